@@ -1,0 +1,257 @@
+"""A real OpenClaw gateway against a scripted model, in a directory of its own. Linux only."""
+
+import copy
+import json
+import os
+import secrets
+import shutil
+import sqlite3
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+import uuid
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from websockets.sync.client import connect
+
+from plays import Json
+from processes import Daemon, free_port, listening, until
+from scenarios import ON_CLI, SCENARIOS
+
+HERE = Path(__file__).resolve().parent
+SWITCHES = [
+    "DO_NOT_TRACK",
+    "NO_COLOR",
+    "OPENCLAW_NO_AUTO_UPDATE",
+    "OPENCLAW_NO_RESPAWN",
+    "OPENCLAW_DISABLE_BONJOUR",
+    "OPENCLAW_SKIP_CHANNELS",
+]
+
+
+@dataclass
+class Parent:
+    """A top-level session that plays a scenario, and the children of its first step."""
+
+    session: str
+    play: str
+    runs: list[str]
+
+
+class Lab:
+    """`installs` is the directory that install.sh filled. Setting `version` before `up` upgrades the state."""
+
+    mock_script = "mock_model.py"
+
+    def __init__(self, directory: Path, version: str, installs: Path) -> None:
+        self.dir, self.version, self.installs = directory.resolve(), version, installs.resolve()
+        self.state, self.plays, self.home = self.dir / "state", self.dir / "plays", self.dir / "home"
+        self.db = self.state / "state/openclaw.sqlite"
+        for path in (self.state, self.plays, self.home, self.dir / "tmp"):
+            path.mkdir(parents=True, exist_ok=True)
+        settings = self.dir / "lab.json"
+        if not settings.exists():
+            settings.write_text(json.dumps([free_port(), free_port(), secrets.token_hex(16)]))
+        self.port, self.mock_port, self.token = json.loads(settings.read_text())
+        self.gateway, self.mock = Daemon(self.dir, "gateway"), Daemon(self.dir, "mock")
+        # A fresh environment, so that none of the caller's provider keys or proxies get in.
+        self.env = dict.fromkeys(SWITCHES, "1") | {
+            "PATH": f"{self.installs}/node/bin:{self.installs}/claude-code/node_modules/.bin:{os.environ['PATH']}",
+            "HOME": str(self.home),
+            "TMPDIR": str(self.dir / "tmp"),
+            "NODE_COMPILE_CACHE": str(self.installs / "compile-cache"),
+            "OPENCLAW_STATE_DIR": str(self.state),
+            "LAB_PLAYS": str(self.plays),
+            "LAB_MOCK_CLI": str(HERE / "mock_cli.py"),
+        }
+
+    @property
+    def package(self) -> Path:
+        return self.installs / "apps" / self.version / "node_modules/openclaw"
+
+    def command(self, *args: str) -> list[str]:
+        return [str(self.installs / "node/bin/node"), str(self.package / "openclaw.mjs"), *args]
+
+    def config(self) -> Json:
+        config = json.loads((HERE / "openclaw.json").read_text())
+        config["gateway"]["port"] = self.port
+        config["gateway"]["auth"]["token"] = self.token
+        config["logging"]["file"] = str(self.dir / "openclaw.jsonl")
+        providers = config["models"]["providers"]
+        providers["mock"]["baseUrl"] = f"http://127.0.0.1:{self.mock_port}/v1"
+        if self.version == "2026.6.1":
+            return before_collectors(config)
+        providers["mock-cli"] = providers["mock"]  # 2026.9.6 wants CLI models listed here too
+        config["plugins"]["load"] = {"paths": [str(self.dir / "cli-plugin")]}
+        return config
+
+    def launch(self) -> None:
+        """Start the model and the gateway, without waiting for the gateway."""
+        if not self.mock.pid():
+            self.mock.spawn([sys.executable, HERE / self.mock_script, str(self.mock_port), self.plays], self.env)
+            self.mock.await_ready(lambda: listening(self.mock_port))
+        if not self.gateway.pid():
+            shutil.copytree(HERE / "cli-plugin", self.dir / "cli-plugin", dirs_exist_ok=True)
+            (self.state / "openclaw.json").write_text(json.dumps(self.config(), indent=2))
+            self.gateway.spawn(self.command("gateway", "run"), self.env)
+
+    def up(self) -> None:
+        self.launch()
+        self.gateway.await_ready(lambda: listening(self.port) and self.http("/readyz").get("ready"))
+
+    def crash(self) -> None:
+        """SIGKILL the gateway. A graceful stop would wait five minutes for its stranded runs."""
+        self.gateway.kill()
+
+    def down(self) -> None:
+        self.crash()
+        self.mock.kill()
+
+    def http(self, path: str, body: Json | None = None) -> Json:
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+        data = json.dumps(body).encode() if body else None
+        request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", data, headers)
+        try:
+            return json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))
+        except urllib.error.HTTPError as error:
+            return json.load(error) if "json" in error.headers.get("Content-Type", "") else {"http": error.code}
+
+    def tool(self, session: str, name: str, args: Json) -> Json:
+        """Call a tool as `session`, with no model turn."""
+        reply = self.http("/tools/invoke", {"sessionKey": session, "tool": name, "args": args})
+        return reply.get("result", {}).get("details", reply)
+
+    def cli(self, *args: str) -> Json:
+        done = subprocess.run(self.command(*args), env=self.env, cwd=self.dir, capture_output=True, text=True)
+        try:
+            return json.loads(done.stdout)
+        except ValueError:
+            return {"exit": done.returncode, "stdout": done.stdout, "stderr": done.stderr}
+
+    def rpc(self, method: str, params: Json) -> Json:
+        """One call as an unsigned loopback client: milliseconds, where `openclaw gateway call` takes seconds."""
+        hello = {
+            "minProtocol": 4,
+            "maxProtocol": 4,
+            "role": "operator",
+            "auth": {"token": self.token},
+            "client": {"id": "cli", "mode": "cli", "version": "0", "platform": "linux"},
+            "scopes": ["operator.read", "operator.write", "operator.admin"],
+        }
+        with connect(f"ws://127.0.0.1:{self.port}", proxy=None, max_size=None, open_timeout=120) as socket:
+            socket.recv(120)  # the challenge
+            for name, arguments in (("connect", hello), (method, params)):
+                socket.send(json.dumps({"type": "req", "id": name, "method": name, "params": arguments}))
+                while (reply := json.loads(socket.recv(120))).get("id") != name:
+                    pass
+                if not reply["ok"]:
+                    raise RuntimeError(f"{name}: {reply['error']}")
+        return reply["payload"]
+
+    def query(self, sql: str, *params: Any) -> list[Any]:
+        with closing(sqlite3.connect(f"{self.db.as_uri()}?mode=ro", uri=True, timeout=30)) as db:
+            return db.execute(sql, params).fetchall()
+
+    def runs(self) -> list[Json]:
+        rows = self.query("SELECT payload_json FROM subagent_runs ORDER BY created_at")
+        return [run.get("parentCompletion", run) for run in (json.loads(row) for (row,) in rows)]
+
+    def run(self, label: str) -> Json:
+        """The newest record with this label, or an empty one."""
+        return next((run for run in reversed(self.runs()) if run.get("label") == label), {})
+
+    def heard(self, play: str) -> str:
+        """Everything that the model was sent in the session that plays `play`."""
+        log = self.plays / "requests.jsonl"
+        lines = log.read_text().split("\n")[:-1] if log.exists() else []
+        return "\n".join(entry["in"] for entry in map(json.loads, lines) if entry["play"] == play)
+
+    def write_play(self, steps: list[Json], prefix: str = "", name: str | None = None) -> str:
+        """Save steps for the mock, and return the marker that selects them. A child's play is named by its label."""
+        steps, name = copy.deepcopy(steps), name or secrets.token_hex(4)
+        for tool, args in (call for step in steps for call in step.get("calls", [])):
+            if tool == "sessions_spawn":
+                label = args["label"] = prefix + args["label"]
+                args["task"] = f"Work on {label}. {self.write_play(args.pop('steps'), prefix, label)}"
+        (self.plays / f"{name}.json").write_text(json.dumps(steps))
+        return f"[[play:{name}]]"
+
+    def say(self, session: str, message: str) -> None:
+        """Start a turn, without waiting for it."""
+        self.rpc("agent", {"sessionKey": session, "message": message, "idempotencyKey": str(uuid.uuid4())})
+
+    def scenario(
+        self, name: str, prefix: str = "", steps: list[Json] | None = None, agent: str | None = None
+    ) -> Parent:
+        """Play `steps`, or the scenario `name`, in a new session. Returns once its first children are spawned."""
+        agent, steps = agent or ("cli" if name in ON_CLI else "main"), steps or SCENARIOS[name]
+        play = f"{prefix}{name}-{secrets.token_hex(2)}"
+        session = f"agent:{agent}:{play}"
+        self.say(session, f"Begin. {self.write_play(steps, prefix, play)}")
+
+        def children() -> list[str]:
+            return [run["runId"] for run in self.runs() if run["requesterSessionKey"] == session]
+
+        until(lambda: len(children()) >= len(steps[0]["calls"]), 240, f"the children of {play} to be spawned")
+        return Parent(session, play, children())
+
+    def wait_answer(self, parent: Parent) -> Json:
+        """What `agents_wait` would tell this parent now."""
+        return self.tool(parent.session, "agents_wait", {"ids": parent.runs, "timeoutSeconds": 0})
+
+    def surfaces(self) -> Json:
+        """What the gateway's tools answer, per requester session."""
+        runs, answers = self.runs(), {}
+        for session in dict.fromkeys(run["requesterSessionKey"] for run in runs):
+            answers[session] = {"subagents": self.tool(session, "subagents", {"action": "list", "recentMinutes": 1440})}
+            mine = (run for run in runs if run.get("collect") and run["requesterSessionKey"] == session)
+            if ids := [run.get("swarmRunId", run["runId"]) for run in mine]:
+                answers[session]["agents_wait"] = self.wait_answer(Parent(session, "", ids))
+        return answers
+
+
+def before_collectors(config: Json) -> Json:
+    """The config without what 2026.6.1 refuses: it has no collectors, and so needs no CLI backend."""
+    del config["telemetry"], config["models"]["catalogRefresh"], config["tools"]["swarm"], config["agents"]["entries"]
+    del config["agents"]["defaults"]["models"]["mock-cli/scripted"]
+    config["plugins"] = {"enabled": False}
+    config["models"]["pricing"] = {"enabled": False}
+    config["tools"]["allow"] = ["sessions_spawn", "sessions_yield", "sessions_send", "subagents"]
+    return config
+
+
+class RealClaudeLab(Lab):
+    """Every agent runs on OpenClaw's `claude-cli` backend: the real `claude` against mock_anthropic.py.
+
+    The real CLI asks the model again after sessions_yield, so a play's next step is spent in the same turn.
+    """
+
+    mock_script = "mock_anthropic.py"
+
+    def __init__(self, directory: Path, version: str, installs: Path) -> None:
+        super().__init__(directory, version, installs)
+        api = {"ANTHROPIC_BASE_URL": f"http://127.0.0.1:{self.mock_port}", "ANTHROPIC_API_KEY": "dummy"}
+        self.env |= api | {
+            # OpenClaw removes both from the CLI's environment unless they are listed here.
+            "OPENCLAW_LIVE_CLI_BACKEND_PRESERVE_ENV": ",".join(api),
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            # A CLI in mid-turn outlives a killed gateway. Without retries it ends when the mock does.
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "XDG_RUNTIME_DIR": self.env["TMPDIR"],  # keeps the CLI's sockets inside the lab
+        }
+
+    def config(self) -> Json:
+        config, model = super().config(), "claude-cli/claude-sonnet-5"
+        config["models"] = {"catalogRefresh": {"enabled": False}}
+        config["plugins"] = {
+            "allow": ["anthropic"],
+            "entries": {"anthropic": {"enabled": True}},
+            "slots": {"memory": "none"},
+        }
+        config["agents"]["entries"]["cli"] = {}
+        config["agents"]["defaults"] |= {"model": {"primary": model}, "models": {model: {}}}
+        return config

@@ -1,0 +1,84 @@
+"""What the scripted models share: choosing the next step of a play, and serving it on loopback.
+
+The first [[play:NAME]] marker in a conversation selects PLAYS_DIR/NAME.json, a list of steps.
+Step N answers the request that already holds N assistant messages. A step may have:
+  sleep: seconds to wait first      fail:  HTTP status to answer with
+  say:   assistant text             calls: [[tool, arguments], ...]
+"$RUNS" as an argument value becomes the run ids returned by earlier tool calls.
+[[say:TEXT]] in a message that has not been answered yet overrides the play.
+Every request is appended to PLAYS_DIR/requests.jsonl, to show what a session really received.
+"""
+
+import json
+import re
+import sys
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+DEFAULT_STEP: Json = {"say": "Noted."}
+
+
+def play_name(prompt: str) -> str | None:
+    marker = re.search(r"\[\[play:([\w.-]+)]]", prompt)
+    return marker[1] if marker else None
+
+
+def load(plays: Path, name: str | None) -> list[Json]:
+    path = plays / f"{name}.json"
+    return json.loads(path.read_text()) if name and path.exists() else []
+
+
+def override(fresh: str) -> Json | None:
+    """The step that the unanswered text asks for, whatever the play says."""
+    cue = re.search(r"\[\[say:(.*?)]]", fresh)
+    return {"say": cue[1]} if cue else None
+
+
+def record(plays: Path, entry: Json) -> None:
+    with open(plays / "requests.jsonl", "a") as log:
+        log.write(json.dumps({"at": time.time()} | entry) + "\n")
+
+
+def next_step(plays: Path, prompts: str, fresh: str, answered: int, **logged: Any) -> Json:
+    """The step for a conversation with `answered` assistant messages, followed by the text `fresh`."""
+    name = play_name(prompts)
+    steps = load(plays, name)
+    step = override(fresh) or (steps[answered] if answered < len(steps) else DEFAULT_STEP)
+    record(plays, {"play": name, "n": answered, "in": fresh, "step": step} | logged)
+    return step
+
+
+def run_ids(tool_results: str) -> list[str]:
+    return re.findall(r'"runId":\s*"([^"]+)"', tool_results)
+
+
+def with_runs(arguments: Json, runs: list[str]) -> Json:
+    return {name: runs if value == "$RUNS" else value for name, value in arguments.items()}
+
+
+class ModelHandler(BaseHTTPRequestHandler):
+    plays: Path
+
+    def body(self) -> bytes:
+        return self.rfile.read(int(self.headers["Content-Length"]))
+
+    def reply(self, status: int, content_type: str, body: str) -> None:
+        try:
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
+            self.end_headers()
+            self.wfile.write(body.encode())
+        except ConnectionError:
+            pass  # the turn was interrupted while we slept
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+    @classmethod
+    def serve(cls) -> None:
+        """Serve as the command line says: PORT PLAYS_DIR."""
+        cls.plays = Path(sys.argv[2])
+        ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), cls).serve_forever()

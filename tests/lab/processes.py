@@ -1,0 +1,81 @@
+"""Ports, waits and background programs, for the lab and the tests."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def until(condition: Callable[[], T], seconds: float, what: str) -> T:
+    """Wait for a true value, and return it."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what}")
+        time.sleep(0.1)
+    return value
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def start_time(pid: int) -> str | None:
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    except OSError:
+        return None
+    return None if fields[0] == "Z" else fields[19]
+
+
+class Daemon:
+    """A background program, remembered in a pid file so that a later command can stop it."""
+
+    def __init__(self, directory: Path, name: str) -> None:
+        self.directory, self.name = directory, name
+        self.log, self.pid_file = directory / f"{name}.log", directory / f"{name}.pid"
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def pid(self) -> int | None:
+        """The recorded pid, if it is still the very process we started."""
+        if self.process:
+            self.process.poll()  # reaps it
+        if not self.pid_file.exists():
+            return None
+        pid, started = self.pid_file.read_text().split()
+        return int(pid) if start_time(int(pid)) == started else None
+
+    def spawn(self, command: Sequence[str | Path], env: dict[str, str]) -> None:
+        with open(self.log, "a") as log:
+            self.process = subprocess.Popen(
+                command,
+                env=env,
+                cwd=self.directory,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.pid_file.write_text(f"{self.process.pid} {start_time(self.process.pid)}")
+
+    def await_ready(self, ready: Callable[[], object]) -> None:
+        until(lambda: not self.pid() or ready(), 400, f"the {self.name} to start")
+        if not self.pid():
+            raise RuntimeError(f"the {self.name} exited:\n{self.log.read_text()[-3000:]}")
+
+    def kill(self) -> None:
+        if pid := self.pid():
+            os.killpg(pid, signal.SIGKILL)
+            until(lambda: not self.pid(), 60, f"the {self.name} to end")

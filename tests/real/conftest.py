@@ -1,0 +1,91 @@
+"""Fixtures for the suites that need real outside programs. A missing one fails the test; nothing is skipped.
+
+UNSTRAND_BIN       the binary (default target/debug/unstrand)
+UNSTRAND_LAB       the directory that tests/lab/install.sh filled
+UNSTRAND_FIXTURES  an archive of captured state directories
+"""
+
+import os
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from lab import Lab, RealClaudeLab
+from product import Unstrand
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def required(variable: str, default: Path | None = None) -> Path:
+    path = os.environ.get(variable, default)
+    if not path or not Path(path).exists():
+        pytest.fail(f"{variable} must name an existing path, not {path!r}; see tests/lab/README.md", pytrace=False)
+    return Path(path).resolve()
+
+
+@pytest.fixture(scope="session")
+def binary() -> Path:
+    return required("UNSTRAND_BIN", ROOT / "target/debug/unstrand")
+
+
+@pytest.fixture(scope="session")
+def installs() -> Path:
+    return required("UNSTRAND_LAB")
+
+
+@pytest.fixture
+def unstrand(binary, tmp_path_factory) -> Unstrand:
+    """The binary with a private HOME and XDG directories. `unstrand.on(gateway)` points it at a gateway."""
+    return Unstrand(binary, tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def unpacked_states(tmp_path_factory) -> Path:
+    directory = tmp_path_factory.mktemp("states")
+    with tarfile.open(required("UNSTRAND_FIXTURES")) as archive:
+        archive.extractall(directory, filter="data")
+    return directory
+
+
+@pytest.fixture
+def state_copy(unpacked_states, tmp_path):
+    """`state_copy(NAME)` gives a private copy of a captured state directory."""
+    return lambda name: Path(shutil.copytree(next(unpacked_states.rglob(name)), tmp_path / name))
+
+
+def labs(installs: Path, tmp_path_factory):
+    started: list[Lab] = []
+
+    def start(version: str = "2026.9.2", kind: type[Lab] = Lab) -> Lab:
+        started.append(kind(tmp_path_factory.mktemp("lab"), version, installs))
+        started[-1].up()
+        return started[-1]
+
+    yield start
+    for lab in started:
+        lab.down()
+
+
+@pytest.fixture(scope="module")
+def start_gateway(installs, tmp_path_factory):
+    """`start_gateway(VERSION)` gives a gateway of the module's own, which it may crash, restart or upgrade."""
+    yield from labs(installs, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def start_shared_gateway(installs, tmp_path_factory):
+    yield from labs(installs, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def gateway(start_shared_gateway) -> Lab:
+    """A 2026.9.2 gateway shared by all tests: give your labels a prefix, and leave it running."""
+    return start_shared_gateway("2026.9.2")
+
+
+@pytest.fixture(scope="session")
+def claude_gateway(start_shared_gateway) -> Lab:
+    """The same, on the real claude-cli backend."""
+    return start_shared_gateway("2026.9.2", RealClaudeLab)
