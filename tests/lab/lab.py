@@ -64,6 +64,7 @@ class Lab:
             "HOME": str(self.home),
             "TMPDIR": str(self.dir / "tmp"),
             "NODE_COMPILE_CACHE": str(self.installs / "compile-cache"),
+            "OPENCLAW_PACKAGED_COMPILE_CACHE_RESPAWNED": "1",  # or the process we start is only a wrapper
             "OPENCLAW_STATE_DIR": str(self.state),
             "LAB_PLAYS": str(self.plays),
             "LAB_MOCK_CLI": str(HERE / "mock_cli.py"),
@@ -139,7 +140,7 @@ class Lab:
             "maxProtocol": 4,
             "role": "operator",
             "auth": {"token": self.token},
-            "client": {"id": "cli", "mode": "cli", "version": "0", "platform": "linux"},
+            "client": {"id": "gateway-client", "mode": "backend", "version": "0", "platform": "linux"},
             "scopes": ["operator.read", "operator.write", "operator.admin"],
         }
         with connect(f"ws://127.0.0.1:{self.port}", proxy=None, max_size=None, open_timeout=120) as socket:
