@@ -84,7 +84,7 @@ class Lab:
         config["logging"]["file"] = str(self.dir / "openclaw.jsonl")
         providers = config["models"]["providers"]
         providers["mock"]["baseUrl"] = f"http://127.0.0.1:{self.mock_port}/v1"
-        if self.version == "2026.6.1":
+        if self.version < "2026.8":
             return before_collectors(config)
         providers["mock-cli"] = providers["mock"]  # 2026.9.6 wants CLI models listed here too
         config["plugins"]["load"] = {"paths": [str(self.dir / "cli-plugin")]}
@@ -216,9 +216,10 @@ class Lab:
 
 
 def before_collectors(config: Json) -> Json:
-    """The config without what 2026.6.1 refuses: it has no collectors, and so needs no CLI backend."""
+    """The config without what releases before 2026.8 refuse: they have no collectors, and so need no CLI backend."""
     del config["telemetry"], config["models"]["catalogRefresh"], config["tools"]["swarm"], config["agents"]["entries"]
     del config["agents"]["defaults"]["models"]["mock-cli/scripted"]
+    config["agents"]["defaults"]["subagents"]["announceTimeoutMs"] = 3000  # brings on the handoff fault in seconds
     config["plugins"] = {"enabled": False}
     config["models"]["pricing"] = {"enabled": False}
     config["tools"]["allow"] = ["sessions_spawn", "sessions_yield", "sessions_send", "subagents"]

@@ -5,7 +5,8 @@ Step N answers the request that already holds N assistant messages. A step may h
   sleep: seconds to wait first      fail:  HTTP status to answer with
   say:   assistant text             calls: [[tool, arguments], ...]
 "$RUNS" as an argument value becomes the run ids returned by earlier tool calls.
-[[say:TEXT]] in a message that has not been answered yet overrides the play.
+[[say:TEXT]] in a message that has not been answered yet overrides the play. So does a notice of unstrand's that
+dictates the reply: the model obeys it to the letter, as a good one would.
 Every request is appended to PLAYS_DIR/requests.jsonl, to show what a session really received.
 """
 
@@ -33,8 +34,11 @@ def load(plays: Path, name: str | None) -> list[Json]:
 
 def override(fresh: str) -> Json | None:
     """The step that the unanswered text asks for, whatever the play says."""
-    cue = re.search(r"\[\[say:(.*?)]]", fresh)
-    return {"say": cue[1]} if cue else None
+    if cue := re.search(r"\[\[say:(.*?)]]", fresh) or re.search(r"Reply only: (.*)", fresh):
+        return {"say": cue[1]}
+    if quoted := re.search(r"with exactly (the string's content|that JSON) and nothing else\.\n\n(.*)", fresh):
+        return {"say": quoted[2] if quoted[1] == "that JSON" else json.loads(quoted[2])}
+    return None
 
 
 def record(plays: Path, entry: Json) -> None:
