@@ -165,11 +165,14 @@ class Lab:
         """The newest record with this label, or an empty one."""
         return next((run for run in reversed(self.runs()) if run.get("label") == label), {})
 
-    def heard(self, play: str) -> str:
-        """Everything that the model was sent in the session that plays `play`."""
+    def heard(self, play: str | None, since: float = 0) -> str:
+        """Everything that the model was sent in the session that plays `play`, since a Unix time.
+
+        The scripted CLI keeps no history, so its follow-up turns are under `None`.
+        """
         log = self.plays / "requests.jsonl"
         lines = log.read_text().split("\n")[:-1] if log.exists() else []
-        return "\n".join(entry["in"] for entry in map(json.loads, lines) if entry["play"] == play)
+        return "\n".join(entry["in"] for entry in map(json.loads, lines) if entry["play"] == play and entry["at"] >= since)
 
     def write_play(self, steps: list[Json], prefix: str = "", name: str | None = None) -> str:
         """Save steps for the mock, and return the marker that selects them. A child's play is named by its label."""

@@ -79,3 +79,5 @@ class Daemon:
         if pid := self.pid():
             os.killpg(pid, signal.SIGKILL)
             until(lambda: not self.pid(), 60, f"the {self.name} to end")
+            if self.process:
+                self.process.wait()  # it shows as ended while its other threads still hold its port and locks
