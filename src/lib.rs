@@ -1,1 +1,20 @@
+//! Finds agent runs that will never finish on their own, says why, and frees them.
+//!
+//! The stable interfaces are the command line and its JSON; the library exports only the entry
+//! point. `docs/architecture.md` maps the modules, whose imports point down this list.
 
+mod cli;
+
+mod monitor;
+mod repair;
+
+mod openclaw;
+
+mod source;
+mod support;
+mod swarm;
+
+/// Runs `unstrand` with the process's arguments.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

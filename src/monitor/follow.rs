@@ -1,0 +1,166 @@
+//! A thread for each source, which sends a report whenever the source or a verdict changes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::{Duration, Instant};
+
+use super::{Trouble, Watched, source_time};
+use crate::source::Source;
+use crate::support::clock::{self, Clock, Millis, SECOND};
+use crate::swarm::Report;
+
+/// File events can be missed, and some file systems send none.
+const POLL: Duration = Duration::from_millis(500);
+/// A file event comes before its commit is visible, so a hint is followed by these further looks.
+const SETTLING: [Duration; 3] = [
+    Duration::from_millis(5),
+    Duration::from_millis(25),
+    Duration::from_millis(100),
+];
+/// Findings' sentences hold ages, so they are worded anew this often.
+const REWORD: Millis = 30 * SECOND;
+/// While a source changes without pause, reading takes at most one part in this many of the time.
+const DUTY_CYCLE: u32 = 5;
+
+/// Stops the threads when dropped, without waiting for them.
+pub struct Following {
+    stopped: Arc<AtomicBool>,
+    hints: Vec<SyncSender<()>>,
+}
+
+impl Following {
+    /// Looks at every source again now.
+    pub fn refresh(&self) {
+        for hint in &self.hints {
+            // A full channel already holds a hint.
+            let _ = hint.try_send(());
+        }
+    }
+}
+
+impl Drop for Following {
+    fn drop(&mut self) {
+        self.stopped.store(true, Ordering::Relaxed);
+        self.refresh();
+    }
+}
+
+/// Calls `on_news` with a source's position in `sources`, on that source's thread.
+pub fn follow(
+    sources: &[Arc<dyn Source>],
+    clock: Clock,
+    on_news: impl Fn(usize, Watched) + Send + Sync + 'static,
+) -> Following {
+    let (stopped, on_news) = (Arc::new(AtomicBool::new(false)), Arc::new(on_news));
+    let spawn = |(position, source): (usize, &Arc<dyn Source>)| {
+        let (hint, hinted) = mpsc::sync_channel(1);
+        let (source, stopped, on_news, subscriber) = (
+            Arc::clone(source),
+            Arc::clone(&stopped),
+            Arc::clone(&on_news),
+            hint.clone(),
+        );
+        std::thread::spawn(move || {
+            let mut follower = Follower {
+                watched: Watched::unread(source.address().clone()),
+                read_at: clock::now(),
+                source,
+                clock,
+            };
+            // The first report does not wait for the file watcher to start.
+            if let Some(news) = follower.look() {
+                on_news(position, news);
+            }
+            follower
+                .source
+                .subscribe(Arc::new(move || _ = subscriber.try_send(())));
+            follower.run(&hinted, &stopped, |news| on_news(position, news));
+        });
+        hint
+    };
+    let hints = sources.iter().enumerate().map(spawn).collect();
+    Following { stopped, hints }
+}
+
+struct Follower {
+    source: Arc<dyn Source>,
+    clock: Clock,
+    watched: Watched,
+    read_at: Millis,
+}
+
+impl Follower {
+    fn run(&mut self, hinted: &Receiver<()>, stopped: &AtomicBool, send: impl Fn(Watched)) {
+        let mut settling = SETTLING.iter();
+        let mut rested_at = Instant::now();
+        loop {
+            let pause = settling
+                .next()
+                .copied()
+                .unwrap_or(POLL)
+                .min(self.until_recheck());
+            if hinted.recv_timeout(pause).is_ok() {
+                settling = SETTLING.iter();
+            }
+            std::thread::sleep(rested_at.saturating_duration_since(Instant::now()));
+            if stopped.load(Ordering::Relaxed) {
+                return;
+            }
+            let began = Instant::now();
+            if let Some(news) = self.look() {
+                let took = began.elapsed();
+                send(news);
+                rested_at = began + took * DUTY_CYCLE;
+            }
+        }
+    }
+
+    fn until_recheck(&self) -> Duration {
+        let report = self
+            .watched
+            .report
+            .as_ref()
+            .filter(|_| self.watched.trouble.is_none());
+        let wait = report.and_then(|report| {
+            Some(report.recheck_at? - source_time(&report.snapshot, self.clock))
+        });
+        wait.map_or(POLL, |wait| {
+            Duration::from_millis(wait.max(1).unsigned_abs())
+        })
+    }
+
+    /// The news, if there is any.
+    fn look(&mut self) -> Option<Watched> {
+        match self.source.snapshot() {
+            Ok(snapshot) => {
+                self.read_at = clock::now();
+                let at = source_time(&snapshot, self.clock);
+                let current = |report: &Arc<Report>| {
+                    let reworded = !report.findings.is_empty() && at >= report.at + REWORD;
+                    Arc::ptr_eq(&report.snapshot, &snapshot)
+                        && !reworded
+                        && report.recheck_at.is_none_or(|recheck| at < recheck)
+                };
+                if self.watched.trouble.take().is_none()
+                    && self.watched.report.as_ref().is_some_and(current)
+                {
+                    return None;
+                }
+                self.watched.report = Some(Arc::new(Report::judge(snapshot, at)));
+            }
+            Err(error) => {
+                let trouble = Some(Trouble {
+                    cause: format!("{error:#}"),
+                    since: self.read_at,
+                });
+                if self.watched.trouble == trouble {
+                    return None;
+                }
+                tracing::warn!(source = %self.watched.address, "cannot read: {error:#}");
+                self.watched.trouble = trouble;
+            }
+        }
+        Some(self.watched.clone())
+    }
+}

@@ -1,0 +1,88 @@
+//! Follows sources and judges them. It changes nothing and starts nothing.
+
+mod follow;
+pub mod json;
+
+use std::sync::Arc;
+
+pub use follow::{Following, follow};
+
+use crate::source::{Address, Source};
+use crate::support::clock::{self, Clock, Millis};
+use crate::swarm::{Report, Snapshot};
+
+/// The latest news of one source.
+#[derive(Clone, Debug)]
+pub struct Watched {
+    pub address: Address,
+    /// The last report that could be made; none before the first good read.
+    pub report: Option<Arc<Report>>,
+    /// Why it cannot be read now. While there is none, the report is current.
+    pub trouble: Option<Trouble>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    /// Not yet safe for a terminal.
+    pub cause: String,
+    /// When the source was last read or, if it never was, first tried; by the system's clock.
+    pub since: Millis,
+}
+
+impl Watched {
+    pub fn unread(address: Address) -> Self {
+        Self {
+            address,
+            report: None,
+            trouble: None,
+        }
+    }
+}
+
+/// The time on a source's own clock, which its records' times are measured against.
+pub fn source_time(snapshot: &Snapshot, clock: Clock) -> Millis {
+    match clock {
+        Clock::System => clock::now() + snapshot.context.clock_offset,
+        Clock::Fixed(at) => at,
+    }
+}
+
+pub fn read(source: &dyn Source, clock: Clock) -> anyhow::Result<Report> {
+    let snapshot = source.snapshot()?;
+    let at = source_time(&snapshot, clock);
+    Ok(Report::judge(snapshot, at))
+}
+
+/// Reads every source once, side by side, so that a slow one delays no other.
+pub fn read_all(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
+    let once = |source: &Arc<dyn Source>| {
+        let mut watched = Watched::unread(source.address().clone());
+        match read(&**source, clock) {
+            Ok(report) => watched.report = Some(Arc::new(report)),
+            Err(error) => {
+                watched.trouble = Some(Trouble {
+                    cause: format!("{error:#}"),
+                    since: clock::now(),
+                })
+            }
+        }
+        watched
+    };
+    if let [only] = sources {
+        return vec![once(only)];
+    }
+    std::thread::scope(|scope| {
+        let readers: Vec<_> = sources
+            .iter()
+            .map(|source| scope.spawn(|| once(source)))
+            .collect();
+        readers
+            .into_iter()
+            .map(|reader| {
+                reader
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+            .collect()
+    })
+}

@@ -1,0 +1,1 @@
+//! Carries out plans, and journals each step before it is taken.

@@ -1,0 +1,72 @@
+//! Where a source is.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::support::home;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Address {
+    pub kind: Kind,
+    /// Absolute, on its own host.
+    pub dir: PathBuf,
+    pub host: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    OpenClaw,
+    Engine,
+}
+
+impl Address {
+    /// One directory has one address however it is spelled, so the journal finds it again.
+    pub fn local(kind: Kind, dir: &Path) -> Self {
+        let dir = home::expand(dir);
+        let dir = dir
+            .canonicalize()
+            .or_else(|_| std::path::absolute(&dir))
+            .unwrap_or(dir);
+        Self {
+            kind,
+            dir,
+            host: None,
+        }
+    }
+
+    /// The flags that select this source alone.
+    pub fn flags(&self) -> Vec<String> {
+        let flag = match self.kind {
+            Kind::OpenClaw => "--state-dir",
+            Kind::Engine => "--swarm-dir",
+        };
+        let host = self
+            .host
+            .iter()
+            .flat_map(|host| ["--host".to_owned(), host.clone()]);
+        host.chain([flag.to_owned(), self.dir.display().to_string()])
+            .collect()
+    }
+
+    /// As it is displayed, with `~` for the local home.
+    pub fn short(&self) -> String {
+        let home = std::env::home_dir().filter(|_| self.host.is_none());
+        match home.and_then(|home| self.dir.strip_prefix(home).ok()) {
+            Some(rest) => format!("~/{}", rest.display()),
+            None => self.to_string(),
+        }
+    }
+}
+
+/// The source's name in JSON: `DIR`, or `HOST:DIR`.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.host {
+            Some(host) => write!(f, "{host}:{}", self.dir.display()),
+            None => write!(f, "{}", self.dir.display()),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Reading files within a limit, and writing files that only their owner can read.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+
+/// The largest config or theme file.
+pub const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        bytes.len() as u64 <= limit,
+        "{} is larger than the limit of {} KiB",
+        path.display(),
+        limit >> 10
+    );
+    Ok(bytes)
+}
+
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let bytes = read_bytes(path, limit)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!malformed, "{} is not UTF-8 text", path.display());
+    Ok(text.into_owned())
+}
+
+/// Reads a settings file. An error gives the line's number but not the line, which may hold a secret.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = read_text(path, MAX_SETTINGS_BYTES)?;
+    toml::from_str(&text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start));
+        let line = before.map_or(1, |before| before.matches('\n').count() + 1);
+        anyhow::anyhow!("{}, line {line}: {}", path.display(), error.message())
+    })
+}
+
+pub fn create_private_dir(path: &Path) -> Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    made.with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Opens a file of ours to append to or to lock, creating it and its folder.
+pub fn open_private(path: &Path) -> Result<File> {
+    create_private_dir(folder_of(path))?;
+    let mut options = OpenOptions::new();
+    options.read(true).append(true).create(true).mode(0o600);
+    options
+        .open(path)
+        .with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Replaces a file in one step: after a crash it is wholly old or wholly new.
+pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = folder_of(path);
+    create_private_dir(folder)?;
+    let write = || -> std::io::Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
+}

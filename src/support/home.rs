@@ -1,0 +1,43 @@
+//! Where our own files live. They follow the XDG variables on every platform.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// Holds `config.toml` and `themes/`.
+    pub config: PathBuf,
+    /// Holds the journal, backups, the device key, logs and the engine's default store.
+    pub state: PathBuf,
+}
+
+impl Home {
+    pub fn from_env() -> Result<Self> {
+        let xdg = etcetera::base_strategy::Xdg::new().context("cannot find the home directory")?;
+        Ok(Self {
+            config: xdg.config_dir().join("unstrand"),
+            state: xdg
+                .state_dir()
+                .unwrap_or_else(|| xdg.data_dir())
+                .join("unstrand"),
+        })
+    }
+
+    /// A home that is thrown away with `root`.
+    pub fn under(root: &Path) -> Self {
+        Self {
+            config: root.join("config"),
+            state: root.join("state"),
+        }
+    }
+}
+
+/// The path with a leading `~` replaced by the user's home.
+pub fn expand(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}

@@ -1,0 +1,7 @@
+//! Plumbing that knows nothing of runs.
+
+pub mod clock;
+pub mod files;
+pub mod home;
+pub mod platform;
+pub mod text;

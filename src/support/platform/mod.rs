@@ -1,0 +1,1 @@
+//! Everything that differs between Linux and macOS.

@@ -1,0 +1,81 @@
+//! A run's text, which is read only when someone asks for it. None of it is safe for a terminal yet.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::support::clock::Millis;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Detail {
+    pub task: String,
+    /// The kept result.
+    pub result: Option<String>,
+    pub model: Option<String>,
+    /// The run's turns go through an agent CLI, such as `claude-cli`.
+    pub cli_backend: Option<String>,
+    pub schema: Option<Value>,
+    /// What could be admitted as its answer, likeliest first.
+    pub answers: Vec<Answer>,
+    /// The end of its transcript or live output, oldest first.
+    pub transcript: Vec<Utterance>,
+    pub usage: Option<Usage>,
+    /// The record as stored.
+    pub raw: String,
+    /// What could not be read, and why.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub text: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    Operator,
+    Record,
+    StructuredOutput,
+    YieldMessage,
+    /// Text that the child wrote in the turn in which it yielded, before doing so.
+    BeforeYield,
+    LastText,
+}
+
+impl Origin {
+    /// The child never offered this text as its result.
+    pub fn is_guess(self) -> bool {
+        matches!(
+            self,
+            Self::YieldMessage | Self::BeforeYield | Self::LastText
+        )
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Operator => "given by the operator",
+            Self::Record => "the result kept in its record",
+            Self::StructuredOutput => "its structured_output call",
+            Self::YieldMessage => "a guess: the message of its yield",
+            Self::BeforeYield => "a guess: what it said before it yielded",
+            Self::LastText => "a guess: the last text in its transcript",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Utterance {
+    pub at: Option<Millis>,
+    /// `user`, `assistant`, `call`, `result`, or a stream's name.
+    pub role: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cost_usd: f64,
+}

@@ -1,0 +1,65 @@
+//! The table of codes. They are stable: scripts and alert rules match on them.
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! codes {
+    ($($variant:ident $name:literal $meaning:literal,)*) => {
+        /// In order of harm, the worst first.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Code {
+            $(#[doc = $meaning] #[serde(rename = $name)] $variant,)*
+        }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+codes! {
+    CollectorYielded "collector-yielded" "A collector yielded, and nothing resumes one.",
+    CollectorUnrecorded "collector-unrecorded" "A collector ended and left no record.",
+    HandoffLost "handoff-lost" "A result was left to a wake that never came.",
+    HandoffPending "handoff-pending" "An accepted handoff was counted as a failure.",
+    DeliverySuspended "delivery-suspended" "Delivery attempts ran out; the result is kept.",
+    DeliveryFailed "delivery-failed" "Delivery was given up.",
+    ClaimDangling "claim-dangling" "A delivery is claimed by a turn or queue entry that is gone.",
+    RetriesStopped "retries-stopped" "A delivery attempt is overdue.",
+    YieldUnanswered "yield-unanswered" "A run yielded with nothing to wait for.",
+    Ghost "ghost" "Recorded as running, with nothing executing.",
+    QueueStarved "queue-starved" "Queued, with no slot that will come free.",
+    NeverWoken "never-woken" "Yielded for children whose results will not arrive.",
+    BlockedAncestor "blocked-ancestor" "Waits only on stranded descendants.",
+    ParentBusy "parent-busy" "A result waits behind a turn of its requester that does not end.",
+    WakeStuck "wake-stuck" "A settled batch's wake is overdue, or retried without end.",
+    ResultRepeated "result-repeated" "A result is sent again and again.",
+    KillStuck "kill-stuck" "A kill was never made final.",
+    KillIgnored "kill-ignored" "Its task is cancelled, and it runs on.",
+    StillWorking "still-working" "Recorded as ended, while its session works on.",
+    SchemaNotOffered "schema-not-offered" "An answer was labelled failed because structured_output was not called.",
+    SchemaRejected "schema-rejected" "A schema error stands beside an answer that fits.",
+    CleanupStuck "cleanup-stuck" "A finished run still counts as pending for its ancestors.",
+    RowUnloadable "row-unloadable" "A row that OpenClaw will skip and then delete.",
+    TaskOutOfStep "task-out-of-step" "An active task whose run is finished or gone.",
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Code;
+
+    #[test]
+    fn the_manual_explains_every_code() {
+        let manual = std::fs::read_to_string("docs/findings.md").unwrap();
+        for code in Code::ALL {
+            assert!(
+                manual.contains(&format!("### `{}`", code.name())),
+                "{}",
+                code.name()
+            );
+        }
+    }
+}

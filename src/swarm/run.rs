@@ -1,0 +1,328 @@
+//! One run and its states. It holds no task or result text; see [`super::detail`].
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::support::clock::Millis;
+
+/// A run id or a session key.
+pub type Id = Arc<str>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// Survives a resume or a restart, which `run_id` does not.
+    pub id: Id,
+    pub run_id: Id,
+    pub generation: u32,
+    pub label: Option<Box<str>>,
+    /// The session that the run works in; its children name it as their `requester`.
+    pub session: Id,
+    pub requester: Id,
+    /// The session that may kill it, where that is not the requester.
+    pub controller: Option<Id>,
+    pub created_at: Millis,
+    /// When its first generation started.
+    pub session_started_at: Option<Millis>,
+    pub timeout: Option<Millis>,
+    pub role: Role,
+    pub execution: Execution,
+    pub completion: Completion,
+    pub delivery: Delivery,
+    pub wake: Option<Box<Wake>>,
+    pub kill: Option<KillMark>,
+    /// Once set, an ended run no longer counts as pending for its ancestors.
+    pub cleaned_at: Option<Millis>,
+    /// The requester's turn that spawned it has not been seen to end.
+    pub held_by_turn: bool,
+    /// Its rows in OpenClaw's task ledger, the one that OpenClaw shows first.
+    pub tasks: Vec<Task>,
+    pub flaw: Option<Box<Flaw>>,
+}
+
+/// How a run's result reaches its requester.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Role {
+    /// Leaves a record that the requester pulls with `agents_wait`.
+    Collector(Box<Collector>),
+    /// Pushes its result to the requester.
+    Announce,
+    #[default]
+    Quiet,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Collector {
+    /// The id that the requester waits on.
+    pub wait_id: Id,
+    pub group: Option<Box<str>>,
+    pub has_schema: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Execution {
+    Queued,
+    Running {
+        started_at: Millis,
+    },
+    Interrupted {
+        started_at: Millis,
+    },
+    /// Its turn ended with `sessions_yield`.
+    Yielded(Ending),
+    Ended(Ending),
+    /// The record does not say, or says something we do not know.
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    /// A run that was killed in the queue never started.
+    pub started_at: Option<Millis>,
+    pub ended_at: Millis,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Ok,
+    Error(Option<Box<str>>),
+    Timeout,
+    Killed,
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Completion {
+    pub captured_at: Option<Millis>,
+    /// The size of the kept result; zero if there is none.
+    pub result_bytes: u32,
+    /// A collector's only output channel.
+    pub record: Option<Box<Record>>,
+    /// The source looked for an answer to admit, and found none that would do.
+    pub unrecoverable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// What `agents_wait` says: done, failed, timeout or killed.
+    pub status: Box<str>,
+    pub schema_error: Option<Box<str>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub status: DeliveryStatus,
+    pub disposition: Disposition,
+    /// Rises with each redelivery.
+    pub generation: u32,
+    pub delivered_at: Option<Millis>,
+    /// Present once an attempt has failed or been deferred.
+    pub attempts: Option<Box<Attempts>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeliveryStatus {
+    #[default]
+    NotRequired,
+    Pending,
+    InProgress,
+    Delivered,
+    Suspended,
+    Failed,
+    Discarded,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Disposition {
+    Delivered,
+    Retryable,
+    SessionQueued,
+    /// Handed to the requester's wake.
+    IntentionalNonDelivery,
+    PermanentFailure,
+    #[default]
+    #[serde(other)]
+    None,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attempts {
+    pub count: u32,
+    pub window_started_at: Option<Millis>,
+    pub last_at: Option<Millis>,
+    pub next_at: Option<Millis>,
+    pub deadline_at: Option<Millis>,
+    pub last_error: Option<Box<str>>,
+    pub suspended_at: Option<Millis>,
+    pub suspended_reason: Option<Box<str>>,
+    /// Its entry in the session queue.
+    pub queue_id: Option<Box<str>>,
+    /// When a turn of the requester claimed it.
+    pub leased_at: Option<Millis>,
+}
+
+/// A promise to wake the requester once the whole batch has settled.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wake {
+    pub dispatching: bool,
+    pub attempts: u32,
+    pub next_at: Option<Millis>,
+    /// Run ids.
+    pub batch: Vec<Id>,
+    pub last_error: Option<Box<str>>,
+}
+
+/// A kill that is not final yet.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum KillMark {
+    Requested(Millis),
+    Reconciling(Millis),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: Box<str>,
+    /// Word for word: queued, running, succeeded, failed, timed_out, cancelled or lost.
+    pub status: Id,
+    /// False for the twin row that some releases keep under another runtime.
+    pub primary: bool,
+    /// Its delivery failed, and it is not a silent task.
+    pub delivery_failed: bool,
+    pub impossible_times: bool,
+    pub last_event_at: Millis,
+}
+
+/// Why a row is not an ordinary run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Flaw {
+    /// We could not decode it; only its columns are known.
+    Unreadable(String),
+    /// We could, but OpenClaw will skip it and then delete it.
+    Unloadable(String),
+    /// An active task whose run is gone.
+    TaskOnly,
+}
+
+impl Task {
+    pub fn is_active(&self) -> bool {
+        matches!(&*self.status, "queued" | "running")
+    }
+}
+
+impl Run {
+    /// Its label, or else the start of its id. Not yet safe for a terminal.
+    pub fn name(&self) -> &str {
+        self.label
+            .as_deref()
+            .unwrap_or_else(|| self.id.get(..8).unwrap_or(&self.id))
+    }
+
+    pub fn collector(&self) -> Option<&Collector> {
+        match &self.role {
+            Role::Collector(collector) => Some(collector),
+            _ => None,
+        }
+    }
+
+    /// How its last turn ended, by a yield or otherwise.
+    pub fn ending(&self) -> Option<&Ending> {
+        match &self.execution {
+            Execution::Yielded(ending) | Execution::Ended(ending) => Some(ending),
+            _ => None,
+        }
+    }
+
+    pub fn ended_at(&self) -> Option<Millis> {
+        self.ending().map(|ending| ending.ended_at)
+    }
+
+    pub fn started_at(&self) -> Option<Millis> {
+        match self.execution {
+            Execution::Running { started_at } | Execution::Interrupted { started_at } => {
+                Some(started_at)
+            }
+            _ => self.ending()?.started_at,
+        }
+    }
+
+    pub fn is_yielded(&self) -> bool {
+        matches!(self.execution, Execution::Yielded(_))
+    }
+
+    /// Ended for good, not by a yield.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.execution, Execution::Ended(_))
+    }
+
+    /// Queued, running or interrupted.
+    pub fn is_unended(&self) -> bool {
+        self.ending().is_none() && self.execution != Execution::Unknown
+    }
+
+    pub fn is_killed(&self) -> bool {
+        self.ending()
+            .is_some_and(|ending| ending.outcome == Outcome::Killed)
+    }
+
+    /// A collector that has ended and left its requester nothing to pull.
+    pub fn lacks_record(&self) -> bool {
+        self.collector().is_some() && self.ending().is_some() && self.completion.record.is_none()
+    }
+
+    /// A finished announce child whose requester has not been given the outcome. A killed run
+    /// keeps a pending delivery for good, and owes nothing.
+    pub fn owes_result(&self) -> bool {
+        use DeliveryStatus::{Failed, InProgress, Pending, Suspended};
+        self.role == Role::Announce
+            && self.is_finished()
+            && !(self.is_killed() && self.cleaned_at.is_some())
+            && matches!(
+                self.delivery.status,
+                Pending | InProgress | Suspended | Failed
+            )
+    }
+
+    /// Its delivery was left to the requester's wake.
+    pub fn is_handed_off(&self) -> bool {
+        self.delivery.status == DeliveryStatus::Pending
+            && self.delivery.disposition == Disposition::IntentionalNonDelivery
+    }
+
+    /// Its requester was a scheduled job, which does not outlive its own turn.
+    pub fn requested_by_cron(&self) -> bool {
+        self.requester.split(':').nth(2) == Some("cron")
+    }
+
+    pub fn task(&self) -> Option<&Task> {
+        self.tasks.first().filter(|task| task.primary)
+    }
+
+    pub fn attempts(&self) -> &Attempts {
+        const NONE: &Attempts = &Attempts {
+            count: 0,
+            window_started_at: None,
+            last_at: None,
+            next_at: None,
+            deadline_at: None,
+            last_error: None,
+            suspended_at: None,
+            suspended_reason: None,
+            queue_id: None,
+            leased_at: None,
+        };
+        self.delivery.attempts.as_deref().unwrap_or(NONE)
+    }
+
+    /// The latest moment that its record tells of.
+    pub fn last_moment(&self) -> Millis {
+        self.ended_at()
+            .or(self.started_at())
+            .unwrap_or(self.created_at)
+    }
+}

@@ -1,0 +1,130 @@
+//! Everything that one source holds at one moment.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Id, Run};
+use crate::support::clock::Millis;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// Every row, older generations too. A row that has not changed keeps its `Arc`.
+    pub runs: Vec<Arc<Run>>,
+    pub context: Context,
+}
+
+/// What a source knows besides its runs. It is small.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Context {
+    pub release: Option<String>,
+    pub dialect: Dialect,
+    pub gateway: Gateway,
+    /// When a gateway last started on this store, whether or not it still runs.
+    pub booted_at: Option<Millis>,
+    /// Why the store is never edited, whatever its gateway does.
+    pub edits_refused: Option<String>,
+    pub ledger: Ledger,
+    /// How many collectors of one group may run at once.
+    pub slots: Option<u32>,
+    /// Inputs that wait for a session's next turn.
+    pub inputs: Vec<Input>,
+    /// Facts on the sessions that unsettled runs work in or report to.
+    pub sessions: BTreeMap<Id, Session>,
+    /// Run ids whose results we handed to the requester ourselves, which their rows do not show.
+    pub relayed: Vec<Id>,
+    pub warnings: Vec<String>,
+    /// The source's clock minus ours.
+    pub clock_offset: Millis,
+    pub wal_bytes: u64,
+}
+
+/// Whose rules the runs follow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Dialect {
+    /// OpenClaw 2026.5.28 to 2026.7.35: no collectors or wakes, and three quick delivery attempts.
+    Early,
+    /// 2026.8.2 to 2026.9.2: collectors can yield, and a nested parent is never woken.
+    #[default]
+    Swarm,
+    /// 2026.9.6 and later: a yield can wait for a message, and rows name their requester's store.
+    Continuation,
+    /// Our own engine.
+    Engine,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Gateway {
+    Up {
+        pid: Option<u32>,
+        since: Option<Millis>,
+    },
+    #[default]
+    Down,
+    /// We cannot tell, for this reason. Edits are refused.
+    Unknown(String),
+    /// The engine has none.
+    NotNeeded,
+}
+
+impl Gateway {
+    pub fn is_up(&self) -> bool {
+        matches!(self, Self::Up { .. })
+    }
+
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Up { .. } => "up",
+            Self::Down => "down",
+            Self::Unknown(_) => "unknown",
+            Self::NotNeeded => "none",
+        }
+    }
+}
+
+/// The state of OpenClaw's task ledger, which later releases stop writing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Ledger {
+    #[default]
+    Absent,
+    /// Runs have been created since it was last written.
+    Frozen,
+    /// It was still recording endings at this time, so it should know of every earlier one.
+    Kept { until: Millis },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub id: Id,
+    /// Whose inbox it is in.
+    pub session: Id,
+    pub kind: InputKind,
+    /// The run id whose completion it carries.
+    pub from: Option<Id>,
+    /// In the source's own words, such as `pending` or `queued`.
+    pub state: String,
+    pub since: Millis,
+    pub attempts: u32,
+    pub next_at: Option<Millis>,
+    pub last_error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum InputKind {
+    SessionQueue,
+    /// Accepted, and not yet read by a turn.
+    PendingInput,
+    /// An event in the engine's durable inbox.
+    Event,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    /// A turn is executing in it, as far as the source can tell.
+    pub running: bool,
+    pub active_at: Option<Millis>,
+    /// OpenClaw has given up restarting it.
+    pub wedged: bool,
+}
