@@ -3,5 +3,6 @@
 pub mod clock;
 pub mod files;
 pub mod home;
+pub mod js;
 pub mod platform;
 pub mod text;

@@ -1,1 +1,3 @@
 //! Everything that differs between Linux and macOS.
+
+pub mod inspect;

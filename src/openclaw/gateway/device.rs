@@ -1,0 +1,102 @@
+//! The key by which a gateway knows us. Only the device that started a turn may abort it.
+
+use std::io::{Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use ed25519_dalek::{Signer, SigningKey};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::support::files;
+
+const VERSION: u32 = 1;
+const MAX_FILE_BYTES: u64 = 4096;
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    #[serde(default)]
+    seed: String,
+}
+
+pub struct Device(SigningKey);
+
+impl Device {
+    /// Reads the key, or makes it on first use.
+    pub fn at(path: &Path) -> Result<Self> {
+        let file = files::open_private(path)?;
+        let read_or_make = || {
+            // Two first uses at once must end with the same key.
+            file.lock()?;
+            let mut text = Vec::new();
+            (&file).take(MAX_FILE_BYTES).read_to_end(&mut text)?;
+            if text.is_empty() {
+                let mut seed = [0; 32];
+                getrandom::fill(&mut seed)?;
+                text = serde_json::to_vec(&Stored {
+                    version: VERSION,
+                    seed: hex::encode(seed),
+                })?;
+                (&file).write_all(&text)?;
+                file.sync_all()?;
+            }
+            Self::decode(&text)
+        };
+        read_or_make().with_context(|| format!("cannot use the device key {}", path.display()))
+    }
+
+    fn decode(text: &[u8]) -> Result<Self> {
+        let damaged = || anyhow!("it is damaged; delete it, and a new one is made");
+        let stored: Stored = serde_json::from_slice(text).map_err(|_| damaged())?;
+        ensure!(
+            stored.version <= VERSION,
+            "a newer unstrand wrote it; upgrade this one"
+        );
+        let mut seed = [0; 32];
+        hex::decode_to_slice(stored.seed, &mut seed).map_err(|_| damaged())?;
+        Ok(Self(SigningKey::from_bytes(&seed)))
+    }
+
+    pub fn id(&self) -> String {
+        hex::encode(Sha256::digest(self.0.verifying_key().as_bytes()))
+    }
+
+    pub fn public_key(&self) -> String {
+        URL_SAFE_NO_PAD.encode(self.0.verifying_key())
+    }
+
+    pub fn sign(&self, text: &str) -> String {
+        URL_SAFE_NO_PAD.encode(self.0.sign(text.as_bytes()).to_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn the_key_is_made_once_for_its_owner_alone() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("state/device.json");
+        let ids = std::thread::scope(|scope| {
+            [(); 4]
+                .map(|()| scope.spawn(|| Device::at(&path).unwrap().id()))
+                .map(|thread| thread.join().unwrap())
+        });
+        assert!(ids.iter().all(|id| *id == ids[0]), "{ids:?}");
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+
+    #[test]
+    fn a_damaged_or_newer_key_is_refused() {
+        let refusal = |text: &str| Device::decode(text.as_bytes()).err().unwrap().to_string();
+        assert!(refusal(r#"{"version": 1, "seed": "abc"}"#).contains("damaged"));
+        assert!(refusal("\0\0").contains("damaged"));
+        assert!(refusal(r#"{"version": 2}"#).contains("newer"));
+    }
+}

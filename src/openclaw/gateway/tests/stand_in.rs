@@ -1,0 +1,88 @@
+//! A gateway on loopback that does what a test tells it to.
+
+use std::net::{TcpListener, TcpStream};
+
+use tungstenite::{Message, WebSocket};
+
+use super::*;
+
+pub struct Peer {
+    pub socket: WebSocket<TcpStream>,
+}
+
+impl Peer {
+    pub fn send(&mut self, frame: Value) {
+        let _ = self.socket.send(Message::text(frame.to_string()));
+    }
+
+    /// The next request, or null once the client has gone.
+    pub fn request(&mut self) -> Value {
+        let frame = self.socket.read().ok().filter(Message::is_text);
+        frame.map_or(Value::Null, |frame| {
+            serde_json::from_slice(&frame.into_data()).unwrap()
+        })
+    }
+
+    pub fn reply(&mut self, request: &Value, payload: Value) {
+        self.send(json!({"type": "res", "id": request["id"], "ok": true, "payload": payload}));
+    }
+
+    pub fn refuse(&mut self, request: &Value, error: Value) {
+        self.send(json!({"type": "res", "id": request["id"], "ok": false, "error": error}));
+    }
+
+    /// Answers the next request, which must be of this method, and gives its parameters.
+    pub fn answer(&mut self, method: &str, payload: Value) -> Value {
+        let request = self.request();
+        assert_eq!(request["method"], method);
+        self.reply(&request, payload);
+        request["params"].clone()
+    }
+
+    pub fn challenge(&mut self) {
+        self.send(json!({"type": "event", "event": "connect.challenge", "payload": {"nonce": "n0nce", "ts": 7}}));
+    }
+
+    pub fn welcome(&mut self, hello: Value) -> Value {
+        self.challenge();
+        self.answer("connect", hello)
+    }
+
+    /// Waits for the client to leave, which must have nothing more to ask.
+    pub fn hear_nothing_more(&mut self) {
+        assert_eq!(self.request(), Value::Null);
+    }
+}
+
+pub struct Door(pub TcpListener);
+
+impl Door {
+    pub fn accept(&self) -> Peer {
+        Peer {
+            socket: tungstenite::accept(self.0.accept().unwrap().0).unwrap(),
+        }
+    }
+
+    pub fn welcome(&self) -> Peer {
+        let mut peer = self.accept();
+        peer.welcome(json!({}));
+        peer
+    }
+}
+
+/// Runs a client against a gateway that follows `script`, whose assertions count.
+pub fn against<T>(script: impl FnOnce(&Door) + Send, client: impl FnOnce(&mut Link) -> T) -> T {
+    let (mut place, door) = (
+        Place::new(),
+        Door(TcpListener::bind("127.0.0.1:0").unwrap()),
+    );
+    place.owner(json!({"port": door.0.local_addr().unwrap().port()}));
+    place.write(
+        "openclaw.json",
+        &json!({"gateway": {"port": 1, "auth": {"token": TOKEN}}}),
+    );
+    std::thread::scope(|scope| {
+        scope.spawn(move || script(&door));
+        client(&mut place.link)
+    })
+}

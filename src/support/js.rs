@@ -1,0 +1,46 @@
+//! JSON as JavaScript writes it.
+
+use std::borrow::Cow;
+
+/// Replaces each escape for half a surrogate pair, which JavaScript leaves when it cuts text inside
+/// an emoji and `serde_json` refuses, with the replacement character's.
+pub fn mend(json: &str) -> Cow<'_, str> {
+    let unit_at =
+        |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let (mut mended, mut at) = (Cow::Borrowed(json), 0);
+    while let Some(offset) = json.get(at..).and_then(|rest| rest.find('\\')) {
+        at += offset;
+        at += match (unit_at(at), unit_at(at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => 12,
+            (Some(0xd800..0xe000), _) => {
+                mended.to_mut().replace_range(at..at + 6, "\\ufffd");
+                6
+            }
+            _ => 2,
+        };
+    }
+    mended
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn an_escaped_backslash_starts_no_escape() {
+        assert_eq!(mend(r#""\\ud83c \\\ud83c""#), r#""\\ud83c \\\ufffd""#);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_utf16_reads_as_its_lossy_text(units in prop::collection::vec(prop_oneof![0xd7fe..0xe002_u16, 0..0x80_u16], 0..8)) {
+            let escapes: String = units.iter().map(|unit| format!("\\u{unit:04x}")).collect();
+            let text: String = serde_json::from_str(&mend(&format!("\"{escapes}\""))).unwrap();
+            prop_assert_eq!(text, String::from_utf16_lossy(&units));
+        }
+    }
+}

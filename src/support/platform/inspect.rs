@@ -1,0 +1,171 @@
+//! Looking at other programs' processes, and at file systems.
+
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+
+pub use os::{command_line, file_system, holders, start_mark};
+
+/// Whether the process still runs. With the `start_mark` it had, a reused pid is not taken for it.
+pub fn is_running(pid: u32, mark: Option<u64>) -> bool {
+    let valid = i32::try_from(pid).ok().and_then(Pid::from_raw);
+    let exists = valid.is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH));
+    exists
+        && !os::is_zombie(pid)
+        && mark.is_none_or(|mark| start_mark(pid).is_none_or(|now| now == mark))
+}
+
+#[cfg(target_os = "linux")]
+mod os {
+    use std::fs;
+
+    use super::*;
+
+    /// A field of `/proc/PID/stat`, numbered as in proc(5). The second may hold any character.
+    fn stat_field(pid: u32, number: usize) -> Option<String> {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        stat.rsplit_once(')')?
+            .1
+            .split_whitespace()
+            .nth(number - 3)
+            .map(str::to_owned)
+    }
+
+    pub fn is_zombie(pid: u32) -> bool {
+        stat_field(pid, 3).is_some_and(|state| state == "Z")
+    }
+
+    /// When it started, in clock ticks since boot.
+    pub fn start_mark(pid: u32) -> Option<u64> {
+        stat_field(pid, 22)?.parse().ok()
+    }
+
+    pub fn command_line(pid: u32) -> Vec<String> {
+        let bytes = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes)
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// The `wanted` processes that have this file open, among those that we may look into.
+    pub fn holders(real_path: &Path, wanted: fn(u32) -> bool) -> Vec<u32> {
+        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        let holds = |pid: &u32| {
+            entries(format!("/proc/{pid}/fd").into())
+                .any(|fd| fs::read_link(fd.path()).is_ok_and(|path| path == real_path))
+        };
+        let pids =
+            entries("/proc".into()).filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        pids.filter(|pid| wanted(*pid)).filter(holds).collect()
+    }
+
+    /// The type of the file system that holds this path, such as `ext4` or `nfs4`.
+    pub fn file_system(real_path: &Path) -> Option<String> {
+        let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
+        let mount = |line: &str| {
+            let mut fields = line.split(' ').skip(1);
+            Some((
+                PathBuf::from(fields.next()?.replace("\\040", " ")),
+                fields.next()?.to_owned(),
+            ))
+        };
+        let above = mounts
+            .lines()
+            .filter_map(mount)
+            .filter(|(point, _)| real_path.starts_with(point));
+        above
+            .max_by_key(|(point, _)| point.as_os_str().len())
+            .map(|(_, kind)| kind)
+    }
+}
+
+#[cfg(target_os = "macos")]
+mod os {
+    use std::process::Command;
+
+    use super::*;
+
+    fn output(command: &mut Command) -> String {
+        let done = command.env("LC_ALL", "C").env("TZ", "UTC").output();
+        done.map(|done| String::from_utf8_lossy(&done.stdout).trim().to_owned())
+            .unwrap_or_default()
+    }
+
+    fn ps(pid: u32, column: &str) -> String {
+        output(Command::new("/bin/ps").args(["-o", column, "-p", &pid.to_string()]))
+    }
+
+    /// launchd reaps at once, and asking would cost a process.
+    pub fn is_zombie(_pid: u32) -> bool {
+        false
+    }
+
+    /// When it started, in Unix seconds.
+    pub fn start_mark(pid: u32) -> Option<u64> {
+        let started =
+            jiff::civil::DateTime::strptime("%a %b %e %H:%M:%S %Y", ps(pid, "lstart=")).ok()?;
+        started
+            .to_zoned(jiff::tz::TimeZone::UTC)
+            .ok()?
+            .timestamp()
+            .as_second()
+            .try_into()
+            .ok()
+    }
+
+    pub fn command_line(pid: u32) -> Vec<String> {
+        ps(pid, "command=")
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub fn holders(real_path: &Path, wanted: fn(u32) -> bool) -> Vec<u32> {
+        let pids = output(
+            Command::new("/usr/sbin/lsof")
+                .args(["-t", "--"])
+                .arg(PathBuf::from(real_path)),
+        );
+        pids.lines()
+            .filter_map(|pid| pid.parse().ok())
+            .filter(|pid| wanted(*pid))
+            .collect()
+    }
+
+    pub fn file_system(real_path: &Path) -> Option<String> {
+        let name = rustix::fs::statfs(real_path).ok()?.f_fstypename;
+        Some(
+            name.iter()
+                .take_while(|byte| **byte != 0)
+                .map(|byte| char::from(*byte as u8))
+                .collect(),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_process_is_seen_until_it_ends_and_a_reused_pid_is_not_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut child = Command::new("sleep")
+            .arg("60")
+            .stdin(file.reopen().unwrap())
+            .spawn()
+            .unwrap();
+        let (pid, mark) = (child.id(), start_mark(child.id()).unwrap());
+        let seen = (is_running(pid, Some(mark)), is_running(pid, Some(mark + 1)));
+        let holding = holders(&file.path().canonicalize().unwrap(), |_| true);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert_eq!(seen, (true, false));
+        assert!(holding.contains(&pid), "{holding:?}");
+        assert!(!is_running(pid, None) && !is_running(0, None) && !is_running(u32::MAX, None));
+    }
+}
