@@ -7,6 +7,7 @@ mod cli;
 
 mod monitor;
 mod repair;
+mod watchdog;
 
 mod openclaw;
 

@@ -6,3 +6,4 @@ pub mod home;
 pub mod js;
 pub mod platform;
 pub mod text;
+pub mod versioned;
