@@ -1,3 +1,95 @@
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
+//! The command line. Each subcommand is a file with its `Args` and its `run`.
+
+mod args;
+mod audit;
+mod config;
+mod history;
+mod list;
+mod logging;
+mod output;
+mod plan_text;
+mod remedy;
+mod select;
+mod show;
+mod sources;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::repair::{Refused, Repairer};
+use crate::support::clock::Clock;
+use crate::support::home::Home;
+use crate::swarm::plan::Action;
+use args::{Cli, Command, Global};
+use config::Config;
+
+pub struct App {
+    pub global: Global,
+    pub home: Home,
+    pub clock: Clock,
+    pub config: Config,
+    pub repairer: Repairer,
+}
+
+/// The worse of two is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Fine,
+    /// Stranded runs were found, or a remedy was refused or not confirmed by its effect.
+    Found,
+    CouldNotTell,
+}
+
+impl Exit {
+    pub fn fine_if(fine: bool) -> Self {
+        if fine { Self::Fine } else { Self::Found }
+    }
+
+    /// Tells the user of an error.
+    pub fn after(error: &anyhow::Error) -> Self {
+        output::complain(format_args!("{error:#}"));
+        if error.is::<Refused>() {
+            Self::Found
+        } else {
+            Self::CouldNotTell
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let exit = run(Cli::from_env()).unwrap_or_else(|error| Exit::after(&error));
+    ExitCode::from(exit as u8)
+}
+
+fn run(Cli { global, command }: Cli) -> Result<Exit> {
+    let home = Home::from_env()?;
+    logging::start(&home);
+    let clock = global.at.map_or(Clock::System, Clock::Fixed);
+    let config = Config::load(global.config.as_deref(), &home)?;
+    let app = App {
+        repairer: Repairer::new(&home, clock, global.read_only || config.read_only),
+        global,
+        home,
+        clock,
+        config,
+    };
+    let Some(command) = command else {
+        return list::run(&app, list::Args::default());
+    };
+    match command {
+        Command::List(args) => list::run(&app, args),
+        Command::Show(args) => show::run(&app, args),
+        Command::Audit(args) => audit::run(&app, args),
+        Command::Admit(args) => remedy::admit(&app, args),
+        Command::Kill(args) => remedy::run(&app, Action::Kill, args, None),
+        Command::Redeliver(args) => remedy::run(&app, Action::Redeliver, args, None),
+        Command::Resume(args) => remedy::run(&app, Action::Resume, args, None),
+        Command::Dismiss(args) => remedy::run(&app, Action::Dismiss, args, None),
+        Command::Journal(args) => history::journal(&app, args),
+        Command::Undo(args) => history::undo(&app, args),
+        Command::Apply(args) => history::apply(&app, args),
+        Command::Completions { shell } => args::completions(shell),
+        Command::Man { out } => args::man(out.as_deref()),
+    }
 }

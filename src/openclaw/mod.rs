@@ -1,1 +1,12 @@
+//! OpenClaw as a source: its store, its agents' transcripts and its gateway.
+
 mod gateway;
+mod locate;
+mod observer;
+mod read;
+mod relayed;
+mod sqlite;
+mod store;
+
+pub use locate::{Search, find_state_dir};
+pub use store::Store;

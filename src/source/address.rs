@@ -4,8 +4,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use crate::support::home;
+use crate::support::home::{self, Home};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Address {
@@ -35,6 +36,12 @@ impl Address {
             dir,
             host: None,
         }
+    }
+
+    /// Where we keep this source's journal and backups.
+    pub fn own_dir(&self, home: &Home) -> PathBuf {
+        let name = Sha256::digest(self.flags().join("\0"));
+        home.state.join("sources").join(hex::encode(&name[..8]))
     }
 
     /// The flags that select this source alone.

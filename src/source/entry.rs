@@ -115,6 +115,14 @@ pub enum Progress {
     Finished(Box<RunResult>),
 }
 
+impl RunResult {
+    /// An edit that failed was written all the same.
+    pub fn is_undoable(&self) -> bool {
+        let written = matches!(self.status, Status::Done | Status::Failed);
+        self.status == Status::Staged || (written && self.route == Some(Route::Edit))
+    }
+}
+
 impl Entry {
     pub fn succeeded(&self) -> bool {
         self.results.iter().all(|result| result.status.is_success())
@@ -122,12 +130,8 @@ impl Entry {
 
     /// Whether `undo` has something to take back: an edit that was made, or one that is staged.
     pub fn is_undoable(&self) -> bool {
-        let undoable = |result: &RunResult| {
-            result.status == Status::Staged
-                || (result.status == Status::Done && result.route == Some(Route::Edit))
-        };
         self.kind != EntryKind::Undo
             && self.undone_by.is_none()
-            && self.results.iter().any(undoable)
+            && self.results.iter().any(RunResult::is_undoable)
     }
 }

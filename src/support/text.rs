@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use super::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
 
 /// Controls start escape sequences; bidirectional overrides reorder what stands beside them.
-fn is_unsafe(c: char) -> bool {
+pub fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

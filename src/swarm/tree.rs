@@ -139,7 +139,8 @@ impl Tree {
     fn count_pending(&mut self, dialect: Dialect, now: Millis) {
         for &index in self.downward.iter().rev() {
             let row = &mut self.rows[index];
-            row.pending = !row.superseded && is_pending(&row.run, dialect, now);
+            row.pending =
+                !row.superseded && row.run.flaw.is_none() && is_pending(&row.run, dialect, now);
             let below = row.pending_descendants + u32::from(row.pending);
             if let Some(parent) = row.parent {
                 self.rows[parent].pending_descendants += below;

@@ -1,0 +1,125 @@
+//! The grammar of the command line, and the completions and man pages that are made from it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use super::{Exit, audit, history, list, output, remedy, show};
+use crate::support::clock::{self, Millis};
+
+const AFTER_HELP: &str = "\
+With no command, it opens the monitor, or prints the list where there is no terminal.
+RUN is a run's stable id, any run id it has had, a unique prefix of one, or a unique label.
+
+Exit status: 0 fine; 1 stranded runs were found, or a remedy was refused or not confirmed by its effect; 2 could not tell.";
+
+/// Finds stranded AI sub-agent runs on OpenClaw, says why, and frees them
+#[derive(Parser)]
+#[command(name = "unstrand", version, after_help = AFTER_HELP, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// OpenClaw's state directory; repeatable [default: found as OpenClaw finds it]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub state_dir: Vec<PathBuf>,
+    /// The state directory of an OpenClaw profile
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// The embedded engine's directory
+    #[arg(long, global = true, value_name = "DIR")]
+    pub swarm_dir: Option<PathBuf>,
+    /// Reach the sources on this host over SSH; repeatable
+    #[arg(long, global = true, value_name = "HOST")]
+    pub host: Vec<String>,
+    /// Refuse every remedy
+    #[arg(long, global = true)]
+    pub read_only: bool,
+    /// Judge as of this time: Unix milliseconds or RFC 3339
+    #[arg(long, global = true, value_name = "TIME", value_parser = clock::parse_instant)]
+    pub at: Option<Millis>,
+    /// The config file [default: $XDG_CONFIG_HOME/unstrand/config.toml]
+    #[arg(long, global = true, value_name = "FILE", env = "UNSTRAND_CONFIG")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List every run with its four states and its verdict
+    List(list::Args),
+    /// Show one run in full
+    Show(show::Args),
+    /// List what is stranded or suspect, why, and the command that clears it
+    Audit(audit::Args),
+    /// Force-admit: record a run's answer, so that its parent stops waiting
+    Admit(remedy::AdmitArgs),
+    /// End runs and everything under them
+    Kill(remedy::Args),
+    /// Get a finished child's result to its parent
+    Redeliver(remedy::Args),
+    /// Wake a yielded run with its children's results, or nudge a run's parent
+    Resume(remedy::Args),
+    /// Retire a dead run or wake
+    Dismiss(remedy::Args),
+    /// Say who did what, when, why, and what was seen
+    Journal(history::JournalArgs),
+    /// Take back an edit, or withdraw a staged one
+    Undo(history::UndoArgs),
+    /// Make the staged edits, while the gateway is down
+    Apply(history::ApplyArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man {
+        /// Write a page for each command into this directory instead
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
+}
+
+impl Cli {
+    /// Exits with status 2 on a usage error.
+    pub fn from_env() -> Self {
+        let mut cli = Self::parse();
+        // Where a flag stands both before and after the subcommand, clap keeps only the latter.
+        let leading =
+            Global::augment_args(clap::Command::new("unstrand").allow_external_subcommands(true));
+        if let Ok(leading) = leading
+            .try_get_matches()
+            .and_then(|found| Global::from_arg_matches(&found))
+        {
+            prepend(&mut cli.global.state_dir, leading.state_dir);
+            prepend(&mut cli.global.host, leading.host);
+        }
+        cli
+    }
+}
+
+fn prepend<T: PartialEq>(values: &mut Vec<T>, leading: Vec<T>) {
+    values.retain(|value| !leading.contains(value));
+    values.splice(0..0, leading);
+}
+
+pub fn completions(shell: clap_complete::Shell) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "unstrand", &mut script);
+    output::print(|out| out.write_all(&script))?;
+    Ok(Exit::Fine)
+}
+
+pub fn man(out: Option<&Path>) -> Result<Exit> {
+    match out {
+        Some(dir) => std::fs::create_dir_all(dir)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), dir))
+            .with_context(|| format!("cannot write into {}", dir.display()))?,
+        None => output::print(|out| clap_mangen::Man::new(Cli::command()).render(out))?,
+    }
+    Ok(Exit::Fine)
+}

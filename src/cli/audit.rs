@@ -1,0 +1,89 @@
+//! `audit`: each finding, and the command that clears it.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::list::{Envelope, headline, reports};
+use super::{App, Exit, output};
+use crate::monitor;
+use crate::monitor::json::{self, Lazy};
+use crate::source::Address;
+use crate::support::text::{clip, line, span};
+use crate::swarm::{Finding, Needs, Report, Verdict};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(app: &App, args: Args) -> Result<Exit> {
+    #[derive(Serialize)]
+    struct Body<Findings> {
+        findings: Findings,
+    }
+    let watched = monitor::read_all(&app.sources()?, app.clock);
+    let exit = output::troubles(&watched);
+    let of_source = reports(&watched).map(|(address, report)| {
+        report
+            .findings
+            .iter()
+            .map(move |finding| (address, report, finding))
+    });
+    let mut all: Vec<_> = of_source.flatten().collect();
+    all.sort_by_key(|(_, _, finding)| Reverse((finding.verdict, finding.blocks.len())));
+    if !args.json {
+        for (address, report) in reports(&watched) {
+            let findings: String = report
+                .findings
+                .iter()
+                .map(|finding| format!("\n{}", describe(address, report, finding)))
+                .collect();
+            let none = if findings.is_empty() {
+                "No findings."
+            } else {
+                ""
+            };
+            output::say(&format!("{}\n{findings}{none}", headline(address, report)))?;
+        }
+    } else if reports(&watched).next().is_some() {
+        let findings = Lazy(|| {
+            all.iter()
+                .map(|(address, report, finding)| json::finding(address, report, finding))
+        });
+        output::json(&Envelope::new(app, &watched, Body { findings }))?;
+    }
+    let stranded = all
+        .iter()
+        .any(|(_, _, finding)| finding.verdict == Verdict::Stranded);
+    // Freeing a large report run by run takes longer than the exit that follows.
+    drop(all);
+    std::mem::forget(watched);
+    Ok(exit.max(Exit::fine_if(!stranded)))
+}
+
+pub fn describe(address: &Address, report: &Report, finding: &Finding) -> String {
+    let argv = json::recovery_argv(address, finding);
+    let command = shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_default();
+    let needs = match finding.needs {
+        Needs::Either => "",
+        Needs::GatewayUp => "   # with the gateway up",
+        Needs::GatewayDown => "   # an edit: staged while the gateway is up",
+    };
+    let audit = finding
+        .audit_code
+        .map(|code| format!(" OpenClaw's audit calls it {code}."))
+        .unwrap_or_default();
+    format!(
+        "{} {}  {}  {}\n  {}{audit}\n  $ {}{needs}\n",
+        finding.verdict.word().to_uppercase(),
+        span(report.at - finding.since),
+        finding.code.name(),
+        line(&clip(report.run(finding.index).name(), 60)),
+        line(&finding.summary),
+        line(&command),
+    )
+}

@@ -1,0 +1,45 @@
+//! `config.toml`. Each module owns its section; this gathers them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use crate::support::files;
+use crate::support::home::{self, Home};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(rename = "version")]
+    _version: u32,
+    /// Watched instead of the one that OpenClaw would find.
+    pub state_dirs: Vec<PathBuf>,
+    pub read_only: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Header {
+    version: u32,
+}
+
+impl Config {
+    /// Only a file that was named has to exist.
+    pub fn load(named: Option<&Path>, home: &Home) -> Result<Self> {
+        let path = named.map_or_else(|| home.config.join("config.toml"), home::expand);
+        if named.is_none() && !path.exists() {
+            return Ok(Self::default());
+        }
+        // Looked at first, because a later version has settings that this one would call unknown.
+        let Header { version } = files::read_toml(&path)?;
+        ensure!(
+            version <= VERSION,
+            "{} has version {version}, and this unstrand reads up to {VERSION}; upgrade unstrand",
+            path.display()
+        );
+        files::read_toml(&path)
+    }
+}

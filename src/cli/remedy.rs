@@ -1,0 +1,267 @@
+//! `admit`, `kill`, `redeliver`, `resume` and `dismiss`: show the plan, ask, carry it out.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{App, Exit, output, plan_text, select};
+use crate::monitor::{self, Watched, json};
+use crate::repair::{self, Refused};
+use crate::source::Source;
+use crate::source::entry::{Entry, Progress, Status};
+use crate::support::{files, text};
+use crate::swarm::detail::{Answer, Origin};
+use crate::swarm::plan::{Action, Intent, MAX_ANSWER_BYTES, Plan, Request};
+use crate::swarm::{Code, Report};
+
+/// The flags of every command that changes something.
+#[derive(clap::Args)]
+pub struct Consent {
+    /// Show what would be done, and do nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Do not ask; needed where there is no terminal
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Why, for the journal
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub reason: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_name = "RUN", required_unless_present_any = ["all", "code"])]
+    runs: Vec<String>,
+    /// Every run for which this is the recommended remedy
+    #[arg(long)]
+    all: bool,
+    /// Every run with this finding; repeatable
+    #[arg(long, value_name = "CODE")]
+    code: Vec<Code>,
+    /// Stage an edit for `apply`, even where a call would do
+    #[arg(long)]
+    stage: bool,
+    /// How long to wait for the effect of each call
+    #[arg(long, value_name = "SECONDS", default_value_t = repair::PATIENCE.as_secs() as u32)]
+    timeout: u32,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(clap::Args)]
+pub struct AdmitArgs {
+    /// Admit this instead of the recovered answer
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    result: Option<String>,
+    /// The same, from a file; `-` is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "result")]
+    result_file: Option<PathBuf>,
+    #[command(flatten)]
+    common: Args,
+}
+
+impl Consent {
+    /// Shows `what` and, unless this is a dry run, asks. Cancel is the default.
+    pub fn obtain(&self, app: &App, what: &str) -> Result<bool> {
+        if !self.json {
+            output::say(what)?;
+        }
+        if self.dry_run {
+            return Ok(false);
+        }
+        app.repairer.ensure_writable()?;
+        if !self.yes {
+            let unasked = "nothing was done: there is no terminal to ask on; pass --yes, or --dry-run to see the plan";
+            ensure!(std::io::stdin().is_terminal(), Refused(unasked.into()));
+            output::note(format_args!(
+                "{}\nGo ahead? [y/N]",
+                if self.json { what } else { "" }
+            ));
+            let reply = std::io::stdin()
+                .lines()
+                .next()
+                .transpose()?
+                .unwrap_or_default();
+            ensure!(
+                matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"),
+                Refused("cancelled; nothing was done".into())
+            );
+        }
+        // What has begun is finished even if the terminal hangs up.
+        signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::default())?;
+        Ok(true)
+    }
+
+    /// `planned` is what `--json` says of the plan.
+    pub fn report(&self, exit: Exit, planned: Value, entries: &[Entry]) -> Result<Exit> {
+        let exit = exit.max(Exit::fine_if(entries.iter().all(Entry::succeeded)));
+        if self.json {
+            let ok = exit == Exit::Fine;
+            output::json(
+                &json!({"schema": json::SCHEMA, "ok": ok, "dryRun": self.dry_run, "plans": planned, "entries": entries}),
+            )?;
+            return Ok(exit);
+        }
+        for entry in entries {
+            let results: String = entry
+                .results
+                .iter()
+                .map(|result| plan_text::result(result) + "\n")
+                .collect();
+            let undo = if entry.is_undoable() {
+                "; `unstrand undo` takes it back"
+            } else {
+                ""
+            };
+            output::say(&format!("\n{results}Journalled as {}{undo}.", entry.id))?;
+        }
+        let unknown = entries
+            .iter()
+            .flat_map(|entry| &entry.results)
+            .any(|result| result.status == Status::Unknown);
+        if unknown {
+            output::note("`unstrand journal` settles what is unknown once the host is back.");
+        }
+        Ok(exit)
+    }
+}
+
+pub fn admit(app: &App, args: AdmitArgs) -> Result<Exit> {
+    let read = |path: PathBuf| {
+        let path = if path.as_os_str() == "-" {
+            "/dev/stdin".into()
+        } else {
+            path
+        };
+        files::read_text(&path, MAX_ANSWER_BYTES as u64)
+    };
+    let text = args.result_file.map(read).transpose()?.or(args.result);
+    run(
+        app,
+        Action::Admit,
+        args.common,
+        text.map(|text| Answer {
+            text,
+            origin: Origin::Operator,
+        }),
+    )
+}
+
+pub fn run(app: &App, action: Action, args: Args, answer: Option<Answer>) -> Result<Exit> {
+    let sources = app.sources()?;
+    let watched = monitor::read_all(&sources, app.clock);
+    // A name could be ambiguous in the source that cannot be read.
+    if output::troubles(&watched) != Exit::Fine {
+        return Ok(Exit::CouldNotTell);
+    }
+    let repairer = app
+        .repairer
+        .clone()
+        .with_patience(Duration::from_secs(args.timeout.into()));
+    let mut plans: Vec<(&dyn Source, Plan)> = Vec::new();
+    for (source, mut intents) in sources.iter().zip(choose(&watched, action, &args)?) {
+        intents
+            .iter_mut()
+            .for_each(|intent| intent.answer.clone_from(&answer));
+        if !intents.is_empty() {
+            plans.push((
+                &**source,
+                repairer.plan(
+                    &**source,
+                    &Request {
+                        intents,
+                        stage: args.stage,
+                    },
+                )?,
+            ));
+        }
+    }
+    let shown = plans
+        .iter()
+        .map(|(source, plan)| plan_text::plan(source.address(), plan));
+    let shown = shown
+        .reduce(|all, one| all + "\n" + &one)
+        .unwrap_or("No run matches.".into());
+    let planned = plans.iter().map(|(source, plan)| json!({"source": source.address().to_string(), "steps": plan.steps, "refusals": plan.refusals}));
+    let (planned, consent) = (planned.collect(), &args.consent);
+    let mut exit = Exit::fine_if(plans.iter().all(|(_, plan)| plan.refusals.is_empty()));
+    let steps: usize = plans.iter().map(|(_, plan)| plan.steps.len()).sum();
+    let mut entries = Vec::new();
+    if steps == 0 {
+        output::note(shown);
+    } else if consent.obtain(app, &shown)? {
+        let (by, mut finished) = (repair::operator(consent.reason.clone()), 0);
+        let mut progress = |progress| match progress {
+            Progress::Doing(what) if !consent.json => output::note(format_args!(
+                "[{}/{steps}] {}",
+                steps.min(finished + 1),
+                text::line(&what)
+            )),
+            Progress::Finished(result) if result.route.is_some() => finished += 1,
+            _ => {}
+        };
+        for (source, plan) in plans.iter().filter(|(_, plan)| !plan.steps.is_empty()) {
+            match repairer
+                .carry_out(*source, plan, &by, &mut progress)
+                .with_context(|| source.address().short())
+            {
+                Ok(entry) => entries.push(entry),
+                Err(error) => exit = exit.max(Exit::after(&error)),
+            }
+        }
+    }
+    consent.report(exit, planned, &entries)
+}
+
+/// The intents for each source.
+fn choose(watched: &[Watched], action: Action, args: &Args) -> Result<Vec<Vec<Intent>>> {
+    let matching = |report: &Report| -> Vec<usize> {
+        let recommended = report
+            .findings
+            .iter()
+            .filter(|finding| args.all && args.code.is_empty() && finding.action == action);
+        let coded = (0..report.rows.len()).filter(|&index| {
+            report.rows[index]
+                .code
+                .is_some_and(|code| args.code.contains(&code))
+        });
+        recommended
+            .map(|finding| finding.index)
+            .chain(coded)
+            .collect()
+    };
+    let mut rows: Vec<Vec<usize>> = watched
+        .iter()
+        .map(|one| one.report.as_deref().map(matching).unwrap_or_default())
+        .collect();
+    for query in &args.runs {
+        let found = select::one(watched, query)?;
+        if !rows[found.source].contains(&found.index) {
+            rows[found.source].push(found.index);
+        }
+    }
+    let intents = |(one, rows): (&Watched, Vec<usize>)| {
+        let runs = rows
+            .into_iter()
+            .filter_map(|index| Some(one.report.as_ref()?.run(index)));
+        runs.map(|run| Intent::new(action, run)).collect()
+    };
+    Ok(watched.iter().zip(rows).map(intents).collect())
+}
+
+impl clap::ValueEnum for Code {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        Some(self.name().into())
+    }
+}

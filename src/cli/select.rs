@@ -1,0 +1,72 @@
+//! Finding the runs that the command line names.
+
+use anyhow::{Result, bail};
+
+use crate::monitor::Watched;
+use crate::support::text::{clip, line};
+use crate::swarm::{Lookup, Report, cells};
+
+const CANDIDATES_SHOWN: usize = 20;
+
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    /// Its source's position.
+    pub source: usize,
+    pub report: &'a Report,
+    pub index: usize,
+}
+
+/// The one run that `query` means, in any of the sources.
+pub fn one<'a>(watched: &'a [Watched], query: &str) -> Result<Found<'a>> {
+    let mut matches = Vec::new();
+    for (source, report) in watched
+        .iter()
+        .enumerate()
+        .filter_map(|(source, one)| Some((source, one.report.as_deref()?)))
+    {
+        if let Lookup::Found { rank, rows } = report.lookup(query) {
+            matches.extend(rows.into_iter().map(|index| {
+                (
+                    rank,
+                    Found {
+                        source,
+                        report,
+                        index,
+                    },
+                )
+            }));
+        }
+    }
+    let best = matches.iter().map(|(rank, _)| *rank).min();
+    matches.retain(|(rank, _)| Some(*rank) == best);
+    let describe = |(_, found): &(u8, Found)| {
+        let (run, verdict) = (
+            found.report.run(found.index),
+            found.report.rows[found.index].verdict,
+        );
+        let (name, state, source) = (
+            clip(run.name(), 40),
+            cells::execution(run).text,
+            &watched[found.source].address,
+        );
+        format!(
+            "\n  {}  {}  {state}  {}  {source}",
+            line(&run.id),
+            line(&name),
+            verdict.word()
+        )
+    };
+    match matches.as_slice() {
+        [] => {
+            bail!("no run has the id, id prefix or label {query:?}; `unstrand list` shows them all")
+        }
+        [(_, found)] => Ok(*found),
+        many => {
+            let candidates: String = many.iter().take(CANDIDATES_SHOWN).map(describe).collect();
+            bail!(
+                "{query:?} is ambiguous; it matches {} runs:{candidates}",
+                many.len()
+            )
+        }
+    }
+}

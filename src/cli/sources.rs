@@ -1,0 +1,62 @@
+//! Which sources a command works on.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::App;
+use crate::openclaw::{self, Search};
+use crate::source::Source;
+
+impl App {
+    /// Naming any source turns off the search for the default ones.
+    pub fn sources(&self) -> Result<Vec<Arc<dyn Source>>> {
+        let global = &self.global;
+        let named = !global.state_dir.is_empty()
+            || global.profile.is_some()
+            || global.swarm_dir.is_some()
+            || !global.host.is_empty();
+        let (mut state_dirs, mut looked) = (global.state_dir.clone(), Vec::new());
+        if !named {
+            state_dirs.clone_from(&self.config.state_dirs);
+        }
+        if global.profile.is_some() || (!named && state_dirs.is_empty()) {
+            match openclaw::find_state_dir(global.profile.as_deref()) {
+                Search::Found(dir) => state_dirs.push(dir),
+                Search::Missing(dirs) => looked.extend(dirs),
+            }
+        }
+        let mut sources: Vec<Arc<dyn Source>> = Vec::new();
+        for dir in &state_dirs {
+            add(
+                &mut sources,
+                Arc::new(openclaw::Store::new(dir, &self.home)),
+            );
+        }
+        if sources.is_empty() {
+            return nothing_found(&looked);
+        }
+        Ok(sources)
+    }
+}
+
+fn add(sources: &mut Vec<Arc<dyn Source>>, source: Arc<dyn Source>) {
+    if sources
+        .iter()
+        .all(|known| known.address() != source.address())
+    {
+        sources.push(source);
+    }
+}
+
+fn nothing_found<T>(looked: &[PathBuf]) -> Result<T> {
+    let places: String = looked
+        .iter()
+        .map(|dir| format!("\n  {}", dir.display()))
+        .collect();
+    bail!(
+        "found no OpenClaw state directory. OPENCLAW_STATE_DIR is not set, and it looked in:{places}\n\
+         Name one with --state-dir DIR or --host HOST, or try `unstrand demo`, which needs nothing installed."
+    )
+}

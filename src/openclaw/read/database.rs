@@ -1,0 +1,113 @@
+//! Reads `state/openclaw.sqlite`, in one short transaction.
+
+use anyhow::{Context as _, Result};
+use rusqlite::{Connection, OptionalExtension};
+
+use super::Contents;
+use super::column::{optional_text, text, time};
+use super::field::shorten;
+use super::ledger::Tasks;
+use super::record::{MAX_RECORD_BYTES, Stored};
+use super::runs::{Cache, Pass};
+use super::schema;
+use super::sessions::MAX_INPUTS;
+use crate::openclaw::sqlite::columns;
+use crate::swarm::{Flaw, Input, InputKind, Run};
+
+/// The record of a wide table, with the columns that decide a verdict laid over it.
+const OVERLAID: &str = "CASE WHEN json_valid(payload_json) THEN json_set(payload_json,
+    '$.startedAt', coalesce(started_at, payload_json ->> 'startedAt'),
+    '$.endedAt', coalesce(ended_at, payload_json ->> 'endedAt'),
+    '$.cleanupCompletedAt', coalesce(cleanup_completed_at, payload_json ->> 'cleanupCompletedAt'),
+    '$.pauseReason', coalesce(pause_reason, payload_json ->> 'pauseReason'),
+    '$.endedReason', coalesce(ended_reason, payload_json ->> 'endedReason'),
+    '$.outcome', json(CASE WHEN json_valid(outcome_json) THEN outcome_json ELSE payload_json -> 'outcome' END)
+) ELSE payload_json END";
+
+/// `octet_length` does not load the value.
+fn within_limit(record: &str) -> String {
+    format!(
+        "CASE WHEN octet_length(payload_json) > {MAX_RECORD_BYTES} THEN NULL ELSE coalesce({record}, '') END"
+    )
+}
+
+pub fn read(connection: &Connection, cache: &mut Cache) -> Result<Contents> {
+    let transaction = connection.unchecked_transaction()?;
+    let schema = schema::probe(connection)?;
+    let mut context = schema.context;
+    match session_queue(connection) {
+        Ok(inputs) => context.inputs = inputs,
+        Err(error) => context
+            .warnings
+            .push(format!("the session queue cannot be read: {error:#}")),
+    }
+    let mut pass = Pass::new(cache, Tasks::read(connection), schema.checked);
+    let mut query = connection.prepare_cached(&format!(
+        "SELECT run_id, child_session_key, requester_session_key, {}, created_at, {} FROM subagent_runs",
+        if schema.has_controller { "controller_session_key" } else { "NULL" },
+        within_limit(if schema.wide { OVERLAID } else { "payload_json" }),
+    ))?;
+    let mut rows = query.query([])?;
+    while let Some(row) = rows.next()? {
+        pass.add(&Stored {
+            run_id: &text(row, 0),
+            session: &text(row, 1),
+            requester: &text(row, 2),
+            controller: &text(row, 3),
+            created_at: time(row, 4).unwrap_or(0),
+            record: optional_text(row, 5).as_deref(),
+        })?;
+    }
+    drop((rows, transaction));
+    Ok(pass.finish(context))
+}
+
+fn session_queue(connection: &Connection) -> Result<Vec<Input>> {
+    if columns(connection, "delivery_queue_entries")?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut query = connection.prepare_cached(
+        "SELECT id, coalesce(session_key, entry ->> 'sessionKey'), entry ->> '$.owner.runId', enqueued_at,
+            retry_count, entry ->> 'availableAt', last_error
+        FROM (SELECT *, CASE WHEN json_valid(entry_json) THEN entry_json END AS entry FROM delivery_queue_entries)
+        WHERE queue_name = 'session' AND status = 'pending' ORDER BY enqueued_at LIMIT ?",
+    )?;
+    let inputs = query.query_map([MAX_INPUTS], |row| {
+        Ok(Input {
+            id: text(row, 0).into(),
+            session: text(row, 1).into(),
+            kind: InputKind::SessionQueue,
+            from: optional_text(row, 2).map(Into::into),
+            state: "pending".into(),
+            since: time(row, 3).unwrap_or(0),
+            attempts: time(row, 4).unwrap_or(0) as u32,
+            next_at: time(row, 5),
+            last_error: optional_text(row, 6).map(|error| shorten(&error).into()),
+        })
+    })?;
+    Ok(inputs.collect::<Result<_, _>>()?)
+}
+
+pub fn raw_record(connection: &Connection, run: &Run) -> Result<String> {
+    let sql = match run.flaw.as_deref() {
+        Some(Flaw::TaskOnly) => {
+            "SELECT json_object('taskId', task_id, 'runId', run_id, 'status', status, 'task', task)
+            FROM task_runs WHERE run_id = ?"
+                .into()
+        }
+        _ => format!(
+            "SELECT {} FROM subagent_runs WHERE run_id = ?",
+            within_limit("payload_json")
+        ),
+    };
+    let record = connection.query_row(&sql, [&*run.run_id], |row| {
+        Ok(optional_text(row, 0).map(String::from))
+    });
+    let record = record.optional()?.context("its row is gone")?;
+    record.with_context(|| {
+        format!(
+            "its record is over the limit of {} MiB",
+            MAX_RECORD_BYTES >> 20
+        )
+    })
+}

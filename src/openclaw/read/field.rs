@@ -1,0 +1,93 @@
+//! A field of a record that JavaScript wrote. One of the wrong type reads as absent.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde_json::value::RawValue;
+
+use crate::support::clock::{END_OF_TIME, Millis};
+use crate::support::js;
+
+/// Labels and error messages are kept in memory up to this many bytes.
+pub const MAX_SHORT_TEXT: usize = 1024;
+
+/// It is only skipped over until it is asked for, however large or deep it is.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Field<'a>(#[serde(borrow)] Option<&'a RawValue>);
+
+pub fn object<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
+    match json.trim_start().starts_with('{') {
+        true => {
+            serde_json::from_str(json).map_err(|error| format!("it is not valid JSON ({error})"))
+        }
+        false => Err("it is not a JSON object".into()),
+    }
+}
+
+pub fn shorten(text: &str) -> Box<str> {
+    text[..text.floor_char_boundary(MAX_SHORT_TEXT)].into()
+}
+
+impl<'a> Field<'a> {
+    pub fn json(self) -> &'a str {
+        self.0.map_or("null", RawValue::get)
+    }
+
+    pub fn is_set(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        Self(self.0.or(other.0))
+    }
+
+    pub fn flag(self) -> Option<bool> {
+        self.json().parse().ok()
+    }
+
+    pub fn number(self) -> Option<f64> {
+        self.0?.get().parse().ok()
+    }
+
+    pub fn count(self) -> u32 {
+        self.number().unwrap_or(0.0) as u32
+    }
+
+    pub fn time(self) -> Option<Millis> {
+        Some((self.number()? as Millis).clamp(0, END_OF_TIME))
+    }
+
+    /// An empty string is absent too.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        let inside = self.json().strip_prefix('"')?.strip_suffix('"')?;
+        match inside {
+            "" => None,
+            _ if inside.contains('\\') => serde_json::from_str(&js::mend(self.json())).ok(),
+            _ => Some(inside.into()),
+        }
+    }
+
+    pub fn short_text(self) -> Option<Box<str>> {
+        Some(shorten(&self.text()?))
+    }
+
+    pub fn is(self, word: &str) -> bool {
+        self.text().is_some_and(|text| text == word)
+    }
+
+    /// A word as a variant of an enum.
+    pub fn variant<T: for<'any> Deserialize<'any>>(self) -> Option<T> {
+        let word = self.text()?;
+        T::deserialize(IntoDeserializer::<serde::de::value::Error>::into_deserializer(&*word)).ok()
+    }
+
+    pub fn part<T: Deserialize<'a>>(self) -> Option<T> {
+        object(self.0?.get()).ok()
+    }
+
+    pub fn items(self) -> Vec<Self> {
+        serde_json::from_str(self.json()).unwrap_or_default()
+    }
+}

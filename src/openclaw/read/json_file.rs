@@ -1,0 +1,137 @@
+//! Reads the store of 2026.5.28 and before: `subagents/runs.json`, with the ledger in a file of its own.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use serde::Deserialize;
+
+use super::Contents;
+use super::field::{self, Field};
+use super::ledger::Tasks;
+use super::record::{MAX_RECORD_BYTES, Stored, shapes};
+use super::runs::{Cache, Pass};
+use super::sessions::MAX_INPUTS;
+use crate::openclaw::sqlite;
+use crate::support::files;
+use crate::swarm::{Context, Dialect, Input, InputKind, Run};
+
+/// The largest `runs.json` or `sessions.json`.
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
+const LEDGER: &str = "tasks/runs.sqlite";
+const QUEUE: &str = "session-delivery-queue";
+
+shapes! {
+    File { version runs }
+    Keys { run_id child_session_key requester_session_key controller_session_key created_at }
+    Queued { id session_key enqueued_at retry_count last_error }
+}
+
+pub fn path(state_dir: &Path) -> PathBuf {
+    state_dir.join("subagents/runs.json")
+}
+
+/// Changes when a file is written.
+pub type Stamp = Option<(u64, SystemTime)>;
+
+pub fn stamp(path: &Path) -> Stamp {
+    let file = fs::metadata(path).ok()?;
+    Some((file.len(), file.modified().ok()?))
+}
+
+#[derive(PartialEq)]
+pub struct Stamps([Stamp; 4]);
+
+impl Stamps {
+    pub fn of(state_dir: &Path) -> Self {
+        let ledger = state_dir.join(LEDGER);
+        let written = [
+            path(state_dir),
+            sqlite::sidecar(&ledger, "-wal"),
+            ledger,
+            state_dir.join(QUEUE),
+        ];
+        Self(written.map(|path| stamp(&path)))
+    }
+}
+
+fn with_records<T>(
+    state_dir: &Path,
+    act: impl FnOnce(BTreeMap<String, Field>) -> Result<T>,
+) -> Result<T> {
+    let path = path(state_dir);
+    let text = files::read_text(&path, MAX_FILE_BYTES)?;
+    let parse = || {
+        let file: File = field::object(&text).map_err(|why| anyhow!(why))?;
+        ensure!(
+            matches!(file.version.count(), 1 | 2),
+            "its version is unknown"
+        );
+        file.runs.part().context("it has no runs object")
+    };
+    act(parse().with_context(|| format!("cannot read {}", path.display()))?)
+}
+
+pub fn read(state_dir: &Path, cache: &mut Cache) -> Result<Contents> {
+    let ledger = state_dir.join(LEDGER);
+    let tasks = match ledger.exists() {
+        true => sqlite::open_read_only(&ledger)
+            .map_or_else(Tasks::unreadable, |ledger| Tasks::read(&ledger)),
+        false => Tasks::default(),
+    };
+    let mut pass = Pass::new(cache, tasks, false);
+    with_records(state_dir, |records| {
+        records.iter().try_for_each(|(run_id, record)| {
+            let keys: Keys = record.part().unwrap_or_default();
+            pass.add(&Stored {
+                run_id: &keys.run_id.text().unwrap_or(run_id.into()),
+                session: &keys.child_session_key.text().unwrap_or(run_id.into()),
+                requester: &keys.requester_session_key.text().unwrap_or_default(),
+                controller: &keys.controller_session_key.text().unwrap_or_default(),
+                created_at: keys.created_at.time().unwrap_or(0),
+                record: Some(record.json()).filter(|json| json.len() <= MAX_RECORD_BYTES),
+            })
+        })
+    })?;
+    Ok(pass.finish(Context {
+        dialect: Dialect::Early,
+        edits_refused: Some("a store of 2026.5.28 or before (runs.json) is never edited; with its gateway up, remedies go by RPC".into()),
+        inputs: session_queue(state_dir),
+        ..Context::default()
+    }))
+}
+
+fn session_queue(state_dir: &Path) -> Vec<Input> {
+    let input = |file: fs::DirEntry| {
+        let text = files::read_text(&file.path(), MAX_RECORD_BYTES as u64).ok()?;
+        let queued: Queued = field::object(&text).ok()?;
+        Some(Input {
+            id: queued.id.text()?.into(),
+            session: queued.session_key.text()?.into(),
+            kind: InputKind::SessionQueue,
+            from: None,
+            state: "pending".into(),
+            since: queued.enqueued_at.time()?,
+            attempts: queued.retry_count.count(),
+            next_at: None,
+            last_error: queued.last_error.short_text().map(Into::into),
+        })
+    };
+    let files = fs::read_dir(state_dir.join(QUEUE))
+        .into_iter()
+        .flatten()
+        .flatten();
+    files.take(MAX_INPUTS as usize).filter_map(input).collect()
+}
+
+pub fn raw_record(state_dir: &Path, run: &Run) -> Result<String> {
+    with_records(state_dir, |records| {
+        Ok(records
+            .get(&*run.run_id)
+            .context("its record is gone")?
+            .json()
+            .to_owned())
+    })
+}

@@ -1,0 +1,96 @@
+//! What a database's tables and columns say about the release that wrote it.
+
+use anyhow::{Result, ensure};
+use rusqlite::Connection;
+use rusqlite::types::FromSql;
+
+use crate::openclaw::sqlite::columns;
+use crate::swarm::{Context, Dialect};
+
+/// That of 2026.9.6.
+pub const NEWEST_SCHEMA: i64 = 18;
+const NEEDED: [&str; 5] = [
+    "run_id",
+    "child_session_key",
+    "requester_session_key",
+    "created_at",
+    "payload_json",
+];
+
+pub struct Schema {
+    /// Up to 2026.7.35, typed columns stand beside the record, and override it.
+    pub wide: bool,
+    pub has_controller: bool,
+    /// Whether OpenClaw's load check is one that we know.
+    pub checked: bool,
+    pub context: Context,
+}
+
+/// A fact from a table that some releases lack.
+fn optional<T: FromSql>(connection: &Connection, sql: &str) -> Option<T> {
+    connection
+        .prepare_cached(sql)
+        .ok()?
+        .query_row([], |row| row.get(0))
+        .ok()
+}
+
+pub fn probe(connection: &Connection) -> Result<Schema> {
+    let present = columns(connection, "subagent_runs")?;
+    let has = |name: &str| present.iter().any(|column| column == name);
+    ensure!(
+        !present.is_empty(),
+        "it is empty or not an OpenClaw store: it has no subagent_runs table"
+    );
+    let missing: Vec<&str> = NEEDED.into_iter().filter(|name| !has(name)).collect();
+    ensure!(
+        missing.is_empty(),
+        "its schema is unknown: subagent_runs lacks {}",
+        missing.join(", ")
+    );
+
+    let content_version = "SELECT CAST(value_json AS INTEGER) FROM config_machine_state WHERE state_key = 'state.schema.contentVersion'";
+    let meta_version = "SELECT schema_version FROM schema_meta WHERE meta_key = 'primary'";
+    let versions = ["PRAGMA user_version", content_version, meta_version]
+        .map(|sql| optional::<i64>(connection, sql));
+    let version = versions.into_iter().flatten().max().unwrap_or(0);
+    let wide = [
+        "started_at",
+        "ended_at",
+        "outcome_json",
+        "cleanup_completed_at",
+        "pause_reason",
+        "ended_reason",
+    ]
+    .into_iter()
+    .all(has);
+    let dialect = match version >= NEWEST_SCHEMA || has("requester_store_path") {
+        true => Dialect::Continuation,
+        false if wide => Dialect::Early,
+        false => Dialect::Swarm,
+    };
+    let newer = (version > NEWEST_SCHEMA).then(|| {
+        format!("its schema ({version}) is newer than this unstrand knows ({NEWEST_SCHEMA}), so it is read but never edited")
+    });
+    let supervision = "SELECT 1 FROM config_machine_state WHERE state_key = 'gateway.supervision'";
+    let supervised = optional::<i64>(connection, supervision)
+        .map(|_| "an external supervisor owns this store, so it is never edited".into());
+    let last_boot = "SELECT max(started_at_ms) FROM gateway_boot_lifecycle WHERE outcome IS NOT 'startup_failed'";
+    Ok(Schema {
+        wide,
+        has_controller: has("controller_session_key"),
+        checked: !wide && newer.is_none(),
+        context: Context {
+            release: optional(
+                connection,
+                "SELECT substr(app_version, 1, 40) FROM schema_meta WHERE meta_key = 'primary'",
+            ),
+            dialect,
+            booted_at: optional(connection, last_boot)
+                .filter(|at| (0..crate::support::clock::END_OF_TIME).contains(at)),
+            warnings: newer.iter().cloned().collect(),
+            edits_refused: newer.or(supervised),
+            ..Context::default()
+        },
+    })
+}

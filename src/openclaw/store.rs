@@ -1,0 +1,101 @@
+//! One OpenClaw state directory, as a source.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+
+use super::gateway::Link;
+use super::observer::Observer;
+use super::{read, relayed};
+use crate::source::{Address, Hint, Kind, Source};
+use crate::support::home::Home;
+use crate::swarm::detail::Detail;
+use crate::swarm::plan::Step;
+use crate::swarm::{Id, Report, Run, Snapshot};
+
+pub struct Store {
+    address: Address,
+    own_dir: PathBuf,
+    link: Link,
+    observer: Mutex<Observer>,
+    watchers: Mutex<Vec<RecommendedWatcher>>,
+}
+
+impl Store {
+    pub fn new(state_dir: &Path, home: &Home) -> Self {
+        let address = Address::local(Kind::OpenClaw, state_dir);
+        let own_dir = address.own_dir(home);
+        Self {
+            link: Link::new(&address.dir, home),
+            observer: Mutex::new(Observer::new(&address.dir, &own_dir)),
+            watchers: Mutex::default(),
+            address,
+            own_dir,
+        }
+    }
+}
+
+impl Source for Store {
+    fn address(&self) -> &Address {
+        &self.address
+    }
+
+    fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        let mut observer = self.observer.lock().unwrap_or_else(PoisonError::into_inner);
+        observer.observe(&self.link, &|run| self.detail(run))
+    }
+
+    fn subscribe(&self, hint: Hint) {
+        let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
+        match RecommendedWatcher::new(move |_| hint(), config) {
+            Ok(mut watcher) => {
+                for folder in ["state", "subagents"] {
+                    // Each release has one of the two, and polling covers a folder that comes later.
+                    let _ =
+                        watcher.watch(&self.address.dir.join(folder), RecursiveMode::NonRecursive);
+                }
+                self.watchers
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push(watcher);
+            }
+            Err(error) => tracing::warn!("no file events, so changes are only polled for: {error}"),
+        }
+    }
+
+    fn detail(&self, run: &Run) -> Result<Detail> {
+        let raw = read::raw_record(&self.address.dir, run)?;
+        Ok(Detail {
+            raw,
+            ..Detail::default()
+        })
+    }
+
+    fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {
+        self.link.memory_inbox(session)
+    }
+
+    fn perform(
+        &self,
+        step: &Step,
+        _: &Report,
+        before: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        self.link.perform(&step.calls, before)
+    }
+
+    fn ask_as_requester(&self, run: &Run) -> Result<Option<(String, String)>> {
+        match run.collector() {
+            Some(collector) => self
+                .link
+                .ask_as_requester(&run.requester, &collector.wait_id),
+            None => Ok(None),
+        }
+    }
+
+    fn note_relayed(&self, run_ids: &[Id]) -> Result<()> {
+        relayed::add(&self.own_dir, run_ids)
+    }
+}

@@ -1,0 +1,218 @@
+//! The routes for something that runs: check again, call, and wait until the effect is seen.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::job::Job;
+use super::plan_on;
+use crate::source::Source;
+use crate::source::entry::{RunResult, Status};
+use crate::support::clock::{self, Millis};
+use crate::support::text::{clip, span};
+use crate::swarm::plan::{Action, Effect, RELAYED, Request, Route, Step};
+use crate::swarm::{Gateway, Report, Run, Verdict};
+
+const POLL: Duration = Duration::from_millis(50);
+/// A call that ended in an error may have gone through all the same.
+const AFTER_AN_ERROR: Duration = Duration::from_secs(3);
+
+pub fn call(job: &mut Job) -> Result<()> {
+    let due = job.planned(&[Route::Rpc, Route::Engine]);
+    for (position, &index) in due.iter().enumerate() {
+        // What kept one call from being made, such as a wrong token, would keep the rest too.
+        if let Err(error) = call_one(job, index, position > 0) {
+            job.conclude_all(
+                &due[position..],
+                Status::Refused,
+                &format!("nothing was sent: {error:#}"),
+            );
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Fails only where nothing was sent.
+fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
+    let (source, report, began) = (job.source, job.read()?, clock::now());
+    let step = match recheck(job, index, &report) {
+        Ok(step) => step,
+        Err(why) => {
+            let by_others = job.page.effects[index].as_ref().filter(|_| after_others);
+            match by_others.and_then(|effect| effect.seen(&report)) {
+                Some(seen) => job.conclude(
+                    index,
+                    Status::Done,
+                    &format!("after an earlier step, {seen}"),
+                ),
+                None => job.conclude(index, Status::Refused, &why),
+            }
+            return Ok(());
+        }
+    };
+    let mut sent = false;
+    let performed = source.perform(&step, &report, &mut |what| {
+        job.result(index).status = Status::Started;
+        job.before(&format!("{}: {what}", step.label))?;
+        sent = true;
+        Ok(())
+    });
+    let (patience, error) = match performed {
+        Err(error) if !sent => return Err(error),
+        Err(error) => (AFTER_AN_ERROR, Some(format!("{error:#}"))),
+        Ok(()) => (job.repairer.patience, None),
+    };
+    match wait(job, &step, began, patience) {
+        Ok((seen, report)) => {
+            job.result(index).warnings.extend(error);
+            review(source, job.result(index), &report);
+            job.conclude(index, Status::Done, &seen);
+        }
+        Err(why) => job.conclude(index, Status::Failed, &error.unwrap_or(why)),
+    }
+    Ok(())
+}
+
+/// A message to a run that has finished meanwhile would overwrite its result.
+fn recheck(job: &mut Job, index: usize, report: &Report) -> Result<Step, String> {
+    let intents = vec![job.result(index).intent.clone()];
+    let mut plan = plan_on(
+        job.source,
+        report,
+        &Request {
+            intents,
+            stage: false,
+        },
+    );
+    let why = plan
+        .refusals
+        .pop()
+        .map(|refusal| refusal.why)
+        .unwrap_or_default();
+    let step = plan
+        .steps
+        .pop()
+        .ok_or(format!("it no longer fits: {why}"))?;
+    job.adopt(index, &step)?;
+    Ok(step)
+}
+
+pub fn look(
+    source: &dyn Source,
+    effect: &Effect,
+    report: &Report,
+    since: Millis,
+) -> Option<String> {
+    match effect {
+        Effect::Heard { session, text } => {
+            let heard = source.has_heard(session, text, since).unwrap_or(false);
+            heard.then(|| "the message is in its requester's transcript".into())
+        }
+        _ => effect.seen(report),
+    }
+}
+
+fn wait(
+    job: &Job,
+    step: &Step,
+    since: Millis,
+    patience: Duration,
+) -> Result<(String, Report), String> {
+    let began = Instant::now();
+    loop {
+        let looked = Instant::now();
+        // A store that is busy for a moment is no verdict.
+        if let Ok(report) = job.read() {
+            if let Some(seen) = look(job.source, &step.effect, &report, since) {
+                return Ok((seen, report));
+            }
+            if let Some(why) = hopeless(step, &report) {
+                return Err(why);
+            }
+        }
+        if began.elapsed() > patience {
+            let waited = span(patience.as_millis() as Millis);
+            return Err(format!(
+                "the call was accepted, but in {waited} it was not seen that {}",
+                step.effect.describe()
+            ));
+        }
+        std::thread::sleep(POLL.max(looked.elapsed() * 4));
+    }
+}
+
+fn hopeless(step: &Step, report: &Report) -> Option<String> {
+    if report.context().gateway == Gateway::Down {
+        return Some("the gateway went down before the effect was seen".into());
+    }
+    let index = report.index_of(&step.intent.id)?;
+    let finding = report
+        .finding_of(index)
+        .filter(|finding| finding.verdict == Verdict::Stranded)?;
+    let again = finding.index == index && report.run(index).run_id != step.intent.run_id;
+    again.then(|| {
+        format!(
+            "it took a turn and is stranded again ({}); try once more, or use --stage",
+            finding.code.name()
+        )
+    })
+}
+
+/// Notes what a step that had its effect did besides, or otherwise than planned.
+pub fn review(source: &dyn Source, result: &mut RunResult, report: &Report) {
+    let run = |id| report.index_of(id).map(|index| report.run(index));
+    let relayed = result
+        .touches
+        .iter()
+        .filter(|touch| touch.change == RELAYED);
+    let relayed: Vec<_> = relayed
+        .filter_map(|touch| Some(run(&touch.id)?.run_id.clone()))
+        .collect();
+    if !relayed.is_empty()
+        && let Err(error) = source.note_relayed(&relayed)
+    {
+        result
+            .warnings
+            .push(format!("it will still be shown as undelivered: {error:#}"));
+    }
+    let surprise = run(&result.intent.id).and_then(|run| surprise(source, result, run));
+    result.warnings.extend(surprise);
+}
+
+/// How what the parent gets differs from what was planned.
+fn surprise(source: &dyn Source, result: &RunResult, run: &Run) -> Option<String> {
+    let stored_status = run
+        .completion
+        .record
+        .as_ref()
+        .map(|record| record.status.to_string());
+    let (planned_status, planned_text) = match (result.intent.action, &result.intent.answer) {
+        (Action::Admit, Some(answer)) => ("done", Some(answer.text.trim())),
+        (Action::Kill | Action::Dismiss, _) if run.run_id != result.intent.run_id => {
+            ("killed", None)
+        }
+        _ => return None,
+    };
+    let (status, text) = match source.ask_as_requester(run) {
+        Ok(Some((status, text))) if status != "pending" => (Some(status), text),
+        _ => (
+            stored_status,
+            source.detail(run).ok()?.result.unwrap_or_default(),
+        ),
+    };
+    let as_json = |text: &str| serde_json::from_str::<serde_json::Value>(text).ok();
+    let reworded = planned_text.is_some_and(|planned| {
+        planned != text.trim()
+            && as_json(planned).is_none_or(|planned| Some(planned) != as_json(&text))
+    });
+    let text = clip(&text, 200);
+    match status.filter(|status| status != planned_status) {
+        Some(status) => Some(format!(
+            "the result differs from the plan: the parent gets it as {status}, not {planned_status}: {text:?}"
+        )),
+        None => reworded.then(|| {
+            format!("the result differs from the planned answer: the parent gets {text:?}")
+        }),
+    }
+}
