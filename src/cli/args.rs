@@ -74,6 +74,8 @@ pub enum Command {
     Undo(history::UndoArgs),
     /// Make the staged edits, while the gateway is down
     Apply(history::ApplyArgs),
+    /// Check the set-up, and say which known defects this OpenClaw has
+    Doctor(super::doctor::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print the man page

@@ -3,6 +3,7 @@
 mod args;
 mod audit;
 mod config;
+mod doctor;
 mod history;
 mod list;
 mod logging;
@@ -89,6 +90,7 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         Command::Journal(args) => history::journal(&app, args),
         Command::Undo(args) => history::undo(&app, args),
         Command::Apply(args) => history::apply(&app, args),
+        Command::Doctor(args) => doctor::run(&app, args),
         Command::Completions { shell } => args::completions(shell),
         Command::Man { out } => args::man(out.as_deref()),
     }

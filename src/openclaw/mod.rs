@@ -1,5 +1,8 @@
 //! OpenClaw as a source: its store, its agents' transcripts and its gateway.
 
+mod detail;
+pub mod doctor;
+mod edit;
 mod gateway;
 mod locate;
 mod observer;

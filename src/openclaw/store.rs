@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::gateway::Link;
 use super::observer::Observer;
-use super::{read, relayed};
-use crate::source::{Address, Hint, Kind, Source};
+use super::{detail, edit, read, relayed};
+use crate::source::rows::{RowChange, Side};
+use crate::source::{Address, Editor, Hint, Kind, Source};
+use crate::support::clock::Millis;
 use crate::support::home::Home;
 use crate::swarm::detail::Detail;
 use crate::swarm::plan::Step;
@@ -67,10 +69,32 @@ impl Source for Store {
 
     fn detail(&self, run: &Run) -> Result<Detail> {
         let raw = read::raw_record(&self.address.dir, run)?;
-        Ok(Detail {
-            raw,
-            ..Detail::default()
-        })
+        Ok(detail::read(&self.address.dir, run, raw))
+    }
+
+    fn has_heard(&self, session: &str, text: &str, since: Millis) -> Result<bool> {
+        detail::has_heard(&self.address.dir, session, text, since)
+    }
+
+    fn lock_out(&self) -> Result<Box<dyn Editor + '_>> {
+        let editable = || {
+            let snapshot = self.snapshot()?;
+            match &snapshot.context.edits_refused {
+                Some(why) => bail!("{why}"),
+                None => Ok(snapshot.context.dialect),
+            }
+        };
+        let dialect = editable()?;
+        let lock = self.link.lock_out(dialect)?;
+        ensure!(
+            editable()? == dialect,
+            "the store was migrated just now; try again"
+        );
+        Ok(Box::new(edit::open(&self.address.dir, lock)?))
+    }
+
+    fn compare(&self, changes: &[RowChange]) -> Result<Side> {
+        edit::compare(&self.address.dir, changes)
     }
 
     fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {

@@ -25,7 +25,7 @@ pub enum Scope {
 }
 
 impl Scope {
-    fn names(self) -> &'static [&'static str] {
+    pub fn names(self) -> &'static [&'static str] {
         &["operator.read", "operator.write", "operator.admin"][..=self as usize]
     }
 }

@@ -2,7 +2,7 @@
 
 mod column;
 mod database;
-mod field;
+pub mod field;
 mod json_file;
 mod ledger;
 mod record;
@@ -15,6 +15,8 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 
+pub use json_file::MAX_FILE_BYTES;
+pub(super) use record::shapes;
 pub use schema::NEWEST_SCHEMA;
 pub use sessions::Sessions;
 

@@ -33,7 +33,7 @@ macro_rules! shapes {
         }
     )*};
 }
-pub(super) use shapes;
+pub(in crate::openclaw) use shapes;
 
 shapes! {
     Payload {

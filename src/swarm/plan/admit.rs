@@ -35,10 +35,12 @@ pub(super) fn admit(target: &Target) -> Result<Ways, Refused> {
 
     let effect = Effect::Admitted { id: run.id.clone() };
     let touches = vec![touch(run, "admitted")];
-    let guess = answer
-        .origin
-        .is_guess()
-        .then(|| "The answer is a guess: the run never offered it as its result.".to_owned());
+    let guess = answer.origin.is_guess().then(|| {
+        format!(
+            "The answer is a guess: the run never offered it as its result{}.",
+            unread(&detail)
+        )
+    });
     let live = live_risks(target, &detail, &answer).map(|risks| {
         let structured = record
             .as_ref()
@@ -146,12 +148,8 @@ fn choose(
         };
         first_fault.get_or_insert(fault);
     }
-    let unread = detail
-        .notes
-        .iter()
-        .map(|note| format!(" ({note})"))
-        .collect::<String>();
-    let fault = first_fault.unwrap_or_else(|| format!("no answer could be recovered{unread}"));
+    let fault =
+        first_fault.unwrap_or_else(|| format!("no answer could be recovered{}", unread(detail)));
     let other = if run.completion.record.is_some() {
         "dismiss"
     } else {
@@ -161,6 +159,14 @@ fn choose(
         why: format!("{fault}; give one with --result, or {other} the run"),
         needs_answer: true,
     })
+}
+
+fn unread(detail: &Detail) -> String {
+    detail
+        .notes
+        .iter()
+        .map(|note| format!(" ({note})"))
+        .collect()
 }
 
 /// Whether any recovered answer could be admitted.

@@ -77,3 +77,16 @@ pub enum Edit {
     /// Deletes a row that OpenClaw cannot load.
     Delete { id: Id },
 }
+
+impl Edit {
+    pub fn id(&self) -> &Id {
+        let (Self::Admit { id, .. }
+        | Self::Kill { id }
+        | Self::Redrive { id }
+        | Self::Retire { id }
+        | Self::AcceptFailure { id }
+        | Self::CloseTasks { id }
+        | Self::Delete { id }) = self;
+        id
+    }
+}
