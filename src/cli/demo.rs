@@ -1,0 +1,33 @@
+//! `demo`: the monitor on a throw-away swarm.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::{App, Exit, list, output};
+use crate::demo::{self, Motion};
+use crate::openclaw;
+use crate::source::Source;
+use crate::support::home::Home;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only write its store, standing still, into this new directory, to try the other commands on
+    #[arg(long, value_name = "DIR")]
+    write: Option<PathBuf>,
+}
+
+pub fn run(app: &App, args: Args) -> Result<Exit> {
+    if let Some(dir) = args.write {
+        demo::write(&dir)?;
+        output::say(&format!("Try: unstrand audit --state-dir {}", shlex::try_quote(&dir.to_string_lossy())?))?;
+        return Ok(Exit::Fine);
+    }
+    let root = tempfile::Builder::new().prefix("unstrand-").tempdir().context("cannot make the demo's directory")?;
+    let (state_dir, home) = (root.path().join("demo"), Home::under(root.path()));
+    demo::write(&state_dir)?;
+    let _motion = Motion::start(&state_dir)?;
+    let sources: Vec<Arc<dyn Source>> = vec![Arc::new(openclaw::Store::new(&state_dir, &home))];
+    list::print(app, &sources, list::Args::default())
+}
