@@ -5,6 +5,7 @@
 
 mod cli;
 
+mod demo;
 mod monitor;
 mod repair;
 mod watchdog;

@@ -52,6 +52,8 @@ pub struct Global {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Open the monitor on a throw-away swarm with stranded runs to free
+    Demo(super::demo::Args),
     /// List every run with its four states and its verdict
     List(list::Args),
     /// Show one run in full

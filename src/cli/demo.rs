@@ -21,10 +21,16 @@ pub struct Args {
 pub fn run(app: &App, args: Args) -> Result<Exit> {
     if let Some(dir) = args.write {
         demo::write(&dir)?;
-        output::say(&format!("Try: unstrand audit --state-dir {}", shlex::try_quote(&dir.to_string_lossy())?))?;
+        output::say(&format!(
+            "Try: unstrand audit --state-dir {}",
+            shlex::try_quote(&dir.to_string_lossy())?
+        ))?;
         return Ok(Exit::Fine);
     }
-    let root = tempfile::Builder::new().prefix("unstrand-").tempdir().context("cannot make the demo's directory")?;
+    let root = tempfile::Builder::new()
+        .prefix("unstrand-")
+        .tempdir()
+        .context("cannot make the demo's directory")?;
     let (state_dir, home) = (root.path().join("demo"), Home::under(root.path()));
     demo::write(&state_dir)?;
     let _motion = Motion::start(&state_dir)?;

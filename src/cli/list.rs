@@ -1,12 +1,14 @@
 //! `list`: every run, with its four states side by side.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde::Serialize;
 
 use super::{App, Exit, output};
 use crate::monitor::json::{self, Lazy};
 use crate::monitor::{self, Watched};
-use crate::source::Address;
+use crate::source::{Address, Source};
 use crate::support::clock::Millis;
 use crate::support::text::{clip, count, span};
 use crate::swarm::{Flaw, Gateway, Report, Verdict, cells};
@@ -51,11 +53,15 @@ pub fn reports(watched: &[Watched]) -> impl Iterator<Item = (&Address, &Report)>
 }
 
 pub fn run(app: &App, args: Args) -> Result<Exit> {
+    print(app, &app.sources()?, args)
+}
+
+pub fn print(app: &App, sources: &[Arc<dyn Source>], args: Args) -> Result<Exit> {
     #[derive(Serialize)]
     struct Body<Runs> {
         runs: Runs,
     }
-    let watched = monitor::read_all(&app.sources()?, app.clock);
+    let watched = monitor::read_all(sources, app.clock);
     let exit = output::troubles(&watched);
     let shown = |report: &Report, index: usize| match report.rows[index].verdict {
         Verdict::Stranded => true,

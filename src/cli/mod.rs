@@ -3,6 +3,7 @@
 mod args;
 mod audit;
 mod config;
+mod demo;
 mod doctor;
 mod history;
 mod list;
@@ -79,6 +80,7 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         return list::run(&app, list::Args::default());
     };
     match command {
+        Command::Demo(args) => demo::run(&app, args),
         Command::List(args) => list::run(&app, args),
         Command::Show(args) => show::run(&app, args),
         Command::Audit(args) => audit::run(&app, args),

@@ -25,7 +25,10 @@ impl Actor {
             "completion": {"required": true},
             "delivery": {"status": "pending"},
         });
-        Self { record, said: Vec::new() }
+        Self {
+            record,
+            said: Vec::new(),
+        }
     }
 
     pub fn collector(self, group: &str) -> Self {
@@ -76,15 +79,25 @@ impl Actor {
     }
 
     pub fn started(mut self, at: Millis) -> Self {
-        let heard = if self.has("pauseReason") { "Your sub-agents have finished." } else { self.text("task") };
-        self.said.push(json!({"role": "user", "content": heard, "timestamp": at}));
+        let heard = if self.has("pauseReason") {
+            "Your sub-agents have finished."
+        } else {
+            self.text("task")
+        };
+        self.said
+            .push(json!({"role": "user", "content": heard, "timestamp": at}));
         self.with(json!({"execution": {"status": "running", "startedAt": at}, "pauseReason": null}))
     }
 
     fn speaks(mut self, block: Value, at: Millis) -> Self {
-        let (input, output) = (1800 + 9 * self.text("task").len(), 40 + block.to_string().len());
+        let (input, output) = (
+            1800 + 9 * self.text("task").len(),
+            40 + block.to_string().len(),
+        );
         let usage = json!({"input": input, "output": output, "cost": {"total": (input + 5 * output) as f64 * 3e-6}});
-        self.said.push(json!({"role": "assistant", "content": [block], "usage": usage, "timestamp": at}));
+        self.said.push(
+            json!({"role": "assistant", "content": [block], "usage": usage, "timestamp": at}),
+        );
         self
     }
 
@@ -92,29 +105,41 @@ impl Actor {
     fn answered(self, outcome: Value) -> Self {
         let (at, started) = (self.due().unwrap_or_default(), self.moment("startedAt"));
         let block = json!({"type": "text", "text": self.record["demo"]["answer"]});
-        let execution = json!({"status": "terminal", "startedAt": started, "endedAt": at, "outcome": outcome});
+        let execution =
+            json!({"status": "terminal", "startedAt": started, "endedAt": at, "outcome": outcome});
         self.speaks(block, at).with(json!({"execution": execution}))
     }
 
     pub fn yielded(self) -> Self {
         let at = self.due().unwrap_or_default();
-        let call = json!({"type": "toolCall", "id": "call-1", "name": "sessions_yield", "arguments": {}});
-        self.answered(Value::Null).speaks(call, at).with(json!({"pauseReason": "sessions_yield"}))
+        let call =
+            json!({"type": "toolCall", "id": "call-1", "name": "sessions_yield", "arguments": {}});
+        self.answered(Value::Null)
+            .speaks(call, at)
+            .with(json!({"pauseReason": "sessions_yield"}))
     }
 
     /// A collector is then settled; an announce child still owes its result.
     pub fn finished(self) -> Self {
-        let (at, answer, collects) = (self.due(), self.record["demo"]["answer"].clone(), self.has("collect"));
+        let (at, answer, collects) = (
+            self.due(),
+            self.record["demo"]["answer"].clone(),
+            self.has("collect"),
+        );
         let completion = json!({"required": !collects, "resultText": answer, "capturedAt": at});
-        let ended = self.answered(json!({"status": "ok"})).with(json!({"completion": completion, "endedReason": "subagent-complete"}));
+        let ended = self
+            .answered(json!({"status": "ok"}))
+            .with(json!({"completion": completion, "endedReason": "subagent-complete"}));
         match collects {
-            true => ended.with(json!({"collectorCompletion": {"status": "done"}, "cleanupCompletedAt": at})),
+            true => ended
+                .with(json!({"collectorCompletion": {"status": "done"}, "cleanupCompletedAt": at})),
             false => ended,
         }
     }
 
     pub fn delivered(self, at: Millis) -> Self {
-        let delivery = json!({"status": "delivered", "disposition": "delivered", "deliveredAt": at});
+        let delivery =
+            json!({"status": "delivered", "disposition": "delivered", "deliveredAt": at});
         self.with(json!({"delivery": delivery, "cleanupCompletedAt": at}))
     }
 }

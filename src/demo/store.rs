@@ -34,7 +34,11 @@ pub struct Store(Connection);
 impl Store {
     pub fn create(dir: &Path) -> Result<Self> {
         let is_empty = fs::read_dir(dir).map_or(true, |mut files| files.next().is_none());
-        ensure!(is_empty, "{} is not empty, and the demo overwrites nothing", dir.display());
+        ensure!(
+            is_empty,
+            "{} is not empty, and the demo overwrites nothing",
+            dir.display()
+        );
         for database in [STATE, AGENT] {
             files::create_private_dir(dir.join(database).parent().unwrap_or(dir))?;
         }
@@ -47,30 +51,55 @@ impl Store {
 
     pub fn open(dir: &Path) -> Result<Self> {
         let connection = Connection::open(dir.join(STATE))?;
-        connection.execute("ATTACH ? AS agent", [dir.join(AGENT).to_str().context("the demo's path is not UTF-8")?])?;
-        connection.execute_batch("PRAGMA main.synchronous = OFF; PRAGMA agent.synchronous = OFF")?;
+        connection.execute(
+            "ATTACH ? AS agent",
+            [dir.join(AGENT)
+                .to_str()
+                .context("the demo's path is not UTF-8")?],
+        )?;
+        connection
+            .execute_batch("PRAGMA main.synchronous = OFF; PRAGMA agent.synchronous = OFF")?;
         Ok(Self(connection))
     }
 
     /// Stores the actors that `change` gives, in the transaction that read them all.
     pub fn update(&mut self, change: impl FnOnce(&[Actor]) -> Vec<Actor>) -> Result<()> {
-        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let load = |json: rusqlite::Result<String>| Ok(Actor { record: serde_json::from_str(&json?)?, said: Vec::new() });
-        let all = transaction.prepare("SELECT payload_json FROM subagent_runs")?.query_map([], |row| row.get(0))?.map(load).collect::<Result<Vec<_>>>()?;
-        change(&all).iter().try_for_each(|actor| save(&transaction, actor))?;
+        let transaction = self
+            .0
+            .transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let load = |json: rusqlite::Result<String>| {
+            Ok(Actor {
+                record: serde_json::from_str(&json?)?,
+                said: Vec::new(),
+            })
+        };
+        let all = transaction
+            .prepare("SELECT payload_json FROM subagent_runs")?
+            .query_map([], |row| row.get(0))?
+            .map(load)
+            .collect::<Result<Vec<_>>>()?;
+        change(&all)
+            .iter()
+            .try_for_each(|actor| save(&transaction, actor))?;
         Ok(transaction.commit()?)
     }
 }
 
 fn save(connection: &Connection, actor: &Actor) -> Result<()> {
-    let (id, session, requester) = (actor.text("runId"), actor.session(), actor.text("requesterSessionKey"));
+    let (id, session, requester) = (
+        actor.text("runId"),
+        actor.session(),
+        actor.text("requesterSessionKey"),
+    );
     let created = actor.record["createdAt"].as_i64();
     connection.execute(
         "INSERT INTO subagent_runs VALUES (?1, ?2, ?3, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET payload_json = ?5",
         params![id, session, requester, created, actor.record.to_string()],
     )?;
     // A yield leaves the task running.
-    let ended = actor.moment("endedAt").filter(|_| !actor.has("pauseReason"));
+    let ended = actor
+        .moment("endedAt")
+        .filter(|_| !actor.has("pauseReason"));
     let status = match (actor.status("execution"), ended) {
         ("queued", _) => "queued",
         (_, None) => "running",
@@ -86,10 +115,16 @@ fn save(connection: &Connection, actor: &Actor) -> Result<()> {
             ?8, ?9, ?10, coalesce(?10, ?9, ?8), NULL, NULL, NULL, NULL)",
         params![id, actor.text("label"), actor.text("task"), requester, session, status, delivery, created, actor.moment("startedAt"), ended],
     )?;
-    connection.execute("REPLACE INTO session_nodes VALUES (?, ?, '{}')", [session, id])?;
+    connection.execute(
+        "REPLACE INTO session_nodes VALUES (?, ?, '{}')",
+        [session, id],
+    )?;
     for message in &actor.said {
         let event = json!({"type": "message", "message": message}).to_string();
-        connection.execute("INSERT INTO transcript_events VALUES (NULL, ?, ?)", [id, &event])?;
+        connection.execute(
+            "INSERT INTO transcript_events VALUES (NULL, ?, ?)",
+            [id, &event],
+        )?;
     }
     Ok(())
 }

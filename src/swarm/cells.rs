@@ -140,7 +140,7 @@ pub fn verdict(report: &Report, index: usize, now: Millis) -> Cell {
         (_, None) => cell("ok", Tone::Quiet),
         (Some(Code::QueueStarved), _) => cell("needs a slot", tone),
         (Some(Code::NeverWoken), _) => cell("never woken", tone),
-        (Some(Code::BlockedAncestor), _) => cell("blocked", tone),
+        (Some(Code::BlockedAncestor | Code::BatchBlocked), _) => cell("blocked", tone),
         (_, Some(finding)) => cell(
             format!("{} {}", row.verdict.word(), span(now - finding.since)),
             tone,

@@ -279,8 +279,11 @@ impl Run {
     /// keeps a pending delivery for good, and owes nothing.
     pub fn owes_result(&self) -> bool {
         use DeliveryStatus::{Failed, InProgress, Pending, Suspended};
+        // A kill on 2026.5.28 can leave the run ok, and show only in its task.
+        let cancelled = self.task().is_some_and(|task| &*task.status == "cancelled");
         self.role == Role::Announce
             && self.is_finished()
+            && !(cancelled && self.completion.result_bytes == 0)
             && !(self.is_killed() && self.cleaned_at.is_some())
             && matches!(
                 self.delivery.status,

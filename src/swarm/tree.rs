@@ -39,15 +39,18 @@ fn is_pending(run: &Run, dialect: Dialect, now: Millis) -> bool {
         && (dialect == Dialect::Engine || stale_at(run).is_none_or(|stale| now <= stale))
 }
 
-/// Whether a pending run also keeps its requester's wake from firing.
-pub(super) fn holds_wake(run: &Run) -> bool {
-    use Disposition::{Delivered, IntentionalNonDelivery, PermanentFailure};
-    run.ending().is_none()
-        || !(run.delivery.status == DeliveryStatus::Suspended
+impl Row {
+    /// Whether it keeps its requester's wake from firing.
+    pub(super) fn holds_wake(&self) -> bool {
+        use Disposition::{Delivered, IntentionalNonDelivery, PermanentFailure};
+        let delivery = &self.run.delivery;
+        let given_up = delivery.status == DeliveryStatus::Suspended
             || matches!(
-                run.delivery.disposition,
+                delivery.disposition,
                 Delivered | IntentionalNonDelivery | PermanentFailure
-            ))
+            );
+        self.pending_descendants > 0 || (self.pending && (self.run.ending().is_none() || !given_up))
+    }
 }
 
 fn recency(run: &Run) -> (u32, Millis, &str) {

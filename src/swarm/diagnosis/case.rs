@@ -9,7 +9,6 @@ use super::{Code, Needs, Verdict};
 use crate::support::clock::{MINUTE, Millis};
 use crate::support::text::span;
 use crate::swarm::plan::Action;
-use crate::swarm::tree::holds_wake;
 use crate::swarm::{Context, DeliveryStatus, Gateway, Id, Report, Row, Run, Session, Slots};
 
 /// OpenClaw sweeps once a minute. No rule waits longer than this past the moment it should have acted.
@@ -160,7 +159,7 @@ impl Case<'_> {
                     .iter()
                     .map(|&index| &self.report.rows[index])
                 {
-                    if (row.pending && holds_wake(&row.run)) || row.pending_descendants > 0 {
+                    if row.holds_wake() {
                         siblings.holding_since.get_or_insert(row.run.created_at);
                     }
                     let moments = [

@@ -34,6 +34,7 @@ codes! {
     QueueStarved "queue-starved" "Queued, with no slot that will come free.",
     NeverWoken "never-woken" "Yielded for children whose results will not arrive.",
     BlockedAncestor "blocked-ancestor" "Waits only on stranded descendants.",
+    BatchBlocked "batch-blocked" "A result waits for a wake that only faulty siblings hold up.",
     ParentBusy "parent-busy" "A result waits behind a turn of its requester that does not end.",
     WakeStuck "wake-stuck" "A settled batch's wake is overdue, or retried without end.",
     ResultRepeated "result-repeated" "A result is sent again and again.",

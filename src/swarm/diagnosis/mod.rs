@@ -121,6 +121,7 @@ pub(super) fn diagnose(report: &mut Report) {
         });
         judge(report, index, below[index], &memo);
     }
+    join_blocked_batches(report);
     let stale = report
         .rows
         .iter()
@@ -212,6 +213,30 @@ fn judge(report: &mut Report, index: usize, below: Below, memo: &Memo) {
     });
     for (member, code) in [(index, code)].into_iter().chain(fellows) {
         join(report, finding, member, code);
+    }
+}
+
+/// A wake waits for every sibling, so where only faulty ones are left, its results share their fate.
+fn join_blocked_batches(report: &mut Report) {
+    let mut causes = foldhash::HashMap::<Id, Option<usize>>::default();
+    for index in 0..report.rows.len() {
+        let run = report.run(index);
+        if run.wake.is_none() || !run.is_handed_off() || !report.is_owed(index) {
+            continue;
+        }
+        let cause = causes.entry(run.requester.clone()).or_insert_with(|| {
+            let siblings = report
+                .requested_by(&run.requester)
+                .iter()
+                .map(|&sibling| &report.rows[sibling]);
+            let faults = siblings
+                .filter(|row| row.holds_wake())
+                .map(|row| Some((row.verdict, row.finding?)));
+            Some(faults.collect::<Option<Vec<_>>>()?.into_iter().max()?.1)
+        });
+        if let Some(finding) = *cause {
+            join(report, finding, index, Code::BatchBlocked);
+        }
     }
 }
 
