@@ -195,7 +195,10 @@ fn collector_yields(package: &Package) -> Option<Verdict> {
         let registry = registry(package)?;
         let code = &registry.code;
         let (_, pause) = code.split_once(&format!("function {PAUSE}("))?;
-        let pause_looks = pause.split("function ").next()?.contains(".collect");
+        let pause_looks = pause
+            .split_once("return mutated; }")?
+            .0
+            .contains(".collect");
         let call = format!("if ({PAUSE}({{ entry,");
         let callers: Vec<&str> = code
             .match_indices(&call)

@@ -1,1 +1,127 @@
+//! Packages of our own making. `tests/real` has the real ones.
 
+use std::fs;
+
+use super::Presence::{Fixed, NotApplicable, Present, Unknown};
+use super::*;
+use crate::support::files;
+
+const PAUSE: &str = "function markSubagentRunPausedAfterYield(p) { return mutated; }";
+const CALL: &str = "if (markSubagentRunPausedAfterYield({\n\tentry, endedAt })) save();";
+
+fn package(dir: &Path, registry: &str) -> Package {
+    let manifest = br#"{"name": "openclaw", "version": "2026.9.2"}"#;
+    files::write_private(&dir.join("package.json"), manifest).unwrap();
+    files::write_private(
+        &dir.join("dist/subagent-registry-x.js"),
+        registry.as_bytes(),
+    )
+    .unwrap();
+    Package::at(dir).unwrap()
+}
+
+fn statuses(defects: &[Defect]) -> Vec<Presence> {
+    defects.iter().map(|defect| defect.status).collect()
+}
+
+#[test]
+fn the_code_decides_and_not_the_number() {
+    let guarded = format!("if (entry.collect !== true) {{\n{CALL} }}");
+    for (registry, expected) in [
+        (format!("{PAUSE} collectorCompletion {CALL}"), Present),
+        (format!("{PAUSE} collectorCompletion {guarded}"), Fixed),
+        (
+            format!("{PAUSE} collectorCompletion {CALL} {guarded}"),
+            Present,
+        ),
+        (
+            format!("{PAUSE} collectorCompletion if (!entry.collect) {CALL}"),
+            Unknown,
+        ),
+        (format!("{PAUSE} collectorCompletion"), Unknown),
+        (format!("{PAUSE} {CALL}"), NotApplicable),
+        ("rewritten".into(), Unknown),
+    ] {
+        let dir = tempfile::tempdir().unwrap();
+        let defects = defects::judge(
+            Some(&package(dir.path(), &registry)),
+            Some("2026.9.2"),
+            None,
+        );
+        assert_eq!(defects[0].status, expected, "{registry}");
+    }
+}
+
+#[test]
+fn with_no_package_only_a_tested_release_is_judged() {
+    let judge = |release| defects::judge(None, Some(release), None);
+    assert_eq!(
+        statuses(&judge("2026.9.2")),
+        [Present, Present, Fixed, Present]
+    );
+    assert_eq!(statuses(&judge("2027.1.1")), [Unknown; 4]);
+    for (release, advice) in [
+        ("2026.9.2", "keep"),
+        ("2027.1.1", "keep"),
+        ("2026.9.6", "drop"),
+    ] {
+        let workarounds = defects::workarounds(&judge(release), None);
+        assert_eq!(
+            workarounds.iter().map(|it| it.advice).collect::<Vec<_>>(),
+            [advice; 3]
+        );
+    }
+}
+
+#[test]
+fn the_deadline_stays_while_an_inherited_collector_is_stranded() {
+    use crate::swarm::testing::{NOW, collector};
+    let runs = vec![collector("c").yielded(60_000).into()];
+    let snapshot = crate::swarm::Snapshot {
+        runs,
+        ..Default::default()
+    };
+    let report = Report::judge(snapshot.into(), NOW);
+    let defects = defects::judge(None, Some("2026.9.6"), Some(&report));
+    assert_eq!((defects[0].status, defects[0].findings), (Fixed, 1));
+    let workarounds = defects::workarounds(&defects, Some(&report));
+    assert_eq!(
+        workarounds.iter().map(|it| it.advice).collect::<Vec<_>>(),
+        ["drop", "drop", "keep"]
+    );
+}
+
+#[test]
+fn the_gateways_own_package_is_found_and_a_corrupt_store_is_a_fault() {
+    let root = tempfile::tempdir().unwrap();
+    let installed = package(&root.path().join("my apps/openclaw"), "");
+    let state_dir = root.path().join("state-dir");
+    let shim = format!(
+        "#!/bin/sh\nexec /bin/node '{}/openclaw.mjs' \"$@\"\n",
+        installed.dir.display()
+    );
+    files::write_private(&state_dir.join("tmp/agent-cli/openclaw"), shim.as_bytes()).unwrap();
+    fs::create_dir(state_dir.join("state")).unwrap();
+    fs::write(state_dir.join("state/openclaw.sqlite"), [7; 4096]).unwrap();
+
+    let home = Home::under(root.path());
+    let checkup = examine(
+        &state_dir,
+        &Options {
+            home: &home,
+            at: 0,
+            read_only: false,
+            package: None,
+        },
+    );
+    assert_eq!(checkup.package.as_ref().unwrap().dir, installed.dir);
+    assert!(!checkup.readable && !checkup.is_clear());
+    assert_eq!(
+        (checkup.checks[0].name, checkup.checks[0].status),
+        ("store", Health::Fault)
+    );
+    assert!(
+        checkup.checks[0].detail.contains("not a database"),
+        "{checkup:?}"
+    );
+}
