@@ -11,6 +11,7 @@ mod repair;
 mod watchdog;
 
 mod openclaw;
+mod remote;
 
 mod source;
 mod support;

@@ -36,7 +36,7 @@ pub struct Global {
     /// The embedded engine's directory
     #[arg(long, global = true, value_name = "DIR")]
     pub swarm_dir: Option<PathBuf>,
-    /// Reach the sources on this host over SSH; repeatable
+    /// Reach the sources on this host over SSH, or one of them with HOST:DIR; repeatable
     #[arg(long, global = true, value_name = "HOST")]
     pub host: Vec<String>,
     /// Refuse every remedy
@@ -78,6 +78,17 @@ pub enum Command {
     Apply(history::ApplyArgs),
     /// Check the set-up, and say which known defects this OpenClaw has
     Doctor(super::doctor::Args),
+    /// Run the watchdog: print each change, and alert once for each incident
+    Watch(super::watch::Args),
+    /// Acknowledge findings, so that they raise no more alerts
+    #[command(alias = "acknowledge")]
+    Ack(super::ack::Args),
+    /// Quiet findings for a while, and be reminded if they are still open
+    Snooze(super::ack::SnoozeArgs),
+    /// Send a test alert to the watchdog's webhooks and command
+    TestAlert(super::watch::Sinks),
+    /// Serve a store on standard input and output; --host runs this over SSH
+    Serve,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print the man page

@@ -18,6 +18,8 @@ pub struct Config {
     /// Watched instead of the one that OpenClaw would find.
     pub state_dirs: Vec<PathBuf>,
     pub read_only: bool,
+    pub hosts: Vec<crate::remote::Host>,
+    pub watch: crate::watchdog::Settings,
 }
 
 #[derive(Default, Deserialize)]

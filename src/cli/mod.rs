@@ -1,5 +1,6 @@
 //! The command line. Each subcommand is a file with its `Args` and its `run`.
 
+mod ack;
 mod args;
 mod audit;
 mod config;
@@ -12,8 +13,10 @@ mod output;
 mod plan_text;
 mod remedy;
 mod select;
+mod serve;
 mod show;
 mod sources;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -76,7 +79,7 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         clock,
         config,
     };
-    let Some(command) = command else {
+    let Some(command) = command.or(serve::was_asked_for().then_some(Command::Serve)) else {
         return list::run(&app, list::Args::default());
     };
     match command {
@@ -93,6 +96,11 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         Command::Undo(args) => history::undo(&app, args),
         Command::Apply(args) => history::apply(&app, args),
         Command::Doctor(args) => doctor::run(&app, args),
+        Command::Watch(args) => watch::run(&app, args),
+        Command::Ack(args) => ack::run(&app, args, None),
+        Command::Snooze(args) => ack::run(&app, args.common, Some(args.span)),
+        Command::TestAlert(sinks) => watch::test_alert(&app, sinks),
+        Command::Serve => serve::run(&app),
         Command::Completions { shell } => args::completions(shell),
         Command::Man { out } => args::man(out.as_deref()),
     }

@@ -7,16 +7,18 @@ use anyhow::{Result, bail};
 
 use super::App;
 use crate::openclaw::{self, Search};
+use crate::remote::{Host, Remote};
 use crate::source::Source;
 
 impl App {
     /// Naming any source turns off the search for the default ones.
     pub fn sources(&self) -> Result<Vec<Arc<dyn Source>>> {
         let global = &self.global;
-        let named = !global.state_dir.is_empty()
-            || global.profile.is_some()
-            || global.swarm_dir.is_some()
-            || !global.host.is_empty();
+        if !global.host.is_empty() {
+            return self.on_named_hosts();
+        }
+        let named =
+            !global.state_dir.is_empty() || global.profile.is_some() || global.swarm_dir.is_some();
         let (mut state_dirs, mut looked) = (global.state_dir.clone(), Vec::new());
         if !named {
             state_dirs.clone_from(&self.config.state_dirs);
@@ -34,10 +36,45 @@ impl App {
                 Arc::new(openclaw::Store::new(dir, &self.home)),
             );
         }
+        for host in self.config.hosts.iter().filter(|_| !named) {
+            self.add_host(&mut sources, host)?;
+        }
         if sources.is_empty() {
             return nothing_found(&looked);
         }
         Ok(sources)
+    }
+
+    /// With `--host`, the directories that are named are on those hosts.
+    fn on_named_hosts(&self) -> Result<Vec<Arc<dyn Source>>> {
+        let global = &self.global;
+        if global.profile.is_some() {
+            bail!(
+                "--profile is for this machine; with --host, name the profile's directory with --state-dir"
+            );
+        }
+        let mut sources = Vec::new();
+        for given in &global.host {
+            let mut host = Host::named(given, &self.config.hosts);
+            let has_dirs = !global.state_dir.is_empty() || global.swarm_dir.is_some();
+            if has_dirs && host.name == *given {
+                let swarm_dirs = Vec::from_iter(global.swarm_dir.clone());
+                host = host.with_dirs(global.state_dir.clone(), swarm_dirs);
+            } else if has_dirs {
+                bail!(
+                    "--host {given} names its directory, so --state-dir and --swarm-dir cannot; give each as --host HOST:DIR"
+                );
+            }
+            self.add_host(&mut sources, &host)?;
+        }
+        Ok(sources)
+    }
+
+    fn add_host(&self, sources: &mut Vec<Arc<dyn Source>>, host: &Host) -> Result<()> {
+        for source in Remote::all(host, self.clock)? {
+            add(sources, source);
+        }
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Plans remedies, carries them out and journals them. Nothing else changes a source.
 
+mod delegated;
 mod editing;
 mod job;
 mod journal;
@@ -21,6 +22,7 @@ use crate::support::clock::Clock;
 use crate::support::home::Home;
 use crate::swarm::Report;
 use crate::swarm::plan::{self, Plan, Request, Route};
+use delegated::Delegated;
 use job::Job;
 use journal::Journal;
 
@@ -91,7 +93,7 @@ impl Repairer {
                 "{asked} runs are over the limit of {MAX_RUNS} for one remedy"
             ))
         );
-        match source.delegate() {
+        match Delegated::of(&self.home, source) {
             Some(delegate) => delegate.plan(request),
             None => Ok(plan_on(
                 source,
@@ -122,7 +124,7 @@ impl Repairer {
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Entry> {
         self.ensure_writable()?;
-        if let Some(delegate) = source.delegate() {
+        if let Some(delegate) = Delegated::of(&self.home, source) {
             return delegate.carry_out(entry_id, plan, by, progress);
         }
         let mut job = Job::new(self, source, entry_id, EntryKind::Remedy, by, progress)?;
@@ -135,7 +137,7 @@ impl Repairer {
 
     /// Oldest first. Entries that were cut off are settled.
     pub fn journal(&self, source: &dyn Source) -> Result<Vec<Entry>> {
-        if let Some(delegate) = source.delegate() {
+        if let Some(delegate) = Delegated::of(&self.home, source) {
             return delegate.journal();
         }
         let journal = Journal::of(&self.home, source.address());
@@ -151,7 +153,7 @@ impl Repairer {
 
     pub fn undo(&self, source: &dyn Source, entry_id: &str, by: &Attribution) -> Result<Entry> {
         self.ensure_writable()?;
-        if let Some(delegate) = source.delegate() {
+        if let Some(delegate) = Delegated::of(&self.home, source) {
             return delegate.undo(entry_id, by);
         }
         let mut unheard = |_| {};
@@ -170,7 +172,7 @@ impl Repairer {
     /// Makes the staged edits that still fit. `None` where nothing is staged.
     pub fn apply(&self, source: &dyn Source, by: &Attribution) -> Result<Option<Entry>> {
         self.ensure_writable()?;
-        if let Some(delegate) = source.delegate() {
+        if let Some(delegate) = Delegated::of(&self.home, source) {
             return delegate.apply(by);
         }
         if staged(&self.journal(source)?).next().is_none() {

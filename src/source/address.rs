@@ -11,7 +11,7 @@ use crate::support::home::{self, Home};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Address {
     pub kind: Kind,
-    /// Absolute, on its own host.
+    /// Absolute if local. On another host it is as the operator gave it, and empty for the default store.
     pub dir: PathBuf,
     pub host: Option<String>,
 }
@@ -54,8 +54,13 @@ impl Address {
             .host
             .iter()
             .flat_map(|host| ["--host".to_owned(), host.clone()]);
-        host.chain([flag.to_owned(), self.dir.display().to_string()])
+        let dir = [flag.to_owned(), self.dir.display().to_string()];
+        host.chain(dir.into_iter().filter(|_| !self.is_default_store()))
             .collect()
+    }
+
+    fn is_default_store(&self) -> bool {
+        self.dir.as_os_str().is_empty()
     }
 
     /// As it is displayed, with `~` for the local home.
@@ -68,10 +73,11 @@ impl Address {
     }
 }
 
-/// The source's name in JSON: `DIR`, or `HOST:DIR`.
+/// The source's name in JSON: `DIR`, `HOST:DIR` or `HOST`.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.host {
+            Some(host) if self.is_default_store() => f.write_str(host),
             Some(host) => write!(f, "{host}:{}", self.dir.display()),
             None => write!(f, "{}", self.dir.display()),
         }

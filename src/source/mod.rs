@@ -108,6 +108,10 @@ pub trait Delegate {
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Entry>;
 
+    /// Has the host journal an entry that it never received as refused, so that it cannot be begun
+    /// late. It does nothing while a remedy is at work there.
+    fn close(&self, entry: &Entry) -> Result<()>;
+
     /// This source's entries in the host's journal, oldest first.
     fn journal(&self) -> Result<Vec<Entry>>;
 

@@ -41,6 +41,44 @@ pub fn parse_instant(text: &str) -> Result<Millis, String> {
         .ok_or_else(|| "expected Unix milliseconds or RFC 3339, like 2026-12-25T14:02:11Z".into())
 }
 
+/// A length of time as people write it: `90s`, `1h 30m`, `2 days`, or a number of seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span(pub Millis);
+
+impl Span {
+    pub fn duration(self) -> std::time::Duration {
+        std::time::Duration::from_millis(self.0.unsigned_abs())
+    }
+}
+
+impl std::str::FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let written = || {
+            let span = text.trim().parse::<jiff::Span>().ok()?;
+            let exact = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours());
+            Millis::try_from(exact.ok()?.as_millis()).ok()
+        };
+        let seconds = text.trim().parse::<u32>().ok();
+        (seconds.map(|seconds| Millis::from(seconds) * SECOND))
+            .or_else(written)
+            .filter(|span| (0..=3650 * DAY).contains(span))
+            .map(Self)
+            .ok_or_else(|| "expected a length of time, like 90s, 15m, 2h or 1d".into())
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Span {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let text = match serde_json::Value::deserialize(from)? {
+            serde_json::Value::String(text) => text,
+            seconds => format!("{seconds}s"),
+        };
+        text.parse().map_err(serde::de::Error::custom)
+    }
+}
+
 /// `14:02:11`, in the local zone.
 pub fn time_of_day(at: Millis) -> String {
     local(at, "%H:%M:%S")
@@ -65,6 +103,16 @@ fn local(at: Millis, format: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_span_is_read_as_people_write_it() {
+        let spans = ["90", "90s", "1m 30s", "1.5 minutes"].map(str::parse);
+        assert_eq!(spans.to_vec(), vec![Ok(Span(90 * SECOND)); 4]);
+        assert_eq!("2d".parse(), Ok(Span(2 * DAY)));
+        for bad in ["", "soon", "-5s", "1 month", "99999d"] {
+            assert!(bad.parse::<Span>().is_err(), "{bad}");
+        }
+    }
 
     #[test]
     fn an_instant_is_milliseconds_or_rfc_3339() {

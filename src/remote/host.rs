@@ -1,0 +1,195 @@
+//! A host as the operator names it, and the `ssh` command that reaches it.
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use crate::source::{Address, Kind};
+use crate::support::clock::{SECOND, Span};
+use crate::support::text;
+
+/// One `[[hosts]]` table.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Host {
+    /// Whatever `ssh` takes as a destination.
+    #[serde(alias = "host")]
+    pub name: String,
+    pub state_dirs: Vec<PathBuf>,
+    pub swarm_dirs: Vec<PathBuf>,
+    /// Where `unstrand` is on the host.
+    pub binary: String,
+    /// How long it may be silent before it counts as unreachable.
+    pub timeout: Span,
+}
+
+impl Default for Host {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            state_dirs: Vec::new(),
+            swarm_dirs: Vec::new(),
+            binary: "unstrand".into(),
+            timeout: Span(10 * SECOND),
+        }
+    }
+}
+
+impl Host {
+    /// Reads `HOST`, or `HOST:DIR` as sources are displayed, on top of the host's configuration.
+    pub fn named(given: &str, configured: &[Self]) -> Self {
+        let split = given.match_indices(':').map(|(at, _)| at).find(|at| {
+            let rest = &given[at + 1..];
+            rest.starts_with(['/', '~']) && !rest.starts_with("//")
+        });
+        let name = split.map_or(given, |at| &given[..at]);
+        let known = configured.iter().find(|host| host.name == name);
+        let host = Self {
+            name: name.into(),
+            ..known.cloned().unwrap_or_default()
+        };
+        match split {
+            Some(at) => host.with_dirs(vec![given[at + 1..].into()], Vec::new()),
+            None => host,
+        }
+    }
+
+    pub fn with_dirs(self, state_dirs: Vec<PathBuf>, swarm_dirs: Vec<PathBuf>) -> Self {
+        Self {
+            state_dirs,
+            swarm_dirs,
+            ..self
+        }
+    }
+
+    /// Its stores. With no directory named, that is its default one.
+    pub fn addresses(&self) -> Vec<Address> {
+        let address = |kind, dir: &PathBuf| Address {
+            kind,
+            dir: dir.components().collect(),
+            host: Some(self.name.clone()),
+        };
+        if self.state_dirs.is_empty() && self.swarm_dirs.is_empty() {
+            return vec![address(Kind::OpenClaw, &PathBuf::new())];
+        }
+        let stores = self
+            .state_dirs
+            .iter()
+            .map(|dir| address(Kind::OpenClaw, dir));
+        let swarms = self.swarm_dirs.iter().map(|dir| address(Kind::Engine, dir));
+        stores.chain(swarms).collect()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        // ssh may paste the name into a ProxyCommand, which a shell then reads.
+        let plain = |c: char| c.is_alphanumeric() || "._-@:/[]%+=".contains(c);
+        let option_like = self.name.starts_with('-') || self.name.contains("@-");
+        ensure!(
+            !self.name.is_empty() && !option_like && self.name.chars().all(plain),
+            "{:?} is not a host name: give HOST, USER@HOST or an alias, and put options in ssh's config",
+            self.name
+        );
+        ensure!(
+            self.timeout >= Span(3 * SECOND),
+            "the timeout of host {} must be at least 3s",
+            self.name
+        );
+        Ok(())
+    }
+
+    pub(super) fn patience(&self) -> Duration {
+        self.timeout.duration()
+    }
+
+    pub(super) fn command(&self) -> Result<Command> {
+        let (home, path) = match self.binary.strip_prefix("~/") {
+            Some(rest) => ("~/", rest),
+            None => ("", self.binary.as_str()),
+        };
+        let mut ssh = Command::new("ssh");
+        ssh.arg("-T");
+        for option in [
+            // The terminal belongs to the screen, and a reconnection has nobody to ask.
+            "BatchMode=yes",
+            "ClearAllForwardings=yes",
+            "ForwardAgent=no",
+            "ForwardX11=no",
+            "RemoteCommand=none",
+            "Compression=yes",
+        ] {
+            ssh.args(["-o", option]);
+        }
+        ssh.args(["--", &self.name]);
+        ssh.arg(format!("{home}{} serve", shlex::try_quote(path)?));
+        // Out of reach of the terminal's Ctrl-C, which must not cut off a remedy.
+        ssh.process_group(0);
+        Ok(ssh)
+    }
+
+    /// Why `ssh` ended before the host's `unstrand` spoke, and what to do. `said` is the end of its stderr.
+    pub(super) fn explain(&self, status: Option<ExitStatus>, said: &[String]) -> String {
+        let Self { name, binary, .. } = self;
+        let version = env!("CARGO_PKG_VERSION");
+        let last = text::clip(said.last().map_or("no message", String::as_str), 200);
+        let mentions = |words| said.iter().any(|line| line.contains(words));
+        match status.and_then(|status| status.code()) {
+            Some(126 | 127) => format!(
+                "cannot run `{binary}` on {name}: install unstrand {version} there, on the PATH of a non-interactive shell, \
+                 or give its path as `binary` under [[hosts]] in the config ({last})"
+            ),
+            Some(255) if mentions("Host key verification failed") => {
+                format!("ssh cannot verify the host key: run `ssh {name}` once and check it")
+            }
+            Some(255) if mentions("Permission denied") => {
+                format!("{last} `ssh {name}` must work without a prompt: load a key with ssh-add")
+            }
+            Some(255) | None => format!("unreachable: {last}"),
+            Some(code) => format!(
+                "`{binary} serve` on {name} ended with status {code} without answering ({last}): \
+                 install unstrand {version} there, and check that a forced command for this key runs it"
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_could_be_an_option_or_shell_is_refused() {
+        for bad in ["", "-oPort=1", "me@-v", "a b", "a;b", "$(id)", "a\nb"] {
+            assert!(Host::named(bad, &[]).check().is_err(), "{bad:?}");
+        }
+        for good in [
+            "gw-1",
+            "ops@gw.example",
+            "ssh://ops@gw:2222",
+            "fe80::1%eth0",
+        ] {
+            let host = Host::named(good, &[]);
+            assert_eq!((host.check().is_ok(), host.name.as_str()), (true, good));
+        }
+    }
+
+    #[test]
+    fn a_directory_follows_a_colon_and_the_configuration_still_applies() {
+        let configured = Host {
+            name: "gw".into(),
+            binary: "~/my bin/unstrand".into(),
+            state_dirs: vec!["/one".into(), "/two".into()],
+            ..Host::default()
+        };
+        let configured = [configured];
+        assert_eq!(Host::named("gw", &configured).addresses().len(), 2);
+        let host = Host::named("gw:/srv/a:b $(x)/", &configured);
+        assert_eq!(host.addresses()[0].to_string(), "gw:/srv/a:b $(x)");
+        let command = host.command().unwrap();
+        let arguments: Vec<_> = command.get_args().collect();
+        assert!(arguments.ends_with(&["--", "gw", "~/'my bin/unstrand' serve"].map(AsRef::as_ref)));
+    }
+}

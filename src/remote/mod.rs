@@ -1,0 +1,13 @@
+//! Sources on other hosts, reached by running `unstrand serve` there through the system's `ssh`.
+
+mod delta;
+mod host;
+mod link;
+mod source;
+pub mod wire;
+
+pub use delta::Feed;
+pub use host::Host;
+pub use link::LinkLost;
+pub use source::Remote;
+pub use wire::Fault;
