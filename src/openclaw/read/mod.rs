@@ -9,6 +9,8 @@ mod record;
 mod runs;
 mod schema;
 mod sessions;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,0 +1,153 @@
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::record::{Stored, decode};
+use crate::swarm::{DeliveryStatus, Execution, Flaw, Outcome, Report, Role, Run, Snapshot};
+
+fn decoded(record: &str) -> Run {
+    let stored = Stored {
+        run_id: "run",
+        session: "child",
+        requester: "parent",
+        controller: "",
+        created_at: 5,
+        record: Some(record),
+    };
+    decode(&stored, true)
+}
+
+fn sample() -> Value {
+    json!({
+        "taskRunId": "stable", "generation": 2, "label": "a", "runTimeoutSeconds": 60, "sessionStartedAt": 6,
+        "collect": false, "expectsCompletionMessage": true, "pauseReason": null, "cleanupCompletedAt": null,
+        "execution": {"status": "terminal", "startedAt": 10, "endedAt": 20.0, "outcome": {"status": "ok"}},
+        "completion": {"required": true, "resultText": "héllo", "capturedAt": 20},
+        "delivery": {"status": "pending", "attemptCount": 1, "nextAttemptAt": 30, "deadlineAt": 99, "lastAttemptAt": 25},
+        "requesterSettleWake": {"status": "pending", "batchRunIds": ["run"], "nextAttemptAt": 1},
+        "killIntent": {"requestedAt": 3}, "collectorCompletion": null,
+    })
+}
+
+#[test]
+fn a_wrapped_record_reads_like_a_bare_one() {
+    let run = decoded(&json!({"parentCompletion": sample()}).to_string());
+    assert_eq!(run, decoded(&sample().to_string()));
+    assert_eq!(
+        (
+            &*run.id,
+            &run.role,
+            run.ended_at(),
+            run.completion.result_bytes
+        ),
+        ("stable", &Role::Announce, Some(20), 6)
+    );
+    assert_eq!(run.flaw, None);
+}
+
+#[test]
+fn half_a_surrogate_pair_and_any_nesting_are_read() {
+    let deep = format!("{}{}", "[".repeat(200_000), "]".repeat(200_000));
+    let record = sample().to_string().replace(
+        r#""label":"a""#,
+        &format!(r#""label":"a\ud83c","groupId":{deep},"novel":{deep}"#),
+    );
+    let run = decoded(&record);
+    assert_eq!((run.name(), &run.flaw), ("a\u{fffd}", &None));
+}
+
+#[test]
+fn a_terminal_reply_alone_decides_the_result() {
+    let mut record = sample();
+    record["completion"]["terminalReply"] = json!({"disposition": "silent"});
+    assert_eq!(decoded(&record.to_string()).completion.result_bytes, 0);
+}
+
+#[test]
+fn a_flat_record_of_before_2026_5_28_is_read() {
+    let record = json!({"startedAt": 1, "endedAt": 2, "outcome": {"status": "timeout"}, "frozenResultText": "x", "deliverySuspendedAt": 3});
+    let run = decoded(&record.to_string());
+    assert_eq!(
+        (&run.ending().unwrap().outcome, run.delivery.status),
+        (&Outcome::Timeout, DeliveryStatus::Suspended)
+    );
+}
+
+#[test]
+fn what_openclaw_would_skip_is_a_flaw() {
+    let flaw = |record: &str| *decoded(record).flaw.unwrap();
+    for junk in ["", "[]", "null", "{\"label\":"] {
+        assert!(matches!(flaw(junk), Flaw::Unreadable(_)), "{junk}");
+    }
+    assert!(matches!(
+        flaw(&sample().to_string().replacen("pending", "teleported", 1)),
+        Flaw::Unloadable(_)
+    ));
+    assert_eq!(
+        decoded(r#"{"execution":{"status":"hibernating"}}"#).execution,
+        Execution::Unknown
+    );
+}
+
+fn pointers(value: &Value, prefix: &str) -> Vec<String> {
+    let fields = value.as_object().into_iter().flatten();
+    fields
+        .flat_map(|(key, inner)| {
+            [
+                vec![format!("{prefix}/{key}")],
+                pointers(inner, &format!("{prefix}/{key}")),
+            ]
+            .concat()
+        })
+        .collect()
+}
+
+fn any_value() -> impl Strategy<Value = Value> {
+    let words = [
+        "queued",
+        "terminal",
+        "suspended",
+        "in_progress",
+        "sessions_yield",
+        "error",
+        "\u{1b}[2J",
+        "",
+    ];
+    prop_oneof![
+        Just(Value::Null),
+        Just(json!({})),
+        Just(json!([[1], "x"])),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        any::<f64>().prop_map(Value::from),
+        prop::sample::select(words.to_vec()).prop_map(Value::from),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn any_value_in_any_field_is_read_and_judged(
+        changes in prop::collection::vec((prop::sample::select(pointers(&sample(), "")), any_value()), 0..8),
+        at in 0..crate::support::clock::END_OF_TIME,
+    ) {
+        let mut record = sample();
+        for (pointer, value) in changes {
+            record.pointer_mut(&pointer).into_iter().for_each(|field| *field = value.clone());
+        }
+        let run = decoded(&record.to_string());
+        prop_assert!(!matches!(run.flaw.as_deref(), Some(Flaw::Unreadable(_))));
+        let runs = vec![Arc::new(Run { flaw: None, ..run })];
+        prop_assert_eq!(Report::judge(Arc::new(Snapshot { runs, ..Snapshot::default() }), at).rows.len(), 1);
+    }
+
+    #[test]
+    fn a_damaged_record_is_still_one_run(cut in 0..600_usize, junk in "\\PC{0,4}") {
+        let record = sample().to_string();
+        let cut = record.floor_char_boundary(cut);
+        let run = decoded(&[&record[..cut], &junk, &record[cut..]].concat());
+        prop_assert_eq!(&*run.run_id, "run");
+    }
+}
