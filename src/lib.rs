@@ -4,6 +4,7 @@
 //! point. `docs/architecture.md` maps the modules, whose imports point down this list.
 
 mod cli;
+mod tui;
 
 mod demo;
 mod monitor;

@@ -48,6 +48,8 @@ pub struct Global {
     /// The config file [default: $XDG_CONFIG_HOME/unstrand/config.toml]
     #[arg(long, global = true, value_name = "FILE", env = "UNSTRAND_CONFIG")]
     pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub screen: crate::tui::Settings,
 }
 
 #[derive(Subcommand)]

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{App, Exit, list, output};
+use super::{App, Exit, list, output, screen};
 use crate::demo::{self, Motion};
 use crate::openclaw;
+use crate::repair::Repairer;
 use crate::source::Source;
 use crate::support::home::Home;
 
@@ -35,5 +36,20 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     demo::write(&state_dir)?;
     let _motion = Motion::start(&state_dir)?;
     let sources: Vec<Arc<dyn Source>> = vec![Arc::new(openclaw::Store::new(&state_dir, &home))];
-    list::print(app, &sources, list::Args::default())
+    if !screen::has_terminal() {
+        return list::print(app, &sources, list::Args::default());
+    }
+    // The user's themes apply; the journal and acknowledgements are thrown away with the demo.
+    let repairer = Repairer::new(&home, app.clock, app.repairer.is_read_only());
+    let app = App {
+        home: Home {
+            config: app.home.config.clone(),
+            ..home
+        },
+        global: app.global.clone(),
+        config: app.config.clone(),
+        repairer: repairer.clone(),
+        ..*app
+    };
+    screen::show(&app, sources, repairer)
 }

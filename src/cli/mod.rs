@@ -12,6 +12,7 @@ mod logging;
 mod output;
 mod plan_text;
 mod remedy;
+mod screen;
 mod select;
 mod serve;
 mod show;
@@ -80,7 +81,7 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         config,
     };
     let Some(command) = command.or(serve::was_asked_for().then_some(Command::Serve)) else {
-        return list::run(&app, list::Args::default());
+        return screen::run(&app);
     };
     match command {
         Command::Demo(args) => demo::run(&app, args),

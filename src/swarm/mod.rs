@@ -7,6 +7,7 @@ pub mod admission;
 pub mod cells;
 pub mod detail;
 pub mod diagnosis;
+pub mod filter;
 pub mod inbox;
 pub mod plan;
 mod relations;

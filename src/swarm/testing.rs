@@ -8,6 +8,15 @@ use crate::support::clock::{Millis, SECOND};
 pub const NOW: Millis = 1_798_200_000_000;
 pub const MAIN: &str = "agent:main:main";
 
+/// The same cases on every run; `PROPTEST_CASES` says how many.
+pub fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
 /// A running announce child of [`MAIN`] whose id and label are `name`.
 pub fn announce(name: &str) -> Run {
     Run {

@@ -1,0 +1,34 @@
+//! Bare `unstrand`: the monitor, or the list where there is no terminal.
+
+use std::io::{IsTerminal, stdin, stdout};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::{App, Exit, list};
+use crate::repair::Repairer;
+use crate::source::Source;
+use crate::tui;
+
+pub fn has_terminal() -> bool {
+    stdin().is_terminal()
+        && stdout().is_terminal()
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+pub fn run(app: &App) -> Result<Exit> {
+    if !has_terminal() {
+        return list::run(app, list::Args::default());
+    }
+    show(app, app.sources()?, app.repairer.clone())
+}
+
+pub fn show(app: &App, sources: Vec<Arc<dyn Source>>, repairer: Repairer) -> Result<Exit> {
+    ensure!(
+        has_terminal(),
+        "the monitor needs a terminal; over SSH, use `ssh -t`"
+    );
+    let settings = app.global.screen.over(&app.config.screen);
+    tui::run(sources, repairer, &settings, &app.home, app.clock)?;
+    Ok(Exit::Fine)
+}

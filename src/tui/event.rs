@@ -1,0 +1,79 @@
+//! All that can happen to the screen, and all that it can ask for in return.
+
+use std::sync::Arc;
+
+use super::model::dialog::{Job, Part};
+use super::model::feed::Memory;
+use super::model::outline::{Order, Outline};
+use super::model::reading::Reading;
+use crate::monitor::Watched;
+use crate::source::entry::{Entry, Progress};
+use crate::support::clock::Millis;
+use crate::swarm::plan::Request;
+use crate::swarm::{Id, Report, Run};
+use crate::watchdog::Acks;
+
+/// A `usize` in the first place is a source's position.
+pub enum Event {
+    Input(crossterm::event::Event),
+    Tick,
+    News(usize, Watched),
+    Outlined(usize, Arc<Outline>),
+    Read(Box<Reading>),
+    Planned {
+        ticket: u64,
+        parts: Vec<Part>,
+    },
+    Progress(usize, Progress),
+    /// One source has finished its part of the job.
+    Carried(usize, Result<Box<Entry>, String>),
+    Journal(usize, Result<Vec<Entry>, String>),
+    Fetched(usize, Id, Memory),
+    Acks(Acks),
+    Failed(String),
+    /// A signal, or the terminal is gone.
+    Stop,
+    Panicked,
+}
+
+pub enum Effect {
+    Copy(String),
+    Ring,
+    Repaint,
+    Work(Work),
+}
+
+/// What may block or take long. Each is done on a worker, and answered with events.
+pub enum Work {
+    Outline {
+        source: usize,
+        report: Arc<Report>,
+        order: Order,
+        previous: Option<Arc<Outline>>,
+    },
+    /// Freeing a large outline takes longer than a frame.
+    Discard(Arc<Outline>),
+    Read(usize, Arc<Run>),
+    Plan {
+        ticket: u64,
+        requests: Vec<(usize, Request)>,
+    },
+    Carry(Job),
+    ReadJournal(usize),
+    Fetch(usize, Id),
+    ReadAcks,
+    /// Of the findings with these numbers in the report.
+    Hush {
+        source: usize,
+        report: Arc<Report>,
+        findings: Vec<usize>,
+        how: Hush,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hush {
+    Acknowledge,
+    SnoozeUntil(Millis),
+    Lift,
+}

@@ -1,0 +1,177 @@
+//! The keys in force: the action table's defaults, patched by the operator's config.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+
+use super::action::{Action, Entry, SECTIONS, Scope};
+use super::key::Key;
+
+/// One key or a list of them. An empty list unbinds the action.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "a key in quotes, or a list of them")]
+pub enum Spellings {
+    One(String),
+    Many(Vec<String>),
+}
+
+pub struct Binding {
+    pub entry: &'static Entry,
+    pub section: &'static str,
+    pub keys: Vec<Key>,
+    removed: bool,
+}
+
+pub struct Keymap {
+    bindings: Vec<Binding>,
+}
+
+impl Keymap {
+    pub fn new(overrides: &BTreeMap<String, Spellings>, read_only: bool) -> Result<Self> {
+        let mut bindings = Vec::new();
+        for section in &SECTIONS {
+            for entry in section.entries {
+                let keys: Result<_> = match overrides.get(entry.name) {
+                    None => entry.keys.split(' ').map(str::parse).collect(),
+                    Some(Spellings::One(key)) => key.parse().map(|key| vec![key]),
+                    Some(Spellings::Many(keys)) => keys.iter().map(|key| key.parse()).collect(),
+                };
+                bindings.push(Binding {
+                    entry,
+                    section: section.title,
+                    keys: keys.with_context(|| format!("in the keys for {:?}", entry.name))?,
+                    removed: read_only && section.writes,
+                });
+            }
+        }
+        let names: Vec<_> = bindings.iter().map(|binding| binding.entry.name).collect();
+        if let Some(unknown) = overrides
+            .keys()
+            .find(|name| !names.contains(&name.as_str()))
+        {
+            bail!(
+                "{unknown:?} is not an action; the actions are {}",
+                names.join(", ")
+            );
+        }
+        refuse_clashes(&bindings)?;
+        Ok(Self { bindings })
+    }
+
+    pub fn bindings(&self) -> impl Iterator<Item = &Binding> {
+        let usable = |binding: &&Binding| !binding.removed && !binding.keys.is_empty();
+        self.bindings.iter().filter(usable)
+    }
+
+    pub fn action(&self, key: Key, scope: Scope) -> Option<Action> {
+        self.bindings()
+            .find(|binding| binding.entry.scope.overlaps(scope) && binding.keys.contains(&key))
+            .map(|binding| binding.entry.action)
+    }
+
+    /// Whether the key would do something, were the screen not read-only.
+    pub fn is_removed(&self, key: Key) -> bool {
+        self.bindings
+            .iter()
+            .any(|binding| binding.removed && binding.keys.contains(&key))
+    }
+
+    /// The key to show for an action.
+    pub fn key_of(&self, action: Action) -> Option<Key> {
+        let binding = self
+            .bindings()
+            .find(|binding| binding.entry.action == action)?;
+        binding.keys.first().copied()
+    }
+}
+
+fn refuse_clashes(bindings: &[Binding]) -> Result<()> {
+    for (index, one) in bindings.iter().enumerate() {
+        let name = one.entry.name;
+        if one.keys.contains(&Key::INTERRUPT) {
+            bail!(
+                "{} always quits, and cannot be bound to {name:?}",
+                Key::INTERRUPT
+            );
+        }
+        for other in &bindings[index + 1..] {
+            if one.entry.scope.overlaps(other.entry.scope)
+                && let Some(key) = one.keys.iter().find(|key| other.keys.contains(key))
+            {
+                bail!(
+                    "the key {key} is bound to both {name:?} and {:?}: \
+                     give one of them another key, or [] for none",
+                    other.entry.name
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::swarm::plan::Action as Remedy;
+
+    const KILL: Option<Action> = Some(Action::Remedy(Remedy::Kill));
+
+    fn keymap(config: &str, read_only: bool) -> Result<Keymap> {
+        Keymap::new(&toml::from_str(config)?, read_only)
+    }
+
+    fn pressed(keymap: &Keymap, key: &str) -> Option<Action> {
+        keymap.action(key.parse().unwrap(), Scope::Lists)
+    }
+
+    #[test]
+    fn a_rebound_action_leaves_its_old_key() {
+        let keys = keymap("kill = 'X'\nadmit = []", false).unwrap();
+        assert_eq!(
+            ["X", "x", "a"].map(|key| pressed(&keys, key)),
+            [KILL, None, None]
+        );
+    }
+
+    #[test]
+    fn read_only_removes_the_remedies() {
+        assert_eq!(pressed(&keymap("", false).unwrap(), "x"), KILL);
+        let keys = keymap("", true).unwrap();
+        for key in ["a", "x", "d", "R", "D", "r", "u"] {
+            assert_eq!(pressed(&keys, key), None);
+            assert!(keys.is_removed(key.parse().unwrap()));
+        }
+    }
+
+    #[test]
+    fn bad_bindings_are_refused_with_their_cause() {
+        for (config, cause) in [
+            ("kill = 'j'", "j is bound to both \"kill\" and \"down\""),
+            (
+                "confirm = 'enter'",
+                "bound to both \"confirm\" and \"open\"",
+            ),
+            ("kil = 'X'", "\"kil\" is not an action"),
+            ("kill = 'super-x'", "is not a key"),
+            ("kill = 'ctrl-c'", "always quits"),
+            ("kill = 7", "a key in quotes"),
+        ] {
+            let error = format!("{:#}", keymap(config, false).err().unwrap());
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_every_action_with_its_keys() {
+        let manual = std::fs::read_to_string("docs/themes.md").unwrap();
+        for entry in SECTIONS.iter().flat_map(|section| section.entries) {
+            let row = format!(
+                "| `{}` | `{}` |",
+                entry.name,
+                entry.keys.replace(' ', "` `")
+            );
+            assert!(manual.contains(&row), "{row}");
+        }
+    }
+}

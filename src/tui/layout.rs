@@ -1,0 +1,56 @@
+//! Where each part of the screen goes. It depends on the size alone, so rows stay where they are.
+
+use ratatui::layout::{Constraint, Layout, Rect};
+
+use super::model::Screen;
+
+/// No real screen is larger, and a wild size must not allocate gigabytes.
+const MAX_SIDE: u16 = 1000;
+
+pub fn whole(width: u16, height: u16) -> Rect {
+    Rect::new(0, 0, width.min(MAX_SIDE), height.min(MAX_SIDE))
+}
+
+pub struct Areas {
+    pub header: Rect,
+    pub tabs: Rect,
+    /// The column titles, and the rows under them.
+    pub list: Rect,
+    pub banner: Rect,
+    pub pane: Rect,
+    pub footer: Rect,
+    /// From the list to the pane.
+    pub body: Rect,
+}
+
+impl Areas {
+    pub fn of(screen: &Screen) -> Self {
+        use Constraint::{Fill, Length};
+        let height = screen.area.height;
+        let pane = match height {
+            ..12 => 0,
+            12..19 => 4,
+            _ => (height * 3 / 8).clamp(9, 13),
+        };
+        let tabs = u16::from(height >= 8) + u16::from(height >= 30);
+        let [header, tabs, body, footer] =
+            Layout::vertical([Length(1), Length(tabs), Fill(1), Length(1)]).areas(screen.area);
+        let banners = screen.banners().len().min(usize::from(height / 10)) as u16;
+        let [list, banner, pane] =
+            Layout::vertical([Fill(1), Length(banners), Length(pane)]).areas(body);
+        Self {
+            header,
+            tabs,
+            list,
+            banner,
+            pane,
+            footer,
+            body,
+        }
+    }
+
+    /// How many rows of the list fit.
+    pub fn page(&self) -> usize {
+        usize::from(self.list.height.saturating_sub(1))
+    }
+}

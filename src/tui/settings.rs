@@ -1,0 +1,64 @@
+//! The `[screen]` section of the config, and the flags that override it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::keymap::Spellings;
+use super::theme::{Depth, Theme};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+#[command(next_help_heading = "Screen")]
+pub struct Settings {
+    /// default, dark, light, colour-blind, monochrome, or a file of your own
+    #[arg(long, global = true, value_name = "THEME")]
+    pub theme: Option<String>,
+    /// How many colours the terminal shows [default: from COLORTERM and TERM]
+    #[arg(long, global = true, alias = "colors", value_name = "DEPTH")]
+    #[serde(alias = "colors")]
+    pub colours: Option<Depth>,
+    /// Draw with ASCII characters only
+    #[arg(long, global = true)]
+    pub ascii: bool,
+    /// Ring the terminal's bell when a run becomes stranded
+    #[arg(long, global = true)]
+    pub bell: bool,
+    #[arg(skip)]
+    pub keys: BTreeMap<String, Spellings>,
+}
+
+impl Settings {
+    /// The flags, then `NO_COLOR`, then the config.
+    pub fn over(&self, config: &Self) -> Self {
+        let colourless = (!variable("NO_COLOR").is_empty()).then(|| "monochrome".to_owned());
+        Self {
+            theme: self
+                .theme
+                .clone()
+                .or(colourless)
+                .or_else(|| config.theme.clone()),
+            colours: self.colours.or(config.colours),
+            ascii: self.ascii || config.ascii,
+            bell: self.bell || config.bell,
+            keys: config.keys.clone(),
+        }
+    }
+
+    pub(super) fn theme(&self, config_dir: &Path) -> Result<Theme> {
+        let depth = self
+            .colours
+            .unwrap_or_else(|| Depth::advertised(&variable("COLORTERM"), &variable("TERM")));
+        Theme::load(
+            self.theme.as_deref().unwrap_or("default"),
+            &config_dir.join("themes"),
+            depth,
+        )
+    }
+}
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
+}

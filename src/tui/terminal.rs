@@ -1,0 +1,140 @@
+//! The terminal itself: taking it over, hearing from it, and giving it back on every exit.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::{cursor, execute};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use rustix::event::{PollFd, PollFlags, poll};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::event::Event;
+use super::paint::Painter;
+
+static TAKEN: AtomicBool = AtomicBool::new(false);
+
+pub struct Terminal {
+    painter: Painter,
+}
+
+impl Terminal {
+    pub fn take(ascii: bool, events: &UnboundedSender<Event>) -> io::Result<Self> {
+        terminal::enable_raw_mode()?;
+        TAKEN.store(true, Ordering::SeqCst);
+        let taken = Self {
+            painter: Painter::new(ascii),
+        };
+        execute!(
+            io::stdout(),
+            EnterAlternateScreen,
+            cursor::Hide,
+            EnableBracketedPaste
+        )?;
+
+        let (report, on_panic) = (std::panic::take_hook(), events.clone());
+        std::panic::set_hook(Box::new(move |panic| {
+            restore();
+            report(panic);
+            // A screen that has lost one of its threads would go on showing old data as fresh.
+            let _ = on_panic.send(Event::Panicked);
+        }));
+        let (on_input, on_hangup) = (events.clone(), events.clone());
+        thread::Builder::new()
+            .name("input".into())
+            .spawn(move || read_input(&on_input))?;
+        thread::Builder::new()
+            .name("hangup".into())
+            .spawn(move || await_hangup(&on_hangup))?;
+        Ok(taken)
+    }
+
+    pub fn area() -> Rect {
+        let (width, height) = terminal::size().unwrap_or((80, 24));
+        super::layout::whole(width, height)
+    }
+
+    pub fn show(&mut self, frame: Buffer) -> io::Result<()> {
+        write(
+            self.painter
+                .paint(frame)
+                .map_err(io::Error::other)?
+                .as_bytes(),
+        )
+    }
+
+    pub fn repaint(&mut self) {
+        self.painter.forget();
+    }
+
+    pub fn copy(text: &str) -> io::Result<()> {
+        execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))
+    }
+
+    pub fn ring() -> io::Result<()> {
+        write(b"\x07")
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        restore();
+    }
+}
+
+fn write(bytes: &[u8]) -> io::Result<()> {
+    if bytes.is_empty() || !TAKEN.load(Ordering::SeqCst) {
+        return Ok(());
+    }
+    let mut out = io::stdout().lock();
+    out.write_all(bytes)?;
+    out.flush()
+}
+
+/// Errors are dropped: after a hangup there is no terminal to restore, or to complain to.
+fn restore() {
+    if TAKEN.swap(false, Ordering::SeqCst) {
+        let _ = execute!(
+            io::stdout(),
+            DisableBracketedPaste,
+            cursor::Show,
+            LeaveAlternateScreen
+        );
+        let _ = terminal::disable_raw_mode();
+    }
+}
+
+fn read_input(events: &UnboundedSender<Event>) {
+    while let Ok(input) = crossterm::event::read() {
+        if events.send(Event::Input(input)).is_err() {
+            return;
+        }
+    }
+    let _ = events.send(Event::Stop);
+}
+
+/// crossterm never reports a dead terminal, and SIGHUP does not always come.
+fn await_hangup(events: &UnboundedSender<Event>) {
+    let stdin = io::stdin();
+    let mut watched = [PollFd::new(&stdin, PollFlags::empty())];
+    while poll(&mut watched, None) == Err(rustix::io::Errno::INTR) {}
+    if !watched[0]
+        .revents()
+        .intersects(PollFlags::HUP | PollFlags::ERR)
+    {
+        return;
+    }
+    let _ = events.send(Event::Stop);
+    // crossterm spins on the dead terminal. A silent pipe in its place lets a remedy finish in peace.
+    if let Ok((silent, _kept_open)) = io::pipe()
+        && rustix::stdio::dup2_stdin(&silent).is_ok()
+    {
+        loop {
+            thread::park();
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! What is drawn: snapshots of each view, and no panic at any size or after any keys.
+
+use proptest::prelude::*;
+
+use crate::support::clock::{MINUTE, SECOND};
+use crate::swarm::Run;
+use crate::swarm::testing::*;
+use crate::tui::action::SECTIONS;
+use crate::tui::paint::Painter;
+use crate::tui::testing::*;
+use crate::tui::theme::Theme;
+use crate::tui::view;
+
+const VIEWS: [(&str, &str); 10] = [
+    ("runs", ""),
+    ("inbox", "2 j"),
+    ("waterfall", "3"),
+    ("sources", "5"),
+    ("detail", "enter"),
+    ("transcript", "enter 4"),
+    ("admit", "a"),
+    ("editor", "a e"),
+    ("bulk", "* r"),
+    ("help", "?"),
+];
+
+fn fleet() -> Rig {
+    let mut rig = Rig::of_hosts(&["eu-1", "eu-2", "us-1", "us-2"], false);
+    rig.news(0, up(), vec![announce("crawler").running(MINUTE)]);
+    rig.news(1, up(), swarm()[..3].to_vec());
+    rig.news(2, down(), vec![announce("old").settled(MINUTE)]);
+    rig.trouble(2, "ssh: connection timed out", 42 * SECOND);
+    rig.trouble(3, "unstrand is not installed there", MINUTE);
+    rig
+}
+
+/// Dates and times of day depend on the machine's zone, so their digits are masked.
+fn snapshot(name: &str, rig: &mut Rig) {
+    for (width, height) in [(80, 24), (160, 48)] {
+        let mut text: Vec<char> = rig.resize(width, height).text().chars().collect();
+        for pattern in ["0000-00-00", "00:00:00"] {
+            let fits = |(seen, wanted): (&char, char)| {
+                if wanted == '0' {
+                    seen.is_ascii_digit()
+                } else {
+                    *seen == wanted
+                }
+            };
+            for start in 0..text.len() - pattern.len() {
+                if text[start..].iter().zip(pattern.chars()).all(fits) {
+                    text.splice(start..start + pattern.len(), pattern.chars());
+                }
+            }
+        }
+        let text = String::from_iter(text).replace(env!("CARGO_PKG_VERSION"), "0.0.0");
+        insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
+            insta::assert_snapshot!(format!("{name}-{width}x{height}"), text);
+        });
+    }
+}
+
+#[test]
+fn each_view_looks_as_recorded() {
+    for (name, keys) in VIEWS {
+        snapshot(name, Rig::showing(up(), swarm()).press(keys));
+    }
+    snapshot("fleet", &mut fleet());
+    let mut rig = Rig::showing(down(), swarm());
+    snapshot("journal", rig.press("a y").finish().press("enter 4"));
+}
+
+#[test]
+fn no_size_is_too_small() {
+    let sides = [0, 1, 2, 3, 5, 8, 12, 19, 30];
+    let mut rigs = vec![fleet(), Rig::of_hosts(&[""], false)];
+    for keys in VIEWS
+        .map(|(_, keys)| keys)
+        .into_iter()
+        .chain(["/ x", "a y", "4"])
+    {
+        rigs.push(Rig::showing(up(), swarm()));
+        rigs.last_mut().unwrap().press(keys);
+    }
+    for rig in &mut rigs {
+        for (width, height) in sides
+            .into_iter()
+            .flat_map(|width| sides.map(|height| (width, height)))
+        {
+            let rows = rig.resize(width, height).text().split('\n').count();
+            assert_eq!(
+                rows,
+                if width == 0 {
+                    1
+                } else {
+                    usize::from(height.max(1))
+                }
+            );
+        }
+    }
+}
+
+#[test]
+fn the_four_states_stay_side_by_side_on_a_narrow_screen() {
+    let text = Rig::showing(up(), swarm()).resize(56, 20).text();
+    let titles = text.lines().nth(2).unwrap();
+    assert!(
+        ["EXEC", "COMP", "INB", "PEN", "VERD"]
+            .iter()
+            .all(|title| titles.contains(title)),
+        "{text}"
+    );
+}
+
+#[test]
+fn agents_text_never_reaches_the_terminal_as_a_command() {
+    let label = Some("a\x1b]0;title\x07\u{9b}2J\u{202e}日本語\u{301}\r\nz".into());
+    for (_, keys) in VIEWS {
+        let mut rig = Rig::showing(
+            up(),
+            vec![Run {
+                label: label.clone(),
+                ..collector("c").yielded(MINUTE)
+            }],
+        );
+        let frame = view::draw(&rig.press(keys).screen, &Theme::default());
+        let bytes = Painter::new(false)
+            .paint(frame)
+            .unwrap()
+            .replace("\x1b[", "");
+        assert!(
+            !bytes.contains(|c: char| c.is_control() || c == '\u{202e}'),
+            "{keys}: {bytes:?}"
+        );
+    }
+}
+
+#[test]
+fn each_of_our_glyphs_has_an_ascii_form() {
+    let questions = |text: &str| text.replace("\x1b[?", "").matches('?').count();
+    for (_, keys) in VIEWS {
+        let mut rig = Rig::showing(up(), swarm());
+        let bytes = Painter::new(true)
+            .paint(view::draw(&rig.press(keys).screen, &Theme::default()))
+            .unwrap();
+        assert!(bytes.is_ascii());
+        assert_eq!(questions(&bytes), questions(&rig.text()), "{keys}");
+    }
+}
+
+#[test]
+fn a_very_deep_tree_shows_its_depth_and_the_leaf_that_blocks() {
+    let link = |depth: usize| {
+        announce(&format!("n{depth}"))
+            .under(&format!("n{}", depth - 1))
+            .yielded(MINUTE)
+    };
+    let leaf = collector("leaf").under("n4999").yielded(MINUTE);
+    let runs = [announce("n0").yielded(MINUTE), leaf]
+        .into_iter()
+        .chain((1..5000).map(link));
+    let mut rig = Rig::showing(up(), runs.collect());
+    rig.resize(160, 48)
+        .shows("·5001")
+        .press("g j")
+        .shows("leaf yielded");
+}
+
+fn any_key() -> impl Strategy<Value = &'static str> {
+    let bound = SECTIONS
+        .iter()
+        .flat_map(|section| section.entries)
+        .flat_map(|entry| entry.keys.split(' '));
+    proptest::sample::select(bound.chain(["backspace", "語"]).collect::<Vec<_>>())
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn whatever_is_pressed_only_confirm_carries_out_a_plan(
+        keys in proptest::collection::vec(any_key(), 0..30), news in 0..30_usize, kept in 0..8_usize, width in 0..130_u16, height in 0..40_u16
+    ) {
+        let mut rig = if kept % 2 == 0 { fleet() } else { Rig::showing(down(), swarm()) };
+        rig.resize(width, height);
+        for (number, key) in keys.iter().enumerate() {
+            if number == news {
+                rig.news(0, up(), swarm()[..kept].to_vec());
+                rig.text();
+            }
+            let before = rig.jobs.len();
+            rig.press(key);
+            prop_assert!(rig.jobs.len() == before || *key == "y");
+        }
+        rig.text();
+    }
+}

@@ -1,0 +1,3 @@
+mod browsing;
+mod frames;
+mod remedies;

@@ -1,0 +1,153 @@
+//! Who hears a key: the answer's editor, the dialog, the filter's prompt, or the lists.
+
+use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use tui_input::backend::crossterm::EventHandler;
+
+use super::Turn;
+use crate::support::text;
+use crate::swarm::cells::Tone;
+use crate::swarm::filter::{self, Filter};
+use crate::swarm::plan::MAX_ANSWER_BYTES;
+use crate::tui::action::{Action, Motion, Scope};
+use crate::tui::event::Effect;
+use crate::tui::key::Key;
+use crate::tui::layout;
+use crate::tui::model::Leaving;
+use crate::tui::model::dialog::{Dialog, Phase};
+
+impl Turn<'_> {
+    pub(super) fn on_input(&mut self, input: Input) {
+        match input {
+            Input::Resize(width, height) => {
+                self.screen.area = layout::whole(width, height);
+                self.effects.push(Effect::Repaint);
+            }
+            Input::Key(event) if event.kind != KeyEventKind::Release => self.on_key(event),
+            // Pasted text is never taken for keys.
+            Input::Paste(pasted) => self.on_paste(&pasted),
+            _ => {}
+        }
+    }
+
+    fn on_key(&mut self, event: KeyEvent) {
+        (self.screen.touched, self.screen.notice) = (true, None);
+        let key = Key::from(event);
+        if key == Key::INTERRUPT {
+            self.screen.leaving = Some(Leaving::Asked);
+        } else if self.editor().is_some() {
+            self.on_editor_key(event);
+        } else if self.screen.prompt.open {
+            self.on_prompt_key(event);
+        } else {
+            let scope = if self.screen.shown_dialog().is_some() {
+                Scope::Dialog
+            } else {
+                Scope::Lists
+            };
+            match self.screen.keymap.action(key, scope) {
+                Some(Action::Redraw) => self.effects.push(Effect::Repaint),
+                Some(action) if scope == Scope::Dialog => self.act_in_dialog(action),
+                Some(action) => self.act(action),
+                None if self.screen.keymap.is_removed(key) => {
+                    self.say(Tone::Warning, "This screen is read-only")
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn editor(&mut self) -> Option<&mut tui_input::Input> {
+        match &mut self.screen.dialog {
+            Some(Dialog {
+                phase: Phase::Editing(input),
+                ..
+            }) => Some(input),
+            _ => None,
+        }
+    }
+
+    fn on_editor_key(&mut self, event: KeyEvent) {
+        let Some(dialog) = &mut self.screen.dialog else {
+            return;
+        };
+        let Phase::Editing(input) = &mut dialog.phase else {
+            return;
+        };
+        match (event.code, event.modifiers) {
+            (KeyCode::Esc, _) => dialog.phase = Phase::Review,
+            (KeyCode::Enter, KeyModifiers::ALT) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
+                insert(input, "\n")
+            }
+            (KeyCode::Enter, _) => {
+                let text = input.value().to_owned();
+                dialog.finish_editing(text);
+                self.plan();
+            }
+            _ => _ = input.handle_event(&Input::Key(event)),
+        }
+    }
+
+    fn on_prompt_key(&mut self, event: KeyEvent) {
+        let prompt = &mut self.screen.prompt;
+        match event.code {
+            KeyCode::Enter => prompt.open = prompt.error.is_some(),
+            KeyCode::Esc => self.clear_filter(),
+            KeyCode::Up => self.act(Action::Move(Motion::Up)),
+            KeyCode::Down => self.act(Action::Move(Motion::Down)),
+            _ if prompt
+                .input
+                .handle_event(&Input::Key(event))
+                .is_some_and(|changed| changed.value) =>
+            {
+                self.apply_filter()
+            }
+            _ => {}
+        }
+    }
+
+    fn on_paste(&mut self, pasted: &str) {
+        if let Some(input) = self.editor() {
+            if input.value().len() + pasted.len() > MAX_ANSWER_BYTES {
+                return self.say(
+                    Tone::Bad,
+                    format!(
+                        "Not pasted: an answer holds at most {} KiB",
+                        MAX_ANSWER_BYTES >> 10
+                    ),
+                );
+            }
+            insert(input, &pasted.replace("\r\n", "\n").replace('\r', "\n"));
+        } else if self.screen.prompt.open {
+            let start: String = pasted.chars().take(filter::MAX_CHARS + 1).collect();
+            insert(&mut self.screen.prompt.input, &text::line(&start));
+            self.apply_filter();
+        }
+    }
+
+    pub(super) fn clear_filter(&mut self) {
+        self.screen.prompt = Default::default();
+        self.apply_filter();
+    }
+
+    fn apply_filter(&mut self) {
+        let parsed = Filter::parse(self.screen.prompt.input.value());
+        self.screen.prompt.error = parsed.as_ref().err().map(ToString::to_string);
+        if let Some(filter) = parsed
+            .ok()
+            .filter(|filter| *filter != self.screen.board.lens.filter)
+        {
+            self.screen.board.refocus(|lens| lens.filter = filter);
+        }
+    }
+}
+
+fn insert(input: &mut tui_input::Input, text: &str) {
+    let (cursor, old) = (input.cursor(), input.value().chars());
+    let new = old
+        .clone()
+        .take(cursor)
+        .chain(text.chars())
+        .chain(old.skip(cursor))
+        .collect();
+    *input = tui_input::Input::new(new).with_cursor(cursor + text.chars().count());
+}

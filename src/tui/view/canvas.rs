@@ -1,0 +1,229 @@
+//! Drawing text into a frame. All text passes through [`Canvas::put`], which makes it harmless.
+
+use std::borrow::Cow;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::{Modifier, Style};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Widget};
+use unicode_width::UnicodeWidthStr;
+
+use crate::support::text;
+use crate::tui::model::list::Scroll;
+use crate::tui::theme::Theme;
+
+pub struct Canvas<'a> {
+    pub buffer: Buffer,
+    pub theme: &'a Theme,
+}
+
+pub fn styled<'a>(text: impl Into<Cow<'a, str>>, style: Style) -> Span<'a> {
+    Span::styled(text, style)
+}
+
+/// The row at `offset` from the top, which is empty beyond the bottom.
+pub fn row(area: Rect, offset: usize) -> Rect {
+    let offset = u16::try_from(offset).unwrap_or(u16::MAX).min(area.height);
+    Rect {
+        y: area.y + offset,
+        height: u16::from(offset < area.height),
+        ..area
+    }
+}
+
+pub fn last_row(area: Rect) -> Rect {
+    row(area, usize::from(area.height.saturating_sub(1)))
+}
+
+pub fn inset(area: Rect, columns: u16) -> Rect {
+    area.inner(Margin::new(columns, 0))
+}
+
+/// The parts side by side, with `gap` between them.
+pub fn joined<'a>(parts: impl IntoIterator<Item = Line<'a>>, gap: &'static str) -> Line<'a> {
+    let parts = parts
+        .into_iter()
+        .filter(|part| part.width() > 0)
+        .flat_map(|part| [Span::raw(gap)].into_iter().chain(part.spans));
+    parts.skip(1).collect()
+}
+
+/// Parts of one line, left out from the highest number down until the rest fits.
+pub fn fitted<'a>(mut parts: Vec<(u8, Line<'a>)>, gap: &'static str, room: usize) -> Line<'a> {
+    let width = |parts: &[(u8, Line)]| {
+        parts
+            .iter()
+            .map(|(_, part)| part.width() + gap.len())
+            .sum::<usize>()
+    };
+    parts.retain(|(_, part)| part.width() > 0);
+    while width(&parts) > room + gap.len()
+        && let Some(spare) = (0..parts.len())
+            .filter(|&at| parts[at].0 > 0)
+            .max_by_key(|&at| parts[at].0)
+    {
+        parts.remove(spare);
+    }
+    joined(parts.into_iter().map(|(_, part)| part), gap)
+}
+
+impl Canvas<'_> {
+    /// Writes on the area's first row, cut with an ellipsis. Returns what is left of that row.
+    pub fn put<'t>(&mut self, area: Rect, line: impl Into<Line<'t>>) -> Rect {
+        let (line, mut rest) = (line.into(), row(area.intersection(self.buffer.area), 0));
+        for span in line.spans.iter().filter(|_| !area.is_empty()) {
+            if rest.is_empty() {
+                break;
+            }
+            let (safe, room) = (text::line(&span.content), usize::from(rest.width));
+            let (end, _) = self.buffer.set_stringn(
+                rest.x,
+                rest.y,
+                text::clip(&safe, room),
+                room,
+                line.style.patch(span.style),
+            );
+            rest = Rect {
+                x: end,
+                width: if safe.width() > room {
+                    0
+                } else {
+                    rest.right() - end
+                },
+                ..rest
+            };
+        }
+        rest
+    }
+
+    /// Writes at the right end of the area's first row. Returns what is left before it.
+    pub fn put_right<'t>(&mut self, area: Rect, line: impl Into<Line<'t>>) -> Rect {
+        let line = line.into();
+        let width = area.width
+            - u16::try_from(line.width())
+                .unwrap_or(u16::MAX)
+                .min(area.width);
+        self.put(
+            Rect {
+                x: area.x + width,
+                width: area.width - width,
+                ..area
+            },
+            line,
+        );
+        Rect { width, ..area }
+    }
+
+    pub fn put_centred<'t>(&mut self, area: Rect, line: impl Into<Line<'t>>) {
+        let line = line.into();
+        let spare = usize::from(area.width).saturating_sub(line.width());
+        self.put(inset(area, (spare / 2) as u16), line);
+    }
+
+    pub fn put_lines<'t>(&mut self, area: Rect, lines: impl IntoIterator<Item = Line<'t>>) {
+        for (offset, line) in lines.into_iter().take(area.height.into()).enumerate() {
+            self.put(row(area, offset), line);
+        }
+    }
+
+    pub fn fill(&mut self, area: Rect, symbol: &str, style: Style) {
+        for position in area.intersection(self.buffer.area).positions() {
+            let cell = self.buffer[position].set_symbol(symbol);
+            cell.modifier = Modifier::empty();
+            cell.set_style(style);
+        }
+    }
+
+    /// Marks the row under a cursor. In reverse video it is one plain bar, not a patchwork.
+    pub fn highlight(&mut self, area: Rect) {
+        let mut style = self.theme.selected;
+        if style.add_modifier.contains(Modifier::REVERSED) {
+            style = Style::new()
+                .fg(self.theme.text.fg.unwrap_or_default())
+                .not_dim()
+                .patch(style);
+        }
+        self.put(area, styled("▌", self.theme.accent));
+        self.buffer.set_style(
+            Rect {
+                x: area.x + 1,
+                width: area.width.saturating_sub(1),
+                ..area
+            },
+            style,
+        );
+        self.buffer.set_style(
+            Rect {
+                width: area.width.min(1),
+                ..area
+            },
+            Style {
+                bg: style.bg,
+                ..Style::new()
+            },
+        );
+    }
+
+    /// Pushes all that is drawn so far into the background.
+    pub fn fade(&mut self, area: Rect) {
+        let plain = Style::reset().patch(self.theme.text);
+        self.buffer.set_style(area, plain.patch(self.theme.border));
+    }
+
+    pub fn clear(&mut self, area: Rect) {
+        self.fill(area, " ", Style::reset().patch(self.theme.text));
+    }
+
+    /// Clears the area and draws a border around it. Returns the room for text.
+    pub fn frame(&mut self, area: Rect, border: Style) -> Rect {
+        self.clear(area);
+        let block = Block::bordered().border_type(BorderType::Rounded);
+        block
+            .style(self.theme.text)
+            .border_style(border)
+            .render(area, &mut self.buffer);
+        area.inner(Margin::new(2, 1))
+    }
+
+    /// Writes into a border, at its left and right ends. The right one gives way.
+    pub fn caption(&mut self, border: Rect, left: Line, right: Line) {
+        let plain = Style::reset().patch(self.theme.text);
+        let padded = |line: Line<'_>| -> Line<'static> {
+            let pad = (line.width() > 0).then_some(Span::raw(" "));
+            let spans = line
+                .spans
+                .into_iter()
+                .map(|span| styled(span.content.into_owned(), span.style));
+            pad.clone()
+                .into_iter()
+                .chain(spans)
+                .chain(pad)
+                .collect::<Line>()
+                .style(plain)
+        };
+        let (rest, right) = (self.put(inset(border, 1), padded(left)), padded(right));
+        if right.width() < usize::from(rest.width) {
+            self.put_right(rest, right);
+        }
+    }
+
+    /// The part of a page that is scrolled to, with a thumb on the border to its right.
+    pub fn put_page(&mut self, area: Rect, mut lines: Vec<Line>, scroll: &Scroll) {
+        let (all, height) = (lines.len(), usize::from(area.height));
+        let window = scroll.window(all, height);
+        if all > height && !area.is_empty() {
+            let size = (height * height / all).max(1);
+            let top = (window.start * (height - size)).div_ceil(all - height);
+            let thumb = Rect::new(area.right() + 1, area.y + top as u16, 1, size as u16);
+            self.fill(
+                thumb,
+                "┃",
+                Style::reset()
+                    .patch(self.theme.text)
+                    .patch(self.theme.accent),
+            );
+        }
+        self.put_lines(area, lines.drain(window));
+    }
+}

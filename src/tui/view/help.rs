@@ -1,0 +1,74 @@
+//! Every key in force, from the action table.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::canvas::{Canvas, row, styled};
+use crate::tui::keymap::Binding;
+use crate::tui::model::Screen;
+use crate::tui::model::list::Scroll;
+
+const COLUMN_WIDTH: usize = 38;
+
+pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: &Scroll) {
+    let theme = canvas.theme;
+    let inner = canvas.frame(area, theme.border);
+    let version = theme.faint(concat!("unstrand ", env!("CARGO_PKG_VERSION")));
+    canvas.caption(
+        row(area, 0),
+        styled("Help: keys", Style::new().bold()).into(),
+        version.into(),
+    );
+
+    let bindings: Vec<_> = screen.keymap.bindings().collect();
+    let mut columns =
+        vec![Vec::<Line>::new(); (usize::from(inner.width) / COLUMN_WIDTH).clamp(1, 3)];
+    let width = (usize::from(inner.width) / columns.len()).min(COLUMN_WIDTH + 12);
+    for section in bindings.chunk_by(|one, other| one.section == other.section) {
+        let Some(column) = columns.iter_mut().min_by_key(|column| column.len()) else {
+            return;
+        };
+        let keys = |binding: &Binding| {
+            binding
+                .keys
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        let widest = section
+            .iter()
+            .map(|binding| keys(binding).chars().count())
+            .max()
+            .unwrap_or(0);
+        column.push(styled(section[0].section, Style::new().bold().underlined()).into());
+        column.extend(section.iter().map(|binding| {
+            Line::from(vec![
+                styled(format!("{:<widest$} ", keys(binding)), theme.accent),
+                Span::raw(binding.entry.help),
+            ])
+        }));
+        column.push(Line::default());
+    }
+    let rows = (0..columns
+        .iter()
+        .map(Vec::len)
+        .max()
+        .unwrap_or(1)
+        .saturating_sub(1))
+        .map(|at| {
+            let mut line = Line::default();
+            for (number, column) in columns.iter().enumerate() {
+                line.push_span(" ".repeat((number * width).saturating_sub(line.width())));
+                line.extend(
+                    column
+                        .get(at)
+                        .into_iter()
+                        .flat_map(|part| part.spans.clone()),
+                );
+            }
+            line
+        });
+    canvas.put_page(inner, rows.collect(), scroll);
+}

@@ -1,0 +1,100 @@
+//! A page of wrapped text, built line by line.
+
+use std::borrow::Cow;
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use textwrap::{Options, WordSplitter};
+
+use super::canvas::styled;
+use crate::support::text;
+use crate::tui::theme::Theme;
+
+/// Text is wrapped for each frame, so only the start of a larger one is shown.
+const MAX_TEXT_BYTES: usize = 128 << 10;
+const LABEL_WIDTH: usize = 11;
+
+pub struct Sheet<'a> {
+    pub theme: &'a Theme,
+    pub width: usize,
+    pub lines: Vec<Line<'static>>,
+}
+
+impl<'a> Sheet<'a> {
+    pub fn new(theme: &'a Theme, width: u16) -> Self {
+        Self {
+            theme,
+            width: width.into(),
+            lines: Vec::new(),
+        }
+    }
+
+    /// A line that is cut, not wrapped.
+    pub fn line(&mut self, line: impl Into<Line<'static>>) {
+        self.lines.push(line.into());
+    }
+
+    pub fn gap(&mut self) {
+        if self.lines.last().is_some_and(|line| line.width() > 0) {
+            self.line("");
+        }
+    }
+
+    pub fn heading(&mut self, title: &'static str) {
+        self.gap();
+        self.line(styled(title, self.theme.accent));
+    }
+
+    pub fn text(&mut self, text: &str, style: Style) {
+        self.hanging(Span::raw(""), Span::raw(""), text, style);
+    }
+
+    pub fn field(&mut self, label: &str, text: &str, style: Style) {
+        let label = styled(format!("{label:<LABEL_WIDTH$}"), self.theme.muted);
+        self.hanging(label, Span::raw(" ".repeat(LABEL_WIDTH)), text, style);
+    }
+
+    /// A field's line that is cut, not wrapped.
+    pub fn brief(&mut self, label: &str, spans: impl IntoIterator<Item = Span<'static>>) {
+        let label = styled(format!("{label:<LABEL_WIDTH$}"), self.theme.muted);
+        self.line([label].into_iter().chain(spans).collect::<Line>());
+    }
+
+    /// An agent's words, set apart from ours so that they cannot pose as ours.
+    pub fn quote(&mut self, text: &str, style: Style) {
+        let bar = styled(format!("{:LABEL_WIDTH$}│ ", ""), self.theme.border);
+        self.hanging(bar.clone(), bar, text, style);
+    }
+
+    pub fn hanging(&mut self, first: Span<'static>, rest: Span<'static>, text: &str, style: Style) {
+        let shown = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
+        let options = Options::new(self.width.saturating_sub(first.width()).max(1))
+            .word_splitter(WordSplitter::NoHyphenation);
+        let leads = [first].into_iter().chain(std::iter::repeat(rest));
+        let safe = text::lines(shown.trim_end());
+        let wrapped = textwrap::wrap(&safe, options)
+            .into_iter()
+            .map(Cow::into_owned);
+        self.lines.extend(
+            leads
+                .zip(wrapped)
+                .map(|(lead, line)| Line::from(vec![lead, styled(line, style)])),
+        );
+        if shown.len() < text.len() {
+            self.line(styled(
+                format!("… {} KiB more", (text.len() - shown.len()).div_ceil(1024)),
+                self.theme.suspect,
+            ));
+        }
+    }
+
+    /// Keeps the first `height` lines, and marks the last if more followed.
+    pub fn cut_to(mut self, height: usize) -> Vec<Line<'static>> {
+        let more = self.lines.len() > height;
+        self.lines.truncate(height);
+        if let Some(last) = self.lines.last_mut().filter(|_| more) {
+            last.push_span(styled(" …", self.theme.muted));
+        }
+        self.lines
+    }
+}

@@ -1,0 +1,191 @@
+//! The runs over time. Each swarm has its own scale, so that one sees where it stopped.
+//!
+//! A swarm that worked for seconds and has been stuck for an hour would be a sliver. So its scale
+//! ends at its last moment on record, and the time since then is a short tail, which is not to scale.
+
+use std::ops::Range;
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+
+use super::canvas::{Canvas, styled};
+use super::table::{Column, Table, column};
+use super::{chrome, runs, words};
+use crate::support::clock::{Millis, time_of_day};
+use crate::support::text::span;
+use crate::swarm::{Execution, Report, Verdict, cells};
+use crate::tui::model::Screen;
+use crate::tui::model::feed::Line;
+use crate::tui::model::outline::Node;
+
+const COLUMNS: [Column; 3] = [
+    column("RUN", 21).up_to(30),
+    column("TIME", 36).up_to(1000).graphic(),
+    column("VERDICT", 14),
+];
+const LEGEND: &str = "─ queued  ▇ running  ◆ yielded  · delivering  ╌ waiting";
+
+/// How many lines above and below the screen count towards a scale, so that scrolling leaves it be.
+const BEYOND: usize = 200;
+
+struct Scale {
+    time: Range<Millis>,
+    /// The cells that are to scale. The rest of a row is the tail.
+    cells: u16,
+}
+
+impl Scale {
+    fn cell(&self, at: Millis) -> u16 {
+        let share = (at - self.time.start) as f64 / (self.time.end - self.time.start).max(1) as f64;
+        (share.clamp(0.0, 1.0) * f64::from(self.cells.saturating_sub(1))).round() as u16
+    }
+}
+
+pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
+    let (theme, table, tree) = (canvas.theme, Table::new(area, COLUMNS), &screen.board.tree);
+    let window = tree.window(usize::from(area.height.saturating_sub(1)));
+    let around = window.start.saturating_sub(BEYOND)..tree.lines.len().min(window.end + BEYOND);
+    let mut times = swarm_times(screen, &tree.lines[around.clone()])
+        .into_iter()
+        .skip(window.start - around.start);
+    table.draw(canvas, tree, |canvas, area, line| {
+        let (Some(time), Some((outline, node))) = (times.next(), screen.board.node(line)) else {
+            return runs::heading(canvas, screen, area, line);
+        };
+        let (track, now) = (table.cell(area, 1), screen.time_of(&outline.report));
+        let scale = Scale {
+            cells: track.width - track.width / 4,
+            time,
+        };
+        canvas.put(
+            table.cell(area, 0),
+            runs::name(theme, outline, node, line, table.cell(area, 0).width),
+        );
+        if !node.is_session() {
+            runs::mark(canvas, screen, area, line);
+            bar(canvas, track, &scale, &outline.report, node, now);
+            canvas.put(
+                table.cell(area, 2),
+                runs::verdict(theme, screen, line.source, &outline.report, node.row),
+            );
+        } else if !line.folded {
+            axis(canvas, track, &scale, now);
+        }
+    });
+    let titles = table.cell(super::canvas::row(area, 0), 1);
+    if usize::from(titles.width) > LEGEND.chars().count() + 6 {
+        canvas.put_right(titles, theme.faint(LEGEND));
+    }
+    if tree.lines.is_empty() {
+        chrome::nothing(
+            canvas,
+            screen,
+            area,
+            runs::unread(screen).unwrap_or("No runs yet."),
+        );
+    }
+}
+
+/// For each line, the time that the runs of its swarm cover.
+fn swarm_times(screen: &Screen, lines: &[Line]) -> Vec<Range<Millis>> {
+    let is_run = |line: &Line| screen.board.run(line).is_some();
+    let swarms = lines.chunk_by(|_, next| is_run(next));
+    let times = swarms.flat_map(|swarm| {
+        let spans = swarm
+            .iter()
+            .filter_map(|line| screen.board.run(line))
+            .map(|(report, row)| {
+                let run = report.run(row);
+                let working = matches!(run.execution, Execution::Running { .. })
+                    && report.rows[row].verdict == Verdict::Ok;
+                run.created_at..if working {
+                    screen.time_of(report)
+                } else {
+                    run.last_moment()
+                }
+            });
+        let time = spans.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end));
+        std::iter::repeat_n(time.unwrap_or_default(), swarm.len())
+    });
+    times.collect()
+}
+
+fn cells_of(track: Rect, cells: Range<u16>) -> Rect {
+    Rect {
+        x: track.x + cells.start,
+        width: cells.end.saturating_sub(cells.start),
+        ..track
+    }
+    .intersection(track)
+}
+
+fn axis(canvas: &mut Canvas, track: Rect, scale: &Scale, now: Millis) {
+    let (theme, Range { start, end }) = (canvas.theme, scale.time.clone());
+    let (scaled, tail) = (
+        cells_of(track, 0..scale.cells),
+        cells_of(track, scale.cells..track.width),
+    );
+    let label = |text: String| styled(text, Style::reset().patch(theme.text).patch(theme.muted));
+    canvas.fill(scaled, "─", theme.border);
+    let rest = canvas.put(scaled, label(format!("{} ", time_of_day(start))));
+    canvas.put_right(rest, label(format!(" +{} ┤", span(end - start))));
+    canvas.put_right(
+        tail,
+        label(if now > end {
+            format!("{} ago", words::ticking(now - end))
+        } else {
+            "now".into()
+        }),
+    );
+}
+
+fn bar(canvas: &mut Canvas, track: Rect, scale: &Scale, report: &Report, node: &Node, now: Millis) {
+    let (theme, row) = (canvas.theme, &report.rows[node.row]);
+    let (run, state) = (&row.run, cells::execution(&row.run));
+    let mut stretch =
+        |cells: Range<u16>, symbol, style| canvas.fill(cells_of(track, cells), symbol, style);
+    let created = scale.cell(run.created_at);
+    let Some(started) = run.started_at().map(|at| scale.cell(at)) else {
+        let end = run.ended_at().map_or(track.width, |at| scale.cell(at) + 1);
+        return stretch(
+            created..end,
+            "─",
+            if row.verdict == Verdict::Ok {
+                theme.waiting
+            } else {
+                theme.verdict(row.verdict)
+            },
+        );
+    };
+    let last = match run.ended_at() {
+        None if row.verdict == Verdict::Ok => scale.cell(now),
+        ended => ended.map_or(started, |at| scale.cell(at)),
+    };
+    if let Some(delivered) = run.delivery.delivered_at {
+        stretch(last..scale.cell(delivered) + 1, "·", theme.muted);
+    }
+    if !row.settled && (run.ending().is_some() || row.verdict != Verdict::Ok) {
+        stretch(
+            last..track.width,
+            "╌",
+            if row.verdict == Verdict::Ok {
+                theme.waiting
+            } else {
+                theme.verdict(row.verdict)
+            },
+        );
+    }
+    stretch(created..started, "─", theme.waiting);
+    stretch(started..last + 1, "▇", theme.tone(state.tone));
+    if run.is_yielded() {
+        stretch(
+            last + 1..last + 2,
+            "◆",
+            if row.verdict == Verdict::Ok {
+                theme.waiting
+            } else {
+                theme.verdict(row.verdict)
+            },
+        );
+    }
+}
