@@ -104,7 +104,7 @@ fn describe(entry: &Entry) -> String {
         );
     }
     for result in &entry.results {
-        text += &format!("  {}\n", plan_text::result(result));
+        text += &format!("  {}\n", plan_text::result(entry.kind, result));
         text.extend(
             result
                 .intent

@@ -2,7 +2,7 @@
 
 use super::show::indent;
 use crate::source::Address;
-use crate::source::entry::RunResult;
+use crate::source::entry::{EntryKind, RunResult};
 use crate::support::text::{clip, line};
 use crate::swarm::plan::{Plan, Refusal, Step};
 
@@ -62,7 +62,8 @@ fn refusal(refusal: &Refusal) -> String {
     )
 }
 
-pub fn result(result: &RunResult) -> String {
+pub fn result(kind: EntryKind, result: &RunResult) -> String {
+    let undo = if kind == EntryKind::Undo { "undo " } else { "" };
     let (intent, status) = (&result.intent, result.status.word());
     let warnings: String = result
         .warnings
@@ -70,7 +71,7 @@ pub fn result(result: &RunResult) -> String {
         .map(|warning| format!("\n  warning: {}", line(warning)))
         .collect();
     format!(
-        "{status}: {} {}: {}{warnings}",
+        "{status}: {undo}{} {}: {}{warnings}",
         intent.action.word(),
         name(&result.label, &intent.id),
         line(&result.seen)

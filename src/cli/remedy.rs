@@ -113,7 +113,7 @@ impl Consent {
             let results: String = entry
                 .results
                 .iter()
-                .map(|result| plan_text::result(result) + "\n")
+                .map(|result| plan_text::result(entry.kind, result) + "\n")
                 .collect();
             let undo = if entry.is_undoable() {
                 "; `unstrand undo` takes it back"

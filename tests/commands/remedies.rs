@@ -1,0 +1,210 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use crate::user::User;
+
+#[test]
+fn every_recovery_command_clears_its_finding() {
+    let user = User::new();
+    for finding in user.findings() {
+        let argv: Vec<&str> = finding["recovery"]["argv"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|word| word.as_str().unwrap())
+            .collect();
+        user.run(&[&argv[1..], &["--yes"]].concat()).exits(0);
+    }
+    user.run(&["audit"]).exits(0).says("No findings");
+}
+
+#[test]
+fn an_admit_is_journalled_backed_up_and_undone_byte_for_byte() {
+    let user = User::new();
+    user.rewrite(
+        "storage-review",
+        r#"'{"novel": [1.50, "\ud83c"],  ' || substr(payload_json, 2)"#,
+    );
+    let before = user.rows();
+    user.run(&["admit", "storage-review", "--yes", "--reason", "stuck"])
+        .exits(0)
+        .says("parent not yet told");
+    assert_eq!(user.show("storage-review")["surfaces"]["wait"], "done");
+    user.run(&["show", "storage-review", "--result"])
+        .says("Two leaks");
+
+    let entry = &user.journal()[0];
+    assert_eq!(
+        [&entry["reason"], &entry["results"][0]["status"]],
+        ["stuck", "done"]
+    );
+    assert!(
+        entry["results"][0]["answer"]["text"]
+            .as_str()
+            .unwrap()
+            .starts_with("Two leaks")
+    );
+    let backup = fs::metadata(entry["backup"].as_str().unwrap()).unwrap();
+    assert_eq!(backup.permissions().mode() & 0o777, 0o600);
+
+    user.run(&["undo", "--yes"]).exits(0);
+    assert_eq!(user.rows(), before);
+    user.run(&["undo", "--yes"])
+        .exits(1)
+        .says("nothing to undo");
+    user.run(&["undo", entry["id"].as_str().unwrap(), "--yes"])
+        .exits(1)
+        .says("already undone");
+}
+
+#[test]
+fn undo_refuses_a_row_that_has_moved_on_and_stays_within_its_sources() {
+    let (user, other) = (User::new(), User::new());
+    user.run(&["kill", "api-review", "--yes"]).exits(0);
+    user.run(&[
+        "undo",
+        "--yes",
+        "--state-dir",
+        other.state_dir().to_str().unwrap(),
+    ])
+    .exits(1)
+    .says("nothing to undo");
+    user.rewrite("api-review", "json_set(payload_json, '$.archiveAtMs', 1)");
+    let moved_on = user.rows();
+    user.run(&["undo", "--yes"]).exits(1).says("moved on");
+    assert_eq!(user.rows(), moved_on);
+}
+
+#[test]
+fn nothing_changes_without_consent() {
+    let user = User::new();
+    let before = user.rows();
+    user.run(&["kill", "release-lead"]).exits(1).says("--yes");
+    user.run(&["kill", "release-lead", "--dry-run", "--yes"])
+        .exits(0)
+        .says("smoke-tests");
+    user.run(&["--read-only", "kill", "release-lead", "--yes"])
+        .exits(1)
+        .says("read-only");
+    user.run(&["admit", "release-lead", "--yes"])
+        .exits(1)
+        .says("report early");
+    assert_eq!((user.rows(), user.journal()), (before, vec![]));
+}
+
+#[test]
+fn a_given_answer_is_admitted_exactly_if_it_fits() {
+    let user = User::new();
+    user.run(&[
+        "admit",
+        "licence-check",
+        "--result",
+        "{\"risk\": 3}",
+        "--yes",
+    ])
+    .exits(1)
+    .says("outputSchema");
+    let file = user.home.path().join("answer");
+    let from_file = || {
+        user.run(&[
+            "admit",
+            "api-review",
+            "--result-file",
+            file.to_str().unwrap(),
+            "--yes",
+        ])
+    };
+    fs::write(&file, vec![b'x'; 200_000]).unwrap();
+    from_file().exits(2).says("limit of 100 KiB");
+    fs::write(&file, "'); DROP TABLE x; --\n\"é\"").unwrap();
+    from_file().exits(0);
+    assert_eq!(
+        user.run(&["show", "api-review", "--result"]).out,
+        fs::read_to_string(&file).unwrap()
+    );
+}
+
+#[test]
+fn a_hundred_and_ten_runs_take_one_confirmation_and_one_backup() {
+    let user = User::new();
+    user.multiply("api-review", 108, "'agent:main:review'");
+    let done = user
+        .run(&["kill", "--code", "collector-yielded", "--yes", "--json"])
+        .exits(0)
+        .json();
+    assert_eq!(
+        (
+            done["entries"][0]["results"].as_array().unwrap().len(),
+            user.journal().len()
+        ),
+        (110, 1)
+    );
+    assert!(
+        user.findings()
+            .iter()
+            .all(|finding| finding["code"] != "collector-yielded")
+    );
+}
+
+#[test]
+fn apply_plans_staged_intents_again_and_skips_those_that_no_longer_fit() {
+    let user = User::new();
+    user.run(&["apply", "--yes"])
+        .exits(0)
+        .says("Nothing is staged");
+    let before = user.rows();
+    user.run(&[
+        "admit",
+        "storage-review",
+        "api-review",
+        "--result",
+        "exact",
+        "--stage",
+        "--yes",
+    ])
+    .exits(0);
+    user.run(&["kill", "synthesis", "--stage", "--yes"])
+        .exits(0);
+    user.run(&["undo", "--yes"])
+        .exits(0)
+        .says("no longer staged");
+    assert_eq!(user.rows(), before);
+
+    user.rewrite(
+        "storage-review",
+        "json_set(payload_json, '$.delivery.lastError', 'expiry', '$.cleanupCompletedAt', 1)",
+    );
+    user.rewrite(
+        "api-review",
+        "json_set(payload_json, '$.collectorCompletion', json('{\"status\": \"killed\"}'))",
+    );
+    user.run(&["apply", "--yes"])
+        .exits(1)
+        .says("done: admit storage-review")
+        .says("no longer fits");
+    assert_eq!(user.show("storage-review")["result"], "exact");
+    assert_eq!(user.show("synthesis")["execution"]["state"], "queued");
+    user.run(&["apply", "--yes"])
+        .exits(0)
+        .says("Nothing is staged");
+}
+
+#[test]
+fn only_the_newest_ten_backups_are_kept() {
+    let user = User::new();
+    for _ in 0..6 {
+        user.run(&["kill", "synthesis", "--yes"]).exits(0);
+        user.run(&["undo", "--yes"]).exits(0);
+    }
+    let backups: Vec<PathBuf> = user
+        .journal()
+        .iter()
+        .map(|entry| entry["backup"].as_str().unwrap().into())
+        .collect();
+    assert_eq!(backups.iter().position(|backup| backup.exists()), Some(2));
+    assert_eq!(
+        fs::read_dir(backups[0].parent().unwrap()).unwrap().count(),
+        10
+    );
+}
