@@ -98,6 +98,11 @@ impl Editor for Locked {
             rows::write(&transaction, change).context("nothing was changed")?;
         }
         self.lock.check().context("nothing was changed")?;
-        transaction.commit().context("cannot commit the edit")
+        transaction.commit().context("cannot commit the edit")?;
+        // Our reader closes last and cannot empty the WAL, so a copy of the file would miss the edit.
+        if let Err(error) = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)") {
+            tracing::warn!("the edit stays in the WAL: {error}");
+        }
+        Ok(())
     }
 }
