@@ -1,0 +1,97 @@
+#!/usr/bin/env python3
+"""What watching costs a gateway: a writer that commits 100 times a second, alone and beside the monitor."""
+
+import argparse
+import sqlite3
+import statistics
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import stores
+from terminal import Terminal, private_home
+
+RATE = 100
+TOUCH = """UPDATE subagent_runs SET payload_json = json_set(payload_json, '$.accumulatedRuntimeMs', ?)
+    WHERE rowid = ?"""
+
+
+@dataclass
+class Tally:
+    commits: list[float] = field(default_factory=list)
+    busy: int = 0
+    wal: int = 0
+
+    def row(self) -> str:
+        median, mean = (1e6 * of(self.commits) for of in (statistics.median, statistics.mean))
+        return f"{median:.0f} µs | {mean:.0f} µs | {self.busy} | {self.wal / 2**20:.1f} MiB"
+
+
+def write(state: Path, runs: int, seconds: float, tally: Tally) -> None:
+    """With OpenClaw's pragmas, but no busy timeout, so that any contention shows."""
+    path = state / "state/openclaw.sqlite"
+    with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as database:
+        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        start = time.perf_counter()
+        for number in range(int(seconds * RATE)):
+            time.sleep(max(0, start + number / RATE - time.perf_counter()))
+            began = time.perf_counter()
+            try:
+                database.execute(TOUCH, [time.time_ns(), 40 + number * 37 % (runs - 40)])
+            except sqlite3.OperationalError:
+                tally.busy += 1
+            tally.commits.append(time.perf_counter() - began)
+        tally.wal = max(tally.wal, Path(f"{path}-wal").stat().st_size)
+
+
+@contextmanager
+def monitor(binary: Path, state: Path) -> Iterator[Terminal]:
+    with Terminal([binary, "--state-dir", state], private_home(state.parent)) as terminal:
+        terminal.wait_for("EXECUTION")
+        done = threading.Event()
+
+        def drain() -> None:
+            while not done.wait(2):
+                terminal.watch(0.01)
+
+        reader = threading.Thread(target=drain)
+        reader.start()
+        try:
+            yield terminal
+        finally:
+            done.set()
+            reader.join()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=lambda path: Path(path).resolve())
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--runs", type=int, default=10_000)
+    parser.add_argument("--soak", type=int, metavar="MINUTES", help="follow the monitor's memory instead")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        state = stores.grown(Path(scratch) / "state", args.runs)
+        alone, watched = Tally(), Tally()
+        if args.soak:
+            with monitor(args.binary, state) as terminal:
+                for minute in range(1, args.soak + 1):
+                    write(state, args.runs, 60, watched)
+                    print(f"minute {minute}: {terminal.resident_mib():.1f} MiB, {watched.busy} busy", flush=True)
+            return
+        # In turns, so that drift in the machine's speed falls on both.
+        rounds, seconds = (1, 2) if args.quick else (4, 12)
+        for _ in range(rounds):
+            write(state, args.runs, seconds, alone)
+            with monitor(args.binary, state):
+                write(state, args.runs, seconds, watched)
+    print("| Writer | Median commit | Mean commit | Busy errors | Largest WAL |\n|---|---|---|---|---|")
+    print(f"| Alone | {alone.row()} |\n| Beside the monitor | {watched.row()} |")
+
+
+if __name__ == "__main__":
+    main()
