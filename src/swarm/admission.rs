@@ -74,7 +74,7 @@ pub fn admit(run: &Run, output: Output) -> Admission {
     }
 }
 
-fn collect(outcome: &Outcome, output: Output) -> Collected {
+pub(super) fn collect(outcome: &Outcome, output: Output) -> Collected {
     let status = match outcome {
         // A yield leaves no outcome.
         Outcome::Ok | Outcome::Unknown => CollectedStatus::Done,
