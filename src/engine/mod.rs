@@ -1,0 +1,230 @@
+//! Runs swarms of our own on the core in `swarm::lifecycle`.
+//!
+//! There is no daemon. The database is the only truth, and whoever changes it (a tool call, a
+//! supervisor, the operator) also starts and stops the processes that the change calls for.
+
+mod backend;
+mod brief;
+mod child;
+mod format;
+pub mod mcp;
+mod settings;
+mod source;
+mod spool;
+mod store;
+pub mod supervisor;
+pub mod tools;
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+
+pub use settings::Settings;
+pub use source::SwarmStore;
+use spool::Spool;
+use store::Need;
+
+use crate::support::clock;
+use crate::support::home::Home;
+use crate::support::platform::inspect::command_line;
+use crate::support::platform::process_tree::{self, Tree};
+use crate::swarm::lifecycle::{Exit, Swarm, TurnEnd};
+
+/// The variables that make `unstrand call` act as a run.
+pub const DIR_VARIABLE: &str = "UNSTRAND_SWARM_DIR";
+pub const TOKEN_VARIABLE: &str = "UNSTRAND_TURN_TOKEN";
+
+pub fn default_dir(home: &Home) -> PathBuf {
+    home.state.join("swarm")
+}
+
+pub fn has_store(dir: &Path) -> bool {
+    dir.join(format::FILE).exists()
+}
+
+/// One connection to a swarm's store.
+pub struct Engine {
+    dir: PathBuf,
+    /// This program, which is also the supervisor.
+    program: PathBuf,
+    db: Connection,
+}
+
+/// A committed turn that nobody supervises yet. Dropped, it is queued again by the next sweep.
+struct Start {
+    token: String,
+    spool: Spool,
+}
+
+impl Engine {
+    pub fn open(dir: &Path) -> Result<Self> {
+        let program = std::env::current_exe().context("cannot find unstrand's own program")?;
+        let db = format::open(dir)?;
+        let dir = dir.canonicalize()?;
+        Ok(Self { dir, program, db })
+    }
+
+    /// Another connection, for another thread.
+    pub fn reopen(&self) -> Result<Self> {
+        Ok(Self {
+            db: format::open(&self.dir)?,
+            dir: self.dir.clone(),
+            program: self.program.clone(),
+        })
+    }
+
+    /// Makes one transition in one transaction, and starts the turns that it frees.
+    fn change<T>(
+        &self,
+        root: &str,
+        need: Need,
+        act: impl FnOnce(&mut Swarm) -> Result<T>,
+    ) -> Result<T> {
+        let (value, starts) = self.commit(root, need, format::PATIENCE, act)?;
+        self.launch(root, starts);
+        Ok(value)
+    }
+
+    fn commit<T>(
+        &self,
+        root: &str,
+        need: Need,
+        patience: Duration,
+        act: impl FnOnce(&mut Swarm) -> Result<T>,
+    ) -> Result<(T, Vec<Start>)> {
+        let transaction = self.begin(patience)?;
+        format::check(&self.db)?;
+        let before = store::load(&self.db, root, need, clock::now())?;
+        let mut swarm = before.clone();
+        let value = act(&mut swarm)?;
+        let start = |token: String| {
+            let spool = Spool::create(&self.dir, &token)?;
+            anyhow::Ok(Start { token, spool })
+        };
+        let starts = swarm.advance().into_iter().map(start).collect::<Result<_>>()?;
+        store::save(&self.db, root, &before, &swarm)?;
+        // Before the commit, so that no run is on record as ended while its processes live.
+        self.end_processes(&swarm.stopped);
+        transaction.commit()?;
+        Ok((value, starts))
+    }
+
+    /// SQLite's own wait backs off to 100 ms, which would be most of a short run's life.
+    fn begin(&self, patience: Duration) -> Result<Transaction<'_>> {
+        let began = Instant::now();
+        self.db.busy_timeout(Duration::ZERO)?;
+        let transaction = loop {
+            match Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate) {
+                Err(error)
+                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                        && began.elapsed() < patience =>
+                {
+                    let pause = began.elapsed() / 16 + Duration::from_micros(300);
+                    std::thread::sleep(pause.min(Duration::from_millis(20)));
+                }
+                result => break result,
+            }
+        };
+        self.db.busy_timeout(format::PATIENCE)?;
+        transaction.context("cannot write to the swarm's store")
+    }
+
+    fn end_processes(&self, tokens: &[String]) {
+        let tree = |token: &String| Tree {
+            leader: spool::leader(&self.dir, token),
+            variable: format!("{TOKEN_VARIABLE}={token}"),
+        };
+        // A run's children have supervisors of their own, which it may have started.
+        let supervises = |pid| match command_line(pid).as_slice() {
+            [_, word, _, _] => word == supervisor::WORD,
+            _ => false,
+        };
+        process_tree::end(&tokens.iter().map(tree).collect::<Vec<_>>(), supervises);
+    }
+
+    fn launch(&self, root: &str, starts: impl IntoIterator<Item = Start>) {
+        let mut starts: Vec<_> = starts.into_iter().collect();
+        while let Some(Start { token, spool }) = (!starts.is_empty()).then(|| starts.remove(0)) {
+            let launched = spool.file.try_clone().and_then(|lock| {
+                Command::new(&self.program)
+                    .arg(supervisor::WORD)
+                    .arg(&self.dir)
+                    .arg(&token)
+                    .env_remove(TOKEN_VARIABLE)
+                    .current_dir("/")
+                    .process_group(0)
+                    .stdin(lock)
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .spawn()
+            });
+            match launched {
+                Ok(mut supervisor) => {
+                    let reaper = std::thread::Builder::new().stack_size(64 << 10);
+                    _ = reaper.spawn(move || supervisor.wait());
+                }
+                Err(error) => {
+                    let cause = format!("cannot start {}: {error}", self.program.display());
+                    let end = TurnEnd {
+                        exit: Exit::Failed(cause),
+                        ..TurnEnd::default()
+                    };
+                    starts.extend(self.end_turn(root, &token, end).unwrap_or_default());
+                }
+            }
+        }
+    }
+
+    fn end_turn(&self, root: &str, token: &str, end: TurnEnd) -> Result<Vec<Start>> {
+        let ((), starts) = self.commit(root, Need::default(), format::PATIENCE, |swarm| {
+            swarm.end_turn(token, end);
+            Ok(())
+        })?;
+        Ok(starts)
+    }
+
+    /// Settles the turns that lost their supervisor and the runs that are out of time, under every
+    /// outside parent. It writes only if there are any. What it cannot do is left to the next sweep.
+    fn sweep(&self, patience: Duration) {
+        let now = clock::now();
+        let mut roots = store::live(&self.db).unwrap_or_default();
+        roots.retain(|run| {
+            run.deadline.is_some_and(|deadline| deadline <= now)
+                || run.token.as_ref().is_some_and(|token| !spool::is_supervised(&self.dir, token))
+        });
+        roots.dedup_by(|one, other| one.root == other.root);
+        let everything = Need {
+            run: None,
+            whole_queue: true,
+        };
+        for store::Live { root, .. } in roots {
+            let settled = self.commit(&root, everything, patience, |swarm| {
+                let tokens: Vec<_> = swarm.jobs.iter().filter_map(|job| job.token()).collect();
+                tokens.iter().for_each(|token| self.recover(swarm, token));
+                swarm.expire(&|token| spool::said(&self.dir, token));
+                Ok(())
+            });
+            match settled {
+                Ok(((), starts)) => self.launch(&root, starts),
+                Err(error) => tracing::warn!("cannot settle the runs of {root}: {error:#}"),
+            }
+        }
+    }
+
+    /// Ends a turn, if its supervisor is dead, with whatever that left on file.
+    fn recover(&self, swarm: &mut Swarm, token: &str) {
+        if !spool::is_supervised(&self.dir, token) {
+            swarm.stopped.push(token.into());
+            swarm.end_turn(token, spool::salvage(&self.dir, token));
+        }
+    }
+}
+
+/// The run that a turn's token belongs to.
+fn run_of_token(token: &str) -> &str {
+    token.rsplit_once('.').map_or(token, |(id, _)| id)
+}
