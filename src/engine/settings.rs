@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -31,7 +30,7 @@ pub struct Settings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClaudeSettings {
-    pub program: PathBuf,
+    pub program: String,
     pub model: Option<String>,
     /// Built-in tools and permission rules, such as `Read` or `Bash(git diff *)`.
     pub allow: Vec<String>,

@@ -12,6 +12,8 @@ use super::{
 };
 use crate::support::clock::Millis;
 
+/// How deeply a schema or a structured result may nest. Stored, it must still be decodable.
+pub const MAX_DEPTH: usize = 100;
 const SESSION_PREFIX: &str = "agent:swarm:subagent:";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -115,6 +117,17 @@ impl From<&str> for Said {
             cut: false,
         }
     }
+}
+
+pub fn is_shallow(value: &Value) -> bool {
+    fn within(value: &Value, levels: usize) -> bool {
+        match value {
+            Value::Array(items) => levels > 0 && items.iter().all(|it| within(it, levels - 1)),
+            Value::Object(fields) => levels > 0 && fields.values().all(|it| within(it, levels - 1)),
+            _ => true,
+        }
+    }
+    within(value, MAX_DEPTH)
 }
 
 /// The id of the run that works in a session, unless the session is an outside parent's.
@@ -225,7 +238,13 @@ impl Job {
         Some(completion)
     }
 
-    pub(super) fn record(&mut self, at: Millis, outcome: Outcome, record: Collected) {
+    pub(super) fn record(&mut self, at: Millis, outcome: Outcome, mut record: Collected) {
+        if record.structured.take_if(|value| !is_shallow(value)).is_some()
+            && record.status == CollectedStatus::Done
+        {
+            record.status = CollectedStatus::Failed;
+            record.schema_error = Some(format!("the answer nests deeper than {MAX_DEPTH} levels"));
+        }
         self.structured = record.structured.map(|value| [value]);
         self.phase = Phase::Finished(Finish {
             at,

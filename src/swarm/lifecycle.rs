@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::admission::{self, Admission, Collected, CollectedStatus, Output};
 use super::detail::Usage;
-use super::job::{Job, Mode, Phase, Said, run_of};
+use super::job::{Job, MAX_DEPTH, Mode, Phase, Said, is_shallow, run_of};
 use super::mailbox::{Dispatch, Kind, Letter, Mailbox};
 use super::{Ending, Execution, Id, Outcome, Run};
 use crate::support::clock::Millis;
@@ -111,6 +111,9 @@ impl Swarm {
         let index = self.index(id)?;
         let job = &mut self.jobs[index];
         let schema = job.schema().ok_or("this run has no outputSchema")?;
+        if !is_shallow(&value) {
+            return Err(format!("result nests deeper than {MAX_DEPTH} levels"));
+        }
         admission::validate(schema, &value).map_err(|error| {
             format!("result does not fit the outputSchema: {error}. Correct it and call again")
         })?;
