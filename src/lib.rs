@@ -11,6 +11,7 @@ mod monitor;
 mod repair;
 mod watchdog;
 
+mod engine;
 mod openclaw;
 mod remote;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::{Exit, audit, history, list, output, remedy, show};
+use super::{Exit, audit, engine, history, list, output, remedy, show};
 use crate::support::clock::{self, Millis};
 
 const AFTER_HELP: &str = "\
@@ -91,6 +91,10 @@ pub enum Command {
     TestAlert(super::watch::Sinks),
     /// Serve a store on standard input and output; --host runs this over SSH
     Serve,
+    /// Serve the engine's tools over MCP stdio, to run swarms of sub-agents
+    Mcp(engine::Args),
+    /// Call one of the engine's tools, and print its reply as JSON
+    Call(engine::CallArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print the man page

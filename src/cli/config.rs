@@ -21,6 +21,7 @@ pub struct Config {
     pub hosts: Vec<crate::remote::Host>,
     pub watch: crate::watchdog::Settings,
     pub screen: crate::tui::Settings,
+    pub engine: crate::engine::Settings,
 }
 
 #[derive(Default, Deserialize)]

@@ -62,7 +62,9 @@ fn arguments(given: &str) -> Result<Value> {
     let mut bytes = Vec::from(given);
     if given == "-" {
         bytes.clear();
-        std::io::stdin().take(MAX_ARGUMENT_BYTES + 1).read_to_end(&mut bytes)?;
+        std::io::stdin()
+            .take(MAX_ARGUMENT_BYTES + 1)
+            .read_to_end(&mut bytes)?;
     }
     ensure!(
         bytes.len() as u64 <= MAX_ARGUMENT_BYTES,
@@ -73,17 +75,32 @@ fn arguments(given: &str) -> Result<Value> {
 }
 
 fn connect(app: &App, args: Args) -> Result<(Engine, Client)> {
-    ensure!(!app.repairer.is_read_only(), "the engine's tools start agents, which read-only mode forbids");
-    ensure!(app.global.host.is_empty(), "the engine's tools take no --host; run them on that host, through ssh");
-    let inherited = std::env::var_os(DIR_VARIABLE).filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    ensure!(
+        !app.repairer.is_read_only(),
+        "the engine's tools start agents, which read-only mode forbids"
+    );
+    ensure!(
+        app.global.host.is_empty(),
+        "the engine's tools take no --host; run them on that host, through ssh"
+    );
+    let inherited = std::env::var_os(DIR_VARIABLE)
+        .filter(|dir| !dir.is_empty())
+        .map(PathBuf::from);
     let named = app.global.swarm_dir.as_deref().map(home::expand);
-    let dir = named.or(inherited.clone()).unwrap_or_else(|| engine::default_dir(&app.home));
+    let dir = named
+        .or(inherited.clone())
+        .unwrap_or_else(|| engine::default_dir(&app.home));
     let directory = std::env::current_dir().context("cannot find the working directory")?;
     // A run stays itself whatever --session says, or it could step out of its limits.
-    let in_own_swarm = inherited.is_some_and(|own| own.canonicalize().ok() == dir.canonicalize().ok());
+    let in_own_swarm =
+        inherited.is_some_and(|own| own.canonicalize().ok() == dir.canonicalize().ok());
     let caller = match std::env::var(TOKEN_VARIABLE).ok().filter(|_| in_own_swarm) {
         Some(token) => Caller::Turn(token),
-        None => Caller::outside(&args.session.unwrap_or_else(|| directory.display().to_string()))?,
+        None => Caller::outside(
+            &args
+                .session
+                .unwrap_or_else(|| directory.display().to_string()),
+        )?,
     };
     let client = Client {
         caller,

@@ -6,6 +6,7 @@ mod audit;
 mod config;
 mod demo;
 mod doctor;
+mod engine;
 mod history;
 mod list;
 mod logging;
@@ -64,7 +65,8 @@ impl Exit {
 }
 
 pub fn main() -> ExitCode {
-    let exit = run(Cli::from_env()).unwrap_or_else(|error| Exit::after(&error));
+    let ran = engine::supervise().unwrap_or_else(|| run(Cli::from_env()));
+    let exit = ran.unwrap_or_else(|error| Exit::after(&error));
     ExitCode::from(exit as u8)
 }
 
@@ -102,6 +104,8 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         Command::Snooze(args) => ack::run(&app, args.common, Some(args.span)),
         Command::TestAlert(sinks) => watch::test_alert(&app, sinks),
         Command::Serve => serve::run(&app),
+        Command::Mcp(args) => engine::mcp(&app, args),
+        Command::Call(args) => engine::call(&app, args),
         Command::Completions { shell } => args::completions(shell),
         Command::Man { out } => args::man(out.as_deref()),
     }

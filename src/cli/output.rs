@@ -50,6 +50,15 @@ pub fn table<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>) -> Resul
 
 /// One line. JSON lets some controls stand as they are, and a terminal would act on them.
 pub fn json(value: &impl Serialize) -> Result<()> {
+    print(|out| write_json(out, value))
+}
+
+/// As `json`, but a reader that has gone away is an error.
+pub fn json_or_fail(value: &impl Serialize) -> Result<()> {
+    write_json(&mut io::stdout().lock(), value).context("cannot write the output")
+}
+
+fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     struct Escaping;
     impl serde_json::ser::Formatter for Escaping {
         fn write_string_fragment<W: ?Sized + Write>(
@@ -67,12 +76,10 @@ pub fn json(value: &impl Serialize) -> Result<()> {
             out.write_all(rest.as_bytes())
         }
     }
-    print(|out| {
-        value.serialize(&mut serde_json::Serializer::with_formatter(
-            &mut *out, Escaping,
-        ))?;
-        writeln!(out)
-    })
+    value.serialize(&mut serde_json::Serializer::with_formatter(
+        &mut *out, Escaping,
+    ))?;
+    writeln!(out)
 }
 
 /// Tells of each source's warnings, and of each source that could not be read.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::App;
+use crate::engine;
 use crate::openclaw::{self, Search};
 use crate::remote::{Host, Remote};
 use crate::source::Source;
@@ -38,6 +39,11 @@ impl App {
         }
         for host in self.config.hosts.iter().filter(|_| !named) {
             self.add_host(&mut sources, host)?;
+        }
+        let usual =
+            Some(engine::default_dir(&self.home)).filter(|dir| !named && engine::has_store(dir));
+        if let Some(dir) = global.swarm_dir.clone().or(usual) {
+            add(&mut sources, Arc::new(engine::SwarmStore::new(&dir)));
         }
         if sources.is_empty() {
             return nothing_found(&looked);

@@ -50,7 +50,11 @@ impl Stream {
             Ok(count) => (count as u64) < MOST_AT_ONCE,
             Err(error) => error.kind() != ErrorKind::WouldBlock,
         };
-        text.reserve(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0));
+        text.reserve(
+            self.decoder
+                .max_utf8_buffer_length(bytes.len())
+                .unwrap_or(0),
+        );
         _ = self.decoder.decode_to_string(&bytes, &mut text, closed);
         self.pipe.take_if(|_| closed);
         text
@@ -59,7 +63,10 @@ impl Stream {
 
 impl Child {
     pub fn start(command: &mut Command) -> std::io::Result<Self> {
-        let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let piped = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut process = piped.process_group(0).spawn()?;
         Ok(Self {
             stdin: unblocked(process.stdin.take()),

@@ -11,8 +11,8 @@ use rmcp::model::{
     ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::{RequestContext, RxJsonRpcMessage, ServerInitializeError, TxJsonRpcMessage};
-use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::Transport;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 
@@ -70,7 +70,8 @@ impl Server {
         &self,
         work: impl FnOnce(&Engine, &Shared) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        static PLACES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(MAX_CALLS_AT_ONCE);
+        static PLACES: tokio::sync::Semaphore =
+            tokio::sync::Semaphore::const_new(MAX_CALLS_AT_ONCE);
         let place = PLACES.acquire().await?;
         let shared = Arc::clone(&self.0);
         let worked = tokio::task::spawn_blocking(move || {
@@ -101,10 +102,16 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.with_engine(|engine, shared| engine.tools(&shared.client)).await;
+        let tools = self
+            .with_engine(|engine, shared| engine.tools(&shared.client))
+            .await;
         let tools = tools.map_err(|error| ErrorData::internal_error(format!("{error:#}"), None))?;
         let tools = tools.into_iter().map(|tool| {
-            Tool::new(tool.name, tool.description, rmcp::model::object(tool.input_schema))
+            Tool::new(
+                tool.name,
+                tool.description,
+                rmcp::model::object(tool.input_schema),
+            )
         });
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }
@@ -153,14 +160,18 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for Acknowledging<T> {
         item: TxJsonRpcMessage<RoleServer>,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         let receipt = match &item {
-            JsonRpcMessage::Response(response) => lock(&self.server.0.unwritten).remove(&response.id),
+            JsonRpcMessage::Response(response) => {
+                lock(&self.server.0.unwritten).remove(&response.id)
+            }
             _ => None,
         };
         let (sent, server) = (self.inner.send(item), self.server.clone());
         async move {
             sent.await?;
             if let Some(receipt) = receipt
-                && let Err(error) = server.with_engine(|engine, _| engine.acknowledge(receipt)).await
+                && let Err(error) = server
+                    .with_engine(|engine, _| engine.acknowledge(receipt))
+                    .await
             {
                 tracing::warn!("an inbox will be given again: {error:#}");
             }
@@ -173,7 +184,9 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for Acknowledging<T> {
         match &message {
             None => self.server.0.hung_up.store(true, Ordering::Relaxed),
             Some(JsonRpcMessage::Notification(note)) => {
-                if let rmcp::model::ClientNotification::CancelledNotification(cancel) = &note.notification {
+                if let rmcp::model::ClientNotification::CancelledNotification(cancel) =
+                    &note.notification
+                {
                     let id = cancel.params.request_id.as_ref();
                     id.and_then(|id| lock(&self.server.0.unwritten).remove(id));
                 }

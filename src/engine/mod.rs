@@ -105,7 +105,11 @@ impl Engine {
             let spool = Spool::create(&self.dir, &token)?;
             anyhow::Ok(Start { token, spool })
         };
-        let starts = swarm.advance().into_iter().map(start).collect::<Result<_>>()?;
+        let starts = swarm
+            .advance()
+            .into_iter()
+            .map(start)
+            .collect::<Result<_>>()?;
         store::save(&self.db, root, &before, &swarm)?;
         // Before the commit, so that no run is on record as ended while its processes live.
         self.end_processes(&swarm.stopped);
@@ -194,7 +198,10 @@ impl Engine {
         let mut roots = store::live(&self.db).unwrap_or_default();
         roots.retain(|run| {
             run.deadline.is_some_and(|deadline| deadline <= now)
-                || run.token.as_ref().is_some_and(|token| !spool::is_supervised(&self.dir, token))
+                || run
+                    .token
+                    .as_ref()
+                    .is_some_and(|token| !spool::is_supervised(&self.dir, token))
         });
         roots.dedup_by(|one, other| one.root == other.root);
         let everything = Need {

@@ -85,13 +85,19 @@ impl Settings {
     pub(super) fn named(&self, name: &str) -> Result<Backend> {
         match self.commands.get(name) {
             Some(named) => {
-                ensure!(!named.command.is_empty(), "engine.commands.{name}.command is empty");
+                ensure!(
+                    !named.command.is_empty(),
+                    "engine.commands.{name}.command is empty"
+                );
                 Ok(Backend::Command(named.clone()))
             }
             None if name == CLAUDE_CLI => Ok(Backend::ClaudeCli(self.claude.clone())),
             None => {
                 let names = self.commands.keys().map(|name| format!(", {name}"));
-                bail!("there is no backend {name:?}; there are: {CLAUDE_CLI}{}", names.collect::<String>())
+                bail!(
+                    "there is no backend {name:?}; there are: {CLAUDE_CLI}{}",
+                    names.collect::<String>()
+                )
             }
         }
     }

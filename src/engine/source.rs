@@ -59,7 +59,10 @@ impl SwarmStore {
 
     fn with_reader<T>(&self, read: impl FnOnce(&mut Reader) -> Result<T>) -> Result<T> {
         let dir = &self.address.dir;
-        let inode = dir.join(format::FILE).metadata().map_or(0, |file| file.ino());
+        let inode = dir
+            .join(format::FILE)
+            .metadata()
+            .map_or(0, |file| file.ino());
         let mut kept = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
         let mut reader = match kept.take().filter(|reader| reader.inode == inode) {
             Some(reader) => reader,
@@ -75,7 +78,8 @@ impl SwarmStore {
                 snapshot: None,
             },
         };
-        let value = read(&mut reader).with_context(|| format!("cannot read the swarm in {}", dir.display()))?;
+        let value = read(&mut reader)
+            .with_context(|| format!("cannot read the swarm in {}", dir.display()))?;
         *kept = Some(reader);
         Ok(value)
     }
@@ -94,7 +98,8 @@ impl Reader {
         for since in [self.revision, 0] {
             store::each_changed(&db, since, |job| {
                 self.slots = Some(job.limits.concurrent);
-                self.runs.insert(job.number, (Arc::new(job.project()), job.token()));
+                self.runs
+                    .insert(job.number, (Arc::new(job.project()), job.token()));
             })?;
             if self.runs.len() == store::count(&db)? || since == 0 {
                 break;
@@ -103,7 +108,11 @@ impl Reader {
         }
         self.revision = store::counters(&db)?.revision;
         self.events = store::events(&db, None)?;
-        self.running = self.runs.values().filter_map(|(_, token)| token.clone()).collect();
+        self.running = self
+            .runs
+            .values()
+            .filter_map(|(_, token)| token.clone())
+            .collect();
         self.snapshot = None;
         Ok(true)
     }
@@ -125,10 +134,15 @@ impl Reader {
     }
 
     fn assemble(&self, lost: &[String]) -> Snapshot {
-        let held = self.events.iter().filter(|event| event.state == State::Held);
+        let held = self
+            .events
+            .iter()
+            .filter(|event| event.state == State::Held);
         let held: HashSet<_> = held.filter_map(|event| event.from.as_ref()).collect();
         let runs = self.runs.values().map(|(run, token)| match run.execution {
-            Execution::Running { started_at } if token.as_ref().is_some_and(|it| lost.contains(it)) => {
+            Execution::Running { started_at }
+                if token.as_ref().is_some_and(|it| lost.contains(it)) =>
+            {
                 Arc::new(Run {
                     execution: Execution::Interrupted { started_at },
                     ..Run::clone(run)
@@ -138,7 +152,10 @@ impl Reader {
             _ => Arc::clone(run),
         });
         // A held completion shows as its run's pending delivery.
-        let inputs = self.events.iter().filter(|it| it.state != State::Held || it.from.is_none());
+        let inputs = self
+            .events
+            .iter()
+            .filter(|it| it.state != State::Held || it.from.is_none());
         Snapshot {
             runs: runs.collect(),
             context: Context {
@@ -190,8 +207,12 @@ fn answers(dir: &Path, job: &Job) -> Vec<Answer> {
         None if job.finish().is_some() => (job.said.text.clone(), Origin::Record),
         None => (job.said.text.clone(), Origin::LastText),
     };
-    let structured = job.structured().map(|value| (value.to_string(), Origin::StructuredOutput));
-    let yielded = job.turn().and_then(|turn| Some((turn.yielded.clone()?, Origin::YieldMessage)));
+    let structured = job
+        .structured()
+        .map(|value| (value.to_string(), Origin::StructuredOutput));
+    let yielded = job
+        .turn()
+        .and_then(|turn| Some((turn.yielded.clone()?, Origin::YieldMessage)));
     [structured, Some(said), yielded]
         .into_iter()
         .flatten()
@@ -241,7 +262,12 @@ impl Source for SwarmStore {
         })
     }
 
-    fn perform(&self, step: &Step, _: &Report, before: &mut dyn FnMut(&str) -> Result<()>) -> Result<()> {
+    fn perform(
+        &self,
+        step: &Step,
+        _: &Report,
+        before: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
         let (engine, intent) = (Engine::open(&self.address.dir)?, &step.intent);
         let (id, dir) = (&*intent.id, &engine.dir);
         let job = store::job(&engine.db, id)?.context("the run is gone")?;
@@ -252,9 +278,16 @@ impl Source for SwarmStore {
         };
         engine.change(&job.root(), need, |swarm| {
             match (intent.action, &intent.answer) {
-                (Action::Kill, _) => _ = swarm.stop(id, Outcome::Killed, &|token| spool::said(dir, token)),
-                (Action::Admit, Some(answer)) => swarm.force_admit(id, &answer.text).map_err(|why| anyhow!(why))?,
-                (Action::Resume, _) => job.token().iter().for_each(|token| engine.recover(swarm, token)),
+                (Action::Kill, _) => {
+                    _ = swarm.stop(id, Outcome::Killed, &|token| spool::said(dir, token))
+                }
+                (Action::Admit, Some(answer)) => swarm
+                    .force_admit(id, &answer.text)
+                    .map_err(|why| anyhow!(why))?,
+                (Action::Resume, _) => job
+                    .token()
+                    .iter()
+                    .for_each(|token| engine.recover(swarm, token)),
                 _ => bail!("the engine has no such remedy"),
             }
             Ok(())

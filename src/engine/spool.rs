@@ -81,7 +81,10 @@ impl From<File> for Spool {
 
 fn is_locked(path: &Path) -> bool {
     match File::open(path) {
-        Ok(file) => matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock | TryLockError::Error(_))),
+        Ok(file) => matches!(
+            file.try_lock_shared(),
+            Err(TryLockError::WouldBlock | TryLockError::Error(_))
+        ),
         // Being out of descriptors says nothing about the supervisor.
         Err(error) => error.kind() != ErrorKind::NotFound,
     }
@@ -92,14 +95,19 @@ pub fn is_supervised(dir: &Path, token: &str) -> bool {
 }
 
 pub fn any_supervised(dir: &Path) -> bool {
-    let mut files = std::fs::read_dir(dir.join(FOLDER)).into_iter().flatten().flatten();
+    let mut files = std::fs::read_dir(dir.join(FOLDER))
+        .into_iter()
+        .flatten()
+        .flatten();
     files.any(|file| is_locked(&file.path()))
 }
 
 /// A last line that was cut short is left out.
 pub fn read(dir: &Path, token: &str) -> impl Iterator<Item = Line> + use<> {
     let file = File::open(path(dir, token)).ok();
-    let lines = file.into_iter().flat_map(|file| BufReader::new(file).lines());
+    let lines = file
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).lines());
     lines.map_while(|line| serde_json::from_str(&line.ok()?).ok())
 }
 

@@ -69,7 +69,8 @@ pub fn has_ended(db: &Connection, id: &str) -> Result<bool> {
 
 /// The runs under an outside parent that are unfinished, or ended at or after `since`.
 pub fn jobs_under(db: &Connection, root: &str, since: Millis) -> Result<Vec<Job>> {
-    let sql = "SELECT job FROM runs WHERE root = ?1 AND coalesce(ended_at, ?2) >= ?2 ORDER BY number";
+    let sql =
+        "SELECT job FROM runs WHERE root = ?1 AND coalesce(ended_at, ?2) >= ?2 ORDER BY number";
     all(db, sql, params![root, since])
 }
 
@@ -103,12 +104,20 @@ pub fn unfinished_children(db: &Connection, swarm: &Swarm, child: &Job) -> Resul
     let sql = "SELECT count(*) FROM runs WHERE root = ?1 AND lane >= ?2 AND lane < ?2 || char(11)";
     let mut statement = db.prepare_cached(sql)?;
     let queued: u32 = statement.query_row([&child.root(), child.requester()], |row| row.get(0))?;
-    let siblings = swarm.jobs.iter().filter(|job| job.requester() == child.requester());
+    let siblings = swarm
+        .jobs
+        .iter()
+        .filter(|job| job.requester() == child.requester());
     Ok(queued + siblings.filter(|job| is_live(job)).count() as u32)
 }
 
 pub fn brief(db: &Connection, job: &Job) -> Result<Brief> {
-    let brief = all(db, "SELECT brief FROM briefs WHERE number = ?", [job.number])?.pop();
+    let brief = all(
+        db,
+        "SELECT brief FROM briefs WHERE number = ?",
+        [job.number],
+    )?
+    .pop();
     brief.with_context(|| format!("the task of run {} is missing", job.id))
 }
 
@@ -136,7 +145,8 @@ fn is_live(job: &Job) -> bool {
 
 pub fn load(db: &Connection, root: &str, need: Need, now: Millis) -> Result<Swarm> {
     let mut jobs: Vec<Job> = all(db, "SELECT job FROM runs WHERE root = ? AND live", [root])?;
-    let mut next_lane = db.prepare_cached("SELECT min(lane) FROM runs WHERE root = ? AND lane > ?")?;
+    let mut next_lane =
+        db.prepare_cached("SELECT min(lane) FROM runs WHERE root = ? AND lane > ?")?;
     let mut queue =
         db.prepare_cached("SELECT job FROM runs WHERE root = ? AND lane = ? ORDER BY number")?;
     let mut lane = String::new();
@@ -205,7 +215,11 @@ fn save_events(db: &Connection, root: &str, before: &Mailbox, after: &Mailbox) -
             continue;
         }
         let encoded = serde_json::to_string(event)?;
-        match after.posted.iter().find(|(number, _)| *number == event.number) {
+        match after
+            .posted
+            .iter()
+            .find(|(number, _)| *number == event.number)
+        {
             Some((number, text)) => db
                 .prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?
                 .execute(params![number, root, encoded, text])?,
@@ -223,7 +237,11 @@ fn save_events(db: &Connection, root: &str, before: &Mailbox, after: &Mailbox) -
 
 /// Forgets some of the runs that ended before a time, and gives them. Unread events stay.
 pub fn prune(db: &Connection, before: Millis) -> Result<Vec<Job>> {
-    let old: Vec<Job> = all(db, "SELECT job FROM runs WHERE ended_at < ? LIMIT 8", [before])?;
+    let old: Vec<Job> = all(
+        db,
+        "SELECT job FROM runs WHERE ended_at < ? LIMIT 8",
+        [before],
+    )?;
     for job in &old {
         db.execute("DELETE FROM runs WHERE number = ?", [job.number])?;
         db.execute("DELETE FROM briefs WHERE number = ?", [job.number])?;

@@ -83,10 +83,12 @@ impl Supervisor {
             return Ok(None);
         };
         let root = job.root();
-        let end = self.run(job, &token, &mut spool).unwrap_or_else(|error| TurnEnd {
-            exit: Exit::Failed(format!("{error:#}")),
-            ..TurnEnd::default()
-        });
+        let end = self
+            .run(job, &token, &mut spool)
+            .unwrap_or_else(|error| TurnEnd {
+                exit: Exit::Failed(format!("{error:#}")),
+                ..TurnEnd::default()
+            });
         // If the commit fails or we die first, a sweep reads the ending from here.
         _ = spool.append(&Line::Ended(end.clone()));
         // Whoever is stopping supervisors does not want more started; the next tool call will.
@@ -110,13 +112,20 @@ impl Supervisor {
             inbox: &inbox,
             program: &engine.program,
         });
-        ensure!(brief.directory.is_dir(), "its directory {} is gone", brief.directory.display());
+        ensure!(
+            brief.directory.is_dir(),
+            "its directory {} is gone",
+            brief.directory.display()
+        );
         command.current_dir(&brief.directory);
         identify(&mut command, engine, &job, token);
 
-        spool.append(&Line::Began).context("cannot write the turn's file")?;
-        let mut child = Child::start(&mut command)
-            .map_err(|error| anyhow!("cannot start {}: {error}", command.get_program().display()))?;
+        spool
+            .append(&Line::Began)
+            .context("cannot write the turn's file")?;
+        let mut child = Child::start(&mut command).map_err(|error| {
+            anyhow!("cannot start {}: {error}", command.get_program().display())
+        })?;
         let leader = Leader::of(child.process.id());
         _ = spool.append(&Line::Child(leader));
         child.queue(dialogue.open());
@@ -166,7 +175,9 @@ impl Supervisor {
                 }
                 let latest = store::data_version(&self.engine.db).ok();
                 // A store that cannot be read just now is no reason to end a child.
-                if std::mem::replace(&mut version, latest) != latest && !watch.look().unwrap_or(true) {
+                if std::mem::replace(&mut version, latest) != latest
+                    && !watch.look().unwrap_or(true)
+                {
                     return Ok(Exit::Lost);
                 }
             }
@@ -250,7 +261,10 @@ fn identify(command: &mut Command, engine: &Engine, job: &Job, token: &str) {
         .env("UNSTRAND_BIN", &engine.program);
     let path = std::env::var_os("PATH").unwrap_or_else(|| OsString::from("/usr/bin:/bin"));
     let mut folders: Vec<_> = std::env::split_paths(&path).collect();
-    let ours = engine.program.parent().filter(|ours| !folders.iter().any(|it| it == ours));
+    let ours = engine
+        .program
+        .parent()
+        .filter(|ours| !folders.iter().any(|it| it == ours));
     if let Some(ours) = ours {
         folders.push(ours.into());
         command.envs(std::env::join_paths(folders).map(|path| ("PATH", path)));

@@ -239,7 +239,10 @@ impl Job {
     }
 
     pub(super) fn record(&mut self, at: Millis, outcome: Outcome, mut record: Collected) {
-        if record.structured.take_if(|value| !is_shallow(value)).is_some()
+        if record
+            .structured
+            .take_if(|value| !is_shallow(value))
+            .is_some()
             && record.status == CollectedStatus::Done
         {
             record.status = CollectedStatus::Failed;

@@ -70,7 +70,8 @@ impl Swarm {
     }
 
     fn executing(&self, token: &str) -> Result<usize, String> {
-        let current = |job: &Job| token.starts_with(&*job.id) && job.token().as_deref() == Some(token);
+        let current =
+            |job: &Job| token.starts_with(&*job.id) && job.token().as_deref() == Some(token);
         let index = self.jobs.iter().position(current);
         index.ok_or_else(|| "the turn that made this call has ended".into())
     }
@@ -261,7 +262,10 @@ impl Swarm {
     pub fn force_admit(&mut self, id: &str, answer: &str) -> Result<(), String> {
         let index = self.index(id)?;
         let job = &mut self.jobs[index];
-        if job.finish().is_some_and(|finish| finish.status == CollectedStatus::Done) {
+        if job
+            .finish()
+            .is_some_and(|finish| finish.status == CollectedStatus::Done)
+        {
             return Err("it has already finished well".into());
         }
         if let Some(schema) = job.schema() {
@@ -291,7 +295,10 @@ impl Swarm {
         };
         let (record, owed): (Collected, _) = match admission::admit(&ended, output) {
             Admission::Collected(record) => (record, false),
-            other => (admission::collect(&outcome, output), other == Admission::Announced),
+            other => (
+                admission::collect(&outcome, output),
+                other == Admission::Announced,
+            ),
         };
         job.record(now, outcome, record);
 
@@ -317,7 +324,8 @@ impl Swarm {
     }
 
     fn unfinished(&self, session: &str) -> Option<&Job> {
-        self.job(run_of(session)?).filter(|job| job.finish().is_none())
+        self.job(run_of(session)?)
+            .filter(|job| job.finish().is_none())
     }
 
     /// Who hears of a run: its requester or, once that has finished, the nearest session above.
@@ -328,7 +336,9 @@ impl Swarm {
     }
 
     fn post(&mut self, letter: Letter) -> Dispatch {
-        let streaming = self.unfinished(&letter.session).is_some_and(Job::is_streaming);
+        let streaming = self
+            .unfinished(&letter.session)
+            .is_some_and(Job::is_streaming);
         self.mailbox.post(letter, streaming, self.now)
     }
 

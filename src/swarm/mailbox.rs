@@ -221,8 +221,8 @@ mod tests {
             ("a", "k", "d"),
             ("ak", "", "c"),
         ];
-        let duplicates =
-            letters.map(|(text, key, from)| mailbox.post(letter(text, key, from), false, 0).duplicate);
+        let duplicates = letters
+            .map(|(text, key, from)| mailbox.post(letter(text, key, from), false, 0).duplicate);
         assert_eq!(duplicates, [false, true, false, false, false, false]);
         assert_eq!(mailbox.events.len(), 5);
     }
@@ -231,7 +231,11 @@ mod tests {
     fn the_twenty_first_event_is_not_delivered_until_a_turn_has_read_the_others() {
         let mut mailbox = Mailbox::default();
         let paths: Vec<_> = (0..21)
-            .map(|n| mailbox.post(letter(&n.to_string(), "k", "c"), false, 0).path)
+            .map(|n| {
+                mailbox
+                    .post(letter(&n.to_string(), "k", "c"), false, 0)
+                    .path
+            })
             .collect();
         assert!(paths[19].is_delivered() && !paths[20].is_delivered());
 
@@ -242,7 +246,11 @@ mod tests {
 
         mailbox.drain("parent");
         mailbox.acknowledge("parent", &[]);
-        let left: Vec<_> = mailbox.events.iter().map(|it| (it.number, it.state)).collect();
+        let left: Vec<_> = mailbox
+            .events
+            .iter()
+            .map(|it| (it.number, it.state))
+            .collect();
         assert_eq!(left, [(21, State::Queued)]);
     }
 }

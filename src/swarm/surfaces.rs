@@ -68,6 +68,15 @@ fn listed(report: &Report, index: usize) -> Option<String> {
         Some(Outcome::Timeout) => "timeout",
         Some(Outcome::Ok | Outcome::Unknown) => "done",
     };
+    if report.context().dialect == Dialect::Engine {
+        let awaited = report
+            .children(index)
+            .filter(|&child| !report.run(child).is_finished());
+        return Some(match run.is_yielded() {
+            true => format!("waiting on {}", count(awaited.count().max(1), "child")),
+            false => base.into(),
+        });
+    }
     let paused = report.context().dialect >= Dialect::Continuation && run.is_yielded();
     let waiting = paused && run.kill.is_none() && base != "killed";
     // A day is the most that `recentMinutes` can ask for.

@@ -20,7 +20,10 @@ pub fn prepare(settings: &CommandSettings, opening: &Opening) -> (Command, Box<d
     let optional = [
         ("UNSTRAND_MODEL", brief.model.clone()),
         ("UNSTRAND_LABEL", job.label.as_deref().map(Into::into)),
-        ("UNSTRAND_OUTPUT_SCHEMA", job.schema().map(ToString::to_string)),
+        (
+            "UNSTRAND_OUTPUT_SCHEMA",
+            job.schema().map(ToString::to_string),
+        ),
     ];
     for (name, value) in optional {
         // The supervisor may have been started by another run, whose values these would be.

@@ -92,7 +92,10 @@ pub fn capped(mut text: String) -> Said {
     let cut = text.len() > MAX_RESULT_BYTES;
     if cut {
         text.truncate(text.floor_char_boundary(MAX_RESULT_BYTES));
-        text += &format!("\n[truncated: the output was cut at {} MiB]", MAX_RESULT_BYTES >> 20);
+        text += &format!(
+            "\n[truncated: the output was cut at {} MiB]",
+            MAX_RESULT_BYTES >> 20
+        );
     }
     Said { text, cut }
 }

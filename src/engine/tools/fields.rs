@@ -41,27 +41,43 @@ impl Fields {
     /// A blank text reads as absent.
     pub fn text(&mut self, name: &str) -> Result<Option<String>> {
         let text = self.take::<String>(name, "a string")?;
-        let fits = text.as_ref().is_none_or(|text| text.len() <= MAX_TEXT_BYTES);
-        ensure!(fits, "{name} is over the limit of {} MiB", MAX_TEXT_BYTES >> 20);
+        let fits = text
+            .as_ref()
+            .is_none_or(|text| text.len() <= MAX_TEXT_BYTES);
+        ensure!(
+            fits,
+            "{name} is over the limit of {} MiB",
+            MAX_TEXT_BYTES >> 20
+        );
         Ok(text.filter(|text| !text.trim().is_empty()))
     }
 
     /// A short text, which may become an argument or a variable.
     pub fn name(&mut self, name: &str) -> Result<Option<String>> {
         let text = self.text(name)?;
-        let fits = text.as_ref().is_none_or(|it| it.len() <= MAX_NAME_BYTES && !it.contains('\0'));
-        ensure!(fits, "{name} must be at most {MAX_NAME_BYTES} bytes, with no NUL");
+        let fits = text
+            .as_ref()
+            .is_none_or(|it| it.len() <= MAX_NAME_BYTES && !it.contains('\0'));
+        ensure!(
+            fits,
+            "{name} must be at most {MAX_NAME_BYTES} bytes, with no NUL"
+        );
         Ok(text)
     }
 
     pub fn number(&mut self, name: &str) -> Result<Option<f64>> {
         let number = self.take::<f64>(name, "a number")?;
-        ensure!(number.is_none_or(|number| number >= 0.0), "{name} must not be negative");
+        ensure!(
+            number.is_none_or(|number| number >= 0.0),
+            "{name} must not be negative"
+        );
         Ok(number)
     }
 
     pub fn timeout(&mut self) -> Result<Duration> {
-        let seconds = self.number("timeoutSeconds")?.unwrap_or(DEFAULT_WAIT_SECONDS);
+        let seconds = self
+            .number("timeoutSeconds")?
+            .unwrap_or(DEFAULT_WAIT_SECONDS);
         Ok(Duration::from_secs_f64(seconds.min(MAX_WAIT_SECONDS).abs()))
     }
 
@@ -77,7 +93,10 @@ impl Fields {
 
     pub fn finish(self) -> Result<()> {
         match self.0.iter().find(|(_, value)| !value.is_null()) {
-            Some((name, _)) => bail!("{} is not an argument that this tool supports", clip(name, 80)),
+            Some((name, _)) => bail!(
+                "{} is not an argument that this tool supports",
+                clip(name, 80)
+            ),
             None => Ok(()),
         }
     }

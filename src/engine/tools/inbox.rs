@@ -49,7 +49,9 @@ impl Call<'_> {
             noted.map_err(|why| anyhow!(why))
         })?;
         let message = message.as_deref().unwrap_or("Turn yielded.");
-        Ok(Reply::ending_turn(json!({"status": "yielded", "message": message})))
+        Ok(Reply::ending_turn(
+            json!({"status": "yielded", "message": message}),
+        ))
     }
 
     fn read_inbox(&self, timeout: Duration) -> Result<Reply> {
@@ -57,7 +59,9 @@ impl Call<'_> {
         let found = self.block(timeout, || self.take_inbox())?;
         let (inbox, receipt) = found.unzip();
         let held = store::events(db, Some(&self.root))?;
-        let held = held.iter().filter(|it| it.session == self.session && it.state == State::Held);
+        let held = held
+            .iter()
+            .filter(|it| it.session == self.session && it.state == State::Held);
         let unfinished = store::jobs_under(db, &self.root, i64::MAX)?;
         let announcing = unfinished.iter().filter(|job| job.mode == Mode::Announce);
         let body = json!({
@@ -110,18 +114,25 @@ impl Call<'_> {
     }
 
     pub(super) fn send(&self, mut fields: Fields) -> Result<Reply> {
-        let message = fields.text("message")?.context("message is required, and must not be blank")?;
+        let message = fields
+            .text("message")?
+            .context("message is required, and must not be blank")?;
         let (key, label) = (fields.text("sessionKey")?, fields.name("label")?);
         let timeout = fields.timeout()?;
         fields.finish()?;
         let to = self.addressee(key, label)?;
-        ensure!(to != self.session || self.job.is_none(), "sessionKey names the calling run itself");
+        ensure!(
+            to != self.session || self.job.is_none(),
+            "sessionKey names the calling run itself"
+        );
         let need = Need {
             run: run_of(&to),
             whole_queue: false,
         };
         let dispatch = self.engine.change(&self.root, need, |swarm| {
-            swarm.send(&self.session, &to, &message).map_err(|why| anyhow!(why))
+            swarm
+                .send(&self.session, &to, &message)
+                .map_err(|why| anyhow!(why))
         })?;
 
         let mut reply = json!({
@@ -142,10 +153,11 @@ impl Call<'_> {
         let answers = self.job.as_ref().is_none_or(|job| !job.is_under(&to));
         if let Some(id) = run_of(&to).filter(|_| answers && !timeout.is_zero()) {
             let db = &self.engine.db;
-            let answered = self.block(timeout, || match store::event_text(db, dispatch.number)? {
-                Some(_) => Ok(None),
-                None => store::job(db, id),
-            })?;
+            let answered =
+                self.block(timeout, || match store::event_text(db, dispatch.number)? {
+                    Some(_) => Ok(None),
+                    None => store::job(db, id),
+                })?;
             match answered {
                 None => reply["status"] = "timeout".into(),
                 Some(job) => describe_answer(&job, &mut reply),
@@ -159,14 +171,16 @@ impl Call<'_> {
         let db = &self.engine.db;
         let job = match (key, label) {
             (Some(key), _) if *key == *self.root => return Ok(self.root.clone()),
-            (Some(key), _) => {
-                store::job(db, run_of(&key).unwrap_or(&key))?.context("sessionKey names no session")?
-            }
+            (Some(key), _) => store::job(db, run_of(&key).unwrap_or(&key))?
+                .context("sessionKey names no session")?,
             (None, Some(label)) => {
                 let mut jobs = store::jobs_under(db, &self.root, 0)?;
                 jobs.retain(|job| job.label.as_deref() == Some(&label));
                 let unfinished = jobs.iter().filter(|job| job.finish().is_none()).count();
-                ensure!(unfinished <= 1, "label names {unfinished} unfinished runs; give a sessionKey");
+                ensure!(
+                    unfinished <= 1,
+                    "label names {unfinished} unfinished runs; give a sessionKey"
+                );
                 let likeliest = jobs.into_iter().max_by_key(|job| job.finish().is_none());
                 likeliest.context("label names no run")?
             }
@@ -183,8 +197,13 @@ impl Call<'_> {
 fn describe_answer(job: &Job, reply: &mut Value) {
     reply["reply"] = job.said.text.as_str().into();
     reply["status"] = "ok".into();
-    if let Some(finish) = job.finish().filter(|finish| finish.status != CollectedStatus::Done) {
-        let cause = job.completion().and_then(|mut it| it.get_mut("error").map(Value::take));
+    if let Some(finish) = job
+        .finish()
+        .filter(|finish| finish.status != CollectedStatus::Done)
+    {
+        let cause = job
+            .completion()
+            .and_then(|mut it| it.get_mut("error").map(Value::take));
         reply["status"] = "error".into();
         reply["error"] = cause.unwrap_or(json!(finish.status));
     }

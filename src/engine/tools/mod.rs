@@ -81,7 +81,11 @@ struct Forbidden(String);
 
 impl Reply {
     pub fn error(error: &anyhow::Error) -> Self {
-        let status = if error.is::<Forbidden>() { "forbidden" } else { "error" };
+        let status = if error.is::<Forbidden>() {
+            "forbidden"
+        } else {
+            "error"
+        };
         Self {
             is_error: true,
             ..json!({"status": status, "error": format!("{error:#}")}).into()
@@ -113,7 +117,13 @@ impl Engine {
     }
 
     /// A blocked call gives up soon after `cancelled` turns true.
-    pub fn call(&self, client: &Client, tool: &str, arguments: Value, cancelled: &dyn Fn() -> bool) -> Reply {
+    pub fn call(
+        &self,
+        client: &Client,
+        tool: &str,
+        arguments: Value,
+        cancelled: &dyn Fn() -> bool,
+    ) -> Reply {
         let replied = || {
             self.sweep(SWEEP);
             let job = self.calling_job(client)?;
@@ -138,7 +148,10 @@ impl Engine {
                 "sessions_send" => call.send(fields),
                 "sessions_yield" => call.yield_turn(fields),
                 "structured_output" => call.structured_output(fields),
-                _ => bail!("there is no such tool; there are: {}", catalog::NAMES.join(", ")),
+                _ => bail!(
+                    "there is no such tool; there are: {}",
+                    catalog::NAMES.join(", ")
+                ),
             }
         };
         replied().unwrap_or_else(|error| Reply::error(&error))
@@ -162,7 +175,11 @@ impl Call<'_> {
 
     /// Tries `look` now and after each commit, until it finds something or the time is up.
     /// Meanwhile it settles what dead supervisors leave, since nobody else may be left to.
-    fn block<T>(&self, timeout: Duration, mut look: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
+    fn block<T>(
+        &self,
+        timeout: Duration,
+        mut look: impl FnMut() -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
         let (deadline, mut swept) = (Instant::now() + timeout, Instant::now());
         let mut seen = None;
         loop {
@@ -186,7 +203,10 @@ impl Call<'_> {
     }
 
     fn structured_output(&self, mut fields: Fields) -> Result<Reply> {
-        let job = self.job.as_ref().context("structured_output is for a run that has an outputSchema")?;
+        let job = self
+            .job
+            .as_ref()
+            .context("structured_output is for a run that has an outputSchema")?;
         let value = fields.raw("result").context("result is required")?;
         fields.finish()?;
         ensure!(

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{Call, Fields, Forbidden, Reply};
 use crate::engine::brief::{Backend, Brief};
 use crate::engine::settings::CommandSettings;
-use crate::engine::store::{self, Need};
 use crate::engine::spool;
+use crate::engine::store::{self, Need};
 use crate::support::clock::{DAY, Millis, SECOND};
 use crate::swarm::admission;
 use crate::swarm::job::{Job, MAX_DEPTH, Mode, is_shallow};
@@ -22,15 +22,24 @@ impl Call<'_> {
         let brief = self.brief(&mut fields)?;
         let seconds = fields.number("runTimeoutSeconds")?;
         let timeout = seconds.unwrap_or(settings.run_timeout_seconds.into()) * SECOND as f64;
-        let above = self.job.iter().flat_map(|parent| parent.lineage.iter().cloned());
+        let above = self
+            .job
+            .iter()
+            .flat_map(|parent| parent.lineage.iter().cloned());
         let mut job = Job {
             id: uuid::Uuid::new_v4().to_string().into(),
             lineage: above.chain([self.session.clone()]).collect(),
-            label: fields.name("label")?.or(fields.name("taskName")?).map(Into::into),
+            label: fields
+                .name("label")?
+                .or(fields.name("taskName")?)
+                .map(Into::into),
             mode: mode(&mut fields)?,
             streams: matches!(brief.backend, Backend::ClaudeCli(_)),
             timeout: (timeout > 0.0).then(|| (timeout.ceil() as Millis).min(MAX_TIMEOUT)),
-            limits: self.job.as_ref().map_or(settings.limits(), |parent| parent.limits),
+            limits: self
+                .job
+                .as_ref()
+                .map_or(settings.limits(), |parent| parent.limits),
             ..Job::default()
         };
         // Every child starts light: with its task, and no workspace files or history.
@@ -50,7 +59,9 @@ impl Call<'_> {
 
         let note = match job.mode {
             Mode::Collect { .. } => "Read its result with agents_wait.",
-            Mode::Announce => "Its result will come to your inbox; wait for it with sessions_yield.",
+            Mode::Announce => {
+                "Its result will come to your inbox; wait for it with sessions_yield."
+            }
             Mode::Quiet => "Nobody will be told of its result.",
         };
         let reply = json!({
@@ -65,8 +76,13 @@ impl Call<'_> {
             (job.number, job.created_at) = (store::counters(&engine.db)?.run + 1, swarm.now);
             store::put_brief(&engine.db, job.number, &brief)?;
             let siblings = store::unfinished_children(&engine.db, swarm, &job)?;
-            swarm.spawn(job, self.token(), siblings).map_err(Forbidden)?;
-            store::prune(&engine.db, swarm.now - Millis::from(settings.keep_days.get()) * DAY)
+            swarm
+                .spawn(job, self.token(), siblings)
+                .map_err(Forbidden)?;
+            store::prune(
+                &engine.db,
+                swarm.now - Millis::from(settings.keep_days.get()) * DAY,
+            )
         })?;
         for job in forgotten {
             (1..=job.starts).for_each(|start| spool::remove(&engine.dir, &job.token_of(start)));
@@ -75,7 +91,9 @@ impl Call<'_> {
     }
 
     fn brief(&self, fields: &mut Fields) -> Result<Brief> {
-        let task = fields.text("task")?.context("task is required, and must not be blank")?;
+        let task = fields
+            .text("task")?
+            .context("task is required, and must not be blank")?;
         let backend = self.backend(fields.name("agentId")?)?;
         let model = fields.name("model")?;
         ensure!(
@@ -95,7 +113,9 @@ impl Call<'_> {
         let directory = match fields.text("cwd")? {
             Some(cwd) => {
                 let directory = self.client.directory.join(cwd).canonicalize().ok();
-                directory.filter(|it| it.is_dir()).context("cwd is not a directory")?
+                directory
+                    .filter(|it| it.is_dir())
+                    .context("cwd is not a directory")?
             }
             None => self.client.directory.clone(),
         };
@@ -117,7 +137,10 @@ impl Call<'_> {
                 takes_model: false,
             }),
             (None, Some(parent)) => store::brief(&self.engine.db, parent)?.backend,
-            (None, None) => client.settings.named(&client.settings.backend).context("engine.backend")?,
+            (None, None) => client
+                .settings
+                .named(&client.settings.backend)
+                .context("engine.backend")?,
         };
         // A path means the same program in whatever directory the run, or a child of it, works.
         let program = match &mut backend {
@@ -125,8 +148,13 @@ impl Call<'_> {
             Backend::Command(command) => command.command.first_mut(),
         };
         if let Some(program) = program.filter(|program| program.contains('/')) {
-            let path = client.directory.join(crate::support::home::expand(program.as_ref()));
-            *program = path.to_str().context("the program's path is not UTF-8")?.into();
+            let path = client
+                .directory
+                .join(crate::support::home::expand(program.as_ref()));
+            *program = path
+                .to_str()
+                .context("the program's path is not UTF-8")?
+                .into();
         }
         Ok(backend)
     }
@@ -139,14 +167,21 @@ fn mode(fields: &mut Fields) -> Result<Mode> {
     if fields.flag("collect")? != Some(true) {
         ensure!(group.is_none(), "groupId needs collect: true");
         ensure!(schema.is_none(), "outputSchema needs collect: true");
-        return Ok(if announces == Some(false) { Mode::Quiet } else { Mode::Announce });
+        return Ok(if announces == Some(false) {
+            Mode::Quiet
+        } else {
+            Mode::Announce
+        });
     }
     ensure!(
         announces != Some(true),
         "expectsCompletionMessage cannot be true for a collector, whose result is read with agents_wait"
     );
     if let Some(schema) = &schema {
-        ensure!(schema.is_object(), "outputSchema must be a JSON Schema object");
+        ensure!(
+            schema.is_object(),
+            "outputSchema must be a JSON Schema object"
+        );
         ensure!(
             schema.to_string().len() <= MAX_SCHEMA_BYTES && is_shallow(schema),
             "outputSchema is over the limit of {} KiB or {MAX_DEPTH} levels",

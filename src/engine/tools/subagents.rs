@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{Call, Fields, Forbidden, Reply};
-use crate::engine::store::{self, Need};
 use crate::engine::spool;
+use crate::engine::store::{self, Need};
 use crate::support::clock::{self, DAY, MINUTE, Millis};
 use crate::support::text::{clip, line, span};
 use crate::swarm::job::{Job, run_of};
@@ -18,7 +18,10 @@ impl Call<'_> {
     pub(super) fn subagents(&self, mut fields: Fields) -> Result<Reply> {
         let action = fields.name("action")?;
         let minutes = fields.number("recentMinutes")?.unwrap_or(30.0);
-        let target = fields.name("taskId")?.or(fields.name("runId")?).or(fields.name("target")?);
+        let target = fields
+            .name("taskId")?
+            .or(fields.name("runId")?)
+            .or(fields.name("target")?);
         fields.finish()?;
         match action.as_deref().unwrap_or("list") {
             "list" => self.list(((minutes * MINUTE as f64) as Millis).min(DAY)),
@@ -47,9 +50,16 @@ impl Call<'_> {
                 continue;
             }
             let (run, brief) = (report.run(index), store::brief(db, job)?);
-            let (number, status) = (active.len() + recent.len() + 1, surfaces.list.unwrap_or_default());
+            let (number, status) = (
+                active.len() + recent.len() + 1,
+                surfaces.list.unwrap_or_default(),
+            );
             let runtime = job.started_at.and(cells::duration(run, now)).unwrap_or(0);
-            text += &format!("{number}. {} ({}) {status}\n", line(run.name()), span(runtime));
+            text += &format!(
+                "{number}. {} ({}) {status}\n",
+                line(run.name()),
+                span(runtime)
+            );
             let mut entry = json!({
                 "index": number,
                 "runId": job.id,
@@ -66,7 +76,12 @@ impl Call<'_> {
                 "endedAt": job.finish().map(|finish| finish.at),
             });
             drop_nulls(&mut entry);
-            if job.finish().is_some() { &mut recent } else { &mut active }.push(entry);
+            if job.finish().is_some() {
+                &mut recent
+            } else {
+                &mut active
+            }
+            .push(entry);
         }
         Ok(json!({
             "status": "ok",
@@ -87,13 +102,18 @@ impl Call<'_> {
     fn cancel(&self, target: &str) -> Result<Reply> {
         let (engine, id) = (self.engine, run_of(target).unwrap_or(target));
         let ours = store::job(&engine.db, id)?.is_some_and(|job| job.is_under(&self.session));
-        ensure!(ours, Forbidden("taskId names no run under this session".into()));
+        ensure!(
+            ours,
+            Forbidden("taskId names no run under this session".into())
+        );
         let need = Need {
             run: Some(id),
             whole_queue: true,
         };
         let ended = engine.change(&self.root, need, |swarm| {
-            Ok(swarm.stop(id, Outcome::Killed, &|token| spool::said(&engine.dir, token)))
+            Ok(swarm.stop(id, Outcome::Killed, &|token| {
+                spool::said(&engine.dir, token)
+            }))
         })?;
         Ok(match ended {
             0 => json!({"status": "error", "taskId": id, "found": true, "cancelled": false, "reason": "it has already ended"}),
@@ -104,10 +124,13 @@ impl Call<'_> {
 }
 
 fn task(job: &Job, status: Option<&str>) -> Value {
-    let error = job.project().ending().and_then(|ending| match &ending.outcome {
-        Outcome::Error(error) => Some(clip(error.as_deref()?, 200).into_owned()),
-        _ => None,
-    });
+    let error = job
+        .project()
+        .ending()
+        .and_then(|ending| match &ending.outcome {
+            Outcome::Error(error) => Some(clip(error.as_deref()?, 200).into_owned()),
+            _ => None,
+        });
     let mut task = json!({
         "taskId": job.id,
         "runtime": "subagent",

@@ -12,8 +12,13 @@ pub const MAX_IDS: usize = 1000;
 
 impl Call<'_> {
     pub(super) fn wait(&self, mut fields: Fields) -> Result<Reply> {
-        let ids: Vec<String> = fields.take("ids", "a list of run ids")?.context("ids is required")?;
-        ensure!((1..=MAX_IDS).contains(&ids.len()), "ids must hold 1 to {MAX_IDS} run ids");
+        let ids: Vec<String> = fields
+            .take("ids", "a list of run ids")?
+            .context("ids is required")?;
+        ensure!(
+            (1..=MAX_IDS).contains(&ids.len()),
+            "ids must hold 1 to {MAX_IDS} run ids"
+        );
         let timeout = fields.timeout()?;
         fields.finish()?;
 
@@ -22,7 +27,9 @@ impl Call<'_> {
         for id in ids.iter().map(|id| id.trim()).filter(|id| seen.insert(*id)) {
             match store::job(db, id)? {
                 Some(job) if job.is_collector() && job.is_under(&self.session) => owned.push(job),
-                Some(job) if job.is_collector() => errors.push(json!({"runId": id, "error": "not_owner"})),
+                Some(job) if job.is_collector() => {
+                    errors.push(json!({"runId": id, "error": "not_owner"}))
+                }
                 Some(job) if job.is_under(&self.session) => errors.push(json!({
                     "runId": id,
                     "error": "not_found",
@@ -36,7 +43,8 @@ impl Call<'_> {
                 let _one_read = db.unchecked_transaction()?;
                 for job in owned.iter_mut().filter(|job| job.finish().is_none()) {
                     if store::has_ended(db, &job.id)? {
-                        *job = store::job(db, &job.id)?.context("a run was forgotten during the wait")?;
+                        *job = store::job(db, &job.id)?
+                            .context("a run was forgotten during the wait")?;
                     }
                 }
                 Ok(owned.iter().any(|job| job.finish().is_some()).then_some(()))

@@ -41,7 +41,8 @@ impl Leader {
     }
 
     pub fn group_remains(self) -> bool {
-        as_pid(self.pid).is_some_and(|group| rustix::process::test_kill_process_group(group).is_ok())
+        as_pid(self.pid)
+            .is_some_and(|group| rustix::process::test_kill_process_group(group).is_ok())
     }
 }
 
@@ -87,7 +88,12 @@ fn members(trees: &[Tree], spared: impl Fn(u32) -> bool) -> Vec<u32> {
         let process = rest.remove(next);
         found.push(process.pid);
         // A group is only taken for a leader's once one of its members is known to be ours.
-        groups.extend(leaders.iter().map(|it| it.pid).find(|&pid| pid == process.group));
+        groups.extend(
+            leaders
+                .iter()
+                .map(|it| it.pid)
+                .find(|&pid| pid == process.group),
+        );
     }
 }
 
@@ -109,7 +115,9 @@ mod os {
                 pid,
                 parent: fields.next()?.parse().ok()?,
                 group: fields.next()?.parse().ok()?,
-                marked: environment.split(|&byte| byte == 0).any(|it| variables.contains(it)),
+                marked: environment
+                    .split(|&byte| byte == 0)
+                    .any(|it| variables.contains(it)),
             })
         };
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -134,8 +142,16 @@ mod os {
             words.next().filter(|state| !state.starts_with('Z'))?;
             let marked = words.any(|word| variables.contains(word.as_bytes()));
             let is_ps = parent == std::process::id() && line.contains("/bin/ps -axEww");
-            (!is_ps).then_some(Process { pid, parent, group, marked })
+            (!is_ps).then_some(Process {
+                pid,
+                parent,
+                group,
+                marked,
+            })
         };
-        String::from_utf8_lossy(&listing).lines().filter_map(process).collect()
+        String::from_utf8_lossy(&listing)
+            .lines()
+            .filter_map(process)
+            .collect()
     }
 }

@@ -31,6 +31,7 @@ codes! {
     RetriesStopped "retries-stopped" "A delivery attempt is overdue.",
     YieldUnanswered "yield-unanswered" "A run yielded with nothing to wait for.",
     Ghost "ghost" "Recorded as running, with nothing executing.",
+    SupervisorLost "supervisor-lost" "A run of the engine whose supervisor died.",
     QueueStarved "queue-starved" "Queued, with no slot that will come free.",
     NeverWoken "never-woken" "Yielded for children whose results will not arrive.",
     BlockedAncestor "blocked-ancestor" "Waits only on stranded descendants.",

@@ -11,13 +11,29 @@ pub fn supervisor_lost(case: &Case) -> Option<Diagnosis> {
     };
     let mut others = case.report.rows.iter().map(|row| &row.run.execution);
     let (verdict, outlook) = match others.any(|other| matches!(other, Execution::Running { .. })) {
-        true => (Verdict::Suspect, "Another supervisor should settle it within a second"),
-        false => (Verdict::Stranded, "Nothing settles it until the next tool call"),
+        true => (
+            Verdict::Suspect,
+            "Another supervisor should settle it within a second",
+        ),
+        false => (
+            Verdict::Stranded,
+            "Nothing settles it until the next tool call",
+        ),
     };
     let sentence = format!("Its supervisor died. {outlook}.");
-    let mut diagnosis = Diagnosis::new(Code::SupervisorLost, verdict, started_at, Action::Resume, sentence);
+    let mut diagnosis = Diagnosis::new(
+        Code::SupervisorLost,
+        verdict,
+        started_at,
+        Action::Resume,
+        sentence,
+    );
     if verdict == Verdict::Stranded {
-        let siblings = case.report.requested_by(&case.run.requester).iter().copied();
+        let siblings = case
+            .report
+            .requested_by(&case.run.requester)
+            .iter()
+            .copied();
         let queued = siblings.filter(|&row| case.report.run(row).execution == Execution::Queued);
         diagnosis.fellows = queued.map(|row| (row, Code::QueueStarved)).collect();
     }

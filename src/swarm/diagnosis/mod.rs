@@ -7,6 +7,7 @@ mod case;
 mod code;
 mod collectors;
 mod deliveries;
+mod engine;
 mod executions;
 mod records;
 #[cfg(test)]
@@ -27,7 +28,7 @@ use crate::support::text::{clip, count};
 
 fn rules(dialect: Dialect) -> &'static [Rule] {
     match dialect {
-        Dialect::Engine => &[],
+        Dialect::Engine => &[engine::supervisor_lost],
         _ => &[
             records::unloadable,
             collectors::unrecorded,

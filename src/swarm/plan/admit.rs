@@ -121,7 +121,7 @@ fn admissible<'a>(target: &Target<'a>) -> Result<&'a Ending, Refused> {
 }
 
 /// The given answer, or else the likeliest recovered one, that admission accepts.
-fn choose(
+pub(super) fn choose(
     run: &Run,
     given: Option<&Answer>,
     detail: &Detail,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::swarm::{DeliveryStatus, Id, Report, Run};
+use crate::swarm::{DeliveryStatus, Execution, Id, Report, Run, cells};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(
@@ -39,6 +39,10 @@ pub enum Effect {
     /// Each has a fresh delivery window.
     Redriven {
         ids: Vec<Id>,
+    },
+    /// The engine no longer has it as running without a supervisor.
+    Settled {
+        id: Id,
     },
     /// The run owes nothing and has no finding.
     Retired {
@@ -78,6 +82,9 @@ impl Effect {
             Self::Delivered { id } => run(id)
                 .is_none_or(|run| run.delivery.status == DeliveryStatus::Delivered)
                 .then(|| "the gateway records it as delivered".into()),
+            Self::Settled { id } => run(id)
+                .filter(|run| !matches!(run.execution, Execution::Interrupted { .. }))
+                .map(|run| format!("its execution is now {}", cells::execution(run).text)),
             Self::Heard { .. } => None,
             Self::Idle { session } => {
                 let idle = report
@@ -120,6 +127,7 @@ impl Effect {
             Self::Heard { .. } => "the message is in the requester's transcript",
             Self::Idle { .. } => "its session has stopped",
             Self::Redriven { .. } => "its delivery is pending again",
+            Self::Settled { .. } => "it has ended, or has a new supervisor",
             Self::Retired { .. } => "it owes nothing and has no finding",
         }
     }

@@ -4,7 +4,8 @@ use super::planner::{Refused, Target, touch};
 use super::{Action, Call, Effect, Intent, Route, Step, admit};
 use crate::swarm::{Ending, Execution, Outcome, Run};
 
-const FREES_SLOTS: &str = "Queued runs, and a parent that waits for it, may start, with your environment.";
+const FREES_SLOTS: &str =
+    "Queued runs, and a parent that waits for it, may start, with your environment.";
 
 pub(super) fn step(target: &Target) -> Result<Step, Refused> {
     let Target { run, intent, .. } = *target;
@@ -34,7 +35,10 @@ pub(super) fn step(target: &Target) -> Result<Step, Refused> {
             );
         }
         (Action::Resume, _) => {
-            return Err("the engine resumes a run by itself; only one whose supervisor died needs this".into());
+            return Err(
+                "the engine resumes a run by itself; only one whose supervisor died needs this"
+                    .into(),
+            );
         }
         (Action::Redeliver | Action::Dismiss, _) => {
             return Err("the engine keeps each result in its parent's inbox until it is read; admit and kill apply".into());
@@ -46,8 +50,12 @@ pub(super) fn step(target: &Target) -> Result<Step, Refused> {
 
 fn kill(target: &Target, step: &mut Step) -> Result<(), Refused> {
     let Target { report, index, .. } = *target;
-    let subtree = [index].into_iter().chain(report.descendants(index, |_| true));
-    let doomed = subtree.map(|row| report.run(row)).filter(|run| !run.is_finished());
+    let subtree = [index]
+        .into_iter()
+        .chain(report.descendants(index, |_| true));
+    let doomed = subtree
+        .map(|row| report.run(row))
+        .filter(|run| !run.is_finished());
     step.touches = doomed.map(|run| touch(run, "killed")).collect();
     if step.touches.is_empty() {
         return Err("it has finished, and so has everything under it".into());
@@ -63,8 +71,12 @@ fn force_admit(target: &Target, step: &mut Step) -> Result<(), Refused> {
         Execution::Ended(ending) if ending.outcome == Outcome::Ok => {
             return Err("it has finished well, and its result was admitted".into());
         }
-        Execution::Ended(_) => step.risks.push("Its parent may already have read the failure.".into()),
-        Execution::Running { .. } => step.risks.push("It is still working; its processes are ended.".into()),
+        Execution::Ended(_) => step
+            .risks
+            .push("Its parent may already have read the failure.".into()),
+        Execution::Running { .. } => step
+            .risks
+            .push("It is still working; its processes are ended.".into()),
         _ => {}
     }
     let detail = (target.details)(run)?;
@@ -78,7 +90,8 @@ fn force_admit(target: &Target, step: &mut Step) -> Result<(), Refused> {
     };
     let (answer, _) = admit::choose(&ended_well, intent.answer.as_ref(), &detail)?;
     if answer.origin.is_guess() {
-        step.risks.push("The answer is a guess: the run never offered it as its result.".into());
+        step.risks
+            .push("The answer is a guess: the run never offered it as its result.".into());
     }
     (step.intent.answer, step.candidates) = (Some(answer), detail.answers);
     step.touches.push(touch(run, "admitted"));

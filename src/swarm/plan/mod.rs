@@ -5,6 +5,7 @@
 mod admit;
 mod deliver;
 mod effect;
+mod engine;
 mod kill;
 mod messages;
 mod operation;

@@ -126,7 +126,7 @@ fn step(report: &Report, intent: &Intent, stage: bool, details: Details) -> Resu
         details,
     };
     if report.context().dialect == Dialect::Engine {
-        return Err("the engine has no such remedy".into());
+        return super::engine::step(&target);
     }
     let ways = match (intent.action, run.flaw.as_deref()) {
         (Action::Dismiss, _) | (Action::Kill, Some(Flaw::TaskOnly)) => kill::dismiss(&target),
