@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""`audit --json` beside OpenClaw's own audit, and as stores grow. Needs GNU time, UNSTRAND_LAB and UNSTRAND_FIXTURES."""
+"""`audit --json` beside OpenClaw's own, and as stores grow. Needs GNU time, UNSTRAND_LAB and UNSTRAND_FIXTURES."""
 
 import argparse
 import json

@@ -14,9 +14,10 @@ use crate::repair::{self, Refused};
 use crate::source::Source;
 use crate::source::entry::{Entry, Progress, Status};
 use crate::support::{files, text};
+use crate::swarm::Code;
 use crate::swarm::detail::{Answer, Origin};
+use crate::swarm::filter::Filter;
 use crate::swarm::plan::{Action, Intent, MAX_ANSWER_BYTES, Plan, Request};
-use crate::swarm::{Code, Report};
 
 /// The flags of every command that changes something.
 #[derive(clap::Args)]
@@ -37,7 +38,7 @@ pub struct Consent {
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(value_name = "RUN", required_unless_present_any = ["all", "code"])]
+    #[arg(value_name = "RUN", required_unless_present_any = ["all", "code", "filter"])]
     runs: Vec<String>,
     /// Every run for which this is the recommended remedy
     #[arg(long)]
@@ -45,6 +46,9 @@ pub struct Args {
     /// Every run with this finding; repeatable
     #[arg(long, value_name = "CODE")]
     code: Vec<Code>,
+    /// Every run that matches these words, as on the screen: "review is:stranded"
+    #[arg(long, value_name = "WORDS", value_parser = filter)]
+    filter: Option<Filter>,
     /// Stage an edit for `apply`, even where a call would do
     #[arg(long)]
     stage: bool,
@@ -220,26 +224,41 @@ pub fn run(app: &App, action: Action, args: Args, answer: Option<Answer>) -> Res
     consent.report(exit, planned, &entries)
 }
 
+/// An empty filter would match every run.
+fn filter(words: &str) -> Result<Filter> {
+    let filter = Filter::parse(words)?;
+    ensure!(!filter.is_empty(), "it has no words");
+    Ok(filter)
+}
+
+/// The rows that every one of `--all`, `--code` and `--filter` selects, of those that were given.
+fn matching(one: &Watched, action: Action, args: &Args) -> Vec<usize> {
+    let selects = args.all || !args.code.is_empty() || args.filter.is_some();
+    let Some(report) = one.report.as_deref().filter(|_| selects) else {
+        return Vec::new();
+    };
+    let name = one.address.to_string();
+    let matches = |&index: &usize| {
+        let recommended = report
+            .finding_of(index)
+            .is_some_and(|finding| finding.index == index && finding.action == action);
+        let coded = report.rows[index]
+            .code
+            .is_some_and(|code| args.code.contains(&code));
+        let filtered =
+            |filter: &Filter| filter.admits_source(&name) && filter.admits_row(report, index);
+        (recommended || !args.all)
+            && (coded || args.code.is_empty())
+            && args.filter.as_ref().is_none_or(filtered)
+    };
+    (0..report.rows.len()).filter(matches).collect()
+}
+
 /// The intents for each source.
 fn choose(watched: &[Watched], action: Action, args: &Args) -> Result<Vec<Vec<Intent>>> {
-    let matching = |report: &Report| -> Vec<usize> {
-        let recommended = report
-            .findings
-            .iter()
-            .filter(|finding| args.all && args.code.is_empty() && finding.action == action);
-        let coded = (0..report.rows.len()).filter(|&index| {
-            report.rows[index]
-                .code
-                .is_some_and(|code| args.code.contains(&code))
-        });
-        recommended
-            .map(|finding| finding.index)
-            .chain(coded)
-            .collect()
-    };
     let mut rows: Vec<Vec<usize>> = watched
         .iter()
-        .map(|one| one.report.as_deref().map(matching).unwrap_or_default())
+        .map(|one| matching(one, action, args))
         .collect();
     for query in &args.runs {
         let found = select::one(watched, query)?;

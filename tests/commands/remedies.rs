@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use crate::user::User;
+use crate::user::{Done, User};
 
 #[test]
 fn every_recovery_command_clears_its_finding() {
@@ -144,6 +144,63 @@ fn a_hundred_and_ten_runs_take_one_confirmation_and_one_backup() {
         user.findings()
             .iter()
             .all(|finding| finding["code"] != "collector-yielded")
+    );
+}
+
+#[test]
+fn selectors_narrow_each_other() {
+    let user = User::new();
+    let chosen = |selectors: &[&str]| {
+        let plan = user
+            .run(&[&["admit", "--dry-run", "--json"], selectors].concat())
+            .exits(0)
+            .json();
+        plan["plans"][0]["steps"].as_array().map_or(0, Vec::len)
+    };
+    assert_eq!(chosen(&["--all"]), 3);
+    assert_eq!(chosen(&["--all", "--filter", "is:stranded"]), 2);
+    assert_eq!(
+        chosen(&["--code", "collector-yielded", "--filter", "storage"]),
+        1
+    );
+    assert_eq!(chosen(&["--code", "ghost"]), 0);
+    user.run(&["kill", "--filter", " ", "--yes"])
+        .exits(2)
+        .says("no words");
+}
+
+#[test]
+fn the_manuals_commands_work() {
+    let user = User::without_openclaw();
+    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_unstrand"))
+        .parent()
+        .unwrap();
+    for (page, last_words) in [
+        (include_str!("../../docs/remedies.md"), "apply by"),
+        (include_str!("../../docs/install.md"), ""),
+    ] {
+        let script = page
+            .split("```sh\n")
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap();
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell
+            .args(["-ec", script])
+            .current_dir(user.home.path())
+            .env_clear()
+            .env("HOME", user.home.path());
+        Done::of(shell.env("PATH", format!("{}:/usr/bin:/bin", folder.display())))
+            .exits(0)
+            .says(last_words);
+    }
+    assert!(
+        user.home
+            .path()
+            .join(".local/share/man/man1/unstrand-admit.1")
+            .exists()
     );
 }
 

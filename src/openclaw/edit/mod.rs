@@ -100,7 +100,10 @@ impl Editor for Locked {
         self.lock.check().context("nothing was changed")?;
         transaction.commit().context("cannot commit the edit")?;
         // Our reader closes last and cannot empty the WAL, so a copy of the file would miss the edit.
-        if let Err(error) = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)") {
+        if let Err(error) = self
+            .connection
+            .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+        {
             tracing::warn!("the edit stays in the WAL: {error}");
         }
         Ok(())
