@@ -1,0 +1,129 @@
+use std::fs;
+
+use serde_json::Value;
+
+use crate::user::{Said, User, gist};
+
+fn statuses(said: &Value) -> Vec<&str> {
+    let entries = said["entries"].as_array().unwrap().iter();
+    entries
+        .map(|entry| entry["results"][0]["status"].as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_noisy_host_lists_what_it_lists_itself_and_its_path_is_not_shell() {
+    let user = User::new();
+    let here = user.json(0, &["list"]);
+    let at = here["at"].to_string();
+    let runs = |flags: &[&str]| {
+        user.json(0, &[&["list", "--at", &at], flags].concat())["runs"].to_string()
+    };
+    assert_eq!(
+        runs(&["--host", "noisy"]).replace("\"noisy:", "\""),
+        runs(&[])
+    );
+    assert!(
+        user.run(0, &["show", "api-review", "--host", "noisy"])
+            .0
+            .contains("list_orders")
+    );
+    assert!(!user.path("ran").exists());
+}
+
+#[test]
+fn a_recovery_command_works_as_printed_on_the_hosts_default_store() {
+    let user = User::new();
+    fs::rename(&user.store, user.path(".openclaw")).unwrap();
+    let json = |args: &[&str]| -> Value {
+        let mut command = user.bare(args);
+        serde_json::from_slice(&command.arg("--json").output().unwrap().stdout).unwrap()
+    };
+    let audit = json(&["audit", "--host", "gw"]);
+    assert_eq!(audit["findings"][0]["source"], "gw");
+    let argv = audit["findings"][0]["recovery"]["argv"].as_array().unwrap();
+    let argv: Vec<_> = argv[1..]
+        .iter()
+        .filter_map(Value::as_str)
+        .chain(["--yes"])
+        .collect();
+    assert_eq!(statuses(&json(&argv)), ["done"]);
+    assert_eq!(
+        statuses(&json(&["undo", "--host", "gw", "--yes"])),
+        ["done"]
+    );
+}
+
+#[test]
+fn a_host_that_cannot_be_used_says_what_to_do_and_hides_no_other() {
+    let user = User::new();
+    for (host, advice) in [
+        ("refused", "Connection refused"),
+        ("bare", "install unstrand"),
+        ("newer", "runs unstrand 9.9.9"),
+    ] {
+        let Said(out, err) = user.run(2, &["audit", "--host", host, "--host", "gw"]);
+        assert!(
+            out.contains("api-review") && err.contains(advice),
+            "{out}{err}"
+        );
+    }
+    assert!(
+        user.run(2, &["list", "--host=-oPort=1"])
+            .1
+            .contains("not a host name")
+    );
+}
+
+#[test]
+fn a_silent_host_holds_up_no_news_from_another() {
+    let user = User::new();
+    let config =
+        "[[hosts]]\nname = 'silent'\ntimeout = '1h'\n[[hosts]]\nname = 'gw'\ntimeout = '1m'";
+    fs::write(user.path("config.toml"), config).unwrap();
+    let watching = user.watch(&[
+        "--config",
+        "config.toml",
+        "--host",
+        "silent",
+        "--host",
+        "gw",
+    ]);
+    assert_eq!(gist(&watching.next()), "summary");
+    user.run(0, &["admit", "api-review", "--yes"]);
+    assert_eq!(gist(&watching.next()), "resolved api-review");
+}
+
+#[test]
+fn a_remedy_that_arrived_before_the_link_was_lost_is_unknown_and_then_done() {
+    let user = User::new();
+    let lost = user.json(1, &["admit", "api-review", "--yes", "--host", "cut-after"]);
+    assert_eq!(statuses(&lost), ["unknown"]);
+    let journal = user.json(0, &["journal", "--host", "cut-after"]);
+    assert_eq!(statuses(&journal), ["done"]);
+    assert_eq!(journal["entries"][0]["id"], lost["entries"][0]["id"]);
+    assert!(!user.is_flagged("api-review"));
+}
+
+#[test]
+fn a_remedy_that_was_settled_as_never_begun_is_refused_if_it_arrives_late() {
+    let user = User::new();
+    let lost = user.json(1, &["admit", "api-review", "--yes", "--host", "cut-before"]);
+    assert_eq!(statuses(&lost), ["unknown"]);
+    assert_eq!(
+        statuses(&user.json(0, &["journal", "--host", "cut-before"])),
+        ["refused"]
+    );
+
+    let arrive_at = |state: &str| {
+        let mut host = user.bare(&["serve"]);
+        host.env("XDG_STATE_HOME", user.path(state));
+        host.stdin(fs::File::open(user.path("sent")).unwrap())
+            .output()
+            .unwrap();
+    };
+    arrive_at("on-host/state");
+    assert!(user.is_flagged("api-review"));
+    arrive_at("a-host-that-was-never-told");
+    assert!(!user.is_flagged("api-review"));
+}
