@@ -45,8 +45,18 @@ type Entries = Vec<(Arc<dyn Source>, Entry)>;
 /// Oldest first. A journal that cannot be read is reported, and holds up no other.
 fn read(app: &App) -> Result<(Entries, Exit)> {
     let (mut all, mut exit) = (Entries::new(), Exit::Fine);
-    for source in app.sources()? {
-        match app.repairer.journal(&*source) {
+    let ask = |source: Arc<dyn Source>| {
+        let (repairer, asked) = (app.repairer.clone(), Arc::clone(&source));
+        (
+            source,
+            std::thread::spawn(move || repairer.journal(&*asked)),
+        )
+    };
+    for (source, asking) in Vec::from_iter(app.sources()?.into_iter().map(ask)) {
+        match asking
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        {
             Ok(entries) => all.extend(
                 entries
                     .into_iter()

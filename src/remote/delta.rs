@@ -206,7 +206,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::swarm::testing::seeded())]
 
         #[test]
         fn the_mirror_equals_every_snapshot(history in prop::collection::vec(snapshots(), 1..5)) {

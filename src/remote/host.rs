@@ -120,6 +120,11 @@ impl Host {
             "ForwardX11=no",
             "RemoteCommand=none",
             "Compression=yes",
+            // We end it at will, so no other session may depend on it.
+            "ControlMaster=no",
+            // These end an ssh that is still stuck when we exit.
+            "ServerAliveInterval=15",
+            &format!("ConnectTimeout={}", self.patience().as_secs() + 5),
         ] {
             ssh.args(["-o", option]);
         }

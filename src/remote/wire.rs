@@ -149,7 +149,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::swarm::testing::seeded())]
 
         #[test]
         fn frames_survive_any_noise_between_them(parts in prop::collection::vec(("[^\x1e]{0,20}\n?", "[\x1e\n\r -~é]*"), 0..5)) {

@@ -6,9 +6,10 @@ use super::event::Event;
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
 
 /// An alert waits this long for the rest of its burst.
-const GATHER: Millis = 700;
-/// Chat services take about one message a second.
-const SPACING: Millis = 2 * SECOND;
+const GATHER: Millis = 600;
+/// Chat services take about one message a second. The gap doubles for as long as a burst goes on.
+const SPACING: Millis = SECOND;
+const WIDEST_SPACING: Millis = 16 * SECOND;
 const SLOWEST_RETRY: Millis = MINUTE;
 const MAX_PER_MESSAGE: usize = 200;
 pub const MAX_WAITING: usize = 5000;
@@ -62,6 +63,7 @@ impl Outbox {
 pub struct Pace {
     pub is_sending: bool,
     failures: u32,
+    spacing: Millis,
     next_at: Millis,
 }
 
@@ -93,8 +95,14 @@ impl Pace {
     }
 
     pub fn succeeded(&mut self, now: Millis) {
+        let is_same_burst = self.failures == 0 && now < self.next_at + SPACING;
+        let spacing = match is_same_burst {
+            true => (self.spacing * 2).clamp(SPACING, WIDEST_SPACING),
+            false => SPACING,
+        };
         *self = Self {
-            next_at: now + SPACING,
+            spacing,
+            next_at: now + spacing,
             ..Self::default()
         };
     }
@@ -115,6 +123,20 @@ mod tests {
     use crate::watchdog::event::Kind;
 
     #[test]
+    fn a_burst_that_goes_on_is_sent_in_ever_fewer_messages() {
+        let mut pace = Pace::default();
+        let mut gap_after = |quiet: Millis| {
+            let now = pace.next_at + quiet;
+            pace.succeeded(now);
+            (pace.next_at - now) / SECOND
+        };
+        assert_eq!(
+            [HOUR, 0, 0, 0, 0, 0, MINUTE].map(&mut gap_after),
+            [1, 2, 4, 8, 16, 16, 1]
+        );
+    }
+
+    #[test]
     fn a_burst_goes_as_one_and_waits_for_the_sink_that_failed() {
         let mut outbox = Outbox::default();
         let (mut good, mut bad) = (Pace::default(), Pace::default());
@@ -122,7 +144,7 @@ mod tests {
             let events = pace.take_due([outbox].into_iter(), sink, now, false);
             Vec::from_iter(events.into_iter().flatten().map(|event| event.event_id))
         };
-        for now in [0, 300, 600] {
+        for now in [0, 200, 500] {
             outbox.queue(Event::new(Kind::Test, now, ""), now);
             assert!(due(&mut good, &outbox, "good", now).is_empty());
         }

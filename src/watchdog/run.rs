@@ -192,13 +192,12 @@ impl<'a> Watchdog<'a> {
     }
 
     fn step(&mut self) {
-        let now = clock::now();
-        self.observe(now);
+        self.observe(clock::now());
         // A full disk must not also silence the alerts.
         let saved = self.save();
         if !self.is_stopping {
-            self.send_due(now);
-            self.begin_remedies(now);
+            self.send_due(clock::now());
+            self.begin_remedies(clock::now());
         }
         let pause = if self.metrics_are_stale {
             METRICS_SOON

@@ -179,7 +179,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::swarm::testing::seeded())]
 
         #[test]
         fn no_text_breaks_a_limit(unit in "[@&*😀\u{301}]{1,3}", length in 0..600_usize, events in 1..6_usize) {

@@ -65,6 +65,9 @@ class Webhook(Events):
                 self.send_response(204)
                 self.end_headers()
 
+            def log_message(self, *_) -> None:
+                pass
+
         self.server = HTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server.server_port}/"
         threading.Thread(target=self.server.serve_forever, daemon=True).start()
