@@ -5,22 +5,23 @@ With UNSTRAND_LAB set, it also times the watchdog's alert on a real gateway. Run
 """
 
 import argparse
+import contextlib
 import json
 import os
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 sys.path += [str(Path(__file__).resolve().parents[1] / "tests" / folder) for folder in ("lab", "real")]
 
-from grow import grow
 from lab import Lab
 from product import Unstrand
-from scene import MINUTE, Scene
 from sshd import Sshd
 from terminal import Terminal, private_home
 from watching import Watch, Webhook
@@ -34,21 +35,23 @@ def spread(seconds: list[float]) -> str:
     return f"median {statistics.median(millis):.1f} ms, p95 {millis[len(millis) * 95 // 100]:.1f}, max {millis[-1]:.1f}"
 
 
+def copy_run(store: Path, label: str, copies: dict[str, str]) -> None:
+    """Stores copies of one of the demo's runs, given as each one's label and requester."""
+    with contextlib.closing(sqlite3.connect(store / "state/openclaw.sqlite")) as db, db:
+        db.row_factory = sqlite3.Row
+        row = dict(db.execute("SELECT * FROM subagent_runs WHERE payload_json ->> 'label' = ?", [label]).fetchone())
+        for name, requester in copies.items():
+            run_id, session = str(uuid.uuid4()), f"agent:main:subagent:{uuid.uuid4()}"
+            text = json.dumps(row).replace(row["child_session_key"], session).replace(row["run_id"], run_id)
+            copy = json.loads(text.replace(row["requester_session_key"], requester).replace(label, name))
+            db.execute(f"INSERT INTO subagent_runs VALUES ({','.join('?' * len(copy))})", list(copy.values()))
+
+
 def write_store(binary: Path, env: dict[str, str], store: Path) -> None:
     subprocess.run([binary, "demo", "--write", store], env=env, check=True, capture_output=True)
-    (store / "expected.json").write_text(json.dumps({"capturedAtMs": int(time.time() * 1000)}))
     listed = subprocess.run([binary, "list", "--json", "--state-dir", store], env=env, check=True, capture_output=True)
-    grow(store, RUNS - len(json.loads(listed.stdout)["runs"]))
-
-
-def strand(store: Path, number: int) -> float:
-    """Stores a collector that is stranded at once, and returns when it began to."""
-    scene = Scene(store, empty=False)
-    scene.random.seed(f"strand {number}")
-    began = time.perf_counter()
-    scene.add(scene.yielded(f"fresh-{number}", MINUTE, collect=True, delivery={"status": "not_required"}), "running")
-    scene.close()
-    return began
+    wanted = range(RUNS - len(json.loads(listed.stdout)["runs"]))
+    copy_run(store, "auth-review", {f"done-{number}": f"agent:main:batch-{number // 20}" for number in wanted})
 
 
 def idle(screen: Terminal, sshd: Sshd, seconds: int) -> tuple[float, float, float]:
@@ -84,13 +87,19 @@ def fleet(binary: Path, env: dict[str, str], sshd: Sshd, hosts: int, seconds: in
         yield "Idle: wire, both ways, without TCP's headers", f"{wire / hosts:.0f} B/s a host"
         yield "Idle: the screen's process", f"{cpu:.1%} of a core, {screen.resident_mib():.0f} MiB"
         yield "Key to frame: cursor", spread(key_to_frame(screen, ["j"] * 60 + ["k"] * 60))
-        yield "Key to frame: next stranded, top, bottom", spread(key_to_frame(screen, ["n", "G", "g"] * 20))
+        screen.send(".")
+        screen.watch(1)
+        yield (
+            "Key to frame, with all history shown: next stranded, bottom, top",
+            spread(key_to_frame(screen, ["n", "G", "g"] * 20)),
+        )
 
         screen.send("/fresh-\r")
         took, before = [], sshd.relay.bytes
         for number in range(10):
             screen.watch(0.3)
-            began = strand(sshd.home / "changing", number)
+            began = time.perf_counter()
+            copy_run(sshd.home / "changing", "api-review", {f"fresh-{number}": "agent:main:late"})
             took.append(screen.wait_for(f"fresh-{number}") - began)
         yield "A strand on a host, from its write to the screen", spread(took)
         yield "Wire, for that change", f"under {(sshd.relay.bytes - before) / len(took):.0f} B, heartbeats included"
