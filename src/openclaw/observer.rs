@@ -106,7 +106,7 @@ impl Observer {
             .1;
         self.sessions.fill(&self.state_dir, &mut context);
         match relayed::read(&self.own_dir) {
-            Ok(relayed) => context.relayed = relayed,
+            Ok(marks) => (context.relayed, context.killed) = (marks.relayed, marks.killed),
             Err(error) => context.warnings.push(format!("{error:#}")),
         }
         let wal = sqlite::sidecar(&sqlite::state_db(&self.state_dir), "-wal")

@@ -1,4 +1,4 @@
-//! The runs whose results we passed on in a message of our own. Their rows cannot show it.
+//! What we did to runs by a call, and their rows cannot show: passed on a result, or killed them.
 
 use std::path::{Path, PathBuf};
 
@@ -13,22 +13,26 @@ const VERSION: u32 = 1;
 const KEPT: usize = 10_000;
 
 #[derive(Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Marks {
-    run_ids: Vec<Id>,
+pub struct Marks {
+    #[serde(rename = "runIds")]
+    pub relayed: Vec<Id>,
+    #[serde(default)]
+    pub killed: Vec<Id>,
 }
 
 fn path(own_dir: &Path) -> PathBuf {
     own_dir.join("relayed.json")
 }
 
-pub fn read(own_dir: &Path) -> Result<Vec<Id>> {
-    let marks: Option<Marks> = versioned::read(&path(own_dir), VERSION)?;
-    Ok(marks.unwrap_or_default().run_ids)
+pub fn read(own_dir: &Path) -> Result<Marks> {
+    Ok(versioned::read(&path(own_dir), VERSION)?.unwrap_or_default())
 }
 
-pub fn add(own_dir: &Path, added: &[Id]) -> Result<()> {
-    let mut run_ids = [&read(own_dir)?, added].concat();
-    run_ids.drain(..run_ids.len().saturating_sub(KEPT));
-    versioned::write(&path(own_dir), VERSION, &Marks { run_ids })
+pub fn add(own_dir: &Path, relayed: &[Id], killed: &[Id]) -> Result<()> {
+    let mut marks = read(own_dir)?;
+    for (run_ids, added) in [(&mut marks.relayed, relayed), (&mut marks.killed, killed)] {
+        run_ids.extend_from_slice(added);
+        run_ids.drain(..run_ids.len().saturating_sub(KEPT));
+    }
+    versioned::write(&path(own_dir), VERSION, &marks)
 }

@@ -119,7 +119,7 @@ impl Source for Store {
         }
     }
 
-    fn note_relayed(&self, run_ids: &[Id]) -> Result<()> {
-        relayed::add(&self.own_dir, run_ids)
+    fn note(&self, relayed: &[Id], killed: &[Id]) -> Result<()> {
+        relayed::add(&self.own_dir, relayed, killed)
     }
 }

@@ -10,7 +10,7 @@ use crate::source::Source;
 use crate::source::entry::{RunResult, Status};
 use crate::support::clock::{self, Millis};
 use crate::support::text::{clip, span};
-use crate::swarm::plan::{Action, Effect, RELAYED, Request, Route, Step};
+use crate::swarm::plan::{Action, Effect, KILLED, RELAYED, Request, Route, Step};
 use crate::swarm::{Gateway, Report, Run, Verdict};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -162,19 +162,18 @@ fn hopeless(step: &Step, report: &Report) -> Option<String> {
 /// Notes what a step that had its effect did besides, or otherwise than planned.
 pub fn review(source: &dyn Source, result: &mut RunResult, report: &Report) {
     let run = |id| report.index_of(id).map(|index| report.run(index));
-    let relayed = result
-        .touches
-        .iter()
-        .filter(|touch| touch.change == RELAYED);
-    let relayed: Vec<_> = relayed
-        .filter_map(|touch| Some(run(&touch.id)?.run_id.clone()))
-        .collect();
-    if !relayed.is_empty()
-        && let Err(error) = source.note_relayed(&relayed)
+    let [relayed, killed] = [RELAYED, KILLED].map(|change| {
+        let touched = result.touches.iter().filter(|touch| touch.change == change);
+        touched
+            .filter_map(|touch| Some(run(&touch.id)?.run_id.clone()))
+            .collect::<Vec<_>>()
+    });
+    if !(relayed.is_empty() && killed.is_empty())
+        && let Err(error) = source.note(&relayed, &killed)
     {
         result
             .warnings
-            .push(format!("it will still be shown as undelivered: {error:#}"));
+            .push(format!("it may still get a finding: {error:#}"));
     }
     let surprise = run(&result.intent.id).and_then(|run| surprise(source, result, run));
     result.warnings.extend(surprise);

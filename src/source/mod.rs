@@ -62,8 +62,8 @@ pub trait Source: Send + Sync {
         Ok(false)
     }
 
-    /// Notes that a run's result reached its requester in a message of ours.
-    fn note_relayed(&self, _run_ids: &[Id]) -> Result<()> {
+    /// Notes the runs whose results went in a message of ours, and those that a call of ours killed.
+    fn note(&self, _relayed: &[Id], _killed: &[Id]) -> Result<()> {
         Ok(())
     }
 

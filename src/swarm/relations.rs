@@ -21,7 +21,8 @@ impl Report {
             parent,
             ..
         } = &self.rows[index];
-        if *superseded || !run.owes_result() || self.context().relayed.contains(&run.run_id) {
+        let by_us = [&self.context().relayed, &self.context().killed];
+        if *superseded || !run.owes_result() || by_us.iter().any(|ids| ids.contains(&run.run_id)) {
             return false;
         }
         if !run.is_handed_off() || run.wake.is_some() {

@@ -34,6 +34,8 @@ pub struct Context {
     pub sessions: BTreeMap<Id, Session>,
     /// Run ids whose results we handed to the requester ourselves, which their rows do not show.
     pub relayed: Vec<Id>,
+    /// Run ids that a call of ours killed. A gateway before 2026.8 records them as ended well.
+    pub killed: Vec<Id>,
     pub warnings: Vec<String>,
     /// The source's clock minus ours.
     pub clock_offset: Millis,

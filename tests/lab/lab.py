@@ -46,6 +46,8 @@ class Lab:
     """`installs` is the directory that install.sh filled. Setting `version` before `up` upgrades the state."""
 
     mock_script = "mock_model.py"
+    #: Before 2026.8, brings on the handoff fault in seconds. It takes effect at the next start.
+    hasty_announce = False
 
     def __init__(self, directory: Path, version: str, installs: Path) -> None:
         self.dir, self.version, self.installs = directory.resolve(), version, installs.resolve()
@@ -85,6 +87,8 @@ class Lab:
         providers = config["models"]["providers"]
         providers["mock"]["baseUrl"] = f"http://127.0.0.1:{self.mock_port}/v1"
         if self.version < "2026.8":
+            if self.hasty_announce:
+                config["agents"]["defaults"]["subagents"]["announceTimeoutMs"] = 3000
             return before_collectors(config)
         providers["mock-cli"] = providers["mock"]  # 2026.9.6 wants CLI models listed here too
         config["plugins"]["load"] = {"paths": [str(self.dir / "cli-plugin")]}
@@ -222,7 +226,6 @@ def before_collectors(config: Json) -> Json:
     """The config without what releases before 2026.8 refuse: they have no collectors, and so need no CLI backend."""
     del config["telemetry"], config["models"]["catalogRefresh"], config["tools"]["swarm"], config["agents"]["entries"]
     del config["agents"]["defaults"]["models"]["mock-cli/scripted"]
-    config["agents"]["defaults"]["subagents"]["announceTimeoutMs"] = 3000  # brings on the handoff fault in seconds
     config["plugins"] = {"enabled": False}
     config["models"]["pricing"] = {"enabled": False}
     config["tools"]["allow"] = ["sessions_spawn", "sessions_yield", "sessions_send", "subagents"]

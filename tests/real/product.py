@@ -49,6 +49,12 @@ class Unstrand:
         assert done.stdout, f"{args} printed nothing: {done.stderr}"
         return json.loads(done.stdout)
 
+    def remedy(self, *args, status: int | None = 0) -> dict:
+        """Confirms a remedy for one run, and gives its result."""
+        [entry] = self.json(*args, "--yes", status=status)["entries"]
+        [result] = entry["results"]
+        return result
+
     def findings(self, *args) -> list[dict]:
         return self.json("audit", *args, status=None)["findings"]
 

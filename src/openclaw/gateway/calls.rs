@@ -152,7 +152,13 @@ fn cancel(client: &mut Client, task_id: Option<&str>, before: Before) -> Result<
         json!({"taskId": task_id, "reason": CANCEL_REASON}),
     ) {
         Ok(reply) if reply["cancelled"] == true => Ok(Cancel::Done),
-        Ok(reply) => Ok(Cancel::Declined(client.quote(&reply["reason"]))),
+        Ok(reply) => Ok(match client.quote(&reply["reason"]) {
+            // A kill of its ancestor has ended it since the plan was checked.
+            why if why.contains("already terminal") || why.contains("was not running") => {
+                Cancel::Done
+            }
+            why => Cancel::Declined(why),
+        }),
         Err(error) => Ok(Cancel::Declined(error.downcast::<Refused>()?.message)),
     }
 }
@@ -187,10 +193,7 @@ fn stop(
         reply => reply?,
     };
     match cancelled {
-        // A kill of its ancestor has ended the task already.
-        Cancel::Declined(why)
-            if reply["abortedRunId"].is_null() && !why.contains("already terminal") =>
-        {
+        Cancel::Declined(why) if reply["abortedRunId"].is_null() => {
             bail!(
                 "the gateway would not cancel it ({why}) and has no turn of it to abort; use --stage"
             )

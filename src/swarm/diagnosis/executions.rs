@@ -81,6 +81,12 @@ pub fn ghost(case: &Case) -> Option<Diagnosis> {
 pub fn kill_stuck(case: &Case) -> Option<Diagnosis> {
     let (since, allowed, state) = match case.run.kill? {
         KillMark::Requested(at) => (at, TWO_SWEEPS, "never carried out"),
+        // We saw this kill take effect, so only the gateway's bookkeeping is left, and nobody waits on it.
+        KillMark::Reconciling(_)
+            if !case.row.pending && case.context.killed.contains(&case.run.run_id) =>
+        {
+            return None;
+        }
         KillMark::Reconciling(at) => (at, 5 * MINUTE + TWO_SWEEPS, "never made final"),
     };
     let due = (since + allowed).max(case.since_boot(0) + TWO_SWEEPS);

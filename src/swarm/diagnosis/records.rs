@@ -33,6 +33,9 @@ pub fn cleanup_stuck(case: &Case) -> Option<Diagnosis> {
     let parent = case
         .parent()
         .filter(|_| over && row.pending && row.pending_descendants == 0 && run.kill.is_none())?;
+    if case.context.killed.contains(&parent.run_id) {
+        return None;
+    }
     let since = run
         .last_moment()
         .max(case.requested_by(&run.session).last_settled);

@@ -429,6 +429,13 @@ fn a_kill_has_five_minutes_to_become_final() {
     };
     assert_eq!(judged(up(), [asked]), Some((KillStuck, Stranded)));
     healthy(up(), [killed(4 * MINUTE)]);
+    let by_us = Context {
+        killed: vec!["a".into()],
+        ..up()
+    };
+    healthy(by_us.clone(), [killed(10 * MINUTE)]);
+    // As a gateway before 2026.8 records it.
+    healthy(by_us, [announce("a").ended(10 * MINUTE)]);
 }
 
 #[test]

@@ -34,17 +34,17 @@ pub(super) fn redeliver(target: &Target) -> Result<Ways, Refused> {
         return Err("it owes nothing; resume sends its result to its parent once more".into());
     }
     reachable(target)?;
-    // 2026.9.6 accepts a retry and then fails it.
-    let retried = report.context().dialect == Dialect::Swarm && report.takes_delivery_calls(index);
+    // 2026.9.6 accepts a retry and then fails it, and 2026.9.2 holds it behind a wake that is backing off.
+    let retried = report.context().dialect == Dialect::Swarm
+        && run.wake.is_none()
+        && report.takes_delivery_calls(index);
     let live = match run.task().filter(|_| retried) {
         Some(task) => Ok(Way {
             operations: vec![Call::RetryDelivery {
                 task_id: task.id.clone(),
             }],
             touches: vec![touch(run, "delivered again")],
-            risks: vec![format!(
-                "{A_TURN} The parent may see the result twice, and the gateway may take two minutes to try."
-            )],
+            risks: vec![format!("{A_TURN} The parent may see the result twice.")],
             effect: Effect::Delivered { id: run.id.clone() },
         }),
         None => relay(target, &run.requester, report.rows[index].parent, &batch),

@@ -3,7 +3,9 @@
 use super::planner::{Refused, Target, Way, Ways, touch};
 use super::{Call, Edit, Effect, messages};
 use crate::support::text::count;
-use crate::swarm::{Code, Execution, Flaw, Row, Run, Task};
+use crate::swarm::{Code, Dialect, Execution, Flaw, Row, Run, Task};
+
+pub const KILLED: &str = "killed";
 
 fn is_open(row: &Row) -> bool {
     let run = &row.run;
@@ -70,7 +72,7 @@ pub(super) fn kill(target: &Target) -> Result<Ways, Refused> {
         return Err("it has already ended, and so has everything under it".into());
     }
     let doomed: Vec<&Run> = unfinal.into_iter().chain(open).collect();
-    let touches: Vec<_> = doomed.iter().map(|run| touch(run, "killed")).collect();
+    let touches: Vec<_> = doomed.iter().map(|run| touch(run, KILLED)).collect();
     let effect = Effect::Stopped {
         ids: doomed.iter().map(|run| run.id.clone()).collect(),
     };
@@ -86,12 +88,22 @@ pub(super) fn kill(target: &Target) -> Result<Ways, Refused> {
          If the model answers first, the parent gets that reply as the result."
             .to_owned()
     });
+    let misrecorded = (report.context().dialect == Dialect::Early).then(|| {
+        "This release may record a killed run as ended well and announce it, which starts a turn \
+         in its parent, even a killed one. A staged kill is final."
+            .to_owned()
+    });
     let live = match unfinal {
         Some(_) => Err("No call makes a kill final.".to_owned()),
         None => Ok(Way {
             operations: doomed.iter().map(|run| stop(run)).collect(),
             touches: touches.clone(),
-            risks: lost.iter().cloned().chain(turns).collect(),
+            risks: lost
+                .iter()
+                .cloned()
+                .chain(turns)
+                .chain(misrecorded)
+                .collect(),
             effect: effect.clone(),
         }),
     };

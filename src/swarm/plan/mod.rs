@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use admit::{MAX_ANSWER_BYTES, is_recoverable};
 pub use deliver::RELAYED;
 pub use effect::Effect;
+pub use kill::KILLED;
 pub use operation::{Call, Edit};
 pub use planner::make;
 
