@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{App, Exit, list, output, screen};
-use crate::demo::{self, Motion};
+use crate::demo::{self, LiveSwarm, Motion};
+use crate::engine::SwarmStore;
 use crate::openclaw;
 use crate::repair::Repairer;
 use crate::source::Source;
@@ -35,10 +36,13 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     let (state_dir, home) = (root.path().join("demo"), Home::under(root.path()));
     demo::write(&state_dir)?;
     let _motion = Motion::start(&state_dir)?;
-    let sources: Vec<Arc<dyn Source>> = vec![Arc::new(openclaw::Store::new(&state_dir, &home))];
+    let mut sources: Vec<Arc<dyn Source>> = vec![Arc::new(openclaw::Store::new(&state_dir, &home))];
     if !screen::has_terminal() {
         return list::print(app, &sources, list::Args::default());
     }
+    let swarm_dir = root.path().join("swarm");
+    let _swarm = LiveSwarm::start(&swarm_dir)?;
+    sources.push(Arc::new(SwarmStore::new(&swarm_dir)));
     // The user's themes apply; the journal and acknowledgements are thrown away with the demo.
     let repairer = Repairer::new(&home, app.clock, app.repairer.is_read_only());
     let app = App {

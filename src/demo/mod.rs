@@ -6,6 +6,7 @@ mod actor;
 mod cast;
 mod motion;
 mod store;
+mod swarm;
 
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -16,6 +17,7 @@ use anyhow::Result;
 
 use crate::support::clock;
 use store::Store;
+pub use swarm::LiveSwarm;
 
 const TICK: Duration = Duration::from_millis(700);
 

@@ -77,6 +77,14 @@ impl Engine {
         })
     }
 
+    /// Gives the supervisors of runs that have just ended a moment to leave.
+    pub fn await_supervisors(&self) {
+        let began = Instant::now();
+        while spool::any_supervised(&self.dir) && began.elapsed() < Duration::from_secs(5) {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
     /// Makes one transition in one transaction, and starts the turns that it frees.
     fn change<T>(
         &self,
