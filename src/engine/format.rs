@@ -124,6 +124,13 @@ fn migrate(db: &mut Connection, dir: &Path, migrations: &[&str], patience: Durat
 }
 
 #[cfg(test)]
+pub fn in_memory() -> Connection {
+    let db = Connection::open_in_memory().unwrap();
+    db.execute_batch(&MIGRATIONS.concat()).unwrap();
+    db
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::engine::spool::Spool;

@@ -248,3 +248,36 @@ pub fn prune(db: &Connection, before: Millis) -> Result<Vec<Job>> {
     }
     Ok(old)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::swarm::lifecycle::model::{self, ROOT};
+
+    proptest! {
+        #![proptest_config(model::config(24))]
+
+        #[test]
+        fn transitions_on_the_loaded_part_do_what_they_would_on_the_whole(history in model::histories()) {
+            let db = crate::engine::format::in_memory();
+            let mut whole = Swarm::default();
+            for step in &history {
+                let chosen = step.on(&whole);
+                let need = Need {
+                    run: chosen.run.as_ref().map(|job| &*job.id),
+                    whole_queue: chosen.needs_whole_queue(),
+                };
+                let before = load(&db, ROOT, need, whole.now).unwrap();
+                let mut part = before.clone();
+                chosen.apply(&mut part);
+                chosen.apply(&mut whole);
+                prop_assert_eq!(part.advance(), whole.advance());
+                save(&db, ROOT, &before, &part).unwrap();
+            }
+            prop_assert_eq!(jobs_under(&db, ROOT, 0).unwrap(), whole.jobs);
+            prop_assert_eq!(events(&db, None).unwrap(), whole.mailbox.events);
+        }
+    }
+}

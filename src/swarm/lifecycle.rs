@@ -4,6 +4,10 @@
 //! run. It needs those that it names, every unfinished one that has ever started, and the first
 //! `limits.concurrent` of each lane's queue; [`Swarm::stop`] needs the whole queue.
 
+#[cfg(test)]
+pub mod model;
+#[cfg(test)]
+mod properties;
 mod schedule;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,260 @@
+use serde_json::{Value, json};
+
+use crate::swarm::*;
+
+fn word_schema() -> Value {
+    json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]})
+}
+
+fn with_schema(script: &str) -> Value {
+    let swarm = Swarm::of(script);
+    swarm.completion(
+        &swarm.spawn(json!({"task": "t", "collect": true, "outputSchema": word_schema()})),
+    )
+}
+
+#[test]
+fn arm_a_returns_stdout_less_one_trailing_newline_and_the_task_stays_data() {
+    let swarm = Swarm::of("cat; echo");
+    let task = "/usage @child.sh $(touch hit) `touch hit` 'gämma'\n";
+    let id = swarm.spawn(json!({"task": task, "collect": true, "groupId": "g", "label": "arm", "lightContext": true}));
+    let done = swarm.completion(&id);
+    assert_eq!(
+        [&done["status"], &done["result"], &done["label"]],
+        ["done", task, "arm"]
+    );
+    assert!(!swarm.path("hit").exists());
+    assert_eq!(
+        swarm.listed(&id)["surfaces"],
+        json!({"list": "done", "task": "succeeded", "wait": "done"})
+    );
+}
+
+#[test]
+fn arm_b_sends_a_bad_value_back_and_takes_the_corrected_one() {
+    let done = with_schema(
+        r#"unstrand call structured_output '{"result": {"word": 5}}' && exit 9
+           call structured_output '{"result": {"word": "delta"}}'"#,
+    );
+    assert_eq!(
+        (&done["status"], &done["structured"]),
+        (&json!("done"), &json!({"word": "delta"}))
+    );
+    assert_mentions(&done["result"], "/word");
+}
+
+#[test]
+fn arm_b_takes_json_given_as_text_and_says_why_other_text_fails() {
+    assert_eq!(
+        with_schema(r#"echo '{"word": "delta"}'"#)["structured"]["word"],
+        "delta"
+    );
+    let failed = with_schema("echo delta");
+    assert_eq!([&failed["status"], &failed["result"]], ["failed", "delta"]);
+    assert_mentions(&failed["schemaError"], "not JSON");
+}
+
+#[test]
+fn a_structured_output_call_that_lands_after_the_end_is_not_lost() {
+    let swarm = Swarm::of("echo $UNSTRAND_TURN_TOKEN $UNSTRAND_SWARM_DIR");
+    let id = swarm.spawn(json!({"task": "t", "collect": true, "outputSchema": word_schema()}));
+    let failed = swarm.completion(&id);
+    let (token, dir) = failed["result"].as_str().unwrap().split_once(' ').unwrap();
+    let mut late = swarm.command(&[
+        "call",
+        "structured_output",
+        r#"{"result": {"word": "late"}}"#,
+    ]);
+    let late = late
+        .env("UNSTRAND_TURN_TOKEN", token)
+        .env("UNSTRAND_SWARM_DIR", dir)
+        .output();
+    assert!(late.unwrap().status.success());
+    let done = swarm.completion(&id);
+    assert_eq!(
+        [&done["status"], &done["structured"]["word"]],
+        ["done", "late"]
+    );
+}
+
+#[test]
+fn arm_c_a_collector_that_yields_is_admitted_and_frees_its_slot() {
+    let swarm = Swarm::of(
+        r#"case $(cat) in
+           message) call sessions_yield '{"message": "gamma"}';;
+           lingers) echo gamma; call sessions_yield; gate never;;
+           esac"#,
+    )
+    .with("max_concurrent = 1");
+    for id in ["message", "lingers", "message"].map(|task| swarm.collector(task)) {
+        let done = swarm.completion(&id);
+        assert_eq!([&done["status"], &done["result"]], ["done", "gamma"]);
+    }
+    assert_eq!(swarm.json(&["audit", "--json"], 0)["findings"], json!([]));
+}
+
+#[test]
+fn a_failure_gives_its_cause_and_what_was_said() {
+    let swarm = Swarm::of("echo half; echo 'no disk' >&2; eval \"$(cat)\"");
+    for (task, cause) in [("exit 3", "status 3: no disk"), ("kill -9 $$", "SIGKILL")] {
+        let failed = swarm.completion(&swarm.collector(task));
+        assert_eq!([&failed["status"], &failed["result"]], ["failed", "half"]);
+        assert_mentions(&failed["error"], cause);
+    }
+    let spawned = swarm.json(
+        &[
+            "call",
+            "sessions_spawn",
+            r#"{"task": "t", "collect": true}"#,
+        ],
+        0,
+    );
+    let missing = swarm.completion(spawned["runId"].as_str().unwrap());
+    assert_mentions(&missing["error"], "cannot start claude");
+}
+
+#[test]
+fn output_past_the_cap_is_cut_and_says_so_and_a_child_need_not_read_its_task() {
+    let swarm = Swarm::of("yes é | head -c 3000000");
+    let done = swarm.completion(&swarm.collector(&"x".repeat(500_000)));
+    let result = done["result"].as_str().unwrap();
+    assert_eq!(
+        (&done["status"], &done["truncated"]),
+        (&json!("done"), &json!(true))
+    );
+    assert!(result.len() < (1 << 20) + 100 && result.ends_with("cut at 1 MiB]"));
+    assert!(!result.contains('\u{fffd}'));
+}
+
+#[test]
+fn a_wait_honours_its_timeout_and_checks_ownership_while_the_queue_keeps_its_order() {
+    let swarm = Swarm::of("gate go; cat >>order").with("max_concurrent = 1");
+    let ids = ["1", "2", "3"].map(|task| swarm.collector(task));
+    let reply = swarm.call(
+        "agents_wait",
+        json!({"ids": [ids[0], "nobody"], "timeoutSeconds": 0.2}),
+    );
+    let errors = json!([{"runId": "nobody", "error": "not_found"}]);
+    assert_eq!(
+        reply,
+        json!({"completed": [], "pending": [ids[0]], "errors": errors})
+    );
+    assert_eq!(
+        each(&swarm.call("subagents", json!({}))["active"], "status"),
+        ["running", "queued", "queued"]
+    );
+
+    let stranger = |tool, arguments: Value, status| {
+        swarm.json(
+            &["call", "--session", "other", tool, &arguments.to_string()],
+            status,
+        )
+    };
+    assert_eq!(
+        stranger("agents_wait", json!({"ids": [ids[0]]}), 0)["errors"][0]["error"],
+        "not_owner"
+    );
+    assert_eq!(
+        stranger(
+            "subagents",
+            json!({"action": "cancel", "taskId": ids[0]}),
+            1
+        )["status"],
+        "forbidden"
+    );
+    assert_eq!(
+        stranger(
+            "sessions_send",
+            json!({"sessionKey": ids[0], "message": "m"}),
+            1
+        )["status"],
+        "forbidden"
+    );
+
+    swarm.write("go", "");
+    swarm.completion(&ids[2]);
+    assert_eq!(swarm.read("order"), "123");
+}
+
+#[test]
+fn a_wait_honours_its_timeout_while_another_program_holds_the_write_lock() {
+    let swarm = Swarm::of("pids p; gate never");
+    let id = swarm.collector("t");
+    kill(&swarm.pids("p")[1..]);
+    let holder = swarm.database();
+    holder.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert_eq!(
+        swarm.call("agents_wait", json!({"ids": [id], "timeoutSeconds": 0.5}))["pending"],
+        json!([id])
+    );
+    drop(holder);
+    assert_eq!(swarm.completion(&id)["status"], "failed");
+}
+
+#[test]
+fn cancel_and_timeout_end_the_whole_process_tree() {
+    let swarm = Swarm::of(
+        r#"name=$(cat); echo so far
+           (perl -e 'use POSIX; setsid; sleep 300' & echo $! >"$name.escaped")
+           env -i sleep 300 &
+           echo $! $(cat "$name.escaped") >"$name.tmp"; mv "$name.tmp" "$name"
+           trap '' TERM; wait"#,
+    );
+    let killed = swarm.collector("killed");
+    let mut pids = swarm.pids("killed").to_vec();
+    assert_eq!(
+        swarm.call("subagents", json!({"action": "cancel", "taskId": killed}))["cancelled"],
+        true
+    );
+    assert_eq!(swarm.completion(&killed)["status"], "killed");
+
+    let late = swarm
+        .completion(&swarm.spawn(json!({"task": "late", "collect": true, "runTimeoutSeconds": 4})));
+    assert_eq!([&late["status"], &late["result"]], ["timeout", "so far"]);
+    pids.extend(swarm.pids("late"));
+    until("every process gone", || {
+        pids.iter().all(|&pid| is_gone(pid)).then_some(())
+    });
+}
+
+#[test]
+fn a_named_command_takes_a_model_and_no_environment_is_stored() {
+    let swarm = Swarm::of("").with(
+        r#"backend = "mine"
+           commands.mine = { command = ["sh", "-c", "echo $UNSTRAND_MODEL ${#API_KEY}"], takes_model = true }"#,
+    );
+    let mut spawn = swarm.command(&[
+        "call",
+        "sessions_spawn",
+        r#"{"task": "t", "collect": true, "model": "small"}"#,
+    ]);
+    let spawned: Value =
+        serde_json::from_slice(&spawn.env("API_KEY", "hunter2").output().unwrap().stdout).unwrap();
+    assert_eq!(
+        swarm.completion(spawned["runId"].as_str().unwrap())["result"],
+        "small 7"
+    );
+    let grep = swarm
+        .program("grep")
+        .args(["-rqs", "hunter2", "."])
+        .status();
+    assert!(!grep.unwrap().success());
+}
+
+#[test]
+fn an_old_run_is_forgotten_with_its_output() {
+    let swarm = Swarm::of("cat");
+    let old = swarm.collector("old");
+    swarm.completion(&old);
+    swarm
+        .database()
+        .execute("UPDATE runs SET ended_at = 1", [])
+        .unwrap();
+    let new = swarm.collector("new");
+    assert_eq!(each(&swarm.runs().into(), "id"), [new]);
+    assert!(
+        !swarm
+            .path(&format!(".local/state/unstrand/swarm/turns/{old}.1"))
+            .exists()
+    );
+}

@@ -1,0 +1,117 @@
+use serde_json::json;
+
+use crate::swarm::*;
+
+#[test]
+fn leads_at_every_depth_yield_and_are_woken_with_their_childrens_results() {
+    let swarm = Swarm::of(
+        r#"input=$(cat)
+           case $UNSTRAND_TURN:$input in
+           1:top) call sessions_spawn '{"task": "middle"}'; call sessions_yield;;
+           1:middle) for leaf in x y; do call sessions_spawn "{\"task\": \"$leaf\"}"; done; call sessions_yield;;
+           1:*) gate go; echo "leaf-$input";;
+           2:*) echo "$input" | grep -o 'leaf-.' | sort | tr '\n' +;;
+           esac"#,
+    );
+    let top = swarm.spawn(json!({"task": "top"}));
+    swarm.sees(&top, "waiting on 1 child");
+    until("both leaves", || {
+        (swarm.listed(&top)["pendingDescendants"] == 3).then_some(())
+    });
+    assert_eq!(swarm.json(&["audit", "--json"], 0)["findings"], json!([]));
+    swarm.write("go", "");
+    assert_eq!(each(&swarm.inbox(), "result"), ["leaf-x+leaf-y+"]);
+    assert_eq!(
+        swarm.call("sessions_yield", json!({"timeoutSeconds": 0.1}))["timedOut"],
+        true
+    );
+}
+
+#[test]
+fn a_child_that_yields_with_nothing_to_wait_for_is_not_left_asleep() {
+    let swarm = Swarm::of(r#"call sessions_yield '{"message": "all I have"}'"#);
+    swarm.spawn(json!({"task": "t"}));
+    assert_eq!(each(&swarm.inbox(), "result"), ["all I have"]);
+}
+
+#[test]
+fn the_twenty_first_completion_waits_and_none_is_dropped() {
+    let swarm = Swarm::of("cat");
+    let ids: Vec<_> = (0..23)
+        .map(|n| swarm.spawn(json!({"task": n.to_string()})))
+        .collect();
+    ids.iter().for_each(|id| swarm.sees(id, "done"));
+    let held = swarm
+        .runs()
+        .into_iter()
+        .filter(|run| run.to_string().contains("completion_handoff_pending"));
+    assert_eq!(held.count(), 3);
+
+    let first = swarm.call("sessions_yield", json!({}));
+    assert_eq!(
+        (each(&first["inbox"], "runId").len(), &first["held"]),
+        (20, &json!(3))
+    );
+    let read = [
+        each(&first["inbox"], "runId"),
+        each(&swarm.inbox(), "runId"),
+    ]
+    .concat();
+    assert!(read.len() == 23 && ids.iter().all(|id| read.contains(&json!(id))));
+}
+
+#[test]
+fn an_enqueue_that_fails_is_tried_again_and_the_result_is_kept() {
+    let swarm = Swarm::of("pids p; gate go; echo kept");
+    swarm.spawn(json!({"task": "t"}));
+    let [_, supervisor] = swarm.pids("p");
+    let refuse =
+        "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT raise(ABORT, 'disk full'); END";
+    swarm.database().execute_batch(refuse).unwrap();
+    swarm.write("go", "");
+    until("the supervisor give up", || {
+        is_gone(supervisor).then_some(())
+    });
+    assert_eq!(
+        swarm.call("sessions_yield", json!({"timeoutSeconds": 0}))["inbox"],
+        json!([])
+    );
+    swarm.database().execute_batch("DROP TRIGGER full").unwrap();
+    assert_eq!(each(&swarm.inbox(), "result"), ["kept"]);
+}
+
+#[test]
+fn an_inbox_that_could_not_be_written_out_is_given_again() {
+    let swarm = Swarm::of("cat");
+    let id = swarm.spawn(json!({"task": "once"}));
+    swarm.sees(&id, "done");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let done = swarm
+        .command(&["call", "sessions_yield"])
+        .stdout(writer)
+        .output();
+    assert_eq!(done.unwrap().status.code(), Some(2));
+    assert_eq!(each(&swarm.inbox(), "result"), ["once"]);
+}
+
+#[test]
+fn a_message_is_queued_once_and_read_in_a_later_turn_even_by_a_finished_run() {
+    let swarm = Swarm::of("gate go; echo \"turn $UNSTRAND_TURN $(grep -c hello)\"");
+    swarm.spawn(json!({"task": "t", "label": "peer"}));
+    let send = json!({"label": "peer", "message": "hello", "timeoutSeconds": 0});
+    for duplicate in [false, true] {
+        let delivery = json!({"delivered": true, "path": "durable_queue", "duplicate": duplicate});
+        assert_eq!(
+            swarm.call("sessions_send", send.clone())["delivery"],
+            delivery
+        );
+    }
+    swarm.write("go", "");
+    assert_eq!(each(&swarm.inbox(), "result"), ["turn 2 1"]);
+    let reply = swarm.call(
+        "sessions_send",
+        json!({"label": "peer", "message": "hello", "timeoutSeconds": 120}),
+    );
+    assert_eq!([&reply["status"], &reply["reply"]], ["ok", "turn 3 1"]);
+}

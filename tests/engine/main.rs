@@ -1,0 +1,12 @@
+//! The engine, driven through the real binary, with shell scripts as its children.
+
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod collectors;
+mod crashes;
+mod inbox;
+mod manual;
+mod mcp;
+mod operator;
+mod swarm;

@@ -1,0 +1,91 @@
+use serde_json::json;
+
+use crate::swarm::*;
+
+#[test]
+fn the_monitor_reports_a_dead_supervisor_starts_nothing_and_its_remedy_clears_it() {
+    let swarm = Swarm::of("task=$(cat); pids $task; [ $task = second ] || gate never")
+        .with("max_concurrent = 1");
+    let [first, second] = ["first", "second"].map(|task| swarm.collector(task));
+    let [child, supervisor] = swarm.pids("first");
+    kill(&[supervisor]);
+
+    let finding = swarm.json(&["audit", "--json"], 1)["findings"][0].clone();
+    assert_eq!(
+        [&finding["code"], &finding["id"], &finding["blocks"][0]],
+        ["supervisor-lost", &first, &second]
+    );
+    assert_eq!(swarm.listed(&second)["surfaces"]["list"], "queued");
+
+    let argv = finding["recovery"]["argv"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .skip(1);
+    let argv: Vec<_> = argv
+        .map(|word| word.as_str().unwrap())
+        .chain(["--yes", "--json"])
+        .collect();
+    swarm.json(&argv, 0);
+    swarm.sees(&second, "done");
+    assert!(is_gone(child));
+    assert_eq!(swarm.json(&["audit", "--json"], 0)["findings"], json!([]));
+}
+
+#[test]
+fn live_output_is_shown_and_can_be_admitted_at_once() {
+    let swarm = Swarm::of("echo so far; pids p; gate never");
+    let id = swarm.collector("t");
+    until("its output", || {
+        swarm
+            .json(&["show", &id, "--json"], 0)
+            .to_string()
+            .contains("so far")
+            .then_some(())
+    });
+    let [child, _] = swarm.pids("p");
+    swarm.json(&["admit", &id, "--yes", "--json"], 0);
+    let done = swarm.completion(&id);
+    assert_eq!([&done["status"], &done["result"]], ["done", "so far"]);
+    assert!(is_gone(child));
+    assert_eq!(
+        swarm
+            .run(&["admit", &id, "--yes", "--result", "again"], "")
+            .0,
+        1
+    );
+}
+
+#[test]
+fn an_admitted_answer_must_fit_the_schema() {
+    let swarm = Swarm::of("echo five");
+    let id =
+        swarm.spawn(json!({"task": "t", "collect": true, "outputSchema": {"type": "integer"}}));
+    assert_eq!(swarm.completion(&id)["status"], "failed");
+    assert_eq!(swarm.run(&["admit", &id, "--yes"], "").0, 1);
+    swarm.json(&["admit", &id, "--yes", "--json", "--result", "5"], 0);
+    assert_eq!(swarm.completion(&id)["structured"], 5);
+}
+
+#[test]
+fn a_kill_ends_a_lead_with_everything_under_it_and_tells_its_parent_once() {
+    let swarm = Swarm::of(
+        r#"case $(cat) in
+           lead) for n in 1 2 3 4; do call sessions_spawn '{"task": "leaf"}'; done; call sessions_yield;;
+           leaf) pids leaf; gate never;;
+           esac"#,
+    )
+    .with("max_concurrent = 1");
+    let lead = swarm.spawn(json!({"task": "lead"}));
+    swarm.sees(&lead, "waiting on 4 children");
+    let [leaf, _] = swarm.pids("leaf");
+    swarm.json(&["kill", &lead, "--yes", "--json"], 0);
+    assert!(
+        is_gone(leaf)
+            && swarm
+                .runs()
+                .iter()
+                .all(|run| run["surfaces"]["list"] == "killed")
+    );
+    assert_eq!(each(&swarm.inbox(), "status"), ["killed"]);
+}
