@@ -1,0 +1,120 @@
+#!/usr/bin/env python3
+"""The engine: how soon a wait returns, its cost beside `xargs -P8`, and an idle supervisor's memory. Linux only."""
+
+import argparse
+import json
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+TRIVIAL = ["sh", "-c", "echo ok"]
+
+
+class Client:
+    def __init__(self, server: subprocess.Popen[str]) -> None:
+        self.server = server
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
+        self.request("initialize", hello)
+        self.write({"method": "notifications/initialized"})
+
+    def write(self, message: Json) -> None:
+        print(json.dumps({"jsonrpc": "2.0"} | message), file=self.server.stdin, flush=True)
+
+    def request(self, method: str, params: Json) -> Json:
+        self.write({"id": 1, "method": method, "params": params})
+        assert self.server.stdout
+        return json.loads(self.server.stdout.readline())["result"]
+
+    def call(self, tool: str, **arguments: Any) -> Json:
+        result = self.request("tools/call", {"name": tool, "arguments": arguments})
+        if result.get("isError"):
+            raise RuntimeError(result)
+        return result["structuredContent"]
+
+    def spawn(self) -> str:
+        return self.call("sessions_spawn", task="t", collect=True)["runId"]
+
+
+@contextmanager
+def client(binary: Path, command: list[str]) -> Iterator[Client]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        env, pipe = {"HOME": home, "PATH": "/usr/bin:/bin"}, subprocess.PIPE
+        with subprocess.Popen([binary, "mcp", "--", *command], env=env, stdin=pipe, stdout=pipe, text=True) as server:
+            yield Client(server)
+
+
+def wait_latencies(binary: Path, count: int) -> list[float]:
+    """Milliseconds from the time that a child prints as it exits, to the reply of a wait that was blocked."""
+    latencies = []
+    with client(binary, ["sh", "-c", "sleep 0.0$((20 + $$ % 30)); exec date +%s.%N"]) as engine:
+        for _ in range(count):
+            (completion,) = engine.call("agents_wait", ids=[engine.spawn()])["completed"]
+            latencies.append((time.time() - float(completion["result"])) * 1000)
+    return latencies
+
+
+def swarm_seconds(binary: Path, count: int) -> float:
+    """From the first spawn until every result has been read, over MCP."""
+    with client(binary, TRIVIAL) as engine:
+        began = time.perf_counter()
+        pending, results = [engine.spawn() for _ in range(count)], []
+        while pending:
+            reply = engine.call("agents_wait", ids=pending)
+            pending, results = reply["pending"], results + [item["result"] for item in reply["completed"]]
+        took = time.perf_counter() - began
+    if results != ["ok"] * count:
+        raise RuntimeError(f"wrong results: {set(results)}")
+    return took
+
+
+def xargs_seconds(count: int) -> float:
+    began = time.perf_counter()
+    subprocess.run(["xargs", "-P8", "-n1", *TRIVIAL], input=b"t\n" * count, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - began
+
+
+def idle_supervisor(binary: Path) -> dict[str, float]:
+    """Its memory in MiB, by the names in /proc/PID/status."""
+    with tempfile.NamedTemporaryFile("r") as note:
+        with client(binary, ["sh", "-c", f"echo $PPID > {note.name}; exec sleep 60"]) as engine:
+            run = engine.spawn()
+            time.sleep(3)
+            status = Path(f"/proc/{int(note.read())}/status").read_text()
+            engine.call("subagents", action="cancel", taskId=run)
+    return {name: int(size) / 1024 for name, size in re.findall(r"(\w+):\s+(\d+) kB", status)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=lambda path: Path(path).resolve())
+    parser.add_argument("--quick", action="store_true")
+    args = parser.parse_args()
+    waits, repeats = (100, 1) if args.quick else (500, 3)
+
+    latencies = wait_latencies(args.binary, waits)
+    pairs = [(swarm_seconds(args.binary, 1000), xargs_seconds(1000)) for _ in range(repeats)]
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    memory = idle_supervisor(args.binary)
+    median, p99 = statistics.median(latencies), statistics.quantiles(latencies, n=100, method="inclusive")[-1]
+
+    print("| Measure | Result | Target |\n|---|---|---|")
+    print(
+        f"| From a child's exit to the wait's reply, {waits} runs | median {median:.0f} ms, p99 {p99:.0f} ms | p99 50 ms |"
+    )
+    print(
+        f"| 1,000 collectors, 8 at once | {ours:.2f} s, {ours / theirs:.1f} times `xargs -P8` ({theirs:.2f} s) | 10 times |"
+    )
+    print(
+        f"| An idle supervisor | {memory['VmRSS']:.1f} MiB resident, {memory['RssAnon']:.1f} MiB of it its own | 5 MiB |"
+    )
+
+
+if __name__ == "__main__":
+    main()
