@@ -104,16 +104,14 @@ def main() -> None:
     memory = idle_supervisor(args.binary)
     median, p99 = statistics.median(latencies), statistics.quantiles(latencies, n=100, method="inclusive")[-1]
 
+    rows = [
+        (f"From a child's exit to the reply, {waits} waits", f"median {median:.0f} ms, p99 {p99:.0f} ms", "p99 50 ms"),
+        ("1,000 collectors, 8 at once", f"{ours:.2f} s, {ours / theirs:.1f} times `xargs -P8`", "10 times"),
+        ("An idle supervisor", f"{memory['VmRSS']:.1f} MiB resident, {memory['RssAnon']:.1f} of it its own", "5 MiB"),
+    ]
     print("| Measure | Result | Target |\n|---|---|---|")
-    print(
-        f"| From a child's exit to the wait's reply, {waits} runs | median {median:.0f} ms, p99 {p99:.0f} ms | p99 50 ms |"
-    )
-    print(
-        f"| 1,000 collectors, 8 at once | {ours:.2f} s, {ours / theirs:.1f} times `xargs -P8` ({theirs:.2f} s) | 10 times |"
-    )
-    print(
-        f"| An idle supervisor | {memory['VmRSS']:.1f} MiB resident, {memory['RssAnon']:.1f} MiB of it its own | 5 MiB |"
-    )
+    for row in rows:
+        print("|", " | ".join(row), "|")
 
 
 if __name__ == "__main__":

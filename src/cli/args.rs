@@ -36,6 +36,9 @@ pub struct Global {
     /// The embedded engine's directory
     #[arg(long, global = true, value_name = "DIR")]
     pub swarm_dir: Option<PathBuf>,
+    /// For mcp and call, the outside parent that owns the runs [default: the working directory]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub session: Option<String>,
     /// Reach the sources on this host over SSH, or one of them with HOST:DIR; repeatable
     #[arg(long, global = true, value_name = "HOST")]
     pub host: Vec<String>,

@@ -13,9 +13,6 @@ use crate::support::home;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The outside parent that owns the runs [default: the working directory]
-    #[arg(long, value_name = "NAME")]
-    session: Option<String>,
     /// Run sub-agents with this command: the task on stdin, the result on stdout [default: Claude Code]
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<String>,
@@ -97,8 +94,9 @@ fn connect(app: &App, args: Args) -> Result<(Engine, Client)> {
     let caller = match std::env::var(TOKEN_VARIABLE).ok().filter(|_| in_own_swarm) {
         Some(token) => Caller::Turn(token),
         None => Caller::outside(
-            &args
+            &app.global
                 .session
+                .clone()
                 .unwrap_or_else(|| directory.display().to_string()),
         )?,
     };

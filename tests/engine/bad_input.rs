@@ -22,6 +22,7 @@ fn a_bad_argument_is_refused_by_name_and_starts_nothing() {
         ("runTimeoutSeconds", json!(-1)),
         ("outputSchema", json!({"type": "wordy"})),
         ("outputSchema", json!({"$ref": "#/missing"})),
+        ("outputSchema", json!({"$ref": "other.json"})),
         ("outputSchema", json!("{}")),
         ("outputSchema", deep),
     ];

@@ -83,7 +83,7 @@ def test_arm_a_answers_with_only_our_tools_and_the_task_stays_data(swarm, tmp_pa
 
 def test_arm_b_is_offered_structured_output_and_corrects_a_bad_value(swarm):
     bad, good = ({"calls": [["structured_output", {"result": {"word": word}}]]} for word in (5, "delta"))
-    schema = {"$defs": {"answer": WORD}, "anyOf": [{"$ref": "#/$defs/answer"}]}
+    schema = {"$defs": {"answer": WORD}, "$ref": "#/$defs/answer"}
     done = swarm.collect(swarm.play("b", bad, good), outputSchema=schema)
     assert (done["status"], done["structured"]) == ("done", {"word": "delta"})
     first, second = swarm.requests("b")
@@ -106,6 +106,12 @@ def test_arm_c_yields_anyway_and_is_admitted_with_what_it_said(swarm, step):
     done = swarm.collect(swarm.play("c", step))
     assert (done["status"], done["result"]) == ("done", "zeta")
     assert swarm.unstrand.json("list")["runs"][0]["surfaces"] == {"list": "done", "task": "succeeded", "wait": "done"}
+
+
+def test_a_valid_structured_output_beside_a_yield_is_not_lost(swarm):
+    calls = [["sessions_yield", {"message": "done"}], ["structured_output", {"result": {"word": "delta"}}]]
+    done = swarm.collect(swarm.play("race", {"calls": calls}), outputSchema=WORD)
+    assert (done["status"], done["structured"]) == ("done", {"word": "delta"})
 
 
 def test_a_nested_lead_yields_and_is_woken_with_its_leaves_results(swarm):

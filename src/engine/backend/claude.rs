@@ -28,6 +28,7 @@ struct Claude {
     steered: Vec<(String, i64)>,
     /// Steered events that have joined the conversation. The model's next message has read them.
     joined: Vec<i64>,
+    message_id: Value,
     last_text: String,
     /// It is set by a `result` event, or by a fault.
     exit: Option<Exit>,
@@ -112,7 +113,7 @@ fn text(value: &Value) -> &str {
 impl Claude {
     fn event(&mut self, event: &Value, spool: &mut Spool) {
         match (text(&event["type"]), text(&event["subtype"])) {
-            ("system", "init") => self.init(event),
+            ("system", "init") if !self.end.yielded => self.init(event),
             ("system", "api_retry" | "model_fallback") => spool.show("system", &event.to_string()),
             ("command_lifecycle", _) if event["state"] == "started" => {
                 let ours = self
@@ -123,8 +124,7 @@ impl Claude {
             }
             // A message with a parent belongs to one of the CLI's own sub-agents.
             ("assistant", _) if event["parent_tool_use_id"].is_null() => {
-                self.end.read.append(&mut self.joined);
-                items(&event["message"]["content"]).for_each(|block| self.block(block, spool));
+                self.message(&event["message"], spool)
             }
             ("user", _) => {
                 for block in items(&event["message"]["content"]) {
@@ -162,23 +162,36 @@ impl Claude {
             "tool_use" => {
                 let name = text(&block["name"]).rsplit("__").next().unwrap_or_default();
                 spool.show("call", &clip(&format!("{name} {}", block["input"]), 2000));
-                if name == "sessions_yield" && self.collects {
-                    self.collector_yielded(text(&block["input"]["message"]));
+                if name == "sessions_yield" {
+                    self.keep_yield_message(text(&block["input"]["message"]));
+                    if self.collects {
+                        (self.end.yielded, self.exit) = (true, Some(Exit::Well));
+                    }
                 }
             }
             _ => {}
         }
     }
 
-    /// The tool is not offered, so the CLI would refuse it and ask again, and a closing remark
-    /// would replace the answer. That may be in the text or in the message, so both are kept.
-    fn collector_yielded(&mut self, message: &str) {
+    /// Its answer may be in its text or in the yield's message, so both are kept.
+    fn keep_yield_message(&mut self, message: &str) {
         if message.contains(self.last_text.trim()) {
             self.last_text = message.into();
         } else if !self.last_text.contains(message) {
             self.last_text += &format!("\n\n{message}");
         }
-        (self.end.yielded, self.stop, self.exit) = (true, true, Some(Exit::Well));
+    }
+
+    fn message(&mut self, message: &Value, spool: &mut Spool) {
+        // A collector is not offered the yield, so the CLI refuses it and asks the model again.
+        // The other calls beside the yield are let finish; a closing remark would replace the answer.
+        if self.end.yielded && message["id"] != self.message_id {
+            self.stop = true;
+            return;
+        }
+        self.message_id = message["id"].clone();
+        self.end.read.append(&mut self.joined);
+        items(&message["content"]).for_each(|block| self.block(block, spool));
     }
 
     fn result(&mut self, event: &Value) {
@@ -192,6 +205,9 @@ impl Claude {
         usage.input_tokens += tokens("input_tokens");
         usage.output_tokens += tokens("output_tokens");
         usage.cost_usd = event["total_cost_usd"].as_f64().unwrap_or_default();
+        if self.end.yielded {
+            return;
+        }
         let result = text(&event["result"]);
         if event["is_error"] == false && event["terminal_reason"] == "completed" {
             // A turn that a tool ended has an empty result.
@@ -261,6 +277,73 @@ impl Dialogue for Claude {
             exit,
             said: capped(self.last_text),
             ..self.end
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const ANSWER: &str =
+        r#"{"type":"result","is_error":false,"terminal_reason":"completed","result":"gämma"}"#;
+
+    fn ending(pieces: &[&str]) -> TurnEnd {
+        let mut spool = tempfile::tempfile().unwrap().into();
+        let mut claude = Box::new(Claude::default());
+        pieces
+            .iter()
+            .for_each(|piece| claude.hear(piece, &mut spool));
+        claude.close(Exit::Well)
+    }
+
+    #[test]
+    fn a_turn_went_well_only_if_it_completed_without_an_error_and_with_our_tools() {
+        let faults = [
+            ("", "without a result"),
+            (
+                r#"{"type":"result","subtype":"success","is_error":false}"#,
+                "ended with success",
+            ),
+            (
+                r#"{"type":"result","is_error":false,"terminal_reason":"aborted_tools"}"#,
+                "aborted_tools",
+            ),
+            (
+                r#"{"type":"result","is_error":true,"terminal_reason":"api_error","result":"401"}"#,
+                "401",
+            ),
+            (
+                &format!(
+                    r#"{{"type":"system","subtype":"init","tools":[]}}{}{ANSWER}"#,
+                    '\n'
+                ),
+                "MCP server",
+            ),
+        ];
+        for (output, cause) in faults {
+            let exit = ending(&[output, "\n"]).exit;
+            assert!(
+                matches!(&exit, Exit::Failed(why) if why.contains(cause)),
+                "{exit:?}"
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::swarm::testing::seeded())]
+
+        #[test]
+        fn the_answer_is_found_after_any_noise_however_the_output_is_split(
+            noise in r#"((\PC{0,20}|\{"type":"(user|assistant|result|new)","(message|usage)":(1|null|\{"content":\[(2|\{"type":"tool_use"\})\]\})\})\n){0,4}"#,
+            split in 0..200_usize,
+        ) {
+            let output = format!("{noise}{ANSWER}\n");
+            let (first, second) = output.split_at(output.floor_char_boundary(split));
+            let end = ending(&[first, second]);
+            prop_assert_eq!((end.exit, end.said), (Exit::Well, "gämma".into()));
         }
     }
 }

@@ -46,6 +46,16 @@ impl Leader {
     }
 }
 
+/// Gives up the controlling terminal, so that a child's prompt fails where it would stop forever.
+pub fn leave_terminal() {
+    // A group's leader cannot start a session, so it first joins the group of its present one.
+    // Where that group is gone, so is the terminal.
+    let session = rustix::process::getsid(None).ok();
+    if session.is_some() && rustix::process::setpgid(None, session).is_ok() {
+        _ = rustix::process::setsid();
+    }
+}
+
 fn as_pid(pid: u32) -> Option<Pid> {
     Pid::from_raw(i32::try_from(pid).ok().filter(|&pid| pid > 1)?)
 }
