@@ -85,11 +85,15 @@ impl Host {
     }
 
     pub fn check(&self) -> Result<()> {
+        ensure!(
+            !self.name.is_empty(),
+            "a host has no name: give one to --host, or as `name` under [[hosts]]"
+        );
         // ssh may paste the name into a ProxyCommand, which a shell then reads.
         let plain = |c: char| c.is_alphanumeric() || "._-@:/[]%+=".contains(c);
         let option_like = self.name.starts_with('-') || self.name.contains("@-");
         ensure!(
-            !self.name.is_empty() && !option_like && self.name.chars().all(plain),
+            !option_like && self.name.chars().all(plain),
             "{:?} is not a host name: give HOST, USER@HOST or an alias, and put options in ssh's config",
             self.name
         );

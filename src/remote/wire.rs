@@ -142,6 +142,29 @@ mod tests {
 
     use super::*;
 
+    /// Runs, plans and entries cross the wire as serde writes them, so a change to them changes the protocol.
+    #[test]
+    fn what_an_end_of_this_protocol_wrote_is_still_understood() {
+        fn reads<T: serde::de::DeserializeOwned>(frame: &str) -> bool {
+            serde_json::from_str::<T>(frame).is_ok()
+        }
+        let recording =
+            std::fs::read_to_string(format!("tests/fleet/protocol-{PROTOCOL}.txt")).unwrap();
+        for line in recording.lines() {
+            let understood = match line.split_once(' ').unwrap() {
+                ("hello", frame) => reads::<Hello>(frame),
+                ("open", frame) => reads::<Open>(frame),
+                ("asked", frame) => reads::<Asked>(frame),
+                ("told", frame) => reads::<Told>(frame),
+                other => panic!("{other:?}"),
+            };
+            assert!(
+                understood,
+                "give the new field a serde default, or raise PROTOCOL and record anew: {line}"
+            );
+        }
+    }
+
     #[test]
     fn an_endless_line_is_refused() {
         let error = read(&mut io::BufReader::new(io::repeat(b'x'))).unwrap_err();

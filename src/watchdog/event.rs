@@ -133,10 +133,17 @@ impl Event {
                 message += &format!("; the gateway of {} is {state}", field(source, "name"));
             }
         }
+        message.push('.');
+        for source in &sources {
+            let warnings = source["warnings"].as_array().into_iter().flatten();
+            for warning in warnings.filter_map(Value::as_str) {
+                message += &format!(" Warning for {}: {warning}.", field(source, "name"));
+            }
+        }
         Self {
             sources: Some(sources),
             findings: Some(findings),
-            ..Self::new(Kind::Summary, at, &format!("{message}."))
+            ..Self::new(Kind::Summary, at, &message)
         }
     }
 

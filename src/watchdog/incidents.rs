@@ -19,6 +19,9 @@ const FLICKER: Millis = 2 * SECOND;
 /// Some rules give a gateway this long after its start before they call it late again.
 const WARM_UP: Millis = 2 * MINUTE + 5 * SECOND;
 
+/// How often a finding that is out of sight is looked for.
+const RECHECK: Millis = 10 * SECOND;
+
 /// What an observation goes by, besides the source's news.
 #[derive(Clone, Copy)]
 pub struct Outlook<'a> {
@@ -41,6 +44,8 @@ pub struct Incidents {
     /// The gateway's state, in a word.
     gateway: Said<String>,
     unreadable: Said<bool>,
+    #[serde(skip)]
+    looked_at: Millis,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,16 +100,17 @@ impl Incidents {
         self.open.len()
     }
 
-    /// Whether time alone may bring an event.
-    pub fn is_waiting(&self) -> bool {
-        let mut absences = self.open.iter().map(|incident| incident.gone_since);
-        absences.any(|since| since.is_some())
+    /// Whether time alone may have brought an event.
+    pub fn is_due(&self, now: Millis) -> bool {
+        let mut absences = self.open.iter().filter_map(|incident| incident.gone_since);
+        absences.any(|since| self.looked_at < since + FLICKER || now >= self.looked_at + RECHECK)
             || self.gateway.differs_since.is_some()
             || self.unreadable.differs_since.is_some()
     }
 
     /// The first good report gives one [`Kind::Summary`], however many findings it has.
     pub fn observe(&mut self, watched: &Watched, outlook: Outlook) -> Vec<Event> {
+        self.looked_at = outlook.now;
         let source = &watched.address;
         let mut events = Vec::from_iter(self.readability(watched, outlook));
         let Some(report) = watched

@@ -232,7 +232,7 @@ impl<'a> Watchdog<'a> {
                 post.check_pulse(now);
             }
             let incidents = &mut post.ledger.incidents;
-            let is_due = post.has_news || acks_changed || incidents.is_waiting();
+            let is_due = post.has_news || acks_changed || incidents.is_due(now);
             let is_due = is_due && (may_introduce || incidents.is_introduced());
             if let Some(watched) = post.watched.as_ref().filter(|_| is_due) {
                 let observed = incidents.observe(watched, outlook);

@@ -10,6 +10,8 @@ use crate::support::text;
 /// Discord takes 2,000 characters; Slack advises 4,000; ntfy makes a file of over 4,096 bytes.
 const DISCORD_BYTES: usize = 2000;
 const CHAT_BYTES: usize = 4000;
+/// A body that its receiver finds too large would hold up every alert after it.
+const MAX_SUMMARY_FINDINGS: usize = 200;
 const LINE_CHARS: usize = 400;
 const DISCORD_SUPPRESS_EMBEDS: u32 = 1 << 2;
 /// Breaks a mention or a link without showing.
@@ -44,10 +46,18 @@ pub fn message(format: Format, events: &[Event]) -> Message {
 
 /// One event as `watch --json` prints it, or a group of them; with `text` for chat tools.
 fn generic(events: &[Event]) -> Value {
+    let sent = |event: &Event| {
+        let mut sent = json!(event);
+        if let Some(Value::Array(findings)) = sent.get_mut("findings") {
+            findings.truncate(MAX_SUMMARY_FINDINGS);
+        }
+        sent
+    };
     let mut body = match events {
-        [only] => json!(only),
+        [only] => sent(only),
         _ => {
             let at = events.last().map(|event| event.at);
+            let events: Vec<_> = events.iter().map(sent).collect();
             json!({"schema": SCHEMA, "event": "group", "at": at, "events": events})
         }
     };

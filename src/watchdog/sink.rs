@@ -94,6 +94,10 @@ impl Sink {
 }
 
 fn post(url: &Uri, headers: &HeaderMap, message: shapes::Message) -> Result<()> {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but its successor is a far larger C build"
+    )]
     let tls = ureq::tls::TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
     let agent = ureq::Agent::config_builder()

@@ -55,6 +55,33 @@ fn a_recovery_command_works_as_printed_on_the_hosts_default_store() {
 }
 
 #[test]
+fn a_run_of_the_engine_on_a_host_can_be_killed() {
+    let user = User::new();
+    let json = |args: &[&str]| -> Value {
+        let mut command = user.bare(&["--swarm-dir", "swarm"]);
+        serde_json::from_slice(&command.args(args).output().unwrap().stdout).unwrap()
+    };
+    json(&[
+        "call",
+        "sessions_spawn",
+        r#"{"task": "x", "label": "sleeper"}"#,
+        "--",
+        "sleep",
+        "120",
+    ]);
+    assert_eq!(
+        statuses(&json(&[
+            "kill", "sleeper", "--host", "gw", "--yes", "--json"
+        ])),
+        ["done"]
+    );
+    assert_eq!(
+        json(&["list", "--json"])["runs"][0]["execution"]["outcome"],
+        "killed"
+    );
+}
+
+#[test]
 fn a_host_that_cannot_be_used_says_what_to_do_and_hides_no_other() {
     let user = User::new();
     for (host, advice) in [
