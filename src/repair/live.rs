@@ -6,9 +6,10 @@ use anyhow::Result;
 
 use super::job::Job;
 use super::plan_on;
+use crate::monitor;
 use crate::source::Source;
 use crate::source::entry::{RunResult, Status};
-use crate::support::clock::{self, Millis};
+use crate::support::clock::{self, Clock, Millis};
 use crate::support::text::{clip, span};
 use crate::swarm::plan::{Action, Effect, KILLED, RELAYED, Request, Route, Step};
 use crate::swarm::{Gateway, Report, Run, Verdict};
@@ -122,8 +123,8 @@ fn wait(
     let began = Instant::now();
     loop {
         let looked = Instant::now();
-        // A store that is busy for a moment is no verdict.
-        if let Ok(report) = job.read() {
+        // A store that is busy for a moment is no verdict. The effect comes in real time, whatever `--at` says.
+        if let Ok(report) = monitor::read(job.source, Clock::System) {
             if let Some(seen) = look(job.source, &step.effect, &report, since) {
                 return Ok((seen, report));
             }

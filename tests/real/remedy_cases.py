@@ -1,0 +1,333 @@
+"""Ways to strand a run on a real gateway, and what a remedy must bring about for its parent."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from lab import Lab, Parent
+from plays import Json
+from processes import until
+from scenarios import END, FAIL, HANG, SCHEMA, YIELD, call, child, collector, say, spawn
+
+PATIENCE = 200
+MINUTE = 60_000
+
+
+def in_minutes(minutes: int) -> int:
+    return int(time.time() * 1000) + minutes * MINUTE
+
+
+@dataclass
+class Scene:
+    """One playing of a strand. Its runs are labelled `prefix` + name, and `answer` is said nowhere else."""
+
+    lab: Lab
+    prefix: str
+    parent: Parent = field(init=False)
+    remedied_at: float = 0
+
+    @property
+    def answer(self) -> str:
+        return f"The answer of {self.prefix}x."
+
+    def run(self, name: str = "run") -> Json:
+        return self.lab.run(self.prefix + name)
+
+    def delivery(self) -> Json:
+        return self.run().get("delivery", {})
+
+    def patch(self, fields: Json, name: str = "run", **task: str | None) -> None:
+        """Merges `fields` into a stopped gateway's record, where None removes one, and sets columns of its task."""
+        with closing(sqlite3.connect(self.lab.db)) as db, db:
+            sql = "UPDATE subagent_runs SET payload_json = json_patch(payload_json, ?) WHERE run_id = ?"
+            assert db.execute(sql, [json.dumps(fields), self.run(name)["runId"]]).rowcount == 1
+            for column, value in task.items():
+                db.execute(f"UPDATE task_runs SET {column} = ? WHERE label = ?", [value, self.prefix + name])
+
+    def tasks(self) -> set[str]:
+        sql = "SELECT status FROM task_runs WHERE runtime = 'subagent' AND label GLOB ?"
+        return {status for (status,) in self.lab.query(sql, self.prefix + "*")}
+
+    def heard(self, name: str | None = None) -> str:
+        """What the parent, or the run of this name, was sent since the remedy."""
+        return self.lab.heard(self.prefix + name if name else self.parent.play, self.remedied_at)
+
+    def await_heard(self, text: str, name: str | None = None) -> None:
+        until(lambda: text in self.heard(name), PATIENCE, f"{name or 'the parent'} to be sent {text!r}")
+
+    def collected(self) -> list[Json]:
+        def answered():
+            answer = self.lab.wait_answer(self.parent)
+            return not answer["pending"] and answer["completed"]
+
+        return until(answered, PATIENCE, "agents_wait to have nothing pending")
+
+
+@dataclass
+class Strand:
+    name: str
+    steps: Callable[[Scene], list[Json]]
+    reached: Callable[[Scene], object]
+    #: The finding that the product must give, if any.
+    code: str | None
+    agent: str = "main"
+    #: Done once it is reached.
+    then: Callable[[Scene], object] = lambda scene: None
+    #: Done to its rows while the gateway is down, where the lab cannot provoke the state or wait for it.
+    plant: Callable[[Scene], None] | None = None
+    #: A start would clear what is planted, so it is planted just before the edit.
+    healed_by_a_start: bool = False
+    #: How long it takes to become a finding.
+    minutes: int = 3
+    #: It would not survive the restart that ages the others.
+    fragile: bool = False
+    #: Its parent's model fails or hangs until the remedy.
+    deaf_parent: bool = False
+
+
+def yields(scene: Scene) -> list[Json]:
+    return [spawn(collector("run", call("sessions_yield", scene.answer))), END]
+
+
+def has_yielded(scene: Scene) -> object:
+    return scene.run().get("pauseReason")
+
+
+def cancel(scene: Scene) -> None:
+    [(task,)] = scene.lab.query(
+        "SELECT task_id FROM task_runs WHERE runtime = 'subagent' AND label = ?", scene.prefix + "run"
+    )
+    assert scene.lab.rpc("tasks.cancel", {"taskId": task})["cancelled"]
+    assert scene.lab.wait_answer(scene.parent)["pending"], "a cancel alone is known to leave the parent waiting"
+
+
+def is_running(scene: Scene, name: str) -> bool:
+    return bool(scene.lab.heard(scene.prefix + name))
+
+
+def expire(scene: Scene) -> None:
+    """Moves a failing delivery past its 30-minute deadline, so that the next start suspends it."""
+    moments = ("windowStartedAt", "deadlineAt", "nextAttemptAt")
+    scene.patch({"delivery": {moment: scene.delivery()[moment] - 31 * MINUTE for moment in moments}})
+
+
+def planted(code: str, fields: Callable[[], Json], name: str = "", task: Json | None = None, **options) -> Strand:
+    """A real child that finished and was delivered, whose record is then rewritten."""
+    return Strand(
+        name or code,
+        lambda scene: [spawn(child("run", say(scene.answer, 5))), END],
+        lambda scene: scene.run().get("cleanupCompletedAt") and not scene.run().get("requesterSettleWake"),
+        code,
+        plant=lambda scene: scene.patch(fields(), **task or {}),
+        **options,
+    )
+
+
+def undelivered(status: str, cleaned: bool = False, **delivery) -> Json:
+    untold = {"status": status, "disposition": None, "deliveredAt": None, "announcedAt": None} | delivery
+    return {"delivery": untold} | ({} if cleaned else {"cleanupCompletedAt": None, "cleanupHandled": False})
+
+
+WAKE = {"requesterSettleWake": {"status": "pending", "attemptCount": 0}}
+
+YIELDED = Strand("collector-yielded", yields, has_yielded, "collector-yielded", agent="cli")
+CANCELLED = Strand("collector-unrecorded", yields, has_yielded, "collector-unrecorded", agent="cli", then=cancel)
+MISLABELLED = Strand(
+    "schema-not-offered",
+    lambda scene: [spawn(collector("run", say(json.dumps({"word": scene.answer})), outputSchema=SCHEMA)), END],
+    lambda scene: scene.run().get("collectorCompletion"),
+    "schema-not-offered",
+    agent="cli",
+)
+HANDOFF_LOST = Strand(
+    "handoff-lost",
+    lambda scene: [
+        spawn(
+            child(
+                "lead", spawn(child("run", say(scene.answer, 5))), YIELD, say(f"The lead of {scene.prefix}x is done.")
+            )
+        ),
+        YIELD,
+    ],
+    lambda scene: scene.run().get("cleanupCompletedAt") and not scene.run().get("requesterSettleWake"),
+    "handoff-lost",
+)
+UNANSWERED = Strand(
+    "yield-unanswered",
+    lambda scene: [spawn(child("run", call("sessions_yield", scene.answer), say(f"Resumed {scene.prefix}x."))), YIELD],
+    has_yielded,
+    "yield-unanswered",
+)
+SUSPENDED = Strand(
+    "delivery-suspended",
+    lambda scene: [spawn(child("run", say(scene.answer, 5))), END, *[FAIL] * 60],
+    lambda scene: scene.delivery().get("nextAttemptAt"),
+    "delivery-suspended",
+    plant=expire,
+    deaf_parent=True,
+)
+HANDOFF_PENDING = Strand(
+    "handoff-pending",
+    lambda scene: [spawn(child("run", say(scene.answer, 5))), END, HANG],
+    lambda scene: scene.delivery().get("status") == "suspended",
+    "handoff-pending",
+    deaf_parent=True,
+)
+WORKING = Strand(
+    "running",
+    lambda scene: [spawn(child("run", spawn(child("leaf", HANG)), HANG)), END],
+    lambda scene: is_running(scene, "leaf"),
+    None,
+    fragile=True,
+)
+QUEUED = Strand(
+    "queued",
+    lambda scene: [spawn(*(collector(name, HANG, groupId="batch") for name in ("a", "b", "run"))), END],
+    lambda scene: is_running(scene, "a") and is_running(scene, "b") and scene.run()["execution"]["status"] == "queued",
+    None,
+    fragile=True,
+)
+BUSY = Strand(
+    "parent-busy",
+    lambda scene: [spawn(child("lead", spawn(child("run", say(scene.answer, 3))), HANG)), END],
+    lambda scene: scene.run().get("execution", {}).get("endedAt"),
+    "parent-busy",
+    fragile=True,
+    minutes=5,
+)
+GHOST = Strand(
+    "ghost",
+    lambda scene: [spawn(child("run", HANG)), END],
+    lambda scene: is_running(scene, "run"),
+    "ghost",
+    plant=lambda scene: scene.patch(WAKE),
+)
+# With no wake to wait behind, 2026.9.2 is asked for another round of attempts.
+PARKED = planted(
+    "delivery-suspended",
+    lambda: undelivered("suspended", suspendedAt=in_minutes(0), suspendedReason="expiry"),
+    name="delivery-suspended-no-wake",
+    task={"delivery_status": "failed", "terminal_outcome": "blocked"},
+)
+FAILED = planted("delivery-failed", lambda: undelivered("failed", cleaned=True), task={"delivery_status": "failed"})
+DANGLING = planted("claim-dangling", lambda: undelivered("in_progress", disposition="session_queued", queueId="gone"))
+STOPPED = planted("retries-stopped", lambda: undelivered("pending"), healed_by_a_start=True, minutes=5)
+REPEATED = planted(
+    "result-repeated",
+    lambda: undelivered("pending", deliveredAt=in_minutes(0), lastAttemptAt=in_minutes(3), attemptCount=9),
+    healed_by_a_start=True,
+)
+WAKE_STUCK = planted("wake-stuck", lambda: WAKE, healed_by_a_start=True, minutes=40)
+KILL_STUCK = planted(
+    "kill-stuck", lambda: {"killIntent": {"requestedAt": in_minutes(-9), "reason": "killed"}}, healed_by_a_start=True
+)
+OUT_OF_STEP = planted("task-out-of-step", dict, task={"status": "running", "ended_at": None}, healed_by_a_start=True)
+UNLOADABLE = planted("row-unloadable", lambda: {"delivery": {"status": "novel"}}, healed_by_a_start=True)
+
+
+def wait_gives_the_answer(scene: Scene) -> None:
+    [done] = scene.collected()
+    assert (done["status"], done["result"]) == ("done", scene.answer)
+
+
+def wait_gives_the_value(scene: Scene) -> None:
+    [done] = scene.collected()
+    assert (done["status"], done["structured"], done.get("schemaError")) == ("done", {"word": scene.answer}, None)
+
+
+def wait_says_killed(scene: Scene) -> None:
+    scene.parent.runs = [scene.run().get("swarmRunId", scene.run()["runId"])]
+    assert [done["status"] for done in scene.collected()] == ["killed"]
+
+
+def wait_still_says_failed(scene: Scene) -> None:
+    assert [done["status"] for done in scene.collected()] == ["failed"]
+
+
+def parent_gets_the_answer(scene: Scene) -> None:
+    scene.await_heard(scene.answer)
+
+
+def parent_gets_the_resumed_answer(scene: Scene) -> None:
+    scene.await_heard(f"Resumed {scene.prefix}x.")
+
+
+def the_chain_is_delivered(scene: Scene) -> None:
+    scene.await_heard(scene.answer, "lead")
+    scene.await_heard(f"The lead of {scene.prefix}x is done.")
+
+
+def nothing_is_owed(scene: Scene) -> None:
+    assert scene.delivery().get("status") in ("discarded", None)
+    assert scene.answer not in scene.heard()
+
+
+def the_lead_gets_the_answer(scene: Scene) -> None:
+    scene.await_heard(scene.answer, "lead")
+
+
+def nothing_stirs(scene: Scene) -> None:
+    assert scene.heard() == "" and scene.tasks() == {"succeeded"}
+
+
+def the_tree_has_ended(scene: Scene) -> None:
+    """2026.6.1 records most runs that a call kills as ended well."""
+    assert all(run.get("endedAt") for run in map(scene.run, ("run", "leaf")))
+    until(lambda: "running" not in scene.tasks(), 30, "every task to end")
+    assert "cancelled" in scene.tasks()
+
+
+def the_tree_stays_dead(scene: Scene) -> None:
+    if scene.lab.version < "2026.8" and "-rpc-" in scene.prefix:
+        return the_tree_has_ended(scene)
+    for run in filter(None, map(scene.run, ("run", "leaf"))):
+        assert (run.get("endedReason"), run.get("generation", 1)) == ("subagent-killed", 1)
+    until(lambda: scene.tasks() == {"cancelled"}, 30, "every task to be cancelled")
+
+
+@dataclass
+class Case:
+    strand: Strand
+    remedy: str
+    check: Callable[[Scene], None]
+    #: The routes on which it works, by release. "upgraded" is a run stranded on 2026.9.2, then met on 2026.9.6.
+    routes: dict[str, tuple[str, ...]]
+    target: str = "run"
+
+
+RPC, EDIT, OFFLINE = ("rpc",), ("edit",), ("edit", "staged")
+ANY = RPC + OFFLINE
+
+CASES = [
+    Case(YIELDED, "admit", wait_gives_the_answer, {"2026.9.2": ANY, "upgraded": ANY}),
+    Case(YIELDED, "kill", wait_says_killed, {"2026.9.2": ANY, "upgraded": ANY}),
+    Case(CANCELLED, "kill", wait_says_killed, {"2026.9.2": ANY}),
+    Case(CANCELLED, "admit", wait_gives_the_answer, {"2026.9.2": ANY}),
+    Case(MISLABELLED, "admit", wait_gives_the_value, {"2026.9.2": OFFLINE, "upgraded": OFFLINE}),
+    Case(MISLABELLED, "dismiss", wait_still_says_failed, {"2026.9.2": OFFLINE}),
+    Case(HANDOFF_LOST, "redeliver", the_chain_is_delivered, {"2026.9.2": ANY, "upgraded": RPC}),
+    Case(HANDOFF_LOST, "resume", the_chain_is_delivered, {"2026.9.2": ANY, "upgraded": RPC}, target="lead"),
+    Case(UNANSWERED, "resume", parent_gets_the_resumed_answer, {"2026.9.2": RPC}),
+    Case(UNANSWERED, "admit", parent_gets_the_answer, {"2026.9.2": ANY}),
+    Case(SUSPENDED, "redeliver", parent_gets_the_answer, {"2026.9.2": ANY, "2026.9.6": ANY, "upgraded": RPC}),
+    Case(SUSPENDED, "dismiss", nothing_is_owed, {"2026.9.2": ANY, "2026.9.6": ANY}),
+    Case(HANDOFF_PENDING, "redeliver", parent_gets_the_answer, {"2026.6.1": ANY}),
+    Case(HANDOFF_PENDING, "dismiss", nothing_is_owed, {"2026.6.1": OFFLINE}),
+    Case(WORKING, "kill", the_tree_stays_dead, {"2026.6.1": ANY, "2026.9.2": ANY, "2026.9.6": ANY}),
+    Case(QUEUED, "kill", wait_says_killed, {"2026.9.2": ANY, "2026.9.6": ANY}),
+    Case(BUSY, "resume", the_lead_gets_the_answer, {"2026.9.2": RPC, "2026.9.6": RPC}),
+    Case(GHOST, "kill", the_tree_stays_dead, {"2026.9.2": ANY}),
+    Case(PARKED, "redeliver", parent_gets_the_answer, {"2026.9.2": RPC}),
+    Case(FAILED, "redeliver", parent_gets_the_answer, {"2026.9.2": RPC + EDIT, "2026.9.6": RPC + EDIT}),
+    Case(FAILED, "dismiss", nothing_is_owed, {"2026.9.2": EDIT}),
+    Case(DANGLING, "redeliver", parent_gets_the_answer, {"2026.9.2": RPC + EDIT, "2026.9.6": RPC + EDIT}),
+    Case(STOPPED, "redeliver", parent_gets_the_answer, {"2026.9.2": EDIT}),
+    Case(REPEATED, "dismiss", nothing_stirs, {"2026.9.2": EDIT}),
+    Case(WAKE_STUCK, "dismiss", nothing_stirs, {"2026.9.2": EDIT, "2026.9.6": EDIT}),
+    Case(KILL_STUCK, "kill", nothing_stirs, {"2026.9.2": EDIT}),
+    Case(OUT_OF_STEP, "dismiss", nothing_stirs, {"2026.9.2": EDIT}),
+    Case(UNLOADABLE, "dismiss", nothing_stirs, {"2026.9.2": EDIT}),
+]

@@ -1,0 +1,126 @@
+"""Telling that a real gateway runs, keeping it out, and logging in to it."""
+
+import json
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing, contextmanager
+
+import pytest
+
+from lab import Lab
+from processes import listening, until
+from remedy_cases import PATIENCE
+from scenarios import END, HANG, child, spawn
+
+#: What a gateway logs when it meets our locks.
+KEPT_OUT = ("gateway already running", "gateway-lifecycle", "state ownership", "state-lifecycle")
+
+
+def gateway_state(unstrand) -> str:
+    return unstrand.json("list")["sources"][0]["gateway"]
+
+
+def start_running(lab: Lab, label: str) -> None:
+    lab.scenario(label, steps=[spawn(child(label, HANG)), END])
+    until(lambda: lab.heard(label), PATIENCE, "the child to start")
+
+
+@contextmanager
+def paused_mid_edit(lab: Lab, unstrand, *args):
+    """Stops the product while it has the gateway locked out: it is waiting for a write lock of ours by then."""
+    with closing(sqlite3.connect(lab.db)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        editor = subprocess.Popen(unstrand.command(*args), env=unstrand.env, stdout=subprocess.DEVNULL)
+        until(lambda: list(unstrand.home.rglob("backups/**/*.sqlite")), 60, "the backup, which is made under the locks")
+        editor.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        editor.send_signal(signal.SIGCONT)
+        status = editor.wait(60)
+    assert status == 0
+
+
+@pytest.mark.parametrize("release", ["2026.6.1", "2026.9.2", "2026.9.6"])
+def test_a_gateway_is_seen_and_kept_out(start_gateway, unstrand, release, tmp_path):
+    lab = start_gateway(release)
+    bare, unstrand = unstrand, unstrand.on(lab)
+    start_running(lab, "victim")
+    assert gateway_state(unstrand) == "up"
+    bare.flags = unstrand.flags
+    assert gateway_state(bare) == "up", "its TMPDIR is not ours"
+
+    copy = shutil.copytree(lab.state, tmp_path / "copy", ignore=shutil.ignore_patterns("*-shm", "plugin-captures"))
+    bare.flags = ["--state-dir", str(copy)]
+    assert gateway_state(bare) == "down", "a copy has the owner file of a live gateway, but no gateway"
+
+    lab.crash()
+    assert gateway_state(unstrand) == "down"
+    with paused_mid_edit(lab, unstrand, "kill", "victim", "--yes"):
+        before, logged = lab.runs(), len(lab.gateway.log.read_text())
+        lab.launch()
+        met_us = lambda: any(words in lab.gateway.log.read_text()[logged:] for words in KEPT_OUT)  # noqa: E731
+        until(met_us, PATIENCE, "the gateway to meet our locks")
+        until(lambda: not lab.gateway.pid() or release == "2026.9.6", 60, "it to give up; 2026.9.6 waits instead")
+        assert "listening" not in lab.gateway.log.read_text()[logged:]
+        assert release == "2026.6.1" or not listening(lab.port)
+        assert lab.runs() == before
+        lab.crash()
+    assert lab.run("victim")["endedReason"] == "subagent-killed"
+    lab.down()
+
+
+def test_a_restart_in_place_is_never_taken_for_a_stop(start_gateway, unstrand):
+    lab = start_gateway()
+    unstrand = unstrand.on(lab)
+    owner_file = next(lab.state.glob("tmp/openclaw-*/gateway.state.lock"))
+    lab.rpc("gateway.restart.request", {})
+    while owner_file.exists():
+        pass
+    with frozen(lab.gateway.pid()):
+        assert gateway_state(unstrand) != "down"
+    lab.down()
+
+
+@contextmanager
+def frozen(pid: int):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+class GuardedLab(Lab):
+    """A password that lives in .env, and no device is approved unasked."""
+
+    def config(self):
+        config = super().config()
+        (self.state / ".env").write_text(f"MY_PASSWORD={self.token}$1 x # not for Git\r\n")
+        config["gateway"]["auth"] = {"mode": "password", "password": "${MY_PASSWORD}"}
+        config["gateway"]["nodes"] = {"pairing": {"autoApproveLocal": False}}
+        return config
+
+
+def login_check(unstrand) -> dict:
+    [source] = unstrand.json("doctor", status=None)["sources"]
+    return next(check for check in source["checks"] if check["name"] == "login")
+
+
+def test_pairing_and_a_wrong_password_say_what_to_do(start_gateway, unstrand):
+    lab = start_gateway(kind=GuardedLab)
+    unstrand = unstrand.on(lab)
+    unstrand.env["MY_PASSWORD"] = "not-the-password"
+    said = json.dumps(login_check(unstrand))
+    assert "gateway.auth.password" in said and "not-the-password" not in said
+
+    del unstrand.env["MY_PASSWORD"]
+    command = login_check(unstrand)["detail"].split("`")[1].split()
+    assert command[:3] == ["openclaw", "devices", "approve"]
+    approved = lab.cli(*command[1:])
+    assert login_check(unstrand)["status"] == "ok", approved
+    assert not [path for path in unstrand.home.rglob("*") if path.is_file() and lab.token.encode() in path.read_bytes()]
+    lab.down()

@@ -1,0 +1,142 @@
+"""A parent that is blocked in agents_wait on a real 2026.9.2 gateway, and an operator who frees it."""
+
+import json
+import time
+
+import pytest
+
+from lab import Lab, Parent
+from processes import until
+from remedy_cases import PATIENCE
+from scenarios import END, HANG, YIELD, call, child, collector, say, spawn, wait
+
+
+def block(lab: Lab, label: str, *steps) -> Parent:
+    """Returns once the collector has yielded and its parent is waiting."""
+    parent = lab.scenario(label, steps=[spawn(collector(label, *steps)), wait(600), END], agent="cli")
+    until(lambda: lab.run(label).get("pauseReason"), PATIENCE, "the collector to yield")
+    assert lab.wait_answer(parent)["pending"] == parent.runs
+    assert '"completed"' not in lab.heard(parent.play)
+    return parent
+
+
+def released(lab: Lab, parent: Parent) -> dict:
+    """What the parent's own call to agents_wait returned, as its model was told."""
+    until(lambda: '"completed"' in lab.heard(parent.play), PATIENCE, "the parent's wait to return")
+    heard = lab.heard(parent.play)
+    answer, _ = json.JSONDecoder().raw_decode(heard, heard.rindex("{", 0, heard.index('"completed"')))
+    [done] = answer["completed"]
+    assert done["runId"] == parent.runs[0]
+    return done
+
+
+def findings(unstrand, prefix: str, *args) -> list[str]:
+    return [finding["code"] for finding in unstrand.findings(*args) if finding["label"].startswith(prefix)]
+
+
+@pytest.mark.parametrize(("key", "status"), [("a", "done"), ("x", "killed")])
+def test_two_keys_release_the_parent(gateway, unstrand, key, status):
+    label = f"keys-{status}"
+    parent = block(gateway, label, call("sessions_yield", "Two leaks found."))
+    with unstrand.on(gateway).terminal() as screen:
+        screen.expect(label)
+        screen.press(f"/{label}\r")
+        until(lambda: findings(unstrand.on(gateway), label), 30, "the finding")
+        screen.expect("stranded")
+        screen.press("n")
+        screen.expect("nothing resumes")
+        screen.press(key)
+        screen.expect("[y]")
+        screen.press("y")
+        done = released(gateway, parent)
+        assert (done["status"], done["result"]) == (status, "Two leaks found." if key == "a" else "")
+        until(lambda: '"done"' in unstrand.on(gateway).run("journal", "--json").stdout, 60, "the journal to say done")
+    assert findings(unstrand.on(gateway), label) == []
+
+
+def test_an_answer_that_is_only_in_the_yield_of_the_real_claude_cli(claude_gateway, unstrand):
+    answer = 'Only in the "message",\nover two lines: é 🎉'
+    parent = block(claude_gateway, "claude-admit", call("sessions_yield", message=answer), say("Waiting now."))
+    result = unstrand.on(claude_gateway).remedy("admit", "claude-admit")
+    done = released(claude_gateway, parent)
+    assert (done["status"], done["result"], result["warnings"]) == ("done", answer, [])
+
+
+def test_a_kill_on_the_real_claude_cli(claude_gateway, unstrand):
+    parent = block(claude_gateway, "claude-kill", call("sessions_yield", message="unwanted"))
+    unstrand.on(claude_gateway).run("kill", "claude-kill", "--yes")
+    assert released(claude_gateway, parent)["status"] == "killed"
+
+
+def test_a_reworded_answer_is_a_success_with_a_warning(gateway, unstrand):
+    parent = block(gateway, "reworded", YIELD)
+    unstrand = unstrand.on(gateway)
+    assert "--result" in unstrand.run("admit", "reworded", "--yes", status=1).stderr
+    result = unstrand.remedy("admit", "reworded", "--result", "[[say:In my own words.]]")
+    assert released(gateway, parent)["result"] == "In my own words."
+    assert result["status"] == "done" and "In my own words." in "".join(result["warnings"])
+
+
+def test_one_command_frees_many_runs_and_the_queue_behind_them(gateway, unstrand):
+    holders = [collector(name, call("sessions_yield", f"Answer {name}."), groupId="g") for name in "ab"]
+    steps = [spawn(*holders, collector("c", say("Answer c."), groupId="g")), END]
+    parent = gateway.scenario("parent", "many-", steps, "cli")
+    until(lambda: all(gateway.run(f"many-{name}").get("pauseReason") for name in "ab"), PATIENCE, "both to yield")
+    assert gateway.run("many-c")["execution"]["status"] == "queued"
+    unstrand.on(gateway).run("admit", "many-a", "many-b", "--yes")
+    until(lambda: not gateway.wait_answer(parent)["pending"], PATIENCE, "the queue to drain")
+    results = sorted(done["result"] for done in gateway.wait_answer(parent)["completed"])
+    assert results == ["Answer a.", "Answer b.", "Answer c."]
+
+
+def test_a_turn_that_another_device_started_can_be_killed(gateway, unstrand):
+    parent = block(gateway, "resumed", YIELD)
+    message = gateway.write_play([HANG], name="resumed-again")
+    gateway.rpc("sessions.send", {"key": gateway.run("resumed")["childSessionKey"], "message": message})
+    until(lambda: gateway.heard("resumed-again"), PATIENCE, "the follow-up to start")
+    unstrand.on(gateway).run("kill", "resumed", "--yes")
+    assert released(gateway, parent)["status"] == "killed"
+
+
+def test_an_offline_admit_is_told_to_the_parent_by_a_nudge(start_gateway, unstrand):
+    lab = start_gateway()
+    unstrand, answer = unstrand.on(lab), "The child's own answer."
+    parent = block(lab, "offline", call("sessions_yield", answer))
+    lab.crash()
+    result = unstrand.remedy("admit", "offline")
+    assert result["route"] == "edit" and result["tellParentBy"] > time.time() * 1000
+    lab.up()
+    started = time.time()
+    assert [done["result"] for done in lab.wait_answer(parent)["completed"]] == [answer]
+    unstrand.run("resume", "offline", "--yes")
+    until(lambda: answer in lab.heard(None, started) + lab.heard(parent.play, started), PATIENCE, "the nudge")
+    lab.down()
+
+
+@pytest.mark.parametrize("release", ["2026.6.1", "2026.9.2", "2026.9.6"])
+def test_a_healthy_gateway_gives_no_finding_and_is_left_alone(start_gateway, unstrand, release):
+    lab = start_gateway(release)
+    unstrand = unstrand.on(lab)
+    names = ["announce", "running", "failed", "timeout"]
+    if release == "2026.6.1":
+        names = names[:2]
+    else:
+        names += ["arm-a", "structured", "queued"]
+    if release != "2026.9.2":
+        names.append("nested-done")
+    for name in names:
+        lab.scenario(name)
+        assert unstrand.findings() == []
+    lab.scenario("waiting", steps=[spawn(child("patient", spawn(child("slow", HANG)), YIELD)), YIELD])
+
+    def settled() -> bool:
+        audit = unstrand.json("audit")
+        assert (audit["findings"], audit["sources"][0]["gateway"]) == ([], "up")
+        lasting = ("running", "patient", "slow", "batch")
+        brief = [run for run in lab.runs() if not run["label"].startswith(lasting) or run["label"].startswith("slow-")]
+        return lab.heard("slow") and all(run.get("cleanupCompletedAt") for run in brief)
+
+    until(settled, PATIENCE, "the brief runs to settle")
+    assert unstrand.findings("--at", int(time.time() * 1000) + 600_000) == []
+    assert not list(unstrand.home.rglob("device.json")), "watching must not log in"
+    lab.down()
