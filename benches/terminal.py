@@ -80,6 +80,17 @@ class Terminal:
         self._stream.feed(data)
         return arrived
 
+    def first_written(self, text: bytes) -> float:
+        """Returns when the frame that holds `text` came. Earlier frames are emulated only afterwards."""
+        data = b""
+        while FRAME_END not in data.partition(text)[2]:
+            if not select.select([self._master], [], [], 60)[0]:
+                raise TimeoutError(f"the program never wrote {text!r}")
+            data += os.read(self._master, 1 << 16)
+        arrived = time.perf_counter()
+        self._stream.feed(data)
+        return arrived
+
     def wait_until(self, holds: Callable[[str], bool], timeout: float = 60) -> float:
         """Returns when the frame came on which the screen's text first satisfied `holds`."""
         arrived = time.perf_counter()
@@ -103,5 +114,21 @@ class Terminal:
         return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        # The kernel's id for the CPU-time clock of a whole process, as clock_getcpuclockid(3) makes it.
+        return time.clock_gettime(~self._process.pid << 3 | 2)
+
+
+def local_fleet(home: Path, binary: Path) -> dict[str, str]:
+    """An environment whose `ssh HOST` runs here, in the home `home/hosts/HOST`, and times out if there is none."""
+    tools = home / "bin"
+    tools.mkdir()
+    (tools / "unstrand").symlink_to(binary)
+    (tools / "ssh").write_text(
+        """#!/bin/sh
+while [ "$1" != -- ]; do shift; done
+[ -d "$HOME/hosts/$2" ] || { echo "ssh: connect to host $2 port 22: Connection timed out" >&2; exit 255; }
+HOME="$HOME/hosts/$2" exec sh -c "$3"
+"""
+    )
+    (tools / "ssh").chmod(0o755)
+    return private_home(home) | {"PATH": f"{tools}:{os.environ['PATH']}"}

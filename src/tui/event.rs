@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
+
 use super::model::dialog::{Job, Part};
 use super::model::feed::Memory;
 use super::model::outline::{Order, Outline};
@@ -34,6 +36,36 @@ pub enum Event {
     /// A signal, or the terminal is gone.
     Stop,
     Panicked,
+}
+
+/// While a stalled terminal holds up the screen, a remedy must go on, and reports must not pile up.
+/// So reports have a short queue of their own, and their senders wait.
+pub struct Queue {
+    events: UnboundedReceiver<Event>,
+    reports: Receiver<Event>,
+}
+
+impl Queue {
+    pub fn new() -> (UnboundedSender<Event>, Sender<Event>, Self) {
+        let ((send_event, events), (send_report, reports)) =
+            (mpsc::unbounded_channel(), mpsc::channel(4));
+        (send_event, send_report, Self { events, reports })
+    }
+
+    pub async fn next(&mut self) -> Option<Event> {
+        tokio::select! {
+            biased;
+            event = self.events.recv() => event,
+            Some(report) = self.reports.recv() => Some(report),
+        }
+    }
+
+    pub fn ready(&mut self) -> Option<Event> {
+        self.events
+            .try_recv()
+            .or_else(|_| self.reports.try_recv())
+            .ok()
+    }
 }
 
 pub enum Effect {

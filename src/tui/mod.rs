@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::UnboundedSender;
 
 pub use settings::Settings;
 
@@ -37,7 +37,7 @@ use crate::source::Source;
 use crate::support::clock::{self, Clock};
 use crate::support::home::Home;
 use crate::watchdog::Acks;
-use event::{Effect, Event, Work};
+use event::{Effect, Event, Queue, Work};
 use keymap::Keymap;
 use model::feed::Feed;
 use model::{Leaving, Screen};
@@ -69,10 +69,9 @@ pub fn run(
     let mut screen = Screen::new(feeds, keymap, Terminal::area(), clock::now());
     (screen.clock, screen.read_only, screen.bell) = (clock, read_only, settings.bell);
 
-    let (events, mut inbox) = mpsc::unbounded_channel();
-    let news = events.clone();
+    let (events, news, mut queue) = Queue::new();
     let following = monitor::follow(&sources, clock, move |source, watched| {
-        _ = news.send(Event::News(source, watched))
+        _ = news.blocking_send(Event::News(source, watched))
     });
     let acks = Mutex::new(Acks::new(home));
     let workers = Arc::new(Workers {
@@ -91,8 +90,8 @@ pub fn run(
         let terminal =
             Terminal::take(settings.ascii, &events).context("cannot use the terminal")?;
         start(&workers, Work::ReadAcks);
-        show(&mut screen, &theme, terminal, &workers, &mut inbox).await;
-        finish_job(&mut screen, &mut inbox).await;
+        show(&mut screen, &theme, terminal, &workers, &mut queue).await;
+        finish_job(&mut screen, &mut queue).await;
         anyhow::Ok(())
     });
     // A read from a dead host may never return.
@@ -129,7 +128,7 @@ async fn show(
     theme: &Theme,
     mut terminal: Terminal,
     workers: &Arc<Workers>,
-    inbox: &mut UnboundedReceiver<Event>,
+    queue: &mut Queue,
 ) {
     let mut ticked = Instant::now();
     while screen.leaving.is_none() && terminal.show(view::draw(screen, theme)).is_ok() {
@@ -139,7 +138,7 @@ async fn show(
             } else {
                 TICK
             };
-        let mut next = tokio::time::timeout_at(due.into(), inbox.recv())
+        let mut next = tokio::time::timeout_at(due.into(), queue.next())
             .await
             .ok()
             .flatten();
@@ -158,13 +157,13 @@ async fn show(
                 }
             }
             let goes_on = screen.leaving.is_none() && began.elapsed() < FRAME;
-            next = goes_on.then(|| inbox.try_recv().ok()).flatten();
+            next = goes_on.then(|| queue.ready()).flatten();
         }
     }
 }
 
 /// With the terminal given back, waits for a remedy that has begun, and says how it ended.
-async fn finish_job(screen: &mut Screen, inbox: &mut UnboundedReceiver<Event>) {
+async fn finish_job(screen: &mut Screen, queue: &mut Queue) {
     if !screen.is_working() {
         return;
     }
@@ -172,7 +171,7 @@ async fn finish_job(screen: &mut Screen, inbox: &mut UnboundedReceiver<Event>) {
     let say = |text: &str| _ = writeln!(std::io::stderr(), "unstrand: {text}");
     say("finishing the remedy that has begun");
     while screen.is_working() {
-        match inbox.recv().await {
+        match queue.next().await {
             Some(event @ (Event::Progress(..) | Event::Carried(..))) => {
                 _ = update::update(screen, event, clock::now())
             }

@@ -6,4 +6,6 @@ mod bad_stores;
 mod faults;
 mod reading;
 mod remedies;
+mod screen;
+mod terminal;
 mod user;

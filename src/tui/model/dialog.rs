@@ -123,6 +123,13 @@ impl Dialog {
         self.intents().all(|intent| intent.action == action)
     }
 
+    /// It has had no plan yet, so there is nothing to show in a box.
+    pub fn is_blank(&self) -> bool {
+        matches!(self.phase, Phase::Planning)
+            && self.plans().next().is_some()
+            && self.expected() == 0
+    }
+
     pub fn can_confirm(&self) -> bool {
         matches!(self.job, Job::Undo { .. }) || self.steps().next().is_some()
     }

@@ -73,7 +73,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn on_outline(&mut self, source: usize, outline: Arc<Outline>) {
-        self.announce(&outline);
+        self.announce(source, &outline);
         let board = &mut self.screen.board;
         let was_empty = board.tree.lines.is_empty();
         board.feeds[source].outlining = false;
@@ -86,11 +86,18 @@ impl Turn<'_> {
         self.outline(source);
     }
 
-    fn announce(&mut self, outline: &Outline) {
+    fn announce(&mut self, source: usize, outline: &Outline) {
         let report = &outline.report;
-        let news = match outline.new_strands[..] {
+        let strands = outline
+            .new_strands
+            .iter()
+            .map(|&finding| &report.findings[finding]);
+        let strands: Vec<_> = strands
+            .filter(|finding| self.screen.ack(source, finding).is_none())
+            .collect();
+        let news = match strands[..] {
             [] => return,
-            [only] => report.run(report.findings[only].index).name().to_owned(),
+            [only] => report.run(only.index).name().to_owned(),
             ref many => count(many.len(), "run"),
         };
         self.say(Tone::Bad, format!("Newly stranded: {news}"));

@@ -21,9 +21,6 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
     let mut sheet = Sheet::new(theme, width.saturating_sub(4));
     let roomy = area.height >= 30;
     match (&dialog.phase, &dialog.job) {
-        (Phase::Planning, _) if dialog.steps().next().is_none() => {
-            sheet.line(theme.faint("Making the plan…"))
-        }
         (Phase::Planning | Phase::Review, Job::Remedy(_)) => {
             plan::describe(&mut sheet, screen, dialog, roomy)
         }
@@ -213,7 +210,10 @@ pub fn hints(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Line<'
         ]
         .map(|(key, what)| (1, theme.key(key, what)))
         .into(),
-        Phase::Planning => vec![hint(0, true, Action::Back, "cancel")],
+        Phase::Planning => vec![
+            (0, styled("Making the plan…", theme.active).into()),
+            hint(1, true, Action::Back, "stops"),
+        ],
         Phase::Review => vec![
             hint(0, dialog.can_confirm(), Action::Confirm, "confirm"),
             hint(0, true, Action::Back, "cancel"),

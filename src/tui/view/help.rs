@@ -45,7 +45,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: &Scroll) {
         column.push(styled(section[0].section, Style::new().bold().underlined()).into());
         column.extend(section.iter().map(|binding| {
             Line::from(vec![
-                styled(format!("{:<widest$} ", keys(binding)), theme.accent),
+                styled(format!("{:<widest$}  ", keys(binding)), theme.accent),
                 Span::raw(binding.entry.help),
             ])
         }));

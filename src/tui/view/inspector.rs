@@ -109,12 +109,26 @@ pub fn title(theme: &Theme, screen: &Screen, subject: Subject) -> Line<'static> 
         now,
         ..
     } = subject;
-    let name = styled(
-        words::excerpt(subject.run().name(), 40),
-        Style::new().bold(),
-    );
+    let feed = &screen.board.feeds[source];
+    let place = feed
+        .address
+        .host
+        .clone()
+        .unwrap_or_else(|| words::tail(&feed.name, 16));
+    let place = theme.faint(if screen.board.is_fleet() {
+        format!("{} ", words::excerpt(&place, 20))
+    } else {
+        String::new()
+    });
+    let name = Line::from(vec![
+        place,
+        styled(
+            words::excerpt(subject.run().name(), 40),
+            Style::new().bold(),
+        ),
+    ]);
     let Some(finding) = report.finding_of(row) else {
-        return joined([name.into(), styled("ok", theme.ok).into()], "  ");
+        return joined([name, styled("ok", theme.ok).into()], "  ");
     };
     let verdict = report.rows[row].verdict;
     let badge = if verdict == Verdict::Stranded {
@@ -131,7 +145,7 @@ pub fn title(theme: &Theme, screen: &Screen, subject: Subject) -> Line<'static> 
         screen.ack(source, finding).map_or("", |ack| ack.word()),
         theme.waiting,
     );
-    joined([name, badge, code, hushed].map(Line::from), "  ")
+    joined([name, badge.into(), code.into(), hushed.into()], "  ")
 }
 
 fn advice(theme: &Theme, screen: &Screen, subject: Subject) -> Line<'static> {

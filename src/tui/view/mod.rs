@@ -38,6 +38,7 @@ pub fn draw(screen: &Screen, theme: &Theme) -> Buffer {
     };
     canvas.buffer.set_style(screen.area, theme.text);
     let areas = Areas::of(screen);
+    let boxed = screen.shown_dialog().filter(|dialog| !dialog.is_blank());
     chrome::header(canvas, screen, areas.header);
     chrome::tabs(canvas, screen, areas.tabs);
     match &screen.cover {
@@ -58,13 +59,13 @@ pub fn draw(screen: &Screen, theme: &Theme) -> Buffer {
             chrome::banners(canvas, screen, areas.banner);
             match screen.subject() {
                 // On a small screen, the pane's borders would tangle with the dialog's.
-                _ if screen.shown_dialog().is_some() && screen.area.height < 36 => {}
+                _ if boxed.is_some() && screen.area.height < 36 => {}
                 Some(subject) => inspector::draw(canvas, screen, areas.pane, subject),
                 None => pane(canvas, screen, areas.pane, None),
             }
         }
     }
-    if let Some(dialog) = screen.shown_dialog() {
+    if let Some(dialog) = boxed {
         canvas.fade(areas.tabs.union(areas.body));
         dialog::draw(canvas, screen, areas.tabs.union(areas.body), dialog);
     }

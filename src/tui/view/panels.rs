@@ -77,22 +77,21 @@ fn execution(sheet: &mut Sheet, subject: Subject, room: usize) {
     }
     let open = !subject.report.rows[subject.row].settled;
     let slots = open.then(|| subject.report.slots(subject.row)).flatten();
-    let slots = slots.map(|slots| {
-        let used = slots.running + slots.leaked.len();
-        let leaked =
-            Some(format!(", {} leaked", slots.leaked.len())).filter(|_| !slots.leaked.is_empty());
-        format!(
-            "{used}{}{}",
-            slots
-                .limit
-                .map_or_else(String::new, |limit| format!(" of {limit}")),
-            leaked.unwrap_or_default()
-        )
+    let leaked = slots
+        .as_ref()
+        .map(|slots| slots.leaked.len())
+        .filter(|&leaked| leaked > 0);
+    let used = slots.map(|slots| {
+        let limit = slots
+            .limit
+            .map_or_else(String::new, |limit| format!(" of {limit}"));
+        format!("{}{limit}", slots.running + slots.leaked.len())
     });
     let detail = subject.text();
     let usage = detail.and_then(|detail| detail.usage.as_ref());
     let extras = [
-        ("slots", slots),
+        ("slots", used),
+        ("leaked", leaked.map(|leaked| count(leaked, "slot"))),
         (
             "resumed",
             Some(count(run.generation.saturating_sub(1) as usize, "time"))
@@ -111,6 +110,8 @@ fn execution(sheet: &mut Sheet, subject: Subject, room: usize) {
     let extras = extras
         .into_iter()
         .filter_map(|(label, value)| Some((label, value?)));
+    let (width, narrow) = (sheet.width, label_width(sheet) == 0);
+    let extras = extras.filter(|(label, value)| !narrow || label.len() + value.len() < width);
     for (label, value) in extras.take(room.saturating_sub(sheet.lines.len())) {
         fact(sheet, label, value);
     }
@@ -161,7 +162,7 @@ fn inbox(sheet: &mut Sheet, subject: Subject, _room: usize) {
     } = subject;
     let (theme, run) = (sheet.theme, subject.run());
     let outward = match &run.role {
-        Role::Collector(_) if run.completion.record.is_some() => styled("can pull it", theme.ok),
+        Role::Collector(_) if run.completion.record.is_some() => styled("can pull", theme.ok),
         Role::Collector(_) if run.lacks_record() => styled("no result", theme.stranded),
         Role::Quiet => theme.faint("not told"),
         _ if !run.is_finished() => theme.faint("waits"),
@@ -290,7 +291,7 @@ fn pending(sheet: &mut Sheet, subject: Subject, room: usize) {
         let blocked = own.blocks.iter().take(room).map(|&blocked| {
             styled(
                 format!("  {}", words::name(report.run(blocked))),
-                theme.suspect,
+                theme.verdict(report.rows[blocked].verdict),
             )
             .into()
         });

@@ -59,6 +59,9 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                 states(theme, screen, line, &outline.report, node, name),
             );
         }
+        if screen.board.feeds[line.source].trouble.is_some() {
+            canvas.buffer.set_style(area, theme.muted.not_bold());
+        }
     });
     if screen.board.tree.lines.is_empty() {
         chrome::nothing(

@@ -23,7 +23,7 @@ const COLUMNS: [Column; 3] = [
     column("TIME", 36).up_to(1000).graphic(),
     column("VERDICT", 14),
 ];
-const LEGEND: &str = "─ queued  ▇ running  ◆ yielded  · delivering  ╌ waiting";
+const LEGEND: &str = "─ queued  ▇ ran  ◆ yielded  · delivering  ╌ waiting";
 
 /// How many lines above and below the screen count towards a scale, so that scrolling leaves it be.
 const BEYOND: usize = 200;
@@ -144,18 +144,20 @@ fn bar(canvas: &mut Canvas, track: Rect, scale: &Scale, report: &Report, node: &
     let (run, state) = (&row.run, cells::execution(&row.run));
     let mut stretch =
         |cells: Range<u16>, symbol, style| canvas.fill(cells_of(track, cells), symbol, style);
+    let present = if now > scale.time.end {
+        track.width
+    } else {
+        scale.cells
+    };
+    let waiting = if row.verdict == Verdict::Ok {
+        theme.waiting
+    } else {
+        theme.verdict(row.verdict)
+    };
     let created = scale.cell(run.created_at);
     let Some(started) = run.started_at().map(|at| scale.cell(at)) else {
-        let end = run.ended_at().map_or(track.width, |at| scale.cell(at) + 1);
-        return stretch(
-            created..end,
-            "─",
-            if row.verdict == Verdict::Ok {
-                theme.waiting
-            } else {
-                theme.verdict(row.verdict)
-            },
-        );
+        let end = run.ended_at().map_or(present, |at| scale.cell(at) + 1);
+        return stretch(created..end, "─", waiting);
     };
     let last = match run.ended_at() {
         None if row.verdict == Verdict::Ok => scale.cell(now),
@@ -165,27 +167,11 @@ fn bar(canvas: &mut Canvas, track: Rect, scale: &Scale, report: &Report, node: &
         stretch(last..scale.cell(delivered) + 1, "·", theme.muted);
     }
     if !row.settled && (run.ending().is_some() || row.verdict != Verdict::Ok) {
-        stretch(
-            last..track.width,
-            "╌",
-            if row.verdict == Verdict::Ok {
-                theme.waiting
-            } else {
-                theme.verdict(row.verdict)
-            },
-        );
+        stretch(last..present, "╌", waiting);
     }
     stretch(created..started, "─", theme.waiting);
     stretch(started..last + 1, "▇", theme.tone(state.tone));
     if run.is_yielded() {
-        stretch(
-            last + 1..last + 2,
-            "◆",
-            if row.verdict == Verdict::Ok {
-                theme.waiting
-            } else {
-                theme.verdict(row.verdict)
-            },
-        );
+        stretch(last + 1..last + 2, "◆", waiting);
     }
 }

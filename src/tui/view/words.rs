@@ -140,9 +140,9 @@ pub fn tail(path: &str, columns: usize) -> String {
     match path.chars().count().saturating_sub(columns) {
         0 => path.to_owned(),
         _ if columns < 2 => String::new(),
-        over => ['…']
-            .into_iter()
-            .chain(path.chars().skip(over + 1))
-            .collect(),
+        over => {
+            let end: String = path.chars().skip(over + 1).collect();
+            format!("…{}", &end[end.find('/').unwrap_or(0)..])
+        }
     }
 }

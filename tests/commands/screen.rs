@@ -1,0 +1,290 @@
+//! The monitor, driven by keys in a terminal.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::user::User;
+
+fn configure(user: &User, config: &str) {
+    let folder = user.home.path().join(".config/unstrand");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("config.toml"), config).unwrap();
+}
+
+#[test]
+fn a_collector_is_admitted_with_an_edited_answer_and_that_is_undone() {
+    let user = User::new();
+    let before = user.rows();
+    let mut screen = user.open(&[]);
+    screen
+        .shows("nothing resumes a collector")
+        .press("a")
+        .shows("[y] Admit");
+    screen
+        .press("e\x15Fixed by hand\r")
+        .shows("given by the operator");
+    assert_eq!(user.rows(), before, "nothing changes before y");
+
+    screen
+        .press("y")
+        .shows(" Close ")
+        .press("\r")
+        .shows("storage-review: admitted, parent not yet told");
+    user.run(&["show", "storage-review", "--result"])
+        .says("Fixed by hand");
+    screen
+        .press("u")
+        .shows("[y] Undo")
+        .press("y")
+        .shows(" Close ")
+        .press("\r")
+        .shows("undone");
+    assert_eq!(user.rows(), before);
+}
+
+#[test]
+fn one_confirmation_frees_every_stranded_run() {
+    let user = User::new();
+    let mut screen = user.open(&[]);
+    screen
+        .shows("STRANDED")
+        .press("*r")
+        .shows("[y] Repair")
+        .press("y")
+        .shows(" Close ")
+        .shows("none stranded");
+    user.run(&["audit"]).exits(0);
+    assert_eq!(user.journal().len(), 1);
+}
+
+#[test]
+fn the_demo_needs_nothing_and_leaves_nothing() {
+    let user = User::without_openclaw();
+    let mut screen = user.open(&["demo"]);
+    screen
+        .shows("collector-yielded")
+        .press("A")
+        .shows("acknowledged");
+    screen
+        .press("x")
+        .shows("[y] Kill")
+        .press("y")
+        .shows("✓ done")
+        .shows(" Close ")
+        .press("\rq")
+        .exits(0);
+    let left = fs::read_dir(user.home.path())
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name());
+    assert_eq!(left.filter(|name| name != ".local").count(), 0);
+    assert!(
+        !user
+            .home
+            .path()
+            .join(".local/state/unstrand/acks.json")
+            .exists()
+    );
+}
+
+#[test]
+fn a_commit_reaches_the_screen_and_a_vanished_store_is_stale() {
+    let user = User::new();
+    let mut screen = user.open(&[]);
+    screen.shows("api-review");
+    user.rewrite(
+        "api-review",
+        "json_set(payload_json, '$.label', 'new' || char(27) || ']0;name' || char(7))",
+    );
+    assert!(!screen.shows("]0;name").has_written("\x1b]0;"));
+
+    let away = user.home.path().join("away");
+    fs::rename(user.state_dir(), &away).unwrap();
+    screen.shows("STALE").shows("storage-review");
+    fs::rename(&away, user.state_dir()).unwrap();
+    screen.shows("fresh");
+}
+
+#[test]
+fn acknowledgements_are_shared_with_the_command_line() {
+    let user = User::new();
+    let mut screen = user.open(&[]);
+    screen.shows("collector-yielded");
+    user.run(&["snooze", "storage-review"]).exits(0);
+    screen
+        .shows("snoozed")
+        .press("A")
+        .until("the snooze to be lifted", |screen| {
+            !screen.text().contains("snoozed")
+        });
+    screen.press("A").shows("acknowledged");
+    user.open(&[]).shows("acknowledged");
+}
+
+#[test]
+fn every_way_out_gives_the_terminal_back() {
+    let user = User::new();
+    for way in [
+        Ok("q"),
+        Ok("a\x03"),
+        Err(Signal::TERM),
+        Err(Signal::INT),
+        Err(Signal::HUP),
+    ] {
+        let mut screen = user.open(&[]);
+        assert!(screen.shows("STRANDED").is_raw() && screen.parser.screen().alternate_screen());
+        match way {
+            Ok(keys) => screen.press(keys),
+            Err(signal) => screen.signal(signal),
+        };
+        screen.exits(0).until("the shell's screen", |screen| {
+            !screen.parser.screen().alternate_screen()
+        });
+        assert!(
+            !screen.is_raw()
+                && !screen.parser.screen().hide_cursor()
+                && !screen.parser.screen().bracketed_paste()
+        );
+    }
+}
+
+#[test]
+fn it_ends_on_a_hangup_whether_or_not_the_signal_comes() {
+    let user = User::new();
+    for signalled in [true, false] {
+        let mut screen = user.open_with(&[], |command| command.set_controlling_tty(signalled));
+        screen.shows("STRANDED").hang_up().exits(0);
+    }
+}
+
+#[test]
+fn a_remedy_that_has_begun_outlasts_a_hangup() {
+    let user = User::new();
+    user.multiply("storage-review", 110, "'agent:main:bulk'");
+    let mut screen = user.open(&[]);
+    screen
+        .shows("STRANDED")
+        .press("/storage-review-\r*x")
+        .shows("[y] Kill")
+        .press("y");
+    screen
+        .until("the remedy to begin", |screen| {
+            !screen.text().contains("[y]")
+        })
+        .hang_up()
+        .exits(0);
+    let results = user.journal()[0]["results"].as_array().unwrap().clone();
+    assert_eq!(
+        results
+            .iter()
+            .filter(|result| result["status"] == "done")
+            .count(),
+        110
+    );
+}
+
+#[test]
+fn it_follows_the_size_of_the_terminal() {
+    let user = User::new();
+    let mut screen = user.open(&[]);
+    screen
+        .shows("STRANDED")
+        .resize(160, 48)
+        .shows("PENDING DESCENDANTS")
+        .resize(3, 2)
+        .press("j");
+    screen
+        .resize(80, 24)
+        .until("the footer on the last row", |screen| {
+            screen.text().ends_with("q quit")
+        });
+}
+
+#[test]
+fn colours_and_glyphs_fit_the_terminal() {
+    let user = User::new();
+    let written = |args: &[&str], variable: &str, value: &str| {
+        let mut screen = user.open_with(args, |command| command.env(variable, value));
+        String::from_utf8_lossy(&screen.shows("q quit").shows("NO RECORD").written).into_owned()
+    };
+    let depths = |text: String| ["\x1b[38;2;", "\x1b[38;5;"].map(|code| text.contains(code));
+    let dark = ["--theme", "dark"];
+    assert_eq!(
+        depths(written(&dark, "COLORTERM", "truecolor")),
+        [true, false]
+    );
+    assert_eq!(
+        depths(written(&dark, "TERM", "tmux-256color")),
+        [false, true]
+    );
+    assert_eq!(depths(written(&dark, "TERM", "linux")), [false, false]);
+    assert!(written(&["--ascii"], "TERM", "vt100").is_ascii());
+
+    let colourless = written(&[], "NO_COLOR", "1");
+    assert!(colourless.contains("\x1b[7m"), "the cursor is still seen");
+    assert!(!(31..=36).any(|code| colourless.contains(&format!("\x1b[{code}m"))));
+}
+
+#[test]
+fn copy_goes_through_the_terminal() {
+    let user = User::new();
+    let mut screen = user.open(&[]);
+    screen
+        .shows("collector-yielded")
+        .press("C")
+        .shows("Copied unstrand admit");
+    assert!(screen.has_written("\x1b]52;c;dW5zdHJhbmQgYWRt"));
+}
+
+#[test]
+fn the_manuals_settings_work() {
+    let (user, manual) = (User::new(), fs::read_to_string("docs/themes.md").unwrap());
+    let samples: Vec<_> = manual
+        .split("```toml\n")
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap())
+        .collect();
+    let [defaults, theme, keys] = samples[..] else {
+        panic!("{samples:?}")
+    };
+    configure(&user, defaults);
+    let path = user.home.path().join("mine.toml");
+    fs::write(&path, theme).unwrap();
+    assert!(
+        user.open(&["--theme", path.to_str().unwrap()])
+            .shows("NO RECORD")
+            .shows("x kill")
+            .has_written("\x1b[48;5;237m")
+    );
+    configure(&user, keys);
+    user.open(&[])
+        .shows("NO RECORD")
+        .shows("X kill")
+        .press("X")
+        .shows("[y] Kill");
+}
+
+#[test]
+fn what_cannot_be_shown_is_said_on_the_shells_screen() {
+    let user = User::new();
+    user.open(&["--theme", "neon"])
+        .exits(2)
+        .shows("no theme \"neon\"");
+    configure(&user, "[screen.keys]\nkill = 'j'");
+    user.open(&[]).exits(2).shows("bound to both");
+    configure(&user, "");
+    fs::write(
+        user.database(),
+        "not a database, but long enough to be taken for the start of one",
+    )
+    .unwrap();
+    let mut screen = user.open(&[]);
+    screen
+        .exits(2)
+        .until("the cause", |screen| screen.has_written("not a database"));
+    assert!(!screen.parser.screen().alternate_screen() && !screen.has_written("0 runs"));
+    User::without_openclaw()
+        .open(&[])
+        .exits(2)
+        .until("a pointer", |screen| screen.has_written("unstrand demo"));
+}
