@@ -3,26 +3,22 @@
 
 usage: screen.py BINARY [--quick]
 
-A time ends when the last byte of the frame has been read. The hosts of the fleet are local processes.
+A time ends when the last byte of the frame has been read. The stores are those of stores.py.
 """
 
 import argparse
 import json
-import shutil
 import sqlite3
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from terminal import Terminal, local_fleet, private_home
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/lab"))
-from grow import grow
+from stores import grown
+from terminal import Terminal, private_home
 
 Row = tuple[str, str, str]
 
@@ -41,15 +37,10 @@ ROUND = [
 ]
 
 
-def make_store(binary: Path, home: Path, runs: int) -> Path:
-    """The demo's still swarm, with settled history up to `runs`, where OpenClaw would keep it."""
-    state = home / ".openclaw"
-    home.mkdir(parents=True)
-    subprocess.run([binary, "demo", "--write", state], env=private_home(home), check=True, capture_output=True)
-    (state / "expected.json").write_text(json.dumps({"capturedAtMs": int(time.time() * 1000)}))
-    with closing(sqlite3.connect(state / "state/openclaw.sqlite")) as db:
-        (present,) = db.execute("SELECT count(*) FROM subagent_runs").fetchone()
-    grow(state, runs - present)
+def home_with(home: Path, runs: int) -> Path:
+    """A home with a store of that many runs, and a few more, where OpenClaw would keep it."""
+    home.mkdir()
+    grown(home / ".openclaw", runs)
     return home
 
 
@@ -61,7 +52,7 @@ def first_frame(binary: Path, home: Path, starts: int) -> Iterator[Row]:
     times, sizes = [], []
     for _ in range(starts):
         with Terminal([binary], private_home(home)) as terminal:
-            times.append(terminal.first_written(b"storage-review") - terminal.started)
+            times.append(terminal.first_written(b"STRANDED") - terminal.started)
             terminal.watch(0.3)
             sizes.append(terminal.resident_mib())
     yield "First frame with runs, 100 runs (median)", percentile(times, 50), "50 ms"
@@ -73,7 +64,7 @@ def idle(what: str, terminal: Terminal, seconds: int) -> Iterator[Row]:
     cpu, written = terminal.cpu_seconds(), terminal.bytes_read
     terminal.watch(seconds)
     used, rate = (terminal.cpu_seconds() - cpu) * 20 / seconds, (terminal.bytes_read - written) / seconds
-    yield f"Idle CPU time in 20 s, {what}", f"{used:.3f} s", "0.07 s" if what == "100 runs" else ""
+    yield f"Idle CPU time in 20 s, {what}", f"{used:.3f} s", "0.07 s"
     yield f"Idle output, {what}", f"{rate:.0f} bytes/s", "200 bytes/s"
 
 
@@ -93,8 +84,9 @@ def commits(binary: Path, home: Path, runs: int, count: int) -> Row:
     times = []
     database = home / ".openclaw/state/openclaw.sqlite"
     with closing(sqlite3.connect(database)) as db, Terminal([binary], private_home(home)) as terminal:
-        (run,) = db.execute("SELECT run_id FROM subagent_runs WHERE payload_json ->> 'label' = 'synthesis'").fetchone()
-        terminal.wait_for("synthesis")
+        audit = subprocess.run([binary, "audit", "--json"], env=private_home(home), capture_output=True)
+        run = json.loads(audit.stdout)["findings"][0]["runId"]
+        terminal.wait_for("STRANDED")
         for number in range(count):
             terminal.watch(0.3 + number % 7 / 50)
             label = f"commit-{number:03}"
@@ -109,16 +101,16 @@ def commits(binary: Path, home: Path, runs: int, count: int) -> Row:
 
 
 def measure(binary: Path, root: Path, quick: bool) -> Iterator[Row]:
-    medium, large, hosts = (1_000, 5_000, 5) if quick else (10_000, 100_000, 50)
+    medium, large = (1_000, 5_000) if quick else (10_000, 100_000)
     rounds, seconds = (1, 3) if quick else (8, 20)
-    small = make_store(binary, root / "small", 100)
+    small = home_with(root / "small", 100)
     yield from first_frame(binary, small, 3 if quick else 15)
     with Terminal([binary], private_home(small)) as terminal:
         yield from idle("100 runs", terminal, seconds)
 
-    yield commits(binary, make_store(binary, root / "medium", medium), medium, 5 if quick else 60)
+    yield commits(binary, home_with(root / "medium", medium), medium, 5 if quick else 60)
 
-    with Terminal([binary], private_home(make_store(binary, root / "large", large))) as terminal:
+    with Terminal([binary], private_home(home_with(root / "large", large))) as terminal:
         yield (
             f"First sign of progress, {large:,} runs",
             f"{(terminal.wait_for('unstrand') - terminal.started) * 1000:.1f} ms",
@@ -126,21 +118,11 @@ def measure(binary: Path, root: Path, quick: bool) -> Iterator[Row]:
         )
         yield (
             f"First frame with runs, {large:,} runs",
-            f"{terminal.wait_for('storage-review') - terminal.started:.2f} s",
+            f"{terminal.wait_for('STRANDED') - terminal.started:.2f} s",
             "",
         )
         yield keys(f"{large:,} runs, filter included", terminal, rounds)
         yield f"Resident memory, {large:,} runs", f"{terminal.resident_mib():.0f} MiB", ""
-
-    fleet = root / "fleet"
-    first = make_store(binary, fleet / "hosts/host-0", 1_000)
-    for number in range(1, hosts):
-        shutil.copytree(first, fleet / f"hosts/host-{number}")
-    flags = [f"--host=host-{number}" for number in range(hosts)]
-    with Terminal([binary, *flags], local_fleet(fleet, binary)) as terminal:
-        terminal.wait_for(f"{hosts * 1000} runs")
-        yield keys(f"{hosts} hosts of 1,000 runs", terminal, rounds)
-        yield from idle(f"{hosts} hosts", terminal, seconds)
 
 
 def main() -> None:

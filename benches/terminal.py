@@ -116,19 +116,3 @@ class Terminal:
     def cpu_seconds(self) -> float:
         # The kernel's id for the CPU-time clock of a whole process, as clock_getcpuclockid(3) makes it.
         return time.clock_gettime(~self._process.pid << 3 | 2)
-
-
-def local_fleet(home: Path, binary: Path) -> dict[str, str]:
-    """An environment whose `ssh HOST` runs here, in the home `home/hosts/HOST`, and times out if there is none."""
-    tools = home / "bin"
-    tools.mkdir()
-    (tools / "unstrand").symlink_to(binary)
-    (tools / "ssh").write_text(
-        """#!/bin/sh
-while [ "$1" != -- ]; do shift; done
-[ -d "$HOME/hosts/$2" ] || { echo "ssh: connect to host $2 port 22: Connection timed out" >&2; exit 255; }
-HOME="$HOME/hosts/$2" exec sh -c "$3"
-"""
-    )
-    (tools / "ssh").chmod(0o755)
-    return private_home(home) | {"PATH": f"{tools}:{os.environ['PATH']}"}

@@ -7,6 +7,7 @@ Needs `pip install -r screenshots/requirements.txt` and the JetBrains Mono font.
 and the hosts of the fleet are local processes.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,9 +18,9 @@ from render import picture
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "benches"))
-from terminal import Terminal, local_fleet, private_home  # noqa: E402
+from terminal import Terminal, private_home  # noqa: E402
 
-WIDE = (124, 36)
+WIDE = (124, 39)
 THEMES = ["default", "dark", "light", "colour-blind", "monochrome"]
 # The keys to press, and a text that shows that they have had their effect.
 VIEWS = {
@@ -54,6 +55,22 @@ def write_store(binary: Path, home: Path, *remedies: list[str]) -> None:
     home.mkdir(parents=True, exist_ok=True)
     for args in [["demo", "--write", ".openclaw"], *([*remedy, "--yes"] for remedy in remedies)]:
         subprocess.run([binary, *args], env=private_home(home), cwd=home, check=True, capture_output=True)
+
+
+def local_fleet(home: Path, binary: Path) -> dict[str, str]:
+    """An environment whose `ssh HOST` runs here, in the home `home/hosts/HOST`, and times out if there is none."""
+    tools = home / "bin"
+    tools.mkdir()
+    (tools / "unstrand").symlink_to(binary)
+    (tools / "ssh").write_text(
+        """#!/bin/sh
+while [ "$1" != -- ]; do shift; done
+[ -d "$HOME/hosts/$2" ] || { echo "ssh: connect to host $2 port 22: Connection timed out" >&2; exit 255; }
+HOME="$HOME/hosts/$2" exec sh -c "$3"
+"""
+    )
+    (tools / "ssh").chmod(0o755)
+    return private_home(home) | {"PATH": f"{tools}:{os.environ['PATH']}"}
 
 
 def stills(binary: Path, home: Path) -> None:

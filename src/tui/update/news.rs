@@ -16,7 +16,7 @@ use crate::tui::model::outline::Outline;
 use crate::tui::model::reading::Reading;
 use crate::tui::model::{Cover, Leaving};
 
-/// Transcripts, journals and acknowledgements send no news, so those on view are read this often.
+/// Journals and acknowledgements send no news, so those on view are read this often.
 const POLL: Millis = 2 * SECOND;
 
 impl Turn<'_> {
@@ -108,16 +108,20 @@ impl Turn<'_> {
     pub(super) fn on_tick(&mut self) {
         let now = self.screen.now;
         self.screen.notice.take_if(|notice| notice.until <= now);
-        if (now - self.screen.polled_at).abs() < POLL || self.screen.frozen_at.is_some() {
+        if self.screen.frozen_at.is_some() {
             return;
         }
-        self.screen.polled_at = now;
-        self.start(Work::ReadAcks);
+        // A run's output grows without any news of it.
         let moving = self
             .screen
             .subject()
             .is_some_and(|subject| subject.run().is_unended());
         self.read_subject(moving && matches!(self.screen.cover, Some(Cover::Run(_))));
+        if (now - self.screen.polled_at).abs() < POLL {
+            return;
+        }
+        self.screen.polled_at = now;
+        self.start(Work::ReadAcks);
         for source in 0..self.screen.board.feeds.len() {
             let local = self.screen.board.feeds[source].address.host.is_none();
             let expects_change = self

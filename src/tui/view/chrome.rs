@@ -133,7 +133,7 @@ fn age(theme: &Theme, screen: &Screen) -> Span<'static> {
     }
 }
 
-pub fn tabs(canvas: &mut Canvas, screen: &Screen, area: Rect) {
+pub fn tabs(canvas: &mut Canvas, screen: &Screen, area: Rect, page: usize) {
     let (theme, board) = (canvas.theme, &screen.board);
     let lens = &board.lens;
     let flag = |on: bool, text: String, style| {
@@ -144,6 +144,12 @@ pub fn tabs(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         }
     };
     let admitted = board.feeds.iter().map(|feed| feed.admitted).sum::<usize>();
+    let journal = &screen.journal.list;
+    let (cursor, lines) = screen
+        .list()
+        .map_or((journal.cursor, journal.lines.len()), |list| {
+            (list.cursor, list.lines.len())
+        });
     let modes = vec![
         (
             0,
@@ -182,6 +188,10 @@ pub fn tabs(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                 screen.order.word().into(),
                 theme.muted,
             ),
+        ),
+        (
+            4,
+            flag(lines > page, format!("{}/{lines}", cursor + 1), theme.muted),
         ),
     ];
     let tab = |tab: Tab| {

@@ -78,7 +78,7 @@ fn overview(sheet: &mut Sheet, screen: &Screen, subject: Subject) {
         sheet.gap();
         sheet.field(
             "Recovery",
-            &screen.recovery(subject).unwrap_or_default(),
+            &inspector::recovery(screen, subject).unwrap_or_default(),
             theme.active,
         );
         if let Some(code) = finding.audit_code {
@@ -130,6 +130,7 @@ fn overview(sheet: &mut Sheet, screen: &Screen, subject: Subject) {
             .for_each(|note| sheet.field("Unread", note, theme.suspect));
     }
 
+    states(sheet, subject);
     sheet.heading("TIMELINE");
     let moments = moments(run, subject);
     for (at, what) in &moments {
@@ -170,9 +171,21 @@ fn overview(sheet: &mut Sheet, screen: &Screen, subject: Subject) {
     {
         sheet.field(label, value, plain);
     }
-    for (title, panel) in panels::ALL {
-        sheet.heading(title);
-        panel(sheet, subject, 200);
+}
+
+/// The four panels, side by side as far as there is room. The pending tree is shown to 200 runs.
+fn states(sheet: &mut Sheet, subject: Subject) {
+    let across = if sheet.width >= 110 { 4 } else { 2 };
+    for panels in panels::ALL.chunks(across) {
+        let pages = panels.iter().map(|(title, panel)| {
+            let mut page = Sheet::new(sheet.theme, (sheet.width / across).saturating_sub(2) as u16);
+            page.heading(title);
+            panel(&mut page, subject, 200);
+            page.lines
+        });
+        let pages: Vec<_> = pages.collect();
+        sheet.gap();
+        sheet.columns(&pages, sheet.width / across);
     }
 }
 

@@ -5,6 +5,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, row, styled};
+use super::sheet::Sheet;
 use crate::tui::keymap::Binding;
 use crate::tui::model::Screen;
 use crate::tui::model::list::Scroll;
@@ -51,24 +52,8 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: &Scroll) {
         }));
         column.push(Line::default());
     }
-    let rows = (0..columns
-        .iter()
-        .map(Vec::len)
-        .max()
-        .unwrap_or(1)
-        .saturating_sub(1))
-        .map(|at| {
-            let mut line = Line::default();
-            for (number, column) in columns.iter().enumerate() {
-                line.push_span(" ".repeat((number * width).saturating_sub(line.width())));
-                line.extend(
-                    column
-                        .get(at)
-                        .into_iter()
-                        .flat_map(|part| part.spans.clone()),
-                );
-            }
-            line
-        });
-    canvas.put_page(inner, rows.collect(), scroll);
+    let mut sheet = Sheet::new(theme, inner.width);
+    sheet.columns(&columns, width);
+    sheet.lines.pop();
+    canvas.put_page(inner, sheet.lines, scroll);
 }

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line as Text, Span};
 
-use super::canvas::{Canvas, inset, joined, styled};
+use super::canvas::{Canvas, joined, styled};
 use super::sheet::Sheet;
 use super::table::{Column, Table, column};
 use super::words::{self, countdown, excerpt, ticking};
@@ -18,7 +18,7 @@ use crate::tui::model::feed::{Feed, Item, Line};
 use crate::tui::theme::Theme;
 
 const COLUMNS: [Column; 8] = [
-    column("TO, FROM", 19).up_to(40),
+    column("TO, FROM", 19).up_to(26),
     column("KIND", 11),
     column("STATE", 11),
     column("AGE", 4).right(),
@@ -38,10 +38,11 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                 let name = styled(owner(&outline.report, session), Style::new().bold());
                 let held = match inbox.items.len() {
                     0 => theme.faint("none on disk"),
-                    held => Span::raw(format!("{held} on disk")),
+                    held => theme.faint(format!("{held} on disk")),
                 };
-                let rest = canvas.put_right(
-                    inset(table.onward(area, 0), 1),
+                canvas.put(table.cell(area, 0), vec![theme.faint("▾ "), name]);
+                canvas.put(
+                    table.onward(area, 1),
                     joined(
                         [
                             held.into(),
@@ -49,13 +50,6 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                         ],
                         "  ",
                     ),
-                );
-                canvas.put(
-                    Rect {
-                        x: rest.x.saturating_sub(1),
-                        ..rest
-                    },
-                    vec![theme.faint("▾ "), name],
                 );
             }
             (Item::Letter(inbox, letter), Some(outline)) => {

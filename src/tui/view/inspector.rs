@@ -35,10 +35,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, subject: Subject) 
     // A long diagnosis takes a line from the panels rather than lose its end.
     let told =
         (why.lines.len() as u16).clamp(if inner.height > 8 { 3 } else { 2 }, inner.height - 3);
-    if let Some(command) = screen
-        .recovery(subject)
-        .filter(|_| why.lines.len() < told.into())
-    {
+    if let Some(command) = recovery(screen, subject).filter(|_| why.lines.len() < told.into()) {
         canvas.put(
             row(inner, usize::from(told) - 1),
             theme.faint(format!("$ {command}")),
@@ -166,6 +163,16 @@ fn advice(theme: &Theme, screen: &Screen, subject: Subject) -> Line<'static> {
         _ => "",
     };
     theme.hint(screen, Action::Recommended, what)
+}
+
+/// The recovery command, with `~` for the home directory.
+pub fn recovery(screen: &Screen, subject: Subject) -> Option<String> {
+    let feed = &screen.board.feeds[subject.source];
+    Some(
+        screen
+            .recovery(subject)?
+            .replace(&feed.address.to_string(), &feed.name),
+    )
 }
 
 /// The finding's sentence or, for a healthy run, its task.

@@ -40,7 +40,7 @@ pub fn draw(screen: &Screen, theme: &Theme) -> Buffer {
     let areas = Areas::of(screen);
     let boxed = screen.shown_dialog().filter(|dialog| !dialog.is_blank());
     chrome::header(canvas, screen, areas.header);
-    chrome::tabs(canvas, screen, areas.tabs);
+    chrome::tabs(canvas, screen, areas.tabs, areas.page());
     match &screen.cover {
         Some(Cover::Help(scroll)) => {
             help::draw(canvas, screen, areas.tabs.union(areas.body), scroll)

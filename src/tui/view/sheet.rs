@@ -88,6 +88,24 @@ impl<'a> Sheet<'a> {
         }
     }
 
+    /// Sets pages side by side, each in `width` columns.
+    pub fn columns(&mut self, pages: &[Vec<Line<'static>>], width: usize) {
+        for at in 0..pages.iter().map(Vec::len).max().unwrap_or(0) {
+            let mut line = Line::default();
+            for (number, page) in pages.iter().enumerate() {
+                line.push_span(" ".repeat((number * width).saturating_sub(line.width())));
+                for span in page.get(at).into_iter().flatten() {
+                    let room = ((number + 1) * width).saturating_sub(line.width() + 1);
+                    line.push_span(styled(
+                        text::clip(&text::line(&span.content), room).into_owned(),
+                        span.style,
+                    ));
+                }
+            }
+            self.line(line);
+        }
+    }
+
     /// Keeps the first `height` lines, and marks the last if more followed.
     pub fn cut_to(mut self, height: usize) -> Vec<Line<'static>> {
         let more = self.lines.len() > height;
