@@ -3,6 +3,8 @@
 //! The stable interfaces are the command line and its JSON; the library exports only the entry
 //! point. `docs/architecture.md` maps the modules, whose imports point down this list.
 
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
+
 mod cli;
 mod tui;
 

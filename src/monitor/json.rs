@@ -78,7 +78,7 @@ fn execution(run: &Run) -> Value {
         (Execution::Interrupted { .. }, _) => "interrupted",
         (Execution::Yielded(_), _) => "yielded",
         (Execution::Ended(_), _) => "ended",
-        (Execution::Unknown, Some(Flaw::Unreadable(_))) => "unreadable",
+        (Execution::Unknown, Some(Flaw::Unreadable(_) | Flaw::Oversize(_))) => "unreadable",
         (Execution::Unknown, _) => "unknown",
     };
     let (outcome, error) = match run.ending().map(|ending| &ending.outcome) {

@@ -1,13 +1,11 @@
 //! A run's states in a word or two, as the screen and the tables both show them.
 //!
-//! The words are ours, so they are safe for a terminal, and at most [`WIDTH`] columns wide.
+//! The words are ours, so they are safe for a terminal, and at most 14 columns wide.
 
 use super::inbox::Inbox;
 use super::{Code, DeliveryStatus, Execution, Flaw, Outcome, Report, Role, Run, Verdict};
 use crate::support::clock::Millis;
 use crate::support::text::span;
-
-pub const WIDTH: usize = 14;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cell {

@@ -203,7 +203,9 @@ pub struct Task {
 pub enum Flaw {
     /// We could not decode it; only its columns are known.
     Unreadable(String),
-    /// We could, but OpenClaw will skip it and then delete it.
+    /// Its record is over this many bytes, so we did not read it. OpenClaw does.
+    Oversize(usize),
+    /// We could decode it, but OpenClaw will skip it and then delete it.
     Unloadable(String),
     /// An active task whose run is gone.
     TaskOnly,

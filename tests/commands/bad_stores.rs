@@ -113,7 +113,7 @@ fn a_huge_record_is_refused_and_a_deep_one_read_within_caps() {
     let capped = |args: &[&str]| Done::of(&mut user.limited(CAPPED, args));
     capped(&["audit"])
         .exits(1)
-        .says("over the limit of 16 MiB")
+        .says("over the limit of 16 MiB, so its state is unknown")
         .says("collector-yielded  api-review");
     capped(&["show", id.as_str().unwrap()])
         .exits(0)

@@ -191,8 +191,10 @@ fn it_follows_the_size_of_the_terminal() {
         .shows("STRANDED")
         .resize(160, 48)
         .shows("PENDING DESCENDANTS")
-        .resize(3, 2)
-        .press("j");
+        .resize(3, 2);
+    // A key and a resize that arrive together must both count.
+    screen.signal(Signal::STOP).press("j").resize(100, 30);
+    screen.signal(Signal::CONT).shows("╭ api-review");
     screen
         .resize(80, 24)
         .until("the footer on the last row", |screen| {

@@ -19,7 +19,6 @@ use anyhow::{Context as _, Result, bail};
 
 pub use json_file::MAX_FILE_BYTES;
 pub(super) use record::shapes;
-pub use schema::NEWEST_SCHEMA;
 pub use sessions::Sessions;
 
 use super::sqlite::{self, Followed};

@@ -76,13 +76,14 @@ pub fn decode(stored: &Stored, checked: bool) -> Run {
         created_at: stored.created_at.clamp(0, END_OF_TIME),
         ..Run::default()
     };
-    let too_large = || format!("it is over the limit of {} MiB", MAX_RECORD_BYTES >> 20);
-    match stored.record.ok_or_else(too_large).and_then(unwrap_record) {
-        Ok(payload) => fill(bare, &payload, checked),
-        Err(why) => Run {
-            flaw: Some(Box::new(Flaw::Unreadable(why))),
-            ..bare
-        },
+    let flaw = match stored.record.map(unwrap_record) {
+        Some(Ok(payload)) => return fill(bare, &payload, checked),
+        Some(Err(why)) => Flaw::Unreadable(why),
+        None => Flaw::Oversize(MAX_RECORD_BYTES),
+    };
+    Run {
+        flaw: Some(Box::new(flaw)),
+        ..bare
     }
 }
 

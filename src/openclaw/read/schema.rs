@@ -8,7 +8,7 @@ use crate::openclaw::sqlite::columns;
 use crate::swarm::{Context, Dialect};
 
 /// That of 2026.9.6.
-pub const NEWEST_SCHEMA: i64 = 18;
+const NEWEST_SCHEMA: i64 = 18;
 const NEEDED: [&str; 5] = [
     "run_id",
     "child_session_key",

@@ -19,6 +19,10 @@ pub fn unloadable(case: &Case) -> Option<Diagnosis> {
         Flaw::Unreadable(why) => format!(
             "Its record cannot be read: {why}. Export it with `show --json` before a restart deletes it."
         ),
+        Flaw::Oversize(limit) => format!(
+            "Its record is over the limit of {} MiB, so its state is unknown. OpenClaw may still be using it.",
+            limit >> 20
+        ),
         Flaw::Unloadable(why) => format!(
             "OpenClaw skips this row because {why}. Export it with `show --json` before a restart deletes it."
         ),

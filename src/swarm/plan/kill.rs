@@ -152,6 +152,10 @@ pub(super) fn dismiss(target: &Target) -> Result<Ways, Refused> {
         (Some(Flaw::Unreadable(_) | Flaw::Unloadable(_)), _) => {
             add(Edit::Delete { id: id.clone() }, run, "its row is deleted")
         }
+        (Some(Flaw::Oversize(_)), _) => {
+            add(Edit::Delete { id: id.clone() }, run, "its row is deleted");
+            risks.push("Its record was not read, and may be that of a healthy run.".into());
+        }
         (_, Some(Code::SchemaNotOffered | Code::SchemaRejected)) => {
             add(Edit::AcceptFailure { id: id.clone() }, run, "stays failed")
         }

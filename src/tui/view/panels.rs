@@ -55,7 +55,7 @@ fn error(sheet: &mut Sheet, text: &str, lines: usize) {
 }
 
 fn execution(sheet: &mut Sheet, subject: Subject, room: usize) {
-    let (theme, run) = (sheet.theme, subject.run());
+    let run = subject.run();
     let moment = Some(run.last_moment())
         .filter(|&at| at > 0)
         .map_or_else(String::new, time_of_day);
