@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::list::{Envelope, headline, reports};
+use super::overview::{Envelope, headline, reports};
 use super::{App, Exit, output};
 use crate::monitor;
 use crate::monitor::json::{self, Lazy};

@@ -44,7 +44,9 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
         "doctor checks an OpenClaw on this machine; name one with --state-dir"
     );
     match args.json {
-        true => output::json(&json!({"schema": 1, "at": options.at, "sources": checkups}))?,
+        true => output::json(
+            &json!({"schema": crate::monitor::json::SCHEMA, "at": options.at, "sources": checkups}),
+        )?,
         false => output::say(
             &checkups
                 .iter()

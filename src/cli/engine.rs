@@ -103,6 +103,11 @@ fn connect(app: &App, args: Args) -> Result<(Engine, Client)> {
     let client = Client {
         caller,
         settings: app.config.engine.clone(),
+        config: app
+            .global
+            .config
+            .as_deref()
+            .map(|file| directory.join(home::expand(file))),
         command: args.command,
         directory,
     };

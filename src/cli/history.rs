@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use super::remedy::Consent;
+use super::consent::Consent;
 use super::show::indent;
 use super::{App, Exit, output, plan_text};
 use crate::monitor::json;

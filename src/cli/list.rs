@@ -5,13 +5,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::overview::{Envelope, headline, reports};
 use super::{App, Exit, output};
+use crate::monitor;
 use crate::monitor::json::{self, Lazy};
-use crate::monitor::{self, Watched};
 use crate::source::{Address, Source};
-use crate::support::clock::Millis;
-use crate::support::text::{clip, count, span};
-use crate::swarm::{Flaw, Gateway, Report, Verdict, cells};
+use crate::support::text::{clip, span};
+use crate::swarm::{Flaw, Report, Verdict, cells};
 
 const MAX_INDENT: usize = 8;
 
@@ -23,33 +23,6 @@ pub struct Args {
     /// Only the stranded runs
     #[arg(long)]
     stranded: bool,
-}
-
-/// What `list` and `audit` print as JSON, around their own field.
-#[derive(Serialize)]
-pub struct Envelope<Body> {
-    schema: u32,
-    at: Millis,
-    sources: Vec<serde_json::Value>,
-    #[serde(flatten)]
-    body: Body,
-}
-
-impl<Body> Envelope<Body> {
-    pub fn new(app: &App, watched: &[Watched], body: Body) -> Self {
-        Self {
-            schema: json::SCHEMA,
-            at: app.clock.now(),
-            sources: watched.iter().map(json::source).collect(),
-            body,
-        }
-    }
-}
-
-pub fn reports(watched: &[Watched]) -> impl Iterator<Item = (&Address, &Report)> {
-    watched
-        .iter()
-        .filter_map(|one| Some((&one.address, one.report.as_deref()?)))
 }
 
 pub fn run(app: &App, args: Args) -> Result<Exit> {
@@ -81,34 +54,6 @@ pub fn print(app: &App, sources: &[Arc<dyn Source>], args: Args) -> Result<Exit>
         output::json(&Envelope::new(app, &watched, Body { runs }))?;
     }
     Ok(exit)
-}
-
-pub fn headline(address: &Address, report: &Report) -> String {
-    let (context, counts) = (report.context(), report.counts);
-    let gateway = (context.gateway != Gateway::NotNeeded)
-        .then(|| format!("gateway {}", context.gateway.word()));
-    let numbers = [
-        (counts.running, "running"),
-        (counts.queued, "queued"),
-        (counts.suspect, "suspect"),
-        (counts.stranded, "STRANDED"),
-    ];
-    let numbers = numbers
-        .into_iter()
-        .filter(|(number, _)| *number > 0)
-        .map(|(number, word)| format!("{number} {word}"));
-    let facts = [
-        Some(address.short()),
-        context.release.clone(),
-        gateway,
-        Some(count(counts.runs, "run")),
-    ];
-    facts
-        .into_iter()
-        .flatten()
-        .chain(numbers)
-        .collect::<Vec<_>>()
-        .join("  ")
 }
 
 fn print_table(

@@ -1,40 +1,22 @@
 //! `admit`, `kill`, `redeliver`, `resume` and `dismiss`: show the plan, ask, carry it out.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::consent::Consent;
 use super::{App, Exit, output, plan_text, select};
-use crate::monitor::{self, Watched, json};
-use crate::repair::{self, Refused};
+use crate::monitor::{self, Watched};
+use crate::repair;
 use crate::source::Source;
-use crate::source::entry::{Entry, Progress, Status};
+use crate::source::entry::Progress;
 use crate::support::{files, text};
-use crate::swarm::Code;
 use crate::swarm::detail::{Answer, Origin};
 use crate::swarm::filter::Filter;
 use crate::swarm::plan::{Action, Intent, MAX_ANSWER_BYTES, Plan, Request};
-
-/// The flags of every command that changes something.
-#[derive(clap::Args)]
-pub struct Consent {
-    /// Show what would be done, and do nothing
-    #[arg(long)]
-    pub dry_run: bool,
-    /// Do not ask; needed where there is no terminal
-    #[arg(long, short)]
-    pub yes: bool,
-    /// Why, for the journal
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub reason: Option<String>,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
+use crate::swarm::{Code, Flaw};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,72 +53,6 @@ pub struct AdmitArgs {
     common: Args,
 }
 
-impl Consent {
-    /// Shows `what` and, unless this is a dry run, asks. Cancel is the default.
-    pub fn obtain(&self, app: &App, what: &str) -> Result<bool> {
-        if !self.json {
-            output::say(what)?;
-        }
-        if self.dry_run {
-            return Ok(false);
-        }
-        app.repairer.ensure_writable()?;
-        if !self.yes {
-            let unasked = "nothing was done: there is no terminal to ask on; pass --yes, or --dry-run to see the plan";
-            ensure!(std::io::stdin().is_terminal(), Refused(unasked.into()));
-            output::note(format_args!(
-                "{}\nGo ahead? [y/N]",
-                if self.json { what } else { "" }
-            ));
-            let reply = std::io::stdin()
-                .lines()
-                .next()
-                .transpose()?
-                .unwrap_or_default();
-            ensure!(
-                matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"),
-                Refused("cancelled; nothing was done".into())
-            );
-        }
-        // What has begun is finished even if the terminal hangs up.
-        signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::default())?;
-        Ok(true)
-    }
-
-    /// `planned` is what `--json` says of the plan.
-    pub fn report(&self, exit: Exit, planned: Value, entries: &[Entry]) -> Result<Exit> {
-        let exit = exit.max(Exit::fine_if(entries.iter().all(Entry::succeeded)));
-        if self.json {
-            let ok = exit == Exit::Fine;
-            output::json(
-                &json!({"schema": json::SCHEMA, "ok": ok, "dryRun": self.dry_run, "plans": planned, "entries": entries}),
-            )?;
-            return Ok(exit);
-        }
-        for entry in entries {
-            let results: String = entry
-                .results
-                .iter()
-                .map(|result| plan_text::result(entry.kind, result) + "\n")
-                .collect();
-            let undo = if entry.is_undoable() {
-                "; `unstrand undo` takes it back"
-            } else {
-                ""
-            };
-            output::say(&format!("\n{results}Journalled as {}{undo}.", entry.id))?;
-        }
-        let unknown = entries
-            .iter()
-            .flat_map(|entry| &entry.results)
-            .any(|result| result.status == Status::Unknown);
-        if unknown {
-            output::note("`unstrand journal` settles what is unknown once the host is back.");
-        }
-        Ok(exit)
-    }
-}
-
 pub fn admit(app: &App, args: AdmitArgs) -> Result<Exit> {
     let read = |path: PathBuf| {
         let path = if path.as_os_str() == "-" {
@@ -169,8 +85,14 @@ pub fn run(app: &App, action: Action, args: Args, answer: Option<Answer>) -> Res
         .repairer
         .clone()
         .with_patience(Duration::from_secs(args.timeout.into()));
+    let chosen = choose(&watched, action, &args)?;
+    let runs: usize = chosen.iter().map(Vec::len).sum();
+    ensure!(
+        answer.is_none() || runs <= args.runs.len().max(1),
+        "{runs} runs match, and would all get this result; name the runs that it is for"
+    );
     let mut plans: Vec<(&dyn Source, Plan)> = Vec::new();
-    for (source, mut intents) in sources.iter().zip(choose(&watched, action, &args)?) {
+    for (source, mut intents) in sources.iter().zip(chosen) {
         intents
             .iter_mut()
             .for_each(|intent| intent.answer.clone_from(&answer));
@@ -247,7 +169,10 @@ fn matching(one: &Watched, action: Action, args: &Args) -> Vec<usize> {
             .is_some_and(|code| args.code.contains(&code));
         let filtered =
             |filter: &Filter| filter.admits_source(&name) && filter.admits_row(report, index);
-        (recommended || !args.all)
+        // It may be healthy, so it is acted on only by name.
+        let unread = matches!(report.run(index).flaw.as_deref(), Some(Flaw::Oversize(_)));
+        !unread
+            && (recommended || !args.all)
             && (coded || args.code.is_empty())
             && args.filter.as_ref().is_none_or(filtered)
     };

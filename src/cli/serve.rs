@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, to_value};
 
 use super::{App, Exit};
+use crate::monitor::Pace;
 use crate::remote::wire::{self, Asked, HEARTBEAT, Hello, Open, Question, Told};
 use crate::remote::{Fault, Feed};
 use crate::repair::{Refused, Repairer};
@@ -17,11 +18,6 @@ use crate::source::entry::Progress;
 use crate::source::{Address, Kind, Source};
 use crate::support::clock::{self, Clock};
 use crate::swarm::Snapshot;
-
-/// File events can be missed.
-const POLL: Duration = Duration::from_millis(500);
-/// A file event comes before its commit is visible, and seldom alone.
-const SETTLING: Duration = Duration::from_millis(40);
 
 enum Signal {
     Hint,
@@ -109,13 +105,14 @@ fn feed(
     out: &mut impl Write,
 ) -> Result<()> {
     let (mut feed, mut sent) = (Feed::default(), None::<Result<Arc<Snapshot>, String>>);
-    let (mut look_at, mut beat_at, mut was_hinted) = (Instant::now(), Instant::now(), false);
+    let (mut look_at, mut beat_at, mut pace) = (Instant::now(), Instant::now(), Pace::default());
     loop {
         if Instant::now() >= beat_at {
             wire::write(out, &Told::Beat(clock::now()))?;
             beat_at = Instant::now() + HEARTBEAT;
         }
         if Instant::now() >= look_at {
+            let began = Instant::now();
             let latest = source.snapshot().map_err(|error| format!("{error:#}"));
             match (&sent, &latest) {
                 (Some(Ok(old)), Ok(new)) if Arc::ptr_eq(old, new) => {}
@@ -124,18 +121,15 @@ fn feed(
                 (_, Ok(snapshot)) => {
                     let mut snapshot = Snapshot::clone(snapshot);
                     snapshot.context.warnings.extend_from_slice(warnings);
-                    for part in feed.advance(snapshot)? {
+                    let parts = feed.advance(snapshot)?;
+                    pace.note_work(began);
+                    for part in parts {
                         wire::write(out, &Told::Change(part))?;
                     }
                 }
             }
             sent = Some(latest);
-            let pause = if std::mem::take(&mut was_hinted) {
-                SETTLING * 3
-            } else {
-                POLL
-            };
-            look_at = Instant::now() + pause;
+            look_at = pace.rested_at().max(Instant::now() + pace.next_pause());
         }
         match signals.recv_timeout(
             look_at
@@ -143,7 +137,8 @@ fn feed(
                 .saturating_duration_since(Instant::now()),
         ) {
             Ok(Signal::Hint) => {
-                (look_at, was_hinted) = (look_at.min(Instant::now() + SETTLING), true)
+                pace.note_hint();
+                look_at = pace.rested_at();
             }
             Ok(Signal::Tell(told)) => wire::write(out, &told)?,
             Ok(Signal::HungUp) => return Ok(()),

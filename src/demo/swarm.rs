@@ -35,6 +35,7 @@ impl LiveSwarm {
                 max_concurrent: NonZeroU32::MIN.saturating_add(2),
                 ..Settings::default()
             },
+            config: None,
             command: vec![
                 "/bin/sh".into(),
                 script.display().to_string(),

@@ -12,6 +12,8 @@ pub struct Brief {
     pub backend: Backend,
     pub model: Option<String>,
     pub directory: PathBuf,
+    /// The config file that its parent named, which its own spawns then use.
+    pub config: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,10 +1,11 @@
 //! The tools over MCP stdio.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     JsonRpcMessage, ListToolsResult, MetaObject, PaginatedRequestParams, RequestId,
@@ -15,12 +16,15 @@ use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::Engine;
 use super::tools::{Client, Receipt, Reply};
 
 /// Blocked waits each hold a thread and a connection.
-const MAX_CALLS_AT_ONCE: usize = 128;
+const MAX_WAITS: usize = 128;
+/// The rest are kept for calls that do not block.
+const MAX_CALLS_AT_ONCE: usize = MAX_WAITS + 16;
 
 struct Shared {
     client: Client,
@@ -33,10 +37,6 @@ struct Shared {
 
 #[derive(Clone)]
 struct Server(Arc<Shared>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub fn serve(engine: Engine, client: Client) -> Result<()> {
     let server = Server(Arc::new(Shared {
@@ -70,21 +70,20 @@ impl Server {
         &self,
         work: impl FnOnce(&Engine, &Shared) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        static PLACES: tokio::sync::Semaphore =
-            tokio::sync::Semaphore::const_new(MAX_CALLS_AT_ONCE);
+        static PLACES: Semaphore = Semaphore::const_new(MAX_CALLS_AT_ONCE);
         let place = PLACES.acquire().await?;
         let shared = Arc::clone(&self.0);
         let worked = tokio::task::spawn_blocking(move || {
             let _place = place;
             let engine = {
-                let mut idle = lock(&shared.idle);
+                let mut idle = shared.idle.lock();
                 match idle.len() {
                     1 => idle[0].reopen()?,
                     more => idle.remove(more - 1),
                 }
             };
             let result = work(&engine, &shared);
-            lock(&shared.idle).push(engine);
+            shared.idle.lock().push(engine);
             result
         });
         worked.await?
@@ -123,14 +122,23 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = request.arguments.map_or(Value::Null, Value::Object);
         let cancel = context.ct.clone();
+        static WAITS: Semaphore = Semaphore::const_new(MAX_WAITS);
+        let blocks = matches!(
+            &*request.name,
+            "agents_wait" | "sessions_yield" | "sessions_send"
+        );
+        let place = blocks.then(|| WAITS.try_acquire()).transpose();
         let reply = self.with_engine(move |engine, shared| {
+            let _place = place.with_context(|| {
+                format!("{MAX_WAITS} calls are waiting already, which is the limit")
+            })?;
             let cancelled = || cancel.is_cancelled() || shared.hung_up.load(Ordering::Relaxed);
             Ok(engine.call(&shared.client, &request.name, arguments, &cancelled))
         });
         let reply = reply.await.unwrap_or_else(|error| Reply::error(&error));
         // The client discards the reply to a call that it cancelled.
         if let Some(receipt) = reply.receipt.filter(|_| !context.ct.is_cancelled()) {
-            lock(&self.0.unwritten).insert(context.id, receipt);
+            self.0.unwritten.lock().insert(context.id, receipt);
         }
         let content = vec![ContentBlock::text(reply.body.to_string())];
         let mut result = match reply.is_error {
@@ -161,7 +169,7 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for Acknowledging<T> {
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
         let receipt = match &item {
             JsonRpcMessage::Response(response) => {
-                lock(&self.server.0.unwritten).remove(&response.id)
+                self.server.0.unwritten.lock().remove(&response.id)
             }
             _ => None,
         };
@@ -188,7 +196,7 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for Acknowledging<T> {
                     &note.notification
                 {
                     let id = cancel.params.request_id.as_ref();
-                    id.and_then(|id| lock(&self.server.0.unwritten).remove(id));
+                    id.and_then(|id| self.server.0.unwritten.lock().remove(id));
                 }
             }
             Some(_) => {}

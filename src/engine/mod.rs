@@ -15,9 +15,11 @@ mod store;
 pub mod supervisor;
 pub mod tools;
 
+use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -37,6 +39,10 @@ use crate::swarm::lifecycle::{Exit, Swarm, TurnEnd};
 /// The variables that make `unstrand call` act as a run.
 pub const DIR_VARIABLE: &str = "UNSTRAND_SWARM_DIR";
 pub const TOKEN_VARIABLE: &str = "UNSTRAND_TURN_TOKEN";
+pub const CONFIG_VARIABLE: &str = "UNSTRAND_CONFIG";
+
+/// Found once, and early: after an upgrade, Linux gives the name of the file that was deleted.
+static PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
 
 pub fn default_dir(home: &Home) -> PathBuf {
     home.state.join("swarm")
@@ -62,7 +68,9 @@ struct Start {
 
 impl Engine {
     pub fn open(dir: &Path) -> Result<Self> {
-        let program = std::env::current_exe().context("cannot find unstrand's own program")?;
+        let program = PROGRAM
+            .clone()
+            .context("cannot find unstrand's own program")?;
         let db = format::open(dir)?;
         let dir = dir.canonicalize()?;
         Ok(Self { dir, program, db })
@@ -179,6 +187,15 @@ impl Engine {
                     let reaper = std::thread::Builder::new().stack_size(64 << 10);
                     _ = reaper.spawn(move || supervisor.wait());
                 }
+                // A shortage of memory or processes passes, and the next sweep queues the turn again.
+                Err(error)
+                    if !matches!(
+                        error.kind(),
+                        ErrorKind::NotFound | ErrorKind::PermissionDenied
+                    ) =>
+                {
+                    tracing::warn!("cannot start a supervisor: {error}");
+                }
                 Err(error) => {
                     let cause = format!("cannot start {}: {error}", self.program.display());
                     let end = TurnEnd {
@@ -192,7 +209,16 @@ impl Engine {
     }
 
     fn end_turn(&self, root: &str, token: &str, end: TurnEnd) -> Result<Vec<Start>> {
-        let ((), starts) = self.commit(root, Need::default(), format::PATIENCE, |swarm| {
+        // A timeout's kill comes before its commit, and whoever killed may not have lived to commit.
+        let crashed = matches!(end.exit, Exit::Crashed(_));
+        let need = Need {
+            run: None,
+            whole_queue: crashed,
+        };
+        let ((), starts) = self.commit(root, need, format::PATIENCE, |swarm| {
+            if crashed {
+                swarm.expire(&|token| spool::said(&self.dir, token));
+            }
             swarm.end_turn(token, end);
             Ok(())
         })?;

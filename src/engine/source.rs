@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use foldhash::HashSet;
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use super::brief::Backend;
@@ -50,6 +51,7 @@ struct Reader {
 
 impl SwarmStore {
     pub fn new(dir: &Path) -> Self {
+        std::sync::LazyLock::force(&super::PROGRAM);
         Self {
             address: Address::local(Kind::Engine, dir),
             reader: Mutex::default(),
@@ -63,7 +65,7 @@ impl SwarmStore {
             .join(format::FILE)
             .metadata()
             .map_or(0, |file| file.ino());
-        let mut kept = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.reader.lock();
         let mut reader = match kept.take().filter(|reader| reader.inode == inode) {
             Some(reader) => reader,
             None => Reader {
@@ -237,7 +239,7 @@ impl Source for SwarmStore {
             Ok(watcher)
         });
         // Without file events, changes are still polled for.
-        let mut watchers = self.watchers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut watchers = self.watchers.lock();
         watchers.extend(watching.ok());
     }
 
@@ -258,7 +260,7 @@ impl Source for SwarmStore {
             transcript: transcript(dir, &job),
             usage: job.usage.clone(),
             raw: serde_json::to_string(&job)?,
-            notes: Vec::new(),
+            ..Detail::default()
         })
     }
 

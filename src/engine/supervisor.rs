@@ -16,7 +16,9 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use super::backend::{self, Dialogue, Mail, Opening, Standing};
 use super::child::Child;
 use super::spool::{Line, Spool};
-use super::{DIR_VARIABLE, Engine, Start, TOKEN_VARIABLE, has_store, run_of_token, store};
+use super::{
+    CONFIG_VARIABLE, DIR_VARIABLE, Engine, Start, TOKEN_VARIABLE, has_store, run_of_token, store,
+};
 use crate::support::clock;
 use crate::support::platform::process_tree::{self, Leader};
 use crate::swarm::job::Job;
@@ -119,6 +121,10 @@ impl Supervisor {
             brief.directory.display()
         );
         command.current_dir(&brief.directory);
+        match &brief.config {
+            Some(file) => command.env(CONFIG_VARIABLE, file),
+            None => command.env_remove(CONFIG_VARIABLE),
+        };
         identify(&mut command, engine, &job, token);
 
         spool
@@ -164,7 +170,7 @@ impl Supervisor {
                 return Ok(backend::exit_of(status, &watch.stderr));
             }
             if self.told_to_stop.load(Ordering::Relaxed) {
-                return Ok(Exit::Crashed("its supervisor was told to stop".into()));
+                return Ok(Exit::Lost);
             }
             if looked.elapsed() >= LOOK {
                 looked = Instant::now();

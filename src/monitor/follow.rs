@@ -5,23 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use super::{Trouble, Watched, source_time};
+use super::{Pace, Trouble, Watched, source_time};
 use crate::source::Source;
 use crate::support::clock::{self, Clock, Millis, SECOND};
 use crate::swarm::Report;
 
-/// File events can be missed, and some file systems send none.
-const POLL: Duration = Duration::from_millis(500);
-/// A file event comes before its commit is visible, so a hint is followed by these further looks.
-const SETTLING: [Duration; 3] = [
-    Duration::from_millis(5),
-    Duration::from_millis(25),
-    Duration::from_millis(100),
-];
 /// Findings' sentences hold ages, so they are worded anew this often.
 const REWORD: Millis = 30 * SECOND;
-/// While a source changes without pause, reading takes at most one part in this many of the time.
-const DUTY_CYCLE: u32 = 5;
 
 /// Stops the threads when dropped, without waiting for them.
 pub struct Following {
@@ -92,26 +82,20 @@ struct Follower {
 
 impl Follower {
     fn run(&mut self, hinted: &Receiver<()>, stopped: &AtomicBool, send: impl Fn(Watched)) {
-        let mut settling = SETTLING.iter();
-        let mut rested_at = Instant::now();
+        let mut pace = Pace::default();
         loop {
-            let pause = settling
-                .next()
-                .copied()
-                .unwrap_or(POLL)
-                .min(self.until_recheck());
+            let pause = pace.next_pause().min(self.until_recheck());
             if hinted.recv_timeout(pause).is_ok() {
-                settling = SETTLING.iter();
+                pace.note_hint();
             }
-            std::thread::sleep(rested_at.saturating_duration_since(Instant::now()));
+            std::thread::sleep(pace.rested_at().saturating_duration_since(Instant::now()));
             if stopped.load(Ordering::Relaxed) {
                 return;
             }
             let began = Instant::now();
             if let Some(news) = self.look() {
-                let took = began.elapsed();
+                pace.note_work(began);
                 send(news);
-                rested_at = began + took * DUTY_CYCLE;
             }
         }
     }
@@ -125,7 +109,7 @@ impl Follower {
         let wait = report.and_then(|report| {
             Some(report.recheck_at? - source_time(&report.snapshot, self.clock))
         });
-        wait.map_or(POLL, |wait| {
+        wait.map_or(Duration::MAX, |wait| {
             Duration::from_millis(wait.max(1).unsigned_abs())
         })
     }

@@ -2,10 +2,12 @@
 
 mod follow;
 pub mod json;
+mod pace;
 
 use std::sync::Arc;
 
 pub use follow::{Following, follow};
+pub use pace::Pace;
 
 use crate::source::{Address, Source};
 use crate::support::clock::{self, Clock, Millis};

@@ -13,3 +13,5 @@ mod store;
 
 pub use locate::{Search, find_state_dir};
 pub use store::Store;
+
+const CANCEL_REASON: &str = "Cancelled by the operator with unstrand.";

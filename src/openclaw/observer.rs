@@ -17,6 +17,8 @@ use crate::swarm::{Context, Gateway, Id, Run, Snapshot, plan};
 const MAX_SEARCHES: usize = 200;
 /// A transcript can lag its run's row, so a fruitless search is repeated for this long.
 const TRANSCRIPT_LAG: Millis = 10 * SECOND;
+/// How soon a transcript that could not be read is tried again.
+const RETRY: Millis = 10 * SECOND;
 /// A WAL grows with most commits, which alone is no reason to judge every run again.
 const WAL_STEP: u64 = 256 << 10;
 
@@ -26,7 +28,7 @@ pub struct Observer {
     reader: Reader,
     contents: Contents,
     sessions: Sessions,
-    /// The runs that could need an answer admitted, and whether none was found.
+    /// The runs that could need an answer admitted.
     searches: Vec<Search>,
     /// The config's limit, and the gateway that it was read for.
     slots: Option<(Gateway, Option<u32>)>,
@@ -36,7 +38,9 @@ pub struct Observer {
 struct Search {
     index: usize,
     run: Arc<Run>,
-    fruitless: Option<bool>,
+    recoverable: Option<bool>,
+    /// When to search again, if at all.
+    due: Option<Millis>,
 }
 
 impl Observer {
@@ -75,14 +79,10 @@ impl Observer {
             return Ok(Arc::clone(last));
         }
         let mut runs = self.contents.runs.clone();
-        for search in self
-            .searches
-            .iter()
-            .filter(|search| search.fruitless == Some(true))
-        {
+        for search in &self.searches {
             Arc::make_mut(&mut runs[search.index])
                 .completion
-                .unrecoverable = true;
+                .recoverable = search.recoverable;
         }
         Ok(Arc::clone(
             self.last.insert(Arc::new(Snapshot { runs, context })),
@@ -122,12 +122,26 @@ impl Observer {
     /// Whether any search came out differently.
     fn search(&mut self, detail: &dyn Fn(&Run) -> Result<Detail>) -> bool {
         let (mut changed, now) = (false, clock::now());
-        for Search { run, fruitless, .. } in &mut self.searches {
-            let lagging = (0..TRANSCRIPT_LAG).contains(&(now - run.last_moment()));
-            if fruitless.is_none_or(|fruitless| fruitless && lagging) {
-                let found = detail(run).is_ok_and(|detail| plan::is_recoverable(run, &detail));
-                changed |= fruitless.replace(!found) != Some(!found);
+        for Search {
+            run,
+            recoverable,
+            due,
+            ..
+        } in &mut self.searches
+        {
+            if due.is_none_or(|due| now < due) {
+                continue;
             }
+            let found = detail(run).ok().and_then(|detail| {
+                let found = plan::is_recoverable(run, &detail);
+                (found || !detail.unread).then_some(found)
+            });
+            let lagging = (0..TRANSCRIPT_LAG).contains(&(now - run.last_moment()));
+            *due = match found {
+                None => Some(now + RETRY),
+                Some(found) => (!found && lagging).then_some(now),
+            };
+            changed |= std::mem::replace(recoverable, found) != found;
         }
         changed
     }
@@ -162,7 +176,8 @@ fn plan_searches(runs: &[Arc<Run>], earlier: Vec<Search>) -> Vec<Search> {
         Search {
             index,
             run: Arc::clone(&runs[index]),
-            fruitless: known.and_then(|search| search.fruitless),
+            recoverable: known.and_then(|search| search.recoverable),
+            due: known.map_or(Some(0), |search| search.due),
         }
     };
     chosen.into_iter().take(MAX_SEARCHES).map(search).collect()

@@ -1,10 +1,11 @@
 //! One OpenClaw state directory, as a source.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
 
 use super::gateway::Link;
 use super::observer::Observer;
@@ -45,7 +46,7 @@ impl Source for Store {
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        let mut observer = self.observer.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut observer = self.observer.lock();
         observer.observe(&self.link, &|run| self.detail(run))
     }
 
@@ -58,10 +59,7 @@ impl Source for Store {
                     let _ =
                         watcher.watch(&self.address.dir.join(folder), RecursiveMode::NonRecursive);
                 }
-                self.watchers
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push(watcher);
+                self.watchers.lock().push(watcher);
             }
             Err(error) => tracing::warn!("no file events, so changes are only polled for: {error}"),
         }

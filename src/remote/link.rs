@@ -1,19 +1,19 @@
 //! Keeps one `ssh` connection up, mirrors the host's snapshot, and carries questions to it.
 
 use std::collections::VecDeque;
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::process::ChildStdin;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use foldhash::HashMap;
-use rustix::process::{Pid, Signal, kill_process_group};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde::de::DeserializeOwned;
 
 use super::Host;
 use super::delta::Mirror;
+use super::ssh::Ssh;
 use super::wire::{self, Asked, Hello, Open, PROTOCOL, Question, Told};
 use crate::source::Hint;
 use crate::source::entry::Progress;
@@ -22,8 +22,6 @@ use crate::swarm::Snapshot;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
-/// How long an `ssh` that has closed its output gets to say why.
-const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// The question was sent, or may have been, and no answer came.
 #[derive(Debug, thiserror::Error)]
@@ -98,7 +96,7 @@ impl Link {
         state.waiting.insert(number, sender);
         drop(state);
         let lost = || anyhow!(LinkLost(self.host.name.clone()));
-        wire::write(&mut *lock(&input), &Asked { number, question }).map_err(|_| lost())?;
+        wire::write(&mut *input.lock(), &Asked { number, question }).map_err(|_| lost())?;
         drop(input);
         for reply in replies {
             match reply {
@@ -112,13 +110,14 @@ impl Link {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock()
     }
 
     fn tried(&self) -> MutexGuard<'_, State> {
         let untried = |state: &mut State| state.latest.is_none();
-        let state = self.changed.wait_while(self.state(), untried);
-        state.unwrap_or_else(PoisonError::into_inner)
+        let mut state = self.state();
+        self.changed.wait_while(&mut state, untried);
+        state
     }
 
     fn publish(&self, latest: Result<Arc<Snapshot>, String>) {
@@ -143,7 +142,7 @@ impl Link {
                 pause = FIRST_RETRY;
             }
             let open = |state: &mut State| !state.closed;
-            drop(self.changed.wait_timeout_while(self.state(), pause, open));
+            self.changed.wait_while_for(&mut self.state(), open, pause);
             if self.state().closed {
                 return;
             }
@@ -215,10 +214,6 @@ impl Link {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// How far the host's clock is ahead of ours.
 #[derive(Default)]
 struct Skew {
@@ -238,106 +233,6 @@ impl Skew {
         }
         shifted
     }
-}
-
-/// A running `ssh`, which is ended when this is dropped.
-struct Ssh {
-    process: Child,
-    frames: Receiver<std::io::Result<Vec<u8>>>,
-    said: Receiver<Vec<String>>,
-}
-
-impl Ssh {
-    fn start(host: &Host) -> Result<(Self, ChildStdin)> {
-        let mut command = host.command()?;
-        command.stdin(Stdio::piped());
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut process = command
-            .spawn()
-            .context("cannot run `ssh`; install OpenSSH's client")?;
-        let input = process.stdin.take().context("ssh has no input")?;
-        let frames = read_frames(process.stdout.take().context("ssh has no output")?);
-        let said = read_last_lines(process.stderr.take().context("ssh has no stderr")?);
-        let ssh = Self {
-            process,
-            frames,
-            said,
-        };
-        Ok((ssh, input))
-    }
-
-    fn greeting(&mut self, host: &Host) -> Result<Hello> {
-        while let Some(frame) = self.next_frame(host.patience())? {
-            if let Ok(hello) = serde_json::from_slice(&frame) {
-                return Ok(hello);
-            }
-        }
-        let (status, said) = self.last_words();
-        bail!(host.explain(status, &said))
-    }
-
-    fn next_frame(&self, patience: Duration) -> Result<Option<Vec<u8>>> {
-        match self.frames.recv_timeout(patience) {
-            Ok(frame) => Ok(Some(frame?)),
-            Err(RecvTimeoutError::Disconnected) => Ok(None),
-            Err(RecvTimeoutError::Timeout) => {
-                bail!("unreachable: no answer for {}s", patience.as_secs())
-            }
-        }
-    }
-
-    fn last_words(&mut self) -> (Option<std::process::ExitStatus>, Vec<String>) {
-        let deadline = Instant::now() + LAST_WORDS;
-        // A shared connection's master can hold stderr open for good.
-        let said = self.said.recv_timeout(LAST_WORDS).unwrap_or_default();
-        loop {
-            match self.process.try_wait() {
-                Ok(None) if Instant::now() < deadline => std::thread::sleep(LAST_WORDS / 100),
-                status => return (status.ok().flatten(), said),
-            }
-        }
-    }
-}
-
-impl Drop for Ssh {
-    fn drop(&mut self) {
-        if let Ok(None) = self.process.try_wait() {
-            // The group holds its jump hosts' connections too.
-            let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
-        }
-        let _ = self.process.wait();
-    }
-}
-
-fn read_frames(output: ChildStdout) -> Receiver<std::io::Result<Vec<u8>>> {
-    let (sender, frames) = mpsc::sync_channel(2);
-    std::thread::spawn(move || {
-        let mut output = BufReader::new(output);
-        while let Some(frame) = wire::read(&mut output).transpose() {
-            if sender.send(frame).is_err() {
-                return;
-            }
-        }
-    });
-    frames
-}
-
-/// Gives the last few lines, once there are no more.
-fn read_last_lines(stderr: ChildStderr) -> Receiver<Vec<String>> {
-    const KEPT: usize = 4;
-    let (sender, said) = mpsc::channel();
-    std::thread::spawn(move || {
-        let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
-        let mut lines = Vec::new();
-        while let Ok(1..) = (&mut stderr).take(1024).read_until(b'\n', &mut line) {
-            let text = String::from_utf8_lossy(&line).trim().to_owned();
-            lines.extend(Some(text).filter(|text| !text.is_empty()));
-            lines.drain(..lines.len().saturating_sub(KEPT));
-            line.clear();
-        }
-        sender.send(lines)
-    });
-    said
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod delta;
 mod host;
 mod link;
 mod source;
+mod ssh;
 pub mod wire;
 
 pub use delta::Feed;

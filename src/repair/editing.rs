@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use foldhash::HashSet;
 
-use super::job::Job;
+use super::job::{Job, untried};
 use super::plan_on;
 use crate::source::Editor;
 use crate::source::entry::{RunResult, Status};
 use crate::source::rows::RowChange;
 use crate::support::clock::{self, HOUR, Millis};
-use crate::swarm::plan::{Action, Request, Route};
-use crate::swarm::{Gateway, Report, Snapshot};
+use crate::swarm::plan::{Action, Intent, KILLED, Plan, Request, Route, Step};
+use crate::swarm::{Gateway, Id, Report, Snapshot};
 
 /// OpenClaw deletes a group of collectors this long after its last record.
 const RETENTION: Millis = HOUR;
@@ -90,19 +91,23 @@ fn locked_report(job: &Job) -> Result<Report> {
 }
 
 fn prepare(job: &mut Job, editor: &mut dyn Editor, fit: Fit) -> Result<Vec<RowChange>> {
-    let (report, due) = (locked_report(job)?, job.planned(&[Route::Edit]));
-    let intents = due
-        .iter()
-        .map(|&index| job.result(index).intent.clone())
-        .collect();
-    let plan = plan_on(
-        job.source,
-        &report,
-        &Request {
-            intents,
-            stage: false,
-        },
-    );
+    let report = locked_report(job)?;
+    let mut plan = job.plan_again(&job.planned(&[Route::Edit]), &report);
+    if fit == Fit::ByIntent {
+        let rest = left_behind(job, &plan, &report);
+        for step in &rest {
+            let route = Some(Route::Edit);
+            job.add(
+                RunResult {
+                    route,
+                    ..untried(&step.intent, &step.label)
+                },
+                None,
+            );
+        }
+        plan.steps.extend(rest);
+    }
+    let due = job.planned(&[Route::Edit]);
     let mut edits = Vec::new();
     for index in due {
         let id = job.result(index).intent.id.clone();
@@ -130,6 +135,45 @@ fn prepare(job: &mut Job, editor: &mut dyn Editor, fit: Fit) -> Result<Vec<RowCh
         }
     }
     editor.prepare(&report, &edits)
+}
+
+/// Steps for the runs that a staged step was confirmed to touch, and no longer reaches: what makes
+/// them one batch may show only while the gateway is up.
+fn left_behind(job: &Job, plan: &Plan, report: &Report) -> Vec<Step> {
+    let touched = plan.steps.iter().flat_map(|step| &step.touches);
+    let reached: HashSet<&Id> = touched.map(|touch| &touch.id).collect();
+    let mut intents = Vec::new();
+    for result in &job.page.entry.results {
+        let still_fits = plan
+            .steps
+            .iter()
+            .any(|step| step.intent.id == result.intent.id);
+        for touch in result
+            .touches
+            .iter()
+            .filter(|touch| still_fits && !reached.contains(&touch.id))
+        {
+            let action = match result.intent.action {
+                _ if touch.change == KILLED => Action::Kill,
+                Action::Dismiss => Action::Dismiss,
+                _ => Action::Redeliver,
+            };
+            intents.extend(
+                report
+                    .index_of(&touch.id)
+                    .map(|index| Intent::new(action, report.run(index))),
+            );
+        }
+    }
+    plan_on(
+        job.source,
+        report,
+        &Request {
+            intents,
+            stage: false,
+        },
+    )
+    .steps
 }
 
 fn confirm(job: &mut Job, index: usize, report: &Result<Report>) {

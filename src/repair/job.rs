@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::journal::{Journal, Page};
-use super::{Refused, Repairer, settle};
+use super::{Refused, Repairer, plan_on, settle};
 use crate::monitor;
 use crate::source::Source;
 use crate::source::entry::{Attribution, Entry, EntryKind, Logged, Progress, RunResult, Status};
 use crate::support::clock;
 use crate::swarm::Report;
-use crate::swarm::plan::{Effect, Intent, Plan, Route, Step};
+use crate::swarm::plan::{Effect, Intent, Plan, Request, Route, Step};
 
 /// Long enough for another `unstrand` to finish an edit.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
@@ -108,6 +108,19 @@ impl<'a> Job<'a> {
             .filter(|(_, result)| due(result))
             .map(|(index, _)| index)
             .collect()
+    }
+
+    pub fn plan_again(&self, indices: &[usize], report: &Report) -> Plan {
+        let intent = |&index: &usize| self.page.entry.results[index].intent.clone();
+        let intents = indices.iter().map(intent).collect();
+        plan_on(
+            self.source,
+            report,
+            &Request {
+                intents,
+                stage: false,
+            },
+        )
     }
 
     /// Takes a step as it was planned again, unless it would do more than was confirmed.

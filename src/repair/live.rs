@@ -2,16 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::job::Job;
-use super::plan_on;
 use crate::monitor;
 use crate::source::Source;
 use crate::source::entry::{RunResult, Status};
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::text::{clip, span};
-use crate::swarm::plan::{Action, Effect, KILLED, RELAYED, Request, Route, Step};
+use crate::swarm::plan::{Action, Effect, KILLED, RELAYED, Route, Step};
 use crate::swarm::{Gateway, Report, Run, Verdict};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -40,7 +39,10 @@ fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
     let step = match recheck(job, index, &report) {
         Ok(step) => step,
         Err(why) => {
-            let by_others = job.page.effects[index].as_ref().filter(|_| after_others);
+            // No other step admits this run's answer.
+            let shared =
+                |effect: &&Effect| after_others && !matches!(effect, Effect::Admitted { .. });
+            let by_others = job.page.effects[index].as_ref().filter(shared);
             match by_others.and_then(|effect| effect.seen(&report)) {
                 Some(seen) => job.conclude(
                     index,
@@ -52,14 +54,30 @@ fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
             return Ok(());
         }
     };
-    let mut sent = false;
+    let (mut sent, mut lapsed) = (false, false);
     let performed = source.perform(&step, &report, &mut |what| {
+        // The login has come between, and may have taken a minute.
+        if !sent && step.route == Route::Rpc {
+            let report = job.read()?;
+            lapsed = !recheck(job, index, &report).is_ok_and(|again| again.calls == step.calls);
+            if lapsed {
+                bail!("the run has changed just now; look at it again");
+            }
+        }
         job.result(index).status = Status::Started;
         job.before(&format!("{}: {what}", step.label))?;
         sent = true;
         Ok(())
     });
     let (patience, error) = match performed {
+        Err(error) if lapsed => {
+            job.conclude(
+                index,
+                Status::Refused,
+                &format!("nothing was sent: {error}"),
+            );
+            return Ok(());
+        }
         Err(error) if !sent => return Err(error),
         Err(error) => (AFTER_AN_ERROR, Some(format!("{error:#}"))),
         Ok(()) => (job.repairer.patience, None),
@@ -77,15 +95,7 @@ fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
 
 /// A message to a run that has finished meanwhile would overwrite its result.
 fn recheck(job: &mut Job, index: usize, report: &Report) -> Result<Step, String> {
-    let intents = vec![job.result(index).intent.clone()];
-    let mut plan = plan_on(
-        job.source,
-        report,
-        &Request {
-            intents,
-            stage: false,
-        },
-    );
+    let mut plan = job.plan_again(&[index], report);
     let why = plan
         .refusals
         .pop()
@@ -134,8 +144,12 @@ fn wait(
         }
         if began.elapsed() > patience {
             let waited = span(patience.as_millis() as Millis);
+            let instead = match (step.route, step.intent.action) {
+                (Route::Rpc, Action::Kill) => "; with --stage, an edit ends it",
+                _ => "",
+            };
             return Err(format!(
-                "the call was accepted, but in {waited} it was not seen that {}",
+                "the call was accepted, but in {waited} it was not seen that {}{instead}",
                 step.effect.describe()
             ));
         }

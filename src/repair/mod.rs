@@ -7,6 +7,8 @@ mod journal;
 mod live;
 mod settle;
 mod staging;
+#[cfg(test)]
+mod tests;
 mod undo;
 
 use std::time::Duration;

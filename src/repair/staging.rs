@@ -37,6 +37,7 @@ pub fn apply(job: &mut Job) -> Result<()> {
         job.add(
             RunResult {
                 route,
+                touches: waiting.touches.clone(),
                 ..untried(&waiting.intent, &waiting.label)
             },
             None,

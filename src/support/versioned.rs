@@ -37,7 +37,14 @@ pub fn write(path: &Path, version: u32, content: &impl Serialize) -> Result<()> 
         #[serde(flatten)]
         content: T,
     }
-    files::write_private(path, &serde_json::to_vec(&Stamped { version, content })?)
+    let bytes = serde_json::to_vec(&Stamped { version, content })?;
+    ensure!(
+        bytes.len() as u64 <= MAX_BYTES,
+        "{} would be over the limit of {} MiB",
+        path.display(),
+        MAX_BYTES >> 20
+    );
+    files::write_private(path, &bytes)
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ pub struct Output<'a> {
     pub structured: Option<&'a Value>,
     pub schema: Option<&'a Value>,
 }
+const MAX_SUBSCHEMAS: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Admission {
@@ -105,7 +106,44 @@ pub(super) fn collect(outcome: &Outcome, output: Output) -> Collected {
 
 /// Compiles a schema. Remote references are never fetched.
 pub fn compile(schema: &Value) -> Result<jsonschema::Validator, String> {
+    if expands_too_far(schema) {
+        return Err(format!(
+            "outputSchema's references expand past the limit of {MAX_SUBSCHEMAS} subschemas"
+        ));
+    }
     jsonschema::validator_for(schema).map_err(|error| format!("outputSchema is invalid: {error}"))
+}
+
+/// References that branch can make one value meet billions of subschemas.
+fn expands_too_far(schema: &Value) -> bool {
+    let (mut unvisited, mut applied) = (vec![schema], Vec::new());
+    while let Some(node) = unvisited.pop() {
+        applied.extend(node.is_object().then_some(node));
+        unvisited.extend(
+            node.as_object()
+                .into_iter()
+                .flat_map(|fields| fields.values()),
+        );
+        unvisited.extend(node.as_array().into_iter().flatten());
+    }
+    for next in 0..MAX_SUBSCHEMAS {
+        let Some(&node) = applied.get(next) else {
+            return false;
+        };
+        let pointer = node["$ref"].as_str().and_then(|to| to.strip_prefix('#'));
+        applied.extend(pointer.and_then(|pointer| schema.pointer(pointer)));
+        let lists = ["allOf", "anyOf", "oneOf"].map(|key| node[key].as_array());
+        applied.extend(lists.into_iter().flatten().flatten());
+        applied.extend(
+            ["not", "if", "then", "else"]
+                .iter()
+                .filter_map(|key| node.get(key)),
+        );
+        if applied.len() >= MAX_SUBSCHEMAS {
+            break;
+        }
+    }
+    true
 }
 
 pub fn validate(schema: &Value, value: &Value) -> Result<(), String> {
@@ -119,12 +157,16 @@ pub fn validate(schema: &Value, value: &Value) -> Result<(), String> {
 
 /// Reads an answer given as plain text: JSON, bare or in a code fence, that satisfies the schema.
 pub fn parse_answer(schema: &Value, text: &str) -> Result<Value, String> {
-    let fenced = text
-        .split("```")
-        .nth(1)
-        .map(|block| block.trim_start_matches("json"));
+    // The value itself says where it ends: a string in it may hold a fence.
+    let fenced = || {
+        let block = text.split_once("```")?.1.trim_start_matches("json");
+        let mut values = serde_json::Deserializer::from_str(block).into_iter();
+        let value = values.next()?;
+        let rest = block[values.byte_offset()..].trim_start();
+        (value.is_err() || rest.is_empty() || rest.starts_with("```")).then_some(value)
+    };
     let value = serde_json::from_str(text)
-        .or_else(|error| fenced.map_or(Err(error), serde_json::from_str))
+        .or_else(|error| fenced().unwrap_or(Err(error)))
         .map_err(|error| format!("the answer is not JSON ({error})"))?;
     validate(schema, &value).map(|()| value)
 }
@@ -194,5 +236,29 @@ mod tests {
             (record.status, record.schema_error),
             (CollectedStatus::Killed, None)
         );
+    }
+
+    #[test]
+    fn a_fenced_answer_may_hold_a_fence_and_nothing_but_its_value() {
+        let parse = |text| parse_answer(&json!({}), text);
+        assert_eq!(
+            parse("Here:\n```json\n[\"use ```sh``` here\"]\n```\nDone."),
+            Ok(json!(["use ```sh``` here"]))
+        );
+        assert!(parse("```\n1 of 3 checks passed\n```").is_err());
+    }
+
+    #[test]
+    fn references_may_recur_into_a_value_but_not_multiply_on_it() {
+        let tree =
+            json!({"anyOf": [{"type": "string"}, {"type": "array", "items": {"$ref": "#"}}]});
+        assert_eq!(validate(&tree, &json!([["leaf"]])), Ok(()));
+        let to = |level: usize| json!({"$ref": format!("#/$defs/{level}")});
+        let mut doubling = to(0);
+        for level in 0..40 {
+            doubling["$defs"][level.to_string()] = json!({"anyOf": [to(level + 1), to(level + 1)]});
+        }
+        doubling["$defs"]["40"] = json!({"type": "string"});
+        assert!(compile(&doubling).unwrap_err().contains("limit"));
     }
 }

@@ -23,6 +23,8 @@ pub struct Detail {
     pub raw: String,
     /// What could not be read, and why.
     pub notes: Vec<String>,
+    /// Its transcript could not be read this time, and may hold more answers.
+    pub unread: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,9 @@ use serde::Serialize;
 use super::{DeliveryStatus, Dialect, Id, InputKind, Report, Run};
 use crate::support::clock::{MINUTE, Millis};
 
+/// How long OpenClaw goes on trying to deliver a result.
+pub const DELIVERY_WINDOW: Millis = 30 * MINUTE;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inbox {
     pub items: Vec<Item>,
@@ -77,7 +80,7 @@ pub fn deadline(run: &Run, dialect: Dialect) -> Option<Millis> {
     }
     let attempts = run.attempts();
     attempts.deadline_at.or(Some(
-        attempts.window_started_at.or(run.ended_at())? + 30 * MINUTE,
+        attempts.window_started_at.or(run.ended_at())? + DELIVERY_WINDOW,
     ))
 }
 

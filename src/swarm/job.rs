@@ -101,6 +101,8 @@ pub struct Finish {
     pub schema_error: Option<String>,
     /// How its completion was first dispatched, if it was announced.
     pub path: Option<Path>,
+    /// The messages that it ended without reading.
+    pub unread: Vec<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -173,7 +175,9 @@ impl Job {
             Mode::Collect { group, .. } => {
                 format!("{}\n{}", self.requester(), group.as_deref().unwrap_or(""))
             }
-            _ => self.requester().into(),
+            Mode::Announce => self.requester().into(),
+            // Only the head of a lane is loaded, and these must not hide a child that is awaited.
+            Mode::Quiet => format!("{}\t", self.requester()),
         }
     }
 
@@ -255,6 +259,7 @@ impl Job {
             status: record.status,
             schema_error: record.schema_error,
             path: None,
+            unread: Vec::new(),
         });
     }
 
@@ -309,7 +314,7 @@ impl Job {
                         schema_error: finish.schema_error.as_deref().map(Into::into),
                     })
                 }),
-                unrecoverable: false,
+                recoverable: None,
             },
             delivery: self.delivery(),
             cleaned_at: ended_at,

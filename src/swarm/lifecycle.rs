@@ -176,10 +176,13 @@ impl Swarm {
         let job = &mut self.jobs[index];
         let (session, turn) = (job.session(), job.turn().cloned().unwrap_or_default());
         let yielded = end.yielded || turn.yielded.is_some();
-        job.said = match turn.yielded {
-            Some(message) if end.said.text.trim().is_empty() => message.as_str().into(),
-            _ => end.said,
-        };
+        let silent = end.said.text.trim().is_empty();
+        match turn.yielded {
+            Some(message) if silent => job.said = message.as_str().into(),
+            // A turn that fails must not erase what an earlier one said.
+            _ if silent && end.exit != Exit::Well => {}
+            _ => job.said = end.said,
+        }
         if let Some(usage) = end.usage {
             let total = job.usage.get_or_insert_default();
             total.input_tokens += usage.input_tokens;
@@ -320,10 +323,10 @@ impl Swarm {
                 delivery_context: session.clone(),
             }
         });
-        self.mailbox.bequeath(&session, &heir);
+        let unread = self.mailbox.bequeath(&session, &heir);
         let path = letter.map(|letter| self.post(letter).path);
         if let Phase::Finished(finish) = &mut self.jobs[index].phase {
-            finish.path = path;
+            (finish.path, finish.unread) = (path, unread);
         }
     }
 

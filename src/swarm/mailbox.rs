@@ -166,14 +166,20 @@ impl Mailbox {
         self.fill(session);
     }
 
-    /// Closes a finished run's inbox. The results that it never read go to `heir`.
-    pub fn bequeath(&mut self, session: &str, heir: &Id) {
-        self.events
-            .retain(|it| *it.session != *session || it.kind == Kind::Completion);
+    /// Closes a finished run's inbox. The results that it never read go to `heir`. Gives the
+    /// numbers of the other events, which nobody will read.
+    pub fn bequeath(&mut self, session: &str, heir: &Id) -> Vec<i64> {
+        let lapses = |it: &mut Event| *it.session == *session && it.kind != Kind::Completion;
+        let unread = self
+            .events
+            .extract_if(.., lapses)
+            .map(|it| it.number)
+            .collect();
         for event in self.of_mut(session) {
             (event.session, event.state) = (heir.clone(), State::Held);
         }
         self.fill(heir);
+        unread
     }
 
     fn fill(&mut self, session: &str) {

@@ -81,15 +81,30 @@ impl Report {
         }
     }
 
+    /// Whether a healthy run under it has not ended. OpenClaw stops counting one as pending after two hours.
+    pub fn has_work_below(&self, index: usize) -> bool {
+        self.descendants(index, |_| true).any(|below| {
+            let row = &self.rows[below];
+            !row.superseded && row.finding.is_none() && row.run.is_unended()
+        })
+    }
+
+    /// Whether a turn is executing in the session. One that a crash cut off still says so.
+    pub fn is_busy(&self, session: &str) -> bool {
+        let context = self.context();
+        context.sessions.get(session).is_some_and(|session| {
+            session.running
+                && session
+                    .active_at
+                    .is_none_or(|active| Some(active) >= context.booted_at)
+        })
+    }
+
     /// Whether a turn is executing in the run's requester.
     pub fn requester_is_busy(&self, index: usize) -> bool {
         match self.rows[index].parent {
             Some(parent) => matches!(self.run(parent).execution, Execution::Running { .. }),
-            None => self
-                .context()
-                .sessions
-                .get(&self.run(index).requester)
-                .is_some_and(|session| session.running),
+            None => self.is_busy(&self.run(index).requester),
         }
     }
 

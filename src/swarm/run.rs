@@ -100,8 +100,8 @@ pub struct Completion {
     pub result_bytes: u32,
     /// A collector's only output channel.
     pub record: Option<Box<Record>>,
-    /// The source looked for an answer to admit, and found none that would do.
-    pub unrecoverable: bool,
+    /// Whether there is an answer that could be admitted, where the source has been able to look.
+    pub recoverable: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,6 +165,13 @@ pub struct Attempts {
     pub queue_id: Option<Box<str>>,
     /// When a turn of the requester claimed it.
     pub leased_at: Option<Millis>,
+}
+
+impl Attempts {
+    /// 2026.9.6 suspends every delivery that an older release left it.
+    pub fn is_inherited(&self) -> bool {
+        self.suspended_reason.as_deref() == Some("store replaced")
+    }
 }
 
 /// A promise to wake the requester once the whole batch has settled.

@@ -1,8 +1,9 @@
 //! Does the work that may block, and answers with events.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::event::{Event, Hush, Work};
@@ -124,7 +125,7 @@ impl Workers {
 
     /// `change` says whether they now differ.
     fn with_acks(&self, change: impl FnOnce(&mut Acks) -> Result<bool>) {
-        let mut acks = self.acks.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut acks = self.acks.lock();
         match worded(change(&mut acks)) {
             Ok(true) => self.send(Event::Acks(acks.clone())),
             Ok(false) => {}

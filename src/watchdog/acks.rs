@@ -115,7 +115,11 @@ impl Acks {
 
     /// Takes back the acknowledgement or snooze of the finding on the run `id`.
     pub fn clear(&mut self, source: &Address, id: &str) -> Result<()> {
-        self.edit(|acks| acks.retain(|ack| ack.source != *source || *ack.id != *id))
+        let is_other = |ack: &Ack| ack.source != *source || *ack.id != *id;
+        match self.stored.acks.iter().all(is_other) && self.stamp == stamp(&self.path) {
+            true => Ok(()),
+            false => self.edit(|acks| acks.retain(is_other)),
+        }
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut Vec<Ack>)) -> Result<()> {

@@ -50,11 +50,13 @@ impl Outbox {
         marked.map(|sent| sent.sent_to.push(sink.into())).count() > 0
     }
 
-    /// Forgets the events that all of these sinks have.
-    pub fn sweep(&mut self, sinks: &[String]) {
+    /// Forgets the events that all of these sinks have, and says whether there were any.
+    pub fn sweep(&mut self, sinks: &[String]) -> bool {
         let is_owed = |waiting: &Waiting| sinks.iter().any(|sink| !waiting.sent_to.contains(sink));
         self.0
-            .retain(|waiting| sinks.is_empty() || is_owed(waiting));
+            .extract_if(.., |waiting| !sinks.is_empty() && !is_owed(waiting))
+            .count()
+            > 0
     }
 }
 

@@ -91,7 +91,12 @@ impl<'a> Watchdog<'a> {
             ),
             ledger => Ok(Post::new(source, ledger.unwrap_or_default())),
         };
-        let posts = sources.into_iter().map(post).collect::<Result<_>>()?;
+        let mut posts: Vec<Post> = sources.into_iter().map(post).collect::<Result<_>>()?;
+        // What only a sink that has been removed lacked is owed no longer.
+        let keys: Vec<_> = sinks.iter().map(|sink| sink.key.clone()).collect();
+        for post in &mut posts {
+            post.is_unsaved |= post.ledger.outbox.sweep(&keys);
+        }
         let mut acks = Acks::new(home);
         acks.refresh()?;
         let (sender, messages) = mpsc::channel();
@@ -255,6 +260,15 @@ impl<'a> Watchdog<'a> {
 
     pub(super) fn emit(&mut self, position: usize, event: Event) {
         (self.output)(Output::Event(&event));
+        let resolved = event
+            .finding
+            .as_ref()
+            .filter(|_| event.event == Kind::Resolved);
+        if let Some(id) = resolved.and_then(|finding| finding["id"].as_str())
+            && let Err(error) = self.acks.clear(self.posts[position].source.address(), id)
+        {
+            self.complain(&error);
+        }
         let post = &mut self.posts[position];
         post.is_unsaved = true;
         if event.alert

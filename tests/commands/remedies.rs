@@ -265,3 +265,14 @@ fn only_the_newest_ten_backups_are_kept() {
         10
     );
 }
+
+#[test]
+fn a_given_result_is_not_spread_over_whatever_matches() {
+    let user = User::new();
+    user.multiply("storage-review", 2, "requester_session_key");
+    let before = user.rows();
+    user.run(&["admit", "--all", "--result", "42", "--yes"])
+        .exits(2)
+        .says("name the runs");
+    assert_eq!(user.rows(), before);
+}

@@ -258,3 +258,27 @@ fn an_old_run_is_forgotten_with_its_output() {
             .exists()
     );
 }
+
+#[test]
+fn a_named_config_reaches_the_children() {
+    let swarm = Swarm::of(r#"unstrand call sessions_spawn '{"task": "t", "agentId": "other"}'"#);
+    swarm.write("named.toml", "[engine.commands.other]\ncommand = ['true']");
+    let task = r#"{"task": "t", "collect": true}"#;
+    let spawned = swarm.json(
+        &[
+            "--config",
+            "named.toml",
+            "call",
+            "sessions_spawn",
+            task,
+            "--",
+            "sh",
+            "child.sh",
+        ],
+        0,
+    );
+    assert_mentions(
+        &swarm.completion(spawned["runId"].as_str().unwrap())["result"],
+        "accepted",
+    );
+}

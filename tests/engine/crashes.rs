@@ -240,3 +240,12 @@ fn two_hundred_sigkills_in_a_busy_swarm_lose_nothing_and_strand_nothing() {
         processes(&swarm).is_empty().then_some(())
     });
 }
+
+#[test]
+fn a_supervisor_that_is_told_to_stop_keeps_an_accepted_result() {
+    let swarm = Swarm::of(r#"call structured_output '{"result": 7}'; pids lingering; gate never"#);
+    let id =
+        swarm.spawn(json!({"task": "t", "collect": true, "outputSchema": {"type": "integer"}}));
+    assert!(signal(swarm.pids("lingering")[1], Signal::TERM));
+    assert_eq!(swarm.completion(&id)["status"], "done");
+}

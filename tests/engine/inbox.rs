@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::swarm::*;
 
@@ -114,4 +114,65 @@ fn a_message_is_queued_once_and_read_in_a_later_turn_even_by_a_finished_run() {
         json!({"label": "peer", "message": "hello", "timeoutSeconds": 120}),
     );
     assert_eq!([&reply["status"], &reply["reply"]], ["ok", "turn 3 1"]);
+}
+
+#[test]
+fn quiet_children_do_not_hide_one_that_is_awaited() {
+    let script = r#"
+case "$UNSTRAND_TURN $(cat)" in
+"1 lead")
+    for _ in 1 2; do call sessions_spawn '{"task": "quiet", "expectsCompletionMessage": false}'; done
+    call sessions_spawn '{"task": "leaf"}'
+    call sessions_yield;;
+"1 quiet") gate open;;
+"1 leaf") echo leaf-answer;;
+*leaf-answer*) echo heard;;
+*) echo early;;
+esac"#;
+    let swarm = Swarm::of(script).with("max_concurrent = 1");
+    swarm.spawn(json!({"task": "lead"}));
+    assert_eq!(each(&swarm.inbox(), "result"), ["heard"]);
+    swarm.write("open", "");
+}
+
+/// Sends to a collector that runs `script`, which may pass the gate `sent` once the message waits.
+fn send_to(script: &str) -> (Value, Value) {
+    let swarm = Swarm::of(script);
+    let schema = script
+        .contains("structured_output")
+        .then(|| json!({"type": "integer"}));
+    let id = swarm.spawn(json!({"task": "t", "collect": true, "outputSchema": schema}));
+    std::thread::scope(|scope| {
+        let reply = scope.spawn(|| {
+            swarm.call(
+                "sessions_send",
+                json!({"sessionKey": id, "message": "more", "timeoutSeconds": 120}),
+            )
+        });
+        let waiting = || {
+            swarm
+                .database()
+                .query_row("SELECT 1 FROM events", [], |_| Ok(()))
+                .ok()
+        };
+        until("the message", waiting);
+        swarm.write("sent", "");
+        (reply.join().unwrap(), swarm.completion(&id))
+    })
+}
+
+#[test]
+fn a_message_that_was_never_read_is_not_answered_with_ok() {
+    let (reply, completion) = send_to(r#"gate sent; call structured_output '{"result": 7}'"#);
+    assert_mentions(&reply["error"], "without reading");
+    assert_eq!(completion["structured"], 7);
+}
+
+#[test]
+fn a_later_turn_that_fails_keeps_the_earlier_result() {
+    let (_, completion) = send_to("[ $UNSTRAND_TURN = 1 ] || exit 3; gate sent; echo good");
+    assert_eq!(
+        [&completion["status"], &completion["result"]],
+        ["failed", "good"]
+    );
 }

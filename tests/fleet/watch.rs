@@ -168,3 +168,26 @@ fn a_test_alert_reaches_each_configured_webhook_in_its_own_shape() {
     );
     user.run(1, &["test-alert", "--webhook", &hook.url]);
 }
+
+#[test]
+fn nothing_is_owed_to_a_webhook_that_was_removed() {
+    let (user, hook) = (User::new(), Receiver::new(&[404]));
+    user.run(
+        2,
+        &["watch", "--once", "--exec", "true", "--webhook", &hook.url],
+    );
+    user.run(0, &["watch", "--once", "--exec", "true"]);
+}
+
+#[test]
+fn an_acknowledgement_ends_with_its_finding() {
+    let user = User::new();
+    user.look(&[]);
+    user.run(0, &["ack", "api-review"]);
+    user.run(0, &["admit", "api-review", "--yes"]);
+    user.look(&[]);
+    user.run(0, &["undo", "--yes"]);
+    let again = user.look(&[]);
+    assert_eq!(gists(&again), ["opened api-review"]);
+    assert_eq!(again[0]["alert"], true);
+}

@@ -160,7 +160,7 @@ impl Call<'_> {
                 })?;
             match answered {
                 None => reply["status"] = "timeout".into(),
-                Some(job) => describe_answer(&job, &mut reply),
+                Some(job) => describe_answer(&job, dispatch.number, &mut reply),
             }
         }
         Ok(reply.into())
@@ -194,7 +194,7 @@ impl Call<'_> {
     }
 }
 
-fn describe_answer(job: &Job, reply: &mut Value) {
+fn describe_answer(job: &Job, message: i64, reply: &mut Value) {
     reply["reply"] = job.said.text.as_str().into();
     reply["status"] = "ok".into();
     if let Some(finish) = job
@@ -206,5 +206,12 @@ fn describe_answer(job: &Job, reply: &mut Value) {
             .and_then(|mut it| it.get_mut("error").map(Value::take));
         reply["status"] = "error".into();
         reply["error"] = cause.unwrap_or(json!(finish.status));
+    } else if job
+        .finish()
+        .is_some_and(|finish| finish.unread.contains(&message))
+    {
+        reply["status"] = "error".into();
+        reply["error"] = "the run finished without reading the message".into();
+        reply["delivery"]["delivered"] = false.into();
     }
 }

@@ -33,6 +33,8 @@ const SWEEP: Duration = Duration::from_millis(250);
 pub struct Client {
     pub caller: Caller,
     pub settings: Settings,
+    /// The file that they came from, if it was named.
+    pub config: Option<PathBuf>,
     /// The words after `--`, which may be none.
     pub command: Vec<String>,
     pub directory: PathBuf,

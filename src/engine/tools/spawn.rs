@@ -124,6 +124,7 @@ impl Call<'_> {
             backend,
             model,
             directory,
+            config: self.client.config.clone(),
         })
     }
 

@@ -62,7 +62,9 @@ fn read_with(state_dir: &Path, run: &Run, raw: String, claude_homes: &[PathBuf])
     let target = payload.execution.part::<Execution>();
     let target = target.and_then(|execution| execution.transcript_target.part::<Target>());
     let session_id = target.and_then(|target| target.session_id.text());
-    let session = match Session::read(state_dir, &run.session, session_id.as_deref()) {
+    let session = Session::read(state_dir, &run.session, session_id.as_deref());
+    let unread = session.is_err();
+    let session = match session {
         Ok(Some(session)) => Ok(session),
         Ok(None) => Err("its session is gone".to_owned()),
         Err(error) => Err(format!("its transcript cannot be read: {error:#}")),
@@ -105,6 +107,7 @@ fn read_with(state_dir: &Path, run: &Run, raw: String, claude_homes: &[PathBuf])
         usage: session.usage(),
         result: kept.or(structured),
         notes,
+        unread,
         raw,
     }
 }

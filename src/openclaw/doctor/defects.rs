@@ -5,7 +5,7 @@
 use serde::Serialize;
 
 use super::package::{Chunk, Package};
-use crate::swarm::{Code, Dialect, Report};
+use crate::swarm::{Code, Dialect, Report, Row};
 use Presence::{Fixed, NotApplicable, Present, Unknown};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -158,11 +158,18 @@ pub fn workarounds(defects: &[Defect], report: Option<&Report>) -> Vec<Workaroun
         "give every wait loop its own deadline",
         Code::CollectorYielded,
     );
-    let mut rows = report.into_iter().flat_map(|report| &report.rows);
-    if deadline.advice == "drop" && rows.any(|row| row.run.lacks_record() && row.code.is_some()) {
+    let is_stranded = |row: &Row| row.run.lacks_record() && row.code.is_some();
+    let doubt = match report {
+        Some(report) => report
+            .rows
+            .iter()
+            .any(is_stranded)
+            .then_some("collectors in this store are stranded"),
+        None => Some("this store cannot be checked for stranded collectors"),
+    };
+    if let Some(doubt) = doubt.filter(|_| deadline.advice == "drop") {
         deadline.advice = "keep";
-        deadline.why +=
-            ", but collectors in this store are stranded; drop it once `unstrand audit` shows none";
+        deadline.why += &format!(", but {doubt}; drop it once `unstrand audit` shows none");
     }
     vec![
         advise("never pass outputSchema", Code::SchemaNotOffered),
@@ -252,20 +259,24 @@ fn handoff_pending(package: &Package) -> Option<Verdict> {
         "subagent-announce-delivery",
         "function isGatewayAgentRunPending(",
     )?;
-    match delivery
+    let (_, answer) = delivery
         .code
-        .contains("completion agent handoff is still pending")
-    {
-        true => found(
+        .split_once("if (isGatewayAgentRunPending(directAnnounceResponse))")?;
+    let (answer, _) = answer.split_once("};")?;
+    if answer.contains("completion_handoff_pending") {
+        found(
             Present,
             &delivery,
             "a parent's unfinished turn fails the delivery",
-        ),
-        false => found(
+        )
+    } else if answer.contains("delivered: true") {
+        found(
             Fixed,
             &delivery,
-            "a parent's unfinished turn no longer fails the delivery",
-        ),
+            "a parent's unfinished turn counts as a delivery",
+        )
+    } else {
+        None
     }
 }
 

@@ -65,7 +65,8 @@ fn with_no_package_only_a_tested_release_is_judged() {
         ("2027.1.1", "keep"),
         ("2026.9.6", "drop"),
     ] {
-        let workarounds = defects::workarounds(&judge(release), None);
+        let workarounds =
+            defects::workarounds(&judge(release), Some(&Report::judge(Default::default(), 0)));
         assert_eq!(
             workarounds.iter().map(|it| it.advice).collect::<Vec<_>>(),
             [advice; 3]
@@ -84,6 +85,7 @@ fn the_deadline_stays_while_an_inherited_collector_is_stranded() {
     let report = Report::judge(snapshot.into(), NOW);
     let defects = defects::judge(None, Some("2026.9.6"), Some(&report));
     assert_eq!((defects[0].status, defects[0].findings), (Fixed, 1));
+    assert_eq!(defects::workarounds(&defects, None)[2].advice, "keep");
     let workarounds = defects::workarounds(&defects, Some(&report));
     assert_eq!(
         workarounds.iter().map(|it| it.advice).collect::<Vec<_>>(),
@@ -124,4 +126,27 @@ fn the_gateways_own_package_is_found_and_a_corrupt_store_is_a_fault() {
         checkup.checks[0].detail.contains("not a database"),
         "{checkup:?}"
     );
+}
+
+#[test]
+fn a_handoff_is_fixed_only_where_the_fix_is_seen() {
+    for (answer, expected) in [
+        (
+            r#"delivered: false, reason: "completion_handoff_pending""#,
+            Present,
+        ),
+        ("delivered: true", Fixed),
+        (r#"delivered: false, reason: "reworded""#, Unknown),
+    ] {
+        let dir = tempfile::tempdir().unwrap();
+        let package = package(dir.path(), "");
+        let code = format!(
+            "function isGatewayAgentRunPending() {{}} if (isGatewayAgentRunPending(directAnnounceResponse)) return {{ {answer} }};"
+        );
+        fs::write(dir.path().join("dist/subagent-announce-delivery.js"), code).unwrap();
+        assert_eq!(
+            defects::judge(Some(&package), None, None)[2].status,
+            expected
+        );
+    }
 }

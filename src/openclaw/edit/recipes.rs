@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::draft::{Draft, RUNS};
 use super::record::Record;
 use super::tasks::{self, Told};
-use crate::support::clock::{MINUTE, Millis};
+use crate::support::clock::Millis;
 use crate::swarm::admission::{ACCEPTED, Collected};
+use crate::swarm::inbox::DELIVERY_WINDOW;
 use crate::swarm::plan::Edit;
 use crate::swarm::{DeliveryStatus, Dialect, Outcome, Report, Role, Run};
 
-const DELIVERY_WINDOW: Millis = 30 * MINUTE;
 const KILL_MARKS: [&str; 3] = ["killIntent", "killReconciliation", "suppressAnnounceReason"];
 const HANDSHAKE: [&str; 3] = [
     "requesterSettleWake",

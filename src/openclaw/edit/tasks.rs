@@ -5,13 +5,13 @@
 use anyhow::Result;
 
 use super::draft::{Draft, FLOWS, TASKS, set, text};
+use crate::openclaw::CANCEL_REASON;
 use crate::source::rows::{Stored, StoredRow};
 use crate::support::clock::{DAY, Millis};
 use crate::swarm::{Dialect, Outcome, Run, Task};
 
 const KEPT_FOR: Millis = 7 * DAY;
 /// Any text but OpenClaw's own for a kill, which marks the cancellation as provisional.
-const CANCELLED: &str = "Cancelled by the operator with unstrand.";
 
 #[derive(Clone, Copy)]
 pub enum Told {
@@ -76,7 +76,7 @@ fn end_one(draft: &mut Draft, run: &Run, task: &Task, outcome: &Outcome, told: T
         Outcome::Ok | Outcome::Unknown => ("succeeded", None),
         Outcome::Error(error) => ("failed", error.as_deref()),
         Outcome::Timeout => ("timed_out", None),
-        Outcome::Killed => ("cancelled", Some(CANCELLED)),
+        Outcome::Killed => ("cancelled", Some(CANCEL_REASON)),
     };
     let (now, word) = (draft.now, delivery_word(told, draft.dialect));
     change(draft, task, |row| {

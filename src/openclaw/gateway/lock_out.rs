@@ -5,10 +5,10 @@ use std::io::{ErrorKind, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use parking_lot::{Mutex, MutexGuard};
 use rustix::fs::{FlockOperation, OFlags, fcntl_lock};
 use rustix::io::Errno;
 
@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(if cfg!(test) { 0 } else { 5 });
 static HELD: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 fn held() -> MutexGuard<'static, Vec<PathBuf>> {
-    HELD.lock().unwrap_or_else(PoisonError::into_inner)
+    HELD.lock()
 }
 
 /// While the guard lives, this process has no lock on the site and takes none.
@@ -83,7 +83,7 @@ impl LockOut {
     /// Also keeps out a gateway before 2026.8. It heeds an owner file only while something listens on its port.
     pub(super) fn add_early_locks(&mut self, port: Option<u16>) -> Result<()> {
         ensure!(
-            cfg!(target_os = "linux"),
+            crate::support::platform::IS_LINUX,
             "a gateway before 2026.8 can be kept out only on Linux; upgrade OpenClaw"
         );
         if let Some(port) = port {

@@ -13,10 +13,11 @@ mod tests;
 mod wire;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
 
 pub use client::Scope;
 use client::{Client, Login};
@@ -177,10 +178,7 @@ impl Link {
 
     fn find(&self, site: &Site, dialect: Dialect) -> Result<Option<Running>> {
         let by_locks = presence::by_locks(site, dialect)?;
-        let mut last = self
-            .last_search
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.last_search.lock();
         last.take_if(|last| by_locks.is_some() || last.at.elapsed() > SEARCH_INTERVAL);
         if by_locks.is_some() {
             return Ok(by_locks);

@@ -2,14 +2,14 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::Connection;
 use rustix::process::{Flock, FlockOffsetType, FlockType, fcntl_getlk};
 
 use super::lock_out::{self, EDITOR_ROLE};
 use super::site::{self, Owner, Site};
+use crate::openclaw::sqlite;
 use crate::support::clock::{self, MINUTE, Millis};
 use crate::support::platform::inspect;
 use crate::support::text;
@@ -80,11 +80,9 @@ pub fn without_locks(site: &Site, dialect: Dialect) -> Result<Option<Running>> {
         return Ok(None);
     }
     // A store that cannot be read has no gateway to tell of, and its reader reports why.
-    let Ok(store) = Connection::open_with_flags(&site.database, OpenFlags::SQLITE_OPEN_READ_ONLY)
-    else {
+    let Ok(store) = sqlite::open_read_only(&site.database) else {
         return Ok(None);
     };
-    store.busy_timeout(Duration::from_secs(1))?;
     if let Some(pid) = restarting(&store) {
         bail!("the gateway (pid {pid}) is restarting");
     }

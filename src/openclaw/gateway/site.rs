@@ -31,7 +31,7 @@ impl Site {
     pub fn find(given: &Path, variables: &Variables) -> Result<Self> {
         let look = || {
             let state_dir = given.canonicalize()?;
-            let database = state_dir.join("state/openclaw.sqlite");
+            let database = crate::openclaw::sqlite::state_db(&state_dir);
             std::io::Result::Ok(Self {
                 uid: fs::metadata(&database)
                     .or_else(|_| state_dir.metadata())?

@@ -213,7 +213,7 @@ fn completion(payload: &Payload, stored: &StoredCompletion) -> Completion {
             .time(),
         result_bytes: result.map_or(0, |text| text.len() as u32),
         record: record.map(Box::new),
-        unrecoverable: false,
+        recoverable: None,
     }
 }
 

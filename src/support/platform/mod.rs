@@ -2,3 +2,5 @@
 
 pub mod inspect;
 pub mod process_tree;
+
+pub const IS_LINUX: bool = cfg!(target_os = "linux");

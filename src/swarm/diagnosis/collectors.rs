@@ -38,16 +38,23 @@ pub fn unrecorded(case: &Case) -> Option<Diagnosis> {
     };
     let sentence = format!("{cause}. {} waits forever{slot}.", case.requester_name());
     let went_well = matches!(ending.outcome, Outcome::Ok | Outcome::Unknown);
-    let action = if went_well && !run.completion.unrecoverable {
+    let action = if went_well && run.completion.recoverable != Some(false) {
         Action::Admit
     } else {
         Action::Kill
     };
     let mut diagnosis = Diagnosis::new(code, Verdict::Stranded, ending.ended_at, action, sentence);
     if slots.running == 0 && slots.leaked.first() == Some(&case.index) {
+        let is_full = slots
+            .limit
+            .is_none_or(|limit| slots.leaked.len() >= limit as usize);
+        let starves = |&&queued: &&usize| {
+            is_full || case.past(case.report.run(queued).created_at + TWO_SWEEPS)
+        };
         diagnosis.fellows = slots
             .queued
             .iter()
+            .filter(starves)
             .map(|&queued| (queued, Code::QueueStarved))
             .collect();
     }
@@ -103,18 +110,19 @@ pub fn schema_failed(case: &Case) -> Option<Diagnosis> {
         .ending()
         .filter(|ending| ending.outcome == Outcome::Ok && !error.ends_with(ACCEPTED))?;
     let (code, cause) = match error {
-        NOT_CALLED if completion.result_bytes > 0 || !completion.unrecoverable => (
+        NOT_CALLED if completion.result_bytes > 0 || completion.recoverable == Some(true) => (
             Code::SchemaNotOffered,
             "structured_output was not called; some backends never offer it",
         ),
-        _ if !completion.unrecoverable => {
+        _ if completion.recoverable == Some(true) => {
             (Code::SchemaRejected, "an earlier value broke its schema")
         }
         _ => return None,
     };
-    let (action, fit) = match completion.unrecoverable {
-        false => (Action::Admit, "Its answer fits the schema."),
-        true => (
+    let (action, fit) = match completion.recoverable {
+        Some(true) => (Action::Admit, "Its answer fits the schema."),
+        None => (Action::Admit, "Its answer has not been checked yet."),
+        Some(false) => (
             Action::Dismiss,
             "Its answer does not fit the schema: admit a corrected one, or dismiss.",
         ),

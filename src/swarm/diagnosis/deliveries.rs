@@ -1,13 +1,12 @@
 //! A child finished, and its requester was never told, or is told without end.
 
-use super::case::{Case, Diagnosis, TWO_SWEEPS};
+use super::case::{Case, Diagnosis, ONE_ATTEMPT, TWO_SWEEPS};
 use super::{Code, Needs, Verdict};
 use crate::support::clock::{MINUTE, Millis, SECOND};
 use crate::support::text::{clip, count, span};
 use crate::swarm::plan::Action;
 use crate::swarm::{DeliveryStatus, Dialect, inbox};
 
-const ONE_ATTEMPT: Millis = 2 * MINUTE;
 const LEASE: Millis = 5 * MINUTE;
 /// Up to 2026.9.2, this many suspended deliveries make every `sessions_spawn` fail.
 const SPAWN_LIMIT: usize = 50;
@@ -23,7 +22,12 @@ pub(super) fn untold(
     mut sentence: String,
 ) -> Diagnosis {
     let Some(gone) = case.report.requester_gone(case.index) else {
-        return Diagnosis::new(code, verdict, since, Action::Redeliver, sentence);
+        let needs = if case.run.attempts().is_inherited() {
+            Needs::GatewayUp
+        } else {
+            Needs::Either
+        };
+        return Diagnosis::new(code, verdict, since, Action::Redeliver, sentence).needing(needs);
     };
     sentence +=
         &format!(" Its requester {gone}: save the result with `show --result`, then dismiss it.");
@@ -127,12 +131,20 @@ pub fn dangling(case: &Case) -> Option<Diagnosis> {
         .context
         .inputs
         .iter()
-        .any(|input| Some(&*input.id) == attempts.queue_id.as_deref());
+        .find(|input| Some(&*input.id) == attempts.queue_id.as_deref());
     let since = case.run.last_moment().max(attempts.last_at.unwrap_or(0));
-    (!queued && case.past(since + 30 * SECOND)).then(|| {
-        let sentence = format!(
-            "Its result is marked as queued for {requester}, but the queue holds no such entry."
-        );
+    let (is_late, fault) = match queued {
+        Some(input) => (
+            case.is_overdue(input),
+            "the gateway has stopped serving its entry",
+        ),
+        None => (
+            case.past(since + 30 * SECOND),
+            "the queue holds no such entry",
+        ),
+    };
+    is_late.then(|| {
+        let sentence = format!("Its result is marked as queued for {requester}, but {fault}.");
         untold(
             case,
             Code::ClaimDangling,

@@ -193,11 +193,18 @@ fn judge(report: &mut Report, index: usize, below: Below, memo: &Memo) {
         code,
         verdict,
         since,
-        sentence,
+        mut sentence,
         action,
         needs,
         fellows,
     } = diagnosis;
+    if let Some(why) = context
+        .edits_refused
+        .as_ref()
+        .filter(|_| needs == Needs::GatewayDown)
+    {
+        sentence += &format!(" Only an edit clears it, and {why}.");
+    }
     let (id, audit_code) = (row.run.id.clone(), surfaces::audit_code(report, index));
     let finding = report.findings.len();
     report.findings.push(Finding {

@@ -1,7 +1,7 @@
 //! Rows that are broken, or out of step with each other.
 
 use super::case::{Case, Diagnosis, TWO_SWEEPS};
-use super::{Code, Needs, Verdict};
+use super::{Code, Needs, Verdict, waits_on_descendants};
 use crate::support::clock::{MINUTE, Millis};
 use crate::swarm::plan::Action;
 use crate::swarm::{Flaw, Ledger};
@@ -50,7 +50,15 @@ pub fn cleanup_stuck(case: &Case) -> Option<Diagnosis> {
                 case.ago(since),
                 parent.name()
             );
-            untidy(Code::CleanupStuck, since, sentence)
+            let waits = case
+                .row
+                .parent
+                .is_some_and(|parent| waits_on_descendants(&case.report.rows[parent]));
+            let verdict = if waits { case.late() } else { Verdict::Suspect };
+            Diagnosis {
+                verdict,
+                ..untidy(Code::CleanupStuck, since, sentence)
+            }
         })
 }
 

@@ -115,23 +115,39 @@ fn a_queue_starves_behind_a_leaked_slot_or_nothing_but_not_behind_work() {
     assert!(leak.findings[0].summary.ends_with("It blocks q."));
     assert_eq!(judged(up(), [queued()]), Some((QueueStarved, Stranded)));
     healthy(up(), [queued(), collector("c")]);
+    let just_queued = |slots| {
+        judged(
+            Context {
+                slots: Some(slots),
+                ..up()
+            },
+            [collector("q").queued(SECOND), collector("c").yielded(HOUR)],
+        )
+    };
+    assert_eq!(
+        (just_queued(1), just_queued(8)),
+        (Some((QueueStarved, Stranded)), None)
+    );
     healthy(down(), [queued()]);
 }
 
 #[test]
 fn a_schema_failure_is_suspect_only_beside_an_answer() {
-    let failed = |error| collector("c").settled(HOUR).recorded("failed", Some(error));
+    let failed = |error, recoverable| {
+        let mut run = collector("c").settled(HOUR).recorded("failed", Some(error));
+        run.completion.recoverable = recoverable;
+        run
+    };
     assert_eq!(
-        judged(up(), [failed(NOT_CALLED)]),
+        judged(up(), [failed(NOT_CALLED, None)]),
         Some((SchemaNotOffered, Suspect))
     );
     assert_eq!(
-        judged(up(), [failed("must be a number")]),
+        judged(up(), [failed("must be a number", Some(true))]),
         Some((SchemaRejected, Suspect))
     );
-    let mut wrong = failed("must be a number");
-    wrong.completion.unrecoverable = true;
-    healthy(up(), [wrong]);
+    healthy(up(), [failed("must be a number", Some(false))]);
+    healthy(up(), [failed("must be a number", None)]);
 }
 
 #[test]
@@ -251,23 +267,27 @@ fn a_claim_dangles_without_its_queue_entry_or_after_its_lease() {
         Some((ClaimDangling, Stranded))
     );
     healthy(up(), [leased(MINUTE)]);
-    let entry = Input {
+    let entry = |age| Input {
         id: "q".into(),
         session: MAIN.into(),
         kind: InputKind::SessionQueue,
         from: None,
         state: "pending".into(),
-        since: NOW,
+        since: NOW - age,
         attempts: 0,
         next_at: None,
         last_error: None,
     };
-    healthy(
-        Context {
-            inputs: vec![entry],
-            ..up()
-        },
-        [queued()],
+    let holding = |age, context| Context {
+        inputs: vec![entry(age)],
+        ..context
+    };
+    healthy(holding(MINUTE, up()), [queued()]);
+    healthy(holding(DAY, down()), [queued()]);
+    healthy(holding(DAY, with_session(MAIN, true, 0)), [queued()]);
+    assert_eq!(
+        judged(holding(DAY, up()), [queued()]),
+        Some((ClaimDangling, Stranded))
     );
 }
 
@@ -474,6 +494,10 @@ fn a_finished_run_must_stop_counting_for_its_parent() {
         judged(up(), [uncleaned(HOUR), announce("lead")]),
         Some((CleanupStuck, Suspect))
     );
+    assert_eq!(
+        judged(up(), [uncleaned(HOUR), announce("lead").yielded(DAY)]),
+        Some((CleanupStuck, Stranded))
+    );
     healthy(up(), [uncleaned(MINUTE), announce("lead")]);
 }
 
@@ -540,4 +564,34 @@ fn findings_are_ranked_by_verdict_and_then_by_what_they_block() {
         .map(|finding| finding.id.to_string())
         .collect();
     assert_eq!(ids, ["blocking", "alone", "schema"]);
+}
+
+#[test]
+fn a_turn_that_a_crash_cut_off_holds_no_result() {
+    let held = || Run {
+        held_by_turn: true,
+        ..announce("a").ended(HOUR).handed_off()
+    };
+    let restarted = |active| Context {
+        booted_at: Some(NOW - 10 * MINUTE),
+        ..with_session(MAIN, true, active)
+    };
+    assert_eq!(
+        judged(restarted(HOUR), [held()]),
+        Some((WakeStuck, Stranded))
+    );
+    healthy(restarted(MINUTE), [held()]);
+}
+
+#[test]
+fn kill_is_recommended_only_once_a_search_has_found_no_answer() {
+    let action = |recoverable| {
+        let mut run = collector("c").yielded(HOUR);
+        run.completion.recoverable = recoverable;
+        report(up(), [run]).findings[0].action
+    };
+    assert_eq!(
+        [None, Some(true), Some(false)].map(action),
+        [Action::Admit, Action::Admit, Action::Kill]
+    );
 }

@@ -25,7 +25,7 @@ pub fn yield_unanswered(case: &Case) -> Option<Diagnosis> {
         .context
         .inputs
         .iter()
-        .any(|input| input.session == run.session);
+        .any(|input| input.session == run.session && !case.is_overdue(input));
     if case.row.pending_descendants > 0 || has_input || report.children(case.index).any(expected) {
         return None;
     }
@@ -58,10 +58,10 @@ pub fn yield_unanswered(case: &Case) -> Option<Diagnosis> {
         ),
         _ => (Verdict::Stranded, "Nothing will resume it"),
     };
-    let (action, needs) = match (case.context.gateway.is_up(), run.completion.unrecoverable) {
+    let (action, needs) = match (case.context.gateway.is_up(), run.completion.recoverable) {
         (true, _) => (Action::Resume, Needs::GatewayUp),
-        (false, false) => (Action::Admit, Needs::Either),
-        (false, true) => (Action::Kill, Needs::Either),
+        (false, None | Some(true)) => (Action::Admit, Needs::Either),
+        (false, Some(false)) => (Action::Kill, Needs::Either),
     };
     let sentence = format!(
         "Yielded {} {cause}. {outlook}.",
@@ -155,6 +155,7 @@ pub fn stuck(case: &Case) -> Option<Diagnosis> {
             since,
             format!("{overdue}, so results have not arrived."),
         ),
+        false if case.context.relayed.contains(&run.run_id) => return None,
         false => Diagnosis::new(
             Code::WakeStuck,
             Verdict::Suspect,

@@ -22,16 +22,9 @@ pub(super) fn admit(target: &Target) -> Result<Ways, Refused> {
     if report.is_owed(index) && intent.answer.is_none() {
         return deliver::redeliver(target);
     }
-    let ending = admissible(target)?;
+    admissible(target)?;
     let detail = (target.details)(run)?;
-    let ended_well = Run {
-        execution: Execution::Ended(Ending {
-            outcome: Outcome::Ok,
-            ..ending.clone()
-        }),
-        ..run.clone()
-    };
-    let (answer, record) = choose(&ended_well, intent.answer.as_ref(), &detail)?;
+    let (answer, record) = choose(run, intent.answer.as_ref(), &detail)?;
 
     let effect = Effect::Admitted { id: run.id.clone() };
     let touches = vec![touch(run, "admitted")];
@@ -85,7 +78,7 @@ pub(super) fn admit(target: &Target) -> Result<Ways, Refused> {
     })
 }
 
-fn admissible<'a>(target: &Target<'a>) -> Result<&'a Ending, Refused> {
+fn admissible(target: &Target) -> Result<(), Refused> {
     let Target {
         report,
         index,
@@ -98,12 +91,12 @@ fn admissible<'a>(target: &Target<'a>) -> Result<&'a Ending, Refused> {
         .ok_or("it has not ended, so admitting it would report early; wait, or kill it")?;
     if let Some(record) = &run.completion.record {
         return match record.schema_error.is_some() && ending.outcome == Outcome::Ok {
-            true => Ok(ending),
+            true => Ok(()),
             false => Err(format!("it already has a collector record ({})", record.status).into()),
         };
     }
     if run.collector().is_some() {
-        return Ok(ending);
+        return Ok(());
     }
     if !run.is_yielded() && !report.is_owed(index) {
         return Err("it has finished, and owes nothing".into());
@@ -111,21 +104,30 @@ fn admissible<'a>(target: &Target<'a>) -> Result<&'a Ending, Refused> {
     let waking = report
         .children(index)
         .any(|child| report.run(child).wake.is_some() && report.rows[child].finding.is_none());
-    if report.rows[index].pending_descendants > 0 || waking {
+    if report.rows[index].pending_descendants > 0 || waking || report.has_work_below(index) {
         return Err("it is waiting for its children, so admitting it would report early".into());
     }
     if intent.answer.is_none() && report.children(index).any(|child| report.is_owed(child)) {
         return Err("it has not seen its children's results, so admitting it would report early; resume it instead".into());
     }
-    Ok(ending)
+    Ok(())
 }
 
-/// The given answer, or else the likeliest recovered one, that admission accepts.
+/// The given answer, or else the likeliest recovered one, that admission accepts had the run ended well.
 pub(super) fn choose(
     run: &Run,
     given: Option<&Answer>,
     detail: &Detail,
 ) -> Result<(Answer, Option<Collected>), Refused> {
+    let ending = Ending {
+        started_at: run.started_at(),
+        ended_at: run.last_moment(),
+        outcome: Outcome::Ok,
+    };
+    let run = &Run {
+        execution: Execution::Ended(ending),
+        ..run.clone()
+    };
     let mut first_fault = None;
     for answer in given.map_or(detail.answers.as_slice(), std::slice::from_ref) {
         let output = Output {
@@ -171,20 +173,7 @@ fn unread(detail: &Detail) -> String {
 
 /// Whether any recovered answer could be admitted.
 pub fn is_recoverable(run: &Run, detail: &Detail) -> bool {
-    let ending = Ending {
-        started_at: None,
-        ended_at: run.last_moment(),
-        outcome: Outcome::Ok,
-    };
-    choose(
-        &Run {
-            execution: Execution::Ended(ending),
-            ..run.clone()
-        },
-        None,
-        detail,
-    )
-    .is_ok()
+    choose(run, None, detail).is_ok()
 }
 
 fn live_risks(target: &Target, detail: &Detail, answer: &Answer) -> Result<Vec<String>, String> {

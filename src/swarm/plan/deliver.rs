@@ -61,10 +61,7 @@ pub(super) fn resume(target: &Target) -> Result<Ways, Refused> {
         return Err("nothing resumes a collector; admit it or kill it".into());
     }
     if run.is_yielded() && run.collector().is_none() {
-        if report
-            .pending_below(index)
-            .any(|below| report.rows[below].finding.is_none() && report.run(below).is_unended())
-        {
+        if report.has_work_below(index) {
             return Err("its children are still working, so it would report early".into());
         }
         let children: Vec<usize> = report
@@ -164,6 +161,12 @@ fn relay(
             }),
     );
 
+    let left_open =
+        |&child: &usize| report.rows[child].pending && !report.takes_delivery_calls(child);
+    if owner.is_some() && children.iter().any(left_open) {
+        risks.push("No call closes the child's row. If its lead goes on waiting for it, that is `cleanup-stuck`, which takes an edit; staging avoids it.".into());
+    }
+
     let effect = match owner
         .map(|owner| report.run(owner))
         .filter(|owner| owner.ending().is_some())
@@ -202,10 +205,7 @@ fn redrive(target: &Target, children: &[usize]) -> Result<Way<Edit>, String> {
         .iter()
         .map(|&child| target.report.run(child))
         .collect();
-    if runs
-        .iter()
-        .any(|run| run.attempts().suspended_reason.as_deref() == Some("store replaced"))
-    {
+    if runs.iter().any(|run| run.attempts().is_inherited()) {
         return Err("this release suspends a delivery that it inherited from an older one again at once; start the gateway and redeliver then, which sends the result in a message".into());
     }
     Ok(Way {

@@ -79,9 +79,14 @@ impl Effect {
             Self::Resumed { id, run_id } => run(id)
                 .filter(|run| run.run_id != *run_id)
                 .map(|run| format!("it resumed as generation {}", run.generation)),
-            Self::Delivered { id } => run(id)
-                .is_none_or(|run| run.delivery.status == DeliveryStatus::Delivered)
-                .then(|| "the gateway records it as delivered".into()),
+            Self::Delivered { id } => match run(id) {
+                Some(run) => (run.delivery.status == DeliveryStatus::Delivered)
+                    .then(|| self.describe().into()),
+                None => Some(
+                    "the gateway has deleted its row, as it does with some once they are delivered"
+                        .into(),
+                ),
+            },
             Self::Settled { id } => run(id)
                 .filter(|run| !matches!(run.execution, Execution::Interrupted { .. }))
                 .map(|run| format!("its execution is now {}", cells::execution(run).text)),

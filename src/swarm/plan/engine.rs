@@ -2,7 +2,7 @@
 
 use super::planner::{Refused, Target, touch};
 use super::{Action, Call, Effect, Intent, Route, Step, admit};
-use crate::swarm::{Ending, Execution, Outcome, Run};
+use crate::swarm::{Execution, Outcome};
 
 const FREES_SLOTS: &str =
     "Queued runs, and a parent that waits for it, may start, with your environment.";
@@ -80,15 +80,7 @@ fn force_admit(target: &Target, step: &mut Step) -> Result<(), Refused> {
         _ => {}
     }
     let detail = (target.details)(run)?;
-    let ended_well = Run {
-        execution: Execution::Ended(Ending {
-            started_at: run.started_at(),
-            ended_at: target.report.at,
-            outcome: Outcome::Ok,
-        }),
-        ..run.clone()
-    };
-    let (answer, _) = admit::choose(&ended_well, intent.answer.as_ref(), &detail)?;
+    let (answer, _) = admit::choose(run, intent.answer.as_ref(), &detail)?;
     if answer.origin.is_guess() {
         step.risks
             .push("The answer is a guess: the run never offered it as its result.".into());

@@ -5,7 +5,7 @@ use crate::support::clock::{HOUR, MINUTE};
 use crate::swarm::admission::NOT_CALLED;
 use crate::swarm::detail::{Detail, Origin};
 use crate::swarm::testing::*;
-use crate::swarm::{Attempts, Context, DeliveryStatus, Gateway, Report, Run};
+use crate::swarm::{Attempts, Context, DeliveryStatus, Gateway, Report, Run, Session};
 
 fn said(texts: &[&str]) -> Detail {
     let answer = |text: &&str| Answer {
@@ -268,4 +268,25 @@ fn an_effect_is_not_seen_until_a_collector_has_its_record() {
             ))
             .is_some()
     );
+}
+
+#[test]
+fn a_child_that_has_worked_for_hours_is_still_waited_for() {
+    let session = Session {
+        running: true,
+        active_at: Some(NOW),
+        wedged: false,
+    };
+    for action in [Action::Admit, Action::Resume] {
+        let context = Context {
+            sessions: [(session_of("leaf"), session.clone())].into(),
+            ..up()
+        };
+        let runs = [
+            announce("lead").yielded(3 * HOUR),
+            announce("leaf").under("lead").running(3 * HOUR),
+        ];
+        let refusal = first(context, action, runs, &said(&["42"])).unwrap_err();
+        assert!(refusal.why.contains("report early"), "{refusal:?}");
+    }
 }

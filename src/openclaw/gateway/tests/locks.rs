@@ -63,7 +63,7 @@ impl Place {
     }
 
     fn presence(&self) -> Gateway {
-        *self.link.last_search.lock().unwrap() = None;
+        *self.link.last_search.lock() = None;
         self.link.presence(Dialect::Swarm)
     }
 }

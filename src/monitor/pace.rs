@@ -1,0 +1,48 @@
+//! How often a source is looked at.
+
+use std::time::{Duration, Instant};
+
+/// File events can be missed, and some file systems send none.
+const POLL: Duration = Duration::from_millis(500);
+/// A file event comes before its commit is visible, so a hint is followed by these further looks.
+const SETTLING: [Duration; 3] = [
+    Duration::from_millis(5),
+    Duration::from_millis(25),
+    Duration::from_millis(100),
+];
+/// While a source changes without pause, reading takes at most one part in this many of the time.
+const DUTY_CYCLE: u32 = 5;
+
+pub struct Pace {
+    settling: std::slice::Iter<'static, Duration>,
+    rested_at: Instant,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self {
+            settling: SETTLING.iter(),
+            rested_at: Instant::now(),
+        }
+    }
+}
+
+impl Pace {
+    /// How long to wait for a hint before looking anyway.
+    pub fn next_pause(&mut self) -> Duration {
+        self.settling.next().copied().unwrap_or(POLL)
+    }
+
+    pub fn note_hint(&mut self) {
+        self.settling = SETTLING.iter();
+    }
+
+    pub fn note_work(&mut self, began: Instant) {
+        self.rested_at = began + began.elapsed() * DUTY_CYCLE;
+    }
+
+    /// The soonest that the next look may be, hint or no hint.
+    pub fn rested_at(&self) -> Instant {
+        self.rested_at
+    }
+}

@@ -1,0 +1,171 @@
+//! What happens between a plan and its call or edit, on a source that changes when told to.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::*;
+use crate::source::rows::RowChange;
+use crate::source::{Address, Editor, Hint, Kind};
+use crate::support::clock::HOUR;
+use crate::swarm::detail::{Answer, Detail, Origin};
+use crate::swarm::plan::{Action, Edit, Intent, Step};
+use crate::swarm::testing::*;
+use crate::swarm::{Context, Run, Snapshot};
+
+struct Shifting {
+    address: Address,
+    state: Mutex<Snapshot>,
+    /// What somebody else does while we log in.
+    during_login: Vec<Run>,
+    called: Mutex<Vec<String>>,
+    home: tempfile::TempDir,
+}
+
+impl Shifting {
+    fn new<const N: usize>(runs: [Run; N], during_login: Vec<Run>) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        let (runs, context) = (runs.map(Arc::new).into(), up());
+        Self {
+            address: Address::local(Kind::OpenClaw, home.path()),
+            state: Mutex::new(Snapshot { runs, context }),
+            during_login,
+            called: Mutex::default(),
+            home,
+        }
+    }
+
+    fn replace(&self, new: Run) {
+        let runs = &mut self.state.lock().runs;
+        let old = runs.iter_mut().find(|old| old.id == new.id).unwrap();
+        *old = Arc::new(new);
+    }
+
+    fn repairer(&self) -> Repairer {
+        Repairer::new(&Home::under(self.home.path()), Clock::Fixed(NOW), false)
+    }
+
+    fn remedy(&self, action: Action, ids: &[&str], stage: bool) -> Vec<Status> {
+        let intents = ids
+            .iter()
+            .map(|id| Intent::new(action, &collector(id)))
+            .collect();
+        let plan = self
+            .repairer()
+            .plan(self, &Request { intents, stage })
+            .unwrap();
+        statuses(
+            &self
+                .repairer()
+                .carry_out(self, &plan, &operator(None), &mut drop)
+                .unwrap(),
+        )
+    }
+}
+
+fn statuses(entry: &Entry) -> Vec<Status> {
+    entry.results.iter().map(|result| result.status).collect()
+}
+
+fn killed(id: &str) -> Run {
+    collector(id).killed(0).recorded("killed", None)
+}
+
+impl Source for Shifting {
+    fn address(&self) -> &Address {
+        &self.address
+    }
+
+    fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        Ok(Arc::new(self.state.lock().clone()))
+    }
+
+    fn subscribe(&self, _: Hint) {}
+
+    fn detail(&self, _: &Run) -> Result<Detail> {
+        let answers = vec![Answer {
+            text: "42".into(),
+            origin: Origin::Record,
+        }];
+        Ok(Detail {
+            answers,
+            ..Detail::default()
+        })
+    }
+
+    fn perform(
+        &self,
+        step: &Step,
+        _: &Report,
+        before: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        self.during_login
+            .iter()
+            .for_each(|run| self.replace(run.clone()));
+        before("send")?;
+        self.called.lock().push(step.label.clone());
+        self.replace(collector(&step.label).settled(0));
+        Ok(())
+    }
+
+    fn lock_out(&self) -> Result<Box<dyn Editor + '_>> {
+        Ok(Box::new(self))
+    }
+}
+
+impl Editor for &Shifting {
+    fn back_up(&mut self, to: &Path) -> Result<()> {
+        Ok(std::fs::write(to, "")?)
+    }
+
+    fn prepare(&mut self, _: &Report, edits: &[Edit]) -> Result<Vec<RowChange>> {
+        edits
+            .iter()
+            .for_each(|edit| self.replace(killed(edit.id())));
+        Ok(Vec::new())
+    }
+
+    fn commit(&mut self, _: &[RowChange]) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn stranded() -> [Run; 2] {
+    ["a", "b"].map(|id| collector(id).yielded(HOUR))
+}
+
+#[test]
+fn a_run_that_finishes_during_the_login_is_sent_nothing_and_the_next_one_goes_ahead() {
+    let source = Shifting::new(stranded(), vec![collector("a").settled(0)]);
+    let statuses = source.remedy(Action::Admit, &["a", "b"], false);
+    assert_eq!(statuses, [Status::Refused, Status::Done]);
+    assert_eq!(*source.called.lock(), ["b"]);
+}
+
+#[test]
+fn a_run_that_somebody_else_killed_is_not_reported_as_admitted() {
+    let source = Shifting::new(stranded(), vec![killed("b")]);
+    let statuses = source.remedy(Action::Admit, &["a", "b"], false);
+    assert_eq!(statuses, [Status::Done, Status::Refused]);
+}
+
+#[test]
+fn apply_reaches_the_whole_batch_that_was_staged() {
+    let source = Shifting::new(
+        ["a", "b", "c"].map(|id| collector(id).queued(HOUR)),
+        Vec::new(),
+    );
+    assert_eq!(source.remedy(Action::Kill, &["a"], true), [Status::Staged]);
+    source.state.lock().context = Context::default();
+    let entry = source.repairer().apply(&source, &operator(None)).unwrap();
+    assert_eq!(statuses(&entry.unwrap()), [Status::Done; 3]);
+    assert!(
+        source
+            .snapshot()
+            .unwrap()
+            .runs
+            .iter()
+            .all(|run| run.is_killed())
+    );
+}
