@@ -44,7 +44,7 @@ impl Sink {
         let command = settings.exec.iter().map(|command| {
             ensure!(!command.trim().is_empty(), "the alert command is empty");
             Ok(Self {
-                name: "the alert command".into(),
+                name: "the exec command".into(),
                 key: short_hash(command),
                 target: Target::Command(command.clone()),
             })

@@ -7,5 +7,6 @@ mod faults;
 mod reading;
 mod remedies;
 mod screen;
+mod stored;
 mod terminal;
 mod user;

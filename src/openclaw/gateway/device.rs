@@ -93,6 +93,16 @@ mod tests {
     }
 
     #[test]
+    fn a_key_of_version_1_keeps_its_identity() {
+        let stored = format!(r#"{{"version":1,"seed":"{}"}}"#, "0".repeat(64));
+        let device = Device::decode(stored.as_bytes()).unwrap();
+        assert_eq!(
+            device.public_key(),
+            "O2onvM62pC1io6jQKm8Nc2UyFXcd4kOmOsBIoYtZ2ik"
+        );
+    }
+
+    #[test]
     fn a_damaged_or_newer_key_is_refused() {
         let refusal = |text: &str| Device::decode(text.as_bytes()).err().unwrap().to_string();
         assert!(refusal(r#"{"version": 1, "seed": "abc"}"#).contains("damaged"));
