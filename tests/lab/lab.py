@@ -176,7 +176,9 @@ class Lab:
         """
         log = self.plays / "requests.jsonl"
         lines = log.read_text().split("\n")[:-1] if log.exists() else []
-        return "\n".join(entry["in"] for entry in map(json.loads, lines) if entry["play"] == play and entry["at"] >= since)
+        return "\n".join(
+            entry["in"] for entry in map(json.loads, lines) if entry["play"] == play and entry["at"] >= since
+        )
 
     def write_play(self, steps: list[Json], prefix: str = "", name: str | None = None) -> str:
         """Save steps for the mock, and return the marker that selects them. A child's play is named by its label."""

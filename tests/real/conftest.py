@@ -25,6 +25,14 @@ def required(variable: str, default: Path | None = None) -> Path:
     return Path(path).resolve()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share gateways, so they stay on one worker unless they name a group of their own."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def binary() -> Path:
     return required("UNSTRAND_BIN", ROOT / "target/debug/unstrand")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from lab import Lab, Parent
 from plays import Json
 from processes import until
+from product import Unstrand
 from scenarios import END, FAIL, HANG, SCHEMA, YIELD, call, child, collector, say, spawn
 
 PATIENCE = 200
@@ -26,6 +27,8 @@ class Scene:
 
     lab: Lab
     prefix: str
+    route: str = ""
+    unstrand: Unstrand | None = None
     parent: Parent = field(init=False)
     remedied_at: float = 0
 
@@ -171,7 +174,7 @@ SUSPENDED = Strand(
 )
 HANDOFF_PENDING = Strand(
     "handoff-pending",
-    lambda scene: [spawn(child("run", say(scene.answer, 5))), END, HANG],
+    lambda scene: [spawn(child("run", say(scene.answer, 5))), HANG],
     lambda scene: scene.delivery().get("status") == "suspended",
     "handoff-pending",
     deaf_parent=True,
@@ -257,12 +260,16 @@ def parent_gets_the_resumed_answer(scene: Scene) -> None:
 
 def the_chain_is_delivered(scene: Scene) -> None:
     scene.await_heard(scene.answer, "lead")
+    if scene.prefix.startswith("upgraded"):
+        until(lambda: scene.run("lead")["delivery"]["status"] == "suspended", PATIENCE, "what the plan warns of")
+        scene.unstrand.remedy("redeliver", scene.prefix + "lead")
     scene.await_heard(f"The lead of {scene.prefix}x is done.")
 
 
 def nothing_is_owed(scene: Scene) -> None:
     assert scene.delivery().get("status") in ("discarded", None)
-    assert scene.answer not in scene.heard()
+    # No call stops a wake that is backing off, as the plan warns.
+    assert scene.route == "rpc" or scene.answer not in scene.heard()
 
 
 def the_lead_gets_the_answer(scene: Scene) -> None:
@@ -281,7 +288,7 @@ def the_tree_has_ended(scene: Scene) -> None:
 
 
 def the_tree_stays_dead(scene: Scene) -> None:
-    if scene.lab.version < "2026.8" and "-rpc-" in scene.prefix:
+    if scene.lab.version < "2026.8" and scene.route == "rpc":
         return the_tree_has_ended(scene)
     for run in filter(None, map(scene.run, ("run", "leaf"))):
         assert (run.get("endedReason"), run.get("generation", 1)) == ("subagent-killed", 1)

@@ -65,7 +65,7 @@ def test_a_gateway_is_seen_and_kept_out(start_gateway, unstrand, release, tmp_pa
         met_us = lambda: any(words in lab.gateway.log.read_text()[logged:] for words in KEPT_OUT)  # noqa: E731
         until(met_us, PATIENCE, "the gateway to meet our locks")
         until(lambda: not lab.gateway.pid() or release == "2026.9.6", 60, "it to give up; 2026.9.6 waits instead")
-        assert "listening" not in lab.gateway.log.read_text()[logged:]
+        assert "server listening" not in lab.gateway.log.read_text()[logged:]
         assert release == "2026.6.1" or not listening(lab.port)
         assert lab.runs() == before
         lab.crash()
@@ -80,8 +80,13 @@ def test_a_restart_in_place_is_never_taken_for_a_stop(start_gateway, unstrand):
     lab.rpc("gateway.restart.request", {})
     while owner_file.exists():
         pass
-    with frozen(lab.gateway.pid()):
-        assert gateway_state(unstrand) != "down"
+
+    def look() -> str:
+        """Frozen in the middle of opening its WAL, a gateway keeps every reader out."""
+        with frozen(lab.gateway.pid()):
+            return unstrand.run("list", "--json", status=None).stdout
+
+    assert json.loads(until(look, PATIENCE, "a readable store"))["sources"][0]["gateway"] != "down"
     lab.down()
 
 

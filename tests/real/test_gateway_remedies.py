@@ -64,7 +64,7 @@ class Story:
 
     def strand(self, cell: Cell) -> None:
         strand = cell.case.strand
-        scene = cell.scene = Scene(self.lab, cell.name.replace(".", "") + "-")
+        scene = cell.scene = Scene(self.lab, cell.name.replace(".", "") + "-", cell.route, self.unstrand)
         scene.parent = self.lab.scenario("parent", scene.prefix, strand.steps(scene), strand.agent)
         until(lambda: strand.reached(scene), PATIENCE, "the run to strand")
         strand.then(scene)
@@ -138,6 +138,8 @@ class Story:
         each(offline, self.check, at_once=8)
         each(cells, self.settle, at_once=2)
         self.lab.down()
+        release = self.unstrand.json("list")["sources"][0]["release"]
+        assert release == self.lab.version or self.lab.version < "2026.8"
         assert applied.returncode == 0, applied.stdout + applied.stderr
 
 
@@ -163,7 +165,9 @@ def told(request, start_gateway, binary, tmp_path_factory):
     return tell
 
 
-@pytest.mark.parametrize("cell", sorted(CELLS, key=lambda cell: cell.name), ids=lambda cell: cell.name)
+@pytest.mark.parametrize(
+    "cell", [pytest.param(cell, id=cell.name, marks=pytest.mark.xdist_group(cell.release)) for cell in CELLS]
+)
 def test_remedy(told, cell):
     told(cell.release)
     if cell.failure:

@@ -22,7 +22,7 @@ pub fn read(
     let Some(row) = rows.next()? else {
         return Ok(None);
     };
-    let names = row.as_ref().column_names().into_iter().enumerate();
+    let names = row.as_ref().column_names().enumerate();
     let stored = names.map(|(index, name)| Ok((name.to_owned(), stored(row.get_ref(index)?))));
     let stored = stored.collect::<Result<_>>()?;
     ensure!(

@@ -76,15 +76,16 @@ pub fn probe(connection: &Connection) -> Result<Schema> {
     let supervised = optional::<i64>(connection, supervision)
         .map(|_| "an external supervisor owns this store, so it is never edited".into());
     let last_boot = "SELECT max(started_at_ms) FROM gateway_boot_lifecycle WHERE outcome IS NOT 'startup_failed'";
+    // After an upgrade, `primary` goes on naming the release that created the store.
+    let release = "SELECT substr(app_version, 1, 40) FROM schema_meta
+        WHERE meta_key IN ('startup-migrations', 'primary') ORDER BY meta_key DESC";
     Ok(Schema {
         wide,
         has_controller: has("controller_session_key"),
         checked: !wide && newer.is_none(),
         context: Context {
-            release: optional(
-                connection,
-                "SELECT substr(app_version, 1, 40) FROM schema_meta WHERE meta_key = 'primary'",
-            ),
+            release: optional::<String>(connection, release)
+                .and_then(|text| Some(text.lines().next()?.into())),
             dialect,
             booted_at: optional(connection, last_boot)
                 .filter(|at| (0..crate::support::clock::END_OF_TIME).contains(at)),

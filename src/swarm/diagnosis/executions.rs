@@ -79,12 +79,11 @@ pub fn ghost(case: &Case) -> Option<Diagnosis> {
 }
 
 pub fn kill_stuck(case: &Case) -> Option<Diagnosis> {
+    let awaited = case.row.pending && case.parent().is_some_and(|parent| !parent.is_killed());
     let (since, allowed, state) = match case.run.kill? {
         KillMark::Requested(at) => (at, TWO_SWEEPS, "never carried out"),
         // We saw this kill take effect, so only the gateway's bookkeeping is left, and nobody waits on it.
-        KillMark::Reconciling(_)
-            if !case.row.pending && case.context.killed.contains(&case.run.run_id) =>
-        {
+        KillMark::Reconciling(_) if !awaited && case.context.killed.contains(&case.run.run_id) => {
             return None;
         }
         KillMark::Reconciling(at) => (at, 5 * MINUTE + TWO_SWEEPS, "never made final"),

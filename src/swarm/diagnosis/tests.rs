@@ -454,6 +454,18 @@ fn a_kill_has_five_minutes_to_become_final() {
         ..up()
     };
     healthy(by_us.clone(), [killed(10 * MINUTE)]);
+    let uncleaned = || Run {
+        cleaned_at: None,
+        ..killed(10 * MINUTE)
+    };
+    healthy(by_us.clone(), [uncleaned()]);
+    assert_eq!(
+        judged(
+            by_us.clone(),
+            [uncleaned().under("lead"), announce("lead").yielded(HOUR)]
+        ),
+        Some((KillStuck, Stranded))
+    );
     // As a gateway before 2026.8 records it.
     healthy(by_us, [announce("a").ended(10 * MINUTE)]);
 }

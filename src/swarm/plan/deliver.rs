@@ -173,6 +173,12 @@ fn relay(
     {
         Some(owner) => {
             touches.push(touch(owner, "resumed"));
+            if results.iter().any(|(run, _)| run.attempts().is_inherited()) {
+                risks.push(format!(
+                    "This release will suspend the delivery of {} too; redeliver that next.",
+                    owner.name()
+                ));
+            }
             risks.extend(owner.is_finished().then(|| {
                 format!(
                     "{} has finished; it runs again, and reports again.",

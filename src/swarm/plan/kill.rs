@@ -197,10 +197,11 @@ pub(super) fn dismiss(target: &Target) -> Result<Ways, Refused> {
             let operations = vec![Call::DismissDelivery {
                 task_id: task.id.clone(),
             }];
+            let woken = run.wake.is_some().then(|| "Its wake goes on, and may yet take the result to the parent. Staging retires both.".to_owned());
             Ok(Way {
                 operations,
                 touches: touches.clone(),
-                risks: risks.clone(),
+                risks: risks.iter().cloned().chain(woken).collect(),
                 effect: effect.clone(),
             })
         }

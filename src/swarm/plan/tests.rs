@@ -39,10 +39,12 @@ fn first<const N: usize>(
     action: Action,
     runs: [Run; N],
     detail: &Detail,
-) -> Result<Step, Refusal> {
+) -> Result<Step, Box<Refusal>> {
     let report = report(context, runs);
     let mut plan = planned(&report, action, &[&report.run(0).id], detail);
-    plan.steps.pop().ok_or_else(|| plan.refusals.remove(0))
+    plan.steps
+        .pop()
+        .ok_or_else(|| plan.refusals.remove(0).into())
 }
 
 fn stranded() -> Run {

@@ -254,7 +254,7 @@ impl Board {
                     .lines
                     .get(self.tree.cursor + 1)
                     .and_then(|next| self.node(next));
-                if shut && !below.is_some_and(|(_, next)| next.depth > node.depth) {
+                if shut && below.is_none_or(|(_, next)| next.depth <= node.depth) {
                     let parent = if node.is_session() {
                         Item::Source
                     } else {
