@@ -112,7 +112,10 @@ impl Ledger {
             .as_array()?
             .len();
         for nth in active..8 {
-            let (task, collect) = (format!("task-{round}-{nth}"), (round + nth) % 3 != 0);
+            let (task, collect) = (
+                format!("task-{round}-{nth}"),
+                !(round + nth).is_multiple_of(3),
+            );
             let task = if collect { task } else { "lead".into() };
             let spawned =
                 id(&client.call("sessions_spawn", json!({"task": task, "collect": collect}))?);
