@@ -81,12 +81,12 @@ def xargs_seconds(count: int) -> float:
 
 
 def idle_supervisor(binary: Path) -> dict[str, float]:
-    """Its memory in MiB, by the names in /proc/PID/status."""
+    """Its memory in MiB, by the names in /proc/PID/smaps_rollup."""
     with tempfile.NamedTemporaryFile("r") as note:
         with client(binary, ["sh", "-c", f"echo $PPID > {note.name}; exec sleep 60"]) as engine:
             run = engine.spawn()
             time.sleep(3)
-            status = Path(f"/proc/{int(note.read())}/status").read_text()
+            status = Path(f"/proc/{int(note.read())}/smaps_rollup").read_text()
             engine.call("subagents", action="cancel", taskId=run)
     return {name: int(size) / 1024 for name, size in re.findall(r"(\w+):\s+(\d+) kB", status)}
 
@@ -107,7 +107,7 @@ def main() -> None:
     rows = [
         (f"From a child's exit to the reply, {waits} waits", f"median {median:.0f} ms, p99 {p99:.0f} ms", "p99 50 ms"),
         ("1,000 collectors, 8 at once", f"{ours:.2f} s, {ours / theirs:.1f} times `xargs -P8`", "10 times"),
-        ("An idle supervisor", f"{memory['VmRSS']:.1f} MiB resident, {memory['RssAnon']:.1f} of it its own", "5 MiB"),
+        ("An idle supervisor", f"{memory['Anonymous']:.1f} MiB of its own, {memory['Rss']:.1f} with shared code", "5 MiB"),
     ]
     print("| Measure | Result | Target |\n|---|---|---|")
     for row in rows:

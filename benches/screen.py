@@ -52,7 +52,7 @@ def first_frame(binary: Path, home: Path, starts: int) -> Iterator[Row]:
     times, sizes = [], []
     for _ in range(starts):
         with Terminal([binary], private_home(home)) as terminal:
-            times.append(terminal.first_written(b"STRANDED") - terminal.started)
+            times.append(terminal.first_written(b"suspect") - terminal.started)
             terminal.watch(0.3)
             sizes.append(terminal.resident_mib())
     yield "First frame with runs, 100 runs (median)", percentile(times, 50), "50 ms"
@@ -86,7 +86,7 @@ def commits(binary: Path, home: Path, runs: int, count: int) -> Row:
     with closing(sqlite3.connect(database)) as db, Terminal([binary], private_home(home)) as terminal:
         audit = subprocess.run([binary, "audit", "--json"], env=private_home(home), capture_output=True)
         run = json.loads(audit.stdout)["findings"][0]["runId"]
-        terminal.wait_for("STRANDED")
+        terminal.wait_for("suspect")
         for number in range(count):
             terminal.watch(0.3 + number % 7 / 50)
             label = f"commit-{number:03}"
@@ -118,7 +118,7 @@ def measure(binary: Path, root: Path, quick: bool) -> Iterator[Row]:
         )
         yield (
             f"First frame with runs, {large:,} runs",
-            f"{terminal.wait_for('STRANDED') - terminal.started:.2f} s",
+            f"{terminal.wait_for('suspect') - terminal.started:.2f} s",
             "",
         )
         yield keys(f"{large:,} runs, filter included", terminal, rounds)

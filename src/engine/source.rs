@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use foldhash::HashSet;
-use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
@@ -16,7 +15,7 @@ use super::settings::CLAUDE_CLI;
 use super::spool::{self, Line};
 use super::store::{self, Need};
 use super::{Engine, format};
-use crate::source::{Address, Hint, Kind, Source};
+use crate::source::{Address, FileEvents, Hint, Kind, Source};
 use crate::support::text::clip;
 use crate::swarm::detail::{Answer, Detail, Origin, Utterance};
 use crate::swarm::job::{self, Job};
@@ -32,7 +31,7 @@ const ENTRY_COLUMNS: usize = 8000;
 pub struct SwarmStore {
     address: Address,
     reader: Mutex<Option<Reader>>,
-    watchers: Mutex<Vec<RecommendedWatcher>>,
+    events: FileEvents,
 }
 
 struct Reader {
@@ -55,7 +54,7 @@ impl SwarmStore {
         Self {
             address: Address::local(Kind::Engine, dir),
             reader: Mutex::default(),
-            watchers: Mutex::default(),
+            events: FileEvents::default(),
         }
     }
 
@@ -233,14 +232,8 @@ impl Source for SwarmStore {
     }
 
     fn subscribe(&self, hint: Hint) {
-        let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-        let watching = RecommendedWatcher::new(move |_| hint(), config).and_then(|mut watcher| {
-            watcher.watch(&self.address.dir, RecursiveMode::NonRecursive)?;
-            Ok(watcher)
-        });
-        // Without file events, changes are still polled for.
-        let mut watchers = self.watchers.lock();
-        watchers.extend(watching.ok());
+        self.events
+            .subscribe(std::slice::from_ref(&self.address.dir), hint);
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {

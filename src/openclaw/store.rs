@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
 use super::gateway::Link;
 use super::observer::Observer;
 use super::{detail, edit, read, relayed};
 use crate::source::rows::{RowChange, Side};
-use crate::source::{Address, Editor, Hint, Kind, Source};
+use crate::source::{Address, Editor, FileEvents, Hint, Kind, Source};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 use crate::swarm::detail::Detail;
@@ -23,7 +22,7 @@ pub struct Store {
     own_dir: PathBuf,
     link: Link,
     observer: Mutex<Observer>,
-    watchers: Mutex<Vec<RecommendedWatcher>>,
+    events: FileEvents,
 }
 
 impl Store {
@@ -33,7 +32,7 @@ impl Store {
         Self {
             link: Link::new(&address.dir, home),
             observer: Mutex::new(Observer::new(&address.dir, &own_dir)),
-            watchers: Mutex::default(),
+            events: FileEvents::default(),
             address,
             own_dir,
         }
@@ -51,18 +50,9 @@ impl Source for Store {
     }
 
     fn subscribe(&self, hint: Hint) {
-        let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-        match RecommendedWatcher::new(move |_| hint(), config) {
-            Ok(mut watcher) => {
-                for folder in ["state", "subagents"] {
-                    // Each release has one of the two, and polling covers a folder that comes later.
-                    let _ =
-                        watcher.watch(&self.address.dir.join(folder), RecursiveMode::NonRecursive);
-                }
-                self.watchers.lock().push(watcher);
-            }
-            Err(error) => tracing::warn!("no file events, so changes are only polled for: {error}"),
-        }
+        // Each release has one of the two.
+        let folders = ["state", "subagents"].map(|folder| self.address.dir.join(folder));
+        self.events.subscribe(&folders, hint);
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {

@@ -2,6 +2,7 @@
 
 mod address;
 pub mod entry;
+mod events;
 pub mod rows;
 
 use std::path::Path;
@@ -11,6 +12,7 @@ use anyhow::{Result, bail};
 
 pub use address::{Address, Kind};
 use entry::{Attribution, Entry, Progress};
+pub use events::FileEvents;
 use rows::RowChange;
 
 use crate::support::clock::Millis;

@@ -59,7 +59,7 @@ pub fn read(connection: &Connection, cache: &mut Cache) -> Result<Contents> {
         })?;
     }
     drop((rows, transaction));
-    Ok(pass.finish(context))
+    pass.finish(context)
 }
 
 fn session_queue(connection: &Connection) -> Result<Vec<Input>> {

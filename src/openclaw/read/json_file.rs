@@ -95,12 +95,12 @@ pub fn read(state_dir: &Path, cache: &mut Cache) -> Result<Contents> {
             })
         })
     })?;
-    Ok(pass.finish(Context {
+    pass.finish(Context {
         dialect: Dialect::Early,
         edits_refused: Some("a store of 2026.5.28 or before (runs.json) is never edited; with its gateway up, remedies go by RPC".into()),
         inputs: session_queue(state_dir),
         ..Context::default()
-    }))
+    })
 }
 
 fn session_queue(state_dir: &Path) -> Vec<Input> {

@@ -2,6 +2,7 @@
 
 mod column;
 mod database;
+mod decoder;
 pub mod field;
 mod json_file;
 mod ledger;

@@ -7,8 +7,9 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 
+use super::decoder::Decoder;
 use super::ledger::Tasks;
-use super::record::{self, Stored};
+use super::record::Stored;
 use super::{Contents, MAX_ROWS};
 use crate::swarm::{Context, Run};
 
@@ -23,10 +24,11 @@ pub struct Cache {
 pub struct Pass<'a> {
     cache: &'a mut Cache,
     tasks: Tasks,
-    /// Whether OpenClaw's load check is one that we know.
     checked: bool,
+    decoder: Decoder,
     hashes: Vec<u64>,
-    runs: Vec<Arc<Run>>,
+    /// `None` until it has been decoded.
+    runs: Vec<Option<Arc<Run>>>,
 }
 
 impl<'a> Pass<'a> {
@@ -35,6 +37,7 @@ impl<'a> Pass<'a> {
             cache,
             tasks,
             checked,
+            decoder: Decoder::new(checked),
             hashes: Vec::new(),
             runs: Vec::new(),
         }
@@ -46,27 +49,34 @@ impl<'a> Pass<'a> {
             "it has more than the limit of {MAX_ROWS} runs"
         );
         let hash = self.cache.hasher.hash_one((stored, self.checked));
-        let mut run = match self.cache.runs.get(&hash) {
-            Some(known) => Arc::clone(known),
-            None => Arc::new(record::decode(stored, self.checked)),
-        };
-        let tasks = self.tasks.of(&run);
-        if run.tasks != tasks {
-            Arc::make_mut(&mut run).tasks = tasks.to_vec();
+        let run = self.cache.runs.get(&hash).cloned();
+        if run.is_none() {
+            self.decoder.add(self.runs.len(), stored);
         }
         self.hashes.push(hash);
         self.runs.push(run);
         Ok(())
     }
 
-    pub fn finish(self, mut context: Context) -> Contents {
+    pub fn finish(self, mut context: Context) -> Result<Contents> {
         let Self {
             cache,
             tasks,
             hashes,
+            decoder,
             mut runs,
             ..
         } = self;
+        for (position, run) in decoder.finish()? {
+            runs[position] = Some(run);
+        }
+        let mut runs: Vec<Arc<Run>> = runs.into_iter().flatten().collect();
+        for run in &mut runs {
+            let own = tasks.of(run);
+            if run.tasks != own {
+                Arc::make_mut(run).tasks = own.to_vec();
+            }
+        }
         context.ledger = tasks.ledger(&runs);
         context.warnings.extend(tasks.warning.clone());
         let unclaimed = tasks.unclaimed(&runs, context.ledger);
@@ -76,6 +86,6 @@ impl<'a> Pass<'a> {
             .runs
             .extend(hashes.into_iter().zip(runs.iter().cloned()));
         runs.extend(unclaimed);
-        Contents { runs, context }
+        Ok(Contents { runs, context })
     }
 }
