@@ -107,7 +107,11 @@ def main() -> None:
     rows = [
         (f"From a child's exit to the reply, {waits} waits", f"median {median:.0f} ms, p99 {p99:.0f} ms", "p99 50 ms"),
         ("1,000 collectors, 8 at once", f"{ours:.2f} s, {ours / theirs:.1f} times `xargs -P8`", "10 times"),
-        ("An idle supervisor", f"{memory['Anonymous']:.1f} MiB of its own, {memory['Rss']:.1f} with shared code", "5 MiB"),
+        (
+            "An idle supervisor",
+            f"{memory['Anonymous']:.1f} MiB of its own, {memory['Rss']:.1f} with shared code",
+            "5 MiB",
+        ),
     ]
     print("| Measure | Result | Target |\n|---|---|---|")
     for row in rows:

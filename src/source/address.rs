@@ -63,13 +63,20 @@ impl Address {
         self.dir.as_os_str().is_empty()
     }
 
-    /// As it is displayed, with `~` for the local home.
-    pub fn short(&self) -> String {
+    /// With `~` for the local home, as the flags also take it.
+    pub fn short_dir(&self) -> PathBuf {
         let home = std::env::home_dir().filter(|_| self.host.is_none());
-        match home.and_then(|home| self.dir.strip_prefix(home).ok()) {
-            Some(rest) => format!("~/{}", rest.display()),
-            None => self.to_string(),
+        let rest = home.and_then(|home| self.dir.strip_prefix(home).ok());
+        rest.map_or_else(|| self.dir.clone(), |rest| Path::new("~").join(rest))
+    }
+
+    /// As it is displayed.
+    pub fn short(&self) -> String {
+        Self {
+            dir: self.short_dir(),
+            ..self.clone()
         }
+        .to_string()
     }
 }
 

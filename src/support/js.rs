@@ -22,6 +22,12 @@ pub fn mend(json: &str) -> Cow<'_, str> {
     mended
 }
 
+/// JavaScript has no integers: `3.0` is 3.
+pub fn whole<T: TryFrom<i64>>(value: &serde_json::Value) -> Option<T> {
+    let number = value.as_f64().filter(|number| number.fract() == 0.0)?;
+    T::try_from(number as i64).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -185,7 +185,9 @@ impl Theme {
 }
 
 fn built_in(name: &str) -> Option<&'static str> {
-    let found = BUILT_IN.iter().find(|(known, _)| *known == name);
+    let found = BUILT_IN
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name));
     found.map(|(_, text)| *text)
 }
 
@@ -236,6 +238,11 @@ mod tests {
 
     fn named(name: &str, depth: Depth) -> Theme {
         Theme::load(name, Path::new("."), depth).unwrap()
+    }
+
+    #[test]
+    fn a_built_in_theme_is_found_in_any_case() {
+        assert_eq!(built_in("Dark"), Some(BUILT_IN[1].1));
     }
 
     #[test]

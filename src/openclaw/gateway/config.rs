@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::json5_file;
-use crate::support::{files, home};
+use crate::support::{files, home, js};
 
 const DEFAULT_PORT: u16 = 18789;
 const DEFAULT_SLOTS: u32 = 8;
@@ -105,9 +105,7 @@ impl Config {
         let from_variable = self
             .variable("OPENCLAW_GATEWAY_PORT")
             .and_then(|text| text.rsplit(':').next()?.parse().ok());
-        let from_file = self.tree["gateway"]["port"]
-            .as_u64()
-            .and_then(|port| port.try_into().ok());
+        let from_file = js::whole(&self.tree["gateway"]["port"]);
         from_variable
             .filter(valid)
             .or(from_file.filter(valid))
@@ -133,7 +131,7 @@ impl Config {
 
     /// How many collectors of a group may run at once. Unknown without a file, or where an agent has its own limit.
     pub fn slots(&self) -> Option<u32> {
-        let limit = |scope: &Value| scope["tools"]["swarm"]["maxConcurrent"].as_u64();
+        let limit = |scope: &Value| js::whole::<u32>(&scope["tools"]["swarm"]["maxConcurrent"]);
         let mut agents = self.tree["agents"]["entries"]
             .as_object()
             .into_iter()
@@ -141,7 +139,7 @@ impl Config {
         if self.tree.is_null() || agents.any(|agent| limit(agent).is_some()) {
             return None;
         }
-        limit(&self.tree).map_or(Some(DEFAULT_SLOTS), |slots| slots.try_into().ok())
+        Some(limit(&self.tree).unwrap_or(DEFAULT_SLOTS))
     }
 
     pub fn secret(&self) -> Result<Secret> {
@@ -479,6 +477,7 @@ mod tests {
     fn slots_are_known_only_where_one_limit_holds_for_all() {
         let slots = |text| with_config(&[("openclaw.json", text)], &[], Config::slots);
         assert_eq!(slots("{tools: {swarm: {maxConcurrent: 2}}}"), Some(2));
+        assert_eq!(slots("{tools: {swarm: {maxConcurrent: 3.0}}}"), Some(3));
         assert_eq!(slots("{tools: {swarm: true}}"), Some(8));
         assert_eq!(
             slots("{agents: {entries: {a: {tools: {swarm: {maxConcurrent: 2}}}}}}"),

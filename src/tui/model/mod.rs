@@ -15,6 +15,7 @@ use tui_input::Input;
 use super::action::Tab;
 use super::keymap::Keymap;
 use crate::monitor::json::recovery_argv;
+use crate::source::Address;
 use crate::support::clock::{Clock, Millis};
 use crate::swarm::cells::Tone;
 use crate::swarm::detail::Detail;
@@ -164,10 +165,12 @@ impl Screen {
 
     /// The command that clears a run's finding, as a shell takes it.
     pub fn recovery(&self, subject: Subject) -> Option<String> {
-        let argv = recovery_argv(
-            &self.board.feeds[subject.source].address,
-            subject.report.finding_of(subject.row)?,
-        );
+        let address = &self.board.feeds[subject.source].address;
+        let short = Address {
+            dir: address.short_dir(),
+            ..address.clone()
+        };
+        let argv = recovery_argv(&short, subject.report.finding_of(subject.row)?);
         shlex::try_join(argv.iter().map(String::as_str)).ok()
     }
 
