@@ -83,15 +83,14 @@ pub fn without_locks(site: &Site, dialect: Dialect) -> Result<Option<Running>> {
     let Ok(store) = sqlite::open_read_only(&site.database) else {
         return Ok(None);
     };
-    if let Some(pid) = restarting(&store) {
+    let has_owner_file = folders
+        .iter()
+        .any(|folder| folder.join(STATE_OWNER).exists());
+    if let Some(pid) = restarting(&store, has_owner_file) {
         bail!("the gateway (pid {pid}) is restarting");
     }
     // Locks do not cross a network or virtual file system, but the lease of 2026.9.6 does.
-    if folders
-        .iter()
-        .any(|folder| folder.join(STATE_OWNER).exists())
-        && let Some((host, until)) = foreign_lease(&store)
-    {
+    if has_owner_file && let Some((host, until)) = foreign_lease(&store) {
         bail!(
             "a gateway on {} holds a lease until {}",
             text::line(&host),
@@ -165,13 +164,13 @@ fn holder(coordinator: &Path) -> Result<Option<Running>> {
 }
 
 /// A gateway that restarts in its own process lets go of every lock and file for a moment, and keeps its runs in memory.
-fn restarting(store: &Connection) -> Option<u32> {
-    let sql = "SELECT pid, outcome = 'planned_restart' AND completed_at_ms > ?1
+/// It lets go before it records why, so a boot that is still open counts too, unless a crash or a copy kept its owner file.
+fn restarting(store: &Connection, has_owner_file: bool) -> Option<u32> {
+    let sql = "SELECT pid, iif(outcome IS NULL, NOT ?2, outcome = 'planned_restart' AND completed_at_ms > ?1)
                FROM gateway_boot_lifecycle ORDER BY started_at_ms DESC LIMIT 1";
-    let (pid, recent): (u32, bool) = store
-        .query_row(sql, [clock::now() - RESTART_WINDOW], |row| row.try_into())
-        .ok()?;
-    (recent && inspect::is_running(pid, None) && site::is_openclaw(pid)).then_some(pid)
+    let facts = (clock::now() - RESTART_WINDOW, has_owner_file);
+    let (pid, expected): (u32, bool) = store.query_row(sql, facts, |row| row.try_into()).ok()?;
+    (expected && inspect::is_running(pid, None) && site::is_openclaw(pid)).then_some(pid)
 }
 
 fn foreign_lease(store: &Connection) -> Option<(String, Millis)> {

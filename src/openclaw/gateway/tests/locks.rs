@@ -150,6 +150,40 @@ fn a_lease_from_another_host_counts_until_it_expires_and_not_in_a_bare_copy() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_gateway_that_has_let_go_of_its_locks_to_restart_is_not_down() {
+    use std::os::unix::process::CommandExt;
+
+    let place = Place::new();
+    files::create_private_dir(&place.link.state_dir.join("tmp/openclaw-501")).unwrap();
+    let mut gateway = Command::new("cat");
+    gateway.arg0("openclaw-gateway").stdin(Stdio::piped());
+    let gateway = Holder(gateway.spawn().unwrap());
+    let store = Connection::open(place.link.site().unwrap().database).unwrap();
+    let restarts = |outcome: &str, completed_at: i64| {
+        let pid = gateway.0.id();
+        let row = format!(
+            "{pid} pid, 1 started_at_ms, {outcome} outcome, {completed_at} completed_at_ms"
+        );
+        let table = "gateway_boot_lifecycle";
+        store
+            .execute_batch(&format!(
+                "DROP TABLE IF EXISTS {table}; CREATE TABLE {table} AS SELECT {row}"
+            ))
+            .unwrap();
+        let refused = place.link.lock_out(Dialect::Swarm).is_err();
+        assert_eq!(place.presence() != Gateway::Down, refused);
+        refused
+    };
+    assert!(restarts("NULL", 0));
+    assert!(restarts("'planned_restart'", clock::now()));
+    assert!(!restarts("'planned_restart'", clock::now() - 11 * MINUTE));
+    assert!(!restarts("'clean_stop'", clock::now()));
+    place.owner(json!({"stateDir": place.root.path()}));
+    assert!(!restarts("NULL", 0), "a copy of a live gateway's directory");
+}
+
+#[test]
 fn a_lock_out_holds_through_our_own_probes_and_a_second_attempt() {
     let place = Place::new();
     place.owner(json!({"startTime": 1}));
