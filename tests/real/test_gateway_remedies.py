@@ -109,8 +109,9 @@ class Story:
         cell.case.check(cell.scene)
 
     def settle(self, cell: Cell) -> None:
+        """A wake that is backing off takes two minutes to clear itself."""
         try:
-            until(lambda: not self.codes(cell, minutes=10), 60, "its findings to clear")
+            until(lambda: not self.codes(cell, minutes=10), PATIENCE, "its findings to clear")
         except TimeoutError:
             raise AssertionError(f"ten minutes after the repair: {self.codes(cell, minutes=10)}") from None
         cell.proven = True
