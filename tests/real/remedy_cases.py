@@ -111,6 +111,11 @@ def is_running(scene: Scene, name: str) -> bool:
     return bool(scene.lab.heard(scene.prefix + name))
 
 
+def heal_the_lead(scene: Scene) -> None:
+    """The turn that it is in stays hung, but its later ones answer."""
+    scene.lab.write_play([say(f"The lead of {scene.prefix}x is done.")] * 9, name=scene.prefix + "lead")
+
+
 def expire(scene: Scene) -> None:
     """Moves a failing delivery past its 30-minute deadline, so that the next start suspends it."""
     moments = ("windowStartedAt", "deadlineAt", "nextAttemptAt")
@@ -198,6 +203,7 @@ BUSY = Strand(
     lambda scene: [spawn(child("lead", spawn(child("run", say(scene.answer, 3))), HANG)), END],
     lambda scene: scene.run().get("execution", {}).get("endedAt"),
     "parent-busy",
+    then=heal_the_lead,
     fragile=True,
     minutes=5,
 )
@@ -274,6 +280,7 @@ def nothing_is_owed(scene: Scene) -> None:
 
 def the_lead_gets_the_answer(scene: Scene) -> None:
     scene.await_heard(scene.answer, "lead")
+    scene.await_heard(f"The lead of {scene.prefix}x is done.")
 
 
 def nothing_stirs(scene: Scene) -> None:

@@ -20,6 +20,21 @@ pub fn perform(client: &mut Client, call: &Call, before: Before) -> Result<()> {
         Call::Steer { session, message } => {
             start_turn(client, "sessions.steer", session, message, before)
         }
+        Call::AbortAndSend { session, message } => {
+            let run_id = new_run_id();
+            // One line for both, so that a journal that fails cannot leave the run aborted.
+            before(&format!(
+                "sessions.abort {session}, then sessions.send as run {run_id}"
+            ))?;
+            abort(client, json!({"key": session}), before)?;
+            client
+                .call(
+                    "sessions.send",
+                    json!({"key": session, "message": message, "idempotencyKey": run_id}),
+                )
+                .context("its turn was aborted, and the next one may not have started")
+                .map(drop)
+        }
         Call::Stop {
             session,
             run_id,
@@ -175,8 +190,19 @@ fn stop(
         return Ok(());
     }
     before(&format!("sessions.abort {session}, run {run_id}"))?;
-    let params = json!({"key": session, "runId": run_id});
-    let reply = match client.call("sessions.abort", params.clone()) {
+    let reply = abort(client, json!({"key": session, "runId": run_id}), before)?;
+    match cancelled {
+        Cancel::Declined(why) if reply["abortedRunId"].is_null() => {
+            bail!(
+                "the gateway would not cancel it ({why}) and has no turn of it to abort; use --stage"
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+fn abort(client: &mut Client, params: Value, before: Before) -> Result<Value> {
+    match client.call("sessions.abort", params.clone()) {
         Err(error)
             if error
                 .downcast_ref::<Refused>()
@@ -187,17 +213,9 @@ fn stop(
             )?;
             client
                 .with_scope(Scope::Admin)?
-                .call("sessions.abort", params)?
+                .call("sessions.abort", params)
         }
-        reply => reply?,
-    };
-    match cancelled {
-        Cancel::Declined(why) if reply["abortedRunId"].is_null() => {
-            bail!(
-                "the gateway would not cancel it ({why}) and has no turn of it to abort; use --stage"
-            )
-        }
-        _ => Ok(()),
+        reply => reply,
     }
 }
 

@@ -92,18 +92,7 @@ pub(super) fn resume(target: &Target) -> Result<Ways, Refused> {
         );
     }
     if row.code == Some(Code::ParentBusy) {
-        let way = Way {
-            operations: vec![Call::Steer {
-                session: run.requester.clone(),
-                message: messages::HURRY.into(),
-            }],
-            touches: vec![touch(run, "delivered")],
-            risks: vec![format!(
-                "It cuts short the turn that the parent is in. {A_TURN}"
-            )],
-            effect: Effect::Delivered { id: run.id.clone() },
-        };
-        return Ok(Ways::new(Ok(way), redrive(target, &[index])));
+        return Ok(Ways::new(Ok(hurry(target)), redrive(target, &[index])));
     }
     if report.is_owed(index) {
         return redeliver(target);
@@ -114,6 +103,31 @@ pub(super) fn resume(target: &Target) -> Result<Ways, Refused> {
         Ok(relay(target, &run.requester, row.parent, &[index])?),
         offline,
     ))
+}
+
+/// Cuts short the requester's turn, so that the result behind it gets through.
+fn hurry(target: &Target) -> Way<Call> {
+    let Target {
+        report, index, run, ..
+    } = *target;
+    let (session, message) = (run.requester.clone(), messages::HURRY.into());
+    let mut risks = vec![format!(
+        "It cuts short the turn that the parent is in. {A_TURN}"
+    )];
+    // 2026.9.6 ends a sub-agent that is steered as an error, and never runs the message.
+    let is_sub_agent = report.rows[index].parent.is_some();
+    let call = if is_sub_agent && report.context().dialect == Dialect::Continuation {
+        risks.push("It takes two calls. If the second fails, the parent stays killed.".into());
+        Call::AbortAndSend { session, message }
+    } else {
+        Call::Steer { session, message }
+    };
+    Way {
+        operations: vec![call],
+        touches: vec![touch(run, "delivered")],
+        risks,
+        effect: Effect::Delivered { id: run.id.clone() },
+    }
 }
 
 fn reachable(target: &Target) -> Result<(), String> {

@@ -5,7 +5,7 @@ use crate::support::clock::{HOUR, MINUTE};
 use crate::swarm::admission::NOT_CALLED;
 use crate::swarm::detail::{Detail, Origin};
 use crate::swarm::testing::*;
-use crate::swarm::{Attempts, Context, DeliveryStatus, Gateway, Report, Run, Session};
+use crate::swarm::{Attempts, Context, DeliveryStatus, Dialect, Gateway, Report, Run, Session};
 
 fn said(texts: &[&str]) -> Detail {
     let answer = |text: &&str| Answer {
@@ -156,6 +156,48 @@ fn admit_refuses_where_it_would_report_early() {
         ])
         .contains("resume it")
     );
+}
+
+#[test]
+fn a_busy_sub_agent_is_not_steered_on_a_release_where_that_ends_it() {
+    let call = |dialect, parent: Option<&str>| {
+        let overdue = Attempts {
+            count: 3,
+            next_at: Some(NOW - 3 * MINUTE),
+            ..Attempts::default()
+        };
+        let mut child = announce("child")
+            .ended(20 * MINUTE)
+            .delivery(DeliveryStatus::Pending, overdue);
+        if let Some(parent) = parent {
+            child = child.under(parent);
+        }
+        let busy = Session {
+            running: true,
+            active_at: Some(NOW),
+            wedged: false,
+        };
+        let context = Context {
+            dialect,
+            sessions: [(child.requester.clone(), busy)].into(),
+            ..up()
+        };
+        let runs = [child, announce("lead")];
+        let mut step = first(context, Action::Resume, runs, &said(&[])).unwrap();
+        step.calls.remove(0)
+    };
+    assert!(matches!(
+        [
+            call(Dialect::Continuation, Some("lead")),
+            call(Dialect::Continuation, None),
+            call(Dialect::Swarm, Some("lead")),
+        ],
+        [
+            Call::AbortAndSend { .. },
+            Call::Steer { .. },
+            Call::Steer { .. }
+        ]
+    ));
 }
 
 #[test]
