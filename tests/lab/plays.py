@@ -38,7 +38,7 @@ def override(fresh: str) -> Json | None:
         return {"say": cue[1]}
     if quoted := re.search(r"with exactly (the string's content|that JSON) and nothing else\.\n\n(.*)", fresh):
         return {"say": quoted[2] if quoted[1] == "that JSON" else json.loads(quoted[2])}
-    return {"say": "Ending this turn."} if "End this turn now." in fresh else None
+    return None
 
 
 def record(plays: Path, entry: Json) -> None:

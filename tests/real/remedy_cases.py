@@ -310,6 +310,8 @@ class Case:
     #: The routes on which it works, by release. "upgraded" is a run stranded on 2026.9.2, then met on 2026.9.6.
     routes: dict[str, tuple[str, ...]]
     target: str = "run"
+    #: The findings that the plan warns will stay until the gateway's next start, by release.
+    leaves: dict[str, list[str]] = field(default_factory=dict)
 
 
 RPC, EDIT, OFFLINE = ("rpc",), ("edit",), ("edit", "staged")
@@ -332,7 +334,13 @@ CASES = [
     Case(HANDOFF_PENDING, "dismiss", nothing_is_owed, {"2026.6.1": OFFLINE}),
     Case(WORKING, "kill", the_tree_stays_dead, {"2026.6.1": ANY, "2026.9.2": ANY, "2026.9.6": ANY}),
     Case(QUEUED, "kill", wait_says_killed, {"2026.9.2": ANY, "2026.9.6": ANY}),
-    Case(BUSY, "resume", the_lead_gets_the_answer, {"2026.9.2": RPC, "2026.9.6": RPC}),
+    Case(
+        BUSY,
+        "resume",
+        the_lead_gets_the_answer,
+        {"2026.9.2": RPC, "2026.9.6": RPC},
+        leaves={"2026.9.6": ["wake-stuck"]},
+    ),
     Case(GHOST, "kill", the_tree_stays_dead, {"2026.9.2": ANY}),
     Case(PARKED, "redeliver", parent_gets_the_answer, {"2026.9.2": RPC}),
     Case(FAILED, "redeliver", parent_gets_the_answer, {"2026.9.2": RPC + EDIT, "2026.9.6": RPC + EDIT}),

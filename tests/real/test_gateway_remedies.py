@@ -108,12 +108,18 @@ class Story:
     def check(self, cell: Cell) -> None:
         cell.case.check(cell.scene)
 
-    def settle(self, cell: Cell) -> None:
+    def await_only(self, cell: Cell, allowed: list[str]) -> None:
         """A wake that is backing off takes two minutes to clear itself."""
         try:
-            until(lambda: not self.codes(cell, minutes=10), PATIENCE, "its findings to clear")
+            until(lambda: set(self.codes(cell, minutes=10)) <= set(allowed), PATIENCE, "its findings to clear")
         except TimeoutError:
             raise AssertionError(f"ten minutes after the repair: {self.codes(cell, minutes=10)}") from None
+
+    def settle_before_a_start(self, cell: Cell) -> None:
+        self.await_only(cell, cell.case.leaves.get(cell.release, []))
+
+    def settle(self, cell: Cell) -> None:
+        self.await_only(cell, [])
         cell.proven = True
 
     def tell(self, cells: list[Cell]) -> None:
@@ -128,7 +134,7 @@ class Story:
         each(early, self.diagnose)
         each(by_route["rpc"] + by_route["staged"], self.remedy)
         each(by_route["rpc"], self.check, at_once=8)
-        each(by_route["rpc"], self.settle, at_once=2)
+        each(by_route["rpc"], self.settle_before_a_start, at_once=2)
         self.lab.crash()
         each(offline, self.heal)
         each(late, self.plant)

@@ -118,6 +118,7 @@ fn hurry(target: &Target) -> Way<Call> {
     let is_sub_agent = report.rows[index].parent.is_some();
     let call = if is_sub_agent && report.context().dialect == Dialect::Continuation {
         risks.push("It takes two calls. If the second fails, the parent stays killed.".into());
+        risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());
         Call::AbortAndSend { session, message }
     } else {
         Call::Steer { session, message }

@@ -42,5 +42,7 @@ pub fn results(children: &[(&Run, Option<String>)]) -> String {
     )
 }
 
-pub const HURRY: &str = "Operator notice: a sub-agent of yours has finished, and its result is waiting behind this turn. \
-    It will arrive next. End this turn now.";
+/// The gateway may put the result before this notice, in the same turn, or after it. A lead's last
+/// reply is its report, so it must not be told just to stop.
+pub const HURRY: &str = "Operator notice: a sub-agent of yours has finished, and your last turn was cut short to let its result through. \
+    If you have that result, go on with your task and give your full answer. If not, end this turn and it will arrive next.";
