@@ -107,7 +107,7 @@ mod os {
         let started =
             jiff::civil::DateTime::strptime("%a %b %e %H:%M:%S %Y", ps(pid, "lstart=")).ok()?;
         started
-            .to_zoned(jiff::tz::TimeZone::UTC)
+            .to_zoned_datetime(jiff::tz::TimeZone::UTC)
             .ok()?
             .timestamp()
             .as_second()

@@ -1,5 +1,4 @@
 use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
 use rusqlite::Connection;
@@ -223,7 +222,7 @@ fn a_lock_out_notices_that_its_file_was_swept_away() {
 #[cfg(target_os = "linux")]
 fn an_early_gateway_is_kept_out_by_its_owner_file_and_its_port() {
     let place = Place::new();
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     place.write(
         "openclaw.json",
@@ -237,7 +236,7 @@ fn an_early_gateway_is_kept_out_by_its_owner_file_and_its_port() {
     let site = place.link.site().unwrap();
     let lock_out = place.link.lock_out(Dialect::Early).unwrap();
     assert_eq!(site.early_owners()[0].pid, std::process::id());
-    assert!(TcpListener::bind(address).is_err());
+    assert!(std::net::TcpListener::bind(address).is_err());
     drop(lock_out);
     assert!(site.early_owners().is_empty());
 }
