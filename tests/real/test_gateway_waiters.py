@@ -1,6 +1,7 @@
 """A parent that is blocked in agents_wait on a real 2026.9.2 gateway, and an operator who frees it."""
 
 import json
+import re
 import time
 
 import pytest
@@ -124,19 +125,29 @@ def test_a_healthy_gateway_gives_no_finding_and_is_left_alone(start_gateway, uns
         names += ["arm-a", "structured", "queued"]
     if release != "2026.9.2":
         names.append("nested-done")
+    parents = []
+
+    def botched() -> set[str]:
+        """Under load, 2026.9.6 can fail a collector's spawn and leave it queued for good. That is a true strand."""
+        replies = "".join(lab.heard(parent.play) for parent in parents)
+        return set(re.findall(r'registry persistence failed",[^}]*"runId": "([^"]+)"', replies))
+
+    def false_findings(*options) -> list:
+        findings = unstrand.findings(*options)
+        return [found for found in findings if found["code"] != "queue-starved" or found["runId"] not in botched()]
+
     for name in names:
-        lab.scenario(name)
-        assert unstrand.findings() == []
+        parents.append(lab.scenario(name))
+        assert false_findings() == []
     lab.scenario("waiting", steps=[spawn(child("patient", spawn(child("slow", HANG)), YIELD)), YIELD])
 
     def settled() -> bool:
-        audit = unstrand.json("audit")
-        assert (audit["findings"], audit["sources"][0]["gateway"]) == ([], "up")
+        assert (false_findings(), unstrand.json("list")["sources"][0]["gateway"]) == ([], "up")
         lasting = ("running", "patient", "slow", "batch")
         brief = [run for run in lab.runs() if not run["label"].startswith(lasting) or run["label"].startswith("slow-")]
-        return lab.heard("slow") and all(run.get("cleanupCompletedAt") for run in brief)
+        return lab.heard("slow") and all(run.get("cleanupCompletedAt") or run["runId"] in botched() for run in brief)
 
     until(settled, PATIENCE, "the brief runs to settle")
-    assert unstrand.findings("--at", int(time.time() * 1000) + 600_000) == []
+    assert false_findings("--at", int(time.time() * 1000) + 600_000) == []
     assert not list(unstrand.home.rglob("device.json")), "watching must not log in"
     lab.down()

@@ -114,8 +114,11 @@ fn hurry(target: &Target) -> Way<Call> {
     let mut risks = vec![format!(
         "It cuts short the turn that the parent is in. {A_TURN}"
     )];
-    // 2026.9.6 ends a sub-agent that is steered as an error, and never runs the message.
     let is_sub_agent = report.rows[index].parent.is_some();
+    if is_sub_agent {
+        risks.push("On a loaded gateway the result can overtake the notice. The parent then gets it, but is reported upwards as failed.".into());
+    }
+    // 2026.9.6 ends a sub-agent that is steered as an error, and never runs the message.
     let call = if is_sub_agent && report.context().dialect == Dialect::Continuation {
         risks.push("It takes two calls. If the second fails, the parent stays killed.".into());
         risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());

@@ -184,6 +184,8 @@ fn a_busy_sub_agent_is_not_steered_on_a_release_where_that_ends_it() {
         };
         let runs = [child, announce("lead")];
         let mut step = first(context, Action::Resume, runs, &said(&[])).unwrap();
+        let warned = step.risks.iter().any(|risk| risk.contains("overtake"));
+        assert_eq!(warned, parent.is_some());
         step.calls.remove(0)
     };
     assert!(matches!(
