@@ -117,6 +117,12 @@ def heal_the_lead(scene: Scene) -> None:
     scene.lab.write_play([say(f"The lead of {scene.prefix}x is done.")] * 9, name=scene.prefix + "lead")
 
 
+def forget_the_turn(scene: Scene) -> None:
+    """At a start, 2026.6.1 resumes a session whose transcript lock is stale, and that turn takes the result."""
+    for lock in scene.lab.state.glob("agents/*/sessions/*.jsonl.lock"):
+        lock.unlink()
+
+
 def expire(scene: Scene) -> None:
     """Moves a failing delivery past its 30-minute deadline, so that the next start suspends it."""
     moments = ("windowStartedAt", "deadlineAt", "nextAttemptAt")
@@ -183,6 +189,7 @@ HANDOFF_PENDING = Strand(
     lambda scene: [spawn(child("run", say(scene.answer, 5))), HANG],
     lambda scene: scene.delivery().get("status") == "suspended",
     "handoff-pending",
+    plant=forget_the_turn,
     deaf_parent=True,
 )
 WORKING = Strand(
