@@ -10,7 +10,7 @@ use crate::source::Source;
 use crate::source::entry::{RunResult, Status};
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::text::{clip, span};
-use crate::swarm::plan::{Action, Effect, KILLED, RELAYED, Route, Step};
+use crate::swarm::plan::{self, Action, Effect, KILLED, RELAYED, Route, Step};
 use crate::swarm::{Gateway, Report, Run, Verdict};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -82,7 +82,13 @@ fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
         Err(error) => (AFTER_AN_ERROR, Some(format!("{error:#}"))),
         Ok(()) => (job.repairer.patience, None),
     };
-    match wait(job, &step, began, patience) {
+    let waited = wait(job, &step, began, patience);
+    if let Err(why) = revive(job, &step, &report) {
+        let why = format!("its parent was aborted and may still be killed: {why}");
+        job.conclude(index, Status::Failed, &why);
+        return Ok(());
+    }
+    match waited {
         Ok((seen, report)) => {
             job.result(index).warnings.extend(error);
             review(source, job.result(index), &report);
@@ -91,6 +97,24 @@ fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
         Err(why) => job.conclude(index, Status::Failed, &error.unwrap_or(why)),
     }
     Ok(())
+}
+
+/// Comes after the wait, when the turn that took the result has ended and cannot swallow the message.
+fn revive(job: &mut Job, step: &Step, before: &Report) -> Result<(), String> {
+    if !step.aborts_a_parent() {
+        return Ok(());
+    }
+    let (source, began) = (job.source, clock::now());
+    let now = job.read().map_err(|error| format!("{error:#}"))?;
+    let Some(step) = plan::revival(step, before, &now) else {
+        return Ok(());
+    };
+    source
+        .perform(&step, &now, &mut |what| {
+            job.before(&format!("{}: {what}", step.label))
+        })
+        .map_err(|error| format!("{error:#}"))?;
+    wait(job, &step, began, job.repairer.patience).map(drop)
 }
 
 /// A message to a run that has finished meanwhile would overwrite its result.

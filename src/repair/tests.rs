@@ -1,5 +1,6 @@
 //! What happens between a plan and its call or edit, on a source that changes when told to.
 
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,11 +9,11 @@ use parking_lot::Mutex;
 use super::*;
 use crate::source::rows::RowChange;
 use crate::source::{Address, Editor, Hint, Kind};
-use crate::support::clock::HOUR;
+use crate::support::clock::{HOUR, MINUTE};
 use crate::swarm::detail::{Answer, Detail, Origin};
 use crate::swarm::plan::{Action, Edit, Intent, Step};
 use crate::swarm::testing::*;
-use crate::swarm::{Context, Run, Snapshot};
+use crate::swarm::{Attempts, Context, DeliveryStatus, Dialect, Run, Session, Snapshot};
 
 struct Shifting {
     address: Address,
@@ -20,6 +21,8 @@ struct Shifting {
     /// What somebody else does while we log in.
     during_login: Vec<Run>,
     called: Mutex<Vec<String>>,
+    /// What the next calls bring about, in order. Without one, a call settles its collector.
+    outcomes: Mutex<VecDeque<Vec<Run>>>,
     home: tempfile::TempDir,
 }
 
@@ -32,6 +35,7 @@ impl Shifting {
             state: Mutex::new(Snapshot { runs, context }),
             during_login,
             called: Mutex::default(),
+            outcomes: Mutex::default(),
             home,
         }
     }
@@ -43,7 +47,10 @@ impl Shifting {
     }
 
     fn repairer(&self) -> Repairer {
-        Repairer::new(&Home::under(self.home.path()), Clock::Fixed(NOW), false)
+        Repairer {
+            patience: Duration::ZERO,
+            ..Repairer::new(&Home::under(self.home.path()), Clock::Fixed(NOW), false)
+        }
     }
 
     fn remedy(&self, action: Action, ids: &[&str], stage: bool) -> Vec<Status> {
@@ -105,7 +112,10 @@ impl Source for Shifting {
             .for_each(|run| self.replace(run.clone()));
         before("send")?;
         self.called.lock().push(step.label.clone());
-        self.replace(collector(&step.label).settled(0));
+        let outcome = self.outcomes.lock().pop_front();
+        for run in outcome.unwrap_or_else(|| vec![collector(&step.label).settled(0)]) {
+            self.replace(run);
+        }
         Ok(())
     }
 
@@ -148,6 +158,46 @@ fn a_run_that_somebody_else_killed_is_not_reported_as_admitted() {
     let source = Shifting::new(stranded(), vec![killed("b")]);
     let statuses = source.remedy(Action::Admit, &["a", "b"], false);
     assert_eq!(statuses, [Status::Done, Status::Refused]);
+}
+
+#[test]
+fn a_hurried_lead_that_stays_killed_is_sent_the_notice_again_and_only_once() {
+    let child = || announce("child").under("lead");
+    let hurry = |outcomes: &[Vec<Run>]| {
+        let overdue = Attempts {
+            count: 3,
+            next_at: Some(NOW - 3 * MINUTE),
+            ..Attempts::default()
+        };
+        let owed = child()
+            .ended(20 * MINUTE)
+            .delivery(DeliveryStatus::Pending, overdue);
+        let busy = Session {
+            running: true,
+            active_at: Some(NOW),
+            wedged: false,
+        };
+        let source = Shifting::new([owed, announce("lead")], Vec::new());
+        source.state.lock().context = Context {
+            dialect: Dialect::Continuation,
+            sessions: [(session_of("lead"), busy)].into(),
+            ..up()
+        };
+        source.outcomes.lock().extend(outcomes.iter().cloned());
+        let status = source.remedy(Action::Resume, &["child"], false)[0];
+        (status, source.called.into_inner().len())
+    };
+    let revived = Run {
+        run_id: "second".into(),
+        ..announce("lead")
+    };
+    let dropped = vec![child().settled(0), announce("lead").killed(0)];
+    assert_eq!(
+        hurry(&[vec![child().settled(0), revived.clone()]]),
+        (Status::Done, 1)
+    );
+    assert_eq!(hurry(&[dropped.clone(), vec![revived]]), (Status::Done, 2));
+    assert_eq!(hurry(&[dropped, Vec::new()]), (Status::Failed, 2));
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Redeliver and resume, which both get results to a requester that has not had them.
 
 use super::planner::{Refused, Target, Way, Ways, touch};
-use super::{Call, Edit, Effect, messages};
-use crate::swarm::{Code, Dialect, Id, Role, Run};
+use super::{Call, Edit, Effect, Step, messages};
+use crate::swarm::{Code, Dialect, Id, Report, Role, Run};
 
 /// How a step marks the runs whose results go in a message, which their rows will not show.
 pub const RELAYED: &str = "its result is sent on";
@@ -120,7 +120,7 @@ fn hurry(target: &Target) -> Way<Call> {
     }
     // 2026.9.6 ends a sub-agent that is steered as an error, and never runs the message.
     let call = if is_sub_agent && report.context().dialect == Dialect::Continuation {
-        risks.push("It takes two calls. If the second fails, the parent stays killed.".into());
+        risks.push("It aborts the parent, then sends the notice, and once more if the first does not revive it. If neither does, the parent stays killed.".into());
         risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());
         Call::AbortAndSend { session, message }
     } else {
@@ -132,6 +132,27 @@ fn hurry(target: &Target) -> Way<Call> {
         risks,
         effect: Effect::Delivered { id: run.id.clone() },
     }
+}
+
+/// The step that revives a parent whom `step` has left killed. 2026.9.6 accepts a message that comes while it
+/// is still recording the abort, and then drops it.
+pub fn revival(step: &Step, before: &Report, now: &Report) -> Option<Step> {
+    let [Call::AbortAndSend { session, message }] = &step.calls[..] else {
+        return None;
+    };
+    let aborted = before.run(before.rows[before.index_of(&step.intent.id)?].parent?);
+    let parent = now.run(now.index_of(&aborted.id)?);
+    (parent.run_id == aborted.run_id && parent.is_killed()).then(|| Step {
+        calls: vec![Call::Send {
+            session: session.clone(),
+            message: message.clone(),
+        }],
+        effect: Effect::Resumed {
+            id: parent.id.clone(),
+            run_id: parent.run_id.clone(),
+        },
+        ..step.clone()
+    })
 }
 
 fn reachable(target: &Target) -> Result<(), String> {
