@@ -84,7 +84,7 @@ fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
     };
     let waited = wait(job, &step, began, patience);
     if let Err(why) = revive(job, &step, &report) {
-        let why = format!("its parent was aborted and may still be killed: {why}");
+        let why = format!("its parent was aborted and may not have been revived: {why}");
         job.conclude(index, Status::Failed, &why);
         return Ok(());
     }

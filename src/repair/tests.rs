@@ -161,7 +161,7 @@ fn a_run_that_somebody_else_killed_is_not_reported_as_admitted() {
 }
 
 #[test]
-fn a_hurried_lead_that_stays_killed_is_sent_the_notice_again_and_only_once() {
+fn an_interrupted_lead_is_sent_a_message_only_if_the_result_has_not_revived_it() {
     let child = || announce("child").under("lead");
     let hurry = |outcomes: &[Vec<Run>]| {
         let overdue = Attempts {

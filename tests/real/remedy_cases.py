@@ -1,7 +1,6 @@
 """Ways to strand a run on a real gateway, and what a remedy must bring about for its parent."""
 
 import json
-import re
 import sqlite3
 import time
 from collections.abc import Callable
@@ -287,14 +286,8 @@ def nothing_is_owed(scene: Scene) -> None:
 
 
 def the_lead_gets_the_answer(scene: Scene) -> None:
-    def was_overtaken() -> bool:
-        """The race that the plan warns of: the result's turn takes our notice, whose own turn then fails."""
-        lost = rf"runId={scene.run('lead')['runId']} .*Session transcript anchor was not returned"
-        return bool(re.search(lost, scene.lab.gateway.log.read_text())) and "status: failed" in scene.heard()
-
     scene.await_heard(scene.answer, "lead")
-    report = f"The lead of {scene.prefix}x is done."
-    until(lambda: report in scene.heard() or was_overtaken(), PATIENCE, "the lead's parent to be told")
+    scene.await_heard(f"The lead of {scene.prefix}x is done.")
 
 
 def nothing_stirs(scene: Scene) -> None:

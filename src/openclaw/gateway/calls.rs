@@ -20,20 +20,9 @@ pub fn perform(client: &mut Client, call: &Call, before: Before) -> Result<()> {
         Call::Steer { session, message } => {
             start_turn(client, "sessions.steer", session, message, before)
         }
-        Call::AbortAndSend { session, message } => {
-            let run_id = new_run_id();
-            // One line for both, so that a journal that fails cannot leave the run aborted.
-            before(&format!(
-                "sessions.abort {session}, then sessions.send as run {run_id}"
-            ))?;
-            abort(client, json!({"key": session}), before)?;
-            client
-                .call(
-                    "sessions.send",
-                    json!({"key": session, "message": message, "idempotencyKey": run_id}),
-                )
-                .context("its turn was aborted, and the next one may not have started")
-                .map(drop)
+        Call::Interrupt { session, .. } => {
+            before(&format!("sessions.abort {session}"))?;
+            abort(client, json!({"key": session}), before).map(drop)
         }
         Call::Stop {
             session,

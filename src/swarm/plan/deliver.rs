@@ -114,15 +114,13 @@ fn hurry(target: &Target) -> Way<Call> {
     let mut risks = vec![format!(
         "It cuts short the turn that the parent is in. {A_TURN}"
     )];
-    let is_sub_agent = report.rows[index].parent.is_some();
-    if is_sub_agent {
-        risks.push("On a loaded gateway the result can overtake the notice. The parent then gets it, but is reported upwards as failed.".into());
-    }
-    // 2026.9.6 ends a sub-agent that is steered as an error, and never runs the message.
-    let call = if is_sub_agent && report.context().dialect == Dialect::Continuation {
-        risks.push("It aborts the parent, then sends the notice, and once more if the first does not revive it. If neither does, the parent stays killed.".into());
-        risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());
-        Call::AbortAndSend { session, message }
+    // A message that goes with the abort races the result, and the sub-agent can then end in an error.
+    let call = if report.rows[index].parent.is_some() {
+        risks.push("The abort ends the parent. If the result does not revive it, a message does, for a second turn. Should that fail, it stays ended: resume this run again.".into());
+        if report.context().dialect == Dialect::Continuation {
+            risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());
+        }
+        Call::Interrupt { session, message }
     } else {
         Call::Steer { session, message }
     };
@@ -134,15 +132,14 @@ fn hurry(target: &Target) -> Way<Call> {
     }
 }
 
-/// The step that revives a parent whom `step` has left killed. 2026.9.6 accepts a message that comes while it
-/// is still recording the abort, and then drops it.
+/// The step that revives a parent whom `step` has interrupted. On 2026.9.2 the result itself does that.
 pub fn revival(step: &Step, before: &Report, now: &Report) -> Option<Step> {
-    let [Call::AbortAndSend { session, message }] = &step.calls[..] else {
+    let [Call::Interrupt { session, message }] = &step.calls[..] else {
         return None;
     };
     let aborted = before.run(before.rows[before.index_of(&step.intent.id)?].parent?);
     let parent = now.run(now.index_of(&aborted.id)?);
-    (parent.run_id == aborted.run_id && parent.is_killed()).then(|| Step {
+    (parent.run_id == aborted.run_id && parent.is_finished()).then(|| Step {
         calls: vec![Call::Send {
             session: session.clone(),
             message: message.clone(),

@@ -151,6 +151,6 @@ impl Step {
     }
 
     pub fn aborts_a_parent(&self) -> bool {
-        matches!(self.calls[..], [Call::AbortAndSend { .. }])
+        matches!(self.calls[..], [Call::Interrupt { .. }])
     }
 }

@@ -17,8 +17,8 @@ pub enum Call {
     Send { session: Id, message: String },
     /// As `Send`, but cuts short the turn that is executing.
     Steer { session: Id, message: String },
-    /// As `Steer`, in two calls.
-    AbortAndSend { session: Id, message: String },
+    /// Aborts the turn of a sub-agent, which ends it. `message` is sent later, by the step's `revival`.
+    Interrupt { session: Id, message: String },
     /// Stops a queued, running or yielded run: cancels its task, or else aborts its session.
     /// A run that an earlier call has already stopped is no error.
     Stop {
@@ -46,7 +46,7 @@ impl Call {
         match self {
             Self::Send { message, .. }
             | Self::Steer { message, .. }
-            | Self::AbortAndSend { message, .. }
+            | Self::Interrupt { message, .. }
             | Self::SendAndAbort { message, .. } => Some(message),
             _ => None,
         }

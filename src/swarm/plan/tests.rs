@@ -159,7 +159,7 @@ fn admit_refuses_where_it_would_report_early() {
 }
 
 #[test]
-fn a_busy_sub_agent_is_not_steered_on_a_release_where_that_ends_it() {
+fn a_busy_sub_agent_is_interrupted_and_only_a_top_level_session_is_steered() {
     let call = |dialect, parent: Option<&str>| {
         let overdue = Attempts {
             count: 3,
@@ -184,7 +184,7 @@ fn a_busy_sub_agent_is_not_steered_on_a_release_where_that_ends_it() {
         };
         let runs = [child, announce("lead")];
         let mut step = first(context, Action::Resume, runs, &said(&[])).unwrap();
-        let warned = step.risks.iter().any(|risk| risk.contains("overtake"));
+        let warned = step.risks.iter().any(|risk| risk.contains("revive"));
         assert_eq!(warned, parent.is_some());
         step.calls.remove(0)
     };
@@ -195,9 +195,9 @@ fn a_busy_sub_agent_is_not_steered_on_a_release_where_that_ends_it() {
             call(Dialect::Swarm, Some("lead")),
         ],
         [
-            Call::AbortAndSend { .. },
+            Call::Interrupt { .. },
             Call::Steer { .. },
-            Call::Steer { .. }
+            Call::Interrupt { .. }
         ]
     ));
 }
