@@ -92,7 +92,11 @@ pub(super) fn resume(target: &Target) -> Result<Ways, Refused> {
         );
     }
     if row.code == Some(Code::ParentBusy) {
-        return Ok(Ways::new(Ok(hurry(target)), redrive(target, &[index])));
+        let live = match row.parent.and_then(|parent| report.run(parent).collector()) {
+            Some(_) => Err("its parent is a collector, which an abort would end for good".into()),
+            None => Ok(hurry(target)),
+        };
+        return Ok(Ways::new(live, redrive(target, &[index])));
     }
     if report.is_owed(index) {
         return redeliver(target);
@@ -116,7 +120,7 @@ fn hurry(target: &Target) -> Way<Call> {
     )];
     // A message that goes with the abort races the result, and the sub-agent can then end in an error.
     let call = if report.rows[index].parent.is_some() {
-        risks.push("The abort ends the parent. If the result does not revive it, a message does, for a second turn. Should that fail, it stays ended: resume this run again.".into());
+        risks.push("The abort ends the parent. If the result does not revive it, a message does, for a second turn. Should that fail, or this remedy be cut off, it stays killed.".into());
         if report.context().dialect == Dialect::Continuation {
             risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());
         }

@@ -160,7 +160,7 @@ fn admit_refuses_where_it_would_report_early() {
 
 #[test]
 fn a_busy_sub_agent_is_interrupted_and_only_a_top_level_session_is_steered() {
-    let call = |dialect, parent: Option<&str>| {
+    let step = |dialect, parent: Option<&str>| {
         let overdue = Attempts {
             count: 3,
             next_at: Some(NOW - 3 * MINUTE),
@@ -182,8 +182,12 @@ fn a_busy_sub_agent_is_interrupted_and_only_a_top_level_session_is_steered() {
             sessions: [(child.requester.clone(), busy)].into(),
             ..up()
         };
-        let runs = [child, announce("lead")];
-        let mut step = first(context, Action::Resume, runs, &said(&[])).unwrap();
+        let runs = [child, announce("lead"), collector("gatherer")];
+        first(context, Action::Resume, runs, &said(&[])).unwrap()
+    };
+    assert_eq!(step(Dialect::Swarm, Some("gatherer")).route, Route::Staged);
+    let call = |dialect, parent: Option<&str>| {
+        let mut step = step(dialect, parent);
         let warned = step.risks.iter().any(|risk| risk.contains("revive"));
         assert_eq!(warned, parent.is_some());
         step.calls.remove(0)
