@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use super::*;
 use crate::source::rows::RowChange;
 use crate::source::{Address, Editor, Hint, Kind};
-use crate::support::clock::{HOUR, MINUTE};
+use crate::support::clock::HOUR;
 use crate::swarm::detail::{Answer, Detail, Origin};
 use crate::swarm::plan::{Action, Edit, Intent, Step};
 use crate::swarm::testing::*;
-use crate::swarm::{Attempts, Context, DeliveryStatus, Dialect, Run, Session, Snapshot};
+use crate::swarm::{Context, Dialect, Run, Snapshot};
 
 struct Shifting {
     address: Address,
@@ -47,10 +47,8 @@ impl Shifting {
     }
 
     fn repairer(&self) -> Repairer {
-        Repairer {
-            patience: Duration::ZERO,
-            ..Repairer::new(&Home::under(self.home.path()), Clock::Fixed(NOW), false)
-        }
+        Repairer::new(&Home::under(self.home.path()), Clock::Fixed(NOW), false)
+            .with_patience(Duration::ZERO)
     }
 
     fn remedy(&self, action: Action, ids: &[&str], stage: bool) -> Vec<Status> {
@@ -164,25 +162,9 @@ fn a_run_that_somebody_else_killed_is_not_reported_as_admitted() {
 fn an_interrupted_lead_is_sent_a_message_only_if_the_result_has_not_revived_it() {
     let child = || announce("child").under("lead");
     let hurry = |outcomes: &[Vec<Run>]| {
-        let overdue = Attempts {
-            count: 3,
-            next_at: Some(NOW - 3 * MINUTE),
-            ..Attempts::default()
-        };
-        let owed = child()
-            .ended(20 * MINUTE)
-            .delivery(DeliveryStatus::Pending, overdue);
-        let busy = Session {
-            running: true,
-            active_at: Some(NOW),
-            wedged: false,
-        };
+        let (owed, context) = behind_a_busy_parent(child(), Dialect::Continuation);
         let source = Shifting::new([owed, announce("lead")], Vec::new());
-        source.state.lock().context = Context {
-            dialect: Dialect::Continuation,
-            sessions: [(session_of("lead"), busy)].into(),
-            ..up()
-        };
+        source.state.lock().context = context;
         source.outcomes.lock().extend(outcomes.iter().cloned());
         let status = source.remedy(Action::Resume, &["child"], false)[0];
         (status, source.called.into_inner().len())

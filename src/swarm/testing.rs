@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::support::clock::{Millis, SECOND};
+use crate::support::clock::{MINUTE, Millis, SECOND};
 
 pub const NOW: Millis = 1_798_200_000_000;
 pub const MAIN: &str = "agent:main:main";
@@ -67,6 +67,33 @@ pub fn up() -> Context {
 
 pub fn down() -> Context {
     Context::default()
+}
+
+pub fn with_session(key: &str, running: bool, age: Millis) -> Context {
+    let session = Session {
+        running,
+        active_at: Some(NOW - age),
+        wedged: false,
+    };
+    Context {
+        sessions: [(key.into(), session)].into(),
+        ..up()
+    }
+}
+
+/// `child`, ended and overdue, and a gateway on which its requester is in a turn.
+pub fn behind_a_busy_parent(child: Run, dialect: Dialect) -> (Run, Context) {
+    let overdue = Attempts {
+        count: 3,
+        next_at: Some(NOW - 3 * MINUTE),
+        ..Attempts::default()
+    };
+    let context = Context {
+        dialect,
+        ..with_session(&child.requester, true, 0)
+    };
+    let child = child.ended(20 * MINUTE);
+    (child.delivery(DeliveryStatus::Pending, overdue), context)
 }
 
 pub fn report(context: Context, runs: impl IntoIterator<Item = Run>) -> Report {

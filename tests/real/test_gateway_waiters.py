@@ -132,22 +132,25 @@ def test_a_healthy_gateway_gives_no_finding_and_is_left_alone(start_gateway, uns
         replies = "".join(lab.heard(parent.play) for parent in parents)
         return set(re.findall(r'registry persistence failed",[^}]*"runId": "([^"]+)"', replies))
 
-    def false_findings(*options) -> list:
-        findings = unstrand.findings(*options)
+    def false_ones(findings: list) -> list:
         return [found for found in findings if found["code"] != "queue-starved" or found["runId"] not in botched()]
 
     for name in names:
         parents.append(lab.scenario(name))
-        assert false_findings() == []
+        assert false_ones(unstrand.findings()) == []
     lab.scenario("waiting", steps=[spawn(child("patient", spawn(child("slow", HANG)), YIELD)), YIELD])
 
     def settled() -> bool:
-        assert (false_findings(), unstrand.json("list")["sources"][0]["gateway"]) == ([], "up")
+        done = unstrand.run("audit", "--json", status=None)
+        audit = json.loads(done.stdout)
+        assert done.returncode in ((0, 1) if audit["findings"] else (0,))
+        assert (false_ones(audit["findings"]), audit["sources"][0]["gateway"]) == ([], "up")
         lasting = ("running", "patient", "slow", "batch")
         brief = [run for run in lab.runs() if not run["label"].startswith(lasting) or run["label"].startswith("slow-")]
-        return lab.heard("slow") and all(run.get("cleanupCompletedAt") or run["runId"] in botched() for run in brief)
+        uncleaned = {run["runId"] for run in brief if not run.get("cleanupCompletedAt")}
+        return lab.heard("slow") and uncleaned <= botched()
 
     until(settled, PATIENCE, "the brief runs to settle")
-    assert false_findings("--at", int(time.time() * 1000) + 600_000) == []
+    assert false_ones(unstrand.findings("--at", int(time.time() * 1000) + 600_000)) == []
     assert not list(unstrand.home.rglob("device.json")), "watching must not log in"
     lab.down()

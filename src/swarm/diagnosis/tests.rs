@@ -8,7 +8,7 @@ use crate::swarm::plan::Action;
 use crate::swarm::testing::*;
 use crate::swarm::{
     Attempts, Context, DeliveryStatus, Dialect, Execution, Flaw, Input, InputKind, KillMark,
-    Ledger, Run, Session, Wake,
+    Ledger, Run, Wake,
 };
 
 /// What the first run is judged to be.
@@ -22,18 +22,6 @@ fn judged<const N: usize>(context: Context, runs: [Run; N]) -> Option<(Code, Ver
 #[track_caller]
 fn healthy<const N: usize>(context: Context, runs: [Run; N]) {
     assert_eq!(report(context, runs).findings, []);
-}
-
-fn with_session(key: &str, running: bool, age: Millis) -> Context {
-    let session = Session {
-        running,
-        active_at: Some(NOW - age),
-        wedged: false,
-    };
-    Context {
-        sessions: [(key.into(), session)].into(),
-        ..up()
-    }
 }
 
 fn given_up(name: &str, status: DeliveryStatus) -> Run {

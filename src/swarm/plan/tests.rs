@@ -161,27 +161,11 @@ fn admit_refuses_where_it_would_report_early() {
 #[test]
 fn a_busy_sub_agent_is_interrupted_and_only_a_top_level_session_is_steered() {
     let step = |dialect, parent: Option<&str>| {
-        let overdue = Attempts {
-            count: 3,
-            next_at: Some(NOW - 3 * MINUTE),
-            ..Attempts::default()
-        };
-        let mut child = announce("child")
-            .ended(20 * MINUTE)
-            .delivery(DeliveryStatus::Pending, overdue);
+        let mut child = announce("child");
         if let Some(parent) = parent {
             child = child.under(parent);
         }
-        let busy = Session {
-            running: true,
-            active_at: Some(NOW),
-            wedged: false,
-        };
-        let context = Context {
-            dialect,
-            sessions: [(child.requester.clone(), busy)].into(),
-            ..up()
-        };
+        let (child, context) = behind_a_busy_parent(child, dialect);
         let runs = [child, announce("lead"), collector("gatherer")];
         first(context, Action::Resume, runs, &said(&[])).unwrap()
     };
