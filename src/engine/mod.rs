@@ -16,7 +16,6 @@ pub mod supervisor;
 pub mod tools;
 
 use std::io::ErrorKind;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
@@ -170,23 +169,20 @@ impl Engine {
         let mut starts: Vec<_> = starts.into_iter().collect();
         while let Some(Start { token, spool }) = (!starts.is_empty()).then(|| starts.remove(0)) {
             let launched = spool.file.try_clone().and_then(|lock| {
-                Command::new(&self.program)
+                let mut command = Command::new(&self.program);
+                command
                     .arg(supervisor::WORD)
                     .arg(&self.dir)
                     .arg(&token)
                     .env_remove(TOKEN_VARIABLE)
                     .current_dir("/")
-                    .process_group(0)
                     .stdin(lock)
                     .stdout(Stdio::null())
-                    .stderr(Stdio::null())
-                    .spawn()
+                    .stderr(Stdio::null());
+                process_tree::detach(command)
             });
             match launched {
-                Ok(mut supervisor) => {
-                    let reaper = std::thread::Builder::new().stack_size(64 << 10);
-                    _ = reaper.spawn(move || supervisor.wait());
-                }
+                Ok(()) => {}
                 // A shortage of memory or processes passes, and the next sweep queues the turn again.
                 Err(error)
                     if !matches!(

@@ -20,7 +20,7 @@ use super::{
     CONFIG_VARIABLE, DIR_VARIABLE, Engine, Start, TOKEN_VARIABLE, has_store, run_of_token, store,
 };
 use crate::support::clock;
-use crate::support::platform::process_tree::{self, Leader};
+use crate::support::platform::process_tree::Leader;
 use crate::swarm::job::Job;
 use crate::swarm::lifecycle::{Exit, TurnEnd};
 use crate::swarm::mailbox::State;
@@ -58,7 +58,6 @@ struct Watch<'a> {
 
 pub fn supervise(dir: &Path, token: String) -> Result<()> {
     ensure!(has_store(dir), "there is no swarm in {}", dir.display());
-    process_tree::leave_terminal();
     let spool = File::from(std::io::stdin().as_fd().try_clone_to_owned()?).into();
     let (signals, alarm) = UnixStream::pair()?;
     signals.set_nonblocking(true)?;

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
+#[cfg(target_os = "linux")]
+pub(super) use os::stat;
 pub use os::{command_line, file_system, holders, start_mark};
 
 /// Whether the process still runs. With the `start_mark` it had, a reused pid is not taken for it.
@@ -22,23 +24,34 @@ mod os {
 
     use super::*;
 
-    /// A field of `/proc/PID/stat`, numbered as in proc(5). The second may hold any character.
-    fn stat_field(pid: u32, number: usize) -> Option<String> {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-        stat.rsplit_once(')')?
-            .1
-            .split_whitespace()
-            .nth(number - 3)
-            .map(str::to_owned)
+    /// From `/proc/PID/stat`. A parent or a group outside our PID namespace reads as 0.
+    pub struct Stat {
+        pub is_zombie: bool,
+        pub parent: u32,
+        pub group: u32,
+        /// In clock ticks since boot.
+        started: u64,
+    }
+
+    pub fn stat(pid: u32) -> Option<Stat> {
+        let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        // The program's name comes first, and may hold any byte.
+        let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
+        Some(Stat {
+            is_zombie: *fields.first()? == "Z",
+            parent: fields.get(1)?.parse().ok()?,
+            group: fields.get(2)?.parse().ok()?,
+            started: fields.get(19)?.parse().ok()?,
+        })
     }
 
     pub fn is_zombie(pid: u32) -> bool {
-        stat_field(pid, 3).is_some_and(|state| state == "Z")
+        stat(pid).is_some_and(|stat| stat.is_zombie)
     }
 
-    /// When it started, in clock ticks since boot.
     pub fn start_mark(pid: u32) -> Option<u64> {
-        stat_field(pid, 22)?.parse().ok()
+        Some(stat(pid)?.started)
     }
 
     pub fn command_line(pid: u32) -> Vec<String> {

@@ -1,8 +1,10 @@
-//! Ending a child and everything that it started, even once its parent is gone.
+//! Detaching a process, and ending one with all that it started, even once its parent is gone.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
+use process_wrap::std::{CommandWrap, ProcessSession};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde::{Deserialize, Serialize};
 
@@ -46,14 +48,13 @@ impl Leader {
     }
 }
 
-/// Gives up the controlling terminal, so that a child's prompt fails where it would stop forever.
-pub fn leave_terminal() {
-    // A group's leader cannot start a session, so it first joins the group of its present one.
-    // Where that group is gone, so is the terminal.
-    let session = rustix::process::getsid(None).ok();
-    if session.is_some() && rustix::process::setpgid(None, session).is_ok() {
-        _ = rustix::process::setsid();
-    }
+/// Starts a program in a session of its own, and reaps it. No signal to our group reaches it, and
+/// with no terminal a prompt under it fails where it would stop forever.
+pub fn detach(command: Command) -> std::io::Result<()> {
+    let mut process = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
+    let reaper = std::thread::Builder::new().stack_size(64 << 10);
+    _ = reaper.spawn(move || process.wait());
+    Ok(())
 }
 
 fn as_pid(pid: u32) -> Option<Pid> {
@@ -116,15 +117,12 @@ mod os {
     pub fn processes(variables: &HashSet<&[u8]>) -> Vec<Process> {
         let process = |entry: fs::DirEntry| {
             let pid = entry.file_name().to_str()?.parse().ok()?;
-            let stat = fs::read(entry.path().join("stat")).ok()?;
-            let stat = String::from_utf8_lossy(&stat);
-            let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-            fields.next().filter(|&state| state != "Z")?;
+            let stat = inspect::stat(pid).filter(|stat| !stat.is_zombie)?;
             let environment = fs::read(entry.path().join("environ")).unwrap_or_default();
             Some(Process {
                 pid,
-                parent: fields.next()?.parse().ok()?,
-                group: fields.next()?.parse().ok()?,
+                parent: stat.parent,
+                group: stat.group,
                 marked: environment
                     .split(|&byte| byte == 0)
                     .any(|it| variables.contains(it)),
@@ -140,7 +138,7 @@ mod os {
     use super::*;
 
     pub fn processes(variables: &HashSet<&[u8]>) -> Vec<Process> {
-        let listing = std::process::Command::new("/bin/ps")
+        let listing = Command::new("/bin/ps")
             .args(["-axEww", "-o", "pid=,ppid=,pgid=,stat=,command="])
             .env_clear()
             .output();
