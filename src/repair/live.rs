@@ -10,7 +10,7 @@ use crate::source::Source;
 use crate::source::entry::{RunResult, Status};
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::text::{clip, span};
-use crate::swarm::plan::{self, Action, Effect, KILLED, RELAYED, Route, Step};
+use crate::swarm::plan::{Action, Effect, KILLED, RELAYED, Route, Step};
 use crate::swarm::{Gateway, Report, Run, Verdict};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -82,8 +82,8 @@ fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
         Err(error) => (AFTER_AN_ERROR, Some(format!("{error:#}"))),
         Ok(()) => (job.repairer.patience, None),
     };
-    let waited = wait(job, &step, began, patience);
-    if let Err(why) = revive(job, &step, &report) {
+    let waited = wait(job, &step, &step.first_effect(), began, patience);
+    if let Err(why) = follow_up(job, &step) {
         let why = format!("its parent was aborted and may not have been revived: {why}");
         job.conclude(index, Status::Failed, &why);
         return Ok(());
@@ -100,21 +100,21 @@ fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
 }
 
 /// Comes after the wait, when the turn that took the result has ended and cannot swallow the message.
-fn revive(job: &mut Job, step: &Step, before: &Report) -> Result<(), String> {
-    if !step.aborts_a_parent() {
+fn follow_up(job: &mut Job, step: &Step) -> Result<(), String> {
+    if step.first_effect() == step.effect {
         return Ok(());
     }
     let (source, began) = (job.source, clock::now());
     let now = job.read().map_err(|error| format!("{error:#}"))?;
-    let Some(step) = plan::revival(step, before, &now) else {
+    let Some(sequel) = step.sequel(&now) else {
         return Ok(());
     };
     source
-        .perform(&step, &now, &mut |what| {
+        .perform(&sequel, &now, &mut |what| {
             job.before(&format!("{}: {what}", step.label))
         })
         .map_err(|error| format!("{error:#}"))?;
-    wait(job, &step, began, job.repairer.patience).map(drop)
+    wait(job, &sequel, &sequel.effect, began, job.repairer.patience).map(drop)
 }
 
 /// A message to a run that has finished meanwhile would overwrite its result.
@@ -151,6 +151,7 @@ pub fn look(
 fn wait(
     job: &Job,
     step: &Step,
+    effect: &Effect,
     since: Millis,
     patience: Duration,
 ) -> Result<(String, Report), String> {
@@ -159,7 +160,7 @@ fn wait(
         let looked = Instant::now();
         // A store that is busy for a moment is no verdict. The effect comes in real time, whatever `--at` says.
         if let Ok(report) = monitor::read(job.source, Clock::System) {
-            if let Some(seen) = look(job.source, &step.effect, &report, since) {
+            if let Some(seen) = look(job.source, effect, &report, since) {
                 return Ok((seen, report));
             }
             if let Some(why) = hopeless(step, &report) {
@@ -174,7 +175,7 @@ fn wait(
             };
             return Err(format!(
                 "the call was accepted, but in {waited} it was not seen that {}{instead}",
-                step.effect.describe()
+                effect.describe()
             ));
         }
         std::thread::sleep(POLL.max(looked.elapsed() * 4));

@@ -10,7 +10,7 @@ use crate::source::entry::{EntryKind, Status};
 use crate::source::rows::Side;
 use crate::support::clock::{self, Millis};
 use crate::swarm::Report;
-use crate::swarm::plan::Route;
+use crate::swarm::plan::{Effect, Route};
 
 /// Every page, oldest first. The caller holds the journal's lock.
 pub fn all(repairer: &Repairer, source: &dyn Source, journal: &Journal) -> Result<Vec<Page>> {
@@ -81,7 +81,7 @@ fn settle(
             (Status::Started, route, _) => match seen() {
                 Some(seen) => (Status::Done, seen),
                 None if may_yet_come && route == Some(Route::Rpc) => continue,
-                None => (Status::Failed, "its effect is not seen".into()),
+                None => (Status::Failed, unseen(effect.as_ref())),
             },
             _ => continue,
         };
@@ -91,4 +91,11 @@ fn settle(
         (result.status, result.seen) = (status, format!("was cut off; {what}"));
     }
     Ok(())
+}
+
+fn unseen(effect: Option<&Effect>) -> String {
+    match effect {
+        Some(effect) => format!("it is not seen that {}", effect.describe()),
+        None => "its effect is not seen".into(),
+    }
 }

@@ -158,14 +158,22 @@ fn a_run_that_somebody_else_killed_is_not_reported_as_admitted() {
     assert_eq!(statuses, [Status::Done, Status::Refused]);
 }
 
+fn child() -> Run {
+    announce("child").under("lead")
+}
+
+fn busy_lead(outcomes: &[Vec<Run>]) -> Shifting {
+    let (owed, context) = behind_a_busy_parent(child(), Dialect::Continuation);
+    let source = Shifting::new([owed, announce("lead")], Vec::new());
+    source.state.lock().context = context;
+    source.outcomes.lock().extend(outcomes.iter().cloned());
+    source
+}
+
 #[test]
 fn an_interrupted_lead_is_sent_a_message_only_if_the_result_has_not_revived_it() {
-    let child = || announce("child").under("lead");
     let hurry = |outcomes: &[Vec<Run>]| {
-        let (owed, context) = behind_a_busy_parent(child(), Dialect::Continuation);
-        let source = Shifting::new([owed, announce("lead")], Vec::new());
-        source.state.lock().context = context;
-        source.outcomes.lock().extend(outcomes.iter().cloned());
+        let source = busy_lead(outcomes);
         let status = source.remedy(Action::Resume, &["child"], false)[0];
         (status, source.called.into_inner().len())
     };
@@ -180,6 +188,33 @@ fn an_interrupted_lead_is_sent_a_message_only_if_the_result_has_not_revived_it()
     );
     assert_eq!(hurry(&[dropped.clone(), vec![revived]]), (Status::Done, 2));
     assert_eq!(hurry(&[dropped, Vec::new()]), (Status::Failed, 2));
+}
+
+#[test]
+fn a_resume_that_is_cut_off_with_the_lead_still_killed_is_settled_as_failed() {
+    let source = busy_lead(&[vec![child().settled(0), announce("lead").killed(0)]]);
+    let (repairer, intents) = (
+        source.repairer(),
+        vec![Intent::new(Action::Resume, &child())],
+    );
+    let request = Request {
+        intents,
+        stage: false,
+    };
+    let plan = repairer.plan(&source, &request).unwrap();
+    let mut cut_off = |_| assert!(source.called.lock().is_empty(), "cut off after the abort");
+    let remedy = || repairer.carry_out(&source, &plan, &operator(None), &mut cut_off);
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(remedy)).is_err());
+
+    let result = repairer
+        .journal(&source)
+        .unwrap()
+        .remove(0)
+        .results
+        .remove(0);
+    assert_eq!(result.status, Status::Failed);
+    assert!(result.seen.contains("aborted parent"), "{}", result.seen);
+    assert!(result.touches.iter().any(|touch| touch.label == "lead"));
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Redeliver and resume, which both get results to a requester that has not had them.
 
 use super::planner::{Refused, Target, Way, Ways, touch};
-use super::{Call, Edit, Effect, Step, messages};
-use crate::swarm::{Code, Dialect, Id, Report, Role, Run};
+use super::{Call, Edit, Effect, hurry, messages};
+use crate::swarm::{Code, Dialect, Id, Role, Run};
 
 /// How a step marks the runs whose results go in a message, which their rows will not show.
 pub const RELAYED: &str = "its result is sent on";
-const A_TURN: &str = "It costs a model turn in an agent that has tools.";
+pub(super) const A_TURN: &str = "It costs a model turn in an agent that has tools.";
 
 pub(super) fn redeliver(target: &Target) -> Result<Ways, Refused> {
     let Target {
@@ -94,7 +94,7 @@ pub(super) fn resume(target: &Target) -> Result<Ways, Refused> {
     if row.code == Some(Code::ParentBusy) {
         let live = match row.parent.and_then(|parent| report.run(parent).collector()) {
             Some(_) => Err("its parent is a collector, which an abort would end for good".into()),
-            None => Ok(hurry(target)),
+            None => Ok(hurry::way(target)),
         };
         return Ok(Ways::new(live, redrive(target, &[index])));
     }
@@ -107,53 +107,6 @@ pub(super) fn resume(target: &Target) -> Result<Ways, Refused> {
         Ok(relay(target, &run.requester, row.parent, &[index])?),
         offline,
     ))
-}
-
-/// Cuts short the requester's turn, so that the result behind it gets through.
-fn hurry(target: &Target) -> Way<Call> {
-    let Target {
-        report, index, run, ..
-    } = *target;
-    let (session, message) = (run.requester.clone(), messages::HURRY.into());
-    let mut risks = vec![format!(
-        "It cuts short the turn that the parent is in. {A_TURN}"
-    )];
-    // A message that goes with the abort races the result, and the sub-agent can then end in an error.
-    let call = if report.rows[index].parent.is_some() {
-        risks.push("The abort ends the parent. If the result does not revive it, a message does, for a second turn. Should that fail, or this remedy be cut off, it stays killed.".into());
-        if report.context().dialect == Dialect::Continuation {
-            risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());
-        }
-        Call::Interrupt { session, message }
-    } else {
-        Call::Steer { session, message }
-    };
-    Way {
-        operations: vec![call],
-        touches: vec![touch(run, "delivered")],
-        risks,
-        effect: Effect::Delivered { id: run.id.clone() },
-    }
-}
-
-/// The step that revives a parent whom `step` has interrupted. On 2026.9.2 the result itself does that.
-pub fn revival(step: &Step, before: &Report, now: &Report) -> Option<Step> {
-    let [Call::Interrupt { session, message }] = &step.calls[..] else {
-        return None;
-    };
-    let aborted = before.run(before.rows[before.index_of(&step.intent.id)?].parent?);
-    let parent = now.run(now.index_of(&aborted.id)?);
-    (parent.run_id == aborted.run_id && parent.is_finished()).then(|| Step {
-        calls: vec![Call::Send {
-            session: session.clone(),
-            message: message.clone(),
-        }],
-        effect: Effect::Resumed {
-            id: parent.id.clone(),
-            run_id: parent.run_id.clone(),
-        },
-        ..step.clone()
-    })
 }
 
 fn reachable(target: &Target) -> Result<(), String> {

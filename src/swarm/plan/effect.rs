@@ -27,6 +27,12 @@ pub enum Effect {
     Delivered {
         id: Id,
     },
+    /// `id` is delivered, and `parent` did not end for good with `run_id`, the generation that was aborted.
+    Hurried {
+        id: Id,
+        parent: Id,
+        run_id: Id,
+    },
     /// The session has been given a message that contains `text`. Only its source can tell.
     Heard {
         session: Id,
@@ -87,6 +93,10 @@ impl Effect {
                         .into(),
                 ),
             },
+            Self::Hurried { id, parent, run_id } => {
+                let delivered = Self::Delivered { id: id.clone() }.seen(report)?;
+                (!has_ended_as(report, parent, run_id)).then_some(delivered)
+            }
             Self::Settled { id } => run(id)
                 .filter(|run| !matches!(run.execution, Execution::Interrupted { .. }))
                 .map(|run| format!("its execution is now {}", cells::execution(run).text)),
@@ -129,6 +139,7 @@ impl Effect {
             Self::Stopped { .. } => "every run has ended, and each collector has a record",
             Self::Resumed { .. } => "the yielded run has a new generation",
             Self::Delivered { .. } => "the gateway records it as delivered",
+            Self::Hurried { .. } => "it is delivered with its aborted parent revived",
             Self::Heard { .. } => "the message is in the requester's transcript",
             Self::Idle { .. } => "its session has stopped",
             Self::Redriven { .. } => "its delivery is pending again",
@@ -136,4 +147,9 @@ impl Effect {
             Self::Retired { .. } => "it owes nothing and has no finding",
         }
     }
+}
+
+pub(super) fn has_ended_as(report: &Report, id: &Id, run_id: &Id) -> bool {
+    let run = report.index_of(id).map(|index| report.run(index));
+    run.is_some_and(|run| run.run_id == *run_id && run.is_finished())
 }

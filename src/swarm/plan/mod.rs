@@ -6,6 +6,7 @@ mod admit;
 mod deliver;
 mod effect;
 mod engine;
+mod hurry;
 mod kill;
 mod messages;
 mod operation;
@@ -16,7 +17,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 pub use admit::{MAX_ANSWER_BYTES, is_recoverable};
-pub use deliver::{RELAYED, revival};
+pub use deliver::RELAYED;
 pub use effect::Effect;
 pub use kill::KILLED;
 pub use operation::{Call, Edit};
@@ -148,9 +149,5 @@ impl Step {
     /// The messages that it sends to agents, each of which starts a model turn.
     pub fn messages(&self) -> impl Iterator<Item = &str> {
         self.calls.iter().filter_map(Call::message)
-    }
-
-    pub fn aborts_a_parent(&self) -> bool {
-        matches!(self.calls[..], [Call::Interrupt { .. }])
     }
 }
