@@ -203,11 +203,7 @@ fn facts(
         ),
     ];
     let own = Inbox::of(report, &run.session);
-    let name = |id: &str| {
-        report
-            .index_of(id)
-            .map_or(id.to_owned(), |from| report.run(from).name().into())
-    };
+    let name = |id: &str| report.find(id).map_or(id, |from| from.name()).to_owned();
     for item in &own.items {
         let from = item
             .from

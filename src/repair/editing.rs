@@ -158,11 +158,7 @@ fn left_behind(job: &Job, plan: &Plan, report: &Report) -> Vec<Step> {
                 Action::Dismiss => Action::Dismiss,
                 _ => Action::Redeliver,
             };
-            intents.extend(
-                report
-                    .index_of(&touch.id)
-                    .map(|index| Intent::new(action, report.run(index))),
-            );
+            intents.extend(report.find(&touch.id).map(|run| Intent::new(action, run)));
         }
     }
     plan_on(
@@ -203,7 +199,7 @@ fn confirm(job: &mut Job, index: usize, report: &Result<Report>) {
 
 /// An edit that admits a collector tells nobody. Gives what to report instead of what was seen.
 pub fn note_untold(result: &mut RunResult, report: &Report, written_at: Millis) -> Option<String> {
-    let run = report.run(report.index_of(&result.intent.id)?);
+    let run = report.find(&result.intent.id)?;
     run.collector()
         .filter(|_| result.intent.action == Action::Admit)?;
     let deadline = clock::date_time(*result.tell_parent_by.insert(written_at + RETENTION));

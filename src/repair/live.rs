@@ -201,11 +201,10 @@ fn hopeless(step: &Step, report: &Report) -> Option<String> {
 
 /// Notes what a step that had its effect did besides, or otherwise than planned.
 pub fn review(source: &dyn Source, result: &mut RunResult, report: &Report) {
-    let run = |id| report.index_of(id).map(|index| report.run(index));
     let [relayed, killed] = [RELAYED, KILLED].map(|change| {
         let touched = result.touches.iter().filter(|touch| touch.change == change);
         touched
-            .filter_map(|touch| Some(run(&touch.id)?.run_id.clone()))
+            .filter_map(|touch| Some(report.find(&touch.id)?.run_id.clone()))
             .collect::<Vec<_>>()
     });
     if !(relayed.is_empty() && killed.is_empty())
@@ -215,7 +214,9 @@ pub fn review(source: &dyn Source, result: &mut RunResult, report: &Report) {
             .warnings
             .push(format!("it may still get a finding: {error:#}"));
     }
-    let surprise = run(&result.intent.id).and_then(|run| surprise(source, result, run));
+    let surprise = report
+        .find(&result.intent.id)
+        .and_then(|run| surprise(source, result, run));
     result.warnings.extend(surprise);
 }
 

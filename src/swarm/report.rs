@@ -156,6 +156,10 @@ impl Report {
         self.by_id.get(id).copied()
     }
 
+    pub fn find(&self, id: &str) -> Option<&Run> {
+        self.index_of(id).map(|index| self.run(index))
+    }
+
     pub fn finding_of(&self, index: usize) -> Option<&Finding> {
         self.findings.get(self.rows[index].finding?)
     }

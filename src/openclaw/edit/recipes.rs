@@ -21,11 +21,9 @@ const HANDSHAKE: [&str; 3] = [
 
 pub fn apply(draft: &mut Draft, report: &Report, edit: &Edit) -> Result<()> {
     let id = edit.id();
-    let run = report.run(
-        report
-            .index_of(id)
-            .with_context(|| format!("the run {id} is gone"))?,
-    );
+    let run = report
+        .find(id)
+        .with_context(|| format!("the run {id} is gone"))?;
     match edit {
         Edit::Admit { text, record, .. } => admit(draft, run, text, record.as_ref()),
         Edit::Kill { .. } => kill(draft, run),

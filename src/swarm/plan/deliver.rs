@@ -92,11 +92,7 @@ pub(super) fn resume(target: &Target) -> Result<Ways, Refused> {
         );
     }
     if row.code == Some(Code::ParentBusy) {
-        let live = match row.parent.and_then(|parent| report.run(parent).collector()) {
-            Some(_) => Err("its parent is a collector, which an abort would end for good".into()),
-            None => Ok(hurry::way(target)),
-        };
-        return Ok(Ways::new(live, redrive(target, &[index])));
+        return Ok(Ways::new(hurry::way(target), redrive(target, &[index])));
     }
     if report.is_owed(index) {
         return redeliver(target);

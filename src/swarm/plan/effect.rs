@@ -59,7 +59,7 @@ pub enum Effect {
 impl Effect {
     /// What was seen, in a few words, once the report shows it.
     pub fn seen(&self, report: &Report) -> Option<String> {
-        let run = |id: &Id| report.index_of(id).map(|index| report.run(index));
+        let run = |id: &Id| report.find(id);
         let over = |run: &Run| run.is_finished() && !run.lacks_record();
         match self {
             Self::Admitted { id } => {
@@ -150,6 +150,7 @@ impl Effect {
 }
 
 pub(super) fn has_ended_as(report: &Report, id: &Id, run_id: &Id) -> bool {
-    let run = report.index_of(id).map(|index| report.run(index));
-    run.is_some_and(|run| run.run_id == *run_id && run.is_finished())
+    report
+        .find(id)
+        .is_some_and(|run| run.run_id == *run_id && run.is_finished())
 }

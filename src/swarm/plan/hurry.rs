@@ -6,7 +6,7 @@ use super::planner::{Target, Way, touch};
 use super::{Call, Effect, Step, messages};
 use crate::swarm::{Dialect, Report};
 
-pub(super) fn way(target: &Target) -> Way<Call> {
+pub(super) fn way(target: &Target) -> Result<Way<Call>, String> {
     let Target {
         report, index, run, ..
     } = *target;
@@ -16,19 +16,22 @@ pub(super) fn way(target: &Target) -> Way<Call> {
         "It cuts short the turn that the parent is in. {A_TURN}"
     )];
     let Some(parent) = report.rows[index].parent.map(|parent| report.run(parent)) else {
-        return Way {
+        return Ok(Way {
             operations: vec![Call::Steer { session, message }],
             touches,
             risks,
             effect: Effect::Delivered { id: run.id.clone() },
-        };
+        });
     };
+    if parent.collector().is_some() {
+        return Err("its parent is a collector, which an abort would end for good".into());
+    }
     touches.push(touch(parent, "aborted, then revived"));
     risks.push("The abort ends the parent. If the result does not revive it, a message does, for a second turn. Should that fail, or this remedy be cut off, it stays killed until its session is sent a message.".into());
     if report.context().dialect == Dialect::Continuation {
         risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());
     }
-    Way {
+    Ok(Way {
         // A message that goes with the abort races the result, and the sub-agent can then end in an error.
         operations: vec![Call::Interrupt { session, message }],
         touches,
@@ -38,7 +41,7 @@ pub(super) fn way(target: &Target) -> Way<Call> {
             parent: parent.id.clone(),
             run_id: parent.run_id.clone(),
         },
-    }
+    })
 }
 
 impl Step {

@@ -94,8 +94,8 @@ pub fn make(report: &Report, request: &Request, details: Details) -> Plan {
             }
             Err(Refused { why, needs_answer }) => {
                 let label = report
-                    .index_of(&intent.id)
-                    .map_or(&*intent.id, |index| report.run(index).name())
+                    .find(&intent.id)
+                    .map_or(&*intent.id, Run::name)
                     .into();
                 plan.refusals.push(Refusal {
                     intent: intent.clone(),

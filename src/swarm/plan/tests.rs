@@ -5,7 +5,7 @@ use crate::support::clock::{HOUR, MINUTE};
 use crate::swarm::admission::NOT_CALLED;
 use crate::swarm::detail::{Detail, Origin};
 use crate::swarm::testing::*;
-use crate::swarm::{Attempts, Context, DeliveryStatus, Dialect, Gateway, Report, Run, Session};
+use crate::swarm::{Attempts, Context, DeliveryStatus, Dialect, Gateway, Report, Run};
 
 fn said(texts: &[&str]) -> Detail {
     let answer = |text: &&str| Answer {
@@ -21,7 +21,7 @@ fn said(texts: &[&str]) -> Detail {
 fn planned(report: &Report, action: Action, ids: &[&str], detail: &Detail) -> Plan {
     let intents = ids
         .iter()
-        .map(|id| Intent::new(action, report.run(report.index_of(id).unwrap())))
+        .map(|id| Intent::new(action, report.find(id).unwrap()))
         .collect();
     make(
         report,
@@ -306,16 +306,8 @@ fn an_effect_is_not_seen_until_a_collector_has_its_record() {
 
 #[test]
 fn a_child_that_has_worked_for_hours_is_still_waited_for() {
-    let session = Session {
-        running: true,
-        active_at: Some(NOW),
-        wedged: false,
-    };
     for action in [Action::Admit, Action::Resume] {
-        let context = Context {
-            sessions: [(session_of("leaf"), session.clone())].into(),
-            ..up()
-        };
+        let context = with_session(&session_of("leaf"), true, 0);
         let runs = [
             announce("lead").yielded(3 * HOUR),
             announce("leaf").under("lead").running(3 * HOUR),

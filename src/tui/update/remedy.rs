@@ -81,12 +81,7 @@ impl Turn<'_> {
                 .journal
                 .untold(screen.now)
                 .filter(|untold| untold.source == source);
-            let runs = untold.filter_map(|untold| {
-                Some(
-                    feed.report()?
-                        .run(feed.report()?.index_of(&untold.result.intent.id)?),
-                )
-            });
+            let runs = untold.filter_map(|untold| feed.report()?.find(&untold.result.intent.id));
             (
                 source,
                 runs.map(|run| Intent::new(Remedy::Resume, run)).collect(),

@@ -110,7 +110,7 @@ fn title(screen: &Screen, dialog: &Dialog) -> String {
         (_, Some((source, intent))) => {
             let run = screen.board.feeds[source]
                 .report()
-                .and_then(|report| Some(report.run(report.index_of(&intent.id)?)));
+                .and_then(|report| report.find(&intent.id));
             words::excerpt(run.map_or(&intent.id, |run| run.name()), 40)
         }
         _ => count(dialog.intents().count(), "run"),
