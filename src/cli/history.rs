@@ -7,13 +7,13 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::consent::Consent;
-use super::show::indent;
 use super::{App, Exit, output, plan_text};
 use crate::monitor::json;
 use crate::repair::{self, Refused};
 use crate::source::Source;
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
 use crate::support::clock::date_time;
+use crate::support::text::indent;
 use crate::support::text::line;
 
 #[derive(clap::Args)]

@@ -95,7 +95,7 @@ fn table_row(report: &Report, index: usize) -> [String; 9] {
         run.id.chars().take(8).collect(),
         format!("{indent}{}", clip(run.name(), 40)),
         cells::execution(run).text,
-        cells::duration(run, report.at).map_or("-".into(), span),
+        run.duration(report.at).map_or("-".into(), span),
         cells::completion(run).text,
         cells::inbox(report, index, report.at).text,
         row.pending_descendants.to_string(),

@@ -1,8 +1,8 @@
 //! Plans and their outcomes, as text.
 
-use super::show::indent;
 use crate::source::Address;
 use crate::source::entry::{EntryKind, RunResult};
+use crate::support::text::indent;
 use crate::support::text::{clip, line};
 use crate::swarm::plan::{Plan, Refusal, Step};
 

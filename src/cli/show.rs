@@ -12,6 +12,7 @@ use crate::repair::Refused;
 use crate::source::Address;
 use crate::support::clock::date_time;
 use crate::support::js;
+use crate::support::text::indent;
 use crate::support::text::{clip, count, line, span};
 use crate::swarm::cells;
 use crate::swarm::detail::Detail;
@@ -125,10 +126,6 @@ fn print_text(address: &Address, found: Found, detail: &Detail) -> Result<()> {
         output::say(&format!("\n{title}\n{}", indent(&body)))?;
     }
     Ok(())
-}
-
-pub fn indent(text: &str) -> String {
-    text.lines().map(|line| format!("  | {line}\n")).collect()
 }
 
 fn facts(

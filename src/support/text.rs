@@ -72,6 +72,11 @@ pub fn count(number: usize, noun: &str) -> String {
     }
 }
 
+/// Marks each line as quoted text, so that it cannot pass for a line of our own.
+pub fn indent(text: &str) -> String {
+    text.lines().map(|line| format!("  | {line}\n")).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

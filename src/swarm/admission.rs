@@ -75,7 +75,7 @@ pub fn admit(run: &Run, output: Output) -> Admission {
     }
 }
 
-pub(super) fn collect(outcome: &Outcome, output: Output) -> Collected {
+pub fn collect(outcome: &Outcome, output: Output) -> Collected {
     let status = match outcome {
         // A yield leaves no outcome.
         Outcome::Ok | Outcome::Unknown => CollectedStatus::Done,

@@ -32,32 +32,22 @@ fn cell(text: impl Into<String>, tone: Tone) -> Cell {
 }
 
 pub fn execution(run: &Run) -> Cell {
-    match &run.execution {
-        Execution::Queued => cell("queued", Tone::Waiting),
-        Execution::Running { .. } => cell("running", Tone::Active),
-        Execution::Interrupted { .. } => cell("halted", Tone::Warning),
-        Execution::Yielded(_) => cell("yielded", Tone::Waiting),
+    let tone = match &run.execution {
+        Execution::Queued | Execution::Yielded(_) => Tone::Waiting,
+        Execution::Running { .. } => Tone::Active,
+        Execution::Interrupted { .. } => Tone::Warning,
         Execution::Ended(ending) => match ending.outcome {
-            Outcome::Ok => cell("ok", Tone::Good),
-            Outcome::Error(_) => cell("error", Tone::Warning),
-            Outcome::Timeout => cell("timeout", Tone::Warning),
-            Outcome::Killed => cell("killed", Tone::Quiet),
-            Outcome::Unknown => cell("ended", Tone::Quiet),
+            Outcome::Ok => Tone::Good,
+            Outcome::Error(_) | Outcome::Timeout => Tone::Warning,
+            Outcome::Killed | Outcome::Unknown => Tone::Quiet,
         },
         Execution::Unknown => match run.flaw.as_deref() {
-            Some(Flaw::TaskOnly) => cell("no run", Tone::Warning),
-            Some(_) => cell("bad row", Tone::Warning),
-            None => cell("unknown", Tone::Quiet),
+            Some(Flaw::TaskOnly) => return cell("no run", Tone::Warning),
+            Some(_) => return cell("bad row", Tone::Warning),
+            None => Tone::Quiet,
         },
-    }
-}
-
-/// How long it ran or, while it has not ended, has been queued or running.
-pub fn duration(run: &Run, now: Millis) -> Option<Millis> {
-    match run.ending() {
-        Some(ending) => Some(ending.ended_at - ending.started_at?),
-        None => run.is_unended().then(|| now - run.last_moment()),
-    }
+    };
+    cell(run.execution.word(), tone)
 }
 
 pub fn completion(run: &Run) -> Cell {

@@ -218,6 +218,26 @@ pub enum Flaw {
     TaskOnly,
 }
 
+impl Execution {
+    /// Its state in one word, as the screen and our messages to agents give it.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running { .. } => "running",
+            Self::Interrupted { .. } => "halted",
+            Self::Yielded(_) => "yielded",
+            Self::Ended(ending) => match ending.outcome {
+                Outcome::Ok => "ok",
+                Outcome::Error(_) => "error",
+                Outcome::Timeout => "timeout",
+                Outcome::Killed => "killed",
+                Outcome::Unknown => "ended",
+            },
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
 impl Task {
     pub fn is_active(&self) -> bool {
         matches!(&*self.status, "queued" | "running")
@@ -329,6 +349,14 @@ impl Run {
             leased_at: None,
         };
         self.delivery.attempts.as_deref().unwrap_or(NONE)
+    }
+
+    /// How long it ran or, while it has not ended, has been queued or running.
+    pub fn duration(&self, now: Millis) -> Option<Millis> {
+        match self.ending() {
+            Some(ending) => Some(ending.ended_at - ending.started_at?),
+            None => self.is_unended().then(|| now - self.last_moment()),
+        }
     }
 
     /// The latest moment that its record tells of.

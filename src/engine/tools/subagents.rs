@@ -12,7 +12,7 @@ use crate::support::clock::{self, DAY, MINUTE, Millis};
 use crate::support::text::{clip, line, span};
 use crate::swarm::job::{Job, run_of};
 use crate::swarm::surfaces::Surfaces;
-use crate::swarm::{Dialect, Outcome, Report, Snapshot, cells};
+use crate::swarm::{Dialect, Outcome, Report, Snapshot};
 
 impl Call<'_> {
     pub(super) fn subagents(&self, mut fields: Fields) -> Result<Reply> {
@@ -54,7 +54,7 @@ impl Call<'_> {
                 active.len() + recent.len() + 1,
                 surfaces.list.unwrap_or_default(),
             );
-            let runtime = job.started_at.and(cells::duration(run, now)).unwrap_or(0);
+            let runtime = job.started_at.and(run.duration(now)).unwrap_or(0);
             text += &format!(
                 "{number}. {} ({}) {status}\n",
                 line(run.name()),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::swarm::{DeliveryStatus, Execution, Id, Report, Run, cells};
+use crate::swarm::{DeliveryStatus, Execution, Id, Report, Run};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(
@@ -99,7 +99,7 @@ impl Effect {
             }
             Self::Settled { id } => run(id)
                 .filter(|run| !matches!(run.execution, Execution::Interrupted { .. }))
-                .map(|run| format!("its execution is now {}", cells::execution(run).text)),
+                .map(|run| format!("its execution is now {}", run.execution.word())),
             Self::Heard { .. } => None,
             Self::Idle { session } => {
                 let idle = report

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::swarm::{Run, cells};
+use crate::swarm::Run;
 
 /// If the model answers before the abort lands, this is the result, so it asks for no work.
 pub const CANCELLED: &str = "The operator cancelled this task. Use no tools and do not yield. Reply only: CANCELLED BY OPERATOR, NO RESULT.";
@@ -33,7 +33,7 @@ pub fn results(children: &[(&Run, Option<String>)]) -> String {
             .into();
     }
     let lines = children.iter().map(|(run, result)| {
-        json!({"id": run.id, "label": run.label, "outcome": cells::execution(run).text, "result": result}).to_string()
+        json!({"id": run.id, "label": run.label, "outcome": run.execution.word(), "result": result}).to_string()
     });
     format!(
         "Operator notice: these sub-agents of yours have finished, and you may not have been told. Each line below is \

@@ -60,7 +60,7 @@ fn execution(sheet: &mut Sheet, subject: Subject, room: usize) {
         .filter(|&at| at > 0)
         .map_or_else(String::new, time_of_day);
     state(sheet, cells::execution(run), moment);
-    if let Some(took) = cells::duration(run, subject.now) {
+    if let Some(took) = run.duration(subject.now) {
         match run.execution {
             Execution::Queued => fact(sheet, "waited", ticking(took)),
             _ if run.is_unended() => fact(sheet, "for", ticking(took)),

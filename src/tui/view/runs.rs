@@ -98,7 +98,7 @@ fn states(
     } else {
         span
     };
-    let took = cells::duration(&row.run, now).map_or_else(String::new, word);
+    let took = row.run.duration(now).map_or_else(String::new, word);
     let took = theme.faint(format!(
         "{took:>width$}",
         width = 12_usize.saturating_sub(execution.text.len())
