@@ -10,6 +10,7 @@ mod tui;
 
 mod demo;
 mod monitor;
+mod present;
 mod repair;
 mod watchdog;
 
@@ -17,9 +18,9 @@ mod engine;
 mod openclaw;
 mod remote;
 
+mod model;
 mod source;
 mod support;
-mod swarm;
 
 /// Runs `unstrand` with the process's arguments.
 pub fn main() -> std::process::ExitCode {

@@ -4,7 +4,8 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::{App, Exit, output, select};
-use crate::monitor::{self, json};
+use crate::monitor;
+use crate::present::json;
 use crate::repair::{self, Refused};
 use crate::support::clock::{self, Span, date_time};
 use crate::support::text::{clip, line};

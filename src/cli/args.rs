@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::{Exit, audit, engine, history, list, output, remedy, show};
+use super::{Exit, audit, engine, journal, list, output, remedy, show};
 use crate::support::clock::{self, Millis};
 
 const AFTER_HELP: &str = "\
@@ -76,11 +76,11 @@ pub enum Command {
     /// Retire a dead run or wake
     Dismiss(remedy::Args),
     /// Say who did what, when, why, and what was seen
-    Journal(history::JournalArgs),
+    Journal(journal::JournalArgs),
     /// Take back an edit, or withdraw a staged one
-    Undo(history::UndoArgs),
+    Undo(journal::UndoArgs),
     /// Make the staged edits, while the gateway is down
-    Apply(history::ApplyArgs),
+    Apply(journal::ApplyArgs),
     /// Check the set-up, and say which known defects this OpenClaw has
     Doctor(super::doctor::Args),
     /// Run the watchdog: print each change, and alert once for each incident

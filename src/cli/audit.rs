@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::overview::{Envelope, headline, reports};
 use super::{App, Exit, output};
+use crate::model::{Finding, Needs, Report, Verdict};
 use crate::monitor;
-use crate::monitor::json::{self, Lazy};
+use crate::present::json::{self, Lazy};
 use crate::source::Address;
 use crate::support::text::{clip, line, span};
-use crate::swarm::{Finding, Needs, Report, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {

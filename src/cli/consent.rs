@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{App, Exit, output, plan_text};
-use crate::monitor::json;
+use super::{App, Exit, output};
+use crate::present::json;
+use crate::present::plan_text;
 use crate::repair::Refused;
 use crate::source::entry::{Entry, Status};
 

@@ -45,7 +45,7 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     );
     match args.json {
         true => output::json(
-            &json!({"schema": crate::monitor::json::SCHEMA, "at": options.at, "sources": checkups}),
+            &json!({"schema": crate::present::json::SCHEMA, "at": options.at, "sources": checkups}),
         )?,
         false => output::say(
             &checkups

@@ -7,11 +7,12 @@ use serde::Serialize;
 
 use super::overview::{Envelope, headline, reports};
 use super::{App, Exit, output};
+use crate::model::{Flaw, Report, Verdict};
 use crate::monitor;
-use crate::monitor::json::{self, Lazy};
+use crate::present::cells;
+use crate::present::json::{self, Lazy};
 use crate::source::{Address, Source};
 use crate::support::text::{clip, span};
-use crate::swarm::{Flaw, Report, Verdict, cells};
 
 const MAX_INDENT: usize = 8;
 

@@ -8,12 +8,11 @@ mod consent;
 mod demo;
 mod doctor;
 mod engine;
-mod history;
+mod journal;
 mod list;
 mod logging;
 mod output;
 mod overview;
-mod plan_text;
 mod remedy;
 mod screen;
 mod select;
@@ -26,10 +25,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use crate::model::plan::Action;
 use crate::repair::{Refused, Repairer};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
-use crate::swarm::plan::Action;
 use args::{Cli, Command, Global};
 use config::Config;
 
@@ -97,9 +96,9 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         Command::Redeliver(args) => remedy::run(&app, Action::Redeliver, args, None),
         Command::Resume(args) => remedy::run(&app, Action::Resume, args, None),
         Command::Dismiss(args) => remedy::run(&app, Action::Dismiss, args, None),
-        Command::Journal(args) => history::journal(&app, args),
-        Command::Undo(args) => history::undo(&app, args),
-        Command::Apply(args) => history::apply(&app, args),
+        Command::Journal(args) => journal::journal(&app, args),
+        Command::Undo(args) => journal::undo(&app, args),
+        Command::Apply(args) => journal::apply(&app, args),
         Command::Doctor(args) => doctor::run(&app, args),
         Command::Watch(args) => watch::run(&app, args),
         Command::Ack(args) => ack::run(&app, args, None),

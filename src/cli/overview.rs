@@ -3,11 +3,12 @@
 use serde::Serialize;
 
 use super::App;
-use crate::monitor::{Watched, json};
+use crate::model::{Gateway, Report};
+use crate::monitor::Watched;
+use crate::present::json;
 use crate::source::Address;
 use crate::support::clock::Millis;
 use crate::support::text::count;
-use crate::swarm::{Gateway, Report};
 
 /// What `list` and `audit` print as JSON, around their own field.
 #[derive(Serialize)]

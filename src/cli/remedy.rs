@@ -7,16 +7,17 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::consent::Consent;
-use super::{App, Exit, output, plan_text, select};
+use super::{App, Exit, output, select};
+use crate::model::detail::{Answer, Origin};
+use crate::model::plan::{Action, Intent, MAX_ANSWER_BYTES, Plan, Request};
+use crate::model::{Code, Flaw};
 use crate::monitor::{self, Watched};
+use crate::present::filter::Filter;
+use crate::present::plan_text;
 use crate::repair;
 use crate::source::Source;
 use crate::source::entry::Progress;
 use crate::support::{files, text};
-use crate::swarm::detail::{Answer, Origin};
-use crate::swarm::filter::Filter;
-use crate::swarm::plan::{Action, Intent, MAX_ANSWER_BYTES, Plan, Request};
-use crate::swarm::{Code, Flaw};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,9 +2,10 @@
 
 use anyhow::{Result, bail};
 
+use crate::model::{Lookup, Report};
 use crate::monitor::Watched;
+use crate::present::cells;
 use crate::support::text::{clip, line};
-use crate::swarm::{Lookup, Report, cells};
 
 const CANDIDATES_SHOWN: usize = 20;
 

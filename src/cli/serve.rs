@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, to_value};
 
 use super::{App, Exit};
+use crate::model::Snapshot;
 use crate::monitor::Pace;
 use crate::remote::wire::{self, Asked, HEARTBEAT, Hello, Open, Question, Told};
 use crate::remote::{Fault, Feed};
@@ -17,7 +18,6 @@ use crate::repair::{Refused, Repairer};
 use crate::source::entry::Progress;
 use crate::source::{Address, Kind, Source};
 use crate::support::clock::{self, Clock};
-use crate::swarm::Snapshot;
 
 enum Signal {
     Hint,

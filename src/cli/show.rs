@@ -7,17 +7,18 @@ use serde_json::{Value, json};
 
 use super::select::{self, Found};
 use super::{App, Exit, audit, output};
-use crate::monitor::{self, json};
+use crate::model::detail::Detail;
+use crate::model::inbox::{self, Inbox};
+use crate::model::surfaces::Surfaces;
+use crate::monitor;
+use crate::present::cells;
+use crate::present::json;
 use crate::repair::Refused;
 use crate::source::Address;
 use crate::support::clock::date_time;
 use crate::support::js;
 use crate::support::text::indent;
 use crate::support::text::{clip, count, line, span};
-use crate::swarm::cells;
-use crate::swarm::detail::Detail;
-use crate::swarm::inbox::{self, Inbox};
-use crate::swarm::surfaces::Surfaces;
 
 const PENDING_SHOWN: usize = 20;
 const UTTERANCES_SHOWN: usize = 8;

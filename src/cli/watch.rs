@@ -9,8 +9,8 @@ use rustix::event::{PollFd, PollFlags, poll};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{App, Exit, output};
+use crate::model::{Code, Verdict};
 use crate::support::clock::{Span, date_time};
-use crate::swarm::{Code, Verdict};
 use crate::watchdog::{Event, Format, Kind, Output, Settings, Sink, Watchdog, Webhook};
 
 /// Where alerts go. Naming any of these replaces all that the config names.

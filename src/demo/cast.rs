@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::actor::Actor;
+use crate::model::admission::NOT_CALLED;
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
-use crate::swarm::admission::NOT_CALLED;
 
 pub const TRIAGE: &str = "agent:main:triage";
 

@@ -1,4 +1,4 @@
-//! Runs swarms of our own on the core in `swarm::lifecycle`.
+//! Runs swarms of our own on the state machine in `state`.
 //!
 //! There is no daemon. The database is the only truth, and whoever changes it (a tool call, a
 //! supervisor, the operator) also starts and stops the processes that the change calls for.
@@ -11,6 +11,7 @@ pub mod mcp;
 mod settings;
 mod source;
 mod spool;
+mod state;
 mod store;
 pub mod supervisor;
 pub mod tools;
@@ -29,11 +30,11 @@ pub use source::SwarmStore;
 use spool::Spool;
 use store::Need;
 
+use crate::engine::state::lifecycle::{Exit, Swarm, TurnEnd};
 use crate::support::clock;
 use crate::support::home::Home;
 use crate::support::platform::inspect::command_line;
 use crate::support::platform::process_tree::{self, Tree};
-use crate::swarm::lifecycle::{Exit, Swarm, TurnEnd};
 
 /// The variables that make `unstrand call` act as a run.
 pub const DIR_VARIABLE: &str = "UNSTRAND_SWARM_DIR";

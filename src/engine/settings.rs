@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::brief::Backend;
-use crate::swarm::job::Limits;
+use crate::engine::state::job::Limits;
 
 pub const CLAUDE_CLI: &str = "claude-cli";
 

@@ -15,15 +15,15 @@ use super::settings::CLAUDE_CLI;
 use super::spool::{self, Line};
 use super::store::{self, Need};
 use super::{Engine, format};
-use crate::source::{Address, FileEvents, Hint, Kind, Source};
-use crate::support::text::clip;
-use crate::swarm::detail::{Answer, Detail, Origin, Utterance};
-use crate::swarm::job::{self, Job};
-use crate::swarm::mailbox::{Event, HANDOFF_PENDING, State};
-use crate::swarm::plan::{Action, Step};
-use crate::swarm::{
+use crate::engine::state::job::{self, Job};
+use crate::engine::state::mailbox::{Event, HANDOFF_PENDING, State};
+use crate::model::detail::{Answer, Detail, Origin, Utterance};
+use crate::model::plan::{Action, Step};
+use crate::model::{
     Context, Dialect, Execution, Gateway, Input, InputKind, Outcome, Report, Run, Snapshot,
 };
+use crate::source::{Address, FileEvents, Hint, Kind, Source};
+use crate::support::text::clip;
 
 const TRANSCRIPT_ENTRIES: usize = 200;
 const ENTRY_COLUMNS: usize = 8000;

@@ -12,12 +12,12 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::backend::MAX_RESULT_BYTES;
+use crate::engine::state::job::Said;
+use crate::engine::state::lifecycle::{Exit, TurnEnd};
+use crate::model::detail::Utterance;
 use crate::support::clock;
 use crate::support::files::open_private;
 use crate::support::platform::process_tree::Leader;
-use crate::swarm::detail::Utterance;
-use crate::swarm::job::Said;
-use crate::swarm::lifecycle::{Exit, TurnEnd};
 
 const FOLDER: &str = "turns";
 pub const STDOUT: &str = "stdout";

@@ -6,10 +6,10 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::de::DeserializeOwned;
 
 use super::brief::Brief;
+use crate::engine::state::job::{Job, Phase};
+use crate::engine::state::lifecycle::Swarm;
+use crate::engine::state::mailbox::{Event, Mailbox};
 use crate::support::clock::Millis;
-use crate::swarm::job::{Job, Phase};
-use crate::swarm::lifecycle::Swarm;
-use crate::swarm::mailbox::{Event, Mailbox};
 
 /// What a transition is given besides the live runs and the head of each queue.
 #[derive(Clone, Copy, Default)]
@@ -254,7 +254,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::swarm::lifecycle::model::{self, ROOT};
+    use crate::engine::state::lifecycle::model::{self, ROOT};
 
     proptest! {
         #![proptest_config(model::config(24))]

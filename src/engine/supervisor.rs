@@ -19,11 +19,11 @@ use super::spool::{Line, Spool};
 use super::{
     CONFIG_VARIABLE, DIR_VARIABLE, Engine, Start, TOKEN_VARIABLE, has_store, run_of_token, store,
 };
+use crate::engine::state::job::Job;
+use crate::engine::state::lifecycle::{Exit, TurnEnd};
+use crate::engine::state::mailbox::State;
 use crate::support::clock;
 use crate::support::platform::process_tree::Leader;
-use crate::swarm::job::Job;
-use crate::swarm::lifecycle::{Exit, TurnEnd};
-use crate::swarm::mailbox::State;
 
 /// The hidden subcommand: `unstrand supervise DIR TOKEN`, with the turn's locked file as stdin.
 pub const WORD: &str = "supervise";

@@ -6,9 +6,9 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use super::{Pace, Trouble, Watched, source_time};
+use crate::model::Report;
 use crate::source::Source;
 use crate::support::clock::{self, Clock, Millis, SECOND};
-use crate::swarm::Report;
 
 /// Findings' sentences hold ages, so they are worded anew this often.
 const REWORD: Millis = 30 * SECOND;

@@ -1,7 +1,6 @@
 //! Follows sources and judges them. It changes nothing and starts nothing.
 
 mod follow;
-pub mod json;
 mod pace;
 
 use std::sync::Arc;
@@ -9,9 +8,9 @@ use std::sync::Arc;
 pub use follow::{Following, follow};
 pub use pace::Pace;
 
+use crate::model::{Report, Snapshot};
 use crate::source::{Address, Source};
 use crate::support::clock::{self, Clock, Millis};
-use crate::swarm::{Report, Snapshot};
 
 /// The latest news of one source.
 #[derive(Clone, Debug)]

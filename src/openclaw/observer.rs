@@ -9,9 +9,9 @@ use foldhash::HashSet;
 use super::gateway::Link;
 use super::read::{Contents, Reader, Sessions};
 use super::{relayed, sqlite};
+use crate::model::detail::Detail;
+use crate::model::{Context, Gateway, Id, Run, Snapshot, plan};
 use crate::support::clock::{self, Millis, SECOND};
-use crate::swarm::detail::Detail;
-use crate::swarm::{Context, Gateway, Id, Run, Snapshot, plan};
 
 /// Transcripts are searched for an answer for at most this many runs, the newest first.
 const MAX_SEARCHES: usize = 200;

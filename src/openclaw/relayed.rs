@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::model::Id;
 use crate::support::versioned;
-use crate::swarm::Id;
 
 const VERSION: u32 = 1;
 /// OpenClaw keeps an undelivered run for a week, so the oldest marks have no row left.

@@ -9,13 +9,13 @@ use parking_lot::Mutex;
 use super::gateway::Link;
 use super::observer::Observer;
 use super::{detail, edit, read, relayed};
+use crate::model::detail::Detail;
+use crate::model::plan::Step;
+use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
 use crate::source::{Address, Editor, FileEvents, Hint, Kind, Source};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
-use crate::swarm::detail::Detail;
-use crate::swarm::plan::Step;
-use crate::swarm::{Id, Report, Run, Snapshot};
 
 pub struct Store {
     address: Address,

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::swarm::{Context, Id, Run, Session, Snapshot};
+use crate::model::{Context, Id, Run, Session, Snapshot};
 
 /// A large change goes in parts, so that a slow link is still seen to be alive.
 const PIECES_PER_PART: usize = 200;
@@ -150,7 +150,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::swarm::testing::*;
+    use crate::model::testing::*;
 
     /// What arrives, and how many bytes it took.
     fn carry(feed: &mut Feed, mirror: &mut Mirror, snapshot: &Snapshot) -> (Snapshot, usize) {
@@ -206,7 +206,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::swarm::testing::seeded())]
+        #![proptest_config(crate::model::testing::seeded())]
 
         #[test]
         fn the_mirror_equals_every_snapshot(history in prop::collection::vec(snapshots(), 1..5)) {

@@ -15,10 +15,10 @@ use super::Host;
 use super::delta::Mirror;
 use super::ssh::Ssh;
 use super::wire::{self, Asked, Hello, Open, PROTOCOL, Question, Told};
+use crate::model::Snapshot;
 use crate::source::Hint;
 use crate::source::entry::Progress;
 use crate::support::clock::{self, Millis, SECOND};
-use crate::swarm::Snapshot;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);

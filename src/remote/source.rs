@@ -8,12 +8,12 @@ use serde::de::DeserializeOwned;
 use super::Host;
 use super::link::Link;
 use super::wire::{Open, Question};
+use crate::model::detail::Detail;
+use crate::model::plan::{Plan, Request};
+use crate::model::{Run, Snapshot};
 use crate::source::entry::{Attribution, Entry, Progress};
 use crate::source::{Address, Delegate, Hint, Source};
 use crate::support::clock::Clock;
-use crate::swarm::detail::Detail;
-use crate::swarm::plan::{Plan, Request};
-use crate::swarm::{Run, Snapshot};
 
 pub struct Remote {
     host: Host,

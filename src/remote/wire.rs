@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::delta::Delta;
+use crate::model::Id;
+use crate::model::plan::{Plan, Request};
 use crate::source::Kind;
 use crate::source::entry::{Attribution, Entry, Progress};
 use crate::support::clock::Millis;
-use crate::swarm::Id;
-use crate::swarm::plan::{Plan, Request};
 
 /// Rises whenever an older end would misread a frame.
 pub const PROTOCOL: u32 = 1;
@@ -172,7 +172,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::swarm::testing::seeded())]
+        #![proptest_config(crate::model::testing::seeded())]
 
         #[test]
         fn frames_survive_any_noise_between_them(parts in prop::collection::vec(("[^\x1e]{0,20}\n?", "[\x1e\n\r -~é]*"), 0..5)) {

@@ -9,13 +9,13 @@ use anyhow::{Context, Result, ensure};
 
 use super::journal::{Journal, Page};
 use super::{Refused, Repairer, job};
+use crate::model::plan::{Plan, Request};
 use crate::remote::{Fault, LinkLost};
 use crate::source::entry::{Attribution, Entry, EntryKind, Progress, RunResult, Status};
 use crate::source::{Address, Delegate, Source};
 use crate::support::clock;
 use crate::support::home::Home;
 use crate::support::versioned;
-use crate::swarm::plan::{Plan, Request};
 
 const VERSION: u32 = 1;
 const UNKNOWN: &str = "the link was lost before the host answered; `unstrand journal` settles it from the host's journal";

@@ -7,12 +7,12 @@ use foldhash::HashSet;
 
 use super::job::{Job, untried};
 use super::plan_on;
+use crate::model::plan::{Action, Intent, KILLED, Plan, Request, Route, Step};
+use crate::model::{Gateway, Id, Report, Snapshot};
 use crate::source::Editor;
 use crate::source::entry::{RunResult, Status};
 use crate::source::rows::RowChange;
 use crate::support::clock::{self, HOUR, Millis};
-use crate::swarm::plan::{Action, Intent, KILLED, Plan, Request, Route, Step};
-use crate::swarm::{Gateway, Id, Report, Snapshot};
 
 /// OpenClaw deletes a group of collectors this long after its last record.
 const RETENTION: Millis = HOUR;

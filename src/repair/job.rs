@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 
 use super::journal::{Journal, Page};
 use super::{Refused, Repairer, plan_on, settle};
+use crate::model::Report;
+use crate::model::plan::{Effect, Intent, Plan, Request, Route, Step};
 use crate::monitor;
 use crate::source::Source;
 use crate::source::entry::{Attribution, Entry, EntryKind, Logged, Progress, RunResult, Status};
 use crate::support::clock;
-use crate::swarm::Report;
-use crate::swarm::plan::{Effect, Intent, Plan, Request, Route, Step};
 
 /// Long enough for another `unstrand` to finish an edit.
 const LOCK_WAIT: Duration = Duration::from_secs(10);

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::model::plan::Effect;
 use crate::source::Address;
 use crate::source::entry::{Entry, Status};
 use crate::source::rows::RowChange;
 use crate::support::home::Home;
 use crate::support::{files, versioned};
-use crate::swarm::plan::Effect;
 
 const VERSION: u32 = 1;
 /// Undo needs only the journal, so a backup is the last resort and few are enough.

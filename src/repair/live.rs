@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::job::Job;
+use crate::model::plan::{Action, Effect, KILLED, RELAYED, Route, Step};
+use crate::model::{Gateway, Report, Run, Verdict};
 use crate::monitor;
 use crate::source::Source;
 use crate::source::entry::{RunResult, Status};
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::text::{clip, span};
-use crate::swarm::plan::{Action, Effect, KILLED, RELAYED, Route, Step};
-use crate::swarm::{Gateway, Report, Run, Verdict};
 
 const POLL: Duration = Duration::from_millis(50);
 /// A call that ended in an error may have gone through all the same.

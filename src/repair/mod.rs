@@ -17,13 +17,13 @@ use anyhow::{Result, ensure};
 
 pub use staging::staged;
 
+use crate::model::Report;
+use crate::model::plan::{self, Plan, Request, Route};
 use crate::monitor;
 use crate::source::Source;
 use crate::source::entry::{Attribution, Entry, EntryKind, Progress, Status};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
-use crate::swarm::Report;
-use crate::swarm::plan::{self, Plan, Request, Route};
 use delegated::Delegated;
 use job::Job;
 use journal::Journal;

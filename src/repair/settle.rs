@@ -4,13 +4,13 @@ use anyhow::Result;
 
 use super::journal::{Journal, Page};
 use super::{Repairer, editing, live, undo};
+use crate::model::Report;
+use crate::model::plan::{Effect, Route};
 use crate::monitor;
 use crate::source::Source;
 use crate::source::entry::{EntryKind, Status};
 use crate::source::rows::Side;
 use crate::support::clock::{self, Millis};
-use crate::swarm::Report;
-use crate::swarm::plan::{Effect, Route};
 
 /// Every page, oldest first. The caller holds the journal's lock.
 pub fn all(repairer: &Repairer, source: &dyn Source, journal: &Journal) -> Result<Vec<Page>> {

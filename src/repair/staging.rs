@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::editing::{self, Fit};
 use super::job::{Job, untried};
+use crate::model::Id;
+use crate::model::plan::Route;
 use crate::source::entry::{Entry, RunResult, Status};
-use crate::swarm::Id;
-use crate::swarm::plan::Route;
 
 /// Oldest first.
 pub fn staged(entries: &[Entry]) -> impl Iterator<Item = &RunResult> {

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::*;
+use crate::model::detail::{Answer, Detail, Origin};
+use crate::model::plan::{Action, Edit, Intent, Step};
+use crate::model::testing::*;
+use crate::model::{Context, Dialect, Run, Snapshot};
 use crate::source::rows::RowChange;
 use crate::source::{Address, Editor, Hint, Kind};
 use crate::support::clock::HOUR;
-use crate::swarm::detail::{Answer, Detail, Origin};
-use crate::swarm::plan::{Action, Edit, Intent, Step};
-use crate::swarm::testing::*;
-use crate::swarm::{Context, Dialect, Run, Snapshot};
 
 struct Shifting {
     address: Address,

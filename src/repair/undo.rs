@@ -5,9 +5,9 @@ use anyhow::{Context, Result, ensure};
 use super::job::{Job, untried};
 use super::journal::{Journal, Page};
 use super::{Refused, editing, why_not_undoable};
+use crate::model::plan::Route;
 use crate::source::entry::{Entry, RunResult, Status};
 use crate::source::rows::{RowChange, Side};
-use crate::swarm::plan::Route;
 
 pub const RESTORED: &str = "its rows are as they were, byte for byte";
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Address;
+use crate::model::plan::{Intent, Route, Touch};
 use crate::support::clock::Millis;
-use crate::swarm::plan::{Intent, Route, Touch};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -15,10 +15,10 @@ use entry::{Attribution, Entry, Progress};
 pub use events::FileEvents;
 use rows::RowChange;
 
+use crate::model::detail::Detail;
+use crate::model::plan::{Edit, Plan, Request, Step};
+use crate::model::{Id, Report, Run, Snapshot};
 use crate::support::clock::Millis;
-use crate::swarm::detail::Detail;
-use crate::swarm::plan::{Edit, Plan, Request, Step};
-use crate::swarm::{Id, Report, Run, Snapshot};
 
 /// Called, from any thread, when a source may have changed.
 pub type Hint = Arc<dyn Fn() + Send + Sync>;

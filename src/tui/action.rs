@@ -1,6 +1,6 @@
 //! The one table of what the operator can do. Keys, footer, help and read-only mode come from it.
 
-use crate::swarm::plan::Action as Remedy;
+use crate::model::plan::Action as Remedy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {

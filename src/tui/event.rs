@@ -8,11 +8,11 @@ use super::model::dialog::{Job, Part};
 use super::model::feed::Memory;
 use super::model::outline::{Order, Outline};
 use super::model::reading::Reading;
+use crate::model::plan::Request;
+use crate::model::{Id, Report, Run};
 use crate::monitor::Watched;
 use crate::source::entry::{Entry, Progress};
 use crate::support::clock::Millis;
-use crate::swarm::plan::Request;
-use crate::swarm::{Id, Report, Run};
 use crate::watchdog::Acks;
 
 /// A `usize` in the first place is a source's position.

@@ -113,7 +113,7 @@ fn refuse_clashes(bindings: &[Binding]) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::swarm::plan::Action as Remedy;
+    use crate::model::plan::Action as Remedy;
 
     const KILL: Option<Action> = Some(Action::Remedy(Remedy::Kill));
 

@@ -16,14 +16,14 @@ use super::model::outline::Outline;
 use super::model::reading::Reading;
 use super::theme::Theme;
 use super::{update, view};
+use crate::model::detail::{Answer, Detail, Origin, Usage, Utterance};
+use crate::model::plan::{self, Action, Route};
+use crate::model::testing::*;
+use crate::model::{Attempts, Context, DeliveryStatus, Report, Run};
 use crate::monitor::{Trouble, Watched};
 use crate::source::entry::{Attribution, Entry, EntryKind, RunResult, Status};
 use crate::source::{Address, Kind};
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
-use crate::swarm::detail::{Answer, Detail, Origin, Usage, Utterance};
-use crate::swarm::plan::{self, Action, Route};
-use crate::swarm::testing::*;
-use crate::swarm::{Attempts, Context, DeliveryStatus, Report, Run};
 
 /// Both founding faults, a delivery that is being retried, healthy work and some history.
 pub fn swarm() -> Vec<Run> {

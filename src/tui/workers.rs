@@ -10,11 +10,11 @@ use super::event::{Event, Hush, Work};
 use super::model::dialog::{Job, Part};
 use super::model::outline::Outline;
 use super::model::reading::Reading;
+use crate::model::detail::Detail;
+use crate::model::{Report, Run};
 use crate::monitor::Following;
 use crate::repair::{Repairer, operator};
 use crate::source::Source;
-use crate::swarm::detail::Detail;
-use crate::swarm::{Report, Run};
 use crate::watchdog::Acks;
 
 pub struct Workers {

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::model::{Finding, Id, Report, Verdict};
 use crate::source::Address;
 use crate::source::entry::Attribution;
 use crate::support::clock::{self, Millis};
 use crate::support::home::Home;
 use crate::support::{files, versioned};
-use crate::swarm::{Finding, Id, Report, Verdict};
 
 const VERSION: u32 = 1;
 
@@ -142,9 +142,9 @@ fn stamp(path: &Path) -> Option<(u64, i64, i64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::testing::*;
     use crate::source::Kind;
     use crate::support::clock::MINUTE;
-    use crate::swarm::testing::*;
 
     #[test]
     fn an_acknowledgement_is_shared_and_covers_only_the_finding_that_was_seen() {

@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Auto;
+use crate::model::plan::{Action, Plan};
+use crate::model::{Code, Finding, Id, Report, Verdict};
 use crate::support::clock::{DAY, HOUR, Millis};
-use crate::swarm::plan::{Action, Plan};
-use crate::swarm::{Code, Finding, Id, Report, Verdict};
 
 /// A try is remembered for as long as its run is stored, and at least this long.
 const MEMORY: Millis = 7 * DAY;
@@ -84,10 +84,10 @@ impl Auto {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::detail::{Answer, Detail, Origin};
+    use crate::model::plan::{self, Intent, Request};
+    use crate::model::testing::*;
     use crate::support::clock::MINUTE;
-    use crate::swarm::detail::{Answer, Detail, Origin};
-    use crate::swarm::plan::{self, Intent, Request};
-    use crate::swarm::testing::*;
 
     fn opted_in() -> Auto {
         Auto {

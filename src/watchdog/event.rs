@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::monitor::json::SCHEMA;
+use crate::present::json::SCHEMA;
 use crate::source::Address;
 use crate::support::clock::Millis;
 use crate::support::text::{self, count};

@@ -8,11 +8,12 @@ use serde_json::Value;
 
 use super::event::{Event, Kind, field};
 use super::{Ack, Acks};
-use crate::monitor::{Watched, json};
+use crate::model::{Code, Finding, Gateway, Id, Report, Run, Verdict};
+use crate::monitor::Watched;
+use crate::present::json;
 use crate::source::Address;
 use crate::support::clock::{MINUTE, Millis, SECOND, date_time};
 use crate::support::text::span;
-use crate::swarm::{Code, Finding, Gateway, Id, Report, Run, Verdict};
 
 /// A finding that is back this soon, as when a run's row is replaced, never left.
 const FLICKER: Millis = 2 * SECOND;

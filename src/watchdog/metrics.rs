@@ -13,10 +13,10 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::Acks;
+use crate::model::{Code, Execution, Gateway, Report, Verdict};
 use crate::monitor::{Watched, source_time};
 use crate::source::Address;
 use crate::support::clock::{Clock, Millis, SECOND};
-use crate::swarm::{Code, Execution, Gateway, Report, Verdict};
 
 /// One source, as the watchdog stands with it.
 pub struct Standing<'a> {
@@ -284,11 +284,11 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::model::testing::*;
     use crate::monitor::Trouble;
     use crate::source::Kind;
     use crate::support::clock::MINUTE;
     use crate::support::home::Home;
-    use crate::swarm::testing::*;
 
     #[test]
     fn a_strand_shows_in_the_figures_and_an_unreadable_store_has_none() {

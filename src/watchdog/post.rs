@@ -9,12 +9,12 @@ use foldhash::HashMap;
 
 use super::event::{Event, field};
 use super::ledger::Ledger;
+use crate::model::detail::Detail;
+use crate::model::{Id, Lookup, Report, Run, Snapshot};
 use crate::monitor::{Trouble, Watched};
 use crate::source::{Address, Hint, Source};
 use crate::support::clock::{Millis, SECOND};
 use crate::support::text;
-use crate::swarm::detail::Detail;
-use crate::swarm::{Id, Lookup, Report, Run, Snapshot};
 
 /// A read that takes longer, as on a dead mount, counts as one that failed.
 const HUNG: Millis = 60 * SECOND;

@@ -9,11 +9,12 @@ use super::Auto;
 use super::auto::Try;
 use super::event::{Event, Kind, field};
 use super::run::{Message, Watchdog};
-use crate::monitor::{json, source_time};
+use crate::model::plan::{Intent, Plan, Request};
+use crate::monitor::source_time;
+use crate::present::json;
 use crate::repair;
 use crate::source::entry::{Attribution, Entry};
 use crate::support::clock::{self, MINUTE, Millis};
-use crate::swarm::plan::{Intent, Plan, Request};
 
 /// What kept a plan from going ahead may pass, so it is made again this often.
 const RECONSIDER: Millis = MINUTE;

@@ -7,8 +7,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::model::{Code, Verdict};
 use crate::support::clock::{MINUTE, SECOND, Span};
-use crate::swarm::{Code, Verdict};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Format;
 use super::event::Event;
-use crate::monitor::json::SCHEMA;
+use crate::present::json::SCHEMA;
 use crate::support::text;
 
 /// Discord takes 2,000 characters; Slack advises 4,000; ntfy makes a file of over 4,096 bytes.
@@ -189,7 +189,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::swarm::testing::seeded())]
+        #![proptest_config(crate::model::testing::seeded())]
 
         #[test]
         fn no_text_breaks_a_limit(unit in "[@&*😀\u{301}]{1,3}", length in 0..600_usize, events in 1..6_usize) {

@@ -8,9 +8,9 @@ use uuid::Uuid;
 use super::{Dialogue, Mail, Opening, Standing, capped, lines};
 use crate::engine::settings::ClaudeSettings;
 use crate::engine::spool::{ASSISTANT, Spool};
+use crate::engine::state::lifecycle::{Exit, TurnEnd};
+use crate::model::detail::Usage;
 use crate::support::text::clip;
-use crate::swarm::detail::Usage;
-use crate::swarm::lifecycle::{Exit, TurnEnd};
 
 const SERVER: &str = "unstrand";
 /// A longer line of output is skipped.
@@ -333,7 +333,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::swarm::testing::seeded())]
+        #![proptest_config(crate::model::testing::seeded())]
 
         #[test]
         fn the_answer_is_found_after_any_noise_however_the_output_is_split(

@@ -5,7 +5,7 @@ use std::process::Command;
 use super::{Dialogue, MAX_RESULT_BYTES, Opening, capped, lines};
 use crate::engine::settings::CommandSettings;
 use crate::engine::spool::{STDOUT, Spool};
-use crate::swarm::lifecycle::{Exit, TurnEnd};
+use crate::engine::state::lifecycle::{Exit, TurnEnd};
 
 struct Plain {
     input: String,

@@ -9,8 +9,8 @@ use std::process::{Command, ExitStatus};
 
 use super::brief::{Backend, Brief};
 use super::spool::Spool;
-use crate::swarm::job::{Job, Said};
-use crate::swarm::lifecycle::{Exit, TurnEnd};
+use crate::engine::state::job::{Job, Said};
+use crate::engine::state::lifecycle::{Exit, TurnEnd};
 
 pub const MAX_RESULT_BYTES: usize = 1 << 20;
 

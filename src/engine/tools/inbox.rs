@@ -9,12 +9,12 @@ use sha2::{Digest, Sha256};
 
 use super::{Call, Fields, Forbidden, POLL, Reply};
 use crate::engine::Engine;
+use crate::engine::state::job::{Job, Mode, run_of};
+use crate::engine::state::mailbox::{HANDOFF_PENDING, Path, State};
 use crate::engine::store::{self, Need};
+use crate::model::Id;
+use crate::model::admission::CollectedStatus;
 use crate::support::files::open_private;
-use crate::swarm::Id;
-use crate::swarm::admission::CollectedStatus;
-use crate::swarm::job::{Job, Mode, run_of};
-use crate::swarm::mailbox::{HANDOFF_PENDING, Path, State};
 
 /// How long to wait for another reader of the same inbox, which only has a reply to write.
 const OTHER_READER: Duration = Duration::from_secs(2);

@@ -19,8 +19,8 @@ pub use inbox::Receipt;
 
 use super::store::{self, Need};
 use super::{Engine, Settings, run_of_token};
-use crate::swarm::Id;
-use crate::swarm::job::Job;
+use crate::engine::state::job::Job;
+use crate::model::Id;
 
 /// The most that one call's arguments may take as JSON.
 pub const MAX_ARGUMENT_BYTES: u64 = 4 << 20;

@@ -7,10 +7,10 @@ use super::{Call, Fields, Forbidden, Reply};
 use crate::engine::brief::{Backend, Brief};
 use crate::engine::settings::CommandSettings;
 use crate::engine::spool;
+use crate::engine::state::job::{Job, MAX_DEPTH, Mode, is_shallow};
 use crate::engine::store::{self, Need};
+use crate::model::admission;
 use crate::support::clock::{DAY, Millis, SECOND};
-use crate::swarm::admission;
-use crate::swarm::job::{Job, MAX_DEPTH, Mode, is_shallow};
 
 /// It is passed in a variable, and Linux allows one 128 KiB.
 const MAX_SCHEMA_BYTES: usize = 64 << 10;

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::{Call, Fields, Forbidden, Reply};
 use crate::engine::spool;
+use crate::engine::state::job::{Job, run_of};
 use crate::engine::store::{self, Need};
+use crate::model::surfaces::Surfaces;
+use crate::model::{Dialect, Outcome, Report, Snapshot};
 use crate::support::clock::{self, DAY, MINUTE, Millis};
 use crate::support::text::{clip, line, span};
-use crate::swarm::job::{Job, run_of};
-use crate::swarm::surfaces::Surfaces;
-use crate::swarm::{Dialect, Outcome, Report, Snapshot};
 
 impl Call<'_> {
     pub(super) fn subagents(&self, mut fields: Fields) -> Result<Reply> {

@@ -5,8 +5,8 @@ use foldhash::HashSet;
 use serde_json::json;
 
 use super::{Call, Fields, Reply};
+use crate::engine::state::job::Job;
 use crate::engine::store;
-use crate::swarm::job::Job;
 
 pub const MAX_IDS: usize = 1000;
 

@@ -1,7 +1,7 @@
 //! Recovers what a run may have meant as its answer.
 
 use super::event::{Act, Event};
-use crate::swarm::detail::{Answer, Origin};
+use crate::model::detail::{Answer, Origin};
 
 /// OpenClaw cuts a kept reply a little past this many UTF-16 units.
 const CUT_AFTER: usize = 4000;

@@ -7,10 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::model::detail::{Usage, Utterance};
 use crate::support::clock::{self, Millis};
 use crate::support::js;
 use crate::support::text::count;
-use crate::swarm::detail::{Usage, Utterance};
 
 /// Only the end of a transcript is read: this many events, or this many bytes.
 pub const MAX_EVENTS: usize = 2000;

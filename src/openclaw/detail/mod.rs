@@ -15,10 +15,10 @@ use serde_json::Value;
 
 use super::read::field::{self, Field};
 use super::read::shapes;
+use crate::model::Run;
+use crate::model::detail::{Detail, Origin};
 use crate::support::clock::Millis;
 use crate::support::js;
-use crate::swarm::Run;
-use crate::swarm::detail::{Detail, Origin};
 use event::{Act, Transcript};
 use session::Session;
 

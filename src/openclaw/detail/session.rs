@@ -9,11 +9,11 @@ use rusqlite::{Connection, OptionalExtension};
 use serde_json::Value;
 
 use super::event::{MAX_BYTES, MAX_EVENTS, Transcript};
+use crate::model::detail::Usage;
 use crate::openclaw::read::MAX_FILE_BYTES;
 use crate::openclaw::read::field::{self, Field};
 use crate::openclaw::sqlite;
 use crate::support::{files, js};
-use crate::swarm::detail::Usage;
 
 const CLAUDE: &str = "claude-cli";
 

@@ -7,13 +7,13 @@ use rustix::fs::{Access, access};
 use serde::Serialize;
 
 use super::package::Package;
+use crate::model::{Context, Gateway, Report};
 use crate::openclaw::gateway::{Link, Scope};
 use crate::openclaw::sqlite;
 use crate::support::files;
 use crate::support::home::Home;
 use crate::support::platform::inspect;
 use crate::support::text::count;
-use crate::swarm::{Context, Gateway, Report};
 
 /// OpenClaw checkpoints at about 4 MiB, and reuses the file.
 const LARGE_WAL_BYTES: u64 = 64 << 20;

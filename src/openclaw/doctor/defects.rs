@@ -5,7 +5,7 @@
 use serde::Serialize;
 
 use super::package::{Chunk, Package};
-use crate::swarm::{Code, Dialect, Report, Row};
+use crate::model::{Code, Dialect, Report, Row};
 use Presence::{Fixed, NotApplicable, Present, Unknown};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -16,10 +16,10 @@ pub use package::Package;
 
 use super::Store;
 use super::gateway::{Link, Scope};
+use crate::model::Report;
 use crate::source::Source;
 use crate::support::clock::Millis;
 use crate::support::home::Home;
-use crate::swarm::Report;
 use checks::Check;
 use defects::{Defect, Workaround};
 

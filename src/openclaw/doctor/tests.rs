@@ -76,9 +76,9 @@ fn with_no_package_only_a_tested_release_is_judged() {
 
 #[test]
 fn the_deadline_stays_while_an_inherited_collector_is_stranded() {
-    use crate::swarm::testing::{NOW, collector};
+    use crate::model::testing::{NOW, collector};
     let runs = vec![collector("c").yielded(60_000).into()];
-    let snapshot = crate::swarm::Snapshot {
+    let snapshot = crate::model::Snapshot {
         runs,
         ..Default::default()
     };

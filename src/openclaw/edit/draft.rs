@@ -8,9 +8,9 @@ use rusqlite::Connection;
 
 use super::record::Record;
 use super::{rows, wide};
+use crate::model::{Dialect, Run};
 use crate::source::rows::{RowChange, Stored, StoredRow};
 use crate::support::clock::Millis;
-use crate::swarm::{Dialect, Run};
 
 /// A table, and the column that is its key.
 pub type Table = (&'static str, &'static str);

@@ -18,11 +18,11 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::gateway::LockOut;
 use super::sqlite;
+use crate::model::Report;
+use crate::model::plan::Edit;
 use crate::source::Editor;
 use crate::source::rows::{RowChange, Side};
 use crate::support::{clock, files};
-use crate::swarm::Report;
-use crate::swarm::plan::Edit;
 use draft::Draft;
 
 struct Locked {

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use super::draft::{Draft, RUNS};
 use super::record::Record;
 use super::tasks::{self, Told};
+use crate::model::admission::{ACCEPTED, Collected};
+use crate::model::inbox::DELIVERY_WINDOW;
+use crate::model::plan::Edit;
+use crate::model::{DeliveryStatus, Dialect, Outcome, Report, Role, Run};
 use crate::support::clock::Millis;
-use crate::swarm::admission::{ACCEPTED, Collected};
-use crate::swarm::inbox::DELIVERY_WINDOW;
-use crate::swarm::plan::Edit;
-use crate::swarm::{DeliveryStatus, Dialect, Outcome, Report, Role, Run};
 
 const KILL_MARKS: [&str; 3] = ["killIntent", "killReconciliation", "suppressAnnounceReason"];
 const HANDSHAKE: [&str; 3] = [

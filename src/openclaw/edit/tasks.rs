@@ -5,10 +5,10 @@
 use anyhow::Result;
 
 use super::draft::{Draft, FLOWS, TASKS, set, text};
+use crate::model::{Dialect, Outcome, Run, Task};
 use crate::openclaw::CANCEL_REASON;
 use crate::source::rows::{Stored, StoredRow};
 use crate::support::clock::{DAY, Millis};
-use crate::swarm::{Dialect, Outcome, Run, Task};
 
 const KEPT_FOR: Millis = 7 * DAY;
 /// Any text but OpenClaw's own for a kill, which marks the cancellation as provisional.

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::record::Record;
 use super::*;
+use crate::model::admission::{ACCEPTED, Collected, CollectedStatus};
 use crate::openclaw::Store;
 use crate::source::Source;
 use crate::source::rows::Stored;
 use crate::support::home::Home;
 use crate::support::js;
-use crate::swarm::admission::{ACCEPTED, Collected, CollectedStatus};
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;

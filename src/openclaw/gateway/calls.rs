@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::client::{Client, Refused, Scope};
+use crate::model::plan::Call;
 use crate::openclaw::CANCEL_REASON;
-use crate::swarm::plan::Call;
 
 /// Journals a request. Nothing is sent unless it succeeds.
 pub type Before<'a> = &'a mut dyn FnMut(&str) -> Result<()>;

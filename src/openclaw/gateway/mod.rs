@@ -27,9 +27,9 @@ pub use lock_out::LockOut;
 use presence::Running;
 use site::Site;
 
+use crate::model::plan::Call;
+use crate::model::{Dialect, Gateway};
 use crate::support::home::Home;
-use crate::swarm::plan::Call;
-use crate::swarm::{Dialect, Gateway};
 
 /// How long a login or a call may take. A gateway in trouble is often a slow one.
 const PATIENCE: Duration = Duration::from_secs(60);

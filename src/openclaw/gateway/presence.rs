@@ -9,11 +9,11 @@ use rustix::process::{Flock, FlockOffsetType, FlockType, fcntl_getlk};
 
 use super::lock_out::{self, EDITOR_ROLE};
 use super::site::{self, Owner, Site};
+use crate::model::Dialect;
 use crate::openclaw::sqlite;
 use crate::support::clock::{self, MINUTE, Millis};
 use crate::support::platform::inspect;
 use crate::support::text;
-use crate::swarm::Dialect;
 
 pub const STATE_COORDINATOR: &str = "gateway.state.lock.sqlite";
 const STATE_OWNER: &str = "gateway.state.lock";

@@ -11,8 +11,8 @@ use super::record::{MAX_RECORD_BYTES, Stored};
 use super::runs::{Cache, Pass};
 use super::schema;
 use super::sessions::MAX_INPUTS;
+use crate::model::{Flaw, Input, InputKind, Run};
 use crate::openclaw::sqlite::columns;
-use crate::swarm::{Flaw, Input, InputKind, Run};
 
 /// The record of a wide table, with the columns that decide a verdict laid over it.
 const OVERLAID: &str = "CASE WHEN json_valid(payload_json) THEN json_set(payload_json,

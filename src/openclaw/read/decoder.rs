@@ -7,8 +7,8 @@ use std::thread::JoinHandle;
 use anyhow::{Result, anyhow};
 
 use super::record::{self, Stored};
+use crate::model::Run;
 use crate::support::clock::Millis;
-use crate::swarm::Run;
 
 /// Fewer changed bytes than this are not worth a thread.
 const BATCH_BYTES: usize = 128 << 10;

@@ -14,9 +14,9 @@ use super::ledger::Tasks;
 use super::record::{MAX_RECORD_BYTES, Stored, shapes};
 use super::runs::{Cache, Pass};
 use super::sessions::MAX_INPUTS;
+use crate::model::{Context, Dialect, Input, InputKind, Run};
 use crate::openclaw::sqlite;
 use crate::support::files;
-use crate::swarm::{Context, Dialect, Input, InputKind, Run};
 
 /// The largest `runs.json` or `sessions.json`.
 pub const MAX_FILE_BYTES: u64 = 256 << 20;

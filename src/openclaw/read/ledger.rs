@@ -8,9 +8,9 @@ use rusqlite::Connection;
 
 use super::column::{text, time};
 use super::{MAX_ROWS, field};
+use crate::model::{Flaw, Id, Ledger, Run, Task};
 use crate::openclaw::sqlite;
 use crate::support::clock::{MINUTE, Millis};
-use crate::swarm::{Flaw, Id, Ledger, Run, Task};
 
 /// Tasks of other runtimes matter only as the twins that older releases leave active.
 const QUERY: &str = "

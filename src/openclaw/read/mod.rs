@@ -23,7 +23,7 @@ pub(super) use record::shapes;
 pub use sessions::Sessions;
 
 use super::sqlite::{self, Followed};
-use crate::swarm::{Context, Run};
+use crate::model::{Context, Run};
 use runs::Cache;
 
 /// A store with more runs, or more tasks, is refused.

@@ -3,11 +3,11 @@
 use serde::Deserialize;
 
 use super::field::{self, Field};
-use crate::support::clock::{END_OF_TIME, Millis, SECOND};
-use crate::swarm::{
+use crate::model::{
     Attempts, Collector, Completion, Delivery, DeliveryStatus, Ending, Execution, Flaw, Id,
     KillMark, Outcome, Record, Role, Run, Wake,
 };
+use crate::support::clock::{END_OF_TIME, Millis, SECOND};
 
 /// A larger record is not loaded. OpenClaw caps a result at 100 KiB.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;

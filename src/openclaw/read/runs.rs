@@ -11,7 +11,7 @@ use super::decoder::Decoder;
 use super::ledger::Tasks;
 use super::record::Stored;
 use super::{Contents, MAX_ROWS};
-use crate::swarm::{Context, Run};
+use crate::model::{Context, Run};
 
 /// The runs of the last read, by a hash of the rows that they came from.
 #[derive(Default)]

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use rusqlite::types::FromSql;
 
+use crate::model::{Context, Dialect};
 use crate::openclaw::sqlite::columns;
-use crate::swarm::{Context, Dialect};
 
 /// That of 2026.9.6.
 const NEWEST_SCHEMA: i64 = 18;

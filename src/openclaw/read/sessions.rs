@@ -12,9 +12,9 @@ use super::column::{text, time};
 use super::field::{self, Field};
 use super::json_file::{MAX_FILE_BYTES, Stamp, stamp};
 use super::record::shapes;
+use crate::model::{Context, Id, Input, InputKind, Outcome, Run, Session};
 use crate::openclaw::sqlite::{self, Followed};
 use crate::support::files;
-use crate::swarm::{Context, Id, Input, InputKind, Outcome, Run, Session};
 
 /// The most inputs that are read from one queue.
 pub const MAX_INPUTS: u32 = 10_000;

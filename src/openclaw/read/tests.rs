@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::record::{Stored, decode};
-use crate::swarm::{DeliveryStatus, Execution, Flaw, Outcome, Report, Role, Run, Snapshot};
+use crate::model::{DeliveryStatus, Execution, Flaw, Outcome, Report, Role, Run, Snapshot};
 
 fn decoded(record: &str) -> Run {
     let stored = Stored {

@@ -2,10 +2,10 @@
 
 use super::Screen;
 use super::feed::Feed;
+use crate::model::Gateway;
+use crate::model::plan::Action as Remedy;
+use crate::present::cells::Tone;
 use crate::support::text::{count, span};
-use crate::swarm::Gateway;
-use crate::swarm::cells::Tone;
-use crate::swarm::plan::Action as Remedy;
 use crate::tui::action::Action;
 
 pub struct Banner {

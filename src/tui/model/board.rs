@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::feed::{Anchor, Feed, Item, Lens, Line};
 use super::list::List;
 use super::outline::{Node, Outline};
-use crate::swarm::{Counts, Report, Verdict};
+use crate::model::{Counts, Report, Verdict};
 
 pub struct Board {
     pub feeds: Vec<Feed>,

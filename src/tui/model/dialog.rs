@@ -3,9 +3,9 @@
 use tui_input::Input;
 
 use super::list::Scroll;
+use crate::model::detail::{Answer, Origin};
+use crate::model::plan::{Action, Intent, Plan, Refusal, Request, Route, Step};
 use crate::source::entry::{Entry, RunResult};
-use crate::swarm::detail::{Answer, Origin};
-use crate::swarm::plan::{Action, Intent, Plan, Refusal, Request, Route, Step};
 
 /// What one source is asked to do.
 #[derive(Clone, Debug)]

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::outline::{Node, Outline};
+use crate::model::inbox::ItemKind;
+use crate::model::{Id, Report, Verdict};
 use crate::monitor::Trouble;
+use crate::present::filter::Filter;
 use crate::source::Address;
-use crate::swarm::filter::Filter;
-use crate::swarm::inbox::ItemKind;
-use crate::swarm::{Id, Report, Verdict};
 
 /// Which runs the operator wants to see.
 #[derive(Debug, Default)]

@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 
 use super::list::List;
+use crate::model::plan::Action;
 use crate::source::entry::{Entry, RunResult, Status};
 use crate::support::clock::Millis;
-use crate::swarm::plan::Action;
 
 #[derive(Default)]
 pub struct Journal {
@@ -43,7 +43,7 @@ impl Journal {
             if result.status == Status::Done
                 && (result.intent.action == Action::Resume || result.tell_parent_by.is_some())
             {
-                let settles = |id: &crate::swarm::Id| {
+                let settles = |id: &crate::model::Id| {
                     *id == result.intent.id || result.touches.iter().any(|touch| touch.id == *id)
                 };
                 self.untold

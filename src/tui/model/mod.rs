@@ -14,12 +14,12 @@ use tui_input::Input;
 
 use super::action::Tab;
 use super::keymap::Keymap;
-use crate::monitor::json::recovery_argv;
+use crate::model::detail::Detail;
+use crate::model::{Finding, Report};
+use crate::present::cells::Tone;
+use crate::present::json::recovery_argv;
 use crate::source::Address;
 use crate::support::clock::{Clock, Millis};
-use crate::swarm::cells::Tone;
-use crate::swarm::detail::Detail;
-use crate::swarm::{Finding, Report};
 use crate::watchdog::{Ack, Acks};
 use board::Board;
 use dialog::{Dialog, Phase};
@@ -209,7 +209,7 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn run(self) -> &'a crate::swarm::Run {
+    pub fn run(self) -> &'a crate::model::Run {
         self.report.run(self.row)
     }
 

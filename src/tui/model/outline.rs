@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::model::inbox::Inbox;
+use crate::model::{Code, Id, Report, Verdict};
+use crate::present::cells::{self, Cell};
+use crate::present::filter::{self, States};
 use crate::support::clock::{MINUTE, Millis};
-use crate::swarm::cells::{self, Cell};
-use crate::swarm::filter::{self, States};
-use crate::swarm::inbox::Inbox;
-use crate::swarm::{Code, Id, Report, Verdict};
 
 /// How long a run that settles before the operator's eyes keeps its place.
 const LINGER: Millis = 5 * MINUTE;
@@ -323,7 +323,7 @@ fn standings(
             (standing.rank, standing.open_at) = (*rank, Some(*open_at));
         }
     }
-    let remembered = |(row, standing): (&crate::swarm::Row, &Standing)| {
+    let remembered = |(row, standing): (&crate::model::Row, &Standing)| {
         Some((row.run.id.clone(), standing.rank, standing.open_at?))
     };
     let open = report

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::list::Scroll;
-use crate::swarm::detail::Detail;
-use crate::swarm::{Id, Run};
+use crate::model::detail::Detail;
+use crate::model::{Id, Run};
 
 /// The text of one run. Only one is held at a time.
 #[derive(Debug)]

@@ -1,12 +1,12 @@
 //! Moving about, and staying put while the sources change.
 
+use crate::model::testing::*;
 use crate::support::clock::{MINUTE, SECOND};
-use crate::swarm::testing::*;
 use crate::tui::event::Event;
 use crate::tui::model::Leaving;
 use crate::tui::testing::*;
 
-fn with(run: crate::swarm::Run) -> Vec<crate::swarm::Run> {
+fn with(run: crate::model::Run) -> Vec<crate::model::Run> {
     [run].into_iter().chain(swarm()).collect()
 }
 

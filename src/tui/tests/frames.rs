@@ -2,9 +2,9 @@
 
 use proptest::prelude::*;
 
+use crate::model::Run;
+use crate::model::testing::*;
 use crate::support::clock::{MINUTE, SECOND};
-use crate::swarm::Run;
-use crate::swarm::testing::*;
 use crate::tui::action::SECTIONS;
 use crate::tui::paint::Painter;
 use crate::tui::testing::*;

@@ -1,10 +1,10 @@
 //! From a remedy's key to the plan that is carried out.
 
+use crate::model::detail::{Answer, Origin};
+use crate::model::plan::{Action, Route};
+use crate::model::testing::*;
 use crate::source::entry::Progress;
 use crate::support::clock::MINUTE;
-use crate::swarm::detail::{Answer, Origin};
-use crate::swarm::plan::{Action, Route};
-use crate::swarm::testing::*;
 use crate::tui::event::Event;
 use crate::tui::model::dialog::Job;
 use crate::tui::testing::*;

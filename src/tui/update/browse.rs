@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Turn;
+use crate::present::cells::Tone;
 use crate::support::clock::HOUR;
 use crate::support::text::{clip, count};
-use crate::swarm::cells::Tone;
 use crate::tui::action::{Action, Motion, Tab};
 use crate::tui::event::{Effect, Hush, Work};
 use crate::tui::layout::Areas;
@@ -267,7 +267,7 @@ impl Turn<'_> {
 }
 
 /// The findings that these rows point to, each once, the most harmful first.
-pub(super) fn findings_of(report: &crate::swarm::Report, rows: &[usize]) -> Vec<usize> {
+pub(super) fn findings_of(report: &crate::model::Report, rows: &[usize]) -> Vec<usize> {
     let mut findings: Vec<_> = rows
         .iter()
         .filter_map(|&row| report.rows[row].finding)

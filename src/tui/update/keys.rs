@@ -4,10 +4,10 @@ use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModif
 use tui_input::backend::crossterm::EventHandler;
 
 use super::Turn;
+use crate::model::plan::MAX_ANSWER_BYTES;
+use crate::present::cells::Tone;
+use crate::present::filter::{self, Filter};
 use crate::support::text;
-use crate::swarm::cells::Tone;
-use crate::swarm::filter::{self, Filter};
-use crate::swarm::plan::MAX_ANSWER_BYTES;
 use crate::tui::action::{Action, Motion, Scope};
 use crate::tui::event::Effect;
 use crate::tui::key::Key;

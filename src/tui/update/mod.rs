@@ -8,8 +8,8 @@ mod remedy;
 use super::event::{Effect, Event, Work};
 use super::layout::Areas;
 use super::model::{Leaving, Notice, Screen};
+use crate::present::cells::Tone;
 use crate::support::clock::{Millis, SECOND};
-use crate::swarm::cells::Tone;
 
 const NOTICE_TIME: Millis = 6 * SECOND;
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Turn;
+use crate::model::Id;
 use crate::monitor::Watched;
+use crate::present::cells::Tone;
 use crate::source::entry::Entry;
 use crate::support::clock::{Millis, SECOND};
 use crate::support::text::count;
-use crate::swarm::Id;
-use crate::swarm::cells::Tone;
 use crate::tui::action::Tab;
 use crate::tui::event::{Effect, Work};
 use crate::tui::model::feed::Memory;

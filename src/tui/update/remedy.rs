@@ -2,10 +2,10 @@
 
 use super::Turn;
 use super::browse::findings_of;
+use crate::model::plan::{Action as Remedy, Intent, Request};
+use crate::present::cells::Tone;
 use crate::repair::why_not_undoable;
 use crate::source::entry::{Entry, Progress};
-use crate::swarm::cells::Tone;
-use crate::swarm::plan::{Action as Remedy, Intent, Request};
 use crate::tui::action::{Action, Tab};
 use crate::tui::event::Work;
 use crate::tui::layout::Areas;

@@ -6,10 +6,10 @@ use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, fitted, inset, joined, row, styled};
 use super::{dialog, editor, words};
+use crate::model::Gateway;
+use crate::model::plan::Action as Remedy;
 use crate::support::clock::{Clock, time_of_day};
 use crate::support::text::{count, span};
-use crate::swarm::Gateway;
-use crate::swarm::plan::Action as Remedy;
 use crate::tui::action::{Action, Motion, Tab};
 use crate::tui::model::feed::Feed;
 use crate::tui::model::{Cover, Screen};

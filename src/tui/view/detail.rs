@@ -7,10 +7,11 @@ use ratatui::text::{Line, Span};
 use super::canvas::{Canvas, fitted, last_row, row, styled};
 use super::sheet::Sheet;
 use super::{inspector, panels};
+use crate::model::detail::Detail;
+use crate::model::{KillMark, Role, Run};
+use crate::present::cells;
 use crate::support::clock::{Millis, date_time, time_of_day};
 use crate::support::text::span;
-use crate::swarm::detail::Detail;
-use crate::swarm::{KillMark, Role, Run, cells};
 use crate::tui::model::reading::{Opened, Page};
 use crate::tui::model::{Screen, Subject};
 

@@ -6,11 +6,11 @@ use ratatui::text::{Line, Span};
 use super::canvas::styled;
 use super::sheet::Sheet;
 use super::words::{self, countdown, excerpt, ticking};
+use crate::model::inbox::{self, Inbox};
+use crate::model::{Execution, KillMark, Outcome, Role};
+use crate::present::cells::{self, Cell, Tone};
 use crate::support::clock::time_of_day;
 use crate::support::text::{count, span};
-use crate::swarm::cells::{self, Cell, Tone};
-use crate::swarm::inbox::{self, Inbox};
-use crate::swarm::{Execution, KillMark, Outcome, Role};
 use crate::tui::model::Subject;
 
 /// The last argument is how many lines there is room for.

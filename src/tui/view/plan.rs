@@ -7,9 +7,9 @@ use ratatui::text::Span;
 use super::canvas::styled;
 use super::sheet::Sheet;
 use super::words::excerpt;
+use crate::model::detail::Answer;
+use crate::model::plan::Step;
 use crate::support::text::count;
-use crate::swarm::detail::Answer;
-use crate::swarm::plan::Step;
 use crate::tui::model::Screen;
 use crate::tui::model::dialog::Dialog;
 

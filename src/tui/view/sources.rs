@@ -8,9 +8,9 @@ use super::canvas::{Canvas, inset, joined, styled};
 use super::sheet::Sheet;
 use super::table::{Column, Table, column};
 use super::words::{self, excerpt, ticking};
+use crate::model::{Gateway, Verdict};
 use crate::support::clock::date_time;
 use crate::support::text::count;
-use crate::swarm::{Gateway, Verdict};
 use crate::tui::model::Screen;
 use crate::tui::model::feed::{Feed, Line};
 use crate::tui::theme::Theme;
@@ -49,7 +49,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     });
 }
 
-fn worst(report: &crate::swarm::Report) -> Verdict {
+fn worst(report: &crate::model::Report) -> Verdict {
     report
         .findings
         .first()

@@ -4,11 +4,11 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{joined, styled};
+use crate::model::{Gateway, Run, Verdict};
+use crate::present::cells::{Cell, Tone};
 use crate::source::entry::Status;
 use crate::support::clock::{Millis, SECOND};
 use crate::support::text::{self, span};
-use crate::swarm::cells::{Cell, Tone};
-use crate::swarm::{Gateway, Run, Verdict};
 use crate::tui::action::Action;
 use crate::tui::model::Screen;
 use crate::tui::theme::Theme;

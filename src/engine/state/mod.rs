@@ -1,0 +1,5 @@
+//! The engine's state machine. It does no I/O, and the time is an argument.
+
+pub mod job;
+pub mod lifecycle;
+pub mod mailbox;

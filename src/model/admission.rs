@@ -1,0 +1,264 @@
+//! Completion admission: what an ended run leaves for its requester.
+//!
+//! It is written once. The engine admits with it, and force-admit applies it to a run that
+//! OpenClaw left behind.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Outcome, Role, Run};
+
+pub const NOT_CALLED: &str = "structured_output was not called";
+/// Ends the schema error of a failure that the operator has accepted.
+pub const ACCEPTED: &str = " (accepted by the operator)";
+
+/// What the run produced.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Output<'a> {
+    pub text: Option<&'a str>,
+    /// The value that `structured_output` accepted.
+    pub structured: Option<&'a Value>,
+    pub schema: Option<&'a Value>,
+}
+const MAX_SUBSCHEMAS: usize = 100_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Admission {
+    NotEnded,
+    /// An announce child that yielded will be resumed; admitting it would report early.
+    StaysPaused,
+    Collected(Collected),
+    /// Its outcome is now owed to the requester.
+    Announced,
+    /// Nobody expects its result.
+    Closed,
+}
+
+/// A collector's record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Collected {
+    pub status: CollectedStatus,
+    pub structured: Option<Value>,
+    pub schema_error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CollectedStatus {
+    Done,
+    Failed,
+    Timeout,
+    Killed,
+}
+
+impl CollectedStatus {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Failed => "failed",
+            Self::Timeout => "timeout",
+            Self::Killed => "killed",
+        }
+    }
+}
+
+pub fn admit(run: &Run, output: Output) -> Admission {
+    let Some(ending) = run.ending() else {
+        return Admission::NotEnded;
+    };
+    match run.role {
+        // Nothing resumes a collector, so a yield is its end.
+        Role::Collector(_) => Admission::Collected(collect(&ending.outcome, output)),
+        _ if run.is_yielded() => Admission::StaysPaused,
+        Role::Announce => Admission::Announced,
+        Role::Quiet => Admission::Closed,
+    }
+}
+
+pub fn collect(outcome: &Outcome, output: Output) -> Collected {
+    let status = match outcome {
+        // A yield leaves no outcome.
+        Outcome::Ok | Outcome::Unknown => CollectedStatus::Done,
+        Outcome::Error(_) => CollectedStatus::Failed,
+        Outcome::Timeout => CollectedStatus::Timeout,
+        Outcome::Killed => CollectedStatus::Killed,
+    };
+    let checked = output
+        .schema
+        .map(|schema| match (output.structured, output.text) {
+            (Some(value), _) => validate(schema, value).map(|()| value.clone()),
+            (None, Some(text)) => parse_answer(schema, text),
+            (None, None) => Err(NOT_CALLED.into()),
+        });
+    match checked {
+        Some(Err(error)) if status == CollectedStatus::Done => Collected {
+            status: CollectedStatus::Failed,
+            structured: None,
+            schema_error: Some(error),
+        },
+        checked => Collected {
+            status,
+            structured: checked.and_then(Result::ok),
+            schema_error: None,
+        },
+    }
+}
+
+/// Compiles a schema. Remote references are never fetched.
+pub fn compile(schema: &Value) -> Result<jsonschema::Validator, String> {
+    if expands_too_far(schema) {
+        return Err(format!(
+            "outputSchema's references expand past the limit of {MAX_SUBSCHEMAS} subschemas"
+        ));
+    }
+    jsonschema::validator_for(schema).map_err(|error| format!("outputSchema is invalid: {error}"))
+}
+
+/// References that branch can make one value meet billions of subschemas.
+fn expands_too_far(schema: &Value) -> bool {
+    let (mut unvisited, mut applied) = (vec![schema], Vec::new());
+    while let Some(node) = unvisited.pop() {
+        applied.extend(node.is_object().then_some(node));
+        unvisited.extend(
+            node.as_object()
+                .into_iter()
+                .flat_map(|fields| fields.values()),
+        );
+        unvisited.extend(node.as_array().into_iter().flatten());
+    }
+    for next in 0..MAX_SUBSCHEMAS {
+        let Some(&node) = applied.get(next) else {
+            return false;
+        };
+        let pointer = node["$ref"].as_str().and_then(|to| to.strip_prefix('#'));
+        applied.extend(pointer.and_then(|pointer| schema.pointer(pointer)));
+        let lists = ["allOf", "anyOf", "oneOf"].map(|key| node[key].as_array());
+        applied.extend(lists.into_iter().flatten().flatten());
+        applied.extend(
+            ["not", "if", "then", "else"]
+                .iter()
+                .filter_map(|key| node.get(key)),
+        );
+        if applied.len() >= MAX_SUBSCHEMAS {
+            break;
+        }
+    }
+    true
+}
+
+pub fn validate(schema: &Value, value: &Value) -> Result<(), String> {
+    compile(schema)?
+        .validate(value)
+        .map_err(|error| match error.instance_path().as_str() {
+            "" => error.to_string(),
+            path => format!("at {path}: {error}"),
+        })
+}
+
+/// Reads an answer given as plain text: JSON, bare or in a code fence, that satisfies the schema.
+pub fn parse_answer(schema: &Value, text: &str) -> Result<Value, String> {
+    // The value itself says where it ends: a string in it may hold a fence.
+    let fenced = || {
+        let block = text.split_once("```")?.1.trim_start_matches("json");
+        let mut values = serde_json::Deserializer::from_str(block).into_iter();
+        let value = values.next()?;
+        let rest = block[values.byte_offset()..].trim_start();
+        (value.is_err() || rest.is_empty() || rest.starts_with("```")).then_some(value)
+    };
+    let value = serde_json::from_str(text)
+        .or_else(|error| fenced().unwrap_or(Err(error)))
+        .map_err(|error| format!("the answer is not JSON ({error})"))?;
+    validate(schema, &value).map(|()| value)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::testing::*;
+
+    fn collected(run: &Run, output: Output) -> Collected {
+        match admit(run, output) {
+            Admission::Collected(record) => record,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_collector_that_yielded_is_admitted_and_an_announce_child_stays_paused() {
+        let record = collected(&collector("c").yielded(0), Output::default());
+        assert_eq!(record.status, CollectedStatus::Done);
+        assert_eq!(
+            admit(&announce("a").yielded(0), Output::default()),
+            Admission::StaysPaused
+        );
+        assert_eq!(
+            admit(&announce("a").ended(0), Output::default()),
+            Admission::Announced
+        );
+        assert_eq!(
+            admit(&collector("c"), Output::default()),
+            Admission::NotEnded
+        );
+    }
+
+    #[test]
+    fn a_schema_is_satisfied_by_plain_json_and_by_nothing_else() {
+        let schema = json!({"type": "object", "required": ["word"]});
+        let with = |text| {
+            collected(
+                &collector("c").ended(0),
+                Output {
+                    text,
+                    structured: None,
+                    schema: Some(&schema),
+                },
+            )
+        };
+        for text in [r#"{"word":"x"}"#, "Here:\n```json\n{\"word\":\"x\"}\n```"] {
+            assert_eq!(with(Some(text)).structured, Some(json!({"word": "x"})));
+        }
+        for text in [Some("delta"), Some("{}"), None] {
+            assert_eq!(with(text).status, CollectedStatus::Failed);
+        }
+    }
+
+    #[test]
+    fn a_kill_outranks_a_schema_error() {
+        let schema = json!({"type": "object"});
+        let output = Output {
+            schema: Some(&schema),
+            ..Output::default()
+        };
+        let record = collected(&collector("c").killed(0), output);
+        assert_eq!(
+            (record.status, record.schema_error),
+            (CollectedStatus::Killed, None)
+        );
+    }
+
+    #[test]
+    fn a_fenced_answer_may_hold_a_fence_and_nothing_but_its_value() {
+        let parse = |text| parse_answer(&json!({}), text);
+        assert_eq!(
+            parse("Here:\n```json\n[\"use ```sh``` here\"]\n```\nDone."),
+            Ok(json!(["use ```sh``` here"]))
+        );
+        assert!(parse("```\n1 of 3 checks passed\n```").is_err());
+    }
+
+    #[test]
+    fn references_may_recur_into_a_value_but_not_multiply_on_it() {
+        let tree =
+            json!({"anyOf": [{"type": "string"}, {"type": "array", "items": {"$ref": "#"}}]});
+        assert_eq!(validate(&tree, &json!([["leaf"]])), Ok(()));
+        let to = |level: usize| json!({"$ref": format!("#/$defs/{level}")});
+        let mut doubling = to(0);
+        for level in 0..40 {
+            doubling["$defs"][level.to_string()] = json!({"anyOf": [to(level + 1), to(level + 1)]});
+        }
+        doubling["$defs"]["40"] = json!({"type": "string"});
+        assert!(compile(&doubling).unwrap_err().contains("limit"));
+    }
+}

@@ -1,0 +1,217 @@
+//! A session's inbox. OpenClaw stores no such thing; it is assembled from five places.
+
+use serde::Serialize;
+
+use super::{DeliveryStatus, Dialect, Id, InputKind, Report, Run};
+use crate::support::clock::{MINUTE, Millis};
+
+/// How long OpenClaw goes on trying to deliver a result.
+pub const DELIVERY_WINDOW: Millis = 30 * MINUTE;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inbox {
+    pub items: Vec<Item>,
+    /// More may wait in the gateway's memory, so no items does not mean empty.
+    pub memory_unknown: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Item {
+    pub kind: ItemKind,
+    /// The stable id of the run that it comes from.
+    pub from: Option<Id>,
+    pub state: String,
+    pub since: Millis,
+    pub attempts: u32,
+    pub next_attempt_at: Option<Millis>,
+    pub deadline_at: Option<Millis>,
+    pub last_error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ItemKind {
+    Completion,
+    Lease,
+    Wake,
+    SessionQueue,
+    PendingInput,
+    Event,
+}
+
+impl ItemKind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Completion => "completion",
+            Self::Lease => "lease",
+            Self::Wake => "wake",
+            Self::SessionQueue => "queued turn",
+            Self::PendingInput => "input",
+            Self::Event => "event",
+        }
+    }
+}
+
+impl DeliveryStatus {
+    /// As it is stored.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::NotRequired => "not_required",
+            Self::Pending => "pending",
+            Self::InProgress => "in_progress",
+            Self::Delivered => "delivered",
+            Self::Suspended => "suspended",
+            Self::Failed => "failed",
+            Self::Discarded => "discarded",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// When OpenClaw stops retrying a delivery that it is still working on.
+pub fn deadline(run: &Run, dialect: Dialect) -> Option<Millis> {
+    let retrying = matches!(
+        run.delivery.status,
+        DeliveryStatus::Pending | DeliveryStatus::InProgress
+    );
+    if !retrying || !run.owes_result() || run.is_handed_off() || dialect == Dialect::Engine {
+        return None;
+    }
+    let attempts = run.attempts();
+    attempts.deadline_at.or(Some(
+        attempts.window_started_at.or(run.ended_at())? + DELIVERY_WINDOW,
+    ))
+}
+
+impl Inbox {
+    pub fn of(report: &Report, session: &str) -> Self {
+        let context = report.context();
+        let mut items = Vec::new();
+        for &index in report.requested_by(session) {
+            items.extend(
+                completion(report, index)
+                    .into_iter()
+                    .chain(wake(report.run(index))),
+            );
+        }
+        items.extend(
+            context
+                .inputs
+                .iter()
+                .filter(|input| *input.session == *session)
+                .map(|input| Item {
+                    kind: match input.kind {
+                        InputKind::SessionQueue => ItemKind::SessionQueue,
+                        InputKind::PendingInput => ItemKind::PendingInput,
+                        InputKind::Event => ItemKind::Event,
+                    },
+                    from: input.from.clone(),
+                    state: input.state.clone(),
+                    since: input.since,
+                    attempts: input.attempts,
+                    next_attempt_at: input.next_at,
+                    deadline_at: None,
+                    last_error: input.last_error.clone(),
+                }),
+        );
+        Self {
+            items,
+            memory_unknown: context.dialect != Dialect::Engine,
+        }
+    }
+
+    /// The finished children whose results have not arrived.
+    pub fn owed(&self) -> usize {
+        self.items
+            .iter()
+            .filter(|item| matches!(item.kind, ItemKind::Completion | ItemKind::Lease))
+            .count()
+    }
+}
+
+fn completion(report: &Report, index: usize) -> Option<Item> {
+    let run = report.run(index);
+    let attempts = run.attempts();
+    report.is_owed(index).then(|| Item {
+        kind: if attempts.leased_at.is_some() {
+            ItemKind::Lease
+        } else {
+            ItemKind::Completion
+        },
+        from: Some(run.id.clone()),
+        state: if run.is_handed_off() {
+            "handed off"
+        } else {
+            run.delivery.status.word()
+        }
+        .into(),
+        since: attempts.leased_at.unwrap_or(run.last_moment()),
+        attempts: attempts.count,
+        next_attempt_at: attempts.next_at,
+        deadline_at: deadline(run, report.context().dialect),
+        last_error: attempts.last_error.as_deref().map(Into::into),
+    })
+}
+
+fn wake(run: &Run) -> Option<Item> {
+    let wake = run.wake.as_ref()?;
+    Some(Item {
+        kind: ItemKind::Wake,
+        from: Some(run.id.clone()),
+        state: if wake.dispatching {
+            "dispatching"
+        } else {
+            "pending"
+        }
+        .into(),
+        since: run.last_moment(),
+        attempts: wake.attempts,
+        next_attempt_at: wake.next_at,
+        deadline_at: None,
+        last_error: wake.last_error.as_deref().map(Into::into),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::testing::*;
+    use crate::model::{Attempts, Wake};
+
+    #[test]
+    fn the_inbox_lists_what_is_owed_with_its_deadline_and_never_claims_to_be_whole() {
+        let retrying = Attempts {
+            count: 2,
+            next_at: Some(NOW + MINUTE),
+            ..Attempts::default()
+        };
+        let inbox = Inbox::of(
+            &report(
+                up(),
+                [
+                    announce("owed")
+                        .ended(MINUTE)
+                        .delivery(DeliveryStatus::Pending, retrying),
+                    announce("woken").settled(MINUTE).waking(Wake::default()),
+                    announce("running"),
+                    announce("killed").killed(MINUTE),
+                ],
+            ),
+            MAIN,
+        );
+        let seen: Vec<_> = inbox
+            .items
+            .iter()
+            .map(|item| (item.kind, item.attempts, item.deadline_at))
+            .collect();
+        assert_eq!(
+            seen,
+            [
+                (ItemKind::Completion, 2, Some(NOW + 29 * MINUTE)),
+                (ItemKind::Wake, 0, None)
+            ]
+        );
+        assert!(inbox.memory_unknown);
+    }
+}

@@ -1,0 +1,232 @@
+//! Turns intents into steps: asks each action for its ways, then picks the route.
+
+use std::cmp::Reverse;
+
+use foldhash::HashSet;
+
+use super::{
+    Action, Call, Edit, Effect, Intent, Plan, Refusal, Request, Route, Step, Touch, admit, deliver,
+    kill,
+};
+use crate::model::detail::{Answer, Detail};
+use crate::model::{Dialect, Execution, Flaw, Gateway, Report, Run};
+use crate::support::text::count;
+
+/// Reads a run's text, or says why it cannot.
+pub type Details<'a> = &'a dyn Fn(&Run) -> Result<Detail, String>;
+
+/// One intent, found in a report.
+pub(super) struct Target<'a> {
+    pub report: &'a Report,
+    pub index: usize,
+    pub run: &'a Run,
+    pub intent: &'a Intent,
+    pub details: Details<'a>,
+}
+
+/// One way to carry out an intent.
+pub(super) struct Way<Operation> {
+    pub operations: Vec<Operation>,
+    pub touches: Vec<Touch>,
+    pub risks: Vec<String>,
+    pub effect: Effect,
+}
+
+/// What an action can do for a run. A way that is closed says why.
+pub(super) struct Ways {
+    pub live: Result<Way<Call>, String>,
+    pub offline: Result<Way<Edit>, String>,
+    pub answer: Option<Answer>,
+    pub candidates: Vec<Answer>,
+}
+
+pub(super) struct Refused {
+    pub why: String,
+    pub needs_answer: bool,
+}
+
+impl<Why: Into<String>> From<Why> for Refused {
+    fn from(why: Why) -> Self {
+        Self {
+            why: why.into(),
+            needs_answer: false,
+        }
+    }
+}
+
+impl Ways {
+    pub fn new(live: Result<Way<Call>, String>, offline: Result<Way<Edit>, String>) -> Self {
+        Self {
+            live,
+            offline,
+            answer: None,
+            candidates: Vec::new(),
+        }
+    }
+}
+
+pub(super) fn touch(run: &Run, change: &str) -> Touch {
+    Touch {
+        id: run.id.clone(),
+        label: run.name().into(),
+        change: change.into(),
+    }
+}
+
+pub fn make(report: &Report, request: &Request, details: Details) -> Plan {
+    let depth = |intent: &Intent| {
+        report
+            .index_of(&intent.id)
+            .map_or(0, |index| report.rows[index].depth)
+    };
+    let mut intents: Vec<&Intent> = request.intents.iter().collect();
+    // Planned from the top, so that a step that covers other targets replaces theirs.
+    intents.sort_by_key(|intent| depth(intent));
+    let (mut plan, mut covered) = (Plan::default(), HashSet::default());
+    for intent in intents {
+        if covered.contains(&intent.id) {
+            continue;
+        }
+        match step(report, intent, request.stage, details) {
+            Ok(step) => {
+                covered.extend(step.touches.iter().map(|touch| touch.id.clone()));
+                plan.steps.push(step);
+            }
+            Err(Refused { why, needs_answer }) => {
+                let label = report
+                    .find(&intent.id)
+                    .map_or(&*intent.id, Run::name)
+                    .into();
+                plan.refusals.push(Refusal {
+                    intent: intent.clone(),
+                    label,
+                    why,
+                    needs_answer,
+                });
+            }
+        }
+    }
+    plan.refusals
+        .retain(|refusal| !covered.contains(&refusal.intent.id));
+    plan.steps.sort_by_key(|step| Reverse(depth(&step.intent)));
+    plan
+}
+
+fn step(report: &Report, intent: &Intent, stage: bool, details: Details) -> Result<Step, Refused> {
+    let index = report.index_of(&intent.id).ok_or("the run is gone")?;
+    let run = report.run(index);
+    if run.run_id != intent.run_id {
+        return Err("the run has been resumed or restarted since; look at it again".into());
+    }
+    let target = Target {
+        report,
+        index,
+        run,
+        intent,
+        details,
+    };
+    if report.context().dialect == Dialect::Engine {
+        return super::engine::step(&target);
+    }
+    let ways = match (intent.action, run.flaw.as_deref()) {
+        (Action::Dismiss, _) | (Action::Kill, Some(Flaw::TaskOnly)) => kill::dismiss(&target),
+        (_, Some(_)) => Err("its record is broken or gone; only dismiss applies".into()),
+        _ if report.rows[index].superseded => Err("a newer run has taken over its session".into()),
+        (Action::Admit, _) => admit::admit(&target),
+        (Action::Kill, _) => kill::kill(&target),
+        (Action::Redeliver, _) => deliver::redeliver(&target),
+        (Action::Resume, _) => deliver::resume(&target),
+    }?;
+    route(&target, ways, stage)
+}
+
+fn route(target: &Target, ways: Ways, stage: bool) -> Result<Step, Refused> {
+    let Ways {
+        live,
+        offline,
+        answer,
+        candidates,
+    } = ways;
+    let context = target.report.context();
+    let finish = |route, calls, edits, touches, risks, effect| Step {
+        intent: Intent {
+            answer,
+            ..target.intent.clone()
+        },
+        label: target.run.name().into(),
+        route,
+        touches,
+        calls,
+        edits,
+        candidates,
+        risks,
+        effect,
+    };
+    let no_call = match live {
+        Ok(Way {
+            operations,
+            touches,
+            risks,
+            effect,
+        }) if context.gateway != Gateway::Down && !stage => {
+            return Ok(finish(
+                Route::Rpc,
+                operations,
+                Vec::new(),
+                touches,
+                risks,
+                effect,
+            ));
+        }
+        live => live.err(),
+    };
+    let Way {
+        operations,
+        touches,
+        mut risks,
+        effect,
+    } = offline?;
+    if let Some(why) = &context.edits_refused {
+        return Err(format!("this needs an edit, and {why}").into());
+    }
+    let route = match &context.gateway {
+        Gateway::Unknown(why) => {
+            return Err(format!(
+                "this needs an edit, and we cannot tell whether the gateway is up: {why}"
+            )
+            .into());
+        }
+        Gateway::Up { .. } => {
+            risks.splice(0..0, no_call.into_iter().chain([stop_cost(target.report)]));
+            Route::Staged
+        }
+        _ if stage => Route::Staged,
+        _ => Route::Edit,
+    };
+    Ok(finish(
+        route,
+        Vec::new(),
+        operations,
+        touches,
+        risks,
+        effect,
+    ))
+}
+
+/// We never stop a gateway; this says how to, and what it would cost.
+fn stop_cost(report: &Report) -> String {
+    let healthy = report.rows.iter().filter(|row| {
+        matches!(row.run.execution, Execution::Running { .. }) && row.finding.is_none()
+    });
+    let cost = match healthy.count() {
+        0 => "No healthy run is executing now".into(),
+        running => format!(
+            "A stop now would interrupt {}, which may then be recorded as killed or failed",
+            count(running, "healthy run")
+        ),
+    };
+    format!(
+        "Nothing changes until you stop the gateway (`openclaw gateway stop`), run `unstrand apply` and start it again. \
+         {cost}; a clean stop waits up to 5 minutes for stranded runs."
+    )
+}

@@ -1,0 +1,165 @@
+//! The JSON that scripts read. Fields may be added; none is removed or changes its meaning.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::model::inbox::{self, Inbox};
+use crate::model::surfaces::Surfaces;
+use crate::model::{Execution, Finding, Flaw, Outcome, Report, Role, Run};
+use crate::monitor::Watched;
+use crate::source::Address;
+
+pub const SCHEMA: u32 = 1;
+
+/// Serialises a sequence as it is made, so that a large store is never held as JSON.
+pub struct Lazy<Make>(pub Make);
+
+impl<Make: Fn() -> Items, Items: Iterator<Item = Value>> Serialize for Lazy<Make> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
+    }
+}
+
+pub fn source(watched: &Watched) -> Value {
+    let Watched {
+        address,
+        report,
+        trouble,
+    } = watched;
+    let context = report.as_deref().map(Report::context);
+    json!({
+        "name": address.to_string(),
+        "kind": address.kind,
+        "dir": address.dir.to_string_lossy(),
+        "host": address.host,
+        "release": context.map(|context| &context.release),
+        "gateway": context.map(|context| context.gateway.word()),
+        "runs": report.as_ref().map(|report| report.counts.runs),
+        "warnings": context.map_or(&[][..], |context| &context.warnings),
+        "error": trouble.as_ref().map(|trouble| &trouble.cause),
+    })
+}
+
+pub fn run(address: &Address, report: &Report, index: usize) -> Value {
+    let row = &report.rows[index];
+    let run = &*row.run;
+    let role = match run.role {
+        Role::Collector(_) => "collector",
+        Role::Announce => "announce",
+        Role::Quiet => "quiet",
+    };
+    json!({
+        "id": run.id,
+        "runId": run.run_id,
+        "source": address.to_string(),
+        "label": run.label,
+        "parent": row.parent.map(|parent| &report.run(parent).id),
+        "role": role,
+        "generation": run.generation,
+        "sessionKey": run.session,
+        "requesterSessionKey": run.requester,
+        "groupId": run.collector().map(|collector| &collector.group),
+        "createdAt": run.created_at,
+        "execution": execution(run),
+        "completion": completion(run),
+        "inbox": inbox(report, index),
+        "pendingDescendants": row.pending_descendants,
+        "surfaces": Surfaces::of(report, index),
+        "verdict": row.verdict,
+        "findings": report.codes_of(index).collect::<Vec<_>>(),
+        "blockedBy": report.finding_of(index).filter(|finding| finding.index != index).map(|finding| &finding.id),
+    })
+}
+
+fn execution(run: &Run) -> Value {
+    let state = match (&run.execution, run.flaw.as_deref()) {
+        (Execution::Queued, _) => "queued",
+        (Execution::Running { .. }, _) => "running",
+        (Execution::Interrupted { .. }, _) => "interrupted",
+        (Execution::Yielded(_), _) => "yielded",
+        (Execution::Ended(_), _) => "ended",
+        (Execution::Unknown, Some(Flaw::Unreadable(_) | Flaw::Oversize(_))) => "unreadable",
+        (Execution::Unknown, _) => "unknown",
+    };
+    let (outcome, error) = match run.ending().map(|ending| &ending.outcome) {
+        Some(Outcome::Ok) => (Some("ok"), None),
+        Some(Outcome::Error(error)) => (Some("error"), error.as_deref()),
+        Some(Outcome::Timeout) => (Some("timeout"), None),
+        Some(Outcome::Killed) => (Some("killed"), None),
+        Some(Outcome::Unknown) | None => (None, None),
+    };
+    json!({"state": state, "startedAt": run.started_at(), "endedAt": run.ended_at(), "outcome": outcome, "error": error})
+}
+
+fn completion(run: &Run) -> Value {
+    let record = run.completion.record.as_deref();
+    let state = match record {
+        Some(_) => "recorded",
+        None if run.lacks_record() => "missing",
+        None if run.completion.captured_at.is_some() || run.completion.result_bytes > 0 => {
+            "captured"
+        }
+        None => "none",
+    };
+    json!({
+        "state": state,
+        "status": record.map(|record| &record.status),
+        "schemaError": record.map(|record| &record.schema_error),
+        "capturedAt": run.completion.captured_at,
+        "resultBytes": run.completion.result_bytes,
+    })
+}
+
+fn inbox(report: &Report, index: usize) -> Value {
+    let run = report.run(index);
+    let (attempts, own) = (run.attempts(), Inbox::of(report, &run.session));
+    json!({
+        "delivery": run.delivery.status,
+        "owedToParent": report.is_owed(index),
+        "attempts": attempts.count,
+        "nextAttemptAt": attempts.next_at,
+        "deadlineAt": inbox::deadline(run, report.context().dialect),
+        "lastError": attempts.last_error,
+        "owed": own.owed(),
+        "items": own.items,
+        "memory": if own.memory_unknown { "unknown" } else { "none" },
+    })
+}
+
+/// The command that clears a finding. It names the source, so it stands alone.
+pub fn recovery_argv(address: &Address, finding: &Finding) -> Vec<String> {
+    let (verb, id) = (
+        ["unstrand", finding.action.word()].map(String::from),
+        finding.id.to_string(),
+    );
+    // An id is whatever its creator chose, and must not be read as a flag.
+    match id.starts_with('-') {
+        true => verb
+            .into_iter()
+            .chain(address.flags())
+            .chain(["--".into(), id])
+            .collect(),
+        false => verb
+            .into_iter()
+            .chain([id])
+            .chain(address.flags())
+            .collect(),
+    }
+}
+
+pub fn finding(address: &Address, report: &Report, finding: &Finding) -> Value {
+    let run = report.run(finding.index);
+    json!({
+        "code": finding.code,
+        "verdict": finding.verdict,
+        "id": run.id,
+        "runId": run.run_id,
+        "source": address.to_string(),
+        "label": run.label,
+        "since": finding.since,
+        "summary": finding.summary,
+        "blocks": finding.blocks.iter().map(|&blocked| &report.run(blocked).id).collect::<Vec<_>>(),
+        "recovery": {"action": finding.action, "argv": recovery_argv(address, finding), "needs": finding.needs},
+        "openclawAudit": finding.audit_code,
+    })
+}

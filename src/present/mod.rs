@@ -1,0 +1,6 @@
+//! Turns the model into words and JSON for the screen, the commands and the watchdog. It does no I/O.
+
+pub mod cells;
+pub mod filter;
+pub mod json;
+pub mod plan_text;
