@@ -17,10 +17,14 @@ mod watchdog;
 mod engine;
 mod openclaw;
 mod remote;
+mod runtimes;
 
 mod model;
 mod source;
 mod support;
+
+#[cfg(test)]
+mod testing;
 
 /// Runs `unstrand` with the process's arguments.
 pub fn main() -> std::process::ExitCode {

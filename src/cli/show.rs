@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::select::{self, Found};
 use super::{App, Exit, audit, output};
 use crate::model::detail::Detail;
-use crate::model::inbox::{self, Inbox};
-use crate::model::surfaces::Surfaces;
+use crate::model::inbox::Inbox;
 use crate::monitor;
 use crate::present::cells;
 use crate::present::json;
@@ -149,15 +148,13 @@ fn facts(
         .record
         .as_ref()
         .and_then(|record| record.schema_error.as_deref());
-    let surfaces = Surfaces::of(report, index);
-    let answers = [
-        ("list", &surfaces.list),
-        ("tasks", &surfaces.task),
-        ("agents_wait", &surfaces.wait),
-    ];
-    let answers =
-        answers.map(|(name, answer)| format!("{name}: {}", answer.as_deref().unwrap_or("-")));
-    let deadline = inbox::deadline(run, report.context().dialect)
+    let surfaces = report.surfaces(index);
+    let [list, task, wait] = surfaces.texts();
+    let answers = [("list", list), ("tasks", task), ("agents_wait", wait)]
+        .map(|(name, answer)| format!("{name}: {}", answer.unwrap_or("-")));
+    let deadline = report
+        .runtime
+        .delivery_deadline(run)
         .map(|at| format!("given up in {}", span(at - now)));
     let attempts = run.attempts();
     let tries = (attempts.count > 0).then(|| count(attempts.count as usize, "attempt"));

@@ -8,6 +8,9 @@ mod brief;
 mod child;
 mod format;
 pub mod mcp;
+mod plans;
+mod rules;
+pub mod runtime;
 mod settings;
 mod source;
 mod spool;
@@ -25,6 +28,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
+pub use runtime::{EngineRuntime, RUNTIME_NAME};
 pub use settings::Settings;
 pub use source::SwarmStore;
 use spool::Spool;

@@ -19,9 +19,7 @@ use crate::engine::state::job::{self, Job};
 use crate::engine::state::mailbox::{Event, HANDOFF_PENDING, State};
 use crate::model::detail::{Answer, Detail, Origin, Utterance};
 use crate::model::plan::{Action, Step};
-use crate::model::{
-    Context, Dialect, Execution, Gateway, Input, InputKind, Outcome, Report, Run, Snapshot,
-};
+use crate::model::{Context, Execution, Gateway, Input, InputKind, Outcome, Report, Run, Snapshot};
 use crate::source::{Address, FileEvents, Hint, Kind, Source};
 use crate::support::text::clip;
 
@@ -160,7 +158,7 @@ impl Reader {
         Snapshot {
             runs: runs.collect(),
             context: Context {
-                dialect: Dialect::Engine,
+                runtime: super::RUNTIME_NAME.into(),
                 gateway: Gateway::NotNeeded,
                 slots: self.slots,
                 inputs: inputs.map(input).collect(),

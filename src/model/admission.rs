@@ -176,7 +176,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::testing::*;
+    use crate::testing::*;
 
     fn collected(run: &Run, output: Output) -> Collected {
         match admit(run, output) {

@@ -2,11 +2,8 @@
 
 use serde::Serialize;
 
-use super::{DeliveryStatus, Dialect, Id, InputKind, Report, Run};
-use crate::support::clock::{MINUTE, Millis};
-
-/// How long OpenClaw goes on trying to deliver a result.
-pub const DELIVERY_WINDOW: Millis = 30 * MINUTE;
+use super::{DeliveryStatus, Id, InputKind, Report, Run};
+use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inbox {
@@ -69,21 +66,6 @@ impl DeliveryStatus {
     }
 }
 
-/// When OpenClaw stops retrying a delivery that it is still working on.
-pub fn deadline(run: &Run, dialect: Dialect) -> Option<Millis> {
-    let retrying = matches!(
-        run.delivery.status,
-        DeliveryStatus::Pending | DeliveryStatus::InProgress
-    );
-    if !retrying || !run.owes_result() || run.is_handed_off() || dialect == Dialect::Engine {
-        return None;
-    }
-    let attempts = run.attempts();
-    attempts.deadline_at.or(Some(
-        attempts.window_started_at.or(run.ended_at())? + DELIVERY_WINDOW,
-    ))
-}
-
 impl Inbox {
     pub fn of(report: &Report, session: &str) -> Self {
         let context = report.context();
@@ -117,7 +99,7 @@ impl Inbox {
         );
         Self {
             items,
-            memory_unknown: context.dialect != Dialect::Engine,
+            memory_unknown: report.runtime.has_memory_inbox(),
         }
     }
 
@@ -149,7 +131,7 @@ fn completion(report: &Report, index: usize) -> Option<Item> {
         since: attempts.leased_at.unwrap_or(run.last_moment()),
         attempts: attempts.count,
         next_attempt_at: attempts.next_at,
-        deadline_at: deadline(run, report.context().dialect),
+        deadline_at: report.runtime.delivery_deadline(run),
         last_error: attempts.last_error.as_deref().map(Into::into),
     })
 }
@@ -176,8 +158,9 @@ fn wake(run: &Run) -> Option<Item> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::testing::*;
     use crate::model::{Attempts, Wake};
+    use crate::support::clock::MINUTE;
+    use crate::testing::*;
 
     #[test]
     fn the_inbox_lists_what_is_owed_with_its_deadline_and_never_claims_to_be_whole() {

@@ -1,7 +1,8 @@
-//! The orchestration core. It does no I/O, and the clock is an argument.
+//! What every runtime has in common: runs, findings and plans. It does no I/O, and the time is an
+//! argument.
 //!
 //! A source yields a [`Snapshot`] of [`Run`]s. [`Report::judge`] builds the tree over it and runs
-//! the diagnoses. [`plan::make`] turns an operator's request into a [`plan::Plan`].
+//! the rules of its [`Runtime`]. [`plan::make`] turns an operator's request into a [`plan::Plan`].
 
 pub mod admission;
 pub mod detail;
@@ -11,14 +12,15 @@ pub mod plan;
 mod relations;
 mod report;
 mod run;
+mod runtime;
 mod snapshot;
-pub mod surfaces;
-#[cfg(test)]
-pub mod testing;
+mod surfaces;
 mod tree;
 
 pub use diagnosis::{Code, Finding, Needs, Verdict};
 pub use relations::Slots;
 pub use report::*;
 pub use run::*;
+pub use runtime::Runtime;
 pub use snapshot::*;
+pub use surfaces::{Surface, SurfaceMeaning, Surfaces};

@@ -1,6 +1,6 @@
 //! How a run stands with its requester and its siblings. Diagnoses and plans both ask.
 
-use super::{DeliveryStatus, Dialect, Execution, Ledger, Report, Row, Run};
+use super::{Execution, Report};
 
 /// The use of one group's concurrency slots.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,24 +15,8 @@ pub struct Slots {
 impl Report {
     /// Whether somebody still expects this run's result, and has not had it.
     pub fn is_owed(&self, index: usize) -> bool {
-        let Row {
-            run,
-            superseded,
-            parent,
-            ..
-        } = &self.rows[index];
-        let by_us = [&self.context().relayed, &self.context().killed];
-        if *superseded || !run.owes_result() || by_us.iter().any(|ids| ids.contains(&run.run_id)) {
-            return false;
-        }
-        if !run.is_handed_off() || run.wake.is_some() {
-            return true;
-        }
-        // A handed-off row is never updated, even once its requester has gone on without it.
-        match parent.map(|parent| self.run(parent)) {
-            Some(parent) => !parent.is_finished() && Some(parent.created_at) <= run.ended_at(),
-            None => !run.requested_by_cron() && !run.requester.contains(":subagent:"),
-        }
+        let row = &self.rows[index];
+        !row.superseded && row.run.owes_result() && self.runtime.is_awaited(self, index)
     }
 
     /// The slots of a collector's group.
@@ -63,24 +47,6 @@ impl Report {
         Some(slots)
     }
 
-    /// Why no message can reach the run's requester, as it reads after "its requester".
-    pub fn requester_gone(&self, index: usize) -> Option<&'static str> {
-        let run = self.run(index);
-        match self.rows[index].parent.map(|parent| self.run(parent)) {
-            Some(parent) if parent.is_killed() => Some("was killed"),
-            // Another turn would overwrite the result that it left.
-            Some(parent) if parent.completion.record.is_some() => {
-                Some("is a collector that has finished")
-            }
-            Some(_) => None,
-            None if run.requested_by_cron() => Some("was a cron run that has ended"),
-            None => run
-                .requester
-                .contains(":subagent:")
-                .then_some("is a sub-agent that is gone"),
-        }
-    }
-
     /// Whether a healthy run under it has not ended. OpenClaw stops counting one as pending after two hours.
     pub fn has_work_below(&self, index: usize) -> bool {
         self.descendants(index, |_| true).any(|below| {
@@ -108,16 +74,8 @@ impl Report {
         }
     }
 
-    /// Whether `tasks.retry` and `tasks.dismiss` exist, and accept this run's delivery.
-    pub fn takes_delivery_calls(&self, index: usize) -> bool {
-        let (run, context) = (self.run(index), self.context());
-        let offered =
-            context.dialect != Dialect::Early && matches!(context.ledger, Ledger::Kept { .. });
-        offered && run.delivery.status == DeliveryStatus::Suspended && run.task().is_some()
-    }
-
     /// The run and the siblings with the very same fault, which are repaired together.
-    pub fn fellows(&self, index: usize) -> Vec<usize> {
+    pub fn same_fault_rows(&self, index: usize) -> Vec<usize> {
         let code = self.rows[index].code;
         match self
             .finding_of(index)
@@ -133,20 +91,5 @@ impl Report {
             }
             None => vec![index],
         }
-    }
-
-    /// The finished runs that share this run's wake, itself among them.
-    pub fn wake_batch(&self, index: usize) -> Vec<usize> {
-        let run = self.run(index);
-        let Some(wake) = run.wake.as_ref().filter(|wake| wake.batch.len() > 1) else {
-            return vec![index];
-        };
-        let shares = |other: &Run| {
-            other.wake.is_some() && other.is_finished() && wake.batch.contains(&other.run_id)
-        };
-        let siblings = self.requested_by(&run.requester).iter().copied();
-        siblings
-            .filter(|&sibling| sibling == index || shares(self.run(sibling)))
-            .collect()
     }
 }

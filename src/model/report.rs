@@ -6,13 +6,14 @@ use foldhash::HashMap;
 
 use super::diagnosis::{self, Code, Finding, Verdict};
 use super::tree::Tree;
-use super::{Context, Execution, Id, Run, Snapshot};
+use super::{Context, Execution, Id, Run, Runtime, Snapshot, Surfaces};
 use crate::support::clock::Millis;
 
 /// Rows are named by their index in `rows`, which holds only within one report.
 #[derive(Debug)]
 pub struct Report {
     pub snapshot: Arc<Snapshot>,
+    pub runtime: &'static dyn Runtime,
     /// When it was judged, by the source's clock.
     pub at: Millis,
     /// The newest generation of every run, in the source's order.
@@ -88,16 +89,17 @@ impl Row {
 }
 
 impl Report {
-    pub fn judge(snapshot: Arc<Snapshot>, at: Millis) -> Self {
+    pub fn judge(snapshot: Arc<Snapshot>, runtime: &'static dyn Runtime, at: Millis) -> Self {
         let Tree {
             rows,
             requested,
             by_id,
             downward,
-        } = Tree::build(&snapshot, at);
+        } = Tree::build(&snapshot, runtime, at);
         let (findings, counts) = (Vec::new(), Counts::default());
         let mut report = Self {
             snapshot,
+            runtime,
             at,
             rows,
             findings,
@@ -149,6 +151,15 @@ impl Report {
 
     pub fn run(&self, index: usize) -> &Run {
         &self.rows[index].run
+    }
+
+    /// The run that spawned it, unless a top-level session did.
+    pub fn parent_run(&self, index: usize) -> Option<&Run> {
+        Some(self.run(self.rows[index].parent?))
+    }
+
+    pub fn surfaces(&self, index: usize) -> Surfaces {
+        self.runtime.surfaces(self, index)
     }
 
     /// The row of a stable id.

@@ -326,11 +326,6 @@ impl Run {
             && self.delivery.disposition == Disposition::IntentionalNonDelivery
     }
 
-    /// Its requester was a scheduled job, which does not outlive its own turn.
-    pub fn requested_by_cron(&self) -> bool {
-        self.requester.split(':').nth(2) == Some("cron")
-    }
-
     pub fn task(&self) -> Option<&Task> {
         self.tasks.first().filter(|task| task.primary)
     }

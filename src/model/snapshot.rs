@@ -1,6 +1,6 @@
 //! Everything that one source holds at one moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,10 @@ pub struct Snapshot {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Context {
     pub release: Option<String>,
-    pub dialect: Dialect,
+    /// The name of the runtime whose rules the runs follow.
+    pub runtime: String,
+    /// What this release of the runtime can do. Each runtime names its own features.
+    pub features: BTreeSet<String>,
     pub gateway: Gateway,
     /// When a gateway last started on this store, whether or not it still runs.
     pub booted_at: Option<Millis>,
@@ -42,19 +45,10 @@ pub struct Context {
     pub wal_bytes: u64,
 }
 
-/// Whose rules the runs follow.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Dialect {
-    /// OpenClaw 2026.5.28 to 2026.7.35: no collectors or wakes, and three quick delivery attempts.
-    Early,
-    /// 2026.8.2 to 2026.9.2: collectors can yield, and a nested parent is never woken.
-    #[default]
-    Swarm,
-    /// 2026.9.6 and later: a yield can wait for a message, and rows name their requester's store.
-    Continuation,
-    /// Our own engine.
-    Engine,
+impl Context {
+    pub fn has(&self, feature: impl Into<&'static str>) -> bool {
+        self.features.contains(feature.into())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,11 +4,8 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::{DeliveryStatus, Dialect, Disposition, Id, Row, Run, Snapshot};
-use crate::support::clock::{HOUR, MINUTE, Millis};
-
-/// OpenClaw takes an earlier start for a mistake, and never calls it stale.
-const YEAR_2020: Millis = 1_577_836_800_000;
+use super::{DeliveryStatus, Disposition, Id, Row, Run, Runtime, Snapshot};
+use crate::support::clock::Millis;
 
 #[derive(Debug)]
 pub(super) struct Tree {
@@ -20,28 +17,17 @@ pub(super) struct Tree {
     pub downward: Vec<usize>,
 }
 
-/// When OpenClaw stops counting an unended run as live.
-pub fn stale_at(run: &Run) -> Option<Millis> {
-    let start = run
-        .session_started_at
-        .or(run.started_at())
-        .unwrap_or(run.created_at);
-    let allowed = (2 * HOUR).max(run.timeout.unwrap_or(0) + MINUTE);
-    (run.is_unended() && start >= YEAR_2020).then_some(start + allowed)
-}
-
 /// Whether the run counts among its ancestors' pending descendants.
-fn is_pending(run: &Run, dialect: Dialect, now: Millis) -> bool {
+fn is_pending(run: &Run, runtime: &dyn Runtime, now: Millis) -> bool {
     if run.ending().is_some() {
         return run.cleaned_at.is_none();
     }
-    run.is_unended()
-        && (dialect == Dialect::Engine || stale_at(run).is_none_or(|stale| now <= stale))
+    run.is_unended() && runtime.stale_at(run).is_none_or(|stale| now <= stale)
 }
 
 impl Row {
     /// Whether it keeps its requester's wake from firing.
-    pub(super) fn holds_wake(&self) -> bool {
+    pub fn holds_wake(&self) -> bool {
         use Disposition::{Delivered, IntentionalNonDelivery, PermanentFailure};
         let delivery = &self.run.delivery;
         let given_up = delivery.status == DeliveryStatus::Suspended
@@ -58,7 +44,7 @@ fn recency(run: &Run) -> (u32, Millis, &str) {
 }
 
 impl Tree {
-    pub fn build(snapshot: &Snapshot, now: Millis) -> Self {
+    pub fn build(snapshot: &Snapshot, runtime: &dyn Runtime, now: Millis) -> Self {
         let mut by_id = HashMap::<Id, usize>::with_capacity(snapshot.runs.len());
         let mut rows = Vec::<Row>::with_capacity(snapshot.runs.len());
         for run in &snapshot.runs {
@@ -77,7 +63,7 @@ impl Tree {
         };
         tree.link();
         tree.order();
-        tree.count_pending(snapshot.context.dialect, now);
+        tree.count_pending(runtime, now);
         tree
     }
 
@@ -139,11 +125,11 @@ impl Tree {
         }
     }
 
-    fn count_pending(&mut self, dialect: Dialect, now: Millis) {
+    fn count_pending(&mut self, runtime: &dyn Runtime, now: Millis) {
         for &index in self.downward.iter().rev() {
             let row = &mut self.rows[index];
             row.pending =
-                !row.superseded && row.run.flaw.is_none() && is_pending(&row.run, dialect, now);
+                !row.superseded && row.run.flaw.is_none() && is_pending(&row.run, runtime, now);
             let below = row.pending_descendants + u32::from(row.pending);
             if let Some(parent) = row.parent {
                 self.rows[parent].pending_descendants += below;
@@ -155,7 +141,8 @@ impl Tree {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::testing::*;
+    use crate::support::clock::{HOUR, MINUTE};
+    use crate::testing::*;
 
     #[test]
     fn pending_descendants_are_counted_through_settled_rows() {

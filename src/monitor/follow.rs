@@ -131,7 +131,7 @@ impl Follower {
                 {
                     return None;
                 }
-                self.watched.report = Some(Arc::new(Report::judge(snapshot, at)));
+                self.watched.report = Some(Arc::new(crate::runtimes::judge(snapshot, at)));
             }
             Err(error) => {
                 let trouble = Some(Trouble {

@@ -51,7 +51,7 @@ pub fn source_time(snapshot: &Snapshot, clock: Clock) -> Millis {
 pub fn read(source: &dyn Source, clock: Clock) -> anyhow::Result<Report> {
     let snapshot = source.snapshot()?;
     let at = source_time(&snapshot, clock);
-    Ok(Report::judge(snapshot, at))
+    Ok(crate::runtimes::judge(snapshot, at))
 }
 
 /// Reads every source once, side by side, so that a slow one delays no other.

@@ -6,12 +6,20 @@ mod edit;
 mod gateway;
 mod locate;
 mod observer;
+mod plans;
 mod read;
+mod relations;
 mod relayed;
+pub mod release;
+mod rules;
+mod runtime;
 mod sqlite;
 mod store;
+mod surfaces;
+mod timing;
 
 pub use locate::{Search, find_state_dir};
+pub use runtime::OpenClawRuntime;
 pub use store::Store;
 
 const CANCEL_REASON: &str = "Cancelled by the operator with unstrand.";

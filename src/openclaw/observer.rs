@@ -91,7 +91,7 @@ impl Observer {
 
     fn context(&mut self, link: &Link) -> Context {
         let mut context = self.contents.context.clone();
-        context.gateway = link.presence(context.dialect);
+        context.gateway = link.presence(super::release::LockProtocol::of(&context));
         if let Gateway::Up {
             since: Some(since), ..
         } = context.gateway

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::gateway::Link;
 use super::observer::Observer;
+use super::release::LockProtocol;
 use super::{detail, edit, read, relayed};
 use crate::model::detail::Detail;
 use crate::model::plan::Step;
@@ -69,13 +70,13 @@ impl Source for Store {
             let snapshot = self.snapshot()?;
             match &snapshot.context.edits_refused {
                 Some(why) => bail!("{why}"),
-                None => Ok(snapshot.context.dialect),
+                None => Ok(LockProtocol::of(&snapshot.context)),
             }
         };
-        let dialect = editable()?;
-        let lock = self.link.lock_out(dialect)?;
+        let protocol = editable()?;
+        let lock = self.link.lock_out(protocol)?;
         ensure!(
-            editable()? == dialect,
+            editable()? == protocol,
             "the store was migrated just now; try again"
         );
         Ok(Box::new(edit::open(&self.address.dir, lock)?))

@@ -144,8 +144,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::testing::*;
     use crate::support::clock::MINUTE;
+    use crate::testing::*;
 
     fn matching(filter: &str) -> Vec<String> {
         let runs = [

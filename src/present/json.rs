@@ -3,8 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::inbox::{self, Inbox};
-use crate::model::surfaces::Surfaces;
+use crate::model::inbox::Inbox;
 use crate::model::{Execution, Finding, Flaw, Outcome, Report, Role, Run};
 use crate::monitor::Watched;
 use crate::source::Address;
@@ -64,11 +63,17 @@ pub fn run(address: &Address, report: &Report, index: usize) -> Value {
         "completion": completion(run),
         "inbox": inbox(report, index),
         "pendingDescendants": row.pending_descendants,
-        "surfaces": Surfaces::of(report, index),
+        "surfaces": surfaces(report, index),
         "verdict": row.verdict,
         "findings": report.codes_of(index).collect::<Vec<_>>(),
         "blockedBy": report.finding_of(index).filter(|finding| finding.index != index).map(|finding| &finding.id),
     })
+}
+
+fn surfaces(report: &Report, index: usize) -> Value {
+    let surfaces = report.surfaces(index);
+    let [list, task, wait] = surfaces.texts();
+    json!({"list": list, "task": task, "wait": wait})
 }
 
 fn execution(run: &Run) -> Value {
@@ -118,7 +123,7 @@ fn inbox(report: &Report, index: usize) -> Value {
         "owedToParent": report.is_owed(index),
         "attempts": attempts.count,
         "nextAttemptAt": attempts.next_at,
-        "deadlineAt": inbox::deadline(run, report.context().dialect),
+        "deadlineAt": report.runtime.delivery_deadline(run),
         "lastError": attempts.last_error,
         "owed": own.owed(),
         "items": own.items,

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::dialect::Dialect;
 use crate::model::{Context, Id, Run, Session, Snapshot};
 
 /// A large change goes in parts, so that a slow link is still seen to be alive.
@@ -80,9 +81,21 @@ fn fields(context: &Context) -> Result<Map<String, Value>> {
         sessions: BTreeMap::new(),
         ..context.clone()
     };
-    Ok(serde_json::from_value(serde_json::to_value(
-        without_sessions,
-    )?)?)
+    let mut fields: Map<String, Value> =
+        serde_json::from_value(serde_json::to_value(without_sessions)?)?;
+    fields.insert(
+        "dialect".into(),
+        serde_json::to_value(Dialect::of(context))?,
+    );
+    Ok(fields)
+}
+
+/// Fills in the fields that an older host does not send.
+fn context_from(received: &Map<String, Value>) -> Result<Context> {
+    let dialect = received.get("dialect").context("it names no dialect")?;
+    let mut all = fields(&Dialect::deserialize(dialect)?.context())?;
+    all.extend(received.clone());
+    Ok(serde_json::from_value(Value::Object(all))?)
 }
 
 fn pieces(old: &[Arc<Run>], new: &[Arc<Run>]) -> Vec<Piece> {
@@ -138,7 +151,7 @@ impl Mirror {
         }
         let context = Context {
             sessions: self.sessions.clone(),
-            ..serde_json::from_value(Value::Object(self.fields.clone()))?
+            ..context_from(&self.fields)?
         };
         let runs = self.runs.clone();
         Ok(Some(Snapshot { runs, context }))
@@ -150,7 +163,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::testing::*;
+    use crate::testing::*;
 
     /// What arrives, and how many bytes it took.
     fn carry(feed: &mut Feed, mirror: &mut Mirror, snapshot: &Snapshot) -> (Snapshot, usize) {
@@ -206,7 +219,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::model::testing::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn the_mirror_equals_every_snapshot(history in prop::collection::vec(snapshots(), 1..5)) {

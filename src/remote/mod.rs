@@ -1,6 +1,7 @@
 //! Sources on other hosts, reached by running `unstrand serve` there through the system's `ssh`.
 
 mod delta;
+mod dialect;
 mod host;
 mod link;
 mod source;

@@ -172,7 +172,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::model::testing::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn frames_survive_any_noise_between_them(parts in prop::collection::vec(("[^\x1e]{0,20}\n?", "[\x1e\n\r -~é]*"), 0..5)) {

@@ -87,7 +87,10 @@ pub fn write(job: &mut Job, editor: &mut dyn Editor, changes: Vec<RowChange>) ->
 fn locked_report(job: &Job) -> Result<Report> {
     let mut snapshot = Snapshot::clone(&*job.source.snapshot()?);
     snapshot.context.gateway = Gateway::Down;
-    Ok(Report::judge(Arc::new(snapshot), job.repairer.clock.now()))
+    Ok(crate::runtimes::judge(
+        Arc::new(snapshot),
+        job.repairer.clock.now(),
+    ))
 }
 
 fn prepare(job: &mut Job, editor: &mut dyn Editor, fit: Fit) -> Result<Vec<RowChange>> {

@@ -106,15 +106,22 @@ fn follow_up(job: &mut Job, step: &Step) -> Result<(), String> {
     }
     let (source, began) = (job.source, clock::now());
     let now = job.read().map_err(|error| format!("{error:#}"))?;
-    let Some(sequel) = step.sequel(&now) else {
+    let Some(follow_up_step) = step.follow_up_step(&now) else {
         return Ok(());
     };
     source
-        .perform(&sequel, &now, &mut |what| {
+        .perform(&follow_up_step, &now, &mut |what| {
             job.before(&format!("{}: {what}", step.label))
         })
         .map_err(|error| format!("{error:#}"))?;
-    wait(job, &sequel, &sequel.effect, began, job.repairer.patience).map(drop)
+    wait(
+        job,
+        &follow_up_step,
+        &follow_up_step.effect,
+        began,
+        job.repairer.patience,
+    )
+    .map(drop)
 }
 
 /// A message to a run that has finished meanwhile would overwrite its result.

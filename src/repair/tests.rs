@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 use super::*;
 use crate::model::detail::{Answer, Detail, Origin};
 use crate::model::plan::{Action, Edit, Intent, Step};
-use crate::model::testing::*;
-use crate::model::{Context, Dialect, Run, Snapshot};
+use crate::model::{Context, Run, Snapshot};
+use crate::openclaw::release;
 use crate::source::rows::RowChange;
 use crate::source::{Address, Editor, Hint, Kind};
 use crate::support::clock::HOUR;
+use crate::testing::*;
 
 struct Shifting {
     address: Address,
@@ -163,7 +164,7 @@ fn child() -> Run {
 }
 
 fn busy_lead(outcomes: &[Vec<Run>]) -> Shifting {
-    let (owed, context) = behind_a_busy_parent(child(), Dialect::Continuation);
+    let (owed, context) = behind_a_busy_parent(child(), &release::V2026_9_6);
     let source = Shifting::new([owed, announce("lead")], Vec::new());
     source.state.lock().context = context;
     source.outcomes.lock().extend(outcomes.iter().cloned());

@@ -136,7 +136,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::model::testing::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn a_key_is_refused_or_survives_being_printed(

@@ -18,12 +18,12 @@ use super::theme::Theme;
 use super::{update, view};
 use crate::model::detail::{Answer, Detail, Origin, Usage, Utterance};
 use crate::model::plan::{self, Action, Route};
-use crate::model::testing::*;
 use crate::model::{Attempts, Context, DeliveryStatus, Report, Run};
 use crate::monitor::{Trouble, Watched};
 use crate::source::entry::{Attribution, Entry, EntryKind, RunResult, Status};
 use crate::source::{Address, Kind};
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
+use crate::testing::*;
 
 /// Both founding faults, a delivery that is being retried, healthy work and some history.
 pub fn swarm() -> Vec<Run> {

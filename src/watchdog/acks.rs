@@ -142,9 +142,9 @@ fn stamp(path: &Path) -> Option<(u64, i64, i64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::testing::*;
     use crate::source::Kind;
     use crate::support::clock::MINUTE;
+    use crate::testing::*;
 
     #[test]
     fn an_acknowledgement_is_shared_and_covers_only_the_finding_that_was_seen() {

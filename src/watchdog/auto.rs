@@ -86,8 +86,8 @@ mod tests {
     use super::*;
     use crate::model::detail::{Answer, Detail, Origin};
     use crate::model::plan::{self, Intent, Request};
-    use crate::model::testing::*;
     use crate::support::clock::MINUTE;
+    use crate::testing::*;
 
     fn opted_in() -> Auto {
         Auto {

@@ -235,7 +235,7 @@ fn pair(open: Vec<Incident>, report: &Report) -> (Vec<Option<Incident>>, Vec<Inc
 impl Incident {
     fn new(source: &Address, report: &Report, finding: &Finding, ack: Option<&Ack>) -> Self {
         let run = report.run(finding.index);
-        let fellows = report.fellows(finding.index).into_iter();
+        let fellows = report.same_fault_rows(finding.index).into_iter();
         Self {
             ids: fellows.map(|index| report.run(index).id.clone()).collect(),
             session: run.session.clone(),

@@ -284,11 +284,11 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::testing::*;
     use crate::monitor::Trouble;
     use crate::source::Kind;
     use crate::support::clock::MINUTE;
     use crate::support::home::Home;
+    use crate::testing::*;
 
     #[test]
     fn a_strand_shows_in_the_figures_and_an_unreadable_store_has_none() {

@@ -189,7 +189,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::model::testing::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn no_text_breaks_a_limit(unit in "[@&*😀\u{301}]{1,3}", length in 0..600_usize, events in 1..6_usize) {

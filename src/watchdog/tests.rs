@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::incidents::{Incidents, Outlook};
 use super::{Acks, Event, Kind};
-use crate::model::testing::*;
 use crate::model::{Context, Run, Verdict};
 use crate::monitor::{Trouble, Watched};
 use crate::source::entry::Attribution;
 use crate::source::{self, Address};
 use crate::support::clock::{self, HOUR, MINUTE, Millis, SECOND};
 use crate::support::home::Home;
+use crate::testing::*;
 
 struct Scene {
     incidents: Incidents,

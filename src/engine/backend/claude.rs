@@ -333,7 +333,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::model::testing::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn the_answer_is_found_after_any_noise_however_the_output_is_split(

@@ -332,7 +332,7 @@ impl Job {
 
     fn role(&self) -> Role {
         match &self.mode {
-            Mode::Collect { group, schema } => Role::Collector(Box::new(super::Collector {
+            Mode::Collect { group, schema } => Role::Collector(Box::new(crate::model::Collector {
                 wait_id: self.id.clone(),
                 group: group.clone(),
                 has_schema: schema.is_some(),

@@ -9,8 +9,7 @@ use super::{Call, Fields, Forbidden, Reply};
 use crate::engine::spool;
 use crate::engine::state::job::{Job, run_of};
 use crate::engine::store::{self, Need};
-use crate::model::surfaces::Surfaces;
-use crate::model::{Dialect, Outcome, Report, Snapshot};
+use crate::model::{Outcome, Report, Snapshot};
 use crate::support::clock::{self, DAY, MINUTE, Millis};
 use crate::support::text::{clip, line, span};
 
@@ -34,26 +33,23 @@ impl Call<'_> {
         let (db, now) = (&self.engine.db, clock::now());
         let mut jobs = store::jobs_under(db, &self.root, now - recent_for)?;
         jobs.retain(|job| job.is_under(&self.session));
-        let mut snapshot = Snapshot {
+        let snapshot = Snapshot {
             runs: jobs.iter().map(|job| Arc::new(job.project())).collect(),
-            ..Snapshot::default()
+            context: crate::engine::runtime::context(),
         };
-        snapshot.context.dialect = Dialect::Engine;
-        let report = Report::judge(Arc::new(snapshot), now);
+        let report = Report::judge(Arc::new(snapshot), &crate::engine::EngineRuntime, now);
 
         let (mut active, mut recent, mut tasks) = (Vec::new(), Vec::new(), Vec::new());
         let mut text = String::new();
         for (index, job) in jobs.iter().enumerate() {
-            let surfaces = Surfaces::of(&report, index);
-            tasks.push(task(job, surfaces.task.as_deref()));
+            let surfaces = report.surfaces(index);
+            let [listed, task_status, _] = surfaces.texts();
+            tasks.push(task(job, task_status));
             if job.requester() != &*self.session {
                 continue;
             }
             let (run, brief) = (report.run(index), store::brief(db, job)?);
-            let (number, status) = (
-                active.len() + recent.len() + 1,
-                surfaces.list.unwrap_or_default(),
-            );
+            let (number, status) = (active.len() + recent.len() + 1, listed.unwrap_or_default());
             let runtime = job.started_at.and(run.duration(now)).unwrap_or(0);
             text += &format!(
                 "{number}. {} ({}) {status}\n",

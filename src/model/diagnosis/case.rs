@@ -7,13 +7,9 @@ use foldhash::HashMap;
 
 use super::{Code, Needs, Verdict};
 use crate::model::plan::Action;
-use crate::model::{Context, DeliveryStatus, Gateway, Id, Input, Report, Row, Run, Session, Slots};
-use crate::support::clock::{MINUTE, Millis};
+use crate::model::{Context, DeliveryStatus, Gateway, Id, Report, Row, Run, Session, Slots};
+use crate::support::clock::Millis;
 use crate::support::text::span;
-
-/// OpenClaw sweeps once a minute. No rule waits longer than this past the moment it should have acted.
-pub const TWO_SWEEPS: Millis = 2 * MINUTE;
-pub const ONE_ATTEMPT: Millis = 2 * MINUTE;
 
 /// A rule looks at one run. The first that matches names its fault.
 pub type Rule = fn(&Case) -> Option<Diagnosis>;
@@ -119,14 +115,6 @@ impl Case<'_> {
                 .filter(|_| self.context.gateway.is_up())
                 .unwrap_or(0),
         )
-    }
-
-    /// Whether the gateway should have given an idle session this input by now.
-    pub fn is_overdue(&self, input: &Input) -> bool {
-        let due = self.since_boot(input.since.max(input.next_at.unwrap_or(0)));
-        self.context.gateway.is_up()
-            && !self.report.is_busy(&input.session)
-            && self.past(due + ONE_ATTEMPT + TWO_SWEEPS)
     }
 
     pub fn parent(&self) -> Option<&Run> {

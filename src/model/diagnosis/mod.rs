@@ -1,55 +1,23 @@
-//! Why runs are stranded. Each rule is a function in the table below, with a code in `code.rs`.
+//! Why runs are stranded. Each rule is a function in its runtime's table, with a code in `code.rs`.
 //!
 //! Rows are judged leaves first. A run that only waits on a faulty one gets no finding of its own:
 //! it joins the finding of its cause.
 
 mod case;
 mod code;
-mod collectors;
-mod deliveries;
-mod engine;
-mod executions;
-mod records;
-#[cfg(test)]
-mod tests;
-mod wakes;
 
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use case::{Case, Diagnosis, Memo, Rule};
+use case::Memo;
+pub use case::{Case, Diagnosis, Rule};
 pub use code::Code;
 
 use super::plan::Action;
-use super::{DeliveryStatus, Dialect, Id, Report, Row, surfaces};
+use super::{DeliveryStatus, Id, Report, Row};
 use crate::support::clock::Millis;
 use crate::support::text::{clip, count};
-
-fn rules(dialect: Dialect) -> &'static [Rule] {
-    match dialect {
-        Dialect::Engine => &[engine::supervisor_lost],
-        _ => &[
-            records::unloadable,
-            collectors::unrecorded,
-            executions::kill_stuck,
-            executions::ghost,
-            executions::kill_ignored,
-            collectors::starved,
-            wakes::yield_unanswered,
-            deliveries::given_up,
-            deliveries::dangling,
-            deliveries::repeated,
-            deliveries::overdue,
-            wakes::handoff_lost,
-            wakes::stuck,
-            executions::still_working,
-            collectors::schema_failed,
-            records::cleanup_stuck,
-            records::task_out_of_step,
-        ],
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -126,7 +94,7 @@ pub(super) fn diagnose(report: &mut Report) {
     let stale = report
         .rows
         .iter()
-        .filter_map(|row| super::tree::stale_at(&row.run))
+        .filter_map(|row| report.runtime.stale_at(&row.run))
         .map(|stale| stale + 1);
     report.recheck_at = stale
         .filter(|&stale| stale > report.at)
@@ -153,7 +121,7 @@ fn seen_from_above(report: &Report, index: usize, below: Below) -> Below {
 }
 
 /// Whether only its descendants can move it on.
-fn waits_on_descendants(row: &Row) -> bool {
+pub fn waits_on_descendants(row: &Row) -> bool {
     let deferred = row.pending_descendants > 0
         && row.run.owes_result()
         && row.run.delivery.status == DeliveryStatus::Pending;
@@ -186,7 +154,7 @@ fn judge(report: &mut Report, index: usize, below: Below, memo: &Memo) {
         moving_below: below.moving,
         memo,
     };
-    let Some(diagnosis) = rules(context.dialect).iter().find_map(|rule| rule(&case)) else {
+    let Some(diagnosis) = report.runtime.rules().iter().find_map(|rule| rule(&case)) else {
         return;
     };
     let Diagnosis {
@@ -205,7 +173,7 @@ fn judge(report: &mut Report, index: usize, below: Below, memo: &Memo) {
     {
         sentence += &format!(" Only an edit clears it, and {why}.");
     }
-    let (id, audit_code) = (row.run.id.clone(), surfaces::audit_code(report, index));
+    let (id, audit_code) = (row.run.id.clone(), report.runtime.audit_code(report, index));
     let finding = report.findings.len();
     report.findings.push(Finding {
         code,

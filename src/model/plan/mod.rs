@@ -2,29 +2,25 @@
 //!
 //! The dialog, `--dry-run`, the journal and the watchdog all use the same plan.
 
-mod admit;
-mod deliver;
+mod answer;
 mod effect;
-mod engine;
-mod hurry;
-mod kill;
-mod messages;
+mod follow_up;
 mod operation;
 mod planner;
-#[cfg(test)]
-mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub use admit::{MAX_ANSWER_BYTES, is_recoverable};
-pub use deliver::RELAYED;
+pub use answer::{MAX_ANSWER_BYTES, choose_answer, is_recoverable, unread_notes};
 pub use effect::Effect;
-pub use kill::KILLED;
 pub use operation::{Call, Edit};
-pub use planner::make;
+pub use planner::{CannotPlan, PlanTarget, RouteOption, RouteOptions, make, touch};
 
 use super::Id;
 use super::detail::Answer;
+
+/// How a step marks the runs whose results go in a message, which their rows will not show.
+pub const RELAYED: &str = "its result is sent on";
+pub const KILLED: &str = "killed";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -17,7 +17,7 @@ pub enum Call {
     Send { session: Id, message: String },
     /// As `Send`, but cuts short the turn that is executing.
     Steer { session: Id, message: String },
-    /// Aborts the turn of a sub-agent, which ends it. `message` is sent later, by the step's `sequel`.
+    /// Aborts the turn of a sub-agent, which ends it. `message` is sent later, by the step's `follow_up_step`.
     Interrupt { session: Id, message: String },
     /// Stops a queued, running or yielded run: cancels its task, or else aborts its session.
     /// A run that an earlier call has already stopped is no error.

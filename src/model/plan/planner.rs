@@ -4,19 +4,15 @@ use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
-use super::{
-    Action, Call, Edit, Effect, Intent, Plan, Refusal, Request, Route, Step, Touch, admit, deliver,
-    kill,
-};
+use super::{Call, Edit, Effect, Intent, Plan, Refusal, Request, Route, Step, Touch};
 use crate::model::detail::{Answer, Detail};
-use crate::model::{Dialect, Execution, Flaw, Gateway, Report, Run};
-use crate::support::text::count;
+use crate::model::{Gateway, Report, Run};
 
 /// Reads a run's text, or says why it cannot.
 pub type Details<'a> = &'a dyn Fn(&Run) -> Result<Detail, String>;
 
 /// One intent, found in a report.
-pub(super) struct Target<'a> {
+pub struct PlanTarget<'a> {
     pub report: &'a Report,
     pub index: usize,
     pub run: &'a Run,
@@ -25,7 +21,7 @@ pub(super) struct Target<'a> {
 }
 
 /// One way to carry out an intent.
-pub(super) struct Way<Operation> {
+pub struct RouteOption<Operation> {
     pub operations: Vec<Operation>,
     pub touches: Vec<Touch>,
     pub risks: Vec<String>,
@@ -33,19 +29,19 @@ pub(super) struct Way<Operation> {
 }
 
 /// What an action can do for a run. A way that is closed says why.
-pub(super) struct Ways {
-    pub live: Result<Way<Call>, String>,
-    pub offline: Result<Way<Edit>, String>,
+pub struct RouteOptions {
+    pub live: Result<RouteOption<Call>, String>,
+    pub offline: Result<RouteOption<Edit>, String>,
     pub answer: Option<Answer>,
     pub candidates: Vec<Answer>,
 }
 
-pub(super) struct Refused {
+pub struct CannotPlan {
     pub why: String,
     pub needs_answer: bool,
 }
 
-impl<Why: Into<String>> From<Why> for Refused {
+impl<Why: Into<String>> From<Why> for CannotPlan {
     fn from(why: Why) -> Self {
         Self {
             why: why.into(),
@@ -54,8 +50,11 @@ impl<Why: Into<String>> From<Why> for Refused {
     }
 }
 
-impl Ways {
-    pub fn new(live: Result<Way<Call>, String>, offline: Result<Way<Edit>, String>) -> Self {
+impl RouteOptions {
+    pub fn new(
+        live: Result<RouteOption<Call>, String>,
+        offline: Result<RouteOption<Edit>, String>,
+    ) -> Self {
         Self {
             live,
             offline,
@@ -65,7 +64,7 @@ impl Ways {
     }
 }
 
-pub(super) fn touch(run: &Run, change: &str) -> Touch {
+pub fn touch(run: &Run, change: &str) -> Touch {
     Touch {
         id: run.id.clone(),
         label: run.name().into(),
@@ -92,7 +91,7 @@ pub fn make(report: &Report, request: &Request, details: Details) -> Plan {
                 covered.extend(step.touches.iter().map(|touch| touch.id.clone()));
                 plan.steps.push(step);
             }
-            Err(Refused { why, needs_answer }) => {
+            Err(CannotPlan { why, needs_answer }) => {
                 let label = report
                     .find(&intent.id)
                     .map_or(&*intent.id, Run::name)
@@ -112,36 +111,30 @@ pub fn make(report: &Report, request: &Request, details: Details) -> Plan {
     plan
 }
 
-fn step(report: &Report, intent: &Intent, stage: bool, details: Details) -> Result<Step, Refused> {
+fn step(
+    report: &Report,
+    intent: &Intent,
+    stage: bool,
+    details: Details,
+) -> Result<Step, CannotPlan> {
     let index = report.index_of(&intent.id).ok_or("the run is gone")?;
     let run = report.run(index);
     if run.run_id != intent.run_id {
         return Err("the run has been resumed or restarted since; look at it again".into());
     }
-    let target = Target {
+    let target = PlanTarget {
         report,
         index,
         run,
         intent,
         details,
     };
-    if report.context().dialect == Dialect::Engine {
-        return super::engine::step(&target);
-    }
-    let ways = match (intent.action, run.flaw.as_deref()) {
-        (Action::Dismiss, _) | (Action::Kill, Some(Flaw::TaskOnly)) => kill::dismiss(&target),
-        (_, Some(_)) => Err("its record is broken or gone; only dismiss applies".into()),
-        _ if report.rows[index].superseded => Err("a newer run has taken over its session".into()),
-        (Action::Admit, _) => admit::admit(&target),
-        (Action::Kill, _) => kill::kill(&target),
-        (Action::Redeliver, _) => deliver::redeliver(&target),
-        (Action::Resume, _) => deliver::resume(&target),
-    }?;
+    let ways = report.runtime.route_options(&target)?;
     route(&target, ways, stage)
 }
 
-fn route(target: &Target, ways: Ways, stage: bool) -> Result<Step, Refused> {
-    let Ways {
+fn route(target: &PlanTarget, ways: RouteOptions, stage: bool) -> Result<Step, CannotPlan> {
+    let RouteOptions {
         live,
         offline,
         answer,
@@ -163,14 +156,20 @@ fn route(target: &Target, ways: Ways, stage: bool) -> Result<Step, Refused> {
         effect,
     };
     let no_call = match live {
-        Ok(Way {
+        Ok(RouteOption {
             operations,
             touches,
             risks,
             effect,
-        }) if context.gateway != Gateway::Down && !stage => {
+        }) if context.gateway == Gateway::NotNeeded
+            || (context.gateway != Gateway::Down && !stage) =>
+        {
+            let route = match context.gateway {
+                Gateway::NotNeeded => Route::Engine,
+                _ => Route::Rpc,
+            };
             return Ok(finish(
-                Route::Rpc,
+                route,
                 operations,
                 Vec::new(),
                 touches,
@@ -180,7 +179,7 @@ fn route(target: &Target, ways: Ways, stage: bool) -> Result<Step, Refused> {
         }
         live => live.err(),
     };
-    let Way {
+    let RouteOption {
         operations,
         touches,
         mut risks,
@@ -197,7 +196,12 @@ fn route(target: &Target, ways: Ways, stage: bool) -> Result<Step, Refused> {
             .into());
         }
         Gateway::Up { .. } => {
-            risks.splice(0..0, no_call.into_iter().chain([stop_cost(target.report)]));
+            risks.splice(
+                0..0,
+                no_call
+                    .into_iter()
+                    .chain(target.report.runtime.staging_risk(target.report)),
+            );
             Route::Staged
         }
         _ if stage => Route::Staged,
@@ -211,22 +215,4 @@ fn route(target: &Target, ways: Ways, stage: bool) -> Result<Step, Refused> {
         risks,
         effect,
     ))
-}
-
-/// We never stop a gateway; this says how to, and what it would cost.
-fn stop_cost(report: &Report) -> String {
-    let healthy = report.rows.iter().filter(|row| {
-        matches!(row.run.execution, Execution::Running { .. }) && row.finding.is_none()
-    });
-    let cost = match healthy.count() {
-        0 => "No healthy run is executing now".into(),
-        running => format!(
-            "A stop now would interrupt {}, which may then be recorded as killed or failed",
-            count(running, "healthy run")
-        ),
-    };
-    format!(
-        "Nothing changes until you stop the gateway (`openclaw gateway stop`), run `unstrand apply` and start it again. \
-         {cost}; a clean stop waits up to 5 minutes for stranded runs."
-    )
 }

@@ -3,8 +3,8 @@ use rusqlite::{Connection, params};
 use serde_json::json;
 
 use super::*;
-use crate::model::testing::{collector, session_of};
 use crate::support::files;
+use crate::testing::{collector, session_of};
 
 const AT: &str = "2026-12-25T12:00:00Z";
 

@@ -5,7 +5,8 @@
 use serde::Serialize;
 
 use super::package::{Chunk, Package};
-use crate::model::{Code, Dialect, Report, Row};
+use crate::model::{Code, Report, Row};
+use crate::openclaw::release::Feature;
 use Presence::{Fixed, NotApplicable, Present, Unknown};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -98,7 +99,7 @@ pub fn judge(
     release: Option<&str>,
     report: Option<&Report>,
 ) -> Vec<Defect> {
-    let is_early = report.is_some_and(|report| report.context().dialect == Dialect::Early);
+    let is_early = report.is_some_and(|report| !report.context().has(Feature::Collectors));
     let judge = |known: &Known| {
         let tested = TESTED
             .into_iter()

@@ -48,7 +48,7 @@ pub fn examine(state_dir: &Path, options: &Options) -> Checkup {
     let (state_dir, link) = (&store.address().dir, Link::new(state_dir, options.home));
     let report = store
         .snapshot()
-        .map(|snapshot| Report::judge(snapshot, options.at));
+        .map(|snapshot| Report::judge(snapshot, &crate::openclaw::OpenClawRuntime, options.at));
     let mut checks = vec![checks::store(&report)];
     let report = report.ok();
     let mut running = None;

@@ -65,8 +65,14 @@ fn with_no_package_only_a_tested_release_is_judged() {
         ("2027.1.1", "keep"),
         ("2026.9.6", "drop"),
     ] {
-        let workarounds =
-            defects::workarounds(&judge(release), Some(&Report::judge(Default::default(), 0)));
+        let workarounds = defects::workarounds(
+            &judge(release),
+            Some(&Report::judge(
+                Default::default(),
+                &crate::openclaw::OpenClawRuntime,
+                0,
+            )),
+        );
         assert_eq!(
             workarounds.iter().map(|it| it.advice).collect::<Vec<_>>(),
             [advice; 3]
@@ -76,13 +82,13 @@ fn with_no_package_only_a_tested_release_is_judged() {
 
 #[test]
 fn the_deadline_stays_while_an_inherited_collector_is_stranded() {
-    use crate::model::testing::{NOW, collector};
+    use crate::testing::{NOW, collector};
     let runs = vec![collector("c").yielded(60_000).into()];
     let snapshot = crate::model::Snapshot {
         runs,
         ..Default::default()
     };
-    let report = Report::judge(snapshot.into(), NOW);
+    let report = Report::judge(snapshot.into(), &crate::openclaw::OpenClawRuntime, NOW);
     let defects = defects::judge(None, Some("2026.9.6"), Some(&report));
     assert_eq!((defects[0].status, defects[0].findings), (Fixed, 1));
     assert_eq!(defects::workarounds(&defects, None)[2].advice, "keep");

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
 use rusqlite::Connection;
 
 use super::record::Record;
 use super::{rows, wide};
-use crate::model::{Dialect, Run};
+use crate::model::{Context, Run};
 use crate::source::rows::{RowChange, Stored, StoredRow};
 use crate::support::clock::Millis;
 
@@ -23,16 +23,16 @@ const RECORD: &str = "payload_json";
 pub struct Draft<'a> {
     connection: &'a Connection,
     changes: BTreeMap<(Table, String), RowChange>,
-    pub dialect: Dialect,
+    pub context: &'a Context,
     pub now: Millis,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(connection: &'a Connection, dialect: Dialect, now: Millis) -> Self {
+    pub fn new(connection: &'a Connection, context: &'a Context, now: Millis) -> Self {
         Self {
             connection,
             changes: BTreeMap::new(),
-            dialect,
+            context,
             now,
         }
     }

@@ -82,7 +82,7 @@ impl Editor for Locked {
     fn prepare(&mut self, report: &Report, edits: &[Edit]) -> Result<Vec<RowChange>> {
         let transaction = self.connection.transaction()?;
         // Not the report's time, which `--at` can move: OpenClaw deletes a result by its age.
-        let mut draft = Draft::new(&transaction, report.context().dialect, clock::now());
+        let mut draft = Draft::new(&transaction, report.context(), clock::now());
         for edit in edits {
             recipes::apply(&mut draft, report, edit)?;
         }

@@ -7,9 +7,10 @@ use super::draft::{Draft, RUNS};
 use super::record::Record;
 use super::tasks::{self, Told};
 use crate::model::admission::{ACCEPTED, Collected};
-use crate::model::inbox::DELIVERY_WINDOW;
 use crate::model::plan::Edit;
-use crate::model::{DeliveryStatus, Dialect, Outcome, Report, Role, Run};
+use crate::model::{DeliveryStatus, Outcome, Report, Role, Run};
+use crate::openclaw::release::Feature;
+use crate::openclaw::timing::DELIVERY_WINDOW;
 use crate::support::clock::Millis;
 
 const KILL_MARKS: [&str; 3] = ["killIntent", "killReconciliation", "suppressAnnounceReason"];
@@ -102,7 +103,7 @@ fn end(
     reason: &str,
     result: Option<&str>,
 ) -> Result<()> {
-    let (now, is_early) = (draft.now, draft.dialect == Dialect::Early);
+    let (now, is_early) = (draft.now, !draft.context.has(Feature::RecordOnlyRows));
     let ended_at = run.ended_at().unwrap_or(now.max(run.last_moment()));
     draft.change_record(run, |record| {
         record.set("execution.status", "terminal");

@@ -5,8 +5,9 @@
 use anyhow::Result;
 
 use super::draft::{Draft, FLOWS, TASKS, set, text};
-use crate::model::{Dialect, Outcome, Run, Task};
+use crate::model::{Context, Outcome, Run, Task};
 use crate::openclaw::CANCEL_REASON;
+use crate::openclaw::release::Feature;
 use crate::source::rows::{Stored, StoredRow};
 use crate::support::clock::{DAY, Millis};
 
@@ -46,7 +47,7 @@ pub fn close(draft: &mut Draft, run: &Run) -> Result<()> {
 }
 
 pub fn set_delivery(draft: &mut Draft, run: &Run, told: Told) -> Result<()> {
-    let word = delivery_word(told, draft.dialect);
+    let word = delivery_word(told, draft.context);
     run.task().map_or(Ok(()), |task| {
         change(draft, task, |row| {
             set(row, "delivery_status", text(word));
@@ -57,10 +58,10 @@ pub fn set_delivery(draft: &mut Draft, run: &Run, told: Told) -> Result<()> {
     })
 }
 
-fn delivery_word(told: Told, dialect: Dialect) -> &'static str {
+fn delivery_word(told: Told, context: &Context) -> &'static str {
     match told {
         Told::Later => "pending",
-        Told::GivenUp if dialect > Dialect::Early => "dismissed",
+        Told::GivenUp if context.has(Feature::DeliveryCalls) => "dismissed",
         Told::GivenUp | Told::NoNeed => "not_applicable",
     }
 }
@@ -78,7 +79,7 @@ fn end_one(draft: &mut Draft, run: &Run, task: &Task, outcome: &Outcome, told: T
         Outcome::Timeout => ("timed_out", None),
         Outcome::Killed => ("cancelled", Some(CANCEL_REASON)),
     };
-    let (now, word) = (draft.now, delivery_word(told, draft.dialect));
+    let (now, word) = (draft.now, delivery_word(told, draft.context));
     change(draft, task, |row| {
         let since = ["created_at", "started_at"].map(|column| integer(row, column));
         let ended_at = since

@@ -48,7 +48,11 @@ impl Place {
     }
 
     fn report(&self) -> Report {
-        Report::judge(self.store.snapshot().unwrap(), clock::now())
+        Report::judge(
+            self.store.snapshot().unwrap(),
+            &crate::openclaw::OpenClawRuntime,
+            clock::now(),
+        )
     }
 
     fn edit(&self, edits: &[Edit]) -> Vec<RowChange> {

@@ -27,8 +27,9 @@ pub use lock_out::LockOut;
 use presence::Running;
 use site::Site;
 
+use crate::model::Gateway;
 use crate::model::plan::Call;
-use crate::model::{Dialect, Gateway};
+use crate::openclaw::release::LockProtocol;
 use crate::support::home::Home;
 
 /// How long a login or a call may take. A gateway in trouble is often a slow one.
@@ -62,8 +63,8 @@ impl Link {
     }
 
     /// Cheap enough for every poll.
-    pub fn presence(&self, dialect: Dialect) -> Gateway {
-        match self.site().and_then(|site| self.find(&site, dialect)) {
+    pub fn presence(&self, protocol: LockProtocol) -> Gateway {
+        match self.site().and_then(|site| self.find(&site, protocol)) {
             Ok(Some(Running { pid, since, .. })) => Gateway::Up { pid, since },
             Ok(None) => Gateway::Down,
             Err(error) => Gateway::Unknown(format!("{error:#}")),
@@ -71,7 +72,7 @@ impl Link {
     }
 
     /// Fails unless the gateway is down, and then keeps it so.
-    pub fn lock_out(&self, dialect: Dialect) -> Result<LockOut> {
+    pub fn lock_out(&self, protocol: LockProtocol) -> Result<LockOut> {
         let site = self.site()?;
         let down = |found: Result<Option<Running>>| match found
             .context("cannot tell that the gateway is down")?
@@ -80,11 +81,11 @@ impl Link {
             Some(_) => bail!("the gateway is running"),
             None => Ok(()),
         };
-        down(presence::by_locks(&site, dialect))?;
+        down(presence::by_locks(&site, protocol))?;
         let mut lock_out = LockOut::take(self.site()?)?;
         // Only now is this final: until the locks were ours, a gateway could come and go.
-        down(presence::without_locks(&site, dialect))?;
-        if dialect == Dialect::Early {
+        down(presence::without_locks(&site, protocol))?;
+        if protocol == LockProtocol::TempFolder {
             // With no config, a gateway refuses to start.
             let config = site
                 .config_path
@@ -127,7 +128,7 @@ impl Link {
     /// The config as a login would use it: its path, and whether it yields a secret.
     pub fn check_config(&self) -> Result<(PathBuf, Result<()>)> {
         let site = self.site()?;
-        let running = self.find(&site, Dialect::Early).ok().flatten();
+        let running = self.find(&site, LockProtocol::TempFolder).ok().flatten();
         let config = self.config_of(site, &running.unwrap_or_default())?;
         Ok((config.path.clone(), config.secret().map(drop)))
     }
@@ -136,7 +137,7 @@ impl Link {
         let site = self.site()?;
         // The secret goes to a port only while this store's gateway runs.
         let running = self
-            .find(&site, Dialect::Early)?
+            .find(&site, LockProtocol::TempFolder)?
             .context("the gateway is not running")?;
         let config = self.config_of(site, &running)?;
         ensure!(
@@ -176,8 +177,8 @@ impl Link {
         self.config(its_own.unwrap_or(site.config_path))
     }
 
-    fn find(&self, site: &Site, dialect: Dialect) -> Result<Option<Running>> {
-        let by_locks = presence::by_locks(site, dialect)?;
+    fn find(&self, site: &Site, protocol: LockProtocol) -> Result<Option<Running>> {
+        let by_locks = presence::by_locks(site, protocol)?;
         let mut last = self.last_search.lock();
         last.take_if(|last| by_locks.is_some() || last.at.elapsed() > SEARCH_INTERVAL);
         if by_locks.is_some() {
@@ -185,7 +186,7 @@ impl Link {
         }
         let search = last.get_or_insert_with(|| {
             let found =
-                presence::without_locks(site, dialect).map_err(|error| format!("{error:#}"));
+                presence::without_locks(site, protocol).map_err(|error| format!("{error:#}"));
             Search {
                 at: Instant::now(),
                 found,

@@ -9,7 +9,7 @@ use rustix::process::{Flock, FlockOffsetType, FlockType, fcntl_getlk};
 
 use super::lock_out::{self, EDITOR_ROLE};
 use super::site::{self, Owner, Site};
-use crate::model::Dialect;
+use crate::openclaw::release::LockProtocol;
 use crate::openclaw::sqlite;
 use crate::support::clock::{self, MINUTE, Millis};
 use crate::support::platform::inspect;
@@ -30,7 +30,7 @@ pub struct Running {
 }
 
 /// What the locks say. It costs a few system calls. An error is the reason why we cannot tell.
-pub fn by_locks(site: &Site, dialect: Dialect) -> Result<Option<Running>> {
+pub fn by_locks(site: &Site, protocol: LockProtocol) -> Result<Option<Running>> {
     let Some(_no_lock_of_ours) = lock_out::unless_held(site) else {
         return Ok(None);
     };
@@ -60,7 +60,7 @@ pub fn by_locks(site: &Site, dialect: Dialect) -> Result<Option<Running>> {
     if let Some(holder) = holder(&site.coordinator("gateway-lifecycle"))? {
         return Ok(Some(holder));
     }
-    let mut early = (dialect == Dialect::Early)
+    let mut early = (protocol == LockProtocol::TempFolder)
         .then(|| site.early_owners())
         .into_iter()
         .flatten();
@@ -68,8 +68,8 @@ pub fn by_locks(site: &Site, dialect: Dialect) -> Result<Option<Running>> {
 }
 
 /// Looks for a gateway that holds no lock we can see. It opens the store or walks the process list, so it is done rarely.
-pub fn without_locks(site: &Site, dialect: Dialect) -> Result<Option<Running>> {
-    if dialect == Dialect::Early {
+pub fn without_locks(site: &Site, protocol: LockProtocol) -> Result<Option<Running>> {
+    if protocol == LockProtocol::TempFolder {
         return Ok(store_holder(site).map(|pid| Running {
             pid: Some(pid),
             ..Running::default()

@@ -14,7 +14,8 @@ use super::ledger::Tasks;
 use super::record::{MAX_RECORD_BYTES, Stored, shapes};
 use super::runs::{Cache, Pass};
 use super::sessions::MAX_INPUTS;
-use crate::model::{Context, Dialect, Input, InputKind, Run};
+use crate::model::{Context, Input, InputKind, Run};
+use crate::openclaw::release;
 use crate::openclaw::sqlite;
 use crate::support::files;
 
@@ -96,10 +97,9 @@ pub fn read(state_dir: &Path, cache: &mut Cache) -> Result<Contents> {
         })
     })?;
     pass.finish(Context {
-        dialect: Dialect::Early,
         edits_refused: Some("a store of 2026.5.28 or before (runs.json) is never edited; with its gateway up, remedies go by RPC".into()),
         inputs: session_queue(state_dir),
-        ..Context::default()
+        ..release::V2026_5_28.context()
     })
 }
 

@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use rusqlite::types::FromSql;
 
-use crate::model::{Context, Dialect};
+use crate::model::Context;
+use crate::openclaw::release;
 use crate::openclaw::sqlite::columns;
 
 /// That of 2026.9.6.
@@ -64,10 +65,12 @@ pub fn probe(connection: &Connection) -> Result<Schema> {
     ]
     .into_iter()
     .all(has);
-    let dialect = match version >= NEWEST_SCHEMA || has("requester_store_path") {
-        true => Dialect::Continuation,
-        false if wide => Dialect::Early,
-        false => Dialect::Swarm,
+    let table_row = if version >= NEWEST_SCHEMA || has("requester_store_path") {
+        release::V2026_9_6
+    } else if wide {
+        release::V2026_5_28
+    } else {
+        release::V2026_8_2
     };
     let newer = (version > NEWEST_SCHEMA).then(|| {
         format!("its schema ({version}) is newer than this unstrand knows ({NEWEST_SCHEMA}), so it is read but never edited")
@@ -86,12 +89,11 @@ pub fn probe(connection: &Connection) -> Result<Schema> {
         context: Context {
             release: optional::<String>(connection, release)
                 .and_then(|text| Some(text.lines().next()?.into())),
-            dialect,
             booted_at: optional(connection, last_boot)
                 .filter(|at| (0..crate::support::clock::END_OF_TIME).contains(at)),
             warnings: newer.iter().cloned().collect(),
             edits_refused: newer.or(supervised),
-            ..Context::default()
+            ..table_row.context()
         },
     })
 }

@@ -140,7 +140,7 @@ proptest! {
         let run = decoded(&record.to_string());
         prop_assert!(!matches!(run.flaw.as_deref(), Some(Flaw::Unreadable(_))));
         let runs = vec![Arc::new(Run { flaw: None, ..run })];
-        prop_assert_eq!(Report::judge(Arc::new(Snapshot { runs, ..Snapshot::default() }), at).rows.len(), 1);
+        prop_assert_eq!(Report::judge(Arc::new(Snapshot { runs, ..Snapshot::default() }), &crate::openclaw::OpenClawRuntime, at).rows.len(), 1);
     }
 
     #[test]

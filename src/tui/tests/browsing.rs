@@ -1,7 +1,7 @@
 //! Moving about, and staying put while the sources change.
 
-use crate::model::testing::*;
 use crate::support::clock::{MINUTE, SECOND};
+use crate::testing::*;
 use crate::tui::event::Event;
 use crate::tui::model::Leaving;
 use crate::tui::testing::*;

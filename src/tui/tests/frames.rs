@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 
 use crate::model::Run;
-use crate::model::testing::*;
 use crate::support::clock::{MINUTE, SECOND};
+use crate::testing::*;
 use crate::tui::action::SECTIONS;
 use crate::tui::paint::Painter;
 use crate::tui::testing::*;

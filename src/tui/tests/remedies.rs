@@ -2,9 +2,9 @@
 
 use crate::model::detail::{Answer, Origin};
 use crate::model::plan::{Action, Route};
-use crate::model::testing::*;
 use crate::source::entry::Progress;
 use crate::support::clock::MINUTE;
+use crate::testing::*;
 use crate::tui::event::Event;
 use crate::tui::model::dialog::Job;
 use crate::tui::testing::*;

@@ -7,8 +7,7 @@ use ratatui::text::{Line, Span};
 use super::canvas::{Canvas, fitted, inset, joined, last_row, row, styled};
 use super::sheet::Sheet;
 use super::{panels, words};
-use crate::model::surfaces::Surfaces;
-use crate::model::{Dialect, Needs, Verdict};
+use crate::model::{Gateway, Needs, Verdict};
 use crate::tui::action::Action;
 use crate::tui::model::{Screen, Subject};
 use crate::tui::theme::Theme;
@@ -206,10 +205,10 @@ pub fn explain(sheet: &mut Sheet, subject: Subject) {
 }
 
 pub fn surfaces(theme: &Theme, subject: Subject, width: u16) -> Line<'static> {
-    if subject.report.context().dialect == Dialect::Engine {
+    if subject.report.context().gateway == Gateway::NotNeeded {
         return Line::default();
     }
-    let surfaces = Surfaces::of(subject.report, subject.row);
+    let surfaces = subject.report.surfaces(subject.row);
     let disagree = surfaces.disagree();
     let style = if disagree {
         theme.suspect
@@ -223,10 +222,11 @@ pub fn surfaces(theme: &Theme, subject: Subject, width: u16) -> Line<'static> {
             Line::from(vec![theme.faint(format!("{surface}: ")), answer]),
         )
     };
+    let [list, task, wait] = surfaces.texts().map(|text| text.map(String::from));
     let answers = [
-        answer("list", surfaces.list),
-        answer("tasks", surfaces.task),
-        answer("agents_wait", surfaces.wait),
+        answer("list", list),
+        answer("tasks", task),
+        answer("agents_wait", wait),
     ];
     let marked = (
         0,

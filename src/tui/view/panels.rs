@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use super::canvas::styled;
 use super::sheet::Sheet;
 use super::words::{self, countdown, excerpt, ticking};
-use crate::model::inbox::{self, Inbox};
+use crate::model::inbox::Inbox;
 use crate::model::{Execution, KillMark, Outcome, Role};
 use crate::present::cells::{self, Cell, Tone};
 use crate::support::clock::time_of_day;
@@ -185,7 +185,7 @@ fn inbox(sheet: &mut Sheet, subject: Subject, _room: usize) {
         }
         for (label, at) in [
             ("retry", attempts.next_at),
-            ("gives up", inbox::deadline(run, report.context().dialect)),
+            ("gives up", report.runtime.delivery_deadline(run)),
         ] {
             if at.is_some() {
                 fact(sheet, label, countdown(theme, at, now));

@@ -228,7 +228,7 @@ fn inside(swarm: &Swarm, session: &str, state: State) -> Vec<i64> {
 
 /// Histories are slow, so there are few unless `PROPTEST_CASES` asks for more.
 pub fn config(cases: u32) -> ProptestConfig {
-    let seeded = crate::model::testing::seeded();
+    let seeded = crate::testing::seeded();
     ProptestConfig {
         cases: std::env::var_os("PROPTEST_CASES").map_or(cases, |_| seeded.cases),
         ..seeded

@@ -10,8 +10,7 @@ use super::model::{self, LIMITS, ROOT, Step};
 use super::{Exit, Swarm};
 use crate::engine::state::job::{Job, Mode, Phase};
 use crate::engine::state::mailbox::{CAPACITY, Kind, State};
-use crate::model::surfaces::Surfaces;
-use crate::model::{Dialect, Outcome, Report, Snapshot};
+use crate::model::{Outcome, Report, Snapshot};
 
 type Checked = Result<(), TestCaseError>;
 /// Spoils a transition, given the state before it.
@@ -167,23 +166,25 @@ fn no_slot_leaks(swarm: &Swarm) -> Checked {
 }
 
 fn surfaces_agree(swarm: &Swarm) -> Checked {
-    let mut snapshot = Snapshot::default();
-    snapshot.context.dialect = Dialect::Engine;
-    snapshot.runs = swarm
+    let runs = swarm
         .jobs
         .iter()
         .map(|job| Arc::new(job.project()))
         .collect();
-    let report = Report::judge(Arc::new(snapshot), swarm.now);
+    let snapshot = Snapshot {
+        runs,
+        ..Snapshot::default()
+    };
+    let report = Report::judge(Arc::new(snapshot), &crate::engine::EngineRuntime, swarm.now);
     for (index, job) in swarm.jobs.iter().enumerate() {
-        let surfaces = Surfaces::of(&report, index);
+        let surfaces = report.surfaces(index);
         prop_assert!(!surfaces.disagree(), "{surfaces:?}");
         prop_assert!(
             !report.run(index).lacks_record(),
             "a collector has ended without a record"
         );
         if let (Some(completion), Some(wait)) = (job.completion(), surfaces.wait) {
-            prop_assert_eq!(completion["status"].as_str(), Some(&*wait));
+            prop_assert_eq!(completion["status"].as_str(), Some(&*wait.text));
         }
         let asleep = report.run(index).is_yielded() && report.rows[index].pending_descendants == 0;
         prop_assert!(!asleep, "a run sleeps with nothing to wait for");

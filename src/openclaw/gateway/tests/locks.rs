@@ -63,7 +63,7 @@ impl Place {
 
     fn presence(&self) -> Gateway {
         *self.link.last_search.lock() = None;
-        self.link.presence(Dialect::Swarm)
+        self.link.presence(LockProtocol::StateDir)
     }
 }
 
@@ -81,7 +81,7 @@ fn either_coordinator_shows_a_gateway_and_refuses_a_lock_out() {
             }
         );
         assert_eq!(
-            message(place.link.lock_out(Dialect::Swarm)),
+            message(place.link.lock_out(LockProtocol::StateDir)),
             format!("the gateway is running (pid {pid})")
         );
         drop(holder);
@@ -120,7 +120,7 @@ fn another_writer_makes_it_unknown() {
         matches!(place.presence(), Gateway::Unknown(why) if why.contains("sqlite-maintenance"))
     );
     assert!(
-        message(place.link.lock_out(Dialect::Swarm))
+        message(place.link.lock_out(LockProtocol::StateDir))
             .starts_with("cannot tell that the gateway is down")
     );
 }
@@ -170,7 +170,7 @@ fn a_gateway_that_has_let_go_of_its_locks_to_restart_is_not_down() {
                 "DROP TABLE IF EXISTS {table}; CREATE TABLE {table} AS SELECT {row}"
             ))
             .unwrap();
-        let refused = place.link.lock_out(Dialect::Swarm).is_err();
+        let refused = place.link.lock_out(LockProtocol::StateDir).is_err();
         assert_eq!(place.presence() != Gateway::Down, refused);
         refused
     };
@@ -186,13 +186,13 @@ fn a_gateway_that_has_let_go_of_its_locks_to_restart_is_not_down() {
 fn a_lock_out_holds_through_our_own_probes_and_a_second_attempt() {
     let place = Place::new();
     place.owner(json!({"startTime": 1}));
-    let lock_out = place.link.lock_out(Dialect::Swarm).unwrap();
+    let lock_out = place.link.lock_out(LockProtocol::StateDir).unwrap();
     let other = Link::new(
         &place.link.state_dir.join("state/.."),
         &Home::under(place.root.path()),
     );
-    assert_eq!(other.presence(Dialect::Swarm), Gateway::Down);
-    assert!(message(other.lock_out(Dialect::Swarm)).contains("another edit"));
+    assert_eq!(other.presence(LockProtocol::StateDir), Gateway::Down);
+    assert!(message(other.lock_out(LockProtocol::StateDir)).contains("another edit"));
     assert!(
         place
             .coordinators()
@@ -212,7 +212,7 @@ fn a_lock_out_holds_through_our_own_probes_and_a_second_attempt() {
 #[test]
 fn a_lock_out_notices_that_its_file_was_swept_away() {
     let place = Place::new();
-    let lock_out = place.link.lock_out(Dialect::Swarm).unwrap();
+    let lock_out = place.link.lock_out(LockProtocol::StateDir).unwrap();
     assert!(!place.link.state_dir.join("tmp").exists());
     std::fs::remove_file(&place.coordinators()[0]).unwrap();
     assert!(message(lock_out.check()).contains("was taken from us"));
@@ -229,12 +229,13 @@ fn an_early_gateway_is_kept_out_by_its_owner_file_and_its_port() {
         &json!({"gateway": {"port": address.port()}}),
     );
     assert!(
-        message(place.link.lock_out(Dialect::Early)).contains("cannot hold the gateway's port")
+        message(place.link.lock_out(LockProtocol::TempFolder))
+            .contains("cannot hold the gateway's port")
     );
     drop(listener);
 
     let site = place.link.site().unwrap();
-    let lock_out = place.link.lock_out(Dialect::Early).unwrap();
+    let lock_out = place.link.lock_out(LockProtocol::TempFolder).unwrap();
     assert_eq!(site.early_owners()[0].pid, std::process::id());
     assert!(std::net::TcpListener::bind(address).is_err());
     drop(lock_out);

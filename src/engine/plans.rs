@@ -1,31 +1,27 @@
 //! Remedies for the engine's runs. Each is one transition, made at once.
 
-use super::planner::{Refused, Target, touch};
-use super::{Action, Call, Effect, Intent, Route, Step, admit};
+use crate::model::plan::{Action, Call, Effect, RouteOption, RouteOptions, choose_answer};
+use crate::model::plan::{CannotPlan, PlanTarget, touch};
 use crate::model::{Execution, Outcome};
 
 const FREES_SLOTS: &str =
     "Queued runs, and a parent that waits for it, may start, with your environment.";
 
-pub(super) fn step(target: &Target) -> Result<Step, Refused> {
-    let Target { run, intent, .. } = *target;
-    let mut step = Step {
-        intent: Intent {
-            answer: None,
-            ..intent.clone()
-        },
-        label: run.name().into(),
-        route: Route::Engine,
+pub(super) fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let PlanTarget { run, intent, .. } = *target;
+    let mut step = RouteOption {
+        operations: vec![Call::Engine],
         touches: Vec::new(),
-        calls: vec![Call::Engine],
-        edits: Vec::new(),
-        candidates: Vec::new(),
         risks: Vec::new(),
         effect: Effect::Settled { id: run.id.clone() },
     };
+    let mut options = RouteOptions::new(
+        Err(String::new()),
+        Err("the engine's store is never edited".into()),
+    );
     match (intent.action, &run.execution) {
         (Action::Kill, _) => kill(target, &mut step)?,
-        (Action::Admit, _) => force_admit(target, &mut step)?,
+        (Action::Admit, _) => force_admit(target, &mut step, &mut options)?,
         (Action::Resume, Execution::Interrupted { .. }) => {
             step.touches.push(touch(run, "settled"));
             step.risks.push(
@@ -45,11 +41,12 @@ pub(super) fn step(target: &Target) -> Result<Step, Refused> {
         }
     }
     step.risks.push(FREES_SLOTS.into());
-    Ok(step)
+    options.live = Ok(step);
+    Ok(options)
 }
 
-fn kill(target: &Target, step: &mut Step) -> Result<(), Refused> {
-    let Target { report, index, .. } = *target;
+fn kill(target: &PlanTarget, step: &mut RouteOption<Call>) -> Result<(), CannotPlan> {
+    let PlanTarget { report, index, .. } = *target;
     let subtree = [index]
         .into_iter()
         .chain(report.descendants(index, |_| true));
@@ -65,8 +62,12 @@ fn kill(target: &Target, step: &mut Step) -> Result<(), Refused> {
     Ok(())
 }
 
-fn force_admit(target: &Target, step: &mut Step) -> Result<(), Refused> {
-    let Target { run, intent, .. } = *target;
+fn force_admit(
+    target: &PlanTarget,
+    step: &mut RouteOption<Call>,
+    options: &mut RouteOptions,
+) -> Result<(), CannotPlan> {
+    let PlanTarget { run, intent, .. } = *target;
     match &run.execution {
         Execution::Ended(ending) if ending.outcome == Outcome::Ok => {
             return Err("it has finished well, and its result was admitted".into());
@@ -80,12 +81,13 @@ fn force_admit(target: &Target, step: &mut Step) -> Result<(), Refused> {
         _ => {}
     }
     let detail = (target.details)(run)?;
-    let (answer, _) = admit::choose(run, intent.answer.as_ref(), &detail)?;
+    let (answer, _) = choose_answer(run, intent.answer.as_ref(), &detail)?;
     if answer.origin.is_guess() {
         step.risks
             .push("The answer is a guess: the run never offered it as its result.".into());
     }
-    (step.intent.answer, step.candidates) = (Some(answer), detail.answers);
+    options.answer = Some(answer);
+    options.candidates = detail.answers;
     step.touches.push(touch(run, "admitted"));
     step.effect = Effect::Admitted { id: run.id.clone() };
     Ok(())

@@ -1,11 +1,13 @@
 use serde_json::json;
 
-use super::*;
 use crate::model::admission::NOT_CALLED;
+use crate::model::detail::Answer;
 use crate::model::detail::{Detail, Origin};
-use crate::model::testing::*;
-use crate::model::{Attempts, Context, DeliveryStatus, Dialect, Gateway, Report, Run};
+use crate::model::plan::*;
+use crate::model::{Attempts, Context, DeliveryStatus, Gateway, Report, Run};
+use crate::openclaw::release;
 use crate::support::clock::{HOUR, MINUTE};
+use crate::testing::*;
 
 fn said(texts: &[&str]) -> Detail {
     let answer = |text: &&str| Answer {
@@ -160,27 +162,30 @@ fn admit_refuses_where_it_would_report_early() {
 
 #[test]
 fn a_busy_sub_agent_is_interrupted_and_only_a_top_level_session_is_steered() {
-    let step = |dialect, parent: Option<&str>| {
+    let step = |release, parent: Option<&str>| {
         let mut child = announce("child");
         if let Some(parent) = parent {
             child = child.under(parent);
         }
-        let (child, context) = behind_a_busy_parent(child, dialect);
+        let (child, context) = behind_a_busy_parent(child, release);
         let runs = [child, announce("lead"), collector("gatherer")];
         first(context, Action::Resume, runs, &said(&[])).unwrap()
     };
-    assert_eq!(step(Dialect::Swarm, Some("gatherer")).route, Route::Staged);
-    let call = |dialect, parent: Option<&str>| {
-        let mut step = step(dialect, parent);
+    assert_eq!(
+        step(&release::V2026_8_2, Some("gatherer")).route,
+        Route::Staged
+    );
+    let call = |release, parent: Option<&str>| {
+        let mut step = step(release, parent);
         let warned = step.risks.iter().any(|risk| risk.contains("revive"));
         assert_eq!(warned, parent.is_some());
         step.calls.remove(0)
     };
     assert!(matches!(
         [
-            call(Dialect::Continuation, Some("lead")),
-            call(Dialect::Continuation, None),
-            call(Dialect::Swarm, Some("lead")),
+            call(&release::V2026_9_6, Some("lead")),
+            call(&release::V2026_9_6, None),
+            call(&release::V2026_8_2, Some("lead")),
         ],
         [
             Call::Interrupt { .. },

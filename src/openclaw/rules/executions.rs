@@ -1,10 +1,12 @@
 //! What the record says is executing, and what really is, have come apart.
 
-use super::case::{Case, Diagnosis, TWO_SWEEPS};
-use super::{Code, Needs, Verdict};
+use crate::model::diagnosis::{Case, Diagnosis};
 use crate::model::plan::Action;
-use crate::model::tree::stale_at;
-use crate::model::{Dialect, KillMark, Outcome};
+use crate::model::{Code, Needs, Verdict};
+use crate::model::{KillMark, Outcome};
+use crate::openclaw::release::Feature;
+use crate::openclaw::timing::TWO_SWEEPS;
+use crate::openclaw::timing::stale_at;
 use crate::support::clock::MINUTE;
 use crate::support::text::span;
 
@@ -33,7 +35,7 @@ pub fn ghost(case: &Case) -> Option<Diagnosis> {
     }
     if let Some(boot) = case.context.booted_at.filter(|&boot| boot > started) {
         // Up to 2026.9.2, restart recovery skips a row that holds a wake.
-        let skipped = run.wake.is_some() && case.context.dialect == Dialect::Swarm;
+        let skipped = run.wake.is_some() && case.context.has(Feature::RestartSkipsWakingRuns);
         let idle = active <= boot + TWO_SWEEPS;
         if skipped || (idle && case.past(boot + TWO_SWEEPS)) {
             return found(

@@ -1,10 +1,13 @@
 //! A requester yielded, and is never woken, or is woken without end.
 
-use super::case::{Case, Diagnosis, TWO_SWEEPS};
-use super::deliveries::untold;
-use super::{Code, Needs, Verdict};
+use super::deliveries::{is_input_overdue, undelivered};
+use crate::model::Run;
+use crate::model::diagnosis::{Case, Diagnosis};
 use crate::model::plan::Action;
-use crate::model::{Dialect, Run};
+use crate::model::{Code, Needs, Verdict};
+use crate::openclaw::relations;
+use crate::openclaw::release::Feature;
+use crate::openclaw::timing::TWO_SWEEPS;
 use crate::support::clock::{DAY, MINUTE, Millis, SECOND};
 use crate::support::text::count;
 
@@ -25,7 +28,7 @@ pub fn yield_unanswered(case: &Case) -> Option<Diagnosis> {
         .context
         .inputs
         .iter()
-        .any(|input| input.session == run.session && !case.is_overdue(input));
+        .any(|input| input.session == run.session && !is_input_overdue(case, input));
     if case.row.pending_descendants > 0 || has_input || report.children(case.index).any(expected) {
         return None;
     }
@@ -51,12 +54,13 @@ pub fn yield_unanswered(case: &Case) -> Option<Diagnosis> {
         ),
     };
     // Its row does not say whether it asked to wait for a message.
-    let (verdict, outlook) = match case.context.dialect {
-        Dialect::Continuation => (
+    let (verdict, outlook) = if case.context.has(Feature::YieldAwaitsMessage) {
+        (
             Verdict::Suspect,
             "Only a message will resume it, which it may have asked for",
-        ),
-        _ => (Verdict::Stranded, "Nothing will resume it"),
+        )
+    } else {
+        (Verdict::Stranded, "Nothing will resume it")
     };
     let (action, needs) = match (case.context.gateway.is_up(), run.completion.recoverable) {
         (true, _) => (Action::Resume, Needs::GatewayUp),
@@ -91,7 +95,7 @@ pub fn handoff_lost(case: &Case) -> Option<Diagnosis> {
                 let sentence = format!(
                     "Finished, but its result is still held for a turn of {requester} that is over."
                 );
-                untold(case, Code::WakeStuck, case.late(), since, sentence)
+                undelivered(case, Code::WakeStuck, case.late(), since, sentence)
             },
         );
     }
@@ -107,7 +111,7 @@ pub fn handoff_lost(case: &Case) -> Option<Diagnosis> {
                 .collect();
             Diagnosis {
                 fellows,
-                ..untold(case, Code::HandoffLost, Verdict::Stranded, since, sentence)
+                ..undelivered(case, Code::HandoffLost, Verdict::Stranded, since, sentence)
             }
         })
 }
@@ -141,14 +145,14 @@ pub fn stuck(case: &Case) -> Option<Diagnosis> {
     if !case.past(due + TWO_SWEEPS) {
         return None;
     }
-    let batch = report.wake_batch(case.index);
+    let batch = relations::wake_batch(report, case.index);
     let (size, requester) = (count(batch.len(), "run"), case.requester_name());
     let overdue = format!(
         "Its batch of {size} settled {}, but the wake of {requester} is still pending",
         case.ago(since)
     );
     let diagnosis = match batch.iter().any(|&member| report.is_owed(member)) {
-        true => untold(
+        true => undelivered(
             case,
             Code::WakeStuck,
             case.late(),

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::*;
+use crate::model::*;
+use crate::openclaw::release::{self, Release};
+use crate::runtimes;
 use crate::support::clock::{MINUTE, Millis, SECOND};
 
 pub const NOW: Millis = 1_798_200_000_000;
@@ -61,12 +63,21 @@ pub fn up() -> Context {
             pid: Some(1),
             since: Some(0),
         },
-        ..Context::default()
+        ..down()
     }
 }
 
+/// A store of OpenClaw 2026.9.2 with no gateway.
 pub fn down() -> Context {
-    Context::default()
+    release::V2026_8_2.context()
+}
+
+/// As [`up`], on another release.
+pub fn up_on(release: &Release) -> Context {
+    Context {
+        features: release.context().features,
+        ..up()
+    }
 }
 
 pub fn with_session(key: &str, running: bool, age: Millis) -> Context {
@@ -82,14 +93,14 @@ pub fn with_session(key: &str, running: bool, age: Millis) -> Context {
 }
 
 /// `child`, ended and overdue, and a gateway on which its requester is in a turn.
-pub fn behind_a_busy_parent(child: Run, dialect: Dialect) -> (Run, Context) {
+pub fn behind_a_busy_parent(child: Run, release: &Release) -> (Run, Context) {
     let overdue = Attempts {
         count: 3,
         next_at: Some(NOW - 3 * MINUTE),
         ..Attempts::default()
     };
     let context = Context {
-        dialect,
+        features: release.context().features,
         ..with_session(&child.requester, true, 0)
     };
     let child = child.ended(20 * MINUTE);
@@ -98,7 +109,7 @@ pub fn behind_a_busy_parent(child: Run, dialect: Dialect) -> (Run, Context) {
 
 pub fn report(context: Context, runs: impl IntoIterator<Item = Run>) -> Report {
     let runs = runs.into_iter().map(Arc::new).collect();
-    Report::judge(Arc::new(Snapshot { runs, context }), NOW)
+    runtimes::judge(Arc::new(Snapshot { runs, context }), NOW)
 }
 
 impl Run {

@@ -1,10 +1,11 @@
 //! Faults of collectors, whose record is their only output channel.
 
-use super::case::{Case, Diagnosis, TWO_SWEEPS};
-use super::{Code, Needs, Verdict};
 use crate::model::admission::{ACCEPTED, NOT_CALLED};
+use crate::model::diagnosis::{Case, Diagnosis};
 use crate::model::plan::Action;
+use crate::model::{Code, Needs, Verdict};
 use crate::model::{Execution, Outcome};
+use crate::openclaw::timing::TWO_SWEEPS;
 use crate::support::clock::{Millis, SECOND};
 
 /// The record is written a moment after the end.

@@ -1,15 +1,16 @@
 //! Each code, beside the healthy run that looks like it.
 
-use super::Code::{self, *};
-use super::Verdict::{self, Stranded, Suspect};
+use crate::model::Code::{self, *};
+use crate::model::Verdict::{self, Stranded, Suspect};
 use crate::model::admission::NOT_CALLED;
 use crate::model::plan::Action;
-use crate::model::testing::*;
 use crate::model::{
-    Attempts, Context, DeliveryStatus, Dialect, Execution, Flaw, Input, InputKind, KillMark,
-    Ledger, Run, Wake,
+    Attempts, Context, DeliveryStatus, Execution, Flaw, Input, InputKind, KillMark, Ledger, Run,
+    Wake,
 };
+use crate::openclaw::release;
 use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
+use crate::testing::*;
 
 /// What the first run is judged to be.
 fn judged<const N: usize>(context: Context, runs: [Run; N]) -> Option<(Code, Verdict)> {
@@ -188,7 +189,7 @@ fn the_pending_handoff_of_early_releases_is_known_by_its_sentence() {
         ..Attempts::default()
     };
     let early = Context {
-        dialect: Dialect::Early,
+        features: release::V2026_5_28.context().features,
         ..down()
     };
     let run = announce("a")
@@ -323,7 +324,7 @@ fn a_yield_for_nothing_may_await_a_message_on_later_releases() {
     assert_eq!(
         judged(
             Context {
-                dialect: Dialect::Continuation,
+                features: release::V2026_9_6.context().features,
                 ..up()
             },
             [idle()]

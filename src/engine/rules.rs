@@ -1,9 +1,9 @@
 //! The one thing that can halt a run of the engine: its supervisor dies, and nobody calls a tool.
 
-use super::case::{Case, Diagnosis};
-use super::{Code, Verdict};
 use crate::model::Execution;
+use crate::model::diagnosis::{Case, Diagnosis};
 use crate::model::plan::Action;
+use crate::model::{Code, Verdict};
 
 pub fn supervisor_lost(case: &Case) -> Option<Diagnosis> {
     let Execution::Interrupted { started_at } = case.run.execution else {

@@ -1,11 +1,13 @@
 //! Kill, which ends work, and dismiss, which retires what is already dead.
 
-use super::planner::{Refused, Target, Way, Ways, touch};
-use super::{Call, Edit, Effect, messages};
-use crate::model::{Code, Dialect, Execution, Flaw, Row, Run, Task};
+use super::messages;
+use crate::model::plan::KILLED;
+use crate::model::plan::{Call, Edit, Effect};
+use crate::model::plan::{CannotPlan, PlanTarget, RouteOption, RouteOptions, touch};
+use crate::model::{Code, Execution, Flaw, Row, Run, Task};
+use crate::openclaw::relations;
+use crate::openclaw::release::Feature;
 use crate::support::text::count;
-
-pub const KILLED: &str = "killed";
 
 fn is_open(row: &Row) -> bool {
     let run = &row.run;
@@ -34,8 +36,8 @@ fn stop(run: &Run) -> Call {
     }
 }
 
-pub(super) fn kill(target: &Target) -> Result<Ways, Refused> {
-    let Target {
+pub(super) fn kill(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let PlanTarget {
         report, index, run, ..
     } = *target;
     let row = &report.rows[index];
@@ -43,20 +45,20 @@ pub(super) fn kill(target: &Target) -> Result<Ways, Refused> {
         let effect = Effect::Idle {
             session: run.session.clone(),
         };
-        let way = Way {
+        let way = RouteOption {
             operations: vec![stop(run)],
             touches: vec![touch(run, "its turn is aborted")],
             risks: Vec::new(),
             effect,
         };
-        return Ok(Ways::new(
+        return Ok(RouteOptions::new(
             Ok(way),
             Err("only a running gateway can abort a turn".into()),
         ));
     }
     // From the top, so that a dying child cannot wake its parent; a starved queue goes as one.
     let members = if row.code == Some(Code::QueueStarved) {
-        report.fellows(index)
+        report.same_fault_rows(index)
     } else {
         vec![index]
     };
@@ -88,14 +90,14 @@ pub(super) fn kill(target: &Target) -> Result<Ways, Refused> {
          If the model answers first, the parent gets that reply as the result."
             .to_owned()
     });
-    let misrecorded = (report.context().dialect == Dialect::Early).then(|| {
+    let misrecorded = (!report.context().has(Feature::FinalKills)).then(|| {
         "This release may record a killed run as ended well and announce it, which starts a turn \
          in its parent, even a killed one. A staged kill is final."
             .to_owned()
     });
     let live = match unfinal {
         Some(_) => Err("No call makes a kill final.".to_owned()),
-        None => Ok(Way {
+        None => Ok(RouteOption {
             operations: doomed.iter().map(|run| stop(run)).collect(),
             touches: touches.clone(),
             risks: lost
@@ -121,9 +123,9 @@ pub(super) fn kill(target: &Target) -> Result<Ways, Refused> {
         .iter()
         .map(|run| Edit::Kill { id: run.id.clone() })
         .collect();
-    Ok(Ways::new(
+    Ok(RouteOptions::new(
         live,
-        Ok(Way {
+        Ok(RouteOption {
             operations,
             touches,
             risks: lost.into_iter().chain(sleeper).collect(),
@@ -132,8 +134,8 @@ pub(super) fn kill(target: &Target) -> Result<Ways, Refused> {
     ))
 }
 
-pub(super) fn dismiss(target: &Target) -> Result<Ways, Refused> {
-    let Target {
+pub(super) fn dismiss(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let PlanTarget {
         report, index, run, ..
     } = *target;
     let (row, id) = (&report.rows[index], run.id.clone());
@@ -165,7 +167,7 @@ pub(super) fn dismiss(target: &Target) -> Result<Ways, Refused> {
             "its task is closed",
         ),
         _ if run.owes_result() || run.wake.is_some() || run.kill.is_some() || row.pending => {
-            for member in report.fellows(index) {
+            for member in report.same_fault_rows(index) {
                 add(
                     Edit::Retire {
                         id: report.run(member).id.clone(),
@@ -191,14 +193,14 @@ pub(super) fn dismiss(target: &Target) -> Result<Ways, Refused> {
     let effect = Effect::Retired { id };
     let live = match run
         .task()
-        .filter(|_| report.takes_delivery_calls(index) && touches.len() == 1)
+        .filter(|_| relations::takes_delivery_calls(report, index) && touches.len() == 1)
     {
         Some(task) => {
             let operations = vec![Call::DismissDelivery {
                 task_id: task.id.clone(),
             }];
             let woken = run.wake.is_some().then(|| "Its wake goes on, and may yet take the result to the parent. Staging retires both.".to_owned());
-            Ok(Way {
+            Ok(RouteOption {
                 operations,
                 touches: touches.clone(),
                 risks: risks.iter().cloned().chain(woken).collect(),
@@ -207,9 +209,9 @@ pub(super) fn dismiss(target: &Target) -> Result<Ways, Refused> {
         }
         None => Err("No call retires this.".to_owned()),
     };
-    Ok(Ways::new(
+    Ok(RouteOptions::new(
         live,
-        Ok(Way {
+        Ok(RouteOption {
             operations,
             touches,
             risks,

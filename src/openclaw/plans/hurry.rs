@@ -1,13 +1,13 @@
 //! Cutting short a requester's turn, so that the result behind it gets through.
 
 use super::deliver::A_TURN;
-use super::effect::has_ended_as;
-use super::planner::{Target, Way, touch};
-use super::{Call, Effect, Step, messages};
-use crate::model::{Dialect, Report};
+use super::messages;
+use crate::model::plan::{Call, Effect};
+use crate::model::plan::{PlanTarget, RouteOption, touch};
+use crate::openclaw::release::Feature;
 
-pub(super) fn way(target: &Target) -> Result<Way<Call>, String> {
-    let Target {
+pub(super) fn way(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
+    let PlanTarget {
         report, index, run, ..
     } = *target;
     let (session, message) = (run.requester.clone(), messages::HURRY.into());
@@ -16,7 +16,7 @@ pub(super) fn way(target: &Target) -> Result<Way<Call>, String> {
         "It cuts short the turn that the parent is in. {A_TURN}"
     )];
     let Some(parent) = report.rows[index].parent.map(|parent| report.run(parent)) else {
-        return Ok(Way {
+        return Ok(RouteOption {
             operations: vec![Call::Steer { session, message }],
             touches,
             risks,
@@ -28,10 +28,10 @@ pub(super) fn way(target: &Target) -> Result<Way<Call>, String> {
     }
     touches.push(touch(parent, "aborted, then revived"));
     risks.push("The abort ends the parent. If the result does not revive it, a message does, for a second turn. Should that fail, or this remedy be cut off, it stays killed until its session is sent a message.".into());
-    if report.context().dialect == Dialect::Continuation {
+    if report.context().has(Feature::AbortLeavesWake) {
         risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());
     }
-    Ok(Way {
+    Ok(RouteOption {
         // A message that goes with the abort races the result, and the sub-agent can then end in an error.
         operations: vec![Call::Interrupt { session, message }],
         touches,
@@ -42,34 +42,4 @@ pub(super) fn way(target: &Target) -> Result<Way<Call>, String> {
             run_id: parent.run_id.clone(),
         },
     })
-}
-
-impl Step {
-    /// What its calls bring about. That is all of its effect, unless it takes a `sequel`.
-    pub fn first_effect(&self) -> Effect {
-        match &self.effect {
-            Effect::Hurried { id, .. } => Effect::Delivered { id: id.clone() },
-            effect => effect.clone(),
-        }
-    }
-
-    /// The message that revives a parent whom it has aborted. On 2026.9.2 the result itself does that.
-    pub fn sequel(&self, report: &Report) -> Option<Self> {
-        let ([Call::Interrupt { session, message }], Effect::Hurried { parent, run_id, .. }) =
-            (&self.calls[..], &self.effect)
-        else {
-            return None;
-        };
-        has_ended_as(report, parent, run_id).then(|| Self {
-            calls: vec![Call::Send {
-                session: session.clone(),
-                message: message.clone(),
-            }],
-            effect: Effect::Resumed {
-                id: parent.clone(),
-                run_id: run_id.clone(),
-            },
-            ..self.clone()
-        })
-    }
 }

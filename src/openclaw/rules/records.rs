@@ -1,9 +1,11 @@
 //! Rows that are broken, or out of step with each other.
 
-use super::case::{Case, Diagnosis, TWO_SWEEPS};
-use super::{Code, Needs, Verdict, waits_on_descendants};
+use crate::model::diagnosis::waits_on_descendants;
+use crate::model::diagnosis::{Case, Diagnosis};
 use crate::model::plan::Action;
+use crate::model::{Code, Needs, Verdict};
 use crate::model::{Flaw, Ledger};
+use crate::openclaw::timing::TWO_SWEEPS;
 use crate::support::clock::{MINUTE, Millis};
 
 /// OpenClaw's own maintenance tidies a row after this long.

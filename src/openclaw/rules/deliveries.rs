@@ -1,9 +1,12 @@
 //! A child finished, and its requester was never told, or is told without end.
 
-use super::case::{Case, Diagnosis, ONE_ATTEMPT, TWO_SWEEPS};
-use super::{Code, Needs, Verdict};
+use crate::model::diagnosis::{Case, Diagnosis};
 use crate::model::plan::Action;
-use crate::model::{DeliveryStatus, Dialect, inbox};
+use crate::model::{Code, Needs, Verdict};
+use crate::model::{DeliveryStatus, Input};
+use crate::openclaw::release::Feature;
+use crate::openclaw::timing::{ONE_ATTEMPT, TWO_SWEEPS};
+use crate::openclaw::{relations, timing};
 use crate::support::clock::{MINUTE, Millis, SECOND};
 use crate::support::text::{clip, count, span};
 
@@ -14,14 +17,14 @@ const SPAWN_LIMIT: usize = 50;
 const HANDOFF_PENDING: &str = "handoff is still pending";
 
 /// A diagnosis of a result that has not arrived, with the remedy that its requester allows.
-pub(super) fn untold(
+pub(super) fn undelivered(
     case: &Case,
     code: Code,
     verdict: Verdict,
     since: Millis,
     mut sentence: String,
 ) -> Diagnosis {
-    let Some(gone) = case.report.requester_gone(case.index) else {
+    let Some(gone) = relations::requester_gone(case.report, case.index) else {
         let needs = if case.run.attempts().is_inherited() {
             Needs::GatewayUp
         } else {
@@ -31,12 +34,20 @@ pub(super) fn untold(
     };
     sentence +=
         &format!(" Its requester {gone}: save the result with `show --result`, then dismiss it.");
-    let by_call = case.report.takes_delivery_calls(case.index);
+    let by_call = relations::takes_delivery_calls(case.report, case.index);
     Diagnosis::new(code, verdict, since, Action::Dismiss, sentence).needing(if by_call {
         Needs::Either
     } else {
         Needs::GatewayDown
     })
+}
+
+/// Whether the gateway should have given an idle session this input by now.
+pub(super) fn is_input_overdue(case: &Case, input: &Input) -> bool {
+    let due = case.since_boot(input.since.max(input.next_at.unwrap_or(0)));
+    case.context.gateway.is_up()
+        && !case.report.is_busy(&input.session)
+        && case.past(due + ONE_ATTEMPT + TWO_SWEEPS)
 }
 
 fn last_error(case: &Case) -> String {
@@ -78,7 +89,7 @@ pub fn given_up(case: &Case) -> Option<Diagnosis> {
             Code::DeliveryFailed,
             format!("delivery failed{tries}{error}"),
         ),
-        _ if case.context.dialect == Dialect::Swarm
+        _ if case.context.has(Feature::SuspendedResultsBlockSpawns)
             && case.suspended_deliveries() >= SPAWN_LIMIT =>
         {
             let all = case.suspended_deliveries();
@@ -98,7 +109,7 @@ pub fn given_up(case: &Case) -> Option<Diagnosis> {
         "Finished, but {} was never told: {cause}.",
         case.requester_name()
     );
-    Some(untold(
+    Some(undelivered(
         case,
         code,
         Verdict::Stranded,
@@ -124,7 +135,7 @@ pub fn dangling(case: &Case) -> Option<Diagnosis> {
                 "A turn of {requester} claimed its result {}, and never confirmed it.",
                 case.ago(leased_at)
             );
-            untold(case, Code::ClaimDangling, verdict, leased_at, sentence)
+            undelivered(case, Code::ClaimDangling, verdict, leased_at, sentence)
         });
     }
     let queued = case
@@ -135,7 +146,7 @@ pub fn dangling(case: &Case) -> Option<Diagnosis> {
     let since = case.run.last_moment().max(attempts.last_at.unwrap_or(0));
     let (is_late, fault) = match queued {
         Some(input) => (
-            case.is_overdue(input),
+            is_input_overdue(case, input),
             "the gateway has stopped serving its entry",
         ),
         None => (
@@ -145,7 +156,7 @@ pub fn dangling(case: &Case) -> Option<Diagnosis> {
     };
     is_late.then(|| {
         let sentence = format!("Its result is marked as queued for {requester}, but {fault}.");
-        untold(
+        undelivered(
             case,
             Code::ClaimDangling,
             Verdict::Stranded,
@@ -158,7 +169,7 @@ pub fn dangling(case: &Case) -> Option<Diagnosis> {
 /// Sent again although it arrived, or although its deadline has passed.
 pub fn repeated(case: &Case) -> Option<Diagnosis> {
     let run = case.run;
-    let deadline = inbox::deadline(run, case.context.dialect)?;
+    let deadline = timing::delivery_deadline(run)?;
     let last = run.attempts().last_at?;
     let since = run
         .delivery
@@ -180,7 +191,7 @@ pub fn overdue(case: &Case) -> Option<Diagnosis> {
     if !retried || case.row.pending_descendants > 0 || !case.report.is_owed(case.index) {
         return None;
     }
-    let deadline = inbox::deadline(run, case.context.dialect)?;
+    let deadline = timing::delivery_deadline(run)?;
     let redriven = run.delivery.generation > 1 && attempts.count == 0;
     if redriven && !case.context.gateway.is_up() && !case.past(deadline) {
         return None;
@@ -229,7 +240,7 @@ pub fn overdue(case: &Case) -> Option<Diagnosis> {
         case.ago(due),
         last_error(case)
     );
-    Some(untold(
+    Some(undelivered(
         case,
         Code::RetriesStopped,
         case.late(),

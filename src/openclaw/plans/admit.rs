@@ -1,18 +1,18 @@
 //! Force-admit: applies the core's admission to a run that OpenClaw left behind.
 
-use super::planner::{Refused, Target, Way, Ways, touch};
-use super::{Call, Edit, Effect, deliver, messages};
-use crate::model::admission::{self, Admission, Collected, Output};
+use super::{deliver, messages};
+use crate::model::Outcome;
 use crate::model::detail::{Answer, Detail, Origin};
-use crate::model::{Dialect, Ending, Execution, Outcome, Run};
+use crate::model::plan::{Call, Edit, Effect};
+use crate::model::plan::{CannotPlan, PlanTarget, RouteOption, RouteOptions, touch};
+use crate::model::plan::{choose_answer, unread_notes};
+use crate::openclaw::release::Feature;
 
-/// The largest answer that we admit, which is also the most that OpenClaw captures.
-pub const MAX_ANSWER_BYTES: usize = 100 << 10;
 /// OpenClaw cuts a turn's reply at this many characters.
 const REPLY_LIMIT: usize = 4096;
 
-pub(super) fn admit(target: &Target) -> Result<Ways, Refused> {
-    let Target {
+pub(super) fn admit(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let PlanTarget {
         report,
         index,
         run,
@@ -24,14 +24,14 @@ pub(super) fn admit(target: &Target) -> Result<Ways, Refused> {
     }
     admissible(target)?;
     let detail = (target.details)(run)?;
-    let (answer, record) = choose(run, intent.answer.as_ref(), &detail)?;
+    let (answer, record) = choose_answer(run, intent.answer.as_ref(), &detail)?;
 
     let effect = Effect::Admitted { id: run.id.clone() };
     let touches = vec![touch(run, "admitted")];
     let guess = answer.origin.is_guess().then(|| {
         format!(
             "The answer is a guess: the run never offered it as its result{}.",
-            unread(&detail)
+            unread_notes(&detail)
         )
     });
     let live = live_risks(target, &detail, &answer).map(|risks| {
@@ -44,7 +44,7 @@ pub(super) fn admit(target: &Target) -> Result<Ways, Refused> {
             session: run.session.clone(),
             message,
         }];
-        Way {
+        RouteOption {
             operations,
             touches: touches.clone(),
             risks: guess.iter().cloned().chain(risks).collect(),
@@ -64,13 +64,13 @@ pub(super) fn admit(target: &Target) -> Result<Ways, Refused> {
         text: answer.text.clone(),
         record,
     }];
-    let offline = Way {
+    let offline = RouteOption {
         operations,
         touches,
         risks: guess.into_iter().chain([untold.into()]).collect(),
         effect,
     };
-    Ok(Ways {
+    Ok(RouteOptions {
         live,
         offline: Ok(offline),
         answer: Some(answer),
@@ -78,8 +78,8 @@ pub(super) fn admit(target: &Target) -> Result<Ways, Refused> {
     })
 }
 
-fn admissible(target: &Target) -> Result<(), Refused> {
-    let Target {
+fn admissible(target: &PlanTarget) -> Result<(), CannotPlan> {
+    let PlanTarget {
         report,
         index,
         run,
@@ -113,70 +113,11 @@ fn admissible(target: &Target) -> Result<(), Refused> {
     Ok(())
 }
 
-/// The given answer, or else the likeliest recovered one, that admission accepts had the run ended well.
-pub(super) fn choose(
-    run: &Run,
-    given: Option<&Answer>,
+fn live_risks(
+    target: &PlanTarget,
     detail: &Detail,
-) -> Result<(Answer, Option<Collected>), Refused> {
-    let ending = Ending {
-        started_at: run.started_at(),
-        ended_at: run.last_moment(),
-        outcome: Outcome::Ok,
-    };
-    let run = &Run {
-        execution: Execution::Ended(ending),
-        ..run.clone()
-    };
-    let mut first_fault = None;
-    for answer in given.map_or(detail.answers.as_slice(), std::slice::from_ref) {
-        let output = Output {
-            text: Some(&answer.text),
-            structured: None,
-            schema: detail.schema.as_ref(),
-        };
-        let fault = match admission::admit(run, output) {
-            _ if answer.text.trim().is_empty() => "the answer is empty".into(),
-            _ if answer.text.len() > MAX_ANSWER_BYTES => format!(
-                "the answer is over the limit of {} KiB",
-                MAX_ANSWER_BYTES >> 10
-            ),
-            Admission::Collected(Collected {
-                schema_error: Some(error),
-                ..
-            }) => format!("the answer does not fit its outputSchema: {error}"),
-            Admission::Collected(record) => return Ok((answer.clone(), Some(record))),
-            _ => return Ok((answer.clone(), None)),
-        };
-        first_fault.get_or_insert(fault);
-    }
-    let fault =
-        first_fault.unwrap_or_else(|| format!("no answer could be recovered{}", unread(detail)));
-    let other = if run.completion.record.is_some() {
-        "dismiss"
-    } else {
-        "kill"
-    };
-    Err(Refused {
-        why: format!("{fault}; give one with --result, or {other} the run"),
-        needs_answer: true,
-    })
-}
-
-fn unread(detail: &Detail) -> String {
-    detail
-        .notes
-        .iter()
-        .map(|note| format!(" ({note})"))
-        .collect()
-}
-
-/// Whether any recovered answer could be admitted.
-pub fn is_recoverable(run: &Run, detail: &Detail) -> bool {
-    choose(run, None, detail).is_ok()
-}
-
-fn live_risks(target: &Target, detail: &Detail, answer: &Answer) -> Result<Vec<String>, String> {
+    answer: &Answer,
+) -> Result<Vec<String>, String> {
     let run = target.run;
     if run.completion.record.is_some() || (run.is_finished() && run.collector().is_none()) {
         return Err("No call replaces a finished result with an exact one.".into());
@@ -186,7 +127,7 @@ fn live_risks(target: &Target, detail: &Detail, answer: &Answer) -> Result<Vec<S
     ];
     if detail.schema.is_some()
         && detail.cli_backend.is_some()
-        && target.report.context().dialect < Dialect::Continuation
+        && !target.report.context().has(Feature::CliStructuredOutput)
     {
         risks.push("This backend never offers structured_output, so the parent will get the answer labelled failed. Staging admits it as done.".into());
     }

@@ -1,15 +1,17 @@
 //! Redeliver and resume, which both get results to a requester that has not had them.
 
-use super::planner::{Refused, Target, Way, Ways, touch};
-use super::{Call, Edit, Effect, hurry, messages};
-use crate::model::{Code, Dialect, Id, Role, Run};
+use super::{hurry, messages};
+use crate::model::plan::RELAYED;
+use crate::model::plan::{Call, Edit, Effect};
+use crate::model::plan::{CannotPlan, PlanTarget, RouteOption, RouteOptions, touch};
+use crate::model::{Code, Id, Role, Run};
+use crate::openclaw::relations;
+use crate::openclaw::release::Feature;
 
-/// How a step marks the runs whose results go in a message, which their rows will not show.
-pub const RELAYED: &str = "its result is sent on";
 pub(super) const A_TURN: &str = "It costs a model turn in an agent that has tools.";
 
-pub(super) fn redeliver(target: &Target) -> Result<Ways, Refused> {
-    let Target {
+pub(super) fn redeliver(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let PlanTarget {
         report, index, run, ..
     } = *target;
     if run.collector().is_some() {
@@ -26,7 +28,7 @@ pub(super) fn redeliver(target: &Target) -> Result<Ways, Refused> {
         };
     }
     let batch: Vec<usize> = report
-        .fellows(index)
+        .same_fault_rows(index)
         .into_iter()
         .filter(|&member| report.is_owed(member))
         .collect();
@@ -35,11 +37,11 @@ pub(super) fn redeliver(target: &Target) -> Result<Ways, Refused> {
     }
     reachable(target)?;
     // 2026.9.6 accepts a retry and then fails it, and 2026.9.2 holds it behind a wake that is backing off.
-    let retried = report.context().dialect == Dialect::Swarm
+    let retried = report.context().has(Feature::WorkingRetryCall)
         && run.wake.is_none()
-        && report.takes_delivery_calls(index);
+        && relations::takes_delivery_calls(report, index);
     let live = match run.task().filter(|_| retried) {
-        Some(task) => Ok(Way {
+        Some(task) => Ok(RouteOption {
             operations: vec![Call::RetryDelivery {
                 task_id: task.id.clone(),
             }],
@@ -49,11 +51,11 @@ pub(super) fn redeliver(target: &Target) -> Result<Ways, Refused> {
         }),
         None => relay(target, &run.requester, report.rows[index].parent, &batch),
     };
-    Ok(Ways::new(live, redrive(target, &batch)))
+    Ok(RouteOptions::new(live, redrive(target, &batch)))
 }
 
-pub(super) fn resume(target: &Target) -> Result<Ways, Refused> {
-    let Target {
+pub(super) fn resume(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let PlanTarget {
         report, index, run, ..
     } = *target;
     let row = &report.rows[index];
@@ -81,7 +83,7 @@ pub(super) fn resume(target: &Target) -> Result<Ways, Refused> {
             Ok(way) if way.operations.is_empty() => Err("only a running gateway can resume a run that has no children's results to wake it; start the gateway, or admit or kill the run".into()),
             way => way,
         };
-        return Ok(Ways::new(
+        return Ok(RouteOptions::new(
             relay(target, &run.session, Some(index), &children),
             offline,
         ));
@@ -92,21 +94,24 @@ pub(super) fn resume(target: &Target) -> Result<Ways, Refused> {
         );
     }
     if row.code == Some(Code::ParentBusy) {
-        return Ok(Ways::new(hurry::way(target), redrive(target, &[index])));
+        return Ok(RouteOptions::new(
+            hurry::way(target),
+            redrive(target, &[index]),
+        ));
     }
     if report.is_owed(index) {
         return redeliver(target);
     }
     reachable(target)?;
     let offline = Err("only a running gateway can nudge a parent; start it first".into());
-    Ok(Ways::new(
+    Ok(RouteOptions::new(
         Ok(relay(target, &run.requester, row.parent, &[index])?),
         offline,
     ))
 }
 
-fn reachable(target: &Target) -> Result<(), String> {
-    match target.report.requester_gone(target.index) {
+fn reachable(target: &PlanTarget) -> Result<(), String> {
+    match relations::requester_gone(target.report, target.index) {
         Some(gone) => Err(format!(
             "its requester {gone}; save the result with `show --result`, then dismiss it"
         )),
@@ -116,11 +121,11 @@ fn reachable(target: &Target) -> Result<(), String> {
 
 /// Sends the children's results to a session in a message of our own. `owner` is the run there.
 fn relay(
-    target: &Target,
+    target: &PlanTarget,
     session: &Id,
     owner: Option<usize>,
     children: &[usize],
-) -> Result<Way<Call>, String> {
+) -> Result<RouteOption<Call>, String> {
     let report = target.report;
     let result_of = |&child: &usize| {
         Ok((
@@ -141,7 +146,7 @@ fn relay(
     // Left suspended, the row would go on counting as pending for every ancestor.
     let suspended = children
         .iter()
-        .filter(|&&child| report.takes_delivery_calls(child));
+        .filter(|&&child| relations::takes_delivery_calls(report, child));
     operations.extend(
         suspended
             .filter_map(|&child| report.run(child).task())
@@ -150,8 +155,9 @@ fn relay(
             }),
     );
 
-    let left_open =
-        |&child: &usize| report.rows[child].pending && !report.takes_delivery_calls(child);
+    let left_open = |&child: &usize| {
+        report.rows[child].pending && !relations::takes_delivery_calls(report, child)
+    };
     if owner.is_some() && children.iter().any(left_open) {
         risks.push("No call closes the child's row. If its lead goes on waiting for it, that is `cleanup-stuck`, which takes an edit; staging avoids it.".into());
     }
@@ -187,7 +193,7 @@ fn relay(
                 .to_string(),
         },
     };
-    Ok(Way {
+    Ok(RouteOption {
         operations,
         touches,
         risks,
@@ -195,7 +201,7 @@ fn relay(
     })
 }
 
-fn redrive(target: &Target, children: &[usize]) -> Result<Way<Edit>, String> {
+fn redrive(target: &PlanTarget, children: &[usize]) -> Result<RouteOption<Edit>, String> {
     let runs: Vec<&Run> = children
         .iter()
         .map(|&child| target.report.run(child))
@@ -203,7 +209,7 @@ fn redrive(target: &Target, children: &[usize]) -> Result<Way<Edit>, String> {
     if runs.iter().any(|run| run.attempts().is_inherited()) {
         return Err("this release suspends a delivery that it inherited from an older one again at once; start the gateway and redeliver then, which sends the result in a message".into());
     }
-    Ok(Way {
+    Ok(RouteOption {
         operations: runs.iter().map(|run| Edit::Redrive { id: run.id.clone() }).collect(),
         touches: runs.iter().map(|run| touch(run, "delivered at the next start")).collect(),
         risks: vec!["The gateway must start within 30 minutes of the edit. The parent may see a result twice.".into()],

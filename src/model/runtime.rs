@@ -1,0 +1,56 @@
+//! What differs between the programs that run sub-agents.
+
+use super::diagnosis::Rule;
+use super::plan::{CannotPlan, PlanTarget, RouteOptions};
+use super::{Report, Run, Surfaces};
+use crate::support::clock::Millis;
+
+/// The rules and remedies of one program that runs sub-agents. It does no I/O.
+///
+/// The defaults describe a runtime that is only watched: it has no rules and no remedies.
+pub trait Runtime: Sync + std::fmt::Debug {
+    /// The rules in the order in which they are tried. The first fault names the run's finding.
+    fn rules(&self) -> &'static [Rule] {
+        &[]
+    }
+
+    /// When the runtime stops counting a run that has not ended as pending.
+    fn stale_at(&self, _run: &Run) -> Option<Millis> {
+        None
+    }
+
+    /// Whether the requester still expects a result that the run's record says it owes.
+    fn is_awaited(&self, _report: &Report, _index: usize) -> bool {
+        true
+    }
+
+    /// When the runtime stops trying to deliver the run's result.
+    fn delivery_deadline(&self, _run: &Run) -> Option<Millis> {
+        None
+    }
+
+    /// Whether inputs can wait in the runtime's memory, where we cannot see them.
+    fn has_memory_inbox(&self) -> bool {
+        false
+    }
+
+    /// What the runtime's own status views would answer about the run.
+    fn surfaces(&self, _report: &Report, _index: usize) -> Surfaces {
+        Surfaces::default()
+    }
+
+    /// The code that the runtime's own audit gives the run.
+    fn audit_code(&self, _report: &Report, _index: usize) -> Option<&'static str> {
+        None
+    }
+
+    /// The ways in which the intent could be carried out.
+    fn route_options(&self, _target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+        Err("runs of this kind can only be watched".into())
+    }
+
+    /// What the operator must do to get a staged edit made, and what that costs.
+    fn staging_risk(&self, _report: &Report) -> Option<String> {
+        None
+    }
+}

@@ -1,0 +1,71 @@
+//! How a run stands with its requester and its siblings on OpenClaw. Rules and plans both ask.
+
+use super::release::Feature;
+use crate::model::{DeliveryStatus, Ledger, Report, Run};
+
+/// Whether the session is that of a scheduled job, which does not outlive its own turn.
+pub fn is_cron_session(session: &str) -> bool {
+    session.split(':').nth(2) == Some("cron")
+}
+
+fn is_subagent_session(session: &str) -> bool {
+    session.contains(":subagent:")
+}
+
+/// Whether the requester still expects the result that the run's record says it owes.
+pub fn is_awaited(report: &Report, index: usize) -> bool {
+    let run = report.run(index);
+    let context = report.context();
+    if context.relayed.contains(&run.run_id) || context.killed.contains(&run.run_id) {
+        return false;
+    }
+    if !run.is_handed_off() || run.wake.is_some() {
+        return true;
+    }
+    // OpenClaw never updates a handed-off row, even after its requester has gone on without it.
+    match report.parent_run(index) {
+        Some(parent) => !parent.is_finished() && Some(parent.created_at) <= run.ended_at(),
+        None => !is_cron_session(&run.requester) && !is_subagent_session(&run.requester),
+    }
+}
+
+/// Why no message can reach the run's requester. The words complete "its requester …".
+pub fn requester_gone(report: &Report, index: usize) -> Option<&'static str> {
+    let requester = &report.run(index).requester;
+    match report.parent_run(index) {
+        Some(parent) if parent.is_killed() => Some("was killed"),
+        // Another turn would overwrite the result that the collector left.
+        Some(parent) if parent.completion.record.is_some() => {
+            Some("is a collector that has finished")
+        }
+        Some(_) => None,
+        None if is_cron_session(requester) => Some("was a cron run that has ended"),
+        None if is_subagent_session(requester) => Some("is a sub-agent that is gone"),
+        None => None,
+    }
+}
+
+/// Whether `tasks.retry` and `tasks.dismiss` exist, and accept this run's delivery.
+pub fn takes_delivery_calls(report: &Report, index: usize) -> bool {
+    let run = report.run(index);
+    let context = report.context();
+    context.has(Feature::DeliveryCalls)
+        && matches!(context.ledger, Ledger::Kept { .. })
+        && run.delivery.status == DeliveryStatus::Suspended
+        && run.task().is_some()
+}
+
+/// The finished runs that share this run's wake, itself among them.
+pub fn wake_batch(report: &Report, index: usize) -> Vec<usize> {
+    let run = report.run(index);
+    let Some(wake) = run.wake.as_ref().filter(|wake| wake.batch.len() > 1) else {
+        return vec![index];
+    };
+    let shares_wake = |other: &Run| {
+        other.wake.is_some() && other.is_finished() && wake.batch.contains(&other.run_id)
+    };
+    let siblings = report.requested_by(&run.requester).iter().copied();
+    siblings
+        .filter(|&sibling| sibling == index || shares_wake(report.run(sibling)))
+        .collect()
+}

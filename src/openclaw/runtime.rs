@@ -1,0 +1,48 @@
+//! OpenClaw's rules and remedies, as the model asks for them.
+
+use super::{plans, relations, rules, surfaces, timing};
+use crate::model::diagnosis::Rule;
+use crate::model::plan::{CannotPlan, PlanTarget, RouteOptions};
+use crate::model::{Report, Run, Runtime, Surfaces};
+use crate::support::clock::Millis;
+
+#[derive(Debug)]
+pub struct OpenClawRuntime;
+
+impl Runtime for OpenClawRuntime {
+    fn rules(&self) -> &'static [Rule] {
+        rules::RULES
+    }
+
+    fn stale_at(&self, run: &Run) -> Option<Millis> {
+        timing::stale_at(run)
+    }
+
+    fn is_awaited(&self, report: &Report, index: usize) -> bool {
+        relations::is_awaited(report, index)
+    }
+
+    fn delivery_deadline(&self, run: &Run) -> Option<Millis> {
+        timing::delivery_deadline(run)
+    }
+
+    fn has_memory_inbox(&self) -> bool {
+        true
+    }
+
+    fn surfaces(&self, report: &Report, index: usize) -> Surfaces {
+        surfaces::of(report, index)
+    }
+
+    fn audit_code(&self, report: &Report, index: usize) -> Option<&'static str> {
+        surfaces::audit_code(report, index)
+    }
+
+    fn route_options(&self, target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+        plans::route_options(target)
+    }
+
+    fn staging_risk(&self, report: &Report) -> Option<String> {
+        Some(plans::stop_cost(report))
+    }
+}
