@@ -1,5 +1,7 @@
 //! What each release of OpenClaw can do. Rules, plans and edits ask for a [`Feature`], never for a
-//! version. `read/schema.rs` finds a store's row from its tables and columns.
+//! version. `read/schema.rs` finds a store's row in [`RELEASES`] from its tables and columns.
+
+use std::collections::BTreeSet;
 
 use strum::IntoStaticStr;
 
@@ -34,52 +36,143 @@ pub enum Feature {
     CliStructuredOutput,
     /// Aborting a sub-agent's turn leaves a wake behind until the gateway's next start.
     AbortLeavesWake,
+    /// `tasks.list` and `tasks.cancel` exist, and so does the `openclaw tasks` command.
+    TaskCalls,
+    /// The `subagents` tool can cancel a run, and `tools.invoke` can call that tool.
+    CancelTool,
+    /// The `subagents` tool takes the `runId` of the run to cancel. Without this, it takes a `taskId`.
+    CancelByRunId,
+    /// The task tables remain, but nothing updates their rows for sub-agents.
+    FrozenLedger,
+    /// The gateway's lock is an owner file that it renews. It takes no SQLite lock.
+    OwnerFileLocks,
+    /// After a restart, the gateway ends the runs that were cut off, and tells their parents.
+    EndsInterruptedRuns,
+    /// The gateway's sweep ends a collector that yielded without a completion record.
+    EndsYieldedCollectors,
+    /// An old transcript row may have no payload, because its text was moved to an archive.
+    ArchivedTranscripts,
+    /// A result that missed its turn is written into the parent's history, and counts as
+    /// delivered although the parent did not run. No delivery is suspended or failed.
+    ResultsInHistory,
 }
 
 /// Consecutive releases that have the same features.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Release {
-    pub features: &'static [Feature],
+    /// The releases that the row covers, as the manual names them.
+    pub name: &'static str,
+    /// The lowest version of the state schema that belongs to this row.
+    pub schema: i64,
+    /// The features that the previous row lacks.
+    gains: &'static [Feature],
+    /// The previous row's features that this row lacks.
+    loses: &'static [Feature],
 }
 
-/// 2026.5.28 to 2026.7.35.
-pub const V2026_5_28: Release = Release { features: &[] };
+/// Every known release, oldest first. A store that is newer than all of them gets the last row.
+pub const RELEASES: &[Release] = &[
+    Release {
+        name: "2026.5.28",
+        schema: 0,
+        gains: &[Feature::TaskCalls],
+        loses: &[],
+    },
+    Release {
+        name: "2026.6.1 to 2026.7.35",
+        schema: 1,
+        gains: &[],
+        loses: &[],
+    },
+    Release {
+        name: "2026.8.2 to 2026.9.2",
+        schema: 13,
+        gains: &[
+            Feature::Collectors,
+            Feature::RecordOnlyRows,
+            Feature::StateDirLocks,
+            Feature::FinalKills,
+            Feature::DeliveryCalls,
+            Feature::WorkingRetryCall,
+            Feature::SuspendedResultsBlockSpawns,
+            Feature::RestartSkipsWakingRuns,
+            Feature::CancelTool,
+        ],
+        loses: &[],
+    },
+    Release {
+        name: "2026.9.6",
+        schema: 18,
+        gains: &[
+            Feature::YieldAwaitsMessage,
+            Feature::CliStructuredOutput,
+            Feature::AbortLeavesWake,
+        ],
+        loses: &[
+            Feature::WorkingRetryCall,
+            Feature::SuspendedResultsBlockSpawns,
+            Feature::RestartSkipsWakingRuns,
+        ],
+    },
+    Release {
+        name: "2026.9.7 to 2026.11.5",
+        schema: 19,
+        gains: &[
+            Feature::CancelByRunId,
+            Feature::FrozenLedger,
+            Feature::OwnerFileLocks,
+            Feature::EndsInterruptedRuns,
+            Feature::EndsYieldedCollectors,
+        ],
+        loses: &[Feature::TaskCalls, Feature::DeliveryCalls],
+    },
+    Release {
+        name: "2026.11.10 to 2026.11.11",
+        schema: 40,
+        gains: &[Feature::ArchivedTranscripts],
+        loses: &[],
+    },
+    Release {
+        name: "2026.12.1-beta.1",
+        schema: 41,
+        gains: &[Feature::ResultsInHistory],
+        loses: &[],
+    },
+];
 
-/// 2026.8.2 to 2026.9.2.
-pub const V2026_8_2: Release = Release {
-    features: &[
-        Feature::Collectors,
-        Feature::RecordOnlyRows,
-        Feature::StateDirLocks,
-        Feature::FinalKills,
-        Feature::DeliveryCalls,
-        Feature::WorkingRetryCall,
-        Feature::SuspendedResultsBlockSpawns,
-        Feature::RestartSkipsWakingRuns,
-    ],
-};
-
-/// 2026.9.6.
-pub const V2026_9_6: Release = Release {
-    features: &[
-        Feature::Collectors,
-        Feature::RecordOnlyRows,
-        Feature::StateDirLocks,
-        Feature::FinalKills,
-        Feature::DeliveryCalls,
-        Feature::YieldAwaitsMessage,
-        Feature::CliStructuredOutput,
-        Feature::AbortLeavesWake,
-    ],
-};
+/// The row for runs that are stored in a JSON file.
+pub const V2026_5_28: Release = RELEASES[0];
+/// The row for runs that are stored in a wide table.
+pub const V2026_6_1: Release = RELEASES[1];
+/// The first row for runs that are stored as JSON records in a table.
+pub const V2026_8_2: Release = RELEASES[2];
+/// The first row whose table has the column `requester_store_path`.
+pub const V2026_9_6: Release = RELEASES[3];
 
 impl Release {
+    /// The row of a store whose state schema has this version.
+    pub fn for_schema(version: i64) -> Self {
+        let row = RELEASES.iter().rfind(|row| row.schema <= version);
+        row.copied().unwrap_or(V2026_5_28)
+    }
+
+    /// The names of all features that this release has.
+    pub fn features(&self) -> BTreeSet<&'static str> {
+        let mut features = BTreeSet::new();
+        for row in RELEASES.iter().take_while(|row| row.schema <= self.schema) {
+            features.extend(row.gains.iter().map(<&str>::from));
+            for lost in row.loses {
+                features.remove(<&str>::from(lost));
+            }
+        }
+        features
+    }
+
     /// The context of a store of this release, with nothing else known about it.
     pub fn context(&self) -> Context {
-        let names = self.features.iter().map(<&str>::from);
         Context {
             runtime: RUNTIME_NAME.into(),
-            features: names.map(String::from).collect(),
+            features: self.features().into_iter().map(String::from).collect(),
             ..Context::default()
         }
     }

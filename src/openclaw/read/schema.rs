@@ -5,11 +5,11 @@ use rusqlite::Connection;
 use rusqlite::types::FromSql;
 
 use crate::model::Context;
-use crate::openclaw::release;
+use crate::openclaw::release::{self, Release};
 use crate::openclaw::sqlite::columns;
 
-/// That of 2026.9.6.
-const NEWEST_SCHEMA: i64 = 18;
+/// The newest schema version that a real gateway has confirmed our edits on.
+const NEWEST_SCHEMA: i64 = release::V2026_9_6.schema;
 const NEEDED: [&str; 5] = [
     "run_id",
     "child_session_key",
@@ -66,9 +66,9 @@ pub fn probe(connection: &Connection) -> Result<Schema> {
     .into_iter()
     .all(has);
     let table_row = if version >= NEWEST_SCHEMA || has("requester_store_path") {
-        release::V2026_9_6
+        Release::for_schema(version.max(release::V2026_9_6.schema))
     } else if wide {
-        release::V2026_5_28
+        release::V2026_6_1
     } else {
         release::V2026_8_2
     };
