@@ -4,6 +4,7 @@
 
 mod bad_stores;
 mod faults;
+mod golden;
 mod reading;
 mod remedies;
 mod screen;
