@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::engine;
-use crate::model::{Report, Runtime, Snapshot};
+use crate::model::plan::{Details, Plan, Request};
+use crate::model::{self, Context, Report, Runtime, Snapshot, Surfaces, planner};
 use crate::openclaw;
 use crate::support::clock::Millis;
 
@@ -29,12 +30,25 @@ struct UnknownRuntime;
 
 impl Runtime for UnknownRuntime {}
 
-/// Judges a snapshot by the rules of the runtime that it names.
-pub fn judge(snapshot: Arc<Snapshot>, at: Millis) -> Report {
-    let name = &snapshot.context.runtime;
-    let runtime = match RUNTIMES.iter().find(|row| row.name == name) {
+fn runtime_of(context: &Context) -> &'static dyn Runtime {
+    match RUNTIMES.iter().find(|row| row.name == context.runtime) {
         Some(row) => row.runtime,
         None => &UnknownRuntime,
-    };
-    Report::judge(snapshot, runtime, at)
+    }
+}
+
+/// Judges a snapshot by the rules of the runtime that it names.
+pub fn judge(snapshot: Arc<Snapshot>, at: Millis) -> Report {
+    let runtime = runtime_of(&snapshot.context);
+    model::judge(snapshot, runtime, at)
+}
+
+/// Plans a request with the remedies of the report's runtime.
+pub fn plan(report: &Report, request: &Request, details: Details) -> Plan {
+    planner::make(runtime_of(report.context()), report, request, details)
+}
+
+/// What the runtime's own status views would answer about a run.
+pub fn surfaces(report: &Report, index: usize) -> Surfaces {
+    runtime_of(report.context()).surfaces(report, index)
 }

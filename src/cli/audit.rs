@@ -68,22 +68,25 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
 pub fn describe(address: &Address, report: &Report, finding: &Finding) -> String {
     let argv = json::recovery_argv(address, finding);
     let command = shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_default();
-    let needs = match finding.needs {
-        Needs::Either => "",
-        Needs::GatewayUp => "   # with the gateway up",
-        Needs::GatewayDown => "   # an edit: staged while the gateway is up",
+    let command = line(&command);
+    let advice = match &finding.needs {
+        Ok(Needs::Either) => format!("$ {command}"),
+        Ok(Needs::GatewayUp) => format!("$ {command}   # with the gateway up"),
+        Ok(Needs::GatewayDown) => {
+            format!("$ {command}   # an edit: staged while the gateway is up")
+        }
+        Err(why) => format!("Cannot {} it: {}.", finding.action.word(), line(why)),
     };
     let audit = finding
         .audit_code
         .map(|code| format!(" OpenClaw's audit calls it {code}."))
         .unwrap_or_default();
     format!(
-        "{} {}  {}  {}\n  {}{audit}\n  $ {}{needs}\n",
+        "{} {}  {}  {}\n  {}{audit}\n  {advice}\n",
         finding.verdict.word().to_uppercase(),
         span(report.at - finding.since),
         finding.code.name(),
         line(&clip(report.run(finding.index).name(), 60)),
         line(&finding.summary),
-        line(&command),
     )
 }

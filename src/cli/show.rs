@@ -148,13 +148,12 @@ fn facts(
         .record
         .as_ref()
         .and_then(|record| record.schema_error.as_deref());
-    let surfaces = report.surfaces(index);
+    let surfaces = crate::runtimes::surfaces(report, index);
     let [list, task, wait] = surfaces.texts();
     let answers = [("list", list), ("tasks", task), ("agents_wait", wait)]
         .map(|(name, answer)| format!("{name}: {}", answer.unwrap_or("-")));
-    let deadline = report
-        .runtime
-        .delivery_deadline(run)
+    let deadline = report.rows[index]
+        .delivery_deadline
         .map(|at| format!("given up in {}", span(at - now)));
     let attempts = run.attempts();
     let tries = (attempts.count > 0).then(|| count(attempts.count as usize, "attempt"));

@@ -1,8 +1,8 @@
 //! The engine's rules and remedies, as the model asks for them.
 
 use super::{plans, rules};
-use crate::model::diagnosis::Rule;
 use crate::model::plan::{CannotPlan, PlanTarget, RouteOptions};
+use crate::model::rule::Rule;
 use crate::model::{Context, Gateway, Report, Runtime, Surface, SurfaceMeaning, Surfaces};
 use crate::support::text::count;
 

@@ -99,7 +99,7 @@ impl Inbox {
         );
         Self {
             items,
-            memory_unknown: report.runtime.has_memory_inbox(),
+            memory_unknown: report.has_memory_inbox,
         }
     }
 
@@ -131,7 +131,7 @@ fn completion(report: &Report, index: usize) -> Option<Item> {
         since: attempts.leased_at.unwrap_or(run.last_moment()),
         attempts: attempts.count,
         next_attempt_at: attempts.next_at,
-        deadline_at: report.runtime.delivery_deadline(run),
+        deadline_at: report.rows[index].delivery_deadline,
         last_error: attempts.last_error.as_deref().map(Into::into),
     })
 }

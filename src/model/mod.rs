@@ -1,23 +1,30 @@
 //! What every runtime has in common: runs, findings and plans. It does no I/O, and the time is an
 //! argument.
 //!
-//! A source yields a [`Snapshot`] of [`Run`]s. [`Report::judge`] builds the tree over it and runs
-//! the rules of its [`Runtime`]. [`plan::make`] turns an operator's request into a [`plan::Plan`].
+//! A source yields a [`Snapshot`] of [`Run`]s. [`judge()`] builds the tree over it and runs
+//! the rules of its [`Runtime`]. [`planner::make`] turns an operator's request into a [`plan::Plan`].
 
+mod action;
 pub mod admission;
+mod code;
 pub mod detail;
-pub mod diagnosis;
+mod finding;
 pub mod inbox;
+mod judge;
 pub mod plan;
+pub mod planner;
 mod relations;
 mod report;
+pub mod rule;
 mod run;
 mod runtime;
 mod snapshot;
 mod surfaces;
 mod tree;
 
-pub use diagnosis::{Code, Finding, Needs, Verdict};
+pub use code::Code;
+pub use finding::{Finding, Needs, Standing, Verdict};
+pub use judge::judge;
 pub use relations::Slots;
 pub use report::*;
 pub use run::*;

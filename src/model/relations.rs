@@ -13,12 +13,6 @@ pub struct Slots {
 }
 
 impl Report {
-    /// Whether somebody still expects this run's result, and has not had it.
-    pub fn is_owed(&self, index: usize) -> bool {
-        let row = &self.rows[index];
-        !row.superseded && row.run.owes_result() && self.runtime.is_awaited(self, index)
-    }
-
     /// The slots of a collector's group.
     pub fn slots(&self, index: usize) -> Option<Slots> {
         let (run, context) = (self.run(index), self.context());

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::diagnosis::{self, Code, Finding, Verdict};
-use super::tree::Tree;
-use super::{Context, Execution, Id, Run, Runtime, Snapshot, Surfaces};
+use super::code::CodeSet;
+use super::{
+    Code, Context, DeliveryStatus, Disposition, Finding, Id, Run, Snapshot, Standing, Verdict,
+};
 use crate::support::clock::Millis;
 
 /// Rows are named by their index in `rows`, which holds only within one report.
 #[derive(Debug)]
 pub struct Report {
     pub snapshot: Arc<Snapshot>,
-    pub runtime: &'static dyn Runtime,
     /// When it was judged, by the source's clock.
     pub at: Millis,
     /// The newest generation of every run, in the source's order.
@@ -25,8 +25,11 @@ pub struct Report {
     pub recheck_at: Option<Millis>,
     /// Every row, each before its children.
     pub downward: Vec<usize>,
-    requested: HashMap<Id, Vec<usize>>,
-    by_id: HashMap<Id, usize>,
+    /// Inputs can wait in the runtime's memory, where we cannot see them.
+    pub has_memory_inbox: bool,
+    /// Rows by the session that spawned them, oldest first.
+    pub(super) requested: HashMap<Id, Vec<usize>>,
+    pub(super) by_id: HashMap<Id, usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,11 +43,17 @@ pub struct Row {
     /// It counts among its ancestors' pending descendants.
     pub pending: bool,
     pub pending_descendants: u32,
+    /// It has finished, and its parent still expects its result.
+    pub owed: bool,
+    /// When the runtime stops trying to deliver that result.
+    pub delivery_deadline: Option<Millis>,
     pub verdict: Verdict,
     /// What is wrong with this run itself, such as `queue-starved` where it only waits on another.
     pub code: Option<Code>,
     /// Its own finding, or that of the run it waits on; an index into `findings`.
     pub finding: Option<usize>,
+    /// The faults that it may have, but that cannot be judged now.
+    pub(super) deferred: CodeSet,
     /// It and everything under it is over and healthy.
     pub settled: bool,
 }
@@ -80,71 +89,40 @@ impl Row {
             superseded: false,
             pending: false,
             pending_descendants: 0,
+            owed: false,
+            delivery_deadline: None,
+            deferred: CodeSet::default(),
             verdict: Verdict::Ok,
             code: None,
             finding: None,
             settled: true,
         }
     }
+
+    /// Whether it keeps its parent's wake from firing.
+    pub fn holds_wake(&self) -> bool {
+        use Disposition::{Delivered, IntentionalNonDelivery, PermanentFailure};
+        let delivery = &self.run.delivery;
+        let is_delivery_over = delivery.status == DeliveryStatus::Suspended
+            || matches!(
+                delivery.disposition,
+                Delivered | IntentionalNonDelivery | PermanentFailure
+            );
+        let is_awaited = self.pending && (self.run.ending().is_none() || !is_delivery_over);
+        self.pending_descendants > 0 || is_awaited
+    }
+
+    /// Whether only its descendants can make it continue.
+    pub fn waits_on_descendants(&self) -> bool {
+        let delivery_waits_for_them = self.pending
+            && self.pending_descendants > 0
+            && self.run.owes_result()
+            && self.run.delivery.status == DeliveryStatus::Pending;
+        self.run.collector().is_none() && (self.run.is_yielded() || delivery_waits_for_them)
+    }
 }
 
 impl Report {
-    pub fn judge(snapshot: Arc<Snapshot>, runtime: &'static dyn Runtime, at: Millis) -> Self {
-        let Tree {
-            rows,
-            requested,
-            by_id,
-            downward,
-        } = Tree::build(&snapshot, runtime, at);
-        let (findings, counts) = (Vec::new(), Counts::default());
-        let mut report = Self {
-            snapshot,
-            runtime,
-            at,
-            rows,
-            findings,
-            counts,
-            recheck_at: None,
-            downward,
-            requested,
-            by_id,
-        };
-        diagnosis::diagnose(&mut report);
-        report.tally();
-        report
-    }
-
-    fn tally(&mut self) {
-        for &index in self.downward.iter().rev() {
-            let Row {
-                run,
-                superseded,
-                pending,
-                verdict,
-                parent,
-                ..
-            } = &self.rows[index];
-            let current = !superseded;
-            let counts = &mut self.counts;
-            counts.runs += 1;
-            counts.running +=
-                usize::from(current && matches!(run.execution, Execution::Running { .. }));
-            counts.queued += usize::from(current && run.execution == Execution::Queued);
-            counts.yielded += usize::from(current && run.is_yielded());
-            counts.suspect += usize::from(*verdict == Verdict::Suspect);
-            counts.stranded += usize::from(*verdict == Verdict::Stranded);
-            let open = *verdict != Verdict::Ok
-                || *pending
-                || (current && (!run.is_finished() || run.wake.is_some()));
-            let (parent, owed) = (*parent, self.is_owed(index));
-            self.counts.owed += usize::from(owed);
-            self.rows[index].settled &= !open && !owed;
-            if let Some(parent) = parent.filter(|_| !self.rows[index].settled) {
-                self.rows[parent].settled = false;
-            }
-        }
-    }
-
     pub fn context(&self) -> &Context {
         &self.snapshot.context
     }
@@ -158,8 +136,19 @@ impl Report {
         Some(self.run(self.rows[index].parent?))
     }
 
-    pub fn surfaces(&self, index: usize) -> Surfaces {
-        self.runtime.surfaces(self, index)
+    /// Whether the run's parent still expects its result, and has not had it.
+    pub fn is_owed(&self, index: usize) -> bool {
+        self.rows[index].owed
+    }
+
+    /// What has become of an earlier finding, given its run's stable id and its code.
+    #[allow(dead_code)]
+    pub fn standing(&self, id: &str, code: Code) -> Standing {
+        match self.index_of(id).map(|index| &self.rows[index]) {
+            Some(row) if row.finding.is_some() => Standing::Fault,
+            Some(row) if row.deferred.contains(code) => Standing::Deferred,
+            _ => Standing::Healthy,
+        }
     }
 
     /// The row of a stable id.

@@ -1,7 +1,7 @@
 //! What differs between the programs that run sub-agents.
 
-use super::diagnosis::Rule;
 use super::plan::{CannotPlan, PlanTarget, RouteOptions};
+use super::rule::Rule;
 use super::{Report, Run, Surfaces};
 use crate::support::clock::Millis;
 

@@ -1,20 +1,126 @@
-//! The runs as a forest, with each run's pending descendants. Nothing here recurses.
+//! Arranges the runs as a forest, and counts each run's pending descendants. Nothing here recurses,
+//! so a tree of any depth is safe.
 
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::{DeliveryStatus, Disposition, Id, Row, Run, Runtime, Snapshot};
+use super::{Counts, Id, Report, Row, Run, Runtime, Snapshot};
 use crate::support::clock::Millis;
 
-#[derive(Debug)]
-pub(super) struct Tree {
-    pub rows: Vec<Row>,
-    /// Rows by the session that requested them, oldest first.
-    pub requested: HashMap<Id, Vec<usize>>,
-    pub by_id: HashMap<Id, usize>,
-    /// Every row, each before its children.
-    pub downward: Vec<usize>,
+/// A report whose rows are linked and counted, and not yet judged.
+pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) -> Report {
+    let (rows, by_id) = newest_generations(&snapshot.runs);
+    let mut report = Report {
+        snapshot,
+        at,
+        rows,
+        by_id,
+        findings: Vec::new(),
+        counts: Counts::default(),
+        recheck_at: None,
+        downward: Vec::new(),
+        has_memory_inbox: runtime.has_memory_inbox(),
+        requested: HashMap::new(),
+    };
+    link_parents(&mut report);
+    order_parents_first(&mut report);
+    count_pending(&mut report, runtime);
+    mark_owed(&mut report, runtime);
+    report
+}
+
+/// A key by which a newer run sorts after an older one.
+fn recency(run: &Run) -> (u32, Millis, &str) {
+    (run.generation, run.created_at, &run.run_id)
+}
+
+/// One row for each stable id, and the position of each id among those rows.
+fn newest_generations(runs: &[Arc<Run>]) -> (Vec<Row>, HashMap<Id, usize>) {
+    let mut by_id = HashMap::with_capacity(runs.len());
+    let mut rows = Vec::<Row>::with_capacity(runs.len());
+    for run in runs {
+        let index = *by_id.entry(run.id.clone()).or_insert(rows.len());
+        match rows.get_mut(index) {
+            None => rows.push(Row::new(Arc::clone(run))),
+            Some(row) if recency(run) > recency(&row.run) => row.run = Arc::clone(run),
+            Some(_) => {}
+        }
+    }
+    (rows, by_id)
+}
+
+/// Makes the newest run in a session the parent of every run that the session spawned.
+fn link_parents(report: &mut Report) {
+    let rows = &report.rows;
+    let mut newest_in_session = HashMap::<&str, usize>::with_capacity(rows.len());
+    let mut superseded = Vec::new();
+    for (index, row) in rows.iter().enumerate() {
+        let newest = newest_in_session.entry(&row.run.session).or_insert(index);
+        if *newest == index {
+            // It is the first run seen in this session.
+        } else if recency(&row.run) > recency(&rows[*newest].run) {
+            superseded.push(std::mem::replace(newest, index));
+        } else {
+            superseded.push(index);
+        }
+        let siblings = report.requested.entry(row.run.requester.clone());
+        siblings.or_default().push(index);
+    }
+    for siblings in report.requested.values_mut() {
+        siblings.sort_by_key(|&index| rows[index].run.created_at);
+    }
+    let parent_of = |row: &Row| newest_in_session.get(&*row.run.requester).copied();
+    let parents: Vec<_> = rows.iter().map(parent_of).collect();
+    for (row, parent) in report.rows.iter_mut().zip(parents) {
+        row.parent = parent;
+    }
+    for index in superseded {
+        report.rows[index].superseded = true;
+    }
+}
+
+/// Lists parents before their children. A cycle of parents is cut at the link that closes it.
+fn order_parents_first(report: &mut Report) {
+    let rows = &mut report.rows;
+    // For each row, the row from which the walk that first reached it started.
+    let mut reached_from = vec![None; rows.len()];
+    let mut path = Vec::new();
+    for start in 0..rows.len() {
+        let mut next = Some(start);
+        while let Some(index) = next
+            && reached_from[index].is_none()
+        {
+            reached_from[index] = Some(start);
+            path.push(index);
+            let row = &mut rows[index];
+            if row
+                .parent
+                .is_some_and(|parent| reached_from[parent] == Some(start))
+            {
+                row.parent = None;
+            }
+            next = row.parent;
+        }
+        while let Some(index) = path.pop() {
+            rows[index].depth = rows[index]
+                .parent
+                .map_or(0, |parent| rows[parent].depth + 1);
+            report.downward.push(index);
+        }
+    }
+}
+
+fn count_pending(report: &mut Report, runtime: &dyn Runtime) {
+    for &index in report.downward.iter().rev() {
+        let row = &mut report.rows[index];
+        row.pending =
+            !row.superseded && row.run.flaw.is_none() && is_pending(&row.run, runtime, report.at);
+        let pending_in_subtree = row.pending_descendants + u32::from(row.pending);
+        if let Some(parent) = row.parent {
+            report.rows[parent].pending_descendants += pending_in_subtree;
+        }
+    }
 }
 
 /// Whether the run counts among its ancestors' pending descendants.
@@ -25,116 +131,16 @@ fn is_pending(run: &Run, runtime: &dyn Runtime, now: Millis) -> bool {
     run.is_unended() && runtime.stale_at(run).is_none_or(|stale| now <= stale)
 }
 
-impl Row {
-    /// Whether it keeps its requester's wake from firing.
-    pub fn holds_wake(&self) -> bool {
-        use Disposition::{Delivered, IntentionalNonDelivery, PermanentFailure};
-        let delivery = &self.run.delivery;
-        let given_up = delivery.status == DeliveryStatus::Suspended
-            || matches!(
-                delivery.disposition,
-                Delivered | IntentionalNonDelivery | PermanentFailure
-            );
-        self.pending_descendants > 0 || (self.pending && (self.run.ending().is_none() || !given_up))
-    }
-}
-
-fn recency(run: &Run) -> (u32, Millis, &str) {
-    (run.generation, run.created_at, &run.run_id)
-}
-
-impl Tree {
-    pub fn build(snapshot: &Snapshot, runtime: &dyn Runtime, now: Millis) -> Self {
-        let mut by_id = HashMap::<Id, usize>::with_capacity(snapshot.runs.len());
-        let mut rows = Vec::<Row>::with_capacity(snapshot.runs.len());
-        for run in &snapshot.runs {
-            let index = *by_id.entry(run.id.clone()).or_insert(rows.len());
-            match rows.get_mut(index) {
-                None => rows.push(Row::new(Arc::clone(run))),
-                Some(row) if recency(run) > recency(&row.run) => row.run = Arc::clone(run),
-                Some(_) => {}
-            }
+fn mark_owed(report: &mut Report, runtime: &dyn Runtime) {
+    for index in 0..report.rows.len() {
+        let row = &report.rows[index];
+        if !row.run.owes_result() {
+            continue;
         }
-        let mut tree = Self {
-            rows,
-            by_id,
-            requested: HashMap::new(),
-            downward: Vec::new(),
-        };
-        tree.link();
-        tree.order();
-        tree.count_pending(runtime, now);
-        tree
-    }
-
-    /// Joins each row to the newest row of the session that requested it.
-    fn link(&mut self) {
-        let mut owners = HashMap::<&str, usize>::with_capacity(self.rows.len());
-        let mut superseded = Vec::new();
-        for (index, row) in self.rows.iter().enumerate() {
-            let owner = owners.entry(&row.run.session).or_insert(index);
-            if *owner != index {
-                let newer = recency(&row.run) > recency(&self.rows[*owner].run);
-                superseded.push(if newer {
-                    std::mem::replace(owner, index)
-                } else {
-                    index
-                });
-            }
-            self.requested
-                .entry(row.run.requester.clone())
-                .or_default()
-                .push(index);
-        }
-        let parents: Vec<_> = self
-            .rows
-            .iter()
-            .map(|row| owners.get(&*row.run.requester).copied())
-            .collect();
-        for index in superseded {
-            self.rows[index].superseded = true;
-        }
-        for (row, parent) in self.rows.iter_mut().zip(parents) {
-            row.parent = parent;
-        }
-        for siblings in self.requested.values_mut() {
-            siblings.sort_by_key(|&index| self.rows[index].run.created_at);
-        }
-    }
-
-    /// Lists parents before children, cutting any cycle of parents at the link that closes it.
-    fn order(&mut self) {
-        const UNSEEN: usize = usize::MAX;
-        let mut reached_from = vec![UNSEEN; self.rows.len()];
-        let mut path = Vec::new();
-        for start in 0..self.rows.len() {
-            let mut next = Some(start).filter(|&index| reached_from[index] == UNSEEN);
-            while let Some(index) = next {
-                reached_from[index] = start;
-                path.push(index);
-                let row = &mut self.rows[index];
-                row.parent = row.parent.filter(|&parent| reached_from[parent] != start);
-                next = row.parent.filter(|&parent| reached_from[parent] == UNSEEN);
-            }
-            while let Some(index) = path.pop() {
-                self.rows[index].depth = self.rows[index]
-                    .parent
-                    .map_or(0, |parent| self.rows[parent].depth + 1);
-                self.downward.push(index);
-            }
-        }
-    }
-
-    fn count_pending(&mut self, runtime: &dyn Runtime, now: Millis) {
-        for &index in self.downward.iter().rev() {
-            let row = &mut self.rows[index];
-            row.pending =
-                !row.superseded && row.run.flaw.is_none() && is_pending(&row.run, runtime, now);
-            let below = row.pending_descendants + u32::from(row.pending);
-            if let Some(parent) = row.parent {
-                self.rows[parent].pending_descendants += below;
-            }
-        }
+        let is_owed = !row.superseded && runtime.is_awaited(report, index);
+        let row = &mut report.rows[index];
+        row.owed = is_owed;
+        row.delivery_deadline = runtime.delivery_deadline(&row.run);
     }
 }
 

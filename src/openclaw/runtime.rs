@@ -1,8 +1,8 @@
 //! OpenClaw's rules and remedies, as the model asks for them.
 
 use super::{plans, relations, rules, surfaces, timing};
-use crate::model::diagnosis::Rule;
 use crate::model::plan::{CannotPlan, PlanTarget, RouteOptions};
+use crate::model::rule::Rule;
 use crate::model::{Report, Run, Runtime, Surfaces};
 use crate::support::clock::Millis;
 

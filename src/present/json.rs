@@ -71,7 +71,7 @@ pub fn run(address: &Address, report: &Report, index: usize) -> Value {
 }
 
 fn surfaces(report: &Report, index: usize) -> Value {
-    let surfaces = report.surfaces(index);
+    let surfaces = crate::runtimes::surfaces(report, index);
     let [list, task, wait] = surfaces.texts();
     json!({"list": list, "task": task, "wait": wait})
 }
@@ -123,7 +123,7 @@ fn inbox(report: &Report, index: usize) -> Value {
         "owedToParent": report.is_owed(index),
         "attempts": attempts.count,
         "nextAttemptAt": attempts.next_at,
-        "deadlineAt": report.runtime.delivery_deadline(run),
+        "deadlineAt": report.rows[index].delivery_deadline,
         "lastError": attempts.last_error,
         "owed": own.owed(),
         "items": own.items,
@@ -152,6 +152,17 @@ pub fn recovery_argv(address: &Address, finding: &Finding) -> Vec<String> {
     }
 }
 
+fn recovery(address: &Address, finding: &Finding) -> Value {
+    match &finding.needs {
+        Ok(needs) => {
+            json!({"action": finding.action, "argv": recovery_argv(address, finding), "needs": needs})
+        }
+        Err(why) => {
+            json!({"action": finding.action, "argv": [], "needs": "impossible", "why": why})
+        }
+    }
+}
+
 pub fn finding(address: &Address, report: &Report, finding: &Finding) -> Value {
     let run = report.run(finding.index);
     json!({
@@ -164,7 +175,7 @@ pub fn finding(address: &Address, report: &Report, finding: &Finding) -> Value {
         "since": finding.since,
         "summary": finding.summary,
         "blocks": finding.blocks.iter().map(|&blocked| &report.run(blocked).id).collect::<Vec<_>>(),
-        "recovery": {"action": finding.action, "argv": recovery_argv(address, finding), "needs": finding.needs},
+        "recovery": recovery(address, finding),
         "openclawAudit": finding.audit_code,
     })
 }

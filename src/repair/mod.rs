@@ -18,7 +18,7 @@ use anyhow::{Result, ensure};
 pub use staging::staged;
 
 use crate::model::Report;
-use crate::model::plan::{self, Plan, Request, Route};
+use crate::model::plan::{Plan, Request, Route};
 use crate::monitor;
 use crate::source::Source;
 use crate::source::entry::{Attribution, Entry, EntryKind, Progress, Status};
@@ -216,7 +216,7 @@ pub fn why_not_undoable(entry: &Entry) -> Option<String> {
 }
 
 fn plan_on(source: &dyn Source, report: &Report, request: &Request) -> Plan {
-    plan::make(report, request, &|run| {
+    crate::runtimes::plan(report, request, &|run| {
         source.detail(run).map_err(|error| format!("{error:#}"))
     })
 }

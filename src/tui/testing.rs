@@ -227,7 +227,7 @@ impl Rig {
             })),
             Work::Plan { ticket, requests } => {
                 let plan = |(source, request): (usize, _)| {
-                    let plan = Ok(plan::make(
+                    let plan = Ok(crate::runtimes::plan(
                         self.screen.board.feeds[source].report().unwrap(),
                         &request,
                         &detail,

@@ -85,7 +85,7 @@ impl Auto {
 mod tests {
     use super::*;
     use crate::model::detail::{Answer, Detail, Origin};
-    use crate::model::plan::{self, Intent, Request};
+    use crate::model::plan::{Intent, Request};
     use crate::support::clock::MINUTE;
     use crate::testing::*;
 
@@ -128,7 +128,7 @@ mod tests {
                 answers: vec![Answer { text, origin }],
                 ..Detail::default()
             };
-            let plan = plan::make(&report, &request, &|_| Ok(detail.clone()));
+            let plan = crate::runtimes::plan(&report, &request, &|_| Ok(detail.clone()));
             assert_eq!(plan.steps.len(), 1);
             let auto = Auto {
                 admit_guesses,

@@ -6,10 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{Call, Fields, Forbidden, Reply};
+use crate::engine::runtime::EngineRuntime;
 use crate::engine::spool;
 use crate::engine::state::job::{Job, run_of};
 use crate::engine::store::{self, Need};
-use crate::model::{Outcome, Report, Snapshot};
+use crate::model::{Outcome, Runtime, Snapshot};
 use crate::support::clock::{self, DAY, MINUTE, Millis};
 use crate::support::text::{clip, line, span};
 
@@ -37,12 +38,12 @@ impl Call<'_> {
             runs: jobs.iter().map(|job| Arc::new(job.project())).collect(),
             context: crate::engine::runtime::context(),
         };
-        let report = Report::judge(Arc::new(snapshot), &crate::engine::EngineRuntime, now);
+        let report = crate::model::judge(Arc::new(snapshot), &EngineRuntime, now);
 
         let (mut active, mut recent, mut tasks) = (Vec::new(), Vec::new(), Vec::new());
         let mut text = String::new();
         for (index, job) in jobs.iter().enumerate() {
-            let surfaces = report.surfaces(index);
+            let surfaces = EngineRuntime.surfaces(&report, index);
             let [listed, task_status, _] = surfaces.texts();
             tasks.push(task(job, task_status));
             if job.requester() != &*self.session {

@@ -1,6 +1,6 @@
 //! Chooses the answer that a force-admit records.
 
-use super::planner::CannotPlan;
+use super::options::CannotPlan;
 use crate::model::admission::{self, Admission, Collected, Output};
 use crate::model::detail::{Answer, Detail};
 use crate::model::{Ending, Execution, Outcome, Run};

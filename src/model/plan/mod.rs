@@ -6,43 +6,22 @@ mod answer;
 mod effect;
 mod follow_up;
 mod operation;
-mod planner;
+mod options;
 
 use serde::{Deserialize, Serialize};
 
 pub use answer::{MAX_ANSWER_BYTES, choose_answer, is_recoverable, unread_notes};
 pub use effect::Effect;
 pub use operation::{Call, Edit};
-pub use planner::{CannotPlan, PlanTarget, RouteOption, RouteOptions, make, touch};
+pub use options::{CannotPlan, Details, PlanTarget, RouteOption, RouteOptions, touch};
 
 use super::Id;
+pub use super::action::Action;
 use super::detail::Answer;
 
 /// How a step marks the runs whose results go in a message, which their rows will not show.
 pub const RELAYED: &str = "its result is sent on";
 pub const KILLED: &str = "killed";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    Admit,
-    Kill,
-    Redeliver,
-    Resume,
-    Dismiss,
-}
-
-impl Action {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Admit => "admit",
-            Self::Kill => "kill",
-            Self::Redeliver => "redeliver",
-            Self::Resume => "resume",
-            Self::Dismiss => "dismiss",
-        }
-    }
-}
 
 /// What the operator asks of one source.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -46,9 +46,9 @@ pub struct Options<'a> {
 pub fn examine(state_dir: &Path, options: &Options) -> Checkup {
     let store = Store::new(state_dir, options.home);
     let (state_dir, link) = (&store.address().dir, Link::new(state_dir, options.home));
-    let report = store
-        .snapshot()
-        .map(|snapshot| Report::judge(snapshot, &crate::openclaw::OpenClawRuntime, options.at));
+    let report = store.snapshot().map(|snapshot| {
+        crate::model::judge(snapshot, &crate::openclaw::OpenClawRuntime, options.at)
+    });
     let mut checks = vec![checks::store(&report)];
     let report = report.ok();
     let mut running = None;

@@ -67,7 +67,7 @@ fn with_no_package_only_a_tested_release_is_judged() {
     ] {
         let workarounds = defects::workarounds(
             &judge(release),
-            Some(&Report::judge(
+            Some(&crate::model::judge(
                 Default::default(),
                 &crate::openclaw::OpenClawRuntime,
                 0,
@@ -88,7 +88,7 @@ fn the_deadline_stays_while_an_inherited_collector_is_stranded() {
         runs,
         ..Default::default()
     };
-    let report = Report::judge(snapshot.into(), &crate::openclaw::OpenClawRuntime, NOW);
+    let report = crate::model::judge(snapshot.into(), &crate::openclaw::OpenClawRuntime, NOW);
     let defects = defects::judge(None, Some("2026.9.6"), Some(&report));
     assert_eq!((defects[0].status, defects[0].findings), (Fixed, 1));
     assert_eq!(defects::workarounds(&defects, None)[2].advice, "keep");

@@ -48,7 +48,7 @@ impl Place {
     }
 
     fn report(&self) -> Report {
-        Report::judge(
+        crate::model::judge(
             self.store.snapshot().unwrap(),
             &crate::openclaw::OpenClawRuntime,
             clock::now(),

@@ -25,7 +25,7 @@ fn planned(report: &Report, action: Action, ids: &[&str], detail: &Detail) -> Pl
         .iter()
         .map(|id| Intent::new(action, report.find(id).unwrap()))
         .collect();
-    make(
+    crate::runtimes::plan(
         report,
         &Request {
             intents,
@@ -261,7 +261,7 @@ fn an_intent_lapses_with_its_generation() {
             ..collector("c")
         }],
     );
-    let plan = make(
+    let plan = crate::runtimes::plan(
         &resumed,
         &Request {
             intents,

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::record::{Stored, decode};
-use crate::model::{DeliveryStatus, Execution, Flaw, Outcome, Report, Role, Run, Snapshot};
+use crate::model::{DeliveryStatus, Execution, Flaw, Outcome, Role, Run, Snapshot};
 
 fn decoded(record: &str) -> Run {
     let stored = Stored {
@@ -140,7 +140,7 @@ proptest! {
         let run = decoded(&record.to_string());
         prop_assert!(!matches!(run.flaw.as_deref(), Some(Flaw::Unreadable(_))));
         let runs = vec![Arc::new(Run { flaw: None, ..run })];
-        prop_assert_eq!(Report::judge(Arc::new(Snapshot { runs, ..Snapshot::default() }), &crate::openclaw::OpenClawRuntime, at).rows.len(), 1);
+        prop_assert_eq!(crate::model::judge(Arc::new(Snapshot { runs, ..Snapshot::default() }), &crate::openclaw::OpenClawRuntime, at).rows.len(), 1);
     }
 
     #[test]

@@ -1,250 +1,272 @@
-//! A child finished, and its requester was never told, or is told without end.
+//! A child has finished, but its result does not reach its parent, or is sent again and again.
 
-use crate::model::diagnosis::{Case, Diagnosis};
+use super::grace::{is_input_overdue, not_before_start};
 use crate::model::plan::Action;
-use crate::model::{Code, Needs, Verdict};
-use crate::model::{DeliveryStatus, Input};
+use crate::model::rule::{Case, Check, Diagnosis};
+use crate::model::{Code, DeliveryStatus, Verdict};
+use crate::openclaw::relations;
 use crate::openclaw::release::Feature;
 use crate::openclaw::timing::{ONE_ATTEMPT, TWO_SWEEPS};
-use crate::openclaw::{relations, timing};
 use crate::support::clock::{MINUTE, Millis, SECOND};
 use crate::support::text::{clip, count, span};
 
+/// How long a turn of the parent may hold its claim on a result.
 const LEASE: Millis = 5 * MINUTE;
-/// Up to 2026.9.2, this many suspended deliveries make every `sessions_spawn` fail.
+/// The gateway writes a queue entry a moment after it marks the result as queued.
+const QUEUE_GRACE: Millis = 30 * SECOND;
+/// On some releases, this many suspended deliveries make every `sessions_spawn` fail.
 const SPAWN_LIMIT: usize = 50;
-/// Releases up to 2026.6.1 store no code for it, only this sentence.
+/// Releases up to 2026.6.1 store no code for this error, only a sentence with these words.
 const HANDOFF_PENDING: &str = "handoff is still pending";
 
-/// A diagnosis of a result that has not arrived, with the remedy that its requester allows.
-pub(super) fn undelivered(
+/// The answer while a result is owed and the gateway may still deliver it. A new attempt does not
+/// end an earlier fault; only the arrival of the result does.
+pub const STILL_OWED: Check = Check::Deferred(&[
+    Code::HandoffLost,
+    Code::HandoffPending,
+    Code::DeliverySuspended,
+    Code::DeliveryFailed,
+    Code::ClaimDangling,
+    Code::RetriesStopped,
+    Code::ParentBusy,
+    Code::WakeStuck,
+]);
+
+/// A diagnosis of a result that has not arrived. The remedy depends on whether the parent still exists.
+pub fn undelivered(
     case: &Case,
     code: Code,
     verdict: Verdict,
     since: Millis,
-    mut sentence: String,
+    sentence: String,
 ) -> Diagnosis {
-    let Some(gone) = relations::requester_gone(case.report, case.index) else {
-        let needs = if case.run.attempts().is_inherited() {
-            Needs::GatewayUp
-        } else {
-            Needs::Either
-        };
-        return Diagnosis::new(code, verdict, since, Action::Redeliver, sentence).needing(needs);
-    };
-    sentence +=
-        &format!(" Its requester {gone}: save the result with `show --result`, then dismiss it.");
-    let by_call = relations::takes_delivery_calls(case.report, case.index);
-    Diagnosis::new(code, verdict, since, Action::Dismiss, sentence).needing(if by_call {
-        Needs::Either
-    } else {
-        Needs::GatewayDown
-    })
+    match relations::requester_gone(case.report, case.index) {
+        None => Diagnosis::new(code, verdict, since, Action::Redeliver, sentence),
+        Some(gone) => {
+            let advice = "save the result with `show --result`, then dismiss it";
+            let sentence = format!("{sentence} Its parent {gone}: {advice}.");
+            Diagnosis::new(code, verdict, since, Action::Dismiss, sentence)
+        }
+    }
 }
 
-/// Whether the gateway should have given an idle session this input by now.
-pub(super) fn is_input_overdue(case: &Case, input: &Input) -> bool {
-    let due = case.since_boot(input.since.max(input.next_at.unwrap_or(0)));
-    case.context.gateway.is_up()
-        && !case.report.is_busy(&input.session)
-        && case.past(due + ONE_ATTEMPT + TWO_SWEEPS)
-}
-
+/// The last error in brackets, to add to a sentence.
 fn last_error(case: &Case) -> String {
     let attempts = case.run.attempts();
-    let error = attempts
+    match attempts
         .last_error
-        .as_deref()
-        .or(attempts.suspended_reason.as_deref());
-    error
-        .map(|error| format!(" ({})", clip(error, 80)))
-        .unwrap_or_default()
+        .as_ref()
+        .or(attempts.suspended_reason.as_ref())
+    {
+        Some(error) => format!(" ({})", clip(error, 80)),
+        None => String::new(),
+    }
 }
 
-pub fn given_up(case: &Case) -> Option<Diagnosis> {
-    let (status, attempts) = (case.run.delivery.status, case.run.attempts());
-    if !matches!(status, DeliveryStatus::Suspended | DeliveryStatus::Failed)
-        || !case.report.is_owed(case.index)
-    {
-        return None;
+/// The gateway has stopped trying to deliver the result.
+pub fn given_up(case: &Case) -> Check {
+    let status = case.run.delivery.status;
+    if !matches!(status, DeliveryStatus::Suspended | DeliveryStatus::Failed) || !case.row.owed {
+        return Check::Healthy;
     }
-    let tries = if attempts.count == 0 {
-        String::new()
-    } else {
-        format!(" after {}", count(attempts.count as usize, "attempt"))
-    };
-    let error = last_error(case);
-    let (code, cause) = match status {
-        _ if attempts
-            .last_error
-            .as_deref()
-            .is_some_and(|error| error.contains(HANDOFF_PENDING)) =>
-        {
-            (
-                Code::HandoffPending,
-                format!("the handoff stayed pending behind its turn, and was given up{tries}"),
-            )
-        }
-        DeliveryStatus::Failed => (
-            Code::DeliveryFailed,
-            format!("delivery failed{tries}{error}"),
-        ),
-        _ if case.context.has(Feature::SuspendedResultsBlockSpawns)
-            && case.suspended_deliveries() >= SPAWN_LIMIT =>
-        {
-            let all = case.suspended_deliveries();
-            (
-                Code::DeliverySuspended,
-                format!(
-                    "delivery is suspended{error}. With {all} suspended, every new spawn is refused"
-                ),
-            )
-        }
-        _ => (
-            Code::DeliverySuspended,
-            format!("delivery was suspended{tries}{error}"),
-        ),
-    };
+    let (code, cause) = why_given_up(case);
     let sentence = format!(
         "Finished, but {} was never told: {cause}.",
-        case.requester_name()
+        case.parent_name()
     );
-    Some(undelivered(
+    let since = case.run.last_moment();
+    Check::Fault(undelivered(case, code, Verdict::Stranded, since, sentence))
+}
+
+fn why_given_up(case: &Case) -> (Code, String) {
+    let attempts = case.run.attempts();
+    let tries = match attempts.count {
+        0 => String::new(),
+        made => format!(" after {}", count(made as usize, "attempt")),
+    };
+    let error = last_error(case);
+    if attempts
+        .last_error
+        .as_ref()
+        .is_some_and(|error| error.contains(HANDOFF_PENDING))
+    {
+        let cause = format!("the handoff stayed pending behind its turn, and was given up{tries}");
+        return (Code::HandoffPending, cause);
+    }
+    if case.run.delivery.status == DeliveryStatus::Failed {
+        return (
+            Code::DeliveryFailed,
+            format!("delivery failed{tries}{error}"),
+        );
+    }
+    let suspended = case.suspended_deliveries();
+    let cause = if case.context.has(Feature::SuspendedResultsBlockSpawns)
+        && suspended >= SPAWN_LIMIT
+    {
+        format!(
+            "delivery is suspended{error}. With {suspended} suspended, every new spawn is refused"
+        )
+    } else {
+        format!("delivery was suspended{tries}{error}")
+    };
+    (Code::DeliverySuspended, cause)
+}
+
+/// A turn of the parent or a queue entry has claimed the result, and never delivers it.
+pub fn claim_dangling(case: &Case) -> Check {
+    if case.run.delivery.status != DeliveryStatus::InProgress || !case.row.owed {
+        return Check::Healthy;
+    }
+    match case.run.attempts().leased_at {
+        Some(leased_at) => claimed_by_turn(case, leased_at),
+        None => claimed_by_queue(case),
+    }
+}
+
+fn claimed_by_turn(case: &Case, leased_at: Millis) -> Check {
+    if !case.past(leased_at + LEASE) {
+        return STILL_OWED;
+    }
+    // The turn that holds the claim may simply be long.
+    let verdict = if case.report.requester_is_busy(case.index) {
+        Verdict::Suspect
+    } else {
+        case.verdict_if_late()
+    };
+    let sentence = format!(
+        "A turn of {} claimed its result {}, and never confirmed it.",
+        case.parent_name(),
+        case.ago(leased_at)
+    );
+    Check::Fault(undelivered(
         case,
-        code,
-        Verdict::Stranded,
-        case.run.last_moment(),
+        Code::ClaimDangling,
+        verdict,
+        leased_at,
         sentence,
     ))
 }
 
-pub fn dangling(case: &Case) -> Option<Diagnosis> {
-    if case.run.delivery.status != DeliveryStatus::InProgress || !case.report.is_owed(case.index) {
-        return None;
-    }
-    let (attempts, requester) = (case.run.attempts(), case.requester_name());
-    if let Some(leased_at) = attempts.leased_at {
-        // The turn that holds the lease may simply be long.
-        let verdict = if case.report.requester_is_busy(case.index) {
-            Verdict::Suspect
-        } else {
-            case.late()
-        };
-        return case.past(leased_at + LEASE).then(|| {
-            let sentence = format!(
-                "A turn of {requester} claimed its result {}, and never confirmed it.",
-                case.ago(leased_at)
-            );
-            undelivered(case, Code::ClaimDangling, verdict, leased_at, sentence)
-        });
-    }
-    let queued = case
-        .context
-        .inputs
-        .iter()
-        .find(|input| Some(&*input.id) == attempts.queue_id.as_deref());
+fn claimed_by_queue(case: &Case) -> Check {
+    let attempts = case.run.attempts();
+    let mut inputs = case.context.inputs.iter();
+    let entry = inputs.find(|input| Some(&*input.id) == attempts.queue_id.as_deref());
     let since = case.run.last_moment().max(attempts.last_at.unwrap_or(0));
-    let (is_late, fault) = match queued {
-        Some(input) => (
-            is_input_overdue(case, input),
-            "the gateway has stopped serving its entry",
-        ),
-        None => (
-            case.past(since + 30 * SECOND),
-            "the queue holds no such entry",
-        ),
+    let fault = match entry {
+        Some(entry) if is_input_overdue(case, entry) => "the gateway has stopped serving its entry",
+        None if case.past(since + QUEUE_GRACE) => "the queue holds no such entry",
+        _ => return STILL_OWED,
     };
-    is_late.then(|| {
-        let sentence = format!("Its result is marked as queued for {requester}, but {fault}.");
-        undelivered(
-            case,
-            Code::ClaimDangling,
-            Verdict::Stranded,
-            since,
-            sentence,
-        )
-    })
+    let sentence = format!(
+        "Its result is marked as queued for {}, but {fault}.",
+        case.parent_name()
+    );
+    Check::Fault(undelivered(
+        case,
+        Code::ClaimDangling,
+        Verdict::Stranded,
+        since,
+        sentence,
+    ))
 }
 
-/// Sent again although it arrived, or although its deadline has passed.
-pub fn repeated(case: &Case) -> Option<Diagnosis> {
+/// The result is sent again although it has arrived, or although its deadline has passed.
+pub fn repeated(case: &Case) -> Check {
     let run = case.run;
-    let deadline = timing::delivery_deadline(run)?;
-    let last = run.attempts().last_at?;
-    let since = run
-        .delivery
-        .delivered_at
-        .filter(|&delivered| Some(delivered) >= run.ended_at())
-        .unwrap_or(deadline);
-    (last > since + TWO_SWEEPS).then(|| {
-        let (requester, tries) = (case.requester_name(), count(run.attempts().count as usize, "attempt"));
-        let sentence = format!("Its result is still being sent to {requester} after {tries}, and each costs a model turn.");
-        Diagnosis::new(Code::ResultRepeated, Verdict::Suspect, since, Action::Dismiss, sentence).needing(Needs::GatewayDown)
-    })
+    let (Some(deadline), Some(last_attempt)) = (case.row.delivery_deadline, run.attempts().last_at)
+    else {
+        return Check::Healthy;
+    };
+    let since = match run.delivery.delivered_at {
+        Some(delivered) if Some(delivered) >= run.ended_at() => delivered,
+        _ => deadline,
+    };
+    if last_attempt <= since + TWO_SWEEPS {
+        return Check::Healthy;
+    }
+    let sentence = format!(
+        "Its result is still being sent to {} after {}, and each costs a model turn.",
+        case.parent_name(),
+        count(run.attempts().count as usize, "attempt")
+    );
+    Check::Fault(Diagnosis::new(
+        Code::ResultRepeated,
+        Verdict::Suspect,
+        since,
+        Action::Dismiss,
+        sentence,
+    ))
 }
 
-pub fn overdue(case: &Case) -> Option<Diagnosis> {
-    let (run, attempts) = (case.run, case.run.attempts());
-    let retried = run.delivery.status == DeliveryStatus::Pending
+/// The next attempt to deliver the result should have been made by now.
+pub fn attempt_overdue(case: &Case) -> Check {
+    let run = case.run;
+    let is_retried = run.delivery.status == DeliveryStatus::Pending
         && !run.is_handed_off()
         && run.kill.is_none();
-    if !retried || case.row.pending_descendants > 0 || !case.report.is_owed(case.index) {
-        return None;
+    let Some(deadline) = case.row.delivery_deadline else {
+        return Check::Healthy;
+    };
+    if !is_retried || !case.row.owed {
+        return Check::Healthy;
     }
-    let deadline = timing::delivery_deadline(run)?;
-    let redriven = run.delivery.generation > 1 && attempts.count == 0;
-    if redriven && !case.context.gateway.is_up() && !case.past(deadline) {
-        return None;
+    // An edit has opened a new delivery window, which the next gateway will use.
+    let is_redriven = run.delivery.generation > 1 && run.attempts().count == 0;
+    if is_redriven && !case.context.gateway.is_up() && !case.past(deadline) {
+        return Check::Healthy;
     }
-    let begun = [
-        attempts.window_started_at,
-        attempts.last_at,
-        Some(case.requested_by(&run.session).last_settled),
-    ];
-    let begun = begun
-        .into_iter()
-        .flatten()
-        .fold(run.last_moment(), Millis::max);
-    let due = case.since_boot(
-        attempts
-            .next_at
-            .filter(|&next| next > begun)
-            .unwrap_or(begun + ONE_ATTEMPT),
-    );
-    if !case.past(due + TWO_SWEEPS) {
-        return None;
+    let due = next_attempt_due(case);
+    if case.row.pending_descendants > 0 || !case.past(due + TWO_SWEEPS) {
+        return STILL_OWED;
     }
-    let requester = case.requester_name();
+    let parent = case.parent_name();
     let window = match deadline - case.report.at {
         left if left > 0 => format!("OpenClaw gives up in {}", span(left)),
         _ => "its deadline has passed".into(),
     };
     if case.report.requester_is_busy(case.index) && case.context.gateway.is_up() {
         let sentence = format!(
-            "Finished {}, but a turn of {requester} has not taken the result; {window}.",
+            "Finished {}, but a turn of {parent} has not taken the result; {window}.",
             case.ago(run.last_moment())
         );
-        return Some(
-            Diagnosis::new(
-                Code::ParentBusy,
-                Verdict::Suspect,
-                due,
-                Action::Resume,
-                sentence,
-            )
-            .needing(Needs::GatewayUp),
-        );
+        return Check::Fault(Diagnosis::new(
+            Code::ParentBusy,
+            Verdict::Suspect,
+            due,
+            Action::Resume,
+            sentence,
+        ));
     }
     let sentence = format!(
-        "Finished, but the attempt to tell {requester} was due {}{}; {window}.",
+        "Finished, but the attempt to tell {parent} was due {}{}; {window}.",
         case.ago(due),
         last_error(case)
     );
-    Some(undelivered(
+    Check::Fault(undelivered(
         case,
         Code::RetriesStopped,
-        case.late(),
+        case.verdict_if_late(),
         due,
         sentence,
     ))
+}
+
+/// When the attempt that is running must have ended, or the next one must begin.
+fn next_attempt_due(case: &Case) -> Millis {
+    let attempts = case.run.attempts();
+    let children_settled = case.children_of(&case.run.session).last_settled;
+    let moments = [
+        attempts.window_started_at,
+        attempts.last_at,
+        Some(children_settled),
+    ];
+    let last_begun = moments
+        .into_iter()
+        .flatten()
+        .fold(case.run.last_moment(), Millis::max);
+    let due = match attempts.next_at {
+        Some(next) if next > last_begun => next,
+        _ => last_begun + ONE_ATTEMPT,
+    };
+    not_before_start(case, due)
 }

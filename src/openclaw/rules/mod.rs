@@ -2,31 +2,33 @@
 
 mod collectors;
 mod deliveries;
-mod executions;
+mod ghosts;
+mod grace;
+mod kills;
 mod records;
 #[cfg(test)]
 mod tests;
 mod wakes;
 
-use crate::model::diagnosis::Rule;
+use crate::model::rule::Rule;
 
 /// The first rule that finds a fault names the run's finding.
 pub const RULES: &[Rule] = &[
     records::unloadable,
-    collectors::unrecorded,
-    executions::kill_stuck,
-    executions::ghost,
-    executions::kill_ignored,
-    collectors::starved,
+    collectors::no_record,
+    kills::kill_stuck,
+    ghosts::ghost,
+    kills::kill_ignored,
+    collectors::never_started,
     wakes::yield_unanswered,
     deliveries::given_up,
-    deliveries::dangling,
+    deliveries::claim_dangling,
     deliveries::repeated,
-    deliveries::overdue,
+    deliveries::attempt_overdue,
     wakes::handoff_lost,
-    wakes::stuck,
-    executions::still_working,
-    collectors::schema_failed,
+    wakes::wake_stuck,
+    kills::still_working,
+    collectors::wrongly_failed,
     records::cleanup_stuck,
     records::task_out_of_step,
 ];

@@ -5,8 +5,8 @@ use crate::model::Verdict::{self, Stranded, Suspect};
 use crate::model::admission::NOT_CALLED;
 use crate::model::plan::Action;
 use crate::model::{
-    Attempts, Context, DeliveryStatus, Execution, Flaw, Input, InputKind, KillMark, Ledger, Run,
-    Wake,
+    Attempts, Context, DeliveryStatus, Execution, Flaw, Input, InputKind, KillMark, Ledger, Needs,
+    Run, Standing, Wake,
 };
 use crate::openclaw::release;
 use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
@@ -594,5 +594,76 @@ fn kill_is_recommended_only_once_a_search_has_found_no_answer() {
     assert_eq!(
         [None, Some(true), Some(false)].map(action),
         [Action::Admit, Action::Admit, Action::Kill]
+    );
+}
+
+#[test]
+fn a_working_sibling_defers_a_stuck_wake_and_only_delivery_makes_it_healthy() {
+    let standing = |runs: Vec<Run>| report(up(), runs).standing("a", WakeStuck);
+    let waiting = || awaiting_wake("a", 3 * HOUR);
+    assert_eq!(standing(vec![waiting()]), Standing::Fault);
+    assert_eq!(
+        standing(vec![waiting(), announce("sibling")]),
+        Standing::Deferred
+    );
+    assert_eq!(
+        standing(vec![announce("a").settled(HOUR)]),
+        Standing::Healthy
+    );
+    assert_eq!(standing(Vec::new()), Standing::Healthy);
+}
+
+#[test]
+fn a_restart_or_a_stopped_gateway_defers_a_finding() {
+    let restarted = || Context {
+        booted_at: Some(NOW - SECOND),
+        ..up()
+    };
+    let cases = [
+        (
+            restarted(),
+            retrying(20 * MINUTE, -10 * MINUTE),
+            RetriesStopped,
+        ),
+        (
+            restarted(),
+            retrying(20 * MINUTE, -10 * MINUTE),
+            DeliverySuspended,
+        ),
+        (restarted(), awaiting_wake("a", 3 * HOUR), WakeStuck),
+        (restarted(), announce("a").running(HOUR), Ghost),
+        (restarted(), collector("a").queued(HOUR), QueueStarved),
+        (down(), collector("a").queued(HOUR), QueueStarved),
+        (
+            with_session(MAIN, true, 0),
+            awaiting_wake("a", 3 * HOUR),
+            WakeStuck,
+        ),
+    ];
+    for (context, run, code) in cases {
+        assert_eq!(
+            report(context, [run]).standing("a", code),
+            Standing::Deferred,
+            "{code:?}"
+        );
+    }
+}
+
+#[test]
+fn a_finding_needs_what_the_planner_can_do() {
+    let needs = |context, run| report(context, [run]).findings[0].needs.clone();
+    let never_edited = || Context {
+        edits_refused: Some("it is too new".into()),
+        ..down()
+    };
+    let failed = || given_up("a", DeliveryStatus::Failed);
+    let orphan = || failed().under("gone");
+    assert_eq!(needs(down(), failed()), Ok(Needs::Either));
+    assert_eq!(needs(never_edited(), failed()), Ok(Needs::GatewayUp));
+    assert_eq!(needs(down(), orphan()), Ok(Needs::GatewayDown));
+    assert!(
+        needs(never_edited(), orphan())
+            .unwrap_err()
+            .contains("it is too new")
     );
 }

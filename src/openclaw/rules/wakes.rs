@@ -1,59 +1,50 @@
-//! A requester yielded, and is never woken, or is woken without end.
+//! A parent has yielded, and is never woken, or is woken again and again.
 
-use super::deliveries::{is_input_overdue, undelivered};
-use crate::model::Run;
-use crate::model::diagnosis::{Case, Diagnosis};
+use super::deliveries::{STILL_OWED, undelivered};
+use super::grace::{is_input_overdue, not_before_start};
 use crate::model::plan::Action;
-use crate::model::{Code, Needs, Verdict};
+use crate::model::rule::{Case, Check, Diagnosis};
+use crate::model::{Code, Report, Verdict, Wake};
 use crate::openclaw::relations;
 use crate::openclaw::release::Feature;
 use crate::openclaw::timing::TWO_SWEEPS;
 use crate::support::clock::{DAY, MINUTE, Millis, SECOND};
 use crate::support::text::count;
 
-/// A row and the wake that takes it over are written a moment apart.
-const WRITE_RACE: Millis = 5 * SECOND;
-/// A woken lead's next generation appears a little after its last child settles.
-const RESUME_RACE: Millis = 30 * SECOND;
-/// Three attempts of two minutes, the waits between them, and ten deferrals.
+/// The gateway writes a row, and the wake that takes it over, a moment apart.
+const WRITE_GRACE: Millis = 5 * SECOND;
+/// A woken run's next generation appears a little after its last child settles.
+const RESUME_GRACE: Millis = 30 * SECOND;
+/// The longest that a wake can take: three attempts of two minutes, the waits between them, and ten deferrals.
 const WAKE_BUDGET: Millis = 14 * MINUTE;
 
-pub fn yield_unanswered(case: &Case) -> Option<Diagnosis> {
-    let (run, report) = (case.run, case.report);
-    if !run.is_yielded() || run.collector().is_some() || run.kill.is_some() || case.moving_below {
-        return None;
+/// The run has yielded, and nothing is left that would wake it.
+pub fn yield_unanswered(case: &Case) -> Check {
+    let run = case.run;
+    if !run.is_yielded() || run.collector().is_some() || run.kill.is_some() {
+        return Check::Healthy;
     }
-    let expected = |child| report.run(child).wake.is_some() || report.is_owed(child);
-    let has_input = case
-        .context
-        .inputs
-        .iter()
-        .any(|input| input.session == run.session && !is_input_overdue(case, input));
-    if case.row.pending_descendants > 0 || has_input || report.children(case.index).any(expected) {
-        return None;
+    if has_something_to_wait_for(case) {
+        return Check::Healthy;
     }
-    let children = report.children(case.index).count();
+    let children = case.report.children(case.index).count();
     let since = run
         .last_moment()
-        .max(case.requested_by(&run.session).last_settled);
-    if !case.past(
-        since
-            + if children == 0 {
-                WRITE_RACE
-            } else {
-                RESUME_RACE
-            },
-    ) {
-        return None;
-    }
-    let cause = match children {
-        0 => "with no children to wait for".into(),
-        _ => format!(
-            "and its {} ended without waking it",
-            count(children, "child")
-        ),
+        .max(case.children_of(&run.session).last_settled);
+    let (grace, cause) = if children == 0 {
+        (WRITE_GRACE, "with no children to wait for".into())
+    } else {
+        (
+            RESUME_GRACE,
+            format!(
+                "and its {} ended without waking it",
+                count(children, "child")
+            ),
+        )
     };
-    // Its row does not say whether it asked to wait for a message.
+    if !case.past(since + grace) {
+        return Check::Deferred(&[Code::YieldUnanswered]);
+    }
     let (verdict, outlook) = if case.context.has(Feature::YieldAwaitsMessage) {
         (
             Verdict::Suspect,
@@ -62,118 +53,168 @@ pub fn yield_unanswered(case: &Case) -> Option<Diagnosis> {
     } else {
         (Verdict::Stranded, "Nothing will resume it")
     };
-    let (action, needs) = match (case.context.gateway.is_up(), run.completion.recoverable) {
-        (true, _) => (Action::Resume, Needs::GatewayUp),
-        (false, None | Some(true)) => (Action::Admit, Needs::Either),
-        (false, Some(false)) => (Action::Kill, Needs::Either),
+    let action = if case.context.gateway.is_up() {
+        Action::Resume
+    } else if run.completion.recoverable == Some(false) {
+        Action::Kill
+    } else {
+        Action::Admit
     };
     let sentence = format!(
         "Yielded {} {cause}. {outlook}.",
         case.ago(run.last_moment())
     );
-    Some(Diagnosis::new(Code::YieldUnanswered, verdict, since, action, sentence).needing(needs))
+    Check::Fault(Diagnosis::new(
+        Code::YieldUnanswered,
+        verdict,
+        since,
+        action,
+        sentence,
+    ))
 }
 
-pub fn handoff_lost(case: &Case) -> Option<Diagnosis> {
+fn has_something_to_wait_for(case: &Case) -> bool {
     let report = case.report;
-    let is_lost = |index| {
-        let run: &Run = report.run(index);
-        run.is_handed_off() && run.wake.is_none() && report.is_owed(index)
-    };
-    if !is_lost(case.index) || case.parent().is_some_and(|parent| !parent.is_yielded()) {
-        return None;
-    }
-    let (run, requester) = (case.run, case.requester_name());
-    let since = run.last_moment();
-    if run.held_by_turn {
-        let turn_end = case.since_boot(
-            case.parent()
-                .map_or(since, |parent| since.max(parent.last_moment())),
-        );
-        return (!report.requester_is_busy(case.index) && case.past(turn_end + TWO_SWEEPS)).then(
-            || {
-                let sentence = format!(
-                    "Finished, but its result is still held for a turn of {requester} that is over."
-                );
-                undelivered(case, Code::WakeStuck, case.late(), since, sentence)
-            },
-        );
-    }
-    case.past(since.max(run.cleaned_at.unwrap_or(0)) + WRITE_RACE)
-        .then(|| {
-            let sentence = format!(
-                "Finished, but its result was left to a wake of {requester} that was dropped."
-            );
-            let siblings = report.requested_by(&run.requester).iter().copied();
-            let fellows = siblings
-                .filter(|&sibling| is_lost(sibling))
-                .map(|sibling| (sibling, Code::HandoffLost))
-                .collect();
-            Diagnosis {
-                fellows,
-                ..undelivered(case, Code::HandoffLost, Verdict::Stranded, since, sentence)
-            }
-        })
+    let will_wake_it = |child| report.run(child).wake.is_some() || report.is_owed(child);
+    let mut inputs = case.context.inputs.iter();
+    case.has_progress_below
+        || case.row.pending_descendants > 0
+        || report.children(case.index).any(will_wake_it)
+        || inputs.any(|input| input.session == case.run.session && !is_input_overdue(case, input))
 }
 
-/// Judged by age, because a wake that loops keeps its attempts low and its next attempt near.
-pub fn stuck(case: &Case) -> Option<Diagnosis> {
-    let (run, report) = (case.run, case.report);
-    let wake = run
-        .wake
-        .as_ref()
-        .filter(|_| run.is_finished() && case.row.pending_descendants == 0)?;
-    let (ended, siblings) = (run.last_moment(), case.requested_by(&run.requester));
-    // Runs spawned after it ended defer its wake too, but are no excuse for days.
-    let ancient = case.past(ended + DAY);
-    let held = siblings
-        .holding_since
-        .is_some_and(|created| created <= ended || !ancient);
-    if held || (!ancient && report.requester_is_busy(case.index)) {
-        return None;
+/// Whether the run's result was handed to a wake that no row holds.
+fn has_no_wake(report: &Report, index: usize) -> bool {
+    let run = report.run(index);
+    report.is_owed(index) && run.is_handed_off() && run.wake.is_none()
+}
+
+/// The result was left to a wake or a turn of the parent, and that wake or turn is gone.
+pub fn handoff_lost(case: &Case) -> Check {
+    let Case { run, report, .. } = *case;
+    if !has_no_wake(report, case.index) {
+        return Check::Healthy;
     }
-    let since = if ancient {
-        ended
-    } else {
-        case.since_boot(siblings.last_settled)
-    };
-    let due = match wake.next_at {
-        _ if !case.context.gateway.is_up() => since + 2 * WAKE_BUDGET,
-        _ if wake.dispatching => since + WAKE_BUDGET,
-        next => next.unwrap_or(since).clamp(since, since + WAKE_BUDGET),
-    };
-    if !case.past(due + TWO_SWEEPS) {
-        return None;
+    // A parent that is in a turn may still yield, which creates the wake.
+    if case.parent().is_some_and(|parent| !parent.is_yielded()) {
+        return STILL_OWED;
     }
-    let batch = relations::wake_batch(report, case.index);
-    let (size, requester) = (count(batch.len(), "run"), case.requester_name());
-    let overdue = format!(
-        "Its batch of {size} settled {}, but the wake of {requester} is still pending",
-        case.ago(since)
+    if run.held_by_turn {
+        return held_for_ended_turn(case);
+    }
+    let since = run.last_moment();
+    if !case.past(since.max(run.cleaned_at.unwrap_or(0)) + WRITE_GRACE) {
+        return STILL_OWED;
+    }
+    let sentence = format!(
+        "Finished, but its result was left to a wake of {} that was dropped.",
+        case.parent_name()
     );
-    let diagnosis = match batch.iter().any(|&member| report.is_owed(member)) {
-        true => undelivered(
+    let siblings = report.requested_by(&run.requester).iter().copied();
+    let also_lost = siblings.filter(|&sibling| has_no_wake(report, sibling));
+    let diagnosis = undelivered(case, Code::HandoffLost, Verdict::Stranded, since, sentence);
+    Check::Fault(diagnosis.affecting(also_lost, Code::HandoffLost))
+}
+
+fn held_for_ended_turn(case: &Case) -> Check {
+    let since = case.run.last_moment();
+    let turn_end = case
+        .parent()
+        .map_or(since, |parent| since.max(parent.last_moment()));
+    let due = not_before_start(case, turn_end);
+    if case.report.requester_is_busy(case.index) || !case.past(due + TWO_SWEEPS) {
+        return STILL_OWED;
+    }
+    let sentence = format!(
+        "Finished, but its result is still held for a turn of {} that is over.",
+        case.parent_name()
+    );
+    Check::Fault(undelivered(
+        case,
+        Code::WakeStuck,
+        case.verdict_if_late(),
+        since,
+        sentence,
+    ))
+}
+
+/// The run's wake is overdue. It is judged by its age, because a wake that loops keeps its count of
+/// attempts low and its next attempt near.
+pub fn wake_stuck(case: &Case) -> Check {
+    let Case { run, report, .. } = *case;
+    let Some(wake) = &run.wake else {
+        return Check::Healthy;
+    };
+    if !run.is_finished() {
+        return Check::Healthy;
+    }
+    if !case.row.owed && case.context.relayed.contains(&run.run_id) {
+        return Check::Healthy;
+    }
+    let Some(since) = overdue_since(case, wake) else {
+        return if case.row.owed {
+            STILL_OWED
+        } else {
+            Check::Deferred(&[Code::WakeStuck])
+        };
+    };
+    let batch = relations::wake_batch(report, case.index);
+    let overdue = format!(
+        "Its batch of {} settled {}, but the wake of {} is still pending",
+        count(batch.len(), "run"),
+        case.ago(since),
+        case.parent_name()
+    );
+    let diagnosis = if batch.iter().any(|&member| report.is_owed(member)) {
+        let sentence = format!("{overdue}, so results have not arrived.");
+        undelivered(
             case,
             Code::WakeStuck,
-            case.late(),
+            case.verdict_if_late(),
             since,
-            format!("{overdue}, so results have not arrived."),
-        ),
-        false if case.context.relayed.contains(&run.run_id) => return None,
-        false => Diagnosis::new(
+            sentence,
+        )
+    } else {
+        let sentence = format!("{overdue}. No result was lost.");
+        Diagnosis::new(
             Code::WakeStuck,
             Verdict::Suspect,
             since,
             Action::Dismiss,
-            format!("{overdue}. No result was lost."),
+            sentence,
         )
-        .needing(Needs::GatewayDown),
     };
-    Some(Diagnosis {
-        fellows: batch
-            .into_iter()
-            .map(|member| (member, Code::WakeStuck))
-            .collect(),
-        ..diagnosis
-    })
+    Check::Fault(diagnosis.affecting(batch, Code::WakeStuck))
+}
+
+/// Since when nothing has held the wake up, if that is longer than a wake may take.
+fn overdue_since(case: &Case, wake: &Wake) -> Option<Millis> {
+    if case.row.pending_descendants > 0 {
+        return None;
+    }
+    let ended = case.run.last_moment();
+    let siblings = case.children_of(&case.run.requester);
+    // Later siblings and a busy parent also delay the wake. Both are ignored after 24 hours.
+    let is_a_day_old = case.past(ended + DAY);
+    let is_held_by_sibling = siblings
+        .holding_since
+        .is_some_and(|created| created <= ended || !is_a_day_old);
+    if is_held_by_sibling || (!is_a_day_old && case.report.requester_is_busy(case.index)) {
+        return None;
+    }
+    let since = if is_a_day_old {
+        ended
+    } else {
+        not_before_start(case, siblings.last_settled)
+    };
+    let due = if !case.context.gateway.is_up() {
+        since + 2 * WAKE_BUDGET
+    } else if wake.dispatching {
+        since + WAKE_BUDGET
+    } else {
+        wake.next_at
+            .unwrap_or(since)
+            .clamp(since, since + WAKE_BUDGET)
+    };
+    case.past(due + TWO_SWEEPS).then_some(since)
 }

@@ -157,8 +157,9 @@ fn advice(theme: &Theme, screen: &Screen, subject: Subject) -> Line<'static> {
     }
     let up = subject.report.context().gateway.is_up();
     what += match finding.needs {
-        Needs::GatewayUp if !up => " (needs the gateway)",
-        Needs::GatewayDown if up => " (staged)",
+        Ok(Needs::GatewayUp) if !up => " (needs the gateway)",
+        Ok(Needs::GatewayDown) if up => " (staged)",
+        Err(_) => " (not possible here)",
         _ => "",
     };
     theme.hint(screen, Action::Recommended, what)
@@ -208,7 +209,7 @@ pub fn surfaces(theme: &Theme, subject: Subject, width: u16) -> Line<'static> {
     if subject.report.context().gateway == Gateway::NotNeeded {
         return Line::default();
     }
-    let surfaces = subject.report.surfaces(subject.row);
+    let surfaces = crate::runtimes::surfaces(subject.report, subject.row);
     let disagree = surfaces.disagree();
     let style = if disagree {
         theme.suspect

@@ -185,7 +185,7 @@ fn inbox(sheet: &mut Sheet, subject: Subject, _room: usize) {
         }
         for (label, at) in [
             ("retry", attempts.next_at),
-            ("gives up", report.runtime.delivery_deadline(run)),
+            ("gives up", report.rows[subject.row].delivery_deadline),
         ] {
             if at.is_some() {
                 fact(sheet, label, countdown(theme, at, now));

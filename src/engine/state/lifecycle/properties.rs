@@ -8,9 +8,10 @@ use proptest::test_runner::{TestError, TestRunner};
 
 use super::model::{self, LIMITS, ROOT, Step};
 use super::{Exit, Swarm};
+use crate::engine::runtime::EngineRuntime;
 use crate::engine::state::job::{Job, Mode, Phase};
 use crate::engine::state::mailbox::{CAPACITY, Kind, State};
-use crate::model::{Outcome, Report, Snapshot};
+use crate::model::{Outcome, Runtime, Snapshot};
 
 type Checked = Result<(), TestCaseError>;
 /// Spoils a transition, given the state before it.
@@ -175,9 +176,9 @@ fn surfaces_agree(swarm: &Swarm) -> Checked {
         runs,
         ..Snapshot::default()
     };
-    let report = Report::judge(Arc::new(snapshot), &crate::engine::EngineRuntime, swarm.now);
+    let report = crate::model::judge(Arc::new(snapshot), &EngineRuntime, swarm.now);
     for (index, job) in swarm.jobs.iter().enumerate() {
-        let surfaces = report.surfaces(index);
+        let surfaces = EngineRuntime.surfaces(&report, index);
         prop_assert!(!surfaces.disagree(), "{surfaces:?}");
         prop_assert!(
             !report.run(index).lacks_record(),

@@ -1,78 +1,17 @@
-//! Turns intents into steps: asks each action for its ways, then picks the route.
+//! Turns intents into steps: asks the runtime for the possible routes, then picks one.
 
 use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
-use super::{Call, Edit, Effect, Intent, Plan, Refusal, Request, Route, Step, Touch};
-use crate::model::detail::{Answer, Detail};
-use crate::model::{Gateway, Report, Run};
+use super::detail::{Answer, Detail, Origin};
+use super::plan::{
+    Action, CannotPlan, Details, Intent, Plan, PlanTarget, Refusal, Request, Route, RouteOption,
+    RouteOptions, Step,
+};
+use super::{Gateway, Needs, Report, Run, Runtime};
 
-/// Reads a run's text, or says why it cannot.
-pub type Details<'a> = &'a dyn Fn(&Run) -> Result<Detail, String>;
-
-/// One intent, found in a report.
-pub struct PlanTarget<'a> {
-    pub report: &'a Report,
-    pub index: usize,
-    pub run: &'a Run,
-    pub intent: &'a Intent,
-    pub details: Details<'a>,
-}
-
-/// One way to carry out an intent.
-pub struct RouteOption<Operation> {
-    pub operations: Vec<Operation>,
-    pub touches: Vec<Touch>,
-    pub risks: Vec<String>,
-    pub effect: Effect,
-}
-
-/// What an action can do for a run. A way that is closed says why.
-pub struct RouteOptions {
-    pub live: Result<RouteOption<Call>, String>,
-    pub offline: Result<RouteOption<Edit>, String>,
-    pub answer: Option<Answer>,
-    pub candidates: Vec<Answer>,
-}
-
-pub struct CannotPlan {
-    pub why: String,
-    pub needs_answer: bool,
-}
-
-impl<Why: Into<String>> From<Why> for CannotPlan {
-    fn from(why: Why) -> Self {
-        Self {
-            why: why.into(),
-            needs_answer: false,
-        }
-    }
-}
-
-impl RouteOptions {
-    pub fn new(
-        live: Result<RouteOption<Call>, String>,
-        offline: Result<RouteOption<Edit>, String>,
-    ) -> Self {
-        Self {
-            live,
-            offline,
-            answer: None,
-            candidates: Vec::new(),
-        }
-    }
-}
-
-pub fn touch(run: &Run, change: &str) -> Touch {
-    Touch {
-        id: run.id.clone(),
-        label: run.name().into(),
-        change: change.into(),
-    }
-}
-
-pub fn make(report: &Report, request: &Request, details: Details) -> Plan {
+pub fn make(runtime: &dyn Runtime, report: &Report, request: &Request, details: Details) -> Plan {
     let depth = |intent: &Intent| {
         report
             .index_of(&intent.id)
@@ -86,7 +25,7 @@ pub fn make(report: &Report, request: &Request, details: Details) -> Plan {
         if covered.contains(&intent.id) {
             continue;
         }
-        match step(report, intent, request.stage, details) {
+        match step(runtime, report, intent, request.stage, details) {
             Ok(step) => {
                 covered.extend(step.touches.iter().map(|touch| touch.id.clone()));
                 plan.steps.push(step);
@@ -112,6 +51,7 @@ pub fn make(report: &Report, request: &Request, details: Details) -> Plan {
 }
 
 fn step(
+    runtime: &dyn Runtime,
     report: &Report,
     intent: &Intent,
     stage: bool,
@@ -128,12 +68,18 @@ fn step(
         run,
         intent,
         details,
+        routes_only: false,
     };
-    let ways = report.runtime.route_options(&target)?;
-    route(&target, ways, stage)
+    let ways = runtime.route_options(&target)?;
+    route(runtime, &target, ways, stage)
 }
 
-fn route(target: &PlanTarget, ways: RouteOptions, stage: bool) -> Result<Step, CannotPlan> {
+fn route(
+    runtime: &dyn Runtime,
+    target: &PlanTarget,
+    ways: RouteOptions,
+    stage: bool,
+) -> Result<Step, CannotPlan> {
     let RouteOptions {
         live,
         offline,
@@ -200,7 +146,7 @@ fn route(target: &PlanTarget, ways: RouteOptions, stage: bool) -> Result<Step, C
                 0..0,
                 no_call
                     .into_iter()
-                    .chain(target.report.runtime.staging_risk(target.report)),
+                    .chain(runtime.staging_risk(target.report)),
             );
             Route::Staged
         }
@@ -215,4 +161,49 @@ fn route(target: &PlanTarget, ways: RouteOptions, stage: bool) -> Result<Step, C
         risks,
         effect,
     ))
+}
+
+/// The state of the gateway in which the action would take effect, or why it would in none.
+pub(super) fn needs(
+    runtime: &dyn Runtime,
+    report: &Report,
+    index: usize,
+    action: Action,
+) -> Result<Needs, String> {
+    // Judging reads no text. The routes are the same for every answer, so any answer will do.
+    let any_answer = |_: &Run| {
+        let answer = Answer {
+            text: "answer".into(),
+            origin: Origin::Record,
+        };
+        Ok(Detail {
+            answers: vec![answer],
+            ..Detail::default()
+        })
+    };
+    let run = report.run(index);
+    let target = PlanTarget {
+        report,
+        index,
+        run,
+        intent: &Intent::new(action, run),
+        details: &any_answer,
+        routes_only: true,
+    };
+    let options = runtime
+        .route_options(&target)
+        .map_err(|refusal| refusal.why)?;
+    let context = report.context();
+    let edit = match (options.offline, &context.edits_refused) {
+        (Err(why), _) => Err(why),
+        (Ok(_), Some(why)) => Err(format!("this needs an edit, and {why}")),
+        (Ok(_), None) => Ok(()),
+    };
+    match (options.live, edit) {
+        (Ok(_), Ok(())) => Ok(Needs::Either),
+        (Ok(_), Err(_)) if context.gateway == Gateway::NotNeeded => Ok(Needs::Either),
+        (Ok(_), Err(_)) => Ok(Needs::GatewayUp),
+        (Err(_), Ok(())) => Ok(Needs::GatewayDown),
+        (Err(_), Err(why)) => Err(why),
+    }
 }

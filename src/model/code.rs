@@ -49,6 +49,22 @@ codes! {
     TaskOutOfStep "task-out-of-step" "An active task whose run is finished or gone.",
 }
 
+/// A set of codes that is cheap to copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CodeSet(u64);
+
+const _: () = assert!(Code::ALL.len() <= u64::BITS as usize);
+
+impl CodeSet {
+    pub fn insert(&mut self, code: Code) {
+        self.0 |= 1 << code as u32;
+    }
+
+    pub fn contains(self, code: Code) -> bool {
+        self.0 & (1 << code as u32) != 0
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::Code;
