@@ -10,6 +10,7 @@ use super::{App, Exit, output};
 use crate::present::json;
 use crate::present::plan_text;
 use crate::repair::Refused;
+use crate::source::Access;
 use crate::source::entry::{Entry, Status};
 
 #[derive(clap::Args)]
@@ -29,6 +30,15 @@ pub struct Consent {
 }
 
 impl Consent {
+    /// A dry run gets no way to log in or to write.
+    pub fn access(&self, app: &App) -> Access {
+        if self.dry_run {
+            Access::ReadOnly
+        } else {
+            app.access()
+        }
+    }
+
     /// Shows `what` and, unless this is a dry run, asks. Cancel is the default.
     pub fn obtain(&self, app: &App, what: &str) -> Result<bool> {
         if !self.json {

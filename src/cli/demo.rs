@@ -10,7 +10,7 @@ use crate::demo::{self, LiveSwarm, Motion};
 use crate::engine::SwarmStore;
 use crate::openclaw;
 use crate::repair::Repairer;
-use crate::source::Source;
+use crate::source::Opened;
 use crate::support::home::Home;
 
 #[derive(clap::Args)]
@@ -36,13 +36,15 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     let (state_dir, home) = (root.path().join("demo"), Home::under(root.path()));
     demo::write(&state_dir)?;
     let _motion = Motion::start(&state_dir)?;
-    let mut sources: Vec<Arc<dyn Source>> = vec![Arc::new(openclaw::Store::new(&state_dir, &home))];
+    let store = Arc::new(openclaw::Store::new(&state_dir, &home));
+    let mut sources = vec![Opened::local(store, app.access())];
     if !screen::has_terminal() {
-        return list::print(app, &sources, list::Args::default());
+        return list::print(app, &Opened::sources(&sources), list::Args::default());
     }
     let swarm_dir = root.path().join("swarm");
     let _swarm = LiveSwarm::start(&swarm_dir)?;
-    sources.push(Arc::new(SwarmStore::new(&swarm_dir)));
+    let engine = Arc::new(SwarmStore::new(&swarm_dir));
+    sources.push(Opened::local(engine, app.access()));
     // The user's themes apply; the journal and acknowledgements are thrown away with the demo.
     let repairer = Repairer::new(&home, app.clock, app.repairer.is_read_only());
     let app = App {

@@ -1,6 +1,5 @@
 //! `journal`, `undo` and `apply`, which all work from the journal.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -11,8 +10,8 @@ use super::{App, Exit, output};
 use crate::present::json;
 use crate::present::plan_text;
 use crate::repair::{self, Refused};
-use crate::source::Source;
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
+use crate::source::{Access, Opened};
 use crate::support::clock::date_time;
 use crate::support::text::indent;
 use crate::support::text::line;
@@ -41,28 +40,27 @@ pub struct ApplyArgs {
     consent: Consent,
 }
 
-type Entries = Vec<(Arc<dyn Source>, Entry)>;
+type Entries = Vec<(Opened, Entry)>;
 
 /// Oldest first. A journal that cannot be read is reported, and holds up no other.
-fn read(app: &App) -> Result<(Entries, Exit)> {
+fn read(app: &App, access: Access) -> Result<(Entries, Exit)> {
     let (mut all, mut exit) = (Entries::new(), Exit::Fine);
-    let ask = |source: Arc<dyn Source>| {
-        let (repairer, asked) = (app.repairer.clone(), Arc::clone(&source));
+    let ask = |source: Opened| {
+        let (repairer, asked) = (app.repairer.clone(), source.clone());
         (
             source,
-            std::thread::spawn(move || repairer.journal(&*asked)),
+            std::thread::spawn(move || {
+                repairer.close_lost_remedies(&asked)?;
+                repairer.journal(&asked)
+            }),
         )
     };
-    for (source, asking) in Vec::from_iter(app.sources()?.into_iter().map(ask)) {
+    for (source, asking) in Vec::from_iter(app.open_sources(access)?.into_iter().map(ask)) {
         match asking
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         {
-            Ok(entries) => all.extend(
-                entries
-                    .into_iter()
-                    .map(|entry| (Arc::clone(&source), entry)),
-            ),
+            Ok(entries) => all.extend(entries.into_iter().map(|entry| (source.clone(), entry))),
             Err(error) => exit = Exit::after(&error.context(source.address().short())),
         }
     }
@@ -71,7 +69,7 @@ fn read(app: &App) -> Result<(Entries, Exit)> {
 }
 
 pub fn journal(app: &App, args: JournalArgs) -> Result<Exit> {
-    let (all, exit) = read(app)?;
+    let (all, exit) = read(app, app.access())?;
     let entries: Vec<&Entry> = all.iter().map(|(_, entry)| entry).collect();
     if args.json {
         output::json(&json!({"schema": json::SCHEMA, "entries": entries}))?;
@@ -128,7 +126,7 @@ fn describe(entry: &Entry) -> String {
 }
 
 pub fn undo(app: &App, args: UndoArgs) -> Result<Exit> {
-    let (all, Exit::Fine) = read(app)? else {
+    let (all, Exit::Fine) = read(app, args.consent.access(app))? else {
         return Ok(Exit::CouldNotTell);
     };
     let (source, entry) = pick(&all, args.entry.as_deref())?;
@@ -144,17 +142,14 @@ pub fn undo(app: &App, args: UndoArgs) -> Result<Exit> {
         &format!("Take back this entry:\n\n{}", describe(entry)),
     )?;
     let undone = go_ahead.then(|| {
-        app.repairer.undo(
-            &**source,
-            &entry.id,
-            &repair::operator(consent.reason.clone()),
-        )
+        app.repairer
+            .undo(source, &entry.id, &repair::operator(consent.reason.clone()))
     });
     let planned = json!([{"source": source.address().to_string(), "undoes": entry}]);
     consent.report(Exit::Fine, planned, undone.transpose()?.as_slice())
 }
 
-fn pick<'a>(all: &'a Entries, named: Option<&str>) -> Result<&'a (Arc<dyn Source>, Entry)> {
+fn pick<'a>(all: &'a Entries, named: Option<&str>) -> Result<&'a (Opened, Entry)> {
     let Some(named) = named else {
         let stands = |entry: &Entry| {
             let changed =
@@ -189,9 +184,8 @@ pub fn apply(app: &App, args: ApplyArgs) -> Result<Exit> {
     if consent.yes {
         give_up_after(args.timeout);
     }
-    let (all, mut exit) = read(app)?;
-    let (mut sources, mut shown, mut planned) =
-        (Vec::<&Arc<dyn Source>>::new(), String::new(), Vec::new());
+    let (all, mut exit) = read(app, args.consent.access(app))?;
+    let (mut sources, mut shown, mut planned) = (Vec::<&Opened>::new(), String::new(), Vec::new());
     for (source, entry) in &all {
         for RunResult { intent, label, .. } in repair::staged(std::slice::from_ref(entry)) {
             shown += &format!(
@@ -204,7 +198,10 @@ pub fn apply(app: &App, args: ApplyArgs) -> Result<Exit> {
             planned.push(
                 json!({"source": source.address().to_string(), "label": label, "intent": intent}),
             );
-            if !sources.iter().any(|known| Arc::ptr_eq(known, source)) {
+            if !sources
+                .iter()
+                .any(|known| known.address() == source.address())
+            {
                 sources.push(source);
             }
         }
@@ -222,7 +219,7 @@ pub fn apply(app: &App, args: ApplyArgs) -> Result<Exit> {
         for source in sources {
             match app
                 .repairer
-                .apply(&**source, &repair::operator(consent.reason.clone()))
+                .apply(source, &repair::operator(consent.reason.clone()))
             {
                 Ok(entry) => entries.extend(entry),
                 Err(error) => exit = exit.max(Exit::after(&error)),

@@ -15,7 +15,7 @@ use crate::monitor::{self, Watched};
 use crate::present::filter::Filter;
 use crate::present::plan_text;
 use crate::repair;
-use crate::source::Source;
+use crate::source::Opened;
 use crate::source::entry::Progress;
 use crate::support::{files, text};
 
@@ -76,8 +76,8 @@ pub fn admit(app: &App, args: AdmitArgs) -> Result<Exit> {
 }
 
 pub fn run(app: &App, action: Action, args: Args, answer: Option<Answer>) -> Result<Exit> {
-    let sources = app.sources()?;
-    let watched = monitor::read_all(&sources, app.clock);
+    let sources = app.open_sources(args.consent.access(app))?;
+    let watched = monitor::read_all(&Opened::sources(&sources), app.clock);
     // A name could be ambiguous in the source that cannot be read.
     if output::troubles(&watched) != Exit::Fine {
         return Ok(Exit::CouldNotTell);
@@ -92,16 +92,16 @@ pub fn run(app: &App, action: Action, args: Args, answer: Option<Answer>) -> Res
         answer.is_none() || runs <= args.runs.len().max(1),
         "{runs} runs match, and would all get this result; name the runs that it is for"
     );
-    let mut plans: Vec<(&dyn Source, Plan)> = Vec::new();
+    let mut plans: Vec<(&Opened, Plan)> = Vec::new();
     for (source, mut intents) in sources.iter().zip(chosen) {
         intents
             .iter_mut()
             .for_each(|intent| intent.answer.clone_from(&answer));
         if !intents.is_empty() {
             plans.push((
-                &**source,
+                source,
                 repairer.plan(
-                    &**source,
+                    source,
                     &Request {
                         intents,
                         stage: args.stage,
@@ -136,7 +136,7 @@ pub fn run(app: &App, action: Action, args: Args, answer: Option<Answer>) -> Res
         };
         for (source, plan) in plans.iter().filter(|(_, plan)| !plan.steps.is_empty()) {
             match repairer
-                .carry_out(*source, plan, &by, &mut progress)
+                .carry_out(source, plan, &by, &mut progress)
                 .with_context(|| source.address().short())
             {
                 Ok(entry) => entries.push(entry),

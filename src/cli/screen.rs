@@ -1,13 +1,12 @@
 //! Bare `unstrand`: the monitor, or the list where there is no terminal.
 
 use std::io::{IsTerminal, stdin, stdout};
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
 use super::{App, Exit, list};
 use crate::repair::Repairer;
-use crate::source::Source;
+use crate::source::Opened;
 use crate::tui;
 
 pub fn has_terminal() -> bool {
@@ -20,10 +19,10 @@ pub fn run(app: &App) -> Result<Exit> {
     if !has_terminal() {
         return list::run(app, list::Args::default());
     }
-    show(app, app.sources()?, app.repairer.clone())
+    show(app, app.open_sources(app.access())?, app.repairer.clone())
 }
 
-pub fn show(app: &App, sources: Vec<Arc<dyn Source>>, repairer: Repairer) -> Result<Exit> {
+pub fn show(app: &App, sources: Vec<Opened>, repairer: Repairer) -> Result<Exit> {
     ensure!(
         has_terminal(),
         "the monitor needs a terminal; over SSH, use `ssh -t`"

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, to_value};
 
 use super::{App, Exit};
@@ -16,7 +16,7 @@ use crate::remote::wire::{self, Asked, HEARTBEAT, Hello, Open, Question, Told};
 use crate::remote::{Fault, Feed};
 use crate::repair::{Refused, Repairer};
 use crate::source::entry::Progress;
-use crate::source::{Address, Kind, Source};
+use crate::source::{Address, Kind, Opened, Source};
 use crate::support::clock::{self, Clock};
 
 enum Signal {
@@ -48,11 +48,13 @@ pub fn run(app: &App) -> Result<Exit> {
     let repairer = Repairer::new(&app.home, clock, app.repairer.is_read_only());
     let (signal, signals) = mpsc::channel();
     let hint = signal.clone();
-    source.subscribe(Arc::new(move || _ = hint.send(Signal::Hint)));
-    let served = Arc::clone(&source);
-    let listener = std::thread::spawn(move || listen(&*served, &repairer, &signal));
+    source
+        .source
+        .subscribe(Arc::new(move || _ = hint.send(Signal::Hint)));
+    let served = source.clone();
+    let listener = std::thread::spawn(move || listen(&served, &repairer, &signal));
     // Output fails only once the link is gone, and then the input ends too.
-    let _ = feed(&*source, &warnings, &signals, &mut out);
+    let _ = feed(&*source.source, &warnings, &signals, &mut out);
     drop(signals);
     Ok(match listener.join() {
         Ok(()) => Exit::Fine,
@@ -61,7 +63,7 @@ pub fn run(app: &App) -> Result<Exit> {
 }
 
 /// The store that the client asks for, and what it should be told about that choice.
-fn choose(app: &App, open: &Open) -> Result<(Arc<dyn Source>, Vec<String>)> {
+fn choose(app: &App, open: &Open) -> Result<(Opened, Vec<String>)> {
     let mut here = App {
         global: app.global.clone(),
         home: app.home.clone(),
@@ -73,9 +75,9 @@ fn choose(app: &App, open: &Open) -> Result<(Arc<dyn Source>, Vec<String>)> {
     global.host.clear();
     here.config.hosts.clear();
     if open.dir == Path::new("") {
-        let mut sources = here.sources()?.into_iter();
+        let mut sources = here.open_sources(app.access())?.into_iter();
         let first = sources.next().context("the host has no store")?;
-        let unwatched = |other: Arc<dyn Source>| {
+        let unwatched = |other: Opened| {
             let flags = other.address().flags().join(" ");
             format!("the host has another store, which is not shown unless it is named: {flags}")
         };
@@ -90,7 +92,7 @@ fn choose(app: &App, open: &Open) -> Result<(Arc<dyn Source>, Vec<String>)> {
         Kind::Engine => global.swarm_dir = Some(open.dir.clone()),
     }
     let wanted = Address::local(open.kind, &open.dir);
-    let mut sources = here.sources()?.into_iter();
+    let mut sources = here.open_sources(app.access())?.into_iter();
     let source = sources.find(|source| *source.address() == wanted);
     let source =
         source.with_context(|| format!("this key's forced command does not allow {wanted}"))?;
@@ -148,7 +150,7 @@ fn feed(
 }
 
 /// Answers each question on a thread of its own. A remedy that has begun outlives the link.
-fn listen(source: &dyn Source, repairer: &Repairer, signal: &Sender<Signal>) {
+fn listen(source: &Opened, repairer: &Repairer, signal: &Sender<Signal>) {
     let tell = |told| _ = signal.send(Signal::Tell(told));
     std::thread::scope(|scope| {
         let mut input = io::stdin().lock();
@@ -174,24 +176,20 @@ fn listen(source: &dyn Source, repairer: &Repairer, signal: &Sender<Signal>) {
     });
 }
 
-/// The repairer refuses every change where this end is read-only, whatever the client is.
+/// Every change is refused if this end is read-only, whatever the client is.
 fn answer(
-    source: &dyn Source,
+    source: &Opened,
     repairer: &Repairer,
     question: Question,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Value> {
     Ok(match question {
         Question::Detail { run_id } => {
-            let snapshot = source.snapshot()?;
+            let snapshot = source.source.snapshot()?;
             let run = snapshot.runs.iter().find(|run| run.run_id == run_id);
-            to_value(source.detail(run.context("the run is gone")?)?)
+            to_value(source.source.detail(run.context("the run is gone")?)?)
         }
-        Question::MemoryInbox { session } => {
-            let why = "this key is read-only, and asking the gateway would pair a device";
-            ensure!(!repairer.is_read_only(), Refused(why.into()));
-            to_value(source.memory_inbox(&session)?)
-        }
+        Question::MemoryInbox { session } => to_value(source.memory_inbox(&session)?),
         Question::Plan(request) => to_value(repairer.plan(source, &request)?),
         Question::CarryOut { entry_id, plan, by } => {
             to_value(repairer.carry_out_as(&entry_id, source, &plan, &by, progress)?)

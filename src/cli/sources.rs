@@ -9,14 +9,28 @@ use super::App;
 use crate::engine;
 use crate::openclaw::{self, Search};
 use crate::remote::{Host, Remote};
-use crate::source::Source;
+use crate::source::{Access, Opened, Source};
 
 impl App {
-    /// Naming any source turns off the search for the default ones.
+    /// For a command that only reads.
     pub fn sources(&self) -> Result<Vec<Arc<dyn Source>>> {
+        Ok(Opened::sources(&self.open_sources(Access::ReadOnly)?))
+    }
+
+    /// The most that `--read-only` and the config allow.
+    pub fn access(&self) -> Access {
+        if self.repairer.is_read_only() {
+            Access::ReadOnly
+        } else {
+            Access::ReadWrite
+        }
+    }
+
+    /// Naming any source turns off the search for the default ones.
+    pub fn open_sources(&self, access: Access) -> Result<Vec<Opened>> {
         let global = &self.global;
         if !global.host.is_empty() {
-            return self.on_named_hosts();
+            return self.on_named_hosts(access);
         }
         let named =
             !global.state_dir.is_empty() || global.profile.is_some() || global.swarm_dir.is_some();
@@ -30,20 +44,23 @@ impl App {
                 Search::Missing(dirs) => looked.extend(dirs),
             }
         }
-        let mut sources: Vec<Arc<dyn Source>> = Vec::new();
+        let mut sources = Vec::new();
         for dir in &state_dirs {
             add(
                 &mut sources,
-                Arc::new(openclaw::Store::new(dir, &self.home)),
+                Opened::local(Arc::new(openclaw::Store::new(dir, &self.home)), access),
             );
         }
         for host in self.config.hosts.iter().filter(|_| !named) {
-            self.add_host(&mut sources, host)?;
+            self.add_host(&mut sources, host, access)?;
         }
         let usual =
             Some(engine::default_dir(&self.home)).filter(|dir| !named && engine::has_store(dir));
         if let Some(dir) = global.swarm_dir.clone().or(usual) {
-            add(&mut sources, Arc::new(engine::SwarmStore::new(&dir)));
+            add(
+                &mut sources,
+                Opened::local(Arc::new(engine::SwarmStore::new(&dir)), access),
+            );
         }
         if sources.is_empty() {
             return nothing_found(&looked);
@@ -52,7 +69,7 @@ impl App {
     }
 
     /// With `--host`, the directories that are named are on those hosts.
-    fn on_named_hosts(&self) -> Result<Vec<Arc<dyn Source>>> {
+    fn on_named_hosts(&self, access: Access) -> Result<Vec<Opened>> {
         let global = &self.global;
         if global.profile.is_some() {
             bail!(
@@ -71,20 +88,20 @@ impl App {
                     "--host {given} names its directory, so --state-dir and --swarm-dir cannot; give each as --host HOST:DIR"
                 );
             }
-            self.add_host(&mut sources, &host)?;
+            self.add_host(&mut sources, &host, access)?;
         }
         Ok(sources)
     }
 
-    fn add_host(&self, sources: &mut Vec<Arc<dyn Source>>, host: &Host) -> Result<()> {
-        for source in Remote::all(host, self.clock)? {
+    fn add_host(&self, sources: &mut Vec<Opened>, host: &Host, access: Access) -> Result<()> {
+        for source in Remote::all(host, self.clock, access)? {
             add(sources, source);
         }
         Ok(())
     }
 }
 
-fn add(sources: &mut Vec<Arc<dyn Source>>, source: Arc<dyn Source>) {
+fn add(sources: &mut Vec<Opened>, source: Opened) {
     if sources
         .iter()
         .all(|known| known.address() != source.address())

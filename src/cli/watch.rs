@@ -142,7 +142,7 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     let repairer = app.repairer.clone();
     let watchdog = Watchdog::new(
         settings,
-        app.sources()?,
+        app.open_sources(app.access())?,
         &app.home,
         app.clock,
         repairer,

@@ -19,12 +19,17 @@ use crate::engine::state::job::{self, Job};
 use crate::engine::state::mailbox::{Event, HANDOFF_PENDING, State};
 use crate::model::detail::{Answer, Detail, Origin, Utterance};
 use crate::model::plan::{Action, Step};
-use crate::model::{Context, Execution, Gateway, Input, InputKind, Outcome, Report, Run, Snapshot};
-use crate::source::{Address, FileEvents, Hint, Kind, Source};
+use crate::model::{
+    Context, Execution, Gateway, Id, Input, InputKind, Outcome, Report, Run, Snapshot,
+};
+use crate::source::rows::{RowChange, Side};
+use crate::source::{Address, Editor, Evidence, FileEvents, Hint, Kind, Operator, Source};
+use crate::support::clock::Millis;
 use crate::support::text::clip;
 
 const TRANSCRIPT_ENTRIES: usize = 200;
 const ENTRY_COLUMNS: usize = 8000;
+const NEVER_EDITED: &str = "the engine's remedies are calls, and never edits";
 
 pub struct SwarmStore {
     address: Address,
@@ -253,6 +258,36 @@ impl Source for SwarmStore {
             raw: serde_json::to_string(&job)?,
             ..Detail::default()
         })
+    }
+}
+
+impl Evidence for SwarmStore {
+    /// No remedy of the engine sends a message.
+    fn has_message(&self, _: &str, _: &str, _: Millis) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn compare(&self, _: &[RowChange]) -> Result<Side> {
+        bail!(NEVER_EDITED)
+    }
+}
+
+impl Operator for SwarmStore {
+    fn lock_out(&self) -> Result<Box<dyn Editor + '_>> {
+        bail!(NEVER_EDITED)
+    }
+
+    fn ask_as_requester(&self, _: &Run) -> Result<Option<(String, String)>> {
+        Ok(None)
+    }
+
+    fn memory_inbox(&self, _: &str) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    /// The engine's rows show everything that a remedy did.
+    fn record_calls(&self, _: &[Id], _: &[Id]) -> Result<()> {
+        Ok(())
     }
 
     fn perform(

@@ -14,7 +14,7 @@ use crate::model::detail::Detail;
 use crate::model::plan::Step;
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
-use crate::source::{Address, Editor, FileEvents, Hint, Kind, Source};
+use crate::source::{Address, Editor, Evidence, FileEvents, Hint, Kind, Operator, Source};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 
@@ -60,11 +60,19 @@ impl Source for Store {
         let raw = read::raw_record(&self.address.dir, run)?;
         Ok(detail::read(&self.address.dir, run, raw))
     }
+}
 
-    fn has_heard(&self, session: &str, text: &str, since: Millis) -> Result<bool> {
-        detail::has_heard(&self.address.dir, session, text, since)
+impl Evidence for Store {
+    fn compare(&self, changes: &[RowChange]) -> Result<Side> {
+        edit::compare(&self.address.dir, changes)
     }
 
+    fn has_message(&self, session: &str, text: &str, since: Millis) -> Result<bool> {
+        detail::has_heard(&self.address.dir, session, text, since)
+    }
+}
+
+impl Operator for Store {
     fn lock_out(&self) -> Result<Box<dyn Editor + '_>> {
         let editable = || {
             let snapshot = self.snapshot()?;
@@ -80,10 +88,6 @@ impl Source for Store {
             "the store was migrated just now; try again"
         );
         Ok(Box::new(edit::open(&self.address.dir, lock)?))
-    }
-
-    fn compare(&self, changes: &[RowChange]) -> Result<Side> {
-        edit::compare(&self.address.dir, changes)
     }
 
     fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {
@@ -108,7 +112,7 @@ impl Source for Store {
         }
     }
 
-    fn note(&self, relayed: &[Id], killed: &[Id]) -> Result<()> {
+    fn record_calls(&self, relayed: &[Id], killed: &[Id]) -> Result<()> {
         relayed::add(&self.own_dir, relayed, killed)
     }
 }

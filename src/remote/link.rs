@@ -16,19 +16,12 @@ use super::delta::Mirror;
 use super::ssh::Ssh;
 use super::wire::{self, Asked, Hello, Open, PROTOCOL, Question, Told};
 use crate::model::Snapshot;
-use crate::source::Hint;
 use crate::source::entry::Progress;
+use crate::source::{Hint, LinkLost, Refused};
 use crate::support::clock::{self, Millis, SECOND};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
-
-/// The question was sent, or may have been, and no answer came.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the link to {0} was lost before it answered, so the outcome is unknown; `unstrand journal` will tell"
-)]
-pub struct LinkLost(pub String);
 
 pub struct Link {
     host: Host,
@@ -102,6 +95,9 @@ impl Link {
             match reply {
                 Told::Progress(_, news) => progress(news),
                 Told::Answer(_, Ok(answer)) => return Ok(serde_json::from_value(answer)?),
+                Told::Answer(_, Err(fault)) if fault.refused => {
+                    bail!(Refused(format!("{}: {fault}", self.host.name)))
+                }
                 Told::Answer(_, Err(fault)) => return Err(fault).context(self.host.name.clone()),
                 _ => {}
             }

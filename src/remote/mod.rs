@@ -10,6 +10,5 @@ pub mod wire;
 
 pub use delta::Feed;
 pub use host::Host;
-pub use link::LinkLost;
 pub use source::Remote;
 pub use wire::Fault;

@@ -12,7 +12,7 @@ use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
 use crate::model::{Run, Snapshot};
 use crate::source::entry::{Attribution, Entry, Progress};
-use crate::source::{Address, Delegate, Hint, Source};
+use crate::source::{Access, Address, Delegate, Hint, HostReads, Opened, Source};
 use crate::support::clock::Clock;
 
 pub struct Remote {
@@ -25,15 +25,16 @@ pub struct Remote {
 
 impl Remote {
     /// A source for each of the host's stores.
-    pub fn all(host: &Host, clock: Clock) -> Result<Vec<Arc<dyn Source>>> {
+    pub fn all(host: &Host, clock: Clock, access: Access) -> Result<Vec<Opened>> {
         host.check()?;
-        let source = |address| -> Arc<dyn Source> {
-            Arc::new(Self {
+        let source = |address| {
+            let remote = Self {
                 host: host.clone(),
                 address,
                 clock,
                 link: OnceLock::new(),
-            })
+            };
+            Opened::remote(Arc::new(remote), access)
         };
         Ok(host.addresses().into_iter().map(source).collect())
     }
@@ -87,20 +88,24 @@ impl Source for Remote {
         let run_id = run.run_id.clone();
         self.ask(Question::Detail { run_id })
     }
+}
 
-    fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {
-        let session = session.into();
-        self.ask(Question::MemoryInbox { session })
+impl HostReads for Remote {
+    fn plan(&self, request: &Request) -> Result<Plan> {
+        self.ask(Question::Plan(request.clone()))
     }
 
-    fn delegate(&self) -> Option<&dyn Delegate> {
-        Some(self)
+    fn journal(&self) -> Result<Vec<Entry>> {
+        let entries: Vec<Entry> = self.ask(Question::Journal)?;
+        let entries = entries.into_iter();
+        Ok(entries.map(|entry| self.as_seen_from_here(entry)).collect())
     }
 }
 
 impl Delegate for Remote {
-    fn plan(&self, request: &Request) -> Result<Plan> {
-        self.ask(Question::Plan(request.clone()))
+    fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {
+        let session = session.into();
+        self.ask(Question::MemoryInbox { session })
     }
 
     fn carry_out(
@@ -120,12 +125,6 @@ impl Delegate for Remote {
 
     fn close(&self, entry: &Entry) -> Result<()> {
         self.ask(Question::Close(entry.clone()))
-    }
-
-    fn journal(&self) -> Result<Vec<Entry>> {
-        let entries: Vec<Entry> = self.ask(Question::Journal)?;
-        let entries = entries.into_iter();
-        Ok(entries.map(|entry| self.as_seen_from_here(entry)).collect())
     }
 
     fn undo(&self, entry_id: &str, by: &Attribution) -> Result<Entry> {

@@ -3,16 +3,15 @@
 //! Each is noted here before it is sent, and sent once. If the link is lost, the note stands as
 //! "unknown" until the host's journal holds the entry: as it was carried out, or as never begun.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::journal::{Journal, Page};
 use super::{Refused, Repairer, job};
-use crate::model::plan::{Plan, Request};
-use crate::remote::{Fault, LinkLost};
+use crate::model::plan::Plan;
 use crate::source::entry::{Attribution, Entry, EntryKind, Progress, RunResult, Status};
-use crate::source::{Address, Delegate, Source};
+use crate::source::{Address, Delegate, HostReads, LinkLost, Opened};
 use crate::support::clock;
 use crate::support::home::Home;
 use crate::support::versioned;
@@ -27,17 +26,35 @@ pub struct Delegated<'a> {
     notes: PathBuf,
 }
 
-impl<'a> Delegated<'a> {
-    pub fn of(home: &Home, source: &'a dyn Source) -> Option<Self> {
-        Some(Self {
-            host: source.delegate()?,
-            address: source.address(),
-            notes: source.address().own_dir(home).join("unknown"),
-        })
-    }
+/// The host's entries, and then our notes of the remedies that it does not have.
+pub fn journal(home: &Home, host: &dyn HostReads) -> Result<Vec<Entry>> {
+    let mut notes = read_notes(&notes_folder(home, host.address()))?;
+    let mut entries = host.journal()?;
+    notes.retain(|note| entries.iter().all(|entry| entry.id != note.id));
+    entries.extend(notes);
+    Ok(entries)
+}
 
-    pub fn plan(&self, request: &Request) -> Result<Plan> {
-        self.host.plan(request).map_err(as_refusal)
+fn notes_folder(home: &Home, address: &Address) -> PathBuf {
+    address.own_dir(home).join("unknown")
+}
+
+fn read_notes(folder: &Path) -> Result<Vec<Entry>> {
+    let files = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let paths = files.map(|file| file.path());
+    let notes = paths.filter(|path| path.extension().is_some_and(|found| found == "json"));
+    notes
+        .filter_map(|path| versioned::read(&path, VERSION).transpose())
+        .collect()
+}
+
+impl<'a> Delegated<'a> {
+    pub fn new(home: &Home, host: &'a dyn Delegate) -> Self {
+        Self {
+            host,
+            address: host.address(),
+            notes: notes_folder(home, host.address()),
+        }
     }
 
     pub fn carry_out(
@@ -47,7 +64,7 @@ impl<'a> Delegated<'a> {
         by: &Attribution,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Entry> {
-        if !self.unknown()?.is_empty() {
+        if self.has_lost_remedies()? {
             self.ensure_not_under_way(plan)?;
         }
         let note = self.note(entry_id, plan, by);
@@ -56,15 +73,20 @@ impl<'a> Delegated<'a> {
             Err(error) if error.is::<LinkLost>() => Ok(note),
             answered => {
                 self.forget(entry_id);
-                answered.map_err(as_refusal)
+                answered
             }
         }
     }
 
-    pub fn journal(&self) -> Result<Vec<Entry>> {
+    pub fn has_lost_remedies(&self) -> Result<bool> {
+        Ok(!read_notes(&self.notes)?.is_empty())
+    }
+
+    /// Has the host close the remedies whose link was lost, and returns its journal.
+    pub fn close_lost(&self) -> Result<Vec<Entry>> {
         let mut unknown = Vec::new();
-        for note in self.unknown()? {
-            match self.host.close(&note).map_err(as_refusal) {
+        for note in read_notes(&self.notes)? {
+            match self.host.close(&note) {
                 // A read-only host has begun nothing.
                 Err(error) if error.is::<Refused>() => self.forget(&note.id),
                 closed => {
@@ -85,18 +107,10 @@ impl<'a> Delegated<'a> {
         Ok(entries)
     }
 
-    pub fn undo(&self, entry_id: &str, by: &Attribution) -> Result<Entry> {
-        self.host.undo(entry_id, by).map_err(as_refusal)
-    }
-
-    pub fn apply(&self, by: &Attribution) -> Result<Option<Entry>> {
-        self.host.apply(by).map_err(as_refusal)
-    }
-
     fn ensure_not_under_way(&self, plan: &Plan) -> Result<()> {
         let is_planned =
             |result: &RunResult| (plan.steps.iter()).any(|step| step.intent.id == result.intent.id);
-        for entry in self.journal()? {
+        for entry in self.close_lost()? {
             ensure!(
                 !is_open(&entry) || !entry.results.iter().any(is_planned),
                 Refused(format!(
@@ -135,18 +149,6 @@ impl<'a> Delegated<'a> {
         }
     }
 
-    fn unknown(&self) -> Result<Vec<Entry>> {
-        let files = std::fs::read_dir(&self.notes)
-            .into_iter()
-            .flatten()
-            .flatten();
-        let paths = files.map(|file| file.path());
-        let notes = paths.filter(|path| path.extension().is_some_and(|found| found == "json"));
-        notes
-            .filter_map(|path| versioned::read(&path, VERSION).transpose())
-            .collect()
-    }
-
     fn path(&self, entry_id: &str) -> PathBuf {
         self.notes.join(format!("{entry_id}.json"))
     }
@@ -159,8 +161,8 @@ impl<'a> Delegated<'a> {
 
 impl Repairer {
     /// The host's side of [`Delegate::close`].
-    pub fn close(&self, source: &dyn Source, mut note: Entry) -> Result<()> {
-        self.ensure_writable()?;
+    pub fn close(&self, source: &Opened, mut note: Entry) -> Result<()> {
+        source.control()?;
         let journal = Journal::of(&self.home, source.address());
         // Whoever holds the lock may be about to journal this very entry.
         let Some(_lock) = journal.try_lock()? else {
@@ -193,11 +195,4 @@ fn is_open(entry: &Entry) -> bool {
             Status::Planned | Status::Started | Status::Unknown
         )
     })
-}
-
-fn as_refusal(error: anyhow::Error) -> anyhow::Error {
-    match error.downcast_ref::<Fault>() {
-        Some(fault) if fault.refused => Refused(format!("{error:#}")).into(),
-        _ => error,
-    }
 }

@@ -10,7 +10,7 @@ use super::{Refused, Repairer, plan_on, settle};
 use crate::model::Report;
 use crate::model::plan::{Effect, Intent, Plan, Request, Route, Step};
 use crate::monitor;
-use crate::source::Source;
+use crate::source::Operator;
 use crate::source::entry::{Attribution, Entry, EntryKind, Logged, Progress, RunResult, Status};
 use crate::support::clock;
 
@@ -19,7 +19,7 @@ const LOCK_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Job<'a> {
     pub repairer: &'a Repairer,
-    pub source: &'a dyn Source,
+    pub source: &'a dyn Operator,
     pub journal: Journal,
     pub page: Page,
     /// The entries before this one, oldest first.
@@ -31,7 +31,7 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     pub fn new(
         repairer: &'a Repairer,
-        source: &'a dyn Source,
+        source: &'a dyn Operator,
         id: &str,
         kind: EntryKind,
         by: &Attribution,
@@ -56,7 +56,7 @@ impl<'a> Job<'a> {
             undone_by: None,
         };
         Ok(Self {
-            earlier: settle::all(repairer, source, &journal)?,
+            earlier: settle::and_save(repairer, source, &journal)?,
             page: Page {
                 entry,
                 effects: Vec::new(),

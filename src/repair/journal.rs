@@ -44,6 +44,11 @@ pub fn new_id() -> String {
     )
 }
 
+pub enum ReadLock {
+    RemedyInProgress,
+    Idle(Option<File>),
+}
+
 pub struct Journal {
     dir: PathBuf,
 }
@@ -89,6 +94,19 @@ impl Journal {
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).context("cannot lock the journal"),
+        }
+    }
+
+    /// Keeps remedies from starting while it is held, and creates no file.
+    pub fn lock_to_read(&self) -> Result<ReadLock> {
+        let file = match File::open(self.dir.join("lock")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(ReadLock::Idle(None)),
+            file => file.context("cannot open the journal's lock")?,
+        };
+        match file.try_lock_shared() {
+            Ok(()) => Ok(ReadLock::Idle(Some(file))),
+            Err(TryLockError::WouldBlock) => Ok(ReadLock::RemedyInProgress),
             Err(TryLockError::Error(error)) => Err(error).context("cannot lock the journal"),
         }
     }

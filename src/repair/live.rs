@@ -8,8 +8,8 @@ use super::job::Job;
 use crate::model::plan::{Action, Effect, KILLED, RELAYED, Route, Step};
 use crate::model::{Gateway, Report, Run, Verdict};
 use crate::monitor;
-use crate::source::Source;
 use crate::source::entry::{RunResult, Status};
+use crate::source::{Evidence, Operator, Source};
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::text::{clip, span};
 
@@ -91,7 +91,11 @@ fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
     match waited {
         Ok((seen, report)) => {
             job.result(index).warnings.extend(error);
-            review(source, job.result(index), &report);
+            let result = job.result(index);
+            record_calls(source, result, &report);
+            let ask_gateway = |run: &Run| source.ask_as_requester(run).ok().flatten();
+            let mismatch = result_mismatch(source, result, &report, &ask_gateway);
+            result.warnings.extend(mismatch);
             job.conclude(index, Status::Done, &seen);
         }
         Err(why) => job.conclude(index, Status::Failed, &error.unwrap_or(why)),
@@ -141,14 +145,14 @@ fn recheck(job: &mut Job, index: usize, report: &Report) -> Result<Step, String>
 }
 
 pub fn look(
-    source: &dyn Source,
+    source: &dyn Evidence,
     effect: &Effect,
     report: &Report,
     since: Millis,
 ) -> Option<String> {
     match effect {
         Effect::Heard { session, text } => {
-            let heard = source.has_heard(session, text, since).unwrap_or(false);
+            let heard = source.has_message(session, text, since).unwrap_or(false);
             heard.then(|| "the message is in its requester's transcript".into())
         }
         _ => effect.seen(report),
@@ -206,8 +210,8 @@ fn hopeless(step: &Step, report: &Report) -> Option<String> {
     })
 }
 
-/// Notes what a step that had its effect did besides, or otherwise than planned.
-pub fn review(source: &dyn Source, result: &mut RunResult, report: &Report) {
+/// Records which runs a finished step relayed or killed, because their rows do not show it.
+pub fn record_calls(source: &dyn Operator, result: &mut RunResult, report: &Report) {
     let [relayed, killed] = [RELAYED, KILLED].map(|change| {
         let touched = result.touches.iter().filter(|touch| touch.change == change);
         touched
@@ -215,20 +219,22 @@ pub fn review(source: &dyn Source, result: &mut RunResult, report: &Report) {
             .collect::<Vec<_>>()
     });
     if !(relayed.is_empty() && killed.is_empty())
-        && let Err(error) = source.note(&relayed, &killed)
+        && let Err(error) = source.record_calls(&relayed, &killed)
     {
         result
             .warnings
             .push(format!("it may still get a finding: {error:#}"));
     }
-    let surprise = report
-        .find(&result.intent.id)
-        .and_then(|run| surprise(source, result, run));
-    result.warnings.extend(surprise);
 }
 
 /// How what the parent gets differs from what was planned.
-fn surprise(source: &dyn Source, result: &RunResult, run: &Run) -> Option<String> {
+pub fn result_mismatch(
+    source: &dyn Source,
+    result: &RunResult,
+    report: &Report,
+    ask_gateway: &dyn Fn(&Run) -> Option<(String, String)>,
+) -> Option<String> {
+    let run = report.find(&result.intent.id)?;
     let stored_status = run
         .completion
         .record
@@ -241,8 +247,8 @@ fn surprise(source: &dyn Source, result: &RunResult, run: &Run) -> Option<String
         }
         _ => return None,
     };
-    let (status, text) = match source.ask_as_requester(run) {
-        Ok(Some((status, text))) if status != "pending" => (Some(status), text),
+    let (status, text) = match ask_gateway(run) {
+        Some((status, text)) if status != "pending" => (Some(status), text),
         _ => (
             stored_status,
             source.detail(run).ok()?.result.unwrap_or_default(),

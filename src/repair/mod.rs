@@ -13,30 +13,26 @@ mod undo;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
+pub use crate::source::Refused;
 pub use staging::staged;
 
 use crate::model::Report;
 use crate::model::plan::{Plan, Request, Route};
 use crate::monitor;
-use crate::source::Source;
 use crate::source::entry::{Attribution, Entry, EntryKind, Progress, Status};
+use crate::source::{Control, Evidence, Opened, Reads, Source};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
 use delegated::Delegated;
 use job::Job;
-use journal::Journal;
+use journal::{Journal, ReadLock};
 
 /// The most runs that one request may name.
 pub const MAX_RUNS: usize = 2000;
 /// A gateway may take two minutes to retry a delivery, and a model turn follows.
 pub const PATIENCE: Duration = Duration::from_secs(180);
-
-/// Nothing was changed, for this reason.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Refused(pub String);
 
 /// Every method blocks.
 #[derive(Clone, Debug)]
@@ -87,7 +83,7 @@ impl Repairer {
     }
 
     /// Changes nothing.
-    pub fn plan(&self, source: &dyn Source, request: &Request) -> Result<Plan> {
+    pub fn plan(&self, source: &Opened, request: &Request) -> Result<Plan> {
         let asked = request.intents.len();
         ensure!(
             asked <= MAX_RUNS,
@@ -95,20 +91,20 @@ impl Repairer {
                 "{asked} runs are over the limit of {MAX_RUNS} for one remedy"
             ))
         );
-        match Delegated::of(&self.home, source) {
-            Some(delegate) => delegate.plan(request),
-            None => Ok(plan_on(
-                source,
-                &monitor::read(source, self.clock)?,
-                request,
-            )),
+        match &source.reads {
+            Some(Reads::Remote(host)) => host.plan(request),
+            Some(Reads::Local(store)) => {
+                let report = monitor::read(&**store, self.clock)?;
+                Ok(plan_on(&**store, &report, request))
+            }
+            None => bail!(Refused(format!("{} has no remedies", source.address()))),
         }
     }
 
     /// Each step is planned again just before it is taken, and refused if it no longer fits.
     pub fn carry_out(
         &self,
-        source: &dyn Source,
+        source: &Opened,
         plan: &Plan,
         by: &Attribution,
         progress: &mut dyn FnMut(Progress),
@@ -120,15 +116,17 @@ impl Repairer {
     pub fn carry_out_as(
         &self,
         entry_id: &str,
-        source: &dyn Source,
+        source: &Opened,
         plan: &Plan,
         by: &Attribution,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Entry> {
-        self.ensure_writable()?;
-        if let Some(delegate) = Delegated::of(&self.home, source) {
-            return delegate.carry_out(entry_id, plan, by, progress);
-        }
+        let source = match source.control()? {
+            Control::Remote(host) => {
+                return Delegated::new(&self.home, &**host).carry_out(entry_id, plan, by, progress);
+            }
+            Control::Local(store) => &**store,
+        };
         let mut job = Job::new(self, source, entry_id, EntryKind::Remedy, by, progress)?;
         job.take_on(plan)?;
         staging::stage(&mut job)?;
@@ -137,27 +135,44 @@ impl Repairer {
         Ok(job.finish())
     }
 
-    /// Oldest first. Entries that were cut off are settled.
-    pub fn journal(&self, source: &dyn Source) -> Result<Vec<Entry>> {
-        if let Some(delegate) = Delegated::of(&self.home, source) {
-            return delegate.journal();
+    /// Oldest first. An entry that was cut off is shown as the store proves it, and is not rewritten.
+    pub fn journal(&self, source: &Opened) -> Result<Vec<Entry>> {
+        match &source.reads {
+            Some(Reads::Remote(host)) => delegated::journal(&self.home, &**host),
+            Some(Reads::Local(store)) => self.local_journal(&**store),
+            None => Ok(Vec::new()),
         }
-        let journal = Journal::of(&self.home, source.address());
+    }
+
+    fn local_journal(&self, store: &dyn Evidence) -> Result<Vec<Entry>> {
+        let journal = Journal::of(&self.home, store.address());
         let mut pages = journal.pages()?;
-        // Whoever holds the lock is still at work on the open entry.
         if pages.iter().any(|page| page.is_open())
-            && let Some(_lock) = journal.try_lock()?
+            && let ReadLock::Idle(_lock) = journal.lock_to_read()?
         {
-            pages = settle::all(self, source, &journal)?;
+            pages = journal.pages()?;
+            settle::in_memory(self, store, &mut pages)?;
         }
         Ok(pages.into_iter().map(|page| page.entry).collect())
     }
 
-    pub fn undo(&self, source: &dyn Source, entry_id: &str, by: &Attribution) -> Result<Entry> {
-        self.ensure_writable()?;
-        if let Some(delegate) = Delegated::of(&self.home, source) {
-            return delegate.undo(entry_id, by);
+    /// Ends our own remedies whose link to a host was lost, so that none of them can begin late.
+    /// It does nothing without write access, or if no link was lost.
+    pub fn close_lost_remedies(&self, source: &Opened) -> Result<()> {
+        if let Ok(Control::Remote(host)) = source.control() {
+            let delegated = Delegated::new(&self.home, &**host);
+            if delegated.has_lost_remedies()? {
+                delegated.close_lost()?;
+            }
         }
+        Ok(())
+    }
+
+    pub fn undo(&self, source: &Opened, entry_id: &str, by: &Attribution) -> Result<Entry> {
+        let source = match source.control()? {
+            Control::Remote(host) => return host.undo(entry_id, by),
+            Control::Local(store) => &**store,
+        };
         let mut unheard = |_| {};
         let mut job = Job::new(
             self,
@@ -172,12 +187,12 @@ impl Repairer {
     }
 
     /// Makes the staged edits that still fit. `None` where nothing is staged.
-    pub fn apply(&self, source: &dyn Source, by: &Attribution) -> Result<Option<Entry>> {
-        self.ensure_writable()?;
-        if let Some(delegate) = Delegated::of(&self.home, source) {
-            return delegate.apply(by);
-        }
-        if staged(&self.journal(source)?).next().is_none() {
+    pub fn apply(&self, source: &Opened, by: &Attribution) -> Result<Option<Entry>> {
+        let source = match source.control()? {
+            Control::Remote(host) => return host.apply(by),
+            Control::Local(store) => &**store,
+        };
+        if staged(&self.local_journal(source)?).next().is_none() {
             return Ok(None);
         }
         let mut unheard = |_| {};

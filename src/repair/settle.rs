@@ -7,30 +7,26 @@ use super::{Repairer, editing, live, undo};
 use crate::model::Report;
 use crate::model::plan::{Effect, Route};
 use crate::monitor;
-use crate::source::Source;
-use crate::source::entry::{EntryKind, Status};
+use crate::source::entry::{Entry, EntryKind, Status};
 use crate::source::rows::Side;
+use crate::source::{Evidence, Operator};
 use crate::support::clock::{self, Millis};
 
-/// Every page, oldest first. The caller holds the journal's lock.
-pub fn all(repairer: &Repairer, source: &dyn Source, journal: &Journal) -> Result<Vec<Page>> {
+/// Every page, oldest first. It saves what it settles. The caller holds the journal's lock.
+pub fn and_save(
+    repairer: &Repairer,
+    source: &dyn Operator,
+    journal: &Journal,
+) -> Result<Vec<Page>> {
     let mut pages = journal.pages()?;
-    if !pages.iter().any(Page::is_open) {
-        return Ok(pages);
-    }
-    // Without the store there is no telling, and the entry stays open.
-    let Ok(report) = monitor::read(source, repairer.clock) else {
+    let Some(report) = report_if_needed(repairer, source, &pages) else {
         return Ok(pages);
     };
     for page in pages.iter_mut().filter(|page| page.is_open()) {
-        settle(repairer, source, page, &report)?;
-        if page.entry.kind == EntryKind::Undo
-            && page
-                .entry
-                .results
-                .iter()
-                .any(|result| result.status == Status::Done)
-        {
+        for index in settle(repairer, source, page, &report)? {
+            live::record_calls(source, &mut page.entry.results[index], &report);
+        }
+        if is_finished_undo(&page.entry) {
             undo::mark_undone(journal, &page.entry)?;
         }
         journal.save(page)?;
@@ -38,12 +34,48 @@ pub fn all(repairer: &Repairer, source: &dyn Source, journal: &Journal) -> Resul
     journal.pages()
 }
 
+/// Settles the pages in memory only.
+pub fn in_memory(repairer: &Repairer, source: &dyn Evidence, pages: &mut [Page]) -> Result<()> {
+    let Some(report) = report_if_needed(repairer, source, pages) else {
+        return Ok(());
+    };
+    let mut undos = Vec::new();
+    for page in pages.iter_mut().filter(|page| page.is_open()) {
+        settle(repairer, source, page, &report)?;
+        if is_finished_undo(&page.entry) {
+            undos.push((page.entry.id.clone(), page.entry.undoes.clone()));
+        }
+    }
+    for (undo_id, target) in undos {
+        let is_target = |page: &&mut Page| Some(&page.entry.id) == target.as_ref();
+        if let Some(page) = pages.iter_mut().find(is_target) {
+            undo::set_undone(&mut page.entry, &undo_id);
+        }
+    }
+    Ok(())
+}
+
+/// If the store cannot be read, the entries stay open.
+fn report_if_needed(repairer: &Repairer, source: &dyn Evidence, pages: &[Page]) -> Option<Report> {
+    if !pages.iter().any(Page::is_open) {
+        return None;
+    }
+    monitor::read(source, repairer.clock).ok()
+}
+
+fn is_finished_undo(entry: &Entry) -> bool {
+    let mut results = entry.results.iter();
+    entry.kind == EntryKind::Undo && results.any(|result| result.status == Status::Done)
+}
+
+/// Returns the positions of the calls that it found done.
 fn settle(
     repairer: &Repairer,
-    source: &dyn Source,
+    source: &dyn Evidence,
     page: &mut Page,
     report: &Report,
-) -> Result<()> {
+) -> Result<Vec<usize>> {
+    let mut done_calls = Vec::new();
     let Page {
         entry,
         effects,
@@ -55,7 +87,7 @@ fn settle(
     let last_step = entry.log.last().map_or(entry.at, |logged| logged.at);
     let may_yet_come = report.context().gateway.is_up()
         && clock::now() < last_step + repairer.patience.as_millis() as Millis;
-    for (result, effect) in entry.results.iter_mut().zip(effects) {
+    for (index, (result, effect)) in entry.results.iter_mut().zip(effects).enumerate() {
         let seen = || live::look(source, effect.as_ref()?, report, entry.at);
         let (status, what) = match (result.status, result.route, side) {
             (Status::Planned, ..) => (
@@ -86,11 +118,13 @@ fn settle(
             _ => continue,
         };
         if status == Status::Done && result.route != Some(Route::Edit) {
-            live::review(source, result, report);
+            let mismatch = live::result_mismatch(source, result, report, &|_| None);
+            result.warnings.extend(mismatch);
+            done_calls.push(index);
         }
         (result.status, result.seen) = (status, format!("was cut off; {what}"));
     }
-    Ok(())
+    Ok(done_calls)
 }
 
 fn unseen(effect: Option<&Effect>) -> String {

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use super::*;
 use crate::model::detail::{Answer, Detail, Origin};
 use crate::model::plan::{Action, Edit, Intent, Step};
-use crate::model::{Context, Run, Snapshot};
+use crate::model::{Context, Id, Run, Snapshot};
 use crate::openclaw::release;
-use crate::source::rows::RowChange;
-use crate::source::{Address, Editor, Hint, Kind};
+use crate::source::rows::{RowChange, Side};
+use crate::source::{Access, Address, Editor, Evidence, Hint, Kind, Operator};
 use crate::support::clock::HOUR;
 use crate::testing::*;
 
@@ -28,17 +28,17 @@ struct Shifting {
 }
 
 impl Shifting {
-    fn new<const N: usize>(runs: [Run; N], during_login: Vec<Run>) -> Self {
+    fn new<const N: usize>(runs: [Run; N], during_login: Vec<Run>) -> Arc<Self> {
         let home = tempfile::tempdir().unwrap();
         let (runs, context) = (runs.map(Arc::new).into(), up());
-        Self {
+        Arc::new(Self {
             address: Address::local(Kind::OpenClaw, home.path()),
             state: Mutex::new(Snapshot { runs, context }),
             during_login,
             called: Mutex::default(),
             outcomes: Mutex::default(),
             home,
-        }
+        })
     }
 
     fn replace(&self, new: Run) {
@@ -52,19 +52,23 @@ impl Shifting {
             .with_patience(Duration::ZERO)
     }
 
-    fn remedy(&self, action: Action, ids: &[&str], stage: bool) -> Vec<Status> {
+    fn opened(self: &Arc<Self>) -> Opened {
+        Opened::local(self.clone(), Access::ReadWrite)
+    }
+
+    fn remedy(self: &Arc<Self>, action: Action, ids: &[&str], stage: bool) -> Vec<Status> {
         let intents = ids
             .iter()
             .map(|id| Intent::new(action, &collector(id)))
             .collect();
         let plan = self
             .repairer()
-            .plan(self, &Request { intents, stage })
+            .plan(&self.opened(), &Request { intents, stage })
             .unwrap();
         statuses(
             &self
                 .repairer()
-                .carry_out(self, &plan, &operator(None), &mut drop)
+                .carry_out(&self.opened(), &plan, &operator(None), &mut drop)
                 .unwrap(),
         )
     }
@@ -98,6 +102,30 @@ impl Source for Shifting {
             answers,
             ..Detail::default()
         })
+    }
+}
+
+impl Evidence for Shifting {
+    fn has_message(&self, _: &str, _: &str, _: i64) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn compare(&self, _: &[RowChange]) -> Result<Side> {
+        Ok(Side::MovedOn)
+    }
+}
+
+impl Operator for Shifting {
+    fn ask_as_requester(&self, _: &Run) -> Result<Option<(String, String)>> {
+        Ok(None)
+    }
+
+    fn memory_inbox(&self, _: &str) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    fn record_calls(&self, _: &[Id], _: &[Id]) -> Result<()> {
+        Ok(())
     }
 
     fn perform(
@@ -163,7 +191,7 @@ fn child() -> Run {
     announce("child").under("lead")
 }
 
-fn busy_lead(outcomes: &[Vec<Run>]) -> Shifting {
+fn busy_lead(outcomes: &[Vec<Run>]) -> Arc<Shifting> {
     let (owed, context) = behind_a_busy_parent(child(), &release::V2026_9_6);
     let source = Shifting::new([owed, announce("lead")], Vec::new());
     source.state.lock().context = context;
@@ -176,7 +204,7 @@ fn an_interrupted_lead_is_sent_a_message_only_if_the_result_has_not_revived_it()
     let hurry = |outcomes: &[Vec<Run>]| {
         let source = busy_lead(outcomes);
         let status = source.remedy(Action::Resume, &["child"], false)[0];
-        (status, source.called.into_inner().len())
+        (status, source.called.lock().len())
     };
     let revived = Run {
         run_id: "second".into(),
@@ -202,13 +230,13 @@ fn a_resume_that_is_cut_off_with_the_lead_still_killed_is_settled_as_failed() {
         intents,
         stage: false,
     };
-    let plan = repairer.plan(&source, &request).unwrap();
+    let plan = repairer.plan(&source.opened(), &request).unwrap();
     let mut cut_off = |_| assert!(source.called.lock().is_empty(), "cut off after the abort");
-    let remedy = || repairer.carry_out(&source, &plan, &operator(None), &mut cut_off);
+    let remedy = || repairer.carry_out(&source.opened(), &plan, &operator(None), &mut cut_off);
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(remedy)).is_err());
 
     let result = repairer
-        .journal(&source)
+        .journal(&source.opened())
         .unwrap()
         .remove(0)
         .results
@@ -226,7 +254,10 @@ fn apply_reaches_the_whole_batch_that_was_staged() {
     );
     assert_eq!(source.remedy(Action::Kill, &["a"], true), [Status::Staged]);
     source.state.lock().context = Context::default();
-    let entry = source.repairer().apply(&source, &operator(None)).unwrap();
+    let entry = source
+        .repairer()
+        .apply(&source.opened(), &operator(None))
+        .unwrap();
     assert_eq!(statuses(&entry.unwrap()), [Status::Done; 3]);
     assert!(
         source

@@ -70,14 +70,16 @@ pub fn mark_undone(journal: &Journal, undo: &Entry) -> Result<()> {
     else {
         return Ok(());
     };
-    page.entry.undone_by = Some(undo.id.clone());
-    for result in page
-        .entry
-        .results
-        .iter_mut()
-        .filter(|result| result.status == Status::Staged)
-    {
-        (result.status, result.seen) = (Status::Closed, format!("withdrawn by {}", undo.id));
-    }
+    set_undone(&mut page.entry, &undo.id);
     journal.save(&page)
+}
+
+pub fn set_undone(entry: &mut Entry, undo_id: &str) {
+    entry.undone_by = Some(undo_id.into());
+    for result in &mut entry.results {
+        if result.status == Status::Staged {
+            result.status = Status::Closed;
+            result.seen = format!("withdrawn by {undo_id}");
+        }
+    }
 }

@@ -1,12 +1,14 @@
 //! File events, as hints that a store has changed.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
-use super::Hint;
+/// Called, from any thread, when a source may have changed.
+pub type Hint = Arc<dyn Fn() + Send + Sync>;
 
 /// Waking us costs a writer more than its commit does. While we sleep, the kernel merges its events
 /// for free, and the follower's further looks find what they were about.

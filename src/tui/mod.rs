@@ -34,7 +34,7 @@ pub use settings::Settings;
 
 use crate::monitor;
 use crate::repair::Repairer;
-use crate::source::Source;
+use crate::source::Opened;
 use crate::support::clock::{self, Clock};
 use crate::support::home::Home;
 use crate::watchdog::Acks;
@@ -55,7 +55,7 @@ const FRAME: Duration = Duration::from_millis(8);
 
 /// Shows the sources until the operator quits. A remedy that has begun is finished first.
 pub fn run(
-    sources: Vec<Arc<dyn Source>>,
+    sources: Vec<Opened>,
     repairer: Repairer,
     settings: &Settings,
     home: &Home,
@@ -71,7 +71,7 @@ pub fn run(
     (screen.clock, screen.read_only, screen.bell) = (clock, read_only, settings.bell);
 
     let (events, news, mut queue) = Queue::new();
-    let following = monitor::follow(&sources, clock, move |source, watched| {
+    let following = monitor::follow(&Opened::sources(&sources), clock, move |source, watched| {
         _ = news.blocking_send(Event::News(source, watched))
     });
     let acks = Mutex::new(Acks::new(home));

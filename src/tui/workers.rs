@@ -14,11 +14,11 @@ use crate::model::detail::Detail;
 use crate::model::{Report, Run};
 use crate::monitor::Following;
 use crate::repair::{Repairer, operator};
-use crate::source::Source;
+use crate::source::Opened;
 use crate::watchdog::Acks;
 
 pub struct Workers {
-    pub sources: Vec<Arc<dyn Source>>,
+    pub sources: Vec<Opened>,
     pub following: Following,
     pub repairer: Repairer,
     pub acks: Mutex<Acks>,
@@ -48,7 +48,7 @@ impl Workers {
             }
             Work::Plan { ticket, requests } => {
                 let parts = side_by_side(requests, |(source, request)| {
-                    let plan = worded(self.repairer.plan(&*self.sources[source], &request));
+                    let plan = worded(self.repairer.plan(&self.sources[source], &request));
                     Part {
                         source,
                         request,
@@ -62,10 +62,10 @@ impl Workers {
                 self.following.refresh();
             }
             Work::ReadJournal(source) => {
-                self.send(Event::Journal(
-                    source,
-                    worded(self.repairer.journal(&*self.sources[source])),
-                ));
+                let opened = &self.sources[source];
+                let closed = self.repairer.close_lost_remedies(opened);
+                let entries = closed.and_then(|()| self.repairer.journal(opened));
+                self.send(Event::Journal(source, worded(entries)));
             }
             Work::Fetch(source, session) => {
                 let memory = worded(self.sources[source].memory_inbox(&session));
@@ -92,7 +92,7 @@ impl Workers {
     }
 
     fn read(&self, source: usize, run: &Run) -> Result<Detail> {
-        let mut detail = self.sources[source].detail(run)?;
+        let mut detail = self.sources[source].source.detail(run)?;
         if let Ok(record) = serde_json::from_str::<serde_json::Value>(&detail.raw) {
             detail.raw = format!("{record:#}");
         }
@@ -103,7 +103,7 @@ impl Workers {
         let by = operator(None);
         match job {
             Job::Undo { source, entry } => {
-                let entry = self.repairer.undo(&*self.sources[source], &entry.id, &by);
+                let entry = self.repairer.undo(&self.sources[source], &entry.id, &by);
                 self.send(Event::Carried(source, worded(entry).map(Box::new)));
             }
             Job::Remedy(parts) => {
@@ -111,7 +111,7 @@ impl Workers {
                     let mut progress = |progress| self.send(Event::Progress(source, progress));
                     let entry = plan.and_then(|plan| {
                         worded(self.repairer.carry_out(
-                            &*self.sources[source],
+                            &self.sources[source],
                             &plan,
                             &by,
                             &mut progress,

@@ -12,7 +12,7 @@ use super::ledger::Ledger;
 use crate::model::detail::Detail;
 use crate::model::{Id, Lookup, Report, Run, Snapshot};
 use crate::monitor::{Trouble, Watched};
-use crate::source::{Address, Hint, Source};
+use crate::source::{Address, Hint, Opened, Source};
 use crate::support::clock::{Millis, SECOND};
 use crate::support::text;
 
@@ -21,7 +21,7 @@ const HUNG: Millis = 60 * SECOND;
 const MAX_TEXT_BYTES: usize = 2000;
 
 pub struct Post {
-    pub source: Arc<dyn Source>,
+    pub source: Opened,
     pub timed: Arc<Timed>,
     pub ledger: Ledger,
     /// `None` until the first read has an outcome.
@@ -36,9 +36,9 @@ pub struct Post {
 }
 
 impl Post {
-    pub fn new(source: Arc<dyn Source>, ledger: Ledger) -> Self {
+    pub fn new(source: Opened, ledger: Ledger) -> Self {
         let timed = Timed {
-            source: Arc::clone(&source),
+            source: Arc::clone(&source.source),
             began: Instant::now(),
             answered: AtomicI64::new(0),
             read: AtomicI64::new(0),

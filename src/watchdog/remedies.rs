@@ -1,7 +1,5 @@
 //! Carries out automatic remedies: plan, spend the run's one try, repair, report.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use serde_json::Value;
 
@@ -67,11 +65,11 @@ impl Watchdog<'_> {
             at: now,
         };
         let finding = json::finding(address, report, finding);
-        let (source, repairer) = (Arc::clone(&post.source), self.repairer.clone());
+        let (source, repairer) = (post.source.clone(), self.repairer.clone());
         self.posts[position].is_repairing = true;
         self.in_background(move || {
             let plan = Auto::allow_action(action)
-                .and_then(|()| repairer.plan(&*source, &request))
+                .and_then(|()| repairer.plan(&source, &request))
                 .and_then(|plan| auto.allow_plan(&plan).map(|()| plan));
             Message::Remedy(position, Box::new(Stage::Planned(finding, tried, plan)))
         });
@@ -122,7 +120,7 @@ impl Watchdog<'_> {
         }
         post.ledger.tries.push(tried);
         post.is_repairing = true;
-        let (source, repairer) = (Arc::clone(&post.source), self.repairer.clone());
+        let (source, repairer) = (post.source.clone(), self.repairer.clone());
         // A try that cannot be remembered could be made again after a restart.
         let remembered = post.ledger.save();
         let by = Attribution {
@@ -131,7 +129,7 @@ impl Watchdog<'_> {
         };
         self.in_background(move || {
             let entry =
-                remembered.and_then(|()| repairer.carry_out(&*source, &plan, &by, &mut |_| {}));
+                remembered.and_then(|()| repairer.carry_out(&source, &plan, &by, &mut |_| {}));
             Message::Remedy(position, Box::new(Stage::Finished(finding, entry)))
         });
     }

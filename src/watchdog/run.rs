@@ -18,7 +18,7 @@ use super::sink::RetryAfter;
 use super::{Acks, Settings, Sink};
 use crate::monitor::{self, Watched};
 use crate::repair::Repairer;
-use crate::source::Source;
+use crate::source::{Opened, Source};
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::home::{self, Home};
 use crate::support::text::{count, span};
@@ -65,7 +65,7 @@ pub struct Watchdog<'a> {
 impl<'a> Watchdog<'a> {
     pub fn new(
         mut settings: Settings,
-        sources: Vec<Arc<dyn Source>>,
+        sources: Vec<Opened>,
         home: &Home,
         clock: Clock,
         repairer: Repairer,
@@ -84,7 +84,7 @@ impl<'a> Watchdog<'a> {
         let folder = home
             .state
             .join(if acts { "watch/alerts" } else { "watch/lines" });
-        let post = |source: Arc<dyn Source>| match Ledger::open(&folder, source.address())? {
+        let post = |source: Opened| match Ledger::open(&folder, source.address())? {
             None if acts => bail!(
                 "another `unstrand watch` already alerts for {}",
                 source.address()
@@ -298,8 +298,8 @@ impl<'a> Watchdog<'a> {
             };
             let sink = sink.clone();
             let quoted = self.posts.iter().filter(|_| self.settings.include_text);
-            let quoted =
-                quoted.filter_map(|post| Some((post.source.clone(), post.report()?.clone())));
+            let quoted = quoted
+                .filter_map(|post| Some((post.source.source.clone(), post.report()?.clone())));
             let quoted: Vec<_> = quoted.collect();
             self.in_background(move || {
                 for (source, report) in quoted {

@@ -10,8 +10,8 @@ use super::record::Record;
 use super::*;
 use crate::model::admission::{ACCEPTED, Collected, CollectedStatus};
 use crate::openclaw::Store;
-use crate::source::Source;
 use crate::source::rows::Stored;
+use crate::source::{Evidence, Operator, Source};
 use crate::support::home::Home;
 use crate::support::js;
 

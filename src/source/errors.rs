@@ -1,0 +1,13 @@
+//! The errors that callers treat differently from an ordinary failure.
+
+/// Nothing was changed, for this reason.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refused(pub String);
+
+/// A question may have reached this host, and no answer came.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the link to {0} was lost before it answered, so the outcome is unknown; `unstrand journal` will tell"
+)]
+pub struct LinkLost(pub String);

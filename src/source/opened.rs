@@ -1,0 +1,91 @@
+//! A source together with what this process may do to it.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::address::Address;
+use super::errors::Refused;
+use super::traits::{Delegate, Evidence, HostReads, Operator, Source};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    ReadOnly,
+    ReadWrite,
+}
+
+#[derive(Clone)]
+pub struct Opened {
+    pub source: Arc<dyn Source>,
+    /// `None` for a runtime that has no remedies.
+    pub reads: Option<Reads>,
+    /// Also `None` under `--read-only` and `--dry-run`.
+    control: Option<Control>,
+}
+
+/// What planning and reading the journal need.
+#[derive(Clone)]
+pub enum Reads {
+    Local(Arc<dyn Evidence>),
+    Remote(Arc<dyn HostReads>),
+}
+
+/// The only way to log in to a source's gateway, or to change the source.
+#[derive(Clone)]
+pub enum Control {
+    Local(Arc<dyn Operator>),
+    Remote(Arc<dyn Delegate>),
+}
+
+impl Opened {
+    /// A source that has no remedies.
+    pub fn view_only(source: Arc<dyn Source>) -> Self {
+        Self {
+            source,
+            reads: None,
+            control: None,
+        }
+    }
+
+    pub fn local(store: Arc<dyn Operator>, access: Access) -> Self {
+        Self {
+            reads: Some(Reads::Local(store.clone())),
+            control: (access == Access::ReadWrite).then(|| Control::Local(store.clone())),
+            ..Self::view_only(store)
+        }
+    }
+
+    pub fn remote(host: Arc<dyn Delegate>, access: Access) -> Self {
+        Self {
+            reads: Some(Reads::Remote(host.clone())),
+            control: (access == Access::ReadWrite).then(|| Control::Remote(host.clone())),
+            ..Self::view_only(host)
+        }
+    }
+
+    /// The readers alone.
+    pub fn sources(all: &[Self]) -> Vec<Arc<dyn Source>> {
+        all.iter().map(|opened| opened.source.clone()).collect()
+    }
+
+    pub fn address(&self) -> &Address {
+        self.source.address()
+    }
+
+    pub fn control(&self) -> Result<&Control, Refused> {
+        let refusal = || Refused("unstrand is read-only here, so it changes nothing".into());
+        self.control.as_ref().ok_or_else(refusal)
+    }
+
+    /// See [`Operator::memory_inbox`]. It logs in, so call it only when the operator asks.
+    pub fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {
+        match &self.control {
+            Some(Control::Local(store)) => store.memory_inbox(session),
+            Some(Control::Remote(host)) => host.memory_inbox(session),
+            None => {
+                let why = "unstrand is read-only here, and asking the gateway would pair a device";
+                Err(Refused(why.into()).into())
+            }
+        }
+    }
+}
