@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""`audit --json` beside OpenClaw's own, and as stores grow. Needs GNU time, UNSTRAND_LAB and UNSTRAND_FIXTURES."""
+"""Measures `audit --json` as stores grow, and compares it with OpenClaw's audit. Needs GNU time and UNSTRAND_LAB."""
 
 import argparse
 import json

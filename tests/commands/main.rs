@@ -1,4 +1,4 @@
-//! The one-shot commands and the remedies, run as a user would on copies of the demo's store.
+//! Runs the real binary as a user would, on the demo's store and on stores that real gateways wrote.
 
 #![allow(clippy::unwrap_used)]
 
@@ -6,8 +6,11 @@ mod bad_stores;
 mod faults;
 mod golden;
 mod reading;
+mod real_stores;
 mod remedies;
 mod screen;
 mod stored;
+#[path = "../stores/mod.rs"]
+mod stores;
 mod terminal;
 mod user;

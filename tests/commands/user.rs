@@ -1,4 +1,4 @@
-//! A user with a home of their own and one store.
+//! Runs the binary with a private home directory that holds one store.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -21,12 +21,10 @@ pub struct Done {
 impl Done {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [out, err] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Self {
             status: output.status.code().unwrap_or(-1),
-            out,
-            err,
+            out: String::from_utf8(output.stdout).unwrap(),
+            err: String::from_utf8(output.stderr).unwrap(),
         }
     }
 
@@ -57,11 +55,18 @@ impl User {
         }
     }
 
-    /// The store is where OpenClaw keeps it by default.
+    /// Gives the user the demo's store, in OpenClaw's default state directory.
     pub fn new() -> Self {
         let user = Self::without_openclaw();
         user.run(&["demo", "--write", user.state_dir().to_str().unwrap()])
             .exits(0);
+        user
+    }
+
+    /// Gives the user one of the stores in `tests/stores`.
+    pub fn with_store(name: &str) -> Self {
+        let user = Self::without_openclaw();
+        crate::stores::restore(name, &user.state_dir());
         user
     }
 
@@ -77,7 +82,7 @@ impl User {
         self.limited("", args)
     }
 
-    /// `limits` are shell commands, such as `ulimit -t 5;`.
+    /// Runs the shell commands `limits`, such as `ulimit -t 5;`, before the binary.
     pub fn limited(&self, limits: &str, args: &[&str]) -> Command {
         let mut command = Command::new("/bin/sh");
         command.args([
@@ -105,7 +110,7 @@ impl User {
             .unwrap();
     }
 
-    /// `record` is an SQL expression, in which `payload_json` is the old one.
+    /// Replaces a run's record with the SQL expression `record`, in which `payload_json` is the old record.
     pub fn rewrite(&self, label: &str, record: &str) {
         self.sql(&format!("UPDATE subagent_runs SET payload_json = {record} WHERE instr(payload_json, '\"label\":\"{label}\"')"));
     }
@@ -120,7 +125,7 @@ impl User {
         ));
     }
 
-    /// Every value of both tables.
+    /// Returns every row of the run and task tables.
     pub fn rows(&self) -> Vec<String> {
         let connection = Connection::open(self.database()).unwrap();
         let dump = |table| {

@@ -5,29 +5,11 @@ import argparse
 import dataclasses
 import json
 import os
-import subprocess
-import time
 from pathlib import Path
 
-from lab import HERE, Lab, RealClaudeLab
+from capture import snapshot
+from lab import Lab, RealClaudeLab
 from scenarios import SCENARIOS
-
-
-def snapshot(lab: Lab, dest: Path) -> None:
-    """Copy the databases, scrubbed, in state-directory layout, with OpenClaw's own answers beside them."""
-    live = bool(lab.gateway.pid())
-    dest.mkdir(parents=True)
-    expected = {"version": lab.version, "gatewayLive": live}
-    expected |= {"tasksList": lab.cli("tasks", "list", "--json"), "tasksAudit": lab.cli("tasks", "audit", "--json")}
-    before = lab.runs()
-    expected |= {"sessions": lab.surfaces() if live else None, "capturedAtMs": int(time.time() * 1000)}
-    for source in [lab.db, *lab.state.glob("agents/*/agent/openclaw-agent.sqlite")]:
-        copy = dest / source.relative_to(lab.state)
-        copy.parent.mkdir(parents=True)
-        env = lab.env | {"OPENCLAW_GATEWAY_TOKEN": lab.token}
-        subprocess.run(["node", "--no-warnings", HERE / "scrub.mjs", source, copy], env=env, check=True)
-    expected["runsChangedDuringCapture"] = [run["runId"] for run in lab.runs() if run not in before]
-    (dest / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
 def main() -> None:

@@ -1,24 +1,30 @@
 #!/usr/bin/env bash
-# Install what the real-gateway tests need into DIR, skipping what is there. Needs micromamba and Python 3.11+.
+# usage: install.sh DIR [RELEASE...]
+# Installs Node, a Python venv and the named OpenClaw releases into DIR, and skips what is already there.
+# With no release, it installs all that the suites need, including Claude Code. Needs micromamba and Python 3.11+.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
-mkdir -p "${1:?usage: install.sh DIR}"
+mkdir -p "${1:?usage: install.sh DIR [RELEASE...]}"
 dir=$(cd "$1" && pwd)
+shift
 
 [ -x "$dir/node/bin/node" ] || micromamba create -q -y -p "$dir/node" -c conda-forge nodejs=24
 export PATH="$dir/node/bin:$PATH"
 
-for release in 2026.6.1 2026.9.2 2026.9.6; do
+if [ $# = 0 ]; then
+    set -- 2026.6.1 2026.9.2 2026.9.6
+    [ -x "$dir/claude-code/node_modules/.bin/claude" ] ||
+        npm install --no-audit --no-fund --prefix "$dir/claude-code" @anthropic-ai/claude-code@2.1.358
+fi
+
+for release in "$@"; do
     app=$dir/apps/$release
     [ -e "$app/package-lock.json" ] ||
         npm install --ignore-scripts --no-audit --no-fund --prefix "$app" "openclaw@$release"
     # The first start finishes the install. Do it now, or two gateways that start together race for it.
     HOME=$app node "$app/node_modules/openclaw/openclaw.mjs" --version
 done
-
-[ -x "$dir/claude-code/node_modules/.bin/claude" ] ||
-    npm install --no-audit --no-fund --prefix "$dir/claude-code" @anthropic-ai/claude-code@2.1.358
 
 [ -x "$dir/venv/bin/pip" ] || python3 -m venv "$dir/venv"
 "$dir/venv/bin/pip" install -q -r "$here/requirements.txt"

@@ -46,12 +46,16 @@ class Lab:
     """`installs` is the directory that install.sh filled. Setting `version` before `up` upgrades the state."""
 
     mock_script = "mock_model.py"
-    #: Before 2026.8, brings on the handoff fault in seconds. It takes effect at the next start.
+    #: Shortens the announce timeout before 2026.8, so that a hand-off fails in seconds. Set it before a start.
     hasty_announce = False
 
     def __init__(self, directory: Path, version: str, installs: Path) -> None:
-        self.dir, self.version, self.installs = directory.resolve(), version, installs.resolve()
-        self.state, self.plays, self.home = self.dir / "state", self.dir / "plays", self.dir / "home"
+        self.dir = directory.resolve()
+        self.version = version
+        self.installs = installs.resolve()
+        self.state = self.dir / "state"
+        self.plays = self.dir / "plays"
+        self.home = self.dir / "home"
         self.db = self.state / "state/openclaw.sqlite"
         for path in (self.state, self.plays, self.home, self.dir / "tmp"):
             path.mkdir(parents=True, exist_ok=True)
@@ -59,14 +63,16 @@ class Lab:
         if not settings.exists():
             settings.write_text(json.dumps([free_port(), free_port(), secrets.token_hex(16)]))
         self.port, self.mock_port, self.token = json.loads(settings.read_text())
-        self.gateway, self.mock = Daemon(self.dir, "gateway"), Daemon(self.dir, "mock")
-        # A fresh environment, so that none of the caller's provider keys or proxies get in.
+        self.gateway = Daemon(self.dir, "gateway")
+        self.mock = Daemon(self.dir, "mock")
+        # The environment is new, so that the caller's provider keys and proxies do not get in.
         self.env = dict.fromkeys(SWITCHES, "1") | {
             "PATH": f"{self.installs}/node/bin:{self.installs}/claude-code/node_modules/.bin:{os.environ['PATH']}",
             "HOME": str(self.home),
             "TMPDIR": str(self.dir / "tmp"),
             "NODE_COMPILE_CACHE": str(self.installs / "compile-cache"),
-            "OPENCLAW_PACKAGED_COMPILE_CACHE_RESPAWNED": "1",  # or the process we start is only a wrapper
+            # Without this, the process that we start is only a wrapper around the gateway.
+            "OPENCLAW_PACKAGED_COMPILE_CACHE_RESPAWNED": "1",
             "OPENCLAW_STATE_DIR": str(self.state),
             "LAB_PLAYS": str(self.plays),
             "LAB_MOCK_CLI": str(HERE / "mock_cli.py"),
@@ -75,6 +81,11 @@ class Lab:
     @property
     def package(self) -> Path:
         return self.installs / "apps" / self.version / "node_modules/openclaw"
+
+    @property
+    def has_collectors(self) -> bool:
+        year, month = map(int, self.version.split(".")[:2])
+        return (year, month) >= (2026, 8)
 
     def command(self, *args: str) -> list[str]:
         return [str(self.installs / "node/bin/node"), str(self.package / "openclaw.mjs"), *args]
@@ -86,11 +97,11 @@ class Lab:
         config["logging"]["file"] = str(self.dir / "openclaw.jsonl")
         providers = config["models"]["providers"]
         providers["mock"]["baseUrl"] = f"http://127.0.0.1:{self.mock_port}/v1"
-        if self.version < "2026.8":
+        if not self.has_collectors:
             if self.hasty_announce:
                 config["agents"]["defaults"]["subagents"]["announceTimeoutMs"] = 3000
             return before_collectors(config)
-        providers["mock-cli"] = providers["mock"]  # 2026.9.6 wants CLI models listed here too
+        providers["mock-cli"] = providers["mock"]  # 2026.9.6 needs CLI models to be listed here too.
         config["plugins"]["load"] = {"paths": [str(self.dir / "cli-plugin")]}
         return config
 
@@ -138,7 +149,7 @@ class Lab:
             return {"exit": done.returncode, "stdout": done.stdout, "stderr": done.stderr}
 
     def rpc(self, method: str, params: Json) -> Json:
-        """One call as an unsigned loopback client: milliseconds, where `openclaw gateway call` takes seconds."""
+        """Call as an unsigned loopback client. This takes milliseconds, and `openclaw gateway call` takes seconds."""
         hello = {
             "minProtocol": 4,
             "maxProtocol": 4,
@@ -148,7 +159,7 @@ class Lab:
             "scopes": ["operator.read", "operator.write", "operator.admin"],
         }
         with connect(f"ws://127.0.0.1:{self.port}", proxy=None, max_size=None, open_timeout=120) as socket:
-            socket.recv(120)  # the challenge
+            socket.recv(120)  # Skip the challenge.
             for name, arguments in (("connect", hello), (method, params)):
                 socket.send(json.dumps({"type": "req", "id": name, "method": name, "params": arguments}))
                 while (reply := json.loads(socket.recv(120))).get("id") != name:
@@ -162,6 +173,11 @@ class Lab:
             return db.execute(sql, params).fetchall()
 
     def runs(self) -> list[Json]:
+        json_store = self.state / "subagents/runs.json"
+        if json_store.exists():  # 2026.5.28 and older have no database.
+            return list(json.loads(json_store.read_text())["runs"].values())
+        if not self.db.exists():
+            return []
         rows = self.query("SELECT payload_json FROM subagent_runs ORDER BY created_at")
         return [run.get("parentCompletion", run) for run in (json.loads(row) for (row,) in rows)]
 
@@ -182,7 +198,8 @@ class Lab:
 
     def write_play(self, steps: list[Json], prefix: str = "", name: str | None = None) -> str:
         """Save steps for the mock, and return the marker that selects them. A child's play is named by its label."""
-        steps, name = copy.deepcopy(steps), name or secrets.token_hex(4)
+        steps = copy.deepcopy(steps)
+        name = name or secrets.token_hex(4)
         for tool, args in (call for step in steps for call in step.get("calls", [])):
             if tool == "sessions_spawn":
                 label = args["label"] = prefix + args["label"]
@@ -198,7 +215,8 @@ class Lab:
         self, name: str, prefix: str = "", steps: list[Json] | None = None, agent: str | None = None
     ) -> Parent:
         """Play `steps`, or the scenario `name`, in a new session. Returns once its first children are spawned."""
-        agent, steps = agent or ("cli" if name in ON_CLI else "main"), steps or SCENARIOS[name]
+        agent = agent or ("cli" if name in ON_CLI else "main")
+        steps = steps or SCENARIOS[name]
         play = f"{prefix}{name}-{secrets.token_hex(2)}"
         session = f"agent:{agent}:{play}"
         self.say(session, f"Begin. {self.write_play(steps, prefix, play)}")
@@ -214,8 +232,9 @@ class Lab:
         return self.tool(parent.session, "agents_wait", {"ids": parent.runs, "timeoutSeconds": 0})
 
     def surfaces(self) -> Json:
-        """What the gateway's tools answer, per requester session."""
-        runs, answers = self.runs(), {}
+        """What the gateway's tools answer, for each parent's session."""
+        runs = self.runs()
+        answers = {}
         for session in dict.fromkeys(run["requesterSessionKey"] for run in runs):
             answers[session] = {"subagents": self.tool(session, "subagents", {"action": "list", "recentMinutes": 1440})}
             mine = (run for run in runs if run.get("collect") and run["requesterSessionKey"] == session)
@@ -225,7 +244,7 @@ class Lab:
 
 
 def before_collectors(config: Json) -> Json:
-    """The config without what releases before 2026.8 refuse: they have no collectors, and so need no CLI backend."""
+    """Remove the settings that releases before 2026.8 refuse. They have no collectors, so no CLI backend is needed."""
     del config["telemetry"], config["models"]["catalogRefresh"], config["tools"]["swarm"], config["agents"]["entries"]
     del config["agents"]["defaults"]["models"]["mock-cli/scripted"]
     config["plugins"] = {"enabled": False}
@@ -251,11 +270,12 @@ class RealClaudeLab(Lab):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             # A CLI in mid-turn outlives a killed gateway. Without retries it ends when the mock does.
             "CLAUDE_CODE_MAX_RETRIES": "0",
-            "XDG_RUNTIME_DIR": self.env["TMPDIR"],  # keeps the CLI's sockets inside the lab
+            "XDG_RUNTIME_DIR": self.env["TMPDIR"],  # This keeps the CLI's sockets inside the lab.
         }
 
     def config(self) -> Json:
-        config, model = super().config(), "claude-cli/claude-sonnet-5"
+        config = super().config()
+        model = "claude-cli/claude-sonnet-5"
         config["models"] = {"catalogRefresh": {"enabled": False}}
         config["plugins"] = {
             "allow": ["anthropic"],

@@ -10,7 +10,7 @@ import uuid
 
 from plays import Json, ModelHandler, next_step, run_ids, with_runs
 
-USAGE = {"prompt_tokens": 900, "completion_tokens": 25, "total_tokens": 925}
+DEFAULT_USAGE = [900, 25]
 
 
 def text(messages: list[Json], *roles: str) -> str:
@@ -29,9 +29,12 @@ def stream(step: Json, runs: list[str]) -> str:
         for index, (name, arguments) in enumerate(step.get("calls", []))
     ]
     delta = {"role": "assistant", "content": step.get("say")} | ({"tool_calls": calls} if calls else {})
+    input_tokens, output_tokens = step.get("usage", DEFAULT_USAGE)
+    usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
+    usage["total_tokens"] = input_tokens + output_tokens
     chunks = [
         {"choices": [{"index": 0, "delta": delta}]},
-        {"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if calls else "stop"}], "usage": USAGE},
+        {"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if calls else "stop"}], "usage": usage},
     ]
     head = {"id": f"cmpl-{uuid.uuid4().hex[:12]}", "object": "chat.completion.chunk", "model": "scripted"}
     return "".join(f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"

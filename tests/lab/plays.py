@@ -4,9 +4,10 @@ The first [[play:NAME]] marker in a conversation selects PLAYS_DIR/NAME.json, a 
 Step N answers the request that already holds N assistant messages. A step may have:
   sleep: seconds to wait first      fail:  HTTP status to answer with
   say:   assistant text             calls: [[tool, arguments], ...]
+  usage: [input tokens, output tokens]
 "$RUNS" as an argument value becomes the run ids returned by earlier tool calls.
-[[say:TEXT]] in a message that has not been answered yet overrides the play. So does a notice of unstrand's that
-dictates the reply: the model obeys it to the letter, as a good one would.
+[[say:TEXT]] in a message that has not been answered yet overrides the play. So does a message from unstrand that
+dictates the reply, which the model obeys exactly.
 Every request is appended to PLAYS_DIR/requests.jsonl, to show what a session really received.
 """
 
@@ -76,7 +77,7 @@ class ModelHandler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body.encode())
         except ConnectionError:
-            pass  # the turn was interrupted while we slept
+            pass  # The turn was interrupted during the sleep.
 
     def log_message(self, *_: Any) -> None:
         pass

@@ -1,17 +1,15 @@
 """Fixtures for the suites that need real outside programs. A missing one fails the test; nothing is skipped.
 
-UNSTRAND_BIN       the binary (default target/debug/unstrand)
-UNSTRAND_LAB       the directory that tests/lab/install.sh filled
-UNSTRAND_FIXTURES  an archive of captured state directories
+UNSTRAND_BIN  the binary (default target/debug/unstrand)
+UNSTRAND_LAB  the directory that tests/lab/install.sh filled
 """
 
 import os
-import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
 
+import store_files
 from lab import Lab, RealClaudeLab
 from product import Unstrand
 
@@ -49,21 +47,13 @@ def unstrand(binary, tmp_path_factory) -> Unstrand:
     return Unstrand(binary, tmp_path_factory.mktemp("home"))
 
 
-@pytest.fixture(scope="session")
-def unpacked_states(tmp_path_factory) -> Path:
-    directory = tmp_path_factory.mktemp("states")
-    with tarfile.open(required("UNSTRAND_FIXTURES")) as archive:
-        archive.extractall(directory, filter="data")
-    return directory
-
-
 @pytest.fixture
-def state_copy(unpacked_states, tmp_path):
-    """`state_copy(NAME)` gives a private copy of a captured state directory."""
-    return lambda name: Path(shutil.copytree(next(unpacked_states.rglob(name)), tmp_path / name))
+def state_copy(tmp_path):
+    """`state_copy(NAME)` restores one of tests/stores as a private state directory."""
+    return lambda name: store_files.restore(name, tmp_path / name)
 
 
-def labs(installs: Path, tmp_path_factory):
+def gateway_starter(installs: Path, tmp_path_factory):
     started: list[Lab] = []
 
     def start(version: str = "2026.9.2", kind: type[Lab] = Lab) -> Lab:
@@ -79,12 +69,12 @@ def labs(installs: Path, tmp_path_factory):
 @pytest.fixture(scope="module")
 def start_gateway(installs, tmp_path_factory):
     """`start_gateway(VERSION)` gives a gateway of the module's own, which it may crash, restart or upgrade."""
-    yield from labs(installs, tmp_path_factory)
+    yield from gateway_starter(installs, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def start_shared_gateway(installs, tmp_path_factory):
-    yield from labs(installs, tmp_path_factory)
+    yield from gateway_starter(installs, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
@@ -95,5 +85,5 @@ def gateway(start_shared_gateway) -> Lab:
 
 @pytest.fixture(scope="session")
 def claude_gateway(start_shared_gateway) -> Lab:
-    """The same, on the real claude-cli backend."""
+    """A shared 2026.9.2 gateway whose agents run on the real claude-cli backend."""
     return start_shared_gateway("2026.9.2", RealClaudeLab)

@@ -1,0 +1,12 @@
+PRAGMA journal_mode = WAL;
+PRAGMA user_version = 0;
+BEGIN;
+CREATE TABLE flow_runs (flow_id TEXT, shape TEXT, sync_mode TEXT NOT NULL DEFAULT 'managed', owner_key TEXT NOT NULL, requester_origin_json TEXT, controller_id TEXT, revision INTEGER NOT NULL DEFAULT 0, status TEXT NOT NULL, notify_policy TEXT NOT NULL, goal TEXT NOT NULL, current_step TEXT, blocked_task_id TEXT, blocked_summary TEXT, state_json TEXT, wait_json TEXT, cancel_requested_at INTEGER, created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, ended_at INTEGER, PRIMARY KEY (flow_id));
+CREATE INDEX idx_flow_runs_status ON flow_runs(status);
+CREATE INDEX idx_flow_runs_owner_key ON flow_runs(owner_key);
+CREATE INDEX idx_flow_runs_updated_at ON flow_runs(updated_at);
+INSERT INTO flow_runs VALUES('64271076-3ded-453d-9c96-494a37f3de7c',NULL,'task_mirrored','agent:main:main','{"channel":"webchat"}',NULL,7,'succeeded','done_only','delivered',NULL,NULL,NULL,NULL,'null',NULL,1798213019389,1798213026146,1798213026146);
+INSERT INTO flow_runs VALUES('780bee6b-e26d-4354-a7ed-4af51c76d949',NULL,'task_mirrored','agent:main:main','{"channel":"webchat"}',NULL,4,'cancelled','done_only','killed',NULL,NULL,NULL,NULL,'null',NULL,1798213019737,1798213025322,1798213025322);
+INSERT INTO flow_runs VALUES('27bdcb42-c133-463f-bcb1-6b39695af0aa',NULL,'task_mirrored','agent:main:main','{"channel":"webchat"}',NULL,5,'running','done_only','running',NULL,NULL,NULL,NULL,'null',NULL,1798213020014,1798213053502,NULL);
+INSERT INTO flow_runs VALUES('e487789b-e7f9-46d0-8493-3792a84af376',NULL,'task_mirrored','agent:main:second','{"channel":"webchat"}',NULL,8,'blocked','done_only','undelivered',NULL,'20a2e5bb-2dab-4539-8b2b-ab06a81b37a5','[removed:67d910]'||char(10)||'LLM request failed',NULL,'null',NULL,1798213024201,1798213036458,1798213036458);
+COMMIT;
