@@ -23,7 +23,9 @@ use crate::model::{
     Context, Execution, Gateway, Id, Input, InputKind, Outcome, Report, Run, Snapshot,
 };
 use crate::source::rows::{RowChange, Side};
-use crate::source::{Address, Editor, Evidence, FileEvents, Hint, Kind, Operator, Source};
+use crate::source::{
+    ActivityFeed, Address, Editor, Evidence, FileEvents, Hint, Kind, Operator, Source,
+};
 use crate::support::clock::Millis;
 use crate::support::text::clip;
 
@@ -258,6 +260,10 @@ impl Source for SwarmStore {
             raw: serde_json::to_string(&job)?,
             ..Detail::default()
         })
+    }
+
+    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
+        None
     }
 }
 

@@ -5,10 +5,14 @@
 //! the rules of its [`Runtime`]. [`planner::make`] turns an operator's request into a [`plan::Plan`].
 
 mod action;
+#[allow(dead_code, unused_imports)]
+pub mod activity;
 pub mod admission;
 mod code;
 pub mod detail;
 mod finding;
+#[allow(dead_code)]
+pub mod groups;
 pub mod inbox;
 mod judge;
 pub mod plan;
@@ -20,6 +24,8 @@ mod run;
 mod runtime;
 mod snapshot;
 mod surfaces;
+#[allow(dead_code)]
+pub mod totals;
 mod tree;
 
 pub use code::Code;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::activity::Activities;
 use super::{Id, Run};
 use crate::support::clock::Millis;
 
@@ -15,7 +16,7 @@ pub struct Snapshot {
     pub context: Context,
 }
 
-/// What a source knows besides its runs. It is small.
+/// What a source knows besides its runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Context {
     pub release: Option<String>,
@@ -43,6 +44,9 @@ pub struct Context {
     /// The source's clock minus ours.
     pub clock_offset: Millis,
     pub wal_bytes: u64,
+    /// It changes often, so the SSH protocol sends its changes apart from the other fields.
+    #[serde(skip)]
+    pub activities: Activities,
 }
 
 impl Context {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{Pace, Trouble, Watched, source_time};
 use crate::model::Report;
+use crate::model::activity::UsageScope;
 use crate::source::Source;
 use crate::support::clock::{self, Clock, Millis, SECOND};
 
@@ -58,13 +59,16 @@ pub fn follow(
                 source,
                 clock,
             };
-            // The first report does not wait for the file watcher to start.
+            // The first report does not wait for the file watcher to start, or for any sum.
             if let Some(news) = follower.look() {
                 on_news(position, news);
             }
             follower
                 .source
                 .subscribe(Arc::new(move || _ = subscriber.try_send(())));
+            if let Some(feed) = follower.source.activity_feed() {
+                feed.request_usage(UsageScope::All);
+            }
             follower.run(&hinted, &stopped, |news| on_news(position, news));
         });
         hint

@@ -4,13 +4,18 @@ mod follow;
 mod pace;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use follow::{Following, follow};
 pub use pace::Pace;
 
+use crate::model::activity::UsageScope;
 use crate::model::{Report, Snapshot};
 use crate::source::{Address, Source};
 use crate::support::clock::{self, Clock, Millis};
+
+/// How often a command that waits for usage looks whether it has been summed.
+const USAGE_POLL: Duration = Duration::from_millis(5);
 
 /// The latest news of one source.
 #[derive(Clone, Debug)]
@@ -54,11 +59,39 @@ pub fn read(source: &dyn Source, clock: Clock) -> anyhow::Result<Report> {
     Ok(crate::runtimes::judge(snapshot, at))
 }
 
+/// Like [`read`], but waits until the usage of these runs has been summed.
+fn read_with_usage(source: &dyn Source, clock: Clock, scope: UsageScope) -> anyhow::Result<Report> {
+    if let Some(feed) = source.activity_feed() {
+        feed.request_usage(scope);
+    }
+    while source.snapshot()?.context.activities.summing.is_some() {
+        std::thread::sleep(USAGE_POLL);
+    }
+    read(source, clock)
+}
+
 /// Reads every source once, side by side, so that a slow one delays no other.
 pub fn read_all(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
+    read_each(sources, |source| read(source, clock))
+}
+
+/// Like [`read_all`], but waits until the usage of these runs has been summed.
+#[allow(dead_code)]
+pub fn read_all_with_usage(
+    sources: &[Arc<dyn Source>],
+    clock: Clock,
+    scope: UsageScope,
+) -> Vec<Watched> {
+    read_each(sources, |source| read_with_usage(source, clock, scope))
+}
+
+fn read_each(
+    sources: &[Arc<dyn Source>],
+    read: impl Fn(&dyn Source) -> anyhow::Result<Report> + Sync,
+) -> Vec<Watched> {
     let once = |source: &Arc<dyn Source>| {
         let mut watched = Watched::unread(source.address().clone());
-        match read(&**source, clock) {
+        match read(&**source) {
             Ok(report) => watched.report = Some(Arc::new(report)),
             Err(error) => {
                 watched.trouble = Some(Trouble {

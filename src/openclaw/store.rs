@@ -14,7 +14,9 @@ use crate::model::detail::Detail;
 use crate::model::plan::Step;
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
-use crate::source::{Address, Editor, Evidence, FileEvents, Hint, Kind, Operator, Source};
+use crate::source::{
+    ActivityFeed, Address, Editor, Evidence, FileEvents, Hint, Kind, Operator, Source,
+};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 
@@ -59,6 +61,10 @@ impl Source for Store {
     fn detail(&self, run: &Run) -> Result<Detail> {
         let raw = read::raw_record(&self.address.dir, run)?;
         Ok(detail::read(&self.address.dir, run, raw))
+    }
+
+    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
+        None
     }
 }
 

@@ -12,7 +12,7 @@ use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
 use crate::model::{Run, Snapshot};
 use crate::source::entry::{Attribution, Entry, Progress};
-use crate::source::{Access, Address, Delegate, Hint, HostReads, Opened, Source};
+use crate::source::{Access, ActivityFeed, Address, Delegate, Hint, HostReads, Opened, Source};
 use crate::support::clock::Clock;
 
 pub struct Remote {
@@ -87,6 +87,10 @@ impl Source for Remote {
     fn detail(&self, run: &Run) -> Result<Detail> {
         let run_id = run.run_id.clone();
         self.ask(Question::Detail { run_id })
+    }
+
+    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
+        None
     }
 }
 

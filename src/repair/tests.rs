@@ -12,7 +12,7 @@ use crate::model::plan::{Action, Edit, Intent, Step};
 use crate::model::{Context, Id, Run, Snapshot};
 use crate::openclaw::release;
 use crate::source::rows::{RowChange, Side};
-use crate::source::{Access, Address, Editor, Evidence, Hint, Kind, Operator};
+use crate::source::{Access, ActivityFeed, Address, Editor, Evidence, Hint, Kind, Operator};
 use crate::support::clock::HOUR;
 use crate::testing::*;
 
@@ -102,6 +102,10 @@ impl Source for Shifting {
             answers,
             ..Detail::default()
         })
+    }
+
+    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
+        None
     }
 }
 

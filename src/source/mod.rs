@@ -12,4 +12,4 @@ pub use address::{Address, Kind};
 pub use errors::{LinkLost, Refused};
 pub use events::{FileEvents, Hint};
 pub use opened::{Access, Control, Opened, Reads};
-pub use traits::{Delegate, Editor, Evidence, HostReads, Operator, Source};
+pub use traits::{ActivityFeed, Delegate, Editor, Evidence, HostReads, Operator, Source};

@@ -12,6 +12,7 @@ use super::address::Address;
 use super::entry::{Attribution, Entry, Progress};
 use super::events::Hint;
 use super::rows::{RowChange, Side};
+use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::{Edit, Plan, Request, Step};
 use crate::model::{Id, Report, Run, Snapshot};
@@ -28,6 +29,20 @@ pub trait Source: Send + Sync {
     fn subscribe(&self, hint: Hint);
 
     fn detail(&self, run: &Run) -> Result<Detail>;
+
+    /// `None` if the source keeps no transcripts.
+    fn activity_feed(&self) -> Option<&dyn ActivityFeed>;
+}
+
+/// The reads that can take a whole transcript, and that a snapshot therefore does not wait for.
+pub trait ActivityFeed {
+    /// Returns at once. Later snapshots carry the usage of these runs, and their
+    /// `activities.summing` is set until all of it is there.
+    fn request_usage(&self, scope: UsageScope);
+
+    /// The run's tool calls at and after the cursor.
+    #[allow(dead_code)]
+    fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage>;
 }
 
 /// The reads that show whether a remedy on this machine had its effect.

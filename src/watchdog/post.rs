@@ -12,7 +12,7 @@ use super::ledger::Ledger;
 use crate::model::detail::Detail;
 use crate::model::{Id, Lookup, Report, Run, Snapshot};
 use crate::monitor::{Trouble, Watched};
-use crate::source::{Address, Hint, Opened, Source};
+use crate::source::{ActivityFeed, Address, Hint, Opened, Source};
 use crate::support::clock::{Millis, SECOND};
 use crate::support::text;
 
@@ -130,6 +130,10 @@ impl Source for Timed {
 
     fn detail(&self, run: &Run) -> Result<Detail> {
         self.source.detail(run)
+    }
+
+    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
+        self.source.activity_feed()
     }
 }
 

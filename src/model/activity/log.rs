@@ -1,0 +1,125 @@
+//! A run's log, which has one entry for each tool call. None of its text is safe for a terminal yet.
+
+use crate::support::clock::Millis;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolCall {
+    /// Its place in the run's log, from 0.
+    pub number: u64,
+    pub at: Option<Millis>,
+    pub tool: String,
+    /// Compact JSON, cut at [`ToolCall::MAX_TEXT_BYTES`].
+    pub arguments: String,
+    pub result: CallResult,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CallResult {
+    /// The tool has not answered yet.
+    Open,
+    Answered {
+        at: Option<Millis>,
+        /// Cut at [`ToolCall::MAX_TEXT_BYTES`].
+        text: String,
+        is_error: bool,
+    },
+    /// The run went on, or ended, without an answer.
+    Interrupted,
+}
+
+impl ToolCall {
+    pub const MAX_TEXT_BYTES: usize = 16 << 10;
+}
+
+/// Where to go on reading a log. The default is its start.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LogCursor {
+    /// The number of the next call to read. An open call is read again until it is answered.
+    pub number: u64,
+    /// Names the transcript that `position` is in. Only the source knows what the two mean.
+    pub transcript: String,
+    pub position: u64,
+}
+
+/// The calls at and after a cursor.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LogPage {
+    /// Oldest first. They start again at number 0 if the transcript has been replaced.
+    pub calls: Vec<ToolCall>,
+    pub next: LogCursor,
+    /// The page is full, and the next one can be read at once.
+    pub has_more: bool,
+    /// What could not be read, and why.
+    pub notes: Vec<String>,
+}
+
+/// The newest part of a log that is being followed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RunLog {
+    /// Oldest first, and at most [`RunLog::MAX_CALLS`].
+    pub calls: Vec<ToolCall>,
+    /// The cursor to read the next page at.
+    pub next: LogCursor,
+    pub notes: Vec<String>,
+}
+
+impl RunLog {
+    pub const MAX_CALLS: usize = 5000;
+
+    /// Adds a page. Its calls replace the earlier versions of themselves.
+    pub fn update(&mut self, page: LogPage) {
+        if let Some(first) = page.calls.first() {
+            let kept = self
+                .calls
+                .partition_point(|call| call.number < first.number);
+            self.calls.truncate(kept);
+        }
+        self.calls.extend(page.calls);
+        let excess = self.calls.len().saturating_sub(Self::MAX_CALLS);
+        self.calls.drain(..excess);
+        self.next = page.next;
+        for note in page.notes {
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn page(numbers: std::ops::Range<u64>, result: &CallResult) -> LogPage {
+        let call = |number| ToolCall {
+            number,
+            at: None,
+            tool: "read".into(),
+            arguments: "{}".into(),
+            result: result.clone(),
+        };
+        LogPage {
+            calls: numbers.map(call).collect(),
+            ..LogPage::default()
+        }
+    }
+
+    #[test]
+    fn a_call_that_is_read_again_replaces_its_open_version() {
+        let mut log = RunLog::default();
+        log.update(page(0..2, &CallResult::Open));
+        log.update(page(1..3, &CallResult::Interrupted));
+        let open: Vec<bool> = (log.calls.iter())
+            .map(|call| call.result == CallResult::Open)
+            .collect();
+        assert_eq!(open, [true, false, false]);
+    }
+
+    #[test]
+    fn only_the_newest_calls_are_kept() {
+        let mut log = RunLog::default();
+        log.update(page(0..RunLog::MAX_CALLS as u64 + 7, &CallResult::Open));
+        assert_eq!(log.calls.len(), RunLog::MAX_CALLS);
+        assert_eq!(log.calls[0].number, 7);
+    }
+}

@@ -1,0 +1,42 @@
+//! What runs are doing, what they have cost, and the tool calls that they have made.
+//!
+//! A snapshot always has the [`Activity`] of its running runs, because rules read it. [`Usage`]
+//! takes a whole transcript to sum, so a snapshot has it only after someone has requested it.
+
+mod live;
+mod log;
+mod usage;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+pub use live::{Activity, Doing, Repetition};
+pub use log::{CallResult, LogCursor, LogPage, RunLog, ToolCall};
+pub use usage::{Usage, UsageScope};
+
+use super::run::Id;
+
+/// Why something could not be read. It is not yet safe for a terminal.
+pub type Cause = Arc<str>;
+
+/// What a source knows about the work of its runs. Both tables use the stable run id as their key.
+#[derive(Clone, Debug, Default)]
+pub struct Activities {
+    /// One entry for each running run.
+    pub running: Arc<HashMap<Id, Result<Activity, Cause>>>,
+    /// One entry for each run whose transcript has been summed.
+    pub usage: Arc<HashMap<Id, Result<Usage, Cause>>>,
+    /// The runs that the source is still going to sum for the first time. `None` when it has
+    /// finished, or when nobody has requested usage.
+    pub summing: Option<UsageScope>,
+}
+
+/// A table that has not changed keeps its `Arc`, so most comparisons read no entry.
+impl PartialEq for Activities {
+    fn eq(&self, other: &Self) -> bool {
+        self.summing == other.summing
+            && (Arc::ptr_eq(&self.running, &other.running) || self.running == other.running)
+            && (Arc::ptr_eq(&self.usage, &other.usage) || self.usage == other.usage)
+    }
+}

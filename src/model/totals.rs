@@ -1,0 +1,150 @@
+//! The activity and usage of a report's rows, and the sums over leads, groups and sessions.
+
+use std::ops::AddAssign;
+
+use super::activity::{Activity, Usage};
+use super::report::Report;
+
+/// The usage of several runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct UsageTotal {
+    /// The sum of what is known.
+    pub usage: Usage,
+    /// The cost of some run is unknown, so the true cost may be higher.
+    pub is_partial: bool,
+}
+
+/// The total of every row together with its descendants. Build it once for each report.
+#[derive(Clone, Debug, Default)]
+pub struct UsageTotals {
+    with_descendants: Vec<UsageTotal>,
+    /// The total of the whole source.
+    pub source: UsageTotal,
+}
+
+impl AddAssign for UsageTotal {
+    fn add_assign(&mut self, other: Self) {
+        self.usage += other.usage;
+        self.is_partial |= other.is_partial;
+    }
+}
+
+impl UsageTotals {
+    pub fn of(report: &Report) -> Self {
+        let mut with_descendants = vec![UsageTotal::default(); report.rows.len()];
+        let mut source = UsageTotal::default();
+        for &index in report.downward.iter().rev() {
+            with_descendants[index] += report.own_total(index);
+            let total = with_descendants[index];
+            match report.rows[index].parent {
+                Some(parent) => with_descendants[parent] += total,
+                None => source += total,
+            }
+        }
+        Self {
+            with_descendants,
+            source,
+        }
+    }
+
+    /// The total of a run and its descendants.
+    pub fn run(&self, index: usize) -> UsageTotal {
+        self.with_descendants[index]
+    }
+
+    /// The total of sibling runs and their descendants: the members of a group, or the runs that
+    /// a session requested.
+    pub fn siblings(&self, indexes: &[usize]) -> UsageTotal {
+        let mut total = UsageTotal::default();
+        for &index in indexes {
+            total += self.run(index);
+        }
+        total
+    }
+}
+
+impl Report {
+    /// What a run is doing. `None` if it is not running, or if its activity is unknown.
+    pub fn activity(&self, index: usize) -> Option<&Activity> {
+        let running = &self.context().activities.running;
+        running.get(&self.run(index).id)?.as_ref().ok()
+    }
+
+    /// A run's own usage. `None` until it has been summed, or if its transcript cannot be read.
+    pub fn usage(&self, index: usize) -> Option<Usage> {
+        let usage = &self.context().activities.usage;
+        usage.get(&self.run(index).id)?.as_ref().ok().copied()
+    }
+
+    /// Why the run's activity or usage could not be read.
+    pub fn why_activity_is_unknown(&self, index: usize) -> Option<&str> {
+        let activities = &self.context().activities;
+        let id = &self.run(index).id;
+        match (activities.running.get(id), activities.usage.get(id)) {
+            (Some(Err(cause)), _) | (_, Some(Err(cause))) => Some(cause),
+            _ => None,
+        }
+    }
+
+    fn own_total(&self, index: usize) -> UsageTotal {
+        // The newer run in the same session has the same transcript, which must count only once.
+        if self.rows[index].superseded {
+            return UsageTotal::default();
+        }
+        match self.usage(index) {
+            Some(usage) => UsageTotal {
+                usage,
+                is_partial: usage.tokens().is_some() && usage.cost_usd.is_none(),
+            },
+            None => UsageTotal {
+                usage: Usage::default(),
+                is_partial: self.run(index).started_at().is_some(),
+            },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Context;
+    use crate::model::activity::Activities;
+    use crate::testing::*;
+
+    fn with_costs(costs: &[(&str, Option<f64>)]) -> Context {
+        let entry = |&(name, cost_usd): &(&str, Option<f64>)| {
+            let usage = Usage {
+                input_tokens: Some(100),
+                cost_usd,
+                ..Usage::default()
+            };
+            (announce(name).id, Ok(usage))
+        };
+        let activities = Activities {
+            usage: std::sync::Arc::new(costs.iter().map(entry).collect()),
+            ..Activities::default()
+        };
+        Context { activities, ..up() }
+    }
+
+    #[test]
+    fn a_lead_sums_its_descendants_and_an_unpriced_run_makes_the_total_partial() {
+        let costs = [
+            ("lead", Some(1.0)),
+            ("child", Some(0.5)),
+            ("unpriced", None),
+        ];
+        let runs = [
+            announce("lead"),
+            announce("child").under("lead"),
+            announce("unpriced"),
+        ];
+        let totals = UsageTotals::of(&report(with_costs(&costs), runs));
+        assert_eq!(totals.run(0).usage.cost_usd, Some(1.5));
+        assert!(!totals.run(0).is_partial);
+        assert_eq!(totals.run(2).usage.cost_usd, None);
+        assert_eq!(totals.source.usage.input_tokens, Some(300));
+        assert!(totals.source.is_partial);
+        assert_eq!(totals.siblings(&[0, 2]), totals.source);
+    }
+}
