@@ -27,7 +27,7 @@ use anyhow::Result;
 
 use crate::model::plan::Action;
 use crate::repair::{Refused, Repairer};
-use crate::support::clock::Clock;
+use crate::support::clock::{Clock, date_time};
 use crate::support::home::Home;
 use args::{Cli, Command, Global};
 use config::Config;
@@ -75,6 +75,12 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
     let home = Home::from_env()?;
     logging::start(&home);
     let clock = global.at.map_or(Clock::System, Clock::Fixed);
+    if let Some(at) = global.at {
+        output::complain(format_args!(
+            "warning: --at judges today's rows as of {}; it cannot show how they were then",
+            date_time(at)
+        ));
+    }
     let config = Config::load(global.config.as_deref(), &home)?;
     let app = App {
         repairer: Repairer::new(&home, clock, global.read_only || config.read_only),

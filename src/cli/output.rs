@@ -48,38 +48,14 @@ pub fn table<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>) -> Resul
     })
 }
 
-/// One line. JSON lets some controls stand as they are, and a terminal would act on them.
+/// Prints the value on one line.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    print(|out| write_json(out, value))
+    print(|out| text::write_json_line(out, value))
 }
 
 /// As `json`, but a reader that has gone away is an error.
 pub fn json_or_fail(value: &impl Serialize) -> Result<()> {
-    write_json(&mut io::stdout().lock(), value).context("cannot write the output")
-}
-
-fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    struct Escaping;
-    impl serde_json::ser::Formatter for Escaping {
-        fn write_string_fragment<W: ?Sized + Write>(
-            &mut self,
-            out: &mut W,
-            fragment: &str,
-        ) -> io::Result<()> {
-            let mut rest = fragment;
-            while let Some((at, unsafe_char)) =
-                rest.char_indices().find(|&(_, c)| text::is_unsafe(c))
-            {
-                write!(out, "{}\\u{:04x}", &rest[..at], u32::from(unsafe_char))?;
-                rest = &rest[at + unsafe_char.len_utf8()..];
-            }
-            out.write_all(rest.as_bytes())
-        }
-    }
-    value.serialize(&mut serde_json::Serializer::with_formatter(
-        &mut *out, Escaping,
-    ))?;
-    writeln!(out)
+    text::write_json_line(&mut io::stdout().lock(), value).context("cannot write the output")
 }
 
 /// Tells of each source's warnings, and of each source that could not be read.

@@ -1,6 +1,6 @@
 //! Time as Unix milliseconds, and a clock that `--at` can stop.
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{Timestamp, civil, tz::TimeZone};
 
 /// An instant since the Unix epoch, or a span, in milliseconds.
 pub type Millis = i64;
@@ -32,13 +32,58 @@ pub fn now() -> Millis {
     Timestamp::now().as_millisecond()
 }
 
-/// Reads Unix milliseconds or RFC 3339.
+/// Reads the argument of `--at`.
 pub fn parse_instant(text: &str) -> Result<Millis, String> {
-    text.parse::<Millis>()
-        .ok()
-        .or_else(|| Some(text.parse::<Timestamp>().ok()?.as_millisecond()))
-        .filter(|at| (0..=END_OF_TIME).contains(at))
-        .ok_or_else(|| "expected Unix milliseconds or RFC 3339, like 2026-12-25T14:02:11Z".into())
+    let at = instant_from(text.trim(), now(), &TimeZone::system());
+    at.filter(|at| (0..=END_OF_TIME).contains(at))
+        .ok_or_else(|| {
+            "expected a time ago like 1h, a local time like '2026-12-25 14:02:11', RFC 3339 or Unix milliseconds".into()
+        })
+}
+
+fn instant_from(text: &str, now: Millis, zone: &TimeZone) -> Option<Millis> {
+    if let Ok(millis) = text.parse() {
+        return Some(millis);
+    }
+    if let Ok(time) = text.parse::<Timestamp>() {
+        return Some(time.as_millisecond());
+    }
+    if text.contains(':') {
+        return local_instant(text, now, zone);
+    }
+    if let Some(ahead) = text.strip_prefix('+') {
+        return Some(now + ahead.parse::<Span>().ok()?.0);
+    }
+    let ago: Span = text.trim_end_matches(" ago").parse().ok()?;
+    Some(now - ago.0)
+}
+
+/// A time of day without a date means the last time that the clock showed it.
+fn local_instant(text: &str, now: Millis, zone: &TimeZone) -> Option<Millis> {
+    let time = match text.parse::<civil::DateTime>() {
+        Ok(time) => time,
+        Err(_) => {
+            let now = zone.to_datetime(Timestamp::from_millisecond(now).ok()?);
+            let time: civil::Time = text.parse().ok()?;
+            if time <= now.time() {
+                now.date().to_datetime(time)
+            } else {
+                now.date().yesterday().ok()?.to_datetime(time)
+            }
+        }
+    };
+    Some(zone.to_timestamp(time).ok()?.as_millisecond())
+}
+
+/// The local date at this time, and the time when the next day begins.
+#[allow(dead_code)]
+pub fn local_day(at: Millis) -> Option<(civil::Date, Millis)> {
+    let zone = TimeZone::system();
+    let date = zone
+        .to_datetime(Timestamp::from_millisecond(at).ok()?)
+        .date();
+    let next_day = zone.to_timestamp(date.tomorrow().ok()?.into()).ok()?;
+    Some((date, next_day.as_millisecond()))
 }
 
 /// A length of time as people write it: `90s`, `1h 30m`, `2 days`, or a number of seconds.
@@ -111,6 +156,22 @@ mod tests {
         assert_eq!("2d".parse(), Ok(Span(2 * DAY)));
         for bad in ["", "soon", "-5s", "1 month", "99999d"] {
             assert!(bad.parse::<Span>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn an_instant_is_also_a_time_ago_or_a_local_time_as_we_print_it() {
+        let zone = TimeZone::fixed(jiff::tz::offset(2));
+        let now = DAY + 10 * HOUR;
+        for (text, expected) in [
+            ("1h", now - HOUR),
+            ("90m ago", now - 90 * MINUTE),
+            ("+2h", now + 2 * HOUR),
+            ("1970-01-01 05:00:01", 3 * HOUR + SECOND),
+            ("11:00:00", now - HOUR),
+            ("13:00", now + HOUR - DAY),
+        ] {
+            assert_eq!(instant_from(text, now, &zone), Some(expected), "{text}");
         }
     }
 

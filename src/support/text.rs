@@ -1,15 +1,23 @@
 //! Making agents' text safe to show, and saying spans and counts briefly.
 
 use std::borrow::Cow;
+use std::io::{self, Write};
 
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use super::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
 
-/// Controls start escape sequences; bidirectional overrides reorder what stands beside them.
+/// Controls start escape sequences, direction marks and overrides reorder the text beside them, and
+/// tag characters carry text that nobody can see.
 pub fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    let is_direction = matches!(
+        c,
+        '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+    );
+    let is_separator = matches!(c, '\u{2028}' | '\u{2029}');
+    let is_tag = matches!(c, '\u{e0000}'..='\u{e007f}');
+    c.is_control() || is_direction || is_separator || is_tag
 }
 
 fn defuse(text: &str, keep_lines: bool) -> Cow<'_, str> {
@@ -34,6 +42,34 @@ pub fn line(text: &str) -> Cow<'_, str> {
 /// The text with its line breaks, and nothing else a terminal would act on.
 pub fn lines(text: &str) -> Cow<'_, str> {
     defuse(text, true)
+}
+
+/// Writes JSON on one line. JSON allows some unsafe characters to stand as they are, so this
+/// escapes them.
+pub fn write_json_line(out: &mut dyn Write, value: &impl serde::Serialize) -> io::Result<()> {
+    let mut serializer = serde_json::Serializer::with_formatter(&mut *out, EscapingFormatter);
+    value.serialize(&mut serializer)?;
+    writeln!(out)
+}
+
+struct EscapingFormatter;
+
+impl serde_json::ser::Formatter for EscapingFormatter {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        fragment: &str,
+    ) -> io::Result<()> {
+        let mut rest = fragment;
+        while let Some((at, unsafe_char)) = rest.char_indices().find(|&(_, c)| is_unsafe(c)) {
+            out.write_all(&rest.as_bytes()[..at])?;
+            for unit in unsafe_char.encode_utf16(&mut [0; 2]) {
+                write!(out, "\\u{unit:04x}")?;
+            }
+            rest = &rest[at + unsafe_char.len_utf8()..];
+        }
+        out.write_all(rest.as_bytes())
+    }
 }
 
 /// At most `columns` wide, cut between graphemes and marked with an ellipsis.
@@ -87,7 +123,20 @@ mod tests {
             line("a\x1b[2J\u{9b}b\u{202e}\r\nc"),
             "a\u{fffd}[2J\u{fffd}b\u{fffd} c"
         );
+        assert_eq!(line("a\u{200f}\u{e0041}"), "a\u{fffd}\u{fffd}");
         assert_eq!(lines("a\r\n\tb\x07"), "a\n b\u{fffd}");
+    }
+
+    #[test]
+    fn json_escapes_unsafe_characters_and_reads_back_unchanged() {
+        let label = "é\u{9b}\u{202e}\u{200f}\u{e0041}";
+        let mut line = Vec::new();
+        write_json_line(&mut line, &label).unwrap();
+        assert_eq!(
+            line,
+            "\"é\\u009b\\u202e\\u200f\\udb40\\udc41\"\n".as_bytes()
+        );
+        assert_eq!(serde_json::from_slice::<String>(&line).unwrap(), label);
     }
 
     #[test]
