@@ -9,6 +9,7 @@ use super::overview::{Envelope, headline, reports};
 use super::{App, Exit, output};
 use crate::model::{Finding, Needs, Report, Verdict};
 use crate::monitor;
+use crate::present::command;
 use crate::present::json::{self, Lazy};
 use crate::source::Address;
 use crate::support::text::{clip, line, span};
@@ -66,9 +67,7 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
 }
 
 pub fn describe(address: &Address, report: &Report, finding: &Finding) -> String {
-    let argv = json::recovery_argv(address, finding);
-    let command = shlex::try_join(argv.iter().map(String::as_str)).unwrap_or_default();
-    let command = line(&command);
+    let command = command::remedy(finding.action, &finding.id, Some(address));
     let advice = match &finding.needs {
         Ok(Needs::Either) => format!("$ {command}"),
         Ok(Needs::GatewayUp) => format!("$ {command}   # with the gateway up"),

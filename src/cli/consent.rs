@@ -1,7 +1,6 @@
 //! What every command that changes something does: asks first, and reports afterwards.
 
 use std::io::IsTerminal;
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -12,6 +11,10 @@ use crate::present::plan_text;
 use crate::repair::Refused;
 use crate::source::Access;
 use crate::source::entry::{Entry, Status};
+use crate::support::signals::{self, OnHangup};
+
+const STOPPING: &str =
+    "finishing the step that has begun, and starting no other; a second signal exits at once";
 
 #[derive(clap::Args)]
 pub struct Consent {
@@ -65,8 +68,7 @@ impl Consent {
                 Refused("cancelled; nothing was done".into())
             );
         }
-        // What has begun is finished even if the terminal hangs up.
-        signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::default())?;
+        signals::install(OnHangup::Continue, || output::complain(STOPPING))?;
         Ok(true)
     }
 

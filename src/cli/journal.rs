@@ -13,6 +13,7 @@ use crate::repair::{self, Refused};
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
 use crate::source::{Access, Opened};
 use crate::support::clock::date_time;
+use crate::support::signals;
 use crate::support::text::indent;
 use crate::support::text::line;
 
@@ -236,6 +237,6 @@ fn give_up_after(seconds: u32) {
         output::complain(format_args!(
             "gave up after {seconds} s; `unstrand journal` says whether the edit was made"
         ));
-        std::process::exit(Exit::Found as i32);
+        signals::exit_now(Exit::Found as i32);
     });
 }

@@ -18,6 +18,7 @@ use crate::repair::{Refused, Repairer};
 use crate::source::entry::Progress;
 use crate::source::{Address, Kind, Opened, Source};
 use crate::support::clock::{self, Clock};
+use crate::support::shell;
 
 enum Signal {
     Hint,
@@ -78,7 +79,7 @@ fn choose(app: &App, open: &Open) -> Result<(Opened, Vec<String>)> {
         let mut sources = here.open_sources(app.access())?.into_iter();
         let first = sources.next().context("the host has no store")?;
         let unwatched = |other: Opened| {
-            let flags = other.address().flags().join(" ");
+            let flags = shell::join(other.address().flags());
             format!("the host has another store, which is not shown unless it is named: {flags}")
         };
         return Ok((first, sources.map(unwatched).collect()));

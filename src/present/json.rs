@@ -133,23 +133,7 @@ fn inbox(report: &Report, index: usize) -> Value {
 
 /// The command that clears a finding. It names the source, so it stands alone.
 pub fn recovery_argv(address: &Address, finding: &Finding) -> Vec<String> {
-    let (verb, id) = (
-        ["unstrand", finding.action.word()].map(String::from),
-        finding.id.to_string(),
-    );
-    // An id is whatever its creator chose, and must not be read as a flag.
-    match id.starts_with('-') {
-        true => verb
-            .into_iter()
-            .chain(address.flags())
-            .chain(["--".into(), id])
-            .collect(),
-        false => verb
-            .into_iter()
-            .chain([id])
-            .chain(address.flags())
-            .collect(),
-    }
+    super::command::remedy_argv(finding.action, &finding.id, Some(address))
 }
 
 fn recovery(address: &Address, finding: &Finding) -> Value {

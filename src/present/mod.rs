@@ -1,6 +1,7 @@
 //! Turns the model into words and JSON for the screen, the commands and the watchdog. It does no I/O.
 
 pub mod cells;
+pub mod command;
 pub mod filter;
 pub mod json;
 pub mod plan_text;

@@ -1,6 +1,5 @@
 //! A host as the operator names it, and the `ssh` command that reaches it.
 
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
@@ -10,7 +9,9 @@ use serde::Deserialize;
 
 use crate::source::{Address, Kind};
 use crate::support::clock::{SECOND, Span};
-use crate::support::text;
+use crate::support::{shell, text};
+
+const DENIED: &str = "Permission denied";
 
 /// One `[[hosts]]` table.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -21,10 +22,36 @@ pub struct Host {
     pub name: String,
     pub state_dirs: Vec<PathBuf>,
     pub swarm_dirs: Vec<PathBuf>,
-    /// Where `unstrand` is on the host.
-    pub binary: String,
+    pub binary: HostBinary,
     /// How long it may be silent before it counts as unreachable.
     pub timeout: Span,
+}
+
+/// How to run `unstrand` on a host.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "a path, or a list of the words of a command")]
+pub enum HostBinary {
+    Path(String),
+    /// For example `["docker", "exec", "-i", "NAME", "unstrand"]`.
+    Words(Vec<String>),
+}
+
+impl HostBinary {
+    fn words(&self) -> &[String] {
+        match self {
+            Self::Path(path) => std::slice::from_ref(path),
+            Self::Words(words) => words,
+        }
+    }
+
+    /// For the host's shell, which may expand a leading `~/` and nothing else.
+    fn command_line(&self) -> String {
+        let quote = |word: &String| match word.strip_prefix("~/") {
+            Some(rest) => format!("~/{}", shell::quote(rest)),
+            None => shell::quote(word),
+        };
+        Vec::from_iter(self.words().iter().map(quote)).join(" ")
+    }
 }
 
 impl Default for Host {
@@ -33,7 +60,7 @@ impl Default for Host {
             name: String::new(),
             state_dirs: Vec::new(),
             swarm_dirs: Vec::new(),
-            binary: "unstrand".into(),
+            binary: HostBinary::Path("unstrand".into()),
             timeout: Span(10 * SECOND),
         }
     }
@@ -97,6 +124,12 @@ impl Host {
             "{:?} is not a host name: give HOST, USER@HOST or an alias, and put options in ssh's config",
             self.name
         );
+        let program = self.binary.words().first();
+        ensure!(
+            program.is_some_and(|program| !program.is_empty()),
+            "the binary of host {} is empty",
+            self.name
+        );
         ensure!(
             self.timeout >= Span(3 * SECOND),
             "the timeout of host {} must be at least 3s",
@@ -109,11 +142,7 @@ impl Host {
         self.timeout.duration()
     }
 
-    pub(super) fn command(&self) -> Result<Command> {
-        let (home, path) = match self.binary.strip_prefix("~/") {
-            Some(rest) => ("~/", rest),
-            None => ("", self.binary.as_str()),
-        };
+    pub(super) fn command(&self) -> Command {
         let mut ssh = Command::new("ssh");
         ssh.arg("-T");
         for option in [
@@ -133,28 +162,33 @@ impl Host {
             ssh.args(["-o", option]);
         }
         ssh.args(["--", &self.name]);
-        ssh.arg(format!("{home}{} serve", shlex::try_quote(path)?));
-        // Out of reach of the terminal's Ctrl-C, which must not cut off a remedy.
-        ssh.process_group(0);
-        Ok(ssh)
+        ssh.arg(format!("{} serve", self.binary.command_line()));
+        // A jump host's ssh does not get `BatchMode`, and could open a password window.
+        ssh.env("SSH_ASKPASS_REQUIRE", "never");
+        ssh
     }
 
     /// Why `ssh` ended before the host's `unstrand` spoke, and what to do. `said` is the end of its stderr.
     pub(super) fn explain(&self, status: Option<ExitStatus>, said: &[String]) -> String {
-        let Self { name, binary, .. } = self;
+        let name = shell::quote(&self.name);
+        let binary = self.binary.command_line();
         let version = env!("CARGO_PKG_VERSION");
         let last = text::clip(said.last().map_or("no message", String::as_str), 200);
-        let mentions = |words| said.iter().any(|line| line.contains(words));
+        let find_line = |words| said.iter().rfind(|line| line.contains(words));
         match status.and_then(|status| status.code()) {
             Some(126 | 127) => format!(
                 "cannot run `{binary}` on {name}: install unstrand {version} there, on the PATH of a non-interactive shell, \
                  or give its path as `binary` under [[hosts]] in the config ({last})"
             ),
-            Some(255) if mentions("Host key verification failed") => {
-                format!("ssh cannot verify the host key: run `ssh {name}` once and check it")
+            Some(255) if find_line("Host key verification failed").is_some() => {
+                format!(
+                    "ssh cannot verify the host key of {name} or of a jump host: run `ssh {name}` once and check it"
+                )
             }
-            Some(255) if mentions("Permission denied") => {
-                format!("{last} `ssh {name}` must work without a prompt: load a key with ssh-add")
+            Some(255) if find_line(DENIED).is_some() => {
+                // After a jump host refuses, ssh adds lines that say less.
+                let denied = find_line(DENIED).map_or(last, |line| text::clip(line, 200));
+                format!("{denied} `ssh {name}` must work without a prompt: load a key with ssh-add")
             }
             Some(255) | None => format!("unreachable: {last}"),
             Some(code) => format!(
@@ -186,10 +220,28 @@ mod tests {
     }
 
     #[test]
+    fn the_binary_may_be_a_command_whose_words_are_quoted_one_by_one() {
+        let read = |binary| toml::from_str::<Host>(&format!("name = 'gw'\nbinary = {binary}"));
+        let host = read("['docker', 'exec', '-i', 'my gateway', 'unstrand']").unwrap();
+        let command = host.command();
+        assert_eq!(
+            command.get_args().last().unwrap(),
+            "docker exec -i 'my gateway' unstrand serve"
+        );
+        assert!(read("[]").unwrap().check().is_err());
+        assert!(
+            read("7")
+                .unwrap_err()
+                .message()
+                .contains("a path, or a list")
+        );
+    }
+
+    #[test]
     fn a_directory_follows_a_colon_and_the_configuration_still_applies() {
         let configured = Host {
             name: "gw".into(),
-            binary: "~/my bin/unstrand".into(),
+            binary: HostBinary::Path("~/my bin/unstrand".into()),
             state_dirs: vec!["/one".into(), "/two".into()],
             ..Host::default()
         };
@@ -197,7 +249,7 @@ mod tests {
         assert_eq!(Host::named("gw", &configured).addresses().len(), 2);
         let host = Host::named("gw:/srv/a:b $(x)/", &configured);
         assert_eq!(host.addresses()[0].to_string(), "gw:/srv/a:b $(x)");
-        let command = host.command().unwrap();
+        let command = host.command();
         let arguments: Vec<_> = command.get_args().collect();
         assert!(arguments.ends_with(&["--", "gw", "~/'my bin/unstrand' serve"].map(AsRef::as_ref)));
     }

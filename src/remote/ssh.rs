@@ -1,12 +1,12 @@
 //! The `ssh` process of one connection.
 
 use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Stdio};
+use std::process::{ChildStderr, ChildStdin, ChildStdout, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Pid, Signal, kill_process_group};
+use process_wrap::std::{ChildWrapper, CommandWrap, ProcessSession};
 
 use super::Host;
 use super::wire::{self, Hello};
@@ -16,22 +16,25 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// A running `ssh`, which is ended when this is dropped.
 pub struct Ssh {
-    process: Child,
+    process: Box<dyn ChildWrapper>,
     frames: Receiver<std::io::Result<Vec<u8>>>,
     said: Receiver<Vec<String>>,
 }
 
 impl Ssh {
     pub fn start(host: &Host) -> Result<(Self, ChildStdin)> {
-        let mut command = host.command()?;
+        let mut command = host.command();
         command.stdin(Stdio::piped());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut process = command
+        // In a session of its own, it has no terminal. So Ctrl-C cannot cut off a remedy, and a
+        // jump host's prompt fails with its cause instead of waiting for an answer.
+        let mut process = CommandWrap::from(command)
+            .wrap(ProcessSession)
             .spawn()
             .context("cannot run `ssh`; install OpenSSH's client")?;
-        let input = process.stdin.take().context("ssh has no input")?;
-        let frames = read_frames(process.stdout.take().context("ssh has no output")?);
-        let said = read_last_lines(process.stderr.take().context("ssh has no stderr")?);
+        let input = process.stdin().take().context("ssh has no input")?;
+        let frames = read_frames(process.stdout().take().context("ssh has no output")?);
+        let said = read_last_lines(process.stderr().take().context("ssh has no stderr")?);
         let ssh = Self {
             process,
             frames,
@@ -76,8 +79,8 @@ impl Ssh {
 impl Drop for Ssh {
     fn drop(&mut self) {
         if let Ok(None) = self.process.try_wait() {
-            // The group holds its jump hosts' connections too.
-            let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
+            // This kills the whole process group, which includes the connections to jump hosts.
+            let _ = self.process.start_kill();
         }
         let _ = self.process.wait();
     }

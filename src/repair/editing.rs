@@ -9,6 +9,7 @@ use super::job::{Job, untried};
 use super::plan_on;
 use crate::model::plan::{Action, Intent, KILLED, Plan, Request, Route, Step};
 use crate::model::{Gateway, Id, Report, Snapshot};
+use crate::present::command;
 use crate::source::Editor;
 use crate::source::entry::{RunResult, Status};
 use crate::source::rows::RowChange;
@@ -208,7 +209,7 @@ pub fn note_untold(result: &mut RunResult, report: &Report, written_at: Millis) 
     let deadline = clock::date_time(*result.tell_parent_by.insert(written_at + RETENTION));
     Some(format!(
         "admitted, parent not yet told: OpenClaw deletes the result at {deadline}. \
-         Once the gateway is up, `unstrand resume {}` nudges the parent",
-        run.id
+         Once the gateway is up, `{}` nudges the parent",
+        command::remedy(Action::Resume, &run.id, None)
     ))
 }

@@ -148,6 +148,14 @@ impl<'a> Job<'a> {
         self.page.effects[index] = Some(step.effect.clone());
     }
 
+    pub fn ensure_not_interrupted(&self) -> Result<()> {
+        ensure!(
+            !self.repairer.interrupt.is_set(),
+            "the remedy was interrupted"
+        );
+        Ok(())
+    }
+
     pub fn read(&self) -> Result<Report> {
         monitor::read(self.source, self.repairer.clock)
     }

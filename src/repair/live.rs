@@ -35,6 +35,7 @@ pub fn call(job: &mut Job) -> Result<()> {
 
 /// Fails only where nothing was sent.
 fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
+    job.ensure_not_interrupted()?;
     let (source, report, began) = (job.source, job.read()?, clock::now());
     let step = match recheck(job, index, &report) {
         Ok(step) => step,
@@ -58,6 +59,7 @@ fn call_one(job: &mut Job, index: usize, after_others: bool) -> Result<()> {
     let performed = source.perform(&step, &report, &mut |what| {
         // The login has come between, and may have taken a minute.
         if !sent && step.route == Route::Rpc {
+            job.ensure_not_interrupted()?;
             let report = job.read()?;
             lapsed = !recheck(job, index, &report).is_ok_and(|again| again.calls == step.calls);
             if lapsed {

@@ -25,6 +25,7 @@ use crate::source::entry::{Attribution, Entry, EntryKind, Progress, Status};
 use crate::source::{Control, Evidence, Opened, Reads, Source};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
+use crate::support::signals::Interrupt;
 use delegated::Delegated;
 use job::Job;
 use journal::{Journal, ReadLock};
@@ -42,6 +43,7 @@ pub struct Repairer {
     read_only: bool,
     /// How long the effect of a call is waited for.
     patience: Duration,
+    interrupt: Interrupt,
 }
 
 pub fn operator(reason: Option<String>) -> Attribution {
@@ -63,6 +65,7 @@ impl Repairer {
             clock,
             read_only,
             patience: PATIENCE,
+            interrupt: Interrupt::of_process(),
         }
     }
 

@@ -5,5 +5,7 @@ pub mod files;
 pub mod home;
 pub mod js;
 pub mod platform;
+pub mod shell;
+pub mod signals;
 pub mod text;
 pub mod versioned;

@@ -1,0 +1,39 @@
+//! The remedy commands that we print for the operator to run.
+
+use crate::model::plan::Action;
+use crate::source::Address;
+use crate::support::shell;
+
+/// The command as text, quoted for a shell. With a `source`, it works from anywhere.
+pub fn remedy(action: Action, id: &str, source: Option<&Address>) -> String {
+    shell::join(remedy_argv(action, id, source))
+}
+
+pub fn remedy_argv(action: Action, id: &str, source: Option<&Address>) -> Vec<String> {
+    // A shell cannot pass on a NUL or a final line feed. The start of an id selects its run too.
+    let id = id.split('\0').next().unwrap_or(id).trim_end_matches('\n');
+    let flags = source.map(Address::flags).unwrap_or_default();
+    let mut argv = vec!["unstrand".to_owned(), action.word().to_owned()];
+    // An id is whatever its creator chose, and must not be read as a flag.
+    if id.starts_with('-') {
+        argv.extend(flags);
+        argv.extend(["--".to_owned(), id.to_owned()]);
+    } else {
+        argv.push(id.to_owned());
+        argv.extend(flags);
+    }
+    argv
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_is_never_read_as_a_flag_or_as_shell() {
+        let resume = |id| remedy(Action::Resume, id, None);
+        assert_eq!(resume("run 1;true"), "unstrand resume 'run 1;true'");
+        assert_eq!(resume("--yes"), "unstrand resume -- --yes");
+        assert_eq!(resume("a\0b"), "unstrand resume a");
+    }
+}
