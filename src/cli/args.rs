@@ -52,7 +52,7 @@ pub struct Global {
     #[arg(long, global = true, value_name = "FILE", env = crate::engine::CONFIG_VARIABLE)]
     pub config: Option<PathBuf>,
     #[command(flatten)]
-    pub screen: crate::tui::Settings,
+    pub screen: crate::tui::ScreenSettings,
 }
 
 #[derive(Subcommand)]

@@ -20,7 +20,7 @@ pub struct Config {
     pub read_only: bool,
     pub hosts: Vec<crate::remote::Host>,
     pub watch: crate::watchdog::Settings,
-    pub screen: crate::tui::Settings,
+    pub screen: crate::tui::ScreenSettings,
     pub engine: crate::engine::Settings,
 }
 

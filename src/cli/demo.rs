@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::{App, Exit, list, output, screen};
-use crate::demo::{self, LiveSwarm, Motion};
+use crate::demo::{self, LiveSwarm, Simulation};
 use crate::engine::SwarmStore;
 use crate::openclaw;
 use crate::repair::Repairer;
@@ -35,7 +35,7 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
         .context("cannot make the demo's directory")?;
     let (state_dir, home) = (root.path().join("demo"), Home::under(root.path()));
     demo::write(&state_dir)?;
-    let _motion = Motion::start(&state_dir)?;
+    let _simulation = Simulation::start(&state_dir)?;
     let store = Arc::new(openclaw::Store::new(&state_dir, &home));
     let mut sources = vec![Opened::local(store, app.access())];
     if !screen::has_terminal() {

@@ -1,10 +1,10 @@
-//! A throw-away store in OpenClaw's format, with a swarm that moves and runs that are stranded.
+//! A temporary store in OpenClaw's format, with simulated work and some stranded runs.
 //!
-//! It is read and repaired by the same code as a real one. No gateway holds it, so remedies are edits.
+//! The same code reads and edits it as a real store. It has no gateway, so every remedy is an edit.
 
-mod actor;
-mod cast;
-mod motion;
+mod run;
+mod scenario;
+mod simulation;
 mod store;
 mod swarm;
 
@@ -16,25 +16,26 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::support::clock;
-use store::Store;
+use store::DemoStore;
 pub use swarm::LiveSwarm;
 
 const TICK: Duration = Duration::from_millis(700);
 
-/// Writes a store that stands still.
+/// Writes the demo's store with its initial runs.
 pub fn write(state_dir: &Path) -> Result<()> {
-    Store::create(state_dir)?.update(|_| cast::opening(clock::now()))
+    DemoStore::create(state_dir)?.update(|_| scenario::initial_runs(clock::now()))
 }
 
-/// Moves a written store on until it is dropped.
-pub struct Motion(Option<(Sender<()>, JoinHandle<()>)>);
+/// Advances the runs of a written store until it is dropped.
+pub struct Simulation(Option<(Sender<()>, JoinHandle<()>)>);
 
-impl Motion {
+impl Simulation {
     pub fn start(state_dir: &Path) -> Result<Self> {
-        let (mut store, (stop, stopped)) = (Store::open(state_dir)?, mpsc::channel());
+        let mut store = DemoStore::open(state_dir)?;
+        let (stop, stopped) = mpsc::channel();
         let thread = std::thread::spawn(move || {
             while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                if let Err(error) = store.update(|actors| motion::step(actors, clock::now())) {
+                if let Err(error) = store.update(|runs| simulation::step(runs, clock::now())) {
                     tracing::warn!("the demo missed a step: {error:#}");
                 }
             }
@@ -43,7 +44,7 @@ impl Motion {
     }
 }
 
-impl Drop for Motion {
+impl Drop for Simulation {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.0.take() {
             drop(stop);

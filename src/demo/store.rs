@@ -1,4 +1,4 @@
-//! The demo's databases, with the tables and columns of OpenClaw's that we use.
+//! The demo's databases. They have only those of OpenClaw's tables and columns that we use.
 
 use std::fs;
 use std::path::Path;
@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, TransactionBehavior, params};
 use serde_json::json;
 
-use super::actor::Actor;
-use super::motion::SLOTS;
+use super::run::DemoRun;
+use super::simulation::SLOTS;
 use crate::support::files;
 
 const STATE: &str = "state/openclaw.sqlite";
@@ -29,9 +29,9 @@ const TABLES: &str = "
     CREATE TABLE agent.session_nodes (session_key TEXT PRIMARY KEY, current_session_id TEXT, entry_json TEXT);
     CREATE TABLE agent.transcript_events (seq INTEGER PRIMARY KEY, session_id TEXT, event_json TEXT);";
 
-pub struct Store(Connection);
+pub struct DemoStore(Connection);
 
-impl Store {
+impl DemoStore {
     pub fn create(dir: &Path) -> Result<Self> {
         let is_empty = fs::read_dir(dir).map_or(true, |mut files| files.next().is_none());
         ensure!(
@@ -62,15 +62,15 @@ impl Store {
         Ok(Self(connection))
     }
 
-    /// Stores the actors that `change` gives, in the transaction that read them all.
-    pub fn update(&mut self, change: impl FnOnce(&[Actor]) -> Vec<Actor>) -> Result<()> {
+    /// Reads all runs, and stores those that `change` returns, in one transaction.
+    pub fn update(&mut self, change: impl FnOnce(&[DemoRun]) -> Vec<DemoRun>) -> Result<()> {
         let transaction = self
             .0
             .transaction_with_behavior(TransactionBehavior::Immediate)?;
         let load = |json: rusqlite::Result<String>| {
-            Ok(Actor {
+            Ok(DemoRun {
                 record: serde_json::from_str(&json?)?,
-                said: Vec::new(),
+                new_messages: Vec::new(),
             })
         };
         let all = transaction
@@ -80,32 +80,32 @@ impl Store {
             .collect::<Result<Vec<_>>>()?;
         change(&all)
             .iter()
-            .try_for_each(|actor| save(&transaction, actor))?;
+            .try_for_each(|run| save(&transaction, run))?;
         Ok(transaction.commit()?)
     }
 }
 
-fn save(connection: &Connection, actor: &Actor) -> Result<()> {
-    let (id, session, requester) = (
-        actor.text("runId"),
-        actor.session(),
-        actor.text("requesterSessionKey"),
-    );
-    let created = actor.record["createdAt"].as_i64();
+fn save(connection: &Connection, run: &DemoRun) -> Result<()> {
+    let id = run.text("runId");
+    let session = run.session();
+    let requester = run.text("requesterSessionKey");
+    let created = run.record["createdAt"].as_i64();
     connection.execute(
         "INSERT INTO subagent_runs VALUES (?1, ?2, ?3, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET payload_json = ?5",
-        params![id, session, requester, created, actor.record.to_string()],
+        params![id, session, requester, created, run.record.to_string()],
     )?;
     // A yield leaves the task running.
-    let ended = actor
-        .moment("endedAt")
-        .filter(|_| !actor.has("pauseReason"));
-    let status = match (actor.status("execution"), ended) {
+    let ended = if run.has("pauseReason") {
+        None
+    } else {
+        run.execution_time("endedAt")
+    };
+    let status = match (run.status("execution"), ended) {
         ("queued", _) => "queued",
         (_, None) => "running",
         (_, Some(_)) => "succeeded",
     };
-    let delivery = match actor.status("delivery") {
+    let delivery = match run.status("delivery") {
         "not_required" => "not_applicable",
         "suspended" => "failed",
         other => other,
@@ -113,13 +113,13 @@ fn save(connection: &Connection, actor: &Actor) -> Result<()> {
     connection.execute(
         "REPLACE INTO task_runs VALUES ('task-' || ?1, 'subagent', ?1, ?2, ?3, ?4, ?5, ?6, ?7, 'done_only',
             ?8, ?9, ?10, coalesce(?10, ?9, ?8), NULL, NULL, NULL, NULL)",
-        params![id, actor.text("label"), actor.text("task"), requester, session, status, delivery, created, actor.moment("startedAt"), ended],
+        params![id, run.text("label"), run.text("task"), requester, session, status, delivery, created, run.execution_time("startedAt"), ended],
     )?;
     connection.execute(
         "REPLACE INTO session_nodes VALUES (?, ?, '{}')",
         [session, id],
     )?;
-    for message in &actor.said {
+    for message in &run.new_messages {
         let event = json!({"type": "message", "message": message}).to_string();
         connection.execute(
             "INSERT INTO transcript_events VALUES (NULL, ?, ?)",

@@ -19,7 +19,7 @@ pub struct LiveSwarm {
     thread: Option<JoinHandle<()>>,
 }
 
-struct Parent {
+struct SwarmParent {
     engine: Engine,
     client: Client,
     stopped: Arc<AtomicBool>,
@@ -44,13 +44,13 @@ impl LiveSwarm {
             directory: dir.into(),
         };
         let stopped = Arc::new(AtomicBool::new(false));
-        let parent = Parent {
+        let parent = SwarmParent {
             engine: Engine::open(dir)?,
             client,
             stopped: Arc::clone(&stopped),
         };
         let thread = Some(std::thread::spawn(move || {
-            for result in [parent.lead(), parent.clear_up()] {
+            for result in [parent.lead(), parent.cancel_all()] {
                 _ = result.inspect_err(|error| tracing::warn!("the demo's swarm: {error:#}"));
             }
         }));
@@ -65,7 +65,7 @@ impl Drop for LiveSwarm {
     }
 }
 
-impl Parent {
+impl SwarmParent {
     fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
     }
@@ -81,7 +81,7 @@ impl Parent {
         Ok(reply.body)
     }
 
-    /// Starts the same work again whenever the last of it has ended.
+    /// Starts the same work again whenever all of it has ended.
     fn lead(&self) -> Result<()> {
         while !self.is_stopped() {
             if self.call("subagents", json!({}))?["active"] == json!([]) {
@@ -103,7 +103,8 @@ impl Parent {
             json!({"task": watch, "label": "tail-logs", "runTimeoutSeconds": 90}),
         )?;
         for part in ["api", "docs", "web", "cli", "tests"] {
-            let (task, label) = (format!("Lint {part}/."), format!("lint-{part}"));
+            let task = format!("Lint {part}/.");
+            let label = format!("lint-{part}");
             self.call(
                 "sessions_spawn",
                 json!({"task": task, "label": label, "collect": true, "groupId": "lint"}),
@@ -112,9 +113,9 @@ impl Parent {
         Ok(())
     }
 
-    fn clear_up(&self) -> Result<()> {
+    fn cancel_all(&self) -> Result<()> {
         let listed = self.call("subagents", json!({}))?;
-        // The queue goes first, or ending a run would start the next.
+        // Cancel the queued runs first. Otherwise, ending a run would start the next one.
         for task in listed["tasks"].as_array().into_iter().flatten().rev() {
             self.call(
                 "subagents",

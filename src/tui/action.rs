@@ -1,9 +1,10 @@
-//! The one table of what the operator can do. Keys, footer, help and read-only mode come from it.
+//! The table of everything that the operator can do. The keys, the footer, the help and read-only
+//! mode are all derived from it.
 
 use crate::model::plan::Action as Remedy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum KeyAction {
     Move(Motion),
     Collapse,
     Expand,
@@ -16,14 +17,14 @@ pub enum Action {
     PreviousTab,
     Filter,
     StrandedOnly,
-    History,
+    ShowSettled,
     Sort,
     Freeze,
     Mark,
     MarkAll,
     Copy,
     CopyCommand,
-    Fetch,
+    FetchMemory,
     Acknowledge,
     Snooze,
     Recommended,
@@ -51,7 +52,7 @@ pub enum Motion {
 }
 
 impl Motion {
-    /// Where this leads from `at`, among the positions `0..=last`.
+    /// Returns the position after this motion from `at`, within `0..=last`.
     pub fn apply(self, at: usize, last: usize, page: usize) -> usize {
         let at = at.min(last);
         match self {
@@ -92,45 +93,45 @@ impl Tab {
     }
 }
 
-/// Where a key is heard. One key may mean one thing in the lists and another in a dialog.
+/// Where a key applies. One key may mean one thing in the lists and another in a dialog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum KeyScope {
     Lists,
     Dialog,
     Both,
 }
 
-impl Scope {
+impl KeyScope {
     pub fn overlaps(self, other: Self) -> bool {
         self == other || self == Self::Both || other == Self::Both
     }
 }
 
-pub struct Entry {
-    pub action: Action,
-    /// As spelled under `[screen.keys]`.
+pub struct ActionSpec {
+    pub action: KeyAction,
+    /// The action's name under `[screen.keys]` in the config.
     pub name: &'static str,
     /// The default keys, separated by spaces.
     pub keys: &'static str,
-    pub scope: Scope,
+    pub scope: KeyScope,
     pub help: &'static str,
 }
 
-pub struct Section {
+pub struct ActionSection {
     pub title: &'static str,
     /// Whether read-only mode removes the section.
     pub writes: bool,
-    pub entries: &'static [Entry],
+    pub actions: &'static [ActionSpec],
 }
 
-const fn entry(
-    action: Action,
+const fn spec(
+    action: KeyAction,
     name: &'static str,
     keys: &'static str,
-    scope: Scope,
+    scope: KeyScope,
     help: &'static str,
-) -> Entry {
-    Entry {
+) -> ActionSpec {
+    ActionSpec {
         action,
         name,
         keys,
@@ -139,68 +140,68 @@ const fn entry(
     }
 }
 
-use Action as A;
-use Scope::{Both, Dialog, Lists};
+use KeyAction as A;
+use KeyScope::{Both, Dialog, Lists};
 
 #[rustfmt::skip]
-pub const SECTIONS: [Section; 6] = [
-    Section { title: "Free a run", writes: true, entries: &[
-        entry(A::Recommended,                "fix",           "r",            Both,   "the recommended remedy"),
-        entry(A::Remedy(Remedy::Admit),      "admit",         "a",            Both,   "force-admit its answer"),
-        entry(A::Remedy(Remedy::Kill),       "kill",          "x",            Both,   "kill it and its descendants"),
-        entry(A::Remedy(Remedy::Redeliver),  "redeliver",     "d",            Both,   "send its result again"),
-        entry(A::Remedy(Remedy::Resume),     "resume",        "R",            Both,   "wake it, or nudge its parent"),
-        entry(A::Remedy(Remedy::Dismiss),    "dismiss",       "D",            Both,   "retire a dead run or wake"),
-        entry(A::Nudge,                      "nudge",         "p",            Both,   "tell parents of an admit"),
-        entry(A::Mark,                       "mark",          "space",        Lists,  "mark for a bulk remedy"),
-        entry(A::MarkAll,                    "mark-all",      "*",            Lists,  "mark all that match"),
-        entry(A::Undo,                       "undo",          "u",            Lists,  "undo a journal entry"),
+pub const SECTIONS: [ActionSection; 6] = [
+    ActionSection { title: "Free a run", writes: true, actions: &[
+        spec(A::Recommended,                "fix",           "r",            Both,   "the recommended remedy"),
+        spec(A::Remedy(Remedy::Admit),      "admit",         "a",            Both,   "force-admit its answer"),
+        spec(A::Remedy(Remedy::Kill),       "kill",          "x",            Both,   "kill it and its descendants"),
+        spec(A::Remedy(Remedy::Redeliver),  "redeliver",     "d",            Both,   "send its result again"),
+        spec(A::Remedy(Remedy::Resume),     "resume",        "R",            Both,   "wake it, or nudge its parent"),
+        spec(A::Remedy(Remedy::Dismiss),    "dismiss",       "D",            Both,   "retire a dead run or wake"),
+        spec(A::Nudge,                      "nudge",         "p",            Both,   "tell parents of an admit"),
+        spec(A::Mark,                       "mark",          "space",        Lists,  "mark for a bulk remedy"),
+        spec(A::MarkAll,                    "mark-all",      "*",            Lists,  "mark all that match"),
+        spec(A::Undo,                       "undo",          "u",            Lists,  "undo a journal entry"),
     ]},
-    Section { title: "In a dialog", writes: true, entries: &[
-        entry(A::Confirm,                    "confirm",       "y",            Dialog, "carry out the plan"),
-        entry(A::Cancel,                     "cancel",        "n",            Dialog, "leave everything as it is"),
-        entry(A::EditAnswer,                 "edit",          "e",            Dialog, "edit the answer"),
-        entry(A::NextAnswer,                 "next-answer",   "tab",          Dialog, "pick another answer"),
-        entry(A::Stage,                      "stage",         "s",            Dialog, "stage it for the next stop"),
+    ActionSection { title: "In a dialog", writes: true, actions: &[
+        spec(A::Confirm,                    "confirm",       "y",            Dialog, "carry out the plan"),
+        spec(A::Cancel,                     "cancel",        "n",            Dialog, "leave everything as it is"),
+        spec(A::EditAnswer,                 "edit",          "e",            Dialog, "edit the answer"),
+        spec(A::NextAnswer,                 "next-answer",   "tab",          Dialog, "pick another answer"),
+        spec(A::Stage,                      "stage",         "s",            Dialog, "stage it for the next stop"),
     ]},
-    Section { title: "Find", writes: false, entries: &[
-        entry(A::NextStranded,               "next",          "n",            Lists,  "next stranded run"),
-        entry(A::PreviousStranded,           "previous",      "N",            Lists,  "previous stranded run"),
-        entry(A::Filter,                     "filter",        "/",            Lists,  "filter: word is:stranded !word"),
-        entry(A::StrandedOnly,               "stranded",      "s",            Lists,  "show stranded runs only"),
-        entry(A::History,                    "history",       ".",            Lists,  "show settled history"),
-        entry(A::Sort,                       "sort",          "o",            Lists,  "change the order"),
-        entry(A::Freeze,                     "freeze",        "f",            Lists,  "freeze the screen"),
+    ActionSection { title: "Find", writes: false, actions: &[
+        spec(A::NextStranded,               "next",          "n",            Lists,  "next stranded run"),
+        spec(A::PreviousStranded,           "previous",      "N",            Lists,  "previous stranded run"),
+        spec(A::Filter,                     "filter",        "/",            Lists,  "filter: word is:stranded !word"),
+        spec(A::StrandedOnly,               "stranded",      "s",            Lists,  "show stranded runs only"),
+        spec(A::ShowSettled,                    "history",       ".",            Lists,  "show settled history"),
+        spec(A::Sort,                       "sort",          "o",            Lists,  "change the order"),
+        spec(A::Freeze,                     "freeze",        "f",            Lists,  "freeze the screen"),
     ]},
-    Section { title: "Move", writes: false, entries: &[
-        entry(A::Move(Motion::Up),           "up",            "up k",         Both,   "up"),
-        entry(A::Move(Motion::Down),         "down",          "down j",       Both,   "down"),
-        entry(A::Move(Motion::PageUp),       "page-up",       "pgup ctrl-u",  Both,   "a page up"),
-        entry(A::Move(Motion::PageDown),     "page-down",     "pgdn ctrl-d",  Both,   "a page down"),
-        entry(A::Move(Motion::Top),          "top",           "home g",       Both,   "to the top"),
-        entry(A::Move(Motion::Bottom),       "bottom",        "end G",        Both,   "to the bottom"),
-        entry(A::Collapse,                   "fold",          "left h",       Both,   "fold, or go up a level"),
-        entry(A::Expand,                     "unfold",        "right l",      Both,   "unfold"),
-        entry(A::Open,                       "open",          "enter",        Both,   "open the detail"),
-        entry(A::Back,                       "back",          "esc",          Both,   "close, unmark, unfilter"),
+    ActionSection { title: "Move", writes: false, actions: &[
+        spec(A::Move(Motion::Up),           "up",            "up k",         Both,   "up"),
+        spec(A::Move(Motion::Down),         "down",          "down j",       Both,   "down"),
+        spec(A::Move(Motion::PageUp),       "page-up",       "pgup ctrl-u",  Both,   "a page up"),
+        spec(A::Move(Motion::PageDown),     "page-down",     "pgdn ctrl-d",  Both,   "a page down"),
+        spec(A::Move(Motion::Top),          "top",           "home g",       Both,   "to the top"),
+        spec(A::Move(Motion::Bottom),       "bottom",        "end G",        Both,   "to the bottom"),
+        spec(A::Collapse,                   "fold",          "left h",       Both,   "fold, or go up a level"),
+        spec(A::Expand,                     "unfold",        "right l",      Both,   "unfold"),
+        spec(A::Open,                       "open",          "enter",        Both,   "open the detail"),
+        spec(A::Back,                       "back",          "esc",          Both,   "close, unmark, unfilter"),
     ]},
-    Section { title: "Views", writes: false, entries: &[
-        entry(A::Show(Tab::Runs),            "runs",          "1",            Lists,  "the tree of runs"),
-        entry(A::Show(Tab::Inbox),           "inbox",         "2 i",          Lists,  "all that is owed"),
-        entry(A::Show(Tab::Waterfall),       "waterfall",     "3 w",          Lists,  "the runs over time"),
-        entry(A::Show(Tab::Journal),         "journal",       "4 J",          Lists,  "what was done"),
-        entry(A::Show(Tab::Sources),         "sources",       "5",            Lists,  "gateways and hosts"),
-        entry(A::NextTab,                    "next-view",     "tab",          Lists,  "next view"),
-        entry(A::PreviousTab,                "previous-view", "shift-tab",    Lists,  "previous view"),
+    ActionSection { title: "Views", writes: false, actions: &[
+        spec(A::Show(Tab::Runs),            "runs",          "1",            Lists,  "the tree of runs"),
+        spec(A::Show(Tab::Inbox),           "inbox",         "2 i",          Lists,  "all that is owed"),
+        spec(A::Show(Tab::Waterfall),       "waterfall",     "3 w",          Lists,  "the runs over time"),
+        spec(A::Show(Tab::Journal),         "journal",       "4 J",          Lists,  "what was done"),
+        spec(A::Show(Tab::Sources),         "sources",       "5",            Lists,  "gateways and hosts"),
+        spec(A::NextTab,                    "next-view",     "tab",          Lists,  "next view"),
+        spec(A::PreviousTab,                "previous-view", "shift-tab",    Lists,  "previous view"),
     ]},
-    Section { title: "More", writes: false, entries: &[
-        entry(A::Copy,                       "copy",          "c",            Lists,  "copy the id, or open text"),
-        entry(A::CopyCommand,                "copy-command",  "C",            Lists,  "copy the recovery command"),
-        entry(A::Fetch,                      "fetch",         "m",            Lists,  "ask what the gateway holds"),
-        entry(A::Acknowledge,                "acknowledge",   "A",            Lists,  "acknowledge, or take it back"),
-        entry(A::Snooze,                     "snooze",        "z",            Lists,  "snooze for an hour"),
-        entry(A::Redraw,                     "redraw",        "ctrl-l",       Both,   "paint the screen again"),
-        entry(A::Help,                       "help",          "?",            Lists,  "this help"),
-        entry(A::Quit,                       "quit",          "q",            Both,   "quit, or close what is open"),
+    ActionSection { title: "More", writes: false, actions: &[
+        spec(A::Copy,                       "copy",          "c",            Lists,  "copy the id, or open text"),
+        spec(A::CopyCommand,                "copy-command",  "C",            Lists,  "copy the recovery command"),
+        spec(A::FetchMemory,                      "fetch",         "m",            Lists,  "ask what the gateway holds"),
+        spec(A::Acknowledge,                "acknowledge",   "A",            Lists,  "acknowledge, or take it back"),
+        spec(A::Snooze,                     "snooze",        "z",            Lists,  "snooze for an hour"),
+        spec(A::Redraw,                     "redraw",        "ctrl-l",       Both,   "paint the screen again"),
+        spec(A::Help,                       "help",          "?",            Lists,  "this help"),
+        spec(A::Quit,                       "quit",          "q",            Both,   "quit, or close what is open"),
     ]},
 ];

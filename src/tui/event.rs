@@ -1,13 +1,13 @@
-//! All that can happen to the screen, and all that it can ask for in return.
+//! The events that the monitor handles, and the effects that it asks for in return.
 
 use std::sync::Arc;
 
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
 
-use super::model::dialog::{Job, Part};
-use super::model::feed::Memory;
-use super::model::outline::{Order, Outline};
-use super::model::reading::Reading;
+use super::model::detail::LoadedDetail;
+use super::model::dialog::{DialogJob, SourcePlan};
+use super::model::outline::{Outline, SortOrder};
+use super::model::source_state::GatewayMemory;
 use crate::model::plan::Request;
 use crate::model::{Id, Report, Run};
 use crate::monitor::Watched;
@@ -15,44 +15,44 @@ use crate::source::entry::{Entry, Progress};
 use crate::support::clock::Millis;
 use crate::watchdog::Acks;
 
-/// A `usize` in the first place is a source's position.
-pub enum Event {
+/// The first `usize` of a variant is the index of a source.
+pub enum ScreenEvent {
     Input(crossterm::event::Event),
     Tick,
-    News(usize, Watched),
-    Outlined(usize, Arc<Outline>),
-    Read(Box<Reading>),
+    SourceChanged(usize, Watched),
+    OutlineBuilt(usize, Arc<Outline>),
+    DetailRead(Box<LoadedDetail>),
     Planned {
-        ticket: u64,
-        parts: Vec<Part>,
+        request_id: u64,
+        parts: Vec<SourcePlan>,
     },
     Progress(usize, Progress),
     /// One source has finished its part of the job.
-    Carried(usize, Result<Box<Entry>, String>),
-    Journal(usize, Result<Vec<Entry>, String>),
-    Fetched(usize, Id, Memory),
-    Acks(Acks),
+    JobFinished(usize, Result<Box<Entry>, String>),
+    JournalRead(usize, Result<Vec<Entry>, String>),
+    MemoryFetched(usize, Id, GatewayMemory),
+    AcksRead(Acks),
     Failed(String),
-    /// A signal, or the terminal is gone.
+    /// A signal arrived, or the terminal was closed.
     Stop,
     Panicked,
 }
 
-/// While a stalled terminal holds up the screen, a remedy must go on, and reports must not pile up.
-/// So reports have a short queue of their own, and their senders wait.
-pub struct Queue {
-    events: UnboundedReceiver<Event>,
-    reports: Receiver<Event>,
+/// A stalled terminal blocks drawing. A remedy must still make progress then, and reports must not
+/// pile up. So reports have their own short queue, and their senders wait when it is full.
+pub struct EventQueue {
+    events: UnboundedReceiver<ScreenEvent>,
+    reports: Receiver<ScreenEvent>,
 }
 
-impl Queue {
-    pub fn new() -> (UnboundedSender<Event>, Sender<Event>, Self) {
-        let ((send_event, events), (send_report, reports)) =
-            (mpsc::unbounded_channel(), mpsc::channel(4));
+impl EventQueue {
+    pub fn new() -> (UnboundedSender<ScreenEvent>, Sender<ScreenEvent>, Self) {
+        let (send_event, events) = mpsc::unbounded_channel();
+        let (send_report, reports) = mpsc::channel(4);
         (send_event, send_report, Self { events, reports })
     }
 
-    pub async fn next(&mut self) -> Option<Event> {
+    pub async fn next(&mut self) -> Option<ScreenEvent> {
         tokio::select! {
             biased;
             event = self.events.recv() => event,
@@ -60,7 +60,7 @@ impl Queue {
         }
     }
 
-    pub fn ready(&mut self) -> Option<Event> {
+    pub fn ready(&mut self) -> Option<ScreenEvent> {
         self.events
             .try_recv()
             .or_else(|_| self.reports.try_recv())
@@ -68,44 +68,44 @@ impl Queue {
     }
 }
 
-pub enum Effect {
+pub enum ScreenEffect {
     Copy(String),
     Ring,
     Repaint,
     Work(Work),
 }
 
-/// What may block or take long. Each is done on a worker, and answered with events.
+/// Work that may block or take long. A worker thread does it and answers with events.
 pub enum Work {
-    Outline {
+    BuildOutline {
         source: usize,
         report: Arc<Report>,
-        order: Order,
+        order: SortOrder,
         previous: Option<Arc<Outline>>,
     },
-    /// Freeing a large outline takes longer than a frame.
+    /// Frees an outline. A large one takes longer to free than a frame may take.
     Discard(Arc<Outline>),
-    Read(usize, Arc<Run>),
+    ReadDetail(usize, Arc<Run>),
     Plan {
-        ticket: u64,
+        request_id: u64,
         requests: Vec<(usize, Request)>,
     },
-    Carry(Job),
+    CarryOut(DialogJob),
     ReadJournal(usize),
-    Fetch(usize, Id),
+    FetchMemory(usize, Id),
     ReadAcks,
-    /// Of the findings with these numbers in the report.
-    Hush {
+    /// Acknowledges, snoozes or clears the findings at these indexes of the report.
+    ChangeAcks {
         source: usize,
         report: Arc<Report>,
         findings: Vec<usize>,
-        how: Hush,
+        how: AckChange,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Hush {
+pub enum AckChange {
     Acknowledge,
     SnoozeUntil(Millis),
-    Lift,
+    Clear,
 }

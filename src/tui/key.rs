@@ -33,7 +33,12 @@ pub struct Key {
 }
 
 impl Key {
-    /// Quits from anywhere, and cannot be rebound.
+    pub const DOWN: Self = Self {
+        code: KeyCode::Down,
+        ctrl: false,
+        alt: false,
+    };
+    /// Ctrl-C quits from anywhere, and cannot be rebound.
     pub const INTERRUPT: Self = Self {
         code: KeyCode::Char('c'),
         ctrl: true,
@@ -65,7 +70,9 @@ impl FromStr for Key {
     type Err = Error;
 
     fn from_str(spelling: &str) -> Result<Self, Error> {
-        let (mut rest, mut ctrl, mut alt) = (spelling.trim(), false, false);
+        let mut rest = spelling.trim();
+        let mut ctrl = false;
+        let mut alt = false;
         while let Some((prefix, after)) = rest.split_once(['-', '+']) {
             match prefix.to_lowercase().as_str() {
                 "ctrl" => ctrl = true,

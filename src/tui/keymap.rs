@@ -1,23 +1,23 @@
-//! The keys in force: the action table's defaults, patched by the operator's config.
+//! The key bindings: the defaults of the action table, with the overrides from the config.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
-use super::action::{Action, Entry, SECTIONS, Scope};
+use super::action::{ActionSpec, KeyAction, KeyScope, SECTIONS};
 use super::key::Key;
 
 /// One key or a list of them. An empty list unbinds the action.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(untagged, expecting = "a key in quotes, or a list of them")]
-pub enum Spellings {
+pub enum KeyNames {
     One(String),
     Many(Vec<String>),
 }
 
 pub struct Binding {
-    pub entry: &'static Entry,
+    pub spec: &'static ActionSpec,
     pub section: &'static str,
     pub keys: Vec<Key>,
     removed: bool,
@@ -28,24 +28,24 @@ pub struct Keymap {
 }
 
 impl Keymap {
-    pub fn new(overrides: &BTreeMap<String, Spellings>, read_only: bool) -> Result<Self> {
+    pub fn new(overrides: &BTreeMap<String, KeyNames>, read_only: bool) -> Result<Self> {
         let mut bindings = Vec::new();
         for section in &SECTIONS {
-            for entry in section.entries {
-                let keys: Result<_> = match overrides.get(entry.name) {
-                    None => entry.keys.split(' ').map(str::parse).collect(),
-                    Some(Spellings::One(key)) => key.parse().map(|key| vec![key]),
-                    Some(Spellings::Many(keys)) => keys.iter().map(|key| key.parse()).collect(),
+            for spec in section.actions {
+                let keys: Result<_> = match overrides.get(spec.name) {
+                    None => spec.keys.split(' ').map(str::parse).collect(),
+                    Some(KeyNames::One(key)) => key.parse().map(|key| vec![key]),
+                    Some(KeyNames::Many(keys)) => keys.iter().map(|key| key.parse()).collect(),
                 };
                 bindings.push(Binding {
-                    entry,
+                    spec,
                     section: section.title,
-                    keys: keys.with_context(|| format!("in the keys for {:?}", entry.name))?,
+                    keys: keys.with_context(|| format!("in the keys for {:?}", spec.name))?,
                     removed: read_only && section.writes,
                 });
             }
         }
-        let names: Vec<_> = bindings.iter().map(|binding| binding.entry.name).collect();
+        let names: Vec<_> = bindings.iter().map(|binding| binding.spec.name).collect();
         if let Some(unknown) = overrides
             .keys()
             .find(|name| !names.contains(&name.as_str()))
@@ -64,13 +64,13 @@ impl Keymap {
         self.bindings.iter().filter(usable)
     }
 
-    pub fn action(&self, key: Key, scope: Scope) -> Option<Action> {
+    pub fn action(&self, key: Key, scope: KeyScope) -> Option<KeyAction> {
         self.bindings()
-            .find(|binding| binding.entry.scope.overlaps(scope) && binding.keys.contains(&key))
-            .map(|binding| binding.entry.action)
+            .find(|binding| binding.spec.scope.overlaps(scope) && binding.keys.contains(&key))
+            .map(|binding| binding.spec.action)
     }
 
-    /// Whether the key would do something, were the screen not read-only.
+    /// Whether the key is bound to an action that read-only mode has removed.
     pub fn is_removed(&self, key: Key) -> bool {
         self.bindings
             .iter()
@@ -78,17 +78,17 @@ impl Keymap {
     }
 
     /// The key to show for an action.
-    pub fn key_of(&self, action: Action) -> Option<Key> {
+    pub fn key_of(&self, action: KeyAction) -> Option<Key> {
         let binding = self
             .bindings()
-            .find(|binding| binding.entry.action == action)?;
+            .find(|binding| binding.spec.action == action)?;
         binding.keys.first().copied()
     }
 }
 
 fn refuse_clashes(bindings: &[Binding]) -> Result<()> {
     for (index, one) in bindings.iter().enumerate() {
-        let name = one.entry.name;
+        let name = one.spec.name;
         if one.keys.contains(&Key::INTERRUPT) {
             bail!(
                 "{} always quits, and cannot be bound to {name:?}",
@@ -96,13 +96,13 @@ fn refuse_clashes(bindings: &[Binding]) -> Result<()> {
             );
         }
         for other in &bindings[index + 1..] {
-            if one.entry.scope.overlaps(other.entry.scope)
+            if one.spec.scope.overlaps(other.spec.scope)
                 && let Some(key) = one.keys.iter().find(|key| other.keys.contains(key))
             {
                 bail!(
                     "the key {key} is bound to both {name:?} and {:?}: \
                      give one of them another key, or [] for none",
-                    other.entry.name
+                    other.spec.name
                 );
             }
         }
@@ -115,14 +115,14 @@ mod tests {
     use super::*;
     use crate::model::plan::Action as Remedy;
 
-    const KILL: Option<Action> = Some(Action::Remedy(Remedy::Kill));
+    const KILL: Option<KeyAction> = Some(KeyAction::Remedy(Remedy::Kill));
 
     fn keymap(config: &str, read_only: bool) -> Result<Keymap> {
         Keymap::new(&toml::from_str(config)?, read_only)
     }
 
-    fn pressed(keymap: &Keymap, key: &str) -> Option<Action> {
-        keymap.action(key.parse().unwrap(), Scope::Lists)
+    fn pressed(keymap: &Keymap, key: &str) -> Option<KeyAction> {
+        keymap.action(key.parse().unwrap(), KeyScope::Lists)
     }
 
     #[test]
@@ -165,12 +165,8 @@ mod tests {
     #[test]
     fn the_manual_lists_every_action_with_its_keys() {
         let manual = std::fs::read_to_string("docs/themes.md").unwrap();
-        for entry in SECTIONS.iter().flat_map(|section| section.entries) {
-            let row = format!(
-                "| `{}` | `{}` |",
-                entry.name,
-                entry.keys.replace(' ', "` `")
-            );
+        for spec in SECTIONS.iter().flat_map(|section| section.actions) {
+            let row = format!("| `{}` | `{}` |", spec.name, spec.keys.replace(' ', "` `"));
             assert!(manual.contains(&row), "{row}");
         }
     }

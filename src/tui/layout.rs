@@ -1,10 +1,11 @@
-//! Where each part of the screen goes. It depends on the size alone, so rows stay where they are.
+//! Where each part of the screen goes. The layout does not depend on the selection, so rows stay in
+//! place.
 
 use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::model::Screen;
 
-/// No real screen is larger, and a wild size must not allocate gigabytes.
+/// A terminal can report any size. This limit keeps a wrong one from allocating gigabytes.
 const MAX_SIDE: u16 = 1000;
 
 pub fn whole(width: u16, height: u16) -> Rect {
@@ -19,7 +20,7 @@ pub struct Areas {
     pub banner: Rect,
     pub pane: Rect,
     pub footer: Rect,
-    /// From the list to the pane.
+    /// The list, the banners and the pane together.
     pub body: Rect,
 }
 

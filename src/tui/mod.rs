@@ -1,4 +1,4 @@
-//! The screen: one event enum, one update function, and views that only read.
+//! The monitor: one event enum, one update function, and views that only read.
 //!
 //! The loop here is the only part that waits. It feeds events to [`update::update`], hands the
 //! effects to the terminal or to [`workers`], and draws once the queue is empty.
@@ -30,7 +30,7 @@ use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::UnboundedSender;
 
-pub use settings::Settings;
+pub use settings::ScreenSettings;
 
 use crate::monitor;
 use crate::repair::Repairer;
@@ -38,41 +38,44 @@ use crate::source::Opened;
 use crate::support::clock::{self, Clock};
 use crate::support::home::Home;
 use crate::watchdog::Acks;
-use event::{Effect, Event, Queue, Work};
+use event::{EventQueue, ScreenEffect, ScreenEvent, Work};
 use keymap::Keymap;
-use model::feed::Feed;
-use model::{Leaving, Screen};
+use model::source_state::SourceState;
+use model::{ExitReason, Screen};
 use terminal::Terminal;
 use theme::Theme;
 use workers::Workers;
 
 /// Ages are shown to the second.
 const TICK: Duration = Duration::from_secs(1);
-/// While a large store is first read, a bar moves.
+/// The loading bar moves this often while a store is read for the first time.
 const LOADING_TICK: Duration = Duration::from_millis(100);
-/// A flood of events holds a frame back no longer than this.
+/// Many events in a row delay the next frame by at most this time.
 const FRAME: Duration = Duration::from_millis(8);
 
 /// Shows the sources until the operator quits. A remedy that has begun is finished first.
 pub fn run(
     sources: Vec<Opened>,
     repairer: Repairer,
-    settings: &Settings,
+    settings: &ScreenSettings,
     home: &Home,
     clock: Clock,
 ) -> Result<()> {
-    let (theme, read_only) = (settings.theme(&home.config)?, repairer.is_read_only());
+    let theme = settings.theme(&home.config)?;
+    let read_only = repairer.is_read_only();
     let keymap = Keymap::new(&settings.keys, read_only).context("in the config's [screen.keys]")?;
-    let feeds = sources
+    let source_states = sources
         .iter()
-        .map(|source| Feed::new(source.address().clone()))
+        .map(|source| SourceState::new(source.address().clone()))
         .collect();
-    let mut screen = Screen::new(feeds, keymap, Terminal::area(), clock::now());
-    (screen.clock, screen.read_only, screen.bell) = (clock, read_only, settings.bell);
+    let mut screen = Screen::new(source_states, keymap, Terminal::area(), clock::now());
+    screen.clock = clock;
+    screen.read_only = read_only;
+    screen.bell = settings.bell;
 
-    let (events, news, mut queue) = Queue::new();
+    let (events, reports, mut queue) = EventQueue::new();
     let following = monitor::follow(&Opened::sources(&sources), clock, move |source, watched| {
-        _ = news.blocking_send(Event::News(source, watched))
+        _ = reports.blocking_send(ScreenEvent::SourceChanged(source, watched))
     });
     let acks = Mutex::new(Acks::new(home));
     let workers = Arc::new(Workers {
@@ -97,22 +100,23 @@ pub fn run(
     });
     // A read from a dead host may never return.
     runtime.shutdown_background();
-    match screen.leaving {
-        Some(Leaving::Failed(why)) => bail!(why),
+    match screen.exit_reason {
+        Some(ExitReason::Failed(why)) => bail!(why),
         _ => shown,
     }
 }
 
-fn forward_signals(events: &UnboundedSender<Event>) -> Result<()> {
+fn forward_signals(events: &UnboundedSender<ScreenEvent>) -> Result<()> {
     for kind in [
         SignalKind::hangup(),
         SignalKind::interrupt(),
         SignalKind::terminate(),
         SignalKind::quit(),
     ] {
-        let (mut signals, events) = (signal(kind)?, events.clone());
+        let mut signals = signal(kind)?;
+        let events = events.clone();
         tokio::spawn(async move {
-            while signals.recv().await.is_some() && events.send(Event::Stop).is_ok() {}
+            while signals.recv().await.is_some() && events.send(ScreenEvent::Stop).is_ok() {}
         });
     }
     Ok(())
@@ -123,16 +127,17 @@ fn start(workers: &Arc<Workers>, work: Work) {
     tokio::task::spawn_blocking(move || workers.perform(work));
 }
 
-/// A terminal that cannot be written to is gone, which is no error: the screen just ends.
+/// Runs the event loop. A failed write means that the terminal was closed, which ends the loop
+/// without an error.
 async fn show(
     screen: &mut Screen,
     theme: &Theme,
     mut terminal: Terminal,
     workers: &Arc<Workers>,
-    queue: &mut Queue,
+    queue: &mut EventQueue,
 ) {
     let mut ticked = Instant::now();
-    while screen.leaving.is_none() && terminal.show(view::draw(screen, theme)).is_ok() {
+    while screen.exit_reason.is_none() && terminal.show(view::draw(screen, theme)).is_ok() {
         let due = ticked
             + if screen.is_loading() {
                 LOADING_TICK
@@ -144,39 +149,39 @@ async fn show(
             .ok()
             .flatten();
         let began = Instant::now();
-        let mut tick = (began >= due).then_some(Event::Tick);
+        let mut tick = (began >= due).then_some(ScreenEvent::Tick);
         if tick.is_some() {
             ticked = began;
         }
         while let Some(event) = next.or_else(|| tick.take()) {
             for effect in update::update(screen, event, clock::now()) {
                 match effect {
-                    Effect::Work(work) => start(workers, work),
-                    Effect::Copy(text) => _ = Terminal::copy(&text),
-                    Effect::Ring => _ = Terminal::ring(),
-                    Effect::Repaint => terminal.repaint(),
+                    ScreenEffect::Work(work) => start(workers, work),
+                    ScreenEffect::Copy(text) => _ = Terminal::copy(&text),
+                    ScreenEffect::Ring => _ = Terminal::ring(),
+                    ScreenEffect::Repaint => terminal.repaint(),
                 }
             }
-            let goes_on = screen.leaving.is_none() && began.elapsed() < FRAME;
+            let goes_on = screen.exit_reason.is_none() && began.elapsed() < FRAME;
             next = goes_on.then(|| queue.ready()).flatten();
         }
     }
 }
 
 /// With the terminal given back, waits for a remedy that has begun, and says how it ended.
-async fn finish_job(screen: &mut Screen, queue: &mut Queue) {
-    if !screen.is_working() {
+async fn finish_job(screen: &mut Screen, queue: &mut EventQueue) {
+    if !screen.is_job_running() {
         return;
     }
     // `eprintln!` would panic on a terminal that has hung up.
     let say = |text: &str| _ = writeln!(std::io::stderr(), "unstrand: {text}");
     say("finishing the remedy that has begun");
-    while screen.is_working() {
+    while screen.is_job_running() {
         match queue.next().await {
-            Some(event @ (Event::Progress(..) | Event::Carried(..))) => {
+            Some(event @ (ScreenEvent::Progress(..) | ScreenEvent::JobFinished(..))) => {
                 _ = update::update(screen, event, clock::now())
             }
-            Some(Event::Panicked) | None => return,
+            Some(ScreenEvent::Panicked) | None => return,
             Some(_) => {}
         }
     }

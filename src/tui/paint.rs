@@ -45,12 +45,12 @@ impl Painter {
         Self { ascii, shown: None }
     }
 
-    /// The next frame is painted whole.
-    pub fn forget(&mut self) {
+    /// Makes the next frame repaint every cell.
+    pub fn reset(&mut self) {
         self.shown = None;
     }
 
-    /// What takes the terminal from the last frame to `frame`: nothing when they are the same.
+    /// Returns the output that changes the last frame into `frame`. It is empty if they are equal.
     pub fn paint(&mut self, frame: Buffer) -> Result<String, fmt::Error> {
         let mut out = String::new();
         let shown = self.shown.take().filter(|shown| shown.area == frame.area);
@@ -58,19 +58,20 @@ impl Painter {
             out.extend([RESET, CLEAR]);
             Buffer::empty(frame.area)
         });
-        let mut pen = anstyle::Style::new();
+        let mut current_style = anstyle::Style::new();
         let mut next = None;
         for (x, y, cell) in shown.diff(&frame) {
             if next != Some((x, y)) {
                 write!(out, "\x1b[{};{}H", y + 1, x + 1)?;
             }
             let style = style_of(cell);
-            if style != pen {
+            if style != current_style {
                 write!(out, "{RESET}{style}")?;
-                pen = style;
+                current_style = style;
             }
             let symbol = cell.symbol();
-            // Terminals disagree on the width of clusters, so the cell after one is addressed anew.
+            // Terminals disagree on the width of a grapheme cluster, so move the cursor explicitly
+            // after one.
             let plain = symbol.width() == 1 && symbol.chars().count() == 1;
             next = plain.then_some((x + 1, y));
             if self.ascii && !symbol.is_ascii() {

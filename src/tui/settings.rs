@@ -6,20 +6,20 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::keymap::Spellings;
-use super::theme::{Depth, Theme};
+use super::keymap::KeyNames;
+use super::theme::{ColourDepth, Theme};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "Screen")]
-pub struct Settings {
+pub struct ScreenSettings {
     /// default, dark, light, colour-blind, monochrome, or a file of your own
     #[arg(long, global = true, value_name = "THEME")]
     pub theme: Option<String>,
     /// How many colours the terminal shows [default: from COLORTERM and TERM]
     #[arg(long, global = true, alias = "colors", value_name = "DEPTH")]
     #[serde(alias = "colors")]
-    pub colours: Option<Depth>,
+    pub colours: Option<ColourDepth>,
     /// Draw with ASCII characters only
     #[arg(long, global = true)]
     pub ascii: bool,
@@ -27,11 +27,11 @@ pub struct Settings {
     #[arg(long, global = true)]
     pub bell: bool,
     #[arg(skip)]
-    pub keys: BTreeMap<String, Spellings>,
+    pub keys: BTreeMap<String, KeyNames>,
 }
 
-impl Settings {
-    /// The flags, then `NO_COLOR`, then the config.
+impl ScreenSettings {
+    /// Merges the settings. A flag wins over `NO_COLOR`, which wins over the config.
     pub fn over(&self, config: &Self) -> Self {
         let colourless = (!variable("NO_COLOR").is_empty()).then(|| "monochrome".to_owned());
         Self {
@@ -50,7 +50,7 @@ impl Settings {
     pub(super) fn theme(&self, config_dir: &Path) -> Result<Theme> {
         let depth = self
             .colours
-            .unwrap_or_else(|| Depth::advertised(&variable("COLORTERM"), &variable("TERM")));
+            .unwrap_or_else(|| ColourDepth::advertised(&variable("COLORTERM"), &variable("TERM")));
         Theme::load(
             self.theme.as_deref().unwrap_or("default"),
             &config_dir.join("themes"),

@@ -1,4 +1,4 @@
-//! The terminal itself: taking it over, hearing from it, and giving it back on every exit.
+//! Sets the terminal up, reads its input, and restores it on every exit.
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,19 +13,19 @@ use ratatui::layout::Rect;
 use rustix::event::{PollFd, PollFlags, poll};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::event::Event;
+use super::event::ScreenEvent;
 use super::paint::Painter;
 
-static TAKEN: AtomicBool = AtomicBool::new(false);
+static IS_SET_UP: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
     painter: Painter,
 }
 
 impl Terminal {
-    pub fn take(ascii: bool, events: &UnboundedSender<Event>) -> io::Result<Self> {
+    pub fn take(ascii: bool, events: &UnboundedSender<ScreenEvent>) -> io::Result<Self> {
         terminal::enable_raw_mode()?;
-        TAKEN.store(true, Ordering::SeqCst);
+        IS_SET_UP.store(true, Ordering::SeqCst);
         let taken = Self {
             painter: Painter::new(ascii),
         };
@@ -36,14 +36,16 @@ impl Terminal {
             EnableBracketedPaste
         )?;
 
-        let (report, on_panic) = (std::panic::take_hook(), events.clone());
+        let report = std::panic::take_hook();
+        let on_panic = events.clone();
         std::panic::set_hook(Box::new(move |panic| {
             restore();
             report(panic);
-            // A screen that has lost one of its threads would go on showing old data as fresh.
-            let _ = on_panic.send(Event::Panicked);
+            // Stop the monitor. Without one of its threads it would show old data as fresh.
+            let _ = on_panic.send(ScreenEvent::Panicked);
         }));
-        let (on_input, on_hangup) = (events.clone(), events.clone());
+        let on_input = events.clone();
+        let on_hangup = events.clone();
         thread::Builder::new()
             .name("input".into())
             .spawn(move || read_input(&on_input))?;
@@ -68,7 +70,7 @@ impl Terminal {
     }
 
     pub fn repaint(&mut self) {
-        self.painter.forget();
+        self.painter.reset();
     }
 
     pub fn copy(text: &str) -> io::Result<()> {
@@ -87,7 +89,7 @@ impl Drop for Terminal {
 }
 
 fn write(bytes: &[u8]) -> io::Result<()> {
-    if bytes.is_empty() || !TAKEN.load(Ordering::SeqCst) {
+    if bytes.is_empty() || !IS_SET_UP.load(Ordering::SeqCst) {
         return Ok(());
     }
     let mut out = io::stdout().lock();
@@ -95,9 +97,9 @@ fn write(bytes: &[u8]) -> io::Result<()> {
     out.flush()
 }
 
-/// Errors are dropped: after a hangup there is no terminal to restore, or to complain to.
+/// Errors are ignored, because after a hangup there is no terminal to restore or to report to.
 fn restore() {
-    if TAKEN.swap(false, Ordering::SeqCst) {
+    if IS_SET_UP.swap(false, Ordering::SeqCst) {
         let _ = execute!(
             io::stdout(),
             DisableBracketedPaste,
@@ -108,17 +110,17 @@ fn restore() {
     }
 }
 
-fn read_input(events: &UnboundedSender<Event>) {
+fn read_input(events: &UnboundedSender<ScreenEvent>) {
     while let Ok(input) = crossterm::event::read() {
-        if events.send(Event::Input(input)).is_err() {
+        if events.send(ScreenEvent::Input(input)).is_err() {
             return;
         }
     }
-    let _ = events.send(Event::Stop);
+    let _ = events.send(ScreenEvent::Stop);
 }
 
 /// crossterm never reports a dead terminal, and SIGHUP does not always come.
-fn await_hangup(events: &UnboundedSender<Event>) {
+fn await_hangup(events: &UnboundedSender<ScreenEvent>) {
     let stdin = io::stdin();
     let mut watched = [PollFd::new(&stdin, PollFlags::empty())];
     while poll(&mut watched, None) == Err(rustix::io::Errno::INTR) {}
@@ -128,8 +130,9 @@ fn await_hangup(events: &UnboundedSender<Event>) {
     {
         return;
     }
-    let _ = events.send(Event::Stop);
-    // crossterm spins on the dead terminal. A silent pipe in its place lets a remedy finish in peace.
+    let _ = events.send(ScreenEvent::Stop);
+    // crossterm uses a whole core when it reads a closed terminal. Give it an empty pipe to wait on
+    // while a remedy finishes.
     if let Ok((silent, _kept_open)) = io::pipe()
         && rustix::stdio::dup2_stdin(&silent).is_ok()
     {

@@ -1,4 +1,4 @@
-//! Drives the screen without a terminal: keys in, frames and effects out.
+//! Drives the monitor without a terminal, for tests.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,14 +6,14 @@ use std::sync::Arc;
 use crossterm::event::Event as Input;
 use ratatui::layout::Rect;
 
-use super::event::{Effect, Event, Work};
+use super::event::{ScreenEffect, ScreenEvent, Work};
 use super::key::Key;
 use super::keymap::Keymap;
 use super::model::Screen;
-use super::model::dialog::{Job, Part};
-use super::model::feed::Feed;
+use super::model::detail::LoadedDetail;
+use super::model::dialog::{DialogJob, SourcePlan};
 use super::model::outline::Outline;
-use super::model::reading::Reading;
+use super::model::source_state::SourceState;
 use super::theme::Theme;
 use super::{update, view};
 use crate::model::detail::{Answer, Detail, Origin, Usage, Utterance};
@@ -25,7 +25,8 @@ use crate::source::{Address, Kind};
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
 use crate::testing::*;
 
-/// Both founding faults, a delivery that is being retried, healthy work and some history.
+/// A yielded collector, a lost handoff, a delivery that is being retried, a healthy run and a
+/// settled one.
 pub fn swarm() -> Vec<Run> {
     let review = |run: Run| Run {
         requester: "agent:main:review".into(),
@@ -106,29 +107,30 @@ fn detail(run: &Run) -> Result<Detail, String> {
     })
 }
 
-/// Plans are the planner's own. Jobs and journals wait for the test.
-pub struct Rig {
+/// The monitor with fake workers. Plans come from the real planner. A job is only recorded, and the
+/// test decides how it ends.
+pub struct TestScreen {
     pub screen: Screen,
     pub now: Millis,
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<DialogJob>,
     pub journal: Vec<Entry>,
     pub copied: Vec<String>,
-    pub rung: usize,
+    pub bells: usize,
 }
 
-impl Rig {
-    /// A source for each host, none of them read yet. An empty name is the local one.
+impl TestScreen {
+    /// Makes one unread source for each host. An empty name means the local host.
     pub fn of_hosts(hosts: &[&str], read_only: bool) -> Self {
         let address = |host: &&str| Address {
             kind: Kind::OpenClaw,
             dir: "/srv/claw".into(),
             host: Some(host.to_string()).filter(|host| !host.is_empty()),
         };
-        let feeds = hosts.iter().map(address).map(Feed::new).collect();
+        let sources = hosts.iter().map(address).map(SourceState::new).collect();
         let keymap = Keymap::new(&Default::default(), read_only).unwrap();
         let screen = Screen {
             read_only,
-            ..Screen::new(feeds, keymap, Rect::new(0, 0, 80, 24), NOW)
+            ..Screen::new(sources, keymap, Rect::new(0, 0, 80, 24), NOW)
         };
         Self {
             screen,
@@ -136,26 +138,26 @@ impl Rig {
             jobs: Vec::new(),
             journal: Vec::new(),
             copied: Vec::new(),
-            rung: 0,
+            bells: 0,
         }
     }
 
     pub fn showing(context: Context, runs: Vec<Run>) -> Self {
-        let mut rig = Self::of_hosts(&[""], false);
-        rig.news(0, context, runs);
-        rig
+        let mut ui = Self::of_hosts(&[""], false);
+        ui.set_runs(0, context, runs);
+        ui
     }
 
-    pub fn news(&mut self, source: usize, context: Context, runs: Vec<Run>) {
-        self.tell(source, Some(Arc::new(report(gateway(context), runs))), None);
+    pub fn set_runs(&mut self, source: usize, context: Context, runs: Vec<Run>) {
+        self.send_source_change(source, Some(Arc::new(report(gateway(context), runs))), None);
     }
 
-    pub fn trouble(&mut self, source: usize, cause: &str, age: Millis) {
-        let report = self.screen.board.feeds[source]
+    pub fn fail_source(&mut self, source: usize, cause: &str, age: Millis) {
+        let report = self.screen.lists.sources[source]
             .outline
             .as_ref()
             .map(|outline| Arc::clone(&outline.report));
-        self.tell(
+        self.send_source_change(
             source,
             report,
             Some(Trouble {
@@ -165,9 +167,14 @@ impl Rig {
         );
     }
 
-    fn tell(&mut self, source: usize, report: Option<Arc<Report>>, trouble: Option<Trouble>) {
-        let address = self.screen.board.feeds[source].address.clone();
-        self.send(Event::News(
+    fn send_source_change(
+        &mut self,
+        source: usize,
+        report: Option<Arc<Report>>,
+        trouble: Option<Trouble>,
+    ) {
+        let address = self.screen.lists.sources[source].address.clone();
+        self.send(ScreenEvent::SourceChanged(
             source,
             Watched {
                 address,
@@ -177,89 +184,94 @@ impl Rig {
         ));
     }
 
-    /// Keys as the config spells them, separated by spaces.
+    /// Presses keys. They are written as in the config, and separated by spaces.
     pub fn press(&mut self, keys: &str) -> &mut Self {
         for key in keys.split_whitespace() {
-            self.send(Event::Input(Input::Key(key.parse::<Key>().unwrap().into())));
+            self.send(ScreenEvent::Input(Input::Key(
+                key.parse::<Key>().unwrap().into(),
+            )));
         }
         self
     }
 
     pub fn paste(&mut self, text: &str) -> &mut Self {
-        self.send(Event::Input(Input::Paste(text.into())));
+        self.send(ScreenEvent::Input(Input::Paste(text.into())));
         self
     }
 
     pub fn resize(&mut self, width: u16, height: u16) -> &mut Self {
-        self.send(Event::Input(Input::Resize(width, height)));
+        self.send(ScreenEvent::Input(Input::Resize(width, height)));
         self
     }
 
-    pub fn send(&mut self, event: Event) {
+    pub fn send(&mut self, event: ScreenEvent) {
         let mut events = VecDeque::from([event]);
         while let Some(event) = events.pop_front() {
             for effect in update::update(&mut self.screen, event, self.now) {
                 match effect {
-                    Effect::Copy(text) => self.copied.push(text),
-                    Effect::Ring => self.rung += 1,
-                    Effect::Repaint => {}
-                    Effect::Work(work) => events.extend(self.perform(work)),
+                    ScreenEffect::Copy(text) => self.copied.push(text),
+                    ScreenEffect::Ring => self.bells += 1,
+                    ScreenEffect::Repaint => {}
+                    ScreenEffect::Work(work) => events.extend(self.perform(work)),
                 }
             }
         }
     }
 
-    fn perform(&mut self, work: Work) -> Option<Event> {
+    fn perform(&mut self, work: Work) -> Option<ScreenEvent> {
         Some(match work {
-            Work::Outline {
+            Work::BuildOutline {
                 source,
                 report,
                 order,
                 previous,
-            } => Event::Outlined(
+            } => ScreenEvent::OutlineBuilt(
                 source,
                 Arc::new(Outline::build(report, order, previous.as_deref())),
             ),
-            Work::Read(source, run) => Event::Read(Box::new(Reading {
+            Work::ReadDetail(source, run) => ScreenEvent::DetailRead(Box::new(LoadedDetail {
                 source,
                 detail: detail(&run),
                 run,
             })),
-            Work::Plan { ticket, requests } => {
+            Work::Plan {
+                request_id,
+                requests,
+            } => {
                 let plan = |(source, request): (usize, _)| {
                     let plan = Ok(crate::runtimes::plan(
-                        self.screen.board.feeds[source].report().unwrap(),
+                        self.screen.lists.sources[source].report().unwrap(),
                         &request,
                         &detail,
                     ));
-                    Part {
+                    SourcePlan {
                         source,
                         request,
                         plan,
                     }
                 };
-                Event::Planned {
-                    ticket,
+                ScreenEvent::Planned {
+                    request_id,
                     parts: requests.into_iter().map(plan).collect(),
                 }
             }
-            Work::Carry(job) => {
+            Work::CarryOut(job) => {
                 self.jobs.push(job);
                 return None;
             }
-            Work::ReadJournal(source) => Event::Journal(source, Ok(self.journal.clone())),
-            Work::Fetch(source, session) => Event::Fetched(
+            Work::ReadJournal(source) => ScreenEvent::JournalRead(source, Ok(self.journal.clone())),
+            Work::FetchMemory(source, session) => ScreenEvent::MemoryFetched(
                 source,
                 session,
                 Ok(Some(vec!["A task has finished.".into()])),
             ),
-            Work::Discard(_) | Work::ReadAcks | Work::Hush { .. } => return None,
+            Work::Discard(_) | Work::ReadAcks | Work::ChangeAcks { .. } => return None,
         })
     }
 
     /// The steps of the last confirmed remedy, with their sources.
     pub fn steps(&self) -> Vec<(usize, plan::Step)> {
-        let Some(Job::Remedy(parts)) = self.jobs.last() else {
+        let Some(DialogJob::Remedy(parts)) = self.jobs.last() else {
             return Vec::new();
         };
         parts
@@ -299,7 +311,7 @@ impl Rig {
                 who: "ops@gateway".into(),
                 reason: None,
             },
-            source: self.screen.board.feeds[0].address.clone(),
+            source: self.screen.lists.sources[0].address.clone(),
             kind: EntryKind::Remedy,
             results: self.steps().into_iter().map(result).collect(),
             log: Vec::new(),
@@ -308,12 +320,12 @@ impl Rig {
             undone_by: None,
         };
         self.journal.push(entry.clone());
-        self.send(Event::Carried(0, Ok(Box::new(entry))));
+        self.send(ScreenEvent::JobFinished(0, Ok(Box::new(entry))));
         self
     }
 
-    pub fn selected(&self) -> Option<&str> {
-        self.screen.subject().map(|subject| subject.run().name())
+    pub fn selected_name(&self) -> Option<&str> {
+        self.screen.selected().map(|selected| selected.run().name())
     }
 
     pub fn text(&self) -> String {

@@ -25,7 +25,7 @@ const BUILT_IN: [(&str, &str); 5] = [
 
 /// How many colours the terminal shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
-pub enum Depth {
+pub enum ColourDepth {
     #[serde(rename = "16")]
     #[value(name = "16")]
     Ansi,
@@ -37,7 +37,7 @@ pub enum Depth {
     Rgb,
 }
 
-impl Depth {
+impl ColourDepth {
     pub fn advertised(colorterm: &str, term: &str) -> Self {
         // GNU screen inherits COLORTERM from the terminal outside it, but drops RGB colours.
         if matches!(colorterm, "truecolor" | "24bit") && !term.starts_with("screen") {
@@ -84,7 +84,7 @@ pub struct Theme {
 }
 
 #[derive(Deserialize)]
-struct Versioned {
+struct ThemeVersion {
     version: Option<u32>,
 }
 
@@ -100,7 +100,7 @@ struct ThemeFile {
 
 impl Theme {
     /// `name` is a built-in theme, a file in `folder` without its `.toml`, or a path.
-    pub fn load(name: &str, folder: &Path, depth: Depth) -> Result<Self> {
+    pub fn load(name: &str, folder: &Path, depth: ColourDepth) -> Result<Self> {
         let mut theme = Self::default();
         theme.patch(DEFAULT)?;
         match built_in(name) {
@@ -129,7 +129,7 @@ impl Theme {
     }
 
     fn patch(&mut self, text: &str) -> Result<()> {
-        let Versioned { version } = toml::from_str(text)?;
+        let ThemeVersion { version } = toml::from_str(text)?;
         if let Some(version) = version.filter(|version| *version > VERSION) {
             bail!("it has version {version}, and this unstrand reads version {VERSION}: upgrade");
         }
@@ -149,12 +149,13 @@ impl Theme {
         Ok(())
     }
 
-    fn fit(&mut self, depth: Depth) {
+    fn fit(&mut self, depth: ColourDepth) {
         for (_, style) in self.roles() {
             style.fg = style.fg.map(|colour| depth.fit(colour));
             style.bg = style.bg.map(|colour| depth.fit(colour));
         }
-        // With few colours, a subtle highlight or border falls into the background.
+        // With few colours, a subtle highlight or border can become the same colour as the
+        // background.
         if self.selected.bg.is_some() && self.selected.bg == self.text.bg {
             self.selected = Style::new().reversed();
         }
@@ -233,10 +234,10 @@ mod tests {
     fn from_file(text: &str) -> Result<Theme> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("mine.toml"), text).unwrap();
-        Theme::load("mine", folder.path(), Depth::Rgb)
+        Theme::load("mine", folder.path(), ColourDepth::Rgb)
     }
 
-    fn named(name: &str, depth: Depth) -> Theme {
+    fn named(name: &str, depth: ColourDepth) -> Theme {
         Theme::load(name, Path::new("."), depth).unwrap()
     }
 
@@ -248,7 +249,7 @@ mod tests {
     #[test]
     fn every_theme_stays_readable_at_every_depth() {
         for (name, _) in BUILT_IN {
-            for depth in [Depth::Ansi, Depth::Indexed, Depth::Rgb] {
+            for depth in [ColourDepth::Ansi, ColourDepth::Indexed, ColourDepth::Rgb] {
                 let mut theme = named(name, depth);
                 let text = theme.text;
                 assert_ne!(theme.ok, theme.suspect, "{name} {depth:?}");
@@ -257,7 +258,7 @@ mod tests {
                 for (role, style) in theme.roles() {
                     let Style { fg, bg, .. } = text.patch(*style);
                     assert!(fg.is_none() || fg != bg, "{name} {depth:?} {role}");
-                    assert!(depth == Depth::Rgb || !matches!(fg, Some(Color::Rgb(..))));
+                    assert!(depth == ColourDepth::Rgb || !matches!(fg, Some(Color::Rgb(..))));
                 }
             }
         }
@@ -268,9 +269,9 @@ mod tests {
         let mine = from_file("\u{feff}[styles]\r\nok = \"Bold #00FF00 on 17\"\r\n").unwrap();
         let green = Style::new().bold().fg(Color::Rgb(0, 255, 0));
         assert_eq!(mine.ok, green.bg(Color::Indexed(17)));
-        assert_eq!(mine.stranded, named("default", Depth::Rgb).stranded);
+        assert_eq!(mine.stranded, named("default", ColourDepth::Rgb).stranded);
         let extended = from_file("extends = 'dark'").unwrap();
-        assert_eq!(extended, named("dark", Depth::Rgb));
+        assert_eq!(extended, named("dark", ColourDepth::Rgb));
     }
 
     #[test]
@@ -293,11 +294,14 @@ mod tests {
 
     #[test]
     fn gnu_screen_gets_no_rgb() {
-        assert_eq!(Depth::advertised("truecolor", "xterm-256color"), Depth::Rgb);
         assert_eq!(
-            Depth::advertised("truecolor", "screen-256color"),
-            Depth::Indexed
+            ColourDepth::advertised("truecolor", "xterm-256color"),
+            ColourDepth::Rgb
         );
-        assert_eq!(Depth::advertised("", "xterm"), Depth::Ansi);
+        assert_eq!(
+            ColourDepth::advertised("truecolor", "screen-256color"),
+            ColourDepth::Indexed
+        );
+        assert_eq!(ColourDepth::advertised("", "xterm"), ColourDepth::Ansi);
     }
 }

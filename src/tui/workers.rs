@@ -6,10 +6,10 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::event::{Event, Hush, Work};
-use super::model::dialog::{Job, Part};
+use super::event::{AckChange, ScreenEvent, Work};
+use super::model::detail::LoadedDetail;
+use super::model::dialog::{DialogJob, SourcePlan};
 use super::model::outline::Outline;
-use super::model::reading::Reading;
 use crate::model::detail::Detail;
 use crate::model::{Report, Run};
 use crate::monitor::Following;
@@ -22,42 +22,45 @@ pub struct Workers {
     pub following: Following,
     pub repairer: Repairer,
     pub acks: Mutex<Acks>,
-    pub events: UnboundedSender<Event>,
+    pub events: UnboundedSender<ScreenEvent>,
 }
 
 impl Workers {
     pub fn perform(&self, work: Work) {
         match work {
-            Work::Outline {
+            Work::BuildOutline {
                 source,
                 report,
                 order,
                 previous,
             } => {
                 let outline = Outline::build(report, order, previous.as_deref());
-                self.send(Event::Outlined(source, Arc::new(outline)));
+                self.send(ScreenEvent::OutlineBuilt(source, Arc::new(outline)));
             }
             Work::Discard(outline) => drop(outline),
-            Work::Read(source, run) => {
-                let detail = worded(self.read(source, &run));
-                self.send(Event::Read(Box::new(Reading {
+            Work::ReadDetail(source, run) => {
+                let detail = with_error_text(self.read(source, &run));
+                self.send(ScreenEvent::DetailRead(Box::new(LoadedDetail {
                     source,
                     run,
                     detail,
                 })));
             }
-            Work::Plan { ticket, requests } => {
-                let parts = side_by_side(requests, |(source, request)| {
-                    let plan = worded(self.repairer.plan(&self.sources[source], &request));
-                    Part {
+            Work::Plan {
+                request_id,
+                requests,
+            } => {
+                let parts = in_parallel(requests, |(source, request)| {
+                    let plan = with_error_text(self.repairer.plan(&self.sources[source], &request));
+                    SourcePlan {
                         source,
                         request,
                         plan,
                     }
                 });
-                self.send(Event::Planned { ticket, parts });
+                self.send(ScreenEvent::Planned { request_id, parts });
             }
-            Work::Carry(job) => {
+            Work::CarryOut(job) => {
                 self.carry(job);
                 self.following.refresh();
             }
@@ -65,29 +68,29 @@ impl Workers {
                 let opened = &self.sources[source];
                 let closed = self.repairer.close_lost_remedies(opened);
                 let entries = closed.and_then(|()| self.repairer.journal(opened));
-                self.send(Event::Journal(source, worded(entries)));
+                self.send(ScreenEvent::JournalRead(source, with_error_text(entries)));
             }
-            Work::Fetch(source, session) => {
-                let memory = worded(self.sources[source].memory_inbox(&session));
-                self.send(Event::Fetched(source, session, memory));
+            Work::FetchMemory(source, session) => {
+                let memory = with_error_text(self.sources[source].memory_inbox(&session));
+                self.send(ScreenEvent::MemoryFetched(source, session, memory));
             }
             Work::ReadAcks => self.with_acks(Acks::refresh),
-            Work::Hush {
+            Work::ChangeAcks {
                 source,
                 report,
                 findings,
                 how,
             } => {
                 self.with_acks(|acks| {
-                    self.hush(acks, source, &report, &findings, how)
+                    self.change_acks(acks, source, &report, &findings, how)
                         .map(|()| true)
                 });
             }
         }
     }
 
-    fn send(&self, event: Event) {
-        // It fails only once the screen has closed.
+    fn send(&self, event: ScreenEvent) {
+        // Sending fails only after the monitor has closed.
         let _ = self.events.send(event);
     }
 
@@ -99,66 +102,73 @@ impl Workers {
         Ok(detail)
     }
 
-    fn carry(&self, job: Job) {
+    fn carry(&self, job: DialogJob) {
         let by = operator(None);
         match job {
-            Job::Undo { source, entry } => {
+            DialogJob::Undo { source, entry } => {
                 let entry = self.repairer.undo(&self.sources[source], &entry.id, &by);
-                self.send(Event::Carried(source, worded(entry).map(Box::new)));
+                self.send(ScreenEvent::JobFinished(
+                    source,
+                    with_error_text(entry).map(Box::new),
+                ));
             }
-            Job::Remedy(parts) => {
-                side_by_side(parts, |Part { source, plan, .. }| {
-                    let mut progress = |progress| self.send(Event::Progress(source, progress));
+            DialogJob::Remedy(parts) => {
+                in_parallel(parts, |SourcePlan { source, plan, .. }| {
+                    let mut progress =
+                        |progress| self.send(ScreenEvent::Progress(source, progress));
                     let entry = plan.and_then(|plan| {
-                        worded(self.repairer.carry_out(
+                        with_error_text(self.repairer.carry_out(
                             &self.sources[source],
                             &plan,
                             &by,
                             &mut progress,
                         ))
                     });
-                    self.send(Event::Carried(source, entry.map(Box::new)));
+                    self.send(ScreenEvent::JobFinished(source, entry.map(Box::new)));
                 });
             }
         }
     }
 
-    /// `change` says whether they now differ.
+    /// `change` returns whether the acknowledgements have changed.
     fn with_acks(&self, change: impl FnOnce(&mut Acks) -> Result<bool>) {
         let mut acks = self.acks.lock();
-        match worded(change(&mut acks)) {
-            Ok(true) => self.send(Event::Acks(acks.clone())),
+        match with_error_text(change(&mut acks)) {
+            Ok(true) => self.send(ScreenEvent::AcksRead(acks.clone())),
             Ok(false) => {}
-            Err(why) => self.send(Event::Failed(why)),
+            Err(why) => self.send(ScreenEvent::Failed(why)),
         }
     }
 
-    fn hush(
+    fn change_acks(
         &self,
         acks: &mut Acks,
         source: usize,
         report: &Report,
         findings: &[usize],
-        how: Hush,
+        how: AckChange,
     ) -> Result<()> {
-        let (address, by) = (self.sources[source].address(), operator(None));
+        let address = self.sources[source].address();
+        let by = operator(None);
         findings
             .iter()
             .map(|&finding| &report.findings[finding])
             .try_for_each(|finding| match how {
-                Hush::Acknowledge => acks.set(address, report, finding, None, &by),
-                Hush::SnoozeUntil(until) => acks.set(address, report, finding, Some(until), &by),
-                Hush::Lift => acks.clear(address, &finding.id),
+                AckChange::Acknowledge => acks.set(address, report, finding, None, &by),
+                AckChange::SnoozeUntil(until) => {
+                    acks.set(address, report, finding, Some(until), &by)
+                }
+                AckChange::Clear => acks.clear(address, &finding.id),
             })
     }
 }
 
-fn worded<T>(result: Result<T>) -> Result<T, String> {
+fn with_error_text<T>(result: Result<T>) -> Result<T, String> {
     result.map_err(|error| format!("{error:#}"))
 }
 
-/// A thread for each, so that a slow host holds up no other.
-fn side_by_side<In: Send, Out: Send>(inputs: Vec<In>, work: impl Fn(In) -> Out + Sync) -> Vec<Out> {
+/// Uses one thread for each input, so that a slow host does not delay the others.
+fn in_parallel<In: Send, Out: Send>(inputs: Vec<In>, work: impl Fn(In) -> Out + Sync) -> Vec<Out> {
     std::thread::scope(|scope| {
         let threads: Vec<_> = inputs
             .into_iter()

@@ -59,7 +59,7 @@ fn one_confirmation_frees_every_stranded_run() {
 }
 
 #[test]
-fn the_demo_needs_nothing_and_leaves_nothing() {
+fn the_demo_needs_no_openclaw_and_leaves_no_files() {
     let user = User::without_openclaw();
     let mut screen = user.open(&["demo"]);
     screen
@@ -122,7 +122,7 @@ fn acknowledgements_are_shared_with_the_command_line() {
 }
 
 #[test]
-fn every_way_out_gives_the_terminal_back() {
+fn every_exit_restores_the_terminal() {
     let user = User::new();
     for way in [
         Ok("q"),
@@ -158,7 +158,7 @@ fn it_ends_on_a_hangup_whether_or_not_the_signal_comes() {
 }
 
 #[test]
-fn a_remedy_that_has_begun_outlasts_a_hangup() {
+fn a_remedy_that_has_begun_finishes_after_a_hangup() {
     let user = User::new();
     user.multiply("storage-review", 110, "'agent:main:bulk'");
     let mut screen = user.open(&[]);
@@ -240,7 +240,8 @@ fn copy_goes_through_the_terminal() {
 
 #[test]
 fn the_manuals_settings_work() {
-    let (user, manual) = (User::new(), fs::read_to_string("docs/themes.md").unwrap());
+    let user = User::new();
+    let manual = fs::read_to_string("docs/themes.md").unwrap();
     let samples: Vec<_> = manual
         .split("```toml\n")
         .skip(1)
@@ -267,7 +268,7 @@ fn the_manuals_settings_work() {
 }
 
 #[test]
-fn what_cannot_be_shown_is_said_on_the_shells_screen() {
+fn a_start_up_error_is_printed_on_the_shells_screen() {
     let user = User::new();
     user.open(&["--theme", "neon"])
         .exits(2)

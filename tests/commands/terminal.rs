@@ -1,4 +1,4 @@
-//! The binary in a pseudo-terminal, with the screen that it draws.
+//! Runs the binary in a pseudo-terminal, and parses the screen that it draws.
 
 use std::io::{Read, Write};
 use std::num::NonZero;
@@ -9,18 +9,18 @@ use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 
 use crate::user::User;
 
-const PATIENCE: Duration = Duration::from_secs(60);
-const PAUSE: Duration = Duration::from_millis(10);
+const TIMEOUT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-pub struct Terminal {
+pub struct TestTerminal {
     pub parser: vt100::Parser,
-    /// All that the program has written.
+    /// Everything that the program has written.
     pub written: Vec<u8>,
     child: Box<dyn Child + Send + Sync>,
-    link: Option<Link>,
+    connection: Option<PtyConnection>,
 }
 
-struct Link {
+struct PtyConnection {
     master: Box<dyn MasterPty + Send>,
     keys: Box<dyn Write + Send>,
     output: Receiver<Vec<u8>>,
@@ -39,11 +39,15 @@ fn size(cols: u16, rows: u16) -> PtySize {
 }
 
 impl User {
-    pub fn open(&self, args: &[&str]) -> Terminal {
+    pub fn open(&self, args: &[&str]) -> TestTerminal {
         self.open_with(args, |_| {})
     }
 
-    pub fn open_with(&self, args: &[&str], adjust: impl FnOnce(&mut CommandBuilder)) -> Terminal {
+    pub fn open_with(
+        &self,
+        args: &[&str],
+        adjust: impl FnOnce(&mut CommandBuilder),
+    ) -> TestTerminal {
         let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_unstrand"));
         command.args(args);
         command.env_clear();
@@ -55,31 +59,31 @@ impl User {
             .openpty(size(80, 24))
             .unwrap();
         let child = pty.slave.spawn_command(command).unwrap();
-        let (mut reader, (chunks, output)) =
-            (pty.master.try_clone_reader().unwrap(), mpsc::channel());
+        let mut reader = pty.master.try_clone_reader().unwrap();
+        let (chunks, output) = mpsc::channel();
         std::thread::spawn(move || {
             let mut chunk = [0; 4096];
             while let Ok(read @ 1..) = reader.read(&mut chunk)
                 && chunks.send(chunk[..read].to_vec()).is_ok()
             {}
         });
-        let link = Link {
+        let connection = PtyConnection {
             keys: pty.master.take_writer().unwrap(),
             master: pty.master,
             output,
         };
-        Terminal {
+        TestTerminal {
             parser: vt100::Parser::new(side(24), side(80), 0),
             written: Vec::new(),
             child,
-            link: Some(link),
+            connection: Some(connection),
         }
     }
 }
 
-impl Terminal {
-    fn link(&mut self) -> &mut Link {
-        self.link.as_mut().unwrap()
+impl TestTerminal {
+    fn connection(&mut self) -> &mut PtyConnection {
+        self.connection.as_mut().unwrap()
     }
 
     pub fn text(&self) -> String {
@@ -95,13 +99,13 @@ impl Terminal {
     }
 
     pub fn press(&mut self, keys: &str) -> &mut Self {
-        self.link().keys.write_all(keys.as_bytes()).unwrap();
+        self.connection().keys.write_all(keys.as_bytes()).unwrap();
         self
     }
 
     pub fn resize(&mut self, cols: u16, rows: u16) -> &mut Self {
         self.parser.screen_mut().set_size(side(rows), side(cols));
-        self.link().master.resize(size(cols, rows)).unwrap();
+        self.connection().master.resize(size(cols, rows)).unwrap();
         self
     }
 
@@ -112,15 +116,16 @@ impl Terminal {
     }
 
     pub fn is_raw(&mut self) -> bool {
-        let modes = self.link().master.get_termios().unwrap().local_flags;
+        let modes = self.connection().master.get_termios().unwrap().local_flags;
         !format!("{modes:?}").contains("ICANON")
     }
 
-    /// Closes our end. The reading thread lets go of it at the repaint that is asked for here.
+    /// Closes our end of the terminal. The reading thread holds it until the next output, so this
+    /// asks for a repaint.
     pub fn hang_up(&mut self) -> &mut Self {
-        let Link {
+        let PtyConnection {
             mut keys, output, ..
-        } = self.link.take().unwrap();
+        } = self.connection.take().unwrap();
         drop(output);
         keys.write_all(b"\x0c").unwrap();
         self
@@ -128,23 +133,23 @@ impl Terminal {
 
     #[track_caller]
     pub fn until(&mut self, what: &str, mut holds: impl FnMut(&mut Self) -> bool) -> &mut Self {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while !holds(self) {
             assert!(
                 Instant::now() < deadline,
-                "waited in vain for {what}:\n{}",
+                "timed out waiting for {what}:\n{}",
                 self.text()
             );
             match self
-                .link
+                .connection
                 .as_ref()
-                .and_then(|link| link.output.try_recv().ok())
+                .and_then(|connection| connection.output.try_recv().ok())
             {
                 Some(chunk) => {
                     self.parser.process(&chunk);
                     self.written.extend(chunk);
                 }
-                None => std::thread::sleep(PAUSE),
+                None => std::thread::sleep(POLL_INTERVAL),
             }
         }
         self
@@ -170,7 +175,7 @@ impl Terminal {
     }
 }
 
-impl Drop for Terminal {
+impl Drop for TestTerminal {
     fn drop(&mut self) {
         if self.child.try_wait().unwrap().is_none() {
             self.signal(rustix::process::Signal::KILL)

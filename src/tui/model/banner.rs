@@ -1,12 +1,12 @@
 //! What the operator must know whichever run is selected.
 
 use super::Screen;
-use super::feed::Feed;
+use super::source_state::SourceState;
 use crate::model::Gateway;
 use crate::model::plan::Action as Remedy;
 use crate::present::cells::Tone;
 use crate::support::text::{count, span};
-use crate::tui::action::Action;
+use crate::tui::action::KeyAction;
 
 pub struct Banner {
     pub tone: Tone,
@@ -16,12 +16,12 @@ pub struct Banner {
 impl Screen {
     /// The most urgent first. In a fleet, a source's troubles stand on its own row.
     pub fn banners(&self) -> Vec<Banner> {
-        let only = Some(&self.board.feeds)
-            .filter(|feeds| feeds.len() == 1)
-            .map(|feeds| &feeds[0]);
+        let only = Some(&self.lists.sources)
+            .filter(|sources| sources.len() == 1)
+            .map(|sources| &sources[0]);
         let stale = only
-            .filter(|feed| feed.outline.is_some())
-            .and_then(|feed| feed.trouble.as_ref());
+            .filter(|source_state| source_state.outline.is_some())
+            .and_then(|source_state| source_state.trouble.as_ref());
         let stale = stale.map(|trouble| {
             format!(
                 "Stale for {}: {}",
@@ -29,7 +29,9 @@ impl Screen {
                 trouble.cause
             )
         });
-        let context = only.and_then(Feed::report).map(|report| report.context());
+        let context = only
+            .and_then(SourceState::report)
+            .map(|report| report.context());
         let unknown = context.and_then(|context| match &context.gateway {
             Gateway::Unknown(why) => Some(format!("Cannot tell whether the gateway is up: {why}")),
             _ => None,
@@ -39,7 +41,7 @@ impl Screen {
             .flat_map(|context| context.warnings.iter().cloned());
         let toned = |tone| move |text| Banner { tone, text };
         let notes = self
-            .untold()
+            .unreported()
             .into_iter()
             .chain(self.staged())
             .chain(unknown)
@@ -51,19 +53,19 @@ impl Screen {
             .collect()
     }
 
-    fn untold(&self) -> Option<String> {
+    fn unreported(&self) -> Option<String> {
         let first = self
             .journal
-            .untold(self.now)
-            .min_by_key(|untold| untold.deadline)?;
-        let who = match self.journal.untold(self.now).count() {
+            .unreported(self.now)
+            .min_by_key(|unreported| unreported.deadline)?;
+        let who = match self.journal.unreported(self.now).count() {
             1 => first.result.label.clone(),
             all => count(all, "run"),
         };
-        let up = self.board.feeds[first.source]
+        let up = self.lists.sources[first.source]
             .report()
             .is_some_and(|report| report.context().gateway.is_up());
-        let next = match self.keymap.key_of(Action::Nudge) {
+        let next = match self.keymap.key_of(KeyAction::Nudge) {
             _ if !up => "start the gateway".into(),
             Some(key) => format!("{key} tells it"),
             None => format!("{} tells it", Remedy::Resume.word()),

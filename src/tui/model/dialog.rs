@@ -1,4 +1,4 @@
-//! A remedy or an undo, from the first key to its results. It holds run ids, never rows.
+//! The state of the dialog for a remedy or an undo. It holds run ids, because rows move.
 
 use tui_input::Input;
 
@@ -7,21 +7,21 @@ use crate::model::detail::{Answer, Origin};
 use crate::model::plan::{Action, Intent, Plan, Refusal, Request, Route, Step};
 use crate::source::entry::{Entry, RunResult};
 
-/// What one source is asked to do.
+/// The request to one source, and the plan that was made for it.
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct SourcePlan {
     pub source: usize,
     pub request: Request,
     pub plan: Result<Plan, String>,
 }
 
 #[derive(Clone, Debug)]
-pub enum Job {
-    Remedy(Vec<Part>),
+pub enum DialogJob {
+    Remedy(Vec<SourcePlan>),
     Undo { source: usize, entry: Box<Entry> },
 }
 
-pub enum Phase {
+pub enum DialogPhase {
     Planning,
     Review,
     Editing(Input),
@@ -30,33 +30,33 @@ pub enum Phase {
 }
 
 pub struct Dialog {
-    pub job: Job,
-    pub phase: Phase,
-    /// Tells this dialog's plans from those of one that was cancelled.
-    pub ticket: u64,
+    pub job: DialogJob,
+    pub phase: DialogPhase,
+    /// Identifies the latest request for plans. An answer to an earlier request is ignored.
+    pub request_id: u64,
     pub scroll: Scroll,
-    /// The recovered answers, kept while the operator's own is refused.
+    /// The recovered answers. They are kept even if an answer from the operator is refused.
     pub candidates: Vec<Answer>,
     pub doing: String,
     pub results: Vec<(usize, RunResult)>,
     pub errors: Vec<(usize, String)>,
-    /// How many sources are still at work.
+    /// How many sources have not finished the job yet.
     pub unfinished: usize,
-    /// A running job goes on out of sight.
+    /// The operator closed the dialog, and the job continues in the background.
     pub hidden: bool,
 }
 
 impl Dialog {
-    pub fn new(job: Job) -> Self {
-        let phase = if matches!(job, Job::Undo { .. }) {
-            Phase::Review
+    pub fn new(job: DialogJob) -> Self {
+        let phase = if matches!(job, DialogJob::Undo { .. }) {
+            DialogPhase::Review
         } else {
-            Phase::Planning
+            DialogPhase::Planning
         };
         Self {
             job,
             phase,
-            ticket: 0,
+            request_id: 0,
             scroll: Scroll::default(),
             candidates: Vec::new(),
             doing: String::new(),
@@ -67,10 +67,10 @@ impl Dialog {
         }
     }
 
-    pub fn parts(&self) -> &[Part] {
+    pub fn parts(&self) -> &[SourcePlan] {
         match &self.job {
-            Job::Remedy(parts) => parts,
-            Job::Undo { .. } => &[],
+            DialogJob::Remedy(parts) => parts,
+            DialogJob::Undo { .. } => &[],
         }
     }
 
@@ -86,19 +86,19 @@ impl Dialog {
         self.plans().flat_map(|plan| &plan.refusals)
     }
 
-    /// The one source that it is about, unless it is about many.
+    /// The dialog's source, if it has exactly one.
     pub fn source(&self) -> Option<usize> {
         match (&self.job, self.parts()) {
-            (Job::Undo { source, .. }, _) | (_, [Part { source, .. }]) => Some(*source),
+            (DialogJob::Undo { source, .. }, _) | (_, [SourcePlan { source, .. }]) => Some(*source),
             _ => None,
         }
     }
 
-    /// The one run that it is about, unless it is about many.
+    /// The dialog's source and intent, if it has exactly one intent.
     pub fn only(&self) -> Option<(usize, &Intent)> {
         match self.parts() {
             [
-                Part {
+                SourcePlan {
                     source, request, ..
                 },
             ] if request.intents.len() == 1 => Some((*source, &request.intents[0])),
@@ -123,15 +123,15 @@ impl Dialog {
         self.intents().all(|intent| intent.action == action)
     }
 
-    /// It has had no plan yet, so there is nothing to show in a box.
+    /// Whether the first plan is still being made, so that there is nothing to show.
     pub fn is_blank(&self) -> bool {
-        matches!(self.phase, Phase::Planning)
+        matches!(self.phase, DialogPhase::Planning)
             && self.plans().next().is_some()
             && self.expected() == 0
     }
 
     pub fn can_confirm(&self) -> bool {
-        matches!(self.job, Job::Undo { .. }) || self.steps().next().is_some()
+        matches!(self.job, DialogJob::Undo { .. }) || self.steps().next().is_some()
     }
 
     pub fn can_edit(&self) -> bool {
@@ -149,31 +149,35 @@ impl Dialog {
         self.is_staged() || self.steps().any(|step| step.route == Route::Rpc)
     }
 
-    /// The recovered answer after the present one.
+    /// The recovered answer that follows the current one.
     pub fn next_answer(&self) -> Option<&Answer> {
-        let present = self
+        if !self.can_edit() {
+            return None;
+        }
+        let current = self.answer();
+        let position = self
             .candidates
             .iter()
-            .position(|candidate| Some(candidate) == self.answer());
+            .position(|candidate| Some(candidate) == current);
         let next = self
             .candidates
             .iter()
             .cycle()
-            .nth(present.map_or(0, |at| at + 1));
-        next.filter(|next| self.can_edit() && Some(*next) != self.answer())
+            .nth(position.map_or(0, |at| at + 1));
+        next.filter(|next| Some(*next) != current)
     }
 
     /// How many results a finished job will have.
     pub fn expected(&self) -> usize {
         match &self.job {
-            Job::Remedy(_) => self.steps().count() + self.refusals().count(),
-            Job::Undo { entry, .. } => entry.results.len(),
+            DialogJob::Remedy(_) => self.steps().count() + self.refusals().count(),
+            DialogJob::Undo { entry, .. } => entry.results.len(),
         }
     }
 
-    pub fn accept_plans(&mut self, parts: Vec<Part>) {
-        self.job = Job::Remedy(parts);
-        self.phase = Phase::Review;
+    pub fn accept_plans(&mut self, parts: Vec<SourcePlan>) {
+        self.job = DialogJob::Remedy(parts);
+        self.phase = DialogPhase::Review;
         let recovered = self.steps().next().map(|step| step.candidates.clone());
         if let Some(candidates) = recovered.filter(|candidates| !candidates.is_empty()) {
             self.candidates = candidates;
@@ -182,14 +186,14 @@ impl Dialog {
 
     pub fn edit(&mut self) {
         let text = self.answer().map(|answer| answer.text.clone());
-        self.phase = Phase::Editing(Input::new(text.unwrap_or_default()));
+        self.phase = DialogPhase::Editing(Input::new(text.unwrap_or_default()));
     }
 
-    /// Changes what is asked; the plan must then be made again.
+    /// Changes the request. The caller must then ask for a new plan.
     pub fn amend(&mut self, change: impl Fn(&mut Request)) {
-        if let Job::Remedy(parts) = &mut self.job {
+        if let DialogJob::Remedy(parts) = &mut self.job {
             parts.iter_mut().for_each(|part| change(&mut part.request));
-            self.phase = Phase::Planning;
+            self.phase = DialogPhase::Planning;
         }
     }
 
@@ -202,7 +206,7 @@ impl Dialog {
         });
     }
 
-    /// Takes the editor's text. Left as it was, an answer keeps its origin.
+    /// Takes the editor's text as the answer. An unchanged answer keeps its origin.
     pub fn finish_editing(&mut self, text: String) {
         let unchanged = self.answer().filter(|answer| answer.text == text).cloned();
         self.choose(&unchanged.unwrap_or(Answer {
@@ -211,11 +215,11 @@ impl Dialog {
         }));
     }
 
-    /// The job to carry out. A source whose plan could not be made has no part in it.
-    pub fn begin(&mut self) -> Job {
+    /// Starts the job and returns it. A source without a plan is left out and reported as failed.
+    pub fn begin(&mut self) -> DialogJob {
         let mut job = self.job.clone();
         self.unfinished = 1;
-        if let Job::Remedy(parts) = &mut job {
+        if let DialogJob::Remedy(parts) = &mut job {
             self.errors.extend(
                 parts
                     .iter()
@@ -224,12 +228,13 @@ impl Dialog {
             parts.retain(|part| part.plan.is_ok());
             self.unfinished = parts.len();
         }
-        (self.phase, self.scroll) = (Phase::Running, Scroll::at_end());
+        self.phase = DialogPhase::Running;
+        self.scroll = Scroll::at_end();
         job
     }
 
-    /// Such as `108 done, 2 refused`.
-    pub fn tally(&self) -> String {
+    /// Counts the results by status, such as `108 done, 2 refused`.
+    pub fn result_counts(&self) -> String {
         let words = self.results.iter().map(|(_, result)| result.status.word());
         let mut counts = std::collections::BTreeMap::<_, usize>::new();
         for word in words.chain(self.errors.iter().map(|_| "failed")) {

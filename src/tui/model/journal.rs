@@ -2,31 +2,31 @@
 
 use foldhash::HashSet;
 
-use super::list::List;
+use super::list::CursorList;
 use crate::model::plan::Action;
 use crate::source::entry::{Entry, RunResult, Status};
 use crate::support::clock::Millis;
 
 #[derive(Default)]
-pub struct Journal {
+pub struct JournalList {
     /// Each entry, with its source.
-    pub list: List<(usize, Entry)>,
+    pub list: CursorList<(usize, Entry)>,
     /// The sources whose journals are being read.
     pub loading: HashSet<usize>,
-    /// Those that changed meanwhile, and so must be read once more.
+    /// The sources whose journals changed during the read, and must be read again.
     pub outdated: HashSet<usize>,
     pub errors: Vec<(usize, String)>,
-    untold: Vec<Untold>,
+    unreported: Vec<UnreportedAdmit>,
 }
 
-/// An admit that the run's parent has not heard of.
-pub struct Untold {
+/// An admit that the run's parent has not been told about.
+pub struct UnreportedAdmit {
     pub source: usize,
     pub result: RunResult,
     pub deadline: Millis,
 }
 
-impl Journal {
+impl JournalList {
     pub fn accept(&mut self, source: usize, entries: Result<Vec<Entry>, String>) {
         self.loading.remove(&source);
         self.errors.retain(|(other, _)| *other != source);
@@ -34,7 +34,8 @@ impl Journal {
             Ok(entries) => entries,
             Err(error) => return self.errors.push((source, error)),
         };
-        self.untold.retain(|untold| untold.source != source);
+        self.unreported
+            .retain(|unreported| unreported.source != source);
         for result in entries
             .iter()
             .filter(|entry| entry.undone_by.is_none())
@@ -46,10 +47,11 @@ impl Journal {
                 let settles = |id: &crate::model::Id| {
                     *id == result.intent.id || result.touches.iter().any(|touch| touch.id == *id)
                 };
-                self.untold
-                    .retain(|untold| untold.source != source || !settles(&untold.result.intent.id));
-                self.untold
-                    .extend(result.tell_parent_by.map(|deadline| Untold {
+                self.unreported.retain(|unreported| {
+                    unreported.source != source || !settles(&unreported.result.intent.id)
+                });
+                self.unreported
+                    .extend(result.tell_parent_by.map(|deadline| UnreportedAdmit {
                         source,
                         result: result.clone(),
                         deadline,
@@ -78,9 +80,9 @@ impl Journal {
             .count()
     }
 
-    pub fn untold(&self, now: Millis) -> impl Iterator<Item = &Untold> {
-        self.untold
+    pub fn unreported(&self, now: Millis) -> impl Iterator<Item = &UnreportedAdmit> {
+        self.unreported
             .iter()
-            .filter(move |untold| untold.deadline > now)
+            .filter(move |unreported| unreported.deadline > now)
     }
 }

@@ -6,13 +6,13 @@ use std::ops::Range;
 use crate::tui::action::Motion;
 
 #[derive(Debug)]
-pub struct List<Line> {
-    pub lines: Vec<Line>,
+pub struct CursorList<T> {
+    pub lines: Vec<T>,
     pub cursor: usize,
     top: usize,
 }
 
-impl<Line> Default for List<Line> {
+impl<T> Default for CursorList<T> {
     fn default() -> Self {
         Self {
             lines: Vec::new(),
@@ -22,8 +22,8 @@ impl<Line> Default for List<Line> {
     }
 }
 
-impl<Line> List<Line> {
-    pub fn selected(&self) -> Option<&Line> {
+impl<T> CursorList<T> {
+    pub fn selected(&self) -> Option<&T> {
         self.lines.get(self.cursor)
     }
 
@@ -31,16 +31,17 @@ impl<Line> List<Line> {
         self.cursor = motion.apply(self.cursor, self.lines.len().saturating_sub(1), page);
     }
 
-    /// Moves the cursor to the first such line, if there is one.
-    pub fn select(&mut self, wanted: impl Fn(&Line) -> bool) -> bool {
+    /// Moves the cursor to the first wanted line. Returns whether there is one.
+    pub fn select(&mut self, wanted: impl Fn(&T) -> bool) -> bool {
         let found = self.lines.iter().position(wanted);
         self.cursor = found.unwrap_or(self.cursor);
         found.is_some()
     }
 
-    /// Takes new lines. The cursor stays with its line, and that line at its height on the screen,
-    /// except that a list which shows its top goes on showing it: new strands appear there.
-    pub fn replace(&mut self, lines: Vec<Line>, is_selected: impl Fn(&Line) -> bool) {
+    /// Replaces the lines. The cursor stays on its line, and that line stays at the same height on
+    /// the screen. A list that shows its first line keeps showing it, because newly stranded runs
+    /// appear there.
+    pub fn replace(&mut self, lines: Vec<T>, is_selected: impl Fn(&T) -> bool) {
         let height = self.cursor.saturating_sub(self.top);
         self.lines = lines;
         self.cursor = self.cursor.min(self.lines.len().saturating_sub(1));
@@ -50,7 +51,7 @@ impl<Line> List<Line> {
         }
     }
 
-    /// Scrolls no further than it takes to show the cursor and the line on each side of it.
+    /// Scrolls just far enough to show the cursor and one line on each side of it.
     pub fn reveal(&mut self, page: usize) {
         let margin = usize::from(page > 4);
         let lowest = (self.cursor + margin + 1).saturating_sub(page.max(1));
@@ -71,7 +72,7 @@ pub struct Scroll {
 }
 
 impl Scroll {
-    /// It stays at the end as the text grows, until it is moved.
+    /// Follows the end of a growing text until the operator scrolls up.
     pub fn at_end() -> Self {
         Self {
             top: usize::MAX,

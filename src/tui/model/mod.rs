@@ -1,13 +1,13 @@
-//! What the screen knows, apart from how it is drawn.
+//! The state of the monitor, apart from how it is drawn.
 
 mod banner;
-pub mod board;
+pub mod detail;
 pub mod dialog;
-pub mod feed;
 pub mod journal;
 pub mod list;
+pub mod lists;
 pub mod outline;
-pub mod reading;
+pub mod source_state;
 
 use ratatui::layout::Rect;
 use tui_input::Input;
@@ -21,13 +21,13 @@ use crate::present::json::recovery_argv;
 use crate::source::Address;
 use crate::support::clock::{Clock, Millis};
 use crate::watchdog::{Ack, Acks};
-use board::Board;
-use dialog::{Dialog, Phase};
-use feed::{Feed, Line};
-use journal::Journal;
-use list::{List, Scroll};
-use outline::Order;
-use reading::{Opened, Reading};
+use detail::{DetailView, LoadedDetail};
+use dialog::{Dialog, DialogPhase};
+use journal::JournalList;
+use list::{CursorList, Scroll};
+use lists::SourceLists;
+use outline::SortOrder;
+use source_state::{ListLine, SourceState};
 
 pub struct Screen {
     pub keymap: Keymap,
@@ -35,41 +35,41 @@ pub struct Screen {
     pub read_only: bool,
     pub bell: bool,
     pub area: Rect,
-    /// By the system's clock, as are the other moments here.
+    /// The current time. All times in this struct are by the system's clock.
     pub now: Millis,
     pub started_at: Millis,
     pub frozen_at: Option<Millis>,
-    /// When the things that send no news were last read.
+    /// When the journals and acknowledgements were last read.
     pub polled_at: Millis,
-    pub board: Board,
-    pub journal: Journal,
+    pub lists: SourceLists,
+    pub journal: JournalList,
     pub acks: Option<Acks>,
-    pub order: Order,
+    pub order: SortOrder,
     pub tab: Tab,
-    pub cover: Option<Cover>,
+    pub overlay: Option<Overlay>,
     pub dialog: Option<Dialog>,
-    pub plans_asked: u64,
-    pub prompt: Prompt,
-    pub reading: Option<Reading>,
+    pub last_request_id: u64,
+    pub prompt: FilterPrompt,
+    pub loaded_detail: Option<LoadedDetail>,
     pub notice: Option<Notice>,
-    /// Once a key has been pressed, only the operator moves the cursor.
-    pub touched: bool,
-    pub leaving: Option<Leaving>,
+    /// After the first key, the cursor no longer jumps to the worst finding.
+    pub key_was_pressed: bool,
+    pub exit_reason: Option<ExitReason>,
 }
 
-/// What lies over the lists.
-pub enum Cover {
+/// A page that is shown in place of the lists.
+pub enum Overlay {
     Help(Scroll),
-    Run(Opened),
+    Run(DetailView),
     /// The lower pane, at full size.
     Pane(Scroll),
 }
 
 #[derive(Default)]
-pub struct Prompt {
+pub struct FilterPrompt {
     pub input: Input,
     pub open: bool,
-    /// Why the text is no filter. The last one that was stays in force.
+    /// Why the text is not a valid filter. The last valid filter stays in use.
     pub error: Option<String>,
 }
 
@@ -80,7 +80,7 @@ pub struct Notice {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Leaving {
+pub enum ExitReason {
     Asked,
     /// The terminal may be gone, so nothing more is drawn.
     Stopped,
@@ -88,7 +88,7 @@ pub enum Leaving {
 }
 
 impl Screen {
-    pub fn new(feeds: Vec<Feed>, keymap: Keymap, area: Rect, now: Millis) -> Self {
+    pub fn new(sources: Vec<SourceState>, keymap: Keymap, area: Rect, now: Millis) -> Self {
         Self {
             keymap,
             clock: Clock::System,
@@ -99,23 +99,23 @@ impl Screen {
             started_at: now,
             frozen_at: None,
             polled_at: now,
-            board: Board::new(feeds),
-            journal: Journal::default(),
+            lists: SourceLists::new(sources),
+            journal: JournalList::default(),
             acks: None,
-            order: Order::default(),
+            order: SortOrder::default(),
             tab: Tab::Runs,
-            cover: None,
+            overlay: None,
             dialog: None,
-            plans_asked: 0,
-            prompt: Prompt::default(),
-            reading: None,
+            last_request_id: 0,
+            prompt: FilterPrompt::default(),
+            loaded_detail: None,
             notice: None,
-            touched: false,
-            leaving: None,
+            key_was_pressed: false,
+            exit_reason: None,
         }
     }
 
-    /// The present, on the clock that a report's times are measured against.
+    /// The current time by the clock of the report's source.
     pub fn time_of(&self, report: &Report) -> Millis {
         match self.clock {
             Clock::Fixed(at) => at,
@@ -123,38 +123,42 @@ impl Screen {
         }
     }
 
-    /// The list on view, unless that is the journal.
-    pub fn list(&self) -> Option<&List<Line>> {
+    /// The list of the current tab, if that tab lists the contents of sources.
+    pub fn list(&self) -> Option<&CursorList<ListLine>> {
         match self.tab {
-            Tab::Runs | Tab::Waterfall => Some(&self.board.tree),
-            Tab::Inbox => Some(&self.board.mail),
-            Tab::Sources => Some(&self.board.sources),
+            Tab::Runs | Tab::Waterfall => Some(&self.lists.tree),
+            Tab::Inbox => Some(&self.lists.inbox),
+            Tab::Sources => Some(&self.lists.source_list),
             Tab::Journal => None,
         }
     }
 
-    pub fn line(&self) -> Option<Line> {
+    pub fn line(&self) -> Option<ListLine> {
         self.list()?.selected().copied()
     }
 
-    /// The run that a key is about: the opened one, or else the one under the cursor.
-    pub fn subject(&self) -> Option<Subject<'_>> {
-        let (source, report, row) = if let Some(Cover::Run(opened)) = &self.cover {
-            let report = self.board.feeds[opened.source].report()?;
-            (opened.source, report, report.index_of(&opened.id)?)
+    /// The run that a key acts on: the open one, or else the one under the cursor.
+    pub fn selected(&self) -> Option<SelectedRun<'_>> {
+        let (source, report, row) = if let Some(Overlay::Run(detail_view)) = &self.overlay {
+            let report = self.lists.sources[detail_view.source].report()?;
+            (
+                detail_view.source,
+                report,
+                report.index_of(&detail_view.id)?,
+            )
         } else {
             let line = self.line()?;
-            let (report, row) = self.board.run(&line)?;
+            let (report, row) = self.lists.run(&line)?;
             (line.source, report, row)
         };
-        let is_its =
-            |reading: &&Reading| reading.source == source && reading.run.id == report.run(row).id;
+        let is_for_this_run =
+            |loaded: &&LoadedDetail| loaded.source == source && loaded.run.id == report.run(row).id;
         let detail = self
-            .reading
+            .loaded_detail
             .as_ref()
-            .filter(is_its)
-            .map(|reading| &reading.detail);
-        Some(Subject {
+            .filter(is_for_this_run)
+            .map(|loaded| &loaded.detail);
+        Some(SelectedRun {
             source,
             report,
             row,
@@ -163,57 +167,57 @@ impl Screen {
         })
     }
 
-    /// The command that clears a run's finding, as a shell takes it.
-    pub fn recovery(&self, subject: Subject) -> Option<String> {
-        let address = &self.board.feeds[subject.source].address;
+    /// The shell command that resolves the run's finding.
+    pub fn recovery(&self, selected: SelectedRun) -> Option<String> {
+        let address = &self.lists.sources[selected.source].address;
         let short = Address {
             dir: address.short_dir(),
             ..address.clone()
         };
-        let argv = recovery_argv(&short, subject.report.finding_of(subject.row)?);
+        let argv = recovery_argv(&short, selected.report.finding_of(selected.row)?);
         shlex::try_join(argv.iter().map(String::as_str)).ok()
     }
 
     pub fn ack(&self, source: usize, finding: &Finding) -> Option<&Ack> {
         self.acks
             .as_ref()?
-            .of(&self.board.feeds[source].address, finding)
+            .of(&self.lists.sources[source].address, finding)
     }
 
     pub fn shown_dialog(&self) -> Option<&Dialog> {
         self.dialog.as_ref().filter(|dialog| !dialog.hidden)
     }
 
-    pub fn is_working(&self) -> bool {
+    pub fn is_job_running(&self) -> bool {
         self.dialog
             .as_ref()
-            .is_some_and(|dialog| matches!(dialog.phase, Phase::Running))
+            .is_some_and(|dialog| matches!(dialog.phase, DialogPhase::Running))
     }
 
     pub fn is_loading(&self) -> bool {
-        self.board
-            .feeds
+        self.lists
+            .sources
             .iter()
-            .all(|feed| feed.outline.is_none() && feed.trouble.is_none())
+            .all(|source_state| source_state.outline.is_none() && source_state.trouble.is_none())
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct SelectedRun<'a> {
     pub source: usize,
     pub report: &'a Report,
     pub row: usize,
     pub now: Millis,
-    /// Its text, once that has been read.
+    /// The run's task, result and transcript, once they have been read.
     pub detail: Option<&'a Result<Detail, String>>,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> SelectedRun<'a> {
     pub fn run(self) -> &'a crate::model::Run {
         self.report.run(self.row)
     }
 
-    pub fn text(self) -> Option<&'a Detail> {
+    pub fn loaded_detail(self) -> Option<&'a Detail> {
         self.detail?.as_ref().ok()
     }
 }

@@ -17,19 +17,19 @@ use crate::present::filter::{self, States};
 use crate::support::clock::{MINUTE, Millis};
 
 /// How long a run that settles before the operator's eyes keeps its place.
-const LINGER: Millis = 5 * MINUTE;
+const KEEP_SETTLED_FOR: Millis = 5 * MINUTE;
 /// How many finished runs stay in view beside the open runs of their swarm.
-const COMPANIONS: usize = 3;
+const MAX_SETTLED_SIBLINGS: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Order {
+pub enum SortOrder {
     #[default]
     Harm,
     Newest,
     Name,
 }
 
-impl Order {
+impl SortOrder {
     pub fn next(self) -> Self {
         match self {
             Self::Harm => Self::Newest,
@@ -47,20 +47,20 @@ impl Order {
     }
 }
 
-type Rank = (Verdict, Reverse<Option<Code>>);
+type SortRank = (Verdict, Reverse<Option<Code>>);
 
 /// What decides the place of a run, together with everything under it.
 #[derive(Clone, Copy, Debug)]
-struct Standing {
+struct SubtreeSummary {
     worst: Verdict,
     /// As `worst`, but it outlasts a remedy, so that a freed run does not leap away.
-    rank: Rank,
+    rank: SortRank,
     /// When it was last seen unsettled, if that was lately.
     open_at: Option<Millis>,
     newest: Millis,
 }
 
-impl Standing {
+impl SubtreeSummary {
     fn with(self, other: Self) -> Self {
         Self {
             worst: self.worst.max(other.worst),
@@ -73,7 +73,7 @@ impl Standing {
 
 /// A run, or at depth 0 a session that requested runs. Its subtree is the nodes up to `end`.
 #[derive(Debug)]
-pub struct Node {
+pub struct OutlineNode {
     /// For a session, the row of one of its runs.
     pub row: usize,
     pub parent: usize,
@@ -83,19 +83,19 @@ pub struct Node {
     /// The gravest verdict in its subtree.
     pub worst: Verdict,
     /// Settled, and of no interest until asked for.
-    pub history: bool,
+    pub hidden_by_default: bool,
     pub states: States,
     words: Range<usize>,
 }
 
-impl Node {
+impl OutlineNode {
     pub fn is_session(&self) -> bool {
         self.depth == 0
     }
 }
 
 #[derive(Debug)]
-pub struct Session {
+pub struct SessionSummary {
     pub node: usize,
     pub inbox: Cell,
     pub pending: u32,
@@ -104,9 +104,9 @@ pub struct Session {
 #[derive(Debug)]
 pub struct Outline {
     pub report: Arc<Report>,
-    pub order: Order,
-    pub nodes: Vec<Node>,
-    pub sessions: HashMap<Id, Session>,
+    pub order: SortOrder,
+    pub nodes: Vec<OutlineNode>,
+    pub sessions: HashMap<Id, SessionSummary>,
     /// The inboxes that hold something, or whose owners wait for something; the gravest first.
     pub inboxes: Vec<(Id, Inbox)>,
     /// Its place among the sources.
@@ -115,20 +115,20 @@ pub struct Outline {
     pub new_strands: Vec<usize>,
     node_of_row: Vec<usize>,
     words: String,
-    open: Vec<(Id, Rank, Millis)>,
+    open: Vec<(Id, SortRank, Millis)>,
 }
 
 impl Outline {
-    pub fn build(report: Arc<Report>, order: Order, previous: Option<&Self>) -> Self {
-        let (standings, open) = standings(&report, previous);
+    pub fn build(report: Arc<Report>, order: SortOrder, previous: Option<&Self>) -> Self {
+        let (summaries, open) = summaries(&report, previous);
         let mut outline = Self {
             order,
             nodes: Vec::with_capacity(report.rows.len() * 9 / 8),
             sessions: HashMap::default(),
             inboxes: inboxes(&report),
-            rank: standings
+            rank: summaries
                 .iter()
-                .map(|standing| standing.rank.0)
+                .map(|summary| summary.rank.0)
                 .max()
                 .unwrap_or(Verdict::Ok),
             new_strands: previous.map_or(Vec::new(), |previous| {
@@ -139,41 +139,41 @@ impl Outline {
             open,
             report: Arc::clone(&report),
         };
-        let mut swarms = HashMap::<&Id, (Standing, Vec<usize>)>::default();
+        let mut sessions = HashMap::<&Id, (SubtreeSummary, Vec<usize>)>::default();
         for (index, row) in report
             .rows
             .iter()
             .enumerate()
             .filter(|(_, row)| row.parent.is_none())
         {
-            let (standing, roots) = swarms
+            let (summary, roots) = sessions
                 .entry(&row.run.requester)
-                .or_insert((standings[index], Vec::new()));
-            *standing = standing.with(standings[index]);
+                .or_insert((summaries[index], Vec::new()));
+            *summary = summary.with(summaries[index]);
             roots.push(index);
         }
-        let mut swarms: Vec<_> = swarms.into_iter().collect();
-        swarms.sort_unstable_by_key(|(session, (standing, _))| {
-            sort_key(order, *standing, 0, session)
-        });
-        for (session, (standing, roots)) in swarms {
-            outline.add_swarm(session, standing, roots, &standings);
+        let mut sessions: Vec<_> = sessions.into_iter().collect();
+        sessions
+            .sort_unstable_by_key(|(session, (summary, _))| sort_key(order, *summary, 0, session));
+        for (session, (summary, roots)) in sessions {
+            outline.add_session(session, summary, roots, &summaries);
         }
         for index in (0..outline.nodes.len()).rev() {
-            let Node { parent, end, .. } = outline.nodes[index];
+            let OutlineNode { parent, end, .. } = outline.nodes[index];
             outline.nodes[parent].end = outline.nodes[parent].end.max(end);
         }
         outline
     }
 
-    fn add_swarm(
+    fn add_session(
         &mut self,
         session: &Id,
-        standing: Standing,
+        summary: SubtreeSummary,
         roots: Vec<usize>,
-        standings: &[Standing],
+        summaries: &[SubtreeSummary],
     ) {
-        let (report, top) = (Arc::clone(&self.report), self.nodes.len());
+        let report = Arc::clone(&self.report);
+        let top = self.nodes.len();
         let rows = roots.iter().map(|&root| &report.rows[root]);
         let pending = rows
             .map(|row| row.pending_descendants + u32::from(row.pending))
@@ -181,41 +181,42 @@ impl Outline {
         let inbox = cells::session_inbox(&report, session);
         self.sessions.insert(
             session.clone(),
-            Session {
+            SessionSummary {
                 node: top,
                 inbox,
                 pending,
             },
         );
-        self.nodes.push(Node {
+        self.nodes.push(OutlineNode {
             row: roots[0],
             parent: top,
             end: top + 1,
             depth: 0,
             verdict: Verdict::Ok,
-            worst: standing.worst,
-            history: standing.open_at.is_none(),
+            worst: summary.worst,
+            hidden_by_default: summary.open_at.is_none(),
             states: States::default(),
             words: 0..0,
         });
         let mut stack = Vec::new();
-        self.queue_siblings(&mut stack, roots, top, standings);
-        while let Some((row, parent, history)) = stack.pop() {
-            let (node, start) = (self.nodes.len(), self.words.len());
+        self.queue_siblings(&mut stack, roots, top, summaries);
+        while let Some((row, parent, hidden_by_default)) = stack.pop() {
+            let node = self.nodes.len();
+            let start = self.words.len();
             filter::write_words(&report, row, &mut self.words);
             self.node_of_row[row] = node;
-            self.nodes.push(Node {
+            self.nodes.push(OutlineNode {
                 row,
                 parent,
                 end: node + 1,
                 depth: self.nodes[parent].depth + 1,
                 verdict: report.rows[row].verdict,
-                worst: standings[row].worst,
-                history,
+                worst: summaries[row].worst,
+                hidden_by_default,
                 states: States::of(&report, row),
                 words: start..self.words.len(),
             });
-            self.queue_siblings(&mut stack, report.children(row).collect(), node, standings);
+            self.queue_siblings(&mut stack, report.children(row).collect(), node, summaries);
         }
     }
 
@@ -225,14 +226,15 @@ impl Outline {
         stack: &mut Vec<(usize, usize, bool)>,
         mut rows: Vec<usize>,
         parent: usize,
-        standings: &[Standing],
+        summaries: &[SubtreeSummary],
     ) {
-        let (report, above) = (&*self.report, &self.nodes[parent]);
+        let report = &*self.report;
+        let above = &self.nodes[parent];
         rows.sort_by_cached_key(|&row| {
             let run = report.run(row);
-            sort_key(self.order, standings[row], run.created_at, run.name())
+            sort_key(self.order, summaries[row], run.created_at, run.name())
         });
-        let is_open = |row: usize| standings[row].open_at.is_some();
+        let is_open = |row: usize| summaries[row].open_at.is_some();
         let family = rows
             .iter()
             .copied()
@@ -241,7 +243,8 @@ impl Outline {
             .filter(|&row| is_open(row))
             .map(|row| report.run(row).created_at)
             .min();
-        let (mut room, start) = (COMPANIONS, stack.len());
+        let mut room = MAX_SETTLED_SIBLINGS;
+        let start = stack.len();
         for row in rows {
             let same_swarm =
                 began.is_some_and(|began| report.run(row).last_moment() >= began - MINUTE);
@@ -253,12 +256,12 @@ impl Outline {
     }
 
     /// The lower-cased text that a filter searches.
-    pub fn words(&self, node: &Node) -> &str {
+    pub fn words(&self, node: &OutlineNode) -> &str {
         &self.words[node.words.clone()]
     }
 
     /// How many runs are under a node.
-    pub fn below(&self, node: &Node) -> usize {
+    pub fn below(&self, node: &OutlineNode) -> usize {
         let own = if node.is_session() {
             node.parent
         } else {
@@ -269,7 +272,8 @@ impl Outline {
 
     /// A run's stable id, or a session's key.
     pub fn id(&self, node: usize) -> &Id {
-        let (node, run) = (&self.nodes[node], self.report.run(self.nodes[node].row));
+        let node = &self.nodes[node];
+        let run = self.report.run(node.row);
         if node.is_session() {
             &run.requester
         } else {
@@ -290,54 +294,57 @@ impl Outline {
 }
 
 fn sort_key(
-    order: Order,
-    standing: Standing,
+    order: SortOrder,
+    summary: SubtreeSummary,
     created_at: Millis,
     name: &str,
-) -> (Option<Reverse<Rank>>, bool, Millis, &str) {
-    match (order, standing.open_at) {
-        (Order::Harm, Some(_)) => (Some(Reverse(standing.rank)), false, created_at, name),
-        (Order::Harm, None) => (Some(Reverse(standing.rank)), true, -standing.newest, name),
-        (Order::Newest, _) => (None, false, -standing.newest, name),
-        (Order::Name, _) => (None, false, 0, name),
+) -> (Option<Reverse<SortRank>>, bool, Millis, &str) {
+    match (order, summary.open_at) {
+        (SortOrder::Harm, Some(_)) => (Some(Reverse(summary.rank)), false, created_at, name),
+        (SortOrder::Harm, None) => (Some(Reverse(summary.rank)), true, -summary.newest, name),
+        (SortOrder::Newest, _) => (None, false, -summary.newest, name),
+        (SortOrder::Name, _) => (None, false, 0, name),
     }
 }
 
 /// Each row's standing, and the runs whose own standing the next outline should remember.
-fn standings(
+fn summaries(
     report: &Report,
     previous: Option<&Outline>,
-) -> (Vec<Standing>, Vec<(Id, Rank, Millis)>) {
-    let own = report.rows.iter().map(|row| Standing {
+) -> (Vec<SubtreeSummary>, Vec<(Id, SortRank, Millis)>) {
+    let own = report.rows.iter().map(|row| SubtreeSummary {
         worst: row.verdict,
         rank: (row.verdict, Reverse(row.code)),
         open_at: (!row.settled).then_some(report.at),
         newest: row.run.created_at,
     });
-    let mut standings: Vec<_> = own.collect();
+    let mut summaries: Vec<_> = own.collect();
     for (id, rank, open_at) in previous.iter().flat_map(|previous| &previous.open) {
-        let Some(standing) = report.index_of(id).map(|row| &mut standings[row]) else {
+        let Some(summary) = report.index_of(id).map(|row| &mut summaries[row]) else {
             continue;
         };
-        if report.at - open_at < LINGER && (standing.open_at.is_none() || rank.0 > standing.worst) {
-            (standing.rank, standing.open_at) = (*rank, Some(*open_at));
+        if report.at - open_at < KEEP_SETTLED_FOR
+            && (summary.open_at.is_none() || rank.0 > summary.worst)
+        {
+            summary.rank = *rank;
+            summary.open_at = Some(*open_at);
         }
     }
-    let remembered = |(row, standing): (&crate::model::Row, &Standing)| {
-        Some((row.run.id.clone(), standing.rank, standing.open_at?))
+    let remembered = |(row, summary): (&crate::model::Row, &SubtreeSummary)| {
+        Some((row.run.id.clone(), summary.rank, summary.open_at?))
     };
     let open = report
         .rows
         .iter()
-        .zip(&standings)
+        .zip(&summaries)
         .filter_map(remembered)
         .collect();
     for &row in report.downward.iter().rev() {
         if let Some(parent) = report.rows[row].parent {
-            standings[parent] = standings[parent].with(standings[row]);
+            summaries[parent] = summaries[parent].with(summaries[row]);
         }
     }
-    (standings, open)
+    (summaries, open)
 }
 
 fn inboxes(report: &Report) -> Vec<(Id, Inbox)> {

@@ -24,20 +24,20 @@ const VIEWS: [(&str, &str); 10] = [
     ("help", "?"),
 ];
 
-fn fleet() -> Rig {
-    let mut rig = Rig::of_hosts(&["eu-1", "eu-2", "us-1", "us-2"], false);
-    rig.news(0, up(), vec![announce("crawler").running(MINUTE)]);
-    rig.news(1, up(), swarm()[..3].to_vec());
-    rig.news(2, down(), vec![announce("old").settled(MINUTE)]);
-    rig.trouble(2, "ssh: connection timed out", 42 * SECOND);
-    rig.trouble(3, "unstrand is not installed there", MINUTE);
-    rig
+fn fleet() -> TestScreen {
+    let mut ui = TestScreen::of_hosts(&["eu-1", "eu-2", "us-1", "us-2"], false);
+    ui.set_runs(0, up(), vec![announce("crawler").running(MINUTE)]);
+    ui.set_runs(1, up(), swarm()[..3].to_vec());
+    ui.set_runs(2, down(), vec![announce("old").settled(MINUTE)]);
+    ui.fail_source(2, "ssh: connection timed out", 42 * SECOND);
+    ui.fail_source(3, "unstrand is not installed there", MINUTE);
+    ui
 }
 
 /// Dates and times of day depend on the machine's zone, so their digits are masked.
-fn snapshot(name: &str, rig: &mut Rig) {
+fn snapshot(name: &str, ui: &mut TestScreen) {
     for (width, height) in [(80, 24), (160, 48)] {
-        let mut text: Vec<char> = rig.resize(width, height).text().chars().collect();
+        let mut text: Vec<char> = ui.resize(width, height).text().chars().collect();
         for pattern in ["0000-00-00", "00:00:00"] {
             let fits = |(seen, wanted): (&char, char)| {
                 if wanted == '0' {
@@ -62,31 +62,31 @@ fn snapshot(name: &str, rig: &mut Rig) {
 #[test]
 fn each_view_looks_as_recorded() {
     for (name, keys) in VIEWS {
-        snapshot(name, Rig::showing(up(), swarm()).press(keys));
+        snapshot(name, TestScreen::showing(up(), swarm()).press(keys));
     }
     snapshot("fleet", &mut fleet());
-    let mut rig = Rig::showing(down(), swarm());
-    snapshot("journal", rig.press("a y").finish().press("enter 4"));
+    let mut ui = TestScreen::showing(down(), swarm());
+    snapshot("journal", ui.press("a y").finish().press("enter 4"));
 }
 
 #[test]
 fn no_size_is_too_small() {
     let sides = [0, 1, 2, 3, 5, 8, 12, 19, 30];
-    let mut rigs = vec![fleet(), Rig::of_hosts(&[""], false)];
+    let mut screens = vec![fleet(), TestScreen::of_hosts(&[""], false)];
     for keys in VIEWS
         .map(|(_, keys)| keys)
         .into_iter()
         .chain(["/ x", "a y", "4"])
     {
-        rigs.push(Rig::showing(up(), swarm()));
-        rigs.last_mut().unwrap().press(keys);
+        screens.push(TestScreen::showing(up(), swarm()));
+        screens.last_mut().unwrap().press(keys);
     }
-    for rig in &mut rigs {
+    for ui in &mut screens {
         for (width, height) in sides
             .into_iter()
             .flat_map(|width| sides.map(|height| (width, height)))
         {
-            let rows = rig.resize(width, height).text().split('\n').count();
+            let rows = ui.resize(width, height).text().split('\n').count();
             assert_eq!(
                 rows,
                 if width == 0 {
@@ -101,7 +101,7 @@ fn no_size_is_too_small() {
 
 #[test]
 fn the_four_states_stay_side_by_side_on_a_narrow_screen() {
-    let text = Rig::showing(up(), swarm()).resize(56, 20).text();
+    let text = TestScreen::showing(up(), swarm()).resize(56, 20).text();
     let titles = text.lines().nth(2).unwrap();
     assert!(
         ["EXEC", "COMP", "INB", "PEN", "VERD"]
@@ -115,14 +115,14 @@ fn the_four_states_stay_side_by_side_on_a_narrow_screen() {
 fn agents_text_never_reaches_the_terminal_as_a_command() {
     let label = Some("a\x1b]0;title\x07\u{9b}2J\u{202e}日本語\u{301}\r\nz".into());
     for (_, keys) in VIEWS {
-        let mut rig = Rig::showing(
+        let mut ui = TestScreen::showing(
             up(),
             vec![Run {
                 label: label.clone(),
                 ..collector("c").yielded(MINUTE)
             }],
         );
-        let frame = view::draw(&rig.press(keys).screen, &Theme::default());
+        let frame = view::draw(&ui.press(keys).screen, &Theme::default());
         let bytes = Painter::new(false)
             .paint(frame)
             .unwrap()
@@ -138,12 +138,12 @@ fn agents_text_never_reaches_the_terminal_as_a_command() {
 fn each_of_our_glyphs_has_an_ascii_form() {
     let questions = |text: &str| text.replace("\x1b[?", "").matches('?').count();
     for (_, keys) in VIEWS {
-        let mut rig = Rig::showing(up(), swarm());
+        let mut ui = TestScreen::showing(up(), swarm());
         let bytes = Painter::new(true)
-            .paint(view::draw(&rig.press(keys).screen, &Theme::default()))
+            .paint(view::draw(&ui.press(keys).screen, &Theme::default()))
             .unwrap();
         assert!(bytes.is_ascii());
-        assert_eq!(questions(&bytes), questions(&rig.text()), "{keys}");
+        assert_eq!(questions(&bytes), questions(&ui.text()), "{keys}");
     }
 }
 
@@ -158,8 +158,8 @@ fn a_very_deep_tree_shows_its_depth_and_the_leaf_that_blocks() {
     let runs = [announce("n0").yielded(MINUTE), leaf]
         .into_iter()
         .chain((1..5000).map(link));
-    let mut rig = Rig::showing(up(), runs.collect());
-    rig.resize(160, 48)
+    let mut ui = TestScreen::showing(up(), runs.collect());
+    ui.resize(160, 48)
         .shows("·5001")
         .press("g j")
         .shows("leaf yielded");
@@ -168,8 +168,8 @@ fn a_very_deep_tree_shows_its_depth_and_the_leaf_that_blocks() {
 fn any_key() -> impl Strategy<Value = &'static str> {
     let bound = SECTIONS
         .iter()
-        .flat_map(|section| section.entries)
-        .flat_map(|entry| entry.keys.split(' '));
+        .flat_map(|section| section.actions)
+        .flat_map(|spec| spec.keys.split(' '));
     proptest::sample::select(bound.chain(["backspace", "語"]).collect::<Vec<_>>())
 }
 
@@ -178,19 +178,19 @@ proptest! {
 
     #[test]
     fn whatever_is_pressed_only_confirm_carries_out_a_plan(
-        keys in proptest::collection::vec(any_key(), 0..30), news in 0..30_usize, kept in 0..8_usize, width in 0..130_u16, height in 0..40_u16
+        keys in proptest::collection::vec(any_key(), 0..30), set_runs in 0..30_usize, kept in 0..8_usize, width in 0..130_u16, height in 0..40_u16
     ) {
-        let mut rig = if kept % 2 == 0 { fleet() } else { Rig::showing(down(), swarm()) };
-        rig.resize(width, height);
+        let mut ui = if kept % 2 == 0 { fleet() } else { TestScreen::showing(down(), swarm()) };
+        ui.resize(width, height);
         for (number, key) in keys.iter().enumerate() {
-            if number == news {
-                rig.news(0, up(), swarm()[..kept].to_vec());
-                rig.text();
+            if number == set_runs {
+                ui.set_runs(0, up(), swarm()[..kept].to_vec());
+                ui.text();
             }
-            let before = rig.jobs.len();
-            rig.press(key);
-            prop_assert!(rig.jobs.len() == before || *key == "y");
+            let before = ui.jobs.len();
+            ui.press(key);
+            prop_assert!(ui.jobs.len() == before || *key == "y");
         }
-        rig.text();
+        ui.text();
     }
 }

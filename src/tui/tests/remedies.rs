@@ -5,39 +5,39 @@ use crate::model::plan::{Action, Route};
 use crate::source::entry::Progress;
 use crate::support::clock::MINUTE;
 use crate::testing::*;
-use crate::tui::event::Event;
-use crate::tui::model::dialog::Job;
+use crate::tui::event::ScreenEvent;
+use crate::tui::model::dialog::DialogJob;
 use crate::tui::testing::*;
 
-fn asked(rig: &Rig) -> Vec<(Action, String)> {
-    rig.steps()
+fn asked(ui: &TestScreen) -> Vec<(Action, String)> {
+    ui.steps()
         .into_iter()
         .map(|(_, step)| (step.intent.action, step.label))
         .collect()
 }
 
-fn admitted(rig: &Rig) -> Answer {
-    rig.steps().remove(0).1.intent.answer.unwrap()
+fn admitted(ui: &TestScreen) -> Answer {
+    ui.steps().remove(0).1.intent.answer.unwrap()
 }
 
 #[test]
 fn cancel_is_the_default_and_pasted_text_confirms_nothing() {
-    let mut rig = Rig::showing(up(), swarm());
+    let mut ui = TestScreen::showing(up(), swarm());
     for cancel in ["enter", "n", "esc", "q"] {
-        rig.press("x")
+        ui.press("x")
             .shows("Kill storage-review")
             .paste("y")
             .press(cancel)
             .hides("Cancel");
     }
-    assert!(rig.jobs.is_empty() && rig.screen.leaving.is_none());
+    assert!(ui.jobs.is_empty() && ui.screen.exit_reason.is_none());
 }
 
 #[test]
 fn the_dialog_keeps_its_run_while_the_rows_move() {
-    let mut rig = Rig::showing(up(), swarm());
-    rig.press("a");
-    rig.news(
+    let mut ui = TestScreen::showing(up(), swarm());
+    ui.press("a");
+    ui.set_runs(
         0,
         up(),
         [collector("older").yielded(50 * MINUTE)]
@@ -46,27 +46,27 @@ fn the_dialog_keeps_its_run_while_the_rows_move() {
             .collect(),
     );
     assert_eq!(
-        asked(rig.press("y")),
+        asked(ui.press("y")),
         [(Action::Admit, "storage-review".into())]
     );
 }
 
 #[test]
 fn the_operator_picks_another_answer_or_edits_it() {
-    let mut rig = Rig::showing(up(), swarm());
-    rig.press("a")
+    let mut ui = TestScreen::showing(up(), swarm());
+    ui.press("a")
         .shows("(1 of 2)")
         .press("tab")
         .shows("(2 of 2)")
         .press("y");
-    assert_eq!(admitted(&rig).origin, Origin::YieldMessage);
+    assert_eq!(admitted(&ui).origin, Origin::YieldMessage);
 
-    rig.finish()
+    ui.finish()
         .press("enter a e ctrl-u y ctrl-j")
         .paste("two\r\nthree")
         .press("enter y");
     assert_eq!(
-        admitted(&rig),
+        admitted(&ui),
         Answer {
             text: "y\ntwo\nthree".into(),
             origin: Origin::Operator
@@ -76,25 +76,25 @@ fn the_operator_picks_another_answer_or_edits_it() {
 
 #[test]
 fn with_no_answer_to_recover_it_asks_for_one_or_offers_kill() {
-    let mut rig = Rig::showing(up(), vec![collector("mute").yielded(MINUTE)]);
-    rig.press("a y")
+    let mut ui = TestScreen::showing(up(), vec![collector("mute").yielded(MINUTE)]);
+    ui.press("a y")
         .shows("no answer could be recovered")
         .shows("e give an answer")
         .shows("x kill instead");
-    assert!(rig.jobs.is_empty());
-    rig.press("e")
+    assert!(ui.jobs.is_empty());
+    ui.press("e")
         .paste(&"x".repeat(200 << 10))
         .shows("at most 100 KiB")
         .press("esc x y");
-    assert_eq!(asked(&rig), [(Action::Kill, "mute".into())]);
+    assert_eq!(asked(&ui), [(Action::Kill, "mute".into())]);
 }
 
 #[test]
 fn the_recommended_remedy_goes_to_the_cause() {
-    let mut rig = Rig::showing(up(), swarm());
-    assert_eq!(rig.press("n").selected(), Some("synthesis"));
+    let mut ui = TestScreen::showing(up(), swarm());
+    assert_eq!(ui.press("n").selected_name(), Some("synthesis"));
     assert_eq!(
-        asked(rig.press("r y")),
+        asked(ui.press("r y")),
         [(Action::Admit, "storage-review".into())]
     );
 }
@@ -102,95 +102,95 @@ fn the_recommended_remedy_goes_to_the_cause() {
 #[test]
 fn a_hundred_and_ten_runs_take_one_confirmation_and_the_screen_stays_live() {
     let runs = (0..110).map(|number| collector(&format!("c{number}")).yielded(MINUTE));
-    let mut rig = Rig::showing(
+    let mut ui = TestScreen::showing(
         down(),
         runs.chain([announce("healthy").settled(0)]).collect(),
     );
-    rig.press("*")
+    ui.press("*")
         .shows("110 marked")
         .press("x")
         .shows("Kill 110 runs")
         .press("y")
         .shows("0 of 110");
-    assert_eq!((rig.jobs.len(), rig.steps().len()), (1, 110));
-    rig.send(Event::Progress(0, Progress::Doing("backing up".into())));
-    rig.press("esc j")
+    assert_eq!((ui.jobs.len(), ui.steps().len()), (1, 110));
+    ui.send(ScreenEvent::Progress(
+        0,
+        Progress::Doing("backing up".into()),
+    ));
+    ui.press("esc j")
         .shows("backing up")
         .hides("Hide")
         .press("a y")
         .shows("Hide");
-    assert_eq!(rig.jobs.len(), 1, "one job runs at a time");
-    rig.finish()
-        .shows("110 done")
-        .press("enter")
-        .hides("marked");
+    assert_eq!(ui.jobs.len(), 1, "one job runs at a time");
+    ui.finish().shows("110 done").press("enter").hides("marked");
 }
 
 #[test]
 fn marks_follow_the_filter_and_span_hosts() {
-    let mut rig = Rig::of_hosts(&["eu", "us", "asia"], false);
-    (0..3).for_each(|source| rig.news(source, up(), swarm()));
-    rig.press("/").paste("storage !on:us").press("enter * a y");
+    let mut ui = TestScreen::of_hosts(&["eu", "us", "asia"], false);
+    (0..3).for_each(|source| ui.set_runs(source, up(), swarm()));
+    ui.press("/").paste("storage !on:us").press("enter * a y");
     assert_eq!(
-        rig.steps()
+        ui.steps()
             .iter()
             .map(|(source, _)| *source)
             .collect::<Vec<_>>(),
         [0, 2]
     );
-    rig.send(Event::Carried(2, Err("the link was lost".into())));
-    assert!(rig.screen.is_working());
-    rig.finish().shows("asia:/srv/claw: the link was lost");
+    ui.send(ScreenEvent::JobFinished(2, Err("the link was lost".into())));
+    assert!(ui.screen.is_job_running());
+    ui.finish().shows("asia:/srv/claw: the link was lost");
 }
 
 #[test]
-fn staging_is_one_key_and_stays_on_view() {
-    let mut rig = Rig::showing(up(), swarm());
-    rig.press("a s")
+fn staging_is_one_key_and_stays_visible() {
+    let mut ui = TestScreen::showing(up(), swarm());
+    ui.press("a s")
         .shows("Nothing changes until you stop the gateway")
         .press("y");
-    assert_eq!(rig.steps()[0].1.route, Route::Staged);
-    rig.finish().press("enter").shows("1 edit staged");
+    assert_eq!(ui.steps()[0].1.route, Route::Staged);
+    ui.finish().press("enter").shows("1 edit staged");
 }
 
 #[test]
-fn an_offline_admit_is_on_view_until_its_parent_is_nudged() {
-    let mut rig = Rig::showing(down(), vec![collector("c").yielded(MINUTE)]);
-    rig.press("a y")
+fn an_offline_admit_is_shown_until_its_parent_is_nudged() {
+    let mut ui = TestScreen::showing(down(), vec![collector("c").yielded(MINUTE)]);
+    ui.press("a y")
         .finish()
         .press("enter")
         .shows("admitted, parent not yet told; 60m left; start the gateway");
-    rig.news(0, up(), vec![collector("c").settled(0)]);
-    rig.shows("p tells it").press("p y");
-    assert_eq!(asked(&rig), [(Action::Resume, "c".into())]);
-    rig.finish().press("enter").hides("not yet told");
+    ui.set_runs(0, up(), vec![collector("c").settled(0)]);
+    ui.shows("p tells it").press("p y");
+    assert_eq!(asked(&ui), [(Action::Resume, "c".into())]);
+    ui.finish().press("enter").hides("not yet told");
 }
 
 #[test]
 fn undo_takes_back_an_edit_and_says_that_an_rpc_cannot_be_undone() {
-    let mut rig = Rig::showing(up(), swarm());
-    rig.press("x y")
+    let mut ui = TestScreen::showing(up(), swarm());
+    ui.press("x y")
         .finish()
         .press("enter 4 u")
         .shows("an RPC cannot be undone");
 
-    let mut rig = Rig::showing(down(), swarm());
-    rig.press("x y")
+    let mut ui = TestScreen::showing(down(), swarm());
+    ui.press("x y")
         .finish()
         .press("enter u")
         .shows("Undo kill storage-review")
         .press("y");
-    assert!(matches!(rig.jobs.last(), Some(Job::Undo { entry, .. }) if entry.id == "entry-0"));
+    assert!(matches!(ui.jobs.last(), Some(DialogJob::Undo { entry, .. }) if entry.id == "entry-0"));
 }
 
 #[test]
 fn a_read_only_screen_offers_and_does_nothing() {
-    let mut rig = Rig::of_hosts(&[""], true);
-    rig.news(0, up(), swarm());
-    rig.hides("a admit")
+    let mut ui = TestScreen::of_hosts(&[""], true);
+    ui.set_runs(0, up(), swarm());
+    ui.hides("a admit")
         .press("a")
         .shows("This screen is read-only")
         .press("y x y r y ?")
         .hides("kill");
-    assert!(rig.jobs.is_empty());
+    assert!(ui.jobs.is_empty());
 }

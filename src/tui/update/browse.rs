@@ -2,108 +2,116 @@
 
 use std::sync::Arc;
 
-use super::Turn;
+use super::Update;
+use super::remedy::findings_of;
 use crate::present::cells::Tone;
 use crate::support::clock::HOUR;
 use crate::support::text::{clip, count};
-use crate::tui::action::{Action, Motion, Tab};
-use crate::tui::event::{Effect, Hush, Work};
+use crate::tui::action::{KeyAction, Motion, Tab};
+use crate::tui::event::{AckChange, ScreenEffect, Work};
 use crate::tui::layout::Areas;
-use crate::tui::model::feed::Item;
+use crate::tui::model::detail::{DetailPage, DetailView};
 use crate::tui::model::list::Scroll;
-use crate::tui::model::reading::{Opened, Page};
-use crate::tui::model::{Cover, Leaving};
+use crate::tui::model::source_state::ListItem;
+use crate::tui::model::{ExitReason, Overlay};
 
-impl Turn<'_> {
-    pub(super) fn act(&mut self, action: Action) {
-        if self.act_on_cover(action) {
+impl Update<'_> {
+    pub(super) fn act(&mut self, action: KeyAction) {
+        if self.act_on_overlay(action) {
             return;
         }
-        let (tab, line) = (self.screen.tab, self.screen.line());
-        let board = &mut self.screen.board;
+        let tab = self.screen.tab;
+        let line = self.screen.line();
+        let lists = &mut self.screen.lists;
         match action {
-            Action::Move(motion) => self.step(motion),
-            Action::Collapse | Action::Expand if tab.shows_tree() => {
-                board.fold(action == Action::Collapse)
+            KeyAction::Move(motion) => self.step(motion),
+            KeyAction::Collapse | KeyAction::Expand if tab.shows_tree() => {
+                lists.fold(action == KeyAction::Collapse)
             }
-            Action::NextStranded | Action::PreviousStranded => {
+            KeyAction::NextStranded | KeyAction::PreviousStranded => {
                 self.show_tree();
                 if !self
                     .screen
-                    .board
-                    .select_stranded(action == Action::NextStranded)
+                    .lists
+                    .select_stranded(action == KeyAction::NextStranded)
                 {
-                    self.say(Tone::Quiet, "No stranded run is on view");
+                    self.notify(Tone::Quiet, "No stranded run is on view");
                 }
             }
-            Action::Open => self.open(),
-            Action::Back if board.marked() > 0 => board.unmark(),
-            Action::Back if !board.lens.filter.is_empty() => self.clear_filter(),
-            Action::Back if board.lens.stranded_only => {
-                board.refocus(|lens| lens.stranded_only = false)
+            KeyAction::Open => self.open(),
+            KeyAction::Back if lists.marked() > 0 => lists.unmark(),
+            KeyAction::Back if !lists.filter.query.is_empty() => self.clear_filter(),
+            KeyAction::Back if lists.filter.stranded_only => {
+                lists.change_filter(|filter| filter.stranded_only = false)
             }
-            Action::Back => self.show(Tab::Runs),
-            Action::Show(tab) => self.show(tab),
-            Action::NextTab => self.show(tab.after(1)),
-            Action::PreviousTab => self.show(tab.after(Tab::ALL.len() - 1)),
-            Action::Filter => {
+            KeyAction::Back => self.show(Tab::Runs),
+            KeyAction::Show(tab) => self.show(tab),
+            KeyAction::NextTab => self.show(tab.after(1)),
+            KeyAction::PreviousTab => self.show(tab.after(Tab::ALL.len() - 1)),
+            KeyAction::Filter => {
                 if tab != Tab::Inbox {
                     self.show_tree();
                 }
-                (self.screen.cover, self.screen.prompt.open) = (None, true);
+                self.screen.overlay = None;
+                self.screen.prompt.open = true;
             }
-            Action::StrandedOnly => board.refocus(|lens| lens.stranded_only ^= true),
-            Action::History => board.refocus(|lens| lens.history ^= true),
-            Action::Sort => {
+            KeyAction::StrandedOnly => lists.change_filter(|filter| filter.stranded_only ^= true),
+            KeyAction::ShowSettled => lists.change_filter(|filter| filter.show_settled ^= true),
+            KeyAction::Sort => {
                 self.screen.order = self.screen.order.next();
                 self.outline_all();
             }
-            Action::Freeze => {
+            KeyAction::Freeze => {
                 self.screen.frozen_at = self.screen.frozen_at.xor(Some(self.screen.now));
                 self.outline_all();
             }
-            Action::Mark => {
-                line.into_iter().for_each(|line| board.mark(line));
+            KeyAction::Mark => {
+                if let Some(line) = line {
+                    lists.mark(line);
+                }
                 self.step(Motion::Down);
             }
-            Action::MarkAll => board.mark_all(),
-            Action::Copy => self.copy(),
-            Action::CopyCommand => self.copy_command(),
-            Action::Fetch => self.fetch(),
-            Action::Acknowledge => self.hush(Hush::Acknowledge),
-            Action::Snooze => self.hush(Hush::SnoozeUntil(self.screen.now + HOUR)),
-            Action::Recommended => self.propose(None),
-            Action::Remedy(remedy) => self.propose(Some(remedy)),
-            Action::Nudge => self.propose_nudge(),
-            Action::Undo => self.propose_undo(),
-            Action::Help => self.screen.cover = Some(Cover::Help(Scroll::default())),
-            Action::Quit => self.screen.leaving = Some(Leaving::Asked),
+            KeyAction::MarkAll => lists.mark_all(),
+            KeyAction::Copy => self.copy(),
+            KeyAction::CopyCommand => self.copy_command(),
+            KeyAction::FetchMemory => self.fetch(),
+            KeyAction::Acknowledge => self.change_acks(AckChange::Acknowledge),
+            KeyAction::Snooze => self.change_acks(AckChange::SnoozeUntil(self.screen.now + HOUR)),
+            KeyAction::Recommended => self.propose(None),
+            KeyAction::Remedy(remedy) => self.propose(Some(remedy)),
+            KeyAction::Nudge => self.propose_nudge(),
+            KeyAction::Undo => self.propose_undo(),
+            KeyAction::Help => self.screen.overlay = Some(Overlay::Help(Scroll::default())),
+            KeyAction::Quit => self.screen.exit_reason = Some(ExitReason::Asked),
             _ => {}
         }
     }
 
-    /// Returns whether the cover used the action up.
-    fn act_on_cover(&mut self, action: Action) -> bool {
+    /// Returns whether the overlay handled the action.
+    fn act_on_overlay(&mut self, action: KeyAction) -> bool {
         let page = usize::from(Areas::of(self.screen).body.height.saturating_sub(3));
-        let Some(cover) = &mut self.screen.cover else {
+        let Some(overlay) = &mut self.screen.overlay else {
             return false;
         };
-        match (action, cover) {
+        match (action, overlay) {
             (
-                Action::Move(motion),
-                Cover::Help(scroll) | Cover::Pane(scroll) | Cover::Run(Opened { scroll, .. }),
+                KeyAction::Move(motion),
+                Overlay::Help(scroll)
+                | Overlay::Pane(scroll)
+                | Overlay::Run(DetailView { scroll, .. }),
             ) => scroll.step(motion, page),
-            (Action::Back | Action::Quit | Action::Open, _) | (_, Cover::Help(_)) => {
-                self.screen.cover = None
+            (KeyAction::Back | KeyAction::Quit | KeyAction::Open, _) | (_, Overlay::Help(_)) => {
+                self.screen.overlay = None
             }
-            (Action::NextTab | Action::Expand, Cover::Run(opened)) => {
-                opened.show(opened.page as usize + 1)
+            (KeyAction::NextTab | KeyAction::Expand, Overlay::Run(detail_view)) => {
+                detail_view.show(detail_view.page as usize + 1)
             }
-            (Action::PreviousTab | Action::Collapse, Cover::Run(opened)) => {
-                opened.show(opened.page as usize + Page::ALL.len() - 1)
+            (KeyAction::PreviousTab | KeyAction::Collapse, Overlay::Run(detail_view)) => {
+                detail_view.show(detail_view.page as usize + DetailPage::ALL.len() - 1)
             }
-            (Action::Show(tab), Cover::Run(opened)) => opened.show(tab as usize),
-            (Action::Mark | Action::MarkAll | Action::Collapse | Action::Expand, _) => {}
+            (KeyAction::Show(tab), Overlay::Run(detail_view)) => detail_view.show(tab as usize),
+            (KeyAction::Mark | KeyAction::MarkAll | KeyAction::Collapse | KeyAction::Expand, _) => {
+            }
             _ => return false,
         }
         true
@@ -111,19 +119,20 @@ impl Turn<'_> {
 
     fn step(&mut self, motion: Motion) {
         let page = Areas::of(self.screen).page();
-        let board = &mut self.screen.board;
+        let lists = &mut self.screen.lists;
         match self.screen.tab {
-            Tab::Runs | Tab::Waterfall => board.tree.step(motion, page),
-            Tab::Inbox => board.mail.step(motion, page),
-            Tab::Sources => board.sources.step(motion, page),
+            Tab::Runs | Tab::Waterfall => lists.tree.step(motion, page),
+            Tab::Inbox => lists.inbox.step(motion, page),
+            Tab::Sources => lists.source_list.step(motion, page),
             Tab::Journal => self.screen.journal.list.step(motion, page),
         }
     }
 
     pub(super) fn show(&mut self, tab: Tab) {
-        (self.screen.tab, self.screen.cover) = (tab, None);
+        self.screen.tab = tab;
+        self.screen.overlay = None;
         if tab == Tab::Journal {
-            (0..self.screen.board.feeds.len()).for_each(|source| self.read_journal(source));
+            (0..self.screen.lists.sources.len()).for_each(|source| self.read_journal(source));
         }
     }
 
@@ -136,50 +145,54 @@ impl Turn<'_> {
     }
 
     pub(super) fn outline_all(&mut self) {
-        (0..self.screen.board.feeds.len()).for_each(|source| self.outline(source));
+        (0..self.screen.lists.sources.len()).for_each(|source| self.outline(source));
     }
 
     fn open(&mut self) {
-        if let Some(subject) = self.screen.subject() {
-            let (source, id) = (subject.source, subject.run().id.clone());
-            self.screen.cover = Some(Cover::Run(Opened {
+        if let Some(selected) = self.screen.selected() {
+            let source = selected.source;
+            let id = selected.run().id.clone();
+            self.screen.overlay = Some(Overlay::Run(DetailView {
                 source,
                 id,
-                page: Page::Overview,
+                page: DetailPage::Overview,
                 scroll: Scroll::default(),
             }));
-            return self.read_subject(true);
+            return self.read_selected_detail(true);
         }
         match self.screen.line() {
-            Some(line) if line.item == Item::History => self.act(Action::History),
+            Some(line) if line.item == ListItem::SettledRuns => self.act(KeyAction::ShowSettled),
             None if self.screen.tab != Tab::Journal
                 || self.screen.journal.list.lines.is_empty() => {}
-            _ => self.screen.cover = Some(Cover::Pane(Scroll::default())),
+            _ => self.screen.overlay = Some(Overlay::Pane(Scroll::default())),
         }
     }
 
     fn copy(&mut self) {
         let screen = &*self.screen;
-        let text = match (screen.subject(), screen.line()) {
-            (Some(subject), _) => match &screen.cover {
-                Some(Cover::Run(opened)) if opened.page != Page::Overview => {
-                    subject.text().and_then(|detail| opened.page.text(detail))
+        let text = match (screen.selected(), screen.line()) {
+            (Some(selected), _) => match &screen.overlay {
+                Some(Overlay::Run(detail_view)) if detail_view.page != DetailPage::Overview => {
+                    selected
+                        .loaded_detail()
+                        .and_then(|detail| detail_view.page.text(detail))
                 }
-                _ => Some(subject.run().id.to_string()),
+                _ => Some(selected.run().id.to_string()),
             },
             (None, Some(line)) => {
-                let feed = &screen.board.feeds[line.source];
+                let source_state = &screen.lists.sources[line.source];
                 Some(
-                    feed.session(line.item)
-                        .map_or_else(|| feed.address.to_string(), ToString::to_string),
+                    source_state
+                        .session(line.item)
+                        .map_or_else(|| source_state.address.to_string(), ToString::to_string),
                 )
             }
-            (None, None) => screen
+            (None, None) if screen.tab == Tab::Journal => screen
                 .journal
                 .list
                 .selected()
-                .filter(|_| screen.tab == Tab::Journal)
                 .map(|(_, entry)| entry.id.clone()),
+            (None, None) => None,
         };
         self.send_to_clipboard(text, "Nothing to copy here");
     }
@@ -187,52 +200,53 @@ impl Turn<'_> {
     fn copy_command(&mut self) {
         let command = self
             .screen
-            .subject()
-            .and_then(|subject| self.screen.recovery(subject));
+            .selected()
+            .and_then(|selected| self.screen.recovery(selected));
         self.send_to_clipboard(command, "No finding here, so no command to copy");
     }
 
-    /// A terminal never says whether it took the text, so the text is shown too.
-    fn send_to_clipboard(&mut self, text: Option<String>, otherwise: &str) {
+    /// A terminal does not report whether it copied the text, so the footer shows the text too.
+    fn send_to_clipboard(&mut self, text: Option<String>, if_empty: &str) {
         let Some(text) = text else {
-            return self.say(Tone::Quiet, otherwise);
+            return self.notify(Tone::Quiet, if_empty);
         };
-        self.say(Tone::Good, format!("Copied {}", clip(&text, 1000)));
-        self.effects.push(Effect::Copy(text));
+        self.notify(Tone::Good, format!("Copied {}", clip(&text, 1000)));
+        self.effects.push(ScreenEffect::Copy(text));
     }
 
     fn fetch(&mut self) {
         let target = self.screen.line().and_then(|line| {
             Some((
                 line.source,
-                self.screen.board.feeds[line.source]
+                self.screen.lists.sources[line.source]
                     .session(line.item)?
                     .clone(),
             ))
         });
         match target {
-            None => self.say(Tone::Quiet, "Select a session or a run first"),
+            None => self.notify(Tone::Quiet, "Select a session or a run first"),
             // Connecting pairs a device, which writes to the gateway's store.
-            Some(_) if self.screen.read_only => self.say(
+            Some(_) if self.screen.read_only => self.notify(
                 Tone::Warning,
                 "A read-only screen never connects to the gateway",
             ),
             Some((source, session)) => {
-                self.say(
+                self.notify(
                     Tone::Active,
                     format!("Asking the gateway what it holds for {session}"),
                 );
-                self.start(Work::Fetch(source, session));
+                self.start(Work::FetchMemory(source, session));
             }
         }
     }
 
-    /// Acknowledging findings that are all hushed lifts that instead.
-    fn hush(&mut self, wanted: Hush) {
-        let (mut changes, mut all_quiet) = (Vec::new(), true);
+    /// If all the findings are acknowledged already, acknowledging them again clears that.
+    fn change_acks(&mut self, wanted: AckChange) {
+        let mut changes = Vec::new();
+        let mut all_acknowledged = true;
         for (source, rows) in self.targets() {
-            let feed = &self.screen.board.feeds[source];
-            let Some(report) = feed
+            let source_state = &self.screen.lists.sources[source];
+            let Some(report) = source_state
                 .outline
                 .as_ref()
                 .map(|outline| Arc::clone(&outline.report))
@@ -240,23 +254,23 @@ impl Turn<'_> {
                 continue;
             };
             let findings = findings_of(&report, &rows);
-            all_quiet &= findings
+            all_acknowledged &= findings
                 .iter()
                 .all(|&finding| self.screen.ack(source, &report.findings[finding]).is_some());
             changes.push((source, report, findings));
         }
         let findings = changes.iter().map(|(_, _, findings)| findings.len()).sum();
         if findings == 0 {
-            return self.say(Tone::Quiet, "No finding here");
+            return self.notify(Tone::Quiet, "No finding here");
         }
         let (how, done) = match wanted {
-            Hush::Acknowledge if all_quiet => (Hush::Lift, "Alerting again on"),
-            Hush::SnoozeUntil(_) => (wanted, "Snoozed for an hour:"),
+            AckChange::Acknowledge if all_acknowledged => (AckChange::Clear, "Alerting again on"),
+            AckChange::SnoozeUntil(_) => (wanted, "Snoozed for an hour:"),
             _ => (wanted, "Acknowledged"),
         };
-        self.say(Tone::Good, format!("{done} {}", count(findings, "finding")));
+        self.notify(Tone::Good, format!("{done} {}", count(findings, "finding")));
         for (source, report, findings) in changes {
-            self.start(Work::Hush {
+            self.start(Work::ChangeAcks {
                 source,
                 report,
                 findings,
@@ -264,15 +278,4 @@ impl Turn<'_> {
             });
         }
     }
-}
-
-/// The findings that these rows point to, each once, the most harmful first.
-pub(super) fn findings_of(report: &crate::model::Report, rows: &[usize]) -> Vec<usize> {
-    let mut findings: Vec<_> = rows
-        .iter()
-        .filter_map(|&row| report.rows[row].finding)
-        .collect();
-    findings.sort_unstable();
-    findings.dedup();
-    findings
 }

@@ -1,55 +1,56 @@
-//! Who hears a key: the answer's editor, the dialog, the filter's prompt, or the lists.
+//! Sends each key to the answer's editor, the dialog, the filter's prompt or the lists.
 
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tui_input::backend::crossterm::EventHandler;
 
-use super::Turn;
+use super::Update;
 use crate::model::plan::MAX_ANSWER_BYTES;
 use crate::present::cells::Tone;
 use crate::present::filter::{self, Filter};
 use crate::support::text;
-use crate::tui::action::{Action, Motion, Scope};
-use crate::tui::event::Effect;
+use crate::tui::action::{KeyAction, KeyScope, Motion};
+use crate::tui::event::ScreenEffect;
 use crate::tui::key::Key;
 use crate::tui::layout;
-use crate::tui::model::Leaving;
-use crate::tui::model::dialog::{Dialog, Phase};
+use crate::tui::model::ExitReason;
+use crate::tui::model::dialog::{Dialog, DialogPhase};
 
-impl Turn<'_> {
+impl Update<'_> {
     pub(super) fn on_input(&mut self, input: Input) {
         match input {
             Input::Resize(width, height) => {
                 self.screen.area = layout::whole(width, height);
-                self.effects.push(Effect::Repaint);
+                self.effects.push(ScreenEffect::Repaint);
             }
             Input::Key(event) if event.kind != KeyEventKind::Release => self.on_key(event),
-            // Pasted text is never taken for keys.
+            // Pasted text is never treated as keys, so it cannot confirm anything.
             Input::Paste(pasted) => self.on_paste(&pasted),
             _ => {}
         }
     }
 
     fn on_key(&mut self, event: KeyEvent) {
-        (self.screen.touched, self.screen.notice) = (true, None);
+        self.screen.key_was_pressed = true;
+        self.screen.notice = None;
         let key = Key::from(event);
         if key == Key::INTERRUPT {
-            self.screen.leaving = Some(Leaving::Asked);
+            self.screen.exit_reason = Some(ExitReason::Asked);
         } else if self.editor().is_some() {
             self.on_editor_key(event);
         } else if self.screen.prompt.open {
             self.on_prompt_key(event);
         } else {
             let scope = if self.screen.shown_dialog().is_some() {
-                Scope::Dialog
+                KeyScope::Dialog
             } else {
-                Scope::Lists
+                KeyScope::Lists
             };
             match self.screen.keymap.action(key, scope) {
-                Some(Action::Redraw) => self.effects.push(Effect::Repaint),
-                Some(action) if scope == Scope::Dialog => self.act_in_dialog(action),
+                Some(KeyAction::Redraw) => self.effects.push(ScreenEffect::Repaint),
+                Some(action) if scope == KeyScope::Dialog => self.act_in_dialog(action),
                 Some(action) => self.act(action),
                 None if self.screen.keymap.is_removed(key) => {
-                    self.say(Tone::Warning, "This screen is read-only")
+                    self.notify(Tone::Warning, "This screen is read-only")
                 }
                 None => {}
             }
@@ -59,7 +60,7 @@ impl Turn<'_> {
     fn editor(&mut self) -> Option<&mut tui_input::Input> {
         match &mut self.screen.dialog {
             Some(Dialog {
-                phase: Phase::Editing(input),
+                phase: DialogPhase::Editing(input),
                 ..
             }) => Some(input),
             _ => None,
@@ -70,11 +71,11 @@ impl Turn<'_> {
         let Some(dialog) = &mut self.screen.dialog else {
             return;
         };
-        let Phase::Editing(input) = &mut dialog.phase else {
+        let DialogPhase::Editing(input) = &mut dialog.phase else {
             return;
         };
         match (event.code, event.modifiers) {
-            (KeyCode::Esc, _) => dialog.phase = Phase::Review,
+            (KeyCode::Esc, _) => dialog.phase = DialogPhase::Review,
             (KeyCode::Enter, KeyModifiers::ALT) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
                 insert(input, "\n")
             }
@@ -92,8 +93,8 @@ impl Turn<'_> {
         match event.code {
             KeyCode::Enter => prompt.open = prompt.error.is_some(),
             KeyCode::Esc => self.clear_filter(),
-            KeyCode::Up => self.act(Action::Move(Motion::Up)),
-            KeyCode::Down => self.act(Action::Move(Motion::Down)),
+            KeyCode::Up => self.act(KeyAction::Move(Motion::Up)),
+            KeyCode::Down => self.act(KeyAction::Move(Motion::Down)),
             _ if prompt
                 .input
                 .handle_event(&Input::Key(event))
@@ -108,7 +109,7 @@ impl Turn<'_> {
     fn on_paste(&mut self, pasted: &str) {
         if let Some(input) = self.editor() {
             if input.value().len() + pasted.len() > MAX_ANSWER_BYTES {
-                return self.say(
+                return self.notify(
                     Tone::Bad,
                     format!(
                         "Not pasted: an answer holds at most {} KiB",
@@ -132,17 +133,19 @@ impl Turn<'_> {
     fn apply_filter(&mut self) {
         let parsed = Filter::parse(self.screen.prompt.input.value());
         self.screen.prompt.error = parsed.as_ref().err().map(ToString::to_string);
-        if let Some(filter) = parsed
-            .ok()
-            .filter(|filter| *filter != self.screen.board.lens.filter)
+        if let Ok(query) = parsed
+            && query != self.screen.lists.filter.query
         {
-            self.screen.board.refocus(|lens| lens.filter = filter);
+            self.screen
+                .lists
+                .change_filter(|filter| filter.query = query);
         }
     }
 }
 
 fn insert(input: &mut tui_input::Input, text: &str) {
-    let (cursor, old) = (input.cursor(), input.value().chars());
+    let cursor = input.cursor();
+    let old = input.value().chars();
     let new = old
         .clone()
         .take(cursor)

@@ -1,61 +1,64 @@
-//! The one place where the screen changes. It does no I/O: it answers an event with effects.
+//! The only place where the monitor's state changes. It does no I/O: it takes an event and returns
+//! effects.
 
 mod browse;
 mod keys;
-mod news;
 mod remedy;
+mod sources;
 
-use super::event::{Effect, Event, Work};
+use super::event::{ScreenEffect, ScreenEvent, Work};
 use super::layout::Areas;
-use super::model::{Leaving, Notice, Screen};
+use super::model::{ExitReason, Notice, Screen};
 use crate::present::cells::Tone;
 use crate::support::clock::{Millis, SECOND};
 
 const NOTICE_TIME: Millis = 6 * SECOND;
 
-pub fn update(screen: &mut Screen, event: Event, now: Millis) -> Vec<Effect> {
+pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<ScreenEffect> {
     screen.now = now;
-    let mut turn = Turn {
+    let mut update = Update {
         screen,
         effects: Vec::new(),
     };
     match event {
-        Event::Input(input) => turn.on_input(input),
-        Event::Tick => turn.on_tick(),
-        Event::News(source, watched) => turn.on_news(source, watched),
-        Event::Outlined(source, outline) => turn.on_outline(source, outline),
-        Event::Read(reading) => turn.on_reading(*reading),
-        Event::Planned { ticket, parts } => turn.on_plans(ticket, parts),
-        Event::Progress(source, progress) => turn.on_progress(source, progress),
-        Event::Carried(source, entry) => turn.on_carried(source, entry),
-        Event::Journal(source, entries) => turn.on_journal(source, entries),
-        Event::Fetched(source, session, memory) => turn.on_memory(source, session, memory),
-        Event::Acks(acks) => turn.screen.acks = Some(acks),
-        Event::Failed(why) => turn.say(Tone::Bad, why),
-        Event::Stop => turn.screen.leaving = Some(Leaving::Stopped),
-        Event::Panicked => {
-            turn.screen.leaving = Some(Leaving::Failed(
+        ScreenEvent::Input(input) => update.on_input(input),
+        ScreenEvent::Tick => update.on_tick(),
+        ScreenEvent::SourceChanged(source, watched) => update.on_source_changed(source, watched),
+        ScreenEvent::OutlineBuilt(source, outline) => update.on_outline(source, outline),
+        ScreenEvent::DetailRead(loaded) => update.on_detail_read(*loaded),
+        ScreenEvent::Planned { request_id, parts } => update.on_plans(request_id, parts),
+        ScreenEvent::Progress(source, progress) => update.on_progress(source, progress),
+        ScreenEvent::JobFinished(source, entry) => update.on_job_finished(source, entry),
+        ScreenEvent::JournalRead(source, entries) => update.on_journal(source, entries),
+        ScreenEvent::MemoryFetched(source, session, memory) => {
+            update.on_memory(source, session, memory)
+        }
+        ScreenEvent::AcksRead(acks) => update.screen.acks = Some(acks),
+        ScreenEvent::Failed(why) => update.notify(Tone::Bad, why),
+        ScreenEvent::Stop => update.screen.exit_reason = Some(ExitReason::Stopped),
+        ScreenEvent::Panicked => {
+            update.screen.exit_reason = Some(ExitReason::Failed(
                 "the screen stopped after an internal error".into(),
             ))
         }
     }
-    turn.read_subject(false);
-    turn.reveal_cursors();
-    turn.effects
+    update.read_selected_detail(false);
+    update.reveal_cursors();
+    update.effects
 }
 
-/// One event's handling.
-struct Turn<'a> {
+/// The state that is being changed for one event, and the effects that were asked for so far.
+struct Update<'a> {
     screen: &'a mut Screen,
-    effects: Vec<Effect>,
+    effects: Vec<ScreenEffect>,
 }
 
-impl Turn<'_> {
+impl Update<'_> {
     fn start(&mut self, work: Work) {
-        self.effects.push(Effect::Work(work));
+        self.effects.push(ScreenEffect::Work(work));
     }
 
-    fn say(&mut self, tone: Tone, text: impl Into<String>) {
+    fn notify(&mut self, tone: Tone, text: impl Into<String>) {
         self.screen.notice = Some(Notice {
             text: text.into(),
             tone,
@@ -65,8 +68,8 @@ impl Turn<'_> {
 
     fn reveal_cursors(&mut self) {
         let page = Areas::of(self.screen).page();
-        let board = &mut self.screen.board;
-        for list in [&mut board.tree, &mut board.mail, &mut board.sources] {
+        let lists = &mut self.screen.lists;
+        for list in [&mut lists.tree, &mut lists.inbox, &mut lists.source_list] {
             list.reveal(page);
         }
         self.screen.journal.list.reveal(page);

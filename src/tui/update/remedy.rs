@@ -1,40 +1,40 @@
-//! A remedy's course: proposed, planned, reviewed, carried out.
+//! The steps of a remedy on the screen: it is proposed, planned, reviewed and carried out.
 
-use super::Turn;
-use super::browse::findings_of;
+use super::Update;
+use crate::model::Report;
 use crate::model::plan::{Action as Remedy, Intent, Request};
 use crate::present::cells::Tone;
 use crate::repair::why_not_undoable;
 use crate::source::entry::{Entry, Progress};
-use crate::tui::action::{Action, Tab};
+use crate::tui::action::{KeyAction, Tab};
 use crate::tui::event::Work;
 use crate::tui::layout::Areas;
-use crate::tui::model::Cover;
-use crate::tui::model::dialog::{Dialog, Job, Part, Phase};
+use crate::tui::model::Overlay;
+use crate::tui::model::dialog::{Dialog, DialogJob, DialogPhase, SourcePlan};
 use crate::tui::model::list::Scroll;
 
-impl Turn<'_> {
-    /// The rows that a key is about, by source: the opened run, the marked ones, or the selected one.
+impl Update<'_> {
+    /// The rows that a key acts on, by source: the open run, the marked runs, or the selected run.
     pub(super) fn targets(&self) -> Vec<(usize, Vec<usize>)> {
         let screen = &*self.screen;
-        if screen.board.marked() == 0 || matches!(screen.cover, Some(Cover::Run(_))) {
+        if screen.lists.marked() == 0 || matches!(screen.overlay, Some(Overlay::Run(_))) {
             return screen
-                .subject()
-                .map(|subject| (subject.source, vec![subject.row]))
+                .selected()
+                .map(|selected| (selected.source, vec![selected.row]))
                 .into_iter()
                 .collect();
         }
         let marked = screen
-            .board
-            .feeds
+            .lists
+            .sources
             .iter()
             .enumerate()
-            .filter(|(_, feed)| !feed.marks.is_empty());
-        let rows = marked.map(|(source, feed)| {
-            let mut rows: Vec<_> = feed
+            .filter(|(_, source_state)| !source_state.marks.is_empty());
+        let rows = marked.map(|(source, source_state)| {
+            let mut rows: Vec<_> = source_state
                 .marks
                 .iter()
-                .filter_map(|id| feed.report()?.index_of(id))
+                .filter_map(|id| source_state.report()?.index_of(id))
                 .collect();
             rows.sort_unstable();
             (source, rows)
@@ -45,13 +45,13 @@ impl Turn<'_> {
     /// With no remedy named, each finding gets the one that it recommends.
     pub(super) fn propose(&mut self, remedy: Option<Remedy>) {
         let targets = self.targets();
-        let otherwise = if targets.is_empty() {
+        let if_empty = if targets.is_empty() {
             "Select a run first"
         } else {
             "No finding here, so nothing to recommend"
         };
         let intents = targets.into_iter().filter_map(|(source, rows)| {
-            let report = self.screen.board.feeds[source].report()?;
+            let report = self.screen.lists.sources[source].report()?;
             let asked: Vec<_> = match remedy {
                 Some(remedy) => rows.into_iter().map(|row| (remedy, row)).collect(),
                 None => {
@@ -71,31 +71,38 @@ impl Turn<'_> {
                     .collect(),
             ))
         });
-        self.open_remedy(intents.collect(), otherwise);
+        self.open_remedy(intents.collect(), if_empty);
     }
 
     pub(super) fn propose_nudge(&mut self) {
         let screen = &*self.screen;
-        let intents = screen.board.feeds.iter().enumerate().map(|(source, feed)| {
-            let untold = screen
-                .journal
-                .untold(screen.now)
-                .filter(|untold| untold.source == source);
-            let runs = untold.filter_map(|untold| feed.report()?.find(&untold.result.intent.id));
-            (
-                source,
-                runs.map(|run| Intent::new(Remedy::Resume, run)).collect(),
-            )
-        });
+        let intents = screen
+            .lists
+            .sources
+            .iter()
+            .enumerate()
+            .map(|(source, source_state)| {
+                let unreported = screen
+                    .journal
+                    .unreported(screen.now)
+                    .filter(|unreported| unreported.source == source);
+                let runs = unreported.filter_map(|unreported| {
+                    source_state.report()?.find(&unreported.result.intent.id)
+                });
+                (
+                    source,
+                    runs.map(|run| Intent::new(Remedy::Resume, run)).collect(),
+                )
+            });
         self.open_remedy(intents.collect(), "No parent waits to be told of an admit");
     }
 
-    fn open_remedy(&mut self, intents: Vec<(usize, Vec<Intent>)>, otherwise: &str) {
+    fn open_remedy(&mut self, intents: Vec<(usize, Vec<Intent>)>, if_empty: &str) {
         let asked = intents
             .into_iter()
             .filter(|(_, intents)| !intents.is_empty());
         let parts: Vec<_> = asked
-            .map(|(source, intents)| Part {
+            .map(|(source, intents)| SourcePlan {
                 source,
                 request: Request {
                     intents,
@@ -105,13 +112,13 @@ impl Turn<'_> {
             })
             .collect();
         if parts.is_empty() {
-            self.say(Tone::Quiet, otherwise);
-        } else if self.open_dialog(Job::Remedy(parts)) {
+            self.notify(Tone::Quiet, if_empty);
+        } else if self.open_dialog(DialogJob::Remedy(parts)) {
             self.plan();
         }
     }
 
-    /// Outside the journal, it only goes there: an undo is of an entry that the operator has seen.
+    /// From another tab, opens the journal and selects the newest entry that can be undone.
     pub(super) fn propose_undo(&mut self) {
         if self.screen.tab != Tab::Journal {
             self.show(Tab::Journal);
@@ -121,19 +128,19 @@ impl Turn<'_> {
                 .list
                 .select(|(_, entry)| entry.is_undoable())
             {
-                return self.say(
+                return self.notify(
                     Tone::Quiet,
                     "Nothing can be undone: only edits can, and an RPC cannot",
                 );
             }
         }
         let Some((source, entry)) = self.screen.journal.list.selected().cloned() else {
-            return self.say(Tone::Quiet, "The journal is empty");
+            return self.notify(Tone::Quiet, "The journal is empty");
         };
         match why_not_undoable(&entry) {
-            Some(why) => self.say(Tone::Warning, why.replacen(&entry.id, "This", 1)),
+            Some(why) => self.notify(Tone::Warning, why.replacen(&entry.id, "This", 1)),
             None => {
-                _ = self.open_dialog(Job::Undo {
+                _ = self.open_dialog(DialogJob::Undo {
                     source,
                     entry: Box::new(entry),
                 })
@@ -141,9 +148,10 @@ impl Turn<'_> {
         }
     }
 
-    /// One job runs at a time, so one that runs out of sight is shown instead.
-    fn open_dialog(&mut self, job: Job) -> bool {
-        let busy = self.screen.is_working();
+    /// Returns whether the dialog was opened. Only one job runs at a time, so a job that runs in
+    /// the background is shown instead.
+    fn open_dialog(&mut self, job: DialogJob) -> bool {
+        let busy = self.screen.is_job_running();
         match &mut self.screen.dialog {
             Some(dialog) if busy => dialog.hidden = false,
             dialog => *dialog = Some(Dialog::new(job)),
@@ -155,59 +163,59 @@ impl Turn<'_> {
         let Some(dialog) = &mut self.screen.dialog else {
             return;
         };
-        self.screen.plans_asked += 1;
-        dialog.ticket = self.screen.plans_asked;
+        self.screen.last_request_id += 1;
+        dialog.request_id = self.screen.last_request_id;
         let requests = dialog
             .parts()
             .iter()
             .map(|part| (part.source, part.request.clone()))
             .collect();
         self.start(Work::Plan {
-            ticket: self.screen.plans_asked,
+            request_id: self.screen.last_request_id,
             requests,
         });
     }
 
-    pub(super) fn on_plans(&mut self, ticket: u64, parts: Vec<Part>) {
+    pub(super) fn on_plans(&mut self, request_id: u64, parts: Vec<SourcePlan>) {
         if let Some(dialog) = self
             .screen
             .dialog
             .as_mut()
-            .filter(|dialog| dialog.ticket == ticket)
+            .filter(|dialog| dialog.request_id == request_id)
         {
             dialog.accept_plans(parts);
         }
     }
 
-    pub(super) fn act_in_dialog(&mut self, action: Action) {
+    pub(super) fn act_in_dialog(&mut self, action: KeyAction) {
         let page = Areas::of(self.screen).page();
         let Some(dialog) = &mut self.screen.dialog else {
             return;
         };
         let closes = matches!(
             action,
-            Action::Cancel | Action::Back | Action::Open | Action::Quit
+            KeyAction::Cancel | KeyAction::Back | KeyAction::Open | KeyAction::Quit
         );
         match (&dialog.phase, action) {
-            (_, Action::Move(motion)) => dialog.scroll.step(motion, page),
-            (Phase::Running, _) => dialog.hidden = closes,
+            (_, KeyAction::Move(motion)) => dialog.scroll.step(motion, page),
+            (DialogPhase::Running, _) => dialog.hidden = closes,
             _ if closes => self.screen.dialog = None,
-            (Phase::Review, Action::Confirm) if dialog.can_confirm() => {
+            (DialogPhase::Review, KeyAction::Confirm) if dialog.can_confirm() => {
                 let job = dialog.begin();
-                self.start(Work::Carry(job));
+                self.start(Work::CarryOut(job));
             }
-            (Phase::Review, Action::EditAnswer) if dialog.can_edit() => dialog.edit(),
-            (Phase::Review, Action::NextAnswer) => {
+            (DialogPhase::Review, KeyAction::EditAnswer) if dialog.can_edit() => dialog.edit(),
+            (DialogPhase::Review, KeyAction::NextAnswer) => {
                 if let Some(answer) = dialog.next_answer().cloned() {
                     dialog.choose(&answer);
                     self.plan();
                 }
             }
-            (Phase::Review, Action::Stage) if dialog.can_stage() => {
+            (DialogPhase::Review, KeyAction::Stage) if dialog.can_stage() => {
                 dialog.amend(|request| request.stage ^= true);
                 self.plan();
             }
-            (Phase::Review, Action::Remedy(remedy))
+            (DialogPhase::Review, KeyAction::Remedy(remedy))
                 if !dialog.parts().is_empty() && !dialog.is_only(remedy) =>
             {
                 dialog.amend(|request| {
@@ -218,8 +226,10 @@ impl Turn<'_> {
                 });
                 self.plan();
             }
-            (Phase::Review, Action::Recommended) if !dialog.can_confirm() => self.propose(None),
-            (Phase::Finished, Action::Nudge) => self.propose_nudge(),
+            (DialogPhase::Review, KeyAction::Recommended) if !dialog.can_confirm() => {
+                self.propose(None)
+            }
+            (DialogPhase::Finished, KeyAction::Nudge) => self.propose_nudge(),
             _ => {}
         }
     }
@@ -234,7 +244,7 @@ impl Turn<'_> {
         }
     }
 
-    pub(super) fn on_carried(&mut self, source: usize, entry: Result<Box<Entry>, String>) {
+    pub(super) fn on_job_finished(&mut self, source: usize, entry: Result<Box<Entry>, String>) {
         self.read_journal(source);
         let Some(dialog) = &mut self.screen.dialog else {
             return;
@@ -250,23 +260,38 @@ impl Turn<'_> {
         if dialog.unfinished > 0 {
             return;
         }
-        (dialog.phase, dialog.scroll) = (Phase::Finished, Scroll::default());
-        if !matches!(self.screen.cover, Some(Cover::Run(_))) {
-            self.screen.board.unmark();
+        dialog.phase = DialogPhase::Finished;
+        dialog.scroll = Scroll::default();
+        if !matches!(self.screen.overlay, Some(Overlay::Run(_))) {
+            self.screen.lists.unmark();
         }
-        // A dialog that came back by itself would swallow keys that were meant for the list.
+        // Do not show a hidden dialog again. It would take keys that were meant for the list.
         if let Some(dialog) = self.screen.dialog.take_if(|dialog| dialog.hidden) {
             let tone = if dialog.succeeded() {
                 Tone::Good
             } else {
                 Tone::Bad
             };
-            self.say(
+            self.notify(
                 tone,
-                format!("Finished: {}. The journal has the details", dialog.tally()),
+                format!(
+                    "Finished: {}. The journal has the details",
+                    dialog.result_counts()
+                ),
             );
         }
         self.screen.frozen_at = None;
         self.outline_all();
     }
+}
+
+/// The indexes of the findings of these rows, without duplicates, the most harmful first.
+pub(super) fn findings_of(report: &Report, rows: &[usize]) -> Vec<usize> {
+    let mut findings: Vec<_> = rows
+        .iter()
+        .filter_map(|&row| report.rows[row].finding)
+        .collect();
+    findings.sort_unstable();
+    findings.dedup();
+    findings
 }

@@ -1,4 +1,5 @@
-//! Drawing text into a frame. All text passes through [`Canvas::put`], which makes it harmless.
+//! Draws text into a frame. All text passes through [`Canvas::put`], which removes control
+//! characters.
 
 use std::borrow::Cow;
 
@@ -22,7 +23,7 @@ pub fn styled<'a>(text: impl Into<Cow<'a, str>>, style: Style) -> Span<'a> {
     Span::styled(text, style)
 }
 
-/// The row at `offset` from the top, which is empty beyond the bottom.
+/// The row at `offset` from the top of the area. It is empty if that is below the area.
 pub fn row(area: Rect, offset: usize) -> Rect {
     let offset = u16::try_from(offset).unwrap_or(u16::MAX).min(area.height);
     Rect {
@@ -40,7 +41,7 @@ pub fn inset(area: Rect, columns: u16) -> Rect {
     area.inner(Margin::new(columns, 0))
 }
 
-/// The parts side by side, with `gap` between them.
+/// Joins the parts that are not empty, with `gap` between them.
 pub fn joined<'a>(parts: impl IntoIterator<Item = Line<'a>>, gap: &'static str) -> Line<'a> {
     let parts = parts
         .into_iter()
@@ -49,7 +50,8 @@ pub fn joined<'a>(parts: impl IntoIterator<Item = Line<'a>>, gap: &'static str) 
     parts.skip(1).collect()
 }
 
-/// Parts of one line, left out from the highest number down until the rest fits.
+/// Joins the parts so that they fit in `room`. Each has a drop order: the highest number is left
+/// out first, and 0 is never left out.
 pub fn fitted<'a>(mut parts: Vec<(u8, Line<'a>)>, gap: &'static str, room: usize) -> Line<'a> {
     let width = |parts: &[(u8, Line)]| {
         parts
@@ -71,12 +73,14 @@ pub fn fitted<'a>(mut parts: Vec<(u8, Line<'a>)>, gap: &'static str, room: usize
 impl Canvas<'_> {
     /// Writes on the area's first row, cut with an ellipsis. Returns what is left of that row.
     pub fn put<'t>(&mut self, area: Rect, line: impl Into<Line<'t>>) -> Rect {
-        let (line, mut rest) = (line.into(), row(area.intersection(self.buffer.area), 0));
-        for span in line.spans.iter().filter(|_| !area.is_empty()) {
-            if rest.is_empty() {
+        let line = line.into();
+        let mut rest = row(area.intersection(self.buffer.area), 0);
+        for span in &line.spans {
+            if area.is_empty() || rest.is_empty() {
                 break;
             }
-            let (safe, room) = (text::line(&span.content), usize::from(rest.width));
+            let safe = text::line(&span.content);
+            let room = usize::from(rest.width);
             let (end, _) = self.buffer.set_stringn(
                 rest.x,
                 rest.y,
@@ -135,7 +139,8 @@ impl Canvas<'_> {
         }
     }
 
-    /// Marks the row under a cursor. In reverse video it is one plain bar, not a patchwork.
+    /// Highlights the row under the cursor. In reverse video all its cells get one colour, so that
+    /// it looks like one bar.
     pub fn highlight(&mut self, area: Rect) {
         let mut style = self.theme.selected;
         if style.add_modifier.contains(Modifier::REVERSED) {
@@ -165,7 +170,7 @@ impl Canvas<'_> {
         );
     }
 
-    /// Pushes all that is drawn so far into the background.
+    /// Dims everything that was drawn in the area so far.
     pub fn fade(&mut self, area: Rect) {
         let plain = Style::reset().patch(self.theme.text);
         self.buffer.set_style(area, plain.patch(self.theme.border));
@@ -186,7 +191,8 @@ impl Canvas<'_> {
         area.inner(Margin::new(2, 1))
     }
 
-    /// Writes into a border, at its left and right ends. The right one gives way.
+    /// Writes at the left and right ends of a border. The right text is left out if it does not
+    /// fit.
     pub fn caption(&mut self, border: Rect, left: Line, right: Line) {
         let plain = Style::reset().patch(self.theme.text);
         let padded = |line: Line<'_>| -> Line<'static> {
@@ -202,7 +208,8 @@ impl Canvas<'_> {
                 .collect::<Line>()
                 .style(plain)
         };
-        let (rest, right) = (self.put(inset(border, 1), padded(left)), padded(right));
+        let rest = self.put(inset(border, 1), padded(left));
+        let right = padded(right);
         if right.width() < usize::from(rest.width) {
             self.put_right(rest, right);
         }
@@ -210,7 +217,8 @@ impl Canvas<'_> {
 
     /// The part of a page that is scrolled to, with a thumb on the border to its right.
     pub fn put_page(&mut self, area: Rect, mut lines: Vec<Line>, scroll: &Scroll) {
-        let (all, height) = (lines.len(), usize::from(area.height));
+        let all = lines.len();
+        let height = usize::from(area.height);
         let window = scroll.window(all, height);
         if all > height && !area.is_empty() {
             let size = (height * height / all).max(1);

@@ -1,64 +1,64 @@
-//! One run in full: its story, task, result, transcript and record.
+//! The detail view of one run: an overview, its task, its result, its log and its record.
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, fitted, last_row, row, styled};
-use super::sheet::Sheet;
+use super::text_page::TextPage;
 use super::{inspector, panels};
 use crate::model::detail::Detail;
 use crate::model::{KillMark, Role, Run};
 use crate::present::cells;
 use crate::support::clock::{Millis, date_time, time_of_day};
 use crate::support::text::span;
-use crate::tui::model::reading::{Opened, Page};
-use crate::tui::model::{Screen, Subject};
+use crate::tui::model::detail::{DetailPage, DetailView};
+use crate::tui::model::{Screen, SelectedRun};
 
-pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, opened: &Opened) {
+pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, detail_view: &DetailView) {
     let theme = canvas.theme;
     let inner = canvas.frame(area, theme.border);
-    let Some(subject) = screen.subject() else {
+    let Some(selected) = screen.selected() else {
         return canvas.put_centred(
             row(inner, usize::from(inner.height / 2)),
-            theme.faint("This run is gone from the store."),
+            theme.muted_text("This run is gone from the store."),
         );
     };
     canvas.caption(
         row(area, 0),
-        inspector::title(theme, screen, subject),
+        inspector::title(theme, screen, selected),
         Line::default(),
     );
     canvas.caption(
         last_row(area),
-        inspector::surfaces(theme, subject, area.width.saturating_sub(4)),
+        inspector::surfaces(theme, selected, area.width.saturating_sub(4)),
         Line::default(),
     );
-    let tab = |page: Page| {
-        let style = if page == opened.page {
+    let tab = |page: DetailPage| {
+        let style = if page == detail_view.page {
             theme.brand
         } else {
             theme.muted
         };
         (
-            u8::from(page != opened.page),
+            u8::from(page != detail_view.page),
             Line::from(styled(format!(" {page:?} "), style)),
         )
     };
     canvas.put(
         inner,
-        fitted(Page::ALL.map(tab).into(), " ", inner.width.into()),
+        fitted(DetailPage::ALL.map(tab).into(), " ", inner.width.into()),
     );
 
-    let mut sheet = Sheet::new(theme, inner.width);
-    match (opened.page, subject.detail) {
-        (Page::Overview, _) => overview(&mut sheet, screen, subject),
-        (_, None) => sheet.line(theme.faint("Reading…")),
-        (_, Some(Err(why))) => sheet.text(why, theme.suspect),
-        (Page::Task, Some(Ok(detail))) => task(&mut sheet, detail),
-        (Page::Result, Some(Ok(detail))) => result(&mut sheet, detail),
-        (Page::Transcript, Some(Ok(detail))) => transcript(&mut sheet, detail),
-        (Page::Record, Some(Ok(detail))) => sheet.text(&detail.raw, Style::new()),
+    let mut text_page = TextPage::new(theme, inner.width);
+    match (detail_view.page, selected.detail) {
+        (DetailPage::Overview, _) => overview(&mut text_page, screen, selected),
+        (_, None) => text_page.line(theme.muted_text("Reading…")),
+        (_, Some(Err(why))) => text_page.text(why, theme.suspect),
+        (DetailPage::Task, Some(Ok(detail))) => task(&mut text_page, detail),
+        (DetailPage::Result, Some(Ok(detail))) => result(&mut text_page, detail),
+        (DetailPage::Transcript, Some(Ok(detail))) => transcript(&mut text_page, detail),
+        (DetailPage::Record, Some(Ok(detail))) => text_page.text(&detail.raw, Style::new()),
     }
     canvas.put_page(
         Rect {
@@ -66,41 +66,43 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, opened: &Opened) {
             height: inner.height.saturating_sub(2),
             ..inner
         },
-        sheet.lines,
-        &opened.scroll,
+        text_page.lines,
+        &detail_view.scroll,
     );
 }
 
-fn overview(sheet: &mut Sheet, screen: &Screen, subject: Subject) {
-    let (theme, run, plain) = (sheet.theme, subject.run(), Style::new());
-    let feed = &screen.board.feeds[subject.source];
-    if let Some(finding) = subject.report.finding_of(subject.row) {
-        inspector::explain(sheet, subject);
-        sheet.gap();
-        sheet.field(
+fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
+    let theme = text_page.theme;
+    let run = selected.run();
+    let plain = Style::new();
+    let source_state = &screen.lists.sources[selected.source];
+    if let Some(finding) = selected.report.finding_of(selected.row) {
+        inspector::explain(text_page, selected);
+        text_page.gap();
+        text_page.field(
             "Recovery",
-            &inspector::recovery(screen, subject).unwrap_or_default(),
+            &inspector::recovery(screen, selected).unwrap_or_default(),
             theme.active,
         );
         if let Some(code) = finding.audit_code {
-            sheet.field(
+            text_page.field(
                 "Audit",
                 &format!("`openclaw tasks audit` calls it {code}"),
                 plain,
             );
         }
-        if let Some(ack) = screen.ack(subject.source, finding) {
+        if let Some(ack) = screen.ack(selected.source, finding) {
             let until = ack.until.map_or_else(String::new, |until| {
                 format!(" until {}", time_of_day(until))
             });
-            sheet.field(
+            text_page.field(
                 "Alerts",
                 &format!("{} by {}{until}", ack.word(), ack.by.who),
                 theme.waiting,
             );
         }
     }
-    if let Some(detail) = subject.text() {
+    if let Some(detail) = selected.loaded_detail() {
         let answer = detail
             .result
             .as_ref()
@@ -110,13 +112,17 @@ fn overview(sheet: &mut Sheet, screen: &Screen, subject: Subject) {
                 .first()
                 .map(|answer| ("Last said", &answer.text)));
         for (label, text) in [("Task", &detail.task)].into_iter().chain(answer) {
-            sheet.field(label, &super::words::excerpt(text, sheet.width * 2), plain);
+            text_page.field(
+                label,
+                &super::words::excerpt(text, text_page.width * 2),
+                plain,
+            );
         }
         if let Some(usage) = &detail.usage {
             let cost = Some(format!(", ${:.4}", usage.cost_usd))
                 .filter(|_| usage.cost_usd > 0.0)
                 .unwrap_or_default();
-            sheet.field(
+            text_page.field(
                 "Usage",
                 &format!(
                     "{} tokens in, {} out{cost}",
@@ -128,23 +134,23 @@ fn overview(sheet: &mut Sheet, screen: &Screen, subject: Subject) {
         detail
             .notes
             .iter()
-            .for_each(|note| sheet.field("Unread", note, theme.suspect));
+            .for_each(|note| text_page.field("Unread", note, theme.suspect));
     }
 
-    states(sheet, subject);
-    sheet.heading("TIMELINE");
-    let moments = moments(run, subject);
+    states(text_page, selected);
+    text_page.heading("TIMELINE");
+    let moments = moments(run, selected);
     for (at, what) in &moments {
-        let offset = theme.faint(format!("{:>7}  ", format!("+{}", span(at - moments[0].0))));
-        sheet.line(vec![
-            theme.faint(date_time(*at)),
+        let offset = theme.muted_text(format!("{:>7}  ", format!("+{}", span(at - moments[0].0))));
+        text_page.line(vec![
+            theme.muted_text(date_time(*at)),
             offset,
             styled("● ", theme.border),
             what.clone(),
         ]);
     }
 
-    sheet.heading("IDENTITY");
+    text_page.heading("IDENTITY");
     let role = match &run.role {
         Role::Collector(collector) if collector.has_schema => {
             "collector with an outputSchema; its parent pulls the result"
@@ -154,15 +160,15 @@ fn overview(sheet: &mut Sheet, screen: &Screen, subject: Subject) {
         Role::Quiet => "announces nothing",
     };
     let resumed_as = Some(("Run id", &*run.run_id)).filter(|_| run.run_id != run.id);
-    let backend = subject
-        .text()
+    let backend = selected
+        .loaded_detail()
         .and_then(|detail| detail.cli_backend.as_deref())
         .map(|backend| ("Backend", backend));
     let fields = [
         ("Session", &*run.session),
         ("Requester", &run.requester),
         ("Role", role),
-        ("Source", &feed.name),
+        ("Source", &source_state.name),
     ];
     for (label, value) in [("Id", &*run.id)]
         .into_iter()
@@ -170,28 +176,31 @@ fn overview(sheet: &mut Sheet, screen: &Screen, subject: Subject) {
         .chain(fields)
         .chain(backend)
     {
-        sheet.field(label, value, plain);
+        text_page.field(label, value, plain);
     }
 }
 
 /// The four panels, side by side as far as there is room. The pending tree is shown to 200 runs.
-fn states(sheet: &mut Sheet, subject: Subject) {
-    let across = if sheet.width >= 110 { 4 } else { 2 };
+fn states(text_page: &mut TextPage, selected: SelectedRun) {
+    let across = if text_page.width >= 110 { 4 } else { 2 };
     for panels in panels::ALL.chunks(across) {
         let pages = panels.iter().map(|(title, panel)| {
-            let mut page = Sheet::new(sheet.theme, (sheet.width / across).saturating_sub(2) as u16);
+            let mut page = TextPage::new(
+                text_page.theme,
+                (text_page.width / across).saturating_sub(2) as u16,
+            );
             page.heading(title);
-            panel(&mut page, subject, 200);
+            panel(&mut page, selected, 200);
             page.lines
         });
         let pages: Vec<_> = pages.collect();
-        sheet.gap();
-        sheet.columns(&pages, sheet.width / across);
+        text_page.gap();
+        text_page.columns(&pages, text_page.width / across);
     }
 }
 
-/// Every moment that its record tells of, in order.
-fn moments(run: &Run, subject: Subject) -> Vec<(Millis, Span<'static>)> {
+/// The events in the run's record, oldest first.
+fn moments(run: &Run, selected: SelectedRun) -> Vec<(Millis, Span<'static>)> {
     let attempts = run.attempts();
     let kill = run
         .kill
@@ -200,7 +209,7 @@ fn moments(run: &Run, subject: Subject) -> Vec<(Millis, Span<'static>)> {
         word if run.is_yielded() => word,
         word => format!("ended: {word}"),
     };
-    let finding = subject.report.finding_of(subject.row);
+    let finding = selected.report.finding_of(selected.row);
     let all = [
         (
             run.session_started_at.filter(|_| run.generation > 1),
@@ -223,13 +232,13 @@ fn moments(run: &Run, subject: Subject) -> Vec<(Millis, Span<'static>)> {
             finding.map(|finding| finding.since),
             format!(
                 "{} since here",
-                subject.report.rows[subject.row].verdict.word()
+                selected.report.rows[selected.row].verdict.word()
             ),
         ),
         (
             attempts
                 .next_at
-                .filter(|_| subject.report.is_owed(subject.row)),
+                .filter(|_| selected.report.is_owed(selected.row)),
             "next attempt due".into(),
         ),
     ];
@@ -241,38 +250,46 @@ fn moments(run: &Run, subject: Subject) -> Vec<(Millis, Span<'static>)> {
     moments
 }
 
-fn task(sheet: &mut Sheet, detail: &Detail) {
-    sheet.text(&detail.task, Style::new());
+fn task(text_page: &mut TextPage, detail: &Detail) {
+    text_page.text(&detail.task, Style::new());
     if let Some(schema) = &detail.schema {
-        sheet.heading("OUTPUT SCHEMA");
-        sheet.text(&format!("{schema:#}"), Style::new());
+        text_page.heading("OUTPUT SCHEMA");
+        text_page.text(&format!("{schema:#}"), Style::new());
     }
 }
 
-fn result(sheet: &mut Sheet, detail: &Detail) {
+fn result(text_page: &mut TextPage, detail: &Detail) {
     match &detail.result {
-        Some(result) => sheet.text(result, Style::new()),
-        None => sheet.line(sheet.theme.faint("No result is kept in its record.")),
+        Some(result) => text_page.text(result, Style::new()),
+        None => text_page.line(
+            text_page
+                .theme
+                .muted_text("No result is kept in its record."),
+        ),
     }
     for answer in detail
         .answers
         .iter()
         .filter(|answer| Some(&answer.text) != detail.result.as_ref())
     {
-        sheet.gap();
-        sheet.field("Recovered", answer.origin.describe(), sheet.theme.accent);
-        sheet.quote(&answer.text, Style::new());
+        text_page.gap();
+        text_page.field(
+            "Recovered",
+            answer.origin.describe(),
+            text_page.theme.accent,
+        );
+        text_page.quote(&answer.text, Style::new());
     }
 }
 
-fn transcript(sheet: &mut Sheet, detail: &Detail) {
-    let theme = sheet.theme;
+fn transcript(text_page: &mut TextPage, detail: &Detail) {
+    let theme = text_page.theme;
     detail
         .notes
         .iter()
-        .for_each(|note| sheet.text(note, theme.suspect));
+        .for_each(|note| text_page.text(note, theme.suspect));
     if detail.transcript.is_empty() {
-        sheet.line(theme.faint("No transcript was found."));
+        text_page.line(theme.muted_text("No transcript was found."));
     }
     for said in &detail.transcript {
         let (who, text) = match &*said.role {
@@ -286,7 +303,7 @@ fn transcript(sheet: &mut Sheet, detail: &Detail) {
             said.at.map(time_of_day).unwrap_or_default(),
             super::words::excerpt(&said.role, 9)
         );
-        sheet.hanging(
+        text_page.hanging(
             styled(lead, who),
             styled(format!("{:19}│ ", ""), who),
             &said.text,

@@ -5,53 +5,56 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, joined, last_row, row, styled};
-use super::sheet::Sheet;
+use super::text_page::TextPage;
 use super::{editor, journal, plan, words};
 use crate::model::plan::Action as Remedy;
 use crate::support::text::count;
-use crate::tui::action::{Action, Motion};
+use crate::tui::action::{KeyAction, Motion};
 use crate::tui::model::Screen;
-use crate::tui::model::dialog::{Dialog, Job, Phase};
+use crate::tui::model::dialog::{Dialog, DialogJob, DialogPhase};
 use crate::tui::theme::Theme;
 
 const MAX_WIDTH: u16 = 104;
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
-    let (theme, width) = (canvas.theme, (area.width - area.width / 40).min(MAX_WIDTH));
-    let mut sheet = Sheet::new(theme, width.saturating_sub(4));
+    let theme = canvas.theme;
+    let width = (area.width - area.width / 40).min(MAX_WIDTH);
+    let mut text_page = TextPage::new(theme, width.saturating_sub(4));
     let roomy = area.height >= 30;
     match (&dialog.phase, &dialog.job) {
-        (Phase::Planning | Phase::Review, Job::Remedy(_)) => {
-            plan::describe(&mut sheet, screen, dialog, roomy)
+        (DialogPhase::Planning | DialogPhase::Review, DialogJob::Remedy(_)) => {
+            plan::describe(&mut text_page, screen, dialog, roomy)
         }
-        (Phase::Planning | Phase::Review, Job::Undo { entry, .. }) => {
-            journal::describe_undo(&mut sheet, entry)
+        (DialogPhase::Planning | DialogPhase::Review, DialogJob::Undo { entry, .. }) => {
+            journal::describe_undo(&mut text_page, entry)
         }
-        (Phase::Editing(input), _) => {
-            let (lines, cursor) = editor::lines(input, sheet.width);
+        (DialogPhase::Editing(input), _) => {
+            let (lines, cursor) = editor::lines(input, text_page.width);
             let room = usize::from(area.height.saturating_sub(5)).max(1);
-            sheet.lines.extend(
+            text_page.lines.extend(
                 lines
                     .into_iter()
                     .skip((cursor + 1).saturating_sub(room))
                     .take(room),
             );
-            sheet
+            text_page
                 .lines
-                .resize(sheet.lines.len().max(room.min(5)), Line::default());
+                .resize(text_page.lines.len().max(room.min(5)), Line::default());
         }
-        (Phase::Running | Phase::Finished, _) => results(&mut sheet, screen, dialog),
+        (DialogPhase::Running | DialogPhase::Finished, _) => {
+            results(&mut text_page, screen, dialog)
+        }
     }
-    let padding = u16::from(sheet.lines.len() + 5 <= area.height.into());
-    let height = u16::try_from(sheet.lines.len())
+    let padding = u16::from(text_page.lines.len() + 5 <= area.height.into());
+    let height = u16::try_from(text_page.lines.len())
         .unwrap_or(u16::MAX)
         .saturating_add(4 + padding)
         .min(area.height);
     let frame = area.centered(Constraint::Length(width), Constraint::Length(height));
     let tone = match dialog.phase {
-        Phase::Finished if dialog.succeeded() => theme.ok,
-        Phase::Finished => theme.stranded,
-        Phase::Review if !dialog.can_confirm() => theme.suspect,
+        DialogPhase::Finished if dialog.succeeded() => theme.ok,
+        DialogPhase::Finished => theme.stranded,
+        DialogPhase::Review if !dialog.can_confirm() => theme.suspect,
         _ if dialog.intents().any(|intent| intent.action == Remedy::Kill) => theme.stranded,
         _ => theme.accent,
     };
@@ -59,7 +62,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
     let inner = canvas.frame(frame, tone.not_bold());
     let source = dialog
         .source()
-        .map(|source| theme.faint(words::tail(&screen.board.feeds[source].name, 32)));
+        .map(|source| theme.muted_text(words::tail(&screen.lists.sources[source].name, 32)));
     canvas.caption(
         row(frame, 0),
         styled(title(screen, dialog), tone.bold()).into(),
@@ -72,14 +75,16 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
     };
     let more = dialog
         .scroll
-        .window(sheet.lines.len(), body.height.into())
+        .window(text_page.lines.len(), body.height.into())
         .end
-        < sheet.lines.len();
-    canvas.put_page(body, sheet.lines, &dialog.scroll);
+        < text_page.lines.len();
+    canvas.put_page(body, text_page.lines, &dialog.scroll);
     let rest = canvas.put_right(last_row(inner), buttons(theme, screen, dialog, tone));
     let state = match dialog.phase {
-        Phase::Running => progress(theme, dialog, 16),
-        Phase::Finished if dialog.expected() > 1 => styled(dialog.tally(), tone).into(),
+        DialogPhase::Running => progress(theme, dialog, 16),
+        DialogPhase::Finished if dialog.expected() > 1 => {
+            styled(dialog.result_counts(), tone).into()
+        }
         _ => Line::default(),
     };
     let more = styled(if more { "↓ more below" } else { "" }, theme.suspect);
@@ -106,9 +111,9 @@ fn verb(dialog: &Dialog) -> &'static str {
 
 fn title(screen: &Screen, dialog: &Dialog) -> String {
     let what = match (&dialog.job, dialog.only()) {
-        (Job::Undo { entry, .. }, _) => journal::summary(entry),
+        (DialogJob::Undo { entry, .. }, _) => journal::summary(entry),
         (_, Some((source, intent))) => {
-            let run = screen.board.feeds[source]
+            let run = screen.lists.sources[source]
                 .report()
                 .and_then(|report| report.find(&intent.id));
             words::excerpt(run.map_or(&intent.id, |run| run.name()), 40)
@@ -116,17 +121,17 @@ fn title(screen: &Screen, dialog: &Dialog) -> String {
         _ => count(dialog.intents().count(), "run"),
     };
     match (&dialog.phase, verb(dialog)) {
-        (Phase::Editing(_), _) => format!("The answer of {what}"),
+        (DialogPhase::Editing(_), _) => format!("The answer of {what}"),
         (_, "Admit") => format!("Force-admit {what}"),
         (_, verb) => format!("{verb} {what}"),
     }
 }
 
-/// The highlighted button is the one that enter presses, and that never carries out a plan.
+/// Enter presses the highlighted button, so that button never carries out a plan.
 fn buttons(theme: &Theme, screen: &Screen, dialog: &Dialog, tone: Style) -> Line<'static> {
     let default = |what: &str| Line::from(styled(format!(" {what} "), theme.brand));
-    match (&dialog.phase, screen.keymap.key_of(Action::Confirm)) {
-        (Phase::Review, Some(key)) if dialog.can_confirm() => {
+    match (&dialog.phase, screen.keymap.key_of(KeyAction::Confirm)) {
+        (DialogPhase::Review, Some(key)) if dialog.can_confirm() => {
             let verb = if dialog.is_staged() {
                 "Stage"
             } else {
@@ -140,15 +145,16 @@ fn buttons(theme: &Theme, screen: &Screen, dialog: &Dialog, tone: Style) -> Line
                 "   ",
             )
         }
-        (Phase::Planning | Phase::Review, _) => default("Cancel"),
-        (Phase::Editing(_), _) => default("Review"),
-        (Phase::Running, _) => default("Hide"),
-        (Phase::Finished, _) => default("Close"),
+        (DialogPhase::Planning | DialogPhase::Review, _) => default("Cancel"),
+        (DialogPhase::Editing(_), _) => default("Review"),
+        (DialogPhase::Running, _) => default("Hide"),
+        (DialogPhase::Finished, _) => default("Close"),
     }
 }
 
 pub fn progress(theme: &Theme, dialog: &Dialog, cells: usize) -> Line<'static> {
-    let (done, all) = (dialog.results.len(), dialog.expected().max(1));
+    let done = dialog.results.len();
+    let all = dialog.expected().max(1);
     let filled = (cells * done / all).min(cells);
     let bar = [
         styled("━".repeat(filled), theme.accent),
@@ -157,37 +163,37 @@ pub fn progress(theme: &Theme, dialog: &Dialog, cells: usize) -> Line<'static> {
     bar.into_iter()
         .chain([
             Span::raw(format!(" {done} of {all}  ")),
-            theme.faint(dialog.doing.clone()),
+            theme.muted_text(dialog.doing.clone()),
         ])
         .collect()
 }
 
-fn results(sheet: &mut Sheet, screen: &Screen, dialog: &Dialog) {
-    let theme = sheet.theme;
+fn results(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog) {
+    let theme = text_page.theme;
     for (source, why) in &dialog.errors {
-        sheet.field(
+        text_page.field(
             "✕ failed",
-            &format!("{}: {why}", screen.board.feeds[*source].name),
+            &format!("{}: {why}", screen.lists.sources[*source].name),
             theme.stranded,
         );
     }
     let mut results: Vec<_> = dialog.results.iter().map(|(_, result)| result).collect();
-    if matches!(dialog.phase, Phase::Finished) {
+    if matches!(dialog.phase, DialogPhase::Finished) {
         results.sort_by_key(|result| result.status.is_success());
     }
     for result in results {
-        journal::describe_result(sheet, result, dialog.expected() > 3);
+        journal::describe_result(text_page, result, dialog.expected() > 3);
     }
-    if matches!(dialog.phase, Phase::Running) {
+    if matches!(dialog.phase, DialogPhase::Running) {
         let doing = Some(&*dialog.doing).filter(|doing| !doing.is_empty());
-        sheet.field("◇ working", doing.unwrap_or("starting"), theme.active);
+        text_page.field("◇ working", doing.unwrap_or("starting"), theme.active);
     }
 }
 
 pub fn hints(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Line<'static>)> {
-    let hint = |spare, offered: bool, action, what| {
+    let hint = |drop_order, offered: bool, action, what| {
         (
-            spare,
+            drop_order,
             if offered {
                 theme.hint(screen, action, what)
             } else {
@@ -198,11 +204,11 @@ pub fn hints(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Line<'
     let scroll = hint(
         3,
         dialog.scroll.can_move(),
-        Action::Move(Motion::Down),
+        KeyAction::Move(Motion::Down),
         "scroll",
     );
     match dialog.phase {
-        Phase::Editing(_) => [
+        DialogPhase::Editing(_) => [
             ("enter", "review"),
             ("ctrl-j", "new line"),
             ("ctrl-u", "clear"),
@@ -210,17 +216,17 @@ pub fn hints(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Line<'
         ]
         .map(|(key, what)| (1, theme.key(key, what)))
         .into(),
-        Phase::Planning => vec![
+        DialogPhase::Planning => vec![
             (0, styled("Making the plan…", theme.active).into()),
-            hint(1, true, Action::Back, "stops"),
+            hint(1, true, KeyAction::Back, "stops"),
         ],
-        Phase::Review => vec![
-            hint(0, dialog.can_confirm(), Action::Confirm, "confirm"),
-            hint(0, true, Action::Back, "cancel"),
+        DialogPhase::Review => vec![
+            hint(0, dialog.can_confirm(), KeyAction::Confirm, "confirm"),
+            hint(0, true, KeyAction::Back, "cancel"),
             hint(
                 1,
                 dialog.can_edit(),
-                Action::EditAnswer,
+                KeyAction::EditAnswer,
                 if dialog.answer().is_some() {
                     "edit answer"
                 } else {
@@ -230,13 +236,13 @@ pub fn hints(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Line<'
             hint(
                 1,
                 dialog.next_answer().is_some(),
-                Action::NextAnswer,
+                KeyAction::NextAnswer,
                 "other answer",
             ),
             hint(
                 2,
                 dialog.can_stage(),
-                Action::Stage,
+                KeyAction::Stage,
                 if dialog.is_staged() {
                     "do it now"
                 } else {
@@ -246,29 +252,29 @@ pub fn hints(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Line<'
             hint(
                 2,
                 !dialog.can_confirm() && !dialog.is_only(Remedy::Kill),
-                Action::Remedy(Remedy::Kill),
+                KeyAction::Remedy(Remedy::Kill),
                 "kill instead",
             ),
             hint(
                 2,
                 !dialog.can_confirm()
                     && screen
-                        .subject()
-                        .is_some_and(|subject| subject.report.finding_of(subject.row).is_some()),
-                Action::Recommended,
+                        .selected()
+                        .is_some_and(|selected| selected.report.finding_of(selected.row).is_some()),
+                KeyAction::Recommended,
                 "recommended remedy",
             ),
             scroll,
         ],
-        Phase::Running => vec![
-            hint(0, true, Action::Back, "hide; the remedy goes on"),
+        DialogPhase::Running => vec![
+            hint(0, true, KeyAction::Back, "hide; the remedy goes on"),
             scroll,
         ],
-        Phase::Finished => {
-            let untold = screen.journal.untold(screen.now).next().is_some();
+        DialogPhase::Finished => {
+            let unreported = screen.journal.unreported(screen.now).next().is_some();
             vec![
-                hint(0, true, Action::Open, "close"),
-                hint(1, untold, Action::Nudge, "nudge the parent"),
+                hint(0, true, KeyAction::Open, "close"),
+                hint(1, unreported, KeyAction::Nudge, "nudge the parent"),
                 scroll,
             ]
         }

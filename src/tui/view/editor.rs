@@ -9,15 +9,18 @@ use unicode_width::UnicodeWidthStr;
 use super::canvas::styled;
 use crate::support::text;
 
-/// The text broken at `width`, and the number of the line that holds the cursor.
+/// Wraps the text at `width`. Also returns the index of the line that holds the cursor.
 pub fn lines(input: &Input, width: usize) -> (Vec<Line<'static>>, usize) {
     let value = input.value();
     let cursor = value
         .char_indices()
         .nth(input.cursor())
         .map_or(value.len(), |(at, _)| at);
-    let (mut lines, mut current, mut pending) = (Vec::new(), Line::default(), String::new());
-    let (mut used, mut cursor_line) = (0, 0);
+    let mut lines = Vec::new();
+    let mut current = Line::default();
+    let mut pending = String::new();
+    let mut used = 0;
+    let mut cursor_line = 0;
     for (start, grapheme) in value.grapheme_indices(true).chain([(value.len(), "\n")]) {
         let shown = text::line(grapheme);
         if used + shown.width() > width && used > 0 {

@@ -1,11 +1,11 @@
-//! Every key in force, from the action table.
+//! The help page: every key binding from the action table.
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, row, styled};
-use super::sheet::Sheet;
+use super::text_page::TextPage;
 use crate::tui::keymap::Binding;
 use crate::tui::model::Screen;
 use crate::tui::model::list::Scroll;
@@ -15,7 +15,7 @@ const COLUMN_WIDTH: usize = 38;
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: &Scroll) {
     let theme = canvas.theme;
     let inner = canvas.frame(area, theme.border);
-    let version = theme.faint(concat!("unstrand ", env!("CARGO_PKG_VERSION")));
+    let version = theme.muted_text(concat!("unstrand ", env!("CARGO_PKG_VERSION")));
     canvas.caption(
         row(area, 0),
         styled("Help: keys", Style::new().bold()).into(),
@@ -47,13 +47,13 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: &Scroll) {
         column.extend(section.iter().map(|binding| {
             Line::from(vec![
                 styled(format!("{:<widest$}  ", keys(binding)), theme.accent),
-                Span::raw(binding.entry.help),
+                Span::raw(binding.spec.help),
             ])
         }));
         column.push(Line::default());
     }
-    let mut sheet = Sheet::new(theme, inner.width);
-    sheet.columns(&columns, width);
-    sheet.lines.pop();
-    canvas.put_page(inner, sheet.lines, scroll);
+    let mut text_page = TextPage::new(theme, inner.width);
+    text_page.columns(&columns, width);
+    text_page.lines.pop();
+    canvas.put_page(inner, text_page.lines, scroll);
 }

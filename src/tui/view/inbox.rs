@@ -1,21 +1,22 @@
-//! Every session's inbox: what it is owed, how often that was tried, and how long is left.
+//! The Inbox view: what each session has not received yet, how often that was tried, and how long
+//! is left.
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui::text::{Line as Text, Span};
+use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, joined, styled};
-use super::sheet::Sheet;
-use super::table::{Column, Table, column};
+use super::table::{Column, ListTable, column};
+use super::text_page::TextPage;
 use super::words::{self, countdown, excerpt, ticking};
-use super::{chrome, runs};
-use crate::model::inbox::{Inbox, Item as Letter};
+use super::{placeholder, runs};
+use crate::model::inbox::{self, Inbox};
 use crate::model::{Id, Report, Verdict};
 use crate::present::cells;
 use crate::support::text::count;
-use crate::tui::action::Action;
+use crate::tui::action::KeyAction;
 use crate::tui::model::Screen;
-use crate::tui::model::feed::{Feed, Item, Line};
+use crate::tui::model::source_state::{ListItem, ListLine, SourceState};
 use crate::tui::theme::Theme;
 
 const COLUMNS: [Column; 8] = [
@@ -30,39 +31,42 @@ const COLUMNS: [Column; 8] = [
 ];
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
-    let (theme, table) = (canvas.theme, Table::new(area, COLUMNS));
-    table.draw(canvas, &screen.board.mail, |canvas, area, line| {
-        let feed = &screen.board.feeds[line.source];
-        match (line.item, feed.outline.as_deref()) {
-            (Item::Inbox(number), Some(outline)) => {
+    let theme = canvas.theme;
+    let table = ListTable::new(area, COLUMNS);
+    table.draw(canvas, &screen.lists.inbox, |canvas, area, line| {
+        let source_state = &screen.lists.sources[line.source];
+        match (line.item, source_state.outline.as_deref()) {
+            (ListItem::Inbox(number), Some(outline)) => {
                 let (session, inbox) = &outline.inboxes[number];
                 let name = styled(owner(&outline.report, session), Style::new().bold());
                 let held = match inbox.items.len() {
-                    0 => theme.faint("none on disk"),
-                    held => theme.faint(format!("{held} on disk")),
+                    0 => theme.muted_text("none on disk"),
+                    held => theme.muted_text(format!("{held} on disk")),
                 };
-                canvas.put(table.cell(area, 0), vec![theme.faint("▾ "), name]);
+                canvas.put(table.cell(area, 0), vec![theme.muted_text("▾ "), name]);
                 canvas.put(
                     table.onward(area, 1),
                     joined(
                         [
                             held.into(),
-                            memory(theme, screen, feed, session, inbox).into(),
+                            memory(theme, screen, source_state, session, inbox).into(),
                         ],
                         "  ",
                     ),
                 );
             }
-            (Item::Letter(inbox, letter), Some(outline)) => {
-                let (report, letter) = (&outline.report, &outline.inboxes[inbox].1.items[letter]);
-                let (now, (from, verdict)) = (screen.time_of(report), sender(report, letter));
+            (ListItem::InboxEntry(inbox, entry), Some(outline)) => {
+                let report = &outline.report;
+                let entry = &outline.inboxes[inbox].1.items[entry];
+                let now = screen.time_of(report);
+                let (from, verdict) = sender(report, entry);
                 let rail = styled(if line.rails == 0 { "╰ " } else { "├ " }, theme.border);
                 runs::mark(canvas, screen, area, line);
                 let cells = [
                     vec![rail, styled(from, theme.verdict(verdict))].into(),
-                    letter.kind.word().into(),
+                    entry.kind.word().into(),
                     styled(
-                        &letter.state,
+                        &entry.state,
                         if verdict == Verdict::Ok {
                             theme.waiting
                         } else {
@@ -70,13 +74,13 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                         },
                     )
                     .into(),
-                    theme.faint(ticking(now - letter.since)).into(),
-                    theme.number(letter.attempts as usize, theme.suspect).into(),
-                    countdown(theme, letter.next_attempt_at, now).into(),
-                    countdown(theme, letter.deadline_at, now).into(),
+                    theme.muted_text(ticking(now - entry.since)).into(),
+                    theme.number(entry.attempts as usize, theme.suspect).into(),
+                    countdown(theme, entry.next_attempt_at, now).into(),
+                    countdown(theme, entry.deadline_at, now).into(),
                     theme
-                        .faint(excerpt(
-                            letter.last_error.as_deref().unwrap_or_default(),
+                        .muted_text(excerpt(
+                            entry.last_error.as_deref().unwrap_or_default(),
                             200,
                         ))
                         .into(),
@@ -86,14 +90,14 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             _ => runs::heading(canvas, screen, area, line),
         }
     });
-    if screen.board.mail.lines.is_empty() {
+    if screen.lists.inbox.lines.is_empty() {
         let what = runs::unread(screen)
             .unwrap_or("Nothing is owed on disk, and no session waits for a run.");
-        chrome::nothing(canvas, screen, area, what);
+        placeholder::empty_list(canvas, screen, area, what);
     }
 }
 
-/// A sub-agent's session goes by its run's name.
+/// Names a session. The session of a sub-agent is named after its run.
 fn owner(report: &Report, session: &str) -> String {
     let run = report
         .requested_by(session)
@@ -105,8 +109,8 @@ fn owner(report: &Report, session: &str) -> String {
     )
 }
 
-fn sender(report: &Report, letter: &Letter) -> (String, Verdict) {
-    match letter
+fn sender(report: &Report, entry: &inbox::Item) -> (String, Verdict) {
+    match entry
         .from
         .as_ref()
         .map(|from| report.index_of(from).ok_or(from))
@@ -117,15 +121,16 @@ fn sender(report: &Report, letter: &Letter) -> (String, Verdict) {
     }
 }
 
-/// What lives only in the gateway's memory is unknown until it is asked for, and never "empty".
+/// What the gateway holds only in memory is unknown until it is fetched. It is never shown as
+/// empty.
 fn memory(
     theme: &Theme,
     screen: &Screen,
-    feed: &Feed,
+    source_state: &SourceState,
     session: &Id,
     inbox: &Inbox,
 ) -> Span<'static> {
-    match feed.memory.get(session) {
+    match source_state.memory.get(session) {
         _ if !inbox.memory_unknown => Span::raw(""),
         Some((at, Ok(Some(events)))) => styled(
             format!(
@@ -135,17 +140,23 @@ fn memory(
             ),
             theme.active,
         ),
-        _ => theme.faint("memory unknown"),
+        _ => theme.muted_text("memory unknown"),
     }
 }
 
 /// Writes what a session waits for, and returns its title.
-pub fn describe(sheet: &mut Sheet, screen: &Screen, line: Line) -> Text<'static> {
-    let (theme, feed) = (sheet.theme, &screen.board.feeds[line.source]);
-    let Some((outline, session)) = feed.outline.as_deref().zip(feed.session(line.item)) else {
-        return Text::default();
+pub fn describe(text_page: &mut TextPage, screen: &Screen, line: ListLine) -> Line<'static> {
+    let theme = text_page.theme;
+    let source_state = &screen.lists.sources[line.source];
+    let Some((outline, session)) = source_state
+        .outline
+        .as_deref()
+        .zip(source_state.session(line.item))
+    else {
+        return Line::default();
     };
-    let (report, now) = (&*outline.report, screen.time_of(&outline.report));
+    let report = &*outline.report;
+    let now = screen.time_of(&outline.report);
     let inbox = outline
         .inbox(session)
         .map(|inbox| &outline.inboxes[inbox].1);
@@ -157,13 +168,13 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen, line: Line) -> Text<'static>
         };
         let active = facts
             .active_at
-            .map(|at| theme.faint(format!(", last active {} ago", ticking(now - at))));
-        sheet.brief("Session", [state].into_iter().chain(active));
+            .map(|at| theme.muted_text(format!(", last active {} ago", ticking(now - at))));
+        text_page.short_field("Session", [state].into_iter().chain(active));
     }
-    match feed.memory.get(session) {
+    match source_state.memory.get(session) {
         _ if inbox.is_none_or(|inbox| !inbox.memory_unknown) => {}
         Some((at, Ok(Some(events)))) => {
-            sheet.field(
+            text_page.field(
                 "Memory",
                 &format!(
                     "{}, {} ago",
@@ -174,35 +185,37 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen, line: Line) -> Text<'static>
             );
             events
                 .iter()
-                .for_each(|event| sheet.quote(event, Style::new()));
+                .for_each(|event| text_page.quote(event, Style::new()));
         }
-        Some((_, Ok(None))) => sheet.field(
+        Some((_, Ok(None))) => text_page.field(
             "Memory",
             "unknown: no call shows what this gateway holds",
             Style::new(),
         ),
-        Some((_, Err(why))) => sheet.field("Memory", &format!("unknown: {why}"), theme.suspect),
-        None => sheet.brief(
+        Some((_, Err(why))) => text_page.field("Memory", &format!("unknown: {why}"), theme.suspect),
+        None => text_page.short_field(
             "Memory",
-            [Span::raw("unknown  ")]
-                .into_iter()
-                .chain(theme.hint(screen, Action::Fetch, "asks the gateway").spans),
+            [Span::raw("unknown  ")].into_iter().chain(
+                theme
+                    .hint(screen, KeyAction::FetchMemory, "asks the gateway")
+                    .spans,
+            ),
         ),
     }
-    // No pane is higher, and a session may have requested every run of a large store.
+    // One session can have thousands of runs, and no pane is higher than this.
     let most = 200;
-    let letters = inbox.map_or(&[][..], |inbox| &inbox.items);
-    if letters.is_empty() {
-        sheet.brief("Inbox", [theme.faint("nothing on disk")]);
+    let entries = inbox.map_or(&[][..], |inbox| &inbox.items);
+    if entries.is_empty() {
+        text_page.short_field("Inbox", [theme.muted_text("nothing on disk")]);
     }
-    for (number, letter) in letters.iter().take(most).enumerate() {
-        let (from, verdict) = sender(report, letter);
-        let error = letter
+    for (number, entry) in entries.iter().take(most).enumerate() {
+        let (from, verdict) = sender(report, entry);
+        let error = entry
             .last_error
             .as_ref()
             .map_or_else(String::new, |error| format!(": {}", excerpt(error, 200)));
-        let state = theme.faint(format!("  {}, {}{error}", letter.kind.word(), letter.state));
-        sheet.brief(
+        let state = theme.muted_text(format!("  {}, {}{error}", entry.kind.word(), entry.state));
+        text_page.short_field(
             if number == 0 { "Inbox" } else { "" },
             [styled(from, theme.verdict(verdict)), state],
         );
@@ -216,8 +229,8 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen, line: Line) -> Text<'static>
             words::name(report.run(row)),
             theme.verdict(report.rows[row].verdict),
         );
-        let state = theme.faint(format!("  {}", cells::execution(report.run(row)).text));
-        sheet.brief(if number == 0 { "Waits for" } else { "" }, [name, state]);
+        let state = theme.muted_text(format!("  {}", cells::execution(report.run(row)).text));
+        text_page.short_field(if number == 0 { "Waits for" } else { "" }, [name, state]);
     }
     styled(excerpt(session, 120), Style::new().bold()).into()
 }

@@ -1,54 +1,56 @@
-//! The selected run: why it is stranded, its four states, and what OpenClaw would say of it.
+//! The pane for the selected run: its finding, its four states, and what OpenClaw reports about it.
 
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, fitted, inset, joined, last_row, row, styled};
-use super::sheet::Sheet;
+use super::text_page::TextPage;
 use super::{panels, words};
 use crate::model::{Gateway, Needs, Verdict};
-use crate::tui::action::Action;
-use crate::tui::model::{Screen, Subject};
+use crate::tui::action::KeyAction;
+use crate::tui::model::{Screen, SelectedRun};
 use crate::tui::theme::Theme;
 
-pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, subject: Subject) {
+pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, selected: SelectedRun) {
     let theme = canvas.theme;
     let inner = canvas.frame(area, theme.border);
     canvas.caption(
         row(area, 0),
-        title(theme, screen, subject),
-        advice(theme, screen, subject),
+        title(theme, screen, selected),
+        advice(theme, screen, selected),
     );
     canvas.caption(
         last_row(area),
-        surfaces(theme, subject, area.width.saturating_sub(4)),
+        surfaces(theme, selected, area.width.saturating_sub(4)),
         Line::default(),
     );
 
-    let mut why = Sheet::new(theme, inner.width);
-    explain(&mut why, subject);
+    let mut why = TextPage::new(theme, inner.width);
+    explain(&mut why, selected);
     if inner.height < 7 {
         return canvas.put_lines(inner, why.cut_to(inner.height.into()));
     }
-    // A long diagnosis takes a line from the panels rather than lose its end.
-    let told =
+    // A long explanation takes lines from the panels, so that its end is not cut off.
+    let explanation_height =
         (why.lines.len() as u16).clamp(if inner.height > 8 { 3 } else { 2 }, inner.height - 3);
-    if let Some(command) = recovery(screen, subject).filter(|_| why.lines.len() < told.into()) {
+    if let Some(command) =
+        recovery(screen, selected).filter(|_| why.lines.len() < explanation_height.into())
+    {
         canvas.put(
-            row(inner, usize::from(told) - 1),
-            theme.faint(format!("$ {command}")),
+            row(inner, usize::from(explanation_height) - 1),
+            theme.muted_text(format!("$ {command}")),
         );
     }
-    canvas.put_lines(inner, why.cut_to(told.into()));
+    canvas.put_lines(inner, why.cut_to(explanation_height.into()));
 
-    let rule = row(area, usize::from(told) + 1);
+    let rule = row(area, usize::from(explanation_height) + 1);
     canvas.fill(rule, "─", theme.border);
     canvas.put(rule, styled("├", theme.border));
     canvas.put_right(rule, styled("┤", theme.border));
     let below = Rect {
         y: rule.y,
-        height: inner.height - told,
+        height: inner.height - explanation_height,
         width: area.width - 1,
         ..area
     };
@@ -91,27 +93,27 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, subject: Subject) 
             width: text.width + u16::from(area.width < 100),
             ..text
         };
-        let mut sheet = Sheet::new(theme, text.width);
-        panel(&mut sheet, subject, text.height.into());
-        canvas.put_lines(text, sheet.cut_to(text.height.into()));
+        let mut text_page = TextPage::new(theme, text.width);
+        panel(&mut text_page, selected, text.height.into());
+        canvas.put_lines(text, text_page.cut_to(text.height.into()));
     }
 }
 
-pub fn title(theme: &Theme, screen: &Screen, subject: Subject) -> Line<'static> {
-    let Subject {
+pub fn title(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'static> {
+    let SelectedRun {
         source,
         report,
         row,
         now,
         ..
-    } = subject;
-    let feed = &screen.board.feeds[source];
-    let place = feed
+    } = selected;
+    let source_state = &screen.lists.sources[source];
+    let place = source_state
         .address
         .host
         .clone()
-        .unwrap_or_else(|| words::tail(&feed.name, 16));
-    let place = theme.faint(if screen.board.is_fleet() {
+        .unwrap_or_else(|| words::tail(&source_state.name, 16));
+    let place = theme.muted_text(if screen.lists.is_fleet() {
         format!("{} ", words::excerpt(&place, 20))
     } else {
         String::new()
@@ -119,7 +121,7 @@ pub fn title(theme: &Theme, screen: &Screen, subject: Subject) -> Line<'static> 
     let name = Line::from(vec![
         place,
         styled(
-            words::excerpt(subject.run().name(), 40),
+            words::excerpt(selected.run().name(), 40),
             Style::new().bold(),
         ),
     ]);
@@ -136,80 +138,84 @@ pub fn title(theme: &Theme, screen: &Screen, subject: Subject) -> Line<'static> 
         format!("{} {}", verdict.word(), words::ticking(now - finding.since)),
         badge,
     );
-    let code = theme.faint(report.rows[row].code.unwrap_or(finding.code).name());
-    let hushed = styled(
+    let code = theme.muted_text(report.rows[row].code.unwrap_or(finding.code).name());
+    let acknowledged = styled(
         screen.ack(source, finding).map_or("", |ack| ack.word()),
         theme.waiting,
     );
-    joined([name, badge.into(), code.into(), hushed.into()], "  ")
+    joined([name, badge.into(), code.into(), acknowledged.into()], "  ")
 }
 
-fn advice(theme: &Theme, screen: &Screen, subject: Subject) -> Line<'static> {
-    let Some(finding) = subject.report.finding_of(subject.row) else {
+fn advice(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'static> {
+    let Some(finding) = selected.report.finding_of(selected.row) else {
         return Line::default();
     };
     let mut what = finding.action.word().to_owned();
-    if finding.index != subject.row {
+    if finding.index != selected.row {
         what += &format!(
             " {}",
-            words::excerpt(subject.report.run(finding.index).name(), 24)
+            words::excerpt(selected.report.run(finding.index).name(), 24)
         );
     }
-    let up = subject.report.context().gateway.is_up();
+    let up = selected.report.context().gateway.is_up();
     what += match finding.needs {
         Ok(Needs::GatewayUp) if !up => " (needs the gateway)",
         Ok(Needs::GatewayDown) if up => " (staged)",
         Err(_) => " (not possible here)",
         _ => "",
     };
-    theme.hint(screen, Action::Recommended, what)
+    theme.hint(screen, KeyAction::Recommended, what)
 }
 
 /// The recovery command, with `~` for the home directory.
-pub fn recovery(screen: &Screen, subject: Subject) -> Option<String> {
-    let feed = &screen.board.feeds[subject.source];
+pub fn recovery(screen: &Screen, selected: SelectedRun) -> Option<String> {
+    let source_state = &screen.lists.sources[selected.source];
     Some(
         screen
-            .recovery(subject)?
-            .replace(&feed.address.to_string(), &feed.name),
+            .recovery(selected)?
+            .replace(&source_state.address.to_string(), &source_state.name),
     )
 }
 
-/// The finding's sentence or, for a healthy run, its task.
-pub fn explain(sheet: &mut Sheet, subject: Subject) {
-    let (theme, report) = (sheet.theme, subject.report);
-    match (report.finding_of(subject.row), subject.detail) {
-        (Some(finding), _) if finding.index == subject.row => {
-            sheet.text(&finding.summary, Style::new())
+/// Writes the finding's explanation or, for a healthy run, its task.
+pub fn explain(text_page: &mut TextPage, selected: SelectedRun) {
+    let theme = text_page.theme;
+    let report = selected.report;
+    match (report.finding_of(selected.row), selected.detail) {
+        (Some(finding), _) if finding.index == selected.row => {
+            text_page.text(&finding.summary, Style::new())
         }
         (Some(finding), _) => {
             let cause = words::excerpt(report.run(finding.index).name(), 40);
-            let tie = if report.rows[subject.row].code == Some(finding.code) {
+            let relation = if report.rows[selected.row].code == Some(finding.code) {
                 "As with"
             } else {
                 "It waits on"
             };
-            sheet.text(&format!("{tie} {cause}: {}", finding.summary), Style::new());
+            text_page.text(
+                &format!("{relation} {cause}: {}", finding.summary),
+                Style::new(),
+            );
         }
         (None, Some(Ok(detail))) => {
-            let task = words::excerpt(&detail.task, sheet.width * 2);
-            sheet.hanging(
-                theme.faint("Task  "),
+            let task = words::excerpt(&detail.task, text_page.width * 2);
+            text_page.hanging(
+                theme.muted_text("Task  "),
                 Span::raw("      "),
                 &task,
                 Style::new(),
             );
         }
-        (None, Some(Err(why))) => sheet.text(why, theme.suspect),
+        (None, Some(Err(why))) => text_page.text(why, theme.suspect),
         (None, None) => {}
     }
 }
 
-pub fn surfaces(theme: &Theme, subject: Subject, width: u16) -> Line<'static> {
-    if subject.report.context().gateway == Gateway::NotNeeded {
+pub fn surfaces(theme: &Theme, selected: SelectedRun, width: u16) -> Line<'static> {
+    if selected.report.context().gateway == Gateway::NotNeeded {
         return Line::default();
     }
-    let surfaces = crate::runtimes::surfaces(subject.report, subject.row);
+    let surfaces = crate::runtimes::surfaces(selected.report, selected.row);
     let disagree = surfaces.disagree();
     let style = if disagree {
         theme.suspect
@@ -217,10 +223,10 @@ pub fn surfaces(theme: &Theme, subject: Subject, width: u16) -> Line<'static> {
         Style::new()
     };
     let answer = |surface: &str, answer: Option<String>| {
-        let answer = answer.map_or(theme.faint("-"), |answer| styled(answer, style));
+        let answer = answer.map_or(theme.muted_text("-"), |answer| styled(answer, style));
         (
             0,
-            Line::from(vec![theme.faint(format!("{surface}: ")), answer]),
+            Line::from(vec![theme.muted_text(format!("{surface}: ")), answer]),
         )
     };
     let [list, task, wait] = surfaces.texts().map(|text| text.map(String::from));

@@ -5,9 +5,9 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, joined, styled};
-use super::chrome;
-use super::sheet::Sheet;
-use super::table::{Column, Table, column};
+use super::placeholder;
+use super::table::{Column, ListTable, column};
+use super::text_page::TextPage;
 use super::words::{excerpt, tail};
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
 use crate::support::clock::{date_time, time_of_day};
@@ -24,34 +24,37 @@ const COLUMNS: [Column; 6] = [
 ];
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
-    let (theme, table) = (canvas.theme, Table::new(area, COLUMNS));
+    let theme = canvas.theme;
+    let table = ListTable::new(area, COLUMNS);
     table.draw(
         canvas,
         &screen.journal.list,
         |canvas, area, (source, entry)| {
-            let gravest = entry
+            let worst = entry
                 .results
                 .iter()
                 .find(|result| !result.status.is_success())
                 .or(entry.results.first());
             let status = match entry.undone_by {
-                Some(_) => theme.faint("← undone"),
-                None => gravest.map_or(Span::raw(""), |result| theme.status(result.status)),
+                Some(_) => theme.muted_text("← undone"),
+                None => worst.map_or(Span::raw(""), |result| theme.status(result.status)),
             };
             let cells = [
-                theme.faint(date_time(entry.at)),
+                theme.muted_text(date_time(entry.at)),
                 Span::raw(summary(entry)),
                 status,
                 Span::raw(&entry.by.who),
-                theme.faint(tail(&screen.board.feeds[*source].name, 20)),
-                theme.faint(gravest.map_or_else(String::new, |result| excerpt(&result.seen, 200))),
+                theme.muted_text(tail(&screen.lists.sources[*source].name, 20)),
+                theme.muted_text(
+                    worst.map_or_else(String::new, |result| excerpt(&result.seen, 200)),
+                ),
             ];
             table.put(canvas, area, cells.map(Line::from));
         },
     );
     if screen.journal.list.lines.is_empty() {
         let unread = !screen.journal.loading.is_empty() || !screen.journal.errors.is_empty();
-        chrome::nothing(
+        placeholder::empty_list(
             canvas,
             screen,
             area,
@@ -64,7 +67,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     }
 }
 
-/// Such as `admit storage-review`, or `kill 12 runs`.
+/// Describes an entry in a few words, such as `admit storage-review` or `kill 12 runs`.
 pub fn summary(entry: &Entry) -> String {
     let mut actions = entry.results.iter().map(|result| result.intent.action);
     let action = actions
@@ -83,12 +86,13 @@ pub fn summary(entry: &Entry) -> String {
 }
 
 /// Writes the selected entry, and returns its title.
-pub fn describe(sheet: &mut Sheet, screen: &Screen) -> Line<'static> {
-    let (theme, plain) = (sheet.theme, Style::new());
+pub fn describe(text_page: &mut TextPage, screen: &Screen) -> Line<'static> {
+    let theme = text_page.theme;
+    let plain = Style::new();
     for (source, why) in &screen.journal.errors {
-        sheet.field(
+        text_page.field(
             "Unread",
-            &format!("{}: {why}", screen.board.feeds[*source].name),
+            &format!("{}: {why}", screen.lists.sources[*source].name),
             theme.stranded,
         );
     }
@@ -100,30 +104,27 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen) -> Line<'static> {
         .reason
         .as_ref()
         .map_or_else(String::new, |reason| format!(": {reason}"));
-    sheet.field(
+    text_page.field(
         "By",
         &format!(
             "{} on {}{reason}",
-            entry.by.who, screen.board.feeds[*source].name
+            entry.by.who, screen.lists.sources[*source].name
         ),
         plain,
     );
     for result in &entry.results {
-        describe_result(sheet, result, entry.results.len() > 3);
+        describe_result(text_page, result, entry.results.len() > 3);
     }
-    if let Some(route) = entry
-        .results
-        .iter()
-        .find_map(|result| result.route)
-        .filter(|_| entry.kind != EntryKind::Undo)
+    if entry.kind != EntryKind::Undo
+        && let Some(route) = entry.results.iter().find_map(|result| result.route)
     {
-        sheet.field("Route", route.describe(), plain);
+        text_page.field("Route", route.describe(), plain);
     }
     if let [RunResult { intent, .. }] = &entry.results[..]
         && let Some(answer) = &intent.answer
     {
-        sheet.field("Answer", answer.origin.describe(), plain);
-        sheet.quote(&answer.text, plain);
+        text_page.field("Answer", answer.origin.describe(), plain);
+        text_page.quote(&answer.text, plain);
     }
     let backup = entry
         .backup
@@ -134,63 +135,60 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen) -> Line<'static> {
         ("Undone by", &entry.undone_by),
         ("Backup", &backup),
     ] {
-        value
-            .iter()
-            .for_each(|value| sheet.field(label, value, plain));
+        if let Some(value) = value {
+            text_page.field(label, value, plain);
+        }
     }
     for step in &entry.log {
-        sheet.field(&time_of_day(step.at), &step.what, theme.muted);
+        text_page.field(&time_of_day(step.at), &step.what, theme.muted);
     }
     joined(
         [
             styled(summary(entry), plain.bold()).into(),
-            theme.faint(entry.id.clone()).into(),
+            theme.muted_text(entry.id.clone()).into(),
         ],
         "  ",
     )
 }
 
 /// With `brief`, a success without a warning takes one line.
-pub fn describe_result(sheet: &mut Sheet, result: &RunResult, brief: bool) {
-    let theme = sheet.theme;
+pub fn describe_result(text_page: &mut TextPage, result: &RunResult, brief: bool) {
+    let theme = text_page.theme;
     let status = theme.status(result.status);
-    let (status, name) = (
-        styled(format!("{:<11}", status.content), status.style),
-        excerpt(&result.label, 40),
-    );
+    let status = styled(format!("{:<11}", status.content), status.style);
+    let name = excerpt(&result.label, 40);
     if brief && result.status.is_success() && result.warnings.is_empty() {
-        return sheet.line(vec![
+        return text_page.line(vec![
             status,
             Span::raw(format!("{name}  ")),
-            theme.faint(result.seen.clone()),
+            theme.muted_text(result.seen.clone()),
         ]);
     }
-    sheet.line(vec![status, styled(name, Style::new().bold())]);
-    sheet.field("", &result.seen, Style::new());
+    text_page.line(vec![status, styled(name, Style::new().bold())]);
+    text_page.field("", &result.seen, Style::new());
     result
         .warnings
         .iter()
-        .for_each(|warning| sheet.field("", warning, theme.suspect));
+        .for_each(|warning| text_page.field("", warning, theme.suspect));
 }
 
-pub fn describe_undo(sheet: &mut Sheet, entry: &Entry) {
+pub fn describe_undo(text_page: &mut TextPage, entry: &Entry) {
     let plain = Style::new();
-    sheet.field(
+    text_page.field(
         "Entry",
         &format!("{} by {}", date_time(entry.at), entry.by.who),
         plain,
     );
-    let how = match entry
+    let is_staged = entry
         .results
         .iter()
-        .any(|result| result.status == Status::Staged)
-    {
-        true => "What it staged is withdrawn. The store is not touched.",
-        false => {
-            "Every row that it edited is restored byte for byte, with the gateway locked out. If a row has changed since, nothing is."
-        }
+        .any(|result| result.status == Status::Staged);
+    let how = if is_staged {
+        "The staged edit is withdrawn. The store is not changed."
+    } else {
+        "Every edited row is restored exactly, with the gateway locked out. If a row has changed since the edit, nothing is restored."
     };
-    sheet.field("Route", how, plain);
+    text_page.field("Route", how, plain);
     let touches = entry
         .results
         .iter()
@@ -201,6 +199,6 @@ pub fn describe_undo(sheet: &mut Sheet, entry: &Entry) {
             styled(excerpt(&touch.label, 40), plain.bold()),
             Span::raw(format!("  no longer {}", touch.change)),
         ];
-        sheet.brief(if number == 0 { "Changes" } else { "" }, spans);
+        text_page.short_field(if number == 0 { "Changes" } else { "" }, spans);
     }
 }

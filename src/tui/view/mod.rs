@@ -1,20 +1,22 @@
 //! Draws a frame. Views only read, and build only the rows that are visible.
 
 mod canvas;
-mod chrome;
 mod detail;
 mod dialog;
 mod editor;
+mod footer;
+mod header;
 mod help;
 mod inbox;
 mod inspector;
 mod journal;
 mod panels;
+mod placeholder;
 mod plan;
 mod runs;
-mod sheet;
 mod sources;
 mod table;
+mod text_page;
 mod waterfall;
 mod words;
 
@@ -22,14 +24,14 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
-use super::action::{Action, Tab};
+use super::action::{KeyAction, Tab};
 use super::layout::Areas;
-use super::model::feed::Item;
 use super::model::list::Scroll;
-use super::model::{Cover, Screen};
+use super::model::source_state::ListItem;
+use super::model::{Overlay, Screen};
 use super::theme::Theme;
 use canvas::{Canvas, last_row, row};
-use sheet::Sheet;
+use text_page::TextPage;
 
 pub fn draw(screen: &Screen, theme: &Theme) -> Buffer {
     let canvas = &mut Canvas {
@@ -39,15 +41,15 @@ pub fn draw(screen: &Screen, theme: &Theme) -> Buffer {
     canvas.buffer.set_style(screen.area, theme.text);
     let areas = Areas::of(screen);
     let boxed = screen.shown_dialog().filter(|dialog| !dialog.is_blank());
-    chrome::header(canvas, screen, areas.header);
-    chrome::tabs(canvas, screen, areas.tabs, areas.page());
-    match &screen.cover {
-        Some(Cover::Help(scroll)) => {
+    header::draw(canvas, screen, areas.header);
+    header::tabs(canvas, screen, areas.tabs, areas.page());
+    match &screen.overlay {
+        Some(Overlay::Help(scroll)) => {
             help::draw(canvas, screen, areas.tabs.union(areas.body), scroll)
         }
-        _ if screen.is_loading() => chrome::loading(canvas, screen, areas.body),
-        Some(Cover::Run(opened)) => detail::draw(canvas, screen, areas.body, opened),
-        Some(Cover::Pane(scroll)) => pane(canvas, screen, areas.body, Some(scroll)),
+        _ if screen.is_loading() => placeholder::loading(canvas, screen, areas.body),
+        Some(Overlay::Run(detail_view)) => detail::draw(canvas, screen, areas.body, detail_view),
+        Some(Overlay::Pane(scroll)) => pane(canvas, screen, areas.body, Some(scroll)),
         None => {
             match screen.tab {
                 Tab::Runs => runs::draw(canvas, screen, areas.list),
@@ -56,11 +58,12 @@ pub fn draw(screen: &Screen, theme: &Theme) -> Buffer {
                 Tab::Journal => journal::draw(canvas, screen, areas.list),
                 Tab::Sources => sources::draw(canvas, screen, areas.list),
             }
-            chrome::banners(canvas, screen, areas.banner);
-            match screen.subject() {
-                // On a small screen, the pane's borders would tangle with the dialog's.
+            header::banners(canvas, screen, areas.banner);
+            match screen.selected() {
+                // On a small screen the pane is left out, because its border would cross that of
+                // the dialog.
                 _ if boxed.is_some() && screen.area.height < 36 => {}
-                Some(subject) => inspector::draw(canvas, screen, areas.pane, subject),
+                Some(selected) => inspector::draw(canvas, screen, areas.pane, selected),
                 None => pane(canvas, screen, areas.pane, None),
             }
         }
@@ -69,36 +72,37 @@ pub fn draw(screen: &Screen, theme: &Theme) -> Buffer {
         canvas.fade(areas.tabs.union(areas.body));
         dialog::draw(canvas, screen, areas.tabs.union(areas.body), dialog);
     }
-    chrome::footer(canvas, screen, areas.footer);
+    footer::draw(canvas, screen, areas.footer);
     std::mem::take(&mut canvas.buffer)
 }
 
-/// The lower pane, for whatever is selected that is not a run. With `scroll`, it shows all of it.
+/// Draws the lower pane for a selected line that is not a run. With `scroll`, the pane fills the
+/// screen.
 fn pane(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: Option<&Scroll>) {
     let theme = canvas.theme;
     let inner = canvas.frame(area, theme.border);
-    let mut sheet = Sheet::new(theme, inner.width);
+    let mut text_page = TextPage::new(theme, inner.width);
     let title = match screen.line() {
-        None if screen.tab == Tab::Journal => journal::describe(&mut sheet, screen),
-        None if screen.board.is_fleet() => Line::default(),
-        None => sources::describe(&mut sheet, screen, 0),
-        Some(line) if matches!(line.item, Item::Source | Item::History) => {
-            sources::describe(&mut sheet, screen, line.source)
+        None if screen.tab == Tab::Journal => journal::describe(&mut text_page, screen),
+        None if screen.lists.is_fleet() => Line::default(),
+        None => sources::describe(&mut text_page, screen, 0),
+        Some(line) if matches!(line.item, ListItem::Source | ListItem::SettledRuns) => {
+            sources::describe(&mut text_page, screen, line.source)
         }
-        Some(line) => inbox::describe(&mut sheet, screen, line),
+        Some(line) => inbox::describe(&mut text_page, screen, line),
     };
     canvas.caption(row(area, 0), title, Line::default());
     match scroll {
-        Some(scroll) => canvas.put_page(inner, sheet.lines, scroll),
+        Some(scroll) => canvas.put_page(inner, text_page.lines, scroll),
         None => {
-            if sheet.lines.len() > usize::from(inner.height) {
+            if text_page.lines.len() > usize::from(inner.height) {
                 canvas.caption(
                     last_row(area),
                     Line::default(),
-                    theme.hint(screen, Action::Open, "shows all"),
+                    theme.hint(screen, KeyAction::Open, "shows all"),
                 );
             }
-            canvas.put_lines(inner, sheet.lines);
+            canvas.put_lines(inner, text_page.lines);
         }
     }
 }

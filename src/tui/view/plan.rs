@@ -1,11 +1,11 @@
-//! A plan, as the operator reads it before saying yes.
+//! The text of a plan, which the operator reads before confirming it.
 
 use foldhash::HashSet;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::canvas::styled;
-use super::sheet::Sheet;
+use super::text_page::TextPage;
 use super::words::excerpt;
 use crate::model::detail::Answer;
 use crate::model::plan::Step;
@@ -13,19 +13,19 @@ use crate::support::text::count;
 use crate::tui::model::Screen;
 use crate::tui::model::dialog::Dialog;
 
-/// What changes and what it risks come first, then the texts, which can be of any length.
-pub fn describe(sheet: &mut Sheet, screen: &Screen, dialog: &Dialog, roomy: bool) {
-    let theme = sheet.theme;
-    let gap = |sheet: &mut Sheet| {
+/// Writes the changes and risks first, because the answer and the messages can be long.
+pub fn describe(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog, roomy: bool) {
+    let theme = text_page.theme;
+    let gap = |text_page: &mut TextPage| {
         if roomy {
-            sheet.gap();
+            text_page.gap();
         }
     };
     for part in dialog.parts() {
         if let Err(why) = &part.plan {
-            sheet.field(
+            text_page.field(
                 "No plan",
-                &format!("{}: {why}", screen.board.feeds[part.source].name),
+                &format!("{}: {why}", screen.lists.sources[part.source].name),
                 theme.stranded,
             );
         }
@@ -35,32 +35,32 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen, dialog: &Dialog, roomy: bool
     if single {
         dialog
             .refusals()
-            .for_each(|refusal| sheet.field("Refused", &refusal.why, theme.suspect));
-        steps.iter().for_each(|step| touches(sheet, step));
+            .for_each(|refusal| text_page.field("Refused", &refusal.why, theme.suspect));
+        steps.iter().for_each(|step| touches(text_page, step));
     } else {
-        let touched = steps.iter().map(|step| step.touches.len()).sum();
+        let changed_runs = steps.iter().map(|step| step.touches.len()).sum();
         let refused = Some(dialog.refusals().count()).filter(|&refused| refused > 0);
         let refused = refused.map_or_else(String::new, |refused| format!("; {refused} refused"));
-        sheet.field(
+        text_page.field(
             "Changes",
             &format!(
                 "{} in {}, deepest first{refused}",
-                count(touched, "run"),
+                count(changed_runs, "run"),
                 count(steps.len(), "step")
             ),
             Style::new().bold(),
         );
     }
-    gap(sheet);
+    gap(text_page);
     each_once(
-        sheet,
+        text_page,
         "Route",
         steps.iter().map(|step| step.route.describe()),
         Style::new(),
     );
-    gap(sheet);
+    gap(text_page);
     each_once(
-        sheet,
+        text_page,
         "Risk",
         steps
             .iter()
@@ -68,11 +68,11 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen, dialog: &Dialog, roomy: bool
             .map(String::as_str),
         theme.suspect,
     );
-    gap(sheet);
+    gap(text_page);
     if !single {
-        list(sheet, screen, dialog);
+        list(text_page, screen, dialog);
     } else if let Some(answer) = dialog.answer() {
-        describe_answer(sheet, dialog, answer);
+        describe_answer(text_page, dialog, answer);
     }
     let turns = steps.iter().flat_map(|step| step.messages()).count();
     for (number, message) in steps
@@ -81,76 +81,78 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen, dialog: &Dialog, roomy: bool
         .take(if single { usize::MAX } else { 1 })
         .enumerate()
     {
-        gap(sheet);
+        gap(text_page);
         let what = match (single, turns) {
             (true, _) | (_, 1) => "starts a model turn in an agent that has tools".into(),
             _ => {
                 format!("the first of {turns}; each starts a model turn in an agent that has tools")
             }
         };
-        sheet.field(
+        text_page.field(
             if number == 0 { "Message" } else { "Then" },
             &what,
             Style::new(),
         );
-        sheet.quote(message, theme.muted);
+        text_page.quote(message, theme.muted);
     }
 }
 
-fn touches(sheet: &mut Sheet, step: &Step) {
+fn touches(text_page: &mut TextPage, step: &Step) {
     for (number, touch) in step.touches.iter().enumerate() {
         let spans = [
             styled(excerpt(&touch.label, 40), Style::new().bold()),
             Span::raw(format!("  {}  ", touch.change)),
-            sheet.theme.faint(excerpt(&touch.id, 36)),
+            text_page.theme.muted_text(excerpt(&touch.id, 36)),
         ];
-        sheet.brief(if number == 0 { "Changes" } else { "" }, spans);
+        text_page.short_field(if number == 0 { "Changes" } else { "" }, spans);
     }
 }
 
 fn each_once<'a>(
-    sheet: &mut Sheet,
+    text_page: &mut TextPage,
     mut label: &str,
     texts: impl Iterator<Item = &'a str>,
     style: Style,
 ) {
     let mut seen = HashSet::default();
     for text in texts.filter(|text| seen.insert(*text)) {
-        sheet.field(std::mem::take(&mut label), text, style);
+        text_page.field(std::mem::take(&mut label), text, style);
     }
 }
 
-fn describe_answer(sheet: &mut Sheet, dialog: &Dialog, answer: &Answer) {
-    let place = dialog
+fn describe_answer(text_page: &mut TextPage, dialog: &Dialog, answer: &Answer) {
+    let position = dialog
         .candidates
         .iter()
-        .position(|candidate| candidate == answer)
-        .filter(|_| dialog.candidates.len() > 1);
-    let place = place.map_or_else(String::new, |at| {
-        format!(" ({} of {})", at + 1, dialog.candidates.len())
-    });
-    sheet.field(
+        .position(|candidate| candidate == answer);
+    let place = match position {
+        Some(at) if dialog.candidates.len() > 1 => {
+            format!(" ({} of {})", at + 1, dialog.candidates.len())
+        }
+        _ => String::new(),
+    };
+    text_page.field(
         "Answer",
         &format!("{}{place}", answer.origin.describe()),
         Style::new(),
     );
-    sheet.quote(&answer.text, sheet.theme.ok);
+    text_page.quote(&answer.text, text_page.theme.ok);
 }
 
-/// A line for every run of a bulk plan.
-fn list(sheet: &mut Sheet, screen: &Screen, dialog: &Dialog) {
-    let theme = sheet.theme;
+/// Writes one line for each run of a plan with several runs.
+fn list(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog) {
+    let theme = text_page.theme;
     for part in dialog.parts() {
         let Ok(plan) = &part.plan else { continue };
         if dialog.source().is_none() {
-            sheet.gap();
-            sheet.line(styled(
-                screen.board.feeds[part.source].name.clone(),
+            text_page.gap();
+            text_page.line(styled(
+                screen.lists.sources[part.source].name.clone(),
                 theme.accent,
             ));
         }
         for refusal in &plan.refusals {
-            sheet.field(
+            text_page.field(
                 "refused",
                 &format!("{}: {}", excerpt(&refusal.label, 40), refusal.why),
                 theme.suspect,
@@ -170,10 +172,10 @@ fn list(sheet: &mut Sheet, screen: &Screen, dialog: &Dialog) {
                 );
                 [
                     guess,
-                    theme.faint(format!("“{}”", excerpt(&answer.text, sheet.width))),
+                    theme.muted_text(format!("“{}”", excerpt(&answer.text, text_page.width))),
                 ]
             });
-            sheet.brief(
+            text_page.short_field(
                 step.intent.action.word(),
                 [name(&step.label)]
                     .into_iter()
@@ -184,12 +186,12 @@ fn list(sheet: &mut Sheet, screen: &Screen, dialog: &Dialog) {
                 .iter()
                 .filter(|touch| touch.id != step.intent.id)
             {
-                sheet.brief(
+                text_page.short_field(
                     "",
                     [
                         styled("╰ ", theme.border),
                         name(&touch.label),
-                        theme.faint(touch.change.clone()),
+                        theme.muted_text(touch.change.clone()),
                     ],
                 );
             }

@@ -2,19 +2,19 @@
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui::text::{Line as Text, Span};
+use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, inset, joined, styled};
-use super::table::{Column, Table, column};
-use super::{chrome, sources, words};
+use super::table::{Column, ListTable, column};
+use super::{placeholder, sources, words};
 use crate::model::{Report, Verdict};
 use crate::present::cells;
 use crate::present::cells::Tone;
 use crate::support::text::{count, span};
-use crate::tui::action::Action;
+use crate::tui::action::KeyAction;
 use crate::tui::model::Screen;
-use crate::tui::model::feed::{Item, Line};
-use crate::tui::model::outline::{Node, Outline};
+use crate::tui::model::outline::{Outline, OutlineNode};
+use crate::tui::model::source_state::{ListItem, ListLine};
 use crate::tui::theme::Theme;
 
 const COLUMNS: [Column; 9] = [
@@ -30,9 +30,10 @@ const COLUMNS: [Column; 9] = [
 ];
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
-    let (theme, table) = (canvas.theme, Table::new(area, COLUMNS));
-    table.draw(canvas, &screen.board.tree, |canvas, area, line| {
-        let Some((outline, node)) = screen.board.node(line) else {
+    let theme = canvas.theme;
+    let table = ListTable::new(area, COLUMNS);
+    table.draw(canvas, &screen.lists.tree, |canvas, area, line| {
+        let Some((outline, node)) = screen.lists.node(line) else {
             return heading(canvas, screen, area, line);
         };
         // A session has no execution or completion, so its key takes their place.
@@ -42,7 +43,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         let name = name(theme, outline, node, line, place.width);
         if node.is_session() {
             let session = &outline.sessions[&outline.report.run(node.row).requester];
-            let mut cells: [Text; 9] = Default::default();
+            let mut cells: [Line; 9] = Default::default();
             if session.inbox.tone != Tone::Quiet {
                 cells[3] = theme.cell(session.inbox.clone()).into();
             }
@@ -60,12 +61,12 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                 states(theme, screen, line, &outline.report, node, name),
             );
         }
-        if screen.board.feeds[line.source].trouble.is_some() {
+        if screen.lists.sources[line.source].trouble.is_some() {
             canvas.buffer.set_style(area, theme.muted.not_bold());
         }
     });
-    if screen.board.tree.lines.is_empty() {
-        chrome::nothing(
+    if screen.lists.tree.lines.is_empty() {
+        placeholder::empty_list(
             canvas,
             screen,
             area,
@@ -77,22 +78,23 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
 /// Says so where a list is empty only because its source has never been read.
 pub fn unread(screen: &Screen) -> Option<&'static str> {
     screen
-        .board
-        .feeds
+        .lists
+        .sources
         .iter()
-        .all(|feed| feed.outline.is_none())
+        .all(|source_state| source_state.outline.is_none())
         .then_some("Nothing could be read yet.")
 }
 
 fn states(
     theme: &Theme,
     screen: &Screen,
-    line: &Line,
+    line: &ListLine,
     report: &Report,
-    node: &Node,
-    name: Text<'static>,
-) -> [Text<'static>; 9] {
-    let (row, now) = (&report.rows[node.row], screen.time_of(report));
+    node: &OutlineNode,
+    name: Line<'static>,
+) -> [Line<'static>; 9] {
+    let row = &report.rows[node.row];
+    let now = screen.time_of(report);
     let execution = cells::execution(&row.run);
     let word = if row.run.is_unended() {
         words::ticking
@@ -100,7 +102,7 @@ fn states(
         span
     };
     let took = row.run.duration(now).map_or_else(String::new, word);
-    let took = theme.faint(format!(
+    let took = theme.muted_text(format!(
         "{took:>width$}",
         width = 12_usize.saturating_sub(execution.text.len())
     ));
@@ -117,10 +119,14 @@ fn states(
             .number(row.pending_descendants as usize, theme.waiting)
             .into(),
         verdict.into(),
-        theme.faint(row.code.map_or("", |code| code.name())).into(),
-        theme.faint(words::ticking(now - row.run.created_at)).into(),
         theme
-            .faint(row.run.id.chars().take(8).collect::<String>())
+            .muted_text(row.code.map_or("", |code| code.name()))
+            .into(),
+        theme
+            .muted_text(words::ticking(now - row.run.created_at))
+            .into(),
+        theme
+            .muted_text(row.run.id.chars().take(8).collect::<String>())
             .into(),
     ]
 }
@@ -138,13 +144,13 @@ pub fn verdict(
         .finding_of(row)
         .and_then(|finding| screen.ack(source, finding))
     {
-        Some(_) => theme.faint(format!("✓ {}", cell.text)),
+        Some(_) => theme.muted_text(format!("✓ {}", cell.text)),
         None => theme.cell(cell),
     }
 }
 
 /// A fold never hides a fault.
-fn hidden(theme: &Theme, node: &Node, line: &Line) -> Span<'static> {
+fn hidden(theme: &Theme, node: &OutlineNode, line: &ListLine) -> Span<'static> {
     match node.worst {
         worst if line.folded && worst > Verdict::Ok => {
             styled(format!("▸ {}", worst.word()), theme.verdict(worst))
@@ -153,10 +159,10 @@ fn hidden(theme: &Theme, node: &Node, line: &Line) -> Span<'static> {
     }
 }
 
-pub fn mark(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &Line) {
-    let marks = &screen.board.feeds[line.source].marks;
+pub fn mark(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine) {
+    let marks = &screen.lists.sources[line.source].marks;
     if screen
-        .board
+        .lists
         .run(line)
         .is_some_and(|(report, row)| marks.contains(&report.run(row).id))
     {
@@ -168,29 +174,30 @@ pub fn mark(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &Line) {
 pub fn name(
     theme: &Theme,
     outline: &Outline,
-    node: &Node,
-    line: &Line,
+    node: &OutlineNode,
+    line: &ListLine,
     width: u16,
-) -> Text<'static> {
+) -> Line<'static> {
     let run = outline.report.run(node.row);
-    let folded = theme.faint(if line.folded {
+    let folded = theme.muted_text(if line.folded {
         format!(" +{}", outline.below(node))
     } else {
         String::new()
     });
     if node.is_session() {
-        let fold = theme.faint(if line.folded { "▸ " } else { "▾ " });
+        let fold = theme.muted_text(if line.folded { "▸ " } else { "▾ " });
         let key = words::session(&run.requester);
         let whole = run.requester.starts_with("agent:") && width > 40;
         return vec![
             fold,
-            theme.faint(if whole { "agent:" } else { "" }),
+            theme.muted_text(if whole { "agent:" } else { "" }),
             styled(key, Style::new().bold()),
             folded,
         ]
         .into();
     }
-    let (depth, room) = (node.depth, u32::from(width / 4).max(2));
+    let depth = node.depth;
+    let room = u32::from(width / 4).max(2);
     let goes_on = |level: u32| {
         line.rails
             .checked_shr(level)
@@ -223,21 +230,22 @@ pub fn name(
 }
 
 /// A line that is not in the tree: a source's heading, or the history that is folded away.
-pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &Line) {
-    let (theme, feed) = (canvas.theme, &screen.board.feeds[line.source]);
-    if line.item == Item::Source {
+pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine) {
+    let theme = canvas.theme;
+    let source_state = &screen.lists.sources[line.source];
+    if line.item == ListItem::Source {
         return sources::heading(canvas, screen, area, line);
     }
-    let hidden = feed
+    let hidden = source_state
         .report()
-        .map_or(0, |report| report.rows.len() - feed.admitted);
-    let settled = theme.faint(format!("▸ {}", count(hidden, "settled run")));
+        .map_or(0, |report| report.rows.len() - source_state.matching_runs);
+    let settled = theme.muted_text(format!("▸ {}", count(hidden, "settled run")));
     canvas.put(
         inset(area, 2),
         joined(
             [
                 settled.into(),
-                theme.hint(screen, Action::History, "shows history"),
+                theme.hint(screen, KeyAction::ShowSettled, "shows history"),
             ],
             "   ",
         ),

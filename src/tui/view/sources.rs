@@ -1,18 +1,18 @@
-//! The sources: each gateway or host, how it stands, and how old its data is.
+//! The Sources view: the state of each gateway or host, and the age of its data.
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui::text::{Line as Text, Span};
+use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, inset, joined, styled};
-use super::sheet::Sheet;
-use super::table::{Column, Table, column};
+use super::table::{Column, ListTable, column};
+use super::text_page::TextPage;
 use super::words::{self, excerpt, ticking};
 use crate::model::{Gateway, Verdict};
 use crate::support::clock::date_time;
 use crate::support::text::count;
 use crate::tui::model::Screen;
-use crate::tui::model::feed::{Feed, Line};
+use crate::tui::model::source_state::{ListLine, SourceState};
 use crate::tui::theme::Theme;
 
 const COLUMNS: [Column; 8] = [
@@ -27,25 +27,27 @@ const COLUMNS: [Column; 8] = [
 ];
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
-    let (theme, table) = (canvas.theme, Table::new(area, COLUMNS));
-    table.draw(canvas, &screen.board.sources, |canvas, area, line| {
-        let feed = &screen.board.feeds[line.source];
+    let theme = canvas.theme;
+    let table = ListTable::new(area, COLUMNS);
+    table.draw(canvas, &screen.lists.source_list, |canvas, area, line| {
+        let source_state = &screen.lists.sources[line.source];
         let mut cells: [Span; 8] = Default::default();
         cells[0] = styled(
-            &feed.name,
-            theme.verdict(feed.report().map_or(Verdict::Ok, worst)),
+            &source_state.name,
+            theme.verdict(source_state.report().map_or(Verdict::Ok, worst)),
         );
-        cells[7] = data(theme, screen, feed);
-        if let Some(report) = feed.report() {
-            let (context, counts) = (report.context(), report.counts);
-            cells[1] = theme.faint(context.release.clone().unwrap_or_default());
+        cells[7] = data(theme, screen, source_state);
+        if let Some(report) = source_state.report() {
+            let context = report.context();
+            let counts = report.counts;
+            cells[1] = theme.muted_text(context.release.clone().unwrap_or_default());
             cells[2] = theme.gateway(&context.gateway);
             cells[3] = Span::raw(counts.runs.to_string());
             cells[4] = theme.number(counts.running, theme.active);
             cells[5] = theme.number(counts.suspect, theme.suspect);
             cells[6] = theme.number(counts.stranded, theme.stranded);
         }
-        table.put(canvas, area, cells.map(Text::from));
+        table.put(canvas, area, cells.map(Line::from));
     });
 }
 
@@ -56,8 +58,8 @@ fn worst(report: &crate::model::Report) -> Verdict {
         .map_or(Verdict::Ok, |finding| finding.verdict)
 }
 
-fn data(theme: &Theme, screen: &Screen, feed: &Feed) -> Span<'static> {
-    match (&feed.trouble, &feed.outline) {
+fn data(theme: &Theme, screen: &Screen, source_state: &SourceState) -> Span<'static> {
+    match (&source_state.trouble, &source_state.outline) {
         (Some(trouble), read) => {
             let state = if read.is_some() { "STALE" } else { "UNREAD" };
             styled(
@@ -70,18 +72,19 @@ fn data(theme: &Theme, screen: &Screen, feed: &Feed) -> Span<'static> {
             )
         }
         (None, None) => styled("reading", theme.active),
-        (None, Some(_)) => theme.faint("fresh"),
+        (None, Some(_)) => theme.muted_text("fresh"),
     }
 }
 
 /// The line above a source's runs in a fleet.
-pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &Line) {
-    let (theme, feed) = (canvas.theme, &screen.board.feeds[line.source]);
+pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine) {
+    let theme = canvas.theme;
+    let source_state = &screen.lists.sources[line.source];
     canvas.buffer.set_style(area, theme.bar);
     let name = format!(
         "{} {}",
         if line.folded { "▸" } else { "■" },
-        excerpt(&feed.name, usize::from(area.width / 2))
+        excerpt(&source_state.name, usize::from(area.width / 2))
     );
     let rest = inset(canvas.put(inset(area, 2), styled(name, theme.accent)), 2);
     let rest = Rect {
@@ -89,11 +92,12 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &Line) {
         ..rest
     }
     .intersection(area);
-    let Some(report) = feed.report() else {
-        canvas.put(rest, data(theme, screen, feed));
+    let Some(report) = source_state.report() else {
+        canvas.put(rest, data(theme, screen, source_state));
         return;
     };
-    let (context, counts) = (report.context(), report.counts);
+    let context = report.context();
+    let counts = report.counts;
     let verdict = match (counts.stranded, counts.suspect) {
         (0, 0) => Span::raw(""),
         (0, suspect) => styled(format!("{suspect} suspect"), theme.suspect),
@@ -104,17 +108,17 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &Line) {
         joined(
             [
                 verdict.into(),
-                theme.faint(count(counts.runs, "run")).into(),
+                theme.muted_text(count(counts.runs, "run")).into(),
             ],
             "  ",
         ),
     );
-    let state = match feed.trouble {
-        Some(_) => data(theme, screen, feed).into(),
+    let state = match source_state.trouble {
+        Some(_) => data(theme, screen, source_state).into(),
         None => joined(
             [
                 theme
-                    .faint(context.release.clone().unwrap_or_default())
+                    .muted_text(context.release.clone().unwrap_or_default())
                     .into(),
                 theme.gateway(&context.gateway).into(),
             ],
@@ -131,15 +135,17 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &Line) {
 }
 
 /// Writes what is known of a source, and returns its title.
-pub fn describe(sheet: &mut Sheet, screen: &Screen, source: usize) -> Text<'static> {
-    let (theme, plain, feed) = (sheet.theme, Style::new(), &screen.board.feeds[source]);
-    if let Some(trouble) = &feed.trouble {
-        let state = if feed.outline.is_some() {
+pub fn describe(text_page: &mut TextPage, screen: &Screen, source: usize) -> Line<'static> {
+    let theme = text_page.theme;
+    let plain = Style::new();
+    let source_state = &screen.lists.sources[source];
+    if let Some(trouble) = &source_state.trouble {
+        let state = if source_state.outline.is_some() {
             "Stale"
         } else {
             "Unread"
         };
-        sheet.field(
+        text_page.field(
             state,
             &format!(
                 "for {}: {}",
@@ -149,8 +155,9 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen, source: usize) -> Text<'stat
             theme.stranded,
         );
     }
-    if let Some(report) = feed.report() {
-        let (context, counts) = (report.context(), report.counts);
+    if let Some(report) = source_state.report() {
+        let context = report.context();
+        let counts = report.counts;
         let gateway = match &context.gateway {
             Gateway::Up { pid, since } => {
                 let facts = [
@@ -164,7 +171,7 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen, source: usize) -> Text<'stat
             Gateway::Unknown(why) => format!("unknown, so edits are refused: {why}"),
             Gateway::NotNeeded => "none: this is unstrand's own engine".into(),
         };
-        sheet.field("Gateway", &gateway, plain);
+        text_page.field("Gateway", &gateway, plain);
         let runs = format!(
             "{} in all: {} running, {} queued, {} yielded, {} owed, {} suspect, {} stranded",
             counts.runs,
@@ -175,12 +182,12 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen, source: usize) -> Text<'stat
             counts.suspect,
             counts.stranded
         );
-        sheet.field("Runs", &runs, plain);
+        text_page.field("Runs", &runs, plain);
         let release = context
             .release
             .as_ref()
             .map_or_else(String::new, |release| format!("release {release}, "));
-        sheet.field(
+        text_page.field(
             "Store",
             &format!(
                 "{release}write-ahead log {}",
@@ -191,11 +198,11 @@ pub fn describe(sheet: &mut Sheet, screen: &Screen, source: usize) -> Text<'stat
         context
             .edits_refused
             .iter()
-            .for_each(|why| sheet.field("No edits", why, theme.suspect));
+            .for_each(|why| text_page.field("No edits", why, theme.suspect));
         context
             .warnings
             .iter()
-            .for_each(|warning| sheet.field("Warning", warning, theme.suspect));
+            .for_each(|warning| text_page.field("Warning", warning, theme.suspect));
     }
-    styled(feed.address.to_string(), plain.bold()).into()
+    styled(source_state.address.to_string(), plain.bold()).into()
 }

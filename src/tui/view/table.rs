@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::canvas::{Canvas, row, styled};
-use crate::tui::model::list::List;
+use crate::tui::model::list::CursorList;
 
 /// Room for the cursor and the mark.
 const GUTTER: u16 = 2;
@@ -57,14 +57,14 @@ impl Column {
     }
 }
 
-pub struct Table<const N: usize> {
+pub struct ListTable<const N: usize> {
     area: Rect,
     columns: [Column; N],
     /// Each column's left edge and width.
     places: [(u16, u16); N],
 }
 
-impl<const N: usize> Table<N> {
+impl<const N: usize> ListTable<N> {
     /// Short of room, every column shortens in proportion. With room to spare, the gaps widen
     /// and then the columns grow, from the left.
     pub fn new(area: Rect, columns: [Column; N]) -> Self {
@@ -75,10 +75,8 @@ impl<const N: usize> Table<N> {
                 0
             }
         });
-        let (wanted, gaps) = (
-            widths.iter().sum::<u16>(),
-            widths.iter().filter(|&&width| width > 0).count() as u16 - 1,
-        );
+        let wanted = widths.iter().sum::<u16>();
+        let gaps = widths.iter().filter(|&&width| width > 0).count() as u16 - 1;
         let room = area
             .width
             .saturating_sub(GUTTER + u16::from(area.width >= 100));
@@ -87,14 +85,16 @@ impl<const N: usize> Table<N> {
         if room < wanted {
             widths = widths.map(|width| width * room / wanted);
         }
-        let (mut spare, mut x) = (room - widths.iter().sum::<u16>(), area.x + GUTTER);
+        let mut spare = room - widths.iter().sum::<u16>();
+        let mut x = area.x + GUTTER;
         let places = std::array::from_fn(|at| {
             if area.width < columns[at].from {
                 return (x, 0);
             }
             let growth = spare.min(columns[at].most - widths[at]);
             let place = (x, widths[at] + growth);
-            (spare, x) = (spare - growth, x + place.1 + gap);
+            spare = spare - growth;
+            x = x + place.1 + gap;
             place
         });
         Self {
@@ -141,7 +141,7 @@ impl<const N: usize> Table<N> {
     pub fn draw<T>(
         &self,
         canvas: &mut Canvas,
-        list: &List<T>,
+        list: &CursorList<T>,
         mut draw_line: impl FnMut(&mut Canvas, Rect, &T),
     ) {
         let title = canvas.theme.muted.bold();

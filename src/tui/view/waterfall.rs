@@ -1,7 +1,8 @@
-//! The runs over time. Each swarm has its own scale, so that one sees where it stopped.
+//! The Waterfall view: the runs over time. Each session has its own time scale.
 //!
-//! A swarm that worked for seconds and has been stuck for an hour would be a sliver. So its scale
-//! ends at its last moment on record, and the time since then is a short tail, which is not to scale.
+//! If runs worked for seconds and were then stuck for an hour, the work would be too narrow to see.
+//! So the scale ends at the last recorded event, and the time since then is a short tail that is
+//! not to scale.
 
 use std::ops::Range;
 
@@ -9,15 +10,15 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 
 use super::canvas::{Canvas, styled};
-use super::table::{Column, Table, column};
-use super::{chrome, runs, words};
+use super::table::{Column, ListTable, column};
+use super::{placeholder, runs, words};
 use crate::model::{Execution, Report, Verdict};
 use crate::present::cells;
 use crate::support::clock::{Millis, time_of_day};
 use crate::support::text::span;
 use crate::tui::model::Screen;
-use crate::tui::model::feed::Line;
-use crate::tui::model::outline::Node;
+use crate::tui::model::outline::OutlineNode;
+use crate::tui::model::source_state::ListLine;
 
 const COLUMNS: [Column; 3] = [
     column("RUN", 21).up_to(30),
@@ -26,16 +27,17 @@ const COLUMNS: [Column; 3] = [
 ];
 const LEGEND: &str = "─ queued  ▇ ran  ◆ yielded  · delivering  ╌ waiting";
 
-/// How many lines above and below the screen count towards a scale, so that scrolling leaves it be.
-const BEYOND: usize = 200;
+/// This many lines above and below the screen count towards a scale, so that scrolling does not
+/// change it.
+const SCALE_MARGIN: usize = 200;
 
-struct Scale {
+struct TimeScale {
     time: Range<Millis>,
     /// The cells that are to scale. The rest of a row is the tail.
     cells: u16,
 }
 
-impl Scale {
+impl TimeScale {
     fn cell(&self, at: Millis) -> u16 {
         let share = (at - self.time.start) as f64 / (self.time.end - self.time.start).max(1) as f64;
         (share.clamp(0.0, 1.0) * f64::from(self.cells.saturating_sub(1))).round() as u16
@@ -43,18 +45,22 @@ impl Scale {
 }
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
-    let (theme, table, tree) = (canvas.theme, Table::new(area, COLUMNS), &screen.board.tree);
+    let theme = canvas.theme;
+    let table = ListTable::new(area, COLUMNS);
+    let tree = &screen.lists.tree;
     let window = tree.window(usize::from(area.height.saturating_sub(1)));
-    let around = window.start.saturating_sub(BEYOND)..tree.lines.len().min(window.end + BEYOND);
+    let around =
+        window.start.saturating_sub(SCALE_MARGIN)..tree.lines.len().min(window.end + SCALE_MARGIN);
     let mut times = swarm_times(screen, &tree.lines[around.clone()])
         .into_iter()
         .skip(window.start - around.start);
     table.draw(canvas, tree, |canvas, area, line| {
-        let (Some(time), Some((outline, node))) = (times.next(), screen.board.node(line)) else {
+        let (Some(time), Some((outline, node))) = (times.next(), screen.lists.node(line)) else {
             return runs::heading(canvas, screen, area, line);
         };
-        let (track, now) = (table.cell(area, 1), screen.time_of(&outline.report));
-        let scale = Scale {
+        let track = table.cell(area, 1);
+        let now = screen.time_of(&outline.report);
+        let scale = TimeScale {
             cells: track.width - track.width / 4,
             time,
         };
@@ -75,10 +81,10 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     });
     let titles = table.cell(super::canvas::row(area, 0), 1);
     if usize::from(titles.width) > LEGEND.chars().count() + 6 {
-        canvas.put_right(titles, theme.faint(LEGEND));
+        canvas.put_right(titles, theme.muted_text(LEGEND));
     }
     if tree.lines.is_empty() {
-        chrome::nothing(
+        placeholder::empty_list(
             canvas,
             screen,
             area,
@@ -87,14 +93,14 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     }
 }
 
-/// For each line, the time that the runs of its swarm cover.
-fn swarm_times(screen: &Screen, lines: &[Line]) -> Vec<Range<Millis>> {
-    let is_run = |line: &Line| screen.board.run(line).is_some();
+/// For each line, the time range that the runs of its session cover.
+fn swarm_times(screen: &Screen, lines: &[ListLine]) -> Vec<Range<Millis>> {
+    let is_run = |line: &ListLine| screen.lists.run(line).is_some();
     let swarms = lines.chunk_by(|_, next| is_run(next));
     let times = swarms.flat_map(|swarm| {
         let spans = swarm
             .iter()
-            .filter_map(|line| screen.board.run(line))
+            .filter_map(|line| screen.lists.run(line))
             .map(|(report, row)| {
                 let run = report.run(row);
                 let working = matches!(run.execution, Execution::Running { .. })
@@ -120,12 +126,11 @@ fn cells_of(track: Rect, cells: Range<u16>) -> Rect {
     .intersection(track)
 }
 
-fn axis(canvas: &mut Canvas, track: Rect, scale: &Scale, now: Millis) {
-    let (theme, Range { start, end }) = (canvas.theme, scale.time.clone());
-    let (scaled, tail) = (
-        cells_of(track, 0..scale.cells),
-        cells_of(track, scale.cells..track.width),
-    );
+fn axis(canvas: &mut Canvas, track: Rect, scale: &TimeScale, now: Millis) {
+    let theme = canvas.theme;
+    let Range { start, end } = scale.time.clone();
+    let scaled = cells_of(track, 0..scale.cells);
+    let tail = cells_of(track, scale.cells..track.width);
     let label = |text: String| styled(text, Style::reset().patch(theme.text).patch(theme.muted));
     canvas.fill(scaled, "─", theme.border);
     let rest = canvas.put(scaled, label(format!("{} ", time_of_day(start))));
@@ -140,9 +145,18 @@ fn axis(canvas: &mut Canvas, track: Rect, scale: &Scale, now: Millis) {
     );
 }
 
-fn bar(canvas: &mut Canvas, track: Rect, scale: &Scale, report: &Report, node: &Node, now: Millis) {
-    let (theme, row) = (canvas.theme, &report.rows[node.row]);
-    let (run, state) = (&row.run, cells::execution(&row.run));
+fn bar(
+    canvas: &mut Canvas,
+    track: Rect,
+    scale: &TimeScale,
+    report: &Report,
+    node: &OutlineNode,
+    now: Millis,
+) {
+    let theme = canvas.theme;
+    let row = &report.rows[node.row];
+    let run = &row.run;
+    let state = cells::execution(&row.run);
     let mut stretch =
         |cells: Range<u16>, symbol, style| canvas.fill(cells_of(track, cells), symbol, style);
     let present = if now > scale.time.end {

@@ -1,4 +1,4 @@
-//! Short pieces that several views show, each in its tone.
+//! Short styled texts that several views share.
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -9,7 +9,8 @@ use crate::present::cells::{Cell, Tone};
 use crate::source::entry::Status;
 use crate::support::clock::{Millis, SECOND};
 use crate::support::text::{self, span};
-use crate::tui::action::Action;
+use crate::tui::action::KeyAction;
+use crate::tui::key::Key;
 use crate::tui::model::Screen;
 use crate::tui::theme::Theme;
 
@@ -29,7 +30,7 @@ impl Theme {
         styled(cell.text, self.tone(cell.tone))
     }
 
-    pub(super) fn faint(&self, text: impl Into<String>) -> Span<'static> {
+    pub(super) fn muted_text(&self, text: impl Into<String>) -> Span<'static> {
         styled(text.into(), self.muted)
     }
 
@@ -62,7 +63,7 @@ impl Theme {
         }
     }
 
-    /// A number that is only worth seeing when it is not zero.
+    /// A number that is dimmed when it is zero.
     pub(super) fn number(&self, number: usize, style: Style) -> Span<'static> {
         styled(
             number.to_string(),
@@ -71,30 +72,32 @@ impl Theme {
     }
 
     pub(super) fn key(&self, key: impl ToString, what: impl Into<String>) -> Line<'static> {
-        let key = Some(key.to_string())
-            .filter(|key| key != "down")
-            .unwrap_or("↓".into());
         joined(
-            [styled(key, self.accent).into(), self.faint(what).into()],
+            [
+                styled(key.to_string(), self.accent).into(),
+                self.muted_text(what).into(),
+            ],
             " ",
         )
     }
 
-    /// Empty where the action has no key, or the screen is read-only.
+    /// The action's key with a description. It is empty if the action has no key or read-only mode
+    /// removed it.
     pub(super) fn hint(
         &self,
         screen: &Screen,
-        action: Action,
+        action: KeyAction,
         what: impl Into<String>,
     ) -> Line<'static> {
-        screen
-            .keymap
-            .key_of(action)
-            .map_or_else(Line::default, |key| self.key(key, what))
+        match screen.keymap.key_of(action) {
+            Some(Key::DOWN) => self.key("↓", what),
+            Some(key) => self.key(key, what),
+            None => Line::default(),
+        }
     }
 }
 
-/// A run's name, of a length that is cheap to measure.
+/// A run's name, shortened so that measuring its width is cheap.
 pub fn name(run: &Run) -> String {
     excerpt(run.name(), 120)
 }
@@ -105,7 +108,7 @@ pub fn excerpt(whole: &str, columns: usize) -> String {
     text::clip(&text::line(start.trim()), columns).into_owned()
 }
 
-/// A span that grows or shrinks as one watches, and so has no tenths.
+/// A duration that changes while it is shown. It has no tenths of a second.
 pub fn ticking(millis: Millis) -> String {
     match millis.max(0) / SECOND {
         seconds @ ..10 => format!("{seconds}s"),
@@ -113,16 +116,16 @@ pub fn ticking(millis: Millis) -> String {
     }
 }
 
-/// `in 42s`, or `3m late`.
+/// The time until `at`, such as `in 42s` or `3m late`.
 pub fn countdown(theme: &Theme, at: Option<Millis>, now: Millis) -> Span<'static> {
     match at {
-        None => theme.faint("-"),
+        None => theme.muted_text("-"),
         Some(at) if at >= now => styled(format!("in {}", ticking(at - now)), theme.waiting),
         Some(at) => styled(format!("{} late", ticking(now - at)), theme.suspect),
     }
 }
 
-/// A session key without its common start: `agent:main:cli` is `main:cli`.
+/// A session key without the common prefix, so `agent:main:cli` becomes `main:cli`.
 pub fn session(key: &str) -> String {
     excerpt(key.strip_prefix("agent:").unwrap_or(key), 120)
 }
@@ -135,7 +138,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// The end of a path, which is the part that tells it from others.
+/// Shortens a path from the left, because its end is what tells it from other paths.
 pub fn tail(path: &str, columns: usize) -> String {
     match path.chars().count().saturating_sub(columns) {
         0 => path.to_owned(),

@@ -1,4 +1,4 @@
-//! A run's text, and the detail view that pages through it.
+//! The loaded text of a run, and the state of the view that shows it.
 
 use std::sync::Arc;
 
@@ -6,17 +6,17 @@ use super::list::Scroll;
 use crate::model::detail::Detail;
 use crate::model::{Id, Run};
 
-/// The text of one run. Only one is held at a time.
+/// The text of one run. The monitor keeps only that of the selected run.
 #[derive(Debug)]
-pub struct Reading {
+pub struct LoadedDetail {
     pub source: usize,
-    /// The run as it stood when it was read.
+    /// The run at the time of the read. When the run changes, its text is read again.
     pub run: Arc<Run>,
     pub detail: Result<Detail, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Page {
+pub enum DetailPage {
     Overview,
     Task,
     Result,
@@ -24,7 +24,7 @@ pub enum Page {
     Record,
 }
 
-impl Page {
+impl DetailPage {
     pub const ALL: [Self; 5] = [
         Self::Overview,
         Self::Task,
@@ -33,7 +33,7 @@ impl Page {
         Self::Record,
     ];
 
-    /// What the copy key takes from this page, where that is not the run's id.
+    /// The text that the copy key copies from this page.
     pub fn text(self, detail: &Detail) -> Option<String> {
         match self {
             Self::Overview => None,
@@ -46,7 +46,7 @@ impl Page {
                 let lines = detail
                     .transcript
                     .iter()
-                    .map(|said| format!("{}: {}\n", said.role, said.text));
+                    .map(|message| format!("{}: {}\n", message.role, message.text));
                 Some(lines.collect())
             }
             Self::Record => Some(detail.raw.clone()),
@@ -54,17 +54,17 @@ impl Page {
     }
 }
 
-pub struct Opened {
+pub struct DetailView {
     pub source: usize,
     pub id: Id,
-    pub page: Page,
+    pub page: DetailPage,
     pub scroll: Scroll,
 }
 
-impl Opened {
+impl DetailView {
     pub fn show(&mut self, page: usize) {
-        self.page = Page::ALL[page % Page::ALL.len()];
-        self.scroll = if self.page == Page::Transcript {
+        self.page = DetailPage::ALL[page % DetailPage::ALL.len()];
+        self.scroll = if self.page == DetailPage::Transcript {
             Scroll::at_end()
         } else {
             Scroll::default()

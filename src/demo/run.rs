@@ -1,18 +1,18 @@
-//! A run of the demo: a record as OpenClaw 2026.9.2 would write it, and the moves that it can make.
+//! A run of the demo: a record as OpenClaw 2026.9.2 writes it, and the changes to its state.
 
 use serde_json::{Value, json};
 
 use crate::support::clock::Millis;
 
 #[derive(Clone)]
-pub struct Actor {
+pub struct DemoRun {
     pub record: Value,
     /// Messages that are not yet in its transcript.
-    pub said: Vec<Value>,
+    pub new_messages: Vec<Value>,
 }
 
-impl Actor {
-    /// An announce child that is queued.
+impl DemoRun {
+    /// Makes a queued run that announces its result.
     pub fn new(label: &str, task: &str, requester: &str, at: Millis) -> Self {
         let [id, session] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
         let record = json!({
@@ -27,7 +27,7 @@ impl Actor {
         });
         Self {
             record,
-            said: Vec::new(),
+            new_messages: Vec::new(),
         }
     }
 
@@ -39,12 +39,12 @@ impl Actor {
         }))
     }
 
-    /// What it will answer, and how long that takes.
-    pub fn scripted(self, answer: &str, lasts: Millis) -> Self {
-        self.with(json!({"demo": {"answer": answer, "lasts": lasts}}))
+    /// Sets the run's answer, and how long the run takes.
+    pub fn scripted(self, answer: &str, duration: Millis) -> Self {
+        self.with(json!({"demo": {"answer": answer, "duration": duration}}))
     }
 
-    /// Replaces these fields; a null removes one.
+    /// Replaces these fields of the record. A null removes the field.
     pub fn with(mut self, fields: Value) -> Self {
         if let (Value::Object(record), Value::Object(fields)) = (&mut self.record, fields) {
             record.extend(fields);
@@ -65,7 +65,7 @@ impl Actor {
         self.record[part]["status"].as_str().unwrap_or_default()
     }
 
-    pub fn moment(&self, name: &str) -> Option<Millis> {
+    pub fn execution_time(&self, name: &str) -> Option<Millis> {
         self.record["execution"][name].as_i64()
     }
 
@@ -73,67 +73,66 @@ impl Actor {
         !self.record[field].is_null()
     }
 
-    /// When its script ends.
-    pub fn due(&self) -> Option<Millis> {
-        Some(self.moment("startedAt")? + self.record["demo"]["lasts"].as_i64()?)
+    /// When the run will end, if it has started.
+    pub fn ends_at(&self) -> Option<Millis> {
+        Some(self.execution_time("startedAt")? + self.record["demo"]["duration"].as_i64()?)
     }
 
     pub fn started(mut self, at: Millis) -> Self {
-        let heard = if self.has("pauseReason") {
+        let prompt = if self.has("pauseReason") {
             "Your sub-agents have finished."
         } else {
             self.text("task")
         };
-        self.said
-            .push(json!({"role": "user", "content": heard, "timestamp": at}));
+        self.new_messages
+            .push(json!({"role": "user", "content": prompt, "timestamp": at}));
         self.with(json!({"execution": {"status": "running", "startedAt": at}, "pauseReason": null}))
     }
 
-    fn speaks(mut self, block: Value, at: Millis) -> Self {
-        let (input, output) = (
-            1800 + 9 * self.text("task").len(),
-            40 + block.to_string().len(),
-        );
+    fn add_reply(mut self, block: Value, at: Millis) -> Self {
+        let input = 1800 + 9 * self.text("task").len();
+        let output = 40 + block.to_string().len();
         let usage = json!({"input": input, "output": output, "cost": {"total": (input + 5 * output) as f64 * 3e-6}});
-        self.said.push(
+        self.new_messages.push(
             json!({"role": "assistant", "content": [block], "usage": usage, "timestamp": at}),
         );
         self
     }
 
-    /// Says its answer, and ends its turn.
+    /// Writes the answer to the transcript, and ends the turn.
     fn answered(self, outcome: Value) -> Self {
-        let (at, started) = (self.due().unwrap_or_default(), self.moment("startedAt"));
+        let at = self.ends_at().unwrap_or_default();
+        let started = self.execution_time("startedAt");
         let block = json!({"type": "text", "text": self.record["demo"]["answer"]});
         let execution =
             json!({"status": "terminal", "startedAt": started, "endedAt": at, "outcome": outcome});
-        self.speaks(block, at).with(json!({"execution": execution}))
+        self.add_reply(block, at)
+            .with(json!({"execution": execution}))
     }
 
     pub fn yielded(self) -> Self {
-        let at = self.due().unwrap_or_default();
+        let at = self.ends_at().unwrap_or_default();
         let call =
             json!({"type": "toolCall", "id": "call-1", "name": "sessions_yield", "arguments": {}});
         self.answered(Value::Null)
-            .speaks(call, at)
+            .add_reply(call, at)
             .with(json!({"pauseReason": "sessions_yield"}))
     }
 
-    /// A collector is then settled; an announce child still owes its result.
+    /// Ends the run. A collector is then settled, while any other run has still to deliver its
+    /// result.
     pub fn finished(self) -> Self {
-        let (at, answer, collects) = (
-            self.due(),
-            self.record["demo"]["answer"].clone(),
-            self.has("collect"),
-        );
+        let at = self.ends_at();
+        let answer = self.record["demo"]["answer"].clone();
+        let collects = self.has("collect");
         let completion = json!({"required": !collects, "resultText": answer, "capturedAt": at});
         let ended = self
             .answered(json!({"status": "ok"}))
             .with(json!({"completion": completion, "endedReason": "subagent-complete"}));
-        match collects {
-            true => ended
-                .with(json!({"collectorCompletion": {"status": "done"}, "cleanupCompletedAt": at})),
-            false => ended,
+        if collects {
+            ended.with(json!({"collectorCompletion": {"status": "done"}, "cleanupCompletedAt": at}))
+        } else {
+            ended
         }
     }
 

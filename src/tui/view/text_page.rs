@@ -10,17 +10,17 @@ use super::canvas::styled;
 use crate::support::text;
 use crate::tui::theme::Theme;
 
-/// Text is wrapped for each frame, so only the start of a larger one is shown.
+/// Text is wrapped again for each frame, so only this much of a long text is shown.
 const MAX_TEXT_BYTES: usize = 128 << 10;
 const LABEL_WIDTH: usize = 11;
 
-pub struct Sheet<'a> {
+pub struct TextPage<'a> {
     pub theme: &'a Theme,
     pub width: usize,
     pub lines: Vec<Line<'static>>,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> TextPage<'a> {
     pub fn new(theme: &'a Theme, width: u16) -> Self {
         Self {
             theme,
@@ -29,7 +29,7 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    /// A line that is cut, not wrapped.
+    /// Adds a line that is cut at the right edge instead of wrapped.
     pub fn line(&mut self, line: impl Into<Line<'static>>) {
         self.lines.push(line.into());
     }
@@ -54,18 +54,19 @@ impl<'a> Sheet<'a> {
         self.hanging(label, Span::raw(" ".repeat(LABEL_WIDTH)), text, style);
     }
 
-    /// A field's line that is cut, not wrapped.
-    pub fn brief(&mut self, label: &str, spans: impl IntoIterator<Item = Span<'static>>) {
+    /// Adds a labelled line that is cut at the right edge instead of wrapped.
+    pub fn short_field(&mut self, label: &str, spans: impl IntoIterator<Item = Span<'static>>) {
         let label = styled(format!("{label:<LABEL_WIDTH$}"), self.theme.muted);
         self.line([label].into_iter().chain(spans).collect::<Line>());
     }
 
-    /// An agent's words, set apart from ours so that they cannot pose as ours.
+    /// Adds an agent's text behind a bar, so that it cannot be mistaken for our own.
     pub fn quote(&mut self, text: &str, style: Style) {
         let bar = styled(format!("{:LABEL_WIDTH$}│ ", ""), self.theme.border);
         self.hanging(bar.clone(), bar, text, style);
     }
 
+    /// Wraps the text. The first line starts with `first`, and the others with `rest`.
     pub fn hanging(&mut self, first: Span<'static>, rest: Span<'static>, text: &str, style: Style) {
         let shown = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
         let options = Options::new(self.width.saturating_sub(first.width()).max(1))
@@ -88,7 +89,7 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    /// Sets pages side by side, each in `width` columns.
+    /// Adds the pages side by side, each `width` columns wide.
     pub fn columns(&mut self, pages: &[Vec<Line<'static>>], width: usize) {
         for at in 0..pages.iter().map(Vec::len).max().unwrap_or(0) {
             let mut line = Line::default();
@@ -110,7 +111,7 @@ impl<'a> Sheet<'a> {
     pub fn cut_to(mut self, height: usize) -> Vec<Line<'static>> {
         let more = self.lines.len() > height;
         self.lines.truncate(height);
-        if let Some(last) = self.lines.last_mut().filter(|_| more) {
+        if more && let Some(last) = self.lines.last_mut() {
             last.push_span(styled(" …", self.theme.muted));
         }
         self.lines

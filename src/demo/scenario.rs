@@ -1,8 +1,8 @@
-//! The demo's opening scene.
+//! The runs that the demo starts with.
 
 use serde_json::json;
 
-use super::actor::Actor;
+use super::run::DemoRun;
 use crate::model::admission::NOT_CALLED;
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
 
@@ -41,22 +41,20 @@ const TICKETS: [(&str, &str, &str); 6] = [
     ),
 ];
 
-/// A collector that is queued.
-pub fn ticket(number: usize, at: Millis) -> Actor {
+/// Makes a queued collector that investigates one support ticket.
+pub fn ticket(number: usize, at: Millis) -> DemoRun {
     let (name, complaint, answer) = TICKETS[number % TICKETS.len()];
-    let (label, task) = (
-        format!("{name}-{}", 4100 + number),
-        format!("Find the cause of this ticket: {complaint}"),
-    );
-    let lasts = (5 + number as Millis * 3 % 7) * SECOND;
-    Actor::new(&label, &task, TRIAGE, at)
+    let label = format!("{name}-{}", 4100 + number);
+    let task = format!("Find the cause of this ticket: {complaint}");
+    let duration = (5 + number as Millis * 3 % 7) * SECOND;
+    DemoRun::new(&label, &task, TRIAGE, at)
         .collector("triage")
-        .scripted(answer, lasts)
+        .scripted(answer, duration)
 }
 
-pub fn opening(now: Millis) -> Vec<Actor> {
+pub fn initial_runs(now: Millis) -> Vec<DemoRun> {
     [
-        history(now),
+        finished_tickets(now),
         review(now - 12 * MINUTE),
         nightly(now - 47 * MINUTE),
         digest(now - 2 * HOUR),
@@ -66,7 +64,7 @@ pub fn opening(now: Millis) -> Vec<Actor> {
     .concat()
 }
 
-fn history(now: Millis) -> Vec<Actor> {
+fn finished_tickets(now: Millis) -> Vec<DemoRun> {
     let past = |number: usize| {
         let at = now - (12 - number as Millis) * 4 * MINUTE;
         ticket(number, at).started(at).finished()
@@ -74,7 +72,7 @@ fn history(now: Millis) -> Vec<Actor> {
     (0..12).map(past).collect()
 }
 
-fn triage(now: Millis) -> Vec<Actor> {
+fn triage(now: Millis) -> Vec<DemoRun> {
     let running = |number, age| ticket(number, now - age).started(now - age);
     vec![
         running(12, 3 * SECOND),
@@ -83,10 +81,11 @@ fn triage(now: Millis) -> Vec<Actor> {
     ]
 }
 
-/// Collectors that yield, which nothing resumes, and one whose right answer is labelled failed.
-fn review(at: Millis) -> Vec<Actor> {
+/// Two collectors that yielded and are never resumed, and one whose correct answer is marked as
+/// failed.
+fn review(at: Millis) -> Vec<DemoRun> {
     let member = |label: &str, task: &str, after: Millis| {
-        Actor::new(label, task, "agent:main:review", at + after).collector("review")
+        DemoRun::new(label, task, "agent:main:review", at + after).collector("review")
     };
     let schema = json!({"type": "object", "required": ["risk", "licences"], "properties": {"risk": {"enum": ["low", "high"]}}});
     vec![
@@ -111,9 +110,9 @@ fn review(at: Millis) -> Vec<Actor> {
     ]
 }
 
-/// A leaf whose result was left to a wake that never came, so that its lead sleeps on.
-fn nightly(at: Millis) -> Vec<Actor> {
-    let lead = Actor::new(
+/// A child whose result was left to a wake that never happened, so its parent still waits.
+fn nightly(at: Millis) -> Vec<DemoRun> {
+    let lead = DemoRun::new(
         "etl-lead",
         "Load last night's orders and report the totals.",
         "agent:main:nightly",
@@ -127,7 +126,7 @@ fn nightly(at: Millis) -> Vec<Actor> {
         4 * SECOND,
     );
     let handed_off = json!({"status": "pending", "disposition": "intentional_non_delivery", "lastError": "completion_handoff_pending"});
-    let leaf = Actor::new(
+    let leaf = DemoRun::new(
         "etl-orders",
         "Copy last night's orders into the warehouse.",
         lead.session(),
@@ -136,20 +135,20 @@ fn nightly(at: Millis) -> Vec<Actor> {
     .scripted("48,211 rows copied; none rejected.", 3 * MINUTE)
     .started(at + SECOND)
     .finished();
-    let cleaned = leaf.due();
+    let cleaned = leaf.ends_at();
     vec![
         lead,
         leaf.with(json!({"delivery": handed_off, "cleanupCompletedAt": cleaned})),
     ]
 }
 
-/// A delivery whose attempts ran out.
-fn digest(at: Millis) -> Vec<Actor> {
+/// A result that was not delivered after the last attempt.
+fn digest(at: Millis) -> Vec<DemoRun> {
     let suspended = json!({
         "status": "suspended", "suspendedReason": "expiry", "suspendedAt": at + 31 * MINUTE,
         "attemptCount": 9, "lastError": "the parent's model answered 529",
     });
-    let child = Actor::new(
+    let child = DemoRun::new(
         "weekly-digest",
         "Summarise this week's incidents.",
         "agent:main:main",
@@ -167,10 +166,10 @@ fn digest(at: Millis) -> Vec<Actor> {
     ]
 }
 
-/// A healthy look-alike: a lead that has yielded to children who are at work.
-fn release(now: Millis) -> Vec<Actor> {
+/// A healthy parent that has yielded and waits for its running children.
+fn release(now: Millis) -> Vec<DemoRun> {
     let at = now - 40 * SECOND;
-    let lead = Actor::new(
+    let lead = DemoRun::new(
         "release-lead",
         "Prepare release 4.3.",
         "agent:main:release",
@@ -186,9 +185,9 @@ fn release(now: Millis) -> Vec<Actor> {
         "4.3 is ready: the changelog is written and the smoke tests pass.",
         5 * SECOND,
     );
-    let leaf = |label, task, answer, lasts| {
-        Actor::new(label, task, lead.session(), at + SECOND)
-            .scripted(answer, lasts)
+    let leaf = |label, task, answer, duration| {
+        DemoRun::new(label, task, lead.session(), at + SECOND)
+            .scripted(answer, duration)
             .started(at + SECOND)
     };
     vec![

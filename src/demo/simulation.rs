@@ -1,0 +1,54 @@
+//! Advances the demo's runs. They continue after a remedy, and a stranded run never recovers by
+//! itself.
+
+use super::run::DemoRun;
+use super::scenario::{self, TRIAGE};
+use crate::support::clock::Millis;
+
+pub const SLOTS: usize = 2;
+/// A demo that is left open creates no more tickets than this.
+const MAX_TICKETS: usize = 2000;
+
+/// Returns the runs that have changed or are new.
+pub fn step(runs: &[DemoRun], now: Millis) -> Vec<DemoRun> {
+    let mut changed: Vec<DemoRun> = runs
+        .iter()
+        .filter_map(|run| advance(run, runs, now))
+        .collect();
+    let tickets = || {
+        runs.iter()
+            .filter(|run| run.text("requesterSessionKey") == TRIAGE)
+    };
+    if tickets().count() < MAX_TICKETS
+        && tickets().all(|ticket| ticket.status("execution") != "queued")
+    {
+        changed.push(scenario::ticket(tickets().count(), now));
+    }
+    changed
+}
+
+fn advance(run: &DemoRun, all: &[DemoRun], now: Millis) -> Option<DemoRun> {
+    match run.status("execution") {
+        "running" => (run.ends_at()? <= now).then(|| run.clone().finished()),
+        "queued" => {
+            let holds_slot = |other: &&DemoRun| {
+                other.text("groupId") == run.text("groupId")
+                    && other.status("execution") != "queued"
+                    && !other.has("collectorCompletion")
+            };
+            (all.iter().filter(holds_slot).count() < SLOTS).then(|| run.clone().started(now))
+        }
+        _ if run.has("collect") => None,
+        _ if run.has("pauseReason") => {
+            let mut children = all
+                .iter()
+                .filter(|other| other.text("requesterSessionKey") == run.session());
+            let all_delivered = children.all(|child| {
+                child.has("cleanupCompletedAt") && child.status("delivery") != "pending"
+            });
+            all_delivered.then(|| run.clone().started(now))
+        }
+        _ => (run.status("delivery") == "pending" && !run.has("cleanupCompletedAt"))
+            .then(|| run.clone().delivered(now)),
+    }
+}

@@ -1,0 +1,361 @@
+//! The lines of all sources, joined into one list for each view. A cursor stays on its run when the
+//! lines change.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::list::CursorList;
+use super::outline::{Outline, OutlineNode};
+use super::source_state::{ItemId, ListItem, ListLine, SourceState, ViewFilter};
+use crate::model::{Counts, Report, Verdict};
+
+pub struct SourceLists {
+    pub sources: Vec<SourceState>,
+    pub filter: ViewFilter,
+    /// The tree and the waterfall share their lines and their cursor.
+    pub tree: CursorList<ListLine>,
+    pub inbox: CursorList<ListLine>,
+    pub source_list: CursorList<ListLine>,
+}
+
+/// The source and the item that a cursor is on.
+type CursorPosition = Option<(usize, ItemId)>;
+
+impl SourceLists {
+    pub fn new(sources: Vec<SourceState>) -> Self {
+        let mut lists = Self {
+            sources,
+            filter: ViewFilter::default(),
+            tree: CursorList::default(),
+            inbox: CursorList::default(),
+            source_list: CursorList::default(),
+        };
+        lists.source_list.lines = (0..lists.sources.len())
+            .map(|source| lists.heading(source))
+            .collect();
+        lists.reorder();
+        lists
+    }
+
+    pub fn is_fleet(&self) -> bool {
+        self.sources.len() > 1
+    }
+
+    pub fn counts(&self) -> Counts {
+        let all = self
+            .sources
+            .iter()
+            .filter_map(SourceState::report)
+            .map(|report| report.counts);
+        all.fold(Counts::default(), |sum, one| Counts {
+            runs: sum.runs + one.runs,
+            running: sum.running + one.running,
+            queued: sum.queued + one.queued,
+            yielded: sum.yielded + one.yielded,
+            owed: sum.owed + one.owed,
+            suspect: sum.suspect + one.suspect,
+            stranded: sum.stranded + one.stranded,
+        })
+    }
+
+    pub fn marked(&self) -> usize {
+        self.sources
+            .iter()
+            .map(|source_state| source_state.marks.len())
+            .sum()
+    }
+
+    pub fn node(&self, line: &ListLine) -> Option<(&Outline, &OutlineNode)> {
+        let outline = self.sources[line.source].outline.as_deref()?;
+        match line.item {
+            ListItem::Node(node) => Some((outline, &outline.nodes[node])),
+            _ => None,
+        }
+    }
+
+    pub fn run(&self, line: &ListLine) -> Option<(&Report, usize)> {
+        let source_state = &self.sources[line.source];
+        source_state.report().zip(source_state.row(line.item))
+    }
+
+    /// Shows a source's new outline, and returns the old one.
+    pub fn accept(&mut self, source: usize, outline: Arc<Outline>) -> Option<Arc<Outline>> {
+        let old = self.sources[source].outline.clone();
+        self.change(source..source + 1, true, |lists| {
+            let source_state = &mut lists.sources[source];
+            source_state
+                .marks
+                .retain(|id| outline.report.index_of(id).is_some());
+            source_state.folded.retain(|id| outline.node(id).is_some());
+            source_state.outline = Some(outline);
+        });
+        old
+    }
+
+    /// Puts the sources in order again, after one became stale or fresh.
+    pub fn reorder(&mut self) {
+        self.change(0..0, true, |_| {});
+    }
+
+    /// Changes which runs are shown. A cursor whose run goes moves to the first one that matches.
+    pub fn change_filter(&mut self, adjust: impl FnOnce(&mut ViewFilter)) {
+        let kept = self.change(0..self.sources.len(), false, |lists| {
+            adjust(&mut lists.filter);
+            if lists.filter.is_active() {
+                for source_state in &mut lists.sources {
+                    source_state.folded.clear();
+                    source_state.collapsed = false;
+                }
+            }
+        });
+        let matches = |line: &ListLine| {
+            self.node(line).is_some_and(|(outline, node)| {
+                !node.is_session() && self.filter.admits(outline, node)
+            })
+        };
+        if !kept || (self.filter.is_active() && !self.tree.selected().is_some_and(matches)) {
+            let near = if self.filter.is_active() {
+                0
+            } else {
+                self.tree.cursor
+            };
+            self.tree.cursor = self.tree.lines.iter().position(matches).unwrap_or(near);
+        }
+    }
+
+    /// Applies `make`, then builds the lines of `sources` again. With `pin`, the selected run stays
+    /// even if the filter now excludes it. Returns whether the tree's cursor kept its line.
+    fn change(
+        &mut self,
+        sources: std::ops::Range<usize>,
+        pin: bool,
+        make: impl FnOnce(&mut Self),
+    ) -> bool {
+        let tree_position = self.position_of(&self.tree);
+        let inbox_position = self.position_of(&self.inbox);
+        make(self);
+        let in_tree = self.find(tree_position);
+        let in_inbox = self.find(inbox_position);
+        for source in sources {
+            let pinned = match in_tree {
+                Some((selected, item)) if pin && selected == source => Some(item),
+                _ => None,
+            };
+            self.sources[source].rebuild_lines(source, &self.filter, pinned);
+        }
+        let tree = self.gather(|source_state| &source_state.tree);
+        let inbox = self.gather(|source_state| &source_state.inbox);
+        let is_at = |position, line: &ListLine| position == Some((line.source, line.item));
+        self.tree.replace(tree, |line| is_at(in_tree, line));
+        self.inbox.replace(inbox, |line| is_at(in_inbox, line));
+        self.tree
+            .selected()
+            .is_some_and(|line| is_at(in_tree, line))
+    }
+
+    fn position_of(&self, list: &CursorList<ListLine>) -> CursorPosition {
+        let line = list.selected()?;
+        Some((line.source, self.sources[line.source].item_id(line.item)))
+    }
+
+    fn find(&self, position: CursorPosition) -> Option<(usize, ListItem)> {
+        let (source, id) = position?;
+        Some((source, self.sources[source].item(&id)?))
+    }
+
+    fn heading(&self, source: usize) -> ListLine {
+        ListLine {
+            source,
+            item: ListItem::Source,
+            rails: 0,
+            folded: self.sources[source].collapsed,
+        }
+    }
+
+    fn gather(&self, lines_of: fn(&SourceState) -> &Vec<ListLine>) -> Vec<ListLine> {
+        let mut order: Vec<_> = self.sources.iter().enumerate().collect();
+        order.sort_by_key(|(_, source_state)| Reverse(source_state.rank()));
+        let mut lines = Vec::new();
+        for (source, source_state) in order {
+            let own = lines_of(source_state).as_slice();
+            // In a fleet, a source's heading already says how many runs it has.
+            let own = match own.split_last() {
+                Some((
+                    ListLine {
+                        item: ListItem::SettledRuns,
+                        ..
+                    },
+                    rest,
+                )) if self.is_fleet() => rest,
+                _ => own,
+            };
+            if self.is_fleet()
+                && (!self.filter.is_active() || !own.is_empty() || source_state.trouble.is_some())
+            {
+                lines.push(self.heading(source));
+            }
+            if !source_state.collapsed {
+                lines.extend_from_slice(own);
+            }
+        }
+        lines
+    }
+
+    /// Puts the cursor on the cause of the worst finding, or else on the first run.
+    pub fn select_worst(&mut self) {
+        let runs = self
+            .tree
+            .lines
+            .iter()
+            .enumerate()
+            .filter_map(|(at, line)| Some((at, self.run(line)?)));
+        let severity = |(_, (report, row)): &(usize, (&Report, usize))| {
+            Reverse(
+                report
+                    .finding_of(*row)
+                    .filter(|finding| finding.index == *row)
+                    .map(|finding| finding.verdict),
+            )
+        };
+        self.tree.cursor = runs.min_by_key(severity).map_or(0, |(at, _)| at);
+    }
+
+    /// Moves to the next stranded run, or suspect one if none is stranded, opening folds on the way.
+    pub fn select_stranded(&mut self, forward: bool) -> bool {
+        let wanted = if self.counts().stranded > 0 {
+            Verdict::Stranded
+        } else {
+            Verdict::Suspect
+        };
+        if self
+            .sources
+            .iter()
+            .any(|source_state| source_state.collapsed || !source_state.folded.is_empty())
+        {
+            self.change(0..self.sources.len(), true, |lists| {
+                for source_state in &mut lists.sources {
+                    let Some(outline) = &source_state.outline else {
+                        continue;
+                    };
+                    source_state.collapsed &= outline.rank < wanted;
+                    source_state.folded.retain(|id| {
+                        outline
+                            .node(id)
+                            .is_some_and(|node| outline.nodes[node].worst < wanted)
+                    });
+                }
+            });
+        }
+        let at = self.tree.cursor;
+        let all = self.tree.lines.len();
+        let mut onward = (1..=all).map(|steps| if forward { at + steps } else { at + all - steps } % all);
+        let found = onward.find(|&line| {
+            self.node(&self.tree.lines[line])
+                .is_some_and(|(_, node)| node.verdict == wanted)
+        });
+        self.tree.cursor = found.unwrap_or(at);
+        found.is_some()
+    }
+
+    /// Folds or unfolds the node at the cursor. Folding a leaf moves the cursor to its parent.
+    pub fn fold(&mut self, close: bool) {
+        let Some(line) = self.tree.selected().copied() else {
+            return;
+        };
+        let source = line.source;
+        let source_state = &self.sources[source];
+        match (source_state.item_id(line.item), self.node(&line)) {
+            (ItemId::Node(id), Some((_, node))) => {
+                let below = self
+                    .tree
+                    .lines
+                    .get(self.tree.cursor + 1)
+                    .and_then(|next| self.node(next));
+                if close && below.is_none_or(|(_, next)| next.depth <= node.depth) {
+                    let parent = if node.is_session() {
+                        ListItem::Source
+                    } else {
+                        ListItem::Node(node.parent)
+                    };
+                    self.tree
+                        .select(|other| other.source == source && other.item == parent);
+                    return;
+                }
+                self.change(source..source + 1, true, |lists| {
+                    let folded = &mut lists.sources[source].folded;
+                    if close {
+                        folded.insert(id);
+                    } else {
+                        folded.remove(&id);
+                    }
+                });
+            }
+            (ItemId::Fixed(ListItem::Source), _) => {
+                self.change(0..0, true, |lists| lists.sources[source].collapsed = close);
+            }
+            _ if close => {}
+            _ => self.change_filter(|filter| filter.show_settled = true),
+        }
+    }
+
+    /// Marks a run, or every run that is shown under a heading. If all are marked, it unmarks them.
+    pub fn mark(&mut self, line: ListLine) {
+        let source_state = &mut self.sources[line.source];
+        let Some(outline) = &source_state.outline else {
+            return;
+        };
+        let rows: Vec<_> = match (source_state.row(line.item), line.item) {
+            (None, ListItem::Node(session)) => {
+                let below = outline.nodes[session + 1..outline.nodes[session].end].iter();
+                below
+                    .filter(|node| self.filter.admits(outline, node))
+                    .map(|node| node.row)
+                    .collect()
+            }
+            (row, _) => row.into_iter().collect(),
+        };
+        let ids = rows.iter().map(|&row| &outline.report.run(row).id);
+        if ids.clone().all(|id| source_state.marks.contains(id)) {
+            for id in ids {
+                source_state.marks.remove(id);
+            }
+        } else {
+            source_state.marks.extend(ids.cloned());
+        }
+    }
+
+    /// Marks every run that matches or, with no filter, every stranded run.
+    pub fn mark_all(&mut self) {
+        self.unmark();
+        let filter = &self.filter;
+        for source_state in self
+            .sources
+            .iter_mut()
+            .filter(|source_state| filter.query.admits_source(&source_state.name))
+        {
+            let Some(outline) = &source_state.outline else {
+                continue;
+            };
+            let wanted = |node: &&OutlineNode| {
+                if filter.is_active() {
+                    filter.admits(outline, node)
+                } else {
+                    node.verdict == Verdict::Stranded
+                }
+            };
+            source_state.marks.extend(
+                outline
+                    .nodes
+                    .iter()
+                    .filter(wanted)
+                    .map(|node| outline.report.run(node.row).id.clone()),
+            );
+        }
+    }
+
+    pub fn unmark(&mut self) {
+        self.sources
+            .iter_mut()
+            .for_each(|source_state| source_state.marks.clear());
+    }
+}

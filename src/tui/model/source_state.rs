@@ -1,0 +1,314 @@
+//! What the monitor holds for one source: its latest outline, the operator's folds and marks, and
+//! its lines.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::outline::{Outline, OutlineNode};
+use crate::model::inbox::ItemKind;
+use crate::model::{Id, Report, Verdict};
+use crate::monitor::Trouble;
+use crate::present::filter::Filter;
+use crate::source::Address;
+
+/// Which runs the operator wants to see.
+#[derive(Debug, Default)]
+pub struct ViewFilter {
+    pub query: Filter,
+    pub stranded_only: bool,
+    pub show_settled: bool,
+}
+
+impl ViewFilter {
+    pub fn is_active(&self) -> bool {
+        self.stranded_only || !self.query.is_empty()
+    }
+
+    /// Whether the node is shown. An active filter also searches the settled runs.
+    pub fn admits(&self, outline: &Outline, node: &OutlineNode) -> bool {
+        if !self.is_active() {
+            return self.show_settled || !node.hidden_by_default;
+        }
+        !node.is_session()
+            && (!self.stranded_only || node.verdict == Verdict::Stranded)
+            && self.query.admits(outline.words(node), node.states)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ListItem {
+    Source,
+    Node(usize),
+    /// The line that counts the settled runs that are hidden.
+    SettledRuns,
+    Inbox(usize),
+    /// The index of an inbox, and the index of an entry in it.
+    InboxEntry(usize, usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ListLine {
+    pub source: usize,
+    pub item: ListItem,
+    /// Where to draw the tree's vertical lines. Bit `n` is set if the node at depth `n` on the path
+    /// to this line has a sibling below it.
+    pub rails: u32,
+    pub folded: bool,
+}
+
+impl ListLine {
+    pub fn new(source: usize, item: ListItem) -> Self {
+        Self {
+            source,
+            item,
+            rails: 0,
+            folded: false,
+        }
+    }
+}
+
+/// Identifies a list item across reports. The indexes in [`ListItem`] hold for one report only.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ItemId {
+    Fixed(ListItem),
+    Node(Id),
+    Inbox(Id),
+    InboxEntry(Id, Option<Id>, ItemKind),
+}
+
+/// The events that the gateway holds in memory for a session. It is `None` if the gateway has no
+/// call that lists them.
+pub type GatewayMemory = Result<Option<Vec<String>>, String>;
+
+pub struct SourceState {
+    pub address: Address,
+    pub name: String,
+    pub trouble: Option<Trouble>,
+    pub outline: Option<Arc<Outline>>,
+    /// The newest report, if no outline has been built from it yet.
+    pub next_report: Option<Arc<Report>>,
+    pub building_outline: bool,
+    /// A worker is reading a run's text from this source.
+    pub reading_detail: bool,
+    pub collapsed: bool,
+    pub folded: HashSet<Id>,
+    pub marks: HashSet<Id>,
+    pub memory: HashMap<Id, (crate::support::clock::Millis, GatewayMemory)>,
+    pub tree: Vec<ListLine>,
+    pub inbox: Vec<ListLine>,
+    /// How many runs the filter matches.
+    pub matching_runs: usize,
+}
+
+impl SourceState {
+    pub fn new(address: Address) -> Self {
+        Self {
+            name: address.short(),
+            address,
+            trouble: None,
+            outline: None,
+            next_report: None,
+            building_outline: false,
+            reading_detail: false,
+            collapsed: false,
+            folded: HashSet::default(),
+            marks: HashSet::default(),
+            memory: HashMap::default(),
+            tree: Vec::new(),
+            inbox: Vec::new(),
+            matching_runs: 0,
+        }
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        self.outline.as_ref().map(|outline| &*outline.report)
+    }
+
+    /// The sort key among sources. A source that cannot be read counts as suspect.
+    pub fn rank(&self) -> Verdict {
+        let floor = if self.trouble.is_some() {
+            Verdict::Suspect
+        } else {
+            Verdict::Ok
+        };
+        self.outline
+            .as_ref()
+            .map_or(floor, |outline| outline.rank.max(floor))
+    }
+
+    pub fn item_id(&self, item: ListItem) -> ItemId {
+        match (item, self.outline.as_deref()) {
+            (ListItem::Node(node), Some(outline)) => ItemId::Node(outline.id(node).clone()),
+            (ListItem::Inbox(inbox), Some(outline)) => {
+                ItemId::Inbox(outline.inboxes[inbox].0.clone())
+            }
+            (ListItem::InboxEntry(inbox, entry), Some(outline)) => {
+                let (session, inbox) = &outline.inboxes[inbox];
+                ItemId::InboxEntry(
+                    session.clone(),
+                    inbox.items[entry].from.clone(),
+                    inbox.items[entry].kind,
+                )
+            }
+            _ => ItemId::Fixed(item),
+        }
+    }
+
+    pub fn item(&self, item_id: &ItemId) -> Option<ListItem> {
+        let outline = self.outline.as_deref();
+        match item_id {
+            ItemId::Fixed(item) => Some(*item),
+            ItemId::Node(id) => outline?.node(id).map(ListItem::Node),
+            ItemId::Inbox(session) => outline?.inbox(session).map(ListItem::Inbox),
+            ItemId::InboxEntry(session, from, kind) => {
+                let inbox = outline?.inbox(session)?;
+                let items = &outline?.inboxes[inbox].1.items;
+                let entry = items
+                    .iter()
+                    .position(|item| item.from == *from && item.kind == *kind);
+                // If the entry is gone, select its inbox. On the next entry, a key could act on the
+                // wrong run.
+                Some(entry.map_or(ListItem::Inbox(inbox), |entry| {
+                    ListItem::InboxEntry(inbox, entry)
+                }))
+            }
+        }
+    }
+
+    /// The report row of the run that the item belongs to.
+    pub fn row(&self, item: ListItem) -> Option<usize> {
+        let outline = self.outline.as_deref()?;
+        match item {
+            ListItem::Node(node) => Some(&outline.nodes[node])
+                .filter(|node| !node.is_session())
+                .map(|node| node.row),
+            ListItem::InboxEntry(inbox, entry) => outline
+                .report
+                .index_of(outline.inboxes[inbox].1.items[entry].from.as_ref()?),
+            _ => None,
+        }
+    }
+
+    /// The session whose inbox the item belongs to.
+    pub fn session(&self, item: ListItem) -> Option<&Id> {
+        let outline = self.outline.as_deref()?;
+        match item {
+            ListItem::Node(node) => Some(&outline.report.run(outline.nodes[node].row).requester),
+            ListItem::Inbox(inbox) | ListItem::InboxEntry(inbox, _) => {
+                Some(&outline.inboxes[inbox].0)
+            }
+            ListItem::Source | ListItem::SettledRuns => None,
+        }
+    }
+
+    /// Builds the source's lines again. The `pinned` item stays even if the filter excludes it.
+    pub fn rebuild_lines(&mut self, source: usize, filter: &ViewFilter, pinned: Option<ListItem>) {
+        self.tree.clear();
+        self.inbox.clear();
+        self.matching_runs = 0;
+        let Some(outline) = self.outline.clone() else {
+            return;
+        };
+        if !filter.query.admits_source(&self.name) {
+            return;
+        }
+        let visibilities = self.visibility(&outline, filter, pinned);
+        self.add_tree_lines(source, &outline, &visibilities);
+        if !filter.is_active() && self.matching_runs < outline.report.rows.len() {
+            self.tree.push(ListLine::new(source, ListItem::SettledRuns));
+        }
+        self.add_inbox_lines(source, &outline, filter, &visibilities);
+    }
+
+    fn add_tree_lines(&mut self, source: usize, outline: &Outline, visibilities: &[Visibility]) {
+        let mut index = 0;
+        let mut rails = 0;
+        while let Some(node) = outline.nodes.get(index) {
+            let visibility = visibilities[index];
+            if !visibility.shown {
+                index = node.end;
+                continue;
+            }
+            let bit = 1_u32.checked_shl(node.depth).unwrap_or(0);
+            if visibility.last {
+                rails &= !bit;
+            } else {
+                rails |= bit;
+            }
+            self.tree.push(ListLine {
+                rails,
+                folded: visibility.folded,
+                ..ListLine::new(source, ListItem::Node(index))
+            });
+            index = if visibility.folded {
+                node.end
+            } else {
+                index + 1
+            };
+        }
+    }
+
+    fn add_inbox_lines(
+        &mut self,
+        source: usize,
+        outline: &Outline,
+        filter: &ViewFilter,
+        visibilities: &[Visibility],
+    ) {
+        for (number, (_, inbox)) in outline.inboxes.iter().enumerate() {
+            let is_shown = |entry: &usize| {
+                let sender = inbox.items[*entry].from.as_ref();
+                let node = sender.and_then(|sender| outline.node(sender));
+                !filter.is_active() || node.is_some_and(|node| visibilities[node].shown)
+            };
+            let entries: Vec<_> = (0..inbox.items.len()).filter(is_shown).collect();
+            if !filter.is_active() || !entries.is_empty() {
+                self.inbox
+                    .push(ListLine::new(source, ListItem::Inbox(number)));
+            }
+            for &entry in &entries {
+                let has_next = Some(&entry) != entries.last();
+                self.inbox.push(ListLine {
+                    rails: u32::from(has_next) << 1,
+                    ..ListLine::new(source, ListItem::InboxEntry(number, entry))
+                });
+            }
+        }
+    }
+
+    /// A node is shown if the filter matches it or any node under it.
+    fn visibility(
+        &mut self,
+        outline: &Outline,
+        filter: &ViewFilter,
+        pinned: Option<ListItem>,
+    ) -> Vec<Visibility> {
+        let mut visibilities = vec![Visibility::default(); outline.nodes.len()];
+        for (index, node) in outline.nodes.iter().enumerate().rev() {
+            let matches = filter.admits(outline, node);
+            self.matching_runs += usize::from(matches && !node.is_session());
+            if matches || visibilities[index].has_children || pinned == Some(ListItem::Node(index))
+            {
+                visibilities[index].shown = true;
+                if !node.is_session() {
+                    visibilities[index].last =
+                        !std::mem::replace(&mut visibilities[node.parent].has_children, true);
+                }
+            }
+        }
+        for node in self.folded.iter().filter_map(|id| outline.node(id)) {
+            visibilities[node].folded = visibilities[node].has_children;
+        }
+        visibilities
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Visibility {
+    shown: bool,
+    has_children: bool,
+    /// No later sibling is shown.
+    last: bool,
+    folded: bool,
+}

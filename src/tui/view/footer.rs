@@ -1,0 +1,93 @@
+//! The last row: the filter's prompt, a notice, the progress of a job, or hints for keys.
+
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::canvas::{Canvas, fitted, inset, styled};
+use super::{dialog, editor};
+use crate::model::plan::Action as Remedy;
+use crate::tui::action::{KeyAction, Motion, Tab};
+use crate::tui::model::{Overlay, Screen};
+use crate::tui::theme::Theme;
+
+pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
+    let theme = canvas.theme;
+    canvas.buffer.set_style(area, theme.bar);
+    let area = canvas.put(area, " ");
+    if screen.prompt.open {
+        let help = match &screen.prompt.error {
+            Some(error) => styled(error.clone(), theme.suspect),
+            None => theme.muted_text("word  !word  is:stranded  on:host"),
+        };
+        let rest = canvas.put(area, styled("/", theme.accent));
+        let rest = canvas.put(rest, editor::one_line(&screen.prompt.input, rest.width));
+        canvas.put_right(inset(rest, 1), help);
+    } else if let Some(notice) = &screen.notice {
+        canvas.put(area, styled(&notice.text, theme.tone(notice.tone)));
+    } else if let Some(running) = screen.dialog.as_ref().filter(|dialog| dialog.hidden) {
+        canvas.put(area, dialog::progress(theme, running, 12));
+    } else {
+        canvas.put(area, fitted(hints(theme, screen), "  ", area.width.into()));
+    }
+}
+
+/// The hints for the current view, each with its drop order (see [`fitted`]).
+fn hints(theme: &Theme, screen: &Screen) -> Vec<(u8, Line<'static>)> {
+    use KeyAction as A;
+    if let Some(dialog) = screen.shown_dialog() {
+        return dialog::hints(theme, screen, dialog);
+    }
+    let admit = A::Remedy(Remedy::Admit);
+    let kill = A::Remedy(Remedy::Kill);
+    let here: &[(u8, KeyAction, &str)] = match (&screen.overlay, screen.tab) {
+        (Some(Overlay::Run(_)), _) => &[
+            (1, A::NextTab, "next page"),
+            (2, A::Copy, "copy"),
+            (3, A::Recommended, "fix"),
+            (3, admit, "admit"),
+            (3, kill, "kill"),
+            (0, A::Back, "back"),
+        ],
+        (Some(_), _) => &[(1, A::Move(Motion::Down), "scroll"), (0, A::Back, "back")],
+        (None, Tab::Journal) => &[
+            (1, A::Undo, "undo"),
+            (2, A::Open, "detail"),
+            (3, A::Nudge, "nudge parents"),
+            (3, A::Copy, "copy id"),
+        ],
+        (None, Tab::Sources) => &[
+            (1, A::Open, "detail"),
+            (2, A::NextStranded, "next stranded"),
+        ],
+        (None, Tab::Inbox) => &[
+            (1, A::Recommended, "fix"),
+            (2, A::Remedy(Remedy::Redeliver), "redeliver"),
+            (3, A::Remedy(Remedy::Dismiss), "dismiss"),
+            (1, A::FetchMemory, "gateway memory"),
+            (4, A::Filter, "filter"),
+            (4, A::Open, "detail"),
+        ],
+        (None, Tab::Runs | Tab::Waterfall) => &[
+            (3, A::Recommended, "fix"),
+            (1, admit, "admit"),
+            (1, kill, "kill"),
+            (2, A::NextStranded, "next stranded"),
+            (2, A::Filter, "filter"),
+            (4, A::Open, "detail"),
+            (5, A::Mark, "mark"),
+            (6, A::StrandedOnly, "stranded only"),
+            (7, A::ShowSettled, "history"),
+            (8, A::Acknowledge, "acknowledge"),
+            (9, A::Freeze, "freeze"),
+        ],
+    };
+    let always: &[_] = if screen.overlay.is_none() {
+        &[(0, A::Help, "help"), (1, A::Quit, "quit")]
+    } else {
+        &[]
+    };
+    here.iter()
+        .chain(always)
+        .map(|&(drop_order, action, what)| (drop_order, theme.hint(screen, action, what)))
+        .collect()
+}

@@ -1,0 +1,257 @@
+//! What is above and below every list: the header, the tabs and the banners.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::canvas::{Canvas, fitted, inset, joined, row, styled};
+use super::words;
+use crate::model::Gateway;
+
+use crate::support::clock::{Clock, time_of_day};
+use crate::support::text::count;
+use crate::tui::action::{KeyAction, Tab};
+use crate::tui::model::Screen;
+use crate::tui::model::source_state::SourceState;
+use crate::tui::theme::Theme;
+
+pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
+    let theme = canvas.theme;
+    let lists = &screen.lists;
+    canvas.buffer.set_style(area, theme.bar);
+    let rest = inset(canvas.put(area, styled(" unstrand ", theme.brand)), 1);
+
+    let counts = lists.counts();
+    let result_counts = |number: usize, word: &str, style: Style| match number {
+        0 => Line::default(),
+        _ => Line::from(vec![
+            styled(number.to_string(), style),
+            theme.muted_text(format!(" {word}")),
+        ]),
+    };
+    let complete = lists
+        .sources
+        .iter()
+        .all(|source_state| source_state.outline.is_some() && source_state.trouble.is_none());
+    let verdict = match counts.stranded {
+        0 if complete => styled("✓ none stranded", theme.ok),
+        0 => Span::raw(""),
+        stranded => styled(format!(" {stranded} STRANDED "), theme.alarm),
+    };
+    // An unread store is never shown as zero runs.
+    let read = lists
+        .sources
+        .iter()
+        .any(|source_state| source_state.outline.is_some());
+    let runs = Some(count(counts.runs, "run"))
+        .filter(|_| read)
+        .unwrap_or_default();
+    let (place, state) = source_summary(theme, screen);
+    let release = lists
+        .sources
+        .first()
+        .filter(|_| !lists.is_fleet())
+        .and_then(SourceState::report);
+    let release = release
+        .and_then(|report| report.context().release.as_deref())
+        .unwrap_or_default();
+    let about = joined(
+        [
+            theme.muted_text(words::excerpt(release, 16)).into(),
+            state.into(),
+        ],
+        "  ",
+    );
+    let reserved = about.width() + place.len().min(12) + 4;
+    let parts = vec![
+        (1, Line::from(runs)),
+        (3, result_counts(counts.running, "running", theme.active)),
+        (4, result_counts(counts.queued, "queued", theme.waiting)),
+        (2, result_counts(counts.suspect, "suspect", theme.suspect)),
+        (0, verdict.into()),
+        (0, age(theme, screen).into()),
+    ];
+    let rest = canvas.put_right(
+        rest,
+        fitted(
+            parts,
+            "  ",
+            usize::from(rest.width).saturating_sub(reserved),
+        ),
+    );
+    let room = usize::from(rest.width).saturating_sub(about.width() + 4);
+    let place = styled(words::tail(&place, room), Style::new().bold());
+    canvas.put(
+        Rect {
+            width: rest.width.saturating_sub(1),
+            ..rest
+        },
+        joined([place.into(), about], "  "),
+    );
+}
+
+pub fn source_summary(theme: &Theme, screen: &Screen) -> (String, Span<'static>) {
+    match &screen.lists.sources[..] {
+        [only] => (
+            only.name.clone(),
+            only.report().map_or(Span::raw(""), |report| {
+                theme.gateway(&report.context().gateway)
+            }),
+        ),
+        sources => {
+            let down = sources
+                .iter()
+                .filter_map(SourceState::report)
+                .filter(|report| report.context().gateway == Gateway::Down)
+                .count();
+            let state = if down == 0 {
+                String::new()
+            } else {
+                format!("✕ {} down", count(down, "gateway"))
+            };
+            (count(sources.len(), "source"), styled(state, theme.suspect))
+        }
+    }
+}
+
+/// The age of the data. A source that can be read is always up to date.
+fn age(theme: &Theme, screen: &Screen) -> Span<'static> {
+    let sources = &screen.lists.sources;
+    let stale: Vec<_> = sources
+        .iter()
+        .filter_map(|source_state| source_state.trouble.as_ref())
+        .collect();
+    match (screen.frozen_at, &stale[..], screen.clock) {
+        (Some(at), ..) => styled(
+            format!("FROZEN {}", words::ticking(screen.now - at)),
+            theme.suspect.bold(),
+        ),
+        (_, [trouble], _) if sources.len() == 1 => styled(
+            format!("STALE {}", words::ticking(screen.now - trouble.since)),
+            theme.stranded,
+        ),
+        (_, [_, ..], _) => styled(format!("{} STALE", stale.len()), theme.stranded),
+        _ if sources
+            .iter()
+            .any(|source_state| source_state.outline.is_none()) =>
+        {
+            styled("reading", theme.active)
+        }
+        (.., Clock::Fixed(at)) => styled(format!("at {}", time_of_day(at)), theme.suspect),
+        _ => theme.muted_text("fresh"),
+    }
+}
+
+pub fn tabs(canvas: &mut Canvas, screen: &Screen, area: Rect, page: usize) {
+    let theme = canvas.theme;
+    let lists = &screen.lists;
+    let filter = &lists.filter;
+    let flag = |on: bool, text: String, style| {
+        if on {
+            Line::from(styled(text, style))
+        } else {
+            Line::default()
+        }
+    };
+    let matching_runs = lists
+        .sources
+        .iter()
+        .map(|source_state| source_state.matching_runs)
+        .sum::<usize>();
+    let journal = &screen.journal.list;
+    let (cursor, lines) = screen
+        .list()
+        .map_or((journal.cursor, journal.lines.len()), |list| {
+            (list.cursor, list.lines.len())
+        });
+    let modes = vec![
+        (
+            0,
+            flag(
+                lists.marked() > 0,
+                format!("{} marked", lists.marked()),
+                theme.accent,
+            ),
+        ),
+        (
+            0,
+            flag(
+                !filter.query.is_empty(),
+                format!("/{}", words::excerpt(screen.prompt.input.value(), 24)),
+                theme.accent,
+            ),
+        ),
+        (
+            0,
+            flag(filter.stranded_only, "stranded only".into(), theme.accent),
+        ),
+        (
+            1,
+            flag(
+                filter.is_active(),
+                format!("{matching_runs} of {}", lists.counts().runs),
+                theme.muted,
+            ),
+        ),
+        (
+            2,
+            flag(filter.show_settled, "with history".into(), theme.accent),
+        ),
+        (0, flag(screen.read_only, "read-only".into(), theme.suspect)),
+        (
+            3,
+            flag(
+                screen.tab.shows_tree(),
+                screen.order.word().into(),
+                theme.muted,
+            ),
+        ),
+        (
+            4,
+            flag(lines > page, format!("{}/{lines}", cursor + 1), theme.muted),
+        ),
+    ];
+    let tab = |tab: Tab| {
+        let key = screen.keymap.key_of(KeyAction::Show(tab));
+        let title = format!("{tab:?}");
+        let style = if tab == screen.tab {
+            theme.accent.underlined()
+        } else {
+            Style::new()
+        };
+        let title = joined(
+            [
+                key.map_or_else(Line::default, |key| {
+                    theme.muted_text(key.to_string()).into()
+                }),
+                styled(title, style).into(),
+            ],
+            " ",
+        );
+        (u8::from(tab != screen.tab), title)
+    };
+    let line = inset(row(area, 0), 1);
+    let wanted = joined(Tab::ALL.map(|one| tab(one).1), "  ").width() + 2;
+    let rest = canvas.put_right(
+        line,
+        fitted(modes, "  ", usize::from(line.width).saturating_sub(wanted)),
+    );
+    canvas.put(
+        rest,
+        fitted(
+            Tab::ALL.map(tab).into(),
+            "  ",
+            usize::from(rest.width.saturating_sub(2)),
+        ),
+    );
+    canvas.fill(row(area, 1), "─", theme.border);
+}
+
+pub fn banners(canvas: &mut Canvas, screen: &Screen, area: Rect) {
+    let theme = canvas.theme;
+    let lines = screen
+        .banners()
+        .into_iter()
+        .map(|banner| styled(format!("▲ {}", banner.text), theme.tone(banner.tone)).into());
+    canvas.put_lines(inset(area, 1), lines);
+}
