@@ -57,5 +57,5 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
         repairer: repairer.clone(),
         ..*app
     };
-    screen::show(&app, sources, repairer)
+    screen::show(&app, sources, repairer, true)
 }

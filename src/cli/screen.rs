@@ -19,15 +19,20 @@ pub fn run(app: &App) -> Result<Exit> {
     if !has_terminal() {
         return list::run(app, list::Args::default());
     }
-    show(app, app.open_sources(app.access())?, app.repairer.clone())
+    show(
+        app,
+        app.open_sources(app.access())?,
+        app.repairer.clone(),
+        false,
+    )
 }
 
-pub fn show(app: &App, sources: Vec<Opened>, repairer: Repairer) -> Result<Exit> {
+pub fn show(app: &App, sources: Vec<Opened>, repairer: Repairer, is_demo: bool) -> Result<Exit> {
     ensure!(
         has_terminal(),
         "the monitor needs a terminal; over SSH, use `ssh -t`"
     );
     let settings = app.global.screen.over(&app.config.screen);
-    tui::run(sources, repairer, &settings, &app.home, app.clock)?;
+    tui::run(sources, repairer, &settings, &app.home, app.clock, is_demo)?;
     Ok(Exit::Fine)
 }

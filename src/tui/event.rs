@@ -1,6 +1,7 @@
 //! The events that the monitor handles, and the effects that it asks for in return.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
 
@@ -17,7 +18,8 @@ use crate::watchdog::Acks;
 
 /// The first `usize` of a variant is the index of a source.
 pub enum ScreenEvent {
-    Input(crossterm::event::Event),
+    /// A key, a paste or a resize, and when it was read from the terminal.
+    Input(crossterm::event::Event, Instant),
     Tick,
     SourceChanged(usize, Watched),
     OutlineBuilt(usize, Arc<Outline>),

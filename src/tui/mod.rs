@@ -60,6 +60,7 @@ pub fn run(
     settings: &ScreenSettings,
     home: &Home,
     clock: Clock,
+    is_demo: bool,
 ) -> Result<()> {
     let theme = settings.theme(&home.config)?;
     let read_only = repairer.is_read_only();
@@ -72,6 +73,7 @@ pub fn run(
     screen.clock = clock;
     screen.read_only = read_only;
     screen.bell = settings.bell;
+    screen.is_demo = is_demo;
 
     let (events, reports, mut queue) = EventQueue::new();
     let following = monitor::follow(&Opened::sources(&sources), clock, move |source, watched| {
@@ -137,7 +139,12 @@ async fn show(
     queue: &mut EventQueue,
 ) {
     let mut ticked = Instant::now();
-    while screen.exit_reason.is_none() && terminal.show(view::draw(screen, theme)).is_ok() {
+    while screen.exit_reason.is_none() {
+        let (frame, facts) = view::draw(screen, theme);
+        screen.record_frame(facts, Instant::now());
+        if terminal.show(frame).is_err() {
+            return;
+        }
         let due = ticked
             + if screen.is_loading() {
                 LOADING_TICK

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use crossterm::clipboard::CopyToClipboard;
 use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
@@ -15,6 +16,8 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::event::ScreenEvent;
 use super::paint::Painter;
+
+const HANGUP_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 static IS_SET_UP: AtomicBool = AtomicBool::new(false);
 
@@ -111,23 +114,52 @@ fn restore() {
 }
 
 fn read_input(events: &UnboundedSender<ScreenEvent>) {
-    while let Ok(input) = crossterm::event::read() {
-        if events.send(ScreenEvent::Input(input)).is_err() {
-            return;
+    while let Ok(batch) = read_batch() {
+        for event in batch {
+            if events.send(event).is_err() {
+                return;
+            }
         }
     }
     let _ = events.send(ScreenEvent::Stop);
 }
 
+/// Waits for input, and gives all input that arrived together the same time. So a `y` that came
+/// with the key that opens a dialog is always older than the frame that shows the dialog.
+fn read_batch() -> io::Result<Vec<ScreenEvent>> {
+    let first = crossterm::event::read()?;
+    let read_at = Instant::now();
+    let mut batch = vec![ScreenEvent::Input(first, read_at)];
+    while crossterm::event::poll(Duration::ZERO)? {
+        batch.push(ScreenEvent::Input(crossterm::event::read()?, read_at));
+    }
+    Ok(batch)
+}
+
+/// Returns whether the terminal was closed, or `false` if it cannot be watched.
+fn poll_for_hangup() -> bool {
+    let stdin = io::stdin();
+    loop {
+        // macOS reports a hangup only if it is asked for, and then also wakes for ordinary input.
+        let mut watched = [PollFd::new(&stdin, PollFlags::HUP)];
+        match poll(&mut watched, None) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(_) => return false,
+        }
+        let seen = watched[0].revents();
+        if seen.intersects(PollFlags::HUP | PollFlags::ERR) {
+            return true;
+        }
+        if seen.contains(PollFlags::NVAL) {
+            return false;
+        }
+        thread::sleep(HANGUP_CHECK_INTERVAL);
+    }
+}
+
 /// crossterm never reports a dead terminal, and SIGHUP does not always come.
 fn await_hangup(events: &UnboundedSender<ScreenEvent>) {
-    let stdin = io::stdin();
-    let mut watched = [PollFd::new(&stdin, PollFlags::empty())];
-    while poll(&mut watched, None) == Err(rustix::io::Errno::INTR) {}
-    if !watched[0]
-        .revents()
-        .intersects(PollFlags::HUP | PollFlags::ERR)
-    {
+    if !poll_for_hangup() {
         return;
     }
     let _ = events.send(ScreenEvent::Stop);

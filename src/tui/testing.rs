@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crossterm::event::Event as Input;
+use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::event::{ScreenEffect, ScreenEvent, Work};
@@ -184,23 +186,49 @@ impl TestScreen {
         ));
     }
 
-    /// Presses keys. They are written as in the config, and separated by spaces.
+    /// Presses keys, with a frame before each. They are written as in the config, and separated by spaces.
     pub fn press(&mut self, keys: &str) -> &mut Self {
         for key in keys.split_whitespace() {
-            self.send(ScreenEvent::Input(Input::Key(
-                key.parse::<Key>().unwrap().into(),
-            )));
+            self.show_frame();
+            self.press_at(key, Instant::now());
         }
         self
     }
 
+    /// Presses keys that were all read from the terminal at `read_at`, with no frame between them.
+    pub fn press_at(&mut self, keys: &str, read_at: Instant) -> &mut Self {
+        for key in keys.split_whitespace() {
+            let key = key.parse::<Key>().unwrap();
+            self.send(ScreenEvent::Input(Input::Key(key.into()), read_at));
+        }
+        self
+    }
+
+    pub fn show_frame(&mut self) -> &mut Self {
+        if self.screen.dialog.is_some() || self.screen.overlay.is_some() {
+            let (_, facts) = view::draw(&self.screen, &Theme::default());
+            self.screen.record_frame(facts, Instant::now());
+        }
+        self
+    }
+
+    pub fn frame(&self) -> Buffer {
+        view::draw(&self.screen, &Theme::default()).0
+    }
+
     pub fn paste(&mut self, text: &str) -> &mut Self {
-        self.send(ScreenEvent::Input(Input::Paste(text.into())));
+        self.send(ScreenEvent::Input(
+            Input::Paste(text.into()),
+            Instant::now(),
+        ));
         self
     }
 
     pub fn resize(&mut self, width: u16, height: u16) -> &mut Self {
-        self.send(ScreenEvent::Input(Input::Resize(width, height)));
+        self.send(ScreenEvent::Input(
+            Input::Resize(width, height),
+            Instant::now(),
+        ));
         self
     }
 
@@ -329,7 +357,7 @@ impl TestScreen {
     }
 
     pub fn text(&self) -> String {
-        let frame = view::draw(&self.screen, &Theme::default());
+        let frame = self.frame();
         let rows = frame.content.chunks(usize::from(frame.area.width).max(1));
         let rows = rows.map(|row| {
             row.iter()

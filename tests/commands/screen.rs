@@ -291,3 +291,20 @@ fn a_start_up_error_is_printed_on_the_shells_screen() {
         .exits(2)
         .until("a pointer", |screen| screen.has_written("unstrand demo"));
 }
+
+#[test]
+fn a_y_that_arrives_with_the_key_that_opens_a_dialog_confirms_nothing() {
+    let user = User::new();
+    user.run(&["kill", "api-review", "--yes"]).exits(0);
+    let killed = user.rows();
+    let mut screen = user.open(&[]);
+    screen.shows("STRANDED").press("4").shows("kill api-review");
+    screen
+        .press("uy")
+        .shows("[y] Undo")
+        .press("n1")
+        .shows("VERDICT")
+        .press("q")
+        .exits(0);
+    assert_eq!(user.rows(), killed);
+}

@@ -54,25 +54,25 @@ impl Screen {
     }
 
     fn unreported(&self) -> Option<String> {
+        if self.is_demo {
+            return None;
+        }
         let first = self
             .journal
             .unreported(self.now)
-            .min_by_key(|unreported| unreported.deadline)?;
+            .min_by_key(|admit| admit.deadline)?;
         let who = match self.journal.unreported(self.now).count() {
             1 => first.result.label.clone(),
             all => count(all, "run"),
         };
-        let up = self.lists.sources[first.source]
-            .report()
-            .is_some_and(|report| report.context().gateway.is_up());
         let next = match self.keymap.key_of(KeyAction::Nudge) {
-            _ if !up => "start the gateway".into(),
+            _ if !self.accepts_calls(first.source) => "start the gateway".into(),
             Some(key) => format!("{key} tells it"),
             None => format!("{} tells it", Remedy::Resume.word()),
         };
+        let left = span(first.deadline - self.now);
         Some(format!(
-            "{who}: admitted, parent not yet told; {} left; {next}",
-            span(first.deadline - self.now)
+            "{who}: admitted, parent not yet told; {left} left; {next}"
         ))
     }
 

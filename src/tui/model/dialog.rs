@@ -1,5 +1,7 @@
 //! The state of the dialog for a remedy or an undo. It holds run ids, because rows move.
 
+use std::time::Instant;
+
 use tui_input::Input;
 
 use super::list::Scroll;
@@ -34,6 +36,8 @@ pub struct Dialog {
     pub phase: DialogPhase,
     /// Identifies the latest request for plans. An answer to an earlier request is ignored.
     pub request_id: u64,
+    /// When a frame first showed the current plan. Only a later key can confirm it.
+    pub plan_shown_at: Option<Instant>,
     pub scroll: Scroll,
     /// The recovered answers. They are kept even if an answer from the operator is refused.
     pub candidates: Vec<Answer>,
@@ -57,6 +61,7 @@ impl Dialog {
             job,
             phase,
             request_id: 0,
+            plan_shown_at: None,
             scroll: Scroll::default(),
             candidates: Vec::new(),
             doing: String::new(),
@@ -134,6 +139,19 @@ impl Dialog {
         matches!(self.job, DialogJob::Undo { .. }) || self.steps().next().is_some()
     }
 
+    /// Whether the current plan was on the screen when a key was read at `read_at`.
+    pub fn was_shown_before(&self, read_at: Instant) -> bool {
+        self.plan_shown_at
+            .is_some_and(|shown_at| shown_at <= read_at)
+    }
+
+    /// How many of the runs that were asked for have not been refused.
+    pub fn accepted_runs(&self) -> usize {
+        self.intents()
+            .count()
+            .saturating_sub(self.refusals().count())
+    }
+
     pub fn can_edit(&self) -> bool {
         let admits = self
             .only()
@@ -178,6 +196,7 @@ impl Dialog {
     pub fn accept_plans(&mut self, parts: Vec<SourcePlan>) {
         self.job = DialogJob::Remedy(parts);
         self.phase = DialogPhase::Review;
+        self.plan_shown_at = None;
         let recovered = self.steps().next().map(|step| step.candidates.clone());
         if let Some(candidates) = recovered.filter(|candidates| !candidates.is_empty()) {
             self.candidates = candidates;

@@ -1,6 +1,5 @@
 //! Scrolling: a list with a cursor, and a page of text without one.
 
-use std::cell::Cell;
 use std::ops::Range;
 
 use crate::tui::action::Motion;
@@ -67,8 +66,8 @@ impl<T> CursorList<T> {
 #[derive(Debug, Default)]
 pub struct Scroll {
     top: usize,
-    /// Only drawing learns how many lines the text wraps to.
-    last_top: Cell<usize>,
+    /// The largest useful `top` in the last frame. It depends on how the text was wrapped.
+    max_top: usize,
 }
 
 impl Scroll {
@@ -83,17 +82,16 @@ impl Scroll {
     pub fn step(&mut self, motion: Motion, page: usize) {
         self.top = match motion {
             Motion::Bottom => usize::MAX,
-            _ => motion.apply(self.top, self.last_top.get(), page),
+            _ => motion.apply(self.top, self.max_top, page),
         };
     }
 
-    pub fn can_move(&self) -> bool {
-        self.last_top.get() > 0
+    pub fn set_max_top(&mut self, max_top: usize) {
+        self.max_top = max_top;
     }
 
     pub fn window(&self, lines: usize, page: usize) -> Range<usize> {
-        self.last_top.set(lines.saturating_sub(page));
-        let top = self.top.min(self.last_top.get());
+        let top = self.top.min(lines.saturating_sub(page));
         top..lines.min(top + page)
     }
 }

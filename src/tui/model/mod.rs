@@ -9,13 +9,15 @@ pub mod lists;
 pub mod outline;
 pub mod source_state;
 
+use std::time::Instant;
+
 use ratatui::layout::Rect;
 use tui_input::Input;
 
 use super::action::Tab;
 use super::keymap::Keymap;
 use crate::model::detail::Detail;
-use crate::model::{Finding, Report};
+use crate::model::{Finding, Gateway, Report};
 use crate::present::cells::Tone;
 use crate::present::json::recovery_argv;
 use crate::source::Address;
@@ -34,6 +36,8 @@ pub struct Screen {
     pub clock: Clock,
     pub read_only: bool,
     pub bell: bool,
+    /// The sources belong to the demo, so there is no gateway that the operator could start.
+    pub is_demo: bool,
     pub area: Rect,
     /// The current time. All times in this struct are by the system's clock.
     pub now: Millis,
@@ -65,6 +69,15 @@ pub enum Overlay {
     Pane(Scroll),
 }
 
+/// What only drawing finds out about a frame.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FrameFacts {
+    /// How far the topmost page of text can scroll.
+    pub max_scroll: usize,
+    /// The frame shows a plan that can be confirmed.
+    pub shows_plan: bool,
+}
+
 #[derive(Default)]
 pub struct FilterPrompt {
     pub input: Input,
@@ -87,6 +100,15 @@ pub enum ExitReason {
     Failed(String),
 }
 
+impl Overlay {
+    pub fn scroll(&mut self) -> Option<&mut Scroll> {
+        match self {
+            Self::Help(scroll) | Self::Pane(scroll) => Some(scroll),
+            Self::Run(detail_view) => Some(&mut detail_view.scroll),
+        }
+    }
+}
+
 impl Screen {
     pub fn new(sources: Vec<SourceState>, keymap: Keymap, area: Rect, now: Millis) -> Self {
         Self {
@@ -94,6 +116,7 @@ impl Screen {
             clock: Clock::System,
             read_only: false,
             bell: false,
+            is_demo: false,
             area,
             now,
             started_at: now,
@@ -182,6 +205,38 @@ impl Screen {
         self.acks
             .as_ref()?
             .of(&self.lists.sources[source].address, finding)
+    }
+
+    /// Records that a frame is written to the terminal at `at`.
+    pub fn record_frame(&mut self, facts: FrameFacts, at: Instant) {
+        if let Some(dialog) = &mut self.dialog
+            && !dialog.hidden
+        {
+            dialog.scroll.set_max_top(facts.max_scroll);
+            if facts.shows_plan {
+                dialog.plan_shown_at.get_or_insert(at);
+            }
+        } else if let Some(scroll) = self.overlay.as_mut().and_then(Overlay::scroll) {
+            scroll.set_max_top(facts.max_scroll);
+        }
+    }
+
+    /// Whether a call could reach the source now. The monitor offers no step that cannot be done.
+    pub fn accepts_calls(&self, source: usize) -> bool {
+        let report = self.lists.sources[source].report();
+        report.is_some_and(|report| {
+            matches!(
+                report.context().gateway,
+                Gateway::Up { .. } | Gateway::NotNeeded
+            )
+        })
+    }
+
+    /// Whether a parent can be told of an admit now.
+    pub fn can_nudge(&self) -> bool {
+        self.journal
+            .unreported(self.now)
+            .any(|admit| self.accepts_calls(admit.source))
     }
 
     pub fn shown_dialog(&self) -> Option<&Dialog> {

@@ -1,5 +1,6 @@
 //! Moving the cursor, and keeping it in place while the sources change.
 
+use crate::model::{Attempts, DeliveryStatus};
 use crate::support::clock::{MINUTE, SECOND};
 use crate::testing::*;
 use crate::tui::event::ScreenEvent;
@@ -165,10 +166,31 @@ fn copy_takes_the_id_the_command_or_the_open_page_and_shows_it() {
 fn gateway_memory_is_unknown_until_it_is_asked_for() {
     let mut ui = TestScreen::showing(up(), swarm());
     ui.press("2")
-        .shows("memory unknown")
+        .shows("gateway not asked")
         .shows("in 40s")
         .shows("in 29m");
     ui.press("g m")
-        .shows("1 in memory")
+        .shows("1 in the gateway")
         .shows("A task has finished.");
+}
+
+#[test]
+fn the_inbox_shows_an_error_only_for_a_delivery_that_is_in_trouble() {
+    let note = Attempts {
+        last_error: Some("completion_handoff_pending".into()),
+        ..Attempts::default()
+    };
+    let child = announce("child")
+        .ended(SECOND)
+        .delivery(DeliveryStatus::Pending, note)
+        .handed_off();
+    let mut ui = TestScreen::showing(up(), vec![child, announce("sibling")]);
+    ui.resize(160, 48)
+        .press("2")
+        .shows("child")
+        .hides("handoff_pending")
+        .press("j")
+        .hides("handoff_pending");
+    ui.set_runs(0, up(), swarm());
+    ui.shows("requester is busy");
 }

@@ -8,8 +8,6 @@ use crate::testing::*;
 use crate::tui::action::SECTIONS;
 use crate::tui::paint::Painter;
 use crate::tui::testing::*;
-use crate::tui::theme::Theme;
-use crate::tui::view;
 
 const VIEWS: [(&str, &str); 10] = [
     ("runs", ""),
@@ -122,7 +120,7 @@ fn agents_text_never_reaches_the_terminal_as_a_command() {
                 ..collector("c").yielded(MINUTE)
             }],
         );
-        let frame = view::draw(&ui.press(keys).screen, &Theme::default());
+        let frame = ui.press(keys).frame();
         let bytes = Painter::new(false)
             .paint(frame)
             .unwrap()
@@ -139,9 +137,7 @@ fn each_of_our_glyphs_has_an_ascii_form() {
     let questions = |text: &str| text.replace("\x1b[?", "").matches('?').count();
     for (_, keys) in VIEWS {
         let mut ui = TestScreen::showing(up(), swarm());
-        let bytes = Painter::new(true)
-            .paint(view::draw(&ui.press(keys).screen, &Theme::default()))
-            .unwrap();
+        let bytes = Painter::new(true).paint(ui.press(keys).frame()).unwrap();
         assert!(bytes.is_ascii());
         assert_eq!(questions(&bytes), questions(&ui.text()), "{keys}");
     }

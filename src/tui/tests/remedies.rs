@@ -1,5 +1,7 @@
 //! From a remedy's key to the plan that is carried out.
 
+use std::time::{Duration, Instant};
+
 use crate::model::detail::{Answer, Origin};
 use crate::model::plan::{Action, Route};
 use crate::source::entry::Progress;
@@ -193,4 +195,73 @@ fn a_read_only_screen_offers_and_does_nothing() {
         .press("y x y r y ?")
         .hides("kill");
     assert!(ui.jobs.is_empty());
+}
+
+#[test]
+fn y_counts_only_after_a_frame_has_shown_the_plan() {
+    let earlier = Instant::now() - Duration::from_millis(1);
+    // The last keys open a plan, change it, and open an undo.
+    for (before, burst) in [
+        ("", "x"),
+        ("a", "tab"),
+        ("a", "x"),
+        ("a e", "enter"),
+        ("x y", "enter u"),
+    ] {
+        let mut ui = TestScreen::showing(down(), swarm());
+        ui.press(before).show_frame();
+        if ui.screen.is_job_running() {
+            ui.finish();
+        }
+        let jobs = ui.jobs.len();
+        ui.press_at(burst, Instant::now())
+            .press_at("y", Instant::now());
+        assert_eq!(ui.jobs.len(), jobs, "{burst}: no frame was drawn");
+        ui.show_frame().press_at("y", earlier);
+        assert_eq!(
+            ui.jobs.len(),
+            jobs,
+            "{burst}: the key is older than the frame"
+        );
+        assert_eq!(ui.press("y").jobs.len(), jobs + 1, "{burst}");
+    }
+}
+
+#[test]
+fn a_plan_that_does_not_fit_on_the_screen_cannot_be_confirmed() {
+    let mut ui = TestScreen::showing(up(), swarm());
+    assert!(ui.resize(80, 4).press("x y").jobs.is_empty());
+    assert_eq!(ui.resize(80, 24).press("y").jobs.len(), 1);
+}
+
+#[test]
+fn no_step_that_needs_a_gateway_is_offered_without_one() {
+    let mut ui = TestScreen::showing(down(), vec![collector("c").yielded(MINUTE)]);
+    ui.screen.is_demo = true;
+    ui.press("a y").finish().hides("nudge");
+    ui.press("enter").hides("start the gateway");
+    ui.press("4")
+        .hides("nudge")
+        .press("2")
+        .hides("m gateway")
+        .hides("asks");
+}
+
+#[test]
+fn a_bulk_plan_counts_and_lists_first_the_runs_that_it_changes() {
+    let runs = vec![
+        collector("job-over").settled(0),
+        collector("job-busy"),
+        collector("job-next").queued(0),
+    ];
+    let mut ui = TestScreen::showing(up(), runs);
+    ui.resize(120, 50)
+        .press("/")
+        .paste("job")
+        .press("enter * x");
+    let text = ui.shows("Kill 2 runs").shows("1 refused").text();
+    assert!(
+        text.rfind("kill       job-").unwrap() < text.find("refused    job-over").unwrap(),
+        "{text}"
+    );
 }

@@ -1,5 +1,7 @@
 //! Sends each key to the answer's editor, the dialog, the filter's prompt or the lists.
 
+use std::time::Instant;
+
 use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tui_input::backend::crossterm::EventHandler;
 
@@ -16,20 +18,20 @@ use crate::tui::model::ExitReason;
 use crate::tui::model::dialog::{Dialog, DialogPhase};
 
 impl Update<'_> {
-    pub(super) fn on_input(&mut self, input: Input) {
+    pub(super) fn on_input(&mut self, input: Input, read_at: Instant) {
         match input {
             Input::Resize(width, height) => {
                 self.screen.area = layout::whole(width, height);
                 self.effects.push(ScreenEffect::Repaint);
             }
-            Input::Key(event) if event.kind != KeyEventKind::Release => self.on_key(event),
+            Input::Key(event) if event.kind != KeyEventKind::Release => self.on_key(event, read_at),
             // Pasted text is never treated as keys, so it cannot confirm anything.
             Input::Paste(pasted) => self.on_paste(&pasted),
             _ => {}
         }
     }
 
-    fn on_key(&mut self, event: KeyEvent) {
+    fn on_key(&mut self, event: KeyEvent, read_at: Instant) {
         self.screen.key_was_pressed = true;
         self.screen.notice = None;
         let key = Key::from(event);
@@ -47,7 +49,7 @@ impl Update<'_> {
             };
             match self.screen.keymap.action(key, scope) {
                 Some(KeyAction::Redraw) => self.effects.push(ScreenEffect::Repaint),
-                Some(action) if scope == KeyScope::Dialog => self.act_in_dialog(action),
+                Some(action) if scope == KeyScope::Dialog => self.act_in_dialog(action, read_at),
                 Some(action) => self.act(action),
                 None if self.screen.keymap.is_removed(key) => {
                     self.notify(Tone::Warning, "This screen is read-only")

@@ -21,7 +21,7 @@ pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<Scree
         effects: Vec::new(),
     };
     match event {
-        ScreenEvent::Input(input) => update.on_input(input),
+        ScreenEvent::Input(input, read_at) => update.on_input(input, read_at),
         ScreenEvent::Tick => update.on_tick(),
         ScreenEvent::SourceChanged(source, watched) => update.on_source_changed(source, watched),
         ScreenEvent::OutlineBuilt(source, outline) => update.on_outline(source, outline),

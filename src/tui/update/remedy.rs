@@ -1,5 +1,7 @@
 //! The steps of a remedy on the screen: it is proposed, planned, reviewed and carried out.
 
+use std::time::Instant;
+
 use super::Update;
 use crate::model::Report;
 use crate::model::plan::{Action as Remedy, Intent, Request};
@@ -187,7 +189,7 @@ impl Update<'_> {
         }
     }
 
-    pub(super) fn act_in_dialog(&mut self, action: KeyAction) {
+    pub(super) fn act_in_dialog(&mut self, action: KeyAction, read_at: Instant) {
         let page = Areas::of(self.screen).page();
         let Some(dialog) = &mut self.screen.dialog else {
             return;
@@ -200,7 +202,9 @@ impl Update<'_> {
             (_, KeyAction::Move(motion)) => dialog.scroll.step(motion, page),
             (DialogPhase::Running, _) => dialog.hidden = closes,
             _ if closes => self.screen.dialog = None,
-            (DialogPhase::Review, KeyAction::Confirm) if dialog.can_confirm() => {
+            (DialogPhase::Review, KeyAction::Confirm)
+                if dialog.can_confirm() && dialog.was_shown_before(read_at) =>
+            {
                 let job = dialog.begin();
                 self.start(Work::CarryOut(job));
             }

@@ -7,16 +7,20 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Widget};
+use ratatui::widgets::{
+    Block, BorderType, Scrollbar, ScrollbarOrientation, ScrollbarState, StatefulWidget, Widget,
+};
 use unicode_width::UnicodeWidthStr;
 
 use crate::support::text;
+use crate::tui::model::FrameFacts;
 use crate::tui::model::list::Scroll;
 use crate::tui::theme::Theme;
 
 pub struct Canvas<'a> {
     pub buffer: Buffer,
     pub theme: &'a Theme,
+    pub facts: FrameFacts,
 }
 
 pub fn styled<'a>(text: impl Into<Cow<'a, str>>, style: Style) -> Span<'a> {
@@ -215,23 +219,36 @@ impl Canvas<'_> {
         }
     }
 
-    /// The part of a page that is scrolled to, with a thumb on the border to its right.
+    /// Draws the visible part of a page, with a scrollbar on the border to its right.
     pub fn put_page(&mut self, area: Rect, mut lines: Vec<Line>, scroll: &Scroll) {
-        let all = lines.len();
         let height = usize::from(area.height);
-        let window = scroll.window(all, height);
-        if all > height && !area.is_empty() {
-            let size = (height * height / all).max(1);
-            let top = (window.start * (height - size)).div_ceil(all - height);
-            let thumb = Rect::new(area.right() + 1, area.y + top as u16, 1, size as u16);
-            self.fill(
-                thumb,
-                "┃",
+        let window = scroll.window(lines.len(), height);
+        self.facts.max_scroll = lines.len().saturating_sub(height);
+        self.put_scrollbar(area, window.start, lines.len());
+        self.put_lines(area, lines.drain(window));
+    }
+
+    /// Draws a scrollbar on the border to the right of `area`, if not all `lines` fit in it.
+    pub fn put_scrollbar(&mut self, area: Rect, top: usize, lines: usize) {
+        let height = usize::from(area.height);
+        let track =
+            Rect::new(area.right() + 1, area.y, 1, area.height).intersection(self.buffer.area);
+        if lines <= height || track.is_empty() {
+            return;
+        }
+        let mut state = ScrollbarState::new(lines - height + 1)
+            .position(top)
+            .viewport_content_length(height);
+        Scrollbar::new(ScrollbarOrientation::VerticalRight)
+            .begin_symbol(None)
+            .end_symbol(None)
+            .track_symbol(None)
+            .thumb_symbol("┃")
+            .thumb_style(
                 Style::reset()
                     .patch(self.theme.text)
                     .patch(self.theme.accent),
-            );
-        }
-        self.put_lines(area, lines.drain(window));
+            )
+            .render(track, &mut self.buffer, &mut state);
     }
 }

@@ -8,6 +8,7 @@ use super::canvas::{Canvas, joined, last_row, row, styled};
 use super::text_page::TextPage;
 use super::{editor, journal, plan, words};
 use crate::model::plan::Action as Remedy;
+use crate::source::entry::Status;
 use crate::support::text::count;
 use crate::tui::action::{KeyAction, Motion};
 use crate::tui::model::Screen;
@@ -79,6 +80,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
         .end
         < text_page.lines.len();
     canvas.put_page(body, text_page.lines, &dialog.scroll);
+    canvas.facts.shows_plan = matches!(dialog.phase, DialogPhase::Review) && !body.is_empty();
     let rest = canvas.put_right(last_row(inner), buttons(theme, screen, dialog, tone));
     let state = match dialog.phase {
         DialogPhase::Running => progress(theme, dialog, 16),
@@ -118,6 +120,7 @@ fn title(screen: &Screen, dialog: &Dialog) -> String {
                 .and_then(|report| report.find(&intent.id));
             words::excerpt(run.map_or(&intent.id, |run| run.name()), 40)
         }
+        _ if dialog.can_confirm() => count(dialog.accepted_runs(), "run"),
         _ => count(dialog.intents().count(), "run"),
     };
     match (&dialog.phase, verb(dialog)) {
@@ -179,7 +182,9 @@ fn results(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog) {
     }
     let mut results: Vec<_> = dialog.results.iter().map(|(_, result)| result).collect();
     if matches!(dialog.phase, DialogPhase::Finished) {
-        results.sort_by_key(|result| result.status.is_success());
+        // A failure needs attention. A refusal was in the plan already, so it comes last.
+        results
+            .sort_by_key(|result| (result.status == Status::Refused, result.status.is_success()));
     }
     for result in results {
         journal::describe_result(text_page, result, dialog.expected() > 3);
@@ -190,7 +195,12 @@ fn results(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog) {
     }
 }
 
-pub fn hints(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Line<'static>)> {
+pub fn hints(
+    theme: &Theme,
+    screen: &Screen,
+    dialog: &Dialog,
+    can_scroll: bool,
+) -> Vec<(u8, Line<'static>)> {
     let hint = |drop_order, offered: bool, action, what| {
         (
             drop_order,
@@ -201,12 +211,7 @@ pub fn hints(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Line<'
             },
         )
     };
-    let scroll = hint(
-        3,
-        dialog.scroll.can_move(),
-        KeyAction::Move(Motion::Down),
-        "scroll",
-    );
+    let scroll = hint(3, can_scroll, KeyAction::Move(Motion::Down), "scroll");
     match dialog.phase {
         DialogPhase::Editing(_) => [
             ("enter", "review"),
@@ -271,10 +276,9 @@ pub fn hints(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Line<'
             scroll,
         ],
         DialogPhase::Finished => {
-            let unreported = screen.journal.unreported(screen.now).next().is_some();
             vec![
                 hint(0, true, KeyAction::Open, "close"),
-                hint(1, unreported, KeyAction::Nudge, "nudge the parent"),
+                hint(1, screen.can_nudge(), KeyAction::Nudge, "nudge the parent"),
                 scroll,
             ]
         }

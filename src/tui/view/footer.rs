@@ -27,15 +27,22 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     } else if let Some(running) = screen.dialog.as_ref().filter(|dialog| dialog.hidden) {
         canvas.put(area, dialog::progress(theme, running, 12));
     } else {
-        canvas.put(area, fitted(hints(theme, screen), "  ", area.width.into()));
+        canvas.put(
+            area,
+            fitted(
+                hints(theme, screen, canvas.facts.max_scroll > 0),
+                "  ",
+                area.width.into(),
+            ),
+        );
     }
 }
 
 /// The hints for the current view, each with its drop order (see [`fitted`]).
-fn hints(theme: &Theme, screen: &Screen) -> Vec<(u8, Line<'static>)> {
+fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'static>)> {
     use KeyAction as A;
     if let Some(dialog) = screen.shown_dialog() {
-        return dialog::hints(theme, screen, dialog);
+        return dialog::hints(theme, screen, dialog, can_scroll);
     }
     let admit = A::Remedy(Remedy::Admit);
     let kill = A::Remedy(Remedy::Kill);
@@ -86,8 +93,17 @@ fn hints(theme: &Theme, screen: &Screen) -> Vec<(u8, Line<'static>)> {
     } else {
         &[]
     };
+    let can_fetch = screen
+        .line()
+        .is_some_and(|line| screen.accepts_calls(line.source));
+    let is_possible = |action: KeyAction| match action {
+        A::Nudge => screen.can_nudge(),
+        A::FetchMemory => can_fetch && !screen.read_only,
+        _ => true,
+    };
     here.iter()
         .chain(always)
+        .filter(|(_, action, _)| is_possible(*action))
         .map(|&(drop_order, action, what)| (drop_order, theme.hint(screen, action, what)))
         .collect()
 }

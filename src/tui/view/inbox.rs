@@ -20,14 +20,14 @@ use crate::tui::model::source_state::{ListItem, ListLine, SourceState};
 use crate::tui::theme::Theme;
 
 const COLUMNS: [Column; 8] = [
-    column("TO, FROM", 19).up_to(26),
+    column("TO, FROM", 19).growing(),
     column("KIND", 11),
     column("STATE", 11),
     column("AGE", 4).right(),
     column("TRIES", 5).right(),
     column("NEXT TRY", 9),
     column("DEADLINE", 9),
-    column("LAST ERROR", 16).up_to(200).from(110),
+    column("LAST ERROR", 30).growing().shown_from(110),
 ];
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
@@ -38,10 +38,11 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         match (line.item, source_state.outline.as_deref()) {
             (ListItem::Inbox(number), Some(outline)) => {
                 let (session, inbox) = &outline.inboxes[number];
+                let can_ask = screen.accepts_calls(line.source);
                 let name = styled(owner(&outline.report, session), Style::new().bold());
                 let held = match inbox.items.len() {
-                    0 => theme.muted_text("none on disk"),
-                    held => theme.muted_text(format!("{held} on disk")),
+                    0 => theme.muted_text("nothing stored"),
+                    held => theme.muted_text(format!("{held} stored")),
                 };
                 canvas.put(table.cell(area, 0), vec![theme.muted_text("▾ "), name]);
                 canvas.put(
@@ -49,7 +50,11 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                     joined(
                         [
                             held.into(),
-                            memory(theme, screen, source_state, session, inbox).into(),
+                            if can_ask {
+                                memory(theme, screen, source_state, session, inbox).into()
+                            } else {
+                                Line::default()
+                            },
                         ],
                         "  ",
                     ),
@@ -79,10 +84,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                     countdown(theme, entry.next_attempt_at, now).into(),
                     countdown(theme, entry.deadline_at, now).into(),
                     theme
-                        .muted_text(excerpt(
-                            entry.last_error.as_deref().unwrap_or_default(),
-                            200,
-                        ))
+                        .muted_text(excerpt(error_of(entry, verdict).unwrap_or_default(), 200))
                         .into(),
                 ];
                 table.put(canvas, area, cells);
@@ -92,7 +94,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     });
     if screen.lists.inbox.lines.is_empty() {
         let what = runs::unread(screen)
-            .unwrap_or("Nothing is owed on disk, and no session waits for a run.");
+            .unwrap_or("The store holds no undelivered result, and no run is open.");
         placeholder::empty_list(canvas, screen, area, what);
     }
 }
@@ -117,7 +119,7 @@ fn sender(report: &Report, entry: &inbox::Item) -> (String, Verdict) {
     {
         Some(Ok(row)) => (words::name(report.run(row)), report.rows[row].verdict),
         Some(Err(id)) => (excerpt(id, 40), Verdict::Ok),
-        None => ("(no run)".into(), Verdict::Ok),
+        None => ("a message".into(), Verdict::Ok),
     }
 }
 
@@ -134,13 +136,13 @@ fn memory(
         _ if !inbox.memory_unknown => Span::raw(""),
         Some((at, Ok(Some(events)))) => styled(
             format!(
-                "{} in memory {} ago",
+                "{} in the gateway {} ago",
                 events.len(),
                 ticking(screen.now - at)
             ),
             theme.active,
         ),
-        _ => theme.muted_text("memory unknown"),
+        _ => theme.muted_text("gateway not asked"),
     }
 }
 
@@ -163,8 +165,8 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, line: ListLine) -> Li
     if let Some(facts) = report.context().sessions.get(session) {
         let state = match (facts.wedged, facts.running) {
             (true, _) => styled("OpenClaw has given up restarting it", theme.stranded),
-            (_, true) => styled("a turn is executing", theme.active),
-            _ => Span::raw("idle"),
+            (_, true) => styled("a turn is running", theme.active),
+            _ => Span::raw("no turn is running"),
         };
         let active = facts
             .active_at
@@ -175,7 +177,7 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, line: ListLine) -> Li
         _ if inbox.is_none_or(|inbox| !inbox.memory_unknown) => {}
         Some((at, Ok(Some(events)))) => {
             text_page.field(
-                "Memory",
+                "Gateway",
                 &format!(
                     "{}, {} ago",
                     count(events.len(), "event"),
@@ -188,31 +190,31 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, line: ListLine) -> Li
                 .for_each(|event| text_page.quote(event, Style::new()));
         }
         Some((_, Ok(None))) => text_page.field(
-            "Memory",
-            "unknown: no call shows what this gateway holds",
+            "Gateway",
+            "has no call that lists the messages in its memory",
             Style::new(),
         ),
-        Some((_, Err(why))) => text_page.field("Memory", &format!("unknown: {why}"), theme.suspect),
-        None => text_page.short_field(
-            "Memory",
-            [Span::raw("unknown  ")].into_iter().chain(
-                theme
-                    .hint(screen, KeyAction::FetchMemory, "asks the gateway")
-                    .spans,
-            ),
+        Some((_, Err(why))) => text_page.field(
+            "Gateway",
+            &format!("could not be asked: {why}"),
+            theme.suspect,
         ),
+        None if screen.read_only || !screen.accepts_calls(line.source) => {}
+        None => {
+            let hint = theme.hint(screen, KeyAction::FetchMemory, "asks it");
+            let text = Span::raw("may hold more messages in its memory  ");
+            text_page.short_field("Gateway", [text].into_iter().chain(hint.spans));
+        }
     }
     // One session can have thousands of runs, and no pane is higher than this.
     let most = 200;
     let entries = inbox.map_or(&[][..], |inbox| &inbox.items);
     if entries.is_empty() {
-        text_page.short_field("Inbox", [theme.muted_text("nothing on disk")]);
+        text_page.short_field("Inbox", [theme.muted_text("nothing in the store")]);
     }
     for (number, entry) in entries.iter().take(most).enumerate() {
         let (from, verdict) = sender(report, entry);
-        let error = entry
-            .last_error
-            .as_ref()
+        let error = error_of(entry, verdict)
             .map_or_else(String::new, |error| format!(": {}", excerpt(error, 200)));
         let state = theme.muted_text(format!("  {}, {}{error}", entry.kind.word(), entry.state));
         text_page.short_field(
@@ -230,7 +232,15 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, line: ListLine) -> Li
             theme.verdict(report.rows[row].verdict),
         );
         let state = theme.muted_text(format!("  {}", cells::execution(report.run(row)).text));
-        text_page.short_field(if number == 0 { "Waits for" } else { "" }, [name, state]);
+        text_page.short_field(if number == 0 { "Open runs" } else { "" }, [name, state]);
     }
     styled(excerpt(session, 120), Style::new().bold()).into()
+}
+
+/// A healthy delivery can hold a note in its error field. It is an error only after a failed attempt.
+fn error_of(entry: &inbox::Item, verdict: Verdict) -> Option<&str> {
+    if verdict == Verdict::Ok && entry.attempts == 0 {
+        return None;
+    }
+    entry.last_error.as_deref()
 }

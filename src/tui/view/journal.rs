@@ -16,11 +16,11 @@ use crate::tui::model::Screen;
 
 const COLUMNS: [Column; 6] = [
     column("WHEN", 19),
-    column("WHAT", 24).up_to(36),
+    column("WHAT", 24).growing(),
     column("STATUS", 9),
-    column("WHO", 14).up_to(22),
-    column("SOURCE", 20).from(140),
-    column("SEEN", 12).up_to(200).from(100),
+    column("WHO", 18),
+    column("SOURCE", 20).shown_from(140),
+    column("RESULT", 28).growing().shown_from(106),
 ];
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
@@ -73,7 +73,7 @@ pub fn summary(entry: &Entry) -> String {
     let action = actions
         .next()
         .filter(|first| actions.all(|other| other == *first))
-        .map_or("repair", |action| action.word());
+        .map_or("remedies for", |action| action.word());
     let runs = match &entry.results[..] {
         [only] => excerpt(&only.label, 40),
         all => count(all.len(), "run"),

@@ -28,15 +28,16 @@ use super::action::{KeyAction, Tab};
 use super::layout::Areas;
 use super::model::list::Scroll;
 use super::model::source_state::ListItem;
-use super::model::{Overlay, Screen};
+use super::model::{FrameFacts, Overlay, Screen};
 use super::theme::Theme;
 use canvas::{Canvas, last_row, row};
 use text_page::TextPage;
 
-pub fn draw(screen: &Screen, theme: &Theme) -> Buffer {
+pub fn draw(screen: &Screen, theme: &Theme) -> (Buffer, FrameFacts) {
     let canvas = &mut Canvas {
         buffer: Buffer::empty(screen.area),
         theme,
+        facts: FrameFacts::default(),
     };
     canvas.buffer.set_style(screen.area, theme.text);
     let areas = Areas::of(screen);
@@ -73,7 +74,7 @@ pub fn draw(screen: &Screen, theme: &Theme) -> Buffer {
         dialog::draw(canvas, screen, areas.tabs.union(areas.body), dialog);
     }
     footer::draw(canvas, screen, areas.footer);
-    std::mem::take(&mut canvas.buffer)
+    (std::mem::take(&mut canvas.buffer), canvas.facts)
 }
 
 /// Draws the lower pane for a selected line that is not a run. With `scroll`, the pane fills the

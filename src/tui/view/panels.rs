@@ -8,7 +8,7 @@ use super::canvas::styled;
 use super::text_page::TextPage;
 use super::words::{self, countdown, excerpt, ticking};
 use crate::model::inbox::Inbox;
-use crate::model::{Execution, KillMark, Outcome, Role};
+use crate::model::{Execution, KillMark, Outcome, Role, Verdict};
 use crate::present::cells::{self, Cell, Tone};
 use crate::support::clock::time_of_day;
 use crate::support::text::{count, span};
@@ -225,7 +225,13 @@ fn inbox(text_page: &mut TextPage, selected: SelectedRun, _room: usize) {
         (owed, _) => styled(format!("{owed} owed"), theme.waiting),
     };
     fact(text_page, "own", held);
-    let failure = attempts.last_error.as_ref().filter(|_| report.is_owed(row));
+    // A healthy delivery can hold a note in its error field.
+    let has_failed = attempts.count > 0 || report.rows[row].verdict != Verdict::Ok;
+    let failure = if has_failed && report.is_owed(row) {
+        attempts.last_error.as_ref()
+    } else {
+        None
+    };
     match failure.or(run.wake.as_ref().and_then(|wake| wake.last_error.as_ref())) {
         Some(why) => error(text_page, why, 4),
         None if own.memory_unknown && !run.is_finished() => {

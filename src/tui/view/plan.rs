@@ -44,7 +44,7 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog, room
         text_page.field(
             "Changes",
             &format!(
-                "{} in {}, deepest first{refused}",
+                "{} in {}, in the order below{refused}",
                 count(changed_runs, "run"),
                 count(steps.len(), "step")
             ),
@@ -151,13 +151,7 @@ fn list(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog) {
                 theme.accent,
             ));
         }
-        for refusal in &plan.refusals {
-            text_page.field(
-                "refused",
-                &format!("{}: {}", excerpt(&refusal.label, 40), refusal.why),
-                theme.suspect,
-            );
-        }
+
         for step in &plan.steps {
             let name =
                 |label: &str| styled(format!("{:<18} ", excerpt(label, 40)), Style::new().bold());
@@ -186,15 +180,13 @@ fn list(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog) {
                 .iter()
                 .filter(|touch| touch.id != step.intent.id)
             {
-                text_page.short_field(
-                    "",
-                    [
-                        styled("╰ ", theme.border),
-                        name(&touch.label),
-                        theme.muted_text(touch.change.clone()),
-                    ],
-                );
+                let change = theme.muted_text(touch.change.to_string());
+                text_page.short_field("", [styled("╰ ", theme.border), name(&touch.label), change]);
             }
+        }
+        for refusal in &plan.refusals {
+            let why = format!("{}: {}", excerpt(&refusal.label, 40), refusal.why);
+            text_page.field("refused", &why, theme.muted);
         }
     }
 }

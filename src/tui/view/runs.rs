@@ -18,15 +18,15 @@ use crate::tui::model::source_state::{ListItem, ListLine};
 use crate::tui::theme::Theme;
 
 const COLUMNS: [Column; 9] = [
-    column("RUN", 21).up_to(46),
+    column("RUN", 21).growing(),
     column("EXECUTION", 12),
     column("COMPLETION", 12),
-    column("INBOX", 7).up_to(12),
+    column("INBOX", 7).growing(),
     column("PENDING", 7).right(),
     column("VERDICT", 14),
-    column("FINDING", 20).from(118),
-    column("AGE", 4).right().from(132),
-    column("ID", 8).from(150),
+    column("FINDING", 20).shown_from(118),
+    column("AGE", 4).right().shown_from(132),
+    column("ID", 8).shown_from(150),
 ];
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {

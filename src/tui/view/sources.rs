@@ -16,14 +16,14 @@ use crate::tui::model::source_state::{ListLine, SourceState};
 use crate::tui::theme::Theme;
 
 const COLUMNS: [Column; 8] = [
-    column("SOURCE", 18).up_to(44),
+    column("SOURCE", 18).growing(),
     column("RELEASE", 9),
-    column("GATEWAY", 14).up_to(17),
+    column("GATEWAY", 14),
     column("RUNS", 6).right(),
-    column("RUNNING", 7).right().from(100),
-    column("SUSPECT", 7).right().from(100),
+    column("RUNNING", 7).right().shown_from(100),
+    column("SUSPECT", 7).right().shown_from(100),
     column("STRANDED", 8).right(),
-    column("DATA", 14).up_to(200),
+    column("DATA", 14).growing(),
 ];
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {

@@ -1,6 +1,6 @@
-//! Columns that fit any width, and a list's visible rows.
+//! Draws the visible rows of a list in columns that adapt to the width.
 
-use ratatui::layout::Rect;
+use ratatui::layout::{Constraint, Flex, Layout, Rect};
 use ratatui::text::Line;
 
 use super::canvas::{Canvas, row, styled};
@@ -13,45 +13,51 @@ const GUTTER: u16 = 2;
 pub struct Column {
     title: &'static str,
     width: u16,
-    /// How wide it grows where there is room.
-    most: u16,
-    /// It is left out of screens narrower than this.
-    from: u16,
-    right: bool,
-    /// The cursor's highlight stops before it.
-    graphic: bool,
+    /// It takes a share of the spare width.
+    grows: bool,
+    /// It is left out of screens that are narrower than this.
+    min_screen_width: u16,
+    right_aligned: bool,
+    /// It holds a chart, so the cursor's highlight stops before it.
+    is_chart: bool,
 }
 
 pub const fn column(title: &'static str, width: u16) -> Column {
     Column {
         title,
         width,
-        most: width,
-        from: 0,
-        right: false,
-        graphic: false,
+        grows: false,
+        min_screen_width: 0,
+        right_aligned: false,
+        is_chart: false,
     }
 }
 
 impl Column {
-    pub const fn up_to(self, most: u16) -> Self {
-        Self { most, ..self }
-    }
-
-    pub const fn from(self, from: u16) -> Self {
-        Self { from, ..self }
-    }
-
-    pub const fn graphic(self) -> Self {
+    pub const fn growing(self) -> Self {
         Self {
-            graphic: true,
+            grows: true,
+            ..self
+        }
+    }
+
+    pub const fn shown_from(self, min_screen_width: u16) -> Self {
+        Self {
+            min_screen_width,
+            ..self
+        }
+    }
+
+    pub const fn chart(self) -> Self {
+        Self {
+            is_chart: true,
             ..self
         }
     }
 
     pub const fn right(self) -> Self {
         Self {
-            right: true,
+            right_aligned: true,
             ..self
         }
     }
@@ -65,38 +71,34 @@ pub struct ListTable<const N: usize> {
 }
 
 impl<const N: usize> ListTable<N> {
-    /// Short of room, every column shortens in proportion. With room to spare, the gaps widen
-    /// and then the columns grow, from the left.
+    /// On a narrow screen, every column shrinks in proportion. On a wide one, the gaps widen and
+    /// the growing columns share the rest.
     pub fn new(area: Rect, columns: [Column; N]) -> Self {
-        let mut widths = columns.map(|column| {
-            if area.width >= column.from {
-                column.width
+        let shown: Vec<usize> = (0..N)
+            .filter(|&at| area.width >= columns[at].min_screen_width)
+            .collect();
+        let wanted: u16 = shown.iter().map(|&at| columns[at].width).sum();
+        let gaps = (shown.len() as u16).saturating_sub(1).max(1);
+        let right_margin = u16::from(area.width >= 100);
+        let room = area.width.saturating_sub(GUTTER + right_margin);
+        let gap = (room.saturating_sub(wanted) / (3 * gaps) + 1).min(3);
+        let is_narrow = room < wanted + gap * gaps;
+        let constraints = shown.iter().map(|&at| {
+            if is_narrow || columns[at].grows {
+                Constraint::Fill(columns[at].width)
             } else {
-                0
+                Constraint::Length(columns[at].width)
             }
         });
-        let wanted = widths.iter().sum::<u16>();
-        let gaps = widths.iter().filter(|&&width| width > 0).count() as u16 - 1;
-        let room = area
-            .width
-            .saturating_sub(GUTTER + u16::from(area.width >= 100));
-        let gap = (room.saturating_sub(wanted) / (2 * gaps.max(1)) + 1).min(3);
-        let room = room.saturating_sub(gap * gaps);
-        if room < wanted {
-            widths = widths.map(|width| width * room / wanted);
+        let row = Rect::new(area.x + GUTTER, area.y, room, 1);
+        let cells = Layout::horizontal(constraints)
+            .flex(Flex::Start)
+            .spacing(gap)
+            .split(row);
+        let mut places = [(row.x, 0); N];
+        for (&at, cell) in shown.iter().zip(cells.iter()) {
+            places[at] = (cell.x, cell.width);
         }
-        let mut spare = room - widths.iter().sum::<u16>();
-        let mut x = area.x + GUTTER;
-        let places = std::array::from_fn(|at| {
-            if area.width < columns[at].from {
-                return (x, 0);
-            }
-            let growth = spare.min(columns[at].most - widths[at]);
-            let place = (x, widths[at] + growth);
-            spare = spare - growth;
-            x = x + place.1 + gap;
-            place
-        });
         Self {
             area,
             columns,
@@ -109,7 +111,7 @@ impl<const N: usize> ListTable<N> {
         Rect { x, width, ..line }.intersection(line)
     }
 
-    /// From a column to the right edge.
+    /// The part of a row from this column to the right edge.
     pub fn onward(&self, line: Rect, column: usize) -> Rect {
         Rect {
             width: line.width,
@@ -118,15 +120,18 @@ impl<const N: usize> ListTable<N> {
         .intersection(line)
     }
 
-    /// Text on the left runs on into the blank start of a right-aligned neighbour.
+    /// Draws one row. A cell may overflow into the blank start of a right-aligned cell after it.
     pub fn put(&self, canvas: &mut Canvas, line: Rect, cells: [Line; N]) {
         let mut limit = line.right();
         for (at, text) in cells.into_iter().enumerate().rev() {
             let cell = self.cell(line, at);
-            if self.columns[at].right && !cell.is_empty() {
+            if self.columns[at].right_aligned && !cell.is_empty() {
                 limit = canvas.put_right(cell, text).right().saturating_sub(1);
             } else if !cell.is_empty() {
-                let borrows = self.columns.get(at + 1).is_some_and(|next| next.right);
+                let borrows = self
+                    .columns
+                    .get(at + 1)
+                    .is_some_and(|next| next.right_aligned);
                 let width = if borrows {
                     limit.saturating_sub(cell.x)
                 } else {
@@ -137,7 +142,7 @@ impl<const N: usize> ListTable<N> {
         }
     }
 
-    /// The titles, then each visible line through `draw_line`, then the cursor.
+    /// Draws the titles, each visible line through `draw_line`, and the cursor.
     pub fn draw<T>(
         &self,
         canvas: &mut Canvas,
@@ -158,9 +163,12 @@ impl<const N: usize> ListTable<N> {
             let line = row(self.area, offset + 1);
             draw_line(canvas, line, &list.lines[at]);
             if at == list.cursor {
-                let graphic = self.columns.iter().position(|column| column.graphic);
-                let width = graphic.map_or(line.width, |graphic| {
-                    (self.places[graphic].0 - line.x - 1).min(line.width)
+                let chart = self.columns.iter().position(|column| column.is_chart);
+                let width = chart.map_or(line.width, |chart| {
+                    self.places[chart]
+                        .0
+                        .saturating_sub(line.x + 1)
+                        .min(line.width)
                 });
                 canvas.highlight(Rect { width, ..line });
             }

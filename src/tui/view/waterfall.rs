@@ -21,8 +21,8 @@ use crate::tui::model::outline::OutlineNode;
 use crate::tui::model::source_state::ListLine;
 
 const COLUMNS: [Column; 3] = [
-    column("RUN", 21).up_to(30),
-    column("TIME", 36).up_to(1000).graphic(),
+    column("RUN", 26),
+    column("TIME", 34).growing().chart(),
     column("VERDICT", 14),
 ];
 const LEGEND: &str = "─ queued  ▇ ran  ◆ yielded  · delivering  ╌ waiting";
