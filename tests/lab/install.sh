@@ -19,10 +19,17 @@ if [ $# = 0 ]; then
 fi
 
 for release in "$@"; do
+    if [[ $release != [0-9]* ]]; then
+        # A tag such as `latest` moves, so it becomes a link to the version that it names today.
+        version=$(npm view "openclaw@$release" version)
+        mkdir -p "$dir/apps"
+        ln -sfn "$version" "$dir/apps/$release"
+        release=$version
+    fi
     app=$dir/apps/$release
     [ -e "$app/package-lock.json" ] ||
         npm install --ignore-scripts --no-audit --no-fund --prefix "$app" "openclaw@$release"
-    # The first start finishes the install. Do it now, or two gateways that start together race for it.
+    # The first start finishes the install. It runs now, so that two gateways cannot race to do it.
     HOME=$app node "$app/node_modules/openclaw/openclaw.mjs" --version
 done
 
