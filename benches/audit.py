@@ -17,22 +17,23 @@ from terminal import private_home
 
 
 def measure(argv: Sequence[str | Path], env: dict[str, str], repeats: int) -> tuple[float, float]:
-    """Median milliseconds, and peak MiB. The run that measures memory also warms the caches."""
+    """Returns the median milliseconds and the peak MiB. The run that measures memory also warms the caches."""
     peak = Path(env["HOME"]) / "peak"
     first = subprocess.run(["/usr/bin/time", "-qf", "%M", "-o", peak, *argv], env=env, capture_output=True, text=True)
     if first.returncode > 1 or "findings" not in json.loads(first.stdout):
         raise RuntimeError(f"{argv} gave no audit: {first.stderr}")
-    took = []
+    durations = []
     for _ in range(repeats):
         began = time.perf_counter()
         subprocess.run(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        took.append(time.perf_counter() - began)
-    return statistics.median(took) * 1000, int(peak.read_text()) / 1024
+        durations.append(time.perf_counter() - began)
+    return statistics.median(durations) * 1000, int(peak.read_text()) / 1024
 
 
-def peer(state: Path, env: dict[str, str], repeats: int) -> tuple[float, float]:
-    """On a copy, because it writes, and with no network."""
-    lab, copy = Path(os.environ["UNSTRAND_LAB"]), shutil.copytree(state, state.with_suffix(".peer"))
+def measure_openclaw(state: Path, env: dict[str, str], repeats: int) -> tuple[float, float]:
+    """Runs without a network, and on a copy of the store, because OpenClaw writes to it."""
+    lab = Path(os.environ["UNSTRAND_LAB"])
+    copy = shutil.copytree(state, state.with_suffix(".copy"))
     openclaw = [lab / "node/bin/node", lab / "apps/2026.9.6/node_modules/openclaw/openclaw.mjs"]
     argv = ["unshare", "-n", *openclaw, "tasks", "audit", "--json"]
     return measure(argv, env | {"OPENCLAW_STATE_DIR": str(copy)}, repeats)
@@ -54,12 +55,13 @@ def main() -> None:
     print("| Store | unstrand | `openclaw tasks audit` | Faster | Memory |\n|---|---|---|---|---|")
     for name, build in list(shapes.items())[: 1 if args.quick else None]:
         with tempfile.TemporaryDirectory() as scratch:
-            state, env = build(Path(scratch) / "state"), private_home(Path(scratch))
+            state = build(Path(scratch) / "state")
+            env = private_home(Path(scratch))
             argv = [args.binary, "audit", "--json", "--state-dir", state, "--at", str(stores.captured_at(state))]
             ms, mib = measure(argv, env, 3 if args.quick else 21)
             beside = "| | |"
             if name in ("1,000 runs", "10,000 runs"):
-                their_ms, their_mib = peer(state, env, 1 if args.quick else 5)
+                their_ms, their_mib = measure_openclaw(state, env, 1 if args.quick else 5)
                 beside = f"{their_ms:,.0f} ms, {their_mib:.0f} MiB | {their_ms / ms:.0f}× | 1/{their_mib / mib:.0f} |"
             print(f"| {name} | {ms:,.1f} ms, {mib:.1f} MiB | {beside}", flush=True)
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Many hosts in one screen, through a real sshd on loopback. The hosts' work is done on this machine too.
+"""Measures the monitor with many hosts, through a real sshd on loopback. The hosts also run on this machine.
 
 With UNSTRAND_LAB set, it also times the watchdog's alert on a real gateway. Run that under `unshare -n`.
 """
@@ -30,20 +30,21 @@ RUNS = 1000
 Figures = Iterator[tuple[str, str]]
 
 
-def spread(seconds: list[float]) -> str:
+def summarize(seconds: list[float]) -> str:
     millis = sorted(1000 * one for one in seconds)
     return f"median {statistics.median(millis):.1f} ms, p95 {millis[len(millis) * 95 // 100]:.1f}, max {millis[-1]:.1f}"
 
 
 def copy_run(store: Path, label: str, copies: dict[str, str]) -> None:
-    """Stores copies of one of the demo's runs, given as each one's label and requester."""
+    """Stores copies of one of the demo's runs. `copies` maps each label to its parent's session."""
     with contextlib.closing(sqlite3.connect(store / "state/openclaw.sqlite")) as db, db:
         db.row_factory = sqlite3.Row
         row = dict(db.execute("SELECT * FROM subagent_runs WHERE payload_json ->> 'label' = ?", [label]).fetchone())
-        for name, requester in copies.items():
-            run_id, session = str(uuid.uuid4()), f"agent:main:subagent:{uuid.uuid4()}"
+        for name, parent in copies.items():
+            run_id = str(uuid.uuid4())
+            session = f"agent:main:subagent:{uuid.uuid4()}"
             text = json.dumps(row).replace(row["child_session_key"], session).replace(row["run_id"], run_id)
-            copy = json.loads(text.replace(row["requester_session_key"], requester).replace(label, name))
+            copy = json.loads(text.replace(row["requester_session_key"], parent).replace(label, name))
             db.execute(f"INSERT INTO subagent_runs VALUES ({','.join('?' * len(copy))})", list(copy.values()))
 
 
@@ -55,7 +56,7 @@ def write_store(binary: Path, env: dict[str, str], store: Path) -> None:
 
 
 def idle(screen: Terminal, sshd: Sshd, seconds: int) -> tuple[float, float, float]:
-    """Bytes a second on the terminal and on the wire, and the share of a core."""
+    """Returns the bytes a second on the terminal and on the network, and the share of a core."""
     screen.watch(3)
     before = screen.bytes_read, sshd.relay.bytes, screen.cpu_seconds()
     screen.watch(seconds)
@@ -65,18 +66,18 @@ def idle(screen: Terminal, sshd: Sshd, seconds: int) -> tuple[float, float, floa
 
 
 def key_to_frame(screen: Terminal, keys: list[str]) -> list[float]:
-    took = []
+    durations = []
     for key in keys:
         screen.watch(0.03)
         sent = screen.send(key)
         if arrived := screen.frame(1):
-            took.append(arrived - sent)
-    assert len(took) > len(keys) / 2, "the keys drew nothing"
-    return took
+            durations.append(arrived - sent)
+    assert len(durations) > len(keys) / 2, "the keys drew nothing"
+    return durations
 
 
 def fleet(binary: Path, env: dict[str, str], sshd: Sshd, hosts: int, seconds: int) -> Figures:
-    # The first has a store of its own, to change.
+    # The first host has its own store, which the benchmark changes.
     names = ["gw-00:~/changing", *(f"gw-{number:02}" for number in range(1, hosts))]
     with Terminal([binary, *(f"--host={name}" for name in names)], env, 160, 50) as screen:
         shown = screen.wait_until(lambda text: f"{hosts * RUNS} runs" in text.replace(",", ""), 180)
@@ -86,23 +87,27 @@ def fleet(binary: Path, env: dict[str, str], sshd: Sshd, hosts: int, seconds: in
         yield "Idle: terminal", f"{terminal:.0f} B/s"
         yield "Idle: wire, both ways, without TCP's headers", f"{wire / hosts:.0f} B/s a host"
         yield "Idle: the screen's process", f"{cpu:.1%} of a core, {screen.resident_mib():.0f} MiB"
-        yield "Key to frame: cursor", spread(key_to_frame(screen, ["j"] * 60 + ["k"] * 60))
+        yield "Key to frame: cursor", summarize(key_to_frame(screen, ["j"] * 60 + ["k"] * 60))
         screen.send(".")
         screen.watch(1)
         yield (
             "Key to frame, with all history shown: next stranded, bottom, top",
-            spread(key_to_frame(screen, ["n", "G", "g"] * 20)),
+            summarize(key_to_frame(screen, ["n", "G", "g"] * 20)),
         )
 
         screen.send("/fresh-\r")
-        took, before = [], sshd.relay.bytes
+        durations = []
+        before = sshd.relay.bytes
         for number in range(10):
             screen.watch(0.3)
             began = time.perf_counter()
             copy_run(sshd.home / "changing", "api-review", {f"fresh-{number}": "agent:main:late"})
-            took.append(screen.wait_for(f"fresh-{number}") - began)
-        yield "A strand on a host, from its write to the screen", spread(took)
-        yield "Wire, for that change", f"under {(sshd.relay.bytes - before) / len(took):.0f} B, heartbeats included"
+            durations.append(screen.wait_for(f"fresh-{number}") - began)
+        yield "A strand on a host, from its write to the screen", summarize(durations)
+        yield (
+            "Wire, for that change",
+            f"under {(sshd.relay.bytes - before) / len(durations):.0f} B, heartbeats included",
+        )
 
 
 def over_ssh_t(env: dict[str, str], sshd: Sshd, seconds: int) -> Figures:
@@ -114,13 +119,14 @@ def over_ssh_t(env: dict[str, str], sshd: Sshd, seconds: int) -> Figures:
         cut = time.perf_counter()
         sshd.relay.cut()
         while (process / "exe").exists():
-            assert time.perf_counter() < cut + 30, "it outlived its link"
+            assert time.perf_counter() < cut + 30, "the monitor did not exit after its link was cut"
             time.sleep(0.002)
         yield "`ssh -t`, from a dropped link to its exit", f"{1000 * (time.perf_counter() - cut):.0f} ms"
 
 
 def alerts(binary: Path, root: Path, installs: Path, times: int) -> Figures:
-    lab, took = Lab(root / "lab", "2026.9.2", installs), []
+    lab = Lab(root / "lab", "2026.9.2", installs)
+    durations = []
     try:
         lab.up()
         with Webhook() as hook, Watch(Unstrand(binary, root).on(lab), "--webhook", hook.url) as watch:
@@ -128,10 +134,10 @@ def alerts(binary: Path, root: Path, installs: Path, times: int) -> Figures:
             for number in range(times):
                 lab.scenario("arm-c", f"{number}-")
                 arrived = hook.expect("opened", f"{number}-arm-c")["arrived"]
-                took.append(arrived - lab.run(f"{number}-arm-c")["execution"]["endedAt"] / 1000)
+                durations.append(arrived - lab.run(f"{number}-arm-c")["execution"]["endedAt"] / 1000)
     finally:
         lab.down()
-    yield "A real collector's yield to its webhook alert (5 s of it is the rule's wait)", spread(took)
+    yield "A real collector's yield to its webhook alert (5 s of it is the rule's wait)", summarize(durations)
 
 
 def measure(binary: Path, root: Path, quick: bool) -> Figures:

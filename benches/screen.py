@@ -22,7 +22,9 @@ from terminal import Terminal, private_home
 
 Row = tuple[str, str, str]
 
-PAGE_DOWN, PAGE_UP, BACKSPACE = "\x1b[6~", "\x1b[5~", "\x7f"
+PAGE_DOWN = "\x1b[6~"
+PAGE_UP = "\x1b[5~"
+BACKSPACE = "\x7f"
 # Each key changes the screen, and a round ends where it began.
 ROUND = [
     *"jjk.G",
@@ -38,7 +40,7 @@ ROUND = [
 
 
 def home_with(home: Path, runs: int) -> Path:
-    """A home with a store of that many runs, and a few more, where OpenClaw would keep it."""
+    """Makes a home directory whose default store has the captured runs and `runs` more."""
     home.mkdir()
     grown(home / ".openclaw", runs)
     return home
@@ -49,7 +51,8 @@ def percentile(seconds: list[float], share: int) -> str:
 
 
 def first_frame(binary: Path, home: Path, starts: int) -> Iterator[Row]:
-    times, sizes = [], []
+    times = []
+    sizes = []
     for _ in range(starts):
         with Terminal([binary], private_home(home)) as terminal:
             times.append(terminal.first_written(b"suspect") - terminal.started)
@@ -61,9 +64,11 @@ def first_frame(binary: Path, home: Path, starts: int) -> Iterator[Row]:
 
 def idle(what: str, terminal: Terminal, seconds: int) -> Iterator[Row]:
     terminal.watch(1)
-    cpu, written = terminal.cpu_seconds(), terminal.bytes_read
+    cpu = terminal.cpu_seconds()
+    written = terminal.bytes_read
     terminal.watch(seconds)
-    used, rate = (terminal.cpu_seconds() - cpu) * 20 / seconds, (terminal.bytes_read - written) / seconds
+    used = (terminal.cpu_seconds() - cpu) * 20 / seconds
+    rate = (terminal.bytes_read - written) / seconds
     yield f"Idle CPU time in 20 s, {what}", f"{used:.3f} s", "0.07 s"
     yield f"Idle output, {what}", f"{rate:.0f} bytes/s", "200 bytes/s"
 

@@ -56,13 +56,13 @@ class Terminal:
         return "\n".join(self.screen.display)
 
     def send(self, keys: str) -> float:
-        """Types the keys, and returns when it did."""
+        """Types the keys, and returns the time of that."""
         sent = time.perf_counter()
         os.write(self._master, keys.encode())
         return sent
 
     def frame(self, timeout: float) -> float | None:
-        """Reads to the end of a frame and returns when that came, before the cost of emulating it."""
+        """Reads to the end of a frame, and returns its arrival time. That time leaves out the cost of emulating it."""
         deadline = time.perf_counter() + timeout
         data = b""
         arrived = None
@@ -81,7 +81,7 @@ class Terminal:
         return arrived
 
     def first_written(self, text: bytes) -> float:
-        """Returns when the frame that holds `text` came. Earlier frames are emulated only afterwards."""
+        """Returns the arrival time of the frame that holds `text`. Earlier frames are emulated only afterwards."""
         data = b""
         while FRAME_END not in data.partition(text)[2]:
             if not select.select([self._master], [], [], 60)[0]:
@@ -92,7 +92,7 @@ class Terminal:
         return arrived
 
     def wait_until(self, holds: Callable[[str], bool], timeout: float = 60) -> float:
-        """Returns when the frame came on which the screen's text first satisfied `holds`."""
+        """Returns the arrival time of the first frame whose text satisfies `holds`."""
         arrived = time.perf_counter()
         deadline = arrived + timeout
         while not holds(self.text()):
@@ -114,5 +114,5 @@ class Terminal:
         return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
     def cpu_seconds(self) -> float:
-        # The kernel's id for the CPU-time clock of a whole process, as clock_getcpuclockid(3) makes it.
+        # This is the kernel's id for the CPU-time clock of a whole process, as clock_getcpuclockid(3) makes it.
         return time.clock_gettime(~self._process.pid << 3 | 2)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What watching costs a gateway: a writer that commits 100 times a second, alone and beside the monitor."""
+"""Measures what watching costs a gateway. A writer commits 100 times a second, with and without the monitor."""
 
 import argparse
 import sqlite3
@@ -21,7 +21,7 @@ TOUCH = """UPDATE subagent_runs SET payload_json = json_set(payload_json, '$.acc
 
 
 @dataclass
-class Tally:
+class WriteStats:
     commits: list[float] = field(default_factory=list)
     busy: int = 0
     wal: int = 0
@@ -31,8 +31,8 @@ class Tally:
         return f"{median:.0f} µs | {mean:.0f} µs | {self.busy} | {self.wal / 2**20:.1f} MiB"
 
 
-def write(state: Path, runs: int, seconds: float, tally: Tally) -> None:
-    """With OpenClaw's pragmas, but no busy timeout, so that any contention shows."""
+def write(state: Path, runs: int, seconds: float, stats: WriteStats) -> None:
+    """Uses OpenClaw's pragmas but no busy timeout, so that any contention shows."""
     path = state / "state/openclaw.sqlite"
     with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as database:
         database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
@@ -43,9 +43,9 @@ def write(state: Path, runs: int, seconds: float, tally: Tally) -> None:
             try:
                 database.execute(TOUCH, [time.time_ns(), 40 + number * 37 % (runs - 40)])
             except sqlite3.OperationalError:
-                tally.busy += 1
-            tally.commits.append(time.perf_counter() - began)
-        tally.wal = max(tally.wal, Path(f"{path}-wal").stat().st_size)
+                stats.busy += 1
+            stats.commits.append(time.perf_counter() - began)
+        stats.wal = max(stats.wal, Path(f"{path}-wal").stat().st_size)
 
 
 @contextmanager
@@ -76,14 +76,15 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         state = stores.grown(Path(scratch) / "state", args.runs)
-        alone, watched = Tally(), Tally()
+        alone = WriteStats()
+        watched = WriteStats()
         if args.soak:
             with monitor(args.binary, state) as terminal:
                 for minute in range(1, args.soak + 1):
                     write(state, args.runs, 60, watched)
                     print(f"minute {minute}: {terminal.resident_mib():.1f} MiB, {watched.busy} busy", flush=True)
             return
-        # In turns, so that drift in the machine's speed falls on both.
+        # The two take turns, so that a change in the machine's speed affects both.
         rounds, seconds = (1, 2) if args.quick else (4, 12)
         for _ in range(rounds):
             write(state, args.runs, seconds, alone)

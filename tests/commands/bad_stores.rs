@@ -1,4 +1,4 @@
-//! A store that cannot be read is an error, never zero runs. A row that cannot be read is one row.
+//! A store that cannot be read is an error, never zero runs. A bad row does not affect the others.
 
 use std::fs;
 
@@ -7,11 +7,11 @@ use rusqlite::Connection;
 use crate::user::{Done, User};
 
 const RUNS: usize = 26;
-/// Seconds of CPU and, where the system enforces it, KiB of heap.
-const CAPPED: &str = "ulimit -t 30; ulimit -d 80000 2>/dev/null;";
+/// Limits the CPU time in seconds and, where the system enforces it, the heap in KiB.
+const RESOURCE_LIMITS: &str = "ulimit -t 30; ulimit -d 80000 2>/dev/null;";
 
 #[track_caller]
-fn cannot_tell(user: &User, cause: &str) {
+fn assert_unreadable(user: &User, cause: &str) {
     for args in [
         &["list", "--json"][..],
         &["audit"],
@@ -31,10 +31,10 @@ fn a_missing_empty_truncated_or_foreign_store_names_the_cause() {
         (&[b'x'; 4096], "not a database"),
     ] {
         fs::write(user.database(), bytes).unwrap();
-        cannot_tell(&user, cause);
+        assert_unreadable(&user, cause);
     }
     fs::remove_dir_all(user.state_dir().join("state")).unwrap();
-    cannot_tell(&user, "state/openclaw.sqlite");
+    assert_unreadable(&user, "state/openclaw.sqlite");
     user.run(&["list", "--state-dir", "/no/such/dir"])
         .exits(2)
         .says("does not exist");
@@ -49,7 +49,7 @@ fn an_unknown_schema_is_refused_and_a_newer_one_is_read_but_not_edited() {
         .exits(1)
         .says("never edited");
     user.sql("ALTER TABLE subagent_runs RENAME payload_json TO other");
-    cannot_tell(&user, "payload_json");
+    assert_unreadable(&user, "payload_json");
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_rollback_journal_is_read_as_it_is_and_its_lock_is_an_error() {
 }
 
 #[test]
-fn one_bad_row_is_one_bad_row() {
+fn a_bad_row_does_not_hide_the_others() {
     let user = User::new();
     user.rewrite("auth-review", "'{\"label\": '");
     user.rewrite("changelog", "x'ff00fe'");
@@ -84,20 +84,14 @@ fn one_bad_row_is_one_bad_row() {
         r#"replace(payload_json, '"smoke-tests"', '"smoke\ud83c", "novel": {"a": null}')"#,
     );
     let runs = user.runs();
-    assert_eq!(
-        (
-            runs.len(),
-            runs.iter()
-                .filter(|run| run["findings"][0] == "row-unloadable")
-                .count()
-        ),
-        (RUNS, 2)
-    );
+    assert_eq!(runs.len(), RUNS);
+    let is_unloadable = |run: &&serde_json::Value| run["findings"][0] == "row-unloadable";
+    assert_eq!(runs.iter().filter(is_unloadable).count(), 2);
     assert_eq!(user.show("smoke\u{fffd}")["verdict"], "ok");
 }
 
 #[test]
-fn a_huge_record_is_refused_and_a_deep_one_read_within_caps() {
+fn a_huge_record_is_refused_and_a_deep_one_read_within_resource_limits() {
     let user = User::new();
     let id = user.show("auth-review")["id"].clone();
     let nested =
@@ -110,15 +104,15 @@ fn a_huge_record_is_refused_and_a_deep_one_read_within_caps() {
         "auth-review",
         "'{\"task\":\"' || hex(zeroblob(50000000)) || '\"}'",
     );
-    let capped = |args: &[&str]| Done::of(&mut user.limited(CAPPED, args));
-    capped(&["audit"])
+    let run_limited = |args: &[&str]| Done::of(&mut user.limited(RESOURCE_LIMITS, args));
+    run_limited(&["audit"])
         .exits(1)
         .says("over the limit of 16 MiB, so its state is unknown")
         .says("collector-yielded  api-review");
-    capped(&["show", id.as_str().unwrap()])
+    run_limited(&["show", id.as_str().unwrap()])
         .exits(0)
         .says("16 MiB");
-    capped(&["show", "api-review", "--json"]).exits(0);
+    run_limited(&["show", "api-review", "--json"]).exits(0);
 }
 
 #[test]
@@ -134,16 +128,14 @@ fn cycles_duplicates_and_impossible_times_are_read() {
 }
 
 #[test]
-fn a_tree_20_000_deep_is_judged_within_caps() {
+fn a_tree_20_000_deep_is_judged_within_resource_limits() {
     let user = User::new();
     user.multiply("etl-lead", 20_000, "'agent:main:subagent:copy-' || (n - 1)");
-    let top = Done::of(&mut user.limited(CAPPED, &["show", "etl-lead-1", "--json"]))
+    let top = Done::of(&mut user.limited(RESOURCE_LIMITS, &["show", "etl-lead-1", "--json"]))
         .exits(0)
         .json();
-    assert_eq!(
-        (&top["pendingDescendants"], &top["finding"]["label"]),
-        (&19_999.into(), &"etl-lead-20000".into())
-    );
+    assert_eq!(top["pendingDescendants"], 19_999);
+    assert_eq!(top["finding"]["label"], "etl-lead-20000");
 }
 
 #[test]

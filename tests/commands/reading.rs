@@ -1,11 +1,14 @@
+//! Tests `list`, `audit`, `show` and the other commands that only read.
+
 use serde_json::json;
 
 use crate::user::{Done, User};
 
 #[test]
-fn list_and_audit_keep_the_contract() {
+fn list_and_audit_report_a_stranded_run_and_change_nothing() {
     let user = User::new();
-    let (before, runs) = (user.rows(), user.runs());
+    let before = user.rows();
+    let runs = user.runs();
     let run = runs
         .iter()
         .find(|run| run["label"] == "storage-review")
@@ -14,14 +17,9 @@ fn list_and_audit_keep_the_contract() {
         run["surfaces"],
         json!({"list": "done", "task": "running", "wait": "pending"})
     );
-    assert_eq!(
-        [&run["verdict"], &run["findings"], &run["parent"]],
-        [
-            &json!("stranded"),
-            &json!(["collector-yielded"]),
-            &json!(null)
-        ]
-    );
+    assert_eq!(run["verdict"], "stranded");
+    assert_eq!(run["findings"], json!(["collector-yielded"]));
+    assert_eq!(run["parent"], json!(null));
 
     let audit = user.run(&["audit", "--json"]).exits(1).json();
     let finding = &audit["findings"][0];
@@ -30,14 +28,12 @@ fn list_and_audit_keep_the_contract() {
         finding["recovery"],
         json!({"action": "admit", "argv": argv, "needs": "either"})
     );
-    assert_eq!(
-        (&audit["schema"], &finding["blocks"]),
-        (&json!(1), &json!([user.show("synthesis")["id"]]))
-    );
+    assert_eq!(audit["schema"], 1);
+    assert_eq!(finding["blocks"], json!([user.show("synthesis")["id"]]));
     assert_eq!(user.rows(), before);
     assert!(
         !user.home.path().join(".local").exists(),
-        "watching left a file of ours"
+        "reading created a file"
     );
 }
 
@@ -61,7 +57,8 @@ fn without_openclaw_it_says_where_it_looked() {
 
 #[test]
 fn a_repeated_flag_counts_on_both_sides_of_the_command() {
-    let (one, other) = (User::new(), User::new());
+    let one = User::new();
+    let other = User::new();
     let dirs = [one.state_dir(), other.state_dir()].map(|dir| dir.display().to_string());
     let both = |args: &[&str]| {
         one.run(&[&["--state-dir", &dirs[0]], args, &["--state-dir", &dirs[1]]].concat())
@@ -125,10 +122,8 @@ fn the_kept_result_is_printed_alone() {
 #[test]
 fn escape_sequences_never_reach_the_output() {
     let user = User::new();
-    let (id, hostile) = (
-        user.show("api-review")["id"].clone(),
-        "char(27) || ']0;x' || char(7, 155) || '2J'",
-    );
+    let id = user.show("api-review")["id"].clone();
+    let hostile = "char(27) || ']0;x' || char(7, 155) || '2J'";
     user.rewrite(
         "api-review",
         &format!("json_set(payload_json, '$.label', {hostile}, '$.task', {hostile})"),
@@ -155,7 +150,7 @@ fn escape_sequences_never_reach_the_output() {
 #[test]
 fn a_config_is_checked_and_a_newer_one_refused() {
     let user = User::new();
-    let with = |text: &str| {
+    let kill_with_config = |text: &str| {
         let path = user.home.path().join("config.toml");
         std::fs::write(&path, text).unwrap();
         user.run(&[
@@ -166,14 +161,16 @@ fn a_config_is_checked_and_a_newer_one_refused() {
             path.to_str().unwrap(),
         ])
     };
-    with("\u{feff}version = 1\r\nread_only = true\r\n")
+    kill_with_config("\u{feff}version = 1\r\nread_only = true\r\n")
         .exits(1)
         .says("read-only");
-    with("\nread_onyl = true")
+    kill_with_config("\nread_onyl = true")
         .exits(2)
         .says("line 2")
         .says("read_onyl");
-    with("version = 2\nnovel = 1").exits(2).says("upgrade");
+    kill_with_config("version = 2\nnovel = 1")
+        .exits(2)
+        .says("upgrade");
 }
 
 #[test]

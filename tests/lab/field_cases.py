@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Shapes from public OpenClaw bug reports (by number), rebuilt in code: no gateway wrote these rows.
+"""Writes the rows that public OpenClaw bug reports describe, by report number. No gateway wrote these rows.
 
 usage: field_cases.py STATE_DIR     (a copy of 2026.9.6-mix, whose runs are replaced)
-Prints the verdicts allowed for each label at the fixture's capture time, gateway down. They are model-labelled.
+Prints the verdicts allowed for each label at the capture time, with the gateway down. They are model-labelled.
 """
 
 import json
@@ -11,51 +11,55 @@ from pathlib import Path
 
 from scene import DAY, HOUR, MINUTE, Scene
 
-OK, STRANDED, FLAGGED, NOT_STRANDED = ["ok"], ["stranded"], ["suspect", "stranded"], ["ok", "suspect"]
+OK = ["ok"]
+STRANDED = ["stranded"]
+FLAGGED = ["suspect", "stranded"]
+NOT_STRANDED = ["ok", "suspect"]
 HANDED_OFF = {"status": "pending", "disposition": "intentional_non_delivery", "lastError": "completion_handoff_pending"}
 
 
-def cases(s: Scene) -> dict[str, list[str]]:
-    cron = f"agent:main:cron:{s.id()}:run:{s.id()}"
+def cases(store: Scene) -> dict[str, list[str]]:
+    cron = f"agent:main:cron:{store.id()}:run:{store.id()}"
 
-    # 133058: the cron run that asked has finished, and nobody hears of the result.
-    s.add(
-        s.delivered("outlived-cron", 3 * HOUR, cron, delivery={"status": "failed", "lastError": "expiry"}),
+    # 133058: the cron run that asked has finished, and nobody gets the result.
+    store.add(
+        store.delivered("outlived-cron", 3 * HOUR, cron, delivery={"status": "failed", "lastError": "expiry"}),
         "succeeded",
         delivery_status="failed",
     )
 
     # 140405: both workers succeeded a day and a half ago, and their lead was never resumed.
-    lead = s.add(s.yielded("nightly-lead", 36 * HOUR, cron), "running")
+    lead = store.add(store.yielded("nightly-lead", 36 * HOUR, cron), "running")
     for label in ("nightly-a", "nightly-b"):
-        s.add(
-            s.delivered(label, 36 * HOUR, lead["childSessionKey"], delivery=HANDED_OFF),
+        store.add(
+            store.delivered(label, 36 * HOUR, lead["childSessionKey"], delivery=HANDED_OFF),
             "succeeded",
             delivery_status="pending",
         )
 
     # 155707: still running, hours past its own one-hour timeout.
-    s.add(s.running("past-its-timeout", 5 * HOUR, cron, runTimeoutSeconds=3600), "running")
+    store.add(store.running("past-its-timeout", 5 * HOUR, cron, runTimeoutSeconds=3600), "running")
 
     # 154250: a killed run whose wake has been retried for ten days. Its task row was pruned.
-    run = s.delivered("killed-wake-loop", 10 * DAY, endedReason="subagent-killed", delivery={"status": "pending"})
+    run = store.delivered("killed-wake-loop", 10 * DAY, endedReason="subagent-killed", delivery={"status": "pending"})
     run["execution"]["outcome"] = {"status": "error", "error": "killed"}
-    s.add(run | {"requesterSettleWake": {"status": "pending", "attemptCount": 0}}, None)
+    store.add(run | {"requesterSettleWake": {"status": "pending", "attemptCount": 0}}, None)
 
     # 135692: delivered long ago, yet woken again every minute. Nothing was lost.
-    s.add(
-        s.delivered("delivered-wake-loop", 16 * DAY, requesterSettleWake={"status": "pending", "attemptCount": 0}), None
+    store.add(
+        store.delivered("delivered-wake-loop", 16 * DAY, requesterSettleWake={"status": "pending", "attemptCount": 0}),
+        None,
     )
 
     # 90444: a killed run with two task rows that still say running, one ending before it started.
-    run = s.delivered("two-live-tasks", 2 * DAY, endedReason="subagent-killed", delivery={"status": "pending"})
+    run = store.delivered("two-live-tasks", 2 * DAY, endedReason="subagent-killed", delivery={"status": "pending"})
     run["execution"]["outcome"] = {"status": "error", "error": "killed"}
-    s.task(s.add(run, "running"), "running", runtime="cli", ended_at=run["createdAt"] - 5)
+    store.task(store.add(run, "running"), "running", runtime="cli", ended_at=run["createdAt"] - 5)
 
     # 9.6 stores a private completion inside a wrapper.
-    suspended = {"status": "suspended", "suspendedAt": s.now - HOUR, "suspendedReason": "expiry"}
-    s.add(
-        s.delivered(
+    suspended = {"status": "suspended", "suspendedAt": store.now - HOUR, "suspendedReason": "expiry"}
+    store.add(
+        store.delivered(
             "wrapped-suspended",
             2 * HOUR,
             completionTarget="parent",
@@ -70,16 +74,16 @@ def cases(s: Scene) -> dict[str, list[str]]:
     )
 
     # 92401: a long run inside its own timeout. 143119: a lead that yielded to a live child.
-    s.add(s.running("long-but-allowed", 70 * MINUTE, runTimeoutSeconds=4800), "running")
-    lead = s.add(s.yielded("patient-lead", 4 * MINUTE), "running")
-    s.add(s.running("busy-leaf", 4 * MINUTE, lead["childSessionKey"]), "running")
+    store.add(store.running("long-but-allowed", 70 * MINUTE, runTimeoutSeconds=4800), "running")
+    lead = store.add(store.yielded("patient-lead", 4 * MINUTE), "running")
+    store.add(store.running("busy-leaf", 4 * MINUTE, lead["childSessionKey"]), "running")
 
     # 140354: a resumed run has a new run id, and its task keeps the old one.
-    s.add(s.delivered("resumed", HOUR, taskRunId=s.id(), generation=2), "succeeded")
+    store.add(store.delivered("resumed", HOUR, taskRunId=store.id(), generation=2), "succeeded")
 
     # 89069: a task of another kind, with no child session and no run.
-    s.task(
-        s.running("native-thread", 2 * MINUTE),
+    store.task(
+        store.running("native-thread", 2 * MINUTE),
         "running",
         task_kind="codex-native",
         run_id="codex-thread:1",
@@ -87,10 +91,10 @@ def cases(s: Scene) -> dict[str, list[str]]:
     )
 
     # Releases after 9.6 write no task row. JavaScript writes half a surrogate pair when it cuts text inside an emoji.
-    s.add(s.delivered("no-task-row", 10 * MINUTE), None)
-    run = s.delivered("cut-emoji", 20 * MINUTE)
+    store.add(store.delivered("no-task-row", 10 * MINUTE), None)
+    run = store.delivered("cut-emoji", 20 * MINUTE)
     run["completion"]["resultText"] = "All done \ud83c"
-    s.add(run, "succeeded")
+    store.add(run, "succeeded")
 
     return {
         "outlived-cron": STRANDED,

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Add settled history to a copy of a fixture, for benchmarks.
+"""Add settled history to a restored store, for benchmarks.
 
 usage: grow.py STATE_DIR RUNS [TASK_BYTES]
 """

@@ -76,7 +76,8 @@ def events(message: Json) -> Iterator[Json]:
     yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":
-            empty, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
+            empty = block | {"text": ""}
+            delta = {"type": "text_delta", "text": block["text"]}
         else:
             empty = block | {"input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}

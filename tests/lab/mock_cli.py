@@ -21,9 +21,12 @@ def mcp(method: str, **params: Any) -> Json:
 
 
 def main() -> None:
-    prompt, plays, gateway = sys.stdin.read(), Path(os.environ["LAB_PLAYS"]), os.getppid()
-    name, cue = play_name(prompt), override(prompt)
-    steps = [cue] if cue else load(plays, name) or [DEFAULT_STEP]
+    prompt = sys.stdin.read()
+    plays = Path(os.environ["LAB_PLAYS"])
+    gateway = os.getppid()
+    name = play_name(prompt)
+    dictated = override(prompt)
+    steps = [dictated] if dictated else load(plays, name) or [DEFAULT_STEP]
     tools = [tool["name"] for tool in mcp("tools/list")["result"]["tools"]]
     record(plays, {"play": name, "in": prompt, "tools": tools})
     runs: list[str] = []
@@ -34,10 +37,10 @@ def main() -> None:
                 sys.exit("the gateway is gone")
         for tool, arguments in step.get("calls", []):
             reply = mcp("tools/call", name=tool, arguments=with_runs(arguments, runs))
-            heard = reply["result"]["content"][0]["text"] if "result" in reply else json.dumps(reply)
-            record(plays, {"play": name, "in": heard, "tool": tool})
+            result = reply["result"]["content"][0]["text"] if "result" in reply else json.dumps(reply)
+            record(plays, {"play": name, "in": result, "tool": tool})
             if tool == "sessions_spawn":
-                runs += run_ids(heard)
+                runs += run_ids(result)
         if step.get("say"):
             print(step["say"])
 

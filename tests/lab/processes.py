@@ -44,14 +44,16 @@ class Daemon:
     """A background program, remembered in a pid file so that a later command can stop it."""
 
     def __init__(self, directory: Path, name: str) -> None:
-        self.directory, self.name = directory, name
-        self.log, self.pid_file = directory / f"{name}.log", directory / f"{name}.pid"
+        self.directory = directory
+        self.name = name
+        self.log = directory / f"{name}.log"
+        self.pid_file = directory / f"{name}.pid"
         self.process: subprocess.Popen[bytes] | None = None
 
     def pid(self) -> int | None:
-        """The recorded pid, if it is still the very process we started."""
+        """The recorded pid, if it still belongs to the process that we started."""
         if self.process:
-            self.process.poll()  # reaps it
+            self.process.poll()  # This reaps the process if it has ended.
         if not self.pid_file.exists():
             return None
         pid, started = self.pid_file.read_text().split()
@@ -80,4 +82,5 @@ class Daemon:
             os.killpg(pid, signal.SIGKILL)
             until(lambda: not self.pid(), 60, f"the {self.name} to end")
             if self.process:
-                self.process.wait()  # it shows as ended while its other threads still hold its port and locks
+                # The process shows as ended while its other threads still hold its port and locks.
+                self.process.wait()

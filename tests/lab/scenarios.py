@@ -39,6 +39,7 @@ END = say("Parent turn over.")
 SCHEMA = {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]}
 
 SCENARIOS = {
+    # In "arm-a" a collector answers. In "arm-b" it gives no structured output. In "arm-c" it yields.
     "arm-a": [spawn(collector("arm-a", say("gamma"))), wait(30), END],
     "arm-b": [spawn(collector("arm-b", say("delta"), say("delta"), outputSchema=SCHEMA)), wait(30), END],
     "structured": [
@@ -99,5 +100,5 @@ SCENARIOS = {
 }
 
 # These run under the agent "cli", whose backend is a CLI like claude-cli. The embedded runtime hides
-# sessions_yield from collectors, so arm C cannot strand there (see arm-c-embedded).
+# sessions_yield from collectors, so a collector cannot strand there (see arm-c-embedded).
 ON_CLI = {"arm-a-cli", "arm-b-cli", "arm-c", "arm-c-message", "arm-c-silent", "arm-c-blocking"}

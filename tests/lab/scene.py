@@ -1,4 +1,4 @@
-"""Write runs into a copy of a fixture, starting from records that a real gateway wrote. For cases and benchmarks."""
+"""Writes runs into a restored store, for tests and benchmarks. Each starts as a copy of a real gateway's record."""
 
 import json
 import random
@@ -33,7 +33,8 @@ class Scene:
 
     def delivered(self, label: str, age: int, parent: str = "agent:main:main", **fields: Any) -> Record:
         """A healthy run that started `age` ms ago and took a minute; `fields` replace its own, and None removes one."""
-        start, run_id = self.now - age, self.id()
+        start = self.now - age
+        run_id = self.id()
         end = start + MINUTE
         run = json.loads(self.row["payload_json"])
         run["execution"] |= {"startedAt": start, "endedAt": end, "outcome": {"status": "ok"}}

@@ -17,7 +17,9 @@ class Relay:
     """Carries TCP connections to a port on loopback."""
 
     def __init__(self, port: int) -> None:
-        self.target, self.bytes, self.is_open = port, 0, True
+        self.target = port
+        self.bytes = 0
+        self.is_open = True
         self.flowing = threading.Event()
         self.flowing.set()
         self.ends: list[socket.socket] = []
@@ -27,17 +29,17 @@ class Relay:
 
     def accept(self) -> None:
         with contextlib.suppress(OSError):
-            while near := self.server.accept()[0]:
+            while client := self.server.accept()[0]:
                 if not self.is_open:
-                    near.close()
+                    client.close()
                     continue
-                far = socket.create_connection(("127.0.0.1", self.target))
-                self.ends += [near, far]
-                for ends in [(near, far), (far, near)]:
+                server = socket.create_connection(("127.0.0.1", self.target))
+                self.ends += [client, server]
+                for ends in [(client, server), (server, client)]:
                     ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self.pump, args=ends, daemon=True).start()
+                    threading.Thread(target=self.forward, args=ends, daemon=True).start()
 
-    def pump(self, source: socket.socket, sink: socket.socket) -> None:
+    def forward(self, source: socket.socket, sink: socket.socket) -> None:
         with contextlib.suppress(OSError):
             while data := source.recv(65536):
                 self.flowing.wait()
@@ -46,7 +48,7 @@ class Relay:
             sink.shutdown(socket.SHUT_WR)
 
     def stall(self) -> None:
-        """Nothing passes, and neither end is told."""
+        """Stop passing data, without closing either connection."""
         self.flowing.clear()
 
     def cut(self) -> None:
@@ -62,15 +64,19 @@ class Relay:
 
 
 class Sshd:
-    """Every host name leads to it. `read-only` uses a key with a forced command; `stranger` has an unknown host key.
+    """Every host name connects to this server.
 
+    The host `read-only` uses a key with a forced command, and the host `stranger` has an unknown host key.
     Put `bin` first on the client's PATH: it holds an `ssh` that is the system's, with this server's config.
     """
 
     def __init__(self, directory: Path, binary: Path, env: dict[str, str] | None = None) -> None:
-        self.directory, self.home, self.bin = directory, directory / "home", directory / "bin"
+        self.directory = directory
+        self.home = directory / "home"
+        self.bin = directory / "bin"
         self.port = free_port()
-        self.relay, self.daemon = Relay(self.port), Daemon(directory, "sshd")
+        self.relay = Relay(self.port)
+        self.daemon = Daemon(directory, "sshd")
         self.home.mkdir()
         self.bin.mkdir()
         self.write_server(binary, env or {})
@@ -132,7 +138,7 @@ Host *
 
     def __enter__(self) -> "Sshd":
         if os.geteuid() == 0:
-            Path("/run/sshd").mkdir(exist_ok=True)  # it will not start without its empty chroot
+            Path("/run/sshd").mkdir(exist_ok=True)  # sshd does not start without this empty directory.
         sshd = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin") or "sshd"
         self.daemon.spawn([sshd, "-D", "-e", "-f", self.directory / "sshd_config"], {})
         self.daemon.await_ready(lambda: listening(self.port))

@@ -20,14 +20,15 @@ class Unstrand:
     """Runs with a private home, so its config, journal and key belong to one test."""
 
     def __init__(self, binary: Path, home: Path):
-        self.binary, self.home = binary, home
+        self.binary = binary
+        self.home = home
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "TERM": "xterm-256color", "LANG": "C.UTF-8"}
         for name in ("config", "state", "data", "cache"):
             self.env[f"XDG_{name.upper()}_HOME"] = str(home / name)
         self.flags: list[str] = []
 
     def on(self, lab) -> "Unstrand":
-        """The same user, pointed at a lab's gateway."""
+        """Returns the same user, with the state directory of a lab's gateway."""
         pointed = Unstrand(self.binary, self.home)
         pointed.env |= self.env | {"TMPDIR": lab.env["TMPDIR"], "CLAUDE_CONFIG_DIR": str(lab.home / ".claude")}
         pointed.flags = ["--state-dir", str(lab.state)]
@@ -80,7 +81,7 @@ class Terminal:
             try:
                 self.stream.feed(os.read(self.master, 65536))
             except OSError:
-                break  # the program has ended
+                break  # The program has ended.
         return "\n".join(self.screen.display)
 
     def press(self, keys: str) -> None:

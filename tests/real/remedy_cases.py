@@ -23,7 +23,7 @@ def in_minutes(minutes: int) -> int:
 
 @dataclass
 class Scene:
-    """One playing of a strand. Its runs are labelled `prefix` + name, and `answer` is said nowhere else."""
+    """One instance of a strand. Its runs are labelled `prefix` + name, and `answer` appears in no other instance."""
 
     lab: Lab
     prefix: str
@@ -77,18 +77,18 @@ class Strand:
     #: The finding that the product must give, if any.
     code: str | None
     agent: str = "main"
-    #: Done once it is reached.
+    #: This runs once the state is reached.
     then: Callable[[Scene], object] = lambda scene: None
-    #: Done to its rows while the gateway is down, where the lab cannot provoke the state or wait for it.
+    #: This changes its rows while the gateway is down, if the lab cannot provoke the state or wait for it.
     plant: Callable[[Scene], None] | None = None
     #: A start would clear what is planted, so it is planted just before the edit.
-    healed_by_a_start: bool = False
+    cleared_by_a_start: bool = False
     #: How long it takes to become a finding.
     minutes: int = 3
     #: It would not survive the restart that ages the others.
-    fragile: bool = False
+    ends_at_restart: bool = False
     #: Its parent's model fails or hangs until the remedy.
-    deaf_parent: bool = False
+    parent_model_is_broken: bool = False
 
 
 def yields(scene: Scene) -> list[Json]:
@@ -111,12 +111,12 @@ def is_running(scene: Scene, name: str) -> bool:
     return bool(scene.lab.heard(scene.prefix + name))
 
 
-def heal_the_lead(scene: Scene) -> None:
-    """The turn that it is in stays hung, but its later ones answer."""
+def make_lead_answer(scene: Scene) -> None:
+    """Makes the lead's later turns answer. Its current turn stays hung."""
     scene.lab.write_play([say(f"The lead of {scene.prefix}x is done.")] * 9, name=scene.prefix + "lead")
 
 
-def forget_the_turn(scene: Scene) -> None:
+def remove_transcript_locks(scene: Scene) -> None:
     """At a start, 2026.6.1 resumes a session whose transcript lock is stale, and that turn takes the result."""
     for lock in scene.lab.state.glob("agents/*/sessions/*.jsonl.lock"):
         lock.unlink()
@@ -141,8 +141,8 @@ def planted(code: str, fields: Callable[[], Json], name: str = "", task: Json | 
 
 
 def undelivered(status: str, cleaned: bool = False, **delivery) -> Json:
-    untold = {"status": status, "disposition": None, "deliveredAt": None, "announcedAt": None} | delivery
-    return {"delivery": untold} | ({} if cleaned else {"cleanupCompletedAt": None, "cleanupHandled": False})
+    fields = {"status": status, "disposition": None, "deliveredAt": None, "announcedAt": None} | delivery
+    return {"delivery": fields} | ({} if cleaned else {"cleanupCompletedAt": None, "cleanupHandled": False})
 
 
 WAKE = {"requesterSettleWake": {"status": "pending", "attemptCount": 0}}
@@ -181,37 +181,37 @@ SUSPENDED = Strand(
     lambda scene: scene.delivery().get("nextAttemptAt"),
     "delivery-suspended",
     plant=expire,
-    deaf_parent=True,
+    parent_model_is_broken=True,
 )
 HANDOFF_PENDING = Strand(
     "handoff-pending",
     lambda scene: [spawn(child("run", say(scene.answer, 5))), HANG],
     lambda scene: scene.delivery().get("status") == "suspended",
     "handoff-pending",
-    plant=forget_the_turn,
-    deaf_parent=True,
+    plant=remove_transcript_locks,
+    parent_model_is_broken=True,
 )
 WORKING = Strand(
     "running",
     lambda scene: [spawn(child("run", spawn(child("leaf", HANG)), HANG)), END],
     lambda scene: is_running(scene, "leaf"),
     None,
-    fragile=True,
+    ends_at_restart=True,
 )
 QUEUED = Strand(
     "queued",
     lambda scene: [spawn(*(collector(name, HANG, groupId="batch") for name in ("a", "b", "run"))), END],
     lambda scene: is_running(scene, "a") and is_running(scene, "b") and scene.run()["execution"]["status"] == "queued",
     None,
-    fragile=True,
+    ends_at_restart=True,
 )
 BUSY = Strand(
     "parent-busy",
     lambda scene: [spawn(child("lead", spawn(child("run", say(scene.answer, 3))), HANG)), END],
     lambda scene: scene.run().get("execution", {}).get("endedAt"),
     "parent-busy",
-    then=heal_the_lead,
-    fragile=True,
+    then=make_lead_answer,
+    ends_at_restart=True,
     minutes=5,
 )
 GHOST = Strand(
@@ -222,7 +222,7 @@ GHOST = Strand(
     plant=lambda scene: scene.patch(WAKE),
 )
 # With no wake to wait behind, 2026.9.2 is asked for another round of attempts.
-PARKED = planted(
+SUSPENDED_WITHOUT_WAKE = planted(
     "delivery-suspended",
     lambda: undelivered("suspended", suspendedAt=in_minutes(0), suspendedReason="expiry"),
     name="delivery-suspended-no-wake",
@@ -230,18 +230,18 @@ PARKED = planted(
 )
 FAILED = planted("delivery-failed", lambda: undelivered("failed", cleaned=True), task={"delivery_status": "failed"})
 DANGLING = planted("claim-dangling", lambda: undelivered("in_progress", disposition="session_queued", queueId="gone"))
-STOPPED = planted("retries-stopped", lambda: undelivered("pending"), healed_by_a_start=True, minutes=5)
+STOPPED = planted("retries-stopped", lambda: undelivered("pending"), cleared_by_a_start=True, minutes=5)
 REPEATED = planted(
     "result-repeated",
     lambda: undelivered("pending", deliveredAt=in_minutes(0), lastAttemptAt=in_minutes(3), attemptCount=9),
-    healed_by_a_start=True,
+    cleared_by_a_start=True,
 )
-WAKE_STUCK = planted("wake-stuck", lambda: WAKE, healed_by_a_start=True, minutes=40)
+WAKE_STUCK = planted("wake-stuck", lambda: WAKE, cleared_by_a_start=True, minutes=40)
 KILL_STUCK = planted(
-    "kill-stuck", lambda: {"killIntent": {"requestedAt": in_minutes(-9), "reason": "killed"}}, healed_by_a_start=True
+    "kill-stuck", lambda: {"killIntent": {"requestedAt": in_minutes(-9), "reason": "killed"}}, cleared_by_a_start=True
 )
-OUT_OF_STEP = planted("task-out-of-step", dict, task={"status": "running", "ended_at": None}, healed_by_a_start=True)
-UNLOADABLE = planted("row-unloadable", lambda: {"delivery": {"status": "novel"}}, healed_by_a_start=True)
+OUT_OF_STEP = planted("task-out-of-step", dict, task={"status": "running", "ended_at": None}, cleared_by_a_start=True)
+UNLOADABLE = planted("row-unloadable", lambda: {"delivery": {"status": "novel"}}, cleared_by_a_start=True)
 
 
 def wait_gives_the_answer(scene: Scene) -> None:
@@ -290,7 +290,7 @@ def the_lead_gets_the_answer(scene: Scene) -> None:
     scene.await_heard(f"The lead of {scene.prefix}x is done.")
 
 
-def nothing_stirs(scene: Scene) -> None:
+def no_turn_starts(scene: Scene) -> None:
     assert scene.heard() == "" and scene.tasks() == {"succeeded"}
 
 
@@ -301,7 +301,7 @@ def the_tree_has_ended(scene: Scene) -> None:
     assert "cancelled" in scene.tasks()
 
 
-def the_tree_stays_dead(scene: Scene) -> None:
+def the_tree_stays_killed(scene: Scene) -> None:
     if scene.lab.version < "2026.8" and scene.route == "rpc":
         return the_tree_has_ended(scene)
     for run in filter(None, map(scene.run, ("run", "leaf"))):
@@ -339,7 +339,7 @@ CASES = [
     Case(SUSPENDED, "dismiss", nothing_is_owed, {"2026.9.2": ANY, "2026.9.6": ANY}),
     Case(HANDOFF_PENDING, "redeliver", parent_gets_the_answer, {"2026.6.1": ANY}),
     Case(HANDOFF_PENDING, "dismiss", nothing_is_owed, {"2026.6.1": OFFLINE}),
-    Case(WORKING, "kill", the_tree_stays_dead, {"2026.6.1": ANY, "2026.9.2": ANY, "2026.9.6": ANY}),
+    Case(WORKING, "kill", the_tree_stays_killed, {"2026.6.1": ANY, "2026.9.2": ANY, "2026.9.6": ANY}),
     Case(QUEUED, "kill", wait_says_killed, {"2026.9.2": ANY, "2026.9.6": ANY}),
     Case(
         BUSY,
@@ -348,15 +348,15 @@ CASES = [
         {"2026.9.2": RPC, "2026.9.6": RPC},
         leaves={"2026.9.6": ["wake-stuck"]},
     ),
-    Case(GHOST, "kill", the_tree_stays_dead, {"2026.9.2": ANY}),
-    Case(PARKED, "redeliver", parent_gets_the_answer, {"2026.9.2": RPC}),
+    Case(GHOST, "kill", the_tree_stays_killed, {"2026.9.2": ANY}),
+    Case(SUSPENDED_WITHOUT_WAKE, "redeliver", parent_gets_the_answer, {"2026.9.2": RPC}),
     Case(FAILED, "redeliver", parent_gets_the_answer, {"2026.9.2": RPC + EDIT, "2026.9.6": RPC + EDIT}),
     Case(FAILED, "dismiss", nothing_is_owed, {"2026.9.2": EDIT}),
     Case(DANGLING, "redeliver", parent_gets_the_answer, {"2026.9.2": RPC + EDIT, "2026.9.6": RPC + EDIT}),
     Case(STOPPED, "redeliver", parent_gets_the_answer, {"2026.9.2": EDIT}),
-    Case(REPEATED, "dismiss", nothing_stirs, {"2026.9.2": EDIT}),
-    Case(WAKE_STUCK, "dismiss", nothing_stirs, {"2026.9.2": EDIT, "2026.9.6": EDIT}),
-    Case(KILL_STUCK, "kill", nothing_stirs, {"2026.9.2": EDIT}),
-    Case(OUT_OF_STEP, "dismiss", nothing_stirs, {"2026.9.2": EDIT}),
-    Case(UNLOADABLE, "dismiss", nothing_stirs, {"2026.9.2": EDIT}),
+    Case(REPEATED, "dismiss", no_turn_starts, {"2026.9.2": EDIT}),
+    Case(WAKE_STUCK, "dismiss", no_turn_starts, {"2026.9.2": EDIT, "2026.9.6": EDIT}),
+    Case(KILL_STUCK, "kill", no_turn_starts, {"2026.9.2": EDIT}),
+    Case(OUT_OF_STEP, "dismiss", no_turn_starts, {"2026.9.2": EDIT}),
+    Case(UNLOADABLE, "dismiss", no_turn_starts, {"2026.9.2": EDIT}),
 ]

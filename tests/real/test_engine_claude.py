@@ -18,7 +18,8 @@ class Swarm:
     """The engine, whose `claude` children talk to a scripted model."""
 
     def __init__(self, unstrand, plays: Path):
-        self.unstrand, self.plays = unstrand, plays
+        self.unstrand = unstrand
+        self.plays = plays
 
     def play(self, name: str, *steps: dict) -> str:
         """Gives the task that selects these steps."""
@@ -44,7 +45,8 @@ class Swarm:
 
 @pytest.fixture
 def swarm(unstrand, installs, tmp_path, monkeypatch):
-    port, plays = free_port(), tmp_path / "plays"
+    port = free_port()
+    plays = tmp_path / "plays"
     plays.mkdir()
     monkeypatch.chdir(tmp_path)
     unstrand.env |= {
@@ -67,7 +69,7 @@ def swarm(unstrand, installs, tmp_path, monkeypatch):
             model.kill()
 
 
-def ours(request: dict) -> set[str]:
+def offered_tools(request: dict) -> set[str]:
     return {tool.removeprefix("mcp__unstrand__") for tool in request["tools"]}
 
 
@@ -77,7 +79,7 @@ def test_arm_a_answers_with_only_our_tools_and_the_task_stays_data(swarm, tmp_pa
     done = swarm.collect(task, groupId="g", label="arm", model="haiku", lightContext=True)
     assert (done["status"], done["result"], done["usage"]["inputTokens"]) == ("done", "gamma", 900)
     (request,) = swarm.requests("a")
-    assert ours(request) == {"sessions_spawn", "agents_wait", "subagents", "sessions_send"}
+    assert offered_tools(request) == {"sessions_spawn", "agents_wait", "subagents", "sessions_send"}
     assert task in request["in"] and "do-not-send" not in request["in"]
 
 
@@ -87,7 +89,7 @@ def test_arm_b_is_offered_structured_output_and_corrects_a_bad_value(swarm):
     done = swarm.collect(swarm.play("b", bad, good), outputSchema=schema)
     assert (done["status"], done["structured"]) == ("done", {"word": "delta"})
     first, second = swarm.requests("b")
-    assert "structured_output" in ours(first) and "/word" in second["in"]
+    assert "structured_output" in offered_tools(first) and "/word" in second["in"]
 
 
 def test_arm_b_may_answer_in_plain_json(swarm):
@@ -127,7 +129,7 @@ def test_a_nested_lead_yields_and_is_woken_with_its_leaves_results(swarm):
 
 def test_a_streaming_parent_is_steered_within_its_turn(swarm):
     spawn = ["sessions_spawn", {"task": swarm.play("leaf", {"say": "leaf is clear"})}]
-    # Blocks in a tool call until the leaf has finished.
+    # The lead blocks in this tool call until the leaf has finished.
     ask = ["sessions_send", {"label": "slow", "message": "m", "timeoutSeconds": 120}]
     swarm.unstrand.run(
         *("call", "sessions_spawn", json.dumps({"task": "t", "label": "slow", "expectsCompletionMessage": False})),

@@ -12,7 +12,10 @@ SPAWN_AND_WAIT = """
 echo finished
 """
 # In a new PID namespace the session's id reads as 0, as it does under `nsenter` or a minimal init.
-PLACES = {"a terminal": [], "a session with no leader in sight": ["unshare", "--pid", "--fork", "--mount-proc"]}
+PLACES = {
+    "a terminal": [],
+    "a session whose leader is in another namespace": ["unshare", "--pid", "--fork", "--mount-proc"],
+}
 
 
 @pytest.mark.parametrize("place", PLACES)

@@ -20,7 +20,7 @@ def sshd(binary, tmp_path_factory):
 
 @pytest.fixture
 def on_host(binary, sshd) -> Unstrand:
-    """Somebody at the host's own keyboard. The host's default store is the demo's."""
+    """A user who is logged in on the host itself. The host's default store is the demo's."""
     user = Unstrand(binary, sshd.home)
     user.env = {"HOME": str(sshd.home)}
     user.run("demo", "--write", sshd.home / ".openclaw")
@@ -46,10 +46,10 @@ def test_a_host_lists_what_it_lists_itself(operator, on_host, host):
 
 
 def test_an_admit_is_made_and_journalled_on_the_host(operator, on_host):
-    [entry] = operator.json("admit", "api-review", "--host", "gw", "--yes", "--reason", "from afar")["entries"]
+    [entry] = operator.json("admit", "api-review", "--host", "gw", "--yes", "--reason", "over SSH")["entries"]
     assert "api-review" not in flagged(on_host)
     [theirs] = on_host.json("journal")["entries"]
-    assert (theirs["id"], theirs["reason"], theirs["results"][0]["status"]) == (entry["id"], "from afar", "done")
+    assert (theirs["id"], theirs["reason"], theirs["results"][0]["status"]) == (entry["id"], "over SSH", "done")
     operator.run("undo", "--host", "gw", "--yes")
     assert "api-review" in flagged(on_host)
 

@@ -1,4 +1,4 @@
-"""The watchdog on a real gateway, and its metrics and rules before Prometheus's own checker."""
+"""The watchdog on a real gateway, and its metrics and rules checked by promtool."""
 
 import subprocess
 from pathlib import Path
@@ -60,7 +60,8 @@ def test_an_automatic_remedy_releases_the_parent_and_a_crash_is_reported(unstran
 
 
 def test_promtool_accepts_the_metrics(unstrand, tmp_path):
-    store, metrics = tmp_path / 'a "quoted\\\nname', tmp_path / "unstrand.prom"
+    store = tmp_path / 'a "quoted\\\nname'
+    metrics = tmp_path / "unstrand.prom"
     unstrand.run("demo", "--write", store)
     sources = ["--state-dir", store, "--state-dir", tmp_path / "missing"]
     unstrand.run("watch", "--once", "--metrics", metrics, *sources, status=2)

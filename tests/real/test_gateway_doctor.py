@@ -16,14 +16,18 @@ EXPECTED = {
 }
 
 
-def seen_in_action(lab: Lab) -> dict[str, bool]:
+def observed_defects(lab: Lab) -> dict[str, bool]:
     """Provokes three of the defects. The fourth, on 2026.6.1, is provoked by the remedies' tests."""
     lab.scenario("arm-c")
     lab.scenario("arm-b-cli")
     scene = Scene(lab, "nested-")
     lab.scenario("parent", scene.prefix, HANDOFF_LOST.steps(scene))
     until(lambda: lab.run("arm-c")["execution"].get("endedAt"), PATIENCE, "arm C to end")
-    until(lambda: lab.run("arm-c").get("pauseReason") or lab.run("arm-c").get("collectorCompletion"), 60, "its fate")
+    until(
+        lambda: lab.run("arm-c").get("pauseReason") or lab.run("arm-c").get("collectorCompletion"),
+        60,
+        "arm C to be recorded",
+    )
     record = until(lambda: lab.run("arm-b-cli").get("collectorCompletion"), PATIENCE, "arm B to end")
     until(lambda: HANDOFF_LOST.reached(scene), PATIENCE, "the leaf's wake to be over")
     return {
@@ -37,7 +41,7 @@ def seen_in_action(lab: Lab) -> dict[str, bool]:
 def test_doctor_is_right(start_gateway, unstrand, release):
     lab = start_gateway(release)
     unstrand = unstrand.on(lab)
-    if release == "2026.6.1":  # later gateways leave a pointer to their package in the state directory
+    if release == "2026.6.1":  # Later gateways record their package's path in the state directory.
         unstrand.env["PATH"] += f":{lab.package.parent}/.bin"
     statuses, advice, status = EXPECTED[release]
 
@@ -51,7 +55,7 @@ def test_doctor_is_right(start_gateway, unstrand, release):
 
     if release != "2026.6.1":
         present = {defect["code"]: defect["status"] == "present" for defect in source["defects"]}
-        assert seen_in_action(lab).items() <= present.items()
+        assert observed_defects(lab).items() <= present.items()
     lab.down()
 
 

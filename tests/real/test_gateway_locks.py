@@ -1,4 +1,4 @@
-"""Telling that a real gateway runs, keeping it out, and logging in to it."""
+"""Tests that unstrand detects a real gateway, locks it out, and logs in to it."""
 
 import json
 import os
@@ -30,7 +30,7 @@ def start_running(lab: Lab, label: str) -> None:
 
 @contextmanager
 def paused_mid_edit(lab: Lab, unstrand, *args):
-    """Stops the product while it has the gateway locked out: it is waiting for a write lock of ours by then."""
+    """Pauses unstrand while it has the gateway locked out. By then it waits for the test's write lock."""
     with closing(sqlite3.connect(lab.db)) as db:
         db.execute("BEGIN IMMEDIATE")
         editor = subprocess.Popen(unstrand.command(*args), env=unstrand.env, stdout=subprocess.DEVNULL)
@@ -47,7 +47,8 @@ def paused_mid_edit(lab: Lab, unstrand, *args):
 @pytest.mark.parametrize("release", ["2026.6.1", "2026.9.2", "2026.9.6"])
 def test_a_gateway_is_seen_and_kept_out(start_gateway, unstrand, release, tmp_path):
     lab = start_gateway(release)
-    bare, unstrand = unstrand, unstrand.on(lab)
+    bare = unstrand
+    unstrand = unstrand.on(lab)
     start_running(lab, "victim")
     assert gateway_state(unstrand) == "up"
     bare.flags = unstrand.flags
@@ -60,10 +61,11 @@ def test_a_gateway_is_seen_and_kept_out(start_gateway, unstrand, release, tmp_pa
     lab.crash()
     assert gateway_state(unstrand) == "down"
     with paused_mid_edit(lab, unstrand, "kill", "victim", "--yes"):
-        before, logged = lab.runs(), len(lab.gateway.log.read_text())
+        before = lab.runs()
+        logged = len(lab.gateway.log.read_text())
         lab.launch()
-        met_us = lambda: any(words in lab.gateway.log.read_text()[logged:] for words in KEPT_OUT)  # noqa: E731
-        until(met_us, PATIENCE, "the gateway to meet our locks")
+        is_locked_out = lambda: any(words in lab.gateway.log.read_text()[logged:] for words in KEPT_OUT)  # noqa: E731
+        until(is_locked_out, PATIENCE, "the gateway to meet our locks")
         until(lambda: not lab.gateway.pid() or release == "2026.9.6", 60, "it to give up; 2026.9.6 waits instead")
         assert "server listening" not in lab.gateway.log.read_text()[logged:]
         assert release == "2026.6.1" or not listening(lab.port)
@@ -82,7 +84,7 @@ def test_a_restart_in_place_is_never_taken_for_a_stop(start_gateway, unstrand):
         pass
 
     def look() -> str:
-        """Frozen in the middle of opening its WAL, a gateway keeps every reader out."""
+        """Prints nothing if the gateway was paused while opening its WAL, which blocks every reader."""
         with frozen(lab.gateway.pid()):
             return unstrand.run("list", "--json", status=None).stdout
 
@@ -99,8 +101,8 @@ def frozen(pid: int):
         os.kill(pid, signal.SIGCONT)
 
 
-class GuardedLab(Lab):
-    """A password that lives in .env, and no device is approved unasked."""
+class PasswordLab(Lab):
+    """A gateway whose password is in .env, and which approves no device automatically."""
 
     def config(self):
         config = super().config()
@@ -116,7 +118,7 @@ def login_check(unstrand) -> dict:
 
 
 def test_pairing_and_a_wrong_password_say_what_to_do(start_gateway, unstrand):
-    lab = start_gateway(kind=GuardedLab)
+    lab = start_gateway(kind=PasswordLab)
     unstrand = unstrand.on(lab)
     unstrand.env["MY_PASSWORD"] = "not-the-password"
     said = json.dumps(login_check(unstrand))

@@ -1,7 +1,8 @@
 """Every remedy by every route, judged by what the parent got from a real gateway.
 
-A start costs many seconds, so all the cells of one release share one story: strand the runs, remedy some by RPC
-and stage others, crash, apply, edit the rest, start again. Each test then reports what became of its own cell.
+A start costs many seconds, so all the cells of one release share one gateway and one sequence: strand the runs,
+remedy some by RPC and stage others, crash, apply, edit the rest, and start again. A cell is one remedy by one route
+on one release. Each test reports the outcome of its own cell.
 """
 
 import time
@@ -25,7 +26,7 @@ class Cell:
     route: str
     scene: Scene | None = None
     failure: Exception | None = None
-    by_pointer: bool = False
+    used_recommended_command: bool = False
     proven: bool = False
 
     @property
@@ -40,7 +41,7 @@ class Cell:
 CELLS = [Cell(release, case, route) for case in CASES for release, routes in case.routes.items() for route in routes]
 
 
-def each(cells: list[Cell], step, at_once: int = 1) -> None:
+def for_each_cell(cells: list[Cell], step, at_once: int = 1) -> None:
     """Takes a step in every cell that has not failed. A failure is kept for that cell's own test."""
 
     def attempt(cell: Cell) -> None:
@@ -54,13 +55,14 @@ def each(cells: list[Cell], step, at_once: int = 1) -> None:
         list(pool.map(attempt, cells))
 
 
-class HastyLab(Lab):
+class ShortAnnounceLab(Lab):
     hasty_announce = True
 
 
-class Story:
+class RemedySequence:
     def __init__(self, lab: Lab, unstrand: Unstrand):
-        self.lab, self.unstrand = lab, unstrand.on(lab)
+        self.lab = lab
+        self.unstrand = unstrand.on(lab)
 
     def strand(self, cell: Cell) -> None:
         strand = cell.case.strand
@@ -79,7 +81,7 @@ class Story:
             until(lambda: cell.scene.delivery()["status"] == "suspended", PATIENCE, "the delivery to be suspended")
         expected = strand.code
         if cell.release == "upgraded" and expected == "handoff-lost":
-            expected = "delivery-suspended"  # the upgrade suspends every delivery that it inherits
+            expected = "delivery-suspended"  # The upgrade suspends every older delivery.
         codes = self.codes(cell, strand.minutes)
         assert expected in codes if expected else not codes, codes
 
@@ -88,20 +90,21 @@ class Story:
         return [code for run in runs if run["label"].startswith(cell.scene.prefix) for code in run["findings"]]
 
     def remedy(self, cell: Cell) -> None:
-        """Where the finding recommends this very remedy, it is the finding's own command that is run."""
-        scene, stage = cell.scene, ["--stage"] * (cell.route == "staged")
+        """If the finding recommends this remedy, runs the finding's own command."""
+        scene = cell.scene
+        stage = ["--stage"] if cell.route == "staged" else []
         at = ["--at", in_minutes(cell.case.strand.minutes)]
-        pointers = [found["recovery"] for found in self.unstrand.findings(*at) if found["label"] == cell.label]
-        argv = next((pointer["argv"] for pointer in pointers if pointer["action"] == cell.case.remedy), None)
-        cell.by_pointer = bool(argv)
+        recoveries = [found["recovery"] for found in self.unstrand.findings(*at) if found["label"] == cell.label]
+        argv = next((recovery["argv"] for recovery in recoveries if recovery["action"] == cell.case.remedy), None)
+        cell.used_recommended_command = bool(argv)
         if cell.route == "rpc":
-            self.heal(cell)
+            self.fix_parent_model(cell)
         scene.remedied_at = time.time()
         result = self.unstrand.remedy(*(argv[1:] if argv else [cell.case.remedy, cell.label]), *at, *stage)
         assert (result["route"], result["status"]) == (cell.route, "staged" if stage else "done"), result
 
-    def heal(self, cell: Cell) -> None:
-        if cell.case.strand.deaf_parent:
+    def fix_parent_model(self, cell: Cell) -> None:
+        if cell.case.strand.parent_model_is_broken:
             self.lab.write_play([END], name=cell.scene.parent.play)
         cell.scene.remedied_at = time.time()
 
@@ -113,7 +116,7 @@ class Story:
         try:
             until(lambda: set(self.codes(cell, minutes=10)) <= set(allowed), PATIENCE, "its findings to clear")
         except TimeoutError:
-            raise AssertionError(f"ten minutes after the repair: {self.codes(cell, minutes=10)}") from None
+            raise AssertionError(f"ten minutes after the remedy: {self.codes(cell, minutes=10)}") from None
 
     def settle_before_a_start(self, cell: Cell) -> None:
         self.await_only(cell, cell.case.leaves.get(cell.release, []))
@@ -122,28 +125,28 @@ class Story:
         self.await_only(cell, [])
         cell.proven = True
 
-    def tell(self, cells: list[Cell]) -> None:
-        """From runs that are stranded already, and with the gateway down."""
+    def run(self, cells: list[Cell]) -> None:
+        """Starts with the runs already stranded and the gateway down."""
         by_route = {route: [cell for cell in cells if cell.route == route] for route in ("rpc", "staged", "edit")}
         offline = by_route["staged"] + by_route["edit"]
-        late = [cell for cell in cells if cell.case.strand.healed_by_a_start]
-        early = [cell for cell in cells if not cell.case.strand.healed_by_a_start]
-        each(early, self.plant)
+        late = [cell for cell in cells if cell.case.strand.cleared_by_a_start]
+        early = [cell for cell in cells if not cell.case.strand.cleared_by_a_start]
+        for_each_cell(early, self.plant)
         self.lab.up()
-        each([cell for cell in cells if not cell.scene], self.strand, at_once=6)
-        each(early, self.diagnose)
-        each(by_route["rpc"] + by_route["staged"], self.remedy)
-        each(by_route["rpc"], self.check, at_once=8)
-        each(by_route["rpc"], self.settle_before_a_start, at_once=2)
+        for_each_cell([cell for cell in cells if not cell.scene], self.strand, at_once=6)
+        for_each_cell(early, self.diagnose)
+        for_each_cell(by_route["rpc"] + by_route["staged"], self.remedy)
+        for_each_cell(by_route["rpc"], self.check, at_once=8)
+        for_each_cell(by_route["rpc"], self.settle_before_a_start, at_once=2)
         self.lab.crash()
-        each(offline, self.heal)
-        each(late, self.plant)
-        each(late, self.diagnose)
+        for_each_cell(offline, self.fix_parent_model)
+        for_each_cell(late, self.plant)
+        for_each_cell(late, self.diagnose)
         applied = self.unstrand.run("apply", "--yes", status=None)
-        each(by_route["edit"], self.remedy)
+        for_each_cell(by_route["edit"], self.remedy)
         self.lab.up()
-        each(offline, self.check, at_once=8)
-        each(cells, self.settle, at_once=2)
+        for_each_cell(offline, self.check, at_once=8)
+        for_each_cell(cells, self.settle, at_once=2)
         self.lab.down()
         release = self.unstrand.json("list")["sources"][0]["release"]
         assert release == self.lab.version or self.lab.version < "2026.8"
@@ -151,38 +154,38 @@ class Story:
 
 
 @pytest.fixture(scope="module")
-def told(request, start_gateway, binary, tmp_path_factory):
-    """Tells a release's story for its selected cells, the first time that one of them is asked for."""
+def run_sequence(request, start_gateway, binary, tmp_path_factory):
+    """Runs the sequence for a release's selected cells, the first time that a test asks for that release."""
     selected = [item.callspec.params["cell"] for item in request.session.items if item.originalname == "test_remedy"]
     releases: set[str] = set()
 
-    def tell(release: str) -> None:
+    def run_once(release: str) -> None:
         if release in releases:
             return
         releases.add(release)
         cells = [cell for cell in selected if cell.release == release]
-        lab = start_gateway("2026.9.2" if release == "upgraded" else release, HastyLab)
-        story = Story(lab, Unstrand(binary, tmp_path_factory.mktemp("home")))
-        each([cell for cell in cells if not cell.case.strand.fragile], story.strand, at_once=6)
+        lab = start_gateway("2026.9.2" if release == "upgraded" else release, ShortAnnounceLab)
+        sequence = RemedySequence(lab, Unstrand(binary, tmp_path_factory.mktemp("home")))
+        for_each_cell([cell for cell in cells if not cell.case.strand.ends_at_restart], sequence.strand, at_once=6)
         lab.crash()
         lab.hasty_announce = False
         lab.version = "2026.9.6" if release == "upgraded" else release
-        story.tell(cells)
+        sequence.run(cells)
 
-    return tell
+    return run_once
 
 
 @pytest.mark.parametrize(
     "cell", [pytest.param(cell, id=cell.name, marks=pytest.mark.xdist_group(cell.release)) for cell in CELLS]
 )
-def test_remedy(told, cell):
-    told(cell.release)
+def test_remedy(run_sequence, cell):
+    run_sequence(cell.release)
     if cell.failure:
         raise cell.failure
-    assert cell.proven, "its story was cut short"
+    assert cell.proven, "the sequence stopped before this cell was checked"
     first_choice = next(case for case in CASES if case.strand is cell.case.strand) is cell.case
     if first_choice and cell.case.strand.code and cell.route == next(iter(cell.case.routes.values()))[0]:
-        assert cell.by_pointer, "the first case of a kind is the one that its finding recommends"
+        assert cell.used_recommended_command, "the first case of a kind is the one that its finding recommends"
 
 
 def test_the_manual_lists_exactly_these_cells():

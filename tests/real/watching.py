@@ -11,13 +11,13 @@ from product import Unstrand
 
 
 class Events:
-    """Each has `arrived`, the Unix time at which it came."""
+    """The events that were received. Each has `arrived`, the Unix time at which it came."""
 
     def __init__(self):
         self.events: list[dict] = []
 
-    def add(self, said: dict) -> None:
-        self.events += [event | {"arrived": time.time()} for event in said.get("events", [said])]
+    def add(self, body: dict) -> None:
+        self.events += [event | {"arrived": time.time()} for event in body.get("events", [body])]
 
     def all(self, kind: str, label: str | None = None) -> list[dict]:
         return [
