@@ -1,5 +1,6 @@
 //! OpenClaw as a source: its store, its agents' transcripts and its gateway.
 
+mod decode;
 mod detail;
 pub mod doctor;
 mod edit;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use foldhash::HashSet;
 
 use super::gateway::Link;
-use super::read::{Contents, Reader, Sessions};
+use super::read::{RunReader, Sessions, StoreContents};
 use super::{relayed, sqlite};
 use crate::model::detail::Detail;
 use crate::model::{Context, Gateway, Id, Run, Snapshot, plan};
@@ -25,8 +25,8 @@ const WAL_STEP: u64 = 256 << 10;
 pub struct Observer {
     state_dir: PathBuf,
     own_dir: PathBuf,
-    reader: Reader,
-    contents: Contents,
+    reader: RunReader,
+    contents: StoreContents,
     sessions: Sessions,
     /// The runs that could need an answer admitted.
     searches: Vec<Search>,
@@ -48,8 +48,8 @@ impl Observer {
         Self {
             state_dir: state_dir.to_owned(),
             own_dir: own_dir.to_owned(),
-            reader: Reader::new(state_dir),
-            contents: Contents::default(),
+            reader: RunReader::new(state_dir),
+            contents: StoreContents::default(),
             sessions: Sessions::default(),
             searches: Vec::new(),
             slots: None,
@@ -148,7 +148,7 @@ impl Observer {
 }
 
 /// The gateway commits to other tables all the time.
-fn is_same(one: &Contents, other: &Contents) -> bool {
+fn is_same(one: &StoreContents, other: &StoreContents) -> bool {
     let same_run = |(one, other): (&Arc<Run>, &Arc<Run>)| Arc::ptr_eq(one, other) || one == other;
     one.context == other.context
         && one.runs.len() == other.runs.len()

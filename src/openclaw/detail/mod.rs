@@ -10,13 +10,12 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::read::field::{self, Field};
-use super::read::shapes;
 use crate::model::Run;
 use crate::model::detail::{Detail, Origin};
+use crate::openclaw::decode::field::{self, Field};
+use crate::openclaw::decode::json_objects;
 use crate::support::clock::Millis;
 use crate::support::js;
 use event::{Act, Transcript};
@@ -25,7 +24,7 @@ use session::Session;
 /// How many of a transcript's last utterances are shown.
 const SHOWN: usize = 200;
 
-shapes! {
+json_objects! {
     Payload {
         parent_completion task model output_schema execution completion delivery
         structured_output collector_completion frozen_result_text

@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::event::{MAX_BYTES, MAX_EVENTS, Transcript};
 use crate::model::detail::Usage;
+use crate::openclaw::decode::field::{self, Field};
 use crate::openclaw::read::MAX_FILE_BYTES;
-use crate::openclaw::read::field::{self, Field};
 use crate::openclaw::sqlite;
 use crate::support::{files, js};
 

@@ -3,15 +3,15 @@
 use anyhow::{Context as _, Result};
 use rusqlite::{Connection, OptionalExtension};
 
-use super::Contents;
-use super::column::{optional_text, text, time};
-use super::field::shorten;
-use super::ledger::Tasks;
-use super::record::{MAX_RECORD_BYTES, Stored};
-use super::runs::{Cache, Pass};
+use super::StoreContents;
+use super::ledger::TaskLedger;
+use super::record::{MAX_RECORD_BYTES, RunRow};
+use super::runs::{ReadPass, RunCache};
 use super::schema;
 use super::sessions::MAX_INPUTS;
 use crate::model::{Flaw, Input, InputKind, Run};
+use crate::openclaw::decode::column::{optional_text, text, time};
+use crate::openclaw::decode::field::shorten;
 use crate::openclaw::sqlite::columns;
 
 /// The record of a wide table, with the columns that decide a verdict laid over it.
@@ -31,7 +31,7 @@ fn within_limit(record: &str) -> String {
     )
 }
 
-pub fn read(connection: &Connection, cache: &mut Cache) -> Result<Contents> {
+pub fn read(connection: &Connection, cache: &mut RunCache) -> Result<StoreContents> {
     let transaction = connection.unchecked_transaction()?;
     let schema = schema::probe(connection)?;
     let mut context = schema.context;
@@ -41,7 +41,7 @@ pub fn read(connection: &Connection, cache: &mut Cache) -> Result<Contents> {
             .warnings
             .push(format!("the session queue cannot be read: {error:#}")),
     }
-    let mut pass = Pass::new(cache, Tasks::read(connection), schema.checked);
+    let mut pass = ReadPass::new(cache, TaskLedger::read(connection), schema.checked);
     let mut query = connection.prepare_cached(&format!(
         "SELECT run_id, child_session_key, requester_session_key, {}, created_at, {} FROM subagent_runs",
         if schema.has_controller { "controller_session_key" } else { "NULL" },
@@ -49,7 +49,7 @@ pub fn read(connection: &Connection, cache: &mut Cache) -> Result<Contents> {
     ))?;
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
-        pass.add(&Stored {
+        pass.add(&RunRow {
             run_id: &text(row, 0),
             session: &text(row, 1),
             requester: &text(row, 2),

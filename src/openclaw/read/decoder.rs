@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 
 use anyhow::{Result, anyhow};
 
-use super::record::{self, Stored};
+use super::record::{self, RunRow};
 use crate::model::Run;
 use crate::support::clock::Millis;
 
@@ -17,21 +17,21 @@ const BATCH_BYTES: usize = 128 << 10;
 type Decoded = (usize, Arc<Run>);
 
 #[derive(Default)]
-pub struct Decoder {
+pub struct RowDecoder {
     /// Whether OpenClaw's load check is one that we know.
     checked: bool,
-    batch: Batch,
-    helper: Option<(SyncSender<Batch>, JoinHandle<Vec<Decoded>>)>,
+    batch: RowBatch,
+    helper: Option<(SyncSender<RowBatch>, JoinHandle<Vec<Decoded>>)>,
     decoded: Vec<Decoded>,
 }
 
 #[derive(Default)]
-struct Batch {
+struct RowBatch {
     text: String,
-    rows: Vec<Copied>,
+    rows: Vec<CopiedRow>,
 }
 
-struct Copied {
+struct CopiedRow {
     position: usize,
     /// Where each of its texts is in the batch's.
     texts: [std::ops::Range<usize>; 5],
@@ -39,12 +39,12 @@ struct Copied {
     has_record: bool,
 }
 
-impl Batch {
+impl RowBatch {
     fn decode(self, checked: bool, into: &mut Vec<Decoded>) {
         into.extend(self.rows.into_iter().map(|row| {
             let [run_id, session, requester, controller, record] =
                 row.texts.map(|range| &self.text[range]);
-            let stored = Stored {
+            let stored = RunRow {
                 run_id,
                 session,
                 requester,
@@ -57,7 +57,7 @@ impl Batch {
     }
 }
 
-impl Decoder {
+impl RowDecoder {
     pub fn new(checked: bool) -> Self {
         Self {
             checked,
@@ -65,8 +65,8 @@ impl Decoder {
         }
     }
 
-    pub fn add(&mut self, position: usize, row: &Stored) {
-        let Batch { text, rows } = &mut self.batch;
+    pub fn add(&mut self, position: usize, row: &RunRow) {
+        let RowBatch { text, rows } = &mut self.batch;
         let texts = [
             row.run_id,
             row.session,
@@ -74,7 +74,7 @@ impl Decoder {
             row.controller,
             row.record.unwrap_or_default(),
         ];
-        rows.push(Copied {
+        rows.push(CopiedRow {
             position,
             texts: texts.map(|part| {
                 text.push_str(part);
@@ -92,7 +92,7 @@ impl Decoder {
     fn hand_over(&mut self) {
         let checked = self.checked;
         let (helper, _) = self.helper.get_or_insert_with(|| {
-            let (sender, batches) = mpsc::sync_channel::<Batch>(2);
+            let (sender, batches) = mpsc::sync_channel::<RowBatch>(2);
             let work = move || {
                 let mut decoded = Vec::new();
                 batches

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use serde::Deserialize;
 
-use super::Contents;
-use super::field::{self, Field};
-use super::ledger::Tasks;
-use super::record::{MAX_RECORD_BYTES, Stored, shapes};
-use super::runs::{Cache, Pass};
+use super::StoreContents;
+use super::ledger::TaskLedger;
+use super::record::{MAX_RECORD_BYTES, RunRow};
+use super::runs::{ReadPass, RunCache};
 use super::sessions::MAX_INPUTS;
 use crate::model::{Context, Input, InputKind, Run};
+use crate::openclaw::decode::field::{self, Field};
+use crate::openclaw::decode::json_objects;
 use crate::openclaw::release;
 use crate::openclaw::sqlite;
 use crate::support::files;
@@ -24,10 +24,10 @@ pub const MAX_FILE_BYTES: u64 = 256 << 20;
 const LEDGER: &str = "tasks/runs.sqlite";
 const QUEUE: &str = "session-delivery-queue";
 
-shapes! {
-    File { version runs }
-    Keys { run_id child_session_key requester_session_key controller_session_key created_at }
-    Queued { id session_key enqueued_at retry_count last_error }
+json_objects! {
+    RunsFile { version runs }
+    StoredKeys { run_id child_session_key requester_session_key controller_session_key created_at }
+    StoredInput { id session_key enqueued_at retry_count last_error }
 }
 
 pub fn path(state_dir: &Path) -> PathBuf {
@@ -65,7 +65,7 @@ fn with_records<T>(
     let path = path(state_dir);
     let text = files::read_text(&path, MAX_FILE_BYTES)?;
     let parse = || {
-        let file: File = field::object(&text).map_err(|why| anyhow!(why))?;
+        let file: RunsFile = field::object(&text).map_err(|why| anyhow!(why))?;
         ensure!(
             matches!(file.version.count(), 1 | 2),
             "its version is unknown"
@@ -75,18 +75,18 @@ fn with_records<T>(
     act(parse().with_context(|| format!("cannot read {}", path.display()))?)
 }
 
-pub fn read(state_dir: &Path, cache: &mut Cache) -> Result<Contents> {
+pub fn read(state_dir: &Path, cache: &mut RunCache) -> Result<StoreContents> {
     let ledger = state_dir.join(LEDGER);
     let tasks = match ledger.exists() {
         true => sqlite::open_read_only(&ledger)
-            .map_or_else(Tasks::unreadable, |ledger| Tasks::read(&ledger)),
-        false => Tasks::default(),
+            .map_or_else(TaskLedger::unreadable, |ledger| TaskLedger::read(&ledger)),
+        false => TaskLedger::default(),
     };
-    let mut pass = Pass::new(cache, tasks, false);
+    let mut pass = ReadPass::new(cache, tasks, false);
     with_records(state_dir, |records| {
         records.iter().try_for_each(|(run_id, record)| {
-            let keys: Keys = record.part().unwrap_or_default();
-            pass.add(&Stored {
+            let keys: StoredKeys = record.part().unwrap_or_default();
+            pass.add(&RunRow {
                 run_id: &keys.run_id.text().unwrap_or(run_id.into()),
                 session: &keys.child_session_key.text().unwrap_or(run_id.into()),
                 requester: &keys.requester_session_key.text().unwrap_or_default(),
@@ -106,7 +106,7 @@ pub fn read(state_dir: &Path, cache: &mut Cache) -> Result<Contents> {
 fn session_queue(state_dir: &Path) -> Vec<Input> {
     let input = |file: fs::DirEntry| {
         let text = files::read_text(&file.path(), MAX_RECORD_BYTES as u64).ok()?;
-        let queued: Queued = field::object(&text).ok()?;
+        let queued: StoredInput = field::object(&text).ok()?;
         Some(Input {
             id: queued.id.text()?.into(),
             session: queued.session_key.text()?.into(),

@@ -6,9 +6,10 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use rusqlite::Connection;
 
-use super::column::{text, time};
-use super::{MAX_ROWS, field};
+use super::MAX_ROWS;
 use crate::model::{Flaw, Id, Ledger, Run, Task};
+use crate::openclaw::decode::column::{text, time};
+use crate::openclaw::decode::field;
 use crate::openclaw::sqlite;
 use crate::support::clock::{MINUTE, Millis};
 
@@ -22,22 +23,22 @@ const QUERY: &str = "
 
 /// The ledger's rows.
 #[derive(Default)]
-pub struct Tasks {
+pub struct TaskLedger {
     by_run_id: HashMap<Box<str>, Vec<Task>>,
     /// What to show for each active task, should no run claim it.
     stand_ins: Vec<Run>,
     /// `None` where there is no ledger.
-    moments: Option<Moments>,
+    moments: Option<LedgerTimes>,
     pub warning: Option<String>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Moments {
+struct LedgerTimes {
     last_event: Millis,
     last_ending: Millis,
 }
 
-impl Tasks {
+impl TaskLedger {
     /// A ledger that cannot be read is only a warning, because the runs are the truth.
     pub fn read(connection: &Connection) -> Self {
         Self::scan(connection).unwrap_or_else(Self::unreadable)
@@ -55,7 +56,7 @@ impl Tasks {
         if sqlite::columns(connection, "task_runs")?.is_empty() {
             return Ok(tasks);
         }
-        let (mut moments, mut words) = (Moments::default(), Vec::<Id>::new());
+        let (mut moments, mut words) = (LedgerTimes::default(), Vec::<Id>::new());
         let mut query = connection.prepare_cached(QUERY)?;
         let mut rows = query.query([])?;
         while let Some(row) = rows.next()? {

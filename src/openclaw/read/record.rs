@@ -1,12 +1,11 @@
 //! Decodes a run's record. One lenient decoder reads every release.
 
-use serde::Deserialize;
-
-use super::field::{self, Field};
 use crate::model::{
     Attempts, Collector, Completion, Delivery, DeliveryStatus, Ending, Execution, Flaw, Id,
     KillMark, Outcome, Record, Role, Run, Wake,
 };
+use crate::openclaw::decode::field::{self, Field};
+use crate::openclaw::decode::json_objects;
 use crate::support::clock::{END_OF_TIME, Millis, SECOND};
 
 /// A larger record is not loaded. OpenClaw caps a result at 100 KiB.
@@ -14,7 +13,7 @@ pub const MAX_RECORD_BYTES: usize = 16 << 20;
 
 /// A stored row. Its columns override their copies in the record.
 #[derive(Hash)]
-pub struct Stored<'a> {
+pub struct RunRow<'a> {
     pub run_id: &'a str,
     pub session: &'a str,
     pub requester: &'a str,
@@ -24,19 +23,8 @@ pub struct Stored<'a> {
     pub record: Option<&'a str>,
 }
 
-macro_rules! shapes {
-    ($($shape:ident { $($field:ident)* })*) => {$(
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct $shape<'a> {
-            $(#[serde(borrow)] $field: Field<'a>,)*
-        }
-    )*};
-}
-pub(in crate::openclaw) use shapes;
-
-shapes! {
-    Payload {
+json_objects! {
+    StoredRun {
         parent_completion task_run_id generation label task_name session_started_at
         run_timeout_seconds execution completion delivery ended_reason pause_reason
         kill_intent kill_reconciliation cleanup_completed_at expects_completion_message
@@ -51,7 +39,7 @@ shapes! {
     StoredExecution { status started_at ended_at outcome }
     StoredOutcome { status error }
     StoredCompletion { required result_text fallback_result_text terminal_reply captured_at }
-    Reply { disposition text }
+    StoredReply { disposition text }
     StoredRecord { status schema_error }
     StoredDelivery {
         status disposition generation delivered_at attempt_count window_started_at last_attempt_at
@@ -63,7 +51,7 @@ shapes! {
 }
 
 /// `checked` is for the releases whose load check we know.
-pub fn decode(stored: &Stored, checked: bool) -> Run {
+pub fn decode(stored: &RunRow, checked: bool) -> Run {
     let run_id = Id::from(stored.run_id);
     let controller =
         Some(stored.controller).filter(|&key| !key.is_empty() && key != stored.requester);
@@ -87,12 +75,12 @@ pub fn decode(stored: &Stored, checked: bool) -> Run {
     }
 }
 
-fn unwrap_record(json: &str) -> Result<Payload<'_>, String> {
-    let payload: Payload = field::object(json)?;
+fn unwrap_record(json: &str) -> Result<StoredRun<'_>, String> {
+    let payload: StoredRun = field::object(json)?;
     Ok(payload.parent_completion.part().unwrap_or(payload))
 }
 
-fn fill(bare: Run, payload: &Payload, checked: bool) -> Run {
+fn fill(bare: Run, payload: &StoredRun, checked: bool) -> Run {
     let stored_execution: StoredExecution = payload.execution.part().unwrap_or_default();
     let stored_completion: StoredCompletion = payload.completion.part().unwrap_or_default();
     let stored_delivery: StoredDelivery = payload.delivery.part().unwrap_or_default();
@@ -147,7 +135,7 @@ fn fill(bare: Run, payload: &Payload, checked: bool) -> Run {
     run
 }
 
-fn execution(payload: &Payload, stored: &StoredExecution, created_at: Millis) -> Execution {
+fn execution(payload: &StoredRun, stored: &StoredExecution, created_at: Millis) -> Execution {
     let started_at = payload.started_at.or(stored.started_at).time();
     let Some(ended_at) = payload.ended_at.or(stored.ended_at).time() else {
         let started_at = started_at.unwrap_or(created_at);
@@ -182,8 +170,8 @@ fn execution(payload: &Payload, stored: &StoredExecution, created_at: Millis) ->
     }
 }
 
-fn completion(payload: &Payload, stored: &StoredCompletion) -> Completion {
-    let result = match stored.terminal_reply.part::<Reply>() {
+fn completion(payload: &StoredRun, stored: &StoredCompletion) -> Completion {
+    let result = match stored.terminal_reply.part::<StoredReply>() {
         Some(reply) => reply
             .text
             .text()
@@ -217,7 +205,7 @@ fn completion(payload: &Payload, stored: &StoredCompletion) -> Completion {
     }
 }
 
-fn delivery(payload: &Payload, stored: &StoredDelivery) -> Delivery {
+fn delivery(payload: &StoredRun, stored: &StoredDelivery) -> Delivery {
     let attempts = Attempts {
         count: stored
             .attempt_count
@@ -270,7 +258,7 @@ fn wake(stored: StoredWake) -> Box<Wake> {
     })
 }
 
-fn kill_mark(payload: &Payload) -> Option<KillMark> {
+fn kill_mark(payload: &StoredRun) -> Option<KillMark> {
     let requested = || {
         payload
             .kill_intent

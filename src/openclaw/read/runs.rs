@@ -7,43 +7,43 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 
-use super::decoder::Decoder;
-use super::ledger::Tasks;
-use super::record::Stored;
-use super::{Contents, MAX_ROWS};
+use super::decoder::RowDecoder;
+use super::ledger::TaskLedger;
+use super::record::RunRow;
+use super::{MAX_ROWS, StoreContents};
 use crate::model::{Context, Run};
 
 /// The runs of the last read, by a hash of the rows that they came from.
 #[derive(Default)]
-pub struct Cache {
+pub struct RunCache {
     runs: HashMap<u64, Arc<Run>>,
     hasher: RandomState,
 }
 
 /// One pass over a store's rows.
-pub struct Pass<'a> {
-    cache: &'a mut Cache,
-    tasks: Tasks,
+pub struct ReadPass<'a> {
+    cache: &'a mut RunCache,
+    tasks: TaskLedger,
     checked: bool,
-    decoder: Decoder,
+    decoder: RowDecoder,
     hashes: Vec<u64>,
     /// `None` until it has been decoded.
     runs: Vec<Option<Arc<Run>>>,
 }
 
-impl<'a> Pass<'a> {
-    pub fn new(cache: &'a mut Cache, tasks: Tasks, checked: bool) -> Self {
+impl<'a> ReadPass<'a> {
+    pub fn new(cache: &'a mut RunCache, tasks: TaskLedger, checked: bool) -> Self {
         Self {
             cache,
             tasks,
             checked,
-            decoder: Decoder::new(checked),
+            decoder: RowDecoder::new(checked),
             hashes: Vec::new(),
             runs: Vec::new(),
         }
     }
 
-    pub fn add(&mut self, stored: &Stored) -> Result<()> {
+    pub fn add(&mut self, stored: &RunRow) -> Result<()> {
         ensure!(
             self.runs.len() < MAX_ROWS,
             "it has more than the limit of {MAX_ROWS} runs"
@@ -58,7 +58,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    pub fn finish(self, mut context: Context) -> Result<Contents> {
+    pub fn finish(self, mut context: Context) -> Result<StoreContents> {
         let Self {
             cache,
             tasks,
@@ -86,6 +86,6 @@ impl<'a> Pass<'a> {
             .runs
             .extend(hashes.into_iter().zip(runs.iter().cloned()));
         runs.extend(unclaimed);
-        Ok(Contents { runs, context })
+        Ok(StoreContents { runs, context })
     }
 }

@@ -18,7 +18,7 @@ const NEEDED: [&str; 5] = [
     "payload_json",
 ];
 
-pub struct Schema {
+pub struct StoreSchema {
     /// Up to 2026.7.35, typed columns stand beside the record, and override it.
     pub wide: bool,
     pub has_controller: bool,
@@ -36,7 +36,7 @@ fn optional<T: FromSql>(connection: &Connection, sql: &str) -> Option<T> {
         .ok()
 }
 
-pub fn probe(connection: &Connection) -> Result<Schema> {
+pub fn probe(connection: &Connection) -> Result<StoreSchema> {
     let present = columns(connection, "subagent_runs")?;
     let has = |name: &str| present.iter().any(|column| column == name);
     ensure!(
@@ -82,7 +82,7 @@ pub fn probe(connection: &Connection) -> Result<Schema> {
     // After an upgrade, `primary` goes on naming the release that created the store.
     let release = "SELECT substr(app_version, 1, 40) FROM schema_meta
         WHERE meta_key IN ('startup-migrations', 'primary') ORDER BY meta_key DESC";
-    Ok(Schema {
+    Ok(StoreSchema {
         wide,
         has_controller: has("controller_session_key"),
         checked: !wide && newer.is_none(),

@@ -6,20 +6,19 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use rusqlite::{Connection, OptionalExtension};
-use serde::Deserialize;
 
-use super::column::{text, time};
-use super::field::{self, Field};
 use super::json_file::{MAX_FILE_BYTES, Stamp, stamp};
-use super::record::shapes;
 use crate::model::{Context, Id, Input, InputKind, Outcome, Run, Session};
+use crate::openclaw::decode::column::{text, time};
+use crate::openclaw::decode::field::{self, Field};
+use crate::openclaw::decode::json_objects;
 use crate::openclaw::sqlite::{self, Followed};
 use crate::support::files;
 
 /// The most inputs that are read from one queue.
 pub const MAX_INPUTS: u32 = 10_000;
 
-shapes! {
+json_objects! {
     Entry { status updated_at last_activity_at started_at ended_at subagent_recovery }
     Recovery { wedged_at }
 }

@@ -3,11 +3,11 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::record::{Stored, decode};
+use super::record::{RunRow, decode};
 use crate::model::{DeliveryStatus, Execution, Flaw, Outcome, Role, Run, Snapshot};
 
 fn decoded(record: &str) -> Run {
-    let stored = Stored {
+    let stored = RunRow {
         run_id: "run",
         session: "child",
         requester: "parent",
