@@ -4,12 +4,13 @@
 import argparse
 import json
 import os
-import shutil
+import sqlite3
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import stores
@@ -31,12 +32,18 @@ def measure(argv: Sequence[str | Path], env: dict[str, str], repeats: int) -> tu
 
 
 def measure_openclaw(state: Path, env: dict[str, str], repeats: int) -> tuple[float, float]:
-    """Runs without a network, and on a copy of the store, because OpenClaw writes to it."""
+    """OpenClaw refuses a scrubbed store, so it creates a store of its own, which then gets the same rows."""
     lab = Path(os.environ["UNSTRAND_LAB"])
-    copy = shutil.copytree(state, state.with_suffix(".copy"))
-    openclaw = [lab / "node/bin/node", lab / "apps/2026.9.6/node_modules/openclaw/openclaw.mjs"]
-    argv = ["unshare", "-n", *openclaw, "tasks", "audit", "--json"]
-    return measure(argv, env | {"OPENCLAW_STATE_DIR": str(copy)}, repeats)
+    openclaw = ["unshare", "-n", lab / "node/bin/node", lab / "apps/2026.9.6/node_modules/openclaw/openclaw.mjs"]
+    own_state = state.with_suffix(".openclaw")
+    env = env | {"OPENCLAW_STATE_DIR": str(own_state)}
+    subprocess.run([*openclaw, "tasks", "maintenance", "--apply"], env=env, capture_output=True, check=True)
+    with closing(sqlite3.connect(own_state / "state/openclaw.sqlite")) as database, database:
+        database.execute("ATTACH ? AS ours", [str(state / "state/openclaw.sqlite")])
+        for table in ("subagent_runs", "task_runs", "flow_runs"):
+            columns = ", ".join(column[1] for column in database.execute(f"PRAGMA main.table_info({table})"))
+            database.execute(f"INSERT INTO main.{table} SELECT {columns} FROM ours.{table}")
+    return measure([*openclaw, "tasks", "audit", "--json"], env, repeats)
 
 
 def main() -> None:
