@@ -163,7 +163,12 @@ def scripted_texts(lab: Lab) -> Iterator[str]:
 
 def snapshot(lab: Lab, into: Path) -> None:
     """Saves the lab's state, scrubbed, with OpenClaw's own answers in expected.json."""
-    paths = {str(lab.state): "/home/user/.openclaw", str(lab.dir): "/home/user", str(lab.installs): "/opt"}
+    paths = {
+        str(lab.state): "/home/user/.openclaw",
+        str(lab.home): "/home/user",
+        str(lab.dir): "/home/user",
+        str(lab.installs): "/opt",
+    }
     scrubber = Scrubber(scripted_texts(lab), paths)
     before = lab.runs()
     expected = answers.ask(lab)
