@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::overview::{Envelope, headline, reports};
 use super::{App, Exit, output};
-use crate::model::{Finding, Needs, Report, Verdict};
+use crate::model::{Finding, Needs, Report};
 use crate::monitor;
 use crate::present::command;
 use crate::present::json::{self, Lazy};
@@ -19,6 +19,9 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Also exit 1 for suspect findings, and for runs cut off by a gateway that is down
+    #[arg(long)]
+    strict: bool,
 }
 
 pub fn run(app: &App, args: Args) -> Result<Exit> {
@@ -57,13 +60,15 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
         });
         output::json(&Envelope::new(app, &watched, Body { findings }))?;
     }
-    let stranded = all
-        .iter()
-        .any(|(_, _, finding)| finding.verdict == Verdict::Stranded);
+    let fails = |report: &Report| {
+        let counts = report.counts;
+        counts.stranded > 0 || (args.strict && counts.suspect + counts.cut_off > 0)
+    };
+    let has_failed = reports(&watched).any(|(_, report)| fails(report));
     // Freeing a large report run by run takes longer than the exit that follows.
     drop(all);
     std::mem::forget(watched);
-    Ok(exit.max(Exit::fine_if(!stranded)))
+    Ok(exit.max(Exit::fine_if(!has_failed)))
 }
 
 pub fn describe(address: &Address, report: &Report, finding: &Finding) -> String {

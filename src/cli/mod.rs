@@ -19,6 +19,7 @@ mod select;
 mod serve;
 mod show;
 mod sources;
+mod thresholds;
 mod watch;
 
 use std::process::ExitCode;

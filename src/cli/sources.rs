@@ -26,8 +26,16 @@ impl App {
         }
     }
 
-    /// Naming any source turns off the search for the default ones.
     pub fn open_sources(&self, access: Access) -> Result<Vec<Opened>> {
+        let mut sources = self.find_sources(access)?;
+        for opened in &mut sources {
+            opened.source = self.config.findings.apply_to(Arc::clone(&opened.source));
+        }
+        Ok(sources)
+    }
+
+    /// Naming any source turns off the search for the default ones.
+    fn find_sources(&self, access: Access) -> Result<Vec<Opened>> {
         let global = &self.global;
         if !global.host.is_empty() {
             return self.on_named_hosts(access);

@@ -3,7 +3,9 @@
 use super::{plans, rules};
 use crate::model::plan::{CannotPlan, PlanTarget, RouteOptions};
 use crate::model::rule::Rule;
-use crate::model::{Context, Gateway, Report, Runtime, Surface, SurfaceMeaning, Surfaces};
+use crate::model::{
+    Context, Gateway, Report, Runtime, Surface, SurfaceMeaning, Surfaces, progress_rules,
+};
 use crate::support::text::count;
 
 /// The name of this runtime in [`Context::runtime`].
@@ -23,7 +25,11 @@ pub fn context() -> Context {
 
 impl Runtime for EngineRuntime {
     fn rules(&self) -> &'static [Rule] {
-        &[rules::supervisor_lost]
+        &[
+            rules::supervisor_lost,
+            progress_rules::looping,
+            progress_rules::silent,
+        ]
     }
 
     fn surfaces(&self, report: &Report, index: usize) -> Surfaces {

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::rule::{Case, Check, Diagnosis, RuleCache};
 use super::{
-    Code, Execution, Finding, Id, Needs, Report, Runtime, Snapshot, Verdict, planner, tree,
+    Code, Execution, Finding, Id, Needs, Report, Runtime, Snapshot, Verdict, cut_off, planner, tree,
 };
 use crate::support::clock::Millis;
 use crate::support::text::{clip, count};
@@ -20,6 +20,7 @@ const NAMED_RUNS: usize = 3;
 
 pub fn judge(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) -> Report {
     let mut report = tree::build(snapshot, runtime, at);
+    cut_off::mark(&mut report, runtime);
     let cache = RuleCache::default();
     judge_rows(&mut report, runtime, &cache);
     join_blocked_batches(&mut report);
@@ -80,7 +81,9 @@ fn judge_row(
     cache: &RuleCache,
 ) {
     let row = &report.rows[index];
-    if row.finding.is_some() || (row.superseded && row.run.flaw.is_none()) {
+    // A run whose session was reused is history, unless it still owes a result or says that it runs.
+    let is_history = row.superseded && !row.owed && !row.run.is_unended() && row.run.flaw.is_none();
+    if row.finding.is_some() || is_history {
         return;
     }
     if let Some((_, finding)) = below.blocked_by

@@ -9,7 +9,9 @@ mod action;
 pub mod activity;
 pub mod admission;
 mod code;
+mod cut_off;
 pub mod detail;
+mod evidence;
 mod finding;
 #[allow(dead_code)]
 pub mod groups;
@@ -17,6 +19,7 @@ pub mod inbox;
 mod judge;
 pub mod plan;
 pub mod planner;
+pub mod progress_rules;
 mod relations;
 mod report;
 pub mod rule;
@@ -24,11 +27,13 @@ mod run;
 mod runtime;
 mod snapshot;
 mod surfaces;
+mod thresholds;
 #[allow(dead_code)]
 pub mod totals;
 mod tree;
 
 pub use code::Code;
+pub use evidence::{EndedCronRun, Receipt};
 pub use finding::{Finding, Needs, Standing, Verdict};
 pub use judge::judge;
 pub use relations::Slots;
@@ -37,3 +42,4 @@ pub use run::*;
 pub use runtime::Runtime;
 pub use snapshot::*;
 pub use surfaces::{Surface, SurfaceMeaning, Surfaces};
+pub use thresholds::Thresholds;

@@ -21,6 +21,8 @@ pub struct Report {
     /// One for each cause, the most harmful first.
     pub findings: Vec<Finding>,
     pub counts: Counts,
+    /// The gateway's last start, if it was recent and cut runs off.
+    pub restart: Option<Restart>,
     /// When time alone could next change a verdict.
     pub recheck_at: Option<Millis>,
     /// Every row, each before its children.
@@ -40,6 +42,10 @@ pub struct Row {
     pub depth: u32,
     /// A newer run has taken over its session, so it is history.
     pub superseded: bool,
+    /// The row of that newer run.
+    pub successor: Option<usize>,
+    /// It says running, but its gateway is down. This is its last sign of life, where its clock stops.
+    pub cut_off_at: Option<Millis>,
     /// It counts among its ancestors' pending descendants.
     pub pending: bool,
     pub pending_descendants: u32,
@@ -62,12 +68,21 @@ pub struct Row {
 pub struct Counts {
     pub runs: usize,
     pub running: usize,
+    /// Those of the running runs whose gateway is down.
+    pub cut_off: usize,
     pub queued: usize,
     pub yielded: usize,
     /// Finished runs whose requester has not been told.
     pub owed: usize,
     pub suspect: usize,
     pub stranded: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Restart {
+    pub at: Millis,
+    /// The runs that were executing when the previous gateway stopped.
+    pub rows: Vec<usize>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -87,6 +102,8 @@ impl Row {
             parent: None,
             depth: 0,
             superseded: false,
+            successor: None,
+            cut_off_at: None,
             pending: false,
             pending_descendants: 0,
             owed: false,
@@ -97,6 +114,12 @@ impl Row {
             finding: None,
             settled: true,
         }
+    }
+
+    /// How long its run ran, or has been queued or running. The clock of a run that was cut off stands still.
+    #[allow(dead_code)]
+    pub fn duration(&self, now: Millis) -> Option<Millis> {
+        self.run.duration(self.cut_off_at.unwrap_or(now))
     }
 
     /// Whether it keeps its parent's wake from firing.

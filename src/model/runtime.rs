@@ -29,6 +29,11 @@ pub trait Runtime: Sync + std::fmt::Debug {
         None
     }
 
+    /// Whether the runtime started this run to continue one that a restart had cut off.
+    fn resumes_cut_off_run(&self, _run: &Run) -> bool {
+        false
+    }
+
     /// Whether inputs can wait in the runtime's memory, where we cannot see them.
     fn has_memory_inbox(&self) -> bool {
         false

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activities;
-use super::{Id, Run};
+use super::{EndedCronRun, Id, Receipt, Run, Thresholds};
 use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,12 @@ pub struct Context {
     pub gateway: Gateway,
     /// When a gateway last started on this store, whether or not it still runs.
     pub booted_at: Option<Millis>,
+    /// Whether the gateway that is up has finished starting.
+    pub readiness: Readiness,
+    /// How the latest gateway that is no longer running ended, if the store records that.
+    pub last_stop: Option<GatewayStop>,
+    /// How long one attempt at a delivery may take, if the config sets that.
+    pub announce_timeout: Option<Millis>,
     /// Why the store is never edited, whatever its gateway does.
     pub edits_refused: Option<String>,
     pub ledger: Ledger,
@@ -40,6 +46,13 @@ pub struct Context {
     pub relayed: Vec<Id>,
     /// Run ids that a call of ours killed. A gateway before 2026.8 records them as ended well.
     pub killed: Vec<Id>,
+    /// What their parents' transcripts show of results, by the child's run id. Without an entry, it is unknown.
+    pub receipts: BTreeMap<Id, Receipt>,
+    /// The scheduled jobs that spawned runs and have ended, by their sessions.
+    pub ended_cron_runs: BTreeMap<Id, EndedCronRun>,
+    /// They come from the viewer's config, so they are not sent over SSH.
+    #[serde(skip)]
+    pub thresholds: Thresholds,
     pub warnings: Vec<String>,
     /// The source's clock minus ours.
     pub clock_offset: Millis,
@@ -50,6 +63,18 @@ pub struct Context {
 }
 
 impl Context {
+    /// When the gateway that is up became ready, if that is known.
+    pub fn ready_at(&self) -> Option<Millis> {
+        match self.readiness {
+            Readiness::ReadyAt(at) => Some(at),
+            Readiness::Unknown | Readiness::Starting => None,
+        }
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.readiness == Readiness::Starting
+    }
+
     pub fn has(&self, feature: impl Into<&'static str>) -> bool {
         self.features.contains(feature.into())
     }
@@ -82,6 +107,25 @@ impl Gateway {
             Self::NotNeeded => "none",
         }
     }
+}
+
+/// A gateway is up from the moment it takes its lock, but resumes runs only once it is ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Readiness {
+    /// No gateway is up, or nothing shows how far its start has come.
+    #[default]
+    Unknown,
+    /// There is evidence that it is not ready yet.
+    Starting,
+    ReadyAt(Millis),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GatewayStop {
+    /// It recorded no stop, so it crashed or was killed.
+    pub has_crashed: bool,
+    /// The time of a recorded stop, or else the last sign of life before the crash.
+    pub last_alive_at: Millis,
 }
 
 /// The state of OpenClaw's task ledger, which later releases stop writing.

@@ -18,6 +18,7 @@ pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) 
         by_id,
         findings: Vec::new(),
         counts: Counts::default(),
+        restart: None,
         recheck_at: None,
         downward: Vec::new(),
         has_memory_inbox: runtime.has_memory_inbox(),
@@ -72,11 +73,14 @@ fn link_parents(report: &mut Report) {
     }
     let parent_of = |row: &Row| newest_in_session.get(&*row.run.requester).copied();
     let parents: Vec<_> = rows.iter().map(parent_of).collect();
+    let successor_of = |&index: &usize| (index, newest_in_session[&*rows[index].run.session]);
+    let successors: Vec<_> = superseded.iter().map(successor_of).collect();
     for (row, parent) in report.rows.iter_mut().zip(parents) {
         row.parent = parent;
     }
-    for index in superseded {
+    for (index, successor) in successors {
         report.rows[index].superseded = true;
+        report.rows[index].successor = Some(successor);
     }
 }
 
@@ -137,7 +141,7 @@ fn mark_owed(report: &mut Report, runtime: &dyn Runtime) {
         if !row.run.owes_result() {
             continue;
         }
-        let is_owed = !row.superseded && runtime.is_awaited(report, index);
+        let is_owed = runtime.is_awaited(report, index);
         let row = &mut report.rows[index];
         row.owed = is_owed;
         row.delivery_deadline = runtime.delivery_deadline(&row.run);

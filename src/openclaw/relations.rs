@@ -1,31 +1,66 @@
 //! How a run stands with its requester and its siblings on OpenClaw. Rules and plans both ask.
 
 use super::release::Feature;
-use crate::model::{DeliveryStatus, Ledger, Report, Run};
+use crate::model::{DeliveryStatus, Ledger, Receipt, Report, Run};
 
 /// Whether the session is that of a scheduled job, which does not outlive its own turn.
 pub fn is_cron_session(session: &str) -> bool {
     session.split(':').nth(2) == Some("cron")
 }
 
-fn is_subagent_session(session: &str) -> bool {
+pub fn is_subagent_session(session: &str) -> bool {
     session.contains(":subagent:")
 }
 
-/// Whether the requester still expects the result that the run's record says it owes.
+/// Whether a remedy has dealt with the run's result in a way that its row cannot show.
+pub fn was_handled_by_remedy(report: &Report, index: usize) -> bool {
+    let run_id = &report.run(index).run_id;
+    let context = report.context();
+    receipt(report, index) == Some(Receipt::Relayed)
+        || context.relayed.contains(run_id)
+        || context.killed.contains(run_id)
+}
+
+/// What the parent's transcript shows of the run's result, if it could be read.
+pub fn receipt(report: &Report, index: usize) -> Option<Receipt> {
+    report
+        .context()
+        .receipts
+        .get(&report.run(index).run_id)
+        .copied()
+}
+
+/// Whether the parent has read the result, and nothing more had to happen to it. The reply of a
+/// top-level session must also reach its chat, which its transcript does not show.
+pub fn has_arrived(report: &Report, index: usize) -> bool {
+    match receipt(report, index) {
+        Some(Receipt::SilentReply) => true,
+        Some(Receipt::Replied) => is_subagent_session(&report.run(index).requester),
+        _ => false,
+    }
+}
+
+/// Whether the cron run that spawned the run ended without passing its result on.
+pub fn was_dropped_by_cron(report: &Report, index: usize) -> bool {
+    let run = report.run(index);
+    let cron_run = report.context().ended_cron_runs.get(&run.requester);
+    cron_run.is_some_and(|cron_run| cron_run.failed || Some(cron_run.ended_at) < run.ended_at())
+}
+
+/// Whether somebody still expects the result that the run's record says it owes.
 pub fn is_awaited(report: &Report, index: usize) -> bool {
     let run = report.run(index);
-    let context = report.context();
-    if context.relayed.contains(&run.run_id) || context.killed.contains(&run.run_id) {
+    if was_handled_by_remedy(report, index) || has_arrived(report, index) {
         return false;
     }
     if !run.is_handed_off() || run.wake.is_some() {
         return true;
     }
-    // OpenClaw never updates a handed-off row, even after its requester has gone on without it.
+    // OpenClaw never updates a handed-off row, even after its parent has gone on without it.
     match report.parent_run(index) {
         Some(parent) => !parent.is_finished() && Some(parent.created_at) <= run.ended_at(),
-        None => !is_cron_session(&run.requester) && !is_subagent_session(&run.requester),
+        None if is_cron_session(&run.requester) => was_dropped_by_cron(report, index),
+        None => !is_subagent_session(&run.requester),
     }
 }
 

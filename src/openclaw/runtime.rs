@@ -26,6 +26,10 @@ impl Runtime for OpenClawRuntime {
         timing::delivery_deadline(run)
     }
 
+    fn resumes_cut_off_run(&self, run: &Run) -> bool {
+        run.run_id.starts_with("subagent-recovery")
+    }
+
     fn has_memory_inbox(&self) -> bool {
         true
     }

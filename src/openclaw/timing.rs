@@ -5,8 +5,8 @@ use crate::support::clock::{HOUR, MINUTE, Millis};
 
 /// OpenClaw sweeps once a minute. No rule waits longer than this after OpenClaw should have acted.
 pub const TWO_SWEEPS: Millis = 2 * MINUTE;
-/// How long one attempt at a delivery may take.
-pub const ONE_ATTEMPT: Millis = 2 * MINUTE;
+/// How long one attempt at a delivery may take, unless the config sets `announceTimeoutMs`.
+pub const DEFAULT_ATTEMPT: Millis = 2 * MINUTE;
 /// How long OpenClaw goes on trying to deliver a result.
 pub const DELIVERY_WINDOW: Millis = 30 * MINUTE;
 /// OpenClaw takes an earlier start for a mistake, and never calls such a run stale.

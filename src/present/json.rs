@@ -34,9 +34,22 @@ pub fn source(watched: &Watched) -> Value {
         "release": context.map(|context| &context.release),
         "gateway": context.map(|context| context.gateway.word()),
         "runs": report.as_ref().map(|report| report.counts.runs),
+        "starting": context.map(|context| context.is_starting()),
+        "cutOff": report.as_ref().map(|report| report.counts.cut_off),
+        "restart": report.as_deref().and_then(restart),
         "warnings": context.map_or(&[][..], |context| &context.warnings),
         "error": trouble.as_ref().map(|trouble| &trouble.cause),
     })
+}
+
+fn restart(report: &Report) -> Option<Value> {
+    let restart = report.restart.as_ref()?;
+    let ids: Vec<_> = restart
+        .rows
+        .iter()
+        .map(|&index| &report.run(index).id)
+        .collect();
+    Some(json!({"at": restart.at, "cutOff": ids}))
 }
 
 pub fn run(address: &Address, report: &Report, index: usize) -> Value {
@@ -60,6 +73,7 @@ pub fn run(address: &Address, report: &Report, index: usize) -> Value {
         "groupId": run.collector().map(|collector| &collector.group),
         "createdAt": run.created_at,
         "execution": execution(run),
+        "cutOffAt": row.cut_off_at,
         "completion": completion(run),
         "inbox": inbox(report, index),
         "pendingDescendants": row.pending_descendants,

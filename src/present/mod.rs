@@ -4,4 +4,5 @@ pub mod cells;
 pub mod command;
 pub mod filter;
 pub mod json;
+pub mod outage;
 pub mod plan_text;

@@ -1,10 +1,11 @@
 //! Faults of collectors. A collector's record is the only way for its result to reach its parent.
 
-use super::grace::not_before_start;
+use super::grace::not_before_ready;
 use crate::model::admission::{ACCEPTED, NOT_CALLED};
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Execution, Outcome, Slots, Verdict};
+use crate::openclaw::release::Feature;
 use crate::openclaw::timing::TWO_SWEEPS;
 use crate::support::clock::{Millis, SECOND};
 
@@ -20,7 +21,13 @@ pub fn no_record(case: &Case) -> Check {
     let (Some(ending), Some(slots)) = (run.ending(), case.slots()) else {
         return Check::Healthy;
     };
-    if !case.past(ending.ended_at + RECORD_GRACE) {
+    let is_ended_by_gateway = run.is_yielded() && case.context.has(Feature::EndsYieldedCollectors);
+    let due = if is_ended_by_gateway {
+        not_before_ready(case, ending.ended_at) + TWO_SWEEPS
+    } else {
+        ending.ended_at + RECORD_GRACE
+    };
+    if !case.past(due) {
         return Check::Deferred(&[Code::CollectorYielded, Code::CollectorUnrecorded]);
     }
     let (code, cause) = if run.is_yielded() {
@@ -44,14 +51,26 @@ pub fn no_record(case: &Case) -> Check {
         Some(limit) => format!("; it holds 1 of {limit} slots"),
         None => "; it holds a slot".into(),
     };
-    let sentence = format!("{cause}. {} waits forever{slot}.", case.parent_name());
+    let parent = case.parent_name();
+    let (verdict, sentence) = if is_ended_by_gateway && !case.context.gateway.is_up() {
+        let outlook = "OpenClaw ends it by itself within a minute of its next start";
+        (
+            Verdict::Suspect,
+            format!("{cause}. {outlook}; until then {parent} waits."),
+        )
+    } else {
+        (
+            Verdict::Stranded,
+            format!("{cause}. {parent} waits forever{slot}."),
+        )
+    };
     let went_well = matches!(ending.outcome, Outcome::Ok | Outcome::Unknown);
     let action = if went_well && run.completion.recoverable != Some(false) {
         Action::Admit
     } else {
         Action::Kill
     };
-    let diagnosis = Diagnosis::new(code, Verdict::Stranded, ending.ended_at, action, sentence);
+    let diagnosis = Diagnosis::new(code, verdict, ending.ended_at, action, sentence);
     Check::Fault(diagnosis.affecting(queued_behind_leak(case, &slots), Code::QueueStarved))
 }
 
@@ -79,7 +98,7 @@ pub fn never_started(case: &Case) -> Check {
         return Check::Healthy;
     };
     let siblings = case.children_of(&case.run.requester);
-    let since = not_before_start(case, case.run.created_at.max(siblings.last_settled));
+    let since = not_before_ready(case, case.run.created_at.max(siblings.last_settled));
     // A queue behind leaked slots belongs to the finding of the leak.
     let is_group_idle = slots.running == 0 && slots.leaked.is_empty();
     let is_next = slots.queued.first() == Some(&case.index);

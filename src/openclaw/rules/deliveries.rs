@@ -1,12 +1,12 @@
 //! A child has finished, but its result does not reach its parent, or is sent again and again.
 
-use super::grace::{is_input_overdue, not_before_start};
+use super::grace::{is_input_overdue, not_before_ready, one_attempt};
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
-use crate::model::{Code, DeliveryStatus, Verdict};
+use crate::model::{Code, DeliveryStatus, Receipt, Role, Verdict};
 use crate::openclaw::relations;
 use crate::openclaw::release::Feature;
-use crate::openclaw::timing::{ONE_ATTEMPT, TWO_SWEEPS};
+use crate::openclaw::timing::TWO_SWEEPS;
 use crate::support::clock::{MINUTE, Millis, SECOND};
 use crate::support::text::{clip, count, span};
 
@@ -65,17 +65,83 @@ fn last_error(case: &Case) -> String {
 
 /// The gateway has stopped trying to deliver the result.
 pub fn given_up(case: &Case) -> Check {
-    let status = case.run.delivery.status;
-    if !matches!(status, DeliveryStatus::Suspended | DeliveryStatus::Failed) || !case.row.owed {
+    let Case {
+        run, report, index, ..
+    } = *case;
+    let is_given_up = matches!(
+        run.delivery.status,
+        DeliveryStatus::Suspended | DeliveryStatus::Failed
+    );
+    if !is_given_up || !run.owes_result() || relations::was_handled_by_remedy(report, index) {
         return Check::Healthy;
     }
     let (code, cause) = why_given_up(case);
+    let parent = case.parent_name();
+    let what_happened = match relations::receipt(report, index) {
+        Some(Receipt::ParentIdle | Receipt::NotGiven) => format!("{parent} was never told"),
+        Some(Receipt::Unanswered) => {
+            format!("the turn of {parent} that was given the result ended without a reply")
+        }
+        Some(Receipt::SilentReply) => format!("{parent} read the result and chose to stay silent"),
+        Some(Receipt::Replied) => {
+            format!("{parent} read the result and replied, and a later step failed")
+        }
+        Some(Receipt::Relayed) | None => format!("nothing shows that {parent} has the result"),
+    };
+    let sentence = format!("Finished, but {what_happened}: {cause}.");
+    let since = run.last_moment();
+    if relations::has_arrived(report, index) {
+        let sentence = format!("{sentence} Nobody waits for it.");
+        return Check::Fault(Diagnosis::new(
+            code,
+            Verdict::Suspect,
+            since,
+            Action::Dismiss,
+            sentence,
+        ));
+    }
+    if case.context.has(Feature::ResultsInHistory) {
+        if !case.past(not_before_ready(case, since) + TWO_SWEEPS) {
+            return STILL_OWED;
+        }
+        let outlook = "This release writes such a result into the parent's history within a minute of running";
+        let sentence = format!("{sentence} {outlook}, but starts no turn for it.");
+        return Check::Fault(undelivered(case, code, Verdict::Stranded, since, sentence));
+    }
+    Check::Fault(undelivered(case, code, Verdict::Stranded, since, sentence))
+}
+
+/// The row says delivered, but the gateway only wrote the result into the parent's history.
+pub fn parent_not_run(case: &Case) -> Check {
+    let Case {
+        run, report, index, ..
+    } = *case;
+    let is_delivered =
+        run.role == Role::Announce && run.delivery.status == DeliveryStatus::Delivered;
+    let is_parent_idle = relations::receipt(report, index) == Some(Receipt::ParentIdle);
+    if !is_delivered || !is_parent_idle || !case.context.has(Feature::ResultsInHistory) {
+        return Check::Healthy;
+    }
+    if relations::requester_gone(report, index).is_some()
+        || relations::was_handled_by_remedy(report, index)
+    {
+        return Check::Healthy;
+    }
+    let since = run.delivery.delivered_at.unwrap_or(run.last_moment());
+    if report.requester_is_busy(index) || run.wake.is_some() || !case.past(since + TWO_SWEEPS) {
+        return Check::Deferred(&[Code::ParentNotRun]);
+    }
     let sentence = format!(
-        "Finished, but {} was never told: {cause}.",
+        "Its result was written into the history of {}, which has not run since. The parent reads it in its next turn.",
         case.parent_name()
     );
-    let since = case.run.last_moment();
-    Check::Fault(undelivered(case, code, Verdict::Stranded, since, sentence))
+    Check::Fault(Diagnosis::new(
+        Code::ParentNotRun,
+        Verdict::Suspect,
+        since,
+        Action::Resume,
+        sentence,
+    ))
 }
 
 fn why_given_up(case: &Case) -> (Code, String) {
@@ -124,7 +190,7 @@ pub fn claim_dangling(case: &Case) -> Check {
 }
 
 fn claimed_by_turn(case: &Case, leased_at: Millis) -> Check {
-    if !case.past(leased_at + LEASE) {
+    if !case.past(not_before_ready(case, leased_at + LEASE)) {
         return STILL_OWED;
     }
     // The turn that holds the claim may simply be long.
@@ -154,7 +220,9 @@ fn claimed_by_queue(case: &Case) -> Check {
     let since = case.run.last_moment().max(attempts.last_at.unwrap_or(0));
     let fault = match entry {
         Some(entry) if is_input_overdue(case, entry) => "the gateway has stopped serving its entry",
-        None if case.past(since + QUEUE_GRACE) => "the queue holds no such entry",
+        None if case.past(not_before_ready(case, since + QUEUE_GRACE)) => {
+            "the queue holds no such entry"
+        }
         _ => return STILL_OWED,
     };
     let sentence = format!(
@@ -266,7 +334,7 @@ fn next_attempt_due(case: &Case) -> Millis {
         .fold(case.run.last_moment(), Millis::max);
     let due = match attempts.next_at {
         Some(next) if next > last_begun => next,
-        _ => last_begun + ONE_ATTEMPT,
+        _ => last_begun + one_attempt(case),
     };
-    not_before_start(case, due)
+    not_before_ready(case, due)
 }

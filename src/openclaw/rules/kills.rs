@@ -1,6 +1,6 @@
 //! A run was told to stop, and the stop did not take full effect.
 
-use super::grace::not_before_start;
+use super::grace::not_before_ready;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, KillMark, Outcome, Verdict};
@@ -25,7 +25,7 @@ pub fn kill_stuck(case: &Case) -> Check {
         Some(KillMark::Reconciling(_)) if was_killed_by_us && !is_awaited => return Check::Healthy,
         Some(KillMark::Reconciling(at)) => (at, RECONCILING, "never made final"),
     };
-    if !case.past(not_before_start(case, since + allowed) + TWO_SWEEPS) {
+    if !case.past(not_before_ready(case, since + allowed) + TWO_SWEEPS) {
         return Check::Deferred(&[Code::KillStuck]);
     }
     // The run does harm only while it keeps an ancestor waiting.

@@ -2,6 +2,8 @@
 
 mod collectors;
 mod deliveries;
+#[cfg(test)]
+mod evidence_tests;
 mod ghosts;
 mod grace;
 mod kills;
@@ -10,6 +12,7 @@ mod records;
 mod tests;
 mod wakes;
 
+use crate::model::progress_rules;
 use crate::model::rule::Rule;
 
 /// The first rule that finds a fault names the run's finding.
@@ -19,6 +22,9 @@ pub const RULES: &[Rule] = &[
     kills::kill_stuck,
     ghosts::ghost,
     kills::kill_ignored,
+    progress_rules::needs_approval,
+    progress_rules::looping,
+    progress_rules::silent,
     collectors::never_started,
     wakes::yield_unanswered,
     deliveries::given_up,
@@ -27,6 +33,7 @@ pub const RULES: &[Rule] = &[
     deliveries::attempt_overdue,
     wakes::handoff_lost,
     wakes::wake_stuck,
+    deliveries::parent_not_run,
     kills::still_working,
     collectors::wrongly_failed,
     records::cleanup_stuck,

@@ -1,6 +1,6 @@
 //! Rows that are broken, or that disagree with each other.
 
-use super::grace::not_before_start;
+use super::grace::not_before_ready;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Flaw, Ledger, Run, Verdict};
@@ -50,7 +50,7 @@ pub fn cleanup_stuck(case: &Case) -> Check {
     let since = run
         .last_moment()
         .max(case.children_of(&run.session).last_settled);
-    let due = not_before_start(case, since + MAINTENANCE_DELAY);
+    let due = not_before_ready(case, since + MAINTENANCE_DELAY);
     if row.pending_descendants > 0 || !case.past(due + TWO_SWEEPS) {
         return Check::Deferred(&[Code::CleanupStuck]);
     }
@@ -80,6 +80,8 @@ pub fn task_out_of_step(case: &Case) -> Check {
         return Check::Healthy;
     };
     let (since, allowed, state) = match run.flaw.as_deref() {
+        // The task of another harness never has a run.
+        Some(Flaw::TaskOnly) if run.is_unended() => return Check::Healthy,
         Some(Flaw::TaskOnly) => (task.last_event_at, MAINTENANCE_DELAY, "is gone"),
         _ if is_over(run) => (run.last_moment(), 0, "has finished"),
         _ => return Check::Healthy,
@@ -88,7 +90,7 @@ pub fn task_out_of_step(case: &Case) -> Check {
     if !matches!(case.context.ledger, Ledger::Kept { until } if until >= since) {
         return Check::Healthy;
     }
-    if !case.past(since + allowed + TWO_SWEEPS) {
+    if !case.past(not_before_ready(case, since + allowed + TWO_SWEEPS)) {
         return Check::Deferred(&[Code::TaskOutOfStep]);
     }
     let sentence = format!(

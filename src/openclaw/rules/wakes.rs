@@ -1,7 +1,7 @@
 //! A parent has yielded, and is never woken, or is woken again and again.
 
 use super::deliveries::{STILL_OWED, undelivered};
-use super::grace::{is_input_overdue, not_before_start};
+use super::grace::{is_input_overdue, not_before_ready, one_attempt};
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Report, Verdict, Wake};
@@ -15,8 +15,8 @@ use crate::support::text::count;
 const WRITE_GRACE: Millis = 5 * SECOND;
 /// A woken run's next generation appears a little after its last child settles.
 const RESUME_GRACE: Millis = 30 * SECOND;
-/// The longest that a wake can take: three attempts of two minutes, the waits between them, and ten deferrals.
-const WAKE_BUDGET: Millis = 14 * MINUTE;
+/// The time that a wake may spend between its three attempts, with its ten deferrals.
+const WAKE_PAUSES: Millis = 8 * MINUTE;
 
 /// The run has yielded, and nothing is left that would wake it.
 pub fn yield_unanswered(case: &Case) -> Check {
@@ -42,7 +42,7 @@ pub fn yield_unanswered(case: &Case) -> Check {
             ),
         )
     };
-    if !case.past(since + grace) {
+    if !case.past(not_before_ready(case, since + grace)) {
         return Check::Deferred(&[Code::YieldUnanswered]);
     }
     let (verdict, outlook) = if case.context.has(Feature::YieldAwaitsMessage) {
@@ -99,6 +99,9 @@ pub fn handoff_lost(case: &Case) -> Check {
     if case.parent().is_some_and(|parent| !parent.is_yielded()) {
         return STILL_OWED;
     }
+    if relations::was_dropped_by_cron(report, case.index) {
+        return dropped_by_cron(case);
+    }
     if run.held_by_turn {
         return held_for_ended_turn(case);
     }
@@ -116,12 +119,29 @@ pub fn handoff_lost(case: &Case) -> Check {
     Check::Fault(diagnosis.affecting(also_lost, Code::HandoffLost))
 }
 
+/// The harm is done, and nobody waits any more, so the run is only suspect.
+fn dropped_by_cron(case: &Case) -> Check {
+    let since = case.run.last_moment();
+    if !case.past(since + WRITE_GRACE) {
+        return STILL_OWED;
+    }
+    let sentence =
+        "Finished, but the job that spawned it did not pass the result on, so it reached nobody.";
+    Check::Fault(undelivered(
+        case,
+        Code::HandoffLost,
+        Verdict::Suspect,
+        since,
+        sentence.into(),
+    ))
+}
+
 fn held_for_ended_turn(case: &Case) -> Check {
     let since = case.run.last_moment();
     let turn_end = case
         .parent()
         .map_or(since, |parent| since.max(parent.last_moment()));
-    let due = not_before_start(case, turn_end);
+    let due = not_before_ready(case, turn_end);
     if case.report.requester_is_busy(case.index) || !case.past(due + TWO_SWEEPS) {
         return STILL_OWED;
     }
@@ -148,7 +168,7 @@ pub fn wake_stuck(case: &Case) -> Check {
     if !run.is_finished() {
         return Check::Healthy;
     }
-    if !case.row.owed && case.context.relayed.contains(&run.run_id) {
+    if !case.row.owed && relations::was_handled_by_remedy(report, case.index) {
         return Check::Healthy;
     }
     let Some(since) = overdue_since(case, wake) else {
@@ -205,16 +225,16 @@ fn overdue_since(case: &Case, wake: &Wake) -> Option<Millis> {
     let since = if is_a_day_old {
         ended
     } else {
-        not_before_start(case, siblings.last_settled)
+        not_before_ready(case, siblings.last_settled)
     };
+    let budget = 3 * one_attempt(case) + WAKE_PAUSES;
     let due = if !case.context.gateway.is_up() {
-        since + 2 * WAKE_BUDGET
+        since + 2 * budget
     } else if wake.dispatching {
-        since + WAKE_BUDGET
+        since + budget
     } else {
-        wake.next_at
-            .unwrap_or(since)
-            .clamp(since, since + WAKE_BUDGET)
+        wake.next_at.unwrap_or(since).clamp(since, since + budget)
     };
-    case.past(due + TWO_SWEEPS).then_some(since)
+    case.past(not_before_ready(case, due + TWO_SWEEPS))
+        .then_some(since)
 }

@@ -50,6 +50,7 @@ impl SourceLists {
         all.fold(Counts::default(), |sum, one| Counts {
             runs: sum.runs + one.runs,
             running: sum.running + one.running,
+            cut_off: sum.cut_off + one.cut_off,
             queued: sum.queued + one.queued,
             yielded: sum.yielded + one.yielded,
             owed: sum.owed + one.owed,

@@ -1,0 +1,33 @@
+//! What parents' transcripts and scheduled jobs show about results. A run's own row can be wrong
+//! about whether its result arrived.
+
+use serde::{Deserialize, Serialize};
+
+use crate::support::clock::Millis;
+
+/// What a parent's transcript shows of one child's result. A later variant is better news.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Receipt {
+    /// The parent has not run since the child ended.
+    ParentIdle,
+    /// The parent has run since, but no turn of it was given the result.
+    NotGiven,
+    /// A turn was given the result, and has not replied. It failed, or it is still running.
+    Unanswered,
+    /// The parent read the result and chose to say nothing.
+    SilentReply,
+    /// The parent read the result and replied.
+    Replied,
+    /// A remedy sent the result to the parent in a message.
+    Relayed,
+}
+
+/// A run of a scheduled job that has ended. It passes on the results of its children only while it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EndedCronRun {
+    pub ended_at: Millis,
+    /// It failed, or what it had to send was not sent.
+    pub failed: bool,
+}
