@@ -4,7 +4,6 @@ mod calls;
 mod client;
 mod config;
 mod device;
-mod json5_file;
 mod lock_out;
 mod presence;
 mod site;
