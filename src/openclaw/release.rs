@@ -181,13 +181,19 @@ impl Release {
 /// Where a gateway keeps the locks that show that it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockProtocol {
+    /// An owner file under `TMPDIR`.
     TempFolder,
+    /// SQLite locks, in the state directory and in `/tmp`.
     StateDir,
+    /// Owner files in the state directory, which their owner renews.
+    OwnerFiles,
 }
 
 impl LockProtocol {
     pub fn of(context: &Context) -> Self {
-        if context.has(Feature::StateDirLocks) {
+        if context.has(Feature::OwnerFileLocks) {
+            Self::OwnerFiles
+        } else if context.has(Feature::StateDirLocks) {
             Self::StateDir
         } else {
             Self::TempFolder

@@ -33,7 +33,7 @@ impl Store {
         let address = Address::local(Kind::OpenClaw, state_dir);
         let own_dir = address.own_dir(home);
         Self {
-            link: Link::new(&address.dir, home),
+            link: Link::new(&address.dir, &own_dir, home),
             observer: Mutex::new(Observer::new(&address.dir, &own_dir)),
             events: FileEvents::default(),
             address,

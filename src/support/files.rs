@@ -8,6 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 
+use super::clock::Millis;
+
 /// The largest config or theme file.
 pub const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
@@ -40,6 +42,12 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
         let line = before.map_or(1, |before| before.matches('\n').count() + 1);
         anyhow::anyhow!("{}, line {line}: {}", path.display(), error.message())
     })
+}
+
+/// When the file was last modified, or `None` if it cannot be looked at.
+pub fn modified_at(path: &Path) -> Option<Millis> {
+    let modified = path.metadata().ok()?.modified().ok()?;
+    Some(jiff::Timestamp::try_from(modified).ok()?.as_millisecond())
 }
 
 pub fn create_private_dir(path: &Path) -> Result<()> {

@@ -73,7 +73,6 @@ pub fn install(on_hangup: OnHangup, on_stop: impl Fn() + Send + 'static) -> Resu
 }
 
 /// Registers work for an exit that runs no destructor: a second signal, or [`exit_now`].
-#[allow(dead_code)]
 pub fn before_sudden_exit(cleanup: fn()) {
     CLEANUPS.lock().push(cleanup);
 }

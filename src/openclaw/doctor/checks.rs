@@ -8,26 +8,14 @@ use serde::Serialize;
 
 use super::package::Package;
 use crate::model::{Context, Gateway, Report};
-use crate::openclaw::gateway::{Link, Scope};
+use crate::openclaw::gateway::{Link, Scope, file_system};
 use crate::openclaw::sqlite;
 use crate::support::files;
 use crate::support::home::Home;
-use crate::support::platform::inspect;
 use crate::support::text::count;
 
 /// OpenClaw checkpoints at about 4 MiB, and reuses the file.
 const LARGE_WAL_BYTES: u64 = 64 << 20;
-/// SQLite's locks and WAL do not reach across these.
-const SHARED_FILE_SYSTEMS: [&str; 8] = [
-    "nfs",
-    "cifs",
-    "smb",
-    "9p",
-    "virtiofs",
-    "fuse.sshfs",
-    "fuse.grpcfuse",
-    "ceph",
-];
 
 #[derive(Debug, Serialize)]
 pub struct Check {
@@ -146,10 +134,8 @@ pub fn permissions(state_dir: &Path) -> Check {
 }
 
 pub fn file_system(state_dir: &Path) -> Check {
-    let database = sqlite::state_db(state_dir).canonicalize();
-    let kind =
-        inspect::file_system(database.as_deref().unwrap_or(state_dir)).unwrap_or("unknown".into());
-    match SHARED_FILE_SYSTEMS.iter().any(|shared| kind.starts_with(shared)) {
+    let kind = file_system::of_store(state_dir).unwrap_or("unknown".into());
+    match file_system::is_shared(&kind) {
         false => Check::ok("file-system", kind),
         true => Check::ok("file-system", format!("{kind}, across which SQLite's locks and WAL are not safe")).or(
             Health::Fault,
@@ -201,8 +187,8 @@ pub fn gateway(gateway: &Gateway) -> Check {
 
 pub fn config(link: &Link) -> Check {
     match link.check_config() {
-        Ok((path, Ok(()))) => Check::ok("config", path.display().to_string()),
-        Ok((_, Err(error))) | Err(error) => Check::ok("config", format!("{error:#}")).or(
+        Ok(path) => Check::ok("config", path.display().to_string()),
+        Err(error) => Check::ok("config", format!("{error:#}")).or(
             Health::Warning,
             "watching and edits work without it; remedies by RPC do not",
         ),

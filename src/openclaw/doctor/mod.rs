@@ -45,7 +45,9 @@ pub struct Options<'a> {
 
 pub fn examine(state_dir: &Path, options: &Options) -> Checkup {
     let store = Store::new(state_dir, options.home);
-    let (state_dir, link) = (&store.address().dir, Link::new(state_dir, options.home));
+    let state_dir = &store.address().dir;
+    let own_dir = store.address().own_dir(options.home);
+    let link = Link::new(state_dir, &own_dir, options.home);
     let report = store.snapshot().map(|snapshot| {
         crate::model::judge(snapshot, &crate::openclaw::OpenClawRuntime, options.at)
     });

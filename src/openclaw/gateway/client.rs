@@ -1,4 +1,5 @@
-//! The gateway's protocol: a signed login, then requests whose replies come in any order among events.
+//! Speaks the gateway's protocol: a signed login, then requests. Replies come in any order, mixed
+//! with events.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,10 +10,10 @@ use serde_json::{Value, json};
 use super::config::Secret;
 use super::device::Device;
 use super::wire::{MAX_FRAME_BYTES, TimedOut, Wire};
-use crate::support::text;
+use crate::support::{shell, text};
 
 const PROTOCOL: u64 = 4;
-/// The gateway takes a client's id and mode from a closed list; our name goes beside them.
+/// The gateway accepts only known client ids and modes, so our own name goes in `displayName`.
 const CLIENT_KIND: &str = "cli";
 const MAX_QUOTED_COLUMNS: usize = 300;
 
@@ -20,7 +21,7 @@ const MAX_QUOTED_COLUMNS: usize = 300;
 pub enum Scope {
     Read,
     Write,
-    /// Needed only to abort a turn that another device started.
+    /// This is needed only to abort a turn that another device started.
     Admin,
 }
 
@@ -30,52 +31,63 @@ impl Scope {
     }
 }
 
-/// Everything needed to log in.
 #[derive(Clone)]
 pub struct Login {
     pub port: u16,
     pub secret: Secret,
     pub device: Arc<Device>,
     /// How long a login, or one call, may take.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
-/// The gateway heard a request and turned it down, so it had no effect.
+/// The gateway received a request and refused it, so it had no effect.
 #[derive(Debug, thiserror::Error)]
-#[error("the gateway refused {method}: {message}{advice}")]
+#[error("the gateway refused {request}: {message}{advice}")]
 pub struct Refused {
-    method: String,
+    request: String,
+    code: String,
     pub message: String,
     advice: String,
     retry_after: Option<Duration>,
+}
+
+impl Refused {
+    pub fn is_wrong_secret(&self) -> bool {
+        self.code.starts_with("AUTH_TOKEN_") || self.code.starts_with("AUTH_PASSWORD_")
+    }
 }
 
 pub struct Client {
     wire: Wire,
     login: Login,
     hello: Value,
-    requests: u64,
+    request_count: u64,
     /// The turn whose start we wait for, until its event has come.
     awaited_turn: Option<String>,
 }
 
 impl Client {
     pub fn connect(login: &Login, scope: Scope) -> Result<Self> {
-        retrying(login.patience, || {
-            let wire = Wire::open(login.port, login.patience)?;
+        retrying(login.timeout, || {
+            let wire = Wire::open(login.port, login.timeout)?;
             let mut client = Self {
                 wire,
                 login: login.clone(),
                 hello: Value::Null,
-                requests: 0,
+                request_count: 0,
                 awaited_turn: None,
             };
             client.log_in(scope)?;
+            tracing::info!(
+                "logged in to the gateway on port {} with {}",
+                login.port,
+                scope.names().join(" and ")
+            );
             Ok(client)
         })
     }
 
-    /// Another connection of the same device.
+    /// Opens another connection as the same device.
     pub fn with_scope(&self, scope: Scope) -> Result<Self> {
         Self::connect(&self.login, scope)
     }
@@ -88,7 +100,11 @@ impl Client {
         &self.hello["snapshot"]["sessionDefaults"]
     }
 
-    /// An unknown method is refused as if a scope were missing, so this is the way to tell.
+    pub fn lists_methods(&self) -> bool {
+        self.hello["features"]["methods"].is_array()
+    }
+
+    /// Trying a method does not tell this, because an unknown one is refused as if a scope were missing.
     pub fn offers(&self, method: &str) -> bool {
         self.hello["features"]["methods"]
             .as_array()
@@ -96,17 +112,17 @@ impl Client {
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Result<Value> {
-        retrying(self.login.patience, || self.exchange(method, &params))
+        retrying(self.login.timeout, || self.exchange(method, &params))
     }
 
-    /// To be called before the request that starts the turn: its event can overtake the reply.
+    /// Call this before the request that starts the turn, because its event can come before the reply.
     pub fn expect_turn(&mut self, run_id: &str) {
         self.awaited_turn = Some(run_id.to_owned());
     }
 
     /// Returns when the expected turn has begun, or when we have waited long enough for it.
     pub fn await_turn(&mut self) -> Result<()> {
-        self.wire.allow(self.login.patience);
+        self.wire.set_timeout(self.login.timeout);
         while self.awaited_turn.is_some() {
             match self.receive() {
                 Err(error) if error.is::<TimedOut>() => break,
@@ -116,7 +132,7 @@ impl Client {
         Ok(())
     }
 
-    /// The gateway's own words, fit to show.
+    /// Makes a text from the gateway safe to show: one short line, without the secret.
     pub fn quote(&self, words: &Value) -> String {
         let words = words.as_str().unwrap_or("no reason given");
         let words = match &self.login.secret {
@@ -128,11 +144,9 @@ impl Client {
 
     fn log_in(&mut self, scope: Scope) -> Result<()> {
         let challenge = self.receive().context("no login challenge came")?;
-        // Nothing secret goes to a program that does not open as a gateway does.
-        let (true, Some(nonce)) = (
-            challenge["event"] == "connect.challenge",
-            challenge["payload"]["nonce"].as_str(),
-        ) else {
+        // The secret is sent only to a program that greets us as a gateway does.
+        let is_challenge = challenge["event"] == "connect.challenge";
+        let (true, Some(nonce)) = (is_challenge, challenge["payload"]["nonce"].as_str()) else {
             bail!(
                 "the program on port {} is not an OpenClaw gateway",
                 self.login.port
@@ -146,8 +160,10 @@ impl Client {
             Secret::Password(password) => (json!({"password": password}), ""),
             Secret::NotNeeded => (json!({}), ""),
         };
-        let (device, platform) = (&self.login.device, std::env::consts::OS);
-        let (id, scopes) = (device.id(), scope.names().join(","));
+        let device = &self.login.device;
+        let platform = std::env::consts::OS;
+        let id = device.id();
+        let scopes = scope.names().join(",");
         let claim = format!(
             "v3|{id}|{CLIENT_KIND}|{CLIENT_KIND}|operator|{scopes}|{signed_at}|{token}|{nonce}|{platform}|"
         );
@@ -175,13 +191,13 @@ impl Client {
         self.hello = self.exchange("connect", &params)?;
         let needed = scope.names()[scope as usize];
         let granted = self.hello["auth"]["scopes"].as_array();
-        let enough = granted.is_none_or(|granted| {
+        let is_granted = granted.is_none_or(|granted| {
             granted
                 .iter()
                 .any(|name| name == needed || name == "operator.admin")
         });
         ensure!(
-            enough,
+            is_granted,
             "the gateway did not grant the scope {needed}. {}",
             self.scope_advice()
         );
@@ -189,8 +205,8 @@ impl Client {
     }
 
     fn exchange(&mut self, method: &str, params: &Value) -> Result<Value> {
-        self.requests += 1;
-        let id = self.requests.to_string();
+        self.request_count += 1;
+        let id = self.request_count.to_string();
         let request = json!({"type": "req", "id": id, "method": method, "params": params});
         let limit = self.hello["policy"]["maxPayload"]
             .as_u64()
@@ -199,7 +215,7 @@ impl Client {
             request.to_string().len() as u64 <= limit,
             "{method} is larger than the gateway's limit of {limit} bytes"
         );
-        self.wire.allow(self.login.patience);
+        self.wire.set_timeout(self.login.timeout);
         let mut reply = self
             .wire
             .send(&request)
@@ -227,7 +243,7 @@ impl Client {
     fn receive(&mut self) -> Result<Value> {
         let frame = self.wire.receive()?;
         let event = &frame["payload"];
-        // Any phase will do: a turn that has already ended will not start.
+        // Any phase counts, because the turn may have ended already.
         if frame["event"] == "agent" && event["stream"] == "lifecycle" {
             self.awaited_turn
                 .take_if(|run_id| event["runId"] == *run_id);
@@ -236,20 +252,30 @@ impl Client {
     }
 
     fn refusal(&self, method: &str, error: &Value) -> Refused {
-        let (details, message) = (&error["details"], self.quote(&error["message"]));
-        let advice = match details["code"]
-            .as_str()
-            .or(error["code"].as_str())
-            .unwrap_or_default()
-        {
+        let message = self.quote(&error["message"]);
+        let code = error["details"]["code"].as_str().or(error["code"].as_str());
+        let code = code.unwrap_or_default();
+        let advice = self.advice(code, &message, &error["details"]);
+        let is_login = method == "connect";
+        Refused {
+            request: if is_login { "our login" } else { method }.to_owned(),
+            code: code.to_owned(),
+            message,
+            advice: advice.map_or_else(String::new, |advice| format!(". {advice}")),
+            retry_after: retry_delay(error),
+        }
+    }
+
+    /// What the operator can do about a refusal.
+    fn advice(&self, code: &str, message: &str, details: &Value) -> Option<String> {
+        let advice = match code {
             "PAIRING_REQUIRED" | "NOT_PAIRED" => {
-                let request = details["requestId"]
-                    .is_string()
-                    .then(|| self.quote(&details["requestId"]));
-                format!(
-                    "Run `openclaw devices approve {}`, then try again",
-                    request.as_deref().unwrap_or("--latest")
-                )
+                let request = match &details["requestId"] {
+                    id @ Value::String(_) => self.quote(id),
+                    _ => "--latest".into(),
+                };
+                let request = shell::quote(&request);
+                format!("Run `openclaw devices approve {request}`, then try again")
             }
             "MISSING_SCOPE" | "AUTH_SCOPE_MISMATCH" => self.scope_advice(),
             _ if message.starts_with("missing scope") => self.scope_advice(),
@@ -257,45 +283,20 @@ impl Client {
             "PROTOCOL_MISMATCH" => {
                 format!("This unstrand speaks protocol {PROTOCOL}; upgrade it, or use --stage")
             }
-            code if code.starts_with("AUTH_") => {
-                let kind = if code.contains("PASSWORD") {
+            _ if code.starts_with("AUTH_") => {
+                let key = if code.contains("PASSWORD") {
                     "password"
                 } else {
                     "token"
                 };
-                let variable = kind.to_uppercase();
+                let variable = key.to_uppercase();
                 format!(
-                    "Put the {kind} that it was started with in gateway.auth.{kind}, or else in OPENCLAW_GATEWAY_{variable}"
+                    "Put the {key} that it was started with in gateway.auth.{key}, or else in OPENCLAW_GATEWAY_{variable}"
                 )
             }
-            _ => String::new(),
+            _ => return None,
         };
-        let advice = if advice.is_empty() {
-            advice
-        } else {
-            format!(". {advice}")
-        };
-        let passing = error["code"] == "UNAVAILABLE" && error["retryable"] == true;
-        let retry_after = passing.then(|| {
-            Duration::from_millis(
-                error["retryAfterMs"]
-                    .as_u64()
-                    .unwrap_or(1000)
-                    .clamp(50, 60_000),
-            )
-        });
-        let method = if method == "connect" {
-            "our login"
-        } else {
-            method
-        }
-        .to_owned();
-        Refused {
-            method,
-            message,
-            advice,
-            retry_after,
-        }
+        Some(advice)
     }
 
     fn scope_advice(&self) -> String {
@@ -306,17 +307,27 @@ impl Client {
     }
 }
 
-/// A gateway that is starting or busy refuses with a time to come back.
-fn retrying<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + patience;
+/// A gateway that is starting or busy refuses a request, and says when to send it again.
+fn retry_delay(error: &Value) -> Option<Duration> {
+    let named_delay = error["retryAfterMs"].as_u64();
+    let named_delay = named_delay.or(error["details"]["retryAfterMs"].as_u64());
+    let is_retryable = error["retryable"].as_bool();
+    if error["code"] != "UNAVAILABLE" || !is_retryable.unwrap_or(named_delay.is_some()) {
+        return None;
+    }
+    let millis = named_delay.unwrap_or(1000).clamp(50, 60_000);
+    Some(Duration::from_millis(millis))
+}
+
+/// Repeats `attempt` for as long as the gateway asks for that, but not past `timeout`.
+fn retrying<T>(timeout: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + timeout;
     loop {
         let outcome = attempt();
-        match outcome
-            .as_ref()
-            .err()
-            .and_then(|error| error.downcast_ref::<Refused>()?.retry_after)
-        {
-            Some(pause) if Instant::now() + pause < deadline => std::thread::sleep(pause),
+        let error = outcome.as_ref().err();
+        let refusal = error.and_then(|error| error.downcast_ref::<Refused>());
+        match refusal.and_then(|refusal| refusal.retry_after) {
+            Some(delay) if Instant::now() + delay < deadline => std::thread::sleep(delay),
             _ => return outcome,
         }
     }

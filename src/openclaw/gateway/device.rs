@@ -16,7 +16,7 @@ const VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 4096;
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct KeyFile {
     version: u32,
     #[serde(default)]
     seed: String,
@@ -25,18 +25,17 @@ struct Stored {
 pub struct Device(SigningKey);
 
 impl Device {
-    /// Reads the key, or makes it on first use.
-    pub fn at(path: &Path) -> Result<Self> {
+    pub fn load_or_create(path: &Path) -> Result<Self> {
         let file = files::open_private(path)?;
         let read_or_make = || {
-            // Two first uses at once must end with the same key.
+            // The lock makes two processes that start at once get the same key.
             file.lock()?;
             let mut text = Vec::new();
             (&file).take(MAX_FILE_BYTES).read_to_end(&mut text)?;
             if text.is_empty() {
                 let mut seed = [0; 32];
                 getrandom::fill(&mut seed)?;
-                text = serde_json::to_vec(&Stored {
+                text = serde_json::to_vec(&KeyFile {
                     version: VERSION,
                     seed: hex::encode(seed),
                 })?;
@@ -50,7 +49,7 @@ impl Device {
 
     fn decode(text: &[u8]) -> Result<Self> {
         let damaged = || anyhow!("it is damaged; delete it, and a new one is made");
-        let stored: Stored = serde_json::from_slice(text).map_err(|_| damaged())?;
+        let stored: KeyFile = serde_json::from_slice(text).map_err(|_| damaged())?;
         ensure!(
             stored.version <= VERSION,
             "a newer unstrand wrote it; upgrade this one"
@@ -80,12 +79,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_key_is_made_once_for_its_owner_alone() {
+    fn the_key_is_created_once_and_only_its_owner_can_read_it() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("state/device.json");
         let ids = std::thread::scope(|scope| {
             [(); 4]
-                .map(|()| scope.spawn(|| Device::at(&path).unwrap().id()))
+                .map(|()| scope.spawn(|| Device::load_or_create(&path).unwrap().id()))
                 .map(|thread| thread.join().unwrap())
         });
         assert!(ids.iter().all(|id| *id == ids[0]), "{ids:?}");

@@ -1,183 +1,256 @@
-//! Whether a gateway runs on a store, told without contending for its locks or starting anything.
+//! Finds out whether a gateway runs on a store, without taking its locks or starting anything.
+//!
+//! In this file an error is the reason why we cannot tell.
 
-use std::fs::File;
-use std::path::Path;
+use std::net::{Ipv4Addr, TcpStream};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use rusqlite::Connection;
-use rustix::process::{Flock, FlockOffsetType, FlockType, fcntl_getlk};
+use anyhow::{Result, anyhow, bail, ensure};
 
-use super::lock_out::{self, EDITOR_ROLE};
-use super::site::{self, Owner, Site};
+use super::boots::{self, Boot};
+use super::owner::{self, LEGACY_EDITOR_ROLE, Liveness, Owner};
+use super::process;
+use super::site::{GATEWAY_LIFECYCLE, SHARED_OWNER_FILE, SHARED_SQLITE_LOCK, Site};
+use super::sqlite_lock::{self, LockHolder};
 use crate::openclaw::release::LockProtocol;
 use crate::openclaw::sqlite;
-use crate::support::clock::{self, MINUTE, Millis};
-use crate::support::platform::inspect;
+use crate::support::clock::{self, Millis};
 use crate::support::text;
 
-pub const STATE_COORDINATOR: &str = "gateway.state.lock.sqlite";
-const STATE_OWNER: &str = "gateway.state.lock";
-/// How long after it stopped for a restart a process is still expected back.
-const RESTART_WINDOW: Millis = 10 * MINUTE;
+const PORT_PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A gateway that runs, with what is known of it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Running {
+pub struct RunningGateway {
     pub pid: Option<u32>,
     pub since: Option<Millis>,
+    /// The port that it listens on. A container may publish it as another.
     pub port: Option<u16>,
-    pub config_path: Option<std::path::PathBuf>,
+    /// The config that it read, by the path that leads there from here.
+    pub config_path: Option<PathBuf>,
+    /// For a gateway in a container or on another host, its own path for the state directory.
+    pub foreign_state_dir: Option<PathBuf>,
 }
 
-/// What the locks say. It costs a few system calls. An error is the reason why we cannot tell.
-pub fn by_locks(site: &Site, protocol: LockProtocol) -> Result<Option<Running>> {
-    let Some(_no_lock_of_ours) = lock_out::unless_held(site) else {
+impl RunningGateway {
+    fn with_pid(pid: Option<u32>) -> Self {
+        Self {
+            pid,
+            ..Self::default()
+        }
+    }
+
+    /// Fails if the owner is another OpenClaw program than the gateway.
+    fn of(owner: &Owner, pid: Option<u32>, site: &Site) -> Result<Self> {
+        let role = owner.role.as_deref().unwrap_or("gateway");
+        ensure!(
+            role == "gateway",
+            "OpenClaw's {} (pid {}) has the store locked",
+            text::line(role),
+            owner.pid
+        );
+        let is_foreign = owner.is_elsewhere() || owner.other_state_dir(site).is_some();
+        let mut running = Self {
+            pid,
+            since: owner.since(),
+            port: owner.port,
+            ..Self::default()
+        };
+        if is_foreign {
+            let own_path = owner.state_dir.as_ref().unwrap_or(&site.state_dir);
+            running.foreign_state_dir = Some(own_path.clone());
+        }
+        let config_path = running.local_path(&owner.config_path, site);
+        running.config_path = config_path.is_file().then_some(config_path);
+        Ok(running)
+    }
+
+    /// The path that leads from here to a file that the gateway knows by this path.
+    pub fn local_path(&self, path: &Path, site: &Site) -> PathBuf {
+        let state_dir = self.foreign_state_dir.as_ref();
+        match state_dir.and_then(|dir| path.strip_prefix(dir).ok()) {
+            Some(inside) => site.state_dir.join(inside),
+            None => path.to_owned(),
+        }
+    }
+}
+
+/// What the locks and the owner files say. It costs a few system calls.
+pub fn by_locks(site: &Site, protocol: LockProtocol) -> Result<Option<RunningGateway>> {
+    let look = || {
+        let lifecycle_holder = temp_lock_holder(site)?;
+        if let Some(running) = by_shared_sqlite_lock(site)? {
+            return Ok(Some(running));
+        }
+        let editor = lifecycle_holder.filter(|holder| holder.is_editor);
+        if let Some(running) = by_owner_files(site, editor.and_then(|editor| editor.pid))? {
+            return Ok(Some(running));
+        }
+        if let Some(gateway) = lifecycle_holder.filter(|holder| !holder.is_editor) {
+            return Ok(Some(RunningGateway::with_pid(gateway.pid)));
+        }
+        if protocol == LockProtocol::TempFolder {
+            return by_legacy_owner_files(site);
+        }
+        Ok(None)
+    };
+    sqlite_lock::unless_locked_by_us(site, look).unwrap_or(Ok(None))
+}
+
+fn temp_lock_holder(site: &Site) -> Result<Option<LockHolder>> {
+    let path = site.temp_sqlite_lock(GATEWAY_LIFECYCLE);
+    // Any user can create this file first, and could then pose as the gateway.
+    if !site.is_private(&path) {
+        return Ok(None);
+    }
+    sqlite_lock::holder(&path)
+}
+
+fn by_shared_sqlite_lock(site: &Site) -> Result<Option<RunningGateway>> {
+    for folder in site.lock_folders()? {
+        let holder = sqlite_lock::holder(&folder.join(SHARED_SQLITE_LOCK))?;
+        let Some(gateway) = holder.filter(|holder| !holder.is_editor) else {
+            continue;
+        };
+        let file = folder.join(SHARED_OWNER_FILE);
+        let Some(owner) = Owner::read(&file) else {
+            return Ok(Some(RunningGateway::with_pid(gateway.pid)));
+        };
+        ensure_trusted(&file, site)?;
+        // The owner file of a gateway in a container has the pid that it has in there.
+        return RunningGateway::of(&owner, gateway.pid, site).map(Some);
+    }
+    Ok(None)
+}
+
+/// Reads the owner files in the state directory, except those of the unstrand with `editor_pid`.
+pub fn by_owner_files(site: &Site, editor_pid: Option<u32>) -> Result<Option<RunningGateway>> {
+    let mut first_doubt = None;
+    for folder in site.lock_folders()? {
+        for file in owner::files_in(&folder)? {
+            match by_owner_file(&file, site, editor_pid) {
+                Ok(None) => {}
+                // A gateway that surely runs outweighs a file that an earlier one left.
+                Ok(running) => return Ok(running),
+                Err(doubt) => first_doubt = first_doubt.or(Some(doubt)),
+            }
+        }
+    }
+    first_doubt.map_or(Ok(None), Err)
+}
+
+fn by_owner_file(
+    file: &Path,
+    site: &Site,
+    editor_pid: Option<u32>,
+) -> Result<Option<RunningGateway>> {
+    let Some(owner) = Owner::read(file) else {
+        // OpenClaw creates the main file before it writes it, and the empty file is already a lock.
+        ensure!(
+            !owner::is_main_file(file) || !file.exists(),
+            "the owner file {} cannot be read",
+            file.display()
+        );
         return Ok(None);
     };
-    for folder in site.lock_folders()? {
-        let owner = Owner::read(&folder.join(STATE_OWNER));
-        if let Some(holder) = holder(&folder.join(STATE_COORDINATOR))? {
-            // In another container the holder has another pid, or none that we can see.
-            let Some(owner) = owner else {
-                return Ok(Some(holder));
-            };
-            return Ok(gateway(owner)?.map(|running| Running {
-                pid: holder.pid,
-                ..running
-            }));
-        }
-        // The file came along with a copy of the directory if it names another.
-        let here = |owner: &Owner| {
-            owner
-                .state_dir
-                .as_ref()
-                .is_none_or(|dir| dir.canonicalize().is_ok_and(|dir| dir == site.state_dir))
-        };
-        if let Some(owner) = owner.filter(here).filter(Owner::is_running) {
-            return gateway(owner);
-        }
-    }
-    if let Some(holder) = holder(&site.coordinator("gateway-lifecycle"))? {
-        return Ok(Some(holder));
-    }
-    let mut early = (protocol == LockProtocol::TempFolder)
-        .then(|| site.early_owners())
-        .into_iter()
-        .flatten();
-    early.find(Owner::is_running).map_or(Ok(None), gateway)
+    let pid = match owner.liveness(file, site) {
+        Liveness::Gone => return Ok(None),
+        Liveness::Alive if Some(owner.pid) == editor_pid => return Ok(None),
+        Liveness::Unknown(why) => return Err(anyhow!(why)),
+        Liveness::Alive => Some(owner.pid),
+        Liveness::AliveElsewhere => None,
+    };
+    ensure_trusted(file, site)?;
+    RunningGateway::of(&owner, pid, site).map(Some)
 }
 
-/// Looks for a gateway that holds no lock we can see. It opens the store or walks the process list, so it is done rarely.
-pub fn without_locks(site: &Site, protocol: LockProtocol) -> Result<Option<Running>> {
+fn ensure_trusted(owner_file: &Path, site: &Site) -> Result<()> {
+    ensure!(
+        site.is_trusted(owner_file) || !owner_file.exists(),
+        "another user than the store's owner can write the owner file {}",
+        owner_file.display()
+    );
+    Ok(())
+}
+
+fn by_legacy_owner_files(site: &Site) -> Result<Option<RunningGateway>> {
+    let owners = owner::legacy_owners(site);
+    let is_editor = |owner: &Owner| owner.role.as_deref() == Some(LEGACY_EDITOR_ROLE);
+    owners
+        .iter()
+        .find(|owner| owner.is_running() && !is_editor(owner))
+        .map(|owner| RunningGateway::of(owner, Some(owner.pid), site))
+        .transpose()
+}
+
+/// Looks for a gateway that holds no lock that we can see. It opens the store or walks the process
+/// list, so it is called rarely. `published_port` gives the port that a container would publish.
+pub fn without_locks(
+    site: &Site,
+    protocol: LockProtocol,
+    published_port: &dyn Fn() -> Option<u16>,
+) -> Result<Option<RunningGateway>> {
     if protocol == LockProtocol::TempFolder {
-        return Ok(store_holder(site).map(|pid| Running {
-            pid: Some(pid),
-            ..Running::default()
-        }));
+        let holder = process::store_holder(site);
+        return Ok(holder.map(|pid| RunningGateway::with_pid(Some(pid))));
     }
     let folders = site.lock_folders()?;
     if folders.is_empty() {
         return Ok(None);
     }
-    // A store that cannot be read has no gateway to tell of, and its reader reports why.
+    // If the store cannot be read, its reader reports why.
     let Ok(store) = sqlite::open_read_only(&site.database) else {
         return Ok(None);
     };
-    let has_owner_file = folders
-        .iter()
-        .any(|folder| folder.join(STATE_OWNER).exists());
-    if let Some(pid) = restarting(&store, has_owner_file) {
+    let mut owner_files = Vec::new();
+    for folder in &folders {
+        owner_files.extend(owner::files_in(folder)?);
+    }
+    let has_owner_file = !owner_files.is_empty();
+    let boot = Boot::latest(&store);
+    if let Some(pid) = boot
+        .as_ref()
+        .and_then(|boot| boot.restarting_pid(has_owner_file))
+    {
         bail!("the gateway (pid {pid}) is restarting");
     }
     // Locks do not cross a network or virtual file system, but the lease of 2026.9.6 does.
-    if has_owner_file && let Some((host, until)) = foreign_lease(&store) {
+    if has_owner_file && let Some((host, until)) = boots::foreign_lease(&store) {
         bail!(
             "a gateway on {} holds a lease until {}",
             text::line(&host),
             clock::time_of_day(until)
         );
     }
+    if boot.is_some_and(|boot| boot.is_open()) {
+        for owner in owner_files.iter().filter_map(|file| Owner::read(file)) {
+            ensure_not_behind_a_mount(&owner, site, published_port)?;
+        }
+    }
     Ok(None)
 }
 
-/// An OpenClaw process that has the store open.
-pub fn store_holder(site: &Site) -> Option<u32> {
-    let json_era_tasks = site.state_dir.join("tasks/runs.sqlite");
-    let store = if site.database.exists() {
-        &site.database
-    } else {
-        &json_era_tasks
+/// A gateway in a virtual machine shows us no lock and no process, and 2026.9.2 has no lease. Its
+/// port is the only sign that it has not crashed.
+fn ensure_not_behind_a_mount(
+    owner: &Owner,
+    site: &Site,
+    published_port: &dyn Fn() -> Option<u16>,
+) -> Result<()> {
+    let Some(other_dir) = owner.other_state_dir(site) else {
+        return Ok(());
     };
-    inspect::holders(store, site::is_openclaw).first().copied()
-}
-
-fn gateway(owner: Owner) -> Result<Option<Running>> {
-    match owner.role.as_deref() {
-        Some(EDITOR_ROLE) => Ok(None),
-        Some(role) if role != "gateway" => bail!(
-            "OpenClaw's {} (pid {}) has the store locked",
-            text::line(role),
-            owner.pid
-        ),
-        _ => {
-            let config_path = Some(owner.config_path.clone()).filter(|path| path.is_file());
-            Ok(Some(Running {
-                pid: Some(owner.pid),
-                since: owner.since(),
-                port: owner.port,
-                config_path,
-            }))
-        }
+    let answers = |port: &u16| {
+        let address = (Ipv4Addr::LOCALHOST, *port).into();
+        TcpStream::connect_timeout(&address, PORT_PROBE_TIMEOUT).is_ok()
+    };
+    let mut ports = published_port().into_iter().chain(owner.port);
+    if let Some(port) = ports.find(answers) {
+        bail!(
+            "its owner file names another directory ({}) and port {port} answers, so it may run in \
+             a container or a virtual machine; if this directory is a copy, delete its tmp folder",
+            text::line(&other_dir.to_string_lossy())
+        );
     }
-}
-
-/// Who holds a coordinator, other than an editor like us.
-fn holder(coordinator: &Path) -> Result<Option<Running>> {
-    let ask = || {
-        // The bytes that SQLite locks for an exclusive transaction.
-        let (start, length) = (0x4000_0000, 512);
-        let range = Flock {
-            start,
-            length,
-            pid: None,
-            typ: FlockType::WriteLock,
-            offset_type: FlockOffsetType::Set,
-        };
-        std::io::Result::Ok(fcntl_getlk(File::open(coordinator)?, &range)?)
-    };
-    let lock = match ask() {
-        Err(error) if site::is_absent(&error) => None,
-        answer => {
-            answer.with_context(|| format!("cannot check the lock {}", coordinator.display()))?
-        }
-    };
-    // We lock the whole file, which SQLite never does.
-    let not_an_editors = lock.filter(|lock| (lock.start, lock.length) != (0, 0));
-    let pid = |lock: Flock| {
-        lock.pid
-            .and_then(|pid| pid.as_raw_nonzero().get().try_into().ok())
-    };
-    Ok(not_an_editors.map(|lock| Running {
-        pid: pid(lock),
-        ..Running::default()
-    }))
-}
-
-/// A gateway that restarts in its own process lets go of every lock and file for a moment, and keeps its runs in memory.
-/// It lets go before it records why, so a boot that is still open counts too, unless a crash or a copy kept its owner file.
-fn restarting(store: &Connection, has_owner_file: bool) -> Option<u32> {
-    let sql = "SELECT pid, iif(outcome IS NULL, NOT ?2, outcome = 'planned_restart' AND completed_at_ms > ?1)
-               FROM gateway_boot_lifecycle ORDER BY started_at_ms DESC LIMIT 1";
-    let facts = (clock::now() - RESTART_WINDOW, has_owner_file);
-    let (pid, expected): (u32, bool) = store.query_row(sql, facts, |row| row.try_into()).ok()?;
-    (expected && inspect::is_running(pid, None) && site::is_openclaw(pid)).then_some(pid)
-}
-
-fn foreign_lease(store: &Connection) -> Option<(String, Millis)> {
-    let sql = "SELECT payload_json ->> '$.owner.host', expires_at FROM state_leases
-               WHERE scope = 'gateway-owner' AND expires_at > ?1";
-    let (host, until): (String, Millis) = store
-        .query_row(sql, [clock::now()], |row| row.try_into())
-        .ok()?;
-    (host.as_bytes() != rustix::system::uname().nodename().to_bytes()).then_some((host, until))
+    Ok(())
 }

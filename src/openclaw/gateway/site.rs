@@ -1,4 +1,4 @@
-//! Where a gateway keeps its locks, and what its owner files say.
+//! A state directory: who owns it, and where its gateway keeps its config and its locks.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -6,24 +6,29 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::config::{self, Variables};
-use crate::support::clock::{self, Millis};
-use crate::support::files;
-use crate::support::platform::inspect;
+use super::variables::Variables;
+use crate::openclaw::sqlite;
 
-const MAX_OWNER_FILE_BYTES: u64 = 64 << 10;
+/// The owner file that every gateway since 2026.8 writes into its lock folder.
+pub const SHARED_OWNER_FILE: &str = "gateway.state.lock";
+/// The SQLite lock beside that file, from 2026.8 to 2026.9.6.
+pub const SHARED_SQLITE_LOCK: &str = "gateway.state.lock.sqlite";
+/// The names of the two SQLite locks in `/tmp`.
+pub const GATEWAY_LIFECYCLE: &str = "gateway-lifecycle";
+pub const STATE_LIFECYCLE: &str = "state-lifecycle";
 
-/// A state directory, as it is now.
+const WRITABLE_BY_GROUP_OR_OTHERS: u32 = 0o022;
+
+#[derive(Clone)]
 pub struct Site {
-    /// With symbolic links resolved, as OpenClaw has it when it names its locks.
+    /// Symbolic links are resolved, as they are when OpenClaw names its locks.
     pub state_dir: PathBuf,
     pub database: PathBuf,
-    /// As the gateway would spell it.
+    /// The path as the gateway would spell it.
     pub config_path: PathBuf,
-    /// Who owns the directory, and so runs its gateway.
+    /// The user who owns the store, and so runs its gateway.
     pub uid: u32,
 }
 
@@ -31,27 +36,48 @@ impl Site {
     pub fn find(given: &Path, variables: &Variables) -> Result<Self> {
         let look = || {
             let state_dir = given.canonicalize()?;
-            let database = crate::openclaw::sqlite::state_db(&state_dir);
+            let database = sqlite::state_db(&state_dir);
+            let owned = database.metadata().or_else(|_| state_dir.metadata())?;
             std::io::Result::Ok(Self {
-                uid: fs::metadata(&database)
-                    .or_else(|_| state_dir.metadata())?
-                    .uid(),
+                uid: owned.uid(),
                 database: database.canonicalize().unwrap_or(database),
-                config_path: std::path::absolute(config::locate(given, variables))?,
+                config_path: std::path::absolute(config_path(given, variables))?,
                 state_dir,
             })
         };
         look().with_context(|| format!("cannot look into {}", given.display()))
     }
 
-    /// An empty SQLite file that is locked by whoever plays this part. It ignores `TMPDIR`.
-    pub fn coordinator(&self, part: &str) -> PathBuf {
-        format!(
-            "/tmp/openclaw-state-locks-{}/{part}.{}.lock.sqlite",
-            self.uid,
-            short_hash(&self.database)
-        )
-        .into()
+    /// Whether this path leads to the state directory.
+    pub fn is_at(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| path == self.state_dir)
+    }
+
+    /// Whether only the store's owner can have written this file, in a folder such as `/tmp` where
+    /// any user could have made it first.
+    pub fn is_private(&self, file: &Path) -> bool {
+        let is_private = |path: &Path| {
+            path.symlink_metadata().is_ok_and(|found| {
+                !found.is_symlink()
+                    && found.uid() == self.uid
+                    && found.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0
+            })
+        };
+        is_private(file) && file.parent().is_some_and(is_private)
+    }
+
+    /// Whether the file belongs to the store's owner or to root, and not everyone can write it.
+    pub fn is_trusted(&self, file: &Path) -> bool {
+        file.metadata().is_ok_and(|found| {
+            found.is_file() && [self.uid, 0].contains(&found.uid()) && found.mode() & 0o002 == 0
+        })
+    }
+
+    /// An empty SQLite file that OpenClaw locks. It is in `/tmp` whatever `TMPDIR` says.
+    pub fn temp_sqlite_lock(&self, name: &str) -> PathBuf {
+        let hash = hash_prefix(&self.database, 8);
+        let uid = self.uid;
+        format!("/tmp/openclaw-state-locks-{uid}/{name}.{hash}.lock.sqlite").into()
     }
 
     /// One folder for each user who has run a gateway of 2026.8 or later here.
@@ -59,97 +85,54 @@ impl Site {
         entries(&self.state_dir.join("tmp"), "openclaw-")
     }
 
-    /// Where a gateway before 2026.8 may have put its owner file: under its `TMPDIR`, which we can only guess.
-    pub fn early_lock_folders(&self) -> Vec<PathBuf> {
-        let mut roots: Vec<_> = [std::env::temp_dir(), "/tmp".into()]
-            .iter()
-            .flat_map(fs::canonicalize)
-            .collect();
+    /// The lock folder of a gateway that runs as the store's owner.
+    pub fn own_lock_folder(&self) -> PathBuf {
+        self.state_dir.join(format!("tmp/openclaw-{}", self.uid))
+    }
+
+    /// The owner file that is the lock itself after 2026.9.6.
+    pub fn main_owner_file(&self) -> PathBuf {
+        let hash = hash_prefix(&self.database, 16);
+        self.own_lock_folder().join(format!("state.{hash}.lock"))
+    }
+
+    /// Where a gateway before 2026.8 may have put its owner file. That depends on its `TMPDIR`,
+    /// which we can only guess.
+    pub fn legacy_lock_folders(&self) -> Vec<PathBuf> {
+        let guesses = [std::env::temp_dir(), "/tmp".into()];
+        let mut roots: Vec<_> = guesses.iter().flat_map(fs::canonicalize).collect();
         roots.dedup();
-        roots
-            .iter()
-            .map(|root| root.join(format!("openclaw-{}", self.uid)))
-            .collect()
+        let folder = format!("openclaw-{}", self.uid);
+        roots.iter().map(|root| root.join(&folder)).collect()
     }
 
-    pub fn early_owner_file(&self, folder: &Path) -> PathBuf {
-        folder.join(format!("gateway.{}.lock", short_hash(&self.config_path)))
-    }
-
-    /// The owners, living or not, of early locks on this directory, however they spelled its path.
-    pub fn early_owners(&self) -> Vec<Owner> {
-        let is_ours = |owner: &Owner| {
-            let folder = owner
-                .config_path
-                .parent()
-                .and_then(|folder| folder.canonicalize().ok());
-            owner.config_path == self.config_path
-                || folder.is_some_and(|folder| folder == self.state_dir)
-        };
-        let folders = self.early_lock_folders();
-        let files = folders
-            .iter()
-            .flat_map(|folder| entries(folder, "gateway.").unwrap_or_default());
-        files
-            .filter_map(|file| Owner::read(&file))
-            .filter(is_ours)
-            .collect()
+    pub fn legacy_owner_file(&self, folder: &Path) -> PathBuf {
+        let hash = hash_prefix(&self.config_path, 8);
+        folder.join(format!("gateway.{hash}.lock"))
     }
 }
 
-/// What the holder of a lock wrote about itself. It survives a crash, and a copy of the directory.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Owner {
-    pub pid: u32,
-    pub created_at: String,
-    pub config_path: PathBuf,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub start_time: Option<u64>,
-    #[serde(skip_serializing)]
-    pub state_dir: Option<PathBuf>,
-    #[serde(skip_serializing)]
-    pub port: Option<u16>,
-    /// Absent for a gateway.
-    pub role: Option<String>,
-}
-
-impl Owner {
-    pub fn read(path: &Path) -> Option<Self> {
-        // Opening a pipe that someone left in a shared folder would block.
-        let bytes =
-            files::read_bytes(path.is_file().then_some(path)?, MAX_OWNER_FILE_BYTES).ok()?;
-        serde_json::from_slice(&bytes).ok()
+/// Where OpenClaw would look for the config of this state directory.
+fn config_path(state_dir: &Path, variables: &Variables) -> PathBuf {
+    if let Some(path) = variables.get("OPENCLAW_CONFIG_PATH") {
+        return variables.expand_home(path);
     }
-
-    pub fn is_running(&self) -> bool {
-        inspect::is_running(self.pid, self.start_time)
-    }
-
-    pub fn since(&self) -> Option<Millis> {
-        clock::parse_instant(&self.created_at).ok()
+    let current = state_dir.join("openclaw.json");
+    let legacy = state_dir.join("clawdbot.json");
+    if !current.exists() && legacy.exists() {
+        legacy
+    } else {
+        current
     }
 }
 
-/// OpenClaw sets its process title; a wrapper script's child may still show as Node.
-pub fn is_openclaw(pid: u32) -> bool {
-    let arguments = inspect::command_line(pid);
-    let name = |argument: &str| argument.rsplit('/').next().unwrap_or_default().to_owned();
-    let program = arguments
-        .first()
-        .map(|program| name(program))
-        .unwrap_or_default();
-    let runs_gateway = matches!(&*program, "node" | "bun")
-        && arguments.iter().any(|argument| argument == "gateway");
-    program.starts_with("openclaw") || runs_gateway
+/// The first hexadecimal digits of the path's SHA-256.
+fn hash_prefix(path: &Path, digits: usize) -> String {
+    hex::encode(&Sha256::digest(path.as_os_str().as_bytes())[..digits / 2])
 }
 
-fn short_hash(path: &Path) -> String {
-    hex::encode(&Sha256::digest(path.as_os_str().as_bytes())[..4])
-}
-
-/// The entries whose names start with `prefix`, in order. A missing folder has none.
-fn entries(folder: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
+/// The entries whose names start with `prefix`, sorted. A missing folder has none.
+pub fn entries(folder: &Path, prefix: &str) -> Result<Vec<PathBuf>> {
     let listing = match fs::read_dir(folder) {
         Err(error) if is_absent(&error) => return Ok(Vec::new()),
         listing => listing.with_context(|| format!("cannot look into {}", folder.display()))?,

@@ -1,4 +1,4 @@
-//! JSON frames over a WebSocket on loopback, each exchange under one deadline.
+//! Sends and receives JSON frames over a WebSocket on loopback. Each exchange has one deadline.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
@@ -11,20 +11,20 @@ use tungstenite::{Error, HandshakeError, Message, WebSocket};
 
 use crate::support::{js, text};
 
-/// The gateway's own limit.
+/// The gateway has the same limit.
 pub const MAX_FRAME_BYTES: usize = 25 << 20;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the gateway did not answer in time")]
 pub struct TimedOut;
 
-/// A socket's own timeout starts again with each byte, so a slow peer could hold us for ever.
-struct Timed {
+/// A socket's own timeout starts again with each byte, so a slow peer could block us forever.
+struct DeadlineStream {
     stream: TcpStream,
     deadline: Instant,
 }
 
-impl Timed {
+impl DeadlineStream {
     fn time_left(&self) -> io::Result<Option<Duration>> {
         let left = self.deadline.saturating_duration_since(Instant::now());
         if left.is_zero() {
@@ -35,14 +35,14 @@ impl Timed {
     }
 }
 
-impl Read for Timed {
+impl Read for DeadlineStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.stream.set_read_timeout(self.time_left()?)?;
         self.stream.read(buffer)
     }
 }
 
-impl Write for Timed {
+impl Write for DeadlineStream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.stream.set_write_timeout(self.time_left()?)?;
         self.stream.write(bytes)
@@ -53,17 +53,17 @@ impl Write for Timed {
     }
 }
 
-pub struct Wire(WebSocket<Timed>);
+pub struct Wire(WebSocket<DeadlineStream>);
 
 impl Wire {
-    pub fn open(port: u16, patience: Duration) -> Result<Self> {
+    pub fn open(port: u16, timeout: Duration) -> Result<Self> {
         let address = (Ipv4Addr::LOCALHOST, port).into();
-        let stream = TcpStream::connect_timeout(&address, patience)
+        let stream = TcpStream::connect_timeout(&address, timeout)
             .with_context(|| format!("cannot reach the gateway at {address}; it may be starting, or not listen on loopback"))?;
         stream.set_nodelay(true)?;
-        let stream = Timed {
+        let stream = DeadlineStream {
             stream,
-            deadline: Instant::now() + patience,
+            deadline: Instant::now() + timeout,
         };
         let limits = WebSocketConfig::default()
             .max_message_size(Some(MAX_FRAME_BYTES))
@@ -75,7 +75,7 @@ impl Wire {
         ) {
             Ok((socket, _)) => Ok(socket),
             Err(HandshakeError::Interrupted(_)) => Err(TimedOut.into()),
-            Err(HandshakeError::Failure(error)) => Err(explain(error)),
+            Err(HandshakeError::Failure(error)) => Err(describe_error(error)),
         };
         socket
             .map(Self)
@@ -83,17 +83,17 @@ impl Wire {
     }
 
     /// Whatever is sent and received from now on must be done within this time.
-    pub fn allow(&mut self, patience: Duration) {
-        self.0.get_mut().deadline = Instant::now() + patience;
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.0.get_mut().deadline = Instant::now() + timeout;
     }
 
     pub fn send(&mut self, frame: &Value) -> Result<()> {
         self.0
             .send(Message::text(frame.to_string()))
-            .map_err(explain)
+            .map_err(describe_error)
     }
 
-    /// The next frame that is JSON. One that is not says nothing about the reply that we wait for.
+    /// The next frame that is JSON. Other frames are skipped, because the reply may still come.
     pub fn receive(&mut self) -> Result<Value> {
         loop {
             match self.0.read() {
@@ -108,9 +108,9 @@ impl Wire {
                     return Err(anyhow!("the gateway closed the connection (code {code})"));
                 }
                 Ok(_) => {}
-                // A remedy goes on through a signal.
+                // A signal must not cut a remedy in half.
                 Err(Error::Io(error)) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(explain(error)),
+                Err(error) => return Err(describe_error(error)),
             }
         }
     }
@@ -118,13 +118,13 @@ impl Wire {
 
 impl Drop for Wire {
     fn drop(&mut self) {
-        // A courtesy: the gateway logs a warning for a connection that just ends.
-        self.allow(Duration::from_millis(100));
+        // The gateway logs a warning if a connection ends without a close frame.
+        self.set_timeout(Duration::from_millis(100));
         let _ = self.0.close(None);
     }
 }
 
-fn explain(error: Error) -> anyhow::Error {
+fn describe_error(error: Error) -> anyhow::Error {
     match error {
         Error::Io(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
             TimedOut.into()

@@ -1,4 +1,4 @@
-//! Reading a JSON5 file and the files that its `$include` keys name, within limits.
+//! Reads a JSON5 file and the files that its `$include` keys name, within limits.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::support::files;
 
-/// OpenClaw's own limits for an included file.
+/// OpenClaw has the same two limits for included files.
 const MAX_FILE_BYTES: u64 = 2 << 20;
 const MAX_INCLUDE_DEPTH: usize = 10;
 /// Ten levels of lists of includes could otherwise name billions of files.
@@ -127,7 +127,7 @@ fn parse(text: &str) -> Result<Value> {
     struct Document(Value);
     impl<'de> de::Deserialize<'de> for Document {
         fn deserialize<D: de::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-            Shallow {
+            DepthLimited {
                 levels_left: MAX_NESTING,
             }
             .deserialize(input)
@@ -141,11 +141,11 @@ fn parse(text: &str) -> Result<Value> {
 
 /// Builds a `Value` of limited depth: the parser recurses, and has no limit of its own.
 #[derive(Clone, Copy)]
-struct Shallow {
+struct DepthLimited {
     levels_left: usize,
 }
 
-impl Shallow {
+impl DepthLimited {
     fn inner<E: de::Error>(self) -> Result<Self, E> {
         let levels_left = self.levels_left.checked_sub(1);
         levels_left
@@ -154,7 +154,7 @@ impl Shallow {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Shallow {
+impl<'de> DeserializeSeed<'de> for DepthLimited {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
@@ -170,7 +170,7 @@ macro_rules! scalars {
     };
 }
 
-impl<'de> Visitor<'de> for Shallow {
+impl<'de> Visitor<'de> for DepthLimited {
     type Value = Value;
 
     fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -214,12 +214,12 @@ mod tests {
         read(&folder.path().join("config").join(files[0].0), &[])
     }
 
-    fn refusal(files: &[(&str, &str)]) -> String {
+    fn error_of(files: &[(&str, &str)]) -> String {
         format!("{:#}", read_files(files).unwrap_err())
     }
 
     #[test]
-    fn a_file_reads_as_people_type_it() {
+    fn comments_bare_keys_and_trailing_commas_are_accepted() {
         let typed = "\u{feff}// mine\r\n{gateway: {port: 0x10, 'bind': 'lan',}, /* none */ a: [null, +1.5, true]}\r\n";
         let clean = json!({"gateway": {"port": 16, "bind": "lan"}, "a": [null, 1.5, true]});
         assert_eq!(read_files(&[("main", typed)]).unwrap(), clean);
@@ -244,28 +244,28 @@ mod tests {
     #[test]
     fn bad_includes_are_refused_by_name() {
         assert!(
-            refusal(&[("a", "{$include: 'b'}"), ("b", "{$include: './a'}")])
+            error_of(&[("a", "{$include: 'b'}"), ("b", "{$include: './a'}")])
                 .contains("a includes itself")
         );
         assert!(
-            refusal(&[("a", "{$include: '../b'}"), ("../b", "{}")])
+            error_of(&[("a", "{$include: '../b'}"), ("../b", "{}")])
                 .contains("outside the config's folder")
         );
-        assert!(refusal(&[("a", "{$include: 'gone'}")]).contains("gone: No such file"));
-        assert!(refusal(&[("a", "{$include: 5}")]).contains("must be a file name"));
+        assert!(error_of(&[("a", "{$include: 'gone'}")]).contains("gone: No such file"));
+        assert!(error_of(&[("a", "{$include: 5}")]).contains("must be a file name"));
     }
 
     #[test]
     fn input_past_a_limit_is_refused() {
-        assert!(refusal(&[("a", &"[".repeat(200_000))]).contains("nested more than 64 deep"));
-        assert!(refusal(&[("a", &" ".repeat(3 << 20))]).contains("larger than the limit"));
+        assert!(error_of(&[("a", &"[".repeat(200_000))]).contains("nested more than 64 deep"));
+        assert!(error_of(&[("a", &" ".repeat(3 << 20))]).contains("larger than the limit"));
         let many = format!("{{$include: [{}]}}", "'b',".repeat(300));
-        assert!(refusal(&[("a", &many), ("b", "{}")]).contains("more than 256 files"));
+        assert!(error_of(&[("a", &many), ("b", "{}")]).contains("more than 256 files"));
     }
 
     #[test]
     fn a_syntax_error_gives_the_line_and_not_the_secret_on_it() {
-        let message = refusal(&[("a", "{\n token: hunter2}")]);
+        let message = error_of(&[("a", "{\n token: hunter2}")]);
         assert!(
             message.contains("line 2") && !message.contains("hunter2"),
             "{message}"
@@ -276,7 +276,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn whatever_is_json_reads_the_same(text in r#"[\[\]{}]{0,2}("[a-c]"[:,]|[1-9],|null|[\[\]{}]){0,6}[\]}]{0,2}"#) {
+        fn valid_json_gives_the_same_value(text in r#"[\[\]{}]{0,2}("[a-c]"[:,]|[1-9],|null|[\[\]{}]){0,6}[\]}]{0,2}"#) {
             let ours = parse(&text).ok();
             if let Ok(json) = serde_json::from_str::<Value>(&text) {
                 prop_assert_eq!(ours, Some(json));

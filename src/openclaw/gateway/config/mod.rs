@@ -1,310 +1,201 @@
-//! What `openclaw.json` says about reaching the gateway, resolved as OpenClaw resolves it.
+//! What `openclaw.json` and the variables around it say, resolved as OpenClaw resolves them.
 
 mod json5_file;
+mod secret;
+mod service;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use serde_json::Value;
 
-use crate::support::{files, home, js};
+pub use secret::Secret;
+
+use super::presence::RunningGateway;
+use super::site::Site;
+use super::variables::{self, Variables};
+use crate::support::clock::Millis;
+use crate::support::{files, js};
 
 const DEFAULT_PORT: u16 = 18789;
 const DEFAULT_SLOTS: u32 = 8;
-const MAX_SECRETS_BYTES: u64 = 1 << 20;
+const PORT_VARIABLE: &str = "OPENCLAW_GATEWAY_PORT";
+/// OpenClaw's Podman scripts read the published port from this variable.
+const PODMAN_PORT_VARIABLE: &str = "OPENCLAW_PODMAN_GATEWAY_HOST_PORT";
 
-pub type Variables = HashMap<String, String>;
-
-/// It has no `Debug` or `Display`, so that it cannot reach a log by accident.
-#[derive(Clone, PartialEq)]
-pub enum Secret {
-    Token(String),
-    Password(String),
-    NotNeeded,
-}
-
-pub struct Config {
+pub struct GatewayConfig {
     pub path: PathBuf,
     tree: Value,
-    variables: Variables,
+    /// This process's variables alone.
+    own_variables: Variables,
+    /// The variables of a gateway that was started by hand.
+    by_hand: Variables,
+    /// The variables of a gateway that a service started, for each service that was found.
+    by_service: Vec<Variables>,
 }
 
-/// The process's variables, less those that are not text.
-pub fn environment() -> Variables {
-    std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .collect()
-}
-
-/// Where OpenClaw would look for the config of this state directory.
-pub fn locate(state_dir: &Path, variables: &Variables) -> PathBuf {
-    if let Some(path) = variables
-        .get("OPENCLAW_CONFIG_PATH")
-        .map(|path| path.trim())
-        .filter(|path| !path.is_empty())
-    {
-        return home::expand(Path::new(path));
-    }
-    let (current, legacy) = (
-        state_dir.join("openclaw.json"),
-        state_dir.join("clawdbot.json"),
-    );
-    if !current.exists() && legacy.exists() {
-        legacy
-    } else {
-        current
-    }
-}
-
-impl Config {
+impl GatewayConfig {
     /// A missing file is an empty config, as it is to OpenClaw.
-    pub fn read(path: PathBuf, state_dir: &Path, mut variables: Variables) -> Result<Self> {
-        let mut env_files = vec![state_dir.join(".env")];
-        if let Some(home) = variables
-            .get("HOME")
-            .map(Path::new)
-            .filter(|home| home.join(".openclaw") == state_dir)
-        {
-            env_files.push(home.join(".config/openclaw/gateway.env"));
-        }
-        for file in env_files.iter().filter(|file| file.exists()) {
-            add_unset(
-                &mut variables,
-                parse_env(&files::read_text(file, MAX_SECRETS_BYTES)?),
-            );
-        }
-        let roots = variables
-            .get("OPENCLAW_INCLUDE_ROOTS")
-            .into_iter()
-            .flat_map(std::env::split_paths);
-        let roots: Vec<_> = roots.map(|root| home::expand(&root)).collect();
-        let tree = if path.exists() {
-            json5_file::read(&path, &roots)?
-        } else {
-            Value::Null
+    pub fn read(path: PathBuf, site: &Site, own_variables: &Variables) -> Result<Self> {
+        let dotenv = read_dotenv_files(site, own_variables)?;
+        let with_dotenv = |service: &Variables| {
+            let mut variables = own_variables.clone();
+            variables.add_missing(service);
+            variables.add_missing(&dotenv);
+            variables
         };
-        for table in [&tree["env"], &tree["env"]["vars"]]
-            .into_iter()
-            .filter_map(Value::as_object)
-        {
-            let texts = table
-                .iter()
-                .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())));
-            add_unset(&mut variables, texts);
+        let mut by_hand = with_dotenv(&Variables::default());
+        let services = service::environments(site, own_variables, &dotenv);
+        let mut by_service: Vec<Variables> = services.iter().map(with_dotenv).collect();
+
+        let mut tree = Value::Null;
+        if path.exists() {
+            let likeliest = by_service.first().unwrap_or(&by_hand);
+            tree = json5_file::read(&path, &include_roots(likeliest))?;
+        }
+        for table in [&tree["env"], &tree["env"]["vars"]] {
+            let fields = table.as_object().into_iter().flatten();
+            let texts = fields.filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
+            let from_config: Variables = texts.collect();
+            for variables in by_service.iter_mut().chain([&mut by_hand]) {
+                variables.add_missing(&from_config);
+            }
         }
         Ok(Self {
             path,
             tree,
-            variables,
+            own_variables: own_variables.clone(),
+            by_hand,
+            by_service,
         })
     }
 
+    /// The variables that the gateway most likely has.
+    fn variables(&self) -> &Variables {
+        self.by_service.first().unwrap_or(&self.by_hand)
+    }
+
+    pub fn profile(&self) -> Option<&str> {
+        self.variables().profile()
+    }
+
+    /// The port that a gateway would listen on if it started now.
     pub fn port(&self) -> u16 {
-        let valid = |port: &u16| *port > 0;
-        // The variable may be an address, as Docker Compose writes it.
-        let from_variable = self
-            .variable("OPENCLAW_GATEWAY_PORT")
-            .and_then(|text| text.rsplit(':').next()?.parse().ok());
-        let from_file = js::whole(&self.tree["gateway"]["port"]);
-        from_variable
-            .filter(valid)
-            .or(from_file.filter(valid))
-            .unwrap_or_else(|| self.profile_port())
+        let from_file = js::whole(&self.tree["gateway"]["port"]).filter(|port| *port > 0);
+        let configured = self.variables().port(PORT_VARIABLE).or(from_file);
+        configured.unwrap_or_else(|| self.profile().map_or(DEFAULT_PORT, profile_port))
     }
 
-    /// A named profile's default port comes from the FNV-1a hash of its name.
-    fn profile_port(&self) -> u16 {
-        let profile = self
-            .variable("OPENCLAW_PROFILE")
-            .filter(|name| !name.eq_ignore_ascii_case("default"));
-        profile.map_or(DEFAULT_PORT, |name| {
-            let hash = name.bytes().fold(0x811c_9dc5_u32, |hash, byte| {
-                (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-            });
-            20_000 + (hash % 40_000) as u16
-        })
+    /// The port under which a container would publish the gateway's own.
+    pub fn published_port(&self) -> Option<u16> {
+        let variables = self.variables();
+        self.own_variables
+            .port(PORT_VARIABLE)
+            .or_else(|| variables.port(PODMAN_PORT_VARIABLE))
+            .or_else(|| variables.port(PORT_VARIABLE))
+    }
+
+    /// The port on loopback that leads to this gateway.
+    pub fn port_of(&self, gateway: &RunningGateway) -> u16 {
+        // A local gateway may have got its port from a flag, which beats any file of variables.
+        let from_variable = if gateway.foreign_state_dir.is_some() {
+            self.published_port()
+        } else {
+            self.own_variables.port(PORT_VARIABLE)
+        };
+        from_variable
+            .or(gateway.port)
+            .unwrap_or_else(|| self.port())
     }
 
     pub fn uses_tls(&self) -> bool {
         self.tree["gateway"]["tls"]["enabled"] == true
     }
 
-    /// How many collectors of a group may run at once. Unknown without a file, or where an agent has its own limit.
+    /// How many collectors of a group may run at once. It is unknown without a config file, or if
+    /// an agent has its own limit.
     pub fn slots(&self) -> Option<u32> {
         let limit = |scope: &Value| js::whole::<u32>(&scope["tools"]["swarm"]["maxConcurrent"]);
-        let mut agents = self.tree["agents"]["entries"]
-            .as_object()
-            .into_iter()
-            .flat_map(|agents| agents.values());
-        if self.tree.is_null() || agents.any(|agent| limit(agent).is_some()) {
+        let agents = self.tree["agents"]["entries"].as_object();
+        let has_own_limit = |(_, agent)| limit(agent).is_some();
+        if self.tree.is_null() || agents.into_iter().flatten().any(has_own_limit) {
             return None;
         }
         Some(limit(&self.tree).unwrap_or(DEFAULT_SLOTS))
     }
 
-    pub fn secret(&self) -> Result<Secret> {
-        let token = || {
-            self.credential("token", "OPENCLAW_GATEWAY_TOKEN")
-                .map(|found| found.map(Secret::Token))
-        };
-        let password = || {
-            self.credential("password", "OPENCLAW_GATEWAY_PASSWORD")
-                .map(|found| found.map(Secret::Password))
-        };
-        let (found, kind) = match self.tree["gateway"]["auth"]["mode"].as_str() {
-            Some("none") => return Ok(Secret::NotNeeded),
-            // Behind a trusted proxy, a local client logs in with the password.
-            Some("password" | "trusted-proxy") => (password()?, "password"),
-            Some(_) => (token()?, "token"),
-            None => (
-                password()?.map_or_else(token, |found| Ok(Some(found)))?,
-                "token",
-            ),
-        };
-        found.with_context(|| {
-            let (path, variable) = (self.path.display(), kind.to_uppercase());
-            format!("no gateway {kind} was found: set gateway.auth.{kind} in {path}, or export OPENCLAW_GATEWAY_{variable}")
-        })
+    /// How long one attempt at a delivery may take, if the config sets that.
+    pub fn announce_timeout(&self) -> Option<Millis> {
+        let setting = &self.tree["agents"]["defaults"]["subagents"]["announceTimeoutMs"];
+        let timeout: Millis = js::whole(setting)?;
+        // OpenClaw limits it to what a JavaScript timer can hold.
+        Some(timeout.clamp(1, i32::MAX.into()))
     }
 
-    /// The config beats the environment, which stands in for a reference that we cannot follow.
-    fn credential(&self, key: &str, variable: &str) -> Result<Option<String>> {
-        let from_variable = self.variable(variable).map(str::to_owned);
-        let configured = |section: &str| {
-            let advice = || {
-                format!(
-                    "cannot resolve gateway.{section}.{key} in {} (or export {variable})",
-                    self.path.display()
-                )
+    pub fn log_file(&self) -> Option<PathBuf> {
+        let path = self.tree["logging"]["file"].as_str()?;
+        let path = self.variables().substitute(path).ok()?;
+        Some(self.variables().expand_home(&path))
+    }
+
+    /// The secrets that the gateway may have been started with, the likeliest first. There is at
+    /// least one. There are more if its service and `.env` disagree.
+    pub fn secrets(&self, site: &Site, gateway: &RunningGateway) -> Result<Vec<Secret>> {
+        let mut secrets = Vec::new();
+        let mut first_error = None;
+        for variables in self.by_service.iter().chain([&self.by_hand]) {
+            let search = secret::SecretSearch {
+                config_path: &self.path,
+                tree: &self.tree,
+                variables,
+                site,
+                gateway,
             };
-            let found = self
-                .resolve(&self.tree["gateway"][section][key])
-                .with_context(advice)?;
-            anyhow::Ok(
-                found
-                    .map(|text| text.trim().to_owned())
-                    .filter(|text| !text.is_empty()),
-            )
-        };
-        match (configured("auth"), from_variable) {
-            (Ok(Some(text)), _) | (_, Some(text)) => Ok(Some(text)),
-            // In remote mode, that secret belongs to another gateway.
-            (Ok(None), None) if self.tree["gateway"]["mode"] != "remote" => configured("remote"),
-            (nothing, None) => nothing,
-        }
-    }
-
-    fn resolve(&self, input: &Value) -> Result<Option<String>> {
-        if let Some(text) = input.as_str() {
-            let shorthand = text
-                .trim()
-                .strip_prefix('$')
-                .filter(|name| is_variable_name(name));
-            return shorthand
-                .map_or_else(|| self.substitute(text), |name| self.required(name))
-                .map(Some);
-        }
-        match (input["source"].as_str(), input["id"].as_str()) {
-            (Some("env"), Some(name)) => self.required(name).map(Some),
-            (Some("file"), Some(id)) => self.file_secret(input["provider"].as_str(), id).map(Some),
-            (Some(source), Some(_)) => {
-                bail!("only env and file secrets are read, and its source is {source:?}")
+            match search.find() {
+                Ok(secret) if secrets.contains(&secret) => {}
+                Ok(secret) => secrets.push(secret),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
-            _ if input.is_null() => Ok(None),
-            _ => bail!("it is neither text nor a secret reference"),
         }
-    }
-
-    fn file_secret(&self, provider: Option<&str>, id: &str) -> Result<String> {
-        let secrets = &self.tree["secrets"];
-        let name = provider
-            .or(secrets["defaults"]["file"].as_str())
-            .unwrap_or("default");
-        let provider = &secrets["providers"][name];
-        let path = provider["path"]
-            .as_str()
-            .with_context(|| format!("secrets.providers has no file provider {name:?}"))?;
-        let path = home::expand(Path::new(self.substitute(path)?.trim()));
-        let text = files::read_text(&path, MAX_SECRETS_BYTES)?;
-        if provider["mode"] == "singleValue" {
-            return Ok(text);
+        match first_error {
+            Some(error) if secrets.is_empty() => Err(error),
+            _ => Ok(secrets),
         }
-        let tree: Value = serde_json::from_str(&text)
-            .with_context(|| format!("{} is not JSON", path.display()))?;
-        let found = tree.pointer(id).and_then(Value::as_str).map(str::to_owned);
-        found.with_context(|| format!("{} has no text at {id:?}", path.display()))
-    }
-
-    /// Replaces each `${NAME}`. `$${NAME}` is the text `${NAME}`.
-    fn substitute(&self, text: &str) -> Result<String> {
-        let mut pieces = text.split("${");
-        let mut done = pieces.next().unwrap_or_default().to_owned();
-        let mut escaped = done.ends_with('$');
-        for piece in pieces {
-            match piece
-                .split_once('}')
-                .filter(|(name, _)| is_variable_name(name))
-            {
-                Some(_) if escaped => done.extend(["{", piece]),
-                Some((name, rest)) => done.extend([&self.required(name)?, rest]),
-                None => done.extend(["${", piece]),
-            }
-            escaped = piece.ends_with('$');
-            ensure!(
-                done.len() as u64 <= MAX_SECRETS_BYTES,
-                "it expands to more than 1 MiB"
-            );
-        }
-        Ok(done)
-    }
-
-    fn variable(&self, name: &str) -> Option<&str> {
-        self.variables
-            .get(name)
-            .map(|value| value.trim())
-            .filter(|value| !value.is_empty())
-    }
-
-    fn required(&self, name: &str) -> Result<String> {
-        self.variable(name)
-            .map(str::to_owned)
-            .with_context(|| format!("the variable {name} is not set here or in .env"))
     }
 }
 
-fn is_variable_name(name: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_';
-    name.bytes().all(allowed) && name.starts_with(|first: char| !first.is_ascii_digit())
-}
-
-fn add_unset(variables: &mut Variables, more: impl IntoIterator<Item = (String, String)>) {
-    for (name, value) in more {
-        variables.entry(name).or_insert(value);
+fn read_dotenv_files(site: &Site, own_variables: &Variables) -> Result<Variables> {
+    let mut paths = vec![site.state_dir.join(".env")];
+    // OpenClaw reads this second file only for the default state directory.
+    for home in service::homes(site, own_variables) {
+        let fallback = home.join(".config/openclaw/gateway.env");
+        if site.is_at(&home.join(".openclaw")) && site.is_trusted(&fallback) {
+            paths.push(fallback);
+        }
     }
+    let mut variables = Variables::default();
+    for path in paths.iter().filter(|path| path.is_file()) {
+        let text = files::read_text(path, variables::MAX_BYTES)?;
+        variables.add_missing(&Variables::from_dotenv(&text));
+    }
+    Ok(variables)
 }
 
-/// Reads `.env` by the rules of Node's dotenv. The Rust crates expand `$` and refuse spaces, which
-/// would turn a password that OpenClaw accepts into another.
-fn parse_env(text: &str) -> Variables {
-    let assignment = |line: &str| {
-        let (name, value) = line.split_once(['=', ':'])?;
-        let (name, value) = (
-            name.trim().trim_start_matches("export ").trim(),
-            value.trim(),
-        );
-        let quoted = ['"', '\'', '`']
-            .iter()
-            .find_map(|quote| value.strip_prefix(*quote)?.split_once(*quote));
-        let value = quoted
-            .or_else(|| value.split_once('#'))
-            .map_or(value, |(value, _)| value);
-        Some((name.to_owned(), value.trim().to_owned()))
-    };
-    text.split(['\n', '\r'])
-        .filter_map(assignment)
-        .filter(|(name, _)| !name.starts_with('#'))
+fn include_roots(variables: &Variables) -> Vec<PathBuf> {
+    let roots = variables.get("OPENCLAW_INCLUDE_ROOTS").into_iter();
+    let expand = |root: &Path| variables.expand_home(&root.to_string_lossy());
+    roots
+        .flat_map(std::env::split_paths)
+        .map(|root| expand(&root))
         .collect()
+}
+
+/// A named profile's default port comes from the FNV-1a hash of its name.
+fn profile_port(name: &str) -> u16 {
+    let hash = name.bytes().fold(0x811c_9dc5_u32, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    });
+    20_000 + (hash % 40_000) as u16
 }

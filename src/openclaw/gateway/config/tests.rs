@@ -1,122 +1,161 @@
-
-use proptest::prelude::*;
+use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
-/// A state directory with these files; `DIR` in them stands for it.
-fn with_config<T>(files: &[(&str, &str)], variables: &[(&str, &str)], ask: fn(&Config) -> T) -> T {
-    let dir = tempfile::tempdir().unwrap();
-    for (name, text) in files {
-        std::fs::write(
-            dir.path().join(name),
-            text.replace("DIR", dir.path().to_str().unwrap()),
-        )
-        .unwrap();
-    }
-    let variables = variables
-        .iter()
-        .map(|(name, value)| (name.to_string(), value.to_string()))
-        .collect();
-    ask(&Config::read(locate(dir.path(), &variables), dir.path(), variables).unwrap())
+const UNIT: &str = "../.config/systemd/user/openclaw-gateway.service";
+
+/// A home directory with a state directory, and a gateway on it.
+struct Installation {
+    home: tempfile::TempDir,
+    state_dir: PathBuf,
+    variables: Variables,
+    gateway: RunningGateway,
 }
 
-fn describe(config: &Config) -> String {
-    match config.secret() {
-        Ok(Secret::Token(text)) => format!("token {text}"),
-        Ok(Secret::Password(text)) => format!("password {text}"),
-        Ok(Secret::NotNeeded) => "none".into(),
-        Err(error) => format!("{error:#}"),
+impl Installation {
+    /// File names are relative to the state directory. `@STATE` in a text stands for that directory.
+    fn with_files(files: &[(&str, &str)]) -> Self {
+        Self::named(".openclaw", files)
+    }
+
+    fn named(folder: &str, files: &[(&str, &str)]) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        let state_dir = home.path().canonicalize().unwrap().join(folder);
+        files::create_private_dir(&state_dir.join("state")).unwrap();
+        for (name, text) in files {
+            let text = text.replace("@STATE", state_dir.to_str().unwrap());
+            files::write_private(&state_dir.join(name), text.as_bytes()).unwrap();
+        }
+        Self {
+            home,
+            state_dir,
+            variables: Variables::default(),
+            gateway: RunningGateway::default(),
+        }
+    }
+
+    /// `section` is the config's `gateway` section.
+    fn with_gateway_section(section: &str) -> Self {
+        Self::with_files(&[("openclaw.json", &format!("{{gateway: {section}}}"))])
+    }
+
+    fn export(mut self, assignment: &str) -> Self {
+        let variable = Variables::from_dotenv(assignment);
+        self.variables.add_missing(&variable);
+        self
+    }
+
+    fn site(&self) -> Site {
+        Site::find(&self.state_dir, &self.variables).unwrap()
+    }
+
+    fn config(&self) -> GatewayConfig {
+        let site = self.site();
+        GatewayConfig::read(site.config_path.clone(), &site, &self.variables).unwrap()
+    }
+
+    /// The secrets that a login would try, or the error.
+    fn secrets(&self) -> String {
+        let describe = |secret: &Secret| match secret {
+            Secret::Token(text) => format!("token {text}"),
+            Secret::Password(text) => format!("password {text}"),
+            Secret::NotNeeded => "none".into(),
+        };
+        match self.config().secrets(&self.site(), &self.gateway) {
+            Ok(secrets) => secrets.iter().map(describe).collect::<Vec<_>>().join(", "),
+            Err(error) => format!("{error:#}"),
+        }
     }
 }
 
-fn secret(gateway: &str, variables: &[(&str, &str)]) -> String {
-    with_config(
-        &[("openclaw.json", &format!("{{gateway: {gateway}}}"))],
-        variables,
-        describe,
-    )
+fn secrets_of(section: &str) -> String {
+    Installation::with_gateway_section(section).secrets()
 }
 
 #[test]
-fn the_token_comes_from_the_config_then_the_environment_then_the_remote_section() {
-    let set = [("OPENCLAW_GATEWAY_TOKEN", "env")];
-    assert_eq!(
-        secret("{auth: {token: ' file '}, remote: {token: 'remote'}}", &set),
-        "token file"
-    );
-    assert_eq!(secret("{remote: {token: 'remote'}}", &set), "token env");
-    assert_eq!(secret("{remote: {token: 'remote'}}", &[]), "token remote");
-    assert!(
-        secret("{mode: 'remote', remote: {token: 'remote'}}", &[])
-            .starts_with("no gateway token was found")
-    );
+fn the_token_comes_from_the_config_then_the_variable_then_the_remote_section() {
+    let with_variable = |section| {
+        let installation = Installation::with_gateway_section(section);
+        installation.export("OPENCLAW_GATEWAY_TOKEN=env").secrets()
+    };
+    assert_eq!(with_variable("{auth: {token: ' file '}}"), "token file");
+    assert_eq!(with_variable("{remote: {token: 'remote'}}"), "token env");
+    assert_eq!(secrets_of("{remote: {token: 'remote'}}"), "token remote");
+    let in_remote_mode = secrets_of("{mode: 'remote', remote: {token: 'remote'}}");
+    assert!(in_remote_mode.starts_with("no gateway token was found"));
 }
 
 #[test]
 fn the_mode_picks_the_kind_of_secret() {
-    assert_eq!(
-        secret("{auth: {token: 't', password: 'p'}}", &[]),
-        "password p"
-    );
-    assert_eq!(
-        secret("{auth: {mode: 'token', token: 't', password: 'p'}}", &[]),
-        "token t"
-    );
-    assert_eq!(secret("{auth: {mode: 'none', token: 't'}}", &[]), "none");
-    assert!(
-        secret("{auth: {mode: 'password', token: 't'}}", &[])
-            .contains("export OPENCLAW_GATEWAY_PASSWORD")
-    );
+    for (auth, expected) in [
+        ("{token: 't', password: 'p'}", "password p"),
+        ("{mode: 'token', token: 't', password: 'p'}", "token t"),
+        ("{mode: 'none', token: 't'}", "none"),
+        (
+            "{mode: 'password', token: 't'}",
+            "export OPENCLAW_GATEWAY_PASSWORD",
+        ),
+    ] {
+        let found = secrets_of(&format!("{{auth: {auth}}}"));
+        assert!(found.ends_with(expected), "{auth}: {found}");
+    }
 }
 
 #[test]
 fn variables_are_substituted() {
-    let token = |text: &str| secret(&format!("{{auth: {{token: {text}}}}}"), &[("A_1", "x")]);
+    let token = |setting: &str| {
+        let section = format!("{{auth: {{token: {setting}}}}}");
+        let installation = Installation::with_gateway_section(&section);
+        installation.export("A_1=x").secrets()
+    };
     assert_eq!(
         token("'<${A_1}|$${A_1}|${a}|$|${'"),
         "token <x|${A_1}|${a}|$|${"
     );
-    assert_eq!(token("'$A_1'"), "token x");
-    assert_eq!(
-        token("{source: 'env', provider: 'default', id: 'A_1'}"),
-        "token x"
-    );
-    assert!(token("'${B}'").ends_with("the variable B is not set here or in .env"));
+    for reference in [
+        "'$A_1'",
+        "'secretref-env:A_1'",
+        "{source: 'env', id: 'A_1'}",
+    ] {
+        assert_eq!(token(reference), "token x");
+    }
+    assert!(token("'${B}'").contains("the variable B is not set"));
 }
 
 #[test]
-fn the_environment_beats_the_env_file_which_beats_the_config() {
-    let config = (
-        "openclaw.json",
-        "{env: {C: 'c3', vars: {B: 'b3'}}, gateway: {auth: {token: '${A}|${B}|${C}|${D}'}}}",
-    );
-    let file = (
-        ".env",
-        "\u{feff}A=a2\r\n# B=no\r\nexport B = pa$$ word # mine\r\nD='d#=2'\r\njunk\r\n",
-    );
-    assert_eq!(
-        with_config(&[config, file], &[("A", "a1")], describe),
-        "token a1|pa$$ word|c3|d#=2"
-    );
+fn our_variables_beat_dotenv_which_beats_the_fallback_file_and_then_the_config() {
+    let installation = Installation::with_files(&[
+        (
+            "openclaw.json",
+            "{env: {C: 'c4', vars: {E: 'e4'}}, gateway: {auth: {token: '${A}|${B}|${C}|${D}|${E}'}}}",
+        ),
+        (
+            ".env",
+            "\u{feff}A=a2\r\n# B=no\r\nexport B = pa$$ word # mine\r\nD='d#=2'\r\njunk\r\n",
+        ),
+        ("../.config/openclaw/gateway.env", "B=b3\nE=e3"),
+    ]);
+    let secrets = installation.export("A=a1").secrets();
+    assert_eq!(secrets, "token a1|pa$$ word|c4|d#=2|e3");
 }
 
 #[test]
 fn a_file_secret_is_a_whole_file_or_a_json_pointer() {
     let token = |provider: &str, id: &str| {
-        let providers = "{one: {path: 'DIR/one', mode: 'singleValue'}, many: {path: 'DIR/many'}}";
+        let providers =
+            "{one: {path: '@STATE/one', mode: 'singleValue'}, many: {path: '/inner/many'}}";
         let reference = format!("{{source: 'file', provider: '{provider}', id: '{id}'}}");
         let config = format!(
             "{{secrets: {{providers: {providers}}}, gateway: {{auth: {{token: {reference}}}}}}}"
         );
-        with_config(
-            &[
-                ("openclaw.json", &config),
-                ("one", "1\r\n"),
-                ("many", r#"{"a/b": {"c": "2"}}"#),
-            ],
-            &[],
-            describe,
-        )
+        let mut installation = Installation::with_files(&[
+            ("openclaw.json", &config),
+            ("one", "1\r\n"),
+            ("many", r#"{"a/b": {"c": "2"}}"#),
+        ]);
+        // The gateway is in a container, where the state directory is `/inner`.
+        installation.gateway.foreign_state_dir = Some("/inner".into());
+        installation.secrets()
     };
     assert_eq!(token("one", "value"), "token 1");
     assert_eq!(token("many", "/a~1b/c"), "token 2");
@@ -125,43 +164,158 @@ fn a_file_secret_is_a_whole_file_or_a_json_pointer() {
 }
 
 #[test]
-fn a_secret_that_needs_a_program_is_taken_from_the_environment() {
-    let gateway = "{auth: {token: {source: 'exec', provider: 'vault', id: 'gateway'}}}";
-    assert!(secret(gateway, &[]).contains("export OPENCLAW_GATEWAY_TOKEN"));
-    assert_eq!(
-        secret(gateway, &[("OPENCLAW_GATEWAY_TOKEN", "env")]),
-        "token env"
-    );
+fn a_store_secret_is_the_teams_entry_unless_that_is_deleted() {
+    let installation =
+        Installation::with_gateway_section("{auth: {token: {source: 'store', id: 'T'}}}");
+    let store = rusqlite::Connection::open(installation.site().database).unwrap();
+    let rows =
+        "CREATE TABLE secret_store_entries (scope_kind, scope_id, name, value, deleted_at_ms);
+        INSERT INTO secret_store_entries
+        VALUES ('identity', 'me', 'T', 'personal', NULL), ('team', '', 'T', 'shared', NULL)";
+    store.execute_batch(rows).unwrap();
+    assert_eq!(installation.secrets(), "token shared");
+    let delete = "UPDATE secret_store_entries SET deleted_at_ms = 1 WHERE scope_kind = 'team'";
+    store.execute_batch(delete).unwrap();
+    assert!(installation.secrets().ends_with("has no entry \"T\""));
 }
 
 #[test]
-fn the_port_comes_from_the_environment_then_the_config_then_the_profile() {
-    let file = [("clawdbot.json", "{gateway: {port: 4000}}")];
-    assert_eq!(
-        with_config(
-            &file,
-            &[("OPENCLAW_GATEWAY_PORT", "[::1]:5000")],
-            Config::port
+fn a_secret_that_needs_a_command_is_taken_from_the_variable() {
+    let section = "{auth: {token: {source: 'exec', provider: 'vault', id: 'gateway'}}}";
+    assert!(secrets_of(section).contains("export OPENCLAW_GATEWAY_TOKEN"));
+    let installation = Installation::with_gateway_section(section);
+    let secrets = installation.export("OPENCLAW_GATEWAY_TOKEN=env").secrets();
+    assert_eq!(secrets, "token env");
+}
+
+#[test]
+fn each_place_where_a_service_keeps_a_variable_is_read() {
+    let drop_in = format!("{UNIT}.d/secret.conf");
+    let plist = "../Library/LaunchAgents/ai.openclaw.gateway.plist";
+    let expected = r#"token a'b "c" $d%&"#;
+    let in_systemd_file = r#"OPENCLAW_GATEWAY_TOKEN="a'b \"c\" \$d%&""#;
+    let inline = r#"Environment=X=1 "OPENCLAW_GATEWAY_TOKEN=a'b \"c\" $d%%&""#;
+    let installations: [&[(&str, &str)]; 7] = [
+        &[("gateway.systemd.env", in_systemd_file)],
+        &[(UNIT, inline)],
+        &[
+            (UNIT, "Environment=OPENCLAW_GATEWAY_TOKEN=it's-old"),
+            (&drop_in, inline),
+        ],
+        &[
+            (
+                UNIT,
+                "EnvironmentFile=-%h/mine.env\nEnvironment=OPENCLAW_GATEWAY_TOKEN=old",
+            ),
+            ("../mine.env", in_systemd_file),
+        ],
+        &[(
+            "../.config/systemd/user/renamed.service",
+            &format!("Environment=OPENCLAW_SERVICE_MARKER=openclaw\n{inline}"),
+        )],
+        &[(
+            "service-env/ai.openclaw.gateway.env",
+            "# A comment's text\nexport OPENCLAW_GATEWAY_TOKEN='a'\\''b \"c\" $d%&'\n",
+        )],
+        &[(
+            plist,
+            "<key>EnvironmentVariables</key><dict><key>OPENCLAW_GATEWAY_TOKEN</key>\n \
+             <string>a&apos;b &quot;c&quot; $d%&amp;</string></dict>",
+        )],
+    ];
+    for files in installations {
+        let secrets = Installation::with_files(files).secrets();
+        assert_eq!(secrets, expected, "{files:?}");
+    }
+}
+
+#[test]
+fn only_the_gateway_service_of_this_state_directory_counts() {
+    let unit = |name: &str| format!("../.config/systemd/user/openclaw-{name}.service");
+    let text = |token: &str, variable: &str| {
+        format!(
+            "Environment=OPENCLAW_SERVICE_MARKER=openclaw OPENCLAW_GATEWAY_TOKEN={token} {variable}"
+        )
+    };
+    let node = text("node", "OPENCLAW_PROFILE=work OPENCLAW_SERVICE_KIND=node");
+    let files = [
+        (unit("gateway"), text("default", "")),
+        (unit("gateway-a"), text("other", "OPENCLAW_STATE_DIR=/")),
+        (
+            unit("gateway-b"),
+            text("named", "OPENCLAW_STATE_DIR=@STATE"),
         ),
-        5000
-    );
-    assert_eq!(
-        with_config(&file, &[("OPENCLAW_GATEWAY_PORT", "soon")], Config::port),
-        4000
-    );
-    assert_eq!(
-        with_config(&[], &[("OPENCLAW_PROFILE", "a")], Config::port),
-        22_220
-    );
-    assert_eq!(
-        with_config(&[], &[("OPENCLAW_PROFILE", "default")], Config::port),
-        18_789
-    );
+        (unit("gateway-work"), text("work", "OPENCLAW_PROFILE=work")),
+        (unit("node"), node),
+    ];
+    let files = files.each_ref().map(|(name, text)| (&**name, &**text));
+    let installation = Installation::named(".openclaw-work", &files);
+    assert_eq!(installation.secrets(), "token named, token work");
 }
 
 #[test]
-fn slots_are_known_only_where_one_limit_holds_for_all() {
-    let slots = |text| with_config(&[("openclaw.json", text)], &[], Config::slots);
+fn a_service_comes_before_dotenv_unless_openclaw_copied_the_value() {
+    let secrets = |unit: &str| {
+        let unit = format!("Environment=OPENCLAW_GATEWAY_TOKEN=service\n{unit}");
+        let dotenv = (".env", "OPENCLAW_GATEWAY_TOKEN=dotenv");
+        Installation::with_files(&[(UNIT, &unit), dotenv]).secrets()
+    };
+    assert_eq!(secrets(""), "token service, token dotenv");
+    let managed = "Environment=OPENCLAW_SERVICE_MANAGED_ENV_KEYS=A,OPENCLAW_GATEWAY_TOKEN";
+    assert_eq!(secrets(managed), "token dotenv");
+}
+
+#[test]
+fn a_service_file_that_everyone_can_write_is_ignored() {
+    let installation = Installation::with_files(&[(UNIT, "Environment=OPENCLAW_GATEWAY_PORT=9")]);
+    assert_eq!(installation.config().port(), 9);
+    let unit = installation.home.path().join(&UNIT[3..]);
+    std::fs::set_permissions(unit, std::fs::Permissions::from_mode(0o666)).unwrap();
+    assert_eq!(installation.config().port(), DEFAULT_PORT);
+}
+
+#[test]
+fn the_port_comes_from_the_variable_then_the_config_then_the_profile() {
+    let file = [("clawdbot.json", "{gateway: {port: 4000}}")];
+    for (files, variable, port) in [
+        (&file[..], "OPENCLAW_GATEWAY_PORT=[::1]:5000", 5000),
+        (&file[..], "OPENCLAW_GATEWAY_PORT=soon", 4000),
+        (&[], "OPENCLAW_PROFILE=a", 22_220),
+        (&[], "OPENCLAW_PROFILE=default", 18_789),
+    ] {
+        let installation = Installation::with_files(files).export(variable);
+        assert_eq!(installation.config().port(), port, "{variable}");
+    }
+}
+
+#[test]
+fn a_published_port_beats_the_port_in_the_owner_file() {
+    let local = RunningGateway {
+        port: Some(1000),
+        ..RunningGateway::default()
+    };
+    let in_container = RunningGateway {
+        foreign_state_dir: Some("/home/node/.openclaw".into()),
+        ..local.clone()
+    };
+    let ports = |dotenv, exported| {
+        let installation = Installation::with_files(&[(".env", dotenv)]).export(exported);
+        [&local, &in_container].map(|gateway| installation.config().port_of(gateway))
+    };
+    assert_eq!(ports("", ""), [1000, 1000]);
+    assert_eq!(ports("OPENCLAW_GATEWAY_PORT=2000", ""), [1000, 2000]);
+    let podman = "OPENCLAW_PODMAN_GATEWAY_HOST_PORT=3000";
+    assert_eq!(ports(podman, ""), [1000, 3000]);
+    assert_eq!(ports(podman, "OPENCLAW_GATEWAY_PORT=4000"), [4000, 4000]);
+}
+
+#[test]
+fn slots_are_known_only_if_one_limit_holds_for_all_agents() {
+    let slots = |text| {
+        Installation::with_files(&[("openclaw.json", text)])
+            .config()
+            .slots()
+    };
     assert_eq!(slots("{tools: {swarm: {maxConcurrent: 2}}}"), Some(2));
     assert_eq!(slots("{tools: {swarm: {maxConcurrent: 3.0}}}"), Some(3));
     assert_eq!(slots("{tools: {swarm: true}}"), Some(8));
@@ -169,20 +323,5 @@ fn slots_are_known_only_where_one_limit_holds_for_all() {
         slots("{agents: {entries: {a: {tools: {swarm: {maxConcurrent: 2}}}}}}"),
         None
     );
-    assert_eq!(with_config(&[], &[], Config::slots), None);
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-
-    #[test]
-    fn a_quoted_value_survives_any_lines_before_it(junk in "(\\PC|\n){0,80}", value in "[!-&(-~]{0,20}") {
-        prop_assert_eq!(&parse_env(&format!("{junk}\nKEY='{value}'"))["KEY"], &value);
-    }
-
-    #[test]
-    fn text_without_a_variable_is_left_alone(text in "[${}a-cé]{0,20}") {
-        let config = Config { path: PathBuf::new(), tree: Value::Null, variables: Variables::new() };
-        prop_assert_eq!(config.substitute(&text).unwrap(), text);
-    }
+    assert_eq!(Installation::with_files(&[]).config().slots(), None);
 }

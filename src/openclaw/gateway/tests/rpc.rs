@@ -1,14 +1,16 @@
 use std::io::Write;
 
+use anyhow::bail;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ed25519_dalek::{Signature, VerifyingKey};
 use tungstenite::Message;
 
-use super::stand_in::{Door, against};
+use super::fake_gateway::{FakeGateway, with_gateway};
 use super::*;
+use crate::model::plan::Call;
 
-const SHORT: Duration = Duration::from_millis(700);
+const SHORT_TIMEOUT: Duration = Duration::from_millis(700);
 
 fn perform(link: &Link, call: Call) -> Result<()> {
     link.perform(&[call], &mut |_| Ok(()))
@@ -35,15 +37,15 @@ fn stop(link: &mut Link) -> Result<()> {
     )
 }
 
-fn impatiently(link: &mut Link) -> String {
-    link.patience = SHORT;
-    message(send(link))
+fn send_with_short_timeout(link: &mut Link) -> String {
+    link.timeout = SHORT_TIMEOUT;
+    error_text(send(link))
 }
 
 #[test]
 fn the_login_is_signed_and_asks_for_the_least_scope() {
-    let script = |door: &Door| {
-        let login = door.accept().welcome(json!({}));
+    let script = |gateway: &FakeGateway| {
+        let login = gateway.accept().accept_login(json!({}));
         let bytes = |field: &str| {
             URL_SAFE_NO_PAD
                 .decode(login["device"][field].as_str().unwrap())
@@ -62,7 +64,7 @@ fn the_login_is_signed_and_asks_for_the_least_scope() {
         .unwrap();
     };
     assert_eq!(
-        against(script, |link| link.memory_inbox("agent:a:other").unwrap()),
+        with_gateway(script, |link| link.memory_inbox("agent:a:other").unwrap()),
         None
     );
 }
@@ -86,123 +88,143 @@ fn a_refused_login_says_what_to_do_and_keeps_the_secret() {
         (json!({"code": "PROTOCOL_MISMATCH"}), "speaks protocol 4"),
     ];
     for (details, advice) in cases {
-        let script = |door: &Door| {
-            let mut peer = door.accept();
-            peer.challenge();
-            let login = peer.request();
-            peer.refuse(
+        let script = |gateway: &FakeGateway| {
+            let mut connection = gateway.accept();
+            connection.send_challenge();
+            let login = connection.request();
+            connection.refuse(
                 &login,
                 json!({"message": format!("\x1b[2J{TOKEN} is wrong"), "details": details}),
             );
         };
-        let said = message(against(script, send));
+        let error = error_text(with_gateway(script, send));
         assert!(
-            said.contains(advice) && !said.contains(TOKEN) && !said.contains('\x1b'),
-            "{said}"
+            error.contains(advice) && !error.contains(TOKEN) && !error.contains('\x1b'),
+            "{error}"
         );
     }
 }
 
 #[test]
 fn a_login_without_the_scope_sends_nothing() {
-    let script = |door: &Door| {
-        let mut peer = door.accept();
-        peer.welcome(json!({"auth": {"scopes": ["operator.read"]}}));
-        peer.hear_nothing_more();
+    let script = |gateway: &FakeGateway| {
+        let mut connection = gateway.accept();
+        connection.accept_login(json!({"auth": {"scopes": ["operator.read"]}}));
+        connection.expect_no_more_requests();
     };
-    assert!(message(against(script, send)).contains("did not grant the scope operator.write"));
+    assert!(
+        error_text(with_gateway(script, send)).contains("did not grant the scope operator.write")
+    );
 }
 
 #[test]
 fn a_program_that_is_no_gateway_never_gets_the_secret() {
-    let script = |door: &Door| {
-        let mut peer = door.accept();
-        peer.send(json!({"hello": "I am something else"}));
-        peer.hear_nothing_more();
+    let script = |gateway: &FakeGateway| {
+        let mut connection = gateway.accept();
+        connection.send(json!({"hello": "I am something else"}));
+        connection.expect_no_more_requests();
     };
-    assert!(message(against(script, send)).contains("is not an OpenClaw gateway"));
-    let script = |door: &Door| drop(door.0.accept().unwrap().0.write_all(b"SSH-2.0-OpenSSH\r\n"));
-    assert!(message(against(script, send)).contains("does not answer as an OpenClaw gateway"));
+    assert!(error_text(with_gateway(script, send)).contains("is not an OpenClaw gateway"));
+    let script = |gateway: &FakeGateway| {
+        drop(
+            gateway
+                .0
+                .accept()
+                .unwrap()
+                .0
+                .write_all(b"SSH-2.0-OpenSSH\r\n"),
+        )
+    };
+    assert!(
+        error_text(with_gateway(script, send)).contains("does not answer as an OpenClaw gateway")
+    );
 }
 
 #[test]
 fn the_reply_is_found_among_events_other_replies_and_junk() {
-    let script = |door: &Door| {
-        let mut peer = door.welcome();
-        let request = peer.request();
-        peer.refuse(&json!({"id": "99"}), json!({"message": "not yours"}));
-        peer.send(json!({"type": "event", "event": "tick", "id": request["id"]}));
+    let script = |gateway: &FakeGateway| {
+        let mut connection = gateway.accept_login();
+        let request = connection.request();
+        connection.refuse(&json!({"id": "99"}), json!({"message": "not yours"}));
+        connection.send(json!({"type": "event", "event": "tick", "id": request["id"]}));
         for junk in [
             Message::text("{oops"),
             Message::text("[".repeat(200_000)),
             Message::binary(vec![0xff]),
             Message::text("7"),
         ] {
-            peer.socket.send(junk).unwrap();
+            connection.socket.send(junk).unwrap();
         }
         let details = r#"{"completed": [{"status": "done", "result": "cut \ud83c"}]}"#;
         let id = &request["id"];
         let reply = format!(
             r#"{{"type": "res", "id": {id}, "ok": true, "payload": {{"output": {{"details": {details}}}}}}}"#
         );
-        peer.socket.send(Message::text(reply)).unwrap();
-        peer.hear_nothing_more();
+        connection.socket.send(Message::text(reply)).unwrap();
+        connection.expect_no_more_requests();
     };
-    let answer = against(script, |link| {
+    let answer = with_gateway(script, |link| {
         link.ask_as_requester("parent", "run").unwrap()
     });
     assert_eq!(answer, Some(("done".into(), "cut \u{fffd}".into())));
 }
 
 #[test]
-fn a_silent_or_dribbling_gateway_is_given_up_on() {
-    let silent = |door: &Door| door.accept().hear_nothing_more();
-    assert!(against(silent, impatiently).ends_with("did not answer in time"));
-    let dribbling = |door: &Door| {
-        let mut stream = door.0.accept().unwrap().0;
+fn a_silent_or_slow_gateway_times_out() {
+    let silent = |gateway: &FakeGateway| gateway.accept().expect_no_more_requests();
+    assert!(with_gateway(silent, send_with_short_timeout).ends_with("did not answer in time"));
+    let slow = |gateway: &FakeGateway| {
+        let mut stream = gateway.0.accept().unwrap().0;
         stream
             .write_all(b"HTTP/1.1 101 Switching Protocols\r\nX-Slow: ")
             .unwrap();
         while stream.write_all(b"x").is_ok() {
-            std::thread::sleep(SHORT / 10);
+            std::thread::sleep(SHORT_TIMEOUT / 10);
         }
     };
-    assert!(against(dribbling, impatiently).ends_with("did not answer in time"));
+    assert!(with_gateway(slow, send_with_short_timeout).ends_with("did not answer in time"));
 }
 
 #[test]
 fn a_call_that_gets_no_reply_may_have_taken_effect_and_is_not_sent_again() {
-    let closing = |door: &Door| assert_eq!(door.welcome().request()["method"], "sessions.send");
+    let closing = |gateway: &FakeGateway| {
+        assert_eq!(gateway.accept_login().request()["method"], "sessions.send")
+    };
     assert!(
-        message(against(closing, send))
+        error_text(with_gateway(closing, send))
             .starts_with("sessions.send got no reply, and may still take effect")
     );
 }
 
 #[test]
 fn a_frame_past_the_limit_is_refused_before_it_is_read() {
-    let script = |door: &Door| {
-        let mut peer = door.welcome();
-        peer.request();
+    let script = |gateway: &FakeGateway| {
+        let mut connection = gateway.accept_login();
+        connection.request();
         let header = [&[0x81, 127][..], &(1_u64 << 40).to_be_bytes()].concat();
-        peer.socket.get_mut().write_all(&header).unwrap();
-        peer.hear_nothing_more();
+        connection.socket.get_mut().write_all(&header).unwrap();
+        connection.expect_no_more_requests();
     };
-    assert!(message(against(script, send)).ends_with("more than the limit of 25 MiB at once"));
+    assert!(
+        error_text(with_gateway(script, send)).ends_with("more than the limit of 25 MiB at once")
+    );
 }
 
 #[test]
 fn a_busy_gateway_is_asked_again_with_the_same_key() {
-    let script = |door: &Door| {
-        let mut peer = door.welcome();
-        let first = peer.request();
-        peer.refuse(
+    let script = |gateway: &FakeGateway| {
+        let mut connection = gateway.accept_login();
+        let first = connection.request();
+        connection.refuse(
             &first,
             json!({"code": "UNAVAILABLE", "retryable": true, "retryAfterMs": 1}),
         );
-        assert_eq!(peer.answer("sessions.send", json!({})), first["params"]);
+        assert_eq!(
+            connection.answer("sessions.send", json!({})),
+            first["params"]
+        );
     };
-    against(script, send).unwrap();
+    with_gateway(script, send).unwrap();
 }
 
 #[test]
@@ -210,27 +232,27 @@ fn nothing_is_sent_that_was_not_journalled() {
     let call = [Call::RetryDelivery {
         task_id: "task".into(),
     }];
-    let outcome = against(
-        |door| door.welcome().hear_nothing_more(),
+    let outcome = with_gateway(
+        |gateway| gateway.accept_login().expect_no_more_requests(),
         |link| link.perform(&call, &mut |_| bail!("disk full")),
     );
-    assert_eq!(message(outcome), "disk full");
+    assert_eq!(error_text(outcome), "disk full");
 }
 
 #[test]
 fn a_stranded_collector_is_cancelled_sent_to_and_aborted_by_run_id() {
-    let script = |door: &Door| {
-        let mut peer = door.welcome();
-        peer.answer(
+    let script = |gateway: &FakeGateway| {
+        let mut connection = gateway.accept_login();
+        connection.answer(
             "tasks.cancel",
             json!({"cancelled": false, "reason": "Task is already terminal."}),
         );
-        let send = peer.request();
+        let send = connection.request();
         let run_id = &send["params"]["idempotencyKey"];
-        peer.send(json!({"event": "agent", "payload": {"runId": run_id, "stream": "lifecycle", "data": {"phase": "start"}}}));
-        peer.reply(&send, json!({}));
+        connection.send(json!({"event": "agent", "payload": {"runId": run_id, "stream": "lifecycle", "data": {"phase": "start"}}}));
+        connection.reply(&send, json!({}));
         assert_eq!(
-            peer.answer("sessions.abort", json!({})),
+            connection.answer("sessions.abort", json!({})),
             json!({"key": "child", "runId": run_id})
         );
     };
@@ -239,18 +261,18 @@ fn a_stranded_collector_is_cancelled_sent_to_and_aborted_by_run_id() {
         task_id: Some("task".into()),
         message: "stop".into(),
     };
-    against(script, |link| perform(link, call)).unwrap();
+    with_gateway(script, |link| perform(link, call)).unwrap();
 }
 
 #[test]
 fn without_task_methods_a_stop_aborts_and_a_retry_offers_staging() {
     let hello = || json!({"features": {"methods": ["sessions.abort"]}});
-    let script = |door: &Door| {
-        let mut peer = door.accept();
-        peer.welcome(hello());
-        peer.answer("sessions.abort", json!({"abortedRunId": "run"}));
+    let script = |gateway: &FakeGateway| {
+        let mut connection = gateway.accept();
+        connection.accept_login(hello());
+        connection.answer("sessions.abort", json!({"abortedRunId": "run"}));
     };
-    against(script, stop).unwrap();
+    with_gateway(script, stop).unwrap();
     let retry = |link: &mut Link| {
         perform(
             link,
@@ -260,34 +282,38 @@ fn without_task_methods_a_stop_aborts_and_a_retry_offers_staging() {
         )
     };
     assert!(
-        message(against(|door| drop(door.accept().welcome(hello())), retry))
-            .contains("no tasks.retry; use --stage")
+        error_text(with_gateway(
+            |gateway| drop(gateway.accept().accept_login(hello())),
+            retry
+        ))
+        .contains("no tasks.retry; use --stage")
     );
 }
 
 #[test]
 fn admin_scope_is_asked_for_only_once_an_abort_needs_it() {
-    let script = |door: &Door| {
-        let mut peer = door.accept();
+    let script = |gateway: &FakeGateway| {
+        let mut connection = gateway.accept();
         assert_eq!(
-            peer.welcome(json!({}))["scopes"],
+            connection.accept_login(json!({}))["scopes"],
             json!(["operator.read", "operator.write"])
         );
-        peer.answer(
+        connection.answer(
             "tasks.cancel",
             json!({"cancelled": false, "reason": "Subagent task not found."}),
         );
-        let abort = peer.request();
-        peer.refuse(
+        let abort = connection.request();
+        connection.refuse(
             &abort,
             json!({"code": "INVALID_REQUEST", "message": "unauthorized"}),
         );
-        let mut admin = door.accept();
-        assert_eq!(admin.welcome(json!({}))["scopes"][2], "operator.admin");
+        let mut admin = gateway.accept();
+        assert_eq!(admin.accept_login(json!({}))["scopes"][2], "operator.admin");
         admin.answer("sessions.abort", json!({"abortedRunId": null}));
     };
     assert!(
-        message(against(script, stop)).contains("would not cancel it (Subagent task not found.)")
+        error_text(with_gateway(script, stop))
+            .contains("would not cancel it (Subagent task not found.)")
     );
 }
 
@@ -303,12 +329,12 @@ fn a_refusal_inside_a_reply_is_an_error() {
             },
         )
     };
-    let said = message(against(
-        |door| drop(door.welcome().answer("tasks.dismiss", declined)),
+    let error = error_text(with_gateway(
+        |gateway| drop(gateway.accept_login().answer("tasks.dismiss", declined)),
         dismiss,
     ));
     assert_eq!(
-        said,
+        error,
         "the gateway declined tasks.dismiss: completion delivery is not blocked"
     );
 }
@@ -316,15 +342,15 @@ fn a_refusal_inside_a_reply_is_an_error() {
 #[test]
 fn system_events_are_unknown_where_agents_share_the_list() {
     let events = |agents: Value, events: Value| {
-        let script = |door: &Door| {
-            let mut peer = door.accept();
-            peer.welcome(json!({"snapshot": {"sessionDefaults": {"mainKey": "main", "mainSessionKey": "agent:a:main"}}}));
-            peer.answer(
+        let script = |gateway: &FakeGateway| {
+            let mut connection = gateway.accept();
+            connection.accept_login(json!({"snapshot": {"sessionDefaults": {"mainKey": "main", "mainSessionKey": "agent:a:main"}}}));
+            connection.answer(
                 "status",
                 json!({"queuedSystemEvents": events, "heartbeat": {"agents": agents}}),
             );
         };
-        against(script, |link| link.memory_inbox("agent:a:main").unwrap())
+        with_gateway(script, |link| link.memory_inbox("agent:a:main").unwrap())
     };
     assert_eq!(
         events(json!([{}]), json!(["ping"])),
@@ -332,4 +358,39 @@ fn system_events_are_unknown_where_agents_share_the_list() {
     );
     assert_eq!(events(json!([{}, {}]), json!(["ping"])), None);
     assert_eq!(events(json!([{}, {}]), json!([])), Some(vec![]));
+}
+
+#[test]
+fn a_login_is_repeated_while_the_gateway_says_that_it_is_starting() {
+    let script = |gateway: &FakeGateway| {
+        let mut starting = gateway.accept();
+        starting.send_challenge();
+        let login = starting.request();
+        starting.refuse(&login, json!({"code": "UNAVAILABLE", "retryAfterMs": 1}));
+        gateway.accept_login().answer("sessions.send", json!({}));
+    };
+    with_gateway(script, send).unwrap();
+}
+
+#[test]
+fn the_secret_in_dotenv_is_tried_after_the_services_was_refused() {
+    let script = |gateway: &FakeGateway| {
+        let mut first = gateway.accept();
+        first.send_challenge();
+        let login = first.request();
+        assert_eq!(login["params"]["auth"]["token"], "stale");
+        first.refuse(&login, json!({"details": {"code": "AUTH_TOKEN_MISMATCH"}}));
+        let login = gateway.accept().accept_login(json!({}));
+        assert_eq!(login["auth"]["token"], "current");
+    };
+    with_gateway(script, |link| {
+        for (name, text) in [
+            ("openclaw.json", "{}"),
+            ("gateway.systemd.env", "OPENCLAW_GATEWAY_TOKEN=stale"),
+            (".env", "OPENCLAW_GATEWAY_TOKEN=current"),
+        ] {
+            files::write_private(&link.state_dir.join(name), text.as_bytes()).unwrap();
+        }
+        link.memory_inbox("agent:a:other").unwrap();
+    });
 }

@@ -6,11 +6,11 @@ use tungstenite::{Message, WebSocket};
 
 use super::*;
 
-pub struct Peer {
+pub struct FakeConnection {
     pub socket: WebSocket<TcpStream>,
 }
 
-impl Peer {
+impl FakeConnection {
     pub fn send(&mut self, frame: Value) {
         let _ = self.socket.send(Message::text(frame.to_string()));
     }
@@ -39,50 +39,51 @@ impl Peer {
         request["params"].clone()
     }
 
-    pub fn challenge(&mut self) {
+    pub fn send_challenge(&mut self) {
         self.send(json!({"type": "event", "event": "connect.challenge", "payload": {"nonce": "n0nce", "ts": 7}}));
     }
 
-    pub fn welcome(&mut self, hello: Value) -> Value {
-        self.challenge();
+    pub fn accept_login(&mut self, hello: Value) -> Value {
+        self.send_challenge();
         self.answer("connect", hello)
     }
 
     /// Waits for the client to leave, which must have nothing more to ask.
-    pub fn hear_nothing_more(&mut self) {
+    pub fn expect_no_more_requests(&mut self) {
         assert_eq!(self.request(), Value::Null);
     }
 }
 
-pub struct Door(pub TcpListener);
+pub struct FakeGateway(pub TcpListener);
 
-impl Door {
-    pub fn accept(&self) -> Peer {
-        Peer {
+impl FakeGateway {
+    pub fn accept(&self) -> FakeConnection {
+        FakeConnection {
             socket: tungstenite::accept(self.0.accept().unwrap().0).unwrap(),
         }
     }
 
-    pub fn welcome(&self) -> Peer {
-        let mut peer = self.accept();
-        peer.welcome(json!({}));
-        peer
+    pub fn accept_login(&self) -> FakeConnection {
+        let mut connection = self.accept();
+        connection.accept_login(json!({}));
+        connection
     }
 }
 
-/// Runs a client against a gateway that follows `script`, whose assertions count.
-pub fn against<T>(script: impl FnOnce(&Door) + Send, client: impl FnOnce(&mut Link) -> T) -> T {
-    let (mut place, door) = (
-        Place::new(),
-        Door(TcpListener::bind("127.0.0.1:0").unwrap()),
-    );
-    place.owner(json!({"port": door.0.local_addr().unwrap().port()}));
-    place.write(
+/// Runs `client` against a gateway that follows `script`. A failed assertion in either fails the test.
+pub fn with_gateway<T>(
+    script: impl FnOnce(&FakeGateway) + Send,
+    client: impl FnOnce(&mut Link) -> T,
+) -> T {
+    let mut site = TestSite::new();
+    let gateway = FakeGateway(TcpListener::bind("127.0.0.1:0").unwrap());
+    site.write_owner(json!({"port": gateway.0.local_addr().unwrap().port()}));
+    site.write(
         "openclaw.json",
         &json!({"gateway": {"port": 1, "auth": {"token": TOKEN}}}),
     );
     std::thread::scope(|scope| {
-        scope.spawn(move || script(&door));
-        client(&mut place.link)
+        scope.spawn(move || script(&gateway));
+        client(&mut site.link)
     })
 }
