@@ -84,16 +84,17 @@ impl Operator for Store {
             let snapshot = self.snapshot()?;
             match &snapshot.context.edits_refused {
                 Some(why) => bail!("{why}"),
-                None => Ok(LockProtocol::of(&snapshot.context)),
+                None => Ok(snapshot),
             }
         };
-        let protocol = editable()?;
+        let protocol = LockProtocol::of(&editable()?.context);
         let lock = self.link.lock_out(protocol)?;
+        let context = &editable()?.context;
         ensure!(
-            editable()? == protocol,
+            LockProtocol::of(context) == protocol,
             "the store was migrated just now; try again"
         );
-        Ok(Box::new(edit::open(&self.address.dir, lock)?))
+        Ok(Box::new(edit::open(&self.address.dir, context, lock)?))
     }
 
     fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {

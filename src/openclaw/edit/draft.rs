@@ -6,23 +6,36 @@ use std::collections::btree_map::Entry;
 use anyhow::{Context as _, Result, bail};
 use rusqlite::Connection;
 
-use super::record::Record;
+use super::record::RawRecord;
 use super::{rows, wide};
 use crate::model::{Context, Run};
 use crate::source::rows::{RowChange, Stored, StoredRow};
 use crate::support::clock::Millis;
 
-/// A table, and the column that is its key.
-pub type Table = (&'static str, &'static str);
-pub const RUNS: Table = ("subagent_runs", "run_id");
-pub const TASKS: Table = ("task_runs", "task_id");
-pub const FLOWS: Table = ("flow_runs", "flow_id");
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeyedTable {
+    pub name: &'static str,
+    key_column: &'static str,
+}
 
-const RECORD: &str = "payload_json";
+pub const RUNS: KeyedTable = KeyedTable {
+    name: "subagent_runs",
+    key_column: "run_id",
+};
+pub const TASKS: KeyedTable = KeyedTable {
+    name: "task_runs",
+    key_column: "task_id",
+};
+pub const FLOWS: KeyedTable = KeyedTable {
+    name: "flow_runs",
+    key_column: "flow_id",
+};
+
+const RECORD_COLUMN: &str = "payload_json";
 
 pub struct Draft<'a> {
     connection: &'a Connection,
-    changes: BTreeMap<(Table, String), RowChange>,
+    changes: BTreeMap<(KeyedTable, String), RowChange>,
     pub context: &'a Context,
     pub now: Millis,
 }
@@ -38,14 +51,14 @@ impl<'a> Draft<'a> {
     }
 
     /// The row as it will be written.
-    pub fn row(&mut self, table: Table, key: &str) -> Result<&mut Option<StoredRow>> {
+    pub fn row(&mut self, table: KeyedTable, key: &str) -> Result<&mut Option<StoredRow>> {
         let change = match self.changes.entry((table, key.into())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let before = rows::read(self.connection, table.0, table.1, key)?;
+                let before = rows::read(self.connection, table.name, table.key_column, key)?;
                 new.insert(RowChange {
-                    table: table.0.into(),
-                    key_column: table.1.into(),
+                    table: table.name.into(),
+                    key_column: table.key_column.into(),
                     key: key.into(),
                     after: before.clone(),
                     before,
@@ -55,19 +68,26 @@ impl<'a> Draft<'a> {
         Ok(&mut change.after)
     }
 
-    pub fn change_record(&mut self, run: &Run, change: impl FnOnce(&mut Record)) -> Result<()> {
-        let row = self
-            .row(RUNS, &run.run_id)?
-            .as_mut()
-            .context("its row is gone")?;
-        let Some(Stored::Text(json)) = row.get(RECORD) else {
+    /// The run's record as it will be written.
+    pub fn record(&mut self, run: &Run) -> Result<RawRecord> {
+        let Some(Stored::Text(json)) = self.run_row(run)?.get(RECORD_COLUMN) else {
             bail!("its record is not UTF-8 text");
         };
-        let before = Record::parse(json)?;
+        RawRecord::parse(json)
+    }
+
+    fn run_row(&mut self, run: &Run) -> Result<&mut StoredRow> {
+        let row = self.row(RUNS, &run.run_id)?;
+        row.as_mut().context("its row is gone")
+    }
+
+    pub fn change_record(&mut self, run: &Run, change: impl FnOnce(&mut RawRecord)) -> Result<()> {
+        let before = self.record(run)?;
+        let row = self.run_row(run)?;
         let mut after = before.clone();
         change(&mut after);
         wide::copy_changes(&before, &after, row);
-        set(row, RECORD, text(after.json()));
+        rows::set(row, RECORD_COLUMN, rows::text(after.json()));
         Ok(())
     }
 
@@ -77,15 +97,4 @@ impl<'a> Draft<'a> {
             .filter(|change| change.before != change.after)
             .collect()
     }
-}
-
-/// Sets a column, where this release has it.
-pub fn set(row: &mut StoredRow, column: &str, value: Stored) {
-    if let Some(stored) = row.get_mut(column) {
-        *stored = value;
-    }
-}
-
-pub fn text(value: &str) -> Stored {
-    Stored::Text(value.into())
 }

@@ -1,4 +1,4 @@
-//! Edits to a store whose gateway is locked out.
+//! Edits a store while its gateway is locked out.
 
 mod draft;
 mod recipes;
@@ -12,26 +12,28 @@ mod wide;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::gateway::LockOut;
+use super::release::Feature;
 use super::sqlite;
-use crate::model::Report;
 use crate::model::plan::Edit;
+use crate::model::{Context, Report};
 use crate::source::Editor;
 use crate::source::rows::{RowChange, Side};
 use crate::support::{clock, files};
-use draft::Draft;
+use draft::{Draft, RUNS};
 
-struct Locked {
-    // Declared first, so that it closes while the gateway is still kept out.
+struct StoreEditor {
+    // The connection is declared first, so that it closes while the gateway is still kept out.
     connection: Connection,
     lock: LockOut,
+    has_frozen_ledger: bool,
 }
 
-pub fn open(state_dir: &Path, lock: LockOut) -> Result<impl Editor + use<>> {
+pub fn open(state_dir: &Path, context: &Context, lock: LockOut) -> Result<impl Editor + use<>> {
     let path = sqlite::state_db(state_dir);
     let open = || {
         let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
@@ -44,29 +46,36 @@ pub fn open(state_dir: &Path, lock: LockOut) -> Result<impl Editor + use<>> {
         Ok(connection)
     };
     let connection = open().with_context(|| format!("cannot edit {}", path.display()))?;
-    Ok(Locked { connection, lock })
+    Ok(StoreEditor {
+        connection,
+        lock,
+        has_frozen_ledger: context.has(Feature::FrozenLedger),
+    })
 }
 
 pub fn compare(state_dir: &Path, changes: &[RowChange]) -> Result<Side> {
     let mut connection = sqlite::open_read_only(&sqlite::state_db(state_dir))?;
     let transaction = connection.transaction()?;
-    let (mut before, mut after) = (true, true);
+    let mut is_before = true;
+    let mut is_after = true;
     for change in changes {
-        let stored = rows::read(&transaction, &change.table, &change.key_column, &change.key)?;
-        before &= stored == change.before;
-        after &= stored == change.after;
+        let stored = rows::read_changed(&transaction, change)?;
+        is_before &= stored == change.before;
+        is_after &= stored == change.after;
     }
-    Ok(match (before, after) {
-        (_, true) => Side::After,
-        (true, _) => Side::Before,
-        _ => Side::MovedOn,
-    })
+    if is_after {
+        Ok(Side::After)
+    } else if is_before {
+        Ok(Side::Before)
+    } else {
+        Ok(Side::MovedOn)
+    }
 }
 
-impl Editor for Locked {
+impl Editor for StoreEditor {
     fn back_up(&mut self, to: &Path) -> Result<()> {
         ensure!(!to.exists(), "the backup {} exists already", to.display());
-        // SQLite would create it readable by all.
+        // SQLite would create the file so that everyone can read it.
         drop(files::open_private(to)?);
         let copy = || {
             let mut copy = Connection::open(to)?;
@@ -81,7 +90,7 @@ impl Editor for Locked {
 
     fn prepare(&mut self, report: &Report, edits: &[Edit]) -> Result<Vec<RowChange>> {
         let transaction = self.connection.transaction()?;
-        // Not the report's time, which `--at` can move: OpenClaw deletes a result by its age.
+        // OpenClaw deletes a result by its age, so this is the real time and not that of `--at`.
         let mut draft = Draft::new(&transaction, report.context(), clock::now());
         for edit in edits {
             recipes::apply(&mut draft, report, edit)?;
@@ -90,6 +99,12 @@ impl Editor for Locked {
     }
 
     fn commit(&mut self, changes: &[RowChange]) -> Result<()> {
+        // Only the undo of an edit from before an upgrade can have such rows.
+        let touches_ledger = changes.iter().any(|change| change.table != RUNS.name);
+        ensure!(
+            !(touches_ledger && self.has_frozen_ledger),
+            "this would write to the task ledger, which OpenClaw has frozen since that edit"
+        );
         let transaction = self
             .connection
             .transaction_with_behavior(TransactionBehavior::Immediate);
@@ -99,7 +114,8 @@ impl Editor for Locked {
         }
         self.lock.check().context("nothing was changed")?;
         transaction.commit().context("cannot commit the edit")?;
-        // Our reader closes last and cannot empty the WAL, so a copy of the file would miss the edit.
+        // Our read-only connection closes last and cannot empty the WAL. Without a checkpoint,
+        // a copy of the database file alone would lack the edit.
         if let Err(error) = self
             .connection
             .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")

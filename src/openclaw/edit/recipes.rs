@@ -1,11 +1,11 @@
 //! What each edit writes. `tests/real` starts a real gateway on the result of each.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::draft::{Draft, RUNS};
-use super::record::Record;
-use super::tasks::{self, Told};
+use super::record::RawRecord;
+use super::tasks::{self, TaskDelivery};
 use crate::model::admission::{ACCEPTED, Collected};
 use crate::model::plan::Edit;
 use crate::model::{DeliveryStatus, Outcome, Report, Role, Run};
@@ -13,12 +13,45 @@ use crate::openclaw::release::Feature;
 use crate::openclaw::timing::DELIVERY_WINDOW;
 use crate::support::clock::Millis;
 
-const KILL_MARKS: [&str; 3] = ["killIntent", "killReconciliation", "suppressAnnounceReason"];
-const HANDSHAKE: [&str; 3] = [
+const KILL_FIELDS: [&str; 3] = ["killIntent", "killReconciliation", "suppressAnnounceReason"];
+const WAKE_FIELDS: [&str; 3] = [
     "requesterSettleWake",
     "requesterTurnRunId",
     "requesterTurnYielded",
 ];
+
+/// The fields that the known releases keep in `delivery`, except `payload` and `requesterDelivery`.
+const DELIVERY_FIELDS: [&str; 28] = [
+    "announcedAt",
+    "attemptCount",
+    "createdAt",
+    "deadlineAt",
+    "deliveredAt",
+    "discardReason",
+    "discardedAt",
+    "discardedPayloadSummary",
+    "dismissedAt",
+    "disposition",
+    "enqueuedAt",
+    "generation",
+    "handoffInjectedAt",
+    "handoffLeaseId",
+    "handoffLeasedAt",
+    "lastAttemptAt",
+    "lastDropReason",
+    "lastError",
+    "nextAttemptAt",
+    "queueId",
+    "requesterVisibleFinal",
+    "status",
+    "steeringInjectedAt",
+    "steeringLeaseId",
+    "steeringLeasedAt",
+    "suspendedAt",
+    "suspendedReason",
+    "windowStartedAt",
+];
+const OUTCOME_FIELDS: [&str; 5] = ["status", "error", "startedAt", "endedAt", "elapsedMs"];
 
 pub fn apply(draft: &mut Draft, report: &Report, edit: &Edit) -> Result<()> {
     let id = edit.id();
@@ -41,8 +74,9 @@ pub fn apply(draft: &mut Draft, report: &Report, edit: &Edit) -> Result<()> {
 }
 
 fn admit(draft: &mut Draft, run: &Run, text: &str, collected: Option<&Collected>) -> Result<()> {
-    let (now, announces) = (draft.now, run.role == Role::Announce);
-    end(
+    let now = draft.now;
+    let announces = run.role == Role::Announce;
+    end_run(
         draft,
         run,
         json!({"status": "ok"}),
@@ -60,10 +94,10 @@ fn admit(draft: &mut Draft, run: &Run, text: &str, collected: Option<&Collected>
         // The payload is a copy of the old ending, and would be announced in place of this one.
         record.remove(&["delivery.payload"]);
         if !announces {
-            settle(record, now);
+            skip_delivery(record, now);
         }
     })?;
-    tasks::end(draft, run, &Outcome::Ok, Told::NoNeed)?;
+    tasks::end(draft, run, &Outcome::Ok)?;
     if announces {
         redrive(draft, run)
     } else {
@@ -71,14 +105,14 @@ fn admit(draft: &mut Draft, run: &Run, text: &str, collected: Option<&Collected>
     }
 }
 
-/// Final at once. The wake stays, or a parent that has yielded would sleep on.
+/// The kill is final at once. The wake stays, because a parent that has yielded waits for it.
 fn kill(draft: &mut Draft, run: &Run) -> Result<()> {
     if run.is_finished() && !run.is_killed() && !run.lacks_record() {
-        // It finished before the kill took hold, and keeps its result.
-        return draft.change_record(run, |record| record.remove(&KILL_MARKS));
+        // It finished before the kill took effect, so it keeps its result.
+        return draft.change_record(run, |record| record.remove(&KILL_FIELDS));
     }
     let now = draft.now;
-    end(
+    end_run(
         draft,
         run,
         json!({"status": "error", "error": "killed"}),
@@ -91,33 +125,34 @@ fn kill(draft: &mut Draft, run: &Run) -> Result<()> {
             record.set("collectorCompletion.status", "killed");
             record.set("swarmLaunchPending", false);
         }
-        settle(record, now);
+        skip_delivery(record, now);
     })?;
-    tasks::end(draft, run, &Outcome::Killed, Told::NoNeed)
+    tasks::end(draft, run, &Outcome::Killed)
 }
 
-fn end(
+fn end_run(
     draft: &mut Draft,
     run: &Run,
     outcome: Value,
     reason: &str,
     result: Option<&str>,
 ) -> Result<()> {
-    let (now, is_early) = (draft.now, !draft.context.has(Feature::RecordOnlyRows));
+    let now = draft.now;
+    let has_top_level_copies = !draft.context.has(Feature::RecordOnlyRows);
     let ended_at = run.ended_at().unwrap_or(now.max(run.last_moment()));
     draft.change_record(run, |record| {
         record.set("execution.status", "terminal");
         record.set("execution.endedAt", ended_at);
-        record.set("execution.outcome", &outcome);
-        if is_early {
+        record.reset("execution.outcome", &OUTCOME_FIELDS, &outcome);
+        if has_top_level_copies {
             record.set("endedAt", ended_at);
-            record.set("outcome", &outcome);
+            record.reset("outcome", &OUTCOME_FIELDS, &outcome);
         }
         record.set("endedReason", reason);
         record.set("completion.resultText", result);
         // OpenClaw deletes a collector's whole group an hour after this time.
         record.set("completion.capturedAt", now);
-        record.remove(&KILL_MARKS);
+        record.remove(&KILL_FIELDS);
         record.remove(&[
             "pauseReason",
             "queuedLaunch",
@@ -130,21 +165,42 @@ fn end(
     })
 }
 
-/// Left uncleaned, it would be given a failed delivery five minutes later.
-fn settle(record: &mut Record, now: Millis) {
-    record.set("delivery", json!({"status": "not_required"}));
-    clean(record, now);
+/// Unless the run is also marked as cleaned up, OpenClaw fails its delivery five minutes later.
+fn skip_delivery(record: &mut RawRecord, now: Millis) {
+    close_delivery(record, &json!({"status": "not_required"}));
+    mark_cleaned_up(record, now);
 }
 
-fn clean(record: &mut Record, now: Millis) {
+fn close_delivery(record: &mut RawRecord, fields: &Value) {
+    reset_delivery(record, fields);
+    record.remove(&["delivery.payload"]);
+}
+
+fn reset_delivery(record: &mut RawRecord, fields: &Value) {
+    record.reset("delivery", &DELIVERY_FIELDS, fields);
+    // The mark `consumed` stays, because it is what keeps OpenClaw from sending the result again.
+    if !is_consumed(record) {
+        record.remove(&["delivery.requesterDelivery"]);
+    }
+}
+
+/// Whether the result is already in the parent's transcript.
+fn is_consumed(record: &RawRecord) -> bool {
+    record.get("delivery.requesterDelivery.state") == Some("\"consumed\"")
+}
+
+fn mark_cleaned_up(record: &mut RawRecord, now: Millis) {
     record.set("cleanupHandled", true);
     record.set("cleanupCompletedAt", now);
 }
 
 fn redrive(draft: &mut Draft, run: &Run) -> Result<()> {
+    ensure!(
+        !is_consumed(&draft.record(run)?),
+        "its parent already has the result, so it is not sent again"
+    );
     let now = draft.now;
     draft.change_record(run, |record| {
-        let payload = record.get("delivery.payload").map(str::to_owned);
         let delivery = json!({
             "status": "pending",
             "disposition": "retryable",
@@ -153,13 +209,12 @@ fn redrive(draft: &mut Draft, run: &Run) -> Result<()> {
             "windowStartedAt": now,
             "deadlineAt": now + DELIVERY_WINDOW,
         });
-        record.set("delivery", delivery);
-        record.put("delivery.payload", payload.as_deref());
+        reset_delivery(record, &delivery);
         record.set("cleanupHandled", false);
         record.remove(&["cleanupCompletedAt", "suppressCompletionDelivery"]);
-        record.remove(&HANDSHAKE);
+        record.remove(&WAKE_FIELDS);
     })?;
-    tasks::set_delivery(draft, run, Told::Later)
+    tasks::set_delivery(draft, run, TaskDelivery::Pending)
 }
 
 fn retire(draft: &mut Draft, run: &Run) -> Result<()> {
@@ -170,21 +225,21 @@ fn retire(draft: &mut Draft, run: &Run) -> Result<()> {
             let disposition = "intentional_non_delivery";
             let delivery =
                 json!({"status": "discarded", "disposition": disposition, "dismissedAt": now});
-            record.set("delivery", delivery);
+            close_delivery(record, &delivery);
         }
-        record.remove(&HANDSHAKE);
+        record.remove(&WAKE_FIELDS);
         record.remove(&["killIntent", "killReconciliation", "wakeOnDescendantSettle"]);
-        clean(record, run.cleaned_at.unwrap_or(now));
+        mark_cleaned_up(record, run.cleaned_at.unwrap_or(now));
     })?;
     tasks::close(draft, run)?;
     if is_owed {
-        tasks::set_delivery(draft, run, Told::GivenUp)
+        tasks::set_delivery(draft, run, TaskDelivery::Dismissed)
     } else {
         Ok(())
     }
 }
 
-fn accept_failure(record: &mut Record) {
+fn accept_failure(record: &mut RawRecord) {
     const ERROR: &str = "collectorCompletion.schemaError";
     let unclosed = record.get(ERROR).and_then(|json| json.strip_suffix('"'));
     if let Some(unclosed) = unclosed.filter(|error| !error.ends_with(ACCEPTED)) {

@@ -6,6 +6,24 @@ use rusqlite::{Connection, params_from_iter};
 
 use crate::source::rows::{RowChange, Stored, StoredRow};
 
+/// Sets a column, if this release has it.
+pub fn set(row: &mut StoredRow, column: &str, value: Stored) {
+    if let Some(stored) = row.get_mut(column) {
+        *stored = value;
+    }
+}
+
+pub fn text(value: &str) -> Stored {
+    Stored::Text(value.into())
+}
+
+pub fn integer(row: &StoredRow, column: &str) -> Option<i64> {
+    match row.get(column)? {
+        Stored::Integer(number) => Some(*number),
+        _ => None,
+    }
+}
+
 pub fn read(
     connection: &Connection,
     table: &str,
@@ -22,9 +40,10 @@ pub fn read(
     let Some(row) = rows.next()? else {
         return Ok(None);
     };
-    let names = row.as_ref().column_names().enumerate();
-    let stored = names.map(|(index, name)| Ok((name.to_owned(), stored(row.get_ref(index)?))));
-    let stored = stored.collect::<Result<_>>()?;
+    let mut stored = StoredRow::new();
+    for (index, name) in row.as_ref().column_names().enumerate() {
+        stored.insert(name.to_owned(), from_sql(row.get_ref(index)?));
+    }
     ensure!(
         rows.next()?.is_none(),
         "{table} has several rows with the {key_column} {key}"
@@ -32,39 +51,58 @@ pub fn read(
     Ok(Some(stored))
 }
 
-/// Fails unless the row equals the change's `before`.
+/// The row that a change is about, as it is stored now.
+pub fn read_changed(connection: &Connection, change: &RowChange) -> Result<Option<StoredRow>> {
+    read(connection, &change.table, &change.key_column, &change.key)
+}
+
+/// Fails unless the row equals the change's `before` at first, and its `after` in the end.
 pub fn write(connection: &Connection, change: &RowChange) -> Result<()> {
-    let RowChange {
-        table,
-        key_column,
-        key,
-        before,
-        after,
-    } = change;
+    let name = format!("the row {} of {}", change.key, change.table);
     ensure!(
-        read(connection, table, key_column, key)? == *before,
-        "the row {key} of {table} has changed since it was read"
+        read_changed(connection, change)? == change.before,
+        "{name} has changed since it was read"
     );
-    let (table, key_column, key) = (quoted(table), quoted(key_column), Stored::Text(key.clone()));
-    let columns = after.iter().flatten();
-    let names: Vec<String> = columns.clone().map(|(name, _)| quoted(name)).collect();
-    let (slots, names) = (vec!["?"; names.len()].join(", "), names.join(", "));
-    let sql = match (before, after) {
-        (_, None) => format!("DELETE FROM {table} WHERE {key_column} = ?"),
-        (None, _) => format!("INSERT INTO {table} ({names}) VALUES ({slots})"),
-        _ => format!("UPDATE {table} SET ({names}) = ({slots}) WHERE {key_column} = ?"),
-    };
-    let key = (before.is_some() || after.is_none()).then_some(&key);
-    let values = columns.map(|(_, value)| value).chain(key);
-    connection.execute(&sql, params_from_iter(values.map(bound)))?;
+    execute(connection, change)?;
+    // A trigger or a computed column of a newer release could make an exact undo impossible.
+    ensure!(
+        read_changed(connection, change)? == change.after,
+        "the database does not store {name} as it was written"
+    );
     Ok(())
+}
+
+fn execute(connection: &Connection, change: &RowChange) -> rusqlite::Result<usize> {
+    let table = quoted(&change.table);
+    let key_column = quoted(&change.key_column);
+    let Some(after) = &change.after else {
+        let sql = format!("DELETE FROM {table} WHERE {key_column} = ?");
+        return connection.execute(&sql, [&change.key]);
+    };
+    let old_value = |column: &String| change.before.as_ref()?.get(column);
+    let (columns, mut values): (Vec<String>, Vec<ValueRef>) = after
+        .iter()
+        .filter(|&(column, value)| old_value(column) != Some(value))
+        .map(|(column, value)| (quoted(column), to_sql(value)))
+        .unzip();
+    let placeholders = vec!["?"; columns.len()].join(", ");
+    let columns = columns.join(", ");
+    let sql = if change.before.is_some() {
+        values.push(ValueRef::Text(change.key.as_bytes()));
+        format!("UPDATE {table} SET ({columns}) = ({placeholders}) WHERE {key_column} = ?")
+    } else {
+        format!("INSERT INTO {table} ({columns}) VALUES ({placeholders})")
+    };
+    connection
+        .prepare_cached(&sql)?
+        .execute(params_from_iter(values))
 }
 
 fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-fn stored(value: ValueRef) -> Stored {
+fn from_sql(value: ValueRef) -> Stored {
     match value {
         ValueRef::Null => Stored::Null,
         ValueRef::Integer(number) => Stored::Integer(number),
@@ -79,7 +117,7 @@ fn stored(value: ValueRef) -> Stored {
     }
 }
 
-fn bound(value: &Stored) -> ValueRef<'_> {
+fn to_sql(value: &Stored) -> ValueRef<'_> {
     match value {
         Stored::Null => ValueRef::Null,
         Stored::Integer(number) => ValueRef::Integer(*number),

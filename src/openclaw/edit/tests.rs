@@ -1,4 +1,4 @@
-//! What is written. That a gateway takes it as meant is for `tests/real` to show.
+//! These tests check what is written. `tests/real` checks how a real gateway takes it.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use rusqlite::params;
 use serde_json::{Value, json};
 
-use super::record::Record;
+use super::record::RawRecord;
 use super::*;
 use crate::model::admission::{ACCEPTED, Collected, CollectedStatus};
 use crate::openclaw::Store;
@@ -26,15 +26,15 @@ const SCHEMA: &str = "
     INSERT INTO task_runs (task_id, run_id, runtime, status, delivery_status, created_at, child_session_key, error, parent_flow_id)
         VALUES ('t', 'r', 'subagent', 'running', 'failed', 1000, 'agent:main:subagent:r', 'expiry', 'f');
     INSERT INTO flow_runs VALUES ('f', 'task_mirrored', 'running', 3, NULL);";
-const ODD: &str = r#""odd":{"cut \ud83c":[1e400,0.10,"\udf89"]}"#;
+const ODD_FIELD: &str = r#""odd":{"cut \ud83c":[1e400,0.10,"\udf89"]}"#;
 
-struct Place {
+struct TestStore {
     root: tempfile::TempDir,
     store: Store,
     db: Connection,
 }
 
-impl Place {
+impl TestStore {
     fn with(payload: &str) -> Self {
         let root = tempfile::tempdir().unwrap();
         let state_dir = root.path().join("openclaw");
@@ -80,7 +80,7 @@ impl Place {
     }
 }
 
-/// A run that has yielded, but for these fields.
+/// The record of a run that has yielded, with these fields replaced. A null removes a field.
 fn payload(fields: Value) -> String {
     let mut record = json!({
         "execution": {"status": "terminal", "startedAt": 1000, "endedAt": 2000},
@@ -96,7 +96,9 @@ fn payload(fields: Value) -> String {
         .as_object_mut()
         .unwrap()
         .retain(|_, value| !value.is_null());
-    record.to_string().replacen('{', &format!("{{{ODD},"), 1)
+    record
+        .to_string()
+        .replacen('{', &format!("{{{ODD_FIELD},"), 1)
 }
 
 fn undelivered() -> String {
@@ -127,32 +129,29 @@ fn an_admit_keeps_what_it_does_not_know_and_is_undone_byte_for_byte() {
         r#"{{"parentCompletion":{}}}"#,
         payload(json!({"collect": true}))
     );
-    let (place, began) = (Place::with(&wrapped), clock::now());
-    let changes = place.edit(&[admit(true)]);
-    let record = &place.record()["parentCompletion"];
+    let test = TestStore::with(&wrapped);
+    let began = clock::now();
+    let changes = test.edit(&[admit(true)]);
+    let record = &test.record()["parentCompletion"];
     assert_eq!(record["collectorCompletion"], json!({"status": "done"}));
     assert_eq!(record["completion"]["resultText"], "zeta");
     assert!(record["completion"]["capturedAt"].as_i64() >= Some(began));
     assert!(record.get("pauseReason").is_none());
     assert!(
-        place
-            .text("SELECT payload_json FROM subagent_runs")
-            .contains(ODD)
+        test.text("SELECT payload_json FROM subagent_runs")
+            .contains(ODD_FIELD)
     );
-    assert_eq!(place.task(), "succeeded not_applicable succeeded");
-    assert_eq!(place.report().findings.len(), 0);
+    assert_eq!(test.task(), "succeeded not_applicable succeeded");
+    assert_eq!(test.report().findings.len(), 0);
 
     let back: Vec<RowChange> = changes.iter().map(RowChange::reversed).collect();
-    place.store.lock_out().unwrap().commit(&back).unwrap();
+    test.store.lock_out().unwrap().commit(&back).unwrap();
+    assert_eq!(test.text("SELECT payload_json FROM subagent_runs"), wrapped);
     assert_eq!(
-        place.text("SELECT payload_json FROM subagent_runs"),
-        wrapped
-    );
-    assert_eq!(
-        place.text("SELECT typeof(novel) || hex(novel) FROM subagent_runs"),
+        test.text("SELECT typeof(novel) || hex(novel) FROM subagent_runs"),
         "textFF00"
     );
-    assert_eq!(place.task(), "running failed running");
+    assert_eq!(test.task(), "running failed running");
 }
 
 #[test]
@@ -162,9 +161,9 @@ fn an_announce_admit_and_a_redrive_open_a_new_window() {
         (yielded, admit(false)),
         (undelivered(), Edit::Redrive { id: "r".into() }),
     ] {
-        let place = Place::with(&payload);
-        place.edit(&[edit]);
-        let record = place.record();
+        let test = TestStore::with(&payload);
+        test.edit(&[edit]);
+        let record = test.record();
         let delivery = ["status", "generation", "attemptCount"].map(|key| &record["delivery"][key]);
         assert_eq!(json!(delivery), json!(["pending", 2, 0]));
         assert!(
@@ -173,106 +172,104 @@ fn an_announce_admit_and_a_redrive_open_a_new_window() {
                 .or(record.get("requesterSettleWake"))
                 .is_none()
         );
-        assert!(place.task().contains(" pending "));
+        assert!(test.task().contains(" pending "));
     }
 }
 
 #[test]
 fn a_kill_is_final_and_keeps_the_wake() {
-    let place = Place::with(&payload(json!({
+    let test = TestStore::with(&payload(json!({
         "collect": true,
         "execution": {"status": "queued"},
         "queuedLaunch": {},
         "killIntent": {"requestedAt": 1},
         "requesterSettleWake": {"status": "pending"},
     })));
-    place.edit(&[Edit::Kill { id: "r".into() }]);
-    let (record, report) = (place.record(), place.report());
+    test.edit(&[Edit::Kill { id: "r".into() }]);
+    let (record, report) = (test.record(), test.report());
     assert_eq!(record["collectorCompletion"]["status"], "killed");
     assert!(record.get("queuedLaunch").is_none());
     let run = report.run(0);
     assert!(
         run.is_killed() && run.kill.is_none() && run.wake.is_some() && run.cleaned_at.is_some()
     );
-    assert_eq!(place.task(), "cancelled not_applicable cancelled");
+    assert_eq!(test.task(), "cancelled not_applicable cancelled");
 }
 
 #[test]
 fn several_edits_of_one_row_are_one_change() {
     let record = json!({"status": "failed", "schemaError": "no"});
-    let place = Place::with(&payload(
+    let test = TestStore::with(&payload(
         json!({"collect": true, "collectorCompletion": record}),
     ));
     let accept = Edit::AcceptFailure { id: "r".into() };
-    let changes = place.edit(&[accept.clone(), Edit::Retire { id: "r".into() }, accept]);
+    let changes = test.edit(&[accept.clone(), Edit::Retire { id: "r".into() }, accept]);
     assert_eq!(changes.iter().filter(|change| change.key == "r").count(), 1);
     assert_eq!(
-        place.record()["collectorCompletion"]["schemaError"],
+        test.record()["collectorCompletion"]["schemaError"],
         format!("no{ACCEPTED}")
     );
-    assert_eq!(place.record()["cleanupHandled"], true);
+    assert_eq!(test.record()["cleanupHandled"], true);
 }
 
 #[test]
-fn a_deleted_row_takes_its_task_along_and_can_come_back() {
-    let place = Place::with("{broken");
-    let changes = place.edit(&[Edit::Delete { id: "r".into() }]);
-    assert_eq!(place.report().rows.len(), 0);
+fn a_deleted_row_closes_its_task_and_can_be_restored() {
+    let test = TestStore::with("{broken");
+    let changes = test.edit(&[Edit::Delete { id: "r".into() }]);
+    assert_eq!(test.report().rows.len(), 0);
     let back: Vec<RowChange> = changes.iter().map(RowChange::reversed).collect();
-    place.store.lock_out().unwrap().commit(&back).unwrap();
+    test.store.lock_out().unwrap().commit(&back).unwrap();
     assert_eq!(
-        place.text("SELECT payload_json FROM subagent_runs"),
+        test.text("SELECT payload_json FROM subagent_runs"),
         "{broken"
     );
 }
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_wide_table_gets_both_copies_and_no_word_that_it_does_not_know() {
-    let place = Place::with(&undelivered());
+fn a_wide_table_gets_both_copies_and_only_statuses_that_it_knows() {
+    let test = TestStore::with(&undelivered());
     for column in "started_at ended_at outcome_json cleanup_completed_at pause_reason ended_reason announce_retry_count pending_final_delivery".split(' ') {
-        place.db.execute_batch(&format!("ALTER TABLE subagent_runs ADD {column}")).unwrap();
+        test.db.execute_batch(&format!("ALTER TABLE subagent_runs ADD {column}")).unwrap();
     }
-    place
-        .db
+    test.db
         .execute_batch(
             "UPDATE subagent_runs SET announce_retry_count = 4, pending_final_delivery = 1",
         )
         .unwrap();
     let copies = "SELECT json_array(announce_retry_count, pending_final_delivery, cleanup_completed_at > 0) FROM subagent_runs";
-    place.edit(&[Edit::Redrive { id: "r".into() }]);
-    assert_eq!(place.text(copies), "[0,1,null]");
-    place.edit(&[Edit::Retire { id: "r".into() }]);
-    assert_eq!(place.text(copies), "[null,0,1]");
-    assert_eq!(place.task(), "succeeded not_applicable succeeded");
+    test.edit(&[Edit::Redrive { id: "r".into() }]);
+    assert_eq!(test.text(copies), "[0,1,null]");
+    test.edit(&[Edit::Retire { id: "r".into() }]);
+    assert_eq!(test.text(copies), "[null,0,1]");
+    assert_eq!(test.task(), "succeeded not_applicable succeeded");
 }
 
 #[test]
 fn a_row_that_has_changed_stops_the_whole_edit() {
-    let place = Place::with(&undelivered());
-    let mut editor = place.store.lock_out().unwrap();
+    let test = TestStore::with(&undelivered());
+    let mut editor = test.store.lock_out().unwrap();
     let changes = editor
-        .prepare(&place.report(), &[Edit::Retire { id: "r".into() }])
+        .prepare(&test.report(), &[Edit::Retire { id: "r".into() }])
         .unwrap();
     assert_eq!(changes.last().unwrap().table, "task_runs");
-    place
-        .db
+    test.db
         .execute("UPDATE task_runs SET error = ?", params!["newer"])
         .unwrap();
     let error = editor.commit(&changes).unwrap_err();
     assert!(format!("{error:#}").contains("has changed since it was read"));
     assert_eq!(
-        place.text("SELECT payload_json FROM subagent_runs"),
+        test.text("SELECT payload_json FROM subagent_runs"),
         undelivered()
     );
-    assert_eq!(place.store.compare(&changes).unwrap(), Side::MovedOn);
+    assert_eq!(test.store.compare(&changes).unwrap(), Side::MovedOn);
 }
 
 #[test]
 fn a_backup_is_one_private_file_with_what_the_wal_held() {
-    let place = Place::with(&undelivered());
-    let to = place.root.path().join("backups/one.sqlite");
-    place.store.lock_out().unwrap().back_up(&to).unwrap();
+    let test = TestStore::with(&undelivered());
+    let to = test.root.path().join("backups/one.sqlite");
+    test.store.lock_out().unwrap().back_up(&to).unwrap();
     assert_eq!(to.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(fs::read_dir(to.parent().unwrap()).unwrap().count(), 1);
     let row = rows::read(
@@ -289,11 +286,10 @@ fn a_backup_is_one_private_file_with_what_the_wal_held() {
 
 #[test]
 fn a_newer_schema_is_never_edited() {
-    let place = Place::with(&undelivered());
-    place.db.pragma_update(None, "user_version", 999).unwrap();
+    let test = TestStore::with(&undelivered());
+    test.db.pragma_update(None, "user_version", 999).unwrap();
     assert!(
-        place
-            .store
+        test.store
             .lock_out()
             .err()
             .unwrap()
@@ -302,12 +298,72 @@ fn a_newer_schema_is_never_edited() {
     );
 }
 
+#[test]
+fn every_edit_keeps_unknown_fields_inside_the_objects_that_it_resets() {
+    let id = || "r".into();
+    let outcome = json!({"status": "error", "error": "old", "novel": 1});
+    let delivery =
+        json!({"status": "suspended", "novel": 2, "requesterDelivery": {"state": "waiting"}});
+    let execution = json!({"status": "terminal", "endedAt": 2000, "outcome": outcome});
+    let yielded =
+        json!({"expectsCompletionMessage": true, "execution": execution, "delivery": delivery});
+    let edits = [
+        admit(false),
+        Edit::Kill { id: id() },
+        Edit::Redrive { id: id() },
+        Edit::Retire { id: id() },
+    ];
+    for edit in edits {
+        let test = TestStore::with(&payload(yielded.clone()));
+        test.edit(std::slice::from_ref(&edit));
+        let record = test.record();
+        assert_eq!(record["execution"]["outcome"]["novel"], 1, "{edit:?}");
+        assert_eq!(record["delivery"]["novel"], 2, "{edit:?}");
+        assert_eq!(
+            record["delivery"].get("requesterDelivery"),
+            None,
+            "{edit:?}"
+        );
+    }
+}
+
+#[test]
+fn a_consumed_result_is_never_redriven_and_keeps_its_mark() {
+    let consumed = json!({"state": "consumed", "runId": "turn"});
+    let test = TestStore::with(&payload(json!({
+        "pauseReason": null,
+        "expectsCompletionMessage": true,
+        "delivery": {"status": "suspended", "requesterDelivery": consumed},
+    })));
+    let mut editor = test.store.lock_out().unwrap();
+    let error = editor.prepare(&test.report(), &[Edit::Redrive { id: "r".into() }]);
+    assert!(format!("{:#}", error.unwrap_err()).contains("already has the result"));
+    drop(editor);
+    test.edit(&[Edit::Retire { id: "r".into() }]);
+    assert_eq!(test.record()["delivery"]["requesterDelivery"], consumed);
+}
+
+#[test]
+fn a_trigger_that_changes_the_row_stops_the_whole_edit() {
+    let test = TestStore::with(&undelivered());
+    let trigger = "CREATE TRIGGER novel AFTER UPDATE OF payload_json ON subagent_runs
+        BEGIN UPDATE subagent_runs SET novel = random(); END";
+    test.db.execute_batch(trigger).unwrap();
+    let mut editor = test.store.lock_out().unwrap();
+    let changes = editor.prepare(&test.report(), &[Edit::Retire { id: "r".into() }]);
+    let changes = changes.unwrap();
+    let error = editor.commit(&changes).unwrap_err();
+    assert!(format!("{error:#}").contains("as it was written"));
+    assert_eq!(test.store.compare(&changes).unwrap(), Side::Before);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn changing_a_record_is_changing_its_json(changes in prop::collection::vec(("[ab](\\.[ab])?", prop::option::of("\\PC{0,4}")), 0..8)) {
-        let (mut record, mut model) = (Record::parse(&format!("{{{ODD}}}")).unwrap(), json!({}));
+        let mut record = RawRecord::parse(&format!("{{{ODD_FIELD}}}")).unwrap();
+        let mut model = json!({});
         for (path, value) in changes {
             let (outer, inner) = path.split_once('.').map_or((&*path, None), |(outer, inner)| (outer, Some(inner)));
             match (&value, inner) {
@@ -319,7 +375,7 @@ proptest! {
             }
             record.put(&path, value.map(|value| json!(value).to_string()).as_deref());
         }
-        let rest = record.json().strip_prefix(&format!("{{{ODD}")).unwrap().trim_start_matches(',');
+        let rest = record.json().strip_prefix(&format!("{{{ODD_FIELD}")).unwrap().trim_start_matches(',');
         prop_assert_eq!(serde_json::from_str::<Value>(&format!("{{{rest}")).unwrap(), model);
     }
 }

@@ -1,14 +1,14 @@
-//! Up to 2026.7.35, much of a record is also kept in columns, and those win.
+//! Up to 2026.7.35, much of a record is also kept in columns, and OpenClaw trusts the columns.
 
 use serde_json::Value;
 
-use super::draft::{set, text};
-use super::record::Record;
+use super::record::RawRecord;
+use super::rows::{set, text};
 use crate::source::rows::{Stored, StoredRow};
 use crate::support::js;
 
-/// Each column that copies a field which some edit changes.
-const COPIES: [(&str, &str); 21] = [
+/// Each column that copies a field which an edit may change, and the path of that field.
+const COPIED_FIELDS: [(&str, &str); 21] = [
     ("ended_at", "endedAt"),
     ("outcome_json", "outcome"),
     ("ended_reason", "endedReason"),
@@ -43,13 +43,13 @@ const COPIES: [(&str, &str); 21] = [
     ("pending_final_delivery_last_error", "delivery.lastError"),
     ("pending_final_delivery_payload_json", "delivery.payload"),
 ];
-const IS_OWED: &str = "pending_final_delivery";
+const OWED_COLUMN: &str = "pending_final_delivery";
 
-pub fn copy_changes(before: &Record, after: &Record, row: &mut StoredRow) {
-    if !row.contains_key(IS_OWED) {
+pub fn copy_changes(before: &RawRecord, after: &RawRecord, row: &mut StoredRow) {
+    if !row.contains_key(OWED_COLUMN) {
         return;
     }
-    for (column, path) in COPIES {
+    for (column, path) in COPIED_FIELDS {
         if before.get(path) != after.get(path) {
             set(
                 row,
@@ -60,7 +60,7 @@ pub fn copy_changes(before: &Record, after: &Record, row: &mut StoredRow) {
     }
     let is_pending = after.get("delivery.status") == Some("\"pending\"");
     let is_owed = is_pending || after.get("delivery.payload").is_some();
-    set(row, IS_OWED, Stored::Integer(is_owed.into()));
+    set(row, OWED_COLUMN, Stored::Integer(is_owed.into()));
 }
 
 fn column_value(json: &str) -> Stored {
