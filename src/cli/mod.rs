@@ -8,6 +8,8 @@ mod consent;
 mod demo;
 mod doctor;
 mod engine;
+#[cfg(test)]
+mod example_runtime_tests;
 mod journal;
 mod list;
 mod logging;

@@ -9,6 +9,7 @@ use super::App;
 use crate::engine;
 use crate::openclaw::{self, Search};
 use crate::remote::{Host, Remote};
+use crate::runtimes;
 use crate::source::{Access, Opened, Source};
 
 impl App {
@@ -56,7 +57,7 @@ impl App {
         for dir in &state_dirs {
             add(
                 &mut sources,
-                Opened::local(Arc::new(openclaw::Store::new(dir, &self.home)), access),
+                runtimes::open_state_dir(dir, &self.home, access),
             );
         }
         for host in self.config.hosts.iter().filter(|_| !named) {
@@ -67,7 +68,7 @@ impl App {
         if let Some(dir) = global.swarm_dir.clone().or(usual) {
             add(
                 &mut sources,
-                Opened::local(Arc::new(engine::SwarmStore::new(&dir)), access),
+                runtimes::open_swarm_dir(&dir, &self.home, access),
             );
         }
         if sources.is_empty() {
