@@ -3,16 +3,18 @@
 mod checks;
 mod defects;
 mod package;
+mod probes;
 #[cfg(test)]
 mod tests;
+mod workarounds;
 
 use std::path::Path;
 
 use serde::Serialize;
 
 pub use checks::Health;
-pub use defects::Presence;
 pub use package::Package;
+pub use probes::Presence;
 
 use super::Store;
 use super::gateway::{Link, Scope};
@@ -21,7 +23,8 @@ use crate::source::Source;
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 use checks::Check;
-use defects::{Defect, Workaround};
+use defects::Defect;
+use workarounds::Workaround;
 
 #[derive(Debug, Serialize)]
 pub struct Checkup {
@@ -95,7 +98,7 @@ pub fn examine(state_dir: &Path, options: &Options) -> Checkup {
     Checkup {
         source: store.address().to_string(),
         readable: report.is_some(),
-        workarounds: defects::workarounds(&defects, report.as_ref()),
+        workarounds: workarounds::workarounds(&defects, report.as_ref()),
         release,
         package,
         checks,

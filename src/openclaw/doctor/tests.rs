@@ -65,7 +65,7 @@ fn with_no_package_only_a_tested_release_is_judged() {
         ("2027.1.1", "keep"),
         ("2026.9.6", "drop"),
     ] {
-        let workarounds = defects::workarounds(
+        let workarounds = workarounds::workarounds(
             &judge(release),
             Some(&crate::model::judge(
                 Default::default(),
@@ -91,8 +91,8 @@ fn the_deadline_stays_while_an_inherited_collector_is_stranded() {
     let report = crate::model::judge(snapshot.into(), &crate::openclaw::OpenClawRuntime, NOW);
     let defects = defects::judge(None, Some("2026.9.6"), Some(&report));
     assert_eq!((defects[0].status, defects[0].findings), (Fixed, 1));
-    assert_eq!(defects::workarounds(&defects, None)[2].advice, "keep");
-    let workarounds = defects::workarounds(&defects, Some(&report));
+    assert_eq!(workarounds::workarounds(&defects, None)[2].advice, "keep");
+    let workarounds = workarounds::workarounds(&defects, Some(&report));
     assert_eq!(
         workarounds.iter().map(|it| it.advice).collect::<Vec<_>>(),
         ["drop", "drop", "keep"]
