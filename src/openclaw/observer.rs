@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use foldhash::HashSet;
 
-use super::gateway::Link;
+use super::gateway::{GatewayWatcher, Link};
 use super::read::{RunReader, Sessions, StoreContents};
 use super::{relayed, sqlite};
 use crate::model::detail::Detail;
-use crate::model::{Context, Gateway, Id, Run, Snapshot, plan};
+use crate::model::{Context, Id, Run, Snapshot, plan};
 use crate::support::clock::{self, Millis, SECOND};
 
 /// Transcripts are searched for an answer for at most this many runs, the newest first.
@@ -30,8 +30,7 @@ pub struct Observer {
     sessions: Sessions,
     /// The runs that could need an answer admitted.
     searches: Vec<Search>,
-    /// The config's limit, and the gateway that it was read for.
-    slots: Option<(Gateway, Option<u32>)>,
+    gateway: GatewayWatcher,
     last: Option<Arc<Snapshot>>,
 }
 
@@ -52,7 +51,7 @@ impl Observer {
             contents: StoreContents::default(),
             sessions: Sessions::default(),
             searches: Vec::new(),
-            slots: None,
+            gateway: GatewayWatcher::default(),
             last: None,
         }
     }
@@ -91,19 +90,7 @@ impl Observer {
 
     fn context(&mut self, link: &Link) -> Context {
         let mut context = self.contents.context.clone();
-        context.gateway = link.presence(super::release::LockProtocol::of(&context));
-        if let Gateway::Up {
-            since: Some(since), ..
-        } = context.gateway
-        {
-            context.booted_at = Some(since);
-        }
-        self.slots
-            .take_if(|(gateway, _)| *gateway != context.gateway);
-        context.slots = self
-            .slots
-            .get_or_insert_with(|| (context.gateway.clone(), link.slots()))
-            .1;
+        self.gateway.fill(link, &mut context);
         self.sessions.fill(&self.state_dir, &mut context);
         match relayed::read(&self.own_dir) {
             Ok(marks) => (context.relayed, context.killed) = (marks.relayed, marks.killed),

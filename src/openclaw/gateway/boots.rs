@@ -3,6 +3,7 @@
 use rusqlite::Connection;
 
 use super::process;
+use crate::model::GatewayStop;
 use crate::support::clock::{self, END_OF_TIME, MINUTE, Millis};
 use crate::support::platform::inspect;
 
@@ -55,6 +56,31 @@ impl Boot {
             && process::is_openclaw(self.pid);
         is_restarting.then_some(self.pid)
     }
+}
+
+/// How the last gateway that started before this time ended. That gateway must not be running.
+pub fn last_stop(store: &Connection, before: Millis) -> Option<GatewayStop> {
+    // A start that failed ran no turn, so it cut nothing off.
+    let condition = "started_at_ms < ? AND coalesce(outcome, '') NOT LIKE 'startup_fail%'";
+    let boot = Boot::latest_where(store, condition, before)?;
+    let latest = |sql: &str| store.query_row(sql, [before], |row| row.get(0)).ok();
+    let signs_of_life = [
+        latest("SELECT max(occurred_at) FROM audit_events WHERE occurred_at < ?"),
+        latest(
+            "SELECT heartbeat_at FROM state_leases WHERE scope = 'gateway-owner' AND heartbeat_at < ?",
+        ),
+    ];
+    let last_sign = signs_of_life
+        .into_iter()
+        .flatten()
+        .fold(boot.started_at, Millis::max);
+    let last_alive_at = boot.completed_at.unwrap_or(last_sign);
+    (0..END_OF_TIME)
+        .contains(&last_alive_at)
+        .then_some(GatewayStop {
+            has_crashed: boot.is_open(),
+            last_alive_at,
+        })
 }
 
 /// The host that holds the gateway's lease and when the lease expires, unless that host is this one.

@@ -15,13 +15,16 @@ mod owner;
 mod owner_lock;
 mod presence;
 mod process;
+mod readiness;
 mod site;
 mod sqlite_lock;
 #[cfg(test)]
 mod tests;
 mod variables;
+mod watcher;
 mod wire;
 
 pub use client::Scope;
 pub use link::Link;
 pub use lock_out::LockOut;
+pub use watcher::GatewayWatcher;

@@ -5,6 +5,7 @@ mod fake_gateway;
 mod locks;
 mod owner_files;
 mod rpc;
+mod watching;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,9 +13,9 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Link;
 use super::site::{GATEWAY_LIFECYCLE, STATE_LIFECYCLE, Site};
 use super::variables::Variables;
+use super::{GatewayWatcher, Link};
 use crate::model::{Context, Gateway};
 use crate::openclaw::release::{self, LockProtocol};
 use crate::support::files;
@@ -80,7 +81,7 @@ impl TestSite {
     fn context(&self) -> Context {
         *self.link.last_search.lock() = None;
         let mut context = release::V2026_9_6.context();
-        context.gateway = self.link.presence(LockProtocol::StateDir);
+        GatewayWatcher::default().fill(&self.link, &mut context);
         context
     }
 

@@ -1,0 +1,120 @@
+//! Finds out whether a running gateway has finished starting, without connecting to it.
+//!
+//! A gateway takes its lock early, and resumes runs only once it is ready, which can be minutes
+//! later. Nothing in the store marks that moment. Its log does, and its port opens shortly before.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::config::GatewayConfig;
+use super::presence::RunningGateway;
+use super::process;
+use super::site::Site;
+use crate::model::Readiness;
+use crate::support::clock::{self, MINUTE, Millis};
+
+/// Nothing is read about a gateway that started longer ago than this, and it is not called starting.
+pub const LONGEST_START: Millis = 15 * MINUTE;
+const LOG_TAIL_BYTES: u64 = 1 << 20;
+
+/// How the messages begin. A gateway logs the second one just before it starts to resume runs.
+const READY_MESSAGES: [&str; 2] = ["gateway ready", "gateway startup outcomes"];
+const STARTING_MESSAGES: [&str; 2] = ["starting HTTP server", "http server listening"];
+
+#[derive(Deserialize)]
+struct LogLine {
+    time: String,
+    #[serde(rename = "1")]
+    message: String,
+}
+
+pub fn find(running: &RunningGateway, site: &Site, config: Option<&GatewayConfig>) -> Readiness {
+    let Some(since) = running.since else {
+        return Readiness::Unknown;
+    };
+    if clock::now() - since > LONGEST_START {
+        return Readiness::Unknown;
+    }
+    let mut log = String::new();
+    for file in log_files(running, site, config, since) {
+        if site.is_trusted(&file) {
+            log += &read_tail(&file).unwrap_or_default();
+        }
+    }
+    if let Some(at) = last_logged(&log, &READY_MESSAGES, since) {
+        return Readiness::ReadyAt(at);
+    }
+    if last_logged(&log, &STARTING_MESSAGES, since).is_some() || has_closed_port(running) {
+        return Readiness::Starting;
+    }
+    Readiness::Unknown
+}
+
+fn has_closed_port(running: &RunningGateway) -> bool {
+    let (Some(pid), Some(port)) = (running.pid, running.port) else {
+        return false;
+    };
+    process::is_openclaw(pid) && process::is_listening(pid, port) == Some(false)
+}
+
+/// The config's log file, or else the daily files from the gateway's start until now.
+fn log_files(
+    running: &RunningGateway,
+    site: &Site,
+    config: Option<&GatewayConfig>,
+    since: Millis,
+) -> Vec<PathBuf> {
+    if let Some(file) = config.and_then(GatewayConfig::log_file) {
+        return vec![running.local_path(&file, site)];
+    }
+    // A container has its own /tmp, and the log in ours would be another gateway's.
+    if running.foreign_state_dir.is_some() {
+        return Vec::new();
+    }
+    let folder_name = site.state_dir.file_name().and_then(|name| name.to_str());
+    let profile = folder_name
+        .and_then(|name| name.strip_prefix(".openclaw-"))
+        .or_else(|| config?.profile());
+    let prefix = profile.map_or("openclaw".into(), |name| format!("openclaw-{name}"));
+    let mut days: Vec<String> = [since, clock::now()]
+        .into_iter()
+        .filter_map(local_date)
+        .collect();
+    days.dedup();
+    let fallback_folder = std::env::temp_dir().join(format!("openclaw-{}", site.uid));
+    let mut files = Vec::new();
+    for folder in [Path::new("/tmp/openclaw"), &fallback_folder] {
+        let names = days.iter().map(|day| format!("{prefix}-{day}.log"));
+        files.extend(names.map(|name| folder.join(name)));
+    }
+    files
+}
+
+fn local_date(at: Millis) -> Option<String> {
+    let zone = jiff::tz::TimeZone::system();
+    let instant = jiff::Timestamp::from_millisecond(at).ok()?;
+    Some(zone.to_datetime(instant).date().to_string())
+}
+
+fn read_tail(path: &Path) -> std::io::Result<String> {
+    let mut file = File::open(path)?;
+    let start = file.metadata()?.len().saturating_sub(LOG_TAIL_BYTES);
+    file.seek(SeekFrom::Start(start))?;
+    let mut bytes = Vec::new();
+    file.take(LOG_TAIL_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// When one of these messages was last logged, unless that was before `since`.
+fn last_logged(log: &str, messages: &[&str], since: Millis) -> Option<Millis> {
+    log.lines()
+        .filter(|line| messages.iter().any(|message| line.contains(message)))
+        .filter_map(|line| serde_json::from_str::<LogLine>(line).ok())
+        .filter(|line| messages.iter().any(|start| line.message.starts_with(start)))
+        .filter_map(|line| clock::parse_instant(&line.time).ok())
+        .max()
+        .filter(|at| *at >= since)
+}
