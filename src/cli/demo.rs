@@ -12,6 +12,7 @@ use crate::openclaw;
 use crate::repair::Repairer;
 use crate::source::Opened;
 use crate::support::home::Home;
+use crate::support::shell;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +26,7 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
         demo::write(&dir)?;
         output::say(&format!(
             "Try: unstrand audit --state-dir {}",
-            shlex::try_quote(&dir.to_string_lossy())?
+            shell::quote(&dir.to_string_lossy())
         ))?;
         return Ok(Exit::Fine);
     }

@@ -117,7 +117,6 @@ impl Row {
     }
 
     /// How long its run ran, or has been queued or running. The clock of a run that was cut off stands still.
-    #[allow(dead_code)]
     pub fn duration(&self, now: Millis) -> Option<Millis> {
         self.run.duration(self.cut_off_at.unwrap_or(now))
     }

@@ -1,137 +1,162 @@
-//! A run's states in a word or two, as the screen and the tables both show them.
+//! A run's states in a word or two, for the monitor and for the tables of the command line.
 //!
-//! The words are ours, so they are safe for a terminal, and at most 14 columns wide.
+//! The words are our own, so they are safe for a terminal. A cell is at most 14 columns wide.
 
+use super::state_words::StateWord;
+pub use super::state_words::Tone;
 use crate::model::inbox::Inbox;
 use crate::model::{Code, DeliveryStatus, Execution, Flaw, Outcome, Report, Role, Run, Verdict};
 use crate::support::clock::Millis;
 use crate::support::text::span;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Cell {
+pub struct StateCell {
+    pub word: StateWord,
+    /// The word, with its count or its time if it has one.
     pub text: String,
     pub tone: Tone,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tone {
-    /// Nothing to see.
-    Quiet,
-    Good,
-    Active,
-    Waiting,
-    Warning,
-    Bad,
-}
-
-fn cell(text: impl Into<String>, tone: Tone) -> Cell {
-    Cell {
-        text: text.into(),
-        tone,
+impl From<StateWord> for StateCell {
+    fn from(word: StateWord) -> Self {
+        Self {
+            word,
+            text: word.text().into(),
+            tone: word.tone(),
+        }
     }
 }
 
-pub fn execution(run: &Run) -> Cell {
-    let tone = match &run.execution {
-        Execution::Queued | Execution::Yielded(_) => Tone::Waiting,
-        Execution::Running { .. } => Tone::Active,
-        Execution::Interrupted { .. } => Tone::Warning,
+fn with_count(word: StateWord, count: usize) -> StateCell {
+    StateCell {
+        text: format!("{count} {}", word.text()),
+        ..word.into()
+    }
+}
+
+fn with_time(word: StateWord, time: Millis) -> StateCell {
+    StateCell {
+        text: format!("{} {}", word.text(), span(time)),
+        ..word.into()
+    }
+}
+
+pub fn execution(run: &Run) -> StateCell {
+    let word = match &run.execution {
+        Execution::Queued => StateWord::Queued,
+        Execution::Running { .. } => StateWord::Running,
+        Execution::Interrupted { .. } => StateWord::Halted,
+        Execution::Yielded(_) => StateWord::Yielded,
         Execution::Ended(ending) => match ending.outcome {
-            Outcome::Ok => Tone::Good,
-            Outcome::Error(_) | Outcome::Timeout => Tone::Warning,
-            Outcome::Killed | Outcome::Unknown => Tone::Quiet,
+            Outcome::Ok => StateWord::Done,
+            Outcome::Error(_) => StateWord::Error,
+            Outcome::Timeout => StateWord::Timeout,
+            Outcome::Killed => StateWord::Killed,
+            Outcome::Unknown => StateWord::Ended,
         },
         Execution::Unknown => match run.flaw.as_deref() {
-            Some(Flaw::TaskOnly) => return cell("no run", Tone::Warning),
-            Some(_) => return cell("bad row", Tone::Warning),
-            None => Tone::Quiet,
+            Some(Flaw::TaskOnly) => StateWord::NoRun,
+            Some(_) => StateWord::BadRow,
+            None => StateWord::Unknown,
         },
     };
-    cell(run.execution.word(), tone)
+    word.into()
 }
 
-pub fn completion(run: &Run) -> Cell {
-    match run.completion.record.as_deref() {
+pub fn completion(run: &Run) -> StateCell {
+    let word = match run.completion.record.as_deref() {
         Some(record) => match &*record.status {
-            "done" => cell("done", Tone::Good),
-            "failed" if record.schema_error.is_some() => cell("schema error", Tone::Warning),
-            "failed" => cell("failed", Tone::Warning),
-            "timeout" => cell("timeout", Tone::Warning),
-            "killed" => cell("killed", Tone::Quiet),
-            _ => cell("recorded", Tone::Quiet),
+            "done" => StateWord::RecordedDone,
+            "failed" if record.schema_error.is_some() => StateWord::SchemaError,
+            "failed" => StateWord::RecordedFailed,
+            "timeout" => StateWord::RecordedTimeout,
+            "killed" => StateWord::RecordedKilled,
+            _ => StateWord::Recorded,
         },
-        None if run.lacks_record() => cell("NO RECORD", Tone::Bad),
-        None if run.is_finished() && run.completion.result_bytes > 0 => {
-            cell("captured", Tone::Good)
-        }
-        None if run.is_finished() && !run.is_killed() => cell("no result", Tone::Quiet),
-        None => cell("-", Tone::Quiet),
-    }
+        None if run.lacks_record() => StateWord::NoRecord,
+        None if run.is_finished() && run.completion.result_bytes > 0 => StateWord::Captured,
+        None if run.is_finished() && !run.is_killed() => StateWord::NoResult,
+        None => StateWord::NotComplete,
+    };
+    word.into()
 }
 
-/// Where its result stands on the way to its requester; until it has one, what it is owed itself.
-pub fn inbox(report: &Report, index: usize, now: Millis) -> Cell {
+/// Whether the run's result has reached its parent. Until it has a result, what waits for the run itself.
+pub fn inbox(report: &Report, index: usize, now: Millis) -> StateCell {
     let run = report.run(index);
     if run.completion.record.is_some() {
-        return cell("for wait", Tone::Quiet);
+        return StateWord::Ready.into();
     }
     if !run.is_finished() {
         return session_inbox(report, &run.session);
     }
     match report.rows[index].code {
-        Some(Code::HandoffLost) => return cell("HANDOFF LOST", Tone::Bad),
-        Some(Code::WakeStuck) => return cell("WAKE STUCK", Tone::Bad),
-        Some(Code::RetriesStopped) => return cell("OVERDUE", Tone::Bad),
+        Some(Code::HandoffLost) => return StateWord::HandoffLost.into(),
+        Some(Code::WakeStuck) => return StateWord::WakeStuck.into(),
+        Some(Code::RetriesStopped) => return StateWord::Overdue.into(),
         _ => {}
     }
-    match run.delivery.status {
-        _ if run.role != Role::Announce => cell("-", Tone::Quiet),
-        DeliveryStatus::Delivered => cell("delivered", Tone::Good),
-        DeliveryStatus::Discarded => cell("dismissed", Tone::Quiet),
-        _ if report.context().relayed.contains(&run.run_id) => cell("relayed", Tone::Good),
-        _ if !report.is_owed(index) => cell("-", Tone::Quiet),
-        DeliveryStatus::Suspended => cell("SUSPENDED", Tone::Bad),
-        DeliveryStatus::Failed => cell("FAILED", Tone::Bad),
-        DeliveryStatus::InProgress => cell("claimed", Tone::Active),
-        _ if run.is_handed_off() => cell("awaits wake", Tone::Waiting),
-        _ => match run.attempts().next_at.filter(|&next| next > now) {
-            Some(next) => cell(format!("retry {}", span(next - now)), Tone::Warning),
-            None => cell("pending", Tone::Waiting),
+    let word = match run.delivery.status {
+        _ if run.role != Role::Announce => StateWord::NothingOwed,
+        DeliveryStatus::Delivered => StateWord::Delivered,
+        DeliveryStatus::Discarded => StateWord::Dismissed,
+        _ if report.context().relayed.contains(&run.run_id) => StateWord::Relayed,
+        _ if !report.is_owed(index) => StateWord::NothingOwed,
+        DeliveryStatus::Suspended => StateWord::Suspended,
+        DeliveryStatus::Failed => StateWord::DeliveryFailed,
+        DeliveryStatus::InProgress => StateWord::Claimed,
+        _ if run.is_handed_off() => StateWord::AwaitsWake,
+        _ => match run.attempts().next_at {
+            Some(next) if next > now => return with_time(StateWord::Retry, next - now),
+            _ => StateWord::Pending,
         },
-    }
-}
-
-/// What waits for a session.
-pub fn session_inbox(report: &Report, session: &str) -> Cell {
-    let inbox = Inbox::of(report, session);
-    let inputs = report
-        .context()
-        .inputs
-        .iter()
-        .filter(|input| *input.session == *session)
-        .count();
-    match (inbox.owed(), inputs) {
-        (0, 0) => cell("-", Tone::Quiet),
-        (0, inputs) => cell(format!("{inputs} waiting"), Tone::Waiting),
-        (owed, _) => cell(format!("{owed} owed"), Tone::Waiting),
-    }
-}
-
-pub fn verdict(report: &Report, index: usize, now: Millis) -> Cell {
-    let row = &report.rows[index];
-    let tone = if row.verdict == Verdict::Stranded {
-        Tone::Bad
-    } else {
-        Tone::Warning
     };
-    match (row.code, report.finding_of(index)) {
-        (_, None) => cell("ok", Tone::Quiet),
-        (Some(Code::QueueStarved), _) => cell("needs a slot", tone),
-        (Some(Code::NeverWoken), _) => cell("never woken", tone),
-        (Some(Code::BlockedAncestor | Code::BatchBlocked), _) => cell("blocked", tone),
-        (_, Some(finding)) => cell(
-            format!("{} {}", row.verdict.word(), span(now - finding.since)),
-            tone,
-        ),
+    word.into()
+}
+
+/// The results and messages that wait for a session.
+pub fn session_inbox(report: &Report, session: &str) -> StateCell {
+    let owed = Inbox::of(report, session).owed();
+    let inputs = report.context().inputs.iter();
+    let unread = inputs.filter(|input| *input.session == *session).count();
+    if owed > 0 {
+        with_count(StateWord::Owed, owed)
+    } else if unread > 0 {
+        with_count(StateWord::Unread, unread)
+    } else {
+        StateWord::NothingOwed.into()
+    }
+}
+
+pub fn verdict(report: &Report, index: usize, now: Millis) -> StateCell {
+    let row = &report.rows[index];
+    if row.cut_off_at.is_some() && row.verdict != Verdict::Stranded {
+        return StateWord::CutOff.into();
+    }
+    let Some(finding) = report.finding_of(index) else {
+        let word = if row.run.has_failed() {
+            StateWord::Failed
+        } else {
+            StateWord::Ok
+        };
+        return word.into();
+    };
+    let verdict = if row.verdict == Verdict::Stranded {
+        StateWord::Stranded
+    } else {
+        StateWord::Suspect
+    };
+    let cell = match row.code {
+        Some(Code::Looping) => with_time(StateWord::Looping, now - finding.since),
+        Some(Code::Silent) => with_time(StateWord::Silent, now - finding.since),
+        Some(Code::NeedsApproval) => with_time(StateWord::NeedsApproval, now - finding.since),
+        Some(Code::QueueStarved) => StateWord::NeedsSlot.into(),
+        Some(Code::NeverWoken) => StateWord::NeverWoken.into(),
+        Some(Code::BlockedAncestor | Code::BatchBlocked) => StateWord::Blocked.into(),
+        _ => with_time(verdict, now - finding.since),
+    };
+    StateCell {
+        tone: verdict.tone(),
+        ..cell
     }
 }

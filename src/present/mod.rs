@@ -1,8 +1,10 @@
 //! Turns the model into words and JSON for the screen, the commands and the watchdog. It does no I/O.
 
+pub mod activity;
 pub mod cells;
 pub mod command;
 pub mod filter;
 pub mod json;
 pub mod outage;
 pub mod plan_text;
+pub mod state_words;

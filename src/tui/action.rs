@@ -11,6 +11,7 @@ pub enum KeyAction {
     NextStranded,
     PreviousStranded,
     Open,
+    OpenLog,
     Back,
     Show(Tab),
     NextTab,
@@ -115,6 +116,9 @@ pub struct ActionSpec {
     pub keys: &'static str,
     pub scope: KeyScope,
     pub help: &'static str,
+    /// The action was added after the first release. A config may already use its default keys
+    /// for something else, and then it gives them up.
+    pub gives_up_keys: bool,
 }
 
 pub struct ActionSection {
@@ -137,6 +141,16 @@ const fn spec(
         keys,
         scope,
         help,
+        gives_up_keys: false,
+    }
+}
+
+impl ActionSpec {
+    const fn added_later(self) -> Self {
+        Self {
+            gives_up_keys: true,
+            ..self
+        }
     }
 }
 
@@ -146,12 +160,12 @@ use KeyScope::{Both, Dialog, Lists};
 #[rustfmt::skip]
 pub const SECTIONS: [ActionSection; 6] = [
     ActionSection { title: "Free a run", writes: true, actions: &[
-        spec(A::Recommended,                "fix",           "r",            Both,   "the recommended remedy"),
-        spec(A::Remedy(Remedy::Admit),      "admit",         "a",            Both,   "force-admit its answer"),
-        spec(A::Remedy(Remedy::Kill),       "kill",          "x",            Both,   "kill it and its descendants"),
+        spec(A::Recommended,                "fix",           "r",            Both,   "apply the recommended remedy"),
+        spec(A::Remedy(Remedy::Admit),      "admit",         "a",            Both,   "record its answer as its result"),
+        spec(A::Remedy(Remedy::Kill),       "kill",          "x",            Both,   "kill a run, group or session"),
         spec(A::Remedy(Remedy::Redeliver),  "redeliver",     "d",            Both,   "send its result again"),
-        spec(A::Remedy(Remedy::Resume),     "resume",        "R",            Both,   "wake it, or nudge its parent"),
-        spec(A::Remedy(Remedy::Dismiss),    "dismiss",       "D",            Both,   "retire a dead run or wake"),
+        spec(A::Remedy(Remedy::Resume),     "resume",        "R",            Both,   "wake it, or tell its parent"),
+        spec(A::Remedy(Remedy::Dismiss),    "dismiss",       "D",            Both,   "close a dead run or delivery"),
         spec(A::Nudge,                      "nudge",         "p",            Both,   "tell parents of an admit"),
         spec(A::Mark,                       "mark",          "space",        Lists,  "mark for a bulk remedy"),
         spec(A::MarkAll,                    "mark-all",      "*",            Lists,  "mark all that match"),
@@ -162,16 +176,16 @@ pub const SECTIONS: [ActionSection; 6] = [
         spec(A::Cancel,                     "cancel",        "n",            Dialog, "leave everything as it is"),
         spec(A::EditAnswer,                 "edit",          "e",            Dialog, "edit the answer"),
         spec(A::NextAnswer,                 "next-answer",   "tab",          Dialog, "pick another answer"),
-        spec(A::Stage,                      "stage",         "s",            Dialog, "stage it for the next stop"),
+        spec(A::Stage,                      "stage",         "s",            Dialog, "edit at the gateway's next stop"),
     ]},
     ActionSection { title: "Find", writes: false, actions: &[
         spec(A::NextStranded,               "next",          "n",            Lists,  "next stranded run"),
         spec(A::PreviousStranded,           "previous",      "N",            Lists,  "previous stranded run"),
         spec(A::Filter,                     "filter",        "/",            Lists,  "filter: word is:stranded !word"),
         spec(A::StrandedOnly,               "stranded",      "s",            Lists,  "show stranded runs only"),
-        spec(A::ShowSettled,                    "history",       ".",            Lists,  "show settled history"),
+        spec(A::ShowSettled,                    "history",       ".",            Lists,  "show settled runs too"),
         spec(A::Sort,                       "sort",          "o",            Lists,  "change the order"),
-        spec(A::Freeze,                     "freeze",        "f",            Lists,  "freeze the screen"),
+        spec(A::Freeze,                     "freeze",        "f",            Lists,  "freeze, or stop following"),
     ]},
     ActionSection { title: "Move", writes: false, actions: &[
         spec(A::Move(Motion::Up),           "up",            "up k",         Both,   "up"),
@@ -183,11 +197,12 @@ pub const SECTIONS: [ActionSection; 6] = [
         spec(A::Collapse,                   "fold",          "left h",       Both,   "fold, or go up a level"),
         spec(A::Expand,                     "unfold",        "right l",      Both,   "unfold"),
         spec(A::Open,                       "open",          "enter",        Both,   "open the detail"),
+        spec(A::OpenLog,                    "log",           "L",            Lists,  "open the log of tool calls").added_later(),
         spec(A::Back,                       "back",          "esc",          Both,   "close, unmark, unfilter"),
     ]},
     ActionSection { title: "Views", writes: false, actions: &[
         spec(A::Show(Tab::Runs),            "runs",          "1",            Lists,  "the tree of runs"),
-        spec(A::Show(Tab::Inbox),           "inbox",         "2 i",          Lists,  "all that is owed"),
+        spec(A::Show(Tab::Inbox),           "inbox",         "2 i",          Lists,  "undelivered results"),
         spec(A::Show(Tab::Waterfall),       "waterfall",     "3 w",          Lists,  "the runs over time"),
         spec(A::Show(Tab::Journal),         "journal",       "4 J",          Lists,  "what was done"),
         spec(A::Show(Tab::Sources),         "sources",       "5",            Lists,  "gateways and hosts"),
@@ -201,7 +216,7 @@ pub const SECTIONS: [ActionSection; 6] = [
         spec(A::Acknowledge,                "acknowledge",   "A",            Lists,  "acknowledge, or take it back"),
         spec(A::Snooze,                     "snooze",        "z",            Lists,  "snooze for an hour"),
         spec(A::Redraw,                     "redraw",        "ctrl-l",       Both,   "paint the screen again"),
-        spec(A::Help,                       "help",          "?",            Lists,  "this help"),
+        spec(A::Help,                       "help",          "?",            Lists,  "this help, and the legend"),
         spec(A::Quit,                       "quit",          "q",            Both,   "quit, or close what is open"),
     ]},
 ];

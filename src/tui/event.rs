@@ -7,8 +7,10 @@ use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSend
 
 use super::model::detail::LoadedDetail;
 use super::model::dialog::{DialogJob, SourcePlan};
-use super::model::outline::{Outline, SortOrder};
+use super::model::order::SortOrder;
+use super::model::outline::Outline;
 use super::model::source_state::GatewayMemory;
+use crate::model::activity::{LogCursor, LogPage};
 use crate::model::plan::Request;
 use crate::model::{Id, Report, Run};
 use crate::monitor::Watched;
@@ -24,6 +26,12 @@ pub enum ScreenEvent {
     SourceChanged(usize, Watched),
     OutlineBuilt(usize, Arc<Outline>),
     DetailRead(Box<LoadedDetail>),
+    LogRead {
+        source: usize,
+        id: Id,
+        from: LogCursor,
+        page: Result<LogPage, String>,
+    },
     Planned {
         request_id: u64,
         parts: Vec<SourcePlan>,
@@ -88,6 +96,7 @@ pub enum Work {
     /// Frees an outline. A large one takes longer to free than a frame may take.
     Discard(Arc<Outline>),
     ReadDetail(usize, Arc<Run>),
+    ReadLog(usize, Arc<Run>, LogCursor),
     Plan {
         request_id: u64,
         requests: Vec<(usize, Request)>,

@@ -55,6 +55,7 @@ impl Keymap {
                 names.join(", ")
             );
         }
+        give_up_taken_keys(&mut bindings, overrides);
         refuse_clashes(&bindings)?;
         Ok(Self { bindings })
     }
@@ -83,6 +84,26 @@ impl Keymap {
             .bindings()
             .find(|binding| binding.spec.action == action)?;
         binding.keys.first().copied()
+    }
+}
+
+/// A config from an earlier release must keep working, so its keys win over newer default keys.
+fn give_up_taken_keys(bindings: &mut [Binding], overrides: &BTreeMap<String, KeyNames>) {
+    let is_configured = |binding: &Binding| overrides.contains_key(binding.spec.name);
+    let mut taken = Vec::new();
+    for binding in bindings.iter().filter(|binding| is_configured(binding)) {
+        taken.extend(binding.keys.iter().map(|&key| (key, binding.spec.scope)));
+    }
+    for binding in bindings {
+        if binding.spec.gives_up_keys && !is_configured(binding) {
+            let scope = binding.spec.scope;
+            let is_taken = |key: Key| {
+                taken
+                    .iter()
+                    .any(|&(other, used_in)| other == key && used_in.overlaps(scope))
+            };
+            binding.keys.retain(|&key| !is_taken(key));
+        }
     }
 }
 
@@ -131,6 +152,21 @@ mod tests {
         assert_eq!(
             ["X", "x", "a"].map(|key| pressed(&keys, key)),
             [KILL, None, None]
+        );
+    }
+
+    #[test]
+    fn a_config_may_use_every_key_that_the_first_release_left_free() {
+        let released = r"raxdRDp*uynesN/.ofkjgGhl12i3w4J5cCmAz?q";
+        for key in ('!'..='~').filter(|key| !released.contains(*key)) {
+            let keys = keymap(&format!("kill = {:?}", key.to_string()), false).unwrap();
+            assert_eq!(pressed(&keys, &key.to_string()), KILL);
+        }
+        // `w` was free in a dialog only.
+        let keys = keymap("confirm = 'w'", false).unwrap();
+        assert_eq!(
+            keys.action("w".parse().unwrap(), KeyScope::Dialog),
+            Some(KeyAction::Confirm)
         );
     }
 

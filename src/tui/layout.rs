@@ -1,12 +1,15 @@
 //! Where each part of the screen goes. The layout does not depend on the selection, so rows stay in
 //! place.
 
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
 
 use super::model::Screen;
 
 /// A terminal can report any size. This limit keeps a wrong one from allocating gigabytes.
 const MAX_SIDE: u16 = 1000;
+
+/// The width of the label in front of a log's unfolded text.
+pub const LOG_LABEL_WIDTH: usize = 13;
 
 pub fn whole(width: u16, height: u16) -> Rect {
     Rect::new(0, 0, width.min(MAX_SIDE), height.min(MAX_SIDE))
@@ -48,6 +51,14 @@ impl Areas {
             footer,
             body,
         }
+    }
+
+    /// The room for a log's lines, inside its frame and under its column titles.
+    pub fn log(&self) -> Rect {
+        let inner = self.body.inner(Margin::new(2, 1));
+        let [_titles, lines] =
+            Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(inner);
+        lines
     }
 
     /// How many rows of the list fit.

@@ -18,9 +18,12 @@ use super::model::outline::Outline;
 use super::model::source_state::SourceState;
 use super::theme::Theme;
 use super::{update, view};
-use crate::model::detail::{Answer, Detail, Origin, Usage, Utterance};
+use crate::model::activity::{
+    Activities, Activity, CallResult, Doing, LogPage, Repetition, ToolCall, Usage,
+};
+use crate::model::detail::{Answer, Detail, Origin, Utterance};
 use crate::model::plan::{self, Action, Route};
-use crate::model::{Attempts, Context, DeliveryStatus, Report, Run};
+use crate::model::{Attempts, Context, DeliveryStatus, Execution, Outcome, Report, Run};
 use crate::monitor::{Trouble, Watched};
 use crate::source::entry::{Attribution, Entry, EntryKind, RunResult, Status};
 use crate::source::{Address, Kind};
@@ -65,6 +68,104 @@ pub fn swarm() -> Vec<Run> {
     ]
 }
 
+/// A day without strands: a hung tool, a loop, a model call, a failure, and a group.
+pub fn busy_day() -> (Context, Vec<Run>) {
+    let runs = vec![
+        announce("lead").yielded(10 * MINUTE),
+        announce("builder").under("lead").running(9 * MINUTE),
+        announce("poller").under("lead").running(4 * MINUTE),
+        failed(
+            announce("deploy").settled(30 * MINUTE),
+            "exited with status 3",
+        ),
+        collector("shard-1").settled(2 * MINUTE),
+        collector("shard-2").running(MINUTE),
+        collector("shard-3").queued(30 * SECOND),
+    ];
+    let doing = |doing, quiet: Millis| Activity {
+        doing: Some(doing),
+        since: Some(NOW - quiet),
+        last_active_at: Some(NOW - quiet),
+        last_progress_at: Some(NOW - quiet),
+        ..Activity::default()
+    };
+    let repeating = Activity {
+        repetition: Some(Repetition {
+            tool: "read".into(),
+            count: 7,
+            since: NOW - MINUTE,
+        }),
+        ..doing(Doing::Model, SECOND)
+    };
+    let running = [
+        (
+            "builder",
+            doing(
+                Doing::Tool {
+                    name: "exec".into(),
+                },
+                8 * MINUTE,
+            ),
+        ),
+        ("poller", repeating),
+        ("shard-2", doing(Doing::Model, 4 * SECOND)),
+    ];
+    let costs = [
+        ("lead", 0.02),
+        ("builder", 0.1),
+        ("poller", 1.25),
+        ("deploy", 0.04),
+        ("shard-1", 0.3),
+        ("shard-2", 0.2),
+    ];
+    let usage = |cost| Usage {
+        tool_calls: Some(7),
+        input_tokens: Some(12_000),
+        output_tokens: Some(800),
+        cost_usd: Some(cost),
+    };
+    let activities = Activities {
+        running: Arc::new(
+            running
+                .into_iter()
+                .map(|(id, activity)| (id.into(), Ok(activity)))
+                .collect(),
+        ),
+        usage: Arc::new(
+            costs
+                .into_iter()
+                .map(|(id, cost)| (id.into(), Ok(usage(cost))))
+                .collect(),
+        ),
+        ..Activities::default()
+    };
+    (Context { activities, ..up() }, runs)
+}
+
+pub fn failed(mut run: Run, error: &str) -> Run {
+    if let Execution::Ended(ending) = &mut run.execution {
+        ending.outcome = Outcome::Error(Some(error.into()));
+    }
+    run
+}
+
+/// A call that was answered with `result`, or else is still open.
+pub fn tool_call(number: u64, tool: &str, arguments: &str, result: Option<&str>) -> ToolCall {
+    let at = NOW - MINUTE + number as Millis * 100;
+    let answered = |text: &str| CallResult::Answered {
+        at: Some(at + 100),
+        text: text.into(),
+        is_error: false,
+    };
+    ToolCall {
+        number,
+        at: Some(at),
+        tool: tool.into(),
+        arguments: arguments.into(),
+        result: result.map_or(CallResult::Open, answered),
+    }
+}
+
 pub fn gateway(context: Context) -> Context {
     Context {
         release: Some("2026.9.2".into()),
@@ -99,11 +200,7 @@ fn detail(run: &Run) -> Result<Detail, String> {
             said("user", "Review the storage layer."),
             said("call", "sessions_yield {}"),
         ],
-        usage: Some(Usage {
-            input_tokens: 1200,
-            output_tokens: 80,
-            cost_usd: 0.02,
-        }),
+
         raw: format!("{{\"label\": \"{}\"}}", run.name()),
         ..Detail::default()
     })
@@ -118,6 +215,8 @@ pub struct TestScreen {
     pub journal: Vec<Entry>,
     pub copied: Vec<String>,
     pub bells: usize,
+    /// The log of every run.
+    pub calls: Vec<ToolCall>,
 }
 
 impl TestScreen {
@@ -141,6 +240,7 @@ impl TestScreen {
             journal: Vec::new(),
             copied: Vec::new(),
             bells: 0,
+            calls: Vec::new(),
         }
     }
 
@@ -148,6 +248,30 @@ impl TestScreen {
         let mut ui = Self::of_hosts(&[""], false);
         ui.set_runs(0, context, runs);
         ui
+    }
+
+    pub fn on_a_busy_day() -> Self {
+        let (context, runs) = busy_day();
+        let mut ui = Self::showing(context, runs);
+        ui.calls = vec![
+            tool_call(
+                0,
+                "read",
+                r#"{"path":"Makefile"}"#,
+                Some("all: test\ntest:\n\tcargo test"),
+            ),
+            tool_call(1, "exec", r#"{"command":"make all"}"#, None),
+        ];
+        ui
+    }
+
+    /// The first line of the screen that contains `text`.
+    #[track_caller]
+    pub fn line_with(&self, text: &str) -> String {
+        let screen = self.text();
+        let line = screen.lines().find(|line| line.contains(text));
+        line.unwrap_or_else(|| panic!("no {text:?} in\n{screen}"))
+            .to_owned()
     }
 
     pub fn set_runs(&mut self, source: usize, context: Context, runs: Vec<Run>) {
@@ -262,6 +386,18 @@ impl TestScreen {
                 detail: detail(&run),
                 run,
             })),
+            Work::ReadLog(source, run, from) => {
+                let page = LogPage {
+                    calls: self.calls.clone(),
+                    ..LogPage::default()
+                };
+                ScreenEvent::LogRead {
+                    source,
+                    id: run.id.clone(),
+                    from,
+                    page: Ok(page),
+                }
+            }
             Work::Plan {
                 request_id,
                 requests,

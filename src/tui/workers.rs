@@ -46,6 +46,19 @@ impl Workers {
                     detail,
                 })));
             }
+            Work::ReadLog(source, run, from) => {
+                let page = match self.sources[source].source.activity_feed() {
+                    Some(feed) => with_error_text(feed.log(&run, &from)),
+                    None => Err("this source keeps no log of tool calls".into()),
+                };
+                let id = run.id.clone();
+                self.send(ScreenEvent::LogRead {
+                    source,
+                    id,
+                    from,
+                    page,
+                });
+            }
             Work::Plan {
                 request_id,
                 requests,

@@ -50,7 +50,7 @@ fn one_confirmation_frees_every_stranded_run() {
     screen
         .shows("STRANDED")
         .press("*r")
-        .shows("[y] Repair")
+        .shows("[y] Remedy")
         .press("y")
         .shows(" Close ")
         .shows("none stranded");

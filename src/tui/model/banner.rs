@@ -1,56 +1,98 @@
-//! What the operator must know whichever run is selected.
+//! The lines above the pane, which the operator must see whichever run is selected.
 
 use super::Screen;
 use super::source_state::SourceState;
 use crate::model::Gateway;
 use crate::model::plan::Action as Remedy;
-use crate::present::cells::Tone;
+
 use crate::support::text::{count, span};
 use crate::tui::action::KeyAction;
 
+/// The most urgent level comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum BannerLevel {
+    Alarm,
+    Error,
+    Warning,
+}
+
 pub struct Banner {
-    pub tone: Tone,
+    pub level: BannerLevel,
     pub text: String,
 }
 
+impl Banner {
+    fn warning(text: String) -> Self {
+        Self {
+            level: BannerLevel::Warning,
+            text,
+        }
+    }
+}
+
 impl Screen {
-    /// The most urgent first. In a fleet, a source's troubles stand on its own row.
+    /// The most urgent banner comes first.
     pub fn banners(&self) -> Vec<Banner> {
-        let only = Some(&self.lists.sources)
-            .filter(|sources| sources.len() == 1)
-            .map(|sources| &sources[0]);
-        let stale = only
-            .filter(|source_state| source_state.outline.is_some())
-            .and_then(|source_state| source_state.trouble.as_ref());
-        let stale = stale.map(|trouble| {
-            format!(
+        let mut banners: Vec<_> = self.unreported().into_iter().map(Banner::warning).collect();
+        banners.extend(
+            self.lists
+                .sources
+                .iter()
+                .filter_map(|source_state| self.outage(source_state)),
+        );
+        banners.extend(self.staged().map(Banner::warning));
+        // With several sources, each one's heading shows its problems.
+        if let [only] = &self.lists.sources[..] {
+            banners.extend(self.source_problems(only));
+        }
+        banners.sort_by_key(|banner| banner.level);
+        banners
+    }
+
+    fn outage(&self, source_state: &SourceState) -> Option<Banner> {
+        let outline = source_state.outline.as_ref()?;
+        let mut text = outline.outage.clone()?;
+        if self.lists.is_fleet() {
+            text = format!("{}: {text}", source_state.name);
+        }
+        let level = if outline.report.counts.cut_off > 0 {
+            BannerLevel::Alarm
+        } else {
+            BannerLevel::Warning
+        };
+        Some(Banner { level, text })
+    }
+
+    fn source_problems(&self, source_state: &SourceState) -> Vec<Banner> {
+        let Some(report) = source_state.report() else {
+            return Vec::new();
+        };
+        let mut banners = Vec::new();
+        if let Some(trouble) = &source_state.trouble {
+            let text = format!(
                 "Stale for {}: {}",
                 span(self.now - trouble.since),
                 trouble.cause
-            )
-        });
-        let context = only
-            .and_then(SourceState::report)
-            .map(|report| report.context());
-        let unknown = context.and_then(|context| match &context.gateway {
-            Gateway::Unknown(why) => Some(format!("Cannot tell whether the gateway is up: {why}")),
-            _ => None,
-        });
-        let warnings = context
-            .into_iter()
-            .flat_map(|context| context.warnings.iter().cloned());
-        let toned = |tone| move |text| Banner { tone, text };
-        let notes = self
-            .unreported()
-            .into_iter()
-            .chain(self.staged())
-            .chain(unknown)
-            .chain(warnings);
-        stale
-            .into_iter()
-            .map(toned(Tone::Bad))
-            .chain(notes.map(toned(Tone::Warning)))
-            .collect()
+            );
+            banners.push(Banner {
+                level: BannerLevel::Error,
+                text,
+            });
+        }
+        if let Gateway::Unknown(why) = &report.context().gateway {
+            banners.push(Banner::warning(format!(
+                "Cannot tell whether the gateway is up: {why}"
+            )));
+        }
+        banners.extend(
+            report
+                .context()
+                .warnings
+                .iter()
+                .cloned()
+                .map(Banner::warning),
+        );
+        banners
     }
 
     fn unreported(&self) -> Option<String> {

@@ -58,6 +58,12 @@ impl<T> CursorList<T> {
         self.top = top.min(self.lines.len().saturating_sub(page));
     }
 
+    /// Scrolls so that as many as possible of the `height` lines from the cursor on are shown.
+    pub fn reveal_from_cursor(&mut self, height: usize, page: usize) {
+        let lowest = (self.cursor + height).saturating_sub(page);
+        self.top = self.top.max(lowest.min(self.cursor));
+    }
+
     pub fn window(&self, page: usize) -> Range<usize> {
         self.top.min(self.lines.len())..self.lines.len().min(self.top + page)
     }

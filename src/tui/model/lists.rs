@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::list::CursorList;
 use super::outline::{Outline, OutlineNode};
 use super::source_state::{ItemId, ListItem, ListLine, SourceState, ViewFilter};
+use crate::model::totals::UsageTotal;
 use crate::model::{Counts, Report, Verdict};
 
 pub struct SourceLists {
@@ -57,6 +58,21 @@ impl SourceLists {
             suspect: sum.suspect + one.suspect,
             stranded: sum.stranded + one.stranded,
         })
+    }
+
+    pub fn outlines(&self) -> impl Iterator<Item = &Outline> {
+        self.sources
+            .iter()
+            .filter_map(|source_state| source_state.outline.as_deref())
+    }
+
+    /// The usage of all sources together.
+    pub fn total(&self) -> UsageTotal {
+        let mut total = UsageTotal::default();
+        for outline in self.outlines() {
+            total += outline.total;
+        }
+        total
     }
 
     pub fn marked(&self) -> usize {
@@ -110,9 +126,8 @@ impl SourceLists {
             }
         });
         let matches = |line: &ListLine| {
-            self.node(line).is_some_and(|(outline, node)| {
-                !node.is_session() && self.filter.admits(outline, node)
-            })
+            self.node(line)
+                .is_some_and(|(outline, node)| node.is_run() && self.filter.admits(outline, node))
         };
         if !kept || (self.filter.is_active() && !self.tree.selected().is_some_and(matches)) {
             let near = if self.filter.is_active() {
@@ -306,13 +321,12 @@ impl SourceLists {
             return;
         };
         let rows: Vec<_> = match (source_state.row(line.item), line.item) {
-            (None, ListItem::Node(session)) => {
-                let below = outline.nodes[session + 1..outline.nodes[session].end].iter();
-                below
-                    .filter(|node| self.filter.admits(outline, node))
-                    .map(|node| node.row)
-                    .collect()
-            }
+            (None, ListItem::Node(heading)) => outline
+                .below(heading)
+                .iter()
+                .filter(|node| node.is_run() && self.filter.admits(outline, node))
+                .map(|node| node.row)
+                .collect(),
             (row, _) => row.into_iter().collect(),
         };
         let ids = rows.iter().map(|&row| &outline.report.run(row).id);

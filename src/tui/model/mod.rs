@@ -1,35 +1,42 @@
 //! The state of the monitor, apart from how it is drawn.
 
-mod banner;
+pub mod banner;
 pub mod detail;
 pub mod dialog;
 pub mod journal;
 pub mod list;
 pub mod lists;
+pub mod log;
+pub mod order;
 pub mod outline;
+pub mod prompt;
 pub mod source_state;
 
 use std::time::Instant;
 
 use ratatui::layout::Rect;
-use tui_input::Input;
 
 use super::action::Tab;
 use super::keymap::Keymap;
 use crate::model::detail::Detail;
-use crate::model::{Finding, Gateway, Report};
+use crate::model::{Finding, Gateway, Id, Report};
 use crate::present::cells::Tone;
-use crate::present::json::recovery_argv;
+use crate::present::command;
 use crate::source::Address;
-use crate::support::clock::{Clock, Millis};
+use crate::support::clock::{Clock, Millis, SECOND};
 use crate::watchdog::{Ack, Acks};
 use detail::{DetailView, LoadedDetail};
 use dialog::{Dialog, DialogPhase};
 use journal::JournalList;
 use list::{CursorList, Scroll};
 use lists::SourceLists;
-use outline::SortOrder;
+use log::LogView;
+use order::SortOrder;
+use prompt::FilterPrompt;
 use source_state::{ListLine, SourceState};
+
+/// On average, the clocks of this many rows are redrawn each second.
+const ROWS_PER_SECOND: usize = 3;
 
 pub struct Screen {
     pub keymap: Keymap,
@@ -63,7 +70,11 @@ pub struct Screen {
 
 /// A page that is shown in place of the lists.
 pub enum Overlay {
-    Help(Scroll),
+    Help {
+        scroll: Scroll,
+        legend_first: bool,
+    },
+    Log(Box<LogView>),
     Run(DetailView),
     /// The lower pane, at full size.
     Pane(Scroll),
@@ -76,14 +87,6 @@ pub struct FrameFacts {
     pub max_scroll: usize,
     /// The frame shows a plan that can be confirmed.
     pub shows_plan: bool,
-}
-
-#[derive(Default)]
-pub struct FilterPrompt {
-    pub input: Input,
-    pub open: bool,
-    /// Why the text is not a valid filter. The last valid filter stays in use.
-    pub error: Option<String>,
 }
 
 pub struct Notice {
@@ -101,9 +104,18 @@ pub enum ExitReason {
 }
 
 impl Overlay {
+    /// The source and the id of the run that the overlay shows.
+    pub fn run(&self) -> Option<(usize, &Id)> {
+        match self {
+            Self::Run(detail_view) => Some((detail_view.source, &detail_view.id)),
+            Self::Log(log_view) => Some((log_view.source, &log_view.id)),
+            Self::Help { .. } | Self::Pane(_) => None,
+        }
+    }
     pub fn scroll(&mut self) -> Option<&mut Scroll> {
         match self {
-            Self::Help(scroll) | Self::Pane(scroll) => Some(scroll),
+            Self::Help { scroll, .. } | Self::Pane(scroll) => Some(scroll),
+            Self::Log(_) => None,
             Self::Run(detail_view) => Some(&mut detail_view.scroll),
         }
     }
@@ -146,6 +158,41 @@ impl Screen {
         }
     }
 
+    /// The time for the clocks in a list's rows. The more rows there are, the less often it
+    /// advances, so that an idle screen sends few bytes. A new report also advances it.
+    pub fn row_time_of(&self, report: &Report) -> Millis {
+        let now = self.time_of(report);
+        if self.clock != Clock::System {
+            return now;
+        }
+        let rows = self
+            .list()
+            .map_or(0, |list| list.lines.len())
+            .min(self.area.height.into());
+        let step = (rows / ROWS_PER_SECOND).max(1) as Millis * SECOND;
+        (now - now.rem_euclid(step)).max(report.at.min(now))
+    }
+
+    /// The source and the id of the run whose detail or log is open.
+    pub fn open_run(&self) -> Option<(usize, &Id)> {
+        self.overlay.as_ref()?.run()
+    }
+
+    /// The prompt that `/` opens: the search of the log, or else the filter of the lists.
+    pub fn active_prompt(&self) -> &FilterPrompt {
+        match &self.overlay {
+            Some(Overlay::Log(log_view)) => &log_view.search,
+            _ => &self.prompt,
+        }
+    }
+
+    pub fn active_prompt_mut(&mut self) -> &mut FilterPrompt {
+        match &mut self.overlay {
+            Some(Overlay::Log(log_view)) => &mut log_view.search,
+            _ => &mut self.prompt,
+        }
+    }
+
     /// The list of the current tab, if that tab lists the contents of sources.
     pub fn list(&self) -> Option<&CursorList<ListLine>> {
         match self.tab {
@@ -162,13 +209,9 @@ impl Screen {
 
     /// The run that a key acts on: the open one, or else the one under the cursor.
     pub fn selected(&self) -> Option<SelectedRun<'_>> {
-        let (source, report, row) = if let Some(Overlay::Run(detail_view)) = &self.overlay {
-            let report = self.lists.sources[detail_view.source].report()?;
-            (
-                detail_view.source,
-                report,
-                report.index_of(&detail_view.id)?,
-            )
+        let (source, report, row) = if let Some((source, id)) = self.open_run() {
+            let report = self.lists.sources[source].report()?;
+            (source, report, report.index_of(id)?)
         } else {
             let line = self.line()?;
             let (report, row) = self.lists.run(&line)?;
@@ -197,8 +240,8 @@ impl Screen {
             dir: address.short_dir(),
             ..address.clone()
         };
-        let argv = recovery_argv(&short, selected.report.finding_of(selected.row)?);
-        shlex::try_join(argv.iter().map(String::as_str)).ok()
+        let finding = selected.report.finding_of(selected.row)?;
+        Some(command::remedy(finding.action, &finding.id, Some(&short)))
     }
 
     pub fn ack(&self, source: usize, finding: &Finding) -> Option<&Ack> {
@@ -224,11 +267,10 @@ impl Screen {
     /// Whether a call could reach the source now. The monitor offers no step that cannot be done.
     pub fn accepts_calls(&self, source: usize) -> bool {
         let report = self.lists.sources[source].report();
-        report.is_some_and(|report| {
-            matches!(
-                report.context().gateway,
-                Gateway::Up { .. } | Gateway::NotNeeded
-            )
+        report.is_some_and(|report| match report.context().gateway {
+            Gateway::Up { .. } => !self.is_demo,
+            Gateway::NotNeeded => true,
+            Gateway::Down | Gateway::Unknown(_) => false,
         })
     }
 

@@ -1,88 +1,70 @@
-//! One report, laid out as a sorted tree with its inboxes.
+//! One report as a sorted tree of sessions, groups and runs, with its inboxes.
 //!
-//! All the work that grows with a store is done here, on a worker thread, so that a key only has
-//! to pass over flat arrays. Nothing recurses.
+//! A worker thread builds it. All work that grows with the store happens here, so that a key press
+//! only has to pass over flat arrays. Nothing recurses, because a tree can be thousands deep.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::order::{RecentlyOpen, SortOrder, SubtreeSummary, Summaries};
+use crate::model::groups::GroupProgress;
 use crate::model::inbox::Inbox;
-use crate::model::{Code, Id, Report, Verdict};
-use crate::present::cells::{self, Cell};
+use crate::model::totals::{UsageTotal, UsageTotals};
+use crate::model::{Id, Report, Verdict};
+use crate::present::cells::{self, StateCell};
 use crate::present::filter::{self, States};
+use crate::present::outage;
 use crate::support::clock::{MINUTE, Millis};
 
-/// How long a run that settles before the operator's eyes keeps its place.
-const KEEP_SETTLED_FOR: Millis = 5 * MINUTE;
-/// How many finished runs stay in view beside the open runs of their swarm.
+/// How many settled runs are shown beside the open runs that they were started with.
 const MAX_SETTLED_SIBLINGS: usize = 3;
+/// How many of one parent's failed runs are shown without being asked for.
+const MAX_FAILED_SIBLINGS: usize = 10;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum SortOrder {
-    #[default]
-    Harm,
-    Newest,
-    Name,
+#[derive(Debug)]
+pub enum NodeKind {
+    /// A session that has started runs and is not a run itself.
+    Session(Box<SessionSummary>),
+    Group(Box<GroupSummary>),
+    Run,
 }
 
-impl SortOrder {
-    pub fn next(self) -> Self {
-        match self {
-            Self::Harm => Self::Newest,
-            Self::Newest => Self::Name,
-            Self::Name => Self::Harm,
-        }
-    }
-
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Harm => "stranded first",
-            Self::Newest => "newest first",
-            Self::Name => "by name",
-        }
-    }
+#[derive(Debug)]
+pub struct SessionSummary {
+    pub inbox: StateCell,
+    pub pending: u32,
 }
 
-type SortRank = (Verdict, Reverse<Option<Code>>);
-
-/// What decides the place of a run, together with everything under it.
-#[derive(Clone, Copy, Debug)]
-struct SubtreeSummary {
-    worst: Verdict,
-    /// As `worst`, but it outlasts a remedy, so that a freed run does not leap away.
-    rank: SortRank,
-    /// When it was last seen unsettled, if that was lately.
-    open_at: Option<Millis>,
-    newest: Millis,
+#[derive(Debug)]
+pub struct GroupSummary {
+    /// Identifies the node across reports. Two parents can use the same group name.
+    node_id: Id,
+    pub name: Box<str>,
+    pub progress: GroupProgress,
 }
 
-impl SubtreeSummary {
-    fn with(self, other: Self) -> Self {
-        Self {
-            worst: self.worst.max(other.worst),
-            rank: self.rank.max(other.rank),
-            open_at: self.open_at.max(other.open_at),
-            newest: self.newest.max(other.newest),
-        }
-    }
-}
-
-/// A run, or at depth 0 a session that requested runs. Its subtree is the nodes up to `end`.
+/// A node's subtree is the nodes from itself up to `end`.
 #[derive(Debug)]
 pub struct OutlineNode {
-    /// For a session, the row of one of its runs.
+    pub kind: NodeKind,
+    /// For a session or a group, the row of one of its runs.
     pub row: usize,
     pub parent: usize,
     pub end: usize,
     pub depth: u32,
     pub verdict: Verdict,
-    /// The gravest verdict in its subtree.
+    /// The worst verdict in its subtree.
     pub worst: Verdict,
-    /// Settled, and of no interest until asked for.
+    /// The usage of its subtree.
+    pub total: UsageTotal,
+    /// When a run in its subtree last moved.
+    pub last_active_at: Option<Millis>,
+    pub runs_below: usize,
+    /// It is settled, and is shown only on request.
     pub hidden_by_default: bool,
     pub states: States,
     words: Range<usize>,
@@ -90,15 +72,12 @@ pub struct OutlineNode {
 
 impl OutlineNode {
     pub fn is_session(&self) -> bool {
-        self.depth == 0
+        matches!(self.kind, NodeKind::Session(_))
     }
-}
 
-#[derive(Debug)]
-pub struct SessionSummary {
-    pub node: usize,
-    pub inbox: Cell,
-    pub pending: u32,
+    pub fn is_run(&self) -> bool {
+        matches!(self.kind, NodeKind::Run)
+    }
 }
 
 #[derive(Debug)]
@@ -106,153 +85,71 @@ pub struct Outline {
     pub report: Arc<Report>,
     pub order: SortOrder,
     pub nodes: Vec<OutlineNode>,
-    pub sessions: HashMap<Id, SessionSummary>,
-    /// The inboxes that hold something, or whose owners wait for something; the gravest first.
+    /// The inboxes that hold something, or whose sessions have open runs. The worst comes first.
     pub inboxes: Vec<(Id, Inbox)>,
-    /// Its place among the sources.
+    /// The verdict by which the source is sorted among other sources.
     pub rank: Verdict,
-    /// The findings that are stranded now and were not in the outline before.
+    pub total: UsageTotal,
+    pub failed_runs: usize,
+    /// Says which runs a stop or a restart of the gateway has cut off.
+    pub outage: Option<String>,
+    /// The findings that are stranded now and were not in the previous outline.
     pub new_strands: Vec<usize>,
     node_of_row: Vec<usize>,
+    node_of_heading: HashMap<Id, usize>,
     words: String,
-    open: Vec<(Id, SortRank, Millis)>,
+    recently_open: Vec<RecentlyOpen>,
 }
 
 impl Outline {
     pub fn build(report: Arc<Report>, order: SortOrder, previous: Option<&Self>) -> Self {
-        let (summaries, open) = summaries(&report, previous);
+        let recently_open = previous.map_or(&[][..], |previous| &previous.recently_open);
+        let groups = report.groups();
+        let mut builder = TreeBuilder {
+            report: &report,
+            order,
+            summaries: Summaries::of(&report, recently_open),
+            totals: UsageTotals::of(&report),
+            progress: groups
+                .iter()
+                .map(|group| ((&*group.requester, &*group.id), group.progress))
+                .collect(),
+            nodes: Vec::with_capacity(report.rows.len() * 9 / 8),
+            words: String::new(),
+            stack: Vec::new(),
+        };
+        builder.build();
         let mut outline = Self {
             order,
-            nodes: Vec::with_capacity(report.rows.len() * 9 / 8),
-            sessions: HashMap::default(),
+            nodes: builder.nodes,
             inboxes: inboxes(&report),
-            rank: summaries
+            rank: builder.summaries.source_rank(),
+            total: builder.totals.source,
+            outage: outage::sentence(&report),
+            failed_runs: report
+                .rows
                 .iter()
-                .map(|summary| summary.rank.0)
-                .max()
-                .unwrap_or(Verdict::Ok),
+                .filter(|row| row.run.has_failed())
+                .count(),
             new_strands: previous.map_or(Vec::new(), |previous| {
                 new_strands(&report, &previous.report)
             }),
             node_of_row: vec![0; report.rows.len()],
-            words: String::new(),
-            open,
+            node_of_heading: HashMap::default(),
+            words: builder.words,
+            recently_open: builder.summaries.recently_open,
             report: Arc::clone(&report),
         };
-        let mut sessions = HashMap::<&Id, (SubtreeSummary, Vec<usize>)>::default();
-        for (index, row) in report
-            .rows
-            .iter()
-            .enumerate()
-            .filter(|(_, row)| row.parent.is_none())
-        {
-            let (summary, roots) = sessions
-                .entry(&row.run.requester)
-                .or_insert((summaries[index], Vec::new()));
-            *summary = summary.with(summaries[index]);
-            roots.push(index);
-        }
-        let mut sessions: Vec<_> = sessions.into_iter().collect();
-        sessions
-            .sort_unstable_by_key(|(session, (summary, _))| sort_key(order, *summary, 0, session));
-        for (session, (summary, roots)) in sessions {
-            outline.add_session(session, summary, roots, &summaries);
-        }
-        for index in (0..outline.nodes.len()).rev() {
-            let OutlineNode { parent, end, .. } = outline.nodes[index];
-            outline.nodes[parent].end = outline.nodes[parent].end.max(end);
+        for (index, node) in outline.nodes.iter().enumerate() {
+            if node.is_run() {
+                outline.node_of_row[node.row] = index;
+            } else {
+                outline
+                    .node_of_heading
+                    .insert(outline.id(index).clone(), index);
+            }
         }
         outline
-    }
-
-    fn add_session(
-        &mut self,
-        session: &Id,
-        summary: SubtreeSummary,
-        roots: Vec<usize>,
-        summaries: &[SubtreeSummary],
-    ) {
-        let report = Arc::clone(&self.report);
-        let top = self.nodes.len();
-        let rows = roots.iter().map(|&root| &report.rows[root]);
-        let pending = rows
-            .map(|row| row.pending_descendants + u32::from(row.pending))
-            .sum();
-        let inbox = cells::session_inbox(&report, session);
-        self.sessions.insert(
-            session.clone(),
-            SessionSummary {
-                node: top,
-                inbox,
-                pending,
-            },
-        );
-        self.nodes.push(OutlineNode {
-            row: roots[0],
-            parent: top,
-            end: top + 1,
-            depth: 0,
-            verdict: Verdict::Ok,
-            worst: summary.worst,
-            hidden_by_default: summary.open_at.is_none(),
-            states: States::default(),
-            words: 0..0,
-        });
-        let mut stack = Vec::new();
-        self.queue_siblings(&mut stack, roots, top, summaries);
-        while let Some((row, parent, hidden_by_default)) = stack.pop() {
-            let node = self.nodes.len();
-            let start = self.words.len();
-            filter::write_words(&report, row, &mut self.words);
-            self.node_of_row[row] = node;
-            self.nodes.push(OutlineNode {
-                row,
-                parent,
-                end: node + 1,
-                depth: self.nodes[parent].depth + 1,
-                verdict: report.rows[row].verdict,
-                worst: summaries[row].worst,
-                hidden_by_default,
-                states: States::of(&report, row),
-                words: start..self.words.len(),
-            });
-            self.queue_siblings(&mut stack, report.children(row).collect(), node, summaries);
-        }
-    }
-
-    /// Stacks a node's children so that they come off in order, each with whether it is history.
-    fn queue_siblings(
-        &self,
-        stack: &mut Vec<(usize, usize, bool)>,
-        mut rows: Vec<usize>,
-        parent: usize,
-        summaries: &[SubtreeSummary],
-    ) {
-        let report = &*self.report;
-        let above = &self.nodes[parent];
-        rows.sort_by_cached_key(|&row| {
-            let run = report.run(row);
-            sort_key(self.order, summaries[row], run.created_at, run.name())
-        });
-        let is_open = |row: usize| summaries[row].open_at.is_some();
-        let family = rows
-            .iter()
-            .copied()
-            .chain((!above.is_session()).then_some(above.row));
-        let began = family
-            .filter(|&row| is_open(row))
-            .map(|row| report.run(row).created_at)
-            .min();
-        let mut room = MAX_SETTLED_SIBLINGS;
-        let start = stack.len();
-        for row in rows {
-            let same_swarm =
-                began.is_some_and(|began| report.run(row).last_moment() >= began - MINUTE);
-            let companion = room > 0 && same_swarm && !is_open(row);
-            room -= usize::from(companion);
-            stack.push((row, parent, !is_open(row) && !companion));
-        }
-        stack[start..].reverse();
     }
 
     /// The lower-cased text that a filter searches.
@@ -260,30 +157,25 @@ impl Outline {
         &self.words[node.words.clone()]
     }
 
-    /// How many runs are under a node.
-    pub fn below(&self, node: &OutlineNode) -> usize {
-        let own = if node.is_session() {
-            node.parent
-        } else {
-            self.node_of_row[node.row]
-        };
-        node.end - own - 1
+    /// The nodes under a node, at any depth.
+    pub fn below(&self, node: usize) -> &[OutlineNode] {
+        &self.nodes[node + 1..self.nodes[node].end]
     }
 
-    /// A run's stable id, or a session's key.
+    /// The id that identifies a node across reports.
     pub fn id(&self, node: usize) -> &Id {
         let node = &self.nodes[node];
         let run = self.report.run(node.row);
-        if node.is_session() {
-            &run.requester
-        } else {
-            &run.id
+        match &node.kind {
+            NodeKind::Session(_) => &run.requester,
+            NodeKind::Group(group) => &group.node_id,
+            NodeKind::Run => &run.id,
         }
     }
 
     pub fn node(&self, id: &str) -> Option<usize> {
         let run = self.report.index_of(id).map(|row| self.node_of_row[row]);
-        run.or_else(|| Some(self.sessions.get(id)?.node))
+        run.or_else(|| self.node_of_heading.get(id).copied())
     }
 
     pub fn inbox(&self, session: &str) -> Option<usize> {
@@ -293,58 +185,213 @@ impl Outline {
     }
 }
 
-fn sort_key(
-    order: SortOrder,
-    summary: SubtreeSummary,
-    created_at: Millis,
-    name: &str,
-) -> (Option<Reverse<SortRank>>, bool, Millis, &str) {
-    match (order, summary.open_at) {
-        (SortOrder::Harm, Some(_)) => (Some(Reverse(summary.rank)), false, created_at, name),
-        (SortOrder::Harm, None) => (Some(Reverse(summary.rank)), true, -summary.newest, name),
-        (SortOrder::Newest, _) => (None, false, -summary.newest, name),
-        (SortOrder::Name, _) => (None, false, 0, name),
+/// What becomes one node: a run, or the runs directly under a heading.
+enum Branch<'a> {
+    Session(&'a str, Vec<usize>),
+    Group(&'a str, Vec<usize>),
+    Run(usize),
+}
+
+impl Branch<'_> {
+    fn rows(&self) -> &[usize] {
+        match self {
+            Self::Session(_, rows) | Self::Group(_, rows) => rows,
+            Self::Run(row) => std::slice::from_ref(row),
+        }
     }
 }
 
-/// Each row's standing, and the runs whose own standing the next outline should remember.
-fn summaries(
-    report: &Report,
-    previous: Option<&Outline>,
-) -> (Vec<SubtreeSummary>, Vec<(Id, SortRank, Millis)>) {
-    let own = report.rows.iter().map(|row| SubtreeSummary {
-        worst: row.verdict,
-        rank: (row.verdict, Reverse(row.code)),
-        open_at: (!row.settled).then_some(report.at),
-        newest: row.run.created_at,
-    });
-    let mut summaries: Vec<_> = own.collect();
-    for (id, rank, open_at) in previous.iter().flat_map(|previous| &previous.open) {
-        let Some(summary) = report.index_of(id).map(|row| &mut summaries[row]) else {
-            continue;
+/// A node that has its place among its siblings, and has not been added yet.
+struct PendingNode<'a> {
+    branch: Branch<'a>,
+    summary: SubtreeSummary,
+    total: UsageTotal,
+    parent: Option<usize>,
+    hidden_by_default: bool,
+}
+
+struct TreeBuilder<'a> {
+    report: &'a Report,
+    order: SortOrder,
+    summaries: Summaries,
+    totals: UsageTotals,
+    /// By the parent's session and the group's name.
+    progress: HashMap<(&'a str, &'a str), GroupProgress>,
+    nodes: Vec<OutlineNode>,
+    words: String,
+    stack: Vec<PendingNode<'a>>,
+}
+
+impl<'a> TreeBuilder<'a> {
+    fn build(&mut self) {
+        let mut sessions = HashMap::<&str, Vec<usize>>::default();
+        for (index, row) in self.report.rows.iter().enumerate() {
+            if row.parent.is_none() {
+                sessions.entry(&row.run.requester).or_default().push(index);
+            }
+        }
+        let sessions = sessions
+            .into_iter()
+            .map(|(key, rows)| Branch::Session(key, rows));
+        self.push_siblings(sessions.collect(), None);
+        while let Some(pending) = self.stack.pop() {
+            self.add(pending);
+        }
+        for index in (0..self.nodes.len()).rev() {
+            let node = &self.nodes[index];
+            if node.is_session() {
+                continue;
+            }
+            let end = node.end;
+            let runs = node.runs_below + usize::from(node.is_run());
+            let parent = node.parent;
+            self.nodes[parent].end = self.nodes[parent].end.max(end);
+            self.nodes[parent].runs_below += runs;
+        }
+    }
+
+    fn add(&mut self, pending: PendingNode<'a>) {
+        let report = self.report;
+        let index = self.nodes.len();
+        let row = pending.branch.rows()[0];
+        let mut node = OutlineNode {
+            kind: NodeKind::Run,
+            row,
+            parent: pending.parent.unwrap_or(index),
+            end: index + 1,
+            depth: pending
+                .parent
+                .map_or(0, |parent| self.nodes[parent].depth + 1),
+            verdict: Verdict::Ok,
+            worst: pending.summary.worst,
+            total: pending.total,
+            last_active_at: pending.summary.last_active_at,
+            runs_below: 0,
+            hidden_by_default: pending.hidden_by_default,
+            states: States::default(),
+            words: 0..0,
         };
-        if report.at - open_at < KEEP_SETTLED_FOR
-            && (summary.open_at.is_none() || rank.0 > summary.worst)
+        let children = match pending.branch {
+            Branch::Session(key, rows) => {
+                let roots = rows.iter().map(|&root| &report.rows[root]);
+                node.kind = NodeKind::Session(Box::new(SessionSummary {
+                    inbox: cells::session_inbox(report, key),
+                    pending: roots
+                        .map(|root| root.pending_descendants + u32::from(root.pending))
+                        .sum(),
+                }));
+                self.in_groups(rows)
+            }
+            Branch::Group(name, rows) => {
+                let parent = &*report.run(row).requester;
+                node.kind = NodeKind::Group(Box::new(GroupSummary {
+                    node_id: format!("{parent}\0{name}").into(),
+                    name: name.into(),
+                    progress: self
+                        .progress
+                        .get(&(parent, name))
+                        .copied()
+                        .unwrap_or_default(),
+                }));
+                rows.into_iter().map(Branch::Run).collect()
+            }
+            Branch::Run(row) => {
+                let start = self.words.len();
+                filter::write_words(report, row, &mut self.words);
+                node.words = start..self.words.len();
+                node.states = States::of(report, row);
+                node.verdict = report.rows[row].verdict;
+                self.in_groups(report.children(row))
+            }
+        };
+        self.nodes.push(node);
+        if !children.is_empty() {
+            self.push_siblings(children, Some(index));
+        }
+    }
+
+    /// Puts the members of each group together. Every other run is a branch of its own.
+    fn in_groups(&self, rows: impl IntoIterator<Item = usize>) -> Vec<Branch<'a>> {
+        let mut branches = Vec::new();
+        let mut groups = BTreeMap::<&str, Vec<usize>>::new();
+        for row in rows {
+            match self.report.run(row).group() {
+                Some(name) => groups.entry(name).or_default().push(row),
+                None => branches.push(Branch::Run(row)),
+            }
+        }
+        branches.extend(
+            groups
+                .into_iter()
+                .map(|(name, rows)| Branch::Group(name, rows)),
+        );
+        branches
+    }
+
+    /// Sorts the branches, and pushes them so that the first one is popped first.
+    fn push_siblings(&mut self, branches: Vec<Branch<'a>>, parent: Option<usize>) {
+        let report = self.report;
+        let pending = |branch: Branch<'a>| PendingNode {
+            summary: self.summaries.of_rows(branch.rows()),
+            total: self.totals.siblings(branch.rows()),
+            branch,
+            parent,
+            hidden_by_default: false,
+        };
+        let mut siblings: Vec<_> = branches.into_iter().map(pending).collect();
+        siblings.sort_by_cached_key(|sibling| {
+            let (created_at, name) = match sibling.branch {
+                Branch::Session(key, _) => (0, key),
+                Branch::Group(name, _) => (self.created_at(&sibling.branch), name),
+                Branch::Run(row) => (report.run(row).created_at, report.run(row).name()),
+            };
+            self.order
+                .key(sibling.summary, sibling.total, created_at, name)
+        });
+        self.hide_settled(&mut siblings, parent);
+        self.stack.extend(siblings.into_iter().rev());
+    }
+
+    /// Hides the settled siblings, except recent failures and a few that ran beside the open ones.
+    fn hide_settled(&self, siblings: &mut [PendingNode], parent: Option<usize>) {
+        let open_since = parent.and_then(|parent| self.open_since(siblings, &self.nodes[parent]));
+        let mut failed_room = if parent.is_some() {
+            MAX_FAILED_SIBLINGS
+        } else {
+            usize::MAX
+        };
+        let mut settled_room = MAX_SETTLED_SIBLINGS;
+        for sibling in siblings
+            .iter_mut()
+            .filter(|sibling| !sibling.summary.is_open())
         {
-            summary.rank = *rank;
-            summary.open_at = Some(*open_at);
+            let ended_at = sibling.summary.last_active_at;
+            let ran_beside = open_since.is_some_and(|since| ended_at >= Some(since - MINUTE));
+            if sibling.summary.has_recent_failure && failed_room > 0 {
+                failed_room -= 1;
+            } else if ran_beside && settled_room > 0 {
+                settled_room -= 1;
+            } else {
+                sibling.hidden_by_default = true;
+            }
         }
     }
-    let remembered = |(row, summary): (&crate::model::Row, &SubtreeSummary)| {
-        Some((row.run.id.clone(), summary.rank, summary.open_at?))
-    };
-    let open = report
-        .rows
-        .iter()
-        .zip(&summaries)
-        .filter_map(remembered)
-        .collect();
-    for &row in report.downward.iter().rev() {
-        if let Some(parent) = report.rows[row].parent {
-            summaries[parent] = summaries[parent].with(summaries[row]);
-        }
+
+    /// When the oldest open run among the siblings and their parent was created.
+    fn open_since(&self, siblings: &[PendingNode], parent: &OutlineNode) -> Option<Millis> {
+        let rows = siblings.iter().flat_map(|sibling| sibling.branch.rows());
+        let family = rows.chain(parent.is_run().then_some(&parent.row));
+        let open = family.filter(|&&row| self.summaries.of_rows(&[row]).is_open());
+        open.map(|&row| self.report.run(row).created_at).min()
     }
-    (summaries, open)
+
+    fn created_at(&self, branch: &Branch) -> Millis {
+        let times = branch
+            .rows()
+            .iter()
+            .map(|&row| self.report.run(row).created_at);
+        times.min().unwrap_or(0)
+    }
 }
 
 fn inboxes(report: &Report) -> Vec<(Id, Inbox)> {

@@ -30,7 +30,7 @@ impl ViewFilter {
         if !self.is_active() {
             return self.show_settled || !node.hidden_by_default;
         }
-        !node.is_session()
+        node.is_run()
             && (!self.stranded_only || node.verdict == Verdict::Stranded)
             && self.query.admits(outline.words(node), node.states)
     }
@@ -181,7 +181,7 @@ impl SourceState {
         let outline = self.outline.as_deref()?;
         match item {
             ListItem::Node(node) => Some(&outline.nodes[node])
-                .filter(|node| !node.is_session())
+                .filter(|node| node.is_run())
                 .map(|node| node.row),
             ListItem::InboxEntry(inbox, entry) => outline
                 .report
@@ -287,7 +287,7 @@ impl SourceState {
         let mut visibilities = vec![Visibility::default(); outline.nodes.len()];
         for (index, node) in outline.nodes.iter().enumerate().rev() {
             let matches = filter.admits(outline, node);
-            self.matching_runs += usize::from(matches && !node.is_session());
+            self.matching_runs += usize::from(matches && node.is_run());
             if matches || visibilities[index].has_children || pinned == Some(ListItem::Node(index))
             {
                 visibilities[index].shown = true;

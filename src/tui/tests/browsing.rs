@@ -77,7 +77,7 @@ fn a_fold_says_what_it_hides_and_next_opens_it() {
     let mut ui = TestScreen::showing(up(), swarm());
     ui.press("h h")
         .hides("├ synthesis")
-        .shows("main:review +3")
+        .shows("group g +3")
         .shows("▸ stranded");
     assert_eq!(ui.press("n").selected_name(), Some("storage-review"));
 }

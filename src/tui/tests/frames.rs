@@ -9,7 +9,7 @@ use crate::tui::action::SECTIONS;
 use crate::tui::paint::Painter;
 use crate::tui::testing::*;
 
-const VIEWS: [(&str, &str); 10] = [
+const VIEWS: [(&str, &str); 11] = [
     ("runs", ""),
     ("inbox", "2 j"),
     ("waterfall", "3"),
@@ -20,6 +20,7 @@ const VIEWS: [(&str, &str); 10] = [
     ("editor", "a e"),
     ("bulk", "* r"),
     ("help", "?"),
+    ("legend", "? tab"),
 ];
 
 fn fleet() -> TestScreen {
@@ -63,6 +64,8 @@ fn each_view_looks_as_recorded() {
         snapshot(name, TestScreen::showing(up(), swarm()).press(keys));
     }
     snapshot("fleet", &mut fleet());
+    snapshot("activity", TestScreen::on_a_busy_day().press("j"));
+    snapshot("log", TestScreen::on_a_busy_day().press("j L k enter"));
     let mut ui = TestScreen::showing(down(), swarm());
     snapshot("journal", ui.press("a y").finish().press("enter 4"));
 }
@@ -71,6 +74,8 @@ fn each_view_looks_as_recorded() {
 fn no_size_is_too_small() {
     let sides = [0, 1, 2, 3, 5, 8, 12, 19, 30];
     let mut screens = vec![fleet(), TestScreen::of_hosts(&[""], false)];
+    screens.push(TestScreen::on_a_busy_day());
+    screens.last_mut().unwrap().press("L k enter");
     for keys in VIEWS
         .map(|(_, keys)| keys)
         .into_iter()

@@ -1,3 +1,4 @@
+mod activity;
 mod browsing;
 mod frames;
 mod remedies;

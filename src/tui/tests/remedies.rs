@@ -243,7 +243,7 @@ fn no_step_that_needs_a_gateway_is_offered_without_one() {
     ui.press("4")
         .hides("nudge")
         .press("2")
-        .hides("m gateway")
+        .hides("ask the gateway")
         .hides("asks");
 }
 

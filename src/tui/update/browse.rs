@@ -17,7 +17,7 @@ use crate::tui::model::{ExitReason, Overlay};
 
 impl Update<'_> {
     pub(super) fn act(&mut self, action: KeyAction) {
-        if self.act_on_overlay(action) {
+        if self.act_on_log(action) || self.act_on_overlay(action) {
             return;
         }
         let tab = self.screen.tab;
@@ -39,8 +39,9 @@ impl Update<'_> {
                 }
             }
             KeyAction::Open => self.open(),
+            KeyAction::OpenLog => self.open_log(),
             KeyAction::Back if lists.marked() > 0 => lists.unmark(),
-            KeyAction::Back if !lists.filter.query.is_empty() => self.clear_filter(),
+            KeyAction::Back if !lists.filter.query.is_empty() => self.clear_prompt(),
             KeyAction::Back if lists.filter.stranded_only => {
                 lists.change_filter(|filter| filter.stranded_only = false)
             }
@@ -81,7 +82,12 @@ impl Update<'_> {
             KeyAction::Remedy(remedy) => self.propose(Some(remedy)),
             KeyAction::Nudge => self.propose_nudge(),
             KeyAction::Undo => self.propose_undo(),
-            KeyAction::Help => self.screen.overlay = Some(Overlay::Help(Scroll::default())),
+            KeyAction::Help => {
+                self.screen.overlay = Some(Overlay::Help {
+                    scroll: Scroll::default(),
+                    legend_first: false,
+                })
+            }
             KeyAction::Quit => self.screen.exit_reason = Some(ExitReason::Asked),
             _ => {}
         }
@@ -94,15 +100,23 @@ impl Update<'_> {
             return false;
         };
         match (action, overlay) {
-            (
-                KeyAction::Move(motion),
-                Overlay::Help(scroll)
-                | Overlay::Pane(scroll)
-                | Overlay::Run(DetailView { scroll, .. }),
-            ) => scroll.step(motion, page),
-            (KeyAction::Back | KeyAction::Quit | KeyAction::Open, _) | (_, Overlay::Help(_)) => {
-                self.screen.overlay = None
+            (KeyAction::Move(motion), overlay) => {
+                if let Some(scroll) = overlay.scroll() {
+                    scroll.step(motion, page);
+                }
             }
+            (
+                KeyAction::NextTab | KeyAction::PreviousTab,
+                Overlay::Help {
+                    scroll,
+                    legend_first,
+                },
+            ) => {
+                *legend_first = !*legend_first;
+                *scroll = Scroll::default();
+            }
+            (KeyAction::Back | KeyAction::Quit | KeyAction::Open, _)
+            | (_, Overlay::Help { .. }) => self.screen.overlay = None,
             (KeyAction::NextTab | KeyAction::Expand, Overlay::Run(detail_view)) => {
                 detail_view.show(detail_view.page as usize + 1)
             }
@@ -206,7 +220,7 @@ impl Update<'_> {
     }
 
     /// A terminal does not report whether it copied the text, so the footer shows the text too.
-    fn send_to_clipboard(&mut self, text: Option<String>, if_empty: &str) {
+    pub(super) fn send_to_clipboard(&mut self, text: Option<String>, if_empty: &str) {
         let Some(text) = text else {
             return self.notify(Tone::Quiet, if_empty);
         };

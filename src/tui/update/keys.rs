@@ -14,8 +14,8 @@ use crate::tui::action::{KeyAction, KeyScope, Motion};
 use crate::tui::event::ScreenEffect;
 use crate::tui::key::Key;
 use crate::tui::layout;
-use crate::tui::model::ExitReason;
 use crate::tui::model::dialog::{Dialog, DialogPhase};
+use crate::tui::model::{ExitReason, Overlay};
 
 impl Update<'_> {
     pub(super) fn on_input(&mut self, input: Input, read_at: Instant) {
@@ -39,7 +39,7 @@ impl Update<'_> {
             self.screen.exit_reason = Some(ExitReason::Asked);
         } else if self.editor().is_some() {
             self.on_editor_key(event);
-        } else if self.screen.prompt.open {
+        } else if self.screen.active_prompt().open {
             self.on_prompt_key(event);
         } else {
             let scope = if self.screen.shown_dialog().is_some() {
@@ -91,10 +91,10 @@ impl Update<'_> {
     }
 
     fn on_prompt_key(&mut self, event: KeyEvent) {
-        let prompt = &mut self.screen.prompt;
+        let prompt = self.screen.active_prompt_mut();
         match event.code {
             KeyCode::Enter => prompt.open = prompt.error.is_some(),
-            KeyCode::Esc => self.clear_filter(),
+            KeyCode::Esc => self.clear_prompt(),
             KeyCode::Up => self.act(KeyAction::Move(Motion::Up)),
             KeyCode::Down => self.act(KeyAction::Move(Motion::Down)),
             _ if prompt
@@ -102,7 +102,7 @@ impl Update<'_> {
                 .handle_event(&Input::Key(event))
                 .is_some_and(|changed| changed.value) =>
             {
-                self.apply_filter()
+                self.apply_prompt()
             }
             _ => {}
         }
@@ -120,19 +120,25 @@ impl Update<'_> {
                 );
             }
             insert(input, &pasted.replace("\r\n", "\n").replace('\r', "\n"));
-        } else if self.screen.prompt.open {
+        } else if self.screen.active_prompt().open {
             let start: String = pasted.chars().take(filter::MAX_CHARS + 1).collect();
-            insert(&mut self.screen.prompt.input, &text::line(&start));
-            self.apply_filter();
+            insert(
+                &mut self.screen.active_prompt_mut().input,
+                &text::line(&start),
+            );
+            self.apply_prompt();
         }
     }
 
-    pub(super) fn clear_filter(&mut self) {
-        self.screen.prompt = Default::default();
-        self.apply_filter();
+    pub(super) fn clear_prompt(&mut self) {
+        *self.screen.active_prompt_mut() = Default::default();
+        self.apply_prompt();
     }
 
-    fn apply_filter(&mut self) {
+    fn apply_prompt(&mut self) {
+        if let Some(Overlay::Log(log_view)) = &mut self.screen.overlay {
+            return log_view.rebuild_lines();
+        }
         let parsed = Filter::parse(self.screen.prompt.input.value());
         self.screen.prompt.error = parsed.as_ref().err().map(ToString::to_string);
         if let Ok(query) = parsed

@@ -3,6 +3,7 @@
 
 mod browse;
 mod keys;
+mod log;
 mod remedy;
 mod sources;
 
@@ -26,6 +27,12 @@ pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<Scree
         ScreenEvent::SourceChanged(source, watched) => update.on_source_changed(source, watched),
         ScreenEvent::OutlineBuilt(source, outline) => update.on_outline(source, outline),
         ScreenEvent::DetailRead(loaded) => update.on_detail_read(*loaded),
+        ScreenEvent::LogRead {
+            source,
+            id,
+            from,
+            page,
+        } => update.on_log_read(source, &id, &from, page),
         ScreenEvent::Planned { request_id, parts } => update.on_plans(request_id, parts),
         ScreenEvent::Progress(source, progress) => update.on_progress(source, progress),
         ScreenEvent::JobFinished(source, entry) => update.on_job_finished(source, entry),
@@ -67,7 +74,9 @@ impl Update<'_> {
     }
 
     fn reveal_cursors(&mut self) {
-        let page = Areas::of(self.screen).page();
+        let areas = Areas::of(self.screen);
+        self.fit_log(&areas);
+        let page = areas.page();
         let lists = &mut self.screen.lists;
         for list in [&mut lists.tree, &mut lists.inbox, &mut lists.source_list] {
             list.reveal(page);

@@ -11,7 +11,7 @@ use crate::source::entry::{Entry, Progress};
 use crate::tui::action::{KeyAction, Tab};
 use crate::tui::event::Work;
 use crate::tui::layout::Areas;
-use crate::tui::model::Overlay;
+
 use crate::tui::model::dialog::{Dialog, DialogJob, DialogPhase, SourcePlan};
 use crate::tui::model::list::Scroll;
 
@@ -19,7 +19,7 @@ impl Update<'_> {
     /// The rows that a key acts on, by source: the open run, the marked runs, or the selected run.
     pub(super) fn targets(&self) -> Vec<(usize, Vec<usize>)> {
         let screen = &*self.screen;
-        if screen.lists.marked() == 0 || matches!(screen.overlay, Some(Overlay::Run(_))) {
+        if screen.lists.marked() == 0 || screen.open_run().is_some() {
             return screen
                 .selected()
                 .map(|selected| (selected.source, vec![selected.row]))
@@ -266,7 +266,7 @@ impl Update<'_> {
         }
         dialog.phase = DialogPhase::Finished;
         dialog.scroll = Scroll::default();
-        if !matches!(self.screen.overlay, Some(Overlay::Run(_))) {
+        if self.screen.open_run().is_none() {
             self.screen.lists.unmark();
         }
         // Do not show a hidden dialog again. It would take keys that were meant for the list.

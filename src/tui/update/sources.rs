@@ -88,6 +88,7 @@ impl Update<'_> {
         self.effects
             .extend(old.map(Work::Discard).map(ScreenEffect::Work));
         self.outline(source);
+        self.read_log();
     }
 
     fn notify_new_strands(&mut self, source: usize, outline: &Outline) {
@@ -116,6 +117,7 @@ impl Update<'_> {
         if self.screen.frozen_at.is_some() {
             return;
         }
+        self.read_log();
         // A run's output grows without a change to its record, so read it again on each tick.
         let moving = self
             .screen

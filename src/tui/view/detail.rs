@@ -8,6 +8,7 @@ use super::canvas::{Canvas, fitted, last_row, row, styled};
 use super::text_page::TextPage;
 use super::{inspector, panels};
 use crate::model::detail::Detail;
+use crate::model::totals::UsageTotal;
 use crate::model::{KillMark, Role, Run};
 use crate::present::cells;
 use crate::support::clock::{Millis, date_time, time_of_day};
@@ -102,6 +103,19 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
             );
         }
     }
+    if let Some(error) = run.error() {
+        text_page.field("Error", error, theme.suspect);
+    }
+    if let Some(doing) = inspector::describe_activity(selected) {
+        text_page.field("Doing", &doing, theme.active);
+    }
+    let own_usage = selected.report.usage(selected.row).map(|usage| UsageTotal {
+        usage,
+        is_partial: false,
+    });
+    if let Some(usage) = own_usage.and_then(super::words::usage) {
+        text_page.field("Usage", &usage, plain);
+    }
     if let Some(detail) = selected.loaded_detail() {
         let answer = detail
             .result
@@ -118,19 +132,7 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
                 plain,
             );
         }
-        if let Some(usage) = &detail.usage {
-            let cost = Some(format!(", ${:.4}", usage.cost_usd))
-                .filter(|_| usage.cost_usd > 0.0)
-                .unwrap_or_default();
-            text_page.field(
-                "Usage",
-                &format!(
-                    "{} tokens in, {} out{cost}",
-                    usage.input_tokens, usage.output_tokens
-                ),
-                plain,
-            );
-        }
+
         detail
             .notes
             .iter()
@@ -153,9 +155,9 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
     text_page.heading("IDENTITY");
     let role = match &run.role {
         Role::Collector(collector) if collector.has_schema => {
-            "collector with an outputSchema; its parent pulls the result"
+            "collector with an outputSchema; its parent fetches the result"
         }
-        Role::Collector(_) => "collector; its parent pulls the result",
+        Role::Collector(_) => "collector; its parent fetches the result",
         Role::Announce => "announces its result to its parent",
         Role::Quiet => "announces nothing",
     };
@@ -166,7 +168,7 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
         .map(|backend| ("Backend", backend));
     let fields = [
         ("Session", &*run.session),
-        ("Requester", &run.requester),
+        ("Parent", &run.requester),
         ("Role", role),
         ("Source", &source_state.name),
     ];
@@ -174,6 +176,7 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
         .into_iter()
         .chain(resumed_as)
         .chain(fields)
+        .chain(run.group().map(|group| ("Group", group)))
         .chain(backend)
     {
         text_page.field(label, value, plain);

@@ -102,7 +102,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
 fn verb(dialog: &Dialog) -> &'static str {
     match dialog.intents().next().map(|intent| intent.action) {
         None => "Undo",
-        Some(first) if !dialog.is_only(first) => "Repair",
+        Some(first) if !dialog.is_only(first) => "Remedy",
         Some(Remedy::Admit) => "Admit",
         Some(Remedy::Kill) => "Kill",
         Some(Remedy::Redeliver) => "Redeliver",
@@ -125,7 +125,7 @@ fn title(screen: &Screen, dialog: &Dialog) -> String {
     };
     match (&dialog.phase, verb(dialog)) {
         (DialogPhase::Editing(_), _) => format!("The answer of {what}"),
-        (_, "Admit") => format!("Force-admit {what}"),
+
         (_, verb) => format!("{verb} {what}"),
     }
 }

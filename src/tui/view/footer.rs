@@ -14,13 +14,19 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     let theme = canvas.theme;
     canvas.buffer.set_style(area, theme.bar);
     let area = canvas.put(area, " ");
-    if screen.prompt.open {
-        let help = match &screen.prompt.error {
+    if screen.active_prompt().open {
+        let help = match &screen.active_prompt().error {
             Some(error) => styled(error.clone(), theme.suspect),
-            None => theme.muted_text("word  !word  is:stranded  on:host"),
+            None if screen.open_run().is_some() => {
+                theme.muted_text("searches tools, arguments and results")
+            }
+            None => theme.muted_text("word  !word  is:failed  is:stranded  on:host"),
         };
         let rest = canvas.put(area, styled("/", theme.accent));
-        let rest = canvas.put(rest, editor::one_line(&screen.prompt.input, rest.width));
+        let rest = canvas.put(
+            rest,
+            editor::one_line(&screen.active_prompt().input, rest.width),
+        );
         canvas.put_right(inset(rest, 1), help);
     } else if let Some(notice) = &screen.notice {
         canvas.put(area, styled(&notice.text, theme.tone(notice.tone)));
@@ -49,10 +55,48 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
     let here: &[(u8, KeyAction, &str)] = match (&screen.overlay, screen.tab) {
         (Some(Overlay::Run(_)), _) => &[
             (1, A::NextTab, "next page"),
+            (2, A::OpenLog, "log"),
             (2, A::Copy, "copy"),
-            (3, A::Recommended, "fix"),
+            (3, A::Recommended, "remedy"),
             (3, admit, "admit"),
             (3, kill, "kill"),
+            (0, A::Back, "back"),
+        ],
+        (Some(Overlay::Log(log_view)), _) => &[
+            (
+                1,
+                A::Open,
+                if log_view.is_selected_unfolded() {
+                    "fold"
+                } else {
+                    "unfold"
+                },
+            ),
+            (1, A::Filter, "search"),
+            (
+                1,
+                A::Freeze,
+                if log_view.is_following {
+                    "pause"
+                } else {
+                    "follow"
+                },
+            ),
+            (2, A::Copy, "copy"),
+            (3, kill, "kill"),
+            (0, A::Back, "back"),
+        ],
+        (Some(Overlay::Help { legend_first, .. }), _) => &[
+            (1, A::Move(Motion::Down), "scroll"),
+            (
+                0,
+                A::NextTab,
+                if *legend_first {
+                    "keys"
+                } else {
+                    "legend: what the words mean"
+                },
+            ),
             (0, A::Back, "back"),
         ],
         (Some(_), _) => &[(1, A::Move(Motion::Down), "scroll"), (0, A::Back, "back")],
@@ -67,23 +111,25 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
             (2, A::NextStranded, "next stranded"),
         ],
         (None, Tab::Inbox) => &[
-            (1, A::Recommended, "fix"),
+            (1, A::Recommended, "remedy"),
             (2, A::Remedy(Remedy::Redeliver), "redeliver"),
             (3, A::Remedy(Remedy::Dismiss), "dismiss"),
-            (1, A::FetchMemory, "gateway memory"),
+            (1, A::FetchMemory, "ask the gateway"),
             (4, A::Filter, "filter"),
             (4, A::Open, "detail"),
         ],
         (None, Tab::Runs | Tab::Waterfall) => &[
-            (3, A::Recommended, "fix"),
+            (3, A::Recommended, "remedy"),
             (1, admit, "admit"),
             (1, kill, "kill"),
             (2, A::NextStranded, "next stranded"),
             (2, A::Filter, "filter"),
+            (2, A::OpenLog, "log"),
             (4, A::Open, "detail"),
             (5, A::Mark, "mark"),
+            (6, A::Sort, "sort"),
             (6, A::StrandedOnly, "stranded only"),
-            (7, A::ShowSettled, "history"),
+            (7, A::ShowSettled, "settled"),
             (8, A::Acknowledge, "acknowledge"),
             (9, A::Freeze, "freeze"),
         ],

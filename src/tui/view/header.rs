@@ -7,6 +7,8 @@ use ratatui::text::{Line, Span};
 use super::canvas::{Canvas, fitted, inset, joined, row, styled};
 use super::words;
 use crate::model::Gateway;
+use crate::present::activity;
+use crate::tui::model::banner::BannerLevel;
 
 use crate::support::clock::{Clock, time_of_day};
 use crate::support::text::count;
@@ -17,86 +19,97 @@ use crate::tui::theme::Theme;
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     let theme = canvas.theme;
-    let lists = &screen.lists;
     canvas.buffer.set_style(area, theme.bar);
     let rest = inset(canvas.put(area, styled(" unstrand ", theme.brand)), 1);
 
+    let (name, state) = source_summary(theme, screen);
+    let reserved = state.width() + name.len().min(12) + 4;
+    let room = usize::from(rest.width).saturating_sub(reserved);
+    let rest = canvas.put_right(rest, fitted(totals(theme, screen), "  ", room));
+
+    let name = words::tail(
+        &name,
+        usize::from(rest.width).saturating_sub(state.width() + 4),
+    );
+    let release = match &screen.lists.sources[..] {
+        [only] => only
+            .report()
+            .and_then(|report| report.context().release.as_deref()),
+        _ => None,
+    };
+    let parts = vec![
+        (0, styled(name, Style::new().bold()).into()),
+        (
+            1,
+            theme
+                .muted_text(words::excerpt(release.unwrap_or_default(), 16))
+                .into(),
+        ),
+        (0, state.into()),
+    ];
+    let width = rest.width.saturating_sub(2);
+    canvas.put(Rect { width, ..rest }, fitted(parts, "  ", width.into()));
+}
+
+/// The counts and sums over all sources, each with its drop order (see [`fitted`]).
+fn totals(theme: &Theme, screen: &Screen) -> Vec<(u8, Line<'static>)> {
+    let lists = &screen.lists;
+    // A store that has not been read is never shown as having zero runs.
+    if lists.outlines().next().is_none() {
+        return vec![(0, age(theme, screen).into())];
+    }
     let counts = lists.counts();
-    let result_counts = |number: usize, word: &str, style: Style| match number {
+    let counted = |number: usize, word: &str, style: Style| match number {
         0 => Line::default(),
-        _ => Line::from(vec![
+        _ => vec![
             styled(number.to_string(), style),
             theme.muted_text(format!(" {word}")),
-        ]),
+        ]
+        .into(),
     };
-    let complete = lists
+    let is_complete = lists
         .sources
         .iter()
         .all(|source_state| source_state.outline.is_some() && source_state.trouble.is_none());
     let verdict = match counts.stranded {
-        0 if complete => styled("✓ none stranded", theme.ok),
-        0 => Span::raw(""),
+        0 if !is_complete => Span::raw(""),
+        0 if counts.cut_off > 0 => theme.muted_text("none stranded"),
+        0 => styled("✓ none stranded", theme.ok),
         stranded => styled(format!(" {stranded} STRANDED "), theme.alarm),
     };
-    // An unread store is never shown as zero runs.
-    let read = lists
-        .sources
-        .iter()
-        .any(|source_state| source_state.outline.is_some());
-    let runs = Some(count(counts.runs, "run"))
-        .filter(|_| read)
-        .unwrap_or_default();
-    let (place, state) = source_summary(theme, screen);
-    let release = lists
-        .sources
-        .first()
-        .filter(|_| !lists.is_fleet())
-        .and_then(SourceState::report);
-    let release = release
-        .and_then(|report| report.context().release.as_deref())
-        .unwrap_or_default();
-    let about = joined(
-        [
-            theme.muted_text(words::excerpt(release, 16)).into(),
-            state.into(),
-        ],
-        "  ",
-    );
-    let reserved = about.width() + place.len().min(12) + 4;
-    let parts = vec![
-        (1, Line::from(runs)),
-        (3, result_counts(counts.running, "running", theme.active)),
-        (4, result_counts(counts.queued, "queued", theme.waiting)),
-        (2, result_counts(counts.suspect, "suspect", theme.suspect)),
+    let cut_off = match counts.cut_off {
+        0 => Span::raw(""),
+        cut_off => styled(format!(" {cut_off} cut off "), theme.alarm),
+    };
+    let failed = lists.outlines().map(|outline| outline.failed_runs).sum();
+    let total = lists.total();
+    let tokens = total
+        .usage
+        .tokens()
+        .map(|tokens| format!("{} tokens", activity::tokens(tokens)));
+    vec![
+        (6, count(counts.runs, "run").into()),
+        (
+            5,
+            counted(counts.running - counts.cut_off, "running", theme.active),
+        ),
+        (7, counted(counts.queued, "queued", theme.waiting)),
+        (1, counted(failed, "failed", theme.suspect)),
+        (2, counted(counts.suspect, "suspect", theme.suspect)),
+        (8, theme.muted_text(tokens.unwrap_or_default()).into()),
+        (3, activity::cost(total).unwrap_or_default().into()),
+        (0, cut_off.into()),
         (0, verdict.into()),
         (0, age(theme, screen).into()),
-    ];
-    let rest = canvas.put_right(
-        rest,
-        fitted(
-            parts,
-            "  ",
-            usize::from(rest.width).saturating_sub(reserved),
-        ),
-    );
-    let room = usize::from(rest.width).saturating_sub(about.width() + 4);
-    let place = styled(words::tail(&place, room), Style::new().bold());
-    canvas.put(
-        Rect {
-            width: rest.width.saturating_sub(1),
-            ..rest
-        },
-        joined([place.into(), about], "  "),
-    );
+    ]
 }
 
 pub fn source_summary(theme: &Theme, screen: &Screen) -> (String, Span<'static>) {
     match &screen.lists.sources[..] {
         [only] => (
             only.name.clone(),
-            only.report().map_or(Span::raw(""), |report| {
-                theme.gateway(&report.context().gateway)
-            }),
+            only.report()
+                .map_or(Span::raw(""), |report| theme.gateway(screen, report)),
         ),
         sources => {
             let down = sources
@@ -195,14 +208,18 @@ pub fn tabs(canvas: &mut Canvas, screen: &Screen, area: Rect, page: usize) {
         ),
         (
             2,
-            flag(filter.show_settled, "with history".into(), theme.accent),
+            flag(
+                filter.show_settled,
+                "with settled runs".into(),
+                theme.accent,
+            ),
         ),
         (0, flag(screen.read_only, "read-only".into(), theme.suspect)),
         (
             3,
             flag(
                 screen.tab.shows_tree(),
-                screen.order.word().into(),
+                <&str>::from(screen.order).into(),
                 theme.muted,
             ),
         ),
@@ -249,9 +266,16 @@ pub fn tabs(canvas: &mut Canvas, screen: &Screen, area: Rect, page: usize) {
 
 pub fn banners(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     let theme = canvas.theme;
-    let lines = screen
-        .banners()
-        .into_iter()
-        .map(|banner| styled(format!("▲ {}", banner.text), theme.tone(banner.tone)).into());
-    canvas.put_lines(inset(area, 1), lines);
+    for (offset, banner) in screen.banners().into_iter().enumerate() {
+        let place = row(area, offset);
+        let style = match banner.level {
+            BannerLevel::Alarm => theme.alarm,
+            BannerLevel::Error => theme.stranded,
+            BannerLevel::Warning => theme.suspect,
+        };
+        if banner.level == BannerLevel::Alarm {
+            canvas.buffer.set_style(place, style);
+        }
+        canvas.put(inset(place, 1), styled(format!("▲ {}", banner.text), style));
+    }
 }

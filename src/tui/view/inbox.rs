@@ -9,7 +9,7 @@ use super::canvas::{Canvas, joined, styled};
 use super::table::{Column, ListTable, column};
 use super::text_page::TextPage;
 use super::words::{self, countdown, excerpt, ticking};
-use super::{placeholder, runs};
+use super::{placeholder, tree};
 use crate::model::inbox::{self, Inbox};
 use crate::model::{Id, Report, Verdict};
 use crate::present::cells;
@@ -63,10 +63,10 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             (ListItem::InboxEntry(inbox, entry), Some(outline)) => {
                 let report = &outline.report;
                 let entry = &outline.inboxes[inbox].1.items[entry];
-                let now = screen.time_of(report);
+                let now = screen.row_time_of(report);
                 let (from, verdict) = sender(report, entry);
                 let rail = styled(if line.rails == 0 { "╰ " } else { "├ " }, theme.border);
-                runs::mark(canvas, screen, area, line);
+                tree::mark(canvas, screen, area, line);
                 let cells = [
                     vec![rail, styled(from, theme.verdict(verdict))].into(),
                     entry.kind.word().into(),
@@ -89,12 +89,11 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                 ];
                 table.put(canvas, area, cells);
             }
-            _ => runs::heading(canvas, screen, area, line),
+            _ => tree::heading(canvas, screen, area, line),
         }
     });
     if screen.lists.inbox.lines.is_empty() {
-        let what = runs::unread(screen)
-            .unwrap_or("The store holds no undelivered result, and no run is open.");
+        let what = "The store holds no undelivered result, and no run is open.";
         placeholder::empty_list(canvas, screen, area, what);
     }
 }
@@ -172,6 +171,11 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, line: ListLine) -> Li
             .active_at
             .map(|at| theme.muted_text(format!(", last active {} ago", ticking(now - at))));
         text_page.short_field("Session", [state].into_iter().chain(active));
+    }
+    if let Some((_, node)) = screen.lists.node(&line)
+        && let Some(usage) = words::usage(node.total)
+    {
+        text_page.field("Usage", &usage, Style::new());
     }
     match source_state.memory.get(session) {
         _ if inbox.is_none_or(|inbox| !inbox.memory_unknown) => {}

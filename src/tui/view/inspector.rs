@@ -7,7 +7,10 @@ use ratatui::text::{Line, Span};
 use super::canvas::{Canvas, fitted, inset, joined, last_row, row, styled};
 use super::text_page::TextPage;
 use super::{panels, words};
+use crate::model::activity::Doing;
 use crate::model::{Gateway, Needs, Verdict};
+use crate::present::{activity, cells};
+use crate::support::clock::time_of_day;
 use crate::tui::action::KeyAction;
 use crate::tui::model::{Screen, SelectedRun};
 use crate::tui::theme::Theme;
@@ -126,7 +129,10 @@ pub fn title(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'sta
         ),
     ]);
     let Some(finding) = report.finding_of(row) else {
-        return joined([name, styled("ok", theme.ok).into()], "  ");
+        return joined(
+            [name, theme.cell(cells::verdict(report, row, now)).into()],
+            "  ",
+        );
     };
     let verdict = report.rows[row].verdict;
     let badge = if verdict == Verdict::Stranded {
@@ -179,7 +185,6 @@ pub fn recovery(screen: &Screen, selected: SelectedRun) -> Option<String> {
 
 /// Writes the finding's explanation or, for a healthy run, its task.
 pub fn explain(text_page: &mut TextPage, selected: SelectedRun) {
-    let theme = text_page.theme;
     let report = selected.report;
     match (report.finding_of(selected.row), selected.detail) {
         (Some(finding), _) if finding.index == selected.row => {
@@ -197,17 +202,58 @@ pub fn explain(text_page: &mut TextPage, selected: SelectedRun) {
                 Style::new(),
             );
         }
-        (None, Some(Ok(detail))) => {
-            let task = words::excerpt(&detail.task, text_page.width * 2);
-            text_page.hanging(
-                theme.muted_text("Task  "),
-                Span::raw("      "),
-                &task,
-                Style::new(),
-            );
-        }
-        (None, Some(Err(why))) => text_page.text(why, theme.suspect),
-        (None, None) => {}
+        (None, _) => explain_healthy(text_page, selected),
+    }
+}
+
+fn explain_healthy(text_page: &mut TextPage, selected: SelectedRun) {
+    let theme = text_page.theme;
+    let mut field = |label: &str, text: &str, style| {
+        let text = words::excerpt(text, text_page.width * 3);
+        text_page.hanging(
+            theme.muted_text(format!("{label:7}")),
+            Span::raw(" ".repeat(7)),
+            &text,
+            style,
+        );
+    };
+    if let Some(at) = selected.report.rows[selected.row].cut_off_at {
+        let text = format!(
+            "The gateway is down, so nothing runs this. It last moved at {}.",
+            time_of_day(at)
+        );
+        field("State", &text, theme.stranded);
+    }
+    if let Some(error) = selected.run().error() {
+        field("Error", error, theme.suspect);
+    }
+    if let Some(doing) = describe_activity(selected) {
+        field("Doing", &doing, theme.active);
+    }
+    match selected.detail {
+        Some(Ok(detail)) => field("Task", &detail.task, Style::new()),
+        Some(Err(why)) => field("Unread", why, theme.suspect),
+        None => {}
+    }
+}
+
+/// What a running run is doing and since when, or why that is unknown.
+pub fn describe_activity(selected: SelectedRun) -> Option<String> {
+    let report = selected.report;
+    if !selected.run().is_unended() {
+        return None;
+    }
+    let Some((doing, _)) = activity::doing(report, selected.row) else {
+        let why = report.why_activity_is_unknown(selected.row)?;
+        return Some(format!("unknown: {why}"));
+    };
+    let facts = report.activity(selected.row)?;
+    let since = facts.since.map_or_else(String::new, |since| {
+        format!(", since {}", time_of_day(since))
+    });
+    match &facts.doing {
+        Some(Doing::Approval { command, .. }) => Some(format!("{doing}{since}: {command}")),
+        _ => Some(format!("{doing}{since}")),
     }
 }
 

@@ -5,11 +5,14 @@ mod detail;
 mod dialog;
 mod editor;
 mod footer;
+mod group;
 mod header;
 mod help;
 mod inbox;
 mod inspector;
 mod journal;
+mod legend;
+mod log;
 mod panels;
 mod placeholder;
 mod plan;
@@ -17,6 +20,7 @@ mod runs;
 mod sources;
 mod table;
 mod text_page;
+mod tree;
 mod waterfall;
 mod words;
 
@@ -27,6 +31,7 @@ use ratatui::text::Line;
 use super::action::{KeyAction, Tab};
 use super::layout::Areas;
 use super::model::list::Scroll;
+use super::model::outline::{NodeKind, OutlineNode};
 use super::model::source_state::ListItem;
 use super::model::{FrameFacts, Overlay, Screen};
 use super::theme::Theme;
@@ -45,11 +50,19 @@ pub fn draw(screen: &Screen, theme: &Theme) -> (Buffer, FrameFacts) {
     header::draw(canvas, screen, areas.header);
     header::tabs(canvas, screen, areas.tabs, areas.page());
     match &screen.overlay {
-        Some(Overlay::Help(scroll)) => {
-            help::draw(canvas, screen, areas.tabs.union(areas.body), scroll)
-        }
+        Some(Overlay::Help {
+            scroll,
+            legend_first,
+        }) => help::draw(
+            canvas,
+            screen,
+            areas.tabs.union(areas.body),
+            scroll,
+            *legend_first,
+        ),
         _ if screen.is_loading() => placeholder::loading(canvas, screen, areas.body),
         Some(Overlay::Run(detail_view)) => detail::draw(canvas, screen, areas.body, detail_view),
+        Some(Overlay::Log(log_view)) => log::draw(canvas, screen, &areas, log_view),
         Some(Overlay::Pane(scroll)) => pane(canvas, screen, areas.body, Some(scroll)),
         None => {
             match screen.tab {
@@ -90,7 +103,19 @@ fn pane(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: Option<&Scroll
         Some(line) if matches!(line.item, ListItem::Source | ListItem::SettledRuns) => {
             sources::describe(&mut text_page, screen, line.source)
         }
-        Some(line) => inbox::describe(&mut text_page, screen, line),
+        Some(line) => match (line.item, screen.lists.node(&line)) {
+            (
+                ListItem::Node(index),
+                Some((
+                    outline,
+                    OutlineNode {
+                        kind: NodeKind::Group(group),
+                        ..
+                    },
+                )),
+            ) => group::describe(&mut text_page, outline, index, group),
+            _ => inbox::describe(&mut text_page, screen, line),
+        },
     };
     canvas.caption(row(area, 0), title, Line::default());
     match scroll {

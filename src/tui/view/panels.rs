@@ -9,7 +9,9 @@ use super::text_page::TextPage;
 use super::words::{self, countdown, excerpt, ticking};
 use crate::model::inbox::Inbox;
 use crate::model::{Execution, KillMark, Outcome, Role, Verdict};
-use crate::present::cells::{self, Cell, Tone};
+use crate::present::activity;
+use crate::present::cells::{self, StateCell, Tone};
+use crate::present::state_words::StateWord;
 use crate::support::clock::time_of_day;
 use crate::support::text::{count, span};
 use crate::tui::model::SelectedRun;
@@ -38,11 +40,11 @@ fn fact(text_page: &mut TextPage, label: &str, value: impl Into<Span<'static>>) 
 }
 
 /// Writes a panel's first line: the word from the list's column, and one more fact.
-fn state(text_page: &mut TextPage, cell: Cell, fact: String) {
+fn state(text_page: &mut TextPage, cell: StateCell, fact: String) {
     let theme = text_page.theme;
     let width = label_width(text_page);
     text_page.line(vec![
-        theme.cell(Cell {
+        theme.cell(StateCell {
             text: format!("{:width$} ", cell.text),
             ..cell
         }),
@@ -65,7 +67,7 @@ fn execution(text_page: &mut TextPage, selected: SelectedRun, room: usize) {
         .filter(|&at| at > 0)
         .map_or_else(String::new, time_of_day);
     state(text_page, cells::execution(run), moment);
-    if let Some(took) = run.duration(selected.now) {
+    if let Some(took) = selected.report.rows[selected.row].duration(selected.now) {
         match run.execution {
             Execution::Queued => fact(text_page, "waited", ticking(took)),
             _ if run.is_unended() => fact(text_page, "for", ticking(took)),
@@ -73,7 +75,12 @@ fn execution(text_page: &mut TextPage, selected: SelectedRun, room: usize) {
         }
     }
     match (&run.execution, run.ending().map(|ending| &ending.outcome)) {
-        (_, Some(Outcome::Error(Some(why)))) => error(text_page, why, 3),
+        // Without a finding, the error is shown above the panels.
+        (_, Some(Outcome::Error(Some(why))))
+            if selected.report.finding_of(selected.row).is_some() =>
+        {
+            error(text_page, why, 3)
+        }
         (Execution::Yielded(_), _) => fact(text_page, "by", "sessions_yield"),
         _ => {}
     }
@@ -93,24 +100,22 @@ fn execution(text_page: &mut TextPage, selected: SelectedRun, room: usize) {
         format!("{}{limit}", slots.running + slots.leaked.len())
     });
     let detail = selected.loaded_detail();
-    let usage = detail.and_then(|detail| detail.usage.as_ref());
+    let usage = selected.report.usage(selected.row).unwrap_or_default();
     let extras = [
+        ("cost", usage.cost_usd.map(activity::dollars)),
         ("slots", used),
         ("leaked", leaked.map(|leaked| count(leaked, "slot"))),
         (
             "resumed",
-            Some(count(run.generation.saturating_sub(1) as usize, "time"))
-                .filter(|_| run.generation > 1),
+            (run.generation > 1).then(|| count(run.generation as usize - 1, "time")),
         ),
         (
             "timeout",
             run.timeout.filter(|&timeout| timeout > 0).map(span),
         ),
         ("model", detail.and_then(|detail| detail.model.clone())),
-        (
-            "tokens",
-            usage.map(|usage| format!("{} in, {} out", usage.input_tokens, usage.output_tokens)),
-        ),
+        ("tokens", usage.tokens().map(activity::tokens)),
+        ("calls", usage.tool_calls.map(|calls| calls.to_string())),
     ];
     let extras = extras
         .into_iter()
@@ -131,8 +136,8 @@ fn completion(text_page: &mut TextPage, selected: SelectedRun, room: usize) {
     let size = Some(bytes)
         .filter(|&bytes| bytes > 0)
         .map_or_else(String::new, |bytes| words::size(bytes.into()));
-    match &*cell.text {
-        "-" => text_page.line(theme.muted_text(if run.is_finished() {
+    match cell.word {
+        StateWord::NotComplete => text_page.line(theme.muted_text(if run.is_finished() {
             "none"
         } else {
             "none yet"
@@ -172,23 +177,18 @@ fn inbox(text_page: &mut TextPage, selected: SelectedRun, _room: usize) {
     } = selected;
     let theme = text_page.theme;
     let run = selected.run();
-    let outward = match &run.role {
-        Role::Collector(_) if run.completion.record.is_some() => styled("can pull", theme.ok),
-        Role::Collector(_) if run.lacks_record() => styled("no result", theme.stranded),
-        Role::Quiet => theme.muted_text("not told"),
-        _ if !run.is_finished() => theme.muted_text("waits"),
+    text_page.line(match &run.role {
+        Role::Collector(_) if run.completion.record.is_some() => {
+            styled("parent can fetch", theme.ok)
+        }
+        Role::Collector(_) if run.lacks_record() => styled("nothing to fetch", theme.stranded),
+        Role::Quiet => theme.muted_text("sends no result"),
+        _ if !run.is_finished() => theme.muted_text("no result yet"),
         _ => match cells::inbox(report, row, now) {
-            cell if cell.text == "-" => theme.muted_text("owed nothing"),
-            cell if cell.text.len() + "parent ".len() > text_page.width => {
-                text_page.line(theme.cell(cell));
-                Span::raw("")
-            }
+            cell if cell.word == StateWord::NothingOwed => theme.muted_text("nothing to send"),
             cell => theme.cell(cell),
         },
-    };
-    if outward.width() > 0 {
-        fact(text_page, "parent", outward);
-    }
+    });
     let attempts = run.attempts();
     if report.is_owed(row) {
         if attempts.count > 0 {
@@ -218,13 +218,19 @@ fn inbox(text_page: &mut TextPage, selected: SelectedRun, _room: usize) {
         );
     }
     let own = Inbox::of(report, &run.session);
-    let held = match (own.owed(), own.items.len()) {
-        (_, 0) if own.memory_unknown => theme.muted_text("none on disk"),
-        (_, 0) => theme.muted_text("empty"),
-        (0, items) => styled(format!("{items} waiting"), theme.waiting),
-        (owed, _) => styled(format!("{owed} owed"), theme.waiting),
-    };
-    fact(text_page, "own", held);
+    if own.owed() > 0 {
+        fact(
+            text_page,
+            "awaits",
+            styled(count(own.owed(), "result"), theme.waiting),
+        );
+    } else if !own.items.is_empty() {
+        fact(
+            text_page,
+            "unread",
+            styled(count(own.items.len(), "message"), theme.waiting),
+        );
+    }
     // A healthy delivery can hold a note in its error field.
     let has_failed = attempts.count > 0 || report.rows[row].verdict != Verdict::Ok;
     let failure = if has_failed && report.is_owed(row) {
@@ -232,12 +238,9 @@ fn inbox(text_page: &mut TextPage, selected: SelectedRun, _room: usize) {
     } else {
         None
     };
-    match failure.or(run.wake.as_ref().and_then(|wake| wake.last_error.as_ref())) {
-        Some(why) => error(text_page, why, 4),
-        None if own.memory_unknown && !run.is_finished() => {
-            fact(text_page, "memory", theme.muted_text("unknown"))
-        }
-        None => {}
+    let wake_error = run.wake.as_ref().and_then(|wake| wake.last_error.as_ref());
+    if let Some(why) = failure.or(wake_error) {
+        error(text_page, why, 4);
     }
 }
 

@@ -6,7 +6,7 @@ use ratatui::text::Span;
 use super::canvas::{Canvas, row, styled};
 use super::header::source_summary;
 use crate::support::text::span;
-use crate::tui::action::{KeyAction, Tab};
+use crate::tui::action::KeyAction;
 use crate::tui::model::Screen;
 
 pub fn loading(canvas: &mut Canvas, screen: &Screen, area: Rect) {
@@ -40,11 +40,16 @@ pub fn loading(canvas: &mut Canvas, screen: &Screen, area: Rect) {
 pub fn empty_list(canvas: &mut Canvas, screen: &Screen, area: Rect, what: &str) {
     let theme = canvas.theme;
     let middle = usize::from(area.height / 2).max(1);
-    if screen.lists.filter.is_active() && screen.tab != Tab::Journal {
+    if screen.lists.filter.is_active() && screen.list().is_some() {
         canvas.put_centred(row(area, middle), "Nothing matches");
         canvas.put_centred(
             row(area, middle + 1),
             theme.hint(screen, KeyAction::Back, "shows everything again"),
+        );
+    } else if screen.list().is_some() && screen.lists.outlines().next().is_none() {
+        canvas.put_centred(
+            row(area, middle),
+            theme.muted_text("Nothing could be read yet."),
         );
     } else {
         canvas.put_centred(row(area, middle), theme.muted_text(what));

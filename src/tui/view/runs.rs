@@ -1,68 +1,90 @@
-//! The tree of runs, with the four states side by side.
+//! The Runs view: the tree of runs, with their four states, their activity and their cost.
 
 use ratatui::layout::Rect;
-use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::canvas::{Canvas, inset, joined, styled};
+use super::canvas::{Canvas, joined, styled};
 use super::table::{Column, ListTable, column};
-use super::{placeholder, sources, words};
-use crate::model::{Report, Verdict};
-use crate::present::cells;
-use crate::present::cells::Tone;
-use crate::support::text::{count, span};
-use crate::tui::action::KeyAction;
+use super::{placeholder, tree, words};
+use crate::model::{Execution, Report, Verdict};
+use crate::present::state_words::{StateWord, Tone};
+use crate::present::{activity, cells};
+use crate::support::clock::{MINUTE, Millis};
+use crate::support::text::span;
 use crate::tui::model::Screen;
-use crate::tui::model::outline::{Outline, OutlineNode};
-use crate::tui::model::source_state::{ListItem, ListLine};
+use crate::tui::model::outline::{GroupSummary, NodeKind, Outline, OutlineNode, SessionSummary};
+use crate::tui::model::source_state::ListLine;
 use crate::tui::theme::Theme;
 
-const COLUMNS: [Column; 9] = [
-    column("RUN", 21).growing(),
-    column("EXECUTION", 12),
-    column("COMPLETION", 12),
-    column("INBOX", 7).growing(),
-    column("PENDING", 7).right(),
-    column("VERDICT", 14),
-    column("FINDING", 20).shown_from(118),
-    column("AGE", 4).right().shown_from(132),
-    column("ID", 8).shown_from(150),
-];
+/// A running run that has not moved for this long gets a warning colour.
+const QUIET_WARNING: Millis = 5 * MINUTE;
+const EXECUTION_WIDTH: u16 = 12;
+const DOING_FROM_WIDTH: u16 = 96;
+
+const RUN: usize = 0;
+const EXECUTION: usize = 1;
+const COMPLETION: usize = 2;
+const INBOX: usize = 3;
+const PENDING: usize = 4;
+const VERDICT: usize = 5;
+const DOING: usize = 6;
+const LAST: usize = 7;
+const TOKENS: usize = 8;
+const COST: usize = 9;
+const AGE: usize = 10;
+const ID: usize = 11;
+const COLUMN_COUNT: usize = 12;
+
+type RowCells = [Line<'static>; COLUMN_COUNT];
+
+fn columns(width: u16) -> [Column; COLUMN_COUNT] {
+    // Without room for its own column, the activity replaces the verdict `ok`.
+    let verdict = if width < DOING_FROM_WIDTH {
+        "VERDICT, DOING"
+    } else {
+        "VERDICT"
+    };
+    [
+        column("RUN", 21).growing(),
+        column("EXECUTION", EXECUTION_WIDTH),
+        column("COMPLETION", 12),
+        column("INBOX", 7),
+        column("PENDING", 7).right(),
+        column(verdict, 14),
+        column("DOING, PROBLEM", 15)
+            .growing()
+            .shown_from(DOING_FROM_WIDTH),
+        column("LAST", 4).right().shown_from(102),
+        column("TOKENS", 6).right().shown_from(132),
+        column("COST", 7).right().shown_from(110),
+        column("AGE", 4).right().shown_from(146),
+        column("ID", 8).shown_from(156),
+    ]
+}
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
-    let theme = canvas.theme;
-    let table = ListTable::new(area, COLUMNS);
+    let table = ListTable::new(area, columns(area.width));
     table.draw(canvas, &screen.lists.tree, |canvas, area, line| {
         let Some((outline, node)) = screen.lists.node(line) else {
-            return heading(canvas, screen, area, line);
+            return tree::heading(canvas, screen, area, line);
         };
-        // A session has no execution or completion, so its key takes their place.
-        let place = table
-            .cell(area, 0)
-            .union(table.cell(area, if node.is_session() { 2 } else { 0 }));
-        let name = name(theme, outline, node, line, place.width);
-        if node.is_session() {
-            let session = &outline.sessions[&outline.report.run(node.row).requester];
-            let mut cells: [Line; 9] = Default::default();
-            if session.inbox.tone != Tone::Quiet {
-                cells[3] = theme.cell(session.inbox.clone()).into();
-            }
-            if session.pending > 0 {
-                cells[4] = styled(session.pending.to_string(), theme.waiting).into();
-            }
-            cells[5] = hidden(theme, node, line).into();
-            table.put(canvas, area, cells);
-            canvas.put(place, name);
-        } else {
-            mark(canvas, screen, area, line);
-            table.put(
-                canvas,
-                area,
-                states(theme, screen, line, &outline.report, node, name),
-            );
+        let row = TreeRow {
+            theme: canvas.theme,
+            screen,
+            table: &table,
+            area,
+            line,
+            outline,
+            node,
+            now: screen.row_time_of(&outline.report),
+        };
+        match &node.kind {
+            NodeKind::Session(session) => row.draw_session(canvas, session),
+            NodeKind::Group(group) => row.draw_group(canvas, group),
+            NodeKind::Run => row.draw_run(canvas),
         }
         if screen.lists.sources[line.source].trouble.is_some() {
-            canvas.buffer.set_style(area, theme.muted.not_bold());
+            canvas.buffer.set_style(area, canvas.theme.muted.not_bold());
         }
     });
     if screen.lists.tree.lines.is_empty() {
@@ -70,184 +92,193 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             canvas,
             screen,
             area,
-            unread(screen).unwrap_or("No runs yet. They appear here as agents spawn them."),
+            "No runs yet. They appear here as agents spawn them.",
         );
     }
 }
 
-/// Says so where a list is empty only because its source has never been read.
-pub fn unread(screen: &Screen) -> Option<&'static str> {
-    screen
-        .lists
-        .sources
-        .iter()
-        .all(|source_state| source_state.outline.is_none())
-        .then_some("Nothing could be read yet.")
+struct TreeRow<'a> {
+    theme: &'a Theme,
+    screen: &'a Screen,
+    table: &'a ListTable<COLUMN_COUNT>,
+    area: Rect,
+    line: &'a ListLine,
+    outline: &'a Outline,
+    node: &'a OutlineNode,
+    now: Millis,
 }
 
-fn states(
-    theme: &Theme,
-    screen: &Screen,
-    line: &ListLine,
-    report: &Report,
-    node: &OutlineNode,
-    name: Line<'static>,
-) -> [Line<'static>; 9] {
-    let row = &report.rows[node.row];
-    let now = screen.time_of(report);
-    let execution = cells::execution(&row.run);
-    let word = if row.run.is_unended() {
-        words::ticking
-    } else {
-        span
-    };
-    let took = row.run.duration(now).map_or_else(String::new, word);
-    let took = theme.muted_text(format!(
-        "{took:>width$}",
-        width = 12_usize.saturating_sub(execution.text.len())
-    ));
-    let verdict = match hidden(theme, node, line) {
-        below if node.worst > node.verdict && line.folded => below,
-        _ => verdict(theme, screen, line.source, report, node.row),
-    };
-    [
-        name,
-        vec![theme.cell(execution), took].into(),
-        theme.cell(cells::completion(&row.run)).into(),
-        theme.cell(cells::inbox(report, node.row, now)).into(),
-        theme
-            .number(row.pending_descendants as usize, theme.waiting)
-            .into(),
-        verdict.into(),
-        theme
-            .muted_text(row.code.map_or("", |code| code.name()))
-            .into(),
-        theme
-            .muted_text(words::ticking(now - row.run.created_at))
-            .into(),
-        theme
-            .muted_text(row.run.id.chars().take(8).collect::<String>())
-            .into(),
-    ]
-}
-
-/// An acknowledged finding keeps its word and loses its colour.
-pub fn verdict(
-    theme: &Theme,
-    screen: &Screen,
-    source: usize,
-    report: &Report,
-    row: usize,
-) -> Span<'static> {
-    let cell = cells::verdict(report, row, screen.time_of(report));
-    match report
-        .finding_of(row)
-        .and_then(|finding| screen.ack(source, finding))
-    {
-        Some(_) => theme.muted_text(format!("✓ {}", cell.text)),
-        None => theme.cell(cell),
-    }
-}
-
-/// A fold never hides a fault.
-fn hidden(theme: &Theme, node: &OutlineNode, line: &ListLine) -> Span<'static> {
-    match node.worst {
-        worst if line.folded && worst > Verdict::Ok => {
-            styled(format!("▸ {}", worst.word()), theme.verdict(worst))
+impl TreeRow<'_> {
+    fn draw_session(&self, canvas: &mut Canvas, session: &SessionSummary) {
+        let mut cells = self.shared_cells();
+        if session.inbox.word != StateWord::NothingOwed {
+            cells[INBOX] = self.theme.cell(session.inbox.clone()).into();
         }
-        _ => Span::raw(""),
+        if session.pending > 0 {
+            cells[PENDING] = styled(session.pending.to_string(), self.theme.waiting).into();
+        }
+        self.table.put(canvas, self.area, cells);
+        let place = self.columns(RUN, COMPLETION);
+        canvas.put(place, self.name(place));
     }
-}
 
-pub fn mark(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine) {
-    let marks = &screen.lists.sources[line.source].marks;
-    if screen
-        .lists
-        .run(line)
-        .is_some_and(|(report, row)| marks.contains(&report.run(row).id))
-    {
-        canvas.put(inset(area, 1), styled("●", canvas.theme.accent));
+    fn draw_group(&self, canvas: &mut Canvas, group: &GroupSummary) {
+        let mut cells = self.shared_cells();
+        let last_free = if cells[VERDICT].width() == 0 {
+            VERDICT
+        } else {
+            PENDING
+        };
+        cells[RUN] = self.name(self.columns(RUN, RUN));
+        self.table.put(canvas, self.area, cells);
+        let counts = activity::group_progress(group.progress).into_iter();
+        let progress = joined(counts.map(|count| self.theme.toned(count).into()), ", ");
+        canvas.put(self.columns(EXECUTION, last_free), progress);
     }
-}
 
-/// A node's name behind the rails of the tree. Rails never take more than half of the column.
-pub fn name(
-    theme: &Theme,
-    outline: &Outline,
-    node: &OutlineNode,
-    line: &ListLine,
-    width: u16,
-) -> Line<'static> {
-    let run = outline.report.run(node.row);
-    let folded = theme.muted_text(if line.folded {
-        format!(" +{}", outline.below(node))
-    } else {
-        String::new()
-    });
-    if node.is_session() {
-        let fold = theme.muted_text(if line.folded { "▸ " } else { "▾ " });
-        let key = words::session(&run.requester);
-        let whole = run.requester.starts_with("agent:") && width > 40;
-        return vec![
-            fold,
-            theme.muted_text(if whole { "agent:" } else { "" }),
-            styled(key, Style::new().bold()),
-            folded,
+    fn draw_run(&self, canvas: &mut Canvas) {
+        let theme = self.theme;
+        let report = &*self.outline.report;
+        let index = self.node.row;
+        let row = &report.rows[index];
+        let mut cells = self.shared_cells();
+        cells[RUN] = self.name(self.columns(RUN, RUN));
+        cells[EXECUTION] = self.execution();
+        cells[COMPLETION] = theme.cell(cells::completion(&row.run)).into();
+        cells[INBOX] = theme.cell(cells::inbox(report, index, self.now)).into();
+        cells[PENDING] = theme
+            .number(row.pending_descendants as usize, theme.waiting)
+            .into();
+        if cells[VERDICT].width() == 0 {
+            cells[VERDICT] = self.verdict();
+        }
+        cells[DOING] = doing_or_problem(theme, report, index).into();
+        cells[AGE] = theme
+            .muted_text(words::ticking(
+                row.cut_off_at.unwrap_or(self.now) - row.run.created_at,
+            ))
+            .into();
+        cells[ID] = theme
+            .muted_text(row.run.id.chars().take(8).collect::<String>())
+            .into();
+        tree::mark(canvas, self.screen, self.area, self.line);
+        self.table.put(canvas, self.area, cells);
+    }
+
+    /// The cells that describe a node together with everything under it.
+    fn shared_cells(&self) -> RowCells {
+        let theme = self.theme;
+        let node = self.node;
+        let mut cells = RowCells::default();
+        // A fold never hides a fault.
+        if self.line.folded && node.worst > node.verdict {
+            cells[VERDICT] = styled(
+                format!("▸ {}", node.worst.word()),
+                theme.verdict(node.worst),
+            )
+            .into();
+        }
+        cells[LAST] = self.last_activity().into();
+        cells[TOKENS] = theme
+            .muted_text(
+                node.total
+                    .usage
+                    .tokens()
+                    .map_or("-".into(), activity::tokens),
+            )
+            .into();
+        cells[COST] = theme.cost(node.total).into();
+        cells
+    }
+
+    fn execution(&self) -> Line<'static> {
+        let row = &self.outline.report.rows[self.node.row];
+        let run = &row.run;
+        let mut state = cells::execution(run);
+        if row.cut_off_at.is_some() {
+            state.tone = Tone::Quiet;
+        }
+        let duration = match row.duration(self.now) {
+            Some(duration) if run.is_unended() => words::ticking(duration),
+            Some(duration) => span(duration),
+            None => String::new(),
+        };
+        let room = usize::from(EXECUTION_WIDTH).saturating_sub(state.text.len());
+        vec![
+            self.theme.cell(state),
+            self.theme.muted_text(format!("{duration:>room$}")),
         ]
-        .into();
+        .into()
     }
-    let depth = node.depth;
-    let room = u32::from(width / 4).max(2);
-    let goes_on = |level: u32| {
-        line.rails
-            .checked_shr(level)
-            .is_some_and(|rails| rails & 1 == 1)
-    };
-    let mut rails: String = match depth {
-        _ if depth > room => format!(
-            "{:<width$}",
-            format!("·{depth}"),
-            width = 2 * (room as usize - 1)
-        ),
-        _ => (1..depth)
-            .map(|level| if goes_on(level) { "│ " } else { "  " })
-            .collect(),
-    };
-    rails.push(if goes_on(depth) { '├' } else { '╰' });
-    rails.push(if line.folded { '▸' } else { ' ' });
-    let settled = outline.report.rows[node.row].settled;
-    let style = if settled {
-        theme.muted
-    } else {
-        theme.verdict(node.verdict)
-    };
-    vec![
-        styled(rails, theme.border),
-        styled(words::name(run), style),
-        folded,
-    ]
-    .into()
+
+    fn verdict(&self) -> Line<'static> {
+        let report = &*self.outline.report;
+        let index = self.node.row;
+        if !self.table.has_column(DOING)
+            && self.node.verdict == Verdict::Ok
+            && let Some(doing) = activity::doing(report, index)
+        {
+            return joined(
+                [self.theme.toned(doing).into(), self.last_activity().into()],
+                " ",
+            );
+        }
+        tree::verdict(self.theme, self.screen, self.line.source, report, index).into()
+    }
+
+    fn last_activity(&self) -> Span<'static> {
+        let report = &*self.outline.report;
+        let run = report.run(self.node.row);
+        if self.node.is_run() && report.rows[self.node.row].cut_off_at.is_some() {
+            return self.theme.muted_text("-");
+        }
+        let is_running = self.node.is_run() && matches!(run.execution, Execution::Running { .. });
+        // A running run shows its own time, so that busy children cannot hide that it hangs.
+        let at = if is_running {
+            activity::last_active_at(report, self.node.row)
+        } else {
+            self.node.last_active_at
+        };
+        match at.map(|at| self.now - at) {
+            None => self.theme.muted_text("-"),
+            Some(quiet) if is_running && quiet >= QUIET_WARNING => {
+                styled(words::ticking(quiet), self.theme.suspect)
+            }
+            Some(quiet) if is_running => Span::raw(words::ticking(quiet)),
+            Some(quiet) => self.theme.muted_text(words::ticking(quiet)),
+        }
+    }
+
+    fn name(&self, place: Rect) -> Line<'static> {
+        tree::name(self.theme, self.outline, self.node, self.line, place.width)
+    }
+
+    /// The part of the row from the column `first` to the column `last`.
+    fn columns(&self, first: usize, last: usize) -> Rect {
+        self.table
+            .cell(self.area, first)
+            .union(self.table.cell(self.area, last))
+    }
 }
 
-/// A line that is not in the tree: a source's heading, or the history that is folded away.
-pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine) {
-    let theme = canvas.theme;
-    let source_state = &screen.lists.sources[line.source];
-    if line.item == ListItem::Source {
-        return sources::heading(canvas, screen, area, line);
+/// What a running run is doing, the code of a run's finding, or why a run failed.
+fn doing_or_problem(theme: &Theme, report: &Report, index: usize) -> Span<'static> {
+    let row = &report.rows[index];
+    if let Some(doing) = activity::doing(report, index) {
+        theme.toned(doing)
+    } else if let Some(code) = row.code {
+        theme.muted_text(code.name())
+    } else if report
+        .restart
+        .as_ref()
+        .is_some_and(|restart| restart.rows.binary_search(&index).is_ok())
+    {
+        styled("cut off by restart", theme.suspect)
+    } else if let Some(error) = row.run.error() {
+        styled(words::excerpt(error, 200), theme.suspect)
+    } else if row.run.is_unended() && report.why_activity_is_unknown(index).is_some() {
+        theme.muted_text("unknown")
+    } else {
+        Span::raw("")
     }
-    let hidden = source_state
-        .report()
-        .map_or(0, |report| report.rows.len() - source_state.matching_runs);
-    let settled = theme.muted_text(format!("▸ {}", count(hidden, "settled run")));
-    canvas.put(
-        inset(area, 2),
-        joined(
-            [
-                settled.into(),
-                theme.hint(screen, KeyAction::ShowSettled, "shows history"),
-            ],
-            "   ",
-        ),
-    );
 }

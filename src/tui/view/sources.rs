@@ -9,21 +9,24 @@ use super::table::{Column, ListTable, column};
 use super::text_page::TextPage;
 use super::words::{self, excerpt, ticking};
 use crate::model::{Gateway, Verdict};
+use crate::present::activity;
 use crate::support::clock::date_time;
 use crate::support::text::count;
 use crate::tui::model::Screen;
 use crate::tui::model::source_state::{ListLine, SourceState};
 use crate::tui::theme::Theme;
 
-const COLUMNS: [Column; 8] = [
+const COLUMNS: [Column; 10] = [
     column("SOURCE", 18).growing(),
     column("RELEASE", 9),
-    column("GATEWAY", 14),
+    column("GATEWAY", 18),
     column("RUNS", 6).right(),
     column("RUNNING", 7).right().shown_from(100),
+    column("FAILED", 6).right().shown_from(110),
     column("SUSPECT", 7).right().shown_from(100),
     column("STRANDED", 8).right(),
-    column("DATA", 14).growing(),
+    column("COST", 7).right().shown_from(118),
+    column("DATA", 10).growing(),
 ];
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
@@ -31,21 +34,24 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     let table = ListTable::new(area, COLUMNS);
     table.draw(canvas, &screen.lists.source_list, |canvas, area, line| {
         let source_state = &screen.lists.sources[line.source];
-        let mut cells: [Span; 8] = Default::default();
+        let mut cells: [Span; 10] = Default::default();
         cells[0] = styled(
             &source_state.name,
             theme.verdict(source_state.report().map_or(Verdict::Ok, worst)),
         );
-        cells[7] = data(theme, screen, source_state);
-        if let Some(report) = source_state.report() {
+        cells[9] = data(theme, screen, source_state);
+        if let Some(outline) = &source_state.outline {
+            let report = &outline.report;
             let context = report.context();
             let counts = report.counts;
             cells[1] = theme.muted_text(context.release.clone().unwrap_or_default());
-            cells[2] = theme.gateway(&context.gateway);
+            cells[2] = theme.gateway(screen, report);
             cells[3] = Span::raw(counts.runs.to_string());
-            cells[4] = theme.number(counts.running, theme.active);
-            cells[5] = theme.number(counts.suspect, theme.suspect);
-            cells[6] = theme.number(counts.stranded, theme.stranded);
+            cells[4] = theme.number(counts.running - counts.cut_off, theme.active);
+            cells[5] = theme.number(outline.failed_runs, theme.suspect);
+            cells[6] = theme.number(counts.suspect, theme.suspect);
+            cells[7] = theme.number(counts.stranded, theme.stranded);
+            cells[8] = theme.cost(outline.total);
         }
         table.put(canvas, area, cells.map(Line::from));
     });
@@ -99,6 +105,7 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine
     let context = report.context();
     let counts = report.counts;
     let verdict = match (counts.stranded, counts.suspect) {
+        _ if counts.cut_off > 0 => styled(format!(" {} cut off ", counts.cut_off), theme.alarm),
         (0, 0) => Span::raw(""),
         (0, suspect) => styled(format!("{suspect} suspect"), theme.suspect),
         (stranded, _) => styled(format!("{stranded} stranded"), theme.stranded),
@@ -109,6 +116,12 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine
             [
                 verdict.into(),
                 theme.muted_text(count(counts.runs, "run")).into(),
+                source_state
+                    .outline
+                    .as_ref()
+                    .and_then(|outline| activity::cost(outline.total))
+                    .unwrap_or_default()
+                    .into(),
             ],
             "  ",
         ),
@@ -120,7 +133,7 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine
                 theme
                     .muted_text(context.release.clone().unwrap_or_default())
                     .into(),
-                theme.gateway(&context.gateway).into(),
+                theme.gateway(screen, report).into(),
             ],
             "  ",
         ),
@@ -159,6 +172,12 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, source: usize) -> Lin
         let context = report.context();
         let counts = report.counts;
         let gateway = match &context.gateway {
+            Gateway::Up { .. } if screen.is_demo => {
+                "simulated, so remedies are edits that can be undone".into()
+            }
+            Gateway::Up { .. } if context.is_starting() => {
+                "starting; it resumes runs once it is ready".into()
+            }
             Gateway::Up { pid, since } => {
                 let facts = [
                     Some("up".to_owned()),
@@ -172,6 +191,13 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, source: usize) -> Lin
             Gateway::NotNeeded => "none: this is unstrand's own engine".into(),
         };
         text_page.field("Gateway", &gateway, plain);
+        if let Some(outage) = source_state
+            .outline
+            .as_ref()
+            .and_then(|outline| outline.outage.as_ref())
+        {
+            text_page.field("Cut off", outage, theme.stranded);
+        }
         let runs = format!(
             "{} in all: {} running, {} queued, {} yielded, {} owed, {} suspect, {} stranded",
             counts.runs,
@@ -183,6 +209,13 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, source: usize) -> Lin
             counts.stranded
         );
         text_page.field("Runs", &runs, plain);
+        if let Some(usage) = source_state
+            .outline
+            .as_ref()
+            .and_then(|outline| words::usage(outline.total))
+        {
+            text_page.field("Usage", &usage, plain);
+        }
         let release = context
             .release
             .as_ref()

@@ -106,6 +106,10 @@ impl<const N: usize> ListTable<N> {
         }
     }
 
+    pub fn has_column(&self, column: usize) -> bool {
+        self.places[column].1 > 0
+    }
+
     pub fn cell(&self, line: Rect, column: usize) -> Rect {
         let (x, width) = self.places[column];
         Rect { x, width, ..line }.intersection(line)

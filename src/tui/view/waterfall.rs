@@ -11,7 +11,7 @@ use ratatui::style::Style;
 
 use super::canvas::{Canvas, styled};
 use super::table::{Column, ListTable, column};
-use super::{placeholder, runs, words};
+use super::{placeholder, tree, words};
 use crate::model::{Execution, Report, Verdict};
 use crate::present::cells;
 use crate::support::clock::{Millis, time_of_day};
@@ -47,35 +47,35 @@ impl TimeScale {
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     let theme = canvas.theme;
     let table = ListTable::new(area, COLUMNS);
-    let tree = &screen.lists.tree;
-    let window = tree.window(usize::from(area.height.saturating_sub(1)));
+    let list = &screen.lists.tree;
+    let window = list.window(usize::from(area.height.saturating_sub(1)));
     let around =
-        window.start.saturating_sub(SCALE_MARGIN)..tree.lines.len().min(window.end + SCALE_MARGIN);
-    let mut times = swarm_times(screen, &tree.lines[around.clone()])
+        window.start.saturating_sub(SCALE_MARGIN)..list.lines.len().min(window.end + SCALE_MARGIN);
+    let mut times = session_times(screen, &list.lines[around.clone()])
         .into_iter()
         .skip(window.start - around.start);
-    table.draw(canvas, tree, |canvas, area, line| {
+    table.draw(canvas, list, |canvas, area, line| {
         let (Some(time), Some((outline, node))) = (times.next(), screen.lists.node(line)) else {
-            return runs::heading(canvas, screen, area, line);
+            return tree::heading(canvas, screen, area, line);
         };
         let track = table.cell(area, 1);
-        let now = screen.time_of(&outline.report);
+        let now = screen.row_time_of(&outline.report);
         let scale = TimeScale {
             cells: track.width - track.width / 4,
             time,
         };
         canvas.put(
             table.cell(area, 0),
-            runs::name(theme, outline, node, line, table.cell(area, 0).width),
+            tree::name(theme, outline, node, line, table.cell(area, 0).width),
         );
-        if !node.is_session() {
-            runs::mark(canvas, screen, area, line);
+        if node.is_run() {
+            tree::mark(canvas, screen, area, line);
             bar(canvas, track, &scale, &outline.report, node, now);
             canvas.put(
                 table.cell(area, 2),
-                runs::verdict(theme, screen, line.source, &outline.report, node.row),
+                tree::verdict(theme, screen, line.source, &outline.report, node.row),
             );
-        } else if !line.folded {
+        } else if node.is_session() && !line.folded {
             axis(canvas, track, &scale, now);
         }
     });
@@ -83,36 +83,37 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     if usize::from(titles.width) > LEGEND.chars().count() + 6 {
         canvas.put_right(titles, theme.muted_text(LEGEND));
     }
-    if tree.lines.is_empty() {
-        placeholder::empty_list(
-            canvas,
-            screen,
-            area,
-            runs::unread(screen).unwrap_or("No runs yet."),
-        );
+    if list.lines.is_empty() {
+        placeholder::empty_list(canvas, screen, area, "No runs yet.");
     }
 }
 
 /// For each line, the time range that the runs of its session cover.
-fn swarm_times(screen: &Screen, lines: &[ListLine]) -> Vec<Range<Millis>> {
-    let is_run = |line: &ListLine| screen.lists.run(line).is_some();
-    let swarms = lines.chunk_by(|_, next| is_run(next));
-    let times = swarms.flat_map(|swarm| {
-        let spans = swarm
+fn session_times(screen: &Screen, lines: &[ListLine]) -> Vec<Range<Millis>> {
+    let is_in_session = |line: &ListLine| {
+        screen
+            .lists
+            .node(line)
+            .is_some_and(|(_, node)| !node.is_session())
+    };
+    let sessions = lines.chunk_by(|_, next| is_in_session(next));
+    let times = sessions.flat_map(|session| {
+        let spans = session
             .iter()
             .filter_map(|line| screen.lists.run(line))
             .map(|(report, row)| {
                 let run = report.run(row);
                 let working = matches!(run.execution, Execution::Running { .. })
-                    && report.rows[row].verdict == Verdict::Ok;
+                    && report.rows[row].verdict == Verdict::Ok
+                    && report.rows[row].cut_off_at.is_none();
                 run.created_at..if working {
-                    screen.time_of(report)
+                    screen.row_time_of(report)
                 } else {
                     run.last_moment()
                 }
             });
         let time = spans.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end));
-        std::iter::repeat_n(time.unwrap_or_default(), swarm.len())
+        std::iter::repeat_n(time.unwrap_or_default(), session.len())
     });
     times.collect()
 }
@@ -175,7 +176,7 @@ fn bar(
         return stretch(created..end, "─", waiting);
     };
     let last = match run.ended_at() {
-        None if row.verdict == Verdict::Ok => scale.cell(now),
+        None if row.verdict == Verdict::Ok => scale.cell(row.cut_off_at.unwrap_or(now)),
         ended => ended.map_or(started, |at| scale.cell(at)),
     };
     if let Some(delivered) = run.delivery.delivered_at {

@@ -4,8 +4,10 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{joined, styled};
-use crate::model::{Gateway, Run, Verdict};
-use crate::present::cells::{Cell, Tone};
+use crate::model::totals::UsageTotal;
+use crate::model::{Gateway, Report, Run, Verdict};
+use crate::present::activity;
+use crate::present::cells::{StateCell, Tone};
 use crate::source::entry::Status;
 use crate::support::clock::{Millis, SECOND};
 use crate::support::text::{self, span};
@@ -26,8 +28,16 @@ impl Theme {
         }
     }
 
-    pub(super) fn cell(&self, cell: Cell) -> Span<'static> {
+    pub(super) fn cell(&self, cell: StateCell) -> Span<'static> {
         styled(cell.text, self.tone(cell.tone))
+    }
+
+    pub(super) fn toned(&self, (text, tone): (String, Tone)) -> Span<'static> {
+        styled(text, self.tone(tone))
+    }
+
+    pub(super) fn cost(&self, total: UsageTotal) -> Span<'static> {
+        activity::cost(total).map_or_else(|| self.muted_text("-"), Span::raw)
     }
 
     pub(super) fn muted_text(&self, text: impl Into<String>) -> Span<'static> {
@@ -54,9 +64,14 @@ impl Theme {
         styled(format!("{glyph} {}", status.word()), style)
     }
 
-    pub(super) fn gateway(&self, gateway: &Gateway) -> Span<'static> {
-        match gateway {
+    pub(super) fn gateway(&self, screen: &Screen, report: &Report) -> Span<'static> {
+        match report.context().gateway {
+            Gateway::Up { .. } if screen.is_demo => styled("● simulated", self.ok),
+            Gateway::Up { .. } if report.context().is_starting() => {
+                styled("◇ gateway starting", self.waiting)
+            }
             Gateway::Up { .. } => styled("● gateway up", self.ok),
+            Gateway::Down if report.counts.cut_off > 0 => styled("✕ gateway down", self.stranded),
             Gateway::Down => styled("✕ gateway down", self.suspect),
             Gateway::Unknown(_) => styled("▲ gateway unknown", self.suspect),
             Gateway::NotNeeded => styled("● engine", self.ok),
@@ -148,4 +163,23 @@ pub fn tail(path: &str, columns: usize) -> String {
             format!("…{}", &end[end.find('/').unwrap_or(0)..])
         }
     }
+}
+
+/// A usage in full, such as `$0.10, 12k tokens in, 950 out, 7 tool calls`. `None` if nothing is known.
+pub fn usage(total: UsageTotal) -> Option<String> {
+    let usage = total.usage;
+    let parts = [
+        activity::cost(total),
+        usage
+            .input_tokens
+            .map(|input| format!("{} tokens in", activity::tokens(input))),
+        usage
+            .output_tokens
+            .map(|output| format!("{} out", activity::tokens(output))),
+        usage
+            .tool_calls
+            .map(|calls| text::count(calls as usize, "tool call")),
+    ];
+    let known: Vec<_> = parts.into_iter().flatten().collect();
+    (!known.is_empty()).then(|| known.join(", "))
 }
