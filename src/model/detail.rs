@@ -27,6 +27,25 @@ pub struct Detail {
     pub unread: bool,
 }
 
+/// What a message to a session needs besides the session's key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SessionRouting {
+    /// The session's agent, if the key does not name it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The chat in which a person waits for the session's reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chat: Option<Chat>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Chat {
+    pub channel: String,
+    pub to: String,
+    pub account: Option<String>,
+    pub thread: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
     pub text: String,

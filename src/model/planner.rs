@@ -1,166 +1,202 @@
 //! Turns intents into steps: asks the runtime for the possible routes, then picks one.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 
-use foldhash::HashSet;
-
 use super::detail::{Answer, Detail, Origin};
+use super::plan::kill_order::{self, QueuedKills};
+use super::plan::overlap::PlannedChanges;
 use super::plan::{
     Action, CannotPlan, Details, Intent, Plan, PlanTarget, Refusal, Request, Route, RouteOption,
-    RouteOptions, Step,
+    Step,
 };
 use super::{Gateway, Needs, Report, Run, Runtime};
 
 pub fn make(runtime: &dyn Runtime, report: &Report, request: &Request, details: Details) -> Plan {
-    let depth = |intent: &Intent| {
-        report
-            .index_of(&intent.id)
-            .map_or(0, |index| report.rows[index].depth)
+    let planner = Planner {
+        runtime,
+        report,
+        details,
+        stage: request.stage,
+        staging_risk: OnceCell::new(),
     };
-    let mut intents: Vec<&Intent> = request.intents.iter().collect();
-    // Planned from the top, so that a step that covers other targets replaces theirs.
-    intents.sort_by_key(|intent| depth(intent));
-    let (mut plan, mut covered) = (Plan::default(), HashSet::default());
-    for intent in intents {
-        if covered.contains(&intent.id) {
-            continue;
-        }
-        match step(runtime, report, intent, request.stage, details) {
-            Ok(step) => {
-                covered.extend(step.touches.iter().map(|touch| touch.id.clone()));
-                plan.steps.push(step);
-            }
-            Err(CannotPlan { why, needs_answer }) => {
-                let label = report
-                    .find(&intent.id)
-                    .map_or(&*intent.id, Run::name)
-                    .into();
-                plan.refusals.push(Refusal {
-                    intent: intent.clone(),
-                    label,
-                    why,
-                    needs_answer,
-                });
-            }
-        }
+    let mut plan = planner.plan_intents(&request.intents);
+    planner.order_steps(&mut plan);
+    kill_order::add_risks(report, &mut plan.steps);
+    for (position, next) in runtime.next_steps(report, &plan.steps) {
+        let step = &mut plan.steps[position];
+        step.risks.push(next.describe());
+        step.next.push(next);
     }
-    plan.refusals
-        .retain(|refusal| !covered.contains(&refusal.intent.id));
-    plan.steps.sort_by_key(|step| Reverse(depth(&step.intent)));
     plan
 }
 
-fn step(
-    runtime: &dyn Runtime,
-    report: &Report,
-    intent: &Intent,
+struct Planner<'a> {
+    runtime: &'a dyn Runtime,
+    report: &'a Report,
+    details: Details<'a>,
     stage: bool,
-    details: Details,
-) -> Result<Step, CannotPlan> {
-    let index = report.index_of(&intent.id).ok_or("the run is gone")?;
-    let run = report.run(index);
-    if run.run_id != intent.run_id {
-        return Err("the run has been resumed or restarted since; look at it again".into());
-    }
-    let target = PlanTarget {
-        report,
-        index,
-        run,
-        intent,
-        details,
-        routes_only: false,
-    };
-    let ways = runtime.route_options(&target)?;
-    route(runtime, &target, ways, stage)
+    /// It is the same for every step, and it looks at every run.
+    staging_risk: OnceCell<Option<String>>,
 }
 
-fn route(
-    runtime: &dyn Runtime,
-    target: &PlanTarget,
-    ways: RouteOptions,
-    stage: bool,
-) -> Result<Step, CannotPlan> {
-    let RouteOptions {
-        live,
-        offline,
-        answer,
-        candidates,
-    } = ways;
-    let context = target.report.context();
-    let finish = |route, calls, edits, touches, risks, effect| Step {
-        intent: Intent {
-            answer,
-            ..target.intent.clone()
-        },
-        label: target.run.name().into(),
-        route,
-        touches,
-        calls,
-        edits,
-        candidates,
-        risks,
-        effect,
-    };
-    let no_call = match live {
-        Ok(RouteOption {
-            operations,
-            touches,
-            risks,
-            effect,
-        }) if context.gateway == Gateway::NotNeeded
-            || (context.gateway != Gateway::Down && !stage) =>
-        {
-            let route = match context.gateway {
-                Gateway::NotNeeded => Route::Engine,
-                _ => Route::Rpc,
-            };
-            return Ok(finish(
-                route,
-                operations,
-                Vec::new(),
-                touches,
-                risks,
-                effect,
-            ));
+impl Planner<'_> {
+    fn plan_intents(&self, intents: &[Intent]) -> Plan {
+        let report = self.report;
+        let mut intents: Vec<&Intent> = intents.iter().collect();
+        // Parents are planned first, because a parent's step can fulfil the intents for its children.
+        intents.sort_by_key(|intent| self.depth(intent));
+        let mut plan = Plan::default();
+        let mut planned = PlannedChanges::default();
+        for intent in intents {
+            if planned.fulfil(report, intent) {
+                continue;
+            }
+            match self.step(intent) {
+                Ok(step) => match planned.conflict(report, &step) {
+                    Some(why) => plan.refusals.push(self.refusal(intent, why.into())),
+                    None => {
+                        planned.add(intent, &step);
+                        plan.steps.push(step);
+                    }
+                },
+                Err(cause) => plan.refusals.push(self.refusal(intent, cause)),
+            }
         }
-        live => live.err(),
-    };
-    let RouteOption {
-        operations,
-        touches,
-        mut risks,
-        effect,
-    } = offline?;
-    if let Some(why) = &context.edits_refused {
-        return Err(format!("this needs an edit, and {why}").into());
+        plan.refusals
+            .retain(|refusal| !planned.fulfil(report, &refusal.intent));
+        plan
     }
-    let route = match &context.gateway {
-        Gateway::Unknown(why) => {
-            return Err(format!(
+
+    fn order_steps(&self, plan: &mut Plan) {
+        let queued = kill_order::take_out_queued(self.report, &mut plan.steps);
+        let kills: Vec<Intent> = queued
+            .into_iter()
+            .map(|run| Intent::new(Action::Kill, run))
+            .collect();
+        let queued_kills = self.plan_intents(&kills);
+        plan.steps.extend(queued_kills.steps);
+        plan.refusals.extend(queued_kills.refusals);
+        plan.steps.sort_by_cached_key(|step| {
+            let deepest_first = Reverse(self.depth(&step.intent));
+            (QueuedKills::of(self.report, step), deepest_first)
+        });
+    }
+
+    fn depth(&self, intent: &Intent) -> u32 {
+        let index = self.report.index_of(&intent.id);
+        index.map_or(0, |index| self.report.rows[index].depth)
+    }
+
+    fn refusal(&self, intent: &Intent, cause: CannotPlan) -> Refusal {
+        let run = self.report.find(&intent.id);
+        Refusal {
+            intent: intent.clone(),
+            label: run.map_or(&*intent.id, Run::name).into(),
+            why: cause.why,
+            needs_answer: cause.needs_answer,
+        }
+    }
+
+    fn step(&self, intent: &Intent) -> Result<Step, CannotPlan> {
+        let report = self.report;
+        let index = report.index_of(&intent.id).ok_or("the run is gone")?;
+        let run = report.run(index);
+        if run.run_id != intent.run_id {
+            return Err("the run has been resumed or restarted since; look at it again".into());
+        }
+        let call_route = self.call_route();
+        let options = self.runtime.route_options(&PlanTarget {
+            report,
+            index,
+            run,
+            intent,
+            details: self.details,
+            routes_only: false,
+            prefers_calls: call_route.is_some(),
+        })?;
+        let intent = Intent {
+            answer: options.answer,
+            ..intent.clone()
+        };
+        let mut step = match (options.live, call_route) {
+            (Ok(option), Some(route)) => {
+                let (step, calls) = new_step(intent, run, route, option);
+                Step { calls, ..step }
+            }
+            (live, _) => {
+                let refuse = |why| with_outlook(self.runtime, report, index, why);
+                let mut option = options.offline.map_err(refuse)?;
+                let route = self.edit_route().map_err(refuse)?;
+                if report.context().gateway.is_up() {
+                    let reasons = live.err().into_iter().chain(self.staging_risk());
+                    option.risks.splice(0..0, reasons);
+                }
+                let (step, edits) = new_step(intent, run, route, option);
+                Step { edits, ..step }
+            }
+        };
+        step.candidates = options.candidates;
+        Ok(step)
+    }
+
+    /// The route that a call would take, unless this request makes no calls.
+    fn call_route(&self) -> Option<Route> {
+        match self.report.context().gateway {
+            Gateway::NotNeeded => Some(Route::Direct),
+            Gateway::Down => None,
+            _ if self.stage => None,
+            _ => Some(Route::Rpc),
+        }
+    }
+
+    fn edit_route(&self) -> Result<Route, String> {
+        let context = self.report.context();
+        if let Some(why) = &context.edits_refused {
+            return Err(format!("this needs an edit, and {why}"));
+        }
+        match &context.gateway {
+            Gateway::Unknown(why) => Err(format!(
                 "this needs an edit, and we cannot tell whether the gateway is up: {why}"
-            )
-            .into());
+            )),
+            gateway if gateway.is_up() || self.stage => Ok(Route::Staged),
+            _ => Ok(Route::Edit),
         }
-        Gateway::Up { .. } => {
-            risks.splice(
-                0..0,
-                no_call
-                    .into_iter()
-                    .chain(runtime.staging_risk(target.report)),
-            );
-            Route::Staged
-        }
-        _ if stage => Route::Staged,
-        _ => Route::Edit,
-    };
-    Ok(finish(
+    }
+
+    fn staging_risk(&self) -> Option<String> {
+        let describe = || self.runtime.staging_risk(self.report);
+        self.staging_risk.get_or_init(describe).clone()
+    }
+}
+
+/// A step without operations, and the operations for the caller to put in their field.
+fn new_step<Operation>(
+    intent: Intent,
+    run: &Run,
+    route: Route,
+    option: RouteOption<Operation>,
+) -> (Step, Vec<Operation>) {
+    let step = Step {
+        intent,
+        label: run.name().into(),
         route,
-        Vec::new(),
-        operations,
-        touches,
-        risks,
-        effect,
-    ))
+        touches: option.touches,
+        calls: Vec::new(),
+        edits: Vec::new(),
+        candidates: Vec::new(),
+        risks: option.risks,
+        effect: option.effect,
+        next: Vec::new(),
+    };
+    (step, option.operations)
+}
+
+fn with_outlook(runtime: &dyn Runtime, report: &Report, index: usize, why: String) -> String {
+    match runtime.outlook(report, index) {
+        Some(outlook) => format!("{}. {outlook}", why.trim_end_matches('.')),
+        None => why,
+    }
 }
 
 /// The state of the gateway in which the action would take effect, or why it would in none.
@@ -189,6 +225,7 @@ pub(super) fn needs(
         intent: &Intent::new(action, run),
         details: &any_answer,
         routes_only: true,
+        prefers_calls: false,
     };
     let options = runtime
         .route_options(&target)
@@ -204,6 +241,6 @@ pub(super) fn needs(
         (Ok(_), Err(_)) if context.gateway == Gateway::NotNeeded => Ok(Needs::Either),
         (Ok(_), Err(_)) => Ok(Needs::GatewayUp),
         (Err(_), Ok(())) => Ok(Needs::GatewayDown),
-        (Err(_), Err(why)) => Err(why),
+        (Err(_), Err(why)) => Err(with_outlook(runtime, report, index, why)),
     }
 }

@@ -170,7 +170,10 @@ pub struct Attempts {
 impl Attempts {
     /// 2026.9.6 suspends every delivery that an older release left it.
     pub fn is_inherited(&self) -> bool {
-        self.suspended_reason.as_deref() == Some("store replaced")
+        let causes = [&self.last_error, &self.suspended_reason];
+        causes
+            .into_iter()
+            .any(|cause| cause.as_deref() == Some("store replaced"))
     }
 }
 

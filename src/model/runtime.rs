@@ -1,6 +1,6 @@
 //! What differs between the programs that run sub-agents.
 
-use super::plan::{CannotPlan, PlanTarget, RouteOptions};
+use super::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};
 use super::rule::Rule;
 use super::{Report, Run, Surfaces};
 use crate::support::clock::Millis;
@@ -52,6 +52,16 @@ pub trait Runtime: Sync + std::fmt::Debug {
     /// The ways in which the intent could be carried out.
     fn route_options(&self, _target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
         Err("runs of this kind can only be watched".into())
+    }
+
+    /// The remedies that a plan leaves to be done, each with the position of the step that it follows.
+    fn next_steps(&self, _report: &Report, _steps: &[Step]) -> Vec<(usize, NextStep)> {
+        Vec::new()
+    }
+
+    /// What the runtime will do about the run by itself, and when. It is said if no remedy can work.
+    fn outlook(&self, _report: &Report, _index: usize) -> Option<String> {
+        None
     }
 
     /// What the operator must do to get a staged edit made, and what that costs.

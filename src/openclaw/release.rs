@@ -40,6 +40,8 @@ pub enum Feature {
     TaskCalls,
     /// The `subagents` tool can cancel a run, and `tools.invoke` can call that tool.
     CancelTool,
+    /// The `sessions_send` tool can add a message to a running child's turn without ending the turn.
+    SteerTool,
     /// The `subagents` tool takes the `runId` of the run to cancel. Without this, it takes a `taskId`.
     CancelByRunId,
     /// The task tables remain, but nothing updates their rows for sub-agents.
@@ -107,6 +109,7 @@ pub const RELEASES: &[Release] = &[
             Feature::YieldAwaitsMessage,
             Feature::CliStructuredOutput,
             Feature::AbortLeavesWake,
+            Feature::SteerTool,
         ],
         loses: &[
             Feature::WorkingRetryCall,

@@ -1,7 +1,7 @@
 //! OpenClaw's rules and remedies, as the model asks for them.
 
 use super::{plans, relations, rules, surfaces, timing};
-use crate::model::plan::{CannotPlan, PlanTarget, RouteOptions};
+use crate::model::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};
 use crate::model::rule::Rule;
 use crate::model::{Report, Run, Runtime, Surfaces};
 use crate::support::clock::Millis;
@@ -46,7 +46,15 @@ impl Runtime for OpenClawRuntime {
         plans::route_options(target)
     }
 
+    fn next_steps(&self, report: &Report, steps: &[Step]) -> Vec<(usize, NextStep)> {
+        plans::next_steps(report, steps)
+    }
+
+    fn outlook(&self, report: &Report, index: usize) -> Option<String> {
+        plans::outlook(report, index)
+    }
+
     fn staging_risk(&self, report: &Report) -> Option<String> {
-        Some(plans::stop_cost(report))
+        Some(plans::staging_risk(report))
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::job::{Job, untried};
 use super::plan_on;
-use crate::model::plan::{Action, Intent, KILLED, Plan, Request, Route, Step};
+use crate::model::plan::{Action, Change, Intent, Plan, Request, Route, Step};
 use crate::model::{Gateway, Id, Report, Snapshot};
 use crate::present::command;
 use crate::source::Editor;
@@ -158,7 +158,7 @@ fn left_behind(job: &Job, plan: &Plan, report: &Report) -> Vec<Step> {
             .filter(|touch| still_fits && !reached.contains(&touch.id))
         {
             let action = match result.intent.action {
-                _ if touch.change == KILLED => Action::Kill,
+                _ if touch.change == Change::Killed => Action::Kill,
                 Action::Dismiss => Action::Dismiss,
                 _ => Action::Redeliver,
             };

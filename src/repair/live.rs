@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::job::Job;
-use crate::model::plan::{Action, Effect, KILLED, RELAYED, Route, Step};
+use crate::model::plan::{Action, Change, Effect, Route, Step};
 use crate::model::{Gateway, Report, Run, Verdict};
 use crate::monitor;
 use crate::source::entry::{RunResult, Status};
@@ -18,7 +18,7 @@ const POLL: Duration = Duration::from_millis(50);
 const AFTER_AN_ERROR: Duration = Duration::from_secs(3);
 
 pub fn call(job: &mut Job) -> Result<()> {
-    let due = job.planned(&[Route::Rpc, Route::Engine]);
+    let due = job.planned(&[Route::Rpc, Route::Direct]);
     for (position, &index) in due.iter().enumerate() {
         // What kept one call from being made, such as a wrong token, would keep the rest too.
         if let Err(error) = call_one(job, index, position > 0) {
@@ -153,7 +153,7 @@ pub fn look(
     since: Millis,
 ) -> Option<String> {
     match effect {
-        Effect::Heard { session, text } => {
+        Effect::Heard { session, text, .. } => {
             let heard = source.has_message(session, text, since).unwrap_or(false);
             heard.then(|| "the message is in its requester's transcript".into())
         }
@@ -214,7 +214,7 @@ fn hopeless(step: &Step, report: &Report) -> Option<String> {
 
 /// Records which runs a finished step relayed or killed, because their rows do not show it.
 pub fn record_calls(source: &dyn Operator, result: &mut RunResult, report: &Report) {
-    let [relayed, killed] = [RELAYED, KILLED].map(|change| {
+    let [relayed, killed] = [Change::Relayed, Change::Killed].map(|change| {
         let touched = result.touches.iter().filter(|touch| touch.change == change);
         touched
             .filter_map(|touch| Some(report.find(&touch.id)?.run_id.clone()))

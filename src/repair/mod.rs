@@ -225,7 +225,7 @@ pub fn why_not_undoable(entry: &Entry) -> Option<String> {
             "it is an undo; run the remedy again instead".into()
         }
         None if called(Route::Rpc) => "it was done by RPC, and an RPC cannot be undone".into(),
-        None if called(Route::Engine) => {
+        None if called(Route::Direct) => {
             "it was done in the engine, which keeps no way back".into()
         }
         None => "it made no edit, and has none staged".into(),

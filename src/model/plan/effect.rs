@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{DeliveryStatus, Execution, Id, Report, Run};
+use crate::model::admission::CollectedStatus;
+use crate::model::{DeliveryStatus, Execution, Id, Outcome, Report, Run};
+use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(
@@ -11,136 +13,112 @@ use crate::model::{DeliveryStatus, Execution, Id, Report, Run};
     rename_all_fields = "camelCase"
 )]
 pub enum Effect {
-    /// The run has ended for good and, as a collector, has a record.
+    /// The run has finished successfully. A collector also has a record that says `done`.
     Admitted {
         id: Id,
+        /// The parent is not waiting for the record, so it must be told afterwards.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        parent_not_waiting: bool,
     },
-    /// So has each of these.
-    Stopped {
-        ids: Vec<Id>,
-    },
+    /// Each run has finished, and each collector has a record.
+    Stopped { ids: Vec<Id> },
     /// A new generation has replaced `run_id`.
-    Resumed {
-        id: Id,
-        run_id: Id,
-    },
-    Delivered {
-        id: Id,
-    },
-    /// `id` is delivered, and `parent` did not end for good with `run_id`, the generation that was aborted.
-    Hurried {
-        id: Id,
-        parent: Id,
-        run_id: Id,
-    },
+    Resumed { id: Id, run_id: Id },
+    /// The run has left the failure that ended it at `failed_at`, and has not failed again.
+    Retried { id: Id, failed_at: Millis },
+    /// The run's delivery is recorded as delivered.
+    Delivered { id: Id },
+    /// `id` is delivered, and `parent` has outlived `run_id`, the generation that was aborted.
+    Hurried { id: Id, parent: Id, run_id: Id },
     /// The session has been given a message that contains `text`. Only its source can tell.
     Heard {
         session: Id,
         text: String,
+        /// The reply must also reach a chat. Only the call that sent the message can tell.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        reply_to_chat: bool,
     },
     /// No turn is executing in the session.
-    Idle {
-        session: Id,
-    },
-    /// Each has a fresh delivery window.
-    Redriven {
-        ids: Vec<Id>,
-    },
-    /// The engine no longer has it as running without a supervisor.
-    Settled {
-        id: Id,
-    },
+    Idle { session: Id },
+    /// Each run has a new delivery window.
+    Redriven { ids: Vec<Id> },
+    /// The run is no longer recorded as running without a supervisor.
+    Settled { id: Id },
     /// The run owes nothing and has no finding.
-    Retired {
-        id: Id,
-    },
+    Retired { id: Id },
 }
 
 impl Effect {
-    /// What was seen, in a few words, once the report shows it.
+    /// What was seen, in a few words, once the report shows the effect.
     pub fn seen(&self, report: &Report) -> Option<String> {
-        let run = |id: &Id| report.find(id);
-        let over = |run: &Run| run.is_finished() && !run.lacks_record();
+        if self.ruled_out(report).is_some() {
+            return None;
+        }
         match self {
-            Self::Admitted { id } => {
-                run(id)
-                    .filter(|run| over(run))
-                    .map(|run| match &run.completion.record {
-                        Some(record) => format!("its collector record says {}", record.status),
-                        None => format!(
-                            "it has ended, and its delivery is {}",
-                            run.delivery.status.word()
-                        ),
-                    })
+            Self::Admitted { id, .. } => admitted(report.find(id)?),
+            Self::Stopped { ids } => stopped(report, ids),
+            Self::Resumed { id, run_id } => {
+                let run = report.find(id)?;
+                let is_new = run.run_id != *run_id;
+                is_new.then(|| format!("it resumed as generation {}", run.generation))
             }
-            // OpenClaw deletes some runs as soon as they are killed.
-            Self::Stopped { ids } => {
-                ids.iter()
-                    .all(|id| run(id).is_none_or(over))
-                    .then(|| match ids.len() {
-                        1 => "it has ended".into(),
-                        all => format!("all {all} runs have ended"),
-                    })
-            }
-            Self::Resumed { id, run_id } => run(id)
-                .filter(|run| run.run_id != *run_id)
-                .map(|run| format!("it resumed as generation {}", run.generation)),
-            Self::Delivered { id } => match run(id) {
-                Some(run) => (run.delivery.status == DeliveryStatus::Delivered)
-                    .then(|| self.describe().into()),
-                None => Some(
-                    "the gateway has deleted its row, as it does with some once they are delivered"
-                        .into(),
-                ),
-            },
+            Self::Retried { id, failed_at } => retried(report.find(id)?, *failed_at),
+            Self::Delivered { id } => delivered(report, id),
             Self::Hurried { id, parent, run_id } => {
-                let delivered = Self::Delivered { id: id.clone() }.seen(report)?;
-                (!has_ended_as(report, parent, run_id)).then_some(delivered)
+                if has_finished_as(report, parent, run_id) {
+                    return None;
+                }
+                delivered(report, id)
             }
-            Self::Settled { id } => run(id)
-                .filter(|run| !matches!(run.execution, Execution::Interrupted { .. }))
-                .map(|run| format!("its execution is now {}", run.execution.word())),
+            Self::Settled { id } => match &report.find(id)?.execution {
+                Execution::Interrupted { .. } => None,
+                execution => Some(format!("its execution is now {}", execution.word())),
+            },
             Self::Heard { .. } => None,
             Self::Idle { session } => {
-                let idle = report
-                    .context()
-                    .sessions
-                    .get(session)
-                    .is_none_or(|session| !session.running);
-                idle.then(|| "its session has stopped".into())
+                let session = report.context().sessions.get(session);
+                let is_idle = session.is_none_or(|session| !session.running);
+                is_idle.then(|| "its session has stopped".into())
             }
-            Self::Redriven { ids } => {
-                let fresh = |run: &Run| {
-                    run.delivery.status == DeliveryStatus::Pending && run.cleaned_at.is_none()
-                };
-                let text = "its delivery is pending again; start the gateway within 30 minutes";
-                ids.iter()
-                    .all(|id| run(id).is_some_and(fresh))
-                    .then(|| text.into())
-            }
-            Self::Retired { id } => {
-                let clear = |index| {
-                    !report.is_owed(index)
-                        && report
-                            .finding_of(index)
-                            .is_none_or(|finding| finding.index != index)
-                };
-                report
-                    .index_of(id)
-                    .is_none_or(clear)
-                    .then(|| "it owes nothing and has no finding".into())
-            }
+            Self::Redriven { ids } => redriven(report, ids),
+            Self::Retired { id } => retired(report, id),
         }
     }
 
+    /// Why the effect can no longer come, once the report shows another outcome.
+    pub fn ruled_out(&self, report: &Report) -> Option<String> {
+        match self {
+            Self::Admitted { id, .. } => {
+                let status = bad_ending(report.find(id)?)?;
+                Some(format!(
+                    "it ended as {status}, not as done, so its parent does not get the answer as a success"
+                ))
+            }
+            Self::Retried { id, failed_at } => {
+                let run = report.find(id)?;
+                if run.ended_at() == Some(*failed_at) {
+                    return None;
+                }
+                Some(format!("it ran again, and ended as {}", bad_ending(run)?))
+            }
+            _ => None,
+        }
+    }
+
+    /// Completes the sentence "The step is done if …".
     pub fn describe(&self) -> &'static str {
         match self {
             Self::Admitted { .. } => "its completion is on record",
             Self::Stopped { .. } => "every run has ended, and each collector has a record",
             Self::Resumed { .. } => "the yielded run has a new generation",
+            Self::Retried { .. } => "the run has started again",
             Self::Delivered { .. } => "the gateway records it as delivered",
             Self::Hurried { .. } => "it is delivered with its aborted parent revived",
-            Self::Heard { .. } => "the message is in the requester's transcript",
+            Self::Heard {
+                reply_to_chat: true,
+                ..
+            } => "the parent has the message, and its reply was sent to the chat",
+            Self::Heard { .. } => "the session has received the message",
             Self::Idle { .. } => "its session has stopped",
             Self::Redriven { .. } => "its delivery is pending again",
             Self::Settled { .. } => "it has ended, or has a new supervisor",
@@ -149,8 +127,88 @@ impl Effect {
     }
 }
 
-pub(super) fn has_ended_as(report: &Report, id: &Id, run_id: &Id) -> bool {
-    report
-        .find(id)
-        .is_some_and(|run| run.run_id == *run_id && run.is_finished())
+/// Whether the run has finished, and `run_id` was its last generation.
+pub(super) fn has_finished_as(report: &Report, id: &Id, run_id: &Id) -> bool {
+    let run = report.find(id);
+    run.is_some_and(|run| run.run_id == *run_id && run.is_finished())
+}
+
+fn is_complete(run: &Run) -> bool {
+    run.is_finished() && !run.lacks_record()
+}
+
+/// The status that the parent is given for a run that did not succeed.
+fn bad_ending(run: &Run) -> Option<&str> {
+    if !is_complete(run) {
+        return None;
+    }
+    if let Some(record) = &run.completion.record {
+        let is_done = *record.status == *CollectedStatus::Done.word();
+        return if is_done { None } else { Some(&record.status) };
+    }
+    match run.ending()?.outcome {
+        Outcome::Ok => None,
+        _ => Some(run.execution.word()),
+    }
+}
+
+fn admitted(run: &Run) -> Option<String> {
+    if !is_complete(run) {
+        return None;
+    }
+    Some(match &run.completion.record {
+        Some(record) => format!("its collector record says {}", record.status),
+        None => format!(
+            "it has ended, and its delivery is {}",
+            run.delivery.status.word()
+        ),
+    })
+}
+
+fn stopped(report: &Report, ids: &[Id]) -> Option<String> {
+    // A runtime may delete a run as soon as it is killed.
+    if !ids.iter().all(|id| report.find(id).is_none_or(is_complete)) {
+        return None;
+    }
+    Some(match ids.len() {
+        1 => "it has ended".into(),
+        all => format!("all {all} runs have ended"),
+    })
+}
+
+fn retried(run: &Run, failed_at: Millis) -> Option<String> {
+    if run.ended_at() == Some(failed_at) {
+        return None;
+    }
+    Some(match run.execution {
+        Execution::Ended(_) => "it ran again, and succeeded".into(),
+        Execution::Queued => "it is queued to run again".into(),
+        _ => "it is running again; its parent gets the new result when it ends".into(),
+    })
+}
+
+fn delivered(report: &Report, id: &Id) -> Option<String> {
+    let Some(run) = report.find(id) else {
+        return Some("the gateway has deleted its row, as it may after a delivery".into());
+    };
+    let is_delivered = run.delivery.status == DeliveryStatus::Delivered;
+    is_delivered.then(|| "the gateway records it as delivered".into())
+}
+
+fn redriven(report: &Report, ids: &[Id]) -> Option<String> {
+    let is_pending =
+        |run: &Run| run.delivery.status == DeliveryStatus::Pending && run.cleaned_at.is_none();
+    let all_pending = ids.iter().all(|id| report.find(id).is_some_and(is_pending));
+    all_pending.then(|| "its delivery is pending again; start the gateway within 30 minutes".into())
+}
+
+fn retired(report: &Report, id: &Id) -> Option<String> {
+    if let Some(index) = report.index_of(id) {
+        let finding = report.finding_of(index);
+        let has_own_finding = finding.is_some_and(|finding| finding.index == index);
+        if has_own_finding || report.is_owed(index) {
+            return None;
+        }
+    }
+    Some("it owes nothing and has no finding".into())
 }

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::message::AgentMessage;
 use crate::model::Id;
 use crate::model::admission::Collected;
+use crate::model::detail::SessionRouting;
 
-/// A request to whatever is running the swarm.
+/// A request to the program that runs the swarm.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(
     tag = "call",
@@ -13,42 +15,105 @@ use crate::model::admission::Collected;
     rename_all_fields = "camelCase"
 )]
 pub enum Call {
-    /// Starts a turn in a session. It replaces an ended run there with a new generation.
-    Send { session: Id, message: String },
-    /// As `Send`, but cuts short the turn that is executing.
-    Steer { session: Id, message: String },
-    /// Aborts the turn of a sub-agent, which ends it. `message` is sent later, by the step's `follow_up_step`.
-    Interrupt { session: Id, message: String },
-    /// Stops a queued, running or yielded run: cancels its task, or else aborts its session.
-    /// A run that an earlier call has already stopped is no error.
-    Stop {
+    /// Starts a turn in a session. If the session's run has ended, it gets a new generation.
+    Send {
         session: Id,
-        run_id: Id,
-        task_id: Option<Box<str>>,
+        message: AgentMessage,
+        #[serde(flatten)]
+        routing: SessionRouting,
     },
-    /// Kills a collector that has ended without a record, which only a turn can write: cancels its
-    /// task, starts a turn with `message`, and aborts that turn once it has begun.
+    /// Like `Send`, but it first aborts the turn that is executing.
+    Steer {
+        session: Id,
+        message: AgentMessage,
+        #[serde(flatten)]
+        routing: SessionRouting,
+    },
+    /// Adds a message to the turn that is executing in `session`, which goes on.
+    Inject {
+        session: Id,
+        message: AgentMessage,
+        /// The message is sent in the name of this session.
+        controller: Id,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        controller_agent: Option<String>,
+    },
+    /// Aborts a sub-agent's turn, which ends the run. The step's `follow_up_step` sends `message`.
+    Interrupt {
+        session: Id,
+        message: AgentMessage,
+    },
+    Stop(StopCall),
+    /// Kills a collector that has ended without a record. Only a turn can write the record, so
+    /// this cancels the task, starts a turn with `message`, and aborts that turn.
     SendAndAbort {
         session: Id,
         task_id: Option<Box<str>>,
-        message: String,
+        message: AgentMessage,
     },
     /// Asks for another round of attempts at a suspended delivery.
-    RetryDelivery { task_id: Box<str> },
+    RetryDelivery {
+        task_id: Box<str>,
+    },
     /// Gives up a suspended delivery.
-    DismissDelivery { task_id: Box<str> },
-    /// The engine carries out the step's intent in one transaction.
-    Engine,
+    DismissDelivery {
+        task_id: Box<str>,
+    },
+    /// The runtime carries out the step's intent in one transaction.
+    #[serde(rename = "engine")]
+    Direct,
+}
+
+/// Ends a queued, running or yielded run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StopCall {
+    pub session: Id,
+    pub run_id: Id,
+    pub task_id: Option<Box<str>>,
+    /// If a queued run cannot be stopped, no later call is made, because it would start the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub queued: bool,
+    /// The session that may cancel the run with a tool. It is absent if no tool can.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub controller: Option<Id>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub controller_agent: Option<String>,
+    /// If nothing can cancel a yielded run, this message starts a turn, which is then aborted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback_message: Option<AgentMessage>,
+}
+
+/// An error of a step's calls whose outcome is known. After any other error, the calls may have worked.
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// The request was turned down, and nothing has changed.
+    #[error("{0}")]
+    Declined(String),
+    /// The request was carried out, and it did not achieve what the step is for.
+    #[error("{0}")]
+    Failed(String),
 }
 
 impl Call {
+    /// Starts a turn in a sub-agent's session, whose replies go to its parent.
+    pub fn send(session: &Id, message: AgentMessage) -> Self {
+        Self::Send {
+            session: session.clone(),
+            message,
+            routing: SessionRouting::default(),
+        }
+    }
+
     pub fn message(&self) -> Option<&str> {
         match self {
             Self::Send { message, .. }
             | Self::Steer { message, .. }
+            | Self::Inject { message, .. }
             | Self::Interrupt { message, .. }
-            | Self::SendAndAbort { message, .. } => Some(message),
-            _ => None,
+            | Self::SendAndAbort { message, .. } => Some(message.as_str()),
+            Self::Stop(stop) => stop.fallback_message.as_ref().map(AgentMessage::as_str),
+            Self::RetryDelivery { .. } | Self::DismissDelivery { .. } | Self::Direct => None,
         }
     }
 }
@@ -61,23 +126,23 @@ impl Call {
     rename_all_fields = "camelCase"
 )]
 pub enum Edit {
-    /// Ends it well with this result: with a `record` as a collector, otherwise as an owed completion.
+    /// Ends the run successfully with this result. A collector gets `record`; any other run owes a delivery.
     Admit {
         id: Id,
         text: String,
         record: Option<Collected>,
     },
-    /// Ends it for good, announcing nothing.
+    /// Ends the run and announces nothing.
     Kill { id: Id },
     /// Opens a new delivery window.
     Redrive { id: Id },
-    /// Gives up whatever a finished run still owes or holds: its delivery, wake and kill marks.
+    /// Gives up a finished run's delivery, wake and kill marks.
     Retire { id: Id },
     /// Accepts a collector's schema failure.
     AcceptFailure { id: Id },
-    /// Ends its active task rows.
+    /// Ends the run's active task rows.
     CloseTasks { id: Id },
-    /// Deletes a row that OpenClaw cannot load.
+    /// Deletes a row that the runtime cannot load.
     Delete { id: Id },
 }
 

@@ -1,13 +1,17 @@
 //! What a runtime is asked when a remedy is planned, and what it answers.
 
-use super::{Call, Edit, Effect, Intent, Touch};
+use super::change::Touch;
+use super::effect::Effect;
+use super::intent::Intent;
+use super::operation::{Call, Edit};
 use crate::model::detail::{Answer, Detail};
 use crate::model::{Report, Run};
 
 /// Reads a run's text, or says why it cannot.
 pub type Details<'a> = &'a dyn Fn(&Run) -> Result<Detail, String>;
 
-/// One intent, found in a report.
+/// One intent, with its run in a report.
+#[derive(Clone, Copy)]
 pub struct PlanTarget<'a> {
     pub report: &'a Report,
     pub index: usize,
@@ -15,8 +19,9 @@ pub struct PlanTarget<'a> {
     pub intent: &'a Intent,
     pub details: Details<'a>,
     /// Only which routes are open matters, so work that grows with the run's subtree can be left out.
-    #[allow(dead_code)]
     pub routes_only: bool,
+    /// The live route is taken if it is open. Otherwise no text needs to be read for its messages.
+    pub prefers_calls: bool,
 }
 
 /// One way to carry out an intent.
@@ -27,7 +32,7 @@ pub struct RouteOption<Operation> {
     pub effect: Effect,
 }
 
-/// What an action can do for a run. A way that is closed says why.
+/// The routes of one intent. A route that is closed says why.
 pub struct RouteOptions {
     pub live: Result<RouteOption<Call>, String>,
     pub offline: Result<RouteOption<Edit>, String>,
@@ -60,13 +65,5 @@ impl RouteOptions {
             answer: None,
             candidates: Vec::new(),
         }
-    }
-}
-
-pub fn touch(run: &Run, change: &str) -> Touch {
-    Touch {
-        id: run.id.clone(),
-        label: run.name().into(),
-        change: change.into(),
     }
 }

@@ -43,7 +43,7 @@ pub struct Login {
 /// The gateway received a request and refused it, so it had no effect.
 #[derive(Debug, thiserror::Error)]
 #[error("the gateway refused {request}: {message}{advice}")]
-pub struct Refused {
+pub struct GatewayRefusal {
     request: String,
     code: String,
     pub message: String,
@@ -51,7 +51,7 @@ pub struct Refused {
     retry_after: Option<Duration>,
 }
 
-impl Refused {
+impl GatewayRefusal {
     pub fn is_wrong_secret(&self) -> bool {
         self.code.starts_with("AUTH_TOKEN_") || self.code.starts_with("AUTH_PASSWORD_")
     }
@@ -113,6 +113,13 @@ impl Client {
 
     pub fn call(&mut self, method: &str, params: Value) -> Result<Value> {
         retrying(self.login.timeout, || self.exchange(method, &params))
+    }
+
+    /// Waits for the final reply to the last request, for a method that first replies `accepted`.
+    pub fn second_reply(&mut self, method: &str, timeout: Duration) -> Result<Value> {
+        self.wire.set_timeout(timeout);
+        let reply = self.reply_to(&self.request_count.to_string())?;
+        self.payload_of(method, reply)
     }
 
     /// Call this before the request that starts the turn, because its event can come before the reply.
@@ -216,7 +223,7 @@ impl Client {
             "{method} is larger than the gateway's limit of {limit} bytes"
         );
         self.wire.set_timeout(self.login.timeout);
-        let mut reply = self
+        let reply = self
             .wire
             .send(&request)
             .and_then(|()| self.reply_to(&id))
@@ -224,6 +231,10 @@ impl Client {
                 "connect" => "cannot log in to the gateway".to_owned(),
                 _ => format!("{method} got no reply, and may still take effect"),
             })?;
+        self.payload_of(method, reply)
+    }
+
+    fn payload_of(&self, method: &str, mut reply: Value) -> Result<Value> {
         if reply["ok"] == true {
             Ok(reply["payload"].take())
         } else {
@@ -251,13 +262,13 @@ impl Client {
         Ok(frame)
     }
 
-    fn refusal(&self, method: &str, error: &Value) -> Refused {
+    fn refusal(&self, method: &str, error: &Value) -> GatewayRefusal {
         let message = self.quote(&error["message"]);
         let code = error["details"]["code"].as_str().or(error["code"].as_str());
         let code = code.unwrap_or_default();
         let advice = self.advice(code, &message, &error["details"]);
         let is_login = method == "connect";
-        Refused {
+        GatewayRefusal {
             request: if is_login { "our login" } else { method }.to_owned(),
             code: code.to_owned(),
             message,
@@ -325,7 +336,7 @@ fn retrying<T>(timeout: Duration, mut attempt: impl FnMut() -> Result<T>) -> Res
     loop {
         let outcome = attempt();
         let error = outcome.as_ref().err();
-        let refusal = error.and_then(|error| error.downcast_ref::<Refused>());
+        let refusal = error.and_then(|error| error.downcast_ref::<GatewayRefusal>());
         match refusal.and_then(|refusal| refusal.retry_after) {
             Some(delay) if Instant::now() + delay < deadline => std::thread::sleep(delay),
             _ => return outcome,

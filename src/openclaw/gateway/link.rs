@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 
-use super::client::{Client, Login, Refused, Scope};
+use super::client::{Client, GatewayRefusal, Login, Scope};
 use super::config::GatewayConfig;
 use super::device::Device;
 use super::lock_out::LockOut;
@@ -85,9 +85,7 @@ impl Link {
     /// `before` journals each request, which is sent only if that succeeds.
     pub fn perform(&self, calls: &[Call], before: calls::Before) -> Result<()> {
         let (mut client, gateway) = self.log_in(Scope::Write)?;
-        let outcome = calls
-            .iter()
-            .try_for_each(|call| calls::perform(&mut client, call, before));
+        let outcome = calls::perform(&mut client, calls, before);
         // This comes last, because the step is planned again before its first request is sent, and
         // must come out the same.
         self.record_methods(&client, &gateway);
@@ -166,7 +164,7 @@ impl Link {
                 .as_ref()
                 .err()
                 .and_then(|error| error.downcast_ref());
-            if !refusal.is_some_and(Refused::is_wrong_secret) {
+            if !refusal.is_some_and(GatewayRefusal::is_wrong_secret) {
                 break;
             }
         }

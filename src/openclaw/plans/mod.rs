@@ -1,38 +1,46 @@
 //! What each remedy would do on OpenClaw. Planning does no I/O.
 
 mod admit;
+mod controller;
 mod deliver;
+mod dismiss;
 mod hurry;
 mod kill;
+#[allow(dead_code)]
 mod messages;
+mod next;
+mod outlook;
+mod relay;
 #[cfg(test)]
 mod tests;
+
+#[allow(unused_imports)]
+pub use messages::relayed_ids;
+pub use next::next_steps;
+pub use outlook::outlook;
 
 use crate::model::plan::{Action, CannotPlan, PlanTarget, RouteOptions};
 use crate::model::{Execution, Flaw, Report};
 use crate::support::text::count;
 
 pub fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
-    let PlanTarget {
-        report,
-        index,
-        run,
-        intent,
-        ..
-    } = *target;
-    match (intent.action, run.flaw.as_deref()) {
-        (Action::Dismiss, _) | (Action::Kill, Some(Flaw::TaskOnly)) => kill::dismiss(target),
+    let is_superseded = target.report.rows[target.index].superseded;
+    match (target.intent.action, target.run.flaw.as_deref()) {
+        (Action::Dismiss, _) | (Action::Kill, Some(Flaw::TaskOnly)) => dismiss::options(target),
         (_, Some(_)) => Err("its record is broken or gone; only dismiss applies".into()),
-        _ if report.rows[index].superseded => Err("a newer run has taken over its session".into()),
-        (Action::Admit, _) => admit::admit(target),
-        (Action::Kill, _) => kill::kill(target),
-        (Action::Redeliver, _) => deliver::redeliver(target),
-        (Action::Resume, _) => deliver::resume(target),
+        (Action::Redeliver | Action::Resume, _) if target.run.is_finished() && is_superseded => {
+            deliver::superseded_options(target)
+        }
+        _ if is_superseded => Err("a newer run has taken over its session".into()),
+        (Action::Admit, _) => admit::options(target),
+        (Action::Kill, _) => kill::options(target),
+        (Action::Redeliver, _) => deliver::redeliver_options(target),
+        (Action::Resume, _) => deliver::resume_options(target),
     }
 }
 
-/// We never stop a gateway; this says how to, and what it would cost.
-pub fn stop_cost(report: &Report) -> String {
+/// How to stop the gateway for a staged edit, and what that costs. We never stop it ourselves.
+pub fn staging_risk(report: &Report) -> String {
     let healthy = report.rows.iter().filter(|row| {
         matches!(row.run.execution, Execution::Running { .. }) && row.finding.is_none()
     });

@@ -8,7 +8,9 @@ use tungstenite::Message;
 
 use super::fake_gateway::{FakeGateway, with_gateway};
 use super::*;
+use crate::model::detail::{Chat, SessionRouting};
 use crate::model::plan::Call;
+use crate::model::plan::{CallError, StopCall};
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(700);
 
@@ -17,23 +19,18 @@ fn perform(link: &Link, call: Call) -> Result<()> {
 }
 
 fn send(link: &mut Link) -> Result<()> {
-    perform(
-        link,
-        Call::Send {
-            session: "child".into(),
-            message: "hello".into(),
-        },
-    )
+    perform(link, Call::send(&"child".into(), "hello".into()))
 }
 
 fn stop(link: &mut Link) -> Result<()> {
     perform(
         link,
-        Call::Stop {
+        Call::Stop(StopCall {
             session: "child".into(),
             run_id: "run".into(),
             task_id: Some("task".into()),
-        },
+            ..StopCall::default()
+        }),
     )
 }
 
@@ -393,4 +390,81 @@ fn the_secret_in_dotenv_is_tried_after_the_services_was_refused() {
         }
         link.memory_inbox("agent:a:other").unwrap();
     });
+}
+
+fn stop_by_run_id(run_id: &str, queued: bool) -> Call {
+    Call::Stop(StopCall {
+        session: "child".into(),
+        run_id: run_id.into(),
+        controller: Some("parent".into()),
+        queued,
+        ..StopCall::default()
+    })
+}
+
+fn refuse_cancel_and_abort(connection: &mut super::fake_gateway::FakeConnection) {
+    let forbidden = json!({"ok": true, "output": {"details": {"status": "forbidden"}}});
+    connection.answer("tools.invoke", forbidden);
+    let nothing_aborted = json!({"abortedRunId": null, "status": "no-active-run"});
+    connection.answer("sessions.abort", nothing_aborted);
+}
+
+#[test]
+fn no_active_run_is_a_refusal() {
+    let script = |gateway: &FakeGateway| refuse_cancel_and_abort(&mut gateway.accept_login());
+    let outcome = with_gateway(script, |link| perform(link, stop_by_run_id("run", false)));
+    let error = outcome.unwrap_err().downcast().unwrap();
+    assert!(matches!(error, CallError::Declined(why) if why.contains("no-active-run")));
+}
+
+#[test]
+fn no_running_run_is_stopped_after_a_queued_one_could_not_be() {
+    let script = |gateway: &FakeGateway| {
+        let mut connection = gateway.accept_login();
+        let killed = json!({"ok": true, "output": {"details": {"killed": true}}});
+        assert_eq!(
+            connection.answer("tools.invoke", killed),
+            json!({"name": "subagents", "sessionKey": "parent", "args": {"action": "cancel", "runId": "a"}})
+        );
+        refuse_cancel_and_abort(&mut connection);
+        connection.expect_no_more_requests();
+    };
+    let calls = [("a", true), ("b", true), ("c", false)];
+    let calls = calls.map(|(run_id, queued)| stop_by_run_id(run_id, queued));
+    let outcome = with_gateway(script, |link| link.perform(&calls, &mut |_| Ok(())));
+    assert!(!outcome.unwrap_err().is::<CallError>());
+}
+
+#[test]
+fn a_reply_that_does_not_reach_the_chat_is_a_failure() {
+    let send_with_delivery = |delivery: Value| {
+        let script = |gateway: &FakeGateway| {
+            let mut connection = gateway.accept_login();
+            let request = connection.request();
+            assert_eq!(request["method"], "agent");
+            assert_eq!(request["params"]["to"], "reader");
+            connection.reply(&request, json!({"status": "accepted"}));
+            connection.reply(&request, json!({"result": {"deliveryStatus": delivery}}));
+        };
+        let chat = Chat {
+            channel: "signal".into(),
+            to: "reader".into(),
+            account: None,
+            thread: None,
+        };
+        let call = Call::Send {
+            session: "parent".into(),
+            message: "hello".into(),
+            routing: SessionRouting {
+                agent: None,
+                chat: Some(chat),
+            },
+        };
+        with_gateway(script, |link| perform(link, call))
+    };
+    send_with_delivery(json!({"status": "sent"})).unwrap();
+    for status in [json!("suppressed"), json!("failed"), Value::Null] {
+        let error = send_with_delivery(json!({"status": status})).unwrap_err();
+        assert!(matches!(error.downcast(), Ok(CallError::Failed(_))));
+    }
 }

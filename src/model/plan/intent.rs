@@ -1,0 +1,58 @@
+//! What the operator asks for.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::action::Action;
+use crate::model::detail::Answer;
+use crate::model::{Id, Run};
+
+/// The longest text that `send` gives to a run.
+pub const MAX_MESSAGE_BYTES: usize = 100 << 10;
+
+/// What the operator asks of one source.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub intents: Vec<Intent>,
+    /// Stage an edit even if the gateway is up and a call would work.
+    pub stage: bool,
+}
+
+/// One action on one run. Staging stores the intent and not the edit, because rows change as they age.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Intent {
+    pub action: Action,
+    pub id: Id,
+    /// The generation that the operator saw. The intent is refused once the run has another.
+    pub run_id: Id,
+    /// The answer to admit. Without one, the likeliest answer is recovered.
+    pub answer: Option<Answer>,
+    /// The text that `send` gives to the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+impl Intent {
+    pub fn new(action: Action, run: &Run) -> Self {
+        Self {
+            action,
+            id: run.id.clone(),
+            run_id: run.run_id.clone(),
+            answer: None,
+            message: None,
+        }
+    }
+
+    /// The text to send, or why it cannot be sent.
+    pub fn checked_message(&self) -> Result<&str, String> {
+        let text = self.message.as_deref().unwrap_or_default();
+        if text.trim().is_empty() {
+            return Err("the message is empty".into());
+        }
+        if text.len() > MAX_MESSAGE_BYTES {
+            let limit = MAX_MESSAGE_BYTES >> 10;
+            return Err(format!("the message is over the limit of {limit} KiB"));
+        }
+        Ok(text)
+    }
+}

@@ -1,0 +1,143 @@
+//! A plan, its steps and its refusals.
+
+use serde::{Deserialize, Serialize};
+
+use super::change::Touch;
+use super::effect::{Effect, has_finished_as};
+use super::intent::Intent;
+use super::operation::{Call, Edit};
+use crate::model::action::Action;
+use crate::model::detail::Answer;
+use crate::model::{Id, Report, Run};
+use crate::support::shell;
+
+/// Every intent of a request is a step, a refusal, or part of a step that has the same outcome.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// Kills of queued runs come first. The other steps follow, deepest run first.
+    pub steps: Vec<Step>,
+    pub refusals: Vec<Refusal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// It holds the answer that will be admitted, if there is one.
+    pub intent: Intent,
+    pub label: String,
+    pub route: Route,
+    /// Every run that the step changes.
+    pub touches: Vec<Touch>,
+    /// Made in order, on the routes `Rpc` and `Direct`.
+    pub calls: Vec<Call>,
+    /// Made together, on the routes `Edit` and `Staged`.
+    pub edits: Vec<Edit>,
+    /// Every answer that was recovered, for the operator to pick from.
+    pub candidates: Vec<Answer>,
+    pub risks: Vec<String>,
+    pub effect: Effect,
+    /// The remedies that will be needed after this step. Each is also described in `risks`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub next: Vec<NextStep>,
+}
+
+/// A remedy for a problem that a step leaves behind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NextStep {
+    pub action: Action,
+    pub id: Id,
+    pub label: String,
+    /// A whole sentence that names the problem.
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Route {
+    Rpc,
+    Edit,
+    Staged,
+    /// The runtime has no gateway, and makes the change in one transaction.
+    #[serde(rename = "engine")]
+    Direct,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Refusal {
+    pub intent: Intent,
+    pub label: String,
+    /// Why not, and what to do instead.
+    pub why: String,
+    /// The admit would go ahead if the operator gave a valid answer.
+    pub needs_answer: bool,
+}
+
+impl Route {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Rpc => "by RPC to the running gateway; cannot be undone",
+            Self::Edit => {
+                "by an edit, with the gateway locked out and after a backup; can be undone"
+            }
+            Self::Staged => "staged; `unstrand apply` makes the edit while the gateway is down",
+            Self::Direct => "in the engine, at once; cannot be undone",
+        }
+    }
+}
+
+impl NextStep {
+    pub fn new(action: Action, run: &Run, why: String) -> Self {
+        Self {
+            action,
+            id: run.id.clone(),
+            label: run.name().into(),
+            why,
+        }
+    }
+
+    /// The problem, and the command that solves it.
+    pub fn describe(&self) -> String {
+        let mut words = vec!["unstrand", self.action.word()];
+        if self.id.starts_with('-') {
+            words.push("--");
+        }
+        words.push(&self.id);
+        format!("{} Next step: `{}`.", self.why, shell::join(words))
+    }
+}
+
+impl Step {
+    /// The messages that the step sends to agents.
+    pub fn messages(&self) -> impl Iterator<Item = &str> {
+        self.calls.iter().filter_map(Call::message)
+    }
+
+    /// The effect of the step's own calls, without that of its `follow_up_step`.
+    pub fn first_effect(&self) -> Effect {
+        match &self.effect {
+            Effect::Hurried { id, .. } => Effect::Delivered { id: id.clone() },
+            effect => effect.clone(),
+        }
+    }
+
+    /// The step that revives a parent whose turn this step aborted, unless the result has revived it.
+    pub fn follow_up_step(&self, report: &Report) -> Option<Self> {
+        let [Call::Interrupt { session, message }] = &self.calls[..] else {
+            return None;
+        };
+        let Effect::Hurried { parent, run_id, .. } = &self.effect else {
+            return None;
+        };
+        if !has_finished_as(report, parent, run_id) {
+            return None;
+        }
+        Some(Self {
+            calls: vec![Call::send(session, message.clone())],
+            effect: Effect::Resumed {
+                id: parent.clone(),
+                run_id: run_id.clone(),
+            },
+            ..self.clone()
+        })
+    }
+}

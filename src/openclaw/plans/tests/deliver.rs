@@ -1,0 +1,105 @@
+use super::*;
+
+#[test]
+fn a_busy_sub_agent_is_interrupted_and_only_a_top_level_session_is_steered() {
+    let step = |release, parent: Option<&str>| {
+        let mut child = announce("child");
+        if let Some(parent) = parent {
+            child = child.under(parent);
+        }
+        let (child, context) = behind_a_busy_parent(child, release);
+        let runs = [child, announce("lead"), collector("gatherer")];
+        first_step(context, Action::Resume, runs, &with_answers(&[])).unwrap()
+    };
+    assert_eq!(
+        step(&release::V2026_8_2, Some("gatherer")).route,
+        Route::Staged
+    );
+    let call = |release, parent: Option<&str>| {
+        let mut step = step(release, parent);
+        let warned = step.risks.iter().any(|risk| risk.contains("revive"));
+        assert_eq!(warned, parent.is_some());
+        step.calls.remove(0)
+    };
+    assert!(matches!(
+        [
+            call(&release::V2026_9_6, Some("lead")),
+            call(&release::V2026_9_6, None),
+            call(&release::V2026_8_2, Some("lead")),
+        ],
+        [
+            Call::Interrupt { .. },
+            Call::Steer { .. },
+            Call::Interrupt { .. }
+        ]
+    ));
+}
+
+fn in_a_chat() -> Detail {
+    Detail {
+        result: Some("Use /model x and $deploy".into()),
+        ..Detail::default()
+    }
+}
+
+#[test]
+fn no_result_label_or_error_is_a_command_and_the_message_names_its_runs() {
+    let child = Run {
+        label: Some("a /think high".into()),
+        ..failed(suspended(announce("child")))
+    };
+    let step = first_step(up(), Action::Redeliver, [child], &in_a_chat()).unwrap();
+    let message = step.messages().next().unwrap();
+    assert!(
+        !message.contains(" /") && !message.contains('$'),
+        "{message}"
+    );
+    let line: serde_json::Value = serde_json::from_str(message.lines().last().unwrap()).unwrap();
+    assert_eq!(
+        [&line["label"], &line["result"], &line["error"]],
+        [
+            "a /think high",
+            "Use /model x and $deploy",
+            "no /model here"
+        ]
+    );
+    assert_eq!(crate::openclaw::plans::relayed_ids(message), ["child"]);
+}
+
+#[test]
+fn an_offline_redelivery_reads_no_result() {
+    let report = report(down(), [suspended(announce("child"))]);
+    let request = Request {
+        intents: vec![Intent::new(Action::Redeliver, report.run(0))],
+        stage: false,
+    };
+    let plan = crate::runtimes::plan(&report, &request, &|_| panic!("a result was read"));
+    assert_eq!(plan.steps[0].route, Route::Edit);
+}
+
+#[test]
+fn a_delivery_that_an_upgrade_suspended_is_not_redriven() {
+    let attempts = Attempts {
+        last_error: Some("store replaced".into()),
+        suspended_reason: Some("permanent_failure".into()),
+        ..Attempts::default()
+    };
+    let child = announce("child").ended(HOUR);
+    let runs = [child.delivery(DeliveryStatus::Suspended, attempts)];
+    let refusal = first_step(down(), Action::Redeliver, runs, &Detail::default()).unwrap_err();
+    assert!(refusal.why.contains("start the gateway"), "{refusal:?}");
+}
+
+#[test]
+fn a_refusal_says_what_openclaw_will_do_by_itself() {
+    let never_edited = Context {
+        edits_refused: Some("it is supervised".into()),
+        ..up_on(&Release::for_schema(40))
+    };
+    let runs = [suspended(announce("child"))];
+    let refusal = first_step(never_edited, Action::Dismiss, runs, &Detail::default()).unwrap_err();
+    assert!(
+        refusal.why.contains("after seven days, at 20"),
+        "{refusal:?}"
+    );
+}
