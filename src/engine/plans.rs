@@ -13,6 +13,8 @@ pub(super) fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotP
         Action::Admit => admit(target),
         Action::Kill => kill(target),
         Action::Resume => settle(target.run),
+        Action::Retry => retry(target.run),
+        Action::Send => send(target),
         Action::Redeliver | Action::Dismiss => Err(
             "the engine keeps each result in its parent's inbox until it is read; admit, kill and retry apply".into(),
         ),
@@ -88,4 +90,42 @@ fn settle(run: &Run) -> Result<RouteOptions, CannotPlan> {
     ];
     let effect = Effect::Settled { id: run.id.clone() };
     Ok(transition(&[run], Change::Settled, risks, effect))
+}
+
+fn retry(run: &Run) -> Result<RouteOptions, CannotPlan> {
+    let Execution::Ended(ending) = &run.execution else {
+        return Err("it has not ended, and only a failed run can be retried".into());
+    };
+    let record = run.completion.record.as_ref();
+    let failed_its_schema = record.is_some_and(|record| record.schema_error.is_some());
+    if ending.outcome == Outcome::Ok && !failed_its_schema {
+        return Err("it has not failed, and a retry would overwrite its result".into());
+    }
+    let risks = vec![
+        "Its task starts again with your environment. It may repeat what the failed attempt did."
+            .into(),
+        "Its parent may already have read the failure.".into(),
+    ];
+    let effect = Effect::Retried {
+        id: run.id.clone(),
+        failed_at: ending.ended_at,
+    };
+    Ok(transition(&[run], Change::Retried, risks, effect))
+}
+
+fn send(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let run = target.run;
+    let text = target.intent.checked_message()?;
+    if run.is_finished() {
+        return Err("it has ended; if it failed, retry it".into());
+    }
+    let risks = vec![
+        "A Claude child reads the message in its current turn. A command is run once more, with the message as its input.".into(),
+    ];
+    let effect = Effect::Heard {
+        session: run.session.clone(),
+        text: text.into(),
+        reply_to_chat: false,
+    };
+    Ok(transition(&[run], Change::Messaged, risks, effect))
 }

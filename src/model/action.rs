@@ -12,6 +12,8 @@ pub enum Action {
     Redeliver,
     Resume,
     Dismiss,
+    Retry,
+    Send,
 }
 
 impl Action {

@@ -25,6 +25,9 @@ pub struct Detail {
     pub notes: Vec<String>,
     /// Its transcript could not be read this time, and may hold more answers.
     pub unread: bool,
+    /// How a message reaches its parent.
+    #[serde(default)]
+    pub parent: SessionRouting,
 }
 
 /// What a message to a session needs besides the session's key.

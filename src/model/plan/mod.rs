@@ -5,7 +5,6 @@
 mod answer;
 mod change;
 mod effect;
-#[allow(dead_code)]
 mod intent;
 pub(super) mod kill_order;
 mod message;
@@ -20,7 +19,8 @@ pub use super::action::Action;
 pub use answer::{MAX_ANSWER_BYTES, answer_risks, choose_answer, is_recoverable};
 pub use change::{Change, Touch, touch};
 pub use effect::Effect;
-pub use intent::{Intent, Request};
+#[allow(unused_imports)]
+pub use intent::{Intent, MAX_MESSAGE_BYTES, Request};
 pub use message::AgentMessage;
 pub use operation::{Call, CallError, Edit, StopCall};
 pub use options::{CannotPlan, Details, PlanTarget, RouteOption, RouteOptions};

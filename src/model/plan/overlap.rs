@@ -49,6 +49,7 @@ impl<'a> PlannedChanges<'a> {
                 let is_owed = index.is_some_and(|index| report.is_owed(index));
                 delivers && is_owed && intent.answer.is_none()
             }
+            Action::Retry | Action::Send => false,
         }
     }
 

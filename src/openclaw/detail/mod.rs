@@ -3,6 +3,7 @@
 mod answers;
 mod claude;
 mod event;
+mod parent;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -107,6 +108,7 @@ fn read_with(state_dir: &Path, run: &Run, raw: String, claude_homes: &[PathBuf])
         result: kept.or(structured),
         notes,
         unread,
+        parent: parent::routing(run, &raw),
         raw,
     }
 }

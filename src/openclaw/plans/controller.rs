@@ -9,5 +9,7 @@ pub(super) fn of(target: &PlanTarget, run: &Run) -> (Id, Option<String>) {
     if session.starts_with("agent:") || !target.prefers_calls {
         return (session, None);
     }
-    (session, None)
+    // Without the agent, the gateway uses its default one, or refuses the call.
+    let detail = (target.details)(run).unwrap_or_default();
+    (session, detail.parent.agent)
 }

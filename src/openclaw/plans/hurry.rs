@@ -21,7 +21,7 @@ fn steer_top_level_session(target: &PlanTarget) -> Result<RouteOption<Call>, Str
     let run = target.run;
     let mut routing = SessionRouting::default();
     if target.prefers_calls {
-        routing = SessionRouting::default();
+        routing = (target.details)(run)?.parent;
     }
     let steer = Call::Steer {
         session: run.requester.clone(),

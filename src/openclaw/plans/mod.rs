@@ -6,11 +6,12 @@ mod deliver;
 mod dismiss;
 mod hurry;
 mod kill;
-#[allow(dead_code)]
 mod messages;
 mod next;
 mod outlook;
 mod relay;
+mod retry;
+mod send;
 #[cfg(test)]
 mod tests;
 
@@ -36,6 +37,8 @@ pub fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
         (Action::Kill, _) => kill::options(target),
         (Action::Redeliver, _) => deliver::redeliver_options(target),
         (Action::Resume, _) => deliver::resume_options(target),
+        (Action::Retry, _) => retry::options(target),
+        (Action::Send, _) => send::options(target),
     }
 }
 

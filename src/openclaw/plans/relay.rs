@@ -23,7 +23,7 @@ pub(super) fn option(
             let detail = (target.details)(run)?;
             result = detail.result;
             if child == target.index && parent.is_none() {
-                routing = SessionRouting::default();
+                routing = detail.parent;
             }
         }
         results.push((run, result));

@@ -108,6 +108,8 @@ fn verb(dialog: &Dialog) -> &'static str {
         Some(Remedy::Redeliver) => "Redeliver",
         Some(Remedy::Resume) => "Resume",
         Some(Remedy::Dismiss) => "Dismiss",
+        Some(Remedy::Retry) => "Retry",
+        Some(Remedy::Send) => "Send to",
     }
 }
 

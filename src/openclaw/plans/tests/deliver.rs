@@ -36,10 +36,38 @@ fn a_busy_sub_agent_is_interrupted_and_only_a_top_level_session_is_steered() {
 }
 
 fn in_a_chat() -> Detail {
+    let chat = Chat {
+        channel: "signal".into(),
+        to: "reader".into(),
+        account: None,
+        thread: None,
+    };
     Detail {
         result: Some("Use /model x and $deploy".into()),
+        parent: SessionRouting {
+            agent: None,
+            chat: Some(chat),
+        },
         ..Detail::default()
     }
+}
+
+#[test]
+fn only_the_reply_of_a_top_level_parent_goes_to_the_chat() {
+    let chat_of = |child: Run| {
+        let runs = [suspended(child), announce("lead").yielded(2 * HOUR)];
+        let step = first_step(up(), Action::Redeliver, runs, &in_a_chat()).unwrap();
+        let Call::Send { routing, .. } = &step.calls[0] else {
+            panic!("{step:?}");
+        };
+        assert_eq!(
+            routing.chat.is_some(),
+            has_risk(&step, "chat reader on signal")
+        );
+        routing.chat.clone()
+    };
+    assert_eq!(chat_of(announce("child")), in_a_chat().parent.chat);
+    assert_eq!(chat_of(announce("child").under("lead")), None);
 }
 
 #[test]

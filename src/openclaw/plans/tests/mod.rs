@@ -4,11 +4,12 @@ mod admit;
 mod deliver;
 mod kill;
 mod requests;
+mod retry_and_send;
 
 use serde_json::json;
 
 use crate::model::admission::NOT_CALLED;
-use crate::model::detail::{Answer, Detail, Origin};
+use crate::model::detail::{Answer, Chat, Detail, Origin, SessionRouting};
 use crate::model::plan::*;
 use crate::model::{Attempts, Context, DeliveryStatus, Execution, Gateway, Outcome, Report, Run};
 use crate::openclaw::release::{self, Release};

@@ -1,0 +1,68 @@
+use super::*;
+
+fn retry(run: Run, task: &str) -> Result<Step, Box<Refusal>> {
+    let detail = Detail {
+        task: task.into(),
+        ..Detail::default()
+    };
+    first_step(up(), Action::Retry, [run], &detail)
+}
+
+#[test]
+fn only_a_failed_announce_child_is_retried() {
+    let why = |run| retry(run, "task").unwrap_err().why;
+    assert!(why(announce("a")).contains("has not ended"));
+    assert!(why(announce("a").settled(HOUR)).contains("has not failed"));
+    assert!(why(announce("a").killed(HOUR)).contains("was killed"));
+    assert!(why(failed(collector("a").settled(HOUR))).contains("first record"));
+}
+
+#[test]
+fn a_second_retry_repeats_the_task_and_not_the_first_notice() {
+    let message = |task: &str| {
+        let step = retry(failed(announce("a").settled(HOUR)), task).unwrap();
+        step.messages().collect::<String>()
+    };
+    let first = message("Count the $ signs.");
+    assert!(first.contains(r"Count the \u0024 signs."), "{first}");
+    assert_eq!(message(&first), first);
+}
+
+#[test]
+fn a_retry_is_seen_once_the_run_has_left_its_failure() {
+    let failure = |age| failed(announce("a").settled(age));
+    let effect = retry(failure(HOUR), "task").unwrap().effect;
+    let state = |run| report(up(), [run]);
+    assert_eq!(effect.seen(&state(failure(HOUR))), None);
+    assert_eq!(effect.ruled_out(&state(failure(HOUR))), None);
+    assert!(effect.seen(&state(announce("a"))).is_some());
+    assert!(effect.ruled_out(&state(failure(0))).is_some());
+}
+
+fn send(release: &Release, run: Run, text: &str) -> Plan {
+    let intent = Intent {
+        message: Some(text.into()),
+        ..Intent::new(Action::Send, &run)
+    };
+    let request = Request {
+        intents: vec![intent],
+        stage: false,
+    };
+    let report = report(up_on(release), [run]);
+    crate::runtimes::plan(&report, &request, &|_| Ok(Detail::default()))
+}
+
+#[test]
+fn a_message_is_sent_only_by_the_call_that_keeps_the_run() {
+    let plan = send(&release::V2026_9_6, announce("a"), "Skip /model x");
+    assert!(matches!(plan.steps[0].calls[..], [Call::Inject { .. }]));
+    let message = plan.steps[0].messages().next().unwrap();
+    assert!(message.ends_with(r#""Skip \/model x""#), "{message}");
+
+    let why = |release, run, text: &str| send(release, run, text).refusals.remove(0).why;
+    assert!(why(&release::V2026_8_2, announce("a"), "hi").contains("without aborting"));
+    assert!(why(&release::V2026_9_6, announce("a").settled(0), "hi").contains("overwrite"));
+    assert!(why(&release::V2026_9_6, announce("a"), " ").contains("empty"));
+    let too_long = "x".repeat(MAX_MESSAGE_BYTES + 1);
+    assert!(why(&release::V2026_9_6, announce("a"), &too_long).contains("100 KiB"));
+}
