@@ -1,10 +1,10 @@
 //! Plans remedies, carries them out and journals them. Nothing else changes a source.
 
-mod delegated;
 mod editing;
 mod job;
 mod journal;
 mod live;
+mod on_host;
 mod settle;
 mod staging;
 #[cfg(test)]
@@ -26,9 +26,9 @@ use crate::source::{Control, Evidence, Opened, Reads, Source};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
 use crate::support::signals::Interrupt;
-use delegated::Delegated;
 use job::Job;
 use journal::{Journal, ReadLock};
+use on_host::Delegated;
 
 /// The most runs that one request may name.
 pub const MAX_RUNS: usize = 2000;
@@ -141,7 +141,7 @@ impl Repairer {
     /// Oldest first. An entry that was cut off is shown as the store proves it, and is not rewritten.
     pub fn journal(&self, source: &Opened) -> Result<Vec<Entry>> {
         match &source.reads {
-            Some(Reads::Remote(host)) => delegated::journal(&self.home, &**host),
+            Some(Reads::Remote(host)) => on_host::journal(&self.home, &**host),
             Some(Reads::Local(store)) => self.local_journal(&**store),
             None => Ok(Vec::new()),
         }
