@@ -8,20 +8,17 @@ use serde_json::{Value, json};
 use super::{App, Exit, output};
 use crate::present::json;
 use crate::present::plan_text;
-use crate::repair::Refused;
-use crate::source::Access;
-use crate::source::entry::{Entry, Status};
+use crate::repair;
+use crate::source::entry::{Attribution, Entry, Status};
+use crate::source::{Access, Refused};
 use crate::support::signals::{self, OnHangup};
-
-const STOPPING: &str =
-    "finishing the step that has begun, and starting no other; a second signal exits at once";
 
 #[derive(clap::Args)]
 pub struct Consent {
     /// Show what would be done, and do nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Do not ask; needed where there is no terminal
+    /// Do not ask; needed if there is no terminal
     #[arg(long, short)]
     pub yes: bool,
     /// Why, for the journal
@@ -42,66 +39,76 @@ impl Consent {
         }
     }
 
-    /// Shows `what` and, unless this is a dry run, asks. Cancel is the default.
-    pub fn obtain(&self, app: &App, what: &str) -> Result<bool> {
+    /// Who asks, and why, for the journal.
+    pub fn operator(&self) -> Attribution {
+        repair::operator(self.reason.clone())
+    }
+
+    /// Shows the plan and, unless this is a dry run, asks. Returns whether to go ahead.
+    pub fn obtain(&self, app: &App, plan: &str) -> Result<bool> {
         if !self.json {
-            output::say(what)?;
+            output::say(plan)?;
         }
         if self.dry_run {
             return Ok(false);
         }
         app.repairer.ensure_writable()?;
         if !self.yes {
-            let unasked = "nothing was done: there is no terminal to ask on; pass --yes, or --dry-run to see the plan";
-            ensure!(std::io::stdin().is_terminal(), Refused(unasked.into()));
-            output::note(format_args!(
-                "{}\nGo ahead? [y/N]",
-                if self.json { what } else { "" }
-            ));
-            let reply = std::io::stdin()
-                .lines()
-                .next()
-                .transpose()?
-                .unwrap_or_default();
-            ensure!(
-                matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"),
-                Refused("cancelled; nothing was done".into())
-            );
+            // Under `--json`, standard output holds only JSON, so the plan goes with the question.
+            ask(if self.json { plan } else { "" })?;
         }
-        signals::install(OnHangup::Continue, || output::complain(STOPPING))?;
+        signals::install(OnHangup::Continue, || {
+            output::complain(signals::STOPPING_NOTICE)
+        })?;
         Ok(true)
     }
 
-    /// `planned` is what `--json` says of the plan.
+    /// `planned` is the plan as `--json` prints it.
     pub fn report(&self, exit: Exit, planned: Value, entries: &[Entry]) -> Result<Exit> {
         let exit = exit.max(Exit::fine_if(entries.iter().all(Entry::succeeded)));
         if self.json {
-            let ok = exit == Exit::Fine;
-            output::json(
-                &json!({"schema": json::SCHEMA, "ok": ok, "dryRun": self.dry_run, "plans": planned, "entries": entries}),
-            )?;
+            output::json(&json!({
+                "schema": json::SCHEMA,
+                "ok": exit == Exit::Fine,
+                "dryRun": self.dry_run,
+                "plans": planned,
+                "entries": entries,
+            }))?;
             return Ok(exit);
         }
         for entry in entries {
-            let results: String = entry
-                .results
-                .iter()
-                .map(|result| plan_text::result(entry.kind, result) + "\n")
-                .collect();
-            let undo = if entry.is_undoable() {
-                "; `unstrand undo` takes it back"
-            } else {
-                ""
-            };
-            output::say(&format!("\n{results}Journalled as {}{undo}.", entry.id))?;
+            output::say(&describe(entry))?;
         }
-        let unknown = entries
-            .iter()
-            .flat_map(|entry| &entry.results)
-            .any(|result| result.status == Status::Unknown);
-        if unknown {
+        let mut results = entries.iter().flat_map(|entry| &entry.results);
+        if results.any(|result| result.status == Status::Unknown) {
             output::note("`unstrand journal` settles what is unknown once the host is back.");
         }
         Ok(exit)
     }
+}
+
+/// Any answer but yes is a refusal.
+fn ask(preface: &str) -> Result<()> {
+    let no_terminal = "nothing was done: there is no terminal to ask on; pass --yes, or --dry-run to see the plan";
+    ensure!(std::io::stdin().is_terminal(), Refused(no_terminal.into()));
+    output::note(format_args!("{preface}\nGo ahead? [y/N]"));
+    let mut reply = String::new();
+    std::io::stdin().read_line(&mut reply)?;
+    ensure!(
+        matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"),
+        Refused("cancelled; nothing was done".into())
+    );
+    Ok(())
+}
+
+fn describe(entry: &Entry) -> String {
+    let mut text = String::from("\n");
+    for result in &entry.results {
+        text += &(plan_text::result(entry.kind, result) + "\n");
+    }
+    text += &format!("Journalled as {}", entry.id);
+    if entry.is_undoable() {
+        text += "; `unstrand undo` takes it back";
+    }
+    text + "."
 }

@@ -7,15 +7,13 @@ use serde_json::json;
 
 use super::consent::Consent;
 use super::{App, Exit, output};
-use crate::present::json;
-use crate::present::plan_text;
-use crate::repair::{self, Refused};
+use crate::present::{json, plan_text};
+use crate::repair;
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
-use crate::source::{Access, Opened};
+use crate::source::{Opened, Refused};
 use crate::support::clock::date_time;
 use crate::support::signals;
-use crate::support::text::indent;
-use crate::support::text::line;
+use crate::support::text::{indent, line};
 
 #[derive(clap::Args)]
 pub struct JournalArgs {
@@ -41,47 +39,44 @@ pub struct ApplyArgs {
     consent: Consent,
 }
 
-type Entries = Vec<(Opened, Entry)>;
-
-/// Oldest first. A journal that cannot be read is reported, and holds up no other.
-fn read(app: &App, access: Access) -> Result<(Entries, Exit)> {
-    let (mut all, mut exit) = (Entries::new(), Exit::Fine);
-    let ask = |source: Opened| {
-        let (repairer, asked) = (app.repairer.clone(), source.clone());
-        (
-            source,
-            std::thread::spawn(move || {
-                repairer.close_lost_remedies(&asked)?;
-                repairer.journal(&asked)
-            }),
-        )
-    };
-    for (source, asking) in Vec::from_iter(app.open_sources(access)?.into_iter().map(ask)) {
-        match asking
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        {
-            Ok(entries) => all.extend(entries.into_iter().map(|entry| (source.clone(), entry))),
-            Err(error) => exit = Exit::after(&error.context(source.address().short())),
+/// Reads every source at once, and returns the entries oldest first. A journal that cannot be
+/// read is reported, and does not hide the others.
+fn read_all(
+    sources: &[Opened],
+    read: impl Fn(&Opened) -> Result<Vec<Entry>> + Sync,
+) -> (Vec<Entry>, Exit) {
+    let mut all = Vec::new();
+    let mut exit = Exit::Fine;
+    std::thread::scope(|scope| {
+        let readers = sources.iter().map(|source| scope.spawn(|| read(source)));
+        for (reader, source) in Vec::from_iter(readers).into_iter().zip(sources) {
+            match reader.join() {
+                Ok(Ok(entries)) => all.extend(entries.into_iter().map(|entry| Entry {
+                    source: source.address().clone(),
+                    ..entry
+                })),
+                Ok(Err(error)) => exit = Exit::after(&error.context(source.address().short())),
+                Err(panic) => std::panic::resume_unwind(panic),
+            }
         }
-    }
-    all.sort_by(|(_, one), (_, other)| one.id.cmp(&other.id));
-    Ok((all, exit))
+    });
+    all.sort_by_key(Entry::order);
+    (all, exit)
+}
+
+fn read_journals(app: &App, sources: &[Opened]) -> (Vec<Entry>, Exit) {
+    read_all(sources, |source| {
+        app.repairer.close_lost_remedies(source)?;
+        app.repairer.journal(source)
+    })
 }
 
 pub fn journal(app: &App, args: JournalArgs) -> Result<Exit> {
-    let (all, exit) = read(app, app.access())?;
-    let entries: Vec<&Entry> = all.iter().map(|(_, entry)| entry).collect();
+    let (entries, exit) = read_journals(app, &app.open_sources(app.access())?);
     if args.json {
         output::json(&json!({"schema": json::SCHEMA, "entries": entries}))?;
     } else if !entries.is_empty() {
-        output::say(
-            &entries
-                .into_iter()
-                .map(describe)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        )?;
+        output::say(&Vec::from_iter(entries.iter().map(describe)).join("\n"))?;
     } else if exit == Exit::Fine {
         output::say("The journal has no entry for these sources.")?;
     }
@@ -89,148 +84,142 @@ pub fn journal(app: &App, args: JournalArgs) -> Result<Exit> {
 }
 
 fn describe(entry: &Entry) -> String {
-    let kind = match entry.kind {
-        EntryKind::Remedy => "remedy",
-        EntryKind::Apply => "apply",
-        EntryKind::Undo => "undo",
-    };
     let mut text = format!(
-        "{}  {}  {kind} by {} on {}\n",
-        entry.id,
+        "{}  {}  {} by {} on {}\n",
+        line(&entry.id),
         date_time(entry.at),
+        entry.kind,
         line(&entry.by.who),
         entry.source.short()
     );
     let backup = entry.backup.as_ref().map(|path| path.display().to_string());
-    for (name, fact) in [
+    for (name, value) in [
         ("reason", &entry.by.reason),
         ("undoes", &entry.undoes),
         ("undone by", &entry.undone_by),
         ("backup", &backup),
     ] {
-        text.extend(
-            fact.iter()
-                .map(|fact| format!("  {name}: {}\n", line(fact))),
-        );
+        if let Some(value) = value {
+            text += &format!("  {name}: {}\n", line(value));
+        }
     }
     for result in &entry.results {
         text += &format!("  {}\n", plan_text::result(entry.kind, result));
-        text.extend(
-            result
-                .intent
-                .answer
-                .iter()
-                .map(|answer| indent(&answer.text)),
-        );
+        if let Some(finding) = &result.finding {
+            let since = date_time(finding.since);
+            text += &format!("  finding: {} since {since}\n", line(&finding.code));
+        }
+        if let Some(answer) = &result.intent.answer {
+            text += &indent(&answer.text);
+        }
     }
     text
 }
 
 pub fn undo(app: &App, args: UndoArgs) -> Result<Exit> {
-    let (all, Exit::Fine) = read(app, args.consent.access(app))? else {
+    let consent = &args.consent;
+    let sources = app.open_sources(consent.access(app))?;
+    let (entries, Exit::Fine) = read_journals(app, &sources) else {
         return Ok(Exit::CouldNotTell);
     };
-    let (source, entry) = pick(&all, args.entry.as_deref())?;
-    if let Some(why) = repair::why_not_undoable(entry) {
-        let last_edit = all.iter().rfind(|(_, entry)| entry.is_undoable());
-        let hint =
-            last_edit.map(|(_, edit)| format!(". The last entry that can be is {}", edit.id));
-        bail!(Refused(why + &hint.unwrap_or_default()));
+    let entry = match &args.entry {
+        Some(prefix) => entry_named(&entries, prefix)?,
+        None => last_change(&entries)?,
+    };
+    if let Some(mut why) = repair::why_not_undoable(entry) {
+        if let Some(other) = entries.iter().rfind(|entry| entry.is_undoable()) {
+            why += &format!(". The last entry that can be is {}", other.id);
+        }
+        bail!(Refused(why));
     }
-    let consent = &args.consent;
-    let go_ahead = consent.obtain(
+    let mut undone = Vec::new();
+    if consent.obtain(
         app,
         &format!("Take back this entry:\n\n{}", describe(entry)),
-    )?;
-    let undone = go_ahead.then(|| {
-        app.repairer
-            .undo(source, &entry.id, &repair::operator(consent.reason.clone()))
-    });
-    let planned = json!([{"source": source.address().to_string(), "undoes": entry}]);
-    consent.report(Exit::Fine, planned, undone.transpose()?.as_slice())
+    )? {
+        let source = sources.iter().find(|it| *it.address() == entry.source);
+        let source = source.context("the entry's source is not selected")?;
+        undone.push(app.repairer.undo(source, &entry.id, &consent.operator())?);
+    }
+    let planned = json!([{"source": entry.source.to_string(), "undoes": entry}]);
+    consent.report(Exit::Fine, planned, &undone)
 }
 
-fn pick<'a>(all: &'a Entries, named: Option<&str>) -> Result<&'a (Opened, Entry)> {
-    let Some(named) = named else {
-        let stands = |entry: &Entry| {
-            let changed =
-                |result: &RunResult| !matches!(result.status, Status::Refused | Status::Closed);
-            entry.kind != EntryKind::Undo
-                && entry.undone_by.is_none()
-                && entry.results.iter().any(changed)
-        };
-        let last = all.iter().rfind(|(_, entry)| stands(entry));
-        return last.context(Refused(
-            "the journal of these sources has nothing to undo".into(),
-        ));
-    };
-    match all
-        .iter()
-        .filter(|(_, entry)| entry.id.starts_with(named))
-        .collect::<Vec<_>>()[..]
-    {
+/// The last entry that changed something, and was not undone.
+fn last_change(entries: &[Entry]) -> Result<&Entry> {
+    let has_changed =
+        |result: &RunResult| !matches!(result.status, Status::Refused | Status::Closed);
+    let last = entries.iter().rfind(|entry| {
+        entry.kind != EntryKind::Undo
+            && entry.undone_by.is_none()
+            && entry.results.iter().any(has_changed)
+    });
+    last.context(Refused(
+        "the journal of these sources has nothing to undo".into(),
+    ))
+}
+
+fn entry_named<'a>(entries: &'a [Entry], prefix: &str) -> Result<&'a Entry> {
+    let matches = Vec::from_iter(entries.iter().filter(|entry| entry.id.starts_with(prefix)));
+    match matches[..] {
         [only] => Ok(only),
-        [] => bail!("the journal of these sources has no entry {named:?}"),
-        ref many => bail!(
-            "{named:?} is ambiguous:{}",
-            many.iter()
-                .map(|(_, entry)| format!("\n  {}", entry.id))
-                .collect::<String>()
-        ),
+        [] => bail!("the journal of these sources has no entry {prefix:?}"),
+        _ => {
+            let ids: String = matches.iter().map(|it| format!("\n  {}", it.id)).collect();
+            bail!("{prefix:?} is ambiguous:{ids}")
+        }
     }
 }
 
 pub fn apply(app: &App, args: ApplyArgs) -> Result<Exit> {
     let consent = &args.consent;
+    // Without `--yes`, the time counts from the operator's answer.
     if consent.yes {
         give_up_after(args.timeout);
     }
-    let (all, mut exit) = read(app, args.consent.access(app))?;
-    let (mut sources, mut shown, mut planned) = (Vec::<&Opened>::new(), String::new(), Vec::new());
-    for (source, entry) in &all {
-        for RunResult { intent, label, .. } in repair::staged(std::slice::from_ref(entry)) {
-            shown += &format!(
+    let mut sources = app.open_sources(consent.access(app))?;
+    let (staged, mut exit) = read_all(&sources, |source| {
+        app.repairer.tidy_journal(source)?;
+        app.repairer.staged(source)
+    });
+    sources.retain(|source| staged.iter().any(|entry| entry.source == *source.address()));
+
+    let mut question = "Plan these staged edits again, and make those that still fit:\n".to_owned();
+    let mut planned = Vec::new();
+    for entry in &staged {
+        let source = &entry.source;
+        for RunResult { intent, label, .. } in entry.staged() {
+            question += &format!(
                 "  {} {} ({}) on {}\n",
                 intent.action.word(),
                 line(label),
                 line(&intent.id),
-                source.address().short()
+                source.short()
             );
-            planned.push(
-                json!({"source": source.address().to_string(), "label": label, "intent": intent}),
-            );
-            if !sources
-                .iter()
-                .any(|known| known.address() == source.address())
-            {
-                sources.push(source);
-            }
+            planned.push(json!({"source": source.to_string(), "label": label, "intent": intent}));
         }
     }
-    let mut entries = Vec::new();
-    if sources.is_empty() && !consent.json {
-        output::say("Nothing is staged.")?;
-    } else if !sources.is_empty()
-        && consent.obtain(
-            app,
-            &format!("Plan these staged edits again, and make those that still fit:\n{shown}"),
-        )?
-    {
-        give_up_after(args.timeout);
-        for source in sources {
-            match app
-                .repairer
-                .apply(source, &repair::operator(consent.reason.clone()))
-            {
-                Ok(entry) => entries.extend(entry),
+
+    let mut applied = Vec::new();
+    if staged.is_empty() {
+        if !consent.json {
+            output::say("Nothing is staged.")?;
+        }
+    } else if consent.obtain(app, &question)? {
+        if !consent.yes {
+            give_up_after(args.timeout);
+        }
+        for source in &sources {
+            match app.repairer.apply(source, &consent.operator()) {
+                Ok(entry) => applied.extend(entry),
                 Err(error) => exit = exit.max(Exit::after(&error)),
             }
         }
     }
-    consent.report(exit, planned.into(), &entries)
+    consent.report(exit, planned.into(), &applied)
 }
 
-/// Ending the process is safe at any step: the write is one transaction, and its locks end with it.
+/// Exiting is safe at any step: the write is one transaction, and the locks end with the process.
 fn give_up_after(seconds: u32) {
     std::thread::spawn(move || {
         std::thread::sleep(Duration::from_secs(seconds.into()));

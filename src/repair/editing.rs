@@ -3,213 +3,189 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::job::{Job, untried};
-use super::plan_on;
-use crate::model::plan::{Action, Change, Intent, Plan, Request, Route, Step};
+use super::job::RemedyJob;
+use super::{outcome, planning};
+use crate::model::plan::{Action, Change, Edit, Intent, Plan, Route, Step};
 use crate::model::{Gateway, Id, Report, Snapshot};
-use crate::present::command;
+use crate::runtimes;
 use crate::source::Editor;
-use crate::source::entry::{RunResult, Status};
+use crate::source::entry::{EntryKind, RunResult, Status};
 use crate::source::rows::RowChange;
-use crate::support::clock::{self, HOUR, Millis};
+use crate::support::{clock, text};
 
-/// OpenClaw deletes a group of collectors this long after its last record.
-const RETENTION: Millis = HOUR;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Fit {
-    /// It may touch only the runs that the operator was shown.
-    AsConfirmed,
-    /// The intent stands, however the rows around it have aged.
-    ByIntent,
+/// Returns false if an error kept it from trying the edits.
+pub fn edit(job: &mut RemedyJob) -> bool {
+    if job.open_on(&[Route::Edit]).is_empty() {
+        return true;
+    }
+    let edited = edit_locked_out(job);
+    if let Err(error) = &edited {
+        refuse_open_edits(job, error);
+    }
+    edited.is_ok()
 }
 
-/// Whether the store could be looked at and, where there was something to write, written.
-pub fn edit(job: &mut Job, fit: Fit) -> Result<bool> {
-    if job.planned(&[Route::Edit]).is_empty() {
-        return Ok(true);
-    }
+fn edit_locked_out(job: &mut RemedyJob) -> Result<()> {
+    job.ensure_not_interrupted()?;
     let source = job.source;
-    let written = source.lock_out().and_then(|mut editor| {
-        let changes = prepare(job, &mut *editor, fit)?;
-        let due = job.planned(&[Route::Edit]);
-        if !due.is_empty() {
-            write(job, &mut *editor, changes)?;
-            // Looked at while the gateway is still kept out.
-            let seen = locked_report(job);
-            due.into_iter().for_each(|index| confirm(job, index, &seen));
-        }
-        Ok(())
-    });
-    if let Err(error) = &written {
-        refuse_rest(job, error);
+    let mut editor = source.lock_out()?;
+    let report = locked_report(job)?;
+    let edits = plan_edits(job, &report);
+    let changes = editor.prepare(&report, &edits)?;
+    drop(report);
+    let due = job.open_on(&[Route::Edit]);
+    if due.is_empty() {
+        return Ok(());
     }
-    Ok(written.is_ok())
+    write(job, &mut *editor, changes)?;
+    // The gateway is still locked out, so this shows our edit and nothing else.
+    let report = locked_report(job);
+    for index in due {
+        verify(job, index, &report);
+    }
+    Ok(())
 }
 
 /// One transaction writes all or nothing, so after an error nothing has changed.
-pub fn refuse_rest(job: &mut Job, error: &anyhow::Error) {
-    let open = |result: &RunResult| {
-        result.route == Some(Route::Edit)
-            && matches!(result.status, Status::Planned | Status::Started)
-    };
-    let results = job.page.entry.results.iter().enumerate();
-    let rest: Vec<usize> = results
-        .filter(|(_, result)| open(result))
-        .map(|(index, _)| index)
-        .collect();
-    job.page.changes.clear();
-    job.conclude_all(
-        &rest,
-        Status::Refused,
-        &format!("nothing was changed: {error:#}"),
-    );
+pub fn refuse_open_edits(job: &mut RemedyJob, error: &anyhow::Error) {
+    job.record.changes.clear();
+    let open = job.open_on(&[Route::Edit]);
+    let why = format!("nothing was changed: {error:#}");
+    job.conclude_all(&open, Status::Refused, &why);
 }
 
-/// Backs up, journals the rows and commits them.
-pub fn write(job: &mut Job, editor: &mut dyn Editor, changes: Vec<RowChange>) -> Result<()> {
-    job.before("back up the store")?;
-    job.page.entry.backup = Some(
-        job.journal
-            .back_up(&job.page.entry.id, |to| editor.back_up(to))?,
-    );
-    for index in job.planned(&[Route::Edit]) {
-        job.result(index).status = Status::Started;
+/// Backs up the store, journals the rows and commits them.
+pub fn write(job: &mut RemedyJob, editor: &mut dyn Editor, changes: Vec<RowChange>) -> Result<()> {
+    job.ensure_not_interrupted()?;
+    job.log_step("back up the store")?;
+    let backup = job
+        .writer
+        .back_up(&job.record.entry, |to| editor.back_up(to))?;
+    job.record.entry.backup = Some(backup);
+    for index in job.open_on(&[Route::Edit]) {
+        job.result_mut(index).status = Status::Started;
     }
-    let rows = crate::support::text::count(changes.len(), "row");
-    job.page.changes = changes;
-    job.before(&format!("write {rows} in one transaction"))?;
-    editor.commit(&job.page.changes)
+    let rows = text::count(changes.len(), "row");
+    job.record.changes = changes;
+    job.log_step(&format!("write {rows} in one transaction"))?;
+    editor.commit(&job.record.changes)
 }
 
-/// The locks that a gateway would hold are ours, so it is down whatever they suggest.
-fn locked_report(job: &Job) -> Result<Report> {
+/// We hold the gateway's locks, so it is down although they look taken.
+fn locked_report(job: &RemedyJob) -> Result<Report> {
     let mut snapshot = Snapshot::clone(&*job.source.snapshot()?);
     snapshot.context.gateway = Gateway::Down;
-    Ok(crate::runtimes::judge(
-        Arc::new(snapshot),
-        job.repairer.clock.now(),
-    ))
+    Ok(runtimes::judge(Arc::new(snapshot), job.options.clock.now()))
 }
 
-fn prepare(job: &mut Job, editor: &mut dyn Editor, fit: Fit) -> Result<Vec<RowChange>> {
-    let report = locked_report(job)?;
-    let mut plan = job.plan_again(&job.planned(&[Route::Edit]), &report);
-    if fit == Fit::ByIntent {
-        let rest = left_behind(job, &plan, &report);
-        for step in &rest {
-            let route = Some(Route::Edit);
-            job.add(
-                RunResult {
-                    route,
-                    ..untried(&step.intent, &step.label)
-                },
-                None,
-            );
+/// Plans the open intents again, refuses those that no longer fit, and returns the rest's edits.
+fn plan_edits(job: &mut RemedyJob, report: &Report) -> Vec<Edit> {
+    let mut plan = job.plan_again(&job.open_on(&[Route::Edit]), report);
+    if job.record.entry.kind == EntryKind::Apply {
+        for step in steps_for_the_rest_of_batches(job, &plan, report) {
+            job.add(RunResult::planned(&step), None);
+            plan.steps.push(step);
         }
-        plan.steps.extend(rest);
+        job.record_findings(report);
     }
-    let due = job.planned(&[Route::Edit]);
-    let mut edits = Vec::new();
-    for index in due {
-        let id = job.result(index).intent.id.clone();
-        let step = plan.steps.iter().find(|step| step.intent.id == id);
-        let refusal = plan.refusals.iter().find(|refusal| refusal.intent.id == id);
-        let fits = match (step, refusal) {
-            (Some(step), _) if fit == Fit::AsConfirmed => job.adopt(index, step),
-            (Some(step), _) => {
-                job.follow(index, step);
-                Ok(())
+    let mut steps: HashMap<_, _> = plan.steps.iter().map(|it| (key(&it.intent), it)).collect();
+    let refusals: HashMap<_, _> = plan
+        .refusals
+        .iter()
+        .map(|it| (key(&it.intent), it))
+        .collect();
+
+    let mut adopted: Vec<&Step> = Vec::new();
+    let mut without_step = Vec::new();
+    for index in job.open_on(&[Route::Edit]) {
+        let key = key(&job.result(index).intent);
+        if let Some(step) = steps.remove(&key) {
+            match job.adopt(index, step) {
+                Ok(()) => adopted.push(step),
+                Err(why) => job.conclude(index, Status::Refused, &why),
             }
-            (None, Some(refusal)) => Err(format!("it no longer fits: {}", refusal.why)),
-            (None, None) => {
-                job.conclude(
-                    index,
-                    Status::Closed,
-                    "another step of this entry covers it",
-                );
-                continue;
-            }
-        };
-        match fits {
-            Ok(()) => edits.extend(step.into_iter().flat_map(|step| step.edits.iter().cloned())),
-            Err(why) => job.conclude(index, Status::Refused, &why),
+        } else if let Some(refusal) = refusals.get(&key) {
+            let why = format!("it no longer fits: {}", refusal.why);
+            job.conclude(index, Status::Refused, &why);
+        } else {
+            without_step.push(index);
         }
     }
-    editor.prepare(&report, &edits)
+    share_covering_steps(job, &without_step, &adopted);
+    let edits = adopted.into_iter().flat_map(|step| &step.edits);
+    edits.cloned().collect()
 }
 
-/// Steps for the runs that a staged step was confirmed to touch, and no longer reaches: what makes
-/// them one batch may show only while the gateway is up.
-fn left_behind(job: &Job, plan: &Plan, report: &Report) -> Vec<Step> {
-    let touched = plan.steps.iter().flat_map(|step| &step.touches);
-    let reached: HashSet<&Id> = touched.map(|touch| &touch.id).collect();
+fn key(intent: &Intent) -> (Id, Action) {
+    (intent.id.clone(), intent.action)
+}
+
+/// The planner leaves out an intent only if another step has the same outcome for its run. Such
+/// an intent waits for that step's effect, and is refused if that step is not taken.
+fn share_covering_steps(job: &mut RemedyJob, indices: &[usize], adopted: &[&Step]) {
+    let mut touched_by = HashMap::default();
+    for step in adopted {
+        touched_by.extend(step.touches.iter().map(|touch| (&touch.id, (step, touch))));
+    }
+    for &index in indices {
+        match touched_by.get(&job.result(index).intent.id) {
+            Some((step, touch)) => {
+                job.result_mut(index).touches = vec![(*touch).clone()];
+                job.record.effects[index] = Some(step.effect.clone());
+            }
+            None => {
+                let why = "it is part of another step of this entry, which was refused";
+                job.conclude(index, Status::Refused, why);
+            }
+        }
+    }
+}
+
+/// A staged step may have been confirmed for a whole batch, which only shows as one batch while
+/// the gateway is up. This plans the runs that the step no longer reaches.
+fn steps_for_the_rest_of_batches(job: &RemedyJob, plan: &Plan, report: &Report) -> Vec<Step> {
+    let planned: HashSet<&Id> = plan.steps.iter().map(|step| &step.intent.id).collect();
+    let touches = plan.steps.iter().flat_map(|step| &step.touches);
+    let reached: HashSet<&Id> = touches.map(|touch| &touch.id).collect();
     let mut intents = Vec::new();
-    for result in &job.page.entry.results {
-        let still_fits = plan
-            .steps
-            .iter()
-            .any(|step| step.intent.id == result.intent.id);
-        for touch in result
-            .touches
-            .iter()
-            .filter(|touch| still_fits && !reached.contains(&touch.id))
-        {
-            let action = match result.intent.action {
-                _ if touch.change == Change::Killed => Action::Kill,
-                Action::Dismiss => Action::Dismiss,
-                _ => Action::Redeliver,
+    for result in &job.record.entry.results {
+        if !planned.contains(&result.intent.id) {
+            continue;
+        }
+        for touch in result.touches.iter().filter(|it| !reached.contains(&it.id)) {
+            let action = if touch.change == Change::Killed {
+                Action::Kill
+            } else if result.intent.action == Action::Dismiss {
+                Action::Dismiss
+            } else {
+                Action::Redeliver
             };
             intents.extend(report.find(&touch.id).map(|run| Intent::new(action, run)));
         }
     }
-    plan_on(
-        job.source,
-        report,
-        &Request {
-            intents,
-            stage: false,
-        },
-    )
-    .steps
+    planning::plan_again(job.source, report, intents).steps
 }
 
-fn confirm(job: &mut Job, index: usize, report: &Result<Report>) {
-    let seen = match report {
-        Ok(report) => job.page.effects[index]
-            .as_ref()
-            .and_then(|effect| effect.seen(report)),
-        Err(_) => None,
-    };
-    match (seen, report) {
-        (Some(seen), Ok(report)) => {
-            let seen = note_untold(job.result(index), report, clock::now()).unwrap_or(seen);
-            job.conclude(index, Status::Done, &seen);
+fn verify(job: &mut RemedyJob, index: usize, report: &Result<Report>) {
+    let report = match report {
+        Ok(report) => report,
+        Err(error) => {
+            let why = format!("the rows were written, but cannot be read back: {error:#}");
+            return job.conclude(index, Status::Failed, &why);
         }
-        (_, Ok(_)) => job.conclude(
+    };
+    let effect = job.record.effects[index].as_ref();
+    match effect.and_then(|effect| effect.seen(report)) {
+        Some(seen) => {
+            outcome::conclude_edit(job.result_mut(index), seen, report, clock::now());
+            job.announce(index);
+        }
+        None => job.conclude(
             index,
             Status::Failed,
             "the rows were written, but the effect is not seen; `unstrand undo` takes them back",
         ),
-        (_, Err(error)) => job.conclude(
-            index,
-            Status::Failed,
-            &format!("the rows were written, but cannot be read back: {error:#}"),
-        ),
     }
-}
-
-/// An edit that admits a collector tells nobody. Gives what to report instead of what was seen.
-pub fn note_untold(result: &mut RunResult, report: &Report, written_at: Millis) -> Option<String> {
-    let run = report.find(&result.intent.id)?;
-    run.collector()
-        .filter(|_| result.intent.action == Action::Admit)?;
-    let deadline = clock::date_time(*result.tell_parent_by.insert(written_at + RETENTION));
-    Some(format!(
-        "admitted, parent not yet told: OpenClaw deletes the result at {deadline}. \
-         Once the gateway is up, `{}` nudges the parent",
-        command::remedy(Action::Resume, &run.id, None)
-    ))
 }

@@ -1,228 +1,201 @@
-//! One journal entry while it is being carried out. It holds the source's lock.
-
-use std::fs::File;
-use std::time::{Duration, Instant};
+//! One journal entry while it is being carried out.
 
 use anyhow::{Result, ensure};
 
-use super::journal::{Journal, Page};
-use super::{Refused, Repairer, plan_on, settle};
+use super::journal::{JournalRecord, JournalWriter};
+use super::options::RemedyOptions;
+use super::planning;
 use crate::model::Report;
-use crate::model::plan::{Effect, Intent, Plan, Request, Route, Step};
+use crate::model::plan::{Effect, NextStep, Plan, Route, Step};
 use crate::monitor;
-use crate::source::Operator;
-use crate::source::entry::{Attribution, Entry, EntryKind, Logged, Progress, RunResult, Status};
+use crate::source::entry::{Entry, LoggedStep, Progress, RunResult, Status, TreatedFinding};
+use crate::source::{Operator, Refused};
 use crate::support::clock;
 
-/// Long enough for another `unstrand` to finish an edit.
-const LOCK_WAIT: Duration = Duration::from_secs(10);
-
-pub struct Job<'a> {
-    pub repairer: &'a Repairer,
+/// Results are named by their position in the entry.
+pub struct RemedyJob<'a> {
     pub source: &'a dyn Operator,
-    pub journal: Journal,
-    pub page: Page,
-    /// The entries before this one, oldest first.
-    pub earlier: Vec<Page>,
+    pub options: &'a RemedyOptions,
+    pub writer: JournalWriter,
+    pub record: JournalRecord,
+    /// The steps that the operator confirmed. They are the entry's first results.
+    confirmed: &'a [Step],
     progress: &'a mut dyn FnMut(Progress),
-    _lock: File,
 }
 
-impl<'a> Job<'a> {
-    pub fn new(
-        repairer: &'a Repairer,
+impl<'a> RemedyJob<'a> {
+    /// Refuses an id that the journal already has, so that nothing is done twice.
+    pub fn begin(
         source: &'a dyn Operator,
-        id: &str,
-        kind: EntryKind,
-        by: &Attribution,
+        options: &'a RemedyOptions,
+        writer: JournalWriter,
+        mut entry: Entry,
         progress: &'a mut dyn FnMut(Progress),
     ) -> Result<Self> {
-        let journal = Journal::of(&repairer.home, source.address());
-        let lock = wait_for_lock(&journal)?;
         ensure!(
-            journal.page(id)?.is_none(),
-            Refused(format!("the journal already holds {id}"))
+            writer.journal().record(&entry.id)?.is_none(),
+            Refused(format!("the journal already holds {}", entry.id))
         );
-        let entry = Entry {
-            id: id.into(),
-            at: clock::now(),
-            by: by.clone(),
-            source: source.address().clone(),
-            kind,
-            results: Vec::new(),
-            log: Vec::new(),
-            backup: None,
-            undoes: None,
-            undone_by: None,
-        };
+        writer.place_last(&mut entry);
+        tracing::info!(
+            entry = entry.id,
+            source = ?entry.source.to_string(),
+            who = entry.by.who,
+            "{} begins",
+            entry.kind
+        );
         Ok(Self {
-            earlier: settle::and_save(repairer, source, &journal)?,
-            page: Page {
-                entry,
-                effects: Vec::new(),
-                changes: Vec::new(),
-            },
-            _lock: lock,
-            repairer,
             source,
-            journal,
+            options,
+            writer,
+            record: JournalRecord::new(entry),
+            confirmed: &[],
             progress,
         })
     }
 
     /// Journals what is about to be tried.
-    pub fn take_on(&mut self, plan: &Plan) -> Result<()> {
+    pub fn record_plan(&mut self, plan: &'a Plan) -> Result<()> {
+        self.confirmed = &plan.steps;
         for step in &plan.steps {
-            let planned = RunResult {
-                route: Some(step.route),
-                touches: step.touches.clone(),
-                ..untried(&step.intent, &step.label)
-            };
-            self.add(planned, Some(step.effect.clone()));
+            self.add(RunResult::planned(step), Some(step.effect.clone()));
         }
         for refusal in &plan.refusals {
-            let index = self.add(untried(&refusal.intent, &refusal.label), None);
-            self.conclude(index, Status::Refused, &refusal.why);
+            let index = self.add(RunResult::refused(refusal), None);
+            self.announce(index);
+        }
+        // If the store cannot be read, each step will fail and say so.
+        if let Ok(report) = self.read() {
+            self.record_findings(&report);
         }
         self.save()
     }
 
+    /// A remedy removes its finding, so the entry is the only place that still names it.
+    pub fn record_findings(&mut self, report: &Report) {
+        for result in &mut self.record.entry.results {
+            let index = report.index_of(&result.intent.id);
+            if result.finding.is_none()
+                && let Some(finding) = index.and_then(|index| report.finding_of(index))
+            {
+                result.finding = Some(TreatedFinding {
+                    code: finding.code.name().into(),
+                    id: finding.id.clone(),
+                    since: finding.since,
+                });
+            }
+        }
+    }
+
     pub fn add(&mut self, result: RunResult, effect: Option<Effect>) -> usize {
-        self.page.entry.results.push(result);
-        self.page.effects.push(effect);
-        self.page.effects.len() - 1
+        self.record.entry.results.push(result);
+        self.record.effects.push(effect);
+        self.record.effects.len() - 1
     }
 
-    pub fn result(&mut self, index: usize) -> &mut RunResult {
-        &mut self.page.entry.results[index]
+    pub fn result(&self, index: usize) -> &RunResult {
+        &self.record.entry.results[index]
     }
 
-    /// The results that are still to be tried by these routes.
-    pub fn planned(&self, routes: &[Route]) -> Vec<usize> {
-        let due = |result: &RunResult| {
-            result.status == Status::Planned
-                && result.route.is_some_and(|route| routes.contains(&route))
+    pub fn result_mut(&mut self, index: usize) -> &mut RunResult {
+        &mut self.record.entry.results[index]
+    }
+
+    /// The results that have no outcome yet, and take one of these routes.
+    pub fn open_on(&self, routes: &[Route]) -> Vec<usize> {
+        let is_due = |&index: &usize| {
+            let result = self.result(index);
+            result.status.is_open() && result.route.is_some_and(|route| routes.contains(&route))
         };
-        let results = self.page.entry.results.iter().enumerate();
-        results
-            .filter(|(_, result)| due(result))
-            .map(|(index, _)| index)
-            .collect()
+        (0..self.record.effects.len()).filter(is_due).collect()
     }
 
     pub fn plan_again(&self, indices: &[usize], report: &Report) -> Plan {
-        let intent = |&index: &usize| self.page.entry.results[index].intent.clone();
-        let intents = indices.iter().map(intent).collect();
-        plan_on(
-            self.source,
-            report,
-            &Request {
-                intents,
-                stage: false,
-            },
-        )
+        let results = indices.iter().map(|&index| self.result(index));
+        let intents = results.map(|result| result.intent.clone()).collect();
+        planning::plan_again(self.source, report, intents)
     }
 
     /// Takes a step as it was planned again, unless it would do more than was confirmed.
+    /// `apply` has no confirmed steps: what was staged is the intent.
     pub fn adopt(&mut self, index: usize, step: &Step) -> Result<(), String> {
-        let confirmed = self.result(index);
-        if confirmed.route != Some(step.route) {
-            return Err(
-                "the gateway has started or stopped since this was planned; look at it again"
-                    .into(),
-            );
+        if let Some(confirmed) = self.confirmed.get(index) {
+            planning::ensure_not_grown(confirmed, step)?;
         }
-        let known: foldhash::HashSet<_> = confirmed.touches.iter().map(|touch| &touch.id).collect();
-        if let Some(extra) = step.touches.iter().find(|touch| !known.contains(&touch.id)) {
-            return Err(format!(
-                "it would now also touch {}; look at it again",
-                extra.label
-            ));
-        }
-        self.follow(index, step);
+        self.result_mut(index).touches = step.touches.clone();
+        self.record.effects[index] = Some(step.effect.clone());
         Ok(())
-    }
-
-    pub fn follow(&mut self, index: usize, step: &Step) {
-        self.result(index).touches = step.touches.clone();
-        self.page.effects[index] = Some(step.effect.clone());
     }
 
     pub fn ensure_not_interrupted(&self) -> Result<()> {
         ensure!(
-            !self.repairer.interrupt.is_set(),
-            "the remedy was interrupted"
+            !self.options.interrupt.is_set(),
+            "the remedy was interrupted before this step"
         );
         Ok(())
     }
 
     pub fn read(&self) -> Result<Report> {
-        monitor::read(self.source, self.repairer.clock)
+        monitor::read(self.source, self.options.clock)
     }
 
-    /// Journals a step, which may be taken only if this succeeds.
-    pub fn before(&mut self, what: &str) -> Result<()> {
-        self.page.entry.log.push(Logged {
+    /// Journals a step. The step may be taken only if this succeeds.
+    pub fn log_step(&mut self, what: &str) -> Result<()> {
+        self.record.entry.log.push(LoggedStep {
             at: clock::now(),
             what: what.into(),
         });
         self.save()?;
+        tracing::info!(entry = self.record.entry.id, step = what);
         (self.progress)(Progress::Doing(what.into()));
         Ok(())
     }
 
     pub fn conclude(&mut self, index: usize, status: Status, seen: &str) {
-        let result = self.result(index);
-        (result.status, result.seen) = (status, seen.into());
-        let finished = Box::new(result.clone());
-        (self.progress)(Progress::Finished(finished));
+        let result = self.result_mut(index);
+        result.status = status;
+        result.seen = seen.into();
+        self.announce(index);
     }
 
     pub fn conclude_all(&mut self, indices: &[usize], status: Status, seen: &str) {
-        indices
-            .iter()
-            .for_each(|&index| self.conclude(index, status, seen));
+        for &index in indices {
+            self.conclude(index, status, seen);
+        }
     }
 
-    pub fn save(&self) -> Result<()> {
-        self.journal.save(&self.page)
+    /// Reports a result that has its outcome. What was seen may quote an agent, so it is not logged.
+    pub fn announce(&mut self, index: usize) {
+        if self.result(index).status == Status::Done
+            && let Some(step) = self.confirmed.get(index)
+        {
+            let next_steps = step.next.iter().map(NextStep::describe);
+            self.result_mut(index).warnings.extend(next_steps);
+        }
+        let result = self.result(index).clone();
+        tracing::info!(
+            entry = self.record.entry.id,
+            run = &*result.intent.id,
+            "{}: {}",
+            result.intent.action.word(),
+            result.status.word()
+        );
+        (self.progress)(Progress::Finished(Box::new(result)));
     }
 
-    /// What was done stays done even if the journal cannot say so yet: the next start settles it.
+    pub fn save(&mut self) -> Result<()> {
+        self.writer.save(&self.record)
+    }
+
+    /// If the last write fails, the steps are still done, and the next remedy settles the entry.
     pub fn finish(mut self) -> Entry {
         if let Err(error) = self.save() {
             let warning = format!("the journal does not have this outcome yet: {error:#}");
-            self.page
-                .entry
-                .results
-                .iter_mut()
-                .for_each(|result| result.warnings.push(warning.clone()));
+            tracing::warn!(entry = self.record.entry.id, "{warning}");
+            for result in &mut self.record.entry.results {
+                result.warnings.push(warning.clone());
+            }
         }
-        self.page.entry
-    }
-}
-
-pub fn untried(intent: &Intent, label: &str) -> RunResult {
-    RunResult {
-        intent: intent.clone(),
-        label: label.into(),
-        route: None,
-        touches: Vec::new(),
-        status: Status::Planned,
-        seen: String::new(),
-        warnings: Vec::new(),
-        tell_parent_by: None,
-    }
-}
-
-fn wait_for_lock(journal: &Journal) -> Result<File> {
-    let began = Instant::now();
-    loop {
-        if let Some(lock) = journal.try_lock()? {
-            return Ok(lock);
-        }
-        let busy = "another remedy is at work on this source; `unstrand journal` shows it";
-        ensure!(began.elapsed() < LOCK_WAIT, Refused(busy.into()));
-        std::thread::sleep(Duration::from_millis(20));
+        self.record.entry
     }
 }

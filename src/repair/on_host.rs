@@ -1,198 +1,152 @@
 //! Remedies that another host carries out.
 //!
-//! Each is noted here before it is sent, and sent once. If the link is lost, the note stands as
-//! "unknown" until the host's journal holds the entry: as it was carried out, or as never begun.
+//! We write a note of each before we send it, and send it once. If the link is lost, the note
+//! shows as "unknown" until the host's journal has the entry, as carried out or as never begun.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashSet;
 
-use super::journal::{Journal, Page};
-use super::{Refused, Repairer, job};
+use super::journal::{self, Journal, JournalRecord};
+use crate::model::Id;
 use crate::model::plan::Plan;
-use crate::source::entry::{Attribution, Entry, EntryKind, Progress, RunResult, Status};
-use crate::source::{Address, Delegate, HostReads, LinkLost, Opened};
-use crate::support::clock;
+use crate::source::entry::{Entry, Progress, RunResult, Status};
+use crate::source::{Address, Delegate, LinkLost, Refused};
 use crate::support::home::Home;
-use crate::support::versioned;
+use crate::support::{clock, versioned};
 
 const VERSION: u32 = 1;
 const UNKNOWN: &str = "the link was lost before the host answered; `unstrand journal` settles it from the host's journal";
 const NEVER_BEGUN: &str = "the link was lost before the host began it, so nothing was changed";
 
-pub struct Delegated<'a> {
-    host: &'a dyn Delegate,
-    address: &'a Address,
-    notes: PathBuf,
+/// Our notes of the remedies that one host's source has not answered.
+pub struct UnansweredRemedies {
+    folder: PathBuf,
 }
 
-/// The host's entries, and then our notes of the remedies that it does not have.
-pub fn journal(home: &Home, host: &dyn HostReads) -> Result<Vec<Entry>> {
-    let mut notes = read_notes(&notes_folder(home, host.address()))?;
-    let mut entries = host.journal()?;
-    notes.retain(|note| entries.iter().all(|entry| entry.id != note.id));
-    entries.extend(notes);
-    Ok(entries)
-}
-
-fn notes_folder(home: &Home, address: &Address) -> PathBuf {
-    address.own_dir(home).join("unknown")
-}
-
-fn read_notes(folder: &Path) -> Result<Vec<Entry>> {
-    let files = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let paths = files.map(|file| file.path());
-    let notes = paths.filter(|path| path.extension().is_some_and(|found| found == "json"));
-    notes
-        .filter_map(|path| versioned::read(&path, VERSION).transpose())
-        .collect()
-}
-
-impl<'a> Delegated<'a> {
-    pub fn new(home: &Home, host: &'a dyn Delegate) -> Self {
+impl UnansweredRemedies {
+    pub fn of(home: &Home, address: &Address) -> Self {
         Self {
-            host,
-            address: host.address(),
-            notes: notes_folder(home, host.address()),
+            folder: address.own_dir(home).join("unknown"),
         }
     }
 
+    /// Adds the notes that the host's journal does not have.
+    pub fn add_to(&self, entries: &mut Vec<Entry>) -> Result<()> {
+        let mut notes = self.notes()?;
+        notes.retain(|note| entries.iter().all(|entry| entry.id != note.id));
+        entries.extend(notes);
+        Ok(())
+    }
+
+    /// `entry` is new, and has no results yet.
     pub fn carry_out(
         &self,
-        entry_id: &str,
+        host: &dyn Delegate,
+        mut entry: Entry,
         plan: &Plan,
-        by: &Attribution,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Entry> {
-        if self.has_lost_remedies()? {
-            self.ensure_not_under_way(plan)?;
-        }
-        let note = self.note(entry_id, plan, by);
-        versioned::write(&self.path(entry_id), VERSION, &note)?;
-        match self.host.carry_out(entry_id, plan, by, progress) {
-            Err(error) if error.is::<LinkLost>() => Ok(note),
+        ensure_not_in_progress(&self.close(host)?, plan)?;
+        let unknown = plan.steps.iter().map(|step| RunResult {
+            status: Status::Unknown,
+            seen: UNKNOWN.into(),
+            ..RunResult::planned(step)
+        });
+        let refused = plan.refusals.iter().map(RunResult::refused);
+        entry.results = unknown.chain(refused).collect();
+        versioned::write(&self.path_of(&entry.id), VERSION, &entry)?;
+        tracing::info!(entry = entry.id, source = ?host.address().to_string(), "remedy sent");
+        match host.carry_out(&entry.id, plan, &entry.by, progress) {
+            Err(error) if error.is::<LinkLost>() => {
+                tracing::warn!(entry = entry.id, "{error}");
+                Ok(entry)
+            }
             answered => {
-                self.forget(entry_id);
+                self.forget(&entry.id);
                 answered
             }
         }
     }
 
-    pub fn has_lost_remedies(&self) -> Result<bool> {
-        Ok(!read_notes(&self.notes)?.is_empty())
-    }
-
-    /// Has the host close the remedies whose link was lost, and returns its journal.
-    pub fn close_lost(&self) -> Result<Vec<Entry>> {
-        let mut unknown = Vec::new();
-        for note in read_notes(&self.notes)? {
-            match self.host.close(&note) {
+    /// Has the host close each remedy that it never received. Returns those that are still open.
+    pub fn close(&self, host: &dyn Delegate) -> Result<Vec<Entry>> {
+        let mut notes = Vec::new();
+        for note in self.notes()? {
+            match host.close(&note) {
                 // A read-only host has begun nothing.
                 Err(error) if error.is::<Refused>() => self.forget(&note.id),
                 closed => {
-                    closed
-                        .with_context(|| format!("the outcome of {} is still unknown", note.id))?;
-                    unknown.push(note);
+                    let id = &note.id;
+                    closed.with_context(|| format!("the outcome of {id} is still unknown"))?;
+                    notes.push(note);
                 }
             }
         }
-        let mut entries = self.host.journal()?;
-        for note in unknown {
-            match entries.iter().find(|entry| entry.id == note.id) {
-                Some(entry) if is_open(entry) => {}
-                Some(_) => self.forget(&note.id),
-                None => entries.push(note),
-            }
+        if notes.is_empty() {
+            return Ok(notes);
         }
-        Ok(entries)
-    }
-
-    fn ensure_not_under_way(&self, plan: &Plan) -> Result<()> {
-        let is_planned =
-            |result: &RunResult| (plan.steps.iter()).any(|step| step.intent.id == result.intent.id);
-        for entry in self.close_lost()? {
-            ensure!(
-                !is_open(&entry) || !entry.results.iter().any(is_planned),
-                Refused(format!(
-                    "the remedy {} may still be at work on this run; see `unstrand journal`",
-                    entry.id
-                ))
-            );
+        let entries = host.journal()?;
+        let is_ended = |id: &str| entries.iter().any(|it| it.id == id && !it.is_open());
+        for note in notes.extract_if(.., |note| is_ended(&note.id)) {
+            self.forget(&note.id);
         }
-        Ok(())
+        Ok(notes)
     }
 
-    fn note(&self, entry_id: &str, plan: &Plan, by: &Attribution) -> Entry {
-        let steps = plan.steps.iter().map(|step| RunResult {
-            route: Some(step.route),
-            touches: step.touches.clone(),
-            status: Status::Unknown,
-            seen: UNKNOWN.into(),
-            ..job::untried(&step.intent, &step.label)
-        });
-        let refusals = plan.refusals.iter().map(|refusal| RunResult {
-            status: Status::Refused,
-            seen: refusal.why.clone(),
-            ..job::untried(&refusal.intent, &refusal.label)
-        });
-        Entry {
-            id: entry_id.into(),
-            at: clock::now(),
-            by: by.clone(),
-            source: self.address.clone(),
-            kind: EntryKind::Remedy,
-            results: steps.chain(refusals).collect(),
-            log: Vec::new(),
-            backup: None,
-            undoes: None,
-            undone_by: None,
+    fn notes(&self) -> Result<Vec<Entry>> {
+        let mut notes = Vec::new();
+        for path in journal::files_in(&self.folder, "json")? {
+            notes.extend(versioned::read::<Entry>(&path, VERSION)?);
         }
+        Ok(notes)
     }
 
-    fn path(&self, entry_id: &str) -> PathBuf {
-        self.notes.join(format!("{entry_id}.json"))
+    fn path_of(&self, entry_id: &str) -> PathBuf {
+        self.folder.join(format!("{entry_id}.json"))
     }
 
-    /// A note that stays is only settled once more.
+    /// If the note cannot be removed, it is only closed once more.
     fn forget(&self, entry_id: &str) {
-        let _ = std::fs::remove_file(self.path(entry_id));
+        let _ = std::fs::remove_file(self.path_of(entry_id));
     }
 }
 
-impl Repairer {
-    /// The host's side of [`Delegate::close`].
-    pub fn close(&self, source: &Opened, mut note: Entry) -> Result<()> {
-        source.control()?;
-        let journal = Journal::of(&self.home, source.address());
-        // Whoever holds the lock may be about to journal this very entry.
-        let Some(_lock) = journal.try_lock()? else {
-            return Ok(());
-        };
-        if journal.page(&note.id)?.is_some() {
-            return Ok(());
-        }
-        note.source = source.address().clone();
-        for result in note
-            .results
-            .iter_mut()
-            .filter(|result| result.status != Status::Refused)
-        {
-            (result.status, result.seen) = (Status::Refused, NEVER_BEGUN.into());
-        }
-        journal.save(&Page {
-            effects: vec![None; note.results.len()],
-            changes: Vec::new(),
-            entry: note,
-        })
+fn ensure_not_in_progress(open: &[Entry], plan: &Plan) -> Result<()> {
+    let planned: HashSet<&Id> = plan.steps.iter().map(|step| &step.intent.id).collect();
+    for entry in open {
+        let mut results = entry.results.iter();
+        ensure!(
+            !results.any(|result| planned.contains(&result.intent.id)),
+            Refused(format!(
+                "the remedy {} may still be at work on this run; see `unstrand journal`",
+                entry.id
+            ))
+        );
     }
+    Ok(())
 }
 
-fn is_open(entry: &Entry) -> bool {
-    let mut results = entry.results.iter();
-    results.any(|result| {
-        matches!(
-            result.status,
-            Status::Planned | Status::Started | Status::Unknown
-        )
-    })
+/// The host's side of [`Delegate::close`].
+pub fn close_here(home: &Home, address: &Address, mut note: Entry) -> Result<()> {
+    let journal = Journal::of(home, address);
+    // Whoever holds the lock may be about to journal this very entry.
+    let Some(mut writer) = journal.try_lock_to_write()? else {
+        return Ok(());
+    };
+    if journal.record(&note.id)?.is_some() {
+        return Ok(());
+    }
+    note.source = address.clone();
+    // The note has the client's time, which must not set the order of this journal.
+    note.at = clock::now();
+    writer.place_last(&mut note);
+    for result in &mut note.results {
+        if result.status != Status::Refused {
+            result.status = Status::Refused;
+            result.seen = NEVER_BEGUN.into();
+        }
+    }
+    writer.save(&JournalRecord::new(note))
 }

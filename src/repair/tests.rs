@@ -3,40 +3,58 @@
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
+use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
-use super::*;
+use super::{Repairer, operator};
 use crate::model::detail::{Answer, Detail, Origin};
-use crate::model::plan::{Action, Edit, Intent, Step};
-use crate::model::{Context, Id, Run, Snapshot};
+use crate::model::plan::{Action, CallError, Edit, Intent, Plan, Request, Step};
+use crate::model::{Id, Report, Run, Snapshot};
 use crate::openclaw::release;
+use crate::source::entry::{Entry, Progress, Status};
 use crate::source::rows::{RowChange, Side};
-use crate::source::{Access, ActivityFeed, Address, Editor, Evidence, Hint, Kind, Operator};
-use crate::support::clock::HOUR;
+use crate::source::{
+    Access, ActivityFeed, Address, Editor, Evidence, Hint, Kind, Opened, Operator, Refused, Source,
+};
+use crate::support::clock::{Clock, HOUR, Millis};
+use crate::support::home::Home;
+use crate::support::signals::Interrupt;
 use crate::testing::*;
 
-struct Shifting {
+struct FakeStore {
     address: Address,
     state: Mutex<Snapshot>,
-    /// What somebody else does while we log in.
-    during_login: Vec<Run>,
+    /// The runs as somebody else changes them while we log in.
+    during_login: Mutex<Vec<Run>>,
+    /// The labels of the steps whose calls were made.
     called: Mutex<Vec<String>>,
-    /// What the next calls bring about, in order. Without one, a call settles its collector.
+    /// How often anything but a step's calls logged in or wrote.
+    other_logins: Mutex<usize>,
+    /// The runs as the next calls leave them. Without an entry, a call settles its collector.
     outcomes: Mutex<VecDeque<Vec<Run>>>,
+    /// The gateway declines the step with this label.
+    declines: Mutex<Option<&'static str>>,
+    interrupt: Interrupt,
     home: tempfile::TempDir,
 }
 
-impl Shifting {
-    fn new<const N: usize>(runs: [Run; N], during_login: Vec<Run>) -> Arc<Self> {
+impl FakeStore {
+    fn new<const N: usize>(runs: [Run; N]) -> Arc<Self> {
         let home = tempfile::tempdir().unwrap();
-        let (runs, context) = (runs.map(Arc::new).into(), up());
         Arc::new(Self {
             address: Address::local(Kind::OpenClaw, home.path()),
-            state: Mutex::new(Snapshot { runs, context }),
-            during_login,
+            state: Mutex::new(Snapshot {
+                runs: runs.map(Arc::new).into(),
+                context: up(),
+            }),
+            during_login: Mutex::default(),
             called: Mutex::default(),
+            other_logins: Mutex::default(),
             outcomes: Mutex::default(),
+            declines: Mutex::default(),
+            interrupt: Interrupt::default(),
             home,
         })
     }
@@ -50,27 +68,39 @@ impl Shifting {
     fn repairer(&self) -> Repairer {
         Repairer::new(&Home::under(self.home.path()), Clock::Fixed(NOW), false)
             .with_patience(Duration::ZERO)
+            .with_interrupt(self.interrupt.clone())
     }
 
     fn opened(self: &Arc<Self>) -> Opened {
         Opened::local(self.clone(), Access::ReadWrite)
     }
 
-    fn remedy(self: &Arc<Self>, action: Action, ids: &[&str], stage: bool) -> Vec<Status> {
-        let intents = ids
-            .iter()
-            .map(|id| Intent::new(action, &collector(id)))
-            .collect();
-        let plan = self
+    fn plan(self: &Arc<Self>, action: Action, ids: &[&str], stage: bool) -> Plan {
+        let intents = ids.iter().map(|id| Intent::new(action, &collector(id)));
+        let request = Request {
+            intents: intents.collect(),
+            stage,
+        };
+        self.repairer().plan(&self.opened(), &request).unwrap()
+    }
+
+    fn carry_out(self: &Arc<Self>, plan: &Plan, progress: &mut dyn FnMut(Progress)) -> Entry {
+        let by = operator(None);
+        let entry = self
             .repairer()
-            .plan(&self.opened(), &Request { intents, stage })
-            .unwrap();
-        statuses(
-            &self
-                .repairer()
-                .carry_out(&self.opened(), &plan, &operator(None), &mut drop)
-                .unwrap(),
-        )
+            .carry_out(&self.opened(), plan, &by, progress);
+        entry.unwrap()
+    }
+
+    fn remedy(self: &Arc<Self>, action: Action, ids: &[&str]) -> Vec<Status> {
+        statuses(&self.carry_out(&self.plan(action, ids, false), &mut drop))
+    }
+
+    /// Carries out a plan in a process that dies as soon as its first call has been made.
+    fn cut_off_after_the_call(self: &Arc<Self>, plan: &Plan) {
+        let mut cut_off = |_| assert!(self.called.lock().is_empty(), "cut off");
+        let remedy = std::panic::AssertUnwindSafe(|| self.carry_out(plan, &mut cut_off));
+        assert!(std::panic::catch_unwind(remedy).is_err());
     }
 }
 
@@ -82,7 +112,7 @@ fn killed(id: &str) -> Run {
     collector(id).killed(0).recorded("killed", None)
 }
 
-impl Source for Shifting {
+impl Source for FakeStore {
     fn address(&self) -> &Address {
         &self.address
     }
@@ -94,12 +124,12 @@ impl Source for Shifting {
     fn subscribe(&self, _: Hint) {}
 
     fn detail(&self, _: &Run) -> Result<Detail> {
-        let answers = vec![Answer {
+        let answer = Answer {
             text: "42".into(),
             origin: Origin::Record,
-        }];
+        };
         Ok(Detail {
-            answers,
+            answers: vec![answer],
             ..Detail::default()
         })
     }
@@ -109,8 +139,8 @@ impl Source for Shifting {
     }
 }
 
-impl Evidence for Shifting {
-    fn has_message(&self, _: &str, _: &str, _: i64) -> Result<bool> {
+impl Evidence for FakeStore {
+    fn has_message(&self, _: &str, _: &str, _: Millis) -> Result<bool> {
         Ok(false)
     }
 
@@ -119,28 +149,19 @@ impl Evidence for Shifting {
     }
 }
 
-impl Operator for Shifting {
-    fn ask_as_requester(&self, _: &Run) -> Result<Option<(String, String)>> {
-        Ok(None)
-    }
-
-    fn memory_inbox(&self, _: &str) -> Result<Option<Vec<String>>> {
-        Ok(None)
-    }
-
-    fn record_calls(&self, _: &[Id], _: &[Id]) -> Result<()> {
-        Ok(())
-    }
-
+impl Operator for FakeStore {
     fn perform(
         &self,
         step: &Step,
         _: &Report,
         before: &mut dyn FnMut(&str) -> Result<()>,
     ) -> Result<()> {
-        self.during_login
-            .iter()
-            .for_each(|run| self.replace(run.clone()));
+        for run in self.during_login.lock().iter() {
+            self.replace(run.clone());
+        }
+        if *self.declines.lock() == Some(&step.label) {
+            bail!(CallError::Declined("not now".into()));
+        }
         before("send")?;
         self.called.lock().push(step.label.clone());
         let outcome = self.outcomes.lock().pop_front();
@@ -153,17 +174,32 @@ impl Operator for Shifting {
     fn lock_out(&self) -> Result<Box<dyn Editor + '_>> {
         Ok(Box::new(self))
     }
+
+    fn ask_as_requester(&self, _: &Run) -> Result<Option<(String, String)>> {
+        *self.other_logins.lock() += 1;
+        Ok(None)
+    }
+
+    fn memory_inbox(&self, _: &str) -> Result<Option<Vec<String>>> {
+        *self.other_logins.lock() += 1;
+        Ok(None)
+    }
+
+    fn record_calls(&self, _: &[Id], _: &[Id]) -> Result<()> {
+        *self.other_logins.lock() += 1;
+        Ok(())
+    }
 }
 
-impl Editor for &Shifting {
+impl Editor for &FakeStore {
     fn back_up(&mut self, to: &Path) -> Result<()> {
         Ok(std::fs::write(to, "")?)
     }
 
     fn prepare(&mut self, _: &Report, edits: &[Edit]) -> Result<Vec<RowChange>> {
-        edits
-            .iter()
-            .for_each(|edit| self.replace(killed(edit.id())));
+        for edit in edits {
+            self.replace(killed(edit.id()));
+        }
         Ok(Vec::new())
     }
 
@@ -172,79 +208,144 @@ impl Editor for &Shifting {
     }
 }
 
-fn stranded() -> [Run; 2] {
-    ["a", "b"].map(|id| collector(id).yielded(HOUR))
+fn two_stranded() -> Arc<FakeStore> {
+    FakeStore::new(["a", "b"].map(|id| collector(id).yielded(HOUR)))
 }
 
 #[test]
 fn a_run_that_finishes_during_the_login_is_sent_nothing_and_the_next_one_goes_ahead() {
-    let source = Shifting::new(stranded(), vec![collector("a").settled(0)]);
-    let statuses = source.remedy(Action::Admit, &["a", "b"], false);
+    let store = two_stranded();
+    store.during_login.lock().push(collector("a").settled(0));
+    let statuses = store.remedy(Action::Admit, &["a", "b"]);
     assert_eq!(statuses, [Status::Refused, Status::Done]);
-    assert_eq!(*source.called.lock(), ["b"]);
+    assert_eq!(*store.called.lock(), ["b"]);
 }
 
 #[test]
 fn a_run_that_somebody_else_killed_is_not_reported_as_admitted() {
-    let source = Shifting::new(stranded(), vec![killed("b")]);
-    let statuses = source.remedy(Action::Admit, &["a", "b"], false);
+    let store = two_stranded();
+    store.during_login.lock().push(killed("b"));
+    let statuses = store.remedy(Action::Admit, &["a", "b"]);
     assert_eq!(statuses, [Status::Done, Status::Refused]);
+}
+
+#[test]
+fn an_admit_whose_turn_fails_is_failed() {
+    let store = two_stranded();
+    let failed = collector("a").ended(0).recorded("failed", None);
+    store.outcomes.lock().push_back(vec![failed]);
+    assert_eq!(store.remedy(Action::Admit, &["a"]), [Status::Failed]);
+}
+
+#[test]
+fn an_interrupt_lets_the_step_finish_and_starts_no_other() {
+    let store = two_stranded();
+    let plan = store.plan(Action::Admit, &["a", "b"], false);
+    let entry = store.carry_out(&plan, &mut |_| store.interrupt.set());
+    assert_eq!(statuses(&entry), [Status::Done, Status::Refused]);
+    assert!(entry.results[1].seen.contains("interrupted"));
+    assert_eq!(*store.called.lock(), ["a"]);
+}
+
+#[test]
+fn a_kill_that_would_now_start_a_model_turn_is_refused() {
+    let store = FakeStore::new([collector("a").running(HOUR)]);
+    let plan = store.plan(Action::Kill, &["a"], false);
+    assert_eq!(plan.steps[0].messages().count(), 0);
+    store.replace(collector("a").yielded(HOUR));
+
+    let entry = store.carry_out(&plan, &mut drop);
+    assert_eq!(statuses(&entry), [Status::Refused]);
+    assert!(entry.results[0].seen.contains("model turn"), "{entry:?}");
+    assert!(store.called.lock().is_empty());
+}
+
+#[test]
+fn no_slot_is_freed_after_a_queued_run_has_survived_its_kill() {
+    let store = FakeStore::new([
+        collector("busy").running(HOUR),
+        collector("first").queued(0),
+        collector("second").queued(0),
+    ]);
+    *store.declines.lock() = Some("first");
+    store.outcomes.lock().push_back(vec![killed("second")]);
+    let statuses = store.remedy(Action::Kill, &["busy", "first", "second"]);
+    assert_eq!(statuses, [Status::Refused, Status::Done, Status::Refused]);
+    assert_eq!(*store.called.lock(), ["second"]);
+}
+
+#[test]
+fn reading_the_journal_settles_a_call_without_a_login() {
+    let store = two_stranded();
+    store.cut_off_after_the_call(&store.plan(Action::Admit, &["a", "b"], false));
+    *store.other_logins.lock() = 0;
+
+    let entries = store.repairer().journal(&store.opened()).unwrap();
+    assert_eq!(statuses(&entries[0]), [Status::Done, Status::Refused]);
+    assert_eq!(*store.other_logins.lock(), 0);
+}
+
+#[test]
+fn a_source_without_write_access_is_planned_for_and_never_called() {
+    let store = two_stranded();
+    let plan = store.plan(Action::Admit, &["a"], false);
+    let read_only = Opened::local(store.clone(), Access::ReadOnly);
+    let repairer = store.repairer();
+    let by = operator(None);
+    for error in [
+        repairer.carry_out(&read_only, &plan, &by, &mut drop).err(),
+        repairer.undo(&read_only, "entry", &by).err(),
+        repairer.apply(&read_only, &by).err(),
+        read_only.memory_inbox("session").err(),
+    ] {
+        assert!(error.unwrap().is::<Refused>());
+    }
+    assert_eq!(store.called.lock().len() + *store.other_logins.lock(), 0);
 }
 
 fn child() -> Run {
     announce("child").under("lead")
 }
 
-fn busy_lead(outcomes: &[Vec<Run>]) -> Arc<Shifting> {
+fn busy_lead(outcomes: &[Vec<Run>]) -> Arc<FakeStore> {
     let (owed, context) = behind_a_busy_parent(child(), &release::V2026_9_6);
-    let source = Shifting::new([owed, announce("lead")], Vec::new());
-    source.state.lock().context = context;
-    source.outcomes.lock().extend(outcomes.iter().cloned());
-    source
+    let store = FakeStore::new([owed, announce("lead")]);
+    store.state.lock().context = context;
+    store.outcomes.lock().extend(outcomes.iter().cloned());
+    store
 }
 
 #[test]
 fn an_interrupted_lead_is_sent_a_message_only_if_the_result_has_not_revived_it() {
-    let hurry = |outcomes: &[Vec<Run>]| {
-        let source = busy_lead(outcomes);
-        let status = source.remedy(Action::Resume, &["child"], false)[0];
-        (status, source.called.lock().len())
+    let status_and_calls = |outcomes: &[Vec<Run>]| {
+        let store = busy_lead(outcomes);
+        let status = store.remedy(Action::Resume, &["child"])[0];
+        (status, store.called.lock().len())
     };
     let revived = Run {
         run_id: "second".into(),
         ..announce("lead")
     };
-    let dropped = vec![child().settled(0), announce("lead").killed(0)];
+    let revived_by_result = vec![child().settled(0), revived.clone()];
+    let not_revived = vec![child().settled(0), announce("lead").killed(0)];
+    assert_eq!(status_and_calls(&[revived_by_result]), (Status::Done, 1));
     assert_eq!(
-        hurry(&[vec![child().settled(0), revived.clone()]]),
-        (Status::Done, 1)
+        status_and_calls(&[not_revived.clone(), vec![revived]]),
+        (Status::Done, 2)
     );
-    assert_eq!(hurry(&[dropped.clone(), vec![revived]]), (Status::Done, 2));
-    assert_eq!(hurry(&[dropped, Vec::new()]), (Status::Failed, 2));
+    assert_eq!(
+        status_and_calls(&[not_revived, Vec::new()]),
+        (Status::Failed, 2)
+    );
 }
 
 #[test]
 fn a_resume_that_is_cut_off_with_the_lead_still_killed_is_settled_as_failed() {
-    let source = busy_lead(&[vec![child().settled(0), announce("lead").killed(0)]]);
-    let (repairer, intents) = (
-        source.repairer(),
-        vec![Intent::new(Action::Resume, &child())],
-    );
-    let request = Request {
-        intents,
-        stage: false,
-    };
-    let plan = repairer.plan(&source.opened(), &request).unwrap();
-    let mut cut_off = |_| assert!(source.called.lock().is_empty(), "cut off after the abort");
-    let remedy = || repairer.carry_out(&source.opened(), &plan, &operator(None), &mut cut_off);
-    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(remedy)).is_err());
+    let store = busy_lead(&[vec![child().settled(0), announce("lead").killed(0)]]);
+    store.cut_off_after_the_call(&store.plan(Action::Resume, &["child"], false));
 
-    let result = repairer
-        .journal(&source.opened())
-        .unwrap()
-        .remove(0)
-        .results
-        .remove(0);
+    let entries = store.repairer().journal(&store.opened()).unwrap();
+    let result = &entries[0].results[0];
     assert_eq!(result.status, Status::Failed);
     assert!(result.seen.contains("aborted parent"), "{}", result.seen);
     assert!(result.touches.iter().any(|touch| touch.label == "lead"));
@@ -252,23 +353,12 @@ fn a_resume_that_is_cut_off_with_the_lead_still_killed_is_settled_as_failed() {
 
 #[test]
 fn apply_reaches_the_whole_batch_that_was_staged() {
-    let source = Shifting::new(
-        ["a", "b", "c"].map(|id| collector(id).queued(HOUR)),
-        Vec::new(),
-    );
-    assert_eq!(source.remedy(Action::Kill, &["a"], true), [Status::Staged]);
-    source.state.lock().context = Context::default();
-    let entry = source
-        .repairer()
-        .apply(&source.opened(), &operator(None))
-        .unwrap();
-    assert_eq!(statuses(&entry.unwrap()), [Status::Done; 3]);
-    assert!(
-        source
-            .snapshot()
-            .unwrap()
-            .runs
-            .iter()
-            .all(|run| run.is_killed())
-    );
+    let store = FakeStore::new(["a", "b", "c"].map(|id| collector(id).queued(HOUR)));
+    let staged = store.carry_out(&store.plan(Action::Kill, &["a"], true), &mut drop);
+    assert_eq!(statuses(&staged), [Status::Staged]);
+    store.state.lock().context = down();
+
+    let applied = store.repairer().apply(&store.opened(), &operator(None));
+    assert_eq!(statuses(&applied.unwrap().unwrap()), [Status::Done; 3]);
+    assert!(store.state.lock().runs.iter().all(|run| run.is_killed()));
 }

@@ -1,85 +1,76 @@
 //! Takes back an entry: restores the rows that it wrote, and withdraws what it staged.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::job::{Job, untried};
-use super::journal::{Journal, Page};
-use super::{Refused, editing, why_not_undoable};
+use super::editing;
+use super::job::RemedyJob;
+use super::settle::{self, ROWS_RESTORED};
 use crate::model::plan::Route;
-use crate::source::entry::{Entry, RunResult, Status};
+use crate::source::Refused;
+use crate::source::entry::{Entry, EntryKind, Status};
 use crate::source::rows::{RowChange, Side};
 
-pub const RESTORED: &str = "its rows are as they were, byte for byte";
-
-pub fn undo(job: &mut Job, entry_id: &str) -> Result<()> {
-    let page = job.journal.page(entry_id)?;
-    let Page { entry, changes, .. } =
-        page.with_context(|| format!("the journal has no entry {entry_id}"))?;
-    if let Some(why) = why_not_undoable(&entry) {
-        return Err(Refused(why).into());
+pub fn undo(job: &mut RemedyJob, entry_id: &str) -> Result<()> {
+    let target = job.writer.journal().record(entry_id)?;
+    let mut target = target.with_context(|| format!("the journal has no entry {entry_id}"))?;
+    if target.entry.is_open() {
+        settle::save_one(job.source, &mut job.writer, &mut target, job.options)?;
     }
-    job.page.entry.undoes = Some(entry.id);
-    for done in entry.results.iter().filter(|result| result.is_undoable()) {
-        let (route, touches) = (done.route, done.touches.clone());
-        job.add(
-            RunResult {
-                route,
-                touches,
-                ..untried(&done.intent, &done.label)
-            },
-            None,
-        );
+    if let Some(why) = why_not_undoable(&target.entry) {
+        bail!(Refused(why));
     }
-    let (edited, staged) = (job.planned(&[Route::Edit]), job.planned(&[Route::Staged]));
-    if let Err(error) = restore(job, &changes) {
-        editing::refuse_rest(job, &error);
+    job.record.entry.undoes = Some(entry_id.into());
+    for result in target.entry.results.iter().filter(|it| it.is_undoable()) {
+        job.add(result.planned_again(), None);
+    }
+    let edited = job.open_on(&[Route::Edit]);
+    let staged = job.open_on(&[Route::Staged]);
+    if let Err(error) = restore(job, target.changes) {
+        editing::refuse_open_edits(job, &error);
         job.conclude_all(&staged, Status::Refused, "it is still staged");
         return Ok(());
     }
-    job.conclude_all(&edited, Status::Done, RESTORED);
-    mark_undone(&job.journal, &job.page.entry)?;
+    job.conclude_all(&edited, Status::Done, ROWS_RESTORED);
     job.conclude_all(&staged, Status::Done, "it is no longer staged");
-    Ok(())
+    settle::save_earlier(&mut job.writer, &job.record.entry)
 }
 
-fn restore(job: &mut Job, changes: &[RowChange]) -> Result<()> {
+fn restore(job: &mut RemedyJob, changes: Vec<RowChange>) -> Result<()> {
     if changes.is_empty() {
         return Ok(());
     }
     let source = job.source;
     let mut editor = source.lock_out()?;
     ensure!(
-        source.compare(changes)? == Side::After,
+        source.compare(&changes)? == Side::After,
         "a row has moved on since the edit; the backup named in the journal has it as it was"
     );
-    editing::write(
-        job,
-        &mut *editor,
-        changes.iter().rev().map(RowChange::reversed).collect(),
-    )
+    let reversed = changes
+        .into_iter()
+        .rev()
+        .map(|change| change.reversed())
+        .collect();
+    editing::write(job, &mut *editor, reversed)
 }
 
-/// Tells the entry that `undo` took back.
-pub fn mark_undone(journal: &Journal, undo: &Entry) -> Result<()> {
-    let Some(mut page) = undo
-        .undoes
-        .as_deref()
-        .map(|id| journal.page(id))
-        .transpose()?
-        .flatten()
-    else {
-        return Ok(());
-    };
-    set_undone(&mut page.entry, &undo.id);
-    journal.save(&page)
-}
-
-pub fn set_undone(entry: &mut Entry, undo_id: &str) {
-    entry.undone_by = Some(undo_id.into());
-    for result in &mut entry.results {
-        if result.status == Status::Staged {
-            result.status = Status::Closed;
-            result.seen = format!("withdrawn by {undo_id}");
-        }
+pub fn why_not_undoable(entry: &Entry) -> Option<String> {
+    if entry.is_undoable() {
+        return None;
     }
+    let took = |route| {
+        let mut results = entry.results.iter();
+        results.any(|result| result.route == Some(route) && result.status != Status::Refused)
+    };
+    let why = if let Some(undo) = &entry.undone_by {
+        &format!("it was already undone by {undo}")
+    } else if entry.kind == EntryKind::Undo {
+        "it is an undo; run the remedy again instead"
+    } else if took(Route::Rpc) {
+        "it was done by RPC, and an RPC cannot be undone"
+    } else if took(Route::Direct) {
+        "it was done in the engine, which keeps no way back"
+    } else {
+        "it made no edit, and has none staged"
+    };
+    Some(format!("{} cannot be undone: {why}", entry.id))
 }

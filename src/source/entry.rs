@@ -1,19 +1,25 @@
 //! A journal entry: who did what, when, why, and what was seen.
+//!
+//! `Serialize` on these types gives the public JSON.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Address;
-use crate::model::plan::{Intent, Route, Touch};
-use crate::support::clock::Millis;
+use super::address::Address;
+use crate::model::Id;
+use crate::model::plan::{Intent, Refusal, Route, Step, Touch};
+use crate::support::clock::{self, Millis};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
-    /// Sorts by time, and is unique across hosts.
+    /// Starts with the time, and is unique across hosts.
     pub id: String,
     pub at: Millis,
+    /// Set if the clock had gone back, so that `at` would sort before an earlier entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sorts_at: Option<Millis>,
     #[serde(flatten)]
     pub by: Attribution,
     pub source: Address,
@@ -21,8 +27,8 @@ pub struct Entry {
     /// One for each run that was asked for.
     pub results: Vec<RunResult>,
     /// Each step, written before it was taken.
-    pub log: Vec<Logged>,
-    /// The copy of the store made before its edit. It may since have been pruned.
+    pub log: Vec<LoggedStep>,
+    /// The copy of the store that was made before the edit. It may have been pruned since.
     pub backup: Option<PathBuf>,
     /// The entry that this one takes back.
     pub undoes: Option<String>,
@@ -36,8 +42,9 @@ pub struct Attribution {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum EntryKind {
     Remedy,
     Apply,
@@ -50,82 +57,166 @@ pub struct RunResult {
     #[serde(flatten)]
     pub intent: Intent,
     pub label: String,
-    /// `None` where it was refused.
+    /// The finding that the run had, or pointed to, when the remedy began.
+    #[serde(default)]
+    pub finding: Option<TreatedFinding>,
+    /// `None` if the plan refused it.
     pub route: Option<Route>,
     pub touches: Vec<Touch>,
     pub status: Status,
     /// What was seen, or why nothing was done.
     pub seen: String,
     pub warnings: Vec<String>,
-    /// The requester has not heard of this admit, and OpenClaw deletes the result at this time.
+    /// The parent has not been told of this admit, and OpenClaw deletes the result at this time.
     pub tell_parent_by: Option<Millis>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TreatedFinding {
+    /// Text, because a newer unstrand may have written a code that this one does not know.
+    pub code: String,
+    /// The run that causes it.
+    pub id: Id,
+    pub since: Millis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
-    /// Journalled, and not begun.
+    /// It is journalled, and has not begun.
     Planned,
-    /// Begun, and its effect not yet seen.
+    /// It has begun, and its effect has not been seen yet.
     Started,
     /// Its effect was seen.
     Done,
-    /// Waits for `apply`.
+    /// It waits for `apply`.
     Staged,
-    /// Was staged; a later entry applied or withdrew it.
+    /// It was staged, and a later entry applied, replaced or withdrew it.
     Closed,
     /// Nothing was changed.
     Refused,
-    /// It was tried, and its effect was not seen.
+    /// It was tried, and the planned effect was not seen.
     Failed,
-    /// The link to its host was lost; the host's journal knows.
+    /// The link to its host was lost. The host's journal has the outcome.
     Unknown,
 }
 
 impl Status {
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Planned => "planned",
-            Self::Started => "started",
-            Self::Done => "done",
-            Self::Staged => "staged",
-            Self::Closed => "closed",
-            Self::Refused => "refused",
-            Self::Failed => "failed",
-            Self::Unknown => "unknown",
-        }
+        self.into()
     }
 
     pub fn is_success(self) -> bool {
         matches!(self, Self::Done | Self::Staged | Self::Closed)
     }
+
+    /// Whether its outcome is still to be recorded.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Planned | Self::Started | Self::Unknown)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Logged {
+pub struct LoggedStep {
     pub at: Millis,
     pub what: String,
 }
 
-/// News of a plan that is being carried out.
+/// What has just happened in a plan that is being carried out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Progress {
-    /// The step about to be taken.
+    /// This step is about to be taken.
     Doing(String),
     Finished(Box<RunResult>),
 }
 
 impl RunResult {
-    /// An edit that failed was written all the same.
+    pub fn planned(step: &Step) -> Self {
+        Self {
+            route: Some(step.route),
+            touches: step.touches.clone(),
+            ..Self::new(&step.intent, &step.label, Status::Planned)
+        }
+    }
+
+    pub fn refused(refusal: &Refusal) -> Self {
+        Self {
+            seen: refusal.why.clone(),
+            ..Self::new(&refusal.intent, &refusal.label, Status::Refused)
+        }
+    }
+
+    /// The same intent, for a later entry that applies it or takes it back.
+    pub fn planned_again(&self) -> Self {
+        Self {
+            finding: self.finding.clone(),
+            route: self.route,
+            touches: self.touches.clone(),
+            ..Self::new(&self.intent, &self.label, Status::Planned)
+        }
+    }
+
+    fn new(intent: &Intent, label: &str, status: Status) -> Self {
+        Self {
+            intent: intent.clone(),
+            label: label.into(),
+            finding: None,
+            route: None,
+            touches: Vec::new(),
+            status,
+            seen: String::new(),
+            warnings: Vec::new(),
+            tell_parent_by: None,
+        }
+    }
+
+    /// An edit that failed has still written its rows.
+    pub fn has_written_rows(&self) -> bool {
+        self.route == Some(Route::Edit) && matches!(self.status, Status::Done | Status::Failed)
+    }
+
     pub fn is_undoable(&self) -> bool {
-        let written = matches!(self.status, Status::Done | Status::Failed);
-        self.status == Status::Staged || (written && self.route == Some(Route::Edit))
+        self.status == Status::Staged || self.has_written_rows()
     }
 }
 
 impl Entry {
+    /// An entry that begins now, with no results yet.
+    pub fn new(id: &str, kind: EntryKind, source: &Address, by: &Attribution) -> Self {
+        Self {
+            id: id.into(),
+            at: clock::now(),
+            sorts_at: None,
+            by: by.clone(),
+            source: source.clone(),
+            kind,
+            results: Vec::new(),
+            log: Vec::new(),
+            backup: None,
+            undoes: None,
+            undone_by: None,
+        }
+    }
+
+    /// Rises with each entry that one user writes on one machine, whatever the clock does.
+    pub fn order(&self) -> Millis {
+        self.sorts_at.unwrap_or(self.at)
+    }
+
     pub fn succeeded(&self) -> bool {
         self.results.iter().all(|result| result.status.is_success())
+    }
+
+    /// Whether it is in progress, or was cut off.
+    pub fn is_open(&self) -> bool {
+        self.results.iter().any(|result| result.status.is_open())
+    }
+
+    /// The results that wait for `apply`.
+    pub fn staged(&self) -> impl Iterator<Item = &RunResult> {
+        let results = self.results.iter();
+        results.filter(|result| result.status == Status::Staged)
     }
 
     /// Whether `undo` has something to take back: an edit that was made, or one that is staged.

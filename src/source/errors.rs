@@ -5,6 +5,12 @@
 #[error("{0}")]
 pub struct Refused(pub String);
 
+impl Refused {
+    pub fn read_only() -> Self {
+        Self("unstrand is read-only here, so it changes nothing".into())
+    }
+}
+
 /// A question may have reached this host, and no answer came.
 #[derive(Debug, thiserror::Error)]
 #[error(

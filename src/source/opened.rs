@@ -73,8 +73,7 @@ impl Opened {
     }
 
     pub fn control(&self) -> Result<&Control, Refused> {
-        let refusal = || Refused("unstrand is read-only here, so it changes nothing".into());
-        self.control.as_ref().ok_or_else(refusal)
+        self.control.as_ref().ok_or_else(Refused::read_only)
     }
 
     /// See [`Operator::memory_inbox`]. It logs in, so call it only when the operator asks.

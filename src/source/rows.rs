@@ -10,7 +10,7 @@ pub struct RowChange {
     pub table: String,
     pub key_column: String,
     pub key: String,
-    /// `None` where the row does not exist.
+    /// `None` if the row does not exist.
     pub before: Option<StoredRow>,
     pub after: Option<StoredRow>,
 }
@@ -33,7 +33,7 @@ pub enum Stored {
     Blob(Vec<u8>),
 }
 
-/// Which side of some changes a store is on.
+/// Whether the stored rows are as they were before some changes, after them, or neither.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
     Before,

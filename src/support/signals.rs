@@ -14,6 +14,10 @@ use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, TERM_SIGNALS};
 use signal_hook::iterator::Signals;
 
+/// What to tell the operator after the first signal.
+pub const STOPPING_NOTICE: &str =
+    "finishing the step that has begun, and starting no other; a second signal exits at once";
+
 static PROCESS_INTERRUPT: LazyLock<Interrupt> = LazyLock::new(Interrupt::default);
 static IS_EXITING: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static CLEANUPS: Mutex<Vec<fn()>> = Mutex::new(Vec::new());

@@ -27,8 +27,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc::UnboundedSender;
 
 pub use settings::ScreenSettings;
 
@@ -37,6 +35,7 @@ use crate::repair::Repairer;
 use crate::source::Opened;
 use crate::support::clock::{self, Clock};
 use crate::support::home::Home;
+use crate::support::signals::{self, Interrupt, OnHangup};
 use crate::watchdog::Acks;
 use event::{EventQueue, ScreenEffect, ScreenEvent, Work};
 use keymap::Keymap;
@@ -92,11 +91,17 @@ pub fn run(
         .enable_all()
         .build()?;
     let shown = runtime.block_on(async {
-        forward_signals(&events)?;
+        let on_stop = events.clone();
+        signals::install(OnHangup::Stop, move || _ = on_stop.send(ScreenEvent::Stop))?;
+        signals::before_sudden_exit(terminal::restore);
         let terminal =
             Terminal::take(settings.ascii, &events).context("cannot use the terminal")?;
         start(&workers, Work::ReadAcks);
         show(&mut screen, &theme, terminal, &workers, &mut queue).await;
+        // A raw terminal sends Ctrl-C as a key, which must count as the first signal.
+        if screen.exit_reason == Some(ExitReason::Interrupted) {
+            Interrupt::of_process().set();
+        }
         finish_job(&mut screen, &mut queue).await;
         anyhow::Ok(())
     });
@@ -106,22 +111,6 @@ pub fn run(
         Some(ExitReason::Failed(why)) => bail!(why),
         _ => shown,
     }
-}
-
-fn forward_signals(events: &UnboundedSender<ScreenEvent>) -> Result<()> {
-    for kind in [
-        SignalKind::hangup(),
-        SignalKind::interrupt(),
-        SignalKind::terminate(),
-        SignalKind::quit(),
-    ] {
-        let mut signals = signal(kind)?;
-        let events = events.clone();
-        tokio::spawn(async move {
-            while signals.recv().await.is_some() && events.send(ScreenEvent::Stop).is_ok() {}
-        });
-    }
-    Ok(())
 }
 
 fn start(workers: &Arc<Workers>, work: Work) {
@@ -182,7 +171,11 @@ async fn finish_job(screen: &mut Screen, queue: &mut EventQueue) {
     }
     // `eprintln!` would panic on a terminal that has hung up.
     let say = |text: &str| _ = writeln!(std::io::stderr(), "unstrand: {text}");
-    say("finishing the remedy that has begun");
+    say(if Interrupt::of_process().is_set() {
+        signals::STOPPING_NOTICE
+    } else {
+        "finishing the remedy that has begun; Ctrl-C stops it after the current step"
+    });
     while screen.is_job_running() {
         match queue.next().await {
             Some(event @ (ScreenEvent::Progress(..) | ScreenEvent::JobFinished(..))) => {

@@ -101,7 +101,7 @@ fn write(bytes: &[u8]) -> io::Result<()> {
 }
 
 /// Errors are ignored, because after a hangup there is no terminal to restore or to report to.
-fn restore() {
+pub fn restore() {
     if IS_SET_UP.swap(false, Ordering::SeqCst) {
         let _ = execute!(
             io::stdout(),

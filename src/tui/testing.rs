@@ -467,6 +467,7 @@ impl TestScreen {
             },
             seen: "its record says so".into(),
             warnings: Vec::new(),
+            finding: None,
         };
         let entry = Entry {
             id: format!("entry-{}", self.journal.len()),
@@ -482,6 +483,7 @@ impl TestScreen {
             backup: None,
             undoes: None,
             undone_by: None,
+            sorts_at: None,
         };
         self.journal.push(entry.clone());
         self.send(ScreenEvent::JobFinished(0, Ok(Box::new(entry))));

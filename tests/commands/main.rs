@@ -5,6 +5,7 @@
 mod bad_stores;
 mod faults;
 mod golden;
+mod journal;
 mod reading;
 mod real_stores;
 mod remedies;

@@ -1,56 +1,39 @@
-//! One source's journal: a file for each entry, replaced whole before each step.
+//! One source's journal: a file for each entry, which is replaced whole before each step.
 
-use std::fs::{self, File, TryLockError};
+mod backups;
+mod index;
+mod names;
+mod record;
+
+use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 
-use crate::model::plan::Effect;
-use crate::source::Address;
-use crate::source::entry::{Entry, Status};
-use crate::source::rows::RowChange;
+pub use names::{files_in, new_id};
+pub use record::JournalRecord;
+
+use crate::source::entry::Entry;
+use crate::source::{Address, Refused};
+use crate::support::files;
 use crate::support::home::Home;
-use crate::support::{files, versioned};
+use index::JournalIndex;
 
-const VERSION: u32 = 1;
-/// Undo needs only the journal, so a backup is the last resort and few are enough.
-const BACKUPS_KEPT: usize = 10;
+/// Long enough for another `unstrand` to finish an edit.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// An entry, with what it takes to settle it after a crash and to undo it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Page {
-    pub entry: Entry,
-    /// What each result waits for.
-    pub effects: Vec<Option<Effect>>,
-    pub changes: Vec<RowChange>,
-}
-
-impl Page {
-    pub fn is_open(&self) -> bool {
-        let mut results = self.entry.results.iter();
-        results.any(|result| matches!(result.status, Status::Planned | Status::Started))
-    }
-}
-
-/// Sorts by time.
-pub fn new_id() -> String {
-    let (now, random) = (jiff::Timestamp::now(), uuid::Uuid::new_v4());
-    format!(
-        "{}-{}",
-        now.strftime("%Y%m%d-%H%M%S%3f"),
-        hex::encode(&random.as_bytes()[..3])
-    )
+/// Reads a journal. Only a [`JournalWriter`] changes it.
+#[derive(Clone)]
+pub struct Journal {
+    dir: PathBuf,
 }
 
 pub enum ReadLock {
     RemedyInProgress,
-    Idle(Option<File>),
-}
-
-pub struct Journal {
-    dir: PathBuf,
+    /// No remedy begins while the file is open. There is no file before the first remedy.
+    Held(Option<File>),
 }
 
 impl Journal {
@@ -60,94 +43,200 @@ impl Journal {
         }
     }
 
-    fn path(&self, id: &str) -> Result<PathBuf> {
-        let plain = id
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        ensure!(
-            plain && (1..=64).contains(&id.len()),
-            "{id:?} is not a journal entry's id"
-        );
-        Ok(self.dir.join(format!("journal/{id}.json")))
+    pub fn exists(&self) -> bool {
+        self.entries_folder().exists()
     }
 
-    pub fn page(&self, id: &str) -> Result<Option<Page>> {
-        versioned::read(&self.path(id)?, VERSION)
+    pub fn record(&self, id: &str) -> Result<Option<JournalRecord>> {
+        JournalRecord::read(&self.path_of(id)?)
     }
 
-    /// Oldest first.
-    pub fn pages(&self) -> Result<Vec<Page>> {
-        let read = |path: PathBuf| versioned::read(&path, VERSION).transpose();
-        self.files("journal", "json")?
-            .into_iter()
-            .filter_map(read)
-            .collect()
-    }
-
-    pub fn save(&self, page: &Page) -> Result<()> {
-        versioned::write(&self.path(&page.entry.id)?, VERSION, page)
-    }
-
-    /// `None` while another remedy is at work on this source. The lock ends with its process.
-    pub fn try_lock(&self) -> Result<Option<File>> {
-        let file = files::open_private(&self.dir.join("lock"))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).context("cannot lock the journal"),
+    /// Every entry, oldest first.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for path in files_in(&self.entries_folder(), "json")? {
+            entries.extend(JournalRecord::read_entry(&path)?);
         }
+        sort(&mut entries);
+        Ok(entries)
     }
 
-    /// Keeps remedies from starting while it is held, and creates no file.
+    /// The entries that are open or have staged results, oldest first.
+    pub fn pending(&self) -> Result<Vec<Entry>> {
+        self.pending_in(&self.index()?)
+    }
+
+    /// It creates no file.
     pub fn lock_to_read(&self) -> Result<ReadLock> {
         let file = match File::open(self.dir.join("lock")) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(ReadLock::Idle(None)),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(ReadLock::Held(None)),
             file => file.context("cannot open the journal's lock")?,
         };
-        match file.try_lock_shared() {
-            Ok(()) => Ok(ReadLock::Idle(Some(file))),
-            Err(TryLockError::WouldBlock) => Ok(ReadLock::RemedyInProgress),
-            Err(TryLockError::Error(error)) => Err(error).context("cannot lock the journal"),
+        if was_locked(file.try_lock_shared())? {
+            Ok(ReadLock::Held(Some(file)))
+        } else {
+            Ok(ReadLock::RemedyInProgress)
         }
     }
 
-    /// Has `copy` write a backup, which takes its name only once it is whole, and prunes the rest.
+    /// `None` while another remedy is in progress on this source.
+    pub fn try_lock_to_write(&self) -> Result<Option<JournalWriter>> {
+        let lock = files::open_private(&self.dir.join("lock"))?;
+        if !was_locked(lock.try_lock())? {
+            return Ok(None);
+        }
+        let (index, is_index_saved) = match self.saved_index() {
+            Some(index) => (index, true),
+            None => (self.build_index()?, false),
+        };
+        Ok(Some(JournalWriter {
+            journal: self.clone(),
+            index,
+            is_index_saved,
+            has_failed_write: false,
+            _lock: lock,
+        }))
+    }
+
+    pub fn lock_to_write(&self) -> Result<JournalWriter> {
+        let began = Instant::now();
+        loop {
+            if let Some(writer) = self.try_lock_to_write()? {
+                return Ok(writer);
+            }
+            let busy = "another remedy is at work on this source; `unstrand journal` shows it";
+            ensure!(began.elapsed() < LOCK_TIMEOUT, Refused(busy.into()));
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    fn entries_folder(&self) -> PathBuf {
+        self.dir.join("journal")
+    }
+
+    fn path_of(&self, id: &str) -> Result<PathBuf> {
+        names::ensure_valid(id)?;
+        Ok(self.entries_folder().join(format!("{id}.json")))
+    }
+
+    fn pending_in(&self, index: &JournalIndex) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for id in &index.pending {
+            entries.extend(JournalRecord::read_entry(&self.path_of(id)?)?);
+        }
+        sort(&mut entries);
+        Ok(entries)
+    }
+
+    fn index(&self) -> Result<JournalIndex> {
+        self.saved_index().map_or_else(|| self.build_index(), Ok)
+    }
+
+    fn saved_index(&self) -> Option<JournalIndex> {
+        JournalIndex::read(&self.dir).filter(|index| index.is_current(&self.entries_folder()))
+    }
+
+    fn build_index(&self) -> Result<JournalIndex> {
+        let mut index = JournalIndex::default();
+        for path in files_in(&self.entries_folder(), "json")? {
+            if let Some(entry) = JournalRecord::read_entry(&path)? {
+                index.update(&entry);
+            }
+        }
+        Ok(index)
+    }
+}
+
+fn sort(entries: &mut [Entry]) {
+    entries.sort_by(|one, other| (one.order(), &one.id).cmp(&(other.order(), &other.id)));
+}
+
+fn was_locked(attempt: Result<(), TryLockError>) -> Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error).context("cannot lock the journal"),
+    }
+}
+
+/// Holds the journal's lock, which also ends with the process.
+pub struct JournalWriter {
+    journal: Journal,
+    index: JournalIndex,
+    is_index_saved: bool,
+    /// The file may then be old or new, so the index cannot be trusted.
+    has_failed_write: bool,
+    _lock: File,
+}
+
+impl JournalWriter {
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// See [`Journal::pending`].
+    pub fn pending(&self) -> Result<Vec<Entry>> {
+        self.journal.pending_in(&self.index)
+    }
+
+    /// Makes a new entry sort after all others. `undo` compares the entries of every source.
+    pub fn place_last(&self, entry: &mut Entry) {
+        let all_sources = self.journal.dir.parent().map(std::fs::read_dir);
+        let dirs = all_sources.into_iter().flatten().flatten().flatten();
+        let indexes = dirs.filter_map(|dir| JournalIndex::read(&dir.path()));
+        let orders = indexes.map(|index| index.last_order);
+        let last_order = orders.fold(self.index.last_order, Ord::max);
+        entry.sorts_at = (entry.at <= last_order).then(|| last_order.saturating_add(1));
+    }
+
+    pub fn save(&mut self, record: &JournalRecord) -> Result<()> {
+        let path = self.journal.path_of(&record.entry.id)?;
+        if std::mem::take(&mut self.is_index_saved) {
+            JournalIndex::remove(&self.journal.dir);
+        }
+        let written = record.write(&path);
+        self.has_failed_write |= written.is_err();
+        self.index.update(&record.entry);
+        written
+    }
+
+    /// Replaces an earlier entry, and keeps its rows.
+    pub fn update(&mut self, entry: &Entry) -> Result<()> {
+        let Some(mut record) = self.journal.record(&entry.id)? else {
+            return Ok(());
+        };
+        record.entry = entry.clone();
+        self.save(&record)
+    }
+
     pub fn back_up(
         &self,
-        id: &str,
-        copy: impl FnOnce(&std::path::Path) -> Result<()>,
+        entry: &Entry,
+        copy: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<PathBuf> {
-        let path = self.dir.join(format!("backups/{id}.sqlite"));
-        let draft = path.with_extension("partial");
-        files::create_private_dir(&self.dir.join("backups"))?;
-        let copied = copy(&draft).and_then(|()| Ok(fs::rename(&draft, &path)?));
-        let surplus = self
-            .files("backups", "sqlite")?
-            .into_iter()
-            .rev()
-            .skip(BACKUPS_KEPT);
-        for stale in surplus
-            .filter(|stale| *stale != path)
-            .chain(self.files("backups", "partial")?)
-        {
-            fs::remove_file(&stale)
-                .with_context(|| format!("cannot remove {}", stale.display()))?;
-        }
-        copied.with_context(|| format!("cannot make the backup {}", path.display()))?;
-        Ok(path)
+        backups::create(&self.backups_folder(), entry, copy)
     }
 
-    fn files(&self, folder: &str, extension: &str) -> Result<Vec<PathBuf>> {
-        let folder = self.dir.join(folder);
-        let listing = match fs::read_dir(&folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            listing => listing.with_context(|| format!("cannot list {}", folder.display()))?,
-        };
-        let mut paths: Vec<PathBuf> = listing
-            .map(|file| Ok(file?.path()))
-            .collect::<Result<_>>()?;
-        paths.retain(|path| path.extension().is_some_and(|found| found == extension));
-        paths.sort();
-        Ok(paths)
+    /// A backup that cannot be removed must not stop a remedy that needs none.
+    pub fn prune_backups(&self) {
+        if let Err(error) = backups::prune(&self.backups_folder(), None) {
+            tracing::warn!("cannot prune the backups: {error:#}");
+        }
+    }
+
+    fn backups_folder(&self) -> PathBuf {
+        self.journal.dir.join("backups")
+    }
+}
+
+impl Drop for JournalWriter {
+    fn drop(&mut self) {
+        if self.is_index_saved || self.has_failed_write {
+            return;
+        }
+        let journal = &self.journal;
+        if let Err(error) = self.index.write(&journal.dir, &journal.entries_folder()) {
+            tracing::warn!("the next remedy must read the whole journal: {error:#}");
+        }
     }
 }

@@ -98,6 +98,8 @@ pub struct Notice {
 #[derive(Debug, PartialEq)]
 pub enum ExitReason {
     Asked,
+    /// By Ctrl-C, which also stops a remedy after its current step.
+    Interrupted,
     /// The terminal may be gone, so nothing more is drawn.
     Stopped,
     Failed(String),

@@ -36,7 +36,7 @@ impl Update<'_> {
         self.screen.notice = None;
         let key = Key::from(event);
         if key == Key::INTERRUPT {
-            self.screen.exit_reason = Some(ExitReason::Asked);
+            self.screen.exit_reason = Some(ExitReason::Interrupted);
         } else if self.editor().is_some() {
             self.on_editor_key(event);
         } else if self.screen.active_prompt().open {
