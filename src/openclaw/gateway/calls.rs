@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::client::{Client, GatewayRefusal, Scope};
+use super::client::{GatewayClient, GatewayRefusal, Scope};
 use crate::model::detail::{Chat, SessionRouting};
 use crate::model::plan::{AgentMessage, Call, CallError, StopCall};
 use crate::openclaw::CANCEL_REASON;
@@ -20,7 +20,7 @@ const CHAT_REPLY_TIMEOUT: Duration = Duration::from_secs(180);
 pub type Before<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
 
 /// Makes the calls of one step, in order. An error with a known outcome is a [`CallError`].
-pub fn perform(client: &mut Client, calls: &[Call], before: Before) -> Result<()> {
+pub fn perform(client: &mut GatewayClient, calls: &[Call], before: Before) -> Result<()> {
     let mut caller = Caller {
         client,
         before,
@@ -40,7 +40,7 @@ pub fn perform(client: &mut Client, calls: &[Call], before: Before) -> Result<()
 }
 
 struct Caller<'a> {
-    client: &'a mut Client,
+    client: &'a mut GatewayClient,
     before: Before<'a>,
     /// The gateway has accepted a request of this step.
     has_acted: bool,
@@ -386,7 +386,7 @@ fn declined_unless_ended(why: String) -> Cancellation {
 
 /// Calls a tool in the name of a session, with no model turn.
 fn invoke_tool(
-    client: &mut Client,
+    client: &mut GatewayClient,
     tool: &str,
     session: &str,
     agent: Option<&str>,
@@ -407,7 +407,7 @@ fn without_nulls(mut params: Value) -> Value {
 /// The status and result that `agents_wait` gives this session for a collector.
 /// It is `None` if the session's tool policy hides the tool.
 pub fn wait_answer(
-    client: &mut Client,
+    client: &mut GatewayClient,
     session: &str,
     wait_id: &str,
 ) -> Result<Option<(String, String)>> {
@@ -429,7 +429,7 @@ pub fn wait_answer(
 ///
 /// `status` lists the events of all agents' main sessions together. So the answer is known only if
 /// there are none, or if the gateway has one agent.
-pub fn system_events(client: &mut Client, session: &str) -> Result<Option<Vec<String>>> {
+pub fn system_events(client: &mut GatewayClient, session: &str) -> Result<Option<Vec<String>>> {
     let defaults = client.session_defaults().clone();
     let main_key = defaults["mainKey"].as_str().unwrap_or("main");
     let agent_and_key = session

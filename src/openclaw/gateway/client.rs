@@ -57,7 +57,7 @@ impl GatewayRefusal {
     }
 }
 
-pub struct Client {
+pub struct GatewayClient {
     wire: Wire,
     login: Login,
     hello: Value,
@@ -66,7 +66,7 @@ pub struct Client {
     awaited_turn: Option<String>,
 }
 
-impl Client {
+impl GatewayClient {
     pub fn connect(login: &Login, scope: Scope) -> Result<Self> {
         retrying(login.timeout, || {
             let wire = Wire::open(login.port, login.timeout)?;

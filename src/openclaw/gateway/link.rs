@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 
-use super::client::{Client, GatewayRefusal, Login, Scope};
+use super::client::{GatewayClient, GatewayRefusal, Login, Scope};
 use super::config::GatewayConfig;
 use super::device::Device;
 use super::lock_out::LockOut;
@@ -51,19 +51,6 @@ impl Link {
             last_search: Mutex::new(None),
             key_path: home.state.join("device.json"),
         }
-    }
-
-    pub fn presence(&self, protocol: LockProtocol) -> crate::model::Gateway {
-        use crate::model::Gateway;
-        match self.site().and_then(|site| self.find(&site, protocol)) {
-            Ok(Some(RunningGateway { pid, since, .. })) => Gateway::Up { pid, since },
-            Ok(None) => Gateway::Down,
-            Err(error) => Gateway::Unknown(format!("{error:#}")),
-        }
-    }
-
-    pub fn slots(&self) -> Option<u32> {
-        self.config(&self.site().ok()?, None).ok()?.slots()
     }
 
     /// Fails unless the gateway is down, and then keeps it from starting.
@@ -116,13 +103,13 @@ impl Link {
         Ok(config.path)
     }
 
-    pub fn connect(&self, scope: Scope) -> Result<Client> {
+    pub fn connect(&self, scope: Scope) -> Result<GatewayClient> {
         let (client, gateway) = self.log_in(scope)?;
         self.record_methods(&client, &gateway);
         Ok(client)
     }
 
-    fn record_methods(&self, client: &Client, gateway: &RunningGateway) {
+    fn record_methods(&self, client: &GatewayClient, gateway: &RunningGateway) {
         if client.lists_methods()
             && let Err(error) = methods::record(&self.own_dir, gateway, |name| client.offers(name))
         {
@@ -130,14 +117,14 @@ impl Link {
         }
     }
 
-    fn log_in(&self, scope: Scope) -> Result<(Client, RunningGateway)> {
+    fn log_in(&self, scope: Scope) -> Result<(GatewayClient, RunningGateway)> {
         self.try_each_secret(scope).inspect_err(|error| {
             let store = self.state_dir.display();
             tracing::warn!("the login to the gateway of {store} failed: {error:#}");
         })
     }
 
-    fn try_each_secret(&self, scope: Scope) -> Result<(Client, RunningGateway)> {
+    fn try_each_secret(&self, scope: Scope) -> Result<(GatewayClient, RunningGateway)> {
         let site = self.site()?;
         // The secret goes to a port only while this store's gateway runs. The search for the
         // oldest protocol also finds the gateways of all later ones.
@@ -159,7 +146,7 @@ impl Link {
                 device: Arc::clone(&device),
                 timeout: self.timeout,
             };
-            outcome = Client::connect(&login, scope);
+            outcome = GatewayClient::connect(&login, scope);
             let refusal = outcome
                 .as_ref()
                 .err()

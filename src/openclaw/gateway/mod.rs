@@ -1,7 +1,5 @@
 //! The gateway that owns a store: whether it runs, how to keep it out, and how to call it.
 
-#![allow(dead_code)]
-
 mod boots;
 mod calls;
 mod client;

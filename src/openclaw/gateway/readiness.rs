@@ -25,7 +25,7 @@ const READY_MESSAGES: [&str; 2] = ["gateway ready", "gateway startup outcomes"];
 const STARTING_MESSAGES: [&str; 2] = ["starting HTTP server", "http server listening"];
 
 #[derive(Deserialize)]
-struct LogLine {
+struct GatewayLogEntry {
     time: String,
     #[serde(rename = "1")]
     message: String,
@@ -112,7 +112,7 @@ fn read_tail(path: &Path) -> std::io::Result<String> {
 fn last_logged(log: &str, messages: &[&str], since: Millis) -> Option<Millis> {
     log.lines()
         .filter(|line| messages.iter().any(|message| line.contains(message)))
-        .filter_map(|line| serde_json::from_str::<LogLine>(line).ok())
+        .filter_map(|line| serde_json::from_str::<GatewayLogEntry>(line).ok())
         .filter(|line| messages.iter().any(|start| line.message.starts_with(start)))
         .filter_map(|line| clock::parse_instant(&line.time).ok())
         .max()

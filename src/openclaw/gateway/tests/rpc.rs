@@ -11,6 +11,7 @@ use super::*;
 use crate::model::detail::{Chat, SessionRouting};
 use crate::model::plan::Call;
 use crate::model::plan::{CallError, StopCall};
+use crate::openclaw::release::Feature;
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(700);
 
@@ -467,4 +468,27 @@ fn a_reply_that_does_not_reach_the_chat_is_a_failure() {
         let error = send_with_delivery(json!({"status": status})).unwrap_err();
         assert!(matches!(error.downcast(), Ok(CallError::Failed(_))));
     }
+}
+
+#[test]
+fn the_methods_of_a_login_correct_the_features_while_that_gateway_runs() {
+    let has_task_calls = |link: &Link| {
+        let mut context = release::V2026_9_6.context();
+        GatewayWatcher::default().fill(link, &mut context);
+        [Feature::TaskCalls, Feature::DeliveryCalls].map(|feature| context.has(feature))
+    };
+    let hello = json!({"features": {"methods": ["tasks.cancel", "tasks.retry"]}});
+    let script = |gateway: &FakeGateway| drop(gateway.accept().accept_login(hello));
+    with_gateway(script, |link| {
+        assert_eq!(has_task_calls(link), [true, true]);
+        link.memory_inbox("agent:a:other").unwrap();
+        assert_eq!(has_task_calls(link), [true, false]);
+
+        let owner_file = link.state_dir.join("tmp/openclaw-501/gateway.state.lock");
+        let restarted = std::fs::read_to_string(&owner_file)
+            .unwrap()
+            .replace(":07Z", ":08Z");
+        std::fs::write(owner_file, restarted).unwrap();
+        assert_eq!(has_task_calls(link), [true, true]);
+    });
 }
