@@ -1,9 +1,12 @@
 //! OpenClaw as a source: its store, its agents' transcripts and its gateway.
 
+mod activity;
+mod answer_search;
 mod decode;
 mod detail;
 pub mod doctor;
 mod edit;
+mod files;
 mod gateway;
 mod locate;
 mod observer;
@@ -18,6 +21,7 @@ mod sqlite;
 mod store;
 mod surfaces;
 mod timing;
+mod transcript;
 
 pub use locate::{Search, find_state_dir};
 pub use runtime::OpenClawRuntime;

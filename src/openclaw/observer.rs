@@ -4,168 +4,143 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use foldhash::HashSet;
 
+use super::activity::{LiveActivity, UsageWorker};
+use super::answer_search::AnswerSearches;
+use super::files::{FileStamp, StateFiles};
 use super::gateway::{GatewayWatcher, Link};
-use super::read::{RunReader, Sessions, StoreContents};
-use super::{relayed, sqlite};
-use crate::model::detail::Detail;
-use crate::model::{Context, Id, Run, Snapshot, plan};
-use crate::support::clock::{self, Millis, SECOND};
+use super::read::{RecordFinder, RunReader, SessionReader, StoreContents};
+use super::{detail, relayed, sqlite};
+use crate::model::activity::{Activities, UsageScope};
+use crate::model::{Context, Gateway, Id, Snapshot};
+use crate::source::FileEvents;
 
-/// Transcripts are searched for an answer for at most this many runs, the newest first.
-const MAX_SEARCHES: usize = 200;
-/// A transcript can lag its run's row, so a fruitless search is repeated for this long.
-const TRANSCRIPT_LAG: Millis = 10 * SECOND;
-/// How soon a transcript that could not be read is tried again.
-const RETRY: Millis = 10 * SECOND;
-/// A WAL grows with most commits, which alone is no reason to judge every run again.
+/// A WAL grows with most commits. A smaller change than this is no reason to judge every run again.
 const WAL_STEP: u64 = 256 << 10;
 
 pub struct Observer {
-    state_dir: PathBuf,
+    files: Arc<StateFiles>,
+    events: Arc<FileEvents>,
     own_dir: PathBuf,
     reader: RunReader,
     contents: StoreContents,
-    sessions: Sessions,
-    /// The runs that could need an answer admitted.
-    searches: Vec<Search>,
+    sessions: SessionReader,
+    searches: AnswerSearches,
     gateway: GatewayWatcher,
+    activity: LiveActivity,
+    usage: UsageWorker,
+    /// The demo has no gateway, but its runs are to be shown as if one ran them.
+    pub simulates_gateway: bool,
     last: Option<Arc<Snapshot>>,
 }
 
-struct Search {
-    index: usize,
-    run: Arc<Run>,
-    recoverable: Option<bool>,
-    /// When to search again, if at all.
-    due: Option<Millis>,
-}
-
 impl Observer {
-    pub fn new(state_dir: &Path, own_dir: &Path) -> Self {
+    pub fn new(files: &Arc<StateFiles>, events: &Arc<FileEvents>, own_dir: &Path) -> Self {
+        let subscribers = Arc::clone(events);
+        let on_usage = Arc::new(move || subscribers.send_hint());
         Self {
-            state_dir: state_dir.to_owned(),
+            files: Arc::clone(files),
+            events: Arc::clone(events),
             own_dir: own_dir.to_owned(),
-            reader: RunReader::new(state_dir),
+            reader: RunReader::default(),
             contents: StoreContents::default(),
-            sessions: Sessions::default(),
-            searches: Vec::new(),
+            sessions: SessionReader::default(),
+            searches: AnswerSearches::default(),
             gateway: GatewayWatcher::default(),
+            activity: LiveActivity::default(),
+            usage: UsageWorker::new(Arc::clone(files), on_usage),
+            simulates_gateway: false,
             last: None,
         }
     }
 
-    pub fn observe(
-        &mut self,
-        link: &Link,
-        detail: &dyn Fn(&Run) -> Result<Detail>,
-    ) -> Result<Arc<Snapshot>> {
-        if let Some(contents) = self
-            .reader
-            .read()?
-            .filter(|read| !is_same(read, &self.contents))
+    pub fn request_usage(&mut self, scope: UsageScope) {
+        self.usage.request(scope);
+    }
+
+    pub fn search_only(&mut self, runs: &[Id]) {
+        self.searches.only = Some(runs.into());
+        self.searches.follow(&self.contents.runs);
+    }
+
+    /// Returns the same `Arc` while nothing has changed.
+    pub fn observe(&mut self, link: &Link) -> Result<Arc<Snapshot>> {
+        if let Some(contents) = self.reader.read(&self.files)?
+            && (self.last.is_none() || contents != self.contents)
         {
-            self.sessions.want(&self.state_dir, &contents.runs);
-            self.searches = plan_searches(&contents.runs, std::mem::take(&mut self.searches));
-            (self.contents, self.last) = (contents, None);
+            self.follow(contents);
         }
-        if self.search(detail) {
+        if self.search_for_answers() {
             self.last = None;
         }
         let context = self.context(link);
         if let Some(last) = self.last.as_ref().filter(|last| last.context == context) {
             return Ok(Arc::clone(last));
         }
+        self.usage.wake();
         let mut runs = self.contents.runs.clone();
-        for search in &self.searches {
-            Arc::make_mut(&mut runs[search.index])
-                .completion
-                .recoverable = search.recoverable;
+        self.searches.apply(&mut runs);
+        let snapshot = Arc::new(Snapshot { runs, context });
+        self.last = Some(Arc::clone(&snapshot));
+        Ok(snapshot)
+    }
+
+    fn follow(&mut self, contents: StoreContents) {
+        self.sessions.follow(&contents.runs);
+        self.searches.follow(&contents.runs);
+        self.activity.follow(&contents.runs);
+        self.usage.set_runs(&contents.runs);
+        for owner in self.activity.owners() {
+            self.events.watch(self.files.transcript_folders(owner));
         }
-        Ok(Arc::clone(
-            self.last.insert(Arc::new(Snapshot { runs, context })),
-        ))
+        self.contents = contents;
+        self.last = None;
+    }
+
+    /// Returns whether any outcome has changed.
+    fn search_for_answers(&mut self) -> bool {
+        let mut records = RecordFinder::default();
+        self.searches.search(|run| {
+            let raw = records.raw_record(&self.files, run).ok()?;
+            detail::has_answer(&self.files, run, &raw)
+        })
     }
 
     fn context(&mut self, link: &Link) -> Context {
         let mut context = self.contents.context.clone();
         self.gateway.fill(link, &mut context);
-        self.sessions.fill(&self.state_dir, &mut context);
+        if self.simulates_gateway {
+            context.gateway = Gateway::Up {
+                pid: None,
+                since: context.booted_at,
+            };
+        }
+        self.sessions.fill(&self.files, &mut context);
         match relayed::read(&self.own_dir) {
-            Ok(marks) => (context.relayed, context.killed) = (marks.relayed, marks.killed),
+            Ok(marks) => {
+                context.relayed = marks.relayed;
+                context.killed = marks.killed;
+            }
             Err(error) => context.warnings.push(format!("{error:#}")),
         }
-        let wal = sqlite::sidecar(&sqlite::state_db(&self.state_dir), "-wal")
-            .metadata()
-            .map_or(0, |wal| wal.len());
-        let known = self.last.as_ref().map(|last| last.context.wal_bytes);
-        context.wal_bytes = known
-            .filter(|known| known.abs_diff(wal) < WAL_STEP)
-            .unwrap_or(wal);
+        context.wal_bytes = self.wal_bytes();
+        let (usage, summing) = self.usage.latest();
+        context.activities = Activities {
+            running: self.activity.read(&self.files, &context),
+            usage,
+            summing,
+        };
         context
     }
 
-    /// Whether any search came out differently.
-    fn search(&mut self, detail: &dyn Fn(&Run) -> Result<Detail>) -> bool {
-        let (mut changed, now) = (false, clock::now());
-        for Search {
-            run,
-            recoverable,
-            due,
-            ..
-        } in &mut self.searches
-        {
-            if due.is_none_or(|due| now < due) {
-                continue;
+    fn wal_bytes(&self) -> u64 {
+        let wal = sqlite::sidecar(&sqlite::state_db(&self.files.dir), "-wal");
+        let bytes = FileStamp::of(&wal).map_or(0, |wal| wal.bytes);
+        match &self.last {
+            Some(last) if last.context.wal_bytes.abs_diff(bytes) < WAL_STEP => {
+                last.context.wal_bytes
             }
-            let found = detail(run).ok().and_then(|detail| {
-                let found = plan::is_recoverable(run, &detail);
-                (found || !detail.unread).then_some(found)
-            });
-            let lagging = (0..TRANSCRIPT_LAG).contains(&(now - run.last_moment()));
-            *due = match found {
-                None => Some(now + RETRY),
-                Some(found) => (!found && lagging).then_some(now),
-            };
-            changed |= std::mem::replace(recoverable, found) != found;
+            _ => bytes,
         }
-        changed
     }
-}
-
-/// The gateway commits to other tables all the time.
-fn is_same(one: &StoreContents, other: &StoreContents) -> bool {
-    let same_run = |(one, other): (&Arc<Run>, &Arc<Run>)| Arc::ptr_eq(one, other) || one == other;
-    one.context == other.context
-        && one.runs.len() == other.runs.len()
-        && one.runs.iter().zip(&other.runs).all(same_run)
-}
-
-/// Keeps the outcomes of `earlier` searches of runs that have not changed.
-fn plan_searches(runs: &[Arc<Run>], earlier: Vec<Search>) -> Vec<Search> {
-    let open = runs
-        .iter()
-        .filter(|run| !run.is_finished() || run.owes_result() || run.wake.is_some());
-    let waiting: HashSet<&Id> = open.map(|run| &run.requester).collect();
-    let needs_answer = |run: &Run| match &run.completion.record {
-        Some(record) => record.schema_error.is_some(),
-        None => run.lacks_record() || (run.is_yielded() && !waiting.contains(&run.session)),
-    };
-    let mut chosen: Vec<usize> = (0..runs.len())
-        .filter(|&index| needs_answer(&runs[index]))
-        .collect();
-    chosen.sort_by_key(|&index| std::cmp::Reverse(runs[index].last_moment()));
-    let search = |index: usize| {
-        let known = earlier
-            .iter()
-            .find(|search| Arc::ptr_eq(&search.run, &runs[index]));
-        Search {
-            index,
-            run: Arc::clone(&runs[index]),
-            recoverable: known.and_then(|search| search.recoverable),
-            due: known.map_or(Some(0), |search| search.due),
-        }
-    };
-    chosen.into_iter().take(MAX_SEARCHES).map(search).collect()
 }

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 
+use super::files::StateFiles;
 use super::gateway::Link;
 use super::observer::Observer;
+use super::read::RecordFinder;
 use super::release::LockProtocol;
-use super::{detail, edit, read, relayed};
+use super::{activity, detail, edit, relayed};
+use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::Step;
 use crate::model::{Id, Report, Run, Snapshot};
@@ -24,21 +27,34 @@ pub struct Store {
     address: Address,
     own_dir: PathBuf,
     link: Link,
+    files: Arc<StateFiles>,
+    events: Arc<FileEvents>,
     observer: Mutex<Observer>,
-    events: FileEvents,
+    records: Mutex<RecordFinder>,
 }
 
 impl Store {
     pub fn new(state_dir: &Path, home: &Home) -> Self {
         let address = Address::local(Kind::OpenClaw, state_dir);
         let own_dir = address.own_dir(home);
+        let files = Arc::new(StateFiles::new(&address.dir));
+        let events = Arc::default();
         Self {
             link: Link::new(&address.dir, &own_dir, home),
-            observer: Mutex::new(Observer::new(&address.dir, &own_dir)),
-            events: FileEvents::default(),
+            observer: Mutex::new(Observer::new(&files, &events, &own_dir)),
+            records: Mutex::default(),
+            files,
+            events,
             address,
             own_dir,
         }
+    }
+
+    /// For the demo: its snapshots say that a gateway is up, although none runs.
+    #[allow(dead_code)]
+    pub fn with_simulated_gateway(mut self) -> Self {
+        self.observer.get_mut().simulates_gateway = true;
+        self
     }
 }
 
@@ -48,8 +64,7 @@ impl Source for Store {
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        let mut observer = self.observer.lock();
-        observer.observe(&self.link, &|run| self.detail(run))
+        self.observer.lock().observe(&self.link)
     }
 
     fn subscribe(&self, hint: Hint) {
@@ -59,12 +74,26 @@ impl Source for Store {
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {
-        let raw = read::raw_record(&self.address.dir, run)?;
-        Ok(detail::read(&self.address.dir, run, raw))
+        let raw = self.records.lock().raw_record(&self.files, run)?;
+        Ok(detail::read(&self.files, run, raw))
     }
 
     fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
-        None
+        Some(self)
+    }
+}
+
+impl ActivityFeed for Store {
+    fn request_usage(&self, scope: UsageScope) {
+        self.observer.lock().request_usage(scope);
+    }
+
+    fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {
+        activity::read_log(&self.files, run, from)
+    }
+
+    fn search_only(&self, runs: &[Id]) {
+        self.observer.lock().search_only(runs);
     }
 }
 
@@ -74,7 +103,7 @@ impl Evidence for Store {
     }
 
     fn has_message(&self, session: &str, text: &str, since: Millis) -> Result<bool> {
-        detail::has_heard(&self.address.dir, session, text, since)
+        detail::has_message(&self.files, session, text, since)
     }
 }
 

@@ -1,5 +1,6 @@
 //! File events, as hints that a store has changed.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,36 +11,67 @@ use parking_lot::Mutex;
 /// Called, from any thread, when a source may have changed.
 pub type Hint = Arc<dyn Fn() + Send + Sync>;
 
-/// Waking us costs a writer more than its commit does. While we sleep, the kernel merges its events
-/// for free, and the follower's further looks find what they were about.
-const DEAF: Duration = Duration::from_millis(50);
-/// Events that come this soon after the sleep were waiting during it.
+/// Waking us costs a writer more than its commit does, so we sleep this long after an event. The
+/// kernel merges the events of that time for free, and the subscriber's further looks cover it.
+const PAUSE_AFTER_EVENT: Duration = Duration::from_millis(50);
+/// Events that come this soon after the pause were waiting during it.
 const BACKLOG: Duration = Duration::from_millis(2);
+/// Further folders are only polled.
+const MAX_FOLDERS: usize = 256;
 
-/// They end when this is dropped.
+/// The events end when this is dropped.
 #[derive(Default)]
-pub struct FileEvents(Mutex<Vec<RecommendedWatcher>>);
+pub struct FileEvents(Mutex<Subscriptions>);
+
+#[derive(Default)]
+struct Subscriptions {
+    folders: BTreeSet<PathBuf>,
+    watchers: Vec<RecommendedWatcher>,
+    hints: Vec<Hint>,
+}
 
 impl FileEvents {
     /// Polling covers a folder that is missing, and a system without file events.
     pub fn subscribe(&self, folders: &[PathBuf], hint: Hint) {
+        let mut subscriptions = self.0.lock();
+        subscriptions.hints.push(Arc::clone(&hint));
         let mut listening_from = Instant::now();
         let on_event = move |_| {
             if Instant::now() >= listening_from {
                 hint();
-                std::thread::sleep(DEAF);
+                std::thread::sleep(PAUSE_AFTER_EVENT);
                 listening_from = Instant::now() + BACKLOG;
             }
         };
         let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
         match RecommendedWatcher::new(on_event, config) {
             Ok(mut watcher) => {
-                for folder in folders {
+                for folder in folders.iter().chain(&subscriptions.folders) {
                     _ = watcher.watch(folder, RecursiveMode::NonRecursive);
                 }
-                self.0.lock().push(watcher);
+                subscriptions.watchers.push(watcher);
             }
             Err(error) => tracing::warn!("no file events, so changes are only polled for: {error}"),
         }
+    }
+
+    /// Adds folders, for present and later subscribers.
+    pub fn watch(&self, folders: Vec<PathBuf>) {
+        let mut subscriptions = self.0.lock();
+        for folder in folders {
+            let is_new = !subscriptions.folders.contains(&folder);
+            if is_new && subscriptions.folders.len() < MAX_FOLDERS && folder.is_dir() {
+                for watcher in &mut subscriptions.watchers {
+                    _ = watcher.watch(&folder, RecursiveMode::NonRecursive);
+                }
+                subscriptions.folders.insert(folder);
+            }
+        }
+    }
+
+    /// Tells the subscribers of a change that no file shows.
+    pub fn send_hint(&self) {
+        let hints = self.0.lock().hints.clone();
+        hints.iter().for_each(|hint| hint());
     }
 }

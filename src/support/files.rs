@@ -15,11 +15,18 @@ pub const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
 pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
+    // A pipe has no size, so the read has the limit too.
+    let mut read = || -> std::io::Result<u64> {
+        let file = File::open(path)?;
+        let size = file.metadata()?.len();
+        if size > limit {
+            return Ok(size);
+        }
+        Ok(file.take(limit + 1).read_to_end(&mut bytes)? as u64)
+    };
+    let size = read().with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(
-        bytes.len() as u64 <= limit,
+        size <= limit,
         "{} is larger than the limit of {} KiB",
         path.display(),
         limit >> 10

@@ -1,12 +1,12 @@
 //! Recovers what a run may have meant as its answer.
 
-use super::event::{Act, Event};
+use super::conversation::{ConversationItem, ItemContent};
 use crate::model::detail::{Answer, Origin};
 
 /// OpenClaw cuts a kept reply a little past this many UTF-16 units.
 const CUT_AFTER: usize = 4000;
-/// What an agent, or OpenClaw for it, writes in place of a reply.
-const SILENCES: [&str; 5] = [
+/// What an agent, or OpenClaw on its behalf, writes in place of a reply.
+const SILENT_REPLIES: [&str; 5] = [
     "",
     "NO_REPLY",
     "ANNOUNCE_SKIP",
@@ -14,23 +14,27 @@ const SILENCES: [&str; 5] = [
     "HEARTBEAT_OK",
 ];
 
-pub fn says_something(text: &str) -> bool {
-    !SILENCES.contains(&text.trim())
+pub fn is_silent(text: &str) -> bool {
+    SILENT_REPLIES.contains(&text.trim())
 }
 
-/// Likeliest first: what the record holds, then what the last turn that said anything did.
-pub fn recover(recorded: [(&Option<String>, Origin); 2], events: &[Event]) -> Vec<Answer> {
-    let turns = events.rsplit(|event| matches!(event.act, Act::Heard(_)));
-    let said = turns
-        .map(of_turn)
+/// The likeliest answer comes first: what the record holds, and then the texts of the last turn
+/// that was not silent.
+pub fn recover(
+    recorded: [(&Option<String>, Origin); 2],
+    items: &[ConversationItem],
+) -> Vec<Answer> {
+    let turns = items.rsplit(|item| matches!(item.content, ItemContent::UserText(_)));
+    let from_transcript = turns
+        .map(answers_in_turn)
         .find(|answers| !answers.is_empty())
         .unwrap_or_default();
     let recorded = recorded.into_iter().filter_map(|(text, origin)| {
-        let text = uncut(text.as_deref()?, &said).to_owned();
+        let text = whole_text(text.as_deref()?, &from_transcript).to_owned();
         Some(Answer { text, origin })
     });
     let mut answers: Vec<Answer> = Vec::new();
-    for answer in recorded.chain(said.iter().cloned()) {
+    for answer in recorded.chain(from_transcript.iter().cloned()) {
         if answers.iter().all(|known| known.text != answer.text) {
             answers.push(answer);
         }
@@ -38,52 +42,44 @@ pub fn recover(recorded: [(&Option<String>, Origin); 2], events: &[Event]) -> Ve
     answers
 }
 
-fn uncut<'a>(kept: &'a str, said: &'a [Answer]) -> &'a str {
+/// The transcript's version of a kept reply that OpenClaw has cut, or else the kept reply.
+fn whole_text<'a>(kept: &'a str, from_transcript: &'a [Answer]) -> &'a str {
+    if kept.encode_utf16().count() <= CUT_AFTER {
+        return kept;
+    }
     let start = &kept[..kept.floor_char_boundary(CUT_AFTER)];
-    let mut texts = said.iter().map(|answer| answer.text.as_str());
+    let mut texts = from_transcript.iter().map(|answer| answer.text.as_str());
     let whole = texts.find(|text| text.len() > kept.len() && text.starts_with(start));
-    whole
-        .filter(|_| kept.encode_utf16().count() > CUT_AFTER)
-        .unwrap_or(kept)
+    whole.unwrap_or(kept)
 }
 
-fn of_turn(turn: &[Event]) -> Vec<Answer> {
-    let last_text = |events: &[Event]| {
-        events.iter().rev().find_map(|event| match &event.act {
-            Act::Said(text) if says_something(text) => Some(text.clone()),
-            _ => None,
-        })
+fn last_text(items: &[ConversationItem]) -> Option<String> {
+    items.iter().rev().find_map(|item| match &item.content {
+        ItemContent::AssistantText(text) if !is_silent(text) => Some(text.clone()),
+        _ => None,
+    })
+}
+
+fn answers_in_turn(turn: &[ConversationItem]) -> Vec<Answer> {
+    let last_argument = |tool, name| {
+        let mut calls = turn.iter().rev().filter_map(|item| item.arguments_of(tool));
+        calls.find_map(|arguments| arguments.get(name))
     };
-    let structured = turn.iter().rev().find_map(|event| {
-        Some(
-            event
-                .arguments_of("structured_output")?
-                .get("result")?
-                .to_string(),
-        )
-    });
-    let yields = || {
-        turn.iter()
-            .map(|event| event.arguments_of("sessions_yield"))
-    };
-    let message = yields()
-        .flatten()
-        .rev()
-        .find_map(|arguments| arguments["message"].as_str());
+    let structured = last_argument("structured_output", "result").map(ToString::to_string);
+    let yield_message = last_argument("sessions_yield", "message").and_then(|text| text.as_str());
     // A yield does not end a CLI's turn, so the last text may be only a closing remark.
-    let before_yield = yields()
-        .position(|call| call.is_some())
-        .and_then(|at| last_text(&turn[..at]));
-    [
+    let is_yield = |item: &ConversationItem| item.arguments_of("sessions_yield").is_some();
+    let first_yield = turn.iter().position(is_yield);
+    let before_yield = first_yield.and_then(|position| last_text(&turn[..position]));
+    let candidates = [
         (structured, Origin::StructuredOutput),
-        (message.map(str::to_owned), Origin::YieldMessage),
+        (yield_message.map(str::to_owned), Origin::YieldMessage),
         (before_yield, Origin::BeforeYield),
         (last_text(turn), Origin::LastText),
-    ]
-    .into_iter()
-    .filter_map(|(text, origin)| {
-        let text = text.filter(|text| says_something(text))?.trim().to_owned();
+    ];
+    let answer = |(text, origin): (Option<String>, Origin)| {
+        let text = text.filter(|text| !is_silent(text))?.trim().to_owned();
         Some(Answer { text, origin })
-    })
-    .collect()
+    };
+    candidates.into_iter().filter_map(answer).collect()
 }

@@ -1,145 +1,242 @@
-//! A run's text: its record's, and the end of its transcript. It is read only when asked for.
+//! A run's text: that of its record, and the end of its transcript. It is read only on request.
 
 mod answers;
-mod claude;
-mod event;
+mod conversation;
 mod parent;
-mod session;
+mod task;
 #[cfg(test)]
 mod tests;
-
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::model::Run;
-use crate::model::detail::{Detail, Origin};
-use crate::openclaw::decode::field::{self, Field};
-use crate::openclaw::decode::json_objects;
+use super::activity::UsageCursor;
+use super::decode::field::{self, Field};
+use super::decode::json_objects;
+use super::files::{CLAUDE_BACKEND, SessionEntry, StateFiles, TranscriptPlace};
+use super::transcript::Transcript;
+use crate::model::detail::{Detail, Origin, Usage};
+use crate::model::{Run, plan};
 use crate::support::clock::Millis;
 use crate::support::js;
-use event::{Act, Transcript};
-use session::Session;
+use conversation::{Conversation, ConversationItem, ItemContent};
 
+/// Only this many of a transcript's last events are read.
+const MAX_EVENTS: usize = 2000;
+/// Most answers are in this many of the last events, so a search reads those first.
+const FIRST_SEARCH_EVENTS: usize = 12;
 /// How many of a transcript's last utterances are shown.
 const SHOWN: usize = 200;
 
 json_objects! {
-    Payload {
+    RecordText {
         parent_completion task model output_schema execution completion delivery
         structured_output collector_completion frozen_result_text
     }
-    Execution { transcript_target }
-    Target { session_id }
-    Completion { terminal_reply result_text fallback_result_text }
-    Reply { disposition text }
-    Delivery { payload }
-    Structured { structured }
+    ExecutionText { transcript_target }
+    TranscriptTarget { session_id }
+    CompletionText { terminal_reply result_text fallback_result_text }
+    ReplyText { disposition text }
+    DeliveryText { payload }
+    StructuredText { structured }
 }
 
-/// What cannot be read becomes a note: a broken run is the one that most needs looking at.
-pub fn read(state_dir: &Path, run: &Run, raw: String) -> Detail {
-    read_with(state_dir, run, raw, &claude::homes(state_dir))
+/// What cannot be read becomes a note, because a broken run is the one that most needs a look.
+pub fn read(files: &StateFiles, run: &Run, raw: String) -> Detail {
+    let (mut detail, session) = read_text(files, run, raw, MAX_EVENTS);
+    if let Some(task) = task::original(files, run, session.transcript.as_ref()) {
+        detail.task = task;
+    }
+    if session.transcript.is_some() {
+        let usage = UsageCursor::default().sum(files, run).unwrap_or_default();
+        let tokens = usage.input_tokens.zip(usage.output_tokens);
+        detail.usage = tokens.map(|(input_tokens, output_tokens)| Usage {
+            input_tokens,
+            output_tokens,
+            cost_usd: usage.cost_usd.unwrap_or(0.0),
+        });
+    }
+    detail
 }
 
-/// Whether a session has been given a message that contains `text`, at or after `since`.
-pub fn has_heard(state_dir: &Path, session: &str, text: &str, since: Millis) -> Result<bool> {
-    let session = Session::read(state_dir, session, None)?.unwrap_or_default();
-    Ok(session.transcript.events.iter().any(|event| {
-        event.at >= Some(since) && matches!(&event.act, Act::Heard(heard) if heard.contains(text))
-    }))
+/// Whether the run has an answer that could be admitted. `None` if its transcript cannot be read.
+pub fn has_answer(files: &StateFiles, run: &Run, raw: &str) -> Option<bool> {
+    for events in [FIRST_SEARCH_EVENTS, MAX_EVENTS] {
+        let (detail, session) = read_text(files, run, raw.into(), events);
+        if plan::is_recoverable(run, &detail) {
+            return Some(true);
+        }
+        if detail.unread {
+            return None;
+        }
+        if !session.conversation.is_partial {
+            break;
+        }
+    }
+    Some(false)
 }
 
-fn read_with(state_dir: &Path, run: &Run, raw: String, claude_homes: &[PathBuf]) -> Detail {
-    let mut notes = Vec::new();
-    let payload: Payload = field::object(&raw).unwrap_or_else(|why| {
-        notes.push(format!("its record cannot be decoded: {why}"));
-        Payload::default()
-    });
-    let payload = payload.parent_completion.part().unwrap_or(payload);
-
-    let target = payload.execution.part::<Execution>();
-    let target = target.and_then(|execution| execution.transcript_target.part::<Target>());
-    let session_id = target.and_then(|target| target.session_id.text());
-    let session = Session::read(state_dir, &run.session, session_id.as_deref());
-    let unread = session.is_err();
-    let session = match session {
-        Ok(Some(session)) => Ok(session),
-        Ok(None) => Err("its session is gone".to_owned()),
-        Err(error) => Err(format!("its transcript cannot be read: {error:#}")),
+/// Whether a session was given a message that contains `text`, at or after `since`.
+pub fn has_message(files: &StateFiles, session: &str, text: &str, since: Millis) -> Result<bool> {
+    let entry = files.session(session)?;
+    let Some(transcript) = Transcript::of_session(files, session, entry.as_ref())? else {
+        return Ok(false);
     };
-    let session = session.map_err(|why| notes.push(why)).unwrap_or_default();
-    notes.extend(session.transcript.notes());
+    let is_match = |item: &ConversationItem| match &item.content {
+        ItemContent::UserText(given) => item.at >= Some(since) && given.contains(text),
+        _ => false,
+    };
+    let conversation = Conversation::read(&transcript.without_abandoned_branches()?, MAX_EVENTS)?;
+    Ok(conversation.items.iter().any(is_match))
+}
 
-    // OpenClaw keeps a CLI turn's texts run together, and none of its tool calls.
-    let claudes = session
-        .claude_session()
-        .map(|id| claude::read(claude_homes, id));
-    let claudes = claudes.and_then(|read| read.map_err(|why| notes.push(format!("{why:#}"))).ok());
-    let transcript: &Transcript = claudes.as_ref().unwrap_or(&session.transcript);
+/// What a run's session holds.
+#[derive(Default)]
+struct SessionText<'a> {
+    /// OpenClaw's own transcript.
+    transcript: Option<Transcript<'a>>,
+    conversation: Conversation,
+    notes: Vec<String>,
+}
 
-    let structured = [payload.collector_completion, payload.structured_output]
+fn read_text<'a>(
+    files: &'a StateFiles,
+    run: &Run,
+    raw: String,
+    events: usize,
+) -> (Detail, SessionText<'a>) {
+    let mut notes = Vec::new();
+    let record: RecordText = field::object(&raw).unwrap_or_else(|why| {
+        notes.push(format!("its record cannot be decoded: {why}"));
+        RecordText::default()
+    });
+    let record = record.parent_completion.part().unwrap_or(record);
+
+    let session = read_session(files, run, &record, events);
+    let unread = session.is_err();
+    let mut session = session.unwrap_or_else(|error| {
+        notes.push(format!("its transcript cannot be read: {error:#}"));
+        SessionText::default()
+    });
+    notes.append(&mut session.notes);
+
+    let structured = [record.collector_completion, record.structured_output]
         .into_iter()
-        .find_map(|holder| value(holder.part::<Structured>()?.structured))
+        .find_map(|holder| parse(holder.part::<StructuredText>()?.structured))
         .map(|value| value.to_string());
-    let kept = kept_result(&payload);
+    let kept = kept_result(&record);
     let recorded = [
         (&kept, Origin::Record),
         (&structured, Origin::StructuredOutput),
     ];
-    let schema = value(payload.output_schema);
-    if schema.is_none() && payload.output_schema.is_set() {
+    let mut schema = parse(record.output_schema);
+    if schema.is_none() && record.output_schema.is_set() {
         notes.push("its outputSchema is nested too deeply to check an answer against".into());
+        // This schema accepts no answer.
+        schema = Some(Value::Bool(false));
     }
-    let events = &transcript.events;
-    Detail {
-        task: payload.task.text().unwrap_or_default().into(),
-        model: payload.model.text().map(Into::into),
-        cli_backend: session.cli_backend(),
-        // No answer fits a schema that we could not read.
-        schema: schema.or(payload.output_schema.is_set().then_some(Value::Bool(false))),
-        answers: answers::recover(recorded, events),
-        transcript: events[events.len().saturating_sub(SHOWN)..]
-            .iter()
-            .map(event::Event::utterance)
-            .collect(),
-        usage: session.usage(),
+    let items = &session.conversation.items;
+    let shown = &items[items.len().saturating_sub(SHOWN)..];
+    let detail = Detail {
+        task: record.task.text().unwrap_or_default().into(),
+        model: record.model.text().map(Into::into),
+        cli_backend: session.conversation.cli_backend.clone(),
+        schema,
+        answers: answers::recover(recorded, items),
+        transcript: shown.iter().map(ConversationItem::utterance).collect(),
+        usage: None,
         result: kept.or(structured),
         notes,
         unread,
         parent: parent::routing(run, &raw),
         raw,
-    }
+    };
+    (detail, session)
 }
 
-fn value(field: Field) -> Option<Value> {
-    let json = field.is_set().then(|| js::mend(field.json()))?;
-    serde_json::from_str(&json).ok()
+fn read_session<'a>(
+    files: &'a StateFiles,
+    run: &Run,
+    record: &RecordText,
+    events: usize,
+) -> Result<SessionText<'a>> {
+    let entry = files.session(&run.session)?;
+    let place = entry.as_ref().and_then(|entry| place_of(entry, record));
+    let mut session = SessionText::default();
+    if let Some(transcript) = Transcript::open(files, &run.session, place.as_ref())? {
+        let transcript = transcript.without_abandoned_branches()?;
+        session.conversation = Conversation::read(&transcript, events)?;
+        session.notes = session.conversation.notes();
+        session.transcript = Some(transcript);
+    } else if entry.is_none() {
+        session.notes.push("its session is gone".into());
+    }
+    if let Some(entry) = entry.filter(|entry| entry.uses_claude) {
+        if let Err(error) = use_claudes_transcript(files, &entry, events, &mut session) {
+            session.notes.push(format!("{error:#}"));
+        }
+        session.conversation.cli_backend = Some(CLAUDE_BACKEND.into());
+    }
+    Ok(session)
 }
 
-/// A terminal reply decides alone, as it does for OpenClaw.
-fn kept_result(payload: &Payload) -> Option<String> {
-    let completion: Completion = payload.completion.part().unwrap_or_default();
-    if let Some(reply) = completion.terminal_reply.part::<Reply>() {
-        let visible = reply
-            .text
-            .text()
-            .filter(|_| reply.disposition.is("visible"));
-        return visible.map(Into::into);
+/// A record can name a transcript other than its session's current one.
+fn place_of(entry: &SessionEntry, record: &RecordText) -> Option<TranscriptPlace> {
+    let execution: ExecutionText = record.execution.part().unwrap_or_default();
+    let target: TranscriptTarget = execution.transcript_target.part().unwrap_or_default();
+    let mut place = entry.transcript.clone()?;
+    if let TranscriptPlace::Table { session_id, .. } = &mut place
+        && let Some(named) = target.session_id.text()
+    {
+        *session_id = named.into();
     }
-    let owed = payload.delivery.part::<Delivery>();
-    let owed: Payload = owed
-        .and_then(|owed| owed.payload.part())
-        .unwrap_or_default();
-    [
+    Some(place)
+}
+
+/// OpenClaw joins the texts of a CLI's turn into one, and keeps none of its tool calls.
+fn use_claudes_transcript(
+    files: &StateFiles,
+    entry: &SessionEntry,
+    events: usize,
+    session: &mut SessionText,
+) -> Result<()> {
+    if let Some(transcript) = Transcript::of_claude(files, Some(entry))? {
+        session.conversation = Conversation::read(&transcript, events)?;
+    } else if let Some(id) = &entry.claude_session {
+        session.notes.push(format!(
+            "Claude's transcript {id}.jsonl was not found, so an answer given only in a yield is \
+             not seen, and the last text may be a closing remark; set CLAUDE_CONFIG_DIR to the \
+             gateway user's .claude"
+        ));
+    }
+    Ok(())
+}
+
+/// `None` if it is absent, or nested too deeply.
+fn parse(field: Field) -> Option<Value> {
+    if !field.is_set() {
+        return None;
+    }
+    serde_json::from_str(&js::mend(field.json())).ok()
+}
+
+/// If there is a terminal reply, it alone decides, as it does for OpenClaw.
+fn kept_result(record: &RecordText) -> Option<String> {
+    let completion: CompletionText = record.completion.part().unwrap_or_default();
+    if let Some(reply) = completion.terminal_reply.part::<ReplyText>() {
+        if !reply.disposition.is("visible") {
+            return None;
+        }
+        return reply.text.text().map(Into::into);
+    }
+    let delivery: DeliveryText = record.delivery.part().unwrap_or_default();
+    let undelivered: RecordText = delivery.payload.part().unwrap_or_default();
+    let copies = [
         completion.result_text,
         completion.fallback_result_text,
-        payload.frozen_result_text,
-        owed.frozen_result_text,
-    ]
-    .into_iter()
-    .filter_map(Field::text)
-    .find(|text| answers::says_something(text))
-    .map(Into::into)
+        record.frozen_result_text,
+        undelivered.frozen_result_text,
+    ];
+    let mut texts = copies.into_iter().filter_map(Field::text);
+    texts.find(|text| !answers::is_silent(text)).map(Into::into)
 }

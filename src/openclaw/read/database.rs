@@ -1,14 +1,13 @@
 //! Reads `state/openclaw.sqlite`, in one short transaction.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use rusqlite::{Connection, OptionalExtension};
 
-use super::StoreContents;
+use super::contents::{MAX_INPUTS, MAX_ROWS, StoreContents};
 use super::ledger::TaskLedger;
 use super::record::{MAX_RECORD_BYTES, RunRow};
 use super::runs::{ReadPass, RunCache};
 use super::schema;
-use super::sessions::MAX_INPUTS;
 use crate::model::{Flaw, Input, InputKind, Run};
 use crate::openclaw::decode::column::{optional_text, text, time};
 use crate::openclaw::decode::field::shorten;
@@ -35,6 +34,7 @@ pub fn read(connection: &Connection, cache: &mut RunCache) -> Result<StoreConten
     let transaction = connection.unchecked_transaction()?;
     let schema = schema::probe(connection)?;
     let mut context = schema.context;
+    refuse_too_many_runs(connection)?;
     match session_queue(connection) {
         Ok(inputs) => context.inputs = inputs,
         Err(error) => context
@@ -60,6 +60,19 @@ pub fn read(connection: &Connection, cache: &mut RunCache) -> Result<StoreConten
     }
     drop((rows, transaction));
     pass.finish(context)
+}
+
+/// Refuses before any row is decoded. There are never more rows than the largest row id, so a
+/// small store is not even counted.
+fn refuse_too_many_runs(connection: &Connection) -> Result<()> {
+    let number = |sql| connection.query_row(sql, [], |row| Ok(time(row, 0).unwrap_or(0)));
+    let limit = MAX_ROWS as i64;
+    let is_small = number("SELECT max(rowid) FROM subagent_runs").is_ok_and(|last| last <= limit);
+    ensure!(
+        is_small || number("SELECT count(*) FROM subagent_runs")? <= limit,
+        "it has more than the limit of {MAX_ROWS} runs"
+    );
+    Ok(())
 }
 
 fn session_queue(connection: &Connection) -> Result<Vec<Input>> {
@@ -100,9 +113,11 @@ pub fn raw_record(connection: &Connection, run: &Run) -> Result<String> {
             within_limit("payload_json")
         ),
     };
-    let record = connection.query_row(&sql, [&*run.run_id], |row| {
-        Ok(optional_text(row, 0).map(String::from))
-    });
+    let record = connection
+        .prepare_cached(&sql)?
+        .query_row([&*run.run_id], |row| {
+            Ok(optional_text(row, 0).map(String::from))
+        });
     let record = record.optional()?.context("its row is gone")?;
     record.with_context(|| {
         format!(

@@ -3,24 +3,21 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 
-use super::StoreContents;
+use super::contents::{MAX_INPUTS, StoreContents};
 use super::ledger::TaskLedger;
 use super::record::{MAX_RECORD_BYTES, RunRow};
 use super::runs::{ReadPass, RunCache};
-use super::sessions::MAX_INPUTS;
 use crate::model::{Context, Input, InputKind, Run};
 use crate::openclaw::decode::field::{self, Field};
 use crate::openclaw::decode::json_objects;
+use crate::openclaw::files::{Cached, FileStamp, MAX_FILE_BYTES};
 use crate::openclaw::release;
 use crate::openclaw::sqlite;
 use crate::support::files;
 
-/// The largest `runs.json` or `sessions.json`.
-pub const MAX_FILE_BYTES: u64 = 256 << 20;
 const LEDGER: &str = "tasks/runs.sqlite";
 const QUEUE: &str = "session-delivery-queue";
 
@@ -34,18 +31,11 @@ pub fn path(state_dir: &Path) -> PathBuf {
     state_dir.join("subagents/runs.json")
 }
 
-/// Changes when a file is written.
-pub type Stamp = Option<(u64, SystemTime)>;
-
-pub fn stamp(path: &Path) -> Stamp {
-    let file = fs::metadata(path).ok()?;
-    Some((file.len(), file.modified().ok()?))
-}
-
+/// The stamps of every file that a read depends on.
 #[derive(PartialEq)]
-pub struct Stamps([Stamp; 4]);
+pub struct RunsFileStamps([Option<FileStamp>; 4]);
 
-impl Stamps {
+impl RunsFileStamps {
     pub fn of(state_dir: &Path) -> Self {
         let ledger = state_dir.join(LEDGER);
         let written = [
@@ -54,7 +44,7 @@ impl Stamps {
             ledger,
             state_dir.join(QUEUE),
         ];
-        Self(written.map(|path| stamp(&path)))
+        Self(written.map(|path| FileStamp::of(&path)))
     }
 }
 
@@ -126,12 +116,17 @@ fn session_queue(state_dir: &Path) -> Vec<Input> {
     files.take(MAX_INPUTS as usize).filter_map(input).collect()
 }
 
-pub fn raw_record(state_dir: &Path, run: &Run) -> Result<String> {
-    with_records(state_dir, |records| {
-        Ok(records
-            .get(&*run.run_id)
-            .context("its record is gone")?
-            .json()
-            .to_owned())
-    })
+/// Every run's record, so that a plan for many runs parses the file once.
+#[derive(Default)]
+pub struct RecordIndex(Cached<Option<FileStamp>, BTreeMap<String, String>>);
+
+impl RecordIndex {
+    pub fn raw_record(&mut self, state_dir: &Path, run: &Run) -> Result<String> {
+        let copy = |(run_id, record): (String, Field)| (run_id, record.json().to_owned());
+        let records = self.0.get(FileStamp::of(&path(state_dir)), || {
+            with_records(state_dir, |all| Ok(all.into_iter().map(copy).collect()))
+        })?;
+        let record = records.get(&*run.run_id).context("its record is gone")?;
+        Ok(record.clone())
+    }
 }

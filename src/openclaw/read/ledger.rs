@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use rusqlite::Connection;
 
-use super::MAX_ROWS;
+use super::contents::MAX_ROWS;
 use crate::model::{Flaw, Id, Ledger, Run, Task};
 use crate::openclaw::decode::column::{text, time};
 use crate::openclaw::decode::field;

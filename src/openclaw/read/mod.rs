@@ -1,5 +1,6 @@
-//! Reads the runs of a state directory, in any of OpenClaw's three storage generations.
+//! Reads the runs of a state directory, in any of OpenClaw's three storage formats.
 
+mod contents;
 mod database;
 mod decoder;
 mod json_file;
@@ -12,88 +13,74 @@ mod sessions;
 mod tests;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 
-pub use json_file::MAX_FILE_BYTES;
-pub use sessions::Sessions;
+pub use contents::StoreContents;
+pub use sessions::SessionReader;
 
-use super::sqlite::{self, Followed};
-use crate::model::{Context, Run};
+use super::files::{Cached, StateFiles};
+use super::sqlite;
+use crate::model::Run;
+use json_file::{RecordIndex, RunsFileStamps};
 use runs::RunCache;
 
-/// A store with more runs, or more tasks, is refused.
-const MAX_ROWS: usize = 1_000_000;
-
-/// What the store itself says. The context lacks whatever is kept elsewhere.
-#[derive(Default, PartialEq)]
-pub struct StoreContents {
-    pub runs: Vec<Arc<Run>>,
-    pub context: Context,
-}
-
+#[derive(Default)]
 pub struct RunReader {
-    state_dir: PathBuf,
-    /// Dropped on any error, so that the next read starts afresh.
-    open: Option<Open>,
+    /// Whether the last version could be read. A damaged store is not read again until it changes.
+    outcome: Cached<StoreVersion, ()>,
     cache: RunCache,
 }
 
-enum Open {
-    Database(Followed),
-    JsonFile(json_file::Stamps),
+/// Finds the stored record of one run after another.
+#[derive(Default)]
+pub struct RecordFinder(RecordIndex);
+
+#[derive(PartialEq)]
+enum StoreVersion {
+    Database(u64),
+    JsonFile(Box<RunsFileStamps>),
 }
 
+#[derive(Clone, Copy)]
 enum StoreLayout {
     Database,
     JsonFile,
 }
 
 impl RunReader {
-    pub fn new(state_dir: &Path) -> Self {
-        Self {
-            state_dir: state_dir.to_owned(),
-            open: None,
-            cache: RunCache::default(),
-        }
-    }
-
     /// `None` while nothing has been written since the last read.
-    pub fn read(&mut self) -> Result<Option<StoreContents>> {
-        let (open, contents) = match (layout(&self.state_dir)?, self.open.take()) {
-            (StoreLayout::Database, open) => {
-                let path = sqlite::state_db(&self.state_dir);
-                let mut followed = match open {
-                    Some(Open::Database(followed)) => followed,
-                    _ => Followed::open(&path)?,
-                };
-                let mut read = || match followed.has_changed()? {
-                    true => database::read(&followed.connection, &mut self.cache).map(Some),
-                    false => Ok(None),
-                };
-                let contents = read().with_context(|| format!("cannot read {}", path.display()))?;
-                (Open::Database(followed), contents)
-            }
-            (StoreLayout::JsonFile, open) => {
-                let stamps = json_file::Stamps::of(&self.state_dir);
-                let same = matches!(open, Some(Open::JsonFile(known)) if known == stamps);
-                let contents = (!same).then(|| json_file::read(&self.state_dir, &mut self.cache));
-                (Open::JsonFile(stamps), contents.transpose()?)
-            }
+    pub fn read(&mut self, files: &StateFiles) -> Result<Option<StoreContents>> {
+        let layout = layout(&files.dir)?;
+        let version = match layout {
+            StoreLayout::Database => StoreVersion::Database(files.state_version()?),
+            StoreLayout::JsonFile => StoreVersion::JsonFile(RunsFileStamps::of(&files.dir).into()),
         };
-        self.open = Some(open);
+        let mut contents = None;
+        self.outcome.get(version, || {
+            contents = Some(match layout {
+                StoreLayout::Database => files
+                    .read_state(|connection| database::read(connection, &mut self.cache))
+                    .with_context(|| {
+                        format!("cannot read {}", sqlite::state_db(&files.dir).display())
+                    })?,
+                StoreLayout::JsonFile => json_file::read(&files.dir, &mut self.cache)?,
+            });
+            Ok(())
+        })?;
         Ok(contents)
     }
 }
 
-/// A run's record as it is stored.
-pub fn raw_record(state_dir: &Path, run: &Run) -> Result<String> {
-    match layout(state_dir)? {
-        StoreLayout::Database => {
-            database::raw_record(&sqlite::open_read_only(&sqlite::state_db(state_dir))?, run)
+impl RecordFinder {
+    /// A run's record as it is stored.
+    pub fn raw_record(&mut self, files: &StateFiles, run: &Run) -> Result<String> {
+        match layout(&files.dir)? {
+            StoreLayout::Database => {
+                files.read_state(|connection| database::raw_record(connection, run))
+            }
+            StoreLayout::JsonFile => self.0.raw_record(&files.dir, run),
         }
-        StoreLayout::JsonFile => json_file::raw_record(state_dir, run),
     }
 }
 

@@ -7,10 +7,10 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 
+use super::contents::{MAX_ROWS, StoreContents};
 use super::decoder::RowDecoder;
 use super::ledger::TaskLedger;
 use super::record::RunRow;
-use super::{MAX_ROWS, StoreContents};
 use crate::model::{Context, Run};
 
 /// The runs of the last read, by a hash of the rows that they came from.

@@ -6,7 +6,7 @@ use rusqlite::types::FromSql;
 
 use crate::model::Context;
 use crate::openclaw::release::{self, Release};
-use crate::openclaw::sqlite::columns;
+use crate::openclaw::sqlite::{columns, refuse_anchor};
 
 /// The newest schema version that a real gateway has confirmed our edits on.
 const NEWEST_SCHEMA: i64 = release::V2026_9_6.schema;
@@ -37,6 +37,7 @@ fn optional<T: FromSql>(connection: &Connection, sql: &str) -> Option<T> {
 }
 
 pub fn probe(connection: &Connection) -> Result<StoreSchema> {
+    refuse_anchor(connection)?;
     let present = columns(connection, "subagent_runs")?;
     let has = |name: &str| present.iter().any(|column| column == name);
     ensure!(

@@ -1,185 +1,105 @@
-//! What the agents' own stores say of the sessions that open runs work in or report to.
+//! The state of the sessions that unsettled runs work in or report to, and their waiting inputs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use rusqlite::{Connection, OptionalExtension};
+use anyhow::Result;
+use rusqlite::Connection;
 
-use super::json_file::{MAX_FILE_BYTES, Stamp, stamp};
+use super::contents::MAX_INPUTS;
 use crate::model::{Context, Id, Input, InputKind, Outcome, Run, Session};
 use crate::openclaw::decode::column::{text, time};
-use crate::openclaw::decode::field::{self, Field};
-use crate::openclaw::decode::json_objects;
-use crate::openclaw::sqlite::{self, Followed};
-use crate::support::files;
+use crate::openclaw::files::{Cached, SessionOwner, StateFiles};
 
-/// The most inputs that are read from one queue.
-pub const MAX_INPUTS: u32 = 10_000;
+/// Follows the sessions that matter now, agent by agent.
+#[derive(Default)]
+pub struct SessionReader(BTreeMap<SessionOwner, FollowedAgent>);
 
-json_objects! {
-    Entry { status updated_at last_activity_at started_at ended_at subagent_recovery }
-    Recovery { wedged_at }
+#[derive(Default)]
+struct FollowedAgent {
+    keys: BTreeSet<Id>,
+    read: Cached<u64, AgentSessions>,
 }
 
-/// Follows the stores of the agents that matter now, by their folders.
 #[derive(Default)]
-pub struct Sessions(BTreeMap<PathBuf, Agent>);
-
-#[derive(Default)]
-struct Agent {
-    wanted: BTreeSet<Id>,
-    /// `None` until it has been read for the sessions that are wanted now.
-    open: Option<Open>,
+struct AgentSessions {
     sessions: BTreeMap<Id, Session>,
     inputs: Vec<Input>,
 }
 
-enum Open {
-    Database(Followed),
-    JsonFile(Stamp),
-}
-
-impl Sessions {
-    /// Chooses the sessions that a diagnosis could ask about.
-    pub fn want(&mut self, state_dir: &Path, runs: &[Arc<Run>]) {
+impl SessionReader {
+    /// Chooses the sessions that a rule could ask about.
+    pub fn follow(&mut self, runs: &[Arc<Run>]) {
         let mut keys = BTreeSet::<&Id>::new();
         for run in runs.iter().filter(|run| run.flaw.is_none()) {
-            let cut_short = run
-                .ending()
-                .is_some_and(|ending| matches!(ending.outcome, Outcome::Timeout | Outcome::Killed));
-            keys.extend((!run.is_finished() || cut_short).then_some(&run.session));
-            keys.extend(
-                (!run.is_finished() || run.owes_result() || run.wake.is_some())
-                    .then_some(&run.requester),
-            );
-        }
-        let mut wanted = BTreeMap::<PathBuf, BTreeSet<Id>>::new();
-        for key in keys {
-            if let Some(folder) = sqlite::agent_dir(state_dir, key) {
-                wanted.entry(folder).or_default().insert(key.clone());
+            let outcome = run.ending().map(|ending| &ending.outcome);
+            let was_cut_short = matches!(outcome, Some(Outcome::Timeout | Outcome::Killed));
+            if !run.is_finished() || was_cut_short {
+                keys.insert(&run.session);
+            }
+            if !run.is_finished() || run.owes_result() || run.wake.is_some() {
+                keys.insert(&run.requester);
             }
         }
-        let agent = |(folder, wanted)| {
-            let known = self
-                .0
-                .remove(&folder)
-                .filter(|agent| agent.wanted == wanted);
-            (
-                folder,
-                known.unwrap_or(Agent {
-                    wanted,
-                    ..Agent::default()
-                }),
-            )
-        };
-        self.0 = wanted.into_iter().map(agent).collect();
+        let mut agents = BTreeMap::<SessionOwner, FollowedAgent>::new();
+        for key in keys {
+            if let Some(owner) = SessionOwner::of(key) {
+                agents.entry(owner).or_default().keys.insert(key.clone());
+            }
+        }
+        for (owner, agent) in &mut agents {
+            let earlier = self.0.remove(owner);
+            if let Some(unchanged) = earlier.filter(|earlier| earlier.keys == agent.keys) {
+                *agent = unchanged;
+            }
+        }
+        self.0 = agents;
     }
 
     /// An agent's store that cannot be read is only a warning.
-    pub fn fill(&mut self, state_dir: &Path, context: &mut Context) {
-        for (folder, agent) in &mut self.0 {
-            if let Err(error) = agent.refresh(state_dir, folder) {
-                context.warnings.push(format!(
-                    "the sessions in {} cannot be read: {error:#}",
-                    folder.display()
-                ));
-            }
-            context.sessions.extend(agent.sessions.clone());
-            context.inputs.extend(agent.inputs.iter().cloned());
-        }
-    }
-}
-
-impl Agent {
-    fn refresh(&mut self, state_dir: &Path, folder: &Path) -> Result<()> {
-        let file = folder.join("sessions/sessions.json");
-        let database = || sqlite::agent_db(state_dir, self.wanted.first()?);
-        let open = match self.open.take() {
-            Some(Open::JsonFile(known)) if known.is_some() && known == stamp(&file) => {
-                Open::JsonFile(known)
-            }
-            Some(Open::Database(followed)) => self.read_database(followed)?,
-            _ => match database() {
-                // Before 2026.8 an agent's database exists, and holds no sessions.
-                Some(path) if has_sessions(&path, &file) => {
-                    self.read_database(Followed::open(&path)?)?
+    pub fn fill(&mut self, files: &StateFiles, context: &mut Context) {
+        for (owner, agent) in &mut self.0 {
+            let read = files.sessions_version(owner).and_then(|version| {
+                (agent.read).get(version, || read_agent(files, owner, &agent.keys))
+            });
+            match read {
+                Ok(read) => {
+                    context.sessions.extend(read.sessions.clone());
+                    context.inputs.extend(read.inputs.iter().cloned());
                 }
-                _ => self.read_file(&file)?,
-            },
-        };
-        self.open = Some(open);
-        Ok(())
-    }
-
-    fn read_database(&mut self, mut followed: Followed) -> Result<Open> {
-        if followed.has_changed()? {
-            let transaction = followed.connection.unchecked_transaction()?;
-            let mut query = transaction
-                .prepare_cached("SELECT entry_json FROM session_nodes WHERE session_key = ?")?;
-            self.sessions.clear();
-            for key in &self.wanted {
-                let entry = query.query_row([&**key], |row| {
-                    Ok(field::object(&text(row, 0)).ok().map(session))
-                });
-                self.sessions.extend(
-                    entry
-                        .optional()?
-                        .flatten()
-                        .map(|session| (key.clone(), session)),
-                );
+                Err(error) => context.warnings.push(format!(
+                    "the sessions in {} cannot be read: {error:#}",
+                    files.folder_of(owner).display()
+                )),
             }
-            self.inputs = pending_inputs(&transaction)?;
         }
-        Ok(Open::Database(followed))
-    }
-
-    fn read_file(&mut self, path: &Path) -> Result<Open> {
-        let stamp = stamp(path);
-        self.sessions.clear();
-        if stamp.is_some() {
-            let text = files::read_text(path, MAX_FILE_BYTES)?;
-            let entries: BTreeMap<String, Field> =
-                field::object(&text).map_err(|why| anyhow!(why))?;
-            let found = |key: &Id| Some((key.clone(), session(entries.get(&**key)?.part()?)));
-            self.sessions = self.wanted.iter().filter_map(found).collect();
-        }
-        Ok(Open::JsonFile(stamp))
     }
 }
 
-fn has_sessions(database: &Path, file: &Path) -> bool {
-    let columns = || sqlite::columns(&sqlite::open_read_only(database)?, "session_nodes");
-    !file.exists() || columns().is_ok_and(|columns| !columns.is_empty())
-}
-
-/// A yield leaves the status at `running`, and a first turn on a CLI backend leaves it unset.
-fn session(entry: Entry) -> Session {
-    let ended_at = entry
-        .ended_at
-        .time()
-        .filter(|&ended| Some(ended) >= entry.started_at.time());
-    let over = ["done", "failed", "killed", "timeout"]
-        .into_iter()
-        .any(|status| entry.status.is(status));
-    Session {
-        running: !over && ended_at.is_none(),
-        active_at: ended_at.or(entry.updated_at.time().max(entry.last_activity_at.time())),
-        wedged: entry
-            .subagent_recovery
-            .part::<Recovery>()
-            .is_some_and(|recovery| recovery.wedged_at.is_set()),
+fn read_agent(
+    files: &StateFiles,
+    owner: &SessionOwner,
+    keys: &BTreeSet<Id>,
+) -> Result<AgentSessions> {
+    let mut read = AgentSessions::default();
+    for key in keys {
+        if let Some(entry) = files.session(key)? {
+            read.sessions.insert(key.clone(), entry.state);
+        }
     }
+    files.read_each_database(owner, |connection, tables| {
+        if tables.pending_inputs {
+            read.inputs.extend(pending_inputs(connection)?);
+        }
+        Ok(())
+    })?;
+    // The global session is looked for in every agent's store, but its owner must not list the
+    // inputs of that agent's other sessions a second time.
+    (read.inputs).retain(|input| SessionOwner::of(&input.session).as_ref() == Some(owner));
+    Ok(read)
 }
 
 fn pending_inputs(connection: &Connection) -> Result<Vec<Input>> {
-    if !sqlite::columns(connection, "session_pending_inputs")?
-        .iter()
-        .any(|name| name == "consumed_event_id")
-    {
-        return Ok(Vec::new());
-    }
     let mut query = connection.prepare_cached(
         "SELECT input_id, session_key, state, accepted_at FROM session_pending_inputs
         WHERE state <> 'cancelled' AND consumed_event_id IS NULL LIMIT ?",

@@ -1,0 +1,75 @@
+//! Telling that a file has changed, without opening it.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rusqlite::ErrorCode;
+
+/// A second write can share the first one's modification time for up to this long.
+const TIME_RESOLUTION: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FileStamp {
+    pub device_and_inode: (u64, u64),
+    pub bytes: u64,
+    modified: SystemTime,
+}
+
+impl FileStamp {
+    /// `None` if there is no such file.
+    pub fn of(path: &Path) -> Option<Self> {
+        let file = fs::metadata(path).ok()?;
+        Some(Self {
+            device_and_inode: (file.dev(), file.ino()),
+            bytes: file.len(),
+            modified: file.modified().ok()?,
+        })
+    }
+
+    /// Whether the file was written so recently that another write might leave the stamp as it is.
+    pub fn is_recent(&self) -> bool {
+        let age = self.modified.elapsed();
+        age.unwrap_or_else(|in_future| in_future.duration()) < TIME_RESOLUTION
+    }
+}
+
+/// Whether the file's content caused the error, so that reading it again is useless until it changes.
+pub fn is_content_error(error: &anyhow::Error) -> bool {
+    error.chain().all(|cause| {
+        let sqlite = cause.downcast_ref::<rusqlite::Error>();
+        match sqlite.and_then(rusqlite::Error::sqlite_error_code) {
+            Some(code) => matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase),
+            None => !cause.is::<std::io::Error>(),
+        }
+    })
+}
+
+/// What was read from a file, which is kept until the file's version changes.
+pub struct Cached<Version, T>(Option<(Version, Result<T, String>)>);
+
+impl<Version, T> Default for Cached<Version, T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<Version: PartialEq, T> Cached<Version, T> {
+    /// Calls `read` unless this version has been read. An error that the content caused is kept too.
+    pub fn get(
+        &mut self,
+        version: Version,
+        read: impl FnOnce() -> anyhow::Result<T>,
+    ) -> anyhow::Result<&T> {
+        self.0.take_if(|(known, _)| *known != version);
+        let (_, value) = match &mut self.0 {
+            Some(kept) => kept,
+            empty => match read() {
+                Err(error) if !is_content_error(&error) => return Err(error),
+                value => empty.insert((version, value.map_err(|error| format!("{error:#}")))),
+            },
+        };
+        value.as_ref().map_err(|why| anyhow::anyhow!("{why}"))
+    }
+}
