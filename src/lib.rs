@@ -9,6 +9,7 @@ mod cli;
 mod tui;
 
 mod demo;
+mod history;
 mod monitor;
 mod present;
 mod repair;

@@ -1,18 +1,20 @@
-//! `ack` and `snooze`: quiet a finding for the screen and the watchdog alike.
+//! `ack` and `snooze`, which silence a finding for the monitor and the watchdog alike.
 
 use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::{App, Exit, output, select};
-use crate::monitor;
+use crate::model::{Finding, Report};
+use crate::monitor::{self, Watched};
 use crate::present::json;
-use crate::repair::{self, Refused};
+use crate::repair;
+use crate::source::{Address, Refused};
 use crate::support::clock::{self, Span, date_time};
 use crate::support::text::{clip, line};
-use crate::watchdog::Acks;
+use crate::watchdog::{AckChange, Acks};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct AckArgs {
     /// A run that has a finding, or waits on one that has
     #[arg(value_name = "RUN", required_unless_present = "all")]
     runs: Vec<String>,
@@ -36,63 +38,100 @@ pub struct SnoozeArgs {
     #[arg(long = "for", value_name = "SPAN", default_value = "1h")]
     pub span: Span,
     #[command(flatten)]
-    pub common: Args,
+    pub common: AckArgs,
 }
 
-/// With a `span` it snoozes.
-pub fn run(app: &App, args: Args, span: Option<Span>) -> Result<Exit> {
+/// The findings that the arguments select in one source.
+struct SelectedFindings<'a> {
+    source: &'a Address,
+    report: &'a Report,
+    findings: Vec<&'a Finding>,
+}
+
+/// It snoozes if it is given a span, and acknowledges otherwise.
+pub fn run(app: &App, args: AckArgs, span: Option<Span>) -> Result<Exit> {
     let watched = monitor::read_all(&app.sources()?, app.clock);
     let exit = output::troubles(&watched);
-    let mut chosen = Vec::new();
-    for one in watched.iter().filter(|_| args.all) {
-        if let Some(report) = one.report.as_deref() {
-            chosen.extend(
-                report
-                    .findings
-                    .iter()
-                    .map(|finding| (&one.address, report, finding)),
-            );
-        }
-    }
-    for query in &args.runs {
-        let found = select::one(&watched, query)?;
-        let finding = found.report.finding_of(found.index);
-        let finding = finding.with_context(|| Refused(format!("{query:?} has no finding")))?;
-        chosen.push((&watched[found.source].address, found.report, finding));
-    }
-    let until = span
-        .filter(|_| !args.clear)
-        .map(|span| clock::now() + span.0);
-    let (state, done) = match until {
-        _ if args.clear => ("open", "no longer acknowledged or snoozed".into()),
-        Some(until) => ("snoozed", format!("snoozed until {}", date_time(until))),
-        None => ("acknowledged", "acknowledged".into()),
+    let selected = select_findings(&watched, &args)?;
+    let change = match span {
+        _ if args.clear => AckChange::Clear,
+        Some(span) => AckChange::SnoozeUntil(clock::now() + span.0),
+        None => AckChange::Acknowledge,
     };
-    let (mut acks, by) = (Acks::new(&app.home), repair::operator(args.reason));
-    for &(source, report, finding) in &chosen {
-        match args.clear {
-            true => acks.clear(source, &finding.id)?,
-            false => acks.set(source, report, finding, until, &by)?,
-        }
-        if !args.json {
-            let name = clip(report.run(finding.index).name(), 60);
-            output::say(&format!(
-                "{} ({}): {done}.",
-                line(&name),
-                finding.code.name()
-            ))?;
-        }
+    let mut acks = Acks::with_clock(&app.home, app.clock);
+    let by = repair::operator(args.reason);
+    for one in &selected {
+        acks.apply(one.source, one.report, &one.findings, change, &by)?;
     }
     if args.json {
-        let findings = chosen
-            .iter()
-            .map(|(source, report, finding)| json::finding(source, report, finding));
-        let findings: Vec<_> = findings.collect();
-        output::json(
-            &json!({"schema": json::SCHEMA, "state": state, "until": until, "findings": findings}),
-        )?;
-    } else if chosen.is_empty() && exit == Exit::Fine {
+        print_json(&selected, change)?;
+    } else if !selected.is_empty() {
+        print_text(&selected, change)?;
+    } else if exit == Exit::Fine {
         output::say("No findings.")?;
     }
     Ok(exit)
+}
+
+fn select_findings<'a>(
+    watched: &'a [Watched],
+    args: &AckArgs,
+) -> Result<Vec<SelectedFindings<'a>>> {
+    let mut named = vec![Vec::new(); watched.len()];
+    for query in &args.runs {
+        let found = select::one(watched, query)?;
+        let finding = found.report.finding_of(found.index);
+        named[found.source]
+            .push(finding.with_context(|| Refused(format!("{query:?} has no finding")))?);
+    }
+    let mut selected = Vec::new();
+    for (one, mut findings) in watched.iter().zip(named) {
+        let Some(report) = one.report.as_deref() else {
+            continue;
+        };
+        if args.all {
+            findings.extend(&report.findings);
+        }
+        if !findings.is_empty() {
+            selected.push(SelectedFindings {
+                source: &one.address,
+                report,
+                findings,
+            });
+        }
+    }
+    Ok(selected)
+}
+
+fn print_json(selected: &[SelectedFindings], change: AckChange) -> Result<()> {
+    let (state, until) = match change {
+        AckChange::Acknowledge => ("acknowledged", None),
+        AckChange::SnoozeUntil(until) => ("snoozed", Some(until)),
+        AckChange::Clear => ("open", None),
+    };
+    let mut findings = Vec::new();
+    for one in selected {
+        for finding in &one.findings {
+            findings.push(json::finding(one.source, one.report, finding));
+        }
+    }
+    output::json(
+        &json!({"schema": json::SCHEMA, "state": state, "until": until, "findings": findings}),
+    )
+}
+
+fn print_text(selected: &[SelectedFindings], change: AckChange) -> Result<()> {
+    let state = match change {
+        AckChange::Acknowledge => "acknowledged".into(),
+        AckChange::SnoozeUntil(until) => format!("snoozed until {}", date_time(until)),
+        AckChange::Clear => "no longer acknowledged or snoozed".into(),
+    };
+    let mut text = String::new();
+    for one in selected {
+        for finding in &one.findings {
+            let name = clip(one.report.run(finding.index).name(), 60);
+            text += &format!("{} ({}): {state}.\n", line(&name), finding.code.name());
+        }
+    }
+    output::say(&text)
 }

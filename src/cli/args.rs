@@ -45,7 +45,10 @@ pub struct Global {
     /// Refuse every remedy
     #[arg(long, global = true)]
     pub read_only: bool,
-    /// Judge as of this time: Unix milliseconds or RFC 3339
+    /// Record nothing in the history
+    #[arg(long, global = true)]
+    pub no_history: bool,
+    /// Judge today's rows as of another time: 1h (ago), '2026-12-25 14:02:11', RFC 3339 or Unix milliseconds
     #[arg(long, global = true, value_name = "TIME", value_parser = clock::parse_instant)]
     pub at: Option<Millis>,
     /// The config file [default: $XDG_CONFIG_HOME/unstrand/config.toml]
@@ -84,14 +87,16 @@ pub enum Command {
     /// Check the set-up, and say which known defects this OpenClaw has
     Doctor(super::doctor::Args),
     /// Run the watchdog: print each change, and alert once for each incident
-    Watch(super::watch::Args),
+    Watch(super::watch::WatchArgs),
+    /// List past incidents, how each was resolved, and when nobody watched
+    History(super::history::HistoryArgs),
     /// Acknowledge findings, so that they raise no more alerts
     #[command(alias = "acknowledge")]
-    Ack(super::ack::Args),
+    Ack(super::ack::AckArgs),
     /// Quiet findings for a while, and be reminded if they are still open
     Snooze(super::ack::SnoozeArgs),
     /// Send a test alert to the watchdog's webhooks and command
-    TestAlert(super::watch::Sinks),
+    TestAlert(super::watch::SinkArgs),
     /// Serve a store on standard input and output; --host runs this over SSH
     Serve,
     /// Serve the engine's tools over MCP stdio, to run swarms of sub-agents

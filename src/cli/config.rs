@@ -20,7 +20,8 @@ pub struct Config {
     pub read_only: bool,
     pub findings: super::thresholds::FindingSettings,
     pub hosts: Vec<crate::remote::Host>,
-    pub watch: crate::watchdog::Settings,
+    pub watch: crate::watchdog::WatchSettings,
+    pub history: crate::history::HistorySettings,
     pub screen: crate::tui::ScreenSettings,
     pub engine: crate::engine::Settings,
 }

@@ -10,6 +10,7 @@ mod doctor;
 mod engine;
 #[cfg(test)]
 mod example_runtime_tests;
+mod history;
 mod journal;
 mod list;
 mod logging;
@@ -110,6 +111,7 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         Command::Apply(args) => journal::apply(&app, args),
         Command::Doctor(args) => doctor::run(&app, args),
         Command::Watch(args) => watch::run(&app, args),
+        Command::History(args) => history::run(&app, args),
         Command::Ack(args) => ack::run(&app, args, None),
         Command::Snooze(args) => ack::run(&app, args.common, Some(args.span)),
         Command::TestAlert(sinks) => watch::test_alert(&app, sinks),

@@ -1,22 +1,30 @@
-//! `watch`: the watchdog, and `test-alert`, which tries its ways of alerting.
+//! `watch`, which runs the watchdog, and `test-alert`, which tries its webhooks and its command.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rustix::event::{PollFd, PollFlags, poll};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{App, Exit, output};
 use crate::model::{Code, Verdict};
-use crate::support::clock::{Span, date_time};
-use crate::watchdog::{Event, Format, Kind, Output, Settings, Sink, Watchdog, Webhook};
+use crate::support::bus_error;
+use crate::support::clock::Span;
+use crate::support::signals::{self, Interrupt, OnHangup};
+use crate::watchdog::{
+    AlertOn, AlertTopic, Console, Event, SecretUrl, Sink, WatchMode, WatchSettings, Watchdog,
+    WatchdogSetup, Webhook, WebhookFormat,
+};
+
+/// After a signal, the reader of the output gets this long to take the last lines.
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Where alerts go. Naming any of these replaces all that the config names.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Alerts")]
-pub struct Sinks {
+pub struct SinkArgs {
     /// POST alerts to this URL; repeatable
     #[arg(
         long,
@@ -25,16 +33,16 @@ pub struct Sinks {
         hide_env_values = true
     )]
     webhook: Vec<String>,
-    /// The shape that --webhook expects [default: told from its host, or else json]
+    /// The format that --webhook expects [default: chosen by its host, or else json]
     #[arg(long, alias = "format", value_name = "FORMAT")]
-    webhook_format: Option<Format>,
+    webhook_format: Option<WebhookFormat>,
     /// Run this shell command for each alert, with its JSON on standard input
     #[arg(long, alias = "command", value_name = "COMMAND")]
     exec: Option<String>,
 }
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct WatchArgs {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
@@ -45,27 +53,43 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     metrics: Option<PathBuf>,
     #[command(flatten)]
-    sinks: Sinks,
+    sinks: SinkArgs,
+    /// What to alert on: suspect (all findings; the default) or stranded, and also failed, cost=USD
+    /// (one run) or total-cost=USD (one source); repeatable
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    alert_on: Vec<AlertTopic>,
     /// Print suspect findings, and send only stranded ones
     #[arg(long)]
     stranded_only: bool,
     /// Put the run's task and result into its alert
     #[arg(long)]
     include_text: bool,
-    /// How long a gateway may be down, or a store unreadable, unreported [default: 3s]
+    /// How long a gateway may be down, or a store unreadable, before it is reported [default: 3s]
     #[arg(long, value_name = "SPAN")]
     grace: Option<Span>,
+    /// GET this URL regularly, for as long as the sources can be read and alerts are delivered
+    #[arg(
+        long,
+        alias = "heartbeat-url",
+        value_name = "URL",
+        env = "UNSTRAND_HEARTBEAT",
+        hide_env_values = true
+    )]
+    heartbeat: Option<String>,
+    /// The time between two heartbeats [default: 1m]
+    #[arg(long, value_name = "SPAN")]
+    heartbeat_interval: Option<Span>,
     /// Send a test alert and exit
     #[arg(long)]
     test_alert: bool,
     #[command(flatten)]
-    auto: Auto,
+    auto: AutoArgs,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Automatic remedies")]
-struct Auto {
-    /// Remedy findings with this code unattended; repeatable. It never kills or dismisses
+struct AutoArgs {
+    /// Apply the remedy of findings with this code; repeatable. It never kills or dismisses
     #[arg(
         long = "auto",
         value_name = "CODE",
@@ -76,7 +100,7 @@ struct Auto {
     /// Only once a finding is this old [default: 1m]
     #[arg(long = "auto-min-age", value_name = "SPAN")]
     min_age: Option<Span>,
-    /// The most tries in any hour [default: 5]
+    /// The most attempts in any hour [default: 5]
     #[arg(long = "auto-per-hour", value_name = "N")]
     per_hour: Option<usize>,
     /// Also admit text that the run never offered as its result
@@ -84,8 +108,8 @@ struct Auto {
     admit_guesses: bool,
 }
 
-impl Sinks {
-    fn over(self, mut settings: Settings) -> Settings {
+impl SinkArgs {
+    fn apply_to(self, settings: &mut WatchSettings) {
         let urls = self.webhook.into_iter().filter(|url| !url.is_empty());
         let webhook = |url| Webhook {
             url,
@@ -94,122 +118,129 @@ impl Sinks {
         };
         let webhooks: Vec<_> = urls.map(webhook).collect();
         if !webhooks.is_empty() || self.exec.is_some() {
-            (settings.webhooks, settings.exec) = (webhooks, self.exec);
+            settings.webhooks = webhooks;
+            settings.exec = self.exec;
         }
-        settings
     }
 }
 
-impl Args {
-    fn over(self, settings: Settings) -> Settings {
-        let mut settings = self.sinks.over(settings);
-        settings.metrics = self.metrics.or(settings.metrics);
+impl WatchArgs {
+    fn apply_to(self, settings: &mut WatchSettings) {
+        self.sinks.apply_to(settings);
+        settings.metrics = self.metrics.or(settings.metrics.take());
         settings.include_text |= self.include_text;
         settings.grace = self.grace.unwrap_or(settings.grace);
+        if !self.alert_on.is_empty() {
+            settings.alert_on = AlertOn::new(&self.alert_on);
+        }
         if self.stranded_only {
-            settings.alert_on = Verdict::Stranded;
+            settings.alert_on.verdict = Verdict::Stranded;
         }
-        let (auto, given) = (&mut settings.auto, self.auto);
-        if !given.codes.is_empty() {
-            auto.codes = given.codes;
+        if let Some(url) = self.heartbeat
+            && !url.is_empty()
+        {
+            settings.heartbeat = Some(SecretUrl(url));
         }
-        auto.min_age = given.min_age.unwrap_or(auto.min_age);
-        auto.per_hour = given.per_hour.unwrap_or(auto.per_hour);
-        auto.admit_guesses |= given.admit_guesses;
-        settings
+        if let Some(interval) = self.heartbeat_interval {
+            settings.heartbeat_interval = interval;
+        }
+        let auto = &mut settings.auto;
+        if !self.auto.codes.is_empty() {
+            auto.codes = self.auto.codes;
+        }
+        auto.min_age = self.auto.min_age.unwrap_or(auto.min_age);
+        auto.per_hour = self.auto.per_hour.unwrap_or(auto.per_hour);
+        auto.admit_guesses |= self.auto.admit_guesses;
     }
 }
 
-pub fn run(app: &App, args: Args) -> Result<Exit> {
+pub fn run(app: &App, args: WatchArgs) -> Result<Exit> {
     if args.test_alert {
         return test_alert(app, args.sinks);
     }
-    let (json, once) = (args.json, args.once);
-    let settings = args.over(app.config.watch.clone());
-    let stop = Arc::new(AtomicBool::new(false));
-    if !settings.acts() && settings.metrics.is_none() {
-        stop_with_the_reader(Arc::clone(&stop));
-    }
-    let mut print = |said: Output| {
-        let printed = match said {
-            Output::Event(event) if json => output::json(event),
-            Output::Event(event) => output::say(&line(event)),
-            Output::Note(note) => return output::complain(note),
-        };
-        // A log that cannot be written must not stop the alerts.
-        printed.unwrap_or_else(output::complain);
+    let mode = if args.once {
+        WatchMode::Once
+    } else {
+        WatchMode::Follow
     };
-    let repairer = app.repairer.clone();
-    let watchdog = Watchdog::new(
+    let console = Console::start(args.json);
+    let mut settings = app.config.watch.clone();
+    args.apply_to(&mut settings);
+
+    let stop = Interrupt::default();
+    stop_on_signals(stop.clone())?;
+    if mode == WatchMode::Follow {
+        bus_error::restart_on_bus_error()?;
+        if !settings.acts() && settings.metrics.is_none() {
+            stop_when_reader_leaves(stop.clone());
+        }
+    }
+    let watchdog = Watchdog::new(WatchdogSetup {
         settings,
-        app.open_sources(app.access())?,
-        &app.home,
-        app.clock,
-        repairer,
-        &mut print,
-    )?;
-    if once {
-        return Ok(if watchdog.once()? {
-            Exit::Fine
-        } else {
-            Exit::CouldNotTell
-        });
-    }
-    for signal in [SIGINT, SIGTERM] {
-        // The first lets what has begun finish; a second does not.
-        signal_hook::flag::register_conditional_default(signal, Arc::clone(&stop))?;
-        signal_hook::flag::register(signal, Arc::clone(&stop))?;
-    }
-    // A terminal that hangs up ends it; without one it may be under nohup.
-    if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-        signal_hook::flag::register(SIGHUP, Arc::clone(&stop))?;
-    }
-    watchdog.run(&stop)?;
-    Ok(Exit::Fine)
+        mode,
+        sources: app.open_sources(app.access())?,
+        home: &app.home,
+        clock: app.clock,
+        repairer: &app.repairer,
+        history: &app.history(),
+        console: &console,
+        stop: stop.clone(),
+    })?;
+    let is_fine = watchdog.run();
+    // A slow reader, such as a pager, is waited for until a signal comes.
+    while !console.flush(FLUSH_TIMEOUT) && !stop.is_set() {}
+    Ok(if is_fine {
+        Exit::Fine
+    } else {
+        Exit::CouldNotTell
+    })
 }
 
-/// So that `unstrand watch | head -1` ends.
-fn stop_with_the_reader(stop: Arc<AtomicBool>) {
+fn stop_on_signals(stop: Interrupt) -> Result<()> {
+    // Without a terminal, the watchdog may be running under nohup.
+    let on_hangup = if std::io::stdout().is_terminal() {
+        OnHangup::Stop
+    } else {
+        OnHangup::Continue
+    };
+    signals::install(on_hangup, move || stop.set())
+}
+
+/// This makes `unstrand watch | head -1` end.
+fn stop_when_reader_leaves(stop: Interrupt) {
     std::thread::spawn(move || {
         let stdout = std::io::stdout();
-        let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
-        let gone = PollFlags::ERR | PollFlags::HUP;
-        if poll(&mut watched, None).is_ok() && watched[0].revents().intersects(gone) {
-            stop.store(true, Ordering::Relaxed);
+        let mut polled = [PollFd::new(&stdout, PollFlags::empty())];
+        let closed = PollFlags::ERR | PollFlags::HUP;
+        if poll(&mut polled, None).is_ok() && polled[0].revents().intersects(closed) {
+            stop.set();
         }
     });
 }
 
-fn line(event: &Event) -> String {
-    format!(
-        "{}  {:<9} {}",
-        date_time(event.at),
-        event.event.word(),
-        event.message
-    )
-}
-
-pub fn test_alert(app: &App, sinks: Sinks) -> Result<Exit> {
-    let sinks = Sink::all(&sinks.over(app.config.watch.clone()))?;
+pub fn test_alert(app: &App, args: SinkArgs) -> Result<Exit> {
+    let mut settings = app.config.watch.clone();
+    args.apply_to(&mut settings);
+    let sinks = Sink::all(&settings)?;
     ensure!(
         !sinks.is_empty(),
         "there is nowhere to send it: pass --webhook URL or --exec COMMAND, or set one under [watch] in the config"
     );
-    let who = crate::repair::operator(None).who;
-    let event = Event::new(
-        Kind::Test,
+    let events = [Event::test(
         app.clock.now(),
-        &format!("A test alert from {who}."),
-    );
+        &crate::repair::operator(None).who,
+    )];
+    let console = Console::start(false);
     let mut exit = Exit::Fine;
     for sink in sinks {
-        match sink.send(std::slice::from_ref(&event)) {
+        match sink.send(&events, &console, &AtomicBool::new(false)) {
             Ok(()) => output::say(&format!("Sent to {}.", sink.name))?,
             Err(error) => {
-                output::complain(format_args!("cannot alert {}: {error:#}", sink.name));
+                console.warn(format_args!("cannot alert {}: {error}", sink.name));
                 exit = Exit::Found;
             }
         }
     }
+    while !console.flush(FLUSH_TIMEOUT) {}
     Ok(exit)
 }

@@ -2,12 +2,14 @@
 
 mod follow;
 mod pace;
+mod tracking;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use follow::{Following, follow};
 pub use pace::Pace;
+pub use tracking::{TrackedFinding, match_findings};
 
 use crate::model::activity::UsageScope;
 use crate::model::{Report, Snapshot};

@@ -76,7 +76,6 @@ fn local_instant(text: &str, now: Millis, zone: &TimeZone) -> Option<Millis> {
 }
 
 /// The local date at this time, and the time when the next day begins.
-#[allow(dead_code)]
 pub fn local_day(at: Millis) -> Option<(civil::Date, Millis)> {
     let zone = TimeZone::system();
     let date = zone

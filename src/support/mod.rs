@@ -1,5 +1,6 @@
 //! Plumbing that knows nothing of runs.
 
+pub mod bus_error;
 pub mod clock;
 pub mod files;
 pub mod home;

@@ -1,33 +1,38 @@
-//! Acknowledged and snoozed findings. The screen, the commands and the watchdog share one file.
+//! Acknowledged and snoozed findings. The monitor, the commands and the watchdog share one file.
 
+use std::fs::{File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Finding, Id, Report, Verdict};
-use crate::source::Address;
+use crate::model::{Code, Finding, Id, Report, Standing, Verdict};
 use crate::source::entry::Attribution;
-use crate::support::clock::{self, Millis};
+use crate::source::{Address, FindingKey};
+use crate::support::clock::{self, Clock, Millis};
 use crate::support::home::Home;
 use crate::support::{files, versioned};
 
 const VERSION: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Ack {
-    source: Address,
-    id: Id,
     /// It does not cover the finding once that is worse than this.
     verdict: Verdict,
-    /// By the source's clock. It does not cover a finding that began later.
+    /// When it was made, by the source's clock.
     pub at: Millis,
     /// When a snooze ends, by the system's clock. An acknowledgement lasts as long as its finding.
     pub until: Option<Millis>,
-    #[serde(flatten)]
     pub by: Attribution,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AckChange {
+    Acknowledge,
+    SnoozeUntil(Millis),
+    Clear,
 }
 
 impl Ack {
@@ -38,57 +43,181 @@ impl Ack {
         }
     }
 
-    fn has_lapsed(&self) -> bool {
-        self.until.is_some_and(|until| until <= clock::now())
+    fn has_expired(&self, now: Millis) -> bool {
+        self.until.is_some_and(|until| until <= now)
     }
-}
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Stored {
-    acks: Vec<Ack>,
+    /// A finding that began later is a new one only if the run has moved on in between. A sibling
+    /// or a restart of the gateway can also move the start of a finding.
+    fn covers(&self, report: &Report, finding: &Finding) -> bool {
+        let run = report.run(finding.index);
+        let session = report.context().sessions.get(&run.session);
+        let changes = [
+            Some(run.last_moment()),
+            run.attempts().window_started_at,
+            run.attempts().suspended_at,
+            session.and_then(|session| session.active_at),
+            report
+                .activity(finding.index)
+                .and_then(|activity| activity.last_active_at),
+        ];
+        let has_moved_on = changes.into_iter().flatten().any(|at| at > self.at);
+        finding.verdict <= self.verdict && (finding.since <= self.at || !has_moved_on)
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Acks {
     path: PathBuf,
-    stored: Stored,
-    /// Tells the file that was read from a later one.
-    stamp: Option<(u64, i64, i64)>,
+    clock: Clock,
+    by_key: HashMap<FindingKey, Ack>,
+    /// These have ended, and are still in the file.
+    ended: HashMap<FindingKey, Ack>,
+    /// It tells the file that was read from a later one.
+    stamp: Option<AckFileStamp>,
 }
 
+/// The inode, and the time of the last change in seconds and nanoseconds.
+type AckFileStamp = (u64, i64, i64);
+
 impl Acks {
-    /// Holds nothing until the first [`Self::refresh`].
-    pub fn new(home: &Home) -> Self {
+    /// It holds nothing until the first [`Self::refresh`].
+    pub fn with_clock(home: &Home, clock: Clock) -> Self {
         Self {
             path: home.state.join("acks.json"),
-            stored: Stored::default(),
+            clock,
+            by_key: HashMap::default(),
+            ended: HashMap::default(),
             stamp: None,
         }
     }
 
-    /// Picks up other processes' changes and drops ended snoozes, and says whether there were any.
+    /// Reads other processes' changes, drops expired snoozes, and says whether there were any.
     /// While nothing has changed it costs one `stat`. An unreadable file is reported once.
     pub fn refresh(&mut self) -> Result<bool> {
         let stamp = stamp(&self.path);
-        let rewritten = std::mem::replace(&mut self.stamp, stamp) != stamp;
-        if rewritten {
-            self.stored = versioned::read(&self.path, VERSION)?.unwrap_or_default();
+        let was_rewritten = std::mem::replace(&mut self.stamp, stamp) != stamp;
+        if was_rewritten {
+            self.by_key = self.read()?;
         }
-        let before = self.stored.acks.len();
-        self.stored.acks.retain(|ack| !ack.has_lapsed());
-        Ok(rewritten || self.stored.acks.len() < before)
+        let before = self.by_key.len();
+        let now = clock::now();
+        self.by_key.retain(|_, ack| !ack.has_expired(now));
+        Ok(was_rewritten || self.by_key.len() < before)
+    }
+
+    pub fn covering(&self, source: &Address, report: &Report, finding: &Finding) -> Option<&Ack> {
+        if self.by_key.is_empty() {
+            return None;
+        }
+        let ack = self.by_key.get(&FindingKey::new(source, &finding.id))?;
+        ack.covers(report, finding).then_some(ack)
+    }
+
+    /// Changes any number of a report's findings with one write.
+    pub fn apply(
+        &mut self,
+        source: &Address,
+        report: &Report,
+        findings: &[&Finding],
+        change: AckChange,
+        by: &Attribution,
+    ) -> Result<()> {
+        let lock = self.lock_file()?;
+        lock.lock()?;
+        let mut by_key = self.read()?;
+        if self.clock == Clock::System {
+            by_key.retain(|key, ack| !is_over(key, ack, source, report));
+        }
+        for finding in findings {
+            let key = FindingKey::new(source, &finding.id);
+            let ack = |until| Ack {
+                verdict: finding.verdict,
+                at: report.at.max(finding.since),
+                until,
+                by: by.clone(),
+            };
+            match change {
+                AckChange::Acknowledge => by_key.insert(key, ack(None)),
+                AckChange::SnoozeUntil(until) => by_key.insert(key, ack(Some(until))),
+                AckChange::Clear => by_key.remove(&key),
+            };
+        }
+        self.write(by_key)
+    }
+
+    /// Ends the acknowledgement of a finding that has resolved. [`Self::save_ended`] stores that.
+    pub(super) fn end(&mut self, key: &FindingKey) {
+        self.ended.extend(self.by_key.remove_entry(key));
+    }
+
+    /// Ends the acknowledgements of the source's healthy runs, except those that `keep` accepts.
+    pub(super) fn end_healthy(
+        &mut self,
+        source: &Address,
+        report: &Report,
+        keep: impl Fn(&FindingKey) -> bool,
+    ) {
+        let has_ended =
+            |key: &FindingKey, ack: &mut Ack| is_over(key, ack, source, report) && !keep(key);
+        self.ended.extend(self.by_key.extract_if(has_ended));
+    }
+
+    /// It never waits for another process; a later call then does the write.
+    pub(super) fn save_ended(&mut self) -> Result<()> {
+        if self.ended.is_empty() || self.clock != Clock::System {
+            return Ok(());
+        }
+        let lock = self.lock_file()?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(()),
+            locked => locked?,
+        }
+        self.write(self.read()?)?;
+        // The file may have had other changes, which the next refresh must report.
+        self.stamp = None;
+        Ok(())
+    }
+
+    fn lock_file(&self) -> Result<File> {
+        files::open_private(&self.path.with_extension("lock"))
+    }
+
+    fn read(&self) -> Result<HashMap<FindingKey, Ack>> {
+        // A crash or a full disk can leave an empty file, which has nothing to lose.
+        if self.path.metadata().is_ok_and(|file| file.len() == 0) {
+            return Ok(HashMap::default());
+        }
+        let stored: StoredAcks = versioned::read(&self.path, VERSION)?.unwrap_or_default();
+        let now = clock::now();
+        let acks = stored.acks.into_iter().map(StoredAck::into_entry);
+        let current =
+            acks.filter(|(key, ack)| !ack.has_expired(now) && self.ended.get(key) != Some(ack));
+        Ok(current.collect())
+    }
+
+    fn write(&mut self, by_key: HashMap<FindingKey, Ack>) -> Result<()> {
+        let mut acks: Vec<_> = by_key.iter().map(StoredAck::from_entry).collect();
+        acks.sort_by(|left, right| (left.at, &left.id).cmp(&(right.at, &right.id)));
+        versioned::write(&self.path, VERSION, &StoredAcks { acks })?;
+        self.by_key = by_key;
+        self.ended.clear();
+        self.stamp = stamp(&self.path);
+        Ok(())
+    }
+}
+
+/// The monitor's calls, until it uses `with_clock`, `covering` and `apply`.
+impl Acks {
+    pub fn new(home: &Home) -> Self {
+        Self::with_clock(home, Clock::System)
     }
 
     pub fn of(&self, source: &Address, finding: &Finding) -> Option<&Ack> {
-        self.stored.acks.iter().find(|ack| {
-            ack.id == finding.id
-                && ack.source == *source
-                && finding.verdict <= ack.verdict
-                && finding.since <= ack.at
-        })
+        let ack = self.by_key.get(&FindingKey::new(source, &finding.id))?;
+        (finding.verdict <= ack.verdict && finding.since <= ack.at).then_some(ack)
     }
 
-    /// Acknowledges one of the report's findings or, with `until`, snoozes it.
     pub fn set(
         &mut self,
         source: &Address,
@@ -97,78 +226,74 @@ impl Acks {
         until: Option<Millis>,
         by: &Attribution,
     ) -> Result<()> {
-        self.edit(|acks| {
-            let still_open = |id: &Id| report.findings.iter().any(|open| open.id == *id);
-            acks.retain(|ack| {
-                ack.source != *source || (ack.id != finding.id && still_open(&ack.id))
-            });
-            acks.push(Ack {
-                source: source.clone(),
-                id: finding.id.clone(),
-                verdict: finding.verdict,
-                at: report.at.max(finding.since),
-                until,
-                by: by.clone(),
-            });
-        })
+        let change = until.map_or(AckChange::Acknowledge, AckChange::SnoozeUntil);
+        self.apply(source, report, &[finding], change, by)
     }
 
-    /// Takes back the acknowledgement or snooze of the finding on the run `id`.
-    pub fn clear(&mut self, source: &Address, id: &str) -> Result<()> {
-        let is_other = |ack: &Ack| ack.source != *source || *ack.id != *id;
-        match self.stored.acks.iter().all(is_other) && self.stamp == stamp(&self.path) {
-            true => Ok(()),
-            false => self.edit(|acks| acks.retain(is_other)),
-        }
-    }
-
-    fn edit(&mut self, change: impl FnOnce(&mut Vec<Ack>)) -> Result<()> {
-        let lock = files::open_private(&self.path.with_extension("lock"))?;
+    pub fn clear(&mut self, source: &Address, id: &Id) -> Result<()> {
+        let lock = self.lock_file()?;
         lock.lock()?;
-        let mut stored: Stored = versioned::read(&self.path, VERSION)?.unwrap_or_default();
-        stored.acks.retain(|ack| !ack.has_lapsed());
-        change(&mut stored.acks);
-        versioned::write(&self.path, VERSION, &stored)?;
-        (self.stored, self.stamp) = (stored, stamp(&self.path));
-        Ok(())
+        let mut by_key = self.read()?;
+        by_key.remove(&FindingKey::new(source, id));
+        self.write(by_key)
     }
 }
 
-fn stamp(path: &Path) -> Option<(u64, i64, i64)> {
+/// A report that is older than the acknowledgement cannot end it.
+fn is_over(key: &FindingKey, ack: &Ack, source: &Address, report: &Report) -> bool {
+    let is_healthy = |&code: &Code| report.standing(&key.run, code) == Standing::Healthy;
+    key.source == *source && report.at > ack.at && Code::ALL.iter().all(is_healthy)
+}
+
+fn stamp(path: &Path) -> Option<AckFileStamp> {
     let file = path.metadata().ok()?;
     Some((file.ino(), file.mtime(), file.mtime_nsec()))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::source::Kind;
-    use crate::support::clock::MINUTE;
-    use crate::testing::*;
+/// The format of `acks.json`.
+#[derive(Default, Serialize, Deserialize)]
+struct StoredAcks {
+    acks: Vec<StoredAck>,
+}
 
-    #[test]
-    fn an_acknowledgement_is_shared_and_covers_only_the_finding_that_was_seen() {
-        let root = tempfile::tempdir().unwrap();
-        let home = Home::under(root.path());
-        let source = Address::local(Kind::OpenClaw, root.path());
-        let report = report(up(), [collector("c").yielded(MINUTE)]);
-        let (finding, by) = (&report.findings[0], Attribution::default());
-        let (mut screen, mut watchdog) = (Acks::new(&home), Acks::new(&home));
+#[derive(Serialize, Deserialize)]
+struct StoredAck {
+    source: Address,
+    id: Id,
+    verdict: Verdict,
+    at: Millis,
+    until: Option<Millis>,
+    who: String,
+    reason: Option<String>,
+}
 
-        screen.set(&source, &report, finding, None, &by).unwrap();
-        assert!(watchdog.refresh().unwrap() && !watchdog.refresh().unwrap());
-        assert_eq!(
-            watchdog.of(&source, finding).unwrap().word(),
-            "acknowledged"
-        );
-        let recurrence = Finding {
-            since: NOW + 1,
-            ..finding.clone()
+impl StoredAck {
+    fn from_entry((key, ack): (&FindingKey, &Ack)) -> Self {
+        Self {
+            source: key.source.clone(),
+            id: key.run.clone(),
+            verdict: ack.verdict,
+            at: ack.at,
+            until: ack.until,
+            who: ack.by.who.clone(),
+            reason: ack.by.reason.clone(),
+        }
+    }
+
+    fn into_entry(self) -> (FindingKey, Ack) {
+        let key = FindingKey {
+            source: self.source,
+            run: self.id,
         };
-        assert_eq!(watchdog.of(&source, &recurrence), None);
-
-        screen.set(&source, &report, finding, Some(1), &by).unwrap();
-        watchdog.refresh().unwrap();
-        assert_eq!(watchdog.of(&source, finding), None, "the snooze has ended");
+        let ack = Ack {
+            verdict: self.verdict,
+            at: self.at,
+            until: self.until,
+            by: Attribution {
+                who: self.who,
+                reason: self.reason,
+            },
+        };
+        (key, ack)
     }
 }

@@ -1,84 +1,83 @@
 //! Automatic remedies: which findings may have one, and which plans may go ahead unattended.
 
-use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::{Result, bail, ensure};
 
-use super::Auto;
+use super::settings::AutoSettings;
 use crate::model::plan::{Action, Plan};
 use crate::model::{Code, Finding, Id, Report, Verdict};
 use crate::support::clock::{DAY, HOUR, Millis};
 
-/// A try is remembered for as long as its run is stored, and at least this long.
-const MEMORY: Millis = 7 * DAY;
+/// An attempt is remembered for as long as its run is stored, and at least this long.
+const ATTEMPT_KEPT: Millis = 7 * DAY;
 
-/// A run's one try. It is saved before the remedy begins.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Try {
+/// A run's only automatic remedy. It is saved before the remedy begins.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RemedyAttempt {
     pub id: Id,
     pub session: Id,
     pub at: Millis,
 }
 
-impl Try {
+impl RemedyAttempt {
     pub fn is_worth_keeping(&self, report: &Report, now: Millis) -> bool {
-        now < self.at + MEMORY || report.index_of(&self.id).is_some()
+        now < self.at + ATTEMPT_KEPT || report.index_of(&self.id).is_some()
     }
 }
 
-fn is_harmless(action: Action) -> bool {
-    matches!(action, Action::Admit | Action::Redeliver | Action::Resume)
+pub fn has_budget<'a>(
+    settings: &AutoSettings,
+    attempts: impl Iterator<Item = &'a RemedyAttempt>,
+    now: Millis,
+) -> bool {
+    // If the clock was set far back, the attempts in the future do not count.
+    let recent = attempts.filter(|attempt| (now - attempt.at).abs() < HOUR);
+    recent.count() < settings.per_hour
 }
 
-impl Auto {
-    pub fn is_on(&self) -> bool {
-        !self.codes.is_empty()
-    }
+/// Whether the finding is selected, old enough and not yet attempted. `at` is the source's time.
+pub fn is_due(
+    settings: &AutoSettings,
+    report: &Report,
+    finding: &Finding,
+    attempts: &[RemedyAttempt],
+    at: Millis,
+) -> bool {
+    // Other suspect runs may be fine. These two are only suspect because the harm is already done.
+    let is_certain = finding.verdict == Verdict::Stranded
+        || matches!(finding.code, Code::SchemaNotOffered | Code::SchemaRejected);
+    let session = &report.run(finding.index).session;
+    let is_same_run =
+        |attempt: &RemedyAttempt| attempt.id == finding.id || attempt.session == *session;
+    settings.codes.contains(&finding.code)
+        && is_certain
+        && at - finding.since >= settings.min_age.0
+        && !attempts.iter().any(is_same_run)
+}
 
-    pub fn has_budget<'a>(&self, tries: impl Iterator<Item = &'a Try>, now: Millis) -> bool {
-        tries.filter(|tried| now < tried.at + HOUR).count() < self.per_hour
-    }
+/// Fails with the reason to leave this action to an operator.
+pub fn check_action(action: Action) -> Result<()> {
+    ensure!(
+        matches!(action, Action::Admit | Action::Redeliver | Action::Resume),
+        "its remedy is to {} it, which is never automatic",
+        action.word()
+    );
+    Ok(())
+}
 
-    /// Whether the finding is opted in, old enough and untried. `at` is the time on its source.
-    pub fn is_due(&self, report: &Report, finding: &Finding, tries: &[Try], at: Millis) -> bool {
-        // Other suspects may be fine; these are suspect only because their harm is done.
-        let is_certain = finding.verdict == Verdict::Stranded
-            || matches!(finding.code, Code::SchemaNotOffered | Code::SchemaRejected);
-        let session = &report.run(finding.index).session;
-        self.codes.contains(&finding.code)
-            && is_certain
-            && at - finding.since >= self.min_age.0
-            && !(tries.iter()).any(|tried| tried.id == finding.id || tried.session == *session)
+/// Fails with the reason to leave this plan to an operator.
+pub fn check_plan(settings: &AutoSettings, plan: &Plan) -> Result<()> {
+    if let Some(refusal) = plan.refusals.first() {
+        bail!("{}", refusal.why);
     }
-
-    /// Fails with the reason to leave this action to an operator.
-    pub fn allow_action(action: Action) -> Result<()> {
+    for step in &plan.steps {
+        check_action(step.intent.action)?;
+        let answer = step.intent.answer.as_ref();
         ensure!(
-            is_harmless(action),
-            "its remedy is to {} it, which is never automatic",
-            action.word()
+            settings.admit_guesses || !answer.is_some_and(|answer| answer.origin.is_guess()),
+            "its answer is only a guess; --auto-admit-guesses (admit_guesses) allows that"
         );
-        Ok(())
     }
-
-    /// Fails with the reason to leave this plan to an operator.
-    pub fn allow_plan(&self, plan: &Plan) -> Result<()> {
-        if let Some(refusal) = plan.refusals.first() {
-            anyhow::bail!("{}", refusal.why);
-        }
-        for step in &plan.steps {
-            Self::allow_action(step.intent.action)?;
-            let guessed = step
-                .intent
-                .answer
-                .iter()
-                .any(|answer| answer.origin.is_guess());
-            ensure!(
-                self.admit_guesses || !guessed,
-                "its answer is only a guess; --auto-admit-guesses (admit_guesses) allows that"
-            );
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -89,30 +88,31 @@ mod tests {
     use crate::support::clock::MINUTE;
     use crate::testing::*;
 
-    fn opted_in() -> Auto {
-        Auto {
+    fn opted_in() -> AutoSettings {
+        AutoSettings {
             codes: vec![Code::CollectorYielded],
             per_hour: 1,
-            ..Auto::default()
+            ..AutoSettings::default()
         }
     }
 
     #[test]
     fn a_finding_is_due_once_opted_in_and_old_enough_and_only_once() {
         let report = report(up(), [collector("c").yielded(MINUTE)]);
-        let due =
-            |auto: Auto, tries: &[Try], at| auto.is_due(&report, &report.findings[0], tries, at);
-        let tried = [Try {
+        let due = |auto: AutoSettings, attempts: &[RemedyAttempt], at| {
+            is_due(&auto, &report, &report.findings[0], attempts, at)
+        };
+        let attempted = [RemedyAttempt {
             id: "its former id".into(),
             session: session_of("c"),
             at: NOW,
         }];
         assert!(due(opted_in(), &[], NOW));
-        assert!(!due(Auto::default(), &[], NOW));
+        assert!(!due(AutoSettings::default(), &[], NOW));
         assert!(!due(opted_in(), &[], NOW - 1));
-        assert!(!due(opted_in(), &tried, NOW + DAY));
-        assert!(!opted_in().has_budget(tried.iter(), NOW + HOUR - 1));
-        assert!(opted_in().has_budget(tried.iter(), NOW + HOUR));
+        assert!(!due(opted_in(), &attempted, NOW + DAY));
+        assert!(!has_budget(&opted_in(), attempted.iter(), NOW + HOUR - 1));
+        assert!(has_budget(&opted_in(), attempted.iter(), NOW + HOUR));
     }
 
     #[test]
@@ -130,11 +130,11 @@ mod tests {
             };
             let plan = crate::runtimes::plan(&report, &request, &|_| Ok(detail.clone()));
             assert_eq!(plan.steps.len(), 1);
-            let auto = Auto {
+            let auto = AutoSettings {
                 admit_guesses,
                 ..opted_in()
             };
-            auto.allow_plan(&plan).is_ok()
+            check_plan(&auto, &plan).is_ok()
         };
         assert!(allows(false, Action::Admit, Origin::Record));
         assert!(!allows(false, Action::Admit, Origin::BeforeYield));

@@ -1,313 +1,334 @@
-//! Turns one source's successive reports into events, each said once. It does no I/O.
+//! Turns one source's successive reports into events, and reports each change once. It does no I/O.
 
-use std::hash::BuildHasher;
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::event::{Event, Kind, field};
-use super::{Ack, Acks};
-use crate::model::{Code, Finding, Gateway, Id, Report, Run, Verdict};
-use crate::monitor::Watched;
-use crate::present::json;
-use crate::source::Address;
-use crate::support::clock::{MINUTE, Millis, SECOND, date_time};
+use super::acks::{Ack, Acks};
+use super::debounced::Debounced;
+use super::event::{Event, EventFinding, EventId, EventKind};
+use super::settings::AlertOn;
+use crate::model::{Finding, Gateway, Id, Report, Verdict};
+use crate::monitor::{TrackedFinding, Watched, match_findings};
+use crate::present::outage;
+use crate::source::{Address, FindingKey};
+use crate::support::clock::{Millis, SECOND, date_time};
 use crate::support::text::span;
 
-/// A finding that is back this soon, as when a run's row is replaced, never left.
-const FLICKER: Millis = 2 * SECOND;
-/// Some rules give a gateway this long after its start before they call it late again.
-const WARM_UP: Millis = 2 * MINUTE + 5 * SECOND;
+/// A finding must be gone for this long, because a run's row is briefly absent when it is replaced.
+const RESOLVE_DELAY: Millis = 2 * SECOND;
+/// Past this many resolved incidents, those whose runs have been deleted are forgotten.
+const RESOLVED_KEPT: usize = 1000;
 
-/// How often a finding that is out of sight is looked for.
-const RECHECK: Millis = 10 * SECOND;
-
-/// What an observation goes by, besides the source's news.
+/// What an observation needs besides the source's report.
 #[derive(Clone, Copy)]
-pub struct Outlook<'a> {
-    /// By the system's clock, for the waits below.
+pub struct ObserveContext<'a> {
+    /// The monotonic clock, which every wait uses.
     pub now: Millis,
     /// The time that events carry.
     pub at: Millis,
-    /// `None` where there will be no later look, so nothing is waited out.
+    /// The grace period. It is `None` under `--once`, which reports at once.
     pub grace: Option<Millis>,
-    pub alert_on: Verdict,
+    /// Whether `--at` has set the time.
+    pub is_another_time: bool,
+    pub alert_on: AlertOn,
     pub acks: &'a Acks,
 }
 
-/// All that has been said about one source.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default)]
+pub struct Observation {
+    pub events: Vec<Event>,
+    pub resolved: Vec<FindingKey>,
+    /// It is set for the source's very first report, whose findings go into a summary.
+    pub first_report: Option<FirstReport>,
+}
+
+pub struct FirstReport {
+    pub has_alert: bool,
+}
+
+/// Everything that has been reported about one source.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Incidents {
-    /// It has been read before, so a finding that is not known is news.
-    introduced: bool,
-    open: Vec<Incident>,
-    /// The gateway's state, in a word.
-    gateway: Said<String>,
-    unreadable: Said<bool>,
-    #[serde(skip)]
-    looked_at: Millis,
+    /// Whether the source has been read before, so that an unknown finding is new.
+    pub has_first_report: bool,
+    pub open: Vec<OpenIncident>,
+    /// The last event of each run's last incident. The next incident's ids are derived from it.
+    pub resolved: BTreeMap<Id, EventId>,
+    pub gateway: Debounced<GatewayStatus>,
+    pub unreadable: Debounced<bool>,
+    /// The last event about the gateway or the store. The next one's id is derived from it.
+    pub last_source_event: Option<EventId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Incident {
-    /// The run, and the siblings that share its fault; the finding passes from one to the next.
-    ids: Vec<Id>,
-    session: Id,
-    code: Code,
-    since: Millis,
-    worst: Verdict,
-    /// Somebody has been told.
-    alerted: bool,
-    silenced: Option<Kind>,
-    /// As it was last seen, with a digest of its run and the gateway that ran then.
-    finding: Value,
-    run: u64,
-    gateway: (String, Option<Millis>),
-    #[serde(skip)]
-    gone_since: Option<Millis>,
+#[derive(Clone, Debug, PartialEq)]
+pub struct OpenIncident {
+    pub tracked: TrackedFinding,
+    pub since: Millis,
+    pub worst: Verdict,
+    /// Whether an alert has been raised for it.
+    pub alerted: bool,
+    pub silenced: Option<Silenced>,
+    /// The finding as it was last seen.
+    pub finding: EventFinding,
+    pub last_event: Option<EventId>,
+    /// By the monotonic clock.
+    pub healthy_since: Option<Millis>,
 }
 
-/// A state that is reported once a change of it has lasted.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-struct Said<T> {
-    state: T,
-    #[serde(skip)]
-    differs_since: Option<Millis>,
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Silenced {
+    Acknowledged,
+    Snoozed,
 }
 
-impl<T: PartialEq> Said<T> {
-    fn changes_to(&mut self, state: T, now: Millis, wait: Millis) -> bool {
-        if state == self.state {
-            self.differs_since = None;
-            return false;
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GatewayStatus {
+    Up,
+    Down,
+    Unknown,
+    /// The source has no gateway, or has not been read yet.
+    #[default]
+    #[serde(other)]
+    None,
+}
+
+impl From<&Gateway> for GatewayStatus {
+    fn from(gateway: &Gateway) -> Self {
+        match gateway {
+            Gateway::Up { .. } => Self::Up,
+            Gateway::Down => Self::Down,
+            Gateway::Unknown(_) => Self::Unknown,
+            Gateway::NotNeeded => Self::None,
         }
-        let lasted = now - *self.differs_since.get_or_insert(now) >= wait;
-        if lasted {
-            (self.state, self.differs_since) = (state, None);
-        }
-        lasted
     }
 }
 
 impl Incidents {
-    pub fn is_introduced(&self) -> bool {
-        self.introduced
+    /// Whether time alone may bring an event.
+    pub fn is_waiting(&self) -> bool {
+        let mut open = self.open.iter();
+        open.any(|incident| incident.healthy_since.is_some())
+            || self.gateway.is_changing()
+            || self.unreadable.is_changing()
     }
 
-    pub fn count(&self) -> usize {
-        self.open.len()
+    pub fn is_open(&self, key: &FindingKey) -> bool {
+        let mut open = self.open.iter();
+        open.any(|incident| incident.tracked.key == *key)
     }
 
-    /// Whether time alone may have brought an event.
-    pub fn is_due(&self, now: Millis) -> bool {
-        let mut absences = self.open.iter().filter_map(|incident| incident.gone_since);
-        absences.any(|since| self.looked_at < since + FLICKER || now >= self.looked_at + RECHECK)
-            || self.gateway.differs_since.is_some()
-            || self.unreadable.differs_since.is_some()
-    }
-
-    /// The first good report gives one [`Kind::Summary`], however many findings it has.
-    pub fn observe(&mut self, watched: &Watched, outlook: Outlook) -> Vec<Event> {
-        self.looked_at = outlook.now;
+    pub fn observe(&mut self, watched: &Watched, context: ObserveContext) -> Observation {
         let source = &watched.address;
-        let mut events = Vec::from_iter(self.readability(watched, outlook));
-        let Some(report) = watched
-            .report
-            .as_ref()
-            .filter(|_| watched.trouble.is_none())
-        else {
-            return events;
+        let mut observation = Observation::default();
+        observation
+            .events
+            .extend(self.readability_event(watched, context));
+        let (Some(report), None) = (&watched.report, &watched.trouble) else {
+            for incident in &mut self.open {
+                incident.healthy_since = None;
+            }
+            return observation;
         };
-        let gateway = &report.context().gateway;
-        let changes = self.findings(source, report, outlook);
-        if std::mem::replace(&mut self.introduced, true) {
-            events.extend(self.gateway(source, gateway, outlook));
-            events.extend(changes);
+        if self.has_first_report {
+            observation
+                .events
+                .extend(self.gateway_event(source, report, context));
+            self.observe_findings(source, report, context, &mut observation);
         } else {
-            self.gateway.state = gateway.word().into();
-            let alert = changes.iter().any(|event| event.alert)
-                || matches!(gateway, Gateway::Down | Gateway::Unknown(_));
-            let findings = changes.into_iter().filter_map(|event| event.finding);
-            let summary =
-                Event::summary(outlook.at, vec![json::source(watched)], findings.collect());
-            events.push(Event { alert, ..summary });
+            self.has_first_report = true;
+            self.gateway = Debounced::new((&report.context().gateway).into());
+            // Without this, a watchdog whose state was deleted would use its old ids again.
+            self.last_source_event = Some(EventId::random());
+            self.observe_findings(source, report, context, &mut Observation::default());
+            let has_alert = self.open.iter().any(|incident| incident.alerted);
+            observation.first_report = Some(FirstReport { has_alert });
         }
-        events
+        observation
     }
 
-    fn readability(&mut self, watched: &Watched, outlook: Outlook) -> Option<Event> {
+    fn readability_event(&mut self, watched: &Watched, context: ObserveContext) -> Option<Event> {
         let (kind, news, wait) = match &watched.trouble {
             Some(trouble) => {
-                let news = format!(
-                    "cannot be read, so strands there go unseen: {}",
-                    trouble.cause
-                );
-                (Kind::Unreadable, news, outlook.grace.unwrap_or(0))
+                let cause = &trouble.cause;
+                let news = format!("cannot be read, so no strand there will be seen: {cause}");
+                (EventKind::Unreadable, news, context.grace.unwrap_or(0))
             }
-            None => (Kind::Readable, "can be read again.".into(), 0),
+            None => (EventKind::Readable, "can be read again.".into(), 0),
         };
-        let unreadable = kind == Kind::Unreadable;
-        (self.unreadable.changes_to(unreadable, outlook.now, wait))
-            .then(|| Event::of_source(kind, outlook.at, &watched.address, &news))
+        let is_unreadable = watched.trouble.is_some();
+        if !self.unreadable.update(is_unreadable, context.now, wait) {
+            return None;
+        }
+        Some(self.source_event(kind, &watched.address, &news, context))
     }
 
-    fn gateway(&mut self, source: &Address, gateway: &Gateway, outlook: Outlook) -> Option<Event> {
-        let grace = outlook.grace.unwrap_or(0);
+    fn gateway_event(
+        &mut self,
+        source: &Address,
+        report: &Report,
+        context: ObserveContext,
+    ) -> Option<Event> {
+        let gateway = &report.context().gateway;
+        let grace = context.grace.unwrap_or(0);
         let (kind, news, wait) = match gateway {
             Gateway::NotNeeded => return None,
-            Gateway::Up { .. } => (Kind::GatewayUp, "the gateway is up.".into(), 0),
-            Gateway::Down => (Kind::GatewayDown, "the gateway is down.".into(), grace),
+            Gateway::Up { .. } if report.context().is_starting() => {
+                self.gateway = Debounced::new(self.gateway.state());
+                return None;
+            }
+            Gateway::Up { .. } => (EventKind::GatewayUp, "the gateway is up.".into(), 0),
+            Gateway::Down => {
+                let news = outage::sentence(report).unwrap_or("the gateway is down.".into());
+                (EventKind::GatewayDown, news, grace)
+            }
             Gateway::Unknown(why) => {
                 let news = format!("cannot tell whether the gateway is up: {why}");
-                (Kind::GatewayUnknown, news, grace)
+                (EventKind::GatewayUnknown, news, grace)
             }
         };
-        (self
-            .gateway
-            .changes_to(gateway.word().into(), outlook.now, wait))
-        .then(|| Event::of_source(kind, outlook.at, source, &news))
+        if !self.gateway.update(gateway.into(), context.now, wait) {
+            return None;
+        }
+        Some(self.source_event(kind, source, &news, context))
     }
 
-    fn findings(&mut self, source: &Address, report: &Report, outlook: Outlook) -> Vec<Event> {
-        let (known, missing) = pair(std::mem::take(&mut self.open), report);
-        let mut events = Vec::new();
-        for mut incident in missing {
-            let gone_for = outlook.now - *incident.gone_since.get_or_insert(outlook.now);
-            let may_flicker = outlook.grace.is_some() && gone_for < FLICKER;
-            if may_flicker || incident.is_only_out_of_sight(report) {
+    fn source_event(
+        &mut self,
+        kind: EventKind,
+        source: &Address,
+        news: &str,
+        context: ObserveContext,
+    ) -> Event {
+        let id = EventId::from_facts(kind, &(source.flags(), &self.last_source_event));
+        self.last_source_event = Some(id.clone());
+        Event::of_source(kind, id, context.at, source, news)
+    }
+
+    fn observe_findings(
+        &mut self,
+        source: &Address,
+        report: &Report,
+        context: ObserveContext,
+        observation: &mut Observation,
+    ) {
+        let tracked: Vec<_> = self.open.iter().map(|incident| &incident.tracked).collect();
+        let matches = match_findings(&tracked, report);
+        let mut unmatched: Vec<_> = self.open.drain(..).map(Some).collect();
+        let previous: Vec<Option<OpenIncident>> = matches
+            .into_iter()
+            .map(|position| unmatched[position?].take())
+            .collect();
+
+        for mut incident in unmatched.into_iter().flatten() {
+            if !incident.has_resolved(report, context) {
                 self.open.push(incident);
                 continue;
             }
             let news = format!("resolved after {}.", span(report.at - incident.since));
-            let event =
-                Event::of_finding(Kind::Resolved, outlook.at, source, incident.finding, &news);
-            events.push(Event {
-                alert: incident.alerted,
-                ..event
-            });
+            let mut event = incident.event(EventKind::Resolved, &news, context);
+            event.alert = incident.alerted;
+            self.resolved
+                .insert(incident.tracked.key.run.clone(), event.id.clone());
+            observation.events.push(event);
+            observation.resolved.push(incident.tracked.key);
         }
-        for (finding, known) in report.findings.iter().zip(known) {
-            let ack = outlook.acks.of(source, finding);
-            let mut incident = Incident::new(source, report, finding, ack);
-            let news = match &known {
-                Some(known) => incident.carry_on(known, ack),
-                None => Some((Kind::Opened, None)),
+        if self.resolved.len() > RESOLVED_KEPT {
+            self.resolved
+                .retain(|run, _| report.index_of(run).is_some());
+        }
+
+        for (finding, previous) in report.findings.iter().zip(previous) {
+            let ack = context.acks.covering(source, report, finding);
+            let mut incident = OpenIncident::new(source, report, finding, ack);
+            let change = match previous {
+                Some(previous) => incident.merge_previous(previous),
+                None => {
+                    incident.last_event = self.resolved.remove(&finding.id);
+                    Some(EventKind::Opened)
+                }
             };
-            if let Some((kind, news)) = news {
-                let news = news.as_ref().unwrap_or(&finding.summary);
-                let event =
-                    Event::of_finding(kind, outlook.at, source, incident.finding.clone(), news);
-                let alert = ack.is_none() && finding.verdict >= outlook.alert_on;
-                incident.alerted |= alert;
-                events.push(Event { alert, ..event });
+            if let Some(kind) = change {
+                let news = match (kind, ack) {
+                    (EventKind::Acknowledged | EventKind::Snoozed, Some(ack)) => describe_ack(ack),
+                    _ => finding.summary.clone(),
+                };
+                let mut event = incident.event(kind, &news, context);
+                event.alert = ack.is_none() && finding.verdict >= context.alert_on.verdict;
+                incident.alerted |= event.alert;
+                observation.events.push(event);
             }
             self.open.push(incident);
         }
-        events
     }
 }
 
-/// The incident, if any, that each of the report's findings continues; and the incidents left over.
-fn pair(open: Vec<Incident>, report: &Report) -> (Vec<Option<Incident>>, Vec<Incident>) {
-    let (mut by_id, mut by_session) = (HashMap::default(), HashMap::default());
-    for (place, incident) in open.iter().enumerate() {
-        by_id.extend(incident.ids.iter().map(|id| (id.clone(), place)));
-        // A release without stable ids leaves only the session to know a run by.
-        by_session.insert(incident.session.clone(), place);
+fn describe_ack(ack: &Ack) -> String {
+    let who = &ack.by.who;
+    match ack.until {
+        Some(until) => format!("snoozed by {who} until {}.", date_time(until)),
+        None => format!("acknowledged by {who}."),
     }
-    let mut open: Vec<_> = open.into_iter().map(Some).collect();
-    let mut known: Vec<_> = (report.findings.iter())
-        .map(|finding| open[*by_id.get(&finding.id)?].take())
-        .collect();
-    for (finding, known) in report.findings.iter().zip(&mut known) {
-        let same_fault = |old: &mut Incident| old.code == finding.code && old.was_replaced(report);
-        let place = by_session.get(&report.run(finding.index).session);
-        if let (None, Some(&place)) = (&known, place) {
-            *known = open[place].take_if(same_fault);
-        }
-    }
-    (known, open.into_iter().flatten().collect())
 }
 
-impl Incident {
+impl OpenIncident {
     fn new(source: &Address, report: &Report, finding: &Finding, ack: Option<&Ack>) -> Self {
-        let run = report.run(finding.index);
-        let fellows = report.same_fault_rows(finding.index).into_iter();
+        let silenced = ack.map(|ack| match ack.until {
+            Some(_) => Silenced::Snoozed,
+            None => Silenced::Acknowledged,
+        });
         Self {
-            ids: fellows.map(|index| report.run(index).id.clone()).collect(),
-            session: run.session.clone(),
-            code: finding.code,
+            tracked: TrackedFinding::new(source, report, finding),
             since: finding.since,
             worst: finding.verdict,
             alerted: false,
-            silenced: ack.map(|ack| ack.until.map_or(Kind::Acknowledged, |_| Kind::Snoozed)),
-            finding: json::finding(source, report, finding),
-            run: digest(run),
-            gateway: gateway_of(report),
-            gone_since: None,
+            silenced,
+            finding: EventFinding::new(source, report, finding),
+            last_event: None,
+            healthy_since: None,
         }
     }
 
-    /// Takes over what was said of it, and gives what is new, with words other than its summary.
-    fn carry_on(&mut self, known: &Self, ack: Option<&Ack>) -> Option<(Kind, Option<String>)> {
-        let escalated = self.worst > known.worst;
-        self.since = self.since.min(known.since);
-        self.worst = self.worst.max(known.worst);
-        self.alerted = known.alerted;
-        match (ack, self.silenced, known.silenced) {
-            _ if escalated => Some((Kind::Escalated, None)),
-            (Some(ack), Some(kind), before) if Some(kind) != before => {
-                let until = ack
-                    .until
-                    .map(|until| format!(" until {}", date_time(until)));
-                let news = format!(
-                    "{} by {}{}.",
-                    ack.word(),
-                    ack.by.who,
-                    until.unwrap_or_default()
-                );
-                Some((kind, Some(news)))
+    /// Takes over what has been reported of the incident, and returns what has changed.
+    fn merge_previous(&mut self, previous: Self) -> Option<EventKind> {
+        let has_escalated = self.worst > previous.worst;
+        self.since = self.since.min(previous.since);
+        self.worst = self.worst.max(previous.worst);
+        self.alerted = previous.alerted;
+        self.last_event = previous.last_event;
+        if has_escalated {
+            return Some(EventKind::Escalated);
+        }
+        if self.silenced == previous.silenced {
+            return None;
+        }
+        match self.silenced {
+            Some(Silenced::Acknowledged) => Some(EventKind::Acknowledged),
+            Some(Silenced::Snoozed) => Some(EventKind::Snoozed),
+            None => {
+                let was_snoozed = previous.silenced == Some(Silenced::Snoozed);
+                (was_snoozed || !self.alerted).then_some(EventKind::Reminder)
             }
-            (None, _, Some(before)) if before == Kind::Snoozed || !self.alerted => {
-                Some((Kind::Reminder, None))
-            }
-            _ => None,
         }
     }
 
-    fn row(&self, report: &Report) -> Option<usize> {
-        report.index_of(field(&self.finding, "id"))
+    /// Call it for an incident whose finding is absent from the report.
+    fn has_resolved(&mut self, report: &Report, context: ObserveContext) -> bool {
+        let has_not_begun = context.is_another_time && report.at <= self.since;
+        if has_not_begun || !self.tracked.is_resolved(report) {
+            self.healthy_since = None;
+            return false;
+        }
+        let healthy_for = context.now - *self.healthy_since.get_or_insert(context.now);
+        context.grace.is_none() || healthy_for >= RESOLVE_DELAY
     }
 
-    fn was_replaced(&self, report: &Report) -> bool {
-        (self.row(report)).is_none_or(|index| report.rows[index].superseded)
+    fn event(&mut self, kind: EventKind, news: &str, context: ObserveContext) -> Event {
+        let FindingKey { source, run } = &self.tracked.key;
+        let id = EventId::from_facts(kind, &(source.flags(), run, self.since, &self.last_event));
+        self.last_event = Some(id.clone());
+        Event::of_finding(kind, id, context.at, source, &self.finding, news)
     }
-
-    /// Its run is as it was, and only a stop or a start of the gateway keeps the rule quiet.
-    fn is_only_out_of_sight(&self, report: &Report) -> bool {
-        let context = report.context();
-        let started = match context.gateway {
-            Gateway::Up { since, .. } => since.or(context.booted_at),
-            _ => Some(report.at),
-        };
-        let unchanged = |index: usize| {
-            let row = &report.rows[index];
-            !row.settled && !row.superseded && digest(&row.run) == self.run
-        };
-        self.gateway != gateway_of(report)
-            && started.is_some_and(|started| report.at < started + WARM_UP)
-            && self.row(report).is_some_and(unchanged)
-    }
-}
-
-fn gateway_of(report: &Report) -> (String, Option<Millis>) {
-    let context = report.context();
-    (context.gateway.word().into(), context.booted_at)
-}
-
-fn digest(run: &Run) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(serde_json::to_vec(run).ok())
 }

@@ -1,62 +1,78 @@
-//! Prometheus metrics, as a file for node_exporter's textfile collector. No label holds an agent's text.
+//! Prometheus metrics, as text for node_exporter's textfile collector.
+//!
+//! A group's id is the only label that an agent chooses, so it is cleaned and limited.
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use foldhash::HashSet;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::Acks;
-use crate::model::{Code, Execution, Gateway, Report, Verdict};
+use super::acks::Acks;
+use super::event::shorten;
+use crate::model::totals::UsageTotals;
+use crate::model::{Code, Execution, Finding, Gateway, Report, Row, Verdict};
 use crate::monitor::{Watched, source_time};
 use crate::source::Address;
 use crate::support::clock::{Clock, Millis, SECOND};
+use crate::support::text;
 
-/// One source, as the watchdog stands with it.
-pub struct Standing<'a> {
+/// Each group adds series, so only the newest groups are exported.
+const MAX_GROUPS: usize = 100;
+const MAX_LABEL_CHARS: usize = 120;
+
+pub struct SourceMetrics<'a> {
     pub watched: &'a Watched,
-    pub data_age: Millis,
+    pub data_age: Duration,
     pub unsent_alerts: usize,
+    pub set_aside_alerts: usize,
 }
 
-type Labels = Vec<(&'static str, String)>;
+type MetricLabels = Vec<(&'static str, String)>;
+type GaugeFamily = Family<MetricLabels, Gauge<f64, AtomicU64>>;
 
 #[derive(Default)]
-struct Sheet {
+struct Gauges {
     registry: Registry,
-    families: BTreeMap<&'static str, Family<Labels, Gauge<f64, AtomicU64>>>,
-    /// The labels that every sample gets.
-    common: Labels,
+    families: BTreeMap<&'static str, GaugeFamily>,
+    /// The label `source` of the samples that are set next.
+    source: String,
 }
 
-impl Sheet {
-    fn set(&mut self, name: &'static str, help: &str, labels: &[(&'static str, &str)], value: f64) {
+/// One metric of one source.
+struct SourceGauge {
+    family: GaugeFamily,
+    source: String,
+}
+
+impl Gauges {
+    fn gauge(&mut self, name: &'static str, help: &str) -> SourceGauge {
         let family = self.families.entry(name).or_insert_with(|| {
-            let family = Family::default();
-            (self.registry).register(format!("unstrand_{name}"), help, family.clone());
+            let family = GaugeFamily::default();
+            let name = format!("unstrand_{name}");
+            self.registry.register(name, help, family.clone());
             family
         });
-        let own = labels
-            .iter()
-            .map(|(name, value)| (*name, (*value).to_owned()));
-        let labels = self.common.iter().cloned().chain(own).collect();
-        family.get_or_create(&labels).set(value);
+        SourceGauge {
+            family: family.clone(),
+            source: self.source.clone(),
+        }
+    }
+}
+
+impl SourceGauge {
+    fn set(&self, labels: &[(&'static str, &str)], value: f64) {
+        let mut all = vec![("source", self.source.clone())];
+        all.extend(labels.iter().map(|&(name, value)| (name, value.to_owned())));
+        self.family.get_or_create(&all).set(value);
     }
 
-    fn count(
-        &mut self,
-        name: &'static str,
-        help: &str,
-        labels: &[(&'static str, &str)],
-        value: usize,
-    ) {
-        self.set(name, help, labels, value as f64);
+    fn count(&self, labels: &[(&'static str, &str)], value: usize) {
+        self.set(labels, value as f64);
     }
 }
 
@@ -65,149 +81,221 @@ fn seconds(millis: Millis) -> f64 {
 }
 
 pub fn render<'a>(
-    sources: impl Iterator<Item = Standing<'a>>,
+    sources: impl Iterator<Item = SourceMetrics<'a>>,
     acks: &Acks,
     clock: Clock,
 ) -> Result<String> {
-    let mut sheet = Sheet::default();
-    for standing in sources {
-        let Watched {
-            address,
-            report,
-            trouble,
-        } = standing.watched;
-        sheet.common = vec![("source", address.to_string())];
-        // Figures from a store that cannot be read would pass for current ones.
-        let report = report.as_ref().filter(|_| trouble.is_none());
-        sheet.count(
-            "source_up",
-            "Whether the store can be read",
-            &[],
-            report.is_some().into(),
-        );
-        sheet.set(
-            "data_age_seconds",
-            "Time since the store was last read",
-            &[],
-            seconds(standing.data_age),
-        );
-        sheet.count(
-            "unsent_alerts",
-            "Alerts that wait to be sent",
-            &[],
-            standing.unsent_alerts,
-        );
-        sheet.set(
-            "last_update_timestamp_seconds",
-            "When the watchdog wrote this",
-            &[],
-            seconds(clock.now()),
-        );
+    let mut gauges = Gauges::default();
+    for source in sources {
+        let watched = source.watched;
+        gauges.source = watched.address.to_string();
+        // The last figures of a store that cannot be read would pass for current ones.
+        let report = match watched.trouble {
+            None => watched.report.as_deref(),
+            Some(_) => None,
+        };
+        watchdog(&mut gauges, &source, report.is_some(), clock);
         if let Some(report) = report {
-            runs(&mut sheet, report);
-            findings(
-                &mut sheet,
-                address,
-                report,
-                acks,
-                source_time(&report.snapshot, clock),
-            );
-            slots(&mut sheet, report);
-            store(&mut sheet, report);
+            let at = source_time(&report.snapshot, clock);
+            runs(&mut gauges, report);
+            findings(&mut gauges, &watched.address, report, acks, at);
+            activity(&mut gauges, report, at);
+            usage(&mut gauges, report);
+            groups(&mut gauges, report);
+            slots(&mut gauges, report);
+            store(&mut gauges, report);
         }
     }
     let mut text = String::new();
-    prometheus_client::encoding::text::encode_registry(&mut text, &sheet.registry)?;
+    prometheus_client::encoding::text::encode_registry(&mut text, &gauges.registry)?;
     Ok(text)
 }
 
-fn runs(sheet: &mut Sheet, report: &Report) {
-    const STATES: [&str; 6] = [
-        "queued",
-        "running",
-        "interrupted",
-        "yielded",
-        "ended",
-        "unknown",
-    ];
-    let (mut by_state, mut wakes) = ([0; STATES.len()], 0);
-    for row in &report.rows {
-        by_state[match row.run.execution {
-            _ if row.superseded => 4,
-            Execution::Queued => 0,
-            Execution::Running { .. } => 1,
-            Execution::Interrupted { .. } => 2,
-            Execution::Yielded(_) => 3,
-            Execution::Ended(_) => 4,
-            Execution::Unknown => 5,
-        }] += 1;
-        wakes += usize::from(row.run.wake.is_some());
-    }
-    for (state, all) in STATES.into_iter().zip(by_state) {
-        sheet.count("runs", "Runs by execution state", &[("state", state)], all);
-    }
-    let counts = report.counts;
-    sheet.count(
-        "stranded_runs",
-        "Runs that only an operator can move",
-        &[],
-        counts.stranded,
+fn watchdog(gauges: &mut Gauges, source: &SourceMetrics, is_readable: bool, clock: Clock) {
+    let up = gauges.gauge("source_up", "Whether the store can be read");
+    up.count(&[], is_readable.into());
+    let age = gauges.gauge("data_age_seconds", "Time since the store was last read");
+    age.set(&[], seconds(source.data_age.as_millis() as Millis));
+    let unsent = gauges.gauge("unsent_alerts", "Alerts that wait to be sent");
+    unsent.count(&[], source.unsent_alerts);
+    let set_aside = gauges.gauge("set_aside_alerts", "Alerts that have been given up");
+    set_aside.count(&[], source.set_aside_alerts);
+    let written = gauges.gauge(
+        "last_update_timestamp_seconds",
+        "When the watchdog wrote this",
     );
-    let inputs = report.context().inputs.len();
-    for (kind, all) in [
-        ("completion", counts.owed),
-        ("wake", wakes),
-        ("input", inputs),
-    ] {
-        sheet.count(
-            "inbox_depth",
-            "Stored items that wait for a session",
-            &[("kind", kind)],
-            all,
-        );
+    written.set(&[], seconds(clock.now()));
+}
+
+#[derive(Clone, Copy, PartialEq, strum::VariantArray, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+enum StateLabel {
+    Queued,
+    Running,
+    Interrupted,
+    Yielded,
+    Ended,
+    Unknown,
+}
+
+fn state_of(row: &Row) -> StateLabel {
+    if row.superseded {
+        return StateLabel::Ended;
+    }
+    match row.run.execution {
+        Execution::Queued => StateLabel::Queued,
+        Execution::Running { .. } => StateLabel::Running,
+        Execution::Interrupted { .. } => StateLabel::Interrupted,
+        Execution::Yielded(_) => StateLabel::Yielded,
+        Execution::Ended(_) => StateLabel::Ended,
+        Execution::Unknown => StateLabel::Unknown,
     }
 }
 
-fn findings(sheet: &mut Sheet, source: &Address, report: &Report, acks: &Acks, at: Millis) {
+fn runs(gauges: &mut Gauges, report: &Report) {
+    let rows_where =
+        |test: &dyn Fn(&Row) -> bool| report.rows.iter().filter(|row| test(row)).count();
+    let runs = gauges.gauge("runs", "Runs by execution state");
+    for &state in <StateLabel as strum::VariantArray>::VARIANTS {
+        runs.count(
+            &[("state", state.into())],
+            rows_where(&|row| state_of(row) == state),
+        );
+    }
+    let stranded = gauges.gauge("stranded_runs", "Runs that only an operator can move");
+    stranded.count(&[], report.counts.stranded);
+    let cut_off = gauges.gauge(
+        "cut_off_runs",
+        "Runs that say running while their gateway is down",
+    );
+    cut_off.count(&[], report.counts.cut_off);
+    let failed = gauges.gauge("failed_runs", "Runs that ended with an error or a timeout");
+    failed.count(&[], rows_where(&|row| row.run.has_failed()));
+    let inbox = gauges.gauge("inbox_depth", "Stored items that wait for a session");
+    inbox.count(&[("kind", "completion")], report.counts.owed);
+    inbox.count(
+        &[("kind", "wake")],
+        rows_where(&|row| row.run.wake.is_some()),
+    );
+    inbox.count(&[("kind", "input")], report.context().inputs.len());
+}
+
+fn findings(gauges: &mut Gauges, source: &Address, report: &Report, acks: &Acks, at: Millis) {
+    let by_code = gauges.gauge("findings", "Open findings by code");
     for &code in Code::ALL {
         let open = report
             .findings
             .iter()
             .filter(|finding| finding.code == code);
-        sheet.count(
-            "findings",
-            "Open findings by code",
-            &[("code", code.name())],
-            open.count(),
-        );
+        by_code.count(&[("code", code.name())], open.count());
     }
+    let unacknowledged = gauges.gauge(
+        "unacknowledged_findings",
+        "Open findings that are neither acknowledged nor snoozed",
+    );
+    let oldest = gauges.gauge(
+        "oldest_finding_age_seconds",
+        "Age of the oldest open finding, or zero",
+    );
     for verdict in [Verdict::Suspect, Verdict::Stranded] {
         let labels = [("verdict", verdict.word())];
-        let open = || {
-            report
-                .findings
-                .iter()
-                .filter(move |finding| finding.verdict == verdict)
-        };
-        let unheeded = open().filter(|finding| acks.of(source, finding).is_none());
-        let help = "Open findings that are neither acknowledged nor snoozed";
-        sheet.count("unacknowledged_findings", help, &labels, unheeded.count());
-        let oldest = open().map(|finding| at - finding.since).max().unwrap_or(0);
-        let help = "Age of the oldest open finding, or zero";
-        sheet.set("oldest_finding_age_seconds", help, &labels, seconds(oldest));
+        let mut open: Vec<&Finding> = report.findings.iter().collect();
+        open.retain(|finding| finding.verdict == verdict);
+        let ages = open.iter().map(|finding| at - finding.since);
+        oldest.set(&labels, seconds(ages.max().unwrap_or(0)));
+        open.retain(|finding| acks.covering(source, report, finding).is_none());
+        unacknowledged.count(&labels, open.len());
     }
 }
 
-fn slots(sheet: &mut Sheet, report: &Report) {
-    let mut groups = HashSet::default();
-    let (mut running, mut leaked, mut queued) = (0, 0, 0);
+fn activity(gauges: &mut Gauges, report: &Report, at: Millis) {
+    let mut by_doing =
+        BTreeMap::from(["tool", "model", "approval", "unknown"].map(|word| (word, 0)));
+    let mut longest_silence = None;
     for (index, row) in report.rows.iter().enumerate() {
-        let group = row
-            .run
-            .collector()
-            .map(|collector| (&row.run.requester, &collector.group));
+        if state_of(row) != StateLabel::Running {
+            continue;
+        }
+        let activity = report.activity(index);
+        let doing = activity.and_then(|activity| activity.doing.as_ref());
+        *by_doing
+            .entry(doing.map_or("unknown", |doing| doing.word()))
+            .or_default() += 1;
+        let last_active_at = activity.and_then(|activity| activity.last_active_at);
+        longest_silence = longest_silence.max(last_active_at.map(|active_at| at - active_at));
+    }
+    let running = gauges.gauge("running_runs", "Running runs by what they are doing");
+    for (doing, runs) in by_doing {
+        running.count(&[("doing", doing)], runs);
+    }
+    if let Some(silence) = longest_silence {
+        let help = "The longest time since a running run was last active";
+        gauges
+            .gauge("longest_inactivity_seconds", help)
+            .set(&[], seconds(silence));
+    }
+}
+
+/// A figure that is unknown, or still being summed, has no sample. Zero would be a false claim.
+fn usage(gauges: &mut Gauges, report: &Report) {
+    if report.context().activities.summing.is_some() {
+        return;
+    }
+    let total = UsageTotals::of(report).source;
+    let usage = total.usage;
+    for (kind, tokens) in [
+        ("input", usage.input_tokens),
+        ("output", usage.output_tokens),
+    ] {
+        if let Some(tokens) = tokens {
+            let gauge = gauges.gauge("tokens", "Tokens of the runs that the store holds");
+            gauge.set(&[("kind", kind)], tokens as f64);
+        }
+    }
+    if let Some(calls) = usage.tool_calls {
+        let gauge = gauges.gauge("tool_calls", "Tool calls of the runs that the store holds");
+        gauge.set(&[], calls as f64);
+    }
+    if let Some(cost) = usage.cost_usd {
+        let gauge = gauges.gauge("cost_usd", "Known cost of the runs that the store holds");
+        gauge.set(&[], cost);
+        let partial = gauges.gauge("cost_is_partial", "Whether the cost of some run is unknown");
+        partial.count(&[], total.is_partial.into());
+    }
+}
+
+fn groups(gauges: &mut Gauges, report: &Report) {
+    let clean = |label: &str| shorten(&text::line(label), MAX_LABEL_CHARS);
+    for group in report.groups().iter().rev().take(MAX_GROUPS) {
+        let id = clean(&group.id);
+        let parent = clean(&group.requester);
+        let progress = group.progress;
+        let size = gauges.gauge("group_size", "Members of a group");
+        size.count(&[("group", &id), ("parent", &parent)], progress.total);
+        let members = gauges.gauge("group_runs", "Members of a group by state");
+        for (state, runs) in [
+            ("queued", progress.queued),
+            ("running", progress.running),
+            ("done", progress.done),
+            ("failed", progress.failed),
+        ] {
+            members.count(
+                &[("group", &id), ("parent", &parent), ("state", state)],
+                runs,
+            );
+        }
+    }
+}
+
+fn slots(gauges: &mut Gauges, report: &Report) {
+    let mut counted_groups = HashSet::default();
+    let mut running = 0;
+    let mut leaked = 0;
+    let mut queued = 0;
+    for (index, row) in report.rows.iter().enumerate() {
         if !row.settled
-            && group.is_some_and(|group| groups.insert(group))
+            && let Some(collector) = row.run.collector()
+            && counted_groups.insert((&row.run.requester, &collector.group))
             && let Some(slots) = report.slots(index)
         {
             running += slots.running;
@@ -215,118 +303,27 @@ fn slots(sheet: &mut Sheet, report: &Report) {
             queued += slots.queued.len();
         }
     }
-    for (state, all) in [("running", running), ("leaked", leaked), ("wanted", queued)] {
-        sheet.count(
-            "slots",
-            "Collectors' slots over all groups",
-            &[("state", state)],
-            all,
-        );
-    }
+    let slots = gauges.gauge("slots", "Collectors' slots over all groups");
+    slots.count(&[("state", "running")], running);
+    slots.count(&[("state", "leaked")], leaked);
+    slots.count(&[("state", "wanted")], queued);
     if let Some(limit) = report.context().slots {
-        sheet.set(
-            "slot_limit",
-            "Collectors of one group that may run at once",
-            &[],
-            limit.into(),
-        );
+        let gauge = gauges.gauge("slot_limit", "Collectors of one group that may run at once");
+        gauge.set(&[], limit.into());
     }
 }
 
-fn store(sheet: &mut Sheet, report: &Report) {
+fn store(gauges: &mut Gauges, report: &Report) {
     let context = report.context();
-    let wal_bytes = context.wal_bytes as f64;
-    sheet.set(
-        "wal_bytes",
-        "Size of the store's write-ahead log",
-        &[],
-        wal_bytes,
-    );
+    let wal = gauges.gauge("wal_bytes", "Size of the store's write-ahead log");
+    wal.set(&[], context.wal_bytes as f64);
     if context.gateway != Gateway::NotNeeded {
-        let is_up = context.gateway.is_up().into();
-        sheet.count(
-            "gateway_up",
-            "Whether the gateway is known to be up",
-            &[],
-            is_up,
+        let up = gauges.gauge("gateway_up", "Whether the gateway is known to be up");
+        up.count(&[], context.gateway.is_up().into());
+        let starting = gauges.gauge(
+            "gateway_starting",
+            "Whether the gateway is up and not ready yet",
         );
-    }
-}
-
-/// Fails where [`write`] would for want of a folder or of permission.
-pub fn check(path: &Path) -> Result<()> {
-    draft(path).map(drop).with_context(|| cannot_write(path))
-}
-
-fn draft(path: &Path) -> std::io::Result<tempfile::NamedTempFile> {
-    let path = std::path::absolute(path)?;
-    tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write the metrics to {}", path.display())
-}
-
-/// Replaces the file in one step. The exporter runs as another user, so everyone may read it.
-pub fn write(path: &Path, text: &str) -> Result<()> {
-    let write = || -> std::io::Result<()> {
-        let mut draft = draft(path)?;
-        draft.write_all(text.as_bytes())?;
-        (draft.as_file()).set_permissions(std::fs::Permissions::from_mode(0o644))?;
-        draft.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| cannot_write(path))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use super::*;
-    use crate::monitor::Trouble;
-    use crate::source::Kind;
-    use crate::support::clock::MINUTE;
-    use crate::support::home::Home;
-    use crate::testing::*;
-
-    #[test]
-    fn a_strand_shows_in_the_figures_and_an_unreadable_store_has_none() {
-        let runs = [
-            collector("c").yielded(MINUTE),
-            collector("q").queued(MINUTE),
-        ];
-        let mut watched = Watched::unread(Address::local(Kind::OpenClaw, Path::new("/a\"b")));
-        watched.report = Some(Arc::new(report(up(), runs)));
-        let text = |watched: &Watched| {
-            let standing = Standing {
-                watched,
-                data_age: 1500,
-                unsent_alerts: 0,
-            };
-            let acks = Acks::new(&Home::under(Path::new("/nowhere")));
-            let text = render([standing].into_iter(), &acks, Clock::Fixed(NOW)).unwrap();
-            text.replace(r#"source="/a\"b""#, "S")
-        };
-        for sample in [
-            r#"unstrand_runs{S,state="yielded"} 1.0"#,
-            r#"unstrand_findings{S,code="collector-yielded"} 1.0"#,
-            r#"unstrand_findings{S,code="ghost"} 0.0"#,
-            r#"unstrand_oldest_finding_age_seconds{S,verdict="stranded"} 60.0"#,
-            r#"unstrand_slots{S,state="leaked"} 1.0"#,
-            "unstrand_stranded_runs{S} 2.0",
-            "unstrand_data_age_seconds{S} 1.5",
-        ] {
-            assert!(
-                text(&watched).lines().any(|line| line == sample),
-                "{sample}"
-            );
-        }
-        watched.trouble = Some(Trouble {
-            cause: "gone".into(),
-            since: 0,
-        });
-        let text = text(&watched);
-        assert!(text.contains("unstrand_source_up{S} 0.0") && !text.contains("unstrand_runs"));
+        starting.count(&[], context.is_starting().into());
     }
 }

@@ -1,26 +1,41 @@
 //! The watchdog: turns reports into incidents, alerts once for each, and can apply remedies.
 //!
-//! One thread owns all of the state. Reading, sending and repairing happen on others, so that a
-//! slow host, webhook or remedy holds up nothing else.
+//! One thread owns all of the state. Reading, sending, printing and remedies happen on other
+//! threads, so that a slow source, receiver or reader of the output delays nothing else.
 
 mod acks;
+mod alerter;
 mod auto;
+mod background;
+mod command;
+mod console;
+mod debounced;
 mod event;
+mod formats;
+mod heartbeat;
+mod http;
 mod incidents;
-mod ledger;
 mod metrics;
+mod metrics_file;
 mod outbox;
-mod post;
+mod proxy;
 mod remedies;
 mod run;
+mod run_alerts;
+mod schedule;
+mod send_error;
 mod settings;
-mod shapes;
 mod sink;
+mod state_file;
+mod stored;
+mod summary;
 #[cfg(test)]
 mod tests;
+mod watched_source;
 
-pub use acks::{Ack, Acks};
-pub use event::{Event, Kind};
-pub use run::{Output, Watchdog};
-pub use settings::{Auto, Format, Settings, Webhook};
+pub use acks::{Ack, AckChange, Acks};
+pub use console::Console;
+pub use event::Event;
+pub use run::{WatchMode, Watchdog, WatchdogSetup};
+pub use settings::{AlertOn, AlertTopic, SecretUrl, WatchSettings, Webhook, WebhookFormat};
 pub use sink::Sink;

@@ -1,168 +1,107 @@
-//! Alerts that wait to be sent, and when each sink is next tried. It does no I/O.
+//! One source's alerts that wait to be sent, and those that were set aside. It does no I/O.
+//!
+//! These types are also stored as they are, so their fields' names must not change.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::event::Event;
-use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
+use super::event::{Event, EventId};
+use crate::support::clock::Millis;
 
-/// An alert waits this long for the rest of its burst.
-const GATHER: Millis = 600;
-/// Chat services take about one message a second. The gap doubles for as long as a burst goes on.
-const SPACING: Millis = SECOND;
-const WIDEST_SPACING: Millis = 16 * SECOND;
-const SLOWEST_RETRY: Millis = MINUTE;
-const MAX_PER_MESSAGE: usize = 200;
 pub const MAX_WAITING: usize = 5000;
+const SET_ASIDE_KEPT: usize = 100;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Outbox(Vec<Waiting>);
+#[derive(Clone, Debug, Default)]
+pub struct Outbox {
+    /// The oldest first.
+    pub waiting: Vec<WaitingAlert>,
+    /// The newest of the alerts that were given up.
+    pub set_aside: Vec<SetAsideAlert>,
+    pub set_aside_count: usize,
+}
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Waiting {
-    event: Event,
-    queued_at: Millis,
-    /// The keys of the sinks that have it. So a corrected URL gets what the wrong one did not.
+pub struct WaitingAlert {
+    pub event: Event,
+    /// It only orders the alerts of several sources.
+    pub queued_at: Millis,
+    /// The keys of the sinks that are done with it. So a corrected URL gets what the wrong one did not.
     sent_to: Vec<String>,
+    /// By the sink's key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    failures: BTreeMap<String, SendFailures>,
+}
+
+/// How an alert has fared with one sink. It is stored, so that `--once` makes progress too.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SendFailures {
+    pub count: u32,
+    /// It has failed in a message of its own, so it may be the cause. Other alerts now pass it.
+    pub is_isolated: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SetAsideAlert {
+    pub event: Event,
+    pub reason: String,
+}
+
+impl WaitingAlert {
+    pub fn is_owed_to(&self, sink: &str) -> bool {
+        self.sent_to.iter().all(|key| key != sink)
+    }
+
+    pub fn mark_done(&mut self, sink: &str) {
+        self.sent_to.push(sink.into());
+    }
+
+    pub fn failures(&self, sink: &str) -> SendFailures {
+        self.failures.get(sink).copied().unwrap_or_default()
+    }
+
+    pub fn failures_mut(&mut self, sink: &str) -> &mut SendFailures {
+        self.failures.entry(sink.into()).or_default()
+    }
 }
 
 impl Outbox {
-    /// Gives the number of old alerts that were dropped to make room.
-    pub fn queue(&mut self, event: Event, now: Millis) -> usize {
-        self.0.push(Waiting {
+    /// Returns the oldest alert if it had to be set aside to make room.
+    pub fn queue(&mut self, event: Event, at: Millis) -> Option<Event> {
+        // The alerts must stay in order when the clock is set back.
+        let last_queued_at = self.waiting.last().map_or(at, |last| last.queued_at);
+        self.waiting.push(WaitingAlert {
             event,
-            queued_at: now,
+            queued_at: at.max(last_queued_at),
             sent_to: Vec::new(),
+            failures: BTreeMap::new(),
         });
-        let excess = self.0.len().saturating_sub(MAX_WAITING);
-        self.0.drain(..excess).count()
+        (self.waiting.len() > MAX_WAITING).then(|| self.waiting.remove(0).event)
     }
 
-    pub fn waiting(&self) -> usize {
-        self.0.len()
+    pub fn find(&self, id: &EventId) -> Option<&Event> {
+        let mut events = self.waiting.iter().map(|alert| &alert.event);
+        events.find(|event| event.id == *id)
     }
 
-    /// Notes that `sink` has these events, and says whether any was here.
-    pub fn mark_sent(&mut self, event_ids: &[String], sink: &str) -> bool {
-        let sent = |waiting: &&mut Waiting| event_ids.contains(&waiting.event.event_id);
-        let marked = self.0.iter_mut().filter(sent);
-        marked.map(|sent| sent.sent_to.push(sink.into())).count() > 0
-    }
-
-    /// Forgets the events that all of these sinks have, and says whether there were any.
-    pub fn sweep(&mut self, sinks: &[String]) -> bool {
-        let is_owed = |waiting: &Waiting| sinks.iter().any(|sink| !waiting.sent_to.contains(sink));
-        self.0
-            .extract_if(.., |waiting| !sinks.is_empty() && !is_owed(waiting))
-            .count()
-            > 0
-    }
-}
-
-/// One sink's pace.
-#[derive(Debug, Default)]
-pub struct Pace {
-    pub is_sending: bool,
-    failures: u32,
-    spacing: Millis,
-    next_at: Millis,
-}
-
-impl Pace {
-    /// The events to send to `sink` now, oldest first. With `hurry`, only a failure holds them back.
-    pub fn take_due<'a>(
-        &mut self,
-        outboxes: impl Iterator<Item = &'a Outbox>,
-        sink: &str,
-        now: Millis,
-        hurry: bool,
-    ) -> Option<Vec<Event>> {
-        let resting = match hurry {
-            true => self.failures > 0,
-            false => now < self.next_at,
-        };
-        if self.is_sending || resting {
-            return None;
+    pub fn record_set_aside(&mut self, event: Event, reason: String) {
+        self.set_aside_count += 1;
+        self.set_aside.push(SetAsideAlert { event, reason });
+        if self.set_aside.len() > SET_ASIDE_KEPT {
+            self.set_aside.remove(0);
         }
-        let owed = |waiting: &&Waiting| waiting.sent_to.iter().all(|key| key != sink);
-        let mut owed: Vec<_> = outboxes.flat_map(|outbox| &outbox.0).filter(owed).collect();
-        owed.sort_by_key(|waiting| waiting.queued_at);
-        // An age below zero means that the clock was set back.
-        let gathering = (0..GATHER).contains(&(now - owed.first()?.queued_at));
-        self.is_sending = hurry || !gathering;
-        let due = owed.into_iter().take(MAX_PER_MESSAGE);
-        self.is_sending
-            .then(|| due.map(|waiting| waiting.event.clone()).collect())
     }
 
-    pub fn succeeded(&mut self, now: Millis) {
-        let is_same_burst = self.failures == 0 && now < self.next_at + SPACING;
-        let spacing = match is_same_burst {
-            true => (self.spacing * 2).clamp(SPACING, WIDEST_SPACING),
-            false => SPACING,
-        };
-        *self = Self {
-            spacing,
-            next_at: now + spacing,
-            ..Self::default()
-        };
-    }
-
-    /// Gives the time until the next try.
-    pub fn failed(&mut self, now: Millis, retry_after: Option<Millis>) -> Millis {
-        let back_off = SLOWEST_RETRY.min(SECOND << self.failures.min(16));
-        let wait = back_off.max(retry_after.unwrap_or(0).min(HOUR));
-        (self.is_sending, self.next_at) = (false, now + wait);
-        self.failures += 1;
-        wait
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::watchdog::event::Kind;
-
-    #[test]
-    fn a_burst_that_goes_on_is_sent_in_ever_fewer_messages() {
-        let mut pace = Pace::default();
-        let mut gap_after = |quiet: Millis| {
-            let now = pace.next_at + quiet;
-            pace.succeeded(now);
-            (pace.next_at - now) / SECOND
-        };
-        assert_eq!(
-            [HOUR, 0, 0, 0, 0, 0, MINUTE].map(&mut gap_after),
-            [1, 2, 4, 8, 16, 16, 1]
-        );
-    }
-
-    #[test]
-    fn a_burst_goes_as_one_and_waits_for_the_sink_that_failed() {
-        let mut outbox = Outbox::default();
-        let (mut good, mut bad) = (Pace::default(), Pace::default());
-        let due = |pace: &mut Pace, outbox: &Outbox, sink, now| {
-            let events = pace.take_due([outbox].into_iter(), sink, now, false);
-            Vec::from_iter(events.into_iter().flatten().map(|event| event.event_id))
-        };
-        for now in [0, 200, 500] {
-            outbox.queue(Event::new(Kind::Test, now, ""), now);
-            assert!(due(&mut good, &outbox, "good", now).is_empty());
+    /// Removes the alerts that all of these sinks are done with, and says whether there were any.
+    /// Without any sink, they wait for a later watchdog that has one.
+    pub fn remove_done(&mut self, sinks: &[String]) -> bool {
+        let before = self.waiting.len();
+        if !sinks.is_empty() {
+            let is_owed = |alert: &WaitingAlert| sinks.iter().any(|sink| alert.is_owed_to(sink));
+            self.waiting.retain(is_owed);
         }
-        let burst = due(&mut good, &outbox, "good", GATHER);
-        assert_eq!(burst.len(), 3);
-        outbox.mark_sent(&burst, "good");
-        good.succeeded(GATHER);
-        outbox.sweep(&["good".into(), "bad".into()]);
-        assert!(due(&mut good, &outbox, "good", HOUR).is_empty());
-
-        let waits = [None, None, Some(30 * SECOND)].map(|after| bad.failed(0, after));
-        assert_eq!(waits, [SECOND, 2 * SECOND, 30 * SECOND]);
-        assert!(due(&mut bad, &outbox, "bad", 29 * SECOND).is_empty());
-        assert_eq!(due(&mut bad, &outbox, "bad", 30 * SECOND), burst);
-        outbox.mark_sent(&burst, "bad");
-        outbox.sweep(&["good".into(), "bad".into()]);
-        assert_eq!(outbox.waiting(), 0);
+        self.waiting.len() < before
     }
 }

@@ -1,157 +1,261 @@
-//! Carries out automatic remedies: plan, spend the run's one try, repair, report.
+//! Applies automatic remedies: it plans one, records the run's only attempt, and carries it out.
 
 use anyhow::Result;
-use serde_json::Value;
+use foldhash::HashMap;
 
-use super::Auto;
-use super::auto::Try;
-use super::event::{Event, Kind, field};
-use super::run::{Message, Watchdog};
+use super::acks::Acks;
+use super::auto::{self, RemedyAttempt};
+use super::background::Background;
+use super::event::{Event, EventFinding, EventId, EventKind};
+use super::settings::AutoSettings;
+use super::watched_source::WatchedSource;
+use crate::history::History;
+use crate::model::Id;
 use crate::model::plan::{Intent, Plan, Request};
 use crate::monitor::source_time;
-use crate::present::json;
-use crate::repair;
+use crate::repair::{self, Repairer};
 use crate::source::entry::{Attribution, Entry};
-use crate::support::clock::{self, MINUTE, Millis};
+use crate::support::clock::{self, Clock, MINUTE, Millis};
 
-/// What kept a plan from going ahead may pass, so it is made again this often.
-const RECONSIDER: Millis = MINUTE;
+/// The reason for skipping a remedy may pass, so its plan is made again this often.
+const REPLAN_INTERVAL: Millis = MINUTE;
 
-/// How far the remedy of a finding, given as its JSON, has come.
-pub(super) enum Stage {
-    Planned(Value, Try, Result<Plan>),
-    Finished(Value, Result<Entry>),
+pub struct AutoRemedies {
+    settings: AutoSettings,
+    repairer: Repairer,
+    history: History,
+    clock: Clock,
+    /// One for each source, at the same position.
+    workers: Vec<RemedyWorker>,
 }
 
-impl Watchdog<'_> {
-    pub(super) fn begin_remedies(&mut self, now: Millis) {
-        for position in 0..self.posts.len() {
-            if self.settings.auto.is_on() && self.has_budget(now) {
-                self.begin_remedy(position, now);
+/// A source has at most one remedy in progress.
+#[derive(Default)]
+struct RemedyWorker {
+    target: Option<(EventFinding, RemedyAttempt)>,
+    planning: Background<Result<Plan>>,
+    acting: Background<Result<Entry>>,
+    /// When each run was last left to an operator, by the monotonic clock.
+    skipped_at: HashMap<Id, Millis>,
+}
+
+impl AutoRemedies {
+    pub fn new(
+        settings: AutoSettings,
+        repairer: Repairer,
+        history: History,
+        clock: Clock,
+        sources: usize,
+    ) -> Self {
+        Self {
+            settings,
+            repairer,
+            history,
+            clock,
+            workers: (0..sources).map(|_| RemedyWorker::default()).collect(),
+        }
+    }
+
+    pub fn is_planning(&self) -> bool {
+        self.workers.iter().any(|worker| worker.planning.is_busy())
+    }
+
+    pub fn is_acting(&self) -> bool {
+        self.workers.iter().any(|worker| worker.acting.is_busy())
+    }
+
+    fn has_budget(&self, sources: &[WatchedSource]) -> bool {
+        let attempts = sources.iter().flat_map(|source| &source.state.attempts);
+        auto::has_budget(&self.settings, attempts, clock::now())
+    }
+
+    /// Starts to plan the remedies that are due. `now` is by the monotonic clock.
+    pub fn start_due(&mut self, sources: &[WatchedSource], acks: &Acks, now: Millis) {
+        if self.settings.is_on() && self.has_budget(sources) {
+            for (position, source) in sources.iter().enumerate() {
+                self.start_planning(position, source, acks, now);
             }
         }
     }
 
-    fn has_budget(&self, now: Millis) -> bool {
-        let tries = self.posts.iter().flat_map(|post| &post.ledger.tries);
-        self.settings.auto.has_budget(tries, now)
-    }
-
-    fn begin_remedy(&mut self, position: usize, now: Millis) {
-        let post = &self.posts[position];
-        let Some(report) = post
-            .report()
-            .filter(|_| !post.is_repairing && !post.has_news)
-        else {
+    fn start_planning(
+        &mut self,
+        position: usize,
+        source: &WatchedSource,
+        acks: &Acks,
+        now: Millis,
+    ) {
+        let worker = &mut self.workers[position];
+        let Some(report) = source.report() else {
             return;
         };
-        let (auto, address) = (self.settings.auto.clone(), post.source.address());
+        if worker.target.is_some() || source.has_news {
+            return;
+        }
         let at = source_time(&report.snapshot, self.clock);
         let Some(finding) = report.findings.iter().find(|finding| {
-            auto.is_due(report, finding, &post.ledger.tries, at)
-                && self.acks.of(address, finding).is_none()
-                && (post.skipped.get(&finding.id)).is_none_or(|skipped| now >= skipped + RECONSIDER)
+            let skipped_at = worker.skipped_at.get(&finding.id);
+            auto::is_due(&self.settings, report, finding, &source.state.attempts, at)
+                && acks.covering(source.address(), report, finding).is_none()
+                && skipped_at.is_none_or(|skipped_at| now >= skipped_at + REPLAN_INTERVAL)
         }) else {
             return;
         };
-        let (run, action) = (report.run(finding.index), finding.action);
+        worker
+            .skipped_at
+            .retain(|id, _| report.index_of(id).is_some());
+        let run = report.run(finding.index);
+        let attempt = RemedyAttempt {
+            id: run.id.clone(),
+            session: run.session.clone(),
+            at: clock::now(),
+        };
+        worker.target = Some((
+            EventFinding::new(source.address(), report, finding),
+            attempt,
+        ));
+        let action = finding.action;
         let request = Request {
             intents: vec![Intent::new(action, run)],
             stage: false,
         };
-        let tried = Try {
-            id: run.id.clone(),
-            session: run.session.clone(),
-            at: now,
-        };
-        let finding = json::finding(address, report, finding);
-        let (source, repairer) = (post.source.clone(), self.repairer.clone());
-        self.posts[position].is_repairing = true;
-        self.in_background(move || {
-            let plan = Auto::allow_action(action)
-                .and_then(|()| repairer.plan(&source, &request))
-                .and_then(|plan| auto.allow_plan(&plan).map(|()| plan));
-            Message::Remedy(position, Box::new(Stage::Planned(finding, tried, plan)))
+        let opened = source.opened.clone();
+        let repairer = self.repairer.clone();
+        let settings = self.settings.clone();
+        worker.planning.start(move || {
+            auto::check_action(action)?;
+            let plan = repairer.plan(&opened, &request)?;
+            auto::check_plan(&settings, &plan)?;
+            Ok(plan)
         });
     }
 
-    pub(super) fn advance_remedy(&mut self, position: usize, stage: Stage) {
-        self.posts[position].is_repairing = false;
-        match stage {
-            Stage::Planned(..) if self.is_stopping || !self.has_budget(clock::now()) => {}
-            Stage::Planned(finding, tried, Ok(plan)) => {
-                self.carry_out(position, finding, tried, plan)
+    /// Takes the outcome of a source's planning or acting, and returns the event for it.
+    pub fn advance(
+        &mut self,
+        position: usize,
+        sources: &mut [WatchedSource],
+        may_act: bool,
+        now: Millis,
+    ) -> Option<Event> {
+        if let Some(outcome) = self.workers[position].acting.take_finished() {
+            let (finding, _) = self.workers[position].target.take()?;
+            return Some(self.outcome_event(&sources[position], &finding, outcome.flatten()));
+        }
+        let planned = self.workers[position].planning.take_finished()?;
+        let (finding, attempt) = self.workers[position].target.take()?;
+        if !may_act || !self.has_budget(sources) {
+            return None;
+        }
+        let source = &mut sources[position];
+        match planned.flatten() {
+            Ok(plan) => {
+                self.start_acting(position, source, plan, finding, attempt);
+                None
             }
-            Stage::Planned(finding, tried, Err(why)) => {
-                if self.posts[position]
-                    .skipped
-                    .insert(tried.id, tried.at)
-                    .is_none()
+            Err(why) => {
+                if self.workers[position]
+                    .skipped_at
+                    .insert(attempt.id, now)
+                    .is_some()
                 {
-                    let news = format!("left to an operator: {why:#}");
-                    let mut event = self.event(Kind::RemedySkipped, position, finding, &news);
-                    event.alert = false;
-                    self.emit(position, event);
+                    return None;
                 }
-            }
-            Stage::Finished(finding, outcome) => {
-                let entry = outcome.as_ref().ok();
-                let kind = match entry.is_some_and(Entry::succeeded) {
-                    true => Kind::Remedied,
-                    false => Kind::RemedyFailed,
-                };
-                let news = outcome
-                    .as_ref()
-                    .map_or_else(|error| format!("{error:#}"), describe);
-                let mut event = self.event(kind, position, finding, &news);
-                event.entry = entry.map(|entry| entry.id.clone());
-                self.emit(position, event);
+                let news = format!("left to an operator: {why:#}");
+                let mut event = self.event(EventKind::RemedySkipped, source, &finding, &news);
+                event.alert = false;
+                Some(event)
             }
         }
     }
 
-    fn carry_out(&mut self, position: usize, finding: Value, tried: Try, plan: Plan) {
-        let post = &mut self.posts[position];
-        if let Some(report) = post.report().cloned() {
-            post.ledger
-                .tries
-                .retain(|old| old.is_worth_keeping(&report, tried.at));
-            post.skipped.retain(|id, _| report.index_of(id).is_some());
+    fn start_acting(
+        &mut self,
+        position: usize,
+        source: &mut WatchedSource,
+        plan: Plan,
+        finding: EventFinding,
+        attempt: RemedyAttempt,
+    ) {
+        if let Some(report) = source.report().cloned() {
+            let attempts = &mut source.state.attempts;
+            attempts.retain(|earlier| earlier.is_worth_keeping(&report, attempt.at));
         }
-        post.ledger.tries.push(tried);
-        post.is_repairing = true;
-        let (source, repairer) = (post.source.clone(), self.repairer.clone());
-        // A try that cannot be remembered could be made again after a restart.
-        let remembered = post.ledger.save();
+        source.state.attempts.push(attempt.clone());
+        // An attempt that cannot be saved could be repeated after a restart, so it is not made.
+        let saved = source.save();
         let by = Attribution {
             who: format!("watchdog ({})", repair::operator(None).who),
-            reason: Some(format!("automatic remedy for {}", field(&finding, "code"))),
+            reason: Some(format!("automatic remedy for {}", finding.code.name())),
         };
-        self.in_background(move || {
-            let entry =
-                remembered.and_then(|()| repairer.carry_out(&source, &plan, &by, &mut |_| {}));
-            Message::Remedy(position, Box::new(Stage::Finished(finding, entry)))
+        let opened = source.opened.clone();
+        let repairer = self.repairer.clone();
+        let history = self.history.clone();
+        let worker = &mut self.workers[position];
+        worker.target = Some((finding, attempt));
+        worker.acting.start(move || {
+            saved?;
+            let carry_out = || repairer.carry_out(&opened, &plan, &by, &mut |_| {});
+            history.around_remedy(&opened, &repairer, &plan, carry_out)
         });
     }
 
-    fn event(&self, kind: Kind, position: usize, finding: Value, news: &str) -> Event {
-        let source = self.posts[position].source.address();
-        Event::of_finding(kind, self.clock.now(), source, finding, news)
+    fn outcome_event(
+        &self,
+        source: &WatchedSource,
+        finding: &EventFinding,
+        outcome: Result<Entry>,
+    ) -> Event {
+        let entry = match outcome {
+            Ok(entry) => entry,
+            Err(error) => {
+                return self.event(
+                    EventKind::RemedyFailed,
+                    source,
+                    finding,
+                    &format!("{error:#}"),
+                );
+            }
+        };
+        let kind = if entry.succeeded() {
+            EventKind::Remedied
+        } else {
+            EventKind::RemedyFailed
+        };
+        let mut event = self.event(kind, source, finding, &describe(&entry));
+        event.entry = Some(entry.id);
+        event
+    }
+
+    fn event(
+        &self,
+        kind: EventKind,
+        source: &WatchedSource,
+        finding: &EventFinding,
+        news: &str,
+    ) -> Event {
+        let id = EventId::from_facts(kind, &(source.address().flags(), &finding.id));
+        Event::of_finding(kind, id, self.clock.now(), source.address(), finding, news)
     }
 }
 
-/// What was seen may quote a result, so it stays in the journal.
+/// What the remedy saw may quote a result, so that stays in the journal.
 fn describe(entry: &Entry) -> String {
-    let results = entry.results.iter().map(|result| {
-        let untold = result.tell_parent_by.map(|deadline| {
-            format!(
+    let mut results = Vec::new();
+    for result in &entry.results {
+        let action = result.intent.action.word();
+        let mut text = format!("automatic {action}: {}", result.status.word());
+        if let Some(deadline) = result.tell_parent_by {
+            text += &format!(
                 ", but its parent must be told by {}",
                 clock::date_time(deadline)
-            )
-        });
-        let (action, status) = (result.intent.action.word(), result.status.word());
-        format!("automatic {action}: {status}{}", untold.unwrap_or_default())
-    });
-    let results = results.collect::<Vec<_>>().join("; ");
-    format!("{results}. See {} in `unstrand journal`.", entry.id)
+            );
+        }
+        results.push(text);
+    }
+    format!(
+        "{}. See {} in `unstrand journal`.",
+        results.join("; "),
+        entry.id
+    )
 }

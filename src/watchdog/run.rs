@@ -1,375 +1,501 @@
 //! The watchdog's loop.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, ensure};
+use foldhash::HashMap;
 
-use super::event::{Event, Kind};
-use super::incidents::Outlook;
-use super::ledger::Ledger;
-use super::metrics::{self, Standing};
-use super::outbox::{MAX_WAITING, Pace};
-use super::post::{Post, add_text};
-use super::remedies::Stage;
-use super::sink::RetryAfter;
-use super::{Acks, Settings, Sink};
+use super::acks::Acks;
+use super::alerter::Alerter;
+use super::console::Console;
+use super::heartbeat::Heartbeat;
+use super::incidents::ObserveContext;
+use super::metrics::{self, SourceMetrics};
+use super::metrics_file::MetricsFile;
+use super::remedies::AutoRemedies;
+use super::settings::WatchSettings;
+use super::sink::Sink;
+use super::summary::summary;
+use super::watched_source::{StateUse, WatchedSource};
+use crate::history::{History, Recorder};
+use crate::model::activity::UsageScope;
 use crate::monitor::{self, Watched};
 use crate::repair::Repairer;
 use crate::source::{Opened, Source};
-use crate::support::clock::{self, Clock, Millis};
-use crate::support::home::{self, Home};
-use crate::support::text::{count, span};
+use crate::support::clock::{Clock, Millis};
+use crate::support::home::Home;
+use crate::support::signals::Interrupt;
+use crate::support::text::count;
 
-const TICK: Duration = Duration::from_millis(200);
-/// How long the first summary waits for slow sources, which otherwise get their own.
-const ROLL_CALL: Duration = Duration::from_secs(3);
-/// Metrics are written at most this often after a change, and at least this often without one.
-const METRICS_SOON: Duration = Duration::from_secs(1);
-const METRICS_ANYWAY: Duration = Duration::from_secs(10);
+const IDLE_TICK: Duration = Duration::from_millis(200);
+/// The loop turns this often while it waits for work on another thread.
+const BUSY_TICK: Duration = Duration::from_millis(20);
+/// How long the first summary waits for slow sources, which otherwise get a summary of their own.
+const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(3);
+/// After a signal, a message that is being sent gets this long to finish.
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+/// After that, a command gets this long to be killed.
+const CANCEL_TIMEOUT: Duration = Duration::from_millis(200);
+const SAVE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-pub enum Output<'a> {
-    Event(&'a Event),
-    /// About the watchdog itself. Not yet safe for a terminal.
-    Note(String),
+#[derive(Clone, Copy, PartialEq)]
+pub enum WatchMode {
+    Follow,
+    /// There will be no later look, so no grace period is waited for.
+    Once,
 }
 
-/// What other threads tell the loop.
-pub(super) enum Message {
-    News(usize, Watched),
-    Sent(usize, Vec<String>, Result<()>),
-    Remedy(usize, Box<Stage>),
+pub struct WatchdogSetup<'a> {
+    pub settings: WatchSettings,
+    pub mode: WatchMode,
+    pub sources: Vec<Opened>,
+    pub home: &'a Home,
+    pub clock: Clock,
+    pub repairer: &'a Repairer,
+    pub history: &'a History,
+    pub console: &'a Console,
+    /// The watchdog stops when this is set.
+    pub stop: Interrupt,
 }
 
-pub struct Watchdog<'a> {
-    pub(super) settings: Settings,
-    pub(super) clock: Clock,
-    pub(super) repairer: Repairer,
-    pub(super) posts: Vec<Post>,
-    pub(super) acks: Acks,
-    sinks: Vec<(Sink, Pace)>,
-    sender: Sender<Message>,
-    messages: Receiver<Message>,
-    output: &'a mut dyn FnMut(Output),
+/// A job that can fail for a long time. Its failure is reported once, and not at each retry.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Chore {
+    ReadAcks,
+    SaveAcks,
+    SaveState,
+    WriteMetrics,
+    RecordHistory,
+    NotifySystemd,
+    SendHeartbeat,
+    StayHealthy,
+}
+
+/// A source's position, and its news.
+type SourceNews = (usize, Watched);
+
+pub struct Watchdog {
+    settings: WatchSettings,
+    mode: WatchMode,
+    clock: Clock,
+    stop: Interrupt,
+    sources: Vec<WatchedSource>,
+    acks: Acks,
+    alerter: Alerter,
+    remedies: AutoRemedies,
+    metrics: Option<MetricsFile>,
+    heartbeat: Heartbeat,
+    recorder: Recorder,
+    console: Console,
+    /// The zero of the monotonic clock that every wait uses.
     began: Instant,
-    /// There will be no later look, so nothing is waited out.
-    is_once: bool,
-    pub(super) is_stopping: bool,
-    metrics_at: Option<Instant>,
-    metrics_are_stale: bool,
-    last_complaint: String,
+    save_failed_at: Option<Instant>,
+    failures: HashMap<Chore, String>,
 }
 
-impl<'a> Watchdog<'a> {
-    pub fn new(
-        mut settings: Settings,
-        sources: Vec<Opened>,
-        home: &Home,
-        clock: Clock,
-        repairer: Repairer,
-        output: &'a mut dyn FnMut(Output),
-    ) -> Result<Self> {
-        let sinks = Sink::all(&settings)?;
-        if let Some(path) = &mut settings.metrics {
-            *path = home::expand(path);
-            metrics::check(path)?;
-        }
-        if settings.auto.is_on() && repairer.is_read_only() {
-            bail!("automatic remedies cannot be on together with --read-only");
-        }
-        // One that only prints has a memory of its own, so it uses up no other's alerts.
-        let acts = settings.acts();
-        let folder = home
-            .state
-            .join(if acts { "watch/alerts" } else { "watch/lines" });
-        let post = |source: Opened| match Ledger::open(&folder, source.address())? {
-            None if acts => bail!(
-                "another `unstrand watch` already alerts for {}",
-                source.address()
-            ),
-            ledger => Ok(Post::new(source, ledger.unwrap_or_default())),
-        };
-        let mut posts: Vec<Post> = sources.into_iter().map(post).collect::<Result<_>>()?;
-        // What only a sink that has been removed lacked is owed no longer.
-        let keys: Vec<_> = sinks.iter().map(|sink| sink.key.clone()).collect();
-        for post in &mut posts {
-            post.is_unsaved |= post.ledger.outbox.sweep(&keys);
-        }
-        let mut acks = Acks::new(home);
-        acks.refresh()?;
-        let (sender, messages) = mpsc::channel();
-        Ok(Self {
+impl Watchdog {
+    pub fn new(setup: WatchdogSetup) -> Result<Self> {
+        let WatchdogSetup {
             settings,
+            mode,
+            sources,
+            home,
             clock,
             repairer,
-            posts,
-            acks,
-            sinks: sinks
-                .into_iter()
-                .map(|sink| (sink, Pace::default()))
-                .collect(),
-            sender,
-            messages,
-            output,
+            history,
+            console,
+            stop,
+        } = setup;
+        let sinks = Sink::all(&settings)?;
+        let metrics = settings
+            .metrics
+            .as_deref()
+            .map(MetricsFile::new)
+            .transpose()?;
+        ensure!(
+            !(settings.auto.is_on() && repairer.is_read_only()),
+            "automatic remedies cannot be on together with --read-only"
+        );
+        // A watchdog that only prints has its own state, so it uses up no alert of another.
+        let (folder, mut state_use) = if settings.acts() {
+            (home.state.join("watch/alerts"), StateUse::Exclusive)
+        } else {
+            (home.state.join("watch/lines"), StateUse::IfFree)
+        };
+        let mut heartbeat = Heartbeat::new(&settings)?;
+        if clock != Clock::System {
+            state_use = StateUse::ReadOnly;
+            heartbeat = Heartbeat::default();
+        }
+        let open =
+            |opened: &Opened| WatchedSource::open(opened.clone(), &folder, state_use, console);
+        let mut watched: Vec<_> = sources.iter().map(open).collect::<Result<_>>()?;
+        let is_once = mode == WatchMode::Once;
+        let alerter = Alerter::new(sinks, settings.include_text, is_once, console.clone());
+        alerter.remove_done(&mut watched);
+        Ok(Self {
+            remedies: AutoRemedies::new(
+                settings.auto.clone(),
+                repairer.clone(),
+                history.clone(),
+                clock,
+                sources.len(),
+            ),
+            settings,
+            mode,
+            clock,
+            stop,
+            sources: watched,
+            acks: Acks::with_clock(home, clock),
+            alerter,
+            metrics,
+            heartbeat,
+            recorder: history.recorder(&sources, repairer),
+            console: console.clone(),
             began: Instant::now(),
-            is_once: false,
-            is_stopping: false,
-            metrics_at: None,
-            metrics_are_stale: true,
-            last_complaint: String::new(),
+            save_failed_at: None,
+            failures: HashMap::default(),
         })
     }
 
-    /// Watches until `stop` is set, then waits for the sends and remedies that have begun.
-    pub fn run(mut self, stop: &AtomicBool) -> Result<()> {
-        let open = self.posts.iter().map(|post| post.ledger.incidents.count());
+    /// Returns whether all went well. Every fault has already been reported on the console.
+    pub fn run(mut self) -> bool {
+        let notified = self.heartbeat.notify_ready();
+        self.report(Chore::NotifySystemd, notified);
+        match self.mode {
+            WatchMode::Follow => {
+                self.follow();
+                !self.failures.contains_key(&Chore::SaveState)
+            }
+            WatchMode::Once => self.once(),
+        }
+    }
+
+    fn follow(&mut self) {
+        let open = self
+            .sources
+            .iter()
+            .map(|source| source.state.incidents.open.len());
         if let open @ 1.. = open.sum() {
-            self.note(format!(
+            self.console.note(format_args!(
                 "{} already reported; `unstrand audit` lists what is still open",
                 count(open, "finding")
             ));
         }
-        let sender = self.sender.clone();
-        let _following =
-            monitor::follow(&self.timed_sources(), self.clock, move |position, news| {
-                let _ = sender.send(Message::News(position, news));
+        let (sender, news) = mpsc::channel();
+        let send = move |position, watched| _ = sender.send((position, watched));
+        let _following = monitor::follow(&self.timed_sources(), self.clock, send);
+        while !self.stop.is_set() {
+            self.step(&news);
+            self.write_metrics_if_due();
+            self.beat_if_healthy();
+        }
+        let notified = self.heartbeat.notify_stopping();
+        self.report(Chore::NotifySystemd, notified);
+        self.finish(&news);
+    }
+
+    fn once(&mut self) -> bool {
+        let mut news = self.look_once();
+        if self.settings.auto.is_on() && !self.stop.is_set() {
+            // The second look reports what the remedies have resolved.
+            news = self.look_once();
+        }
+        self.finish(&news);
+        let is_fine = !self.stop.is_set()
+            && self.sources.iter().all(|source| source.report().is_some())
+            && self.alerter.has_delivered_all(&self.sources);
+        self.write_metrics_if_due();
+        if is_fine {
+            self.beat_if_healthy();
+        }
+        while self.is_writing() && !self.stop.is_set() {
+            std::thread::sleep(BUSY_TICK);
+            self.collect_writes();
+        }
+        let chores = [Chore::SaveState, Chore::WriteMetrics];
+        is_fine && !chores.iter().any(|chore| self.failures.contains_key(chore))
+    }
+
+    /// Reads each source once, on its own thread, and tries each alert and remedy that follows.
+    fn look_once(&mut self) -> Receiver<SourceNews> {
+        let (sender, news) = mpsc::channel();
+        let needs_usage = self.metrics.is_some() || self.settings.alert_on.has_budget();
+        for (position, source) in self.timed_sources().into_iter().enumerate() {
+            self.sources[position].watched = None;
+            let sender = sender.clone();
+            let clock = self.clock;
+            std::thread::spawn(move || {
+                let read = if needs_usage {
+                    monitor::read_all_with_usage(&[source], clock, UsageScope::All)
+                } else {
+                    monitor::read_all(&[source], clock)
+                };
+                for watched in read {
+                    let _ = sender.send((position, watched));
+                }
             });
-        while !self.is_stopping || self.is_busy() {
-            self.listen();
-            self.is_stopping = stop.load(Ordering::Relaxed);
-            self.step();
         }
-        self.save()
-    }
-
-    /// Looks once, and tries each remedy and alert once. True if all was read and sent.
-    pub fn once(mut self) -> Result<bool> {
-        self.is_once = true;
-        self.look_and_act();
-        if self.settings.auto.is_on() {
-            self.look_and_act();
-        }
-        self.save()?;
-        self.write_metrics()?;
-        let is_fine = |post: &Post| {
-            post.report().is_some() && (self.sinks.is_empty() || post.ledger.outbox.waiting() == 0)
-        };
-        Ok(self.posts.iter().all(is_fine))
-    }
-
-    fn look_and_act(&mut self) {
-        let news = monitor::read_all(&self.timed_sources(), self.clock);
-        for (post, watched) in self.posts.iter_mut().zip(news) {
-            post.hear(watched);
-        }
-        self.step();
-        while self.is_busy() {
-            self.listen();
-            self.step();
-        }
-    }
-
-    fn timed_sources(&self) -> Vec<Arc<dyn Source>> {
-        let timed = |post: &Post| -> Arc<dyn Source> { post.timed.clone() };
-        self.posts.iter().map(timed).collect()
-    }
-
-    fn has_called_the_roll(&self) -> bool {
-        self.posts.iter().all(|post| post.watched.is_some()) || self.began.elapsed() >= ROLL_CALL
-    }
-
-    fn is_busy(&self) -> bool {
-        self.sinks.iter().any(|(_, pace)| pace.is_sending)
-            || self.posts.iter().any(|post| post.is_repairing)
-    }
-
-    fn listen(&mut self) {
-        let first = self.messages.recv_timeout(TICK).into_iter();
-        for message in first.chain(self.messages.try_iter()).collect::<Vec<_>>() {
-            match message {
-                Message::News(position, watched) => self.posts[position].hear(watched),
-                Message::Sent(sink, event_ids, outcome) => self.sent(sink, &event_ids, outcome),
-                Message::Remedy(position, stage) => self.advance_remedy(position, *stage),
+        loop {
+            self.step(&news);
+            let is_read = |source: &WatchedSource| source.watched.is_some() && !source.has_news;
+            let is_done = self.sources.iter().all(is_read)
+                && !self.is_busy()
+                && !self.alerter.has_work(&self.sources);
+            if is_done || self.stop.is_set() {
+                return news;
             }
         }
     }
 
-    fn step(&mut self) {
-        self.observe(clock::now());
-        // A full disk must not also silence the alerts.
-        let saved = self.save();
-        if !self.is_stopping {
-            self.send_due(clock::now());
-            self.begin_remedies(clock::now());
+    /// A remedy that has begun is always finished. A slow receiver is not waited for, because its
+    /// alerts stay in the outbox for the next start.
+    fn finish(&mut self, news: &Receiver<SourceNews>) {
+        let began = Instant::now();
+        while self.remedies.is_acting()
+            || (self.alerter.is_sending() && began.elapsed() < STOP_TIMEOUT + CANCEL_TIMEOUT)
+        {
+            self.step(news);
+            if began.elapsed() >= STOP_TIMEOUT {
+                self.alerter.cancel();
+            }
         }
-        let pause = if self.metrics_are_stale {
-            METRICS_SOON
-        } else {
-            METRICS_ANYWAY
-        };
-        let is_due = !self.is_once
-            && self.has_called_the_roll()
-            && self.metrics_at.is_none_or(|at| at.elapsed() >= pause);
-        let written = if is_due { self.write_metrics() } else { Ok(()) };
-        if let Err(error) = saved.and(written) {
-            self.complain(&error);
+        self.save_failed_at = None;
+        self.save();
+        self.recorder.close();
+        self.report_history();
+    }
+
+    fn step(&mut self, news: &Receiver<SourceNews>) {
+        self.receive(news);
+        let now = self.began.elapsed().as_millis() as Millis;
+        let is_stopping = self.stop.is_set();
+        if self.alerter.collect(&mut self.sources, now) {
+            self.mark_metrics_changed();
+        }
+        for position in 0..self.sources.len() {
+            if let Some(event) =
+                self.remedies
+                    .advance(position, &mut self.sources, !is_stopping, now)
+            {
+                self.alerter.emit(&mut self.sources[position], event);
+            }
+        }
+        self.observe(now);
+        // An alert is saved before it is sent. If that fails, as on a full disk, it is still sent.
+        self.save();
+        if !is_stopping {
+            self.alerter.send_due(&self.sources, now);
+            // Without the acknowledgements, a remedy could be applied to a run that somebody handles.
+            if !self.failures.contains_key(&Chore::ReadAcks) {
+                self.remedies.start_due(&self.sources, &self.acks, now);
+            }
+        }
+        self.collect_writes();
+        self.report_history();
+    }
+
+    fn timed_sources(&self) -> Vec<Arc<dyn Source>> {
+        let timed = |source: &WatchedSource| -> Arc<dyn Source> { source.timed.clone() };
+        self.sources.iter().map(timed).collect()
+    }
+
+    fn first_reads_done(&self) -> bool {
+        self.sources.iter().all(|source| source.watched.is_some())
+            || self.began.elapsed() >= FIRST_READ_TIMEOUT
+    }
+
+    fn is_busy(&self) -> bool {
+        self.alerter.is_sending() || self.remedies.is_planning() || self.remedies.is_acting()
+    }
+
+    fn is_writing(&self) -> bool {
+        self.heartbeat.is_sending() || self.metrics.iter().any(|file| file.writing.is_busy())
+    }
+
+    /// Waits for news for at most one tick.
+    fn receive(&mut self, news: &Receiver<SourceNews>) {
+        let tick = if self.is_busy() { BUSY_TICK } else { IDLE_TICK };
+        let first = news.recv_timeout(tick);
+        if matches!(first, Err(RecvTimeoutError::Disconnected)) {
+            std::thread::sleep(BUSY_TICK);
+        }
+        for (position, watched) in first.into_iter().chain(news.try_iter()) {
+            self.sources[position].update(watched);
         }
     }
 
     fn observe(&mut self, now: Millis) {
-        let acks_changed = self.acks.refresh().unwrap_or_else(|error| {
-            self.complain(&error);
-            false
-        });
-        let may_introduce = self.has_called_the_roll();
-        let outlook = Outlook {
-            now,
-            at: self.clock.now(),
-            grace: (!self.is_once).then_some(self.settings.grace.0),
-            alert_on: self.settings.alert_on,
-            acks: &self.acks,
+        let have_acks_changed = match self.acks.refresh() {
+            Ok(false) => false,
+            refreshed => {
+                self.report(Chore::ReadAcks, refreshed.map(drop));
+                true
+            }
         };
+        let first_reads_done = self.first_reads_done();
+        let at = self.clock.now();
+        let mut first_reports = Vec::new();
         let mut events = Vec::new();
-        for (position, post) in self.posts.iter_mut().enumerate() {
-            if !self.is_once {
-                post.check_pulse(now);
+        for position in 0..self.sources.len() {
+            let source = &mut self.sources[position];
+            source.detect_hung_read();
+            let is_due = source.has_news || have_acks_changed || source.is_waiting();
+            let may_report = first_reads_done || source.state.incidents.has_first_report;
+            if !is_due || !may_report {
+                continue;
             }
-            let incidents = &mut post.ledger.incidents;
-            let is_due = post.has_news || acks_changed || incidents.is_due(now);
-            let is_due = is_due && (may_introduce || incidents.is_introduced());
-            if let Some(watched) = post.watched.as_ref().filter(|_| is_due) {
-                let observed = incidents.observe(watched, outlook);
-                events.extend(observed.into_iter().map(|event| (position, event)));
-                self.metrics_are_stale |= std::mem::take(&mut post.has_news) || acks_changed;
+            if let Some(watched) = &source.watched
+                && source.has_news
+            {
+                self.recorder.observe(position, watched);
             }
+            let context = ObserveContext {
+                now,
+                at,
+                grace: (self.mode == WatchMode::Follow).then_some(self.settings.grace.0),
+                is_another_time: self.clock != Clock::System,
+                alert_on: self.settings.alert_on,
+                acks: &self.acks,
+            };
+            let observation = source.observe(context);
+            source.end_acks(&observation.resolved, &mut self.acks);
+            if let Some(first_report) = observation.first_report {
+                first_reports.push((position, first_report.has_alert));
+            }
+            events.extend(
+                observation
+                    .events
+                    .into_iter()
+                    .map(|event| (position, event)),
+            );
+            self.mark_metrics_changed();
         }
-        let (summaries, changes): (Vec<_>, Vec<_>) =
-            (events.into_iter()).partition(|(_, event)| event.event == Kind::Summary);
-        for (position, _) in &summaries {
-            self.posts[*position].is_unsaved = true;
-        }
-        let summary = summaries
-            .into_iter()
-            .reduce(|(first, all), (_, one)| (first, all.joined(one)));
-        for (position, event) in summary.into_iter().chain(changes) {
-            self.emit(position, event);
+        self.emit_summary(&first_reports, at);
+        for (position, event) in events {
+            self.alerter.emit(&mut self.sources[position], event);
         }
     }
 
-    pub(super) fn emit(&mut self, position: usize, event: Event) {
-        (self.output)(Output::Event(&event));
-        let resolved = event
-            .finding
-            .as_ref()
-            .filter(|_| event.event == Kind::Resolved);
-        if let Some(id) = resolved.and_then(|finding| finding["id"].as_str())
-            && let Err(error) = self.acks.clear(self.posts[position].source.address(), id)
+    /// Each first report is a source's position, and whether it has a finding that is an alert.
+    fn emit_summary(&mut self, first_reports: &[(usize, bool)], at: Millis) {
+        let Some(&(first, _)) = first_reports.first() else {
+            return;
+        };
+        let watched: Vec<&Watched> = first_reports
+            .iter()
+            .filter_map(|&(position, _)| self.sources[position].watched.as_ref())
+            .collect();
+        let has_alert = first_reports.iter().any(|&(_, has_alert)| has_alert);
+        let event = summary(at, &watched, has_alert);
+        self.alerter.emit(&mut self.sources[first], event);
+    }
+
+    fn save(&mut self) {
+        if self
+            .save_failed_at
+            .is_some_and(|at| at.elapsed() < SAVE_RETRY_INTERVAL)
         {
-            self.complain(&error);
+            return;
         }
-        let post = &mut self.posts[position];
-        post.is_unsaved = true;
-        if event.alert
-            && !self.sinks.is_empty()
-            && post.ledger.outbox.queue(event, clock::now()) > 0
-        {
-            self.complain(&anyhow::anyhow!(
-                "over {MAX_WAITING} alerts wait to be sent; the oldest are dropped"
-            ));
+        let mut state_saved = Ok(());
+        for source in self.sources.iter_mut().filter(|source| source.is_unsaved) {
+            state_saved = state_saved.and(source.save());
+        }
+        let acks_saved = self.acks.save_ended();
+        self.save_failed_at = (state_saved.is_err() || acks_saved.is_err()).then(Instant::now);
+        self.report(Chore::SaveState, state_saved);
+        self.report(Chore::SaveAcks, acks_saved);
+    }
+
+    fn mark_metrics_changed(&mut self) {
+        if let Some(file) = &mut self.metrics {
+            file.has_changes = true;
         }
     }
 
-    pub(super) fn save(&mut self) -> Result<()> {
-        for post in self.posts.iter_mut().filter(|post| post.is_unsaved) {
-            post.ledger.save()?;
-            post.is_unsaved = false;
+    fn write_metrics_if_due(&mut self) {
+        let first_reads_done = self.first_reads_done();
+        if let Some(file) = &mut self.metrics
+            && first_reads_done
+            && file.is_due()
+        {
+            let sources = self.sources.iter().filter_map(|source| {
+                Some(SourceMetrics {
+                    watched: source.watched.as_ref()?,
+                    data_age: source.timed.data_age(),
+                    unsent_alerts: source.state.outbox.waiting.len(),
+                    set_aside_alerts: source.state.outbox.set_aside_count,
+                })
+            });
+            file.start_writing(metrics::render(sources, &self.acks, self.clock));
         }
+    }
+
+    fn beat_if_healthy(&mut self) {
+        let is_read = |source: &WatchedSource| source.watched.is_some() && !source.has_news;
+        if !self.heartbeat.has_listener() || !self.sources.iter().all(is_read) {
+            return;
+        }
+        let health = self.check_health();
+        if health.is_ok()
+            && let Err(error) = self.heartbeat.beat()
+        {
+            self.report(Chore::NotifySystemd, Err(error));
+        }
+        self.report(Chore::StayHealthy, health);
+    }
+
+    fn check_health(&self) -> Result<()> {
+        let stopped = "the heartbeat has stopped, because";
+        for source in &self.sources {
+            ensure!(
+                source.report().is_some(),
+                "{stopped} {} cannot be read",
+                source.address()
+            );
+        }
+        ensure!(
+            self.alerter.is_delivering(&self.sources),
+            "{stopped} alerts are not being delivered"
+        );
+        ensure!(
+            self.alerter.has_sinks() || self.metrics.is_some() || self.console.is_printing(),
+            "{stopped} nothing is reading the output"
+        );
         Ok(())
     }
 
-    fn send_due(&mut self, now: Millis) {
-        for number in 0..self.sinks.len() {
-            let (sink, pace) = &mut self.sinks[number];
-            let outboxes = self.posts.iter().map(|post| &post.ledger.outbox);
-            let Some(mut events) = pace.take_due(outboxes, &sink.key, now, self.is_once) else {
-                continue;
-            };
-            let sink = sink.clone();
-            let quoted = self.posts.iter().filter(|_| self.settings.include_text);
-            let quoted = quoted
-                .filter_map(|post| Some((post.source.source.clone(), post.report()?.clone())));
-            let quoted: Vec<_> = quoted.collect();
-            self.in_background(move || {
-                for (source, report) in quoted {
-                    let name = Some(source.address().to_string());
-                    for event in events.iter_mut().filter(|event| event.source == name) {
-                        add_text(event, &*source, &report);
-                    }
-                }
-                let outcome = sink.send(&events);
-                let event_ids = events.into_iter().map(|event| event.event_id);
-                Message::Sent(number, event_ids.collect(), outcome)
-            });
+    fn collect_writes(&mut self) {
+        let metrics = self.metrics.as_mut();
+        if let Some(written) = metrics.and_then(|file| file.writing.take_finished()) {
+            self.report(Chore::WriteMetrics, written.flatten());
+        }
+        if let Some(sent) = self.heartbeat.take_outcome() {
+            self.report(Chore::SendHeartbeat, sent);
         }
     }
 
-    fn sent(&mut self, number: usize, event_ids: &[String], outcome: Result<()>) {
-        let keys: Vec<_> = self
-            .sinks
-            .iter()
-            .map(|(sink, _)| sink.key.clone())
-            .collect();
-        let (sink, pace) = &mut self.sinks[number];
-        self.metrics_are_stale = true;
-        if let Err(error) = outcome {
-            let asked = error.downcast_ref().map(|RetryAfter(pause)| *pause);
-            let wait = pace.failed(clock::now(), asked);
-            let next = match self.is_once {
-                true => "at the next start".into(),
-                false => format!("in {}", span(wait)),
-            };
-            let note = format!("cannot alert {}: {error:#}; trying again {next}", sink.name);
-            return self.note(note);
-        }
-        pace.succeeded(clock::now());
-        for post in &mut self.posts {
-            post.is_unsaved |= post.ledger.outbox.mark_sent(event_ids, &sink.key);
-            post.ledger.outbox.sweep(&keys);
-        }
+    fn report_history(&mut self) {
+        let recorded = self
+            .recorder
+            .error()
+            .map_or(Ok(()), |error| Err(anyhow!(error)));
+        self.report(Chore::RecordHistory, recorded);
     }
 
-    fn write_metrics(&mut self) -> Result<()> {
-        let Some(path) = &self.settings.metrics else {
-            return Ok(());
+    fn report(&mut self, chore: Chore, outcome: Result<()>) {
+        let Err(error) = outcome else {
+            self.failures.remove(&chore);
+            return;
         };
-        (self.metrics_at, self.metrics_are_stale) = (Some(Instant::now()), false);
-        let standings = self.posts.iter().filter_map(|post| {
-            Some(Standing {
-                watched: post.watched.as_ref()?,
-                data_age: post.timed.data_age(),
-                unsent_alerts: post.ledger.outbox.waiting(),
-            })
-        });
-        let text = metrics::render(standings, &self.acks, self.clock)?;
-        metrics::write(path, &text)
-    }
-
-    pub(super) fn in_background(&self, work: impl FnOnce() -> Message + Send + 'static) {
-        let sender = self.sender.clone();
-        std::thread::spawn(move || _ = sender.send(work()));
-    }
-
-    fn note(&mut self, note: String) {
-        (self.output)(Output::Note(note));
-    }
-
-    /// Says a lasting fault once.
-    fn complain(&mut self, error: &anyhow::Error) {
-        let complaint = error.to_string();
-        if std::mem::replace(&mut self.last_complaint, complaint) != self.last_complaint {
-            self.note(format!("{error:#}"));
+        // The causes are left out here, because they can hold a temporary file's random name.
+        let failure = error.to_string();
+        if self.failures.get(&chore) != Some(&failure) {
+            self.console.warn(format_args!("{error:#}"));
+            self.failures.insert(chore, failure);
         }
     }
 }

@@ -12,40 +12,146 @@ use crate::support::clock::{MINUTE, SECOND, Span};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {
+pub struct WatchSettings {
     #[serde(alias = "webhook", deserialize_with = "webhooks")]
     pub webhooks: Vec<Webhook>,
     /// A shell command that gets each alert on stdin.
     #[serde(deserialize_with = "shell_command")]
     pub exec: Option<String>,
     pub metrics: Option<PathBuf>,
-    /// Findings milder than this are printed, and not sent.
-    pub alert_on: Verdict,
+    #[serde(deserialize_with = "alert_topics")]
+    pub alert_on: AlertOn,
+    /// A URL that is requested regularly while the watchdog is healthy.
+    pub heartbeat: Option<SecretUrl>,
+    pub heartbeat_interval: Span,
     /// Adds the run's task and result to its alert.
     pub include_text: bool,
     /// How long a gateway may be down, or a store unreadable, before it is reported.
     pub grace: Span,
-    pub auto: Auto,
+    pub auto: AutoSettings,
 }
 
-impl Default for Settings {
+impl Default for WatchSettings {
     fn default() -> Self {
         Self {
             webhooks: Vec::new(),
             exec: None,
             metrics: None,
-            alert_on: Verdict::Suspect,
+            alert_on: AlertOn::default(),
+            heartbeat: None,
+            heartbeat_interval: Span(MINUTE),
             include_text: false,
             grace: Span(3 * SECOND),
-            auto: Auto::default(),
+            auto: AutoSettings::default(),
         }
     }
 }
 
-impl Settings {
-    /// Whether it alerts or repairs, and does not only print.
+impl WatchSettings {
+    /// Whether it alerts or applies remedies, and does not only print.
     pub fn acts(&self) -> bool {
         !self.webhooks.is_empty() || self.exec.is_some() || self.auto.is_on()
+    }
+}
+
+/// What is an alert.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AlertOn {
+    /// A finding that is milder than this is printed, and not sent.
+    pub verdict: Verdict,
+    pub failures: bool,
+    /// The budget of each run.
+    pub run_cost_usd: Option<f64>,
+    /// The budget of all runs that one source holds.
+    pub total_cost_usd: Option<f64>,
+}
+
+/// One word of `alert_on`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AlertTopic {
+    Findings(Verdict),
+    Failures,
+    RunCost(f64),
+    TotalCost(f64),
+}
+
+impl Default for AlertOn {
+    fn default() -> Self {
+        Self {
+            verdict: Verdict::Suspect,
+            failures: false,
+            run_cost_usd: None,
+            total_cost_usd: None,
+        }
+    }
+}
+
+impl AlertOn {
+    pub fn new(topics: &[AlertTopic]) -> Self {
+        let mut alert_on = Self::default();
+        let mut mildest: Option<Verdict> = None;
+        for &topic in topics {
+            match topic {
+                AlertTopic::Findings(verdict) => {
+                    mildest = Some(mildest.unwrap_or(verdict).min(verdict))
+                }
+                AlertTopic::Failures => alert_on.failures = true,
+                AlertTopic::RunCost(budget) => alert_on.run_cost_usd = Some(budget),
+                AlertTopic::TotalCost(budget) => alert_on.total_cost_usd = Some(budget),
+            }
+        }
+        alert_on.verdict = mildest.unwrap_or(alert_on.verdict);
+        alert_on
+    }
+
+    pub fn has_budget(&self) -> bool {
+        self.run_cost_usd.is_some() || self.total_cost_usd.is_some()
+    }
+}
+
+impl std::str::FromStr for AlertTopic {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let dollars = |amount: &str| match amount.trim_start_matches('$').parse::<f64>() {
+            Ok(dollars) if dollars.is_finite() && dollars >= 0.0 => Ok(dollars),
+            _ => Err("a budget is a number of dollars, as in cost=2.50".to_owned()),
+        };
+        match text.split_once('=').unwrap_or((text, "")) {
+            // The first release also took `ok`, which selects every finding.
+            ("suspect" | "ok", "") => Ok(Self::Findings(Verdict::Suspect)),
+            ("stranded", "") => Ok(Self::Findings(Verdict::Stranded)),
+            ("failed", "") => Ok(Self::Failures),
+            ("cost", amount) => dollars(amount).map(Self::RunCost),
+            ("total-cost", amount) => dollars(amount).map(Self::TotalCost),
+            _ => Err("expected suspect, stranded, failed, cost=USD or total-cost=USD".into()),
+        }
+    }
+}
+
+/// Reads one topic or a list.
+fn alert_topics<'de, D: Deserializer<'de>>(from: D) -> Result<AlertOn, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "alert_on is a word, or a list of words")]
+    enum WrittenTopics {
+        One(String),
+        List(Vec<String>),
+    }
+    let words = match WrittenTopics::deserialize(from)? {
+        WrittenTopics::One(word) => vec![word],
+        WrittenTopics::List(words) => words,
+    };
+    let topics: Result<Vec<_>, _> = words.iter().map(|word| word.parse()).collect();
+    Ok(AlertOn::new(&topics.map_err(D::Error::custom)?))
+}
+
+/// Debug output does not show it.
+#[derive(Clone, PartialEq, Deserialize)]
+pub struct SecretUrl(pub String);
+
+impl std::fmt::Debug for SecretUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("SecretUrl").finish_non_exhaustive()
     }
 }
 
@@ -53,13 +159,14 @@ impl Settings {
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
     pub url: String,
-    /// Left out, it is told from the URL's host.
-    pub format: Option<Format>,
+    /// If it is left out, the URL's host decides.
+    pub format: Option<WebhookFormat>,
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
 }
 
-/// One or a list, each a URL or a table. Serde's own complaint of a wrong type would quote a secret.
+/// Reads one webhook or a list, each a URL or a table. Serde's own error for a wrong type would quote
+/// a secret, so it is replaced.
 fn webhooks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Webhook>, D::Error> {
     let webhook = |given| match given {
         Value::String(url) => Ok(Webhook {
@@ -79,20 +186,20 @@ fn webhooks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Webhook>, D::Error
     }
 }
 
-/// A line of shell, or a program and its arguments.
+/// Reads a line of shell, or a program and its arguments.
 fn shell_command<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(
         untagged,
         expecting = "exec is a line of shell, or a list of a program and its arguments"
     )]
-    enum Given {
+    enum WrittenCommand {
         Line(String),
         Words(Vec<String>),
     }
-    match Given::deserialize(from)? {
-        Given::Line(line) => Ok(Some(line)),
-        Given::Words(words) => shlex::try_join(words.iter().map(String::as_str))
+    match WrittenCommand::deserialize(from)? {
+        WrittenCommand::Line(line) => Ok(Some(line)),
+        WrittenCommand::Words(words) => shlex::try_join(words.iter().map(String::as_str))
             .map(Some)
             .map_err(D::Error::custom),
     }
@@ -107,7 +214,7 @@ impl std::fmt::Debug for Webhook {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Format {
+pub enum WebhookFormat {
     #[serde(alias = "generic")]
     #[value(alias = "generic")]
     Json,
@@ -118,17 +225,17 @@ pub enum Format {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Auto {
-    /// The findings to remedy with no operator. None by default.
+pub struct AutoSettings {
+    /// The findings whose remedy is applied without an operator.
     pub codes: Vec<Code>,
     pub min_age: Span,
-    /// The most tries in any hour, over all sources.
+    /// The most attempts in any hour, over all sources.
     pub per_hour: usize,
     /// Admits text that the run never offered as its result.
     pub admit_guesses: bool,
 }
 
-impl Default for Auto {
+impl Default for AutoSettings {
     fn default() -> Self {
         Self {
             codes: Vec::new(),
@@ -139,11 +246,17 @@ impl Default for Auto {
     }
 }
 
+impl AutoSettings {
+    pub fn is_on(&self) -> bool {
+        !self.codes.is_empty()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read(text: &str) -> Result<Settings, String> {
+    fn read(text: &str) -> Result<WatchSettings, String> {
         toml::from_str(text).map_err(|error| error.message().to_owned())
     }
 
@@ -162,6 +275,24 @@ mod tests {
             ));
             assert_eq!(short.as_ref(), Ok(&long));
         }
+    }
+
+    #[test]
+    fn alert_on_is_one_word_or_a_list() {
+        let alert_on = |value: &str| read(&format!("alert_on = {value}")).map(|all| all.alert_on);
+        assert_eq!(alert_on("'stranded'").unwrap().verdict, Verdict::Stranded);
+        let expected = AlertOn {
+            verdict: Verdict::Suspect,
+            failures: true,
+            run_cost_usd: Some(2.5),
+            total_cost_usd: Some(40.0),
+        };
+        assert_eq!(
+            alert_on("['failed', 'cost=$2.50', 'total-cost=40']"),
+            Ok(expected)
+        );
+        assert!(alert_on("'cost=-1'").unwrap_err().contains("dollars"));
+        assert!(alert_on("'broken'").unwrap_err().contains("stranded"));
     }
 
     #[test]

@@ -1,0 +1,218 @@
+//! `history`: the incidents of the last days, and the times when nobody watched.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{App, Exit, output};
+use crate::history::{History, Incident, Overview};
+use crate::model::plan::Action;
+use crate::model::{Code, Verdict};
+use crate::present::json;
+use crate::source::Address;
+use crate::support::clock::{Millis, Span, date_time};
+use crate::support::text::{clip, count, span};
+
+const GAPS_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub struct HistoryArgs {
+    /// How far to look back, such as 12h or 30d
+    #[arg(long, value_name = "DURATION", default_value = "7d")]
+    since: Span,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl App {
+    pub fn history(&self) -> History {
+        let mut settings = self.config.history;
+        settings.enabled &= !self.global.no_history;
+        History::new(&self.home, settings, self.clock)
+    }
+}
+
+pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
+    let until = app.clock.now();
+    let from = (until - args.since.0).max(0);
+    let overview = app.history().overview(&named_sources(app)?, from, until)?;
+    if !app.config.history.enabled {
+        output::complain(
+            "warning: the history is turned off in the config, so nothing is recorded",
+        );
+    }
+    if args.json {
+        print_json(&overview)?;
+    } else {
+        print_incidents(&overview)?;
+        print_gaps(&overview)?;
+    }
+    Ok(Exit::Fine)
+}
+
+/// Without a flag that names a source, the list is empty, and every recorded source is shown.
+fn named_sources(app: &App) -> Result<Vec<Address>> {
+    let global = &app.global;
+    let is_named = !global.state_dir.is_empty()
+        || !global.host.is_empty()
+        || global.profile.is_some()
+        || global.swarm_dir.is_some();
+    if !is_named {
+        return Ok(Vec::new());
+    }
+    let sources = app.sources()?;
+    let addresses = sources.iter().map(|source| source.address().clone());
+    Ok(addresses.collect())
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct IncidentJson<'a> {
+    code: Code,
+    verdict: Verdict,
+    id: &'a str,
+    label: Option<&'a str>,
+    source: String,
+    summary: &'a str,
+    opened_at: Millis,
+    resolved_at: Option<Millis>,
+    resolved_by: Option<Action>,
+    who: Option<&'a str>,
+    reason: Option<&'a str>,
+    entry: Option<&'a str>,
+}
+
+impl<'a> From<&'a Incident> for IncidentJson<'a> {
+    fn from(incident: &'a Incident) -> Self {
+        let remedy = incident.remedy.as_ref();
+        Self {
+            code: incident.code,
+            verdict: incident.verdict,
+            id: &incident.key.run,
+            label: incident.label.as_deref(),
+            source: incident.key.source.to_string(),
+            summary: &incident.summary,
+            opened_at: incident.opened_at,
+            resolved_at: incident.resolved_at,
+            resolved_by: remedy.map(|remedy| remedy.action),
+            who: remedy.map(|remedy| remedy.who.as_str()),
+            reason: remedy.and_then(|remedy| remedy.reason.as_deref()),
+            entry: remedy.map(|remedy| remedy.entry.as_str()),
+        }
+    }
+}
+
+fn print_json(overview: &Overview) -> Result<()> {
+    #[derive(Serialize)]
+    struct HistoryJson<'a> {
+        schema: u32,
+        from: Millis,
+        until: Millis,
+        incidents: Vec<IncidentJson<'a>>,
+        codes: Vec<serde_json::Value>,
+        days: Vec<serde_json::Value>,
+        gaps: Vec<serde_json::Value>,
+    }
+    let codes = overview.by_code().into_iter().map(|count| {
+        json!({
+            "code": count.code,
+            "incidents": count.incidents,
+            "open": count.open,
+            "medianMsToResolve": count.median_to_resolve,
+            "longestMsToResolve": count.longest_to_resolve,
+        })
+    });
+    let days = overview.by_day().into_iter().map(|day| {
+        json!({
+            "date": day.date.to_string(),
+            "from": day.from,
+            "until": day.until,
+            "opened": day.opened,
+            "unwatchedMs": day.unwatched,
+        })
+    });
+    let gaps = overview.gaps.iter().map(|gap| {
+        let source = gap.source.as_ref().map(Address::to_string);
+        json!({"source": source, "from": gap.from, "until": gap.until})
+    });
+    output::json(&HistoryJson {
+        schema: json::SCHEMA,
+        from: overview.from,
+        until: overview.until,
+        incidents: overview.incidents.iter().map(Into::into).collect(),
+        codes: codes.collect(),
+        days: days.collect(),
+        gaps: gaps.collect(),
+    })
+}
+
+fn print_incidents(overview: &Overview) -> Result<()> {
+    let since = date_time(overview.from);
+    if overview.incidents.is_empty() {
+        return output::say(&format!("No incident was recorded since {since}."));
+    }
+    let heading = ["OPENED", "RUN", "CODE", "LASTED", "RESOLVED", "SOURCE"].map(String::from);
+    let rows = overview.incidents.iter().map(|incident| {
+        let end = incident.resolved_at.unwrap_or(overview.until);
+        [
+            date_time(incident.opened_at),
+            clip(incident.name(), 40).into_owned(),
+            incident.code.name().into(),
+            span(end - incident.opened_at),
+            resolution(incident),
+            incident.key.source.short(),
+        ]
+    });
+    output::table([heading].into_iter().chain(rows))?;
+
+    let total = count(overview.incidents.len(), "incident");
+    output::say(&format!("\n{total} since {since}:"))?;
+    let heading = ["CODE", "INCIDENTS", "OPEN", "MEDIAN TO RESOLVE", "LONGEST"].map(String::from);
+    let rows = overview.by_code().into_iter().map(|count| {
+        [
+            count.code.name().into(),
+            count.incidents.to_string(),
+            count.open.to_string(),
+            count.median_to_resolve.map_or("-".into(), span),
+            count.longest_to_resolve.map_or("-".into(), span),
+        ]
+    });
+    output::table([heading].into_iter().chain(rows))
+}
+
+fn resolution(incident: &Incident) -> String {
+    match (incident.resolved_at, &incident.remedy) {
+        (None, _) => "still open".into(),
+        (Some(_), None) => "by itself".into(),
+        (Some(_), Some(remedy)) => format!("{} by {}", remedy.action.word(), remedy.who),
+    }
+}
+
+fn print_gaps(overview: &Overview) -> Result<()> {
+    if overview.gaps.is_empty() {
+        return Ok(());
+    }
+    let unwatched = span(overview.unwatched_between(overview.from, overview.until));
+    let gaps = count(overview.gaps.len(), "gap");
+    let mut longest: Vec<_> = overview.gaps.iter().collect();
+    longest.sort_by_key(|gap| gap.from - gap.until);
+    longest.truncate(GAPS_SHOWN);
+    longest.sort_by_key(|gap| gap.from);
+    let mut text =
+        format!("\nNobody watched for {unwatched}, in {gaps}. Incidents may be missing there.");
+    if longest.len() < overview.gaps.len() {
+        text += &format!(" These are the longest {GAPS_SHOWN}:");
+    }
+    output::say(&text)?;
+    let heading = ["FROM", "UNTIL", "LENGTH", "SOURCE"].map(String::from);
+    let rows = longest.into_iter().map(|gap| {
+        [
+            date_time(gap.from),
+            date_time(gap.until),
+            span(gap.until - gap.from),
+            gap.source.as_ref().map_or("all".into(), Address::short),
+        ]
+    });
+    output::table([heading].into_iter().chain(rows))
+}

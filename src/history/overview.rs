@@ -1,0 +1,252 @@
+//! The incidents and the gaps of a period, with their counts by code and by day.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use jiff::civil::Date;
+use rusqlite::Connection;
+
+use super::coverage;
+use super::database::variant;
+use super::remedies::RecordedRemedy;
+use crate::model::{Code, Id, Verdict};
+use crate::source::{Address, FindingKey};
+use crate::support::clock::{self, Millis};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Overview {
+    pub from: Millis,
+    pub until: Millis,
+    /// Every incident that was open at some time in the period, the oldest first.
+    pub incidents: Vec<Incident>,
+    pub gaps: Vec<Gap>,
+}
+
+/// Its label and summary are not yet safe for a terminal.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Incident {
+    pub key: FindingKey,
+    pub label: Option<String>,
+    pub code: Code,
+    /// The worst verdict that it had.
+    pub verdict: Verdict,
+    pub summary: String,
+    pub opened_at: Millis,
+    pub resolved_at: Option<Millis>,
+    /// `None` while it is open, and if it cleared by itself.
+    pub remedy: Option<RecordedRemedy>,
+}
+
+/// A time when nobody watched a source, so incidents may be missing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gap {
+    /// `None` if no source has ever been recorded.
+    pub source: Option<Address>,
+    pub from: Millis,
+    pub until: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CodeCount {
+    pub code: Code,
+    pub incidents: usize,
+    pub open: usize,
+    /// The times from opening to resolving. `None` if none has resolved.
+    pub median_to_resolve: Option<Millis>,
+    pub longest_to_resolve: Option<Millis>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DayCount {
+    /// In the local time zone.
+    pub date: Date,
+    /// The part of the day that is in the period.
+    pub from: Millis,
+    pub until: Millis,
+    /// The incidents that opened then.
+    pub opened: usize,
+    /// For how long at least one source was not watched.
+    pub unwatched: Millis,
+}
+
+impl Incident {
+    /// Its label, or else its run's id.
+    pub fn name(&self) -> &str {
+        self.label.as_deref().unwrap_or(&self.key.run)
+    }
+
+    /// `None` while it is open.
+    pub fn time_to_resolve(&self) -> Option<Millis> {
+        Some(self.resolved_at? - self.opened_at)
+    }
+
+    pub(super) fn from_row(row: &rusqlite::Row, source: &Address) -> rusqlite::Result<Self> {
+        let run: Id = row.get(1)?;
+        let has_remedy = row.get::<_, Option<Millis>>(8)?.is_some();
+        let remedy = has_remedy.then(|| RecordedRemedy::from_row(row));
+        Ok(Self {
+            key: FindingKey::new(source, &run),
+            label: row.get(2)?,
+            code: variant(row, "code")?,
+            verdict: variant(row, "verdict")?,
+            summary: row.get(5)?,
+            opened_at: row.get(6)?,
+            resolved_at: row.get(7)?,
+            remedy: remedy.transpose()?,
+        })
+    }
+}
+
+/// The columns that [`Incident::from_row`] reads. A `WHERE` clause follows.
+pub const SELECT_INCIDENTS: &str = "
+    SELECT incidents.source, incidents.run, label, code, verdict, summary, opened_at, resolved_at,
+        at, entry, action, who, reason, status, is_undone
+    FROM incidents LEFT JOIN remedies
+        ON remedies.source = incidents.source AND remedies.run = incidents.run AND entry = remedy_entry";
+
+impl Overview {
+    /// The overview of a period in which nothing was recorded.
+    pub(super) fn unwatched(sources: &[Address], from: Millis, until: Millis) -> Self {
+        let mut sources: Vec<_> = sources.iter().cloned().map(Some).collect();
+        if sources.is_empty() {
+            sources.push(None);
+        }
+        let gap = |source| Gap {
+            source,
+            from,
+            until,
+        };
+        Self {
+            from,
+            until,
+            incidents: Vec::new(),
+            gaps: sources.into_iter().map(gap).collect(),
+        }
+    }
+
+    pub(super) fn read(
+        connection: &Connection,
+        wanted: &[Address],
+        from: Millis,
+        until: Millis,
+    ) -> Result<Self> {
+        let mut sources = recorded_sources(connection)?;
+        if !wanted.is_empty() {
+            sources.retain(|(_, address)| wanted.contains(address));
+        }
+        let mut overview = Self::unwatched(wanted, from, until);
+        for (id, address) in &sources {
+            let recorded = Some(address.clone());
+            let is_other = |gap: &Gap| gap.source.is_some() && gap.source != recorded;
+            overview.gaps.retain(is_other);
+            for (from, until) in coverage::gaps(connection, *id, from, until)? {
+                overview.gaps.push(Gap {
+                    source: recorded.clone(),
+                    from,
+                    until,
+                });
+            }
+        }
+        overview.gaps.sort_by_key(|gap| gap.from);
+
+        let addresses: HashMap<i64, Address> = sources.into_iter().collect();
+        let mut query = connection.prepare(&format!(
+            "{SELECT_INCIDENTS} WHERE resolved_at IS NULL OR resolved_at >= ?"
+        ))?;
+        let mut rows = query.query([from])?;
+        while let Some(row) = rows.next()? {
+            if let Some(address) = addresses.get(&row.get(0)?) {
+                overview.incidents.push(Incident::from_row(row, address)?);
+            }
+        }
+        overview
+            .incidents
+            .sort_by_key(|incident| incident.opened_at);
+        Ok(overview)
+    }
+
+    /// Leaves out what happened after the end of the period.
+    pub(super) fn forget_later_events(&mut self) {
+        let until = self.until;
+        self.incidents
+            .retain(|incident| incident.opened_at <= until);
+        for incident in &mut self.incidents {
+            if incident.resolved_at.is_some_and(|at| at > until) {
+                incident.resolved_at = None;
+                incident.remedy = None;
+            }
+        }
+    }
+
+    /// The most frequent code first.
+    pub fn by_code(&self) -> Vec<CodeCount> {
+        let mut by_code = BTreeMap::<Code, Vec<Option<Millis>>>::new();
+        for incident in &self.incidents {
+            let times = by_code.entry(incident.code).or_default();
+            times.push(incident.time_to_resolve());
+        }
+        let mut counts = Vec::new();
+        for (code, times) in by_code {
+            let mut resolved: Vec<Millis> = times.iter().flatten().copied().collect();
+            resolved.sort_unstable();
+            counts.push(CodeCount {
+                code,
+                incidents: times.len(),
+                open: times.len() - resolved.len(),
+                median_to_resolve: resolved.get(resolved.len() / 2).copied(),
+                longest_to_resolve: resolved.last().copied(),
+            });
+        }
+        counts.sort_by_key(|count| std::cmp::Reverse(count.incidents));
+        counts
+    }
+
+    /// Every day of the period, the oldest first.
+    pub fn by_day(&self) -> Vec<DayCount> {
+        let opened_before = |time: Millis| {
+            let incidents = &self.incidents;
+            incidents.partition_point(|incident| incident.opened_at < time)
+        };
+        let mut days = Vec::new();
+        let mut from = self.from;
+        while from < self.until
+            && let Some((date, next_day)) = clock::local_day(from)
+        {
+            let until = next_day.min(self.until);
+            days.push(DayCount {
+                date,
+                from,
+                until,
+                opened: opened_before(next_day) - opened_before(from),
+                unwatched: self.unwatched_between(from, until),
+            });
+            from = next_day;
+        }
+        days
+    }
+
+    /// For how long at least one source was not watched.
+    pub fn unwatched_between(&self, from: Millis, until: Millis) -> Millis {
+        let mut unwatched = 0;
+        let mut counted_until = from;
+        for gap in self.gaps.iter().take_while(|gap| gap.from < until) {
+            let start = gap.from.max(counted_until);
+            let end = gap.until.min(until);
+            if start < end {
+                unwatched += end - start;
+                counted_until = end;
+            }
+        }
+        unwatched
+    }
+}
+
+fn recorded_sources(connection: &Connection) -> Result<Vec<(i64, Address)>> {
+    let mut query = connection.prepare("SELECT id, address FROM sources")?;
+    let sources = query.query_and_then([], |row| {
+        let address: String = row.get("address")?;
+        Ok((row.get("id")?, serde_json::from_str(&address)?))
+    })?;
+    sources.collect()
+}

@@ -1,0 +1,133 @@
+//! Records runs: their transitions, label, group, outcome, cost and first task.
+
+use anyhow::Result;
+use rusqlite::{Connection, OptionalExtension, named_params};
+use serde::Deserialize;
+
+use super::database::{SourceRow, truncate};
+use crate::model::{Execution, Outcome, Report, Run};
+use crate::support::clock::{self, Millis};
+
+const MAX_TASK_BYTES: usize = 16 << 10;
+
+/// A change of a run's state. Its name is stored, so it must not change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum RunTransition {
+    Created,
+    Started,
+    Resumed,
+    Yielded,
+    Succeeded,
+    Failed,
+    TimedOut,
+    Killed,
+    /// It ended, and its record does not say how.
+    Ended,
+    DeliverySuspended,
+    Delivered,
+}
+
+/// The transitions that the run's present record tells of. A resume overwrites them.
+pub fn transitions(run: &Run) -> impl Iterator<Item = (Millis, RunTransition)> {
+    let is_first_generation = run.generation <= 1;
+    let start = if is_first_generation {
+        RunTransition::Started
+    } else {
+        RunTransition::Resumed
+    };
+    let created = is_first_generation.then_some((run.created_at, RunTransition::Created));
+    let suspended_at = run.attempts().suspended_at;
+    let delivered_at = run.delivery.delivered_at;
+    let all = [
+        created,
+        run.started_at().map(|at| (at, start)),
+        run.ended_at().zip(ending(run)),
+        suspended_at.map(|at| (at, RunTransition::DeliverySuspended)),
+        delivered_at.map(|at| (at, RunTransition::Delivered)),
+    ];
+    all.into_iter().flatten()
+}
+
+fn ending(run: &Run) -> Option<RunTransition> {
+    match &run.execution {
+        Execution::Yielded(_) => Some(RunTransition::Yielded),
+        Execution::Ended(ending) => Some(match ending.outcome {
+            Outcome::Ok => RunTransition::Succeeded,
+            Outcome::Error(_) => RunTransition::Failed,
+            Outcome::Timeout => RunTransition::TimedOut,
+            Outcome::Killed => RunTransition::Killed,
+            Outcome::Unknown => RunTransition::Ended,
+        }),
+        _ => None,
+    }
+}
+
+/// Whether a run is recorded. A store's old, settled runs are not, because there may be a million.
+pub fn is_of_interest(
+    connection: &Connection,
+    source: SourceRow,
+    report: &Report,
+    index: usize,
+) -> Result<bool> {
+    let run = report.run(index);
+    if !report.rows[index].settled || run.last_moment() >= source.first_recorded_at {
+        return Ok(true);
+    }
+    let sql = "SELECT 1 FROM runs WHERE source = ? AND run = ?";
+    let mut is_known = connection.prepare_cached(sql)?;
+    Ok(is_known.exists((source.id, &run.id))?)
+}
+
+/// Returns whether the run's task is still to be recorded.
+pub fn save(connection: &Connection, source: i64, report: &Report, index: usize) -> Result<bool> {
+    let run = report.run(index);
+    let outcome: Option<&str> = ending(run).map(Into::into);
+    let mut upsert = connection.prepare_cached(
+        "INSERT INTO runs (source, run, label, group_id, outcome, cost_usd, updated_at)
+         VALUES (:source, :run, :label, :group, :outcome, :cost, :now)
+         ON CONFLICT DO UPDATE SET outcome = :outcome, cost_usd = coalesce(:cost, cost_usd), updated_at = :now
+         WHERE outcome IS NOT :outcome OR cost_usd IS NOT coalesce(:cost, cost_usd)",
+    )?;
+    upsert.execute(named_params! {
+        ":source": source,
+        ":run": run.id,
+        ":label": run.label,
+        ":group": run.group(),
+        ":outcome": outcome,
+        ":cost": final_cost(report, index),
+        ":now": clock::now(),
+    })?;
+    let sql = "INSERT OR IGNORE INTO transitions (source, run, at, kind) VALUES (?, ?, ?, ?)";
+    let mut insert = connection.prepare_cached(sql)?;
+    for (at, transition) in transitions(run) {
+        insert.execute((source, &run.id, at, <&str>::from(transition)))?;
+    }
+    let sql = "SELECT 1 FROM runs WHERE source = ? AND run = ? AND task IS NULL";
+    Ok(connection.prepare_cached(sql)?.exists((source, &run.id))?)
+}
+
+/// The cost of a run whose turn has ended. Until then it changes too often to be recorded.
+pub fn final_cost(report: &Report, index: usize) -> Option<f64> {
+    report.run(index).ending()?;
+    report.usage(index)?.cost_usd
+}
+
+/// Only the first task is kept, because a wake or a remedy replaces it in the run's record.
+pub fn save_task(connection: &Connection, source: i64, run: &Run, task: &str) -> Result<()> {
+    let mut update = connection.prepare_cached(
+        "UPDATE runs SET task = ?, task_run_id = ? WHERE source = ? AND run = ? AND task IS NULL",
+    )?;
+    update.execute((truncate(task, MAX_TASK_BYTES), &run.run_id, source, &run.id))?;
+    Ok(())
+}
+
+/// The task of an earlier generation of the run.
+pub fn earlier_task(connection: &Connection, source: i64, run: &Run) -> Result<Option<String>> {
+    let mut query = connection.prepare_cached(
+        "SELECT task FROM runs WHERE source = ? AND run = ? AND task_run_id != ? AND task != ''",
+    )?;
+    let task = query.query_row((source, &run.id, &run.run_id), |row| row.get(0));
+    Ok(task.optional()?)
+}

@@ -1,0 +1,132 @@
+//! The handle through which the rest of the program records and reads the history.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use foldhash::HashSet;
+
+use super::database;
+use super::overview::Overview;
+use super::recorder::Recorder;
+use super::settings::HistorySettings;
+use super::timeline::RunHistory;
+use super::writer::SourceWriter;
+use crate::model::plan::Plan;
+use crate::model::{Id, Report};
+use crate::monitor;
+use crate::repair::Repairer;
+use crate::source::entry::Entry;
+use crate::source::{Address, Opened};
+use crate::support::clock::{Clock, Millis};
+use crate::support::home::Home;
+
+#[derive(Clone, Debug)]
+pub struct History {
+    path: PathBuf,
+    settings: HistorySettings,
+    clock: Clock,
+}
+
+impl History {
+    /// It touches no file until it is used.
+    pub fn new(home: &Home, settings: HistorySettings, clock: Clock) -> Self {
+        Self {
+            path: home.state.join("history.sqlite"),
+            settings,
+            clock,
+        }
+    }
+
+    /// A look at another time records nothing, whatever the settings say.
+    pub fn is_recording(&self) -> bool {
+        self.settings.enabled && self.clock == Clock::System
+    }
+
+    /// The recorder names a source by its position in `sources`.
+    pub fn recorder(&self, sources: &[Opened], repairer: &Repairer) -> Recorder {
+        if !self.is_recording() {
+            return Recorder::default();
+        }
+        let writers = sources.iter().map(|source| self.writer(source, repairer));
+        Recorder::start(writers.collect())
+    }
+
+    /// Runs `carry_out`, and records the plan's runs before and after it. A remedy erases the
+    /// finding and may replace the task, and no watcher may be running to see them.
+    pub fn around_remedy(
+        &self,
+        source: &Opened,
+        repairer: &Repairer,
+        plan: &Plan,
+        carry_out: impl FnOnce() -> Result<Entry>,
+    ) -> Result<Entry> {
+        if !self.is_recording() {
+            return carry_out();
+        }
+        let touched = plan.steps.iter().flat_map(|step| &step.touches);
+        let ids: HashSet<Id> = touched.map(|touch| touch.id.clone()).collect();
+        let mut writer = self.writer(source, repairer);
+        let mut record_before = || {
+            writer.record_runs(&monitor::read(&*source.source, self.clock)?, &ids)?;
+            writer.record_tasks()
+        };
+        if let Err(error) = record_before() {
+            tracing::warn!("{error:#}");
+            return carry_out();
+        }
+        let entry = carry_out()?;
+        let mut record_after = || {
+            writer.prune()?;
+            writer.record_runs(&monitor::read(&*source.source, self.clock)?, &ids)?;
+            writer.record_remedies(std::slice::from_ref(&entry), None)
+        };
+        if let Err(error) = record_after() {
+            tracing::warn!("{error:#}");
+        }
+        Ok(entry)
+    }
+
+    /// The incidents and gaps of these sources, or of all recorded ones if none is named.
+    pub fn overview(&self, sources: &[Address], from: Millis, until: Millis) -> Result<Overview> {
+        let recorded = database::read(&self.path, |connection| {
+            Overview::read(connection, sources, from, until)
+        })?;
+        let mut overview = recorded.unwrap_or_else(|| Overview::unwatched(sources, from, until));
+        if self.clock != Clock::System {
+            overview.forget_later_events();
+        }
+        Ok(overview)
+    }
+
+    /// The timeline of a row. If the history cannot be read, use [`RunHistory::unrecorded`].
+    pub fn run(&self, source: &Address, report: &Report, index: usize) -> Result<RunHistory> {
+        let mut histories = self.runs(source, report, &[index])?;
+        Ok(histories.pop().unwrap_or_default())
+    }
+
+    /// One timeline for each of these rows, in the same order.
+    pub fn runs(
+        &self,
+        source: &Address,
+        report: &Report,
+        indexes: &[usize],
+    ) -> Result<Vec<RunHistory>> {
+        let mut histories = vec![RunHistory::default(); indexes.len()];
+        database::read(&self.path, |connection| {
+            if let Some(row) = database::find_source(connection, source)? {
+                for (history, &index) in histories.iter_mut().zip(indexes) {
+                    *history = RunHistory::read(connection, row.id, source, report, index)?;
+                }
+            }
+            Ok(())
+        })?;
+        let histories = histories.into_iter().zip(indexes);
+        let complete = histories.map(|(history, &index)| history.with_present(report, index));
+        Ok(complete.collect())
+    }
+
+    pub(super) fn writer(&self, source: &Opened, repairer: &Repairer) -> SourceWriter {
+        let path = self.path.clone();
+        SourceWriter::new(path, self.settings, source.clone(), repairer.clone())
+    }
+}

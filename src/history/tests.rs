@@ -1,0 +1,286 @@
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use super::writer::SourceWriter;
+use super::*;
+use crate::model::detail::Detail;
+use crate::model::{Code, Report, Run, Snapshot, Wake};
+use crate::repair::Repairer;
+use crate::source::{ActivityFeed, Address, Hint, Kind, Opened, Source};
+use crate::support::clock::{self, Clock, DAY, HOUR, MINUTE, Millis, SECOND, Span};
+use crate::support::home::Home;
+use crate::testing::*;
+
+/// The tests make their own reports, so only its task is ever read.
+struct TaskSource {
+    address: Address,
+    task: Mutex<String>,
+}
+
+impl Source for TaskSource {
+    fn address(&self) -> &Address {
+        &self.address
+    }
+
+    fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        anyhow::bail!("it has no runs")
+    }
+
+    fn subscribe(&self, _: Hint) {}
+
+    fn detail(&self, _: &Run) -> Result<Detail> {
+        Ok(Detail {
+            task: self.task.lock().clone(),
+            ..Detail::default()
+        })
+    }
+
+    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
+        None
+    }
+}
+
+struct TestHistory {
+    history: History,
+    source: Arc<TaskSource>,
+    home: Home,
+    _root: tempfile::TempDir,
+}
+
+impl TestHistory {
+    fn new() -> Self {
+        Self::with(HistorySettings {
+            max_age: Span(3650 * DAY),
+            ..HistorySettings::default()
+        })
+    }
+
+    fn with(settings: HistorySettings) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let home = Home::under(root.path());
+        let source = TaskSource {
+            address: Address::local(Kind::OpenClaw, Path::new("/gw")),
+            task: Mutex::new("Review the API.".into()),
+        };
+        Self {
+            history: History::new(&home, settings, Clock::System),
+            source: Arc::new(source),
+            home,
+            _root: root,
+        }
+    }
+
+    /// Each writer stands for a process of its own.
+    fn writer(&self) -> SourceWriter {
+        let repairer = Repairer::new(&self.home, Clock::System, true);
+        self.history
+            .writer(&Opened::view_only(self.source.clone()), &repairer)
+    }
+
+    fn overview(&self) -> Overview {
+        self.history.overview(&[], 0, clock::now()).unwrap()
+    }
+
+    /// When each incident opened and resolved, counted from [`NOW`].
+    fn spans(&self) -> Vec<(Millis, Option<Millis>)> {
+        let span = |incident: &Incident| {
+            let resolved_at = incident.resolved_at.map(|at| at - NOW);
+            (incident.opened_at - NOW, resolved_at)
+        };
+        self.overview().incidents.iter().map(span).collect()
+    }
+
+    fn file(&self) -> std::path::PathBuf {
+        self.home.state.join("history.sqlite")
+    }
+}
+
+/// A report that was made this long after [`NOW`], on a source whose clock is a day past that.
+fn report_after(time: Millis, runs: impl IntoIterator<Item = Run>) -> Arc<Report> {
+    let runs = runs.into_iter().map(Arc::new).collect();
+    let mut context = up();
+    context.clock_offset = NOW + DAY - clock::now();
+    let snapshot = Arc::new(Snapshot { runs, context });
+    Arc::new(crate::runtimes::judge(snapshot, NOW + time))
+}
+
+fn record(writer: &mut SourceWriter, time: Millis, runs: impl IntoIterator<Item = Run>) {
+    writer
+        .record_report(&report_after(time, runs), false)
+        .unwrap();
+}
+
+fn strand() -> Run {
+    collector("a").yielded(MINUTE)
+}
+
+#[test]
+fn one_incident_is_one_record_however_late_another_process_reports() {
+    let test = TestHistory::new();
+    let mut fast = test.writer();
+    let mut slow = test.writer();
+    record(&mut fast, 2 * SECOND, [strand()]);
+    record(&mut slow, SECOND, [collector("a")]);
+    assert_eq!(test.spans(), [(-MINUTE, None)]);
+    record(&mut slow, 3 * SECOND, [strand()]);
+    record(&mut fast, 5 * SECOND, []);
+    record(&mut slow, 4 * SECOND, [strand()]);
+    assert_eq!(test.spans(), [(-MINUTE, Some(5 * SECOND))]);
+    let mode = test.file().metadata().unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
+}
+
+#[test]
+fn the_same_fault_reopens_its_record_and_a_later_one_gets_its_own() {
+    let test = TestHistory::new();
+    let mut writer = test.writer();
+    record(&mut writer, 0, [strand()]);
+    record(&mut writer, SECOND, []);
+    record(&mut writer, HOUR, [strand()]);
+    assert_eq!(test.spans(), [(-MINUTE, None)]);
+    record(&mut writer, 2 * HOUR, [collector("a").running(-2 * HOUR)]);
+    record(&mut writer, 4 * HOUR, [collector("a").yielded(-3 * HOUR)]);
+    assert_eq!(test.spans(), [(-MINUTE, Some(2 * HOUR)), (3 * HOUR, None)]);
+    let expected = CodeCount {
+        code: Code::CollectorYielded,
+        incidents: 2,
+        open: 1,
+        median_to_resolve: Some(2 * HOUR + MINUTE),
+        longest_to_resolve: Some(2 * HOUR + MINUTE),
+    };
+    assert_eq!(test.overview().by_code(), [expected]);
+}
+
+#[test]
+fn a_deferred_finding_stays_open_and_an_unwatched_end_takes_the_runs_own_time() {
+    let test = TestHistory::new();
+    let waiting = || {
+        announce("a")
+            .ended(3 * HOUR)
+            .handed_off()
+            .waking(Wake::default())
+    };
+    record(&mut test.writer(), 0, [waiting()]);
+    record(&mut test.writer(), SECOND, [waiting(), announce("sibling")]);
+    assert_eq!(test.spans()[0].1, None);
+    record(&mut test.writer(), 9 * HOUR, [announce("a").settled(-HOUR)]);
+    assert_eq!(test.spans()[0].1, Some(HOUR));
+}
+
+#[test]
+fn a_timeline_keeps_the_yield_the_strand_and_the_first_task_after_a_resume() {
+    let test = TestHistory::new();
+    let mut writer = test.writer();
+    let mut resumed = collector("a").running(-HOUR);
+    resumed.generation = 2;
+    resumed.run_id = "second".into();
+    for (time, run) in [(0, strand()), (HOUR + SECOND, resumed.clone())] {
+        record(&mut writer, time, [run]);
+        writer.record_tasks().unwrap();
+        *test.source.task.lock() = "Operator notice".into();
+    }
+    let report = report_after(HOUR + SECOND, [resumed]);
+    let run = test.history.run(&test.source.address, &report, 0).unwrap();
+    assert_eq!(run.own_task.as_deref(), Some("Review the API."));
+    let expected = [
+        "created",
+        "started",
+        "yielded",
+        "stranded: collector-yielded",
+        "resumed",
+        "collector-yielded resolved after 61m",
+    ];
+    assert_eq!(
+        Vec::from_iter(run.moments.iter().map(Moment::describe)),
+        expected
+    );
+}
+
+#[test]
+fn the_times_when_nobody_watched_are_gaps() {
+    let test = TestHistory::new();
+    test.writer().prune().unwrap();
+    let now = clock::now();
+    let database = rusqlite::Connection::open(test.file()).unwrap();
+    let watches = [
+        ("ended", 9 * HOUR, 7 * HOUR, false),
+        ("overlapping", 8 * HOUR, 6 * HOUR, false),
+        ("killed", 4 * HOUR, 3 * HOUR, true),
+        ("running", HOUR, 10 * SECOND, true),
+    ];
+    for (watcher, began, ended, is_running) in watches {
+        let row = (watcher, now - began, now - ended, is_running);
+        database
+            .execute("INSERT INTO watches VALUES (?, 1, ?, ?, ?)", row)
+            .unwrap();
+    }
+    let overview = test.history.overview(&[], now - DAY, now).unwrap();
+    let hours_ago = |gap: &Gap| ((now - gap.from) / HOUR, (now - gap.until) / HOUR);
+    assert_eq!(
+        Vec::from_iter(overview.gaps.iter().map(hours_ago)),
+        [(24, 9), (6, 4), (3, 1)]
+    );
+    let days = overview.by_day();
+    assert_eq!(
+        days.iter().map(|day| day.unwatched).sum::<Millis>(),
+        19 * HOUR
+    );
+}
+
+#[test]
+fn pruning_keeps_the_newest_and_the_open_incidents_within_the_limits() {
+    let test = TestHistory::with(HistorySettings {
+        max_age: Span(50 * DAY),
+        max_size_mib: 1.try_into().unwrap(),
+        enabled: true,
+    });
+    let mut writer = test.writer();
+    record(&mut writer, 0, [strand()]);
+    let database = rusqlite::Connection::open(test.file()).unwrap();
+    let add_one_a_day = |summary_bytes: i64| {
+        let sql = "WITH RECURSIVE days(n) AS (SELECT 0 UNION SELECT n + 1 FROM days WHERE n < 99)
+            INSERT INTO incidents (source, run, same_fault_runs, session, code, verdict, summary,
+                opened_at, last_code, last_since, last_seen_at, resolved_at)
+            SELECT 1, n, '[]', n, 'ghost', 'stranded', hex(zeroblob(?1 / 2)), ?2 - n * ?3, 'ghost', 0, 0, ?2 - n * ?3 FROM days";
+        database
+            .execute(sql, (summary_bytes, clock::now() - HOUR, DAY))
+            .unwrap();
+    };
+    add_one_a_day(2);
+    writer.prune().unwrap();
+    assert_eq!(test.spans().len(), 1 + 50);
+
+    add_one_a_day(40_000);
+    writer.prune().unwrap();
+    assert!(test.file().metadata().unwrap().len() <= 1 << 20);
+    let incidents = test.overview().incidents;
+    assert!(
+        incidents
+            .iter()
+            .any(|incident| incident.resolved_at.is_none())
+    );
+    assert!(incidents.iter().any(|incident| &*incident.key.run == "0"));
+}
+
+#[test]
+fn a_damaged_history_is_moved_aside_and_a_newer_one_is_left_alone() {
+    let test = TestHistory::new();
+    let mut writer = test.writer();
+    writer.prune().unwrap();
+    std::fs::write(test.file(), "not a database".repeat(100)).unwrap();
+    assert!(test.history.overview(&[], 0, 1).is_err());
+    assert!(writer.prune().unwrap_err().to_string().contains("damaged"));
+    record(&mut writer, 0, [strand()]);
+    assert_eq!(test.spans().len(), 1);
+    assert!(test.file().with_extension("damaged").exists());
+
+    let database = rusqlite::Connection::open(test.file()).unwrap();
+    database.pragma_update(None, "user_version", 99).unwrap();
+    let newer = std::fs::read(test.file()).unwrap();
+    assert!(format!("{:#}", writer.prune().unwrap_err()).contains("upgrade unstrand"));
+    assert_eq!(std::fs::read(test.file()).unwrap(), newer);
+}

@@ -1,0 +1,82 @@
+//! Follows a finding from one report to the next. The watchdog and the history both use it, so
+//! they agree on where an incident begins and ends.
+
+use foldhash::HashMap;
+
+use crate::model::{Code, Finding, Id, Report, Standing};
+use crate::source::{Address, FindingKey};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TrackedFinding {
+    pub key: FindingKey,
+    /// The run, and its siblings with the same fault. The finding can pass from one to the next.
+    pub runs: Vec<Id>,
+    pub session: Id,
+    /// The code that it had when it was last seen.
+    pub code: Code,
+}
+
+impl TrackedFinding {
+    pub fn new(source: &Address, report: &Report, finding: &Finding) -> Self {
+        let rows = report.same_fault_rows(finding.index);
+        Self {
+            key: FindingKey::new(source, &finding.id),
+            runs: rows.iter().map(|&row| report.run(row).id.clone()).collect(),
+            session: report.run(finding.index).session.clone(),
+            code: finding.code,
+        }
+    }
+
+    /// A finding that is absent from a report may only be deferred. This says whether it is over.
+    pub fn is_resolved(&self, report: &Report) -> bool {
+        let standing = |run: &Id| report.standing(run, self.code);
+        standing(&self.key.run) == Standing::Healthy
+            && self
+                .runs
+                .iter()
+                .all(|run| standing(run) != Standing::Deferred)
+    }
+
+    fn was_replaced(&self, report: &Report) -> bool {
+        let row = report.index_of(&self.key.run);
+        row.is_none_or(|row| report.rows[row].superseded)
+    }
+}
+
+/// For each finding of the report, the position in `known` of the finding that it continues.
+/// No position is given twice.
+pub fn match_findings(known: &[&TrackedFinding], report: &Report) -> Vec<Option<usize>> {
+    let mut by_run = HashMap::default();
+    let mut by_sibling = HashMap::default();
+    let mut by_session = HashMap::default();
+    for (position, tracked) in known.iter().enumerate() {
+        by_run.insert(&tracked.key.run, position);
+        by_sibling.extend(tracked.runs.iter().map(|run| (run, position)));
+        // On a release without stable ids, only the session identifies a resumed run.
+        if tracked.was_replaced(report) {
+            by_session.insert((&tracked.session, tracked.code), position);
+        }
+    }
+    let lookups: [&dyn Fn(&Finding) -> Option<usize>; 3] = [
+        &|finding| by_run.get(&finding.id).copied(),
+        &|finding| by_sibling.get(&finding.id).copied(),
+        &|finding| {
+            let session = &report.run(finding.index).session;
+            by_session.get(&(session, finding.code)).copied()
+        },
+    ];
+    let mut matches = vec![None; report.findings.len()];
+    let mut is_taken = vec![false; known.len()];
+    for lookup in lookups {
+        for (finding, matched) in report.findings.iter().zip(&mut matches) {
+            if matched.is_none()
+                && let Some(position) = lookup(finding)
+                && !is_taken[position]
+            {
+                is_taken[position] = true;
+                *matched = Some(position);
+            }
+        }
+    }
+    matches
+}

@@ -1,0 +1,71 @@
+//! The file that holds one source's state, and the lock that keeps a second watchdog out.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+use super::stored::{SourceState, StoredSourceState, VERSION};
+use crate::source::Address;
+use crate::support::{files, versioned};
+
+#[derive(Debug, thiserror::Error)]
+#[error("another `unstrand watch` already alerts for {0}")]
+pub struct AlreadyWatched(String);
+
+pub struct StateFile {
+    path: PathBuf,
+    source: Address,
+    lock: Option<File>,
+}
+
+impl StateFile {
+    pub fn new(folder: &Path, source: &Address) -> Self {
+        let hash = Sha256::digest(source.flags().join("\0"));
+        Self {
+            path: folder.join(format!("{}.json", hex::encode(&hash[..10]))),
+            source: source.clone(),
+            lock: None,
+        }
+    }
+
+    /// It fails with [`AlreadyWatched`] if another watchdog has the lock.
+    pub fn lock(&mut self) -> Result<()> {
+        if self.lock.is_some() {
+            return Ok(());
+        }
+        let lock = files::open_private(&self.path.with_extension("lock"))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => Err(AlreadyWatched(self.source.to_string()))?,
+            locked => locked?,
+        }
+        self.lock = Some(lock);
+        Ok(())
+    }
+
+    pub fn read(&self) -> Result<SourceState> {
+        if !self.path.exists() {
+            return Ok(SourceState::default());
+        }
+        let stored: Option<StoredSourceState> = versioned::read(&self.path, VERSION)?;
+        Ok(stored
+            .map(|stored| stored.into_state(&self.source))
+            .unwrap_or_default())
+    }
+
+    /// Keeps a damaged file for people to look at, and returns its new path.
+    pub fn move_aside(&self) -> Result<PathBuf> {
+        let damaged = self.path.with_extension("damaged");
+        fs::rename(&self.path, &damaged)
+            .with_context(|| format!("cannot move the damaged {}", self.path.display()))?;
+        Ok(damaged)
+    }
+
+    /// It takes the lock first, if a full disk has prevented that so far.
+    pub fn write(&mut self, state: &SourceState) -> Result<()> {
+        self.lock()?;
+        let stored = StoredSourceState::new(&self.source, state.clone());
+        versioned::write(&self.path, VERSION, &stored)
+    }
+}

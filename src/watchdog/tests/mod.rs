@@ -1,0 +1,4 @@
+mod incidents;
+mod metrics;
+mod run_alerts;
+mod schedule;

@@ -1,0 +1,234 @@
+//! One source, with everything that the watchdog keeps about it.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use super::acks::Acks;
+use super::console::Console;
+use super::incidents::{Observation, ObserveContext};
+use super::run_alerts::RunObservation;
+use super::state_file::{AlreadyWatched, StateFile};
+use super::stored::SourceState;
+use crate::model::detail::Detail;
+use crate::model::{Report, Run, Snapshot};
+use crate::monitor::{Trouble, Watched};
+use crate::source::{ActivityFeed, Address, FindingKey, Hint, Opened, Source};
+use crate::support::clock::{self, Millis};
+
+/// A read that takes longer, as on a dead mount, counts as failed.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How a watchdog uses the saved state.
+#[derive(Clone, Copy, PartialEq)]
+pub enum StateUse {
+    /// It alerts or applies remedies, so it must be the only one.
+    Exclusive,
+    /// It only prints. If another watchdog has the state, it starts with none and saves none.
+    IfFree,
+    /// It looks at another time, so it saves nothing.
+    ReadOnly,
+}
+
+pub struct WatchedSource {
+    pub opened: Opened,
+    pub timed: Arc<TimedSource>,
+    pub state: SourceState,
+    /// `None` if the state is only kept in memory.
+    file: Option<StateFile>,
+    /// `None` until the first read has an outcome.
+    pub watched: Option<Watched>,
+    /// The state has not taken in `watched` yet.
+    pub has_news: bool,
+    pub is_unsaved: bool,
+    is_hung: bool,
+}
+
+impl WatchedSource {
+    /// Neither a full disk nor a damaged file keeps the source from being watched.
+    pub fn open(
+        opened: Opened,
+        folder: &Path,
+        state_use: StateUse,
+        console: &Console,
+    ) -> Result<Self> {
+        let mut file = StateFile::new(folder, opened.address());
+        if state_use == StateUse::ReadOnly {
+            return Ok(Self::new(opened, file.read().unwrap_or_default(), None));
+        }
+        // Any other failure to lock is reported when the state is saved.
+        if let Err(error) = file.lock()
+            && error.is::<AlreadyWatched>()
+        {
+            if state_use == StateUse::Exclusive {
+                return Err(error);
+            }
+            return Ok(Self::new(opened, SourceState::default(), None));
+        }
+        let state = match file.read() {
+            Err(error) if error.is::<serde_json::Error>() => {
+                let kept = match file.move_aside() {
+                    Ok(path) => format!("it is now {}", path.display()),
+                    Err(error) => format!("{error:#}"),
+                };
+                let source = opened.address();
+                console.warn(format_args!(
+                    "the saved state for {source} is damaged, so its findings are reported again; {kept}"
+                ));
+                SourceState::default()
+            }
+            state => state?,
+        };
+        Ok(Self::new(opened, state, Some(file)))
+    }
+
+    fn new(opened: Opened, state: SourceState, file: Option<StateFile>) -> Self {
+        let timed = TimedSource {
+            source: Arc::clone(&opened.source),
+            returned_at: Mutex::new(Instant::now()),
+            succeeded_at: Mutex::new(Instant::now()),
+        };
+        Self {
+            opened,
+            timed: Arc::new(timed),
+            state,
+            file,
+            watched: None,
+            has_news: false,
+            is_unsaved: false,
+            is_hung: false,
+        }
+    }
+
+    pub fn address(&self) -> &Address {
+        self.opened.address()
+    }
+
+    pub fn update(&mut self, watched: Watched) {
+        self.watched = Some(watched);
+        self.has_news = true;
+        self.is_hung = false;
+    }
+
+    /// The report, while it is current.
+    pub fn report(&self) -> Option<&Arc<Report>> {
+        let watched = self.watched.as_ref()?;
+        match watched.trouble {
+            None => watched.report.as_ref(),
+            Some(_) => None,
+        }
+    }
+
+    /// Whether time alone may bring an event.
+    pub fn is_waiting(&self) -> bool {
+        self.state.incidents.is_waiting() || self.state.run_alerts.restart.is_changing()
+    }
+
+    /// Takes the latest news into the state, and returns what has changed.
+    pub fn observe(&mut self, context: ObserveContext) -> Observation {
+        self.has_news = false;
+        let Some(watched) = &self.watched else {
+            return Observation::default();
+        };
+        let mut observation = self.state.incidents.observe(watched, context);
+        self.is_unsaved |= observation.first_report.is_some();
+        if let Some(report) = self.report().cloned() {
+            let runs = RunObservation {
+                source: &watched.address,
+                report: &report,
+                at: context.at,
+                now: context.now,
+                grace: context.grace.unwrap_or(0),
+            };
+            let run_alerts = &mut self.state.run_alerts;
+            let before = run_alerts.clone();
+            observation
+                .events
+                .extend(run_alerts.observe(runs, &context.alert_on));
+            self.is_unsaved |= *run_alerts != before;
+        }
+        observation
+    }
+
+    /// Ends the acknowledgements of resolved incidents, and of healthy runs that have no incident.
+    pub fn end_acks(&self, resolved: &[FindingKey], acks: &mut Acks) {
+        for key in resolved {
+            acks.end(key);
+        }
+        if let Some(report) = self.report() {
+            acks.end_healthy(self.address(), report, |key| {
+                self.state.incidents.is_open(key)
+            });
+        }
+    }
+
+    pub fn save(&mut self) -> Result<()> {
+        if let Some(file) = &mut self.file {
+            file.write(&self.state)?;
+        }
+        self.is_unsaved = false;
+        Ok(())
+    }
+
+    /// A read that never returns sends no news, so only the clock can reveal it.
+    pub fn detect_hung_read(&mut self) {
+        let is_hung = self.timed.returned_at.lock().elapsed() > READ_TIMEOUT;
+        let has_trouble = self.watched.iter().any(|watched| watched.trouble.is_some());
+        if is_hung == self.is_hung || (is_hung && has_trouble) {
+            return;
+        }
+        let mut watched = match self.watched.take() {
+            Some(watched) => watched,
+            None => Watched::unread(self.address().clone()),
+        };
+        watched.trouble = is_hung.then(|| Trouble {
+            cause: format!("a read has not returned for {}s", READ_TIMEOUT.as_secs()),
+            since: clock::now() - READ_TIMEOUT.as_millis() as Millis,
+        });
+        self.update(watched);
+        self.is_hung = is_hung;
+    }
+}
+
+/// A source that records when it was last read.
+pub struct TimedSource {
+    source: Arc<dyn Source>,
+    returned_at: Mutex<Instant>,
+    succeeded_at: Mutex<Instant>,
+}
+
+impl TimedSource {
+    pub fn data_age(&self) -> Duration {
+        self.succeeded_at.lock().elapsed()
+    }
+}
+
+impl Source for TimedSource {
+    fn address(&self) -> &Address {
+        self.source.address()
+    }
+
+    fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        let snapshot = self.source.snapshot();
+        *self.returned_at.lock() = Instant::now();
+        if snapshot.is_ok() {
+            *self.succeeded_at.lock() = Instant::now();
+        }
+        snapshot
+    }
+
+    fn subscribe(&self, hint: Hint) {
+        self.source.subscribe(hint);
+    }
+
+    fn detail(&self, run: &Run) -> Result<Detail> {
+        self.source.detail(run)
+    }
+
+    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
+        self.source.activity_feed()
+    }
+}
