@@ -17,7 +17,7 @@ pub struct RunGroup {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct GroupProgress {
-    /// All members. One that has stopped without a record is counted only here.
+    /// All members. One that has no record, or an unknown status, may be counted only here.
     pub total: usize,
     pub queued: usize,
     pub running: usize,
@@ -37,7 +37,7 @@ impl GroupProgress {
         } else if run.is_killed() || status == Some("killed") {
             self.failed += 1;
             self.killed += 1;
-        } else if run.has_failed() || status.is_some() {
+        } else if run.has_failed() {
             self.failed += 1;
         } else if run.execution == Execution::Queued {
             self.queued += 1;

@@ -103,7 +103,7 @@ state_words! {
         SchemaError "schema error" Warning "the result does not fit its schema",
         RecordedTimeout "timeout" Warning "its parent is told of the timeout",
         RecordedKilled "killed" Quiet "its parent is told of the kill",
-        Recorded "recorded" Quiet "it has a status that we do not know",
+        UnknownRecord "unknown" Quiet "it has a status that we do not know",
         NoRecord "NO RECORD" Bad "it stopped; its parent gets nothing",
     }
     Inbox {
@@ -116,6 +116,7 @@ state_words! {
         Delivered "delivered" Good "the result reached the parent",
         Relayed "relayed" Good "a remedy sent the result to the parent",
         Dismissed "dismissed" Quiet "the result will not be delivered",
+        UnknownDelivery "unknown" Quiet "it has a status that we do not know",
         Overdue "OVERDUE" Bad "the next try is late",
         Suspended "SUSPENDED" Bad "the tries ran out; the result is kept",
         DeliveryFailed "FAILED" Bad "delivery was given up",

@@ -11,6 +11,7 @@ use super::schema;
 use crate::model::{Flaw, Input, InputKind, Run};
 use crate::openclaw::decode::column::{optional_text, text, time};
 use crate::openclaw::decode::field::shorten;
+use crate::openclaw::release::Feature;
 use crate::openclaw::sqlite::columns;
 
 /// The record of a wide table, with the columns that decide a verdict laid over it.
@@ -41,7 +42,12 @@ pub fn read(connection: &Connection, cache: &mut RunCache) -> Result<StoreConten
             .warnings
             .push(format!("the session queue cannot be read: {error:#}")),
     }
-    let mut pass = ReadPass::new(cache, TaskLedger::read(connection), schema.checked);
+    let ledger = if context.has(Feature::FrozenLedger) {
+        TaskLedger::frozen()
+    } else {
+        TaskLedger::read(connection)
+    };
+    let mut pass = ReadPass::new(cache, ledger, schema.checked);
     let mut query = connection.prepare_cached(&format!(
         "SELECT run_id, child_session_key, requester_session_key, {}, created_at, {} FROM subagent_runs",
         if schema.has_controller { "controller_session_key" } else { "NULL" },

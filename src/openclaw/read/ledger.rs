@@ -29,6 +29,7 @@ pub struct TaskLedger {
     stand_ins: Vec<Run>,
     /// `None` where there is no ledger.
     moments: Option<LedgerTimes>,
+    is_frozen: bool,
     pub warning: Option<String>,
 }
 
@@ -42,6 +43,14 @@ impl TaskLedger {
     /// A ledger that cannot be read is only a warning, because the runs are the truth.
     pub fn read(connection: &Connection) -> Self {
         Self::scan(connection).unwrap_or_else(Self::unreadable)
+    }
+
+    /// The rows of a release that no longer writes them are out of date, so none is read.
+    pub fn frozen() -> Self {
+        Self {
+            is_frozen: true,
+            ..Self::default()
+        }
     }
 
     pub fn unreadable(error: anyhow::Error) -> Self {
@@ -145,6 +154,9 @@ impl TaskLedger {
     }
 
     pub fn ledger(&self, runs: &[Arc<Run>]) -> Ledger {
+        if self.is_frozen {
+            return Ledger::Frozen;
+        }
         let Some(moments) = self.moments else {
             return Ledger::Absent;
         };

@@ -1,8 +1,8 @@
 //! Decodes a run's record. One lenient decoder reads every release.
 
 use crate::model::{
-    Attempts, Collector, Completion, Delivery, DeliveryStatus, Ending, Execution, Flaw, Id,
-    KillMark, Outcome, Record, Role, Run, Wake,
+    Attempts, Collector, Completion, Delivery, DeliveryStatus, Disposition, Ending, Execution,
+    Flaw, Id, KillMark, Outcome, Record, Role, Run, Wake,
 };
 use crate::openclaw::decode::field::{self, Field};
 use crate::openclaw::decode::json_objects;
@@ -44,14 +44,15 @@ json_objects! {
     StoredDelivery {
         status disposition generation delivered_at attempt_count window_started_at last_attempt_at
         next_attempt_at deadline_at last_error suspended_at suspended_reason queue_id
-        steering_leased_at handoff_lease_id handoff_leased_at handoff_injected_at
+        requester_delivery steering_leased_at handoff_lease_id handoff_leased_at handoff_injected_at
     }
+    StoredHandOff { state }
     StoredWake { status attempt_count next_attempt_at batch_run_ids last_error }
     StoredKill { requested_at killed_at }
 }
 
-/// `checked` is for the releases whose load check we know.
-pub fn decode(stored: &RunRow, checked: bool) -> Run {
+/// If we know which rows this release skips when it loads them, such a row gets a flaw.
+pub fn decode(stored: &RunRow, has_known_load_check: bool) -> Run {
     let run_id = Id::from(stored.run_id);
     let controller =
         Some(stored.controller).filter(|&key| !key.is_empty() && key != stored.requester);
@@ -65,7 +66,7 @@ pub fn decode(stored: &RunRow, checked: bool) -> Run {
         ..Run::default()
     };
     let flaw = match stored.record.map(unwrap_record) {
-        Some(Ok(payload)) => return fill(bare, &payload, checked),
+        Some(Ok(payload)) => return fill(bare, &payload, has_known_load_check),
         Some(Err(why)) => Flaw::Unreadable(why),
         None => Flaw::Oversize(MAX_RECORD_BYTES),
     };
@@ -80,7 +81,7 @@ fn unwrap_record(json: &str) -> Result<StoredRun<'_>, String> {
     Ok(payload.parent_completion.part().unwrap_or(payload))
 }
 
-fn fill(bare: Run, payload: &StoredRun, checked: bool) -> Run {
+fn fill(bare: Run, payload: &StoredRun, has_known_load_check: bool) -> Run {
     let stored_execution: StoredExecution = payload.execution.part().unwrap_or_default();
     let stored_completion: StoredCompletion = payload.completion.part().unwrap_or_default();
     let stored_delivery: StoredDelivery = payload.delivery.part().unwrap_or_default();
@@ -121,18 +122,35 @@ fn fill(bare: Run, payload: &StoredRun, checked: bool) -> Run {
         held_by_turn: payload.requester_turn_run_id.is_set(),
         ..bare
     };
-    let fault = checked.then(|| {
-        load_fault(
+    if has_known_load_check {
+        let fault = load_fault(
             &run,
             &stored_execution,
             &stored_completion,
             &stored_delivery,
-        )
-    });
-    run.flaw = fault
-        .flatten()
-        .map(|why| Box::new(Flaw::Unloadable(why.into())));
+        );
+        run.flaw = fault.map(|why| Box::new(Flaw::Unloadable(why.into())));
+    }
+    if let Some(hand_off) = stored_delivery.requester_delivery.part() {
+        apply_hand_off(&mut run.delivery, &hand_off);
+    }
     run
+}
+
+/// Releases after 2026.9.6 leave the status at `pending`, and record a hand-off in a field of its
+/// own. It is translated to the earlier spelling, which is the one that the rules know.
+fn apply_hand_off(delivery: &mut Delivery, hand_off: &StoredHandOff) {
+    let is_pending = delivery.status == DeliveryStatus::Pending;
+    match hand_off.state.text().as_deref() {
+        // The result is in the parent's transcript, whatever the bookkeeping says.
+        Some("consumed") if delivery.status != DeliveryStatus::Discarded => {
+            delivery.status = DeliveryStatus::Delivered;
+            delivery.disposition = Disposition::Delivered;
+        }
+        Some("waiting") if is_pending => delivery.disposition = Disposition::IntentionalNonDelivery,
+        Some(_) if is_pending => delivery.status = DeliveryStatus::Unknown,
+        _ => {}
+    }
 }
 
 fn execution(payload: &StoredRun, stored: &StoredExecution, created_at: Millis) -> Execution {

@@ -75,6 +75,26 @@ fn a_flat_record_of_before_2026_5_28_is_read() {
 }
 
 #[test]
+fn a_hand_off_reads_alike_in_both_spellings() {
+    let with = |delivery: Value| {
+        let mut record = sample();
+        record["delivery"] = delivery;
+        decoded(&record.to_string())
+    };
+    let marked =
+        |status, state| with(json!({"status": status, "requesterDelivery": {"state": state}}));
+    let handed_off = with(json!({"status": "pending", "disposition": "intentional_non_delivery"}));
+    assert!(handed_off.is_handed_off());
+    assert_eq!(marked("pending", "waiting"), handed_off);
+    assert!(marked("suspended", "waiting").owes_result());
+    assert!(!marked("pending", "consumed").owes_result());
+    assert!(!marked("suspended", "consumed").owes_result());
+    let novel = marked("pending", "teleported");
+    assert_eq!(novel.delivery.status, DeliveryStatus::Unknown);
+    assert_eq!(novel.flaw, None);
+}
+
+#[test]
 fn what_openclaw_would_skip_is_a_flaw() {
     let flaw = |record: &str| *decoded(record).flaw.unwrap();
     for junk in ["", "[]", "null", "{\"label\":"] {
