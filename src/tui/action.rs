@@ -36,6 +36,7 @@ pub enum KeyAction {
     Cancel,
     EditAnswer,
     NextAnswer,
+    GiveReason,
     Stage,
     Redraw,
     Help,
@@ -159,13 +160,15 @@ use KeyScope::{Both, Dialog, Lists};
 
 #[rustfmt::skip]
 pub const SECTIONS: [ActionSection; 6] = [
-    ActionSection { title: "Free a run", writes: true, actions: &[
+    ActionSection { title: "Remedies", writes: true, actions: &[
         spec(A::Recommended,                "fix",           "r",            Both,   "apply the recommended remedy"),
-        spec(A::Remedy(Remedy::Admit),      "admit",         "a",            Both,   "record its answer as its result"),
+        spec(A::Remedy(Remedy::Admit),      "admit",         "a",            Both,   "make its answer its result"),
         spec(A::Remedy(Remedy::Kill),       "kill",          "x",            Both,   "kill a run, group or session"),
         spec(A::Remedy(Remedy::Redeliver),  "redeliver",     "d",            Both,   "send its result again"),
         spec(A::Remedy(Remedy::Resume),     "resume",        "R",            Both,   "wake it, or tell its parent"),
         spec(A::Remedy(Remedy::Dismiss),    "dismiss",       "D",            Both,   "close a dead run or delivery"),
+        spec(A::Remedy(Remedy::Retry),      "retry",         "t",            Both,   "run a failed run again").added_later(),
+        spec(A::Remedy(Remedy::Send),       "send",          "M",            Lists,  "send a running run a message").added_later(),
         spec(A::Nudge,                      "nudge",         "p",            Both,   "tell parents of an admit"),
         spec(A::Mark,                       "mark",          "space",        Lists,  "mark for a bulk remedy"),
         spec(A::MarkAll,                    "mark-all",      "*",            Lists,  "mark all that match"),
@@ -174,9 +177,10 @@ pub const SECTIONS: [ActionSection; 6] = [
     ActionSection { title: "In a dialog", writes: true, actions: &[
         spec(A::Confirm,                    "confirm",       "y",            Dialog, "carry out the plan"),
         spec(A::Cancel,                     "cancel",        "n",            Dialog, "leave everything as it is"),
-        spec(A::EditAnswer,                 "edit",          "e",            Dialog, "edit the answer"),
+        spec(A::EditAnswer,                 "edit",          "e",            Dialog, "edit the answer or message"),
         spec(A::NextAnswer,                 "next-answer",   "tab",          Dialog, "pick another answer"),
-        spec(A::Stage,                      "stage",         "s",            Dialog, "edit at the gateway's next stop"),
+        spec(A::GiveReason,                    "reason",        "w",            Dialog, "say why, for the journal").added_later(),
+        spec(A::Stage,                      "stage",         "s",            Dialog, "edit when the gateway stops"),
     ]},
     ActionSection { title: "Find", writes: false, actions: &[
         spec(A::NextStranded,               "next",          "n",            Lists,  "next stranded run"),
@@ -197,7 +201,7 @@ pub const SECTIONS: [ActionSection; 6] = [
         spec(A::Collapse,                   "fold",          "left h",       Both,   "fold, or go up a level"),
         spec(A::Expand,                     "unfold",        "right l",      Both,   "unfold"),
         spec(A::Open,                       "open",          "enter",        Both,   "open the detail"),
-        spec(A::OpenLog,                    "log",           "L",            Lists,  "open the log of tool calls").added_later(),
+        spec(A::OpenLog,                    "log",           "L",            Lists,  "open the tool calls").added_later(),
         spec(A::Back,                       "back",          "esc",          Both,   "close, unmark, unfilter"),
     ]},
     ActionSection { title: "Views", writes: false, actions: &[

@@ -101,7 +101,8 @@ pub enum Work {
         request_id: u64,
         requests: Vec<(usize, Request)>,
     },
-    CarryOut(DialogJob),
+    /// Carries out a job, with the operator's reason for the journal.
+    CarryOut(DialogJob, Option<String>),
     ReadJournal(usize),
     FetchMemory(usize, Id),
     ReadAcks,

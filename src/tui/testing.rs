@@ -212,6 +212,8 @@ pub struct TestScreen {
     pub screen: Screen,
     pub now: Millis,
     pub jobs: Vec<DialogJob>,
+    /// The reason that was given for the last job.
+    pub reason: Option<String>,
     pub journal: Vec<Entry>,
     pub copied: Vec<String>,
     pub bells: usize,
@@ -237,6 +239,7 @@ impl TestScreen {
             screen,
             now: NOW,
             jobs: Vec::new(),
+            reason: None,
             journal: Vec::new(),
             copied: Vec::new(),
             bells: 0,
@@ -419,7 +422,8 @@ impl TestScreen {
                     parts: requests.into_iter().map(plan).collect(),
                 }
             }
-            Work::CarryOut(job) => {
+            Work::CarryOut(job, reason) => {
+                self.reason = reason;
                 self.jobs.push(job);
                 return None;
             }

@@ -73,8 +73,8 @@ impl Workers {
                 });
                 self.send(ScreenEvent::Planned { request_id, parts });
             }
-            Work::CarryOut(job) => {
-                self.carry(job);
+            Work::CarryOut(job, reason) => {
+                self.carry_out(job, reason);
                 self.following.refresh();
             }
             Work::ReadJournal(source) => {
@@ -115,8 +115,8 @@ impl Workers {
         Ok(detail)
     }
 
-    fn carry(&self, job: DialogJob) {
-        let by = operator(None);
+    fn carry_out(&self, job: DialogJob, reason: Option<String>) {
+        let by = operator(reason);
         match job {
             DialogJob::Undo { source, entry } => {
                 let entry = self.repairer.undo(&self.sources[source], &entry.id, &by);

@@ -6,8 +6,10 @@ use tui_input::Input;
 
 use super::list::Scroll;
 use crate::model::detail::{Answer, Origin};
-use crate::model::plan::{Action, Intent, Plan, Refusal, Request, Route, Step};
-use crate::source::entry::{Entry, RunResult};
+use crate::model::plan::{
+    Action, Intent, MAX_ANSWER_BYTES, NextStep, Plan, Refusal, Request, Route, Step,
+};
+use crate::source::entry::{Entry, RunResult, Status};
 
 /// The request to one source, and the plan that was made for it.
 #[derive(Clone, Debug)]
@@ -23,10 +25,27 @@ pub enum DialogJob {
     Undo { source: usize, entry: Box<Entry> },
 }
 
+/// The text that the dialog's editor changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum EditedText {
+    Answer,
+    Message,
+    Reason,
+}
+
+impl EditedText {
+    pub fn max_bytes(self) -> usize {
+        match self {
+            Self::Answer | Self::Message => MAX_ANSWER_BYTES,
+            Self::Reason => 1 << 10,
+        }
+    }
+}
+
 pub enum DialogPhase {
     Planning,
     Review,
-    Editing(Input),
+    Editing(EditedText, Input),
     Running,
     Finished,
 }
@@ -41,6 +60,8 @@ pub struct Dialog {
     pub scroll: Scroll,
     /// The recovered answers. They are kept even if an answer from the operator is refused.
     pub candidates: Vec<Answer>,
+    /// Why the operator does this. It goes into the journal.
+    pub reason: Option<String>,
     pub doing: String,
     pub results: Vec<(usize, RunResult)>,
     pub errors: Vec<(usize, String)>,
@@ -64,6 +85,7 @@ impl Dialog {
             plan_shown_at: None,
             scroll: Scroll::default(),
             candidates: Vec::new(),
+            reason: None,
             doing: String::new(),
             results: Vec::new(),
             errors: Vec::new(),
@@ -152,7 +174,41 @@ impl Dialog {
             .saturating_sub(self.refusals().count())
     }
 
-    pub fn can_edit(&self) -> bool {
+    /// The text that the edit key opens, if there is one.
+    pub fn editable(&self) -> Option<EditedText> {
+        if self.message().is_some() {
+            Some(EditedText::Message)
+        } else {
+            self.can_edit_answer().then_some(EditedText::Answer)
+        }
+    }
+
+    /// The text that a `send` gives to its runs.
+    pub fn message(&self) -> Option<&str> {
+        self.intents().next()?.message.as_deref()
+    }
+
+    /// The remedies that the finished steps have named as their next steps, each with its source.
+    pub fn next_steps(&self) -> Vec<(usize, &NextStep)> {
+        let mut next_steps = Vec::new();
+        for part in self.parts() {
+            let steps = part.plan.iter().flat_map(|plan| &plan.steps);
+            for step in
+                steps.filter(|step| !step.next.is_empty() && self.is_done(part.source, step))
+            {
+                next_steps.extend(step.next.iter().map(|next| (part.source, next)));
+            }
+        }
+        next_steps
+    }
+
+    fn is_done(&self, source: usize, step: &Step) -> bool {
+        self.results.iter().any(|(from, result)| {
+            *from == source && result.intent.id == step.intent.id && result.status == Status::Done
+        })
+    }
+
+    fn can_edit_answer(&self) -> bool {
         let admits = self
             .only()
             .is_some_and(|(_, intent)| intent.action == Action::Admit);
@@ -169,7 +225,7 @@ impl Dialog {
 
     /// The recovered answer that follows the current one.
     pub fn next_answer(&self) -> Option<&Answer> {
-        if !self.can_edit() {
+        if !self.can_edit_answer() {
             return None;
         }
         let current = self.answer();
@@ -203,9 +259,13 @@ impl Dialog {
         }
     }
 
-    pub fn edit(&mut self) {
-        let text = self.answer().map(|answer| answer.text.clone());
-        self.phase = DialogPhase::Editing(Input::new(text.unwrap_or_default()));
+    pub fn edit(&mut self, edited: EditedText) {
+        let text = match edited {
+            EditedText::Answer => self.answer().map(|answer| answer.text.as_str()),
+            EditedText::Message => self.message(),
+            EditedText::Reason => self.reason.as_deref(),
+        };
+        self.phase = DialogPhase::Editing(edited, Input::new(text.unwrap_or_default().into()));
     }
 
     /// Changes the request. The caller must then ask for a new plan.
@@ -216,22 +276,34 @@ impl Dialog {
         }
     }
 
-    pub fn choose(&mut self, answer: &Answer) {
-        self.amend(|request| {
-            request
-                .intents
-                .iter_mut()
-                .for_each(|intent| intent.answer = Some(answer.clone()))
-        });
+    /// Changes every intent. The caller must then ask for a new plan.
+    pub fn amend_intents(&mut self, change: impl Fn(&mut Intent)) {
+        self.amend(|request| request.intents.iter_mut().for_each(&change));
     }
 
-    /// Takes the editor's text as the answer. An unchanged answer keeps its origin.
-    pub fn finish_editing(&mut self, text: String) {
-        let unchanged = self.answer().filter(|answer| answer.text == text).cloned();
-        self.choose(&unchanged.unwrap_or(Answer {
-            text,
-            origin: Origin::Operator,
-        }));
+    pub fn choose(&mut self, answer: &Answer) {
+        self.amend_intents(|intent| intent.answer = Some(answer.clone()));
+    }
+
+    /// Takes the editor's text. Returns whether the caller must ask for a new plan.
+    pub fn finish_editing(&mut self, edited: EditedText, text: String) -> bool {
+        match edited {
+            EditedText::Answer => {
+                // An unchanged answer keeps its origin.
+                let unchanged = self.answer().filter(|answer| answer.text == text).cloned();
+                self.choose(&unchanged.unwrap_or(Answer {
+                    text,
+                    origin: Origin::Operator,
+                }));
+            }
+            EditedText::Message => self.amend_intents(|intent| intent.message = Some(text.clone())),
+            EditedText::Reason => {
+                let reason = text.trim();
+                self.reason = (!reason.is_empty()).then(|| reason.to_owned());
+                self.phase = DialogPhase::Review;
+            }
+        }
+        edited != EditedText::Reason
     }
 
     /// Starts the job and returns it. A source without a plan is left out and reported as failed.

@@ -20,20 +20,20 @@ pub struct LogView {
     /// The cursor moves to each new call.
     pub is_following: bool,
     pub search: FilterPrompt,
-    pub list: CursorList<LogLine>,
+    pub list: CursorList<CallLine>,
     /// The numbers of the calls whose arguments and result are shown.
     unfolded: HashSet<u64>,
     /// The width that unfolded text is wrapped to.
     width: usize,
 }
 
-pub struct LogLine {
+pub struct CallLine {
     /// The number of the call that the line belongs to.
     pub call: u64,
-    pub kind: LogLineKind,
+    pub kind: CallLineKind,
 }
 
-pub enum LogLineKind {
+pub enum CallLineKind {
     Summary {
         is_unfolded: bool,
     },
@@ -78,7 +78,7 @@ impl LogView {
         self.list
             .lines
             .iter()
-            .filter(|line| matches!(line.kind, LogLineKind::Summary { .. }))
+            .filter(|line| matches!(line.kind, CallLineKind::Summary { .. }))
             .count()
     }
 
@@ -142,9 +142,9 @@ impl LogView {
         let mut lines = Vec::new();
         for call in self.log.calls.iter().filter(|call| mentions(call, &wanted)) {
             let is_unfolded = self.unfolded.contains(&call.number);
-            lines.push(LogLine {
+            lines.push(CallLine {
                 call: call.number,
-                kind: LogLineKind::Summary { is_unfolded },
+                kind: CallLineKind::Summary { is_unfolded },
             });
             if is_unfolded {
                 lines.extend(self.wrap(call, "arguments", &call.arguments));
@@ -155,7 +155,7 @@ impl LogView {
         }
         let selected = self.list.selected().map(|line| line.call);
         let first_line_of =
-            |lines: &[LogLine]| lines.iter().position(|line| Some(line.call) == selected);
+            |lines: &[CallLine]| lines.iter().position(|line| Some(line.call) == selected);
         let offset = first_line_of(&self.list.lines).map_or(0, |first| self.list.cursor - first);
         let cursor = match first_line_of(&lines) {
             Some(first) if !self.is_following => first + offset,
@@ -165,12 +165,12 @@ impl LogView {
         self.list.lines = lines;
     }
 
-    fn wrap(&self, call: &ToolCall, mut label: &'static str, whole: &str) -> Vec<LogLine> {
+    fn wrap(&self, call: &ToolCall, mut label: &'static str, whole: &str) -> Vec<CallLine> {
         let options = Options::new(self.width.max(1)).word_splitter(WordSplitter::NoHyphenation);
         let safe = text::lines(whole.trim_end());
-        let line = |text: std::borrow::Cow<str>| LogLine {
+        let line = |text: std::borrow::Cow<str>| CallLine {
             call: call.number,
-            kind: LogLineKind::Text {
+            kind: CallLineKind::Text {
                 label: std::mem::take(&mut label),
                 text: text.into_owned(),
             },

@@ -19,6 +19,7 @@ use ratatui::layout::Rect;
 use super::action::Tab;
 use super::keymap::Keymap;
 use crate::model::detail::Detail;
+use crate::model::plan::{Action, NextStep};
 use crate::model::{Finding, Gateway, Id, Report};
 use crate::present::cells::Tone;
 use crate::present::command;
@@ -274,6 +275,14 @@ impl Screen {
             Gateway::NotNeeded => true,
             Gateway::Down | Gateway::Unknown(_) => false,
         })
+    }
+
+    /// The next steps of a finished job that can be taken now.
+    pub fn possible_next_steps<'a>(&self, dialog: &'a Dialog) -> Vec<(usize, &'a NextStep)> {
+        let mut next_steps = dialog.next_steps();
+        next_steps
+            .retain(|(source, next)| next.action != Action::Resume || self.accepts_calls(*source));
+        next_steps
     }
 
     /// Whether a parent can be told of an admit now.

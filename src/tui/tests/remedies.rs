@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use crate::model::Context;
 use crate::model::detail::{Answer, Origin};
-use crate::model::plan::{Action, Route};
+use crate::model::plan::{Action, NextStep, Route};
+use crate::openclaw::release;
 use crate::source::entry::Progress;
 use crate::support::clock::MINUTE;
 use crate::testing::*;
@@ -238,10 +240,10 @@ fn a_plan_that_does_not_fit_on_the_screen_cannot_be_confirmed() {
 fn no_step_that_needs_a_gateway_is_offered_without_one() {
     let mut ui = TestScreen::showing(down(), vec![collector("c").yielded(MINUTE)]);
     ui.screen.is_demo = true;
-    ui.press("a y").finish().hides("nudge");
+    ui.press("a y").finish().hides("p tell");
     ui.press("enter").hides("start the gateway");
     ui.press("4")
-        .hides("nudge")
+        .hides("p tell")
         .press("2")
         .hides("ask the gateway")
         .hides("asks");
@@ -264,4 +266,99 @@ fn a_bulk_plan_counts_and_lists_first_the_runs_that_it_changes() {
         text.rfind("kill       job-").unwrap() < text.find("refused    job-over").unwrap(),
         "{text}"
     );
+}
+
+#[test]
+fn x_on_a_group_kills_its_queue_first_and_nothing_outside_it() {
+    let mut ui = TestScreen::on_a_busy_day();
+    ui.press("/")
+        .paste("shard-2")
+        .press("enter esc h x")
+        .shows("Kill 2 runs")
+        .press("y");
+    assert_eq!(
+        asked(&ui),
+        [
+            (Action::Kill, "shard-3".into()),
+            (Action::Kill, "shard-2".into())
+        ]
+    );
+}
+
+#[test]
+fn x_on_a_session_kills_every_open_run_under_it() {
+    let mut ui = TestScreen::on_a_busy_day();
+    ui.press("g x y");
+    let touches = ui.steps().into_iter().flat_map(|(_, step)| step.touches);
+    let mut killed: Vec<_> = touches.map(|touch| touch.label).collect();
+    assert_eq!(killed[0], "shard-3");
+    killed.sort();
+    assert_eq!(killed, ["builder", "lead", "poller", "shard-2", "shard-3"]);
+}
+
+#[test]
+fn a_failed_run_offers_a_retry_and_a_running_one_takes_a_message() {
+    let (context, runs) = busy_day();
+    let features = up_on(&release::Release::for_schema(18)).features;
+    let mut ui = TestScreen::showing(
+        Context {
+            features,
+            ..context
+        },
+        runs,
+    );
+    ui.press("G")
+        .shows("t retry")
+        .hides("M send")
+        .press("t")
+        .shows("Retry deploy")
+        .press("y");
+    assert_eq!(asked(&ui), [(Action::Retry, "deploy".into())]);
+
+    ui.finish()
+        .press("enter g j j")
+        .shows("M send")
+        .press("M esc")
+        .hides("The message to");
+    ui.press("M y")
+        .paste("es, stop")
+        .press("enter")
+        .shows("yes, stop")
+        .press("y");
+    assert_eq!(asked(&ui), [(Action::Send, "builder".into())]);
+    assert_eq!(ui.steps()[0].1.intent.message.as_deref(), Some("yes, stop"));
+}
+
+#[test]
+fn a_reason_goes_with_the_job() {
+    let mut ui = TestScreen::showing(up(), swarm());
+    ui.press("x w")
+        .paste(" ticket 4711 ")
+        .press("enter")
+        .shows("Reason     ticket 4711")
+        .press("y");
+    assert_eq!(ui.reason.as_deref(), Some("ticket 4711"));
+    assert_eq!(ui.finish().press("enter x y").reason, None);
+}
+
+#[test]
+fn the_next_step_that_a_plan_names_is_offered_once_it_is_done() {
+    let mut ui = TestScreen::showing(up(), swarm());
+    ui.press("x");
+    let Some(DialogJob::Remedy(parts)) = ui.screen.dialog.as_mut().map(|dialog| &mut dialog.job)
+    else {
+        panic!("no dialog");
+    };
+    let next = NextStep::new(
+        Action::Redeliver,
+        &announce("etl-leaf"),
+        "Its result will be lost.".into(),
+    );
+    parts[0].plan.as_mut().unwrap().steps[0].next.push(next);
+    ui.hides("next step")
+        .press("y")
+        .finish()
+        .shows("r next step: redeliver etl-leaf")
+        .press("r y");
+    assert_eq!(asked(&ui), [(Action::Redeliver, "etl-leaf".into())]);
 }

@@ -6,7 +6,7 @@ use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModif
 use tui_input::backend::crossterm::EventHandler;
 
 use super::Update;
-use crate::model::plan::MAX_ANSWER_BYTES;
+
 use crate::present::cells::Tone;
 use crate::present::filter::{self, Filter};
 use crate::support::text;
@@ -14,7 +14,7 @@ use crate::tui::action::{KeyAction, KeyScope, Motion};
 use crate::tui::event::ScreenEffect;
 use crate::tui::key::Key;
 use crate::tui::layout;
-use crate::tui::model::dialog::{Dialog, DialogPhase};
+use crate::tui::model::dialog::{DialogPhase, EditedText};
 use crate::tui::model::{ExitReason, Overlay};
 
 impl Update<'_> {
@@ -59,12 +59,9 @@ impl Update<'_> {
         }
     }
 
-    fn editor(&mut self) -> Option<&mut tui_input::Input> {
-        match &mut self.screen.dialog {
-            Some(Dialog {
-                phase: DialogPhase::Editing(input),
-                ..
-            }) => Some(input),
+    fn editor(&mut self) -> Option<(EditedText, &mut tui_input::Input)> {
+        match &mut self.screen.dialog.as_mut()?.phase {
+            DialogPhase::Editing(edited, input) => Some((*edited, input)),
             _ => None,
         }
     }
@@ -73,18 +70,22 @@ impl Update<'_> {
         let Some(dialog) = &mut self.screen.dialog else {
             return;
         };
-        let DialogPhase::Editing(input) = &mut dialog.phase else {
+        let has_plan = dialog.expected() > 0;
+        let DialogPhase::Editing(edited, input) = &mut dialog.phase else {
             return;
         };
+        let edited = *edited;
         match (event.code, event.modifiers) {
-            (KeyCode::Esc, _) => dialog.phase = DialogPhase::Review,
+            (KeyCode::Esc, _) if has_plan => dialog.phase = DialogPhase::Review,
+            (KeyCode::Esc, _) => self.screen.dialog = None,
             (KeyCode::Enter, KeyModifiers::ALT) | (KeyCode::Char('j'), KeyModifiers::CONTROL) => {
-                insert(input, "\n")
+                self.on_paste("\n")
             }
             (KeyCode::Enter, _) => {
                 let text = input.value().to_owned();
-                dialog.finish_editing(text);
-                self.plan();
+                if dialog.finish_editing(edited, text) {
+                    self.plan();
+                }
             }
             _ => _ = input.handle_event(&Input::Key(event)),
         }
@@ -109,14 +110,12 @@ impl Update<'_> {
     }
 
     fn on_paste(&mut self, pasted: &str) {
-        if let Some(input) = self.editor() {
-            if input.value().len() + pasted.len() > MAX_ANSWER_BYTES {
+        if let Some((edited, input)) = self.editor() {
+            if input.value().len() + pasted.len() > edited.max_bytes() {
+                let limit = edited.max_bytes() >> 10;
                 return self.notify(
                     Tone::Bad,
-                    format!(
-                        "Not pasted: an answer holds at most {} KiB",
-                        MAX_ANSWER_BYTES >> 10
-                    ),
+                    format!("Not pasted: this text holds at most {limit} KiB"),
                 );
             }
             insert(input, &pasted.replace("\r\n", "\n").replace('\r', "\n"));

@@ -4,15 +4,17 @@ use std::time::Instant;
 
 use super::Update;
 use crate::model::Report;
-use crate::model::plan::{Action as Remedy, Intent, Request};
+use crate::model::plan::{Action as Remedy, Intent, Request, group_runs, session_runs};
 use crate::present::cells::Tone;
 use crate::repair::why_not_undoable;
 use crate::source::entry::{Entry, Progress};
 use crate::tui::action::{KeyAction, Tab};
 use crate::tui::event::Work;
 use crate::tui::layout::Areas;
+use crate::tui::model::outline::NodeKind;
+use crate::tui::model::source_state::ListItem;
 
-use crate::tui::model::dialog::{Dialog, DialogJob, DialogPhase, SourcePlan};
+use crate::tui::model::dialog::{Dialog, DialogJob, DialogPhase, EditedText, SourcePlan};
 use crate::tui::model::list::Scroll;
 
 impl Update<'_> {
@@ -44,36 +46,73 @@ impl Update<'_> {
         rows.collect()
     }
 
-    /// With no remedy named, each finding gets the one that it recommends.
-    pub(super) fn propose(&mut self, remedy: Option<Remedy>) {
-        let targets = self.targets();
-        let if_empty = if targets.is_empty() {
-            "Select a run first"
-        } else {
-            "No finding here, so nothing to recommend"
+    /// The rows that a remedy acts on while the cursor is on a group or a session.
+    fn heading_targets(&self, remedy: Option<Remedy>) -> Option<(usize, Vec<usize>)> {
+        let line = self.screen.line()?;
+        let (outline, node) = self.screen.lists.node(&line)?;
+        let ListItem::Node(index) = line.item else {
+            return None;
         };
-        let intents = targets.into_iter().filter_map(|(source, rows)| {
-            let report = self.screen.lists.sources[source].report()?;
-            let asked: Vec<_> = match remedy {
-                Some(remedy) => rows.into_iter().map(|row| (remedy, row)).collect(),
-                None => {
-                    let findings = findings_of(report, &rows)
-                        .into_iter()
-                        .map(|finding| &report.findings[finding]);
-                    findings
-                        .map(|finding| (finding.action, finding.index))
-                        .collect()
-                }
-            };
-            Some((
-                source,
-                asked
-                    .into_iter()
-                    .map(|(remedy, row)| Intent::new(remedy, report.run(row)))
-                    .collect(),
-            ))
-        });
-        self.open_remedy(intents.collect(), if_empty);
+        let report = &*outline.report;
+        let parent = &report.run(node.row).requester;
+        let below = outline
+            .below(index)
+            .iter()
+            .filter(|node| node.is_run())
+            .map(|node| node.row);
+        let rows = match (remedy, &node.kind) {
+            (_, NodeKind::Run) => return None,
+            (Some(Remedy::Kill), NodeKind::Group(group)) => group_runs(report, parent, &group.name),
+            (Some(Remedy::Kill), NodeKind::Session(_)) => session_runs(report, parent),
+            (Some(Remedy::Retry), _) => below.filter(|&row| report.run(row).has_failed()).collect(),
+            (None, _) => below.collect(),
+            (Some(_), _) => return None,
+        };
+        Some((line.source, rows))
+    }
+
+    /// Opens the dialog for a remedy. With none, each finding gets the remedy that it recommends.
+    pub(super) fn propose(&mut self, remedy: Option<Remedy>) {
+        let mut targets = self.targets();
+        if targets.is_empty() && self.screen.open_run().is_none() {
+            targets.extend(self.heading_targets(remedy));
+        }
+        let if_empty = match remedy {
+            _ if targets.is_empty() => "Select a run first",
+            None => "No finding here, so nothing to recommend",
+            Some(Remedy::Retry) => "No run here has failed",
+            Some(_) => "Every run here has ended",
+        };
+        let mut intents = Vec::new();
+        for (source, rows) in targets {
+            if let Some(report) = self.screen.lists.sources[source].report() {
+                intents.push((source, intents_for(report, &rows, remedy)));
+            }
+        }
+        self.open_remedy(intents, if_empty);
+    }
+
+    /// Opens the dialog for the next steps that the finished job has named.
+    fn propose_next_steps(&mut self) {
+        let Some(dialog) = &self.screen.dialog else {
+            return;
+        };
+        let sources = &self.screen.lists.sources;
+        let mut intents = vec![Vec::new(); sources.len()];
+        for (source, next) in self.screen.possible_next_steps(dialog) {
+            let run = sources[source]
+                .report()
+                .and_then(|report| report.find(&next.id));
+            if let Some(intent) = run.map(|run| Intent::new(next.action, run))
+                && !intents[source].contains(&intent)
+            {
+                intents[source].push(intent);
+            }
+        }
+        self.open_remedy(
+            intents.into_iter().enumerate().collect(),
+            "There is no next step to take now",
+        );
     }
 
     pub(super) fn propose_nudge(&mut self) {
@@ -116,7 +155,10 @@ impl Update<'_> {
         if parts.is_empty() {
             self.notify(Tone::Quiet, if_empty);
         } else if self.open_dialog(DialogJob::Remedy(parts)) {
-            self.plan();
+            match &mut self.screen.dialog {
+                Some(dialog) if dialog.is_only(Remedy::Send) => dialog.edit(EditedText::Message),
+                _ => self.plan(),
+            }
         }
     }
 
@@ -206,9 +248,17 @@ impl Update<'_> {
                 if dialog.can_confirm() && dialog.was_shown_before(read_at) =>
             {
                 let job = dialog.begin();
-                self.start(Work::CarryOut(job));
+                let reason = dialog.reason.clone();
+                self.start(Work::CarryOut(job, reason));
             }
-            (DialogPhase::Review, KeyAction::EditAnswer) if dialog.can_edit() => dialog.edit(),
+            (DialogPhase::Review, KeyAction::EditAnswer) => {
+                if let Some(edited) = dialog.editable() {
+                    dialog.edit(edited);
+                }
+            }
+            (DialogPhase::Review, KeyAction::GiveReason) if dialog.can_confirm() => {
+                dialog.edit(EditedText::Reason)
+            }
             (DialogPhase::Review, KeyAction::NextAnswer) => {
                 if let Some(answer) = dialog.next_answer().cloned() {
                     dialog.choose(&answer);
@@ -222,17 +272,17 @@ impl Update<'_> {
             (DialogPhase::Review, KeyAction::Remedy(remedy))
                 if !dialog.parts().is_empty() && !dialog.is_only(remedy) =>
             {
-                dialog.amend(|request| {
-                    request
-                        .intents
-                        .iter_mut()
-                        .for_each(|intent| (intent.action, intent.answer) = (remedy, None))
+                dialog.amend_intents(|intent| {
+                    intent.action = remedy;
+                    intent.answer = None;
+                    intent.message = None;
                 });
                 self.plan();
             }
             (DialogPhase::Review, KeyAction::Recommended) if !dialog.can_confirm() => {
                 self.propose(None)
             }
+            (DialogPhase::Finished, KeyAction::Recommended) => self.propose_next_steps(),
             (DialogPhase::Finished, KeyAction::Nudge) => self.propose_nudge(),
             _ => {}
         }
@@ -298,4 +348,21 @@ pub(super) fn findings_of(report: &Report, rows: &[usize]) -> Vec<usize> {
     findings.sort_unstable();
     findings.dedup();
     findings
+}
+
+fn intents_for(report: &Report, rows: &[usize], remedy: Option<Remedy>) -> Vec<Intent> {
+    match remedy {
+        Some(remedy) => rows
+            .iter()
+            .map(|&row| Intent::new(remedy, report.run(row)))
+            .collect(),
+        None => {
+            let findings = findings_of(report, rows)
+                .into_iter()
+                .map(|finding| &report.findings[finding]);
+            findings
+                .map(|finding| Intent::new(finding.action, report.run(finding.index)))
+                .collect()
+        }
+    }
 }

@@ -12,7 +12,7 @@ use crate::source::entry::Status;
 use crate::support::text::count;
 use crate::tui::action::{KeyAction, Motion};
 use crate::tui::model::Screen;
-use crate::tui::model::dialog::{Dialog, DialogJob, DialogPhase};
+use crate::tui::model::dialog::{Dialog, DialogJob, DialogPhase, EditedText};
 use crate::tui::theme::Theme;
 
 const MAX_WIDTH: u16 = 104;
@@ -22,6 +22,9 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
     let width = (area.width - area.width / 40).min(MAX_WIDTH);
     let mut text_page = TextPage::new(theme, width.saturating_sub(4));
     let roomy = area.height >= 30;
+    if let (DialogPhase::Review, Some(reason)) = (&dialog.phase, &dialog.reason) {
+        text_page.field("Reason", reason, Style::new());
+    }
     match (&dialog.phase, &dialog.job) {
         (DialogPhase::Planning | DialogPhase::Review, DialogJob::Remedy(_)) => {
             plan::describe(&mut text_page, screen, dialog, roomy)
@@ -29,7 +32,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
         (DialogPhase::Planning | DialogPhase::Review, DialogJob::Undo { entry, .. }) => {
             journal::describe_undo(&mut text_page, entry)
         }
-        (DialogPhase::Editing(input), _) => {
+        (DialogPhase::Editing(_, input), _) => {
             let (lines, cursor) = editor::lines(input, text_page.width);
             let room = usize::from(area.height.saturating_sub(5)).max(1);
             text_page.lines.extend(
@@ -109,7 +112,7 @@ fn verb(dialog: &Dialog) -> &'static str {
         Some(Remedy::Resume) => "Resume",
         Some(Remedy::Dismiss) => "Dismiss",
         Some(Remedy::Retry) => "Retry",
-        Some(Remedy::Send) => "Send to",
+        Some(Remedy::Send) => "Send",
     }
 }
 
@@ -126,7 +129,10 @@ fn title(screen: &Screen, dialog: &Dialog) -> String {
         _ => count(dialog.intents().count(), "run"),
     };
     match (&dialog.phase, verb(dialog)) {
-        (DialogPhase::Editing(_), _) => format!("The answer of {what}"),
+        (DialogPhase::Editing(EditedText::Answer, _), _) => format!("The answer of {what}"),
+        (DialogPhase::Editing(EditedText::Message, _), _) => format!("The message to {what}"),
+        (DialogPhase::Editing(EditedText::Reason, _), _) => "The reason, for the journal".into(),
+        _ if dialog.message().is_some() => format!("Send a message to {what}"),
 
         (_, verb) => format!("{verb} {what}"),
     }
@@ -151,7 +157,7 @@ fn buttons(theme: &Theme, screen: &Screen, dialog: &Dialog, tone: Style) -> Line
             )
         }
         (DialogPhase::Planning | DialogPhase::Review, _) => default("Cancel"),
-        (DialogPhase::Editing(_), _) => default("Review"),
+        (DialogPhase::Editing(..), _) => default("Review"),
         (DialogPhase::Running, _) => default("Hide"),
         (DialogPhase::Finished, _) => default("Close"),
     }
@@ -215,7 +221,7 @@ pub fn hints(
     };
     let scroll = hint(3, can_scroll, KeyAction::Move(Motion::Down), "scroll");
     match dialog.phase {
-        DialogPhase::Editing(_) => [
+        DialogPhase::Editing(..) => [
             ("enter", "review"),
             ("ctrl-j", "new line"),
             ("ctrl-u", "clear"),
@@ -232,9 +238,11 @@ pub fn hints(
             hint(0, true, KeyAction::Back, "cancel"),
             hint(
                 1,
-                dialog.can_edit(),
+                dialog.editable().is_some(),
                 KeyAction::EditAnswer,
-                if dialog.answer().is_some() {
+                if dialog.message().is_some() {
+                    "edit message"
+                } else if dialog.answer().is_some() {
                     "edit answer"
                 } else {
                     "give an answer"
@@ -246,6 +254,7 @@ pub fn hints(
                 KeyAction::NextAnswer,
                 "other answer",
             ),
+            hint(2, dialog.can_confirm(), KeyAction::GiveReason, "reason"),
             hint(
                 2,
                 dialog.can_stage(),
@@ -280,9 +289,23 @@ pub fn hints(
         DialogPhase::Finished => {
             vec![
                 hint(0, true, KeyAction::Open, "close"),
-                hint(1, screen.can_nudge(), KeyAction::Nudge, "nudge the parent"),
+                (0, next_step_hint(theme, screen, dialog)),
+                hint(1, screen.can_nudge(), KeyAction::Nudge, "tell the parent"),
                 scroll,
             ]
         }
     }
+}
+
+fn next_step_hint(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Line<'static> {
+    let what = match screen.possible_next_steps(dialog)[..] {
+        [] => return Line::default(),
+        [(_, next)] => format!(
+            "next step: {} {}",
+            next.action.word(),
+            words::excerpt(&next.label, 24)
+        ),
+        ref many => format!("the {} next steps", many.len()),
+    };
+    theme.hint(screen, KeyAction::Recommended, what)
 }

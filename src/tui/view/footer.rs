@@ -6,6 +6,7 @@ use ratatui::text::Line;
 use super::canvas::{Canvas, fitted, inset, styled};
 use super::{dialog, editor};
 use crate::model::plan::Action as Remedy;
+use crate::model::{Execution, Gateway};
 use crate::tui::action::{KeyAction, Motion, Tab};
 use crate::tui::model::{Overlay, Screen};
 use crate::tui::theme::Theme;
@@ -52,6 +53,8 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
     }
     let admit = A::Remedy(Remedy::Admit);
     let kill = A::Remedy(Remedy::Kill);
+    let retry = A::Remedy(Remedy::Retry);
+    let send = A::Remedy(Remedy::Send);
     let here: &[(u8, KeyAction, &str)] = match (&screen.overlay, screen.tab) {
         (Some(Overlay::Run(_)), _) => &[
             (1, A::NextTab, "next page"),
@@ -60,6 +63,8 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
             (3, A::Recommended, "remedy"),
             (3, admit, "admit"),
             (3, kill, "kill"),
+            (3, retry, "retry"),
+            (3, send, "send"),
             (0, A::Back, "back"),
         ],
         (Some(Overlay::Log(log_view)), _) => &[
@@ -84,6 +89,7 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
             ),
             (2, A::Copy, "copy"),
             (3, kill, "kill"),
+            (3, send, "send"),
             (0, A::Back, "back"),
         ],
         (Some(Overlay::Help { legend_first, .. }), _) => &[
@@ -103,7 +109,7 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
         (None, Tab::Journal) => &[
             (1, A::Undo, "undo"),
             (2, A::Open, "detail"),
-            (3, A::Nudge, "nudge parents"),
+            (3, A::Nudge, "tell parents"),
             (3, A::Copy, "copy id"),
         ],
         (None, Tab::Sources) => &[
@@ -122,6 +128,8 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
             (3, A::Recommended, "remedy"),
             (1, admit, "admit"),
             (1, kill, "kill"),
+            (1, retry, "retry"),
+            (1, send, "send"),
             (2, A::NextStranded, "next stranded"),
             (2, A::Filter, "filter"),
             (2, A::OpenLog, "log"),
@@ -139,17 +147,42 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
     } else {
         &[]
     };
-    let can_fetch = screen
-        .line()
-        .is_some_and(|line| screen.accepts_calls(line.source));
-    let is_possible = |action: KeyAction| match action {
-        A::Nudge => screen.can_nudge(),
-        A::FetchMemory => can_fetch && !screen.read_only,
-        _ => true,
-    };
     here.iter()
         .chain(always)
-        .filter(|(_, action, _)| is_possible(*action))
+        .filter(|(_, action, _)| is_useful(screen, *action))
         .map(|&(drop_order, action, what)| (drop_order, theme.hint(screen, action, what)))
         .collect()
+}
+
+/// Whether an action has a use for the selected line. The footer has room for only a few hints.
+fn is_useful(screen: &Screen, action: KeyAction) -> bool {
+    let selected = screen.selected();
+    let source = selected
+        .map(|selected| selected.source)
+        .or(screen.line().map(|line| line.source));
+    let accepts_calls = source.is_some_and(|source| screen.accepts_calls(source));
+    let has_marks = screen.lists.marked() > 0;
+    let has_finding =
+        selected.is_some_and(|selected| selected.report.finding_of(selected.row).is_some());
+    let is_running = selected
+        .is_some_and(|selected| matches!(selected.run().execution, Execution::Running { .. }));
+    let can_retry = selected.is_some_and(|selected| {
+        // A gateway takes no second result from a collector.
+        let takes_result = selected.run().collector().is_none()
+            || selected.report.context().gateway == Gateway::NotNeeded;
+        selected.run().has_failed() && takes_result
+    });
+    match action {
+        KeyAction::Nudge => screen.can_nudge(),
+        KeyAction::FetchMemory => accepts_calls && !screen.read_only,
+        KeyAction::OpenLog => selected.is_some(),
+        KeyAction::Recommended => has_marks || has_finding,
+        KeyAction::Remedy(Remedy::Admit) => has_marks || (has_finding && !is_running),
+        KeyAction::Remedy(Remedy::Kill) => {
+            has_marks || selected.is_none_or(|selected| !selected.report.rows[selected.row].settled)
+        }
+        KeyAction::Remedy(Remedy::Retry) => accepts_calls && can_retry,
+        KeyAction::Remedy(Remedy::Send) => accepts_calls && is_running,
+        _ => true,
+    }
 }

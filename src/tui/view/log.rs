@@ -13,7 +13,7 @@ use crate::support::clock::{Millis, time_of_day};
 use crate::support::text::count;
 use crate::tui::layout::{Areas, LOG_LABEL_WIDTH};
 use crate::tui::model::Screen;
-use crate::tui::model::log::{LogLineKind, LogView, result_of};
+use crate::tui::model::log::{CallLineKind, LogView, result_of};
 use crate::tui::theme::Theme;
 
 const STATE_WIDTH: usize = 10;
@@ -61,12 +61,12 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, areas: &Areas, log_view: &LogV
         let line = &list.lines[at];
         let place = row(area, offset);
         let text = match (&line.kind, log_view.call(line.call)) {
-            (LogLineKind::Summary { is_unfolded }, Some(call)) => {
+            (CallLineKind::Summary { is_unfolded }, Some(call)) => {
                 let fold = theme.muted_text(if *is_unfolded { "▾ " } else { "▸ " });
                 let summary = summary(theme, call, selected.now, tool_width, area.width.into());
                 [fold].into_iter().chain(summary).collect()
             }
-            (LogLineKind::Text { label, text }, _) => {
+            (CallLineKind::Text { label, text }, _) => {
                 let label = theme.muted_text(format!("{label:>0$} │ ", LOG_LABEL_WIDTH - 3));
                 Line::from(vec![label, Span::raw(text)])
             }

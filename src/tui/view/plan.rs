@@ -74,6 +74,12 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog, room
     } else if let Some(answer) = dialog.answer() {
         describe_answer(text_page, dialog, answer);
     }
+    if let Some(message) = dialog.message()
+        && steps.iter().all(|step| step.messages().next().is_none())
+    {
+        text_page.field("Message", "from you", Style::new());
+        text_page.quote(message, theme.muted);
+    }
     let turns = steps.iter().flat_map(|step| step.messages()).count();
     for (number, message) in steps
         .iter()
@@ -83,9 +89,9 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog, room
     {
         gap(text_page);
         let what = match (single, turns) {
-            (true, _) | (_, 1) => "starts a model turn in an agent that has tools".into(),
+            (true, _) | (_, 1) => "goes to an agent that has tools, which may act on it".into(),
             _ => {
-                format!("the first of {turns}; each starts a model turn in an agent that has tools")
+                format!("the first of {turns}; each goes to an agent that has tools")
             }
         };
         text_page.field(
