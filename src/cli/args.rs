@@ -71,13 +71,17 @@ pub enum Command {
     /// Force-admit: record a run's answer, so that its parent stops waiting
     Admit(remedy::AdmitArgs),
     /// End runs and everything under them
-    Kill(remedy::Args),
+    Kill(remedy::KillArgs),
     /// Get a finished child's result to its parent
-    Redeliver(remedy::Args),
+    Redeliver(remedy::RemedyArgs),
     /// Wake a yielded run with its children's results, or nudge a run's parent
-    Resume(remedy::Args),
+    Resume(remedy::RemedyArgs),
     /// Retire a dead run or wake
-    Dismiss(remedy::Args),
+    Dismiss(remedy::RemedyArgs),
+    /// Run failed children again, so that their parents get new results
+    Retry(remedy::RemedyArgs),
+    /// Give a message to a running child, which goes on with its task
+    Send(remedy::SendArgs),
     /// Say who did what, when, why, and what was seen
     Journal(journal::JournalArgs),
     /// Take back an edit, or withdraw a staged one

@@ -22,6 +22,7 @@ mod select;
 mod serve;
 mod show;
 mod sources;
+mod targets;
 mod thresholds;
 mod watch;
 
@@ -102,10 +103,12 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         Command::Show(args) => show::run(&app, args),
         Command::Audit(args) => audit::run(&app, args),
         Command::Admit(args) => remedy::admit(&app, args),
-        Command::Kill(args) => remedy::run(&app, Action::Kill, args, None),
-        Command::Redeliver(args) => remedy::run(&app, Action::Redeliver, args, None),
-        Command::Resume(args) => remedy::run(&app, Action::Resume, args, None),
-        Command::Dismiss(args) => remedy::run(&app, Action::Dismiss, args, None),
+        Command::Kill(args) => remedy::kill(&app, args),
+        Command::Redeliver(args) => remedy::run(&app, Action::Redeliver, args),
+        Command::Resume(args) => remedy::run(&app, Action::Resume, args),
+        Command::Dismiss(args) => remedy::run(&app, Action::Dismiss, args),
+        Command::Retry(args) => remedy::run(&app, Action::Retry, args),
+        Command::Send(args) => remedy::send(&app, args),
         Command::Journal(args) => journal::journal(&app, args),
         Command::Undo(args) => journal::undo(&app, args),
         Command::Apply(args) => journal::apply(&app, args),

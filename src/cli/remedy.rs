@@ -1,40 +1,36 @@
-//! `admit`, `kill`, `redeliver`, `resume` and `dismiss`: show the plan, ask, carry it out.
+//! The commands for remedies. Each shows its plan, asks, and carries the plan out.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::consent::Consent;
-use super::{App, Exit, output, select};
+use super::targets::{Family, Targets};
+use super::{App, Exit, output};
 use crate::model::detail::{Answer, Origin};
 use crate::model::plan::{Action, Intent, MAX_ANSWER_BYTES, Plan, Request};
-use crate::model::{Code, Flaw};
-use crate::monitor::{self, Watched};
-use crate::present::filter::Filter;
+use crate::monitor;
 use crate::present::plan_text;
-use crate::repair;
+use crate::repair::{self, Repairer};
 use crate::source::Opened;
-use crate::source::entry::Progress;
+use crate::source::entry::{Entry, Progress};
 use crate::support::{files, text};
 
 #[derive(clap::Args)]
-pub struct Args {
-    #[arg(value_name = "RUN", required_unless_present_any = ["all", "code", "filter"])]
-    runs: Vec<String>,
-    /// Every run for which this is the recommended remedy
-    #[arg(long)]
-    all: bool,
-    /// Every run with this finding; repeatable
-    #[arg(long, value_name = "CODE")]
-    code: Vec<Code>,
-    /// Every run that matches these words, as on the screen: "review is:stranded"
-    #[arg(long, value_name = "WORDS", value_parser = filter)]
-    filter: Option<Filter>,
-    /// Stage an edit for `apply`, even where a call would do
+pub struct RemedyArgs {
+    #[command(flatten)]
+    targets: Targets,
+    /// Stage an edit for `apply`, even if a call would do
     #[arg(long)]
     stage: bool,
+    #[command(flatten)]
+    confirmation: Confirmation,
+}
+
+#[derive(clap::Args)]
+struct Confirmation {
     /// How long to wait for the effect of each call
     #[arg(long, value_name = "SECONDS", default_value_t = repair::PATIENCE.as_secs() as u32)]
     timeout: u32,
@@ -51,162 +47,185 @@ pub struct AdmitArgs {
     #[arg(long, value_name = "FILE", conflicts_with = "result")]
     result_file: Option<PathBuf>,
     #[command(flatten)]
-    common: Args,
+    common: RemedyArgs,
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("runs", |runs| runs.required_unless_present_any(["group", "parent"])))]
+pub struct KillArgs {
+    #[command(flatten)]
+    family: Family,
+    #[command(flatten)]
+    common: RemedyArgs,
+}
+
+#[derive(clap::Args)]
+pub struct SendArgs {
+    #[arg(value_name = "RUN")]
+    run: String,
+    /// What the run is to be told
+    #[arg(value_name = "TEXT", allow_hyphen_values = true)]
+    text: String,
+    #[command(flatten)]
+    confirmation: Confirmation,
+}
+
+/// The operator's own text, which is added to each intent.
+#[derive(Default)]
+struct GivenText {
+    answer: Option<Answer>,
+    message: Option<String>,
+}
+
+pub fn run(app: &App, action: Action, args: RemedyArgs) -> Result<Exit> {
+    plan_and_confirm(app, action, args, GivenText::default())
+}
+
+pub fn kill(app: &App, mut args: KillArgs) -> Result<Exit> {
+    args.common.targets.family = args.family;
+    run(app, Action::Kill, args.common)
+}
+
+pub fn send(app: &App, args: SendArgs) -> Result<Exit> {
+    let common = RemedyArgs {
+        targets: Targets {
+            runs: vec![args.run],
+            ..Targets::default()
+        },
+        stage: false,
+        confirmation: args.confirmation,
+    };
+    let given = GivenText {
+        answer: None,
+        message: Some(args.text),
+    };
+    plan_and_confirm(app, Action::Send, common, given)
 }
 
 pub fn admit(app: &App, args: AdmitArgs) -> Result<Exit> {
-    let read = |path: PathBuf| {
-        let path = if path.as_os_str() == "-" {
-            "/dev/stdin".into()
-        } else {
-            path
-        };
-        files::read_text(&path, MAX_ANSWER_BYTES as u64)
+    let text = match &args.result_file {
+        Some(path) => Some(read_answer(path)?),
+        None => args.result,
     };
-    let text = args.result_file.map(read).transpose()?.or(args.result);
-    run(
-        app,
-        Action::Admit,
-        args.common,
-        text.map(|text| Answer {
-            text,
-            origin: Origin::Operator,
-        }),
-    )
+    let answer = text.map(|text| Answer {
+        text,
+        origin: Origin::Operator,
+    });
+    let given = GivenText {
+        answer,
+        message: None,
+    };
+    plan_and_confirm(app, Action::Admit, args.common, given)
 }
 
-pub fn run(app: &App, action: Action, args: Args, answer: Option<Answer>) -> Result<Exit> {
-    let sources = app.open_sources(args.consent.access(app))?;
+fn read_answer(mut path: &Path) -> Result<String> {
+    if path == Path::new("-") {
+        path = Path::new("/dev/stdin");
+    }
+    files::read_text(path, MAX_ANSWER_BYTES as u64)
+}
+
+fn plan_and_confirm(app: &App, action: Action, args: RemedyArgs, given: GivenText) -> Result<Exit> {
+    let consent = &args.confirmation.consent;
+    let sources = app.open_sources(consent.access(app))?;
     let watched = monitor::read_all(&Opened::sources(&sources), app.clock);
     // A name could be ambiguous in the source that cannot be read.
     if output::troubles(&watched) != Exit::Fine {
         return Ok(Exit::CouldNotTell);
     }
-    let repairer = app
-        .repairer
-        .clone()
-        .with_patience(Duration::from_secs(args.timeout.into()));
-    let chosen = choose(&watched, action, &args)?;
-    let runs: usize = chosen.iter().map(Vec::len).sum();
+    let selected = args.targets.select(&watched, action)?;
+    let count: usize = selected.iter().map(Vec::len).sum();
     ensure!(
-        answer.is_none() || runs <= args.runs.len().max(1),
-        "{runs} runs match, and would all get this result; name the runs that it is for"
+        given.answer.is_none() || count <= args.targets.runs.len().max(1),
+        "{count} runs match, and would all get this result; name the runs that it is for"
     );
-    let mut plans: Vec<(&Opened, Plan)> = Vec::new();
-    for (source, mut intents) in sources.iter().zip(chosen) {
-        intents
-            .iter_mut()
-            .for_each(|intent| intent.answer.clone_from(&answer));
-        if !intents.is_empty() {
-            plans.push((
-                source,
-                repairer.plan(
-                    source,
-                    &Request {
-                        intents,
-                        stage: args.stage,
-                    },
-                )?,
-            ));
+    let mut exit = Exit::Fine;
+    if let Some(undecided) = args.targets.undecided(&watched, action) {
+        output::note(undecided);
+        exit = Exit::fine_if(false);
+    }
+    if count == 0 {
+        output::note(args.targets.explain_no_match(action));
+        return consent.report(exit, json!([]), &[]);
+    }
+
+    let timeout = Duration::from_secs(args.confirmation.timeout.into());
+    let repairer = app.repairer.clone().with_patience(timeout);
+    let intent_for = |run| Intent {
+        answer: given.answer.clone(),
+        message: given.message.clone(),
+        ..Intent::new(action, run)
+    };
+    let mut plans = Vec::new();
+    for (source, runs) in sources.iter().zip(selected) {
+        if !runs.is_empty() {
+            let request = Request {
+                intents: runs.into_iter().map(intent_for).collect(),
+                stage: args.stage,
+            };
+            plans.push((source, repairer.plan(source, &request)?));
         }
     }
-    let shown = plans
-        .iter()
-        .map(|(source, plan)| plan_text::plan(source.address(), plan));
-    let shown = shown
-        .reduce(|all, one| all + "\n" + &one)
-        .unwrap_or("No run matches.".into());
-    let planned = plans.iter().map(|(source, plan)| json!({"source": source.address().to_string(), "steps": plan.steps, "refusals": plan.refusals}));
-    let (planned, consent) = (planned.collect(), &args.consent);
-    let mut exit = Exit::fine_if(plans.iter().all(|(_, plan)| plan.refusals.is_empty()));
-    let steps: usize = plans.iter().map(|(_, plan)| plan.steps.len()).sum();
+    drop(watched);
+
+    let refuses_nothing = plans.iter().all(|(_, plan)| plan.refusals.is_empty());
+    exit = exit.max(Exit::fine_if(refuses_nothing));
     let mut entries = Vec::new();
-    if steps == 0 {
-        output::note(shown);
-    } else if consent.obtain(app, &shown)? {
-        let (by, mut finished) = (repair::operator(consent.reason.clone()), 0);
-        let mut progress = |progress| match progress {
-            Progress::Doing(what) if !consent.json => output::note(format_args!(
-                "[{}/{steps}] {}",
-                steps.min(finished + 1),
-                text::line(&what)
-            )),
-            Progress::Finished(result) if result.route.is_some() => finished += 1,
-            _ => {}
-        };
-        for (source, plan) in plans.iter().filter(|(_, plan)| !plan.steps.is_empty()) {
-            match repairer
-                .carry_out(source, plan, &by, &mut progress)
-                .with_context(|| source.address().short())
-            {
+    if plans.iter().all(|(_, plan)| plan.steps.is_empty()) {
+        output::note(as_text(&plans));
+    } else if consent.obtain(app, &as_text(&plans))? {
+        for outcome in carry_out(app, &repairer, &plans, consent) {
+            match outcome {
                 Ok(entry) => entries.push(entry),
                 Err(error) => exit = exit.max(Exit::after(&error)),
             }
         }
     }
+    let planned = if consent.json {
+        as_json(&plans)
+    } else {
+        Value::Null
+    };
     consent.report(exit, planned, &entries)
 }
 
-/// An empty filter would match every run.
-fn filter(words: &str) -> Result<Filter> {
-    let filter = Filter::parse(words)?;
-    ensure!(!filter.is_empty(), "it has no words");
-    Ok(filter)
-}
-
-/// The rows that every one of `--all`, `--code` and `--filter` selects, of those that were given.
-fn matching(one: &Watched, action: Action, args: &Args) -> Vec<usize> {
-    let selects = args.all || !args.code.is_empty() || args.filter.is_some();
-    let Some(report) = one.report.as_deref().filter(|_| selects) else {
-        return Vec::new();
-    };
-    let name = one.address.to_string();
-    let matches = |&index: &usize| {
-        let recommended = report
-            .finding_of(index)
-            .is_some_and(|finding| finding.index == index && finding.action == action);
-        let coded = report.rows[index]
-            .code
-            .is_some_and(|code| args.code.contains(&code));
-        let filtered =
-            |filter: &Filter| filter.admits_source(&name) && filter.admits_row(report, index);
-        // It may be healthy, so it is acted on only by name.
-        let unread = matches!(report.run(index).flaw.as_deref(), Some(Flaw::Oversize(_)));
-        !unread
-            && (recommended || !args.all)
-            && (coded || args.code.is_empty())
-            && args.filter.as_ref().is_none_or(filtered)
-    };
-    (0..report.rows.len()).filter(matches).collect()
-}
-
-/// The intents for each source.
-fn choose(watched: &[Watched], action: Action, args: &Args) -> Result<Vec<Vec<Intent>>> {
-    let mut rows: Vec<Vec<usize>> = watched
+fn as_text(plans: &[(&Opened, Plan)]) -> String {
+    let texts = plans
         .iter()
-        .map(|one| matching(one, action, args))
-        .collect();
-    for query in &args.runs {
-        let found = select::one(watched, query)?;
-        if !rows[found.source].contains(&found.index) {
-            rows[found.source].push(found.index);
-        }
-    }
-    let intents = |(one, rows): (&Watched, Vec<usize>)| {
-        let runs = rows
-            .into_iter()
-            .filter_map(|index| Some(one.report.as_ref()?.run(index)));
-        runs.map(|run| Intent::new(action, run)).collect()
-    };
-    Ok(watched.iter().zip(rows).map(intents).collect())
+        .map(|(source, plan)| plan_text::plan(source.address(), plan));
+    Vec::from_iter(texts).join("\n")
 }
 
-impl clap::ValueEnum for Code {
-    fn value_variants<'a>() -> &'a [Self] {
-        Self::ALL
-    }
+fn as_json(plans: &[(&Opened, Plan)]) -> Value {
+    let one = |(source, plan): &(&Opened, Plan)| {
+        let source = source.address().to_string();
+        json!({"source": source, "steps": plan.steps, "refusals": plan.refusals})
+    };
+    plans.iter().map(one).collect()
+}
 
-    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
-        Some(self.name().into())
+/// Returns one outcome for each source that has steps.
+fn carry_out(
+    app: &App,
+    repairer: &Repairer,
+    plans: &[(&Opened, Plan)],
+    consent: &Consent,
+) -> Vec<Result<Entry>> {
+    let total: usize = plans.iter().map(|(_, plan)| plan.steps.len()).sum();
+    let mut finished = 0;
+    let mut show_progress = |progress| match progress {
+        Progress::Doing(what) if !consent.json => {
+            let number = total.min(finished + 1);
+            output::note(format_args!("[{number}/{total}] {}", text::line(&what)));
+        }
+        Progress::Finished(result) if result.route.is_some() => finished += 1,
+        _ => {}
+    };
+    let mut outcomes = Vec::new();
+    for (source, plan) in plans.iter().filter(|(_, plan)| !plan.steps.is_empty()) {
+        let remedy = || repairer.carry_out(source, plan, &consent.operator(), &mut show_progress);
+        let entry = app.history().around_remedy(source, repairer, plan, remedy);
+        outcomes.push(entry.with_context(|| source.address().short()));
     }
+    outcomes
 }

@@ -4,13 +4,14 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::model::{Id, Run};
 use crate::support::clock::{self, Millis, SECOND};
 
-/// The transcripts of at most this many runs are searched, the newest first.
-const MAX_SEARCHES: usize = 200;
+/// The transcripts of at most this many runs are searched, the newest first. One remedy can
+/// change as many runs.
+const MAX_SEARCHES: usize = 2000;
 /// A transcript can lag behind its run's row, so a search that finds nothing is repeated this long.
 const TRANSCRIPT_LAG: Millis = 10 * SECOND;
 /// A transcript that could not be read is tried again after this long.
@@ -48,8 +49,11 @@ impl AnswerSearches {
             .filter(|&index| (self.only.as_ref()).is_none_or(|ids| ids.contains(&runs[index].id)))
             .collect();
         chosen.sort_by_key(|&index| Reverse(runs[index].last_moment()));
+        let earlier_searches: HashMap<*const Run, &AnswerSearch> = (self.searches.iter())
+            .map(|search| (Arc::as_ptr(&search.run), search))
+            .collect();
         let search = |index: usize| {
-            let earlier = (self.searches.iter()).find(|old| Arc::ptr_eq(&old.run, &runs[index]));
+            let earlier = earlier_searches.get(&Arc::as_ptr(&runs[index]));
             AnswerSearch {
                 index,
                 run: Arc::clone(&runs[index]),

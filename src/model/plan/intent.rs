@@ -7,7 +7,7 @@ use crate::model::detail::Answer;
 use crate::model::{Id, Run};
 
 /// The longest text that `send` gives to a run.
-pub const MAX_MESSAGE_BYTES: usize = 100 << 10;
+const MAX_MESSAGE_BYTES: usize = 100 << 10;
 
 /// What the operator asks of one source.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -11,7 +11,6 @@ mod message;
 mod operation;
 mod options;
 pub(super) mod overlap;
-#[allow(dead_code)]
 mod selection;
 mod step;
 
@@ -19,11 +18,9 @@ pub use super::action::Action;
 pub use answer::{MAX_ANSWER_BYTES, answer_risks, choose_answer, is_recoverable};
 pub use change::{Change, Touch, touch};
 pub use effect::Effect;
-#[allow(unused_imports)]
-pub use intent::{Intent, MAX_MESSAGE_BYTES, Request};
+pub use intent::{Intent, Request};
 pub use message::AgentMessage;
 pub use operation::{Call, CallError, Edit, StopCall};
 pub use options::{CannotPlan, Details, PlanTarget, RouteOption, RouteOptions};
-#[allow(unused_imports)]
 pub use selection::{group_runs, session_runs};
 pub use step::{NextStep, Plan, Refusal, Route, Step};

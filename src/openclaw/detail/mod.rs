@@ -15,7 +15,7 @@ use super::decode::field::{self, Field};
 use super::decode::json_objects;
 use super::files::{CLAUDE_BACKEND, SessionEntry, StateFiles, TranscriptPlace};
 use super::transcript::Transcript;
-use crate::model::detail::{Detail, Origin, Usage};
+use crate::model::detail::{Detail, Origin, SessionRouting, Usage};
 use crate::model::{Run, plan};
 use crate::support::clock::Millis;
 use crate::support::js;
@@ -44,6 +44,7 @@ json_objects! {
 /// What cannot be read becomes a note, because a broken run is the one that most needs a look.
 pub fn read(files: &StateFiles, run: &Run, raw: String) -> Detail {
     let (mut detail, session) = read_text(files, run, raw, MAX_EVENTS);
+    detail.parent = parent::routing(files, run, &detail.raw);
     if let Some(task) = task::original(files, run, session.transcript.as_ref()) {
         detail.task = task;
     }
@@ -148,7 +149,7 @@ fn read_text<'a>(
         result: kept.or(structured),
         notes,
         unread,
-        parent: parent::routing(run, &raw),
+        parent: SessionRouting::default(),
         raw,
     };
     (detail, session)

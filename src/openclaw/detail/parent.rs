@@ -1,60 +1,35 @@
 //! Finds out how a message reaches a run's parent: its agent, and the chat that it answers in.
 
 use crate::model::Run;
-use crate::model::detail::{Chat, SessionRouting};
-use crate::openclaw::decode::field::{self, Field};
+use crate::model::detail::SessionRouting;
+use crate::openclaw::decode::field;
 use crate::openclaw::decode::json_objects;
+use crate::openclaw::files::{StateFiles, decode_chat};
 use crate::openclaw::relations::is_subagent_session;
-
-/// A turn can come from these, but nothing can be sent to them.
-const INTERNAL_CHANNELS: [&str; 6] = [
-    "webchat",
-    "heartbeat",
-    "cron",
-    "webhook",
-    "voice",
-    "sessions_send",
-];
 
 json_objects! {
     StoredParent { parent_completion requester_agent_id requester_origin }
-    StoredChat { channel to account_id thread_id }
 }
 
 /// `record` is the run's record as it is stored.
-pub fn routing(run: &Run, record: &str) -> SessionRouting {
+pub fn routing(files: &StateFiles, run: &Run, record: &str) -> SessionRouting {
     // A sub-agent's replies go to its own parent, although its children's records name the chat.
     if is_subagent_session(&run.requester) {
         return SessionRouting::default();
     }
     let outer: StoredParent = field::object(record).unwrap_or_default();
     let stored = outer.parent_completion.part().unwrap_or(outer);
-    let mut routing = SessionRouting {
-        agent: None,
-        chat: chat(stored.requester_origin),
-    };
+    let mut routing = SessionRouting::default();
+    // The chat that asked comes first, because a shared session may since have talked in another.
+    if stored.requester_origin.is_set() {
+        routing.chat = decode_chat(stored.requester_origin);
+    } else if let Ok(Some(entry)) = files.session(&run.requester) {
+        routing.chat = entry.chat;
+    }
     if !run.requester.starts_with("agent:") {
         routing.agent = stored.requester_agent_id.text().map(Into::into);
     }
     routing
-}
-
-/// Decodes what OpenClaw calls a delivery context. It is `None` unless a reply can be sent there.
-pub fn chat(context: Field) -> Option<Chat> {
-    let stored: StoredChat = context.part()?;
-    let channel = stored.channel.text()?;
-    if INTERNAL_CHANNELS.contains(&&*channel) {
-        return None;
-    }
-    // Some channels number their threads.
-    let thread_number = stored.thread_id.json().parse::<i64>().ok();
-    let thread_name = stored.thread_id.text().map(String::from);
-    Some(Chat {
-        channel: channel.into(),
-        to: stored.to.text()?.into(),
-        account: stored.account_id.text().map(Into::into),
-        thread: thread_name.or(thread_number.map(|number| number.to_string())),
-    })
 }
 
 #[cfg(test)]
@@ -63,6 +38,11 @@ mod tests {
 
     use super::*;
     use crate::testing::announce;
+
+    fn routing(run: &Run, record: &str) -> SessionRouting {
+        let state_dir = tempfile::tempdir().unwrap();
+        super::routing(&StateFiles::new(state_dir.path()), run, record)
+    }
 
     fn record(channel: &str) -> String {
         let origin = json!({"channel": channel, "to": "reader", "threadId": 7});

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::chat::decode_chat;
 use crate::model::Session;
+use crate::model::detail::Chat;
 use crate::openclaw::decode::field::{self, Field};
 use crate::openclaw::decode::json_objects;
 
@@ -13,7 +15,9 @@ json_objects! {
     StoredEntry {
         status updated_at last_activity_at started_at ended_at subagent_recovery
         session_id session_file model_provider claude_cli_session_id cli_session_bindings
+        delivery delivery_context
     }
+    StoredSessionDelivery { context }
     StoredRecovery { wedged_at }
     StoredBindings { #[serde(rename = "claude-cli")] claude }
     StoredBinding { session_id }
@@ -27,6 +31,8 @@ pub struct SessionEntry {
     /// The id of its session in Claude Code. It is written when its first turn there ends.
     pub claude_session: Option<String>,
     pub uses_claude: bool,
+    /// The chat in which the session last talked.
+    pub chat: Option<Chat>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,8 +71,10 @@ impl SessionEntry {
         let bindings: StoredBindings = entry.cli_session_bindings.part().unwrap_or_default();
         let binding: StoredBinding = bindings.claude.part().unwrap_or_default();
         let claude_session = binding.session_id.or(entry.claude_cli_session_id).text();
+        let delivery: StoredSessionDelivery = entry.delivery.part().unwrap_or_default();
         Self {
             state: state(entry),
+            chat: decode_chat(delivery.context.or(entry.delivery_context)),
             transcript,
             uses_claude: claude_session.is_some() || entry.model_provider.is(CLAUDE_BACKEND),
             claude_session: claude_session.map(Into::into),

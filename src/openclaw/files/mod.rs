@@ -2,6 +2,7 @@
 //! is opened once, and `sessions.json` is parsed once for each change.
 
 mod agent;
+mod chat;
 mod database;
 mod entry;
 mod stamp;
@@ -18,6 +19,7 @@ use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
 
 pub use agent::{AgentTables, MAX_FILE_BYTES};
+pub use chat::decode_chat;
 pub use entry::{AgentDatabaseId, CLAUDE_BACKEND, SessionEntry, TranscriptPlace};
 pub use stamp::{Cached, FileStamp, is_content_error};
 

@@ -113,7 +113,8 @@ fn kill_call(target: &PlanTarget, run: &Run) -> Call {
         stop.controller = Some(session);
         stop.controller_agent = agent;
     }
-    if run.is_yielded() && !context.has(Feature::TaskCalls) {
+    // With the ledger gone, the tool is the only call that ends a yielded run, and a policy can hide it.
+    if run.is_yielded() && context.has(Feature::FrozenLedger) {
         stop.fallback_message = Some(messages::cancelled());
     }
     Call::Stop(stop)

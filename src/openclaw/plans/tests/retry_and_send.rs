@@ -63,6 +63,6 @@ fn a_message_is_sent_only_by_the_call_that_keeps_the_run() {
     assert!(why(&release::V2026_8_2, announce("a"), "hi").contains("without aborting"));
     assert!(why(&release::V2026_9_6, announce("a").settled(0), "hi").contains("overwrite"));
     assert!(why(&release::V2026_9_6, announce("a"), " ").contains("empty"));
-    let too_long = "x".repeat(MAX_MESSAGE_BYTES + 1);
+    let too_long = "x".repeat((100 << 10) + 1);
     assert!(why(&release::V2026_9_6, announce("a"), &too_long).contains("100 KiB"));
 }

@@ -1,0 +1,218 @@
+//! The arguments that choose the runs of a remedy.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+
+use super::select;
+use crate::model::plan::{self, Action};
+use crate::model::{Code, Execution, Flaw, Report, Run};
+use crate::monitor::Watched;
+use crate::present::filter::Filter;
+use crate::support::{shell, text};
+
+#[derive(clap::Args, Default)]
+pub struct Targets {
+    #[arg(value_name = "RUN", required_unless_present_any = ["all", "code", "filter"])]
+    pub runs: Vec<String>,
+    /// Every run whose finding recommends this remedy; never a healthy run
+    #[arg(long)]
+    pub all: bool,
+    /// Every run with this finding; repeatable
+    #[arg(long, value_name = "CODE")]
+    pub code: Vec<Code>,
+    /// Every run that matches these words, as on the screen: "review is:stranded"
+    #[arg(long, value_name = "WORDS", value_parser = parse_filter)]
+    pub filter: Option<Filter>,
+    #[arg(skip)]
+    pub family: Family,
+}
+
+/// The children of one parent, or one group of them. Only `kill` has these flags.
+#[derive(clap::Args, Default)]
+pub struct Family {
+    /// Every member of this group that has not ended, queued ones first
+    #[arg(long, value_name = "ID")]
+    group: Option<String>,
+    /// Every run of this session that has not ended; with --group, the group's parent
+    #[arg(long, value_name = "SESSION")]
+    parent: Option<String>,
+}
+
+/// An empty filter would match every run.
+fn parse_filter(words: &str) -> Result<Filter> {
+    let filter = Filter::parse(words)?;
+    ensure!(!filter.is_empty(), "it has no words");
+    Ok(filter)
+}
+
+impl Targets {
+    /// For each source, the runs that the flags select, and then those that are named.
+    pub fn select<'a>(&self, watched: &'a [Watched], action: Action) -> Result<Vec<Vec<&'a Run>>> {
+        let mut selected = vec![Vec::new(); watched.len()];
+        for (source, report, rows) in self.candidates(watched)? {
+            let name = watched[source].address.to_string();
+            let rows = rows.into_iter();
+            let rows = rows.filter(|&index| self.selects(action, &name, report, index));
+            selected[source].extend(rows.map(|index| report.run(index)));
+        }
+        for query in &self.runs {
+            let found = select::one(watched, query)?;
+            let run = found.report.run(found.index);
+            let runs = &mut selected[found.source];
+            if !runs.iter().any(|known| std::ptr::eq(*known, run)) {
+                runs.push(run);
+            }
+        }
+        // A host with an older unstrand kills runs in the order in which they are given.
+        if action == Action::Kill {
+            for runs in &mut selected {
+                runs.sort_by_key(|run| run.execution != Execution::Queued);
+            }
+        }
+        Ok(selected)
+    }
+
+    /// The rows that the flags choose among, with the position of their source.
+    fn candidates<'a>(&self, watched: &'a [Watched]) -> Result<Vec<SourceRows<'a>>> {
+        if self.family.group.is_some() || self.family.parent.is_some() {
+            return Ok(Vec::from_iter(self.family.find(watched)?));
+        }
+        if !self.all && self.code.is_empty() && self.filter.is_none() {
+            return Ok(Vec::new());
+        }
+        let every_row = |(source, report): (usize, &'a Report)| {
+            (source, report, Vec::from_iter(0..report.rows.len()))
+        };
+        Ok(reports(watched).map(every_row).collect())
+    }
+
+    /// Whether every one of `--all`, `--code` and `--filter` that was given accepts this row.
+    fn selects(&self, action: Action, source_name: &str, report: &Report, index: usize) -> bool {
+        // A record that was too large to read may be healthy, so it is selected only by name.
+        if let Some(Flaw::Oversize(_)) = report.run(index).flaw.as_deref() {
+            return false;
+        }
+        let has_code = report.rows[index]
+            .code
+            .is_some_and(|code| self.code.contains(&code));
+        let passes =
+            |filter: &Filter| filter.admits_source(source_name) && filter.admits_row(report, index);
+        (!self.all || recommended_action(report, index) == Some(action))
+            && (has_code || self.code.is_empty())
+            && self.filter.as_ref().is_none_or(passes)
+    }
+
+    /// Names the runs that `kill --all` may have missed. A collector is to be killed only if it has
+    /// no answer, and some transcripts may not have been searched.
+    pub fn undecided(&self, watched: &[Watched], action: Action) -> Option<String> {
+        if !self.all || action != Action::Kill {
+            return None;
+        }
+        let mut names = Vec::new();
+        for (source, report) in reports(watched) {
+            let source_name = watched[source].address.to_string();
+            for (index, row) in report.rows.iter().enumerate() {
+                if row.run.lacks_record()
+                    && row.run.completion.recoverable.is_none()
+                    && self.selects(Action::Admit, &source_name, report, index)
+                {
+                    names.push(text::line(row.run.name()));
+                }
+            }
+        }
+        if names.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "--all leaves {} whose transcript has not been searched for an answer; run it again, or name them: {}",
+            text::count(names.len(), "stranded collector"),
+            text::clip(&names.join(", "), 500),
+        ))
+    }
+
+    /// `--all` is easily read as "all runs", so an empty selection says what it means.
+    pub fn explain_no_match(&self, action: Action) -> String {
+        if !self.all {
+            return "No run matches.".into();
+        }
+        let mut text = format!(
+            "No run matches. --all selects only the runs whose finding recommends `{}`.",
+            action.word()
+        );
+        if action == Action::Kill {
+            text += " To kill healthy runs, name them, or use --group, --parent or --filter is:running.";
+        }
+        text
+    }
+}
+
+type SourceRows<'a> = (usize, &'a Report, Vec<usize>);
+
+fn reports(watched: &[Watched]) -> impl Iterator<Item = (usize, &Report)> {
+    let sources = watched.iter().enumerate();
+    sources.filter_map(|(source, one)| Some((source, one.report.as_deref()?)))
+}
+
+fn recommended_action(report: &Report, index: usize) -> Option<Action> {
+    let finding = report.finding_of(index)?;
+    (finding.index == index).then_some(finding.action)
+}
+
+impl Family {
+    /// The open runs of the one family that is meant. It is `None` if they have all ended.
+    fn find<'a>(&self, watched: &'a [Watched]) -> Result<Option<SourceRows<'a>>> {
+        let mut exists = false;
+        let mut open = Vec::new();
+        let mut choices = String::new();
+        for (source, report) in reports(watched) {
+            let runs = report.rows.iter().map(|row| &*row.run);
+            let members = runs.filter(|run| self.includes(run));
+            for parent in BTreeSet::from_iter(members.map(|run| &*run.requester)) {
+                exists = true;
+                let rows = match &self.group {
+                    Some(group) => plan::group_runs(report, parent, group),
+                    None => plan::session_runs(report, parent),
+                };
+                if !rows.is_empty() {
+                    let address = &watched[source].address;
+                    choices += &format!("\n  --parent {}  on {address}", shell::quote(parent));
+                    open.push((source, report, rows));
+                }
+            }
+        }
+        let name = self.describe();
+        if !exists {
+            bail!(
+                "no run belongs to {name}; `unstrand list --json` shows each run's group and parent"
+            );
+        }
+        if open.len() > 1 {
+            bail!("{name} is ambiguous; name one of these parents, and its source:{choices}");
+        }
+        Ok(open.pop())
+    }
+
+    fn includes(&self, run: &Run) -> bool {
+        let group = run.collector().and_then(|it| it.group.as_deref());
+        let in_group = self.group.is_none() || self.group.as_deref() == group;
+        let parent = self.parent.as_deref();
+        in_group && parent.is_none_or(|parent| *parent == *run.requester)
+    }
+
+    fn describe(&self) -> String {
+        let group = self.group.iter().map(|id| format!("the group {id:?}"));
+        let parent = self.parent.iter().map(|key| format!("the session {key:?}"));
+        Vec::from_iter(group.chain(parent)).join(" of ")
+    }
+}
+
+impl clap::ValueEnum for Code {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        Some(self.name().into())
+    }
+}
