@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 
 use super::Host;
 use super::delta::Mirror;
+use super::protocol::{self, Asked, Hello, Open, PROTOCOL, Question, Told};
 use super::ssh::Ssh;
-use super::wire::{self, Asked, Hello, Open, PROTOCOL, Question, Told};
 use crate::model::Snapshot;
 use crate::source::entry::Progress;
 use crate::source::{Hint, LinkLost, Refused};
@@ -89,7 +89,7 @@ impl Link {
         state.waiting.insert(number, sender);
         drop(state);
         let lost = || anyhow!(LinkLost(self.host.name.clone()));
-        wire::write(&mut *input.lock(), &Asked { number, question }).map_err(|_| lost())?;
+        protocol::write(&mut *input.lock(), &Asked { number, question }).map_err(|_| lost())?;
         drop(input);
         for reply in replies {
             match reply {
@@ -160,7 +160,7 @@ impl Link {
             "{advice} (it speaks protocol {}, not {PROTOCOL})",
             hello.protocol
         );
-        wire::write(&mut input, &self.open).context("the link was lost")?;
+        protocol::write(&mut input, &self.open).context("the link was lost")?;
         self.state().input = Some(Arc::new(Mutex::new(input)));
         let (mut mirror, mut skew) = (Mirror::default(), Skew::default());
         let misread = || format!("cannot understand the host; {advice}");

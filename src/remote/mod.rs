@@ -4,11 +4,11 @@ mod delta;
 mod dialect;
 mod host;
 mod link;
+pub mod protocol;
 mod source;
 mod ssh;
-pub mod wire;
 
 pub use delta::Feed;
 pub use host::Host;
+pub use protocol::Fault;
 pub use source::Remote;
-pub use wire::Fault;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::Host;
 use super::link::Link;
-use super::wire::{Open, Question};
+use super::protocol::{Open, Question};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
 use crate::model::{Run, Snapshot};

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use process_wrap::std::{ChildWrapper, CommandWrap, ProcessSession};
 
 use super::Host;
-use super::wire::{self, Hello};
+use super::protocol::{self, Hello};
 
 /// How long an `ssh` that has closed its output gets to say why.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -90,7 +90,7 @@ fn read_frames(output: ChildStdout) -> Receiver<std::io::Result<Vec<u8>>> {
     let (sender, frames) = mpsc::sync_channel(2);
     std::thread::spawn(move || {
         let mut output = BufReader::new(output);
-        while let Some(frame) = wire::read(&mut output).transpose() {
+        while let Some(frame) = protocol::read(&mut output).transpose() {
             if sender.send(frame).is_err() {
                 return;
             }

@@ -12,7 +12,7 @@ use serde_json::{Value, to_value};
 use super::{App, Exit};
 use crate::model::Snapshot;
 use crate::monitor::Pace;
-use crate::remote::wire::{self, Asked, HEARTBEAT, Hello, Open, Question, Told};
+use crate::remote::protocol::{self, Asked, HEARTBEAT, Hello, Open, Question, Told};
 use crate::remote::{Fault, Feed};
 use crate::repair::{Refused, Repairer};
 use crate::source::entry::Progress;
@@ -33,15 +33,15 @@ pub fn was_asked_for() -> bool {
 
 pub fn run(app: &App) -> Result<Exit> {
     let mut out = io::stdout().lock();
-    wire::write(&mut out, &Hello::ours())?;
-    let Some(open) = wire::read(&mut io::stdin().lock())? else {
+    protocol::write(&mut out, &Hello::ours())?;
+    let Some(open) = protocol::read(&mut io::stdin().lock())? else {
         return Ok(Exit::Fine);
     };
     let open: Open = serde_json::from_slice(&open).context("cannot understand the client")?;
     let (source, warnings) = match choose(app, &open) {
         Ok(chosen) => chosen,
         Err(error) => {
-            wire::write(&mut out, &Told::Refused(format!("{error:#}")))?;
+            protocol::write(&mut out, &Told::Refused(format!("{error:#}")))?;
             return Ok(Exit::CouldNotTell);
         }
     };
@@ -111,7 +111,7 @@ fn feed(
     let (mut look_at, mut beat_at, mut pace) = (Instant::now(), Instant::now(), Pace::default());
     loop {
         if Instant::now() >= beat_at {
-            wire::write(out, &Told::Beat(clock::now()))?;
+            protocol::write(out, &Told::Beat(clock::now()))?;
             beat_at = Instant::now() + HEARTBEAT;
         }
         if Instant::now() >= look_at {
@@ -120,14 +120,14 @@ fn feed(
             match (&sent, &latest) {
                 (Some(Ok(old)), Ok(new)) if Arc::ptr_eq(old, new) => {}
                 (Some(Err(old)), Err(new)) if old == new => {}
-                (_, Err(cause)) => wire::write(out, &Told::Trouble(cause.clone()))?,
+                (_, Err(cause)) => protocol::write(out, &Told::Trouble(cause.clone()))?,
                 (_, Ok(snapshot)) => {
                     let mut snapshot = Snapshot::clone(snapshot);
                     snapshot.context.warnings.extend_from_slice(warnings);
                     let parts = feed.advance(snapshot)?;
                     pace.note_work(began);
                     for part in parts {
-                        wire::write(out, &Told::Change(part))?;
+                        protocol::write(out, &Told::Change(part))?;
                     }
                 }
             }
@@ -143,7 +143,7 @@ fn feed(
                 pace.note_hint();
                 look_at = pace.rested_at();
             }
-            Ok(Signal::Tell(told)) => wire::write(out, &told)?,
+            Ok(Signal::Tell(told)) => protocol::write(out, &told)?,
             Ok(Signal::HungUp) => return Ok(()),
             Err(_) => {}
         }
@@ -155,7 +155,7 @@ fn listen(source: &Opened, repairer: &Repairer, signal: &Sender<Signal>) {
     let tell = |told| _ = signal.send(Signal::Tell(told));
     std::thread::scope(|scope| {
         let mut input = io::stdin().lock();
-        while let Ok(Some(frame)) = wire::read(&mut input) {
+        while let Ok(Some(frame)) = protocol::read(&mut input) {
             let Ok(Asked { number, question }) = serde_json::from_slice(&frame) else {
                 tell(Told::Refused(
                     "the host cannot understand this unstrand; install the same version on both"
