@@ -20,6 +20,7 @@ mod openclaw;
 mod remote;
 mod runtimes;
 
+mod formats;
 mod model;
 mod source;
 mod support;

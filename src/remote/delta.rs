@@ -1,4 +1,4 @@
-//! The difference between two snapshots, so that only changes cross the wire.
+//! The difference between two snapshots, so that only changes cross the link.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,43 +9,58 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::dialect::Dialect;
+use crate::formats::{ActivityV1, ContextV1, Format, RunV1, SessionV1, UsageScopeV1, UsageV1};
+use crate::model::activity::{Activities, Cause, UsageScope};
 use crate::model::{Context, Id, Run, Session, Snapshot};
 
-/// A large change goes in parts, so that a slow link is still seen to be alive.
+/// A large change is sent in parts, so that a slow link is still seen to be alive.
 const PIECES_PER_PART: usize = 200;
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The changed entries of a table. `None` removes an entry.
+type TableChanges<Value> = BTreeMap<Id, Option<Value>>;
+
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Delta {
-    /// The new list of runs, or the next stretch of it.
-    runs: Vec<Piece>,
-    /// The fields of the context that changed, but for its sessions.
+    /// The new list of runs, or the next part of it.
+    runs: Vec<RunsPiece>,
+    /// The fields of the context that changed, except for its sessions.
     #[serde(skip_serializing_if = "Map::is_empty")]
     context: Map<String, Value>,
-    /// `None` for a session that is gone.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    sessions: BTreeMap<Id, Option<Session>>,
+    sessions: TableChanges<SessionV1>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    activity: TableChanges<Result<ActivityV1, Cause>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    usage: TableChanges<Result<UsageV1, Cause>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summing: Option<UsageScopeV1>,
+    /// The usage that the client had requested before this snapshot was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage_scope: Option<UsageScopeV1>,
     /// Another part follows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     more: bool,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Piece {
-    /// The runs from one position of the previous list up to another.
+enum RunsPiece {
+    /// The runs of the previous list, from the first position up to the second.
     Keep(usize, usize),
-    Put(Arc<Run>),
+    Put(Box<RunV1>),
 }
 
-/// The host's side: remembers what the client has.
+/// The host's side. It remembers what the client has.
 #[derive(Default)]
-pub struct Feed {
+pub struct DeltaEncoder {
     sent: Snapshot,
-    fields: Map<String, Value>,
+    sent_fields: Map<String, Value>,
+    /// Set it before reading the snapshot that it applies to.
+    pub usage_scope: Option<UsageScope>,
 }
 
-impl Feed {
+impl DeltaEncoder {
     /// The parts, at least one, that bring the client to `snapshot`.
     pub fn advance(&mut self, snapshot: Snapshot) -> Result<Vec<Delta>> {
         let mut pieces = pieces(&self.sent.runs, &snapshot.runs).into_iter();
@@ -57,32 +72,35 @@ impl Feed {
                 ..Delta::default()
             });
         }
-        let fields = fields(&snapshot.context)?;
-        let mut context = fields.clone();
-        context.retain(|name, value| self.fields.get(name) != Some(value));
-        let (old, new) = (&self.sent.context.sessions, &snapshot.context.sessions);
-        let changed = |key: &&Id| old.get(*key) != new.get(*key);
-        let sessions = old.keys().chain(new.keys()).filter(changed);
+        let old = &self.sent.context;
+        let new = &snapshot.context;
+        let fields = fields_of(new)?;
+        let mut changed_fields = fields.clone();
+        changed_fields.retain(|name, value| self.sent_fields.get(name) != Some(value));
         parts.push(Delta {
             runs: pieces.collect(),
-            context,
-            sessions: sessions
-                .map(|key| (key.clone(), new.get(key).cloned()))
-                .collect(),
+            context: changed_fields,
+            sessions: session_changes(&old.sessions, &new.sessions),
+            activity: table_changes(&old.activities.running, &new.activities.running),
+            usage: table_changes(&old.activities.usage, &new.activities.usage),
+            summing: Format::encode(&new.activities.summing),
+            usage_scope: Format::encode(&self.usage_scope),
             more: false,
         });
-        (self.sent, self.fields) = (snapshot, fields);
+        self.sent = snapshot;
+        self.sent_fields = fields;
         Ok(parts)
     }
 }
 
-fn fields(context: &Context) -> Result<Map<String, Value>> {
+/// The context as JSON fields, without its sessions.
+fn fields_of(context: &Context) -> Result<Map<String, Value>> {
     let without_sessions = Context {
         sessions: BTreeMap::new(),
         ..context.clone()
     };
-    let mut fields: Map<String, Value> =
-        serde_json::from_value(serde_json::to_value(without_sessions)?)?;
+    let json = serde_json::to_value(ContextV1::encode(&without_sessions))?;
+    let mut fields: Map<String, Value> = serde_json::from_value(json)?;
     fields.insert(
         "dialect".into(),
         serde_json::to_value(Dialect::of(context))?,
@@ -93,51 +111,81 @@ fn fields(context: &Context) -> Result<Map<String, Value>> {
 /// Fills in the fields that an older host does not send.
 fn context_from(received: &Map<String, Value>) -> Result<Context> {
     let dialect = received.get("dialect").context("it names no dialect")?;
-    let mut all = fields(&Dialect::deserialize(dialect)?.context())?;
+    let mut all = fields_of(&Dialect::deserialize(dialect)?.context())?;
     all.extend(received.clone());
-    Ok(serde_json::from_value(Value::Object(all))?)
+    Ok(serde_json::from_value::<ContextV1>(all.into())?.decode())
 }
 
-fn pieces(old: &[Arc<Run>], new: &[Arc<Run>]) -> Vec<Piece> {
+fn pieces(old: &[Arc<Run>], new: &[Arc<Run>]) -> Vec<RunsPiece> {
     let positions: HashMap<&str, usize> = old.iter().map(|run| &*run.run_id).zip(0..).collect();
     let mut pieces = Vec::new();
     for run in new {
-        let unchanged = |&at: &usize| Arc::ptr_eq(&old[at], run) || old[at] == *run;
-        let kept = positions.get(&*run.run_id).copied().filter(unchanged);
+        let is_unchanged = |&at: &usize| Arc::ptr_eq(&old[at], run) || old[at] == *run;
+        let kept = positions.get(&*run.run_id).copied().filter(is_unchanged);
         match (kept, pieces.last_mut()) {
-            (Some(at), Some(Piece::Keep(_, end))) if *end == at => *end += 1,
-            (Some(at), _) => pieces.push(Piece::Keep(at, at + 1)),
-            (None, _) => pieces.push(Piece::Put(Arc::clone(run))),
+            (Some(at), Some(RunsPiece::Keep(_, end))) if *end == at => *end += 1,
+            (Some(at), _) => pieces.push(RunsPiece::Keep(at, at + 1)),
+            (None, _) => pieces.push(RunsPiece::Put(Box::new(RunV1::encode(run)))),
         }
     }
     pieces
 }
 
-/// The client's side: rebuilds the host's snapshots.
+fn session_changes(
+    old: &BTreeMap<Id, Session>,
+    new: &BTreeMap<Id, Session>,
+) -> TableChanges<SessionV1> {
+    let keys = old.keys().chain(new.keys());
+    let changed = keys.filter(|key| old.get(*key) != new.get(*key));
+    changed
+        .map(|key| (key.clone(), new.get(key).map(Format::encode)))
+        .collect()
+}
+
+fn table_changes<Model: PartialEq, F: Format<Model>>(
+    old: &Arc<HashMap<Id, Model>>,
+    new: &Arc<HashMap<Id, Model>>,
+) -> TableChanges<F> {
+    if Arc::ptr_eq(old, new) {
+        return TableChanges::new();
+    }
+    let keys = old.keys().chain(new.keys());
+    let changed = keys.filter(|key| old.get(*key) != new.get(*key));
+    changed
+        .map(|key| (key.clone(), new.get(key).map(F::encode)))
+        .collect()
+}
+
+/// A table without changes keeps its `Arc`.
+fn apply_changes<Model: Clone, F: Format<Model>>(
+    table: &mut Arc<HashMap<Id, Model>>,
+    changes: TableChanges<F>,
+) {
+    for (key, value) in changes {
+        match value {
+            Some(value) => Arc::make_mut(table).insert(key, value.decode()),
+            None => Arc::make_mut(table).remove(&key),
+        };
+    }
+}
+
+/// The client's side. It rebuilds the host's snapshots.
 #[derive(Default)]
-pub struct Mirror {
+pub struct DeltaDecoder {
     runs: Vec<Arc<Run>>,
+    /// The next list of runs, until its last part has come.
     arriving: Vec<Arc<Run>>,
     fields: Map<String, Value>,
     sessions: BTreeMap<Id, Session>,
+    activities: Activities,
+    /// The usage that the host had been asked for when it made the last snapshot.
+    pub usage_scope: Option<UsageScope>,
 }
 
-impl Mirror {
+impl DeltaDecoder {
     /// The new snapshot, once its last part has come.
     pub fn apply(&mut self, delta: Delta) -> Result<Option<Snapshot>> {
-        let mut unclaimed = self.runs.len();
-        for piece in delta.runs {
-            match piece {
-                Piece::Put(run) => self.arriving.push(run),
-                Piece::Keep(start, end) => {
-                    let kept = self.runs.get(start..end);
-                    let kept = kept.filter(|kept| kept.len() <= unclaimed);
-                    let kept = kept.context("it refers to runs that it never sent")?;
-                    unclaimed -= kept.len();
-                    self.arriving.extend_from_slice(kept);
-                }
-            }
-        }
+        self.receive_runs(delta.runs)?;
         if delta.more {
             return Ok(None);
         }
@@ -145,16 +193,42 @@ impl Mirror {
         self.fields.extend(delta.context);
         for (key, session) in delta.sessions {
             match session {
-                Some(session) => self.sessions.insert(key, session),
+                Some(session) => self.sessions.insert(key, session.decode()),
                 None => self.sessions.remove(&key),
             };
         }
-        let context = Context {
-            sessions: self.sessions.clone(),
-            ..context_from(&self.fields)?
-        };
-        let runs = self.runs.clone();
-        Ok(Some(Snapshot { runs, context }))
+        apply_changes(&mut self.activities.running, delta.activity);
+        apply_changes(&mut self.activities.usage, delta.usage);
+        self.activities.summing = delta.summing.decode();
+        self.usage_scope = delta.usage_scope.decode();
+        Ok(Some(Snapshot {
+            runs: self.runs.clone(),
+            context: Context {
+                sessions: self.sessions.clone(),
+                activities: self.activities.clone(),
+                ..context_from(&self.fields)?
+            },
+        }))
+    }
+
+    fn receive_runs(&mut self, pieces: Vec<RunsPiece>) -> Result<()> {
+        // A small frame must not multiply the list by keeping the same runs many times.
+        let mut keepable = self.runs.len();
+        for piece in pieces {
+            match piece {
+                RunsPiece::Put(run) => self.arriving.push(Arc::new(RunV1::decode(*run))),
+                RunsPiece::Keep(start, end) => {
+                    let kept = self
+                        .runs
+                        .get(start..end)
+                        .filter(|kept| kept.len() <= keepable);
+                    let kept = kept.context("it refers to runs that it never sent")?;
+                    keepable -= kept.len();
+                    self.arriving.extend_from_slice(kept);
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -166,12 +240,17 @@ mod tests {
     use crate::testing::*;
 
     /// What arrives, and how many bytes it took.
-    fn carry(feed: &mut Feed, mirror: &mut Mirror, snapshot: &Snapshot) -> (Snapshot, usize) {
-        let (mut arrived, mut bytes) = (None, 0);
-        for part in feed.advance(snapshot.clone()).unwrap() {
+    fn carry(
+        encoder: &mut DeltaEncoder,
+        decoder: &mut DeltaDecoder,
+        snapshot: &Snapshot,
+    ) -> (Snapshot, usize) {
+        let mut arrived = None;
+        let mut bytes = 0;
+        for part in encoder.advance(snapshot.clone()).unwrap() {
             let json = serde_json::to_vec(&part).unwrap();
             bytes += json.len();
-            arrived = mirror
+            arrived = decoder
                 .apply(serde_json::from_slice(&json).unwrap())
                 .unwrap();
         }
@@ -185,10 +264,11 @@ mod tests {
             runs: runs.collect(),
             context: up(),
         };
-        let (mut feed, mut mirror) = Default::default();
-        let (first, whole) = carry(&mut feed, &mut mirror, &snapshot);
+        let mut encoder = DeltaEncoder::default();
+        let mut decoder = DeltaDecoder::default();
+        let (first, whole) = carry(&mut encoder, &mut decoder, &snapshot);
         snapshot.runs[500] = Arc::new(collector("c500").yielded(0));
-        let (second, change) = carry(&mut feed, &mut mirror, &snapshot);
+        let (second, change) = carry(&mut encoder, &mut decoder, &snapshot);
         assert_eq!(second, snapshot);
         assert!(change < whole / 500, "{change} of {whole}");
         assert!(Arc::ptr_eq(&first.runs[999], &second.runs[999]));
@@ -222,19 +302,21 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn the_mirror_equals_every_snapshot(history in prop::collection::vec(snapshots(), 1..5)) {
-            let (mut feed, mut mirror) = Default::default();
+        fn the_client_rebuilds_every_snapshot(history in prop::collection::vec(snapshots(), 1..5)) {
+            let mut encoder = DeltaEncoder::default();
+            let mut decoder = DeltaDecoder::default();
             for snapshot in history {
-                prop_assert_eq!(carry(&mut feed, &mut mirror, &snapshot).0, snapshot);
+                prop_assert_eq!(carry(&mut encoder, &mut decoder, &snapshot).0, snapshot);
             }
         }
 
         #[test]
-        fn no_change_conjures_runs(snapshot in snapshots(), keeps in prop::collection::vec((0..12_usize, 0..12_usize), 0..4)) {
-            let (mut feed, mut mirror) = Default::default();
-            carry(&mut feed, &mut mirror, &snapshot);
-            let runs = keeps.into_iter().map(|(start, end)| Piece::Keep(start, end)).collect();
-            if let Ok(Some(changed)) = mirror.apply(Delta { runs, ..Delta::default() }) {
+        fn keeping_runs_never_makes_the_list_longer(snapshot in snapshots(), keeps in prop::collection::vec((0..12_usize, 0..12_usize), 0..4)) {
+            let mut encoder = DeltaEncoder::default();
+            let mut decoder = DeltaDecoder::default();
+            carry(&mut encoder, &mut decoder, &snapshot);
+            let runs = keeps.into_iter().map(|(start, end)| RunsPiece::Keep(start, end)).collect();
+            if let Ok(Some(changed)) = decoder.apply(Delta { runs, ..Delta::default() }) {
                 prop_assert!(changed.runs.len() <= snapshot.runs.len());
             }
         }

@@ -16,7 +16,7 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// The nearest word for a client that knows no other.
+    /// The nearest dialect. An older client ignores `runtime` and `features`, and reads only this.
     pub fn of(context: &Context) -> Self {
         if context.runtime != release::RUNTIME_NAME {
             Self::Engine

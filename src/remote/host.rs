@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -69,17 +68,17 @@ impl Default for Host {
 impl Host {
     /// Reads `HOST`, or `HOST:DIR` as sources are displayed, on top of the host's configuration.
     pub fn named(given: &str, configured: &[Self]) -> Self {
-        let split = given.match_indices(':').map(|(at, _)| at).find(|at| {
+        let colon = given.match_indices(':').map(|(at, _)| at).find(|at| {
             let rest = &given[at + 1..];
             rest.starts_with(['/', '~']) && !rest.starts_with("//")
         });
-        let name = split.map_or(given, |at| &given[..at]);
+        let name = colon.map_or(given, |at| &given[..at]);
         let known = configured.iter().find(|host| host.name == name);
         let host = Self {
             name: name.into(),
             ..known.cloned().unwrap_or_default()
         };
-        match split {
+        match colon {
             Some(at) => host.with_dirs(vec![given[at + 1..].into()], Vec::new()),
             None => host,
         }
@@ -93,7 +92,7 @@ impl Host {
         }
     }
 
-    /// Its stores. With no directory named, that is its default one.
+    /// The addresses of its stores, or of its default store if no directory is named.
     pub fn addresses(&self) -> Vec<Address> {
         let address = |kind, dir: &PathBuf| Address {
             kind,
@@ -117,10 +116,10 @@ impl Host {
             "a host has no name: give one to --host, or as `name` under [[hosts]]"
         );
         // ssh may paste the name into a ProxyCommand, which a shell then reads.
-        let plain = |c: char| c.is_alphanumeric() || "._-@:/[]%+=".contains(c);
-        let option_like = self.name.starts_with('-') || self.name.contains("@-");
+        let is_plain = |c: char| c.is_alphanumeric() || "._-@:/[]%+=".contains(c);
+        let looks_like_an_option = self.name.starts_with('-') || self.name.contains("@-");
         ensure!(
-            !option_like && self.name.chars().all(plain),
+            !looks_like_an_option && self.name.chars().all(is_plain),
             "{:?} is not a host name: give HOST, USER@HOST or an alias, and put options in ssh's config",
             self.name
         );
@@ -138,26 +137,22 @@ impl Host {
         Ok(())
     }
 
-    pub(super) fn patience(&self) -> Duration {
-        self.timeout.duration()
-    }
-
     pub(super) fn command(&self) -> Command {
         let mut ssh = Command::new("ssh");
         ssh.arg("-T");
         for option in [
-            // The terminal belongs to the screen, and a reconnection has nobody to ask.
+            // The monitor uses the terminal, and nobody can answer a prompt during a reconnection.
             "BatchMode=yes",
             "ClearAllForwardings=yes",
             "ForwardAgent=no",
             "ForwardX11=no",
             "RemoteCommand=none",
             "Compression=yes",
-            // We end it at will, so no other session may depend on it.
+            // We may kill this ssh at any time, so no other session may depend on it.
             "ControlMaster=no",
             // These end an ssh that is still stuck when we exit.
             "ServerAliveInterval=15",
-            &format!("ConnectTimeout={}", self.patience().as_secs() + 5),
+            &format!("ConnectTimeout={}", self.timeout.duration().as_secs() + 5),
         ] {
             ssh.args(["-o", option]);
         }
@@ -168,13 +163,13 @@ impl Host {
         ssh
     }
 
-    /// Why `ssh` ended before the host's `unstrand` spoke, and what to do. `said` is the end of its stderr.
-    pub(super) fn explain(&self, status: Option<ExitStatus>, said: &[String]) -> String {
+    /// Why `ssh` ended before the host's `unstrand` spoke, and what to do. `error_lines` ends its stderr.
+    pub(super) fn explain(&self, status: Option<ExitStatus>, error_lines: &[String]) -> String {
         let name = shell::quote(&self.name);
         let binary = self.binary.command_line();
         let version = env!("CARGO_PKG_VERSION");
-        let last = text::clip(said.last().map_or("no message", String::as_str), 200);
-        let find_line = |words| said.iter().rfind(|line| line.contains(words));
+        let last = text::clip(error_lines.last().map_or("no message", String::as_str), 200);
+        let find_line = |words| error_lines.iter().rfind(|line| line.contains(words));
         match status.and_then(|status| status.code()) {
             Some(126 | 127) => format!(
                 "cannot run `{binary}` on {name}: install unstrand {version} there, on the PATH of a non-interactive shell, \

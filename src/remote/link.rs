@@ -1,9 +1,9 @@
-//! Keeps one `ssh` connection up, mirrors the host's snapshot, and carries questions to it.
+//! Keeps one `ssh` connection up, mirrors the host's snapshot, and carries questions to the host.
 
-use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::process::ChildStdin;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -11,135 +11,235 @@ use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde::de::DeserializeOwned;
 
-use super::Host;
-use super::delta::Mirror;
-use super::protocol::{self, Asked, Hello, Open, PROTOCOL, Question, Told};
+use super::clock_skew::ClockSkew;
+use super::delta::DeltaDecoder;
+use super::frames;
+use super::host::Host;
+use super::protocol::{
+    ClientFrame, Hello, HostError, HostFrame, OpenFrame, PROTOCOL, PeerFeatures, ProtocolFeature,
+    Question,
+};
 use super::ssh::Ssh;
-use crate::model::Snapshot;
+use crate::formats::Format;
+use crate::model::activity::UsageScope;
+use crate::model::{Execution, Snapshot};
 use crate::source::entry::Progress;
 use crate::source::{Hint, LinkLost, Refused};
-use crate::support::clock::{self, Millis, SECOND};
+use crate::support::clock;
+use crate::support::signals::Interrupt;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
+/// How often a question that waits for its answer checks for an interrupt.
+const INTERRUPT_POLL: Duration = Duration::from_millis(20);
+const NO_ACTIVITY: &str = "the host's unstrand is too old to report activity";
 
-pub struct Link {
+pub struct HostLink {
     host: Host,
-    open: Open,
-    state: Mutex<State>,
+    open: OpenFrame,
+    state: Mutex<LinkState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
-    /// `None` until the first attempt has an outcome.
+struct LinkState {
+    /// `None` until the first attempt to connect has an outcome.
     latest: Option<Result<Arc<Snapshot>, String>>,
-    /// Present while connected. A write can block, so it has its own lock.
-    input: Option<Arc<Mutex<ChildStdin>>>,
-    waiting: HashMap<u64, Sender<Told>>,
-    asked: u64,
+    connection: Option<Arc<HostConnection>>,
+    /// Where the frames for each unanswered question go.
+    waiting: HashMap<u64, Sender<HostFrame>>,
+    last_number: u64,
+    wanted_usage: Option<UsageScope>,
     hints: Vec<Hint>,
-    closed: bool,
+    is_closed: bool,
 }
 
-impl Link {
-    pub fn start(host: Host, open: Open) -> Arc<Self> {
+struct HostConnection {
+    /// A write can block, so it has its own lock.
+    input: Mutex<ChildStdin>,
+    features: PeerFeatures,
+}
+
+impl HostConnection {
+    /// Sends a question whose answer nobody waits for. A lost link is noticed by the reader.
+    fn tell(self: Arc<Self>, question: Question) {
+        if question
+            .needed_feature()
+            .is_none_or(|it| self.features.has(it))
+        {
+            let frame = ClientFrame {
+                number: 0,
+                question,
+            };
+            std::thread::spawn(move || frames::write(&mut *self.input.lock(), &frame));
+        }
+    }
+}
+
+impl HostLink {
+    pub fn start(host: Host, open: OpenFrame) -> Arc<Self> {
         let link = Arc::new(Self {
             host,
             open,
             state: Mutex::default(),
             changed: Condvar::new(),
         });
-        let kept = Arc::clone(&link);
-        std::thread::spawn(move || kept.keep_up());
+        let shared = Arc::clone(&link);
+        std::thread::spawn(move || shared.stay_connected());
         link
     }
 
-    /// The end of its input ends the host's `unstrand`, and with it `ssh`.
+    /// Closing its input ends the host's `unstrand`, and that ends `ssh`.
     pub fn close(&self) {
-        let mut state = self.state();
-        (state.closed, state.input) = (true, None);
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        state.connection = None;
         self.changed.notify_all();
     }
 
     pub fn subscribe(&self, hint: Hint) {
-        self.state().hints.push(hint);
+        self.state.lock().hints.push(hint);
     }
 
     /// Blocks only until the first attempt to connect has an outcome.
     pub fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        let latest = self.tried().latest.clone();
+        let latest = self.after_first_attempt().latest.clone();
         latest.context("not connected")?.map_err(anyhow::Error::msg)
     }
 
+    pub fn host_features(&self) -> Result<PeerFeatures> {
+        let connection = self.connection(&self.after_first_attempt())?;
+        Ok(connection.features.clone())
+    }
+
+    /// The request is repeated after each reconnection.
+    pub fn request_usage(&self, scope: UsageScope) {
+        let mut state = self.state.lock();
+        if state.wanted_usage >= Some(scope) {
+            return;
+        }
+        state.wanted_usage = Some(scope);
+        let Some(connection) = state.connection.clone() else {
+            return;
+        };
+        if connection.features.has(ProtocolFeature::Activity)
+            && let Some(Ok(snapshot)) = &mut state.latest
+        {
+            Arc::make_mut(snapshot).context.activities.summing = Some(scope);
+        }
+        connection.tell(Question::RequestUsage(Format::encode(&scope)));
+    }
+
     /// Sends the question once. It fails with [`LinkLost`] only if the host may have received it.
-    pub fn ask<T: DeserializeOwned>(
+    pub fn ask<Answer: DeserializeOwned>(
         &self,
         question: Question,
         progress: &mut dyn FnMut(Progress),
-    ) -> Result<T> {
+    ) -> Result<Answer> {
+        let name = &self.host.name;
+        let mut state = self.after_first_attempt();
+        let connection = self.connection(&state)?;
+        if let Some(feature) = question.needed_feature()
+            && !connection.features.has(feature)
+        {
+            bail!(self.too_old(&feature.to_string()));
+        }
         let (sender, replies) = mpsc::channel();
-        let mut state = self.tried();
-        let Some(input) = state.input.clone() else {
-            let cause = state.latest.clone().and_then(Result::err);
-            bail!("{}: {}", self.host.name, cause.unwrap_or_default());
-        };
-        state.asked += 1;
-        let number = state.asked;
+        state.last_number += 1;
+        let number = state.last_number;
         state.waiting.insert(number, sender);
         drop(state);
-        let lost = || anyhow!(LinkLost(self.host.name.clone()));
-        protocol::write(&mut *input.lock(), &Asked { number, question }).map_err(|_| lost())?;
-        drop(input);
-        for reply in replies {
-            match reply {
-                Told::Progress(_, news) => progress(news),
-                Told::Answer(_, Ok(answer)) => return Ok(serde_json::from_value(answer)?),
-                Told::Answer(_, Err(fault)) if fault.refused => {
-                    bail!(Refused(format!("{}: {fault}", self.host.name)))
-                }
-                Told::Answer(_, Err(fault)) => return Err(fault).context(self.host.name.clone()),
-                _ => {}
+
+        let mut is_interruptible = matches!(question, Question::CarryOut { .. });
+        let frame = ClientFrame { number, question };
+        let sent = frames::write(&mut *connection.input.lock(), &frame);
+        sent.map_err(|_| LinkLost(name.clone()))?;
+        loop {
+            match replies.recv_timeout(INTERRUPT_POLL) {
+                Ok(HostFrame::Progress(_, step)) => progress(step.decode()),
+                Ok(HostFrame::Answer(_, Ok(answer))) => return Ok(serde_json::from_value(answer)?),
+                Ok(HostFrame::Answer(_, Err(error))) => return Err(self.error_from(error)),
+                Ok(_) | Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => bail!(LinkLost(name.clone())),
+            }
+            if is_interruptible && Interrupt::of_process().is_set() {
+                is_interruptible = false;
+                Arc::clone(&connection).tell(Question::Interrupt);
             }
         }
-        Err(lost())
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
+    pub fn too_old(&self, wanted: &str) -> Refused {
+        let name = &self.host.name;
+        Refused(format!(
+            "the unstrand on {name} is too old for `{wanted}`; upgrade it"
+        ))
     }
 
-    fn tried(&self) -> MutexGuard<'_, State> {
-        let untried = |state: &mut State| state.latest.is_none();
-        let mut state = self.state();
-        self.changed.wait_while(&mut state, untried);
+    fn error_from(&self, error: HostError) -> anyhow::Error {
+        let why = format!("{}: {}", self.host.name, error.why);
+        if error.refused {
+            anyhow!(Refused(why))
+        } else {
+            anyhow!(why)
+        }
+    }
+
+    fn connection(&self, state: &LinkState) -> Result<Arc<HostConnection>> {
+        state.connection.clone().with_context(|| {
+            let cause = state.latest.clone().and_then(Result::err);
+            format!("{}: {}", self.host.name, cause.unwrap_or_default())
+        })
+    }
+
+    fn after_first_attempt(&self) -> MutexGuard<'_, LinkState> {
+        let mut state = self.state.lock();
+        self.changed
+            .wait_while(&mut state, |state| state.latest.is_none());
         state
     }
 
-    fn publish(&self, latest: Result<Arc<Snapshot>, String>) {
-        let mut state = self.state();
+    fn publish(&self, state: &mut LinkState, latest: Result<Arc<Snapshot>, String>) {
         state.latest = Some(latest);
         self.changed.notify_all();
         state.hints.iter().for_each(|hint| hint());
     }
 
-    fn keep_up(&self) {
+    /// `summed` is the usage that the host had been asked for when it made this snapshot.
+    fn publish_snapshot(
+        &self,
+        mut snapshot: Snapshot,
+        summed: Option<UsageScope>,
+        features: &PeerFeatures,
+    ) {
+        let mut state = self.state.lock();
+        let activities = &mut snapshot.context.activities;
+        if !features.has(ProtocolFeature::Activity) {
+            let runs = snapshot.runs.iter();
+            let running = runs.filter(|run| matches!(run.execution, Execution::Running { .. }));
+            let unknown = running.map(|run| (run.id.clone(), Err(NO_ACTIVITY.into())));
+            activities.running = Arc::new(unknown.collect());
+        } else if summed < state.wanted_usage {
+            activities.summing = state.wanted_usage;
+        }
+        self.publish(&mut state, Ok(Arc::new(snapshot)));
+    }
+
+    fn stay_connected(&self) {
         let mut pause = FIRST_RETRY;
         loop {
             let began = Instant::now();
             let Err(cause) = self.connect();
-            let mut state = self.state();
-            let was_connected = state.input.take().is_some();
-            let unanswered = std::mem::take(&mut state.waiting);
-            drop(state);
-            self.publish(Err(format!("{cause:#}")));
-            drop(unanswered);
+            let mut state = self.state.lock();
+            let was_connected = state.connection.take().is_some();
+            self.publish(&mut state, Err(format!("{cause:#}")));
+            state.waiting.clear();
             if was_connected && began.elapsed() > SLOWEST_RETRY {
                 pause = FIRST_RETRY;
             }
-            let open = |state: &mut State| !state.closed;
-            self.changed.wait_while_for(&mut self.state(), open, pause);
-            if self.state().closed {
+            self.changed
+                .wait_while_for(&mut state, |state| !state.is_closed, pause);
+            if state.is_closed {
                 return;
             }
             pause = SLOWEST_RETRY.min(pause * 2);
@@ -147,98 +247,75 @@ impl Link {
     }
 
     /// Returns when the connection has ended, with the reason.
-    fn connect(&self) -> Result<std::convert::Infallible> {
+    fn connect(&self) -> Result<Infallible> {
         let (mut ssh, mut input) = Ssh::start(&self.host)?;
-        let hello = ssh.greeting(&self.host)?;
-        let (name, ours) = (&self.host.name, Hello::ours().unstrand);
+        let hello = ssh.read_hello(&self.host)?;
         let advice = format!(
-            "{name} runs unstrand {}, and this is {ours}: install the same version on both",
-            hello.unstrand
+            "{} runs unstrand {}, and this is {}: install the same version on both",
+            self.host.name,
+            hello.unstrand,
+            Hello::ours().unstrand
         );
         ensure!(
             hello.protocol == PROTOCOL,
             "{advice} (it speaks protocol {}, not {PROTOCOL})",
             hello.protocol
         );
-        protocol::write(&mut input, &self.open).context("the link was lost")?;
-        self.state().input = Some(Arc::new(Mutex::new(input)));
-        let (mut mirror, mut skew) = (Mirror::default(), Skew::default());
+        frames::write(&mut input, &self.open).context("the link was lost")?;
+        let connection = Arc::new(HostConnection {
+            input: Mutex::new(input),
+            features: hello.features.clone(),
+        });
+        let mut state = self.state.lock();
+        state.connection = Some(Arc::clone(&connection));
+        match state.wanted_usage {
+            Some(scope) => connection.tell(Question::RequestUsage(Format::encode(&scope))),
+            None => drop(connection),
+        }
+        drop(state);
+        self.receive(&mut ssh, &hello.features, &advice)
+    }
+
+    fn receive(&self, ssh: &mut Ssh, features: &PeerFeatures, advice: &str) -> Result<Infallible> {
+        let mut decoder = DeltaDecoder::default();
+        let mut skew = ClockSkew::default();
         let misread = || format!("cannot understand the host; {advice}");
         loop {
-            ensure!(!self.state().closed, "closed");
-            let Some(frame) = ssh.next_frame(self.host.patience())? else {
-                let said = ssh.last_words().1.pop();
-                bail!(
-                    "the link was lost{}",
-                    said.map(|line| format!(": {line}")).unwrap_or_default()
-                );
+            ensure!(!self.state.lock().is_closed, "closed");
+            let Some(frame) = ssh.next_frame(self.host.timeout.duration())? else {
+                let (_, mut errors) = ssh.wait_for_exit();
+                let cause = errors.pop().map(|line| format!(": {line}"));
+                bail!("the link was lost{}", cause.unwrap_or_default());
             };
-            let told = serde_json::from_slice(&frame).with_context(misread)?;
-            let snapshot = match told {
-                Told::Change(delta) => mirror.apply(delta).with_context(misread)?,
-                Told::Beat(at) if skew.shifts(at - clock::now()) => {
-                    let latest = self.state().latest.clone();
-                    latest.and_then(Result::ok).map(Arc::unwrap_or_clone)
+            match serde_json::from_slice(&frame).with_context(misread)? {
+                HostFrame::Change(delta) => {
+                    if let Some(mut snapshot) = decoder.apply(delta).with_context(misread)? {
+                        snapshot.context.clock_offset = skew.offset;
+                        self.publish_snapshot(snapshot, decoder.usage_scope, features);
+                    }
                 }
-                Told::Beat(_) => None,
-                Told::Trouble(cause) => {
-                    self.publish(Err(cause));
-                    None
+                HostFrame::Heartbeat(at) => {
+                    let mut state = self.state.lock();
+                    if skew.add_sample(at.saturating_sub(clock::now()))
+                        && let Some(Ok(mut snapshot)) = state.latest.clone()
+                    {
+                        Arc::make_mut(&mut snapshot).context.clock_offset = skew.offset;
+                        self.publish(&mut state, Ok(snapshot));
+                    }
                 }
-                Told::Refused(why) => bail!(why),
-                Told::Progress(number, _) | Told::Answer(number, _) => {
-                    self.reply(number, told);
-                    None
+                HostFrame::ReadError(cause) => self.publish(&mut self.state.lock(), Err(cause)),
+                HostFrame::Refused(why) => bail!(why),
+                frame @ HostFrame::Progress(number, _) => {
+                    if let Some(asker) = self.state.lock().waiting.get(&number) {
+                        let _ = asker.send(frame);
+                    }
                 }
-            };
-            if let Some(mut snapshot) = snapshot {
-                snapshot.context.clock_offset = skew.offset;
-                self.publish(Ok(Arc::new(snapshot)));
+                frame @ HostFrame::Answer(number, _) => {
+                    if let Some(asker) = self.state.lock().waiting.remove(&number) {
+                        let _ = asker.send(frame);
+                    }
+                }
             }
         }
-    }
-
-    fn reply(&self, number: u64, told: Told) {
-        let waiting = &mut self.state().waiting;
-        let asker = match told {
-            Told::Answer(..) => waiting.remove(&number),
-            _ => waiting.get(&number).cloned(),
-        };
-        if let Some(asker) = asker {
-            let _ = asker.send(told);
-        }
-    }
-}
-
-/// How far the host's clock is ahead of ours.
-#[derive(Default)]
-struct Skew {
-    offset: Millis,
-    samples: VecDeque<Millis>,
-}
-
-impl Skew {
-    /// A slow beat only ever reads too low, so the highest recent sample is the truest.
-    fn shifts(&mut self, sample: Millis) -> bool {
-        self.samples.truncate(4);
-        self.samples.push_front(sample);
-        let best = self.samples.iter().copied().fold(sample, Millis::max);
-        let shifted = best.abs_diff(self.offset) > SECOND.unsigned_abs() / 2;
-        if shifted {
-            self.offset = best;
-        }
-        shifted
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_clock_that_differs_is_followed_and_one_late_beat_is_not() {
-        let mut skew = Skew::default();
-        let shifts = [-20, 60_000, 57_000, 60_010].map(|sample| skew.shifts(sample));
-        assert_eq!((shifts, skew.offset), ([false, true, false, false], 60_000));
     }
 }

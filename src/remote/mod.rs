@@ -1,14 +1,17 @@
 //! Sources on other hosts, reached by running `unstrand serve` there through the system's `ssh`.
 
+mod clock_skew;
 mod delta;
 mod dialect;
+pub mod frames;
 mod host;
 mod link;
 pub mod protocol;
 mod source;
 mod ssh;
+#[cfg(test)]
+mod tests;
 
-pub use delta::Feed;
+pub use delta::DeltaEncoder;
 pub use host::Host;
-pub use protocol::Fault;
 pub use source::Remote;

@@ -1,34 +1,81 @@
-//! What the two ends say to each other.
+//! The messages that the client and the host send each other.
 //!
-//! A frame is a record separator, one JSON value and a line feed. JSON never holds either byte raw,
-//! so whatever else a login shell prints, before or between frames, is told apart and skipped.
+//! The host sends [`Hello`], and the client answers with an [`OpenFrame`]. After that, the client
+//! sends [`ClientFrame`]s and the host sends [`HostFrame`]s. Each end ignores fields that it does
+//! not know. Anything else that is new is sent only to a peer that lists its [`ProtocolFeature`].
 
-use std::io::{self, BufRead, Read, Write};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use strum::IntoEnumIterator;
 
 use super::delta::Delta;
+use crate::formats::{
+    AttributionV1, EntryV1, LogCursorV1, PlanV1, ProgressV1, RequestV1, SourceKindV1, UsageScopeV1,
+};
 use crate::model::Id;
-use crate::model::plan::{Plan, Request};
-use crate::source::Kind;
-use crate::source::entry::{Attribution, Entry, Progress};
+use crate::model::plan::Action;
 use crate::support::clock::Millis;
 
-/// Rises whenever an older end would misread a frame.
+/// Rises only if an older end would misread a frame.
 pub const PROTOCOL: u32 = 1;
-/// The host says something at least this often.
+/// The host sends a frame at least this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
-const MAX_FRAME_BYTES: u64 = 64 << 20;
-const SEPARATOR: u8 = 0x1e;
 
-/// The host's first frame. Its shape never changes, so that any two versions can tell each other apart.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+/// An addition to protocol 1 that an older peer may lack.
+#[derive(Clone, Copy, Debug, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "kebab-case")]
+pub enum ProtocolFeature {
+    /// Activity and usage in deltas, and the questions `request-usage` and `log`.
+    Activity,
+    /// The question `interrupt`.
+    Interrupt,
+    /// The question `staged`.
+    Staged,
+    /// The actions `retry` and `send`, in plans and in journal entries.
+    RetryAndSend,
+}
+
+impl ProtocolFeature {
+    pub fn needed_for(action: Action) -> Option<Self> {
+        match action {
+            Action::Admit | Action::Kill | Action::Redeliver | Action::Resume | Action::Dismiss => {
+                None
+            }
+            Action::Retry | Action::Send => Some(Self::RetryAndSend),
+        }
+    }
+}
+
+/// The features of one end. They are words, because a newer peer lists some that we do not know.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PeerFeatures(BTreeSet<String>);
+
+impl PeerFeatures {
+    pub fn ours() -> Self {
+        Self(ProtocolFeature::iter().map(|it| it.to_string()).collect())
+    }
+
+    pub fn has(&self, feature: ProtocolFeature) -> bool {
+        self.0.contains(&feature.to_string())
+    }
+
+    pub fn knows(&self, action: Action) -> bool {
+        ProtocolFeature::needed_for(action).is_none_or(|feature| self.has(feature))
+    }
+}
+
+/// The host's first frame. Its first two fields never change, so any two versions can read it.
+#[derive(Serialize, Deserialize)]
 pub struct Hello {
+    /// The version of the program.
     pub unstrand: String,
     pub protocol: u32,
+    #[serde(default)]
+    pub features: PeerFeatures,
 }
 
 impl Hello {
@@ -36,28 +83,32 @@ impl Hello {
         Self {
             unstrand: env!("CARGO_PKG_VERSION").into(),
             protocol: PROTOCOL,
+            features: PeerFeatures::ours(),
         }
     }
 }
 
-/// The client's first frame. Paths travel here, never on a command line.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Open {
-    pub kind: Kind,
+/// The client's first frame. The directory is sent here, so that no shell ever reads it.
+#[derive(Serialize, Deserialize)]
+pub struct OpenFrame {
+    pub kind: SourceKindV1,
     /// Empty for the host's default store.
     pub dir: PathBuf,
     /// The client's `--at`.
     pub at: Option<Millis>,
+    #[serde(default)]
+    pub features: PeerFeatures,
 }
 
-/// Each later frame of the client's.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Asked {
+/// The host reads the question as plain JSON first, so that it can refuse one that it does not know.
+#[derive(Serialize, Deserialize)]
+pub struct ClientFrame<Body = Question> {
+    /// The answer carries the same number.
     pub number: u64,
-    pub question: Question,
+    pub question: Body,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Question {
     Detail {
@@ -66,128 +117,71 @@ pub enum Question {
     MemoryInbox {
         session: String,
     },
-    Plan(Request),
+    Plan(RequestV1),
     CarryOut {
         entry_id: String,
-        plan: Plan,
-        by: Attribution,
+        plan: PlanV1,
+        by: AttributionV1,
     },
-    Close(Entry),
+    Close(EntryV1),
     Journal,
     Undo {
         entry_id: String,
-        by: Attribution,
+        by: AttributionV1,
     },
     Apply {
-        by: Attribution,
+        by: AttributionV1,
     },
+    /// Later deltas are to carry the usage of these runs.
+    RequestUsage(UsageScopeV1),
+    Log {
+        run_id: Id,
+        from: LogCursorV1,
+    },
+    /// The remedy in progress is to start no further step.
+    Interrupt,
+    /// The journal's entries that have staged results.
+    Staged,
 }
 
-/// Each later frame of the host's.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+impl Question {
+    pub fn needed_feature(&self) -> Option<ProtocolFeature> {
+        match self {
+            Self::Detail { .. }
+            | Self::MemoryInbox { .. }
+            | Self::Plan(_)
+            | Self::CarryOut { .. }
+            | Self::Close(_)
+            | Self::Journal
+            | Self::Undo { .. }
+            | Self::Apply { .. } => None,
+            Self::RequestUsage(_) | Self::Log { .. } => Some(ProtocolFeature::Activity),
+            Self::Interrupt => Some(ProtocolFeature::Interrupt),
+            Self::Staged => Some(ProtocolFeature::Staged),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Told {
+pub enum HostFrame {
     /// The time on the host.
-    Beat(Millis),
+    #[serde(rename = "beat")]
+    Heartbeat(Millis),
     Change(Delta),
-    /// The store cannot be read, until the next change.
-    Trouble(String),
+    /// The store cannot be read. The next change ends that state.
+    #[serde(rename = "trouble")]
+    ReadError(String),
     /// The host will not serve this store, and hangs up.
     Refused(String),
-    Progress(u64, Progress),
-    Answer(u64, Result<Value, Fault>),
+    Progress(u64, ProgressV1),
+    Answer(u64, Result<Value, HostError>),
 }
 
-/// Why the host has no answer to give.
-#[derive(Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{why}")]
-pub struct Fault {
+/// Why the host has no answer.
+#[derive(Serialize, Deserialize)]
+pub struct HostError {
     pub why: String,
-    /// It would not, rather than could not, and changed nothing.
+    /// The host declined, and changed nothing.
     pub refused: bool,
-}
-
-pub fn write(to: &mut impl Write, frame: &impl Serialize) -> io::Result<()> {
-    let mut bytes = vec![SEPARATOR];
-    serde_json::to_writer(&mut bytes, frame)?;
-    bytes.push(b'\n');
-    to.write_all(&bytes)?;
-    to.flush()
-}
-
-/// The next frame's JSON, or `None` at the end. A frame that was cut short is no frame.
-pub fn read(from: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
-    loop {
-        let mut line = Vec::new();
-        let length = from.take(MAX_FRAME_BYTES).read_until(b'\n', &mut line)?;
-        if line.pop() != Some(b'\n') {
-            return match length as u64 {
-                MAX_FRAME_BYTES => Err(io::Error::other(format!(
-                    "a message is over the limit of {} MiB",
-                    MAX_FRAME_BYTES >> 20
-                ))),
-                _ => Ok(None),
-            };
-        }
-        if let Some(start) = line.iter().rposition(|&byte| byte == SEPARATOR) {
-            line.drain(..=start);
-            return Ok(Some(line));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    /// Runs, plans and entries cross the wire as serde writes them, so a change to them changes the protocol.
-    #[test]
-    fn what_an_end_of_this_protocol_wrote_is_still_understood() {
-        fn reads<T: serde::de::DeserializeOwned>(frame: &str) -> bool {
-            serde_json::from_str::<T>(frame).is_ok()
-        }
-        let recording =
-            std::fs::read_to_string(format!("tests/fleet/protocol-{PROTOCOL}.txt")).unwrap();
-        for line in recording.lines() {
-            let understood = match line.split_once(' ').unwrap() {
-                ("hello", frame) => reads::<Hello>(frame),
-                ("open", frame) => reads::<Open>(frame),
-                ("asked", frame) => reads::<Asked>(frame),
-                ("told", frame) => reads::<Told>(frame),
-                other => panic!("{other:?}"),
-            };
-            assert!(
-                understood,
-                "give the new field a serde default, or raise PROTOCOL and record anew: {line}"
-            );
-        }
-    }
-
-    #[test]
-    fn an_endless_line_is_refused() {
-        let error = read(&mut io::BufReader::new(io::repeat(b'x'))).unwrap_err();
-        assert!(error.to_string().contains("64 MiB"));
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn frames_survive_any_noise_between_them(parts in prop::collection::vec(("[^\x1e]{0,20}\n?", "[\x1e\n\r -~é]*"), 0..5)) {
-            let mut stream = Vec::new();
-            for (noise, cause) in &parts {
-                stream.extend(noise.bytes());
-                write(&mut stream, &Told::Trouble(cause.clone())).unwrap();
-            }
-            stream.extend(b"\x1e{\"beat\":1}");
-            let mut stream = stream.as_slice();
-            for (_, cause) in parts {
-                let frame = read(&mut stream).unwrap().unwrap();
-                prop_assert_eq!(serde_json::from_slice::<Told>(&frame).unwrap(), Told::Trouble(cause));
-            }
-            prop_assert_eq!(read(&mut stream).unwrap(), None);
-        }
-    }
 }

@@ -2,12 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::de::DeserializeOwned;
 
-use super::Host;
-use super::link::Link;
-use super::protocol::{Open, Question};
+use super::host::Host;
+use super::link::HostLink;
+use super::protocol::{OpenFrame, PeerFeatures, ProtocolFeature, Question};
+use crate::formats::{DetailV1, EntryV1, Format, LogPageV1, PlanV1};
+use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
 use crate::model::{Run, Snapshot};
@@ -20,14 +22,14 @@ pub struct Remote {
     address: Address,
     clock: Clock,
     /// Nothing connects until something is asked.
-    link: OnceLock<Arc<Link>>,
+    link: OnceLock<Arc<HostLink>>,
 }
 
 impl Remote {
     /// A source for each of the host's stores.
     pub fn all(host: &Host, clock: Clock, access: Access) -> Result<Vec<Opened>> {
         host.check()?;
-        let source = |address| {
+        let open = |address| {
             let remote = Self {
                 host: host.clone(),
                 address,
@@ -36,29 +38,38 @@ impl Remote {
             };
             Opened::remote(Arc::new(remote), access)
         };
-        Ok(host.addresses().into_iter().map(source).collect())
+        Ok(host.addresses().into_iter().map(open).collect())
     }
 
-    fn link(&self) -> &Link {
+    fn link(&self) -> &HostLink {
         self.link.get_or_init(|| {
-            let open = Open {
-                kind: self.address.kind,
+            let open = OpenFrame {
+                kind: Format::encode(&self.address.kind),
                 dir: self.address.dir.clone(),
                 at: (self.clock != Clock::System).then(|| self.clock.now()),
+                features: PeerFeatures::ours(),
             };
-            Link::start(self.host.clone(), open)
+            HostLink::start(self.host.clone(), open)
         })
     }
 
-    fn ask<T: DeserializeOwned>(&self, question: Question) -> Result<T> {
-        self.link().ask(question, &mut |_| {})
+    fn ask<Answer: DeserializeOwned>(&self, question: Question) -> Result<Answer> {
+        self.link().ask(question, &mut drop)
+    }
+
+    fn ask_for_entries(&self, question: Question) -> Result<Vec<Entry>> {
+        let entries: Vec<EntryV1> = self.ask(question)?;
+        Ok(entries
+            .into_iter()
+            .map(|it| self.with_our_address(it))
+            .collect())
     }
 
     /// The host knows its store by its local address.
-    fn as_seen_from_here(&self, entry: Entry) -> Entry {
+    fn with_our_address(&self, entry: EntryV1) -> Entry {
         Entry {
             source: self.address.clone(),
-            ..entry
+            ..entry.decode()
         }
     }
 }
@@ -86,32 +97,54 @@ impl Source for Remote {
 
     fn detail(&self, run: &Run) -> Result<Detail> {
         let run_id = run.run_id.clone();
-        self.ask(Question::Detail { run_id })
+        Ok(self.ask::<DetailV1>(Question::Detail { run_id })?.decode())
     }
 
     fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
-        None
+        Some(self)
+    }
+}
+
+impl ActivityFeed for Remote {
+    fn request_usage(&self, scope: UsageScope) {
+        self.link().request_usage(scope);
+    }
+
+    fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {
+        let question = Question::Log {
+            run_id: run.run_id.clone(),
+            from: Format::encode(from),
+        };
+        Ok(self.ask::<LogPageV1>(question)?.decode())
     }
 }
 
 impl HostReads for Remote {
     fn plan(&self, request: &Request) -> Result<Plan> {
-        self.ask(Question::Plan(request.clone()))
+        let features = self.link().host_features()?;
+        for intent in &request.intents {
+            if !features.knows(intent.action) {
+                bail!(self.link().too_old(intent.action.word()));
+            }
+        }
+        let plan: PlanV1 = self.ask(Question::Plan(Format::encode(request)))?;
+        Ok(plan.decode())
     }
 
     fn journal(&self) -> Result<Vec<Entry>> {
-        let entries: Vec<Entry> = self.ask(Question::Journal)?;
-        let entries = entries.into_iter();
-        Ok(entries.map(|entry| self.as_seen_from_here(entry)).collect())
+        self.ask_for_entries(Question::Journal)
+    }
+
+    fn staged(&self) -> Result<Vec<Entry>> {
+        if self.link().host_features()?.has(ProtocolFeature::Staged) {
+            self.ask_for_entries(Question::Staged)
+        } else {
+            self.journal()
+        }
     }
 }
 
 impl Delegate for Remote {
-    fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {
-        let session = session.into();
-        self.ask(Question::MemoryInbox { session })
-    }
-
     fn carry_out(
         &self,
         entry_id: &str,
@@ -121,23 +154,32 @@ impl Delegate for Remote {
     ) -> Result<Entry> {
         let question = Question::CarryOut {
             entry_id: entry_id.into(),
-            plan: plan.clone(),
-            by: by.clone(),
+            plan: Format::encode(plan),
+            by: Format::encode(by),
         };
-        Ok(self.as_seen_from_here(self.link().ask(question, progress)?))
+        Ok(self.with_our_address(self.link().ask(question, progress)?))
     }
 
     fn close(&self, entry: &Entry) -> Result<()> {
-        self.ask(Question::Close(entry.clone()))
+        self.ask(Question::Close(Format::encode(entry)))
     }
 
     fn undo(&self, entry_id: &str, by: &Attribution) -> Result<Entry> {
-        let (entry_id, by) = (entry_id.into(), by.clone());
-        Ok(self.as_seen_from_here(self.ask(Question::Undo { entry_id, by })?))
+        let question = Question::Undo {
+            entry_id: entry_id.into(),
+            by: Format::encode(by),
+        };
+        Ok(self.with_our_address(self.ask(question)?))
     }
 
     fn apply(&self, by: &Attribution) -> Result<Option<Entry>> {
-        let entry: Option<Entry> = self.ask(Question::Apply { by: by.clone() })?;
-        Ok(entry.map(|entry| self.as_seen_from_here(entry)))
+        let by = Format::encode(by);
+        let entry: Option<EntryV1> = self.ask(Question::Apply { by })?;
+        Ok(entry.map(|entry| self.with_our_address(entry)))
+    }
+
+    fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {
+        let session = session.into();
+        self.ask(Question::MemoryInbox { session })
     }
 }

@@ -8,17 +8,18 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use process_wrap::std::{ChildWrapper, CommandWrap, ProcessSession};
 
-use super::Host;
-use super::protocol::{self, Hello};
+use super::frames;
+use super::host::Host;
+use super::protocol::Hello;
 
-/// How long an `ssh` that has closed its output gets to say why.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+/// How long an `ssh` that has closed its output may take to exit.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A running `ssh`, which is ended when this is dropped.
 pub struct Ssh {
     process: Box<dyn ChildWrapper>,
     frames: Receiver<std::io::Result<Vec<u8>>>,
-    said: Receiver<Vec<String>>,
+    error_lines: Receiver<Vec<String>>,
 }
 
 impl Ssh {
@@ -34,43 +35,47 @@ impl Ssh {
             .context("cannot run `ssh`; install OpenSSH's client")?;
         let input = process.stdin().take().context("ssh has no input")?;
         let frames = read_frames(process.stdout().take().context("ssh has no output")?);
-        let said = read_last_lines(process.stderr().take().context("ssh has no stderr")?);
+        let error_lines = read_last_lines(process.stderr().take().context("ssh has no stderr")?);
         let ssh = Self {
             process,
             frames,
-            said,
+            error_lines,
         };
         Ok((ssh, input))
     }
 
-    pub fn greeting(&mut self, host: &Host) -> Result<Hello> {
-        while let Some(frame) = self.next_frame(host.patience())? {
+    pub fn read_hello(&mut self, host: &Host) -> Result<Hello> {
+        while let Some(frame) = self.next_frame(host.timeout.duration())? {
             if let Ok(hello) = serde_json::from_slice(&frame) {
                 return Ok(hello);
             }
         }
-        let (status, said) = self.last_words();
-        bail!(host.explain(status, &said))
+        let (status, error_lines) = self.wait_for_exit();
+        bail!(host.explain(status, &error_lines))
     }
 
-    pub fn next_frame(&self, patience: Duration) -> Result<Option<Vec<u8>>> {
-        match self.frames.recv_timeout(patience) {
+    pub fn next_frame(&self, timeout: Duration) -> Result<Option<Vec<u8>>> {
+        match self.frames.recv_timeout(timeout) {
             Ok(frame) => Ok(Some(frame?)),
             Err(RecvTimeoutError::Disconnected) => Ok(None),
             Err(RecvTimeoutError::Timeout) => {
-                bail!("unreachable: no answer for {}s", patience.as_secs())
+                bail!("unreachable: no answer for {}s", timeout.as_secs())
             }
         }
     }
 
-    pub fn last_words(&mut self) -> (Option<std::process::ExitStatus>, Vec<String>) {
-        let deadline = Instant::now() + LAST_WORDS;
-        // A shared connection's master can hold stderr open for good.
-        let said = self.said.recv_timeout(LAST_WORDS).unwrap_or_default();
+    /// The exit status, if it comes in time, and the last lines of stderr.
+    pub fn wait_for_exit(&mut self) -> (Option<std::process::ExitStatus>, Vec<String>) {
+        let deadline = Instant::now() + EXIT_TIMEOUT;
+        // A shared connection's master can keep stderr open forever.
+        let error_lines = self
+            .error_lines
+            .recv_timeout(EXIT_TIMEOUT)
+            .unwrap_or_default();
         loop {
             match self.process.try_wait() {
-                Ok(None) if Instant::now() < deadline => std::thread::sleep(LAST_WORDS / 100),
-                status => return (status.ok().flatten(), said),
+                Ok(None) if Instant::now() < deadline => std::thread::sleep(EXIT_TIMEOUT / 100),
+                status => return (status.ok().flatten(), error_lines),
             }
         }
     }
@@ -87,32 +92,35 @@ impl Drop for Ssh {
 }
 
 fn read_frames(output: ChildStdout) -> Receiver<std::io::Result<Vec<u8>>> {
-    let (sender, frames) = mpsc::sync_channel(2);
+    let (sender, receiver) = mpsc::sync_channel(2);
     std::thread::spawn(move || {
         let mut output = BufReader::new(output);
-        while let Some(frame) = protocol::read(&mut output).transpose() {
+        while let Some(frame) = frames::read(&mut output).transpose() {
             if sender.send(frame).is_err() {
                 return;
             }
         }
     });
-    frames
+    receiver
 }
 
-/// Gives the last few lines, once there are no more.
+/// Sends the last few lines, once the stream has ended.
 fn read_last_lines(stderr: ChildStderr) -> Receiver<Vec<String>> {
     const KEPT: usize = 4;
-    let (sender, said) = mpsc::channel();
+    let (sender, error_lines) = mpsc::channel();
     std::thread::spawn(move || {
-        let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+        let mut stderr = BufReader::new(stderr);
+        let mut line = Vec::new();
         let mut lines = Vec::new();
         while let Ok(1..) = (&mut stderr).take(1024).read_until(b'\n', &mut line) {
             let text = String::from_utf8_lossy(&line).trim().to_owned();
-            lines.extend(Some(text).filter(|text| !text.is_empty()));
+            if !text.is_empty() {
+                lines.push(text);
+            }
             lines.drain(..lines.len().saturating_sub(KEPT));
             line.clear();
         }
         sender.send(lines)
     });
-    said
+    error_lines
 }

@@ -106,7 +106,7 @@ impl Repairer {
     /// The entries with staged results, oldest first. It does not read the other entries.
     pub fn staged(&self, source: &Opened) -> Result<Vec<Entry>> {
         let mut entries = match &source.reads {
-            Some(Reads::Remote(host)) => host.journal()?,
+            Some(Reads::Remote(host)) => host.staged()?,
             Some(Reads::Local(store)) => {
                 let journal = Journal::of(&self.home, store.address());
                 settle::read_settled(&**store, &journal, &self.options, Journal::pending)?

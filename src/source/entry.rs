@@ -1,6 +1,6 @@
 //! A journal entry: who did what, when, why, and what was seen.
 //!
-//! `Serialize` on these types gives the public JSON.
+//! `Serialize` on these types gives the public JSON. The stored and sent forms are in `formats`.
 
 use std::path::PathBuf;
 
@@ -11,14 +11,14 @@ use crate::model::Id;
 use crate::model::plan::{Intent, Refusal, Route, Step, Touch};
 use crate::support::clock::{self, Millis};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     /// Starts with the time, and is unique across hosts.
     pub id: String,
     pub at: Millis,
     /// Set if the clock had gone back, so that `at` would sort before an earlier entry.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub sorts_at: Option<Millis>,
     #[serde(flatten)]
     pub by: Attribution,
@@ -35,14 +35,14 @@ pub struct Entry {
     pub undone_by: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Attribution {
     /// `user@host`, or the watchdog.
     pub who: String,
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum EntryKind {
@@ -51,14 +51,13 @@ pub enum EntryKind {
     Undo,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunResult {
     #[serde(flatten)]
     pub intent: Intent,
     pub label: String,
     /// The finding that the run had, or pointed to, when the remedy began.
-    #[serde(default)]
     pub finding: Option<TreatedFinding>,
     /// `None` if the plan refused it.
     pub route: Option<Route>,
@@ -71,7 +70,7 @@ pub struct RunResult {
     pub tell_parent_by: Option<Millis>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TreatedFinding {
     /// Text, because a newer unstrand may have written a code that this one does not know.
     pub code: String,
@@ -117,14 +116,14 @@ impl Status {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct LoggedStep {
     pub at: Millis,
     pub what: String,
 }
 
 /// What has just happened in a plan that is being carried out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
     /// This step is about to be taken.
     Doing(String),

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RowChange {
     pub table: String,
     pub key_column: String,
@@ -18,15 +15,13 @@ pub struct RowChange {
 pub type StoredRow = BTreeMap<String, Stored>;
 
 /// One SQLite value.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Stored {
     Null,
     Integer(i64),
     Real(f64),
     Text(String),
     /// Text that is not UTF-8.
-    #[serde(rename_all = "camelCase")]
     RawText {
         text_bytes: Vec<u8>,
     },

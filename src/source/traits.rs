@@ -102,6 +102,9 @@ pub trait HostReads: Source {
 
     /// This source's entries in the host's journal, oldest first.
     fn journal(&self) -> Result<Vec<Entry>>;
+
+    /// Like `journal`, but it may leave out the entries that have no staged result.
+    fn staged(&self) -> Result<Vec<Entry>>;
 }
 
 /// Everything that asks another host's `unstrand` to log in or to write.
