@@ -10,6 +10,7 @@ mod reading;
 mod real_stores;
 mod remedies;
 mod screen;
+mod services;
 mod stored;
 #[path = "../stores/mod.rs"]
 mod stores;
