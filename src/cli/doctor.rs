@@ -1,14 +1,17 @@
-//! `doctor`: the set-up check, and the tripwire for OpenClaw's known defects.
+//! `doctor`: checks the set-up, and says which of OpenClaw's known defects it has.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{App, Exit, output};
-use crate::openclaw::doctor::{self, Checkup, Health, Options, Package};
+use crate::openclaw::doctor::{self, Checkup, CheckupOptions, Package};
 use crate::source::Kind;
 use crate::support::text::{count, line};
+
+const TEXT_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,10 +25,11 @@ pub struct Args {
 
 pub fn run(app: &App, args: Args) -> Result<Exit> {
     let package = args.package.as_deref().map(Package::at).transpose()?;
-    let options = Options {
+    let options = CheckupOptions {
         home: &app.home,
         at: app.clock.now(),
         read_only: app.repairer.is_read_only(),
+        allow_untested: false,
         package: package.as_ref(),
     };
     ensure!(
@@ -43,66 +47,66 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
         !checkups.is_empty(),
         "doctor checks an OpenClaw on this machine; name one with --state-dir"
     );
-    match args.json {
-        true => output::json(
-            &json!({"schema": crate::present::json::SCHEMA, "at": options.at, "sources": checkups}),
-        )?,
-        false => output::say(
-            &checkups
-                .iter()
-                .map(describe)
-                .collect::<Vec<_>>()
-                .join("\n\n"),
-        )?,
+    if args.json {
+        let schema = crate::present::json::SCHEMA;
+        output::json(&json!({"schema": schema, "at": options.at, "sources": checkups}))?;
+    } else {
+        let texts: Vec<String> = checkups.iter().map(describe).collect();
+        output::say(&texts.join("\n\n"))?;
     }
-    let exit = |checkup: &Checkup| match checkup.readable {
-        true => Exit::fine_if(checkup.is_clear()),
-        false => Exit::CouldNotTell,
-    };
     Ok(checkups.iter().map(exit).max().unwrap_or(Exit::Fine))
 }
 
+fn exit(checkup: &Checkup) -> Exit {
+    if checkup.readable {
+        Exit::fine_if(checkup.is_clear())
+    } else {
+        Exit::CouldNotTell
+    }
+}
+
+fn row(status: impl Display, name: &str, text: &str) -> String {
+    format!("  {status:<8} {name:<18} {}", line(text))
+}
+
 fn describe(checkup: &Checkup) -> String {
-    let row =
-        |status: &str, name: &str, text: &str| format!("  {status:<8} {name:<18} {}", line(text));
-    let release = checkup
-        .release
-        .as_deref()
-        .unwrap_or("of an unknown release");
-    let mut lines = vec![format!(
-        "{}: OpenClaw {}",
-        line(&checkup.source),
-        line(release)
-    )];
+    let release = checkup.release.as_deref();
+    let release = line(release.unwrap_or("of an unknown release"));
+    let mut lines = vec![format!("{}: OpenClaw {release}", line(&checkup.source))];
+    if let Some(release_row) = &checkup.release_row {
+        lines.push(format!("\nRead as {}", release_row.releases));
+        let features = format!("Features: {}.", release_row.features.join(", "));
+        for text in [&release_row.evidence, &features] {
+            let options = textwrap::Options::new(TEXT_WIDTH)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation);
+            let text = line(text);
+            lines.extend(
+                textwrap::wrap(&text, options)
+                    .iter()
+                    .map(|part| format!("  {part}")),
+            );
+        }
+    }
     lines.push("\nSet-up".into());
     for check in &checkup.checks {
-        let status = match check.status {
-            Health::Ok => "ok",
-            Health::Warning => "warning",
-            Health::Fault => "FAULT",
-        };
-        lines.push(row(status, check.name, &check.detail));
-        lines.extend(
-            check
-                .fix
-                .iter()
-                .map(|fix| row("", "", &format!("-> {fix}"))),
-        );
+        lines.push(row(check.status, check.name, &check.detail));
+        if let Some(fix) = &check.fix {
+            lines.push(row("", "", &format!("-> {fix}")));
+        }
     }
     lines.push("\nKnown defects".into());
     for defect in &checkup.defects {
-        lines.push(row(defect.status.word(), defect.code, defect.summary));
+        lines.push(row(defect.status, defect.code, defect.summary));
         lines.push(row("", "", &format!("evidence: {}", defect.evidence)));
-        let hit = format!(
-            "-> {} in this store; see `unstrand audit`",
-            count(defect.findings, "such run")
-        );
-        lines.extend((defect.findings > 0).then(|| row("", "", &hit)));
+        if defect.findings > 0 {
+            let runs = count(defect.findings, "such run");
+            let advice = format!("-> {runs} in this store; see `unstrand audit`");
+            lines.push(row("", "", &advice));
+        }
     }
     lines.push("\nWorkarounds".into());
-    lines.extend(checkup.workarounds.iter().map(|it| {
-        let advice = it.advice.replace("not-applicable", "n/a");
-        format!("  {advice:<8} {} ({})", it.workaround, it.why)
-    }));
+    for it in &checkup.workarounds {
+        lines.push(format!("  {:<8} {} ({})", it.advice, it.workaround, it.why));
+    }
     lines.join("\n")
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::App;
 use crate::engine;
-use crate::openclaw::{self, Search};
+use crate::openclaw::{self, StateDirSearch};
 use crate::remote::{Host, Remote};
 use crate::runtimes;
 use crate::source::{Access, Opened, Source};
@@ -49,16 +49,18 @@ impl App {
         }
         if global.profile.is_some() || (!named && state_dirs.is_empty()) {
             match openclaw::find_state_dir(global.profile.as_deref()) {
-                Search::Found(dir) => state_dirs.push(dir),
-                Search::Missing(dirs) => looked.extend(dirs),
+                StateDirSearch::Found(dir) => state_dirs.push(dir),
+                StateDirSearch::Missing(dirs) => looked.extend(dirs),
             }
         }
         let mut sources = Vec::new();
+        let settings = runtimes::OpenSettings {
+            home: &self.home,
+            access,
+            allow_untested: false,
+        };
         for dir in &state_dirs {
-            add(
-                &mut sources,
-                runtimes::open_state_dir(dir, &self.home, access),
-            );
+            add(&mut sources, runtimes::open_state_dir(dir, &settings));
         }
         for host in self.config.hosts.iter().filter(|_| !named) {
             self.add_host(&mut sources, host, access)?;
@@ -66,10 +68,7 @@ impl App {
         let usual =
             Some(engine::default_dir(&self.home)).filter(|dir| !named && engine::has_store(dir));
         if let Some(dir) = global.swarm_dir.clone().or(usual) {
-            add(
-                &mut sources,
-                runtimes::open_swarm_dir(&dir, &self.home, access),
-            );
+            add(&mut sources, runtimes::open_swarm_dir(&dir, &settings));
         }
         if sources.is_empty() {
             return nothing_found(&looked);

@@ -8,8 +8,9 @@ use anyhow::Result;
 use super::activity::{LiveActivity, UsageWorker};
 use super::answer_search::AnswerSearches;
 use super::files::{FileStamp, StateFiles};
-use super::gateway::{GatewayWatcher, Link};
+use super::gateway::{GatewayLink, GatewayWatcher};
 use super::read::{RecordFinder, RunReader, SessionReader, StoreContents};
+use super::release::{Feature, UNTESTED_EDIT_REFUSAL};
 use super::{detail, relayed, sqlite};
 use crate::model::activity::{Activities, UsageScope};
 use crate::model::{Context, Gateway, Id, Snapshot};
@@ -31,6 +32,7 @@ pub struct Observer {
     usage: UsageWorker,
     /// The demo has no gateway, but its runs are to be shown as if one ran them.
     pub simulates_gateway: bool,
+    pub allows_untested_edits: bool,
     last: Option<Arc<Snapshot>>,
 }
 
@@ -50,6 +52,7 @@ impl Observer {
             activity: LiveActivity::default(),
             usage: UsageWorker::new(Arc::clone(files), on_usage),
             simulates_gateway: false,
+            allows_untested_edits: false,
             last: None,
         }
     }
@@ -64,7 +67,7 @@ impl Observer {
     }
 
     /// Returns the same `Arc` while nothing has changed.
-    pub fn observe(&mut self, link: &Link) -> Result<Arc<Snapshot>> {
+    pub fn observe(&mut self, link: &GatewayLink) -> Result<Arc<Snapshot>> {
         if let Some(contents) = self.reader.read(&self.files)?
             && (self.last.is_none() || contents != self.contents)
         {
@@ -106,9 +109,13 @@ impl Observer {
         })
     }
 
-    fn context(&mut self, link: &Link) -> Context {
+    fn context(&mut self, link: &GatewayLink) -> Context {
         let mut context = self.contents.context.clone();
         self.gateway.fill(link, &mut context);
+        if context.has(Feature::UntestedEdits) && !self.allows_untested_edits {
+            let refusal = || UNTESTED_EDIT_REFUSAL.into();
+            context.edits_refused.get_or_insert_with(refusal);
+        }
         if self.simulates_gateway {
             context.gateway = Gateway::Up {
                 pid: None,

@@ -3,15 +3,15 @@
 
 use std::collections::BTreeSet;
 
-use strum::IntoStaticStr;
+use strum::{EnumIter, EnumMessage, IntoStaticStr};
 
 use crate::model::Context;
 
 /// The name of this runtime in [`Context::runtime`].
 pub const RUNTIME_NAME: &str = "openclaw";
 
-/// The names go over SSH, so they never change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+/// The names go over SSH, so they never change. The comments are printed in `docs/proven.md`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, EnumMessage, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Feature {
     /// It has collectors, and wakes a parent that has yielded.
@@ -57,38 +57,54 @@ pub enum Feature {
     /// A result that missed its turn is written into the parent's history, and counts as
     /// delivered although the parent did not run. No delivery is suspended or failed.
     ResultsInHistory,
+    /// No real gateway has confirmed an edit of this store. No row lists this; it follows from the row.
+    UntestedEdits,
 }
 
 /// Consecutive releases that have the same features.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Release {
-    /// The releases that the row covers, as the manual names them.
-    pub name: &'static str,
+    pub first: &'static str,
+    pub last: &'static str,
     /// The lowest version of the state schema that belongs to this row.
     pub schema: i64,
+    /// The releases whose real gateways `tests/real` runs. Edits need an opt-in if there is none.
+    pub proven_on: &'static [&'static str],
+    /// The other releases whose gateways wrote a store in `tests/stores`.
+    pub captured_from: &'static [&'static str],
     /// The features that the previous row lacks.
-    gains: &'static [Feature],
+    pub gains: &'static [Feature],
     /// The previous row's features that this row lacks.
-    loses: &'static [Feature],
+    pub loses: &'static [Feature],
 }
 
 /// Every known release, oldest first. A store that is newer than all of them gets the last row.
+/// After you change a row, `UPDATE_DOCS=1 cargo test release_docs` rewrites the manual's copies.
 pub const RELEASES: &[Release] = &[
     Release {
-        name: "2026.5.28",
+        first: "2026.5.28",
+        last: "2026.5.28",
         schema: 0,
+        proven_on: &[],
+        captured_from: &["2026.5.28"],
         gains: &[Feature::TaskCalls],
         loses: &[],
     },
     Release {
-        name: "2026.6.1 to 2026.7.35",
+        first: "2026.6.1",
+        last: "2026.7.35",
         schema: 1,
+        proven_on: &["2026.6.1"],
+        captured_from: &["2026.6.11"],
         gains: &[],
         loses: &[],
     },
     Release {
-        name: "2026.8.2 to 2026.9.2",
+        first: "2026.8.2",
+        last: "2026.9.2",
         schema: 13,
+        proven_on: &["2026.9.2"],
+        captured_from: &["2026.8.2"],
         gains: &[
             Feature::Collectors,
             Feature::RecordOnlyRows,
@@ -103,8 +119,11 @@ pub const RELEASES: &[Release] = &[
         loses: &[],
     },
     Release {
-        name: "2026.9.6",
+        first: "2026.9.6",
+        last: "2026.9.6",
         schema: 18,
+        proven_on: &["2026.9.6"],
+        captured_from: &[],
         gains: &[
             Feature::YieldAwaitsMessage,
             Feature::CliStructuredOutput,
@@ -118,8 +137,11 @@ pub const RELEASES: &[Release] = &[
         ],
     },
     Release {
-        name: "2026.9.7 to 2026.11.5",
+        first: "2026.9.7",
+        last: "2026.11.5",
         schema: 19,
+        proven_on: &[],
+        captured_from: &[],
         gains: &[
             Feature::CancelByRunId,
             Feature::FrozenLedger,
@@ -130,14 +152,20 @@ pub const RELEASES: &[Release] = &[
         loses: &[Feature::TaskCalls, Feature::DeliveryCalls],
     },
     Release {
-        name: "2026.11.10 to 2026.11.11",
+        first: "2026.11.10",
+        last: "2026.11.11",
         schema: 40,
+        proven_on: &[],
+        captured_from: &[],
         gains: &[Feature::ArchivedTranscripts],
         loses: &[],
     },
     Release {
-        name: "2026.12.1-beta.1",
+        first: "2026.12.1-beta.1",
+        last: "2026.12.1-beta.1",
         schema: 41,
+        proven_on: &[],
+        captured_from: &[],
         gains: &[Feature::ResultsInHistory],
         loses: &[],
     },
@@ -152,7 +180,59 @@ pub const V2026_8_2: Release = RELEASES[2];
 /// The first row whose table has the column `requester_store_path`.
 pub const V2026_9_6: Release = RELEASES[3];
 
+const UNTESTED_EDIT_WARNING: &str = "No real gateway of this release has confirmed this edit, so OpenClaw may ignore or misread it. \
+    A backup is made first.";
+
+/// Why an edit is refused without `--allow-untested`.
+pub const UNTESTED_EDIT_REFUSAL: &str = "no real gateway of this release has confirmed our edits, \
+    so its store is never edited without --allow-untested";
+
+/// The warning for an edit of this store, if only `--allow-untested` makes one possible.
+#[allow(dead_code)]
+pub fn untested_edit_warning(context: &Context) -> Option<&'static str> {
+    let is_allowed = context.has(Feature::UntestedEdits) && context.edits_refused.is_none();
+    is_allowed.then_some(UNTESTED_EDIT_WARNING)
+}
+
+/// Whether the table has a row for this version of the state schema.
+pub fn is_known_schema(version: i64) -> bool {
+    RELEASES.iter().any(|row| row.schema >= version)
+}
+
 impl Release {
+    /// The releases that the row covers, as the manual names them.
+    pub fn name(&self) -> String {
+        if self.first == self.last {
+            self.first.into()
+        } else {
+            format!("{} to {}", self.first, self.last)
+        }
+    }
+
+    pub fn is_proven(&self) -> bool {
+        !self.proven_on.is_empty()
+    }
+
+    /// How we know what the row says, in sentences.
+    pub fn evidence(&self) -> String {
+        let mut sentences = Vec::new();
+        if self.is_proven() {
+            let releases = self.proven_on.join(" and ");
+            sentences.push(format!(
+                "Verdicts, calls and edits are proven on a real gateway of {releases}."
+            ));
+        } else {
+            sentences.push("Nothing is proven on a gateway.".into());
+        }
+        if !self.captured_from.is_empty() {
+            let releases = self.captured_from.join(" and ");
+            sentences.push(format!("Reading is tested on a store of {releases}."));
+        } else if !self.is_proven() {
+            sentences.push("All of it was only read in OpenClaw's source and docs.".into());
+        }
+        sentences.join(" ")
+    }
+
     /// The row of a store whose state schema has this version.
     pub fn for_schema(version: i64) -> Self {
         let row = RELEASES.iter().rfind(|row| row.schema <= version);

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use rustix::fs::Access;
 
@@ -47,6 +47,10 @@ pub fn open_read_only(path: &Path) -> Result<Connection> {
     open().with_context(|| format!("cannot open {}", path.display()))
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("its data is in {0}, which unstrand does not read; the file is only an anchor")]
+pub struct AnchorOnly(String);
+
 /// Fails if the file only marks that OpenClaw keeps this store in a database server.
 pub fn refuse_anchor(connection: &Connection) -> Result<()> {
     if columns(connection, "openclaw_engine_anchor")?.is_empty() {
@@ -59,7 +63,7 @@ pub fn refuse_anchor(connection: &Connection) -> Result<()> {
         Some(other) if !other.to_lowercase().starts_with("postgres") => other,
         _ => "PostgreSQL",
     };
-    bail!("its data is in {server}, which unstrand does not read; the file is only an anchor")
+    Err(AnchorOnly(server.into()).into())
 }
 
 /// Even a read-only open creates `-wal` and `-shm`. If they are absent and not ours to create, the

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 
 use super::files::StateFiles;
-use super::gateway::Link;
+use super::gateway::GatewayLink;
 use super::observer::Observer;
 use super::read::RecordFinder;
 use super::release::LockProtocol;
@@ -26,7 +26,7 @@ use crate::support::home::Home;
 pub struct Store {
     address: Address,
     own_dir: PathBuf,
-    link: Link,
+    link: GatewayLink,
     files: Arc<StateFiles>,
     events: Arc<FileEvents>,
     observer: Mutex<Observer>,
@@ -40,7 +40,7 @@ impl Store {
         let files = Arc::new(StateFiles::new(&address.dir));
         let events = Arc::default();
         Self {
-            link: Link::new(&address.dir, &own_dir, home),
+            link: GatewayLink::new(&address.dir, &own_dir, home),
             observer: Mutex::new(Observer::new(&files, &events, &own_dir)),
             records: Mutex::default(),
             files,
@@ -54,6 +54,12 @@ impl Store {
     #[allow(dead_code)]
     pub fn with_simulated_gateway(mut self) -> Self {
         self.observer.get_mut().simulates_gateway = true;
+        self
+    }
+
+    /// Lets this store be edited even if no real gateway of its release has confirmed our edits.
+    pub fn allowing_untested(mut self, is_allowed: bool) -> Self {
+        self.observer.get_mut().allows_untested_edits = is_allowed;
         self
     }
 }

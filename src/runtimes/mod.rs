@@ -20,21 +20,32 @@ struct RuntimeRow {
     runtime: &'static dyn Runtime,
     /// Whether a directory holds a store of this runtime.
     has_store: fn(&Path) -> bool,
-    open: fn(&Path, &Home, Access) -> Opened,
+    open: fn(&Path, &OpenSettings) -> Opened,
+}
+
+pub struct OpenSettings<'a> {
+    pub home: &'a Home,
+    pub access: Access,
+    /// The operator allows edits that no real gateway of the store's release has confirmed.
+    pub allow_untested: bool,
 }
 
 const OPENCLAW: RuntimeRow = RuntimeRow {
     name: openclaw::release::RUNTIME_NAME,
     runtime: &openclaw::OpenClawRuntime,
     has_store: |dir| dir.join("state/openclaw.sqlite").exists(),
-    open: |dir, home, access| Opened::local(Arc::new(openclaw::Store::new(dir, home)), access),
+    open: |dir, settings| {
+        let store =
+            openclaw::Store::new(dir, settings.home).allowing_untested(settings.allow_untested);
+        Opened::local(Arc::new(store), settings.access)
+    },
 };
 
 const ENGINE: RuntimeRow = RuntimeRow {
     name: engine::RUNTIME_NAME,
     runtime: &engine::EngineRuntime,
     has_store: engine::has_store,
-    open: |dir, _, access| Opened::local(Arc::new(engine::SwarmStore::new(dir)), access),
+    open: |dir, settings| Opened::local(Arc::new(engine::SwarmStore::new(dir)), settings.access),
 };
 
 const RUNTIMES: &[RuntimeRow] = &[
@@ -45,21 +56,21 @@ const RUNTIMES: &[RuntimeRow] = &[
         name: example::RUNTIME_NAME,
         runtime: &example::ExampleRuntime,
         has_store: example::has_store,
-        open: |dir, _, _| Opened::view_only(Arc::new(example::ExampleSource::new(dir))),
+        open: |dir, _| Opened::view_only(Arc::new(example::ExampleSource::new(dir))),
     },
 ];
 
 /// Opens a directory that `--state-dir` names, with the first runtime that finds its store there.
 /// OpenClaw takes any other directory, because its gateway may create the store later.
-pub fn open_state_dir(dir: &Path, home: &Home, access: Access) -> Opened {
+pub fn open_state_dir(dir: &Path, settings: &OpenSettings) -> Opened {
     let expanded = crate::support::home::expand(dir);
     let row = RUNTIMES.iter().find(|row| (row.has_store)(&expanded));
-    (row.unwrap_or(&OPENCLAW).open)(dir, home, access)
+    (row.unwrap_or(&OPENCLAW).open)(dir, settings)
 }
 
 /// Opens the engine's directory, whether or not it has a store yet.
-pub fn open_swarm_dir(dir: &Path, home: &Home, access: Access) -> Opened {
-    (ENGINE.open)(dir, home, access)
+pub fn open_swarm_dir(dir: &Path, settings: &OpenSettings) -> Opened {
+    (ENGINE.open)(dir, settings)
 }
 
 /// A runtime that only a newer unstrand on another host knows. Its runs are shown, and not judged.

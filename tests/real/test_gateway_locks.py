@@ -56,10 +56,13 @@ def test_a_gateway_is_seen_and_kept_out(start_gateway, unstrand, release, tmp_pa
 
     copy = shutil.copytree(lab.state, tmp_path / "copy", ignore=shutil.ignore_patterns("*-shm", "plugin-captures"))
     bare.flags = ["--state-dir", str(copy)]
-    assert gateway_state(bare) == "down", "a copy has the owner file of a live gateway, but no gateway"
+    if release != "2026.6.1":
+        assert gateway_state(bare) == "unknown", "a copy looks like a virtual machine's mount while the port answers"
+        assert "another directory" in bare.run("kill", "victim", "--yes", "--stage", status=1).stdout
 
     lab.crash()
     assert gateway_state(unstrand) == "down"
+    assert gateway_state(bare) == "down"
     with paused_mid_edit(lab, unstrand, "kill", "victim", "--yes"):
         before = lab.runs()
         logged = len(lab.gateway.log.read_text())
@@ -131,3 +134,55 @@ def test_pairing_and_a_wrong_password_say_what_to_do(start_gateway, unstrand):
     assert login_check(unstrand)["status"] == "ok", approved
     assert not [path for path in unstrand.home.rglob("*") if path.is_file() and lab.token.encode() in path.read_bytes()]
     lab.down()
+
+
+class ServiceLab(Lab):
+    """Its token is in OpenClaw's secret store on 2026.9.6, and in the file of a systemd service on 2026.9.2."""
+
+    def config(self):
+        config = super().config()
+        if self.version == "2026.9.6":
+            config["gateway"]["auth"]["token"] = {"source": "store", "provider": "default", "id": "LAB_TOKEN"}
+        else:
+            del config["gateway"]["auth"]["token"]
+        return config
+
+    def up(self) -> None:
+        """Returns before the gateway is ready."""
+        if self.version == "2026.9.6":
+            command = self.command("secrets", "store", "set", "LAB_TOKEN", "--kind", "secret")
+            subprocess.run(command, env=self.env, input=self.token, text=True, check=True)
+        else:
+            (self.state / "gateway.systemd.env").write_text(f"OPENCLAW_GATEWAY_TOKEN={self.token}\n")
+            self.env["OPENCLAW_GATEWAY_TOKEN"] = self.token
+        self.launch()
+
+
+@pytest.mark.parametrize("release", ["2026.9.2", "2026.9.6"])
+def test_a_start_a_login_with_a_hidden_token_and_a_crash(start_gateway, unstrand, release):
+    lab = start_gateway(release, ServiceLab)
+    unstrand = unstrand.on(lab)
+
+    def source() -> dict:
+        return unstrand.json("list", status=None)["sources"][0]
+
+    until(lambda: list(lab.state.glob("tmp/*/gateway.state.lock")), PATIENCE, "the gateway to take its lock")
+    until(lambda: source()["gateway"] == "up", PATIENCE, "a readable store")
+    assert source()["starting"] and not listening(lab.port)
+    until(lambda: source()["starting"] is False, PATIENCE, "the gateway to be called ready")
+    assert lab.http("/readyz")["ready"]
+
+    device_key = unstrand.home / "state/unstrand/device.json"
+    unstrand.run("doctor", "--read-only", status=None)
+    assert not device_key.exists()
+    assert login_check(unstrand)["status"] == "ok" and device_key.exists()
+    [log] = unstrand.home.rglob("logs/*.log")
+    assert "logged in to the gateway" in log.read_text()
+    assert not [path for path in unstrand.home.rglob("*") if path.is_file() and lab.token.encode() in path.read_bytes()]
+    [methods] = unstrand.home.rglob("methods.json")
+    assert json.loads(methods.read_text())["features"] == {"delivery-calls": True, "task-calls": True}
+
+    start_running(lab, "victim")
+    lab.down()
+    said = unstrand.run("doctor", status=None).stdout
+    assert "it died" in said and "cut off 1 run in flight" in said

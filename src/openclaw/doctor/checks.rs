@@ -1,241 +1,288 @@
-//! The set-up: can we read the store, edit it and call its gateway?
+//! Checks the set-up: whether we can read the store, edit it and call its gateway.
+//!
+//! A check's `fix` names only what can work on this store.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use anyhow::Result;
 use rustix::fs::{Access, access};
 use serde::Serialize;
 
 use super::package::Package;
 use crate::model::{Context, Gateway, Report};
-use crate::openclaw::gateway::{Link, Scope, file_system};
-use crate::openclaw::sqlite;
-use crate::support::files;
+use crate::openclaw::gateway::{GatewayClient, GatewayLink, Scope, file_system};
+use crate::openclaw::release::Feature;
+use crate::openclaw::sqlite::{self, AnchorOnly};
 use crate::support::home::Home;
 use crate::support::text::count;
+use crate::support::{clock, shell};
 
-/// OpenClaw checkpoints at about 4 MiB, and reuses the file.
+/// OpenClaw checkpoints at about 4 MiB, and then reuses the file.
 const LARGE_WAL_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Serialize)]
-pub struct Check {
+pub struct SetupCheck {
     pub name: &'static str,
-    pub status: Health,
+    pub status: CheckStatus,
     pub detail: String,
-    /// What to do, where the detail does not say.
+    /// What to do about a warning or a fault.
     pub fix: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
-pub enum Health {
+#[strum(serialize_all = "lowercase")]
+pub enum CheckStatus {
     Ok,
     /// Watching works, but some remedy may not.
     Warning,
+    #[strum(to_string = "FAULT")]
     Fault,
 }
 
-impl Check {
-    fn ok(name: &'static str, detail: impl Into<String>) -> Self {
-        Self {
-            name,
-            status: Health::Ok,
-            detail: detail.into(),
-            fix: None,
-        }
-    }
-
-    fn or(self, status: Health, fix: impl Into<String>) -> Self {
-        Self {
-            status,
-            fix: Some(fix.into()),
-            ..self
-        }
+fn ok(name: &'static str, detail: impl Into<String>) -> SetupCheck {
+    SetupCheck {
+        name,
+        status: CheckStatus::Ok,
+        detail: detail.into(),
+        fix: None,
     }
 }
 
-pub fn store(report: &anyhow::Result<Report>) -> Check {
+fn warning(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> SetupCheck {
+    SetupCheck {
+        status: CheckStatus::Warning,
+        fix: Some(fix.into()),
+        ..ok(name, detail)
+    }
+}
+
+fn fault(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> SetupCheck {
+    SetupCheck {
+        status: CheckStatus::Fault,
+        ..warning(name, detail, fix)
+    }
+}
+
+/// `is_anchor` says that the state database only points to a database server.
+pub fn store(report: &Result<Report>, is_anchor: bool) -> SetupCheck {
     let report = match report {
         Ok(report) => report,
+        Err(error) if is_anchor => {
+            let fix = "unstrand cannot watch this gateway; it reads only a store in SQLite";
+            return fault("store", format!("{error:#}"), fix);
+        }
         Err(error) => {
             let fix = "name the state directory with --state-dir, and run as its owner; if the store is corrupt, restore a backup";
-            return Check::ok("store", format!("{error:#}")).or(Health::Fault, fix);
+            return fault("store", format!("{error:#}"), fix);
         }
     };
-    let counts = &report.counts;
-    let runs = format!(
-        "{}, {} stranded",
-        count(counts.runs, "run"),
-        counts.stranded
-    );
-    let context = report.context();
-    let warnings = context
-        .warnings
-        .iter()
-        .filter(|&warning| Some(warning) != context.edits_refused.as_ref());
-    let warnings: Vec<&str> = warnings.map(String::as_str).collect();
-    match warnings.is_empty() {
-        true => Check::ok("store", runs),
-        false => Check::ok("store", format!("{runs}; {}", warnings.join("; "))).or(
-            Health::Warning,
-            "some findings may be missed; `openclaw doctor` checks OpenClaw's own files",
-        ),
+    let runs = count(report.counts.runs, "run");
+    let summary = format!("{runs}, {} stranded", report.counts.stranded);
+    let warnings = &report.context().warnings;
+    if warnings.is_empty() {
+        return ok("store", summary);
     }
+    let detail = format!("{summary}; {}", warnings.join("; "));
+    warning("store", detail, "some findings may be missed")
 }
 
-pub fn schema(context: &Context) -> Check {
-    match &context.edits_refused {
-        None => Check::ok(
-            "schema",
-            "known; it can be edited while the gateway is down",
-        ),
-        Some(why) => Check::ok("schema", why).or(
-            Health::Warning,
-            "make remedies with the gateway up; for a newer schema, upgrade unstrand",
-        ),
+/// A warning for each agent whose sessions are on a database server.
+pub fn agent_stores(state_dir: &Path) -> Vec<SetupCheck> {
+    let agents = std::fs::read_dir(state_dir.join("agents"));
+    let mut agents: Vec<_> = agents.into_iter().flatten().flatten().collect();
+    agents.sort_by_key(|agent| agent.file_name());
+    let mut checks = Vec::new();
+    for agent in agents {
+        let path = agent.path().join("agent/openclaw-agent.sqlite");
+        if let Ok(database) = sqlite::open_read_only(&path)
+            && let Err(error) = sqlite::refuse_anchor(&database)
+            && error.is::<AnchorOnly>()
+        {
+            let detail = format!("agent {}: {error}", agent.file_name().to_string_lossy());
+            let fix =
+                "its runs are judged without their transcripts, and no answer can be recovered";
+            checks.push(warning("agent-store", detail, fix));
+        }
     }
+    checks
 }
 
-pub fn permissions(state_dir: &Path) -> Check {
+pub fn schema(context: &Context) -> SetupCheck {
+    if let Some(why) = &context.edits_refused {
+        let fix = "with the gateway up, the remedies that have a call still work";
+        return warning("schema", why, fix);
+    }
+    if context.has(Feature::UntestedEdits) {
+        let detail =
+            "edits are allowed, although no real gateway of this release has confirmed them";
+        return warning("schema", detail, "`unstrand undo` takes an edit back");
+    }
+    ok(
+        "schema",
+        "known; it can be edited while the gateway is down",
+    )
+}
+
+pub fn permissions(state_dir: &Path) -> SetupCheck {
+    const NAME: &str = "permissions";
     let database = sqlite::state_db(state_dir);
-    let Ok(file) = database.metadata().or_else(|_| state_dir.metadata()) else {
-        return Check::ok("permissions", "the state directory cannot be looked at")
-            .or(Health::Fault, "run as the gateway's user");
+    let Ok(store) = database.metadata().or_else(|_| state_dir.metadata()) else {
+        let detail = "the state directory cannot be looked at";
+        return fault(NAME, detail, "run as the gateway's user");
     };
-    let (owner, us) = (file.uid(), rustix::process::geteuid());
-    let sidecars = ["-wal", "-shm"].map(|suffix| sqlite::sidecar(&database, suffix));
-    let foreign = sidecars
-        .iter()
-        .find(|path| path.metadata().is_ok_and(|file| file.uid() != owner));
-    let writable = |path: &Path| !path.exists() || access(path, Access::WRITE_OK).is_ok();
-    let check = |detail: String| Check::ok("permissions", detail);
-    if let Some(path) = foreign {
-        check(format!(
-            "{} is not the store's owner's, which can lock the gateway out",
-            path.display()
-        ))
-        .or(
-            Health::Fault,
-            format!("chown it to user {owner}; never delete it"),
-        )
-    } else if !us.is_root() && us.as_raw() != owner {
-        check(format!(
-            "the store belongs to user {owner}, so it cannot be edited"
-        ))
-        .or(Health::Warning, "run as the gateway's user")
-    } else if !database.ancestors().take(2).all(writable) {
-        check("the store or its folder is read-only, so it cannot be edited".into())
-            .or(Health::Warning, "make both writable by their owner")
-    } else {
-        check(format!(
-            "the store belongs to user {owner}, and can be read and written"
-        ))
+    let owner = store.uid();
+    for suffix in ["-wal", "-shm"] {
+        let path = sqlite::sidecar(&database, suffix);
+        if path.metadata().is_ok_and(|file| file.uid() != owner) {
+            let path = path.to_string_lossy();
+            let detail = format!("{path} belongs to another user, which can lock the gateway out");
+            let command = shell::join(["chown", &owner.to_string(), &path]);
+            return fault(NAME, detail, format!("run `{command}`; never delete it"));
+        }
     }
+    let user = rustix::process::geteuid();
+    if !user.is_root() && user.as_raw() != owner {
+        let detail = format!("the store belongs to user {owner}, so it cannot be edited");
+        return warning(NAME, detail, "run as the gateway's user");
+    }
+    let is_read_only = |path: &Path| path.exists() && access(path, Access::WRITE_OK).is_err();
+    if database.ancestors().take(2).any(is_read_only) {
+        let detail = "the store or its folder is read-only, so it cannot be edited";
+        return warning(NAME, detail, "make both writable by their owner");
+    }
+    let detail = format!("the store belongs to user {owner}, and can be read and written");
+    ok(NAME, detail)
 }
 
-pub fn file_system(state_dir: &Path) -> Check {
-    let kind = file_system::of_store(state_dir).unwrap_or("unknown".into());
-    match file_system::is_shared(&kind) {
-        false => Check::ok("file-system", kind),
-        true => Check::ok("file-system", format!("{kind}, across which SQLite's locks and WAL are not safe")).or(
-            Health::Fault,
-            "run unstrand on the gateway's own host or VM (see --host), and keep the store on a local disk",
-        ),
+pub fn file_system(state_dir: &Path) -> SetupCheck {
+    let name = file_system::of_store(state_dir).unwrap_or("unknown".into());
+    if !file_system::is_shared(&name) {
+        return ok("file-system", name);
     }
+    fault(
+        "file-system",
+        format!("{name}, across which SQLite's locks and WAL are not safe, so edits are refused"),
+        "run unstrand on the gateway's own host or VM (see --host), and keep the store on a local disk",
+    )
 }
 
-pub fn wal(context: &Context) -> Check {
-    let check = Check::ok(
-        "wal",
-        format!("{:.1} MiB", context.wal_bytes as f64 / f64::from(1 << 20)),
-    );
-    match context.wal_bytes > LARGE_WAL_BYTES {
-        false => check,
-        true => check.or(
-            Health::Warning,
-            "a reader that holds a transaction open starves checkpoints: end it, then restart the gateway; never delete the file",
-        ),
+pub fn wal(context: &Context) -> SetupCheck {
+    let size = format!("{:.1} MiB", context.wal_bytes as f64 / f64::from(1 << 20));
+    if context.wal_bytes <= LARGE_WAL_BYTES {
+        return ok("wal", size);
     }
+    let fix = "a reader that keeps a transaction open blocks checkpoints: end it, then restart the gateway; never delete the file";
+    warning("wal", size, fix)
 }
 
-pub fn journal(home: &Home) -> Check {
-    let writable = files::create_private_dir(&home.state)
-        .and_then(|()| Ok(tempfile::tempfile_in(&home.state)?));
-    match writable {
-        Ok(_) => Check::ok("journal", home.state.display().to_string()),
-        Err(error) => Check::ok("journal", format!("{}: {error:#}", home.state.display())).or(
-            Health::Fault,
-            "no remedy runs without its journal; point XDG_STATE_HOME at a folder that you can write",
-        ),
+/// It writes nothing, so it asks whether the nearest folder that exists could be written.
+pub fn journal(home: &Home) -> SetupCheck {
+    let mut folders = home.state.ancestors();
+    let nearest = folders.find(|path| path.exists()).unwrap_or(Path::new("."));
+    if nearest.is_dir() && access(nearest, Access::WRITE_OK | Access::EXEC_OK).is_ok() {
+        return ok("journal", home.state.display().to_string());
     }
+    fault(
+        "journal",
+        format!("{} cannot be written", home.state.display()),
+        "no remedy runs without its journal; point XDG_STATE_HOME at a folder that you can write",
+    )
 }
 
-pub fn gateway(gateway: &Gateway) -> Check {
-    match gateway {
-        Gateway::Up { pid: Some(pid), .. } => Check::ok("gateway", format!("up (pid {pid})")),
-        Gateway::Up { .. } | Gateway::NotNeeded => Check::ok("gateway", "up"),
-        Gateway::Down => Check::ok("gateway", "down, so the login was not tried").or(
-            Health::Warning,
-            "remedies are made by edits until it starts",
-        ),
+pub fn gateway(report: &Report) -> SetupCheck {
+    let context = report.context();
+    match &context.gateway {
+        Gateway::Up { pid, .. } => {
+            let state = if context.is_starting() {
+                "up, and still starting"
+            } else {
+                "up"
+            };
+            let pid = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+            ok("gateway", format!("{state}{pid}"))
+        }
+        Gateway::NotNeeded => ok("gateway", "none is needed"),
+        Gateway::Down => stopped_gateway(report),
         Gateway::Unknown(why) => {
-            Check::ok("gateway", format!("cannot tell whether it is up: {why}"))
-                .or(Health::Fault, "edits are refused until that is resolved")
+            let detail = format!("cannot tell whether it is up: {why}");
+            fault(
+                "gateway",
+                detail,
+                "edits are refused until that is resolved",
+            )
         }
     }
 }
 
-pub fn config(link: &Link) -> Check {
+fn stopped_gateway(report: &Report) -> SetupCheck {
+    let context = report.context();
+    let mut detail = match context.last_stop {
+        Some(stop) if stop.has_crashed => {
+            let time = clock::date_time(stop.last_alive_at);
+            format!("down: it died, and was last seen alive at {time}")
+        }
+        _ => "down".into(),
+    };
+    let mut fix = if context.edits_refused.is_some() {
+        "no remedy works until it starts".to_owned()
+    } else {
+        "remedies are made by edits until it starts".to_owned()
+    };
+    if report.counts.cut_off > 0 {
+        let runs = count(report.counts.cut_off, "run");
+        detail += &format!("; that cut off {runs} in flight");
+        fix = format!("start it, since those runs do no work now (see `unstrand audit`); {fix}");
+    }
+    warning("gateway", format!("{detail}; the login was not tried"), fix)
+}
+
+pub fn config(link: &GatewayLink) -> SetupCheck {
     match link.check_config() {
-        Ok(path) => Check::ok("config", path.display().to_string()),
-        Err(error) => Check::ok("config", format!("{error:#}")).or(
-            Health::Warning,
-            "watching and edits work without it; remedies by RPC do not",
-        ),
-    }
-}
-
-/// The check, and the release that the gateway says it is.
-pub fn login(link: &Link, scope: Scope) -> (Check, Option<String>) {
-    match link.connect(scope) {
-        Ok(client) => {
-            let granted = format!("signed in, and granted {}", scope.names().join(" and "));
-            (
-                Check::ok("login", granted),
-                client.release().map(Into::into),
-            )
-        }
+        Ok(path) => ok("config", path.display().to_string()),
         Err(error) => {
-            let fix = "until then watching works, and remedies can be staged with --stage";
-            (
-                Check::ok("login", format!("{error:#}")).or(Health::Fault, fix),
-                None,
-            )
+            let fix = "watching works without it, but remedies by RPC do not";
+            warning("config", format!("{error:#}"), fix)
         }
     }
 }
 
-pub fn package(package: Option<&Package>, running: Option<&str>) -> Check {
+/// `login` is `None` if it was not tried.
+pub fn login(login: Option<&Result<GatewayClient>>, context: &Context) -> SetupCheck {
+    match login {
+        None => ok("login", "not tried, because unstrand is read-only here"),
+        Some(Ok(_)) => {
+            let scopes = Scope::Write.names().join(" and ");
+            ok("login", format!("logged in, and granted {scopes}"))
+        }
+        Some(Err(error)) if context.edits_refused.is_some() => {
+            let fix = "until then watching works, but no remedy does";
+            fault("login", format!("{error:#}"), fix)
+        }
+        Some(Err(error)) => {
+            let fix = "until then watching works, and remedies can be staged with --stage";
+            fault("login", format!("{error:#}"), fix)
+        }
+    }
+}
+
+pub fn package(package: Option<&Package>, gateway_release: Option<&str>) -> SetupCheck {
     let Some(Package { dir, release }) = package else {
-        return Check::ok(
+        let detail = "OpenClaw's package was not found, so its code was not read";
+        return warning(
             "package",
-            "OpenClaw's package was not found, so its code was not read",
-        )
-        .or(
-            Health::Warning,
+            detail,
             "put `openclaw` on PATH, or give --package DIR",
         );
     };
     let found = format!("{release} in {}", dir.display());
-    match running.filter(|running| running != release) {
-        None => Check::ok("package", found),
-        Some(running) => Check::ok(
+    match gateway_release {
+        Some(other) if other != release => warning(
             "package",
-            format!("{found}, but this store's gateway is {running}, which is what is judged"),
-        )
-        .or(
-            Health::Warning,
+            format!("{found}, but this store's gateway is {other}, which is what is judged"),
             "restart the gateway after an upgrade, or give its own package with --package DIR",
         ),
+        _ => ok("package", found),
     }
 }

@@ -1,156 +1,131 @@
 //! Looks for each known defect in the installed code.
+//!
+//! A probe says "present" or "fixed" only about code that it recognises. Otherwise it gives `None`.
 
 use serde::Serialize;
 
-use super::package::{Chunk, Package};
-use Presence::{Fixed, NotApplicable, Present, Unknown};
+use super::package::{BundleFile, Package};
+use DefectStatus::{Fixed, NotApplicable, Present};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+const PAUSE_FUNCTION: &str = "markSubagentRunPausedAfterYield";
+/// How many bytes before a call are searched for a check of the run's kind.
+const GUARD_DISTANCE: usize = 300;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
-pub enum Presence {
+#[strum(serialize_all = "lowercase")]
+pub enum DefectStatus {
     Present,
     Fixed,
     /// The release lacks the feature that has the defect.
+    #[strum(to_string = "n/a")]
     NotApplicable,
     Unknown,
 }
 
-impl Presence {
-    pub fn word(self) -> &'static str {
-        match self {
-            Present => "present",
-            Fixed => "fixed",
-            NotApplicable => "n/a",
-            Unknown => "unknown",
-        }
+pub struct ProbeResult {
+    pub status: DefectStatus,
+    pub evidence: String,
+}
+
+fn result(status: DefectStatus, file: &BundleFile, observation: &str) -> Option<ProbeResult> {
+    let evidence = format!("{}: {observation}", file.name);
+    Some(ProbeResult { status, evidence })
+}
+
+fn registry(package: &Package) -> Option<BundleFile> {
+    package.find_file("subagent-registry", &format!("function {PAUSE_FUNCTION}("))
+}
+
+/// The result for a release whose registry never mentions `field`.
+fn if_registry_lacks(package: &Package, field: &str, observation: &str) -> Option<ProbeResult> {
+    let registry = registry(package)?;
+    if registry.code.contains(field) {
+        return None;
     }
+    result(NotApplicable, &registry, observation)
 }
 
-pub type Verdict = (Presence, String);
-
-const PAUSE: &str = "markSubagentRunPausedAfterYield";
-
-fn registry(package: &Package) -> Option<Chunk> {
-    package.chunk("subagent-registry", &format!("function {PAUSE}("))
+fn if_no_collectors(package: &Package) -> Option<ProbeResult> {
+    if_registry_lacks(package, "collectorCompletion", "there are no collectors")
 }
 
-fn found(status: Presence, chunk: &Chunk, what: &str) -> Option<Verdict> {
-    Some((status, format!("{}: {what}", chunk.name)))
-}
-
-/// The verdict for a release whose registry has never heard of `feature`.
-fn lacks(package: &Package, feature: &str, what: &str) -> Option<Verdict> {
-    let registry = registry(package).filter(|registry| !registry.code.contains(feature))?;
-    found(NotApplicable, &registry, what)
-}
-
-pub fn collector_yields(package: &Package) -> Option<Verdict> {
-    lacks(package, "collectorCompletion", "there are no collectors").or_else(|| {
-        let registry = registry(package)?;
-        let code = &registry.code;
-        let (_, pause) = code.split_once(&format!("function {PAUSE}("))?;
-        let pause_looks = pause
-            .split_once("return mutated; }")?
-            .0
-            .contains(".collect");
-        let call = format!("if ({PAUSE}({{ entry,");
-        let callers: Vec<&str> = code
-            .match_indices(&call)
-            .map(|(at, _)| &code[..at])
-            .collect();
-        let guarded = |before: &&str| before.ends_with("if (entry.collect !== true) { ");
-        let blind = |before: &&str| {
-            !before[before.floor_char_boundary(before.len().saturating_sub(300))..]
-                .contains(".collect")
-        };
-        match callers.is_empty() {
-            false if callers.iter().all(guarded) => found(
-                Fixed,
-                &registry,
-                "a yield pauses a run only if it is no collector",
-            ),
-            false if !pause_looks && callers.iter().any(blind) => found(
-                Present,
-                &registry,
-                "a yield pauses a run without asking whether it is a collector",
-            ),
-            _ => None,
-        }
-    })
-}
-
-pub fn schema_not_offered(package: &Package) -> Option<Verdict> {
-    lacks(package, "collectorCompletion", "there are no collectors").or_else(|| {
-        let tools = package.chunk("tool-resolution", "function resolveGatewayScopedTools(")?;
-        match (
-            tools.code.contains("swarmOutputSchema"),
-            tools.code.contains("ollector"),
-        ) {
-            (true, _) => found(
-                Fixed,
-                &tools,
-                "a CLI backend's tools are built with the collector's schema",
-            ),
-            (false, false) => found(
-                Present,
-                &tools,
-                "a CLI backend's tools are built without the collector's schema",
-            ),
-            (false, true) => None,
-        }
-    })
-}
-
-pub fn handoff_pending(package: &Package) -> Option<Verdict> {
-    let delivery = package.chunk(
-        "subagent-announce-delivery",
-        "function isGatewayAgentRunPending(",
-    )?;
-    let (_, answer) = delivery
-        .code
-        .split_once("if (isGatewayAgentRunPending(directAnnounceResponse))")?;
-    let (answer, _) = answer.split_once("};")?;
-    if answer.contains("completion_handoff_pending") {
-        found(
-            Present,
-            &delivery,
-            "a parent's unfinished turn fails the delivery",
-        )
-    } else if answer.contains("delivered: true") {
-        found(
-            Fixed,
-            &delivery,
-            "a parent's unfinished turn counts as a delivery",
-        )
+pub fn collector_yields(package: &Package) -> Option<ProbeResult> {
+    if let Some(result) = if_no_collectors(package) {
+        return Some(result);
+    }
+    let registry = registry(package)?;
+    let code = &registry.code;
+    let (_, from_definition) = code.split_once(&format!("function {PAUSE_FUNCTION}("))?;
+    let (definition, _) = from_definition.split_once("return mutated; }")?;
+    let call = format!("if ({PAUSE_FUNCTION}({{ entry,");
+    let code_before_calls: Vec<&str> = code
+        .match_indices(&call)
+        .map(|(at, _)| &code[code.floor_char_boundary(at.saturating_sub(GUARD_DISTANCE))..at])
+        .collect();
+    let is_guarded = |before: &&str| before.ends_with("if (entry.collect !== true) { ");
+    let is_unchecked = |before: &&str| !before.contains(".collect");
+    if code_before_calls.is_empty() {
+        None
+    } else if code_before_calls.iter().all(is_guarded) {
+        let observation = "a yield pauses a run only if it is not a collector";
+        result(Fixed, &registry, observation)
+    } else if !definition.contains(".collect") && code_before_calls.iter().any(is_unchecked) {
+        let observation = "a yield pauses a run without asking whether it is a collector";
+        result(Present, &registry, observation)
     } else {
         None
     }
 }
 
-pub fn never_woken(package: &Package) -> Option<Verdict> {
-    lacks(package, "requesterSettleWake", "there are no settle wakes").or_else(|| {
-        let landmark = "function maybeWakeRequesterAfterAllChildrenSettled(";
-        let wake = package.chunk("subagent-announce", landmark)?;
-        if wake
-            .code
-            .contains("|| !requesterYieldedAfterDelivery && requesterDepth >= 1)")
-        {
-            found(
-                Fixed,
-                &wake,
-                "a sub-agent's wake is dropped only if it has not yielded",
-            )
-        } else if wake
-            .code
-            .contains("!requesterYieldedAfterDelivery || getSubagentDepthFromSessionStore(")
-        {
-            found(
-                Present,
-                &wake,
-                "the wake is dropped for every requester that is a sub-agent",
-            )
-        } else {
-            None
-        }
-    })
+pub fn schema_not_offered(package: &Package) -> Option<ProbeResult> {
+    if let Some(result) = if_no_collectors(package) {
+        return Some(result);
+    }
+    let tools = package.find_file("tool-resolution", "function resolveGatewayScopedTools(")?;
+    if tools.code.contains("swarmOutputSchema") {
+        let observation = "a CLI backend's tools are built with the collector's schema";
+        result(Fixed, &tools, observation)
+    } else if !tools.code.to_lowercase().contains("collector") {
+        let observation = "a CLI backend's tools are built without the collector's schema";
+        result(Present, &tools, observation)
+    } else {
+        None
+    }
+}
+
+pub fn handoff_pending(package: &Package) -> Option<ProbeResult> {
+    let marker = "function isGatewayAgentRunPending(";
+    let delivery = package.find_file("subagent-announce-delivery", marker)?;
+    let condition = "if (isGatewayAgentRunPending(directAnnounceResponse))";
+    let (_, after_condition) = delivery.code.split_once(condition)?;
+    let (branch, _) = after_condition.split_once("};")?;
+    if branch.contains("completion_handoff_pending") {
+        let observation = "a parent's unfinished turn fails the delivery";
+        result(Present, &delivery, observation)
+    } else if branch.contains("delivered: true") {
+        let observation = "a parent's unfinished turn counts as a delivery";
+        result(Fixed, &delivery, observation)
+    } else {
+        None
+    }
+}
+
+pub fn never_woken(package: &Package) -> Option<ProbeResult> {
+    if let Some(result) = if_registry_lacks(package, "requesterSettleWake", "there are no wakes") {
+        return Some(result);
+    }
+    let marker = "function maybeWakeRequesterAfterAllChildrenSettled(";
+    let wake = package.find_file("subagent-announce", marker)?;
+    let fixed_condition = "|| !requesterYieldedAfterDelivery && requesterDepth >= 1)";
+    let faulty_condition = "!requesterYieldedAfterDelivery || getSubagentDepthFromSessionStore(";
+    if wake.code.contains(fixed_condition) {
+        let observation = "a sub-agent's wake is dropped only if it has not yielded";
+        result(Fixed, &wake, observation)
+    } else if wake.code.contains(faulty_condition) {
+        let observation = "the wake is dropped for every parent that is a sub-agent";
+        result(Present, &wake, observation)
+    } else {
+        None
+    }
 }

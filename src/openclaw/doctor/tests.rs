@@ -1,8 +1,9 @@
-//! Packages of our own making. `tests/real` has the real ones.
+//! These tests make up their packages. `tests/real` has the real ones.
 
 use std::fs;
 
-use super::Presence::{Fixed, NotApplicable, Present, Unknown};
+use super::probes::DefectStatus::{Fixed, NotApplicable, Present, Unknown};
+use super::workarounds::WorkaroundAdvice::{Drop, Keep};
 use super::*;
 use crate::support::files;
 
@@ -20,12 +21,12 @@ fn package(dir: &Path, registry: &str) -> Package {
     Package::at(dir).unwrap()
 }
 
-fn statuses(defects: &[Defect]) -> Vec<Presence> {
+fn statuses(defects: &[Defect]) -> Vec<DefectStatus> {
     defects.iter().map(|defect| defect.status).collect()
 }
 
 #[test]
-fn the_code_decides_and_not_the_number() {
+fn a_package_is_judged_by_its_code_and_not_by_its_number() {
     let guarded = format!("if (entry.collect !== true) {{\n{CALL} }}");
     for (registry, expected) in [
         (format!("{PAUSE} collectorCompletion {CALL}"), Present),
@@ -60,18 +61,10 @@ fn with_no_package_only_a_tested_release_is_judged() {
         [Present, Present, Fixed, Present]
     );
     assert_eq!(statuses(&judge("2027.1.1")), [Unknown; 4]);
-    for (release, advice) in [
-        ("2026.9.2", "keep"),
-        ("2027.1.1", "keep"),
-        ("2026.9.6", "drop"),
-    ] {
-        let workarounds = workarounds::workarounds(
+    for (release, advice) in [("2026.9.2", Keep), ("2027.1.1", Keep), ("2026.9.6", Drop)] {
+        let workarounds = workarounds::advise(
             &judge(release),
-            Some(&crate::model::judge(
-                Default::default(),
-                &crate::openclaw::OpenClawRuntime,
-                0,
-            )),
+            Some(&model::judge(Default::default(), &OpenClawRuntime, 0)),
         );
         assert_eq!(
             workarounds.iter().map(|it| it.advice).collect::<Vec<_>>(),
@@ -88,14 +81,14 @@ fn the_deadline_stays_while_an_inherited_collector_is_stranded() {
         runs,
         ..Default::default()
     };
-    let report = crate::model::judge(snapshot.into(), &crate::openclaw::OpenClawRuntime, NOW);
+    let report = model::judge(snapshot.into(), &OpenClawRuntime, NOW);
     let defects = defects::judge(None, Some("2026.9.6"), Some(&report));
     assert_eq!((defects[0].status, defects[0].findings), (Fixed, 1));
-    assert_eq!(workarounds::workarounds(&defects, None)[2].advice, "keep");
-    let workarounds = workarounds::workarounds(&defects, Some(&report));
+    assert_eq!(workarounds::advise(&defects, None)[2].advice, Keep);
+    let workarounds = workarounds::advise(&defects, Some(&report));
     assert_eq!(
         workarounds.iter().map(|it| it.advice).collect::<Vec<_>>(),
-        ["drop", "drop", "keep"]
+        [Drop, Drop, Keep]
     );
 }
 
@@ -115,10 +108,11 @@ fn the_gateways_own_package_is_found_and_a_corrupt_store_is_a_fault() {
     let home = Home::under(root.path());
     let checkup = examine(
         &state_dir,
-        &Options {
+        &CheckupOptions {
             home: &home,
             at: 0,
             read_only: false,
+            allow_untested: false,
             package: None,
         },
     );
@@ -126,7 +120,7 @@ fn the_gateways_own_package_is_found_and_a_corrupt_store_is_a_fault() {
     assert!(!checkup.readable && !checkup.is_clear());
     assert_eq!(
         (checkup.checks[0].name, checkup.checks[0].status),
-        ("store", Health::Fault)
+        ("store", CheckStatus::Fault)
     );
     assert!(
         checkup.checks[0].detail.contains("not a database"),

@@ -3,55 +3,70 @@
 use serde::Serialize;
 
 use super::defects::Defect;
-use super::probes::Presence::{Fixed, NotApplicable, Present, Unknown};
+use super::probes::DefectStatus;
 use crate::model::{Code, Report, Row};
 
 #[derive(Debug, Serialize)]
 pub struct Workaround {
     pub workaround: &'static str,
-    /// `keep`, `drop` or `not-applicable`.
-    pub advice: &'static str,
+    pub advice: WorkaroundAdvice,
     pub why: String,
 }
 
-pub fn workarounds(defects: &[Defect], report: Option<&Report>) -> Vec<Workaround> {
-    let advise = |workaround, code: Code| {
-        let defect = defects.iter().find(|defect| defect.code == code.name());
-        let status = defect.map_or(Unknown, |defect| defect.status);
-        let (advice, why) = match status {
-            Fixed => ("drop", format!("{} is fixed", code.name())),
-            NotApplicable => ("not-applicable", "this release has no collectors".into()),
-            Present | Unknown => ("keep", format!("{} is {}", code.name(), status.word())),
-        };
-        Workaround {
-            workaround,
-            advice,
-            why,
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
+pub enum WorkaroundAdvice {
+    Keep,
+    Drop,
+    #[strum(to_string = "n/a")]
+    NotApplicable,
+}
+
+pub fn advise(defects: &[Defect], report: Option<&Report>) -> Vec<Workaround> {
+    let no_schema = "never pass outputSchema";
+    let no_yield = "tell every collector not to call sessions_yield";
+    vec![
+        for_defect(no_schema, Code::SchemaNotOffered, defects),
+        for_defect(no_yield, Code::CollectorYielded, defects),
+        own_deadline(defects, report),
+    ]
+}
+
+fn for_defect(workaround: &'static str, code: Code, defects: &[Defect]) -> Workaround {
+    let defect = defects.iter().find(|defect| defect.code == code.name());
+    let status = defect.map_or(DefectStatus::Unknown, |defect| defect.status);
+    let mut why = format!("{} is {status}", code.name());
+    let advice = match status {
+        DefectStatus::Fixed => WorkaroundAdvice::Drop,
+        DefectStatus::Present | DefectStatus::Unknown => WorkaroundAdvice::Keep,
+        DefectStatus::NotApplicable => {
+            why = "this release has no collectors".into();
+            WorkaroundAdvice::NotApplicable
         }
     };
-    let mut deadline = advise(
-        "give every wait loop its own deadline",
-        Code::CollectorYielded,
-    );
+    Workaround {
+        workaround,
+        advice,
+        why,
+    }
+}
+
+/// An upgrade frees no collector that is stranded already, so this one may still be needed.
+fn own_deadline(defects: &[Defect], report: Option<&Report>) -> Workaround {
+    let name = "give every wait loop its own deadline";
+    let mut workaround = for_defect(name, Code::CollectorYielded, defects);
     let is_stranded = |row: &Row| row.run.lacks_record() && row.code.is_some();
     let doubt = match report {
-        Some(report) => report
-            .rows
-            .iter()
-            .any(is_stranded)
-            .then_some("collectors in this store are stranded"),
-        None => Some("this store cannot be checked for stranded collectors"),
+        None => "this store cannot be checked for stranded collectors",
+        Some(report) if report.rows.iter().any(is_stranded) => {
+            "collectors in this store are stranded"
+        }
+        Some(_) => return workaround,
     };
-    if let Some(doubt) = doubt.filter(|_| deadline.advice == "drop") {
-        deadline.advice = "keep";
-        deadline.why += &format!(", but {doubt}; drop it once `unstrand audit` shows none");
+    if workaround.advice == WorkaroundAdvice::Drop {
+        workaround.advice = WorkaroundAdvice::Keep;
+        workaround.why += &format!(", but {doubt}; drop it once `unstrand audit` shows none");
     }
-    vec![
-        advise("never pass outputSchema", Code::SchemaNotOffered),
-        advise(
-            "tell every collector not to call sessions_yield",
-            Code::CollectorYielded,
-        ),
-        deadline,
-    ]
+    workaround
 }

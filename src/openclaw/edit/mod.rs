@@ -1,5 +1,6 @@
 //! Edits a store while its gateway is locked out.
 
+mod columns;
 mod draft;
 mod recipes;
 mod record;
@@ -15,6 +16,8 @@ use std::path::Path;
 use anyhow::{Context as _, Result, ensure};
 use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+pub use columns::ensure_known_columns;
 
 use super::gateway::LockOut;
 use super::release::Feature;

@@ -24,7 +24,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const SEARCH_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Only a call logs in to the gateway or reads its secret.
-pub struct Link {
+pub struct GatewayLink {
     pub(super) state_dir: PathBuf,
     /// The folder for our own files about this store.
     pub(super) own_dir: PathBuf,
@@ -41,7 +41,7 @@ pub(super) struct LocklessSearch {
     found: Result<Option<RunningGateway>, String>,
 }
 
-impl Link {
+impl GatewayLink {
     pub fn new(state_dir: &Path, own_dir: &Path, home: &Home) -> Self {
         Self {
             state_dir: state_dir.to_owned(),

@@ -22,7 +22,7 @@ mod variables;
 mod watcher;
 mod wire;
 
-pub use client::Scope;
-pub use link::Link;
+pub use client::{GatewayClient, Scope};
+pub use link::GatewayLink;
 pub use lock_out::LockOut;
 pub use watcher::GatewayWatcher;

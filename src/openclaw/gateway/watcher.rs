@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::config::GatewayConfig;
-use super::link::Link;
+use super::link::GatewayLink;
 use super::presence::RunningGateway;
 use super::site::Site;
 use super::{boots, file_system, methods, readiness};
@@ -40,7 +40,7 @@ struct GatewayFacts {
 }
 
 impl GatewayWatcher {
-    pub fn fill(&mut self, link: &Link, context: &mut Context) {
+    pub fn fill(&mut self, link: &GatewayLink, context: &mut Context) {
         let site = match link.site() {
             Ok(site) => site,
             Err(error) => {
@@ -87,7 +87,7 @@ impl GatewayWatcher {
 
 impl GatewayFacts {
     fn read(
-        link: &Link,
+        link: &GatewayLink,
         site: &Site,
         running: Option<&RunningGateway>,
         circumstances: Circumstances,

@@ -20,6 +20,7 @@ pub use contents::StoreContents;
 pub use sessions::SessionReader;
 
 use super::files::{Cached, StateFiles};
+use super::release::{self, Release};
 use super::sqlite;
 use crate::model::Run;
 use json_file::{RecordIndex, RunsFileStamps};
@@ -80,6 +81,17 @@ impl RecordFinder {
                 files.read_state(|connection| database::raw_record(connection, run))
             }
             StoreLayout::JsonFile => self.0.raw_record(&files.dir, run),
+        }
+    }
+}
+
+/// The store's row of the release table.
+pub fn release_of(state_dir: &Path) -> Result<Release> {
+    match layout(state_dir)? {
+        StoreLayout::JsonFile => Ok(release::V2026_5_28),
+        StoreLayout::Database => {
+            let connection = sqlite::open_read_only(&sqlite::state_db(state_dir))?;
+            Ok(schema::probe(&connection)?.release)
         }
     }
 }

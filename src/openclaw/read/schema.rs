@@ -5,11 +5,10 @@ use rusqlite::Connection;
 use rusqlite::types::FromSql;
 
 use crate::model::Context;
-use crate::openclaw::release::{self, Release};
+use crate::openclaw::edit;
+use crate::openclaw::release::{self, Feature, Release};
 use crate::openclaw::sqlite::{columns, refuse_anchor};
 
-/// The newest schema version that a real gateway has confirmed our edits on.
-const NEWEST_SCHEMA: i64 = release::V2026_9_6.schema;
 const NEEDED: [&str; 5] = [
     "run_id",
     "child_session_key",
@@ -24,6 +23,7 @@ pub struct StoreSchema {
     pub has_controller: bool,
     /// Whether OpenClaw's load check is one that we know.
     pub checked: bool,
+    pub release: Release,
     pub context: Context,
 }
 
@@ -66,19 +66,26 @@ pub fn probe(connection: &Connection) -> Result<StoreSchema> {
     ]
     .into_iter()
     .all(has);
-    let table_row = if version >= NEWEST_SCHEMA || has("requester_store_path") {
+    let table_row = if version >= release::V2026_9_6.schema || has("requester_store_path") {
         Release::for_schema(version.max(release::V2026_9_6.schema))
     } else if wide {
         release::V2026_6_1
     } else {
         release::V2026_8_2
     };
-    let newer = (version > NEWEST_SCHEMA).then(|| {
-        format!("its schema ({version}) is newer than this unstrand knows ({NEWEST_SCHEMA}), so it is read but never edited")
-    });
-    let supervision = "SELECT 1 FROM config_machine_state WHERE state_key = 'gateway.supervision'";
-    let supervised = optional::<i64>(connection, supervision)
-        .map(|_| "an external supervisor owns this store, so it is never edited".into());
+    let mut context = table_row.context();
+    let is_known = release::is_known_schema(version);
+    if !is_known {
+        context.warnings.push(format!(
+            "its schema ({version}) is newer than this unstrand knows, so it is read as that of {}",
+            table_row.last
+        ));
+    }
+    let is_proven = is_known && table_row.is_proven();
+    if !is_proven {
+        let untested = <&str>::from(Feature::UntestedEdits);
+        context.features.insert(untested.into());
+    }
     let last_boot = "SELECT max(started_at_ms) FROM gateway_boot_lifecycle WHERE outcome IS NOT 'startup_failed'";
     // After an upgrade, `primary` goes on naming the release that created the store.
     let release = "SELECT substr(app_version, 1, 40) FROM schema_meta
@@ -86,15 +93,27 @@ pub fn probe(connection: &Connection) -> Result<StoreSchema> {
     Ok(StoreSchema {
         wide,
         has_controller: has("controller_session_key"),
-        checked: !wide && newer.is_none(),
+        checked: !wide && is_proven,
+        release: table_row,
         context: Context {
             release: optional::<String>(connection, release)
                 .and_then(|text| Some(text.lines().next()?.into())),
             booted_at: optional(connection, last_boot)
                 .filter(|at| (0..crate::support::clock::END_OF_TIME).contains(at)),
-            warnings: newer.iter().cloned().collect(),
-            edits_refused: newer.or(supervised),
-            ..table_row.context()
+            edits_refused: edit_refusal(connection, is_proven),
+            ..context
         },
     })
+}
+
+/// Why the store is never edited, even with `--allow-untested`.
+fn edit_refusal(connection: &Connection, is_proven: bool) -> Option<String> {
+    let supervision = "SELECT 1 FROM config_machine_state WHERE state_key = 'gateway.supervision'";
+    if optional::<i64>(connection, supervision).is_some() {
+        return Some("an external supervisor owns this store, so it is never edited".into());
+    }
+    if !is_proven && let Err(error) = edit::ensure_known_columns(connection) {
+        return Some(format!("{error:#}, so this store is never edited"));
+    }
+    None
 }

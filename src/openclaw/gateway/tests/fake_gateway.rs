@@ -73,7 +73,7 @@ impl FakeGateway {
 /// Runs `client` against a gateway that follows `script`. A failed assertion in either fails the test.
 pub fn with_gateway<T>(
     script: impl FnOnce(&FakeGateway) + Send,
-    client: impl FnOnce(&mut Link) -> T,
+    client: impl FnOnce(&mut GatewayLink) -> T,
 ) -> T {
     let mut site = TestSite::new();
     let gateway = FakeGateway(TcpListener::bind("127.0.0.1:0").unwrap());

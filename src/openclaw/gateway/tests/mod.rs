@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::site::{GATEWAY_LIFECYCLE, STATE_LIFECYCLE, Site};
 use super::variables::Variables;
-use super::{GatewayWatcher, Link};
+use super::{GatewayLink, GatewayWatcher};
 use crate::model::{Context, Gateway};
 use crate::openclaw::release::{self, LockProtocol};
 use crate::support::files;
@@ -27,7 +27,7 @@ const TOKEN: &str = "hunter2-token";
 /// A state directory in a temporary folder.
 struct TestSite {
     root: tempfile::TempDir,
-    link: Link,
+    link: GatewayLink,
 }
 
 impl TestSite {
@@ -106,8 +106,8 @@ impl Drop for TestSite {
 }
 
 /// A link that sees none of the variables of the process that runs the tests.
-fn link_to(state_dir: &Path, root: &Path) -> Link {
-    let mut link = Link::new(state_dir, &root.join("own"), &Home::under(root));
+fn link_to(state_dir: &Path, root: &Path) -> GatewayLink {
+    let mut link = GatewayLink::new(state_dir, &root.join("own"), &Home::under(root));
     link.variables = Variables::default();
     link
 }

@@ -15,15 +15,15 @@ use crate::openclaw::release::Feature;
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(700);
 
-fn perform(link: &Link, call: Call) -> Result<()> {
+fn perform(link: &GatewayLink, call: Call) -> Result<()> {
     link.perform(&[call], &mut |_| Ok(()))
 }
 
-fn send(link: &mut Link) -> Result<()> {
+fn send(link: &mut GatewayLink) -> Result<()> {
     perform(link, Call::send(&"child".into(), "hello".into()))
 }
 
-fn stop(link: &mut Link) -> Result<()> {
+fn stop(link: &mut GatewayLink) -> Result<()> {
     perform(
         link,
         Call::Stop(StopCall {
@@ -35,7 +35,7 @@ fn stop(link: &mut Link) -> Result<()> {
     )
 }
 
-fn send_with_short_timeout(link: &mut Link) -> String {
+fn send_with_short_timeout(link: &mut GatewayLink) -> String {
     link.timeout = SHORT_TIMEOUT;
     error_text(send(link))
 }
@@ -271,7 +271,7 @@ fn without_task_methods_a_stop_aborts_and_a_retry_offers_staging() {
         connection.answer("sessions.abort", json!({"abortedRunId": "run"}));
     };
     with_gateway(script, stop).unwrap();
-    let retry = |link: &mut Link| {
+    let retry = |link: &mut GatewayLink| {
         perform(
             link,
             Call::RetryDelivery {
@@ -319,7 +319,7 @@ fn admin_scope_is_asked_for_only_once_an_abort_needs_it() {
 fn a_refusal_inside_a_reply_is_an_error() {
     let declined =
         json!({"results": [{"ok": false, "reason": "completion delivery is not blocked"}]});
-    let dismiss = |link: &mut Link| {
+    let dismiss = |link: &mut GatewayLink| {
         perform(
             link,
             Call::DismissDelivery {
@@ -472,7 +472,7 @@ fn a_reply_that_does_not_reach_the_chat_is_a_failure() {
 
 #[test]
 fn the_methods_of_a_login_correct_the_features_while_that_gateway_runs() {
-    let has_task_calls = |link: &Link| {
+    let has_task_calls = |link: &GatewayLink| {
         let mut context = release::V2026_9_6.context();
         GatewayWatcher::default().fill(link, &mut context);
         [Feature::TaskCalls, Feature::DeliveryCalls].map(|feature| context.has(feature))
