@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
-use super::spool;
+use super::turn_file;
 use crate::support::files::open_private;
 
 pub const FILE: &str = "swarm.sqlite";
@@ -109,7 +109,7 @@ fn migrate(db: &mut Connection, dir: &Path, migrations: &[&str], patience: Durat
         if found >= migrations.len() {
             return Ok(());
         }
-        if !spool::any_supervised(dir) {
+        if !turn_file::any_supervised(dir) {
             transaction.execute_batch(&migrations[found..].concat())?;
             transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
             return Ok(transaction.commit()?);
@@ -133,7 +133,7 @@ pub fn in_memory() -> Connection {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::spool::Spool;
+    use crate::engine::turn_file::Spool;
 
     #[test]
     fn a_migration_waits_for_older_supervisors_and_the_older_program_then_refuses_the_store() {

@@ -4,7 +4,6 @@
 //! supervisor, the operator) also starts and stops the processes that the change calls for.
 
 mod backend;
-mod brief;
 mod child;
 mod format;
 pub mod mcp;
@@ -13,11 +12,12 @@ mod rules;
 pub mod runtime;
 mod settings;
 mod source;
-mod spool;
+mod spec;
 mod state;
 mod store;
 pub mod supervisor;
 pub mod tools;
+mod turn_file;
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -31,8 +31,8 @@ use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 pub use runtime::{EngineRuntime, RUNTIME_NAME};
 pub use settings::Settings;
 pub use source::SwarmStore;
-use spool::Spool;
 use store::Need;
+use turn_file::Spool;
 
 use crate::engine::state::lifecycle::{Exit, Swarm, TurnEnd};
 use crate::support::clock;
@@ -92,7 +92,7 @@ impl Engine {
     /// Gives the supervisors of runs that have just ended a moment to leave.
     pub fn await_supervisors(&self) {
         let began = Instant::now();
-        while spool::any_supervised(&self.dir) && began.elapsed() < Duration::from_secs(5) {
+        while turn_file::any_supervised(&self.dir) && began.elapsed() < Duration::from_secs(5) {
             std::thread::sleep(Duration::from_millis(10));
         }
     }
@@ -159,7 +159,7 @@ impl Engine {
 
     fn end_processes(&self, tokens: &[String]) {
         let tree = |token: &String| Tree {
-            leader: spool::leader(&self.dir, token),
+            leader: turn_file::leader(&self.dir, token),
             variable: format!("{TOKEN_VARIABLE}={token}"),
         };
         // A run's children have supervisors of their own, which it may have started.
@@ -218,7 +218,7 @@ impl Engine {
         };
         let ((), starts) = self.commit(root, need, format::PATIENCE, |swarm| {
             if crashed {
-                swarm.expire(&|token| spool::said(&self.dir, token));
+                swarm.expire(&|token| turn_file::said(&self.dir, token));
             }
             swarm.end_turn(token, end);
             Ok(())
@@ -236,7 +236,7 @@ impl Engine {
                 || run
                     .token
                     .as_ref()
-                    .is_some_and(|token| !spool::is_supervised(&self.dir, token))
+                    .is_some_and(|token| !turn_file::is_supervised(&self.dir, token))
         });
         roots.dedup_by(|one, other| one.root == other.root);
         let everything = Need {
@@ -247,7 +247,7 @@ impl Engine {
             let settled = self.commit(&root, everything, patience, |swarm| {
                 let tokens: Vec<_> = swarm.jobs.iter().filter_map(|job| job.token()).collect();
                 tokens.iter().for_each(|token| self.recover(swarm, token));
-                swarm.expire(&|token| spool::said(&self.dir, token));
+                swarm.expire(&|token| turn_file::said(&self.dir, token));
                 Ok(())
             });
             match settled {
@@ -259,9 +259,9 @@ impl Engine {
 
     /// Ends a turn, if its supervisor is dead, with whatever that left on file.
     fn recover(&self, swarm: &mut Swarm, token: &str) {
-        if !spool::is_supervised(&self.dir, token) {
+        if !turn_file::is_supervised(&self.dir, token) {
             swarm.stopped.push(token.into());
-            swarm.end_turn(token, spool::salvage(&self.dir, token));
+            swarm.end_turn(token, turn_file::salvage(&self.dir, token));
         }
     }
 }

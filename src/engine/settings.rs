@@ -6,8 +6,8 @@ use std::num::NonZeroU32;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::brief::Backend;
-use crate::engine::state::job::Limits;
+use super::spec::Backend;
+use crate::engine::state::run::Limits;
 
 pub const CLAUDE_CLI: &str = "claude-cli";
 

@@ -10,13 +10,13 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::brief::Backend;
 use super::settings::CLAUDE_CLI;
-use super::spool::{self, Line};
+use super::spec::Backend;
 use super::store::{self, Need};
+use super::turn_file::{self, Line};
 use super::{Engine, format};
-use crate::engine::state::job::{self, Job};
-use crate::engine::state::mailbox::{Event, HANDOFF_PENDING, State};
+use crate::engine::state::inbox::{Event, HANDOFF_PENDING, State};
+use crate::engine::state::run::{self, Job};
 use crate::model::detail::{Answer, Detail, Origin, Utterance};
 use crate::model::plan::{Action, Step};
 use crate::model::{
@@ -126,7 +126,7 @@ impl Reader {
     fn snapshot(&mut self, dir: &Path) -> Result<Arc<Snapshot>> {
         self.catch_up()?;
         let mut lost = self.running.clone();
-        lost.retain(|token| !spool::is_supervised(dir, token));
+        lost.retain(|token| !turn_file::is_supervised(dir, token));
         // A supervisor commits, then lets go. One that is gone may only just have done both.
         if !lost.is_empty() && self.catch_up()? {
             lost.retain(|token| self.running.contains(token));
@@ -154,7 +154,7 @@ impl Reader {
                     ..Run::clone(run)
                 })
             }
-            Execution::Ended(_) if held.contains(&run.id) => Arc::new(job::held(run)),
+            Execution::Ended(_) if held.contains(&run.id) => Arc::new(run::held(run)),
             _ => Arc::clone(run),
         });
         // A held completion shows as its run's pending delivery.
@@ -197,7 +197,7 @@ fn input(event: &Event) -> Input {
 fn transcript(dir: &Path, job: &Job) -> Vec<Utterance> {
     let mut entries = std::collections::VecDeque::new();
     let starts = job.starts.saturating_sub(4).max(1)..=job.starts;
-    for line in starts.flat_map(|start| spool::read(dir, &job.token_of(start))) {
+    for line in starts.flat_map(|start| turn_file::read(dir, &job.token_of(start))) {
         if let Line::Output(mut entry) = line {
             entry.text = clip(entry.text.trim_end(), ENTRY_COLUMNS).into();
             entries.push_back(entry);
@@ -209,7 +209,7 @@ fn transcript(dir: &Path, job: &Job) -> Vec<Utterance> {
 
 fn answers(dir: &Path, job: &Job) -> Vec<Answer> {
     let said = match job.token() {
-        Some(token) => (spool::said(dir, &token).text, Origin::LastText),
+        Some(token) => (turn_file::said(dir, &token).text, Origin::LastText),
         None if job.finish().is_some() => (job.said.text.clone(), Origin::Record),
         None => (job.said.text.clone(), Origin::LastText),
     };
@@ -313,7 +313,7 @@ impl Operator for SwarmStore {
         engine.change(&job.root(), need, |swarm| {
             match (intent.action, &intent.answer) {
                 (Action::Kill, _) => {
-                    _ = swarm.stop(id, Outcome::Killed, &|token| spool::said(dir, token))
+                    _ = swarm.stop(id, Outcome::Killed, &|token| turn_file::said(dir, token))
                 }
                 (Action::Admit, Some(answer)) => swarm
                     .force_admit(id, &answer.text)

@@ -5,10 +5,10 @@ use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::de::DeserializeOwned;
 
-use super::brief::Brief;
-use crate::engine::state::job::{Job, Phase};
+use super::spec::Brief;
+use crate::engine::state::inbox::{Event, Mailbox};
 use crate::engine::state::lifecycle::Swarm;
-use crate::engine::state::mailbox::{Event, Mailbox};
+use crate::engine::state::run::{Job, Phase};
 use crate::support::clock::Millis;
 
 /// What a transition is given besides the live runs and the head of each queue.
@@ -254,13 +254,13 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::engine::state::lifecycle::model::{self, ROOT};
+    use crate::engine::state::lifecycle::histories::{self, ROOT};
 
     proptest! {
-        #![proptest_config(model::config(24))]
+        #![proptest_config(histories::config(24))]
 
         #[test]
-        fn transitions_on_the_loaded_part_do_what_they_would_on_the_whole(history in model::histories()) {
+        fn transitions_on_the_loaded_part_do_what_they_would_on_the_whole(history in histories::histories()) {
             let db = crate::engine::format::in_memory();
             let mut whole = Swarm::default();
             for step in &history {

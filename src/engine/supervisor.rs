@@ -15,13 +15,13 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use super::backend::{self, Dialogue, Mail, Opening, Standing};
 use super::child::Child;
-use super::spool::{Line, Spool};
+use super::turn_file::{Line, Spool};
 use super::{
     CONFIG_VARIABLE, DIR_VARIABLE, Engine, Start, TOKEN_VARIABLE, has_store, run_of_token, store,
 };
-use crate::engine::state::job::Job;
+use crate::engine::state::inbox::State;
 use crate::engine::state::lifecycle::{Exit, TurnEnd};
-use crate::engine::state::mailbox::State;
+use crate::engine::state::run::Job;
 use crate::support::clock;
 use crate::support::platform::process_tree::Leader;
 

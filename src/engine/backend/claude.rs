@@ -7,8 +7,8 @@ use uuid::Uuid;
 
 use super::{Dialogue, Mail, Opening, Standing, capped, lines};
 use crate::engine::settings::ClaudeSettings;
-use crate::engine::spool::{ASSISTANT, Spool};
 use crate::engine::state::lifecycle::{Exit, TurnEnd};
+use crate::engine::turn_file::{ASSISTANT, Spool};
 use crate::model::detail::Usage;
 use crate::support::text::clip;
 

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use super::{Dialogue, MAX_RESULT_BYTES, Opening, capped, lines};
 use crate::engine::settings::CommandSettings;
-use crate::engine::spool::{STDOUT, Spool};
 use crate::engine::state::lifecycle::{Exit, TurnEnd};
+use crate::engine::turn_file::{STDOUT, Spool};
 
 struct Plain {
     input: String,

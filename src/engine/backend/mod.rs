@@ -7,10 +7,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-use super::brief::{Backend, Brief};
-use super::spool::Spool;
-use crate::engine::state::job::{Job, Said};
+use super::spec::{Backend, Brief};
+use super::turn_file::Spool;
 use crate::engine::state::lifecycle::{Exit, TurnEnd};
+use crate::engine::state::run::{Job, Said};
 
 pub const MAX_RESULT_BYTES: usize = 1 << 20;
 

@@ -5,7 +5,7 @@
 //! `limits.concurrent` of each lane's queue; [`Swarm::stop`] needs the whole queue.
 
 #[cfg(test)]
-pub mod model;
+pub mod histories;
 #[cfg(test)]
 mod properties;
 mod schedule;
@@ -15,8 +15,8 @@ mod tests;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::job::{Job, MAX_DEPTH, Mode, Phase, Said, is_shallow, run_of};
-use super::mailbox::{Dispatch, Kind, Letter, Mailbox};
+use super::inbox::{Dispatch, Kind, Letter, Mailbox};
+use super::run::{Job, MAX_DEPTH, Mode, Phase, Said, is_shallow, run_of};
 use crate::model::admission::{self, Admission, Collected, CollectedStatus, Output};
 use crate::model::detail::Usage;
 use crate::model::{Ending, Execution, Id, Outcome, Run};

@@ -1,5 +1,5 @@
 //! The engine's state machine. It does no I/O, and the time is an argument.
 
-pub mod job;
+pub mod inbox;
 pub mod lifecycle;
-pub mod mailbox;
+pub mod run;

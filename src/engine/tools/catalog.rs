@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::wait::MAX_IDS;
-use crate::engine::state::job::Job;
+use crate::engine::state::run::Job;
 
 pub const NAMES: [&str; 6] = [
     "sessions_spawn",

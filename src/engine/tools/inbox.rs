@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 
 use super::{Call, Fields, Forbidden, POLL, Reply};
 use crate::engine::Engine;
-use crate::engine::state::job::{Job, Mode, run_of};
-use crate::engine::state::mailbox::{HANDOFF_PENDING, Path, State};
+use crate::engine::state::inbox::{HANDOFF_PENDING, Path, State};
+use crate::engine::state::run::{Job, Mode, run_of};
 use crate::engine::store::{self, Need};
 use crate::model::Id;
 use crate::model::admission::CollectedStatus;

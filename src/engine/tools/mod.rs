@@ -1,7 +1,7 @@
 //! The tools, with OpenClaw's names, arguments and reply shapes. MCP and `call` both come here.
 
+mod arguments;
 mod catalog;
-mod fields;
 mod inbox;
 mod spawn;
 mod subagents;
@@ -13,13 +13,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
+use arguments::Fields;
 pub use catalog::Tool;
-use fields::Fields;
 pub use inbox::Receipt;
 
 use super::store::{self, Need};
 use super::{Engine, Settings, run_of_token};
-use crate::engine::state::job::Job;
+use crate::engine::state::run::Job;
 use crate::model::Id;
 
 /// The most that one call's arguments may take as JSON.
@@ -212,9 +212,9 @@ impl Call<'_> {
         let value = fields.raw("result").context("result is required")?;
         fields.finish()?;
         ensure!(
-            value.to_string().len() <= fields::MAX_TEXT_BYTES,
+            value.to_string().len() <= arguments::MAX_TEXT_BYTES,
             "result is over the limit of {} MiB",
-            fields::MAX_TEXT_BYTES >> 20
+            arguments::MAX_TEXT_BYTES >> 20
         );
         let need = Need {
             run: Some(&job.id),

@@ -4,11 +4,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
 use super::{Call, Fields, Forbidden, Reply};
-use crate::engine::brief::{Backend, Brief};
 use crate::engine::settings::CommandSettings;
-use crate::engine::spool;
-use crate::engine::state::job::{Job, MAX_DEPTH, Mode, is_shallow};
+use crate::engine::spec::{Backend, Brief};
+use crate::engine::state::run::{Job, MAX_DEPTH, Mode, is_shallow};
 use crate::engine::store::{self, Need};
+use crate::engine::turn_file;
 use crate::model::admission;
 use crate::support::clock::{DAY, Millis, SECOND};
 
@@ -85,7 +85,7 @@ impl Call<'_> {
             )
         })?;
         for job in forgotten {
-            (1..=job.starts).for_each(|start| spool::remove(&engine.dir, &job.token_of(start)));
+            (1..=job.starts).for_each(|start| turn_file::remove(&engine.dir, &job.token_of(start)));
         }
         Ok(reply.into())
     }

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::{Call, Fields, Forbidden, Reply};
 use crate::engine::runtime::EngineRuntime;
-use crate::engine::spool;
-use crate::engine::state::job::{Job, run_of};
+use crate::engine::state::run::{Job, run_of};
 use crate::engine::store::{self, Need};
+use crate::engine::turn_file;
 use crate::model::{Outcome, Runtime, Snapshot};
 use crate::support::clock::{self, DAY, MINUTE, Millis};
 use crate::support::text::{clip, line, span};
@@ -109,7 +109,7 @@ impl Call<'_> {
         };
         let ended = engine.change(&self.root, need, |swarm| {
             Ok(swarm.stop(id, Outcome::Killed, &|token| {
-                spool::said(&engine.dir, token)
+                turn_file::said(&engine.dir, token)
             }))
         })?;
         Ok(match ended {

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use serde_json::json;
 
 use super::{Call, Fields, Reply};
-use crate::engine::state::job::Job;
+use crate::engine::state::run::Job;
 use crate::engine::store;
 
 pub const MAX_IDS: usize = 1000;

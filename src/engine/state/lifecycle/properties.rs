@@ -6,11 +6,11 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::{TestError, TestRunner};
 
-use super::model::{self, LIMITS, ROOT, Step};
+use super::histories::{self, LIMITS, ROOT, Step};
 use super::{Exit, Swarm};
 use crate::engine::runtime::EngineRuntime;
-use crate::engine::state::job::{Job, Mode, Phase};
-use crate::engine::state::mailbox::{CAPACITY, Kind, State};
+use crate::engine::state::inbox::{CAPACITY, Kind, State};
+use crate::engine::state::run::{Job, Mode, Phase};
 use crate::model::{Outcome, Runtime, Snapshot};
 
 type Checked = Result<(), TestCaseError>;
@@ -194,10 +194,10 @@ fn surfaces_agree(swarm: &Swarm) -> Checked {
 }
 
 proptest! {
-    #![proptest_config(model::config(96))]
+    #![proptest_config(histories::config(96))]
 
     #[test]
-    fn every_history_settles_with_each_result_admitted_once(history in model::histories()) {
+    fn every_history_settles_with_each_result_admitted_once(history in histories::histories()) {
         play(&history, |_, _| {})?;
     }
 }
@@ -205,9 +205,9 @@ proptest! {
 fn caught(fault: Fault) -> String {
     let config = ProptestConfig {
         max_shrink_iters: 0,
-        ..model::config(96)
+        ..histories::config(96)
     };
-    match TestRunner::new(config).run(&model::histories(), |history| play(&history, fault)) {
+    match TestRunner::new(config).run(&histories::histories(), |history| play(&history, fault)) {
         Err(TestError::Fail(why, _)) => why.to_string(),
         other => panic!("the fault went unnoticed: {other:?}"),
     }

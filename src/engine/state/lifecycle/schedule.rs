@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use serde_json::json;
 
 use super::Swarm;
-use crate::engine::state::job::{Phase, Turn};
-use crate::engine::state::mailbox::{Kind, Letter};
+use crate::engine::state::inbox::{Kind, Letter};
+use crate::engine::state::run::{Phase, Turn};
 
 const SETTLED: &str = "Your children have settled. Read any collectors' results with agents_wait, and finish your task.";
 

@@ -1,8 +1,8 @@
 use serde_json::json;
 
-use super::model::{LIMITS, ROOT};
+use super::histories::{LIMITS, ROOT};
 use super::*;
-use crate::engine::state::mailbox::{Path, State};
+use crate::engine::state::inbox::{Path, State};
 
 fn collect(group: &str) -> Mode {
     Mode::Collect {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::mailbox::{HANDOFF_PENDING, Path};
+use super::inbox::{HANDOFF_PENDING, Path};
 use crate::model::admission::{Collected, CollectedStatus};
 use crate::model::detail::Usage;
 use crate::model::{

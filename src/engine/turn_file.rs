@@ -12,8 +12,8 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::backend::MAX_RESULT_BYTES;
-use crate::engine::state::job::Said;
 use crate::engine::state::lifecycle::{Exit, TurnEnd};
+use crate::engine::state::run::Said;
 use crate::model::detail::Utterance;
 use crate::support::clock;
 use crate::support::files::open_private;

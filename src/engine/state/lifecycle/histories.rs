@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::{Exit, Swarm, TurnEnd};
-use crate::engine::state::job::{Job, Limits, Mode, Said};
-use crate::engine::state::mailbox::State;
+use crate::engine::state::inbox::State;
+use crate::engine::state::run::{Job, Limits, Mode, Said};
 use crate::model::{Id, Outcome};
 
 pub const ROOT: &str = "session:outside";
