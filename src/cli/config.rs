@@ -23,7 +23,7 @@ pub struct Config {
     pub watch: crate::watchdog::WatchSettings,
     pub history: crate::history::HistorySettings,
     pub screen: crate::tui::ScreenSettings,
-    pub engine: crate::engine::Settings,
+    pub engine: crate::engine::EngineSettings,
 }
 
 #[derive(Default, Deserialize)]

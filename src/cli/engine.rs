@@ -1,4 +1,4 @@
-//! `mcp` and `call`: the engine's tools, over MCP stdio and from a shell.
+//! `mcp` and `call` offer the engine's tools, over MCP and to a shell.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -6,16 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{App, Exit, output};
-use crate::engine::tools::{Caller, Client, MAX_ARGUMENT_BYTES, Reply};
-use crate::engine::{self, DIR_VARIABLE, Engine, TOKEN_VARIABLE, mcp, supervisor};
-use crate::support::home;
+use super::{App, Exit, logging, output};
+use crate::engine::tools::{Caller, MAX_ARGUMENT_BYTES, ToolClient, ToolReply};
+use crate::engine::{
+    self, DIR_VARIABLE, Engine, SUPERVISE_COMMAND, TOKEN_VARIABLE, mcp, supervisor,
+};
+use crate::support::home::{self, Home};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Run sub-agents with this command: the task on stdin, the result on stdout [default: Claude Code]
     #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<String>,
+    pub command: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -26,42 +28,43 @@ pub struct CallArgs {
     #[arg(default_value = "{}")]
     json: String,
     #[command(flatten)]
-    client: Args,
+    child: Args,
 }
 
 pub fn mcp(app: &App, args: Args) -> Result<Exit> {
-    let (engine, client) = connect(app, args)?;
-    mcp::serve(engine, client)?;
+    let (dir, client) = swarm_and_client(app, args.command)?;
+    mcp::serve(Engine::open(&dir)?, client)?;
     Ok(Exit::Fine)
 }
 
 pub fn call(app: &App, args: CallArgs) -> Result<Exit> {
-    let (engine, client) = connect(app, args.client)?;
-    let reply = match arguments(&args.json) {
+    let (dir, client) = swarm_and_client(app, args.child.command)?;
+    let engine = Engine::open(&dir)?;
+    let reply = match read_arguments(&args.json) {
         Ok(arguments) => engine.call(&client, &args.tool, arguments, &|| false),
-        Err(error) => Reply::error(&error),
+        Err(error) => ToolReply::error(&error),
     };
     match reply.receipt {
-        // Events may only leave the inbox if somebody was there to be given them.
+        // Events may leave the inbox only if the reply has reached a reader.
         Some(receipt) => {
             output::json_or_fail(&reply.body)?;
             engine.acknowledge(receipt)?;
         }
         None => output::json(&reply.body)?,
     }
-    if let Some(error) = reply.body["error"].as_str().filter(|_| reply.is_error) {
-        output::complain(error);
+    if reply.is_error {
+        output::complain(reply.body["error"].as_str().unwrap_or_default());
     }
     Ok(Exit::fine_if(!reply.is_error))
 }
 
-fn arguments(given: &str) -> Result<Value> {
-    let mut bytes = Vec::from(given);
+fn read_arguments(given: &str) -> Result<Value> {
+    let mut bytes = Vec::new();
     if given == "-" {
-        bytes.clear();
-        std::io::stdin()
-            .take(MAX_ARGUMENT_BYTES + 1)
-            .read_to_end(&mut bytes)?;
+        let mut stdin = std::io::stdin().take(MAX_ARGUMENT_BYTES + 1);
+        stdin.read_to_end(&mut bytes)?;
+    } else {
+        bytes.extend(given.as_bytes());
     }
     ensure!(
         bytes.len() as u64 <= MAX_ARGUMENT_BYTES,
@@ -71,56 +74,62 @@ fn arguments(given: &str) -> Result<Value> {
     serde_json::from_slice(&bytes).context("the arguments are not JSON")
 }
 
-fn connect(app: &App, args: Args) -> Result<(Engine, Client)> {
+/// Finds the swarm's directory, and who this process is in that swarm.
+pub fn swarm_and_client(app: &App, command: Vec<String>) -> Result<(PathBuf, ToolClient)> {
     ensure!(
         !app.repairer.is_read_only(),
-        "the engine's tools start agents, which read-only mode forbids"
+        "the engine's commands start agents, which read-only mode forbids"
     );
     ensure!(
         app.global.host.is_empty(),
-        "the engine's tools take no --host; run them on that host, through ssh"
+        "the engine's commands take no --host; run them on that host, through ssh"
     );
-    let inherited = std::env::var_os(DIR_VARIABLE)
+    let inherited_dir = std::env::var_os(DIR_VARIABLE)
         .filter(|dir| !dir.is_empty())
         .map(PathBuf::from);
-    let named = app.global.swarm_dir.as_deref().map(home::expand);
-    let dir = named
-        .or(inherited.clone())
+    let named_dir = app.global.swarm_dir.as_deref().map(home::expand);
+    let dir = named_dir
+        .or(inherited_dir.clone())
         .unwrap_or_else(|| engine::default_dir(&app.home));
-    let directory = std::env::current_dir().context("cannot find the working directory")?;
-    // A run stays itself whatever --session says, or it could step out of its limits.
-    let in_own_swarm =
-        inherited.is_some_and(|own| own.canonicalize().ok() == dir.canonicalize().ok());
-    let caller = match std::env::var(TOKEN_VARIABLE).ok().filter(|_| in_own_swarm) {
-        Some(token) => Caller::Turn(token),
-        None => Caller::outside(
-            &app.global
-                .session
-                .clone()
-                .unwrap_or_else(|| directory.display().to_string()),
-        )?,
+    let working_dir = std::env::current_dir().context("cannot find the working directory")?;
+
+    let is_own_swarm =
+        inherited_dir.is_some_and(|own| own.canonicalize().ok() == dir.canonicalize().ok());
+    let caller = match (std::env::var(TOKEN_VARIABLE), &app.global.session) {
+        // Inside a run, `--session` is ignored. Otherwise the run could escape its limits.
+        (Ok(token), _) if is_own_swarm => Caller::Turn(token),
+        (_, Some(session)) => Caller::outside(session)?,
+        (_, None) => Caller::outside(&working_dir.display().to_string())?,
     };
-    let client = Client {
+    let config_file = app.global.config.as_deref();
+    let client = ToolClient {
         caller,
         settings: app.config.engine.clone(),
-        config: app
-            .global
-            .config
-            .as_deref()
-            .map(|file| directory.join(home::expand(file))),
-        command: args.command,
-        directory,
+        config: config_file.map(|file| working_dir.join(home::expand(file))),
+        command,
+        directory: working_dir,
     };
-    Ok((Engine::open(&dir)?, client))
+    Ok((dir, client))
 }
 
-/// Runs the hidden supervisor, if that is what the arguments ask for. It comes before the
-/// grammar and the config, so that it stays small and a broken config cannot stop it.
+/// Runs the hidden supervisor, if the arguments ask for it. This happens before the command line
+/// and the config are parsed, so a supervisor stays small and a broken config cannot stop it.
 pub fn supervise() -> Option<Result<Exit>> {
     let words: Vec<_> = std::env::args_os().collect();
-    let [_, word, dir, token] = words.as_slice() else {
+    let [_, subcommand, dir, token] = words.as_slice() else {
         return None;
     };
-    let token = token.to_str().filter(|_| word == supervisor::WORD)?;
-    Some(supervisor::supervise(Path::new(dir), token.into()).map(|()| Exit::Fine))
+    if subcommand != SUPERVISE_COMMAND {
+        return None;
+    }
+    let token = token.to_str()?;
+    if let Ok(home) = Home::from_env() {
+        logging::start(&home);
+    }
+    let supervised = supervisor::supervise(Path::new(dir), token.into());
+    // A supervisor has no stderr, so only the log can show why it stopped.
+    if let Err(error) = &supervised {
+        tracing::error!("the supervisor that was started for turn {token} stopped: {error:#}");
+    }
+    Some(supervised.map(|()| Exit::Fine))
 }

@@ -9,8 +9,8 @@ use std::thread::JoinHandle;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::engine::tools::{Caller, Client};
-use crate::engine::{Engine, Settings};
+use crate::engine::tools::{Caller, ToolClient};
+use crate::engine::{Engine, EngineSettings};
 use crate::support::files::write_private;
 
 /// Ends every process of the swarm when dropped.
@@ -21,7 +21,7 @@ pub struct LiveSwarm {
 
 struct SwarmParent {
     engine: Engine,
-    client: Client,
+    client: ToolClient,
     stopped: Arc<AtomicBool>,
 }
 
@@ -29,11 +29,11 @@ impl LiveSwarm {
     pub fn start(dir: &Path) -> Result<Self> {
         let script = dir.join("child.sh");
         write_private(&script, include_bytes!("child.sh"))?;
-        let client = Client {
+        let client = ToolClient {
             caller: Caller::outside("release")?,
-            settings: Settings {
+            settings: EngineSettings {
                 max_concurrent: NonZeroU32::MIN.saturating_add(2),
-                ..Settings::default()
+                ..EngineSettings::default()
             },
             config: None,
             command: vec![

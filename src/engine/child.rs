@@ -1,4 +1,4 @@
-//! A child process and its three pipes, served from one thread without ever blocking on it.
+//! A child process and its three pipes. One thread serves them all, and never blocks on any.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -12,100 +12,109 @@ use std::time::Duration;
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-/// More than any pipe holds, so one read after the exit gets all that the child wrote.
-const MOST_AT_ONCE: u64 = 1 << 20;
+/// No pipe holds more than this, so one read after the exit gets everything that the child wrote.
+const MAX_READ_BYTES: u64 = 1 << 20;
 
-pub struct Child {
+pub struct ChildProcess {
     pub process: std::process::Child,
-    pub stdout: Stream,
-    pub stderr: Stream,
+    pub stdout: OutputPipe,
+    pub stderr: OutputPipe,
     stdin: Option<File>,
     unwritten: VecDeque<u8>,
 }
 
-pub struct Stream {
+pub struct OutputPipe {
+    /// It is `None` once the child has closed its end.
     pipe: Option<File>,
     decoder: encoding_rs::Decoder,
 }
 
-fn unblocked(pipe: Option<impl Into<OwnedFd>>) -> Option<File> {
+fn non_blocking(pipe: Option<impl Into<OwnedFd>>) -> Option<File> {
     let pipe = File::from(pipe?.into());
     rustix::io::ioctl_fionbio(&pipe, true).ok()?;
     Some(pipe)
 }
 
-impl Stream {
+impl OutputPipe {
     fn new(pipe: Option<impl Into<OwnedFd>>) -> Self {
         Self {
-            pipe: unblocked(pipe),
+            pipe: non_blocking(pipe),
             decoder: encoding_rs::UTF_8.new_decoder_without_bom_handling(),
         }
     }
 
-    /// What has arrived since the last read.
+    /// Returns the text that has arrived since the last read.
     pub fn read(&mut self) -> String {
-        let (mut bytes, mut text) = (Vec::new(), String::new());
-        let Some(pipe) = &self.pipe else { return text };
-        let closed = match pipe.take(MOST_AT_ONCE).read_to_end(&mut bytes) {
-            Ok(count) => (count as u64) < MOST_AT_ONCE,
+        let Some(pipe) = &self.pipe else {
+            return String::new();
+        };
+        let mut bytes = Vec::new();
+        let is_closed = match pipe.take(MAX_READ_BYTES).read_to_end(&mut bytes) {
+            Ok(count) => (count as u64) < MAX_READ_BYTES,
             Err(error) => error.kind() != ErrorKind::WouldBlock,
         };
-        text.reserve(
-            self.decoder
-                .max_utf8_buffer_length(bytes.len())
-                .unwrap_or(0),
-        );
-        _ = self.decoder.decode_to_string(&bytes, &mut text, closed);
-        self.pipe.take_if(|_| closed);
+        if is_closed {
+            self.pipe = None;
+        }
+        let capacity = self.decoder.max_utf8_buffer_length(bytes.len());
+        let mut text = String::with_capacity(capacity.unwrap_or(0));
+        _ = self.decoder.decode_to_string(&bytes, &mut text, is_closed);
         text
     }
 }
 
-impl Child {
+impl ChildProcess {
+    /// Starts the child in a process group of its own.
     pub fn start(command: &mut Command) -> std::io::Result<Self> {
-        let piped = command
+        let mut process = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut process = piped.process_group(0).spawn()?;
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .spawn()?;
         Ok(Self {
-            stdin: unblocked(process.stdin.take()),
-            stdout: Stream::new(process.stdout.take()),
-            stderr: Stream::new(process.stderr.take()),
+            stdin: non_blocking(process.stdin.take()),
+            stdout: OutputPipe::new(process.stdout.take()),
+            stderr: OutputPipe::new(process.stderr.take()),
             unwritten: VecDeque::new(),
             process,
         })
     }
 
-    pub fn queue(&mut self, bytes: Vec<u8>) {
-        self.unwritten.extend(bytes);
-    }
-
-    /// Writes what the pipe will take. Unless `more` may follow, stdin is closed after the last byte.
-    pub fn write(&mut self, more: bool) {
-        while let (Some(stdin), false) = (&mut self.stdin, self.unwritten.is_empty()) {
+    /// Adds `input` to what stdin is still to be given, and writes as much as the pipe takes.
+    /// Unless `keep_open` is set, it closes stdin after the last byte.
+    pub fn write(&mut self, input: Vec<u8>, keep_open: bool) {
+        self.unwritten.extend(input);
+        while !self.unwritten.is_empty()
+            && let Some(stdin) = &mut self.stdin
+        {
             match stdin.write(self.unwritten.as_slices().0) {
                 Ok(count) => drop(self.unwritten.drain(..count)),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                // A child need not read its input.
+                // A child does not have to read its input.
                 Err(_) => self.stdin = None,
             }
         }
+        // This frees the memory of a long task.
         self.unwritten = VecDeque::new();
-        self.stdin.take_if(|_| !more);
+        if !keep_open {
+            self.stdin = None;
+        }
     }
 
-    /// Sleeps until a pipe is ready, `signals` is written to, or the time is up.
-    pub fn wait_for_news(&self, mut signals: &UnixStream, at_most: Duration) -> Result<()> {
-        let readable = [&self.stdout.pipe, &self.stderr.pipe].into_iter().flatten();
-        let writable = self.stdin.iter().filter(|_| !self.unwritten.is_empty());
-        let mut ready: Vec<_> = readable
-            .map(|pipe| PollFd::new(pipe, PollFlags::IN))
-            .chain(writable.map(|pipe| PollFd::new(pipe, PollFlags::OUT)))
-            .chain([PollFd::new(signals, PollFlags::IN)])
-            .collect();
-        match poll(&mut ready, Some(&Timespec::try_from(at_most)?)) {
-            Ok(_) | Err(rustix::io::Errno::INTR) => _ = signals.read(&mut [0; 64]),
+    /// Sleeps until a pipe is ready, `wake_up` becomes readable, or the timeout passes.
+    pub fn wait_for_io(&self, mut wake_up: &UnixStream, timeout: Duration) -> Result<()> {
+        let mut watched = vec![PollFd::new(wake_up, PollFlags::IN)];
+        for pipe in [&self.stdout.pipe, &self.stderr.pipe].into_iter().flatten() {
+            watched.push(PollFd::new(pipe, PollFlags::IN));
+        }
+        if let Some(stdin) = &self.stdin
+            && !self.unwritten.is_empty()
+        {
+            watched.push(PollFd::new(stdin, PollFlags::OUT));
+        }
+        match poll(&mut watched, Some(&Timespec::try_from(timeout)?)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => _ = wake_up.read(&mut [0; 64]),
             Err(error) => return Err(error.into()),
         }
         Ok(())

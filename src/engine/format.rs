@@ -1,31 +1,32 @@
-//! The database's format, and how it is opened, created and migrated.
+//! The database's tables, and how the database is opened, created and migrated.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::turn_file;
 use crate::support::files::open_private;
 
 pub const FILE: &str = "swarm.sqlite";
-/// How long a reader, or an ordinary transition, waits for the database.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+/// How long a reader, or an ordinary transition, waits for a locked database.
+pub const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The format's version is the number of these that have been applied.
+/// The JSON in the `job` and `event` columns is described in `rows.rs`.
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE runs (
         number INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
         root TEXT NOT NULL,
-        lane TEXT,                 -- while it waits for its first start
-        live INTEGER NOT NULL,     -- it has started, and has not finished
-        token TEXT,                -- while a turn executes
+        lane TEXT,                 -- The key of its queue, until its first start.
+        live INTEGER NOT NULL,     -- Whether it has started, and has not finished.
+        token TEXT,                -- The token of the running turn.
         deadline INTEGER,
         ended_at INTEGER,
         revision INTEGER NOT NULL,
-        job TEXT NOT NULL          -- the state; the columns above only index it
+        job TEXT NOT NULL          -- The whole state. The columns above only index it.
     );
     CREATE INDEX runs_queued ON runs (root, lane, number) WHERE lane IS NOT NULL;
     CREATE INDEX runs_live ON runs (root, token, deadline) WHERE live;
@@ -42,43 +43,82 @@ const MIGRATIONS: &[&str] = &["
     INSERT INTO counters VALUES (0, 0, 0);
 "];
 
-/// Opens the store to change it, creating or migrating it first.
+/// The `summaries` table has a copy of each run with a long result, without that result. A copy
+/// counts only while its revision is the run's, so a release that does not write it does no harm.
+const SUMMARIES: &str = "summaries (
+    number INTEGER PRIMARY KEY,
+    revision INTEGER NOT NULL,
+    result_bytes INTEGER NOT NULL,
+    summary TEXT NOT NULL
+)";
+
+/// This SQL is true for an event that is held outside the full inbox of an outside parent.
+pub const IS_BACKLOG: &str = "(event ->> 'state' = 'held' AND event ->> 'session' = root)";
+
+/// Opens the store for writing. It creates or migrates the store first.
 pub fn open(dir: &Path) -> Result<Connection> {
     let path = dir.join(FILE);
-    let opened = || {
+    let try_open = || {
         if !path.exists() {
-            // SQLite would create it readable by everyone.
+            // SQLite would make the file readable by everyone.
             open_private(&path)?;
         }
         let mut db = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         if version(&db)? < MIGRATIONS.len() {
-            migrate(&mut db, dir, MIGRATIONS, PATIENCE)?;
+            migrate(&mut db, dir, MIGRATIONS, BUSY_TIMEOUT)?;
         }
-        check(&db)?;
-        // In WAL mode this survives any process's death, and a power cut only undoes whole commits.
+        check_version(&db)?;
+        // In WAL mode this survives the death of any process. A power cut undoes only whole commits.
         db.pragma_update(None, "synchronous", "NORMAL")?;
+        add_caches(&db)?;
         anyhow::Ok(db)
     };
-    opened().with_context(|| format!("cannot open {}", path.display()))
+    try_open().with_context(|| format!("cannot open {}", path.display()))
 }
 
 pub fn open_to_read(dir: &Path) -> Result<Connection> {
     let path = dir.join(FILE);
+    ensure_exists(dir)?;
+    let try_open = || {
+        let db = connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        check_version(&db)?;
+        if !db.table_exists(None, "summaries")? {
+            // An empty table in memory lets the same queries read a store that has none.
+            db.pragma_update(None, "temp_store", "MEMORY")?;
+            db.execute_batch(&format!("CREATE TEMP TABLE {SUMMARIES}"))?;
+        }
+        anyhow::Ok(db)
+    };
+    try_open().with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn has_store(dir: &Path) -> bool {
+    dir.join(FILE).exists()
+}
+
+pub fn ensure_exists(dir: &Path) -> Result<()> {
     ensure!(
-        path.exists(),
-        "there is no swarm in {}: {FILE} appears with the first `unstrand mcp` or `unstrand call`",
+        has_store(dir),
+        "there is no swarm in {}: {FILE} appears with the first `unstrand spawn`, `mcp` or `call`",
         dir.display()
     );
-    connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)
-        .and_then(|db| check(&db).map(|()| db))
-        .with_context(|| format!("cannot read {}", path.display()))
+    Ok(())
 }
 
 fn connect(path: &Path, access: OpenFlags) -> Result<Connection> {
     let db = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    db.busy_timeout(PATIENCE)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(32);
     Ok(db)
+}
+
+/// These only make reading faster. They do not raise the version, so that the supervisors of an
+/// older release can go on working in the same store.
+fn add_caches(db: &Connection) -> Result<()> {
+    Ok(db.execute_batch(&format!(
+        "CREATE TABLE IF NOT EXISTS {SUMMARIES};
+         CREATE INDEX IF NOT EXISTS events_backlog ON events (root, {IS_BACKLOG}, number);"
+    ))?)
 }
 
 fn version(db: &Connection) -> Result<usize> {
@@ -86,23 +126,27 @@ fn version(db: &Connection) -> Result<usize> {
     Ok(statement.query_row([], |row| row.get::<_, u32>(0))? as usize)
 }
 
-/// Every transition checks, since a newer `unstrand` may have migrated the store under this one.
-pub fn check(db: &Connection) -> Result<()> {
-    match (version(db)?, MIGRATIONS.len()) {
-        (found, ours) if found == ours => Ok(()),
-        (found, ours) if found > ours => bail!(
-            "its format is version {found}, newer than this unstrand's {ours}; upgrade unstrand"
-        ),
-        (found, _) => bail!("its format is version {found}; any `unstrand call` migrates it"),
-    }
+/// Every transition calls this, because a newer `unstrand` can migrate the store at any time.
+pub fn check_version(db: &Connection) -> Result<()> {
+    let found = version(db)?;
+    let ours = MIGRATIONS.len();
+    ensure!(
+        found <= ours,
+        "its format is version {found}, newer than this unstrand's {ours}; upgrade unstrand"
+    );
+    ensure!(
+        found == ours,
+        "its format is version {found}; any `unstrand call` migrates it"
+    );
+    Ok(())
 }
 
-/// A supervisor writes its ending in the format that it knows, so none may be running.
-fn migrate(db: &mut Connection, dir: &Path, migrations: &[&str], patience: Duration) -> Result<()> {
-    let one_at_a_time = open_private(&dir.join("format.lock"))?;
-    one_at_a_time.lock()?;
+/// Waits until no supervisor runs, because a supervisor writes in the format that it knows.
+fn migrate(db: &mut Connection, dir: &Path, migrations: &[&str], timeout: Duration) -> Result<()> {
+    let migration_lock = open_private(&dir.join("format.lock"))?;
+    migration_lock.lock()?;
     db.pragma_update(None, "journal_mode", "WAL")?;
-    let give_up = Instant::now() + patience;
+    let deadline = Instant::now() + timeout;
     loop {
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let found = version(&transaction)?;
@@ -116,7 +160,7 @@ fn migrate(db: &mut Connection, dir: &Path, migrations: &[&str], patience: Durat
         }
         drop(transaction);
         ensure!(
-            Instant::now() < give_up,
+            Instant::now() < deadline,
             "its format must be migrated, and older supervisors still run; try again when their runs have ended"
         );
         std::thread::sleep(Duration::from_millis(50));
@@ -127,13 +171,14 @@ fn migrate(db: &mut Connection, dir: &Path, migrations: &[&str], patience: Durat
 pub fn in_memory() -> Connection {
     let db = Connection::open_in_memory().unwrap();
     db.execute_batch(&MIGRATIONS.concat()).unwrap();
+    add_caches(&db).unwrap();
     db
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::turn_file::Spool;
+    use crate::engine::turn_file::TurnFile;
 
     #[test]
     fn a_migration_waits_for_older_supervisors_and_the_older_program_then_refuses_the_store() {
@@ -141,13 +186,13 @@ mod tests {
         let mut db = open(dir.path()).unwrap();
         let newer = [MIGRATIONS, &["CREATE TABLE later (x);"]].concat();
 
-        let supervisor = Spool::create(dir.path(), "run.1").unwrap();
+        let supervised = TurnFile::create(dir.path(), "run.1").unwrap();
         let refusal = migrate(&mut db, dir.path(), &newer, Duration::ZERO).unwrap_err();
         assert!(refusal.to_string().contains("older supervisors"));
-        check(&db).unwrap();
+        check_version(&db).unwrap();
 
-        drop(supervisor);
-        migrate(&mut db, dir.path(), &newer, PATIENCE).unwrap();
+        drop(supervised);
+        migrate(&mut db, dir.path(), &newer, BUSY_TIMEOUT).unwrap();
         for refusal in [open(dir.path()), open_to_read(dir.path())] {
             assert!(format!("{:#}", refusal.unwrap_err()).contains("upgrade unstrand"));
         }

@@ -1,15 +1,16 @@
-//! The tools over MCP stdio.
+//! Serves the engine's tools over MCP on stdin and stdout.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    JsonRpcMessage, ListToolsResult, MetaObject, PaginatedRequestParams, RequestId,
-    ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ClientNotification, ContentBlock,
+    Implementation, JsonRpcMessage, ListToolsResult, MetaObject, PaginatedRequestParams,
+    ProgressNotificationParam, RequestId, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::{RequestContext, RxJsonRpcMessage, ServerInitializeError, TxJsonRpcMessage};
 use rmcp::transport::Transport;
@@ -19,39 +20,48 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::Engine;
-use super::tools::{Client, Receipt, Reply};
+use super::tools::{
+    CLAUDE_MAX_REPLY_CHARS, InboxReceipt, PartsRead, ToolClient, ToolName, ToolReply,
+};
 
-/// Blocked waits each hold a thread and a connection.
-const MAX_WAITS: usize = 128;
-/// The rest are kept for calls that do not block.
-const MAX_CALLS_AT_ONCE: usize = MAX_WAITS + 16;
+/// Each blocked call holds a thread and a connection to the store.
+const MAX_BLOCKED_CALLS: usize = 128;
+/// Some places are kept for calls that do not block.
+const MAX_CALLS: usize = MAX_BLOCKED_CALLS + 16;
+/// A client may abort a call that stays silent, so a blocked call reports progress this often.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
-struct Shared {
-    client: Client,
-    /// The first is kept to open others from.
-    idle: Mutex<Vec<Engine>>,
-    /// Inbox events in replies that have not been written yet.
-    unwritten: Mutex<HashMap<RequestId, Receipt>>,
-    hung_up: AtomicBool,
+static BLOCKED_CALLS: Semaphore = Semaphore::const_new(MAX_BLOCKED_CALLS);
+static CALLS: Semaphore = Semaphore::const_new(MAX_CALLS);
+
+struct McpState {
+    client: ToolClient,
+    /// The connections that no call is using. The first is never lent, and serves to open others.
+    idle_engines: Mutex<Vec<Engine>>,
+    /// The receipts of the replies that have not been written yet.
+    unwritten: Mutex<HashMap<RequestId, InboxReceipt>>,
+    parts_read: PartsRead,
+    client_has_left: AtomicBool,
 }
 
 #[derive(Clone)]
-struct Server(Arc<Shared>);
+struct McpServer(Arc<McpState>);
 
-pub fn serve(engine: Engine, client: Client) -> Result<()> {
-    let server = Server(Arc::new(Shared {
+pub fn serve(engine: Engine, client: ToolClient) -> Result<()> {
+    let server = McpServer(Arc::new(McpState {
         client,
-        idle: Mutex::new(vec![engine]),
+        idle_engines: Mutex::new(vec![engine]),
         unwritten: Mutex::default(),
-        hung_up: AtomicBool::new(false),
+        parts_read: PartsRead::default(),
+        client_has_left: AtomicBool::new(false),
     }));
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
-        // Stdin and stdout each need one too.
-        .max_blocking_threads(MAX_CALLS_AT_ONCE + 8)
+        // Stdin and stdout need blocking threads too.
+        .max_blocking_threads(MAX_CALLS + 8)
         .build()?;
     let served = runtime.block_on(async {
-        let transport = Acknowledging {
+        let transport = AcknowledgingTransport {
             inner: AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout()),
             server: server.clone(),
         };
@@ -61,36 +71,96 @@ pub fn serve(engine: Engine, client: Client) -> Result<()> {
             Err(error) => Err(error.into()),
         }
     });
-    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    runtime.shutdown_timeout(Duration::from_secs(1));
     served
 }
 
-impl Server {
-    async fn with_engine<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Engine, &Shared) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        static PLACES: Semaphore = Semaphore::const_new(MAX_CALLS_AT_ONCE);
-        let place = PLACES.acquire().await?;
-        let shared = Arc::clone(&self.0);
-        let worked = tokio::task::spawn_blocking(move || {
-            let _place = place;
-            let engine = {
-                let mut idle = shared.idle.lock();
-                match idle.len() {
-                    1 => idle[0].reopen()?,
-                    more => idle.remove(more - 1),
-                }
-            };
-            let result = work(&engine, &shared);
-            shared.idle.lock().push(engine);
-            result
-        });
-        worked.await?
+impl McpState {
+    fn take_engine(&self) -> Result<Engine> {
+        let mut idle = self.idle_engines.lock();
+        match idle.len() {
+            1 => idle[0].reopen(),
+            count => Ok(idle.remove(count - 1)),
+        }
     }
 }
 
-impl ServerHandler for Server {
+impl McpServer {
+    /// Does blocking work on another thread, with a connection of its own.
+    async fn with_engine<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Engine, &McpState) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let permit = CALLS.acquire().await?;
+        let state = Arc::clone(&self.0);
+        let task = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            let engine = state.take_engine()?;
+            let result = work(&engine, &state);
+            state.idle_engines.lock().push(engine);
+            result
+        });
+        task.await?
+    }
+
+    async fn call_engine(
+        &self,
+        request: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<ToolReply> {
+        let can_block = ToolName::find(&request.name).is_some_and(ToolName::can_block);
+        let permit = can_block.then(|| BLOCKED_CALLS.try_acquire()).transpose();
+        let permit = permit.with_context(|| {
+            format!("{MAX_BLOCKED_CALLS} calls are waiting already, which is the limit")
+        })?;
+        // Other clients take a reply of any size, and rely on getting each result in one piece.
+        let needs_parts =
+            (context.client_info()).is_some_and(|info| info.name.starts_with("claude"));
+        let cancellation = context.ct.clone();
+        self.with_engine(move |engine, state| {
+            let _permit = permit;
+            let is_cancelled =
+                || cancellation.is_cancelled() || state.client_has_left.load(Ordering::Relaxed);
+            Ok(engine.call_with_parts(
+                &state.client,
+                &request.name,
+                request.arguments.map_or(Value::Null, Value::Object),
+                &is_cancelled,
+                needs_parts.then_some(&state.parts_read),
+            ))
+        })
+        .await
+    }
+}
+
+/// Awaits a call. Meanwhile it sends progress notifications, if the client asked for them.
+async fn with_progress<T>(
+    context: &RequestContext<RoleServer>,
+    call: impl Future<Output = T>,
+) -> T {
+    let Some(token) = context.meta.get_progress_token() else {
+        return call.await;
+    };
+    let mut call = std::pin::pin!(call);
+    let mut waited = Duration::ZERO;
+    loop {
+        if let Ok(value) = tokio::time::timeout(PROGRESS_INTERVAL, &mut call).await {
+            return value;
+        }
+        waited += PROGRESS_INTERVAL;
+        let progress = ProgressNotificationParam::new(token.clone(), waited.as_secs_f64());
+        // If the client has left, the call notices that by itself.
+        _ = context.peer.notify_progress(progress).await;
+    }
+}
+
+fn meta(key: &str, value: Value) -> Option<MetaObject> {
+    let mut meta = MetaObject::default();
+    meta.insert(key.into(), value);
+    Some(meta)
+}
+
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("unstrand", env!("CARGO_PKG_VERSION")))
@@ -101,16 +171,20 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self
-            .with_engine(|engine, shared| engine.tools(&shared.client))
-            .await;
-        let tools = tools.map_err(|error| ErrorData::internal_error(format!("{error:#}"), None))?;
-        let tools = tools.into_iter().map(|tool| {
-            Tool::new(
-                tool.name,
-                tool.description,
-                rmcp::model::object(tool.input_schema),
-            )
+        let definitions = self
+            .with_engine(|engine, state| engine.tools(&state.client))
+            .await
+            .map_err(|error| ErrorData::internal_error(format!("{error:#}"), None))?;
+        let tools = definitions.into_iter().map(|definition| {
+            let name: &str = definition.name.into();
+            let schema = rmcp::model::object(definition.input_schema());
+            let mut tool = Tool::new(name, definition.description, schema);
+            // Without this, Claude Code cuts a reply at 50,000 characters.
+            tool.meta = meta(
+                "anthropic/maxResultSizeChars",
+                CLAUDE_MAX_REPLY_CHARS.into(),
+            );
+            tool
         });
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }
@@ -120,88 +194,77 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let arguments = request.arguments.map_or(Value::Null, Value::Object);
-        let cancel = context.ct.clone();
-        static WAITS: Semaphore = Semaphore::const_new(MAX_WAITS);
-        let blocks = matches!(
-            &*request.name,
-            "agents_wait" | "sessions_yield" | "sessions_send"
-        );
-        let place = blocks.then(|| WAITS.try_acquire()).transpose();
-        let reply = self.with_engine(move |engine, shared| {
-            let _place = place.with_context(|| {
-                format!("{MAX_WAITS} calls are waiting already, which is the limit")
-            })?;
-            let cancelled = || cancel.is_cancelled() || shared.hung_up.load(Ordering::Relaxed);
-            Ok(engine.call(&shared.client, &request.name, arguments, &cancelled))
-        });
-        let reply = reply.await.unwrap_or_else(|error| Reply::error(&error));
-        // The client discards the reply to a call that it cancelled.
-        if let Some(receipt) = reply.receipt.filter(|_| !context.ct.is_cancelled()) {
+        let reply = with_progress(&context, self.call_engine(request, &context)).await;
+        let reply = reply.unwrap_or_else(|error| ToolReply::error(&error));
+        // A client discards the reply to a call that it cancelled, so the events must stay.
+        if let Some(receipt) = reply.receipt
+            && !context.ct.is_cancelled()
+        {
             self.0.unwritten.lock().insert(context.id, receipt);
         }
         let content = vec![ContentBlock::text(reply.body.to_string())];
-        let mut result = match reply.is_error {
-            true => CallToolResult::error(content),
-            false => CallToolResult::success(content),
+        let mut result = if reply.is_error {
+            CallToolResult::error(content)
+        } else {
+            CallToolResult::success(content)
         };
         result.structured_content = Some(reply.body);
         if reply.ends_turn {
-            let meta = result.meta.insert(MetaObject::default());
-            meta.insert("claude/endTurn".into(), true.into());
+            result.meta = meta("claude/endTurn", true.into());
         }
         Ok(result.into())
     }
 }
 
-/// Lets events leave an inbox only once the reply that holds them has been written.
-struct Acknowledging<T> {
+/// Removes events from an inbox only after the reply that holds them has been written.
+struct AcknowledgingTransport<T> {
     inner: T,
-    server: Server,
+    server: McpServer,
 }
 
-impl<T: Transport<RoleServer>> Transport<RoleServer> for Acknowledging<T> {
+impl<T> AcknowledgingTransport<T> {
+    fn take_receipt(&self, id: &RequestId) -> Option<InboxReceipt> {
+        self.server.0.unwritten.lock().remove(id)
+    }
+}
+
+impl<T: Transport<RoleServer>> Transport<RoleServer> for AcknowledgingTransport<T> {
     type Error = T::Error;
 
     fn send(
         &mut self,
-        item: TxJsonRpcMessage<RoleServer>,
+        message: TxJsonRpcMessage<RoleServer>,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        let receipt = match &item {
-            JsonRpcMessage::Response(response) => {
-                self.server.0.unwritten.lock().remove(&response.id)
-            }
+        let receipt = match &message {
+            JsonRpcMessage::Response(response) => self.take_receipt(&response.id),
             _ => None,
         };
-        let (sent, server) = (self.inner.send(item), self.server.clone());
+        let sent = self.inner.send(message);
+        let server = self.server.clone();
         async move {
             sent.await?;
-            if let Some(receipt) = receipt
-                && let Err(error) = server
-                    .with_engine(|engine, _| engine.acknowledge(receipt))
-                    .await
-            {
-                tracing::warn!("an inbox will be given again: {error:#}");
+            if let Some(receipt) = receipt {
+                let acknowledged = server.with_engine(|engine, _| engine.acknowledge(receipt));
+                if let Err(error) = acknowledged.await {
+                    tracing::warn!("an inbox will be given again: {error:#}");
+                }
             }
             Ok(())
         }
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
-        let message = self.inner.receive().await;
-        match &message {
-            None => self.server.0.hung_up.store(true, Ordering::Relaxed),
-            Some(JsonRpcMessage::Notification(note)) => {
-                if let rmcp::model::ClientNotification::CancelledNotification(cancel) =
-                    &note.notification
-                {
-                    let id = cancel.params.request_id.as_ref();
-                    id.and_then(|id| self.server.0.unwritten.lock().remove(id));
-                }
-            }
-            Some(_) => {}
+        let Some(message) = self.inner.receive().await else {
+            self.server.0.client_has_left.store(true, Ordering::Relaxed);
+            return None;
+        };
+        if let JsonRpcMessage::Notification(envelope) = &message
+            && let ClientNotification::CancelledNotification(cancelled) = &envelope.notification
+            && let Some(id) = &cancelled.params.request_id
+        {
+            drop(self.take_receipt(id));
         }
-        message
+        Some(message)
     }
 
     async fn close(&mut self) -> Result<(), T::Error> {

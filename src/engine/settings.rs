@@ -6,25 +6,32 @@ use std::num::NonZeroU32;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::spec::Backend;
-use crate::engine::state::run::Limits;
+use super::state::run::RunLimits;
 
 pub const CLAUDE_CLI: &str = "claude-cli";
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    /// `claude-cli`, or a name in `commands`.
+pub struct EngineSettings {
+    /// It is `claude-cli`, or a name in `commands`.
     pub backend: String,
     pub max_depth: NonZeroU32,
     pub max_children: NonZeroU32,
     pub max_concurrent: NonZeroU32,
     pub max_running: NonZeroU32,
-    /// For a spawn that names none. Zero is no limit.
+    /// The timeout for a spawn that gives none. Zero means no timeout.
     pub run_timeout_seconds: u32,
     pub keep_days: NonZeroU32,
     pub claude: ClaudeSettings,
     pub commands: BTreeMap<String, CommandSettings>,
+}
+
+/// The program that does a run's turns. Each run stores a copy, so the JSON names must not change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Backend {
+    ClaudeCli(ClaudeSettings),
+    Command(CommandSettings),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +39,7 @@ pub struct Settings {
 pub struct ClaudeSettings {
     pub program: String,
     pub model: Option<String>,
-    /// Built-in tools and permission rules, such as `Read` or `Bash(git diff *)`.
+    /// The built-in tools and permission rules to allow, such as `Read` or `Bash(git diff *)`.
     pub allow: Vec<String>,
 }
 
@@ -40,22 +47,22 @@ pub struct ClaudeSettings {
 #[serde(deny_unknown_fields)]
 pub struct CommandSettings {
     pub command: Vec<String>,
-    /// The command reads `UNSTRAND_MODEL`.
+    /// Whether the command reads `UNSTRAND_MODEL`.
     #[serde(default)]
     pub takes_model: bool,
 }
 
-impl Default for Settings {
+impl Default for EngineSettings {
     fn default() -> Self {
-        let number = |value| NonZeroU32::new(value).unwrap_or(NonZeroU32::MIN);
+        let non_zero = |value| NonZeroU32::new(value).unwrap_or(NonZeroU32::MIN);
         Self {
             backend: CLAUDE_CLI.into(),
-            max_depth: number(5),
-            max_children: number(1000),
-            max_concurrent: number(8),
-            max_running: number(32),
+            max_depth: non_zero(5),
+            max_children: non_zero(1000),
+            max_concurrent: non_zero(8),
+            max_running: non_zero(32),
             run_timeout_seconds: 0,
-            keep_days: number(7),
+            keep_days: non_zero(7),
             claude: ClaudeSettings::default(),
             commands: BTreeMap::new(),
         }
@@ -72,9 +79,9 @@ impl Default for ClaudeSettings {
     }
 }
 
-impl Settings {
-    pub(super) fn limits(&self) -> Limits {
-        Limits {
+impl EngineSettings {
+    pub(super) fn limits(&self) -> RunLimits {
+        RunLimits {
             depth: self.max_depth.get(),
             children: self.max_children.get(),
             concurrent: self.max_concurrent.get(),
@@ -82,23 +89,22 @@ impl Settings {
         }
     }
 
-    pub(super) fn named(&self, name: &str) -> Result<Backend> {
-        match self.commands.get(name) {
-            Some(named) => {
-                ensure!(
-                    !named.command.is_empty(),
-                    "engine.commands.{name}.command is empty"
-                );
-                Ok(Backend::Command(named.clone()))
-            }
-            None if name == CLAUDE_CLI => Ok(Backend::ClaudeCli(self.claude.clone())),
-            None => {
-                let names = self.commands.keys().map(|name| format!(", {name}"));
-                bail!(
-                    "there is no backend {name:?}; there are: {CLAUDE_CLI}{}",
-                    names.collect::<String>()
-                )
-            }
+    pub(super) fn backend_named(&self, name: &str) -> Result<Backend> {
+        if let Some(settings) = self.commands.get(name) {
+            ensure!(
+                !settings.command.is_empty(),
+                "engine.commands.{name}.command is empty"
+            );
+            return Ok(Backend::Command(settings.clone()));
         }
+        if name == CLAUDE_CLI {
+            return Ok(Backend::ClaudeCli(self.claude.clone()));
+        }
+        let mut names = vec![CLAUDE_CLI];
+        names.extend(self.commands.keys().map(String::as_str));
+        bail!(
+            "there is no backend {name:?}; there are: {}",
+            names.join(", ")
+        )
     }
 }

@@ -1,27 +1,21 @@
-//! The engine as the monitor sees it. Reading settles nothing and starts nothing.
+//! The engine as a source for the monitor. Reading changes nothing and starts nothing.
 
-use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, anyhow, bail};
-use foldhash::HashSet;
+use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
-use rusqlite::Connection;
 
-use super::settings::CLAUDE_CLI;
-use super::spec::Backend;
-use super::store::{self, Need};
-use super::turn_file::{self, Line};
-use super::{Engine, format};
-use crate::engine::state::inbox::{Event, HANDOFF_PENDING, State};
-use crate::engine::state::run::{self, Job};
-use crate::model::detail::{Answer, Detail, Origin, Utterance};
-use crate::model::plan::{Action, Step};
-use crate::model::{
-    Context, Execution, Gateway, Id, Input, InputKind, Outcome, Report, Run, Snapshot,
-};
+use super::reader::SwarmReader;
+use super::settings::{Backend, CLAUDE_CLI};
+use super::state::run::{EngineRun, run_id_of_session};
+use super::turn_file::{self, EVENT_TEXT_BYTES, OutputKind, OutputLine, TurnLine};
+use super::{Engine, rows, run_log, store};
+use crate::model::activity::{LogCursor, LogPage, UsageScope};
+use crate::model::detail::{Answer, Detail, Origin, Usage, Utterance};
+use crate::model::plan::Step;
+use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
 use crate::source::{
     ActivityFeed, Address, Editor, Evidence, FileEvents, Hint, Kind, Operator, Source,
@@ -29,28 +23,16 @@ use crate::source::{
 use crate::support::clock::Millis;
 use crate::support::text::clip;
 
+const TRANSCRIPT_TURNS: u32 = 5;
 const TRANSCRIPT_ENTRIES: usize = 200;
 const ENTRY_COLUMNS: usize = 8000;
 const NEVER_EDITED: &str = "the engine's remedies are calls, and never edits";
 
 pub struct SwarmStore {
     address: Address,
-    reader: Mutex<Option<Reader>>,
+    reader: Mutex<Option<SwarmReader>>,
+    requested_usage: Mutex<Option<UsageScope>>,
     events: FileEvents,
-}
-
-struct Reader {
-    db: Connection,
-    inode: u64,
-    version: Option<i64>,
-    revision: i64,
-    /// By number, each with the token of its turn.
-    runs: BTreeMap<i64, (Arc<Run>, Option<String>)>,
-    running: Vec<String>,
-    events: Vec<Event>,
-    slots: Option<u32>,
-    /// The last one made, and the turns that then had no supervisor.
-    snapshot: Option<(Arc<Snapshot>, Vec<String>)>,
 }
 
 impl SwarmStore {
@@ -59,172 +41,80 @@ impl SwarmStore {
         Self {
             address: Address::local(Kind::Engine, dir),
             reader: Mutex::default(),
+            requested_usage: Mutex::default(),
             events: FileEvents::default(),
         }
     }
 
-    fn with_reader<T>(&self, read: impl FnOnce(&mut Reader) -> Result<T>) -> Result<T> {
+    /// After an error the reader is dropped, so the next call opens the store again.
+    fn with_reader<T>(&self, read: impl FnOnce(&mut SwarmReader) -> Result<T>) -> Result<T> {
         let dir = &self.address.dir;
-        let inode = dir
-            .join(format::FILE)
-            .metadata()
-            .map_or(0, |file| file.ino());
         let mut kept = self.reader.lock();
-        let mut reader = match kept.take().filter(|reader| reader.inode == inode) {
-            Some(reader) => reader,
-            None => Reader {
-                db: format::open_to_read(dir)?,
-                inode,
-                version: None,
-                revision: 0,
-                runs: BTreeMap::new(),
-                running: Vec::new(),
-                events: Vec::new(),
-                slots: None,
-                snapshot: None,
-            },
+        let mut reader = match kept.take() {
+            Some(reader) if !reader.store_was_replaced(dir) => reader,
+            _ => SwarmReader::open(dir)?,
         };
         let value = read(&mut reader)
             .with_context(|| format!("cannot read the swarm in {}", dir.display()))?;
         *kept = Some(reader);
         Ok(value)
     }
+
+    /// Reads a run without its result.
+    fn read_summary(&self, id: &str) -> Result<EngineRun> {
+        let summary = self.with_reader(|reader| store::summary(&reader.db, id))?;
+        Ok(summary.context("the run is gone")?.run)
+    }
 }
 
-impl Reader {
-    /// Whether anything had been committed.
-    fn catch_up(&mut self) -> Result<bool> {
-        let version = Some(store::data_version(&self.db)?);
-        if std::mem::replace(&mut self.version, version) == version {
-            return Ok(false);
-        }
-        let db = self.db.unchecked_transaction()?;
-        format::check(&db)?;
-        // The second pass is only needed when old runs have been forgotten.
-        for since in [self.revision, 0] {
-            store::each_changed(&db, since, |job| {
-                self.slots = Some(job.limits.concurrent);
-                self.runs
-                    .insert(job.number, (Arc::new(job.project()), job.token()));
-            })?;
-            if self.runs.len() == store::count(&db)? || since == 0 {
-                break;
-            }
-            self.runs.clear();
-        }
-        self.revision = store::counters(&db)?.revision;
-        self.events = store::events(&db, None)?;
-        self.running = self
-            .runs
-            .values()
-            .filter_map(|(_, token)| token.clone())
-            .collect();
-        self.snapshot = None;
-        Ok(true)
-    }
+/// The output of the run's last few turns, oldest first.
+fn recent_output(dir: &Path, run: &EngineRun) -> impl Iterator<Item = OutputLine> {
+    let first = run.starts.saturating_sub(TRANSCRIPT_TURNS) + 1;
+    let lines = (first..=run.starts).flat_map(|start| turn_file::read(dir, &run.token_of(start)));
+    lines.filter_map(|line| match line {
+        TurnLine::Output(output) => Some(output),
+        _ => None,
+    })
+}
 
-    fn snapshot(&mut self, dir: &Path) -> Result<Arc<Snapshot>> {
-        self.catch_up()?;
-        let mut lost = self.running.clone();
-        lost.retain(|token| !turn_file::is_supervised(dir, token));
-        // A supervisor commits, then lets go. One that is gone may only just have done both.
-        if !lost.is_empty() && self.catch_up()? {
-            lost.retain(|token| self.running.contains(token));
+fn transcript(dir: &Path, run: &EngineRun) -> Vec<Utterance> {
+    let mut entries = VecDeque::new();
+    for output in recent_output(dir, run) {
+        if entries.len() == TRANSCRIPT_ENTRIES {
+            entries.pop_front();
         }
-        if let Some((snapshot, _)) = self.snapshot.as_ref().filter(|(_, was)| *was == lost) {
-            return Ok(Arc::clone(snapshot));
-        }
-        let snapshot = Arc::new(self.assemble(&lost));
-        self.snapshot = Some((Arc::clone(&snapshot), lost));
-        Ok(snapshot)
-    }
-
-    fn assemble(&self, lost: &[String]) -> Snapshot {
-        let held = self
-            .events
-            .iter()
-            .filter(|event| event.state == State::Held);
-        let held: HashSet<_> = held.filter_map(|event| event.from.as_ref()).collect();
-        let runs = self.runs.values().map(|(run, token)| match run.execution {
-            Execution::Running { started_at }
-                if token.as_ref().is_some_and(|it| lost.contains(it)) =>
-            {
-                Arc::new(Run {
-                    execution: Execution::Interrupted { started_at },
-                    ..Run::clone(run)
-                })
-            }
-            Execution::Ended(_) if held.contains(&run.id) => Arc::new(run::held(run)),
-            _ => Arc::clone(run),
+        entries.push_back(Utterance {
+            at: output.at,
+            role: <&str>::from(output.kind).into(),
+            text: clip(output.text.trim_end(), ENTRY_COLUMNS).into(),
         });
-        // A held completion shows as its run's pending delivery.
-        let inputs = self
-            .events
-            .iter()
-            .filter(|it| it.state != State::Held || it.from.is_none());
-        Snapshot {
-            runs: runs.collect(),
-            context: Context {
-                runtime: super::RUNTIME_NAME.into(),
-                gateway: Gateway::NotNeeded,
-                slots: self.slots,
-                inputs: inputs.map(input).collect(),
-                ..Context::default()
-            },
-        }
-    }
-}
-
-fn input(event: &Event) -> Input {
-    Input {
-        id: event.number.to_string().into(),
-        session: event.session.clone(),
-        kind: InputKind::Event,
-        from: event.from.clone(),
-        state: match event.state {
-            State::Held => "held",
-            State::Queued => "queued",
-            State::Reading => "being read",
-        }
-        .into(),
-        since: event.since,
-        attempts: event.attempts,
-        next_at: None,
-        last_error: (event.state == State::Held).then(|| HANDOFF_PENDING.into()),
-    }
-}
-
-fn transcript(dir: &Path, job: &Job) -> Vec<Utterance> {
-    let mut entries = std::collections::VecDeque::new();
-    let starts = job.starts.saturating_sub(4).max(1)..=job.starts;
-    for line in starts.flat_map(|start| turn_file::read(dir, &job.token_of(start))) {
-        if let Line::Output(mut entry) = line {
-            entry.text = clip(entry.text.trim_end(), ENTRY_COLUMNS).into();
-            entries.push_back(entry);
-            entries.drain(..entries.len().saturating_sub(TRANSCRIPT_ENTRIES));
-        }
     }
     entries.into()
 }
 
-fn answers(dir: &Path, job: &Job) -> Vec<Answer> {
-    let said = match job.token() {
-        Some(token) => (turn_file::said(dir, &token).text, Origin::LastText),
-        None if job.finish().is_some() => (job.said.text.clone(), Origin::Record),
-        None => (job.said.text.clone(), Origin::LastText),
+/// The texts that an operator could admit as the run's answer, the most likely first.
+fn answers(dir: &Path, run: &EngineRun) -> Vec<Answer> {
+    let mut answers = Vec::new();
+    let mut add = |text: String, origin| {
+        if !text.trim().is_empty() {
+            answers.push(Answer { text, origin });
+        }
     };
-    let structured = job
-        .structured()
-        .map(|value| (value.to_string(), Origin::StructuredOutput));
-    let yielded = job
-        .turn()
-        .and_then(|turn| Some((turn.yielded.clone()?, Origin::YieldMessage)));
-    [structured, Some(said), yielded]
-        .into_iter()
-        .flatten()
-        .filter(|(text, _)| !text.trim().is_empty())
-        .map(|(text, origin)| Answer { text, origin })
-        .collect()
+    if let Some(value) = &run.structured {
+        add(value.to_string(), Origin::StructuredOutput);
+    }
+    if let Some(token) = run.token() {
+        let so_far = turn_file::read_end(dir, &token).result;
+        add(so_far.text, Origin::LastText);
+    } else if run.is_finished() {
+        add(run.result.text.clone(), Origin::Record);
+    } else {
+        add(run.result.text.clone(), Origin::LastText);
+    }
+    if let Some(message) = run.turn().and_then(|turn| turn.yielded.clone()) {
+        add(message, Origin::YieldMessage);
+    }
+    answers
 }
 
 impl Source for SwarmStore {
@@ -233,44 +123,84 @@ impl Source for SwarmStore {
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        self.with_reader(|reader| reader.snapshot(&self.address.dir))
+        let usage = *self.requested_usage.lock();
+        self.with_reader(|reader| reader.snapshot(&self.address.dir, usage))
     }
 
     fn subscribe(&self, hint: Hint) {
-        self.events
-            .subscribe(std::slice::from_ref(&self.address.dir), hint);
+        let dir = &self.address.dir;
+        let folders = [dir.clone(), dir.join(turn_file::FOLDER)];
+        self.events.subscribe(&folders, hint);
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {
-        let (job, brief) = self.with_reader(|reader| {
-            let job = store::job(&reader.db, &run.id)?.context("the run is gone")?;
-            let brief = store::brief(&reader.db, &job)?;
-            Ok((job, brief))
+        let (run, spec) = self.with_reader(|reader| {
+            let run = store::run(&reader.db, &run.id)?.context("the run is gone")?;
+            let spec = store::spec(&reader.db, &run)?;
+            Ok((run, spec))
         })?;
         let dir = &self.address.dir;
         Ok(Detail {
-            task: brief.task,
-            result: job.finish().map(|_| job.said.text.clone()),
-            model: brief.model,
-            cli_backend: matches!(brief.backend, Backend::ClaudeCli(_)).then(|| CLAUDE_CLI.into()),
-            schema: job.schema().cloned(),
-            answers: answers(dir, &job),
-            transcript: transcript(dir, &job),
-            usage: job.usage.clone(),
-            raw: serde_json::to_string(&job)?,
+            task: spec.task,
+            result: run.is_finished().then(|| run.result.text.clone()),
+            model: spec.model,
+            cli_backend: matches!(spec.backend, Backend::ClaudeCli(_)).then(|| CLAUDE_CLI.into()),
+            schema: run.schema().cloned(),
+            answers: answers(dir, &run),
+            transcript: transcript(dir, &run),
+            usage: run.usage.map(|usage| Usage {
+                input_tokens: usage.input_tokens,
+                output_tokens: usage.output_tokens,
+                cost_usd: usage.cost_usd,
+            }),
+            raw: rows::encode_run(&run)?,
             ..Detail::default()
         })
     }
 
     fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
-        None
+        Some(self)
+    }
+}
+
+impl ActivityFeed for SwarmStore {
+    fn request_usage(&self, scope: UsageScope) {
+        let mut requested = self.requested_usage.lock();
+        *requested = (*requested).max(Some(scope));
+    }
+
+    fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {
+        let run = self.read_summary(&run.id)?;
+        Ok(run_log::read_page(&self.address.dir, &run, from))
     }
 }
 
 impl Evidence for SwarmStore {
-    /// No remedy of the engine sends a message.
-    fn has_message(&self, _: &str, _: &str, _: Millis) -> Result<bool> {
-        Ok(false)
+    /// The message is in the run's inbox until a turn that read it has ended. After that, the
+    /// turn's file shows the start of it.
+    fn has_message(&self, session: &str, text: &str, since: Millis) -> Result<bool> {
+        let id = run_id_of_session(session).context("no run works in that session")?;
+        let run = self.read_summary(id)?;
+        // JSON can take six bytes for one, and the event has other fields before the message.
+        let start = &text[..text.floor_char_boundary(EVENT_TEXT_BYTES / 8)];
+        let quoted = serde_json::to_string(start)?;
+        let escaped = &quoted[1..quoted.len() - 1];
+
+        let is_in_inbox = self.with_reader(|reader| {
+            for event in store::events_for(&reader.db, &run.root(), session)? {
+                let text = store::event_text(&reader.db, event.number)?;
+                if text.is_some_and(|text| text.contains(escaped)) {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        })?;
+        let was_given = |output: OutputLine| {
+            output.kind == OutputKind::User
+                && output.at >= Some(since)
+                && output.text.contains(escaped)
+        };
+        Ok(is_in_inbox || recent_output(&self.address.dir, &run).any(was_given))
     }
 
     fn compare(&self, _: &[RowChange]) -> Result<Side> {
@@ -302,29 +232,8 @@ impl Operator for SwarmStore {
         _: &Report,
         before: &mut dyn FnMut(&str) -> Result<()>,
     ) -> Result<()> {
-        let (engine, intent) = (Engine::open(&self.address.dir)?, &step.intent);
-        let (id, dir) = (&*intent.id, &engine.dir);
-        let job = store::job(&engine.db, id)?.context("the run is gone")?;
-        before(&format!("{} in the engine", intent.action.word()))?;
-        let need = Need {
-            run: Some(id),
-            whole_queue: true,
-        };
-        engine.change(&job.root(), need, |swarm| {
-            match (intent.action, &intent.answer) {
-                (Action::Kill, _) => {
-                    _ = swarm.stop(id, Outcome::Killed, &|token| turn_file::said(dir, token))
-                }
-                (Action::Admit, Some(answer)) => swarm
-                    .force_admit(id, &answer.text)
-                    .map_err(|why| anyhow!(why))?,
-                (Action::Resume, _) => job
-                    .token()
-                    .iter()
-                    .for_each(|token| engine.recover(swarm, token)),
-                _ => bail!("the engine has no such remedy"),
-            }
-            Ok(())
-        })
+        let engine = Engine::open(&self.address.dir)?;
+        before(&format!("{} in the engine", step.intent.action.word()))?;
+        engine.carry_out(&step.intent)
     }
 }

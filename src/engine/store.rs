@@ -1,55 +1,92 @@
-//! The rows: loading what a transition needs, and saving what it changed.
+//! Queries that read the store. The rows that a transition reads and writes are in `swarm_rows.rs`.
 
 use anyhow::{Context, Result};
-use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
-use serde::de::DeserializeOwned;
 
-use super::spec::Brief;
-use crate::engine::state::inbox::{Event, Mailbox};
-use crate::engine::state::lifecycle::Swarm;
-use crate::engine::state::run::{Job, Phase};
+use super::rows;
+use super::spec::RunSpec;
+use super::state::inbox::InboxEvent;
+use super::state::projection;
+use super::state::run::EngineRun;
+use crate::model::Run;
 use crate::support::clock::Millis;
 
-/// What a transition is given besides the live runs and the head of each queue.
-#[derive(Clone, Copy, Default)]
-pub struct Need<'a> {
-    pub run: Option<&'a str>,
-    pub whole_queue: bool,
+/// SQLite does not read the `job` column of a run that has a summary.
+const SELECT_SUMMARIES: &str = "SELECT coalesce(summary, job), result_bytes
+    FROM runs LEFT JOIN summaries USING (number, revision)";
+
+/// A run for a list. Its result and its structured result are left empty.
+pub struct RunSummary {
+    pub run: EngineRun,
+    result_bytes: u32,
 }
 
-/// A run that has started and not finished.
-pub struct Live {
+/// The indexed columns of a run that has started and has not finished.
+pub struct LiveRun {
     pub root: String,
     pub token: Option<String>,
     pub deadline: Option<Millis>,
 }
 
-pub struct Counters {
+/// The newest revision of the store, and the numbers of its newest run and event.
+pub struct StoreCounters {
     pub revision: i64,
     pub run: i64,
     pub event: i64,
 }
 
-fn decode<T: DeserializeOwned>(row: &Row) -> Result<T> {
-    serde_json::from_str(row.get_ref(0)?.as_str()?).context("a row of the swarm's store is damaged")
+impl RunSummary {
+    pub fn of(mut run: EngineRun) -> Self {
+        let result_bytes = std::mem::take(&mut run.result.text).len() as u32;
+        run.structured = None;
+        Self { run, result_bytes }
+    }
+
+    pub fn to_model(&self) -> Run {
+        let mut run = projection::to_model(&self.run);
+        if self.run.is_finished() {
+            run.completion.result_bytes = self.result_bytes;
+        }
+        run
+    }
 }
 
-fn all<T: DeserializeOwned>(db: &Connection, sql: &str, params: impl Params) -> Result<Vec<T>> {
+pub fn decode_run(row: &Row) -> Result<EngineRun> {
+    rows::decode_run(row.get_ref(0)?.as_str()?)
+}
+
+pub fn decode_event(row: &Row) -> Result<InboxEvent> {
+    rows::decode_event(row.get_ref(0)?.as_str()?)
+}
+
+fn decode_summary(row: &Row) -> Result<RunSummary> {
+    let mut summary = RunSummary::of(decode_run(row)?);
+    if let Some(result_bytes) = row.get(1)? {
+        summary.result_bytes = result_bytes;
+    }
+    Ok(summary)
+}
+
+pub fn query<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    decode: fn(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
     let mut statement = db.prepare_cached(sql)?;
     statement.query_and_then(params, decode)?.collect()
 }
 
-/// Changes whenever another connection has committed.
+/// The value changes whenever another connection has committed.
 pub fn data_version(db: &Connection) -> Result<i64> {
     let mut statement = db.prepare_cached("PRAGMA data_version")?;
     Ok(statement.query_row([], |row| row.get(0))?)
 }
 
-pub fn counters(db: &Connection) -> Result<Counters> {
+pub fn counters(db: &Connection) -> Result<StoreCounters> {
     let mut statement = db.prepare_cached("SELECT revision, run, event FROM counters")?;
     Ok(statement.query_row([], |row| {
-        Ok(Counters {
+        Ok(StoreCounters {
             revision: row.get(0)?,
             run: row.get(1)?,
             event: row.get(2)?,
@@ -57,227 +94,92 @@ pub fn counters(db: &Connection) -> Result<Counters> {
     })?)
 }
 
-pub fn job(db: &Connection, id: &str) -> Result<Option<Job>> {
-    Ok(all(db, "SELECT job FROM runs WHERE id = ?", [id])?.pop())
+pub fn run(db: &Connection, id: &str) -> Result<Option<EngineRun>> {
+    Ok(query(db, "SELECT job FROM runs WHERE id = ?", [id], decode_run)?.pop())
 }
 
+/// A run that is no longer stored has ended too.
 pub fn has_ended(db: &Connection, id: &str) -> Result<bool> {
     let mut statement = db.prepare_cached("SELECT ended_at IS NOT NULL FROM runs WHERE id = ?")?;
     let ended = statement.query_row([id], |row| row.get(0)).optional()?;
     Ok(ended.unwrap_or(true))
 }
 
-/// The runs under an outside parent that are unfinished, or ended at or after `since`.
-pub fn jobs_under(db: &Connection, root: &str, since: Millis) -> Result<Vec<Job>> {
-    let sql =
-        "SELECT job FROM runs WHERE root = ?1 AND coalesce(ended_at, ?2) >= ?2 ORDER BY number";
-    all(db, sql, params![root, since])
+fn summaries(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<RunSummary>> {
+    let sql = format!("{SELECT_SUMMARIES} WHERE {condition}");
+    let mut found = query(db, &sql, params, decode_summary)?;
+    found.sort_by_key(|summary| summary.run.number);
+    Ok(found)
 }
 
-/// Visits the runs written after a revision, one at a time, since results can be large.
-pub fn each_changed(db: &Connection, revision: i64, mut visit: impl FnMut(Job)) -> Result<()> {
-    let mut statement = db.prepare_cached("SELECT job FROM runs WHERE revision > ?")?;
-    let mut jobs = statement.query_and_then([revision], decode)?;
-    jobs.try_for_each(|job| job.map(&mut visit))
+pub fn summary(db: &Connection, id: &str) -> Result<Option<RunSummary>> {
+    Ok(summaries(db, "id = ?", [id])?.pop())
 }
 
-pub fn count(db: &Connection) -> Result<usize> {
+/// The runs under an outside parent that are unfinished, or that ended at or after `since`.
+pub fn summaries_under(db: &Connection, root: &str, since: Millis) -> Result<Vec<RunSummary>> {
+    let condition = "root = ?1 AND coalesce(ended_at, ?2) >= ?2";
+    summaries(db, condition, params![root, since])
+}
+
+/// The runs that were written after a revision. After revision 0, that is all of them.
+pub fn summaries_after(db: &Connection, revision: i64) -> Result<Vec<RunSummary>> {
+    summaries(db, "revision > ?", [revision])
+}
+
+pub fn summaries_ended_before(db: &Connection, time: Millis) -> Result<Vec<RunSummary>> {
+    summaries(db, "ended_at < ?", [time])
+}
+
+pub fn count_runs(db: &Connection) -> Result<usize> {
     let mut statement = db.prepare_cached("SELECT count(*) FROM runs")?;
     Ok(statement.query_row([], |row| row.get::<_, u32>(0))? as usize)
 }
 
-pub fn live(db: &Connection) -> Result<Vec<Live>> {
-    let mut statement = db.prepare_cached("SELECT root, token, deadline FROM runs WHERE live")?;
-    let rows = statement.query_map([], |row| {
-        Ok(Live {
+pub fn count_unfinished_children(db: &Connection, root: &str, parent: &str) -> Result<u32> {
+    // Each queue key of a parent is its name, alone or followed by a tab or a line break.
+    let sql = "SELECT count(*) FROM runs WHERE root = ?1 AND lane >= ?2 AND lane < ?2 || char(11)";
+    let mut statement = db.prepare_cached(sql)?;
+    let never_started: u32 = statement.query_row([root, parent], |row| row.get(0))?;
+    let live = summaries(db, "root = ? AND live", [root])?;
+    let started = live.iter().filter(|live| live.run.parent() == parent);
+    Ok(never_started + started.count() as u32)
+}
+
+/// The runs of one outside parent are next to each other in the result.
+pub fn live_runs(db: &Connection) -> Result<Vec<LiveRun>> {
+    let sql = "SELECT root, token, deadline FROM runs WHERE live ORDER BY root";
+    query(db, sql, [], |row| {
+        Ok(LiveRun {
             root: row.get(0)?,
             token: row.get(1)?,
             deadline: row.get(2)?,
         })
-    })?;
-    Ok(rows.collect::<Result<_, _>>()?)
-}
-
-/// How many of a requester's children have not finished.
-pub fn unfinished_children(db: &Connection, swarm: &Swarm, child: &Job) -> Result<u32> {
-    // Its lanes are its name, alone or followed by a line break.
-    let sql = "SELECT count(*) FROM runs WHERE root = ?1 AND lane >= ?2 AND lane < ?2 || char(11)";
-    let mut statement = db.prepare_cached(sql)?;
-    let queued: u32 = statement.query_row([&child.root(), child.requester()], |row| row.get(0))?;
-    let siblings = swarm
-        .jobs
-        .iter()
-        .filter(|job| job.requester() == child.requester());
-    Ok(queued + siblings.filter(|job| is_live(job)).count() as u32)
-}
-
-pub fn brief(db: &Connection, job: &Job) -> Result<Brief> {
-    let brief = all(
-        db,
-        "SELECT brief FROM briefs WHERE number = ?",
-        [job.number],
-    )?
-    .pop();
-    brief.with_context(|| format!("the task of run {} is missing", job.id))
-}
-
-pub fn put_brief(db: &Connection, number: i64, brief: &Brief) -> Result<()> {
-    let mut statement = db.prepare_cached("INSERT INTO briefs VALUES (?, ?)")?;
-    statement.execute(params![number, serde_json::to_string(brief)?])?;
-    Ok(())
-}
-
-/// The events under one outside parent, or under all.
-pub fn events(db: &Connection, root: Option<&str>) -> Result<Vec<Event>> {
-    let sql = "SELECT event FROM events WHERE root = coalesce(?, root) ORDER BY number";
-    all(db, sql, [root])
-}
-
-/// Nothing, if the event has left its inbox.
-pub fn event_text(db: &Connection, number: i64) -> Result<Option<String>> {
-    let mut statement = db.prepare_cached("SELECT text FROM events WHERE number = ?")?;
-    Ok(statement.query_row([number], |row| row.get(0)).optional()?)
-}
-
-fn is_live(job: &Job) -> bool {
-    job.starts > 0 && job.finish().is_none()
-}
-
-pub fn load(db: &Connection, root: &str, need: Need, now: Millis) -> Result<Swarm> {
-    let mut jobs: Vec<Job> = all(db, "SELECT job FROM runs WHERE root = ? AND live", [root])?;
-    let mut next_lane =
-        db.prepare_cached("SELECT min(lane) FROM runs WHERE root = ? AND lane > ?")?;
-    let mut queue =
-        db.prepare_cached("SELECT job FROM runs WHERE root = ? AND lane = ? ORDER BY number")?;
-    let mut lane = String::new();
-    while let Some(next) = next_lane.query_row([root, &lane], |row| row.get(0))? {
-        lane = next;
-        for (place, job) in (1..).zip(queue.query_and_then([root, &lane], decode::<Job>)?) {
-            let job = job?;
-            let enough = place >= job.limits.concurrent && !need.whole_queue;
-            jobs.push(job);
-            if enough {
-                break;
-            }
-        }
-    }
-    if let Some(id) = need.run {
-        jobs.extend(job(db, id)?.filter(|job| *job.root() == *root));
-    }
-    jobs.sort_by_key(|job| job.number);
-    jobs.dedup_by_key(|job| job.number);
-    Ok(Swarm {
-        now,
-        jobs,
-        mailbox: Mailbox {
-            events: events(db, Some(root))?,
-            last_number: counters(db)?.event,
-            posted: Vec::new(),
-        },
-        stopped: Vec::new(),
     })
 }
 
-/// Writes what differs. Transitions only add runs at the end, so the two lists line up.
-pub fn save(db: &Connection, root: &str, before: &Swarm, after: &Swarm) -> Result<()> {
-    if before.jobs == after.jobs && before.mailbox == after.mailbox {
-        return Ok(());
-    }
-    let revision = counters(db)?.revision + 1;
-    let mut put = db.prepare_cached("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-    for (index, job) in after.jobs.iter().enumerate() {
-        if before.jobs.get(index) != Some(job) {
-            put.execute(params![
-                job.number,
-                &*job.id,
-                root,
-                (job.phase == Phase::Queued && job.starts == 0).then(|| job.lane()),
-                is_live(job),
-                job.token(),
-                job.deadline(),
-                job.finish().map(|finish| finish.at),
-                revision,
-                serde_json::to_string(job)?,
-            ])?;
-        }
-    }
-    save_events(db, root, &before.mailbox, &after.mailbox)?;
-    let newest = after.jobs.last().map_or(0, |job| job.number);
-    db.prepare_cached("UPDATE counters SET revision = ?, run = max(run, ?), event = ?")?
-        .execute([revision, newest, after.mailbox.last_number])?;
-    Ok(())
+pub fn spec(db: &Connection, run: &EngineRun) -> Result<RunSpec> {
+    let sql = "SELECT brief FROM briefs WHERE number = ?";
+    let mut specs = query(db, sql, [run.number], |row| {
+        serde_json::from_str(row.get_ref(0)?.as_str()?).context(rows::DAMAGED)
+    })?;
+    let spec = specs.pop();
+    spec.with_context(|| format!("the task of run {} is missing", run.id))
 }
 
-fn save_events(db: &Connection, root: &str, before: &Mailbox, after: &Mailbox) -> Result<()> {
-    let mut gone: HashMap<i64, &Event> = before.events.iter().map(|it| (it.number, it)).collect();
-    for event in &after.events {
-        if gone.remove(&event.number) == Some(event) {
-            continue;
-        }
-        let encoded = serde_json::to_string(event)?;
-        match after
-            .posted
-            .iter()
-            .find(|(number, _)| *number == event.number)
-        {
-            Some((number, text)) => db
-                .prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?
-                .execute(params![number, root, encoded, text])?,
-            None => db
-                .prepare_cached("UPDATE events SET event = ? WHERE number = ?")?
-                .execute(params![encoded, event.number])?,
-        };
-    }
-    for number in gone.keys() {
-        db.prepare_cached("DELETE FROM events WHERE number = ?")?
-            .execute([number])?;
-    }
-    Ok(())
+pub fn all_events(db: &Connection) -> Result<Vec<InboxEvent>> {
+    let sql = "SELECT event FROM events ORDER BY number";
+    query(db, sql, [], decode_event)
 }
 
-/// Forgets some of the runs that ended before a time, and gives them. Unread events stay.
-pub fn prune(db: &Connection, before: Millis) -> Result<Vec<Job>> {
-    let old: Vec<Job> = all(
-        db,
-        "SELECT job FROM runs WHERE ended_at < ? LIMIT 8",
-        [before],
-    )?;
-    for job in &old {
-        db.execute("DELETE FROM runs WHERE number = ?", [job.number])?;
-        db.execute("DELETE FROM briefs WHERE number = ?", [job.number])?;
-    }
-    Ok(old)
+/// The events for one session, including those that are held. The oldest is first.
+pub fn events_for(db: &Connection, root: &str, session: &str) -> Result<Vec<InboxEvent>> {
+    let sql = "SELECT event FROM events WHERE root = ? AND event ->> 'session' = ? ORDER BY number";
+    query(db, sql, [root, session], decode_event)
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::engine::state::lifecycle::histories::{self, ROOT};
-
-    proptest! {
-        #![proptest_config(histories::config(24))]
-
-        #[test]
-        fn transitions_on_the_loaded_part_do_what_they_would_on_the_whole(history in histories::histories()) {
-            let db = crate::engine::format::in_memory();
-            let mut whole = Swarm::default();
-            for step in &history {
-                let chosen = step.on(&whole);
-                let need = Need {
-                    run: chosen.run.as_ref().map(|job| &*job.id),
-                    whole_queue: chosen.needs_whole_queue(),
-                };
-                let before = load(&db, ROOT, need, whole.now).unwrap();
-                let mut part = before.clone();
-                chosen.apply(&mut part);
-                chosen.apply(&mut whole);
-                prop_assert_eq!(part.advance(), whole.advance());
-                save(&db, ROOT, &before, &part).unwrap();
-            }
-            prop_assert_eq!(jobs_under(&db, ROOT, 0).unwrap(), whole.jobs);
-            prop_assert_eq!(events(&db, None).unwrap(), whole.mailbox.events);
-        }
-    }
+/// Returns `None` if the event has left its inbox.
+pub fn event_text(db: &Connection, number: i64) -> Result<Option<String>> {
+    let mut statement = db.prepare_cached("SELECT text FROM events WHERE number = ?")?;
+    Ok(statement.query_row([number], |row| row.get(0)).optional()?)
 }

@@ -1,81 +1,220 @@
-//! A turn's file: its live output, and a lock that is held for as long as it has a supervisor.
+//! Each turn has a file of JSON lines with its live output. The turn's supervisor keeps it locked.
 //!
-//! The lock is taken before the turn is committed and handed to the supervisor, so a running turn
-//! whose file is unlocked has certainly lost it.
+//! The lock is taken before the turn is committed, and is then handed to the supervisor. So if the
+//! file of a running turn is not locked, its supervisor has certainly died.
 
 use std::fs::{File, TryLockError};
-use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use super::backend::MAX_RESULT_BYTES;
-use crate::engine::state::lifecycle::{Exit, TurnEnd};
-use crate::engine::state::run::Said;
-use crate::model::detail::Utterance;
-use crate::support::clock;
+use super::rows::StoredTurnEnd;
+use super::state::lifecycle::{TurnEnd, TurnExit};
+use super::state::run::{MAX_RESULT_BYTES, ResultText, TokenUsage};
+use crate::support::clock::{self, Millis};
 use crate::support::files::open_private;
 use crate::support::platform::process_tree::Leader;
 
-const FOLDER: &str = "turns";
-pub const STDOUT: &str = "stdout";
-pub const ASSISTANT: &str = "assistant";
+pub const FOLDER: &str = "turns";
+/// After a turn has succeeded, its file keeps this much of stdout. The result has all of it.
+const KEPT_STDOUT_BYTES: usize = 64 << 10;
+/// The file keeps this much of an inbox event.
+pub const EVENT_TEXT_BYTES: usize = 4 << 10;
+/// The file keeps this much of a tool call or its result.
+const TOOL_TEXT_BYTES: usize = 16 << 10;
+/// It keeps only this much once the calls, or the results, have reached their limit together.
+const SHORT_TOOL_TEXT_BYTES: usize = 200;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Line {
-    /// The child is about to be started.
-    Began,
+pub enum TurnLine {
+    /// The supervisor is about to start the child.
+    #[serde(rename = "began")]
+    Starting,
     Child(Leader),
-    Output(Utterance),
-    /// Written before the commit, which may have to wait.
-    Ended(TurnEnd),
+    Output(OutputLine),
+    /// The tokens of this turn so far, and the cost of the child's session so far.
+    Usage(TokenUsage),
+    /// It is written before the commit, because the commit can be delayed.
+    Ended(#[serde(with = "StoredTurnEnd")] TurnEnd),
 }
 
-pub struct Spool {
-    pub file: File,
-    /// The output written so far, by role.
-    written: HashMap<&'static str, usize>,
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OutputLine {
+    pub at: Option<Millis>,
+    #[serde(rename = "role")]
+    pub kind: OutputKind,
+    /// For a call, this is the tool's name, a space, and the arguments.
+    pub text: String,
+    /// Pairs a result with its call. The first release did not write it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_id: Option<String>,
+    /// A hash of the whole text of a call or a result, since `text` may be cut.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum OutputKind {
+    Stdout,
+    Stderr,
+    /// The child was given this inbox event.
+    User,
+    /// The model wrote this text.
+    Assistant,
+    /// The model called a tool.
+    Call,
+    /// A tool answered.
+    Result,
+    /// The backend or the engine reports something, such as a request that is tried again.
+    System,
+}
+
+/// A turn's file, open for writing and locked.
+pub struct TurnFile {
+    file: File,
+    length: u64,
+    bytes_by_kind: HashMap<OutputKind, usize>,
+    /// The length that the file had just before stdout passed `KEPT_STDOUT_BYTES`.
+    long_stdout_from: Option<u64>,
+    /// The length that the file had just before its `Ended` line.
+    end_from: Option<u64>,
+}
+
+impl OutputLine {
+    fn new(kind: OutputKind, text: &str) -> Self {
+        Self {
+            at: Some(clock::now()),
+            kind,
+            text: text.into(),
+            call_id: None,
+            digest: None,
+            is_error: false,
+        }
+    }
+
+    /// Splits the text of a call into the tool's name and its arguments.
+    pub fn tool_and_arguments(&self) -> (&str, &str) {
+        self.text.split_once(' ').unwrap_or((&self.text, ""))
+    }
 }
 
 fn path(dir: &Path, token: &str) -> PathBuf {
     dir.join(FOLDER).join(token)
 }
 
-impl Spool {
+impl TurnFile {
     pub fn create(dir: &Path, token: &str) -> Result<Self> {
         let file = open_private(&path(dir, token))?;
         file.lock()?;
-        Ok(file.into())
+        Ok(Self::from_empty(file))
     }
 
-    pub fn append(&mut self, line: &Line) -> Result<()> {
+    pub fn from_empty(file: File) -> Self {
+        Self {
+            file,
+            length: 0,
+            bytes_by_kind: HashMap::default(),
+            long_stdout_from: None,
+            end_from: None,
+        }
+    }
+
+    /// Another handle that shares the lock, for the supervisor to inherit.
+    pub fn share_lock(&self) -> std::io::Result<File> {
+        self.file.try_clone()
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
+
+    pub fn append(&mut self, line: &TurnLine) -> Result<()> {
         let mut bytes = serde_json::to_vec(line)?;
         bytes.push(b'\n');
-        Ok(self.file.write_all(&bytes)?)
+        if let Err(error) = self.file.write_all(&bytes) {
+            // A full disk can leave half a line, which would spoil the next one.
+            _ = self.file.set_len(self.length);
+            return Err(error.into());
+        }
+        self.length += bytes.len() as u64;
+        Ok(())
     }
 
-    /// Keeps output for the monitor, up to the cap for each role. A failure loses only that view.
-    pub fn show(&mut self, role: &'static str, text: &str) {
-        let written = self.written.entry(role).or_default();
-        if text.is_empty() || *written > MAX_RESULT_BYTES {
+    /// Records output for the monitor, up to a limit for each kind. A failed write is ignored,
+    /// because the result does not depend on it.
+    pub fn record_output(&mut self, kind: OutputKind, text: &str) {
+        let recorded = self.bytes_by_kind.entry(kind).or_default();
+        if text.is_empty() || *recorded > MAX_RESULT_BYTES {
             return;
         }
-        *written += text.len();
-        _ = self.append(&Line::Output(Utterance {
-            at: Some(clock::now()),
-            role: role.into(),
-            text: text.into(),
+        *recorded += text.len();
+        if kind == OutputKind::Stdout && *recorded > KEPT_STDOUT_BYTES {
+            self.long_stdout_from.get_or_insert(self.length);
+        }
+        _ = self.append(&TurnLine::Output(OutputLine::new(kind, text)));
+    }
+
+    /// Records the start of an inbox event that the child was given.
+    pub fn record_event(&mut self, text: &str) {
+        let start = &text[..text.floor_char_boundary(EVENT_TEXT_BYTES)];
+        self.record_output(OutputKind::User, start);
+    }
+
+    /// Records a tool call or its result. None is ever left out, so that a long turn's open call
+    /// and its loops can still be seen.
+    pub fn record_tool(&mut self, kind: OutputKind, call_id: &str, text: &str, is_error: bool) {
+        let recorded = self.bytes_by_kind.entry(kind).or_default();
+        let limit = if *recorded > MAX_RESULT_BYTES {
+            SHORT_TOOL_TEXT_BYTES
+        } else {
+            TOOL_TEXT_BYTES
+        };
+        let kept = &text[..text.floor_char_boundary(limit)];
+        *recorded += kept.len();
+        _ = self.append(&TurnLine::Output(OutputLine {
+            call_id: Some(call_id.into()),
+            digest: Some(hex::encode(&Sha256::digest(text)[..8])),
+            is_error,
+            ..OutputLine::new(kind, kept)
         }));
     }
-}
 
-impl From<File> for Spool {
-    fn from(file: File) -> Self {
-        let written = HashMap::default();
-        Self { file, written }
+    /// Records how the turn ended, unless an earlier call has done so.
+    pub fn record_end(&mut self, end: &TurnEnd) -> Result<()> {
+        if self.end_from.is_none() {
+            let length = self.length;
+            self.append(&TurnLine::Ended(end.clone()))?;
+            self.end_from = Some(length);
+        }
+        Ok(())
+    }
+
+    /// Removes the copies of a long result. Call it only once the database has that result.
+    pub fn remove_copies_of(&mut self, end: &TurnEnd) -> Result<()> {
+        if let Some(length) = self.long_stdout_from
+            && end.exit == TurnExit::Success
+        {
+            self.file.set_len(length)?;
+            self.length = length;
+            let note = OutputLine::new(OutputKind::System, "The whole output is in the result.");
+            self.append(&TurnLine::Output(note))?;
+        } else if let Some(length) = self.end_from
+            && end.result.text.len() > KEPT_STDOUT_BYTES
+        {
+            self.file.set_len(length)?;
+        }
+        Ok(())
     }
 }
 
@@ -85,7 +224,7 @@ fn is_locked(path: &Path) -> bool {
             file.try_lock_shared(),
             Err(TryLockError::WouldBlock | TryLockError::Error(_))
         ),
-        // Being out of descriptors says nothing about the supervisor.
+        // Another error, such as too many open files, does not show that the supervisor died.
         Err(error) => error.kind() != ErrorKind::NotFound,
     }
 }
@@ -95,52 +234,121 @@ pub fn is_supervised(dir: &Path, token: &str) -> bool {
 }
 
 pub fn any_supervised(dir: &Path) -> bool {
-    let mut files = std::fs::read_dir(dir.join(FOLDER))
-        .into_iter()
-        .flatten()
-        .flatten();
-    files.any(|file| is_locked(&file.path()))
+    let Ok(files) = std::fs::read_dir(dir.join(FOLDER)) else {
+        return false;
+    };
+    files.flatten().any(|file| is_locked(&file.path()))
 }
 
-/// A last line that was cut short is left out.
-pub fn read(dir: &Path, token: &str) -> impl Iterator<Item = Line> + use<> {
-    let file = File::open(path(dir, token)).ok();
-    let lines = file
-        .into_iter()
-        .flat_map(|file| BufReader::new(file).lines());
-    lines.map_while(|line| serde_json::from_str(&line.ok()?).ok())
+/// Reads the complete lines of a turn's file. It skips a line that it cannot decode.
+pub struct TurnLines {
+    reader: BufReader<File>,
+    /// The offset in the file after the last line that was read.
+    pub position: u64,
+}
+
+impl TurnLines {
+    pub fn open(dir: &Path, token: &str, position: u64) -> std::io::Result<Self> {
+        let mut file = File::open(path(dir, token))?;
+        file.seek(SeekFrom::Start(position))?;
+        Ok(Self {
+            reader: BufReader::new(file),
+            position,
+        })
+    }
+
+    pub fn modified_at(&self) -> Option<Millis> {
+        let file = self.reader.get_ref().metadata().ok()?;
+        Some(file.mtime() * clock::SECOND + file.mtime_nsec() / 1_000_000)
+    }
+}
+
+impl Iterator for TurnLines {
+    type Item = TurnLine;
+
+    fn next(&mut self) -> Option<TurnLine> {
+        loop {
+            let mut bytes = Vec::new();
+            self.reader.read_until(b'\n', &mut bytes).ok()?;
+            if !bytes.ends_with(b"\n") {
+                return None;
+            }
+            self.position += bytes.len() as u64;
+            if let Ok(line) = serde_json::from_slice(&bytes) {
+                return Some(line);
+            }
+        }
+    }
+}
+
+/// A file that cannot be opened has no lines.
+pub fn read(dir: &Path, token: &str) -> impl Iterator<Item = TurnLine> + use<> {
+    TurnLines::open(dir, token, 0).into_iter().flatten()
 }
 
 pub fn remove(dir: &Path, token: &str) {
     _ = std::fs::remove_file(path(dir, token));
 }
 
-pub fn leader(dir: &Path, token: &str) -> Option<Leader> {
+/// The process that the turn's supervisor started.
+pub fn child_process(dir: &Path, token: &str) -> Option<Leader> {
     read(dir, token).take(2).find_map(|line| match line {
-        Line::Child(leader) => Some(leader),
+        TurnLine::Child(leader) => Some(leader),
         _ => None,
     })
 }
 
-/// How the turn ended or, if nobody saw that, what it had said so far.
-pub fn salvage(dir: &Path, token: &str) -> TurnEnd {
-    let (mut exit, mut text) = (Exit::NeverBegan, String::new());
+pub fn has_ended(dir: &Path, token: &str) -> bool {
+    read(dir, token).any(|line| matches!(line, TurnLine::Ended(_)))
+}
+
+/// Reads how the turn ended. If the file has no end, it gives the output and the usage so far.
+pub fn read_end(dir: &Path, token: &str) -> TurnEnd {
+    let mut exit = TurnExit::NeverStarted;
+    let mut text = String::new();
+    let mut usage = None;
     for line in read(dir, token) {
-        exit = Exit::Lost;
+        exit = TurnExit::SupervisorLost;
         match line {
-            Line::Ended(end) => return end,
-            Line::Output(output) if output.role == STDOUT => text += &output.text,
-            Line::Output(output) if output.role == ASSISTANT => text = output.text,
+            TurnLine::Ended(end) => return end,
+            TurnLine::Output(output) if output.kind == OutputKind::Stdout => text += &output.text,
+            TurnLine::Output(output) if output.kind == OutputKind::Assistant => text = output.text,
+            TurnLine::Usage(so_far) => usage = Some(so_far),
             _ => {}
         }
     }
     TurnEnd {
         exit,
-        said: super::backend::capped(text),
+        result: ResultText::from_output(text),
+        usage,
         ..TurnEnd::default()
     }
 }
 
-pub fn said(dir: &Path, token: &str) -> Said {
-    salvage(dir, token).said
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_of_the_first_release_is_read_past_a_damaged_line() {
+        let dir = tempfile::tempdir().unwrap();
+        let lines = r#""began"
+{"output":{"at":1,"role":"stdout","text":"so far\n"}}
+{"outp
+"#;
+        let end = r#"{"ended":{"exit":"well","said":{"text":"all","cut":false},"yielded":false,"read":[3],"usage":null}}"#;
+        let mut file = open_private(&path(dir.path(), "run.1")).unwrap();
+        file.write_all(lines.as_bytes()).unwrap();
+        let so_far = read_end(dir.path(), "run.1");
+        assert_eq!(so_far.exit, TurnExit::SupervisorLost);
+        assert_eq!(so_far.result.text, "so far");
+
+        writeln!(file, "{end}").unwrap();
+        let expected = TurnEnd {
+            result: "all".into(),
+            read: vec![3],
+            ..TurnEnd::default()
+        };
+        assert_eq!(read_end(dir.path(), "run.1"), expected);
+    }
 }

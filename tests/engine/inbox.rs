@@ -62,15 +62,15 @@ fn the_twenty_first_completion_waits_and_none_is_dropped() {
 
 #[test]
 fn an_enqueue_that_fails_is_tried_again_and_the_result_is_kept() {
-    let swarm = Swarm::of("pids p; gate go; echo kept");
+    let swarm = Swarm::of("gate go; echo kept");
     swarm.spawn(json!({"task": "t"}));
-    let [_, supervisor] = swarm.pids("p");
     let refuse =
         "CREATE TRIGGER full BEFORE INSERT ON events BEGIN SELECT raise(ABORT, 'disk full'); END";
     swarm.database().execute_batch(refuse).unwrap();
     swarm.write("go", "");
-    until("the supervisor give up", || {
-        is_gone(supervisor).then_some(())
+    until("the cause in the log", || {
+        let logs = std::fs::read_dir(swarm.path(".local/state/unstrand/logs"));
+        logs.ok()?.next().map(drop)
     });
     assert_eq!(
         swarm.call("sessions_yield", json!({"timeoutSeconds": 0}))["inbox"],
@@ -135,7 +135,8 @@ esac"#;
     swarm.write("open", "");
 }
 
-/// Sends to a collector that runs `script`, which may pass the gate `sent` once the message waits.
+/// Sends a message to a collector, and returns the reply and the collector's completion.
+/// The gate `sent` opens when the message is in the inbox.
 fn send_to(script: &str) -> (Value, Value) {
     let swarm = Swarm::of(script);
     let schema = script

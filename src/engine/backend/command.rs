@@ -1,62 +1,62 @@
-//! Any command: the task or the inbox on stdin, the result on stdout.
+//! The backend for any command. It reads its task or its inbox on stdin, and prints its result.
 
 use std::process::Command;
 
-use super::{Dialogue, MAX_RESULT_BYTES, Opening, capped, lines};
+use super::{ChildProtocol, TurnInput, json_lines};
 use crate::engine::settings::CommandSettings;
-use crate::engine::state::lifecycle::{Exit, TurnEnd};
-use crate::engine::turn_file::{STDOUT, Spool};
+use crate::engine::state::lifecycle::{TurnEnd, TurnExit};
+use crate::engine::state::run::{MAX_RESULT_BYTES, ResultText};
+use crate::engine::turn_file::{OutputKind, TurnFile};
 
-struct Plain {
+struct CommandProtocol {
     input: String,
     output: String,
 }
 
-pub fn prepare(settings: &CommandSettings, opening: &Opening) -> (Command, Box<dyn Dialogue>) {
-    let Opening { job, brief, .. } = opening;
+pub fn prepare(settings: &CommandSettings, turn: &TurnInput) -> (Command, Box<dyn ChildProtocol>) {
+    let TurnInput { run, spec, .. } = turn;
     let mut words = settings.command.iter();
     let mut command = Command::new(words.next().map_or("", String::as_str));
     command.args(words);
-    let optional = [
-        ("UNSTRAND_MODEL", brief.model.clone()),
-        ("UNSTRAND_LABEL", job.label.as_deref().map(Into::into)),
-        (
-            "UNSTRAND_OUTPUT_SCHEMA",
-            job.schema().map(ToString::to_string),
-        ),
+    let schema = run.schema().map(ToString::to_string);
+    let variables = [
+        ("UNSTRAND_MODEL", spec.model.as_deref()),
+        ("UNSTRAND_LABEL", run.label.as_deref()),
+        ("UNSTRAND_OUTPUT_SCHEMA", schema.as_deref()),
     ];
-    for (name, value) in optional {
-        // The supervisor may have been started by another run, whose values these would be.
+    for (name, value) in variables {
         match value {
             Some(value) => command.env(name, value),
+            // The supervisor may have inherited this variable from the run that started it.
             None => command.env_remove(name),
         };
     }
-    let input = match job.turns {
-        0 => brief.task.clone(),
-        _ => lines(opening.inbox),
+    let input = if run.turns == 0 {
+        spec.task.clone()
+    } else {
+        json_lines(turn.inbox)
     };
     let output = String::new();
-    (command, Box::new(Plain { input, output }))
+    (command, Box::new(CommandProtocol { input, output }))
 }
 
-impl Dialogue for Plain {
-    fn open(&mut self) -> Vec<u8> {
+impl ChildProtocol for CommandProtocol {
+    fn take_input(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.input).into_bytes()
     }
 
-    fn hear(&mut self, stdout: &str, spool: &mut Spool) {
-        spool.show(STDOUT, stdout);
-        // One byte more may be the trailing line break.
+    fn read_stdout(&mut self, stdout: &str, file: &mut TurnFile) {
+        file.record_output(OutputKind::Stdout, stdout);
+        // The last line break is not part of the result, so one more byte is allowed.
         if self.output.len() <= MAX_RESULT_BYTES + 1 {
             self.output += stdout;
         }
     }
 
-    fn close(self: Box<Self>, exit: Exit) -> TurnEnd {
+    fn finish(self: Box<Self>, exit: TurnExit) -> TurnEnd {
         TurnEnd {
             exit,
-            said: capped(self.output),
+            result: ResultText::from_output(self.output),
             ..TurnEnd::default()
         }
     }

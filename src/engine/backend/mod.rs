@@ -1,106 +1,75 @@
-//! What differs between kinds of child: the command line, what goes in, and how the output reads.
+//! A backend is a kind of child. It decides the command line, the input, and how to read the output.
 
 mod claude;
 mod command;
 
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 
-use super::spec::{Backend, Brief};
-use super::turn_file::Spool;
-use crate::engine::state::lifecycle::{Exit, TurnEnd};
-use crate::engine::state::run::{Job, Said};
+use anyhow::Result;
 
-pub const MAX_RESULT_BYTES: usize = 1 << 20;
+use super::settings::Backend;
+use super::spec::RunSpec;
+use super::state::lifecycle::{TurnEnd, TurnExit};
+use super::state::run::EngineRun;
+use super::turn_file::TurnFile;
 
-/// An inbox event's number and text.
-pub type Mail = (i64, String);
+/// An inbox event as a child reads it. The text is one JSON object.
+pub struct EventText {
+    pub number: i64,
+    pub text: String,
+}
 
-/// What a turn starts from.
-pub struct Opening<'a> {
-    pub job: &'a Job,
-    pub brief: &'a Brief,
-    /// The drained inbox. A first turn has none.
-    pub inbox: &'a [Mail],
-    /// The `unstrand` program.
+/// Everything that a turn starts with.
+pub struct TurnInput<'a> {
+    pub run: &'a EngineRun,
+    pub spec: &'a RunSpec,
+    /// It is empty in a first turn, which is given the task.
+    pub inbox: &'a [EventText],
+    /// The path of the `unstrand` program.
     pub program: &'a Path,
 }
 
-/// One turn's talk with a child. It does no I/O on the child; the supervisor does.
-pub trait Dialogue {
-    /// The first bytes for its stdin.
-    fn open(&mut self) -> Vec<u8>;
+/// Makes a child's input and reads its output for one turn. The supervisor moves the bytes.
+pub trait ChildProtocol {
+    /// Returns the bytes that are ready for the child's stdin. The first call returns the prompt.
+    fn take_input(&mut self) -> Vec<u8>;
 
-    /// Whether its stdin stays open for steering.
-    fn is_listening(&self) -> bool {
+    /// Whether stdin must stay open, because more input can follow.
+    fn accepts_input(&self) -> bool {
         false
     }
 
-    /// The bytes that give it an event in the middle of the turn.
-    fn steer(&mut self, _mail: &Mail) -> Vec<u8> {
-        Vec::new()
+    /// Adds an event to the input in the middle of the turn.
+    fn steer(&mut self, _event: &EventText) {}
+
+    fn read_stdout(&mut self, stdout: &str, file: &mut TurnFile);
+
+    fn status(&self) -> ChildStatus {
+        ChildStatus::Working
     }
 
-    fn hear(&mut self, stdout: &str, spool: &mut Spool);
-
-    fn standing(&self) -> Standing {
-        Standing::Working
-    }
-
-    /// `exit` is how its process ended, or `Well` if the supervisor ended one that was done.
-    fn close(self: Box<Self>, exit: Exit) -> TurnEnd;
+    /// `exit` is how the process ended. It is `Success` too if the supervisor killed a child whose
+    /// turn was over.
+    fn finish(self: Box<Self>, exit: TurnExit) -> TurnEnd;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum ChildStatus {
     Working,
-    /// Its turn is over, and it should exit by itself.
+    /// The turn is over, and the child should exit by itself.
     Done,
-    /// It must be ended at once.
-    Stop,
+    /// The turn is over, and the child would go on if it were left alone.
+    MustBeKilled,
 }
 
-pub fn prepare(opening: &Opening) -> (Command, Box<dyn Dialogue>) {
-    match &opening.brief.backend {
-        Backend::ClaudeCli(settings) => claude::prepare(settings, opening),
-        Backend::Command(settings) => command::prepare(settings, opening),
+pub fn prepare(input: &TurnInput) -> Result<(Command, Box<dyn ChildProtocol>)> {
+    match &input.spec.backend {
+        Backend::ClaudeCli(settings) => claude::prepare(settings, input),
+        Backend::Command(settings) => Ok(command::prepare(settings, input)),
     }
 }
 
-pub fn exit_of(status: ExitStatus, stderr: &str) -> Exit {
-    let said = match stderr.trim() {
-        "" => String::new(),
-        stderr => format!(": {stderr}"),
-    };
-    match (status.code(), status.signal()) {
-        (Some(0), _) => Exit::Well,
-        (Some(code), _) => Exit::Failed(format!("exited with status {code}{said}")),
-        (None, signal) => {
-            let signal = signal.unwrap_or_default();
-            let name = signal_hook::low_level::signal_name(signal).unwrap_or("unnamed");
-            Exit::Crashed(format!("was killed by signal {signal} ({name}){said}"))
-        }
-    }
-}
-
-/// A result: the text less its last line break, and cut at the cap with a note that says so.
-pub fn capped(mut text: String) -> Said {
-    if text.ends_with('\n') {
-        text.pop();
-    }
-    let cut = text.len() > MAX_RESULT_BYTES;
-    if cut {
-        text.truncate(text.floor_char_boundary(MAX_RESULT_BYTES));
-        text += &format!(
-            "\n[truncated: the output was cut at {} MiB]",
-            MAX_RESULT_BYTES >> 20
-        );
-    }
-    Said { text, cut }
-}
-
-/// An inbox as a child reads it: one JSON object on each line.
-fn lines(inbox: &[Mail]) -> String {
-    inbox.iter().flat_map(|(_, text)| [text, "\n"]).collect()
+fn json_lines(inbox: &[EventText]) -> String {
+    inbox.iter().flat_map(|event| [&event.text, "\n"]).collect()
 }

@@ -1,6 +1,6 @@
-//! The engine's durable inboxes: one for each session, bounded, and losing nothing.
+//! Each session has an inbox of events, which is bounded and loses nothing.
 //!
-//! An event past the bound is held until there is room. An event leaves only once it was read.
+//! An event that does not fit is held until there is room. An event leaves only after it was read.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -8,186 +8,214 @@ use sha2::{Digest, Sha256};
 use crate::model::Id;
 use crate::support::clock::Millis;
 
-/// How many events one session's inbox holds.
+/// The number of events that fit in one session's inbox.
 pub const CAPACITY: usize = 20;
+/// OpenClaw's word for a result that could not be given to its parent yet.
 pub const HANDOFF_PENDING: &str = "completion_handoff_pending";
 
-/// An event without its text, which the store keeps.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Event {
-    /// Rises with each event, and is never used again.
+/// An event without its text, which stays in the store.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InboxEvent {
+    /// Each event has a higher number than the one before it. No number is used twice.
     pub number: i64,
     pub session: Id,
-    pub kind: Kind,
-    /// The run whose completion it carries.
+    pub kind: InboxEventKind,
+    /// The run whose result the event carries.
     pub from: Option<Id>,
-    /// Of its text, context key and delivery context.
+    /// A hash of the event's text, context key and sender, which finds duplicates.
     pub digest: String,
     pub since: Millis,
-    pub state: State,
-    /// How many turns were given it.
+    pub state: InboxEventState,
+    /// The number of turns that were given the event.
     pub attempts: u32,
 }
 
+/// Events print this type and the store keeps it, so its JSON names must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum InboxEventKind {
     Completion,
     Message,
-    /// From the engine itself.
+    /// The engine itself sent it.
     Notice,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    /// Not in the inbox yet, which is full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InboxEventState {
+    /// The inbox is full, so the event waits outside it.
     Held,
     Queued,
-    /// Given to the turn that is executing, at its start.
+    /// The running turn was given the event when it started.
     Reading,
 }
 
-pub struct Letter {
+pub struct NewEvent {
     pub session: Id,
-    pub kind: Kind,
+    pub kind: InboxEventKind,
     pub from: Option<Id>,
     pub text: String,
+    /// Two events with the same text and sender are duplicates only if this is the same too.
     pub context_key: String,
-    /// The session that it comes from.
-    pub delivery_context: Id,
+    pub sender: Id,
 }
 
+/// Replies print this type and the store keeps it, so its JSON names must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Path {
-    /// Written into the turn that is executing. It also stays in the inbox until that turn ends.
+pub enum DeliveryPath {
+    /// The running turn is given the event. It also stays in the inbox until that turn ends.
     Steered,
+    /// The next turn is given the event.
     DurableQueue,
-    /// The enqueue found no room. It is tried again in every transition.
-    Direct,
+    /// The inbox is full, so the event is held. OpenClaw calls this path `direct`.
+    #[serde(rename = "direct")]
+    Held,
 }
 
-/// What became of a letter.
+/// What happened to a new event.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Dispatch {
+pub struct PostedEvent {
     pub number: i64,
-    pub path: Path,
+    pub path: DeliveryPath,
     pub duplicate: bool,
 }
 
-impl Path {
-    pub fn is_delivered(self) -> bool {
-        self != Self::Direct
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Mailbox {
-    /// Oldest first.
-    pub events: Vec<Event>,
+pub struct Inboxes {
+    /// The oldest event is first.
+    pub events: Vec<InboxEvent>,
     pub last_number: i64,
-    /// The texts of new events, for the store to keep.
-    pub posted: Vec<(i64, String)>,
+    /// The numbers and texts of the new events, which the store must save.
+    pub new_texts: Vec<(i64, String)>,
 }
 
-impl Mailbox {
-    pub fn of<'a>(&'a self, session: &'a str) -> impl Iterator<Item = &'a Event> {
-        self.events.iter().filter(move |it| *it.session == *session)
+impl InboxEvent {
+    pub fn is_held(&self) -> bool {
+        self.state == InboxEventState::Held
     }
 
-    fn of_mut<'a>(&'a mut self, session: &'a str) -> impl Iterator<Item = &'a mut Event> {
-        let events = self.events.iter_mut();
-        events.filter(move |it| *it.session == *session)
-    }
-
-    /// A letter that equals one that has not been read is not posted again.
-    pub fn post(&mut self, letter: Letter, streaming: bool, now: Millis) -> Dispatch {
-        let parts = [&letter.text, &letter.context_key, &*letter.delivery_context];
-        let digest = parts.iter().fold(Sha256::new(), |hash, part| {
-            hash.chain_update((part.len() as u64).to_le_bytes())
-                .chain_update(part)
-        });
-        let digest = hex::encode(&digest.finalize()[..16]);
-        let dispatch = |event: &Event, duplicate| Dispatch {
-            number: event.number,
-            path: match event.state {
-                State::Held => Path::Direct,
-                _ if streaming => Path::Steered,
-                _ => Path::DurableQueue,
-            },
-            duplicate,
+    fn posted(&self, accepts_steering: bool, duplicate: bool) -> PostedEvent {
+        let path = if self.is_held() {
+            DeliveryPath::Held
+        } else if accepts_steering {
+            DeliveryPath::Steered
+        } else {
+            DeliveryPath::DurableQueue
         };
-        let twin = |event: &&Event| event.digest == digest && event.state != State::Reading;
-        if let Some(twin) = self.of(&letter.session).find(twin) {
-            return dispatch(twin, true);
+        PostedEvent {
+            number: self.number,
+            path,
+            duplicate,
         }
+    }
+}
+
+impl NewEvent {
+    fn digest(&self) -> String {
+        let mut hash = Sha256::new();
+        for part in [&self.text, &self.context_key, &*self.sender] {
+            hash.update((part.len() as u64).to_le_bytes());
+            hash.update(part);
+        }
+        hex::encode(&hash.finalize()[..16])
+    }
+}
+
+impl DeliveryPath {
+    pub fn is_delivered(self) -> bool {
+        self != Self::Held
+    }
+}
+
+impl Inboxes {
+    /// The events for one session, including those that are held.
+    pub fn of<'a>(&'a self, session: &'a str) -> impl Iterator<Item = &'a InboxEvent> {
+        let events = self.events.iter();
+        events.filter(move |event| *event.session == *session)
+    }
+
+    fn of_mut<'a>(&'a mut self, session: &'a str) -> impl Iterator<Item = &'a mut InboxEvent> {
+        let events = self.events.iter_mut();
+        events.filter(move |event| *event.session == *session)
+    }
+
+    /// Adds an event, unless an equal event is still unread.
+    pub fn post(&mut self, new: NewEvent, accepts_steering: bool, now: Millis) -> PostedEvent {
+        let digest = new.digest();
+        let is_duplicate =
+            |event: &&InboxEvent| event.digest == digest && event.state != InboxEventState::Reading;
+        if let Some(earlier) = self.of(&new.session).find(is_duplicate) {
+            return earlier.posted(accepts_steering, true);
+        }
+        let state = if self.of(&new.session).count() < CAPACITY {
+            InboxEventState::Queued
+        } else {
+            InboxEventState::Held
+        };
         self.last_number += 1;
-        let event = Event {
+        let event = InboxEvent {
             number: self.last_number,
-            state: match self.of(&letter.session).count() {
-                ..CAPACITY => State::Queued,
-                _ => State::Held,
-            },
-            session: letter.session,
-            kind: letter.kind,
-            from: letter.from,
+            session: new.session,
+            kind: new.kind,
+            from: new.from,
             digest,
             since: now,
+            state,
             attempts: 0,
         };
-        let dispatch = dispatch(&event, false);
-        self.posted.push((event.number, letter.text));
+        let posted = event.posted(accepts_steering, false);
+        self.new_texts.push((event.number, new.text));
         self.events.push(event);
-        dispatch
+        posted
     }
 
     /// Gives the inbox to a turn that is starting.
-    pub fn drain(&mut self, session: &str) {
-        for event in self.of_mut(session).filter(|it| it.state != State::Held) {
-            event.state = State::Reading;
+    pub fn start_reading(&mut self, session: &str) {
+        for event in self.of_mut(session).filter(|event| !event.is_held()) {
+            event.state = InboxEventState::Reading;
             event.attempts += 1;
         }
     }
 
-    /// Takes back what a turn was given, because that turn did not end well.
-    pub fn release(&mut self, session: &str) {
-        for event in self.of_mut(session).filter(|it| it.state == State::Reading) {
-            event.state = State::Queued;
-        }
-    }
-
-    /// Removes what a turn was given at its start, and these others that it read.
-    pub fn acknowledge(&mut self, session: &str, read: &[i64]) {
-        self.events.retain(|it| {
-            *it.session != *session || !(it.state == State::Reading || read.contains(&it.number))
-        });
-        self.fill(session);
-    }
-
-    /// Closes a finished run's inbox. The results that it never read go to `heir`. Gives the
-    /// numbers of the other events, which nobody will read.
-    pub fn bequeath(&mut self, session: &str, heir: &Id) -> Vec<i64> {
-        let lapses = |it: &mut Event| *it.session == *session && it.kind != Kind::Completion;
-        let unread = self
-            .events
-            .extract_if(.., lapses)
-            .map(|it| it.number)
-            .collect();
+    /// Queues the events that a turn was given again, because that turn crashed.
+    pub fn cancel_reading(&mut self, session: &str) {
         for event in self.of_mut(session) {
-            (event.session, event.state) = (heir.clone(), State::Held);
+            if event.state == InboxEventState::Reading {
+                event.state = InboxEventState::Queued;
+            }
         }
-        self.fill(heir);
-        unread
     }
 
-    fn fill(&mut self, session: &str) {
-        let inside = self.of(session).filter(|it| it.state != State::Held);
-        let room = CAPACITY.saturating_sub(inside.count());
-        let held = self.of_mut(session).filter(|it| it.state == State::Held);
+    /// Removes the events that a turn was given at its start, and those with a number in `read`.
+    pub fn acknowledge(&mut self, session: &str, read: &[i64]) {
+        self.events.retain(|event| {
+            let was_read = event.state == InboxEventState::Reading || read.contains(&event.number);
+            !(*event.session == *session && was_read)
+        });
+        self.let_held_events_in(session);
+    }
+
+    /// Closes the inbox of a finished run. The results that it never read go to `recipient`.
+    /// The other events are dropped, and their numbers are returned.
+    pub fn close(&mut self, session: &str, recipient: &Id) -> Vec<i64> {
+        let dropped = self.events.extract_if(.., |event| {
+            *event.session == *session && event.kind != InboxEventKind::Completion
+        });
+        let dropped = dropped.map(|event| event.number).collect();
+        for event in self.of_mut(session) {
+            event.session = recipient.clone();
+            event.state = InboxEventState::Held;
+        }
+        self.let_held_events_in(recipient);
+        dropped
+    }
+
+    fn let_held_events_in(&mut self, session: &str) {
+        let inside = self.of(session).filter(|event| !event.is_held()).count();
+        let room = CAPACITY.saturating_sub(inside);
+        let held = self.of_mut(session).filter(|event| event.is_held());
         for event in held.take(room) {
-            event.state = State::Queued;
+            event.state = InboxEventState::Queued;
         }
     }
 }
@@ -196,67 +224,60 @@ impl Mailbox {
 mod tests {
     use super::*;
 
-    fn letter(text: &str, context_key: &str, delivery_context: &str) -> Letter {
-        Letter {
+    fn event(text: &str, context_key: &str, sender: &str) -> NewEvent {
+        NewEvent {
             session: "parent".into(),
-            kind: Kind::Completion,
+            kind: InboxEventKind::Completion,
             from: None,
             text: text.into(),
             context_key: context_key.into(),
-            delivery_context: delivery_context.into(),
+            sender: sender.into(),
         }
     }
 
     #[test]
-    fn a_streaming_parent_is_steered_and_the_durable_queue_counts_as_delivered() {
-        let mut mailbox = Mailbox::default();
-        let steered = mailbox.post(letter("a", "k", "c"), true, 0).path;
-        let queued = mailbox.post(letter("b", "k", "c"), false, 0).path;
-        assert_eq!((steered, queued), (Path::Steered, Path::DurableQueue));
+    fn a_steered_event_and_a_queued_event_both_count_as_delivered() {
+        let mut inboxes = Inboxes::default();
+        let steered = inboxes.post(event("a", "k", "c"), true, 0).path;
+        let queued = inboxes.post(event("b", "k", "c"), false, 0).path;
+        assert_eq!(steered, DeliveryPath::Steered);
+        assert_eq!(queued, DeliveryPath::DurableQueue);
         assert!(steered.is_delivered() && queued.is_delivered());
     }
 
     #[test]
-    fn a_letter_is_idempotent_on_text_context_key_and_delivery_context() {
-        let mut mailbox = Mailbox::default();
-        let letters = [
-            ("a", "k", "c"),
-            ("a", "k", "c"),
-            ("b", "k", "c"),
-            ("a", "l", "c"),
-            ("a", "k", "d"),
-            ("ak", "", "c"),
+    fn an_event_is_a_duplicate_only_with_the_same_text_context_key_and_sender() {
+        let mut inboxes = Inboxes::default();
+        let events = [
+            event("a", "k", "c"),
+            event("a", "k", "c"),
+            event("b", "k", "c"),
+            event("a", "l", "c"),
+            event("a", "k", "d"),
+            event("ak", "", "c"),
         ];
-        let duplicates = letters
-            .map(|(text, key, from)| mailbox.post(letter(text, key, from), false, 0).duplicate);
+        let duplicates = events.map(|event| inboxes.post(event, false, 0).duplicate);
         assert_eq!(duplicates, [false, true, false, false, false, false]);
-        assert_eq!(mailbox.events.len(), 5);
+        assert_eq!(inboxes.events.len(), 5);
     }
 
     #[test]
     fn the_twenty_first_event_is_not_delivered_until_a_turn_has_read_the_others() {
-        let mut mailbox = Mailbox::default();
-        let paths: Vec<_> = (0..21)
-            .map(|n| {
-                mailbox
-                    .post(letter(&n.to_string(), "k", "c"), false, 0)
-                    .path
-            })
-            .collect();
-        assert!(paths[19].is_delivered() && !paths[20].is_delivered());
+        let mut inboxes = Inboxes::default();
+        for number in 1..=21 {
+            let posted = inboxes.post(event(&number.to_string(), "k", "c"), false, 0);
+            assert_eq!(posted.path.is_delivered(), number <= 20);
+        }
 
-        mailbox.drain("parent");
-        mailbox.release("parent");
-        mailbox.acknowledge("parent", &[]);
-        assert_eq!(mailbox.events.len(), 21, "a crashed turn removes nothing");
+        inboxes.start_reading("parent");
+        inboxes.cancel_reading("parent");
+        inboxes.acknowledge("parent", &[]);
+        assert_eq!(inboxes.events.len(), 21, "a crashed turn removes nothing");
 
-        mailbox.drain("parent");
-        mailbox.acknowledge("parent", &[]);
-        let left: Vec<_> = mailbox
-            .events
-            .iter()
-            .map(|it| (it.number, it.state))
-            .collect();
-        assert_eq!(left, [(21, State::Queued)]);
+        inboxes.start_reading("parent");
+        inboxes.acknowledge("parent", &[]);
+        assert_eq!(inboxes.events.len(), 1);
+        assert_eq!(inboxes.events[0].number, 21);
+        assert_eq!(inboxes.events[0].state, InboxEventState::Queued);
     }
 }

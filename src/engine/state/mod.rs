@@ -2,4 +2,5 @@
 
 pub mod inbox;
 pub mod lifecycle;
+pub mod projection;
 pub mod run;

@@ -1,259 +1,332 @@
-//! A run as the engine stores it. Every status surface is a projection of this one value.
+//! The state of one run of the engine. Every status that the engine reports comes from this value.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::inbox::{HANDOFF_PENDING, Path};
+use super::inbox::DeliveryPath;
 use crate::model::admission::{Collected, CollectedStatus};
-use crate::model::detail::Usage;
-use crate::model::{
-    Attempts, Completion, Delivery, DeliveryStatus, Disposition, Ending, Execution, Id, Outcome,
-    Record, Role, Run, Task,
-};
+use crate::model::{Id, Outcome};
 use crate::support::clock::Millis;
 
-/// How deeply a schema or a structured result may nest. Stored, it must still be decodable.
+/// The deepest nesting of a schema or a structured result. A deeper row could not be read back.
 pub const MAX_DEPTH: usize = 100;
+pub const MAX_RESULT_BYTES: usize = 1 << 20;
 const SESSION_PREFIX: &str = "agent:swarm:subagent:";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Job {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EngineRun {
     pub id: Id,
-    /// Its place in the order of spawning.
+    /// Its position in the order of spawning.
     pub number: i64,
-    /// The sessions above it: the outside parent first, its requester last.
-    pub lineage: Vec<Id>,
+    /// The sessions above the run. The outside parent is first, and its own parent is last.
+    pub ancestors: Vec<Id>,
     pub label: Option<Box<str>>,
-    pub mode: Mode,
-    /// Its backend takes input in the middle of a turn.
-    pub streams: bool,
-    /// Counted from its first start, pauses included.
+    pub mode: ResultMode,
+    /// Whether its backend accepts input in the middle of a turn.
+    pub can_be_steered: bool,
+    /// The timeout counts from the first start, and includes pauses.
     pub timeout: Option<Millis>,
-    pub limits: Limits,
+    pub limits: RunLimits,
     pub created_at: Millis,
     pub started_at: Option<Millis>,
-    /// How many of its turns have ended well.
+    /// The number of turns that succeeded since the last retry.
     pub turns: u32,
-    /// How many turns were started, those that crashed too.
+    /// The number of turns that were ever started.
     pub starts: u32,
-    /// Since a turn last ended well.
+    /// The number of turns that crashed since the last one that succeeded.
     pub crashes: u32,
-    pub phase: Phase,
-    pub said: Said,
-    /// What `structured_output` accepted, in a list so that `null` is kept apart from nothing.
-    pub structured: Option<[Value; 1]>,
-    pub usage: Option<Usage>,
+    pub phase: RunPhase,
+    pub result: ResultText,
+    /// The value that `structured_output` accepted, which may be `null`.
+    pub structured: Option<Value>,
+    pub usage: Option<TokenUsage>,
+    /// The number of times that an operator ran it again from the start.
+    pub retries: u32,
+    /// The part of its cost that was spent before the last retry.
+    pub cost_before_retry: f64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
+/// How a run's result reaches its parent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ResultMode {
+    /// The parent fetches the result with `agents_wait`.
     Collect {
         group: Option<Box<str>>,
         schema: Option<Value>,
     },
+    /// The result goes to the parent's inbox.
     #[default]
     Announce,
+    /// Nobody is given the result.
     Quiet,
 }
 
-/// A run keeps the limits that it was spawned under, and its descendants inherit them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Limits {
+/// A run keeps the limits that it was spawned with, and its descendants inherit them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RunLimits {
     pub depth: u32,
-    /// Unfinished children of one requester.
+    /// The most unfinished children of one parent.
     pub children: u32,
-    /// Running children of one requester in one group.
+    /// The most running children of one parent in one group.
     pub concurrent: u32,
-    /// Running children of one requester in all its groups.
+    /// The most running children of one parent in all its groups together.
     pub running: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Phase {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum RunPhase {
     #[default]
     Queued,
-    Running(Turn),
+    Running(TurnState),
     Paused {
         since: Millis,
     },
-    Finished(Finish),
+    Finished(RunEnd),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Turn {
-    /// The message of its `sessions_yield`, which may be empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TurnState {
+    /// The message of this turn's `sessions_yield`, which may be empty.
     pub yielded: Option<String>,
-    /// It spawned a child that it may wait for.
+    /// Whether this turn spawned a child that the run can wait for.
     pub spawned: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Finish {
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunEnd {
     pub at: Millis,
     pub outcome: Outcome,
     pub status: CollectedStatus,
     pub schema_error: Option<String>,
-    /// How its completion was first dispatched, if it was announced.
-    pub path: Option<Path>,
-    /// The messages that it ended without reading.
+    /// How the result was first sent to the parent, if it was announced.
+    pub path: Option<DeliveryPath>,
+    /// The numbers of the messages that the run never read.
     pub unread: Vec<i64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Said {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ResultText {
     pub text: String,
-    /// The output went past the cap.
-    pub cut: bool,
+    /// Whether the output was longer than the limit.
+    pub truncated: bool,
 }
 
-impl From<&str> for Said {
+/// Completions print this type and the store keeps it, so its JSON names must not change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TokenUsage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cost_usd: f64,
+}
+
+impl ResultText {
+    /// Removes the output's last line break, and cuts it at the limit with a note that says so.
+    pub fn from_output(mut text: String) -> Self {
+        if text.ends_with('\n') {
+            text.pop();
+        }
+        let truncated = text.len() > MAX_RESULT_BYTES;
+        if truncated {
+            text.truncate(text.floor_char_boundary(MAX_RESULT_BYTES));
+            text += &format!(
+                "\n[truncated: the output was cut at {} MiB]",
+                MAX_RESULT_BYTES >> 20
+            );
+        }
+        Self { text, truncated }
+    }
+}
+
+impl From<&str> for ResultText {
     fn from(text: &str) -> Self {
         Self {
             text: text.into(),
-            cut: false,
+            truncated: false,
         }
     }
 }
 
-pub fn is_shallow(value: &Value) -> bool {
-    fn within(value: &Value, levels: usize) -> bool {
+impl RunEnd {
+    /// Why the run failed, if it did.
+    pub fn error(&self) -> Option<&str> {
+        match &self.outcome {
+            Outcome::Error(error) => error.as_deref(),
+            _ => self.schema_error.as_deref(),
+        }
+    }
+}
+
+pub fn is_within_depth_limit(value: &Value) -> bool {
+    fn fits(value: &Value, levels: usize) -> bool {
         match value {
-            Value::Array(items) => levels > 0 && items.iter().all(|it| within(it, levels - 1)),
-            Value::Object(fields) => levels > 0 && fields.values().all(|it| within(it, levels - 1)),
+            Value::Array(items) => levels > 0 && items.iter().all(|item| fits(item, levels - 1)),
+            Value::Object(fields) => {
+                levels > 0 && fields.values().all(|field| fits(field, levels - 1))
+            }
             _ => true,
         }
     }
-    within(value, MAX_DEPTH)
+    fits(value, MAX_DEPTH)
 }
 
-/// The id of the run that works in a session, unless the session is an outside parent's.
-pub fn run_of(session: &str) -> Option<&str> {
+/// The id of the run that works in a session. An outside parent's session has none.
+pub fn run_id_of_session(session: &str) -> Option<&str> {
     session.strip_prefix(SESSION_PREFIX)
 }
 
-impl Job {
+/// The id of the run that a turn's token belongs to.
+pub fn run_id_of_token(token: &str) -> &str {
+    token.rsplit_once('.').map_or(token, |(id, _)| id)
+}
+
+impl EngineRun {
     pub fn session(&self) -> Id {
         format!("{SESSION_PREFIX}{}", self.id).into()
     }
 
+    /// The session of the outside parent at the top of the run's tree.
     pub fn root(&self) -> Id {
-        self.lineage.first().cloned().unwrap_or_default()
+        self.ancestors.first().cloned().unwrap_or_default()
     }
 
-    pub fn requester(&self) -> &str {
-        self.lineage.last().map_or("", |session| session)
+    /// The session that spawned the run.
+    pub fn parent(&self) -> &str {
+        self.ancestors.last().map_or("", |session| session)
     }
 
     pub fn is_under(&self, session: &str) -> bool {
-        self.lineage.iter().any(|above| **above == *session)
+        self.ancestors.iter().any(|above| **above == *session)
     }
 
     pub fn is_collector(&self) -> bool {
-        matches!(self.mode, Mode::Collect { .. })
+        matches!(self.mode, ResultMode::Collect { .. })
+    }
+
+    pub fn group(&self) -> Option<&str> {
+        match &self.mode {
+            ResultMode::Collect { group, .. } => group.as_deref(),
+            _ => None,
+        }
     }
 
     pub fn schema(&self) -> Option<&Value> {
         match &self.mode {
-            Mode::Collect { schema, .. } => schema.as_ref(),
+            ResultMode::Collect { schema, .. } => schema.as_ref(),
             _ => None,
         }
     }
 
-    pub fn structured(&self) -> Option<&Value> {
-        self.structured.as_ref().map(|[value]| value)
-    }
-
-    /// The queue that it waits in. A requester's announce children share one.
-    pub fn lane(&self) -> String {
+    /// Names the queue that the run waits in. A parent has one queue for each group of collectors,
+    /// one for its announce children, and one for its quiet children.
+    pub fn queue_key(&self) -> String {
+        let parent = self.parent();
         match &self.mode {
-            Mode::Collect { group, .. } => {
-                format!("{}\n{}", self.requester(), group.as_deref().unwrap_or(""))
-            }
-            Mode::Announce => self.requester().into(),
-            // Only the head of a lane is loaded, and these must not hide a child that is awaited.
-            Mode::Quiet => format!("{}\t", self.requester()),
+            ResultMode::Collect { .. } => format!("{parent}\n{}", self.group().unwrap_or("")),
+            ResultMode::Announce => parent.into(),
+            // Only the head of each queue is loaded. In a shared queue, quiet children could
+            // therefore hide an announce child that the parent must wait for.
+            ResultMode::Quiet => format!("{parent}\t"),
         }
     }
 
-    pub fn turn(&self) -> Option<&Turn> {
+    pub fn turn(&self) -> Option<&TurnState> {
         match &self.phase {
-            Phase::Running(turn) => Some(turn),
+            RunPhase::Running(turn) => Some(turn),
             _ => None,
         }
     }
 
-    /// Names the turn that is executing. A call or an ending with another token is stale.
+    /// Names the turn that is running. A call or a turn's end with any other token is out of date.
     pub fn token(&self) -> Option<String> {
-        self.turn().map(|_| self.token_of(self.starts))
+        self.turn()?;
+        Some(self.token_of(self.starts))
     }
 
+    /// Names one of the run's turns. The first `start` is 1.
     pub fn token_of(&self, start: u32) -> String {
         format!("{}.{start}", self.id)
     }
 
-    pub fn is_streaming(&self) -> bool {
-        self.streams && self.turn().is_some_and(|turn| turn.yielded.is_none())
+    /// Whether an event can be given to the run now, in the middle of its turn.
+    pub fn accepts_steering(&self) -> bool {
+        self.can_be_steered && self.turn().is_some_and(|turn| turn.yielded.is_none())
     }
 
-    pub fn finish(&self) -> Option<&Finish> {
+    pub fn end(&self) -> Option<&RunEnd> {
         match &self.phase {
-            Phase::Finished(finish) => Some(finish),
+            RunPhase::Finished(end) => Some(end),
             _ => None,
         }
     }
 
-    pub fn deadline(&self) -> Option<Millis> {
-        let deadline = self.started_at? + self.timeout?;
-        self.finish().is_none().then_some(deadline)
+    pub fn is_finished(&self) -> bool {
+        self.end().is_some()
     }
 
-    /// Its completion, as `agents_wait` and an inbox both give it.
+    pub fn deadline(&self) -> Option<Millis> {
+        if self.is_finished() {
+            return None;
+        }
+        Some(self.started_at? + self.timeout?)
+    }
+
+    pub fn is_overdue(&self, now: Millis) -> bool {
+        self.deadline().is_some_and(|deadline| deadline <= now)
+    }
+
+    /// The run's usage with that of one more turn added.
+    pub fn usage_with(&self, turn: Option<TokenUsage>) -> Option<TokenUsage> {
+        let Some(turn) = turn else {
+            return self.usage;
+        };
+        let earlier = self.usage.unwrap_or_default();
+        Some(TokenUsage {
+            input_tokens: earlier.input_tokens + turn.input_tokens,
+            output_tokens: earlier.output_tokens + turn.output_tokens,
+            // Claude Code reports the cost of its whole session, and a retry starts a new session.
+            cost_usd: earlier.cost_usd.max(self.cost_before_retry + turn.cost_usd),
+        })
+    }
+
+    /// The JSON that `agents_wait` and an inbox give for a finished run.
     pub fn completion(&self) -> Option<Value> {
-        let finish = self.finish()?;
+        let end = self.end()?;
         let mut completion = json!({
             "runId": self.id,
-            "status": finish.status,
-            "result": self.said.text,
+            "status": end.status,
+            "result": self.result.text,
             "sessionKey": self.session(),
         });
-        let error = match &finish.outcome {
-            Outcome::Error(error) => error.as_deref(),
-            _ => None,
-        };
-        let optional = [
-            ("structured", self.structured().cloned()),
-            ("error", error.map(Value::from)),
-            ("schemaError", finish.schema_error.clone().map(Value::from)),
-            ("label", self.label.as_deref().map(Value::from)),
-            ("usage", self.usage.as_ref().map(|usage| json!(usage))),
-            ("truncated", self.said.cut.then_some(Value::Bool(true))),
-        ];
-        for (name, value) in optional {
-            if let Some(value) = value {
-                completion[name] = value;
-            }
+        if let Some(structured) = &self.structured {
+            completion["structured"] = structured.clone();
+        }
+        if let Outcome::Error(Some(error)) = &end.outcome {
+            completion["error"] = json!(error);
+        }
+        if let Some(error) = &end.schema_error {
+            completion["schemaError"] = json!(error);
+        }
+        if let Some(label) = &self.label {
+            completion["label"] = json!(label);
+        }
+        if let Some(usage) = self.usage {
+            completion["usage"] = json!(usage);
+        }
+        if self.result.truncated {
+            completion["truncated"] = true.into();
         }
         Some(completion)
     }
 
-    pub(super) fn record(&mut self, at: Millis, outcome: Outcome, mut record: Collected) {
-        if record
-            .structured
-            .take_if(|value| !is_shallow(value))
-            .is_some()
-            && record.status == CollectedStatus::Done
-        {
+    pub(super) fn record_end(&mut self, at: Millis, outcome: Outcome, mut record: Collected) {
+        let too_deep = (record.structured).take_if(|value| !is_within_depth_limit(value));
+        if too_deep.is_some() && record.status == CollectedStatus::Done {
             record.status = CollectedStatus::Failed;
             record.schema_error = Some(format!("the answer nests deeper than {MAX_DEPTH} levels"));
         }
-        self.structured = record.structured.map(|value| [value]);
-        self.phase = Phase::Finished(Finish {
+        self.structured = record.structured;
+        self.phase = RunPhase::Finished(RunEnd {
             at,
             outcome,
             status: record.status,
@@ -261,122 +334,5 @@ impl Job {
             path: None,
             unread: Vec::new(),
         });
-    }
-
-    /// The run as the monitor, the diagnoses and admission see it.
-    pub fn project(&self) -> Run {
-        let ending = |ended_at, outcome| Ending {
-            started_at: self.started_at,
-            ended_at,
-            outcome,
-        };
-        let (execution, task) = match &self.phase {
-            Phase::Queued => (Execution::Queued, "queued"),
-            Phase::Running(_) => {
-                let started_at = self.started_at.unwrap_or(self.created_at);
-                (Execution::Running { started_at }, "running")
-            }
-            Phase::Paused { since } => (Execution::Yielded(ending(*since, Outcome::Ok)), "running"),
-            Phase::Finished(finish) => {
-                let outcome = match &finish.schema_error {
-                    Some(error) => Outcome::Error(Some(error.as_str().into())),
-                    None => finish.outcome.clone(),
-                };
-                let task = match finish.status {
-                    CollectedStatus::Done => "succeeded",
-                    CollectedStatus::Failed => "failed",
-                    CollectedStatus::Timeout => "timed_out",
-                    CollectedStatus::Killed => "cancelled",
-                };
-                (Execution::Ended(ending(finish.at, outcome)), task)
-            }
-        };
-        let finish = self.finish();
-        let ended_at = finish.map(|finish| finish.at);
-        Run {
-            id: self.id.clone(),
-            run_id: self.id.clone(),
-            generation: self.starts.max(1),
-            label: self.label.clone(),
-            session: self.session(),
-            requester: self.requester().into(),
-            created_at: self.created_at,
-            session_started_at: self.started_at,
-            timeout: self.timeout,
-            role: self.role(),
-            execution,
-            completion: Completion {
-                captured_at: ended_at,
-                result_bytes: finish.map_or(0, |_| self.said.text.len() as u32),
-                record: finish.filter(|_| self.is_collector()).map(|finish| {
-                    Box::new(Record {
-                        status: finish.status.word().into(),
-                        schema_error: finish.schema_error.as_deref().map(Into::into),
-                    })
-                }),
-                recoverable: None,
-            },
-            delivery: self.delivery(),
-            cleaned_at: ended_at,
-            tasks: vec![Task {
-                id: (*self.id).into(),
-                status: task.into(),
-                primary: true,
-                delivery_failed: false,
-                impossible_times: false,
-                last_event_at: ended_at.or(self.started_at).unwrap_or(self.created_at),
-            }],
-            ..Run::default()
-        }
-    }
-
-    fn role(&self) -> Role {
-        match &self.mode {
-            Mode::Collect { group, schema } => Role::Collector(Box::new(crate::model::Collector {
-                wait_id: self.id.clone(),
-                group: group.clone(),
-                has_schema: schema.is_some(),
-            })),
-            Mode::Announce => Role::Announce,
-            Mode::Quiet => Role::Quiet,
-        }
-    }
-
-    fn delivery(&self) -> Delivery {
-        let status = match self.finish() {
-            _ if self.mode != Mode::Announce => DeliveryStatus::NotRequired,
-            None => DeliveryStatus::Pending,
-            Some(Finish { path: None, .. }) => DeliveryStatus::Discarded,
-            Some(finish) => {
-                return Delivery {
-                    status: DeliveryStatus::Delivered,
-                    disposition: Disposition::Delivered,
-                    delivered_at: Some(finish.at),
-                    ..Delivery::default()
-                };
-            }
-        };
-        Delivery {
-            status,
-            ..Delivery::default()
-        }
-    }
-}
-
-/// The projected run, while its completion is held outside a full inbox.
-pub fn held(run: &Run) -> Run {
-    Run {
-        delivery: Delivery {
-            status: DeliveryStatus::Pending,
-            disposition: Disposition::Retryable,
-            attempts: Some(Box::new(Attempts {
-                count: 1,
-                last_error: Some(HANDOFF_PENDING.into()),
-                ..Attempts::default()
-            })),
-            ..Delivery::default()
-        },
-        cleaned_at: None,
-        ..run.clone()
     }
 }

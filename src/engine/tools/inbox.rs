@@ -1,217 +1,168 @@
-//! `sessions_send` and `sessions_yield`: into an inbox, and waiting on one.
+//! `sessions_yield` ends the turn of a run. For an outside parent, it waits for the inbox instead.
 
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Call, Fields, Forbidden, POLL, Reply};
-use crate::engine::Engine;
-use crate::engine::state::inbox::{HANDOFF_PENDING, Path, State};
-use crate::engine::state::run::{Job, Mode, run_of};
-use crate::engine::store::{self, Need};
+use super::arguments::{self, wait_timeout};
+use super::parts::{self, REPLY_BYTES};
+use super::reply::{InboxReceipt, ToolReply};
+use super::request::{POLL_INTERVAL, ToolRequest};
+use crate::engine::state::run::ResultMode;
+use crate::engine::swarm_rows::LoadScope;
+use crate::engine::{Engine, store};
 use crate::model::Id;
-use crate::model::admission::CollectedStatus;
 use crate::support::files::open_private;
 
-/// How long to wait for another reader of the same inbox, which only has a reply to write.
-const OTHER_READER: Duration = Duration::from_secs(2);
+/// How long to wait for another reader of the same inbox. That reader only has to write its reply.
+const OTHER_READER_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Events that an outside parent is being given. Dropped, they stay and are given again.
-pub struct Receipt {
-    session: Id,
-    events: Vec<i64>,
-    /// Keeps a second reader from being given them meanwhile.
-    _lock: File,
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct YieldArguments {
+    /// What you are waiting for.
+    #[serde(default, deserialize_with = "arguments::text")]
+    message: Option<String>,
+    /// OpenClaw also accepts the message under this name.
+    #[serde(default, deserialize_with = "arguments::text")]
+    #[schemars(skip)]
+    acknowledgment: Option<String>,
+    /// The longest to wait; 30 by default.
+    #[serde(default, deserialize_with = "arguments::non_negative")]
+    #[schemars(range(min = 0))]
+    timeout_seconds: Option<f64>,
 }
 
 impl Engine {
-    pub fn acknowledge(&self, receipt: Receipt) -> Result<()> {
-        self.change(&receipt.session, Need::default(), |swarm| {
-            swarm.mailbox.acknowledge(&receipt.session, &receipt.events);
+    /// Removes the events that an outside parent has now been given.
+    pub fn acknowledge(&self, receipt: InboxReceipt) -> Result<()> {
+        if let Some((number, parts_read)) = &receipt.unfinished {
+            parts_read.add_one(*number);
+        }
+        self.change(&receipt.session, LoadScope::default(), |swarm| {
+            (swarm.inboxes).acknowledge(&receipt.session, &receipt.finished);
             Ok(())
         })
     }
 }
 
-impl Call<'_> {
-    pub(super) fn yield_turn(&self, mut fields: Fields) -> Result<Reply> {
-        let message = fields.text("message")?.or(fields.text("acknowledgment")?);
-        let timeout = fields.timeout()?;
-        fields.finish()?;
-        let Some(token) = self.token() else {
-            return self.read_inbox(timeout);
-        };
-        self.engine.change(&self.root, Need::default(), |swarm| {
-            let noted = swarm.yield_turn(token, message.as_deref().unwrap_or(""));
-            noted.map_err(|why| anyhow!(why))
-        })?;
-        let message = message.as_deref().unwrap_or("Turn yielded.");
-        Ok(Reply::ending_turn(
-            json!({"status": "yielded", "message": message}),
-        ))
-    }
-
-    fn read_inbox(&self, timeout: Duration) -> Result<Reply> {
-        let db = &self.engine.db;
-        let found = self.block(timeout, || self.take_inbox())?;
-        let (inbox, receipt) = found.unzip();
-        let held = store::events(db, Some(&self.root))?;
-        let held = held
-            .iter()
-            .filter(|it| it.session == self.session && it.state == State::Held);
-        let unfinished = store::jobs_under(db, &self.root, i64::MAX)?;
-        let announcing = unfinished.iter().filter(|job| job.mode == Mode::Announce);
-        let body = json!({
-            "status": "yielded",
-            "timedOut": inbox.is_none(),
-            "inbox": inbox.unwrap_or_default(),
-            "held": held.count(),
-            "pending": announcing
-                .filter(|job| job.requester() == &*self.session)
-                .map(|job| &job.id)
-                .collect::<Vec<_>>(),
-        });
-        Ok(Reply {
-            receipt,
-            ..body.into()
-        })
-    }
-
-    fn take_inbox(&self) -> Result<Option<(Vec<Value>, Receipt)>> {
-        let db = &self.engine.db;
-        let waiting = || -> Result<Vec<i64>> {
-            let events = store::events(db, Some(&self.root))?.into_iter();
-            let ours = events.filter(|it| it.session == self.session && it.state != State::Held);
-            Ok(ours.map(|event| event.number).collect())
-        };
-        if waiting()?.is_empty() {
-            return Ok(None);
-        }
-        let name = hex::encode(Sha256::digest(self.session.as_bytes()));
-        let lock = open_private(&self.engine.dir.join("readers").join(name))?;
-        let began = Instant::now();
-        while lock.try_lock().is_err() {
-            if began.elapsed() >= OTHER_READER {
-                return Ok(None);
-            }
-            std::thread::sleep(POLL / 5);
-        }
-        let (events, mut inbox) = (waiting()?, Vec::new());
-        for &number in &events {
-            if let Some(text) = store::event_text(db, number)? {
-                inbox.push(serde_json::from_str(&text)?);
-            }
-        }
-        let receipt = Receipt {
-            session: self.session.clone(),
-            events,
-            _lock: lock,
-        };
-        Ok((!inbox.is_empty()).then_some((inbox, receipt)))
-    }
-
-    pub(super) fn send(&self, mut fields: Fields) -> Result<Reply> {
-        let message = fields
-            .text("message")?
-            .context("message is required, and must not be blank")?;
-        let (key, label) = (fields.text("sessionKey")?, fields.name("label")?);
-        let timeout = fields.timeout()?;
-        fields.finish()?;
-        let to = self.addressee(key, label)?;
-        ensure!(
-            to != self.session || self.job.is_none(),
-            "sessionKey names the calling run itself"
-        );
-        let need = Need {
-            run: run_of(&to),
-            whole_queue: false,
-        };
-        let dispatch = self.engine.change(&self.root, need, |swarm| {
-            swarm
-                .send(&self.session, &to, &message)
-                .map_err(|why| anyhow!(why))
-        })?;
-
-        let mut reply = json!({
-            "status": "accepted",
-            "runId": run_of(&to),
-            "sessionKey": to,
-            "targetDisposition": if dispatch.path == Path::Steered { "steered" } else { "queued" },
-            "delivery": {
-                "delivered": dispatch.path.is_delivered(),
-                "path": dispatch.path,
-                "duplicate": dispatch.duplicate,
-            },
-        });
-        if !dispatch.path.is_delivered() {
-            reply["delivery"]["reason"] = HANDOFF_PENDING.into();
-        }
-        // A run above the caller cannot answer while the caller is still working for it.
-        let answers = self.job.as_ref().is_none_or(|job| !job.is_under(&to));
-        if let Some(id) = run_of(&to).filter(|_| answers && !timeout.is_zero()) {
-            let db = &self.engine.db;
-            let answered =
-                self.block(timeout, || match store::event_text(db, dispatch.number)? {
-                    Some(_) => Ok(None),
-                    None => store::job(db, id),
-                })?;
-            match answered {
-                None => reply["status"] = "timeout".into(),
-                Some(job) => describe_answer(&job, dispatch.number, &mut reply),
-            }
-        }
-        Ok(reply.into())
-    }
-
-    /// A session under the same outside parent, by its key, its run's id or its label.
-    fn addressee(&self, key: Option<String>, label: Option<String>) -> Result<Id> {
-        let db = &self.engine.db;
-        let job = match (key, label) {
-            (Some(key), _) if *key == *self.root => return Ok(self.root.clone()),
-            (Some(key), _) => store::job(db, run_of(&key).unwrap_or(&key))?
-                .context("sessionKey names no session")?,
-            (None, Some(label)) => {
-                let mut jobs = store::jobs_under(db, &self.root, 0)?;
-                jobs.retain(|job| job.label.as_deref() == Some(&label));
-                let unfinished = jobs.iter().filter(|job| job.finish().is_none()).count();
-                ensure!(
-                    unfinished <= 1,
-                    "label names {unfinished} unfinished runs; give a sessionKey"
-                );
-                let likeliest = jobs.into_iter().max_by_key(|job| job.finish().is_none());
-                likeliest.context("label names no run")?
-            }
-            (None, None) => bail!("sessionKey or label is required"),
-        };
-        ensure!(
-            job.root() == self.root,
-            Forbidden("sessionKey names a run of another session".into())
-        );
-        Ok(job.session())
-    }
+pub fn call(request: &ToolRequest, arguments: YieldArguments) -> Result<ToolReply> {
+    let Some(token) = request.client.caller.token() else {
+        return wait_for_inbox(request, wait_timeout(arguments.timeout_seconds));
+    };
+    let message = arguments.message.or(arguments.acknowledgment);
+    (request.engine).change(&request.root, LoadScope::default(), |swarm| {
+        let yielded = swarm.yield_turn(token, message.as_deref().unwrap_or(""));
+        yielded.map_err(anyhow::Error::msg)
+    })?;
+    let message = message.as_deref().unwrap_or("Turn yielded.");
+    let body = json!({"status": "yielded", "message": message});
+    Ok(ToolReply::ending_turn(body))
 }
 
-fn describe_answer(job: &Job, message: i64, reply: &mut Value) {
-    reply["reply"] = job.said.text.as_str().into();
-    reply["status"] = "ok".into();
-    if let Some(finish) = job
-        .finish()
-        .filter(|finish| finish.status != CollectedStatus::Done)
-    {
-        let cause = job
-            .completion()
-            .and_then(|mut it| it.get_mut("error").map(Value::take));
-        reply["status"] = "error".into();
-        reply["error"] = cause.unwrap_or(json!(finish.status));
-    } else if job
-        .finish()
-        .is_some_and(|finish| finish.unread.contains(&message))
-    {
-        reply["status"] = "error".into();
-        reply["error"] = "the run finished without reading the message".into();
-        reply["delivery"]["delivered"] = false.into();
+fn wait_for_inbox(request: &ToolRequest, timeout: Duration) -> Result<ToolReply> {
+    let db = &request.engine.db;
+    let lock = request.block_until(timeout, || lock_inbox_if_not_empty(request))?;
+    let events = store::events_for(db, &request.root, &request.session)?;
+    let (held, ready): (Vec<_>, Vec<_>) = events.iter().partition(|event| event.is_held());
+    let body = json!({
+        "status": "yielded",
+        "timedOut": lock.is_none(),
+        "inbox": [],
+        "held": held.len(),
+        "pending": pending_announcements(request)?,
+    });
+    let mut reply = ToolReply::from(body);
+    let Some(lock) = lock else {
+        return Ok(reply);
+    };
+
+    let mut receipt = InboxReceipt {
+        session: request.session.clone(),
+        finished: Vec::new(),
+        unfinished: None,
+        _lock: lock,
+    };
+    let numbers = ready.iter().map(|event| event.number);
+    let room = REPLY_BYTES.saturating_sub(parts::json_bytes(&reply.body));
+    reply.body["inbox"] = Value::Array(read_events(request, numbers, room, &mut receipt)?);
+    let unread = ready.len() - receipt.finished.len();
+    if unread > 0 {
+        reply.body["unread"] = unread.into();
+        reply.body["note"] =
+            "Your inbox does not fit in one reply. Call sessions_yield again for the rest.".into();
     }
+    reply.receipt = Some(receipt);
+    Ok(reply)
+}
+
+/// The caller's unfinished children whose results will come to its inbox.
+fn pending_announcements(request: &ToolRequest) -> Result<Vec<Id>> {
+    let unfinished = store::summaries_under(&request.engine.db, &request.root, i64::MAX)?;
+    let runs = unfinished.into_iter().map(|summary| summary.run);
+    let announcing =
+        runs.filter(|run| run.mode == ResultMode::Announce && run.parent() == &*request.session);
+    Ok(announcing.map(|run| run.id).collect())
+}
+
+fn lock_inbox_if_not_empty(request: &ToolRequest) -> Result<Option<File>> {
+    let is_empty = || {
+        let events = store::events_for(&request.engine.db, &request.root, &request.session);
+        events.map(|events| events.is_empty())
+    };
+    if is_empty()? {
+        return Ok(None);
+    }
+    let name = hex::encode(Sha256::digest(request.session.as_bytes()));
+    let lock = open_private(&request.engine.dir.join("readers").join(name))?;
+    let deadline = Instant::now() + OTHER_READER_TIMEOUT;
+    while lock.try_lock().is_err() {
+        if Instant::now() >= deadline {
+            return Ok(None);
+        }
+        std::thread::sleep(POLL_INTERVAL / 5);
+    }
+    // The other reader may have taken everything.
+    Ok((!is_empty()?).then_some(lock))
+}
+
+/// Reads the events, and notes them in the receipt. A client that needs parts is given as many
+/// whole events as fit in `room`, or else the next part of the first event.
+fn read_events(
+    request: &ToolRequest,
+    numbers: impl Iterator<Item = i64>,
+    mut room: usize,
+    receipt: &mut InboxReceipt,
+) -> Result<Vec<Value>> {
+    let mut inbox = Vec::new();
+    for number in numbers {
+        let Some(text) = store::event_text(&request.engine.db, number)? else {
+            continue;
+        };
+        let event = serde_json::from_str(&text)?;
+        if let Some(parts_read) = request.parts_read
+            && (text.len() >= room || parts_read.of_event(number) > 0)
+        {
+            if !inbox.is_empty() {
+                break;
+            }
+            let mut parts = parts::split(event).into_iter();
+            inbox.extend(parts.nth(parts_read.of_event(number)));
+            if parts.next().is_some() {
+                receipt.unfinished = Some((number, parts_read.clone()));
+            } else {
+                receipt.finished.push(number);
+            }
+            break;
+        }
+        room = room.saturating_sub(text.len() + 1);
+        inbox.push(event);
+        receipt.finished.push(number);
+    }
+    Ok(inbox)
 }

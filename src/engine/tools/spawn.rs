@@ -1,194 +1,272 @@
-//! `sessions_spawn`. An option that the backend cannot honour is refused here, never dropped.
+//! `sessions_spawn` queues one run, and the `spawn` command queues a batch of collectors.
+//! An option that the engine or the backend cannot honour is refused, and never ignored.
 
-use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::{Value, json};
+use anyhow::{Context, Result, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-use super::{Call, Fields, Forbidden, Reply};
-use crate::engine::settings::CommandSettings;
-use crate::engine::spec::{Backend, Brief};
-use crate::engine::state::run::{Job, MAX_DEPTH, Mode, is_shallow};
-use crate::engine::store::{self, Need};
-use crate::engine::turn_file;
+use super::arguments;
+use super::client::ToolClient;
+use super::reply::{Forbidden, ToolReply};
+use super::request::ToolRequest;
+use crate::engine::settings::{Backend, CommandSettings};
+use crate::engine::spec::RunSpec;
+use crate::engine::state::run::{EngineRun, MAX_DEPTH, ResultMode, is_within_depth_limit};
+use crate::engine::swarm_rows::{self, LoadScope};
+use crate::engine::{store, turn_file};
 use crate::model::admission;
 use crate::support::clock::{DAY, Millis, SECOND};
+use crate::support::home;
 
-/// It is passed in a variable, and Linux allows one 128 KiB.
+/// A command gets the schema in an environment variable, and Linux limits one to 128 KiB.
 const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const MAX_TIMEOUT: Millis = 3650 * DAY;
 
-impl Call<'_> {
-    pub(super) fn spawn(&self, mut fields: Fields) -> Result<Reply> {
-        let settings = &self.client.settings;
-        let brief = self.brief(&mut fields)?;
-        let seconds = fields.number("runTimeoutSeconds")?;
-        let timeout = seconds.unwrap_or(settings.run_timeout_seconds.into()) * SECOND as f64;
-        let above = self
-            .job
-            .iter()
-            .flat_map(|parent| parent.lineage.iter().cloned());
-        let mut job = Job {
-            id: uuid::Uuid::new_v4().to_string().into(),
-            lineage: above.chain([self.session.clone()]).collect(),
-            label: fields
-                .name("label")?
-                .or(fields.name("taskName")?)
-                .map(Into::into),
-            mode: mode(&mut fields)?,
-            streams: matches!(brief.backend, Backend::ClaudeCli(_)),
-            timeout: (timeout > 0.0).then(|| (timeout.ceil() as Millis).min(MAX_TIMEOUT)),
-            limits: self
-                .job
-                .as_ref()
-                .map_or(settings.limits(), |parent| parent.limits),
-            ..Job::default()
-        };
-        // Every child starts light: with its task, and no workspace files or history.
-        fields.flag("lightContext")?;
-        for (name, honoured) in [
-            ("runtime", json!("subagent")),
-            ("mode", json!("run")),
-            ("cleanup", json!("keep")),
-            ("context", json!("isolated")),
-            ("sandbox", json!("inherit")),
-            ("thread", json!(false)),
-            ("visible", json!(false)),
-        ] {
-            fields.only(name, honoured)?;
-        }
-        fields.finish()?;
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SpawnArguments {
+    /// All that the sub-agent will be told.
+    #[serde(deserialize_with = "arguments::required_text")]
+    task: String,
+    /// A short name, shown in lists.
+    #[serde(default, deserialize_with = "arguments::name")]
+    label: Option<String>,
+    /// Refused by a backend that has no models.
+    #[serde(default, deserialize_with = "arguments::name")]
+    model: Option<String>,
+    /// Keep the result for agents_wait, and announce nothing.
+    collect: Option<bool>,
+    /// Collectors in a group share its slots and queue. Needs collect.
+    #[serde(default, deserialize_with = "arguments::name")]
+    group_id: Option<String>,
+    /// A JSON Schema that the result must fit. Needs collect.
+    output_schema: Option<Map<String, Value>>,
+    /// Ends the run this long after its start; 0 is never.
+    #[serde(default, deserialize_with = "arguments::non_negative")]
+    run_timeout_seconds: Option<f64>,
+    /// Start with the task alone, as every sub-agent here does.
+    #[serde(rename = "lightContext")]
+    _light_context: Option<bool>,
+    /// A backend named in the config.
+    #[serde(default, deserialize_with = "arguments::name")]
+    agent_id: Option<String>,
+    /// The sub-agent's working directory.
+    #[serde(default, deserialize_with = "arguments::text")]
+    cwd: Option<String>,
 
-        let note = match job.mode {
-            Mode::Collect { .. } => "Read its result with agents_wait.",
-            Mode::Announce => {
-                "Its result will come to your inbox; wait for it with sessions_yield."
-            }
-            Mode::Quiet => "Nobody will be told of its result.",
-        };
-        let reply = json!({
-            "status": "accepted",
-            "runId": job.id,
-            "childSessionKey": job.session(),
-            "mode": "run",
-            "note": note,
-        });
-        let engine = self.engine;
-        let forgotten = engine.change(&self.root, Need::default(), |swarm| {
-            (job.number, job.created_at) = (store::counters(&engine.db)?.run + 1, swarm.now);
-            store::put_brief(&engine.db, job.number, &brief)?;
-            let siblings = store::unfinished_children(&engine.db, swarm, &job)?;
-            swarm
-                .spawn(job, self.token(), siblings)
-                .map_err(Forbidden)?;
-            store::prune(
-                &engine.db,
-                swarm.now - Millis::from(settings.keep_days.get()) * DAY,
-            )
-        })?;
-        for job in forgotten {
-            (1..=job.starts).for_each(|start| turn_file::remove(&engine.dir, &job.token_of(start)));
-        }
-        Ok(reply.into())
-    }
-
-    fn brief(&self, fields: &mut Fields) -> Result<Brief> {
-        let task = fields
-            .text("task")?
-            .context("task is required, and must not be blank")?;
-        let backend = self.backend(fields.name("agentId")?)?;
-        let model = fields.name("model")?;
-        ensure!(
-            model.as_ref().is_none_or(|model| !model.starts_with('-')),
-            "model must not start with a dash"
-        );
-        let model = match &backend {
-            Backend::ClaudeCli(claude) => model.or(claude.model.clone()),
-            Backend::Command(command) => {
-                ensure!(
-                    model.is_none() || command.takes_model,
-                    "model cannot be honoured by a command; leave it out, or name the command in the config with takes_model = true"
-                );
-                model
-            }
-        };
-        let directory = match fields.text("cwd")? {
-            Some(cwd) => {
-                let directory = self.client.directory.join(cwd).canonicalize().ok();
-                directory
-                    .filter(|it| it.is_dir())
-                    .context("cwd is not a directory")?
-            }
-            None => self.client.directory.clone(),
-        };
-        Ok(Brief {
-            task,
-            backend,
-            model,
-            directory,
-            config: self.client.config.clone(),
-        })
-    }
-
-    /// The one named, or else the client's command, the calling run's own, or the config's.
-    fn backend(&self, name: Option<String>) -> Result<Backend> {
-        let client = self.client;
-        let mut backend = match (name, &self.job) {
-            (Some(name), _) => client.settings.named(&name).context("agentId")?,
-            _ if !client.command.is_empty() => Backend::Command(CommandSettings {
-                command: client.command.clone(),
-                takes_model: false,
-            }),
-            (None, Some(parent)) => store::brief(&self.engine.db, parent)?.backend,
-            (None, None) => client
-                .settings
-                .named(&client.settings.backend)
-                .context("engine.backend")?,
-        };
-        // A path means the same program in whatever directory the run, or a child of it, works.
-        let program = match &mut backend {
-            Backend::ClaudeCli(claude) => Some(&mut claude.program),
-            Backend::Command(command) => command.command.first_mut(),
-        };
-        if let Some(program) = program.filter(|program| program.contains('/')) {
-            let path = client
-                .directory
-                .join(crate::support::home::expand(program.as_ref()));
-            *program = path
-                .to_str()
-                .context("the program's path is not UTF-8")?
-                .into();
-        }
-        Ok(backend)
-    }
+    // OpenClaw has the following arguments. They are accepted, but not offered to a model.
+    #[serde(default, deserialize_with = "arguments::name")]
+    #[schemars(skip)]
+    task_name: Option<String>,
+    #[schemars(skip)]
+    expects_completion_message: Option<bool>,
+    #[schemars(skip)]
+    runtime: Option<Value>,
+    #[schemars(skip)]
+    mode: Option<Value>,
+    #[schemars(skip)]
+    cleanup: Option<Value>,
+    #[schemars(skip)]
+    context: Option<Value>,
+    #[schemars(skip)]
+    sandbox: Option<Value>,
+    #[schemars(skip)]
+    thread: Option<Value>,
+    #[schemars(skip)]
+    visible: Option<Value>,
 }
 
-fn mode(fields: &mut Fields) -> Result<Mode> {
-    let group = fields.name("groupId")?.map(Into::into);
-    let schema = fields.take::<Value>("outputSchema", "a JSON Schema")?;
-    let announces = fields.flag("expectsCompletionMessage")?;
-    if fields.flag("collect")? != Some(true) {
+/// A run that is ready to be queued, but has no id or number yet.
+#[derive(Clone)]
+struct NewRun {
+    run: EngineRun,
+    spec: RunSpec,
+}
+
+pub fn call(request: &ToolRequest, arguments: SpawnArguments) -> Result<ToolReply> {
+    let new = new_run(request, arguments)?;
+    let note = match new.run.mode {
+        ResultMode::Collect { .. } => "Read its result with agents_wait.",
+        ResultMode::Announce => {
+            "Its result will come to your inbox; wait for it with sessions_yield."
+        }
+        ResultMode::Quiet => "Nobody will be told of its result.",
+    };
+    let queued = queue(request, [new])?.remove(0);
+    let body = json!({
+        "status": "accepted",
+        "runId": queued.id,
+        "childSessionKey": queued.session(),
+        "mode": "run",
+        "note": note,
+    });
+    Ok(body.into())
+}
+
+/// Queues the runs in one transition, and prunes the runs that are older than `keep_days`.
+fn queue(request: &ToolRequest, runs: impl IntoIterator<Item = NewRun>) -> Result<Vec<EngineRun>> {
+    let engine = request.engine;
+    let db = &engine.db;
+    let keep_for = Millis::from(request.client.settings.keep_days.get()) * DAY;
+    let mut queued = Vec::new();
+    let pruned = engine.change(&request.root, LoadScope::default(), |swarm| {
+        let first_number = store::counters(db)?.run + 1;
+        let earlier = store::count_unfinished_children(db, &request.root, &request.session)?;
+        for (offset, NewRun { mut run, spec }) in (0..).zip(runs) {
+            run.id = uuid::Uuid::new_v4().to_string().into();
+            run.number = first_number + i64::from(offset);
+            run.created_at = swarm.now;
+            swarm_rows::save_spec(db, run.number, &spec)?;
+            queued.push(run.clone());
+            let spawned = swarm.spawn(run, request.client.caller.token(), earlier + offset);
+            spawned.map_err(Forbidden)?;
+        }
+        swarm_rows::prune(db, swarm.now - keep_for)
+    })?;
+    for run in pruned.iter().map(|summary| &summary.run) {
+        for start in 1..=run.starts {
+            turn_file::remove(&engine.dir, &run.token_of(start));
+        }
+    }
+    Ok(queued)
+}
+
+fn new_run(request: &ToolRequest, arguments: SpawnArguments) -> Result<NewRun> {
+    check_fixed_options(&arguments)?;
+    let settings = &request.client.settings;
+    let mut ancestors = Vec::new();
+    let mut limits = settings.limits();
+    if let Some(parent) = &request.run {
+        ancestors.clone_from(&parent.ancestors);
+        limits = parent.limits;
+    }
+    ancestors.push(request.session.clone());
+
+    let default_seconds = settings.run_timeout_seconds.into();
+    let seconds = arguments.run_timeout_seconds.unwrap_or(default_seconds);
+    let timeout = ((seconds * SECOND as f64).ceil() as Millis).min(MAX_TIMEOUT);
+    let mode = result_mode(&arguments)?;
+    let backend = backend(request, arguments.agent_id.as_deref())?;
+    Ok(NewRun {
+        run: EngineRun {
+            ancestors,
+            label: arguments.label.or(arguments.task_name).map(Into::into),
+            mode,
+            can_be_steered: matches!(backend, Backend::ClaudeCli(_)),
+            timeout: (timeout > 0).then_some(timeout),
+            limits,
+            ..EngineRun::default()
+        },
+        spec: RunSpec {
+            task: arguments.task,
+            model: model(&backend, arguments.model)?,
+            backend,
+            directory: working_directory(request.client, arguments.cwd)?,
+            config: request.client.config.clone(),
+        },
+    })
+}
+
+/// For these options of OpenClaw's, the engine has only one behaviour.
+fn check_fixed_options(arguments: &SpawnArguments) -> Result<()> {
+    let options = [
+        ("runtime", &arguments.runtime, json!("subagent")),
+        ("mode", &arguments.mode, json!("run")),
+        ("cleanup", &arguments.cleanup, json!("keep")),
+        ("context", &arguments.context, json!("isolated")),
+        ("sandbox", &arguments.sandbox, json!("inherit")),
+        ("thread", &arguments.thread, json!(false)),
+        ("visible", &arguments.visible, json!(false)),
+    ];
+    for (name, given, supported) in options {
+        ensure!(
+            given.as_ref().is_none_or(|given| *given == supported),
+            "{name} can only be {supported} in this engine"
+        );
+    }
+    Ok(())
+}
+
+fn result_mode(arguments: &SpawnArguments) -> Result<ResultMode> {
+    let group = arguments.group_id.as_deref().map(Into::into);
+    let schema = arguments.output_schema.clone().map(Value::Object);
+    if arguments.collect != Some(true) {
         ensure!(group.is_none(), "groupId needs collect: true");
         ensure!(schema.is_none(), "outputSchema needs collect: true");
-        return Ok(if announces == Some(false) {
-            Mode::Quiet
-        } else {
-            Mode::Announce
-        });
+        if arguments.expects_completion_message == Some(false) {
+            return Ok(ResultMode::Quiet);
+        }
+        return Ok(ResultMode::Announce);
     }
     ensure!(
-        announces != Some(true),
+        arguments.expects_completion_message != Some(true),
         "expectsCompletionMessage cannot be true for a collector, whose result is read with agents_wait"
     );
     if let Some(schema) = &schema {
         ensure!(
-            schema.is_object(),
-            "outputSchema must be a JSON Schema object"
-        );
-        ensure!(
-            schema.to_string().len() <= MAX_SCHEMA_BYTES && is_shallow(schema),
+            schema.to_string().len() <= MAX_SCHEMA_BYTES && is_within_depth_limit(schema),
             "outputSchema is over the limit of {} KiB or {MAX_DEPTH} levels",
             MAX_SCHEMA_BYTES >> 10
         );
-        admission::compile(schema).map_err(|why| anyhow!(why))?;
+        admission::compile(schema).map_err(anyhow::Error::msg)?;
     }
-    Ok(Mode::Collect { group, schema })
+    Ok(ResultMode::Collect { group, schema })
+}
+
+/// The backend is the one that is named, or else the client's command, or else the backend of the
+/// calling run, or else the config's default.
+fn backend(request: &ToolRequest, name: Option<&str>) -> Result<Backend> {
+    let client = request.client;
+    let settings = &client.settings;
+    let mut backend = if let Some(name) = name {
+        settings.backend_named(name).context("agentId")?
+    } else if !client.command.is_empty() {
+        Backend::Command(CommandSettings {
+            command: client.command.clone(),
+            takes_model: false,
+        })
+    } else if let Some(parent) = &request.run {
+        store::spec(&request.engine.db, parent)?.backend
+    } else {
+        (settings.backend_named(&settings.backend)).context("engine.backend")?
+    };
+
+    // A relative path must name the same program in every directory that a descendant works in.
+    let program = match &mut backend {
+        Backend::ClaudeCli(claude) => Some(&mut claude.program),
+        Backend::Command(command) => command.command.first_mut(),
+    };
+    if let Some(program) = program
+        && program.contains('/')
+    {
+        let path = client.directory.join(home::expand(program.as_ref()));
+        let path = path.to_str().context("the program's path is not UTF-8")?;
+        *program = path.into();
+    }
+    Ok(backend)
+}
+
+fn model(backend: &Backend, given: Option<String>) -> Result<Option<String>> {
+    let looks_like_flag = given.as_ref().is_some_and(|model| model.starts_with('-'));
+    ensure!(!looks_like_flag, "model must not start with a dash");
+    match backend {
+        Backend::ClaudeCli(claude) => Ok(given.or(claude.model.clone())),
+        Backend::Command(command) => {
+            ensure!(
+                given.is_none() || command.takes_model,
+                "model cannot be honoured by a command; leave it out, or name the command in the config with takes_model = true"
+            );
+            Ok(given)
+        }
+    }
+}
+
+fn working_directory(client: &ToolClient, cwd: Option<String>) -> Result<std::path::PathBuf> {
+    let Some(cwd) = cwd else {
+        return Ok(client.directory.clone());
+    };
+    let path = client.directory.join(cwd).canonicalize().ok();
+    let directory = path.filter(|path| path.is_dir());
+    directory.context("cwd is not a directory")
 }

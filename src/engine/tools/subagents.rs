@@ -1,147 +1,186 @@
-//! `subagents`: list and cancel. The list is worded by the same code as the monitor's surfaces.
+//! `subagents` lists or cancels the caller's runs. It gives each run the same status as the monitor.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Fields, Forbidden, Reply};
-use crate::engine::runtime::EngineRuntime;
-use crate::engine::state::run::{Job, run_of};
-use crate::engine::store::{self, Need};
-use crate::engine::turn_file;
-use crate::model::{Outcome, Runtime, Snapshot};
+use super::arguments;
+use super::reply::{Forbidden, ToolReply};
+use super::request::ToolRequest;
+use crate::engine::runtime::{self, EngineRuntime};
+use crate::engine::state::run::{EngineRun, run_id_of_session};
+use crate::engine::swarm_rows::LoadScope;
+use crate::engine::{store, turn_file};
+use crate::model::{self, Outcome, Runtime, Snapshot};
 use crate::support::clock::{self, DAY, MINUTE, Millis};
 use crate::support::text::{clip, line, span};
 
-impl Call<'_> {
-    pub(super) fn subagents(&self, mut fields: Fields) -> Result<Reply> {
-        let action = fields.name("action")?;
-        let minutes = fields.number("recentMinutes")?.unwrap_or(30.0);
-        let target = fields
-            .name("taskId")?
-            .or(fields.name("runId")?)
-            .or(fields.name("target")?);
-        fields.finish()?;
-        match action.as_deref().unwrap_or("list") {
-            "list" => self.list(((minutes * MINUTE as f64) as Millis).min(DAY)),
-            "cancel" | "kill" => self.cancel(&target.context("taskId is required")?),
-            _ => bail!("action must be list or cancel"),
-        }
-    }
+const DEFAULT_RECENT_MINUTES: f64 = 30.0;
 
-    fn list(&self, recent_for: Millis) -> Result<Reply> {
-        let (db, now) = (&self.engine.db, clock::now());
-        let mut jobs = store::jobs_under(db, &self.root, now - recent_for)?;
-        jobs.retain(|job| job.is_under(&self.session));
-        let snapshot = Snapshot {
-            runs: jobs.iter().map(|job| Arc::new(job.project())).collect(),
-            context: crate::engine::runtime::context(),
-        };
-        let report = crate::model::judge(Arc::new(snapshot), &EngineRuntime, now);
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SubagentsArguments {
+    /// What to do; list by default.
+    action: Option<SubagentsAction>,
+    /// The runId to cancel.
+    #[serde(default, deserialize_with = "arguments::name")]
+    task_id: Option<String>,
+    /// How far back to list finished runs; 30 by default.
+    #[serde(default, deserialize_with = "arguments::non_negative")]
+    recent_minutes: Option<f64>,
 
-        let (mut active, mut recent, mut tasks) = (Vec::new(), Vec::new(), Vec::new());
-        let mut text = String::new();
-        for (index, job) in jobs.iter().enumerate() {
-            let surfaces = EngineRuntime.surfaces(&report, index);
-            let [listed, task_status, _] = surfaces.texts();
-            tasks.push(task(job, task_status));
-            if job.requester() != &*self.session {
-                continue;
-            }
-            let (run, brief) = (report.run(index), store::brief(db, job)?);
-            let (number, status) = (active.len() + recent.len() + 1, listed.unwrap_or_default());
-            let runtime = job.started_at.and(run.duration(now)).unwrap_or(0);
-            text += &format!(
-                "{number}. {} ({}) {status}\n",
-                line(run.name()),
-                span(runtime)
-            );
-            let mut entry = json!({
-                "index": number,
-                "runId": job.id,
-                "sessionKey": job.session(),
-                "label": run.name(),
-                "task": clip(brief.task.trim(), 72),
-                "status": status,
-                "pendingDescendants": report.rows[index].pending_descendants,
-                "runtime": span(runtime),
-                "runtimeMs": runtime,
-                "model": brief.model,
-                "totalTokens": job.usage.as_ref().map(|it| it.input_tokens + it.output_tokens),
-                "startedAt": job.started_at,
-                "endedAt": job.finish().map(|finish| finish.at),
-            });
-            drop_nulls(&mut entry);
-            if job.finish().is_some() {
-                &mut recent
-            } else {
-                &mut active
-            }
-            .push(entry);
-        }
-        Ok(json!({
-            "status": "ok",
-            "action": "list",
-            "requesterSessionKey": self.session,
-            "callerSessionKey": self.session,
-            "callerIsSubagent": self.job.is_some(),
-            "total": active.len() + recent.len(),
-            "taskTotal": tasks.len(),
-            "tasks": tasks,
-            "active": active,
-            "recent": recent,
-            "text": text,
-        })
-        .into())
-    }
-
-    fn cancel(&self, target: &str) -> Result<Reply> {
-        let (engine, id) = (self.engine, run_of(target).unwrap_or(target));
-        let ours = store::job(&engine.db, id)?.is_some_and(|job| job.is_under(&self.session));
-        ensure!(
-            ours,
-            Forbidden("taskId names no run under this session".into())
-        );
-        let need = Need {
-            run: Some(id),
-            whole_queue: true,
-        };
-        let ended = engine.change(&self.root, need, |swarm| {
-            Ok(swarm.stop(id, Outcome::Killed, &|token| {
-                turn_file::said(&engine.dir, token)
-            }))
-        })?;
-        Ok(match ended {
-            0 => json!({"status": "error", "taskId": id, "found": true, "cancelled": false, "reason": "it has already ended"}),
-            _ => json!({"status": "cancelled", "taskId": id, "found": true, "cancelled": true, "ended": ended}),
-        }
-        .into())
-    }
+    // OpenClaw also accepts `taskId` under these two names.
+    #[serde(default, deserialize_with = "arguments::name")]
+    #[schemars(skip)]
+    run_id: Option<String>,
+    #[serde(default, deserialize_with = "arguments::name")]
+    #[schemars(skip)]
+    target: Option<String>,
 }
 
-fn task(job: &Job, status: Option<&str>) -> Value {
-    let error = job
-        .project()
-        .ending()
-        .and_then(|ending| match &ending.outcome {
-            Outcome::Error(error) => Some(clip(error.as_deref()?, 200).into_owned()),
-            _ => None,
-        });
-    let mut task = json!({
-        "taskId": job.id,
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum SubagentsAction {
+    #[serde(alias = "")]
+    List,
+    #[serde(alias = "kill")]
+    Cancel,
+}
+
+pub fn call(request: &ToolRequest, arguments: SubagentsArguments) -> Result<ToolReply> {
+    let body = match arguments.action.unwrap_or(SubagentsAction::List) {
+        SubagentsAction::List => {
+            let minutes = arguments.recent_minutes.unwrap_or(DEFAULT_RECENT_MINUTES);
+            list(request, ((minutes * MINUTE as f64) as Millis).min(DAY))?
+        }
+        SubagentsAction::Cancel => {
+            let target = arguments.task_id.or(arguments.run_id).or(arguments.target);
+            cancel(request, &target.context("taskId is required")?)?
+        }
+    };
+    Ok(body.into())
+}
+
+/// `active` and `recent` have the caller's children, and `tasks` has all its descendants.
+fn list(request: &ToolRequest, recent_for: Millis) -> Result<Value> {
+    let db = &request.engine.db;
+    let now = clock::now();
+    let mut summaries = store::summaries_under(db, &request.root, now - recent_for)?;
+    summaries.retain(|summary| summary.run.is_under(&request.session));
+    let runs = summaries.iter().map(|summary| Arc::new(summary.to_model()));
+    let snapshot = Snapshot {
+        runs: runs.collect(),
+        context: runtime::context(),
+    };
+    let report = model::judge(Arc::new(snapshot), &EngineRuntime, now);
+
+    let mut active = Vec::new();
+    let mut recent = Vec::new();
+    let mut tasks = Vec::new();
+    let mut text = String::new();
+    for (index, run) in summaries.iter().map(|summary| &summary.run).enumerate() {
+        let surfaces = EngineRuntime.surfaces(&report, index);
+        let [list_status, task_status, _] = surfaces.texts();
+        tasks.push(task_entry(run, task_status));
+        if run.parent() != &*request.session {
+            continue;
+        }
+        let spec = store::spec(db, run)?;
+        let name = report.run(index).name();
+        let number = active.len() + recent.len() + 1;
+        let status = list_status.unwrap_or_default();
+        let duration = run.started_at.and(report.run(index).duration(now));
+        let duration = duration.unwrap_or(0);
+        text += &format!("{number}. {} ({}) {status}\n", line(name), span(duration));
+        let entry = without_nulls(json!({
+            "index": number,
+            "runId": run.id,
+            "sessionKey": run.session(),
+            "label": name,
+            "task": clip(spec.task.trim(), 72),
+            "status": status,
+            "pendingDescendants": report.rows[index].pending_descendants,
+            "runtime": span(duration),
+            "runtimeMs": duration,
+            "model": spec.model,
+            "totalTokens": run.usage.map(|usage| usage.input_tokens + usage.output_tokens),
+            "startedAt": run.started_at,
+            "endedAt": run.end().map(|end| end.at),
+        }));
+        if run.is_finished() {
+            recent.push(entry);
+        } else {
+            active.push(entry);
+        }
+    }
+    Ok(json!({
+        "status": "ok",
+        "action": "list",
+        "requesterSessionKey": request.session,
+        "callerSessionKey": request.session,
+        "callerIsSubagent": request.run.is_some(),
+        "total": active.len() + recent.len(),
+        "taskTotal": tasks.len(),
+        "tasks": tasks,
+        "active": active,
+        "recent": recent,
+        "text": text,
+    }))
+}
+
+fn task_entry(run: &EngineRun, status: Option<&str>) -> Value {
+    // OpenClaw's tool and its task ledger have different words for this status.
+    let status = match status {
+        Some("succeeded") => Some("completed"),
+        other => other,
+    };
+    let error = run.end().and_then(|end| end.error());
+    without_nulls(json!({
+        "taskId": run.id,
         "runtime": "subagent",
-        // OpenClaw's tool has its own word for this one.
-        "status": if status == Some("succeeded") { Some("completed") } else { status },
-        "label": job.label,
-        "error": error,
-    });
-    drop_nulls(&mut task);
-    task
+        "status": status,
+        "label": run.label,
+        "error": error.map(|error| clip(error, 200)),
+    }))
 }
 
-fn drop_nulls(object: &mut Value) {
-    if let Value::Object(fields) = object {
+fn without_nulls(mut object: Value) -> Value {
+    if let Value::Object(fields) = &mut object {
         fields.retain(|_, value| !value.is_null());
     }
+    object
+}
+
+fn cancel(request: &ToolRequest, target: &str) -> Result<Value> {
+    let engine = request.engine;
+    let id = run_id_of_session(target).unwrap_or(target);
+    let summary = store::summary(&engine.db, id)?;
+    ensure!(
+        summary.is_some_and(|summary| summary.run.is_under(&request.session)),
+        Forbidden("taskId names no run under this session".into())
+    );
+    let scope = LoadScope::with_run(id).and_whole_queues();
+    let read_turn = |token: &str| turn_file::read_end(&engine.dir, token);
+    let ended = engine.change(&request.root, scope, |swarm| {
+        Ok(swarm.stop(id, Outcome::Killed, &read_turn))
+    })?;
+    if ended == 0 {
+        return Ok(json!({
+            "status": "error",
+            "taskId": id,
+            "found": true,
+            "cancelled": false,
+            "reason": "it has already ended",
+        }));
+    }
+    Ok(json!({
+        "status": "cancelled",
+        "taskId": id,
+        "found": true,
+        "cancelled": true,
+        "ended": ended,
+    }))
 }

@@ -1,34 +1,35 @@
-//! Detaching a process, and ending one with all that it started, even once its parent is gone.
+//! Starts a detached process, and kills a process together with everything that it started.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use process_wrap::std::{CommandWrap, ProcessSession};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 use serde::{Deserialize, Serialize};
 
 use super::inspect;
 
-/// A child that was started in a process group of its own.
+/// A child that was started in a process group of its own. Turn files store it as JSON.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Leader {
     pub pid: u32,
-    /// Tells it from a later process with the same id.
+    /// Its start time, which tells it from a later process with the same id.
     pub mark: Option<u64>,
 }
 
-/// A tree is known by its leader, and by a `NAME=VALUE` that its members inherit.
-pub struct Tree {
+/// A leader and its descendants.
+pub struct ProcessTree {
     pub leader: Option<Leader>,
+    /// The members inherit this `NAME=VALUE`. It finds those whose parent has died.
     pub variable: String,
 }
 
-struct Process {
+struct ListedProcess {
     pid: u32,
     parent: u32,
     group: u32,
-    marked: bool,
+    has_variable: bool,
 }
 
 impl Leader {
@@ -37,19 +38,20 @@ impl Leader {
         Self { pid, mark }
     }
 
-    /// Only for the process that started it, which knows that the id has not been reused.
-    pub fn end_group(self) {
-        _ = as_pid(self.pid).map(|group| kill_process_group(group, Signal::KILL));
+    /// Only the leader's parent may call this, since only it knows that the id was not reused.
+    pub fn kill_group(self) {
+        if let Some(group) = as_pid(self.pid) {
+            _ = kill_process_group(group, Signal::KILL);
+        }
     }
 
-    pub fn group_remains(self) -> bool {
-        as_pid(self.pid)
-            .is_some_and(|group| rustix::process::test_kill_process_group(group).is_ok())
+    pub fn group_is_alive(self) -> bool {
+        as_pid(self.pid).is_some_and(|group| test_kill_process_group(group).is_ok())
     }
 }
 
-/// Starts a program in a session of its own, and reaps it. No signal to our group reaches it, and
-/// with no terminal a prompt under it fails where it would stop forever.
+/// Starts a program in a session of its own, and reaps it when it exits. A signal to our process
+/// group does not reach it. It has no terminal, so a password prompt fails instead of hanging.
 pub fn detach(command: Command) -> std::io::Result<()> {
     let mut process = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
     let reaper = std::thread::Builder::new().stack_size(64 << 10);
@@ -61,12 +63,13 @@ fn as_pid(pid: u32) -> Option<Pid> {
     Pid::from_raw(i32::try_from(pid).ok().filter(|&pid| pid > 1)?)
 }
 
-/// Kills the trees, but not the caller, nor a process that `spared` accepts or any under it.
-pub fn end(trees: &[Tree], spared: impl Fn(u32) -> bool) {
-    // A process in the middle of a fork escapes one round; one that is stuck outlasts them all.
-    let give_up = Instant::now() + Duration::from_secs(1);
-    while !trees.is_empty() && Instant::now() < give_up {
-        let members = members(trees, &spared);
+/// Kills the trees. It spares the caller, and each process that `is_spared` accepts with its
+/// descendants.
+pub fn kill_trees(trees: &[ProcessTree], is_spared: impl Fn(u32) -> bool) {
+    // A process that is just forking escapes one round. One that is stuck in the kernel never dies.
+    let deadline = Instant::now() + Duration::from_secs(1);
+    while !trees.is_empty() && Instant::now() < deadline {
+        let members = members(trees, &is_spared);
         if members.is_empty() {
             return;
         }
@@ -77,89 +80,81 @@ pub fn end(trees: &[Tree], spared: impl Fn(u32) -> bool) {
     }
 }
 
-/// Parents come first, so that none sees its child die and acts on that.
-fn members(trees: &[Tree], spared: impl Fn(u32) -> bool) -> Vec<u32> {
+/// Parents come before their children, so that no parent can react to its child's death.
+fn members(trees: &[ProcessTree], is_spared: impl Fn(u32) -> bool) -> Vec<u32> {
     let variables: HashSet<&[u8]> = trees.iter().map(|tree| tree.variable.as_bytes()).collect();
     let leaders: Vec<Leader> = trees.iter().filter_map(|tree| tree.leader).collect();
-    let mut rest = os::processes(&variables);
-    rest.retain(|process| process.pid != std::process::id());
-    let leads = |pid| {
-        let same = |leader: &Leader| leader.pid == pid && inspect::start_mark(pid) == leader.mark;
-        leaders.iter().any(same)
+    let is_leader = |pid| {
+        let is_same =
+            |leader: &Leader| leader.pid == pid && inspect::start_mark(pid) == leader.mark;
+        leaders.iter().any(is_same)
     };
-    let (mut found, mut groups) = (Vec::new(), Vec::new());
+    let mut others = list_processes(&variables);
+    others.retain(|process| process.pid != std::process::id());
+    let mut members = Vec::new();
+    let mut groups = Vec::new();
     loop {
-        let belongs = |it: &Process| {
-            let tied = it.marked || found.contains(&it.parent) || groups.contains(&it.group);
-            (tied || leads(it.pid)) && !spared(it.pid)
+        let is_member = |process: &ListedProcess| {
+            let is_related = process.has_variable
+                || members.contains(&process.parent)
+                || groups.contains(&process.group)
+                || is_leader(process.pid);
+            is_related && !is_spared(process.pid)
         };
-        let Some(next) = rest.iter().position(belongs) else {
-            return found;
+        let Some(index) = others.iter().position(is_member) else {
+            return members;
         };
-        let process = rest.remove(next);
-        found.push(process.pid);
-        // A group is only taken for a leader's once one of its members is known to be ours.
-        groups.extend(
-            leaders
-                .iter()
-                .map(|it| it.pid)
-                .find(|&pid| pid == process.group),
-        );
+        let process = others.remove(index);
+        members.push(process.pid);
+        // A group's id can be reused, so a group counts only once one of its processes is ours.
+        if leaders.iter().any(|leader| leader.pid == process.group) {
+            groups.push(process.group);
+        }
     }
 }
 
+/// Lists every process but the zombies.
 #[cfg(target_os = "linux")]
-mod os {
-    use std::fs;
-
-    use super::*;
-
-    pub fn processes(variables: &HashSet<&[u8]>) -> Vec<Process> {
-        let process = |entry: fs::DirEntry| {
-            let pid = entry.file_name().to_str()?.parse().ok()?;
-            let stat = inspect::stat(pid).filter(|stat| !stat.is_zombie)?;
-            let environment = fs::read(entry.path().join("environ")).unwrap_or_default();
-            Some(Process {
-                pid,
-                parent: stat.parent,
-                group: stat.group,
-                marked: environment
-                    .split(|&byte| byte == 0)
-                    .any(|it| variables.contains(it)),
-            })
-        };
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(process).collect()
-    }
+fn list_processes(variables: &HashSet<&[u8]>) -> Vec<ListedProcess> {
+    let read_process = |entry: std::fs::DirEntry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let stat = inspect::stat(pid).filter(|stat| !stat.is_zombie)?;
+        let environment = std::fs::read(entry.path().join("environ")).unwrap_or_default();
+        let mut environment = environment.split(|&byte| byte == 0);
+        Some(ListedProcess {
+            pid,
+            parent: stat.parent,
+            group: stat.group,
+            has_variable: environment.any(|variable| variables.contains(variable)),
+        })
+    };
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(read_process).collect()
 }
 
+/// Lists every process but the zombies. With System Integrity Protection on, macOS hides the
+/// environment of Apple's own programs, so those are found only by their parent or their group.
 #[cfg(target_os = "macos")]
-mod os {
-    use super::*;
+fn list_processes(variables: &HashSet<&[u8]>) -> Vec<ListedProcess> {
+    use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-    pub fn processes(variables: &HashSet<&[u8]>) -> Vec<Process> {
-        let listing = Command::new("/bin/ps")
-            .args(["-axEww", "-o", "pid=,ppid=,pgid=,stat=,command="])
-            .env_clear()
-            .output();
-        let listing = listing.map(|done| done.stdout).unwrap_or_default();
-        let process = |line: &str| {
-            let mut words = line.split_whitespace();
-            let mut number = || words.next()?.parse().ok();
-            let (pid, parent, group) = (number()?, number()?, number()?);
-            words.next().filter(|state| !state.starts_with('Z'))?;
-            let marked = words.any(|word| variables.contains(word.as_bytes()));
-            let is_ps = parent == std::process::id() && line.contains("/bin/ps -axEww");
-            (!is_ps).then_some(Process {
-                pid,
-                parent,
-                group,
-                marked,
-            })
-        };
-        String::from_utf8_lossy(&listing)
-            .lines()
-            .filter_map(process)
-            .collect()
-    }
+    let mut system = System::new();
+    let wanted = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+    let read_process = |process: &sysinfo::Process| {
+        let pid = process.pid().as_u32();
+        let group = rustix::process::getpgid(Some(as_pid(pid)?)).ok()?;
+        let mut environment = process.environ().iter();
+        Some(ListedProcess {
+            pid,
+            parent: process.parent()?.as_u32(),
+            group: group.as_raw_pid().unsigned_abs(),
+            has_variable: environment
+                .any(|variable| variables.contains(variable.as_encoded_bytes())),
+        })
+    };
+    (system.processes().values())
+        .filter(|process| process.status() != ProcessStatus::Zombie)
+        .filter_map(read_process)
+        .collect()
 }

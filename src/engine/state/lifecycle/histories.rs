@@ -3,56 +3,57 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{Exit, Swarm, TurnEnd};
-use crate::engine::state::inbox::State;
-use crate::engine::state::run::{Job, Limits, Mode, Said};
+use super::{Swarm, TurnEnd, TurnExit};
+use crate::engine::state::inbox::InboxEventState;
+use crate::engine::state::run::{EngineRun, ResultMode, RunLimits};
 use crate::model::{Id, Outcome};
 
 pub const ROOT: &str = "session:outside";
-pub const LIMITS: Limits = Limits {
+pub const LIMITS: RunLimits = RunLimits {
     depth: 4,
     children: 40,
     concurrent: 2,
     running: 3,
 };
 
-/// A number picks among the runs that the step can apply to.
+/// A `usize` in a step chooses one of the runs that the step can apply to.
 #[derive(Clone, Debug)]
-pub enum Step {
+pub enum HistoryStep {
     Spawn {
         by: Option<usize>,
         count: usize,
-        mode: Mode,
-        streams: bool,
+        mode: ResultMode,
+        can_be_steered: bool,
         timeout: Option<i64>,
     },
     Yield(usize),
     Submit(usize),
-    End(usize, Exit),
+    End(usize, TurnExit),
     Kill(usize),
     Admit(usize),
+    Retry(usize),
     Send(usize),
-    Pass(i64),
+    TimePasses(i64),
     ReadOutside,
 }
 
-pub fn histories() -> impl Strategy<Value = Vec<Step>> {
-    let collect = |group: &str, schema| Mode::Collect {
+pub fn histories() -> impl Strategy<Value = Vec<HistoryStep>> {
+    let collect = |group: &str, schema| ResultMode::Collect {
         group: Some(group.into()),
         schema,
     };
     let mode = prop::sample::select(vec![
-        Mode::Announce,
-        Mode::Announce,
-        Mode::Quiet,
+        ResultMode::Announce,
+        ResultMode::Announce,
+        ResultMode::Quiet,
         collect("a", None),
         collect("b", Some(json!({"type": "integer"}))),
     ]);
     let bad_exit = prop::sample::select(vec![
-        Exit::Failed("failed".into()),
-        Exit::Crashed("crashed".into()),
-        Exit::Lost,
-        Exit::NeverBegan,
+        TurnExit::Failed("failed".into()),
+        TurnExit::Crashed("crashed".into()),
+        TurnExit::SupervisorLost,
+        TurnExit::NeverStarted,
     ]);
     let pick = || 0..1000_usize;
     let spawn = (
@@ -63,77 +64,86 @@ pub fn histories() -> impl Strategy<Value = Vec<Step>> {
         prop::option::weighted(0.2, 1..100_i64),
     );
     let step = prop_oneof![
-        6 => spawn.prop_map(|(by, count, mode, streams, timeout)| Step::Spawn { by, count, mode, streams, timeout }),
-        4 => pick().prop_map(Step::Yield),
-        1 => pick().prop_map(Step::Submit),
-        8 => pick().prop_map(|run| Step::End(run, Exit::Well)),
-        3 => (pick(), bad_exit).prop_map(|(run, exit)| Step::End(run, exit)),
-        1 => pick().prop_map(Step::Kill),
-        1 => pick().prop_map(Step::Admit),
-        1 => pick().prop_map(Step::Send),
-        1 => (1..60_i64).prop_map(Step::Pass),
-        1 => Just(Step::ReadOutside),
+        6 => spawn.prop_map(|(by, count, mode, can_be_steered, timeout)| HistoryStep::Spawn { by, count, mode, can_be_steered, timeout }),
+        4 => pick().prop_map(HistoryStep::Yield),
+        1 => pick().prop_map(HistoryStep::Submit),
+        8 => pick().prop_map(|run| HistoryStep::End(run, TurnExit::Success)),
+        3 => (pick(), bad_exit).prop_map(|(run, exit)| HistoryStep::End(run, exit)),
+        1 => pick().prop_map(HistoryStep::Kill),
+        1 => pick().prop_map(HistoryStep::Admit),
+        2 => pick().prop_map(HistoryStep::Retry),
+        1 => pick().prop_map(HistoryStep::Send),
+        1 => (1..60_i64).prop_map(HistoryStep::TimePasses),
+        1 => Just(HistoryStep::ReadOutside),
     ];
     prop::collection::vec(step, 1..50)
 }
 
 /// A step with its run chosen, so that it can be applied to any part of the swarm.
-pub struct Move<'a> {
-    step: &'a Step,
-    pub run: Option<Job>,
+pub struct ChosenStep<'a> {
+    step: &'a HistoryStep,
+    pub run: Option<EngineRun>,
     newest: i64,
     siblings: u32,
 }
 
-impl Step {
-    pub fn on<'a>(&'a self, whole: &Swarm) -> Move<'a> {
-        let among = |pick: &usize, running: bool| {
-            let fits = whole
-                .jobs
+impl HistoryStep {
+    pub fn choose_run<'a>(&'a self, whole: &Swarm) -> ChosenStep<'a> {
+        let among = |pick: &usize, must_be_running: bool| {
+            let candidates = whole
+                .runs
                 .iter()
-                .filter(|job| !running || job.turn().is_some());
-            let fits: Vec<_> = fits.collect();
-            fits.get(pick % fits.len().max(1)).copied().cloned()
+                .filter(|run| !must_be_running || run.turn().is_some());
+            let candidates: Vec<_> = candidates.collect();
+            candidates
+                .get(pick % candidates.len().max(1))
+                .copied()
+                .cloned()
         };
         let run = match self {
             Self::Spawn { by: Some(pick), .. } | Self::Yield(pick) | Self::End(pick, _) => {
                 among(pick, true)
             }
-            Self::Kill(pick) | Self::Admit(pick) | Self::Send(pick) | Self::Submit(pick) => {
-                among(pick, false)
-            }
+            Self::Kill(pick)
+            | Self::Retry(pick)
+            | Self::Admit(pick)
+            | Self::Send(pick)
+            | Self::Submit(pick) => among(pick, false),
             _ => None,
         };
-        let session = run.as_ref().map_or(ROOT.into(), Job::session);
+        let session = run.as_ref().map_or(ROOT.into(), EngineRun::session);
         let siblings = whole
-            .jobs
+            .runs
             .iter()
-            .filter(|job| *job.requester() == *session && job.finish().is_none());
-        Move {
+            .filter(|run| *run.parent() == *session && run.end().is_none());
+        ChosenStep {
             step: self,
             run,
-            newest: whole.jobs.len() as i64,
+            newest: whole.runs.len() as i64,
             siblings: siblings.count() as u32,
         }
     }
 }
 
-impl Move<'_> {
-    pub fn needs_whole_queue(&self) -> bool {
-        matches!(self.step, Step::Kill(_) | Step::Pass(_))
+impl ChosenStep<'_> {
+    pub fn needs_whole_queues(&self) -> bool {
+        matches!(self.step, HistoryStep::Kill(_) | HistoryStep::TimePasses(_))
     }
 
     /// Makes the calls of one transition. The caller then advances the swarm.
     pub fn apply(&self, swarm: &mut Swarm) {
         let root: Id = ROOT.into();
-        let token = self.run.as_ref().and_then(Job::token);
-        let said = |_: &str| Said::from("so far");
+        let token = self.run.as_ref().and_then(EngineRun::token);
+        let read_turn = |_: &str| TurnEnd {
+            result: "so far".into(),
+            ..TurnEnd::default()
+        };
         match (self.step, &self.run) {
             (
-                Step::Spawn {
+                HistoryStep::Spawn {
                     count,
                     mode,
-                    streams,
+                    can_be_steered,
                     timeout,
                     ..
                 },
@@ -141,69 +151,75 @@ impl Move<'_> {
             ) => {
                 for nth in 0..*count {
                     let number = self.newest + 1 + nth as i64;
-                    let job = Job {
+                    let run = EngineRun {
                         id: format!("run-{number}").into(),
                         number,
-                        lineage: match parent {
+                        ancestors: match parent {
                             Some(parent) => {
-                                [parent.lineage.clone(), vec![parent.session()]].concat()
+                                [parent.ancestors.clone(), vec![parent.session()]].concat()
                             }
                             None => vec![root.clone()],
                         },
                         mode: mode.clone(),
-                        streams: *streams,
+                        can_be_steered: *can_be_steered,
                         timeout: *timeout,
                         limits: LIMITS,
-                        ..Job::default()
+                        ..EngineRun::default()
                     };
-                    _ = swarm.spawn(job, token.as_deref(), self.siblings + nth as u32);
+                    _ = swarm.spawn(run, token.as_deref(), self.siblings + nth as u32);
                 }
             }
-            (Step::Yield(_), Some(_)) => swarm.yield_turn(&token.unwrap(), "yielded").unwrap(),
-            (Step::Submit(_), Some(job)) => _ = swarm.submit(&job.id, json!(7)),
-            (Step::End(_, exit), Some(job)) => {
+            (HistoryStep::Yield(_), Some(_)) => {
+                swarm.yield_turn(&token.unwrap(), "yielded").unwrap()
+            }
+            (HistoryStep::Submit(_), Some(run)) => _ = swarm.submit(&run.id, json!(7)),
+            (HistoryStep::End(_, exit), Some(run)) => {
                 let end = TurnEnd {
                     exit: exit.clone(),
-                    said: "answer".into(),
-                    read: self.steered_into(job, swarm),
+                    result: "answer".into(),
+                    read: self.steered_into(run, swarm),
                     ..TurnEnd::default()
                 };
                 swarm.end_turn(&token.unwrap(), end);
             }
-            (Step::Kill(_), Some(job)) => _ = swarm.stop(&job.id, Outcome::Killed, &said),
-            (Step::Admit(_), Some(job)) => _ = swarm.force_admit(&job.id, "8"),
-            (Step::Send(_), Some(job)) => _ = swarm.send(&root, &job.session(), "hello"),
-            (Step::Pass(millis), _) => {
-                swarm.now += millis;
-                swarm.expire(&said);
+            (HistoryStep::Kill(_), Some(run)) => {
+                _ = swarm.stop(&run.id, Outcome::Killed, &read_turn)
             }
-            (Step::ReadOutside, _) => {
-                let read = inside(swarm, ROOT, State::Queued);
-                swarm.mailbox.acknowledge(ROOT, &read);
+            (HistoryStep::Retry(_), Some(run)) => _ = swarm.retry(&run.id),
+            (HistoryStep::Admit(_), Some(run)) => _ = swarm.force_admit(&run.id, "8"),
+            (HistoryStep::Send(_), Some(run)) => _ = swarm.send(&root, &run.session(), "hello"),
+            (HistoryStep::TimePasses(millis), _) => {
+                swarm.now += millis;
+                swarm.stop_overdue_runs(&read_turn);
+            }
+            (HistoryStep::ReadOutside, _) => {
+                let read = events_in_state(swarm, ROOT, InboxEventState::Queued);
+                swarm.inboxes.acknowledge(ROOT, &read);
             }
             (_, None) => {}
         }
     }
 
-    fn steered_into(&self, job: &Job, swarm: &Swarm) -> Vec<i64> {
-        match job.is_streaming() {
-            true => inside(swarm, &job.session(), State::Queued),
-            false => Vec::new(),
+    fn steered_into(&self, run: &EngineRun, swarm: &Swarm) -> Vec<i64> {
+        if run.accepts_steering() {
+            events_in_state(swarm, &run.session(), InboxEventState::Queued)
+        } else {
+            Vec::new()
         }
     }
 
-    /// The events that this move has a turn, or the outside parent, read to the end.
+    /// The numbers of the events that a turn or the outside parent finishes reading in this step.
     pub fn reads(&self, swarm: &Swarm) -> Vec<i64> {
         match (self.step, &self.run) {
-            (Step::ReadOutside, _) => inside(swarm, ROOT, State::Queued),
-            (Step::End(_, exit), Some(job)) => {
-                let answered = job.structured.is_some() || job.turn().unwrap().yielded.is_some();
-                if *exit != Exit::Well && !(*exit == Exit::Lost && answered) {
+            (HistoryStep::ReadOutside, _) => events_in_state(swarm, ROOT, InboxEventState::Queued),
+            (HistoryStep::End(_, exit), Some(run)) => {
+                let answered = run.structured.is_some() || run.turn().unwrap().yielded.is_some();
+                if *exit != TurnExit::Success && !(*exit == TurnExit::SupervisorLost && answered) {
                     return Vec::new();
                 }
                 [
-                    inside(swarm, &job.session(), State::Reading),
-                    self.steered_into(job, swarm),
+                    events_in_state(swarm, &run.session(), InboxEventState::Reading),
+                    self.steered_into(run, swarm),
                 ]
                 .concat()
             }
@@ -211,16 +227,21 @@ impl Move<'_> {
         }
     }
 
-    /// Whether it may reopen or correct a finished run, as only an explicit request does.
-    pub fn may_revise(&self, job: &Job) -> bool {
-        matches!(self.step, Step::Admit(_) | Step::Send(_) | Step::Submit(_))
-            && self.run.as_ref().is_some_and(|run| run.id == job.id)
+    /// Whether this step may reopen or correct a finished run. Only an explicit request may.
+    pub fn may_revise(&self, run: &EngineRun) -> bool {
+        matches!(
+            self.step,
+            HistoryStep::Admit(_)
+                | HistoryStep::Retry(_)
+                | HistoryStep::Send(_)
+                | HistoryStep::Submit(_)
+        ) && self.run.as_ref().is_some_and(|chosen| chosen.id == run.id)
     }
 }
 
-fn inside(swarm: &Swarm, session: &str, state: State) -> Vec<i64> {
+fn events_in_state(swarm: &Swarm, session: &str, state: InboxEventState) -> Vec<i64> {
     let events = swarm
-        .mailbox
+        .inboxes
         .of(session)
         .filter(|event| event.state == state);
     events.map(|event| event.number).collect()

@@ -1,4 +1,4 @@
-//! What holds after every transition of any history, and once it has been played out.
+//! The properties that must hold after every transition of any history, and at its end.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,94 +6,100 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::{TestError, TestRunner};
 
-use super::histories::{self, LIMITS, ROOT, Step};
-use super::{Exit, Swarm};
+use super::histories::{self, HistoryStep, LIMITS, ROOT};
+use super::{Swarm, TurnExit};
 use crate::engine::runtime::EngineRuntime;
-use crate::engine::state::inbox::{CAPACITY, Kind, State};
-use crate::engine::state::run::{Job, Mode, Phase};
+use crate::engine::state::inbox::{CAPACITY, InboxEventKind, InboxEventState};
+use crate::engine::state::projection;
+use crate::engine::state::run::{EngineRun, ResultMode, RunPhase};
 use crate::model::{Outcome, Runtime, Snapshot};
 
-type Checked = Result<(), TestCaseError>;
-/// Spoils a transition, given the state before it.
-type Fault = fn(&Swarm, &mut Swarm);
+type PropertyResult = Result<(), TestCaseError>;
+/// Changes a transition as a bug would. Its first argument is the state before the transition.
+type InjectedBug = fn(&Swarm, &mut Swarm);
 
-fn play(history: &[Step], fault: Fault) -> Checked {
+fn play(history: &[HistoryStep], bug: InjectedBug) -> PropertyResult {
     let mut swarm = Swarm::default();
     for step in history {
-        transition(&mut swarm, step, fault)?;
+        transition(&mut swarm, step, bug)?;
     }
     for _ in 0..10_000 {
-        if swarm.jobs.iter().all(|job| job.turn().is_none()) {
+        if swarm.runs.iter().all(|run| run.turn().is_none()) {
             break;
         }
-        transition(&mut swarm, &Step::End(0, Exit::Well), fault)?;
+        transition(&mut swarm, &HistoryStep::End(0, TurnExit::Success), bug)?;
     }
     prop_assert!(
-        swarm.jobs.iter().all(|job| job.finish().is_some()),
+        swarm.runs.iter().all(|run| run.is_finished()),
         "a run never settles"
     );
     while swarm
-        .mailbox
+        .inboxes
         .of(ROOT)
-        .any(|event| event.state == State::Queued)
+        .any(|event| event.state == InboxEventState::Queued)
     {
-        transition(&mut swarm, &Step::ReadOutside, fault)?;
+        transition(&mut swarm, &HistoryStep::ReadOutside, bug)?;
     }
-    prop_assert!(swarm.mailbox.events.is_empty(), "an event is never read");
+    prop_assert!(swarm.inboxes.events.is_empty(), "an event is never read");
     Ok(())
 }
 
-fn transition(swarm: &mut Swarm, step: &Step, fault: Fault) -> Checked {
-    (swarm.stopped, swarm.mailbox.posted) = Default::default();
-    let (before, chosen) = (swarm.clone(), step.on(swarm));
+fn transition(swarm: &mut Swarm, step: &HistoryStep, bug: InjectedBug) -> PropertyResult {
+    swarm.turns_to_kill.clear();
+    swarm.inboxes.new_texts.clear();
+    let before = swarm.clone();
+    let chosen = step.choose_run(swarm);
     chosen.apply(swarm);
-    fault(&before, swarm);
+    bug(&before, swarm);
     let started = swarm.advance();
 
     let tokens = |swarm: &Swarm| {
         swarm
-            .jobs
+            .runs
             .iter()
-            .filter_map(Job::token)
+            .filter_map(EngineRun::token)
             .collect::<BTreeSet<_>>()
     };
-    let (were, are) = (tokens(&before), tokens(swarm));
+    let old_turns = tokens(&before);
+    let new_turns = tokens(swarm);
     prop_assert_eq!(
-        &are - &were,
+        &new_turns - &old_turns,
         started.into_iter().collect(),
         "each new turn is started once"
     );
-    let ended = chosen
-        .run
-        .as_ref()
-        .and_then(Job::token)
-        .filter(|_| matches!(step, Step::End(..)));
+    let ended = match step {
+        HistoryStep::End(..) => chosen.run.as_ref().and_then(EngineRun::token),
+        _ => None,
+    };
     prop_assert_eq!(
-        &were - &are,
-        swarm.stopped.iter().cloned().chain(ended).collect(),
+        &old_turns - &new_turns,
+        swarm.turns_to_kill.iter().cloned().chain(ended).collect(),
         "no process is left"
     );
 
-    for (was, job) in before.jobs.iter().zip(&swarm.jobs) {
+    for (earlier, run) in before.runs.iter().zip(&swarm.runs) {
         let new = swarm
-            .mailbox
+            .inboxes
             .events
             .iter()
-            .filter(|event| event.number > before.mailbox.last_number);
+            .filter(|event| event.number > before.inboxes.last_number);
         let announced = new
-            .filter(|event| event.from.as_ref() == Some(&job.id))
+            .filter(|event| event.from.as_ref() == Some(&run.id))
             .count();
-        match (was.finish(), job.finish()) {
-            (Some(_), _) if chosen.may_revise(job) => {}
+        match (earlier.end(), run.end()) {
+            (Some(_), _) if chosen.may_revise(run) => {}
             (Some(_), _) => {
-                prop_assert!(was == job && announced == 0, "a result is admitted twice")
+                prop_assert!(
+                    earlier == run && announced == 0,
+                    "a result is admitted twice"
+                )
             }
-            (None, Some(finish)) if job.mode == Mode::Announce => {
-                let with_ancestor = finish.outcome == Outcome::Killed
+            (None, Some(end)) if run.mode == ResultMode::Announce => {
+                let with_ancestor = end.outcome == Outcome::Killed
                     && !swarm
-                        .jobs
+                        .runs
                         .iter()
-                        .all(|above| !job.is_under(&above.session()) || above.finish().is_none());
+                        .all(|above| !run.is_under(&above.session()) || above.end().is_none());
                 prop_assert!(
                     announced == 1 || (with_ancestor && announced == 0),
                     "a result is not announced"
@@ -104,16 +110,16 @@ fn transition(swarm: &mut Swarm, step: &Step, fault: Fault) -> Checked {
     }
     let read = chosen.reads(&before);
     for event in before
-        .mailbox
+        .inboxes
         .events
         .iter()
-        .filter(|event| event.kind == Kind::Completion)
+        .filter(|event| event.kind == InboxEventKind::Completion)
     {
         let kept = swarm
-            .mailbox
+            .inboxes
             .events
             .iter()
-            .any(|it| it.number == event.number);
+            .any(|item| item.number == event.number);
         prop_assert_eq!(
             kept,
             !read.contains(&event.number),
@@ -125,66 +131,66 @@ fn transition(swarm: &mut Swarm, step: &Step, fault: Fault) -> Checked {
     surfaces_agree(swarm)
 }
 
-fn inboxes_are_bounded(swarm: &Swarm) -> Checked {
+fn inboxes_are_bounded(swarm: &Swarm) -> PropertyResult {
     let sessions: BTreeSet<_> = swarm
-        .mailbox
+        .inboxes
         .events
         .iter()
         .map(|event| &event.session)
         .collect();
     for session in sessions {
         let inside = swarm
-            .mailbox
+            .inboxes
             .of(session)
-            .filter(|it| it.state != State::Held)
+            .filter(|item| item.state != InboxEventState::Held)
             .count();
-        prop_assert_eq!(inside, swarm.mailbox.of(session).count().min(CAPACITY));
+        prop_assert_eq!(inside, swarm.inboxes.of(session).count().min(CAPACITY));
     }
     Ok(())
 }
 
-fn no_slot_leaks(swarm: &Swarm) -> Checked {
-    let running = swarm.jobs.iter().filter(|job| job.turn().is_some());
-    let running: Vec<_> = running.map(|job| (job.requester(), job.lane())).collect();
-    for job in swarm.jobs.iter().filter(|job| job.finish().is_none()) {
-        let lane = job.lane();
-        let in_lane = running.iter().filter(|(_, other)| *other == lane).count() as u32;
+fn no_slot_leaks(swarm: &Swarm) -> PropertyResult {
+    let running = swarm.runs.iter().filter(|run| run.turn().is_some());
+    let running: Vec<_> = running.map(|run| (run.parent(), run.queue_key())).collect();
+    for run in swarm.runs.iter().filter(|run| run.end().is_none()) {
+        let queue = run.queue_key();
+        let in_queue = running.iter().filter(|(_, other)| *other == queue).count() as u32;
         let under = running
             .iter()
-            .filter(|(above, _)| *above == job.requester())
+            .filter(|(above, _)| *above == run.parent())
             .count() as u32;
         prop_assert!(
-            in_lane <= LIMITS.concurrent && under <= LIMITS.running,
+            in_queue <= LIMITS.concurrent && under <= LIMITS.running,
             "too many run at once"
         );
-        let full = in_lane == LIMITS.concurrent || under == LIMITS.running;
+        let full = in_queue == LIMITS.concurrent || under == LIMITS.running;
         prop_assert!(
-            full || job.phase != Phase::Queued,
+            full || run.phase != RunPhase::Queued,
             "a run is queued beside a free slot"
         );
     }
     Ok(())
 }
 
-fn surfaces_agree(swarm: &Swarm) -> Checked {
+fn surfaces_agree(swarm: &Swarm) -> PropertyResult {
     let runs = swarm
-        .jobs
+        .runs
         .iter()
-        .map(|job| Arc::new(job.project()))
+        .map(|run| Arc::new(projection::to_model(run)))
         .collect();
     let snapshot = Snapshot {
         runs,
         ..Snapshot::default()
     };
     let report = crate::model::judge(Arc::new(snapshot), &EngineRuntime, swarm.now);
-    for (index, job) in swarm.jobs.iter().enumerate() {
+    for (index, run) in swarm.runs.iter().enumerate() {
         let surfaces = EngineRuntime.surfaces(&report, index);
         prop_assert!(!surfaces.disagree(), "{surfaces:?}");
         prop_assert!(
             !report.run(index).lacks_record(),
             "a collector has ended without a record"
         );
-        if let (Some(completion), Some(wait)) = (job.completion(), surfaces.wait) {
+        if let (Some(completion), Some(wait)) = (run.completion(), surfaces.wait) {
             prop_assert_eq!(completion["status"].as_str(), Some(&*wait.text));
         }
         let asleep = report.run(index).is_yielded() && report.rows[index].pending_descendants == 0;
@@ -202,26 +208,26 @@ proptest! {
     }
 }
 
-fn caught(fault: Fault) -> String {
+fn failure_with(bug: InjectedBug) -> String {
     let config = ProptestConfig {
         max_shrink_iters: 0,
         ..histories::config(96)
     };
-    match TestRunner::new(config).run(&histories::histories(), |history| play(&history, fault)) {
+    match TestRunner::new(config).run(&histories::histories(), |history| play(&history, bug)) {
         Err(TestError::Fail(why, _)) => why.to_string(),
-        other => panic!("the fault went unnoticed: {other:?}"),
+        other => panic!("the bug went unnoticed: {other:?}"),
     }
 }
 
 #[test]
 fn the_properties_catch_a_yielded_collector_that_is_exempt_from_admission() {
-    let why = caught(|before, after| {
-        for (was, job) in before.jobs.iter().zip(&mut after.jobs) {
-            let yielded = was.turn().is_some_and(|turn| turn.yielded.is_some());
-            if yielded && job.is_collector() && job.turns > was.turns {
-                job.phase = Phase::Paused { since: 0 };
-                // OpenClaw never resumes one.
-                job.limits.concurrent = 0;
+    let why = failure_with(|before, after| {
+        for (earlier, run) in before.runs.iter().zip(&mut after.runs) {
+            let yielded = earlier.turn().is_some_and(|turn| turn.yielded.is_some());
+            if yielded && run.is_collector() && run.turns > earlier.turns {
+                run.phase = RunPhase::Paused { since: 0 };
+                // OpenClaw never resumes a collector.
+                run.limits.concurrent = 0;
             }
         }
     });
@@ -233,18 +239,18 @@ fn the_properties_catch_a_yielded_collector_that_is_exempt_from_admission() {
 
 #[test]
 fn the_properties_catch_a_completion_given_up_because_its_parent_is_not_streaming() {
-    let why = caught(|before, after| {
+    let why = failure_with(|before, after| {
         let streaming = |session: &str| {
             after
-                .jobs
+                .runs
                 .iter()
-                .any(|job| *job.session() == *session && job.is_streaming())
+                .any(|run| *run.session() == *session && run.accepts_steering())
         };
-        let mut events = after.mailbox.events.clone();
+        let mut events = after.inboxes.events.clone();
         events.retain(|it| {
-            it.number <= before.mailbox.last_number || it.from.is_none() || streaming(&it.session)
+            it.number <= before.inboxes.last_number || it.from.is_none() || streaming(&it.session)
         });
-        after.mailbox.events = events;
+        after.inboxes.events = events;
     });
     assert!(why.contains("not announced"), "{why}");
 }

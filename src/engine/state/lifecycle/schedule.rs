@@ -1,83 +1,89 @@
-//! Wakes the paused runs that have something to wake for, and gives out the free slots.
+//! Wakes the paused runs that have something to read, and starts queued runs in the free slots.
 
 use foldhash::HashMap;
 use serde_json::json;
 
 use super::Swarm;
-use crate::engine::state::inbox::{Kind, Letter};
-use crate::engine::state::run::{Phase, Turn};
+use crate::engine::state::inbox::{InboxEventKind, NewEvent};
+use crate::engine::state::run::{RunPhase, TurnState};
 
-const SETTLED: &str = "Your children have settled. Read any collectors' results with agents_wait, and finish your task.";
+const CHILDREN_FINISHED: &str = "Your children have settled. Read any collectors' results with agents_wait, and finish your task.";
 
 impl Swarm {
-    /// Ends a transition. Gives the tokens of the turns that must now be started.
+    /// Ends a transition. Returns the tokens of the turns that the caller must now start.
     pub fn advance(&mut self) -> Vec<String> {
-        for index in 0..self.jobs.len() {
-            if matches!(self.jobs[index].phase, Phase::Paused { .. }) {
-                self.wake(index);
+        for index in 0..self.runs.len() {
+            if matches!(self.runs[index].phase, RunPhase::Paused { .. }) {
+                self.wake_if_ready(index);
             }
         }
         self.fill_slots()
     }
 
-    fn wake(&mut self, index: usize) {
-        let session = self.jobs[index].session();
-        if self.awaits(&session, true) && !self.has_message(&session) {
+    fn wake_if_ready(&mut self, index: usize) {
+        let session = self.runs[index].session();
+        let is_waiting =
+            self.expects_announcement(&session) || self.has_unfinished_collector(&session);
+        if is_waiting && !self.has_message(&session) {
             return;
         }
-        self.jobs[index].phase = Phase::Queued;
-        if self.mailbox.of(&session).next().is_none() {
-            self.post(Letter {
+        self.runs[index].phase = RunPhase::Queued;
+        if self.inboxes.of(&session).next().is_none() {
+            let kind = InboxEventKind::Notice;
+            self.post(NewEvent {
                 session: session.clone(),
-                kind: Kind::Notice,
+                kind,
                 from: None,
-                text: json!({"kind": Kind::Notice, "message": SETTLED}).to_string(),
+                text: json!({"kind": kind, "message": CHILDREN_FINISHED}).to_string(),
                 context_key: "settled".into(),
-                delivery_context: session,
+                sender: session,
             });
         }
     }
 
-    /// A lane is first in, first out. Between lanes, the one with the fewest running goes first.
-    /// Slots are counted per requester, so a parent that waits never holds one that its child needs.
+    /// Slots are counted for each parent, so a waiting parent never holds a slot that its child needs.
     fn fill_slots(&mut self) -> Vec<String> {
-        let (mut in_lane, mut under) = (HashMap::default(), HashMap::default());
-        let mut queued = Vec::new();
-        for (index, job) in self.jobs.iter().enumerate() {
-            let running = u32::from(job.turn().is_some());
-            *under.entry(job.requester().to_owned()).or_insert(0) += running;
-            *in_lane.entry(job.lane()).or_insert(0) += running;
-            if job.phase == Phase::Queued {
-                queued.push((index, job.lane()));
-            }
+        let mut running_under: HashMap<String, u32> = HashMap::default();
+        for run in self.runs.iter().filter(|run| run.turn().is_some()) {
+            *running_under.entry(run.parent().into()).or_default() += 1;
         }
-        // Each queued run's rank is how many of its lane would be running when its turn came.
-        let mut ranked = Vec::new();
-        for (index, lane) in queued {
-            let ahead = in_lane.entry(lane).or_insert(0);
-            if *ahead < self.jobs[index].limits.concurrent {
-                ranked.push((*ahead, index));
-                *ahead += 1;
-            }
-        }
-        ranked.sort_unstable();
-
         let mut started = Vec::new();
-        for (_, index) in ranked {
-            let job = &mut self.jobs[index];
-            let running = under.entry(job.requester().to_owned()).or_insert(0);
-            if *running >= job.limits.running {
+        for index in self.runs_with_a_slot_in_their_queue() {
+            let run = &mut self.runs[index];
+            let running = running_under.entry(run.parent().into()).or_default();
+            if *running >= run.limits.running {
                 continue;
             }
             *running += 1;
-            job.starts += 1;
-            job.started_at.get_or_insert(self.now);
-            job.phase = Phase::Running(Turn::default());
-            if job.turns > 0 {
-                self.mailbox.drain(&job.session());
+            run.starts += 1;
+            run.started_at.get_or_insert(self.now);
+            run.phase = RunPhase::Running(TurnState::default());
+            if run.turns > 0 {
+                self.inboxes.start_reading(&run.session());
             }
-            started.extend(job.token());
+            started.extend(run.token());
         }
         started
+    }
+
+    /// Each queue is first in, first out. The queue with the fewest running runs goes first.
+    fn runs_with_a_slot_in_their_queue(&self) -> Vec<usize> {
+        let mut used_slots: HashMap<String, u32> = HashMap::default();
+        for run in self.runs.iter().filter(|run| run.turn().is_some()) {
+            *used_slots.entry(run.queue_key()).or_default() += 1;
+        }
+        let mut by_slot = Vec::new();
+        for (index, run) in self.runs.iter().enumerate() {
+            if run.phase != RunPhase::Queued {
+                continue;
+            }
+            let used = used_slots.entry(run.queue_key()).or_default();
+            if *used < run.limits.concurrent {
+                by_slot.push((*used, index));
+                *used += 1;
+            }
+        }
+        by_slot.sort_unstable();
+        by_slot.into_iter().map(|(_, index)| index).collect()
     }
 }

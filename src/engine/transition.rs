@@ -1,0 +1,179 @@
+//! Makes one transition of the state machine in one transaction, and starts and kills processes.
+
+use std::collections::VecDeque;
+use std::io::ErrorKind;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rusqlite::{ErrorCode, Transaction, TransactionBehavior};
+
+use super::format::{self, BUSY_TIMEOUT};
+use super::state::lifecycle::{Swarm, TurnEnd, TurnExit};
+use super::swarm_rows::{self, LoadScope};
+use super::turn_file::{self, TurnFile};
+use super::{Engine, SUPERVISE_COMMAND, TOKEN_VARIABLE};
+use crate::support::clock;
+use crate::support::platform::inspect::command_line;
+use crate::support::platform::process_tree::{self, ProcessTree};
+
+/// A committed turn that has no supervisor yet. If it is dropped, recovery queues the turn again.
+pub struct PendingTurn {
+    pub token: String,
+    pub file: TurnFile,
+}
+
+impl Engine {
+    /// Makes a transition under the outside parent `root`, and starts the turns that it allows.
+    pub(super) fn change<T>(
+        &self,
+        root: &str,
+        scope: LoadScope,
+        apply: impl FnOnce(&mut Swarm) -> Result<T>,
+    ) -> Result<T> {
+        let (value, turns) = self.commit(root, scope, BUSY_TIMEOUT, apply)?;
+        self.start_supervisors(root, turns);
+        Ok(value)
+    }
+
+    /// Makes a transition. The caller must start the turns that are returned.
+    pub(super) fn commit<T>(
+        &self,
+        root: &str,
+        scope: LoadScope,
+        busy_timeout: Duration,
+        apply: impl FnOnce(&mut Swarm) -> Result<T>,
+    ) -> Result<(T, Vec<PendingTurn>)> {
+        let transaction = self.begin(busy_timeout)?;
+        format::check_version(&self.db)?;
+        let before = swarm_rows::load(&self.db, root, scope, clock::now())?;
+        let mut swarm = before.clone();
+        let value = apply(&mut swarm)?;
+        let mut turns = Vec::new();
+        for token in swarm.advance() {
+            let file = TurnFile::create(&self.dir, &token)?;
+            turns.push(PendingTurn { token, file });
+        }
+        swarm_rows::save(&self.db, root, &before, &swarm)?;
+        // The kill comes first, so that no run is stored as ended while its processes are alive.
+        self.kill_processes(&swarm.turns_to_kill);
+        transaction.commit()?;
+        Ok((value, turns))
+    }
+
+    /// SQLite's own busy handler sleeps for up to 100 ms, which is longer than a short run takes.
+    fn begin(&self, busy_timeout: Duration) -> Result<Transaction<'_>> {
+        let started = Instant::now();
+        self.db.busy_timeout(Duration::ZERO)?;
+        let transaction = loop {
+            let attempt = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate);
+            let is_busy = attempt
+                .as_ref()
+                .is_err_and(|error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy));
+            if !is_busy || started.elapsed() >= busy_timeout {
+                break attempt;
+            }
+            let pause = started.elapsed() / 16 + Duration::from_micros(300);
+            std::thread::sleep(pause.min(Duration::from_millis(20)));
+        };
+        self.db.busy_timeout(BUSY_TIMEOUT)?;
+        transaction.context("cannot write to the swarm's store")
+    }
+
+    /// Commits the end of a turn. The caller must start the turns that are returned.
+    pub(super) fn end_turn(
+        &self,
+        root: &str,
+        token: &str,
+        end: TurnEnd,
+        busy_timeout: Duration,
+    ) -> Result<Vec<PendingTurn>> {
+        // The signal may have come from a process that enforced the timeout, and then died before
+        // it could commit. Such a run must end as `timeout`.
+        let may_be_timeout = matches!(end.exit, TurnExit::Crashed(_));
+        let scope = LoadScope {
+            whole_queues: may_be_timeout,
+            ..LoadScope::default()
+        };
+        let ((), turns) = self.commit(root, scope, busy_timeout, |swarm| {
+            if may_be_timeout {
+                swarm.stop_overdue_runs(&|token| turn_file::read_end(&self.dir, token));
+            }
+            swarm.end_turn(token, end);
+            Ok(())
+        })?;
+        Ok(turns)
+    }
+
+    /// Kills the children of these turns, and everything that they started.
+    pub(super) fn kill_processes(&self, tokens: &[String]) {
+        let tree_of = |token: &String| ProcessTree {
+            leader: turn_file::child_process(&self.dir, token),
+            variable: format!("{TOKEN_VARIABLE}={token}"),
+        };
+        let trees: Vec<ProcessTree> = tokens.iter().map(tree_of).collect();
+        // A child that spawns runs also starts their supervisors, and those must stay alive.
+        let is_supervisor = |pid| match command_line(pid).as_slice() {
+            [_, subcommand, _, _] => subcommand == SUPERVISE_COMMAND,
+            _ => false,
+        };
+        process_tree::kill_trees(&trees, is_supervisor);
+    }
+
+    pub(super) fn start_supervisors(
+        &self,
+        root: &str,
+        turns: impl IntoIterator<Item = PendingTurn>,
+    ) {
+        let mut turns: VecDeque<PendingTurn> = turns.into_iter().collect();
+        while let Some(turn) = turns.pop_front() {
+            let Err(error) = self.start_supervisor(&turn) else {
+                continue;
+            };
+            let cause = format!("cannot start {}: {error}", self.program.display());
+            tracing::warn!("turn {} has no supervisor: {cause}", turn.token);
+            // Other errors, such as a lack of memory, pass. Recovery then queues the turn again.
+            let is_permanent = matches!(
+                error.kind(),
+                ErrorKind::NotFound | ErrorKind::PermissionDenied
+            );
+            if is_permanent {
+                let next = self.end_turn(root, &turn.token, TurnEnd::failed(cause), BUSY_TIMEOUT);
+                turns.extend(next.unwrap_or_default());
+            }
+        }
+    }
+
+    fn start_supervisor(&self, turn: &PendingTurn) -> std::io::Result<()> {
+        let mut command = Command::new(&self.program);
+        command
+            .arg(SUPERVISE_COMMAND)
+            .arg(&self.dir)
+            .arg(&turn.token)
+            .env_remove(TOKEN_VARIABLE)
+            .current_dir("/")
+            .stdin(turn.file.share_lock()?)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        // If the supervisor has this `PATH` already, it need not set one for each child. The
+        // standard library can then start children with `posix_spawn`, which is faster than `fork`.
+        self.add_program_to_path(&mut command);
+        process_tree::detach(command)
+    }
+
+    /// Lets the command run `unstrand` by name.
+    pub(super) fn add_program_to_path(&self, command: &mut Command) {
+        let Some(our_folder) = self.program.parent() else {
+            return;
+        };
+        let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        let mut folders: Vec<_> = std::env::split_paths(&path).collect();
+        if folders.iter().any(|folder| folder == our_folder) {
+            return;
+        }
+        folders.push(our_folder.into());
+        if let Ok(path) = std::env::join_paths(folders) {
+            command.env("PATH", path);
+        }
+    }
+}
