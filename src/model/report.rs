@@ -123,12 +123,12 @@ impl Row {
 
     /// Whether it keeps its parent's wake from firing.
     pub fn holds_wake(&self) -> bool {
-        use Disposition::{Delivered, IntentionalNonDelivery, PermanentFailure};
+        use Disposition::{Consumed, Delivered, IntentionalNonDelivery, PermanentFailure};
         let delivery = &self.run.delivery;
         let is_delivery_over = delivery.status == DeliveryStatus::Suspended
             || matches!(
                 delivery.disposition,
-                Delivered | IntentionalNonDelivery | PermanentFailure
+                Delivered | Consumed | IntentionalNonDelivery | PermanentFailure
             );
         let is_awaited = self.pending && (self.run.ending().is_none() || !is_delivery_over);
         self.pending_descendants > 0 || is_awaited

@@ -141,6 +141,8 @@ pub enum DeliveryStatus {
 #[serde(rename_all = "snake_case")]
 pub enum Disposition {
     Delivered,
+    /// It is in the parent's transcript, and must never be sent again.
+    Consumed,
     Retryable,
     SessionQueued,
     /// Handed to the requester's wake.
@@ -321,6 +323,10 @@ impl Run {
                 self.delivery.status,
                 Pending | InProgress | Suspended | Failed
             )
+    }
+
+    pub fn is_consumed(&self) -> bool {
+        self.delivery.disposition == Disposition::Consumed
     }
 
     /// Its delivery was left to the requester's wake.

@@ -9,6 +9,9 @@ use crate::model::{Code, Role, Run};
 use crate::openclaw::relations;
 use crate::openclaw::release::Feature;
 
+const CONSUMED: &str =
+    "its result is already in its parent's transcript (consumed), and is never sent again";
+
 pub(super) fn redeliver_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let PlanTarget {
         report, index, run, ..
@@ -24,6 +27,9 @@ pub(super) fn redeliver_options(target: &PlanTarget) -> Result<RouteOptions, Can
             return resume_options(target);
         }
         return Err("it has no result to deliver yet".into());
+    }
+    if run.is_consumed() {
+        return Err(CONSUMED.into());
     }
     let mut batch = report.same_fault_rows(index);
     batch.retain(|&member| report.is_owed(member));
@@ -89,6 +95,9 @@ pub(super) fn resume_options(target: &PlanTarget) -> Result<RouteOptions, Cannot
             "it has not yielded or finished, so there is nothing to resume or pass on".into(),
         );
     }
+    if run.is_consumed() {
+        return Err(CONSUMED.into());
+    }
     if row.code == Some(Code::ParentBusy) {
         let offline = redrive(target, &[index]);
         return Ok(RouteOptions::new(hurry::option(target), offline));
@@ -112,6 +121,7 @@ fn wake_yielded(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let finished: Vec<usize> = report
         .children(index)
         .filter(|&child| report.run(child).is_finished())
+        .filter(|&child| !report.run(child).is_consumed())
         .collect();
     let mut deliverable = finished.clone();
     deliverable.retain(|&child| {

@@ -145,7 +145,7 @@ fn apply_hand_off(delivery: &mut Delivery, hand_off: &StoredHandOff) {
         // The result is in the parent's transcript, whatever the bookkeeping says.
         Some("consumed") if delivery.status != DeliveryStatus::Discarded => {
             delivery.status = DeliveryStatus::Delivered;
-            delivery.disposition = Disposition::Delivered;
+            delivery.disposition = Disposition::Consumed;
         }
         Some("waiting") if is_pending => delivery.disposition = Disposition::IntentionalNonDelivery,
         Some(_) if is_pending => delivery.status = DeliveryStatus::Unknown,

@@ -131,3 +131,23 @@ fn a_refusal_says_what_openclaw_will_do_by_itself() {
         "{refusal:?}"
     );
 }
+
+#[test]
+fn a_consumed_result_is_never_sent_again() {
+    let mut consumed = announce("consumed").under("lead").settled(MINUTE);
+    consumed.delivery.disposition = crate::model::Disposition::Consumed;
+    let lost = announce("lost").under("lead").ended(MINUTE).handed_off();
+    let runs = [announce("lead").yielded(HOUR), consumed, lost];
+    for context in [up(), down()] {
+        let report = report(context, runs.clone());
+        let plan = |action, id| plan_for(&report, action, &[id], &Detail::default());
+        assert!(!touched(&plan(Action::Resume, "lead")).contains(&"consumed"));
+        for action in [Action::Redeliver, Action::Resume] {
+            assert!(
+                plan(action, "consumed").refusals[0]
+                    .why
+                    .contains("consumed")
+            );
+        }
+    }
+}
