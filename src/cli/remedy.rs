@@ -32,7 +32,7 @@ pub struct RemedyArgs {
 #[derive(clap::Args)]
 struct Confirmation {
     /// How long to wait for the effect of each call
-    #[arg(long, value_name = "SECONDS", default_value_t = repair::PATIENCE.as_secs() as u32)]
+    #[arg(long, value_name = "SECONDS", default_value_t = repair::DEFAULT_EFFECT_TIMEOUT.as_secs() as u32)]
     timeout: u32,
     #[command(flatten)]
     consent: Consent,
@@ -150,7 +150,7 @@ fn plan_and_confirm(app: &App, action: Action, args: RemedyArgs, given: GivenTex
     }
 
     let timeout = Duration::from_secs(args.confirmation.timeout.into());
-    let repairer = app.repairer.clone().with_patience(timeout);
+    let repairer = app.repairer.clone().with_effect_timeout(timeout);
     let intent_for = |run| Intent {
         answer: given.answer.clone(),
         message: given.message.clone(),

@@ -19,6 +19,6 @@ mod tests;
 mod undo;
 
 pub use crate::source::Refused;
-pub use options::DEFAULT_EFFECT_TIMEOUT as PATIENCE;
+pub use options::DEFAULT_EFFECT_TIMEOUT;
 pub use repairer::{Repairer, operator};
 pub use undo::why_not_undoable;

@@ -50,7 +50,7 @@ impl Repairer {
         }
     }
 
-    pub fn with_patience(mut self, timeout: Duration) -> Self {
+    pub fn with_effect_timeout(mut self, timeout: Duration) -> Self {
         self.options.effect_timeout = timeout;
         self
     }

@@ -67,7 +67,7 @@ impl FakeStore {
 
     fn repairer(&self) -> Repairer {
         Repairer::new(&Home::under(self.home.path()), Clock::Fixed(NOW), false)
-            .with_patience(Duration::ZERO)
+            .with_effect_timeout(Duration::ZERO)
             .with_interrupt(self.interrupt.clone())
     }
 

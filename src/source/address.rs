@@ -50,27 +50,32 @@ impl Address {
             Kind::OpenClaw => "--state-dir",
             Kind::Engine => "--swarm-dir",
         };
-        let host = self
-            .host
-            .iter()
-            .flat_map(|host| ["--host".to_owned(), host.clone()]);
-        let dir = [flag.to_owned(), self.dir.display().to_string()];
-        host.chain(dir.into_iter().filter(|_| !self.is_default_store()))
-            .collect()
+        let mut flags = Vec::new();
+        if let Some(host) = &self.host {
+            flags.extend(["--host".to_owned(), host.clone()]);
+        }
+        if !self.is_default_store() {
+            flags.extend([flag.to_owned(), self.dir.display().to_string()]);
+        }
+        flags
     }
 
     fn is_default_store(&self) -> bool {
         self.dir.as_os_str().is_empty()
     }
 
-    /// With `~` for the local home, as the flags also take it.
+    /// The directory, with `~` for the local home. The flags accept that form too.
     pub fn short_dir(&self) -> PathBuf {
-        let home = std::env::home_dir().filter(|_| self.host.is_none());
-        let rest = home.and_then(|home| self.dir.strip_prefix(home).ok());
-        rest.map_or_else(|| self.dir.clone(), |rest| Path::new("~").join(rest))
+        if self.host.is_none()
+            && let Some(home) = std::env::home_dir()
+            && let Ok(rest) = self.dir.strip_prefix(home)
+        {
+            return Path::new("~").join(rest);
+        }
+        self.dir.clone()
     }
 
-    /// As it is displayed.
+    /// The name that people see, with `~` for the local home.
     pub fn short(&self) -> String {
         Self {
             dir: self.short_dir(),

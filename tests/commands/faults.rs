@@ -1,15 +1,18 @@
 //! Whatever cuts an edit short, the store is wholly before or wholly after, and the journal says which.
 
-use std::process::Stdio;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
 use std::time::Instant;
 
 use rusqlite::Connection;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::user::{Done, User};
 
 const KILL_THREE: [&str; 3] = ["kill", "release-lead", "--yes"];
 
-fn killed(user: &User) -> usize {
+fn killed_count(user: &User) -> usize {
     user.runs()
         .iter()
         .filter(|run| run["execution"]["outcome"] == "killed")
@@ -17,13 +20,14 @@ fn killed(user: &User) -> usize {
 }
 
 #[test]
-fn sigkill_at_any_moment() {
+fn after_a_sigkill_at_any_moment_the_rows_and_the_journal_agree() {
     const CUTS: u32 = 24;
     let user = User::new();
-    let (before, began) = (user.rows(), Instant::now());
+    let before = user.rows();
+    let began = Instant::now();
     user.run(&KILL_THREE).exits(0);
     // The cuts are spread over the time that an edit takes on this machine.
-    let whole = began.elapsed();
+    let edit_time = began.elapsed();
     user.run(&["undo", "--yes"]).exits(0);
     for cut in 0..CUTS {
         let mut child = user
@@ -32,14 +36,14 @@ fn sigkill_at_any_moment() {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        std::thread::sleep(whole * cut / CUTS);
+        std::thread::sleep(edit_time * cut / CUTS);
         child.kill().unwrap();
         child.wait().unwrap();
         let last = user.journal().pop().unwrap();
         let status = &last["results"][0]["status"];
         assert!(status == "done" || status == "refused", "{last}");
         if last["kind"] == "remedy" && status == "done" {
-            assert_eq!(killed(&user), 3);
+            assert_eq!(killed_count(&user), 3);
             user.run(&["undo", "--yes"]).exits(0);
         }
         assert_eq!(user.rows(), before);
@@ -55,27 +59,27 @@ fn an_entry_that_was_cut_off_is_settled_from_the_rows() {
         .run(&["kill", "release-lead", "--yes", "--json"])
         .json()["entries"][0]
         .clone();
-    let page = entry["backup"]
+    let record_file = entry["backup"]
         .as_str()
         .unwrap()
         .replace("backups", "journal")
         .replace(".sqlite", ".json");
-    let cut_off = std::fs::read_to_string(&page)
+    let cut_off = std::fs::read_to_string(&record_file)
         .unwrap()
         .replace(r#""status":"done""#, r#""status":"started""#);
-    std::fs::write(&page, &cut_off).unwrap();
+    std::fs::write(&record_file, &cut_off).unwrap();
     user.run(&["journal"])
         .says("done: kill release-lead")
         .says("its rows were written");
     std::fs::rename(&copy, user.database()).unwrap();
-    std::fs::write(&page, &cut_off).unwrap();
+    std::fs::write(&record_file, &cut_off).unwrap();
     user.run(&["journal"])
         .says("refused: kill release-lead")
         .says("nothing was changed");
 }
 
 #[test]
-fn a_full_disk() {
+fn a_full_disk_refuses_the_edit_and_changes_nothing() {
     let user = User::new();
     user.multiply("auth-review", 500, "'agent:main:main'");
     let before = user.rows();
@@ -83,14 +87,12 @@ fn a_full_disk() {
     Done::of(&mut user.limited("trap '' XFSZ; ulimit -f 200;", &KILL_THREE))
         .exits(1)
         .says("cannot make the backup");
-    assert_eq!(
-        (user.rows(), &user.journal()[0]["results"][0]["status"]),
-        (before, &"refused".into())
-    );
+    assert_eq!(user.rows(), before);
+    assert_eq!(user.journal()[0]["results"][0]["status"], "refused");
 }
 
 #[test]
-fn a_second_unstrand() {
+fn of_three_identical_remedies_at_once_exactly_one_succeeds() {
     let user = User::new();
     let racers: Vec<_> = (0..3)
         .map(|_| {
@@ -101,11 +103,48 @@ fn a_second_unstrand() {
                 .unwrap()
         })
         .collect();
-    let winners = racers
-        .into_iter()
-        .filter_map(|mut racer| racer.wait().unwrap().success().then_some(()))
-        .count();
-    assert_eq!((winners, killed(&user)), (1, 3));
+    let statuses = racers.into_iter().map(|mut racer| racer.wait().unwrap());
+    assert_eq!(statuses.filter(ExitStatus::success).count(), 1);
+    assert_eq!(killed_count(&user), 3);
+}
+
+/// Sends signals to a kill whose commit waits for another writer. Returns how the process ended.
+fn signal_during_the_commit(user: &User, signals: &[Signal]) -> ExitStatus {
+    let other_writer = Connection::open(user.database()).unwrap();
+    other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let mut command = user.command(&KILL_THREE);
+    command.stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut process = command.spawn().unwrap();
+    let pid = Pid::from_child(&process);
+    let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
+    let mut wait_for = |text| assert!(lines.any(|line| line.unwrap().contains(text)), "{text}");
+
+    wait_for("in one transaction");
+    kill_process(pid, signals[0]).unwrap();
+    wait_for("finishing the step");
+    for &signal in &signals[1..] {
+        kill_process(pid, signal).unwrap();
+    }
+    if !signals[1..].contains(&Signal::TERM) {
+        drop(other_writer);
+    }
+    process.wait().unwrap()
+}
+
+#[test]
+fn the_first_signal_and_a_hangup_let_the_step_finish() {
+    let user = User::new();
+    assert!(signal_during_the_commit(&user, &[Signal::INT, Signal::HUP]).success());
+    assert_eq!(killed_count(&user), 3);
+}
+
+#[test]
+fn the_second_signal_exits_at_once() {
+    let user = User::new();
+    let status = signal_during_the_commit(&user, &[Signal::INT, Signal::TERM]);
+    assert_eq!(status.signal(), Some(Signal::TERM.as_raw()));
+    assert_eq!(killed_count(&user), 0);
+    assert_eq!(user.journal()[0]["results"][0]["status"], "refused");
 }
 
 #[test]
@@ -119,7 +158,7 @@ fn apply_gives_up_at_its_time_limit() {
         .exits(1)
         .says("gave up");
     drop(writer);
-    assert_eq!(killed(&user), 0);
+    assert_eq!(killed_count(&user), 0);
     user.run(&["apply", "--yes"]).exits(0);
-    assert_eq!(killed(&user), 3);
+    assert_eq!(killed_count(&user), 3);
 }

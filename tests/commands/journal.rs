@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::user::User;
+use crate::user::{Done, User};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -183,15 +183,19 @@ fn an_apply_that_was_cut_off_after_its_commit_leaves_nothing_staged() {
 #[test]
 fn an_admit_that_a_staged_kill_would_drop_is_refused_by_name() {
     let user = User::new();
+    let lead = user.show("release-lead")["sessionKey"].clone();
+    let lead = lead.as_str().unwrap();
+    user.sql(&format!(
+        "UPDATE subagent_runs SET requester_session_key = '{lead}', controller_session_key = '{lead}',
+            payload_json = json_set(payload_json, '$.requesterSessionKey', '{lead}', '$.controllerSessionKey', '{lead}')
+        WHERE payload_json ->> 'label' = 'api-review'"
+    ));
     remedy(&user, &["kill", "release-lead", "--stage"]);
-    remedy(
-        &user,
-        &["admit", "smoke-tests", "--result", "42", "--stage"],
-    );
+    remedy(&user, &["admit", "api-review", "--result", "42", "--stage"]);
     let applied = user.run(&["apply", "--yes"]).exits(1);
     applied
         .says("done: kill release-lead")
-        .says("refused: admit smoke-tests");
+        .says("refused: admit api-review");
 }
 
 #[test]
@@ -240,7 +244,7 @@ fn the_printed_commands_work_for_any_id() {
         let run_printed = |command: &str, flag: &str| {
             let command = command.replacen("unstrand ", "", 1).replacen(' ', flag, 1);
             let script = format!("exec \"$1\" {command};");
-            crate::user::Done::of(&mut user.limited(&script, &[]))
+            Done::of(&mut user.limited(&script, &[]))
         };
         let audit = user.run(&["audit"]).out;
         let mut lines = audit

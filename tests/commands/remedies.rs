@@ -1,3 +1,5 @@
+//! Remedies on the demo's store, whose gateway is down: plans, consent, edits, staging and undo.
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -59,8 +61,9 @@ fn an_admit_is_journalled_backed_up_and_undone_byte_for_byte() {
 }
 
 #[test]
-fn undo_refuses_a_row_that_has_moved_on_and_stays_within_its_sources() {
-    let (user, other) = (User::new(), User::new());
+fn undo_refuses_a_row_that_has_changed_since_and_ignores_other_sources() {
+    let user = User::new();
+    let other = User::new();
     user.run(&["kill", "api-review", "--yes"]).exits(0);
     user.run(&[
         "undo",
@@ -71,9 +74,9 @@ fn undo_refuses_a_row_that_has_moved_on_and_stays_within_its_sources() {
     .exits(1)
     .says("nothing to undo");
     user.rewrite("api-review", "json_set(payload_json, '$.archiveAtMs', 1)");
-    let moved_on = user.rows();
+    let changed_since = user.rows();
     user.run(&["undo", "--yes"]).exits(1).says("moved on");
-    assert_eq!(user.rows(), moved_on);
+    assert_eq!(user.rows(), changed_since);
 }
 
 #[test]
@@ -90,7 +93,8 @@ fn nothing_changes_without_consent() {
     user.run(&["admit", "release-lead", "--yes"])
         .exits(1)
         .says("report early");
-    assert_eq!((user.rows(), user.journal()), (before, vec![]));
+    assert_eq!(user.rows(), before);
+    assert!(user.journal().is_empty());
 }
 
 #[test]
@@ -133,13 +137,8 @@ fn a_hundred_and_ten_runs_take_one_confirmation_and_one_backup() {
         .run(&["kill", "--code", "collector-yielded", "--yes", "--json"])
         .exits(0)
         .json();
-    assert_eq!(
-        (
-            done["entries"][0]["results"].as_array().unwrap().len(),
-            user.journal().len()
-        ),
-        (110, 1)
-    );
+    assert_eq!(done["entries"][0]["results"].as_array().unwrap().len(), 110);
+    assert_eq!(user.journal().len(), 1);
     assert!(
         user.findings()
             .iter()
@@ -150,20 +149,20 @@ fn a_hundred_and_ten_runs_take_one_confirmation_and_one_backup() {
 #[test]
 fn selectors_narrow_each_other() {
     let user = User::new();
-    let chosen = |selectors: &[&str]| {
+    let step_count = |selectors: &[&str]| {
         let plan = user
             .run(&[&["admit", "--dry-run", "--json"], selectors].concat())
             .exits(0)
             .json();
         plan["plans"][0]["steps"].as_array().map_or(0, Vec::len)
     };
-    assert_eq!(chosen(&["--all"]), 3);
-    assert_eq!(chosen(&["--all", "--filter", "is:stranded"]), 2);
+    assert_eq!(step_count(&["--all"]), 3);
+    assert_eq!(step_count(&["--all", "--filter", "is:stranded"]), 2);
     assert_eq!(
-        chosen(&["--code", "collector-yielded", "--filter", "storage"]),
+        step_count(&["--code", "collector-yielded", "--filter", "storage"]),
         1
     );
-    assert_eq!(chosen(&["--code", "ghost"]), 0);
+    assert_eq!(step_count(&["--code", "ghost"]), 0);
     user.run(&["kill", "--filter", " ", "--yes"])
         .exits(2)
         .says("no words");
@@ -175,7 +174,7 @@ fn the_manuals_commands_work() {
     let folder = std::path::Path::new(env!("CARGO_BIN_EXE_unstrand"))
         .parent()
         .unwrap();
-    for (page, last_words) in [
+    for (page, expected_output) in [
         (include_str!("../../docs/remedies.md"), "apply by"),
         (include_str!("../../docs/install.md"), ""),
     ] {
@@ -194,7 +193,7 @@ fn the_manuals_commands_work() {
             .env("HOME", user.home.path());
         Done::of(shell.env("PATH", format!("{}:/usr/bin:/bin", folder.display())))
             .exits(0)
-            .says(last_words);
+            .says(expected_output);
     }
     assert!(
         user.home
@@ -267,7 +266,7 @@ fn only_the_newest_ten_backups_are_kept() {
 }
 
 #[test]
-fn a_given_result_is_not_spread_over_whatever_matches() {
+fn a_given_result_is_refused_for_runs_that_were_not_named() {
     let user = User::new();
     user.multiply("storage-review", 2, "requester_session_key");
     let before = user.rows();

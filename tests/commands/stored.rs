@@ -12,6 +12,7 @@ use crate::user::{Done, User};
 const STORED: &str = "tests/stored/1";
 const WRITTEN_AT: &str = "1798231735900";
 
+/// A user whose home holds all the stored files.
 fn restored() -> User {
     let user = User::without_openclaw();
     let home = user.home.path().canonicalize().unwrap();
@@ -19,15 +20,14 @@ fn restored() -> User {
         let text = fs::read_to_string(Path::new(STORED).join(name)).unwrap();
         text.replace("/home/ops", home.to_str().unwrap())
     };
-    let put = |name: &str, place: &str| {
+    let restore = |name: &str, place: &str| {
         let path = home.join(place);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        match name.ends_with(".sql") {
-            true => Connection::open(path)
-                .unwrap()
-                .execute_batch(&read(name))
-                .unwrap(),
-            false => fs::write(path, read(name)).unwrap(),
+        if name.ends_with(".sql") {
+            let database = Connection::open(path).unwrap();
+            database.execute_batch(&read(name)).unwrap();
+        } else {
+            fs::write(path, read(name)).unwrap();
         }
     };
     let hash = hex::encode(Sha256::digest(format!(
@@ -36,19 +36,19 @@ fn restored() -> User {
     )));
     let state = ".local/state/unstrand";
     let source = format!("{state}/sources/{}", &hash[..16]);
-    put("config.toml", ".config/unstrand/config.toml");
-    put("theme.toml", "theme.toml");
-    put("openclaw.sql", ".openclaw/state/openclaw.sqlite");
-    put("swarm.sql", &format!("{state}/swarm/swarm.sqlite"));
-    put("acks.json", &format!("{state}/acks.json"));
-    put(
+    restore("config.toml", ".config/unstrand/config.toml");
+    restore("theme.toml", "theme.toml");
+    restore("openclaw.sql", ".openclaw/state/openclaw.sqlite");
+    restore("swarm.sql", &format!("{state}/swarm/swarm.sqlite"));
+    restore("acks.json", &format!("{state}/acks.json"));
+    restore(
         "alerts.json",
         &format!("{state}/watch/alerts/{}.json", &hash[..20]),
     );
-    put("relayed.json", &format!("{source}/relayed.json"));
-    for page in fs::read_dir(Path::new(STORED).join("journal")).unwrap() {
-        let name = format!("journal/{}", page.unwrap().file_name().display());
-        put(&name, &format!("{source}/{name}"));
+    restore("relayed.json", &format!("{source}/relayed.json"));
+    for file in fs::read_dir(Path::new(STORED).join("journal")).unwrap() {
+        let name = format!("journal/{}", file.unwrap().file_name().display());
+        restore(&name, &format!("{source}/{name}"));
     }
     user
 }
@@ -80,18 +80,18 @@ fn the_journal_is_read_and_its_edit_undone_and_its_staged_intent_applied() {
 fn the_watchdog_remembers_its_incidents_acknowledgements_relays_and_unsent_alert() {
     let user = restored();
     let done = on_store(&user, &["watch", "--once", "--json"]).exits(0);
-    let gist = |line| {
+    let headline = |line| {
         let event: Value = serde_json::from_str(line).unwrap();
         format!("{} {}", event["event"], event["finding"]["label"]).replace('"', "")
     };
-    let gists: Vec<_> = done.out.lines().map(gist).collect();
+    let headlines: Vec<_> = done.out.lines().map(headline).collect();
     assert!(
-        gists.contains(&"acknowledged api-review".into()),
-        "{gists:?}"
+        headlines.contains(&"acknowledged api-review".into()),
+        "{headlines:?}"
     );
     assert!(
-        gists.contains(&"resolved weekly-digest".into()),
-        "{gists:?}"
+        headlines.contains(&"resolved weekly-digest".into()),
+        "{headlines:?}"
     );
     assert!(!done.out.contains(r#""event":"summary""#));
     let alert = fs::read_to_string(user.home.path().join("alert.json")).unwrap();
