@@ -44,4 +44,4 @@ jobs:
       - run: ruff format --check . && ruff check .
       - run: cargo build --locked
       - name: The suites that need no gateway
-        run: pytest tests/real/test_field_reports.py tests/real/test_newer_releases.py
+        run: pytest tests/real/test_{field_reports,newer_releases,lab_tools}.py
