@@ -122,6 +122,7 @@ format_enum! {
     #[serde(rename_all = "snake_case")]
     DispositionV1 for Disposition {
         Delivered,
+        Consumed,
         Retryable,
         SessionQueued,
         IntentionalNonDelivery,
