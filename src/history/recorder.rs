@@ -19,8 +19,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// Recording takes at most one part in this many of the time.
 const DUTY_CYCLE: u32 = 10;
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+const SLOWEST_JOURNAL_SEARCH: Duration = Duration::from_secs(300);
 /// How long the last writes are waited for at the end.
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Dropping it writes what is left. The default recorder records nothing.
 #[derive(Default)]
@@ -55,6 +56,7 @@ impl Recorder {
                 writer,
                 extended_at: None,
                 searched_at: None,
+                search_pause: Duration::ZERO,
             };
             std::thread::spawn(move || thread.run());
             queue
@@ -86,6 +88,10 @@ impl Recorder {
 
     /// Writes what is left. It gives up on a source or a disk that does not answer.
     pub fn close(&self) {
+        self.close_within(CLOSE_TIMEOUT);
+    }
+
+    pub fn close_within(&self, timeout: Duration) {
         let mut open = Vec::new();
         for queue in &self.queues {
             if !std::mem::replace(&mut queue.pending.lock().is_closing, true) {
@@ -93,7 +99,7 @@ impl Recorder {
                 open.push(queue);
             }
         }
-        let deadline = Instant::now() + FLUSH_TIMEOUT;
+        let deadline = Instant::now() + timeout;
         for queue in open {
             let is_open = |pending: &mut PendingRecords| !pending.is_closed;
             let mut pending = queue.pending.lock();
@@ -125,6 +131,8 @@ struct RecorderThread {
     extended_at: Option<Instant>,
     /// When the journal was last searched without a final answer.
     searched_at: Option<Instant>,
+    /// A search reads the whole journal, so the pause between two doubles.
+    search_pause: Duration,
 }
 
 impl RecorderThread {
@@ -201,7 +209,7 @@ impl RecorderThread {
     fn search_journal(&mut self, report: &Report, is_closing: bool) {
         let is_due = self
             .searched_at
-            .is_none_or(|at| at.elapsed() >= RETRY_PAUSE);
+            .is_none_or(|at| at.elapsed() >= self.search_pause);
         if !is_due && !is_closing {
             return;
         }
@@ -210,7 +218,13 @@ impl RecorderThread {
         {
             tracing::warn!("cannot find the remedies for the history: {error:#}");
         }
-        self.searched_at = self.writer.needs_journal().then(Instant::now);
+        if self.writer.needs_journal() {
+            self.searched_at = Some(Instant::now());
+            self.search_pause = (self.search_pause * 2).clamp(RETRY_PAUSE, SLOWEST_JOURNAL_SEARCH);
+        } else {
+            self.searched_at = None;
+            self.search_pause = Duration::ZERO;
+        }
     }
 
     fn report_outcome(&mut self, recorded: &Result<()>) {

@@ -34,10 +34,12 @@ const IDLE_TICK: Duration = Duration::from_millis(200);
 const BUSY_TICK: Duration = Duration::from_millis(20);
 /// How long the first summary waits for slow sources, which otherwise get a summary of their own.
 const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(3);
-/// After a signal, a message that is being sent gets this long to finish.
+/// After a signal, a message that is being sent gets this long to finish, and so does the history.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 /// After that, a command gets this long to be killed.
 const CANCEL_TIMEOUT: Duration = Duration::from_millis(200);
+/// Under `--once`, the history gets this long to record the look.
+const HISTORY_TIMEOUT: Duration = Duration::from_secs(30);
 const SAVE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -264,7 +266,12 @@ impl Watchdog {
         }
         self.save_failed_at = None;
         self.save();
-        self.recorder.close();
+        let timeout = if self.stop.is_set() {
+            STOP_TIMEOUT
+        } else {
+            HISTORY_TIMEOUT
+        };
+        self.recorder.close_within(timeout);
         self.report_history();
     }
 

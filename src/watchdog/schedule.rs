@@ -61,7 +61,7 @@ pub struct SinkSchedule {
     has_backlog: bool,
 }
 
-/// What has been learned about an alert that has failed alone.
+/// What has been learned about an alert that has failed.
 #[derive(Clone, Copy, Default)]
 struct AlertTrial {
     form: AlertForm,
@@ -193,8 +193,13 @@ impl SinkSchedule {
         self.last_success_at = now;
         self.has_just_failed = false;
         self.is_isolated_turn = !self.is_isolated_turn;
+        self.mark_done(sent);
+    }
+
+    fn mark_done(&mut self, sent: &mut [&mut WaitingAlert]) {
         for alert in sent {
             alert.mark_done(&self.sink);
+            self.trials.remove(&alert.event.id);
         }
     }
 
@@ -213,9 +218,7 @@ impl SinkSchedule {
             SendErrorKind::Unclear | SendErrorKind::CommandFailed => self.unclear(sent, error, now),
         };
         if next == AfterFailure::SetAside {
-            for alert in sent {
-                alert.mark_done(&self.sink);
-            }
+            self.mark_done(sent);
         }
         next
     }
@@ -249,6 +252,10 @@ impl SinkSchedule {
             let failures = alert.failures_mut(&self.sink);
             failures.count = failures.count.saturating_add(1);
             most_failures = most_failures.max(failures.count);
+            if failures.count == 1 {
+                let trial = self.trials.entry(alert.event.id.clone()).or_default();
+                trial.successes_before = self.successes;
+            }
         }
         if error == SendErrorKind::Unclear && most_failures <= WHOLE_RETRIES {
             return self.retry_whole(now, None);
@@ -258,22 +265,13 @@ impl SinkSchedule {
         };
         self.next_at = now + SPACING;
         let failures = alert.failures_mut(&self.sink);
-        if std::mem::replace(&mut failures.is_isolated, true) {
-            self.isolated_failed(&alert.event, error, now)
-        } else {
-            self.isolate(&alert.event, now)
+        if !std::mem::replace(&mut failures.is_isolated, true) {
+            self.lone_failures += 1;
         }
-    }
-
-    fn isolate(&mut self, event: &Event, now: Millis) -> AfterFailure {
-        let trial = self.trials.entry(event.id.clone()).or_default();
-        trial.tried_at = Some(now);
-        trial.successes_before = self.successes;
-        self.lone_failures += 1;
         if self.is_once && self.lone_failures >= ONCE_LONE_FAILURES {
             self.next_at = NEXT_START;
         }
-        self.retry_isolated(now)
+        self.isolated_failed(&alert.event, error, now)
     }
 
     fn isolated_failed(

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use super::stored::{SourceState, StoredSourceState, VERSION};
+use super::stored::{SavedState, StoredState, VERSION};
 use crate::source::Address;
 use crate::support::{files, versioned};
 
@@ -44,11 +44,11 @@ impl StateFile {
         Ok(())
     }
 
-    pub fn read(&self) -> Result<SourceState> {
+    pub fn read(&self) -> Result<SavedState> {
         if !self.path.exists() {
-            return Ok(SourceState::default());
+            return Ok(SavedState::default());
         }
-        let stored: Option<StoredSourceState> = versioned::read(&self.path, VERSION)?;
+        let stored: Option<StoredState> = versioned::read(&self.path, VERSION)?;
         Ok(stored
             .map(|stored| stored.into_state(&self.source))
             .unwrap_or_default())
@@ -63,9 +63,9 @@ impl StateFile {
     }
 
     /// It takes the lock first, if a full disk has prevented that so far.
-    pub fn write(&mut self, state: &SourceState) -> Result<()> {
+    pub fn write(&mut self, state: &SavedState) -> Result<()> {
         self.lock()?;
-        let stored = StoredSourceState::new(&self.source, state.clone());
+        let stored = StoredState::new(&self.source, state.clone());
         versioned::write(&self.path, VERSION, &stored)
     }
 }

@@ -22,7 +22,7 @@ pub const VERSION: u32 = 2;
 /// What the watchdog knows of one source. It is one file, so an incident and its unsent alert are
 /// saved together or not at all.
 #[derive(Clone, Debug, Default)]
-pub struct SourceState {
+pub struct SavedState {
     pub incidents: Incidents,
     pub run_alerts: RunAlerts,
     pub outbox: Outbox,
@@ -31,7 +31,7 @@ pub struct SourceState {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct StoredSourceState {
+pub struct StoredState {
     /// It is only for people who open the file.
     source: String,
     incidents: StoredIncidents,
@@ -87,8 +87,8 @@ struct StoredRunAlerts {
     exceeded_total_usd: Option<f64>,
 }
 
-impl StoredSourceState {
-    pub fn new(source: &Address, state: SourceState) -> Self {
+impl StoredState {
+    pub fn new(source: &Address, state: SavedState) -> Self {
         let incidents = state.incidents;
         let attempts = state.attempts.into_iter();
         Self {
@@ -120,10 +120,10 @@ impl StoredSourceState {
         }
     }
 
-    pub fn into_state(self, source: &Address) -> SourceState {
+    pub fn into_state(self, source: &Address) -> SavedState {
         let open = self.incidents.open.into_iter();
         let attempts = self.tries.into_iter();
-        SourceState {
+        SavedState {
             incidents: Incidents {
                 has_first_report: self.incidents.introduced,
                 open: open.map(|stored| stored.into_incident(source)).collect(),

@@ -12,7 +12,7 @@ use super::console::Console;
 use super::incidents::{Observation, ObserveContext};
 use super::run_alerts::RunObservation;
 use super::state_file::{AlreadyWatched, StateFile};
-use super::stored::SourceState;
+use super::stored::SavedState;
 use crate::model::detail::Detail;
 use crate::model::{Report, Run, Snapshot};
 use crate::monitor::{Trouble, Watched};
@@ -36,7 +36,7 @@ pub enum StateUse {
 pub struct WatchedSource {
     pub opened: Opened,
     pub timed: Arc<TimedSource>,
-    pub state: SourceState,
+    pub state: SavedState,
     /// `None` if the state is only kept in memory.
     file: Option<StateFile>,
     /// `None` until the first read has an outcome.
@@ -66,7 +66,7 @@ impl WatchedSource {
             if state_use == StateUse::Exclusive {
                 return Err(error);
             }
-            return Ok(Self::new(opened, SourceState::default(), None));
+            return Ok(Self::new(opened, SavedState::default(), None));
         }
         let state = match file.read() {
             Err(error) if error.is::<serde_json::Error>() => {
@@ -78,14 +78,14 @@ impl WatchedSource {
                 console.warn(format_args!(
                     "the saved state for {source} is damaged, so its findings are reported again; {kept}"
                 ));
-                SourceState::default()
+                SavedState::default()
             }
             state => state?,
         };
         Ok(Self::new(opened, state, Some(file)))
     }
 
-    fn new(opened: Opened, state: SourceState, file: Option<StateFile>) -> Self {
+    fn new(opened: Opened, state: SavedState, file: Option<StateFile>) -> Self {
         let timed = TimedSource {
             source: Arc::clone(&opened.source),
             returned_at: Mutex::new(Instant::now()),

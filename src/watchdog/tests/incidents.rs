@@ -12,12 +12,12 @@ use crate::support::home::Home;
 use crate::testing::*;
 use crate::watchdog::event::{Event, EventKind as Kind};
 use crate::watchdog::incidents::ObserveContext;
-use crate::watchdog::stored::{SourceState, StoredSourceState};
+use crate::watchdog::stored::{SavedState, StoredState};
 use crate::watchdog::summary::summary;
 use crate::watchdog::{AckChange, Acks, AlertOn};
 
 struct TestWatchdog {
-    state: SourceState,
+    state: SavedState,
     watched: Watched,
     acks: Acks,
     now: Millis,
@@ -29,7 +29,7 @@ impl TestWatchdog {
     fn new() -> Self {
         let home = tempfile::tempdir().unwrap();
         Self {
-            state: SourceState::default(),
+            state: SavedState::default(),
             watched: Watched::unread(Address::local(source::Kind::OpenClaw, Path::new("/gw"))),
             acks: Acks::with_clock(&Home::under(home.path()), Clock::System),
             now: 0,
@@ -71,9 +71,9 @@ impl TestWatchdog {
 
     fn restart(&mut self) {
         let address = &self.watched.address;
-        let stored = StoredSourceState::new(address, self.state.clone());
+        let stored = StoredState::new(address, self.state.clone());
         let json = serde_json::to_string(&stored).unwrap();
-        let stored: StoredSourceState = serde_json::from_str(&json).unwrap();
+        let stored: StoredState = serde_json::from_str(&json).unwrap();
         self.state = stored.into_state(address);
     }
 
@@ -279,9 +279,9 @@ fn an_event_that_was_not_saved_keeps_its_id_and_a_recurrence_gets_a_new_one() {
 #[test]
 fn a_state_of_version_1_opens_whole() {
     let released = std::fs::read_to_string("tests/stored/1/alerts.json").unwrap();
-    let stored: StoredSourceState = serde_json::from_str(&released).unwrap();
+    let stored: StoredState = serde_json::from_str(&released).unwrap();
     let address = Address::local(source::Kind::OpenClaw, Path::new("/home/ops/.openclaw"));
-    let saved = StoredSourceState::new(&address, stored.into_state(&address));
+    let saved = StoredState::new(&address, stored.into_state(&address));
     let saved = serde_json::to_value(saved).unwrap();
 
     let released: serde_json::Value = serde_json::from_str(&released).unwrap();
