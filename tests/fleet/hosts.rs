@@ -2,7 +2,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::user::{Said, User, gist};
+use crate::user::{Printed, User, headline};
 
 fn statuses(said: &Value) -> Vec<&str> {
     let entries = said["entries"].as_array().unwrap().iter();
@@ -89,7 +89,7 @@ fn a_host_that_cannot_be_used_says_what_to_do_and_hides_no_other() {
         ("bare", "install unstrand"),
         ("newer", "runs unstrand 9.9.9"),
     ] {
-        let Said(out, err) = user.run(2, &["audit", "--host", host, "--host", "gw"]);
+        let Printed(out, err) = user.run(2, &["audit", "--host", host, "--host", "gw"]);
         assert!(
             out.contains("api-review") && err.contains(advice),
             "{out}{err}"
@@ -116,9 +116,9 @@ fn a_silent_host_holds_up_no_news_from_another() {
         "--host",
         "gw",
     ]);
-    assert_eq!(gist(&watching.next()), "summary");
+    assert_eq!(headline(&watching.next()), "summary");
     user.run(0, &["admit", "api-review", "--yes"]);
-    assert_eq!(gist(&watching.next()), "resolved api-review");
+    assert_eq!(headline(&watching.next()), "resolved api-review");
 }
 
 #[test]

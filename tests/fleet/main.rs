@@ -1,7 +1,12 @@
 //! The watchdog and `--host`, through the real binary, with stand-ins for `ssh` and for a webhook.
 #![allow(clippy::unwrap_used)]
 
+mod faults;
+mod history;
 mod hosts;
 mod receiver;
+#[cfg(target_os = "linux")]
+mod soak;
+mod strands;
 mod user;
 mod watch;

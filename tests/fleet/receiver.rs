@@ -1,55 +1,59 @@
-//! A webhook on loopback.
+//! A webhook on loopback. It also acts as an HTTP proxy, and then answers the request itself.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-use std::sync::mpsc;
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, mpsc};
 
 use serde_json::Value;
 
-use crate::user::PATIENCE;
+use crate::user::TIMEOUT;
 
 pub struct Receiver {
+    /// It has no path.
+    pub origin: String,
     pub url: String,
     requests: mpsc::Receiver<(String, String)>,
+    accepted: Arc<Mutex<Vec<String>>>,
 }
 
 impl Receiver {
     /// Answers with these statuses, and then with 200.
     pub fn new(statuses: &'static [u16]) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/SECRET", listener.local_addr().unwrap());
-        let (sender, requests) = mpsc::channel();
-        let statuses = statuses.iter().chain(std::iter::repeat(&200));
-        std::thread::spawn(move || {
-            for (stream, status) in listener.incoming().flatten().zip(statuses) {
-                let (mut reader, mut head) = (BufReader::new(&stream), String::new());
-                while reader.read_line(&mut head).unwrap_or(0) > 2 {}
-                let head = head.to_lowercase();
-                let length = head
-                    .lines()
-                    .find_map(|line| line.strip_prefix("content-length: "));
-                let mut body = String::new();
-                let _ = reader
-                    .take(length.map_or(0, |text| text.parse().unwrap()))
-                    .read_to_string(&mut body);
-                let _ = sender.send((head, body));
-                let extra = match status {
-                    302 => "Location: /\r\n",
-                    429 => "Retry-After: 3600\r\n",
-                    _ => "",
-                };
-                let _ = write!(
-                    &stream,
-                    "HTTP/1.1 {status} X\r\n{extra}Content-Length: 0\r\n\r\n"
-                );
-            }
-        });
-        Self { url, requests }
+        let mut statuses = statuses.iter().copied();
+        Self::answering(move |_| statuses.next().unwrap_or(200))
     }
 
-    /// The head, in lower case, and the body.
+    /// `answer` is given each body, and returns the status.
+    pub fn answering(mut answer: impl FnMut(&str) -> u16 + Send + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let origin = format!("http://{}", listener.local_addr().unwrap());
+        let (sender, requests) = mpsc::channel();
+        let receiver = Self {
+            url: format!("{origin}/SECRET"),
+            origin,
+            requests,
+            accepted: Arc::default(),
+        };
+        let accepted = Arc::clone(&receiver.accepted);
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let Some((head, body)) = read_request(&stream) else {
+                    continue;
+                };
+                let status = answer(&body);
+                if status == 200 {
+                    accepted.lock().unwrap().push(body.clone());
+                }
+                let _ = sender.send((head, body));
+                write_response(&stream, status);
+            }
+        });
+        receiver
+    }
+
+    /// The next request's head, in lower case, and its body.
     pub fn next(&self) -> (String, String) {
-        self.requests.recv_timeout(PATIENCE).unwrap()
+        self.requests.recv_timeout(TIMEOUT).unwrap()
     }
 
     pub fn json(&self) -> Value {
@@ -59,4 +63,60 @@ impl Receiver {
     pub fn has_no_more(&self) -> bool {
         self.requests.try_recv().is_err()
     }
+
+    pub fn accepted_requests(&self) -> usize {
+        self.accepted.lock().unwrap().len()
+    }
+
+    /// The events of all requests that were answered with 200.
+    pub fn accepted_events(&self) -> Vec<Value> {
+        let mut events = Vec::new();
+        for body in self.accepted.lock().unwrap().iter() {
+            let message: Value = serde_json::from_str(body).unwrap();
+            match message["events"].as_array() {
+                Some(group) => events.extend_from_slice(group),
+                None => events.push(message),
+            }
+        }
+        events
+    }
+
+    pub fn count_accepted(&self, kind: &str) -> usize {
+        let events = self.accepted_events();
+        events.iter().filter(|event| event["event"] == kind).count()
+    }
+}
+
+/// It returns `None` if the sender was killed in the middle of the request.
+fn read_request(mut stream: &TcpStream) -> Option<(String, String)> {
+    let mut reader = BufReader::new(stream);
+    let mut head = read_head(&mut reader)?;
+    if head.starts_with("connect ") {
+        write!(stream, "HTTP/1.1 200 X\r\n\r\n").ok()?;
+        head += &read_head(&mut reader)?;
+    }
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: "));
+    let mut body = vec![0; length.map_or(0, |length| length.parse().unwrap())];
+    reader.read_exact(&mut body).ok()?;
+    Some((head, String::from_utf8(body).unwrap()))
+}
+
+fn read_head(reader: &mut impl BufRead) -> Option<String> {
+    let mut head = String::new();
+    while reader.read_line(&mut head).ok()? > 2 {}
+    head.ends_with("\r\n\r\n").then(|| head.to_lowercase())
+}
+
+fn write_response(mut stream: &TcpStream, status: u16) {
+    let header = match status {
+        302 => "Location: /\r\n",
+        429 => "Retry-After: 3600\r\n",
+        _ => "",
+    };
+    let _ = write!(
+        stream,
+        "HTTP/1.1 {status} X\r\n{header}Content-Length: 0\r\n\r\n"
+    );
 }

@@ -1,14 +1,15 @@
-//! Somebody with a home of their own and the demo's store in it.
+//! A user with a temporary home, which holds the demo's store.
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct User {
     home: tempfile::TempDir,
@@ -16,7 +17,7 @@ pub struct User {
 }
 
 /// Standard output and error.
-pub struct Said(pub String, pub String);
+pub struct Printed(pub String, pub String);
 
 impl User {
     pub fn new() -> Self {
@@ -38,9 +39,9 @@ impl User {
 
     pub fn bare(&self, args: &[&str]) -> Command {
         let binary = Path::new(env!("CARGO_BIN_EXE_unstrand"));
-        let stand_ins = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fleet/bin");
+        let fake_programs = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fleet/bin");
         let path = format!(
-            "{stand_ins}:{}:/usr/bin:/bin",
+            "{fake_programs}:{}:/usr/bin:/bin",
             binary.parent().unwrap().display()
         );
         let mut command = Command::new(binary);
@@ -59,11 +60,11 @@ impl User {
     }
 
     #[track_caller]
-    pub fn run(&self, status: i32, args: &[&str]) -> Said {
+    pub fn run(&self, status: i32, args: &[&str]) -> Printed {
         let done = self.command(args).output().unwrap();
         let [out, err] = [done.stdout, done.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert_eq!(done.status.code(), Some(status), "{args:?}\n{out}\n{err}");
-        Said(out, err)
+        Printed(out, err)
     }
 
     #[track_caller]
@@ -71,10 +72,10 @@ impl User {
         serde_json::from_str(&self.run(status, &[args, &["--json"]].concat()).0).unwrap()
     }
 
-    /// The events of one look.
+    /// The events that `watch --once` prints.
     #[track_caller]
-    pub fn look(&self, args: &[&str]) -> Vec<Value> {
-        let Said(out, _) = self.run(0, &[&["watch", "--once", "--json"], args].concat());
+    pub fn watch_once(&self, args: &[&str]) -> Vec<Value> {
+        let Printed(out, _) = self.run(0, &[&["watch", "--once", "--json"], args].concat());
         out.lines()
             .map(|line| serde_json::from_str(line).unwrap())
             .collect()
@@ -86,29 +87,81 @@ impl User {
         findings.any(|finding| finding["label"] == label)
     }
 
+    /// The incidents of the last week.
+    pub fn incidents(&self) -> Vec<Value> {
+        let history = self.json(0, &["history"]);
+        history["incidents"].as_array().unwrap().clone()
+    }
+
+    /// The command on a full disk, where no file can grow.
+    pub fn on_full_disk(&self, args: &[&str]) -> Command {
+        self.after_shell("ulimit -f 0", args)
+    }
+
+    /// The command after a line of shell. A write past a size limit fails, and raises no signal.
+    pub fn after_shell(&self, line: &str, args: &[&str]) -> Command {
+        let command = self.command(args);
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &format!("trap '' XFSZ; {line}; exec \"$@\""), "sh"]);
+        shell.arg(command.get_program()).args(command.get_args());
+        let variables = command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?)));
+        shell.env_clear().envs(variables);
+        shell.current_dir(self.home.path()).stdin(Stdio::null());
+        shell
+    }
+
     pub fn watch(&self, args: &[&str]) -> Watching {
-        let mut command = self.command(&[&["watch", "--json"], args].concat());
-        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
-        let lines = BufReader::new(process.stdout.take().unwrap()).lines();
+        Watching::start(self.command(&[&["watch", "--json"], args].concat()))
+    }
+}
+
+/// A running watchdog. It is killed when dropped, with no chance to clean up.
+pub struct Watching {
+    pub process: Child,
+    events: Receiver<Value>,
+}
+
+impl Watching {
+    pub fn start(command: Command) -> Self {
+        let mut watching = Self::start_unread(command);
+        let lines = BufReader::new(watching.process.stdout.take().unwrap()).lines();
         let (sender, events) = mpsc::channel();
         std::thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
                 let _ = sender.send(serde_json::from_str(&line).unwrap());
             }
         });
-        Watching { process, events }
+        watching.events = events;
+        watching
     }
-}
 
-/// It is killed when dropped, with no chance to tidy up.
-pub struct Watching {
-    process: Child,
-    events: Receiver<Value>,
-}
+    /// Its standard output is a pipe that nothing reads.
+    pub fn start_unread(mut command: Command) -> Self {
+        Self {
+            process: command.stdout(Stdio::piped()).spawn().unwrap(),
+            events: mpsc::channel().1,
+        }
+    }
 
-impl Watching {
     pub fn next(&self) -> Value {
-        self.events.recv_timeout(PATIENCE).unwrap()
+        self.events.recv_timeout(TIMEOUT).unwrap()
+    }
+
+    /// Skips events until one has this headline.
+    pub fn expect(&self, expected: &str) -> Value {
+        let mut events = std::iter::repeat_with(|| self.next());
+        events.find(|event| headline(event) == expected).unwrap()
+    }
+
+    /// Sends SIGTERM, and returns the exit status.
+    pub fn terminate(&mut self) -> Option<i32> {
+        kill_process(Pid::from_child(&self.process), Signal::TERM).unwrap();
+        wait_until("the watchdog exits", || {
+            self.process.try_wait().unwrap().is_some()
+        });
+        self.process.wait().unwrap().code()
     }
 }
 
@@ -119,12 +172,21 @@ impl Drop for Watching {
     }
 }
 
-/// `opened api-review`, or just the kind where there is no finding.
-pub fn gist(event: &Value) -> String {
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < TIMEOUT, "timed out until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// An event's kind and its run's label, such as `opened api-review`.
+pub fn headline(event: &Value) -> String {
     let words = [&event["event"], &event["finding"]["label"]];
     Vec::from_iter(words.into_iter().filter_map(Value::as_str)).join(" ")
 }
 
-pub fn gists(events: &[Value]) -> Vec<String> {
-    events.iter().map(gist).collect()
+pub fn headlines(events: &[Value]) -> Vec<String> {
+    events.iter().map(headline).collect()
 }

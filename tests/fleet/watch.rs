@@ -1,23 +1,24 @@
+//! The watchdog when nothing goes wrong around it.
+
 use std::fs;
 
 use crate::receiver::Receiver;
-use crate::user::{Said, User, gist, gists};
+use crate::user::{Printed, User, headline, headlines};
 
 const NONE: [&str; 0] = [];
 
 #[test]
 fn each_change_is_printed_and_sent_once_as_it_happens() {
-    let (user, hook) = (User::new(), Receiver::new(&[]));
+    let user = User::new();
+    let hook = Receiver::new(&[]);
     let watching = user.watch(&["--webhook", &hook.url]);
     let expect = |expected: &str| {
-        let (printed, sent) = (watching.next(), hook.json());
-        assert_eq!(
-            (gist(&printed).as_str(), &printed["eventId"]),
-            (expected, &sent["eventId"])
-        );
+        let printed = watching.next();
+        assert_eq!(headline(&printed), expected);
+        assert_eq!(printed["eventId"], hook.json()["eventId"]);
         printed
     };
-    let findings = |said: serde_json::Value| said["findings"].as_array().unwrap().len();
+    let findings = |printed: serde_json::Value| printed["findings"].as_array().unwrap().len();
     assert_eq!(
         findings(expect("summary")),
         findings(user.json(1, &["audit"]))
@@ -30,27 +31,28 @@ fn each_change_is_printed_and_sent_once_as_it_happens() {
         "collector-yielded"
     );
 
-    let Said(_, refusal) = user.run(2, &["watch", "--webhook", &hook.url]);
+    let Printed(_, refusal) = user.run(2, &["watch", "--webhook", &hook.url]);
     assert!(refusal.contains("another `unstrand watch`"), "{refusal}");
 }
 
 #[test]
 fn an_alert_that_was_not_taken_survives_a_crash_and_is_sent_until_it_is() {
-    let (user, hook) = (User::new(), Receiver::new(&[500, 429, 302]));
+    let user = User::new();
+    let hook = Receiver::new(&[500, 429, 302]);
     let flags = ["--webhook", &hook.url];
     let watching = user.watch(&flags);
     let first = hook.json();
     assert_eq!(hook.json(), first);
     drop(watching);
 
-    let Said(out, err) = user.run(2, &["watch", "--once", flags[0], flags[1]]);
+    let Printed(out, err) = user.run(2, &["watch", "--once", flags[0], flags[1]]);
     assert!(
         out.is_empty() && err.contains("302") && !err.contains("SECRET"),
         "{out}{err}"
     );
-    assert_eq!(gists(&user.look(&flags)), NONE);
+    assert_eq!(headlines(&user.watch_once(&flags)), NONE);
     assert_eq!([hook.json(), hook.json()], [first.clone(), first]);
-    user.look(&flags);
+    user.watch_once(&flags);
     assert!(hook.has_no_more());
 }
 
@@ -59,18 +61,19 @@ fn what_opened_while_it_was_stopped_is_one_grouped_alert_without_the_runs_text()
     let user = User::new();
     let alert = |extra: &[&str]| {
         user.run(0, &["admit", "api-review", "licence-check", "--yes"]);
-        user.look(&["--exec", "true"]);
+        user.watch_once(&["--exec", "true"]);
         user.run(0, &["undo", "--yes"]);
-        // One that only prints takes nothing from the one that alerts.
-        user.look(&[]);
-        user.look(&[&["--exec", "cat >alert; echo noise"], extra].concat());
+        // A watchdog that only prints uses up no alert of another.
+        user.watch_once(&[]);
+        user.watch_once(&[&["--exec", "cat >alert; echo noise"], extra].concat());
         fs::read_to_string(user.path("alert")).unwrap()
     };
-    let (task, result) = ("Review the public API", "list_orders");
+    let task = "Review the public API";
+    let result = "list_orders";
     let plain = alert(&[]);
     let group: serde_json::Value = serde_json::from_str(&plain).unwrap();
     assert_eq!(
-        gists(group["events"].as_array().unwrap()),
+        headlines(group["events"].as_array().unwrap()),
         ["opened api-review", "opened licence-check"]
     );
     assert!(!plain.contains(task) && !plain.contains(result), "{plain}");
@@ -84,36 +87,36 @@ fn what_opened_while_it_was_stopped_is_one_grouped_alert_without_the_runs_text()
 #[test]
 fn a_snooze_from_the_command_line_reaches_the_watchdog_and_ends_in_a_reminder() {
     let user = User::new();
-    user.look(&[]);
+    user.watch_once(&[]);
     user.run(0, &["snooze", "api-review", "--for", "1d"]);
     user.run(0, &["ack", "synthesis"]);
     assert_eq!(
-        gists(&user.look(&[])),
+        headlines(&user.watch_once(&[])),
         ["acknowledged storage-review", "snoozed api-review"]
     );
     user.run(0, &["snooze", "api-review", "--for", "0s"]);
-    assert_eq!(gists(&user.look(&[])), ["reminder api-review"]);
+    assert_eq!(headlines(&user.watch_once(&[])), ["reminder api-review"]);
     user.run(1, &["ack", "auth-review"]);
 }
 
 #[test]
 fn a_store_that_goes_missing_is_an_alert_and_resolves_nothing() {
     let user = User::new();
-    user.look(&[]);
+    user.watch_once(&[]);
     fs::rename(&user.store, user.path("moved")).unwrap();
     assert_eq!(user.json(2, &["watch", "--once"])["event"], "unreadable");
     fs::rename(user.path("moved"), &user.store).unwrap();
-    assert_eq!(gists(&user.look(&[])), ["readable"]);
+    assert_eq!(headlines(&user.watch_once(&[])), ["readable"]);
 }
 
 #[test]
-fn an_automatic_remedy_needs_every_opt_in_and_gets_one_try_within_the_budget() {
+fn an_automatic_remedy_needs_every_opt_in_and_gets_one_attempt_within_the_budget() {
     let user = User::new();
     let remedied = |flags: &[&str]| {
-        let events = user.look(&[&["--auto", "collector-yielded"], flags].concat());
-        let mut gists = gists(&events);
-        gists.retain(|gist| gist.starts_with("remedied"));
-        gists
+        let events = user.watch_once(&[&["--auto", "collector-yielded"], flags].concat());
+        let mut headlines = headlines(&events);
+        headlines.retain(|headline| headline.starts_with("remedied"));
+        headlines
     };
     let guesses = "--auto-admit-guesses";
     assert_eq!(remedied(&[]), NONE, "their answers are guesses");
@@ -139,15 +142,16 @@ fn an_automatic_remedy_needs_every_opt_in_and_gets_one_try_within_the_budget() {
     assert_eq!(
         remedied(&[guesses]),
         NONE,
-        "one has had its try, and one is in hand"
+        "one has had its attempt, and one is acknowledged"
     );
     user.run(0, &["ack", "api-review", "--clear"]);
     assert_eq!(remedied(&[guesses]), ["remedied api-review"]);
 }
 
 #[test]
-fn a_test_alert_reaches_each_configured_webhook_in_its_own_shape() {
-    let (user, hook) = (User::new(), Receiver::new(&[200, 200, 200, 404]));
+fn a_test_alert_reaches_each_configured_webhook_in_its_own_format() {
+    let user = User::new();
+    let hook = Receiver::new(&[200, 200, 200, 404]);
     user.run(2, &["test-alert"]);
     let webhook = |format| {
         let url = &hook.url;
@@ -171,7 +175,8 @@ fn a_test_alert_reaches_each_configured_webhook_in_its_own_shape() {
 
 #[test]
 fn nothing_is_owed_to_a_webhook_that_was_removed() {
-    let (user, hook) = (User::new(), Receiver::new(&[404]));
+    let user = User::new();
+    let hook = Receiver::new(&[404]);
     user.run(
         2,
         &["watch", "--once", "--exec", "true", "--webhook", &hook.url],
@@ -182,12 +187,32 @@ fn nothing_is_owed_to_a_webhook_that_was_removed() {
 #[test]
 fn an_acknowledgement_ends_with_its_finding() {
     let user = User::new();
-    user.look(&[]);
+    user.watch_once(&[]);
     user.run(0, &["ack", "api-review"]);
     user.run(0, &["admit", "api-review", "--yes"]);
-    user.look(&[]);
+    user.watch_once(&[]);
     user.run(0, &["undo", "--yes"]);
-    let again = user.look(&[]);
-    assert_eq!(gists(&again), ["opened api-review"]);
+    let again = user.watch_once(&[]);
+    assert_eq!(headlines(&again), ["opened api-review"]);
     assert_eq!(again[0]["alert"], true);
+}
+
+#[test]
+fn a_look_at_another_time_stores_nothing() {
+    let user = User::new();
+    user.watch_once(&[]);
+    user.run(0, &["ack", "--all"]);
+    let stored = || {
+        let mut find = std::process::Command::new("find");
+        find.arg(user.path(".local"));
+        let sums = find.args(["-type", "f", "-exec", "cksum", "{}", "+"]);
+        String::from_utf8(sums.output().unwrap().stdout).unwrap()
+    };
+    let before = stored();
+    assert!(before.contains("acks.json") && before.contains("history.sqlite"));
+    let Printed(out, err) = user.run(0, &["watch", "--once", "--at", "3d"]);
+    assert!(!out.contains("resolved"), "{out}");
+    assert!(err.contains("today's rows"), "{err}");
+    user.watch_once(&["--at", "+1h", "--exec", "true"]);
+    assert_eq!(stored(), before);
 }

@@ -1,0 +1,146 @@
+//! `history`, and the timeline of `show`.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::strands::Strands;
+use crate::user::{Printed, User, wait_until};
+
+fn incident(user: &User, label: &str) -> Value {
+    let mut incidents = user.incidents();
+    incidents.retain(|incident| incident["label"] == label);
+    let [incident] = incidents.try_into().unwrap();
+    incident
+}
+
+#[test]
+fn an_incident_outlives_its_remedy_and_its_run() {
+    let user = User::new();
+    let strands = Strands::open(&user);
+    strands.add(["deleted"]);
+    let audit = user.json(1, &["audit"]);
+    assert!(user.incidents().is_empty());
+    user.watch_once(&[]);
+    let findings = audit["findings"].as_array().unwrap();
+    assert_eq!(user.incidents().len(), findings.len());
+    for finding in findings {
+        let incident = incident(&user, finding["label"].as_str().unwrap());
+        assert_eq!(incident["openedAt"], finding["since"]);
+        assert_eq!(incident["resolvedAt"], Value::Null);
+        for field in ["code", "id", "source"] {
+            assert_eq!(incident[field], finding[field]);
+        }
+    }
+
+    // The remedy is not recorded, so only the journal knows of it.
+    user.run(
+        0,
+        &[
+            "admit",
+            "api-review",
+            "--yes",
+            "--no-history",
+            "--reason",
+            "it blocks us",
+        ],
+    );
+    strands.delete("deleted");
+    user.watch_once(&[]);
+    let admitted = incident(&user, "api-review");
+    assert_eq!(admitted["resolvedBy"], "admit");
+    assert_eq!(admitted["reason"], "it blocks us");
+    assert_eq!(
+        admitted["resolvedAt"],
+        user.json(0, &["journal"])["entries"][0]["at"]
+    );
+    let deleted = incident(&user, "deleted");
+    assert!(deleted["resolvedAt"].is_i64() && deleted["resolvedBy"].is_null());
+
+    let Printed(text, _) = user.run(0, &["history"]);
+    for expected in [
+        "admit by ",
+        "by itself",
+        "still open",
+        "Nobody watched for 6d",
+    ] {
+        assert!(text.contains(expected), "{text}");
+    }
+    let later = user.json(0, &["history", "--at", "+2h", "--since", "1h"]);
+    assert_eq!(
+        later["incidents"].as_array().unwrap().len(),
+        findings.len() - 2
+    );
+}
+
+#[test]
+fn a_remedy_by_a_command_is_recorded_without_any_watcher() {
+    let user = User::new();
+    user.run(
+        0,
+        &["admit", "api-review", "--yes", "--reason", "it blocks us"],
+    );
+    assert_eq!(user.incidents().len(), 1);
+    assert_eq!(incident(&user, "api-review")["resolvedBy"], "admit");
+
+    user.run(0, &["undo", "--yes"]);
+    user.watch_once(&[]);
+    assert_eq!(incident(&user, "api-review")["resolvedAt"], Value::Null);
+}
+
+#[test]
+fn a_remedy_that_was_made_on_a_host_is_found_in_its_journal() {
+    let user = User::new();
+    user.watch_once(&["--host", "gw"]);
+    let mut on_host = user.command(&["admit", "api-review", "--yes"]);
+    on_host.env("XDG_STATE_HOME", user.path("on-host/state"));
+    assert!(on_host.output().unwrap().status.success());
+    user.watch_once(&["--host", "gw"]);
+    let history = user.json(0, &["history", "--host", "gw"]);
+    let mut incidents = history["incidents"].as_array().unwrap().iter();
+    let admitted = incidents.find(|incident| incident["label"] == "api-review");
+    assert_eq!(admitted.unwrap()["resolvedBy"], "admit");
+}
+
+#[test]
+fn several_watchers_make_one_record_of_each_incident() {
+    let user = User::new();
+    let strands = Strands::in_empty_store(&user);
+    let watchers = [
+        user.watch(&[]),
+        user.watch(&[]),
+        user.watch(&["--exec", "true"]),
+    ];
+    for watcher in &watchers {
+        watcher.expect("summary");
+    }
+    strands.add(["a", "b"]);
+    wait_until("both are recorded", || user.incidents().len() >= 2);
+    user.run(0, &["kill", "a", "--yes", "--no-history"]);
+    for mut watcher in watchers {
+        watcher.expect("resolved a");
+        assert_eq!(watcher.terminate(), Some(0));
+    }
+    assert_eq!(user.incidents().len(), 2);
+    assert_eq!(incident(&user, "a")["resolvedBy"], "kill");
+}
+
+#[test]
+fn it_can_be_turned_off_and_a_broken_one_stops_no_remedy() {
+    let user = User::new();
+    let file = user.path(".local/state/unstrand/history.sqlite");
+    fs::write(user.path("off.toml"), "[history]\nenabled = false").unwrap();
+    user.watch_once(&["--config", "off.toml"]);
+    user.watch_once(&["--no-history"]);
+    assert!(!file.exists());
+
+    fs::create_dir(&file).unwrap();
+    user.run(0, &["admit", "api-review", "--yes"]);
+    let Printed(out, err) = user.run(0, &["watch", "--once"]);
+    assert!(
+        out.contains("resolved") && err.contains("history"),
+        "{out}{err}"
+    );
+    user.run(0, &["show", "api-review"]);
+    assert!(user.run(2, &["history"]).1.contains("history.sqlite"));
+}
