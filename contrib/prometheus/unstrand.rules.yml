@@ -50,6 +50,13 @@ groups:
         annotations:
           summary: "Alerts for {{ $labels.source }} are not getting through; try `unstrand test-alert`."
 
+      - alert: UnstrandAlertSetAside
+        expr: delta(unstrand_set_aside_alerts[1h]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "A receiver has rejected an alert for {{ $labels.source }}; see the watchdog's log."
+
       # The collector goes on serving the file of a watchdog that has died.
       - alert: UnstrandWatchdogStopped
         expr: time() - unstrand_last_update_timestamp_seconds > 120
