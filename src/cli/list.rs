@@ -1,4 +1,4 @@
-//! `list`: every run, with its four states side by side.
+//! `list`: every run, with its four states and its activity.
 
 use std::sync::Arc;
 
@@ -7,14 +7,15 @@ use serde::Serialize;
 
 use super::overview::{Envelope, headline, reports};
 use super::{App, Exit, output};
+use crate::model::activity::UsageScope;
+use crate::model::totals::UsageTotals;
 use crate::model::{Flaw, Report, Verdict};
-use crate::monitor;
-use crate::present::cells;
+use crate::monitor::{self, Watched};
+use crate::present::filter::Filter;
 use crate::present::json::{self, Lazy};
+use crate::present::{activity_json, run_table};
 use crate::source::{Address, Source};
-use crate::support::text::{clip, span};
-
-const MAX_INDENT: usize = 8;
+use crate::support::clock::{self, Millis, Span};
 
 #[derive(clap::Args, Default)]
 pub struct Args {
@@ -24,6 +25,50 @@ pub struct Args {
     /// Only the stranded runs
     #[arg(long)]
     stranded: bool,
+    /// Only the runs that are queued, running or waiting, that owe a result, or that have a finding
+    #[arg(long)]
+    active: bool,
+    /// Only the runs that have not ended, or that ended within this time, such as 1h, or after this time
+    #[arg(long, value_name = "WHEN", value_parser = Since::parse)]
+    since: Option<Since>,
+    /// Only the runs that match, as after / in the monitor: 'timeout is:failed group:review'
+    #[arg(long, value_name = "WORDS")]
+    filter: Option<String>,
+    /// Add each run's tool calls, tokens and cost; this reads every transcript
+    #[arg(long)]
+    usage: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Since {
+    Ago(Span),
+    At(Millis),
+}
+
+impl Since {
+    fn parse(text: &str) -> Result<Self, String> {
+        let is_number = text.parse::<Millis>().is_ok();
+        match text.parse() {
+            Ok(span) if !is_number => Ok(Self::Ago(span)),
+            _ => clock::parse_instant(text).map(Self::At),
+        }
+    }
+
+    fn time(self, now: Millis) -> Millis {
+        match self {
+            Self::Ago(span) => now - span.0,
+            Self::At(time) => time,
+        }
+    }
+}
+
+/// The rows of one source that are listed.
+struct Listing<'a> {
+    address: &'a Address,
+    report: &'a Report,
+    is_shown: Vec<bool>,
+    /// Present with `--usage`.
+    totals: Option<UsageTotals>,
 }
 
 pub fn run(app: &App, args: Args) -> Result<Exit> {
@@ -31,76 +76,96 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
 }
 
 pub fn print(app: &App, sources: &[Arc<dyn Source>], args: Args) -> Result<Exit> {
-    #[derive(Serialize)]
-    struct Body<Runs> {
-        runs: Runs,
-    }
-    let watched = monitor::read_all(sources, app.clock);
-    let exit = output::troubles(&watched);
-    let shown = |report: &Report, index: usize| match report.rows[index].verdict {
-        Verdict::Stranded => true,
-        Verdict::Suspect => !args.stranded,
-        // A task without a run is no run, and is listed only once it is a fault.
-        Verdict::Ok => !args.stranded && report.run(index).flaw.as_deref() != Some(&Flaw::TaskOnly),
+    let filter = Filter::parse(args.filter.as_deref().unwrap_or_default())?;
+    let watched = if args.usage {
+        monitor::read_all_with_usage(sources, app.clock, UsageScope::All)
+    } else if args.json {
+        // The JSON has the number of each running run's tool calls.
+        monitor::read_all_with_usage(sources, app.clock, UsageScope::Running)
+    } else {
+        monitor::read_all(sources, app.clock)
     };
+    let exit = output::troubles(&watched);
+    let listings: Vec<Listing> = reports(&watched)
+        .map(|(address, report)| Listing::new(address, report, &args, &filter))
+        .collect();
     if !args.json {
-        reports(&watched).try_for_each(|(address, report)| print_table(address, report, shown))?;
-    } else if reports(&watched).next().is_some() {
-        let runs = Lazy(|| {
-            reports(&watched).flat_map(|(address, report)| {
-                let indices = (0..report.rows.len()).filter(|&index| shown(report, index));
-                indices.map(|index| json::run(address, report, index))
-            })
-        });
-        output::json(&Envelope::new(app, &watched, Body { runs }))?;
+        listings.iter().try_for_each(Listing::print_table)?;
+    } else if !listings.is_empty() {
+        print_json(app, &watched, &listings)?;
     }
     Ok(exit)
 }
 
-fn print_table(
-    address: &Address,
-    report: &Report,
-    shown: impl Fn(&Report, usize) -> bool,
-) -> Result<()> {
-    output::say(&headline(address, report))?;
-    let mut roots: Vec<usize> = (0..report.rows.len())
-        .filter(|&index| report.rows[index].parent.is_none())
-        .collect();
-    // What is open comes last, where it is still on the screen.
-    roots.sort_by_key(|&root| (!report.rows[root].settled, report.run(root).created_at));
-    let trees = roots
-        .into_iter()
-        .flat_map(|root| [root].into_iter().chain(report.descendants(root, |_| true)));
-    let header = [
-        "ID",
-        "RUN",
-        "EXECUTION",
-        "TIME",
-        "COMPLETION",
-        "INBOX",
-        "PENDING",
-        "VERDICT",
-        "FINDING",
-    ]
-    .map(String::from);
-    let rows = trees
-        .filter(|&index| shown(report, index))
-        .map(|index| table_row(report, index));
-    output::table([header].into_iter().chain(rows))
+fn print_json(app: &App, watched: &[Watched], listings: &[Listing]) -> Result<()> {
+    #[derive(Serialize)]
+    struct ListBody<Runs> {
+        runs: Runs,
+        groups: Vec<serde_json::Value>,
+    }
+    let body = ListBody {
+        runs: Lazy(|| listings.iter().flat_map(Listing::runs_as_json)),
+        groups: listings.iter().flat_map(Listing::groups_as_json).collect(),
+    };
+    output::json(&Envelope::new(app, watched, body))
 }
 
-fn table_row(report: &Report, index: usize) -> [String; 9] {
-    let (row, run) = (&report.rows[index], report.run(index));
-    let indent = "  ".repeat(MAX_INDENT.min(row.depth as usize));
-    [
-        run.id.chars().take(8).collect(),
-        format!("{indent}{}", clip(run.name(), 40)),
-        cells::execution(run).text,
-        run.duration(report.at).map_or("-".into(), span),
-        cells::completion(run).text,
-        cells::inbox(report, index, report.at).text,
-        row.pending_descendants.to_string(),
-        row.verdict.word().into(),
-        row.code.map(|code| code.name().into()).unwrap_or_default(),
-    ]
+impl Args {
+    fn admits(&self, report: &Report, index: usize) -> bool {
+        let row = &report.rows[index];
+        // A task without a run is listed only once it has a finding.
+        let is_bare_task = row.run.flaw.as_deref() == Some(&Flaw::TaskOnly);
+        let is_recent = |since: Since| {
+            (row.run.is_unended() && !row.superseded)
+                || row.run.last_moment() >= since.time(report.at)
+        };
+        (!is_bare_task || row.verdict != Verdict::Ok)
+            && (!self.stranded || row.verdict == Verdict::Stranded)
+            && (!self.active || !row.settled)
+            && self.since.is_none_or(is_recent)
+    }
+}
+
+impl<'a> Listing<'a> {
+    fn new(address: &'a Address, report: &'a Report, args: &Args, filter: &Filter) -> Self {
+        let admits_source = filter.admits_source(&address.to_string());
+        let is_shown = |index| {
+            admits_source
+                && args.admits(report, index)
+                && (filter.is_empty() || filter.admits_row(report, index))
+        };
+        Self {
+            address,
+            report,
+            is_shown: (0..report.rows.len()).map(is_shown).collect(),
+            totals: args.usage.then(|| UsageTotals::of(report)),
+        }
+    }
+
+    fn print_table(&self) -> Result<()> {
+        output::say(&headline(self.address, self.report))?;
+        let lines = run_table::lines(self.report, &self.is_shown, self.totals.as_ref());
+        output::print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))
+    }
+
+    fn runs_as_json(&self) -> impl Iterator<Item = serde_json::Value> {
+        let shown = (0..self.report.rows.len()).filter(|&index| self.is_shown[index]);
+        shown.map(|index| {
+            let mut run = json::run(self.address, self.report, index);
+            if self.totals.is_some() {
+                let usage = self.report.usage(index).unwrap_or_default();
+                run["activity"] = activity_json::activity(self.report, index);
+                run["usage"] = activity_json::usage(usage);
+            }
+            run
+        })
+    }
+
+    /// A group is listed whole if any of its members is.
+    fn groups_as_json(&self) -> impl Iterator<Item = serde_json::Value> {
+        let mut groups = self.report.groups();
+        groups.retain(|group| group.members.iter().any(|&member| self.is_shown[member]));
+        let groups = groups.into_iter();
+        groups.map(|group| activity_json::group(self.address, &group, self.totals.as_ref()))
+    }
 }

@@ -1,14 +1,14 @@
-//! The filter: words that must all hold, such as `review is:stranded !is:collector`.
+//! The filter: terms that must all hold, such as `review is:stranded !is:collector`.
 
 use anyhow::{Result, bail, ensure};
 
-use crate::model::{Execution, Outcome, Report, Verdict};
+use crate::model::{Code, Execution, Report, Verdict};
 
 pub const MAX_CHARS: usize = 200;
 
-type Test = fn(&Report, usize) -> bool;
+type StateTest = fn(&Report, usize) -> bool;
 
-const STATES: [(&str, Test); 13] = [
+const STATES: [(&str, StateTest); 17] = [
     ("stranded", |report, row| {
         report.rows[row].verdict == Verdict::Stranded
     }),
@@ -24,11 +24,20 @@ const STATES: [(&str, Test); 13] = [
     }),
     ("yielded", |report, row| report.run(row).is_yielded()),
     ("ended", |report, row| report.run(row).is_finished()),
-    ("failed", |report, row| {
-        let outcome = report.run(row).ending().map(|ending| &ending.outcome);
-        matches!(outcome, Some(Outcome::Error(_) | Outcome::Timeout))
-    }),
+    ("failed", |report, row| report.run(row).has_failed()),
     ("killed", |report, row| report.run(row).is_killed()),
+    ("silent", |report, row| {
+        report.rows[row].code == Some(Code::Silent)
+    }),
+    ("looping", |report, row| {
+        report.rows[row].code == Some(Code::Looping)
+    }),
+    ("approval", |report, row| {
+        report.rows[row].code == Some(Code::NeedsApproval)
+    }),
+    ("cut-off", |report, row| {
+        report.rows[row].cut_off_at.is_some()
+    }),
     ("owed", |report, row| report.is_owed(row)),
     ("pending", |report, row| report.rows[row].pending),
     ("settled", |report, row| report.rows[row].settled),
@@ -37,44 +46,53 @@ const STATES: [(&str, Test); 13] = [
     }),
 ];
 
-/// A set of the states that `is:` names. It is worked out once a report, not once a key.
+/// A set of the states that `is:` names. The monitor keeps one for each run, so that a key press
+/// does not test the states again.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct States(u16);
+pub struct States(u32);
 
 impl States {
     pub fn of(report: &Report, row: usize) -> Self {
-        Self::such_that(|(_, holds)| holds(report, row))
+        Self::select(|_, test| test(report, row))
     }
 
-    fn such_that(holds: impl Fn(&(&str, Test)) -> bool) -> Self {
-        Self(
-            STATES
-                .iter()
-                .fold(0, |set, state| set << 1 | u16::from(holds(state))),
-        )
+    fn select(is_member: impl Fn(&str, StateTest) -> bool) -> Self {
+        let mut bits = 0;
+        for (name, test) in STATES {
+            bits = bits << 1 | u32::from(is_member(name, test));
+        }
+        Self(bits)
     }
 }
 
-/// Appends the lower-cased text that a run is found by: its ids, requester, codes and label.
+/// Appends the text that a run is found by, in lower case. The first line is its group. The rest
+/// has its ids, its parent's session, its codes, its label and its error.
 pub fn write_words(report: &Report, row: usize, words: &mut String) {
-    let (run, start) = (report.run(row), words.len());
-    let codes = report.codes_of(row).map(|code| -> &str { code.name() });
-    let resumed_as = Some(&*run.run_id).filter(|_| run.run_id != run.id);
-    for word in [&*run.id, &run.requester]
-        .into_iter()
-        .chain(resumed_as)
-        .chain(codes)
-    {
-        words.extend([word, " "]);
+    let run = report.run(row);
+    if let Some(group) = run.group() {
+        words.push_str(&group.to_lowercase().replace('\n', " "));
+    }
+    words.push('\n');
+    let start = words.len();
+    words.extend([&run.id, " ", &run.requester, " "]);
+    if run.run_id != run.id {
+        words.extend([&run.run_id, " "]);
+    }
+    for code in report.codes_of(row) {
+        words.extend([code.name(), " "]);
     }
     words[start..].make_ascii_lowercase();
-    words.push_str(&run.label.as_deref().unwrap_or_default().to_lowercase());
+    for text in [run.label.as_deref(), run.error()].into_iter().flatten() {
+        words.extend([&text.to_lowercase(), " "]);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 enum Term {
     Text(String),
     AnyOf(States),
+    /// The whole first line of the words, so that a remedy for one group reaches no other.
+    Group(String),
     Source(String),
 }
 
@@ -93,18 +111,17 @@ impl Filter {
         );
         let mut terms = Vec::new();
         for word in text.to_lowercase().split_whitespace() {
-            let (word, wanted) = word
-                .strip_prefix('!')
-                .map_or((word, true), |rest| (rest, false));
+            let wanted = !word.starts_with('!');
+            let word = word.strip_prefix('!').unwrap_or(word);
             let term = match word.split_once(':') {
-                Some(("is" | "on", "")) => continue,
+                Some(("is" | "on" | "group", "")) => continue,
                 None if word.is_empty() => continue,
-                Some(("is", start)) => match States::such_that(|(name, _)| name.starts_with(start))
-                {
+                Some(("is", start)) => match States::select(|name, _| name.starts_with(start)) {
                     States(0) => bail!("is: takes {}", STATES.map(|(name, _)| name).join(" ")),
                     states => Term::AnyOf(states),
                 },
                 Some(("on", source)) => Term::Source(source.to_owned()),
+                Some(("group", group)) => Term::Group(format!("{group}\n")),
                 _ => Term::Text(word.to_owned()),
             };
             terms.push((term, wanted));
@@ -129,11 +146,12 @@ impl Filter {
         self.admits(&words, States::of(report, row))
     }
 
-    /// As `admits_row`, for a caller that keeps each run's words and states.
+    /// Like [`Self::admits_row`], for a caller that keeps each run's words and states.
     pub fn admits(&self, words: &str, states: States) -> bool {
         self.terms.iter().all(|(term, wanted)| match term {
             Term::Text(part) => words.contains(part) == *wanted,
             Term::AnyOf(any) => (any.0 & states.0 != 0) == *wanted,
+            Term::Group(line) => words.starts_with(line) == *wanted,
             Term::Source(_) => true,
         })
     }
@@ -144,17 +162,28 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::{Outcome, Run};
     use crate::support::clock::MINUTE;
     use crate::testing::*;
+
+    fn failed(name: &str, error: &str) -> Run {
+        let mut run = announce(name).settled(MINUTE);
+        if let Execution::Ended(ending) = &mut run.execution {
+            ending.outcome = Outcome::Error(Some(error.into()));
+        }
+        run
+    }
 
     fn matching(filter: &str) -> Vec<String> {
         let runs = [
             collector("stuck").yielded(MINUTE),
             announce("busy"),
             announce("old").settled(MINUTE),
+            failed("red", "Rate LIMIT reached"),
         ];
-        let (report, filter) = (report(up(), runs), Filter::parse(filter).unwrap());
-        let rows = (0..3).filter(|&row| filter.admits_row(&report, row));
+        let report = report(up(), runs);
+        let filter = Filter::parse(filter).unwrap();
+        let rows = (0..report.rows.len()).filter(|&row| filter.admits_row(&report, row));
         rows.map(|row| report.run(row).name().to_owned()).collect()
     }
 
@@ -164,8 +193,16 @@ mod tests {
         assert_eq!(matching("u is:run"), ["busy"]);
         assert_eq!(matching("collector-yielded"), ["stuck"]);
         assert_eq!(matching("is:stranded"), ["stuck"]);
-        assert_eq!(matching("!is:collector !bus"), ["old"]);
-        assert_eq!(matching("is: ! on:").len(), 3);
+        assert_eq!(matching("!is:collector !bus"), ["old", "red"]);
+        assert_eq!(matching("is: ! on: group:").len(), 4);
+    }
+
+    #[test]
+    fn a_failure_is_found_by_its_error_and_a_group_by_its_whole_id() {
+        assert_eq!(matching("limit"), ["red"]);
+        assert_eq!(matching("is:failed"), ["red"]);
+        assert_eq!(matching("group:G"), ["stuck"]);
+        assert!(matching("group:stuck").is_empty());
     }
 
     #[test]
@@ -198,7 +235,7 @@ mod tests {
 
         #[test]
         fn negating_a_term_gives_the_other_runs(
-            term in "[^!\\s:]{1,4}|is:(s|r|ok|owed|coll)", words in ".{0,30}", states: u16
+            term in "[^!\\s:]{1,4}|is:(s|r|ok|owed|coll)", words in ".{0,30}", states: u32
         ) {
             let admits = |text: &str| Filter::parse(text).unwrap().admits(&words, States(states));
             prop_assert_ne!(admits(&term), admits(&format!("!{term}")));
@@ -206,7 +243,7 @@ mod tests {
 
         #[test]
         fn another_term_never_widens_the_filter(
-            one in "(!|is:|on:|.| ){0,8}", other in "(!|is:|on:|.| ){0,8}", words in ".{0,30}", states: u16
+            one in "(!|is:|on:|.| ){0,8}", other in "(!|is:|on:|.| ){0,8}", words in ".{0,30}", states: u32
         ) {
             if let Ok(both) = Filter::parse(&format!("{one} {other}")) {
                 let first = Filter::parse(&one).unwrap();

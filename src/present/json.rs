@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::activity_json;
 use crate::model::inbox::Inbox;
 use crate::model::{Execution, Finding, Flaw, Outcome, Report, Role, Run};
 use crate::monitor::Watched;
@@ -10,7 +11,7 @@ use crate::source::Address;
 
 pub const SCHEMA: u32 = 1;
 
-/// Serialises a sequence as it is made, so that a large store is never held as JSON.
+/// Serialises a sequence item by item, so that a large store is never held as JSON.
 pub struct Lazy<Make>(pub Make);
 
 impl<Make: Fn() -> Items, Items: Iterator<Item = Value>> Serialize for Lazy<Make> {
@@ -60,6 +61,7 @@ pub fn run(address: &Address, report: &Report, index: usize) -> Value {
         Role::Announce => "announce",
         Role::Quiet => "quiet",
     };
+    let is_running = matches!(run.execution, Execution::Running { .. });
     json!({
         "id": run.id,
         "runId": run.run_id,
@@ -74,6 +76,7 @@ pub fn run(address: &Address, report: &Report, index: usize) -> Value {
         "createdAt": run.created_at,
         "execution": execution(run),
         "cutOffAt": row.cut_off_at,
+        "activity": is_running.then(|| activity_json::activity(report, index)),
         "completion": completion(run),
         "inbox": inbox(report, index),
         "pendingDescendants": row.pending_descendants,
@@ -131,7 +134,8 @@ fn completion(run: &Run) -> Value {
 
 fn inbox(report: &Report, index: usize) -> Value {
     let run = report.run(index);
-    let (attempts, own) = (run.attempts(), Inbox::of(report, &run.session));
+    let attempts = run.attempts();
+    let own = Inbox::of(report, &run.session);
     json!({
         "delivery": run.delivery.status,
         "owedToParent": report.is_owed(index),
@@ -145,7 +149,7 @@ fn inbox(report: &Report, index: usize) -> Value {
     })
 }
 
-/// The command that clears a finding. It names the source, so it stands alone.
+/// The command that clears a finding. It names the source, so it can be run from anywhere.
 pub fn recovery_argv(address: &Address, finding: &Finding) -> Vec<String> {
     super::command::remedy_argv(finding.action, &finding.id, Some(address))
 }

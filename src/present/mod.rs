@@ -1,10 +1,14 @@
 //! Turns the model into words and JSON for the screen, the commands and the watchdog. It does no I/O.
 
 pub mod activity;
+#[allow(dead_code)]
+pub mod activity_json;
 pub mod cells;
 pub mod command;
 pub mod filter;
 pub mod json;
 pub mod outage;
 pub mod plan_text;
+pub mod run_facts;
+pub mod run_table;
 pub mod state_words;

@@ -1,0 +1,83 @@
+//! The JSON of activity, usage, groups and tool calls. What is unknown is null, never zero.
+
+use serde_json::{Value, json};
+
+use crate::model::Report;
+use crate::model::activity::{Activity, CallResult, Doing, ToolCall, Usage};
+use crate::model::groups::RunGroup;
+use crate::model::totals::UsageTotals;
+use crate::source::Address;
+
+pub fn activity(report: &Report, index: usize) -> Value {
+    let unknown = Activity::default();
+    let activity = report.activity(index).unwrap_or(&unknown);
+    let doing = activity.doing.as_ref();
+    let command = match doing {
+        Some(Doing::Approval { command, .. }) => Some(command),
+        _ => None,
+    };
+    let repeats = (activity.repetition.as_ref())
+        .map(|calls| json!({"tool": calls.tool, "count": calls.count, "since": calls.since}));
+    json!({
+        "doing": doing.map(Doing::word),
+        "tool": doing.and_then(Doing::tool),
+        "since": activity.since,
+        "lastActiveAt": activity.last_active_at,
+        "toolCalls": report.usage(index).and_then(|usage| usage.tool_calls),
+        "lastProgressAt": activity.last_progress_at,
+        "repeats": repeats,
+        "command": command,
+        "error": report.why_activity_is_unknown(index),
+    })
+}
+
+pub fn usage(usage: Usage) -> Value {
+    // Adding prices leaves noise in the last digits, such as 0.30000000000000004.
+    let cost_usd = usage.cost_usd.map(|cost| (cost * 1e12).round() / 1e12);
+    json!({
+        "inputTokens": usage.input_tokens,
+        "outputTokens": usage.output_tokens,
+        "costUsd": cost_usd,
+    })
+}
+
+pub fn group(address: &Address, group: &RunGroup, totals: Option<&UsageTotals>) -> Value {
+    let progress = group.progress;
+    let mut json = json!({
+        "id": group.id,
+        "source": address.to_string(),
+        "requesterSessionKey": group.requester,
+        "total": progress.total,
+        "queued": progress.queued,
+        "running": progress.running,
+        "done": progress.done,
+        "failed": progress.failed,
+        "killed": progress.killed,
+    });
+    if let Some(totals) = totals {
+        let total = totals.siblings(&group.members);
+        json["usage"] = usage(total.usage);
+        json["usage"]["partial"] = total.is_partial.into();
+    }
+    json
+}
+
+pub fn tool_call(call: &ToolCall) -> Value {
+    let (state, ended_at, result) = match &call.result {
+        CallResult::Open => ("open", None, None),
+        CallResult::Interrupted => ("interrupted", None, None),
+        CallResult::Answered { at, text, is_error } => {
+            let state = if *is_error { "error" } else { "ok" };
+            (state, *at, Some(text))
+        }
+    };
+    json!({
+        "number": call.number,
+        "at": call.at,
+        "tool": call.tool,
+        "arguments": call.arguments,
+        "state": state,
+        "endedAt": ended_at,
+        "result": result,
+    })
+}
