@@ -8,6 +8,8 @@
 mod cli;
 mod tui;
 
+#[allow(dead_code, unused_imports)]
+mod bundle;
 mod demo;
 mod history;
 mod monitor;

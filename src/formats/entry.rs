@@ -52,6 +52,7 @@ format_enum! {
     SourceKindV1 for Kind {
         OpenClaw,
         Engine,
+        Bundle,
     }
 }
 

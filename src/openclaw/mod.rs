@@ -23,6 +23,7 @@ mod surfaces;
 mod timing;
 mod transcript;
 
+pub use gateway::GatewayLink;
 pub use locate::{StateDirSearch, find_state_dir};
 pub use runtime::OpenClawRuntime;
 pub use store::Store;

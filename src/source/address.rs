@@ -21,6 +21,8 @@ pub struct Address {
 pub enum Kind {
     OpenClaw,
     Engine,
+    /// `dir` is then the bundle's file. If it holds several sources, `host` tells them apart.
+    Bundle,
 }
 
 impl Address {
@@ -49,6 +51,7 @@ impl Address {
         let flag = match self.kind {
             Kind::OpenClaw => "--state-dir",
             Kind::Engine => "--swarm-dir",
+            Kind::Bundle => return vec!["--bundle".into(), self.dir.display().to_string()],
         };
         let mut flags = Vec::new();
         if let Some(host) = &self.host {

@@ -63,6 +63,14 @@ impl Opened {
         }
     }
 
+    /// A copy of a source that brings its own journal, and can never be changed.
+    pub fn recorded(copy: Arc<dyn HostReads>) -> Self {
+        Self {
+            reads: Some(Reads::Remote(copy.clone())),
+            ..Self::view_only(copy)
+        }
+    }
+
     /// The readers alone.
     pub fn sources(all: &[Self]) -> Vec<Arc<dyn Source>> {
         all.iter().map(|opened| opened.source.clone()).collect()

@@ -103,6 +103,15 @@ impl GatewayLink {
         Ok(config.path)
     }
 
+    /// The values to mask in text that leaves this machine. It does not log in.
+    pub fn secret_values(&self) -> Result<Vec<String>> {
+        let site = self.site()?;
+        let running = self.find(&site, LockProtocol::TempFolder).ok().flatten();
+        let running = running.unwrap_or_default();
+        let config = self.config(&site, Some(&running))?;
+        Ok(config.all_secret_values(&site, &running))
+    }
+
     pub fn connect(&self, scope: Scope) -> Result<GatewayClient> {
         let (client, gateway) = self.log_in(scope)?;
         self.record_methods(&client, &gateway);

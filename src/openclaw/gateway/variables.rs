@@ -40,6 +40,11 @@ impl Variables {
         })
     }
 
+    /// The names, and the trimmed values.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&**name, value.trim()))
+    }
+
     pub fn remove(&mut self, name: &str) {
         self.0.remove(name);
     }

@@ -1,6 +1,7 @@
 //! What `openclaw.json` and the variables around it say, resolved as OpenClaw resolves them.
 
 mod json5_file;
+mod known_secrets;
 mod secret;
 mod service;
 #[cfg(test)]
@@ -138,6 +139,20 @@ impl GatewayConfig {
         let path = self.tree["logging"]["file"].as_str()?;
         let path = self.variables().substitute(path).ok()?;
         Some(self.variables().expand_home(&path))
+    }
+
+    /// The gateway's own secrets, and every other token, password and key that it is given.
+    pub fn all_secret_values(&self, site: &Site, gateway: &RunningGateway) -> Vec<String> {
+        let mut values = known_secrets::in_config(&self.tree);
+        for variables in self.by_service.iter().chain([&self.by_hand]) {
+            values.extend(known_secrets::in_variables(variables));
+        }
+        for secret in self.secrets(site, gateway).unwrap_or_default() {
+            if let Secret::Token(value) | Secret::Password(value) = secret {
+                values.push(value);
+            }
+        }
+        values
     }
 
     /// The secrets that the gateway may have been started with, the likeliest first. There is at

@@ -1,0 +1,296 @@
+//! Gathers the files of a new bundle.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use foldhash::HashSet;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::archive::{self, BundleFiles};
+use super::contents::{
+    self, BundleManifest, MANIFEST_FILE, MAX_RUNS, MAX_SOURCES, ManifestSource, STATE_FILE,
+    SourceCopy, SourceCopyV1, VERSION,
+};
+use super::pseudonyms::Pseudonyms;
+use super::secrets::SecretMask;
+use super::{doctor, redact, relatives};
+use crate::formats::Format;
+use crate::history::{History, Moment, MomentKind, RunHistory};
+use crate::model::activity::{RunLog, ToolCall};
+use crate::model::{Id, Report, Run};
+use crate::openclaw::GatewayLink;
+use crate::present::json;
+use crate::repair::Repairer;
+use crate::runtimes;
+use crate::source::{Address, Kind, Opened, Source};
+use crate::support::home::Home;
+
+/// Reading a run's text opens its transcript, so only this many relatives get theirs.
+const RELATIVES_WITH_TEXT: usize = 200;
+const CALLS_PER_LOG: usize = 200;
+
+pub struct BundleBuilder<'a> {
+    home: &'a Home,
+    repairer: &'a Repairer,
+    history: &'a History,
+    names: Pseudonyms,
+    manifest: BundleManifest,
+    files: BundleFiles,
+}
+
+/// What to tell the operator about one source in the bundle.
+pub struct BundledSource {
+    pub run_count: usize,
+    /// The name of each run that was asked for, and its name in the bundle.
+    pub renamed: Vec<(String, String)>,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> BundleBuilder<'a> {
+    /// With `include_text`, the secrets of the gateways among `sources` are masked in the text.
+    pub fn new(
+        home: &'a Home,
+        repairer: &'a Repairer,
+        history: &'a History,
+        sources: &[Opened],
+        include_text: bool,
+    ) -> Result<Self> {
+        let mut mask = None;
+        if include_text {
+            let mut secrets = Vec::new();
+            for address in sources.iter().map(Opened::address) {
+                if let Some(dir) = local_state_dir(address) {
+                    let link = GatewayLink::new(dir, &address.own_dir(home), home);
+                    let values = link.secret_values();
+                    secrets
+                        .extend(values.context(
+                            "cannot include text without knowing which secrets to mask",
+                        )?);
+                }
+            }
+            mask = Some(SecretMask::new(secrets)?);
+        }
+        Ok(Self {
+            home,
+            repairer,
+            history,
+            names: Pseudonyms::new(mask),
+            manifest: BundleManifest {
+                version: VERSION,
+                unstrand: env!("CARGO_PKG_VERSION").into(),
+                at: 0,
+                includes_text: include_text,
+                sources: Vec::new(),
+            },
+            files: BundleFiles::new(),
+        })
+    }
+
+    /// Adds the runs in the rows `named`, with their relatives.
+    pub fn add(
+        &mut self,
+        opened: &Opened,
+        report: &Report,
+        named: &[usize],
+    ) -> Result<BundledSource> {
+        let position = self.manifest.sources.len();
+        ensure!(
+            position < MAX_SOURCES,
+            "a bundle holds at most {MAX_SOURCES} sources"
+        );
+        let rows = relatives::of(report, named);
+        let mut warnings = Vec::new();
+        let copy = self.copy(opened, report, named, &rows, &mut warnings)?;
+
+        // Findings quote labels and errors, so they are worked out again from the copy.
+        let judged = runtimes::judge(Arc::clone(&copy.snapshot), report.at);
+        let address = redact::placeholder_address();
+        let findings = judged
+            .findings
+            .iter()
+            .map(|it| json::finding(&address, &judged, it));
+        let runs = (0..judged.rows.len()).map(|index| json::run(&address, &judged, index));
+        let timelines = self.timelines(opened.address(), report, &rows, &mut warnings);
+
+        let folder = contents::folder_of(position);
+        let state = serde_json::to_vec(&SourceCopyV1::encode(&copy))?;
+        self.files.insert(format!("{folder}/{STATE_FILE}"), state);
+        self.add_json(
+            &format!("{folder}/findings.json"),
+            &Vec::from_iter(findings),
+        )?;
+        self.add_json(&format!("{folder}/runs.json"), &Vec::from_iter(runs))?;
+        self.add_json(&format!("{folder}/timelines.json"), &timelines)?;
+        self.add_json(&format!("{folder}/journal.json"), &copy.journal)?;
+        if let Some(dir) = local_state_dir(opened.address()) {
+            let checkup = doctor::report(dir, self.home, report.at, &mut self.names);
+            self.add_json(&format!("{folder}/doctor.json"), &checkup)?;
+        }
+
+        let mut renamed = Vec::new();
+        let mut named_ids = Vec::new();
+        for &index in named {
+            let run = report.run(index);
+            let id = self.names.id(&run.id);
+            let row = judged.index_of(&id).map(|index| &judged.rows[index]);
+            if row.is_none_or(|row| row.code != report.rows[index].code) {
+                warnings.push(format!("the bundle gives {} another finding", run.name()));
+            }
+            renamed.extend(row.map(|row| (run.name().to_owned(), row.run.name().to_owned())));
+            named_ids.push(id);
+        }
+        self.manifest.at = self.manifest.at.max(report.at);
+        self.manifest.sources.push(ManifestSource {
+            runtime: judged.context().runtime.clone(),
+            release: judged.context().release.clone(),
+            runs: named_ids,
+        });
+        Ok(BundledSource {
+            run_count: rows.len(),
+            renamed,
+            warnings,
+        })
+    }
+
+    pub fn write(mut self, path: &Path) -> Result<()> {
+        let manifest = serde_json::to_vec_pretty(&self.manifest)?;
+        self.files.insert(MANIFEST_FILE.into(), manifest);
+        archive::write(path, &self.files, self.manifest.at)
+    }
+
+    fn add_json(&mut self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.files
+            .insert(name.into(), serde_json::to_vec_pretty(value)?);
+        Ok(())
+    }
+
+    fn copy(
+        &mut self,
+        opened: &Opened,
+        report: &Report,
+        named: &[usize],
+        rows: &BTreeSet<usize>,
+        warnings: &mut Vec<String>,
+    ) -> Result<SourceCopy> {
+        let ids: HashSet<&Id> = rows.iter().map(|&index| &report.run(index).id).collect();
+        // The snapshot also has each run's earlier generations.
+        let all_runs = report.snapshot.runs.iter().map(|run| &**run);
+        let runs: Vec<&Run> = all_runs.filter(|run| ids.contains(&run.id)).collect();
+        ensure!(
+            runs.len() <= MAX_RUNS,
+            "these runs have {} relatives, which is over a bundle's limit of {MAX_RUNS}",
+            runs.len()
+        );
+        let mut copy = SourceCopy {
+            snapshot: Arc::new(self.names.snapshot(&runs, report.context())),
+            details: BTreeMap::new(),
+            logs: BTreeMap::new(),
+            journal: Vec::new(),
+        };
+
+        let mut unsettled_first: Vec<usize> = rows.iter().copied().collect();
+        unsettled_first.retain(|index| !named.contains(index));
+        unsettled_first.sort_by_key(|&index| report.rows[index].settled);
+        for &index in named
+            .iter()
+            .chain(unsettled_first.iter().take(RELATIVES_WITH_TEXT))
+        {
+            let run = report.run(index);
+            match opened.source.detail(run) {
+                Ok(detail) => {
+                    _ = copy
+                        .details
+                        .insert(self.names.id(&run.run_id), self.names.detail(&detail))
+                }
+                Err(error) => warnings.push(format!("no text of {}: {error:#}", run.name())),
+            }
+        }
+        for &index in named {
+            let run = report.run(index);
+            match last_calls(&*opened.source, run) {
+                Ok(calls) => {
+                    _ = copy
+                        .logs
+                        .insert(self.names.id(&run.run_id), self.names.log(&calls))
+                }
+                Err(error) => warnings.push(format!("no log of {}: {error:#}", run.name())),
+            }
+        }
+        match self.repairer.journal(opened) {
+            Ok(entries) => copy
+                .journal
+                .extend(entries.iter().filter_map(|it| self.names.entry(it, &ids))),
+            Err(error) => warnings.push(format!("no journal entries: {error:#}")),
+        }
+        Ok(copy)
+    }
+
+    fn timelines(
+        &mut self,
+        address: &Address,
+        report: &Report,
+        rows: &BTreeSet<usize>,
+        warnings: &mut Vec<String>,
+    ) -> Vec<Value> {
+        let rows: Vec<usize> = rows.iter().copied().collect();
+        let histories = self
+            .history
+            .runs(address, report, &rows)
+            .unwrap_or_else(|error| {
+                warnings.push(format!("the timelines lack the history: {error:#}"));
+                rows.iter()
+                    .map(|&index| RunHistory::unrecorded(report, index))
+                    .collect()
+            });
+        let mut timelines = Vec::new();
+        for (index, history) in rows.into_iter().zip(histories) {
+            let moments: Vec<_> = history
+                .moments
+                .into_iter()
+                .map(|it| self.moment(it))
+                .collect();
+            timelines
+                .push(json!({"id": self.names.id(&report.run(index).id), "timeline": moments}));
+        }
+        timelines
+    }
+
+    fn moment(&mut self, moment: Moment) -> Value {
+        match &moment.kind {
+            MomentKind::Remedy(remedy) => json!({
+                "at": moment.at,
+                "what": format!("{}: {}", remedy.action.word(), remedy.status.word()),
+                "who": self.names.replace("user", &remedy.who),
+                "reason": remedy.reason.as_deref().map(|reason| self.names.text(reason)),
+            }),
+            // These are described in our own words alone.
+            MomentKind::Transition(_) | MomentKind::Opened { .. } | MomentKind::Resolved { .. } => {
+                json!({"at": moment.at, "what": moment.describe()})
+            }
+        }
+    }
+}
+
+fn local_state_dir(address: &Address) -> Option<&Path> {
+    let is_local = address.kind == Kind::OpenClaw && address.host.is_none();
+    is_local.then_some(&address.dir)
+}
+
+fn last_calls(source: &dyn Source, run: &Run) -> Result<Vec<ToolCall>> {
+    let Some(feed) = source.activity_feed() else {
+        return Ok(Vec::new());
+    };
+    let mut log = RunLog::default();
+    loop {
+        let page = feed.log(run, &log.next)?;
+        let is_last = !page.has_more || page.next == log.next;
+        log.update(page);
+        if is_last {
+            let older = log.calls.len().saturating_sub(CALLS_PER_LOG);
+            return Ok(log.calls.split_off(older));
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The part of `doctor`'s report that a bundle may hold.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::pseudonyms::Pseudonyms;
+use crate::openclaw::doctor::{self, CheckupOptions};
+use crate::support::clock::Millis;
+use crate::support::home::Home;
+
+/// It does not log in. The sentences name paths, so they are kept only with `--include-text`.
+pub fn report(state_dir: &Path, home: &Home, at: Millis, names: &mut Pseudonyms) -> Value {
+    let options = CheckupOptions {
+        home,
+        at,
+        read_only: true,
+        allow_untested: false,
+        package: None,
+    };
+    let checkup = doctor::examine(state_dir, &options);
+    let release = checkup.release.as_deref().map(|it| names.release(it));
+    let mut sentence = |text: &str| names.keeps_text().then(|| names.text(text));
+    let mut checks = Vec::new();
+    for check in &checkup.checks {
+        let detail = sentence(&check.detail);
+        checks.push(json!({"name": check.name, "status": check.status, "detail": detail}));
+    }
+    let mut defects = Vec::new();
+    for defect in &checkup.defects {
+        defects.push(json!({
+            "code": defect.code,
+            "summary": defect.summary,
+            "status": defect.status,
+            "findings": defect.findings,
+            "evidence": sentence(&defect.evidence),
+        }));
+    }
+    json!({"release": release, "checks": checks, "defects": defects})
+}

@@ -1,0 +1,58 @@
+//! Which runs go into a bundle: the named ones, and all that their verdicts can depend on.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::model::Report;
+
+/// A top-level session can have years of settled runs. Those nearest in time are enough.
+const SETTLED_SIBLINGS: usize = 100;
+
+/// The rows of the named runs, their ancestors and their siblings, and of the descendants of each.
+pub fn of(report: &Report, named: &[usize]) -> BTreeSet<usize> {
+    let mut by_session: HashMap<&str, Vec<usize>> = HashMap::default();
+    for (index, row) in report.rows.iter().enumerate() {
+        by_session.entry(&row.run.session).or_default().push(index);
+    }
+    let mut chosen = BTreeSet::new();
+    let mut seen_sessions = HashSet::default();
+    let mut unvisited = named.to_vec();
+    while let Some(index) = unvisited.pop() {
+        if !chosen.insert(index) {
+            continue;
+        }
+        let run = report.run(index);
+        for session in [&run.session, &run.requester] {
+            if !seen_sessions.insert(session) {
+                continue;
+            }
+            // A session can be used again, so several runs may have worked in it.
+            match by_session.get(&**session) {
+                Some(owners) => unvisited.extend(owners.iter().chain(report.requested_by(session))),
+                None => unvisited.extend(top_level_siblings(report, index)),
+            }
+        }
+    }
+    chosen
+}
+
+fn top_level_siblings(report: &Report, index: usize) -> Vec<usize> {
+    let run = report.run(index);
+    let is_always_needed = |sibling: usize| {
+        let is_in_group = run.group().is_some() && report.run(sibling).group() == run.group();
+        !report.rows[sibling].settled || is_in_group
+    };
+    let siblings = report.requested_by(&run.requester).iter();
+    let (mut needed, mut settled): (Vec<usize>, Vec<usize>) =
+        siblings.partition(|&&sibling| is_always_needed(sibling));
+    // A wake is due from the moment when the last sibling ended.
+    needed.extend(
+        settled
+            .iter()
+            .max_by_key(|&&sibling| report.run(sibling).ended_at()),
+    );
+    settled.sort_by_key(|&sibling| report.run(sibling).created_at.abs_diff(run.created_at));
+    needed.extend(settled.into_iter().take(SETTLED_SIBLINGS));
+    needed
+}

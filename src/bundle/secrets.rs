@@ -1,0 +1,91 @@
+//! Masks secrets in the text that `--include-text` keeps. Agents do repeat keys that they have seen.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use regex::Regex;
+
+const MASK: &str = "[secret]";
+
+/// The usual shapes of keys and tokens. The group `keep` stays in front of the mask.
+const SHAPES: &[&str] = &[
+    r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)",
+    r"(?-u:\b)(sk|pk|rk|gsk|xai|hf|npm|pplx|gh[pousr]|github_pat|glpat|xox[a-z]|xapp)[-_][A-Za-z0-9_-]{8,}",
+    r"(AKIA|ASIA)[A-Z0-9]{16}|AIza[A-Za-z0-9_-]{30,}|[0-9]{6,}:[A-Za-z0-9_-]{35}",
+    r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*",
+    r"(?<keep>(?i-u:bearer|authorization: *basic) +)[A-Za-z0-9._~+/=-]{8,}",
+    r"(?<keep>://)[^/ \n:@]*:[^/ \n]+@",
+    r"(?<keep>hooks\.slack\.com/|/api/webhooks/)[A-Za-z0-9/_-]+",
+    r#"(?<keep>(?i-u:token|secret|password|passwd|(api|access|private|secret)[_-]?key)\\?["']? *[:=] *\\?["']?)[^ \n"'\\,;&]{4,}"#,
+];
+
+pub struct SecretMask {
+    /// The longest first, so that a secret which contains another is masked whole.
+    known: Vec<String>,
+    shapes: Vec<Regex>,
+}
+
+impl SecretMask {
+    pub fn new(values: Vec<String>) -> Result<Self> {
+        let mut known = Vec::new();
+        for value in values.into_iter().filter(|value| !value.is_empty()) {
+            // Tool calls and structured results quote it as JSON.
+            let quoted = serde_json::to_string(&value)?;
+            known.push(quoted[1..quoted.len() - 1].to_owned());
+            known.push(value);
+        }
+        known.sort_by_key(|value| Reverse(value.len()));
+        let shapes = SHAPES.iter().map(|shape| Regex::new(shape));
+        Ok(Self {
+            known,
+            shapes: shapes.collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn apply(&self, text: &str) -> String {
+        let mut masked = text.to_owned();
+        for value in &self.known {
+            if masked.contains(value) {
+                masked = masked.replace(value, MASK);
+            }
+        }
+        let replacement = format!("${{keep}}{MASK}");
+        for shape in &self.shapes {
+            masked = shape.replace_all(&masked, &replacement).into_owned();
+        }
+        masked
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn known_values_and_the_usual_shapes_are_masked_and_prose_is_not() {
+        let mask = SecretMask::new(vec!["open\"sesame".into()]).unwrap();
+        for (text, masked) in [
+            (
+                r#"say open"sesame or "open\"sesame""#,
+                r#"say [secret] or "[secret]""#,
+            ),
+            ("key sk-test-0000FAKE0000.", "key [secret]."),
+            (
+                "Authorization: Bearer abcdefgh12345678",
+                "Authorization: Bearer [secret]",
+            ),
+            ("postgres://me:hunter2@db/x", "postgres://[secret]db/x"),
+            (
+                r#"{"apiKey": "hunter22"} DB_PASSWORD=hunter22"#,
+                r#"{"apiKey": "[secret]"} DB_PASSWORD=[secret]"#,
+            ),
+            ("a -----BEGIN RSA PRIVATE KEY-----\nAAAA", "a [secret]"),
+            (
+                "The task-scheduler used 500 tokens.",
+                "The task-scheduler used 500 tokens.",
+            ),
+        ] {
+            assert_eq!(mask.apply(text), masked);
+        }
+    }
+}
