@@ -38,7 +38,10 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     demo::write(&state_dir)?;
     let _simulation = Simulation::start(&state_dir)?;
     let store = Arc::new(openclaw::Store::new(&state_dir, &home));
-    let mut sources = vec![Opened::local(store, app.access())];
+    let mut opened = Opened::local(store, app.access());
+    // The simulation takes the place of a gateway. Remedies still see none, so they are edits.
+    opened.source = Arc::new(openclaw::Store::new(&state_dir, &home).with_simulated_gateway());
+    let mut sources = vec![opened];
     if !screen::has_terminal() {
         return list::print(app, &Opened::sources(&sources), list::Args::default());
     }

@@ -7,6 +7,7 @@ mod scenario;
 mod simulation;
 mod store;
 mod swarm;
+mod tool_calls;
 
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -32,11 +33,16 @@ pub struct Simulation(Option<(Sender<()>, JoinHandle<()>)>);
 impl Simulation {
     pub fn start(state_dir: &Path) -> Result<Self> {
         let mut store = DemoStore::open(state_dir)?;
+        let mut simulated_until = clock::now();
+        store.update(|_| scenario::troubled_runs(simulated_until))?;
+        store.update(|runs| simulation::step(runs, 0..simulated_until))?;
         let (stop, stopped) = mpsc::channel();
         let thread = std::thread::spawn(move || {
             while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                if let Err(error) = store.update(|runs| simulation::step(runs, clock::now())) {
-                    tracing::warn!("the demo missed a step: {error:#}");
+                let now = clock::now();
+                match store.update(|runs| simulation::step(runs, simulated_until..now)) {
+                    Ok(()) => simulated_until = now,
+                    Err(error) => tracing::warn!("the demo missed a step: {error:#}"),
                 }
             }
         });

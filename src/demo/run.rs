@@ -1,7 +1,11 @@
 //! A run of the demo: a record as OpenClaw 2026.9.2 writes it, and the changes to its state.
 
+use std::ops::Range;
+
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::tool_calls::{Behaviour, CallEvent};
 use crate::support::clock::Millis;
 
 #[derive(Clone)]
@@ -134,6 +138,34 @@ impl DemoRun {
         } else {
             ended
         }
+    }
+
+    pub fn behaving(self, behaviour: Behaviour) -> Self {
+        self.with(json!({"demoBehaviour": behaviour}))
+    }
+
+    /// Writes the tool calls and results of this period to the transcript of a running run.
+    pub fn with_tool_calls(mut self, period: Range<Millis>) -> Self {
+        let (Some(start), Some(end)) = (self.execution_time("startedAt"), self.ends_at()) else {
+            return self;
+        };
+        let behaviour = Behaviour::deserialize(&self.record["demoBehaviour"]).unwrap_or_default();
+        for (at, event) in behaviour.events(start..end, period) {
+            match event {
+                CallEvent::Call(block) => self = self.add_reply(block, at),
+                CallEvent::Result(mut message) => {
+                    message["timestamp"] = at.into();
+                    self.new_messages.push(message);
+                }
+            }
+        }
+        self
+    }
+
+    /// Ends the run with an error, which it has still to deliver.
+    pub fn failed(self, error: &str) -> Self {
+        self.answered(json!({"status": "error", "error": error}))
+            .with(json!({"endedReason": "subagent-error"}))
     }
 
     pub fn delivered(self, at: Millis) -> Self {

@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::run::DemoRun;
+use super::tool_calls::Behaviour;
 use crate::model::admission::NOT_CALLED;
-use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
+use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
 
 pub const TRIAGE: &str = "agent:main:triage";
 
@@ -204,5 +205,37 @@ fn release(now: Millis) -> Vec<DemoRun> {
             4 * MINUTE,
         ),
         lead,
+    ]
+}
+
+/// A loop, a tool that hangs and a failure. Only a demo whose runs move has them.
+pub fn troubled_runs(now: Millis) -> Vec<DemoRun> {
+    let run = |label, task, age| {
+        DemoRun::new(label, task, "agent:main:ops", now - age).started(now - age)
+    };
+    vec![
+        run(
+            "watch-build",
+            "Wait for build 8812, and report its result.",
+            2 * MINUTE,
+        )
+        .scripted("The build was not found.", DAY)
+        .behaving(Behaviour::Looping),
+        run(
+            "db-migrate",
+            "Apply the new migration to the staging database.",
+            7 * MINUTE,
+        )
+        .scripted("The migration did not finish.", DAY)
+        .behaving(Behaviour::Hanging),
+        run(
+            "deploy-preview",
+            "Deploy a preview of the pricing page.",
+            9 * MINUTE,
+        )
+        .scripted("I will build the image first.", 24 * SECOND)
+        .with_tool_calls(0..now)
+        .failed("the model answered 529: overloaded")
+        .delivered(now - 8 * MINUTE),
     ]
 }

@@ -1,6 +1,8 @@
 //! Advances the demo's runs. They continue after a remedy, and a stranded run never recovers by
 //! itself.
 
+use std::ops::Range;
+
 use super::run::DemoRun;
 use super::scenario::{self, TRIAGE};
 use crate::support::clock::Millis;
@@ -9,11 +11,12 @@ pub const SLOTS: usize = 2;
 /// A demo that is left open creates no more tickets than this.
 const MAX_TICKETS: usize = 2000;
 
-/// Returns the runs that have changed or are new.
-pub fn step(runs: &[DemoRun], now: Millis) -> Vec<DemoRun> {
+/// Returns the runs that have changed in this period, or are new.
+pub fn step(runs: &[DemoRun], period: Range<Millis>) -> Vec<DemoRun> {
+    let now = period.end;
     let mut changed: Vec<DemoRun> = runs
         .iter()
-        .filter_map(|run| advance(run, runs, now))
+        .filter_map(|run| advance(run, runs, period.clone()))
         .collect();
     let tickets = || {
         runs.iter()
@@ -27,9 +30,17 @@ pub fn step(runs: &[DemoRun], now: Millis) -> Vec<DemoRun> {
     changed
 }
 
-fn advance(run: &DemoRun, all: &[DemoRun], now: Millis) -> Option<DemoRun> {
+fn advance(run: &DemoRun, all: &[DemoRun], period: Range<Millis>) -> Option<DemoRun> {
+    let now = period.end;
     match run.status("execution") {
-        "running" => (run.ends_at()? <= now).then(|| run.clone().finished()),
+        "running" => {
+            let run = run.clone().with_tool_calls(period);
+            if run.ends_at()? < now {
+                Some(run.finished())
+            } else {
+                (!run.new_messages.is_empty()).then_some(run)
+            }
+        }
         "queued" => {
             let holds_slot = |other: &&DemoRun| {
                 other.text("groupId") == run.text("groupId")

@@ -27,7 +27,8 @@ const TABLES: &str = "
         created_at INTEGER, started_at INTEGER, ended_at INTEGER, last_event_at INTEGER, cleanup_after INTEGER,
         error TEXT, terminal_summary TEXT, terminal_outcome TEXT);
     CREATE TABLE agent.session_nodes (session_key TEXT PRIMARY KEY, current_session_id TEXT, entry_json TEXT);
-    CREATE TABLE agent.transcript_events (seq INTEGER PRIMARY KEY, session_id TEXT, event_json TEXT);";
+    CREATE TABLE agent.transcript_events (seq INTEGER PRIMARY KEY, session_id TEXT, event_json TEXT);
+    CREATE INDEX agent.transcript_events_by_session ON transcript_events (session_id, seq);";
 
 pub struct DemoStore(Connection);
 
@@ -103,6 +104,7 @@ fn save(connection: &Connection, run: &DemoRun) -> Result<()> {
     let status = match (run.status("execution"), ended) {
         ("queued", _) => "queued",
         (_, None) => "running",
+        (_, Some(_)) if run.text("endedReason") == "subagent-error" => "failed",
         (_, Some(_)) => "succeeded",
     };
     let delivery = match run.status("delivery") {

@@ -308,3 +308,28 @@ fn a_y_that_arrives_with_the_key_that_opens_a_dialog_confirms_nothing() {
         .exits(0);
     assert_eq!(user.rows(), killed);
 }
+
+#[test]
+fn the_demo_shows_live_work_a_loop_a_failure_groups_and_costs() {
+    let user = User::without_openclaw();
+    let mut screen = user.open(&["demo"]);
+    screen.shows("STRANDED").resize(120, 60);
+    for text in [
+        "web_fetch ×",
+        "looping",
+        "exec",
+        "1 failed",
+        "the model answer",
+        "group review",
+        "$0.",
+    ] {
+        screen.shows(text);
+    }
+    assert!(!screen.text().contains("cut off"));
+    screen
+        .press("/watch-build\rL")
+        .shows("following")
+        .press("k\r")
+        .shows("result │ 404: this build does not exist");
+    screen.press("qq").exits(0);
+}
