@@ -1,4 +1,4 @@
-//! `demo`: the monitor on a throw-away swarm.
+//! `demo`: the monitor on a temporary, simulated swarm.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::support::shell;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only write its store, standing still, into this new directory, to try the other commands on
+    /// Only write the demo's store into this new directory, so that you can try the other commands on it
     #[arg(long, value_name = "DIR")]
     write: Option<PathBuf>,
 }

@@ -33,6 +33,14 @@ pub fn show(app: &App, sources: Vec<Opened>, repairer: Repairer, is_demo: bool) 
         "the monitor needs a terminal; over SSH, use `ssh -t`"
     );
     let settings = app.global.screen.over(&app.config.screen);
-    tui::run(sources, repairer, &settings, &app.home, app.clock, is_demo)?;
+    tui::run(
+        sources,
+        repairer,
+        &settings,
+        &app.home,
+        app.history(),
+        app.clock,
+        is_demo,
+    )?;
     Ok(Exit::Fine)
 }

@@ -1,4 +1,4 @@
-# Every child of the demo's live swarm. $1 is the demo's process id; nothing outlasts it.
+# Each child of the demo's live swarm runs this. $1 is the demo's process id; a child ends when that does.
 demo=$1
 call() { "$UNSTRAND_BIN" --config /dev/null call "$@" >/dev/null; }
 work() {

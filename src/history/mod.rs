@@ -2,8 +2,6 @@
 //!
 //! It is one SQLite file that several processes share. Recording never fails its caller.
 
-#![allow(dead_code)]
-
 mod coverage;
 mod database;
 mod incidents;
@@ -13,20 +11,18 @@ mod recorder;
 mod remedies;
 mod runs;
 mod settings;
+#[allow(dead_code)]
 mod store;
 #[cfg(test)]
 mod tests;
 mod timeline;
 mod writer;
 
-#[allow(unused_imports)]
 pub use overview::{CodeCount, DayCount, Gap, Incident, Overview};
 pub use recorder::Recorder;
+#[cfg(test)]
+pub use remedies::RecordedRemedy;
+pub use runs::RunTransition;
 pub use settings::HistorySettings;
 pub use store::History;
-#[allow(unused_imports)]
-pub use {
-    remedies::RecordedRemedy,
-    runs::RunTransition,
-    timeline::{Moment, MomentKind, RunHistory},
-};
+pub use timeline::{Moment, MomentKind, RunHistory};

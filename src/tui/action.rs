@@ -75,15 +75,17 @@ pub enum Tab {
     Waterfall,
     Journal,
     Sources,
+    History,
 }
 
 impl Tab {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Runs,
         Self::Inbox,
         Self::Waterfall,
         Self::Journal,
         Self::Sources,
+        Self::History,
     ];
 
     pub fn shows_tree(self) -> bool {
@@ -210,6 +212,7 @@ pub const SECTIONS: [ActionSection; 6] = [
         spec(A::Show(Tab::Waterfall),       "waterfall",     "3 w",          Lists,  "the runs over time"),
         spec(A::Show(Tab::Journal),         "journal",       "4 J",          Lists,  "what was done"),
         spec(A::Show(Tab::Sources),         "sources",       "5",            Lists,  "gateways and hosts"),
+        spec(A::Show(Tab::History),         "incidents",     "6 H",          Lists,  "the week's incidents").added_later(),
         spec(A::NextTab,                    "next-view",     "tab",          Lists,  "next view"),
         spec(A::PreviousTab,                "previous-view", "shift-tab",    Lists,  "previous view"),
     ]},

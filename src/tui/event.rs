@@ -3,20 +3,23 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use foldhash::HashMap;
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
 
 use super::model::detail::LoadedDetail;
 use super::model::dialog::{DialogJob, SourcePlan};
+use super::model::history::LoadedHistory;
 use super::model::order::SortOrder;
 use super::model::outline::Outline;
 use super::model::source_state::GatewayMemory;
+use crate::history::RunHistory;
 use crate::model::activity::{LogCursor, LogPage};
 use crate::model::plan::Request;
 use crate::model::{Id, Report, Run};
 use crate::monitor::Watched;
 use crate::source::entry::{Entry, Progress};
 use crate::support::clock::Millis;
-use crate::watchdog::Acks;
+use crate::watchdog::{AckChange, Acks};
 
 /// The first `usize` of a variant is the index of a source.
 pub enum ScreenEvent {
@@ -36,6 +39,10 @@ pub enum ScreenEvent {
         request_id: u64,
         parts: Vec<SourcePlan>,
     },
+    HistoryRead(Result<LoadedHistory, String>),
+    TimelinesRead(usize, HashMap<Id, RunHistory>),
+    /// Why recording the history fails now, if it does.
+    RecorderChecked(Option<String>),
     Progress(usize, Progress),
     /// One source has finished its part of the job.
     JobFinished(usize, Result<Box<Entry>, String>),
@@ -104,6 +111,11 @@ pub enum Work {
     /// Carries out a job, with the operator's reason for the journal.
     CarryOut(DialogJob, Option<String>),
     ReadJournal(usize),
+    /// Reads the history of the week that ends at this time.
+    ReadHistory(Millis),
+    /// Reads the timelines of these rows of the report.
+    ReadTimelines(usize, Arc<Report>, Vec<usize>),
+    CheckRecorder,
     FetchMemory(usize, Id),
     ReadAcks,
     /// Acknowledges, snoozes or clears the findings at these indexes of the report.
@@ -113,11 +125,4 @@ pub enum Work {
         findings: Vec<usize>,
         how: AckChange,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum AckChange {
-    Acknowledge,
-    SnoozeUntil(Millis),
-    Clear,
 }

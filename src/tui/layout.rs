@@ -61,6 +61,20 @@ impl Areas {
         lines
     }
 
+    /// The History view's counts, and its list under them.
+    pub fn history(&self) -> [Rect; 2] {
+        let counts = match self.list.height {
+            ..10 => 0,
+            10..18 => 6,
+            _ => 9,
+        };
+        Layout::vertical([Constraint::Length(counts), Constraint::Fill(1)]).areas(self.list)
+    }
+
+    pub fn history_page(&self) -> usize {
+        usize::from(self.history()[1].height.saturating_sub(1))
+    }
+
     /// How many rows of the list fit.
     pub fn page(&self) -> usize {
         usize::from(self.list.height.saturating_sub(1))

@@ -30,6 +30,7 @@ use parking_lot::Mutex;
 
 pub use settings::ScreenSettings;
 
+use crate::history::History;
 use crate::monitor;
 use crate::repair::Repairer;
 use crate::source::Opened;
@@ -58,6 +59,7 @@ pub fn run(
     repairer: Repairer,
     settings: &ScreenSettings,
     home: &Home,
+    history: History,
     clock: Clock,
     is_demo: bool,
 ) -> Result<()> {
@@ -75,15 +77,21 @@ pub fn run(
     screen.is_demo = is_demo;
 
     let (events, reports, mut queue) = EventQueue::new();
+    screen.history.is_recording = history.is_recording();
+    let recorder = Arc::new(history.recorder(&sources, &repairer));
+    let observer = Arc::clone(&recorder);
     let following = monitor::follow(&Opened::sources(&sources), clock, move |source, watched| {
+        observer.observe(source, &watched);
         _ = reports.blocking_send(ScreenEvent::SourceChanged(source, watched))
     });
-    let acks = Mutex::new(Acks::new(home));
+    let acks = Mutex::new(Acks::with_clock(home, clock));
     let workers = Arc::new(Workers {
         sources,
         following,
         repairer,
         acks,
+        history,
+        recorder,
         events: events.clone(),
     });
 
@@ -107,6 +115,7 @@ pub fn run(
     });
     // A read from a dead host may never return.
     runtime.shutdown_background();
+    workers.recorder.close();
     match screen.exit_reason {
         Some(ExitReason::Failed(why)) => bail!(why),
         _ => shown,
@@ -134,12 +143,12 @@ async fn show(
         if terminal.show(frame).is_err() {
             return;
         }
-        let due = ticked
-            + if screen.is_loading() {
-                LOADING_TICK
-            } else {
-                TICK
-            };
+        let interval = if screen.is_loading() {
+            LOADING_TICK
+        } else {
+            TICK
+        };
+        let due = ticked + interval;
         let mut next = tokio::time::timeout_at(due.into(), queue.next())
             .await
             .ok()
@@ -158,8 +167,8 @@ async fn show(
                     ScreenEffect::Repaint => terminal.repaint(),
                 }
             }
-            let goes_on = screen.exit_reason.is_none() && began.elapsed() < FRAME;
-            next = goes_on.then(|| queue.ready()).flatten();
+            let has_time = screen.exit_reason.is_none() && began.elapsed() < FRAME;
+            next = if has_time { queue.ready() } else { None };
         }
     }
 }

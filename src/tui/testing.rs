@@ -18,6 +18,7 @@ use super::model::outline::Outline;
 use super::model::source_state::SourceState;
 use super::theme::Theme;
 use super::{update, view};
+use crate::history::{Overview, RunHistory};
 use crate::model::activity::{
     Activities, Activity, CallResult, Doing, LogPage, Repetition, ToolCall, Usage,
 };
@@ -215,6 +216,9 @@ pub struct TestScreen {
     /// The reason that was given for the last job.
     pub reason: Option<String>,
     pub journal: Vec<Entry>,
+    pub overview: Overview,
+    /// The recorded timelines, by the runs' names.
+    pub timelines: Vec<(&'static str, RunHistory)>,
     pub copied: Vec<String>,
     pub bells: usize,
     /// The log of every run.
@@ -241,6 +245,8 @@ impl TestScreen {
             jobs: Vec::new(),
             reason: None,
             journal: Vec::new(),
+            overview: Overview::default(),
+            timelines: Vec::new(),
             copied: Vec::new(),
             bells: 0,
             calls: Vec::new(),
@@ -433,7 +439,22 @@ impl TestScreen {
                 session,
                 Ok(Some(vec!["A task has finished.".into()])),
             ),
-            Work::Discard(_) | Work::ReadAcks | Work::ChangeAcks { .. } => return None,
+            Work::ReadHistory(_) => ScreenEvent::HistoryRead(Ok(self.overview.clone().into())),
+            Work::ReadTimelines(source, report, rows) => {
+                let timeline = |row: usize| {
+                    let run = report.run(row);
+                    let recorded = self.timelines.iter().find(|(name, _)| *name == run.name());
+                    let history = recorded.map_or_else(
+                        || RunHistory::unrecorded(&report, row),
+                        |(_, history)| history.clone(),
+                    );
+                    (run.id.clone(), history)
+                };
+                ScreenEvent::TimelinesRead(source, rows.into_iter().map(timeline).collect())
+            }
+            Work::Discard(_) | Work::CheckRecorder | Work::ReadAcks | Work::ChangeAcks { .. } => {
+                return None;
+            }
         })
     }
 
@@ -458,8 +479,8 @@ impl TestScreen {
     /// Reports every step of the last remedy as done, and journals that.
     pub fn finish(&mut self) -> &mut Self {
         let result = |(_, step): (usize, plan::Step)| RunResult {
-            tell_parent_by: Some(NOW + HOUR)
-                .filter(|_| step.route == Route::Edit && step.intent.action == Action::Admit),
+            tell_parent_by: (step.route == Route::Edit && step.intent.action == Action::Admit)
+                .then_some(NOW + HOUR),
             intent: step.intent,
             label: step.label,
             route: Some(step.route),

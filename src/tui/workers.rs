@@ -6,15 +6,18 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::event::{AckChange, ScreenEvent, Work};
+use super::event::{ScreenEvent, Work};
 use super::model::detail::LoadedDetail;
 use super::model::dialog::{DialogJob, SourcePlan};
+use super::model::history::PERIOD;
 use super::model::outline::Outline;
+use crate::history::{History, Recorder, RunHistory};
 use crate::model::detail::Detail;
 use crate::model::{Report, Run};
 use crate::monitor::Following;
 use crate::repair::{Repairer, operator};
 use crate::source::Opened;
+use crate::source::entry::Entry;
 use crate::watchdog::Acks;
 
 pub struct Workers {
@@ -22,6 +25,8 @@ pub struct Workers {
     pub following: Following,
     pub repairer: Repairer,
     pub acks: Mutex<Acks>,
+    pub history: History,
+    pub recorder: Arc<Recorder>,
     pub events: UnboundedSender<ScreenEvent>,
 }
 
@@ -83,6 +88,23 @@ impl Workers {
                 let entries = closed.and_then(|()| self.repairer.journal(opened));
                 self.send(ScreenEvent::JournalRead(source, with_error_text(entries)));
             }
+            Work::ReadHistory(until) => {
+                let sources: Vec<_> = self
+                    .sources
+                    .iter()
+                    .map(|opened| opened.address().clone())
+                    .collect();
+                let overview = self.history.overview(&sources, until - PERIOD, until);
+                self.send(ScreenEvent::HistoryRead(
+                    with_error_text(overview).map(Into::into),
+                ));
+            }
+            Work::ReadTimelines(source, report, rows) => {
+                let ids = rows.iter().map(|&row| report.run(row).id.clone());
+                let by_run = ids.zip(self.timelines(source, &report, &rows)).collect();
+                self.send(ScreenEvent::TimelinesRead(source, by_run));
+            }
+            Work::CheckRecorder => self.send(ScreenEvent::RecorderChecked(self.recorder.error())),
             Work::FetchMemory(source, session) => {
                 let memory = with_error_text(self.sources[source].memory_inbox(&session));
                 self.send(ScreenEvent::MemoryFetched(source, session, memory));
@@ -94,9 +116,14 @@ impl Workers {
                 findings,
                 how,
             } => {
+                let address = self.sources[source].address();
+                let findings: Vec<_> = findings
+                    .iter()
+                    .map(|&finding| &report.findings[finding])
+                    .collect();
                 self.with_acks(|acks| {
-                    self.change_acks(acks, source, &report, &findings, how)
-                        .map(|()| true)
+                    acks.apply(address, &report, &findings, how, &operator(None))?;
+                    Ok(true)
                 });
             }
         }
@@ -115,15 +142,31 @@ impl Workers {
         Ok(detail)
     }
 
+    /// If the history cannot be read, the History view says why, and a timeline has only the present.
+    fn timelines(&self, source: usize, report: &Report, rows: &[usize]) -> Vec<RunHistory> {
+        let recorded = self
+            .history
+            .runs(self.sources[source].address(), report, rows);
+        recorded.unwrap_or_else(|_| {
+            rows.iter()
+                .map(|&row| RunHistory::unrecorded(report, row))
+                .collect()
+        })
+    }
+
+    fn finish_job(&self, source: usize, entry: Result<Entry, String>) {
+        if let Ok(entry) = &entry {
+            self.recorder.remedy(source, entry);
+        }
+        self.send(ScreenEvent::JobFinished(source, entry.map(Box::new)));
+    }
+
     fn carry_out(&self, job: DialogJob, reason: Option<String>) {
         let by = operator(reason);
         match job {
             DialogJob::Undo { source, entry } => {
                 let entry = self.repairer.undo(&self.sources[source], &entry.id, &by);
-                self.send(ScreenEvent::JobFinished(
-                    source,
-                    with_error_text(entry).map(Box::new),
-                ));
+                self.finish_job(source, with_error_text(entry));
             }
             DialogJob::Remedy(parts) => {
                 in_parallel(parts, |SourcePlan { source, plan, .. }| {
@@ -137,7 +180,7 @@ impl Workers {
                             &mut progress,
                         ))
                     });
-                    self.send(ScreenEvent::JobFinished(source, entry.map(Box::new)));
+                    self.finish_job(source, entry);
                 });
             }
         }
@@ -151,28 +194,6 @@ impl Workers {
             Ok(false) => {}
             Err(why) => self.send(ScreenEvent::Failed(why)),
         }
-    }
-
-    fn change_acks(
-        &self,
-        acks: &mut Acks,
-        source: usize,
-        report: &Report,
-        findings: &[usize],
-        how: AckChange,
-    ) -> Result<()> {
-        let address = self.sources[source].address();
-        let by = operator(None);
-        findings
-            .iter()
-            .map(|&finding| &report.findings[finding])
-            .try_for_each(|finding| match how {
-                AckChange::Acknowledge => acks.set(address, report, finding, None, &by),
-                AckChange::SnoozeUntil(until) => {
-                    acks.set(address, report, finding, Some(until), &by)
-                }
-                AckChange::Clear => acks.clear(address, &finding.id),
-            })
     }
 }
 

@@ -207,38 +207,6 @@ impl Acks {
     }
 }
 
-/// The monitor's calls, until it uses `with_clock`, `covering` and `apply`.
-impl Acks {
-    pub fn new(home: &Home) -> Self {
-        Self::with_clock(home, Clock::System)
-    }
-
-    pub fn of(&self, source: &Address, finding: &Finding) -> Option<&Ack> {
-        let ack = self.by_key.get(&FindingKey::new(source, &finding.id))?;
-        (finding.verdict <= ack.verdict && finding.since <= ack.at).then_some(ack)
-    }
-
-    pub fn set(
-        &mut self,
-        source: &Address,
-        report: &Report,
-        finding: &Finding,
-        until: Option<Millis>,
-        by: &Attribution,
-    ) -> Result<()> {
-        let change = until.map_or(AckChange::Acknowledge, AckChange::SnoozeUntil);
-        self.apply(source, report, &[finding], change, by)
-    }
-
-    pub fn clear(&mut self, source: &Address, id: &Id) -> Result<()> {
-        let lock = self.lock_file()?;
-        lock.lock()?;
-        let mut by_key = self.read()?;
-        by_key.remove(&FindingKey::new(source, id));
-        self.write(by_key)
-    }
-}
-
 /// A report that is older than the acknowledgement cannot end it.
 fn is_over(key: &FindingKey, ack: &Ack, source: &Address, report: &Report) -> bool {
     let is_healthy = |&code: &Code| report.standing(&key.run, code) == Standing::Healthy;

@@ -333,3 +333,27 @@ fn the_demo_shows_live_work_a_loop_a_failure_groups_and_costs() {
         .shows("result │ 404: this build does not exist");
     screen.press("qq").exits(0);
 }
+
+#[test]
+fn the_monitor_records_an_incident_with_its_remedy_and_reason() {
+    let user = User::new();
+    let mut screen = user.open(&[]);
+    screen
+        .shows("collector-yielded")
+        .resize(140, 40)
+        .press("a")
+        .shows("[y] Admit");
+    screen
+        .press("wticket 4711\r")
+        .shows("Reason     ticket 4711")
+        .press("y")
+        .shows(" Close ");
+    screen.press("\r6").shows("admit by").press("1q").exits(0);
+    assert_eq!(user.journal()[0]["reason"], "ticket 4711");
+    let history = user.run(&["history", "--json"]).json();
+    let incidents = history["incidents"].as_array().unwrap();
+    let admitted = incidents
+        .iter()
+        .find(|incident| incident["label"] == "storage-review");
+    assert_eq!(admitted.unwrap()["resolvedBy"], "admit");
+}

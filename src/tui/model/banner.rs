@@ -4,6 +4,7 @@ use super::Screen;
 use super::source_state::SourceState;
 use crate::model::Gateway;
 use crate::model::plan::Action as Remedy;
+use crate::support::clock::{Clock, date_time};
 
 use crate::support::text::{count, span};
 use crate::tui::action::KeyAction;
@@ -41,6 +42,16 @@ impl Screen {
                 .filter_map(|source_state| self.outage(source_state)),
         );
         banners.extend(self.staged().map(Banner::warning));
+        if let Clock::Fixed(at) = self.clock {
+            let text = format!(
+                "As of {}, but the rows are today's: they cannot show the past.",
+                date_time(at)
+            );
+            banners.push(Banner::warning(text));
+        }
+        if let Some(why) = &self.history.recording_error {
+            banners.push(Banner::warning(format!("No history is recorded: {why}")));
+        }
         // With several sources, each one's heading shows its problems.
         if let [only] = &self.lists.sources[..] {
             banners.extend(self.source_problems(only));
@@ -96,9 +107,6 @@ impl Screen {
     }
 
     fn unreported(&self) -> Option<String> {
-        if self.is_demo {
-            return None;
-        }
         let first = self
             .journal
             .unreported(self.now)
@@ -107,6 +115,11 @@ impl Screen {
             1 => first.result.label.clone(),
             all => count(all, "run"),
         };
+        if self.is_demo {
+            return Some(format!(
+                "{who}: admitted, parent not yet told (the demo has no real parent)"
+            ));
+        }
         let next = match self.keymap.key_of(KeyAction::Nudge) {
             _ if !self.accepts_calls(first.source) => "start the gateway".into(),
             Some(key) => format!("{key} tells it"),

@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 
 use super::list::CursorList;
+use crate::model::Id;
 use crate::model::plan::Action;
 use crate::source::entry::{Entry, RunResult, Status};
 use crate::support::clock::Millis;
@@ -34,29 +35,10 @@ impl JournalList {
             Ok(entries) => entries,
             Err(error) => return self.errors.push((source, error)),
         };
-        self.unreported
-            .retain(|unreported| unreported.source != source);
-        for result in entries
-            .iter()
-            .filter(|entry| entry.undone_by.is_none())
-            .flat_map(|entry| &entry.results)
-        {
-            if result.status == Status::Done
-                && (result.intent.action == Action::Resume || result.tell_parent_by.is_some())
-            {
-                let settles = |id: &crate::model::Id| {
-                    *id == result.intent.id || result.touches.iter().any(|touch| touch.id == *id)
-                };
-                self.unreported.retain(|unreported| {
-                    unreported.source != source || !settles(&unreported.result.intent.id)
-                });
-                self.unreported
-                    .extend(result.tell_parent_by.map(|deadline| UnreportedAdmit {
-                        source,
-                        result: result.clone(),
-                        deadline,
-                    }));
-            }
+        self.unreported.retain(|admit| admit.source != source);
+        let in_force = entries.iter().filter(|entry| entry.undone_by.is_none());
+        for result in in_force.flat_map(|entry| &entry.results) {
+            self.track_admit(source, result);
         }
         let selected = self.list.selected().map(|(_, entry)| entry.id.clone());
         let mut lines = std::mem::take(&mut self.list.lines);
@@ -67,14 +49,34 @@ impl JournalList {
             .replace(lines, |(_, entry)| Some(&entry.id) == selected.as_ref());
     }
 
+    /// Adds an admit whose parent was not told, and removes one that this result has dealt with.
+    fn track_admit(&mut self, source: usize, result: &RunResult) {
+        let is_relevant = result.intent.action == Action::Resume || result.tell_parent_by.is_some();
+        if result.status != Status::Done || !is_relevant {
+            return;
+        }
+        let covers =
+            |id: &Id| *id == result.intent.id || result.touches.iter().any(|touch| touch.id == *id);
+        self.unreported
+            .retain(|admit| admit.source != source || !covers(&admit.result.intent.id));
+        if let Some(deadline) = result.tell_parent_by {
+            let result = result.clone();
+            self.unreported.push(UnreportedAdmit {
+                source,
+                result,
+                deadline,
+            });
+        }
+    }
+
     /// How many edits wait for `apply`.
     pub fn staged(&self) -> usize {
-        let standing = self
+        let in_force = self
             .list
             .lines
             .iter()
             .filter(|(_, entry)| entry.undone_by.is_none());
-        standing
+        in_force
             .flat_map(|(_, entry)| &entry.results)
             .filter(|result| result.status == Status::Staged)
             .count()

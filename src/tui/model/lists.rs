@@ -114,7 +114,8 @@ impl SourceLists {
         self.change(0..0, true, |_| {});
     }
 
-    /// Changes which runs are shown. A cursor whose run goes moves to the first one that matches.
+    /// Changes which runs are shown. If the selected run is no longer shown, the cursor moves to
+    /// the first match.
     pub fn change_filter(&mut self, adjust: impl FnOnce(&mut ViewFilter)) {
         let kept = self.change(0..self.sources.len(), false, |lists| {
             adjust(&mut lists.filter);
@@ -193,18 +194,14 @@ impl SourceLists {
         order.sort_by_key(|(_, source_state)| Reverse(source_state.rank()));
         let mut lines = Vec::new();
         for (source, source_state) in order {
-            let own = lines_of(source_state).as_slice();
-            // In a fleet, a source's heading already says how many runs it has.
-            let own = match own.split_last() {
-                Some((
-                    ListLine {
-                        item: ListItem::SettledRuns,
-                        ..
-                    },
-                    rest,
-                )) if self.is_fleet() => rest,
-                _ => own,
-            };
+            let mut own = lines_of(source_state).as_slice();
+            // With several sources, each heading already says how many runs its source has.
+            if self.is_fleet()
+                && let Some((last, rest)) = own.split_last()
+                && last.item == ListItem::SettledRuns
+            {
+                own = rest;
+            }
             if self.is_fleet()
                 && (!self.filter.is_active() || !own.is_empty() || source_state.trouble.is_some())
             {
@@ -236,41 +233,51 @@ impl SourceLists {
         self.tree.cursor = runs.min_by_key(severity).map_or(0, |(at, _)| at);
     }
 
-    /// Moves to the next stranded run, or suspect one if none is stranded, opening folds on the way.
+    /// Moves to the next stranded run, or to the next suspect run if none is stranded. It unfolds
+    /// whatever hides one. Returns whether there is such a run.
     pub fn select_stranded(&mut self, forward: bool) -> bool {
         let wanted = if self.counts().stranded > 0 {
             Verdict::Stranded
         } else {
             Verdict::Suspect
         };
-        if self
-            .sources
-            .iter()
-            .any(|source_state| source_state.collapsed || !source_state.folded.is_empty())
-        {
-            self.change(0..self.sources.len(), true, |lists| {
-                for source_state in &mut lists.sources {
-                    let Some(outline) = &source_state.outline else {
-                        continue;
-                    };
-                    source_state.collapsed &= outline.rank < wanted;
-                    source_state.folded.retain(|id| {
-                        outline
-                            .node(id)
-                            .is_some_and(|node| outline.nodes[node].worst < wanted)
-                    });
-                }
-            });
-        }
+        self.unfold_verdict(wanted);
         let at = self.tree.cursor;
         let all = self.tree.lines.len();
-        let mut onward = (1..=all).map(|steps| if forward { at + steps } else { at + all - steps } % all);
-        let found = onward.find(|&line| {
+        let line_after = |steps: usize| {
+            if forward {
+                (at + steps) % all
+            } else {
+                (at + all - steps) % all
+            }
+        };
+        let found = (1..=all).map(line_after).find(|&line| {
             self.node(&self.tree.lines[line])
                 .is_some_and(|(_, node)| node.verdict == wanted)
         });
         self.tree.cursor = found.unwrap_or(at);
         found.is_some()
+    }
+
+    /// Unfolds every source and node that hides a run with this verdict.
+    fn unfold_verdict(&mut self, wanted: Verdict) {
+        let has_folds =
+            |source_state: &SourceState| source_state.collapsed || !source_state.folded.is_empty();
+        if !self.sources.iter().any(has_folds) {
+            return;
+        }
+        self.change(0..self.sources.len(), true, |lists| {
+            for source_state in &mut lists.sources {
+                let Some(outline) = &source_state.outline else {
+                    continue;
+                };
+                let hides_none = |node: usize| outline.nodes[node].worst < wanted;
+                source_state.collapsed &= outline.rank < wanted;
+                source_state
+                    .folded
+                    .retain(|id| outline.node(id).is_some_and(hides_none));
+            }
+        });
     }
 
     /// Folds or unfolds the node at the cursor. Folding a leaf moves the cursor to its parent.

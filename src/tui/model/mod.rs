@@ -3,6 +3,7 @@
 pub mod banner;
 pub mod detail;
 pub mod dialog;
+pub mod history;
 pub mod journal;
 pub mod list;
 pub mod lists;
@@ -18,6 +19,7 @@ use ratatui::layout::Rect;
 
 use super::action::Tab;
 use super::keymap::Keymap;
+use crate::history::RunHistory;
 use crate::model::detail::Detail;
 use crate::model::plan::{Action, NextStep};
 use crate::model::{Finding, Gateway, Id, Report};
@@ -28,6 +30,7 @@ use crate::support::clock::{Clock, Millis, SECOND};
 use crate::watchdog::{Ack, Acks};
 use detail::{DetailView, LoadedDetail};
 use dialog::{Dialog, DialogPhase};
+use history::HistoryView;
 use journal::JournalList;
 use list::{CursorList, Scroll};
 use lists::SourceLists;
@@ -55,6 +58,7 @@ pub struct Screen {
     pub polled_at: Millis,
     pub lists: SourceLists,
     pub journal: JournalList,
+    pub history: HistoryView,
     pub acks: Option<Acks>,
     pub order: SortOrder,
     pub tab: Tab,
@@ -139,6 +143,7 @@ impl Screen {
             polled_at: now,
             lists: SourceLists::new(sources),
             journal: JournalList::default(),
+            history: HistoryView::default(),
             acks: None,
             order: SortOrder::default(),
             tab: Tab::Runs,
@@ -168,10 +173,7 @@ impl Screen {
         if self.clock != Clock::System {
             return now;
         }
-        let rows = self
-            .list()
-            .map_or(0, |list| list.lines.len())
-            .min(self.area.height.into());
+        let rows = self.cursor().1.min(self.area.height.into());
         let step = (rows / ROWS_PER_SECOND).max(1) as Millis * SECOND;
         (now - now.rem_euclid(step)).max(report.at.min(now))
     }
@@ -202,7 +204,18 @@ impl Screen {
             Tab::Runs | Tab::Waterfall => Some(&self.lists.tree),
             Tab::Inbox => Some(&self.lists.inbox),
             Tab::Sources => Some(&self.lists.source_list),
-            Tab::Journal => None,
+            Tab::Journal | Tab::History => None,
+        }
+    }
+
+    /// The position of the cursor in the current tab's list, and the number of its lines.
+    pub fn cursor(&self) -> (usize, usize) {
+        match self.list() {
+            Some(list) => (list.cursor, list.lines.len()),
+            None if self.tab == Tab::History => {
+                (self.history.list.cursor, self.history.list.lines.len())
+            }
+            None => (self.journal.list.cursor, self.journal.list.lines.len()),
         }
     }
 
@@ -233,6 +246,10 @@ impl Screen {
             row,
             now: self.time_of(report),
             detail,
+            history: self.lists.sources[source]
+                .timelines
+                .by_run
+                .get(&report.run(row).id),
         })
     }
 
@@ -247,10 +264,9 @@ impl Screen {
         Some(command::remedy(finding.action, &finding.id, Some(&short)))
     }
 
-    pub fn ack(&self, source: usize, finding: &Finding) -> Option<&Ack> {
-        self.acks
-            .as_ref()?
-            .of(&self.lists.sources[source].address, finding)
+    pub fn ack(&self, source: usize, report: &Report, finding: &Finding) -> Option<&Ack> {
+        let address = &self.lists.sources[source].address;
+        self.acks.as_ref()?.covering(address, report, finding)
     }
 
     /// Records that a frame is written to the terminal at `at`.
@@ -318,11 +334,19 @@ pub struct SelectedRun<'a> {
     pub now: Millis,
     /// The run's task, result and transcript, once they have been read.
     pub detail: Option<&'a Result<Detail, String>>,
+    /// Its timeline, once that has been read.
+    pub history: Option<&'a RunHistory>,
 }
 
 impl<'a> SelectedRun<'a> {
     pub fn run(self) -> &'a crate::model::Run {
         self.report.run(self.row)
+    }
+
+    /// The task that the run was given. A later message may have replaced it in its record.
+    pub fn task(self) -> Option<&'a str> {
+        let own = self.history.and_then(|history| history.own_task.as_deref());
+        own.or(self.loaded_detail().map(|detail| detail.task.as_str()))
     }
 
     pub fn loaded_detail(self) -> Option<&'a Detail> {

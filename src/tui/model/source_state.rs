@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::outline::{Outline, OutlineNode};
+use crate::history::RunHistory;
 use crate::model::inbox::ItemKind;
 use crate::model::{Id, Report, Verdict};
 use crate::monitor::Trouble;
@@ -81,6 +82,15 @@ pub enum ItemId {
 /// call that lists them.
 pub type GatewayMemory = Result<Option<Vec<String>>, String>;
 
+/// The recorded timelines of the runs that are on the screen.
+#[derive(Default)]
+pub struct Timelines {
+    pub by_run: HashMap<Id, RunHistory>,
+    pub is_reading: bool,
+    /// Something may have been recorded since they were read.
+    pub is_outdated: bool,
+}
+
 pub struct SourceState {
     pub address: Address,
     pub name: String,
@@ -95,6 +105,7 @@ pub struct SourceState {
     pub folded: HashSet<Id>,
     pub marks: HashSet<Id>,
     pub memory: HashMap<Id, (crate::support::clock::Millis, GatewayMemory)>,
+    pub timelines: Timelines,
     pub tree: Vec<ListLine>,
     pub inbox: Vec<ListLine>,
     /// How many runs the filter matches.
@@ -115,6 +126,7 @@ impl SourceState {
             folded: HashSet::default(),
             marks: HashSet::default(),
             memory: HashMap::default(),
+            timelines: Timelines::default(),
             tree: Vec::new(),
             inbox: Vec::new(),
             matching_runs: 0,

@@ -1,4 +1,5 @@
 mod activity;
 mod browsing;
 mod frames;
+mod history;
 mod remedies;

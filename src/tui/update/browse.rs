@@ -8,12 +8,14 @@ use crate::present::cells::Tone;
 use crate::support::clock::HOUR;
 use crate::support::text::{clip, count};
 use crate::tui::action::{KeyAction, Motion, Tab};
-use crate::tui::event::{AckChange, ScreenEffect, Work};
+use crate::tui::event::{ScreenEffect, Work};
 use crate::tui::layout::Areas;
 use crate::tui::model::detail::{DetailPage, DetailView};
+use crate::tui::model::history::HistoryLine;
 use crate::tui::model::list::Scroll;
 use crate::tui::model::source_state::ListItem;
 use crate::tui::model::{ExitReason, Overlay};
+use crate::watchdog::AckChange;
 
 impl Update<'_> {
     pub(super) fn act(&mut self, action: KeyAction) {
@@ -123,7 +125,11 @@ impl Update<'_> {
             (KeyAction::PreviousTab | KeyAction::Collapse, Overlay::Run(detail_view)) => {
                 detail_view.show(detail_view.page as usize + DetailPage::ALL.len() - 1)
             }
-            (KeyAction::Show(tab), Overlay::Run(detail_view)) => detail_view.show(tab as usize),
+            (KeyAction::Show(tab), Overlay::Run(detail_view))
+                if (tab as usize) < DetailPage::ALL.len() =>
+            {
+                detail_view.show(tab as usize)
+            }
             (KeyAction::Mark | KeyAction::MarkAll | KeyAction::Collapse | KeyAction::Expand, _) => {
             }
             _ => return false,
@@ -132,19 +138,22 @@ impl Update<'_> {
     }
 
     fn step(&mut self, motion: Motion) {
-        let page = Areas::of(self.screen).page();
+        let areas = Areas::of(self.screen);
+        let page = areas.page();
         let lists = &mut self.screen.lists;
         match self.screen.tab {
             Tab::Runs | Tab::Waterfall => lists.tree.step(motion, page),
             Tab::Inbox => lists.inbox.step(motion, page),
             Tab::Sources => lists.source_list.step(motion, page),
             Tab::Journal => self.screen.journal.list.step(motion, page),
+            Tab::History => self.screen.history.list.step(motion, areas.history_page()),
         }
     }
 
     pub(super) fn show(&mut self, tab: Tab) {
         self.screen.tab = tab;
         self.screen.overlay = None;
+        self.read_history();
         if tab == Tab::Journal {
             (0..self.screen.lists.sources.len()).for_each(|source| self.read_journal(source));
         }
@@ -176,8 +185,7 @@ impl Update<'_> {
         }
         match self.screen.line() {
             Some(line) if line.item == ListItem::SettledRuns => self.act(KeyAction::ShowSettled),
-            None if self.screen.tab != Tab::Journal
-                || self.screen.journal.list.lines.is_empty() => {}
+            _ if self.screen.cursor().1 == 0 => {}
             _ => self.screen.overlay = Some(Overlay::Pane(Scroll::default())),
         }
     }
@@ -186,6 +194,9 @@ impl Update<'_> {
         let screen = &*self.screen;
         let text = match (screen.selected(), screen.line()) {
             (Some(selected), _) => match &screen.overlay {
+                Some(Overlay::Run(detail_view)) if detail_view.page == DetailPage::Task => {
+                    selected.task().map(String::from)
+                }
                 Some(Overlay::Run(detail_view)) if detail_view.page != DetailPage::Overview => {
                     selected
                         .loaded_detail()
@@ -206,7 +217,12 @@ impl Update<'_> {
                 .list
                 .selected()
                 .map(|(_, entry)| entry.id.clone()),
-            (None, None) => None,
+            (None, None) => match screen.history.list.selected() {
+                Some(HistoryLine::Incident(incident)) if screen.tab == Tab::History => {
+                    Some(incident.key.run.to_string())
+                }
+                _ => None,
+            },
         };
         self.send_to_clipboard(text, "Nothing to copy here");
     }
@@ -268,9 +284,11 @@ impl Update<'_> {
                 continue;
             };
             let findings = findings_of(&report, &rows);
-            all_acknowledged &= findings
-                .iter()
-                .all(|&finding| self.screen.ack(source, &report.findings[finding]).is_some());
+            all_acknowledged &= findings.iter().all(|&finding| {
+                self.screen
+                    .ack(source, &report, &report.findings[finding])
+                    .is_some()
+            });
             changes.push((source, report, findings));
         }
         let findings = changes.iter().map(|(_, _, findings)| findings.len()).sum();

@@ -2,6 +2,7 @@
 //! effects.
 
 mod browse;
+mod history;
 mod keys;
 mod log;
 mod remedy;
@@ -34,6 +35,9 @@ pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<Scree
             page,
         } => update.on_log_read(source, &id, &from, page),
         ScreenEvent::Planned { request_id, parts } => update.on_plans(request_id, parts),
+        ScreenEvent::HistoryRead(loaded) => update.screen.history.accept(loaded),
+        ScreenEvent::TimelinesRead(source, by_run) => update.on_timelines_read(source, by_run),
+        ScreenEvent::RecorderChecked(error) => update.screen.history.recording_error = error,
         ScreenEvent::Progress(source, progress) => update.on_progress(source, progress),
         ScreenEvent::JobFinished(source, entry) => update.on_job_finished(source, entry),
         ScreenEvent::JournalRead(source, entries) => update.on_journal(source, entries),
@@ -51,6 +55,7 @@ pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<Scree
     }
     update.read_selected_detail(false);
     update.reveal_cursors();
+    update.read_timelines();
     update.effects
 }
 
@@ -82,5 +87,6 @@ impl Update<'_> {
             list.reveal(page);
         }
         self.screen.journal.list.reveal(page);
+        self.screen.history.list.reveal(areas.history_page());
     }
 }

@@ -174,7 +174,7 @@ impl Update<'_> {
             {
                 return self.notify(
                     Tone::Quiet,
-                    "Nothing can be undone: only edits can, and an RPC cannot",
+                    "Nothing can be undone: only edits can, and a call to a gateway cannot",
                 );
             }
         }
@@ -182,12 +182,10 @@ impl Update<'_> {
             return self.notify(Tone::Quiet, "The journal is empty");
         };
         match why_not_undoable(&entry) {
-            Some(why) => self.notify(Tone::Warning, why.replacen(&entry.id, "This", 1)),
+            Some(why) => self.notify(Tone::Warning, why),
             None => {
-                _ = self.open_dialog(DialogJob::Undo {
-                    source,
-                    entry: Box::new(entry),
-                })
+                let entry = Box::new(entry);
+                self.open_dialog(DialogJob::Undo { source, entry });
             }
         }
     }

@@ -81,6 +81,7 @@ impl Update<'_> {
         let lists = &mut self.screen.lists;
         let was_empty = lists.tree.lines.is_empty();
         lists.sources[source].building_outline = false;
+        lists.sources[source].timelines.is_outdated = true;
         let old = lists.accept(source, outline);
         if was_empty || (old.is_none() && !self.screen.key_was_pressed) {
             lists.select_worst();
@@ -98,7 +99,7 @@ impl Update<'_> {
             .iter()
             .map(|&finding| &report.findings[finding]);
         let strands: Vec<_> = strands
-            .filter(|finding| self.screen.ack(source, finding).is_none())
+            .filter(|finding| self.screen.ack(source, report, finding).is_none())
             .collect();
         let names = match strands[..] {
             [] => return,
@@ -129,6 +130,7 @@ impl Update<'_> {
         }
         self.screen.polled_at = now;
         self.start(Work::ReadAcks);
+        self.poll_history();
         for source in 0..self.screen.lists.sources.len() {
             let local = self.screen.lists.sources[source].address.host.is_none();
             let expects_change = self
@@ -185,6 +187,7 @@ impl Update<'_> {
 
     pub(super) fn on_journal(&mut self, source: usize, entries: Result<Vec<Entry>, String>) {
         self.screen.journal.accept(source, entries);
+        self.screen.lists.sources[source].timelines.is_outdated = true;
         if self.screen.journal.outdated.remove(&source) {
             self.read_journal(source);
         }

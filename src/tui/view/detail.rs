@@ -7,14 +7,17 @@ use ratatui::text::{Line, Span};
 use super::canvas::{Canvas, fitted, last_row, row, styled};
 use super::text_page::TextPage;
 use super::{inspector, panels};
+use crate::history::{MomentKind, RunHistory};
 use crate::model::detail::Detail;
 use crate::model::totals::UsageTotal;
-use crate::model::{KillMark, Role, Run};
-use crate::present::cells;
+use crate::model::{KillMark, Role};
 use crate::support::clock::{Millis, date_time, time_of_day};
 use crate::support::text::span;
 use crate::tui::model::detail::{DetailPage, DetailView};
 use crate::tui::model::{Screen, SelectedRun};
+use crate::tui::theme::Theme;
+
+const MAX_PANEL_LINES: usize = 200;
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, detail_view: &DetailView) {
     let theme = canvas.theme;
@@ -56,7 +59,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, detail_view: &Deta
         (DetailPage::Overview, _) => overview(&mut text_page, screen, selected),
         (_, None) => text_page.line(theme.muted_text("Reading…")),
         (_, Some(Err(why))) => text_page.text(why, theme.suspect),
-        (DetailPage::Task, Some(Ok(detail))) => task(&mut text_page, detail),
+        (DetailPage::Task, Some(Ok(detail))) => task(&mut text_page, selected, detail),
         (DetailPage::Result, Some(Ok(detail))) => result(&mut text_page, detail),
         (DetailPage::Transcript, Some(Ok(detail))) => transcript(&mut text_page, detail),
         (DetailPage::Record, Some(Ok(detail))) => text_page.text(&detail.raw, Style::new()),
@@ -92,7 +95,7 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
                 plain,
             );
         }
-        if let Some(ack) = screen.ack(selected.source, finding) {
+        if let Some(ack) = screen.ack(selected.source, selected.report, finding) {
             let until = ack.until.map_or_else(String::new, |until| {
                 format!(" until {}", time_of_day(until))
             });
@@ -120,12 +123,15 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
         let answer = detail
             .result
             .as_ref()
-            .map(|result| ("Result", result))
+            .map(|result| ("Result", result.as_str()))
             .or(detail
                 .answers
                 .first()
-                .map(|answer| ("Last said", &answer.text)));
-        for (label, text) in [("Task", &detail.task)].into_iter().chain(answer) {
+                .map(|answer| ("Last said", answer.text.as_str())));
+        for (label, text) in [("Task", selected.task().unwrap_or_default())]
+            .into_iter()
+            .chain(answer)
+        {
             text_page.field(
                 label,
                 &super::words::excerpt(text, text_page.width * 2),
@@ -133,23 +139,19 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
             );
         }
 
-        detail
-            .notes
-            .iter()
-            .for_each(|note| text_page.field("Unread", note, theme.suspect));
+        for note in &detail.notes {
+            text_page.field("Unread", note, theme.suspect);
+        }
     }
 
     states(text_page, selected);
     text_page.heading("TIMELINE");
-    let moments = moments(run, selected);
-    for (at, what) in &moments {
-        let offset = theme.muted_text(format!("{:>7}  ", format!("+{}", span(at - moments[0].0))));
-        text_page.line(vec![
-            theme.muted_text(date_time(*at)),
-            offset,
-            styled("● ", theme.border),
-            what.clone(),
-        ]);
+    let events = timeline(theme, selected);
+    for (at, what) in &events {
+        let offset = format!("+{}", span(at - events[0].0));
+        let lead = theme.muted_text(format!("{}{offset:>7}  ● ", date_time(*at)));
+        let indent = Span::raw(" ".repeat(lead.width()));
+        text_page.hanging(lead, indent, &what.content, what.style);
     }
 
     text_page.heading("IDENTITY");
@@ -161,7 +163,7 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
         Role::Announce => "announces its result to its parent",
         Role::Quiet => "announces nothing",
     };
-    let resumed_as = Some(("Run id", &*run.run_id)).filter(|_| run.run_id != run.id);
+    let resumed_as = (run.run_id != run.id).then_some(("Run id", &*run.run_id));
     let backend = selected
         .loaded_detail()
         .and_then(|detail| detail.cli_backend.as_deref())
@@ -183,7 +185,7 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
     }
 }
 
-/// The four panels, side by side as far as there is room. The pending tree is shown to 200 runs.
+/// Writes the four panels side by side, or two by two on a narrow screen.
 fn states(text_page: &mut TextPage, selected: SelectedRun) {
     let across = if text_page.width >= 110 { 4 } else { 2 };
     for panels in panels::ALL.chunks(across) {
@@ -193,7 +195,7 @@ fn states(text_page: &mut TextPage, selected: SelectedRun) {
                 (text_page.width / across).saturating_sub(2) as u16,
             );
             page.heading(title);
-            panel(&mut page, selected, 200);
+            panel(&mut page, selected, MAX_PANEL_LINES);
             page.lines
         });
         let pages: Vec<_> = pages.collect();
@@ -202,59 +204,59 @@ fn states(text_page: &mut TextPage, selected: SelectedRun) {
     }
 }
 
-/// The events in the run's record, oldest first.
-fn moments(run: &Run, selected: SelectedRun) -> Vec<(Millis, Span<'static>)> {
+/// What the history has recorded of the run, and the steps of its present delivery, oldest first.
+fn timeline(theme: &Theme, selected: SelectedRun) -> Vec<(Millis, Span<'static>)> {
+    let unrecorded = RunHistory::unrecorded(selected.report, selected.row);
+    let mut events = Vec::new();
+    for moment in &selected.history.unwrap_or(&unrecorded).moments {
+        let style = match moment.kind {
+            MomentKind::Transition(_) => Style::new(),
+            MomentKind::Opened { verdict, .. } => theme.verdict(verdict),
+            MomentKind::Remedy(_) | MomentKind::Resolved { .. } => theme.ok,
+        };
+        events.push((moment.at, styled(moment.describe(), style)));
+    }
+    let run = selected.run();
     let attempts = run.attempts();
-    let kill = run
+    let kill_at = run
         .kill
         .map(|(KillMark::Requested(at) | KillMark::Reconciling(at))| at);
-    let ending = match cells::execution(run).text {
-        word if run.is_yielded() => word,
-        word => format!("ended: {word}"),
+    let next_attempt_at = if selected.report.is_owed(selected.row) {
+        attempts.next_at
+    } else {
+        None
     };
-    let finding = selected.report.finding_of(selected.row);
-    let all = [
+    let steps = [
+        (kill_at, "kill requested".to_owned()),
         (
-            run.session_started_at.filter(|_| run.generation > 1),
-            "first started".to_owned(),
+            selected.report.rows[selected.row].cut_off_at,
+            "last active before it was cut off".into(),
         ),
-        (Some(run.created_at), "created".into()),
-        (run.started_at(), "started".into()),
-        (kill, "kill asked for".into()),
-        (run.ended_at(), ending),
         (run.completion.captured_at, "result captured".into()),
         (attempts.leased_at, "claimed by a turn".into()),
         (
             attempts.last_at,
             format!("delivery attempt {}", attempts.count.max(1)),
         ),
-        (attempts.suspended_at, "delivery suspended".into()),
-        (run.delivery.delivered_at, "delivered".into()),
         (run.cleaned_at, "cleaned up".into()),
-        (
-            finding.map(|finding| finding.since),
-            format!(
-                "{} since here",
-                selected.report.rows[selected.row].verdict.word()
-            ),
-        ),
-        (
-            attempts
-                .next_at
-                .filter(|_| selected.report.is_owed(selected.row)),
-            "next attempt due".into(),
-        ),
+        (next_attempt_at, "next attempt due".into()),
     ];
-    let mut moments: Vec<_> = all
-        .into_iter()
-        .filter_map(|(at, what)| Some((at?, Span::raw(what))))
-        .collect();
-    moments.sort_by_key(|(at, _)| *at);
-    moments
+    events.extend(
+        steps
+            .into_iter()
+            .filter_map(|(at, what)| Some((at?, Span::raw(what)))),
+    );
+    events.sort_by_key(|(at, _)| *at);
+    events
 }
 
-fn task(text_page: &mut TextPage, detail: &Detail) {
-    text_page.text(&detail.task, Style::new());
+fn task(text_page: &mut TextPage, selected: SelectedRun, detail: &Detail) {
+    let task = selected.task().unwrap_or_default();
+    text_page.text(task, Style::new());
+    if task != detail.task {
+        text_page.heading("THE MESSAGE THAT RESUMED IT");
+        text_page.text(&detail.task, Style::new());
+    }
     if let Some(schema) = &detail.schema {
         text_page.heading("OUTPUT SCHEMA");
         text_page.text(&format!("{schema:#}"), Style::new());
@@ -287,15 +289,14 @@ fn result(text_page: &mut TextPage, detail: &Detail) {
 
 fn transcript(text_page: &mut TextPage, detail: &Detail) {
     let theme = text_page.theme;
-    detail
-        .notes
-        .iter()
-        .for_each(|note| text_page.text(note, theme.suspect));
+    for note in &detail.notes {
+        text_page.text(note, theme.suspect);
+    }
     if detail.transcript.is_empty() {
         text_page.line(theme.muted_text("No transcript was found."));
     }
-    for said in &detail.transcript {
-        let (who, text) = match &*said.role {
+    for message in &detail.transcript {
+        let (who, text) = match &*message.role {
             "assistant" => (theme.ok, Style::new()),
             "user" => (theme.active, Style::new()),
             "call" => (theme.waiting, Style::new()),
@@ -303,13 +304,13 @@ fn transcript(text_page: &mut TextPage, detail: &Detail) {
         };
         let lead = format!(
             "{:8} {:>9} │ ",
-            said.at.map(time_of_day).unwrap_or_default(),
-            super::words::excerpt(&said.role, 9)
+            message.at.map(time_of_day).unwrap_or_default(),
+            super::words::excerpt(&message.role, 9)
         );
         text_page.hanging(
             styled(lead, who),
             styled(format!("{:19}│ ", ""), who),
-            &said.text,
+            &message.text,
             text,
         );
     }

@@ -112,6 +112,7 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
             (3, A::Nudge, "tell parents"),
             (3, A::Copy, "copy id"),
         ],
+        (None, Tab::History) => &[(1, A::Open, "detail"), (2, A::Copy, "copy id")],
         (None, Tab::Sources) => &[
             (1, A::Open, "detail"),
             (2, A::NextStranded, "next stranded"),

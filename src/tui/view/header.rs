@@ -171,12 +171,7 @@ pub fn tabs(canvas: &mut Canvas, screen: &Screen, area: Rect, page: usize) {
         .iter()
         .map(|source_state| source_state.matching_runs)
         .sum::<usize>();
-    let journal = &screen.journal.list;
-    let (cursor, lines) = screen
-        .list()
-        .map_or((journal.cursor, journal.lines.len()), |list| {
-            (list.cursor, list.lines.len())
-        });
+    let (cursor, lines) = screen.cursor();
     let modes = vec![
         (
             0,

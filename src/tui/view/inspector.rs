@@ -8,7 +8,7 @@ use super::canvas::{Canvas, fitted, inset, joined, last_row, row, styled};
 use super::text_page::TextPage;
 use super::{panels, words};
 use crate::model::activity::Doing;
-use crate::model::{Gateway, Needs, Verdict};
+use crate::model::{Gateway, Needs};
 use crate::present::{activity, cells};
 use crate::support::clock::time_of_day;
 use crate::tui::action::KeyAction;
@@ -37,8 +37,8 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, selected: Selected
     // A long explanation takes lines from the panels, so that its end is not cut off.
     let explanation_height =
         (why.lines.len() as u16).clamp(if inner.height > 8 { 3 } else { 2 }, inner.height - 3);
-    if let Some(command) =
-        recovery(screen, selected).filter(|_| why.lines.len() < explanation_height.into())
+    if why.lines.len() < explanation_height.into()
+        && let Some(command) = recovery(screen, selected)
     {
         canvas.put(
             row(inner, usize::from(explanation_height) - 1),
@@ -57,7 +57,13 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, selected: Selected
         width: area.width - 1,
         ..area
     };
-    let places: [Rect; 4] = Layout::horizontal([Constraint::Fill(1); 4]).areas(below);
+    draw_panels(canvas, below, selected);
+}
+
+/// Draws the four panels side by side. The first row of `area` is the line that holds their titles.
+fn draw_panels(canvas: &mut Canvas, area: Rect, selected: SelectedRun) {
+    let theme = canvas.theme;
+    let places: [Rect; 4] = Layout::horizontal([Constraint::Fill(1); 4]).areas(area);
     for (at, (place, (title, panel))) in places.into_iter().zip(panels::ALL).enumerate() {
         if at > 0 {
             canvas.fill(
@@ -135,18 +141,13 @@ pub fn title(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'sta
         );
     };
     let verdict = report.rows[row].verdict;
-    let badge = if verdict == Verdict::Stranded {
-        theme.stranded
-    } else {
-        theme.suspect
-    };
-    let badge = styled(
-        format!("{} {}", verdict.word(), words::ticking(now - finding.since)),
-        badge,
-    );
+    let age = words::ticking(now - finding.since);
+    let badge = styled(format!("{} {age}", verdict.word()), theme.verdict(verdict));
     let code = theme.muted_text(report.rows[row].code.unwrap_or(finding.code).name());
     let acknowledged = styled(
-        screen.ack(source, finding).map_or("", |ack| ack.word()),
+        screen
+            .ack(source, report, finding)
+            .map_or("", |ack| ack.word()),
         theme.waiting,
     );
     joined([name, badge.into(), code.into(), acknowledged.into()], "  ")
@@ -163,7 +164,7 @@ fn advice(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'static
             words::excerpt(selected.report.run(finding.index).name(), 24)
         );
     }
-    let up = selected.report.context().gateway.is_up();
+    let up = screen.accepts_calls(selected.source);
     what += match finding.needs {
         Ok(Needs::GatewayUp) if !up => " (needs the gateway)",
         Ok(Needs::GatewayDown) if up => " (staged)",
@@ -183,14 +184,14 @@ pub fn recovery(screen: &Screen, selected: SelectedRun) -> Option<String> {
     )
 }
 
-/// Writes the finding's explanation or, for a healthy run, its task.
+/// Writes the finding's explanation or, without a finding, the run's error, activity and task.
 pub fn explain(text_page: &mut TextPage, selected: SelectedRun) {
     let report = selected.report;
-    match (report.finding_of(selected.row), selected.detail) {
-        (Some(finding), _) if finding.index == selected.row => {
+    match report.finding_of(selected.row) {
+        Some(finding) if finding.index == selected.row => {
             text_page.text(&finding.summary, Style::new())
         }
-        (Some(finding), _) => {
+        Some(finding) => {
             let cause = words::excerpt(report.run(finding.index).name(), 40);
             let relation = if report.rows[selected.row].code == Some(finding.code) {
                 "As with"
@@ -202,11 +203,11 @@ pub fn explain(text_page: &mut TextPage, selected: SelectedRun) {
                 Style::new(),
             );
         }
-        (None, _) => explain_healthy(text_page, selected),
+        None => explain_without_finding(text_page, selected),
     }
 }
 
-fn explain_healthy(text_page: &mut TextPage, selected: SelectedRun) {
+fn explain_without_finding(text_page: &mut TextPage, selected: SelectedRun) {
     let theme = text_page.theme;
     let mut field = |label: &str, text: &str, style| {
         let text = words::excerpt(text, text_page.width * 3);
@@ -230,10 +231,14 @@ fn explain_healthy(text_page: &mut TextPage, selected: SelectedRun) {
     if let Some(doing) = describe_activity(selected) {
         field("Doing", &doing, theme.active);
     }
-    match selected.detail {
-        Some(Ok(detail)) => field("Task", &detail.task, Style::new()),
-        Some(Err(why)) => field("Unread", why, theme.suspect),
-        None => {}
+    if let Some(remedy) = selected.history.and_then(words::last_remedy) {
+        field("Remedy", &remedy.describe(), theme.ok);
+    }
+    if let Some(task) = selected.task() {
+        field("Task", task, Style::new());
+    }
+    if let Some(Err(why)) = selected.detail {
+        field("Unread", why, theme.suspect);
     }
 }
 

@@ -8,6 +8,7 @@ mod footer;
 mod group;
 mod header;
 mod help;
+mod history;
 mod inbox;
 mod inspector;
 mod journal;
@@ -71,6 +72,7 @@ pub fn draw(screen: &Screen, theme: &Theme) -> (Buffer, FrameFacts) {
                 Tab::Waterfall => waterfall::draw(canvas, screen, areas.list),
                 Tab::Journal => journal::draw(canvas, screen, areas.list),
                 Tab::Sources => sources::draw(canvas, screen, areas.list),
+                Tab::History => history::draw(canvas, screen, &areas),
             }
             header::banners(canvas, screen, areas.banner);
             match screen.selected() {
@@ -98,6 +100,7 @@ fn pane(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: Option<&Scroll
     let mut text_page = TextPage::new(theme, inner.width);
     let title = match screen.line() {
         None if screen.tab == Tab::Journal => journal::describe(&mut text_page, screen),
+        None if screen.tab == Tab::History => history::describe(&mut text_page, screen),
         None if screen.lists.is_fleet() => Line::default(),
         None => sources::describe(&mut text_page, screen, 0),
         Some(line) if matches!(line.item, ListItem::Source | ListItem::SettledRuns) => {

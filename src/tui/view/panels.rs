@@ -10,11 +10,12 @@ use super::words::{self, countdown, excerpt, ticking};
 use crate::model::inbox::Inbox;
 use crate::model::{Execution, KillMark, Outcome, Role, Verdict};
 use crate::present::activity;
-use crate::present::cells::{self, StateCell, Tone};
+use crate::present::cells::{self, StateCell};
 use crate::present::state_words::StateWord;
 use crate::support::clock::time_of_day;
 use crate::support::text::{count, span};
 use crate::tui::model::SelectedRun;
+use crate::tui::theme::Theme;
 
 /// The last argument is how many lines there is room for.
 type Panel = fn(&mut TextPage, SelectedRun, usize);
@@ -63,10 +64,12 @@ fn error(text_page: &mut TextPage, text: &str, lines: usize) {
 
 fn execution(text_page: &mut TextPage, selected: SelectedRun, room: usize) {
     let run = selected.run();
-    let moment = Some(run.last_moment())
-        .filter(|&at| at > 0)
-        .map_or_else(String::new, time_of_day);
-    state(text_page, cells::execution(run), moment);
+    let time = if run.last_moment() > 0 {
+        time_of_day(run.last_moment())
+    } else {
+        String::new()
+    };
+    state(text_page, cells::execution(run), time);
     if let Some(took) = selected.report.rows[selected.row].duration(selected.now) {
         match run.execution {
             Execution::Queued => fact(text_page, "waited", ticking(took)),
@@ -87,8 +90,18 @@ fn execution(text_page: &mut TextPage, selected: SelectedRun, room: usize) {
     if let Some(KillMark::Requested(at) | KillMark::Reconciling(at)) = run.kill {
         fact(text_page, "kill at", time_of_day(at));
     }
-    let open = !selected.report.rows[selected.row].settled;
-    let slots = open.then(|| selected.report.slots(selected.row)).flatten();
+    execution_extras(text_page, selected, room);
+}
+
+/// Writes as many further facts about the execution as there is room for.
+fn execution_extras(text_page: &mut TextPage, selected: SelectedRun, room: usize) {
+    let run = selected.run();
+    let is_settled = selected.report.rows[selected.row].settled;
+    let slots = if is_settled {
+        None
+    } else {
+        selected.report.slots(selected.row)
+    };
     let leaked = slots
         .as_ref()
         .map(|slots| slots.leaked.len())
@@ -133,9 +146,11 @@ fn completion(text_page: &mut TextPage, selected: SelectedRun, room: usize) {
     let run = selected.run();
     let cell = cells::completion(run);
     let bytes = run.completion.result_bytes;
-    let size = Some(bytes)
-        .filter(|&bytes| bytes > 0)
-        .map_or_else(String::new, |bytes| words::size(bytes.into()));
+    let size = if bytes > 0 {
+        words::size(bytes.into())
+    } else {
+        String::new()
+    };
     match cell.word {
         StateWord::NotComplete => text_page.line(theme.muted_text(if run.is_finished() {
             "none"
@@ -204,18 +219,12 @@ fn inbox(text_page: &mut TextPage, selected: SelectedRun, _room: usize) {
         }
     }
     if let Some(wake) = &run.wake {
-        fact(
-            text_page,
-            "wake",
-            styled(
-                if wake.dispatching {
-                    "dispatching"
-                } else {
-                    "pending"
-                },
-                theme.waiting,
-            ),
-        );
+        let state = if wake.dispatching {
+            "being sent"
+        } else {
+            "pending"
+        };
+        fact(text_page, "wake", styled(state, theme.waiting));
     }
     let own = Inbox::of(report, &run.session);
     if own.owed() > 0 {
@@ -249,75 +258,71 @@ fn inbox(text_page: &mut TextPage, selected: SelectedRun, _room: usize) {
 fn pending(text_page: &mut TextPage, selected: SelectedRun, room: usize) {
     let SelectedRun { report, row, .. } = selected;
     let theme = text_page.theme;
-    let all = report.rows[row].pending_descendants as usize;
-    let cause = report.finding_of(row);
+    let total = report.rows[row].pending_descendants;
+    let cause = report
+        .finding_of(row)
+        .map(|finding| finding.index)
+        .filter(|&cause| cause != row);
     let mut below: Vec<_> = report.pending_below(row).take(room + 1).collect();
     // A child that has ended is not pending, but it can still be the cause of the wait.
-    below.extend(
-        cause
-            .map(|cause| cause.index)
-            .filter(|&cause| below.is_empty() && report.ancestors(cause).any(|above| above == row)),
-    );
-    let entry = |below: usize, indent: usize| {
-        let run = report.run(below);
-        let state = cells::execution(report.run(below));
-        let name = styled(words::name(run), theme.verdict(report.rows[below].verdict));
-        let state = if state.tone == Tone::Good {
-            cells::inbox(report, below, selected.now)
-        } else {
-            state
-        };
-        Line::from(vec![
-            styled(format!("{:indent$}╰ ", ""), theme.border),
-            name,
-            theme.muted_text(format!(" {}", state.text)),
-        ])
-    };
-    let indent =
-        |below: usize| ((report.rows[below].depth - report.rows[row].depth - 1) as usize).min(6);
-    if all == 0 {
+    if below.is_empty()
+        && let Some(cause) = cause
+        && report.ancestors(cause).any(|above| above == row)
+    {
+        below.push(cause);
+    }
+    if below.len() > room {
+        let is_leaf = |below: &usize| report.rows[*below].pending_descendants == 0;
+        let leaf = cause.or_else(|| report.pending_below(row).find(is_leaf));
+        below.retain(|&below| Some(below) != leaf);
+        below.truncate(room.saturating_sub(2));
+        below.extend(leaf);
+    }
+    if total == 0 {
         text_page.line(theme.muted_text("none"));
     } else if below.len() < room {
-        text_page.line(styled(format!("{all} pending"), theme.waiting));
+        text_page.line(styled(format!("{total} pending"), theme.waiting));
     }
-    if below.len() <= room {
-        text_page
-            .lines
-            .extend(below.iter().map(|&below| entry(below, indent(below))));
-    } else {
-        let blocking = cause.map(|cause| cause.index).filter(|&cause| cause != row);
-        let leaf = blocking.or_else(|| {
-            report
-                .pending_below(row)
-                .find(|&below| report.rows[below].pending_descendants == 0)
-        });
-        text_page.line(styled(format!("{all} pending"), theme.waiting));
-        let above = below
-            .iter()
-            .filter(|&&below| Some(below) != leaf)
-            .take(room.saturating_sub(2));
-        text_page
-            .lines
-            .extend(above.map(|&below| entry(below, indent(below))));
-        text_page.lines.extend(leaf.map(|leaf| {
-            entry(
-                leaf,
-                report.rows[leaf]
-                    .depth
-                    .saturating_sub(report.rows[row].depth + 1)
-                    .min(3) as usize,
-            )
-        }));
+    for below in below {
+        text_page.line(pending_line(theme, selected, below));
     }
-    if let Some(own) = cause.filter(|cause| cause.index == row && !cause.blocks.is_empty()) {
-        fact(text_page, "blocks", count(own.blocks.len(), "run"));
-        let blocked = own.blocks.iter().take(room).map(|&blocked| {
-            styled(
-                format!("  {}", words::name(report.run(blocked))),
-                theme.verdict(report.rows[blocked].verdict),
-            )
-            .into()
-        });
-        text_page.lines.extend(blocked);
+    blocked_runs(text_page, selected, room);
+}
+
+fn pending_line(theme: &Theme, selected: SelectedRun, below: usize) -> Line<'static> {
+    const MAX_INDENT: u32 = 3;
+    let report = selected.report;
+    let row = &report.rows[below];
+    let levels = row
+        .depth
+        .saturating_sub(report.rows[selected.row].depth + 1);
+    let indent = levels.min(MAX_INDENT) as usize;
+    let mut state = cells::execution(&row.run);
+    if state.word == StateWord::Done {
+        state = cells::inbox(report, below, selected.now);
+    }
+    Line::from(vec![
+        styled(format!("{:indent$}╰ ", ""), theme.border),
+        styled(words::name(&row.run), theme.verdict(row.verdict)),
+        theme.muted_text(format!(" {}", state.text)),
+    ])
+}
+
+/// Writes the runs that the selected run's own finding blocks.
+fn blocked_runs(text_page: &mut TextPage, selected: SelectedRun, room: usize) {
+    let report = selected.report;
+    let Some(finding) = report.finding_of(selected.row) else {
+        return;
+    };
+    if finding.index != selected.row || finding.blocks.is_empty() {
+        return;
+    }
+    fact(text_page, "blocks", count(finding.blocks.len(), "run"));
+    for &blocked in finding.blocks.iter().take(room) {
+        let style = text_page.theme.verdict(report.rows[blocked].verdict);
+        text_page.line(styled(
+            format!("  {}", words::name(report.run(blocked))),
+            style,
+        ));
     }
 }

@@ -153,11 +153,14 @@ impl TreeRow<'_> {
             cells[VERDICT] = self.verdict();
         }
         cells[DOING] = doing_or_problem(theme, report, index).into();
-        cells[AGE] = theme
-            .muted_text(words::ticking(
-                row.cut_off_at.unwrap_or(self.now) - row.run.created_at,
-            ))
-            .into();
+        // A resumed run has a new record, and keeps only the time of its first start.
+        let born_at = row
+            .run
+            .session_started_at
+            .unwrap_or(Millis::MAX)
+            .min(row.run.created_at);
+        let age = row.cut_off_at.unwrap_or(self.now) - born_at;
+        cells[AGE] = theme.muted_text(words::ticking(age)).into();
         cells[ID] = theme
             .muted_text(row.run.id.chars().take(8).collect::<String>())
             .into();

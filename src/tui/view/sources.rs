@@ -188,7 +188,7 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, source: usize) -> Lin
             }
             Gateway::Down => "down, so remedies are edits that can be undone".into(),
             Gateway::Unknown(why) => format!("unknown, so edits are refused: {why}"),
-            Gateway::NotNeeded => "none: this is unstrand's own engine".into(),
+            Gateway::NotNeeded => "none is needed".into(),
         };
         text_page.field("Gateway", &gateway, plain);
         if let Some(outage) = source_state

@@ -25,7 +25,7 @@ pub fn verdict(
 ) -> Span<'static> {
     let cell = cells::verdict(report, row, screen.row_time_of(report));
     let finding = report.finding_of(row);
-    match finding.and_then(|finding| screen.ack(source, finding)) {
+    match finding.and_then(|finding| screen.ack(source, report, finding)) {
         Some(_) => theme.muted_text(format!("✓ {}", cell.text)),
         None => theme.cell(cell),
     }

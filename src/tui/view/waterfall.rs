@@ -12,6 +12,7 @@ use ratatui::style::Style;
 use super::canvas::{Canvas, styled};
 use super::table::{Column, ListTable, column};
 use super::{placeholder, tree, words};
+use crate::history::{MomentKind, RunHistory, RunTransition};
 use crate::model::{Execution, Report, Verdict};
 use crate::present::cells;
 use crate::support::clock::{Millis, time_of_day};
@@ -25,7 +26,7 @@ const COLUMNS: [Column; 3] = [
     column("TIME", 34).growing().chart(),
     column("VERDICT", 14),
 ];
-const LEGEND: &str = "─ queued  ▇ ran  ◆ yielded  · delivering  ╌ waiting";
+const LEGEND: &str = "─ queued  ▇ ran  ◆ yielded  · delivering  ╌ waiting  ✚ remedy";
 
 /// This many lines above and below the screen count towards a scale, so that scrolling does not
 /// change it.
@@ -70,7 +71,20 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         );
         if node.is_run() {
             tree::mark(canvas, screen, area, line);
+            let history = history_of(screen, line, &outline.report.run(node.row).id);
+            if let Some(history) = history {
+                earlier_turns(canvas, track, &scale, history);
+            }
             bar(canvas, track, &scale, &outline.report, node, now);
+            if let Some(history) = history {
+                past_incidents(
+                    canvas,
+                    track,
+                    &scale,
+                    history,
+                    outline.report.rows[node.row].settled,
+                );
+            }
             canvas.put(
                 table.cell(area, 2),
                 tree::verdict(theme, screen, line.source, &outline.report, node.row),
@@ -98,24 +112,101 @@ fn session_times(screen: &Screen, lines: &[ListLine]) -> Vec<Range<Millis>> {
     };
     let sessions = lines.chunk_by(|_, next| is_in_session(next));
     let times = sessions.flat_map(|session| {
-        let spans = session
-            .iter()
-            .filter_map(|line| screen.lists.run(line))
-            .map(|(report, row)| {
-                let run = report.run(row);
-                let working = matches!(run.execution, Execution::Running { .. })
-                    && report.rows[row].verdict == Verdict::Ok
-                    && report.rows[row].cut_off_at.is_none();
-                run.created_at..if working {
-                    screen.row_time_of(report)
-                } else {
-                    run.last_moment()
-                }
-            });
+        let spans = session.iter().filter_map(|line| run_time(screen, line));
         let time = spans.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end));
         std::iter::repeat_n(time.unwrap_or_default(), session.len())
     });
     times.collect()
+}
+
+fn history_of<'a>(screen: &'a Screen, line: &ListLine, id: &str) -> Option<&'a RunHistory> {
+    screen.lists.sources[line.source].timelines.by_run.get(id)
+}
+
+/// The time from a run's first event to its last, or to the present while it works.
+fn run_time(screen: &Screen, line: &ListLine) -> Option<Range<Millis>> {
+    let (report, index) = screen.lists.run(line)?;
+    let row = &report.rows[index];
+    let is_working =
+        matches!(row.run.execution, Execution::Running { .. }) && row.verdict == Verdict::Ok;
+    let mut start = row.run.created_at;
+    let mut end = match row.cut_off_at {
+        Some(at) => at,
+        None if is_working => screen.row_time_of(report),
+        None => row.run.last_moment(),
+    };
+    if let Some(history) = history_of(screen, line, &row.run.id) {
+        start = history
+            .moments
+            .first()
+            .map_or(start, |first| first.at.min(start));
+        end = words::last_remedy(history).map_or(end, |remedy| remedy.at.max(end));
+    }
+    Some(start..end)
+}
+
+/// Draws the recorded turns. The run's record has only the last one, which is drawn over them.
+fn earlier_turns(canvas: &mut Canvas, track: Rect, scale: &TimeScale, history: &RunHistory) {
+    let theme = canvas.theme;
+    let transitions: Vec<_> = history
+        .moments
+        .iter()
+        .filter_map(|moment| match moment.kind {
+            MomentKind::Transition(transition) => Some((scale.cell(moment.at), transition)),
+            _ => None,
+        })
+        .collect();
+    for (&(from, transition), &(until, _)) in transitions.iter().zip(transitions.iter().skip(1)) {
+        let (cells, symbol, style) = match transition {
+            RunTransition::Created => (from..until, "─", theme.waiting),
+            RunTransition::Started | RunTransition::Resumed => {
+                (from..until + 1, "▇", theme.waiting)
+            }
+            RunTransition::Yielded => (from + 1..until, "╌", theme.waiting),
+            _ => continue,
+        };
+        canvas.fill(cells_of(track, cells), symbol, style);
+    }
+}
+
+/// Draws the yields and the incidents that are over, and the remedies with who made the last and why.
+fn past_incidents(
+    canvas: &mut Canvas,
+    track: Rect,
+    scale: &TimeScale,
+    history: &RunHistory,
+    is_settled: bool,
+) {
+    let theme = canvas.theme;
+    let mut open = None;
+    for moment in &history.moments {
+        match moment.kind {
+            MomentKind::Opened { verdict, .. } => open = Some((scale.cell(moment.at), verdict)),
+            MomentKind::Resolved { .. } => {
+                if let Some((from, verdict)) = open.take() {
+                    canvas.fill(
+                        cells_of(track, from + 1..scale.cell(moment.at)),
+                        "╌",
+                        theme.verdict(verdict),
+                    );
+                }
+            }
+            MomentKind::Transition(_) | MomentKind::Remedy(_) => {}
+        }
+    }
+    for moment in &history.moments {
+        let (symbol, style) = match moment.kind {
+            MomentKind::Transition(RunTransition::Yielded) => ("◆", theme.waiting),
+            MomentKind::Remedy(_) => ("✚", theme.ok),
+            _ => continue,
+        };
+        let cell = scale.cell(moment.at) + 1;
+        canvas.fill(cells_of(track, cell..cell + 1), symbol, style);
+    }
+    if is_settled && let Some(remedy) = words::last_remedy(history) {
+        let tail = cells_of(track, scale.cells + 2..track.width);
+        canvas.put(tail, theme.muted_text(remedy.describe()));
+    }
 }
 
 fn cells_of(track: Rect, cells: Range<u16>) -> Rect {

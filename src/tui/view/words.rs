@@ -4,6 +4,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{joined, styled};
+use crate::history::{Moment, MomentKind, RunHistory};
 use crate::model::totals::UsageTotal;
 use crate::model::{Gateway, Report, Run, Verdict};
 use crate::present::activity;
@@ -74,7 +75,7 @@ impl Theme {
             Gateway::Down if report.counts.cut_off > 0 => styled("✕ gateway down", self.stranded),
             Gateway::Down => styled("✕ gateway down", self.suspect),
             Gateway::Unknown(_) => styled("▲ gateway unknown", self.suspect),
-            Gateway::NotNeeded => styled("● engine", self.ok),
+            Gateway::NotNeeded => styled(format!("● {}", report.context().runtime), self.ok),
         }
     }
 
@@ -182,4 +183,11 @@ pub fn usage(total: UsageTotal) -> Option<String> {
     ];
     let known: Vec<_> = parts.into_iter().flatten().collect();
     (!known.is_empty()).then(|| known.join(", "))
+}
+
+pub fn last_remedy(history: &RunHistory) -> Option<&Moment> {
+    history
+        .moments
+        .iter()
+        .rfind(|moment| matches!(moment.kind, MomentKind::Remedy(_)))
 }
