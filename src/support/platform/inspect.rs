@@ -1,6 +1,6 @@
-//! Looking at other programs' processes, and at file systems.
+//! Reads facts about other programs' processes, and about file systems.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
@@ -9,7 +9,8 @@ use rustix::process::{Pid, test_kill_process};
 pub(super) use os::stat;
 pub use os::{command_line, file_system, holders, start_mark};
 
-/// Whether the process still runs. With the `start_mark` it had, a reused pid is not taken for it.
+/// Whether the process still runs. If its `start_mark` is given, a later process with the same id
+/// does not count.
 pub fn is_running(pid: u32, mark: Option<u64>) -> bool {
     let valid = i32::try_from(pid).ok().and_then(Pid::from_raw);
     let exists = valid.is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH));
@@ -21,24 +22,25 @@ pub fn is_running(pid: u32, mark: Option<u64>) -> bool {
 #[cfg(target_os = "linux")]
 mod os {
     use std::fs;
+    use std::path::PathBuf;
 
     use super::*;
 
-    /// From `/proc/PID/stat`. A parent or a group outside our PID namespace reads as 0.
-    pub struct Stat {
+    /// The fields of `/proc/PID/stat` that we use. A parent or a group outside our PID namespace reads as 0.
+    pub struct ProcessStat {
         pub is_zombie: bool,
         pub parent: u32,
         pub group: u32,
-        /// In clock ticks since boot.
+        /// The start time, in clock ticks since boot.
         started: u64,
     }
 
-    pub fn stat(pid: u32) -> Option<Stat> {
+    pub fn stat(pid: u32) -> Option<ProcessStat> {
         let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
         let text = String::from_utf8_lossy(&bytes);
         // The program's name comes first, and may hold any byte.
         let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
-        Some(Stat {
+        Some(ProcessStat {
             is_zombie: *fields.first()? == "Z",
             parent: fields.get(1)?.parse().ok()?,
             group: fields.get(2)?.parse().ok()?,
@@ -62,7 +64,7 @@ mod os {
             .collect()
     }
 
-    /// The `wanted` processes that have this file open, among those that we may look into.
+    /// The `wanted` processes that have this file open, among those that we may inspect.
     pub fn holders(real_path: &Path, wanted: fn(u32) -> bool) -> Vec<u32> {
         let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
         let holds = |pid: &u32| {
@@ -98,50 +100,42 @@ mod os {
 mod os {
     use std::process::Command;
 
+    use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
     use super::*;
 
-    fn output(command: &mut Command) -> String {
-        let done = command.env("LC_ALL", "C").env("TZ", "UTC").output();
-        done.map(|done| String::from_utf8_lossy(&done.stdout).trim().to_owned())
-            .unwrap_or_default()
+    fn read_process<T>(pid: u32, read: impl FnOnce(&sysinfo::Process) -> T) -> Option<T> {
+        let pid = sysinfo::Pid::from_u32(pid);
+        let wanted = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
+        let mut system = System::new();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
+        system.process(pid).map(read)
     }
 
-    fn ps(pid: u32, column: &str) -> String {
-        output(Command::new("/bin/ps").args(["-o", column, "-p", &pid.to_string()]))
+    pub fn is_zombie(pid: u32) -> bool {
+        read_process(pid, sysinfo::Process::status) == Some(ProcessStatus::Zombie)
     }
 
-    /// launchd reaps at once, and asking would cost a process.
-    pub fn is_zombie(_pid: u32) -> bool {
-        false
-    }
-
-    /// When it started, in Unix seconds.
+    /// The time at which the process started, in Unix seconds.
     pub fn start_mark(pid: u32) -> Option<u64> {
-        let started =
-            jiff::civil::DateTime::strptime("%a %b %e %H:%M:%S %Y", ps(pid, "lstart=")).ok()?;
-        started
-            .to_zoned_datetime(jiff::tz::TimeZone::UTC)
-            .ok()?
-            .timestamp()
-            .as_second()
-            .try_into()
-            .ok()
+        // `sysinfo` gives zero for a process that we may not inspect.
+        read_process(pid, sysinfo::Process::start_time).filter(|time| *time != 0)
     }
 
     pub fn command_line(pid: u32) -> Vec<String> {
-        ps(pid, "command=")
-            .split_whitespace()
-            .map(str::to_owned)
-            .collect()
+        let words = read_process(pid, |process| process.cmd().to_vec()).unwrap_or_default();
+        let words = words.iter().map(|word| word.to_string_lossy().into_owned());
+        words.collect()
     }
 
+    /// `sysinfo` does not list open files, so this asks `lsof`, which is part of macOS.
     pub fn holders(real_path: &Path, wanted: fn(u32) -> bool) -> Vec<u32> {
-        let pids = output(
-            Command::new("/usr/sbin/lsof")
-                .args(["-t", "--"])
-                .arg(PathBuf::from(real_path)),
-        );
-        pids.lines()
+        let mut lsof = Command::new("/usr/sbin/lsof");
+        let Ok(output) = lsof.args(["-t", "--"]).arg(real_path).output() else {
+            return Vec::new();
+        };
+        String::from_utf8_lossy(&output.stdout)
+            .lines()
             .filter_map(|pid| pid.parse().ok())
             .filter(|pid| wanted(*pid))
             .collect()
