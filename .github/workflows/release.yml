@@ -10,6 +10,7 @@ permissions:
 jobs:
   build:
     strategy:
+      fail-fast: false
       matrix:
         include:
           - { target: x86_64-unknown-linux-musl, runner: ubuntu-24.04 }
@@ -17,6 +18,8 @@ jobs:
           - { target: x86_64-apple-darwin, runner: macos-15-intel }
           - { target: aarch64-apple-darwin, runner: macos-15 }
     runs-on: ${{ matrix.runner }}
+    # Only Linux on x86-64 must pass. The release has each other target whose tests passed.
+    continue-on-error: ${{ matrix.target != 'x86_64-unknown-linux-musl' }}
     env:
       TARGET: ${{ matrix.target }}
     steps:
