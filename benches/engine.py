@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+CHILDREN = 1000
 TRIVIAL = ["sh", "-c", "echo ok"]
 
 
@@ -45,7 +46,8 @@ class Client:
 @contextmanager
 def client(binary: Path, command: list[str]) -> Iterator[Client]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        env, pipe = {"HOME": home, "PATH": "/usr/bin:/bin"}, subprocess.PIPE
+        env = {"HOME": home, "PATH": "/usr/bin:/bin"}
+        pipe = subprocess.PIPE
         with subprocess.Popen([binary, "mcp", "--", *command], env=env, stdin=pipe, stdout=pipe, text=True) as server:
             yield Client(server)
 
@@ -60,23 +62,41 @@ def wait_latencies(binary: Path, count: int) -> list[float]:
     return latencies
 
 
-def swarm_seconds(binary: Path, count: int) -> float:
+def mcp_seconds(binary: Path, count: int) -> float:
     """From the first spawn until every result has been read, over MCP."""
     with client(binary, TRIVIAL) as engine:
         began = time.perf_counter()
-        pending, results = [engine.spawn() for _ in range(count)], []
+        pending = [engine.spawn() for _ in range(count)]
+        results = []
         while pending:
             reply = engine.call("agents_wait", ids=pending)
-            pending, results = reply["pending"], results + [item["result"] for item in reply["completed"]]
+            pending = reply["pending"]
+            results += [item["result"] for item in reply["completed"]]
         took = time.perf_counter() - began
     if results != ["ok"] * count:
         raise RuntimeError(f"wrong results: {set(results)}")
     return took
 
 
+def shell_seconds(binary: Path, count: int) -> float:
+    """From the start of `unstrand spawn` until `unstrand wait` has printed every result."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        options: Json = {"env": {"HOME": home, "PATH": "/usr/bin:/bin"}, "stdout": subprocess.PIPE, "check": True}
+        began = time.perf_counter()
+        subprocess.run(
+            [binary, "spawn", "--group", "g", "--each", "-", "--", *TRIVIAL], input=b"t\n" * count, **options
+        )
+        results = subprocess.run([binary, "wait", "--group", "g"], **options).stdout
+        took = time.perf_counter() - began
+    if results != b"ok\n" * count:
+        raise RuntimeError(f"wrong results: {set(results.splitlines())}")
+    return took
+
+
 def xargs_seconds(count: int) -> float:
     began = time.perf_counter()
-    subprocess.run(["xargs", "-P8", "-n1", *TRIVIAL], input=b"t\n" * count, stdout=subprocess.DEVNULL, check=True)
+    env = {"PATH": "/usr/bin:/bin"}
+    subprocess.run(["xargs", "-P8", "-n1", *TRIVIAL], input=b"t\n" * count, env=env, stdout=subprocess.PIPE, check=True)
     return time.perf_counter() - began
 
 
@@ -96,17 +116,23 @@ def main() -> None:
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--quick", action="store_true")
     args = parser.parse_args()
-    waits, repeats = (100, 1) if args.quick else (500, 3)
+    waits, repeats = (100, 1) if args.quick else (500, 5)
 
     latencies = wait_latencies(args.binary, waits)
-    pairs = [(swarm_seconds(args.binary, 1000), xargs_seconds(1000)) for _ in range(repeats)]
-    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    # The three take turns, so that a busy moment of the machine affects them all.
+    rounds = [
+        (shell_seconds(args.binary, CHILDREN), mcp_seconds(args.binary, CHILDREN), xargs_seconds(CHILDREN))
+        for _ in range(repeats)
+    ]
+    shell, over_mcp, xargs = map(statistics.median, zip(*rounds, strict=True))
     memory = idle_supervisor(args.binary)
-    median, p99 = statistics.median(latencies), statistics.quantiles(latencies, n=100, method="inclusive")[-1]
+    median = statistics.median(latencies)
+    p99 = statistics.quantiles(latencies, n=100, method="inclusive")[-1]
 
     rows = [
         (f"From a child's exit to the reply, {waits} waits", f"median {median:.0f} ms, p99 {p99:.0f} ms", "p99 50 ms"),
-        ("1,000 collectors, 8 at once", f"{ours:.2f} s, {ours / theirs:.1f} times `xargs -P8`", "10 times"),
+        ("1,000 children by `spawn` and `wait`", f"{shell:.2f} s, {shell / xargs:.1f} times `xargs -P8`", "3 times"),
+        ("The same over MCP, one call each", f"{over_mcp:.2f} s, {over_mcp / xargs:.1f} times `xargs -P8`", "10 times"),
         (
             "An idle supervisor",
             f"{memory['Anonymous']:.1f} MiB of its own, {memory['Rss']:.1f} with shared code",

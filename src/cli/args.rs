@@ -36,7 +36,7 @@ pub struct Global {
     /// The embedded engine's directory
     #[arg(long, global = true, value_name = "DIR")]
     pub swarm_dir: Option<PathBuf>,
-    /// For mcp and call, the outside parent that owns the runs [default: the working directory]
+    /// For spawn, wait, mcp and call, the outside parent that owns the runs [default: the working directory]
     #[arg(long, global = true, value_name = "NAME")]
     pub session: Option<String>,
     /// Reach the sources on this host over SSH, or one of them with HOST:DIR; repeatable
@@ -103,8 +103,12 @@ pub enum Command {
     TestAlert(super::watch::SinkArgs),
     /// Serve a store on standard input and output; --host runs this over SSH
     Serve,
+    /// Start one run on the built-in engine for each task, and print their ids
+    Spawn(super::spawn::SpawnArgs),
+    /// Wait until runs of the built-in engine have finished, and print their results
+    Wait(super::wait::WaitArgs),
     /// Serve the engine's tools over MCP stdio, to run swarms of sub-agents
-    Mcp(engine::Args),
+    Mcp(engine::ChildCommandArgs),
     /// Call one of the engine's tools, and print its reply as JSON
     Call(engine::CallArgs),
     /// Print a shell's completion script

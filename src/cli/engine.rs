@@ -14,7 +14,7 @@ use crate::engine::{
 use crate::support::home::{self, Home};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ChildCommandArgs {
     /// Run sub-agents with this command: the task on stdin, the result on stdout [default: Claude Code]
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<String>,
@@ -28,10 +28,10 @@ pub struct CallArgs {
     #[arg(default_value = "{}")]
     json: String,
     #[command(flatten)]
-    child: Args,
+    child: ChildCommandArgs,
 }
 
-pub fn mcp(app: &App, args: Args) -> Result<Exit> {
+pub fn mcp(app: &App, args: ChildCommandArgs) -> Result<Exit> {
     let (dir, client) = swarm_and_client(app, args.command)?;
     mcp::serve(Engine::open(&dir)?, client)?;
     Ok(Exit::Fine)

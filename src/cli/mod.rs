@@ -22,8 +22,10 @@ mod select;
 mod serve;
 mod show;
 mod sources;
+mod spawn;
 mod targets;
 mod thresholds;
+mod wait;
 mod watch;
 
 use std::process::ExitCode;
@@ -119,6 +121,8 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         Command::Snooze(args) => ack::run(&app, args.common, Some(args.span)),
         Command::TestAlert(sinks) => watch::test_alert(&app, sinks),
         Command::Serve => serve::run(&app),
+        Command::Spawn(args) => spawn::run(&app, args),
+        Command::Wait(args) => wait::run(&app, args),
         Command::Mcp(args) => engine::mcp(&app, args),
         Command::Call(args) => engine::call(&app, args),
         Command::Completions { shell } => args::completions(shell),

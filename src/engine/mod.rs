@@ -36,7 +36,7 @@ use rusqlite::Connection;
 
 pub use format::{ensure_exists, has_store};
 pub use runtime::{EngineRuntime, RUNTIME_NAME};
-pub use settings::EngineSettings;
+pub use settings::{CLAUDE_CLI, EngineSettings};
 pub use source::SwarmStore;
 
 use crate::support::home::Home;

@@ -14,14 +14,14 @@ fn with_schema(script: &str) -> Value {
 }
 
 #[test]
-fn arm_a_returns_stdout_less_one_trailing_newline_and_the_task_stays_data() {
+fn a_collector_returns_stdout_less_one_trailing_newline_and_the_task_stays_data() {
     let swarm = Swarm::of("cat; echo");
     let task = "/usage @child.sh $(touch hit) `touch hit` 'gämma'\n";
-    let id = swarm.spawn(json!({"task": task, "collect": true, "groupId": "g", "label": "arm", "lightContext": true}));
+    let id = swarm.spawn(json!({"task": task, "collect": true, "groupId": "g", "label": "name", "lightContext": true}));
     let done = swarm.completion(&id);
     assert_eq!(
         [&done["status"], &done["result"], &done["label"]],
-        ["done", task, "arm"]
+        ["done", task, "name"]
     );
     assert!(!swarm.path("hit").exists());
     assert_eq!(
@@ -31,7 +31,7 @@ fn arm_a_returns_stdout_less_one_trailing_newline_and_the_task_stays_data() {
 }
 
 #[test]
-fn arm_b_sends_a_bad_value_back_and_takes_the_corrected_one() {
+fn a_value_that_does_not_fit_the_schema_is_refused_and_can_be_corrected() {
     let done = with_schema(
         r#"unstrand call structured_output '{"result": {"word": 5}}' && exit 9
            call structured_output '{"result": {"word": "delta"}}'"#,
@@ -44,7 +44,7 @@ fn arm_b_sends_a_bad_value_back_and_takes_the_corrected_one() {
 }
 
 #[test]
-fn arm_b_takes_json_given_as_text_and_says_why_other_text_fails() {
+fn json_given_as_text_is_accepted_and_other_text_fails_with_the_reason() {
     assert_eq!(
         with_schema(r#"echo '{"word": "delta"}'"#)["structured"]["word"],
         "delta"
@@ -78,7 +78,7 @@ fn a_structured_output_call_that_lands_after_the_end_is_not_lost() {
 }
 
 #[test]
-fn arm_c_a_collector_that_yields_is_admitted_and_frees_its_slot() {
+fn a_collector_that_yields_is_admitted_and_frees_its_slot() {
     let swarm = Swarm::of(
         r#"case $(cat) in
            message) call sessions_yield '{"message": "gamma"}';;
@@ -94,7 +94,7 @@ fn arm_c_a_collector_that_yields_is_admitted_and_frees_its_slot() {
 }
 
 #[test]
-fn a_failure_gives_its_cause_and_what_was_said() {
+fn a_failure_gives_its_cause_and_the_output_so_far() {
     let swarm = Swarm::of("echo half; echo 'no disk' >&2; eval \"$(cat)\"");
     for (task, cause) in [("exit 3", "status 3: no disk"), ("kill -9 $$", "SIGKILL")] {
         let failed = swarm.completion(&swarm.collector(task));
@@ -114,7 +114,7 @@ fn a_failure_gives_its_cause_and_what_was_said() {
 }
 
 #[test]
-fn output_past_the_cap_is_cut_and_says_so_and_a_child_need_not_read_its_task() {
+fn output_past_the_limit_is_cut_and_says_so_and_a_child_need_not_read_its_task() {
     let swarm = Swarm::of("yes é | head -c 3000000");
     let done = swarm.completion(&swarm.collector(&"x".repeat(500_000)));
     let result = done["result"].as_str().unwrap();
@@ -144,18 +144,18 @@ fn a_wait_honours_its_timeout_and_checks_ownership_while_the_queue_keeps_its_ord
         ["running", "queued", "queued"]
     );
 
-    let stranger = |tool, arguments: Value, status| {
+    let as_other_session = |tool, arguments: Value, status| {
         swarm.json(
             &["call", "--session", "other", tool, &arguments.to_string()],
             status,
         )
     };
     assert_eq!(
-        stranger("agents_wait", json!({"ids": [ids[0]]}), 0)["errors"][0]["error"],
+        as_other_session("agents_wait", json!({"ids": [ids[0]]}), 0)["errors"][0]["error"],
         "not_owner"
     );
     assert_eq!(
-        stranger(
+        as_other_session(
             "subagents",
             json!({"action": "cancel", "taskId": ids[0]}),
             1
@@ -163,7 +163,7 @@ fn a_wait_honours_its_timeout_and_checks_ownership_while_the_queue_keeps_its_ord
         "forbidden"
     );
     assert_eq!(
-        stranger(
+        as_other_session(
             "sessions_send",
             json!({"sessionKey": ids[0], "message": "m"}),
             1
@@ -191,15 +191,29 @@ fn a_wait_honours_its_timeout_while_another_program_holds_the_write_lock() {
     assert_eq!(swarm.completion(&id)["status"], "failed");
 }
 
+/// This is not a test. The next test starts it as a process that leaves its group and its parent.
+/// It is not one of Apple's programs, whose environment macOS hides from a kill.
+#[test]
+#[ignore = "another test runs it as a helper process"]
+fn escape_into_a_new_session() {
+    if let Some(pid_file) = std::env::var_os("ESCAPED_PID_FILE") {
+        rustix::process::setsid().unwrap();
+        std::fs::write(pid_file, std::process::id().to_string()).unwrap();
+        std::thread::sleep(std::time::Duration::from_secs(300));
+    }
+}
+
 #[test]
 fn cancel_and_timeout_end_the_whole_process_tree() {
     let swarm = Swarm::of(
         r#"name=$(cat); echo so far
-           (perl -e 'use POSIX; setsid; sleep 300' & echo $! >"$name.escaped")
+           (ESCAPED_PID_FILE=$name.escaped ./tests --ignored escape_into >/dev/null &)
+           until [ -s "$name.escaped" ]; do sleep 0.05; done
            env -i sleep 300 &
            echo $! $(cat "$name.escaped") >"$name.tmp"; mv "$name.tmp" "$name"
            trap '' TERM; wait"#,
     );
+    std::os::unix::fs::symlink(std::env::current_exe().unwrap(), swarm.path("tests")).unwrap();
     let killed = swarm.collector("killed");
     let mut pids = swarm.pids("killed").to_vec();
     assert_eq!(
@@ -212,9 +226,7 @@ fn cancel_and_timeout_end_the_whole_process_tree() {
         .completion(&swarm.spawn(json!({"task": "late", "collect": true, "runTimeoutSeconds": 4})));
     assert_eq!([&late["status"], &late["result"]], ["timeout", "so far"]);
     pids.extend(swarm.pids("late"));
-    until("every process gone", || {
-        pids.iter().all(|&pid| is_gone(pid)).then_some(())
-    });
+    wait_until_gone(&pids);
 }
 
 #[test]
@@ -242,7 +254,7 @@ fn a_named_command_takes_a_model_and_no_environment_is_stored() {
 }
 
 #[test]
-fn an_old_run_is_forgotten_with_its_output() {
+fn an_old_run_is_pruned_with_its_output() {
     let swarm = Swarm::of("cat");
     let old = swarm.collector("old");
     swarm.completion(&old);
@@ -252,11 +264,7 @@ fn an_old_run_is_forgotten_with_its_output() {
         .unwrap();
     let new = swarm.collector("new");
     assert_eq!(each(&swarm.runs().into(), "id"), [new]);
-    assert!(
-        !swarm
-            .path(&format!(".local/state/unstrand/swarm/turns/{old}.1"))
-            .exists()
-    );
+    assert!(!swarm.path(&format!("{SWARM_DIR}/turns/{old}.1")).exists());
 }
 
 #[test]

@@ -8,11 +8,11 @@ use proptest::test_runner::TestRunner;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::mcp::Client;
+use crate::mcp::McpClient;
 use crate::swarm::*;
 
 #[test]
-fn a_wait_that_is_already_blocked_settles_a_lost_run_and_starts_the_queue() {
+fn a_wait_that_is_already_blocked_recovers_a_lost_run_and_starts_the_queue() {
     let swarm = Swarm::of("task=$(cat); echo $task; pids $task; [ $task = next ] || gate never")
         .with("max_concurrent = 1");
     let [lost, next] = ["lost", "next"].map(|task| swarm.collector(task));
@@ -33,7 +33,7 @@ fn a_wait_that_is_already_blocked_settles_a_lost_run_and_starts_the_queue() {
 }
 
 #[test]
-fn a_surviving_supervisor_settles_a_lost_run_with_no_tool_call() {
+fn a_surviving_supervisor_recovers_a_lost_run_with_no_tool_call() {
     let swarm = Swarm::of("pids $(cat); gate never");
     let [lost, _] = ["lost", "survivor"].map(|task| swarm.collector(task));
     swarm.pids("survivor");
@@ -49,8 +49,8 @@ fn a_result_that_was_finished_but_not_committed_survives_its_supervisor() {
     let holder = swarm.database();
     holder.execute_batch("BEGIN IMMEDIATE").unwrap();
     swarm.write("go", "");
-    let file = format!(".local/state/unstrand/swarm/turns/{id}.1");
-    until("its ending on file", || {
+    let file = format!("{SWARM_DIR}/turns/{id}.1");
+    until("the end in the turn's file", || {
         swarm.read(&file).contains("ended").then_some(())
     });
     kill(&[supervisor]);
@@ -76,60 +76,49 @@ fn a_crash_in_the_turn_that_reads_an_inbox_redelivers_it() {
     assert_eq!(each(&swarm.inbox(), "result"), ["1"]);
 }
 
-/// The swarm's supervisors and their children, known by its directory in their arguments.
+/// The swarm's supervisors and their children, which all have its home in their arguments.
 fn processes(swarm: &Swarm) -> Vec<i32> {
-    let ps = swarm
-        .program("ps")
-        .args(["-axww", "-o", "pid=,args="])
-        .output()
-        .unwrap();
-    let home = swarm
-        .path("")
-        .file_name()
-        .unwrap()
-        .to_str()
-        .unwrap()
-        .to_owned();
-    let listing = String::from_utf8_lossy(&ps.stdout);
-    let ours = listing.lines().filter(|line| line.contains(&home));
-    ours.map(|line| line.split_whitespace().next().unwrap().parse().unwrap())
-        .collect()
+    let home = swarm.path("");
+    let name = home.file_name().unwrap().to_str().unwrap();
+    let mut processes = live_processes();
+    processes.retain(|(_, command_line)| command_line.contains(name));
+    processes.into_iter().map(|(pid, _)| pid).collect()
 }
 
-/// What the outside parent has been told, and so must go on being true.
+/// What the outside parent has been told. All of it must stay true.
 #[derive(Default)]
-struct Ledger {
+struct ParentView {
+    /// The task of each collector, by its id.
     collectors: BTreeMap<String, String>,
     announcers: BTreeSet<String>,
     completed: BTreeMap<String, Value>,
-    heard: BTreeSet<String>,
+    announced: BTreeSet<String>,
 }
 
-impl Ledger {
-    fn work(&mut self, client: &mut Client, round: usize) -> Option<()> {
-        let id = |reply: &Value| reply["runId"].as_str().unwrap().to_owned();
-        let active = client.call("subagents", json!({"recentMinutes": 0}))?["active"]
-            .as_array()?
-            .len();
-        for nth in active..8 {
-            let (task, collect) = (
-                format!("task-{round}-{nth}"),
-                !(round + nth).is_multiple_of(3),
-            );
-            let task = if collect { task } else { "lead".into() };
-            let spawned =
-                id(&client.call("sessions_spawn", json!({"task": task, "collect": collect}))?);
-            match collect {
-                true => _ = self.collectors.insert(spawned, task),
-                false => _ = self.announcers.insert(spawned),
+/// Each method returns `None` if the server was killed during it.
+impl ParentView {
+    /// Spawns runs until eight are active, and reads what has finished.
+    fn work(&mut self, client: &mut McpClient, round: usize) -> Option<()> {
+        let list = client.call("subagents", json!({"recentMinutes": 0}))?;
+        for nth in list["active"].as_array()?.len()..8 {
+            let mut spawn = |arguments| {
+                let reply = client.call("sessions_spawn", arguments)?;
+                Some(reply["runId"].as_str().unwrap().to_owned())
+            };
+            if (round + nth).is_multiple_of(3) {
+                self.announcers.insert(spawn(json!({"task": "lead"}))?);
+            } else {
+                let task = format!("task-{round}-{nth}");
+                let id = spawn(json!({"task": task, "collect": true}))?;
+                self.collectors.insert(id, task);
             }
         }
-        self.listen(client, 0.0)
+        self.read_results(client, 0.0)
     }
 
-    fn listen(&mut self, client: &mut Client, seconds: f64) -> Option<()> {
+    fn read_results(&mut self, client: &mut McpClient, seconds: f64) -> Option<()> {
         let inbox = client.call("sessions_yield", json!({"timeoutSeconds": seconds}))?;
-        self.heard.extend(
+        self.announced.extend(
             inbox["inbox"]
                 .as_array()?
                 .iter()
@@ -164,11 +153,15 @@ fn two_hundred_sigkills_in_a_busy_swarm_lose_nothing_and_strand_nothing() {
     .with("max_concurrent = 3");
     let mut runner = TestRunner::deterministic();
     let mut random = |below: usize| (0..below).new_tree(&mut runner).unwrap().current();
-    let (mut ledger, mut client) = (Ledger::default(), Client::of(&swarm));
-    let (mut kills, mut round) = (0, 0);
+    let mut parent = ParentView::default();
+    let mut client = McpClient::of(&swarm);
+    let mut kills = 0;
+    let mut round = 0;
     while kills < 200 {
         round += 1;
-        let (pause, pick, server) = (random(60), random(1000), client.server.id() as i32);
+        let pause = random(60);
+        let pick = random(1000);
+        let server = client.server.id() as i32;
         let killer = || {
             std::thread::sleep(Duration::from_millis(pause as u64));
             let all = [processes(&swarm), vec![server]].concat();
@@ -185,17 +178,17 @@ fn two_hundred_sigkills_in_a_busy_swarm_lose_nothing_and_strand_nothing() {
         };
         let (hit, server_died) = std::thread::scope(|scope| {
             let killer = scope.spawn(killer);
-            ledger.work(&mut client, round);
+            parent.work(&mut client, round);
             killer.join().unwrap()
         });
         kills += usize::from(hit);
         if server_died {
-            client = Client::of(&swarm);
+            client = McpClient::of(&swarm);
         }
     }
 
-    until("every run settled", || {
-        ledger.listen(&mut client, 0.1).unwrap();
+    until("every run finished", || {
+        parent.read_results(&mut client, 0.1).unwrap();
         swarm
             .runs()
             .iter()
@@ -203,20 +196,20 @@ fn two_hundred_sigkills_in_a_busy_swarm_lose_nothing_and_strand_nothing() {
             .then_some(())
     });
     until("an empty inbox", || {
-        let before = ledger.heard.len();
-        ledger.listen(&mut client, 0.0).unwrap();
+        let before = parent.announced.len();
+        parent.read_results(&mut client, 0.0).unwrap();
         let events = swarm
             .database()
             .query_row("SELECT count(*) FROM events", [], |row| {
                 row.get::<_, i64>(0)
             });
-        (before == ledger.heard.len() && events.unwrap() == 0).then_some(())
+        (before == parent.announced.len() && events.unwrap() == 0).then_some(())
     });
     assert_eq!(swarm.json(&["audit", "--json"], 0)["findings"], json!([]));
 
     let mut done = 0;
-    for (id, task) in &ledger.collectors {
-        let told = &ledger.completed[id];
+    for (id, task) in &parent.collectors {
+        let told = &parent.completed[id];
         let now = client.call("agents_wait", json!({"ids": [id]})).unwrap();
         assert_eq!(now["completed"][0], *told, "a record changed");
         assert!(
@@ -226,7 +219,7 @@ fn two_hundred_sigkills_in_a_busy_swarm_lose_nothing_and_strand_nothing() {
         done += usize::from(told["status"] == "done");
     }
     assert!(
-        done > 0 && done < ledger.collectors.len(),
+        done > 0 && done < parent.collectors.len(),
         "the kills must hit some runs and miss others"
     );
     let read = swarm.read("read");
@@ -234,11 +227,11 @@ fn two_hundred_sigkills_in_a_busy_swarm_lose_nothing_and_strand_nothing() {
         let id = run["id"].as_str().unwrap();
         let announces = run["surfaces"]["wait"].is_null();
         assert!(
-            !announces || ledger.heard.contains(id) || read.contains(id),
-            "nobody heard of {run}"
+            !announces || parent.announced.contains(id) || read.contains(id),
+            "nobody was given the result of {run}"
         );
     }
-    assert!(ledger.announcers.is_subset(&ledger.heard));
+    assert!(parent.announcers.is_subset(&parent.announced));
     until("no process left", || {
         processes(&swarm).is_empty().then_some(())
     });

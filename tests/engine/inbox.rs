@@ -69,8 +69,7 @@ fn an_enqueue_that_fails_is_tried_again_and_the_result_is_kept() {
     swarm.database().execute_batch(refuse).unwrap();
     swarm.write("go", "");
     until("the cause in the log", || {
-        let logs = std::fs::read_dir(swarm.path(".local/state/unstrand/logs"));
-        logs.ok()?.next().map(drop)
+        swarm.log().contains("disk full").then_some(())
     });
     assert_eq!(
         swarm.call("sessions_yield", json!({"timeoutSeconds": 0}))["inbox"],

@@ -9,4 +9,8 @@ mod inbox;
 mod manual;
 mod mcp;
 mod operator;
+mod processes;
+mod shell;
+mod storage;
 mod swarm;
+mod waiting;

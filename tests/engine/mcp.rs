@@ -5,18 +5,22 @@ use serde_json::{Value, json};
 
 use crate::swarm::*;
 
-pub struct Client {
+pub struct McpClient {
     pub server: Child,
     replies: BufReader<ChildStdout>,
     requests: u32,
 }
 
-impl Client {
+impl McpClient {
     pub fn of(swarm: &Swarm) -> Self {
-        Self::start(&mut swarm.command(&["mcp", "--", "sh", "child.sh"]))
+        Self::named("test", swarm)
     }
 
-    fn start(command: &mut Command) -> Self {
+    fn named(name: &str, swarm: &Swarm) -> Self {
+        Self::start(name, swarm.command(&["mcp"]).args(CHILD))
+    }
+
+    fn start(name: &str, command: &mut Command) -> Self {
         let mut server = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -28,7 +32,7 @@ impl Client {
             replies,
             requests: 0,
         };
-        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": name, "version": "1"}});
         client.request("initialize", hello).unwrap();
         client.write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         client
@@ -42,16 +46,16 @@ impl Client {
             .ok()
     }
 
-    fn ask(&mut self, method: &str, params: Value) -> Option<()> {
+    fn send_request(&mut self, method: &str, params: Value) -> Option<()> {
         self.requests += 1;
         self.write(
             json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
         )
     }
 
-    /// Nothing, if the server has died.
+    /// Returns `None` if the server has died.
     fn request(&mut self, method: &str, params: Value) -> Option<Value> {
-        self.ask(method, params)?;
+        self.send_request(method, params)?;
         let lines = (&mut self.replies).lines();
         let mut replies = lines.map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
         Some(replies.find(|reply| reply["id"] == self.requests)?["result"].take())
@@ -77,7 +81,7 @@ impl Client {
     }
 }
 
-impl Drop for Client {
+impl Drop for McpClient {
     fn drop(&mut self) {
         _ = self.server.kill();
         _ = self.server.wait();
@@ -87,7 +91,7 @@ impl Drop for Client {
 #[test]
 fn runs_outlive_a_killed_server_and_a_client_that_reconnects_finds_them() {
     let swarm = Swarm::of("gate go; cat");
-    let mut client = Client::of(&swarm);
+    let mut client = McpClient::of(&swarm);
     let id = client
         .call("sessions_spawn", json!({"task": "kept", "collect": true}))
         .unwrap()["runId"]
@@ -95,15 +99,16 @@ fn runs_outlive_a_killed_server_and_a_client_that_reconnects_finds_them() {
     assert_mentions(client.call("sessions_spawn", json!({})).unwrap(), "task");
     drop(client);
     swarm.write("go", "");
-    let reply = Client::of(&swarm).call("agents_wait", json!({"ids": [id], "timeoutSeconds": 120}));
+    let reply =
+        McpClient::of(&swarm).call("agents_wait", json!({"ids": [id], "timeoutSeconds": 120}));
     assert_eq!(reply.unwrap()["completed"][0]["result"], "kept");
 }
 
 #[test]
 fn a_blocked_call_holds_up_no_other_and_a_cancelled_one_takes_no_events() {
     let swarm = Swarm::of("cat");
-    let mut client = Client::of(&swarm);
-    client.ask(
+    let mut client = McpClient::of(&swarm);
+    client.send_request(
         "tools/call",
         json!({"name": "sessions_yield", "arguments": {"timeoutSeconds": 600}}),
     );
@@ -116,7 +121,7 @@ fn a_blocked_call_holds_up_no_other_and_a_cancelled_one_takes_no_events() {
         .unwrap();
     assert_eq!(each(&inbox["inbox"], "result"), ["once"]);
 
-    client.ask(
+    client.send_request(
         "tools/call",
         json!({"name": "sessions_yield", "arguments": {"timeoutSeconds": 600}}),
     );
@@ -131,9 +136,9 @@ fn a_blocked_call_holds_up_no_other_and_a_cancelled_one_takes_no_events() {
 #[test]
 fn a_collector_is_offered_structured_output_and_never_sessions_yield() {
     let swarm = Swarm::of("echo $UNSTRAND_TURN_TOKEN $UNSTRAND_SWARM_DIR");
-    let said =
+    let done =
         swarm.completion(&swarm.spawn(json!({"task": "t", "collect": true, "outputSchema": {}})));
-    let (token, dir) = said["result"].as_str().unwrap().split_once(' ').unwrap();
+    let (token, dir) = done["result"].as_str().unwrap().split_once(' ').unwrap();
     let mut as_collector = swarm.command(&["mcp"]);
     as_collector
         .env("UNSTRAND_TURN_TOKEN", token)
@@ -145,11 +150,78 @@ fn a_collector_is_offered_structured_output_and_never_sessions_yield() {
         "sessions_send",
     ];
     assert_eq!(
-        Client::start(&mut as_collector).tools(),
+        McpClient::start("test", &mut as_collector).tools(),
         [&common[..], &["structured_output"]].concat()
     );
     assert_eq!(
-        Client::of(&swarm).tools(),
+        McpClient::of(&swarm).tools(),
         [&common[..], &["sessions_yield"]].concat()
     );
+}
+
+/// A child prints its task's first letter as many times as the rest of the task says.
+const LONG_RESULTS: &str = r#"read letter count; head -c $count /dev/zero | tr '\0' $letter"#;
+
+#[test]
+fn claude_reads_a_long_inbox_in_parts_and_no_event_leaves_it_unread() {
+    let swarm = Swarm::of(LONG_RESULTS).with("max_concurrent = 1");
+    let tasks = ["a 300000", "b 300000", "c 1000000", "d 5"];
+    let ids = tasks.map(|task| swarm.spawn(json!({"task": task})));
+    swarm.sees(&ids[3], "done");
+    let read = |client: &mut McpClient| -> String {
+        let reply = client.call("sessions_yield", json!({})).unwrap();
+        assert!(reply.to_string().len() < 500_000);
+        let results = each(&reply["inbox"], "result");
+        results.iter().filter_map(Value::as_str).collect()
+    };
+
+    let mut client = McpClient::named("claude-code", &swarm);
+    assert_eq!(read(&mut client), "a".repeat(300_000));
+    assert_eq!(read(&mut client), "b".repeat(300_000));
+    assert_eq!(read(&mut client), "c".repeat(400_000));
+    drop(client);
+
+    let mut reconnected = McpClient::named("claude-code", &swarm);
+    let long_result = [(); 3].map(|()| read(&mut reconnected)).concat();
+    assert_eq!(long_result, "c".repeat(1_000_000));
+    assert_eq!(read(&mut reconnected), "ddddd");
+}
+
+#[test]
+fn claude_gets_long_results_of_collectors_in_parts_and_another_client_gets_them_whole() {
+    let swarm = Swarm::of(LONG_RESULTS).with("max_concurrent = 1");
+    let ids = ["a 900000", "b 5"].map(|task| swarm.collector(task));
+    swarm.sees(&ids[1], "done");
+    let whole = McpClient::of(&swarm).call("agents_wait", json!({"ids": ids}));
+    assert_eq!(
+        whole.unwrap()["completed"][0]["result"],
+        "a".repeat(900_000)
+    );
+
+    let mut client = McpClient::named("claude-code", &swarm);
+    let first = client.call("agents_wait", json!({"ids": ids})).unwrap();
+    assert_eq!(first["pending"], json!([ids[1]]));
+    assert_eq!(each(&first["completed"], "parts"), [3]);
+    let mut result = first["completed"][0]["result"].as_str().unwrap().to_owned();
+    for part in [2, 3] {
+        let reply = client.call("agents_wait", json!({"ids": [ids[0]], "part": part}));
+        result += reply.unwrap()["completed"][0]["result"].as_str().unwrap();
+    }
+    assert_eq!(result, "a".repeat(900_000));
+}
+
+#[test]
+fn a_blocked_call_reports_progress_to_a_client_that_asks_for_it() {
+    let swarm = Swarm::of("cat");
+    let mut client = McpClient::of(&swarm);
+    let call = json!({
+        "name": "sessions_yield",
+        "arguments": {"timeoutSeconds": 120},
+        "_meta": {"progressToken": "wait"},
+    });
+    client.send_request("tools/call", call);
+    let line = (&mut client.replies).lines().next().unwrap().unwrap();
+    let message: Value = serde_json::from_str(&line).unwrap();
+    assert_eq!(message["method"], "notifications/progress");
+    assert_eq!(message["params"]["progressToken"], "wait");
 }

@@ -89,3 +89,42 @@ fn a_kill_ends_a_lead_with_everything_under_it_and_tells_its_parent_once() {
     );
     assert_eq!(each(&swarm.inbox(), "status"), ["killed"]);
 }
+
+#[test]
+fn a_kill_of_several_runs_starts_no_queued_run() {
+    let swarm = Swarm::of("pids $(cat); gate never");
+    let tasks = ["run-1", "run-2", "run-3", "run-4", "run-5"];
+    swarm.spawn_each(&["--concurrency", "2"], &tasks.join("\n"));
+    let running = [swarm.pids("run-1"), swarm.pids("run-2")].concat();
+    swarm.json(&["kill", "--filter", "run-", "--yes", "--json"], 0);
+    wait_until_gone(&running);
+    let turn_files = std::fs::read_dir(swarm.path(SWARM_DIR).join("turns"));
+    assert_eq!(turn_files.unwrap().count(), 2);
+    assert!(tasks[2..].iter().all(|task| !swarm.path(task).exists()));
+}
+
+#[test]
+fn a_retried_announce_child_does_its_task_again_and_its_parent_gets_the_new_result() {
+    let swarm = Swarm::of("[ -e mended ] || exit 3; cat");
+    let id = swarm.spawn(json!({"task": "the task"}));
+    assert_eq!(each(&swarm.inbox(), "status"), ["failed"]);
+    swarm.write("mended", "");
+    swarm.json(&["retry", &id, "--yes", "--json"], 0);
+    assert_eq!(each(&swarm.inbox(), "result"), ["the task"]);
+    swarm.printed(&["retry", &id, "--yes"], "", 1);
+}
+
+#[test]
+fn a_command_is_given_the_operators_message_in_another_turn() {
+    let swarm = Swarm::of("gate go; cat");
+    let id = swarm.collector("t");
+    swarm.json(&["send", &id, "say \"more\"", "--yes", "--json"], 0);
+    swarm.write("go", "");
+    let completion = swarm.completion(&id);
+    let event: serde_json::Value =
+        serde_json::from_str(completion["result"].as_str().unwrap()).unwrap();
+    assert_eq!(
+        event,
+        json!({"kind": "message", "from": "operator", "message": "say \"more\""})
+    );
+}

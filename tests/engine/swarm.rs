@@ -1,16 +1,21 @@
-//! A user with a home and a working directory of their own.
+//! A test's swarm, which has a temporary directory as its home and its working directory.
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// Every script can use these. A gate is a file that the test creates; `pids` publishes the
-/// child's process id and its supervisor's.
+pub use crate::processes::*;
+pub use crate::waiting::until;
+
+pub const SWARM_DIR: &str = ".local/state/unstrand/swarm";
+/// These words end a command that spawns runs, and make the test's script their child.
+pub const CHILD: [&str; 3] = ["--", "sh", "child.sh"];
+
+/// Every script can use these functions. `gate` waits until the test creates a file. `pids` writes
+/// the process ids of the child and of its supervisor to a file.
 const PRELUDE: &str = r#"
 call() { unstrand call "$@" >/dev/null; }
 gate() { until [ -e "$1" ]; do [ -d "$HOME" ] || exit 1; sleep 0.05; done; }
@@ -21,40 +26,13 @@ pub struct Swarm {
     home: TempDir,
 }
 
-#[track_caller]
-pub fn until<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
-    let began = Instant::now();
-    loop {
-        if let Some(found) = found() {
-            return found;
-        }
-        assert!(
-            began.elapsed() < Duration::from_secs(120),
-            "never saw {what}"
-        );
-        std::thread::sleep(Duration::from_millis(20));
-    }
+pub struct Printed {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
 }
 
-pub fn signal(pid: i32, signal: Signal) -> bool {
-    kill_process(Pid::from_raw(pid).unwrap(), signal).is_ok()
-}
-
-pub fn is_gone(pid: i32) -> bool {
-    let ps = Command::new("ps")
-        .args(["-o", "stat=", "-p", &pid.to_string()])
-        .output();
-    matches!(ps.unwrap().stdout.trim_ascii().first(), None | Some(b'Z'))
-}
-
-/// Kills the processes, and waits until they are dead.
-pub fn kill(pids: &[i32]) {
-    assert!(pids.iter().all(|&pid| signal(pid, Signal::KILL)));
-    until("their end", || {
-        pids.iter().all(|&pid| is_gone(pid)).then_some(())
-    });
-}
-
+/// One field of each object in a list.
 pub fn each(list: &Value, field: &str) -> Vec<Value> {
     list.as_array()
         .unwrap()
@@ -64,7 +42,7 @@ pub fn each(list: &Value, field: &str) -> Vec<Value> {
 }
 
 impl Swarm {
-    /// `script` is every child.
+    /// Every child of the swarm runs this shell script.
     pub fn of(script: &str) -> Self {
         let swarm = Self {
             home: tempfile::tempdir().unwrap(),
@@ -87,7 +65,7 @@ impl Swarm {
     }
 
     pub fn database(&self) -> rusqlite::Connection {
-        rusqlite::Connection::open(self.path(".local/state/unstrand/swarm/swarm.sqlite")).unwrap()
+        rusqlite::Connection::open(self.path(SWARM_DIR).join("swarm.sqlite")).unwrap()
     }
 
     pub fn write(&self, name: &str, text: &str) {
@@ -99,7 +77,7 @@ impl Swarm {
         until(name, || std::fs::read_to_string(self.path(name)).ok())
     }
 
-    /// A child's process id and its supervisor's.
+    /// Reads the process ids of a child and of its supervisor, which the script's `pids` wrote.
     #[track_caller]
     pub fn pids(&self, name: &str) -> [i32; 2] {
         let text = self.read(name);
@@ -123,8 +101,7 @@ impl Swarm {
         command
     }
 
-    /// The exit status, and the JSON that was printed.
-    pub fn run(&self, args: &[&str], stdin: &str) -> (i32, Value) {
+    fn run_to_end(&self, args: &[&str], stdin: &str) -> Printed {
         let mut command = self.command(args);
         command
             .stdin(Stdio::piped())
@@ -132,10 +109,44 @@ impl Swarm {
             .stderr(Stdio::piped());
         let mut process = command.spawn().unwrap();
         _ = process.stdin.take().unwrap().write_all(stdin.as_bytes());
-        let done = process.wait_with_output().unwrap();
-        let printed = serde_json::from_slice(&done.stdout);
-        let printed = printed.unwrap_or_else(|_| String::from_utf8_lossy(&done.stderr).into());
-        (done.status.code().unwrap(), printed)
+        let output = process.wait_with_output().unwrap();
+        Printed {
+            status: output.status.code().unwrap(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+
+    /// Runs a command, and checks its exit status.
+    #[track_caller]
+    pub fn printed(&self, args: &[&str], stdin: &str, status: i32) -> Printed {
+        let printed = self.run_to_end(args, stdin);
+        assert_eq!(printed.status, status, "{args:?}: {}", printed.stderr);
+        printed
+    }
+
+    /// Returns the exit status with the JSON on stdout, or with stderr if there is no JSON.
+    pub fn run(&self, args: &[&str], stdin: &str) -> (i32, Value) {
+        let printed = self.run_to_end(args, stdin);
+        let json = serde_json::from_str(&printed.stdout);
+        (printed.status, json.unwrap_or(printed.stderr.into()))
+    }
+
+    /// Runs `spawn --each` on the list, and returns the ids.
+    #[track_caller]
+    pub fn spawn_each(&self, flags: &[&str], list: &str) -> Vec<String> {
+        let args = [&["spawn", "--each", "-"], flags, &CHILD].concat();
+        let ids = self.printed(&args, list, 0).stdout;
+        ids.lines().map(Into::into).collect()
+    }
+
+    /// Everything that unstrand has logged.
+    pub fn log(&self) -> String {
+        let files = std::fs::read_dir(self.path(".local/state/unstrand/logs"));
+        let files = files.into_iter().flatten().flatten();
+        files
+            .map(|file| std::fs::read_to_string(file.path()).unwrap())
+            .collect()
     }
 
     #[track_caller]
@@ -148,7 +159,7 @@ impl Swarm {
     #[track_caller]
     fn tool(&self, tool: &str, arguments: &Value, status: i32) -> Value {
         let (exited, reply) = self.run(
-            &["call", tool, "-", "--", "sh", "child.sh"],
+            &[&["call", tool, "-"][..], &CHILD].concat(),
             &arguments.to_string(),
         );
         assert_eq!(exited, status, "{tool}: {reply}");
@@ -193,7 +204,7 @@ impl Swarm {
         self.call("sessions_yield", json!({"timeoutSeconds": 120}))["inbox"].clone()
     }
 
-    /// As the monitor sees them.
+    /// The runs as `list` shows them.
     pub fn runs(&self) -> Vec<Value> {
         self.json(&["list", "--json"], 0)["runs"]
             .as_array()
@@ -206,7 +217,7 @@ impl Swarm {
         self.runs().into_iter().find(|run| run["id"] == id).unwrap()
     }
 
-    /// Waits for the `subagents` list, as the monitor words it, to say this of a run.
+    /// Waits until `list` shows this status for the run.
     #[track_caller]
     pub fn sees(&self, id: &str, status: &str) {
         until(status, || {

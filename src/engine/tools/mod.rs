@@ -14,9 +14,12 @@ mod spawn;
 mod structured_output;
 mod subagents;
 mod wait;
+mod wait_all;
 
-pub use arguments::MAX_ARGUMENT_BYTES;
+pub use arguments::{MAX_ARGUMENT_BYTES, MAX_TEXT_BYTES};
 pub use catalog::ToolName;
 pub use client::{Caller, ToolClient};
 pub use parts::{CLAUDE_MAX_REPLY_CHARS, PartsRead};
 pub use reply::{InboxReceipt, ToolReply};
+pub use spawn::CollectorBatch;
+pub use wait_all::{RunSelection, WaitedRun};

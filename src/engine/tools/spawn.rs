@@ -1,12 +1,14 @@
 //! `sessions_spawn` queues one run, and the `spawn` command queues a batch of collectors.
 //! An option that the engine or the backend cannot honour is refused, and never ignored.
 
+use std::num::NonZeroU32;
+
 use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::arguments;
+use super::arguments::{self, check_name};
 use super::client::ToolClient;
 use super::reply::{Forbidden, ToolReply};
 use super::request::ToolRequest;
@@ -14,14 +16,16 @@ use crate::engine::settings::{Backend, CommandSettings};
 use crate::engine::spec::RunSpec;
 use crate::engine::state::run::{EngineRun, MAX_DEPTH, ResultMode, is_within_depth_limit};
 use crate::engine::swarm_rows::{self, LoadScope};
-use crate::engine::{store, turn_file};
-use crate::model::admission;
+use crate::engine::{Engine, store, turn_file};
+use crate::model::{Id, admission};
 use crate::support::clock::{DAY, Millis, SECOND};
-use crate::support::home;
+use crate::support::{home, text};
 
 /// A command gets the schema in an environment variable, and Linux limits one to 128 KiB.
 const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const MAX_TIMEOUT: Millis = 3650 * DAY;
+/// A collector of a batch without a label is named after this much of its task.
+const TASK_LABEL_COLUMNS: usize = 40;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -77,6 +81,20 @@ pub struct SpawnArguments {
     visible: Option<Value>,
 }
 
+/// Collectors that differ only in their tasks.
+pub struct CollectorBatch {
+    pub tasks: Vec<String>,
+    pub group: Option<String>,
+    /// With several tasks, each label gets the task's number as a suffix.
+    pub label: Option<String>,
+    /// The name of a backend in the config, or `claude-cli`.
+    pub backend: Option<String>,
+    pub model: Option<String>,
+    pub output_schema: Option<Map<String, Value>>,
+    pub timeout: Option<Millis>,
+    pub concurrency: Option<NonZeroU32>,
+}
+
 /// A run that is ready to be queued, but has no id or number yet.
 #[derive(Clone)]
 struct NewRun {
@@ -102,6 +120,63 @@ pub fn call(request: &ToolRequest, arguments: SpawnArguments) -> Result<ToolRepl
         "note": note,
     });
     Ok(body.into())
+}
+
+impl Engine {
+    /// Queues all of the collectors or none of them. Returns their ids in the order of the tasks.
+    pub fn spawn_batch(&self, client: &ToolClient, batch: CollectorBatch) -> Result<Vec<Id>> {
+        let request = ToolRequest::begin(self, client, &|| false)?;
+        let names = [
+            ("the group", &batch.group),
+            ("the label", &batch.label),
+            ("the model", &batch.model),
+        ];
+        for (what, name) in names {
+            check_name(name.as_deref().unwrap_or_default()).context(what)?;
+        }
+        let arguments = SpawnArguments {
+            collect: Some(true),
+            group_id: batch.group,
+            agent_id: batch.backend,
+            model: batch.model,
+            output_schema: batch.output_schema,
+            run_timeout_seconds: batch.timeout.map(|millis| millis as f64 / SECOND as f64),
+            ..SpawnArguments::default()
+        };
+        let mut template = new_run(&request, arguments)?;
+        if let Some(concurrency) = batch.concurrency {
+            let limits = &mut template.run.limits;
+            // A run may lower the limits that it inherited, but it may not raise them.
+            if request.run.is_some() {
+                limits.concurrent = limits.concurrent.min(concurrency.get());
+            } else {
+                limits.concurrent = concurrency.get();
+                limits.running = limits.running.max(concurrency.get());
+            }
+        }
+
+        let is_only_task = batch.tasks.len() == 1;
+        let runs = (1..).zip(batch.tasks).map(|(number, task): (usize, _)| {
+            let label = match &batch.label {
+                Some(label) if is_only_task => label.clone(),
+                Some(label) => format!("{label}-{number}"),
+                None => label_from_task(&task),
+            };
+            let mut new = template.clone();
+            new.run.label = Some(label.into());
+            new.spec.task = task;
+            new
+        });
+        let queued = queue(&request, runs)?;
+        Ok(queued.into_iter().map(|run| run.id).collect())
+    }
+}
+
+fn label_from_task(task: &str) -> String {
+    let first_line = task.trim().lines().next().unwrap_or_default();
+    // Characters without width would not count towards the columns, so bytes are limited too.
+    let start = &first_line[..first_line.floor_char_boundary(4 * TASK_LABEL_COLUMNS)];
+    text::clip(&text::line(start), TASK_LABEL_COLUMNS).into()
 }
 
 /// Queues the runs in one transition, and prunes the runs that are older than `keep_days`.

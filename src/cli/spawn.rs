@@ -1,0 +1,169 @@
+//! `spawn` starts one collector of the engine for each task.
+
+use std::fs::File;
+use std::io::Read;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ArgGroup;
+use clap::builder::NonEmptyStringValueParser;
+use serde_json::{Map, Value};
+
+use super::engine::{ChildCommandArgs, swarm_and_client};
+use super::{App, Exit, output};
+use crate::engine::tools::{CollectorBatch, MAX_TEXT_BYTES};
+use crate::engine::{CLAUDE_CLI, Engine};
+use crate::support::clock::Span;
+
+const MAX_INPUT_BYTES: u64 = 64 << 20;
+/// The spawning process opens a file for each run that it starts, and 1,024 files is a common limit.
+const MAX_CONCURRENCY: i64 = 500;
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("tasks").required(true))]
+pub struct SpawnArgs {
+    /// A task, or - to read one from stdin; repeatable
+    #[arg(long, value_name = "TEXT", group = "tasks", allow_hyphen_values = true)]
+    task: Vec<String>,
+    /// Take each line of this file as a task; - is stdin. Blank lines are skipped
+    #[arg(long, value_name = "FILE", group = "tasks")]
+    each: Option<PathBuf>,
+    /// Put the runs in this group, for `wait --group`
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    group: Option<String>,
+    /// How many may run at once [default: engine.max_concurrent, which is 8]
+    #[arg(long, short = 'j', short_alias = 'P', alias = "jobs", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_CONCURRENCY))]
+    concurrency: Option<u32>,
+    /// End each run this long after it starts, such as 90s or 15m; 0 is never
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<Span>,
+    /// The runs' name in lists; several get -1, -2 and so on [default: the start of the task]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    label: Option<String>,
+    /// A JSON Schema that each result must fit, or a file that holds one
+    #[arg(long, alias = "schema", value_name = "JSON|FILE")]
+    output_schema: Option<String>,
+    /// Run the tasks with Claude Code, whatever the config's default is
+    #[arg(long, conflicts_with_all = ["backend", "command"])]
+    claude: bool,
+    /// Run the tasks with a command that the config names
+    #[arg(long, value_name = "NAME", conflicts_with = "command")]
+    backend: Option<String>,
+    /// The model, for a backend that takes one
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    model: Option<String>,
+    #[command(flatten)]
+    child: ChildCommandArgs,
+}
+
+pub fn run(app: &App, args: SpawnArgs) -> Result<Exit> {
+    let (dir, client) = swarm_and_client(app, args.child.command)?;
+    let tasks = match &args.each {
+        Some(file) => tasks_in_list(&read_input(file)?).context(name_of_input(file))?,
+        None => args.task.into_iter().map(one_task).collect::<Result<_>>()?,
+    };
+    if tasks.is_empty() {
+        output::complain("the list has no tasks, so nothing was started");
+        return Ok(Exit::Fine);
+    }
+    let mut backend = args.backend;
+    if args.claude {
+        backend = Some(CLAUDE_CLI.into());
+    }
+    let batch = CollectorBatch {
+        tasks,
+        group: args.group,
+        label: args.label,
+        backend,
+        model: args.model,
+        output_schema: args.output_schema.map(read_schema).transpose()?,
+        timeout: args.timeout.map(|span| span.0),
+        concurrency: args.concurrency.and_then(NonZeroU32::new),
+    };
+    let spawned = Engine::open(&dir)?.spawn_batch(&client, batch);
+    let ids = spawned.context("nothing was started")?;
+    output::print(|out| ids.iter().try_for_each(|id| writeln!(out, "{id}")))?;
+    Ok(Exit::Fine)
+}
+
+fn name_of_input(path: &Path) -> String {
+    if path == "-" {
+        return "stdin".into();
+    }
+    path.display().to_string()
+}
+
+/// Reads a file, or stdin for `-`. The text is UTF-8, unless a byte order mark says UTF-16.
+fn read_input(path: &Path) -> Result<String> {
+    let name = name_of_input(path);
+    let read = || -> std::io::Result<Vec<u8>> {
+        let input: Box<dyn Read> = if path == "-" {
+            Box::new(std::io::stdin())
+        } else {
+            Box::new(File::open(path)?)
+        };
+        let mut bytes = Vec::new();
+        input.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    let bytes = read().with_context(|| format!("cannot read {name}"))?;
+    ensure!(
+        bytes.len() as u64 <= MAX_INPUT_BYTES,
+        "{name} is over the limit of {} MiB",
+        MAX_INPUT_BYTES >> 20
+    );
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let lines_before = text.lines().take_while(|line| !line.contains('\u{fffd}'));
+        let number = lines_before.count() + 1;
+        bail!("{name}: line {number} is not UTF-8; convert it first, for example with iconv");
+    }
+    Ok(text.into_owned())
+}
+
+fn tasks_in_list(list: &str) -> Result<Vec<String>> {
+    let lines = list.lines().flat_map(|line| line.split('\r'));
+    let mut tasks = Vec::new();
+    for (number, line) in (1_u64..).zip(lines) {
+        ensure!(
+            !line.contains('\0'),
+            "line {number} has a NUL; tasks are separated by line breaks"
+        );
+        if !line.trim().is_empty() {
+            check_size(line).with_context(|| format!("line {number}"))?;
+            tasks.push(line.to_owned());
+        }
+    }
+    Ok(tasks)
+}
+
+fn one_task(given: String) -> Result<String> {
+    let task = if given == "-" {
+        read_input(Path::new("-"))?
+    } else {
+        given
+    };
+    ensure!(!task.trim().is_empty(), "--task must not be blank");
+    check_size(&task)?;
+    Ok(task)
+}
+
+fn check_size(task: &str) -> Result<()> {
+    ensure!(
+        task.len() <= MAX_TEXT_BYTES,
+        "the task is over the limit of {} MiB",
+        MAX_TEXT_BYTES >> 20
+    );
+    Ok(())
+}
+
+fn read_schema(given: String) -> Result<Map<String, Value>> {
+    let json = if given.trim_start().starts_with('{') {
+        given
+    } else {
+        read_input(Path::new(&given)).context("--output-schema")?
+    };
+    serde_json::from_str(&json).context("--output-schema is not a JSON object")
+}
