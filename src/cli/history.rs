@@ -1,5 +1,7 @@
 //! `history`: the incidents of the last days, and the times when nobody watched.
 
+pub mod timeline;
+
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;

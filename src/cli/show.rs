@@ -5,6 +5,7 @@ use std::io::IsTerminal;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::history::timeline::Timeline;
 use super::select::{self, Found};
 use super::{App, Exit, audit, output};
 use crate::model::activity::Usage;
@@ -57,14 +58,22 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
         }
         return Ok(exit);
     }
-    let detail = detail.unwrap_or_else(|error| Detail {
+    let mut detail = detail.unwrap_or_else(|error| Detail {
         notes: vec![format!("{error:#}")],
         ..Detail::default()
     });
+    let history = app.history();
+    let timeline = Timeline::read(
+        &history,
+        source.address(),
+        found.report,
+        found.index,
+        &mut detail,
+    );
     if args.json {
-        output::json(&as_json(source.address(), found, &detail))?;
+        output::json(&as_json(source.address(), found, &detail, &timeline))?;
     } else {
-        print_text(source.address(), found, &detail)?;
+        print_text(source.address(), found, &detail, &timeline)?;
     }
     Ok(exit)
 }
@@ -97,7 +106,12 @@ fn usage_of(detail: &Detail) -> Option<Usage> {
     })
 }
 
-fn as_json(address: &Address, Found { report, index, .. }: Found, detail: &Detail) -> Value {
+fn as_json(
+    address: &Address,
+    Found { report, index, .. }: Found,
+    detail: &Detail,
+    timeline: &Timeline,
+) -> Value {
     let mut run = json::run(address, report, index);
     let finding = report.finding_of(index);
     let pending: Vec<&Id> = (report.pending_below(index))
@@ -111,6 +125,8 @@ fn as_json(address: &Address, Found { report, index, .. }: Found, detail: &Detai
         "finding": finding.map(|finding| json::finding(address, report, finding)),
         "pending": pending,
         "task": detail.task,
+        "latestInput": timeline.latest_input,
+        "timeline": timeline.as_json(),
         "result": detail.result,
         "model": detail.model,
         "outputSchema": detail.schema,
@@ -126,7 +142,7 @@ fn as_json(address: &Address, Found { report, index, .. }: Found, detail: &Detai
     run
 }
 
-fn print_text(address: &Address, found: Found, detail: &Detail) -> Result<()> {
+fn print_text(address: &Address, found: Found, detail: &Detail, timeline: &Timeline) -> Result<()> {
     let Found { report, index, .. } = found;
     let facts = run_facts::facts(address, report, index, detail, usage_of(detail));
     output::table(facts.into_iter().map(|(name, fact)| [name.into(), fact]))?;
@@ -143,7 +159,12 @@ fn print_text(address: &Address, found: Found, detail: &Detail) -> Result<()> {
         .map(|answer| format!("({}) {}\n", answer.origin.describe(), answer.text))
         .collect();
     let sections = [
+        ("Timeline", timeline.as_text()),
         ("Task", detail.task.clone()),
+        (
+            "Latest input",
+            timeline.latest_input.clone().unwrap_or_default(),
+        ),
         ("Result", detail.result.clone().unwrap_or_default()),
         ("Recovered answers", other_answers),
         ("End of the transcript", transcript_end),

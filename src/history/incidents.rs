@@ -34,8 +34,9 @@ pub struct IncidentUpdate<'a> {
 }
 
 impl IncidentUpdate<'_> {
-    /// Opens incidents only for the runs that `is_wanted` accepts.
-    pub fn apply(&self, is_wanted: impl Fn(&Id) -> bool) -> Result<()> {
+    /// Opens incidents only for the runs that `is_wanted` accepts. It returns whether an incident
+    /// stays open without a finding, because that finding is deferred.
+    pub fn apply(&self, is_wanted: impl Fn(&Id) -> bool) -> Result<bool> {
         let open = self.open_incidents()?;
         let tracked: Vec<_> = open.iter().map(|incident| &incident.tracked).collect();
         let matches = match_findings(&tracked, self.report);
@@ -48,12 +49,18 @@ impl IncidentUpdate<'_> {
                 self.open(finding)?;
             }
         }
+        let mut has_deferred = false;
         for (incident, is_continued) in open.iter().zip(is_continued) {
-            if !is_continued && incident.tracked.is_resolved(self.report) {
+            if is_continued {
+                continue;
+            }
+            if incident.tracked.is_resolved(self.report) {
                 self.resolve(incident)?;
+            } else {
+                has_deferred = true;
             }
         }
-        Ok(())
+        Ok(has_deferred)
     }
 
     /// Whether a newer report than ours was recorded at this time. A time in the future only means

@@ -16,7 +16,7 @@ use super::database::{self, SourceRow};
 use super::incidents::IncidentUpdate;
 use super::settings::HistorySettings;
 use super::{pruning, remedies, runs};
-use crate::model::{Id, Report, Run};
+use crate::model::{Finding, Id, Report, Run};
 use crate::monitor::source_time;
 use crate::repair::Repairer;
 use crate::source::Opened;
@@ -33,6 +33,8 @@ pub struct SourceWriter {
     repairer: Repairer,
     /// The last report that was recorded, while the source has been readable ever since.
     previous: Option<Arc<Report>>,
+    /// Whether an open incident had no finding in that report.
+    has_deferred: bool,
     period: Option<WatchPeriod>,
     runs_without_task: VecDeque<Arc<Run>>,
     queued_for_task: HashSet<Id>,
@@ -53,6 +55,7 @@ impl SourceWriter {
             source,
             repairer,
             previous: None,
+            has_deferred: false,
             period: None,
             runs_without_task: VecDeque::new(),
             queued_for_task: HashSet::default(),
@@ -87,35 +90,50 @@ impl SourceWriter {
         let changed: Vec<usize> = (0..report.rows.len())
             .filter(|&index| is_wanted(&report.run(index).id) && self.has_changed(report, index))
             .collect();
-        let (without_task, journal_needed_from) = self.write(|connection, source| {
-            if let Some(period) = period {
-                period.save(connection, source.id, true)?;
-            }
-            let incidents = IncidentUpdate {
-                connection,
-                source: source.id,
-                address: self.source.address(),
-                report,
-                is_first_look: self.previous.is_none(),
-            };
-            incidents.apply(&is_wanted)?;
-            let mut without_task = Vec::new();
-            for &index in &changed {
-                if !self.is_too_old(report, index)
-                    && runs::is_of_interest(connection, source, report, index)?
-                    && runs::save(connection, source.id, report, index)?
-                {
-                    without_task.push(index);
+        // Most reports of a busy source differ only in what its runs are doing.
+        if changed.is_empty() && period.is_none() && !self.may_change_incidents(report) {
+            return Ok(());
+        }
+        let (has_deferred, without_task, journal_needed_from) =
+            self.write(|connection, source| {
+                if let Some(period) = period {
+                    period.save(connection, source.id, true)?;
                 }
-            }
-            let journal_needed_from = remedies::journal_needed_from(connection, source.id)?;
-            Ok((without_task, journal_needed_from))
-        })?;
+                let incidents = IncidentUpdate {
+                    connection,
+                    source: source.id,
+                    address: self.source.address(),
+                    report,
+                    is_first_look: self.previous.is_none(),
+                };
+                let has_deferred = incidents.apply(&is_wanted)?;
+                let mut without_task = Vec::new();
+                for &index in &changed {
+                    if !self.is_too_old(report, index)
+                        && runs::is_of_interest(connection, source, report, index)?
+                        && runs::save(connection, source.id, report, index)?
+                    {
+                        without_task.push(index);
+                    }
+                }
+                let journal_needed_from = remedies::journal_needed_from(connection, source.id)?;
+                Ok((has_deferred, without_task, journal_needed_from))
+            })?;
+        self.has_deferred = has_deferred;
         self.journal_needed_from = journal_needed_from;
         for index in without_task {
             self.queue_for_task(report, index);
         }
         Ok(())
+    }
+
+    fn may_change_incidents(&self, report: &Report) -> bool {
+        let Some(previous) = &self.previous else {
+            return true;
+        };
+        let facts = |finding: &Finding| (finding.id.clone(), finding.code, finding.verdict);
+        let before = previous.findings.iter().map(facts);
+        self.has_deferred || !before.eq(report.findings.iter().map(facts))
     }
 
     fn has_changed(&self, report: &Report, index: usize) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::strands::Strands;
 use crate::user::{Printed, User, wait_until};
@@ -82,10 +82,29 @@ fn a_remedy_by_a_command_is_recorded_without_any_watcher() {
     );
     assert_eq!(user.incidents().len(), 1);
     assert_eq!(incident(&user, "api-review")["resolvedBy"], "admit");
+    let timeline = &user.json(0, &["show", "api-review"])["timeline"];
+    let events = timeline
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|moment| &moment["event"]);
+    let events = Vec::from_iter(events.filter(|event| *event != "succeeded"));
+    assert_eq!(
+        json!(events),
+        json!([
+            "created", "started", "yielded", "opened", "remedy", "resolved"
+        ])
+    );
+    let Printed(text, _) = user.run(0, &["show", "api-review"]);
+    assert!(
+        text.contains("admit by ") && text.contains("it blocks us"),
+        "{text}"
+    );
 
     user.run(0, &["undo", "--yes"]);
     user.watch_once(&[]);
     assert_eq!(incident(&user, "api-review")["resolvedAt"], Value::Null);
+    assert!(user.run(0, &["show", "api-review"]).0.contains("(undone)"));
 }
 
 #[test]

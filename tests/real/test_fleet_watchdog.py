@@ -55,6 +55,17 @@ def test_an_automatic_remedy_releases_the_parent_and_a_crash_is_reported(unstran
         until(lambda: "theta" in lab.heard(parent.play), 120, "the parent's own wait to return")
         hook.expect("resolved", "auto-arm-c-blocking")
 
+        def resolved_by() -> list[str]:
+            incidents = unstrand.on(lab).json("history")["incidents"]
+            return [one["resolvedBy"] for one in incidents if one["label"] == "auto-arm-c-blocking"]
+
+        until(lambda: resolved_by() == ["admit"], 60, "the history to name the remedy")
+        shown = unstrand.on(lab).json("show", "auto-arm-c-blocking")
+        assert "Operator notice" in shown["latestInput"]
+        assert "Operator notice" not in shown["task"]
+        events = [moment["event"] for moment in shown["timeline"]]
+        assert events[:6] == ["created", "started", "yielded", "opened", "remedy", "resumed"], events
+
         lab.crash()
         hook.expect("gateway-down")
 

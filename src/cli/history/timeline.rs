@@ -1,0 +1,73 @@
+//! A run's timeline, as `show` prints it.
+
+use serde_json::{Value, json};
+
+use crate::history::{History, Moment, MomentKind, RunHistory};
+use crate::model::Report;
+use crate::model::detail::Detail;
+use crate::source::Address;
+use crate::support::clock::date_time;
+use crate::support::text::line;
+
+pub struct Timeline {
+    moments: Vec<Moment>,
+    /// The message that has replaced the run's own task in its record.
+    pub latest_input: Option<String>,
+}
+
+impl Timeline {
+    /// It also puts the run's own task back into `detail`, and notes there if the history is unreadable.
+    pub fn read(
+        history: &History,
+        source: &Address,
+        report: &Report,
+        index: usize,
+        detail: &mut Detail,
+    ) -> Self {
+        let recorded = history.run(source, report, index).unwrap_or_else(|error| {
+            detail.notes.push(format!("{error:#}"));
+            RunHistory::unrecorded(report, index)
+        });
+        let mut latest_input = None;
+        if let Some(own_task) = recorded.own_task
+            && !detail.task.starts_with(&own_task)
+        {
+            latest_input = Some(std::mem::replace(&mut detail.task, own_task));
+        }
+        Self {
+            moments: recorded.moments,
+            latest_input,
+        }
+    }
+
+    pub fn as_text(&self) -> String {
+        let as_line =
+            |moment: &Moment| format!("{}  {}\n", date_time(moment.at), line(&moment.describe()));
+        self.moments.iter().map(as_line).collect()
+    }
+
+    pub fn as_json(&self) -> Vec<Value> {
+        self.moments.iter().map(moment_json).collect()
+    }
+}
+
+fn moment_json(moment: &Moment) -> Value {
+    let at = moment.at;
+    match &moment.kind {
+        MomentKind::Transition(transition) => json!({"at": at, "event": <&str>::from(transition)}),
+        MomentKind::Opened { code, verdict } => {
+            json!({"at": at, "event": "opened", "code": code, "verdict": verdict})
+        }
+        MomentKind::Remedy(remedy) => json!({
+            "at": at,
+            "event": "remedy",
+            "action": remedy.action,
+            "who": remedy.who,
+            "reason": remedy.reason,
+            "status": remedy.status,
+            "undone": remedy.is_undone,
+            "entry": remedy.entry,
+        }),
+        MomentKind::Resolved { code, .. } => json!({"at": at, "event": "resolved", "code": code}),
+    }
+}
