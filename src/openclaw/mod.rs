@@ -12,6 +12,7 @@ mod locate;
 mod observer;
 mod plans;
 mod read;
+mod receipts;
 mod relations;
 mod relayed;
 pub mod release;

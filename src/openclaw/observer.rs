@@ -10,6 +10,7 @@ use super::answer_search::AnswerSearches;
 use super::files::{FileStamp, StateFiles};
 use super::gateway::{GatewayLink, GatewayWatcher};
 use super::read::{RecordFinder, RunReader, SessionReader, StoreContents};
+use super::receipts::ReceiptReader;
 use super::release::{Feature, UNTESTED_EDIT_REFUSAL};
 use super::{detail, relayed, sqlite};
 use crate::model::activity::{Activities, UsageScope};
@@ -26,6 +27,7 @@ pub struct Observer {
     reader: RunReader,
     contents: StoreContents,
     sessions: SessionReader,
+    receipts: ReceiptReader,
     searches: AnswerSearches,
     gateway: GatewayWatcher,
     activity: LiveActivity,
@@ -47,6 +49,7 @@ impl Observer {
             reader: RunReader::default(),
             contents: StoreContents::default(),
             sessions: SessionReader::default(),
+            receipts: ReceiptReader::default(),
             searches: AnswerSearches::default(),
             gateway: GatewayWatcher::default(),
             activity: LiveActivity::default(),
@@ -90,6 +93,7 @@ impl Observer {
 
     fn follow(&mut self, contents: StoreContents) {
         self.sessions.follow(&contents.runs);
+        self.receipts.follow(&contents.runs, &contents.context);
         self.searches.follow(&contents.runs);
         self.activity.follow(&contents.runs);
         self.usage.set_runs(&contents.runs);
@@ -123,6 +127,7 @@ impl Observer {
             };
         }
         self.sessions.fill(&self.files, &mut context);
+        self.receipts.fill(&self.files, &mut context);
         match relayed::read(&self.own_dir) {
             Ok(marks) => {
                 context.relayed = marks.relayed;

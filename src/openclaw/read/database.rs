@@ -7,7 +7,7 @@ use super::contents::{MAX_INPUTS, MAX_ROWS, StoreContents};
 use super::ledger::TaskLedger;
 use super::record::{MAX_RECORD_BYTES, RunRow};
 use super::runs::{ReadPass, RunCache};
-use super::schema;
+use super::{cron, schema};
 use crate::model::{Flaw, Input, InputKind, Run};
 use crate::openclaw::decode::column::{optional_text, text, time};
 use crate::openclaw::decode::field::shorten;
@@ -65,7 +65,15 @@ pub fn read(connection: &Connection, cache: &mut RunCache) -> Result<StoreConten
         })?;
     }
     drop((rows, transaction));
-    pass.finish(context)
+    let mut contents = pass.finish(context)?;
+    match cron::ended_parents(connection, &contents.runs) {
+        Ok(ended) => contents.context.ended_cron_runs = ended,
+        Err(error) => {
+            let warning = format!("the runs of scheduled jobs cannot be read: {error:#}");
+            contents.context.warnings.push(warning);
+        }
+    }
+    Ok(contents)
 }
 
 /// Refuses before any row is decoded. There are never more rows than the largest row id, so a

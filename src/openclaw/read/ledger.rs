@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rusqlite::Connection;
 
 use super::contents::MAX_ROWS;
-use crate::model::{Flaw, Id, Ledger, Run, Task};
+use crate::model::{Execution, Flaw, Id, Ledger, Run, Task};
 use crate::openclaw::decode::column::{text, time};
 use crate::openclaw::decode::field;
+use crate::openclaw::relations::is_subagent_session;
 use crate::openclaw::sqlite;
 use crate::support::clock::{MINUTE, Millis};
 
@@ -17,7 +18,8 @@ use crate::support::clock::{MINUTE, Millis};
 const QUERY: &str = "
     SELECT run_id, task_id, status, runtime = 'subagent',
         delivery_status = 'failed' AND notify_policy IS NOT 'silent',
-        created_at, started_at, ended_at, last_event_at, child_session_key, requester_session_key, label
+        created_at, started_at, ended_at, last_event_at, child_session_key, requester_session_key, label,
+        runtime = 'acp'
     FROM task_runs
     WHERE run_id IS NOT NULL AND (+runtime = 'subagent' OR +status IN ('queued', 'running'))";
 
@@ -37,6 +39,40 @@ pub struct TaskLedger {
 struct LedgerTimes {
     last_event: Millis,
     last_ending: Millis,
+}
+
+/// What to show for an active task that has no run.
+fn stand_in(row: &rusqlite::Row, task: &Task) -> Run {
+    let run_id = Id::from(text(row, 0));
+    let child_session = text(row, 9);
+    let created_at = time(row, 5).unwrap_or(0);
+    let execution = if is_subagent_session(&child_session) {
+        // OpenClaw ran this sub-agent itself, and has deleted its run.
+        Execution::Unknown
+    } else if &*task.status == "queued" {
+        Execution::Queued
+    } else {
+        Execution::Running {
+            started_at: time(row, 6).unwrap_or(created_at),
+        }
+    };
+    // The sub-agent of another harness has no session in OpenClaw.
+    let session = if child_session.is_empty() {
+        format!("task:{}", task.id).into()
+    } else {
+        child_session.into()
+    };
+    Run {
+        id: run_id.clone(),
+        run_id,
+        label: Some(field::shorten(&text(row, 11))).filter(|label| !label.is_empty()),
+        session,
+        requester: text(row, 10).into(),
+        created_at,
+        execution,
+        flaw: Some(Box::new(Flaw::TaskOnly)),
+        ..Run::default()
+    }
 }
 
 impl TaskLedger {
@@ -96,17 +132,9 @@ impl TaskLedger {
                     moments.last_ending = moments.last_ending.max(ended.unwrap_or(0));
                 }
             }
-            if task.primary && task.is_active() && text(row, 9).contains(":subagent:") {
-                tasks.stand_ins.push(Run {
-                    id: (*run_id).into(),
-                    run_id: (*run_id).into(),
-                    label: Some(field::shorten(&text(row, 11))).filter(|label| !label.is_empty()),
-                    session: text(row, 9).into(),
-                    requester: text(row, 10).into(),
-                    created_at: created,
-                    flaw: Some(Box::new(Flaw::TaskOnly)),
-                    ..Run::default()
-                });
+            let is_acp = time(row, 12) == Some(1);
+            if task.is_active() && (task.primary || is_acp) {
+                tasks.stand_ins.push(stand_in(row, &task));
             }
             let of_run = tasks.by_run_id.entry(run_id.into()).or_default();
             of_run.reserve_exact(1);
@@ -128,22 +156,19 @@ impl TaskLedger {
 
     /// A row for each active task whose run is gone, unless nothing keeps the ledger any more.
     pub fn unclaimed(&self, runs: &[Arc<Run>], ledger: Ledger) -> Vec<Arc<Run>> {
-        if ledger == Ledger::Frozen {
+        if ledger == Ledger::Frozen || self.stand_ins.is_empty() {
             return Vec::new();
         }
-        let mut by_session: HashMap<&str, &Run> = self
-            .stand_ins
-            .iter()
-            .map(|run| (&*run.session, run))
-            .collect();
-        if !by_session.is_empty() {
-            runs.iter()
-                .for_each(|run| _ = by_session.remove(&*run.session));
+        let keys_of = |run: &Run| [run.session.clone(), run.id.clone(), run.run_id.clone()];
+        let mut unclaimed_keys: HashSet<Id> = self.stand_ins.iter().flat_map(keys_of).collect();
+        for run in runs {
+            for key in [&run.session, &run.id, &run.run_id] {
+                unclaimed_keys.remove(key);
+            }
         }
-        let left = self
-            .stand_ins
-            .iter()
-            .filter(|run| by_session.contains_key(&*run.session));
+        let is_unclaimed =
+            |run: &&Run| unclaimed_keys.contains(&run.session) && unclaimed_keys.contains(&run.id);
+        let left = self.stand_ins.iter().filter(is_unclaimed);
         left.map(|run| {
             Arc::new(Run {
                 tasks: self.of(run).to_vec(),

@@ -1,6 +1,7 @@
 //! Reads the runs of a state directory, in any of OpenClaw's three storage formats.
 
 mod contents;
+mod cron;
 mod database;
 mod decoder;
 mod json_file;

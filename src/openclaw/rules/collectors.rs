@@ -91,7 +91,7 @@ fn queued_behind_leak(case: &Case, slots: &Slots) -> Vec<usize> {
 
 /// The collector is queued although no slot of its group is in use.
 pub fn never_started(case: &Case) -> Check {
-    if case.run.execution != Execution::Queued {
+    if case.run.execution != Execution::Queued || case.row.superseded {
         return Check::Healthy;
     }
     let Some(slots) = case.slots() else {

@@ -127,7 +127,8 @@ fn not_resumed(case: &Case, boot: Millis) -> Check {
 fn lost_harness_task(case: &Case) -> Check {
     let last_event = case
         .run
-        .task()
+        .tasks
+        .first()
         .map_or(case.run.created_at, |task| task.last_event_at);
     if !case.past(last_event + LOST_AFTER) {
         return Check::Healthy;

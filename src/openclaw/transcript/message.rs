@@ -14,7 +14,11 @@ const MCP_PREFIX: &str = "mcp__openclaw__";
 
 json_objects! {
     StoredEvent { timestamp message is_sidechain is_meta }
-    StoredMessage { role id content timestamp api provider usage tool_call_id is_error }
+    StoredMessage {
+        role id content timestamp api provider usage tool_call_id is_error stop_reason idempotency_key
+        #[serde(rename = "__openclaw")] openclaw
+    }
+    StoredTurn { run_id }
     StoredBlock {
         r#type text id name arguments input content
         #[serde(rename = "tool_use_id")] tool_use_id
@@ -101,6 +105,20 @@ impl<'a> TranscriptMessage<'a> {
     /// Claude Code writes each block of a reply as an event of its own, under the reply's id.
     pub fn reply_id(&self) -> Option<Cow<'a, str>> {
         self.stored.id.text()
+    }
+
+    /// The id of the turn that the message belongs to, if the release records it.
+    pub fn turn_id(&self) -> Option<Cow<'a, str>> {
+        if self.role == Speaker::User {
+            let key = self.stored.idempotency_key.text()?;
+            return Some(key.trim_end_matches(":user").to_owned().into());
+        }
+        self.stored.openclaw.part::<StoredTurn>()?.run_id.text()
+    }
+
+    /// Whether the model call ended in an error or was aborted.
+    pub fn has_failed(&self) -> bool {
+        self.stored.stop_reason.is("error") || self.stored.stop_reason.is("aborted")
     }
 
     /// The backend's name, if an agent CLI wrote the reply.
