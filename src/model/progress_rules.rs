@@ -16,10 +16,18 @@ fn live_activity<'a>(case: &'a Case, code: &'static [Code]) -> Result<&'a Activi
     if !matches!(case.run.execution, Execution::Running { .. }) || case.row.superseded {
         return Err(Check::Healthy);
     }
-    match case.report.activity(case.index) {
-        Some(activity) if case.context.gateway != Gateway::Down => Ok(activity),
-        _ => Err(Check::Deferred(code)),
+    let Some(activity) = case.report.activity(case.index) else {
+        return Err(Check::Deferred(code));
+    };
+    // A run that has not moved since the gateway started was cut off, and is not doing anything now.
+    let is_from_before_boot = activity
+        .last_active_at
+        .zip(case.context.booted_at)
+        .is_some_and(|(active_at, booted_at)| active_at < booted_at);
+    if case.context.gateway == Gateway::Down || is_from_before_boot {
+        return Err(Check::Deferred(code));
     }
+    Ok(activity)
 }
 
 /// Whether the run is only waiting for its children. Each of them has a verdict of its own.

@@ -71,6 +71,11 @@ fn ten_identical_calls_are_a_loop_unless_the_run_polls_for_its_children() {
     );
     assert_eq!(verdict(up(), repeating("read", 9), alone()), None);
     assert_eq!(verdict(down(), repeating("read", 10), alone()), None);
+    let restarted = Context {
+        booted_at: Some(NOW),
+        ..up()
+    };
+    assert_eq!(verdict(restarted, repeating("read", 10), alone()), None);
     assert_eq!(
         verdict(up(), repeating("agents_wait", 10), with_child()),
         None
