@@ -45,6 +45,9 @@ pub struct Global {
     /// Refuse every remedy
     #[arg(long, global = true)]
     pub read_only: bool,
+    /// Allow edits on an OpenClaw release that no real gateway has confirmed; `watch` ignores this
+    #[arg(long, global = true)]
+    pub allow_untested: bool,
     /// Record nothing in the history
     #[arg(long, global = true)]
     pub no_history: bool,
@@ -89,7 +92,7 @@ pub enum Command {
     /// Make the staged edits, while the gateway is down
     Apply(journal::ApplyArgs),
     /// Check the set-up, and say which known defects this OpenClaw has
-    Doctor(super::doctor::Args),
+    Doctor(super::doctor::DoctorArgs),
     /// Run the watchdog: print each change, and alert once for each incident
     Watch(super::watch::WatchArgs),
     /// List past incidents, how each was resolved, and when nobody watched

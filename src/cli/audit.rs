@@ -12,6 +12,7 @@ use crate::monitor;
 use crate::present::command;
 use crate::present::json::{self, Lazy};
 use crate::source::Address;
+use crate::support::shell;
 use crate::support::text::{clip, line, span};
 
 #[derive(clap::Args)]
@@ -72,7 +73,7 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
 }
 
 pub fn describe(address: &Address, report: &Report, finding: &Finding) -> String {
-    let command = command::remedy(finding.action, &finding.id, Some(address));
+    let command = shell::join(command::recovery_argv(finding, report.context(), address));
     let advice = match &finding.needs {
         Ok(Needs::Either) => format!("$ {command}"),
         Ok(Needs::GatewayUp) => format!("$ {command}   # with the gateway up"),

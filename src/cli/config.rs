@@ -18,6 +18,7 @@ pub struct Config {
     /// Watched instead of the one that OpenClaw would find.
     pub state_dirs: Vec<PathBuf>,
     pub read_only: bool,
+    pub allow_untested: bool,
     pub findings: super::thresholds::FindingSettings,
     pub hosts: Vec<crate::remote::Host>,
     pub watch: crate::watchdog::WatchSettings,

@@ -14,7 +14,7 @@ use crate::support::text::{count, line};
 const TEXT_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DoctorArgs {
     /// Judge the OpenClaw package in this directory [default: the gateway's own, or the one on PATH]
     #[arg(long, value_name = "DIR")]
     package: Option<PathBuf>,
@@ -23,13 +23,13 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(app: &App, args: Args) -> Result<Exit> {
+pub fn run(app: &App, args: DoctorArgs) -> Result<Exit> {
     let package = args.package.as_deref().map(Package::at).transpose()?;
     let options = CheckupOptions {
         home: &app.home,
         at: app.clock.now(),
         read_only: app.repairer.is_read_only(),
-        allow_untested: false,
+        allow_untested: app.global.allow_untested,
         package: package.as_ref(),
     };
     ensure!(

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::consent::Consent;
 use super::{App, Exit, output};
+use crate::openclaw::release::untested_edit_warning;
 use crate::present::{json, plan_text};
 use crate::repair;
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
@@ -132,17 +133,29 @@ pub fn undo(app: &App, args: UndoArgs) -> Result<Exit> {
         }
         bail!(Refused(why));
     }
+    let source = sources.iter().find(|it| *it.address() == entry.source);
+    let source = source.context("the entry's source is not selected")?;
+    let mut question = format!("Take back this entry:\n\n{}", describe(entry));
+    if entry.backup.is_some() {
+        question += &untested_warning(app, source);
+    }
     let mut undone = Vec::new();
-    if consent.obtain(
-        app,
-        &format!("Take back this entry:\n\n{}", describe(entry)),
-    )? {
-        let source = sources.iter().find(|it| *it.address() == entry.source);
-        let source = source.context("the entry's source is not selected")?;
+    if consent.obtain(app, &question)? {
         undone.push(app.repairer.undo(source, &entry.id, &consent.operator())?);
     }
     let planned = json!([{"source": entry.source.to_string(), "undoes": entry}]);
     consent.report(Exit::Fine, planned, &undone)
+}
+
+/// The line that warns of an edit which only `--allow-untested` lets through, or else nothing.
+fn untested_warning(app: &App, source: &Opened) -> String {
+    if app.global.allow_untested
+        && let Ok(snapshot) = source.source.snapshot()
+        && let Some(warning) = untested_edit_warning(&snapshot.context)
+    {
+        return format!("Warning for {}: {warning}\n", source.address().short());
+    }
+    String::new()
 }
 
 /// The last entry that changed something, and was not undone.
@@ -198,6 +211,10 @@ pub fn apply(app: &App, args: ApplyArgs) -> Result<Exit> {
             );
             planned.push(json!({"source": source.to_string(), "label": label, "intent": intent}));
         }
+    }
+
+    for source in &sources {
+        question += &untested_warning(app, source);
     }
 
     let mut applied = Vec::new();

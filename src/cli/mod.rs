@@ -78,7 +78,12 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn run(Cli { global, command }: Cli) -> Result<Exit> {
+fn run(
+    Cli {
+        mut global,
+        command,
+    }: Cli,
+) -> Result<Exit> {
     let home = Home::from_env()?;
     logging::start(&home);
     let clock = global.at.map_or(Clock::System, Clock::Fixed);
@@ -89,6 +94,9 @@ fn run(Cli { global, command }: Cli) -> Result<Exit> {
         ));
     }
     let config = Config::load(global.config.as_deref(), &home)?;
+    // The watchdog makes automatic remedies, and those must never be untested edits.
+    let is_watchdog = matches!(command, Some(Command::Watch(_)));
+    global.allow_untested = (global.allow_untested || config.allow_untested) && !is_watchdog;
     let app = App {
         repairer: Repairer::new(&home, clock, global.read_only || config.read_only),
         global,

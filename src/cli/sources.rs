@@ -57,7 +57,7 @@ impl App {
         let settings = runtimes::OpenSettings {
             home: &self.home,
             access,
-            allow_untested: false,
+            allow_untested: global.allow_untested,
         };
         for dir in &state_dirs {
             add(&mut sources, runtimes::open_state_dir(dir, &settings));
@@ -102,7 +102,7 @@ impl App {
     }
 
     fn add_host(&self, sources: &mut Vec<Opened>, host: &Host, access: Access) -> Result<()> {
-        for source in Remote::all(host, self.clock, access)? {
+        for source in Remote::all(host, self.clock, access, self.global.allow_untested)? {
             add(sources, source);
         }
         Ok(())

@@ -188,7 +188,6 @@ pub const UNTESTED_EDIT_REFUSAL: &str = "no real gateway of this release has con
     so its store is never edited without --allow-untested";
 
 /// The warning for an edit of this store, if only `--allow-untested` makes one possible.
-#[allow(dead_code)]
 pub fn untested_edit_warning(context: &Context) -> Option<&'static str> {
     let is_allowed = context.has(Feature::UntestedEdits) && context.edits_refused.is_none();
     is_allowed.then_some(UNTESTED_EDIT_WARNING)

@@ -1,12 +1,28 @@
 //! The remedy commands that we print for the operator to run.
 
 use crate::model::plan::Action;
+use crate::model::{Context, Finding, Needs};
+use crate::openclaw::release::untested_edit_warning;
 use crate::source::Address;
 use crate::support::shell;
 
 /// The command as text, quoted for a shell. With a `source`, it works from anywhere.
 pub fn remedy(action: Action, id: &str, source: Option<&Address>) -> String {
     shell::join(remedy_argv(action, id, source))
+}
+
+/// The command that clears a finding. It has `--allow-untested` if it relies on that opt-in.
+pub fn recovery_argv(finding: &Finding, context: &Context, source: &Address) -> Vec<String> {
+    let mut argv = remedy_argv(finding.action, &finding.id, Some(source));
+    let is_edit = match finding.needs {
+        Ok(Needs::GatewayDown) => true,
+        Ok(Needs::Either) => !context.gateway.is_up(),
+        Ok(Needs::GatewayUp) | Err(_) => false,
+    };
+    if is_edit && untested_edit_warning(context).is_some() {
+        argv.insert(2, "--allow-untested".into());
+    }
+    argv
 }
 
 pub fn remedy_argv(action: Action, id: &str, source: Option<&Address>) -> Vec<String> {

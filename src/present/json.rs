@@ -149,15 +149,11 @@ fn inbox(report: &Report, index: usize) -> Value {
     })
 }
 
-/// The command that clears a finding. It names the source, so it can be run from anywhere.
-pub fn recovery_argv(address: &Address, finding: &Finding) -> Vec<String> {
-    super::command::remedy_argv(finding.action, &finding.id, Some(address))
-}
-
-fn recovery(address: &Address, finding: &Finding) -> Value {
+fn recovery(address: &Address, report: &Report, finding: &Finding) -> Value {
     match &finding.needs {
         Ok(needs) => {
-            json!({"action": finding.action, "argv": recovery_argv(address, finding), "needs": needs})
+            let argv = super::command::recovery_argv(finding, report.context(), address);
+            json!({"action": finding.action, "argv": argv, "needs": needs})
         }
         Err(why) => {
             json!({"action": finding.action, "argv": [], "needs": "impossible", "why": why})
@@ -177,7 +173,7 @@ pub fn finding(address: &Address, report: &Report, finding: &Finding) -> Value {
         "since": finding.since,
         "summary": finding.summary,
         "blocks": finding.blocks.iter().map(|&blocked| &report.run(blocked).id).collect::<Vec<_>>(),
-        "recovery": recovery(address, finding),
+        "recovery": recovery(address, report, finding),
         "openclawAudit": finding.audit_code,
     })
 }

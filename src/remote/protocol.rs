@@ -98,6 +98,9 @@ pub struct OpenFrame {
     pub at: Option<Millis>,
     #[serde(default)]
     pub features: PeerFeatures,
+    /// The client's `--allow-untested`. An older host ignores it, and refuses such edits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_untested: bool,
 }
 
 /// The host reads the question as plain JSON first, so that it can refuse one that it does not know.

@@ -21,19 +21,26 @@ pub struct Remote {
     host: Host,
     address: Address,
     clock: Clock,
+    allow_untested: bool,
     /// Nothing connects until something is asked.
     link: OnceLock<Arc<HostLink>>,
 }
 
 impl Remote {
     /// A source for each of the host's stores.
-    pub fn all(host: &Host, clock: Clock, access: Access) -> Result<Vec<Opened>> {
+    pub fn all(
+        host: &Host,
+        clock: Clock,
+        access: Access,
+        allow_untested: bool,
+    ) -> Result<Vec<Opened>> {
         host.check()?;
         let open = |address| {
             let remote = Self {
                 host: host.clone(),
                 address,
                 clock,
+                allow_untested,
                 link: OnceLock::new(),
             };
             Opened::remote(Arc::new(remote), access)
@@ -48,6 +55,7 @@ impl Remote {
                 dir: self.address.dir.clone(),
                 at: (self.clock != Clock::System).then(|| self.clock.now()),
                 features: PeerFeatures::ours(),
+                allow_untested: self.allow_untested,
             };
             HostLink::start(self.host.clone(), open)
         })

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::model::{Code, Finding, Id, Report, Verdict};
+use crate::present::command;
 use crate::present::json::{self, SCHEMA};
 use crate::source::Address;
 use crate::support::clock::Millis;
@@ -267,7 +268,7 @@ impl Event {
 impl EventFinding {
     pub fn new(source: &Address, report: &Report, finding: &Finding) -> Self {
         let command = match finding.needs {
-            Ok(_) => json::recovery_argv(source, finding),
+            Ok(_) => command::remedy_argv(finding.action, &finding.id, Some(source)),
             Err(_) => Vec::new(),
         };
         Self {

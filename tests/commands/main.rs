@@ -15,4 +15,5 @@ mod stored;
 #[path = "../stores/mod.rs"]
 mod stores;
 mod terminal;
+mod untested;
 mod user;

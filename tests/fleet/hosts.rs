@@ -154,3 +154,17 @@ fn a_remedy_that_was_settled_as_never_begun_is_refused_if_it_arrives_late() {
     arrive_at("a-host-that-was-never-told");
     assert!(!user.is_flagged("api-review"));
 }
+
+#[test]
+fn the_clients_opt_in_allows_an_untested_edit_on_a_host() {
+    let user = User::new();
+    let store = rusqlite::Connection::open(user.store.join("state/openclaw.sqlite")).unwrap();
+    store.pragma_update(None, "user_version", 40).unwrap();
+    let kill = ["kill", "api-review", "--host", "gw", "--yes"];
+    let Printed(out, err) = user.run(1, &kill);
+    assert!((out + &err).contains("--allow-untested"));
+    let Printed(plan, _) = user.run(0, &[&kill[..], &["--allow-untested"]].concat());
+    assert!(plan.contains("No real gateway of this release"), "{plan}");
+    user.run(1, &["undo", "--host", "gw", "--yes"]);
+    user.run(0, &["undo", "--host", "gw", "--yes", "--allow-untested"]);
+}

@@ -35,7 +35,8 @@ pub fn run(app: &App) -> Result<Exit> {
         return Ok(Exit::Fine);
     };
     let open: OpenFrame = serde_json::from_slice(&open).context("cannot understand the client")?;
-    let (opened, warnings) = match open_store(app, open.kind.decode(), &open.dir) {
+    let kind = open.kind.decode();
+    let (opened, warnings) = match open_store(app, kind, &open.dir, open.allow_untested) {
         Ok(store) => store,
         Err(error) => {
             frames::write(&mut out, &HostFrame::Refused(format!("{error:#}")))?;
@@ -81,7 +82,12 @@ pub fn run(app: &App) -> Result<Exit> {
 }
 
 /// Opens the store that the client asks for. Also returns warnings about that choice.
-fn open_store(app: &App, kind: Kind, dir: &Path) -> Result<(Opened, Vec<String>)> {
+fn open_store(
+    app: &App,
+    kind: Kind,
+    dir: &Path,
+    allow_untested: bool,
+) -> Result<(Opened, Vec<String>)> {
     let mut here = App {
         global: app.global.clone(),
         home: app.home.clone(),
@@ -91,6 +97,8 @@ fn open_store(app: &App, kind: Kind, dir: &Path) -> Result<(Opened, Vec<String>)
     };
     let global = &mut here.global;
     global.host.clear();
+    // The client may be a watchdog, so the opt-in in this host's config must not count for it.
+    global.allow_untested = allow_untested;
     here.config.hosts.clear();
     if dir == Path::new("") {
         let mut sources = here.open_sources(app.access())?.into_iter();

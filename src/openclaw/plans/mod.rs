@@ -22,9 +22,20 @@ pub use outlook::outlook;
 
 use crate::model::plan::{Action, CannotPlan, PlanTarget, RouteOptions};
 use crate::model::{Execution, Flaw, Report};
+use crate::openclaw::release;
 use crate::support::text::count;
 
 pub fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let mut options = options_of_action(target)?;
+    if let Ok(edit) = &mut options.offline
+        && let Some(warning) = release::untested_edit_warning(target.report.context())
+    {
+        edit.risks.insert(0, warning.into());
+    }
+    Ok(options)
+}
+
+fn options_of_action(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let is_superseded = target.report.rows[target.index].superseded;
     match (target.intent.action, target.run.flaw.as_deref()) {
         (Action::Dismiss, _) | (Action::Kill, Some(Flaw::TaskOnly)) => dismiss::options(target),

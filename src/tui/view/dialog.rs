@@ -8,6 +8,7 @@ use super::canvas::{Canvas, joined, last_row, row, styled};
 use super::text_page::TextPage;
 use super::{editor, journal, plan, words};
 use crate::model::plan::Action as Remedy;
+use crate::openclaw::release::untested_edit_warning;
 use crate::source::entry::Status;
 use crate::support::text::count;
 use crate::tui::action::{KeyAction, Motion};
@@ -29,7 +30,12 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
         (DialogPhase::Planning | DialogPhase::Review, DialogJob::Remedy(_)) => {
             plan::describe(&mut text_page, screen, dialog, roomy)
         }
-        (DialogPhase::Planning | DialogPhase::Review, DialogJob::Undo { entry, .. }) => {
+        (DialogPhase::Planning | DialogPhase::Review, DialogJob::Undo { entry, source }) => {
+            let report = screen.lists.sources[*source].report();
+            let warning = report.and_then(|report| untested_edit_warning(report.context()));
+            if let (Some(warning), Some(_)) = (warning, &entry.backup) {
+                text_page.field("Risk", warning, Style::new());
+            }
             journal::describe_undo(&mut text_page, entry)
         }
         (DialogPhase::Editing(_, input), _) => {
