@@ -1,7 +1,6 @@
-//! Completion admission: what an ended run leaves for its requester.
+//! Admission decides what a run that has ended leaves for its parent.
 //!
-//! It is written once. The engine admits with it, and force-admit applies it to a run that
-//! OpenClaw left behind.
+//! The engine uses it for each of its own runs, and the `admit` remedy uses it for a stranded run.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,7 +8,7 @@ use serde_json::Value;
 use super::{Outcome, Role, Run};
 
 pub const NOT_CALLED: &str = "structured_output was not called";
-/// Ends the schema error of a failure that the operator has accepted.
+/// This is added to the schema error once the operator has accepted the failure.
 pub const ACCEPTED: &str = " (accepted by the operator)";
 
 /// What the run produced.
@@ -25,10 +24,10 @@ const MAX_SUBSCHEMAS: usize = 100_000;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Admission {
     NotEnded,
-    /// An announce child that yielded will be resumed; admitting it would report early.
+    /// An announce child that yielded will be resumed. To admit it would report too early.
     StaysPaused,
     Collected(Collected),
-    /// Its outcome is now owed to the requester.
+    /// Its outcome is now owed to its parent.
     Announced,
     /// Nobody expects its result.
     Closed,
@@ -67,7 +66,7 @@ pub fn admit(run: &Run, output: Output) -> Admission {
         return Admission::NotEnded;
     };
     match run.role {
-        // Nothing resumes a collector, so a yield is its end.
+        // A collector is never resumed, so a yield is its end.
         Role::Collector(_) => Admission::Collected(collect(&ending.outcome, output)),
         _ if run.is_yielded() => Admission::StaysPaused,
         Role::Announce => Admission::Announced,
@@ -114,7 +113,7 @@ pub fn compile(schema: &Value) -> Result<jsonschema::Validator, String> {
     jsonschema::validator_for(schema).map_err(|error| format!("outputSchema is invalid: {error}"))
 }
 
-/// References that branch can make one value meet billions of subschemas.
+/// Whether validation would take too long. References that branch can expand to billions of subschemas.
 fn expands_too_far(schema: &Value) -> bool {
     let (mut unvisited, mut applied) = (vec![schema], Vec::new());
     while let Some(node) = unvisited.pop() {
@@ -157,7 +156,7 @@ pub fn validate(schema: &Value, value: &Value) -> Result<(), String> {
 
 /// Reads an answer given as plain text: JSON, bare or in a code fence, that satisfies the schema.
 pub fn parse_answer(schema: &Value, text: &str) -> Result<Value, String> {
-    // The value itself says where it ends: a string in it may hold a fence.
+    // A string in the value may contain a code fence, so the JSON parser finds where the value ends.
     let fenced = || {
         let block = text.split_once("```")?.1.trim_start_matches("json");
         let mut values = serde_json::Deserializer::from_str(block).into_iter();

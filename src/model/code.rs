@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 macro_rules! codes {
     ($($variant:ident $name:literal $meaning:literal,)*) => {
-        /// In order of harm, the worst first.
+        /// The variants are in order of harm, the worst first.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub enum Code {
             $(#[doc = $meaning] #[serde(rename = $name)] $variant,)*
@@ -25,7 +25,7 @@ macro_rules! codes {
 }
 
 codes! {
-    CollectorYielded "collector-yielded" "A collector yielded, and nothing resumes one.",
+    CollectorYielded "collector-yielded" "A collector yielded, and a collector is never resumed.",
     CollectorUnrecorded "collector-unrecorded" "A collector ended and left no record.",
     HandoffLost "handoff-lost" "A result was left to a wake that never came.",
     HandoffPending "handoff-pending" "An accepted handoff was counted as a failure.",

@@ -1,4 +1,4 @@
-//! A session's inbox. OpenClaw stores no such thing; it is assembled from five places.
+//! Everything that waits for one session: its children's results, its wakes and its inputs.
 
 use serde::Serialize;
 
@@ -8,7 +8,7 @@ use crate::support::clock::Millis;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inbox {
     pub items: Vec<Item>,
-    /// More may wait in the gateway's memory, so no items does not mean empty.
+    /// More may wait in the gateway's memory, so an inbox without items may not be empty.
     pub memory_unknown: bool,
 }
 
@@ -51,7 +51,7 @@ impl ItemKind {
 }
 
 impl DeliveryStatus {
-    /// As it is stored.
+    /// The status as it is stored.
     pub fn word(self) -> &'static str {
         match self {
             Self::NotRequired => "not_required",
@@ -103,7 +103,7 @@ impl Inbox {
         }
     }
 
-    /// The finished children whose results have not arrived.
+    /// How many finished children's results have not arrived.
     pub fn owed(&self) -> usize {
         self.items
             .iter()

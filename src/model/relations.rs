@@ -1,4 +1,4 @@
-//! How a run stands with its requester and its siblings. Diagnoses and plans both ask.
+//! Questions about a run's parent and siblings, which both rules and plans ask.
 
 use super::{Execution, Report};
 
@@ -41,7 +41,7 @@ impl Report {
         Some(slots)
     }
 
-    /// Whether a healthy run under it has not ended. OpenClaw stops counting one as pending after two hours.
+    /// Whether a healthy run under it has not ended. This includes runs that are too old to count as pending.
     pub fn has_work_below(&self, index: usize) -> bool {
         self.descendants(index, |_| true).any(|below| {
             let row = &self.rows[below];
@@ -49,7 +49,7 @@ impl Report {
         })
     }
 
-    /// Whether a turn is executing in the session. One that a crash cut off still says so.
+    /// Whether a turn is executing in the session. A turn from before the gateway's start does not count.
     pub fn is_busy(&self, session: &str) -> bool {
         let context = self.context();
         context.sessions.get(session).is_some_and(|session| {
@@ -60,7 +60,7 @@ impl Report {
         })
     }
 
-    /// Whether a turn is executing in the run's requester.
+    /// Whether a turn is executing in the run's parent.
     pub fn requester_is_busy(&self, index: usize) -> bool {
         match self.rows[index].parent {
             Some(parent) => matches!(self.run(parent).execution, Execution::Running { .. }),
@@ -68,7 +68,7 @@ impl Report {
         }
     }
 
-    /// The run and the siblings with the very same fault, which are repaired together.
+    /// The run and the other rows that have the same finding and code. One remedy covers them all.
     pub fn same_fault_rows(&self, index: usize) -> Vec<usize> {
         let code = self.rows[index].code;
         match self

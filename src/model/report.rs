@@ -10,7 +10,7 @@ use super::{
 };
 use crate::support::clock::Millis;
 
-/// Rows are named by their index in `rows`, which holds only within one report.
+/// A row is identified by its index in `rows`. An index is valid only within one report.
 #[derive(Debug)]
 pub struct Report {
     pub snapshot: Arc<Snapshot>,
@@ -18,14 +18,14 @@ pub struct Report {
     pub at: Millis,
     /// The newest generation of every run, in the source's order.
     pub rows: Vec<Row>,
-    /// One for each cause, the most harmful first.
+    /// There is one finding for each cause. The most harmful comes first.
     pub findings: Vec<Finding>,
     pub counts: Counts,
     /// The gateway's last start, if it was recent and cut runs off.
     pub restart: Option<Restart>,
     /// When time alone could next change a verdict.
     pub recheck_at: Option<Millis>,
-    /// Every row, each before its children.
+    /// The indexes of all rows, with each parent before its children.
     pub downward: Vec<usize>,
     /// Inputs can wait in the runtime's memory, where we cannot see them.
     pub has_memory_inbox: bool,
@@ -37,7 +37,7 @@ pub struct Report {
 #[derive(Clone, Debug)]
 pub struct Row {
     pub run: Arc<Run>,
-    /// None where the requester is a top-level session. Never forms a cycle.
+    /// `None` if a top-level session spawned the run. Parents never form a cycle.
     pub parent: Option<usize>,
     pub depth: u32,
     /// A newer run has taken over its session, so it is history.
@@ -54,9 +54,9 @@ pub struct Row {
     /// When the runtime stops trying to deliver that result.
     pub delivery_deadline: Option<Millis>,
     pub verdict: Verdict,
-    /// What is wrong with this run itself, such as `queue-starved` where it only waits on another.
+    /// What is wrong with this run itself, such as `queue-starved` if it only waits on another run.
     pub code: Option<Code>,
-    /// Its own finding, or that of the run it waits on; an index into `findings`.
+    /// The position in `findings` of its own finding, or of the finding of the run that it waits on.
     pub finding: Option<usize>,
     /// The faults that it may have, but that cannot be judged now.
     pub(super) deferred: CodeSet,
@@ -72,7 +72,7 @@ pub struct Counts {
     pub cut_off: usize,
     pub queued: usize,
     pub yielded: usize,
-    /// Finished runs whose requester has not been told.
+    /// The finished runs whose parents have not had the result.
     pub owed: usize,
     pub suspect: usize,
     pub stranded: usize,
@@ -196,7 +196,7 @@ impl Report {
         own.into_iter().chain(cause)
     }
 
-    /// The rows that a session requested, oldest first.
+    /// The rows that a session spawned, oldest first.
     pub fn requested_by(&self, session: &str) -> &[usize] {
         self.requested.get(session).map_or(&[], Vec::as_slice)
     }
@@ -206,12 +206,12 @@ impl Report {
         requested.filter(move |&child| self.rows[child].parent == Some(index))
     }
 
-    /// Nearest first.
+    /// The row's parent, then that parent's parent, and so on.
     pub fn ancestors(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.rows[index].parent, |&above| self.rows[above].parent)
     }
 
-    /// Depth first, lazily, entering only the rows that `enter` accepts.
+    /// The rows under this one, depth first. A row that `enter` rejects is skipped with all its descendants.
     pub fn descendants(
         &self,
         index: usize,
@@ -225,7 +225,7 @@ impl Report {
         })
     }
 
-    /// The pending descendants, with the settled rows that lead to them, down to the leaves that block.
+    /// The pending descendants, and the rows between them and this row.
     pub fn pending_below(&self, index: usize) -> impl Iterator<Item = usize> {
         self.descendants(index, |row| row.pending || row.pending_descendants > 0)
     }

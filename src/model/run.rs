@@ -11,15 +11,17 @@ pub type Id = Arc<str>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
-    /// Survives a resume or a restart, which `run_id` does not.
+    /// The stable id. It stays the same after a resume or a restart.
     pub id: Id,
+    /// The id of this generation. A resume or a restart starts a new generation.
     pub run_id: Id,
     pub generation: u32,
     pub label: Option<Box<str>>,
-    /// The session that the run works in; its children name it as their `requester`.
+    /// The session that the run works in.
     pub session: Id,
+    /// The parent's session.
     pub requester: Id,
-    /// The session that may kill it, where that is not the requester.
+    /// The session that may kill the run, if that is not the parent's session.
     pub controller: Option<Id>,
     pub created_at: Millis,
     /// When its first generation started.
@@ -33,27 +35,28 @@ pub struct Run {
     pub kill: Option<KillMark>,
     /// Once set, an ended run no longer counts as pending for its ancestors.
     pub cleaned_at: Option<Millis>,
-    /// The requester's turn that spawned it has not been seen to end.
+    /// The result is held until the end of the parent's turn that spawned the run.
     pub held_by_turn: bool,
-    /// Its rows in OpenClaw's task ledger, the one that OpenClaw shows first.
+    /// Its rows in the runtime's table of tasks. The main row comes first.
     pub tasks: Vec<Task>,
     pub flaw: Option<Box<Flaw>>,
 }
 
-/// How a run's result reaches its requester.
+/// How a run's result reaches its parent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Role {
-    /// Leaves a record that the requester pulls with `agents_wait`.
+    /// The run leaves a record, which the parent reads with `agents_wait`.
     Collector(Box<Collector>),
-    /// Pushes its result to the requester.
+    /// The runtime sends the run's result to the parent.
     Announce,
+    /// Nobody expects a result.
     #[default]
     Quiet,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Collector {
-    /// The id that the requester waits on.
+    /// The id that the parent passes to `agents_wait`.
     pub wait_id: Id,
     pub group: Option<Box<str>>,
     pub has_schema: bool,
@@ -71,7 +74,7 @@ pub enum Execution {
     /// Its turn ended with `sessions_yield`.
     Yielded(Ending),
     Ended(Ending),
-    /// The record does not say, or says something we do not know.
+    /// The record has no status, or one that we do not know.
     #[default]
     Unknown,
 }
@@ -96,11 +99,11 @@ pub enum Outcome {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Completion {
     pub captured_at: Option<Millis>,
-    /// The size of the kept result; zero if there is none.
+    /// The size of the stored result. It is zero if there is none.
     pub result_bytes: u32,
-    /// A collector's only output channel.
+    /// The record that a collector leaves. It is the only way for its result to reach its parent.
     pub record: Option<Box<Record>>,
-    /// Whether there is an answer that could be admitted, where the source has been able to look.
+    /// Whether there is an answer that could be admitted. `None` if the source has not looked yet.
     pub recoverable: Option<bool>,
 }
 
@@ -115,10 +118,10 @@ pub struct Record {
 pub struct Delivery {
     pub status: DeliveryStatus,
     pub disposition: Disposition,
-    /// Rises with each redelivery.
+    /// This number rises with each redelivery.
     pub generation: u32,
     pub delivered_at: Option<Millis>,
-    /// Present once an attempt has failed or been deferred.
+    /// It is `None` until an attempt has failed or been deferred.
     pub attempts: Option<Box<Attempts>>,
 }
 
@@ -145,7 +148,7 @@ pub enum Disposition {
     Consumed,
     Retryable,
     SessionQueued,
-    /// Handed to the requester's wake.
+    /// The result was left to the wake of the parent.
     IntentionalNonDelivery,
     PermanentFailure,
     #[default]
@@ -165,12 +168,12 @@ pub struct Attempts {
     pub suspended_reason: Option<Box<str>>,
     /// Its entry in the session queue.
     pub queue_id: Option<Box<str>>,
-    /// When a turn of the requester claimed it.
+    /// When a turn of the parent claimed the result.
     pub leased_at: Option<Millis>,
 }
 
 impl Attempts {
-    /// 2026.9.6 suspends every delivery that an older release left it.
+    /// Whether an older release began this delivery. A newer one suspends it, and never retries it.
     pub fn is_inherited(&self) -> bool {
         let causes = [&self.last_error, &self.suspended_reason];
         causes
@@ -179,13 +182,13 @@ impl Attempts {
     }
 }
 
-/// A promise to wake the requester once the whole batch has settled.
+/// The runtime's promise to resume a parent once a whole batch of its children has ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Wake {
     pub dispatching: bool,
     pub attempts: u32,
     pub next_at: Option<Millis>,
-    /// Run ids.
+    /// The `run_id` of each child in the batch.
     pub batch: Vec<Id>,
     pub last_error: Option<Box<str>>,
 }
@@ -200,11 +203,11 @@ pub enum KillMark {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub id: Box<str>,
-    /// Word for word: queued, running, succeeded, failed, timed_out, cancelled or lost.
+    /// The stored status: queued, running, succeeded, failed, timed_out, cancelled or lost.
     pub status: Id,
-    /// False for the twin row that some releases keep under another runtime.
+    /// It is false for the second row that some releases keep for the same run.
     pub primary: bool,
-    /// Its delivery failed, and it is not a silent task.
+    /// Its delivery failed, and its parent was meant to be told.
     pub delivery_failed: bool,
     pub impossible_times: bool,
     pub last_event_at: Millis,
@@ -213,13 +216,13 @@ pub struct Task {
 /// Why a row is not an ordinary run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Flaw {
-    /// We could not decode it; only its columns are known.
+    /// We could not decode its record, so only the row's columns are known.
     Unreadable(String),
-    /// Its record is over this many bytes, so we did not read it. OpenClaw does.
+    /// Its record is over this many bytes, so we did not read it. The runtime still does.
     Oversize(usize),
-    /// We could decode it, but OpenClaw will skip it and then delete it.
+    /// We could decode it, but the runtime will skip it and then delete it.
     Unloadable(String),
-    /// An active task whose run is gone.
+    /// It is an active task with no run: the run is gone, or another harness runs the task.
     TaskOnly,
 }
 
@@ -250,7 +253,7 @@ impl Task {
 }
 
 impl Run {
-    /// Its label, or else the start of its id. Not yet safe for a terminal.
+    /// Its label, or else the start of its id. It is not yet safe for a terminal.
     pub fn name(&self) -> &str {
         self.label
             .as_deref()
@@ -289,12 +292,12 @@ impl Run {
         matches!(self.execution, Execution::Yielded(_))
     }
 
-    /// Ended for good, not by a yield.
+    /// Whether it has ended for good. A run that has yielded has not.
     pub fn is_finished(&self) -> bool {
         matches!(self.execution, Execution::Ended(_))
     }
 
-    /// Queued, running or interrupted.
+    /// Whether it is queued, running or interrupted.
     pub fn is_unended(&self) -> bool {
         self.ending().is_none() && self.execution != Execution::Unknown
     }
@@ -304,16 +307,16 @@ impl Run {
             .is_some_and(|ending| ending.outcome == Outcome::Killed)
     }
 
-    /// A collector that has ended and left its requester nothing to pull.
+    /// Whether it is a collector that has ended and left no record for its parent.
     pub fn lacks_record(&self) -> bool {
         self.collector().is_some() && self.ending().is_some() && self.completion.record.is_none()
     }
 
-    /// A finished announce child whose requester has not been given the outcome. A killed run
-    /// keeps a pending delivery for good, and owes nothing.
+    /// Whether its record says that it has finished and its parent has not had the result.
+    /// A killed run keeps a pending delivery for ever, and owes nothing.
     pub fn owes_result(&self) -> bool {
         use DeliveryStatus::{Failed, InProgress, Pending, Suspended};
-        // A kill on 2026.5.28 can leave the run ok, and show only in its task.
+        // On old releases, a kill can show only in the task row, while the run says ok.
         let cancelled = self.task().is_some_and(|task| &*task.status == "cancelled");
         self.role == Role::Announce
             && self.is_finished()
@@ -329,7 +332,7 @@ impl Run {
         self.delivery.disposition == Disposition::Consumed
     }
 
-    /// Its delivery was left to the requester's wake.
+    /// Whether its result was left to the wake of its parent.
     pub fn is_handed_off(&self) -> bool {
         self.delivery.status == DeliveryStatus::Pending
             && self.delivery.disposition == Disposition::IntentionalNonDelivery
@@ -363,7 +366,7 @@ impl Run {
         }
     }
 
-    /// The latest moment that its record tells of.
+    /// When it ended, or else started, or else was created.
     pub fn last_moment(&self) -> Millis {
         self.ended_at()
             .or(self.started_at())

@@ -11,7 +11,7 @@ use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
-    /// Every row, older generations too. A row that has not changed keeps its `Arc`.
+    /// Every run, with its older generations. A row that has not changed keeps its `Arc`.
     pub runs: Vec<Arc<Run>>,
     pub context: Context,
 }
@@ -40,11 +40,11 @@ pub struct Context {
     pub slots: Option<u32>,
     /// Inputs that wait for a session's next turn.
     pub inputs: Vec<Input>,
-    /// Facts on the sessions that unsettled runs work in or report to.
+    /// The sessions of the runs that are still open, and of their parents.
     pub sessions: BTreeMap<Id, Session>,
-    /// Run ids whose results we handed to the requester ourselves, which their rows do not show.
+    /// The runs whose results a remedy sent to the parent, by `run_id`. Their rows do not show that.
     pub relayed: Vec<Id>,
-    /// Run ids that a call of ours killed. A gateway before 2026.8 records them as ended well.
+    /// The runs that a remedy killed, by `run_id`. An old gateway records them as ended well.
     pub killed: Vec<Id>,
     /// What their parents' transcripts show of results, by the child's run id. Without an entry, it is unknown.
     pub receipts: BTreeMap<Id, Receipt>,
@@ -90,7 +90,7 @@ pub enum Gateway {
     Down,
     /// We cannot tell, for this reason. Edits are refused.
     Unknown(String),
-    /// The engine has none.
+    /// The runtime works without a gateway.
     NotNeeded,
 }
 
@@ -128,7 +128,7 @@ pub struct GatewayStop {
     pub last_alive_at: Millis,
 }
 
-/// The state of OpenClaw's task ledger, which later releases stop writing.
+/// Whether the runtime still writes its table of tasks, which mirrors the runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Ledger {
     #[default]
@@ -142,12 +142,12 @@ pub enum Ledger {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub id: Id,
-    /// Whose inbox it is in.
+    /// The session that it waits for.
     pub session: Id,
     pub kind: InputKind,
     /// The run id whose completion it carries.
     pub from: Option<Id>,
-    /// In the source's own words, such as `pending` or `queued`.
+    /// Its state in the source's own words, such as `pending` or `queued`.
     pub state: String,
     pub since: Millis,
     pub attempts: u32,
@@ -158,9 +158,9 @@ pub struct Input {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum InputKind {
     SessionQueue,
-    /// Accepted, and not yet read by a turn.
+    /// The session has accepted it, and no turn has read it yet.
     PendingInput,
-    /// An event in the engine's durable inbox.
+    /// It is an event in an inbox that is kept on disk.
     Event,
 }
 
@@ -169,6 +169,6 @@ pub struct Session {
     /// A turn is executing in it, as far as the source can tell.
     pub running: bool,
     pub active_at: Option<Millis>,
-    /// OpenClaw has given up restarting it.
+    /// The runtime has given up restarting it.
     pub wedged: bool,
 }

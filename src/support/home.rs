@@ -25,7 +25,7 @@ impl Home {
         })
     }
 
-    /// A home that is thrown away with `root`.
+    /// A home inside `root`, for the demo and for tests.
     pub fn under(root: &Path) -> Self {
         Self {
             config: root.join("config"),

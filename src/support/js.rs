@@ -2,24 +2,25 @@
 
 use std::borrow::Cow;
 
-/// Replaces each escape for half a surrogate pair, which JavaScript leaves when it cuts text inside
-/// an emoji and `serde_json` refuses, with the replacement character's.
+/// Replaces each escaped half of a surrogate pair with U+FFFD. JavaScript leaves such a half when it
+/// cuts text inside an emoji, and `serde_json` refuses it.
 pub fn mend(json: &str) -> Cow<'_, str> {
     let unit_at =
         |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let (mut mended, mut at) = (Cow::Borrowed(json), 0);
+    let mut replaced = Cow::Borrowed(json);
+    let mut at = 0;
     while let Some(offset) = json.get(at..).and_then(|rest| rest.find('\\')) {
         at += offset;
         at += match (unit_at(at), unit_at(at + 6)) {
             (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => 12,
             (Some(0xd800..0xe000), _) => {
-                mended.to_mut().replace_range(at..at + 6, "\\ufffd");
+                replaced.to_mut().replace_range(at..at + 6, "\\ufffd");
                 6
             }
             _ => 2,
         };
     }
-    mended
+    replaced
 }
 
 /// JavaScript has no integers: `3.0` is 3.

@@ -1,4 +1,4 @@
-//! Making agents' text safe to show, and saying spans and counts briefly.
+//! Makes agents' text safe to show, and writes durations and counts briefly.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -20,7 +20,7 @@ pub fn is_unsafe(c: char) -> bool {
     c.is_control() || is_direction || is_separator || is_tag
 }
 
-fn defuse(text: &str, keep_lines: bool) -> Cow<'_, str> {
+fn replace_unsafe(text: &str, keep_lines: bool) -> Cow<'_, str> {
     if !text.contains(is_unsafe) {
         return Cow::Borrowed(text);
     }
@@ -36,12 +36,12 @@ fn defuse(text: &str, keep_lines: bool) -> Cow<'_, str> {
 
 /// The text on one line, with nothing a terminal would act on.
 pub fn line(text: &str) -> Cow<'_, str> {
-    defuse(text, false)
+    replace_unsafe(text, false)
 }
 
 /// The text with its line breaks, and nothing else a terminal would act on.
 pub fn lines(text: &str) -> Cow<'_, str> {
-    defuse(text, true)
+    replace_unsafe(text, true)
 }
 
 /// Writes JSON on one line. JSON allows some unsafe characters to stand as they are, so this
@@ -72,9 +72,11 @@ impl serde_json::ser::Formatter for EscapingFormatter {
     }
 }
 
-/// At most `columns` wide, cut between graphemes and marked with an ellipsis.
+/// Cuts the text to at most `columns` columns, between graphemes, and marks the cut with an ellipsis.
 pub fn clip(text: &str, columns: usize) -> Cow<'_, str> {
-    let (mut used, mut fits_with_mark) = (0, 0);
+    let mut used = 0;
+    // The longest start of the text that leaves a column for the ellipsis, in bytes.
+    let mut fits_with_mark = 0;
     for (start, grapheme) in text.grapheme_indices(true) {
         used += grapheme.width();
         if used > columns {
@@ -118,7 +120,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn escape_sequences_and_overrides_are_defused() {
+    fn escape_sequences_and_overrides_are_replaced() {
         assert_eq!(
             line("a\x1b[2J\u{9b}b\u{202e}\r\nc"),
             "a\u{fffd}[2J\u{fffd}b\u{fffd} c"

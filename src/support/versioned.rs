@@ -10,10 +10,10 @@ use super::files;
 
 const MAX_BYTES: u64 = 256 << 20;
 
-/// `None` where there is no such file. A version after `newest` is refused.
+/// Returns `None` if there is no such file. A version after `newest` is refused.
 pub fn read<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<Option<T>> {
     #[derive(Deserialize)]
-    struct Header {
+    struct VersionOnly {
         version: u32,
     }
     if matches!(path.try_exists(), Ok(false)) {
@@ -21,7 +21,7 @@ pub fn read<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<Option<T>> 
     }
     let bytes = files::read_bytes(path, MAX_BYTES)?;
     let damaged = || format!("{} is damaged; move it away to start anew", path.display());
-    let Header { version } = serde_json::from_slice(&bytes).with_context(damaged)?;
+    let VersionOnly { version } = serde_json::from_slice(&bytes).with_context(damaged)?;
     ensure!(
         version <= newest,
         "{} has version {version}, and this unstrand reads up to {newest}; upgrade unstrand",
@@ -32,12 +32,12 @@ pub fn read<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<Option<T>> 
 
 pub fn write(path: &Path, version: u32, content: &impl Serialize) -> Result<()> {
     #[derive(Serialize)]
-    struct Stamped<T> {
+    struct WithVersion<T> {
         version: u32,
         #[serde(flatten)]
         content: T,
     }
-    let bytes = serde_json::to_vec(&Stamped { version, content })?;
+    let bytes = serde_json::to_vec(&WithVersion { version, content })?;
     ensure!(
         bytes.len() as u64 <= MAX_BYTES,
         "{} would be over the limit of {} MiB",
