@@ -275,3 +275,81 @@ fn a_given_result_is_refused_for_runs_that_were_not_named() {
         .says("name the runs");
     assert_eq!(user.rows(), before);
 }
+
+fn states_in_group(user: &User, group: &str) -> Vec<serde_json::Value> {
+    let mut runs = user.runs();
+    runs.retain(|run| run["groupId"] == group);
+    let states = runs.iter().map(|run| run["surfaces"]["wait"].clone());
+    states.collect()
+}
+
+#[test]
+fn a_group_is_killed_queue_first_and_an_id_that_two_parents_share_is_refused() {
+    let user = User::new();
+    user.multiply("synthesis", 2, "'agent:main:elsewhere'");
+    user.sql(
+        "UPDATE subagent_runs SET payload_json = json_set(payload_json,
+            '$.requesterSessionKey', requester_session_key, '$.swarmRequesterSessionKey', requester_session_key)
+        WHERE run_id LIKE 'copy-%'",
+    );
+    let before = user.rows();
+    user.run(&["kill", "--group", "review", "--yes"])
+        .exits(2)
+        .says("--parent agent:main:elsewhere");
+    user.run(&["kill", "--group", "reviw", "--yes"])
+        .exits(2)
+        .says("no run belongs to the group");
+    assert_eq!(user.rows(), before);
+
+    let kill = ["kill", "--group", "review", "--parent", "agent:main:review"];
+    let done = user.run(&[&kill[..], &["--yes", "--json"]].concat());
+    let steps = done.exits(0).json()["plans"][0]["steps"].clone();
+    assert_eq!(steps[0]["label"], "synthesis");
+    let states = states_in_group(&user, "review");
+    let count = |state: &str| states.iter().filter(|seen| **seen == state).count();
+    assert_eq!((count("killed"), count("pending")), (3, 2));
+}
+
+#[test]
+fn a_staged_admit_under_a_staged_kill_is_refused_by_name() {
+    let user = User::new();
+    let lead = user.show("etl-lead")["sessionKey"].clone();
+    let lead = lead.as_str().unwrap();
+    user.sql(&format!(
+        "UPDATE subagent_runs SET requester_session_key = '{lead}',
+            payload_json = json_set(payload_json, '$.requesterSessionKey', '{lead}')
+        WHERE payload_json ->> 'label' = 'storage-review'"
+    ));
+    user.run(&["kill", "etl-lead", "--stage", "--yes"]).exits(0);
+    user.run(&["admit", "storage-review", "--stage", "--yes"])
+        .exits(0);
+    user.run(&["apply", "--yes"])
+        .exits(1)
+        .says("the kill of etl-lead");
+}
+
+#[test]
+fn kill_all_reaches_every_collector_that_has_no_answer() {
+    let user = User::new();
+    user.multiply("storage-review", 230, "requester_session_key");
+    user.sql(
+        "UPDATE subagent_runs SET payload_json = json_remove(payload_json, '$.completion.terminalReply', '$.completion.resultText')
+        WHERE run_id LIKE 'copy-%'",
+    );
+    let done = user.run(&["kill", "--all", "--yes", "--json"]).exits(0);
+    let results = done.json()["entries"][0]["results"].clone();
+    assert_eq!(results.as_array().unwrap().len(), 230);
+}
+
+#[test]
+fn retry_and_send_change_nothing_while_the_gateway_is_down() {
+    let user = User::new();
+    let before = user.rows();
+    user.run(&["send", "changelog", "-v please", "--yes"])
+        .exits(1)
+        .says("cannot send");
+    user.run(&["retry", "auth-review", "--yes"])
+        .exits(1)
+        .says("collector's first record");
+    assert_eq!(user.rows(), before);
+}
