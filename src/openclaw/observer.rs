@@ -128,12 +128,8 @@ impl Observer {
         }
         self.sessions.fill(&self.files, &mut context);
         self.receipts.fill(&self.files, &mut context);
-        match relayed::read(&self.own_dir) {
-            Ok(marks) => {
-                context.relayed = marks.relayed;
-                context.killed = marks.killed;
-            }
-            Err(error) => context.warnings.push(format!("{error:#}")),
+        if let Err(error) = relayed::fill(&self.own_dir, &mut context) {
+            context.warnings.push(format!("{error:#}"));
         }
         context.wal_bytes = self.wal_bytes();
         let (usage, summing) = self.usage.latest();

@@ -1,38 +1,94 @@
-//! What we did to runs by a call, and their rows cannot show: passed on a result, or killed them.
+//! Remembers what our calls did to runs whose rows cannot show it.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Id;
+use crate::model::{Context, Id, Receipt};
 use crate::support::versioned;
 
 const VERSION: u32 = 1;
 /// OpenClaw keeps an undelivered run for a week, so the oldest marks have no row left.
-const KEPT: usize = 10_000;
+const MAX_MARKS: usize = 10_000;
 
+/// Each list holds run ids, oldest first.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Marks {
+struct CallMarks {
+    /// Their results went to their parents in a message. The parents' transcripts show this too.
     #[serde(rename = "runIds")]
-    pub relayed: Vec<Id>,
+    relayed: Vec<Id>,
     #[serde(default)]
-    pub killed: Vec<Id>,
+    killed: Vec<Id>,
+    /// Their results were relayed, but the parent's reply did not reach its chat.
+    #[serde(rename = "chatFailed", default, skip_serializing_if = "Vec::is_empty")]
+    chat_failed: Vec<Id>,
 }
 
 fn path(own_dir: &Path) -> PathBuf {
     own_dir.join("relayed.json")
 }
 
-pub fn read(own_dir: &Path) -> Result<Marks> {
+fn read(own_dir: &Path) -> Result<CallMarks> {
     Ok(versioned::read(&path(own_dir), VERSION)?.unwrap_or_default())
+}
+
+fn append(marks: &mut Vec<Id>, run_ids: &[Id]) {
+    marks.extend_from_slice(run_ids);
+    marks.drain(..marks.len().saturating_sub(MAX_MARKS));
+}
+
+/// Adds the marks to a context whose receipts have been read.
+pub fn fill(own_dir: &Path, context: &mut Context) -> Result<()> {
+    let mut marks = read(own_dir)?;
+    // The person in the chat is still waiting, so these results are still owed.
+    for run_id in &marks.chat_failed {
+        marks.relayed.retain(|relayed| relayed != run_id);
+        if let Some(receipt @ Receipt::Relayed) = context.receipts.get_mut(run_id) {
+            *receipt = Receipt::Replied;
+        }
+    }
+    context.relayed = marks.relayed;
+    context.killed = marks.killed;
+    Ok(())
 }
 
 pub fn add(own_dir: &Path, relayed: &[Id], killed: &[Id]) -> Result<()> {
     let mut marks = read(own_dir)?;
-    for (run_ids, added) in [(&mut marks.relayed, relayed), (&mut marks.killed, killed)] {
-        run_ids.extend_from_slice(added);
-        run_ids.drain(..run_ids.len().saturating_sub(KEPT));
+    append(&mut marks.relayed, relayed);
+    append(&mut marks.killed, killed);
+    versioned::write(&path(own_dir), VERSION, &marks)
+}
+
+/// Records whether the reply to a message with these runs' results has reached the chat.
+pub fn set_chat_outcome(own_dir: &Path, run_ids: &[Id], was_sent: bool) -> Result<()> {
+    let mut marks = read(own_dir)?;
+    marks.chat_failed.retain(|failed| !run_ids.contains(failed));
+    if !was_sent {
+        append(&mut marks.chat_failed, run_ids);
     }
     versioned::write(&path(own_dir), VERSION, &marks)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_counts_as_relayed_only_once_the_reply_has_reached_the_chat() {
+        let own_dir = tempfile::tempdir().unwrap();
+        let run_ids = [Id::from("run")];
+        let after_attempt = |was_sent| {
+            set_chat_outcome(own_dir.path(), &run_ids, was_sent).unwrap();
+            add(own_dir.path(), &run_ids, &[]).unwrap();
+            let mut context = Context {
+                receipts: [("run".into(), Receipt::Relayed)].into(),
+                ..Context::default()
+            };
+            fill(own_dir.path(), &mut context).unwrap();
+            (context.relayed.is_empty(), context.receipts["run"])
+        };
+        assert_eq!(after_attempt(false), (true, Receipt::Replied));
+        assert_eq!(after_attempt(true), (false, Receipt::Relayed));
+    }
 }

@@ -14,7 +14,7 @@ use super::release::LockProtocol;
 use super::{activity, detail, edit, relayed};
 use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
-use crate::model::plan::Step;
+use crate::model::plan::{CallError, Effect, Step};
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
 use crate::source::{
@@ -61,6 +61,23 @@ impl Store {
     pub fn allowing_untested(mut self, is_allowed: bool) -> Self {
         self.observer.get_mut().allows_untested_edits = is_allowed;
         self
+    }
+}
+
+impl Store {
+    /// No transcript shows whether a reply reached its chat, so the call's answer is kept.
+    fn record_chat_outcome(&self, step: &Step, report: &Report, outcome: &Result<()>) {
+        let was_sent = match outcome {
+            Ok(()) => true,
+            Err(error) if matches!(error.downcast_ref(), Some(CallError::Failed(_))) => false,
+            Err(_) => return,
+        };
+        let touches = step.touches.iter();
+        let runs = touches.filter_map(|touch| report.find(&touch.id));
+        let run_ids: Vec<Id> = runs.map(|run| run.run_id.clone()).collect();
+        if let Err(error) = relayed::set_chat_outcome(&self.own_dir, &run_ids, was_sent) {
+            tracing::warn!("cannot record whether the reply reached the chat: {error:#}");
+        }
     }
 }
 
@@ -139,10 +156,18 @@ impl Operator for Store {
     fn perform(
         &self,
         step: &Step,
-        _: &Report,
+        report: &Report,
         before: &mut dyn FnMut(&str) -> Result<()>,
     ) -> Result<()> {
-        self.link.perform(&step.calls, before)
+        let outcome = self.link.perform(&step.calls, before);
+        if let Effect::Heard {
+            reply_to_chat: true,
+            ..
+        } = step.effect
+        {
+            self.record_chat_outcome(step, report, &outcome);
+        }
+        outcome
     }
 
     fn ask_as_requester(&self, run: &Run) -> Result<Option<(String, String)>> {

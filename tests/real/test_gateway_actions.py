@@ -161,16 +161,18 @@ def check_redelivery_to_a_chat(lab: TwoModelLab, operator: Unstrand) -> None:
     label = f"tides-{lab.version}"
     person = f"reader-{lab.version}"
     assert f"chat {person} on mock-chat" in operator.run("redeliver", label, "--dry-run").stdout
+    with lab.chat_outage():
+        result = operator.remedy("redeliver", label, status=1)
+    assert result["status"] == "failed" and "unreachable" in result["seen"]
+    assert label in [finding["label"] for finding in operator.findings()]
+
     started = time.time()
     assert operator.remedy("redeliver", label)["status"] == "done"
-    assert lab.sent_to(person, started) == [TIDE]
+    assert TIDE in lab.sent_to(person, started)
+    assert label not in [finding["label"] for finding in operator.findings()]
 
     second_operator = Unstrand(operator.binary, operator.home / "another").on(lab)
     assert "owes nothing" in second_operator.run("redeliver", label, "--yes", status=1).stderr
-
-    with lab.chat_outage():
-        result = operator.remedy("resume", label, status=1)
-    assert result["status"] == "failed" and "unreachable" in result["seen"]
 
 
 def check_group_kill(lab: TwoModelLab, operator: Unstrand, prefix: str = "") -> None:
@@ -283,10 +285,14 @@ def test_with_no_way_to_cancel_a_running_child_is_aborted_and_a_yielded_one_is_r
 
 @on_the_new_release
 def test_a_parent_in_the_global_scope_is_nudged(lab, operator):
-    (lab.state / "openclaw.json").write_text(json.dumps(lab.config() | {"session": {"scope": "global"}}))
+    config = lab.config() | {"session": {"scope": "global"}}
+    # With several agents, this release fails every spawn in the global scope.
+    del config["agents"]["entries"]["cli"]
+    (lab.state / "openclaw.json").write_text(json.dumps(config))
 
     def has_reloaded() -> bool:
-        return lab.rpc("agents.list", {})["scope"] == "global"
+        listed = lab.rpc("agents.list", {})
+        return listed["scope"] == "global" and len(listed["agents"]) == 1
 
     until(has_reloaded, TIMEOUT, "the reload")
     steps = [spawn(child("global-child", say("Seen everywhere."))), END]

@@ -21,25 +21,26 @@ pub type Before<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
 
 /// Makes the calls of one step, in order. An error with a known outcome is a [`CallError`].
 pub fn perform(client: &mut GatewayClient, calls: &[Call], before: Before) -> Result<()> {
-    let mut caller = Caller {
+    let mut step = StepCalls {
         client,
         before,
         has_acted: false,
     };
     for call in calls {
-        if let Err(error) = caller.perform(call) {
-            let changed_nothing = !caller.has_acted && error.is::<GatewayRefusal>();
+        if let Err(error) = step.perform(call) {
+            let changed_nothing = !step.has_acted && error.is::<GatewayRefusal>();
             if changed_nothing {
                 bail!(CallError::Declined(format!("{error:#}")));
             }
             return Err(error);
         }
-        caller.has_acted = true;
+        step.has_acted = true;
     }
     Ok(())
 }
 
-struct Caller<'a> {
+/// The calls of one step while they are being made.
+struct StepCalls<'a> {
     client: &'a mut GatewayClient,
     before: Before<'a>,
     /// The gateway has accepted a request of this step.
@@ -54,7 +55,7 @@ enum Cancellation {
     Declined(String),
 }
 
-impl Caller<'_> {
+impl StepCalls<'_> {
     fn perform(&mut self, call: &Call) -> Result<()> {
         match call {
             Call::Send {
@@ -170,7 +171,7 @@ impl Caller<'_> {
         match problem {
             None => Ok(()),
             Some(why) => bail!(CallError::Failed(format!(
-                "the gateway took the message, but no reply was seen to reach the chat {} on {}: {why}. `resume` sends the result again",
+                "the gateway took the message, but no reply was seen to reach the chat {} on {}: {why}. Run the remedy again to send it once more",
                 chat.to, chat.channel
             ))),
         }
