@@ -167,7 +167,8 @@ impl IncidentUpdate<'_> {
         let mut update = self.connection.prepare_cached(
             "UPDATE incidents SET run = :run, same_fault_runs = :runs, session = :session, label = :label,
                  last_code = :code, last_since = :since, last_seen_at = :at,
-                 resolved_at = NULL, noticed_at = NULL, needs_journal = 0, remedy_entry = NULL
+                 needs_journal = needs_journal OR resolved_at IS NOT NULL,
+                 resolved_at = NULL, noticed_at = NULL, remedy_entry = NULL
              WHERE id = :id",
         )?;
         update.execute(named_params! {

@@ -11,7 +11,6 @@ mod recorder;
 mod remedies;
 mod runs;
 mod settings;
-#[allow(dead_code)]
 mod store;
 #[cfg(test)]
 mod tests;

@@ -91,9 +91,15 @@ pub fn link_to_incidents(
     source: i64,
     complete_at: Option<Millis>,
 ) -> Result<()> {
+    if complete_at.is_some() {
+        // An incident that has opened again only needed the journal for the undo of its remedy.
+        let sql = "UPDATE incidents SET needs_journal = 0
+                   WHERE source = ? AND needs_journal AND resolved_at IS NULL";
+        connection.execute(sql, [source])?;
+    }
     let mut query = connection.prepare(
         "SELECT id, noticed_at FROM incidents INDEXED BY incidents_for_journal
-         WHERE source = ? AND needs_journal",
+         WHERE source = ? AND needs_journal AND resolved_at IS NOT NULL",
     )?;
     let incidents = query.query_map([source], |row| row.try_into())?;
     let incidents: Vec<(i64, Millis)> = incidents.collect::<Result<_, _>>()?;

@@ -36,7 +36,7 @@ CREATE TABLE incidents (
     -- When a process saw that it had resolved. After a gap, this is later than resolved_at.
     noticed_at INTEGER,
     was_unwatched INTEGER NOT NULL DEFAULT 0,
-    -- Set from its end until the journal has been searched for its remedy.
+    -- It is set when the incident ends or opens again, until the journal has been searched.
     needs_journal INTEGER NOT NULL DEFAULT 0,
     remedy_entry TEXT
 ) STRICT;
