@@ -51,7 +51,9 @@ impl LiveSwarm {
         };
         let thread = Some(std::thread::spawn(move || {
             for result in [parent.lead(), parent.cancel_all()] {
-                _ = result.inspect_err(|error| tracing::warn!("the demo's swarm: {error:#}"));
+                if let Err(error) = result {
+                    tracing::warn!("the demo's swarm: {error:#}");
+                }
             }
         }));
         Ok(Self { stopped, thread })
@@ -61,7 +63,9 @@ impl LiveSwarm {
 impl Drop for LiveSwarm {
     fn drop(&mut self) {
         self.stopped.store(true, Ordering::Relaxed);
-        _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }
 

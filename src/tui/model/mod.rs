@@ -296,9 +296,12 @@ impl Screen {
     /// The next steps of a finished job that can be taken now.
     pub fn possible_next_steps<'a>(&self, dialog: &'a Dialog) -> Vec<(usize, &'a NextStep)> {
         let mut next_steps = dialog.next_steps();
+        next_steps.retain(|(source, next)| self.can_take(*source, next));
         next_steps
-            .retain(|(source, next)| next.action != Action::Resume || self.accepts_calls(*source));
-        next_steps
+    }
+
+    pub fn can_take(&self, source: usize, next: &NextStep) -> bool {
+        next.action != Action::Resume || self.accepts_calls(source)
     }
 
     /// Whether a parent can be told of an admit now.

@@ -7,10 +7,13 @@ use strum::IntoStaticStr;
 use crate::model::totals::UsageTotal;
 use crate::model::{Code, Id, Report, Verdict};
 use crate::present::activity;
-use crate::support::clock::{DAY, MINUTE, Millis};
+use crate::support::clock::{DAY, MINUTE, Millis, SECOND};
 
-/// How long a run keeps its place after it settles while the monitor is open.
-const KEEP_SETTLED_FOR: Millis = 5 * MINUTE;
+/// How long a run keeps its place after its finding has resolved.
+const KEEP_FREED_FOR: Millis = 5 * MINUTE;
+/// How long a healthy run keeps its place after it has settled. In a busy swarm, a longer time
+/// would push the running runs off the screen.
+const KEEP_SETTLED_FOR: Millis = 20 * SECOND;
 /// How long a failed run is shown without being asked for.
 const SHOW_FAILED_FOR: Millis = DAY;
 
@@ -127,7 +130,13 @@ impl Summaries {
             };
             let summary = &mut by_row[row];
             let has_improved = !summary.is_open() || earlier.rank.0 > summary.rank.0;
-            if has_improved && report.at - earlier.open_at < KEEP_SETTLED_FOR {
+            let had_finding = earlier.rank.0 > Verdict::Ok;
+            let keep_for = if had_finding {
+                KEEP_FREED_FOR
+            } else {
+                KEEP_SETTLED_FOR
+            };
+            if has_improved && report.at - earlier.open_at < keep_for {
                 summary.rank = earlier.rank;
                 summary.open_at = Some(earlier.open_at);
             }

@@ -240,7 +240,12 @@ fn a_plan_that_does_not_fit_on_the_screen_cannot_be_confirmed() {
 fn no_step_that_needs_a_gateway_is_offered_without_one() {
     let mut ui = TestScreen::showing(down(), vec![collector("c").yielded(MINUTE)]);
     ui.screen.is_demo = true;
-    ui.press("a y").finish().hides("p tell");
+    ui.press("a")
+        .hides("unstrand resume")
+        .press("y")
+        .finish()
+        .shows("no real parent")
+        .hides("p tell");
     ui.press("enter").hides("start the gateway");
     ui.press("4")
         .hides("p tell")

@@ -2,6 +2,7 @@
 //! effects.
 
 mod browse;
+mod demo;
 mod history;
 mod keys;
 mod log;
@@ -16,8 +17,11 @@ use crate::support::clock::{Millis, SECOND};
 
 const NOTICE_TIME: Millis = 6 * SECOND;
 
-pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<ScreenEffect> {
+pub fn update(screen: &mut Screen, mut event: ScreenEvent, now: Millis) -> Vec<ScreenEffect> {
     screen.now = now;
+    if screen.is_demo {
+        demo::reword_results(&mut event);
+    }
     let mut update = Update {
         screen,
         effects: Vec::new(),

@@ -8,7 +8,7 @@ use super::canvas::styled;
 use super::text_page::TextPage;
 use super::words::excerpt;
 use crate::model::detail::Answer;
-use crate::model::plan::Step;
+use crate::model::plan::{NextStep, Step};
 use crate::support::text::count;
 use crate::tui::model::Screen;
 use crate::tui::model::dialog::Dialog;
@@ -59,15 +59,12 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog, room
         Style::new(),
     );
     gap(text_page);
-    each_once(
-        text_page,
-        "Risk",
-        steps
-            .iter()
-            .flat_map(|step| &step.risks)
-            .map(String::as_str),
-        theme.suspect,
-    );
+    let impossible = steps_that_the_demo_cannot_take(screen, dialog);
+    let risks = steps
+        .iter()
+        .flat_map(|step| &step.risks)
+        .filter(|risk| !impossible.contains(risk));
+    each_once(text_page, "Risk", risks.map(String::as_str), theme.suspect);
     gap(text_page);
     if !single {
         list(text_page, screen, dialog);
@@ -101,6 +98,21 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog, room
         );
         text_page.quote(message, theme.muted);
     }
+}
+
+/// The descriptions of the next steps that need a gateway. In the demo, nobody can start one.
+fn steps_that_the_demo_cannot_take(screen: &Screen, dialog: &Dialog) -> Vec<String> {
+    if !screen.is_demo {
+        return Vec::new();
+    }
+    let mut descriptions = Vec::new();
+    for part in dialog.parts() {
+        let steps = part.plan.iter().flat_map(|plan| &plan.steps);
+        let next_steps = steps.flat_map(|step| &step.next);
+        let impossible = next_steps.filter(|next| !screen.can_take(part.source, next));
+        descriptions.extend(impossible.map(NextStep::describe));
+    }
+    descriptions
 }
 
 fn touches(text_page: &mut TextPage, step: &Step) {

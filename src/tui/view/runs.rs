@@ -165,6 +165,12 @@ impl TreeRow<'_> {
             .muted_text(row.run.id.chars().take(8).collect::<String>())
             .into();
         tree::mark(canvas, self.screen, self.area, self.line);
+        let has_only_failed = row.run.has_failed() && self.node.worst == Verdict::Ok;
+        if has_only_failed && self.table.has_column(DOING) {
+            // An error is long and `failed` is short, so they share their two columns.
+            let parts = [VERDICT, DOING].map(|column| std::mem::take(&mut cells[column]));
+            canvas.put(self.columns(VERDICT, DOING), joined(parts, "  "));
+        }
         self.table.put(canvas, self.area, cells);
     }
 

@@ -14,7 +14,7 @@ use super::table::{Column, ListTable, column};
 use super::{placeholder, tree, words};
 use crate::history::{MomentKind, RunHistory, RunTransition};
 use crate::model::{Execution, Report, Verdict};
-use crate::present::cells;
+use crate::present::{activity, cells};
 use crate::support::clock::{Millis, time_of_day};
 use crate::support::text::span;
 use crate::tui::model::Screen;
@@ -26,7 +26,7 @@ const COLUMNS: [Column; 3] = [
     column("TIME", 34).growing().chart(),
     column("VERDICT", 14),
 ];
-const LEGEND: &str = "─ queued  ▇ ran  ◆ yielded  · delivering  ╌ waiting  ✚ remedy";
+const LEGEND: &str = "─ queued  ▇ ran  ◆ yielded  · delivering  ╌ waiting  + remedy";
 
 /// This many lines above and below the screen count towards a scale, so that scrolling does not
 /// change it.
@@ -133,7 +133,7 @@ fn run_time(screen: &Screen, line: &ListLine) -> Option<Range<Millis>> {
     let mut end = match row.cut_off_at {
         Some(at) => at,
         None if is_working => screen.row_time_of(report),
-        None => row.run.last_moment(),
+        None => activity::last_active_at(report, index).unwrap_or(row.run.last_moment()),
     };
     if let Some(history) = history_of(screen, line, &row.run.id) {
         start = history
@@ -197,7 +197,7 @@ fn past_incidents(
     for moment in &history.moments {
         let (symbol, style) = match moment.kind {
             MomentKind::Transition(RunTransition::Yielded) => ("◆", theme.waiting),
-            MomentKind::Remedy(_) => ("✚", theme.ok),
+            MomentKind::Remedy(_) => ("+", theme.ok.bold()),
             _ => continue,
         };
         let cell = scale.cell(moment.at) + 1;
@@ -268,7 +268,8 @@ fn bar(
     };
     let last = match run.ended_at() {
         None if row.verdict == Verdict::Ok => scale.cell(row.cut_off_at.unwrap_or(now)),
-        ended => ended.map_or(started, |at| scale.cell(at)),
+        None => activity::last_active_at(report, node.row).map_or(started, |at| scale.cell(at)),
+        Some(at) => scale.cell(at),
     };
     if let Some(delivered) = run.delivery.delivered_at {
         stretch(last..scale.cell(delivered) + 1, "·", theme.muted);
