@@ -20,22 +20,24 @@ HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "benches"))
 from terminal import Terminal, private_home  # noqa: E402
 
-WIDE = (124, 39)
+WIDE = (124, 42)
 THEMES = ["default", "dark", "light", "colour-blind", "monochrome"]
-# The keys to press, and a text that shows that they have had their effect.
+# For each picture: the keys to press in the demo, and a text that shows that they have had their effect.
 VIEWS = {
     "main": ("", "Two leaks"),
     "diagnosis": ("\r", "TIMELINE"),
-    "confirmation": ("a", "[y] Admit"),
-    "waterfall": ("3", "delivering"),
-    "inbox": ("2j", "DEADLINE"),
+    "confirmation": ("\ra", "[y] Admit"),
+    "waterfall": ("n3", "delivering"),
+    "log": ("1/watch-build\rL", "404"),
 }
-# The same, with a caption and how many milliseconds the frame stays.
+# A written store has no gateway, so its running runs would be shown as cut off.
+END_RUNNING_RUNS = [["kill", "release-lead"], ["kill", "--group", "triage"]]
+# For each frame of the film: keys and a text as above, a caption, and how many milliseconds the frame stays.
 FILM = [
-    ("", "Two leaks", "a collector yielded, and its parent waits forever", 3500),
-    ("a", "[y] Admit", "a: force-admit shows its plan", 4000),
+    ("", "Two leaks", "this run has paused, and nothing will ever wake it", 3500),
+    ("a", "[y] Admit", "a: the plan to make its answer its result", 4000),
     ("y", " Close ", "y: confirm", 2500),
-    ("\r", "4 STRANDED", "the run is admitted, and the queued one gets its slot", 4000),
+    ("\r", "4 STRANDED", "the run is free, and the queued one gets its slot", 4000),
 ]
 
 
@@ -43,8 +45,18 @@ def shoot(terminal: Terminal, keys: str, text: str, title: str) -> Image.Image:
     terminal.wait_for("STRANDED")
     terminal.send(keys)
     terminal.wait_for(text)
-    terminal.watch(0.4)
+    terminal.watch(1)
     return picture(terminal.screen, title)
+
+
+def open_demo(binary: Path, home: Path, theme: str, columns: int, rows: int) -> Terminal:
+    home.mkdir(exist_ok=True)
+    return Terminal([binary, "demo", "--theme", theme], private_home(home) | {"TMPDIR": str(home)}, columns, rows)
+
+
+def wait_for_demo(terminal: Terminal) -> None:
+    """Waits until both sources have been read and their costs have been summed."""
+    terminal.wait_until(lambda text: "fresh" in text and "$" in text.splitlines()[0])
 
 
 def save(image: Image.Image, name: str) -> None:
@@ -74,30 +86,45 @@ HOME="$HOME/hosts/$2" exec sh -c "$3"
 
 
 def stills(binary: Path, home: Path) -> None:
-    write_store(binary, home)
-    for name, (keys, text) in VIEWS.items():
-        with Terminal([binary, "--theme", "dark"], private_home(home), *WIDE) as terminal:
-            save(shoot(terminal, keys, text, "unstrand"), name)
+    with open_demo(binary, home, "dark", *WIDE) as terminal:
+        wait_for_demo(terminal)
+        for name, (keys, text) in VIEWS.items():
+            save(shoot(terminal, keys, text, "unstrand demo"), name)
     for theme in THEMES:
-        with Terminal([binary, "--theme", theme], private_home(home), 80, 24) as terminal:
-            save(shoot(terminal, "j", "╭ api-review", f"unstrand --theme {theme}"), f"theme-{theme}")
+        with open_demo(binary, home, theme, 80, 24) as terminal:
+            wait_for_demo(terminal)
+            save(shoot(terminal, "j", "api-review  stranded", f"unstrand demo --theme {theme}"), f"theme-{theme}")
+
+
+def history(binary: Path, home: Path) -> None:
+    """The history is what this monitor records itself, so the days before it are a gap."""
+    write_store(binary, home, *END_RUNNING_RUNS)
+    env = private_home(home) | {"USER": "ops"}
+    with Terminal([binary, "--theme", "dark"], env, 124, 36) as terminal:
+        shoot(terminal, "a", "[y] Admit", "")
+        shoot(terminal, "wthe answer is complete\r", "Reason ", "")
+        shoot(terminal, "y", " Close ", "")
+        shoot(terminal, "\r6", "admit by", "")
+        while "the answer is complete" not in terminal.text() and "Incidents from" not in terminal.text():
+            shoot(terminal, "j", "", "")
+        save(shoot(terminal, "", "", "unstrand"), "history")
 
 
 def fleet(binary: Path, home: Path) -> None:
     reviews = ["admit", "storage-review", "api-review", "licence-check"]
-    write_store(binary, home / "hosts/eu-1", ["kill", "etl-lead"], ["dismiss", "weekly-digest"])
+    write_store(binary, home / "hosts/eu-1", *END_RUNNING_RUNS, ["kill", "etl-lead"], ["dismiss", "weekly-digest"])
     write_store(binary, home / "hosts/us-1", reviews)
     hosts = ["eu-1", "us-1", "us-2"]
     argv = [binary, "--theme", "dark", *(f"--host={host}" for host in hosts)]
-    with Terminal(argv, local_fleet(home, binary), *WIDE) as terminal:
+    with Terminal(argv, local_fleet(home, binary), 124, 36) as terminal:
         terminal.wait_until(lambda text: "1 STALE" in text and "reading" not in text)
         terminal.watch(2)
         save(shoot(terminal, "s", "timed out", "unstrand " + " ".join(f"--host {host}" for host in hosts)), "fleet")
 
 
 def film(binary: Path, home: Path) -> None:
-    home.mkdir()
-    with Terminal([binary, "demo", "--theme", "dark"], private_home(home) | {"TMPDIR": str(home)}, 100, 30) as terminal:
+    with open_demo(binary, home, "dark", 112, 30) as terminal:
+        wait_for_demo(terminal)
         frames = [shoot(terminal, keys, text, caption) for keys, text, caption, _ in FILM]
     durations = [stay for *_, stay in FILM]
     frames[0].save(HERE / "freeing.gif", save_all=True, append_images=frames[1:], duration=durations, loop=0)
@@ -105,7 +132,7 @@ def film(binary: Path, home: Path) -> None:
 
 def main(binary: Path) -> None:
     with tempfile.TemporaryDirectory() as root:
-        for make in (stills, fleet, film):
+        for make in (stills, history, fleet, film):
             make(binary, Path(root) / make.__name__)
 
 
