@@ -14,7 +14,7 @@ const FLAG: &str = "--allow-untested";
 const DISMISS: [&str; 3] = ["dismiss", "arm-b", "--yes"];
 const WARNING: &str = "No real gateway of this release";
 
-/// A store that a real 2026.9.6 wrote, marked as one of 2026.11.11. Only an edit clears its finding.
+/// A store that a real 2026.9.6 wrote, marked as one of 2026.11.11. Only an edit dismisses `arm-b`.
 fn user_on_a_newer_release() -> User {
     let user = User::with_store("2026.9.6-mix");
     user.sql("PRAGMA user_version = 40");
@@ -84,10 +84,17 @@ fn a_staged_edit_stays_staged_until_apply_has_the_opt_in_too() {
 #[test]
 fn audit_prints_a_command_only_with_the_opt_in_and_that_command_works() {
     let user = user_on_a_newer_release();
-    let audit = user.run(&["audit"]).says(FLAG);
-    assert!(!audit.out.contains("$ unstrand"), "{audit:?}");
-    let audit = user.run(&["audit", "--json", FLAG]).json();
-    let argv = audit["findings"][0]["recovery"]["argv"].as_array().unwrap();
+    let recovery = |args: &[&str]| {
+        let audit = user.run(args).json();
+        let mut findings = audit["findings"].as_array().unwrap().iter();
+        let finding = findings.find(|finding| finding["label"] == "arm-b");
+        finding.unwrap()["recovery"].clone()
+    };
+    let refused = recovery(&["audit", "--json"]);
+    assert_eq!(refused["argv"], serde_json::json!([]));
+    assert!(refused["why"].as_str().unwrap().contains(FLAG));
+    let allowed = recovery(&["audit", "--json", FLAG]);
+    let argv = allowed["argv"].as_array().unwrap();
     let words = argv[1..].iter().filter_map(Value::as_str);
     user.run(&words.chain(["--yes"]).collect::<Vec<_>>())
         .exits(0);
@@ -96,12 +103,11 @@ fn audit_prints_a_command_only_with_the_opt_in_and_that_command_works() {
 #[test]
 fn a_changed_column_refuses_the_edit_even_with_the_flag() {
     let user = user_on_a_newer_release();
-    user.sql(
-        "ALTER TABLE subagent_runs RENAME payload_json TO stored;
-         ALTER TABLE subagent_runs ADD payload_json TEXT AS (stored)",
-    );
+    user.sql("ALTER TABLE subagent_runs ADD novel TEXT AS (length(payload_json))");
     let before = user.rows();
-    user.run(&with_flag(&DISMISS)).says("payload_json");
+    user.run(&with_flag(&DISMISS))
+        .exits(1)
+        .says("computed column");
     assert_eq!(user.rows(), before);
 }
 
@@ -156,13 +162,15 @@ fn a_second_signal_during_an_edit_leaves_no_owner_file() {
         assert_eq!(editor.try_wait().unwrap(), None, "it never took the lock");
         std::thread::sleep(Duration::from_millis(5));
     }
+    // While it is stopped, its wait for the write lock cannot time out.
+    kill_process(Pid::from_child(&editor), Signal::STOP).unwrap();
     let seen_by_others = user.run(&["list", "--json"]).json();
-    assert_eq!(seen_by_others["sources"][0]["gateway"], "down");
-    for signal in [Signal::INT, Signal::TERM] {
+    for signal in [Signal::INT, Signal::TERM, Signal::CONT] {
         kill_process(Pid::from_child(&editor), signal).unwrap();
     }
     assert!(editor.wait().unwrap().signal().is_some());
     assert_eq!(owner_file_count(&user), 0);
+    assert_eq!(seen_by_others["sources"][0]["gateway"], "down");
     drop(blocker);
     assert_eq!(user.rows(), before);
 }

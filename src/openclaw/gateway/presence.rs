@@ -30,6 +30,8 @@ pub struct RunningGateway {
     pub config_path: Option<PathBuf>,
     /// For a gateway in a container or on another host, its own path for the state directory.
     pub foreign_state_dir: Option<PathBuf>,
+    /// It holds an SQLite lock, but has written no owner file.
+    pub has_bare_lock: bool,
 }
 
 impl RunningGateway {
@@ -37,6 +39,13 @@ impl RunningGateway {
         Self {
             pid,
             ..Self::default()
+        }
+    }
+
+    fn with_bare_lock(pid: Option<u32>) -> Self {
+        Self {
+            has_bare_lock: true,
+            ..Self::with_pid(pid)
         }
     }
 
@@ -87,7 +96,7 @@ pub fn by_locks(site: &Site, protocol: LockProtocol) -> Result<Option<RunningGat
             return Ok(Some(running));
         }
         if let Some(gateway) = lifecycle_holder.filter(|holder| !holder.is_editor) {
-            return Ok(Some(RunningGateway::with_pid(gateway.pid)));
+            return Ok(Some(RunningGateway::with_bare_lock(gateway.pid)));
         }
         if protocol == LockProtocol::TempFolder {
             return by_legacy_owner_files(site);
@@ -114,7 +123,7 @@ fn by_shared_sqlite_lock(site: &Site) -> Result<Option<RunningGateway>> {
         };
         let file = folder.join(SHARED_OWNER_FILE);
         let Some(owner) = Owner::read(&file) else {
-            return Ok(Some(RunningGateway::with_pid(gateway.pid)));
+            return Ok(Some(RunningGateway::with_bare_lock(gateway.pid)));
         };
         ensure_trusted(&file, site)?;
         // The owner file of a gateway in a container has the pid that it has in there.

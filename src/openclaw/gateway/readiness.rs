@@ -15,6 +15,7 @@ use super::process;
 use super::site::Site;
 use crate::model::Readiness;
 use crate::support::clock::{self, MINUTE, Millis};
+use crate::support::platform::inspect;
 
 /// Nothing is read about a gateway that started longer ago than this, and it is not called starting.
 pub const LONGEST_START: Millis = 15 * MINUTE;
@@ -32,6 +33,9 @@ struct GatewayLogEntry {
 }
 
 pub fn find(running: &RunningGateway, site: &Site, config: Option<&GatewayConfig>) -> Readiness {
+    if is_migrating(running) {
+        return Readiness::Starting;
+    }
     let Some(since) = running.since else {
         return Readiness::Unknown;
     };
@@ -51,6 +55,16 @@ pub fn find(running: &RunningGateway, site: &Site, config: Option<&GatewayConfig
         return Readiness::Starting;
     }
     Readiness::Unknown
+}
+
+/// 2026.9.6 holds its locks while it migrates the store. Only then does it write its owner file
+/// and change its process title to `openclaw-gateway`.
+fn is_migrating(running: &RunningGateway) -> bool {
+    let has_first_title = |pid| {
+        let arguments = inspect::command_line(pid);
+        arguments.first().is_some_and(|title| title == "openclaw")
+    };
+    running.has_bare_lock && running.pid.is_some_and(has_first_title)
 }
 
 fn has_closed_port(running: &RunningGateway) -> bool {

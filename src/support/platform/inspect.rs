@@ -67,9 +67,16 @@ mod os {
     /// The `wanted` processes that have this file open, among those that we may inspect.
     pub fn holders(real_path: &Path, wanted: fn(u32) -> bool) -> Vec<u32> {
         let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        // A process in a container knows the file by another path, so inodes are compared.
+        let inode = |path: &Path| {
+            use std::os::unix::fs::MetadataExt;
+            path.metadata().ok().map(|file| (file.dev(), file.ino()))
+        };
+        let Some(file) = inode(real_path) else {
+            return Vec::new();
+        };
         let holds = |pid: &u32| {
-            entries(format!("/proc/{pid}/fd").into())
-                .any(|fd| fs::read_link(fd.path()).is_ok_and(|path| path == real_path))
+            entries(format!("/proc/{pid}/fd").into()).any(|fd| inode(&fd.path()) == Some(file))
         };
         let pids =
             entries("/proc".into()).filter_map(|entry| entry.file_name().to_str()?.parse().ok());
