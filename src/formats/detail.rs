@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::mirror::{Format, format_enum, format_struct};
-use crate::model::detail::{Answer, Chat, Detail, Origin, SessionRouting, Utterance};
+use crate::model::detail::{Answer, Chat, Detail, Origin, SessionRouting, Usage, Utterance};
 use crate::support::clock::Millis;
 
 format_struct! {
@@ -15,13 +15,22 @@ format_struct! {
         schema: Option<Value>,
         answers: Vec<AnswerV1>,
         transcript: Vec<UtteranceV1>,
+        usage: Option<DetailUsageV1>,
         raw: String,
         notes: Vec<String>,
         unread: bool,
         #[serde(default)]
         parent: SessionRoutingV1,
     }
-    omit { usage }
+}
+
+format_struct! {
+    #[serde(rename_all = "camelCase")]
+    DetailUsageV1 for Usage {
+        input_tokens: u64,
+        output_tokens: u64,
+        cost_usd: f64,
+    }
 }
 
 format_struct! {
