@@ -90,9 +90,9 @@ def measure_journal(binary: Path, entries: int, repeats: int) -> None:
     """The entries are added as a release without an index would add them, so the first remedy reads them all."""
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
-        unstrand = Unstrand(binary, home, stores.captured(home / "state"))
-        finding = next(found for found in unstrand.json("audit")["findings"] if found["recovery"]["needs"] == "either")
-        remedy = [finding["recovery"]["action"], finding["id"], "--yes"]
+        unstrand = Unstrand(binary, home, stores.store_files.restore("2026.9.2-cli-stranded", home / "state"))
+        findings = unstrand.json("audit")["findings"]
+        remedy = ["kill", next(found["id"] for found in findings if found["code"] == "collector-yielded"), "--yes"]
         entry = unstrand.json(*remedy)["entries"][0]
         unstrand.output("undo", "--yes")
         template = next(home.rglob(f"journal/{entry['id']}.json"))
