@@ -8,7 +8,6 @@
 mod cli;
 mod tui;
 
-#[allow(dead_code, unused_imports)]
 mod bundle;
 mod demo;
 mod history;

@@ -42,6 +42,12 @@ pub struct Global {
     /// Reach the sources on this host over SSH, or one of them with HOST:DIR; repeatable
     #[arg(long, global = true, value_name = "HOST")]
     pub host: Vec<String>,
+    /// Look at this bundle instead of any store, read-only and as of its own time
+    #[arg(long, global = true, value_name = "FILE")]
+    pub bundle: Option<PathBuf>,
+    /// What was read from `bundle`.
+    #[arg(skip)]
+    pub opened_bundle: Option<crate::bundle::OpenedBundle>,
     /// Refuse every remedy
     #[arg(long, global = true)]
     pub read_only: bool,
@@ -93,6 +99,8 @@ pub enum Command {
     Apply(journal::ApplyArgs),
     /// Check the set-up, and say which known defects this OpenClaw has
     Doctor(super::doctor::DoctorArgs),
+    /// Write runs and their relatives to a file for a bug report, with private text replaced
+    Bundle(super::bundle::BundleArgs),
     /// Run the watchdog: print each change, and alert once for each incident
     Watch(super::watch::WatchArgs),
     /// List past incidents, how each was resolved, and when nobody watched

@@ -3,6 +3,7 @@
 mod ack;
 mod args;
 mod audit;
+mod bundle;
 mod config;
 mod consent;
 mod demo;
@@ -30,8 +31,9 @@ mod watch;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use crate::bundle::OpenedBundle;
 use crate::model::plan::Action;
 use crate::repair::{Refused, Repairer};
 use crate::support::clock::{Clock, date_time};
@@ -72,6 +74,30 @@ impl Exit {
     }
 }
 
+fn ensure_works_on_a_bundle(global: &Global, command: Option<&Command>) -> Result<()> {
+    let names_a_store = !global.state_dir.is_empty()
+        || !global.host.is_empty()
+        || global.profile.is_some()
+        || global.swarm_dir.is_some();
+    ensure!(
+        !names_a_store,
+        "--bundle is the only source, so it cannot go with --state-dir, --profile, --swarm-dir or --host"
+    );
+    let only_reads = matches!(
+        command,
+        None | Some(
+            Command::List(_)
+                | Command::Show(_)
+                | Command::Audit(_)
+                | Command::Journal(_)
+                | Command::Watch(_)
+        )
+    );
+    let why = "a bundle is read-only: it works with the monitor, list, show, audit, logs, journal and watch";
+    ensure!(only_reads, Refused(why.into()));
+    Ok(())
+}
+
 pub fn main() -> ExitCode {
     let ran = engine::supervise().unwrap_or_else(|| run(Cli::from_env()));
     let exit = ran.unwrap_or_else(|error| Exit::after(&error));
@@ -86,7 +112,14 @@ fn run(
 ) -> Result<Exit> {
     let home = Home::from_env()?;
     logging::start(&home);
-    let clock = global.at.map_or(Clock::System, Clock::Fixed);
+    let mut clock = global.at.map_or(Clock::System, Clock::Fixed);
+    if let Some(path) = &global.bundle {
+        ensure_works_on_a_bundle(&global, command.as_ref())?;
+        let bundle = OpenedBundle::open(path)?;
+        clock = Clock::Fixed(global.at.unwrap_or(bundle.at));
+        global.read_only = true;
+        global.opened_bundle = Some(bundle);
+    }
     if let Some(at) = global.at {
         output::complain(format_args!(
             "warning: --at judges today's rows as of {}; it cannot show how they were then",
@@ -123,6 +156,7 @@ fn run(
         Command::Undo(args) => journal::undo(&app, args),
         Command::Apply(args) => journal::apply(&app, args),
         Command::Doctor(args) => doctor::run(&app, args),
+        Command::Bundle(args) => bundle::run(&app, args),
         Command::Watch(args) => watch::run(&app, args),
         Command::History(args) => history::run(&app, args),
         Command::Ack(args) => ack::run(&app, args, None),

@@ -28,6 +28,9 @@ impl App {
     }
 
     pub fn open_sources(&self, access: Access) -> Result<Vec<Opened>> {
+        if let Some(bundle) = &self.global.opened_bundle {
+            return Ok(bundle.sources.clone());
+        }
         let mut sources = self.find_sources(access)?;
         for opened in &mut sources {
             opened.source = self.config.findings.apply_to(Arc::clone(&opened.source));

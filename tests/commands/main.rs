@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_stores;
+mod bundles;
 mod faults;
 mod golden;
 mod journal;

@@ -1,0 +1,81 @@
+//! `bundle`: writes some runs to one file for a bug report.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{App, Exit, output, select};
+use crate::bundle::{BundleBuilder, BundledSource};
+use crate::model::activity::UsageScope;
+use crate::monitor;
+use crate::source::{Access, Opened};
+use crate::support::shell;
+use crate::support::text::{count, line};
+
+#[derive(clap::Args)]
+pub struct BundleArgs {
+    #[arg(value_name = "RUN", required = true)]
+    runs: Vec<String>,
+    /// The tar.gz file to write
+    #[arg(long, short, value_name = "FILE")]
+    output: PathBuf,
+    /// Keep labels, tasks, results, errors and session keys. Secrets are still masked
+    #[arg(long)]
+    include_text: bool,
+}
+
+pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
+    let sources = app.open_sources(Access::ReadOnly)?;
+    let readers = Opened::sources(&sources);
+    let watched = monitor::read_all_with_usage(&readers, app.clock, UsageScope::All);
+    // A name could be ambiguous in the source that cannot be read.
+    if output::troubles(&watched) != Exit::Fine {
+        return Ok(Exit::CouldNotTell);
+    }
+    let mut named = vec![Vec::new(); sources.len()];
+    for query in &args.runs {
+        let found = select::one(&watched, query)?;
+        if !named[found.source].contains(&found.index) {
+            named[found.source].push(found.index);
+        }
+    }
+
+    let history = app.history();
+    let mut builder = BundleBuilder::new(
+        &app.home,
+        &app.repairer,
+        &history,
+        &sources,
+        args.include_text,
+    )?;
+    let mut added = Vec::new();
+    for ((source, one), rows) in sources.iter().zip(&watched).zip(named) {
+        if let Some(report) = &one.report
+            && !rows.is_empty()
+        {
+            added.push(builder.add(source, report, &rows)?);
+        }
+    }
+    builder.write(&args.output)?;
+    for warning in added.iter().flat_map(|source| &source.warnings) {
+        output::complain(format_args!("warning: {}", line(warning)));
+    }
+    output::say(&describe(&args, &added))?;
+    Ok(Exit::Fine)
+}
+
+fn describe(args: &BundleArgs, added: &[BundledSource]) -> String {
+    let file = args.output.to_string_lossy();
+    let runs = count(added.iter().map(|source| source.run_count).sum(), "run");
+    let mut text = format!("Wrote {runs} to {}.\n", line(&file));
+    if args.include_text {
+        text += "It holds agents' text, paths and chat ids. Read it before you share it.\n";
+    } else {
+        text += "Labels, text, paths, host names and chat ids are replaced.\n";
+        for (name, new_name) in added.iter().flat_map(|source| &source.renamed) {
+            text += &format!("  {} is {new_name}\n", line(name));
+        }
+    }
+    let command = shell::join(["unstrand", "audit", "--bundle", &file]);
+    text + &format!("To check it: {command}")
+}
