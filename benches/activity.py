@@ -130,6 +130,15 @@ def tool_calls(terminal: Terminal, state_dir: Path, session: str, size: Size, co
     return "A new tool call to the screen (p50, p95)", f"{percentile(times, 50)}, {percentile(times, 95)}", "250 ms"
 
 
+def wait_for_sums(terminal: Terminal) -> None:
+    """Waits up to a minute for a second in which the monitor is nearly idle."""
+    for _ in range(60):
+        before = terminal.cpu_seconds()
+        terminal.watch(1)
+        if terminal.cpu_seconds() - before < 0.1:
+            return
+
+
 def measure(binary: Path, home: Path, quick: bool) -> Iterator[Row]:
     size = Size(10, 2100, 1000, 20, 1) if quick else Size(100, 9900, 100_000, 200, 3)
     state_dir = home / ".openclaw"
@@ -147,6 +156,7 @@ def measure(binary: Path, home: Path, quick: bool) -> Iterator[Row]:
         terminal.send("/busy-0\r")
         yield tool_calls(terminal, state_dir, running[0], size, 5 if quick else 60)
         terminal.send("\x1b")
+        wait_for_sums(terminal)
         renew_owner_file(state_dir)
         yield from idle(f"{size.running} running runs", terminal, 3 if quick else 20)
 

@@ -115,13 +115,16 @@ impl Args {
         let row = &report.rows[index];
         // A task without a run is listed only once it has a finding.
         let is_bare_task = row.run.flaw.as_deref() == Some(&Flaw::TaskOnly);
+        let is_active = (!row.run.is_finished() && !row.superseded)
+            || report.is_owed(index)
+            || row.verdict != Verdict::Ok;
         let is_recent = |since: Since| {
             (row.run.is_unended() && !row.superseded)
                 || row.run.last_moment() >= since.time(report.at)
         };
         (!is_bare_task || row.verdict != Verdict::Ok)
             && (!self.stranded || row.verdict == Verdict::Stranded)
-            && (!self.active || !row.settled)
+            && (!self.active || is_active)
             && self.since.is_none_or(is_recent)
     }
 }

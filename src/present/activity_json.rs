@@ -32,12 +32,10 @@ pub fn activity(report: &Report, index: usize) -> Value {
 }
 
 pub fn usage(usage: Usage) -> Value {
-    // Adding prices leaves noise in the last digits, such as 0.30000000000000004.
-    let cost_usd = usage.cost_usd.map(|cost| (cost * 1e12).round() / 1e12);
     json!({
         "inputTokens": usage.input_tokens,
         "outputTokens": usage.output_tokens,
-        "costUsd": cost_usd,
+        "costUsd": usage.cost_usd,
     })
 }
 

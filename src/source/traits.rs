@@ -41,12 +41,10 @@ pub trait ActivityFeed {
     fn request_usage(&self, scope: UsageScope);
 
     /// The run's tool calls at and after the cursor.
-    #[allow(dead_code)]
     fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage>;
 
     /// A snapshot can search the transcripts of stuck runs for answers. A command that is about a
     /// few runs calls this to spare the others. It is only a hint.
-    #[allow(dead_code)]
     fn search_only(&self, _runs: &[Id]) {}
 }
 
