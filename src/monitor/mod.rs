@@ -78,7 +78,6 @@ pub fn read_all(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
 }
 
 /// Like [`read_all`], but waits until the usage of these runs has been summed.
-#[allow(dead_code)]
 pub fn read_all_with_usage(
     sources: &[Arc<dyn Source>],
     clock: Clock,

@@ -2,11 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-/// File events can be missed, and some file systems send none.
-const POLL: Duration = Duration::from_millis(500);
-/// A file event comes before its commit is visible, so a hint is followed by these further looks.
-const SETTLING: [Duration; 3] = [
-    Duration::from_millis(5),
+/// File events can be missed, and some file systems send none. macOS sends none for a write to a
+/// file that stays open, as a WAL does.
+const POLL: Duration = Duration::from_millis(if cfg!(target_os = "macos") { 100 } else { 500 });
+/// A file event comes before its commit is visible, and the events of the next 50 ms are dropped.
+/// So a hint is followed by further looks, after these pauses.
+const SETTLING: [Duration; 5] = [
+    Duration::from_millis(3),
+    Duration::from_millis(7),
+    Duration::from_millis(20),
     Duration::from_millis(25),
     Duration::from_millis(100),
 ];

@@ -24,7 +24,7 @@ pub struct Observer {
     files: Arc<StateFiles>,
     events: Arc<FileEvents>,
     own_dir: PathBuf,
-    reader: RunReader,
+    pub reader: RunReader,
     contents: StoreContents,
     sessions: SessionReader,
     receipts: ReceiptReader,

@@ -93,6 +93,7 @@ impl Source for Store {
     fn subscribe(&self, hint: Hint) {
         // Each release has one of the two.
         let folders = ["state", "subagents"].map(|folder| self.address.dir.join(folder));
+        self.observer.lock().reader.allow_partial_reads();
         self.events.subscribe(&folders, hint);
     }
 
@@ -132,6 +133,7 @@ impl Evidence for Store {
 
 impl Operator for Store {
     fn lock_out(&self) -> Result<Box<dyn Editor + '_>> {
+        self.observer.lock().reader.suspend_partial_reads();
         let editable = || {
             let snapshot = self.snapshot()?;
             match &snapshot.context.edits_refused {
@@ -159,6 +161,7 @@ impl Operator for Store {
         report: &Report,
         before: &mut dyn FnMut(&str) -> Result<()>,
     ) -> Result<()> {
+        self.observer.lock().reader.suspend_partial_reads();
         let outcome = self.link.perform(&step.calls, before);
         if let Effect::Heard {
             reply_to_chat: true,

@@ -56,6 +56,10 @@ impl<Version, T> Default for Cached<Version, T> {
 }
 
 impl<Version: PartialEq, T> Cached<Version, T> {
+    pub fn has(&self, version: &Version) -> bool {
+        self.0.as_ref().is_some_and(|(known, _)| known == version)
+    }
+
     /// Calls `read` unless this version has been read. An error that the content caused is kept too.
     pub fn get(
         &mut self,

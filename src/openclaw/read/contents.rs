@@ -10,7 +10,7 @@ pub const MAX_ROWS: usize = 1_000_000;
 pub const MAX_INPUTS: u32 = 10_000;
 
 /// What the store itself says. The context lacks whatever is kept elsewhere.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct StoreContents {
     pub runs: Vec<Arc<Run>>,
     pub context: Context,

@@ -1,14 +1,15 @@
-//! Reads `state/openclaw.sqlite`, in one short transaction.
+//! Reads the runs in `state/openclaw.sqlite`.
 
 use anyhow::{Context as _, Result, ensure};
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, Params};
 
 use super::contents::{MAX_INPUTS, MAX_ROWS, StoreContents};
+use super::cron;
 use super::ledger::TaskLedger;
 use super::record::{MAX_RECORD_BYTES, RunRow};
 use super::runs::{ReadPass, RunCache};
-use super::{cron, schema};
-use crate::model::{Flaw, Input, InputKind, Run};
+use super::schema::{self, StoreSchema};
+use crate::model::{Flaw, Id, Input, InputKind, Run};
 use crate::openclaw::decode::column::{optional_text, text, time};
 use crate::openclaw::decode::field::shorten;
 use crate::openclaw::release::Feature;
@@ -31,9 +32,71 @@ fn within_limit(record: &str) -> String {
     )
 }
 
-pub fn read(connection: &Connection, cache: &mut RunCache) -> Result<StoreContents> {
-    let transaction = connection.unchecked_transaction()?;
+/// How this store's runs and their tasks are read.
+pub struct RunTable {
+    /// The query for every row. A condition can follow it.
+    select: String,
+    pub has_known_load_check: bool,
+    has_frozen_ledger: bool,
+}
+
+impl RunTable {
+    fn new(schema: &StoreSchema) -> Self {
+        let controller = if schema.has_controller {
+            "controller_session_key"
+        } else {
+            "NULL"
+        };
+        let record = within_limit(if schema.wide {
+            OVERLAID
+        } else {
+            "payload_json"
+        });
+        Self {
+            select: format!(
+                "SELECT run_id, child_session_key, requester_session_key, {controller}, created_at, {record} FROM subagent_runs"
+            ),
+            has_known_load_check: schema.checked,
+            has_frozen_ledger: schema.context.has(Feature::FrozenLedger),
+        }
+    }
+
+    /// Visits the rows for which the SQL `condition` holds.
+    pub fn read(
+        &self,
+        connection: &Connection,
+        condition: &str,
+        parameters: impl Params,
+        mut visit: impl FnMut(&RunRow) -> Result<()>,
+    ) -> Result<()> {
+        let mut query = connection.prepare_cached(&format!("{} WHERE {condition}", self.select))?;
+        let mut rows = query.query(parameters)?;
+        while let Some(row) = rows.next()? {
+            visit(&RunRow {
+                run_id: &text(row, 0),
+                session: &text(row, 1),
+                requester: &text(row, 2),
+                controller: &text(row, 3),
+                created_at: time(row, 4).unwrap_or(0),
+                record: optional_text(row, 5).as_deref(),
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The tasks of the runs with these ids.
+    pub fn tasks_of(&self, connection: &Connection, ids: &[&Id]) -> Result<TaskLedger> {
+        if self.has_frozen_ledger {
+            return Ok(TaskLedger::frozen());
+        }
+        TaskLedger::of_runs(connection, ids)
+    }
+}
+
+/// Reads every row. The caller holds a transaction.
+pub fn read(connection: &Connection, cache: &mut RunCache) -> Result<(RunTable, StoreContents)> {
     let schema = schema::probe(connection)?;
+    let table = RunTable::new(&schema);
     let mut context = schema.context;
     refuse_too_many_runs(connection)?;
     match session_queue(connection) {
@@ -42,30 +105,15 @@ pub fn read(connection: &Connection, cache: &mut RunCache) -> Result<StoreConten
             .warnings
             .push(format!("the session queue cannot be read: {error:#}")),
     }
-    let ledger = if context.has(Feature::FrozenLedger) {
+    let mut pass = ReadPass::new(cache, table.has_known_load_check);
+    table.read(connection, "true", [], |row| pass.add(row))?;
+    // The second thread is still decoding runs while the ledger is read.
+    let ledger = if table.has_frozen_ledger {
         TaskLedger::frozen()
     } else {
         TaskLedger::read(connection)
     };
-    let mut pass = ReadPass::new(cache, ledger, schema.checked);
-    let mut query = connection.prepare_cached(&format!(
-        "SELECT run_id, child_session_key, requester_session_key, {}, created_at, {} FROM subagent_runs",
-        if schema.has_controller { "controller_session_key" } else { "NULL" },
-        within_limit(if schema.wide { OVERLAID } else { "payload_json" }),
-    ))?;
-    let mut rows = query.query([])?;
-    while let Some(row) = rows.next()? {
-        pass.add(&RunRow {
-            run_id: &text(row, 0),
-            session: &text(row, 1),
-            requester: &text(row, 2),
-            controller: &text(row, 3),
-            created_at: time(row, 4).unwrap_or(0),
-            record: optional_text(row, 5).as_deref(),
-        })?;
-    }
-    drop((rows, transaction));
-    let mut contents = pass.finish(context)?;
+    let mut contents = pass.finish(ledger, context)?;
     match cron::ended_parents(connection, &contents.runs) {
         Ok(ended) => contents.context.ended_cron_runs = ended,
         Err(error) => {
@@ -73,7 +121,7 @@ pub fn read(connection: &Connection, cache: &mut RunCache) -> Result<StoreConten
             contents.context.warnings.push(warning);
         }
     }
-    Ok(contents)
+    Ok((table, contents))
 }
 
 /// Refuses before any row is decoded. There are never more rows than the largest row id, so a
@@ -89,7 +137,7 @@ fn refuse_too_many_runs(connection: &Connection) -> Result<()> {
     Ok(())
 }
 
-fn session_queue(connection: &Connection) -> Result<Vec<Input>> {
+pub fn session_queue(connection: &Connection) -> Result<Vec<Input>> {
     if columns(connection, "delivery_queue_entries")?.is_empty() {
         return Ok(Vec::new());
     }

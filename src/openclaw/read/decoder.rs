@@ -13,6 +13,9 @@ use crate::support::clock::Millis;
 /// Fewer changed bytes than this are not worth a thread.
 const BATCH_BYTES: usize = 128 << 10;
 
+/// The second thread works through this many batches while the first goes on to other tables.
+const QUEUED_BATCHES: usize = 16;
+
 /// A run, and its row's position.
 type Decoded = (usize, Arc<Run>);
 
@@ -92,7 +95,7 @@ impl RowDecoder {
     fn hand_over(&mut self) {
         let checked = self.checked;
         let (helper, _) = self.helper.get_or_insert_with(|| {
-            let (sender, batches) = mpsc::sync_channel::<RowBatch>(2);
+            let (sender, batches) = mpsc::sync_channel::<RowBatch>(QUEUED_BATCHES);
             let work = move || {
                 let mut decoded = Vec::new();
                 batches

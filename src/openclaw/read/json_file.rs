@@ -72,7 +72,7 @@ pub fn read(state_dir: &Path, cache: &mut RunCache) -> Result<StoreContents> {
             .map_or_else(TaskLedger::unreadable, |ledger| TaskLedger::read(&ledger)),
         false => TaskLedger::default(),
     };
-    let mut pass = ReadPass::new(cache, tasks, false);
+    let mut pass = ReadPass::new(cache, false);
     with_records(state_dir, |records| {
         records.iter().try_for_each(|(run_id, record)| {
             let keys: StoredKeys = record.part().unwrap_or_default();
@@ -86,7 +86,7 @@ pub fn read(state_dir: &Path, cache: &mut RunCache) -> Result<StoreContents> {
             })
         })
     })?;
-    pass.finish(Context {
+    pass.finish(tasks, Context {
         edits_refused: Some("a store of 2026.5.28 or before (runs.json) is never edited; with its gateway up, remedies go by RPC".into()),
         inputs: session_queue(state_dir),
         ..release::V2026_5_28.context()

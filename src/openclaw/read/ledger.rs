@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
-use rusqlite::Connection;
+use rusqlite::{Connection, Params};
 
 use super::contents::MAX_ROWS;
 use crate::model::{Execution, Flaw, Id, Ledger, Run, Task};
@@ -78,7 +78,13 @@ fn stand_in(row: &rusqlite::Row, task: &Task) -> Run {
 impl TaskLedger {
     /// A ledger that cannot be read is only a warning, because the runs are the truth.
     pub fn read(connection: &Connection) -> Self {
-        Self::scan(connection).unwrap_or_else(Self::unreadable)
+        Self::scan(connection, QUERY, []).unwrap_or_else(Self::unreadable)
+    }
+
+    /// Only the tasks of the runs with these ids.
+    pub fn of_runs(connection: &Connection, ids: &[&Id]) -> Result<Self> {
+        let sql = format!("{QUERY} AND run_id IN (SELECT value FROM json_each(?))");
+        Self::scan(connection, &sql, [serde_json::to_string(ids)?])
     }
 
     /// The rows of a release that no longer writes them are out of date, so none is read.
@@ -96,14 +102,14 @@ impl TaskLedger {
         }
     }
 
-    fn scan(connection: &Connection) -> Result<Self> {
+    fn scan(connection: &Connection, sql: &str, parameters: impl Params) -> Result<Self> {
         let mut tasks = Self::default();
         if sqlite::columns(connection, "task_runs")?.is_empty() {
             return Ok(tasks);
         }
         let (mut moments, mut words) = (LedgerTimes::default(), Vec::<Id>::new());
-        let mut query = connection.prepare_cached(QUERY)?;
-        let mut rows = query.query([])?;
+        let mut query = connection.prepare_cached(sql)?;
+        let mut rows = query.query(parameters)?;
         while let Some(row) = rows.next()? {
             ensure!(
                 tasks.by_run_id.len() < MAX_ROWS,

@@ -6,6 +6,7 @@ mod database;
 mod decoder;
 mod json_file;
 mod ledger;
+mod partial;
 mod record;
 mod runs;
 mod schema;
@@ -14,8 +15,10 @@ mod sessions;
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
+use rusqlite::Connection;
 
 pub use contents::StoreContents;
 pub use sessions::SessionReader;
@@ -25,13 +28,20 @@ use super::release::{self, Release};
 use super::sqlite;
 use crate::model::Run;
 use json_file::{RecordIndex, RunsFileStamps};
+use partial::{PartialReader, TableExtent};
 use runs::RunCache;
+
+/// A remedy plans, acts and looks for its effect within this time.
+const REMEDY_TIME: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Default)]
 pub struct RunReader {
     /// Whether the last version could be read. A damaged store is not read again until it changes.
     outcome: Cached<StoreVersion, ()>,
     cache: RunCache,
+    /// From when on a read may be partial. `None` if nobody follows the store.
+    partial_from: Option<Instant>,
+    partial: Option<PartialReader>,
 }
 
 /// Finds the stored record of one run after another.
@@ -51,6 +61,29 @@ enum StoreLayout {
 }
 
 impl RunReader {
+    /// For a store that is followed, where a quick answer matters more than a complete one.
+    pub fn allow_partial_reads(&mut self) {
+        self.partial_from.get_or_insert_with(Instant::now);
+        if self.cache.len() > partial::MIN_RUNS && self.partial.is_none() {
+            // A partial read starts from a whole one that was kept.
+            self.outcome = Cached::default();
+        }
+    }
+
+    /// Makes every read whole for as long as a remedy can take.
+    pub fn suspend_partial_reads(&mut self) {
+        if let Some(from) = &mut self.partial_from {
+            *from = Instant::now() + REMEDY_TIME;
+        }
+        if self
+            .partial
+            .take()
+            .is_some_and(|partial| partial.is_behind())
+        {
+            self.outcome = Cached::default();
+        }
+    }
+
     /// `None` while nothing has been written since the last read.
     pub fn read(&mut self, files: &StateFiles) -> Result<Option<StoreContents>> {
         let layout = layout(&files.dir)?;
@@ -58,18 +91,45 @@ impl RunReader {
             StoreLayout::Database => StoreVersion::Database(files.state_version()?),
             StoreLayout::JsonFile => StoreVersion::JsonFile(RunsFileStamps::of(&files.dir).into()),
         };
+        let mut outcome = std::mem::take(&mut self.outcome);
+        if outcome.has(&version) && self.partial.take_if(|it| it.is_whole_read_due()).is_some() {
+            outcome = Cached::default();
+        }
         let mut contents = None;
-        self.outcome.get(version, || {
+        let read = outcome.get(version, || {
             contents = Some(match layout {
                 StoreLayout::Database => files
-                    .read_state(|connection| database::read(connection, &mut self.cache))
+                    .read_state(|connection| self.read_database(connection))
                     .with_context(|| {
                         format!("cannot read {}", sqlite::state_db(&files.dir).display())
                     })?,
                 StoreLayout::JsonFile => json_file::read(&files.dir, &mut self.cache)?,
             });
             Ok(())
-        })?;
+        });
+        let read = read.map(|()| contents);
+        self.outcome = outcome;
+        read
+    }
+
+    fn read_database(&mut self, connection: &Connection) -> Result<StoreContents> {
+        let _transaction = connection.unchecked_transaction()?;
+        // If a partial read fails, the whole read finds the same error, or does without that part.
+        if let Some(partial) = &mut self.partial
+            && let Ok(Some(contents)) = partial.read(connection)
+        {
+            return Ok(contents);
+        }
+        self.partial = None;
+        let began = Instant::now();
+        let (table, contents) = database::read(connection, &mut self.cache)?;
+        if contents.runs.len() > partial::MIN_RUNS
+            && self.partial_from.is_some_and(|from| from <= began)
+            && let Ok(extent) = TableExtent::read(connection)
+        {
+            let took = began.elapsed();
+            self.partial = Some(PartialReader::new(table, contents.clone(), extent, took));
+        }
         Ok(contents)
     }
 }

@@ -20,10 +20,15 @@ pub struct RunCache {
     hasher: RandomState,
 }
 
+impl RunCache {
+    pub fn len(&self) -> usize {
+        self.runs.len()
+    }
+}
+
 /// One pass over a store's rows.
 pub struct ReadPass<'a> {
     cache: &'a mut RunCache,
-    tasks: TaskLedger,
     checked: bool,
     decoder: RowDecoder,
     hashes: Vec<u64>,
@@ -32,10 +37,9 @@ pub struct ReadPass<'a> {
 }
 
 impl<'a> ReadPass<'a> {
-    pub fn new(cache: &'a mut RunCache, tasks: TaskLedger, checked: bool) -> Self {
+    pub fn new(cache: &'a mut RunCache, checked: bool) -> Self {
         Self {
             cache,
-            tasks,
             checked,
             decoder: RowDecoder::new(checked),
             hashes: Vec::new(),
@@ -58,10 +62,9 @@ impl<'a> ReadPass<'a> {
         Ok(())
     }
 
-    pub fn finish(self, mut context: Context) -> Result<StoreContents> {
+    pub fn finish(self, tasks: TaskLedger, mut context: Context) -> Result<StoreContents> {
         let Self {
             cache,
-            tasks,
             hashes,
             decoder,
             mut runs,

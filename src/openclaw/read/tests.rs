@@ -1,10 +1,17 @@
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
+use rusqlite::Connection;
 use serde_json::{Value, json};
 
+use super::RunReader;
+use super::partial::MIN_RUNS;
 use super::record::{RunRow, decode};
 use crate::model::{DeliveryStatus, Execution, Flaw, Outcome, Role, Run, Snapshot};
+use crate::openclaw::files::StateFiles;
+use crate::openclaw::sqlite;
+use crate::openclaw::transcript::testing::agent_database;
 
 fn decoded(record: &str) -> Run {
     let stored = RunRow {
@@ -108,6 +115,89 @@ fn what_openclaw_would_skip_is_a_flaw() {
         decoded(r#"{"execution":{"status":"hibernating"}}"#).execution,
         Execution::Unknown
     );
+}
+
+/// A followed store that is just large enough for partial reads. Only the run `live` is unsettled.
+struct LargeStore {
+    database: Connection,
+    files: StateFiles,
+    reader: RunReader,
+    _dir: tempfile::TempDir,
+}
+
+impl LargeStore {
+    fn new() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let database = agent_database(&sqlite::state_db(dir.path()));
+        let sql = format!(
+            r#"CREATE TABLE subagent_runs (run_id PRIMARY KEY, child_session_key, requester_session_key, created_at, payload_json);
+            CREATE TABLE audit_events (sequence INTEGER PRIMARY KEY);
+            WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < {MIN_RUNS})
+            INSERT INTO subagent_runs SELECT 'old-' || n, 'child-' || n, 'parent', 1, '{{"endedAt": 2}}' FROM numbers;
+            INSERT INTO subagent_runs VALUES ('live', 'child', 'parent', 1, '{{}}')"#
+        );
+        database.execute_batch(&sql).unwrap();
+        let mut store = Self {
+            database,
+            files: StateFiles::new(dir.path()),
+            reader: RunReader::default(),
+            _dir: dir,
+        };
+        store.reader.allow_partial_reads();
+        store.labels_after("");
+        store
+    }
+
+    /// The labels that a read finds after the SQL has run.
+    fn labels_after(&mut self, sql: &str) -> Vec<String> {
+        self.database.execute_batch(sql).unwrap();
+        let runs = self.reader.read(&self.files).unwrap().unwrap().runs;
+        let labels = runs.iter().filter_map(|run| run.label.as_deref());
+        labels.map(String::from).collect()
+    }
+}
+
+fn set_label(run_id: &str) -> String {
+    format!(
+        "UPDATE subagent_runs SET payload_json = json_set(payload_json, '$.label', run_id) WHERE run_id = '{run_id}';"
+    )
+}
+
+#[test]
+fn a_partial_read_sees_unsettled_and_new_runs_and_a_remedy_sees_all() {
+    let mut store = LargeStore::new();
+    let both = set_label("old-1") + &set_label("live");
+    assert_eq!(store.labels_after(&both), ["live"]);
+    let spawn =
+        r#"INSERT INTO subagent_runs VALUES ('new', 'child-new', 'parent', 3, '{"label": "new"}')"#;
+    assert_eq!(store.labels_after(spawn), ["live", "new"]);
+    store.reader.suspend_partial_reads();
+    assert_eq!(store.labels_after(""), ["old-1", "live", "new"]);
+}
+
+#[test]
+fn a_commit_that_a_partial_read_cannot_explain_is_read_whole() {
+    let mut store = LargeStore::new();
+    assert_eq!(store.labels_after(&set_label("old-1")), ["old-1"]);
+    let swap = r#"DELETE FROM subagent_runs WHERE run_id = 'old-1';
+        INSERT INTO subagent_runs VALUES ('new', 'child-new', 'parent', 3, '{"label": "new"}')"#;
+    assert_eq!(store.labels_after(swap), ["new"]);
+}
+
+#[test]
+fn a_whole_read_follows_a_partial_one_without_another_commit() {
+    let mut store = LargeStore::new();
+    let hidden = set_label("old-1") + "INSERT INTO audit_events VALUES (1)";
+    assert!(store.labels_after(&hidden).is_empty());
+    let deadline = Instant::now() + Duration::from_secs(60);
+    let whole = loop {
+        assert!(Instant::now() < deadline);
+        match store.reader.read(&store.files).unwrap() {
+            Some(contents) => break contents,
+            None => std::thread::sleep(Duration::from_millis(50)),
+        }
+    };
+    assert_eq!(whole.runs[1].label.as_deref(), Some("old-1"));
 }
 
 fn pointers(value: &Value, prefix: &str) -> Vec<String> {
