@@ -64,7 +64,8 @@ fn refusal(refusal: &Refusal) -> String {
 
 pub fn result(kind: EntryKind, result: &RunResult) -> String {
     let undo = if kind == EntryKind::Undo { "undo " } else { "" };
-    let (intent, status) = (&result.intent, result.status.word());
+    let intent = &result.intent;
+    let status = result.status.word();
     let warnings: String = result
         .warnings
         .iter()

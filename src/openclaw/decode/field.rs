@@ -12,18 +12,16 @@ use crate::support::js;
 /// Labels and error messages are kept in memory up to this many bytes.
 pub const MAX_SHORT_TEXT: usize = 1024;
 
-/// It is only skipped over until it is asked for, however large or deep it is.
+/// A JSON value that is parsed only when it is asked for, so its size and depth do not matter.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(transparent)]
 pub struct Field<'a>(#[serde(borrow)] Option<&'a RawValue>);
 
 pub fn object<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
-    match json.trim_start().starts_with('{') {
-        true => {
-            serde_json::from_str(json).map_err(|error| format!("it is not valid JSON ({error})"))
-        }
-        false => Err("it is not a JSON object".into()),
+    if !json.trim_start().starts_with('{') {
+        return Err("it is not a JSON object".into());
     }
+    serde_json::from_str(json).map_err(|error| format!("it is not valid JSON ({error})"))
 }
 
 pub fn shorten(text: &str) -> Box<str> {
@@ -77,16 +75,18 @@ impl<'a> Field<'a> {
         self.text().is_some_and(|text| text == word)
     }
 
-    /// A word as a variant of an enum.
+    /// Reads a string as the name of an enum variant.
     pub fn variant<T: for<'any> Deserialize<'any>>(self) -> Option<T> {
         let word = self.text()?;
         T::deserialize(IntoDeserializer::<serde::de::value::Error>::into_deserializer(&*word)).ok()
     }
 
+    /// Reads a nested object.
     pub fn part<T: Deserialize<'a>>(self) -> Option<T> {
         object(self.0?.get()).ok()
     }
 
+    /// The items of an array. Any other value has none.
     pub fn items(self) -> Vec<Self> {
         serde_json::from_str(self.json()).unwrap_or_default()
     }

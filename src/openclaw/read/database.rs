@@ -15,8 +15,8 @@ use crate::openclaw::decode::field::shorten;
 use crate::openclaw::release::Feature;
 use crate::openclaw::sqlite::columns;
 
-/// The record of a wide table, with the columns that decide a verdict laid over it.
-const OVERLAID: &str = "CASE WHEN json_valid(payload_json) THEN json_set(payload_json,
+/// In a table with typed columns, they override the record. These are the ones that decide a verdict.
+const RECORD_WITH_COLUMNS: &str = "CASE WHEN json_valid(payload_json) THEN json_set(payload_json,
     '$.startedAt', coalesce(started_at, payload_json ->> 'startedAt'),
     '$.endedAt', coalesce(ended_at, payload_json ->> 'endedAt'),
     '$.cleanupCompletedAt', coalesce(cleanup_completed_at, payload_json ->> 'cleanupCompletedAt'),
@@ -25,7 +25,7 @@ const OVERLAID: &str = "CASE WHEN json_valid(payload_json) THEN json_set(payload
     '$.outcome', json(CASE WHEN json_valid(outcome_json) THEN outcome_json ELSE payload_json -> 'outcome' END)
 ) ELSE payload_json END";
 
-/// `octet_length` does not load the value.
+/// The SQL for a record that is NULL past the size limit. `octet_length` does not load the value.
 fn within_limit(record: &str) -> String {
     format!(
         "CASE WHEN octet_length(payload_json) > {MAX_RECORD_BYTES} THEN NULL ELSE coalesce({record}, '') END"
@@ -47,8 +47,8 @@ impl RunTable {
         } else {
             "NULL"
         };
-        let record = within_limit(if schema.wide {
-            OVERLAID
+        let record = within_limit(if schema.has_typed_columns {
+            RECORD_WITH_COLUMNS
         } else {
             "payload_json"
         });
@@ -56,7 +56,7 @@ impl RunTable {
             select: format!(
                 "SELECT run_id, child_session_key, requester_session_key, {controller}, created_at, {record} FROM subagent_runs"
             ),
-            has_known_load_check: schema.checked,
+            has_known_load_check: schema.has_known_load_check,
             has_frozen_ledger: schema.context.has(Feature::FrozenLedger),
         }
     }

@@ -1,4 +1,4 @@
-//! Decodes rows on a second thread while the next are read. It takes longer than reading them.
+//! Decoding a row takes longer than reading it, so a second thread decodes while more rows are read.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender, TrySendError};
@@ -16,13 +16,13 @@ const BATCH_BYTES: usize = 128 << 10;
 /// The second thread works through this many batches while the first goes on to other tables.
 const QUEUED_BATCHES: usize = 16;
 
-/// A run, and its row's position.
+/// The position of a row, and its run.
 type Decoded = (usize, Arc<Run>);
 
 #[derive(Default)]
 pub struct RowDecoder {
-    /// Whether OpenClaw's load check is one that we know.
-    checked: bool,
+    /// Whether we know which rows this release skips when it loads them.
+    has_known_load_check: bool,
     batch: RowBatch,
     helper: Option<(SyncSender<RowBatch>, JoinHandle<Vec<Decoded>>)>,
     decoded: Vec<Decoded>,
@@ -36,14 +36,14 @@ struct RowBatch {
 
 struct CopiedRow {
     position: usize,
-    /// Where each of its texts is in the batch's.
+    /// The ranges of its texts in the batch's `text`.
     texts: [std::ops::Range<usize>; 5],
     created_at: Millis,
     has_record: bool,
 }
 
 impl RowBatch {
-    fn decode(self, checked: bool, into: &mut Vec<Decoded>) {
+    fn decode(self, has_known_load_check: bool, into: &mut Vec<Decoded>) {
         into.extend(self.rows.into_iter().map(|row| {
             let [run_id, session, requester, controller, record] =
                 row.texts.map(|range| &self.text[range]);
@@ -55,15 +55,18 @@ impl RowBatch {
                 created_at: row.created_at,
                 record: row.has_record.then_some(record),
             };
-            (row.position, Arc::new(record::decode(&stored, checked)))
+            (
+                row.position,
+                Arc::new(record::decode(&stored, has_known_load_check)),
+            )
         }));
     }
 }
 
 impl RowDecoder {
-    pub fn new(checked: bool) -> Self {
+    pub fn new(has_known_load_check: bool) -> Self {
         Self {
-            checked,
+            has_known_load_check,
             ..Self::default()
         }
     }
@@ -87,20 +90,20 @@ impl RowDecoder {
             has_record: row.record.is_some(),
         });
         if text.len() >= BATCH_BYTES {
-            self.hand_over();
+            self.send_batch();
         }
     }
 
     /// A batch that the helper has no room for is decoded here, so both threads stay busy.
-    fn hand_over(&mut self) {
-        let checked = self.checked;
+    fn send_batch(&mut self) {
+        let has_known_load_check = self.has_known_load_check;
         let (helper, _) = self.helper.get_or_insert_with(|| {
             let (sender, batches) = mpsc::sync_channel::<RowBatch>(QUEUED_BATCHES);
             let work = move || {
                 let mut decoded = Vec::new();
-                batches
-                    .iter()
-                    .for_each(|batch| batch.decode(checked, &mut decoded));
+                for batch in batches {
+                    batch.decode(has_known_load_check, &mut decoded);
+                }
                 decoded
             };
             (sender, std::thread::spawn(work))
@@ -108,13 +111,14 @@ impl RowDecoder {
         if let Err(TrySendError::Full(batch) | TrySendError::Disconnected(batch)) =
             helper.try_send(std::mem::take(&mut self.batch))
         {
-            batch.decode(checked, &mut self.decoded);
+            batch.decode(has_known_load_check, &mut self.decoded);
         }
     }
 
-    /// In no order.
+    /// Returns the runs in no particular order.
     pub fn finish(mut self) -> Result<Vec<Decoded>> {
-        self.batch.decode(self.checked, &mut self.decoded);
+        self.batch
+            .decode(self.has_known_load_check, &mut self.decoded);
         if let Some((sender, helper)) = self.helper {
             drop(sender);
             self.decoded.extend(

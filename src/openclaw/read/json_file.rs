@@ -67,10 +67,11 @@ fn with_records<T>(
 
 pub fn read(state_dir: &Path, cache: &mut RunCache) -> Result<StoreContents> {
     let ledger = state_dir.join(LEDGER);
-    let tasks = match ledger.exists() {
-        true => sqlite::open_read_only(&ledger)
-            .map_or_else(TaskLedger::unreadable, |ledger| TaskLedger::read(&ledger)),
-        false => TaskLedger::default(),
+    let tasks = if ledger.exists() {
+        sqlite::open_read_only(&ledger)
+            .map_or_else(TaskLedger::unreadable, |ledger| TaskLedger::read(&ledger))
+    } else {
+        TaskLedger::default()
     };
     let mut pass = ReadPass::new(cache, false);
     with_records(state_dir, |records| {

@@ -14,7 +14,7 @@ use crate::openclaw::relations::is_subagent_session;
 use crate::openclaw::sqlite;
 use crate::support::clock::{MINUTE, Millis};
 
-/// Tasks of other runtimes matter only as the twins that older releases leave active.
+/// Older releases keep a second task for a run, under another runtime, and can leave it active.
 const QUERY: &str = "
     SELECT run_id, task_id, status, runtime = 'subagent',
         delivery_status = 'failed' AND notify_policy IS NOT 'silent',
@@ -27,10 +27,10 @@ const QUERY: &str = "
 #[derive(Default)]
 pub struct TaskLedger {
     by_run_id: HashMap<Box<str>, Vec<Task>>,
-    /// What to show for each active task, should no run claim it.
-    stand_ins: Vec<Run>,
-    /// `None` where there is no ledger.
-    moments: Option<LedgerTimes>,
+    /// One run for each active task. It is shown only if the task has no real run.
+    placeholders: Vec<Run>,
+    /// `None` if there is no ledger.
+    times: Option<LedgerTimes>,
     is_frozen: bool,
     pub warning: Option<String>,
 }
@@ -42,7 +42,7 @@ struct LedgerTimes {
 }
 
 /// What to show for an active task that has no run.
-fn stand_in(row: &rusqlite::Row, task: &Task) -> Run {
+fn placeholder(row: &rusqlite::Row, task: &Task) -> Run {
     let run_id = Id::from(text(row, 0));
     let child_session = text(row, 9);
     let created_at = time(row, 5).unwrap_or(0);
@@ -107,7 +107,9 @@ impl TaskLedger {
         if sqlite::columns(connection, "task_runs")?.is_empty() {
             return Ok(tasks);
         }
-        let (mut moments, mut words) = (LedgerTimes::default(), Vec::<Id>::new());
+        let mut times = LedgerTimes::default();
+        // Tasks with the same status share its text.
+        let mut statuses = Vec::<Id>::new();
         let mut query = connection.prepare_cached(sql)?;
         let mut rows = query.query(parameters)?;
         while let Some(row) = rows.next()? {
@@ -115,16 +117,19 @@ impl TaskLedger {
                 tasks.by_run_id.len() < MAX_ROWS,
                 "it has over {MAX_ROWS} rows"
             );
-            let (run_id, status) = (text(row, 0), text(row, 2));
-            let (created, started, ended) = (time(row, 5).unwrap_or(0), time(row, 6), time(row, 7));
-            let known = words
+            let run_id = text(row, 0);
+            let status = text(row, 2);
+            let created = time(row, 5).unwrap_or(0);
+            let started = time(row, 6);
+            let ended = time(row, 7);
+            let known = statuses
                 .iter()
                 .take(16)
                 .find(|word| ***word == *status)
                 .cloned();
             let mut task = Task {
                 id: text(row, 1).into(),
-                status: known.unwrap_or_else(|| words.push_mut(status.into()).clone()),
+                status: known.unwrap_or_else(|| statuses.push_mut(status.into()).clone()),
                 primary: time(row, 3) == Some(1),
                 delivery_failed: time(row, 4) == Some(1),
                 impossible_times: false,
@@ -133,21 +138,21 @@ impl TaskLedger {
             task.impossible_times = started.is_some_and(|started| started < created)
                 || ended.is_some_and(|ended| task.is_active() || Some(ended) < started);
             if task.primary {
-                moments.last_event = moments.last_event.max(task.last_event_at);
+                times.last_event = times.last_event.max(task.last_event_at);
                 if !task.is_active() {
-                    moments.last_ending = moments.last_ending.max(ended.unwrap_or(0));
+                    times.last_ending = times.last_ending.max(ended.unwrap_or(0));
                 }
             }
             let is_acp = time(row, 12) == Some(1);
             if task.is_active() && (task.primary || is_acp) {
-                tasks.stand_ins.push(stand_in(row, &task));
+                tasks.placeholders.push(placeholder(row, &task));
             }
             let of_run = tasks.by_run_id.entry(run_id.into()).or_default();
             of_run.reserve_exact(1);
             // The newest primary row comes first.
             of_run.insert(if task.primary { 0 } else { of_run.len() }, task);
         }
-        tasks.moments = Some(moments);
+        tasks.times = Some(times);
         Ok(tasks)
     }
 
@@ -160,13 +165,13 @@ impl TaskLedger {
         found.map_or(&[], Vec::as_slice)
     }
 
-    /// A row for each active task whose run is gone, unless nothing keeps the ledger any more.
+    /// A row for each active task whose run is gone. A frozen ledger has none.
     pub fn unclaimed(&self, runs: &[Arc<Run>], ledger: Ledger) -> Vec<Arc<Run>> {
-        if ledger == Ledger::Frozen || self.stand_ins.is_empty() {
+        if ledger == Ledger::Frozen || self.placeholders.is_empty() {
             return Vec::new();
         }
         let keys_of = |run: &Run| [run.session.clone(), run.id.clone(), run.run_id.clone()];
-        let mut unclaimed_keys: HashSet<Id> = self.stand_ins.iter().flat_map(keys_of).collect();
+        let mut unclaimed_keys: HashSet<Id> = self.placeholders.iter().flat_map(keys_of).collect();
         for run in runs {
             for key in [&run.session, &run.id, &run.run_id] {
                 unclaimed_keys.remove(key);
@@ -174,7 +179,7 @@ impl TaskLedger {
         }
         let is_unclaimed =
             |run: &&Run| unclaimed_keys.contains(&run.session) && unclaimed_keys.contains(&run.id);
-        let left = self.stand_ins.iter().filter(is_unclaimed);
+        let left = self.placeholders.iter().filter(is_unclaimed);
         left.map(|run| {
             Arc::new(Run {
                 tasks: self.of(run).to_vec(),
@@ -188,7 +193,7 @@ impl TaskLedger {
         if self.is_frozen {
             return Ledger::Frozen;
         }
-        let Some(moments) = self.moments else {
+        let Some(times) = self.times else {
             return Ledger::Absent;
         };
         let newest = runs
@@ -196,11 +201,11 @@ impl TaskLedger {
             .filter(|run| run.flaw.is_none())
             .max_by_key(|run| run.created_at);
         match newest {
-            Some(run) if run.task().is_none() && run.created_at > moments.last_event + MINUTE => {
+            Some(run) if run.task().is_none() && run.created_at > times.last_event + MINUTE => {
                 Ledger::Frozen
             }
             _ => Ledger::Kept {
-                until: moments.last_ending,
+                until: times.last_ending,
             },
         }
     }

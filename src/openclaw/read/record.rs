@@ -19,7 +19,7 @@ pub struct RunRow<'a> {
     pub requester: &'a str,
     pub controller: &'a str,
     pub created_at: Millis,
-    /// `None` where it is over the limit.
+    /// `None` if it is over the size limit.
     pub record: Option<&'a str>,
 }
 
@@ -30,9 +30,9 @@ json_objects! {
         kill_intent kill_reconciliation cleanup_completed_at expects_completion_message
         requester_turn_run_id requester_settle_wake
         collect group_id swarm_run_id output_schema collector_completion
-        // Up to 2026.7.35.
+        // Releases up to 2026.7.35 write these at the top level.
         started_at ended_at outcome
-        // Before 2026.5.28.
+        // Only releases before 2026.5.28 write these.
         frozen_result_text frozen_result_captured_at completion_announced_at delivery_suspended_at
         pending_final_delivery announce_retry_count last_announce_delivery_error
     }
@@ -56,7 +56,7 @@ pub fn decode(stored: &RunRow, has_known_load_check: bool) -> Run {
     let run_id = Id::from(stored.run_id);
     let controller =
         Some(stored.controller).filter(|&key| !key.is_empty() && key != stored.requester);
-    let bare = Run {
+    let from_columns = Run {
         id: run_id.clone(),
         run_id,
         session: stored.session.into(),
@@ -65,30 +65,30 @@ pub fn decode(stored: &RunRow, has_known_load_check: bool) -> Run {
         created_at: stored.created_at.clamp(0, END_OF_TIME),
         ..Run::default()
     };
-    let flaw = match stored.record.map(unwrap_record) {
-        Some(Ok(payload)) => return fill(bare, &payload, has_known_load_check),
+    let flaw = match stored.record.map(parse_record) {
+        Some(Ok(payload)) => return with_record(from_columns, &payload, has_known_load_check),
         Some(Err(why)) => Flaw::Unreadable(why),
         None => Flaw::Oversize(MAX_RECORD_BYTES),
     };
     Run {
         flaw: Some(Box::new(flaw)),
-        ..bare
+        ..from_columns
     }
 }
 
-fn unwrap_record(json: &str) -> Result<StoredRun<'_>, String> {
+fn parse_record(json: &str) -> Result<StoredRun<'_>, String> {
     let payload: StoredRun = field::object(json)?;
     Ok(payload.parent_completion.part().unwrap_or(payload))
 }
 
-fn fill(bare: Run, payload: &StoredRun, has_known_load_check: bool) -> Run {
+fn with_record(from_columns: Run, payload: &StoredRun, has_known_load_check: bool) -> Run {
     let stored_execution: StoredExecution = payload.execution.part().unwrap_or_default();
     let stored_completion: StoredCompletion = payload.completion.part().unwrap_or_default();
     let stored_delivery: StoredDelivery = payload.delivery.part().unwrap_or_default();
     // Most ids equal the run id, and share its memory.
     let id_or_run_id = |field: Field| match field.text() {
-        Some(id) if *id != *bare.run_id => Id::from(id),
-        _ => bare.run_id.clone(),
+        Some(id) if *id != *from_columns.run_id => Id::from(id),
+        _ => from_columns.run_id.clone(),
     };
     let announces = payload
         .expects_completion_message
@@ -113,14 +113,14 @@ fn fill(bare: Run, payload: &StoredRun, has_known_load_check: bool) -> Run {
         session_started_at: payload.session_started_at.time(),
         timeout: (timeout > 0).then(|| Millis::from(timeout) * SECOND),
         role,
-        execution: execution(payload, &stored_execution, bare.created_at),
+        execution: execution(payload, &stored_execution, from_columns.created_at),
         completion: completion(payload, &stored_completion),
         delivery: delivery(payload, &stored_delivery),
         wake: payload.requester_settle_wake.part().map(wake),
         kill: kill_mark(payload),
         cleaned_at: payload.cleanup_completed_at.time(),
         held_by_turn: payload.requester_turn_run_id.is_set(),
-        ..bare
+        ..from_columns
     };
     if has_known_load_check {
         let fault = load_fault(
@@ -182,18 +182,17 @@ fn execution(payload: &StoredRun, stored: &StoredExecution, created_at: Millis) 
         ended_at,
         outcome,
     };
-    match payload.pause_reason.text() {
-        Some(_) => Execution::Yielded(ending),
-        None => Execution::Ended(ending),
+    if payload.pause_reason.text().is_some() {
+        Execution::Yielded(ending)
+    } else {
+        Execution::Ended(ending)
     }
 }
 
 fn completion(payload: &StoredRun, stored: &StoredCompletion) -> Completion {
     let result = match stored.terminal_reply.part::<StoredReply>() {
-        Some(reply) => reply
-            .text
-            .text()
-            .filter(|_| reply.disposition.is("visible")),
+        Some(reply) if reply.disposition.is("visible") => reply.text.text(),
+        Some(_) => None,
         None => [
             stored.result_text,
             stored.fallback_result_text,
@@ -246,11 +245,15 @@ fn delivery(payload: &StoredRun, stored: &StoredDelivery) -> Delivery {
         .delivered_at
         .or(payload.completion_announced_at)
         .time();
-    let implied = match payload.pending_final_delivery.flag() {
-        _ if delivered_at.is_some() => DeliveryStatus::Delivered,
-        _ if attempts.suspended_at.is_some() => DeliveryStatus::Suspended,
-        Some(true) => DeliveryStatus::Pending,
-        _ => DeliveryStatus::Unknown,
+    // Before 2026.5.28 a delivery has no status, so its other fields imply one.
+    let implied = if delivered_at.is_some() {
+        DeliveryStatus::Delivered
+    } else if attempts.suspended_at.is_some() {
+        DeliveryStatus::Suspended
+    } else if payload.pending_final_delivery.flag() == Some(true) {
+        DeliveryStatus::Pending
+    } else {
+        DeliveryStatus::Unknown
     };
     Delivery {
         status: stored.status.variant().unwrap_or(implied),
@@ -296,7 +299,7 @@ fn kill_mark(payload: &StoredRun) -> Option<KillMark> {
         .or_else(|| killed().map(KillMark::Reconciling))
 }
 
-/// Why OpenClaw will skip this row when it loads, as it reads after "because".
+/// Why OpenClaw will skip this row when it starts. The text is made to follow "because".
 fn load_fault(
     run: &Run,
     execution: &StoredExecution,

@@ -29,19 +29,19 @@ impl RunCache {
 /// One pass over a store's rows.
 pub struct ReadPass<'a> {
     cache: &'a mut RunCache,
-    checked: bool,
+    has_known_load_check: bool,
     decoder: RowDecoder,
     hashes: Vec<u64>,
-    /// `None` until it has been decoded.
+    /// A run is `None` until it has been decoded.
     runs: Vec<Option<Arc<Run>>>,
 }
 
 impl<'a> ReadPass<'a> {
-    pub fn new(cache: &'a mut RunCache, checked: bool) -> Self {
+    pub fn new(cache: &'a mut RunCache, has_known_load_check: bool) -> Self {
         Self {
             cache,
-            checked,
-            decoder: RowDecoder::new(checked),
+            has_known_load_check,
+            decoder: RowDecoder::new(has_known_load_check),
             hashes: Vec::new(),
             runs: Vec::new(),
         }
@@ -52,7 +52,10 @@ impl<'a> ReadPass<'a> {
             self.runs.len() < MAX_ROWS,
             "it has more than the limit of {MAX_ROWS} runs"
         );
-        let hash = self.cache.hasher.hash_one((stored, self.checked));
+        let hash = self
+            .cache
+            .hasher
+            .hash_one((stored, self.has_known_load_check));
         let run = self.cache.runs.get(&hash).cloned();
         if run.is_none() {
             self.decoder.add(self.runs.len(), stored);
@@ -75,9 +78,9 @@ impl<'a> ReadPass<'a> {
         }
         let mut runs: Vec<Arc<Run>> = runs.into_iter().flatten().collect();
         for run in &mut runs {
-            let own = tasks.of(run);
-            if run.tasks != own {
-                Arc::make_mut(run).tasks = own.to_vec();
+            let own_tasks = tasks.of(run);
+            if run.tasks != own_tasks {
+                Arc::make_mut(run).tasks = own_tasks.to_vec();
             }
         }
         context.ledger = tasks.ledger(&runs);

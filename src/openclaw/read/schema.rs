@@ -9,7 +9,7 @@ use crate::openclaw::edit;
 use crate::openclaw::release::{self, Feature, Release};
 use crate::openclaw::sqlite::{columns, refuse_anchor};
 
-const NEEDED: [&str; 5] = [
+const REQUIRED_COLUMNS: [&str; 5] = [
     "run_id",
     "child_session_key",
     "requester_session_key",
@@ -18,16 +18,16 @@ const NEEDED: [&str; 5] = [
 ];
 
 pub struct StoreSchema {
-    /// Up to 2026.7.35, typed columns stand beside the record, and override it.
-    pub wide: bool,
+    /// Up to 2026.7.35, a row has typed columns, which override its record.
+    pub has_typed_columns: bool,
     pub has_controller: bool,
-    /// Whether OpenClaw's load check is one that we know.
-    pub checked: bool,
+    /// Whether we know which rows this release skips when it loads them.
+    pub has_known_load_check: bool,
     pub release: Release,
     pub context: Context,
 }
 
-/// A fact from a table that some releases lack.
+/// Reads one value from a table that some releases lack.
 fn optional<T: FromSql>(connection: &Connection, sql: &str) -> Option<T> {
     connection
         .prepare_cached(sql)
@@ -44,7 +44,10 @@ pub fn probe(connection: &Connection) -> Result<StoreSchema> {
         !present.is_empty(),
         "it is empty or not an OpenClaw store: it has no subagent_runs table"
     );
-    let missing: Vec<&str> = NEEDED.into_iter().filter(|name| !has(name)).collect();
+    let missing: Vec<&str> = REQUIRED_COLUMNS
+        .into_iter()
+        .filter(|name| !has(name))
+        .collect();
     ensure!(
         missing.is_empty(),
         "its schema is unknown: subagent_runs lacks {}",
@@ -56,7 +59,7 @@ pub fn probe(connection: &Connection) -> Result<StoreSchema> {
     let versions = ["PRAGMA user_version", content_version, meta_version]
         .map(|sql| optional::<i64>(connection, sql));
     let version = versions.into_iter().flatten().max().unwrap_or(0);
-    let wide = [
+    let has_typed_columns = [
         "started_at",
         "ended_at",
         "outcome_json",
@@ -68,7 +71,7 @@ pub fn probe(connection: &Connection) -> Result<StoreSchema> {
     .all(has);
     let table_row = if version >= release::V2026_9_6.schema || has("requester_store_path") {
         Release::for_schema(version.max(release::V2026_9_6.schema))
-    } else if wide {
+    } else if has_typed_columns {
         release::V2026_6_1
     } else {
         release::V2026_8_2
@@ -91,9 +94,9 @@ pub fn probe(connection: &Connection) -> Result<StoreSchema> {
     let release = "SELECT substr(app_version, 1, 40) FROM schema_meta
         WHERE meta_key IN ('startup-migrations', 'primary') ORDER BY meta_key DESC";
     Ok(StoreSchema {
-        wide,
+        has_typed_columns,
         has_controller: has("controller_session_key"),
-        checked: !wide && is_proven,
+        has_known_load_check: !has_typed_columns && is_proven,
         release: table_row,
         context: Context {
             release: optional::<String>(connection, release)
