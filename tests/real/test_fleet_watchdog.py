@@ -1,5 +1,6 @@
 """The watchdog on a real gateway, and its metrics and rules checked by promtool."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -61,8 +62,8 @@ def test_an_automatic_remedy_releases_the_parent_and_a_crash_is_reported(unstran
 
         until(lambda: resolved_by() == ["admit"], 60, "the history to name the remedy")
         shown = unstrand.on(lab).json("show", "auto-arm-c-blocking")
-        assert "Operator notice" in shown["latestInput"]
-        assert "Operator notice" not in shown["task"]
+        assert "Operator notice" in shown["record"]["task"]
+        assert shown["task"] and "Operator notice" not in shown["task"]
         events = [moment["event"] for moment in shown["timeline"]]
         assert events[:6] == ["created", "started", "yielded", "opened", "remedy", "resumed"], events
 
@@ -82,8 +83,8 @@ def test_promtool_accepts_the_metrics(unstrand, tmp_path):
     assert metrics.stat().st_mode & 0o044 == 0o044
 
     rules = (CONTRIB / "prometheus/unstrand.rules.yml").read_text()
-    used = {word.split("{")[0].strip("()") for word in rules.split() if "unstrand_" in word}
-    assert used and all(f"# TYPE {name.split('(')[-1]} " in text for name in used)
+    used = set(re.findall(r"unstrand_\w+", rules))
+    assert used and all(f"# TYPE {name} " in text for name in used)
 
 
 def test_promtool_accepts_the_rules_and_they_fire():
