@@ -13,6 +13,11 @@ pub const FILE: &str = "swarm.sqlite";
 /// How long a reader, or an ordinary transition, waits for a locked database.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// A checkpoint starts when the write-ahead log has this many pages. In a busy swarm the log is
+/// rarely idle enough to be reset, so past this size nearly every commit waits for two disk syncs.
+/// One run writes about eight pages, so SQLite's default of 1,000 is reached too soon.
+const CHECKPOINT_PAGES: u32 = 10_000;
+
 /// The format's version is the number of these that have been applied.
 /// The JSON in the `job` and `event` columns is described in `rows.rs`.
 const MIGRATIONS: &[&str] = &["
@@ -70,6 +75,7 @@ pub fn open(dir: &Path) -> Result<Connection> {
         check_version(&db)?;
         // In WAL mode this survives the death of any process. A power cut undoes only whole commits.
         db.pragma_update(None, "synchronous", "NORMAL")?;
+        db.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
         add_caches(&db)?;
         anyhow::Ok(db)
     };
