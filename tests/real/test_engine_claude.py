@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,30 @@ class Swarm:
         run = self.call("sessions_spawn", task=task, collect=True, **options)["runId"]
         (completion,) = self.call("agents_wait", ids=[run], timeoutSeconds=120)["completed"]
         return completion
+
+    def claude(self, *args: str) -> str:
+        """Runs Claude Code as the user would, and returns what it printed."""
+        env = self.unstrand.env | {"PATH": f"{self.unstrand.binary.parent}:{self.unstrand.env['PATH']}"}
+        command = ["claude", *args]
+        done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=240)
+        assert done.returncode == 0, done
+        return done.stdout.strip()
+
+    def claude_as_parent(self, *steps: dict, command: tuple[str, ...] = ()) -> list[str]:
+        """Plays the steps in an outside parent, and returns the tool results that its model was given."""
+        self.claude("mcp", "add", "unstrand", "--", "unstrand", "mcp", "--", *command)
+        task = self.play("parent", *steps, {"say": "finished"})
+        assert self.claude("-p", task, "--tools", "", "--allowedTools", "mcp__unstrand__*") == "finished"
+        return [request["in"] for request in self.requests("parent")[1:]]
+
+    def allow(self, *rules: str) -> None:
+        config = self.unstrand.home / "config/unstrand/config.toml"
+        config.parent.mkdir(parents=True)
+        config.write_text(f"version = 1\n[engine.claude]\nallow = {json.dumps(rules)}\n")
+
+    def stored_files_contain(self, text: str) -> bool:
+        files = (self.unstrand.home / "state").rglob("*")
+        return any(text.encode() in file.read_bytes() for file in files if file.is_file())
 
     def inbox(self) -> list[dict]:
         return self.call("sessions_yield", timeoutSeconds=180)["inbox"]
@@ -155,33 +180,115 @@ def test_a_refused_key_fails_the_run_with_its_cause_and_the_key_is_not_stored(sw
     failed = swarm.collect(swarm.play("refused", {"fail": 401}))
     assert failed["status"] == "failed" and "api_error" in failed["error"]
     assert len(swarm.requests("refused")) <= 4
-    stored = (swarm.unstrand.home / "state").rglob("*")
-    assert not any(b"dummy-key" in file.read_bytes() for file in stored if file.is_file())
+    assert not swarm.stored_files_contain("dummy-key")
 
 
 def test_a_child_has_only_the_permissions_that_were_configured(swarm, tmp_path):
-    config = swarm.unstrand.home / "config/unstrand/config.toml"
-    config.parent.mkdir(parents=True)
-    config.write_text('version = 1\n[engine.claude]\nallow = ["Bash(touch allowed)"]\n')
+    swarm.allow("Bash(touch allowed)")
     calls = [["Bash", {"command": f"touch {name}"}] for name in ("allowed", "refused")]
     assert swarm.collect(swarm.play("p", {"calls": calls}, {"say": "tried"}))["result"] == "tried"
     assert (tmp_path / "allowed").exists() and not (tmp_path / "refused").exists()
 
 
 def test_claude_code_as_the_parent_runs_a_swarm_after_the_manuals_one_line(swarm):
-    def claude(*args: str) -> str:
-        env = swarm.unstrand.env | {"PATH": f"{swarm.unstrand.binary.parent}:{swarm.unstrand.env['PATH']}"}
-        done = subprocess.run(args, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=180)
-        assert done.returncode == 0, done
-        return done.stdout
-
     manual = (Path(__file__).parents[2] / "docs/engine.md").read_text()
-    claude(*next(line for line in manual.splitlines() if line.startswith("$ claude")).split()[1:])
+    swarm.claude(*next(line for line in manual.splitlines() if line.startswith("$ claude")).split()[2:])
     spawn = ["sessions_spawn", {"task": swarm.play("child", {"say": "gamma"}), "collect": True}]
     wait = ["agents_wait", {"ids": "$RUNS", "timeoutSeconds": 120}]
     task = swarm.play("parent", {"calls": [spawn]}, {"calls": [wait]}, {"say": "collected"})
-    assert claude("claude", "-p", task, "--tools", "", "--allowedTools", "mcp__unstrand__*").strip() == "collected"
+    assert swarm.claude("-p", task, "--tools", "", "--allowedTools", "mcp__unstrand__*") == "collected"
     assert '"result":"gamma"' in swarm.requests("parent")[-1]["in"]
+
+
+def test_a_burst_of_rate_limits_does_not_fail_a_run(swarm):
+    swarm.unstrand.run("spawn", "--group", "g", "--claude", "--task", swarm.play("limited", {"fail": 429}))
+    until(lambda: len(swarm.requests("limited")) >= 4, 120, "four refused requests")
+    swarm.play("limited", {"say": "gamma"})
+    assert swarm.unstrand.run("wait", "--group", "g").stdout == "gamma\n"
+
+
+LOGINS = {
+    "oauth token": ({"CLAUDE_CODE_OAUTH_TOKEN": "dummy-secret"}, {}),
+    "auth token": ({"ANTHROPIC_AUTH_TOKEN": "dummy-secret"}, {}),
+    "key helper": ({}, {"apiKeyHelper": "echo dummy-secret"}),
+    "env in the settings": ({}, {"env": {"ANTHROPIC_API_KEY": "dummy-secret"}}),
+}
+
+
+@pytest.mark.parametrize("login", LOGINS)
+def test_a_login_works_for_a_child_and_a_grandchild_and_is_not_stored(swarm, login):
+    variables, settings = LOGINS[login]
+    del swarm.unstrand.env["ANTHROPIC_API_KEY"]
+    swarm.unstrand.env |= variables
+    (swarm.unstrand.home / ".claude").mkdir()
+    (swarm.unstrand.home / ".claude/settings.json").write_text(json.dumps(settings))
+    spawn = ["sessions_spawn", {"task": swarm.play("leaf", {"say": "leaf is clear"}), "collect": True}]
+    wait = ["agents_wait", {"ids": "$RUNS", "timeoutSeconds": 120}]
+    done = swarm.collect(swarm.play("lead", {"calls": [spawn]}, {"calls": [wait]}, {"say": "collected"}))
+    assert done["result"] == "collected", done
+    assert '"result":"leaf is clear"' in swarm.requests("lead")[-1]["in"]
+    assert not swarm.stored_files_contain("dummy-secret")
+    assert not list(swarm.unstrand.home.glob(".tmp*.json"))
+
+
+def test_a_token_that_an_outside_claude_hides_is_named_in_the_childs_error(swarm):
+    del swarm.unstrand.env["ANTHROPIC_API_KEY"]
+    swarm.unstrand.env["CLAUDE_CODE_OAUTH_TOKEN"] = "dummy-secret"
+    spawn = ["sessions_spawn", {"task": swarm.play("child", {"say": "gamma"}), "collect": True}]
+    wait = ["agents_wait", {"ids": "$RUNS", "timeoutSeconds": 120}]
+    _, waited = swarm.claude_as_parent({"calls": [spawn]}, {"calls": [wait]})
+    assert "Not logged in" in waited and "-e CLAUDE_CODE_OAUTH_TOKEN" in waited
+
+
+def test_a_claude_parent_gets_long_results_whole_after_a_long_wait(swarm):
+    swarm.unstrand.env["CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"] = "6000"
+    child = "read letter count pause; sleep $pause; head -c $count /dev/zero | tr '\\0' $letter"
+    read_inbox = {"calls": [["sessions_yield", {"timeoutSeconds": 120}]]}
+    replies = swarm.claude_as_parent(
+        {"calls": [["sessions_spawn", {"task": "q 480000 10", "collect": True}]]},
+        {"calls": [["agents_wait", {"ids": "$RUNS", "timeoutSeconds": 120}]]},
+        {"calls": [["sessions_spawn", {"task": f"z {1 << 20} 0"}]]},
+        *[read_inbox] * 3,
+        command=("sh", "-c", child),
+    )
+    results = re.findall(r'"result":"(\w*)"', "".join(replies))
+    assert [len(result) for result in results] == [480_000, 400_000, 400_000, 248_576]
+    assert swarm.call("sessions_yield", timeoutSeconds=0)["inbox"] == []
+
+
+def test_the_list_shows_a_childs_open_tool_loop_tokens_and_cost_while_it_runs(swarm):
+    swarm.allow("Bash(echo *)", "Bash(sleep *)")
+    repeat = {"calls": [["Bash", {"command": "echo again"}]]}
+    task = swarm.play("loop", *[repeat] * 10, {"calls": [["Bash", {"command": "sleep 1 && sleep 100"}]]})
+    run = swarm.unstrand.run("spawn", "--task", task).stdout.strip()
+
+    def listed() -> dict:
+        return swarm.unstrand.json("list", "--usage")["runs"][0]
+
+    until(lambda: listed()["activity"]["toolCalls"] == 11 and listed()["usage"]["costUsd"], 120, "the last call")
+    running = listed()
+    assert (running["activity"]["doing"], running["activity"]["tool"]) == ("tool", "Bash")
+    assert (running["usage"]["inputTokens"], running["usage"]["outputTokens"]) == (11 * 900, 11 * 25)
+    assert [finding["code"] for finding in swarm.unstrand.json("audit")["findings"]] == ["looping"]
+
+    swarm.unstrand.run("kill", run, "--yes")
+    assert listed()["usage"]["inputTokens"] == 11 * 900 and listed()["usage"]["costUsd"] > 0
+
+
+def test_a_failed_child_is_retried_and_a_running_one_is_steered(swarm):
+    swarm.allow("Bash(sh gate.sh)")
+    Path("gate.sh").write_text("touch waiting; until [ -e go ]; do sleep 0.1; done; sleep 1")
+    run = swarm.unstrand.run("spawn", "--task", swarm.play("child", {"fail": 401})).stdout.strip()
+    swarm.unstrand.run("wait", run, status=1)
+
+    swarm.play("child", {"calls": [["Bash", {"command": "sh gate.sh"}]]}, {"say": "not steered"})
+    swarm.unstrand.run("retry", run, "--yes")
+    until(Path("waiting").exists, 120, "the tool call")
+    swarm.unstrand.run("send", run, "[[say:steered]]", "--yes")
+    Path("go").touch()
+    assert swarm.unstrand.run("wait", run).stdout == "steered\n"
+    turns = swarm.unstrand.home / "state/unstrand/swarm/turns"
+    assert len(list(turns.iterdir())) == 2
 
 
 def test_the_python_client_runs_a_swarm_and_finds_it_again(unstrand):
