@@ -71,10 +71,12 @@ pub struct Global {
 pub enum Command {
     /// Open the monitor on a throw-away swarm with stranded runs to free
     Demo(super::demo::Args),
-    /// List every run with its four states and its verdict
-    List(list::Args),
+    /// List the runs, with what each is doing and whether its parent has the result
+    List(list::ListArgs),
     /// Show one run in full
-    Show(show::Args),
+    Show(show::ShowArgs),
+    /// Print a run's tool calls, one on each line
+    Logs(super::logs::LogsArgs),
     /// List what is stranded or suspect, why, and the command that clears it
     Audit(audit::Args),
     /// Force-admit: record a run's answer, so that its parent stops waiting

@@ -43,7 +43,7 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     opened.source = Arc::new(openclaw::Store::new(&state_dir, &home).with_simulated_gateway());
     let mut sources = vec![opened];
     if !screen::has_terminal() {
-        return list::print(app, &Opened::sources(&sources), list::Args::default());
+        return list::print(app, &Opened::sources(&sources), list::ListArgs::default());
     }
     let swarm_dir = root.path().join("swarm");
     let _swarm = LiveSwarm::start(&swarm_dir)?;

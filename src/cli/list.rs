@@ -18,7 +18,7 @@ use crate::source::{Address, Source};
 use crate::support::clock::{self, Millis, Span};
 
 #[derive(clap::Args, Default)]
-pub struct Args {
+pub struct ListArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -71,11 +71,11 @@ struct Listing<'a> {
     totals: Option<UsageTotals>,
 }
 
-pub fn run(app: &App, args: Args) -> Result<Exit> {
+pub fn run(app: &App, args: ListArgs) -> Result<Exit> {
     print(app, &app.sources()?, args)
 }
 
-pub fn print(app: &App, sources: &[Arc<dyn Source>], args: Args) -> Result<Exit> {
+pub fn print(app: &App, sources: &[Arc<dyn Source>], args: ListArgs) -> Result<Exit> {
     let filter = Filter::parse(args.filter.as_deref().unwrap_or_default())?;
     let watched = if args.usage {
         monitor::read_all_with_usage(sources, app.clock, UsageScope::All)
@@ -110,7 +110,7 @@ fn print_json(app: &App, watched: &[Watched], listings: &[Listing]) -> Result<()
     output::json(&Envelope::new(app, watched, body))
 }
 
-impl Args {
+impl ListArgs {
     fn admits(&self, report: &Report, index: usize) -> bool {
         let row = &report.rows[index];
         // A task without a run is listed only once it has a finding.
@@ -130,7 +130,7 @@ impl Args {
 }
 
 impl<'a> Listing<'a> {
-    fn new(address: &'a Address, report: &'a Report, args: &Args, filter: &Filter) -> Self {
+    fn new(address: &'a Address, report: &'a Report, args: &ListArgs, filter: &Filter) -> Self {
         let admits_source = filter.admits_source(&address.to_string());
         let is_shown = |index| {
             admits_source

@@ -15,6 +15,7 @@ mod history;
 mod journal;
 mod list;
 mod logging;
+mod logs;
 mod output;
 mod overview;
 mod remedy;
@@ -88,6 +89,7 @@ fn ensure_works_on_a_bundle(global: &Global, command: Option<&Command>) -> Resul
         None | Some(
             Command::List(_)
                 | Command::Show(_)
+                | Command::Logs(_)
                 | Command::Audit(_)
                 | Command::Journal(_)
                 | Command::Watch(_)
@@ -144,6 +146,7 @@ fn run(
         Command::Demo(args) => demo::run(&app, args),
         Command::List(args) => list::run(&app, args),
         Command::Show(args) => show::run(&app, args),
+        Command::Logs(args) => logs::run(&app, args),
         Command::Audit(args) => audit::run(&app, args),
         Command::Admit(args) => remedy::admit(&app, args),
         Command::Kill(args) => remedy::kill(&app, args),

@@ -17,7 +17,7 @@ pub fn has_terminal() -> bool {
 
 pub fn run(app: &App) -> Result<Exit> {
     if !has_terminal() {
-        return list::run(app, list::Args::default());
+        return list::run(app, list::ListArgs::default());
     }
     show(
         app,

@@ -20,7 +20,7 @@ use crate::support::text::{clip, indent, line};
 const UTTERANCES_SHOWN: usize = 8;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ShowArgs {
     /// The run's id, the start of its id, or its label
     run: String,
     /// Print JSON, with the raw record
@@ -31,7 +31,7 @@ pub struct Args {
     result: bool,
 }
 
-pub fn run(app: &App, args: Args) -> Result<Exit> {
+pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     let sources = app.sources()?;
     for feed in sources.iter().filter_map(|source| source.activity_feed()) {
         feed.search_only(&[]);

@@ -51,7 +51,6 @@ impl Store {
     }
 
     /// For the demo: its snapshots say that a gateway is up, although none runs.
-    #[allow(dead_code)]
     pub fn with_simulated_gateway(mut self) -> Self {
         self.observer.get_mut().simulates_gateway = true;
         self

@@ -1,7 +1,6 @@
 //! Turns the model into words and JSON for the screen, the commands and the watchdog. It does no I/O.
 
 pub mod activity;
-#[allow(dead_code)]
 pub mod activity_json;
 pub mod cells;
 pub mod command;
