@@ -333,7 +333,7 @@ impl Pseudonyms {
             }),
             answers: detail.answers.iter().map(|it| self.answer(it)).collect(),
             notes: detail.notes.iter().map(|note| self.error(note)).collect(),
-            usage: detail.usage.clone(),
+            usage: detail.usage,
             unread: detail.unread,
             ..Detail::default()
         }

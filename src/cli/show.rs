@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use super::history::timeline::Timeline;
 use super::select::{self, Found};
 use super::{App, Exit, audit, output};
-use crate::model::activity::Usage;
 use crate::model::detail::Detail;
 use crate::model::{Id, Report};
 use crate::monitor;
@@ -97,15 +96,6 @@ fn print_result(detail: Detail) -> Result<()> {
     }
 }
 
-fn usage_of(detail: &Detail) -> Option<Usage> {
-    detail.usage.as_ref().map(|usage| Usage {
-        tool_calls: None,
-        input_tokens: Some(usage.input_tokens),
-        output_tokens: Some(usage.output_tokens),
-        cost_usd: (usage.cost_usd > 0.0).then_some(usage.cost_usd),
-    })
-}
-
 fn as_json(
     address: &Address,
     Found { report, index, .. }: Found,
@@ -118,6 +108,10 @@ fn as_json(
         .filter(|&below| report.rows[below].pending)
         .map(|below| &report.run(below).id)
         .collect();
+    if run["activity"].is_object() {
+        run["activity"]["toolCalls"] = json!(detail.usage.tool_calls);
+    }
+    let has_tokens = detail.usage.tokens().is_some();
     let record = serde_json::from_str(&js::mend(&detail.raw));
     let more = json!({
         "schema": json::SCHEMA,
@@ -131,7 +125,7 @@ fn as_json(
         "model": detail.model,
         "outputSchema": detail.schema,
         "answers": detail.answers,
-        "usage": usage_of(detail).map(activity_json::usage),
+        "usage": has_tokens.then(|| activity_json::usage(detail.usage)),
         "transcript": detail.transcript,
         "notes": detail.notes,
         "record": record.unwrap_or_else(|_| json!(detail.raw)),
@@ -144,7 +138,7 @@ fn as_json(
 
 fn print_text(address: &Address, found: Found, detail: &Detail, timeline: &Timeline) -> Result<()> {
     let Found { report, index, .. } = found;
-    let facts = run_facts::facts(address, report, index, detail, usage_of(detail));
+    let facts = run_facts::facts(address, report, index, detail);
     output::table(facts.into_iter().map(|(name, fact)| [name.into(), fact]))?;
     if let Some(finding) = report.finding_of(index) {
         output::say(&format!("\n{}", audit::describe(address, report, finding)))?;

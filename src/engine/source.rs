@@ -12,8 +12,8 @@ use super::settings::{Backend, CLAUDE_CLI};
 use super::state::run::{EngineRun, run_id_of_session};
 use super::turn_file::{self, EVENT_TEXT_BYTES, OutputKind, OutputLine, TurnLine};
 use super::{Engine, rows, run_log, store};
-use crate::model::activity::{LogCursor, LogPage, UsageScope};
-use crate::model::detail::{Answer, Detail, Origin, Usage, Utterance};
+use crate::model::activity::{LogCursor, LogPage, Usage, UsageScope};
+use crate::model::detail::{Answer, Detail, Origin, Utterance};
 use crate::model::plan::Step;
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
@@ -148,10 +148,11 @@ impl Source for SwarmStore {
             schema: run.schema().cloned(),
             answers: answers(dir, &run),
             transcript: transcript(dir, &run),
-            usage: run.usage.map(|usage| Usage {
-                input_tokens: usage.input_tokens,
-                output_tokens: usage.output_tokens,
-                cost_usd: usage.cost_usd,
+            usage: run.usage.map_or_else(Usage::default, |usage| Usage {
+                tool_calls: None,
+                input_tokens: Some(usage.input_tokens),
+                output_tokens: Some(usage.output_tokens),
+                cost_usd: (usage.cost_usd > 0.0).then_some(usage.cost_usd),
             }),
             raw: rows::encode_run(&run)?,
             ..Detail::default()

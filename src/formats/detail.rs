@@ -1,9 +1,11 @@
 //! A run's text.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::mirror::{Format, format_enum, format_struct};
-use crate::model::detail::{Answer, Chat, Detail, Origin, SessionRouting, Usage, Utterance};
+use crate::model::activity::Usage;
+use crate::model::detail::{Answer, Chat, Detail, Origin, SessionRouting, Utterance};
 use crate::support::clock::Millis;
 
 format_struct! {
@@ -15,7 +17,8 @@ format_struct! {
         schema: Option<Value>,
         answers: Vec<AnswerV1>,
         transcript: Vec<UtteranceV1>,
-        usage: Option<DetailUsageV1>,
+        #[serde(default)]
+        usage: DetailUsageV1,
         raw: String,
         notes: Vec<String>,
         unread: bool,
@@ -24,12 +27,39 @@ format_struct! {
     }
 }
 
-format_struct! {
-    #[serde(rename_all = "camelCase")]
-    DetailUsageV1 for Usage {
-        input_tokens: u64,
-        output_tokens: u64,
-        cost_usd: f64,
+/// Protocol 1 has no unknown numbers here. Unknown tokens are sent as no usage, and an unknown cost
+/// as zero.
+#[derive(Default, Serialize, Deserialize)]
+pub struct DetailUsageV1(Option<KnownUsageV1>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct KnownUsageV1 {
+    input_tokens: u64,
+    output_tokens: u64,
+    cost_usd: f64,
+    #[serde(default)]
+    tool_calls: Option<u64>,
+}
+
+impl Format<Usage> for DetailUsageV1 {
+    fn encode(usage: &Usage) -> Self {
+        let tokens = usage.input_tokens.zip(usage.output_tokens);
+        Self(tokens.map(|(input_tokens, output_tokens)| KnownUsageV1 {
+            input_tokens,
+            output_tokens,
+            cost_usd: usage.cost_usd.unwrap_or(0.0),
+            tool_calls: usage.tool_calls,
+        }))
+    }
+
+    fn decode(self) -> Usage {
+        self.0.map_or_else(Usage::default, |known| Usage {
+            tool_calls: known.tool_calls,
+            input_tokens: Some(known.input_tokens),
+            output_tokens: Some(known.output_tokens),
+            cost_usd: (known.cost_usd > 0.0).then_some(known.cost_usd),
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::activity::Usage;
 use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +19,9 @@ pub struct Detail {
     pub answers: Vec<Answer>,
     /// The end of its transcript or live output, oldest first.
     pub transcript: Vec<Utterance>,
-    pub usage: Option<Usage>,
+    /// The sum over its whole transcript.
+    #[serde(skip)]
+    pub usage: Usage,
     /// The record as stored.
     pub raw: String,
     /// What could not be read, and why.
@@ -94,12 +97,4 @@ pub struct Utterance {
     /// `user`, `assistant`, `call`, `result`, or a stream's name.
     pub role: String,
     pub text: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub cost_usd: f64,
 }

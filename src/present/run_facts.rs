@@ -15,13 +15,7 @@ const PENDING_SHOWN: usize = 20;
 /// A title and its text. The title is empty if the text continues the fact above it.
 type RunFact = (&'static str, String);
 
-pub fn facts(
-    address: &Address,
-    report: &Report,
-    index: usize,
-    detail: &Detail,
-    usage: Option<Usage>,
-) -> Vec<RunFact> {
+pub fn facts(address: &Address, report: &Report, index: usize, detail: &Detail) -> Vec<RunFact> {
     let run = report.run(index);
     let ids = format!(
         "{} (generation {}, run id {})",
@@ -44,7 +38,9 @@ pub fn facts(
     facts.extend(pending(report, index));
     facts.extend(optional("Reported as", status_views(report, index)));
     facts.extend(optional("Model", detail.model.clone()));
-    facts.extend(optional("Usage", usage.map(usage_words)));
+    if detail.usage != Usage::default() {
+        facts.push(("Usage", usage_words(detail.usage)));
+    }
     facts.push(("Verdict", run_table::verdict_word(report, index).into()));
     facts
 }

@@ -15,7 +15,8 @@ use super::decode::field::{self, Field};
 use super::decode::json_objects;
 use super::files::{CLAUDE_BACKEND, SessionEntry, StateFiles, TranscriptPlace};
 use super::transcript::Transcript;
-use crate::model::detail::{Detail, Origin, SessionRouting, Usage};
+use crate::model::activity::Usage;
+use crate::model::detail::{Detail, Origin, SessionRouting};
 use crate::model::{Run, plan};
 use crate::support::clock::Millis;
 use crate::support::js;
@@ -49,13 +50,7 @@ pub fn read(files: &StateFiles, run: &Run, raw: String) -> Detail {
         detail.task = task;
     }
     if session.transcript.is_some() {
-        let usage = UsageCursor::default().sum(files, run).unwrap_or_default();
-        let tokens = usage.input_tokens.zip(usage.output_tokens);
-        detail.usage = tokens.map(|(input_tokens, output_tokens)| Usage {
-            input_tokens,
-            output_tokens,
-            cost_usd: usage.cost_usd.unwrap_or(0.0),
-        });
+        detail.usage = UsageCursor::default().sum(files, run).unwrap_or_default();
     }
     detail
 }
@@ -145,7 +140,7 @@ fn read_text<'a>(
         schema,
         answers: answers::recover(recorded, items),
         transcript: shown.iter().map(ConversationItem::utterance).collect(),
-        usage: None,
+        usage: Usage::default(),
         result: kept.or(structured),
         notes,
         unread,
