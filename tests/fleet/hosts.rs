@@ -1,11 +1,13 @@
+//! `--host`, through the stand-in for ssh in `bin`.
+
 use std::fs;
 
 use serde_json::Value;
 
 use crate::user::{Printed, User, headline};
 
-fn statuses(said: &Value) -> Vec<&str> {
-    let entries = said["entries"].as_array().unwrap().iter();
+fn statuses(printed: &Value) -> Vec<&str> {
+    let entries = printed["entries"].as_array().unwrap().iter();
     entries
         .map(|entry| entry["results"][0]["status"].as_str().unwrap())
         .collect()

@@ -4,6 +4,7 @@
 mod faults;
 mod history;
 mod hosts;
+mod protocol;
 mod receiver;
 #[cfg(target_os = "linux")]
 mod soak;

@@ -24,7 +24,9 @@ fn a_host_refuses_a_question_that_it_does_not_know_and_answers_the_next() {
     drop(input);
 
     let output = String::from_utf8(host.wait_with_output().unwrap().stdout).unwrap();
-    let frames = output.lines().map(|line| serde_json::from_str::<Value>(&line[1..]).unwrap());
+    let frames = output
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(&line[1..]).unwrap());
     let frames: Vec<Value> = frames.collect();
     let answer = |number: u64| {
         let frame = frames.iter().find(|frame| frame["answer"][0] == number);
@@ -38,7 +40,11 @@ fn a_host_refuses_a_question_that_it_does_not_know_and_answers_the_next() {
 fn a_host_without_features_is_asked_only_what_the_first_release_knows() {
     let user = User::new();
     let run = |args: &[&str]| {
-        let output = user.command(args).args(["--host", "older"]).output().unwrap();
+        let output = user
+            .command(args)
+            .args(["--host", "older"])
+            .output()
+            .unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         (output.status.code().unwrap(), text)
     };
