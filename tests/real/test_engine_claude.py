@@ -270,6 +270,7 @@ def test_the_list_shows_a_childs_open_tool_loop_tokens_and_cost_while_it_runs(sw
     assert (running["activity"]["doing"], running["activity"]["tool"]) == ("tool", "Bash")
     assert (running["usage"]["inputTokens"], running["usage"]["outputTokens"]) == (11 * 900, 11 * 25)
     assert [finding["code"] for finding in swarm.unstrand.json("audit")["findings"]] == ["looping"]
+    assert "sleep 100" in swarm.unstrand.run("logs", run).stdout
 
     swarm.unstrand.run("kill", run, "--yes")
     assert listed()["usage"]["inputTokens"] == 11 * 900 and listed()["usage"]["costUsd"] > 0
