@@ -131,7 +131,7 @@ def busy_swarm(lab: busy.BusyLab) -> None:
 
 
 class ShortAnnounceLab(Lab):
-    hasty_announce = True
+    short_announce_timeout = True
 
 
 #: A store's name is its release, a dash, and one of these.

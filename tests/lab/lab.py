@@ -47,7 +47,7 @@ class Lab:
 
     mock_script = "mock_model.py"
     #: Shortens the announce timeout before 2026.8, so that a hand-off fails in seconds. Set it before a start.
-    hasty_announce = False
+    short_announce_timeout = False
 
     def __init__(self, directory: Path, version: str, installs: Path) -> None:
         self.dir = directory.resolve()
@@ -98,7 +98,7 @@ class Lab:
         providers = config["models"]["providers"]
         providers["mock"]["baseUrl"] = f"http://127.0.0.1:{self.mock_port}/v1"
         if not self.has_collectors:
-            if self.hasty_announce:
+            if self.short_announce_timeout:
                 config["agents"]["defaults"]["subagents"]["announceTimeoutMs"] = 3000
             return before_collectors(config)
         providers["mock-cli"] = providers["mock"]  # 2026.9.6 needs CLI models to be listed here too.

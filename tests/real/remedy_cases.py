@@ -13,7 +13,7 @@ from processes import until
 from product import Unstrand
 from scenarios import END, FAIL, HANG, SCHEMA, YIELD, call, child, collector, say, spawn
 
-PATIENCE = 200
+TIMEOUT = 200
 MINUTE = 60_000
 
 
@@ -22,7 +22,7 @@ def in_minutes(minutes: int) -> int:
 
 
 @dataclass
-class Scene:
+class StrandInstance:
     """One instance of a strand. Its runs are labelled `prefix` + name, and `answer` appears in no other instance."""
 
     lab: Lab
@@ -59,28 +59,28 @@ class Scene:
         return self.lab.heard(self.prefix + name if name else self.parent.play, self.remedied_at)
 
     def await_heard(self, text: str, name: str | None = None) -> None:
-        until(lambda: text in self.heard(name), PATIENCE, f"{name or 'the parent'} to be sent {text!r}")
+        until(lambda: text in self.heard(name), TIMEOUT, f"{name or 'the parent'} to be sent {text!r}")
 
     def collected(self) -> list[Json]:
         def answered():
             answer = self.lab.wait_answer(self.parent)
             return not answer["pending"] and answer["completed"]
 
-        return until(answered, PATIENCE, "agents_wait to have nothing pending")
+        return until(answered, TIMEOUT, "agents_wait to have nothing pending")
 
 
 @dataclass
 class Strand:
     name: str
-    steps: Callable[[Scene], list[Json]]
-    reached: Callable[[Scene], object]
+    steps: Callable[[StrandInstance], list[Json]]
+    reached: Callable[[StrandInstance], object]
     #: The finding that the product must give, if any.
     code: str | None
     agent: str = "main"
     #: This runs once the state is reached.
-    then: Callable[[Scene], object] = lambda scene: None
+    then: Callable[[StrandInstance], object] = lambda instance: None
     #: This changes its rows while the gateway is down, if the lab cannot provoke the state or wait for it.
-    plant: Callable[[Scene], None] | None = None
+    plant: Callable[[StrandInstance], None] | None = None
     #: A start would clear what is planted, so it is planted just before the edit.
     cleared_by_a_start: bool = False
     #: How long it takes to become a finding.
@@ -91,51 +91,51 @@ class Strand:
     parent_model_is_broken: bool = False
 
 
-def yields(scene: Scene) -> list[Json]:
-    return [spawn(collector("run", call("sessions_yield", scene.answer))), END]
+def yields(instance: StrandInstance) -> list[Json]:
+    return [spawn(collector("run", call("sessions_yield", instance.answer))), END]
 
 
-def has_yielded(scene: Scene) -> object:
-    return scene.run().get("pauseReason")
+def has_yielded(instance: StrandInstance) -> object:
+    return instance.run().get("pauseReason")
 
 
-def cancel(scene: Scene) -> None:
-    [(task,)] = scene.lab.query(
-        "SELECT task_id FROM task_runs WHERE runtime = 'subagent' AND label = ?", scene.prefix + "run"
+def cancel(instance: StrandInstance) -> None:
+    [(task,)] = instance.lab.query(
+        "SELECT task_id FROM task_runs WHERE runtime = 'subagent' AND label = ?", instance.prefix + "run"
     )
-    assert scene.lab.rpc("tasks.cancel", {"taskId": task})["cancelled"]
-    assert scene.lab.wait_answer(scene.parent)["pending"], "a cancel alone is known to leave the parent waiting"
+    assert instance.lab.rpc("tasks.cancel", {"taskId": task})["cancelled"]
+    assert instance.lab.wait_answer(instance.parent)["pending"], "a cancel alone is known to leave the parent waiting"
 
 
-def is_running(scene: Scene, name: str) -> bool:
-    return bool(scene.lab.heard(scene.prefix + name))
+def is_running(instance: StrandInstance, name: str) -> bool:
+    return bool(instance.lab.heard(instance.prefix + name))
 
 
-def make_lead_answer(scene: Scene) -> None:
+def make_lead_answer(instance: StrandInstance) -> None:
     """Makes the lead's later turns answer. Its current turn stays hung."""
-    scene.lab.write_play([say(f"The lead of {scene.prefix}x is done.")] * 9, name=scene.prefix + "lead")
+    instance.lab.write_play([say(f"The lead of {instance.prefix}x is done.")] * 9, name=instance.prefix + "lead")
 
 
-def remove_transcript_locks(scene: Scene) -> None:
+def remove_transcript_locks(instance: StrandInstance) -> None:
     """At a start, 2026.6.1 resumes a session whose transcript lock is stale, and that turn takes the result."""
-    for lock in scene.lab.state.glob("agents/*/sessions/*.jsonl.lock"):
+    for lock in instance.lab.state.glob("agents/*/sessions/*.jsonl.lock"):
         lock.unlink()
 
 
-def expire(scene: Scene) -> None:
+def expire(instance: StrandInstance) -> None:
     """Moves a failing delivery past its 30-minute deadline, so that the next start suspends it."""
     moments = ("windowStartedAt", "deadlineAt", "nextAttemptAt")
-    scene.patch({"delivery": {moment: scene.delivery()[moment] - 31 * MINUTE for moment in moments}})
+    instance.patch({"delivery": {moment: instance.delivery()[moment] - 31 * MINUTE for moment in moments}})
 
 
 def planted(code: str, fields: Callable[[], Json], name: str = "", task: Json | None = None, **options) -> Strand:
     """A real child that finished and was delivered, whose record is then rewritten."""
     return Strand(
         name or code,
-        lambda scene: [spawn(child("run", say(scene.answer, 5))), END],
-        lambda scene: scene.run().get("cleanupCompletedAt") and not scene.run().get("requesterSettleWake"),
+        lambda instance: [spawn(child("run", say(instance.answer, 5))), END],
+        lambda instance: instance.run().get("cleanupCompletedAt") and not instance.run().get("requesterSettleWake"),
         code,
-        plant=lambda scene: scene.patch(fields(), **task or {}),
+        plant=lambda instance: instance.patch(fields(), **task or {}),
         **options,
     )
 
@@ -151,64 +151,72 @@ YIELDED = Strand("collector-yielded", yields, has_yielded, "collector-yielded", 
 CANCELLED = Strand("collector-unrecorded", yields, has_yielded, "collector-unrecorded", agent="cli", then=cancel)
 MISLABELLED = Strand(
     "schema-not-offered",
-    lambda scene: [spawn(collector("run", say(json.dumps({"word": scene.answer})), outputSchema=SCHEMA)), END],
-    lambda scene: scene.run().get("collectorCompletion"),
+    lambda instance: [spawn(collector("run", say(json.dumps({"word": instance.answer})), outputSchema=SCHEMA)), END],
+    lambda instance: instance.run().get("collectorCompletion"),
     "schema-not-offered",
     agent="cli",
 )
 HANDOFF_LOST = Strand(
     "handoff-lost",
-    lambda scene: [
+    lambda instance: [
         spawn(
             child(
-                "lead", spawn(child("run", say(scene.answer, 5))), YIELD, say(f"The lead of {scene.prefix}x is done.")
+                "lead",
+                spawn(child("run", say(instance.answer, 5))),
+                YIELD,
+                say(f"The lead of {instance.prefix}x is done."),
             )
         ),
         YIELD,
     ],
-    lambda scene: scene.run().get("cleanupCompletedAt") and not scene.run().get("requesterSettleWake"),
+    lambda instance: instance.run().get("cleanupCompletedAt") and not instance.run().get("requesterSettleWake"),
     "handoff-lost",
 )
 UNANSWERED = Strand(
     "yield-unanswered",
-    lambda scene: [spawn(child("run", call("sessions_yield", scene.answer), say(f"Resumed {scene.prefix}x."))), YIELD],
+    lambda instance: [
+        spawn(child("run", call("sessions_yield", instance.answer), say(f"Resumed {instance.prefix}x."))),
+        YIELD,
+    ],
     has_yielded,
     "yield-unanswered",
 )
 SUSPENDED = Strand(
     "delivery-suspended",
-    lambda scene: [spawn(child("run", say(scene.answer, 5))), END, *[FAIL] * 60],
-    lambda scene: scene.delivery().get("nextAttemptAt"),
+    lambda instance: [spawn(child("run", say(instance.answer, 5))), END, *[FAIL] * 60],
+    lambda instance: instance.delivery().get("nextAttemptAt"),
     "delivery-suspended",
     plant=expire,
     parent_model_is_broken=True,
 )
 HANDOFF_PENDING = Strand(
     "handoff-pending",
-    lambda scene: [spawn(child("run", say(scene.answer, 5))), HANG],
-    lambda scene: scene.delivery().get("status") == "suspended",
+    lambda instance: [spawn(child("run", say(instance.answer, 5))), HANG],
+    lambda instance: instance.delivery().get("status") == "suspended",
     "handoff-pending",
     plant=remove_transcript_locks,
     parent_model_is_broken=True,
 )
 WORKING = Strand(
     "running",
-    lambda scene: [spawn(child("run", spawn(child("leaf", HANG)), HANG)), END],
-    lambda scene: is_running(scene, "leaf"),
+    lambda instance: [spawn(child("run", spawn(child("leaf", HANG)), HANG)), END],
+    lambda instance: is_running(instance, "leaf"),
     None,
     ends_at_restart=True,
 )
 QUEUED = Strand(
     "queued",
-    lambda scene: [spawn(*(collector(name, HANG, groupId="batch") for name in ("a", "b", "run"))), END],
-    lambda scene: is_running(scene, "a") and is_running(scene, "b") and scene.run()["execution"]["status"] == "queued",
+    lambda instance: [spawn(*(collector(name, HANG, groupId="batch") for name in ("a", "b", "run"))), END],
+    lambda instance: (
+        is_running(instance, "a") and is_running(instance, "b") and instance.run()["execution"]["status"] == "queued"
+    ),
     None,
     ends_at_restart=True,
 )
 BUSY = Strand(
     "parent-busy",
-    lambda scene: [spawn(child("lead", spawn(child("run", say(scene.answer, 3))), HANG)), END],
-    lambda scene: scene.run().get("execution", {}).get("endedAt"),
+    lambda instance: [spawn(child("lead", spawn(child("run", say(instance.answer, 3))), HANG)), END],
+    lambda instance: instance.run().get("execution", {}).get("endedAt"),
     "parent-busy",
     then=make_lead_answer,
     ends_at_restart=True,
@@ -216,10 +224,10 @@ BUSY = Strand(
 )
 GHOST = Strand(
     "ghost",
-    lambda scene: [spawn(child("run", HANG)), END],
-    lambda scene: is_running(scene, "run"),
+    lambda instance: [spawn(child("run", HANG)), END],
+    lambda instance: is_running(instance, "run"),
     "ghost",
-    plant=lambda scene: scene.patch(WAKE),
+    plant=lambda instance: instance.patch(WAKE),
 )
 # With no wake to wait behind, 2026.9.2 is asked for another round of attempts.
 SUSPENDED_WITHOUT_WAKE = planted(
@@ -244,76 +252,76 @@ OUT_OF_STEP = planted("task-out-of-step", dict, task={"status": "running", "ende
 UNLOADABLE = planted("row-unloadable", lambda: {"delivery": {"status": "novel"}}, cleared_by_a_start=True)
 
 
-def wait_gives_the_answer(scene: Scene) -> None:
-    [done] = scene.collected()
-    assert (done["status"], done["result"]) == ("done", scene.answer)
+def wait_gives_the_answer(instance: StrandInstance) -> None:
+    [done] = instance.collected()
+    assert (done["status"], done["result"]) == ("done", instance.answer)
 
 
-def wait_gives_the_value(scene: Scene) -> None:
-    [done] = scene.collected()
-    assert (done["status"], done["structured"], done.get("schemaError")) == ("done", {"word": scene.answer}, None)
+def wait_gives_the_value(instance: StrandInstance) -> None:
+    [done] = instance.collected()
+    assert (done["status"], done["structured"], done.get("schemaError")) == ("done", {"word": instance.answer}, None)
 
 
-def wait_says_killed(scene: Scene) -> None:
-    scene.parent.runs = [scene.run().get("swarmRunId", scene.run()["runId"])]
-    assert [done["status"] for done in scene.collected()] == ["killed"]
+def wait_says_killed(instance: StrandInstance) -> None:
+    instance.parent.runs = [instance.run().get("swarmRunId", instance.run()["runId"])]
+    assert [done["status"] for done in instance.collected()] == ["killed"]
 
 
-def wait_still_says_failed(scene: Scene) -> None:
-    assert [done["status"] for done in scene.collected()] == ["failed"]
+def wait_still_says_failed(instance: StrandInstance) -> None:
+    assert [done["status"] for done in instance.collected()] == ["failed"]
 
 
-def parent_gets_the_answer(scene: Scene) -> None:
-    scene.await_heard(scene.answer)
+def parent_gets_the_answer(instance: StrandInstance) -> None:
+    instance.await_heard(instance.answer)
 
 
-def parent_gets_the_resumed_answer(scene: Scene) -> None:
-    scene.await_heard(f"Resumed {scene.prefix}x.")
+def parent_gets_the_resumed_answer(instance: StrandInstance) -> None:
+    instance.await_heard(f"Resumed {instance.prefix}x.")
 
 
-def the_chain_is_delivered(scene: Scene) -> None:
-    scene.await_heard(scene.answer, "lead")
-    if scene.prefix.startswith("upgraded"):
-        until(lambda: scene.run("lead")["delivery"]["status"] == "suspended", PATIENCE, "what the plan warns of")
-        scene.unstrand.remedy("redeliver", scene.prefix + "lead")
-    scene.await_heard(f"The lead of {scene.prefix}x is done.")
+def the_chain_is_delivered(instance: StrandInstance) -> None:
+    instance.await_heard(instance.answer, "lead")
+    if instance.prefix.startswith("upgraded"):
+        until(lambda: instance.run("lead")["delivery"]["status"] == "suspended", TIMEOUT, "what the plan warns of")
+        instance.unstrand.remedy("redeliver", instance.prefix + "lead")
+    instance.await_heard(f"The lead of {instance.prefix}x is done.")
 
 
-def nothing_is_owed(scene: Scene) -> None:
-    assert scene.delivery().get("status") in ("discarded", None)
+def nothing_is_owed(instance: StrandInstance) -> None:
+    assert instance.delivery().get("status") in ("discarded", None)
     # No call stops a wake that is backing off, as the plan warns.
-    assert scene.route == "rpc" or scene.answer not in scene.heard()
+    assert instance.route == "rpc" or instance.answer not in instance.heard()
 
 
-def the_lead_gets_the_answer(scene: Scene) -> None:
-    scene.await_heard(scene.answer, "lead")
-    scene.await_heard(f"The lead of {scene.prefix}x is done.")
+def the_lead_gets_the_answer(instance: StrandInstance) -> None:
+    instance.await_heard(instance.answer, "lead")
+    instance.await_heard(f"The lead of {instance.prefix}x is done.")
 
 
-def no_turn_starts(scene: Scene) -> None:
-    assert scene.heard() == "" and scene.tasks() == {"succeeded"}
+def no_turn_starts(instance: StrandInstance) -> None:
+    assert instance.heard() == "" and instance.tasks() == {"succeeded"}
 
 
-def the_tree_has_ended(scene: Scene) -> None:
+def the_tree_has_ended(instance: StrandInstance) -> None:
     """2026.6.1 records most runs that a call kills as ended well."""
-    assert all(run.get("endedAt") for run in map(scene.run, ("run", "leaf")))
-    until(lambda: "running" not in scene.tasks(), 30, "every task to end")
-    assert "cancelled" in scene.tasks()
+    assert all(run.get("endedAt") for run in map(instance.run, ("run", "leaf")))
+    until(lambda: "running" not in instance.tasks(), 30, "every task to end")
+    assert "cancelled" in instance.tasks()
 
 
-def the_tree_stays_killed(scene: Scene) -> None:
-    if scene.lab.version < "2026.8" and scene.route == "rpc":
-        return the_tree_has_ended(scene)
-    for run in filter(None, map(scene.run, ("run", "leaf"))):
+def the_tree_stays_killed(instance: StrandInstance) -> None:
+    if instance.lab.version < "2026.8" and instance.route == "rpc":
+        return the_tree_has_ended(instance)
+    for run in filter(None, map(instance.run, ("run", "leaf"))):
         assert (run.get("endedReason"), run.get("generation", 1)) == ("subagent-killed", 1)
-    until(lambda: scene.tasks() == {"cancelled"}, 30, "every task to be cancelled")
+    until(lambda: instance.tasks() == {"cancelled"}, 30, "every task to be cancelled")
 
 
 @dataclass
 class Case:
     strand: Strand
     remedy: str
-    check: Callable[[Scene], None]
+    check: Callable[[StrandInstance], None]
     #: The routes on which it works, by release. "upgraded" is a run stranded on 2026.9.2, then met on 2026.9.6.
     routes: dict[str, tuple[str, ...]]
     target: str = "run"

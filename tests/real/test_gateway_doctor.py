@@ -6,7 +6,7 @@ import pytest
 
 from lab import Lab
 from processes import until
-from remedy_cases import HANDOFF_LOST, PATIENCE, Scene
+from remedy_cases import HANDOFF_LOST, TIMEOUT, StrandInstance
 
 CODES = ["collector-yielded", "schema-not-offered", "handoff-pending", "never-woken"]
 EXPECTED = {
@@ -20,20 +20,20 @@ def observed_defects(lab: Lab) -> dict[str, bool]:
     """Provokes three of the defects. The fourth, on 2026.6.1, is provoked by the remedies' tests."""
     lab.scenario("arm-c")
     lab.scenario("arm-b-cli")
-    scene = Scene(lab, "nested-")
-    lab.scenario("parent", scene.prefix, HANDOFF_LOST.steps(scene))
-    until(lambda: lab.run("arm-c")["execution"].get("endedAt"), PATIENCE, "arm C to end")
+    instance = StrandInstance(lab, "nested-")
+    lab.scenario("parent", instance.prefix, HANDOFF_LOST.steps(instance))
+    until(lambda: lab.run("arm-c")["execution"].get("endedAt"), TIMEOUT, "arm C to end")
     until(
         lambda: lab.run("arm-c").get("pauseReason") or lab.run("arm-c").get("collectorCompletion"),
         60,
         "arm C to be recorded",
     )
-    record = until(lambda: lab.run("arm-b-cli").get("collectorCompletion"), PATIENCE, "arm B to end")
-    until(lambda: HANDOFF_LOST.reached(scene), PATIENCE, "the leaf's wake to be over")
+    record = until(lambda: lab.run("arm-b-cli").get("collectorCompletion"), TIMEOUT, "arm B to end")
+    until(lambda: HANDOFF_LOST.reached(instance), TIMEOUT, "the leaf's wake to be over")
     return {
         "collector-yielded": "pauseReason" in lab.run("arm-c"),
         "schema-not-offered": "schemaError" in record,
-        "never-woken": scene.answer not in scene.heard("lead"),
+        "never-woken": instance.answer not in instance.heard("lead"),
     }
 
 

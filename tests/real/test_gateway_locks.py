@@ -12,7 +12,7 @@ import pytest
 
 from lab import Lab
 from processes import listening, until
-from remedy_cases import PATIENCE
+from remedy_cases import TIMEOUT
 from scenarios import END, HANG, child, spawn
 
 #: What a gateway logs when it meets our locks.
@@ -25,7 +25,7 @@ def gateway_state(unstrand) -> str:
 
 def start_running(lab: Lab, label: str) -> None:
     lab.scenario(label, steps=[spawn(child(label, HANG)), END])
-    until(lambda: lab.heard(label), PATIENCE, "the child to start")
+    until(lambda: lab.heard(label), TIMEOUT, "the child to start")
 
 
 @contextmanager
@@ -68,7 +68,7 @@ def test_a_gateway_is_seen_and_kept_out(start_gateway, unstrand, release, tmp_pa
         logged = len(lab.gateway.log.read_text())
         lab.launch()
         is_locked_out = lambda: any(words in lab.gateway.log.read_text()[logged:] for words in KEPT_OUT)  # noqa: E731
-        until(is_locked_out, PATIENCE, "the gateway to meet our locks")
+        until(is_locked_out, TIMEOUT, "the gateway to meet our locks")
         until(lambda: not lab.gateway.pid() or release == "2026.9.6", 60, "it to give up; 2026.9.6 waits instead")
         assert "server listening" not in lab.gateway.log.read_text()[logged:]
         assert release == "2026.6.1" or not listening(lab.port)
@@ -91,7 +91,7 @@ def test_a_restart_in_place_is_never_taken_for_a_stop(start_gateway, unstrand):
         with frozen(lab.gateway.pid()):
             return unstrand.run("list", "--json", status=None).stdout
 
-    assert json.loads(until(look, PATIENCE, "a readable store"))["sources"][0]["gateway"] != "down"
+    assert json.loads(until(look, TIMEOUT, "a readable store"))["sources"][0]["gateway"] != "down"
     lab.down()
 
 
@@ -166,10 +166,10 @@ def test_a_start_a_login_with_a_hidden_token_and_a_crash(start_gateway, unstrand
     def source() -> dict:
         return unstrand.json("list", status=None)["sources"][0]
 
-    until(lambda: list(lab.state.glob("tmp/*/gateway.state.lock")), PATIENCE, "the gateway to take its lock")
-    until(lambda: source()["gateway"] == "up", PATIENCE, "a readable store")
+    until(lambda: list(lab.state.glob("tmp/*/gateway.state.lock")), TIMEOUT, "the gateway to take its lock")
+    until(lambda: source()["gateway"] == "up", TIMEOUT, "a readable store")
     assert source()["starting"] and not listening(lab.port)
-    until(lambda: source()["starting"] is False, PATIENCE, "the gateway to be called ready")
+    until(lambda: source()["starting"] is False, TIMEOUT, "the gateway to be called ready")
     assert lab.http("/readyz")["ready"]
 
     device_key = unstrand.home / "state/unstrand/device.json"

@@ -15,7 +15,7 @@ import pytest
 from lab import Lab
 from processes import until
 from product import Unstrand
-from remedy_cases import CASES, PATIENCE, SUSPENDED, Case, Scene, in_minutes
+from remedy_cases import CASES, SUSPENDED, TIMEOUT, Case, StrandInstance, in_minutes
 from scenarios import END
 
 
@@ -24,7 +24,7 @@ class Cell:
     release: str
     case: Case
     route: str
-    scene: Scene | None = None
+    instance: StrandInstance | None = None
     failure: Exception | None = None
     used_recommended_command: bool = False
     proven: bool = False
@@ -35,7 +35,7 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return self.scene.prefix + self.case.target
+        return self.instance.prefix + self.case.target
 
 
 CELLS = [Cell(release, case, route) for case in CASES for release, routes in case.routes.items() for route in routes]
@@ -56,7 +56,7 @@ def for_each_cell(cells: list[Cell], step, at_once: int = 1) -> None:
 
 
 class ShortAnnounceLab(Lab):
-    hasty_announce = True
+    short_announce_timeout = True
 
 
 class RemedySequence:
@@ -66,19 +66,19 @@ class RemedySequence:
 
     def strand(self, cell: Cell) -> None:
         strand = cell.case.strand
-        scene = cell.scene = Scene(self.lab, cell.name.replace(".", "") + "-", cell.route, self.unstrand)
-        scene.parent = self.lab.scenario("parent", scene.prefix, strand.steps(scene), strand.agent)
-        until(lambda: strand.reached(scene), PATIENCE, "the run to strand")
-        strand.then(scene)
+        instance = cell.instance = StrandInstance(self.lab, cell.name.replace(".", "") + "-", cell.route, self.unstrand)
+        instance.parent = self.lab.scenario("parent", instance.prefix, strand.steps(instance), strand.agent)
+        until(lambda: strand.reached(instance), TIMEOUT, "the run to strand")
+        strand.then(instance)
 
     def plant(self, cell: Cell) -> None:
         if plant := cell.case.strand.plant:
-            plant(cell.scene)
+            plant(cell.instance)
 
     def diagnose(self, cell: Cell) -> None:
         strand = cell.case.strand
         if strand is SUSPENDED:
-            until(lambda: cell.scene.delivery()["status"] == "suspended", PATIENCE, "the delivery to be suspended")
+            until(lambda: cell.instance.delivery()["status"] == "suspended", TIMEOUT, "the delivery to be suspended")
         expected = strand.code
         if cell.release == "upgraded" and expected == "handoff-lost":
             expected = "delivery-suspended"  # The upgrade suspends every older delivery.
@@ -87,11 +87,11 @@ class RemedySequence:
 
     def codes(self, cell: Cell, minutes: int) -> list[str]:
         runs = self.unstrand.json("list", "--at", in_minutes(minutes))["runs"]
-        return [code for run in runs if run["label"].startswith(cell.scene.prefix) for code in run["findings"]]
+        return [code for run in runs if run["label"].startswith(cell.instance.prefix) for code in run["findings"]]
 
     def remedy(self, cell: Cell) -> None:
         """If the finding recommends this remedy, runs the finding's own command."""
-        scene = cell.scene
+        instance = cell.instance
         stage = ["--stage"] if cell.route == "staged" else []
         at = ["--at", in_minutes(cell.case.strand.minutes)]
         recoveries = [found["recovery"] for found in self.unstrand.findings(*at) if found["label"] == cell.label]
@@ -99,22 +99,22 @@ class RemedySequence:
         cell.used_recommended_command = bool(argv)
         if cell.route == "rpc":
             self.fix_parent_model(cell)
-        scene.remedied_at = time.time()
+        instance.remedied_at = time.time()
         result = self.unstrand.remedy(*(argv[1:] if argv else [cell.case.remedy, cell.label]), *at, *stage)
         assert (result["route"], result["status"]) == (cell.route, "staged" if stage else "done"), result
 
     def fix_parent_model(self, cell: Cell) -> None:
         if cell.case.strand.parent_model_is_broken:
-            self.lab.write_play([END], name=cell.scene.parent.play)
-        cell.scene.remedied_at = time.time()
+            self.lab.write_play([END], name=cell.instance.parent.play)
+        cell.instance.remedied_at = time.time()
 
     def check(self, cell: Cell) -> None:
-        cell.case.check(cell.scene)
+        cell.case.check(cell.instance)
 
     def await_only(self, cell: Cell, allowed: list[str]) -> None:
         """A wake that is backing off takes two minutes to clear itself."""
         try:
-            until(lambda: set(self.codes(cell, minutes=10)) <= set(allowed), PATIENCE, "its findings to clear")
+            until(lambda: set(self.codes(cell, minutes=10)) <= set(allowed), TIMEOUT, "its findings to clear")
         except TimeoutError:
             raise AssertionError(f"ten minutes after the remedy: {self.codes(cell, minutes=10)}") from None
 
@@ -133,7 +133,7 @@ class RemedySequence:
         early = [cell for cell in cells if not cell.case.strand.cleared_by_a_start]
         for_each_cell(early, self.plant)
         self.lab.up()
-        for_each_cell([cell for cell in cells if not cell.scene], self.strand, at_once=6)
+        for_each_cell([cell for cell in cells if not cell.instance], self.strand, at_once=6)
         for_each_cell(early, self.diagnose)
         for_each_cell(by_route["rpc"] + by_route["staged"], self.remedy)
         for_each_cell(by_route["rpc"], self.check, at_once=8)
@@ -168,7 +168,7 @@ def run_sequence(request, start_gateway, binary, tmp_path_factory):
         sequence = RemedySequence(lab, Unstrand(binary, tmp_path_factory.mktemp("home")))
         for_each_cell([cell for cell in cells if not cell.case.strand.ends_at_restart], sequence.strand, at_once=6)
         lab.crash()
-        lab.hasty_announce = False
+        lab.short_announce_timeout = False
         lab.version = "2026.9.6" if release == "upgraded" else release
         sequence.run(cells)
 

@@ -8,14 +8,14 @@ import pytest
 
 from lab import Lab, Parent
 from processes import until
-from remedy_cases import PATIENCE
+from remedy_cases import TIMEOUT
 from scenarios import END, HANG, YIELD, call, child, collector, say, spawn, wait
 
 
 def block_parent(lab: Lab, label: str, *steps) -> Parent:
     """Returns once the collector has yielded and its parent is waiting."""
     parent = lab.scenario(label, steps=[spawn(collector(label, *steps)), wait(600), END], agent="cli")
-    until(lambda: lab.run(label).get("pauseReason"), PATIENCE, "the collector to yield")
+    until(lambda: lab.run(label).get("pauseReason"), TIMEOUT, "the collector to yield")
     assert lab.wait_answer(parent)["pending"] == parent.runs
     assert '"completed"' not in lab.heard(parent.play)
     return parent
@@ -23,7 +23,7 @@ def block_parent(lab: Lab, label: str, *steps) -> Parent:
 
 def wait_result(lab: Lab, parent: Parent) -> dict:
     """What the parent's own call to agents_wait returned, as its model was told."""
-    until(lambda: '"completed"' in lab.heard(parent.play), PATIENCE, "the parent's wait to return")
+    until(lambda: '"completed"' in lab.heard(parent.play), TIMEOUT, "the parent's wait to return")
     heard = lab.heard(parent.play)
     answer, _ = json.JSONDecoder().raw_decode(heard, heard.rindex("{", 0, heard.index('"completed"')))
     [done] = answer["completed"]
@@ -82,10 +82,10 @@ def test_one_command_frees_many_runs_and_the_queue_behind_them(gateway, unstrand
     holders = [collector(name, call("sessions_yield", f"Answer {name}."), groupId="g") for name in "ab"]
     steps = [spawn(*holders, collector("c", say("Answer c."), groupId="g")), END]
     parent = gateway.scenario("parent", "many-", steps, "cli")
-    until(lambda: all(gateway.run(f"many-{name}").get("pauseReason") for name in "ab"), PATIENCE, "both to yield")
+    until(lambda: all(gateway.run(f"many-{name}").get("pauseReason") for name in "ab"), TIMEOUT, "both to yield")
     assert gateway.run("many-c")["execution"]["status"] == "queued"
     unstrand.on(gateway).run("admit", "many-a", "many-b", "--yes")
-    until(lambda: not gateway.wait_answer(parent)["pending"], PATIENCE, "the queue to drain")
+    until(lambda: not gateway.wait_answer(parent)["pending"], TIMEOUT, "the queue to drain")
     results = sorted(done["result"] for done in gateway.wait_answer(parent)["completed"])
     assert results == ["Answer a.", "Answer b.", "Answer c."]
 
@@ -94,7 +94,7 @@ def test_a_turn_that_another_device_started_can_be_killed(gateway, unstrand):
     parent = block_parent(gateway, "resumed", YIELD)
     message = gateway.write_play([HANG], name="resumed-again")
     gateway.rpc("sessions.send", {"key": gateway.run("resumed")["childSessionKey"], "message": message})
-    until(lambda: gateway.heard("resumed-again"), PATIENCE, "the follow-up to start")
+    until(lambda: gateway.heard("resumed-again"), TIMEOUT, "the follow-up to start")
     unstrand.on(gateway).run("kill", "resumed", "--yes")
     assert wait_result(gateway, parent)["status"] == "killed"
 
@@ -111,7 +111,7 @@ def test_an_offline_admit_is_told_to_the_parent_by_a_nudge(start_gateway, unstra
     started = time.time()
     assert [done["result"] for done in lab.wait_answer(parent)["completed"]] == [answer]
     unstrand.run("resume", "offline", "--yes")
-    until(lambda: answer in lab.heard(None, started) + lab.heard(parent.play, started), PATIENCE, "the nudge")
+    until(lambda: answer in lab.heard(None, started) + lab.heard(parent.play, started), TIMEOUT, "the nudge")
     lab.down()
 
 
@@ -155,7 +155,7 @@ def test_a_healthy_gateway_gives_no_finding_and_is_left_alone(start_gateway, uns
         uncleaned = {run["runId"] for run in short_runs if not run.get("cleanupCompletedAt")}
         return lab.heard("slow") and uncleaned <= failed_spawns()
 
-    until(settled, PATIENCE, "the short runs to settle")
+    until(settled, TIMEOUT, "the short runs to settle")
     assert false_findings(unstrand.findings("--at", int(time.time() * 1000) + 600_000)) == []
     assert not list(unstrand.home.rglob("device.json")), "watching must not log in"
     lab.down()
