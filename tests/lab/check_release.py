@@ -131,6 +131,8 @@ class ReleaseCheck:
         applied = []
         for trial in trials:
             subject = self.subjects[trial.name]
+            if trial.new_steps:
+                self.lab.write_play(trial.new_steps, name=subject.label)
             subject.remedy_started_at = time.time()
             # The lab is the place where an untested release gets tested.
             flags = ["--allow-untested"] if trial.route == "edit" else []

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from lab import Lab, Parent
 from plays import Json
-from scenarios import END, FAIL, HANG, YIELD, call, child, collector, say, spawn
+from scenarios import END, FAIL, HANG, SCHEMA, YIELD, call, child, collector, say, spawn
 
 ANSWER = "The tide turns at noon."
 MESSAGE = "Use the other table."
@@ -63,6 +63,8 @@ class Trial:
     effect: str
     arguments: tuple[str, ...] = ()
     needs_failed_delivery: bool = False
+    #: These replace the run's play just before the remedy.
+    new_steps: list[Json] | None = None
 
     @property
     def name(self) -> str:
@@ -101,10 +103,11 @@ TRIALS = [
     Trial(
         "retry",
         "rpc",
-        child("run", FAIL, say(ANSWER)),
+        child("run", *[FAIL] * 9),
         is_ready=Subject.is_delivered,
         has_effect=lambda subject: subject.parent_got(ANSWER),
         effect="the parent's model is sent the new result",
+        new_steps=[say(ANSWER)] * 9,
     ),
     Trial(
         "send",
@@ -137,11 +140,11 @@ TRIALS = [
     Trial(
         "admit",
         "edit",
-        collector("run", HANG),
-        is_ready=Subject.is_in_model_call,
-        has_effect=lambda subject: subject.wait_result().get("result") == ANSWER,
-        effect="agents_wait gives the admitted result",
-        arguments=("--result", ANSWER),
+        collector("run", say(ANSWER), say(ANSWER), outputSchema=SCHEMA),
+        is_ready=lambda subject: subject.record().get("collectorCompletion"),
+        has_effect=lambda subject: subject.wait_result().get("structured") == {"word": "noon"},
+        effect="agents_wait gives the admitted value in place of a schema error",
+        arguments=("--result", '{"word": "noon"}'),
     ),
     Trial(
         "kill",
