@@ -6,12 +6,14 @@ The numbers are those of the reports. The tests write the rows, and the expected
 import json
 import os
 import socket
+import sqlite3
 import time
 from contextlib import closing
 
 import pytest
 
 from built_stores import FLAGGED, NOT_STRANDED, OK, STRANDED, BuiltStore
+from field_cases import HANDED_OFF
 from scene import HOUR, MINUTE, Record
 
 CHAT = "agent:main:mock-chat:direct:reader"
@@ -36,6 +38,60 @@ def add_failed_delivery(store: BuiltStore, run: Record, error: str) -> None:
     delivery = {"status": "failed", "disposition": "intentional_non_delivery", "lastError": error}
     run = run | {"delivery": delivery, "cleanupHandled": False, "suppressCompletionDelivery": True}
     store.add(run, "succeeded", delivery_status="failed", terminal_outcome="blocked", error=error)
+
+
+def add_cron_run(store: BuiltStore, age: int, duration: int, sent: str | None = None) -> str:
+    """Stores the task of a cron run that succeeded and sent `sent` to a chat. Returns the run's session."""
+    job = store.id()
+    session_id = store.id()
+    start = store.now - age
+    session = f"agent:main:cron:{job}:run:{session_id}"
+    detail = {"kind": "cron-run", "status": "ok", "sessionId": session_id, "runAtMs": start, "durationMs": duration}
+    detail |= {"summary": sent, "delivered": bool(sent), "deliveryStatus": "delivered" if sent else "not-requested"}
+    run = store.delivered("scheduled-job", age, "", taskRunId=f"cron:{job}:{start}", childSessionKey=session)
+    run["execution"]["endedAt"] = start + duration
+    columns = {"runtime": "cron", "source_id": job, "delivery_status": "not_applicable", "progress_summary": None}
+    store.task(run, "succeeded", terminal_summary=sent, detail_json=json.dumps(detail), **columns)
+    return session
+
+
+def test_121187_a_parent_that_read_the_result_and_stayed_silent_was_told(store):
+    run = store.captured["announce"] | {"label": "met-with-silence"}
+    add_failed_delivery(store, run, NO_VISIBLE_REPLY)
+    with closing(sqlite3.connect(store.agent_db)) as database, database:
+        sql = """UPDATE transcript_events SET event_json = replace(event_json, 'Noted.', 'NO_REPLY'),
+            event_utf8_bytes = event_utf8_bytes + 2 WHERE session_id = ? AND event_json LIKE '%"Noted."%'"""
+        assert database.execute(sql, [run["completionRequesterSessionId"]]).rowcount == 1
+    # This run has the same error and the same parent, but no turn of that parent had its result.
+    add_failed_delivery(store, store.delivered("never-read", MINUTE, run["requesterSessionKey"]), NO_VISIBLE_REPLY)
+    store.now += HOUR
+
+    store.assert_verdicts({"met-with-silence": NOT_STRANDED, "never-read": STRANDED})
+    finding = store.finding("met-with-silence")
+    assert finding is None or "never told" not in finding["summary"]
+
+
+def test_116507_a_child_that_outlives_its_cron_run_reaches_nobody(store):
+    parents = {
+        "outlived": add_cron_run(store, age=6 * HOUR, duration=15_000),
+        "awaited": add_cron_run(store, age=6 * HOUR, duration=2 * MINUTE, sent="The digest is ready."),
+    }
+    for label, parent in parents.items():
+        run = store.delivered(label, 6 * HOUR - 5000, parent, delivery=HANDED_OFF)
+        store.add(run, "succeeded", delivery_status="pending")
+    store.assert_verdicts({"outlived": FLAGGED, "awaited": OK})
+
+
+def test_119838_a_task_of_another_harness_that_says_running_for_hours_is_flagged(store):
+    columns = {"task_kind": "codex-native", "child_session_key": None, "detail_json": None, "progress_summary": None}
+    cron = add_cron_run(store, age=3 * HOUR + 5000, duration=7000)
+    for label, age, parent in ("dead", 3 * HOUR, cron), ("fresh", MINUTE, CHAT):
+        store.task(store.running(label, age, parent, taskRunId=f"codex-thread:{store.id()}"), "running", **columns)
+    finished = store.delivered("finished", 3 * HOUR, CHAT, taskRunId=f"codex-thread:{store.id()}")
+    store.task(finished, "succeeded", **columns)
+    store.add(store.delivered("ordinary", 10 * MINUTE), "succeeded")
+    not_flagged = [*OK, "not listed"]
+    store.assert_verdicts({"dead": FLAGGED, "fresh": not_flagged, "finished": not_flagged, "ordinary": OK})
 
 
 def test_138632_a_wake_that_was_dropped_after_ten_delays_is_stranded(store):
