@@ -70,7 +70,7 @@ pub struct Global {
 #[derive(Subcommand)]
 pub enum Command {
     /// Open the monitor on a throw-away swarm with stranded runs to free
-    Demo(super::demo::Args),
+    Demo(super::demo::DemoArgs),
     /// List the runs, with what each is doing and whether its parent has the result
     List(list::ListArgs),
     /// Show one run in full

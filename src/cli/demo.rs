@@ -15,13 +15,13 @@ use crate::support::home::Home;
 use crate::support::shell;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DemoArgs {
     /// Only write the demo's store into this new directory, so that you can try the other commands on it
     #[arg(long, value_name = "DIR")]
     write: Option<PathBuf>,
 }
 
-pub fn run(app: &App, args: Args) -> Result<Exit> {
+pub fn run(app: &App, args: DemoArgs) -> Result<Exit> {
     if let Some(dir) = args.write {
         demo::write(&dir)?;
         output::say(&format!(
