@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::{App, Exit, list};
 use crate::repair::Repairer;
 use crate::source::Opened;
-use crate::tui;
+use crate::tui::{self, RunsOrigin};
 
 pub fn has_terminal() -> bool {
     stdin().is_terminal()
@@ -33,6 +33,13 @@ pub fn show(app: &App, sources: Vec<Opened>, repairer: Repairer, is_demo: bool) 
         "the monitor needs a terminal; over SSH, use `ssh -t`"
     );
     let settings = app.global.screen.over(&app.config.screen);
+    let origin = if is_demo {
+        RunsOrigin::Demo
+    } else if app.global.bundle.is_some() {
+        RunsOrigin::Bundle
+    } else {
+        RunsOrigin::Stores
+    };
     tui::run(
         sources,
         repairer,
@@ -40,7 +47,7 @@ pub fn show(app: &App, sources: Vec<Opened>, repairer: Repairer, is_demo: bool) 
         &app.home,
         app.history(),
         app.clock,
-        is_demo,
+        origin,
     )?;
     Ok(Exit::Fine)
 }

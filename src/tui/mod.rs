@@ -53,6 +53,14 @@ const LOADING_TICK: Duration = Duration::from_millis(100);
 /// Many events in a row delay the next frame by at most this time.
 const FRAME: Duration = Duration::from_millis(8);
 
+/// Where the runs on the screen come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RunsOrigin {
+    Stores,
+    Demo,
+    Bundle,
+}
+
 /// Shows the sources until the operator quits. A remedy that has begun is finished first.
 pub fn run(
     sources: Vec<Opened>,
@@ -61,7 +69,7 @@ pub fn run(
     home: &Home,
     history: History,
     clock: Clock,
-    is_demo: bool,
+    origin: RunsOrigin,
 ) -> Result<()> {
     let theme = settings.theme(&home.config)?;
     let read_only = repairer.is_read_only();
@@ -74,7 +82,8 @@ pub fn run(
     screen.clock = clock;
     screen.read_only = read_only;
     screen.bell = settings.bell;
-    screen.is_demo = is_demo;
+    screen.is_demo = origin == RunsOrigin::Demo;
+    screen.is_bundle = origin == RunsOrigin::Bundle;
 
     let (events, reports, mut queue) = EventQueue::new();
     screen.history.is_recording = history.is_recording();

@@ -42,7 +42,9 @@ impl Screen {
                 .filter_map(|source_state| self.outage(source_state)),
         );
         banners.extend(self.staged().map(Banner::warning));
-        if let Clock::Fixed(at) = self.clock {
+        if let Clock::Fixed(at) = self.clock
+            && !self.is_bundle
+        {
             let text = format!(
                 "As of {}, but the rows are today's: they cannot show the past.",
                 date_time(at)

@@ -49,6 +49,8 @@ pub struct Screen {
     pub bell: bool,
     /// The sources belong to the demo, so there is no gateway that the operator could start.
     pub is_demo: bool,
+    /// The source is a bundle, so its rows are as old as its clock.
+    pub is_bundle: bool,
     pub area: Rect,
     /// The current time. All times in this struct are by the system's clock.
     pub now: Millis,
@@ -136,6 +138,7 @@ impl Screen {
             read_only: false,
             bell: false,
             is_demo: false,
+            is_bundle: false,
             area,
             now,
             started_at: now,

@@ -149,5 +149,6 @@ fn an_admitted_run_keeps_its_yield_its_strand_its_remedy_and_its_task() {
 fn a_look_at_another_time_warns_that_the_rows_are_todays() {
     let mut ui = TestScreen::showing(up(), swarm());
     ui.hides("today's").screen.clock = Clock::Fixed(NOW - HOUR);
-    ui.shows("the rows are today's");
+    ui.shows("the rows are today's").screen.is_bundle = true;
+    ui.hides("today's");
 }
