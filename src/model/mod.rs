@@ -5,7 +5,6 @@
 //! the rules of its [`Runtime`]. [`planner::make`] turns an operator's request into a [`plan::Plan`].
 
 mod action;
-#[allow(dead_code, unused_imports)]
 pub mod activity;
 pub mod admission;
 mod code;
@@ -13,7 +12,6 @@ mod cut_off;
 pub mod detail;
 mod evidence;
 mod finding;
-#[allow(dead_code)]
 pub mod groups;
 pub mod inbox;
 mod judge;
@@ -28,7 +26,6 @@ mod runtime;
 mod snapshot;
 mod surfaces;
 mod thresholds;
-#[allow(dead_code)]
 pub mod totals;
 mod tree;
 
