@@ -11,7 +11,7 @@ use super::pseudonyms::Pseudonyms;
 use crate::model::activity::{
     Activities, Activity, CallResult, Doing, LogPage, Repetition, ToolCall,
 };
-use crate::model::detail::{Answer, Detail, Utterance};
+use crate::model::detail::{Answer, Detail, TranscriptLine};
 use crate::model::plan::{Intent, Touch};
 use crate::model::{
     Attempts, Collector, Completion, Context, Delivery, Ending, Execution, Flaw, Gateway, Id,
@@ -313,11 +313,14 @@ impl Pseudonyms {
 
     /// The raw record stays out even with `--include-text`, because it can hold anything.
     pub fn detail(&mut self, detail: &Detail) -> Detail {
-        let transcript = detail.transcript.iter().map(|utterance| Utterance {
-            at: utterance.at,
-            role: self.word(&utterance.role),
-            text: self.text(&utterance.text),
-        });
+        let transcript = detail
+            .transcript
+            .iter()
+            .map(|transcript_line| TranscriptLine {
+                at: transcript_line.at,
+                role: self.word(&transcript_line.role),
+                text: self.text(&transcript_line.text),
+            });
         Detail {
             transcript: transcript.collect(),
             task: self.text(&detail.task),

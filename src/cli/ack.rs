@@ -51,7 +51,7 @@ struct SelectedFindings<'a> {
 /// It snoozes if it is given a span, and acknowledges otherwise.
 pub fn run(app: &App, args: AckArgs, span: Option<Span>) -> Result<Exit> {
     let watched = monitor::read_all(&app.sources()?, app.clock);
-    let exit = output::troubles(&watched);
+    let exit = output::print_read_failures(&watched);
     let selected = select_findings(&watched, &args)?;
     let change = match span {
         _ if args.clear => AckChange::Clear,

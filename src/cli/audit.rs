@@ -31,7 +31,7 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
         findings: Findings,
     }
     let watched = monitor::read_all(&app.sources()?, app.clock);
-    let exit = output::troubles(&watched);
+    let exit = output::print_read_failures(&watched);
     let of_source = reports(&watched).map(|(address, report)| {
         report
             .findings

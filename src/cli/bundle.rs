@@ -29,7 +29,7 @@ pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
     let readers = Opened::sources(&sources);
     let watched = monitor::read_all_with_usage(&readers, app.clock, UsageScope::All);
     // A name could be ambiguous in the source that cannot be read.
-    if output::troubles(&watched) != Exit::Fine {
+    if output::print_read_failures(&watched) != Exit::Fine {
         return Ok(Exit::CouldNotTell);
     }
     let mut named = vec![Vec::new(); sources.len()];

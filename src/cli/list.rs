@@ -85,7 +85,7 @@ pub fn print(app: &App, sources: &[Arc<dyn Source>], args: ListArgs) -> Result<E
     } else {
         monitor::read_all(sources, app.clock)
     };
-    let exit = output::troubles(&watched);
+    let exit = output::print_read_failures(&watched);
     let listings: Vec<Listing> = reports(&watched)
         .map(|(address, report)| Listing::new(address, report, &args, &filter))
         .collect();

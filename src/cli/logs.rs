@@ -41,7 +41,7 @@ pub fn run(app: &App, args: LogsArgs) -> Result<Exit> {
         feed.search_only(&[]);
     }
     let watched = monitor::read_all(&sources, app.clock);
-    let exit = output::troubles(&watched);
+    let exit = output::print_read_failures(&watched);
     if watched.iter().all(|source| source.report.is_none()) {
         return Ok(exit);
     }

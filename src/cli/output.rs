@@ -59,24 +59,24 @@ pub fn json_or_fail(value: &impl Serialize) -> Result<()> {
 }
 
 /// Tells of each source's warnings, and of each source that could not be read.
-pub fn troubles(watched: &[Watched]) -> Exit {
+pub fn print_read_failures(watched: &[Watched]) -> Exit {
     let mut exit = Exit::Fine;
     for Watched {
         address,
         report,
-        trouble,
+        failure,
     } in watched
     {
         for warning in report.iter().flat_map(|report| &report.context().warnings) {
             complain(format_args!("warning: {address}: {warning}"));
         }
-        if let Some(trouble) = trouble {
+        if let Some(failure) = failure {
             let host = address
                 .host
                 .as_ref()
                 .map(|host| format!("{host}: "))
                 .unwrap_or_default();
-            complain(format_args!("{host}{}", trouble.cause));
+            complain(format_args!("{host}{}", failure.cause));
             exit = Exit::CouldNotTell;
         }
     }

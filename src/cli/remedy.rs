@@ -130,7 +130,7 @@ fn plan_and_confirm(app: &App, action: Action, args: RemedyArgs, given: GivenTex
     let sources = app.open_sources(consent.access(app))?;
     let watched = monitor::read_all(&Opened::sources(&sources), app.clock);
     // A name could be ambiguous in the source that cannot be read.
-    if output::troubles(&watched) != Exit::Fine {
+    if output::print_read_failures(&watched) != Exit::Fine {
         return Ok(Exit::CouldNotTell);
     }
     let selected = args.targets.select(&watched, action)?;

@@ -42,7 +42,7 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
         feed.search_only(&runs_in_finding(found.report, found.index));
         watched = monitor::read_all(&sources, app.clock);
     }
-    let exit = output::troubles(&watched);
+    let exit = output::print_read_failures(&watched);
     if watched.iter().all(|source| source.report.is_none()) {
         return Ok(exit);
     }
@@ -112,7 +112,7 @@ fn as_json(
         run["activity"]["toolCalls"] = json!(detail.usage.tool_calls);
     }
     let has_tokens = detail.usage.tokens().is_some();
-    let record = serde_json::from_str(&js::mend(&detail.raw));
+    let record = serde_json::from_str(&js::replace_lone_surrogates(&detail.raw));
     let more = json!({
         "schema": json::SCHEMA,
         "at": report.at,

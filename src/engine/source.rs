@@ -13,7 +13,7 @@ use super::state::run::{EngineRun, run_id_of_session};
 use super::turn_file::{self, EVENT_TEXT_BYTES, OutputKind, OutputLine, TurnLine};
 use super::{Engine, rows, run_log, store};
 use crate::model::activity::{LogCursor, LogPage, Usage, UsageScope};
-use crate::model::detail::{Answer, Detail, Origin, Utterance};
+use crate::model::detail::{Answer, Detail, Origin, TranscriptLine};
 use crate::model::plan::Step;
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
@@ -77,13 +77,13 @@ fn recent_output(dir: &Path, run: &EngineRun) -> impl Iterator<Item = OutputLine
     })
 }
 
-fn transcript(dir: &Path, run: &EngineRun) -> Vec<Utterance> {
+fn transcript(dir: &Path, run: &EngineRun) -> Vec<TranscriptLine> {
     let mut entries = VecDeque::new();
     for output in recent_output(dir, run) {
         if entries.len() == TRANSCRIPT_ENTRIES {
             entries.pop_front();
         }
-        entries.push_back(Utterance {
+        entries.push_back(TranscriptLine {
             at: output.at,
             role: <&str>::from(output.kind).into(),
             text: clip(output.text.trim_end(), ENTRY_COLUMNS).into(),

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::mirror::{Format, format_enum, format_struct};
 use crate::model::activity::Usage;
-use crate::model::detail::{Answer, Chat, Detail, Origin, SessionRouting, Utterance};
+use crate::model::detail::{Answer, Chat, Detail, Origin, SessionRouting, TranscriptLine};
 use crate::support::clock::Millis;
 
 format_struct! {
@@ -16,7 +16,7 @@ format_struct! {
         cli_backend: Option<String>,
         schema: Option<Value>,
         answers: Vec<AnswerV1>,
-        transcript: Vec<UtteranceV1>,
+        transcript: Vec<TranscriptLineV1>,
         #[serde(default)]
         usage: DetailUsageV1,
         raw: String,
@@ -83,7 +83,7 @@ format_enum! {
 }
 
 format_struct! {
-    UtteranceV1 for Utterance {
+    TranscriptLineV1 for TranscriptLine {
         at: Option<Millis>,
         role: String,
         text: String,

@@ -68,7 +68,7 @@ impl Recorder {
 
     /// Takes the news of the source at this position.
     pub fn observe(&self, position: usize, watched: &Watched) {
-        let report = match watched.trouble {
+        let report = match watched.failure {
             None => watched.report.clone(),
             Some(_) => None,
         };

@@ -18,7 +18,7 @@ pub struct Detail {
     /// What could be admitted as its answer, likeliest first.
     pub answers: Vec<Answer>,
     /// The end of its transcript or live output, oldest first.
-    pub transcript: Vec<Utterance>,
+    pub transcript: Vec<TranscriptLine>,
     /// The sum over its whole transcript.
     #[serde(skip)]
     pub usage: Usage,
@@ -92,7 +92,7 @@ impl Origin {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Utterance {
+pub struct TranscriptLine {
     pub at: Option<Millis>,
     /// `user`, `assistant`, `call`, `result`, or a stream's name.
     pub role: String,

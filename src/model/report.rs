@@ -164,7 +164,6 @@ impl Report {
     }
 
     /// What has become of an earlier finding, given its run's stable id and its code.
-    #[allow(dead_code)]
     pub fn standing(&self, id: &str, code: Code) -> Standing {
         match self.index_of(id).map(|index| &self.rows[index]) {
             Some(row) if row.finding.is_some() => Standing::Fault,

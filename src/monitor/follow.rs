@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use super::{Pace, Trouble, Watched, source_time};
+use super::{Pace, ReadFailure, Watched, source_time};
 use crate::model::Report;
 use crate::model::activity::UsageScope;
 use crate::source::Source;
 use crate::support::clock::{self, Clock, Millis, SECOND};
 
-/// Findings' sentences hold ages, so they are worded anew this often.
-const REWORD: Millis = 30 * SECOND;
+/// A finding's sentence contains ages, so a report with findings is made again this often.
+const REJUDGE_EVERY: Millis = 30 * SECOND;
 
 /// Stops the threads when dropped, without waiting for them.
 pub struct Following {
@@ -37,19 +37,19 @@ impl Drop for Following {
     }
 }
 
-/// Calls `on_news` with a source's position in `sources`, on that source's thread.
+/// Calls `on_update` with a source's position in `sources`, on that source's thread.
 pub fn follow(
     sources: &[Arc<dyn Source>],
     clock: Clock,
-    on_news: impl Fn(usize, Watched) + Send + Sync + 'static,
+    on_update: impl Fn(usize, Watched) + Send + Sync + 'static,
 ) -> Following {
-    let (stopped, on_news) = (Arc::new(AtomicBool::new(false)), Arc::new(on_news));
+    let (stopped, on_update) = (Arc::new(AtomicBool::new(false)), Arc::new(on_update));
     let spawn = |(position, source): (usize, &Arc<dyn Source>)| {
         let (hint, hinted) = mpsc::sync_channel(1);
-        let (source, stopped, on_news, subscriber) = (
+        let (source, stopped, on_update, subscriber) = (
             Arc::clone(source),
             Arc::clone(&stopped),
-            Arc::clone(&on_news),
+            Arc::clone(&on_update),
             hint.clone(),
         );
         std::thread::spawn(move || {
@@ -60,8 +60,8 @@ pub fn follow(
                 clock,
             };
             // The first report does not wait for the file watcher to start, or for any sum.
-            if let Some(news) = follower.look() {
-                on_news(position, news);
+            if let Some(update) = follower.read_again() {
+                on_update(position, update);
             }
             follower
                 .source
@@ -69,7 +69,7 @@ pub fn follow(
             if let Some(feed) = follower.source.activity_feed() {
                 feed.request_usage(UsageScope::All);
             }
-            follower.run(&hinted, &stopped, |news| on_news(position, news));
+            follower.run(&hinted, &stopped, |update| on_update(position, update));
         });
         hint
     };
@@ -97,9 +97,9 @@ impl Follower {
                 return;
             }
             let began = Instant::now();
-            if let Some(news) = self.look() {
+            if let Some(update) = self.read_again() {
                 pace.note_work(began);
-                send(news);
+                send(update);
             }
         }
     }
@@ -109,7 +109,7 @@ impl Follower {
             .watched
             .report
             .as_ref()
-            .filter(|_| self.watched.trouble.is_none());
+            .filter(|_| self.watched.failure.is_none());
         let wait = report.and_then(|report| {
             Some(report.recheck_at? - source_time(&report.snapshot, self.clock))
         });
@@ -118,19 +118,19 @@ impl Follower {
         })
     }
 
-    /// The news, if there is any.
-    fn look(&mut self) -> Option<Watched> {
+    /// Returns the new state, if it has changed.
+    fn read_again(&mut self) -> Option<Watched> {
         match self.source.snapshot() {
             Ok(snapshot) => {
                 self.read_at = clock::now();
                 let at = source_time(&snapshot, self.clock);
                 let current = |report: &Arc<Report>| {
-                    let reworded = !report.findings.is_empty() && at >= report.at + REWORD;
+                    let reworded = !report.findings.is_empty() && at >= report.at + REJUDGE_EVERY;
                     Arc::ptr_eq(&report.snapshot, &snapshot)
                         && !reworded
                         && report.recheck_at.is_none_or(|recheck| at < recheck)
                 };
-                if self.watched.trouble.take().is_none()
+                if self.watched.failure.take().is_none()
                     && self.watched.report.as_ref().is_some_and(current)
                 {
                     return None;
@@ -138,15 +138,15 @@ impl Follower {
                 self.watched.report = Some(Arc::new(crate::runtimes::judge(snapshot, at)));
             }
             Err(error) => {
-                let trouble = Some(Trouble {
+                let failure = Some(ReadFailure {
                     cause: format!("{error:#}"),
                     since: self.read_at,
                 });
-                if self.watched.trouble == trouble {
+                if self.watched.failure == failure {
                     return None;
                 }
                 tracing::warn!(source = %self.watched.address, "cannot read: {error:#}");
-                self.watched.trouble = trouble;
+                self.watched.failure = failure;
             }
         }
         Some(self.watched.clone())

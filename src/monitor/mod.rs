@@ -19,21 +19,21 @@ use crate::support::clock::{self, Clock, Millis};
 /// How often a command that waits for usage looks whether it has been summed.
 const USAGE_POLL: Duration = Duration::from_millis(5);
 
-/// The latest news of one source.
+/// The latest state of one source.
 #[derive(Clone, Debug)]
 pub struct Watched {
     pub address: Address,
-    /// The last report that could be made; none before the first good read.
+    /// The last report that could be made. It is `None` before the first successful read.
     pub report: Option<Arc<Report>>,
     /// Why it cannot be read now. While there is none, the report is current.
-    pub trouble: Option<Trouble>,
+    pub failure: Option<ReadFailure>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Trouble {
-    /// Not yet safe for a terminal.
+pub struct ReadFailure {
+    /// It is not yet safe for a terminal.
     pub cause: String,
-    /// When the source was last read or, if it never was, first tried; by the system's clock.
+    /// When the source was last read or, if it never was, first tried. This is by the system's clock.
     pub since: Millis,
 }
 
@@ -42,7 +42,7 @@ impl Watched {
         Self {
             address,
             report: None,
-            trouble: None,
+            failure: None,
         }
     }
 }
@@ -95,7 +95,7 @@ fn read_each(
         match read(&**source) {
             Ok(report) => watched.report = Some(Arc::new(report)),
             Err(error) => {
-                watched.trouble = Some(Trouble {
+                watched.failure = Some(ReadFailure {
                     cause: format!("{error:#}"),
                     since: clock::now(),
                 })

@@ -24,7 +24,7 @@ pub fn source(watched: &Watched) -> Value {
     let Watched {
         address,
         report,
-        trouble,
+        failure,
     } = watched;
     let context = report.as_deref().map(Report::context);
     json!({
@@ -39,7 +39,7 @@ pub fn source(watched: &Watched) -> Value {
         "cutOff": report.as_ref().map(|report| report.counts.cut_off),
         "restart": report.as_deref().and_then(restart),
         "warnings": context.map_or(&[][..], |context| &context.warnings),
-        "error": trouble.as_ref().map(|trouble| &trouble.cause),
+        "error": failure.as_ref().map(|failure| &failure.cause),
     })
 }
 

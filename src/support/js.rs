@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 /// Replaces each escaped half of a surrogate pair with U+FFFD. JavaScript leaves such a half when it
 /// cuts text inside an emoji, and `serde_json` refuses it.
-pub fn mend(json: &str) -> Cow<'_, str> {
+pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
     let unit_at =
         |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     let mut replaced = Cow::Borrowed(json);
@@ -24,7 +24,7 @@ pub fn mend(json: &str) -> Cow<'_, str> {
 }
 
 /// JavaScript has no integers: `3.0` is 3.
-pub fn whole<T: TryFrom<i64>>(value: &serde_json::Value) -> Option<T> {
+pub fn whole_number<T: TryFrom<i64>>(value: &serde_json::Value) -> Option<T> {
     let number = value.as_f64().filter(|number| number.fract() == 0.0)?;
     T::try_from(number as i64).ok()
 }
@@ -37,7 +37,10 @@ mod tests {
 
     #[test]
     fn an_escaped_backslash_starts_no_escape() {
-        assert_eq!(mend(r#""\\ud83c \\\ud83c""#), r#""\\ud83c \\\ufffd""#);
+        assert_eq!(
+            replace_lone_surrogates(r#""\\ud83c \\\ud83c""#),
+            r#""\\ud83c \\\ufffd""#
+        );
     }
 
     proptest! {
@@ -46,7 +49,7 @@ mod tests {
         #[test]
         fn any_utf16_reads_as_its_lossy_text(units in prop::collection::vec(prop_oneof![0xd7fe..0xe002_u16, 0..0x80_u16], 0..8)) {
             let escapes: String = units.iter().map(|unit| format!("\\u{unit:04x}")).collect();
-            let text: String = serde_json::from_str(&mend(&format!("\"{escapes}\""))).unwrap();
+            let text: String = serde_json::from_str(&replace_lone_surrogates(&format!("\"{escapes}\""))).unwrap();
             prop_assert_eq!(text, String::from_utf16_lossy(&units));
         }
     }

@@ -22,10 +22,10 @@ use crate::history::{Overview, RunHistory};
 use crate::model::activity::{
     Activities, Activity, CallResult, Doing, LogPage, Repetition, ToolCall, Usage,
 };
-use crate::model::detail::{Answer, Detail, Origin, Utterance};
+use crate::model::detail::{Answer, Detail, Origin, TranscriptLine};
 use crate::model::plan::{self, Action, Route};
 use crate::model::{Attempts, Context, DeliveryStatus, Execution, Outcome, Report, Run};
-use crate::monitor::{Trouble, Watched};
+use crate::monitor::{ReadFailure, Watched};
 use crate::source::entry::{Attribution, Entry, EntryKind, RunResult, Status};
 use crate::source::{Address, Kind};
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
@@ -180,7 +180,7 @@ fn detail(run: &Run) -> Result<Detail, String> {
         text: text.into(),
         origin,
     };
-    let said = |role: &str, text: &str| Utterance {
+    let said = |role: &str, text: &str| TranscriptLine {
         at: Some(run.created_at),
         role: role.into(),
         text: text.into(),
@@ -295,7 +295,7 @@ impl TestScreen {
         self.send_source_change(
             source,
             report,
-            Some(Trouble {
+            Some(ReadFailure {
                 cause: cause.into(),
                 since: self.now - age,
             }),
@@ -306,7 +306,7 @@ impl TestScreen {
         &mut self,
         source: usize,
         report: Option<Arc<Report>>,
-        trouble: Option<Trouble>,
+        failure: Option<ReadFailure>,
     ) {
         let address = self.screen.lists.sources[source].address.clone();
         self.send(ScreenEvent::SourceChanged(
@@ -314,7 +314,7 @@ impl TestScreen {
             Watched {
                 address,
                 report,
-                trouble,
+                failure,
             },
         ));
     }

@@ -126,7 +126,7 @@ impl Incidents {
         observation
             .events
             .extend(self.readability_event(watched, context));
-        let (Some(report), None) = (&watched.report, &watched.trouble) else {
+        let (Some(report), None) = (&watched.report, &watched.failure) else {
             for incident in &mut self.open {
                 incident.healthy_since = None;
             }
@@ -150,15 +150,15 @@ impl Incidents {
     }
 
     fn readability_event(&mut self, watched: &Watched, context: ObserveContext) -> Option<Event> {
-        let (kind, news, wait) = match &watched.trouble {
-            Some(trouble) => {
-                let cause = &trouble.cause;
+        let (kind, news, wait) = match &watched.failure {
+            Some(failure) => {
+                let cause = &failure.cause;
                 let news = format!("cannot be read, so no strand there will be seen: {cause}");
                 (EventKind::Unreadable, news, context.grace.unwrap_or(0))
             }
             None => (EventKind::Readable, "can be read again.".into(), 0),
         };
-        let is_unreadable = watched.trouble.is_some();
+        let is_unreadable = watched.failure.is_some();
         if !self.unreadable.update(is_unreadable, context.now, wait) {
             return None;
         }

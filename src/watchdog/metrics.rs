@@ -90,7 +90,7 @@ pub fn render<'a>(
         let watched = source.watched;
         gauges.source = watched.address.to_string();
         // The last figures of a store that cannot be read would pass for current ones.
-        let report = match watched.trouble {
+        let report = match watched.failure {
             None => watched.report.as_deref(),
             Some(_) => None,
         };

@@ -15,7 +15,7 @@ use super::state_file::{AlreadyWatched, StateFile};
 use super::stored::SavedState;
 use crate::model::detail::Detail;
 use crate::model::{Report, Run, Snapshot};
-use crate::monitor::{Trouble, Watched};
+use crate::monitor::{ReadFailure, Watched};
 use crate::source::{ActivityFeed, Address, FindingKey, Hint, Opened, Source};
 use crate::support::clock::{self, Millis};
 
@@ -116,7 +116,7 @@ impl WatchedSource {
     /// The report, while it is current.
     pub fn report(&self) -> Option<&Arc<Report>> {
         let watched = self.watched.as_ref()?;
-        match watched.trouble {
+        match watched.failure {
             None => watched.report.as_ref(),
             Some(_) => None,
         }
@@ -176,15 +176,15 @@ impl WatchedSource {
     /// A read that never returns sends no news, so only the clock can reveal it.
     pub fn detect_hung_read(&mut self) {
         let is_hung = self.timed.returned_at.lock().elapsed() > READ_TIMEOUT;
-        let has_trouble = self.watched.iter().any(|watched| watched.trouble.is_some());
-        if is_hung == self.is_hung || (is_hung && has_trouble) {
+        let has_failure = self.watched.iter().any(|watched| watched.failure.is_some());
+        if is_hung == self.is_hung || (is_hung && has_failure) {
             return;
         }
         let mut watched = match self.watched.take() {
             Some(watched) => watched,
             None => Watched::unread(self.address().clone()),
         };
-        watched.trouble = is_hung.then(|| Trouble {
+        watched.failure = is_hung.then(|| ReadFailure {
             cause: format!("a read has not returned for {}s", READ_TIMEOUT.as_secs()),
             since: clock::now() - READ_TIMEOUT.as_millis() as Millis,
         });

@@ -62,7 +62,9 @@ impl<'a> Field<'a> {
         let inside = self.json().strip_prefix('"')?.strip_suffix('"')?;
         match inside {
             "" => None,
-            _ if inside.contains('\\') => serde_json::from_str(&js::mend(self.json())).ok(),
+            _ if inside.contains('\\') => {
+                serde_json::from_str(&js::replace_lone_surrogates(self.json())).ok()
+            }
             _ => Some(inside.into()),
         }
     }

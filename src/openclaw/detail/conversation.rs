@@ -6,12 +6,12 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::model::detail::Utterance;
+use crate::model::detail::TranscriptLine;
 use crate::openclaw::transcript::{EventFault, Speaker, Transcript, TranscriptMessage};
 use crate::support::clock::Millis;
 use crate::support::text::count;
 
-/// An utterance is cut here for display. Answers are recovered from the whole of it.
+/// A line is cut here for display. Answers are recovered from the whole of it.
 const MAX_SHOWN_BYTES: usize = 16 << 10;
 
 #[derive(Debug, PartialEq)]
@@ -118,7 +118,7 @@ impl ConversationItem {
         }
     }
 
-    pub fn utterance(&self) -> Utterance {
+    pub fn transcript_line(&self) -> TranscriptLine {
         let (role, text) = match &self.content {
             ItemContent::UserText(text) => ("user", text),
             ItemContent::AssistantText(text) => ("assistant", text),
@@ -126,7 +126,7 @@ impl ConversationItem {
             ItemContent::CallResult(text) => ("result", text),
         };
         let (shown, rest) = text.split_at(text.floor_char_boundary(MAX_SHOWN_BYTES));
-        Utterance {
+        TranscriptLine {
             at: self.at,
             role: role.into(),
             text: match rest.len() {

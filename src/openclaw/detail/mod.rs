@@ -26,7 +26,7 @@ use conversation::{Conversation, ConversationItem, ItemContent};
 const MAX_EVENTS: usize = 2000;
 /// Most answers are in this many of the last events, so a search reads those first.
 const FIRST_SEARCH_EVENTS: usize = 12;
-/// How many of a transcript's last utterances are shown.
+/// How many of a transcript's last lines are shown.
 const SHOWN: usize = 200;
 
 json_objects! {
@@ -139,7 +139,10 @@ fn read_text<'a>(
         cli_backend: session.conversation.cli_backend.clone(),
         schema,
         answers: answers::recover(recorded, items),
-        transcript: shown.iter().map(ConversationItem::utterance).collect(),
+        transcript: shown
+            .iter()
+            .map(ConversationItem::transcript_line)
+            .collect(),
         usage: Usage::default(),
         result: kept.or(structured),
         notes,
@@ -213,7 +216,7 @@ fn parse(field: Field) -> Option<Value> {
     if !field.is_set() {
         return None;
     }
-    serde_json::from_str(&js::mend(field.json())).ok()
+    serde_json::from_str(&js::replace_lone_surrogates(field.json())).ok()
 }
 
 /// If there is a terminal reply, it alone decides, as it does for OpenClaw.

@@ -72,7 +72,7 @@ impl TestStore {
         let json = self
             .text("SELECT payload_json FROM subagent_runs")
             .replace("1e400", "0");
-        serde_json::from_str(&js::mend(&json)).unwrap()
+        serde_json::from_str(&js::replace_lone_surrogates(&json)).unwrap()
     }
 
     fn task(&self) -> String {

@@ -64,7 +64,7 @@ pub fn copy_changes(before: &RawRecord, after: &RawRecord, row: &mut StoredRow) 
 }
 
 fn column_value(json: &str) -> Stored {
-    match serde_json::from_str(&js::mend(json)) {
+    match serde_json::from_str(&js::replace_lone_surrogates(json)) {
         Ok(Value::String(string)) => Stored::Text(string),
         Ok(Value::Bool(flag)) => Stored::Integer(flag.into()),
         Ok(Value::Number(number)) => number.as_i64().map_or(Stored::Null, Stored::Integer),

@@ -97,12 +97,17 @@ impl Wire {
     pub fn receive(&mut self) -> Result<Value> {
         loop {
             match self.0.read() {
-                Ok(Message::Text(frame)) => match serde_json::from_str(&js::mend(&frame)) {
-                    Ok(frame) => return Ok(frame),
-                    Err(_) => {
-                        tracing::warn!("the gateway sent {} bytes that are not JSON", frame.len())
+                Ok(Message::Text(frame)) => {
+                    match serde_json::from_str(&js::replace_lone_surrogates(&frame)) {
+                        Ok(frame) => return Ok(frame),
+                        Err(_) => {
+                            tracing::warn!(
+                                "the gateway sent {} bytes that are not JSON",
+                                frame.len()
+                            )
+                        }
                     }
-                },
+                }
                 Ok(Message::Close(frame)) => {
                     let code = frame.map_or(1005, |frame| frame.code.into());
                     return Err(anyhow!("the gateway closed the connection (code {code})"));

@@ -81,7 +81,6 @@ fn error_of(run: &Run) -> Option<&str> {
 }
 
 /// The ids of the runs whose results are in `text`, if it is a message that [`results`] built.
-#[allow(dead_code)]
 pub fn relayed_ids(text: &str) -> Vec<String> {
     let Some((_, body)) = text.split_once(RESULTS_OPENING) else {
         return Vec::new();

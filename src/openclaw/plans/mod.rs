@@ -15,7 +15,6 @@ mod send;
 #[cfg(test)]
 mod tests;
 
-#[allow(unused_imports)]
 pub use messages::relayed_ids;
 pub use next::next_steps;
 pub use outlook::outlook;

@@ -33,14 +33,14 @@ fn within_limit(record: &str) -> String {
 }
 
 /// How this store's runs and their tasks are read.
-pub struct RunTable {
+pub struct StoredRunTable {
     /// The query for every row. A condition can follow it.
     select: String,
     pub has_known_load_check: bool,
     has_frozen_ledger: bool,
 }
 
-impl RunTable {
+impl StoredRunTable {
     fn new(schema: &StoreSchema) -> Self {
         let controller = if schema.has_controller {
             "controller_session_key"
@@ -94,9 +94,12 @@ impl RunTable {
 }
 
 /// Reads every row. The caller holds a transaction.
-pub fn read(connection: &Connection, cache: &mut RunCache) -> Result<(RunTable, StoreContents)> {
+pub fn read(
+    connection: &Connection,
+    cache: &mut RunCache,
+) -> Result<(StoredRunTable, StoreContents)> {
     let schema = schema::probe(connection)?;
-    let table = RunTable::new(&schema);
+    let table = StoredRunTable::new(&schema);
     let mut context = schema.context;
     refuse_too_many_runs(connection)?;
     match session_queue(connection) {

@@ -11,7 +11,7 @@ use anyhow::Result;
 use rusqlite::Connection;
 
 use super::contents::StoreContents;
-use super::database::{self, RunTable};
+use super::database::{self, StoredRunTable};
 use super::record;
 use crate::model::{Id, Run};
 use crate::openclaw::decode::column::time;
@@ -27,7 +27,7 @@ const MAX_DELAY: Duration = Duration::from_secs(5);
 
 /// What the store held at the last read.
 pub struct PartialReader {
-    table: RunTable,
+    table: StoredRunTable,
     contents: StoreContents,
     extent: TableExtent,
     whole_read_due: Instant,
@@ -64,7 +64,7 @@ fn is_unsettled(run: &Run) -> bool {
 impl PartialReader {
     /// Starts from a whole read that took this long.
     pub fn new(
-        table: RunTable,
+        table: StoredRunTable,
         contents: StoreContents,
         extent: TableExtent,
         took: Duration,

@@ -188,7 +188,7 @@ impl CallBlock<'_> {
     /// Some providers store the arguments as a string that holds JSON. Arguments that are nested
     /// too deeply to parse are returned as their text.
     pub fn arguments(&self) -> Value {
-        let parse = |json: &str| serde_json::from_str(&js::mend(json)).ok();
+        let parse = |json: &str| serde_json::from_str(&js::replace_lone_surrogates(json)).ok();
         let from_string = self.arguments.text().and_then(|text| parse(&text));
         let parsed = from_string.or_else(|| parse(self.arguments.json()));
         parsed.unwrap_or_else(|| self.arguments.json().into())

@@ -81,11 +81,11 @@ impl Screen {
             return Vec::new();
         };
         let mut banners = Vec::new();
-        if let Some(trouble) = &source_state.trouble {
+        if let Some(failure) = &source_state.failure {
             let text = format!(
                 "Stale for {}: {}",
-                span(self.now - trouble.since),
-                trouble.cause
+                span(self.now - failure.since),
+                failure.cause
             );
             banners.push(Banner {
                 level: BannerLevel::Error,

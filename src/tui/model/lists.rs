@@ -203,7 +203,7 @@ impl SourceLists {
                 own = rest;
             }
             if self.is_fleet()
-                && (!self.filter.is_active() || !own.is_empty() || source_state.trouble.is_some())
+                && (!self.filter.is_active() || !own.is_empty() || source_state.failure.is_some())
             {
                 lines.push(self.heading(source));
             }

@@ -328,7 +328,7 @@ impl Screen {
         self.lists
             .sources
             .iter()
-            .all(|source_state| source_state.outline.is_none() && source_state.trouble.is_none())
+            .all(|source_state| source_state.outline.is_none() && source_state.failure.is_none())
     }
 }
 

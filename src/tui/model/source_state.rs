@@ -9,7 +9,7 @@ use super::outline::{Outline, OutlineNode};
 use crate::history::RunHistory;
 use crate::model::inbox::ItemKind;
 use crate::model::{Id, Report, Verdict};
-use crate::monitor::Trouble;
+use crate::monitor::ReadFailure;
 use crate::present::filter::Filter;
 use crate::source::Address;
 
@@ -94,7 +94,7 @@ pub struct Timelines {
 pub struct SourceState {
     pub address: Address,
     pub name: String,
-    pub trouble: Option<Trouble>,
+    pub failure: Option<ReadFailure>,
     pub outline: Option<Arc<Outline>>,
     /// The newest report, if no outline has been built from it yet.
     pub next_report: Option<Arc<Report>>,
@@ -117,7 +117,7 @@ impl SourceState {
         Self {
             name: address.short(),
             address,
-            trouble: None,
+            failure: None,
             outline: None,
             next_report: None,
             building_outline: false,
@@ -139,7 +139,7 @@ impl SourceState {
 
     /// The sort key among sources. A source that cannot be read counts as suspect.
     pub fn rank(&self) -> Verdict {
-        let floor = if self.trouble.is_some() {
+        let floor = if self.failure.is_some() {
             Verdict::Suspect
         } else {
             Verdict::Ok

@@ -23,15 +23,15 @@ impl Update<'_> {
     pub(super) fn on_source_changed(&mut self, source: usize, watched: Watched) {
         let is_only_source = !self.screen.lists.is_fleet();
         let source_state = &mut self.screen.lists.sources[source];
-        if let (Some(trouble), None) = (&watched.trouble, &watched.report)
+        if let (Some(failure), None) = (&watched.failure, &watched.report)
             && is_only_source
             && source_state.address.host.is_none()
         {
-            self.screen.exit_reason = Some(ExitReason::Failed(trouble.cause.clone()));
+            self.screen.exit_reason = Some(ExitReason::Failed(failure.cause.clone()));
         }
-        let trouble_changed = source_state.trouble.is_some() != watched.trouble.is_some();
-        source_state.trouble = watched.trouble;
-        let fresh = source_state.trouble.is_none();
+        let trouble_changed = source_state.failure.is_some() != watched.failure.is_some();
+        source_state.failure = watched.failure;
+        let fresh = source_state.failure.is_none();
         let unread = source_state.outline.is_none() && !source_state.building_outline;
         if fresh {
             source_state.next_report = watched.report;
@@ -162,7 +162,7 @@ impl Update<'_> {
             .as_ref()
             .is_some_and(|loaded| loaded.source == source && loaded.run == run);
         let source_state = &mut self.screen.lists.sources[source];
-        if (again || !is_loaded) && !source_state.reading_detail && source_state.trouble.is_none() {
+        if (again || !is_loaded) && !source_state.reading_detail && source_state.failure.is_none() {
             source_state.reading_detail = true;
             self.start(Work::ReadDetail(source, run));
         }

@@ -70,7 +70,7 @@ fn totals(theme: &Theme, screen: &Screen) -> Vec<(u8, Line<'static>)> {
     let is_complete = lists
         .sources
         .iter()
-        .all(|source_state| source_state.outline.is_some() && source_state.trouble.is_none());
+        .all(|source_state| source_state.outline.is_some() && source_state.failure.is_none());
     let verdict = match counts.stranded {
         0 if !is_complete => Span::raw(""),
         0 if counts.cut_off > 0 => theme.muted_text("none stranded"),
@@ -132,15 +132,15 @@ fn age(theme: &Theme, screen: &Screen) -> Span<'static> {
     let sources = &screen.lists.sources;
     let stale: Vec<_> = sources
         .iter()
-        .filter_map(|source_state| source_state.trouble.as_ref())
+        .filter_map(|source_state| source_state.failure.as_ref())
         .collect();
     match (screen.frozen_at, &stale[..], screen.clock) {
         (Some(at), ..) => styled(
             format!("FROZEN {}", words::ticking(screen.now - at)),
             theme.suspect.bold(),
         ),
-        (_, [trouble], _) if sources.len() == 1 => styled(
-            format!("STALE {}", words::ticking(screen.now - trouble.since)),
+        (_, [failure], _) if sources.len() == 1 => styled(
+            format!("STALE {}", words::ticking(screen.now - failure.since)),
             theme.stranded,
         ),
         (_, [_, ..], _) => styled(format!("{} STALE", stale.len()), theme.stranded),

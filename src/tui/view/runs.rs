@@ -83,7 +83,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             NodeKind::Group(group) => row.draw_group(canvas, group),
             NodeKind::Run => row.draw_run(canvas),
         }
-        if screen.lists.sources[line.source].trouble.is_some() {
+        if screen.lists.sources[line.source].failure.is_some() {
             canvas.buffer.set_style(area, canvas.theme.muted.not_bold());
         }
     });

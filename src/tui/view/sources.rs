@@ -65,14 +65,14 @@ fn worst(report: &crate::model::Report) -> Verdict {
 }
 
 fn data(theme: &Theme, screen: &Screen, source_state: &SourceState) -> Span<'static> {
-    match (&source_state.trouble, &source_state.outline) {
-        (Some(trouble), read) => {
+    match (&source_state.failure, &source_state.outline) {
+        (Some(failure), read) => {
             let state = if read.is_some() { "STALE" } else { "UNREAD" };
             styled(
                 format!(
                     "{state} {}: {}",
-                    ticking(screen.now - trouble.since),
-                    excerpt(&trouble.cause, 200)
+                    ticking(screen.now - failure.since),
+                    excerpt(&failure.cause, 200)
                 ),
                 theme.suspect,
             )
@@ -126,7 +126,7 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine
             "  ",
         ),
     );
-    let state = match source_state.trouble {
+    let state = match source_state.failure {
         Some(_) => data(theme, screen, source_state).into(),
         None => joined(
             [
@@ -152,7 +152,7 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, source: usize) -> Lin
     let theme = text_page.theme;
     let plain = Style::new();
     let source_state = &screen.lists.sources[source];
-    if let Some(trouble) = &source_state.trouble {
+    if let Some(failure) = &source_state.failure {
         let state = if source_state.outline.is_some() {
             "Stale"
         } else {
@@ -162,8 +162,8 @@ pub fn describe(text_page: &mut TextPage, screen: &Screen, source: usize) -> Lin
             state,
             &format!(
                 "for {}: {}",
-                ticking(screen.now - trouble.since),
-                trouble.cause
+                ticking(screen.now - failure.since),
+                failure.cause
             ),
             theme.stranded,
         );

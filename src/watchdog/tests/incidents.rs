@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::model::{Context, Readiness, Report, Run, Snapshot, Verdict, Wake};
-use crate::monitor::{Trouble, Watched};
+use crate::monitor::{ReadFailure, Watched};
 use crate::source::entry::Attribution;
 use crate::source::{self, Address};
 use crate::support::clock::{self, Clock, HOUR, MINUTE, Millis, SECOND};
@@ -231,7 +231,7 @@ fn a_suspect_is_escalated_once_and_sent_only_from_the_chosen_verdict() {
 fn an_unreadable_store_is_reported_once_it_lasts_and_resolves_nothing() {
     let mut watchdog = TestWatchdog::started();
     watchdog.see(up(), [strand("a")]);
-    watchdog.watched.trouble = Some(Trouble {
+    watchdog.watched.failure = Some(ReadFailure {
         cause: "disk I/O error".into(),
         since: NOW,
     });
@@ -239,7 +239,7 @@ fn an_unreadable_store_is_reported_once_it_lasts_and_resolves_nothing() {
     assert_eq!(watchdog.after(3 * SECOND), [(Kind::Unreadable, true)]);
     watchdog.restart();
     assert_eq!(watchdog.after(HOUR), []);
-    watchdog.watched.trouble = None;
+    watchdog.watched.failure = None;
     assert_eq!(watchdog.see(up(), [strand("a")]), [(Kind::Readable, true)]);
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::run_alerts::with_costs;
 use crate::model::{Report, Role};
-use crate::monitor::{Trouble, Watched};
+use crate::monitor::{ReadFailure, Watched};
 use crate::source::{Address, Kind};
 use crate::support::clock::{Clock, MINUTE};
 use crate::support::home::Home;
@@ -13,12 +13,12 @@ use crate::watchdog::Acks;
 use crate::watchdog::metrics::{SourceMetrics, render};
 
 /// The label `source` is replaced by `S`.
-fn metrics(report: Report, trouble: Option<Trouble>) -> String {
+fn metrics(report: Report, failure: Option<ReadFailure>) -> String {
     let source = SourceMetrics {
         watched: &Watched {
             address: Address::local(Kind::OpenClaw, Path::new("/a\"b")),
             report: Some(Arc::new(report)),
-            trouble,
+            failure,
         },
         data_age: Duration::from_millis(1500),
         unsent_alerts: 0,
@@ -56,11 +56,11 @@ fn a_strand_shows_in_the_figures_and_an_unreadable_store_has_none() {
         "unstrand_set_aside_alerts{S} 3.0",
     ];
     assert_has(&metrics(report(up(), runs()), None), &samples);
-    let trouble = Trouble {
+    let failure = ReadFailure {
         cause: "gone".into(),
         since: 0,
     };
-    let text = metrics(report(up(), runs()), Some(trouble));
+    let text = metrics(report(up(), runs()), Some(failure));
     assert!(text.contains("unstrand_source_up{S} 0.0") && !text.contains("unstrand_runs"));
 }
 

@@ -84,7 +84,7 @@ impl GatewayConfig {
 
     /// The port that a gateway would listen on if it started now.
     pub fn port(&self) -> u16 {
-        let from_file = js::whole(&self.tree["gateway"]["port"]).filter(|port| *port > 0);
+        let from_file = js::whole_number(&self.tree["gateway"]["port"]).filter(|port| *port > 0);
         let configured = self.variables().port(PORT_VARIABLE).or(from_file);
         configured.unwrap_or_else(|| self.profile().map_or(DEFAULT_PORT, profile_port))
     }
@@ -118,7 +118,8 @@ impl GatewayConfig {
     /// How many collectors of a group may run at once. It is unknown without a config file, or if
     /// an agent has its own limit.
     pub fn slots(&self) -> Option<u32> {
-        let limit = |scope: &Value| js::whole::<u32>(&scope["tools"]["swarm"]["maxConcurrent"]);
+        let limit =
+            |scope: &Value| js::whole_number::<u32>(&scope["tools"]["swarm"]["maxConcurrent"]);
         let agents = self.tree["agents"]["entries"].as_object();
         let has_own_limit = |(_, agent)| limit(agent).is_some();
         if self.tree.is_null() || agents.into_iter().flatten().any(has_own_limit) {
@@ -130,7 +131,7 @@ impl GatewayConfig {
     /// How long one attempt at a delivery may take, if the config sets that.
     pub fn announce_timeout(&self) -> Option<Millis> {
         let setting = &self.tree["agents"]["defaults"]["subagents"]["announceTimeoutMs"];
-        let timeout: Millis = js::whole(setting)?;
+        let timeout: Millis = js::whole_number(setting)?;
         // OpenClaw limits it to what a JavaScript timer can hold.
         Some(timeout.clamp(1, i32::MAX.into()))
     }
