@@ -34,7 +34,8 @@ pub fn run(app: &App, args: DemoArgs) -> Result<Exit> {
         .prefix("unstrand-")
         .tempdir()
         .context("cannot make the demo's directory")?;
-    let (state_dir, home) = (root.path().join("demo"), Home::under(root.path()));
+    let state_dir = root.path().join("demo");
+    let home = Home::under(root.path());
     demo::write(&state_dir)?;
     let _simulation = Simulation::start(&state_dir)?;
     let store = Arc::new(openclaw::Store::new(&state_dir, &home));

@@ -20,36 +20,31 @@ pub struct Found<'a> {
 /// The one run that `query` means, in any of the sources.
 pub fn one<'a>(watched: &'a [Watched], query: &str) -> Result<Found<'a>> {
     let mut matches = Vec::new();
-    for (source, report) in watched
-        .iter()
-        .enumerate()
-        .filter_map(|(source, one)| Some((source, one.report.as_deref()?)))
-    {
+    for (source, one) in watched.iter().enumerate() {
+        let Some(report) = one.report.as_deref() else {
+            continue;
+        };
         if let Lookup::Found { rank, rows } = report.lookup(query) {
-            matches.extend(rows.into_iter().map(|index| {
-                (
+            for index in rows {
+                matches.push((
                     rank,
                     Found {
                         source,
                         report,
                         index,
                     },
-                )
-            }));
+                ));
+            }
         }
     }
     let best = matches.iter().map(|(rank, _)| *rank).min();
     matches.retain(|(rank, _)| Some(*rank) == best);
     let describe = |(_, found): &(u8, Found)| {
-        let (run, verdict) = (
-            found.report.run(found.index),
-            found.report.rows[found.index].verdict,
-        );
-        let (name, state, source) = (
-            clip(run.name(), 40),
-            cells::execution(run).text,
-            &watched[found.source].address,
-        );
+        let run = found.report.run(found.index);
+        let verdict = found.report.rows[found.index].verdict;
+        let name = clip(run.name(), 40);
+        let state = cells::execution(run).text;
+        let source = &watched[found.source].address;
         format!(
             "\n  {}  {}  {state}  {}  {source}",
             line(&run.id),

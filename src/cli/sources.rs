@@ -46,7 +46,8 @@ impl App {
         }
         let named =
             !global.state_dir.is_empty() || global.profile.is_some() || global.swarm_dir.is_some();
-        let (mut state_dirs, mut looked) = (global.state_dir.clone(), Vec::new());
+        let mut state_dirs = global.state_dir.clone();
+        let mut looked = Vec::new();
         if !named {
             state_dirs.clone_from(&self.config.state_dirs);
         }
@@ -65,13 +66,19 @@ impl App {
         for dir in &state_dirs {
             add(&mut sources, runtimes::open_state_dir(dir, &settings));
         }
-        for host in self.config.hosts.iter().filter(|_| !named) {
-            self.add_host(&mut sources, host, access)?;
+        if !named {
+            for host in &self.config.hosts {
+                self.add_host(&mut sources, host, access)?;
+            }
         }
-        let usual =
-            Some(engine::default_dir(&self.home)).filter(|dir| !named && engine::has_store(dir));
-        if let Some(dir) = global.swarm_dir.clone().or(usual) {
-            add(&mut sources, runtimes::open_swarm_dir(&dir, &settings));
+        let default_swarm_dir = engine::default_dir(&self.home);
+        if let Some(dir) = &global.swarm_dir {
+            add(&mut sources, runtimes::open_swarm_dir(dir, &settings));
+        } else if !named && engine::has_store(&default_swarm_dir) {
+            add(
+                &mut sources,
+                runtimes::open_swarm_dir(&default_swarm_dir, &settings),
+            );
         }
         if sources.is_empty() {
             return nothing_found(&looked);

@@ -115,7 +115,8 @@ pub fn compile(schema: &Value) -> Result<jsonschema::Validator, String> {
 
 /// Whether validation would take too long. References that branch can expand to billions of subschemas.
 fn expands_too_far(schema: &Value) -> bool {
-    let (mut unvisited, mut applied) = (vec![schema], Vec::new());
+    let mut unvisited = vec![schema];
+    let mut applied = Vec::new();
     while let Some(node) = unvisited.pop() {
         applied.extend(node.is_object().then_some(node));
         unvisited.extend(

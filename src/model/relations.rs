@@ -15,7 +15,8 @@ pub struct Slots {
 impl Report {
     /// The slots of a collector's group.
     pub fn slots(&self, index: usize) -> Option<Slots> {
-        let (run, context) = (self.run(index), self.context());
+        let run = self.run(index);
+        let context = self.context();
         let group = &run.collector()?.group;
         let mut slots = Slots {
             limit: context.slots,

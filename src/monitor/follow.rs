@@ -43,15 +43,14 @@ pub fn follow(
     clock: Clock,
     on_update: impl Fn(usize, Watched) + Send + Sync + 'static,
 ) -> Following {
-    let (stopped, on_update) = (Arc::new(AtomicBool::new(false)), Arc::new(on_update));
+    let stopped = Arc::new(AtomicBool::new(false));
+    let on_update = Arc::new(on_update);
     let spawn = |(position, source): (usize, &Arc<dyn Source>)| {
         let (hint, hinted) = mpsc::sync_channel(1);
-        let (source, stopped, on_update, subscriber) = (
-            Arc::clone(source),
-            Arc::clone(&stopped),
-            Arc::clone(&on_update),
-            hint.clone(),
-        );
+        let source = Arc::clone(source);
+        let stopped = Arc::clone(&stopped);
+        let on_update = Arc::clone(&on_update);
+        let subscriber = hint.clone();
         std::thread::spawn(move || {
             let mut follower = Follower {
                 watched: Watched::unread(source.address().clone()),
@@ -105,11 +104,10 @@ impl Follower {
     }
 
     fn until_recheck(&self) -> Duration {
-        let report = self
-            .watched
-            .report
-            .as_ref()
-            .filter(|_| self.watched.failure.is_none());
+        if self.watched.failure.is_some() {
+            return Duration::MAX;
+        }
+        let report = self.watched.report.as_ref();
         let wait = report.and_then(|report| {
             Some(report.recheck_at? - source_time(&report.snapshot, self.clock))
         });

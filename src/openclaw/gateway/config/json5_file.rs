@@ -189,7 +189,8 @@ impl<'de> Visitor<'de> for DepthLimited {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Value, A::Error> {
-        let (inner, mut fields) = (self.inner()?, Map::new());
+        let inner = self.inner()?;
+        let mut fields = Map::new();
         while let Some(key) = input.next_key()? {
             fields.insert(key, input.next_value_seed(inner)?);
         }
