@@ -190,6 +190,17 @@ def test_hand_offs_are_read_in_both_spellings_on_any_schema(newer_store, release
     store.assert_verdicts(allowed)
 
 
+def test_a_consumed_result_is_never_sent_again(newer_store):
+    store = newer_store(NOVEMBER)
+    add_hand_offs(store)
+    before = store.rows()
+    for label in ("consumed-in-turn", "consumed-unsettled"):
+        finding = store.finding(label) or {}
+        assert (finding.get("recovery") or {}).get("action") != "redeliver"
+        store.run("redeliver", label, "--yes", "--allow-untested", status=1)
+    assert store.rows() == before
+
+
 def test_the_gateway_gets_time_to_end_a_yielded_collector_itself(newer_store):
     store = newer_store(NOVEMBER)
     store.pretend_gateway_is_up()
@@ -216,3 +227,22 @@ def test_an_unknown_status_is_shown_as_unknown(newer_store):
         "novel": "unknown",
         "known": "running",
     }
+
+
+def test_a_dismiss_needs_the_flag_keeps_unknown_fields_and_is_undone_byte_for_byte(newer_store):
+    store = newer_store(NOVEMBER)
+    run = store.suspended("old-suspended", 5 * DAY, "agent:main:old") | {"operatorRecoverySource": {"kind": "new"}}
+    store.add(run, "succeeded", delivery_status="failed")
+    before = store.rows()
+    refused = store.run("dismiss", "old-suspended", "--yes", status=1)
+    assert "--allow-untested" in refused.stdout + refused.stderr
+    assert store.rows() == before
+
+    store.run("dismiss", "old-suspended", "--yes", "--allow-untested")
+    assert store.finding("old-suspended") is None
+    [changed] = set(store.rows()) - set(before)
+    assert changed.startswith('INSERT INTO "subagent_runs"') and '"operatorRecoverySource":{"kind":"new"}' in changed
+
+    store.run("undo", "--yes", "--allow-untested")
+    assert store.rows() == before
+    assert not list(store.state.glob("tmp/*/*.lock"))
