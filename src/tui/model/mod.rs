@@ -40,7 +40,7 @@ use prompt::FilterPrompt;
 use source_state::{ListLine, SourceState};
 
 /// On average, the clocks of this many rows are redrawn each second.
-const ROWS_PER_SECOND: usize = 3;
+const ROWS_PER_SECOND: usize = 2;
 
 pub struct Screen {
     pub keymap: Keymap,
