@@ -136,6 +136,13 @@ def test_pairing_and_a_wrong_password_say_what_to_do(start_gateway, unstrand):
     lab.down()
 
 
+def has_booted(lab: Lab) -> bool:
+    try:
+        return bool(lab.query("SELECT 1 FROM gateway_boot_lifecycle"))
+    except sqlite3.OperationalError:
+        return False
+
+
 class ServiceLab(Lab):
     """Its token is in OpenClaw's secret store on 2026.9.6, and in the file of a systemd service on 2026.9.2."""
 
@@ -166,7 +173,8 @@ def test_a_start_a_login_with_a_hidden_token_and_a_crash(start_gateway, unstrand
     def source() -> dict:
         return unstrand.json("list", status=None)["sources"][0]
 
-    until(lambda: list(lab.state.glob("tmp/*/gateway.state.lock")), TIMEOUT, "the gateway to take its lock")
+    # 2026.9.6 takes and drops its locks while it migrates the store. The boot row comes after that.
+    until(lambda: has_booted(lab), TIMEOUT, "the gateway's lock")
     until(lambda: source()["gateway"] == "up", TIMEOUT, "a readable store")
     assert source()["starting"] and not listening(lab.port)
     until(lambda: source()["starting"] is False, TIMEOUT, "the gateway to be called ready")
