@@ -92,7 +92,7 @@ pub fn with_session(key: &str, running: bool, age: Millis) -> Context {
     }
 }
 
-/// `child`, ended and overdue, and a gateway on which its requester is in a turn.
+/// `child`, ended and overdue, and a gateway on which its parent is in a turn.
 pub fn behind_a_busy_parent(child: Run, release: &Release) -> (Run, Context) {
     let overdue = Attempts {
         count: 3,

@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 use crate::support::clock::{Millis, SECOND};
 use crate::support::files;
 
-/// It applies to the file, and to the tar inside it.
+/// The limit applies both to the compressed file and to the tar inside it.
 const MAX_BYTES: u64 = 32 << 20;
 const TOP_FOLDER: &str = "unstrand-bundle/";
 

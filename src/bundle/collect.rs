@@ -266,7 +266,7 @@ impl<'a> BundleBuilder<'a> {
                 "who": self.names.replace("user", &remedy.who),
                 "reason": remedy.reason.as_deref().map(|reason| self.names.text(reason)),
             }),
-            // These are described in our own words alone.
+            // These descriptions contain no private text, so they are kept as they are.
             MomentKind::Transition(_) | MomentKind::Opened { .. } | MomentKind::Resolved { .. } => {
                 json!({"at": moment.at, "what": moment.describe()})
             }

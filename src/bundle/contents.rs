@@ -47,7 +47,7 @@ pub fn folder_of(position: usize) -> String {
 /// What a bundle holds of one source.
 pub struct SourceCopy {
     pub snapshot: Arc<Snapshot>,
-    /// These two are by the run id of the generation.
+    /// In `details` and `logs`, the key is the run id of a generation.
     pub details: BTreeMap<Id, Detail>,
     pub logs: BTreeMap<Id, LogPage>,
     pub journal: Vec<Entry>,

@@ -20,7 +20,7 @@ use crate::model::{
 use crate::source::entry::{Attribution, Entry, LoggedStep, RunResult, TreatedFinding};
 use crate::source::{Address, Kind};
 
-// A type that lists all of its fields today still ends in `..default()`, for the fields to come.
+// A struct ends in `..default()` even if it lists every field, so that a new field stays out.
 #[allow(clippy::needless_update)]
 impl Pseudonyms {
     /// The snapshot with only these runs, and only what concerns them.
@@ -174,7 +174,8 @@ impl Pseudonyms {
     fn context(&mut self, context: &Context, runs: &[&Run]) -> Context {
         let mut copy = Context {
             release: context.release.as_deref().map(|it| self.release(it)),
-            // These two are words of our own.
+            // The names of the runtime and its features come from our own code, so they are not
+            // private.
             runtime: context.runtime.clone(),
             features: context.features.clone(),
             gateway: match context.gateway {
@@ -439,7 +440,7 @@ impl Pseudonyms {
     }
 }
 
-/// It stands wherever a source's path or host would.
+/// The address that replaces a source's path and host everywhere in a bundle.
 pub fn placeholder_address() -> Address {
     Address {
         kind: Kind::Bundle,

@@ -138,7 +138,7 @@ impl Cli {
     /// Exits with status 2 on a usage error.
     pub fn from_env() -> Self {
         let mut cli = Self::parse();
-        // Where a flag stands both before and after the subcommand, clap keeps only the latter.
+        // If a flag is given both before and after the subcommand, clap keeps only the second.
         let leading =
             Global::augment_args(clap::Command::new("unstrand").allow_external_subcommands(true));
         if let Ok(leading) = leading

@@ -15,7 +15,7 @@ const VERSION: u32 = 1;
 pub struct Config {
     #[serde(rename = "version")]
     _version: u32,
-    /// Watched instead of the one that OpenClaw would find.
+    /// These are watched instead of the state directory that OpenClaw would find.
     pub state_dirs: Vec<PathBuf>,
     pub read_only: bool,
     pub allow_untested: bool,

@@ -1,4 +1,4 @@
-//! The log, which goes to files and never to the screen.
+//! The log, which goes to files and never to the terminal.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;

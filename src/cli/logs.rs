@@ -60,7 +60,7 @@ pub fn run(app: &App, args: LogsArgs) -> Result<Exit> {
         printed = printer.follow(app, source, run);
     }
     match printed {
-        // The reader has gone away, as `head` does.
+        // The reader has closed the pipe, as `head` does.
         Err(error) if is_broken_pipe(&error) => return Ok(exit),
         printed => printed?,
     }

@@ -50,7 +50,7 @@ pub struct App {
     pub repairer: Repairer,
 }
 
-/// The worse of two is the greater.
+/// The exit status. A worse status compares as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Fine,
@@ -64,7 +64,7 @@ impl Exit {
         if fine { Self::Fine } else { Self::Found }
     }
 
-    /// Tells the user of an error.
+    /// Prints the error, and returns the exit status for it.
     pub fn after(error: &anyhow::Error) -> Self {
         output::complain(format_args!("{error:#}"));
         if error.is::<Refused>() {

@@ -1,4 +1,4 @@
-//! Standard output and error. Text is defused here, so that no command can forget to.
+//! Standard output and error. Text is made safe for a terminal here, so no command can forget that.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -11,7 +11,7 @@ use super::Exit;
 use crate::monitor::Watched;
 use crate::support::text;
 
-/// A reader that has gone away, as `head` does, is no error.
+/// It is not an error if the reader has closed the pipe, as `head` does.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
@@ -24,7 +24,7 @@ pub fn say(lines: &str) -> Result<()> {
     print(|out| writeln!(out, "{}", text::lines(lines.trim_end())))
 }
 
-/// To standard error, which may have hung up.
+/// Prints to standard error. A failed write is ignored, because the terminal may be closed.
 pub fn note(lines: impl Display) {
     let _ = writeln!(
         io::stderr(),
@@ -53,12 +53,12 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     print(|out| text::write_json_line(out, value))
 }
 
-/// As `json`, but a reader that has gone away is an error.
+/// Like `json`, but it is an error if the reader has closed the pipe.
 pub fn json_or_fail(value: &impl Serialize) -> Result<()> {
     text::write_json_line(&mut io::stdout().lock(), value).context("cannot write the output")
 }
 
-/// Tells of each source's warnings, and of each source that could not be read.
+/// Prints each source's warnings, and an error for each source that could not be read.
 pub fn print_read_failures(watched: &[Watched]) -> Exit {
     let mut exit = Exit::Fine;
     for Watched {

@@ -1,4 +1,4 @@
-//! What `list` and `audit` both say of their sources.
+//! The facts about each source that both `list` and `audit` print.
 
 use serde::Serialize;
 

@@ -1,4 +1,4 @@
-//! Bare `unstrand`: the monitor, or the list where there is no terminal.
+//! `unstrand` without a command: it opens the monitor, or prints the list if there is no terminal.
 
 use std::io::{IsTerminal, stdin, stdout};
 

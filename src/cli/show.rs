@@ -77,7 +77,8 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     Ok(exit)
 }
 
-/// The runs whose recoverable answers can change what is shown: the run, and the one it waits on.
+/// The runs whose recoverable answers can change the output: this run, and the one that it waits
+/// on.
 fn runs_in_finding(report: &Report, index: usize) -> Vec<Id> {
     let cause = report.finding_of(index).map(|finding| finding.id.clone());
     let own = report.run(index).id.clone();

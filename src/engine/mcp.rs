@@ -26,7 +26,7 @@ use super::tools::{
 
 /// Each blocked call holds a thread and a connection to the store.
 const MAX_BLOCKED_CALLS: usize = 128;
-/// Some places are kept for calls that do not block.
+/// The limit is higher than that of blocked calls, to leave room for calls that do not block.
 const MAX_CALLS: usize = MAX_BLOCKED_CALLS + 16;
 /// A client may abort a call that stays silent, so a blocked call reports progress this often.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);

@@ -1,4 +1,5 @@
-//! The one thing that can halt a run of the engine: its supervisor dies, and nobody calls a tool.
+//! The rule for a run of the engine whose supervisor has died. Nothing else can strand such a run,
+//! and the next tool call recovers it.
 
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};

@@ -1,4 +1,4 @@
-//! The engine's rules and remedies, as the model asks for them.
+//! Implements the model's `Runtime` trait with the engine's rules and remedies.
 
 use super::{plans, rules};
 use crate::model::plan::{CannotPlan, PlanTarget, RouteOptions};

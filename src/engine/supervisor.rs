@@ -79,7 +79,8 @@ impl Supervisor {
 
         // If this process dies before the commit, recovery reads the end from the file.
         _ = file.record_end(&end);
-        // Whoever stops supervisors does not want new ones. The next tool call stores the end.
+        // If this supervisor was told to stop, it must not start others. So it leaves the commit to
+        // the next tool call.
         if self.must_exit(&file) {
             return Ok(None);
         }
@@ -101,8 +102,9 @@ impl Supervisor {
         Ok(own_turn)
     }
 
-    /// Repeats a write until it works, because a full disk or a locked database usually passes.
-    /// The turn's file stays locked meanwhile, so nobody takes the turn for lost.
+    /// Repeats a write until it works, because a full disk or a locked database is usually
+    /// temporary. The turn's file stays locked meanwhile, so no other process treats the turn as
+    /// lost.
     fn keep_trying<T>(
         &self,
         what: &str,
@@ -113,7 +115,8 @@ impl Supervisor {
         loop {
             match write(file) {
                 Ok(value) => {
-                    // A full disk may have swallowed the earlier warning, so the cause is repeated.
+                    // A full disk may have prevented the earlier warning from being logged, so the
+                    // cause is repeated.
                     if let Some(cause) = last_cause {
                         tracing::warn!("could {what} after a delay, whose cause was: {cause}");
                     }

@@ -132,7 +132,8 @@ impl Engine {
             };
             let cause = format!("cannot start {}: {error}", self.program.display());
             tracing::warn!("turn {} has no supervisor: {cause}", turn.token);
-            // Other errors, such as a lack of memory, pass. Recovery then queues the turn again.
+            // Other errors, such as a lack of memory, are temporary. Recovery then queues the turn
+            // again.
             let is_permanent = matches!(
                 error.kind(),
                 ErrorKind::NotFound | ErrorKind::PermissionDenied

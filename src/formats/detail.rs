@@ -1,4 +1,4 @@
-//! A run's text.
+//! The format in which a run's text is stored and sent.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,4 +1,4 @@
-//! Requests and plans.
+//! The formats in which requests and plans are stored and sent.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

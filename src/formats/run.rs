@@ -1,4 +1,4 @@
-//! A run.
+//! The format in which a run is stored and sent.
 
 use super::mirror::{Format, format_enum, format_struct};
 use crate::model::{

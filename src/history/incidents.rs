@@ -202,7 +202,7 @@ impl IncidentUpdate<'_> {
         Ok(())
     }
 
-    /// When the run's own record says that it moved on, if that was while nobody watched.
+    /// The time of the change that the run's own record shows, if nobody was watching at that time.
     fn unwatched_change(&self, incident: &IncidentRow) -> Option<Millis> {
         if !self.is_first_look {
             return None;

@@ -36,7 +36,8 @@ pub fn prune(connection: &Connection, settings: &HistorySettings, now: Millis) -
     Ok(())
 }
 
-/// Open incidents stay. The deleted time becomes a gap, so that it does not pass for calm.
+/// Open incidents stay. The deleted period becomes a gap, so that it is not mistaken for a period
+/// without incidents.
 fn delete_before(connection: &Connection, cutoff: Millis) -> Result<()> {
     for sql in [
         "DELETE FROM incidents WHERE resolved_at < ?1",

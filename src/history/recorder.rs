@@ -16,7 +16,7 @@ use crate::support::clock::Span;
 
 /// Reports that come faster than this are merged.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-/// Recording takes at most one part in this many of the time.
+/// Recording takes at most `1 / DUTY_CYCLE` of the time.
 const DUTY_CYCLE: u32 = 10;
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const SLOWEST_JOURNAL_SEARCH: Duration = Duration::from_secs(300);
@@ -66,7 +66,7 @@ impl Recorder {
         }
     }
 
-    /// Takes the news of the source at this position.
+    /// Receives the latest state of the source at this position.
     pub fn observe(&self, position: usize, watched: &Watched) {
         let report = match watched.failure {
             None => watched.report.clone(),
@@ -166,7 +166,7 @@ impl RecorderThread {
         self.queue.changed.notify_all();
     }
 
-    /// Waits until `earliest`, and then for news until `latest`. Returns whether to close.
+    /// Waits until `earliest`, and then for an update until `latest`. Returns whether to close.
     fn wait(&self, earliest: Instant, latest: Instant) -> bool {
         let changed = &self.queue.changed;
         let mut pending = self.queue.pending.lock();

@@ -77,7 +77,7 @@ pub fn save(connection: &Connection, source: i64, entry: &Entry) -> Result<()> {
     Ok(())
 }
 
-/// When the oldest incident opened whose remedy is still to be looked for.
+/// The opening time of the oldest incident whose remedy must still be searched for in the journal.
 pub fn journal_needed_from(connection: &Connection, source: i64) -> Result<Option<Millis>> {
     let sql = "SELECT min(opened_at) FROM incidents INDEXED BY incidents_for_journal
                WHERE source = ? AND needs_journal";
@@ -103,8 +103,8 @@ pub fn link_to_incidents(
     )?;
     let incidents = query.query_map([source], |row| row.try_into())?;
     let incidents: Vec<(i64, Millis)> = incidents.collect::<Result<_, _>>()?;
-    // The first remedy after the finding was last seen is what cured it. If there is none, the
-    // latest one before that took some time to have its effect.
+    // The first remedy after the finding was last seen is the one that resolved it. If there is
+    // none, it was the latest earlier remedy, whose effect took some time.
     let mut find = connection.prepare(
         "SELECT entry, at, status FROM remedies JOIN incidents USING (source, run)
          WHERE id = ? AND at BETWEEN opened_at AND noticed_at

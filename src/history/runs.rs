@@ -29,7 +29,7 @@ pub enum RunTransition {
     Delivered,
 }
 
-/// The transitions that the run's present record tells of. A resume overwrites them.
+/// The transitions that the run's present record shows. A resume overwrites them.
 pub fn transitions(run: &Run) -> impl Iterator<Item = (Millis, RunTransition)> {
     let is_first_generation = run.generation <= 1;
     let start = if is_first_generation {

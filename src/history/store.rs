@@ -37,7 +37,7 @@ impl History {
         }
     }
 
-    /// A look at another time records nothing, whatever the settings say.
+    /// Nothing is recorded under `--at`, whatever the settings say.
     pub fn is_recording(&self) -> bool {
         self.settings.enabled && self.clock == Clock::System
     }

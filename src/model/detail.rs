@@ -15,7 +15,7 @@ pub struct Detail {
     /// The run's turns go through an agent CLI, such as `claude-cli`.
     pub cli_backend: Option<String>,
     pub schema: Option<Value>,
-    /// What could be admitted as its answer, likeliest first.
+    /// What could be admitted as its answer, the most likely first.
     pub answers: Vec<Answer>,
     /// The end of its transcript or live output, oldest first.
     pub transcript: Vec<TranscriptLine>,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::support::clock::Millis;
 
-/// What a parent's transcript shows of one child's result. A later variant is better news.
+/// What a parent's transcript shows of one child's result. A later variant is a better outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Receipt {

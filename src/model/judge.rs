@@ -81,7 +81,8 @@ fn judge_row(
     cache: &RuleCache,
 ) {
     let row = &report.rows[index];
-    // A run whose session was reused is history, unless it still owes a result or says that it runs.
+    // A run whose session was reused is not judged, unless it still owes a result, says that it
+    // runs, or has a flaw.
     let is_history = row.superseded && !row.owed && !row.run.is_unended() && row.run.flaw.is_none();
     if row.finding.is_some() || is_history {
         return;

@@ -206,7 +206,7 @@ pub(super) fn needs(
     index: usize,
     action: Action,
 ) -> Result<Needs, String> {
-    // Judging reads no text. The routes are the same for every answer, so any answer will do.
+    // Judging reads no text. The routes are the same for every answer, so a placeholder is enough.
     let any_answer = |_: &Run| {
         let answer = Answer {
             text: "answer".into(),

@@ -1,5 +1,5 @@
-//! Rules about a running run that is getting nowhere. They read only its activity, so every
-//! runtime that reports activity can use them.
+//! Rules about a running run that makes no progress. They read only its activity, so every runtime
+//! that reports activity can use them.
 
 use super::action::Action;
 use super::activity::{Activity, Doing};

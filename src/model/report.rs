@@ -40,7 +40,7 @@ pub struct Row {
     /// `None` if a top-level session spawned the run. Parents never form a cycle.
     pub parent: Option<usize>,
     pub depth: u32,
-    /// A newer run has taken over its session, so it is history.
+    /// A newer run has taken over its session.
     pub superseded: bool,
     /// The row of that newer run.
     pub successor: Option<usize>,
@@ -60,7 +60,7 @@ pub struct Row {
     pub finding: Option<usize>,
     /// The faults that it may have, but that cannot be judged now.
     pub(super) deferred: CodeSet,
-    /// It and everything under it is over and healthy.
+    /// The run and all of its descendants are over and healthy.
     pub settled: bool,
 }
 
@@ -68,7 +68,7 @@ pub struct Row {
 pub struct Counts {
     pub runs: usize,
     pub running: usize,
-    /// Those of the running runs whose gateway is down.
+    /// How many of the running runs have a gateway that is down.
     pub cut_off: usize,
     pub queued: usize,
     pub yielded: usize,
@@ -88,7 +88,7 @@ pub struct Restart {
 #[derive(Debug, PartialEq)]
 pub enum Lookup {
     Missing,
-    /// The better the match, the lower the rank: an id, a label, then a prefix.
+    /// A lower rank is a better match. An id is best, then a label, and then a prefix.
     Found {
         rank: u8,
         rows: Vec<usize>,

@@ -227,7 +227,7 @@ pub enum Flaw {
 }
 
 impl Execution {
-    /// Its state in one word, as the screen and our messages to agents give it.
+    /// Its state in one word, as the monitor and our messages to agents give it.
     pub fn word(&self) -> &'static str {
         match self {
             Self::Queued => "queued",
@@ -292,7 +292,7 @@ impl Run {
         matches!(self.execution, Execution::Yielded(_))
     }
 
-    /// Whether it has ended for good. A run that has yielded has not.
+    /// Whether it has ended permanently. A run that has only yielded is not finished.
     pub fn is_finished(&self) -> bool {
         matches!(self.execution, Execution::Ended(_))
     }
@@ -313,7 +313,7 @@ impl Run {
     }
 
     /// Whether its record says that it has finished and its parent has not had the result.
-    /// A killed run keeps a pending delivery for ever, and owes nothing.
+    /// A killed run keeps a pending delivery forever, and owes nothing.
     pub fn owes_result(&self) -> bool {
         use DeliveryStatus::{Failed, InProgress, Pending, Suspended};
         // On old releases, a kill can show only in the task row, while the run says ok.

@@ -19,7 +19,7 @@ pub trait Runtime: Sync + std::fmt::Debug {
         None
     }
 
-    /// Whether the requester still expects a result that the run's record says it owes.
+    /// Whether the parent still expects a result that the run's record says it owes.
     fn is_awaited(&self, _report: &Report, _index: usize) -> bool {
         true
     }
@@ -64,7 +64,7 @@ pub trait Runtime: Sync + std::fmt::Debug {
         None
     }
 
-    /// What the operator must do to get a staged edit made, and what that costs.
+    /// What the operator must do to apply a staged edit, and what that costs.
     fn staging_risk(&self, _report: &Report) -> Option<String> {
         None
     }

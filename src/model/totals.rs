@@ -53,7 +53,7 @@ impl UsageTotals {
     }
 
     /// The total of sibling runs and their descendants: the members of a group, or the runs that
-    /// a session requested.
+    /// a session spawned.
     pub fn siblings(&self, indexes: &[usize]) -> UsageTotal {
         let mut total = UsageTotal::default();
         for &index in indexes {

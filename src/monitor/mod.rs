@@ -16,7 +16,7 @@ use crate::model::{Report, Snapshot};
 use crate::source::{Address, Source};
 use crate::support::clock::{self, Clock, Millis};
 
-/// How often a command that waits for usage looks whether it has been summed.
+/// How often a command that waits for usage checks whether it has been summed.
 const USAGE_POLL: Duration = Duration::from_millis(5);
 
 /// The latest state of one source.
@@ -72,7 +72,7 @@ fn read_with_usage(source: &dyn Source, clock: Clock, scope: UsageScope) -> anyh
     read(source, clock)
 }
 
-/// Reads every source once, side by side, so that a slow one delays no other.
+/// Reads every source once, in parallel, so that a slow one delays no other.
 pub fn read_all(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
     read_each(sources, |source| read(source, clock))
 }

@@ -1,4 +1,4 @@
-//! How often a source is looked at.
+//! How often a source is checked for changes.
 
 use std::time::{Duration, Instant};
 
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 /// file that stays open, as a WAL does.
 const POLL: Duration = Duration::from_millis(if cfg!(target_os = "macos") { 100 } else { 500 });
 /// A file event comes before its commit is visible, and the events of the next 50 ms are dropped.
-/// So a hint is followed by further looks, after these pauses.
+/// So a hint is followed by further checks, after these pauses.
 const SETTLING: [Duration; 5] = [
     Duration::from_millis(3),
     Duration::from_millis(7),
@@ -14,7 +14,7 @@ const SETTLING: [Duration; 5] = [
     Duration::from_millis(25),
     Duration::from_millis(100),
 ];
-/// While a source changes without pause, reading takes at most one part in this many of the time.
+/// While a source changes without pause, reading takes at most `1 / DUTY_CYCLE` of the time.
 const DUTY_CYCLE: u32 = 5;
 
 pub struct Pace {
@@ -32,7 +32,7 @@ impl Default for Pace {
 }
 
 impl Pace {
-    /// How long to wait for a hint before looking anyway.
+    /// How long to wait for a hint before checking anyway.
     pub fn next_pause(&mut self) -> Duration {
         self.settling.next().copied().unwrap_or(POLL)
     }
@@ -45,7 +45,7 @@ impl Pace {
         self.rested_at = began + began.elapsed() * DUTY_CYCLE;
     }
 
-    /// The soonest that the next look may be, hint or no hint.
+    /// The earliest time for the next check, even if a hint arrives.
     pub fn rested_at(&self) -> Instant {
         self.rested_at
     }

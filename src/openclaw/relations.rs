@@ -1,4 +1,4 @@
-//! How a run stands with its requester and its siblings on OpenClaw. Rules and plans both ask.
+//! Questions about a run's parent and siblings on OpenClaw, which both rules and plans ask.
 
 use super::release::Feature;
 use crate::model::{DeliveryStatus, Ledger, Receipt, Report, Run};
@@ -64,7 +64,7 @@ pub fn is_awaited(report: &Report, index: usize) -> bool {
     }
 }
 
-/// Why no message can reach the run's requester. The words complete "its requester …".
+/// Why no message can reach the run's parent. The words complete "its requester …".
 pub fn requester_gone(report: &Report, index: usize) -> Option<&'static str> {
     let requester = &report.run(index).requester;
     match report.parent_run(index) {

@@ -1,4 +1,4 @@
-//! OpenClaw's rules and remedies, as the model asks for them.
+//! Implements the model's `Runtime` trait with OpenClaw's rules and remedies.
 
 use super::{plans, relations, rules, surfaces, timing};
 use crate::model::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};

@@ -90,7 +90,7 @@ impl Source for Store {
     }
 
     fn subscribe(&self, hint: Hint) {
-        // Each release has one of the two.
+        // Each release keeps its runs in one of these two folders.
         let folders = ["state", "subagents"].map(|folder| self.address.dir.join(folder));
         self.observer.lock().reader.allow_partial_reads();
         self.events.subscribe(&folders, hint);

@@ -1,4 +1,4 @@
-//! What OpenClaw's three status surfaces would answer about a run, word for word.
+//! What OpenClaw's three status views would answer about a run, word for word.
 
 use super::release::Feature;
 use crate::model::{Execution, Report, Role, Run, Surface, SurfaceMeaning, Surfaces};
@@ -54,7 +54,7 @@ fn awaited_children(report: &Report, index: usize) -> usize {
     current.filter(|&child| awaited(report.run(child))).count()
 }
 
-/// The code that `openclaw tasks audit` gives the run's task, the gravest if it gives several.
+/// The code that `openclaw tasks audit` gives the run's task, or the worst if it gives several.
 pub fn audit_code(report: &Report, index: usize) -> Option<&'static str> {
     report.run(index).tasks.iter().find_map(|task| {
         let quiet = report.at - task.last_event_at;

@@ -9,7 +9,7 @@ pub const TWO_SWEEPS: Millis = 2 * MINUTE;
 pub const DEFAULT_ATTEMPT: Millis = 2 * MINUTE;
 /// How long OpenClaw goes on trying to deliver a result.
 pub const DELIVERY_WINDOW: Millis = 30 * MINUTE;
-/// OpenClaw takes an earlier start for a mistake, and never calls such a run stale.
+/// OpenClaw treats a start before this time as a mistake, and never calls such a run stale.
 const YEAR_2020: Millis = 1_577_836_800_000;
 
 /// When OpenClaw stops counting a run that has not ended as alive.

@@ -1,4 +1,5 @@
-//! The route for a gateway that is down: lock it out, plan again, back up, write once, and look.
+//! The route for a gateway that is down: lock it out, plan again, back up, write once, and check
+//! the effect.
 
 use std::sync::Arc;
 
@@ -73,14 +74,16 @@ pub fn write(job: &mut RemedyJob, editor: &mut dyn Editor, changes: Vec<RowChang
     editor.commit(&job.record.changes)
 }
 
-/// We hold the gateway's locks, so it is down although they look taken.
+/// Judges the store with its gateway marked as down. The locks are taken, but it is we who hold
+/// them.
 fn locked_report(job: &RemedyJob) -> Result<Report> {
     let mut snapshot = Snapshot::clone(&*job.source.snapshot()?);
     snapshot.context.gateway = Gateway::Down;
     Ok(runtimes::judge(Arc::new(snapshot), job.options.clock.now()))
 }
 
-/// Plans the open intents again, refuses those that no longer fit, and returns the rest's edits.
+/// Plans the open intents again, refuses those that no longer fit, and returns the edits of the
+/// others.
 fn plan_edits(job: &mut RemedyJob, report: &Report) -> Vec<Edit> {
     let mut plan = job.plan_again(&job.open_on(&[Route::Edit]), report);
     if job.record.entry.kind == EntryKind::Apply {

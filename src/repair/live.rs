@@ -15,7 +15,7 @@ use crate::support::clock::{self, Clock, Millis};
 use crate::support::text::span;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// A call that ended in an error may still have gone through, so we look for its effect briefly.
+/// A call that ended in an error may still have worked, so we wait briefly for its effect.
 const TIMEOUT_AFTER_ERROR: Duration = Duration::from_secs(3);
 
 pub fn make_calls(job: &mut RemedyJob) {

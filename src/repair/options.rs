@@ -1,4 +1,4 @@
-//! What decides how long a remedy goes on.
+//! The settings that limit how long a remedy runs.
 
 use std::time::Duration;
 

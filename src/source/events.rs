@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 pub type Hint = Arc<dyn Fn() + Send + Sync>;
 
 /// Waking us costs a writer more than its commit does, so we sleep this long after an event. The
-/// kernel merges the events of that time for free, and the subscriber's further looks cover it.
+/// kernel merges the events of that time at no cost, and the subscriber's later checks find their
+/// changes.
 const PAUSE_AFTER_EVENT: Duration = Duration::from_millis(50);
 /// Events that come this soon after the pause were waiting during it.
 const BACKLOG: Duration = Duration::from_millis(2);

@@ -71,7 +71,7 @@ impl Opened {
         }
     }
 
-    /// The readers alone.
+    /// Only the readers, which cannot log in or write.
     pub fn sources(all: &[Self]) -> Vec<Arc<dyn Source>> {
         all.iter().map(|opened| opened.source.clone()).collect()
     }

@@ -44,7 +44,7 @@ pub trait ActivityFeed {
     fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage>;
 
     /// A snapshot can search the transcripts of stuck runs for answers. A command that is about a
-    /// few runs calls this to spare the others. It is only a hint.
+    /// few runs calls this, so that the other runs are not searched. It is only a hint.
     fn search_only(&self, _runs: &[Id]) {}
 }
 

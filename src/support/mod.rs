@@ -1,4 +1,4 @@
-//! Plumbing that knows nothing of runs.
+//! General utilities that know nothing about runs.
 
 pub mod bus_error;
 pub mod clock;

@@ -182,7 +182,7 @@ async fn show(
     }
 }
 
-/// With the terminal given back, waits for a remedy that has begun, and says how it ended.
+/// After the terminal is restored, waits for a remedy that has begun, and says how it ended.
 async fn finish_job(screen: &mut Screen, queue: &mut EventQueue) {
     if !screen.is_job_running() {
         return;

@@ -69,7 +69,7 @@ pub fn swarm() -> Vec<Run> {
     ]
 }
 
-/// A day without strands: a hung tool, a loop, a model call, a failure, and a group.
+/// A day without stranded runs: a hung tool, a loop, a model call, a failure, and a group.
 pub fn busy_day() -> (Context, Vec<Run>) {
     let runs = vec![
         announce("lead").yielded(10 * MINUTE),

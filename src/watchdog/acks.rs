@@ -73,7 +73,7 @@ pub struct Acks {
     by_key: HashMap<FindingKey, Ack>,
     /// These have ended, and are still in the file.
     ended: HashMap<FindingKey, Ack>,
-    /// It tells the file that was read from a later one.
+    /// It shows whether the file has changed since it was read.
     stamp: Option<AckFileStamp>,
 }
 

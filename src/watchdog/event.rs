@@ -126,7 +126,7 @@ pub struct Event {
     pub alert: bool,
 }
 
-/// A run that an event is about, where there is no finding.
+/// A run that an event is about, if the event has no finding.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct EventRun {

@@ -13,7 +13,8 @@ use super::send_error::{SendError, SendErrorKind};
 use crate::support::clock::{Millis, SECOND};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Some receivers answer 400, not 413, to a body that is too large. A smaller one is not the cause.
+/// Some receivers answer 400, not 413, to a body that is too large. Below this size, a 400 is taken
+/// to have another cause.
 const LARGE_BODY_BYTES: usize = 4096;
 
 #[derive(Clone)]

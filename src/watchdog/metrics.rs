@@ -89,7 +89,7 @@ pub fn render<'a>(
     for source in sources {
         let watched = source.watched;
         gauges.source = watched.address.to_string();
-        // The last figures of a store that cannot be read would pass for current ones.
+        // The last figures of a store that cannot be read would be mistaken for current ones.
         let report = match watched.failure {
             None => watched.report.as_deref(),
             Some(_) => None,

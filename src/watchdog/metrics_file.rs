@@ -26,7 +26,8 @@ pub struct MetricsFile {
 }
 
 impl MetricsFile {
-    /// It refuses a path that is wrong. A full disk may pass, so it is no reason not to start.
+    /// It refuses a path that is wrong. A full disk may be temporary, so it does not prevent the
+    /// start.
     pub fn new(path: &Path) -> Result<Self> {
         let path = home::expand(path);
         if let Err(error) = temporary_beside(&path)

@@ -17,7 +17,7 @@ use crate::repair::{self, Repairer};
 use crate::source::entry::{Attribution, Entry};
 use crate::support::clock::{self, Clock, MINUTE, Millis};
 
-/// The reason for skipping a remedy may pass, so its plan is made again this often.
+/// The reason for skipping a remedy may be temporary, so its plan is made again this often.
 const REPLAN_INTERVAL: Millis = MINUTE;
 
 pub struct AutoRemedies {

@@ -75,7 +75,7 @@ enum Chore {
     StayHealthy,
 }
 
-/// A source's position, and its news.
+/// A source's position, and its latest state.
 type SourceNews = (usize, Watched);
 
 pub struct Watchdog {
@@ -120,7 +120,8 @@ impl Watchdog {
             !(settings.auto.is_on() && repairer.is_read_only()),
             "automatic remedies cannot be on together with --read-only"
         );
-        // A watchdog that only prints has its own state, so it uses up no alert of another.
+        // A watchdog that only prints has its own state, so it cannot mark another watchdog's
+        // alerts as reported.
         let (folder, mut state_use) = if settings.acts() {
             (home.state.join("watch/alerts"), StateUse::Exclusive)
         } else {
@@ -295,7 +296,8 @@ impl Watchdog {
         self.save();
         if !is_stopping {
             self.alerter.send_due(&self.sources, now);
-            // Without the acknowledgements, a remedy could be applied to a run that somebody handles.
+            // Without the acknowledgements, a remedy could be applied to a run that an operator is
+            // already working on.
             if !self.failures.contains_key(&Chore::ReadAcks) {
                 self.remedies.start_due(&self.sources, &self.acks, now);
             }
@@ -322,7 +324,7 @@ impl Watchdog {
         self.heartbeat.is_sending() || self.metrics.iter().any(|file| file.writing.is_busy())
     }
 
-    /// Waits for news for at most one tick.
+    /// Waits at most one tick for an update from a source.
     fn receive(&mut self, news: &Receiver<SourceNews>) {
         let tick = if self.is_busy() { BUSY_TICK } else { IDLE_TICK };
         let first = news.recv_timeout(tick);

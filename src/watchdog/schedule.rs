@@ -24,7 +24,7 @@ const WIDEST_SPACING: Millis = 16 * SECOND;
 const SPLIT_PAUSE: Millis = 200;
 const SLOWEST_RETRY: Millis = MINUTE;
 const MAX_PER_MESSAGE: usize = 200;
-/// An unclear failure of a webhook usually passes, so the message is first retried whole.
+/// An unclear failure of a webhook is usually temporary, so the message is first retried whole.
 const WHOLE_RETRIES: u32 = 2;
 /// A receiver is known to work for this long after it has taken a message.
 const KNOWN_GOOD_TIME: Millis = 10 * SECOND;
@@ -290,7 +290,8 @@ impl SinkSchedule {
         if trial.proven_failures >= PROVEN_FAILURES {
             return AfterFailure::SetAside;
         }
-        // A webhook may fail at random, so each of its proofs needs a success of its own.
+        // A webhook may fail at random. So the next failure counts against this alert only if
+        // another alert has succeeded in between.
         if error == SendErrorKind::Unclear {
             trial.successes_before = self.successes;
         }

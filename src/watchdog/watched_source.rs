@@ -29,7 +29,7 @@ pub enum StateUse {
     Exclusive,
     /// It only prints. If another watchdog has the state, it starts with none and saves none.
     IfFree,
-    /// It looks at another time, so it saves nothing.
+    /// It runs under `--at`, so it saves nothing.
     ReadOnly,
 }
 
@@ -127,7 +127,7 @@ impl WatchedSource {
         self.state.incidents.is_waiting() || self.state.run_alerts.restart.is_changing()
     }
 
-    /// Takes the latest news into the state, and returns what has changed.
+    /// Updates the state from the latest read of the source, and returns what has changed.
     pub fn observe(&mut self, context: ObserveContext) -> Observation {
         self.has_news = false;
         let Some(watched) = &self.watched else {
@@ -173,7 +173,7 @@ impl WatchedSource {
         Ok(())
     }
 
-    /// A read that never returns sends no news, so only the clock can reveal it.
+    /// A read that never returns sends no update, so only the clock can reveal it.
     pub fn detect_hung_read(&mut self) {
         let is_hung = self.timed.returned_at.lock().elapsed() > READ_TIMEOUT;
         let has_failure = self.watched.iter().any(|watched| watched.failure.is_some());

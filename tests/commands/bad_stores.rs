@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use crate::user::{Done, User};
 
 const RUNS: usize = 26;
-/// Limits the CPU time in seconds and, where the system enforces it, the heap in KiB.
+/// Limits the CPU time in seconds and, if the system enforces it, the heap in KiB.
 const RESOURCE_LIMITS: &str = "ulimit -t 30; ulimit -d 80000 2>/dev/null;";
 
 #[track_caller]

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::user::User;
 
 pub const DATABASE: &str = "state/openclaw.sqlite";
-/// A strand is so old that it stays a finding when a test sets the clock back.
+/// A stranded run is so old that it stays a finding when a test sets the clock back.
 const AGE_MS: i64 = 3 * 60 * 60 * 1000;
 
 /// It keeps the database open, so that a reader has to create no file beside it.

@@ -63,7 +63,7 @@ fn what_opened_while_it_was_stopped_is_one_grouped_alert_without_the_runs_text()
         user.run(0, &["admit", "api-review", "licence-check", "--yes"]);
         user.watch_once(&["--exec", "true"]);
         user.run(0, &["undo", "--yes"]);
-        // A watchdog that only prints uses up no alert of another.
+        // A watchdog that only prints must not mark another watchdog's alerts as reported.
         user.watch_once(&[]);
         user.watch_once(&[&["--exec", "cat >alert; echo noise"], extra].concat());
         fs::read_to_string(user.path("alert")).unwrap()

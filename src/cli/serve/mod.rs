@@ -23,7 +23,7 @@ use crate::support::signals::{self, OnHangup};
 use answers::Answerer;
 use stream::{HostStream, StreamEvent};
 
-/// Whether sshd started us as a forced command in place of `unstrand serve`.
+/// Whether the SSH client asked for `unstrand serve`, and sshd ran us as a forced command instead.
 pub fn was_asked_for() -> bool {
     std::env::var("SSH_ORIGINAL_COMMAND").is_ok_and(|command| command.ends_with(" serve"))
 }
@@ -97,7 +97,7 @@ fn open_store(
     };
     let global = &mut here.global;
     global.host.clear();
-    // The client may be a watchdog, so the opt-in in this host's config must not count for it.
+    // The client may be a watchdog, so `allow_untested` in this host's config must not apply to it.
     global.allow_untested = allow_untested;
     here.config.hosts.clear();
     if dir == Path::new("") {
@@ -109,7 +109,7 @@ fn open_store(
         };
         return Ok((first, sources.map(unwatched).collect()));
     }
-    // A forced command that names stores confines its key to them.
+    // If a forced command names stores, its SSH key may open only those stores.
     let is_confined =
         !global.state_dir.is_empty() || global.swarm_dir.is_some() || global.profile.is_some();
     if !is_confined {

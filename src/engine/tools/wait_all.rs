@@ -64,7 +64,8 @@ impl Engine {
                 on_progress(&runs);
                 last_progress = Instant::now();
             }
-            // The last runs usually finish last, so this loop ends at its first step until then.
+            // The newest run usually finishes last, so checking it first usually takes only one
+            // query.
             for run in runs.iter().rev() {
                 if !store::has_ended(&self.db, &run.id)? {
                     return Ok(None);

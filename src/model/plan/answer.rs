@@ -8,7 +8,8 @@ use crate::model::{Ending, Execution, Outcome, Run};
 /// The largest answer that can be admitted.
 pub const MAX_ANSWER_BYTES: usize = 100 << 10;
 
-/// The given answer, or else the likeliest recovered one that is valid, with its collector record.
+/// The given answer, or else the most likely recovered one that is valid, with its collector
+/// record.
 pub fn choose_answer(
     run: &Run,
     given: Option<&Answer>,

@@ -28,7 +28,8 @@ pub enum Effect {
     Retried { id: Id, failed_at: Millis },
     /// The run's delivery is recorded as delivered.
     Delivered { id: Id },
-    /// `id` is delivered, and `parent` has outlived `run_id`, the generation that was aborted.
+    /// The result of `id` is delivered, and `parent` has continued after `run_id`, its generation
+    /// that was aborted.
     Hurried { id: Id, parent: Id, run_id: Id },
     /// The session has been given a message that contains `text`. Only its source can tell.
     Heard {

@@ -25,7 +25,7 @@ pub struct Intent {
     pub id: Id,
     /// The generation that the operator saw. The intent is refused once the run has another.
     pub run_id: Id,
-    /// The answer to admit. Without one, the likeliest answer is recovered.
+    /// The answer to admit. Without one, the most likely answer is recovered.
     pub answer: Option<Answer>,
     /// The text that `send` gives to the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -18,7 +18,8 @@ pub struct PlanTarget<'a> {
     pub run: &'a Run,
     pub intent: &'a Intent,
     pub details: Details<'a>,
-    /// Only which routes are open matters, so work that grows with the run's subtree can be left out.
+    /// The caller only asks which routes are open, so work that grows with the run's subtree can be
+    /// left out.
     pub routes_only: bool,
     /// The live route is taken if it is open. Otherwise no text needs to be read for its messages.
     pub prefers_calls: bool,

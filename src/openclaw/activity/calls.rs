@@ -84,7 +84,7 @@ pub struct CallTracker {
     streak: Option<Streak>,
     /// It has seen a call that differs from the one before, so earlier events change nothing.
     pub has_enough: bool,
-    /// An event could not be read, and what followed is not yet enough to do without it.
+    /// An event could not be read, and the later events do not yet show enough to ignore it.
     pub fault: Option<EventFault>,
     pub last_event_at: Option<Millis>,
     pub last_message_at: Option<Millis>,

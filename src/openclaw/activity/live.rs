@@ -14,7 +14,8 @@ use crate::openclaw::files::{SessionOwner, StateFiles, TranscriptPlace, is_conte
 use crate::openclaw::transcript::Transcript;
 use crate::support::clock::Millis;
 
-/// A first look reads this many of the newest events, and more only while all their calls are alike.
+/// The first read covers this many of the newest events, and more only while all their calls are
+/// identical.
 const TAIL_EVENTS: [usize; 4] = [12, 96, 768, 4096];
 
 type ActivityTable = HashMap<Id, Result<Activity, Cause>>;

@@ -1,6 +1,7 @@
 //! What OpenClaw's runs are doing and what they cost, from their transcripts and audit rows.
 //!
-//! Every reader here keeps a cursor, so its work follows what is new and not the size of the history.
+//! Every reader here keeps a cursor, so its work depends on what is new, and not on the size of the
+//! history.
 
 mod audit;
 mod calls;

@@ -217,7 +217,7 @@ fn only_new_events_are_read() {
     let mut cursor = UsageCursor::default();
     cursor.sum(&watch.files, &running()).unwrap();
     watch.activity();
-    // A reader that went back would stumble over this.
+    // A reader that read old events again would fail on this.
     let sql = "UPDATE transcript_events SET event_json = '{'";
     watch.agent.database.execute_batch(sql).unwrap();
     watch.agent.append(&answered(40, "status", "not ready"));

@@ -15,7 +15,7 @@ pub struct UsageCursor {
     transcript_id: String,
     position: u64,
     counter: UsageCounter,
-    /// Why the sum stopped for good. Only another transcript can change that.
+    /// Why the sum stopped permanently. Only another transcript can change that.
     failure: Option<String>,
     /// An archive never changes.
     pub is_archived: bool,

@@ -16,7 +16,7 @@ use crate::source::Hint;
 
 /// Sums are published at most this often, because each new table makes a new report.
 const PUBLISH_INTERVAL: Duration = Duration::from_millis(300);
-/// It looks this often even if nothing wakes it.
+/// The thread checks for changes this often, even if nothing wakes it.
 const POLL: Duration = Duration::from_secs(1);
 /// A session can take more turns after its run has ended. Each pass rechecks this many such runs.
 const RECHECKS_PER_PASS: usize = 50;
@@ -79,7 +79,7 @@ impl UsageWorker {
     /// Tells the thread that a transcript has grown.
     pub fn wake(&self) {
         if let Some(wake) = &self.wake {
-            // If the channel is full, the thread is already going to look.
+            // If the channel is full, the thread is already going to check.
             _ = wake.try_send(());
         }
     }
@@ -230,7 +230,7 @@ impl RunSum {
     fn update(&mut self, files: &StateFiles, version: u64) -> bool {
         let usage = self.cursor.sum(files, &self.run);
         let may_pass = usage.as_ref().is_err_and(|error| !is_content_error(error));
-        // No store has the largest version, so a later pass rechecks the run.
+        // `u64::MAX` never equals a store's version, so a later pass rechecks the run.
         self.version = Some(if may_pass { u64::MAX } else { version });
         let usage = Some(usage.map_err(|error| format!("{error:#}").into()));
         let has_changed = usage != self.usage;

@@ -18,7 +18,7 @@ pub fn is_silent(text: &str) -> bool {
     SILENT_REPLIES.contains(&text.trim())
 }
 
-/// The likeliest answer comes first: what the record holds, and then the texts of the last turn
+/// The most likely answer comes first: what the record holds, and then the texts of the last turn
 /// that was not silent.
 pub fn recover(
     recorded: [(&Option<String>, Origin); 2],

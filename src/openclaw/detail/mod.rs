@@ -42,7 +42,8 @@ json_objects! {
     StructuredText { structured }
 }
 
-/// What cannot be read becomes a note, because a broken run is the one that most needs a look.
+/// A read error becomes a note, because a broken run is the one that the operator most needs to
+/// see.
 pub fn read(files: &StateFiles, run: &Run, raw: String) -> Detail {
     let (mut detail, session) = read_text(files, run, raw, MAX_EVENTS);
     detail.parent = parent::routing(files, run, &detail.raw);

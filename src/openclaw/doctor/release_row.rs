@@ -21,7 +21,7 @@ pub struct ReleaseRow {
 impl ReleaseRow {
     pub fn new(release: Release, context: &Context) -> Self {
         let mut features = context.features.clone();
-        // The evidence says this in a sentence.
+        // This is left out of the list, because `evidence` already says it.
         features.remove(<&str>::from(Feature::UntestedEdits));
         let mut evidence = release.evidence();
         if context.has(Feature::UntestedEdits) && release.is_proven() {

@@ -82,7 +82,7 @@ impl StepCalls<'_> {
             } => self.inject(session, message, controller, controller_agent.as_deref()),
             Call::Interrupt { session, .. } => {
                 (self.before)(&format!("sessions.abort {session}"))?;
-                // If the turn has just ended by itself, the result is delivered all the same.
+                // If the turn has just ended by itself, the result is still delivered.
                 self.abort(json!({"key": session})).map(drop)
             }
             Call::Stop(stop) => self.stop(stop),
@@ -397,7 +397,7 @@ fn invoke_tool(
     client.call("tools.invoke", without_nulls(params))
 }
 
-/// The gateway refuses a null where a parameter is optional.
+/// The gateway refuses a null as the value of an optional parameter.
 fn without_nulls(mut params: Value) -> Value {
     if let Some(fields) = params.as_object_mut() {
         fields.retain(|_, value| !value.is_null());

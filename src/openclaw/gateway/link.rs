@@ -1,4 +1,4 @@
-//! Our way to the gateway of one state directory.
+//! Finds, locks out and calls the gateway of one state directory.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -20,7 +20,7 @@ use crate::support::signals;
 
 /// Other OpenClaw processes keep out of the store while the main file has this role.
 const MAINTENANCE_ROLE: &str = "sqlite-maintenance";
-/// The role that maintenance has in the shared file, where older releases know no other.
+/// The role that maintenance has in the shared file, because older releases know no other.
 const SHARED_FILE_ROLE: &str = "agent-embedded";
 const RENEWAL_INTERVAL: Duration = Duration::from_millis(if cfg!(test) { 20 } else { 15_000 });
 

@@ -108,7 +108,7 @@ pub fn store_holder(site: &Site) -> Option<u32> {
     inspect::holders(store, is_openclaw).first().copied()
 }
 
-/// Whether anything listens on the port in the network of this process. Only Linux tells.
+/// Whether anything listens on the port in the network of this process. It is known only on Linux.
 pub fn is_listening(pid: u32, port: u16) -> Option<bool> {
     const LISTEN: &str = "0A";
     let tables = Path::new("/proc").join(pid.to_string()).join("net");

@@ -1,7 +1,7 @@
 //! The empty SQLite files that gateways from 2026.8 to 2026.9.6 keep locked.
 //!
 //! Closing any descriptor of a file drops all of a process's POSIX locks on that file. So this
-//! process must not even look at a store's lock files while it has them locked.
+//! process must not even open a store's lock files while it has them locked.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

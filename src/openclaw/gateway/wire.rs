@@ -113,7 +113,7 @@ impl Wire {
                     return Err(anyhow!("the gateway closed the connection (code {code})"));
                 }
                 Ok(_) => {}
-                // A signal must not cut a remedy in half.
+                // A signal must not stop a remedy in the middle of a step.
                 Err(Error::Io(error)) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(describe_error(error)),
             }

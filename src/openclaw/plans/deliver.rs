@@ -58,7 +58,7 @@ pub(super) fn superseded_options(target: &PlanTarget) -> Result<RouteOptions, Ca
     Ok(RouteOptions::new(live, Err(offline.into())))
 }
 
-/// Asks the gateway to deliver the result itself, where that works.
+/// Asks the gateway to deliver the result itself, if that works for this run.
 fn retry_call(target: &PlanTarget) -> Option<RouteOption<Call>> {
     let PlanTarget {
         report, index, run, ..

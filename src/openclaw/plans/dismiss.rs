@@ -1,4 +1,4 @@
-//! Dismiss: gives up what a run that has already ended still owes or holds.
+//! Dismiss: gives up the delivery, wake, task or row that an ended run has left behind.
 
 use super::kill;
 use crate::model::plan::{
@@ -19,6 +19,7 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     Ok(RouteOptions::new(by_call(target, &offline), Ok(offline)))
 }
 
+/// The edit that dismisses the run while the gateway is down, or why there is nothing to dismiss.
 fn by_edit(target: &PlanTarget) -> Result<RouteOption<Edit>, CannotPlan> {
     let run = target.run;
     let row = &target.report.rows[target.index];

@@ -92,7 +92,8 @@ fn kill_call(target: &PlanTarget, run: &Run) -> Call {
         }
         _ => None,
     };
-    // For such a collector, a cancel answers ok and leaves the parent waiting.
+    // For a collector that ended without a record, a cancel answers ok and leaves the parent
+    // waiting.
     if run.lacks_record() {
         return Call::SendAndAbort {
             session: run.session.clone(),

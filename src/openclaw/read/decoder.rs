@@ -94,7 +94,7 @@ impl RowDecoder {
         }
     }
 
-    /// A batch that the helper has no room for is decoded here, so both threads stay busy.
+    /// If the second thread's queue is full, the batch is decoded here, so both threads stay busy.
     fn send_batch(&mut self) {
         let has_known_load_check = self.has_known_load_check;
         let (helper, _) = self.helper.get_or_insert_with(|| {

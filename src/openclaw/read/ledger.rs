@@ -76,7 +76,7 @@ fn placeholder(row: &rusqlite::Row, task: &Task) -> Run {
 }
 
 impl TaskLedger {
-    /// A ledger that cannot be read is only a warning, because the runs are the truth.
+    /// A ledger that cannot be read is only a warning, because it only mirrors the runs.
     pub fn read(connection: &Connection) -> Self {
         Self::scan(connection, QUERY, []).unwrap_or_else(Self::unreadable)
     }

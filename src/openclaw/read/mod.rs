@@ -39,7 +39,7 @@ pub struct RunReader {
     /// Whether the last version could be read. A damaged store is not read again until it changes.
     outcome: Cached<StoreVersion, ()>,
     cache: RunCache,
-    /// From when on a read may be partial. `None` if nobody follows the store.
+    /// The time after which a read may be partial. `None` if nobody follows the store.
     partial_from: Option<Instant>,
     partial: Option<PartialReader>,
 }

@@ -20,7 +20,8 @@ use crate::openclaw::decode::column::time;
 pub const MIN_RUNS: usize = 2000;
 /// With more rows to read than this, a partial read saves little.
 const MAX_READ_ROWS: usize = 1000;
-/// The whole read is put off for this many times as long as the last one took, within these bounds.
+/// The whole read is delayed by this many times the duration of the last one, but by at least
+/// `MIN_DELAY` and at most `MAX_DELAY`.
 const DELAY_FACTOR: u32 = 25;
 const MIN_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(5);
@@ -37,7 +38,7 @@ pub struct PartialReader {
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct TableExtent {
-    /// The rows of `subagent_runs` come first among the runs. The rest come from the task ledger.
+    /// The number of rows in `subagent_runs`. Their runs come before those from the task ledger.
     rows: usize,
     last_row_id: i64,
     last_audit_row: i64,
@@ -82,14 +83,14 @@ impl PartialReader {
         self.is_behind
     }
 
-    /// Whether a look that finds no new commit should make the whole read.
+    /// Whether the store should now be read whole, even if there is no new commit.
     pub fn is_whole_read_due(&self) -> bool {
         self.is_behind && Instant::now() >= self.whole_read_due
     }
 
     /// `None` if the store must be read whole. The caller holds a transaction.
     pub fn read(&mut self, connection: &Connection) -> Result<Option<StoreContents>> {
-        // Commits that never pause must not put the whole read off for ever.
+        // A constant stream of commits must not delay the whole read forever.
         if self.is_behind && Instant::now() >= self.whole_read_due + MIN_DELAY {
             return Ok(None);
         }

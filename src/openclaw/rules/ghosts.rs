@@ -146,7 +146,7 @@ fn lost_harness_task(case: &Case) -> Check {
     ))
 }
 
-/// A session executes one run at a time. The newer run may wait behind this one, but not for ever.
+/// A session executes one run at a time. The newer run may wait behind this one, but not forever.
 fn replaced_in_its_session(case: &Case, successor: &Run) -> Check {
     let since = successor.last_moment();
     let grace = if successor.ending().is_some() {

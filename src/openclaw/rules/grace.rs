@@ -1,4 +1,4 @@
-//! How long the rules wait for the gateway before they blame it.
+//! How long the rules wait before they call the gateway late.
 
 use crate::model::Input;
 use crate::model::rule::Case;

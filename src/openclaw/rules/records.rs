@@ -10,7 +10,7 @@ use crate::support::clock::{MINUTE, Millis};
 /// OpenClaw's own maintenance cleans up a row after this long.
 const MAINTENANCE_DELAY: Millis = 5 * MINUTE;
 
-/// Whether the run has left all that it will leave. A collector with a record may still say yielded.
+/// Whether the run's outcome is final. A collector with a record may still say yielded.
 fn is_over(run: &Run) -> bool {
     run.is_finished() || run.completion.record.is_some()
 }

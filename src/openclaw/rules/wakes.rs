@@ -207,7 +207,7 @@ pub fn wake_stuck(case: &Case) -> Check {
     Check::Fault(diagnosis.affecting(batch, Code::WakeStuck))
 }
 
-/// Since when nothing has held the wake up, if that is longer than a wake may take.
+/// The time since which nothing has blocked the wake, if that is longer ago than a wake may take.
 fn overdue_since(case: &Case, wake: &Wake) -> Option<Millis> {
     if case.row.pending_descendants > 0 {
         return None;

@@ -36,7 +36,7 @@ const GUESSED_EVENT_BYTES: u64 = 8 << 10;
 pub struct Transcript<'a> {
     files: &'a StateFiles,
     storage: TranscriptStorage,
-    /// It changes when the transcript is replaced or rewritten, which voids every position.
+    /// It changes when the transcript is replaced or rewritten, which makes every position invalid.
     pub id: String,
     /// The position after its last event.
     pub end: u64,
@@ -193,7 +193,8 @@ impl<'a> Transcript<'a> {
         Ok(self)
     }
 
-    /// Where about the last `events` events begin. It is zero if they are the whole transcript.
+    /// The approximate position of the last `events` events. It is zero if they are the whole
+    /// transcript.
     pub fn tail_start(&self, events: usize) -> Result<u64> {
         let bytes = MAX_TAIL_BYTES.min(events as u64 * GUESSED_EVENT_BYTES);
         let offset = self.end.saturating_sub(bytes);

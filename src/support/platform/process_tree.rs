@@ -14,7 +14,7 @@ use super::inspect;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Leader {
     pub pid: u32,
-    /// Its start time, which tells it from a later process with the same id.
+    /// Its start time, which distinguishes it from a later process with the same id.
     pub mark: Option<u64>,
 }
 

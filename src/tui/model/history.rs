@@ -52,7 +52,8 @@ impl HistoryLine {
             (Self::Incident(one), Self::Incident(other)) => {
                 one.key == other.key && one.opened_at == other.opened_at
             }
-            // The period moves, so the oldest gap keeps only its end, and the newest only its start.
+            // The period moves with time. That changes the start of the oldest gap and the end of
+            // the newest, so one equal end is enough.
             (Self::Gap(one), Self::Gap(other)) => {
                 one.source == other.source && (one.from == other.from || one.until == other.until)
             }

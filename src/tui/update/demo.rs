@@ -1,4 +1,5 @@
-//! The result of an admit tells the operator to start the gateway. The demo has none to start.
+//! Rewords the result of an admit for the demo. The usual text tells the operator to start the
+//! gateway, and the demo has none.
 
 use crate::source::entry::{Progress, RunResult};
 use crate::tui::event::ScreenEvent;

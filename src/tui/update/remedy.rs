@@ -1,4 +1,4 @@
-//! The steps of a remedy on the screen: it is proposed, planned, reviewed and carried out.
+//! The steps of a remedy in the monitor: it is proposed, planned, reviewed and carried out.
 
 use std::time::Instant;
 

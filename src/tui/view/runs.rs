@@ -16,11 +16,13 @@ use crate::tui::model::outline::{GroupSummary, NodeKind, Outline, OutlineNode, S
 use crate::tui::model::source_state::ListLine;
 use crate::tui::theme::Theme;
 
-/// A running run that has not moved for this long gets a warning colour.
+/// A running run that has shown no activity for this long gets a warning colour.
 const QUIET_WARNING: Millis = 5 * MINUTE;
 const EXECUTION_WIDTH: u16 = 12;
+/// The activity has a column of its own on a screen that is at least this wide.
 const DOING_FROM_WIDTH: u16 = 96;
 
+// These are the positions of the columns in `columns` and in `RowCells`.
 const RUN: usize = 0;
 const EXECUTION: usize = 1;
 const COMPLETION: usize = 2;
@@ -179,7 +181,7 @@ impl TreeRow<'_> {
         let theme = self.theme;
         let node = self.node;
         let mut cells = RowCells::default();
-        // A fold never hides a fault.
+        // A folded row shows the worst verdict under it, so that folding never hides a fault.
         if self.line.folded && node.worst > node.verdict {
             cells[VERDICT] = styled(
                 format!("▸ {}", node.worst.word()),

@@ -154,7 +154,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// Shortens a path from the left, because its end is what tells it from other paths.
+/// Shortens a path from the left, because its end is what distinguishes it from other paths.
 pub fn tail(path: &str, columns: usize) -> String {
     match path.chars().count().saturating_sub(columns) {
         0 => path.to_owned(),

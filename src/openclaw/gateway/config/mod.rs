@@ -100,7 +100,7 @@ impl GatewayConfig {
 
     /// The port on loopback that leads to this gateway.
     pub fn port_of(&self, gateway: &RunningGateway) -> u16 {
-        // A local gateway may have got its port from a flag, which beats any file of variables.
+        // A local gateway may have got its port from a flag, which overrides any file of variables.
         let from_variable = if gateway.foreign_state_dir.is_some() {
             self.published_port()
         } else {
@@ -156,7 +156,7 @@ impl GatewayConfig {
         values
     }
 
-    /// The secrets that the gateway may have been started with, the likeliest first. There is at
+    /// The secrets that the gateway may have been started with, the most likely first. There is at
     /// least one. There are more if its service and `.env` disagree.
     pub fn secrets(&self, site: &Site, gateway: &RunningGateway) -> Result<Vec<Secret>> {
         let mut secrets = Vec::new();

@@ -58,7 +58,8 @@ impl SecretSearch<'_> {
         })
     }
 
-    /// The config beats the variable. The variable also replaces a reference that we cannot follow.
+    /// The config overrides the variable. The variable is also used if we cannot follow a
+    /// reference.
     fn credential(&self, key: &str) -> Result<Option<String>> {
         let configured = self.configured("auth", key);
         if let Ok(Some(_)) = configured {

@@ -66,7 +66,7 @@ fn is_for_site(service: &Variables, home: &Path, site: &Site) -> bool {
     }
 }
 
-/// Under systemd, `.env` beats the values that OpenClaw itself once copied into the service.
+/// Under systemd, `.env` overrides the values that OpenClaw itself once copied into the service.
 fn without_managed_keys(mut service: Variables, dotenv: &Variables) -> Variables {
     let managed = service.get("OPENCLAW_SERVICE_MANAGED_ENV_KEYS");
     let managed = managed.unwrap_or_default().to_owned();
@@ -123,7 +123,7 @@ fn systemd_unit(unit: &Path, home: &Path, site: &Site) -> Option<Variables> {
             _ => {}
         }
     }
-    // systemd lets the files beat the inline values, whatever the order of the lines.
+    // In systemd the files override the inline values, whatever the order of the lines.
     Some(inline.into_iter().chain(from_files).collect())
 }
 
