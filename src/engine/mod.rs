@@ -41,7 +41,7 @@ pub use source::SwarmStore;
 
 use crate::support::home::Home;
 
-/// This variable and the next make a command inside a child act as that child's run.
+/// With this variable and `TOKEN_VARIABLE`, a command inside a child acts as that child's run.
 pub const DIR_VARIABLE: &str = "UNSTRAND_SWARM_DIR";
 pub const TOKEN_VARIABLE: &str = "UNSTRAND_TURN_TOKEN";
 pub const CONFIG_VARIABLE: &str = "UNSTRAND_CONFIG";
@@ -49,7 +49,8 @@ pub const CONFIG_VARIABLE: &str = "UNSTRAND_CONFIG";
 /// The hidden subcommand `unstrand supervise DIR TOKEN`. Its stdin is the turn's locked file.
 pub const SUPERVISE_COMMAND: &str = "supervise";
 
-/// The path is found once and early. After an upgrade, Linux would name the deleted file.
+/// The path of this program. It is read once and early, because after an upgrade Linux would give
+/// the path of the deleted file.
 static PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
 
 pub fn default_dir(home: &Home) -> PathBuf {

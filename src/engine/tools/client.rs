@@ -1,4 +1,4 @@
-//! Who calls the tools.
+//! The caller of the engine's tools: a run, or a parent outside the engine.
 
 use std::path::PathBuf;
 

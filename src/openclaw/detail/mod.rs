@@ -129,7 +129,8 @@ fn read_text<'a>(
     let mut schema = parse(record.output_schema);
     if schema.is_none() && record.output_schema.is_set() {
         notes.push("its outputSchema is nested too deeply to check an answer against".into());
-        // This schema accepts no answer.
+        // The schema `false` accepts no answer, so an answer that cannot be checked is never
+        // admitted.
         schema = Some(Value::Bool(false));
     }
     let items = &session.conversation.items;

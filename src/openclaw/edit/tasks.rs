@@ -1,6 +1,6 @@
-//! Keeps the task ledger, and the flows that mirror it, in step with an edited run.
+//! Keeps the task ledger, and the flows that mirror it, consistent with an edited run.
 //!
-//! A release fails to load every task if one task has a status that it does not know.
+//! OpenClaw loads no task at all if one task has a status that its release does not know.
 
 use anyhow::Result;
 
@@ -88,7 +88,8 @@ fn end_task(
         Outcome::Ok | Outcome::Unknown => ("succeeded", None),
         Outcome::Error(error) => ("failed", error.as_deref()),
         Outcome::Timeout => ("timed_out", None),
-        // OpenClaw takes its own text for a kill as provisional, so the reason must be another.
+        // OpenClaw treats a kill with its own reason text as provisional, so we write a different
+        // one.
         Outcome::Killed => ("cancelled", Some(CANCEL_REASON)),
     };
     let now = draft.now;

@@ -1,4 +1,5 @@
-//! Plans for built runs. Each file tests one group of remedies.
+//! Tests of plans, on runs from the builders in `crate::testing`. Each file tests one group of
+//! remedies.
 
 mod admit;
 mod deliver;
