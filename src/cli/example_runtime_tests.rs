@@ -1,4 +1,5 @@
-//! The commands and the monitor show the runs of `runtimes/example.rs`, which none of them names.
+//! Tests that the commands and the monitor show the runs of `runtimes/example.rs`, although their
+//! code never mentions that runtime.
 //!
 //! That runtime exists only in the test binary, so the test binary runs itself as `unstrand`.
 

@@ -1,4 +1,4 @@
-//! `list`: every run, with its four states and its activity.
+//! `list`: every run, with its execution, completion, inbox, pending descendants and activity.
 
 use std::sync::Arc;
 

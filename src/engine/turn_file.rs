@@ -27,7 +27,8 @@ const KEPT_STDOUT_BYTES: usize = 64 << 10;
 pub const EVENT_TEXT_BYTES: usize = 4 << 10;
 /// The file keeps this much of a tool call or its result.
 const TOOL_TEXT_BYTES: usize = 16 << 10;
-/// It keeps only this much once the calls, or the results, have reached their limit together.
+/// Once a turn's calls, or its results, have reached their total limit, the file keeps only this
+/// much of each further one.
 const SHORT_TOOL_TEXT_BYTES: usize = 200;
 
 #[derive(Serialize, Deserialize)]

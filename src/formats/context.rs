@@ -10,7 +10,8 @@ use crate::model::{
 use crate::support::clock::Millis;
 
 format_struct! {
-    /// The thresholds are the viewer's own. Activity changes often, so it travels separately.
+    /// The thresholds are omitted because they come from the viewer's config. Activity is omitted
+    /// because it changes often, and is sent separately.
     ContextV1 for Context {
         release: Option<String>,
         gateway: GatewayV1,

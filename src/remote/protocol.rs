@@ -20,7 +20,7 @@ use crate::model::Id;
 use crate::model::plan::Action;
 use crate::support::clock::Millis;
 
-/// Rises only if an older end would misread a frame.
+/// The protocol's version. It is raised only if an older peer would misread a frame.
 pub const PROTOCOL: u32 = 1;
 /// The host sends a frame at least this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);

@@ -17,7 +17,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A child that the command left in the background may keep its output open.
 const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// Gives `input` to a line of shell. What it prints goes to our standard error.
+/// Runs a shell command with `input` on its stdin. What it prints goes to our standard error.
 pub fn run(
     command: &str,
     input: Vec<u8>,
@@ -61,7 +61,7 @@ fn spawn(command: &str, input: Vec<u8>, console: &Console) -> io::Result<(Child,
         .stderr(output_writer)
         .spawn()?;
     if let Some(mut stdin) = child.stdin.take() {
-        // A command is free not to read its input.
+        // A command does not have to read its input, so a failed write is ignored.
         thread::spawn(move || _ = stdin.write_all(&input));
     }
     let console = console.clone();

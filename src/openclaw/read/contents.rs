@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use crate::model::{Context, Run};
 
-/// A store with more runs, or more tasks, is refused.
+/// A store with more runs is refused. With more tasks, its runs are read without the ledger.
 pub const MAX_ROWS: usize = 1_000_000;
 /// The most inputs that are read from one queue.
 pub const MAX_INPUTS: u32 = 10_000;
 
-/// What the store itself says. The context lacks whatever is kept elsewhere.
+/// What the store itself says. The context does not have the facts about sessions or the gateway's
+/// state yet, because those are kept outside the store.
 #[derive(Clone, Default)]
 pub struct StoreContents {
     pub runs: Vec<Arc<Run>>,

@@ -1,5 +1,5 @@
-//! The four panels that describe a run's states. Each starts with its most important line, because
-//! a small screen shows only the first few.
+//! The four panels that describe a run: execution, completion, inbox and pending descendants. Each
+//! starts with its most important line, because a small screen shows only the first few.
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
