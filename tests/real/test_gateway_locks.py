@@ -58,7 +58,7 @@ def test_a_gateway_is_seen_and_kept_out(start_gateway, unstrand, release, tmp_pa
     bare.flags = ["--state-dir", str(copy)]
     if release != "2026.6.1":
         assert gateway_state(bare) == "unknown", "a copy looks like a virtual machine's mount while the port answers"
-        assert "another directory" in bare.run("kill", "victim", "--yes", "--stage", status=1).stdout
+        assert "another directory" in bare.run("kill", "victim", "--yes", "--stage", status=1).stderr
 
     lab.crash()
     assert gateway_state(unstrand) == "down"
