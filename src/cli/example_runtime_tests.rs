@@ -85,5 +85,5 @@ fn audit_shows_its_findings_and_offers_no_remedy() {
 
 #[test]
 fn the_monitor_shows_its_runs() {
-    assert_shows("", &["live-job", "dead-job", "1 stranded"]);
+    assert_shows("", &["live-job", "dead-job", "1 STRANDED"]);
 }

@@ -25,7 +25,7 @@ macro_rules! codes {
 }
 
 codes! {
-    CollectorYielded "collector-yielded" "A collector yielded, and a collector is never resumed.",
+    CollectorYielded "collector-yielded" "A collector yielded, and nothing resumes one.",
     CollectorUnrecorded "collector-unrecorded" "A collector ended and left no record.",
     HandoffLost "handoff-lost" "A result was left to a wake that never came.",
     HandoffPending "handoff-pending" "An accepted handoff was counted as a failure.",

@@ -125,7 +125,7 @@ fn the_list_can_be_narrowed() {
     assert_eq!(narrowed(&["--since", "10s"]), unended);
     assert_eq!(narrowed(&["--since", "1h"]), narrowed(&[]));
     assert_eq!(narrowed(&["--filter", "is:looping"]), "poll-status");
-    assert_eq!(narrowed(&["--filter", "rejected is:failed"]), "refused");
+    assert_eq!(narrowed(&["--filter", "LLM is:failed"]), "refused");
     assert_eq!(
         narrowed(&["--filter", "group:review is:queued"]),
         "review-4"
@@ -146,9 +146,11 @@ fn the_table_has_sessions_groups_costs_and_errors() {
     assert!(line_of("poll-status").contains("read ×14"));
     assert!(line_of("read-manual").contains("$0.10"));
     assert!(!line_of("unpriced").contains('$'));
-    assert!(line_of("refused").contains("failed   LLM request failed"));
+    // The scrubber has replaced the first line of this error.
+    assert!(line_of("refused").contains("failed   [removed:d4c1a4] LLM request failed"));
     at_capture(&user, &["show", "refused"])
-        .says("Error        LLM request failed")
+        .says("Error        [removed:d4c1a4]")
+        .says("LLM request failed")
         .says("Verdict      failed");
     assert!(user.show("unpriced")["usage"]["costUsd"].is_null());
 }
@@ -156,7 +158,7 @@ fn the_table_has_sessions_groups_costs_and_errors() {
 #[test]
 fn a_run_that_was_woken_keeps_its_own_task() {
     let user = User::with_store("2026.9.6-mix");
-    let lead = user.show("lead");
+    let lead = user.show("98541346");
     assert!(lead["task"].as_str().unwrap().starts_with("Work on lead."));
     assert_ne!(lead["task"], lead["record"]["task"]);
 }

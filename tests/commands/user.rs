@@ -119,7 +119,8 @@ impl User {
     pub fn multiply(&self, label: &str, copies: usize, requester: &str) {
         self.sql(&format!(
             "WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < {copies})
-            INSERT INTO subagent_runs SELECT 'copy-' || n, 'agent:main:subagent:copy-' || n, NULL, {requester}, created_at,
+            INSERT INTO subagent_runs (run_id, child_session_key, controller_session_key, requester_session_key, created_at, payload_json)
+            SELECT 'copy-' || n, 'agent:main:subagent:copy-' || n, NULL, {requester}, created_at,
                 json_set(json_remove(payload_json, '$.taskRunId', '$.swarmRunId'), '$.label', '{label}-' || n)
             FROM copy, (SELECT * FROM subagent_runs WHERE payload_json ->> 'label' = '{label}')"
         ));
