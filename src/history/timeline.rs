@@ -130,6 +130,7 @@ impl RunHistory {
             };
             self.add(finding.since.max(run.created_at), opened);
         }
+        self.remove_backdated_endings();
         self.moments.sort_by_key(|moment| {
             let place_within_millisecond = match moment.kind {
                 MomentKind::Transition(transition) => (0, Some(transition)),
@@ -140,6 +141,25 @@ impl RunHistory {
             (moment.at, place_within_millisecond)
         });
         self
+    }
+
+    /// An edit that ends a yielded run keeps the time of the yield as the run's end. That ending
+    /// would stand before the strand, so only the remedy is shown.
+    fn remove_backdated_endings(&mut self) {
+        let is_remedy = |moment: &Moment| matches!(moment.kind, MomentKind::Remedy(_));
+        if !self.moments.iter().any(is_remedy) {
+            return;
+        }
+        let yielded = MomentKind::Transition(RunTransition::Yielded);
+        let yields = self.moments.iter().filter(|moment| moment.kind == yielded);
+        let yield_times: Vec<Millis> = yields.map(|moment| moment.at).collect();
+        self.moments.retain(|moment| {
+            let is_ending = matches!(
+                moment.kind,
+                MomentKind::Transition(RunTransition::Succeeded | RunTransition::Killed)
+            );
+            !(is_ending && yield_times.contains(&moment.at))
+        });
     }
 
     fn has_open_incident(&self) -> bool {

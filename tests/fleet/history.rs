@@ -88,7 +88,7 @@ fn a_remedy_by_a_command_is_recorded_without_any_watcher() {
         .unwrap()
         .iter()
         .map(|moment| &moment["event"]);
-    let events = Vec::from_iter(events.filter(|event| *event != "succeeded"));
+    let events = Vec::from_iter(events);
     assert_eq!(
         json!(events),
         json!([
