@@ -45,7 +45,14 @@ pub fn read<T>(path: &Path, read: impl FnOnce(&Connection) -> Result<T>) -> Resu
         }
         read(&transaction).map(Some)
     };
-    open_and_read().with_context(|| format!("cannot read the history in {}", path.display()))
+    let found: Result<Option<T>> = open_and_read();
+    if found.as_ref().is_err_and(is_damage) {
+        return found.context(format!(
+            "the history in {} is damaged; the monitor or `unstrand watch` will move it aside and start a new one",
+            path.display()
+        ));
+    }
+    found.with_context(|| format!("cannot read the history in {}", path.display()))
 }
 
 /// Runs `write` in one transaction. A damaged file is moved aside, so the next call succeeds.

@@ -272,7 +272,8 @@ fn a_damaged_history_is_moved_aside_and_a_newer_one_is_left_alone() {
     let mut writer = test.writer();
     writer.prune().unwrap();
     std::fs::write(test.file(), "not a database".repeat(100)).unwrap();
-    assert!(test.history.overview(&[], 0, 1).is_err());
+    let unreadable = test.history.overview(&[], 0, 1).err().unwrap();
+    assert!(format!("{unreadable:#}").contains("will move it aside"));
     assert!(writer.prune().unwrap_err().to_string().contains("damaged"));
     record(&mut writer, 0, [strand()]);
     assert_eq!(test.spans().len(), 1);
