@@ -148,8 +148,12 @@ impl LogPrinter<'_> {
             CallResult::Answered { text, .. } => Some(text.trim_end()),
             CallResult::Open | CallResult::Interrupted => None,
         };
+        let (arguments, result) = match result {
+            Some(output) if call.is_printed_output() => (output, None),
+            _ => (call.arguments.as_str(), result),
+        };
         if self.args.full {
-            let texts = [Some(call.arguments.as_str()), result];
+            let texts = [Some(arguments), result];
             let texts: Vec<&str> = texts.into_iter().flatten().collect();
             let body = indent(&texts.join("\n→ "));
             return writeln!(
@@ -159,13 +163,24 @@ impl LogPrinter<'_> {
                 text::lines(body.trim_end())
             );
         }
-        line += &format!("  {}", clip(&call.arguments, ARGUMENT_COLUMNS));
+        if call.is_printed_output() {
+            let columns = ARGUMENT_COLUMNS + RESULT_COLUMNS;
+            line += &format!("  {}", first_words(arguments, columns));
+        } else {
+            line += &format!("  {}", clip(arguments, ARGUMENT_COLUMNS));
+        }
         if let Some(result) = result {
-            let words: Vec<&str> = result.split_whitespace().take(RESULT_COLUMNS).collect();
-            line += &format!(" → {}", clip(&words.join(" "), RESULT_COLUMNS));
+            line += &format!(" → {}", first_words(result, RESULT_COLUMNS));
         }
         writeln!(out, "{}", text::line(&line))
     }
+}
+
+/// The start of a text, on one line.
+fn first_words(text: &str, columns: usize) -> String {
+    let words: Vec<&str> = text.split_whitespace().take(columns).collect();
+    let joined = words.join(" ");
+    clip(&joined, columns).into_owned()
 }
 
 fn newest_generation(snapshot: &Snapshot, run: &Run) -> Option<Arc<Run>> {

@@ -66,7 +66,11 @@ fn bad_input_is_refused_with_its_cause_and_starts_nothing() {
         (&["--each", "latin-1"], "", "line 2 is not UTF-8"),
         (&["--each", "-"], "a\0b", "NUL"),
         (&["--each", "-"], &long_line, "line 2"),
-        (&["--each", "-"], "1\n2\n3\n4", "engine.max_children"),
+        (
+            &["--each", "-"],
+            "1\n2\n3\n4",
+            "4 tasks, and the limit is 3; raise engine.max_children",
+        ),
         (&["--task", "a", "--concurrency", "0"], "", "--concurrency"),
         (&["--task", "a", "--output-schema", "{"], "", "not a JSON"),
     ];
@@ -187,4 +191,15 @@ fn a_run_can_spawn_and_wait_for_runs_of_its_own() {
     swarm.spawn_each(&["--group", "g"], "lead");
     let printed = swarm.printed(&["wait", "--group", "g"], "", 0);
     assert_eq!(printed.stdout, "leaf x\nleaf y\n");
+}
+
+#[test]
+fn the_log_of_a_command_has_its_output_once() {
+    let swarm = Swarm::of("cat");
+    let ids = swarm.spawn_each(&[], "gamma");
+    swarm.printed(&["wait", &ids[0]], "", 0);
+    let short = swarm.printed(&["logs", &ids[0]], "", 0).stdout;
+    assert_eq!(short.matches("gamma").count(), 1, "{short}");
+    let full = swarm.printed(&["logs", &ids[0], "--full"], "", 0).stdout;
+    assert_eq!(full.matches("gamma").count(), 1, "{full}");
 }

@@ -144,6 +144,12 @@ impl Engine {
             ..SpawnArguments::default()
         };
         let mut template = new_run(&request, arguments)?;
+        let most_tasks = template.run.limits.children;
+        ensure!(
+            batch.tasks.len() <= most_tasks as usize,
+            "there are {} tasks, and the limit is {most_tasks}; raise engine.max_children in the config, or split the list",
+            batch.tasks.len()
+        );
         if let Some(concurrency) = batch.concurrency {
             let limits = &mut template.run.limits;
             // A run may lower the limits that it inherited, but it may not raise them.

@@ -29,6 +29,11 @@ pub enum CallResult {
 
 impl ToolCall {
     pub const MAX_TEXT_BYTES: usize = 16 << 10;
+
+    /// Whether this is a piece of a command's output. Its arguments only repeat its first line.
+    pub fn is_printed_output(&self) -> bool {
+        matches!(self.tool.as_str(), "stdout" | "stderr")
+    }
 }
 
 /// Where to go on reading a log. The default is its start.

@@ -101,7 +101,9 @@ fn summary(
         ),
         Span::raw(excerpt(&call.arguments, width)),
     ];
-    if let Some(result) = result_of(call) {
+    if let Some(result) = result_of(call)
+        && !call.is_printed_output()
+    {
         spans.push(theme.muted_text(format!(" → {}", excerpt(result, width))));
     }
     spans
