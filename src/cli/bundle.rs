@@ -1,8 +1,8 @@
 //! `bundle`: writes some runs to one file for a bug report.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{App, Exit, output, select};
 use crate::bundle::{BundleBuilder, BundledSource};
@@ -25,6 +25,7 @@ pub struct BundleArgs {
 }
 
 pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
+    check_output(&args.output)?;
     let sources = app.open_sources(Access::ReadOnly)?;
     let readers = Opened::sources(&sources);
     let watched = monitor::read_all_with_usage(&readers, app.clock, UsageScope::All);
@@ -62,6 +63,24 @@ pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
     }
     output::say(&describe(&args, &added))?;
     Ok(Exit::Fine)
+}
+
+/// The bundle replaces what is at its path, so that must not be a device such as `/dev/stdout`.
+fn check_output(path: &Path) -> Result<()> {
+    if let Ok(existing) = path.symlink_metadata() {
+        ensure!(
+            existing.is_file(),
+            "cannot write the bundle to {}: it is not a regular file",
+            path.display()
+        );
+    }
+    let absolute = std::path::absolute(path)?;
+    ensure!(
+        absolute.parent().is_some_and(Path::is_dir),
+        "cannot write the bundle to {}: its directory does not exist",
+        path.display()
+    );
+    Ok(())
 }
 
 fn describe(args: &BundleArgs, added: &[BundledSource]) -> String {

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use super::background::Background;
@@ -30,6 +30,14 @@ impl MetricsFile {
     /// start.
     pub fn new(path: &Path) -> Result<Self> {
         let path = home::expand(path);
+        // Each write replaces what is at the path, so that must not be a device such as `/dev/null`.
+        if let Ok(existing) = path.metadata() {
+            ensure!(
+                existing.is_file(),
+                "{}: it is not a regular file",
+                cannot_write(&path)
+            );
+        }
         if let Err(error) = temporary_beside(&path)
             && !matches!(
                 error.kind(),

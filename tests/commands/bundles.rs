@@ -354,3 +354,21 @@ fn a_strangers_bundle_is_checked_and_its_text_stays_text() {
     fs::write(bundle_path(&user), "not a bundle").unwrap();
     on_bundle(&user, &["list"]).exits(2).says("gzip");
 }
+
+#[test]
+fn a_bundle_replaces_no_link_and_creates_no_directory() {
+    let user = User::new();
+    let link = user.home.path().join("link");
+    std::os::unix::fs::symlink("elsewhere", &link).unwrap();
+    user.run(&["bundle", "api-review", "-o", link.to_str().unwrap()])
+        .exits(2)
+        .says("not a regular file");
+    assert!(link.is_symlink());
+
+    let missing = user.home.path().join("missing");
+    let file = missing.join("case.tar.gz");
+    user.run(&["bundle", "api-review", "-o", file.to_str().unwrap()])
+        .exits(2)
+        .says("its directory does not exist");
+    assert!(!missing.exists());
+}

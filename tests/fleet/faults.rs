@@ -291,3 +291,12 @@ fn the_heartbeats_stop_while_a_source_is_unreadable_or_alerts_are_not_delivered(
     watching.expect("opened refused");
     expect_silence();
 }
+
+#[test]
+fn the_metrics_replace_only_a_regular_file() {
+    let user = User::new();
+    let _socket = std::os::unix::net::UnixListener::bind(user.path("socket")).unwrap();
+    let Printed(_, err) = user.run(2, &["watch", "--once", "--metrics", "socket"]);
+    assert!(err.contains("not a regular file"), "{err}");
+    assert!(!user.path("socket").is_file());
+}
