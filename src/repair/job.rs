@@ -6,7 +6,7 @@ use super::journal::{JournalRecord, JournalWriter};
 use super::options::RemedyOptions;
 use super::planning;
 use crate::model::Report;
-use crate::model::plan::{Effect, NextStep, Plan, Route, Step};
+use crate::model::plan::{Action, Effect, NextStep, Plan, Route, Step};
 use crate::monitor;
 use crate::source::entry::{Entry, LoggedStep, Progress, RunResult, Status, TreatedFinding};
 use crate::source::{Operator, Refused};
@@ -169,8 +169,12 @@ impl<'a> RemedyJob<'a> {
         if self.result(index).status == Status::Done
             && let Some(step) = self.confirmed.get(index)
         {
-            let next_steps = step.next.iter().map(NextStep::describe);
-            self.result_mut(index).warnings.extend(next_steps);
+            let result = self.result_mut(index);
+            // If the parent is not yet told, `seen` already gives the command that nudges it.
+            let offers_nudge = result.tell_parent_by.is_some();
+            let is_new = |next: &&NextStep| !(offers_nudge && next.action == Action::Resume);
+            let next_steps = step.next.iter().filter(is_new).map(NextStep::describe);
+            result.warnings.extend(next_steps);
         }
         let result = self.result(index).clone();
         tracing::info!(

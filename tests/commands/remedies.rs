@@ -353,3 +353,11 @@ fn retry_and_send_change_nothing_while_the_gateway_is_down() {
         .says("collector's first record");
     assert_eq!(user.rows(), before);
 }
+
+#[test]
+fn the_result_of_an_offline_admit_offers_the_nudge_once() {
+    let user = User::new();
+    let done = user.run(&["admit", "storage-review", "--yes", "--json"]);
+    let result = done.exits(0).json()["entries"][0]["results"][0].to_string();
+    assert_eq!(result.matches("unstrand resume").count(), 1, "{result}");
+}
