@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{App, Exit, output};
+use crate::present::command;
 use crate::present::json;
 use crate::present::plan_text;
 use crate::repair;
@@ -108,7 +109,8 @@ fn describe(entry: &Entry) -> String {
     }
     text += &format!("Journalled as {}", entry.id);
     if entry.is_undoable() {
-        text += "; `unstrand undo` takes it back";
+        let undo = command::undo(&entry.id, &entry.source);
+        text += &format!("; `{undo}` takes it back");
     }
     text + "."
 }

@@ -11,6 +11,12 @@ pub fn remedy(action: Action, id: &str, source: Option<&Address>) -> String {
     shell::join(remedy_argv(action, id, source))
 }
 
+/// The command that takes back this entry, and no other, from anywhere.
+pub fn undo(entry_id: &str, source: &Address) -> String {
+    let words = ["unstrand", "undo", entry_id].map(String::from);
+    shell::join(words.into_iter().chain(source.flags()))
+}
+
 /// The command that clears a finding. It has `--allow-untested` if it relies on that opt-in.
 pub fn recovery_argv(finding: &Finding, context: &Context, source: &Address) -> Vec<String> {
     let mut argv = remedy_argv(finding.action, &finding.id, Some(source));

@@ -361,3 +361,23 @@ fn the_result_of_an_offline_admit_offers_the_nudge_once() {
     let result = done.exits(0).json()["entries"][0]["results"][0].to_string();
     assert_eq!(result.matches("unstrand resume").count(), 1, "{result}");
 }
+
+#[test]
+fn the_printed_undo_takes_back_its_own_edit_and_not_one_on_the_default_store() {
+    let user = User::new();
+    let other = User::new();
+    let other_dir = other.state_dir();
+    let other_dir = other_dir.to_str().unwrap();
+    let other_before = other.rows();
+    user.run(&["kill", "api-review", "--yes"]).exits(0);
+    let edited = user.rows();
+
+    let done = user.run(&["kill", "api-review", "--yes", "--state-dir", other_dir]);
+    assert_ne!(other.rows(), other_before);
+    let printed = done.out.rsplit('`').nth(1).unwrap();
+    let mut undo: Vec<&str> = printed.split(' ').skip(1).collect();
+    undo.push("--yes");
+    user.run(&undo).exits(0);
+    assert_eq!(other.rows(), other_before);
+    assert_eq!(user.rows(), edited);
+}
