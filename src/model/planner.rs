@@ -10,7 +10,7 @@ use super::plan::{
     Action, CannotPlan, Details, Intent, Plan, PlanTarget, Refusal, Request, Route, RouteOption,
     Step,
 };
-use super::{Gateway, Needs, Report, Run, Runtime};
+use super::{Context, Gateway, Needs, Report, Run, Runtime};
 
 pub fn make(runtime: &dyn Runtime, report: &Report, request: &Request, details: Details) -> Plan {
     let planner = Planner {
@@ -127,7 +127,7 @@ impl Planner<'_> {
             (live, _) => {
                 let refuse = |why| with_outlook(self.runtime, report, index, why);
                 let mut option = options.offline.map_err(refuse)?;
-                let route = self.edit_route().map_err(refuse)?;
+                let route = self.edit_route(live.is_ok()).map_err(refuse)?;
                 if report.context().gateway.is_up() {
                     let reasons = live.err().into_iter().chain(self.staging_risk());
                     option.risks.splice(0..0, reasons);
@@ -150,23 +150,36 @@ impl Planner<'_> {
         }
     }
 
-    fn edit_route(&self) -> Result<Route, String> {
+    /// If a call can do the same, a refusal says how to get that call.
+    fn edit_route(&self, has_call: bool) -> Result<Route, String> {
         let context = self.report.context();
-        if let Some(why) = &context.edits_refused {
-            return Err(format!("this needs an edit, and {why}"));
-        }
-        match &context.gateway {
-            Gateway::Unknown(why) => Err(format!(
-                "this needs an edit, and we cannot tell whether the gateway is up: {why}"
+        match edit_refusal(context) {
+            Some(why) if has_call && self.stage => Err(format!(
+                "{why}. Without --stage, a running gateway does this with no edit"
             )),
-            gateway if gateway.is_up() || self.stage => Ok(Route::Staged),
-            _ => Ok(Route::Edit),
+            Some(why) if has_call => Err(format!(
+                "{why}. Start the gateway, which does this with no edit"
+            )),
+            Some(why) => Err(why),
+            None if context.gateway.is_up() || self.stage => Ok(Route::Staged),
+            None => Ok(Route::Edit),
         }
     }
 
     fn staging_risk(&self) -> Option<String> {
         let describe = || self.runtime.staging_risk(self.report);
         self.staging_risk.get_or_init(describe).clone()
+    }
+}
+
+/// Why no edit can be made or staged now.
+fn edit_refusal(context: &Context) -> Option<String> {
+    match (&context.edits_refused, &context.gateway) {
+        (Some(why), _) => Some(format!("this needs an edit, and {why}")),
+        (None, Gateway::Unknown(why)) => Some(format!(
+            "this needs an edit, and we cannot tell whether the gateway is up: {why}"
+        )),
+        (None, _) => None,
     }
 }
 
@@ -231,9 +244,8 @@ pub(super) fn needs(
         .route_options(&target)
         .map_err(|refusal| refusal.why)?;
     let context = report.context();
-    let edit = match (options.offline, &context.edits_refused) {
-        (Err(why), _) => Err(why),
-        (Ok(_), Some(why)) => Err(format!("this needs an edit, and {why}")),
+    let edit = match (options.offline, edit_refusal(context)) {
+        (Err(why), _) | (Ok(_), Some(why)) => Err(why),
         (Ok(_), None) => Ok(()),
     };
     match (options.live, edit) {

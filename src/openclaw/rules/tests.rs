@@ -661,6 +661,16 @@ fn a_finding_needs_what_the_planner_can_do() {
     assert_eq!(needs(down(), failed()), Ok(Needs::Either));
     assert_eq!(needs(never_edited(), failed()), Ok(Needs::GatewayUp));
     assert_eq!(needs(down(), orphan()), Ok(Needs::GatewayDown));
+    let unknown = || Context {
+        gateway: crate::model::Gateway::Unknown("no access".into()),
+        ..down()
+    };
+    assert_eq!(needs(unknown(), failed()), Ok(Needs::GatewayUp));
+    assert!(
+        needs(unknown(), orphan())
+            .unwrap_err()
+            .contains("no access")
+    );
     assert!(
         needs(never_edited(), orphan())
             .unwrap_err()

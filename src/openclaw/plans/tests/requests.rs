@@ -124,3 +124,20 @@ fn an_intent_with_the_same_outcome_is_part_of_the_other_step() {
     let plan = mixed_plan(runs, [Action::Resume, Action::Redeliver]);
     assert_eq!((touched(&plan), plan.refusals.len()), (vec!["child"], 0));
 }
+
+#[test]
+fn a_refused_edit_advises_starting_the_gateway_only_if_a_call_would_work() {
+    let refusal = |run: Run| {
+        let supervised = Context {
+            edits_refused: Some("it is supervised".into()),
+            ..down()
+        };
+        let step = first_step(supervised, Action::Admit, [run], &with_answers(&["42"]));
+        step.unwrap_err().why
+    };
+    let mislabelled = collector("c")
+        .settled(HOUR)
+        .recorded("failed", Some(NOT_CALLED));
+    assert!(refusal(stranded()).contains("Start the gateway"));
+    assert!(!refusal(mislabelled).contains("Start the gateway"));
+}
