@@ -40,7 +40,13 @@ pub fn outlook(report: &Report, index: usize) -> Option<String> {
     }
     if status == DeliveryStatus::Suspended {
         let suspended_at = run.attempts().suspended_at.unwrap_or(run.last_moment());
-        let expiry = clock::date_time(suspended_at + SUSPENDED_RETENTION);
+        let expires_at = suspended_at + SUSPENDED_RETENTION;
+        if expires_at <= report.at {
+            return Some(format!(
+                "The suspended result is over seven days old, so OpenClaw discards it {next_sweep}"
+            ));
+        }
+        let expiry = clock::date_time(expires_at);
         return Some(format!(
             "OpenClaw discards the suspended result by itself after seven days, at {expiry}"
         ));

@@ -151,3 +151,19 @@ fn a_consumed_result_is_never_sent_again() {
         }
     }
 }
+
+#[test]
+fn a_refusal_promises_no_expiry_at_a_time_that_has_passed() {
+    let never_edited = Context {
+        edits_refused: Some("it is supervised".into()),
+        ..up_on(&Release::for_schema(40))
+    };
+    let attempts = Attempts {
+        suspended_at: Some(NOW - 8 * 24 * HOUR),
+        ..Attempts::default()
+    };
+    let child = announce("child").ended(9 * 24 * HOUR);
+    let runs = [child.delivery(DeliveryStatus::Suspended, attempts)];
+    let refusal = first_step(never_edited, Action::Dismiss, runs, &Detail::default()).unwrap_err();
+    assert!(refusal.why.contains("over seven days old"), "{refusal:?}");
+}
