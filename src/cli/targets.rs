@@ -21,7 +21,7 @@ pub struct Targets {
     /// Every run with this finding; repeatable
     #[arg(long, value_name = "CODE")]
     pub code: Vec<Code>,
-    /// Every run that matches these words, as on the screen: "review is:stranded"
+    /// Every run that matches these words, as in the monitor: "review is:stranded"
     #[arg(long, value_name = "WORDS", value_parser = parse_filter)]
     pub filter: Option<Filter>,
     #[arg(skip)]

@@ -40,7 +40,7 @@ codes! {
     NeverWoken "never-woken" "Yielded for children whose results will not arrive.",
     BlockedAncestor "blocked-ancestor" "Waits only on stranded descendants.",
     BatchBlocked "batch-blocked" "A result waits for a wake that only faulty siblings hold up.",
-    ParentBusy "parent-busy" "A result waits behind a turn of its requester that does not end.",
+    ParentBusy "parent-busy" "A result waits behind a turn of its parent that does not end.",
     WakeStuck "wake-stuck" "A settled batch's wake is overdue, or retried without end.",
     ResultRepeated "result-repeated" "A result is sent again and again.",
     NeedsApproval "needs-approval" "A tool call waits for a person to approve it.",

@@ -62,7 +62,7 @@ impl Report {
     }
 
     /// Whether a turn is executing in the run's parent.
-    pub fn requester_is_busy(&self, index: usize) -> bool {
+    pub fn is_parent_busy(&self, index: usize) -> bool {
         match self.rows[index].parent {
             Some(parent) => matches!(self.run(parent).execution, Execution::Running { .. }),
             None => self.is_busy(&self.run(index).requester),

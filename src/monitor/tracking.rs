@@ -57,7 +57,8 @@ pub fn match_findings(known: &[&TrackedFinding], report: &Report) -> Vec<Option<
             by_session.insert((&tracked.session, tracked.code), position);
         }
     }
-    let lookups: [&dyn Fn(&Finding) -> Option<usize>; 3] = [
+    type FindKnown<'a> = &'a dyn Fn(&Finding) -> Option<usize>;
+    let lookups: [FindKnown; 3] = [
         &|finding| by_run.get(&finding.id).copied(),
         &|finding| by_sibling.get(&finding.id).copied(),
         &|finding| {

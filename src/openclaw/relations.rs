@@ -64,8 +64,8 @@ pub fn is_awaited(report: &Report, index: usize) -> bool {
     }
 }
 
-/// Why no message can reach the run's parent. The words complete "its requester …".
-pub fn requester_gone(report: &Report, index: usize) -> Option<&'static str> {
+/// Why no message can reach the run's parent. The words complete "its parent …".
+pub fn why_parent_is_gone(report: &Report, index: usize) -> Option<&'static str> {
     let requester = &report.run(index).requester;
     match report.parent_run(index) {
         Some(parent) if parent.is_killed() => Some("was killed"),

@@ -129,7 +129,7 @@ fn by_turn(
 fn parent_may_be_waiting(target: &PlanTarget) -> bool {
     let booted_at = target.report.context().booted_at;
     let restarted = booted_at > Some(target.run.created_at);
-    !restarted && target.report.requester_is_busy(target.index)
+    !restarted && target.report.is_parent_busy(target.index)
 }
 
 /// The first part of the text that OpenClaw would read as an instruction in a model's reply.

@@ -141,7 +141,7 @@ fn wake_yielded(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
 }
 
 fn check_parent_reachable(target: &PlanTarget) -> Result<(), String> {
-    match relations::requester_gone(target.report, target.index) {
+    match relations::why_parent_is_gone(target.report, target.index) {
         Some(gone) => Err(format!(
             "its parent {gone}; save the result with `show --result`, then dismiss it"
         )),

@@ -28,7 +28,7 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     if !report.context().has(Feature::Collectors) {
         return Err("no gateway of this release has shown that a parent gets a second result; ask the parent to spawn it again".into());
     }
-    if let Some(gone) = relations::requester_gone(report, index) {
+    if let Some(gone) = relations::why_parent_is_gone(report, index) {
         return Err(format!("its parent {gone}, so nobody would get a new result").into());
     }
     let task = (target.details)(run)?.task;

@@ -56,7 +56,8 @@ impl ReceiptReader {
         };
         let mut earlier = std::mem::take(&mut self.owners);
         for run in runs {
-            if !run.owes_result() && !(checks_delivered && is_recently_delivered(run)) {
+            let is_wanted = run.owes_result() || (checks_delivered && is_recently_delivered(run));
+            if !is_wanted {
                 continue;
             }
             let Some(owner) = SessionOwner::of(&run.requester) else {

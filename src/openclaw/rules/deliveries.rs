@@ -40,7 +40,7 @@ pub fn undelivered(
     since: Millis,
     sentence: String,
 ) -> Diagnosis {
-    match relations::requester_gone(case.report, case.index) {
+    match relations::why_parent_is_gone(case.report, case.index) {
         None => Diagnosis::new(code, verdict, since, Action::Redeliver, sentence),
         Some(gone) => {
             let advice = "save the result with `show --result`, then dismiss it";
@@ -122,13 +122,13 @@ pub fn parent_not_run(case: &Case) -> Check {
     if !is_delivered || !is_parent_idle || !case.context.has(Feature::ResultsInHistory) {
         return Check::Healthy;
     }
-    if relations::requester_gone(report, index).is_some()
+    if relations::why_parent_is_gone(report, index).is_some()
         || relations::was_handled_by_remedy(report, index)
     {
         return Check::Healthy;
     }
     let since = run.delivery.delivered_at.unwrap_or(run.last_moment());
-    if report.requester_is_busy(index) || run.wake.is_some() || !case.past(since + TWO_SWEEPS) {
+    if report.is_parent_busy(index) || run.wake.is_some() || !case.past(since + TWO_SWEEPS) {
         return Check::Deferred(&[Code::ParentNotRun]);
     }
     let sentence = format!(
@@ -194,7 +194,7 @@ fn claimed_by_turn(case: &Case, leased_at: Millis) -> Check {
         return STILL_OWED;
     }
     // The turn that holds the claim may simply be long.
-    let verdict = if case.report.requester_is_busy(case.index) {
+    let verdict = if case.report.is_parent_busy(case.index) {
         Verdict::Suspect
     } else {
         case.verdict_if_late()
@@ -292,7 +292,7 @@ pub fn attempt_overdue(case: &Case) -> Check {
         left if left > 0 => format!("OpenClaw gives up in {}", span(left)),
         _ => "its deadline has passed".into(),
     };
-    if case.report.requester_is_busy(case.index) && case.context.gateway.is_up() {
+    if case.report.is_parent_busy(case.index) && case.context.gateway.is_up() {
         let sentence = format!(
             "Finished {}, but a turn of {parent} has not taken the result; {window}.",
             case.ago(run.last_moment())

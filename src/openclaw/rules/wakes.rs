@@ -142,7 +142,7 @@ fn held_for_ended_turn(case: &Case) -> Check {
         .parent()
         .map_or(since, |parent| since.max(parent.last_moment()));
     let due = not_before_ready(case, turn_end);
-    if case.report.requester_is_busy(case.index) || !case.past(due + TWO_SWEEPS) {
+    if case.report.is_parent_busy(case.index) || !case.past(due + TWO_SWEEPS) {
         return STILL_OWED;
     }
     let sentence = format!(
@@ -219,7 +219,7 @@ fn overdue_since(case: &Case, wake: &Wake) -> Option<Millis> {
     let is_held_by_sibling = siblings
         .holding_since
         .is_some_and(|created| created <= ended || !is_a_day_old);
-    if is_held_by_sibling || (!is_a_day_old && case.report.requester_is_busy(case.index)) {
+    if is_held_by_sibling || (!is_a_day_old && case.report.is_parent_busy(case.index)) {
         return None;
     }
     let since = if is_a_day_old {

@@ -44,7 +44,7 @@ impl JournalList {
         let mut lines = std::mem::take(&mut self.list.lines);
         lines.retain(|(other, _)| *other != source);
         lines.extend(entries.into_iter().map(|entry| (source, entry)));
-        lines.sort_by(|(_, one), (_, other)| other.order().cmp(&one.order()));
+        lines.sort_by_key(|(_, entry)| std::cmp::Reverse(entry.order()));
         self.list
             .replace(lines, |(_, entry)| Some(&entry.id) == selected.as_ref());
     }

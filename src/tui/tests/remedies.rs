@@ -193,7 +193,7 @@ fn a_read_only_screen_offers_and_does_nothing() {
     ui.set_runs(0, up(), swarm());
     ui.hides("a admit")
         .press("a")
-        .shows("This screen is read-only")
+        .shows("This monitor is read-only")
         .press("y x y r y ?")
         .hides("kill");
     assert!(ui.jobs.is_empty());

@@ -258,7 +258,7 @@ impl Update<'_> {
             // Connecting pairs a device, which writes to the gateway's store.
             Some(_) if self.screen.read_only => self.notify(
                 Tone::Warning,
-                "A read-only screen never connects to the gateway",
+                "A read-only monitor never connects to the gateway",
             ),
             Some((source, session)) => {
                 self.notify(

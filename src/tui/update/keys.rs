@@ -52,7 +52,7 @@ impl Update<'_> {
                 Some(action) if scope == KeyScope::Dialog => self.act_in_dialog(action, read_at),
                 Some(action) => self.act(action),
                 None if self.screen.keymap.is_removed(key) => {
-                    self.notify(Tone::Warning, "This screen is read-only")
+                    self.notify(Tone::Warning, "This monitor is read-only")
                 }
                 None => {}
             }

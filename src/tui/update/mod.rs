@@ -53,7 +53,7 @@ pub fn update(screen: &mut Screen, mut event: ScreenEvent, now: Millis) -> Vec<S
         ScreenEvent::Stop => update.screen.exit_reason = Some(ExitReason::Stopped),
         ScreenEvent::Panicked => {
             update.screen.exit_reason = Some(ExitReason::Failed(
-                "the screen stopped after an internal error".into(),
+                "the monitor stopped after an internal error".into(),
             ))
         }
     }

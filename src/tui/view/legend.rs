@@ -41,9 +41,9 @@ const HEADER: [LegendEntry; 5] = [
         Tone::Waiting,
         "the gateway is up, but not ready",
     ),
-    ("fresh", Tone::Quiet, "the screen follows the store"),
+    ("fresh", Tone::Quiet, "the monitor follows the store"),
     ("STALE", Tone::Bad, "the store cannot be read now"),
-    ("FROZEN", Tone::Warning, "you have paused the screen"),
+    ("FROZEN", Tone::Warning, "you have paused the monitor"),
     (
         "settled",
         Tone::Quiet,
