@@ -140,6 +140,14 @@ impl RunHistory {
             };
             (moment.at, place_within_millisecond)
         });
+        // OpenClaw moves a run's start from when it was accepted to when it really began.
+        self.moments.dedup_by(|later, earlier| {
+            let is_start = matches!(
+                later.kind,
+                MomentKind::Transition(RunTransition::Started | RunTransition::Resumed)
+            );
+            is_start && later.kind == earlier.kind
+        });
         self
     }
 
