@@ -7,6 +7,7 @@ on one release. Each test reports the outcome of its own cell.
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -98,10 +99,23 @@ class RemedySequence:
         argv = next((recovery["argv"] for recovery in recoveries if recovery["action"] == cell.case.remedy), None)
         cell.used_recommended_command = bool(argv)
         if cell.route == "rpc":
+            if cell.case.strand is SUSPENDED:
+                self.await_pause_of_wake(instance)
             self.fix_parent_model(cell)
         instance.remedied_at = time.time()
         result = self.unstrand.remedy(*(argv[1:] if argv else [cell.case.remedy, cell.label]), *at, *stage)
         assert (result["route"], result["status"]) == (cell.route, "staged" if stage else "done"), result
+
+    def await_pause_of_wake(self, instance: StrandInstance) -> None:
+        """Once the parent's model works again, the gateway's own wake could deliver the result before the remedy."""
+
+        def is_paused() -> bool:
+            wake = instance.run().get("requesterSettleWake")
+            return not wake or (wake["status"] == "pending" and wake.get("nextAttemptAt", 0) / 1000 > time.time() + 15)
+
+        # A wake that never pauses is stuck, and delivers nothing either.
+        with suppress(TimeoutError):
+            until(is_paused, 60, "the wake to back off")
 
     def fix_parent_model(self, cell: Cell) -> None:
         if cell.case.strand.parent_model_is_broken:
@@ -198,5 +212,5 @@ def test_the_manual_lists_exactly_these_cells():
         )
         for case in CASES
     ]
-    manual = (Path(__file__).parents[2] / "docs/proven.md").read_text().split("\n## ")[0]
+    manual = (Path(__file__).parents[2] / "docs/proven.md").read_text().split("\n## Remedies\n")[1].split("\n## ")[0]
     assert [" | ".join(line.split(" | ")[:5]) for line in manual.splitlines() if line.startswith("| `")] == rows
