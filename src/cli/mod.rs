@@ -139,7 +139,7 @@ fn run(
         clock,
         config,
     };
-    let Some(command) = command.or(serve::was_asked_for().then_some(Command::Serve)) else {
+    let Some(command) = command.or(serve::is_forced_command().then_some(Command::Serve)) else {
         return screen::run(&app);
     };
     match command {

@@ -122,7 +122,7 @@ fn send(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let risks = vec![
         "A Claude child reads the message in its current turn. A command is run once more, with the message as its input.".into(),
     ];
-    let effect = Effect::Heard {
+    let effect = Effect::MessageReceived {
         session: run.session.clone(),
         text: text.into(),
         reply_to_chat: false,

@@ -208,8 +208,10 @@ format_enum! {
         Resumed { id: Id, run_id: Id },
         Retried { id: Id, failed_at: Millis },
         Delivered { id: Id },
-        Hurried { id: Id, parent: Id, run_id: Id },
-        Heard {
+        #[serde(rename = "hurried")]
+        ParentRevived { id: Id, parent: Id, run_id: Id },
+        #[serde(rename = "heard")]
+        MessageReceived {
             session: Id,
             text: String,
             #[serde(default)]

@@ -91,7 +91,10 @@ impl Follower {
             if hinted.recv_timeout(pause).is_ok() {
                 pace.note_hint();
             }
-            std::thread::sleep(pace.rested_at().saturating_duration_since(Instant::now()));
+            std::thread::sleep(
+                pace.earliest_next_read()
+                    .saturating_duration_since(Instant::now()),
+            );
             if stopped.load(Ordering::Relaxed) {
                 return;
             }

@@ -19,14 +19,14 @@ const DUTY_CYCLE: u32 = 5;
 
 pub struct Pace {
     settling: std::slice::Iter<'static, Duration>,
-    rested_at: Instant,
+    earliest_next_read: Instant,
 }
 
 impl Default for Pace {
     fn default() -> Self {
         Self {
             settling: SETTLING.iter(),
-            rested_at: Instant::now(),
+            earliest_next_read: Instant::now(),
         }
     }
 }
@@ -42,11 +42,11 @@ impl Pace {
     }
 
     pub fn note_work(&mut self, began: Instant) {
-        self.rested_at = began + began.elapsed() * DUTY_CYCLE;
+        self.earliest_next_read = began + began.elapsed() * DUTY_CYCLE;
     }
 
     /// The earliest time for the next check, even if a hint arrives.
-    pub fn rested_at(&self) -> Instant {
-        self.rested_at
+    pub fn earliest_next_read(&self) -> Instant {
+        self.earliest_next_read
     }
 }

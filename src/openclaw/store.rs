@@ -162,7 +162,7 @@ impl Operator for Store {
     ) -> Result<()> {
         self.observer.lock().reader.suspend_partial_reads();
         let outcome = self.link.perform(&step.calls, before);
-        if let Effect::Heard {
+        if let Effect::MessageReceived {
             reply_to_chat: true,
             ..
         } = step.effect

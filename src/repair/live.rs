@@ -135,7 +135,7 @@ fn conclude_seen(
     // The store cannot show whether a reply reached a chat. Only a call without an error proves it.
     let needs_chat = matches!(
         step.effect,
-        Effect::Heard {
+        Effect::MessageReceived {
             reply_to_chat: true,
             ..
         }

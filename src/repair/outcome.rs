@@ -22,7 +22,7 @@ pub fn look_for(
     since: Millis,
 ) -> Option<String> {
     match effect {
-        Effect::Heard { session, text, .. } => {
+        Effect::MessageReceived { session, text, .. } => {
             let has_message = source.has_message(session, text, since).unwrap_or(false);
             has_message.then(|| "the session has received the message".into())
         }

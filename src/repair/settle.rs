@@ -190,7 +190,7 @@ fn settle(
                 finished_calls.push(index);
             }
             // Only the call that was cut off could have seen the chat.
-            if let Effect::Heard {
+            if let Effect::MessageReceived {
                 reply_to_chat: true,
                 ..
             } = effect

@@ -76,7 +76,7 @@ enum Chore {
 }
 
 /// A source's position, and its latest state.
-type SourceNews = (usize, Watched);
+type SourceUpdate = (usize, Watched);
 
 pub struct Watchdog {
     settings: WatchSettings,
@@ -187,26 +187,26 @@ impl Watchdog {
                 count(open, "finding")
             ));
         }
-        let (sender, news) = mpsc::channel();
+        let (sender, updates) = mpsc::channel();
         let send = move |position, watched| _ = sender.send((position, watched));
         let _following = monitor::follow(&self.timed_sources(), self.clock, send);
         while !self.stop.is_set() {
-            self.step(&news);
+            self.step(&updates);
             self.write_metrics_if_due();
             self.beat_if_healthy();
         }
         let notified = self.heartbeat.notify_stopping();
         self.report(Chore::NotifySystemd, notified);
-        self.finish(&news);
+        self.finish(&updates);
     }
 
     fn once(&mut self) -> bool {
-        let mut news = self.look_once();
+        let mut updates = self.look_once();
         if self.settings.auto.is_on() && !self.stop.is_set() {
             // The second look reports what the remedies have resolved.
-            news = self.look_once();
+            updates = self.look_once();
         }
-        self.finish(&news);
+        self.finish(&updates);
         let is_fine = !self.stop.is_set()
             && self.sources.iter().all(|source| source.report().is_some())
             && self.alerter.has_delivered_all(&self.sources);
@@ -223,8 +223,8 @@ impl Watchdog {
     }
 
     /// Reads each source once, on its own thread, and tries each alert and remedy that follows.
-    fn look_once(&mut self) -> Receiver<SourceNews> {
-        let (sender, news) = mpsc::channel();
+    fn look_once(&mut self) -> Receiver<SourceUpdate> {
+        let (sender, updates) = mpsc::channel();
         let needs_usage = self.metrics.is_some() || self.settings.alert_on.has_budget();
         for (position, source) in self.timed_sources().into_iter().enumerate() {
             self.sources[position].watched = None;
@@ -242,25 +242,25 @@ impl Watchdog {
             });
         }
         loop {
-            self.step(&news);
+            self.step(&updates);
             let is_read = |source: &WatchedSource| source.watched.is_some() && !source.has_news;
             let is_done = self.sources.iter().all(is_read)
                 && !self.is_busy()
                 && !self.alerter.has_work(&self.sources);
             if is_done || self.stop.is_set() {
-                return news;
+                return updates;
             }
         }
     }
 
     /// A remedy that has begun is always finished. A slow receiver is not waited for, because its
     /// alerts stay in the outbox for the next start.
-    fn finish(&mut self, news: &Receiver<SourceNews>) {
+    fn finish(&mut self, updates: &Receiver<SourceUpdate>) {
         let began = Instant::now();
         while self.remedies.is_acting()
             || (self.alerter.is_sending() && began.elapsed() < STOP_TIMEOUT + CANCEL_TIMEOUT)
         {
-            self.step(news);
+            self.step(updates);
             if began.elapsed() >= STOP_TIMEOUT {
                 self.alerter.cancel();
             }
@@ -276,8 +276,8 @@ impl Watchdog {
         self.report_history();
     }
 
-    fn step(&mut self, news: &Receiver<SourceNews>) {
-        self.receive(news);
+    fn step(&mut self, updates: &Receiver<SourceUpdate>) {
+        self.receive(updates);
         let now = self.began.elapsed().as_millis() as Millis;
         let is_stopping = self.stop.is_set();
         if self.alerter.collect(&mut self.sources, now) {
@@ -325,13 +325,13 @@ impl Watchdog {
     }
 
     /// Waits at most one tick for an update from a source.
-    fn receive(&mut self, news: &Receiver<SourceNews>) {
+    fn receive(&mut self, updates: &Receiver<SourceUpdate>) {
         let tick = if self.is_busy() { BUSY_TICK } else { IDLE_TICK };
-        let first = news.recv_timeout(tick);
+        let first = updates.recv_timeout(tick);
         if matches!(first, Err(RecvTimeoutError::Disconnected)) {
             std::thread::sleep(BUSY_TICK);
         }
-        for (position, watched) in first.into_iter().chain(news.try_iter()) {
+        for (position, watched) in first.into_iter().chain(updates.try_iter()) {
             self.sources[position].update(watched);
         }
     }

@@ -24,7 +24,7 @@ use answers::Answerer;
 use stream::{HostStream, StreamEvent};
 
 /// Whether the SSH client asked for `unstrand serve`, and sshd ran us as a forced command instead.
-pub fn was_asked_for() -> bool {
+pub fn is_forced_command() -> bool {
     std::env::var("SSH_ORIGINAL_COMMAND").is_ok_and(|command| command.ends_with(" serve"))
 }
 

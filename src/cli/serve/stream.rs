@@ -59,7 +59,7 @@ impl<'a, Out: Write> HostStream<'a, Out> {
                 self.send_changes()?;
                 read_at = self
                     .pace
-                    .rested_at()
+                    .earliest_next_read()
                     .max(Instant::now() + self.pace.next_pause());
             }
             let pause = read_at
@@ -68,7 +68,7 @@ impl<'a, Out: Write> HostStream<'a, Out> {
             match events.recv_timeout(pause) {
                 Ok(StreamEvent::Hint) => {
                     self.pace.note_hint();
-                    read_at = self.pace.rested_at();
+                    read_at = self.pace.earliest_next_read();
                 }
                 Ok(StreamEvent::UsageRequested(scope)) => {
                     self.request_usage(scope);

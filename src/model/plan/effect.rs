@@ -30,9 +30,11 @@ pub enum Effect {
     Delivered { id: Id },
     /// The result of `id` is delivered, and `parent` has continued after `run_id`, its generation
     /// that was aborted.
-    Hurried { id: Id, parent: Id, run_id: Id },
+    #[serde(rename = "hurried")]
+    ParentRevived { id: Id, parent: Id, run_id: Id },
     /// The session has been given a message that contains `text`. Only its source can tell.
-    Heard {
+    #[serde(rename = "heard")]
+    MessageReceived {
         session: Id,
         text: String,
         /// The reply must also reach a chat. Only the call that sent the message can tell.
@@ -65,7 +67,7 @@ impl Effect {
             }
             Self::Retried { id, failed_at } => retried(report.find(id)?, *failed_at),
             Self::Delivered { id } => delivered(report, id),
-            Self::Hurried { id, parent, run_id } => {
+            Self::ParentRevived { id, parent, run_id } => {
                 if has_finished_as(report, parent, run_id) {
                     return None;
                 }
@@ -75,7 +77,7 @@ impl Effect {
                 Execution::Interrupted { .. } => None,
                 execution => Some(format!("its execution is now {}", execution.word())),
             },
-            Self::Heard { .. } => None,
+            Self::MessageReceived { .. } => None,
             Self::Idle { session } => {
                 let session = report.context().sessions.get(session);
                 let is_idle = session.is_none_or(|session| !session.running);
@@ -114,12 +116,12 @@ impl Effect {
             Self::Resumed { .. } => "the yielded run has a new generation",
             Self::Retried { .. } => "the run has started again",
             Self::Delivered { .. } => "the gateway records it as delivered",
-            Self::Hurried { .. } => "it is delivered with its aborted parent revived",
-            Self::Heard {
+            Self::ParentRevived { .. } => "it is delivered with its aborted parent revived",
+            Self::MessageReceived {
                 reply_to_chat: true,
                 ..
             } => "the parent has the message, and its reply was sent to the chat",
-            Self::Heard { .. } => "the session has received the message",
+            Self::MessageReceived { .. } => "the session has received the message",
             Self::Idle { .. } => "its session has stopped",
             Self::Redriven { .. } => "its delivery is pending again",
             Self::Settled { .. } => "it has ended, or has a new supervisor",

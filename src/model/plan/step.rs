@@ -115,7 +115,7 @@ impl Step {
     /// The effect of the step's own calls, without that of its `follow_up_step`.
     pub fn first_effect(&self) -> Effect {
         match &self.effect {
-            Effect::Hurried { id, .. } => Effect::Delivered { id: id.clone() },
+            Effect::ParentRevived { id, .. } => Effect::Delivered { id: id.clone() },
             effect => effect.clone(),
         }
     }
@@ -125,7 +125,7 @@ impl Step {
         let [Call::Interrupt { session, message }] = &self.calls[..] else {
             return None;
         };
-        let Effect::Hurried { parent, run_id, .. } = &self.effect else {
+        let Effect::ParentRevived { parent, run_id, .. } = &self.effect else {
             return None;
         };
         if !has_finished_as(report, parent, run_id) {

@@ -1,7 +1,7 @@
 //! Redeliver and resume, which both get results to a parent that has not had them.
 
 use super::messages::TURN_RISK;
-use super::{hurry, relay};
+use super::{busy_parent, relay};
 use crate::model::plan::{
     Call, CannotPlan, Change, Edit, Effect, PlanTarget, RouteOption, RouteOptions, touch,
 };
@@ -100,7 +100,7 @@ pub(super) fn resume_options(target: &PlanTarget) -> Result<RouteOptions, Cannot
     }
     if row.code == Some(Code::ParentBusy) {
         let offline = redrive(target, &[index]);
-        return Ok(RouteOptions::new(hurry::option(target), offline));
+        return Ok(RouteOptions::new(busy_parent::option(target), offline));
     }
     if report.is_owed(index) {
         return redeliver_options(target);

@@ -1,10 +1,10 @@
 //! What each remedy would do on OpenClaw. Planning does no I/O.
 
 mod admit;
+mod busy_parent;
 mod controller;
 mod deliver;
 mod dismiss;
-mod hurry;
 mod kill;
 mod messages;
 mod next;

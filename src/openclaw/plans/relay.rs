@@ -78,7 +78,7 @@ pub(super) fn option(
         }
         _ => {
             let first = results.first().map_or(target.run, |(run, _)| run);
-            Effect::Heard {
+            Effect::MessageReceived {
                 session: session.clone(),
                 text: first.id.to_string(),
                 reply_to_chat,

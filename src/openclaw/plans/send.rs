@@ -39,7 +39,7 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
             "The child reads the message when its current tool or model call returns. If that takes over 30 seconds, OpenClaw drops the message.".into(),
             "The gateway's config must list `sessions_send` in `gateway.tools.allow`.".into(),
         ],
-        effect: Effect::Heard {
+        effect: Effect::MessageReceived {
             session: run.session.clone(),
             text: messages::INSTRUCTION_OPENING.into(),
             reply_to_chat: false,

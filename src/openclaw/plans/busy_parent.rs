@@ -67,7 +67,7 @@ fn interrupt_sub_agent(target: &PlanTarget, parent: &Run) -> Result<RouteOption<
             touch(parent, Change::AbortedAndRevived),
         ],
         risks,
-        effect: Effect::Hurried {
+        effect: Effect::ParentRevived {
             id: run.id.clone(),
             parent: parent.id.clone(),
             run_id: parent.run_id.clone(),
