@@ -119,12 +119,13 @@ fn a_parent_that_waits_for_a_working_child_is_not_silent() {
 
 #[test]
 fn an_unreadable_transcript_gives_no_finding_and_resolves_none() {
-    let mut context = up();
+    let mut context = with_session(&session_of("a"), true, 2 * DAY);
     context.activities.running =
         Arc::new([("a".into(), Err("damaged".into()))].into_iter().collect());
-    let report = report(context, [announce("a").running(HOUR)]);
+    let report = report(context, [announce("a").running(2 * DAY)]);
     assert_eq!(report.findings, []);
     assert_eq!(report.standing("a", Silent), Standing::Deferred);
+    assert_eq!(report.standing("a", Ghost), Standing::Deferred);
 }
 
 #[test]

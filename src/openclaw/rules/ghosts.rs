@@ -95,8 +95,14 @@ fn not_executing(case: &Case, started: Millis) -> Check {
             &format!("its session stopped {}", case.ago(active)),
         );
     }
+    // The session says that it runs, and its transcript cannot be read. Age alone proves nothing then.
+    let is_activity_unknown = context.gateway.is_up()
+        && activity.is_none()
+        && case.report.why_activity_is_unknown(case.index).is_some()
+        && session.is_some_and(|session| session.running);
     if let Some(stale) = stale_at(run)
         && !is_in_a_call
+        && !is_activity_unknown
         && case.past(stale)
         && case.past(active + LOST_AFTER)
     {
@@ -106,7 +112,7 @@ fn not_executing(case: &Case, started: Millis) -> Check {
             &format!("it was last active {}", case.ago(active)),
         );
     }
-    if awaits_restart || has_session_stopped || !context.gateway.is_up() {
+    if awaits_restart || has_session_stopped || is_activity_unknown || !context.gateway.is_up() {
         return MAY_BE_A_GHOST;
     }
     Check::Healthy
