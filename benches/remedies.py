@@ -76,7 +76,8 @@ def measure_planning(binary: Path, name: str, runs: int, repeats: int) -> None:
         targets = {finding["recovery"]["action"]: listed[finding["id"]] for finding in findings}
         for action, run in (targets or {"resume": next(iter(listed.values()))}).items():
             state = stores.store_files.restore(name, home / action)
-            multiply(state, run, runs)
+            # A plan may also cover the original run, and one remedy changes at most 2,000.
+            multiply(state, run, runs - 1)
             unstrand = Unstrand(binary, home, state)
             plan = [action, "--filter", COPY, "--dry-run"]
             planned = unstrand.json(*plan)["plans"][0]
