@@ -136,7 +136,7 @@ def main() -> None:
         (
             "An idle supervisor",
             f"{memory['Anonymous']:.1f} MiB of its own, {memory['Rss']:.1f} with shared code",
-            "5 MiB",
+            "",
         ),
     ]
     print("| Measure | Result | Target |\n|---|---|---|")

@@ -59,7 +59,7 @@ def first_frame(binary: Path, home: Path, starts: int) -> Iterator[Row]:
             terminal.watch(0.3)
             sizes.append(terminal.resident_mib())
     yield "First frame with runs, 100 runs (median)", percentile(times, 50), "50 ms"
-    yield "Resident memory, 100 runs", f"{max(sizes):.1f} MiB", "15 MiB"
+    yield "Resident memory, 100 runs", f"{max(sizes):.1f} MiB", ""
 
 
 def idle(what: str, terminal: Terminal, seconds: int) -> Iterator[Row]:
@@ -102,7 +102,7 @@ def commits(binary: Path, home: Path, runs: int, count: int) -> Row:
             began = time.perf_counter()
             db.commit()
             times.append(terminal.wait_for(label) - began)
-    return f"Commit to screen, {runs:,} runs (p50, p95)", f"{percentile(times, 50)}, {percentile(times, 95)}", "150 ms"
+    return f"Commit to screen, {runs:,} runs (p50, p95)", f"{percentile(times, 50)}, {percentile(times, 95)}", "50 ms"
 
 
 def measure(binary: Path, root: Path, quick: bool) -> Iterator[Row]:
