@@ -212,7 +212,7 @@ class Lab:
         self.rpc("agent", {"sessionKey": session, "message": message, "idempotencyKey": str(uuid.uuid4())})
 
     def scenario(
-        self, name: str, prefix: str = "", steps: list[Json] | None = None, agent: str | None = None
+        self, name: str, prefix: str = "", steps: list[Json] | None = None, agent: str | None = None, tries: int = 3
     ) -> Parent:
         """Play `steps`, or the scenario `name`, in a new session. Returns once its first children are spawned."""
         agent = agent or ("cli" if name in ON_CLI else "main")
@@ -224,7 +224,19 @@ class Lab:
         def children() -> list[str]:
             return [run["runId"] for run in self.runs() if run["requesterSessionKey"] == session]
 
-        until(lambda: len(children()) >= len(steps[0]["calls"]), 240, f"the children of {play} to be spawned")
+        def has_spawned() -> bool:
+            return len(children()) >= len(steps[0]["calls"])
+
+        def was_dropped() -> bool:
+            """On a busy machine, 2026.9.6 can fail a turn on its own database before the turn spawns anything."""
+            log = (self.dir / "gateway.log").read_text(errors="replace").splitlines()
+            return any(session in line and "Agent database cleanup failed" in line for line in log) and not children()
+
+        until(lambda: has_spawned() or was_dropped(), 240, f"the children of {play} to be spawned")
+        if not has_spawned():
+            if tries == 1:
+                raise RuntimeError(f"the gateway dropped the first turn of {play}")
+            return self.scenario(name, prefix, steps, agent, tries - 1)
         return Parent(session, play, children())
 
     def wait_answer(self, parent: Parent) -> Json:
