@@ -211,9 +211,7 @@ class Lab:
         """Start a turn, without waiting for it."""
         self.rpc("agent", {"sessionKey": session, "message": message, "idempotencyKey": str(uuid.uuid4())})
 
-    def scenario(
-        self, name: str, prefix: str = "", steps: list[Json] | None = None, agent: str | None = None, tries: int = 3
-    ) -> Parent:
+    def scenario(self, name: str, prefix: str = "", steps: list[Json] | None = None, agent: str | None = None) -> Parent:
         """Play `steps`, or the scenario `name`, in a new session. Returns once its first children are spawned."""
         agent = agent or ("cli" if name in ON_CLI else "main")
         steps = steps or SCENARIOS[name]
@@ -225,19 +223,17 @@ class Lab:
             return [run["runId"] for run in self.runs() if run["requesterSessionKey"] == session]
 
         def has_spawned() -> bool:
+            self.check_not_broken()
             return len(children()) >= len(steps[0]["calls"])
 
-        def was_dropped() -> bool:
-            """On a busy machine, 2026.9.6 can fail a turn on its own database before the turn spawns anything."""
-            log = (self.dir / "gateway.log").read_text(errors="replace").splitlines()
-            return any(session in line and "Agent database cleanup failed" in line for line in log) and not children()
-
-        until(lambda: has_spawned() or was_dropped(), 240, f"the children of {play} to be spawned")
-        if not has_spawned():
-            if tries == 1:
-                raise RuntimeError(f"the gateway dropped the first turn of {play}")
-            return self.scenario(name, prefix, steps, agent, tries - 1)
+        until(has_spawned, 240, f"the children of {play} to be spawned")
         return Parent(session, play, children())
+
+    def check_not_broken(self) -> None:
+        """After this error, 2026.9.6 fails every turn of that agent until it is restarted."""
+        since_start = self.gateway.log.read_bytes()[self.gateway.log_start :]
+        if b"Agent database idle cleanup failed" in since_start:
+            raise RuntimeError(f"the gateway broke on its own database; see {self.gateway.log}")
 
     def wait_answer(self, parent: Parent) -> Json:
         """What `agents_wait` would tell this parent now."""

@@ -47,6 +47,8 @@ class Daemon:
         self.directory = directory
         self.name = name
         self.log = directory / f"{name}.log"
+        #: The log is kept across restarts. This is where the lines of the latest start begin.
+        self.log_start = 0
         self.pid_file = directory / f"{name}.pid"
         self.process: subprocess.Popen[bytes] | None = None
 
@@ -61,6 +63,7 @@ class Daemon:
 
     def spawn(self, command: Sequence[str | Path], env: dict[str, str]) -> None:
         with open(self.log, "a") as log:
+            self.log_start = log.tell()
             self.process = subprocess.Popen(
                 command,
                 env=env,

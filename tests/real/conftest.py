@@ -23,6 +23,17 @@ def required(variable: str, default: Path | None = None) -> Path:
     return Path(path).resolve()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--only-gateway-tests", action="store_true", help="fail every test that uses no real gateway")
+
+
+def pytest_runtest_setup(item):
+    """.ci/run gives a failed test a second try only if a gateway may be the cause."""
+    uses_gateway = {"start_gateway", "start_shared_gateway"} & set(item.fixturenames)
+    if item.config.getoption("only_gateway_tests") and not uses_gateway:
+        pytest.fail("this test uses no gateway, so it gets no second try", pytrace=False)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests share gateways, so they stay on one worker unless they name a group of their own."""

@@ -18,10 +18,12 @@ EXPECTED = {
 
 def observed_defects(lab: Lab) -> dict[str, bool]:
     """Provokes three of the defects. The fourth, on 2026.6.1, is provoked by the remedies' tests."""
-    lab.scenario("arm-c")
-    lab.scenario("arm-b-cli")
+    # One agent works at a time. 2026.9.6 closes one's database when another goes idle, and that can break under load.
     instance = StrandInstance(lab, "nested-")
     lab.scenario("parent", instance.prefix, HANDOFF_LOST.steps(instance))
+    until(lambda: HANDOFF_LOST.reached(instance), TIMEOUT, "the leaf's wake to be over")
+    lab.scenario("arm-c")
+    lab.scenario("arm-b-cli")
     until(lambda: lab.run("arm-c")["execution"].get("endedAt"), TIMEOUT, "arm C to end")
     until(
         lambda: lab.run("arm-c").get("pauseReason") or lab.run("arm-c").get("collectorCompletion"),
@@ -29,7 +31,6 @@ def observed_defects(lab: Lab) -> dict[str, bool]:
         "arm C to be recorded",
     )
     record = until(lambda: lab.run("arm-b-cli").get("collectorCompletion"), TIMEOUT, "arm B to end")
-    until(lambda: HANDOFF_LOST.reached(instance), TIMEOUT, "the leaf's wake to be over")
     return {
         "collector-yielded": "pauseReason" in lab.run("arm-c"),
         "schema-not-offered": "schemaError" in record,

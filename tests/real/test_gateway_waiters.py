@@ -131,7 +131,7 @@ def test_a_healthy_gateway_gives_no_finding_and_is_left_alone(start_gateway, uns
     def failed_spawns() -> set[str]:
         """Under load, 2026.9.6 can fail a collector's spawn and leave it queued for good. That is a true strand."""
         replies = "".join(lab.heard(parent.play) for parent in parents)
-        return set(re.findall(r'registry persistence failed",[^}]*"runId": "([^"]+)"', replies))
+        return set(re.findall(r'"status": "error",[^}]*"runId": "([^"]+)"', replies))
 
     def false_findings(findings: list) -> list:
         return [
