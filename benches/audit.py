@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import shutil
 import sqlite3
 import statistics
 import subprocess
@@ -11,39 +12,73 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import stores
 from terminal import private_home
 
-
-def measure(argv: Sequence[str | Path], env: dict[str, str], repeats: int) -> tuple[float, float]:
-    """Returns the median milliseconds and the peak MiB. The run that measures memory also warms the caches."""
-    peak = Path(env["HOME"]) / "peak"
-    first = subprocess.run(["/usr/bin/time", "-qf", "%M", "-o", peak, *argv], env=env, capture_output=True, text=True)
-    if first.returncode > 1 or "findings" not in json.loads(first.stdout):
-        raise RuntimeError(f"{argv} gave no audit: {first.stderr}")
-    durations = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        subprocess.run(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        durations.append(time.perf_counter() - began)
-    return statistics.median(durations) * 1000, int(peak.read_text()) / 1024
+DATABASE = "state/openclaw.sqlite"
+BESIDE_OPENCLAW = ("1,000 runs", "10,000 runs")
 
 
-def measure_openclaw(state: Path, env: dict[str, str], repeats: int) -> tuple[float, float]:
-    """OpenClaw refuses a scrubbed store, so it creates a store of its own, which then gets the same rows."""
+@dataclass
+class Audit:
+    argv: Sequence[str | Path]
+    env: dict[str, str]
+    durations: list[float] = field(default_factory=list)
+
+    def peak_mib(self) -> float:
+        """This run also warms the caches."""
+        peak = Path(self.env["HOME"]) / "peak"
+        timed = ["/usr/bin/time", "-qf", "%M", "-o", peak, *self.argv]
+        done = subprocess.run(timed, env=self.env, capture_output=True, text=True)
+        if done.returncode > 1 or "findings" not in json.loads(done.stdout):
+            raise RuntimeError(f"{self.argv} gave no audit: {done.stderr}")
+        return int(peak.read_text()) / 1024
+
+    def time(self, repeats: int) -> None:
+        for _ in range(repeats):
+            began = time.perf_counter()
+            subprocess.run(self.argv, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            self.durations.append(time.perf_counter() - began)
+
+    def median_ms(self) -> float:
+        return statistics.median(self.durations) * 1000
+
+
+def openclaw_audit(state: Path, env: dict[str, str]) -> Audit:
+    """OpenClaw refuses a scrubbed store, so it creates a state database of its own, which then gets the same rows.
+
+    That database has OpenClaw's whole schema, and a copy of it replaces the scrubbed one in `state`.
+    """
     lab = Path(os.environ["UNSTRAND_LAB"])
     openclaw = ["unshare", "-n", lab / "node/bin/node", lab / "apps/2026.9.6/node_modules/openclaw/openclaw.mjs"]
     own_state = state.with_suffix(".openclaw")
     env = env | {"OPENCLAW_STATE_DIR": str(own_state)}
     subprocess.run([*openclaw, "tasks", "maintenance", "--apply"], env=env, capture_output=True, check=True)
-    with closing(sqlite3.connect(own_state / "state/openclaw.sqlite")) as database, database:
-        database.execute("ATTACH ? AS ours", [str(state / "state/openclaw.sqlite")])
+    with closing(sqlite3.connect(own_state / DATABASE)) as database, database:
+        database.execute("ATTACH ? AS ours", [str(state / DATABASE)])
         for table in ("subagent_runs", "task_runs", "flow_runs"):
             columns = ", ".join(column[1] for column in database.execute(f"PRAGMA main.table_info({table})"))
             database.execute(f"INSERT INTO main.{table} SELECT {columns} FROM ours.{table}")
-    return measure([*openclaw, "tasks", "audit", "--json"], env, repeats)
+    shutil.copy(own_state / DATABASE, state / DATABASE)
+    return Audit([*openclaw, "tasks", "audit", "--json"], env)
+
+
+def table_row(ours: Audit, theirs: Audit | None, rounds: int) -> str:
+    """The two take turns, because the speed of a shared machine drifts."""
+    our_mib = ours.peak_mib()
+    their_mib = theirs.peak_mib() if theirs else 0
+    for _ in range(rounds):
+        ours.time(5)
+        if theirs:
+            theirs.time(1)
+    row = f"{ours.median_ms():,.1f} ms, {our_mib:.1f} MiB |"
+    if not theirs:
+        return f"{row} | | |"
+    faster = theirs.median_ms() / ours.median_ms()
+    return f"{row} {theirs.median_ms():,.0f} ms, {their_mib:.0f} MiB | {faster:.0f}× | 1/{their_mib / our_mib:.0f} |"
 
 
 def main() -> None:
@@ -65,12 +100,8 @@ def main() -> None:
             state = build(Path(scratch) / "state")
             env = private_home(Path(scratch))
             argv = [args.binary, "audit", "--json", "--state-dir", state, "--at", str(stores.captured_at(state))]
-            ms, mib = measure(argv, env, 3 if args.quick else 21)
-            beside = "| | |"
-            if name in ("1,000 runs", "10,000 runs"):
-                their_ms, their_mib = measure_openclaw(state, env, 1 if args.quick else 5)
-                beside = f"{their_ms:,.0f} ms, {their_mib:.0f} MiB | {their_ms / ms:.0f}× | 1/{their_mib / mib:.0f} |"
-            print(f"| {name} | {ms:,.1f} ms, {mib:.1f} MiB | {beside}", flush=True)
+            theirs = openclaw_audit(state, env) if name in BESIDE_OPENCLAW else None
+            print(f"| {name} | {table_row(Audit(argv, env), theirs, 1 if args.quick else 7)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -62,8 +62,8 @@ impl<'a> BundleBuilder<'a> {
         if include_text {
             let mut secrets = Vec::new();
             for address in sources.iter().map(Opened::address) {
-                if let Some(dir) = local_state_dir(address) {
-                    let link = GatewayLink::new(dir, &address.own_dir(home), home);
+                if local_state_dir(address).is_some() {
+                    let link = GatewayLink::of(address, home);
                     let values = link.secret_values();
                     secrets
                         .extend(values.context(

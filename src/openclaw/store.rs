@@ -40,7 +40,7 @@ impl Store {
         let files = Arc::new(StateFiles::new(&address.dir));
         let events = Arc::default();
         Self {
-            link: GatewayLink::new(&address.dir, &own_dir, home),
+            link: GatewayLink::new(Arc::clone(&files), &own_dir, home),
             observer: Mutex::new(Observer::new(&files, &events, &own_dir)),
             records: Mutex::default(),
             files,

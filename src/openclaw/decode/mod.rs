@@ -2,10 +2,15 @@
 
 pub mod column;
 pub mod field;
+pub mod nested;
 
-/// Declares structs whose members are all [`field::Field`]s, under their camelCase names.
+/// Declares structs whose members have camelCase names in JSON. A member is a [`field::Field`].
+/// After `nested`, a member is a [`nested::Nested`] object of the named type.
 macro_rules! json_objects {
-    ($($name:ident { $($(#[$attribute:meta])* $member:ident)* })*) => {$(
+    ($(
+        $name:ident { $($(#[$attribute:meta])* $member:ident)* }
+        $(+ nested { $($nested:ident: $object:ident)* })?
+    )*) => {$(
         #[derive(Default, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct $name<'a> {
@@ -14,6 +19,10 @@ macro_rules! json_objects {
                 #[serde(borrow)]
                 $member: $crate::openclaw::decode::field::Field<'a>,
             )*
+            $($(
+                #[serde(borrow)]
+                $nested: $crate::openclaw::decode::nested::Nested<$object<'a>>,
+            )*)?
         }
     )*};
 }

@@ -11,6 +11,9 @@ use crate::openclaw::sqlite;
 
 /// A burst of queries checks the files only this often.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(10);
+/// Every commit empties SQLite's page cache, and a scan reads each page once. A small cache stays
+/// in the processor's cache, which makes a scan faster.
+const CACHED_PAGES: u32 = 64;
 
 /// It connects when it is first used, and again after [`Self::close`].
 pub struct FollowedDatabase {
@@ -71,6 +74,8 @@ impl OpenDatabase {
         let connection = sqlite::open_read_only(path)?;
         // This first read opens the `-wal` and the `-shm`, so their stamps are taken after it.
         let data_version = data_version(&connection, path)?;
+        // This reads the schema. If that is damaged, the first query reports it.
+        _ = connection.pragma_update(None, "cache_size", CACHED_PAGES);
         let paths = paths_of(path);
         Ok(Self {
             connection,

@@ -16,7 +16,9 @@ use super::site::Site;
 use super::variables::Variables;
 use super::{calls, methods};
 use crate::model::plan::Call;
+use crate::openclaw::files::StateFiles;
 use crate::openclaw::release::LockProtocol;
+use crate::source::Address;
 use crate::support::home::Home;
 
 /// How long a login or a call may take. A gateway in trouble is often slow.
@@ -25,7 +27,7 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Only a call logs in to the gateway or reads its secret.
 pub struct GatewayLink {
-    pub(super) state_dir: PathBuf,
+    pub(super) files: Arc<StateFiles>,
     /// The folder for our own files about this store.
     pub(super) own_dir: PathBuf,
     pub(super) variables: Variables,
@@ -42,9 +44,9 @@ pub(super) struct LocklessSearch {
 }
 
 impl GatewayLink {
-    pub fn new(state_dir: &Path, own_dir: &Path, home: &Home) -> Self {
+    pub fn new(files: Arc<StateFiles>, own_dir: &Path, home: &Home) -> Self {
         Self {
-            state_dir: state_dir.to_owned(),
+            files,
             own_dir: own_dir.to_owned(),
             variables: Variables::of_process(),
             timeout: CALL_TIMEOUT,
@@ -53,10 +55,18 @@ impl GatewayLink {
         }
     }
 
+    /// A link that shares its open files with no reader.
+    pub fn of(address: &Address, home: &Home) -> Self {
+        let files = Arc::new(StateFiles::new(&address.dir));
+        Self::new(files, &address.own_dir(home), home)
+    }
+
     /// Fails unless the gateway is down, and then keeps it from starting.
     pub fn lock_out(&self, protocol: LockProtocol) -> Result<LockOut> {
         let site = self.site()?;
-        let mut lock_out = LockOut::take(site.clone(), protocol, &|| self.published_port(&site))?;
+        let mut lock_out = LockOut::take(site.clone(), protocol, &|| {
+            self.find_without_locks(&site, protocol)
+        })?;
         if protocol == LockProtocol::TempFolder {
             // Without a config a gateway refuses to start, so there is no port to hold.
             let mut port = None;
@@ -128,7 +138,7 @@ impl GatewayLink {
 
     fn log_in(&self, scope: Scope) -> Result<(GatewayClient, RunningGateway)> {
         self.try_each_secret(scope).inspect_err(|error| {
-            let store = self.state_dir.display();
+            let store = self.files.dir.display();
             tracing::warn!("the login to the gateway of {store} failed: {error:#}");
         })
     }
@@ -168,7 +178,7 @@ impl GatewayLink {
     }
 
     pub(super) fn site(&self) -> Result<Site> {
-        Site::find(&self.state_dir, &self.variables)
+        Site::find(&self.files.dir, &self.variables)
     }
 
     /// The file that the operator names, or else the one that the gateway says it read.
@@ -193,8 +203,13 @@ impl GatewayLink {
         GatewayConfig::read(path, site, &self.variables)
     }
 
-    fn published_port(&self, site: &Site) -> Option<u16> {
-        self.config(site, None).ok()?.published_port()
+    fn find_without_locks(
+        &self,
+        site: &Site,
+        protocol: LockProtocol,
+    ) -> Result<Option<RunningGateway>> {
+        let published_port = || self.config(site, None).ok()?.published_port();
+        presence::without_locks(site, protocol, &self.files, &published_port)
     }
 
     /// The gateway, if it runs. An error says why we cannot tell. It is cheap enough for every poll.
@@ -212,7 +227,7 @@ impl GatewayLink {
         last_search
             .take_if(|last| last.protocol != protocol || last.at.elapsed() > SEARCH_INTERVAL);
         let search = last_search.get_or_insert_with(|| {
-            let found = presence::without_locks(site, protocol, &|| self.published_port(site));
+            let found = self.find_without_locks(site, protocol);
             LocklessSearch {
                 at: Instant::now(),
                 protocol,

@@ -33,11 +33,11 @@ pub struct LockOut {
 }
 
 impl LockOut {
-    /// Fails unless the gateway is down. `published_port` gives the port that a container would publish.
+    /// Fails unless the gateway is down. `find_without_locks` looks for one whose locks we cannot see.
     pub(super) fn take(
         site: Site,
         protocol: LockProtocol,
-        published_port: &dyn Fn() -> Option<u16>,
+        find_without_locks: &dyn Fn() -> Result<Option<RunningGateway>>,
     ) -> Result<Self> {
         ensure_down(presence::by_locks(&site, protocol))?;
         if let Some(why) = file_system::edit_refusal(&site.state_dir) {
@@ -59,7 +59,7 @@ impl LockOut {
             sqlite_locks.push((path, file));
         }
         // This comes after the locks, because until then a gateway could start and restart.
-        ensure_down(presence::without_locks(&site, protocol, published_port))?;
+        ensure_down(find_without_locks())?;
         let owner_locks = OwnerLocks::new();
         if protocol == LockProtocol::OwnerFiles {
             owner_locks.take_as_maintenance(&site)?;

@@ -13,8 +13,8 @@ use super::owner::{self, LEGACY_EDITOR_ROLE, Liveness, Owner};
 use super::process;
 use super::site::{GATEWAY_LIFECYCLE, SHARED_OWNER_FILE, SHARED_SQLITE_LOCK, Site};
 use super::sqlite_lock::{self, LockHolder};
+use crate::openclaw::files::StateFiles;
 use crate::openclaw::release::LockProtocol;
-use crate::openclaw::sqlite;
 use crate::support::clock::{self, Millis};
 use crate::support::text;
 
@@ -192,11 +192,12 @@ fn by_legacy_owner_files(site: &Site) -> Result<Option<RunningGateway>> {
         .transpose()
 }
 
-/// Looks for a gateway that holds no lock that we can see. It opens the store or walks the process
+/// Looks for a gateway that holds no lock that we can see. It reads the store or walks the process
 /// list, so it is called rarely. `published_port` gives the port that a container would publish.
 pub fn without_locks(
     site: &Site,
     protocol: LockProtocol,
+    files: &StateFiles,
     published_port: &dyn Fn() -> Option<u16>,
 ) -> Result<Option<RunningGateway>> {
     if protocol == LockProtocol::TempFolder {
@@ -208,7 +209,8 @@ pub fn without_locks(
         return Ok(None);
     }
     // If the store cannot be read, its reader reports why.
-    let Ok(store) = sqlite::open_read_only(&site.database) else {
+    let read = files.read_state(|store| Ok((Boot::latest(store), boots::foreign_lease(store))));
+    let Ok((boot, foreign_lease)) = read else {
         return Ok(None);
     };
     let mut owner_files = Vec::new();
@@ -216,7 +218,6 @@ pub fn without_locks(
         owner_files.extend(owner::files_in(folder)?);
     }
     let has_owner_file = !owner_files.is_empty();
-    let boot = Boot::latest(&store);
     if let Some(pid) = boot
         .as_ref()
         .and_then(|boot| boot.restarting_pid(has_owner_file))
@@ -224,7 +225,7 @@ pub fn without_locks(
         bail!("the gateway (pid {pid}) is restarting");
     }
     // Locks do not cross a network or virtual file system, but the lease of 2026.9.6 does.
-    if has_owner_file && let Some((host, until)) = boots::foreign_lease(&store) {
+    if has_owner_file && let Some((host, until)) = foreign_lease {
         bail!(
             "a gateway on {} holds a lease until {}",
             text::line(&host),

@@ -9,7 +9,6 @@ use super::site::Site;
 use super::{boots, file_system, methods, readiness};
 use crate::model::{Context, Gateway, GatewayStop, Readiness};
 use crate::openclaw::release::LockProtocol;
-use crate::openclaw::sqlite;
 use crate::support::clock::{self, END_OF_TIME, Millis};
 use crate::support::files;
 
@@ -98,8 +97,10 @@ impl GatewayFacts {
             _ => None,
         };
         let last_stop = stopped_before.and_then(|before| {
-            let store = sqlite::open_read_only(&site.database).ok()?;
-            boots::last_stop(&store, before)
+            let read = link
+                .files
+                .read_state(|store| Ok(boots::last_stop(store, before)));
+            read.ok().flatten()
         });
         Self {
             circumstances,

@@ -1,7 +1,7 @@
 //! Decoding a row takes longer than reading it, so a second thread decodes while more rows are read.
 
 use std::sync::Arc;
-use std::sync::mpsc::{self, SyncSender, TrySendError};
+use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::thread::JoinHandle;
 
 use anyhow::{Result, anyhow};
@@ -11,7 +11,7 @@ use crate::model::Run;
 use crate::support::clock::Millis;
 
 /// Fewer changed bytes than this are not worth a thread.
-const BATCH_BYTES: usize = 128 << 10;
+const BATCH_BYTES: usize = 48 << 10;
 
 /// The second thread works through this many batches while the first goes on to other tables.
 const QUEUED_BATCHES: usize = 16;
@@ -24,8 +24,15 @@ pub struct RowDecoder {
     /// Whether we know which rows this release skips when it loads them.
     has_known_load_check: bool,
     batch: RowBatch,
-    helper: Option<(SyncSender<RowBatch>, JoinHandle<Vec<Decoded>>)>,
+    helper: Option<DecodingThread>,
     decoded: Vec<Decoded>,
+}
+
+struct DecodingThread {
+    full_batches: SyncSender<RowBatch>,
+    /// Batches come back to be filled again, because new memory costs more than the copy into it.
+    empty_batches: Receiver<RowBatch>,
+    thread: JoinHandle<Vec<Decoded>>,
 }
 
 #[derive(Default)]
@@ -43,8 +50,9 @@ struct CopiedRow {
 }
 
 impl RowBatch {
-    fn decode(self, has_known_load_check: bool, into: &mut Vec<Decoded>) {
-        into.extend(self.rows.into_iter().map(|row| {
+    /// Leaves the batch empty.
+    fn decode(&mut self, has_known_load_check: bool, into: &mut Vec<Decoded>) {
+        into.extend(self.rows.drain(..).map(|row| {
             let [run_id, session, requester, controller, record] =
                 row.texts.map(|range| &self.text[range]);
             let stored = RunRow {
@@ -60,6 +68,35 @@ impl RowBatch {
                 Arc::new(record::decode(&stored, has_known_load_check)),
             )
         }));
+        self.text.clear();
+    }
+}
+
+impl DecodingThread {
+    fn start(has_known_load_check: bool) -> Self {
+        let (full_batches, to_decode) = mpsc::sync_channel::<RowBatch>(QUEUED_BATCHES);
+        let (emptied, empty_batches) = mpsc::channel();
+        let thread = std::thread::spawn(move || {
+            let mut decoded = Vec::new();
+            for mut batch in to_decode {
+                batch.decode(has_known_load_check, &mut decoded);
+                _ = emptied.send(batch);
+            }
+            decoded
+        });
+        Self {
+            full_batches,
+            empty_batches,
+            thread,
+        }
+    }
+
+    fn empty_batch(&self) -> RowBatch {
+        self.empty_batches.try_recv().unwrap_or_else(|_| RowBatch {
+            // The last row of a batch goes past the limit.
+            text: String::with_capacity(2 * BATCH_BYTES),
+            rows: Vec::new(),
+        })
     }
 }
 
@@ -97,35 +134,26 @@ impl RowDecoder {
     /// If the second thread's queue is full, the batch is decoded here, so both threads stay busy.
     fn send_batch(&mut self) {
         let has_known_load_check = self.has_known_load_check;
-        let (helper, _) = self.helper.get_or_insert_with(|| {
-            let (sender, batches) = mpsc::sync_channel::<RowBatch>(QUEUED_BATCHES);
-            let work = move || {
-                let mut decoded = Vec::new();
-                for batch in batches {
-                    batch.decode(has_known_load_check, &mut decoded);
-                }
-                decoded
-            };
-            (sender, std::thread::spawn(work))
-        });
-        if let Err(TrySendError::Full(batch) | TrySendError::Disconnected(batch)) =
-            helper.try_send(std::mem::take(&mut self.batch))
-        {
-            batch.decode(has_known_load_check, &mut self.decoded);
-        }
+        let helper =
+            (self.helper).get_or_insert_with(|| DecodingThread::start(has_known_load_check));
+        let full = std::mem::take(&mut self.batch);
+        self.batch = match helper.full_batches.try_send(full) {
+            Ok(()) => helper.empty_batch(),
+            Err(TrySendError::Full(mut batch) | TrySendError::Disconnected(mut batch)) => {
+                batch.decode(has_known_load_check, &mut self.decoded);
+                batch
+            }
+        };
     }
 
     /// Returns the runs in no particular order.
     pub fn finish(mut self) -> Result<Vec<Decoded>> {
         self.batch
             .decode(self.has_known_load_check, &mut self.decoded);
-        if let Some((sender, helper)) = self.helper {
-            drop(sender);
-            self.decoded.extend(
-                helper
-                    .join()
-                    .map_err(|_| anyhow!("a record could not be decoded"))?,
-            );
+        if let Some(helper) = self.helper {
+            drop(helper.full_batches);
+            let decoded = helper.thread.join();
+            (self.decoded).extend(decoded.map_err(|_| anyhow!("a record could not be decoded"))?);
         }
         Ok(self.decoded)
     }

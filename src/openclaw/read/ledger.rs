@@ -167,7 +167,21 @@ impl TaskLedger {
 
     /// A row for each active task whose run is gone. A frozen ledger has none.
     pub fn unclaimed(&self, runs: &[Arc<Run>], ledger: Ledger) -> Vec<Arc<Run>> {
-        if ledger == Ledger::Frozen || self.placeholders.is_empty() {
+        if ledger == Ledger::Frozen {
+            return Vec::new();
+        }
+        // Nearly always each active task has its run, and then the settled runs need no search.
+        let with_active_task = runs
+            .iter()
+            .filter(|run| run.tasks.iter().any(Task::is_active));
+        let claimed: HashSet<&Id> = with_active_task
+            .flat_map(|run| [&run.id, &run.run_id])
+            .collect();
+        if self
+            .placeholders
+            .iter()
+            .all(|run| claimed.contains(&run.id))
+        {
             return Vec::new();
         }
         let keys_of = |run: &Run| [run.session.clone(), run.id.clone(), run.run_id.clone()];

@@ -26,7 +26,7 @@ pub struct RunRow<'a> {
 json_objects! {
     StoredRun {
         parent_completion task_run_id generation label task_name session_started_at
-        run_timeout_seconds execution completion delivery ended_reason pause_reason
+        run_timeout_seconds ended_reason pause_reason
         kill_intent kill_reconciliation cleanup_completed_at expects_completion_message
         requester_turn_run_id requester_settle_wake
         collect group_id swarm_run_id output_schema collector_completion
@@ -35,10 +35,11 @@ json_objects! {
         // Only releases before 2026.5.28 write these.
         frozen_result_text frozen_result_captured_at completion_announced_at delivery_suspended_at
         pending_final_delivery announce_retry_count last_announce_delivery_error
-    }
+    } + nested { execution: StoredExecution completion: StoredCompletion delivery: StoredDelivery }
     StoredExecution { status started_at ended_at outcome }
     StoredOutcome { status error }
-    StoredCompletion { required result_text fallback_result_text terminal_reply captured_at }
+    StoredCompletion { required result_text fallback_result_text captured_at }
+        + nested { terminal_reply: StoredReply }
     StoredReply { disposition text }
     StoredRecord { status schema_error }
     StoredDelivery {
@@ -66,7 +67,7 @@ pub fn decode(stored: &RunRow, has_known_load_check: bool) -> Run {
         ..Run::default()
     };
     let flaw = match stored.record.map(parse_record) {
-        Some(Ok(payload)) => return with_record(from_columns, &payload, has_known_load_check),
+        Some(Ok(payload)) => return with_record(from_columns, payload, has_known_load_check),
         Some(Err(why)) => Flaw::Unreadable(why),
         None => Flaw::Oversize(MAX_RECORD_BYTES),
     };
@@ -81,10 +82,10 @@ fn parse_record(json: &str) -> Result<StoredRun<'_>, String> {
     Ok(payload.parent_completion.part().unwrap_or(payload))
 }
 
-fn with_record(from_columns: Run, payload: &StoredRun, has_known_load_check: bool) -> Run {
-    let stored_execution: StoredExecution = payload.execution.part().unwrap_or_default();
-    let stored_completion: StoredCompletion = payload.completion.part().unwrap_or_default();
-    let stored_delivery: StoredDelivery = payload.delivery.part().unwrap_or_default();
+fn with_record(from_columns: Run, mut payload: StoredRun, has_known_load_check: bool) -> Run {
+    let stored_execution = payload.execution.0.take().unwrap_or_default();
+    let stored_completion = payload.completion.0.take().unwrap_or_default();
+    let stored_delivery = payload.delivery.0.take().unwrap_or_default();
     // Most ids equal the run id, and share its memory.
     let id_or_run_id = |field: Field| match field.text() {
         Some(id) if *id != *from_columns.run_id => Id::from(id),
@@ -113,11 +114,11 @@ fn with_record(from_columns: Run, payload: &StoredRun, has_known_load_check: boo
         session_started_at: payload.session_started_at.time(),
         timeout: (timeout > 0).then(|| Millis::from(timeout) * SECOND),
         role,
-        execution: execution(payload, &stored_execution, from_columns.created_at),
-        completion: completion(payload, &stored_completion),
-        delivery: delivery(payload, &stored_delivery),
+        execution: execution(&payload, &stored_execution, from_columns.created_at),
+        completion: completion(&payload, &stored_completion),
+        delivery: delivery(&payload, &stored_delivery),
         wake: payload.requester_settle_wake.part().map(wake),
-        kill: kill_mark(payload),
+        kill: kill_mark(&payload),
         cleaned_at: payload.cleanup_completed_at.time(),
         held_by_turn: payload.requester_turn_run_id.is_set(),
         ..from_columns
@@ -190,7 +191,7 @@ fn execution(payload: &StoredRun, stored: &StoredExecution, created_at: Millis) 
 }
 
 fn completion(payload: &StoredRun, stored: &StoredCompletion) -> Completion {
-    let result = match stored.terminal_reply.part::<StoredReply>() {
+    let result = match &stored.terminal_reply.0 {
         Some(reply) if reply.disposition.is("visible") => reply.text.text(),
         Some(_) => None,
         None => [

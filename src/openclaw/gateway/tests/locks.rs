@@ -212,7 +212,7 @@ fn a_gateway_behind_a_virtual_machines_mount_is_unknown_while_its_port_answers()
 #[cfg(target_os = "linux")]
 fn a_gateway_that_has_dropped_its_locks_to_restart_is_not_down() {
     let site = TestSite::new();
-    files::create_private_dir(&site.link.state_dir.join("tmp/openclaw-501")).unwrap();
+    files::create_private_dir(&site.link.files.dir.join("tmp/openclaw-501")).unwrap();
     let gateway = OtherProcess::named_like_a_gateway();
     let is_restarting = |outcome: &str, completed_at: i64| {
         set_boot(&site, gateway.0.id(), outcome, completed_at);
@@ -237,7 +237,7 @@ fn a_lock_out_survives_our_own_polls_and_a_second_attempt() {
     site.write_owner(json!({"startTime": 1}));
     let lock_out = site.link.lock_out(LockProtocol::StateDir).unwrap();
     assert_eq!(site.presence(), Gateway::Down);
-    let other_link = link_to(&site.link.state_dir.join("state/.."), site.root.path());
+    let other_link = link_to(&site.link.files.dir.join("state/.."), site.root.path());
     assert!(error_text(other_link.lock_out(LockProtocol::StateDir)).contains("another edit"));
     for path in sqlite_locks(&site) {
         assert!(OtherProcess::try_lock_existing(&path).is_none());
@@ -253,7 +253,7 @@ fn a_lock_out_survives_our_own_polls_and_a_second_attempt() {
 fn a_lock_out_notices_that_its_file_was_deleted() {
     let site = TestSite::new();
     let lock_out = site.link.lock_out(LockProtocol::StateDir).unwrap();
-    assert!(!site.link.state_dir.join("tmp").exists());
+    assert!(!site.link.files.dir.join("tmp").exists());
     std::fs::remove_file(&sqlite_locks(&site)[0]).unwrap();
     assert!(error_text(lock_out.check()).contains("was taken from us"));
 }

@@ -17,6 +17,7 @@ use super::site::{GATEWAY_LIFECYCLE, STATE_LIFECYCLE, Site};
 use super::variables::Variables;
 use super::{GatewayLink, GatewayWatcher};
 use crate::model::{Context, Gateway};
+use crate::openclaw::files::StateFiles;
 use crate::openclaw::release::{self, LockProtocol};
 use crate::support::files;
 use crate::support::home::Home;
@@ -45,7 +46,7 @@ impl TestSite {
 
     /// OpenClaw ends its owner files with white space, so this does too.
     fn write(&self, name: &str, content: &Value) -> PathBuf {
-        let path = self.link.state_dir.join(name);
+        let path = self.link.files.dir.join(name);
         files::write_private(&path, format!("{content}\n\t \t").as_bytes()).unwrap();
         path
     }
@@ -57,7 +58,7 @@ impl TestSite {
             "pid": pid,
             "startTime": inspect::start_mark(pid),
             "createdAt": "1970-01-01T00:00:07Z",
-            "stateDir": self.link.state_dir,
+            "stateDir": self.link.files.dir,
         });
         let fields = fields.as_object().unwrap().clone();
         owner.as_object_mut().unwrap().extend(fields);
@@ -107,7 +108,8 @@ impl Drop for TestSite {
 
 /// A link that sees none of the variables of the process that runs the tests.
 fn link_to(state_dir: &Path, root: &Path) -> GatewayLink {
-    let mut link = GatewayLink::new(state_dir, &root.join("own"), &Home::under(root));
+    let state_files = StateFiles::new(state_dir).into();
+    let mut link = GatewayLink::new(state_files, &root.join("own"), &Home::under(root));
     link.variables = Variables::default();
     link
 }

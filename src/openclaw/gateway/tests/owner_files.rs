@@ -169,7 +169,7 @@ fn our_files_are_those_of_maintenance_and_are_renewed_and_then_removed() {
     }
     lock_out.check().unwrap();
     drop(lock_out);
-    assert!(!site.link.state_dir.join("tmp").exists());
+    assert!(!site.link.files.dir.join("tmp").exists());
 }
 
 #[test]

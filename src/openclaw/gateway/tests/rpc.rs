@@ -387,7 +387,7 @@ fn the_secret_in_dotenv_is_tried_after_the_services_was_refused() {
             ("gateway.systemd.env", "OPENCLAW_GATEWAY_TOKEN=stale"),
             (".env", "OPENCLAW_GATEWAY_TOKEN=current"),
         ] {
-            files::write_private(&link.state_dir.join(name), text.as_bytes()).unwrap();
+            files::write_private(&link.files.dir.join(name), text.as_bytes()).unwrap();
         }
         link.memory_inbox("agent:a:other").unwrap();
     });
@@ -484,7 +484,7 @@ fn the_methods_of_a_login_correct_the_features_while_that_gateway_runs() {
         link.memory_inbox("agent:a:other").unwrap();
         assert_eq!(has_task_calls(link), [true, false]);
 
-        let owner_file = link.state_dir.join("tmp/openclaw-501/gateway.state.lock");
+        let owner_file = link.files.dir.join("tmp/openclaw-501/gateway.state.lock");
         let restarted = std::fs::read_to_string(&owner_file)
             .unwrap()
             .replace(":07Z", ":08Z");
