@@ -218,14 +218,15 @@ impl Run {
     }
 
     pub fn with_task(mut self, status: &str) -> Self {
-        self.tasks.push(Task {
+        let task = Task {
             id: format!("task-{}", self.id).into(),
             status: status.into(),
             primary: true,
             delivery_failed: false,
             impossible_times: false,
             last_event_at: self.created_at,
-        });
+        };
+        self.tasks = [&self.tasks[..], &[task]].concat().into();
         self
     }
 }

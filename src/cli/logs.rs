@@ -37,10 +37,7 @@ pub struct LogsArgs {
 
 pub fn run(app: &App, args: LogsArgs) -> Result<Exit> {
     let sources = app.sources()?;
-    for feed in sources.iter().filter_map(|source| source.activity_feed()) {
-        feed.search_only(&[]);
-    }
-    let watched = monitor::read_all(&sources, app.clock);
+    let watched = monitor::read_all_without_search(&sources, app.clock);
     let exit = output::print_read_failures(&watched);
     if watched.iter().all(|source| source.report.is_none()) {
         return Ok(exit);
@@ -185,6 +182,6 @@ fn first_words(text: &str, columns: usize) -> String {
 
 fn newest_generation(snapshot: &Snapshot, run: &Run) -> Option<Arc<Run>> {
     let generations = snapshot.runs.iter().filter(|other| other.id == run.id);
-    let newest = generations.max_by_key(|run| (run.generation, run.created_at));
+    let newest = generations.max_by_key(|run| run.recency());
     newest.cloned()
 }

@@ -32,10 +32,7 @@ pub struct ShowArgs {
 
 pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     let sources = app.sources()?;
-    for feed in sources.iter().filter_map(|source| source.activity_feed()) {
-        feed.search_only(&[]);
-    }
-    let mut watched = monitor::read_all(&sources, app.clock);
+    let mut watched = monitor::read_all_without_search(&sources, app.clock);
     if let Ok(found) = select::one(&watched, &args.run)
         && let Some(feed) = sources[found.source].activity_feed()
     {

@@ -141,6 +141,16 @@ impl<Model, F: Format<Model>> Format<Vec<Model>> for Vec<F> {
     }
 }
 
+impl<Model, F: Format<Model>> Format<Arc<[Model]>> for Box<[F]> {
+    fn encode(model: &Arc<[Model]>) -> Self {
+        model.iter().map(F::encode).collect()
+    }
+
+    fn decode(self) -> Arc<[Model]> {
+        self.into_iter().map(F::decode).collect()
+    }
+}
+
 impl<Key: Clone + Ord, Model, F: Format<Model>> Format<BTreeMap<Key, Model>> for BTreeMap<Key, F> {
     fn encode(model: &BTreeMap<Key, Model>) -> Self {
         let encode = |(key, value): (&Key, &Model)| (key.clone(), F::encode(value));

@@ -27,7 +27,7 @@ format_struct! {
         kill: Option<KillMarkV1>,
         cleaned_at: Option<Millis>,
         held_by_turn: bool,
-        tasks: Vec<TaskV1>,
+        tasks: Box<[TaskV1]>,
         flaw: Option<Box<FlawV1>>,
     }
 }

@@ -141,12 +141,25 @@ impl SourceWriter {
             return true;
         };
         let row = &report.rows[index];
-        let Some(before) = previous.index_of(&row.run.id) else {
+        // Most rows keep their position, which saves a lookup by id.
+        let is_in_place =
+            (previous.rows.get(index)).is_some_and(|before| Arc::ptr_eq(&before.run, &row.run));
+        let before = if is_in_place {
+            Some(index)
+        } else {
+            previous.index_of(&row.run.id)
+        };
+        let Some(before) = before else {
             return true;
         };
+        let has_same_usage = Arc::ptr_eq(
+            &previous.context().activities.usage,
+            &report.context().activities.usage,
+        );
         !Arc::ptr_eq(&previous.rows[before].run, &row.run)
             || previous.rows[before].settled != row.settled
-            || runs::final_cost(previous, before) != runs::final_cost(report, index)
+            || (!has_same_usage
+                && runs::final_cost(previous, before) != runs::final_cost(report, index))
     }
 
     fn is_too_old(&self, report: &Report, index: usize) -> bool {
@@ -180,8 +193,8 @@ impl SourceWriter {
         {
             self.queued_for_task.remove(&run.id);
             // A run that cannot be read now is tried again when it next changes.
-            if let Ok(detail) = self.source.source.detail(&run) {
-                tasks.push((run, detail.task));
+            if let Ok(task) = self.source.source.task(&run) {
+                tasks.push((run, task));
             }
         }
         if tasks.is_empty() {

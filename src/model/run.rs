@@ -38,7 +38,7 @@ pub struct Run {
     /// The result is held until the end of the parent's turn that spawned the run.
     pub held_by_turn: bool,
     /// Its rows in the runtime's table of tasks. The main row comes first.
-    pub tasks: Vec<Task>,
+    pub tasks: Arc<[Task]>,
     pub flaw: Option<Box<Flaw>>,
 }
 
@@ -258,6 +258,11 @@ impl Run {
         self.label
             .as_deref()
             .unwrap_or_else(|| self.id.get(..8).unwrap_or(&self.id))
+    }
+
+    /// A key by which a newer run sorts after an older one.
+    pub fn recency(&self) -> (u32, Millis, &str) {
+        (self.generation, self.created_at, &self.run_id)
     }
 
     pub fn collector(&self) -> Option<&Collector> {

@@ -31,11 +31,6 @@ pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) 
     report
 }
 
-/// A key by which a newer run sorts after an older one.
-fn recency(run: &Run) -> (u32, Millis, &str) {
-    (run.generation, run.created_at, &run.run_id)
-}
-
 /// One row for each stable id, and the position of each id among those rows.
 fn newest_generations(runs: &[Arc<Run>]) -> (Vec<Row>, HashMap<Id, usize>) {
     let mut by_id = HashMap::with_capacity(runs.len());
@@ -44,7 +39,7 @@ fn newest_generations(runs: &[Arc<Run>]) -> (Vec<Row>, HashMap<Id, usize>) {
         let index = *by_id.entry(run.id.clone()).or_insert(rows.len());
         match rows.get_mut(index) {
             None => rows.push(Row::new(Arc::clone(run))),
-            Some(row) if recency(run) > recency(&row.run) => row.run = Arc::clone(run),
+            Some(row) if run.recency() > row.run.recency() => row.run = Arc::clone(run),
             Some(_) => {}
         }
     }
@@ -60,7 +55,7 @@ fn link_parents(report: &mut Report) {
         let newest = newest_in_session.entry(&row.run.session).or_insert(index);
         if *newest == index {
             // It is the first run seen in this session.
-        } else if recency(&row.run) > recency(&rows[*newest].run) {
+        } else if row.run.recency() > rows[*newest].run.recency() {
             superseded.push(std::mem::replace(newest, index));
         } else {
             superseded.push(index);
@@ -71,8 +66,11 @@ fn link_parents(report: &mut Report) {
     for siblings in report.requested.values_mut() {
         siblings.sort_by_key(|&index| rows[index].run.created_at);
     }
-    let parent_of = |row: &Row| newest_in_session.get(&*row.run.requester).copied();
-    let parents: Vec<_> = rows.iter().map(parent_of).collect();
+    let mut parents = vec![None; rows.len()];
+    for (requester, siblings) in &report.requested {
+        let parent = newest_in_session.get(&**requester).copied();
+        siblings.iter().for_each(|&index| parents[index] = parent);
+    }
     let successor_of = |&index: &usize| (index, newest_in_session[&*rows[index].run.session]);
     let successors: Vec<_> = superseded.iter().map(successor_of).collect();
     for (row, parent) in report.rows.iter_mut().zip(parents) {

@@ -77,6 +77,14 @@ pub fn read_all(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
     read_each(sources, |source| read(source, clock))
 }
 
+/// Like [`read_all`], but no transcript is searched for an answer. It is for a command about one run.
+pub fn read_all_without_search(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
+    for feed in sources.iter().filter_map(|source| source.activity_feed()) {
+        feed.search_only(&[]);
+    }
+    read_all(sources, clock)
+}
+
 /// Like [`read_all`], but waits until the usage of these runs has been summed.
 pub fn read_all_with_usage(
     sources: &[Arc<dyn Source>],

@@ -16,6 +16,9 @@ const SETTLING: [Duration; 5] = [
 ];
 /// While a source changes without pause, reading takes at most `1 / DUTY_CYCLE` of the time.
 const DUTY_CYCLE: u32 = 5;
+/// Up to this much of a quiet time counts toward the pauses, so that one read does not delay the
+/// next commit.
+const SAVED_QUIET_TIME: Duration = Duration::from_millis(250);
 
 pub struct Pace {
     settling: std::slice::Iter<'static, Duration>,
@@ -42,11 +45,38 @@ impl Pace {
     }
 
     pub fn note_work(&mut self, began: Instant) {
-        self.earliest_next_read = began + began.elapsed() * DUTY_CYCLE;
+        self.add_work(began, began.elapsed());
+    }
+
+    fn add_work(&mut self, began: Instant, took: Duration) {
+        let quiet_from = began.checked_sub(SAVED_QUIET_TIME).unwrap_or(began);
+        self.earliest_next_read = self.earliest_next_read.max(quiet_from) + took * DUTY_CYCLE;
     }
 
     /// The earliest time for the next check, even if a hint arrives.
     pub fn earliest_next_read(&self) -> Instant {
         self.earliest_next_read
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_after_a_quiet_time_delays_nothing_but_constant_reads_are_slowed() {
+        let mut pace = Pace::default();
+        let took = Duration::from_millis(20);
+        let start = Instant::now() + Duration::from_secs(10);
+        pace.add_work(start, took);
+        assert!(pace.earliest_next_read() <= start + took);
+
+        let mut now = start + took;
+        for _ in 0..100 {
+            now = now.max(pace.earliest_next_read());
+            pace.add_work(now, took);
+            now += took;
+        }
+        assert!(now - start >= took * 100 * DUTY_CYCLE - SAVED_QUIET_TIME);
     }
 }

@@ -27,6 +27,7 @@ mod transcript;
 pub use gateway::GatewayLink;
 pub use locate::{StateDirSearch, find_state_dir};
 pub use runtime::OpenClawRuntime;
+pub use sqlite::state_db;
 pub use store::Store;
 
 const CANCEL_REASON: &str = "Cancelled by the operator with unstrand.";

@@ -101,6 +101,11 @@ impl Source for Store {
         Ok(detail::read(&self.files, run, raw))
     }
 
+    fn task(&self, run: &Run) -> Result<String> {
+        let raw = self.records.lock().raw_record(&self.files, run)?;
+        Ok(detail::read_task(&self.files, run, raw))
+    }
+
     fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
         Some(self)
     }

@@ -9,7 +9,7 @@ use crate::support::text::{clip, count};
 const NAMED_RUNS: usize = 5;
 
 /// The rows that say running while their gateway is down.
-pub fn cut_off_rows(report: &Report) -> Vec<usize> {
+fn cut_off_rows(report: &Report) -> Vec<usize> {
     let rows = 0..report.rows.len();
     rows.filter(|&index| report.rows[index].cut_off_at.is_some())
         .collect()

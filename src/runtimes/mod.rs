@@ -33,7 +33,7 @@ pub struct OpenSettings<'a> {
 const OPENCLAW: RuntimeRow = RuntimeRow {
     name: openclaw::release::RUNTIME_NAME,
     runtime: &openclaw::OpenClawRuntime,
-    has_store: |dir| dir.join("state/openclaw.sqlite").exists(),
+    has_store: |dir| openclaw::state_db(dir).exists(),
     open: |dir, settings| {
         let store =
             openclaw::Store::new(dir, settings.home).allowing_untested(settings.allow_untested);

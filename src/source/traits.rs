@@ -30,6 +30,11 @@ pub trait Source: Send + Sync {
 
     fn detail(&self, run: &Run) -> Result<Detail>;
 
+    /// The task in [`Self::detail`]. A source overrides this if it can leave the transcript unread.
+    fn task(&self, run: &Run) -> Result<String> {
+        Ok(self.detail(run)?.task)
+    }
+
     /// `None` if the source keeps no transcripts.
     fn activity_feed(&self) -> Option<&dyn ActivityFeed>;
 }

@@ -228,6 +228,10 @@ impl Source for TimedSource {
         self.source.detail(run)
     }
 
+    fn task(&self, run: &Run) -> Result<String> {
+        self.source.task(run)
+    }
+
     fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
         self.source.activity_feed()
     }

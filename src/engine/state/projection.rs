@@ -25,14 +25,15 @@ pub fn to_model(run: &EngineRun) -> Run {
         completion: completion(run),
         delivery: delivery(run),
         cleaned_at: ended_at,
-        tasks: vec![Task {
+        tasks: [Task {
             id: (*run.id).into(),
             status: task_status(run).into(),
             primary: true,
             delivery_failed: false,
             impossible_times: false,
             last_event_at: ended_at.or(run.started_at).unwrap_or(run.created_at),
-        }],
+        }]
+        .into(),
         ..Run::default()
     }
 }

@@ -64,7 +64,7 @@ impl LiveActivity {
             .filter(|run| matches!(run.execution, Execution::Running { .. }))
             .collect();
         // Of two generations that both say running, the newer one is read last, and so it counts.
-        running.sort_by_key(|run| (run.generation, run.created_at));
+        running.sort_by_key(|run| run.recency());
         for run in running {
             let Some(owner) = SessionOwner::of(&run.session) else {
                 continue;

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::audit;
 use crate::model::Run;
 use crate::model::activity::Usage;
-use crate::openclaw::files::{CLAUDE_BACKEND, StateFiles, is_content_error};
+use crate::openclaw::files::{CLAUDE_BACKEND, StateFiles, TranscriptPlace, is_content_error};
 use crate::openclaw::transcript::{CallUsage, Speaker, Transcript, TranscriptMessage};
 
 #[derive(Default)]
@@ -19,6 +19,8 @@ pub struct UsageCursor {
     failure: Option<String>,
     /// An archive never changes.
     pub is_archived: bool,
+    /// The last sum can change only with a commit to the agent's database.
+    pub is_all_in_table: bool,
 }
 
 #[derive(Default)]
@@ -96,6 +98,7 @@ impl UsageCounter {
 impl UsageCursor {
     /// Reads what is new in the run's transcript, and returns the sum over all of it.
     pub fn sum(&mut self, files: &StateFiles, run: &Run) -> Result<Usage> {
+        self.is_all_in_table = false;
         let entry = files.session(&run.session)?;
         let transcript = match Transcript::of_claude(files, entry.as_ref())? {
             Some(claudes) => Some(claudes),
@@ -115,8 +118,16 @@ impl UsageCursor {
             if let Ok(count @ 1..) = audited {
                 usage.tool_calls = Some(count);
             }
+            return Ok(usage);
         }
+        self.is_all_in_table = entry.is_some_and(|entry| {
+            !entry.uses_claude && matches!(entry.transcript, Some(TranscriptPlace::Table { .. }))
+        });
         Ok(usage)
+    }
+
+    pub fn has_transcript(&self) -> bool {
+        !self.transcript_id.is_empty()
     }
 
     fn advance(&mut self, transcript: &Transcript) -> Result<()> {

@@ -62,6 +62,8 @@ impl UsageWorker {
                 shared: Arc::downgrade(&self.shared),
                 runs: Arc::default(),
                 sums: Vec::new(),
+                owners: Vec::new(),
+                last_cause: Cause::default(),
                 next_recheck: 0,
                 has_news: false,
             };
@@ -100,14 +102,19 @@ struct Summer {
     runs: Arc<[Arc<Run>]>,
     /// The runs that have not finished come first, and then the newest.
     sums: Vec<RunSum>,
+    owners: Vec<Option<SessionOwner>>,
+    /// Most runs whose usage is unknown have the same cause, and share its text.
+    last_cause: Cause,
     next_recheck: usize,
     has_news: bool,
 }
 
 struct RunSum {
     run: Arc<Run>,
-    owner: Option<SessionOwner>,
-    cursor: UsageCursor,
+    /// A position in `owners`.
+    owner: usize,
+    /// It is kept only once the run has a transcript, because old runs often have none.
+    cursor: Option<Box<UsageCursor>>,
     usage: Option<Result<Usage, Cause>>,
     /// The version of its agent's store at the last sum. `None` if it must be summed again.
     version: Option<u64>,
@@ -139,7 +146,7 @@ impl Summer {
         let mut newest = HashMap::<&Id, &Arc<Run>>::default();
         for run in runs.iter() {
             let kept = newest.entry(&run.id).or_insert(run);
-            if (run.generation, run.created_at) > (kept.generation, kept.created_at) {
+            if run.recency() > kept.recency() {
                 *kept = run;
             }
         }
@@ -149,7 +156,7 @@ impl Summer {
                 return false;
             };
             if !Arc::ptr_eq(run, &sum.run) {
-                sum.owner = SessionOwner::of(&run.session);
+                sum.owner = position_of_owner(&mut self.owners, run);
                 sum.run = Arc::clone(run);
                 sum.version = None;
             }
@@ -157,17 +164,18 @@ impl Summer {
         });
         self.sums.extend(newest.into_values().map(|run| RunSum {
             run: Arc::clone(run),
-            owner: SessionOwner::of(&run.session),
-            cursor: UsageCursor::default(),
+            owner: position_of_owner(&mut self.owners, run),
+            cursor: None,
             usage: None,
             version: None,
         }));
-        (self.sums).sort_by_key(|sum| (sum.run.is_finished(), Reverse(sum.run.created_at)));
+        (self.sums)
+            .sort_unstable_by_key(|sum| (sum.run.is_finished(), Reverse(sum.run.created_at)));
         self.runs = runs;
     }
 
     fn pass(&mut self, scope: UsageScope) {
-        let mut versions = HashMap::<Option<SessionOwner>, u64>::default();
+        let mut versions = vec![None; self.owners.len()];
         let mut published_at = Instant::now();
         let mut rechecks = 0;
         let first_recheck = std::mem::take(&mut self.next_recheck);
@@ -177,14 +185,20 @@ impl Summer {
             if scope == UsageScope::Running && !is_running {
                 continue;
             }
-            if !versions.contains_key(&sum.owner) {
-                let owner = sum.owner.as_ref();
+            let version = *versions[sum.owner].get_or_insert_with(|| {
+                let owner = self.owners[sum.owner].as_ref();
                 let version = owner.and_then(|owner| self.files.sessions_version(owner).ok());
-                versions.insert(sum.owner.clone(), version.unwrap_or(0));
+                version.unwrap_or(0)
+            });
+            let cursor = sum.cursor.as_deref();
+            let has_same_version = sum.version == Some(version);
+            if is_running && has_same_version && cursor.is_some_and(|cursor| cursor.is_all_in_table)
+            {
+                continue;
             }
-            let version = versions[&sum.owner];
             if sum.version.is_some() && !is_running {
-                let is_current = sum.version == Some(version) || sum.cursor.is_archived;
+                let is_current =
+                    has_same_version || cursor.is_some_and(|cursor| cursor.is_archived);
                 if is_current || position < first_recheck || rechecks == RECHECKS_PER_PASS {
                     continue;
                 }
@@ -193,7 +207,7 @@ impl Summer {
                     self.next_recheck = position + 1;
                 }
             }
-            self.has_news |= sum.update(&self.files, version);
+            self.has_news |= sum.update(&self.files, version, &mut self.last_cause);
             if published_at.elapsed() > PUBLISH_INTERVAL {
                 if !self.publish(None) {
                     return;
@@ -225,14 +239,32 @@ impl Summer {
     }
 }
 
+/// Adds the owner of the run's session if it is new.
+fn position_of_owner(owners: &mut Vec<Option<SessionOwner>>, run: &Run) -> usize {
+    let owner = SessionOwner::of(&run.session);
+    let known = owners.iter().position(|known| *known == owner);
+    known.unwrap_or_else(|| {
+        owners.push(owner);
+        owners.len() - 1
+    })
+}
+
 impl RunSum {
     /// Returns whether its usage has changed.
-    fn update(&mut self, files: &StateFiles, version: u64) -> bool {
-        let usage = self.cursor.sum(files, &self.run);
+    fn update(&mut self, files: &StateFiles, version: u64, last_cause: &mut Cause) -> bool {
+        let mut cursor = self.cursor.take().unwrap_or_default();
+        let usage = cursor.sum(files, &self.run);
+        self.cursor = cursor.has_transcript().then_some(cursor);
         let may_pass = usage.as_ref().is_err_and(|error| !is_content_error(error));
         // `u64::MAX` never equals a store's version, so a later pass rechecks the run.
         self.version = Some(if may_pass { u64::MAX } else { version });
-        let usage = Some(usage.map_err(|error| format!("{error:#}").into()));
+        let usage = Some(usage.map_err(|error| {
+            let cause = format!("{error:#}");
+            if **last_cause != cause {
+                *last_cause = cause.into();
+            }
+            Cause::clone(last_cause)
+        }));
         let has_changed = usage != self.usage;
         self.usage = usage;
         has_changed

@@ -42,6 +42,13 @@ json_objects! {
     StructuredText { structured }
 }
 
+impl<'a> RecordText<'a> {
+    fn parse(raw: &'a str) -> Result<Self, String> {
+        let record: Self = field::object(raw)?;
+        Ok(record.parent_completion.part().unwrap_or(record))
+    }
+}
+
 /// A read error becomes a note, because a broken run is the one that the operator most needs to
 /// see.
 pub fn read(files: &StateFiles, run: &Run, raw: String) -> Detail {
@@ -54,6 +61,15 @@ pub fn read(files: &StateFiles, run: &Run, raw: String) -> Detail {
         detail.usage = UsageCursor::default().sum(files, run).unwrap_or_default();
     }
     detail
+}
+
+/// The task that [`read`] gives. For most runs it reads no transcript.
+pub fn read_task(files: &StateFiles, run: &Run, raw: String) -> String {
+    if !task::is_in_record(run) {
+        return read(files, run, raw).task;
+    }
+    let record = RecordText::parse(&raw).unwrap_or_default();
+    record.task.text().unwrap_or_default().into()
 }
 
 /// Whether the run has an answer that could be admitted. `None` if its transcript cannot be read.
@@ -103,11 +119,10 @@ fn read_text<'a>(
     events: usize,
 ) -> (Detail, SessionText<'a>) {
     let mut notes = Vec::new();
-    let record: RecordText = field::object(&raw).unwrap_or_else(|why| {
+    let record = RecordText::parse(&raw).unwrap_or_else(|why| {
         notes.push(format!("its record cannot be decoded: {why}"));
         RecordText::default()
     });
-    let record = record.parent_completion.part().unwrap_or(record);
 
     let session = read_session(files, run, &record, events);
     let unread = session.is_err();

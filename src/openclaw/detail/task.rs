@@ -17,9 +17,13 @@ const TASK_HEADING: &str = "[Subagent Task]\n";
 /// The paragraph after the task begins with this.
 const CLOSING: &str = "\n\nBegin.";
 
+pub fn is_in_record(run: &Run) -> bool {
+    run.generation <= 1 && run.id == run.run_id
+}
+
 /// `None` if the record's task is the original one, or if no other copy of that is left.
 pub fn original(files: &StateFiles, run: &Run, transcript: Option<&Transcript>) -> Option<String> {
-    if run.generation <= 1 && run.id == run.run_id {
+    if is_in_record(run) {
         return None;
     }
     let from_ledger = from_ledger(files, run).ok().flatten();

@@ -227,9 +227,12 @@ fn a_later_generation_keeps_the_task_of_its_first_message() {
         generation: 2,
         ..collector("c")
     };
-    let task_of = |run| read(&agent.files(), run, raw.into()).task;
+    let task_of = |run: &Run| read(&agent.files(), run, raw.into()).task;
     assert_eq!(task_of(&woken), "Count the words.");
     assert_eq!(agent.detail(raw).task, "Wake up.");
+    for run in [&woken, &collector("c")] {
+        assert_eq!(read_task(&agent.files(), run, raw.into()), task_of(run));
+    }
 }
 
 #[test]

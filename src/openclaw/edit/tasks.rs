@@ -36,7 +36,7 @@ impl TaskDelivery {
 /// Gives the run's own task this outcome, whatever it had. Older releases keep a second task for
 /// a run, and that one is ended too if it is still active.
 pub fn end(draft: &mut Draft, run: &Run, outcome: &Outcome) -> Result<()> {
-    for task in &run.tasks {
+    for task in run.tasks.iter() {
         if task.is_active() || run.task() == Some(task) {
             end_task(draft, run, task, outcome, TaskDelivery::NotNeeded)?;
         }

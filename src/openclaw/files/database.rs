@@ -11,9 +11,6 @@ use crate::openclaw::sqlite;
 
 /// A burst of queries checks the files only this often.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(10);
-/// Every commit empties SQLite's page cache, and a scan reads each page once. A small cache stays
-/// in the processor's cache, which makes a scan faster.
-const CACHED_PAGES: u32 = 64;
 
 /// It connects when it is first used, and again after [`Self::close`].
 pub struct FollowedDatabase {
@@ -74,8 +71,6 @@ impl OpenDatabase {
         let connection = sqlite::open_read_only(path)?;
         // This first read opens the `-wal` and the `-shm`, so their stamps are taken after it.
         let data_version = data_version(&connection, path)?;
-        // This reads the schema. If that is damaged, the first query reports it.
-        _ = connection.pragma_update(None, "cache_size", CACHED_PAGES);
         let paths = paths_of(path);
         Ok(Self {
             connection,
@@ -87,6 +82,15 @@ impl OpenDatabase {
             data_version,
             checked_at: Instant::now(),
         })
+    }
+
+    fn begin_second_connection(&self) -> Result<Connection> {
+        let [path, ..] = &self.paths;
+        let second = sqlite::open_read_only(path)?;
+        second.execute_batch("BEGIN")?;
+        // A transaction chooses its commit at its first read.
+        data_version(&second, path)?;
+        Ok(second)
     }
 }
 
@@ -123,6 +127,23 @@ impl FollowedDatabase {
         }
         let open = self.open.as_ref().context("the database is not open")?;
         Ok((&open.connection, self.version))
+    }
+
+    /// Calls `read` in a transaction. It also gets a second connection that sees the same commit,
+    /// unless that cannot be had now.
+    pub fn read_in_parallel<T>(
+        &mut self,
+        read: impl FnOnce(&Connection, Option<Connection>) -> Result<T>,
+    ) -> Result<T> {
+        self.connection()?;
+        let open = self.open.as_ref().context("the database is not open")?;
+        let second = open.begin_second_connection().ok();
+        let _transaction = open.connection.unchecked_transaction()?;
+        // The second transaction began between two looks at the version. If they agree, no commit
+        // came between it and this one.
+        let is_same_commit = data_version(&open.connection, &self.path)? == open.data_version
+            && DatabaseStamps::of(&open.paths).continues(&open.stamps);
+        read(&open.connection, second.filter(|_| is_same_commit))
     }
 
     /// Frees its file descriptors.

@@ -1,5 +1,5 @@
 //! The open files of one state directory. Everything that reads it shares them, so each database
-//! is opened once, and `sessions.json` is parsed once for each change.
+//! is kept open once, and `sessions.json` is parsed once for each change.
 
 mod agent;
 mod chat;
@@ -81,6 +81,15 @@ impl StateFiles {
     /// Reads the state database. `read` must not call another method of these files.
     pub fn read_state<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         read(self.state.lock().connection()?.0)
+    }
+
+    /// Like [`Self::read_state`], in a transaction. If it can, it adds a connection for a second
+    /// thread, which sees the same commit.
+    pub fn read_state_in_parallel<T>(
+        &self,
+        read: impl FnOnce(&Connection, Option<Connection>) -> Result<T>,
+    ) -> Result<T> {
+        self.state.lock().read_in_parallel(read)
     }
 
     /// A number that rises whenever the owner's sessions, or the transcripts in its databases, may

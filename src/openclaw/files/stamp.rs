@@ -30,8 +30,12 @@ impl FileStamp {
 
     /// Whether the file was written so recently that another write might leave the stamp as it is.
     pub fn is_recent(&self) -> bool {
+        self.age() < TIME_RESOLUTION
+    }
+
+    pub fn age(&self) -> Duration {
         let age = self.modified.elapsed();
-        age.unwrap_or_else(|in_future| in_future.duration()) < TIME_RESOLUTION
+        age.unwrap_or_else(|in_future| in_future.duration())
     }
 }
 

@@ -66,6 +66,22 @@ fn a_commit_is_seen_after_the_wal_files_were_removed() {
 }
 
 #[test]
+fn a_second_connection_sees_the_same_commit_as_the_first() {
+    let dir = tempfile::tempdir().unwrap();
+    let writer = agent_database(&sqlite::state_db(dir.path()));
+    let files = StateFiles::new(dir.path());
+    let count = |state: &Connection| -> i64 {
+        let sql = "SELECT count(*) FROM session_nodes";
+        state.query_row(sql, [], |row| row.get(0)).unwrap()
+    };
+    let counts_beside_a_commit = files.read_state_in_parallel(|first, second| {
+        add_session(&writer, "during the read", 0);
+        Ok((count(first), second.as_ref().map(count)))
+    });
+    assert_eq!(counts_beside_a_commit.unwrap(), (0, Some(0)));
+}
+
+#[test]
 fn a_truncated_shm_is_opened_anew() {
     let dir = tempfile::tempdir().unwrap();
     let path = sqlite::state_db(dir.path());

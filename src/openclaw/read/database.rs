@@ -1,14 +1,12 @@
-//! Reads the runs in `state/openclaw.sqlite`.
+//! The queries for the runs in `state/openclaw.sqlite`.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use rusqlite::{Connection, OptionalExtension, Params};
 
-use super::contents::{MAX_INPUTS, MAX_ROWS, StoreContents};
-use super::cron;
+use super::contents::MAX_INPUTS;
 use super::ledger::TaskLedger;
 use super::record::{MAX_RECORD_BYTES, RunRow};
-use super::runs::{ReadPass, RunCache};
-use super::schema::{self, StoreSchema};
+use super::schema::StoreSchema;
 use crate::model::{Flaw, Id, Input, InputKind, Run};
 use crate::openclaw::decode::column::{optional_text, text, time};
 use crate::openclaw::decode::field::shorten;
@@ -41,7 +39,7 @@ pub struct StoredRunTable {
 }
 
 impl StoredRunTable {
-    fn new(schema: &StoreSchema) -> Self {
+    pub fn new(schema: &StoreSchema) -> Self {
         let controller = if schema.has_controller {
             "controller_session_key"
         } else {
@@ -67,7 +65,7 @@ impl StoredRunTable {
         connection: &Connection,
         condition: &str,
         parameters: impl Params,
-        mut visit: impl FnMut(&RunRow) -> Result<()>,
+        mut visit: impl FnMut(&RunRow),
     ) -> Result<()> {
         let mut query = connection.prepare_cached(&format!("{} WHERE {condition}", self.select))?;
         let mut rows = query.query(parameters)?;
@@ -79,9 +77,16 @@ impl StoredRunTable {
                 controller: &text(row, 3),
                 created_at: time(row, 4).unwrap_or(0),
                 record: optional_text(row, 5).as_deref(),
-            })?;
+            });
         }
         Ok(())
+    }
+
+    pub fn all_tasks(&self, connection: &Connection) -> TaskLedger {
+        if self.has_frozen_ledger {
+            return TaskLedger::frozen();
+        }
+        TaskLedger::read(connection)
     }
 
     /// The tasks of the runs with these ids.
@@ -91,53 +96,6 @@ impl StoredRunTable {
         }
         TaskLedger::of_runs(connection, ids)
     }
-}
-
-/// Reads every row. The caller holds a transaction.
-pub fn read(
-    connection: &Connection,
-    cache: &mut RunCache,
-) -> Result<(StoredRunTable, StoreContents)> {
-    let schema = schema::probe(connection)?;
-    let table = StoredRunTable::new(&schema);
-    let mut context = schema.context;
-    refuse_too_many_runs(connection)?;
-    match session_queue(connection) {
-        Ok(inputs) => context.inputs = inputs,
-        Err(error) => context
-            .warnings
-            .push(format!("the session queue cannot be read: {error:#}")),
-    }
-    let mut pass = ReadPass::new(cache, table.has_known_load_check);
-    table.read(connection, "true", [], |row| pass.add(row))?;
-    // The second thread is still decoding runs while the ledger is read.
-    let ledger = if table.has_frozen_ledger {
-        TaskLedger::frozen()
-    } else {
-        TaskLedger::read(connection)
-    };
-    let mut contents = pass.finish(ledger, context)?;
-    match cron::ended_parents(connection, &contents.runs) {
-        Ok(ended) => contents.context.ended_cron_runs = ended,
-        Err(error) => {
-            let warning = format!("the runs of scheduled jobs cannot be read: {error:#}");
-            contents.context.warnings.push(warning);
-        }
-    }
-    Ok((table, contents))
-}
-
-/// Refuses before any row is decoded. There are never more rows than the largest row id, so a
-/// small store is not even counted.
-fn refuse_too_many_runs(connection: &Connection) -> Result<()> {
-    let number = |sql| connection.query_row(sql, [], |row| Ok(time(row, 0).unwrap_or(0)));
-    let limit = MAX_ROWS as i64;
-    let is_small = number("SELECT max(rowid) FROM subagent_runs").is_ok_and(|last| last <= limit);
-    ensure!(
-        is_small || number("SELECT count(*) FROM subagent_runs")? <= limit,
-        "it has more than the limit of {MAX_ROWS} runs"
-    );
-    Ok(())
 }
 
 pub fn session_queue(connection: &Connection) -> Result<Vec<Input>> {

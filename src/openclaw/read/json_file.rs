@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 
-use super::contents::{MAX_INPUTS, StoreContents};
+use super::contents::{MAX_INPUTS, MAX_ROWS, StoreContents};
 use super::ledger::TaskLedger;
 use super::record::{MAX_RECORD_BYTES, RunRow};
-use super::runs::{ReadPass, RunCache};
+use super::runs::RunCache;
 use crate::model::{Context, Input, InputKind, Run};
 use crate::openclaw::decode::field::{self, Field};
 use crate::openclaw::decode::json_objects;
@@ -73,25 +73,31 @@ pub fn read(state_dir: &Path, cache: &mut RunCache) -> Result<StoreContents> {
     } else {
         TaskLedger::default()
     };
-    let mut pass = ReadPass::new(cache, false);
-    with_records(state_dir, |records| {
-        records.iter().try_for_each(|(run_id, record)| {
+    let runs = with_records(state_dir, |records| {
+        ensure!(
+            records.len() <= MAX_ROWS,
+            "it has more than the limit of {MAX_ROWS} runs"
+        );
+        let runs = records.iter().map(|(run_id, record)| {
             let keys: StoredKeys = record.part().unwrap_or_default();
-            pass.add(&RunRow {
+            let row = RunRow {
                 run_id: &keys.run_id.text().unwrap_or(run_id.into()),
                 session: &keys.child_session_key.text().unwrap_or(run_id.into()),
                 requester: &keys.requester_session_key.text().unwrap_or_default(),
                 controller: &keys.controller_session_key.text().unwrap_or_default(),
                 created_at: keys.created_at.time().unwrap_or(0),
                 record: Some(record.json()).filter(|json| json.len() <= MAX_RECORD_BYTES),
-            })
-        })
+            };
+            cache.run_of(&row, false)
+        });
+        Ok(runs.collect())
     })?;
-    pass.finish(tasks, Context {
+    let context = Context {
         edits_refused: Some("a store of 2026.5.28 or before (runs.json) is never edited; with its gateway up, remedies go by RPC".into()),
         inputs: session_queue(state_dir),
         ..release::V2026_5_28.context()
-    })
+    };
+    Ok(cache.finish_read(runs, tasks, context))
 }
 
 fn session_queue(state_dir: &Path) -> Vec<Input> {

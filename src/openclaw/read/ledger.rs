@@ -1,5 +1,6 @@
 //! OpenClaw's task ledger, which mirrors runs. Later releases stop writing it.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -26,7 +27,7 @@ const QUERY: &str = "
 /// The ledger's rows.
 #[derive(Default)]
 pub struct TaskLedger {
-    by_run_id: HashMap<Box<str>, Vec<Task>>,
+    by_run_id: HashMap<Box<str>, Arc<[Task]>>,
     /// One run for each active task. It is shown only if the task has no real run.
     placeholders: Vec<Run>,
     /// `None` if there is no ledger.
@@ -110,6 +111,7 @@ impl TaskLedger {
         let mut times = LedgerTimes::default();
         // Tasks with the same status share its text.
         let mut statuses = Vec::<Id>::new();
+        let mut later_rows = HashMap::<Box<str>, Vec<Task>>::default();
         let mut query = connection.prepare_cached(sql)?;
         let mut rows = query.query(parameters)?;
         while let Some(row) = rows.next()? {
@@ -147,22 +149,36 @@ impl TaskLedger {
             if task.is_active() && (task.primary || is_acp) {
                 tasks.placeholders.push(placeholder(row, &task));
             }
-            let of_run = tasks.by_run_id.entry(run_id.into()).or_default();
-            of_run.reserve_exact(1);
-            // The newest primary row comes first.
-            of_run.insert(if task.primary { 0 } else { of_run.len() }, task);
+            match tasks.by_run_id.entry(run_id.into()) {
+                Entry::Vacant(first) => _ = first.insert([task].into()),
+                Entry::Occupied(first) => later_rows
+                    .entry(first.key().clone())
+                    .or_default()
+                    .push(task),
+            }
+        }
+        for (run_id, later) in later_rows {
+            tasks.add_later_rows(run_id, later);
         }
         tasks.times = Some(times);
         Ok(tasks)
     }
 
+    /// Adds the rows of a run that came after its first. The newest primary row comes first.
+    fn add_later_rows(&mut self, run_id: Box<str>, later: Vec<Task>) {
+        let of_run = self.by_run_id.entry(run_id).or_default();
+        let all = of_run.iter().cloned().chain(later);
+        let (primary, others): (Vec<_>, Vec<_>) = all.partition(|task| task.primary);
+        *of_run = primary.into_iter().rev().chain(others).collect();
+    }
+
     /// A run's tasks, which its generations share.
-    pub fn of(&self, run: &Run) -> &[Task] {
+    pub fn of(&self, run: &Run) -> Arc<[Task]> {
         let found = self
             .by_run_id
             .get(&*run.id)
             .or_else(|| self.by_run_id.get(&*run.run_id));
-        found.map_or(&[], Vec::as_slice)
+        found.cloned().unwrap_or_default()
     }
 
     /// A row for each active task whose run is gone. A frozen ledger has none.
@@ -196,7 +212,7 @@ impl TaskLedger {
         let left = self.placeholders.iter().filter(is_unclaimed);
         left.map(|run| {
             Arc::new(Run {
-                tasks: self.of(run).to_vec(),
+                tasks: self.of(run),
                 ..run.clone()
             })
         })

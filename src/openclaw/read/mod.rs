@@ -3,7 +3,6 @@
 mod contents;
 mod cron;
 mod database;
-mod decoder;
 mod json_file;
 mod ledger;
 mod partial;
@@ -13,6 +12,7 @@ mod schema;
 mod sessions;
 #[cfg(test)]
 mod tests;
+mod whole;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -23,7 +23,7 @@ use rusqlite::Connection;
 pub use contents::StoreContents;
 pub use sessions::SessionReader;
 
-use super::files::{Cached, StateFiles};
+use super::files::{Cached, FileStamp, StateFiles};
 use super::release::{self, Release};
 use super::sqlite;
 use crate::model::Run;
@@ -33,12 +33,15 @@ use runs::RunCache;
 
 /// A remedy plans, acts and looks for its effect within this time.
 const REMEDY_TIME: Duration = Duration::from_secs(10 * 60);
+/// By this time after its write, a commit is visible and on the screen.
+const QUIET_TIME: Duration = Duration::from_millis(40);
 
 #[derive(Default)]
 pub struct RunReader {
     /// Whether the last version could be read. A damaged store is not read again until it changes.
     outcome: Cached<StoreVersion, ()>,
     cache: RunCache,
+    has_read: bool,
     /// The time after which a read may be partial. `None` if nobody follows the store.
     partial_from: Option<Instant>,
     partial: Option<PartialReader>,
@@ -92,17 +95,17 @@ impl RunReader {
             StoreLayout::JsonFile => StoreVersion::JsonFile(RunsFileStamps::of(&files.dir).into()),
         };
         let mut outcome = std::mem::take(&mut self.outcome);
-        if outcome.has(&version) && self.partial.take_if(|it| it.is_whole_read_due()).is_some() {
+        let is_due =
+            |partial: &mut PartialReader| partial.is_whole_read_due() && is_quiet(&files.dir);
+        if outcome.has(&version) && self.partial.take_if(is_due).is_some() {
             outcome = Cached::default();
         }
         let mut contents = None;
         let read = outcome.get(version, || {
             contents = Some(match layout {
-                StoreLayout::Database => files
-                    .read_state(|connection| self.read_database(connection))
-                    .with_context(|| {
-                        format!("cannot read {}", sqlite::state_db(&files.dir).display())
-                    })?,
+                StoreLayout::Database => self.read_database(files).with_context(|| {
+                    format!("cannot read {}", sqlite::state_db(&files.dir).display())
+                })?,
                 StoreLayout::JsonFile => json_file::read(&files.dir, &mut self.cache)?,
             });
             Ok(())
@@ -112,17 +115,33 @@ impl RunReader {
         read
     }
 
-    fn read_database(&mut self, connection: &Connection) -> Result<StoreContents> {
-        let _transaction = connection.unchecked_transaction()?;
+    fn read_database(&mut self, files: &StateFiles) -> Result<StoreContents> {
         // If a partial read fails, the whole read finds the same error, or does without that part.
         if let Some(partial) = &mut self.partial
-            && let Ok(Some(contents)) = partial.read(connection)
+            && let Ok(Some(contents)) = files.read_state(|connection| partial.read(connection))
         {
             return Ok(contents);
         }
         self.partial = None;
+        // A second connection costs about 2 ms, which is more than it saves on a small store that
+        // has been read before.
+        if self.has_read && self.cache.len() <= partial::MIN_RUNS {
+            return files.read_state(|connection| {
+                let _transaction = connection.unchecked_transaction()?;
+                self.read_whole(connection, None)
+            });
+        }
+        self.has_read = true;
+        files.read_state_in_parallel(|connection, second| self.read_whole(connection, second))
+    }
+
+    fn read_whole(
+        &mut self,
+        connection: &Connection,
+        second: Option<Connection>,
+    ) -> Result<StoreContents> {
         let began = Instant::now();
-        let (table, contents) = database::read(connection, &mut self.cache)?;
+        let (table, contents) = whole::read(connection, second, &mut self.cache)?;
         if contents.runs.len() > partial::MIN_RUNS
             && self.partial_from.is_some_and(|from| from <= began)
             && let Ok(extent) = TableExtent::read(connection)
@@ -155,6 +174,12 @@ pub fn release_of(state_dir: &Path) -> Result<Release> {
             Ok(schema::probe(&connection)?.release)
         }
     }
+}
+
+/// A commit writes the WAL before it becomes visible. A whole read that began then would delay it.
+fn is_quiet(state_dir: &Path) -> bool {
+    let wal = sqlite::sidecar(&sqlite::state_db(state_dir), "-wal");
+    FileStamp::of(&wal).is_none_or(|wal| wal.age() >= QUIET_TIME)
 }
 
 fn layout(state_dir: &Path) -> Result<StoreLayout> {

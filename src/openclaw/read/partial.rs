@@ -88,12 +88,13 @@ impl PartialReader {
         self.is_behind && Instant::now() >= self.whole_read_due
     }
 
-    /// `None` if the store must be read whole. The caller holds a transaction.
+    /// `None` if the store must be read whole.
     pub fn read(&mut self, connection: &Connection) -> Result<Option<StoreContents>> {
         // A constant stream of commits must not delay the whole read forever.
         if self.is_behind && Instant::now() >= self.whole_read_due + MIN_DELAY {
             return Ok(None);
         }
+        let _transaction = connection.unchecked_transaction()?;
         let extent = TableExtent::read(connection)?;
         let Some(runs) = self.read_runs(connection, extent)? else {
             return Ok(None);
@@ -105,7 +106,7 @@ impl PartialReader {
         let mut contents = self.contents.clone();
         let mut has_changed = extent != self.extent;
         for (position, mut run) in runs {
-            run.tasks = ledger.of(&run).to_vec();
+            run.tasks = ledger.of(&run);
             if position >= self.extent.rows {
                 contents.runs.insert(position, Arc::new(run));
             } else if run != *contents.runs[position] {
@@ -141,7 +142,6 @@ impl PartialReader {
         let mut read = |condition, value: &dyn rusqlite::ToSql| {
             self.table.read(connection, condition, [value], |row| {
                 runs.push(record::decode(row, self.table.has_known_load_check));
-                Ok(())
             })
         };
         for &position in &unsettled {

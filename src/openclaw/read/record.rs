@@ -1,5 +1,7 @@
 //! Decodes a run's record. One lenient decoder reads every release.
 
+use std::sync::Arc;
+
 use crate::model::{
     Attempts, Collector, Completion, Delivery, DeliveryStatus, Disposition, Ending, Execution,
     Flaw, Id, KillMark, Outcome, Record, Role, Run, Wake,
@@ -54,27 +56,26 @@ json_objects! {
 
 /// If we know which rows this release skips when it loads them, such a row gets a flaw.
 pub fn decode(stored: &RunRow, has_known_load_check: bool) -> Run {
-    let run_id = Id::from(stored.run_id);
-    let controller =
-        Some(stored.controller).filter(|&key| !key.is_empty() && key != stored.requester);
-    let from_columns = Run {
-        id: run_id.clone(),
-        run_id,
-        session: stored.session.into(),
-        requester: stored.requester.into(),
-        controller: controller.map(Id::from),
-        created_at: stored.created_at.clamp(0, END_OF_TIME),
-        ..Run::default()
-    };
     let flaw = match stored.record.map(parse_record) {
-        Some(Ok(payload)) => return with_record(from_columns, payload, has_known_load_check),
+        Some(Ok(payload)) => return with_record(stored, payload, has_known_load_check),
         Some(Err(why)) => Flaw::Unreadable(why),
         None => Flaw::Oversize(MAX_RECORD_BYTES),
     };
     Run {
+        id: stored.run_id.into(),
+        run_id: stored.run_id.into(),
+        session: stored.session.into(),
+        requester: stored.requester.into(),
+        controller: controller(stored),
+        created_at: stored.created_at.clamp(0, END_OF_TIME),
         flaw: Some(Box::new(flaw)),
-        ..from_columns
+        ..Run::default()
     }
+}
+
+fn controller(stored: &RunRow) -> Option<Id> {
+    let is_another_session = !stored.controller.is_empty() && stored.controller != stored.requester;
+    is_another_session.then(|| stored.controller.into())
 }
 
 fn parse_record(json: &str) -> Result<StoredRun<'_>, String> {
@@ -82,14 +83,16 @@ fn parse_record(json: &str) -> Result<StoredRun<'_>, String> {
     Ok(payload.parent_completion.part().unwrap_or(payload))
 }
 
-fn with_record(from_columns: Run, mut payload: StoredRun, has_known_load_check: bool) -> Run {
+fn with_record(stored: &RunRow, mut payload: StoredRun, has_known_load_check: bool) -> Run {
+    let run_id = Id::from(stored.run_id);
+    let created_at = stored.created_at.clamp(0, END_OF_TIME);
     let stored_execution = payload.execution.0.take().unwrap_or_default();
     let stored_completion = payload.completion.0.take().unwrap_or_default();
     let stored_delivery = payload.delivery.0.take().unwrap_or_default();
     // Most ids equal the run id, and share its memory.
     let id_or_run_id = |field: Field| match field.text() {
-        Some(id) if *id != *from_columns.run_id => Id::from(id),
-        _ => from_columns.run_id.clone(),
+        Some(id) if *id != *run_id => Id::from(id),
+        _ => run_id.clone(),
     };
     let announces = payload
         .expects_completion_message
@@ -106,6 +109,11 @@ fn with_record(from_columns: Run, mut payload: StoredRun, has_known_load_check: 
     let timeout = payload.run_timeout_seconds.count();
     let mut run = Run {
         id: id_or_run_id(payload.task_run_id),
+        run_id,
+        session: stored.session.into(),
+        requester: stored.requester.into(),
+        controller: controller(stored),
+        created_at,
         generation: payload.generation.count(),
         label: payload
             .label
@@ -114,14 +122,15 @@ fn with_record(from_columns: Run, mut payload: StoredRun, has_known_load_check: 
         session_started_at: payload.session_started_at.time(),
         timeout: (timeout > 0).then(|| Millis::from(timeout) * SECOND),
         role,
-        execution: execution(&payload, &stored_execution, from_columns.created_at),
+        execution: execution(&payload, &stored_execution, created_at),
         completion: completion(&payload, &stored_completion),
         delivery: delivery(&payload, &stored_delivery),
         wake: payload.requester_settle_wake.part().map(wake),
         kill: kill_mark(&payload),
         cleaned_at: payload.cleanup_completed_at.time(),
         held_by_turn: payload.requester_turn_run_id.is_set(),
-        ..from_columns
+        tasks: Arc::default(),
+        flaw: None,
     };
     if has_known_load_check {
         let fault = load_fault(

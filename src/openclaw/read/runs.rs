@@ -3,14 +3,12 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 
-use super::contents::{MAX_ROWS, StoreContents};
-use super::decoder::RowDecoder;
+use super::contents::StoreContents;
 use super::ledger::TaskLedger;
-use super::record::RunRow;
+use super::record::{self, RunRow};
 use crate::model::{Context, Run};
 
 /// The runs of the last read, by a hash of the rows that they came from.
@@ -20,78 +18,41 @@ pub struct RunCache {
     hasher: RandomState,
 }
 
+/// A run, and the hash of its row. Its tasks may be missing or out of date.
+pub struct HashedRun(u64, Arc<Run>);
+
 impl RunCache {
     pub fn len(&self) -> usize {
         self.runs.len()
     }
-}
 
-/// One pass over a store's rows.
-pub struct ReadPass<'a> {
-    cache: &'a mut RunCache,
-    has_known_load_check: bool,
-    decoder: RowDecoder,
-    hashes: Vec<u64>,
-    /// A run is `None` until it has been decoded.
-    runs: Vec<Option<Arc<Run>>>,
-}
-
-impl<'a> ReadPass<'a> {
-    pub fn new(cache: &'a mut RunCache, has_known_load_check: bool) -> Self {
-        Self {
-            cache,
-            has_known_load_check,
-            decoder: RowDecoder::new(has_known_load_check),
-            hashes: Vec::new(),
-            runs: Vec::new(),
-        }
+    pub fn run_of(&self, stored: &RunRow, has_known_load_check: bool) -> HashedRun {
+        let hash = self.hasher.hash_one((stored, has_known_load_check));
+        let decode = || Arc::new(record::decode(stored, has_known_load_check));
+        HashedRun(hash, self.runs.get(&hash).cloned().unwrap_or_else(decode))
     }
 
-    pub fn add(&mut self, stored: &RunRow) -> Result<()> {
-        ensure!(
-            self.runs.len() < MAX_ROWS,
-            "it has more than the limit of {MAX_ROWS} runs"
-        );
-        let hash = self
-            .cache
-            .hasher
-            .hash_one((stored, self.has_known_load_check));
-        let run = self.cache.runs.get(&hash).cloned();
-        if run.is_none() {
-            self.decoder.add(self.runs.len(), stored);
-        }
-        self.hashes.push(hash);
-        self.runs.push(run);
-        Ok(())
-    }
-
-    pub fn finish(self, tasks: TaskLedger, mut context: Context) -> Result<StoreContents> {
-        let Self {
-            cache,
-            hashes,
-            decoder,
-            mut runs,
-            ..
-        } = self;
-        for (position, run) in decoder.finish()? {
-            runs[position] = Some(run);
-        }
-        let mut runs: Vec<Arc<Run>> = runs.into_iter().flatten().collect();
-        for run in &mut runs {
-            let own_tasks = tasks.of(run);
+    /// Joins all the runs of one read with their tasks, and keeps them for the next read.
+    pub fn finish_read(
+        &mut self,
+        read: Vec<HashedRun>,
+        tasks: TaskLedger,
+        mut context: Context,
+    ) -> StoreContents {
+        self.runs.clear();
+        self.runs.reserve(read.len());
+        let mut runs = Vec::with_capacity(read.len());
+        for HashedRun(hash, mut run) in read {
+            let own_tasks = tasks.of(&run);
             if run.tasks != own_tasks {
-                Arc::make_mut(run).tasks = own_tasks.to_vec();
+                Arc::make_mut(&mut run).tasks = own_tasks;
             }
+            self.runs.insert(hash, Arc::clone(&run));
+            runs.push(run);
         }
         context.ledger = tasks.ledger(&runs);
         context.warnings.extend(tasks.warning.clone());
-        let unclaimed = tasks.unclaimed(&runs, context.ledger);
-        drop(tasks);
-        cache.runs.clear();
-        cache
-            .runs
-            .extend(hashes.into_iter().zip(runs.iter().cloned()));
-        runs.extend(unclaimed);
-        Ok(StoreContents { runs, context })
+        runs.extend(tasks.unclaimed(&runs, context.ledger));
+        StoreContents { runs, context }
     }
 }

@@ -1,4 +1,6 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
@@ -173,6 +175,54 @@ fn a_partial_read_sees_unsettled_and_new_runs_and_a_remedy_sees_all() {
     assert_eq!(store.labels_after(spawn), ["live", "new"]);
     store.reader.suspend_partial_reads();
     assert_eq!(store.labels_after(""), ["old-1", "live", "new"]);
+}
+
+#[test]
+fn a_read_on_two_threads_never_mixes_two_commits() {
+    let LargeStore {
+        database,
+        files,
+        _dir,
+        ..
+    } = LargeStore::new();
+    database.pragma_update(None, "synchronous", "OFF").unwrap();
+    let is_over = AtomicBool::new(false);
+    let stamps: Vec<BTreeSet<_>> = std::thread::scope(|scope| {
+        let is_over = &is_over;
+        scope.spawn(move || {
+            while !is_over.load(Ordering::Relaxed) {
+                let in_every_range =
+                    "UPDATE subagent_runs SET created_at = created_at + 1 WHERE rowid % 20 = 0";
+                database.execute(in_every_range, []).unwrap();
+            }
+        });
+        let read = |_| {
+            let contents = RunReader::default().read(&files).ok().flatten();
+            let runs = contents.map(|contents| contents.runs).unwrap_or_default();
+            runs.iter()
+                .skip(19)
+                .step_by(20)
+                .map(|run| run.created_at)
+                .collect()
+        };
+        let stamps = (0..20).map(read).collect();
+        is_over.store(true, Ordering::Relaxed);
+        stamps
+    });
+    assert!(
+        stamps.iter().all(|of_one_read| of_one_read.len() == 1),
+        "{stamps:?}"
+    );
+}
+
+#[test]
+fn a_table_without_row_ids_is_read() {
+    let mut store = LargeStore::new();
+    store.reader.suspend_partial_reads();
+    let sql = r#"DROP TABLE subagent_runs;
+        CREATE TABLE subagent_runs (run_id PRIMARY KEY, child_session_key, requester_session_key, created_at, payload_json) WITHOUT ROWID;
+        INSERT INTO subagent_runs VALUES ('a', 'child', 'parent', 1, '{"label": "only"}')"#;
+    assert_eq!(store.labels_after(sql), ["only"]);
 }
 
 #[test]
