@@ -99,7 +99,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             state = build(Path(scratch) / "state")
             env = private_home(Path(scratch))
-            argv = [args.binary, "audit", "--json", "--state-dir", state, "--at", str(stores.captured_at(state))]
+            argv = [args.binary, "audit", "--json", "--state-dir", state]
             theirs = openclaw_audit(state, env) if name in BESIDE_OPENCLAW else None
             print(f"| {name} | {table_row(Audit(argv, env), theirs, 1 if args.quick else 7)}", flush=True)
 

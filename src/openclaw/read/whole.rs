@@ -4,8 +4,8 @@
 //! next part until none is left, so a second connection on a second thread halves the time.
 
 use std::ops::RangeInclusive;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Barrier, OnceLock};
 
 use anyhow::{Result, anyhow, ensure};
 use rusqlite::Connection;
@@ -43,17 +43,10 @@ pub fn read(
         ledger: OnceLock::new(),
         ranges: [const { OnceLock::new() }; RANGES],
     };
-    let schema = std::thread::scope(|scope| {
-        let shared = &shared;
-        let helper = second.map(|second| scope.spawn(move || shared.take_parts(&second)));
-        let schema = shared.take_parts(connection)?;
-        if let Some(helper) = helper {
-            helper
-                .join()
-                .map_err(|_| anyhow!("a record could not be decoded"))??;
-        }
-        anyhow::Ok(schema)
-    })?;
+    let schema = match second {
+        Some(second) => shared.take_parts_on_two_threads(connection, second)?,
+        None => shared.take_parts(connection)?,
+    };
     let SharedRead { ledger, ranges, .. } = shared;
     let runs = ranges
         .into_iter()
@@ -71,6 +64,28 @@ pub fn read(
 }
 
 impl SharedRead<'_> {
+    fn take_parts_on_two_threads(
+        &self,
+        first: &Connection,
+        second: Connection,
+    ) -> Result<StoreSchema> {
+        // A new thread can start on its parent's core, and share it for some milliseconds. A thread
+        // that is woken from a wait gets an idle core at once.
+        let started = &Barrier::new(2);
+        std::thread::scope(|scope| {
+            let helper = scope.spawn(move || {
+                started.wait();
+                self.take_parts(&second)
+            });
+            started.wait();
+            let schema = self.take_parts(first);
+            let helped = helper
+                .join()
+                .map_err(|_| anyhow!("a record could not be decoded"))?;
+            helped.and(schema)
+        })
+    }
+
     fn take_parts(&self, connection: &Connection) -> Result<StoreSchema> {
         let schema = schema::probe(connection)?;
         let table = StoredRunTable::new(&schema);
