@@ -60,8 +60,14 @@ fn link_parents(report: &mut Report) {
         } else {
             superseded.push(index);
         }
-        let siblings = report.requested.entry(row.run.requester.clone());
-        siblings.or_default().push(index);
+        match report.requested.get_mut(&row.run.requester) {
+            Some(siblings) => siblings.push(index),
+            None => {
+                _ = report
+                    .requested
+                    .insert(row.run.requester.clone(), vec![index])
+            }
+        }
     }
     for siblings in report.requested.values_mut() {
         siblings.sort_by_key(|&index| rows[index].run.created_at);

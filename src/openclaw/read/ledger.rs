@@ -1,9 +1,11 @@
 //! OpenClaw's task ledger, which mirrors runs. Later releases stop writing it.
 
 use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use foldhash::quality::RandomState;
 use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, Params};
 
@@ -27,7 +29,9 @@ const QUERY: &str = "
 /// The ledger's rows.
 #[derive(Default)]
 pub struct TaskLedger {
-    by_run_id: HashMap<Box<str>, Arc<[Task]>>,
+    /// The key is a hash of the run's id, which saves a copy of every id.
+    by_run_id: HashMap<u64, Arc<[Task]>>,
+    hasher: RandomState,
     /// One run for each active task. It is shown only if the task has no real run.
     placeholders: Vec<Run>,
     /// `None` if there is no ledger.
@@ -111,7 +115,7 @@ impl TaskLedger {
         let mut times = LedgerTimes::default();
         // Tasks with the same status share its text.
         let mut statuses = Vec::<Id>::new();
-        let mut later_rows = HashMap::<Box<str>, Vec<Task>>::default();
+        let mut later_rows = HashMap::<u64, Vec<Task>>::default();
         let mut query = connection.prepare_cached(sql)?;
         let mut rows = query.query(parameters)?;
         while let Some(row) = rows.next()? {
@@ -119,7 +123,7 @@ impl TaskLedger {
                 tasks.by_run_id.len() < MAX_ROWS,
                 "it has over {MAX_ROWS} rows"
             );
-            let run_id = text(row, 0);
+            let key = tasks.hasher.hash_one(&*text(row, 0));
             let status = text(row, 2);
             let created = time(row, 5).unwrap_or(0);
             let started = time(row, 6);
@@ -149,24 +153,21 @@ impl TaskLedger {
             if task.is_active() && (task.primary || is_acp) {
                 tasks.placeholders.push(placeholder(row, &task));
             }
-            match tasks.by_run_id.entry(run_id.into()) {
+            match tasks.by_run_id.entry(key) {
                 Entry::Vacant(first) => _ = first.insert([task].into()),
-                Entry::Occupied(first) => later_rows
-                    .entry(first.key().clone())
-                    .or_default()
-                    .push(task),
+                Entry::Occupied(_) => later_rows.entry(key).or_default().push(task),
             }
         }
-        for (run_id, later) in later_rows {
-            tasks.add_later_rows(run_id, later);
+        for (key, later) in later_rows {
+            tasks.add_later_rows(key, later);
         }
         tasks.times = Some(times);
         Ok(tasks)
     }
 
     /// Adds the rows of a run that came after its first. The newest primary row comes first.
-    fn add_later_rows(&mut self, run_id: Box<str>, later: Vec<Task>) {
-        let of_run = self.by_run_id.entry(run_id).or_default();
+    fn add_later_rows(&mut self, key: u64, later: Vec<Task>) {
+        let of_run = self.by_run_id.entry(key).or_default();
         let all = of_run.iter().cloned().chain(later);
         let (primary, others): (Vec<_>, Vec<_>) = all.partition(|task| task.primary);
         *of_run = primary.into_iter().rev().chain(others).collect();
@@ -174,10 +175,8 @@ impl TaskLedger {
 
     /// A run's tasks, which its generations share.
     pub fn of(&self, run: &Run) -> Arc<[Task]> {
-        let found = self
-            .by_run_id
-            .get(&*run.id)
-            .or_else(|| self.by_run_id.get(&*run.run_id));
+        let find = |id: &str| self.by_run_id.get(&self.hasher.hash_one(id));
+        let found = find(&run.id).or_else(|| find(&run.run_id));
         found.cloned().unwrap_or_default()
     }
 
