@@ -93,7 +93,13 @@ impl RunTable<'_> {
     fn add_session(&mut self, roots: Vec<usize>) {
         let report = self.report;
         let key = &report.run(roots[0]).requester;
-        let heading = format!("session {}{}", clip(key, 100), self.usage_of(&roots));
+        // The key of an engine's outside parent already has this word.
+        let word = if key.starts_with("session:") {
+            ""
+        } else {
+            "session "
+        };
+        let heading = format!("{word}{}{}", clip(key, 100), self.usage_of(&roots));
         let mut heading = Some(TableLine::Heading(heading));
         let mut announced = vec![false; self.groups.len()];
         let mut stack = self.in_reverse_order(roots);

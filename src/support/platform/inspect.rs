@@ -114,7 +114,7 @@ mod os {
     fn read_process<T>(pid: u32, read: impl FnOnce(&sysinfo::Process) -> T) -> Option<T> {
         let pid = sysinfo::Pid::from_u32(pid);
         let wanted = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
-        let mut system = System::new();
+        let mut system = System::new().ok()?;
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
         system.process(pid).map(read)
     }

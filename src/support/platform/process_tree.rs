@@ -138,7 +138,9 @@ fn list_processes(variables: &HashSet<&[u8]>) -> Vec<ListedProcess> {
 fn list_processes(variables: &HashSet<&[u8]>) -> Vec<ListedProcess> {
     use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-    let mut system = System::new();
+    let Ok(mut system) = System::new() else {
+        return Vec::new();
+    };
     let wanted = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
     let read_process = |process: &sysinfo::Process| {
