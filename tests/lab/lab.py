@@ -211,7 +211,9 @@ class Lab:
         """Start a turn, without waiting for it."""
         self.rpc("agent", {"sessionKey": session, "message": message, "idempotencyKey": str(uuid.uuid4())})
 
-    def scenario(self, name: str, prefix: str = "", steps: list[Json] | None = None, agent: str | None = None) -> Parent:
+    def scenario(
+        self, name: str, prefix: str = "", steps: list[Json] | None = None, agent: str | None = None
+    ) -> Parent:
         """Play `steps`, or the scenario `name`, in a new session. Returns once its first children are spawned."""
         agent = agent or ("cli" if name in ON_CLI else "main")
         steps = steps or SCENARIOS[name]
