@@ -12,7 +12,6 @@ use crate::monitor;
 use crate::present::command;
 use crate::present::json::{self, Lazy};
 use crate::source::Address;
-use crate::support::shell;
 use crate::support::text::{clip, line, span};
 
 #[derive(clap::Args)]
@@ -73,14 +72,14 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
 }
 
 pub fn describe(address: &Address, report: &Report, finding: &Finding) -> String {
-    let command = shell::join(command::recovery_argv(finding, report.context(), address));
-    let advice = match &finding.needs {
-        Ok(Needs::Either) => format!("$ {command}"),
-        Ok(Needs::GatewayUp) => format!("$ {command}   # with the gateway up"),
-        Ok(Needs::GatewayDown) => {
-            format!("$ {command}   # an edit: staged while the gateway is up")
-        }
-        Err(why) => format!("Cannot {} it: {}.", finding.action.word(), line(why)),
+    let condition = match finding.needs {
+        Ok(Needs::GatewayUp) => "   # with the gateway up",
+        Ok(Needs::GatewayDown) => "   # an edit: staged while the gateway is up",
+        Ok(Needs::Either) | Err(_) => "",
+    };
+    let advice = match command::recovery(finding, report.context(), address) {
+        Ok(command) => format!("$ {command}{condition}"),
+        Err(why) => line(&why).to_string(),
     };
     let audit = finding
         .audit_code

@@ -112,5 +112,9 @@ fn describe(entry: &Entry) -> String {
         let undo = command::undo(&entry.id, &entry.source);
         text += &format!("; `{undo}` takes it back");
     }
-    text + "."
+    text += ".\n";
+    for command in command::follow_ups(entry) {
+        text += &format!("Next: {command}\n");
+    }
+    text
 }

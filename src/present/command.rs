@@ -3,7 +3,8 @@
 use crate::model::plan::Action;
 use crate::model::{Context, Finding, Needs};
 use crate::openclaw::release::untested_edit_warning;
-use crate::source::Address;
+use crate::source::entry::Entry;
+use crate::source::{Address, Kind};
 use crate::support::shell;
 
 /// The command as text, quoted for a shell. With a `source`, it works from anywhere.
@@ -17,21 +18,53 @@ pub fn undo(entry_id: &str, source: &Address) -> String {
     shell::join(words.into_iter().chain(source.flags()))
 }
 
-/// The command that clears a finding. It has `--allow-untested` if it relies on that opt-in.
+/// The commands that complete this entry, from anywhere. The entry's own text cannot name the
+/// source, because a host does not know the name by which it is reached.
+pub fn follow_ups(entry: &Entry) -> Vec<String> {
+    let mut commands = Vec::new();
+    if entry.staged().next().is_some() {
+        let words = ["unstrand", "apply"].map(String::from);
+        commands.push(shell::join(words.into_iter().chain(entry.source.flags())));
+    }
+    let results = entry.results.iter();
+    for result in results.filter(|result| result.tell_parent_by.is_some()) {
+        commands.push(remedy(
+            Action::Resume,
+            &result.intent.id,
+            Some(&entry.source),
+        ));
+    }
+    commands
+}
+
+/// The command that clears a finding, or a sentence that says why there is none.
+pub fn recovery(finding: &Finding, context: &Context, source: &Address) -> Result<String, String> {
+    let action = finding.action.word();
+    match &finding.needs {
+        Err(why) => Err(format!("Cannot {action} it: {why}.")),
+        Ok(_) if source.kind == Kind::Bundle => Err(format!(
+            "The remedy is `{action}`, on the machine that this bundle came from."
+        )),
+        Ok(_) => Ok(shell::join(recovery_argv(finding, context, source))),
+    }
+}
+
+/// It is empty if the remedy is impossible, and has `--allow-untested` if it relies on that opt-in.
 pub fn recovery_argv(finding: &Finding, context: &Context, source: &Address) -> Vec<String> {
-    let mut argv = remedy_argv(finding.action, &finding.id, Some(source));
     let is_edit = match finding.needs {
         Ok(Needs::GatewayDown) => true,
         Ok(Needs::Either) => !context.gateway.is_up(),
-        Ok(Needs::GatewayUp) | Err(_) => false,
+        Ok(Needs::GatewayUp) => false,
+        Err(_) => return Vec::new(),
     };
+    let mut argv = remedy_argv(finding.action, &finding.id, Some(source));
     if is_edit && untested_edit_warning(context).is_some() {
         argv.insert(2, "--allow-untested".into());
     }
     argv
 }
 
-pub fn remedy_argv(action: Action, id: &str, source: Option<&Address>) -> Vec<String> {
+fn remedy_argv(action: Action, id: &str, source: Option<&Address>) -> Vec<String> {
     // A shell cannot pass on a NUL or a final line feed. The start of an id selects its run too.
     let id = id.split('\0').next().unwrap_or(id).trim_end_matches('\n');
     let flags = source.map(Address::flags).unwrap_or_default();

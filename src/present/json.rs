@@ -150,13 +150,11 @@ fn inbox(report: &Report, index: usize) -> Value {
 }
 
 fn recovery(address: &Address, report: &Report, finding: &Finding) -> Value {
+    let argv = super::command::recovery_argv(finding, report.context(), address);
     match &finding.needs {
-        Ok(needs) => {
-            let argv = super::command::recovery_argv(finding, report.context(), address);
-            json!({"action": finding.action, "argv": argv, "needs": needs})
-        }
+        Ok(needs) => json!({"action": finding.action, "argv": argv, "needs": needs}),
         Err(why) => {
-            json!({"action": finding.action, "argv": [], "needs": "impossible", "why": why})
+            json!({"action": finding.action, "argv": argv, "needs": "impossible", "why": why})
         }
     }
 }

@@ -267,17 +267,13 @@ impl Event {
 
 impl EventFinding {
     pub fn new(source: &Address, report: &Report, finding: &Finding) -> Self {
-        let command = match finding.needs {
-            Ok(_) => command::remedy_argv(finding.action, &finding.id, Some(source)),
-            Err(_) => Vec::new(),
-        };
         Self {
             id: finding.id.clone(),
             label: report.run(finding.index).label.clone(),
             code: finding.code,
             verdict: finding.verdict,
             source: source.to_string(),
-            command,
+            command: command::recovery_argv(finding, report.context(), source),
             text: None,
             json: json::finding(source, report, finding),
         }

@@ -126,6 +126,14 @@ fn every_real_store_gives_the_same_findings_from_its_bundle() {
 }
 
 #[test]
+fn an_audit_names_the_remedy_and_prints_no_command_that_a_bundle_would_refuse() {
+    let user = User::new();
+    write_bundle(&user, &["storage-review"]).exits(0);
+    let audit = on_bundle(&user, &["audit"]).says("The remedy is `admit`, on the machine");
+    assert!(!audit.out.contains("$ unstrand"), "{audit:?}");
+}
+
+#[test]
 fn one_run_brings_its_relatives_and_its_journal_and_no_other_session() {
     let user = User::new();
     user.run(&[

@@ -261,7 +261,29 @@ fn the_printed_commands_work_for_any_id() {
             .unwrap();
         let resume = hint.split('`').nth(1).unwrap();
         run_printed(resume, " --dry-run ").says("cannot resume api-review");
+        run_printed(next_command(&admitted), " --dry-run ").says("cannot resume api-review");
     }
+}
+
+fn next_command(output: &str) -> &str {
+    let mut lines = output.lines();
+    lines.find_map(|line| line.strip_prefix("Next: ")).unwrap()
+}
+
+#[test]
+fn the_next_command_names_a_store_that_is_not_the_default() {
+    let owner = User::new();
+    let operator = User::without_openclaw();
+    let store = owner.state_dir().display().to_string();
+    let stage = ["admit", "storage-review", "--stage", "--yes", "--state-dir"];
+    let staged = operator.run(&[&stage[..], &[&store]].concat()).exits(0);
+    let run_next = |output: &str| {
+        let words = Vec::from_iter(next_command(output).split(' ').skip(1));
+        operator.run(&[&words[..], &["--yes"]].concat())
+    };
+    let applied = run_next(&staged.out).exits(0);
+    assert_eq!(owner.show("storage-review")["surfaces"]["wait"], "done");
+    run_next(&applied.out).says("cannot resume storage-review");
 }
 
 #[test]

@@ -110,6 +110,8 @@ fn a_wait_refuses_what_it_cannot_find_and_names_the_session_that_has_it() {
     assert_mentions(refusal(&["nobody"]), "there is no run");
     assert_mentions(refusal(&["--group", "g"]), "--session other");
     assert_mentions(refusal(&[&ids[0]]), "--session other");
+    let list = swarm.printed(&["list"], "", 0).stdout;
+    assert_eq!(list.matches("session").count(), 1, "{list}");
 }
 
 #[test]

@@ -256,15 +256,19 @@ impl Screen {
         })
     }
 
-    /// The shell command that resolves the run's finding.
-    pub fn recovery(&self, selected: SelectedRun) -> Option<String> {
+    /// For a run with a finding: the shell command that clears it, or why there is none.
+    pub fn recovery(&self, selected: SelectedRun) -> Option<Result<String, String>> {
         let address = &self.lists.sources[selected.source].address;
         let short = Address {
             dir: address.short_dir(),
             ..address.clone()
         };
         let finding = selected.report.finding_of(selected.row)?;
-        Some(command::remedy(finding.action, &finding.id, Some(&short)))
+        Some(command::recovery(
+            finding,
+            selected.report.context(),
+            &short,
+        ))
     }
 
     pub fn ack(&self, source: usize, report: &Report, finding: &Finding) -> Option<&Ack> {

@@ -163,6 +163,18 @@ fn copy_takes_the_id_the_command_or_the_open_page_and_shows_it() {
 }
 
 #[test]
+fn a_remedy_that_cannot_work_has_no_command_to_show_or_to_copy() {
+    let mut context = down();
+    context.edits_refused = Some("it is on NFS".into());
+    let mut ui = TestScreen::showing(context, swarm());
+    ui.hides("$ unstrand").press("C").shows("Cannot admit it");
+    assert!(ui.copied.is_empty());
+    ui.press("enter")
+        .shows("it is on NFS")
+        .hides("unstrand admit");
+}
+
+#[test]
 fn gateway_memory_is_unknown_until_it_is_asked_for() {
     let mut ui = TestScreen::showing(up(), swarm());
     ui.press("2")

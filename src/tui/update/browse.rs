@@ -228,11 +228,14 @@ impl Update<'_> {
     }
 
     fn copy_command(&mut self) {
-        let command = self
-            .screen
-            .selected()
-            .and_then(|selected| self.screen.recovery(selected));
-        self.send_to_clipboard(command, "No finding here, so no command to copy");
+        let selected = self.screen.selected();
+        let recovery = selected.and_then(|selected| self.screen.recovery(selected));
+        match recovery.transpose() {
+            Ok(command) => {
+                self.send_to_clipboard(command, "No finding here, so no command to copy")
+            }
+            Err(why) => self.notify(Tone::Quiet, why),
+        }
     }
 
     /// A terminal does not report whether it copied the text, so the footer shows the text too.

@@ -83,11 +83,11 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
     if let Some(finding) = selected.report.finding_of(selected.row) {
         inspector::explain(text_page, selected);
         text_page.gap();
-        text_page.field(
-            "Recovery",
-            &inspector::recovery(screen, selected).unwrap_or_default(),
-            theme.active,
-        );
+        match inspector::recovery(screen, selected) {
+            Some(Ok(command)) => text_page.field("Recovery", &command, theme.active),
+            Some(Err(why)) => text_page.field("Recovery", &why, plain),
+            None => {}
+        }
         if let Some(code) = finding.audit_code {
             text_page.field(
                 "Audit",

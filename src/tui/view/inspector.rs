@@ -38,7 +38,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, selected: Selected
     let explanation_height =
         (why.lines.len() as u16).clamp(if inner.height > 8 { 3 } else { 2 }, inner.height - 3);
     if why.lines.len() < explanation_height.into()
-        && let Some(command) = recovery(screen, selected)
+        && let Some(Ok(command)) = recovery(screen, selected)
     {
         canvas.put(
             row(inner, usize::from(explanation_height) - 1),
@@ -174,14 +174,12 @@ fn advice(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'static
     theme.hint(screen, KeyAction::Recommended, what)
 }
 
-/// The recovery command, with `~` for the home directory.
-pub fn recovery(screen: &Screen, selected: SelectedRun) -> Option<String> {
+/// Like [`Screen::recovery`], with the source under its name on the screen.
+pub fn recovery(screen: &Screen, selected: SelectedRun) -> Option<Result<String, String>> {
     let source_state = &screen.lists.sources[selected.source];
-    Some(
-        screen
-            .recovery(selected)?
-            .replace(&source_state.address.to_string(), &source_state.name),
-    )
+    let address = source_state.address.to_string();
+    let recovery = screen.recovery(selected)?;
+    Some(recovery.map(|command| command.replace(&address, &source_state.name)))
 }
 
 /// Writes the finding's explanation or, without a finding, the run's error, activity and task.
