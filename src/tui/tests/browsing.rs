@@ -1,6 +1,6 @@
 //! Moving the cursor, and keeping it in place while the sources change.
 
-use crate::model::{Attempts, DeliveryStatus};
+use crate::model::{Attempts, DeliveryStatus, Flaw};
 use crate::support::clock::{MINUTE, SECOND};
 use crate::testing::*;
 use crate::tui::event::ScreenEvent;
@@ -166,12 +166,14 @@ fn copy_takes_the_id_the_command_or_the_open_page_and_shows_it() {
 fn a_remedy_that_cannot_work_has_no_command_to_show_or_to_copy() {
     let mut context = down();
     context.edits_refused = Some("it is on NFS".into());
-    let mut ui = TestScreen::showing(context, swarm());
-    ui.hides("$ unstrand").press("C").shows("Cannot admit it");
+    let mut run = announce("broken");
+    run.flaw = Some(Flaw::Unloadable("it has no task".into()).into());
+    let mut ui = TestScreen::showing(context, vec![run]);
+    ui.hides("$ unstrand").press("C").shows("Cannot dismiss it");
     assert!(ui.copied.is_empty());
     ui.press("enter")
         .shows("it is on NFS")
-        .hides("unstrand admit");
+        .hides("unstrand dismiss");
 }
 
 #[test]
