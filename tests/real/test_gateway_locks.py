@@ -178,7 +178,10 @@ def test_a_start_a_login_with_a_hidden_token_and_a_crash(start_gateway, unstrand
     until(lambda: source()["gateway"] == "up", TIMEOUT, "a readable store")
     assert source()["starting"] and not listening(lab.port)
     until(lambda: source()["starting"] is False, TIMEOUT, "the gateway to be called ready")
-    assert lab.http("/readyz")["ready"]
+    # The gateway logs these lines a moment before it says that it is ready.
+    gateway_log = (lab.dir / "openclaw.jsonl").read_text()
+    assert "gateway startup outcomes" in gateway_log or "gateway ready" in gateway_log
+    until(lambda: lab.http("/readyz")["ready"], TIMEOUT, "the gateway to say that it is ready")
 
     device_key = unstrand.home / "state/unstrand/device.json"
     unstrand.run("doctor", "--read-only", status=None)

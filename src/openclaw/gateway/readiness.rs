@@ -24,6 +24,8 @@ const LOG_TAIL_BYTES: u64 = 1 << 20;
 /// How the messages begin. A gateway logs the second one just before it starts to resume runs.
 const READY_MESSAGES: [&str; 2] = ["gateway ready", "gateway startup outcomes"];
 const STARTING_MESSAGES: [&str; 2] = ["starting HTTP server", "http server listening"];
+/// A gateway logs this just before it takes its lock.
+const BEFORE_LOCK_MESSAGE: &str = "starting...";
 
 #[derive(Deserialize)]
 struct GatewayLogEntry {
@@ -51,10 +53,18 @@ pub fn find(running: &RunningGateway, site: &Site, config: Option<&GatewayConfig
     if let Some(at) = last_logged(&log, &READY_MESSAGES, since) {
         return Readiness::ReadyAt(at);
     }
-    if last_logged(&log, &STARTING_MESSAGES, since).is_some() || has_closed_port(running) {
+    if has_logged_its_start(&log, since) || has_closed_port(running) {
         return Readiness::Starting;
     }
     Readiness::Unknown
+}
+
+/// A busy gateway writes its log late, so its port can open before any line from after the lock.
+fn has_logged_its_start(log: &str, since: Millis) -> bool {
+    let before_lock = last_logged(log, &[BEFORE_LOCK_MESSAGE], since - MINUTE);
+    // A later line is from a second gateway, which the lock kept out.
+    before_lock.is_some_and(|at| at <= since)
+        || last_logged(log, &STARTING_MESSAGES, since).is_some()
 }
 
 /// 2026.9.6 holds its locks while it migrates the store. Only then does it write its owner file

@@ -42,6 +42,22 @@ fn only_this_starts_log_lines_say_whether_it_is_ready() {
 }
 
 #[test]
+fn the_line_before_the_lock_shows_a_start_while_later_lines_are_not_yet_written() {
+    let site = TestSite::new();
+    let since = clock::now() - MINUTE;
+    site.write_owner(json!({"createdAt": iso(since)}));
+    let readiness_with_line_at = |at| {
+        write_log(&site, &[(at, "starting...")]);
+        site.context().readiness
+    };
+    assert_eq!(readiness_with_line_at(since - 30), Readiness::Starting);
+    let earlier_gateway = since - 2 * MINUTE;
+    assert_eq!(readiness_with_line_at(earlier_gateway), Readiness::Unknown);
+    let second_gateway = since + SECOND;
+    assert_eq!(readiness_with_line_at(second_gateway), Readiness::Unknown);
+}
+
+#[test]
 fn a_gateway_is_not_called_starting_forever() {
     let site = TestSite::new();
     let since = clock::now() - 16 * MINUTE;
