@@ -44,7 +44,7 @@ pub fn live_processes() -> Vec<(i32, String)> {
 pub fn live_processes() -> Vec<(i32, String)> {
     use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-    let mut system = System::new();
+    let mut system = System::new().unwrap();
     let wanted = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
     (system.processes().values())

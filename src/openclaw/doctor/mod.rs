@@ -57,7 +57,7 @@ pub struct CheckupOptions<'a> {
 pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Checkup {
     let store = Store::new(state_dir, options.home).allowing_untested(options.allow_untested);
     let address = store.address();
-    let link = GatewayLink::of(&address, options.home);
+    let link = GatewayLink::of(address, options.home);
     let is_up = store
         .snapshot()
         .is_ok_and(|snapshot| snapshot.context.gateway.is_up());
