@@ -16,14 +16,13 @@ mod present;
 mod repair;
 mod watchdog;
 
-mod engine;
-mod openclaw;
 mod remote;
 mod runtimes;
 
 mod formats;
 mod model;
 mod source;
+mod storage;
 mod support;
 
 #[cfg(test)]

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::*;
-use crate::openclaw::release::{self, Release};
 use crate::runtimes;
+use crate::runtimes::openclaw::release::{self, Release};
 use crate::support::clock::{MINUTE, Millis, SECOND};
 
 pub const NOW: Millis = 1_798_200_000_000;

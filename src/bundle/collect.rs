@@ -21,10 +21,10 @@ use crate::formats::Format;
 use crate::history::{History, Moment, MomentKind, RunHistory};
 use crate::model::activity::{RunLog, ToolCall};
 use crate::model::{Id, Report, Run};
-use crate::openclaw::GatewayLink;
 use crate::present::json;
 use crate::repair::Repairer;
 use crate::runtimes;
+use crate::runtimes::openclaw::GatewayLink;
 use crate::source::{Address, Kind, Opened, Source};
 use crate::support::home::Home;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::pseudonyms::Pseudonyms;
-use crate::openclaw::doctor::{self, CheckupOptions};
+use crate::runtimes::openclaw::doctor::{self, CheckupOptions};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 

@@ -61,7 +61,7 @@ pub struct Global {
     #[arg(long, global = true, value_name = "TIME", value_parser = clock::parse_instant)]
     pub at: Option<Millis>,
     /// The config file [default: $XDG_CONFIG_HOME/unstrand/config.toml]
-    #[arg(long, global = true, value_name = "FILE", env = crate::engine::CONFIG_VARIABLE)]
+    #[arg(long, global = true, value_name = "FILE", env = crate::runtimes::engine::CONFIG_VARIABLE)]
     pub config: Option<PathBuf>,
     #[command(flatten)]
     pub screen: crate::tui::ScreenSettings,

@@ -24,7 +24,7 @@ pub struct Config {
     pub watch: crate::watchdog::WatchSettings,
     pub history: crate::history::HistorySettings,
     pub screen: crate::tui::ScreenSettings,
-    pub engine: crate::engine::EngineSettings,
+    pub engine: crate::runtimes::engine::EngineSettings,
 }
 
 #[derive(Default, Deserialize)]

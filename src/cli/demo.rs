@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 
 use super::{App, Exit, list, output, screen};
 use crate::demo::{self, LiveSwarm, Simulation};
-use crate::engine::SwarmStore;
-use crate::openclaw;
 use crate::repair::Repairer;
+use crate::runtimes::engine::SwarmStore;
+use crate::runtimes::openclaw;
 use crate::source::Opened;
 use crate::support::home::Home;
 use crate::support::shell;

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{App, Exit, output};
-use crate::openclaw::doctor::{self, Checkup, CheckupOptions, Package};
+use crate::runtimes::openclaw::doctor::{self, Checkup, CheckupOptions, Package};
 use crate::source::Kind;
 use crate::support::text::{count, line};
 

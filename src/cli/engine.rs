@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{App, Exit, logging, output};
-use crate::engine::tools::{Caller, MAX_ARGUMENT_BYTES, ToolClient, ToolReply};
-use crate::engine::{
+use crate::runtimes::engine::tools::{Caller, MAX_ARGUMENT_BYTES, ToolClient, ToolReply};
+use crate::runtimes::engine::{
     self, DIR_VARIABLE, Engine, SUPERVISE_COMMAND, TOKEN_VARIABLE, mcp, supervisor,
 };
 use crate::support::home::{self, Home};

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::consent::Consent;
 use super::{App, Exit, output};
-use crate::openclaw::release::untested_edit_warning;
 use crate::present::{json, plan_text};
 use crate::repair;
+use crate::runtimes::openclaw::release::untested_edit_warning;
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
 use crate::source::{Opened, Refused};
 use crate::support::clock::date_time;

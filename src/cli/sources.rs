@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::App;
-use crate::engine;
-use crate::openclaw::{self, StateDirSearch};
 use crate::remote::{Host, Remote};
 use crate::runtimes;
+use crate::runtimes::engine;
+use crate::runtimes::openclaw::{self, StateDirSearch};
 use crate::source::{Access, Opened, Source};
 
 impl App {

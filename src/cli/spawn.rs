@@ -12,8 +12,8 @@ use serde_json::{Map, Value};
 
 use super::engine::{ChildCommandArgs, swarm_and_client};
 use super::{App, Exit, output};
-use crate::engine::tools::{CollectorBatch, MAX_TEXT_BYTES};
-use crate::engine::{CLAUDE_CLI, Engine};
+use crate::runtimes::engine::tools::{CollectorBatch, MAX_TEXT_BYTES};
+use crate::runtimes::engine::{CLAUDE_CLI, Engine};
 use crate::support::clock::Span;
 
 const MAX_INPUT_BYTES: u64 = 64 << 20;

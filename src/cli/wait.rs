@@ -11,10 +11,10 @@ use signal_hook::consts::SIGINT;
 
 use super::engine::swarm_and_client;
 use super::{App, Exit, output};
-use crate::engine::tools::{RunSelection, WaitedRun};
-use crate::engine::{self, Engine};
 use crate::model::Id;
 use crate::model::admission::CollectedStatus;
+use crate::runtimes::engine::tools::{RunSelection, WaitedRun};
+use crate::runtimes::engine::{self, Engine};
 use crate::support::clock::Span;
 use crate::support::signals::{self, Interrupt, OnHangup};
 use crate::support::text::{self, count};

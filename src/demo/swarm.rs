@@ -9,8 +9,8 @@ use std::thread::JoinHandle;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::engine::tools::{Caller, ToolClient};
-use crate::engine::{Engine, EngineSettings};
+use crate::runtimes::engine::tools::{Caller, ToolClient};
+use crate::runtimes::engine::{Engine, EngineSettings};
 use crate::support::files::write_private;
 
 /// Ends every process of the swarm when dropped.

@@ -2,7 +2,7 @@
 
 use crate::model::plan::Action;
 use crate::model::{Context, Finding, Needs};
-use crate::openclaw::release::untested_edit_warning;
+use crate::runtimes::openclaw::release::untested_edit_warning;
 use crate::source::entry::Entry;
 use crate::source::{Address, Kind};
 use crate::support::shell;

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine;
 use crate::model::Context;
-use crate::openclaw::release::{self, Feature};
+use crate::runtimes::engine;
+use crate::runtimes::openclaw::release::{self, Feature};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

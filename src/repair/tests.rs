@@ -12,7 +12,7 @@ use super::{Repairer, operator};
 use crate::model::detail::{Answer, Detail, Origin};
 use crate::model::plan::{Action, CallError, Edit, Intent, Plan, Request, Step};
 use crate::model::{Id, Report, Run, Snapshot};
-use crate::openclaw::release;
+use crate::runtimes::openclaw::release;
 use crate::source::entry::{Entry, Progress, Status};
 use crate::source::rows::{RowChange, Side};
 use crate::source::{

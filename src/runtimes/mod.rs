@@ -1,15 +1,15 @@
 //! The one table of the runtimes that unstrand can watch. `example.rs` shows how to add one.
 
+pub mod engine;
 #[cfg(test)]
 mod example;
+pub mod openclaw;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::engine;
 use crate::model::plan::{Details, Plan, Request};
 use crate::model::{self, Context, Report, Runtime, Snapshot, Surfaces, planner};
-use crate::openclaw;
 use crate::source::{Access, Opened};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
@@ -33,7 +33,7 @@ pub struct OpenSettings<'a> {
 const OPENCLAW: RuntimeRow = RuntimeRow {
     name: openclaw::release::RUNTIME_NAME,
     runtime: &openclaw::OpenClawRuntime,
-    has_store: |dir| openclaw::state_db(dir).exists(),
+    has_store: |dir| openclaw::state_db::path(dir).exists(),
     open: |dir, settings| {
         let store =
             openclaw::Store::new(dir, settings.home).allowing_untested(settings.allow_untested);

@@ -15,15 +15,15 @@ static SOURCE: LazyLock<Crate> = LazyLock::new(|| Crate::read(Path::new("src/lib
 const PURE_MODULES: [&str; 11] = [
     "model",
     "present",
-    "openclaw::rules",
-    "openclaw::plans",
-    "openclaw::relations",
-    "openclaw::release",
-    "openclaw::surfaces",
-    "openclaw::timing",
-    "engine::state",
-    "engine::rules",
-    "engine::plans",
+    "runtimes::openclaw::rules",
+    "runtimes::openclaw::plans",
+    "runtimes::openclaw::relations",
+    "runtimes::openclaw::release",
+    "runtimes::openclaw::surfaces",
+    "runtimes::openclaw::timing",
+    "runtimes::engine::state",
+    "runtimes::engine::rules",
+    "runtimes::engine::plans",
 ];
 
 /// Files, sockets, processes, SQLite and the system's clock. `::` starts a path in another crate.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::model::Context;
 use crate::model::detail::{Answer, Origin};
 use crate::model::plan::{Action, NextStep, Route};
-use crate::openclaw::release;
+use crate::runtimes::openclaw::release;
 use crate::source::entry::Progress;
 use crate::support::clock::MINUTE;
 use crate::testing::*;

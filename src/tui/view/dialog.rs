@@ -8,7 +8,7 @@ use super::canvas::{Canvas, joined, last_row, row, styled};
 use super::text_page::TextPage;
 use super::{editor, journal, plan, words};
 use crate::model::plan::Action as Remedy;
-use crate::openclaw::release::untested_edit_warning;
+use crate::runtimes::openclaw::release::untested_edit_warning;
 use crate::source::entry::Status;
 use crate::support::text::count;
 use crate::tui::action::{KeyAction, Motion};

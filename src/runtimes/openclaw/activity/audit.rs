@@ -1,0 +1,141 @@
+//! What the state database says about running runs: their audit rows and their approvals.
+//!
+//! Audit rows lag, and can be switched off. They are the only sign of a tool call on a CLI backend,
+//! whose transcript gets nothing until the turn ends.
+
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+use rusqlite::Connection;
+
+use crate::model::Id;
+use crate::runtimes::openclaw::transcript::tool_name;
+use crate::storage::decode::column::{optional_text, text, time};
+use crate::storage::decode::{field, json_objects};
+use crate::storage::sqlite;
+use crate::support::clock::Millis;
+
+/// An open call is looked for in this many of a session's newest audit rows.
+const ROWS_PER_SESSION: u32 = 64;
+const MAX_APPROVALS: u32 = 10_000;
+
+json_objects! {
+    StoredPresentation { command_text title }
+}
+
+#[derive(Default)]
+pub struct AuditedCalls {
+    /// The tool and the start time of each call that has no finish, newest first.
+    pub open: Vec<(String, Millis)>,
+    pub last_at: Option<Millis>,
+}
+
+pub struct PendingApproval {
+    pub tool: Box<str>,
+    pub command: Box<str>,
+    pub created_at: Millis,
+    pub expires_at: Option<Millis>,
+}
+
+#[derive(Default)]
+pub struct AuditTail {
+    /// The newest `sequence` that has been seen.
+    cursor: i64,
+    pub calls: HashMap<Id, AuditedCalls>,
+    /// Each session's pending approvals, oldest first.
+    pub approvals: HashMap<Id, Vec<PendingApproval>>,
+}
+
+impl AuditTail {
+    /// Reads the rows of the sessions that are new to it, or that have new rows.
+    pub fn refresh(&mut self, connection: &Connection, sessions: &HashSet<&Id>) -> Result<()> {
+        self.approvals = pending_approvals(connection)?;
+        if !has_audit(connection)? {
+            self.calls.clear();
+            return Ok(());
+        }
+        let sql = "SELECT coalesce(max(sequence), 0) FROM audit_events";
+        let newest: i64 = (connection.prepare_cached(sql)?).query_row([], |row| row.get(0))?;
+        self.calls.retain(|session, _| sessions.contains(session));
+        if newest < self.cursor {
+            self.calls.clear();
+        }
+        if !self.calls.is_empty() {
+            let sql = "SELECT session_key FROM audit_events WHERE sequence > ?";
+            let mut query = connection.prepare_cached(sql)?;
+            let mut rows = query.query([self.cursor])?;
+            while let Some(row) = rows.next()? {
+                self.calls.remove(&*text(row, 0));
+            }
+        }
+        self.cursor = newest;
+        for &session in sessions {
+            if !self.calls.contains_key(session) {
+                let calls = audited_calls(connection, session)?;
+                self.calls.insert(session.clone(), calls);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn has_audit(connection: &Connection) -> Result<bool> {
+    Ok(!sqlite::columns(connection, "audit_events")?.is_empty())
+}
+
+fn audited_calls(connection: &Connection, session: &str) -> Result<AuditedCalls> {
+    let mut query = connection.prepare_cached(
+        "SELECT action, tool_call_id, tool_name, occurred_at FROM audit_events
+        WHERE session_key = ? ORDER BY sequence DESC LIMIT ?",
+    )?;
+    let mut rows = query.query((session, ROWS_PER_SESSION))?;
+    let mut calls = AuditedCalls::default();
+    let mut finished = Vec::new();
+    while let Some(row) = rows.next()? {
+        let call_id = text(row, 1).into_owned();
+        let at = time(row, 3);
+        match &*text(row, 0) {
+            "tool.action.finished" => finished.push(call_id),
+            "tool.action.started" if finished.contains(&call_id) => {}
+            "tool.action.started" => calls.open.push((tool_name(&text(row, 2)), at.unwrap_or(0))),
+            _ => continue,
+        }
+        calls.last_at = calls.last_at.max(at);
+    }
+    Ok(calls)
+}
+
+/// How many tool calls the session's audit rows show.
+pub fn count_calls(connection: &Connection, session: &str) -> Result<u64> {
+    let mut query = connection.prepare_cached(
+        "SELECT count(*) FROM audit_events WHERE session_key = ? AND action = 'tool.action.started'",
+    )?;
+    let count: i64 = query.query_row([session], |row| row.get(0))?;
+    Ok(count.unsigned_abs())
+}
+
+fn pending_approvals(connection: &Connection) -> Result<HashMap<Id, Vec<PendingApproval>>> {
+    let mut approvals = HashMap::<Id, Vec<PendingApproval>>::default();
+    if sqlite::columns(connection, "operator_approvals")?.is_empty() {
+        return Ok(approvals);
+    }
+    let mut query = connection.prepare_cached(
+        "SELECT source_session_key, coalesce(source_tool_name, kind), presentation_json, created_at_ms, expires_at_ms
+        FROM operator_approvals WHERE status = 'pending' ORDER BY created_at_ms LIMIT ?",
+    )?;
+    let mut rows = query.query([MAX_APPROVALS])?;
+    while let Some(row) = rows.next()? {
+        let Some(session) = optional_text(row, 0) else {
+            continue;
+        };
+        let json = text(row, 2);
+        let shown: StoredPresentation = field::object(&json).unwrap_or_default();
+        let approval = PendingApproval {
+            tool: tool_name(&text(row, 1)).into(),
+            command: (shown.command_text.or(shown.title).short_text()).unwrap_or_default(),
+            created_at: time(row, 3).unwrap_or(0),
+            expires_at: time(row, 4),
+        };
+        approvals.entry(session.into()).or_default().push(approval);
+    }
+    Ok(approvals)
+}

@@ -1,0 +1,131 @@
+//! Edits a store while its gateway is locked out.
+
+mod columns;
+mod draft;
+mod recipes;
+mod record;
+mod rows;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod wide;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context as _, Result, ensure};
+use rusqlite::backup::{Backup, StepResult};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+pub use columns::ensure_known_columns;
+
+use super::gateway::LockOut;
+use super::release::Feature;
+use crate::model::plan::Edit;
+use crate::model::{Context, Report};
+use crate::runtimes::openclaw::state_db;
+use crate::source::Editor;
+use crate::source::rows::{RowChange, Side};
+use crate::storage::sqlite;
+use crate::support::{clock, files};
+use draft::{Draft, RUNS};
+
+struct StoreEditor {
+    // The connection is declared first, so that it closes while the gateway is still kept out.
+    connection: Connection,
+    lock: LockOut,
+    has_frozen_ledger: bool,
+}
+
+pub fn open(state_dir: &Path, context: &Context, lock: LockOut) -> Result<impl Editor + use<>> {
+    let path = state_db::path(state_dir);
+    let open = || {
+        let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        ensure!(
+            !connection.is_readonly(rusqlite::MAIN_DB)?,
+            "it is read-only"
+        );
+        // The journal says "done" straight after the commit, so the commit must survive a power cut.
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        Ok(connection)
+    };
+    let connection = open().with_context(|| format!("cannot edit {}", path.display()))?;
+    Ok(StoreEditor {
+        connection,
+        lock,
+        has_frozen_ledger: context.has(Feature::FrozenLedger),
+    })
+}
+
+pub fn compare(state_dir: &Path, changes: &[RowChange]) -> Result<Side> {
+    let mut connection = sqlite::open_read_only(&state_db::path(state_dir))?;
+    let transaction = connection.transaction()?;
+    let mut is_before = true;
+    let mut is_after = true;
+    for change in changes {
+        let stored = rows::read_changed(&transaction, change)?;
+        is_before &= stored == change.before;
+        is_after &= stored == change.after;
+    }
+    if is_after {
+        Ok(Side::After)
+    } else if is_before {
+        Ok(Side::Before)
+    } else {
+        Ok(Side::MovedOn)
+    }
+}
+
+impl Editor for StoreEditor {
+    fn back_up(&mut self, to: &Path) -> Result<()> {
+        ensure!(!to.exists(), "the backup {} exists already", to.display());
+        // SQLite would create the file so that everyone can read it.
+        drop(files::open_private(to)?);
+        let copy = || {
+            let mut copy = Connection::open(to)?;
+            let step = Backup::new(&self.connection, &mut copy)?.step(-1)?;
+            ensure!(step == StepResult::Done, "the store is busy");
+            Ok(())
+        };
+        copy()
+            .inspect_err(|_| drop(fs::remove_file(to)))
+            .with_context(|| format!("cannot back the store up to {}", to.display()))
+    }
+
+    fn prepare(&mut self, report: &Report, edits: &[Edit]) -> Result<Vec<RowChange>> {
+        let transaction = self.connection.transaction()?;
+        // OpenClaw deletes a result by its age, so this is the real time and not that of `--at`.
+        let mut draft = Draft::new(&transaction, report.context(), clock::now());
+        for edit in edits {
+            recipes::apply(&mut draft, report, edit)?;
+        }
+        Ok(draft.into_changes())
+    }
+
+    fn commit(&mut self, changes: &[RowChange]) -> Result<()> {
+        // Only the undo of an edit from before an upgrade can have such rows.
+        let touches_ledger = changes.iter().any(|change| change.table != RUNS.name);
+        ensure!(
+            !(touches_ledger && self.has_frozen_ledger),
+            "this would write to the task ledger, which OpenClaw has frozen since that edit"
+        );
+        let transaction = self
+            .connection
+            .transaction_with_behavior(TransactionBehavior::Immediate);
+        let transaction = transaction.context("cannot begin the edit")?;
+        for change in changes {
+            rows::write(&transaction, change).context("nothing was changed")?;
+        }
+        self.lock.check().context("nothing was changed")?;
+        transaction.commit().context("cannot commit the edit")?;
+        // Our read-only connection closes last and cannot empty the WAL. Without a checkpoint,
+        // a copy of the database file alone would lack the edit.
+        if let Err(error) = self
+            .connection
+            .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+        {
+            tracing::warn!("the edit stays in the WAL: {error}");
+        }
+        Ok(())
+    }
+}

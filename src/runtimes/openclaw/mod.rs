@@ -1,0 +1,31 @@
+//! OpenClaw as a source: its store, its agents' transcripts and its gateway.
+
+mod activity;
+mod answer_search;
+mod detail;
+pub mod doctor;
+mod edit;
+mod files;
+mod gateway;
+mod locate;
+mod observer;
+mod plans;
+mod read;
+mod receipts;
+mod relations;
+mod relayed;
+pub mod release;
+mod rules;
+mod runtime;
+pub mod state_db;
+mod store;
+mod surfaces;
+mod timing;
+mod transcript;
+
+pub use gateway::GatewayLink;
+pub use locate::{StateDirSearch, find_state_dir};
+pub use runtime::OpenClawRuntime;
+pub use store::Store;
+
+const CANCEL_REASON: &str = "Cancelled by the operator with unstrand.";

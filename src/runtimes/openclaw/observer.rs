@@ -1,0 +1,157 @@
+//! Joins what the store, the agents' sessions and the gateway's locks say into one snapshot.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::activity::{LiveActivity, UsageWorker};
+use super::answer_search::AnswerSearches;
+use super::files::StateFiles;
+use super::gateway::{GatewayLink, GatewayWatcher};
+use super::read::{RecordFinder, RunReader, SessionReader, StoreContents};
+use super::receipts::ReceiptReader;
+use super::release::{Feature, UNTESTED_EDIT_REFUSAL};
+use super::{detail, relayed};
+use crate::model::activity::{Activities, UsageScope};
+use crate::model::{Context, Gateway, Id, Snapshot};
+use crate::runtimes::openclaw::state_db;
+use crate::source::FileEvents;
+use crate::storage::sqlite;
+use crate::storage::stamp::FileStamp;
+
+/// A WAL grows with most commits. A smaller change than this is no reason to judge every run again.
+const WAL_STEP: u64 = 256 << 10;
+
+pub struct Observer {
+    files: Arc<StateFiles>,
+    events: Arc<FileEvents>,
+    own_dir: PathBuf,
+    pub reader: RunReader,
+    contents: StoreContents,
+    sessions: SessionReader,
+    receipts: ReceiptReader,
+    searches: AnswerSearches,
+    gateway: GatewayWatcher,
+    activity: LiveActivity,
+    usage: UsageWorker,
+    /// The demo has no gateway, but its runs are to be shown as if one ran them.
+    pub simulates_gateway: bool,
+    pub allows_untested_edits: bool,
+    last: Option<Arc<Snapshot>>,
+}
+
+impl Observer {
+    pub fn new(files: &Arc<StateFiles>, events: &Arc<FileEvents>, own_dir: &Path) -> Self {
+        let subscribers = Arc::clone(events);
+        let on_usage = Arc::new(move || subscribers.send_hint());
+        Self {
+            files: Arc::clone(files),
+            events: Arc::clone(events),
+            own_dir: own_dir.to_owned(),
+            reader: RunReader::default(),
+            contents: StoreContents::default(),
+            sessions: SessionReader::default(),
+            receipts: ReceiptReader::default(),
+            searches: AnswerSearches::default(),
+            gateway: GatewayWatcher::default(),
+            activity: LiveActivity::default(),
+            usage: UsageWorker::new(Arc::clone(files), on_usage),
+            simulates_gateway: false,
+            allows_untested_edits: false,
+            last: None,
+        }
+    }
+
+    pub fn request_usage(&mut self, scope: UsageScope) {
+        self.usage.request(scope);
+    }
+
+    pub fn search_only(&mut self, runs: &[Id]) {
+        self.searches.only = Some(runs.into());
+        self.searches.follow(&self.contents.runs);
+    }
+
+    /// Returns the same `Arc` while nothing has changed.
+    pub fn observe(&mut self, link: &GatewayLink) -> Result<Arc<Snapshot>> {
+        if let Some(contents) = self.reader.read(&self.files)?
+            && (self.last.is_none() || contents != self.contents)
+        {
+            self.follow(contents);
+        }
+        if self.search_for_answers() {
+            self.last = None;
+        }
+        let context = self.context(link);
+        if let Some(last) = self.last.as_ref().filter(|last| last.context == context) {
+            return Ok(Arc::clone(last));
+        }
+        self.usage.wake();
+        let mut runs = self.contents.runs.clone();
+        self.searches.apply(&mut runs);
+        let snapshot = Arc::new(Snapshot { runs, context });
+        self.last = Some(Arc::clone(&snapshot));
+        Ok(snapshot)
+    }
+
+    fn follow(&mut self, contents: StoreContents) {
+        self.sessions.follow(&contents.runs);
+        self.receipts.follow(&contents.runs, &contents.context);
+        self.searches.follow(&contents.runs);
+        self.activity.follow(&contents.runs);
+        self.usage.set_runs(&contents.runs);
+        for owner in self.activity.owners() {
+            self.events.watch(self.files.transcript_folders(owner));
+        }
+        self.contents = contents;
+        self.last = None;
+    }
+
+    /// Returns whether any outcome has changed.
+    fn search_for_answers(&mut self) -> bool {
+        let mut records = RecordFinder::default();
+        self.searches.search(|run| {
+            let raw = records.raw_record(&self.files, run).ok()?;
+            detail::has_answer(&self.files, run, &raw)
+        })
+    }
+
+    fn context(&mut self, link: &GatewayLink) -> Context {
+        let mut context = self.contents.context.clone();
+        self.gateway.fill(link, &mut context);
+        if context.has(Feature::UntestedEdits) && !self.allows_untested_edits {
+            let refusal = || UNTESTED_EDIT_REFUSAL.into();
+            context.edits_refused.get_or_insert_with(refusal);
+        }
+        if self.simulates_gateway {
+            context.gateway = Gateway::Up {
+                pid: None,
+                since: context.booted_at,
+            };
+        }
+        self.sessions.fill(&self.files, &mut context);
+        self.receipts.fill(&self.files, &mut context);
+        if let Err(error) = relayed::fill(&self.own_dir, &mut context) {
+            context.warnings.push(format!("{error:#}"));
+        }
+        context.wal_bytes = self.wal_bytes();
+        let (usage, summing) = self.usage.latest();
+        context.activities = Activities {
+            running: self.activity.read(&self.files, &context),
+            usage,
+            summing,
+        };
+        context
+    }
+
+    fn wal_bytes(&self) -> u64 {
+        let wal = sqlite::sidecar(&state_db::path(&self.files.dir), "-wal");
+        let bytes = FileStamp::of(&wal).map_or(0, |wal| wal.bytes);
+        match &self.last {
+            Some(last) if last.context.wal_bytes.abs_diff(bytes) < WAL_STEP => {
+                last.context.wal_bytes
+            }
+            _ => bytes,
+        }
+    }
+}

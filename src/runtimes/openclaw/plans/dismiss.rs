@@ -1,0 +1,113 @@
+//! Dismiss: gives up the delivery, wake, task or row that an ended run has left behind.
+
+use super::kill;
+use crate::model::plan::{
+    Call, CannotPlan, Change, Edit, Effect, PlanTarget, RouteOption, RouteOptions, touch,
+};
+use crate::model::{Code, Flaw, Run, Task};
+use crate::runtimes::openclaw::relations;
+
+pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let PlanTarget { report, index, .. } = *target;
+    if report.is_open(index) {
+        return match report.rows[index].finding {
+            Some(_) => kill::options(target),
+            None => Err("it is not dead; to end it, kill it".into()),
+        };
+    }
+    let offline = by_edit(target)?;
+    Ok(RouteOptions::new(by_call(target, &offline), Ok(offline)))
+}
+
+/// The edit that dismisses the run while the gateway is down, or why there is nothing to dismiss.
+fn by_edit(target: &PlanTarget) -> Result<RouteOption<Edit>, CannotPlan> {
+    let run = target.run;
+    let row = &target.report.rows[target.index];
+    let id = run.id.clone();
+    let holds_something =
+        run.owes_result() || run.wake.is_some() || run.kill.is_some() || row.pending;
+    let option = match (run.flaw.as_deref(), row.code) {
+        (Some(Flaw::Unreadable(_) | Flaw::Unloadable(_)), _) => {
+            one_edit(run, Edit::Delete { id }, Change::RowDeleted)
+        }
+        (Some(Flaw::Oversize(_)), _) => RouteOption {
+            risks: vec!["Its record was not read, and may be that of a healthy run.".into()],
+            ..one_edit(run, Edit::Delete { id }, Change::RowDeleted)
+        },
+        (_, Some(Code::SchemaNotOffered | Code::SchemaRejected)) => {
+            one_edit(run, Edit::AcceptFailure { id }, Change::FailureAccepted)
+        }
+        (Some(Flaw::TaskOnly), _) => one_edit(run, Edit::CloseTasks { id }, Change::TaskClosed),
+        // A call would reach the newer run that now works in its session.
+        _ if row.superseded && run.is_unended() => RouteOption {
+            effect: Effect::Stopped {
+                ids: vec![id.clone()],
+            },
+            ..one_edit(run, Edit::Kill { id }, Change::Killed)
+        },
+        _ if holds_something => retire_batch(target),
+        _ if run.tasks.iter().any(Task::is_active) => {
+            one_edit(run, Edit::CloseTasks { id }, Change::TaskClosed)
+        }
+        _ => return Err("it is settled; there is nothing to dismiss".into()),
+    };
+    Ok(option)
+}
+
+fn one_edit(run: &Run, edit: Edit, change: Change) -> RouteOption<Edit> {
+    RouteOption {
+        operations: vec![edit],
+        touches: vec![touch(run, change)],
+        risks: Vec::new(),
+        effect: Effect::Retired { id: run.id.clone() },
+    }
+}
+
+/// Retires the run together with the siblings that have the same fault.
+fn retire_batch(target: &PlanTarget) -> RouteOption<Edit> {
+    let report = target.report;
+    let mut option = RouteOption {
+        operations: Vec::new(),
+        touches: Vec::new(),
+        risks: Vec::new(),
+        effect: Effect::Retired {
+            id: target.run.id.clone(),
+        },
+    };
+    for member in report.same_fault_rows(target.index) {
+        let run = report.run(member);
+        option.operations.push(Edit::Retire { id: run.id.clone() });
+        option.touches.push(touch(run, Change::Retired));
+        if report.is_owed(member) {
+            option.risks.push(format!(
+                "The result of {} is never delivered; save it first with `show --result`.",
+                run.name()
+            ));
+        }
+    }
+    option
+}
+
+/// A call can only give up one suspended delivery.
+fn by_call(target: &PlanTarget, edit: &RouteOption<Edit>) -> Result<RouteOption<Call>, String> {
+    let takes_call = relations::takes_delivery_calls(target.report, target.index);
+    let task = match target.run.task() {
+        Some(task) if takes_call && edit.touches.len() == 1 => task,
+        _ => return Err("No call retires this.".into()),
+    };
+    let mut risks = edit.risks.clone();
+    if target.run.wake.is_some() {
+        risks.push(
+            "Its wake goes on, and may yet take the result to the parent. Staging retires both."
+                .into(),
+        );
+    }
+    Ok(RouteOption {
+        operations: vec![Call::DismissDelivery {
+            task_id: task.id.clone(),
+        }],
+        touches: edit.touches.clone(),
+        risks,
+        effect: edit.effect.clone(),
+    })
+}

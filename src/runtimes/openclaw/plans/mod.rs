@@ -1,0 +1,71 @@
+//! What each remedy would do on OpenClaw. Planning does no I/O.
+
+mod admit;
+mod busy_parent;
+mod controller;
+mod deliver;
+mod dismiss;
+mod kill;
+mod messages;
+mod next;
+mod outlook;
+mod relay;
+mod retry;
+mod send;
+#[cfg(test)]
+mod tests;
+
+pub use messages::relayed_ids;
+pub use next::next_steps;
+pub use outlook::outlook;
+
+use crate::model::plan::{Action, CannotPlan, PlanTarget, RouteOptions};
+use crate::model::{Execution, Flaw, Report};
+use crate::runtimes::openclaw::release;
+use crate::support::text::count;
+
+pub fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let mut options = options_of_action(target)?;
+    if let Ok(edit) = &mut options.offline
+        && let Some(warning) = release::untested_edit_warning(target.report.context())
+    {
+        edit.risks.insert(0, warning.into());
+    }
+    Ok(options)
+}
+
+fn options_of_action(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let is_superseded = target.report.rows[target.index].superseded;
+    match (target.intent.action, target.run.flaw.as_deref()) {
+        (Action::Dismiss, _) | (Action::Kill, Some(Flaw::TaskOnly)) => dismiss::options(target),
+        (_, Some(_)) => Err("its record is broken or gone; only dismiss applies".into()),
+        (Action::Redeliver | Action::Resume, _) if target.run.is_finished() && is_superseded => {
+            deliver::superseded_options(target)
+        }
+        _ if is_superseded => Err("a newer run has taken over its session".into()),
+        (Action::Admit, _) => admit::options(target),
+        (Action::Kill, _) => kill::options(target),
+        (Action::Redeliver, _) => deliver::redeliver_options(target),
+        (Action::Resume, _) => deliver::resume_options(target),
+        (Action::Retry, _) => retry::options(target),
+        (Action::Send, _) => send::options(target),
+    }
+}
+
+/// How to stop the gateway for a staged edit, and what that costs. We never stop it ourselves.
+pub fn staging_risk(report: &Report) -> String {
+    let healthy = report.rows.iter().filter(|row| {
+        matches!(row.run.execution, Execution::Running { .. }) && row.finding.is_none()
+    });
+    let cost = match healthy.count() {
+        0 => "No healthy run is executing now".into(),
+        running => format!(
+            "A stop now would interrupt {}, which may then be recorded as killed or failed",
+            count(running, "healthy run")
+        ),
+    };
+    format!(
+        "Nothing changes until you stop the gateway (`openclaw gateway stop`), run `unstrand apply` and start it again. \
+         {cost}; a clean stop waits up to 5 minutes for stranded runs."
+    )
+}

@@ -1,0 +1,196 @@
+//! What the turns in one parent's transcript did with its children's results.
+
+use foldhash::HashMap;
+
+use crate::model::{Receipt, Run};
+use crate::runtimes::openclaw::plans::relayed_ids;
+use crate::runtimes::openclaw::transcript::{Speaker, TranscriptEvent, TranscriptMessage};
+use crate::support::clock::Millis;
+
+/// The id of a turn that hands over results starts with this, and contains each child's run id.
+const HANDOVER_PREFIX: &str = "announce:";
+/// The reply with which an agent chooses to say nothing.
+const SILENCE: &str = "NO_REPLY";
+
+#[derive(Default)]
+pub struct ParentTurns {
+    /// Every event from this time on has been read. Of earlier times, nothing is known.
+    complete_since: Option<Millis>,
+    /// The turns that handed over results, by their ids.
+    handovers: HashMap<String, Handover>,
+    /// The turn that the newest prompt started, if the prompt names it.
+    current_turn: Option<String>,
+    /// When a remedy last sent each result, by the run's stable id.
+    relayed_at: HashMap<String, Millis>,
+    last_reply_at: Option<Millis>,
+    /// Older releases do not say which turn a reply belongs to.
+    last_unnamed_reply_at: Option<Millis>,
+}
+
+struct Handover {
+    last_event_at: Millis,
+    outcome: Receipt,
+}
+
+impl ParentTurns {
+    pub fn add(&mut self, event: &TranscriptEvent) {
+        let Some(at) = event.at else {
+            return;
+        };
+        self.complete_since.get_or_insert(at);
+        match &event.message {
+            Some(message) if message.role == Speaker::User => self.add_prompt(message, at),
+            Some(message) if message.role == Speaker::Assistant => self.add_reply(message, at),
+            _ => {}
+        }
+    }
+
+    pub fn note_unreadable_event(&mut self) {
+        self.complete_since = None;
+    }
+
+    fn add_prompt(&mut self, prompt: &TranscriptMessage, at: Millis) {
+        for id in relayed_ids(&prompt.text()) {
+            self.relayed_at.insert(id, at);
+        }
+        self.current_turn = prompt.turn_id().map(Into::into);
+        if let Some(turn) = self.current_turn.clone() {
+            self.record(turn, at, Receipt::Unanswered);
+        }
+    }
+
+    fn add_reply(&mut self, reply: &TranscriptMessage, at: Millis) {
+        self.last_reply_at = Some(at);
+        let Some(turn) = reply
+            .turn_id()
+            .map(String::from)
+            .or(self.current_turn.clone())
+        else {
+            self.last_unnamed_reply_at = Some(at);
+            return;
+        };
+        let says_nothing = matches!(reply.text().trim(), "" | SILENCE) && reply.calls().is_empty();
+        let outcome = if reply.has_failed() {
+            Receipt::Unanswered
+        } else if says_nothing {
+            Receipt::SilentReply
+        } else {
+            Receipt::Replied
+        };
+        self.record(turn, at, outcome);
+    }
+
+    /// The last message of a turn decides its outcome.
+    fn record(&mut self, turn: String, last_event_at: Millis, outcome: Receipt) {
+        if turn.starts_with(HANDOVER_PREFIX) {
+            self.handovers.insert(
+                turn,
+                Handover {
+                    last_event_at,
+                    outcome,
+                },
+            );
+        }
+    }
+
+    /// `None` if the part of the transcript that was read cannot tell.
+    pub fn receipt(&self, child: &Run) -> Option<Receipt> {
+        let ended_at = child.ended_at()?;
+        if self
+            .relayed_at
+            .get(&*child.id)
+            .is_some_and(|&at| at >= ended_at)
+        {
+            return Some(Receipt::Relayed);
+        }
+        let handovers = self.handovers.iter();
+        let own = handovers.filter(|(turn, handover)| {
+            handover.last_event_at >= ended_at && turn.contains(&*child.run_id)
+        });
+        if let Some(best) = own.map(|(_, handover)| handover.outcome).max() {
+            return Some(best);
+        }
+        let has_read_all_since_end = self.complete_since.is_some_and(|since| since <= ended_at);
+        if !has_read_all_since_end || self.last_unnamed_reply_at >= Some(ended_at) {
+            None
+        } else if self.last_reply_at >= Some(ended_at) {
+            Some(Receipt::NotGiven)
+        } else {
+            Some(Receipt::ParentIdle)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::support::clock::{HOUR, MINUTE};
+    use crate::testing::{NOW, announce};
+
+    const WAKE: &str = "announce:requester-settle:main:parent:child:yield-1";
+
+    /// The receipt of a child that ended an hour ago, given the messages since its parent spawned it.
+    fn receipt(messages: &[Value]) -> Option<Receipt> {
+        let mut turns = ParentTurns::default();
+        let mut add = |age: Millis, message: &Value| {
+            let mut message = message.clone();
+            message["timestamp"] = json!(NOW - age);
+            let event = json!({"message": message}).to_string();
+            turns.add(&TranscriptEvent::decode(&event).unwrap());
+        };
+        add(2 * HOUR, &reply("first-turn", "Spawned.", "stop"));
+        messages.iter().for_each(|message| add(MINUTE, message));
+        turns.receipt(&announce("child").ended(HOUR))
+    }
+
+    fn prompt(turn: &str) -> Value {
+        json!({"role": "user", "content": "Results.", "idempotencyKey": format!("{turn}:user")})
+    }
+
+    fn reply(turn: &str, text: &str, stop: &str) -> Value {
+        json!({"role": "assistant", "content": text, "stopReason": stop, "__openclaw": {"runId": turn}})
+    }
+
+    #[test]
+    fn the_turn_that_names_the_child_decides() {
+        let answered = |text, stop| receipt(&[prompt(WAKE), reply(WAKE, text, stop)]);
+        assert_eq!(answered("Noted.", "stop"), Some(Receipt::Replied));
+        assert_eq!(answered("NO_REPLY", "stop"), Some(Receipt::SilentReply));
+        assert_eq!(answered("", "error"), Some(Receipt::Unanswered));
+        assert_eq!(receipt(&[prompt(WAKE)]), Some(Receipt::Unanswered));
+    }
+
+    #[test]
+    fn a_reply_that_was_never_sent_outweighs_a_later_silence() {
+        let retry = format!("{WAKE}:retry-1");
+        let messages = [
+            reply(WAKE, "The answer.", "stop"),
+            reply(&retry, "NO_REPLY", "stop"),
+        ];
+        assert_eq!(receipt(&messages), Some(Receipt::Replied));
+    }
+
+    #[test]
+    fn other_turns_do_not_count_and_unnamed_turns_leave_it_unknown() {
+        assert_eq!(receipt(&[]), Some(Receipt::ParentIdle));
+        assert_eq!(
+            receipt(&[reply("announce:v1:sibling", "Noted.", "stop")]),
+            Some(Receipt::NotGiven)
+        );
+        assert_eq!(
+            receipt(&[json!({"role": "assistant", "content": "Noted."})]),
+            None
+        );
+    }
+
+    #[test]
+    fn a_transcript_that_begins_after_the_child_ended_cannot_tell() {
+        let mut turns = ParentTurns::default();
+        let event =
+            json!({"message": {"role": "user", "content": "Hello.", "timestamp": NOW}}).to_string();
+        turns.add(&TranscriptEvent::decode(&event).unwrap());
+        assert_eq!(turns.receipt(&announce("child").ended(HOUR)), None);
+    }
+}

@@ -1,0 +1,340 @@
+//! A child has finished, but its result does not reach its parent, or is sent again and again.
+
+use super::grace::{is_input_overdue, not_before_ready, one_attempt};
+use crate::model::plan::Action;
+use crate::model::rule::{Case, Check, Diagnosis};
+use crate::model::{Code, DeliveryStatus, Receipt, Role, Verdict};
+use crate::runtimes::openclaw::relations;
+use crate::runtimes::openclaw::release::Feature;
+use crate::runtimes::openclaw::timing::TWO_SWEEPS;
+use crate::support::clock::{MINUTE, Millis, SECOND};
+use crate::support::text::{clip, count, span};
+
+/// How long a turn of the parent may hold its claim on a result.
+const LEASE: Millis = 5 * MINUTE;
+/// The gateway writes a queue entry a moment after it marks the result as queued.
+const QUEUE_GRACE: Millis = 30 * SECOND;
+/// On some releases, this many suspended deliveries make every `sessions_spawn` fail.
+const SPAWN_LIMIT: usize = 50;
+/// Releases up to 2026.6.1 store no code for this error, only a sentence with these words.
+const HANDOFF_PENDING: &str = "handoff is still pending";
+
+/// The answer while a result is owed and the gateway may still deliver it. A new attempt does not
+/// end an earlier fault; only the arrival of the result does.
+pub const STILL_OWED: Check = Check::Deferred(&[
+    Code::HandoffLost,
+    Code::HandoffPending,
+    Code::DeliverySuspended,
+    Code::DeliveryFailed,
+    Code::ClaimDangling,
+    Code::RetriesStopped,
+    Code::ParentBusy,
+    Code::WakeStuck,
+]);
+
+/// A diagnosis of a result that has not arrived. The remedy depends on whether the parent still exists.
+pub fn undelivered(
+    case: &Case,
+    code: Code,
+    verdict: Verdict,
+    since: Millis,
+    sentence: String,
+) -> Diagnosis {
+    match relations::why_parent_is_gone(case.report, case.index) {
+        None => Diagnosis::new(code, verdict, since, Action::Redeliver, sentence),
+        Some(gone) => {
+            let advice = "save the result with `show --result`, then dismiss it";
+            let sentence = format!("{sentence} Its parent {gone}: {advice}.");
+            Diagnosis::new(code, verdict, since, Action::Dismiss, sentence)
+        }
+    }
+}
+
+/// The last error in brackets, to add to a sentence.
+fn last_error(case: &Case) -> String {
+    let attempts = case.run.attempts();
+    match attempts
+        .last_error
+        .as_ref()
+        .or(attempts.suspended_reason.as_ref())
+    {
+        Some(error) => format!(" ({})", clip(error, 80)),
+        None => String::new(),
+    }
+}
+
+/// The gateway has stopped trying to deliver the result.
+pub fn given_up(case: &Case) -> Check {
+    let Case {
+        run, report, index, ..
+    } = *case;
+    let is_given_up = matches!(
+        run.delivery.status,
+        DeliveryStatus::Suspended | DeliveryStatus::Failed
+    );
+    if !is_given_up || !run.owes_result() || relations::was_handled_by_remedy(report, index) {
+        return Check::Healthy;
+    }
+    let (code, cause) = why_given_up(case);
+    let parent = case.parent_name();
+    let what_happened = match relations::receipt(report, index) {
+        Some(Receipt::ParentIdle | Receipt::NotGiven) => format!("{parent} was never told"),
+        Some(Receipt::Unanswered) => {
+            format!("the turn of {parent} that was given the result ended without a reply")
+        }
+        Some(Receipt::SilentReply) => format!("{parent} read the result and chose to stay silent"),
+        Some(Receipt::Replied) => {
+            format!("{parent} read the result and replied, and a later step failed")
+        }
+        Some(Receipt::Relayed) | None => format!("nothing shows that {parent} has the result"),
+    };
+    let sentence = format!("Finished, but {what_happened}: {cause}.");
+    let since = run.last_moment();
+    if relations::has_arrived(report, index) {
+        let sentence = format!("{sentence} Nobody waits for it.");
+        return Check::Fault(Diagnosis::new(
+            code,
+            Verdict::Suspect,
+            since,
+            Action::Dismiss,
+            sentence,
+        ));
+    }
+    if case.context.has(Feature::ResultsInHistory) {
+        if !case.past(not_before_ready(case, since) + TWO_SWEEPS) {
+            return STILL_OWED;
+        }
+        let outlook = "This release writes such a result into the parent's history within a minute of running";
+        let sentence = format!("{sentence} {outlook}, but starts no turn for it.");
+        return Check::Fault(undelivered(case, code, Verdict::Stranded, since, sentence));
+    }
+    Check::Fault(undelivered(case, code, Verdict::Stranded, since, sentence))
+}
+
+/// The row says delivered, but the gateway only wrote the result into the parent's history.
+pub fn parent_not_run(case: &Case) -> Check {
+    let Case {
+        run, report, index, ..
+    } = *case;
+    let is_delivered =
+        run.role == Role::Announce && run.delivery.status == DeliveryStatus::Delivered;
+    let is_parent_idle = relations::receipt(report, index) == Some(Receipt::ParentIdle);
+    if !is_delivered || !is_parent_idle || !case.context.has(Feature::ResultsInHistory) {
+        return Check::Healthy;
+    }
+    if relations::why_parent_is_gone(report, index).is_some()
+        || relations::was_handled_by_remedy(report, index)
+    {
+        return Check::Healthy;
+    }
+    let since = run.delivery.delivered_at.unwrap_or(run.last_moment());
+    if report.is_parent_busy(index) || run.wake.is_some() || !case.past(since + TWO_SWEEPS) {
+        return Check::Deferred(&[Code::ParentNotRun]);
+    }
+    let sentence = format!(
+        "Its result was written into the history of {}, which has not run since. The parent reads it in its next turn.",
+        case.parent_name()
+    );
+    Check::Fault(Diagnosis::new(
+        Code::ParentNotRun,
+        Verdict::Suspect,
+        since,
+        Action::Resume,
+        sentence,
+    ))
+}
+
+fn why_given_up(case: &Case) -> (Code, String) {
+    let attempts = case.run.attempts();
+    let tries = match attempts.count {
+        0 => String::new(),
+        made => format!(" after {}", count(made as usize, "attempt")),
+    };
+    let error = last_error(case);
+    if attempts
+        .last_error
+        .as_ref()
+        .is_some_and(|error| error.contains(HANDOFF_PENDING))
+    {
+        let cause = format!("the handoff stayed pending behind its turn, and was given up{tries}");
+        return (Code::HandoffPending, cause);
+    }
+    if case.run.delivery.status == DeliveryStatus::Failed {
+        return (
+            Code::DeliveryFailed,
+            format!("delivery failed{tries}{error}"),
+        );
+    }
+    let suspended = case.suspended_deliveries();
+    let cause = if case.context.has(Feature::SuspendedResultsBlockSpawns)
+        && suspended >= SPAWN_LIMIT
+    {
+        format!(
+            "delivery is suspended{error}. With {suspended} suspended, every new spawn is refused"
+        )
+    } else {
+        format!("delivery was suspended{tries}{error}")
+    };
+    (Code::DeliverySuspended, cause)
+}
+
+/// A turn of the parent or a queue entry has claimed the result, and never delivers it.
+pub fn claim_dangling(case: &Case) -> Check {
+    if case.run.delivery.status != DeliveryStatus::InProgress || !case.row.owed {
+        return Check::Healthy;
+    }
+    match case.run.attempts().leased_at {
+        Some(leased_at) => claimed_by_turn(case, leased_at),
+        None => claimed_by_queue(case),
+    }
+}
+
+fn claimed_by_turn(case: &Case, leased_at: Millis) -> Check {
+    if !case.past(not_before_ready(case, leased_at + LEASE)) {
+        return STILL_OWED;
+    }
+    // The turn that holds the claim may simply be long.
+    let verdict = if case.report.is_parent_busy(case.index) {
+        Verdict::Suspect
+    } else {
+        case.verdict_if_late()
+    };
+    let sentence = format!(
+        "A turn of {} claimed its result {}, and never confirmed it.",
+        case.parent_name(),
+        case.ago(leased_at)
+    );
+    Check::Fault(undelivered(
+        case,
+        Code::ClaimDangling,
+        verdict,
+        leased_at,
+        sentence,
+    ))
+}
+
+fn claimed_by_queue(case: &Case) -> Check {
+    let attempts = case.run.attempts();
+    let mut inputs = case.context.inputs.iter();
+    let entry = inputs.find(|input| Some(&*input.id) == attempts.queue_id.as_deref());
+    let since = case.run.last_moment().max(attempts.last_at.unwrap_or(0));
+    let fault = match entry {
+        Some(entry) if is_input_overdue(case, entry) => "the gateway has stopped serving its entry",
+        None if case.past(not_before_ready(case, since + QUEUE_GRACE)) => {
+            "the queue holds no such entry"
+        }
+        _ => return STILL_OWED,
+    };
+    let sentence = format!(
+        "Its result is marked as queued for {}, but {fault}.",
+        case.parent_name()
+    );
+    Check::Fault(undelivered(
+        case,
+        Code::ClaimDangling,
+        Verdict::Stranded,
+        since,
+        sentence,
+    ))
+}
+
+/// The result is sent again although it has arrived, or although its deadline has passed.
+pub fn repeated(case: &Case) -> Check {
+    let run = case.run;
+    let (Some(deadline), Some(last_attempt)) = (case.row.delivery_deadline, run.attempts().last_at)
+    else {
+        return Check::Healthy;
+    };
+    let since = match run.delivery.delivered_at {
+        Some(delivered) if Some(delivered) >= run.ended_at() => delivered,
+        _ => deadline,
+    };
+    if last_attempt <= since + TWO_SWEEPS {
+        return Check::Healthy;
+    }
+    let sentence = format!(
+        "Its result is still being sent to {} after {}, and each costs a model turn.",
+        case.parent_name(),
+        count(run.attempts().count as usize, "attempt")
+    );
+    Check::Fault(Diagnosis::new(
+        Code::ResultRepeated,
+        Verdict::Suspect,
+        since,
+        Action::Dismiss,
+        sentence,
+    ))
+}
+
+/// The next attempt to deliver the result should have been made by now.
+pub fn attempt_overdue(case: &Case) -> Check {
+    let run = case.run;
+    let is_retried = run.delivery.status == DeliveryStatus::Pending
+        && !run.is_handed_off()
+        && run.kill.is_none();
+    let Some(deadline) = case.row.delivery_deadline else {
+        return Check::Healthy;
+    };
+    if !is_retried || !case.row.owed {
+        return Check::Healthy;
+    }
+    // An edit has opened a new delivery window, which the next gateway will use.
+    let is_redriven = run.delivery.generation > 1 && run.attempts().count == 0;
+    if is_redriven && !case.context.gateway.is_up() && !case.past(deadline) {
+        return Check::Healthy;
+    }
+    let due = next_attempt_due(case);
+    if case.row.pending_descendants > 0 || !case.past(due + TWO_SWEEPS) {
+        return STILL_OWED;
+    }
+    let parent = case.parent_name();
+    let window = match deadline - case.report.at {
+        left if left > 0 => format!("OpenClaw gives up in {}", span(left)),
+        _ => "its deadline has passed".into(),
+    };
+    if case.report.is_parent_busy(case.index) && case.context.gateway.is_up() {
+        let sentence = format!(
+            "Finished {}, but a turn of {parent} has not taken the result; {window}.",
+            case.ago(run.last_moment())
+        );
+        return Check::Fault(Diagnosis::new(
+            Code::ParentBusy,
+            Verdict::Suspect,
+            due,
+            Action::Resume,
+            sentence,
+        ));
+    }
+    let sentence = format!(
+        "Finished, but the attempt to tell {parent} was due {}{}; {window}.",
+        case.ago(due),
+        last_error(case)
+    );
+    Check::Fault(undelivered(
+        case,
+        Code::RetriesStopped,
+        case.verdict_if_late(),
+        due,
+        sentence,
+    ))
+}
+
+/// When the attempt that is running must have ended, or the next one must begin.
+fn next_attempt_due(case: &Case) -> Millis {
+    let attempts = case.run.attempts();
+    let children_settled = case.children_of(&case.run.session).last_settled;
+    let moments = [
+        attempts.window_started_at,
+        attempts.last_at,
+        Some(children_settled),
+    ];
+    let last_begun = moments
+        .into_iter()
+        .flatten()
+        .fold(case.run.last_moment(), Millis::max);
+    let due = match attempts.next_at {
+        Some(next) if next > last_begun => next,
+        _ => last_begun + one_attempt(case),
+    };
+    not_before_ready(case, due)
+}

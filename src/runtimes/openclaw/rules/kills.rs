@@ -1,0 +1,110 @@
+//! A run was told to stop, and the stop did not take full effect.
+
+use super::grace::not_before_ready;
+use crate::model::plan::Action;
+use crate::model::rule::{Case, Check, Diagnosis};
+use crate::model::{Code, KillMark, Outcome, Verdict};
+use crate::runtimes::openclaw::timing::TWO_SWEEPS;
+use crate::support::clock::{MINUTE, Millis};
+
+/// OpenClaw waits this long for a late result before it makes a kill final.
+const RECONCILING: Millis = 5 * MINUTE;
+/// A session may write its last rows this long after its run was stopped.
+const WINDING_DOWN: Millis = MINUTE;
+/// A session that has written nothing for this long is no longer working.
+const RECENT: Millis = 5 * MINUTE;
+
+/// A kill was never carried out, or never made final.
+pub fn kill_stuck(case: &Case) -> Check {
+    let is_awaited = case.row.pending && case.parent().is_some_and(|parent| !parent.is_killed());
+    let was_killed_by_us = case.context.killed.contains(&case.run.run_id);
+    let (since, allowed, state) = match case.run.kill {
+        None => return Check::Healthy,
+        Some(KillMark::Requested(at)) => (at, 0, "never carried out"),
+        // We saw this kill take effect. Only the gateway's bookkeeping is left, and nobody waits for it.
+        Some(KillMark::Reconciling(_)) if was_killed_by_us && !is_awaited => return Check::Healthy,
+        Some(KillMark::Reconciling(at)) => (at, RECONCILING, "never made final"),
+    };
+    if !case.past(not_before_ready(case, since + allowed) + TWO_SWEEPS) {
+        return Check::Deferred(&[Code::KillStuck]);
+    }
+    // The run does harm only while it keeps an ancestor waiting.
+    let verdict = if case.row.pending {
+        case.verdict_if_late()
+    } else {
+        Verdict::Suspect
+    };
+    let sentence = format!("A kill was asked for {}, and {state}.", case.ago(since));
+    Check::Fault(Diagnosis::new(
+        Code::KillStuck,
+        verdict,
+        since,
+        Action::Kill,
+        sentence,
+    ))
+}
+
+/// The run's task was cancelled, but the run goes on.
+pub fn kill_ignored(case: &Case) -> Check {
+    let run = case.run;
+    let Some(task) = run.task() else {
+        return Check::Healthy;
+    };
+    if &*task.status != "cancelled" || !run.is_unended() {
+        return Check::Healthy;
+    }
+    let cancelled_at = task.last_event_at;
+    // A run that was resumed after the cancel is meant to run.
+    if run.generation > 1 && cancelled_at <= run.last_moment() {
+        return Check::Healthy;
+    }
+    if !case.past(cancelled_at + TWO_SWEEPS) {
+        return Check::Deferred(&[Code::KillIgnored]);
+    }
+    let sentence = format!(
+        "Its task was cancelled {}, but the run was never stopped.",
+        case.ago(cancelled_at)
+    );
+    Check::Fault(Diagnosis::new(
+        Code::KillIgnored,
+        Verdict::Suspect,
+        cancelled_at,
+        Action::Kill,
+        sentence,
+    ))
+}
+
+/// The run is recorded as killed or timed out, but its session is still working.
+pub fn still_working(case: &Case) -> Check {
+    let Some(ending) = case.run.ending() else {
+        return Check::Healthy;
+    };
+    if !matches!(ending.outcome, Outcome::Timeout | Outcome::Killed)
+        || !case.context.gateway.is_up()
+    {
+        return Check::Healthy;
+    }
+    let running_session = case.session().filter(|session| session.running);
+    let Some(active) = running_session.and_then(|session| session.active_at) else {
+        return Check::Healthy;
+    };
+    if active <= ending.ended_at + WINDING_DOWN {
+        return Check::Healthy;
+    }
+    if case.past(active + RECENT) {
+        // The session still says that it runs, so it may only be in a long tool call.
+        return Check::Deferred(&[Code::StillWorking]);
+    }
+    let sentence = format!(
+        "Is recorded as ended {}, but its session was working {}.",
+        case.ago(ending.ended_at),
+        case.ago(active)
+    );
+    Check::Fault(Diagnosis::new(
+        Code::StillWorking,
+        Verdict::Suspect,
+        ending.ended_at,
+        Action::Kill,
+        sentence,
+    ))
+}

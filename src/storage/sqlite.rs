@@ -1,0 +1,76 @@
+//! Opening another process's databases without harming them.
+//!
+//! Nothing here opens a database file outside SQLite: closing such a descriptor would drop the
+//! process's locks, and a writer that then exits deletes the WAL under us.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, OpenFlags};
+use rustix::fs::Access;
+
+/// Readers are only kept out during recovery, a last close, or a commit in rollback-journal mode.
+const BUSY_WAIT: Duration = Duration::from_secs(2);
+
+/// The `-wal` or `-shm` beside a database. SQLite puts them beside the file that a link leads to.
+pub fn sidecar(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.canonicalize().unwrap_or(path.into()).into_os_string();
+    name.push(suffix);
+    name.into()
+}
+
+/// The names of a table's columns. The list is empty if there is no such table.
+pub fn columns(connection: &Connection, table: &str) -> Result<Vec<String>> {
+    let mut query = connection.prepare_cached("SELECT name FROM pragma_table_info(?)")?;
+    let names = query.query_map([table], |row| row.get(0))?;
+    Ok(names.collect::<Result<_, _>>()?)
+}
+
+pub fn open_read_only(path: &Path) -> Result<Connection> {
+    let open = || {
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = if must_open_immutable(path)? {
+            Connection::open_with_flags(immutable_uri(path), flags | OpenFlags::SQLITE_OPEN_URI)?
+        } else {
+            Connection::open_with_flags(path, flags)?
+        };
+        connection.busy_timeout(BUSY_WAIT)?;
+        anyhow::Ok(connection)
+    };
+    open().with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Even a read-only open creates `-wal` and `-shm`. If they are absent and not ours to create, the
+/// file alone is the whole database, and is read without them.
+fn must_open_immutable(path: &Path) -> Result<bool> {
+    let file = fs::metadata(path)?;
+    ensure!(file.is_file(), "it is not a file");
+    rustix::fs::access(path, Access::READ_OK).map_err(std::io::Error::from)?;
+    let user = rustix::process::geteuid();
+    let wal = sidecar(path, "-wal");
+    let is_writable = |folder| rustix::fs::access(folder, Access::WRITE_OK).is_ok();
+    if user.as_raw() == file.uid() && wal.parent().is_some_and(is_writable) {
+        return Ok(false);
+    }
+    if !wal.exists() {
+        return Ok(true);
+    }
+    // As root, SQLite gives a new `-shm` to the database's owner.
+    ensure!(
+        user.is_root() || sidecar(path, "-shm").exists(),
+        "its WAL needs recovering, which takes its owner (uid {}) and a writable folder",
+        file.uid()
+    );
+    Ok(false)
+}
+
+fn immutable_uri(path: &Path) -> String {
+    let path = path.to_string_lossy().replace('%', "%25");
+    format!(
+        "file:{}?immutable=1",
+        path.replace('?', "%3f").replace('#', "%23")
+    )
+}
