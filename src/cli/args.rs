@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::{Exit, audit, engine, journal, list, output, remedy, show};
@@ -31,16 +32,16 @@ pub struct Global {
     #[arg(long, global = true, value_name = "DIR")]
     pub state_dir: Vec<PathBuf>,
     /// The state directory of an OpenClaw profile
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub profile: Option<String>,
     /// The embedded engine's directory
     #[arg(long, global = true, value_name = "DIR")]
     pub swarm_dir: Option<PathBuf>,
     /// For spawn, wait, mcp and call, the outside parent that owns the runs [default: the working directory]
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub session: Option<String>,
     /// Reach the sources on this host over SSH, or one of them with HOST:DIR; repeatable
-    #[arg(long, global = true, value_name = "HOST")]
+    #[arg(long, global = true, value_name = "HOST", value_parser = NonEmptyStringValueParser::new())]
     pub host: Vec<String>,
     /// Look at this bundle instead of any store, read-only and as of its own time
     #[arg(long, global = true, value_name = "FILE")]
@@ -82,7 +83,7 @@ pub enum Command {
     /// Force-admit: record a run's answer, so that its parent stops waiting
     Admit(remedy::AdmitArgs),
     /// End runs and everything under them
-    Kill(remedy::KillArgs),
+    Kill(remedy::FamilyRemedyArgs),
     /// Get a finished child's result to its parent
     Redeliver(remedy::RemedyArgs),
     /// Wake a yielded run with its children's results, or nudge a run's parent
@@ -90,7 +91,7 @@ pub enum Command {
     /// Retire a dead run or wake
     Dismiss(remedy::RemedyArgs),
     /// Run failed children again, so that their parents get new results
-    Retry(remedy::RemedyArgs),
+    Retry(remedy::FamilyRemedyArgs),
     /// Give a message to a running child, which goes on with its task
     Send(remedy::SendArgs),
     /// Say who did what, when, why, and what was seen

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::overview::{Envelope, headline, reports};
-use super::{App, Exit, output};
+use super::{App, Exit, output, select};
 use crate::model::activity::UsageScope;
 use crate::model::totals::UsageTotals;
 use crate::model::{Flaw, Report, Verdict};
@@ -32,8 +32,8 @@ pub struct ListArgs {
     #[arg(long, value_name = "WHEN", value_parser = Since::parse)]
     since: Option<Since>,
     /// Only the runs that match, as after / in the monitor: 'timeout is:failed group:review'
-    #[arg(long, value_name = "WORDS")]
-    filter: Option<String>,
+    #[arg(long, value_name = "WORDS", value_parser = Filter::parse)]
+    filter: Option<Filter>,
     /// Add each run's tool calls, tokens and cost; this reads every transcript
     #[arg(long)]
     usage: bool,
@@ -76,7 +76,7 @@ pub fn run(app: &App, args: ListArgs) -> Result<Exit> {
 }
 
 pub fn print(app: &App, sources: &[Arc<dyn Source>], args: ListArgs) -> Result<Exit> {
-    let filter = Filter::parse(args.filter.as_deref().unwrap_or_default())?;
+    let filter = args.filter.clone().unwrap_or_default();
     let watched = if args.usage {
         monitor::read_all_with_usage(sources, app.clock, UsageScope::All)
     } else if args.json {
@@ -86,6 +86,7 @@ pub fn print(app: &App, sources: &[Arc<dyn Source>], args: ListArgs) -> Result<E
         monitor::read_all(sources, app.clock)
     };
     let exit = output::print_read_failures(&watched);
+    select::check_filter(&watched, &filter)?;
     let listings: Vec<Listing> = reports(&watched)
         .map(|(address, report)| Listing::new(address, report, &args, &filter))
         .collect();

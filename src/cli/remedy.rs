@@ -52,7 +52,7 @@ pub struct AdmitArgs {
 
 #[derive(clap::Args)]
 #[command(mut_arg("runs", |runs| runs.required_unless_present_any(["group", "parent"])))]
-pub struct KillArgs {
+pub struct FamilyRemedyArgs {
     #[command(flatten)]
     family: Family,
     #[command(flatten)]
@@ -81,9 +81,9 @@ pub fn run(app: &App, action: Action, args: RemedyArgs) -> Result<Exit> {
     plan_and_confirm(app, action, args, GivenText::default())
 }
 
-pub fn kill(app: &App, mut args: KillArgs) -> Result<Exit> {
+pub fn run_on_family(app: &App, action: Action, mut args: FamilyRemedyArgs) -> Result<Exit> {
     args.common.targets.family = args.family;
-    run(app, Action::Kill, args.common)
+    run(app, action, args.common)
 }
 
 pub fn send(app: &App, args: SendArgs) -> Result<Exit> {

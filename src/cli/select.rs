@@ -1,10 +1,11 @@
 //! Finding the runs that the command line names.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::model::{Lookup, Report};
 use crate::monitor::Watched;
 use crate::present::cells;
+use crate::present::filter::Filter;
 use crate::support::text::{clip, line};
 
 const CANDIDATES_SHOWN: usize = 20;
@@ -17,8 +18,18 @@ pub struct Found<'a> {
     pub index: usize,
 }
 
+/// Refuses a filter that is ambiguous among these sources.
+pub fn check_filter(watched: &[Watched], filter: &Filter) -> Result<()> {
+    let sources: Vec<_> = watched
+        .iter()
+        .filter_map(|source| Some((source.address.to_string(), source.report.as_deref()?)))
+        .collect();
+    filter.ensure_groups_are_unambiguous(&sources)
+}
+
 /// The one run that `query` means, in any of the sources.
 pub fn one<'a>(watched: &'a [Watched], query: &str) -> Result<Found<'a>> {
+    ensure!(!query.trim().is_empty(), "the name of the run is empty");
     let mut matches = Vec::new();
     for (source, one) in watched.iter().enumerate() {
         let Some(report) = one.report.as_deref() else {

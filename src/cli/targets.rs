@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
+use clap::builder::NonEmptyStringValueParser;
 
 use super::select;
 use crate::model::plan::{self, Action};
@@ -22,35 +23,31 @@ pub struct Targets {
     #[arg(long, value_name = "CODE")]
     pub code: Vec<Code>,
     /// Every run that matches these words, as in the monitor: "review is:stranded"
-    #[arg(long, value_name = "WORDS", value_parser = parse_filter)]
+    #[arg(long, value_name = "WORDS", value_parser = Filter::parse)]
     pub filter: Option<Filter>,
     #[arg(skip)]
     pub family: Family,
 }
 
-/// The children of one parent, or one group of them. Only `kill` has these flags.
+/// The children of one parent, or one group of them. Only `kill` and `retry` have these flags.
 #[derive(clap::Args, Default)]
 pub struct Family {
-    /// Every member of this group that has not ended, queued ones first
-    #[arg(long, value_name = "ID")]
+    /// The members of this group: for kill, all that have not ended; for retry, all that failed
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     group: Option<String>,
-    /// Every run of this session that has not ended; with --group, the group's parent
-    #[arg(long, value_name = "SESSION")]
+    /// The same for the runs of this session; with --group, the group's parent
+    #[arg(long, value_name = "SESSION", value_parser = NonEmptyStringValueParser::new())]
     parent: Option<String>,
-}
-
-/// An empty filter would match every run.
-fn parse_filter(words: &str) -> Result<Filter> {
-    let filter = Filter::parse(words)?;
-    ensure!(!filter.is_empty(), "it has no words");
-    Ok(filter)
 }
 
 impl Targets {
     /// For each source, the runs that the flags select, and then those that are named.
     pub fn select<'a>(&self, watched: &'a [Watched], action: Action) -> Result<Vec<Vec<&'a Run>>> {
+        if let Some(filter) = &self.filter {
+            select::check_filter(watched, filter)?;
+        }
         let mut selected = vec![Vec::new(); watched.len()];
-        for (source, report, rows) in self.candidates(watched)? {
+        for (source, report, rows) in self.candidates(watched, action)? {
             let name = watched[source].address.to_string();
             let rows = rows.into_iter();
             let rows = rows.filter(|&index| self.selects(action, &name, report, index));
@@ -74,9 +71,13 @@ impl Targets {
     }
 
     /// The rows that the flags choose among, with the position of their source.
-    fn candidates<'a>(&self, watched: &'a [Watched]) -> Result<Vec<SourceRows<'a>>> {
+    fn candidates<'a>(
+        &self,
+        watched: &'a [Watched],
+        action: Action,
+    ) -> Result<Vec<SourceRows<'a>>> {
         if self.family.group.is_some() || self.family.parent.is_some() {
-            return Ok(Vec::from_iter(self.family.find(watched)?));
+            return Ok(Vec::from_iter(self.family.find(watched, action)?));
         }
         if !self.all && self.code.is_empty() && self.filter.is_none() {
             return Ok(Vec::new());
@@ -160,8 +161,8 @@ fn recommended_action(report: &Report, index: usize) -> Option<Action> {
 }
 
 impl Family {
-    /// The open runs of the one family that is meant. It is `None` if they have all ended.
-    fn find<'a>(&self, watched: &'a [Watched]) -> Result<Option<SourceRows<'a>>> {
+    /// The runs that the action applies to, in the one family that is meant. `None` if there are none.
+    fn find<'a>(&self, watched: &'a [Watched], action: Action) -> Result<Option<SourceRows<'a>>> {
         let mut exists = false;
         let mut open = Vec::new();
         let mut choices = String::new();
@@ -171,6 +172,7 @@ impl Family {
             for parent in BTreeSet::from_iter(members.map(|run| &*run.requester)) {
                 exists = true;
                 let rows = match &self.group {
+                    _ if action == Action::Retry => self.failed_runs(report, parent),
                     Some(group) => plan::group_runs(report, parent, group),
                     None => plan::session_runs(report, parent),
                 };
@@ -193,8 +195,19 @@ impl Family {
         Ok(open.pop())
     }
 
+    fn failed_runs(&self, report: &Report, parent: &str) -> Vec<usize> {
+        let mut rows = report.requested_by(parent).to_vec();
+        rows.retain(|&index| {
+            let run = report.run(index);
+            self.includes(run)
+                && !report.rows[index].superseded
+                && (run.has_failed() || run.is_killed())
+        });
+        rows
+    }
+
     fn includes(&self, run: &Run) -> bool {
-        let group = run.collector().and_then(|it| it.group.as_deref());
+        let group = run.group();
         let in_group = self.group.is_none() || self.group.as_deref() == group;
         let parent = self.parent.as_deref();
         in_group && parent.is_none_or(|parent| *parent == *run.requester)

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::ArgGroup;
+use clap::builder::NonEmptyStringValueParser;
 use serde::ser::{Error, SerializeSeq};
 use serde::{Serialize, Serializer};
 use signal_hook::consts::SIGINT;
@@ -26,10 +27,10 @@ const CLEAR_LINE: &str = "\r\x1b[K";
 #[command(group = ArgGroup::new("selection").required(true))]
 pub struct WaitArgs {
     /// The runs to wait for
-    #[arg(value_name = "RUN", group = "selection")]
+    #[arg(value_name = "RUN", group = "selection", value_parser = NonEmptyStringValueParser::new())]
     runs: Vec<String>,
     /// Wait for every run that this session has spawned in the group
-    #[arg(long, value_name = "NAME", group = "selection")]
+    #[arg(long, value_name = "NAME", group = "selection", value_parser = NonEmptyStringValueParser::new())]
     group: Option<String>,
     /// Stop waiting after this long, such as 90s or 15m; the runs go on [default: never]
     #[arg(long, value_name = "TIME")]

@@ -1,5 +1,7 @@
 //! The filter: terms that must all hold, such as `review is:stranded !is:collector`.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 
 use crate::model::{Code, Execution, Report, Verdict};
@@ -56,6 +58,14 @@ impl States {
         Self::select(|_, test| test(report, row))
     }
 
+    /// The states whose names start with this text. There is at least one.
+    fn starting_with(start: &str) -> Result<Self> {
+        match Self::select(|name, _| name.starts_with(start)) {
+            Self(0) => bail!("is: takes {}", STATES.map(|(name, _)| name).join(" ")),
+            states => Ok(states),
+        }
+    }
+
     fn select(is_member: impl Fn(&str, StateTest) -> bool) -> Self {
         let mut bits = 0;
         for (name, test) in STATES {
@@ -103,8 +113,29 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// A term that is still being typed, such as `is:` or `!`, filters nothing.
+    /// Reads a command's filter. An empty or ambiguous term is refused, because an unset shell
+    /// variable would otherwise select runs that nobody meant.
     pub fn parse(text: &str) -> Result<Self> {
+        let filter = Self::parse_while_typing(text)?;
+        for word in text.to_lowercase().split_whitespace() {
+            let term = word.strip_prefix('!').unwrap_or(word);
+            ensure!(!is_unfinished(term), "{word:?} has no value");
+            if let Some(start) = term.strip_prefix("is:") {
+                let mut names = STATES.map(|(name, _)| name).to_vec();
+                names.retain(|name| name.starts_with(start));
+                ensure!(
+                    names.len() == 1,
+                    "{word:?} is ambiguous; it could be {}",
+                    names.join(" or ")
+                );
+            }
+        }
+        ensure!(!filter.is_empty(), "it has no words");
+        Ok(filter)
+    }
+
+    /// Reads the monitor's prompt. There, a term such as `is:` or `!` filters nothing yet.
+    pub fn parse_while_typing(text: &str) -> Result<Self> {
         ensure!(
             text.chars().count() <= MAX_CHARS,
             "a filter holds at most {MAX_CHARS} characters"
@@ -113,13 +144,11 @@ impl Filter {
         for word in text.to_lowercase().split_whitespace() {
             let wanted = !word.starts_with('!');
             let word = word.strip_prefix('!').unwrap_or(word);
+            if is_unfinished(word) {
+                continue;
+            }
             let term = match word.split_once(':') {
-                Some(("is" | "on" | "group", "")) => continue,
-                None if word.is_empty() => continue,
-                Some(("is", start)) => match States::select(|name, _| name.starts_with(start)) {
-                    States(0) => bail!("is: takes {}", STATES.map(|(name, _)| name).join(" ")),
-                    states => Term::AnyOf(states),
-                },
+                Some(("is", start)) => Term::AnyOf(States::starting_with(start)?),
                 Some(("on", source)) => Term::Source(source.to_owned()),
                 Some(("group", group)) => Term::Group(format!("{group}\n")),
                 _ => Term::Text(word.to_owned()),
@@ -127,6 +156,29 @@ impl Filter {
             terms.push((term, wanted));
         }
         Ok(Self { terms })
+    }
+
+    /// A filter ignores case, so one `group:` term can name two groups. A command refuses that.
+    pub fn ensure_groups_are_unambiguous(&self, sources: &[(String, &Report)]) -> Result<()> {
+        for (term, _) in &self.terms {
+            let Term::Group(line) = term else {
+                continue;
+            };
+            let groups: BTreeSet<&str> = sources
+                .iter()
+                .filter(|(name, _)| self.admits_source(name))
+                .flat_map(|(_, report)| &report.rows)
+                .filter_map(|row| row.run.group())
+                .filter(|group| group.to_lowercase() == line.trim_end())
+                .collect();
+            ensure!(
+                groups.len() <= 1,
+                "\"group:{}\" is ambiguous, because a filter ignores case: it matches {groups:?}. \
+                 `kill` and `retry` take an exact name with --group",
+                line.trim_end()
+            );
+        }
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -157,6 +209,10 @@ impl Filter {
     }
 }
 
+fn is_unfinished(term: &str) -> bool {
+    matches!(term, "" | "is:" | "on:" | "group:")
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -182,7 +238,7 @@ mod tests {
             failed("red", "Rate LIMIT reached"),
         ];
         let report = report(up(), runs);
-        let filter = Filter::parse(filter).unwrap();
+        let filter = Filter::parse_while_typing(filter).unwrap();
         let rows = (0..report.rows.len()).filter(|&row| filter.admits_row(&report, row));
         rows.map(|row| report.run(row).name().to_owned()).collect()
     }
@@ -237,7 +293,7 @@ mod tests {
         fn negating_a_term_gives_the_other_runs(
             term in "[^!\\s:]{1,4}|is:(s|r|ok|owed|coll)", words in ".{0,30}", states: u32
         ) {
-            let admits = |text: &str| Filter::parse(text).unwrap().admits(&words, States(states));
+            let admits = |text: &str| Filter::parse_while_typing(text).unwrap().admits(&words, States(states));
             prop_assert_ne!(admits(&term), admits(&format!("!{term}")));
         }
 
@@ -245,8 +301,8 @@ mod tests {
         fn another_term_never_widens_the_filter(
             one in "(!|is:|on:|.| ){0,8}", other in "(!|is:|on:|.| ){0,8}", words in ".{0,30}", states: u32
         ) {
-            if let Ok(both) = Filter::parse(&format!("{one} {other}")) {
-                let first = Filter::parse(&one).unwrap();
+            if let Ok(both) = Filter::parse_while_typing(&format!("{one} {other}")) {
+                let first = Filter::parse_while_typing(&one).unwrap();
                 prop_assert!(first.admits(&words, States(states)) || !both.admits(&words, States(states)));
             }
         }

@@ -10,6 +10,7 @@ mod manual;
 mod mcp;
 mod operator;
 mod processes;
+mod selectors;
 mod shell;
 mod storage;
 mod swarm;

@@ -138,7 +138,7 @@ impl Update<'_> {
         if let Some(Overlay::Log(log_view)) = &mut self.screen.overlay {
             return log_view.rebuild_lines();
         }
-        let parsed = Filter::parse(self.screen.prompt.input.value());
+        let parsed = Filter::parse_while_typing(self.screen.prompt.input.value());
         self.screen.prompt.error = parsed.as_ref().err().map(ToString::to_string);
         if let Ok(query) = parsed
             && query != self.screen.lists.filter.query
