@@ -14,7 +14,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from plays import Json, ModelHandler, next_step, run_ids, with_runs
+from plays import Json, ModelHandler, event_stream, next_step, run_ids, with_runs
 
 USAGE = {"input_tokens": 900, "output_tokens": 25}
 ERROR_TYPES = {
@@ -84,8 +84,13 @@ def events(message: Json) -> Iterator[Json]:
         yield {"type": "content_block_start", "index": index, "content_block": empty}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
-    yield {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": USAGE}
+    yield {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": message["usage"]}
     yield {"type": "message_stop"}
+
+
+def failure(status: int) -> str:
+    error = {"type": ERROR_TYPES.get(status, "api_error"), "message": "scripted failure"}
+    return json.dumps({"type": "error", "error": error})
 
 
 class Handler(ModelHandler):
@@ -101,12 +106,10 @@ class Handler(ModelHandler):
         message = answer(request, step)
         if not request.get("stream"):
             return self.reply(200, "application/json", json.dumps(message))
-        stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events(message))
-        self.reply(200, "text/event-stream", stream)
+        self.reply(200, "text/event-stream", event_stream(events(message)))
 
     def fail(self, status: int) -> None:
-        error = {"type": ERROR_TYPES.get(status, "api_error"), "message": "scripted failure"}
-        self.reply(status, "application/json", json.dumps({"type": "error", "error": error}))
+        self.reply(status, "application/json", failure(status))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import uuid
 from plays import Json, ModelHandler, next_step, run_ids, with_runs
 
 DEFAULT_USAGE = [900, 25]
+FAILURE = '{"error":{"message":"scripted failure"}}'
 
 
 def text(messages: list[Json], *roles: str) -> str:
@@ -18,7 +19,7 @@ def text(messages: list[Json], *roles: str) -> str:
     return "\n".join(p if isinstance(p, str) else "".join(block.get("text", "") for block in p) for p in parts)
 
 
-def stream(step: Json, runs: list[str]) -> str:
+def completion(step: Json, runs: list[str]) -> Json:
     calls = [
         {
             "index": index,
@@ -28,15 +29,22 @@ def stream(step: Json, runs: list[str]) -> str:
         }
         for index, (name, arguments) in enumerate(step.get("calls", []))
     ]
-    delta = {"role": "assistant", "content": step.get("say")} | ({"tool_calls": calls} if calls else {})
+    message = {"role": "assistant", "content": step.get("say")} | ({"tool_calls": calls} if calls else {})
     input_tokens, output_tokens = step.get("usage", DEFAULT_USAGE)
     usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
     usage["total_tokens"] = input_tokens + output_tokens
+    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+    return {"id": f"cmpl-{uuid.uuid4().hex[:12]}", "model": "scripted", "choices": [choice], "usage": usage}
+
+
+def stream(step: Json, runs: list[str]) -> str:
+    whole = completion(step, runs)
+    [choice] = whole["choices"]
     chunks = [
-        {"choices": [{"index": 0, "delta": delta}]},
-        {"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if calls else "stop"}], "usage": usage},
+        {"choices": [{"index": 0, "delta": choice["message"]}]},
+        {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}], "usage": whole["usage"]},
     ]
-    head = {"id": f"cmpl-{uuid.uuid4().hex[:12]}", "object": "chat.completion.chunk", "model": "scripted"}
+    head = {"id": whole["id"], "object": "chat.completion.chunk", "model": "scripted"}
     return "".join(f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
 
 
@@ -48,7 +56,7 @@ class Handler(ModelHandler):
         step = next_step(self.plays, text(messages, "user"), fresh, len(answered))
         time.sleep(step.get("sleep", 0))
         if "fail" in step:
-            return self.reply(step["fail"], "application/json", '{"error":{"message":"scripted failure"}}')
+            return self.reply(step["fail"], "application/json", FAILURE)
         self.reply(200, "text/event-stream", stream(step, run_ids(text(messages, "tool"))))
 
 

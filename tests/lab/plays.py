@@ -15,6 +15,7 @@ import json
 import re
 import sys
 import time
+from collections.abc import Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -64,16 +65,21 @@ def with_runs(arguments: Json, runs: list[str]) -> Json:
     return {name: runs if value == "$RUNS" else value for name, value in arguments.items()}
 
 
+def event_stream(events: Iterable[Json]) -> str:
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+
+
 class ModelHandler(BaseHTTPRequestHandler):
     plays: Path
 
     def body(self) -> bytes:
         return self.rfile.read(int(self.headers["Content-Length"]))
 
-    def reply(self, status: int, content_type: str, body: str) -> None:
+    def reply(self, status: int, content_type: str, body: str, headers: dict[str, str] | None = None) -> None:
         try:
             self.send_response(status)
-            self.send_header("Content-Type", content_type)
+            for name, value in ({"Content-Type": content_type} | (headers or {})).items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body.encode())
         except ConnectionError:

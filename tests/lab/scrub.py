@@ -60,6 +60,9 @@ class Scrubber:
             return text if scrubbed == nested else json.dumps(scrubbed, separators=(",", ":"), ensure_ascii=False)
         for real, neutral in self.paths.items():
             text = text.replace(real, neutral)
+        return self.prose(text)
+
+    def prose(self, text: str) -> str:
         if " " not in text or self.kept.fullmatch(text):
             return text
         # The hash keeps equal texts equal and different texts different, which loop detection relies on.

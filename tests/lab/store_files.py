@@ -33,8 +33,13 @@ EMPTY_TABLES = ["config_machine_state", "state_leases", "secret_store_entries"]
 
 def restore(name: str, into: Path) -> Path:
     """Writes the store `name` as the new state directory `into`, and returns that."""
-    shutil.copytree(STORES / name, into)
-    for dump in list(into.rglob("*.sqlite.sql")):
+    return restore_folder(STORES / name, into)
+
+
+def restore_folder(saved: Path, into: Path) -> Path:
+    """Copies a folder, with a database for each SQL file."""
+    shutil.copytree(saved, into)
+    for dump in list(into.rglob("*.sql")):
         with closing(sqlite3.connect(dump.with_suffix(""))) as database:
             database.executescript(dump.read_text())
         dump.unlink()
@@ -69,19 +74,19 @@ def write(path: Path, text: str) -> None:
     path.write_text(text + "\n")
 
 
-def statements(database: sqlite3.Connection, scrubber: Scrubber) -> Iterator[str]:
+def statements(database: sqlite3.Connection, scrubber: Scrubber, tables: list[str] = TABLES) -> Iterator[str]:
     yield "PRAGMA journal_mode = WAL;"
     yield f"PRAGMA user_version = {database.execute('PRAGMA user_version').fetchone()[0]};"
     yield "BEGIN;"
     definitions = dict(database.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'").fetchall())
-    for table in TABLES + EMPTY_TABLES:
+    for table in tables + EMPTY_TABLES:
         if table not in definitions:
             continue
         yield create_table(database, table, definitions[table])
         indexes = "SELECT sql FROM sqlite_master WHERE type = 'index' AND tbl_name = ? AND sql IS NOT NULL"
         for (sql,) in database.execute(indexes, [table]):
             yield " ".join(sql.split()) + ";"
-        if table in TABLES:
+        if table in tables:
             for row in database.execute(f"SELECT * FROM {table}"):
                 values = scrub_row(dict(row), scrubber).values()
                 yield f"INSERT INTO {table} VALUES({','.join(map(literal, values))});"
