@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # usage: install.sh DIR [RELEASE...]
-# Installs Node, a Python venv and the named OpenClaw releases into DIR, and skips what is already there.
-# With no release, it installs all that the suites need, including Claude Code. Needs micromamba and Python 3.11+.
+# Installs Node, a Python venv and the named releases into DIR, and skips what is already there.
+# A release is OpenClaw's, such as 2026.9.5 or latest, or names its program: codex@latest, claude-code@2.1.358,
+# hermes@latest. With no release, it installs all that the suites need. Needs micromamba and Python 3.11+.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -12,13 +13,37 @@ shift
 [ -x "$dir/node/bin/node" ] || micromamba create -q -y -p "$dir/node" -c conda-forge nodejs=24
 export PATH="$dir/node/bin:$PATH"
 
+# usage: install_program PROGRAM RELEASE FOLDER
+install_program() {
+    # A tag such as `latest` moves, so only a version can be skipped.
+    [[ $2 == [0-9]* && -e $3/installed-$2 ]] && return
+    case $1 in
+    codex) npm install --no-audit --no-fund --prefix "$3" "@openai/codex@$2" ;;
+    claude-code) npm install --no-audit --no-fund --prefix "$3" "@anthropic-ai/claude-code@$2" ;;
+    hermes)
+        local package=hermes-agent
+        [ "$2" = latest ] || package+="==$2"
+        [ -x "$3/bin/pip" ] || python3 -m venv "$3"
+        "$3/bin/pip" install -q --upgrade "$package"
+        ;;
+    *) echo "install.sh: $1 is not codex, claude-code or hermes" >&2 && exit 2 ;;
+    esac
+    rm -f "$3"/installed-*
+    touch "$3/installed-$2"
+}
+
 if [ $# = 0 ]; then
     set -- 2026.6.1 2026.9.2 2026.9.6
-    [ -x "$dir/claude-code/node_modules/.bin/claude" ] ||
-        npm install --no-audit --no-fund --prefix "$dir/claude-code" @anthropic-ai/claude-code@2.1.358
+    install_program codex 0.177.4 "$dir/codex"
+    install_program claude-code 2.1.358 "$dir/claude-code"
+    install_program hermes 0.19.0 "$dir/hermes"
 fi
 
 for release in "$@"; do
+    if [[ $release == *@* ]]; then
+        install_program "${release%@*}" "${release#*@}" "$dir/$release"
+        continue
+    fi
     if [[ $release != [0-9]* ]]; then
         # A tag such as `latest` moves, so it becomes a link to the version that it names today.
         version=$(npm view "openclaw@$release" version)
