@@ -9,7 +9,7 @@ use rusqlite::Connection;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::user::User;
+use crate::user::{Done, User};
 
 const DATABASES: [(&str, &str); 3] = [
     (".openclaw/state/openclaw.sqlite", "state.sql"),
@@ -84,14 +84,20 @@ fn differences(pointer: &str, recorded: &Value, actual: &Value) -> Vec<String> {
 }
 
 fn replay(session: &str) {
-    let user = user_with_recorded_stores();
+    replay_as(&user_with_recorded_stores(), &read(session));
+}
+
+/// Runs the recorded commands in the user's home, and compares what they print.
+pub fn replay_as(user: &User, recordings: &str) {
     let home = user.home.path().canonicalize().unwrap();
-    let recordings: Vec<Recording> = serde_json::from_str(&read(session)).unwrap();
+    let recordings: Vec<Recording> = serde_json::from_str(recordings).unwrap();
     let Corrections { corrections } = toml::from_str(&read("corrections.toml")).unwrap();
     let mut broken = Vec::new();
     for recording in recordings {
         let command = recording.command;
-        let done = user.run(&command.split(' ').collect::<Vec<_>>());
+        let args: Vec<_> = command.split(' ').collect();
+        // The history's days begin at local midnight.
+        let done = Done::of(user.command(&args).env("TZ", "UTC"));
         assert_eq!(done.status, recording.status, "{command}: {done:#?}");
         let Some(recorded_lines) = recording.json else {
             continue;

@@ -1,7 +1,10 @@
 //! The files in `tests/stored` are as a released version wrote them. They are never changed.
+//!
+//! Each folder is one release, with `/home/ops` in place of the home directory.
 
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rusqlite::Connection;
 use serde_json::Value;
@@ -9,46 +12,55 @@ use sha2::{Digest, Sha256};
 
 use crate::user::{Done, User};
 
-const STORED: &str = "tests/stored/1";
+const FIRST: &str = "tests/stored/1";
+const SECOND: &str = "tests/stored/2";
 const WRITTEN_AT: &str = "1798231735900";
+const SECOND_WRITTEN_AT: &str = "1798783910000";
+const STATE: &str = ".local/state/unstrand";
 
-/// A user whose home holds all the stored files.
-fn restored() -> User {
+/// The hash that names the folder and the watchdog's file of the user's store.
+fn store_hash(user: &User) -> String {
+    let home = user.home.path().canonicalize().unwrap();
+    let flags = format!("--state-dir\0{}/.openclaw", home.display());
+    hex::encode(Sha256::digest(flags))
+}
+
+/// Where a release keeps the stored file `name`, below the home directory.
+fn place_of(name: &str, hash: &str) -> String {
+    match name {
+        "config.toml" => ".config/unstrand/config.toml".into(),
+        "openclaw.sql" => ".openclaw/state/openclaw.sqlite".into(),
+        "swarm.sql" => format!("{STATE}/swarm/swarm.sqlite"),
+        "history.sql" => format!("{STATE}/history.sqlite"),
+        "acks.json" => format!("{STATE}/acks.json"),
+        "alerts.json" => format!("{STATE}/watch/alerts/{}.json", &hash[..20]),
+        _ if name.starts_with("journal") || name == "relayed.json" => {
+            format!("{STATE}/sources/{}/{name}", &hash[..16])
+        }
+        _ => name.into(),
+    }
+}
+
+/// A user whose home holds all the files that one release stored.
+fn restored(folder: &str) -> User {
     let user = User::without_openclaw();
     let home = user.home.path().canonicalize().unwrap();
-    let read = |name: &str| {
-        let text = fs::read_to_string(Path::new(STORED).join(name)).unwrap();
-        text.replace("/home/ops", home.to_str().unwrap())
-    };
-    let restore = |name: &str, place: &str| {
-        let path = home.join(place);
+    for file in crate::stores::files(Path::new(folder)) {
+        let name = file.strip_prefix(folder).unwrap().to_str().unwrap();
+        let path = home.join(place_of(name, &store_hash(&user)));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
+        if name.ends_with(".tar.gz") {
+            fs::copy(&file, path).unwrap();
+            continue;
+        }
+        let text = fs::read_to_string(&file).unwrap();
+        let text = text.replace("/home/ops", home.to_str().unwrap());
         if name.ends_with(".sql") {
             let database = Connection::open(path).unwrap();
-            database.execute_batch(&read(name)).unwrap();
+            database.execute_batch(&text).unwrap();
         } else {
-            fs::write(path, read(name)).unwrap();
+            fs::write(path, text).unwrap();
         }
-    };
-    let hash = hex::encode(Sha256::digest(format!(
-        "--state-dir\0{}/.openclaw",
-        home.display()
-    )));
-    let state = ".local/state/unstrand";
-    let source = format!("{state}/sources/{}", &hash[..16]);
-    restore("config.toml", ".config/unstrand/config.toml");
-    restore("theme.toml", "theme.toml");
-    restore("openclaw.sql", ".openclaw/state/openclaw.sqlite");
-    restore("swarm.sql", &format!("{state}/swarm/swarm.sqlite"));
-    restore("acks.json", &format!("{state}/acks.json"));
-    restore(
-        "alerts.json",
-        &format!("{state}/watch/alerts/{}.json", &hash[..20]),
-    );
-    restore("relayed.json", &format!("{source}/relayed.json"));
-    for file in fs::read_dir(Path::new(STORED).join("journal")).unwrap() {
-        let name = format!("journal/{}", file.unwrap().file_name().display());
-        restore(&name, &format!("{source}/{name}"));
     }
     user
 }
@@ -60,7 +72,7 @@ fn on_store(user: &User, args: &[&str]) -> Done {
 
 #[test]
 fn the_journal_is_read_and_its_edit_undone_and_its_staged_intent_applied() {
-    let user = restored();
+    let user = restored(FIRST);
     let journal = on_store(&user, &["journal", "--json"]).exits(0).json();
     let admit = &journal["entries"][0];
     assert_eq!(
@@ -78,7 +90,7 @@ fn the_journal_is_read_and_its_edit_undone_and_its_staged_intent_applied() {
 
 #[test]
 fn the_watchdog_remembers_its_incidents_acknowledgements_relays_and_unsent_alert() {
-    let user = restored();
+    let user = restored(FIRST);
     let done = on_store(&user, &["watch", "--once", "--json"]).exits(0);
     let headline = |line| {
         let event: Value = serde_json::from_str(line).unwrap();
@@ -100,7 +112,7 @@ fn the_watchdog_remembers_its_incidents_acknowledgements_relays_and_unsent_alert
 
 #[test]
 fn the_engine_finds_its_results_and_its_inbox() {
-    let user = restored();
+    let user = restored(FIRST);
     let call = |tool, json| {
         user.run(&["call", tool, json, "--session", "s"])
             .exits(0)
@@ -118,7 +130,7 @@ fn the_engine_finds_its_results_and_its_inbox() {
 
 #[test]
 fn the_screen_takes_its_keys_and_theme() {
-    let user = restored();
+    let user = restored(FIRST);
     let mut screen = user.open(&["--state-dir", "~/.openclaw"]);
     assert!(
         screen
@@ -126,4 +138,51 @@ fn the_screen_takes_its_keys_and_theme() {
             .shows("X kill")
             .has_written("\x1b[48;5;237m")
     );
+}
+
+/// `printed.json` is what the release that wrote these files printed from them.
+#[test]
+fn the_journal_the_history_and_the_bundles_show_all_that_their_release_showed() {
+    let printed = fs::read_to_string(Path::new(SECOND).join("printed.json")).unwrap();
+    crate::golden::replay_as(&restored(SECOND), &printed);
+}
+
+#[test]
+fn a_journal_whose_index_is_current_has_its_staged_edit_applied_and_an_edit_undone() {
+    let user = restored(SECOND);
+    let path_of = |name| user.home.path().join(place_of(name, &store_hash(&user)));
+    let index = fs::read(path_of("journal-index.json")).unwrap();
+    let index: Value = serde_json::from_slice(&index).unwrap();
+    let (seconds, nanos) = serde_json::from_value(index["folderChangedAt"].clone()).unwrap();
+    let folder = fs::File::open(path_of("journal")).unwrap();
+    let changed_at = UNIX_EPOCH + Duration::new(seconds, nanos);
+    folder.set_modified(changed_at).unwrap();
+
+    let run = |args: &[&str]| user.run(&[args, &["--at", SECOND_WRITTEN_AT]].concat());
+    run(&["apply", "--yes"]).exits(0);
+    run(&["undo", "20270101-061145850-d694cf", "--yes"]).exits(0);
+    let wait = |label| run(&["show", label, "--json"]).json()["surfaces"]["wait"].clone();
+    assert_eq!(
+        [wait("storage-review"), wait("api-review")],
+        ["pending", "killed"]
+    );
+}
+
+#[test]
+fn version_2_of_the_watchdogs_memory_has_its_waiting_alerts_sent_and_none_repeated() {
+    let user = restored(SECOND);
+    let stored = fs::read(Path::new(SECOND).join("alerts.json")).unwrap();
+    let stored: Value = serde_json::from_slice(&stored).unwrap();
+    let exec = "/bin/cat >> $HOME/sent";
+    let watch = ["watch", "--once", "--json", "--exec", exec];
+    let flags = ["--alert-on", "suspect,failed", "--at", SECOND_WRITTEN_AT];
+    let done = user.run(&[&watch[..], &flags].concat()).exits(0);
+    assert_eq!(done.out, "");
+    let sent = fs::read_to_string(user.home.path().join("sent")).unwrap();
+    let waiting = stored["outbox"].as_array().unwrap();
+    assert_eq!(waiting.len(), 3);
+    for alert in waiting {
+        let id = alert["event"]["eventId"].as_str().unwrap();
+        assert!(sent.contains(id), "no {id} in {sent}");
+    }
 }

@@ -31,6 +31,8 @@ PLANNED = [
     "redeliver etl-orders",
     "resume etl-lead",
     "dismiss weekly-digest",
+    "retry licence-check",
+    "send synthesis hello",
 ]
 
 # The commands of one session run in order, in one new home directory.
@@ -42,6 +44,9 @@ SESSIONS = {
         *(f"show {label} --json {AT}" for label in SHOWN.split()),
         f"watch --once --json {AT}",
         "journal --json",
+        f"list --usage --json {AT}",
+        f"logs storage-review --json {AT}",
+        f"history --json {AT}",
     ],
     "engine": [f"{command} --json --swarm-dir ~/swarm --at 1798231735900" for command in ("list", "audit")],
     "planning": [f"{remedy} --dry-run --json {AT}" for remedy in PLANNED],
