@@ -19,7 +19,6 @@ mod watchdog;
 mod remote;
 mod runtimes;
 
-mod formats;
 mod model;
 mod source;
 mod storage;

@@ -12,12 +12,11 @@ use serde_json::{Value, json};
 use super::archive::{self, BundleFiles};
 use super::contents::{
     self, BundleManifest, MANIFEST_FILE, MAX_RUNS, MAX_SOURCES, ManifestSource, STATE_FILE,
-    SourceCopy, SourceCopyV1, VERSION,
+    SourceCopy, VERSION,
 };
 use super::pseudonyms::Pseudonyms;
 use super::secrets::SecretMask;
 use super::{doctor, redact, relatives};
-use crate::formats::Format;
 use crate::history::{History, Moment, MomentKind, RunHistory};
 use crate::model::activity::{RunLog, ToolCall};
 use crate::model::{Id, Report, Run};
@@ -116,7 +115,7 @@ impl<'a> BundleBuilder<'a> {
         let timelines = self.timelines(opened.address(), report, &rows, &mut warnings);
 
         let folder = contents::folder_of(position);
-        let state = serde_json::to_vec(&SourceCopyV1::encode(&copy))?;
+        let state = serde_json::to_vec(&copy)?;
         self.files.insert(format!("{folder}/{STATE_FILE}"), state);
         self.add_json(
             &format!("{folder}/findings.json"),

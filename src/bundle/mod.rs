@@ -7,6 +7,7 @@ mod archive;
 mod collect;
 mod contents;
 mod doctor;
+mod migration;
 mod pseudonyms;
 mod redact;
 mod relatives;

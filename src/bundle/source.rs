@@ -1,19 +1,18 @@
 //! A bundle as read-only sources. It comes from a stranger, so everything in it is checked.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::archive::{self, BundleFiles};
 use super::contents::{
-    self, BundleManifest, MANIFEST_FILE, MAX_RUNS, MAX_SOURCES, STATE_FILE, SourceCopy,
-    SourceCopyV1, VERSION,
+    self, BundleManifest, MANIFEST_FILE, MAX_RUNS, MAX_SOURCES, STATE_FILE, SourceCopy, VERSION,
 };
-use crate::formats::Format;
+use super::migration;
 use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
@@ -23,7 +22,7 @@ use crate::source::{ActivityFeed, Address, Hint, HostReads, Kind, Opened, Refuse
 use crate::support::clock::Millis;
 
 /// Sums of times and counts below this cannot overflow.
-const MAX_NUMBER: u64 = 1 << 53;
+const MAX_NUMBER: u128 = 1 << 53;
 
 #[derive(Clone)]
 pub struct OpenedBundle {
@@ -46,25 +45,26 @@ impl OpenedBundle {
     }
 
     fn read(address: &Address) -> Result<Self> {
-        #[derive(Serialize, Deserialize)]
-        struct ManifestVersion {
-            version: u32,
-        }
         let files = archive::read(&address.dir)?;
-        let ManifestVersion { version } = parse(&files, MANIFEST_FILE)?;
+        let manifest: Value = parse(&files, MANIFEST_FILE, Ok)?;
+        let version = manifest["version"].as_u64().unwrap_or_default();
         ensure!(
-            version <= VERSION,
+            version <= VERSION.into(),
             "it has version {version}, and this unstrand reads up to {VERSION}; upgrade unstrand"
         );
-        let manifest: BundleManifest = parse(&files, MANIFEST_FILE)?;
+        let manifest: BundleManifest = parse(&files, MANIFEST_FILE, Ok)?;
         let count = manifest.sources.len();
         ensure!(
             (1..=MAX_SOURCES).contains(&count),
             "it has {count} sources, and the limit is 1 to {MAX_SOURCES}"
         );
+        let migrate = match version {
+            1 => migration::from_version_1,
+            _ => Ok,
+        };
         let mut sources = Vec::new();
         for folder in (0..count).map(contents::folder_of) {
-            let copy = parse::<SourceCopyV1>(&files, &format!("{folder}/{STATE_FILE}"))?.decode();
+            let copy: SourceCopy = parse(&files, &format!("{folder}/{STATE_FILE}"), migrate)?;
             ensure!(
                 copy.snapshot.runs.len() <= MAX_RUNS,
                 "it is over the limit of {MAX_RUNS} runs"
@@ -83,32 +83,33 @@ impl OpenedBundle {
     }
 }
 
-fn parse<T: DeserializeOwned + Serialize>(files: &BundleFiles, name: &str) -> Result<T> {
+/// `migrate` brings the file's JSON to today's format.
+fn parse<T: DeserializeOwned>(
+    files: &BundleFiles,
+    name: &str,
+    migrate: fn(Value) -> serde_json::Result<Value>,
+) -> Result<T> {
     let bytes = files
         .get(name)
         .with_context(|| format!("it has no {name}"))?;
     let damaged = || format!("its {name} is damaged");
-    let value: T = serde_json::from_slice(bytes).with_context(damaged)?;
-    let mut checker = serde_json::Serializer::with_formatter(io::sink(), NumberCheck);
-    value.serialize(&mut checker).with_context(damaged)?;
-    Ok(value)
+    let value = serde_json::from_slice(bytes).with_context(damaged)?;
+    check_numbers(&value).with_context(damaged)?;
+    migrate(value)
+        .and_then(serde_json::from_value)
+        .with_context(damaged)
 }
 
-/// Writing a value through this formatter visits each of its integers.
-struct NumberCheck;
-
-impl serde_json::ser::Formatter for NumberCheck {
-    fn write_i64<W: ?Sized + io::Write>(&mut self, out: &mut W, number: i64) -> io::Result<()> {
-        self.write_u64(out, number.unsigned_abs())
-    }
-
-    fn write_u64<W: ?Sized + io::Write>(&mut self, _: &mut W, number: u64) -> io::Result<()> {
-        if number > MAX_NUMBER {
-            return Err(io::Error::other(format!(
-                "the number {number} is too large"
-            )));
+fn check_numbers(value: &Value) -> Result<()> {
+    match value {
+        Value::Array(items) => items.iter().try_for_each(check_numbers),
+        Value::Object(fields) => fields.values().try_for_each(check_numbers),
+        Value::Number(number) => {
+            let size = number.as_i128().map_or(0, i128::unsigned_abs);
+            ensure!(size <= MAX_NUMBER, "the number {number} is too large");
+            Ok(())
         }
-        Ok(())
+        _ => Ok(()),
     }
 }
 

@@ -7,6 +7,7 @@ use super::activity::Usage;
 use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Detail {
     pub task: String,
     /// The kept result.
@@ -20,7 +21,6 @@ pub struct Detail {
     /// The end of its transcript or live output, oldest first.
     pub transcript: Vec<TranscriptLine>,
     /// The sum over its whole transcript.
-    #[serde(skip)]
     pub usage: Usage,
     /// The record as stored.
     pub raw: String,
@@ -29,7 +29,6 @@ pub struct Detail {
     /// Its transcript could not be read this time, and may hold more answers.
     pub unread: bool,
     /// How a message reaches its parent.
-    #[serde(default)]
     pub parent: SessionRouting,
 }
 

@@ -25,7 +25,6 @@ pub enum Receipt {
 
 /// A run of a scheduled job that has ended. It passes on the results of its children only while it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct EndedCronRun {
     pub ended_at: Millis,
     /// It failed, or what it had to send was not sent.

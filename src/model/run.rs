@@ -10,6 +10,7 @@ use crate::support::clock::Millis;
 pub type Id = Arc<str>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Run {
     /// The stable id. It stays the same after a resume or a restart.
     pub id: Id,

@@ -18,6 +18,7 @@ pub struct Snapshot {
 
 /// What a source knows besides its runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Context {
     pub release: Option<String>,
     /// The name of the runtime whose rules the runs follow.
@@ -50,15 +51,12 @@ pub struct Context {
     pub receipts: BTreeMap<Id, Receipt>,
     /// The scheduled jobs that spawned runs and have ended, by their sessions.
     pub ended_cron_runs: BTreeMap<Id, EndedCronRun>,
-    /// They come from the viewer's config, so they are not sent over SSH.
-    #[serde(skip)]
+    /// The limits from the viewer's config.
     pub thresholds: Thresholds,
     pub warnings: Vec<String>,
     /// The source's clock minus ours.
     pub clock_offset: Millis,
     pub wal_bytes: u64,
-    /// It changes often, so the SSH protocol sends its changes apart from the other fields.
-    #[serde(skip)]
     pub activities: Activities,
 }
 

@@ -1,8 +1,11 @@
 //! The limits past which a running run is suspect.
 
+use serde::{Deserialize, Serialize};
+
 use crate::support::clock::{MINUTE, Millis};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Thresholds {
     /// A run is looping once this many answered calls in a row are identical.
     pub looping_calls: u32,

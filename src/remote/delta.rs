@@ -6,38 +6,34 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::dialect::Dialect;
-use crate::formats::{ActivityV1, ContextV1, Format, RunV1, SessionV1, UsageScopeV1, UsageV1};
-use crate::model::activity::{Activities, Cause, UsageScope};
+use crate::model::activity::{Activities, Activity, Cause, Usage, UsageScope};
 use crate::model::{Context, Id, Run, Session, Snapshot};
 
 /// A large change is sent in parts, so that a slow link is still seen to be alive.
 const PIECES_PER_PART: usize = 200;
 
 /// The changed entries of a table. `None` removes an entry.
-type TableChanges<Value> = BTreeMap<Id, Option<Value>>;
+type TableChanges<Item> = BTreeMap<Id, Option<Item>>;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Delta {
     /// The new list of runs, or the next part of it.
     runs: Vec<RunsPiece>,
-    /// The fields of the context that changed, except for its sessions.
-    #[serde(skip_serializing_if = "Map::is_empty")]
-    context: Map<String, Value>,
+    /// The fields of the context, apart from the three tables below.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    sessions: TableChanges<SessionV1>,
+    context: TableChanges<Value>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    activity: TableChanges<Result<ActivityV1, Cause>>,
+    sessions: TableChanges<Session>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    usage: TableChanges<Result<UsageV1, Cause>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    summing: Option<UsageScopeV1>,
+    activity: TableChanges<Result<Activity, Cause>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    usage: TableChanges<Result<Usage, Cause>>,
     /// The usage that the client had requested before this snapshot was made.
     #[serde(skip_serializing_if = "Option::is_none")]
-    usage_scope: Option<UsageScopeV1>,
+    usage_scope: Option<UsageScope>,
     /// Another part follows.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     more: bool,
@@ -48,14 +44,14 @@ pub struct Delta {
 enum RunsPiece {
     /// The runs of the previous list, from the first position up to the second.
     Keep(usize, usize),
-    Put(Box<RunV1>),
+    Put(Arc<Run>),
 }
 
 /// The host's side. It remembers what the client has.
 #[derive(Default)]
 pub struct DeltaEncoder {
     sent: Snapshot,
-    sent_fields: Map<String, Value>,
+    sent_fields: BTreeMap<Id, Value>,
     /// Set it before reading the snapshot that it applies to.
     pub usage_scope: Option<UsageScope>,
 }
@@ -75,16 +71,13 @@ impl DeltaEncoder {
         let old = &self.sent.context;
         let new = &snapshot.context;
         let fields = fields_of(new)?;
-        let mut changed_fields = fields.clone();
-        changed_fields.retain(|name, value| self.sent_fields.get(name) != Some(value));
         parts.push(Delta {
             runs: pieces.collect(),
-            context: changed_fields,
-            sessions: session_changes(&old.sessions, &new.sessions),
-            activity: table_changes(&old.activities.running, &new.activities.running),
-            usage: table_changes(&old.activities.usage, &new.activities.usage),
-            summing: Format::encode(&new.activities.summing),
-            usage_scope: Format::encode(&self.usage_scope),
+            context: changes(&self.sent_fields, &fields),
+            sessions: changes(&old.sessions, &new.sessions),
+            activity: shared_changes(&old.activities.running, &new.activities.running),
+            usage: shared_changes(&old.activities.usage, &new.activities.usage),
+            usage_scope: self.usage_scope,
             more: false,
         });
         self.sent = snapshot;
@@ -93,27 +86,13 @@ impl DeltaEncoder {
     }
 }
 
-/// The context as JSON fields, without its sessions.
-fn fields_of(context: &Context) -> Result<Map<String, Value>> {
-    let without_sessions = Context {
-        sessions: BTreeMap::new(),
-        ..context.clone()
-    };
-    let json = serde_json::to_value(ContextV1::encode(&without_sessions))?;
-    let mut fields: Map<String, Value> = serde_json::from_value(json)?;
-    fields.insert(
-        "dialect".into(),
-        serde_json::to_value(Dialect::of(context))?,
-    );
-    Ok(fields)
-}
-
-/// Fills in the fields that an older host does not send.
-fn context_from(received: &Map<String, Value>) -> Result<Context> {
-    let dialect = received.get("dialect").context("it names no dialect")?;
-    let mut all = fields_of(&Dialect::deserialize(dialect)?.context())?;
-    all.extend(received.clone());
-    Ok(serde_json::from_value::<ContextV1>(all.into())?.decode())
+/// The context as JSON fields, without its large tables.
+fn fields_of(context: &Context) -> Result<BTreeMap<Id, Value>> {
+    let mut small = context.clone();
+    small.sessions.clear();
+    small.activities.running = Arc::default();
+    small.activities.usage = Arc::default();
+    Ok(serde_json::from_value(serde_json::to_value(small)?)?)
 }
 
 fn pieces(old: &[Arc<Run>], new: &[Arc<Run>]) -> Vec<RunsPiece> {
@@ -125,45 +104,54 @@ fn pieces(old: &[Arc<Run>], new: &[Arc<Run>]) -> Vec<RunsPiece> {
         match (kept, pieces.last_mut()) {
             (Some(at), Some(RunsPiece::Keep(_, end))) if *end == at => *end += 1,
             (Some(at), _) => pieces.push(RunsPiece::Keep(at, at + 1)),
-            (None, _) => pieces.push(RunsPiece::Put(Box::new(RunV1::encode(run)))),
+            (None, _) => pieces.push(RunsPiece::Put(Arc::clone(run))),
         }
     }
     pieces
 }
 
-fn session_changes(
-    old: &BTreeMap<Id, Session>,
-    new: &BTreeMap<Id, Session>,
-) -> TableChanges<SessionV1> {
-    let keys = old.keys().chain(new.keys());
-    let changed = keys.filter(|key| old.get(*key) != new.get(*key));
-    changed
-        .map(|key| (key.clone(), new.get(key).map(Format::encode)))
-        .collect()
+fn changes<'a, Item: Clone + PartialEq + 'a>(
+    old: impl IntoIterator<Item = (&'a Id, &'a Item)>,
+    new: impl IntoIterator<Item = (&'a Id, &'a Item)>,
+) -> TableChanges<Item> {
+    let mut removed: HashMap<_, _> = old.into_iter().collect();
+    let mut changes = TableChanges::new();
+    for (key, item) in new {
+        if removed.remove(key) != Some(item) {
+            changes.insert(key.clone(), Some(item.clone()));
+        }
+    }
+    changes.extend(removed.into_keys().map(|key| (key.clone(), None)));
+    changes
 }
 
-fn table_changes<Model: PartialEq, F: Format<Model>>(
-    old: &Arc<HashMap<Id, Model>>,
-    new: &Arc<HashMap<Id, Model>>,
-) -> TableChanges<F> {
+/// A table that has not changed keeps its `Arc`, and is not compared.
+fn shared_changes<Item: Clone + PartialEq>(
+    old: &Arc<HashMap<Id, Item>>,
+    new: &Arc<HashMap<Id, Item>>,
+) -> TableChanges<Item> {
     if Arc::ptr_eq(old, new) {
         return TableChanges::new();
     }
-    let keys = old.keys().chain(new.keys());
-    let changed = keys.filter(|key| old.get(*key) != new.get(*key));
-    changed
-        .map(|key| (key.clone(), new.get(key).map(F::encode)))
-        .collect()
+    changes(old.iter(), new.iter())
 }
 
-/// A table without changes keeps its `Arc`.
-fn apply_changes<Model: Clone, F: Format<Model>>(
-    table: &mut Arc<HashMap<Id, Model>>,
-    changes: TableChanges<F>,
+fn apply_changes<Item>(table: &mut BTreeMap<Id, Item>, changes: TableChanges<Item>) {
+    for (key, item) in changes {
+        match item {
+            Some(item) => table.insert(key, item),
+            None => table.remove(&key),
+        };
+    }
+}
+
+fn apply_shared_changes<Item: Clone>(
+    table: &mut Arc<HashMap<Id, Item>>,
+    changes: TableChanges<Item>,
 ) {
-    for (key, value) in changes {
-        match value {
-            Some(value) => Arc::make_mut(table).insert(key, value.decode()),
+    for (key, item) in changes {
+        match item {
+            Some(item) => Arc::make_mut(table).insert(key, item),
             None => Arc::make_mut(table).remove(&key),
         };
     }
@@ -175,7 +163,7 @@ pub struct DeltaDecoder {
     runs: Vec<Arc<Run>>,
     /// The next list of runs, until its last part has come.
     arriving: Vec<Arc<Run>>,
-    fields: Map<String, Value>,
+    fields: BTreeMap<Id, Value>,
     sessions: BTreeMap<Id, Session>,
     activities: Activities,
     /// The usage that the host had been asked for when it made the last snapshot.
@@ -190,24 +178,18 @@ impl DeltaDecoder {
             return Ok(None);
         }
         self.runs = std::mem::take(&mut self.arriving);
-        self.fields.extend(delta.context);
-        for (key, session) in delta.sessions {
-            match session {
-                Some(session) => self.sessions.insert(key, session.decode()),
-                None => self.sessions.remove(&key),
-            };
-        }
-        apply_changes(&mut self.activities.running, delta.activity);
-        apply_changes(&mut self.activities.usage, delta.usage);
-        self.activities.summing = delta.summing.decode();
-        self.usage_scope = delta.usage_scope.decode();
+        self.usage_scope = delta.usage_scope;
+        apply_changes(&mut self.fields, delta.context);
+        apply_changes(&mut self.sessions, delta.sessions);
+        apply_shared_changes(&mut self.activities.running, delta.activity);
+        apply_shared_changes(&mut self.activities.usage, delta.usage);
+        let mut context: Context = serde_json::from_value(serde_json::to_value(&self.fields)?)?;
+        context.sessions = self.sessions.clone();
+        context.activities.running = Arc::clone(&self.activities.running);
+        context.activities.usage = Arc::clone(&self.activities.usage);
         Ok(Some(Snapshot {
             runs: self.runs.clone(),
-            context: Context {
-                sessions: self.sessions.clone(),
-                activities: self.activities.clone(),
-                ..context_from(&self.fields)?
-            },
+            context,
         }))
     }
 
@@ -216,7 +198,7 @@ impl DeltaDecoder {
         let mut keepable = self.runs.len();
         for piece in pieces {
             match piece {
-                RunsPiece::Put(run) => self.arriving.push(Arc::new(RunV1::decode(*run))),
+                RunsPiece::Put(run) => self.arriving.push(run),
                 RunsPiece::Keep(start, end) => {
                     let kept = self
                         .runs

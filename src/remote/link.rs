@@ -15,14 +15,10 @@ use super::clock_skew::ClockSkew;
 use super::delta::DeltaDecoder;
 use super::frames;
 use super::host::Host;
-use super::protocol::{
-    ClientFrame, Hello, HostError, HostFrame, OpenFrame, PROTOCOL, PeerFeatures, ProtocolFeature,
-    Question,
-};
+use super::protocol::{ClientFrame, Hello, HostError, HostFrame, OpenFrame, Question};
 use super::ssh::Ssh;
-use crate::formats::Format;
+use crate::model::Snapshot;
 use crate::model::activity::UsageScope;
-use crate::model::{Execution, Snapshot};
 use crate::source::entry::Progress;
 use crate::source::{Hint, LinkLost, Refused};
 use crate::support::clock;
@@ -32,7 +28,6 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
 /// How often a question that waits for its answer checks for an interrupt.
 const INTERRUPT_POLL: Duration = Duration::from_millis(20);
-const NO_ACTIVITY: &str = "the host's unstrand is too old to report activity";
 
 pub struct HostLink {
     host: Host,
@@ -57,22 +52,16 @@ struct LinkState {
 struct HostConnection {
     /// A write can block, so it has its own lock.
     input: Mutex<ChildStdin>,
-    features: PeerFeatures,
 }
 
 impl HostConnection {
     /// Sends a question whose answer nobody waits for. A lost link is noticed by the reader.
     fn tell(self: Arc<Self>, question: Question) {
-        if question
-            .needed_feature()
-            .is_none_or(|it| self.features.has(it))
-        {
-            let frame = ClientFrame {
-                number: 0,
-                question,
-            };
-            std::thread::spawn(move || frames::write(&mut *self.input.lock(), &frame));
-        }
+        let frame = ClientFrame {
+            number: 0,
+            question,
+        };
+        std::thread::spawn(move || frames::write(&mut *self.input.lock(), &frame));
     }
 }
 
@@ -107,11 +96,6 @@ impl HostLink {
         latest.context("not connected")?.map_err(anyhow::Error::msg)
     }
 
-    pub fn host_features(&self) -> Result<PeerFeatures> {
-        let connection = self.connection(&self.after_first_attempt())?;
-        Ok(connection.features.clone())
-    }
-
     /// The request is repeated after each reconnection.
     pub fn request_usage(&self, scope: UsageScope) {
         let mut state = self.state.lock();
@@ -122,12 +106,10 @@ impl HostLink {
         let Some(connection) = state.connection.clone() else {
             return;
         };
-        if connection.features.has(ProtocolFeature::Activity)
-            && let Some(Ok(snapshot)) = &mut state.latest
-        {
+        if let Some(Ok(snapshot)) = &mut state.latest {
             Arc::make_mut(snapshot).context.activities.summing = Some(scope);
         }
-        connection.tell(Question::RequestUsage(Format::encode(&scope)));
+        connection.tell(Question::RequestUsage(scope));
     }
 
     /// Sends the question once. It fails with [`LinkLost`] only if the host may have received it.
@@ -139,11 +121,6 @@ impl HostLink {
         let name = &self.host.name;
         let mut state = self.after_first_attempt();
         let connection = self.connection(&state)?;
-        if let Some(feature) = question.needed_feature()
-            && !connection.features.has(feature)
-        {
-            bail!(self.too_old(&feature.to_string()));
-        }
         let (sender, replies) = mpsc::channel();
         state.last_number += 1;
         let number = state.last_number;
@@ -156,7 +133,7 @@ impl HostLink {
         sent.map_err(|_| LinkLost(name.clone()))?;
         loop {
             match replies.recv_timeout(INTERRUPT_POLL) {
-                Ok(HostFrame::Progress(_, step)) => progress(step.decode()),
+                Ok(HostFrame::Progress(_, step)) => progress(step),
                 Ok(HostFrame::Answer(_, Ok(answer))) => return Ok(serde_json::from_value(answer)?),
                 Ok(HostFrame::Answer(_, Err(error))) => return Err(self.error_from(error)),
                 Ok(_) | Err(RecvTimeoutError::Timeout) => {}
@@ -167,13 +144,6 @@ impl HostLink {
                 Arc::clone(&connection).tell(Question::Interrupt);
             }
         }
-    }
-
-    pub fn too_old(&self, wanted: &str) -> Refused {
-        let name = &self.host.name;
-        Refused(format!(
-            "the unstrand on {name} is too old for `{wanted}`; upgrade it"
-        ))
     }
 
     fn error_from(&self, error: HostError) -> anyhow::Error {
@@ -206,20 +176,10 @@ impl HostLink {
     }
 
     /// `summed` is the usage that the host had been asked for when it made this snapshot.
-    fn publish_snapshot(
-        &self,
-        mut snapshot: Snapshot,
-        summed: Option<UsageScope>,
-        features: &PeerFeatures,
-    ) {
+    fn publish_snapshot(&self, mut snapshot: Snapshot, summed: Option<UsageScope>) {
         let mut state = self.state.lock();
         let activities = &mut snapshot.context.activities;
-        if !features.has(ProtocolFeature::Activity) {
-            let runs = snapshot.runs.iter();
-            let running = runs.filter(|run| matches!(run.execution, Execution::Running { .. }));
-            let unknown = running.map(|run| (run.id.clone(), Err(NO_ACTIVITY.into())));
-            activities.running = Arc::new(unknown.collect());
-        } else if summed < state.wanted_usage {
+        if summed < state.wanted_usage {
             activities.summing = state.wanted_usage;
         }
         self.publish(&mut state, Ok(Arc::new(snapshot)));
@@ -250,36 +210,31 @@ impl HostLink {
     fn connect(&self) -> Result<Infallible> {
         let (mut ssh, mut input) = Ssh::start(&self.host)?;
         let hello = ssh.read_hello(&self.host)?;
-        let advice = format!(
-            "{} runs unstrand {}, and this is {}: install the same version on both",
-            self.host.name,
-            hello.unstrand,
-            Hello::ours().unstrand
-        );
+        let ours = Hello::ours();
         ensure!(
-            hello.protocol == PROTOCOL,
-            "{advice} (it speaks protocol {}, not {PROTOCOL})",
-            hello.protocol
+            hello == ours,
+            "{} runs {hello}, and this machine runs {ours}: install the same release on both",
+            self.host.name
         );
         frames::write(&mut input, &self.open).context("the link was lost")?;
         let connection = Arc::new(HostConnection {
             input: Mutex::new(input),
-            features: hello.features.clone(),
         });
         let mut state = self.state.lock();
         state.connection = Some(Arc::clone(&connection));
         match state.wanted_usage {
-            Some(scope) => connection.tell(Question::RequestUsage(Format::encode(&scope))),
+            Some(scope) => connection.tell(Question::RequestUsage(scope)),
             None => drop(connection),
         }
         drop(state);
-        self.receive(&mut ssh, &hello.features, &advice)
+        self.receive(&mut ssh)
     }
 
-    fn receive(&self, ssh: &mut Ssh, features: &PeerFeatures, advice: &str) -> Result<Infallible> {
+    fn receive(&self, ssh: &mut Ssh) -> Result<Infallible> {
         let mut decoder = DeltaDecoder::default();
         let mut skew = ClockSkew::default();
-        let misread = || format!("cannot understand the host; {advice}");
+        let misread =
+            "cannot understand the host: install the same build of unstrand on both machines";
         loop {
             ensure!(!self.state.lock().is_closed, "closed");
             let Some(frame) = ssh.next_frame(self.host.timeout.duration())? else {
@@ -287,11 +242,11 @@ impl HostLink {
                 let cause = errors.pop().map(|line| format!(": {line}"));
                 bail!("the link was lost{}", cause.unwrap_or_default());
             };
-            match serde_json::from_slice(&frame).with_context(misread)? {
+            match serde_json::from_slice(&frame).context(misread)? {
                 HostFrame::Change(delta) => {
-                    if let Some(mut snapshot) = decoder.apply(delta).with_context(misread)? {
+                    if let Some(mut snapshot) = decoder.apply(delta).context(misread)? {
                         snapshot.context.clock_offset = skew.offset;
-                        self.publish_snapshot(snapshot, decoder.usage_scope, features);
+                        self.publish_snapshot(snapshot, decoder.usage_scope);
                     }
                 }
                 HostFrame::Heartbeat(at) => {

@@ -2,15 +2,12 @@
 
 mod clock_skew;
 mod delta;
-mod dialect;
 pub mod frames;
 mod host;
 mod link;
 pub mod protocol;
 mod source;
 mod ssh;
-#[cfg(test)]
-mod tests;
 
 pub use delta::DeltaEncoder;
 pub use host::Host;

@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::de::DeserializeOwned;
 
 use super::host::Host;
 use super::link::HostLink;
-use super::protocol::{OpenFrame, PeerFeatures, ProtocolFeature, Question};
-use crate::formats::{DetailV1, EntryV1, Format, LogPageV1, PlanV1};
+use super::protocol::{OpenFrame, Question};
 use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
@@ -51,10 +50,9 @@ impl Remote {
     fn link(&self) -> &HostLink {
         self.link.get_or_init(|| {
             let open = OpenFrame {
-                kind: Format::encode(&self.address.kind),
+                kind: self.address.kind,
                 dir: self.address.dir.clone(),
                 at: (self.clock != Clock::System).then(|| self.clock.now()),
-                features: PeerFeatures::ours(),
                 allow_untested: self.allow_untested,
             };
             HostLink::start(self.host.clone(), open)
@@ -66,7 +64,7 @@ impl Remote {
     }
 
     fn ask_for_entries(&self, question: Question) -> Result<Vec<Entry>> {
-        let entries: Vec<EntryV1> = self.ask(question)?;
+        let entries: Vec<Entry> = self.ask(question)?;
         Ok(entries
             .into_iter()
             .map(|it| self.with_our_address(it))
@@ -74,10 +72,10 @@ impl Remote {
     }
 
     /// The host knows its store by its local address.
-    fn with_our_address(&self, entry: EntryV1) -> Entry {
+    fn with_our_address(&self, entry: Entry) -> Entry {
         Entry {
             source: self.address.clone(),
-            ..entry.decode()
+            ..entry
         }
     }
 }
@@ -105,7 +103,7 @@ impl Source for Remote {
 
     fn detail(&self, run: &Run) -> Result<Detail> {
         let run_id = run.run_id.clone();
-        Ok(self.ask::<DetailV1>(Question::Detail { run_id })?.decode())
+        self.ask(Question::Detail { run_id })
     }
 
     fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
@@ -121,22 +119,15 @@ impl ActivityFeed for Remote {
     fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {
         let question = Question::Log {
             run_id: run.run_id.clone(),
-            from: Format::encode(from),
+            from: from.clone(),
         };
-        Ok(self.ask::<LogPageV1>(question)?.decode())
+        self.ask(question)
     }
 }
 
 impl HostReads for Remote {
     fn plan(&self, request: &Request) -> Result<Plan> {
-        let features = self.link().host_features()?;
-        for intent in &request.intents {
-            if !features.knows(intent.action) {
-                bail!(self.link().too_old(intent.action.word()));
-            }
-        }
-        let plan: PlanV1 = self.ask(Question::Plan(Format::encode(request)))?;
-        Ok(plan.decode())
+        self.ask(Question::Plan(request.clone()))
     }
 
     fn journal(&self) -> Result<Vec<Entry>> {
@@ -144,11 +135,7 @@ impl HostReads for Remote {
     }
 
     fn staged(&self) -> Result<Vec<Entry>> {
-        if self.link().host_features()?.has(ProtocolFeature::Staged) {
-            self.ask_for_entries(Question::Staged)
-        } else {
-            self.journal()
-        }
+        self.ask_for_entries(Question::Staged)
     }
 }
 
@@ -162,27 +149,27 @@ impl Delegate for Remote {
     ) -> Result<Entry> {
         let question = Question::CarryOut {
             entry_id: entry_id.into(),
-            plan: Format::encode(plan),
-            by: Format::encode(by),
+            plan: plan.clone(),
+            by: by.clone(),
         };
         Ok(self.with_our_address(self.link().ask(question, progress)?))
     }
 
     fn close(&self, entry: &Entry) -> Result<()> {
-        self.ask(Question::Close(Format::encode(entry)))
+        self.ask(Question::Close(entry.clone()))
     }
 
     fn undo(&self, entry_id: &str, by: &Attribution) -> Result<Entry> {
         let question = Question::Undo {
             entry_id: entry_id.into(),
-            by: Format::encode(by),
+            by: by.clone(),
         };
         Ok(self.with_our_address(self.ask(question)?))
     }
 
     fn apply(&self, by: &Attribution) -> Result<Option<Entry>> {
-        let by = Format::encode(by);
-        let entry: Option<EntryV1> = self.ask(Question::Apply { by })?;
+        let by = by.clone();
+        let entry: Option<Entry> = self.ask(Question::Apply { by })?;
         Ok(entry.map(|entry| self.with_our_address(entry)))
     }
 

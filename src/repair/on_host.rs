@@ -9,7 +9,6 @@ use anyhow::{Context, Result, ensure};
 use foldhash::HashSet;
 
 use super::journal::{self, Journal, JournalRecord};
-use crate::formats::{EntryV1, Format};
 use crate::model::Id;
 use crate::model::plan::Plan;
 use crate::source::entry::{Entry, Progress, RunResult, Status};
@@ -57,7 +56,7 @@ impl UnansweredRemedies {
         });
         let refused = plan.refusals.iter().map(RunResult::refused);
         entry.results = unknown.chain(refused).collect();
-        versioned::write(&self.path_of(&entry.id), VERSION, &EntryV1::encode(&entry))?;
+        versioned::write(&self.path_of(&entry.id), VERSION, &entry)?;
         tracing::info!(entry = entry.id, source = ?host.address().to_string(), "remedy sent");
         match host.carry_out(&entry.id, plan, &entry.by, progress) {
             Err(error) if error.is::<LinkLost>() => {
@@ -99,7 +98,7 @@ impl UnansweredRemedies {
     fn notes(&self) -> Result<Vec<Entry>> {
         let mut notes = Vec::new();
         for path in journal::files_in(&self.folder, "json")? {
-            notes.extend(versioned::read::<EntryV1>(&path, VERSION)?.decode());
+            notes.extend(versioned::read::<Entry>(&path, VERSION)?);
         }
         Ok(notes)
     }

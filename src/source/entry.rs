@@ -1,6 +1,6 @@
 //! A journal entry: who did what, when, why, and what was seen.
 //!
-//! `Serialize` on these types gives the public JSON. The stored and sent forms are in `formats`.
+//! These types are both the public JSON and the stored format, so a new field needs a default.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,7 @@ use crate::model::Id;
 use crate::model::plan::{Intent, Refusal, Route, Step, Touch};
 use crate::support::clock::{self, Millis};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     /// Starts with the time, and is unique across hosts.
@@ -35,14 +35,14 @@ pub struct Entry {
     pub undone_by: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Attribution {
     /// `user@host`, or the watchdog.
     pub who: String,
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum EntryKind {
@@ -51,7 +51,7 @@ pub enum EntryKind {
     Undo,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunResult {
     #[serde(flatten)]
@@ -70,7 +70,7 @@ pub struct RunResult {
     pub tell_parent_by: Option<Millis>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TreatedFinding {
     /// Text, because a newer unstrand may have written a code that this one does not know.
     pub code: String,
@@ -116,14 +116,14 @@ impl Status {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LoggedStep {
     pub at: Millis,
     pub what: String,
 }
 
 /// What has just happened in a plan that is being carried out.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Progress {
     /// This step is about to be taken.
     Doing(String),

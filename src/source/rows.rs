@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-#[derive(Clone, Debug, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct RowChange {
     pub table: String,
     pub key_column: String,
@@ -15,7 +18,8 @@ pub struct RowChange {
 pub type StoredRow = BTreeMap<String, Stored>;
 
 /// One SQLite value.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Stored {
     Null,
     Integer(i64),

@@ -347,7 +347,7 @@ fn a_strangers_bundle_is_checked_and_its_text_stays_text() {
     assert!(!outside.exists());
 
     let manifest = "unstrand-bundle/manifest.json";
-    audit_with(manifest, r#"{"version": 2}"#.into())
+    audit_with(manifest, r#"{"version": 3}"#.into())
         .exits(2)
         .says("upgrade unstrand");
     audit_with(STATE, "[".repeat(100_000))

@@ -1,60 +1,20 @@
 //! Two ends that differ in their version or in their rights.
 
-use std::io::Write;
-use std::process::Stdio;
-
-use serde_json::{Value, json};
-
-use crate::user::User;
+use crate::user::{Printed, User};
 
 #[test]
-fn a_host_refuses_a_question_that_it_does_not_know_and_answers_the_next() {
+fn a_host_of_another_release_is_refused_before_anything_is_sent() {
     let user = User::new();
-    let mut command = user.command(&["serve"]);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut host = command.spawn().unwrap();
-    let mut input = host.stdin.take().unwrap();
-    for frame in [
-        json!({"kind": "openclaw", "dir": "", "at": null}),
-        json!({"number": 1, "question": {"from-the-future": {}}}),
-        json!({"number": 2, "question": "journal"}),
+    for (host, release) in [
+        ("older", "unstrand 0.1.0 (protocol 1)"),
+        ("newer", "unstrand 9.9.9 (protocol 2)"),
     ] {
-        writeln!(input, "\x1e{frame}").unwrap();
+        let Printed(_, err) = user.run(2, &["kill", "api-review", "--yes", "--host", host]);
+        let advice = "install the same release on both";
+        assert!(err.contains(release) && err.contains(advice), "{err}");
     }
-    drop(input);
-
-    let output = String::from_utf8(host.wait_with_output().unwrap().stdout).unwrap();
-    let frames = output
-        .lines()
-        .map(|line| serde_json::from_str::<Value>(&line[1..]).unwrap());
-    let frames: Vec<Value> = frames.collect();
-    let answer = |number: u64| {
-        let frame = frames.iter().find(|frame| frame["answer"][0] == number);
-        &frame.unwrap()["answer"][1]
-    };
-    assert_eq!(answer(1)["Err"]["refused"], true);
-    assert_eq!(answer(2)["Ok"], json!([]));
-}
-
-#[test]
-fn a_host_without_features_is_asked_only_what_the_first_release_knows() {
-    let user = User::new();
-    let run = |args: &[&str]| {
-        let output = user
-            .command(args)
-            .args(["--host", "older"])
-            .output()
-            .unwrap();
-        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        (output.status.code().unwrap(), text)
-    };
-    assert!(run(&["list", "--json"]).1.contains("api-review"));
-    assert_eq!(run(&["kill", "api-review", "--stage", "--yes"]).0, 0);
-    assert!(run(&["apply", "--yes"]).1.contains("done: kill api-review"));
-
-    let (status, text) = run(&["send", "smoke-tests", "hello", "--yes"]);
-    assert_eq!(status, 1);
-    assert!(text.contains("too old for `send`"), "{text}");
+    let sent = std::fs::read(user.path("sent")).unwrap_or_default();
+    assert_eq!(String::from_utf8_lossy(&sent), "");
 }
 
 #[test]

@@ -12,7 +12,6 @@ use anyhow::{Context, Result};
 use parking_lot::RwLock;
 
 use super::{App, Exit};
-use crate::formats::Format;
 use crate::remote::frames;
 use crate::remote::protocol::{Hello, HostFrame, OpenFrame};
 use crate::repair::Repairer;
@@ -35,8 +34,7 @@ pub fn run(app: &App) -> Result<Exit> {
         return Ok(Exit::Fine);
     };
     let open: OpenFrame = serde_json::from_slice(&open).context("cannot understand the client")?;
-    let kind = open.kind.decode();
-    let (opened, warnings) = match open_store(app, kind, &open.dir, open.allow_untested) {
+    let (opened, warnings) = match open_store(app, open.kind, &open.dir, open.allow_untested) {
         Ok(store) => store,
         Err(error) => {
             frames::write(&mut out, &HostFrame::Refused(format!("{error:#}")))?;
@@ -52,7 +50,6 @@ pub fn run(app: &App) -> Result<Exit> {
     let answerer = Arc::new(Answerer {
         opened,
         repairer: Repairer::new(&app.home, clock, app.repairer.is_read_only()),
-        client_features: open.features,
         events,
         in_progress: RwLock::default(),
     });

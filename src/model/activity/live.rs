@@ -1,8 +1,11 @@
 //! What one running run is doing now. None of its text is safe for a terminal yet.
 
+use serde::{Deserialize, Serialize};
+
 use crate::support::clock::Millis;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Activity {
     /// `None` if nothing executes the run, as after a crash, or if the source cannot tell.
     pub doing: Option<Doing>,
@@ -16,7 +19,7 @@ pub struct Activity {
     pub repetition: Option<Repetition>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Doing {
     /// A tool call is open. Of several, this is the oldest.
     Tool { name: Box<str> },
@@ -31,7 +34,7 @@ pub enum Doing {
 }
 
 /// Consecutive answered calls with the same name, arguments and result.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Repetition {
     pub tool: Box<str>,
     pub count: u32,

@@ -1,8 +1,10 @@
 //! A run's log, which has one entry for each tool call. None of its text is safe for a terminal yet.
 
+use serde::{Deserialize, Serialize};
+
 use crate::support::clock::Millis;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     /// Its place in the run's log, from 0.
     pub number: u64,
@@ -13,7 +15,7 @@ pub struct ToolCall {
     pub result: CallResult,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum CallResult {
     /// The tool has not answered yet.
     Open,
@@ -37,7 +39,7 @@ impl ToolCall {
 }
 
 /// Where to go on reading a log. The default is its start.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogCursor {
     /// The number of the next call to read. An open call is read again until it is answered.
     pub number: u64,
@@ -47,7 +49,7 @@ pub struct LogCursor {
 }
 
 /// The calls at and after a cursor.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogPage {
     /// Oldest first. They start again at number 0 if the transcript has been replaced.
     pub calls: Vec<ToolCall>,

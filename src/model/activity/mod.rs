@@ -10,6 +10,7 @@ mod usage;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
 pub use live::{Activity, Doing, Repetition};
 pub use log::{CallResult, LogCursor, LogPage, RunLog, ToolCall};
@@ -21,7 +22,8 @@ use super::run::Id;
 pub type Cause = Arc<str>;
 
 /// What a source knows about the work of its runs. Both tables use the stable run id as their key.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Activities {
     /// One entry for each running run.
     pub running: Arc<HashMap<Id, Result<Activity, Cause>>>,

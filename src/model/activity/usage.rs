@@ -2,8 +2,11 @@
 
 use std::ops::AddAssign;
 
+use serde::{Deserialize, Serialize};
+
 /// A sum over a whole transcript, or over several. `None` means unknown, which is not zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Usage {
     pub tool_calls: Option<u64>,
     pub input_tokens: Option<u64>,
@@ -13,7 +16,7 @@ pub struct Usage {
 }
 
 /// The runs whose usage is wanted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum UsageScope {
     Running,
     All,

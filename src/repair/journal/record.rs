@@ -9,7 +9,6 @@ use anyhow::Result;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::formats::{EffectV1, EntryV1, Format, RowChangeV1};
 use crate::model::plan::Effect;
 use crate::source::entry::Entry;
 use crate::source::rows::RowChange;
@@ -18,20 +17,13 @@ use crate::support::versioned;
 const VERSION: u32 = 1;
 
 /// An entry, with what it takes to settle it after a crash and to undo it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JournalRecord {
+    /// The entry comes first, so that it can be read without the rest.
     pub entry: Entry,
     /// What each result waits for.
     pub effects: Vec<Option<Effect>>,
     pub changes: Vec<RowChange>,
-}
-
-/// The entry comes first, so that it can be read without the rest.
-#[derive(Serialize, Deserialize)]
-struct JournalRecordV1 {
-    entry: EntryV1,
-    effects: Vec<Option<EffectV1>>,
-    changes: Vec<RowChangeV1>,
 }
 
 impl JournalRecord {
@@ -45,21 +37,11 @@ impl JournalRecord {
     }
 
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        let stored: Option<JournalRecordV1> = versioned::read(path, VERSION)?;
-        Ok(stored.map(|stored| Self {
-            entry: stored.entry.decode(),
-            effects: stored.effects.decode(),
-            changes: stored.changes.decode(),
-        }))
+        versioned::read(path, VERSION)
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        let stored = JournalRecordV1 {
-            entry: Format::encode(&self.entry),
-            effects: Format::encode(&self.effects),
-            changes: Format::encode(&self.changes),
-        };
-        versioned::write(path, VERSION, &stored)
+        versioned::write(path, VERSION, self)
     }
 
     /// Reads the entry alone. The rows after it can be a hundred times its size.
@@ -71,7 +53,7 @@ impl JournalRecord {
             let _ = parser.deserialize_map(&mut head);
         }
         match (head.version, head.entry) {
-            (Some(..=VERSION), Some(entry)) => Ok(Some(entry.decode())),
+            (Some(..=VERSION), Some(entry)) => Ok(Some(entry)),
             // The full read says what is wrong with the file.
             _ => Ok(Self::read(path)?.map(|record| record.entry)),
         }
@@ -81,7 +63,7 @@ impl JournalRecord {
 #[derive(Default)]
 struct RecordHead {
     version: Option<u32>,
-    entry: Option<EntryV1>,
+    entry: Option<Entry>,
 }
 
 impl<'de> Visitor<'de> for &mut RecordHead {

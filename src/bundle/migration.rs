@@ -1,0 +1,54 @@
+//! Brings the `state.json` of an older bundle to today's format.
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+type Object = Map<String, Value>;
+
+/// The file in version 1 of the format.
+#[derive(Deserialize)]
+struct FirstState {
+    runs: Vec<Object>,
+    context: Object,
+    looping_calls: Value,
+    silent_after: Value,
+    activity: Object,
+    usage: Object,
+    details: Object,
+    logs: Object,
+    journal: Value,
+}
+
+/// Returns the JSON of a [`SourceCopy`](super::contents::SourceCopy).
+pub fn from_version_1(state: Value) -> serde_json::Result<Value> {
+    let mut old: FirstState = serde_json::from_value(state)?;
+    old.context.insert(
+        "thresholds".into(),
+        json!({"looping_calls": old.looping_calls, "silent_after": old.silent_after}),
+    );
+    old.context.insert(
+        "activities".into(),
+        json!({"running": old.activity, "usage": old.usage}),
+    );
+    for detail in old.details.values_mut() {
+        if let Some(usage) = detail.get_mut("usage") {
+            *usage = usage_of_detail(usage);
+        }
+    }
+    Ok(json!({
+        "snapshot": {"runs": old.runs, "context": old.context},
+        "details": old.details,
+        "logs": old.logs,
+        "journal": old.journal,
+    }))
+}
+
+/// Version 1 has `null` for unknown tokens, and zero for an unknown cost.
+fn usage_of_detail(old: &Value) -> Value {
+    json!({
+        "tool_calls": old["toolCalls"],
+        "input_tokens": old["inputTokens"],
+        "output_tokens": old["outputTokens"],
+        "cost_usd": old["costUsd"].as_f64().filter(|&cost| cost > 0.0),
+    })
+}
