@@ -12,6 +12,9 @@ import pytest
 import store_files
 from lab import Lab, RealClaudeLab
 from product import Unstrand
+from rig.claude_code.program import ClaudeCode
+from rig.codex.program import Codex
+from rig.hermes.program import Hermes
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -62,6 +65,27 @@ def unstrand(binary, tmp_path_factory) -> Unstrand:
 def state_copy(tmp_path):
     """`state_copy(NAME)` restores one of tests/stores as a private state directory."""
     return lambda name: store_files.restore(name, tmp_path / name)
+
+
+@pytest.fixture
+def codex(installs, tmp_path_factory):
+    """The real Codex with a fresh home and a scripted model. Nothing runs until a scenario is played."""
+    with Codex(installs, tmp_path_factory.mktemp("rig")) as rig:
+        yield rig
+
+
+@pytest.fixture
+def claude_code(installs, tmp_path_factory):
+    """The real Claude Code with a fresh home and a scripted model. Nothing runs until a scenario is played."""
+    with ClaudeCode(installs, tmp_path_factory.mktemp("rig")) as rig:
+        yield rig
+
+
+@pytest.fixture
+def hermes(installs, tmp_path_factory):
+    """The real Hermes with a fresh home and a scripted model. Nothing runs until a scenario is played."""
+    with Hermes(installs, tmp_path_factory.mktemp("rig")) as rig:
+        yield rig
 
 
 def gateway_starter(installs: Path, tmp_path_factory):

@@ -34,6 +34,12 @@ class Unstrand:
         pointed.flags = ["--state-dir", str(lab.state)]
         return pointed
 
+    def at(self, rig) -> "Unstrand":
+        """Returns a user with the HOME, the PATH and the scripted model of a real Codex, Claude Code or Hermes."""
+        pointed = Unstrand(self.binary, self.home)
+        pointed.env |= rig.env
+        return pointed
+
     def command(self, *args) -> list[str]:
         return [str(self.binary), *self.flags, *map(str, args)]
 

@@ -1,0 +1,1 @@
+"""Drives the real Codex, Claude Code and Hermes with a scripted model. See ../README.md."""
