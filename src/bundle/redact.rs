@@ -420,6 +420,7 @@ impl Pseudonyms {
                 run_id: self.id(&intent.run_id),
                 answer: intent.answer.as_ref().map(|answer| self.answer(answer)),
                 message: intent.message.as_deref().map(|text| self.text(text)),
+                scope: intent.scope,
             },
             label: self.label(&result.label),
             finding: result.finding.as_ref().map(|finding| TreatedFinding {

@@ -173,6 +173,9 @@ fn last_change(entries: &[Entry]) -> Result<&Entry> {
 }
 
 fn entry_named<'a>(entries: &'a [Entry], prefix: &str) -> Result<&'a Entry> {
+    if prefix.is_empty() {
+        bail!("the id of the entry is empty");
+    }
     let matches = Vec::from_iter(entries.iter().filter(|entry| entry.id.starts_with(prefix)));
     match matches[..] {
         [only] => Ok(only),

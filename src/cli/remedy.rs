@@ -154,6 +154,7 @@ fn plan_and_confirm(app: &App, action: Action, args: RemedyArgs, given: GivenTex
     let intent_for = |run| Intent {
         answer: given.answer.clone(),
         message: given.message.clone(),
+        scope: args.targets.kill_scope(action, run),
         ..Intent::new(action, run)
     };
     let mut plans = Vec::new();

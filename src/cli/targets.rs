@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser;
 
 use super::select;
-use crate::model::plan::{self, Action};
+use crate::model::plan::{self, Action, KillScope};
 use crate::model::{Code, Execution, Flaw, Report, Run};
 use crate::monitor::Watched;
 use crate::present::filter::Filter;
@@ -68,6 +68,19 @@ impl Targets {
             }
         }
         Ok(selected)
+    }
+
+    /// The group or the session that a kill of this run must leave empty, if the flags name all of it.
+    pub fn kill_scope(&self, action: Action, run: &Run) -> Option<KillScope> {
+        let is_narrowed = self.all || !self.code.is_empty() || self.filter.is_some();
+        if action != Action::Kill || is_narrowed || !self.family.includes(run) {
+            return None;
+        }
+        match (&self.family.group, &self.family.parent) {
+            (Some(_), _) => Some(KillScope::Group),
+            (None, Some(_)) => Some(KillScope::Session),
+            (None, None) => None,
+        }
     }
 
     /// The rows that the flags choose among, with the position of their source.

@@ -6,7 +6,7 @@ use super::journal::{JournalRecord, JournalWriter};
 use super::options::RemedyOptions;
 use super::planning;
 use crate::model::Report;
-use crate::model::plan::{Action, Effect, NextStep, Plan, Route, Step};
+use crate::model::plan::{self, Action, Effect, NextStep, Plan, Route, Step};
 use crate::monitor;
 use crate::source::entry::{Entry, LoggedStep, Progress, RunResult, Status, TreatedFinding};
 use crate::source::{Operator, Refused};
@@ -114,6 +114,20 @@ impl<'a> RemedyJob<'a> {
         let results = indices.iter().map(|&index| self.result(index));
         let intents = results.map(|result| result.intent.clone()).collect();
         planning::plan_again(self.source, report, intents)
+    }
+
+    /// Adds the runs that have joined a group or a session since its kill was planned.
+    pub fn add_late_kills(&mut self, report: &Report) {
+        let results = &self.record.entry.results;
+        let intents: Vec<_> = results.iter().map(|result| &result.intent).collect();
+        let late = planning::plan_again(self.source, report, plan::late_kills(report, &intents));
+        for step in &late.steps {
+            self.add(RunResult::planned(step), Some(step.effect.clone()));
+        }
+        for refusal in &late.refusals {
+            let index = self.add(RunResult::refused(refusal), None);
+            self.announce(index);
+        }
     }
 
     /// Takes a step as it was planned again, unless it would do more than was confirmed.

@@ -1,5 +1,4 @@
-//! The routes for a gateway that is up and for the engine: plan again, call, and wait until the
-//! effect is seen.
+//! The route for a gateway that is up: plan again, call, and wait until the effect is seen.
 
 use std::time::{Duration, Instant};
 
@@ -14,12 +13,12 @@ use crate::source::entry::Status;
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::text::span;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A call that ended in an error may still have worked, so we wait briefly for its effect.
 const TIMEOUT_AFTER_ERROR: Duration = Duration::from_secs(3);
 
 pub fn make_calls(job: &mut RemedyJob) {
-    let due = job.open_on(&[Route::Rpc, Route::Direct]);
+    let due = job.open_on(&[Route::Rpc]);
     let mut surviving_queued_run = None;
     for (position, &index) in due.iter().enumerate() {
         if let Some(label) = &surviving_queued_run

@@ -1,8 +1,9 @@
 //! Plans remedies, carries them out and journals them. Nothing else changes a source.
 //!
 //! [`Repairer`] is the entry point. It opens a `job`, which holds one journal entry, and takes
-//! the plan's steps by their routes: `staging`, `editing` and `live`.
+//! the plan's steps by their routes: `staging`, `editing`, `direct` and `live`.
 
+mod direct;
 mod editing;
 mod job;
 mod journal;

@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::plan::{Call, Intent, Plan, Request, Step};
+use crate::model::plan::{Action, Call, Intent, Plan, Request, Route, Step};
 use crate::model::{Id, Report};
 use crate::runtimes;
 use crate::source::{Refused, Source};
@@ -66,6 +66,10 @@ pub fn ensure_not_grown(confirmed: &Step, again: &Step) -> Result<(), String> {
 fn growth(confirmed: &Step, again: &Step) -> Option<String> {
     if again.route != confirmed.route {
         return Some("the gateway has started or stopped since this was planned".into());
+    }
+    // A busy parent spawns all the time, and must still be killed with everything under it.
+    if again.route == Route::Direct && again.intent.action == Action::Kill {
+        return None;
     }
     let mut changes: HashMap<&Id, Vec<_>> = HashMap::default();
     for touch in &confirmed.touches {

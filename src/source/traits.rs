@@ -73,6 +73,20 @@ pub trait Operator: Evidence {
         before: &mut dyn FnMut(&str) -> Result<()>,
     ) -> Result<()>;
 
+    /// Like `perform`, for all the steps that need no gateway. Returns the outcome of each.
+    /// A runtime overrides this if it can take them in one transaction.
+    fn perform_all(
+        &self,
+        steps: &[Step],
+        report: &Report,
+        before: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<Vec<Result<()>>> {
+        Ok(steps
+            .iter()
+            .map(|step| self.perform(step, report, before))
+            .collect())
+    }
+
     /// Keeps the gateway from starting until the editor is dropped. Fails unless it is down.
     fn lock_out(&self) -> Result<Box<dyn Editor + '_>>;
 

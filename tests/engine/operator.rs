@@ -1,3 +1,6 @@
+use std::io::{BufReader, Read, Write};
+
+use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use serde_json::json;
 
 use crate::swarm::*;
@@ -127,4 +130,85 @@ fn a_command_is_given_the_operators_message_in_another_turn() {
         event,
         json!({"kind": "message", "from": "operator", "message": "say \"more\""})
     );
+}
+
+/// Starts a kill on a terminal, and confirms its plan only after `meanwhile` has run.
+fn kill_after(swarm: &Swarm, selector: &[&str], meanwhile: impl FnOnce()) {
+    let terminal = native_pty_system().openpty(PtySize::default()).unwrap();
+    let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_unstrand"));
+    command.args([&["kill"], selector].concat());
+    command.env_clear();
+    command.env("HOME", swarm.path(""));
+    let mut kill = terminal.slave.spawn_command(command).unwrap();
+    drop(terminal.slave);
+
+    let screen = BufReader::new(terminal.master.try_clone_reader().unwrap());
+    let mut printed = screen.bytes().map_while(Result::ok).map(char::from);
+    let mut shown = String::new();
+    while !shown.ends_with("[y/N]") {
+        shown.push(printed.next().unwrap_or_else(|| panic!("{shown}")));
+    }
+    meanwhile();
+    let mut keyboard = terminal.master.take_writer().unwrap();
+    keyboard.write_all(b"y\n").unwrap();
+    shown.extend(printed);
+    assert!(kill.wait().unwrap().success(), "{shown}");
+}
+
+#[test]
+fn a_kill_of_a_group_starts_nothing_and_leaves_nothing_however_the_queue_has_moved() {
+    let swarm = Swarm::of("task=$(cat); pids $task; gate $task.go");
+    let flags = ["--group", "g", "-j", "2"];
+    swarm.spawn_each(&flags, "a\nb\nc\nd\ne\nf");
+    let other = swarm.spawn_each(&["--group", "other"], "other");
+    let mut running = Vec::new();
+    kill_after(&swarm, &["--group", "g"], || {
+        swarm.write("a.go", "");
+        running = vec![swarm.pids("b")[0], swarm.pids("c")[0]];
+        swarm.spawn_each(&flags, "late");
+    });
+    assert!(running.into_iter().all(is_gone));
+    let completed = &swarm.json(&["wait", "--group", "g", "--json"], 1)["completed"];
+    assert_eq!(each(completed, "status")[1..], ["killed"; 6]);
+    let turn_files = std::fs::read_dir(swarm.path(SWARM_DIR).join("turns"));
+    assert_eq!(turn_files.unwrap().count(), 4);
+    swarm.sees(&other[0], "running");
+    assert_mentions(swarm.printed(&["journal"], "", 0).stdout, "late");
+}
+
+#[test]
+fn a_kill_ends_the_children_that_a_run_has_spawned_since_the_plan() {
+    let swarm = Swarm::of(
+        r#"task=$(cat); pids $task
+           [ $task = leaf ] || { gate go; call sessions_spawn '{"task": "leaf"}'; }
+           gate never"#,
+    );
+    let lead = swarm.collector("lead");
+    kill_after(&swarm, &[&lead], || {
+        swarm.write("go", "");
+        swarm.pids("leaf");
+    });
+    assert!(is_gone(swarm.pids("lead")[0]) && is_gone(swarm.pids("leaf")[0]));
+}
+
+#[test]
+fn a_remedy_for_many_runs_is_one_transaction_and_one_step_of_the_journal() {
+    let swarm = Swarm::of("gate never");
+    swarm.spawn_each(&["--group", "g", "-j", "1"], &"task\n".repeat(200));
+    let count = |sql: &str| -> i64 {
+        swarm
+            .database()
+            .query_row(sql, [], |row| row.get(0))
+            .unwrap()
+    };
+    for (action, live) in [("kill", 0), ("retry", 1), ("kill", 0)] {
+        let revision = count("SELECT revision FROM counters");
+        let done = swarm.json(&[action, "--group", "g", "--yes", "--json"], 0);
+        let entry = &done["entries"][0];
+        assert_eq!(each(&entry["results"], "status"), ["done"; 200]);
+        assert_eq!(each(&entry["log"], "what").len(), 1);
+        assert_eq!(count("SELECT revision FROM counters"), revision + 1);
+        // Each later transition loads the live runs, so a queued run must not be one.
+        assert_eq!(count("SELECT count(*) FROM runs WHERE live"), live);
+    }
 }

@@ -30,6 +30,19 @@ pub struct Intent {
     /// The text that `send` gives to the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// What the operator named for a kill. Runs that join it after the plan are killed too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<KillScope>,
+}
+
+/// The siblings that a kill ends together with its run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KillScope {
+    /// The members of the run's group.
+    Group,
+    /// All the children of the run's parent.
+    Session,
 }
 
 impl Intent {
@@ -40,6 +53,7 @@ impl Intent {
             run_id: run.run_id.clone(),
             answer: None,
             message: None,
+            scope: None,
         }
     }
 

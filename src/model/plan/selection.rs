@@ -1,6 +1,10 @@
 //! Finds the runs to kill when the operator names a group or a session.
 
-use crate::model::{Execution, Report};
+use foldhash::HashSet;
+
+use super::intent::{Intent, KillScope};
+use crate::model::action::Action;
+use crate::model::{Execution, Id, Report};
 
 /// The members of a parent's group that a kill would change, queued ones first.
 pub fn group_runs(report: &Report, requester: &str, group: &str) -> Vec<usize> {
@@ -21,6 +25,35 @@ pub fn session_runs(report: &Report, session: &str) -> Vec<usize> {
     });
     rows.sort_by_key(|&index| report.run(index).execution != Execution::Queued);
     rows
+}
+
+/// Kills for the runs that have joined the scope of these intents since they were planned.
+pub fn late_kills(report: &Report, planned: &[&Intent]) -> Vec<Intent> {
+    let mut known: HashSet<&Id> = planned.iter().map(|intent| &intent.id).collect();
+    let mut searched = HashSet::default();
+    let mut kills = Vec::new();
+    for intent in planned {
+        let (Some(scope), Some(run)) = (intent.scope, report.find(&intent.id)) else {
+            continue;
+        };
+        let group = run.group().filter(|_| scope == KillScope::Group);
+        if !searched.insert((&run.requester, group)) {
+            continue;
+        }
+        let rows = match group {
+            Some(group) => group_runs(report, &run.requester, group),
+            None => session_runs(report, &run.requester),
+        };
+        for run in rows.into_iter().map(|index| report.run(index)) {
+            if known.insert(&run.id) {
+                kills.push(Intent {
+                    scope: Some(scope),
+                    ..Intent::new(Action::Kill, run)
+                });
+            }
+        }
+    }
+    kills
 }
 
 impl Report {

@@ -82,9 +82,23 @@ impl Engine {
 
     /// Waits a few seconds for the supervisors of runs that have just ended to exit.
     pub fn await_supervisors(&self) {
-        let deadline = Instant::now() + Duration::from_secs(5);
-        while turn_file::any_supervised(&self.dir) && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(10));
-        }
+        wait_briefly_while(|| turn_file::any_supervised(&self.dir));
+    }
+
+    /// A supervisor may start its child just after a kill. It then kills the child, and only after
+    /// that it unlocks the turn's file.
+    fn await_supervisors_of(&self, tokens: &[String]) {
+        wait_briefly_while(|| {
+            tokens
+                .iter()
+                .any(|token| turn_file::is_supervised(&self.dir, token))
+        });
+    }
+}
+
+fn wait_briefly_while(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(5);
+    while condition() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -1,4 +1,4 @@
-//! Remedies for the engine's runs. Each is one transition, which is made at once.
+//! Remedies for the engine's runs. All steps of a plan are made in one transaction.
 
 use crate::model::plan::{
     Action, Call, CannotPlan, Change, Effect, PlanTarget, RouteOption, RouteOptions, answer_risks,

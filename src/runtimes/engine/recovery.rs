@@ -29,7 +29,7 @@ impl Engine {
                 Ok(())
             });
             match committed {
-                Ok(((), turns)) => self.start_supervisors(&root, turns),
+                Ok(((), turns)) => self.start_supervisors(turns),
                 Err(error) => tracing::warn!("cannot recover the runs of {root}: {error:#}"),
             }
         }

@@ -1,47 +1,110 @@
-//! Carries out an operator's remedy as one transition.
+//! Carries out an operator's remedies, all in one transaction.
 
-use anyhow::{Context, Result, bail};
+use std::collections::BTreeMap;
 
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use foldhash::HashSet;
+
+use super::format::BUSY_TIMEOUT;
 use super::state::lifecycle::Swarm;
-use super::state::run::EngineRun;
 use super::swarm_rows::LoadScope;
 use super::{Engine, store, turn_file};
-use crate::model::Outcome;
-use crate::model::plan::{Action, Intent};
+use crate::model::plan::{Action, Intent, KillScope};
+use crate::model::{Id, Outcome};
 
 impl Engine {
-    pub(super) fn carry_out(&self, intent: &Intent) -> Result<()> {
-        let run = store::run(&self.db, &intent.id)?.context("the run is gone")?;
-        let scope = LoadScope {
-            whole_queues: intent.action == Action::Kill,
-            ..LoadScope::with_run(&run.id)
-        };
-        self.change(&run.root(), scope, |swarm| self.apply(intent, &run, swarm))
+    /// Returns the outcome of each intent. Queued runs start only after the last intent, so a kill
+    /// starts none of the runs that it is to end.
+    pub(super) fn carry_out(&self, intents: &[&Intent]) -> Result<Vec<Result<()>>> {
+        let transaction = self.begin(BUSY_TIMEOUT)?;
+        let mut outcomes = Vec::new();
+        let mut positions_by_root: BTreeMap<Id, Vec<usize>> = BTreeMap::new();
+        for (position, intent) in intents.iter().enumerate() {
+            outcomes.push(Err(anyhow!("the run is gone")));
+            if let Some(summary) = store::summary(&self.db, &intent.id)? {
+                let positions = positions_by_root.entry(summary.run.root()).or_default();
+                positions.push(position);
+            }
+        }
+
+        let mut to_start = Vec::new();
+        let mut killed = Vec::new();
+        for (root, positions) in positions_by_root {
+            let own: Vec<&Intent> = positions.iter().map(|&at| intents[at]).collect();
+            let ids: Vec<&str> = own.iter().map(|intent| &*intent.id).collect();
+            let scope = LoadScope::with_runs(&ids).and_whole_queues();
+            let ((), turns) = self.transition(&root, scope, |swarm| {
+                for position in positions {
+                    outcomes[position] = self.apply(intents[position], swarm);
+                }
+                for id in unfinished_runs_in_scope(&own, swarm) {
+                    self.kill(&id, swarm);
+                }
+                killed.extend_from_slice(&swarm.turns_to_kill);
+                Ok(())
+            })?;
+            to_start.extend(turns);
+        }
+        transaction.commit()?;
+        self.start_supervisors(to_start);
+        self.await_supervisors_of(&killed);
+        Ok(outcomes)
     }
 
-    fn apply(&self, intent: &Intent, run: &EngineRun, swarm: &mut Swarm) -> Result<()> {
+    fn apply(&self, intent: &Intent, swarm: &mut Swarm) -> Result<()> {
+        let id = &intent.id;
+        let run = swarm.run(id).context("the run is gone")?;
         match intent.action {
-            Action::Kill => {
-                let read_turn = |token: &str| turn_file::read_end(&self.dir, token);
-                swarm.stop(&run.id, Outcome::Killed, &read_turn);
-            }
+            Action::Kill => self.kill(id, swarm),
             Action::Admit => {
                 let answer = intent.answer.as_ref().context("there is no answer")?;
-                (swarm.force_admit(&run.id, &answer.text)).map_err(anyhow::Error::msg)?;
+                swarm
+                    .force_admit(id, &answer.text)
+                    .map_err(anyhow::Error::msg)?;
             }
             Action::Resume => {
                 if let Some(token) = run.token() {
                     self.end_turn_if_lost(swarm, &token);
                 }
             }
-            Action::Retry => swarm.retry(&run.id).map_err(anyhow::Error::msg)?,
+            Action::Retry => swarm.retry(id).map_err(anyhow::Error::msg)?,
             Action::Send => {
+                // Another turn would replace the result.
+                ensure!(!run.is_finished(), "it has ended just now");
                 let message = intent.message.as_ref().context("there is no message")?;
-                let sent = swarm.send(&"operator".into(), &run.session(), message);
-                sent.map_err(anyhow::Error::msg)?;
+                let session = run.session();
+                swarm
+                    .send(&"operator".into(), &session, message)
+                    .map_err(anyhow::Error::msg)?;
             }
             Action::Redeliver | Action::Dismiss => bail!("the engine has no such remedy"),
         }
         Ok(())
     }
+
+    fn kill(&self, id: &str, swarm: &mut Swarm) {
+        swarm.stop(id, Outcome::Killed, &|token| {
+            turn_file::read_end(&self.dir, token)
+        });
+    }
+}
+
+/// A run can join a group or a session at any time before the transaction.
+fn unfinished_runs_in_scope(intents: &[&Intent], swarm: &Swarm) -> Vec<Id> {
+    let mut parents = HashSet::default();
+    let mut queues = HashSet::default();
+    for intent in intents {
+        match (intent.scope, swarm.run(&intent.id)) {
+            (Some(KillScope::Session), Some(run)) => _ = parents.insert(run.parent()),
+            (Some(KillScope::Group), Some(run)) => _ = queues.insert(run.queue_key()),
+            _ => {}
+        }
+    }
+    swarm
+        .runs
+        .iter()
+        .filter(|run| !run.is_finished())
+        .filter(|run| parents.contains(run.parent()) || queues.contains(&run.queue_key()))
+        .map(|run| run.id.clone())
+        .collect()
 }

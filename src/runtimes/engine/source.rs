@@ -1,6 +1,6 @@
 //! The engine as a source for the monitor. Reading changes nothing and starts nothing.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -230,11 +230,26 @@ impl Operator for SwarmStore {
     fn perform(
         &self,
         step: &Step,
-        _: &Report,
+        report: &Report,
         before: &mut dyn FnMut(&str) -> Result<()>,
     ) -> Result<()> {
+        let outcomes = self.perform_all(std::slice::from_ref(step), report, before)?;
+        outcomes.into_iter().collect()
+    }
+
+    fn perform_all(
+        &self,
+        steps: &[Step],
+        _: &Report,
+        before: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<Vec<Result<()>>> {
         let engine = Engine::open(&self.address.dir)?;
-        before(&format!("{} in the engine", step.intent.action.word()))?;
-        engine.carry_out(&step.intent)
+        let intents: Vec<_> = steps.iter().map(|step| &step.intent).collect();
+        let actions = BTreeSet::from_iter(intents.iter().map(|intent| intent.action.word()));
+        before(&format!(
+            "{} in the engine",
+            Vec::from_iter(actions).join(" and ")
+        ))?;
+        engine.carry_out(&intents)
     }
 }

@@ -70,7 +70,6 @@ impl Supervisor {
         let Some(run) = self.run_of_turn(&token)? else {
             return Ok(None);
         };
-        let root = run.root();
         self.keep_trying(&format!("start turn {token}"), &mut file, |file| {
             file.append(&TurnLine::Starting)
         })?;
@@ -86,7 +85,7 @@ impl Supervisor {
         }
         let what = format!("store the result of turn {token}");
         let turns = self.keep_trying(&what, &mut file, |file| {
-            let committed = (self.engine).end_turn(&root, &token, end.clone(), COMMIT_TIMEOUT);
+            let committed = self.engine.end_turn(&token, end.clone(), COMMIT_TIMEOUT);
             committed.inspect_err(|_| _ = file.record_end(&end))
         })?;
         if let Err(error) = file.remove_copies_of(&end) {
@@ -95,7 +94,7 @@ impl Supervisor {
 
         let mut turns = turns.into_iter();
         let own_turn = turns.next();
-        self.engine.start_supervisors(&root, turns);
+        self.engine.start_supervisors(turns);
         if own_turn.is_none() || self.recovery_is_due() {
             self.recover_runs(RECOVERY_INTERVAL);
         }

@@ -1,7 +1,7 @@
 //! Loads the part of a swarm that one transition needs, and saves what the transition changed.
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, params};
 
 use super::format::IS_BACKLOG;
@@ -9,7 +9,7 @@ use super::rows;
 use super::spec::RunSpec;
 use super::state::inbox::{CAPACITY, InboxEvent, Inboxes};
 use super::state::lifecycle::Swarm;
-use super::state::run::{EngineRun, RunPhase};
+use super::state::run::{EngineRun, RunPhase, run_id_of_session};
 use super::store::{self, RunSummary};
 use crate::support::clock::Millis;
 
@@ -19,7 +19,7 @@ const LONG_ROW_BYTES: usize = 4096;
 /// What to load in addition to the live runs, the head of each queue and the inboxes.
 #[derive(Clone, Copy, Default)]
 pub struct LoadScope<'a> {
-    pub run: Option<&'a str>,
+    pub runs: &'a [&'a str],
     pub whole_queues: bool,
     /// An outside parent that never reads can have any number of held events. Without this, only
     /// as many are loaded as could enter its inbox.
@@ -27,9 +27,9 @@ pub struct LoadScope<'a> {
 }
 
 impl<'a> LoadScope<'a> {
-    pub fn with_run(id: &'a str) -> Self {
+    pub fn with_runs(ids: &'a [&'a str]) -> Self {
         Self {
-            run: Some(id),
+            runs: ids,
             ..Self::default()
         }
     }
@@ -46,9 +46,10 @@ pub fn load(db: &Connection, root: &str, scope: LoadScope, now: Millis) -> Resul
     let live = "SELECT job FROM runs WHERE root = ? AND live";
     let mut runs = store::query(db, live, [root], store::decode_run)?;
     runs.extend(load_queues(db, root, scope)?);
-    if let Some(id) = scope.run {
+    for id in scope.runs {
         runs.extend(store::run(db, id)?.filter(|run| *run.root() == *root));
     }
+    load_ancestors(db, &mut runs)?;
     runs.sort_by_key(|run| run.number);
     runs.dedup_by_key(|run| run.number);
     Ok(Swarm {
@@ -61,6 +62,25 @@ pub fn load(db: &Connection, root: &str, scope: LoadScope, now: Millis) -> Resul
         },
         turns_to_kill: Vec::new(),
     })
+}
+
+/// A retried run waits in its queue, and the children of its earlier attempt still announce to it.
+fn load_ancestors(db: &Connection, runs: &mut Vec<EngineRun>) -> Result<()> {
+    let sessions = runs.iter().flat_map(|run| &run.ancestors);
+    let mut missing: HashSet<&str> = sessions
+        .filter_map(|session| run_id_of_session(session))
+        .collect();
+    for run in runs.iter() {
+        missing.remove(&*run.id);
+    }
+    let mut ancestors = Vec::new();
+    for id in missing {
+        if !store::has_ended(db, id)? {
+            ancestors.extend(store::run(db, id)?);
+        }
+    }
+    runs.extend(ancestors);
+    Ok(())
 }
 
 fn load_queues(db: &Connection, root: &str, scope: LoadScope) -> Result<Vec<EngineRun>> {
@@ -126,14 +146,16 @@ fn save_run(db: &Connection, root: &str, run: &EngineRun, revision: i64) -> Resu
     let upsert = "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
         ON CONFLICT (number) DO UPDATE
         SET lane = ?4, live = ?5, token = ?6, deadline = ?7, ended_at = ?8, revision = ?9, job = ?10";
-    let waits_for_first_start = run.phase == RunPhase::Queued && run.starts == 0;
+    // A retried run waits like a new one, so that not every transition has to load it.
+    let waits_for_first_start =
+        run.phase == RunPhase::Queued && run.started_at.is_none() && run.turns == 0;
     let json = rows::encode_run(run)?;
     db.prepare_cached(upsert)?.execute(params![
         run.number,
         &*run.id,
         root,
         waits_for_first_start.then(|| run.queue_key()),
-        run.starts > 0 && !run.is_finished(),
+        !waits_for_first_start && !run.is_finished(),
         run.token(),
         run.deadline(),
         run.end().map(|end| end.at),
@@ -265,8 +287,9 @@ mod tests {
             let mut whole = Swarm::default();
             for step in &history {
                 let chosen = step.choose_run(&whole);
+                let id = chosen.run.as_ref().map(|run| &*run.id);
                 let scope = LoadScope {
-                    run: chosen.run.as_ref().map(|run| &*run.id),
+                    runs: id.as_slice(),
                     whole_queues: chosen.needs_whole_queues(),
                     whole_backlog: false,
                 };

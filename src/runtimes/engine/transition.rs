@@ -3,16 +3,17 @@
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rusqlite::{ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Transaction, TransactionBehavior};
 
 use super::format::{self, BUSY_TIMEOUT};
 use super::state::lifecycle::{Swarm, TurnEnd, TurnExit};
+use super::state::run::run_id_of_token;
 use super::swarm_rows::{self, LoadScope};
 use super::turn_file::{self, TurnFile};
-use super::{Engine, SUPERVISE_COMMAND, TOKEN_VARIABLE};
+use super::{Engine, SUPERVISE_COMMAND, TOKEN_VARIABLE, store};
 use crate::support::clock;
 use crate::support::platform::inspect::command_line;
 use crate::support::platform::process_tree::{self, ProcessTree};
@@ -32,7 +33,7 @@ impl Engine {
         apply: impl FnOnce(&mut Swarm) -> Result<T>,
     ) -> Result<T> {
         let (value, turns) = self.commit(root, scope, BUSY_TIMEOUT, apply)?;
-        self.start_supervisors(root, turns);
+        self.start_supervisors(turns);
         Ok(value)
     }
 
@@ -45,7 +46,27 @@ impl Engine {
         apply: impl FnOnce(&mut Swarm) -> Result<T>,
     ) -> Result<(T, Vec<PendingTurn>)> {
         let transaction = self.begin(busy_timeout)?;
+        let outcome = self.transition(root, scope, apply)?;
+        transaction.commit()?;
+        Ok(outcome)
+    }
+
+    pub(super) fn begin(&self, busy_timeout: Duration) -> Result<Transaction<'_>> {
+        self.db.busy_timeout(busy_timeout)?;
+        let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate);
+        self.db.busy_timeout(BUSY_TIMEOUT)?;
+        let transaction = transaction.context("cannot write to the swarm's store")?;
         format::check_version(&self.db)?;
+        Ok(transaction)
+    }
+
+    /// Makes a transition inside the caller's transaction.
+    pub(super) fn transition<T>(
+        &self,
+        root: &str,
+        scope: LoadScope,
+        apply: impl FnOnce(&mut Swarm) -> Result<T>,
+    ) -> Result<(T, Vec<PendingTurn>)> {
         let before = swarm_rows::load(&self.db, root, scope, clock::now())?;
         let mut swarm = before.clone();
         let value = apply(&mut swarm)?;
@@ -57,37 +78,19 @@ impl Engine {
         swarm_rows::save(&self.db, root, &before, &swarm)?;
         // The kill comes first, so that no run is stored as ended while its processes are alive.
         self.kill_processes(&swarm.turns_to_kill);
-        transaction.commit()?;
         Ok((value, turns))
-    }
-
-    /// SQLite's own busy handler sleeps for up to 100 ms, which is longer than a short run takes.
-    fn begin(&self, busy_timeout: Duration) -> Result<Transaction<'_>> {
-        let started = Instant::now();
-        self.db.busy_timeout(Duration::ZERO)?;
-        let transaction = loop {
-            let attempt = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate);
-            let is_busy = attempt
-                .as_ref()
-                .is_err_and(|error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy));
-            if !is_busy || started.elapsed() >= busy_timeout {
-                break attempt;
-            }
-            let pause = started.elapsed() / 16 + Duration::from_micros(300);
-            std::thread::sleep(pause.min(Duration::from_millis(20)));
-        };
-        self.db.busy_timeout(BUSY_TIMEOUT)?;
-        transaction.context("cannot write to the swarm's store")
     }
 
     /// Commits the end of a turn. The caller must start the turns that are returned.
     pub(super) fn end_turn(
         &self,
-        root: &str,
         token: &str,
         end: TurnEnd,
         busy_timeout: Duration,
     ) -> Result<Vec<PendingTurn>> {
+        let Some(summary) = store::summary(&self.db, run_id_of_token(token))? else {
+            return Ok(Vec::new());
+        };
         // The signal may have come from a process that enforced the timeout, and then died before
         // it could commit. Such a run must end as `timeout`.
         let may_be_timeout = matches!(end.exit, TurnExit::Crashed(_));
@@ -95,7 +98,7 @@ impl Engine {
             whole_queues: may_be_timeout,
             ..LoadScope::default()
         };
-        let ((), turns) = self.commit(root, scope, busy_timeout, |swarm| {
+        let ((), turns) = self.commit(&summary.run.root(), scope, busy_timeout, |swarm| {
             if may_be_timeout {
                 swarm.stop_overdue_runs(&|token| turn_file::read_end(&self.dir, token));
             }
@@ -120,11 +123,7 @@ impl Engine {
         process_tree::kill_trees(&trees, is_supervisor);
     }
 
-    pub(super) fn start_supervisors(
-        &self,
-        root: &str,
-        turns: impl IntoIterator<Item = PendingTurn>,
-    ) {
+    pub(super) fn start_supervisors(&self, turns: impl IntoIterator<Item = PendingTurn>) {
         let mut turns: VecDeque<PendingTurn> = turns.into_iter().collect();
         while let Some(turn) = turns.pop_front() {
             let Err(error) = self.start_supervisor(&turn) else {
@@ -139,7 +138,7 @@ impl Engine {
                 ErrorKind::NotFound | ErrorKind::PermissionDenied
             );
             if is_permanent {
-                let next = self.end_turn(root, &turn.token, TurnEnd::failed(cause), BUSY_TIMEOUT);
+                let next = self.end_turn(&turn.token, TurnEnd::failed(cause), BUSY_TIMEOUT);
                 turns.extend(next.unwrap_or_default());
             }
         }

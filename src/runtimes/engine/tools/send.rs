@@ -42,7 +42,7 @@ pub fn call(request: &ToolRequest, arguments: SendArguments) -> Result<ToolReply
     );
     let receiving_run = run_id_of_session(&to);
     let scope = LoadScope {
-        run: receiving_run,
+        runs: receiving_run.as_slice(),
         whole_queues: false,
         whole_backlog: receiving_run.is_none(),
     };

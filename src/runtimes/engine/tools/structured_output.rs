@@ -29,9 +29,10 @@ pub fn call(request: &ToolRequest, arguments: Value) -> Result<ToolReply> {
         "result is over the limit of {} MiB",
         MAX_TEXT_BYTES >> 20
     );
-    let scope = LoadScope::with_run(&run.id);
-    request.engine.change(&request.root, scope, |swarm| {
-        swarm.submit(&run.id, result).map_err(anyhow::Error::msg)
-    })?;
+    request
+        .engine
+        .change(&request.root, LoadScope::with_runs(&[&run.id]), |swarm| {
+            swarm.submit(&run.id, result).map_err(anyhow::Error::msg)
+        })?;
     Ok(ToolReply::ending_turn(json!({"status": "recorded"})))
 }

@@ -162,11 +162,14 @@ fn cancel(request: &ToolRequest, target: &str) -> Result<Value> {
         summary.is_some_and(|summary| summary.run.is_under(&request.session)),
         Forbidden("taskId names no run under this session".into())
     );
-    let scope = LoadScope::with_run(id).and_whole_queues();
+    let ids = [id];
+    let scope = LoadScope::with_runs(&ids).and_whole_queues();
     let read_turn = |token: &str| turn_file::read_end(&engine.dir, token);
-    let ended = engine.change(&request.root, scope, |swarm| {
-        Ok(swarm.stop(id, Outcome::Killed, &read_turn))
+    let (ended, killed) = engine.change(&request.root, scope, |swarm| {
+        let ended = swarm.stop(id, Outcome::Killed, &read_turn);
+        Ok((ended, swarm.turns_to_kill.clone()))
     })?;
+    engine.await_supervisors_of(&killed);
     if ended == 0 {
         return Ok(json!({
             "status": "error",
