@@ -133,7 +133,7 @@ fn conclude_if_known(
         outcome::record_calls(source, result, report);
         outcome::conclude_call(source, result, &effect, seen, report, &|_| None);
         job.announce(index);
-    } else if let Some(why) = effect.ruled_out(report) {
+    } else if let Some(why) = effect.failure(report) {
         job.conclude(index, Status::Failed, &why);
     } else if is_late {
         let why = format!("it was not seen in time that {}", effect.describe());

@@ -180,7 +180,7 @@ fn verify(job: &mut RemedyJob, index: usize, report: &Result<Report>) {
         }
     };
     let effect = job.record.effects[index].as_ref();
-    match effect.and_then(|effect| effect.seen(report)) {
+    match effect.and_then(|effect| effect.confirmation(report)) {
         Some(seen) => {
             outcome::conclude_edit(job.result_mut(index), seen, report, clock::now());
             job.announce(index);

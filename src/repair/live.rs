@@ -155,7 +155,10 @@ fn conclude_seen(
 fn effect_of_earlier_steps(job: &RemedyJob, index: usize, report: &Report) -> Option<String> {
     match job.record.effects[index].as_ref()? {
         Effect::Admitted { .. } => None,
-        effect => Some(format!("after an earlier step, {}", effect.seen(report)?)),
+        effect => Some(format!(
+            "after an earlier step, {}",
+            effect.confirmation(report)?
+        )),
     }
 }
 
@@ -234,7 +237,7 @@ fn wait_for(
                 return Ok((seen, report));
             }
             if let Some(why) = effect
-                .ruled_out(&report)
+                .failure(&report)
                 .or_else(|| reason_to_stop_waiting(step, &report))
             {
                 return Err(why);

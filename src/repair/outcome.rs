@@ -26,7 +26,7 @@ pub fn look_for(
             let has_message = source.has_message(session, text, since).unwrap_or(false);
             has_message.then(|| "the session has received the message".into())
         }
-        _ => effect.seen(report),
+        _ => effect.confirmation(report),
     }
 }
 

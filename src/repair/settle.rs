@@ -177,7 +177,7 @@ fn settle(
             result.seen = ROWS_RESTORED.into();
         } else if is_edit && side == Side::After {
             outcome::conclude_edit(result, "its rows were written".into(), report, last_step_at);
-        } else if let Some(why) = effect.as_ref().and_then(|it| it.ruled_out(report)) {
+        } else if let Some(why) = effect.as_ref().and_then(|it| it.failure(report)) {
             result.status = Status::Failed;
             result.seen = why;
         } else if let Some(effect) = effect

@@ -41,9 +41,9 @@ pub enum Change {
     #[strum(serialize = "aborted, then revived")]
     AbortedAndRevived,
     #[strum(serialize = "settled")]
-    Settled,
+    Recovered,
     #[strum(serialize = "retired")]
-    Retired,
+    Dismissed,
     #[strum(serialize = "its row is deleted")]
     RowDeleted,
     #[strum(serialize = "its task is closed")]

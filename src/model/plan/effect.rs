@@ -44,17 +44,20 @@ pub enum Effect {
     /// No turn is executing in the session.
     Idle { session: Id },
     /// Each run has a new delivery window.
-    Redriven { ids: Vec<Id> },
+    #[serde(rename = "redriven")]
+    DeliveryRequeued { ids: Vec<Id> },
     /// The run is no longer recorded as running without a supervisor.
-    Settled { id: Id },
+    #[serde(rename = "settled")]
+    Recovered { id: Id },
     /// The run owes nothing and has no finding.
-    Retired { id: Id },
+    #[serde(rename = "retired")]
+    Dismissed { id: Id },
 }
 
 impl Effect {
     /// What was seen, in a few words, once the report shows the effect.
-    pub fn seen(&self, report: &Report) -> Option<String> {
-        if self.ruled_out(report).is_some() {
+    pub fn confirmation(&self, report: &Report) -> Option<String> {
+        if self.failure(report).is_some() {
             return None;
         }
         match self {
@@ -73,7 +76,7 @@ impl Effect {
                 }
                 delivered(report, id)
             }
-            Self::Settled { id } => match &report.find(id)?.execution {
+            Self::Recovered { id } => match &report.find(id)?.execution {
                 Execution::Interrupted { .. } => None,
                 execution => Some(format!("its execution is now {}", execution.word())),
             },
@@ -83,13 +86,13 @@ impl Effect {
                 let is_idle = session.is_none_or(|session| !session.running);
                 is_idle.then(|| "its session has stopped".into())
             }
-            Self::Redriven { ids } => redriven(report, ids),
-            Self::Retired { id } => retired(report, id),
+            Self::DeliveryRequeued { ids } => delivery_requeued(report, ids),
+            Self::Dismissed { id } => dismissed(report, id),
         }
     }
 
     /// Why the effect can no longer come, once the report shows another outcome.
-    pub fn ruled_out(&self, report: &Report) -> Option<String> {
+    pub fn failure(&self, report: &Report) -> Option<String> {
         match self {
             Self::Admitted { id, .. } => {
                 let status = bad_ending(report.find(id)?)?;
@@ -123,9 +126,9 @@ impl Effect {
             } => "the parent has the message, and its reply was sent to the chat",
             Self::MessageReceived { .. } => "the session has received the message",
             Self::Idle { .. } => "its session has stopped",
-            Self::Redriven { .. } => "its delivery is pending again",
-            Self::Settled { .. } => "it has ended, or has a new supervisor",
-            Self::Retired { .. } => "it owes nothing and has no finding",
+            Self::DeliveryRequeued { .. } => "its delivery is pending again",
+            Self::Recovered { .. } => "it has ended, or has a new supervisor",
+            Self::Dismissed { .. } => "it owes nothing and has no finding",
         }
     }
 }
@@ -198,14 +201,14 @@ fn delivered(report: &Report, id: &Id) -> Option<String> {
     is_delivered.then(|| "the gateway records it as delivered".into())
 }
 
-fn redriven(report: &Report, ids: &[Id]) -> Option<String> {
+fn delivery_requeued(report: &Report, ids: &[Id]) -> Option<String> {
     let is_pending =
         |run: &Run| run.delivery.status == DeliveryStatus::Pending && run.cleaned_at.is_none();
     let all_pending = ids.iter().all(|id| report.find(id).is_some_and(is_pending));
     all_pending.then(|| "its delivery is pending again; start the gateway within 30 minutes".into())
 }
 
-fn retired(report: &Report, id: &Id) -> Option<String> {
+fn dismissed(report: &Report, id: &Id) -> Option<String> {
     if let Some(index) = report.index_of(id) {
         let finding = report.finding_of(index);
         let has_own_finding = finding.is_some_and(|finding| finding.index == index);
@@ -214,4 +217,29 @@ fn retired(report: &Report, id: &Id) -> Option<String> {
         }
     }
     Some("it owes nothing and has no finding".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::Effect;
+    use crate::model::plan::Edit;
+
+    #[test]
+    fn effects_and_edits_keep_their_stored_words() {
+        for stored in [
+            json!({"effect": "redriven", "ids": ["a"]}),
+            json!({"effect": "settled", "id": "a"}),
+            json!({"effect": "retired", "id": "a"}),
+        ] {
+            let effect: Effect = serde_json::from_value(stored.clone()).unwrap();
+            assert_eq!(json!(effect), stored);
+        }
+        for word in ["redrive", "retire"] {
+            let stored = json!({"edit": word, "id": "a"});
+            let edit: Edit = serde_json::from_value(stored.clone()).unwrap();
+            assert_eq!(json!(edit), stored);
+        }
+    }
 }

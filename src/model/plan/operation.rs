@@ -135,9 +135,11 @@ pub enum Edit {
     /// Ends the run and announces nothing.
     Kill { id: Id },
     /// Opens a new delivery window.
-    Redrive { id: Id },
+    #[serde(rename = "redrive")]
+    RequeueDelivery { id: Id },
     /// Gives up a finished run's delivery, wake and kill marks.
-    Retire { id: Id },
+    #[serde(rename = "retire")]
+    Dismiss { id: Id },
     /// Accepts a collector's schema failure.
     AcceptFailure { id: Id },
     /// Ends the run's active task rows.
@@ -150,8 +152,8 @@ impl Edit {
     pub fn id(&self) -> &Id {
         let (Self::Admit { id, .. }
         | Self::Kill { id }
-        | Self::Redrive { id }
-        | Self::Retire { id }
+        | Self::RequeueDelivery { id }
+        | Self::Dismiss { id }
         | Self::AcceptFailure { id }
         | Self::CloseTasks { id }
         | Self::Delete { id }) = self;

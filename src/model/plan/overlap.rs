@@ -41,7 +41,7 @@ impl<'a> PlannedChanges<'a> {
         );
         match intent.action {
             Action::Kill => planned.change == Change::Killed,
-            Action::Dismiss => matches!(planned.change, Change::Killed | Change::Retired),
+            Action::Dismiss => matches!(planned.change, Change::Killed | Change::Dismissed),
             Action::Redeliver | Action::Resume => delivers || planned.change == Change::Resumed,
             // An admit of a result that is only undelivered is a redelivery.
             Action::Admit => {

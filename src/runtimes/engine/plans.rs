@@ -88,8 +88,8 @@ fn settle(run: &Run) -> Result<RouteOptions, CannotPlan> {
             .into(),
         STARTS_OTHERS.into(),
     ];
-    let effect = Effect::Settled { id: run.id.clone() };
-    Ok(transition(&[run], Change::Settled, risks, effect))
+    let effect = Effect::Recovered { id: run.id.clone() };
+    Ok(transition(&[run], Change::Recovered, risks, effect))
 }
 
 fn retry(run: &Run) -> Result<RouteOptions, CannotPlan> {

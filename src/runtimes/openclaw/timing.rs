@@ -4,7 +4,7 @@ use crate::model::{DeliveryStatus, Run};
 use crate::support::clock::{HOUR, MINUTE, Millis};
 
 /// OpenClaw sweeps once a minute. No rule waits longer than this after OpenClaw should have acted.
-pub const TWO_SWEEPS: Millis = 2 * MINUTE;
+pub const SWEEP_GRACE: Millis = 2 * MINUTE;
 /// How long one attempt at a delivery may take, unless the config sets `announceTimeoutMs`.
 pub const DEFAULT_ATTEMPT: Millis = 2 * MINUTE;
 /// How long OpenClaw goes on trying to deliver a result.

@@ -61,8 +61,8 @@ pub fn apply(draft: &mut Draft, report: &Report, edit: &Edit) -> Result<()> {
     match edit {
         Edit::Admit { text, record, .. } => admit(draft, run, text, record.as_ref()),
         Edit::Kill { .. } => kill(draft, run),
-        Edit::Redrive { .. } => redrive(draft, run),
-        Edit::Retire { .. } => retire(draft, run),
+        Edit::RequeueDelivery { .. } => requeue_delivery(draft, run),
+        Edit::Dismiss { .. } => dismiss(draft, run),
         Edit::AcceptFailure { .. } => draft.change_record(run, accept_failure),
         Edit::CloseTasks { .. } => tasks::close(draft, run),
         Edit::Delete { .. } => {
@@ -99,7 +99,7 @@ fn admit(draft: &mut Draft, run: &Run, text: &str, collected: Option<&Collected>
     })?;
     tasks::end(draft, run, &Outcome::Ok)?;
     if announces {
-        redrive(draft, run)
+        requeue_delivery(draft, run)
     } else {
         Ok(())
     }
@@ -194,7 +194,7 @@ fn mark_cleaned_up(record: &mut RawRecord, now: Millis) {
     record.set("cleanupCompletedAt", now);
 }
 
-fn redrive(draft: &mut Draft, run: &Run) -> Result<()> {
+fn requeue_delivery(draft: &mut Draft, run: &Run) -> Result<()> {
     ensure!(
         !is_consumed(&draft.record(run)?),
         "its parent already has the result, so it is not sent again"
@@ -217,7 +217,7 @@ fn redrive(draft: &mut Draft, run: &Run) -> Result<()> {
     tasks::set_delivery(draft, run, TaskDelivery::Pending)
 }
 
-fn retire(draft: &mut Draft, run: &Run) -> Result<()> {
+fn dismiss(draft: &mut Draft, run: &Run) -> Result<()> {
     let now = draft.now;
     let is_owed = run.owes_result() || run.delivery.status == DeliveryStatus::Suspended;
     draft.change_record(run, |record| {

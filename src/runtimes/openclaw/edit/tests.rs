@@ -160,7 +160,7 @@ fn an_announce_admit_and_a_redrive_open_a_new_window() {
     let yielded = payload(json!({"expectsCompletionMessage": true, "cleanupCompletedAt": 5}));
     for (payload, edit) in [
         (yielded, admit(false)),
-        (undelivered(), Edit::Redrive { id: "r".into() }),
+        (undelivered(), Edit::RequeueDelivery { id: "r".into() }),
     ] {
         let test = TestStore::with(&payload);
         test.edit(&[edit]);
@@ -204,7 +204,7 @@ fn several_edits_of_one_row_are_one_change() {
         json!({"collect": true, "collectorCompletion": record}),
     ));
     let accept = Edit::AcceptFailure { id: "r".into() };
-    let changes = test.edit(&[accept.clone(), Edit::Retire { id: "r".into() }, accept]);
+    let changes = test.edit(&[accept.clone(), Edit::Dismiss { id: "r".into() }, accept]);
     assert_eq!(changes.iter().filter(|change| change.key == "r").count(), 1);
     assert_eq!(
         test.record()["collectorCompletion"]["schemaError"],
@@ -239,9 +239,9 @@ fn a_wide_table_gets_both_copies_and_only_statuses_that_it_knows() {
         )
         .unwrap();
     let copies = "SELECT json_array(announce_retry_count, pending_final_delivery, cleanup_completed_at > 0) FROM subagent_runs";
-    test.edit(&[Edit::Redrive { id: "r".into() }]);
+    test.edit(&[Edit::RequeueDelivery { id: "r".into() }]);
     assert_eq!(test.text(copies), "[0,1,null]");
-    test.edit(&[Edit::Retire { id: "r".into() }]);
+    test.edit(&[Edit::Dismiss { id: "r".into() }]);
     assert_eq!(test.text(copies), "[null,0,1]");
     assert_eq!(test.task(), "succeeded not_applicable succeeded");
 }
@@ -251,7 +251,7 @@ fn a_row_that_has_changed_stops_the_whole_edit() {
     let test = TestStore::with(&undelivered());
     let mut editor = test.store.lock_out().unwrap();
     let changes = editor
-        .prepare(&test.report(), &[Edit::Retire { id: "r".into() }])
+        .prepare(&test.report(), &[Edit::Dismiss { id: "r".into() }])
         .unwrap();
     assert_eq!(changes.last().unwrap().table, "task_runs");
     test.db
@@ -311,8 +311,8 @@ fn every_edit_keeps_unknown_fields_inside_the_objects_that_it_resets() {
     let edits = [
         admit(false),
         Edit::Kill { id: id() },
-        Edit::Redrive { id: id() },
-        Edit::Retire { id: id() },
+        Edit::RequeueDelivery { id: id() },
+        Edit::Dismiss { id: id() },
     ];
     for edit in edits {
         let test = TestStore::with(&payload(yielded.clone()));
@@ -337,10 +337,10 @@ fn a_consumed_result_is_never_redriven_and_keeps_its_mark() {
         "delivery": {"status": "suspended", "requesterDelivery": consumed},
     })));
     let mut editor = test.store.lock_out().unwrap();
-    let error = editor.prepare(&test.report(), &[Edit::Redrive { id: "r".into() }]);
+    let error = editor.prepare(&test.report(), &[Edit::RequeueDelivery { id: "r".into() }]);
     assert!(format!("{:#}", error.unwrap_err()).contains("already has the result"));
     drop(editor);
-    test.edit(&[Edit::Retire { id: "r".into() }]);
+    test.edit(&[Edit::Dismiss { id: "r".into() }]);
     assert_eq!(test.record()["delivery"]["requesterDelivery"], consumed);
 }
 
@@ -351,7 +351,7 @@ fn a_trigger_that_changes_the_row_stops_the_whole_edit() {
         BEGIN UPDATE subagent_runs SET novel = random(); END";
     test.db.execute_batch(trigger).unwrap();
     let mut editor = test.store.lock_out().unwrap();
-    let changes = editor.prepare(&test.report(), &[Edit::Retire { id: "r".into() }]);
+    let changes = editor.prepare(&test.report(), &[Edit::Dismiss { id: "r".into() }]);
     let changes = changes.unwrap();
     let error = editor.commit(&changes).unwrap_err();
     assert!(format!("{error:#}").contains("as it was written"));

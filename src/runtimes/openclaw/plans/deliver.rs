@@ -41,7 +41,7 @@ pub(super) fn redeliver_options(target: &PlanTarget) -> Result<RouteOptions, Can
         Some(option) => Ok(option),
         None => relay::option(target, &run.requester, report.rows[index].parent, &batch),
     };
-    Ok(RouteOptions::new(live, redrive(target, &batch)))
+    Ok(RouteOptions::new(live, requeue_delivery(target, &batch)))
 }
 
 /// OpenClaw never delivers the result of a run whose session a newer run has taken over.
@@ -99,7 +99,7 @@ pub(super) fn resume_options(target: &PlanTarget) -> Result<RouteOptions, Cannot
         return Err(CONSUMED.into());
     }
     if row.code == Some(Code::ParentBusy) {
-        let offline = redrive(target, &[index]);
+        let offline = requeue_delivery(target, &[index]);
         return Ok(RouteOptions::new(busy_parent::option(target), offline));
     }
     if report.is_owed(index) {
@@ -134,7 +134,7 @@ fn wake_yielded(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let offline = if deliverable.is_empty() {
         Err("only a running gateway can resume a run that has no children's results to wake it; start the gateway, or admit or kill the run".into())
     } else {
-        redrive(target, &deliverable)
+        requeue_delivery(target, &deliverable)
     };
     let live = relay::option(target, &run.session, Some(index), &finished);
     Ok(RouteOptions::new(live, offline))
@@ -150,7 +150,7 @@ fn check_parent_reachable(target: &PlanTarget) -> Result<(), String> {
 }
 
 /// Opens a new delivery window for each child, which the gateway uses at its next start.
-fn redrive(target: &PlanTarget, children: &[usize]) -> Result<RouteOption<Edit>, String> {
+fn requeue_delivery(target: &PlanTarget, children: &[usize]) -> Result<RouteOption<Edit>, String> {
     let runs: Vec<&Run> = children
         .iter()
         .map(|&child| target.report.run(child))
@@ -163,10 +163,10 @@ fn redrive(target: &PlanTarget, children: &[usize]) -> Result<RouteOption<Edit>,
     let risk =
         "The gateway must start within 30 minutes of the edit. The parent may see a result twice.";
     Ok(RouteOption {
-        operations: ids().map(|id| Edit::Redrive { id }).collect(),
+        operations: ids().map(|id| Edit::RequeueDelivery { id }).collect(),
         touches: touches.collect(),
         risks: vec![risk.into()],
-        effect: Effect::Redriven {
+        effect: Effect::DeliveryRequeued {
             ids: ids().collect(),
         },
     })

@@ -45,7 +45,7 @@ fn by_edit(target: &PlanTarget) -> Result<RouteOption<Edit>, CannotPlan> {
             },
             ..one_edit(run, Edit::Kill { id }, Change::Killed)
         },
-        _ if holds_something => retire_batch(target),
+        _ if holds_something => dismiss_batch(target),
         _ if run.tasks.iter().any(Task::is_active) => {
             one_edit(run, Edit::CloseTasks { id }, Change::TaskClosed)
         }
@@ -59,25 +59,25 @@ fn one_edit(run: &Run, edit: Edit, change: Change) -> RouteOption<Edit> {
         operations: vec![edit],
         touches: vec![touch(run, change)],
         risks: Vec::new(),
-        effect: Effect::Retired { id: run.id.clone() },
+        effect: Effect::Dismissed { id: run.id.clone() },
     }
 }
 
-/// Retires the run together with the siblings that have the same fault.
-fn retire_batch(target: &PlanTarget) -> RouteOption<Edit> {
+/// Dismisses the run together with the siblings that have the same fault.
+fn dismiss_batch(target: &PlanTarget) -> RouteOption<Edit> {
     let report = target.report;
     let mut option = RouteOption {
         operations: Vec::new(),
         touches: Vec::new(),
         risks: Vec::new(),
-        effect: Effect::Retired {
+        effect: Effect::Dismissed {
             id: target.run.id.clone(),
         },
     };
     for member in report.same_fault_rows(target.index) {
         let run = report.run(member);
-        option.operations.push(Edit::Retire { id: run.id.clone() });
-        option.touches.push(touch(run, Change::Retired));
+        option.operations.push(Edit::Dismiss { id: run.id.clone() });
+        option.touches.push(touch(run, Change::Dismissed));
         if report.is_owed(member) {
             option.risks.push(format!(
                 "The result of {} is never delivered; save it first with `show --result`.",

@@ -1,12 +1,12 @@
 //! Faults of collectors. A collector's record is the only way for its result to reach its parent.
 
-use super::grace::not_before_ready;
+use super::grace::delay_until_gateway_ready;
 use crate::model::admission::{ACCEPTED, NOT_CALLED};
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Execution, Outcome, Slots, Verdict};
 use crate::runtimes::openclaw::release::Feature;
-use crate::runtimes::openclaw::timing::TWO_SWEEPS;
+use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{Millis, SECOND};
 
 /// The gateway writes the record a moment after the run ends.
@@ -23,7 +23,7 @@ pub fn no_record(case: &Case) -> Check {
     };
     let is_ended_by_gateway = run.is_yielded() && case.context.has(Feature::EndsYieldedCollectors);
     let due = if is_ended_by_gateway {
-        not_before_ready(case, ending.ended_at) + TWO_SWEEPS
+        delay_until_gateway_ready(case, ending.ended_at) + SWEEP_GRACE
     } else {
         ending.ended_at + RECORD_GRACE
     };
@@ -82,7 +82,7 @@ fn queued_behind_leak(case: &Case, slots: &Slots) -> Vec<usize> {
     let are_all_leaked = slots
         .limit
         .is_none_or(|limit| slots.leaked.len() >= limit as usize);
-    let has_waited_long = |queued| case.past(case.report.run(queued).created_at + TWO_SWEEPS);
+    let has_waited_long = |queued| case.past(case.report.run(queued).created_at + SWEEP_GRACE);
     let queued = slots.queued.iter().copied();
     queued
         .filter(|&queued| are_all_leaked || has_waited_long(queued))
@@ -98,11 +98,11 @@ pub fn never_started(case: &Case) -> Check {
         return Check::Healthy;
     };
     let siblings = case.children_of(&case.run.requester);
-    let since = not_before_ready(case, case.run.created_at.max(siblings.last_settled));
+    let since = delay_until_gateway_ready(case, case.run.created_at.max(siblings.last_settled));
     // A queue behind leaked slots belongs to the finding of the leak.
     let is_group_idle = slots.running == 0 && slots.leaked.is_empty();
     let is_next = slots.queued.first() == Some(&case.index);
-    if !(case.context.gateway.is_up() && is_group_idle && is_next && case.past(since + TWO_SWEEPS))
+    if !(case.context.gateway.is_up() && is_group_idle && is_next && case.past(since + SWEEP_GRACE))
     {
         return Check::Deferred(&[Code::QueueStarved]);
     }

@@ -1,12 +1,12 @@
 //! A child has finished, but its result does not reach its parent, or is sent again and again.
 
-use super::grace::{is_input_overdue, not_before_ready, one_attempt};
+use super::grace::{delay_until_gateway_ready, is_input_overdue, one_attempt};
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, DeliveryStatus, Receipt, Role, Verdict};
 use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::release::Feature;
-use crate::runtimes::openclaw::timing::TWO_SWEEPS;
+use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{MINUTE, Millis, SECOND};
 use crate::support::text::{clip, count, span};
 
@@ -101,7 +101,7 @@ pub fn given_up(case: &Case) -> Check {
         ));
     }
     if case.context.has(Feature::ResultsInHistory) {
-        if !case.past(not_before_ready(case, since) + TWO_SWEEPS) {
+        if !case.past(delay_until_gateway_ready(case, since) + SWEEP_GRACE) {
             return STILL_OWED;
         }
         let outlook = "This release writes such a result into the parent's history within a minute of running";
@@ -128,7 +128,7 @@ pub fn parent_not_run(case: &Case) -> Check {
         return Check::Healthy;
     }
     let since = run.delivery.delivered_at.unwrap_or(run.last_moment());
-    if report.is_parent_busy(index) || run.wake.is_some() || !case.past(since + TWO_SWEEPS) {
+    if report.is_parent_busy(index) || run.wake.is_some() || !case.past(since + SWEEP_GRACE) {
         return Check::Deferred(&[Code::ParentNotRun]);
     }
     let sentence = format!(
@@ -190,7 +190,7 @@ pub fn claim_dangling(case: &Case) -> Check {
 }
 
 fn claimed_by_turn(case: &Case, leased_at: Millis) -> Check {
-    if !case.past(not_before_ready(case, leased_at + LEASE)) {
+    if !case.past(delay_until_gateway_ready(case, leased_at + LEASE)) {
         return STILL_OWED;
     }
     // The turn that holds the claim may simply be long.
@@ -220,7 +220,7 @@ fn claimed_by_queue(case: &Case) -> Check {
     let since = case.run.last_moment().max(attempts.last_at.unwrap_or(0));
     let fault = match entry {
         Some(entry) if is_input_overdue(case, entry) => "the gateway has stopped serving its entry",
-        None if case.past(not_before_ready(case, since + QUEUE_GRACE)) => {
+        None if case.past(delay_until_gateway_ready(case, since + QUEUE_GRACE)) => {
             "the queue holds no such entry"
         }
         _ => return STILL_OWED,
@@ -249,7 +249,7 @@ pub fn repeated(case: &Case) -> Check {
         Some(delivered) if Some(delivered) >= run.ended_at() => delivered,
         _ => deadline,
     };
-    if last_attempt <= since + TWO_SWEEPS {
+    if last_attempt <= since + SWEEP_GRACE {
         return Check::Healthy;
     }
     let sentence = format!(
@@ -279,12 +279,12 @@ pub fn attempt_overdue(case: &Case) -> Check {
         return Check::Healthy;
     }
     // An edit has opened a new delivery window, which the next gateway will use.
-    let is_redriven = run.delivery.generation > 1 && run.attempts().count == 0;
-    if is_redriven && !case.context.gateway.is_up() && !case.past(deadline) {
+    let is_requeued = run.delivery.generation > 1 && run.attempts().count == 0;
+    if is_requeued && !case.context.gateway.is_up() && !case.past(deadline) {
         return Check::Healthy;
     }
     let due = next_attempt_due(case);
-    if case.row.pending_descendants > 0 || !case.past(due + TWO_SWEEPS) {
+    if case.row.pending_descendants > 0 || !case.past(due + SWEEP_GRACE) {
         return STILL_OWED;
     }
     let parent = case.parent_name();
@@ -336,5 +336,5 @@ fn next_attempt_due(case: &Case) -> Millis {
         Some(next) if next > last_begun => next,
         _ => last_begun + one_attempt(case),
     };
-    not_before_ready(case, due)
+    delay_until_gateway_ready(case, due)
 }

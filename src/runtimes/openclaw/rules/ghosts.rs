@@ -1,11 +1,11 @@
 //! A ghost is a run that is recorded as running while nothing executes it.
 
-use super::grace::not_before_ready;
+use super::grace::delay_until_gateway_ready;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Flaw, Run, Verdict};
 use crate::runtimes::openclaw::release::Feature;
-use crate::runtimes::openclaw::timing::{TWO_SWEEPS, stale_at};
+use crate::runtimes::openclaw::timing::{SWEEP_GRACE, stale_at};
 use crate::support::clock::{MINUTE, Millis};
 use crate::support::text::span;
 
@@ -37,7 +37,7 @@ fn is_making_progress(case: &Case) -> bool {
     };
     match (&activity.doing, activity.last_active_at) {
         (Some(_), Some(active)) => {
-            Some(active) > case.context.booted_at && !case.past(active + TWO_SWEEPS)
+            Some(active) > case.context.booted_at && !case.past(active + SWEEP_GRACE)
         }
         _ => false,
     }
@@ -58,7 +58,7 @@ fn not_executing(case: &Case, started: Millis) -> Check {
         .is_some_and(|activity| activity.doing.is_some() && activity.since > context.booted_at);
     let late = case.verdict_if_late();
 
-    if !case.past(not_before_ready(case, 0)) {
+    if !case.past(delay_until_gateway_ready(case, 0)) {
         return MAY_BE_A_GHOST;
     }
     if session.is_some_and(|session| session.wedged) {
@@ -69,7 +69,7 @@ fn not_executing(case: &Case, started: Millis) -> Check {
         && boot > started
         && !is_in_a_call
     {
-        let due = not_before_ready(case, boot) + TWO_SWEEPS;
+        let due = delay_until_gateway_ready(case, boot) + SWEEP_GRACE;
         let is_skipped = run.wake.is_some() && context.has(Feature::RestartSkipsWakingRuns);
         awaits_restart = active <= due;
         if is_skipped || (awaits_restart && case.past(due)) {
@@ -77,7 +77,7 @@ fn not_executing(case: &Case, started: Millis) -> Check {
         }
     }
     if let Some(timeout) = run.timeout
-        && case.past(started + timeout + TWO_SWEEPS)
+        && case.past(started + timeout + SWEEP_GRACE)
     {
         let cause = format!(
             "its own timeout of {} ran out {}",
@@ -88,7 +88,7 @@ fn not_executing(case: &Case, started: Millis) -> Check {
     }
     let has_session_stopped =
         session.is_some_and(|session| !session.running) && session_active > Some(started);
-    if has_session_stopped && case.past(active + TWO_SWEEPS) {
+    if has_session_stopped && case.past(active + SWEEP_GRACE) {
         return fault(
             late,
             active,
@@ -156,11 +156,11 @@ fn lost_harness_task(case: &Case) -> Check {
 fn replaced_in_its_session(case: &Case, successor: &Run) -> Check {
     let since = successor.last_moment();
     let grace = if successor.ending().is_some() {
-        TWO_SWEEPS
+        SWEEP_GRACE
     } else {
         LOST_AFTER
     };
-    if !case.past(not_before_ready(case, since) + grace) {
+    if !case.past(delay_until_gateway_ready(case, since) + grace) {
         return MAY_BE_A_GHOST;
     }
     let sentence = format!(

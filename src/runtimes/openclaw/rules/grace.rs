@@ -2,7 +2,7 @@
 
 use crate::model::Input;
 use crate::model::rule::Case;
-use crate::runtimes::openclaw::timing::{DEFAULT_ATTEMPT, TWO_SWEEPS};
+use crate::runtimes::openclaw::timing::{DEFAULT_ATTEMPT, SWEEP_GRACE};
 use crate::support::clock::{Millis, SECOND};
 
 /// While a gateway is starting, every deadline stays this far in the future.
@@ -10,7 +10,7 @@ const WHILE_STARTING: Millis = 5 * SECOND;
 
 /// `moment`, or the time when the running gateway became ready if that is later. A gateway cannot
 /// be late with something before it is ready.
-pub fn not_before_ready(case: &Case, moment: Millis) -> Millis {
+pub fn delay_until_gateway_ready(case: &Case, moment: Millis) -> Millis {
     let context = case.context;
     if context.is_starting() {
         return moment.max(case.report.at + WHILE_STARTING);
@@ -28,8 +28,8 @@ pub fn one_attempt(case: &Case) -> Millis {
 
 /// Whether the gateway should have given an idle session this input by now.
 pub fn is_input_overdue(case: &Case, input: &Input) -> bool {
-    let due = not_before_ready(case, input.since.max(input.next_at.unwrap_or(0)));
+    let due = delay_until_gateway_ready(case, input.since.max(input.next_at.unwrap_or(0)));
     case.context.gateway.is_up()
         && !case.report.is_busy(&input.session)
-        && case.past(due + one_attempt(case) + TWO_SWEEPS)
+        && case.past(due + one_attempt(case) + SWEEP_GRACE)
 }

@@ -1,10 +1,10 @@
 //! A run was told to stop, and the stop did not take full effect.
 
-use super::grace::not_before_ready;
+use super::grace::delay_until_gateway_ready;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, KillMark, Outcome, Verdict};
-use crate::runtimes::openclaw::timing::TWO_SWEEPS;
+use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{MINUTE, Millis};
 
 /// OpenClaw waits this long for a late result before it makes a kill final.
@@ -18,14 +18,14 @@ const RECENT: Millis = 5 * MINUTE;
 pub fn kill_stuck(case: &Case) -> Check {
     let is_awaited = case.row.pending && case.parent().is_some_and(|parent| !parent.is_killed());
     let was_killed_by_us = case.context.killed.contains(&case.run.run_id);
-    let (since, allowed, state) = match case.run.kill {
+    let (since, delay, state) = match case.run.kill {
         None => return Check::Healthy,
         Some(KillMark::Requested(at)) => (at, 0, "never carried out"),
         // We saw this kill take effect. Only the gateway's bookkeeping is left, and nobody waits for it.
         Some(KillMark::Reconciling(_)) if was_killed_by_us && !is_awaited => return Check::Healthy,
         Some(KillMark::Reconciling(at)) => (at, RECONCILING, "never made final"),
     };
-    if !case.past(not_before_ready(case, since + allowed) + TWO_SWEEPS) {
+    if !case.past(delay_until_gateway_ready(case, since + delay) + SWEEP_GRACE) {
         return Check::Deferred(&[Code::KillStuck]);
     }
     // The run does harm only while it keeps an ancestor waiting.
@@ -58,7 +58,7 @@ pub fn kill_ignored(case: &Case) -> Check {
     if run.generation > 1 && cancelled_at <= run.last_moment() {
         return Check::Healthy;
     }
-    if !case.past(cancelled_at + TWO_SWEEPS) {
+    if !case.past(cancelled_at + SWEEP_GRACE) {
         return Check::Deferred(&[Code::KillIgnored]);
     }
     let sentence = format!(

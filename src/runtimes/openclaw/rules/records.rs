@@ -1,10 +1,10 @@
 //! Rows that are broken, or that disagree with each other.
 
-use super::grace::not_before_ready;
+use super::grace::delay_until_gateway_ready;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Flaw, Ledger, Run, Verdict};
-use crate::runtimes::openclaw::timing::TWO_SWEEPS;
+use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{MINUTE, Millis};
 
 /// OpenClaw's own maintenance cleans up a row after this long.
@@ -50,8 +50,8 @@ pub fn cleanup_stuck(case: &Case) -> Check {
     let since = run
         .last_moment()
         .max(case.children_of(&run.session).last_settled);
-    let due = not_before_ready(case, since + MAINTENANCE_DELAY);
-    if row.pending_descendants > 0 || !case.past(due + TWO_SWEEPS) {
+    let due = delay_until_gateway_ready(case, since + MAINTENANCE_DELAY);
+    if row.pending_descendants > 0 || !case.past(due + SWEEP_GRACE) {
         return Check::Deferred(&[Code::CleanupStuck]);
     }
     let verdict = if parent_row.waits_on_descendants() {
@@ -79,7 +79,7 @@ pub fn task_out_of_step(case: &Case) -> Check {
     let Some(task) = run.tasks.iter().find(|task| task.is_active()) else {
         return Check::Healthy;
     };
-    let (since, allowed, state) = match run.flaw.as_deref() {
+    let (since, delay, state) = match run.flaw.as_deref() {
         // The task of another harness never has a run.
         Some(Flaw::TaskOnly) if run.is_unended() => return Check::Healthy,
         Some(Flaw::TaskOnly) => (task.last_event_at, MAINTENANCE_DELAY, "is gone"),
@@ -90,7 +90,7 @@ pub fn task_out_of_step(case: &Case) -> Check {
     if !matches!(case.context.ledger, Ledger::Kept { until } if until >= since) {
         return Check::Healthy;
     }
-    if !case.past(not_before_ready(case, since + allowed + TWO_SWEEPS)) {
+    if !case.past(delay_until_gateway_ready(case, since + delay + SWEEP_GRACE)) {
         return Check::Deferred(&[Code::TaskOutOfStep]);
     }
     let sentence = format!(

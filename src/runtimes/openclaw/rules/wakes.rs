@@ -1,13 +1,13 @@
 //! A parent has yielded, and is never woken, or is woken again and again.
 
 use super::deliveries::{STILL_OWED, undelivered};
-use super::grace::{is_input_overdue, not_before_ready, one_attempt};
+use super::grace::{delay_until_gateway_ready, is_input_overdue, one_attempt};
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Report, Verdict, Wake};
 use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::release::Feature;
-use crate::runtimes::openclaw::timing::TWO_SWEEPS;
+use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{DAY, MINUTE, Millis, SECOND};
 use crate::support::text::count;
 
@@ -42,7 +42,7 @@ pub fn yield_unanswered(case: &Case) -> Check {
             ),
         )
     };
-    if !case.past(not_before_ready(case, since + grace)) {
+    if !case.past(delay_until_gateway_ready(case, since + grace)) {
         return Check::Deferred(&[Code::YieldUnanswered]);
     }
     let (verdict, outlook) = if case.context.has(Feature::YieldAwaitsMessage) {
@@ -141,8 +141,8 @@ fn held_for_ended_turn(case: &Case) -> Check {
     let turn_end = case
         .parent()
         .map_or(since, |parent| since.max(parent.last_moment()));
-    let due = not_before_ready(case, turn_end);
-    if case.report.is_parent_busy(case.index) || !case.past(due + TWO_SWEEPS) {
+    let due = delay_until_gateway_ready(case, turn_end);
+    if case.report.is_parent_busy(case.index) || !case.past(due + SWEEP_GRACE) {
         return STILL_OWED;
     }
     let sentence = format!(
@@ -225,7 +225,7 @@ fn overdue_since(case: &Case, wake: &Wake) -> Option<Millis> {
     let since = if is_a_day_old {
         ended
     } else {
-        not_before_ready(case, siblings.last_settled)
+        delay_until_gateway_ready(case, siblings.last_settled)
     };
     let budget = 3 * one_attempt(case) + WAKE_PAUSES;
     let due = if !case.context.gateway.is_up() {
@@ -235,6 +235,6 @@ fn overdue_since(case: &Case, wake: &Wake) -> Option<Millis> {
     } else {
         wake.next_at.unwrap_or(since).clamp(since, since + budget)
     };
-    case.past(not_before_ready(case, due + TWO_SWEEPS))
+    case.past(delay_until_gateway_ready(case, due + SWEEP_GRACE))
         .then_some(since)
 }

@@ -131,14 +131,9 @@ fn a_masked_answer_is_a_risk() {
 fn an_admit_that_ends_as_anything_but_done_has_not_had_its_effect() {
     let effect = live_admit(up(), "42").effect;
     let ended_as = |status| report(up(), [collector("c").ended(0).recorded(status, None)]);
-    assert!(effect.seen(&ended_as("done")).is_some());
+    assert!(effect.confirmation(&ended_as("done")).is_some());
     for status in ["failed", "timeout", "killed"] {
-        assert_eq!(effect.seen(&ended_as(status)), None);
-        assert!(
-            effect
-                .ruled_out(&ended_as(status))
-                .unwrap()
-                .contains(status)
-        );
+        assert_eq!(effect.confirmation(&ended_as(status)), None);
+        assert!(effect.failure(&ended_as(status)).unwrap().contains(status));
     }
 }

@@ -57,10 +57,13 @@ fn an_effect_is_not_seen_until_a_collector_has_its_record() {
     let effect = Effect::Stopped {
         ids: vec!["c".into()],
     };
-    assert_eq!(effect.seen(&report(up(), [collector("c").killed(0)])), None);
+    assert_eq!(
+        effect.confirmation(&report(up(), [collector("c").killed(0)])),
+        None
+    );
     assert!(
         effect
-            .seen(&report(
+            .confirmation(&report(
                 up(),
                 [collector("c").killed(0).recorded("killed", None)]
             ))

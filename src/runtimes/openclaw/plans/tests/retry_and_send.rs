@@ -33,10 +33,10 @@ fn a_retry_is_seen_once_the_run_has_left_its_failure() {
     let failure = |age| failed(announce("a").settled(age));
     let effect = retry(failure(HOUR), "task").unwrap().effect;
     let state = |run| report(up(), [run]);
-    assert_eq!(effect.seen(&state(failure(HOUR))), None);
-    assert_eq!(effect.ruled_out(&state(failure(HOUR))), None);
-    assert!(effect.seen(&state(announce("a"))).is_some());
-    assert!(effect.ruled_out(&state(failure(0))).is_some());
+    assert_eq!(effect.confirmation(&state(failure(HOUR))), None);
+    assert_eq!(effect.failure(&state(failure(HOUR))), None);
+    assert!(effect.confirmation(&state(announce("a"))).is_some());
+    assert!(effect.failure(&state(failure(0))).is_some());
 }
 
 fn send(release: &Release, run: Run, text: &str) -> Plan {
