@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+from rig.claude_code.program import ClaudeCode
+from rig.scrubber import HomeScrubber
 from rig.steps import result
 from rig.truth import truth
 
@@ -39,3 +41,12 @@ def test_hermes_holds_a_batch_until_its_hung_command_ends(hermes):
     assert hermes.model.has("top", result("birch"))
     hermes.end_processes()
     assert not Path(f"/proc/{hermes.terminal.pid}/exe").exists()
+
+
+def test_the_scrubber_keeps_only_structure_status_words_and_our_own_text():
+    scrubber = HomeScrubber(ClaudeCode.layout, [result("oak")])
+    notice = f"<note>A sentence that is new.</note>\n<result>{result('oak')}</result>\nIt was stopped by the user"
+    assert scrubber.value({"content": notice, "rendered": ["Be brief."], "pidDomain": "this machine"}) == {
+        "content": f"<note>[text 23]</note>\n<result>{result('oak')}</result>\nIt was stopped by the user",
+        "rendered": ["[text 9]"],
+    }

@@ -15,16 +15,25 @@ from rig.base import Rig
 from rig.claude_code.program import ClaudeCode
 from rig.codex.program import Codex
 from rig.hermes.program import Hermes
+from rig.model import strings
+from rig.pack import pack
+from rig.steps import task
 from rig.truth import truth
 
 PROGRAMS = {program.name: program for program in (Codex, ClaudeCode, Hermes)}
+#: These homes show every kind of line, and give the benchmarks the size of real prompts.
+WHOLE = ("healthy", "healthy-terminal")
 
 
-def play(program: type[Rig], name: str, folder: Path) -> None:
+def play(program: type[Rig], name: str, folder: Path, save: Path | None) -> None:
     with program(Path(os.environ["UNSTRAND_LAB"]).resolve(), folder) as rig:
         rig.play(name)
-        if not program.scenarios()[name].__module__.endswith(".live"):
-            (folder / "truth.json").write_text(json.dumps(truth(rig), indent=1) + "\n")
+        if program.scenarios()[name].__module__.endswith(".live"):
+            return
+        (folder / "truth.json").write_text(json.dumps(truth(rig), indent=1) + "\n")
+    if save:
+        scripted = [*strings(rig.model.plays), *rig.model.plays, *map(task, rig.model.plays)]
+        pack(folder, save / name, rig.layout, scripted, {str(rig.install): "/opt/lab"}, whole=name in WHOLE)
 
 
 def main() -> int:
@@ -32,6 +41,7 @@ def main() -> int:
     parser.add_argument("program", choices=PROGRAMS)
     parser.add_argument("out", type=Path)
     parser.add_argument("names", nargs="*", help="the default is every scenario")
+    parser.add_argument("--save", type=Path, metavar="DIR", help="also save each scrubbed home as DIR/NAME")
     args = parser.parse_args()
     program = PROGRAMS[args.program]
     if unknown := set(args.names) - set(program.scenarios()):
@@ -40,7 +50,7 @@ def main() -> int:
     for name in args.names or program.scenarios():
         started, outcome = time.monotonic(), "ok"
         try:
-            play(program, name, args.out.resolve() / name)
+            play(program, name, args.out.resolve() / name, args.save)
         except Exception:
             traceback.print_exc()
             failed, outcome = True, "FAILED"

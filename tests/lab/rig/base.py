@@ -12,6 +12,7 @@ from typing import Any, Self
 from plays import Json
 from rig.model import Handler, Model, Request
 from rig.sandbox import Sandbox
+from rig.scrubber import Layout
 from rig.steps import marker, task
 
 #: A scenario yields the name of each moment at which a test may look or act.
@@ -24,6 +25,7 @@ class Rig(Sandbox):
     #: The pattern of its executable, in the folder that install.sh filled.
     executable: str
     api: type[Handler]
+    layout: Layout
     #: The modules beside the program's that hold scenarios.
     scenario_modules = ("homes", "live")
 

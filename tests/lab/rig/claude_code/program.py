@@ -12,6 +12,7 @@ from plays import Json
 from processes import until
 from rig.base import Rig
 from rig.claude_code.api import Messages
+from rig.claude_code.layout import LAYOUT
 from rig.model import PATIENCE, Request
 from rig.sandbox import Terminal
 from rig.steps import WAITING, Call, do, done
@@ -42,6 +43,7 @@ class ClaudeCode(Rig):
     name = "claude-code"
     executable = "node_modules/.bin/claude"
     api = Messages
+    layout = LAYOUT
     scenario_modules = ("homes", "sessions", "live")
 
     def __init__(self, installs: Path, folder: Path) -> None:

@@ -16,6 +16,7 @@ from plays import Json
 from processes import until
 from rig.base import Rig
 from rig.codex.api import Responses
+from rig.codex.layout import LAYOUT
 from rig.model import PATIENCE, Request
 from rig.sandbox import Terminal
 from rig.steps import Call
@@ -50,6 +51,7 @@ class Codex(Rig):
     name = "codex"
     executable = "node_modules/@openai/codex-*/vendor/*/bin/codex"
     api = Responses
+    layout = LAYOUT
 
     def __init__(self, installs: Path, folder: Path) -> None:
         super().__init__(installs, folder)

@@ -14,6 +14,7 @@ from plays import Json
 from processes import until
 from rig.base import Rig
 from rig.hermes.api import Chat, Irc
+from rig.hermes.layout import LAYOUT
 from rig.model import PATIENCE, Request
 from rig.sandbox import Terminal
 from rig.steps import Call, marker
@@ -34,6 +35,7 @@ class Hermes(Rig):
     name = "hermes"
     executable = "bin/hermes"
     api = Chat
+    layout = LAYOUT
 
     def __init__(self, installs: Path, folder: Path) -> None:
         super().__init__(installs, folder)
