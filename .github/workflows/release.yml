@@ -35,7 +35,7 @@ jobs:
         run: |
           name="unstrand-$GITHUB_REF_NAME-$TARGET"
           mkdir -p "$name/completions"
-          cp -R "target/$TARGET/release/unstrand" LICENSE README.md contrib docs "$name"
+          cp -R "target/$TARGET/release/unstrand" LICENSE README.md CHANGELOG.md contrib docs "$name"
           "$name/unstrand" man --out "$name/man"
           for shell in bash fish zsh; do
             "$name/unstrand" completions "$shell" > "$name/completions/unstrand.$shell"
