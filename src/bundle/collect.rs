@@ -15,7 +15,6 @@ use super::contents::{
     SourceCopy, VERSION,
 };
 use super::pseudonyms::Pseudonyms;
-use super::secrets::SecretMask;
 use super::{doctor, redact, relatives};
 use crate::history::{History, Moment, MomentKind, RunHistory};
 use crate::model::activity::{RunLog, ToolCall};
@@ -26,6 +25,7 @@ use crate::runtimes;
 use crate::runtimes::openclaw::GatewayLink;
 use crate::source::{Address, Kind, Opened, Source};
 use crate::support::home::Home;
+use crate::support::secrets::SecretMask;
 
 /// Reading a run's text opens its transcript, so only this many relatives get theirs.
 const RELATIVES_WITH_TEXT: usize = 200;

@@ -11,7 +11,6 @@ mod migration;
 mod pseudonyms;
 mod redact;
 mod relatives;
-mod secrets;
 mod source;
 
 pub use collect::{BundleBuilder, BundledSource};

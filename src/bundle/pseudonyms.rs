@@ -5,9 +5,9 @@
 
 use foldhash::HashMap;
 
-use super::secrets::SecretMask;
 use crate::model::Id;
 use crate::model::admission::{ACCEPTED, NOT_CALLED};
+use crate::support::secrets::SecretMask;
 
 /// The states, roles and reasons that the runtimes write.
 const WORDS: &str = "queued running succeeded failed timed_out cancelled lost done timeout killed \

@@ -5,13 +5,12 @@ use serde_json::json;
 
 use super::{App, Exit, output, select};
 use crate::model::{Finding, Report};
-use crate::monitor::{self, Watched};
+use crate::monitor::{self, AckChange, Acks, Watched};
 use crate::present::json;
 use crate::repair;
 use crate::source::{Address, Refused};
 use crate::support::clock::{self, Span, date_time};
 use crate::support::text::{clip, line};
-use crate::watchdog::{AckChange, Acks};
 
 #[derive(clap::Args)]
 pub struct AckArgs {

@@ -1,5 +1,6 @@
-//! Follows sources and judges them. It changes nothing and starts nothing.
+//! Follows sources and judges them. No source is changed, and nothing is started.
 
+mod acks;
 mod follow;
 mod pace;
 mod tracking;
@@ -7,6 +8,7 @@ mod tracking;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use acks::{Ack, AckChange, Acks};
 pub use follow::{Following, follow};
 pub use pace::Pace;
 pub use tracking::{TrackedFinding, match_findings};

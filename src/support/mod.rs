@@ -6,6 +6,7 @@ pub mod files;
 pub mod home;
 pub mod js;
 pub mod platform;
+pub mod secrets;
 pub mod shell;
 pub mod signals;
 pub mod text;

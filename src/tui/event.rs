@@ -16,10 +16,9 @@ use crate::history::RunHistory;
 use crate::model::activity::{LogCursor, LogPage};
 use crate::model::plan::Request;
 use crate::model::{Id, Report, Run};
-use crate::monitor::Watched;
+use crate::monitor::{AckChange, Acks, Watched};
 use crate::source::entry::{Entry, Progress};
 use crate::support::clock::Millis;
-use crate::watchdog::{AckChange, Acks};
 
 /// The first `usize` of a variant is the index of a source.
 pub enum ScreenEvent {

@@ -32,12 +32,12 @@ pub use settings::ScreenSettings;
 
 use crate::history::History;
 use crate::monitor;
+use crate::monitor::Acks;
 use crate::repair::Repairer;
 use crate::source::Opened;
 use crate::support::clock::{self, Clock};
 use crate::support::home::Home;
 use crate::support::signals::{self, Interrupt, OnHangup};
-use crate::watchdog::Acks;
 use event::{EventQueue, ScreenEffect, ScreenEvent, Work};
 use keymap::Keymap;
 use model::source_state::SourceState;

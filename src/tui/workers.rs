@@ -14,11 +14,10 @@ use super::model::outline::Outline;
 use crate::history::{History, Recorder, RunHistory};
 use crate::model::detail::Detail;
 use crate::model::{Report, Run};
-use crate::monitor::Following;
+use crate::monitor::{Acks, Following};
 use crate::repair::{Repairer, operator};
 use crate::source::Opened;
 use crate::source::entry::Entry;
-use crate::watchdog::Acks;
 
 pub struct Workers {
     pub sources: Vec<Opened>,

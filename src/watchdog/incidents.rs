@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::acks::{Ack, Acks};
 use super::debounced::Debounced;
 use super::event::{Event, EventFinding, EventId, EventKind};
 use super::settings::AlertOn;
 use crate::model::{Finding, Gateway, Id, Report, Verdict};
-use crate::monitor::{TrackedFinding, Watched, match_findings};
+use crate::monitor::{Ack, Acks, TrackedFinding, Watched, match_findings};
 use crate::present::outage;
 use crate::source::{Address, FindingKey};
 use crate::support::clock::{Millis, SECOND, date_time};

@@ -12,11 +12,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::acks::Acks;
 use super::event::shorten;
 use crate::model::totals::UsageTotals;
 use crate::model::{Code, Execution, Finding, Gateway, Report, Row, Verdict};
-use crate::monitor::{Watched, source_time};
+use crate::monitor::{Acks, Watched, source_time};
 use crate::source::Address;
 use crate::support::clock::{Clock, Millis, SECOND};
 use crate::support::text;

@@ -3,7 +3,6 @@
 //! One thread owns all of the state. Reading, sending, printing and remedies happen on other
 //! threads, so that a slow source, receiver or reader of the output delays nothing else.
 
-mod acks;
 mod alerter;
 mod auto;
 mod background;
@@ -33,7 +32,6 @@ mod summary;
 mod tests;
 mod watched_source;
 
-pub use acks::{Ack, AckChange, Acks};
 pub use console::Console;
 pub use event::Event;
 pub use run::{WatchMode, Watchdog, WatchdogSetup};

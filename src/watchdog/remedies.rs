@@ -3,7 +3,6 @@
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::acks::Acks;
 use super::auto::{self, RemedyAttempt};
 use super::background::Background;
 use super::event::{Event, EventFinding, EventId, EventKind};
@@ -12,7 +11,7 @@ use super::watched_source::WatchedSource;
 use crate::history::History;
 use crate::model::Id;
 use crate::model::plan::{Intent, Plan, Request};
-use crate::monitor::source_time;
+use crate::monitor::{Acks, source_time};
 use crate::repair::{self, Repairer};
 use crate::source::entry::{Attribution, Entry};
 use crate::support::clock::{self, Clock, MINUTE, Millis};

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use foldhash::HashMap;
 
-use super::acks::Acks;
 use super::alerter::Alerter;
 use super::console::Console;
 use super::heartbeat::Heartbeat;
@@ -21,7 +20,7 @@ use super::summary::summary;
 use super::watched_source::{StateUse, WatchedSource};
 use crate::history::{History, Recorder};
 use crate::model::activity::UsageScope;
-use crate::monitor::{self, Watched};
+use crate::monitor::{self, Acks, Watched};
 use crate::repair::Repairer;
 use crate::source::{Opened, Source};
 use crate::support::clock::{Clock, Millis};

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use super::acks::Acks;
 use super::console::Console;
 use super::incidents::{Observation, ObserveContext};
 use super::run_alerts::RunObservation;
@@ -15,7 +14,7 @@ use super::state_file::{AlreadyWatched, StateFile};
 use super::stored::SavedState;
 use crate::model::detail::Detail;
 use crate::model::{Report, Run, Snapshot};
-use crate::monitor::{ReadFailure, Watched};
+use crate::monitor::{Acks, ReadFailure, Watched};
 use crate::source::{ActivityFeed, Address, FindingKey, Hint, Opened, Source};
 use crate::support::clock::{self, Millis};
 

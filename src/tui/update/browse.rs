@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Update;
 use super::remedy::findings_of;
+use crate::monitor::AckChange;
 use crate::present::cells::Tone;
 use crate::support::clock::HOUR;
 use crate::support::text::{clip, count};
@@ -15,7 +16,6 @@ use crate::tui::model::history::HistoryLine;
 use crate::tui::model::list::Scroll;
 use crate::tui::model::source_state::ListItem;
 use crate::tui::model::{ExitReason, Overlay};
-use crate::watchdog::AckChange;
 
 impl Update<'_> {
     pub(super) fn act(&mut self, action: KeyAction) {

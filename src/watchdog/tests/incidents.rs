@@ -10,11 +10,11 @@ use crate::source::{self, Address};
 use crate::support::clock::{self, Clock, HOUR, MINUTE, Millis, SECOND};
 use crate::support::home::Home;
 use crate::testing::*;
+use crate::watchdog::AlertOn;
 use crate::watchdog::event::{Event, EventKind as Kind};
 use crate::watchdog::incidents::ObserveContext;
 use crate::watchdog::stored::{SavedState, StoredState};
 use crate::watchdog::summary::summary;
-use crate::watchdog::{AckChange, Acks, AlertOn};
 
 struct TestWatchdog {
     state: SavedState,

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use super::run_alerts::with_costs;
 use crate::model::{Report, Role};
-use crate::monitor::{ReadFailure, Watched};
+use crate::monitor::{Acks, ReadFailure, Watched};
 use crate::source::{Address, Kind};
 use crate::support::clock::{Clock, MINUTE};
 use crate::support::home::Home;
 use crate::testing::*;
-use crate::watchdog::Acks;
 use crate::watchdog::metrics::{SourceMetrics, render};
 
 /// The label `source` is replaced by `S`.

@@ -147,12 +147,12 @@ impl Acks {
     }
 
     /// Ends the acknowledgement of a finding that has resolved. [`Self::save_ended`] stores that.
-    pub(super) fn end(&mut self, key: &FindingKey) {
+    pub fn end(&mut self, key: &FindingKey) {
         self.ended.extend(self.by_key.remove_entry(key));
     }
 
     /// Ends the acknowledgements of the source's healthy runs, except those that `keep` accepts.
-    pub(super) fn end_healthy(
+    pub fn end_healthy(
         &mut self,
         source: &Address,
         report: &Report,
@@ -164,7 +164,7 @@ impl Acks {
     }
 
     /// It never waits for another process; a later call then does the write.
-    pub(super) fn save_ended(&mut self) -> Result<()> {
+    pub fn save_ended(&mut self) -> Result<()> {
         if self.ended.is_empty() || self.clock != Clock::System {
             return Ok(());
         }
