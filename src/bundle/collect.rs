@@ -70,7 +70,7 @@ impl<'a> BundleBuilder<'a> {
                         )?);
                 }
             }
-            mask = Some(SecretMask::new(secrets)?);
+            mask = Some(SecretMask::new(secrets));
         }
         Ok(Self {
             home,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use crate::model::plan::{Details, Plan, Request};
 use crate::model::{self, Context, Report, Runtime, Snapshot, Surfaces, planner};
-use crate::source::{Access, Opened};
+use crate::source::{Access, Address, Opened};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 
@@ -71,6 +71,14 @@ pub fn open_state_dir(dir: &Path, settings: &OpenSettings) -> Opened {
 /// Opens the engine's directory, whether or not it has a store yet.
 pub fn open_swarm_dir(dir: &Path, settings: &OpenSettings) -> Opened {
     (ENGINE.open)(dir, settings)
+}
+
+/// The tokens, passwords and keys in the config of a store on this machine, for masking text.
+pub fn secret_values(address: &Address, home: &Home) -> anyhow::Result<Vec<String>> {
+    if address.host.is_some() || engine::has_store(&address.dir) {
+        return Ok(Vec::new());
+    }
+    openclaw::GatewayLink::of(address, home).secret_values()
 }
 
 /// A runtime that only a newer unstrand on another host knows. Its runs are shown, and not judged.

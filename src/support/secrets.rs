@@ -1,8 +1,8 @@
-//! Masks secrets in the text that `--include-text` keeps. Agents do repeat keys that they have seen.
+//! Masks secrets in text that leaves this machine. Agents and errors do repeat keys.
 
 use std::cmp::Reverse;
+use std::sync::LazyLock;
 
-use anyhow::Result;
 use regex::Regex;
 
 const MASK: &str = "[secret]";
@@ -11,7 +11,7 @@ const MASK: &str = "[secret]";
 const SHAPES: &[&str] = &[
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)",
     r"(?-u:\b)(sk|pk|rk|gsk|xai|hf|npm|pplx|gh[pousr]|github_pat|glpat|xox[a-z]|xapp)[-_][A-Za-z0-9_-]{8,}",
-    r"(AKIA|ASIA)[A-Z0-9]{16}|AIza[A-Za-z0-9_-]{30,}|[0-9]{6,}:[A-Za-z0-9_-]{35}",
+    r"(AKIA|ASIA)[A-Z0-9]{16}|AIza[A-Za-z0-9_-]{30,}|[0-9]{6,}:([A-Za-z0-9_-]{35,}|AA[A-Za-z0-9_-]+)",
     r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*",
     r"(?<keep>(?i-u:bearer|authorization: *basic) +)[A-Za-z0-9._~+/=-]{8,}",
     r"(?<keep>://)[^/ \n:@]*:[^/ \n]+@",
@@ -19,27 +19,28 @@ const SHAPES: &[&str] = &[
     r#"(?<keep>(?i-u:token|secret|password|passwd|(api|access|private|secret)[_-]?key)\\?["']? *[:=] *\\?["']?)[^ \n"'\\,;&]{4,}"#,
 ];
 
+/// A test checks that every shape is a valid pattern.
+static PATTERNS: LazyLock<Vec<Regex>> =
+    LazyLock::new(|| SHAPES.iter().flat_map(|shape| Regex::new(shape)).collect());
+
+/// The default mask knows only the usual shapes.
+#[derive(Default)]
 pub struct SecretMask {
     /// The longest first, so that a secret which contains another is masked whole.
     known: Vec<String>,
-    shapes: Vec<Regex>,
 }
 
 impl SecretMask {
-    pub fn new(values: Vec<String>) -> Result<Self> {
+    pub fn new(values: Vec<String>) -> Self {
         let mut known = Vec::new();
         for value in values.into_iter().filter(|value| !value.is_empty()) {
-            // Tool calls and structured results quote it as JSON.
-            let quoted = serde_json::to_string(&value)?;
+            // Tool calls and structured results quote the value as JSON.
+            let quoted = serde_json::Value::from(&*value).to_string();
             known.push(quoted[1..quoted.len() - 1].to_owned());
             known.push(value);
         }
         known.sort_by_key(|value| Reverse(value.len()));
-        let shapes = SHAPES.iter().map(|shape| Regex::new(shape));
-        Ok(Self {
-            known,
-            shapes: shapes.collect::<Result<_, _>>()?,
-        })
+        Self { known }
     }
 
     pub fn apply(&self, text: &str) -> String {
@@ -50,8 +51,8 @@ impl SecretMask {
             }
         }
         let replacement = format!("${{keep}}{MASK}");
-        for shape in &self.shapes {
-            masked = shape.replace_all(&masked, &replacement).into_owned();
+        for pattern in &*PATTERNS {
+            masked = pattern.replace_all(&masked, &replacement).into_owned();
         }
         masked
     }
@@ -63,7 +64,8 @@ mod tests {
 
     #[test]
     fn known_values_and_the_usual_shapes_are_masked_and_prose_is_not() {
-        let mask = SecretMask::new(vec!["open\"sesame".into()]).unwrap();
+        let mask = SecretMask::new(vec!["open\"sesame".into()]);
+        assert_eq!(PATTERNS.len(), SHAPES.len());
         for (text, masked) in [
             (
                 r#"say open"sesame or "open\"sesame""#,
@@ -74,6 +76,7 @@ mod tests {
                 "Authorization: Bearer abcdefgh12345678",
                 "Authorization: Bearer [secret]",
             ),
+            ("/bot123456789:AAFake-cut…", "/bot[secret]…"),
             ("postgres://me:hunter2@db/x", "postgres://[secret]db/x"),
             (
                 r#"{"apiKey": "hunter22"} DB_PASSWORD=hunter22"#,

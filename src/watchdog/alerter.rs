@@ -2,31 +2,26 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use foldhash::HashSet;
 
 use super::background::Background;
 use super::console::Console;
-use super::event::{Event, EventId, EventKind, RunText};
+use super::event::{Event, EventId, EventKind};
 use super::outbox::{MAX_WAITING, WaitingAlert};
+use super::private_text::{self, KnownSecrets};
 use super::schedule::{AfterFailure, SinkSchedule};
 use super::send_error::{SendError, SendErrorKind};
 use super::sink::Sink;
 use super::watched_source::WatchedSource;
-use crate::model::{Report, Run};
-use crate::source::Source;
 use crate::support::clock::{self, Millis};
+use crate::support::home::Home;
 use crate::support::text::{count, span};
-
-const MAX_TEXT_BYTES: usize = 2000;
-/// An alert goes without its run's text if the source has not given that within this time.
-const TEXT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Alerter {
     senders: Vec<SinkSender>,
-    keys: Vec<String>,
+    secrets: KnownSecrets,
     include_text: bool,
     console: Console,
     is_cancelled: Arc<AtomicBool>,
@@ -43,18 +38,24 @@ struct SinkSender {
 }
 
 impl Alerter {
-    pub fn new(sinks: Vec<Sink>, include_text: bool, is_once: bool, console: Console) -> Self {
-        let sender = |sink: Sink| SinkSender {
-            schedule: SinkSchedule::new(&sink.key, is_once),
+    pub fn new(
+        sinks: Vec<Sink>,
+        include_text: bool,
+        is_once: bool,
+        home: &Home,
+        console: &Console,
+    ) -> Self {
+        let senders = sinks.into_iter().map(|sink| SinkSender {
+            schedule: SinkSchedule::new(&sink.key, is_once, Instant::now()),
             sink,
             sending: Background::default(),
             sent_ids: HashSet::default(),
-        };
+        });
         Self {
-            keys: sinks.iter().map(|sink| sink.key.clone()).collect(),
-            senders: sinks.into_iter().map(sender).collect(),
+            senders: senders.collect(),
+            secrets: KnownSecrets::new(home),
             include_text,
-            console,
+            console: console.clone(),
             is_cancelled: Arc::default(),
             has_set_aside: false,
             has_overflowed: false,
@@ -65,9 +66,11 @@ impl Alerter {
         !self.senders.is_empty()
     }
 
-    /// Prints an event and, if it is an alert, queues it.
-    pub fn emit(&mut self, source: &mut WatchedSource, event: Event) {
+    /// Prints an event of the source at this position. An alert is also queued.
+    pub fn emit(&mut self, sources: &mut [WatchedSource], position: usize, mut event: Event) {
+        event.mask_secrets(&self.secrets.mask(sources));
         self.console.event(&event);
+        let source = &mut sources[position];
         source.is_unsaved = true;
         if !event.alert || !self.has_sinks() {
             return;
@@ -87,20 +90,25 @@ impl Alerter {
         }
     }
 
-    /// Removes the alerts that only a sink which is no longer configured was waiting for.
+    /// Removes the alerts that no configured sink is waiting for.
     pub fn remove_done(&self, sources: &mut [WatchedSource]) {
+        let keys: Vec<_> = self
+            .senders
+            .iter()
+            .map(|sender| sender.sink.key.clone())
+            .collect();
         for source in sources {
-            source.is_unsaved |= source.state.outbox.remove_done(&self.keys);
+            source.is_unsaved |= source.state.outbox.remove_done(&keys);
         }
     }
 
-    pub fn send_due(&mut self, sources: &[WatchedSource], now: Millis) {
+    pub fn send_due(&mut self, sources: &mut [WatchedSource]) {
         for sender in &mut self.senders {
             if sender.sending.is_busy() {
                 continue;
             }
             let owed = owed_to(&sender.sink, sources);
-            let Some(mut events) = sender.schedule.next_message(&owed, now) else {
+            let Some(mut events) = sender.schedule.next_message(&owed, Instant::now()) else {
                 continue;
             };
             sender.sent_ids = events.iter().map(|event| event.id.clone()).collect();
@@ -113,24 +121,29 @@ impl Alerter {
                     ))
                 }));
             }
+            let mask = self.secrets.mask(sources);
             let sink = sender.sink.clone();
             let console = self.console.clone();
             let is_cancelled = Arc::clone(&self.is_cancelled);
             sender.sending.start(move || {
-                add_texts(&mut events, text_sources);
+                // An alert may have been stored before a secret was known.
+                for event in &mut events {
+                    event.mask_secrets(&mask);
+                }
+                private_text::add_texts(&mut events, text_sources, &mask);
                 sink.send(&events, &console, &is_cancelled)
             });
         }
     }
 
     /// Takes the outcomes of the messages that have been sent, and says whether there were any.
-    pub fn collect(&mut self, sources: &mut [WatchedSource], now: Millis) -> bool {
+    pub fn collect(&mut self, sources: &mut [WatchedSource]) -> bool {
         let mut has_outcome = false;
         for position in 0..self.senders.len() {
             if let Some(outcome) = self.senders[position].sending.take_finished() {
                 let outcome =
                     outcome.unwrap_or_else(|panic| Err(SendErrorKind::Unclear.because(panic)));
-                self.take_outcome(position, outcome, sources, now);
+                self.take_outcome(position, outcome, sources);
                 self.remove_done(sources);
                 has_outcome = true;
             }
@@ -143,67 +156,73 @@ impl Alerter {
         position: usize,
         outcome: Result<(), SendError>,
         sources: &mut [WatchedSource],
-        now: Millis,
     ) {
         if outcome.is_err() && self.is_cancelled.load(Ordering::Relaxed) {
             return;
         }
         let sender = &mut self.senders[position];
         let mut sent: Vec<&mut WaitingAlert> = Vec::new();
-        for source in sources.iter_mut() {
+        let mut last_source = 0;
+        for (source_position, source) in sources.iter_mut().enumerate() {
             for alert in &mut source.state.outbox.waiting {
                 if sender.sent_ids.contains(&alert.event.id) {
                     source.is_unsaved = true;
                     sent.push(alert);
+                    last_source = source_position;
                 }
             }
         }
         let Err(error) = outcome else {
             self.has_overflowed = false;
-            return sender.schedule.succeeded(&mut sent, now);
+            return sender.schedule.succeeded(&mut sent, Instant::now());
         };
-        let name = &sender.sink.name;
-        let next = match sender.schedule.failed(&mut sent, error.kind, now) {
-            AfterFailure::RetryIn(wait) => format!("trying again in {}", span(wait)),
-            AfterFailure::RetryAtNextStart => "trying again at the next start".into(),
+        let next = sender
+            .schedule
+            .failed(&mut sent, error.kind, Instant::now());
+        let next_words = match next {
+            AfterFailure::RetryIn(pause) => {
+                format!("trying again in {}", span(pause.as_millis() as Millis))
+            }
+            AfterFailure::RetryAtNextStart => "trying again later".into(),
             AfterFailure::Split => {
                 format!("splitting the message of {}", count(sent.len(), "alert"))
             }
             AfterFailure::Shorten => "shortening the alert".into(),
-            AfterFailure::SetAside => {
-                let reason = format!("{name} did not take it: {error}");
-                let ids = std::mem::take(&mut sender.sent_ids);
-                return self.set_aside(&ids, &reason, sources);
-            }
+            AfterFailure::SetAside => "giving up this alert".into(),
         };
+        let name = &sender.sink.name;
         self.console
-            .warn(format_args!("cannot alert {name}: {error}; {next}"));
+            .warn(format_args!("cannot alert {name}: {error}; {next_words}"));
+        if let (AfterFailure::SetAside, [alert]) = (next, &sent[..]) {
+            let reason = format!("{name} did not take it: {}", error.reason);
+            let event = alert.event.clone();
+            self.set_aside(sources, last_source, event, reason);
+        }
     }
 
-    fn set_aside(&mut self, ids: &HashSet<EventId>, reason: &str, sources: &mut [WatchedSource]) {
+    fn set_aside(
+        &mut self,
+        sources: &mut [WatchedSource],
+        position: usize,
+        event: Event,
+        reason: String,
+    ) {
         self.has_set_aside = true;
-        for source in sources {
-            for id in ids {
-                let Some(event) = source.state.outbox.find(id).cloned() else {
-                    continue;
-                };
-                // A notice about a notice would start an endless chain.
-                if event.kind == EventKind::SetAside {
-                    self.console.warn(format_args!(
-                        "cannot report an alert that was set aside: {reason}"
-                    ));
-                    continue;
-                }
-                self.console.warn(format_args!(
-                    "an alert was set aside, because {reason}. It was: {} {}",
-                    event.kind.word(),
-                    event.message
-                ));
-                let notice = set_aside_notice(&event, reason);
-                source.state.outbox.record_set_aside(event, reason.into());
-                self.emit(source, notice);
-            }
+        // A notice about a notice would start an endless chain.
+        if event.kind == EventKind::SetAside {
+            return;
         }
+        self.console.warn(format_args!(
+            "an alert was set aside, because {reason}. The alert was: {} {}",
+            event.kind.word(),
+            event.message
+        ));
+        let notice = set_aside_notice(&event, &reason);
+        sources[position]
+            .state
+            .outbox
+            .record_set_aside(event, reason);
+        self.emit(sources, position, notice);
     }
 
     pub fn is_sending(&self) -> bool {
@@ -212,14 +231,14 @@ impl Alerter {
 
     /// Under `--once`, whether anything is still to be tried.
     pub fn has_work(&self, sources: &[WatchedSource]) -> bool {
-        let mut senders = self.senders.iter();
-        senders.any(|sender| sender.schedule.has_work(&owed_to(&sender.sink, sources)))
+        self.senders
+            .iter()
+            .any(|sender| sender.schedule.has_work(&owed_to(&sender.sink, sources)))
     }
 
     /// Whether alerts are getting through to every sink, as far as is known.
     pub fn is_delivering(&self, sources: &[WatchedSource]) -> bool {
-        let mut senders = self.senders.iter();
-        senders.all(|sender| {
+        self.senders.iter().all(|sender| {
             sender
                 .schedule
                 .is_delivering(&owed_to(&sender.sink, sources))
@@ -228,8 +247,11 @@ impl Alerter {
 
     /// Whether every alert since the start has reached every sink.
     pub fn has_delivered_all(&self, sources: &[WatchedSource]) -> bool {
-        let mut senders = self.senders.iter();
-        !self.has_set_aside && senders.all(|sender| owed_to(&sender.sink, sources).is_empty())
+        !self.has_set_aside
+            && self
+                .senders
+                .iter()
+                .all(|sender| owed_to(&sender.sink, sources).is_empty())
     }
 
     /// Ends the commands that are running. Their alerts stay in the outbox.
@@ -250,7 +272,7 @@ fn owed_to<'a>(sink: &Sink, sources: &'a [WatchedSource]) -> Vec<&'a WaitingAler
     owed
 }
 
-/// It holds none of the alert's own text, because that may be what the receiver rejects.
+/// The notice holds none of the alert's own text, because that may be what the receiver rejects.
 fn set_aside_notice(alert: &Event, reason: &str) -> Event {
     let id = EventId::from_facts(EventKind::SetAside, &(&alert.id, reason));
     let message = format!(
@@ -262,51 +284,4 @@ fn set_aside_notice(alert: &Event, reason: &str) -> Event {
         set_aside: Some(alert.id.clone()),
         ..Event::new(EventKind::SetAside, id, clock::now(), &message)
     }
-}
-
-/// Adds each run's task and result to its alert. Each source is read on its own thread, so that one
-/// which hangs does not hold back the message.
-fn add_texts(events: &mut [Event], sources: Vec<(Arc<dyn Source>, Arc<Report>)>) {
-    let (sender, texts) = mpsc::channel();
-    for (source, report) in sources {
-        let name = source.address().to_string();
-        let mut runs = Vec::new();
-        for (position, event) in events.iter().enumerate() {
-            if let Some(finding) = &event.finding
-                && finding.source == name
-                && !event.shortened
-                && let Some(index) = report.index_of(&finding.id)
-            {
-                runs.push((position, index));
-            }
-        }
-        let sender = sender.clone();
-        std::thread::spawn(move || {
-            for (position, index) in runs {
-                let text = read_text(&*source, report.run(index));
-                if sender.send((position, text)).is_err() {
-                    return;
-                }
-            }
-        });
-    }
-    drop(sender);
-    let deadline = Instant::now() + TEXT_TIMEOUT;
-    while let Ok((position, text)) =
-        texts.recv_timeout(deadline.saturating_duration_since(Instant::now()))
-    {
-        if let Some(finding) = &mut events[position].finding {
-            finding.text = text;
-        }
-    }
-}
-
-fn read_text(source: &dyn Source, run: &Run) -> Option<RunText> {
-    let detail = source.detail(run).ok()?;
-    let answer = detail.answers.into_iter().next().map(|answer| answer.text);
-    let truncate = |text: String| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
-    Some(RunText {
-        task: truncate(detail.task),
-        result: detail.result.or(answer).map(truncate),
-    })
 }

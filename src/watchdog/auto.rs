@@ -1,6 +1,7 @@
 //! Automatic remedies: which findings may have one, and which plans may go ahead unattended.
 
 use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::settings::AutoSettings;
 use crate::model::plan::{Action, Plan};
@@ -10,8 +11,8 @@ use crate::support::clock::{DAY, HOUR, Millis};
 /// An attempt is remembered for as long as its run is stored, and at least this long.
 const ATTEMPT_KEPT: Millis = 7 * DAY;
 
-/// A run's only automatic remedy. It is saved before the remedy begins.
-#[derive(Clone, Debug, PartialEq)]
+/// A run's only automatic remedy. The attempt is saved before the remedy begins.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RemedyAttempt {
     pub id: Id,
     pub session: Id,

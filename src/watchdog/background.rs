@@ -1,6 +1,8 @@
-//! Work on another thread, which the watchdog's loop polls and never waits for.
+//! Work on another thread, so that work which hangs cannot stop the watchdog's loop.
 
+use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
@@ -18,14 +20,33 @@ impl<T: Send + 'static> Background<T> {
         self.0 = Some(std::thread::spawn(work));
     }
 
-    /// It stays busy until its outcome has been taken.
+    /// This stays true until the outcome has been taken.
     pub fn is_busy(&self) -> bool {
         self.0.is_some()
     }
 
-    /// The outcome of work that has finished. A panic is an error, so that it gets reported.
+    /// The outcome of work that has finished. A panic is an error, so that panics get reported.
     pub fn take_finished(&mut self) -> Option<Result<T>> {
         let thread = self.0.take_if(|thread| thread.is_finished())?;
-        Some(thread.join().map_err(|_| anyhow!("its thread panicked")))
+        Some(thread.join().map_err(|_| anyhow!("a thread panicked")))
     }
+}
+
+/// Runs each job on its own thread, and returns what the jobs have sent within the timeout.
+pub fn collect_within<T: Send + 'static>(
+    timeout: Duration,
+    jobs: impl IntoIterator<Item = impl FnOnce(Sender<T>) + Send + 'static>,
+) -> Vec<T> {
+    let (sender, results) = mpsc::channel();
+    for job in jobs {
+        let sender = sender.clone();
+        std::thread::spawn(move || job(sender));
+    }
+    drop(sender);
+    let deadline = Instant::now() + timeout;
+    std::iter::from_fn(|| {
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        results.recv_timeout(time_left).ok()
+    })
+    .collect()
 }

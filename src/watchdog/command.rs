@@ -1,4 +1,4 @@
-//! Runs the alert command. It uses only pipes, so it works on a full disk.
+//! Runs the alert command. Only pipes are used, so the command works on a full disk.
 
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -17,7 +17,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A child that the command left in the background may keep its output open.
 const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// Runs a shell command with `input` on its stdin. What it prints goes to our standard error.
+/// Runs a shell command with `input` on its stdin. Its output goes to our standard error.
 pub fn run(
     command: &str,
     input: Vec<u8>,
@@ -25,7 +25,7 @@ pub fn run(
     is_cancelled: &AtomicBool,
 ) -> Result<(), SendError> {
     let cannot_run =
-        |error| SendErrorKind::UNAVAILABLE.because(format_args!("it cannot run: {error}"));
+        |error| SendErrorKind::UNAVAILABLE.because(format_args!("the command cannot run: {error}"));
     let (mut child, output) = spawn(command, input, console).map_err(cannot_run)?;
     let began = Instant::now();
     while began.elapsed() < TIMEOUT && !is_cancelled.load(Ordering::Relaxed) {

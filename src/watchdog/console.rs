@@ -73,7 +73,7 @@ impl Console {
         self.pass_on(&format!("unstrand: {note}"));
     }
 
-    /// Prints a line about a fault, and logs it.
+    /// Prints a line about a fault, and logs that line.
     pub fn warn(&self, warning: impl Display) {
         tracing::warn!("{}", text::line(&warning.to_string()));
         self.note(warning);

@@ -1,11 +1,15 @@
 //! A state that changes only once the new value has lasted.
 
+use serde::{Deserialize, Serialize};
+
 use crate::support::clock::Millis;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Debounced<T> {
     state: T,
     /// By the monotonic clock.
+    #[serde(skip)]
     differs_since: Option<Millis>,
 }
 
@@ -26,7 +30,7 @@ impl<T: Copy + PartialEq> Debounced<T> {
         self.differs_since.is_some()
     }
 
-    /// Takes the value that is seen now, and says whether the state has changed to it.
+    /// Takes the value that is seen now, and says whether the state has taken that value.
     pub fn update(&mut self, seen: T, now: Millis, wait: Millis) -> bool {
         if seen == self.state {
             self.differs_since = None;

@@ -1,19 +1,20 @@
 //! What the watchdog reports. Scripts read this JSON, so a field may be added and never removed.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::model::{Code, Finding, Id, Report, Verdict};
-use crate::present::command;
 use crate::present::json::{self, SCHEMA};
 use crate::source::Address;
 use crate::support::clock::Millis;
+use crate::support::secrets::SecretMask;
 use crate::support::{shell, text};
 
-const SHORT_MESSAGE_CHARS: usize = 300;
+const SHORT_MESSAGE_CHARS: usize = 200;
 const SHORT_LABEL_CHARS: usize = 60;
-const SHORT_LIST_LENGTH: usize = 20;
+/// These fields hold ids and paths, which a script needs as they are.
+const NEVER_MASKED: [&str; 6] = ["argv", "blocks", "cutOff", "dir", "name", "runId"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
@@ -41,7 +42,7 @@ pub enum EventKind {
     Remedied,
     RemedyFailed,
     RemedySkipped,
-    /// A receiver will not take an alert, so it is no longer tried.
+    /// A receiver will not take an alert, so that alert is no longer tried.
     SetAside,
     Test,
 }
@@ -69,7 +70,7 @@ impl EventId {
     }
 
     /// The same facts give the same id on one machine. So an event that could not be saved, as on a
-    /// full disk, keeps its id when it is reported again.
+    /// full disk, keeps its id in a later report.
     pub fn from_facts(kind: EventKind, facts: &impl Serialize) -> Self {
         let machine = rustix::system::uname();
         let facts = json!([machine.nodename().to_string_lossy(), kind, facts]);
@@ -83,22 +84,13 @@ impl EventId {
     }
 }
 
-/// How much of an alert is sent. A receiver that finds one form too large gets the next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum AlertForm {
-    #[default]
-    Full,
-    Short,
-    TextOnly,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Event {
     pub schema: u32,
     #[serde(rename = "event")]
     pub kind: EventKind,
-    /// It is the same in every attempt to send the event.
+    /// The id is the same in every attempt to send the event.
     #[serde(rename = "eventId")]
     pub id: EventId,
     pub at: Millis,
@@ -109,7 +101,7 @@ pub struct Event {
     pub finding: Option<EventFinding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub findings: Option<Vec<EventFinding>>,
-    /// These are only passed on, in the form that `audit --json` gives them.
+    /// These are only passed on, in the form that `audit --json` gives.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sources: Option<Vec<Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,7 +114,7 @@ pub struct Event {
     pub set_aside: Option<EventId>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shortened: bool,
-    /// Whether it also goes to the webhooks and the command.
+    /// Whether the event also goes to the webhooks and the command.
     pub alert: bool,
 }
 
@@ -136,20 +128,20 @@ pub struct EventRun {
     pub cost_usd: Option<f64>,
 }
 
-/// A finding as it was when an event was made.
-#[derive(Clone, Debug, PartialEq)]
+/// A finding as it was when an event was made, in the form that `audit --json` gives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EventFinding {
-    pub id: Id,
-    pub label: Option<Box<str>>,
     pub code: Code,
     pub verdict: Verdict,
+    pub id: Id,
     pub source: String,
-    /// The command of its remedy. It is empty if no remedy can work.
-    pub command: Vec<String>,
-    /// It is added only as an alert is sent, so that it is never stored.
+    pub label: Option<Box<str>>,
+    /// The run's text is added only as an alert is sent, so that the text is never stored.
+    #[serde(flatten, skip_deserializing)]
     pub text: Option<RunText>,
-    /// The finding in the form that `audit --json` gives it. It is only passed on.
-    json: Value,
+    /// The remaining fields, which are only passed on.
+    #[serde(flatten)]
+    rest: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -221,9 +213,11 @@ impl Event {
         if let Some(finding) = &self.finding
             && self.kind.is_bad_news()
         {
-            if !finding.command.is_empty() {
-                lines.push(format!("To fix: {}", shell::join(&finding.command)));
-            }
+            lines.extend(
+                finding
+                    .command()
+                    .map(|command| format!("To fix: {command}")),
+            );
             if let Some(RunText { task, result }) = &finding.text {
                 lines.push(format!("Its task: {task}"));
                 lines.extend(result.iter().map(|result| format!("Its result: {result}")));
@@ -232,50 +226,51 @@ impl Event {
         lines
     }
 
-    pub fn in_form(&self, form: AlertForm) -> Self {
-        if form == AlertForm::Full {
-            return self.clone();
-        }
-        let text_only = Self {
+    /// The form for a receiver that has refused the whole event.
+    pub fn shortened(&self) -> Self {
+        let message = shorten(&self.message, SHORT_MESSAGE_CHARS);
+        Self {
             source: self.source.clone(),
+            finding: self.finding.as_ref().map(EventFinding::shortened),
             entry: self.entry.clone(),
             set_aside: self.set_aside.clone(),
             shortened: true,
-            ..Self::new(
-                self.kind,
-                self.id.clone(),
-                self.at,
-                &shorten(&self.message, SHORT_MESSAGE_CHARS),
-            )
-        };
-        if form == AlertForm::TextOnly {
-            return text_only;
+            ..Self::new(self.kind, self.id.clone(), self.at, &message)
         }
-        let first_findings = |findings: &Vec<EventFinding>| {
-            let first = findings.iter().take(SHORT_LIST_LENGTH);
-            first.map(EventFinding::shortened).collect()
-        };
-        let first_runs = |runs: &Vec<EventRun>| runs[..runs.len().min(SHORT_LIST_LENGTH)].to_vec();
-        Self {
-            finding: self.finding.as_ref().map(EventFinding::shortened),
-            findings: self.findings.as_ref().map(first_findings),
-            runs: self.runs.as_ref().map(first_runs),
-            ..text_only
+    }
+
+    pub fn mask_secrets(&mut self, mask: &SecretMask) {
+        self.message = mask.apply(&self.message);
+        let findings = self.findings.iter_mut().flatten();
+        for finding in findings.chain(&mut self.finding) {
+            finding.label = finding.label.as_deref().map(|text| mask.apply(text).into());
+            mask_fields(&mut finding.rest, mask);
+        }
+        for source in self.sources.iter_mut().flatten() {
+            mask_value(source, mask);
+        }
+        for run in self.runs.iter_mut().flatten() {
+            run.label = run.label.as_deref().map(|text| mask.apply(text).into());
+            run.error = run.error.as_deref().map(|text| mask.apply(text));
         }
     }
 }
 
 impl EventFinding {
     pub fn new(source: &Address, report: &Report, finding: &Finding) -> Self {
+        let mut rest = match json::finding(source, report, finding) {
+            Value::Object(fields) => fields,
+            _ => Map::new(),
+        };
+        rest.retain(|name, _| !matches!(&**name, "code" | "verdict" | "id" | "source" | "label"));
         Self {
-            id: finding.id.clone(),
-            label: report.run(finding.index).label.clone(),
             code: finding.code,
             verdict: finding.verdict,
+            id: finding.id.clone(),
             source: source.to_string(),
-            command: command::recovery_argv(finding, report.context(), source),
+            label: report.run(finding.index).label.clone(),
             text: None,
-            json: json::finding(source, report, finding),
+            rest,
         }
     }
 
@@ -284,72 +279,41 @@ impl EventFinding {
         format!("{name} ({}, {})", self.code.name(), self.verdict.word())
     }
 
+    /// The command of the remedy, if any remedy can work.
+    fn command(&self) -> Option<String> {
+        let words = Vec::<String>::deserialize(&self.rest.get("recovery")?["argv"]).ok()?;
+        (!words.is_empty()).then(|| shell::join(&words))
+    }
+
     fn shortened(&self) -> Self {
         let label = self.label.as_deref();
-        let json = json!({
-            "code": self.code,
-            "verdict": self.verdict,
-            "id": self.id,
-            "source": self.source,
-            "label": label.map(|label| shorten(label, SHORT_LABEL_CHARS)),
-        });
         Self {
+            label: label.map(|label| shorten(label, SHORT_LABEL_CHARS).into()),
             text: None,
-            json,
+            rest: Map::new(),
             ..self.clone()
         }
     }
 }
 
-impl Serialize for EventFinding {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct FindingWithText<'a> {
-            #[serde(flatten)]
-            finding: &'a Value,
-            #[serde(flatten)]
-            text: &'a Option<RunText>,
+fn mask_fields(fields: &mut Map<String, Value>, mask: &SecretMask) {
+    for (name, value) in fields {
+        if !NEVER_MASKED.contains(&name.as_str()) {
+            mask_value(value, mask);
         }
-        let with_text = FindingWithText {
-            finding: &self.json,
-            text: &self.text,
-        };
-        with_text.serialize(serializer)
     }
 }
 
-/// Reads a finding from the watchdog's saved state.
-impl<'de> Deserialize<'de> for EventFinding {
-    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct StoredFinding {
-            id: Id,
-            label: Option<Box<str>>,
-            code: Code,
-            verdict: Verdict,
-            source: String,
-            recovery: StoredRecovery,
-        }
-        #[derive(Deserialize)]
-        struct StoredRecovery {
-            argv: Vec<String>,
-        }
-        let json = Value::deserialize(from)?;
-        let stored = StoredFinding::deserialize(&json).map_err(serde::de::Error::custom)?;
-        Ok(Self {
-            id: stored.id,
-            label: stored.label,
-            code: stored.code,
-            verdict: stored.verdict,
-            source: stored.source,
-            command: stored.recovery.argv,
-            text: None,
-            json,
-        })
+fn mask_value(value: &mut Value, mask: &SecretMask) {
+    match value {
+        Value::String(text) => *text = mask.apply(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_value(item, mask)),
+        Value::Object(fields) => mask_fields(fields, mask),
+        _ => {}
     }
 }
 
-/// It counts characters, because text of zero width has no limit in columns.
+/// Characters are counted, because text of zero width has no limit in columns.
 pub fn shorten(text: &str, max_chars: usize) -> String {
     match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),

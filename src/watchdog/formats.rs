@@ -17,7 +17,7 @@ const CHAT_BYTES: usize = 4000;
 const MAX_LISTED: usize = 200;
 const LINE_CHARS: usize = 400;
 const DISCORD_SUPPRESS_EMBEDS: u32 = 1 << 2;
-/// It is invisible, and breaks a mention or a link.
+/// This character is invisible, and breaks a mention or a link.
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 pub struct AlertMessage {
@@ -40,6 +40,9 @@ pub fn encode(format: WebhookFormat, events: &[Event]) -> io::Result<AlertMessag
             "flags": DISCORD_SUPPRESS_EMBEDS,
         })),
         WebhookFormat::Ntfy => Ok(ntfy(events)),
+        WebhookFormat::Text => {
+            json_message(&json!({"text": chat_text(events, CHAT_BYTES, break_tags)}))
+        }
     }
 }
 
@@ -60,7 +63,7 @@ fn generic_json(events: &[Event]) -> io::Result<AlertMessage> {
         event: &'a Event,
         text: String,
     }
-    let text = chat_text(events, CHAT_BYTES, escape_slack);
+    let text = chat_text(events, CHAT_BYTES, break_tags);
     let mut events = events.to_vec();
     for event in &mut events {
         if let Some(findings) = &mut event.findings {
@@ -135,12 +138,11 @@ fn break_mentions_and_links(line: &str) -> String {
     for (at, c) in line.char_indices() {
         let before = &line[..at];
         let after = &line[at + c.len_utf8()..];
-        let is_broadcast = || {
-            let mut broadcasts = ["everyone", "here", "channel"].into_iter();
-            broadcasts.any(|broadcast| after.starts_with(broadcast))
-        };
+        let is_broadcast = ["everyone", "here", "channel"]
+            .iter()
+            .any(|broadcast| after.starts_with(broadcast));
         let needs_break = match c {
-            '@' => !before.ends_with(char::is_alphanumeric) || is_broadcast(),
+            '@' => !before.ends_with(char::is_alphanumeric) || is_broadcast,
             ':' => after.starts_with("//"),
             _ => false,
         };
@@ -150,6 +152,15 @@ fn break_mentions_and_links(line: &str) -> String {
         }
     }
     broken
+}
+
+/// Plain text has no escapes, but some chats that read such text take `<!channel>` as a mention.
+fn break_tags(line: &str) -> String {
+    ["!", "#", "users/"]
+        .iter()
+        .fold(line.to_owned(), |line, tag| {
+            line.replace(&format!("<{tag}"), &format!("<{ZERO_WIDTH_SPACE}{tag}"))
+        })
 }
 
 fn escape_slack(line: &str) -> String {
@@ -202,6 +213,17 @@ mod tests {
             r"unstrand opened: \<!channel\> x@¦everyone \<@¦1\> \[a\](http:¦//b) \*\*c\*\* \# d ops@gw"
         );
         assert_eq!(discord["allowed_mentions"], json!({"parse": []}));
+    }
+
+    #[test]
+    fn plain_text_has_no_escapes_and_mentions_nobody() {
+        let events = [opened("a && b <c >d <!here> <users/all>")];
+        let expected = "unstrand opened: a && b <c >d <\u{200b}!here> <\u{200b}users/all>";
+        assert_eq!(body(WebhookFormat::Json, &events)["text"], expected);
+        assert_eq!(
+            body(WebhookFormat::Text, &events),
+            json!({"text": expected})
+        );
     }
 
     #[test]

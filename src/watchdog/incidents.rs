@@ -1,4 +1,4 @@
-//! Turns one source's successive reports into events, and reports each change once. It does no I/O.
+//! Turns one source's successive reports into events, and reports each change once. There is no I/O here.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::debounced::Debounced;
 use super::event::{Event, EventFinding, EventId, EventKind};
 use super::settings::AlertOn;
-use crate::model::{Finding, Gateway, Id, Report, Verdict};
+use crate::model::{Code, Finding, Gateway, Id, Report, Verdict};
 use crate::monitor::{Ack, Acks, TrackedFinding, Watched, match_findings};
 use crate::present::outage;
 use crate::source::{Address, FindingKey};
@@ -26,7 +26,7 @@ pub struct ObserveContext<'a> {
     pub now: Millis,
     /// The time that events carry.
     pub at: Millis,
-    /// The grace period. It is `None` under `--once`, which reports at once.
+    /// The grace period, or `None` under `--once`, which reports at once.
     pub grace: Option<Millis>,
     /// Whether `--at` has set the time.
     pub is_another_time: bool,
@@ -38,7 +38,7 @@ pub struct ObserveContext<'a> {
 pub struct Observation {
     pub events: Vec<Event>,
     pub resolved: Vec<FindingKey>,
-    /// It is set for the source's very first report, whose findings go into a summary.
+    /// This is set for the source's very first report, whose findings go into a summary.
     pub first_report: Option<FirstReport>,
 }
 
@@ -47,31 +47,39 @@ pub struct FirstReport {
 }
 
 /// Everything that has been reported about one source.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Incidents {
     /// Whether the source has been read before, so that an unknown finding is new.
+    #[serde(rename = "introduced")]
     pub has_first_report: bool,
     pub open: Vec<OpenIncident>,
-    /// The last event of each run's last incident. The next incident's ids are derived from it.
+    /// The last event of each run's last incident. The next incident's ids are derived from that.
+    #[serde(default)]
     pub resolved: BTreeMap<Id, EventId>,
     pub gateway: Debounced<GatewayStatus>,
     pub unreadable: Debounced<bool>,
-    /// The last event about the gateway or the store. The next one's id is derived from it.
+    /// The last event about the gateway or the store. The next one's id is derived from that.
     pub last_source_event: Option<EventId>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct OpenIncident {
-    pub tracked: TrackedFinding,
+    /// The run, and its siblings with the same fault.
+    ids: Vec<Id>,
+    session: Id,
+    code: Code,
     pub since: Millis,
     pub worst: Verdict,
-    /// Whether an alert has been raised for it.
+    /// Whether an alert has been raised for the incident.
     pub alerted: bool,
     pub silenced: Option<Silenced>,
     /// The finding as it was last seen.
     pub finding: EventFinding,
     pub last_event: Option<EventId>,
     /// By the monotonic clock.
+    #[serde(skip)]
     pub healthy_since: Option<Millis>,
 }
 
@@ -108,15 +116,15 @@ impl From<&Gateway> for GatewayStatus {
 impl Incidents {
     /// Whether time alone may bring an event.
     pub fn is_waiting(&self) -> bool {
-        let mut open = self.open.iter();
-        open.any(|incident| incident.healthy_since.is_some())
+        self.open
+            .iter()
+            .any(|incident| incident.healthy_since.is_some())
             || self.gateway.is_changing()
             || self.unreadable.is_changing()
     }
 
-    pub fn is_open(&self, key: &FindingKey) -> bool {
-        let mut open = self.open.iter();
-        open.any(|incident| incident.tracked.key == *key)
+    pub fn is_open(&self, run: &Id) -> bool {
+        self.open.iter().any(|incident| incident.finding.id == *run)
     }
 
     pub fn observe(&mut self, watched: &Watched, context: ObserveContext) -> Observation {
@@ -213,8 +221,12 @@ impl Incidents {
         context: ObserveContext,
         observation: &mut Observation,
     ) {
-        let tracked: Vec<_> = self.open.iter().map(|incident| &incident.tracked).collect();
-        let matches = match_findings(&tracked, report);
+        let tracked: Vec<_> = self
+            .open
+            .iter()
+            .map(|incident| incident.tracked(source))
+            .collect();
+        let matches = match_findings(&Vec::from_iter(&tracked), report);
         let mut unmatched: Vec<_> = self.open.drain(..).map(Some).collect();
         let previous: Vec<Option<OpenIncident>> = matches
             .into_iter()
@@ -222,17 +234,19 @@ impl Incidents {
             .collect();
 
         for mut incident in unmatched.into_iter().flatten() {
-            if !incident.has_resolved(report, context) {
+            if !incident.has_resolved(source, report, context) {
                 self.open.push(incident);
                 continue;
             }
             let news = format!("resolved after {}.", span(report.at - incident.since));
-            let mut event = incident.event(EventKind::Resolved, &news, context);
+            let mut event = incident.event(source, EventKind::Resolved, &news, context);
             event.alert = incident.alerted;
             self.resolved
-                .insert(incident.tracked.key.run.clone(), event.id.clone());
+                .insert(incident.finding.id.clone(), event.id.clone());
             observation.events.push(event);
-            observation.resolved.push(incident.tracked.key);
+            observation
+                .resolved
+                .push(FindingKey::new(source, &incident.finding.id));
         }
         if self.resolved.len() > RESOLVED_KEPT {
             self.resolved
@@ -254,7 +268,7 @@ impl Incidents {
                     (EventKind::Acknowledged | EventKind::Snoozed, Some(ack)) => describe_ack(ack),
                     _ => finding.summary.clone(),
                 };
-                let mut event = incident.event(kind, &news, context);
+                let mut event = incident.event(source, kind, &news, context);
                 event.alert = ack.is_none() && finding.verdict >= context.alert_on.verdict;
                 incident.alerted |= event.alert;
                 observation.events.push(event);
@@ -278,8 +292,11 @@ impl OpenIncident {
             Some(_) => Silenced::Snoozed,
             None => Silenced::Acknowledged,
         });
+        let tracked = TrackedFinding::new(source, report, finding);
         Self {
-            tracked: TrackedFinding::new(source, report, finding),
+            ids: tracked.runs,
+            session: tracked.session,
+            code: tracked.code,
             since: finding.since,
             worst: finding.verdict,
             alerted: false,
@@ -287,6 +304,15 @@ impl OpenIncident {
             finding: EventFinding::new(source, report, finding),
             last_event: None,
             healthy_since: None,
+        }
+    }
+
+    fn tracked(&self, source: &Address) -> TrackedFinding {
+        TrackedFinding {
+            key: FindingKey::new(source, &self.finding.id),
+            runs: self.ids.clone(),
+            session: self.session.clone(),
+            code: self.code,
         }
     }
 
@@ -313,10 +339,10 @@ impl OpenIncident {
         }
     }
 
-    /// Call it for an incident whose finding is absent from the report.
-    fn has_resolved(&mut self, report: &Report, context: ObserveContext) -> bool {
+    /// Call this for an incident whose finding is absent from the report.
+    fn has_resolved(&mut self, source: &Address, report: &Report, context: ObserveContext) -> bool {
         let has_not_begun = context.is_another_time && report.at <= self.since;
-        if has_not_begun || !self.tracked.is_resolved(report) {
+        if has_not_begun || !self.tracked(source).is_resolved(report) {
             self.healthy_since = None;
             return false;
         }
@@ -324,8 +350,14 @@ impl OpenIncident {
         context.grace.is_none() || healthy_for >= RESOLVE_DELAY
     }
 
-    fn event(&mut self, kind: EventKind, news: &str, context: ObserveContext) -> Event {
-        let FindingKey { source, run } = &self.tracked.key;
+    fn event(
+        &mut self,
+        source: &Address,
+        kind: EventKind,
+        news: &str,
+        context: ObserveContext,
+    ) -> Event {
+        let run = &self.finding.id;
         let id = EventId::from_facts(kind, &(source.flags(), run, self.since, &self.last_event));
         self.last_event = Some(id.clone());
         Event::of_finding(kind, id, context.at, source, &self.finding, news)

@@ -1,6 +1,6 @@
 //! Prometheus metrics, as text for node_exporter's textfile collector.
 //!
-//! A group's id is the only label that an agent chooses, so it is cleaned and limited.
+//! A group's id is the only label that an agent chooses, so that id is cleaned and limited.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;

@@ -1,4 +1,4 @@
-//! Keeps the metrics' file up to date. It is written on another thread, because it may be on a slow
+//! Keeps the metrics' file up to date. Another thread writes, because the file may be on a slow
 //! or dead mount.
 
 use std::fs::Permissions;
@@ -26,7 +26,7 @@ pub struct MetricsFile {
 }
 
 impl MetricsFile {
-    /// It refuses a path that is wrong. A full disk may be temporary, so it does not prevent the
+    /// Refuses a path that is wrong. A full disk may be temporary, so that does not prevent the
     /// start.
     pub fn new(path: &Path) -> Result<Self> {
         let path = home::expand(path);
@@ -72,7 +72,7 @@ impl MetricsFile {
     }
 }
 
-/// Replaces the file in one step. The exporter runs as another user, so everyone may read it.
+/// Replaces the file in one step. The exporter runs as another user, so everyone may read the file.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     let mut temporary = temporary_beside(path)?;
     temporary.write_all(text.as_bytes())?;

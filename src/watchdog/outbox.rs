@@ -1,20 +1,20 @@
-//! One source's alerts that wait to be sent, and those that were set aside. It does no I/O.
-//!
-//! These types are also stored as they are, so their fields' names must not change.
+//! One source's alerts that wait to be sent, and those that were set aside. There is no I/O here.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::event::{Event, EventId};
+use super::event::Event;
 use crate::support::clock::Millis;
 
 pub const MAX_WAITING: usize = 5000;
 const SET_ASIDE_KEPT: usize = 100;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Outbox {
     /// The oldest first.
+    #[serde(rename = "outbox")]
     pub waiting: Vec<WaitingAlert>,
     /// The newest of the alerts that were given up.
     pub set_aside: Vec<SetAsideAlert>,
@@ -25,22 +25,25 @@ pub struct Outbox {
 #[serde(rename_all = "camelCase")]
 pub struct WaitingAlert {
     pub event: Event,
-    /// It only orders the alerts of several sources.
+    /// This only orders the alerts of several sources.
     pub queued_at: Millis,
-    /// The keys of the sinks that are done with it. So a corrected URL gets what the wrong one did not.
+    /// The keys of the sinks that are done with the alert. So a corrected URL gets what the wrong one did not.
     sent_to: Vec<String>,
     /// By the sink's key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     failures: BTreeMap<String, SendFailures>,
 }
 
-/// How an alert has fared with one sink. It is stored, so that `--once` makes progress too.
+/// How an alert has fared with one sink. This is stored, so that `--once` makes progress too.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct SendFailures {
     pub count: u32,
-    /// It has failed in a message of its own, so it may be the cause. Other alerts now pass it.
+    /// The alert has failed in a message of its own, so other alerts now go first.
     pub is_isolated: bool,
+    /// The failures that came while the receiver was known to work.
+    pub own_count: u32,
+    pub is_shortened: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +55,14 @@ pub struct SetAsideAlert {
 impl WaitingAlert {
     pub fn is_owed_to(&self, sink: &str) -> bool {
         self.sent_to.iter().all(|key| key != sink)
+    }
+
+    pub fn event_for(&self, sink: &str) -> Event {
+        if self.failures(sink).is_shortened {
+            self.event.shortened()
+        } else {
+            self.event.clone()
+        }
     }
 
     pub fn mark_done(&mut self, sink: &str) {
@@ -68,7 +79,7 @@ impl WaitingAlert {
 }
 
 impl Outbox {
-    /// Returns the oldest alert if it had to be set aside to make room.
+    /// Returns the oldest alert if that had to make room.
     pub fn queue(&mut self, event: Event, at: Millis) -> Option<Event> {
         // The alerts must stay in order when the clock is set back.
         let last_queued_at = self.waiting.last().map_or(at, |last| last.queued_at);
@@ -79,11 +90,6 @@ impl Outbox {
             failures: BTreeMap::new(),
         });
         (self.waiting.len() > MAX_WAITING).then(|| self.waiting.remove(0).event)
-    }
-
-    pub fn find(&self, id: &EventId) -> Option<&Event> {
-        let mut events = self.waiting.iter().map(|alert| &alert.event);
-        events.find(|event| event.id == *id)
     }
 
     pub fn record_set_aside(&mut self, event: Event, reason: String) {

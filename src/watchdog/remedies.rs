@@ -1,4 +1,4 @@
-//! Applies automatic remedies: it plans one, records the run's only attempt, and carries it out.
+//! Applies automatic remedies: plans one, records the run's only attempt, and carries the plan out.
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -129,7 +129,7 @@ impl AutoRemedies {
         });
     }
 
-    /// Takes the outcome of a source's planning or acting, and returns the event for it.
+    /// Takes the outcome of a source's planning or acting, and returns the event for that.
     pub fn advance(
         &mut self,
         position: usize,
@@ -181,7 +181,7 @@ impl AutoRemedies {
             attempts.retain(|earlier| earlier.is_worth_keeping(&report, attempt.at));
         }
         source.state.attempts.push(attempt.clone());
-        // An attempt that cannot be saved could be repeated after a restart, so it is not made.
+        // An attempt that cannot be saved could be repeated after a restart, so no attempt is made.
         let saved = source.save();
         let by = Attribution {
             who: format!("watchdog ({})", repair::operator(None).who),

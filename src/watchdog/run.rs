@@ -4,18 +4,18 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
-use foldhash::HashMap;
+use anyhow::{Result, ensure};
+use sd_notify::NotifyState;
 
 use super::alerter::Alerter;
 use super::console::Console;
-use super::heartbeat::Heartbeat;
+use super::failures::{Failures, Job};
+use super::heartbeat;
 use super::incidents::ObserveContext;
-use super::metrics::{self, SourceMetrics};
-use super::metrics_file::MetricsFile;
 use super::remedies::AutoRemedies;
 use super::settings::WatchSettings;
 use super::sink::Sink;
+use super::status::StatusOutputs;
 use super::summary::summary;
 use super::watched_source::{StateUse, WatchedSource};
 use crate::history::{History, Recorder};
@@ -29,7 +29,7 @@ use crate::support::signals::Interrupt;
 use crate::support::text::count;
 
 const IDLE_TICK: Duration = Duration::from_millis(200);
-/// The loop turns this often while it waits for work on another thread.
+/// The loop turns this often while waiting for work on another thread.
 const BUSY_TICK: Duration = Duration::from_millis(20);
 /// How long the first summary waits for slow sources, which otherwise get a summary of their own.
 const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(3);
@@ -61,19 +61,6 @@ pub struct WatchdogSetup<'a> {
     pub stop: Interrupt,
 }
 
-/// A job that can fail for a long time. Its failure is reported once, and not at each retry.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Chore {
-    ReadAcks,
-    SaveAcks,
-    SaveState,
-    WriteMetrics,
-    RecordHistory,
-    NotifySystemd,
-    SendHeartbeat,
-    StayHealthy,
-}
-
 /// A source's position, and its latest state.
 type SourceUpdate = (usize, Watched);
 
@@ -86,14 +73,13 @@ pub struct Watchdog {
     acks: Acks,
     alerter: Alerter,
     remedies: AutoRemedies,
-    metrics: Option<MetricsFile>,
-    heartbeat: Heartbeat,
+    status: StatusOutputs,
     recorder: Recorder,
     console: Console,
     /// The zero of the monotonic clock that every wait uses.
     began: Instant,
     save_failed_at: Option<Instant>,
-    failures: HashMap<Chore, String>,
+    failures: Failures,
 }
 
 impl Watchdog {
@@ -110,11 +96,7 @@ impl Watchdog {
             stop,
         } = setup;
         let sinks = Sink::all(&settings)?;
-        let metrics = settings
-            .metrics
-            .as_deref()
-            .map(MetricsFile::new)
-            .transpose()?;
+        let status = StatusOutputs::new(&settings, console, clock)?;
         ensure!(
             !(settings.auto.is_on() && repairer.is_read_only()),
             "automatic remedies cannot be on together with --read-only"
@@ -126,16 +108,15 @@ impl Watchdog {
         } else {
             (home.state.join("watch/lines"), StateUse::IfFree)
         };
-        let mut heartbeat = Heartbeat::new(&settings)?;
         if clock != Clock::System {
             state_use = StateUse::ReadOnly;
-            heartbeat = Heartbeat::default();
         }
-        let open =
-            |opened: &Opened| WatchedSource::open(opened.clone(), &folder, state_use, console);
-        let mut watched: Vec<_> = sources.iter().map(open).collect::<Result<_>>()?;
+        let mut watched: Vec<_> = sources
+            .iter()
+            .map(|opened| WatchedSource::open(opened.clone(), &folder, state_use, console))
+            .collect::<Result<_>>()?;
         let is_once = mode == WatchMode::Once;
-        let alerter = Alerter::new(sinks, settings.include_text, is_once, console.clone());
+        let alerter = Alerter::new(sinks, settings.include_text, is_once, home, console);
         alerter.remove_done(&mut watched);
         Ok(Self {
             remedies: AutoRemedies::new(
@@ -152,24 +133,22 @@ impl Watchdog {
             sources: watched,
             acks: Acks::with_clock(home, clock),
             alerter,
-            metrics,
-            heartbeat,
+            status,
             recorder: history.recorder(&sources, repairer),
             console: console.clone(),
             began: Instant::now(),
             save_failed_at: None,
-            failures: HashMap::default(),
+            failures: Failures::new(console),
         })
     }
 
     /// Returns whether all went well. Every fault has already been reported on the console.
     pub fn run(mut self) -> bool {
-        let notified = self.heartbeat.notify_ready();
-        self.report(Chore::NotifySystemd, notified);
+        self.notify_systemd(NotifyState::Ready);
         match self.mode {
             WatchMode::Follow => {
                 self.follow();
-                !self.failures.contains_key(&Chore::SaveState)
+                !self.failures.has(Job::SaveState)
             }
             WatchMode::Once => self.once(),
         }
@@ -194,8 +173,7 @@ impl Watchdog {
             self.write_metrics_if_due();
             self.beat_if_healthy();
         }
-        let notified = self.heartbeat.notify_stopping();
-        self.report(Chore::NotifySystemd, notified);
+        self.notify_systemd(NotifyState::Stopping);
         self.finish(&updates);
     }
 
@@ -213,18 +191,17 @@ impl Watchdog {
         if is_fine {
             self.beat_if_healthy();
         }
-        while self.is_writing() && !self.stop.is_set() {
+        while self.status.is_writing() && !self.stop.is_set() {
             std::thread::sleep(BUSY_TICK);
-            self.collect_writes();
+            self.status.collect(&mut self.failures);
         }
-        let chores = [Chore::SaveState, Chore::WriteMetrics];
-        is_fine && !chores.iter().any(|chore| self.failures.contains_key(chore))
+        is_fine && !self.failures.has(Job::SaveState) && !self.failures.has(Job::WriteMetrics)
     }
 
     /// Reads each source once, on its own thread, and tries each alert and remedy that follows.
     fn look_once(&mut self) -> Receiver<SourceUpdate> {
         let (sender, updates) = mpsc::channel();
-        let needs_usage = self.metrics.is_some() || self.settings.alert_on.has_budget();
+        let needs_usage = self.settings.metrics.is_some() || self.settings.alert_on.has_budget();
         for (position, source) in self.timed_sources().into_iter().enumerate() {
             self.sources[position].watched = None;
             let sender = sender.clone();
@@ -242,8 +219,7 @@ impl Watchdog {
         }
         loop {
             self.step(&updates);
-            let is_read = |source: &WatchedSource| source.watched.is_some() && !source.has_news;
-            let is_done = self.sources.iter().all(is_read)
+            let is_done = self.sources.iter().all(WatchedSource::is_observed)
                 && !self.is_busy()
                 && !self.alerter.has_work(&self.sources);
             if is_done || self.stop.is_set() {
@@ -279,29 +255,29 @@ impl Watchdog {
         self.receive(updates);
         let now = self.began.elapsed().as_millis() as Millis;
         let is_stopping = self.stop.is_set();
-        if self.alerter.collect(&mut self.sources, now) {
-            self.mark_metrics_changed();
+        if self.alerter.collect(&mut self.sources) {
+            self.status.mark_changed();
         }
         for position in 0..self.sources.len() {
             if let Some(event) =
                 self.remedies
                     .advance(position, &mut self.sources, !is_stopping, now)
             {
-                self.alerter.emit(&mut self.sources[position], event);
+                self.alerter.emit(&mut self.sources, position, event);
             }
         }
         self.observe(now);
-        // An alert is saved before it is sent. If that fails, as on a full disk, it is still sent.
+        // An alert is saved first. If that fails, as on a full disk, the alert is still sent.
         self.save();
         if !is_stopping {
-            self.alerter.send_due(&self.sources, now);
+            self.alerter.send_due(&mut self.sources);
             // Without the acknowledgements, a remedy could be applied to a run that an operator is
             // already working on.
-            if !self.failures.contains_key(&Chore::ReadAcks) {
+            if !self.failures.has(Job::ReadAcks) {
                 self.remedies.start_due(&self.sources, &self.acks, now);
             }
         }
-        self.collect_writes();
+        self.status.collect(&mut self.failures);
         self.report_history();
     }
 
@@ -317,10 +293,6 @@ impl Watchdog {
 
     fn is_busy(&self) -> bool {
         self.alerter.is_sending() || self.remedies.is_planning() || self.remedies.is_acting()
-    }
-
-    fn is_writing(&self) -> bool {
-        self.heartbeat.is_sending() || self.metrics.iter().any(|file| file.writing.is_busy())
     }
 
     /// Waits at most one tick for an update from a source.
@@ -339,7 +311,7 @@ impl Watchdog {
         let have_acks_changed = match self.acks.refresh() {
             Ok(false) => false,
             refreshed => {
-                self.report(Chore::ReadAcks, refreshed.map(drop));
+                self.failures.report(Job::ReadAcks, refreshed.map(drop));
                 true
             }
         };
@@ -379,15 +351,15 @@ impl Watchdog {
                     .into_iter()
                     .map(|event| (position, event)),
             );
-            self.mark_metrics_changed();
+            self.status.mark_changed();
         }
         self.emit_summary(&first_reports, at);
         for (position, event) in events {
-            self.alerter.emit(&mut self.sources[position], event);
+            self.alerter.emit(&mut self.sources, position, event);
         }
     }
 
-    /// Each first report is a source's position, and whether it has a finding that is an alert.
+    /// Each first report is a source's position, and whether that source has a finding that is an alert.
     fn emit_summary(&mut self, first_reports: &[(usize, bool)], at: Millis) {
         let Some(&(first, _)) = first_reports.first() else {
             return;
@@ -398,7 +370,7 @@ impl Watchdog {
             .collect();
         let has_alert = first_reports.iter().any(|&(_, has_alert)| has_alert);
         let event = summary(at, &watched, has_alert);
-        self.alerter.emit(&mut self.sources[first], event);
+        self.alerter.emit(&mut self.sources, first, event);
     }
 
     fn save(&mut self) {
@@ -414,96 +386,29 @@ impl Watchdog {
         }
         let acks_saved = self.acks.save_ended();
         self.save_failed_at = (state_saved.is_err() || acks_saved.is_err()).then(Instant::now);
-        self.report(Chore::SaveState, state_saved);
-        self.report(Chore::SaveAcks, acks_saved);
-    }
-
-    fn mark_metrics_changed(&mut self) {
-        if let Some(file) = &mut self.metrics {
-            file.has_changes = true;
-        }
+        self.failures.report(Job::SaveState, state_saved);
+        self.failures.report(Job::SaveAcks, acks_saved);
     }
 
     fn write_metrics_if_due(&mut self) {
-        let first_reads_done = self.first_reads_done();
-        if let Some(file) = &mut self.metrics
-            && first_reads_done
-            && file.is_due()
-        {
-            let sources = self.sources.iter().filter_map(|source| {
-                Some(SourceMetrics {
-                    watched: source.watched.as_ref()?,
-                    data_age: source.timed.data_age(),
-                    unsent_alerts: source.state.outbox.waiting.len(),
-                    set_aside_alerts: source.state.outbox.set_aside_count,
-                })
-            });
-            file.start_writing(metrics::render(sources, &self.acks, self.clock));
+        if self.first_reads_done() {
+            self.status.write_metrics_if_due(&self.sources, &self.acks);
         }
     }
 
     fn beat_if_healthy(&mut self) {
-        let is_read = |source: &WatchedSource| source.watched.is_some() && !source.has_news;
-        if !self.heartbeat.has_listener() || !self.sources.iter().all(is_read) {
-            return;
-        }
-        let health = self.check_health();
-        if health.is_ok()
-            && let Err(error) = self.heartbeat.beat()
-        {
-            self.report(Chore::NotifySystemd, Err(error));
-        }
-        self.report(Chore::StayHealthy, health);
+        self.status
+            .beat_if_healthy(&self.sources, &self.alerter, &mut self.failures);
     }
 
-    fn check_health(&self) -> Result<()> {
-        let stopped = "the heartbeat has stopped, because";
-        for source in &self.sources {
-            ensure!(
-                source.report().is_some(),
-                "{stopped} {} cannot be read",
-                source.address()
-            );
-        }
-        ensure!(
-            self.alerter.is_delivering(&self.sources),
-            "{stopped} alerts are not being delivered"
-        );
-        ensure!(
-            self.alerter.has_sinks() || self.metrics.is_some() || self.console.is_printing(),
-            "{stopped} nothing is reading the output"
-        );
-        Ok(())
-    }
-
-    fn collect_writes(&mut self) {
-        let metrics = self.metrics.as_mut();
-        if let Some(written) = metrics.and_then(|file| file.writing.take_finished()) {
-            self.report(Chore::WriteMetrics, written.flatten());
-        }
-        if let Some(sent) = self.heartbeat.take_outcome() {
-            self.report(Chore::SendHeartbeat, sent);
-        }
+    fn notify_systemd(&mut self, state: NotifyState) {
+        self.failures
+            .report(Job::NotifySystemd, heartbeat::notify_systemd(state));
     }
 
     fn report_history(&mut self) {
-        let recorded = self
-            .recorder
-            .error()
-            .map_or(Ok(()), |error| Err(anyhow!(error)));
-        self.report(Chore::RecordHistory, recorded);
-    }
-
-    fn report(&mut self, chore: Chore, outcome: Result<()>) {
-        let Err(error) = outcome else {
-            self.failures.remove(&chore);
-            return;
-        };
-        // The causes are left out here, because they can hold a temporary file's random name.
-        let failure = error.to_string();
-        if self.failures.get(&chore) != Some(&failure) {
-            self.console.warn(format_args!("{error:#}"));
-            self.failures.insert(chore, failure);
-        }
+        let error = self.recorder.error().map(anyhow::Error::msg);
+        self.failures
+            .report(Job::RecordHistory, error.map_or(Ok(()), Err));
     }
 }

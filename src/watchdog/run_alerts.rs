@@ -1,6 +1,8 @@
-//! Events about runs that have no finding: restarts, failures and costs. It does no I/O.
+//! Events about runs that have no finding: restarts, failures and costs. There is no I/O here.
 
 use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
 
 use super::debounced::Debounced;
 use super::event::{Event, EventId, EventKind, EventRun, shorten};
@@ -10,6 +12,7 @@ use crate::model::{Id, Report};
 use crate::present::outage;
 use crate::source::Address;
 use crate::support::clock::Millis;
+use crate::support::secrets::SecretMask;
 use crate::support::text::clip;
 
 const MAX_ERROR_CHARS: usize = 300;
@@ -17,14 +20,16 @@ const MAX_ERROR_CHARS: usize = 300;
 const REPORTED_KEPT: usize = 1000;
 
 /// What has been reported about one source's runs. A set is `None` while its alert is turned off.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct RunAlerts {
     /// The time of the last restart that was reported.
+    #[serde(rename = "restartAt")]
     pub restart: Debounced<Option<Millis>>,
     /// Each failure is a run id with its generation, because a run can be retried and fail again.
     pub failed: Option<BTreeSet<(Id, u32)>>,
     pub over_budget: Option<BTreeSet<Id>>,
-    /// The budget of the whole source, while the source is over it.
+    /// The budget of the whole source, while the source is over that budget.
     pub exceeded_total_usd: Option<f64>,
 }
 
@@ -37,7 +42,7 @@ pub struct RunObservation<'a> {
     pub at: Millis,
     /// The monotonic clock.
     pub now: Millis,
-    /// How long a gateway that is ready gets to record which runs it has lost.
+    /// How long a gateway that is ready gets to record the runs that were lost.
     pub grace: Millis,
 }
 
@@ -106,14 +111,14 @@ impl RunAlerts {
                 continue;
             };
             let is_new = reported.insert((run.id.clone(), run.generation)) && !is_first;
-            // The alert for the restart already names the runs that it cut off.
+            // The alert for the restart already names the runs that were cut off.
             if is_new
                 && !report
                     .restart
                     .iter()
                     .any(|restart| restart.rows.contains(&index))
             {
-                let news = format!("failed: {}", shorten(error, MAX_ERROR_CHARS));
+                let news = format!("failed: {}", quote_error(error));
                 events.push(observation.run_event(EventKind::Failed, index, &news));
             }
         }
@@ -152,7 +157,7 @@ impl RunAlerts {
         } = observation;
         let cost = UsageTotals::of(report).source.usage.cost_usd?;
         if cost <= budget {
-            // The total falls when runs are deleted. While it is being summed, it is only too low.
+            // The total falls when runs are deleted. A total that is still being summed is only too low.
             if report.context().activities.summing.is_none() {
                 self.exceeded_total_usd = None;
             }
@@ -190,8 +195,13 @@ impl RunObservation<'_> {
         EventRun {
             id: run.id.clone(),
             label: run.label.clone(),
-            error: run.error().map(|error| shorten(error, MAX_ERROR_CHARS)),
+            error: run.error().map(|error| quote_error(error)),
             cost_usd: self.report.usage(index).and_then(|usage| usage.cost_usd),
         }
     }
+}
+
+/// The mask comes first, because a secret that was cut would no longer be recognised.
+fn quote_error(error: &str) -> String {
+    shorten(&SecretMask::default().apply(error), MAX_ERROR_CHARS)
 }

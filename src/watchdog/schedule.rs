@@ -1,131 +1,114 @@
-//! Decides which alerts one sink is sent next, and what follows from each answer. It does no I/O.
+//! Decides which alerts one sink is sent next, and what follows from each answer. There is no I/O here.
 //!
-//! No alert may block the others:
-//! - A rejected message is halved until the alert at fault is alone. That alert is shortened if it
-//!   is too large, and is otherwise set aside.
-//! - A message that keeps failing for an unclear reason is halved too. An alert that then fails alone
-//!   is isolated, and the others pass it. It is set aside only if it keeps failing while the receiver
-//!   takes other alerts.
-//! - While the receiver is unavailable, everything waits and nothing is given up.
+//! No alert may block the others, and an outage may lose none:
+//! - While the receiver is unavailable, everything waits.
+//! - Any other message that fails is halved, until an alert fails alone.
+//! - An alert that is rejected is shortened once, and then set aside.
+//! - An alert that fails for an unclear reason is isolated, and the others go first. That alert is
+//!   set aside only if it keeps failing while the receiver takes others.
 
-use foldhash::{HashMap, HashSet};
+use std::time::{Duration, Instant};
 
-use super::event::{AlertForm, Event, EventId, EventKind};
+use foldhash::HashSet;
+
+use super::event::{Event, EventKind};
 use super::outbox::WaitingAlert;
 use super::send_error::SendErrorKind;
-use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
+use crate::support::back_off::BackOff;
+use crate::support::clock::{HOUR, Span};
 
 /// An alert waits this long for the rest of its burst.
-const GATHER_TIME: Millis = 600;
-/// Chat services take about one message a second. The gap doubles for as long as a burst goes on.
-const SPACING: Millis = SECOND;
-const WIDEST_SPACING: Millis = 16 * SECOND;
-/// A message that was not taken does not count against the receiver's rate, so its halves follow soon.
-const SPLIT_PAUSE: Millis = 200;
-const SLOWEST_RETRY: Millis = MINUTE;
+const GATHER_TIME: Duration = Duration::from_millis(600);
+/// Chat services take about one message a second.
+const SPACING: Duration = Duration::from_secs(1);
+/// The pause between messages doubles for as long as a burst goes on.
+const BURST_SPACING: BackOff = BackOff::new(SPACING, Duration::from_secs(16));
+const RETRY: BackOff = BackOff::new(SPACING, Duration::from_secs(60));
+/// A refused message does not count against the receiver's rate, so a smaller one follows soon.
+const SPLIT_PAUSE: Duration = Duration::from_millis(200);
 const MAX_PER_MESSAGE: usize = 200;
 /// An unclear failure of a webhook is usually temporary, so the message is first retried whole.
 const WHOLE_RETRIES: u32 = 2;
-/// A receiver is known to work for this long after it has taken a message.
-const KNOWN_GOOD_TIME: Millis = 10 * SECOND;
-/// An isolated alert is set aside after this many failures while the receiver was known to work.
-const PROVEN_FAILURES: u32 = 3;
-/// Under `--once`, the sink is left after this many failures of lone alerts in a row.
-const ONCE_LONE_FAILURES: u32 = 3;
-/// Under `--once`, a wait for the receiver lasts until the next start.
-const NEXT_START: Millis = Millis::MAX / 2;
+/// An alert is set aside after this many failures while the receiver was known to work.
+const OWN_FAILURES: u32 = 3;
+/// Under `--once`, the sink is left when this many alerts in a row have failed alone.
+const ONCE_LONE_FAILURES: usize = 3;
 
-/// All times are by the monotonic clock.
-#[derive(Default)]
 pub struct SinkSchedule {
     sink: String,
     is_once: bool,
-    /// How often the size of a message has been halved.
-    halvings: u32,
-    gathering_since: Option<Millis>,
-    next_at: Millis,
-    spacing: Millis,
-    next_isolated_at: Millis,
-    /// Isolated alerts and new ones take turns.
-    is_isolated_turn: bool,
-    /// These three count failures in a row.
-    whole_failures: u32,
-    lone_failures: u32,
-    isolated_failures: u32,
-    successes: u64,
-    last_success_at: Millis,
+    max_alerts: usize,
+    /// `None` while no alert is owed to the sink.
+    gathering_since: Option<Instant>,
+    /// `None` if nothing more is tried before the next start.
+    next_at: Option<Instant>,
+    next_isolated_at: Instant,
+    spacing: BackOff,
+    retry: BackOff,
+    /// How many alerts have failed alone since the last success.
+    lone_failures: usize,
+    /// The receiver has just taken an alert, so an alert that fails again is itself at fault.
+    is_known_good: bool,
     has_just_failed: bool,
-    trials: HashMap<EventId, AlertTrial>,
-    sent_at: Millis,
-    /// Whether the message that is being sent left other alerts waiting.
-    has_backlog: bool,
-}
-
-/// What has been learned about an alert that has failed.
-#[derive(Clone, Copy, Default)]
-struct AlertTrial {
-    form: AlertForm,
-    tried_at: Option<Millis>,
-    /// Only the sink's successes after this many are evidence against the alert.
-    successes_before: u64,
-    proven_failures: u32,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum AfterFailure {
-    RetryIn(Millis),
+    RetryIn(Duration),
     RetryAtNextStart,
     Split,
     Shorten,
-    /// The sink is done with every alert of the message.
     SetAside,
 }
 
 impl SinkSchedule {
-    pub fn new(sink: &str, is_once: bool) -> Self {
+    pub fn new(sink: &str, is_once: bool, now: Instant) -> Self {
         Self {
             sink: sink.into(),
             is_once,
-            ..Self::default()
+            max_alerts: MAX_PER_MESSAGE,
+            gathering_since: None,
+            next_at: Some(now),
+            next_isolated_at: now,
+            spacing: BURST_SPACING,
+            retry: RETRY,
+            lone_failures: 0,
+            is_known_good: false,
+            has_just_failed: false,
         }
     }
 
     /// The events to send now. `owed` holds the alerts that the sink lacks, the oldest first.
-    pub fn next_message(&mut self, owed: &[&WaitingAlert], now: Millis) -> Option<Vec<Event>> {
+    pub fn next_message(&mut self, owed: &[&WaitingAlert], now: Instant) -> Option<Vec<Event>> {
         if owed.is_empty() {
-            self.halvings = 0;
-            self.trials.clear();
+            self.gathering_since = None;
+            self.max_alerts = MAX_PER_MESSAGE;
             return None;
         }
         let gathering_since = *self.gathering_since.get_or_insert(now);
-        if !self.is_once && now < gathering_since + GATHER_TIME {
+        if now < self.next_at? || (!self.is_once && now < gathering_since + GATHER_TIME) {
             return None;
         }
         let chosen = self.choose(owed, now);
-        if chosen.is_empty() {
-            return None;
-        }
-        self.sent_at = now;
-        self.has_backlog = chosen.len() < owed.len();
-        let in_form = |alert: &&WaitingAlert| alert.event.in_form(self.trial(&alert.event).form);
-        Some(chosen.iter().map(in_form).collect())
+        let events = chosen.iter().map(|alert| alert.event_for(&self.sink));
+        (!chosen.is_empty()).then(|| events.collect())
     }
 
     /// Under `--once`, whether anything is still to be tried.
     pub fn has_work(&self, owed: &[&WaitingAlert]) -> bool {
-        !self.choose(owed, NEXT_START - 1).is_empty()
+        self.next_at
+            .is_some_and(|at| !self.choose(owed, at).is_empty())
     }
 
     /// Whether alerts are getting through, as far as is known.
     pub fn is_delivering(&self, owed: &[&WaitingAlert]) -> bool {
-        let has_failed = |alert: &&WaitingAlert| alert.failures(&self.sink).count > 0;
-        !self.has_just_failed && !owed.iter().any(has_failed)
+        !self.has_just_failed
+            && owed
+                .iter()
+                .all(|alert| alert.failures(&self.sink).count == 0)
     }
 
-    fn choose<'a>(&self, owed: &[&'a WaitingAlert], now: Millis) -> Vec<&'a WaitingAlert> {
-        if now < self.next_at {
-            return Vec::new();
-        }
+    fn choose<'a>(&self, owed: &[&'a WaitingAlert], now: Instant) -> Vec<&'a WaitingAlert> {
         let mut ordinary = Vec::new();
         let mut isolated = Vec::new();
         // A later event about the same run or source must not pass an isolated one.
@@ -142,64 +125,37 @@ impl SinkSchedule {
                 ordinary.push(alert);
             }
         }
-        let first_isolated = isolated.into_iter().min_by_key(|alert| {
-            let trial = self.trial(&alert.event);
-            if self.is_known_good(trial, now) {
-                None
-            } else {
-                trial.tried_at
-            }
-        });
-        if let Some(alert) = first_isolated
-            && now >= self.next_isolated_at
-            && (self.is_isolated_turn || ordinary.is_empty())
-        {
-            return vec![alert];
+        let may_retry = if self.is_once {
+            self.lone_failures < isolated.len()
+        } else {
+            !isolated.is_empty() && now >= self.next_isolated_at
+        };
+        if may_retry && (self.is_known_good || ordinary.is_empty()) {
+            // The isolated alerts take turns, because any of them may be the one at fault.
+            return vec![isolated[self.lone_failures % isolated.len()]];
         }
-        ordinary.truncate(self.max_alerts());
+        ordinary.truncate(self.max_alerts);
         ordinary
     }
 
-    fn max_alerts(&self) -> usize {
-        (MAX_PER_MESSAGE >> self.halvings).max(1)
-    }
-
-    fn trial(&self, event: &Event) -> AlertTrial {
-        self.trials.get(&event.id).copied().unwrap_or_default()
-    }
-
-    /// Whether the receiver has lately taken another alert, after this one had failed.
-    fn is_known_good(&self, trial: AlertTrial, now: Millis) -> bool {
-        self.successes > trial.successes_before && now - self.last_success_at <= KNOWN_GOOD_TIME
-    }
-
-    pub fn succeeded(&mut self, sent: &mut [&mut WaitingAlert], now: Millis) {
-        let is_same_burst = !self.has_just_failed && now < self.next_at + SPACING;
-        self.spacing = if is_same_burst && !self.has_backlog && !self.is_once {
-            (self.spacing * 2).clamp(SPACING, WIDEST_SPACING)
-        } else {
-            SPACING
-        };
-        self.next_at = now + self.spacing;
-        self.next_isolated_at = now;
-        if !self.has_backlog {
-            self.gathering_since = None;
+    pub fn succeeded(&mut self, sent: &mut [&mut WaitingAlert], now: Instant) {
+        let has_backlog = sent.len() == self.max_alerts
+            || sent
+                .iter()
+                .any(|alert| alert.failures(&self.sink).count > 0);
+        let is_same_burst = self.next_at.is_some_and(|at| now < at + SPACING);
+        if !is_same_burst || has_backlog || self.has_just_failed || self.is_once {
+            self.spacing.reset();
         }
-        self.halvings = self.halvings.saturating_sub(1);
-        self.whole_failures = 0;
+        self.next_at = Some(now + self.spacing.next_pause());
+        self.next_isolated_at = now;
+        self.max_alerts = MAX_PER_MESSAGE.min(self.max_alerts * 2);
+        self.retry.reset();
         self.lone_failures = 0;
-        self.isolated_failures = 0;
-        self.successes += 1;
-        self.last_success_at = now;
+        self.is_known_good = true;
         self.has_just_failed = false;
-        self.is_isolated_turn = !self.is_isolated_turn;
-        self.mark_done(sent);
-    }
-
-    fn mark_done(&mut self, sent: &mut [&mut WaitingAlert]) {
         for alert in sent {
             alert.mark_done(&self.sink);
-            self.trials.remove(&alert.event.id);
         }
     }
 
@@ -207,136 +163,74 @@ impl SinkSchedule {
         &mut self,
         sent: &mut [&mut WaitingAlert],
         error: SendErrorKind,
-        now: Millis,
+        now: Instant,
     ) -> AfterFailure {
         self.has_just_failed = true;
-        self.is_isolated_turn = false;
-        self.next_at = now + SPLIT_PAUSE;
-        let next = match error {
-            SendErrorKind::Unavailable { retry_after } => self.retry_whole(now, retry_after),
-            SendErrorKind::Rejected | SendErrorKind::TooLarge => self.rejected(sent, error),
-            SendErrorKind::Unclear | SendErrorKind::CommandFailed => self.unclear(sent, error, now),
-        };
-        if next == AfterFailure::SetAside {
-            self.mark_done(sent);
+        self.next_at = Some(now + SPLIT_PAUSE);
+        let was_known_good = std::mem::take(&mut self.is_known_good);
+        if let SendErrorKind::Unavailable { retry_after } = error {
+            let asked_for = Span(retry_after.unwrap_or(0).clamp(0, HOUR));
+            return self.retry_everything(asked_for.duration(), now);
         }
-        next
-    }
-
-    fn rejected(&mut self, sent: &[&mut WaitingAlert], error: SendErrorKind) -> AfterFailure {
-        let [alert] = sent else {
-            let is_notice = |alert: &&mut WaitingAlert| alert.event.kind == EventKind::SetAside;
-            // These hold no agent's text, so a smaller message would be rejected too.
-            if error == SendErrorKind::Rejected && sent.iter().all(is_notice) {
-                return AfterFailure::SetAside;
-            }
-            return self.split(sent.len());
-        };
-        let trial = self.trials.entry(alert.event.id.clone()).or_default();
-        trial.form = match (error, trial.form) {
-            (SendErrorKind::TooLarge, AlertForm::Full) => AlertForm::Short,
-            (SendErrorKind::TooLarge, AlertForm::Short) => AlertForm::TextOnly,
-            _ => return AfterFailure::SetAside,
-        };
-        AfterFailure::Shorten
-    }
-
-    fn unclear(
-        &mut self,
-        sent: &mut [&mut WaitingAlert],
-        error: SendErrorKind,
-        now: Millis,
-    ) -> AfterFailure {
         let mut most_failures = 0;
         for alert in sent.iter_mut() {
             let failures = alert.failures_mut(&self.sink);
             failures.count = failures.count.saturating_add(1);
             most_failures = most_failures.max(failures.count);
-            if failures.count == 1 {
-                let trial = self.trials.entry(alert.event.id.clone()).or_default();
-                trial.successes_before = self.successes;
-            }
         }
         if error == SendErrorKind::Unclear && most_failures <= WHOLE_RETRIES {
-            return self.retry_whole(now, None);
+            return self.retry_everything(Duration::ZERO, now);
         }
         let [alert] = sent else {
-            return self.split(sent.len());
+            self.max_alerts = sent.len().div_ceil(2).max(1);
+            return AfterFailure::Split;
         };
-        self.next_at = now + SPACING;
         let failures = alert.failures_mut(&self.sink);
-        if !std::mem::replace(&mut failures.is_isolated, true) {
-            self.lone_failures += 1;
+        if error != SendErrorKind::Rejected {
+            failures.is_isolated = true;
+            // A first failure may be the start of an outage, whatever came before.
+            if failures.count == 1 || !was_known_good {
+                return self.retry_isolated(now);
+            }
+            // A webhook may fail at random, so each of its failures needs a success before it.
+            self.is_known_good = error == SendErrorKind::CommandFailed;
+            failures.own_count += 1;
+            if failures.own_count < OWN_FAILURES - 1 {
+                self.next_at = Some(now + SPACING);
+                return AfterFailure::RetryIn(SPACING);
+            }
         }
-        if self.is_once && self.lone_failures >= ONCE_LONE_FAILURES {
-            self.next_at = NEXT_START;
+        if !std::mem::replace(&mut failures.is_shortened, true) {
+            return AfterFailure::Shorten;
         }
-        self.isolated_failed(&alert.event, error, now)
+        self.is_known_good = false;
+        alert.mark_done(&self.sink);
+        AfterFailure::SetAside
     }
 
-    fn isolated_failed(
-        &mut self,
-        event: &Event,
-        error: SendErrorKind,
-        now: Millis,
-    ) -> AfterFailure {
-        let is_proven = self.is_known_good(self.trial(event), self.sent_at);
-        let trial = self.trials.entry(event.id.clone()).or_default();
-        trial.tried_at = Some(now);
-        if !is_proven {
-            return self.retry_isolated(now);
-        }
-        trial.proven_failures += 1;
-        if trial.proven_failures >= PROVEN_FAILURES {
-            return AfterFailure::SetAside;
-        }
-        // A webhook may fail at random. So the next failure counts against this alert only if
-        // another alert has succeeded in between.
-        if error == SendErrorKind::Unclear {
-            trial.successes_before = self.successes;
-        }
-        // A summary can be large, and not every receiver says so.
-        if event.kind == EventKind::Summary {
-            trial.form = AlertForm::Short;
-        }
-        AfterFailure::RetryIn(SPACING)
-    }
-
-    fn split(&mut self, alerts: usize) -> AfterFailure {
-        while self.max_alerts() > alerts.div_ceil(2).max(1) {
-            self.halvings += 1;
-        }
-        AfterFailure::Split
-    }
-
-    fn retry_whole(&mut self, now: Millis, retry_after: Option<Millis>) -> AfterFailure {
-        let wait = back_off(&mut self.whole_failures).max(retry_after.unwrap_or(0).min(HOUR));
-        let (at, next) = self.retry_in(wait, now);
-        self.next_at = at;
-        next
-    }
-
-    fn retry_isolated(&mut self, now: Millis) -> AfterFailure {
-        let wait = back_off(&mut self.isolated_failures);
-        let (at, next) = self.retry_in(wait, now);
-        self.next_isolated_at = at;
-        next
-    }
-
-    fn retry_in(&self, wait: Millis, now: Millis) -> (Millis, AfterFailure) {
+    fn retry_everything(&mut self, asked_for: Duration, now: Instant) -> AfterFailure {
         if self.is_once {
-            (NEXT_START, AfterFailure::RetryAtNextStart)
-        } else {
-            (now + wait, AfterFailure::RetryIn(wait))
+            self.next_at = None;
+            return AfterFailure::RetryAtNextStart;
         }
+        let pause = self.retry.next_pause().max(asked_for);
+        self.next_at = Some(now + pause);
+        AfterFailure::RetryIn(pause)
     }
-}
 
-/// Counts one more failure, and returns the wait after it.
-fn back_off(failures: &mut u32) -> Millis {
-    let wait = SLOWEST_RETRY.min(SECOND << (*failures).min(16));
-    *failures += 1;
-    wait
+    fn retry_isolated(&mut self, now: Instant) -> AfterFailure {
+        self.lone_failures += 1;
+        if !self.is_once {
+            let pause = self.retry.next_pause();
+            self.next_at = Some(now + SPACING);
+            self.next_isolated_at = now + pause;
+            return AfterFailure::RetryIn(pause);
+        }
+        if self.lone_failures >= ONCE_LONE_FAILURES {
+            self.next_at = None;
+        }
+        AfterFailure::RetryAtNextStart
+    }
 }
 
 /// The source and the run that an event is about, if its order among the others matters.

@@ -4,12 +4,10 @@ use crate::support::clock::Millis;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SendErrorKind {
-    /// The receiver takes no message at present. It may have said for how long.
+    /// The receiver takes no message at present, and may have said for how long.
     Unavailable { retry_after: Option<Millis> },
-    /// The receiver will never take this message.
+    /// The receiver will never take this message, but may take a smaller one.
     Rejected,
-    /// The receiver may take a smaller message.
-    TooLarge,
     /// The cause may be the receiver or the message, as with the status 500.
     Unclear,
     /// The command ran and failed. The cause may be the command or the message.
@@ -17,11 +15,13 @@ pub enum SendErrorKind {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{reason}")]
+#[error("{reason}{}{answer}", if .answer.is_empty() { "" } else { ": " })]
 pub struct SendError {
     pub kind: SendErrorKind,
-    /// It holds no secret.
+    /// This holds no secret, and no text of an alert.
     pub reason: String,
+    /// The start of the receiver's own explanation, which may quote an alert.
+    pub answer: String,
 }
 
 impl SendErrorKind {
@@ -31,6 +31,7 @@ impl SendErrorKind {
         SendError {
             kind: self,
             reason: reason.to_string(),
+            answer: String::new(),
         }
     }
 }

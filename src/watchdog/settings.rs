@@ -1,6 +1,6 @@
 //! The `[watch]` section of the config.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde::de::Error;
@@ -26,7 +26,7 @@ pub struct WatchSettings {
     pub heartbeat_interval: Span,
     /// Adds the run's task and result to its alert.
     pub include_text: bool,
-    /// How long a gateway may be down, or a store unreadable, before it is reported.
+    /// How long a gateway may be down, or a store unreadable, before that is reported.
     pub grace: Span,
     pub auto: AutoSettings,
 }
@@ -48,7 +48,7 @@ impl Default for WatchSettings {
 }
 
 impl WatchSettings {
-    /// Whether it alerts or applies remedies, and does not only print.
+    /// Whether the watchdog alerts or applies remedies, and does not only print.
     pub fn acts(&self) -> bool {
         !self.webhooks.is_empty() || self.exec.is_some() || self.auto.is_on()
     }
@@ -118,7 +118,6 @@ impl std::str::FromStr for AlertTopic {
             _ => Err("a budget is a number of dollars, as in cost=2.50".to_owned()),
         };
         match text.split_once('=').unwrap_or((text, "")) {
-            // The first release also took `ok`, which selects every finding.
             ("suspect" | "ok", "") => Ok(Self::Findings(Verdict::Suspect)),
             ("stranded", "") => Ok(Self::Findings(Verdict::Stranded)),
             ("failed", "") => Ok(Self::Failures),
@@ -145,7 +144,7 @@ fn alert_topics<'de, D: Deserializer<'de>>(from: D) -> Result<AlertOn, D::Error>
     Ok(AlertOn::new(&topics.map_err(D::Error::custom)?))
 }
 
-/// Debug output does not show it.
+/// Debug output does not show the URL.
 #[derive(Clone, PartialEq, Deserialize)]
 pub struct SecretUrl(pub String);
 
@@ -159,14 +158,14 @@ impl std::fmt::Debug for SecretUrl {
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
     pub url: String,
-    /// If it is left out, the URL's host decides.
+    /// If this is left out, the URL's host decides.
     pub format: Option<WebhookFormat>,
     #[serde(default)]
-    pub headers: BTreeMap<String, String>,
+    pub headers: HashMap<String, String>,
 }
 
 /// Reads one webhook or a list, each a URL or a table. Serde's own error for a wrong type would quote
-/// a secret, so it is replaced.
+/// a secret, so that error is replaced.
 fn webhooks<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Webhook>, D::Error> {
     let webhook = |given| match given {
         Value::String(url) => Ok(Webhook {
@@ -221,6 +220,7 @@ pub enum WebhookFormat {
     Slack,
     Discord,
     Ntfy,
+    Text,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

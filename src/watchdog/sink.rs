@@ -1,10 +1,9 @@
-//! Where alerts go: to a webhook or a command, and never through OpenClaw.
+//! Where alerts go: to a webhook or a command, and never through an agent.
 
 use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
-use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::console::Console;
 use super::event::Event;
@@ -15,20 +14,16 @@ use super::{command, formats};
 
 #[derive(Clone)]
 pub struct Sink {
-    /// It is safe to show, unlike a webhook's path or a command's arguments.
+    /// The name is safe to show, unlike a webhook's path or a command's arguments.
     pub name: String,
-    /// It identifies the sink in the outbox.
+    /// Identifies the sink in the outbox.
     pub key: String,
     target: SinkTarget,
 }
 
 #[derive(Clone)]
 enum SinkTarget {
-    Webhook {
-        endpoint: Box<Endpoint>,
-        format: WebhookFormat,
-        headers: HeaderMap,
-    },
+    Webhook(Box<Endpoint>, WebhookFormat),
     Command(String),
 }
 
@@ -52,23 +47,18 @@ impl Sink {
     }
 
     fn webhook(webhook: &Webhook) -> Result<Self> {
-        let endpoint = Endpoint::new(&webhook.url, "a webhook's URL")?;
-        let name = format!("the webhook at {}", endpoint.host());
-        let mut headers = HeaderMap::new();
-        for (header, value) in &webhook.headers {
-            let invalid = || format!("{name} has a header that HTTP does not allow");
-            let header = HeaderName::try_from(header).ok().with_context(invalid)?;
-            let value = HeaderValue::try_from(value).ok().with_context(invalid)?;
-            headers.append(header, value);
+        let mut endpoint = Endpoint::new(&webhook.url, &webhook.headers, "a webhook's URL")?;
+        let url = endpoint.url.to_string();
+        let format = webhook.format.unwrap_or(format_of_host(endpoint.host()));
+        // Without this parameter, Discord reports success before it has saved the message.
+        if format == WebhookFormat::Discord && !url.contains("wait=") {
+            let separator = if url.contains('?') { '&' } else { '?' };
+            endpoint.url = format!("{url}{separator}wait=true").parse()?;
         }
         Ok(Self {
-            name,
-            key: key_of(&endpoint.url.to_string()),
-            target: SinkTarget::Webhook {
-                format: webhook.format.unwrap_or(format_of_host(endpoint.host())),
-                endpoint: Box::new(endpoint),
-                headers,
-            },
+            name: format!("the webhook at {}", endpoint.host()),
+            key: key_of(&url),
+            target: SinkTarget::Webhook(Box::new(endpoint), format),
         })
     }
 
@@ -83,19 +73,9 @@ impl Sink {
             formats::encode(format, events).map_err(|error| SendErrorKind::Rejected.because(error))
         };
         match &self.target {
-            SinkTarget::Webhook {
-                endpoint,
-                format,
-                headers,
-            } => {
+            SinkTarget::Webhook(endpoint, format) => {
                 let message = encode(*format)?;
-                let mut headers = headers.clone();
-                for (name, value) in message.headers {
-                    headers
-                        .entry(name)
-                        .or_insert(HeaderValue::from_static(value));
-                }
-                endpoint.post(&headers, &message.body)
+                endpoint.post(&message.headers, &message.body)
             }
             SinkTarget::Command(command) => {
                 let input = encode(WebhookFormat::Json)?.body;
@@ -106,15 +86,19 @@ impl Sink {
 }
 
 fn format_of_host(host: &str) -> WebhookFormat {
-    match host {
+    match host
+        .trim_start_matches("ptb.")
+        .trim_start_matches("canary.")
+    {
         "hooks.slack.com" => WebhookFormat::Slack,
         "discord.com" | "discordapp.com" => WebhookFormat::Discord,
+        "chat.googleapis.com" => WebhookFormat::Text,
         _ if host.starts_with("ntfy.") => WebhookFormat::Ntfy,
         _ => WebhookFormat::Json,
     }
 }
 
-/// It is a hash, because the key is stored and its text is a secret.
+/// The key is a hash, because keys are stored and the text is a secret.
 fn key_of(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..10])
 }
@@ -141,11 +125,13 @@ mod tests {
                 "https://discord.com/api/webhooks/1/SECRET",
                 WebhookFormat::Discord,
             ),
+            ("https://ptb.discord.com/SECRET", WebhookFormat::Discord),
+            ("https://chat.googleapis.com/SECRET", WebhookFormat::Text),
             (" https://me:SECRET@ntfy.sh/SECRET ", WebhookFormat::Ntfy),
             ("http://127.0.0.1:9/?key=SECRET", WebhookFormat::Json),
         ] {
             let Sink { name, target, .. } = sink(url).unwrap();
-            assert!(matches!(target, SinkTarget::Webhook { format, .. } if format == expected));
+            assert!(matches!(target, SinkTarget::Webhook(_, format) if format == expected));
             assert!(!name.contains("SECRET"), "{name}");
         }
         for invalid in [

@@ -4,11 +4,32 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::stored::{SavedState, StoredState, VERSION};
+use super::auto::RemedyAttempt;
+use super::incidents::Incidents;
+use super::outbox::Outbox;
+use super::run_alerts::RunAlerts;
 use crate::source::Address;
 use crate::support::{files, versioned};
+
+const VERSION: u32 = 2;
+
+/// What the watchdog knows of one source. An incident and its unsent alert are in one file, so both
+/// are saved or neither is. The fields' names are the file's format, which `tests/stored` pins.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SavedState {
+    /// This is only for people who open the file.
+    source: String,
+    pub incidents: Incidents,
+    #[serde(default, rename = "runs")]
+    pub run_alerts: RunAlerts,
+    #[serde(flatten)]
+    pub outbox: Outbox,
+    #[serde(rename = "tries")]
+    pub attempts: Vec<RemedyAttempt>,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("another `unstrand watch` already alerts for {0}")]
@@ -30,7 +51,7 @@ impl StateFile {
         }
     }
 
-    /// It fails with [`AlreadyWatched`] if another watchdog has the lock.
+    /// Fails with [`AlreadyWatched`] if another watchdog has the lock.
     pub fn lock(&mut self) -> Result<()> {
         if self.lock.is_some() {
             return Ok(());
@@ -48,10 +69,7 @@ impl StateFile {
         if !self.path.exists() {
             return Ok(SavedState::default());
         }
-        let stored: Option<StoredState> = versioned::read(&self.path, VERSION)?;
-        Ok(stored
-            .map(|stored| stored.into_state(&self.source))
-            .unwrap_or_default())
+        Ok(versioned::read(&self.path, VERSION)?.unwrap_or_default())
     }
 
     /// Keeps a damaged file for people to look at, and returns its new path.
@@ -62,10 +80,10 @@ impl StateFile {
         Ok(damaged)
     }
 
-    /// It takes the lock first, if a full disk has prevented that so far.
-    pub fn write(&mut self, state: &SavedState) -> Result<()> {
+    /// Takes the lock first, if a full disk has prevented that so far.
+    pub fn write(&mut self, state: &mut SavedState) -> Result<()> {
         self.lock()?;
-        let stored = StoredState::new(&self.source, state.clone());
-        versioned::write(&self.path, VERSION, &stored)
+        state.source = self.source.to_string();
+        versioned::write(&self.path, VERSION, state)
     }
 }

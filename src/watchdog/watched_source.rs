@@ -10,8 +10,7 @@ use parking_lot::Mutex;
 use super::console::Console;
 use super::incidents::{Observation, ObserveContext};
 use super::run_alerts::RunObservation;
-use super::state_file::{AlreadyWatched, StateFile};
-use super::stored::SavedState;
+use super::state_file::{AlreadyWatched, SavedState, StateFile};
 use crate::model::detail::Detail;
 use crate::model::{Report, Run, Snapshot};
 use crate::monitor::{Acks, ReadFailure, Watched};
@@ -24,11 +23,11 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// How a watchdog uses the saved state.
 #[derive(Clone, Copy, PartialEq)]
 pub enum StateUse {
-    /// It alerts or applies remedies, so it must be the only one.
+    /// The watchdog alerts or applies remedies, so there must be no second one.
     Exclusive,
-    /// It only prints. If another watchdog has the state, it starts with none and saves none.
+    /// The watchdog only prints. If another one has the state, nothing is read or saved.
     IfFree,
-    /// It runs under `--at`, so it saves nothing.
+    /// The watchdog runs under `--at`, so nothing is saved.
     ReadOnly,
 }
 
@@ -43,6 +42,7 @@ pub struct WatchedSource {
     /// The state has not taken in `watched` yet.
     pub has_news: bool,
     pub is_unsaved: bool,
+    pub secrets_read_at: Option<Instant>,
     is_hung: bool,
 }
 
@@ -98,6 +98,7 @@ impl WatchedSource {
             watched: None,
             has_news: false,
             is_unsaved: false,
+            secrets_read_at: None,
             is_hung: false,
         }
     }
@@ -112,13 +113,18 @@ impl WatchedSource {
         self.is_hung = false;
     }
 
-    /// The report, while it is current.
+    /// The report, unless the source cannot be read now.
     pub fn report(&self) -> Option<&Arc<Report>> {
         let watched = self.watched.as_ref()?;
         match watched.failure {
             None => watched.report.as_ref(),
             Some(_) => None,
         }
+    }
+
+    /// Whether the source has been read, and the state has taken in that read.
+    pub fn is_observed(&self) -> bool {
+        self.watched.is_some() && !self.has_news
     }
 
     /// Whether time alone may bring an event.
@@ -159,20 +165,20 @@ impl WatchedSource {
         }
         if let Some(report) = self.report() {
             acks.end_healthy(self.address(), report, |key| {
-                self.state.incidents.is_open(key)
+                self.state.incidents.is_open(&key.run)
             });
         }
     }
 
     pub fn save(&mut self) -> Result<()> {
         if let Some(file) = &mut self.file {
-            file.write(&self.state)?;
+            file.write(&mut self.state)?;
         }
         self.is_unsaved = false;
         Ok(())
     }
 
-    /// A read that never returns sends no update, so only the clock can reveal it.
+    /// A read that never returns sends no update, so only the clock can reveal that read.
     pub fn detect_hung_read(&mut self) {
         let is_hung = self.timed.returned_at.lock().elapsed() > READ_TIMEOUT;
         let has_failure = self.watched.iter().any(|watched| watched.failure.is_some());

@@ -5,11 +5,12 @@ use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::receiver::Receiver;
 use crate::strands::{DATABASE, Strands};
-use crate::user::{Printed, TIMEOUT, User, Watching, headlines, wait_until};
+use crate::user::{Printed, TIMEOUT, User, Watching, headline, headlines, wait_until};
 
 /// A user with an empty store, whose watchdog has already sent its summary.
 fn watched_user() -> (User, Strands) {
@@ -17,6 +18,14 @@ fn watched_user() -> (User, Strands) {
     let strands = Strands::in_empty_store(&user);
     user.watch_once(&["--exec", "true"]);
     (user, strands)
+}
+
+fn log_of(user: &User) -> String {
+    let files = fs::read_dir(user.path(".local/state/unstrand/logs"));
+    let files = files.into_iter().flatten().flatten();
+    files
+        .map(|file| fs::read_to_string(file.path()).unwrap())
+        .collect()
 }
 
 fn numbered(count: usize) -> impl Iterator<Item = String> {
@@ -52,8 +61,7 @@ fn a_rejected_alert_is_set_aside_reported_and_counted_and_blocks_no_other() {
         .lines()
         .find(|line| line.starts_with("unstrand_set_aside_alerts"));
     assert!(count.unwrap().ends_with(" 1.0"), "{metrics}");
-    let mut logs = fs::read_dir(user.path(".local/state/unstrand/logs")).unwrap();
-    let log = fs::read_to_string(logs.next().unwrap().unwrap().path()).unwrap();
+    let log = log_of(&user);
     assert!(
         log.contains("set aside") && !log.contains("SECRET"),
         "{log}"
@@ -201,11 +209,40 @@ fn it_goes_on_after_the_stores_shared_memory_is_truncated() {
     drop(strands);
     let watching = user.watch(&["--exec", "true"]);
     watching.expect("opened before");
-    fs::write(user.store.join(format!("{DATABASE}-shm")), "").unwrap();
-    // The watchdog's next poll must meet the empty file before a writer restores it.
-    std::thread::sleep(Duration::from_millis(1500));
+    let shared_memory = user.store.join(format!("{DATABASE}-shm"));
+    fs::write(&shared_memory, "").unwrap();
+    // No other process has the store open, so only the watchdog can restore the file.
+    wait_until("the watchdog has met the empty file", || {
+        shared_memory.metadata().is_ok_and(|file| file.len() > 0)
+    });
     Strands::open(&user).add(["after"]);
     watching.expect("opened after");
+}
+
+/// A truncation raises SIGBUS only in the middle of a read, so the test sends that signal itself.
+#[test]
+fn it_restarts_under_the_same_process_id_after_a_bus_error() {
+    let (user, strands) = watched_user();
+    strands.add(["before"]);
+    let mut command = user.command(&["watch", "--json", "--exec", "true"]);
+    command.stderr(fs::File::create(user.path("stderr")).unwrap());
+    let mut watching = Watching::start(command);
+    watching.expect("opened before");
+    let saved = || fs::read_dir(user.path(".local/state/unstrand/watch/alerts")).unwrap();
+    wait_until("the incident is saved", || {
+        saved().any(|file| {
+            fs::read_to_string(file.unwrap().path()).is_ok_and(|text| text.contains("before"))
+        })
+    });
+    kill_process(Pid::from_child(&watching.process), Signal::BUS).unwrap();
+    wait_until("the watchdog has started again", || {
+        let notes = fs::read_to_string(user.path("stderr")).unwrap();
+        notes.contains("1 finding already reported")
+    });
+    assert!(log_of(&user).contains("restarting after SIGBUS"));
+    strands.add(["after"]);
+    assert_eq!(headline(&watching.next()), "opened after");
+    assert_eq!(watching.terminate(), Some(0));
 }
 
 #[test]
@@ -263,7 +300,7 @@ fn the_heartbeats_stop_while_a_source_is_unreadable_or_alerts_are_not_delivered(
         systemd.set_read_timeout(Some(timeout)).unwrap();
         let mut buffer = [0; 64];
         let length = systemd.recv(&mut buffer).ok()?;
-        Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
+        Some(String::from_utf8_lossy(&buffer[..length]).trim().to_owned())
     };
     let expect_beats = || {
         let before = heartbeat.accepted_requests();

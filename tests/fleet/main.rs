@@ -11,3 +11,4 @@ mod soak;
 mod strands;
 mod user;
 mod watch;
+mod webhooks;

@@ -25,6 +25,11 @@ impl Receiver {
 
     /// `answer` is given each body, and returns the status.
     pub fn answering(mut answer: impl FnMut(&str) -> u16 + Send + 'static) -> Self {
+        Self::with_body(move |_, body| (answer(body), String::new()))
+    }
+
+    /// `answer` is given each head and body, and returns the status and the body of the answer.
+    pub fn with_body(mut answer: impl FnMut(&str, &str) -> (u16, String) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let origin = format!("http://{}", listener.local_addr().unwrap());
         let (sender, requests) = mpsc::channel();
@@ -40,12 +45,12 @@ impl Receiver {
                 let Some((head, body)) = read_request(&stream) else {
                     continue;
                 };
-                let status = answer(&body);
+                let (status, answer_body) = answer(&head, &body);
                 if status == 200 {
                     accepted.lock().unwrap().push(body.clone());
                 }
                 let _ = sender.send((head, body));
-                write_response(&stream, status);
+                write_response(&stream, status, &answer_body);
             }
         });
         receiver
@@ -109,7 +114,7 @@ fn read_head(reader: &mut impl BufRead) -> Option<String> {
     head.ends_with("\r\n\r\n").then(|| head.to_lowercase())
 }
 
-fn write_response(mut stream: &TcpStream, status: u16) {
+fn write_response(mut stream: &TcpStream, status: u16, body: &str) {
     let header = match status {
         302 => "Location: /\r\n",
         429 => "Retry-After: 3600\r\n",
@@ -117,6 +122,7 @@ fn write_response(mut stream: &TcpStream, status: u16) {
     };
     let _ = write!(
         stream,
-        "HTTP/1.1 {status} X\r\n{header}Content-Length: 0\r\n\r\n"
+        "HTTP/1.1 {status} X\r\n{header}Content-Length: {}\r\n\r\n{body}",
+        body.len()
     );
 }

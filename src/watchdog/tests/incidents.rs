@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::model::{Context, Readiness, Report, Run, Snapshot, Verdict, Wake};
-use crate::monitor::{ReadFailure, Watched};
+use crate::monitor::{AckChange, Acks, ReadFailure, Watched};
 use crate::source::entry::Attribution;
 use crate::source::{self, Address};
 use crate::support::clock::{self, Clock, HOUR, MINUTE, Millis, SECOND};
@@ -13,7 +13,7 @@ use crate::testing::*;
 use crate::watchdog::AlertOn;
 use crate::watchdog::event::{Event, EventKind as Kind};
 use crate::watchdog::incidents::ObserveContext;
-use crate::watchdog::stored::{SavedState, StoredState};
+use crate::watchdog::state_file::SavedState;
 use crate::watchdog::summary::summary;
 
 struct TestWatchdog {
@@ -70,11 +70,8 @@ impl TestWatchdog {
     }
 
     fn restart(&mut self) {
-        let address = &self.watched.address;
-        let stored = StoredState::new(address, self.state.clone());
-        let json = serde_json::to_string(&stored).unwrap();
-        let stored: StoredState = serde_json::from_str(&json).unwrap();
-        self.state = stored.into_state(address);
+        let json = serde_json::to_string(&self.state).unwrap();
+        self.state = serde_json::from_str(&json).unwrap();
     }
 
     /// Changes the first finding, as another process would.
@@ -279,9 +276,7 @@ fn an_event_that_was_not_saved_keeps_its_id_and_a_recurrence_gets_a_new_one() {
 #[test]
 fn a_state_of_version_1_opens_whole() {
     let released = std::fs::read_to_string("tests/stored/1/alerts.json").unwrap();
-    let stored: StoredState = serde_json::from_str(&released).unwrap();
-    let address = Address::local(source::Kind::OpenClaw, Path::new("/home/ops/.openclaw"));
-    let saved = StoredState::new(&address, stored.into_state(&address));
+    let saved: SavedState = serde_json::from_str(&released).unwrap();
     let saved = serde_json::to_value(saved).unwrap();
 
     let released: serde_json::Value = serde_json::from_str(&released).unwrap();

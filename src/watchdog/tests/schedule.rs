@@ -1,8 +1,10 @@
 //! One sink's schedule against a scripted receiver, on a simulated clock.
 
+use std::time::Instant;
+
 use proptest::prelude::*;
 
-use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
+use crate::support::clock::{HOUR, MINUTE, Millis, SECOND, Span};
 use crate::watchdog::event::{Event, EventId, EventKind};
 use crate::watchdog::outbox::{Outbox, WaitingAlert};
 use crate::watchdog::schedule::{AfterFailure, SinkSchedule};
@@ -14,6 +16,7 @@ const TICK: Millis = 200;
 struct TestSink {
     schedule: SinkSchedule,
     outbox: Outbox,
+    began: Instant,
     now: Millis,
     /// When each message was tried, and how many alerts it had.
     attempts: Vec<(Millis, usize)>,
@@ -23,8 +26,10 @@ struct TestSink {
 
 impl TestSink {
     fn new(is_once: bool) -> Self {
+        let began = Instant::now();
         Self {
-            schedule: SinkSchedule::new(SINK, is_once),
+            began,
+            schedule: SinkSchedule::new(SINK, is_once, began),
             outbox: Outbox::default(),
             now: 0,
             attempts: Vec::new(),
@@ -50,8 +55,9 @@ impl TestSink {
     ) {
         for _ in 0..time / TICK {
             self.now += TICK;
+            let now = self.began + Span(self.now).duration();
             let owed: Vec<_> = self.outbox.waiting.iter().collect();
-            let Some(events) = self.schedule.next_message(&owed, self.now) else {
+            let Some(events) = self.schedule.next_message(&owed, now) else {
                 continue;
             };
             self.attempts.push((self.now, events.len()));
@@ -59,11 +65,11 @@ impl TestSink {
             sent.retain(|alert| events.iter().any(|event| event.id == alert.event.id));
             let messages = events.iter().map(|event| event.message.clone());
             if let Some(error) = receiver(&events) {
-                if self.schedule.failed(&mut sent, error, self.now) == AfterFailure::SetAside {
+                if self.schedule.failed(&mut sent, error, now) == AfterFailure::SetAside {
                     self.set_aside.extend(messages);
                 }
             } else {
-                self.schedule.succeeded(&mut sent, self.now);
+                self.schedule.succeeded(&mut sent, now);
                 self.delivered.extend(messages);
             }
             self.outbox.remove_done(&[SINK.into()]);
@@ -134,9 +140,9 @@ fn an_alert_that_is_too_large_is_shortened() {
     let mut sink = TestSink::new(false);
     sink.queue(&"x".repeat(5000));
     sink.run_for(2 * SECOND, |events| {
-        (events[0].message.len() > 1000).then_some(TooLarge)
+        (events[0].message.len() > 1000).then_some(Rejected)
     });
-    assert_eq!(sink.delivered, ["x".repeat(300) + "…"]);
+    assert_eq!(sink.delivered, ["x".repeat(200) + "…"]);
 }
 
 #[test]
@@ -182,6 +188,22 @@ fn a_single_look_keeps_its_messages_apart_and_leaves_a_failing_receiver() {
     sink.run_for(10 * SECOND, |_| Some(CommandFailed));
     assert!(!sink.schedule.has_work(&sink.owed()));
     assert_eq!(sink.owed().len(), 500);
+}
+
+#[test]
+fn a_single_look_tries_a_failing_alert_once_and_gives_an_isolated_one_its_turn() {
+    let mut sink = TestSink::new(true);
+    sink.queue("poison");
+    sink.run_for(MINUTE, |_| Some(CommandFailed));
+    assert_eq!(sink.attempts.len(), 1);
+    sink.queue("good");
+    sink.run_for(MINUTE, |_| Some(CommandFailed));
+    assert!(!sink.schedule.has_work(&sink.owed()));
+
+    sink.schedule = SinkSchedule::new(SINK, true, sink.began);
+    sink.run_for(MINUTE, fail_on_poison(CommandFailed));
+    assert_eq!(sink.delivered, ["good"]);
+    assert_eq!(sink.set_aside, ["poison"]);
 }
 
 proptest! {

@@ -1,0 +1,116 @@
+//! What an alert may say: secrets are masked, and a run's task and result are added only on request.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use super::background::collect_within;
+use super::event::{Event, RunText};
+use super::watched_source::WatchedSource;
+use crate::model::{Report, Run};
+use crate::runtimes;
+use crate::source::Source;
+use crate::support::home::Home;
+use crate::support::secrets::SecretMask;
+
+const MAX_TEXT_BYTES: usize = 2000;
+/// An alert does not wait longer than this for a source's secrets or for a run's text.
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
+const SECRETS_MAX_AGE: Duration = Duration::from_secs(60);
+
+/// Every secret that a source's config has held since the start.
+pub struct KnownSecrets {
+    home: Home,
+    values: BTreeSet<String>,
+    mask: Arc<SecretMask>,
+}
+
+impl KnownSecrets {
+    pub fn new(home: &Home) -> Self {
+        Self {
+            home: home.clone(),
+            values: BTreeSet::new(),
+            mask: Arc::default(),
+        }
+    }
+
+    pub fn mask(&mut self, sources: &mut [WatchedSource]) -> Arc<SecretMask> {
+        let mut jobs = Vec::new();
+        // A source that has not answered may be on a dead mount, and so may its config.
+        for source in sources
+            .iter_mut()
+            .filter(|source| source.report().is_some())
+        {
+            if source
+                .secrets_read_at
+                .is_none_or(|at| at.elapsed() > SECRETS_MAX_AGE)
+            {
+                source.secrets_read_at = Some(Instant::now());
+                let address = source.address().clone();
+                let home = self.home.clone();
+                jobs.push(move |sender: Sender<_>| {
+                    let _ = sender.send(runtimes::secret_values(&address, &home));
+                });
+            }
+        }
+        for values in collect_within(READ_TIMEOUT, jobs).into_iter().flatten() {
+            self.values.extend(values);
+            self.mask = Arc::new(SecretMask::new(self.values.iter().cloned().collect()));
+        }
+        Arc::clone(&self.mask)
+    }
+}
+
+/// Adds each run's task and result to its alert.
+pub fn add_texts(
+    events: &mut [Event],
+    sources: Vec<(Arc<dyn Source>, Arc<Report>)>,
+    mask: &Arc<SecretMask>,
+) {
+    let mut jobs = Vec::new();
+    for (source, report) in sources {
+        let name = source.address().to_string();
+        let mut runs = Vec::new();
+        for (position, event) in events.iter().enumerate() {
+            if let Some(finding) = &event.finding
+                && finding.source == name
+                && !event.shortened
+                && let Some(index) = report.index_of(&finding.id)
+            {
+                runs.push((position, index));
+            }
+        }
+        let mask = Arc::clone(mask);
+        jobs.push(move |sender: Sender<_>| {
+            for (position, index) in runs {
+                let text = read_text(&*source, report.run(index), &mask);
+                if sender.send((position, text)).is_err() {
+                    return;
+                }
+            }
+        });
+    }
+    for (position, text) in collect_within(READ_TIMEOUT, jobs) {
+        if let Some(finding) = &mut events[position].finding {
+            finding.text = text;
+        }
+    }
+}
+
+fn read_text(source: &dyn Source, run: &Run, mask: &SecretMask) -> Option<RunText> {
+    let detail = source.detail(run).ok()?;
+    let answer = detail.answers.into_iter().next().map(|answer| answer.text);
+    let result = detail.result.or(answer);
+    Some(RunText {
+        task: masked_start(&detail.task, mask),
+        result: result.map(|result| masked_start(&result, mask)),
+    })
+}
+
+/// The mask comes first, because a secret that was cut would no longer be recognised.
+fn masked_start(text: &str, mask: &SecretMask) -> String {
+    let mut masked = mask.apply(text);
+    masked.truncate(masked.floor_char_boundary(MAX_TEXT_BYTES));
+    masked
+}
