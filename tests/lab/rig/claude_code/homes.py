@@ -117,9 +117,11 @@ def killed_queued(rig: ClaudeCode) -> Moments:
 def panel_open(rig: ClaudeCode) -> Moments:
     rig.idle_parent(rig.child("price the plans", do(READ), done("price the plans", gate="panel")))
     rig.terminal.type("/model")
-    rig.waits_for("dialog open")
+    rig.terminal.shows("Select model")
     rig.model.open("panel")
     rig.queued(result("price the plans"))
+    # The session's entry names the panel only after its last child has ended.
+    rig.waits_for("dialog open")
     yield "queued"
     rig.terminal.kill(signal.SIGTERM)
     rig.strands("price the plans", "an open panel held its result back until the process ended")
