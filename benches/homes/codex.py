@@ -1,6 +1,7 @@
 """Gives each Codex thread its prompts back, and answered commands before its first own answer."""
 
 from collections import Counter
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from homes.growth import Growth, Round, insert, jsonl, parse
@@ -25,6 +26,11 @@ def plus(usage: Json, more: Json) -> Json:
     return {name: count + more.get(name, 0) for name, count in usage.items()}
 
 
+def earlier(timestamp: str, rounds: int) -> str:
+    time = datetime.fromisoformat(timestamp) - rounds * timedelta(seconds=3)
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def is_answer(line: Json) -> bool:
     payload = line["payload"]
     is_call = payload.get("type") in ("function_call", "custom_tool_call")
@@ -34,8 +40,8 @@ def is_answer(line: Json) -> bool:
 class Codex(Growth):
     program = "codex"
     patterns = [".codex/sessions/**/*.jsonl", ".codex/*.sql"]
-    # Compression is off by default.
-    skipped = ("compressed",)
+    # Compression is off by default. After a crash, ccusage misses the last answer of a thread that was in a tool.
+    skipped = ("compressed", "crashed")
 
     @cached_property
     def example(self) -> list[Json]:
@@ -74,12 +80,17 @@ class Codex(Growth):
         own_start = meta.get("subagent_history_start_ordinal", 0)
         at = next(index for index, line in enumerate(lines) if line["ordinal"] >= own_start and is_answer(line))
         added = [] if any(map(is_prompt_line, lines)) else list(filter(is_prompt_line, self.example))
-        total: Json = {}
-        for each in self.rounds("parent_thread_id" in meta):
+        rounds, total = self.rounds("parent_thread_id" in meta), {}
+        # ccusage takes a burst of answers at a child's start for a copy of its parent's, so the rounds take time.
+        for line in lines[:at]:
+            line["timestamp"] = earlier(line["timestamp"], len(rounds) + 1)
+        meta["timestamp"] = earlier(meta["timestamp"], len(rounds) + 1)
+        added = [line | {"timestamp": lines[at - 1]["timestamp"]} for line in added]
+        for index, each in enumerate(rounds):
             total = plus(usage_of(each.tokens), total)
-            added += self.lines_of(each, record, total)
-        time, ordinal = lines[at]["timestamp"], lines[at]["ordinal"]
-        added = [line | {"timestamp": time, "ordinal": ordinal + index} for index, line in enumerate(added)]
+            time = earlier(lines[at]["timestamp"], len(rounds) - index)
+            added += [line | {"timestamp": time} for line in self.lines_of(each, record, total)]
+        added = [line | {"ordinal": lines[at]["ordinal"] + index} for index, line in enumerate(added)]
         for line in lines[at:]:
             line["ordinal"] += len(added)
             payload = line["payload"]
