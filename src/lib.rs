@@ -13,10 +13,10 @@ mod demo;
 mod history;
 mod monitor;
 mod present;
+mod remote;
 mod repair;
 mod watchdog;
 
-mod remote;
 mod runtimes;
 
 mod model;

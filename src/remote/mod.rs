@@ -6,6 +6,7 @@ pub mod frames;
 mod host;
 mod link;
 pub mod protocol;
+pub mod serve;
 mod source;
 mod ssh;
 

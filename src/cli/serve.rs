@@ -1,8 +1,5 @@
 //! `serve`: the host's end of `--host`. It speaks on standard input and output, and opens no port.
 
-mod answers;
-mod stream;
-
 use std::io;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
@@ -14,13 +11,13 @@ use parking_lot::RwLock;
 use super::{App, Exit};
 use crate::remote::frames;
 use crate::remote::protocol::{Hello, HostFrame, OpenFrame};
+use crate::remote::serve::answers::Answerer;
+use crate::remote::serve::stream::{HostStream, StreamEvent};
 use crate::repair::Repairer;
 use crate::source::{Address, Kind, Opened};
 use crate::support::clock::Clock;
 use crate::support::shell;
 use crate::support::signals::{self, OnHangup};
-use answers::Answerer;
-use stream::{HostStream, StreamEvent};
 
 /// Whether the SSH client asked for `unstrand serve`, and sshd ran us as a forced command instead.
 pub fn is_forced_command() -> bool {
