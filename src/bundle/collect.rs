@@ -23,7 +23,7 @@ use crate::present::json;
 use crate::repair::Repairer;
 use crate::runtimes;
 use crate::runtimes::openclaw::GatewayLink;
-use crate::source::{Address, Kind, Opened, Source};
+use crate::source::{Address, Opened, Source};
 use crate::support::home::Home;
 use crate::support::secrets::SecretMask;
 
@@ -274,7 +274,7 @@ impl<'a> BundleBuilder<'a> {
 }
 
 fn local_state_dir(address: &Address) -> Option<&Path> {
-    let is_local = address.kind == Kind::OpenClaw && address.host.is_none();
+    let is_local = address.runtime == "openclaw" && address.host.is_none();
     is_local.then_some(&address.dir)
 }
 

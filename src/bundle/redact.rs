@@ -17,8 +17,8 @@ use crate::model::{
     Attempts, Collector, Completion, Context, Delivery, Ending, Execution, Flaw, Gateway, Id,
     Input, Outcome, Record, Role, Run, Session, Snapshot, Task, Wake,
 };
+use crate::source::Address;
 use crate::source::entry::{Attribution, Entry, LoggedStep, RunResult, TreatedFinding};
-use crate::source::{Address, Kind};
 
 // A struct ends in `..default()` even if it lists every field, so that a new field stays out.
 #[allow(clippy::needless_update)]
@@ -444,7 +444,7 @@ impl Pseudonyms {
 /// The address that replaces a source's path and host everywhere in a bundle.
 pub fn placeholder_address() -> Address {
     Address {
-        kind: Kind::Bundle,
+        runtime: Address::BUNDLE.into(),
         dir: "bundle".into(),
         host: None,
     }

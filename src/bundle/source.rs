@@ -18,7 +18,7 @@ use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
 use crate::model::{Run, Snapshot};
 use crate::source::entry::Entry;
-use crate::source::{ActivityFeed, Address, Hint, HostReads, Kind, Opened, Refused, Source};
+use crate::source::{ActivityFeed, Address, Hint, HostReads, Opened, Refused, Source};
 use crate::support::clock::Millis;
 
 /// Sums of times and counts below this cannot overflow.
@@ -40,7 +40,7 @@ impl fmt::Debug for OpenedBundle {
 
 impl OpenedBundle {
     pub fn open(path: &Path) -> Result<Self> {
-        let address = Address::local(Kind::Bundle, path);
+        let address = Address::local(Address::BUNDLE, path);
         Self::read(&address).with_context(|| format!("cannot open the bundle {}", path.display()))
     }
 

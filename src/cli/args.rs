@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
+use clap::builder::PossibleValuesParser;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::{Exit, audit, engine, journal, list, output, remedy, show};
+use crate::runtimes;
 use crate::support::clock::{self, Millis};
 
 const AFTER_HELP: &str = "\
@@ -28,9 +30,12 @@ pub struct Cli {
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// OpenClaw's state directory; repeatable [default: found as OpenClaw finds it]
+    /// The directory of any runtime's store; repeatable [default: found as each runtime finds it]
     #[arg(long, global = true, value_name = "DIR")]
     pub state_dir: Vec<PathBuf>,
+    /// Look only for this runtime's stores; repeatable [default: all]
+    #[arg(long, global = true, value_name = "NAME", value_parser = PossibleValuesParser::new(runtimes::names()))]
+    pub runtime: Vec<String>,
     /// The state directory of an OpenClaw profile
     #[arg(long, global = true, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub profile: Option<String>,
@@ -66,6 +71,17 @@ pub struct Global {
     pub config: Option<PathBuf>,
     #[command(flatten)]
     pub screen: crate::tui::ScreenSettings,
+}
+
+impl Global {
+    pub fn names_a_directory(&self) -> bool {
+        !self.state_dir.is_empty() || self.profile.is_some() || self.swarm_dir.is_some()
+    }
+
+    /// Naming any source turns off the search for the usual ones.
+    pub fn names_a_source(&self) -> bool {
+        self.names_a_directory() || !self.host.is_empty()
+    }
 }
 
 #[derive(Subcommand)]
@@ -115,7 +131,7 @@ pub enum Command {
     Snooze(super::ack::SnoozeArgs),
     /// Send a test alert to the watchdog's webhooks and command
     TestAlert(super::watch::SinkArgs),
-    /// Serve a store on standard input and output; --host runs this over SSH
+    /// Serve the stores on standard input and output; --host runs this over SSH
     Serve,
     /// Start one run on the built-in engine for each task, and print their ids
     Spawn(super::spawn::SpawnArgs),
@@ -147,6 +163,7 @@ impl Cli {
             .and_then(|found| Global::from_arg_matches(&found))
         {
             prepend(&mut cli.global.state_dir, leading.state_dir);
+            prepend(&mut cli.global.runtime, leading.runtime);
             prepend(&mut cli.global.host, leading.host);
         }
         cli

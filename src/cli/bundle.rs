@@ -29,10 +29,7 @@ pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
     let sources = app.open_sources(Access::ReadOnly)?;
     let readers = Opened::sources(&sources);
     let watched = monitor::read_all_with_usage(&readers, app.clock, UsageScope::All);
-    // A name could be ambiguous in the source that cannot be read.
-    if output::print_read_failures(&watched) != Exit::Fine {
-        return Ok(Exit::CouldNotTell);
-    }
+    select::ensure_unambiguous(&watched, &args.runs, false)?;
     let mut named = vec![Vec::new(); sources.len()];
     for query in &args.runs {
         let found = select::one(&watched, query)?;

@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
+use crate::runtimes;
 use crate::support::files;
 use crate::support::home::{self, Home};
 
@@ -15,8 +17,11 @@ const VERSION: u32 = 1;
 pub struct Config {
     #[serde(rename = "version")]
     _version: u32,
-    /// These are watched instead of the state directory that OpenClaw would find.
+    /// Each replaces the usual places of its own runtime.
     pub state_dirs: Vec<PathBuf>,
+    /// Only these runtimes are looked for. An empty list means all of them.
+    #[serde(deserialize_with = "runtime_names")]
+    pub runtimes: Vec<String>,
     pub read_only: bool,
     pub allow_untested: bool,
     pub findings: super::thresholds::FindingSettings,
@@ -25,6 +30,18 @@ pub struct Config {
     pub history: crate::history::HistorySettings,
     pub screen: crate::tui::ScreenSettings,
     pub engine: crate::runtimes::engine::EngineSettings,
+}
+
+fn runtime_names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let names = Vec::<String>::deserialize(deserializer)?;
+    let known: Vec<_> = runtimes::names().collect();
+    match names.iter().find(|name| !known.contains(&name.as_str())) {
+        Some(name) => Err(D::Error::custom(format!(
+            "there is no runtime {name:?}; there are: {}",
+            known.join(", ")
+        ))),
+        None => Ok(names),
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::{App, Exit, output};
 use crate::runtimes::openclaw::doctor::{self, Checkup, CheckupOptions, Package};
-use crate::source::Kind;
 use crate::support::text::{count, line};
 
 const TEXT_WIDTH: usize = 100;
@@ -39,7 +38,7 @@ pub fn run(app: &App, args: DoctorArgs) -> Result<Exit> {
     let sources = app.sources()?;
     let addresses = sources.iter().map(|source| source.address());
     let stores =
-        addresses.filter(|address| address.kind == Kind::OpenClaw && address.host.is_none());
+        addresses.filter(|address| address.runtime == "openclaw" && address.host.is_none());
     let checkups: Vec<Checkup> = stores
         .map(|store| doctor::examine(&store.dir, &options))
         .collect();

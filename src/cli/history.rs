@@ -55,12 +55,7 @@ pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
 
 /// Without a flag that names a source, the list is empty, and every recorded source is shown.
 fn named_sources(app: &App) -> Result<Vec<Address>> {
-    let global = &app.global;
-    let is_named = !global.state_dir.is_empty()
-        || !global.host.is_empty()
-        || global.profile.is_some()
-        || global.swarm_dir.is_some();
-    if !is_named {
+    if !app.global.names_a_source() {
         return Ok(Vec::new());
     }
     let sources = app.sources()?;

@@ -9,8 +9,6 @@ mod consent;
 mod demo;
 mod doctor;
 mod engine;
-#[cfg(test)]
-mod example_runtime_tests;
 mod history;
 mod journal;
 mod list;
@@ -76,12 +74,8 @@ impl Exit {
 }
 
 fn ensure_works_on_a_bundle(global: &Global, command: Option<&Command>) -> Result<()> {
-    let names_a_store = !global.state_dir.is_empty()
-        || !global.host.is_empty()
-        || global.profile.is_some()
-        || global.swarm_dir.is_some();
     ensure!(
-        !names_a_store,
+        !global.names_a_source(),
         "--bundle is the only source, so it cannot go with --state-dir, --profile, --swarm-dir or --host"
     );
     let only_reads = matches!(

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::consent::Consent;
 use super::targets::{Family, Targets};
-use super::{App, Exit, output};
+use super::{App, Exit, output, select};
 use crate::model::detail::{Answer, Origin};
 use crate::model::plan::{Action, Intent, MAX_ANSWER_BYTES, Plan, Request};
 use crate::monitor;
@@ -129,10 +129,7 @@ fn plan_and_confirm(app: &App, action: Action, args: RemedyArgs, given: GivenTex
     let consent = &args.confirmation.consent;
     let sources = app.open_sources(consent.access(app))?;
     let watched = monitor::read_all(&Opened::sources(&sources), app.clock);
-    // A name could be ambiguous in the source that cannot be read.
-    if output::print_read_failures(&watched) != Exit::Fine {
-        return Ok(Exit::CouldNotTell);
-    }
+    select::ensure_unambiguous(&watched, &args.targets.runs, args.targets.has_selector())?;
     let selected = args.targets.select(&watched, action)?;
     let count: usize = selected.iter().map(Vec::len).sum();
     ensure!(

@@ -1,6 +1,7 @@
 //! `unstrand` without a command: it opens the monitor, or prints the list if there is no terminal.
 
 use std::io::{IsTerminal, stdin, stdout};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -21,7 +22,7 @@ pub fn run(app: &App) -> Result<Exit> {
     }
     show(
         app,
-        app.open_sources(app.access())?,
+        app.open_sources_within(app.access(), Some(Duration::from_secs(1)))?,
         app.repairer.clone(),
         false,
     )

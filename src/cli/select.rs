@@ -2,10 +2,12 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::{Exit, output};
 use crate::model::{Lookup, Report};
 use crate::monitor::Watched;
 use crate::present::cells;
 use crate::present::filter::Filter;
+use crate::support::shell;
 use crate::support::text::{clip, line};
 
 const CANDIDATES_SHOWN: usize = 20;
@@ -25,6 +27,35 @@ pub fn check_filter(watched: &[Watched], filter: &Filter) -> Result<()> {
         .filter_map(|source| Some((source.address.to_string(), source.report.as_deref()?)))
         .collect();
     filter.ensure_groups_are_unambiguous(&sources)
+}
+
+/// Prints the sources that cannot be read. Fails if the selection could mean a run in one of them,
+/// which is so unless every run is named by its full id.
+pub fn ensure_unambiguous(watched: &[Watched], names: &[String], has_selector: bool) -> Result<()> {
+    if output::print_read_failures(watched) == Exit::Fine {
+        return Ok(());
+    }
+    let readable = watched.iter().filter(|source| source.report.is_some());
+    let choices: String = readable
+        .map(|source| format!("\n  {}", shell::join(source.address.flags())))
+        .collect();
+    ensure!(
+        !choices.is_empty(),
+        "nothing was done, because no source can be read"
+    );
+    ensure!(
+        !has_selector && names.iter().all(|name| is_full_id(watched, name)),
+        "nothing was done, because a source cannot be read and may hold a run that matches. \
+         Give each run's full id, or name its source:{choices}"
+    );
+    Ok(())
+}
+
+fn is_full_id(watched: &[Watched], name: &str) -> bool {
+    watched
+        .iter()
+        .filter_map(|source| source.report.as_deref())
+        .any(|report| matches!(report.lookup(name), Lookup::Found { rank: 0, .. }))
 }
 
 /// The one run that `query` means, in any of the sources.

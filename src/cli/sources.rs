@@ -1,16 +1,18 @@
 //! Which sources a command works on.
 
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use foldhash::HashSet;
 
 use super::App;
-use crate::remote::{Host, Remote};
-use crate::runtimes;
-use crate::runtimes::engine;
-use crate::runtimes::openclaw::{self, StateDirSearch};
+use super::thresholds::FindingSettings;
+use crate::remote::{Host, HostSources, ViewerSettings};
+use crate::runtimes::{self, OpenSettings, StoreSearch};
 use crate::source::{Access, Opened, Source};
+use crate::support::clock::Clock;
+use crate::support::home::Home;
 
 impl App {
     /// For a command that only reads.
@@ -27,114 +29,161 @@ impl App {
         }
     }
 
+    /// The sources that are there now. There is at least one.
     pub fn open_sources(&self, access: Access) -> Result<Vec<Opened>> {
-        if let Some(bundle) = &self.global.opened_bundle {
-            return Ok(bundle.sources.clone());
-        }
-        let mut sources = self.find_sources(access)?;
-        for opened in &mut sources {
-            opened.source = self.config.findings.apply_to(Arc::clone(&opened.source));
-        }
+        self.open_sources_within(access, None)
+    }
+
+    /// A host that has not listed its stores within `limit` is shown as one source.
+    pub fn open_sources_within(
+        &self,
+        access: Access,
+        limit: Option<Duration>,
+    ) -> Result<Vec<Opened>> {
+        let mut finder = self.source_finder(access)?;
+        finder.wait_for_hosts(limit);
+        let sources = finder.new_sources();
+        ensure!(!sources.is_empty(), self.explain_no_source());
         Ok(sources)
     }
 
-    /// Naming any source turns off the search for the default ones.
-    fn find_sources(&self, access: Access) -> Result<Vec<Opened>> {
+    pub fn explain_no_source(&self) -> String {
+        format!(
+            "{}\nName one with --state-dir DIR or --host HOST, or try `unstrand demo`, which needs nothing installed.",
+            self.store_search().explain_none(&self.home)
+        )
+    }
+
+    /// The search for the stores on this machine.
+    pub fn store_search(&self) -> StoreSearch {
         let global = &self.global;
-        if !global.host.is_empty() {
-            return self.on_named_hosts(access);
+        if global.names_a_directory() {
+            let profile = global.profile.as_deref().map(runtimes::profile_dir);
+            return StoreSearch {
+                state_dirs: global.state_dir.iter().cloned().chain(profile).collect(),
+                swarm_dir: global.swarm_dir.clone(),
+                is_exact: true,
+                runtimes: global.runtime.clone(),
+            };
         }
-        let named =
-            !global.state_dir.is_empty() || global.profile.is_some() || global.swarm_dir.is_some();
-        let mut state_dirs = global.state_dir.clone();
-        let mut looked = Vec::new();
-        if !named {
-            state_dirs.clone_from(&self.config.state_dirs);
+        StoreSearch {
+            state_dirs: self.config.state_dirs.clone(),
+            runtimes: self.wanted_runtimes().to_vec(),
+            ..StoreSearch::default()
         }
-        if global.profile.is_some() || (!named && state_dirs.is_empty()) {
-            match openclaw::find_state_dir(global.profile.as_deref()) {
-                StateDirSearch::Found(dir) => state_dirs.push(dir),
-                StateDirSearch::Missing(dirs) => looked.extend(dirs),
-            }
+    }
+
+    fn wanted_runtimes(&self) -> &[String] {
+        if self.global.runtime.is_empty() {
+            &self.config.runtimes
+        } else {
+            &self.global.runtime
         }
-        let mut sources = Vec::new();
-        let settings = runtimes::OpenSettings {
-            home: &self.home,
+    }
+
+    /// Begins to connect to the hosts.
+    pub fn source_finder(&self, access: Access) -> Result<SourceFinder> {
+        let global = &self.global;
+        let mut finder = SourceFinder {
+            bundled: Vec::new(),
+            search: None,
+            hosts: Vec::new(),
+            known: HashSet::default(),
+            home: self.home.clone(),
             access,
             allow_untested: global.allow_untested,
+            findings: self.config.findings.clone(),
         };
-        for dir in &state_dirs {
-            add(&mut sources, runtimes::open_state_dir(dir, &settings));
+        if let Some(bundle) = &global.opened_bundle {
+            finder.bundled.clone_from(&bundle.sources);
+            return Ok(finder);
         }
-        if !named {
-            for host in &self.config.hosts {
-                self.add_host(&mut sources, host, access)?;
-            }
-        }
-        let default_swarm_dir = engine::default_dir(&self.home);
-        if let Some(dir) = &global.swarm_dir {
-            add(&mut sources, runtimes::open_swarm_dir(dir, &settings));
-        } else if !named && engine::has_store(&default_swarm_dir) {
-            add(
-                &mut sources,
-                runtimes::open_swarm_dir(&default_swarm_dir, &settings),
-            );
-        }
-        if sources.is_empty() {
-            return nothing_found(&looked);
-        }
-        Ok(sources)
+        finder.search = global.host.is_empty().then(|| self.store_search());
+        let settings = ViewerSettings {
+            at: (self.clock != Clock::System).then(|| self.clock.now()),
+            allow_untested: global.allow_untested,
+            thresholds: self.config.findings.thresholds(),
+            runtimes: self.wanted_runtimes().to_vec(),
+        };
+        finder.hosts = HostSources::connect_all(&self.hosts()?, &settings)?;
+        Ok(finder)
     }
 
     /// With `--host`, the directories that are named are on those hosts.
-    fn on_named_hosts(&self, access: Access) -> Result<Vec<Opened>> {
+    fn hosts(&self) -> Result<Vec<Host>> {
         let global = &self.global;
-        if global.profile.is_some() {
-            bail!(
-                "--profile is for this machine; with --host, name the profile's directory with --state-dir"
-            );
+        if !global.names_a_source() {
+            return Ok(self.config.hosts.clone());
         }
-        let mut sources = Vec::new();
+        let mut hosts = Vec::new();
         for given in &global.host {
-            let mut host = Host::named(given, &self.config.hosts);
-            let has_dirs = !global.state_dir.is_empty() || global.swarm_dir.is_some();
-            if has_dirs && host.name == *given {
+            let host = Host::named(given, &self.config.hosts);
+            if global.profile.is_some() {
+                bail!(
+                    "--profile is for this machine; with --host, name the profile's directory with --state-dir"
+                );
+            } else if !global.names_a_directory() {
+                hosts.push(host);
+            } else if host.name == *given {
                 let swarm_dirs = Vec::from_iter(global.swarm_dir.clone());
-                host = host.with_dirs(global.state_dir.clone(), swarm_dirs);
-            } else if has_dirs {
+                hosts.push(host.with_dirs(global.state_dir.clone(), swarm_dirs));
+            } else {
                 bail!(
                     "--host {given} names its directory, so --state-dir and --swarm-dir cannot; give each as --host HOST:DIR"
                 );
             }
-            self.add_host(&mut sources, &host, access)?;
         }
-        Ok(sources)
-    }
-
-    fn add_host(&self, sources: &mut Vec<Opened>, host: &Host, access: Access) -> Result<()> {
-        for source in Remote::all(host, self.clock, access, self.global.allow_untested)? {
-            add(sources, source);
-        }
-        Ok(())
+        Ok(hosts)
     }
 }
 
-fn add(sources: &mut Vec<Opened>, source: Opened) {
-    if sources
-        .iter()
-        .all(|known| known.address() != source.address())
-    {
-        sources.push(source);
-    }
+/// Opens each source once, also one that appears later.
+pub struct SourceFinder {
+    bundled: Vec<Opened>,
+    /// `None` if this machine's stores are not wanted.
+    search: Option<StoreSearch>,
+    hosts: Vec<Arc<HostSources>>,
+    /// The flags of each source that has been opened. They name its journal.
+    known: HashSet<Vec<String>>,
+    home: Home,
+    access: Access,
+    allow_untested: bool,
+    findings: FindingSettings,
 }
 
-fn nothing_found<T>(looked: &[PathBuf]) -> Result<T> {
-    let places: String = looked
-        .iter()
-        .map(|dir| format!("\n  {}", dir.display()))
-        .collect();
-    bail!(
-        "found no OpenClaw state directory. OPENCLAW_STATE_DIR is not set, and it looked in:{places}\n\
-         Name one with --state-dir DIR or --host HOST, or try `unstrand demo`, which needs nothing installed."
-    )
+impl SourceFinder {
+    /// Waits until each host has listed its stores or has failed, or until `limit` has passed.
+    pub fn wait_for_hosts(&self, limit: Option<Duration>) {
+        let deadline = limit.map(|limit| Instant::now() + limit);
+        for host in &self.hosts {
+            host.wait_for_list(deadline);
+        }
+    }
+
+    /// The sources that no earlier call has returned.
+    pub fn new_sources(&mut self) -> Vec<Opened> {
+        if !self.bundled.is_empty() {
+            return std::mem::take(&mut self.bundled);
+        }
+        let settings = OpenSettings {
+            home: &self.home,
+            access: self.access,
+            allow_untested: self.allow_untested,
+        };
+        let mut sources = Vec::new();
+        for address in self.search.iter().flat_map(|it| it.stores(&self.home)) {
+            if self.known.insert(address.flags()) {
+                sources.push(runtimes::open(&address, &settings));
+            }
+        }
+        for opened in self.hosts.iter().flat_map(|host| host.sources(self.access)) {
+            if self.known.insert(opened.address().flags()) {
+                sources.push(opened);
+            }
+        }
+        for opened in &mut sources {
+            opened.source = self.findings.apply_to(Arc::clone(&opened.source));
+        }
+        sources
+    }
 }

@@ -7,7 +7,7 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::select;
 use crate::model::plan::{self, Action, KillScope};
-use crate::model::{Code, Execution, Flaw, Report, Run};
+use crate::model::{Code, Flaw, Report, Run};
 use crate::monitor::Watched;
 use crate::present::filter::Filter;
 use crate::support::{shell, text};
@@ -41,6 +41,15 @@ pub struct Family {
 }
 
 impl Targets {
+    /// Whether a flag selects runs that are not named.
+    pub fn has_selector(&self) -> bool {
+        self.all
+            || !self.code.is_empty()
+            || self.filter.is_some()
+            || self.family.group.is_some()
+            || self.family.parent.is_some()
+    }
+
     /// For each source, the runs that the flags select, and then those that are named.
     pub fn select<'a>(&self, watched: &'a [Watched], action: Action) -> Result<Vec<Vec<&'a Run>>> {
         if let Some(filter) = &self.filter {
@@ -59,12 +68,6 @@ impl Targets {
             let runs = &mut selected[found.source];
             if !runs.iter().any(|known| std::ptr::eq(*known, run)) {
                 runs.push(run);
-            }
-        }
-        // A host with an older unstrand kills runs in the order in which they are given.
-        if action == Action::Kill {
-            for runs in &mut selected {
-                runs.sort_by_key(|run| run.execution != Execution::Queued);
             }
         }
         Ok(selected)

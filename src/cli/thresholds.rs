@@ -34,18 +34,22 @@ impl TryFrom<u32> for LoopLength {
 }
 
 impl FindingSettings {
-    /// Makes a source's snapshots carry these limits. The source may be on another host.
-    pub fn apply_to(&self, source: Arc<dyn Source>) -> Arc<dyn Source> {
+    pub fn thresholds(&self) -> Thresholds {
         let defaults = Thresholds::default();
-        let thresholds = Thresholds {
+        Thresholds {
             looping_calls: self
                 .looping_calls
                 .map_or(defaults.looping_calls, |length| length.0),
             silent_after: self
                 .silent_after
                 .map_or(defaults.silent_after, |span| span.0),
-        };
-        if thresholds == defaults {
+        }
+    }
+
+    /// Makes a source's snapshots carry these limits. The source may be on another host.
+    pub fn apply_to(&self, source: Arc<dyn Source>) -> Arc<dyn Source> {
+        let thresholds = self.thresholds();
+        if thresholds == Thresholds::default() {
             return source;
         }
         Arc::new(WithThresholds {

@@ -178,7 +178,10 @@ pub fn run(app: &App, args: WatchArgs) -> Result<Exit> {
     let watchdog = Watchdog::new(WatchdogSetup {
         settings,
         mode,
-        sources: app.open_sources(app.access())?,
+        sources: app.open_sources_within(
+            app.access(),
+            (mode == WatchMode::Follow).then_some(Duration::from_secs(2)),
+        )?,
         home: &app.home,
         clock: app.clock,
         repairer: &app.repairer,

@@ -10,7 +10,7 @@ use super::*;
 use crate::model::detail::Detail;
 use crate::model::{Code, Report, Run, Snapshot, Wake};
 use crate::repair::Repairer;
-use crate::source::{ActivityFeed, Address, Hint, Kind, Opened, Source};
+use crate::source::{ActivityFeed, Address, Hint, Opened, Source};
 use crate::support::clock::{self, Clock, DAY, HOUR, MINUTE, Millis, SECOND, Span};
 use crate::support::home::Home;
 use crate::testing::*;
@@ -63,7 +63,7 @@ impl TestHistory {
         let root = tempfile::tempdir().unwrap();
         let home = Home::under(root.path());
         let source = TaskSource {
-            address: Address::local(Kind::OpenClaw, Path::new("/gw")),
+            address: Address::local("openclaw", Path::new("/gw")),
             task: Mutex::new("Review the API.".into()),
         };
         Self {

@@ -3,8 +3,8 @@
 use crate::model::plan::Action;
 use crate::model::{Context, Finding, Needs};
 use crate::runtimes::openclaw::release::untested_edit_warning;
+use crate::source::Address;
 use crate::source::entry::Entry;
-use crate::source::{Address, Kind};
 use crate::support::shell;
 
 /// The command as text, quoted for a shell. With a `source`, it works from anywhere.
@@ -42,7 +42,7 @@ pub fn recovery(finding: &Finding, context: &Context, source: &Address) -> Resul
     let action = finding.action.word();
     match &finding.needs {
         Err(why) => Err(format!("Cannot {action} it: {why}.")),
-        Ok(_) if source.kind == Kind::Bundle => Err(format!(
+        Ok(_) if source.runtime == Address::BUNDLE => Err(format!(
             "The remedy is `{action}`, on the machine that this bundle came from."
         )),
         Ok(_) => Ok(shell::join(recovery_argv(finding, context, source))),

@@ -29,7 +29,7 @@ pub fn source(watched: &Watched) -> Value {
     let context = report.as_deref().map(Report::context);
     json!({
         "name": address.to_string(),
-        "kind": context.map_or(json!(address.kind), |context| json!(context.runtime)),
+        "kind": context.map_or(&address.runtime, |context| &context.runtime),
         "dir": address.dir.to_string_lossy(),
         "host": address.host,
         "release": context.map(|context| &context.release),

@@ -3,14 +3,21 @@
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 use serde::Deserialize;
 
-use crate::source::{Address, Kind};
+use super::protocol::{Hello, StoreName};
+use crate::runtimes;
 use crate::support::clock::{SECOND, Span};
 use crate::support::{shell, text};
 
 const DENIED: &str = "Permission denied";
+const TOO_MANY_KEYS: &str = "Too many authentication failures";
+
+/// The host refused our key, or we refused the host's. Another attempt would end the same way.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct LoginRefused(String);
 
 /// One `[[hosts]]` table.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -22,7 +29,7 @@ pub struct Host {
     pub state_dirs: Vec<PathBuf>,
     pub swarm_dirs: Vec<PathBuf>,
     pub binary: HostBinary,
-    /// How long it may be silent before it counts as unreachable.
+    /// How long the host may be silent before it counts as unreachable.
     pub timeout: Span,
 }
 
@@ -92,22 +99,19 @@ impl Host {
         }
     }
 
-    /// The addresses of its stores, or of its default store if no directory is named.
-    pub fn addresses(&self) -> Vec<Address> {
-        let address = |kind, dir: &PathBuf| Address {
-            kind,
-            dir: dir.components().collect(),
-            host: Some(self.name.clone()),
-        };
-        if self.state_dirs.is_empty() && self.swarm_dirs.is_empty() {
-            return vec![address(Kind::OpenClaw, &PathBuf::new())];
+    /// The stores to ask for. With no directory, that is every store that the host finds.
+    pub(super) fn store_names(&self) -> Vec<StoreName> {
+        let mut names = Vec::new();
+        for (dirs, is_swarm_dir) in [(&self.state_dirs, false), (&self.swarm_dirs, true)] {
+            names.extend(dirs.iter().map(|dir| StoreName {
+                is_swarm_dir,
+                dir: dir.components().collect(),
+            }));
         }
-        let stores = self
-            .state_dirs
-            .iter()
-            .map(|dir| address(Kind::OpenClaw, dir));
-        let swarms = self.swarm_dirs.iter().map(|dir| address(Kind::Engine, dir));
-        stores.chain(swarms).collect()
+        if names.is_empty() {
+            names.push(StoreName::default());
+        }
+        names
     }
 
     pub fn check(&self) -> Result<()> {
@@ -157,38 +161,49 @@ impl Host {
             ssh.args(["-o", option]);
         }
         ssh.args(["--", &self.name]);
-        ssh.arg(format!("{} serve", self.binary.command_line()));
+        // The host serves people's own sessions only if its command line names their runtime.
+        let flags: String = runtimes::names()
+            .map(|name| format!(" --runtime {name}"))
+            .collect();
+        ssh.arg(format!("{}{flags} serve", self.binary.command_line()));
         // A jump host's ssh does not get `BatchMode`, and could open a password window.
         ssh.env("SSH_ASKPASS_REQUIRE", "never");
         ssh
     }
 
     /// Why `ssh` ended before the host's `unstrand` spoke, and what to do. `error_lines` ends its stderr.
-    pub(super) fn explain(&self, status: Option<ExitStatus>, error_lines: &[String]) -> String {
+    pub(super) fn explain(&self, status: Option<ExitStatus>, error_lines: &[String]) -> Error {
         let name = shell::quote(&self.name);
         let binary = self.binary.command_line();
-        let version = env!("CARGO_PKG_VERSION");
+        let ours = Hello::ours();
         let last = text::clip(error_lines.last().map_or("no message", String::as_str), 200);
         let find_line = |words| error_lines.iter().rfind(|line| line.contains(words));
         match status.and_then(|status| status.code()) {
-            Some(126 | 127) => format!(
-                "cannot run `{binary}` on {name}: install unstrand {version} there, on the PATH of a non-interactive shell, \
+            Some(126 | 127) => anyhow!(
+                "cannot run `{binary}` on {name}: install {ours} there, on the PATH of a non-interactive shell, \
                  or give its path as `binary` under [[hosts]] in the config ({last})"
             ),
+            // Another release does not know the flag, or one of the runtimes that it names.
+            Some(2) if find_line("'--runtime").is_some() => anyhow!(
+                "{name} runs another release, and this machine runs {ours}: install the same release on both"
+            ),
             Some(255) if find_line("Host key verification failed").is_some() => {
-                format!(
+                anyhow!(LoginRefused(format!(
                     "ssh cannot verify the host key of {name} or of a jump host: run `ssh {name}` once and check it"
-                )
+                )))
             }
-            Some(255) if find_line(DENIED).is_some() => {
+            Some(255) => match find_line(DENIED).or_else(|| find_line(TOO_MANY_KEYS)) {
                 // After a jump host refuses, ssh adds lines that say less.
-                let denied = find_line(DENIED).map_or(last, |line| text::clip(line, 200));
-                format!("{denied} `ssh {name}` must work without a prompt: load a key with ssh-add")
-            }
-            Some(255) | None => format!("unreachable: {last}"),
-            Some(code) => format!(
+                Some(denied) => anyhow!(LoginRefused(format!(
+                    "{} `ssh {name}` must work without a prompt: load a key with ssh-add",
+                    text::clip(denied, 200)
+                ))),
+                None => anyhow!("unreachable: {last}"),
+            },
+            None => anyhow!("unreachable: {last}"),
+            Some(code) => anyhow!(
                 "`{binary} serve` on {name} ended with status {code} without answering ({last}): \
-                 install unstrand {version} there, and check that a forced command for this key runs it"
+                 install {ours} there, and check that a forced command for this key runs it"
             ),
         }
     }
@@ -219,10 +234,8 @@ mod tests {
         let read = |binary| toml::from_str::<Host>(&format!("name = 'gw'\nbinary = {binary}"));
         let host = read("['docker', 'exec', '-i', 'my gateway', 'unstrand']").unwrap();
         let command = host.command();
-        assert_eq!(
-            command.get_args().last().unwrap(),
-            "docker exec -i 'my gateway' unstrand serve"
-        );
+        let line = command.get_args().last().unwrap().to_str().unwrap();
+        assert!(line.starts_with("docker exec -i 'my gateway' unstrand --runtime "));
         assert!(read("[]").unwrap().check().is_err());
         assert!(
             read("7")
@@ -241,11 +254,14 @@ mod tests {
             ..Host::default()
         };
         let configured = [configured];
-        assert_eq!(Host::named("gw", &configured).addresses().len(), 2);
+        assert_eq!(Host::named("gw", &configured).store_names().len(), 2);
         let host = Host::named("gw:/srv/a:b $(x)/", &configured);
-        assert_eq!(host.addresses()[0].to_string(), "gw:/srv/a:b $(x)");
+        assert_eq!(
+            host.store_names()[0].address_on("gw").to_string(),
+            "gw:/srv/a:b $(x)"
+        );
         let command = host.command();
-        let arguments: Vec<_> = command.get_args().collect();
-        assert!(arguments.ends_with(&["--", "gw", "~/'my bin/unstrand' serve"].map(AsRef::as_ref)));
+        let line = command.get_args().last().unwrap().to_str().unwrap();
+        assert!(line.starts_with("~/'my bin/unstrand' --runtime ") && !line.contains("srv"));
     }
 }

@@ -1,5 +1,6 @@
-//! Keeps one `ssh` connection up, mirrors the host's snapshot, and carries questions to the host.
+//! Keeps one `ssh` connection up, receives the host's changes, and carries questions to the host.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::process::ChildStdin;
 use std::sync::Arc;
@@ -14,8 +15,9 @@ use serde::de::DeserializeOwned;
 use super::clock_skew::ClockSkew;
 use super::delta::DeltaDecoder;
 use super::frames;
-use super::host::Host;
-use super::protocol::{ClientFrame, Hello, HostError, HostFrame, OpenFrame, Question};
+use super::host::{Host, LoginRefused};
+use super::mirrors::Mirrors;
+use super::protocol::{ClientFrame, Hello, HostError, HostFrame, OpenFrame, Question, StoreName};
 use super::ssh::Ssh;
 use crate::model::Snapshot;
 use crate::model::activity::UsageScope;
@@ -26,51 +28,62 @@ use crate::support::signals::Interrupt;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
+/// After a few refused logins in a row, sshd blocks the address, also for the operator's own `ssh`.
+const RETRY_AFTER_REFUSED_LOGIN: Duration = Duration::from_secs(5 * 60);
 /// How often a question that waits for its answer checks for an interrupt.
 const INTERRUPT_POLL: Duration = Duration::from_millis(20);
+const MISREAD: &str = "cannot understand the host: install the same build of unstrand on both";
 
 pub struct HostLink {
-    host: Host,
+    pub host: Host,
     open: OpenFrame,
     state: Mutex<LinkState>,
     changed: Condvar,
 }
 
-#[derive(Default)]
 struct LinkState {
-    /// `None` until the first attempt to connect has an outcome.
-    latest: Option<Result<Arc<Snapshot>, String>>,
-    connection: Option<Arc<HostConnection>>,
+    mirrors: Mirrors,
+    /// This is `None` until the first attempt to connect has an outcome.
+    connection: Option<Result<Arc<HostConnection>, String>>,
     /// Where the frames for each unanswered question go.
     waiting: HashMap<u64, Sender<HostFrame>>,
     last_number: u64,
-    wanted_usage: Option<UsageScope>,
-    hints: Vec<Hint>,
+    is_retry_wanted: bool,
     is_closed: bool,
 }
 
 struct HostConnection {
-    /// A write can block, so it has its own lock.
+    /// A write can block, so the input has its own lock.
     input: Mutex<ChildStdin>,
 }
 
 impl HostConnection {
     /// Sends a question whose answer nobody waits for. A lost link is noticed by the reader.
-    fn tell(self: Arc<Self>, question: Question) {
+    fn tell(self: &Arc<Self>, store: &StoreName, question: Question) {
         let frame = ClientFrame {
             number: 0,
+            store: store.clone(),
             question,
         };
-        std::thread::spawn(move || frames::write(&mut *self.input.lock(), &frame));
+        let connection = Arc::clone(self);
+        std::thread::spawn(move || frames::write(&mut *connection.input.lock(), &frame));
     }
 }
 
 impl HostLink {
     pub fn start(host: Host, open: OpenFrame) -> Arc<Self> {
+        let state = LinkState {
+            mirrors: Mirrors::new(&open.stores),
+            connection: None,
+            waiting: HashMap::default(),
+            last_number: 0,
+            is_retry_wanted: false,
+            is_closed: false,
+        };
         let link = Arc::new(Self {
             host,
             open,
-            state: Mutex::default(),
+            state: Mutex::new(state),
             changed: Condvar::new(),
         });
         let shared = Arc::clone(&link);
@@ -78,49 +91,75 @@ impl HostLink {
         link
     }
 
-    /// Closing its input ends the host's `unstrand`, and that ends `ssh`.
+    /// The link's thread then ends `ssh`, and the host's `unstrand` ends with its input.
     pub fn close(&self) {
-        let mut state = self.state.lock();
-        state.is_closed = true;
-        state.connection = None;
+        self.state.lock().is_closed = true;
         self.changed.notify_all();
     }
 
-    pub fn subscribe(&self, hint: Hint) {
-        self.state.lock().hints.push(hint);
-    }
-
-    /// Blocks only until the first attempt to connect has an outcome.
-    pub fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        let latest = self.after_first_attempt().latest.clone();
-        latest.context("not connected")?.map_err(anyhow::Error::msg)
-    }
-
-    /// The request is repeated after each reconnection.
-    pub fn request_usage(&self, scope: UsageScope) {
+    pub fn wait_for_first_attempt(&self, deadline: Option<Instant>) {
+        let Some(deadline) = deadline else {
+            return drop(self.after_first_attempt());
+        };
         let mut state = self.state.lock();
-        if state.wanted_usage >= Some(scope) {
+        self.changed
+            .wait_while_until(&mut state, |state| state.connection.is_none(), deadline);
+    }
+
+    /// The host's latest list, or else the names that were asked for.
+    pub fn store_names(&self) -> Vec<StoreName> {
+        let listed = self.state.lock().mirrors.listed.clone();
+        listed.unwrap_or_else(|| self.open.stores.clone())
+    }
+
+    pub fn has_no_store(&self, store: &StoreName) -> bool {
+        self.after_first_attempt().mirrors.get(store).has_no_store
+    }
+
+    pub fn subscribe(&self, store: &StoreName, hint: Hint) {
+        self.state.lock().mirrors.get(store).hints.push(hint);
+    }
+
+    /// Blocks only until the store's first read has an outcome.
+    pub fn snapshot(&self, store: &StoreName) -> Result<Arc<Snapshot>> {
+        let mut state = self.state.lock();
+        loop {
+            if let Some(latest) = state.mirrors.get(store).latest.clone() {
+                return latest.map_err(anyhow::Error::msg);
+            }
+            self.changed.wait(&mut state);
+        }
+    }
+
+    /// The request is repeated whenever the host lists its stores.
+    pub fn request_usage(&self, store: &StoreName, scope: UsageScope) {
+        let mut state = self.state.lock();
+        let mirror = state.mirrors.get(store);
+        if mirror.wanted_usage >= Some(scope) {
             return;
         }
-        state.wanted_usage = Some(scope);
-        let Some(connection) = state.connection.clone() else {
-            return;
-        };
-        if let Some(Ok(snapshot)) = &mut state.latest {
+        mirror.wanted_usage = Some(scope);
+        if !mirror.has_no_store
+            && let Some(Ok(snapshot)) = &mut mirror.latest
+        {
             Arc::make_mut(snapshot).context.activities.summing = Some(scope);
         }
-        connection.tell(Question::RequestUsage(scope));
+        if let Some(Ok(connection)) = &state.connection {
+            connection.tell(store, Question::RequestUsage(scope));
+        }
     }
 
     /// Sends the question once. It fails with [`LinkLost`] only if the host may have received it.
     pub fn ask<Answer: DeserializeOwned>(
         &self,
+        store: &StoreName,
         question: Question,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Answer> {
         let name = &self.host.name;
         let mut state = self.after_first_attempt();
-        let connection = self.connection(&state)?;
+        let connection = state.connection.clone().context("not connected")?;
+        let connection = connection.map_err(|cause| anyhow!("{name}: {cause}"))?;
         let (sender, replies) = mpsc::channel();
         state.last_number += 1;
         let number = state.last_number;
@@ -128,7 +167,11 @@ impl HostLink {
         drop(state);
 
         let mut is_interruptible = matches!(question, Question::CarryOut { .. });
-        let frame = ClientFrame { number, question };
+        let frame = ClientFrame {
+            number,
+            store: store.clone(),
+            question,
+        };
         let sent = frames::write(&mut *connection.input.lock(), &frame);
         sent.map_err(|_| LinkLost(name.clone()))?;
         loop {
@@ -141,7 +184,7 @@ impl HostLink {
             }
             if is_interruptible && Interrupt::of_process().is_set() {
                 is_interruptible = false;
-                Arc::clone(&connection).tell(Question::Interrupt);
+                connection.tell(store, Question::Interrupt);
             }
         }
     }
@@ -155,54 +198,42 @@ impl HostLink {
         }
     }
 
-    fn connection(&self, state: &LinkState) -> Result<Arc<HostConnection>> {
-        state.connection.clone().with_context(|| {
-            let cause = state.latest.clone().and_then(Result::err);
-            format!("{}: {}", self.host.name, cause.unwrap_or_default())
-        })
-    }
-
     fn after_first_attempt(&self) -> MutexGuard<'_, LinkState> {
         let mut state = self.state.lock();
         self.changed
-            .wait_while(&mut state, |state| state.latest.is_none());
+            .wait_while(&mut state, |state| state.connection.is_none());
         state
     }
 
-    fn publish(&self, state: &mut LinkState, latest: Result<Arc<Snapshot>, String>) {
-        state.latest = Some(latest);
-        self.changed.notify_all();
-        state.hints.iter().for_each(|hint| hint());
-    }
-
-    /// `summed` is the usage that the host had been asked for when it made this snapshot.
-    fn publish_snapshot(&self, mut snapshot: Snapshot, summed: Option<UsageScope>) {
-        let mut state = self.state.lock();
-        let activities = &mut snapshot.context.activities;
-        if summed < state.wanted_usage {
-            activities.summing = state.wanted_usage;
-        }
-        self.publish(&mut state, Ok(Arc::new(snapshot)));
-    }
-
     fn stay_connected(&self) {
-        let mut pause = FIRST_RETRY;
+        let mut backoff = FIRST_RETRY;
         loop {
             let began = Instant::now();
-            let Err(cause) = self.connect();
+            let Err(error) = self.connect();
+            let cause = format!("{error:#}");
             let mut state = self.state.lock();
-            let was_connected = state.connection.take().is_some();
-            self.publish(&mut state, Err(format!("{cause:#}")));
+            state.mirrors.fail_all(&cause);
+            let was_connected = matches!(state.connection.replace(Err(cause)), Some(Ok(_)));
             state.waiting.clear();
+            state.is_retry_wanted = false;
+            self.changed.notify_all();
             if was_connected && began.elapsed() > SLOWEST_RETRY {
-                pause = FIRST_RETRY;
+                backoff = FIRST_RETRY;
             }
-            self.changed
-                .wait_while_for(&mut state, |state| !state.is_closed, pause);
+            let pause = if error.is::<LoginRefused>() {
+                RETRY_AFTER_REFUSED_LOGIN
+            } else {
+                backoff
+            };
+            self.changed.wait_while_for(
+                &mut state,
+                |state| !state.is_closed && !state.is_retry_wanted,
+                pause,
+            );
             if state.is_closed {
                 return;
             }
-            pause = SLOWEST_RETRY.min(pause * 2);
+            backoff = SLOWEST_RETRY.min(backoff * 2);
         }
     }
 
@@ -216,25 +247,20 @@ impl HostLink {
             "{} runs {hello}, and this machine runs {ours}: install the same release on both",
             self.host.name
         );
-        frames::write(&mut input, &self.open).context("the link was lost")?;
+        let mut open = self.open.clone();
+        open.found_earlier = self.store_names();
+        open.found_earlier
+            .retain(|name| !self.open.stores.contains(name));
+        frames::write(&mut input, &open).context("the link was lost")?;
         let connection = Arc::new(HostConnection {
             input: Mutex::new(input),
         });
-        let mut state = self.state.lock();
-        state.connection = Some(Arc::clone(&connection));
-        match state.wanted_usage {
-            Some(scope) => connection.tell(Question::RequestUsage(scope)),
-            None => drop(connection),
-        }
-        drop(state);
-        self.receive(&mut ssh)
+        self.receive(&mut ssh, &connection)
     }
 
-    fn receive(&self, ssh: &mut Ssh) -> Result<Infallible> {
-        let mut decoder = DeltaDecoder::default();
+    fn receive(&self, ssh: &mut Ssh, connection: &Arc<HostConnection>) -> Result<Infallible> {
+        let mut decoders = BTreeMap::<StoreName, DeltaDecoder>::new();
         let mut skew = ClockSkew::default();
-        let misread =
-            "cannot understand the host: install the same build of unstrand on both machines";
         loop {
             ensure!(!self.state.lock().is_closed, "closed");
             let Some(frame) = ssh.next_frame(self.host.timeout.duration())? else {
@@ -242,23 +268,32 @@ impl HostLink {
                 let cause = errors.pop().map(|line| format!(": {line}"));
                 bail!("the link was lost{}", cause.unwrap_or_default());
             };
-            match serde_json::from_slice(&frame).context(misread)? {
-                HostFrame::Change(delta) => {
-                    if let Some(mut snapshot) = decoder.apply(delta).context(misread)? {
-                        snapshot.context.clock_offset = skew.offset;
-                        self.publish_snapshot(snapshot, decoder.usage_scope);
+            match serde_json::from_slice(&frame).context(MISREAD)? {
+                HostFrame::Stores(names) => self.accept_list(names, connection).context(MISREAD)?,
+                HostFrame::Change(store, delta) => {
+                    self.state
+                        .lock()
+                        .mirrors
+                        .get_listed(&store)
+                        .context(MISREAD)?;
+                    let decoder = decoders.entry(store.clone()).or_default();
+                    if let Some(snapshot) = decoder.apply(delta).context(MISREAD)? {
+                        let mirrors = &mut self.state.lock().mirrors;
+                        mirrors.accept_snapshot(&store, snapshot, decoder.usage_scope);
                     }
                 }
                 HostFrame::Heartbeat(at) => {
-                    let mut state = self.state.lock();
-                    if skew.add_sample(at.saturating_sub(clock::now()))
-                        && let Some(Ok(mut snapshot)) = state.latest.clone()
-                    {
-                        Arc::make_mut(&mut snapshot).context.clock_offset = skew.offset;
-                        self.publish(&mut state, Ok(snapshot));
+                    if skew.add_sample(at.saturating_sub(clock::now())) {
+                        self.state.lock().mirrors.set_clock_offset(skew.offset);
                     }
                 }
-                HostFrame::ReadError(cause) => self.publish(&mut self.state.lock(), Err(cause)),
+                HostFrame::ReadError(store, cause) => {
+                    let mirrors = &mut self.state.lock().mirrors;
+                    mirrors
+                        .get_listed(&store)
+                        .context(MISREAD)?
+                        .publish(Err(cause));
+                }
                 HostFrame::Refused(why) => bail!(why),
                 frame @ HostFrame::Progress(number, _) => {
                     if let Some(asker) = self.state.lock().waiting.get(&number) {
@@ -271,6 +306,20 @@ impl HostLink {
                     }
                 }
             }
+            self.changed.notify_all();
         }
+    }
+
+    /// The first list makes the connection ready for questions.
+    fn accept_list(&self, names: Vec<StoreName>, connection: &Arc<HostConnection>) -> Result<()> {
+        let mut state = self.state.lock();
+        state.mirrors.accept_list(names)?;
+        state.connection = Some(Ok(Arc::clone(connection)));
+        for (name, mirror) in &state.mirrors.stores {
+            if let Some(scope) = mirror.wanted_usage {
+                connection.tell(name, Question::RequestUsage(scope));
+            }
+        }
+        Ok(())
     }
 }

@@ -1,15 +1,18 @@
 //! Sources on other hosts, reached by running `unstrand serve` there through the system's `ssh`.
+//! One connection carries all the stores of a host.
 
 mod clock_skew;
 mod delta;
-pub mod frames;
+mod frames;
 mod host;
 mod link;
-pub mod protocol;
-pub mod serve;
+mod mirrors;
+mod protocol;
+mod serve;
 mod source;
 mod ssh;
 
-pub use delta::DeltaEncoder;
 pub use host::Host;
-pub use source::Remote;
+pub use protocol::ViewerSettings;
+pub use serve::{HostSetup, serve};
+pub use source::HostSources;

@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::delta::Delta;
-use crate::model::Id;
 use crate::model::activity::{LogCursor, UsageScope};
 use crate::model::plan::{Plan, Request};
-use crate::source::Kind;
+use crate::model::{Id, Thresholds};
+use crate::source::Address;
 use crate::source::entry::{Attribution, Entry, Progress};
 use crate::support::clock::Millis;
 
@@ -46,22 +46,66 @@ impl fmt::Display for Hello {
     }
 }
 
-/// The client's first frame. The directory is sent here, so that no shell ever reads it.
-#[derive(Serialize, Deserialize)]
+/// The client's first frame. Directories are sent here, so that no shell ever reads them.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct OpenFrame {
-    pub kind: Kind,
-    /// Empty for the host's default store.
-    pub dir: PathBuf,
-    /// The client's `--at`.
+    /// The default name asks for every store that the host finds, now or later.
+    pub stores: Vec<StoreName>,
+    /// What the host found during earlier connections. These stores keep their names.
+    pub found_earlier: Vec<StoreName>,
+    /// A store whose read takes this long is reported as unreadable.
+    pub read_timeout: Duration,
+    pub settings: ViewerSettings,
+}
+
+/// The client's flags and settings that apply on the host.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ViewerSettings {
     pub at: Option<Millis>,
-    /// The client's `--allow-untested`.
     pub allow_untested: bool,
+    pub thresholds: Thresholds,
+    /// Of the stores that the host finds, only these are wanted. An empty list means all of them.
+    pub runtimes: Vec<String>,
+}
+
+/// How both ends name one of the host's stores. The default name has an empty directory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StoreName {
+    pub is_swarm_dir: bool,
+    pub dir: PathBuf,
+}
+
+impl StoreName {
+    pub fn of(address: &Address) -> Self {
+        Self {
+            is_swarm_dir: address.runtime == Address::ENGINE,
+            dir: address.dir.clone(),
+        }
+    }
+
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn address_on(&self, host: &str) -> Address {
+        let runtime = if self.is_swarm_dir {
+            Address::ENGINE
+        } else {
+            Address::STATE_DIR_ON_HOST
+        };
+        Address {
+            runtime: runtime.into(),
+            dir: self.dir.clone(),
+            host: Some(host.into()),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct ClientFrame {
     /// The answer carries the same number.
     pub number: u64,
+    pub store: StoreName,
     pub question: Question,
 }
 
@@ -78,6 +122,7 @@ pub enum Question {
     CarryOut {
         entry_id: String,
         plan: Plan,
+        effect_timeout: Duration,
         by: Attribution,
     },
     Close(Entry),
@@ -106,10 +151,12 @@ pub enum Question {
 pub enum HostFrame {
     /// The time on the host.
     Heartbeat(Millis),
-    Change(Delta),
+    /// All the stores that are served. The list is sent at the start, and again when it changes.
+    Stores(Vec<StoreName>),
+    Change(StoreName, Delta),
     /// The store cannot be read. The next change ends that state.
-    ReadError(String),
-    /// The host will not serve this store, and hangs up.
+    ReadError(StoreName, String),
+    /// The host cannot understand the client, and hangs up.
     Refused(String),
     Progress(u64, Progress),
     Answer(u64, Result<Value, HostError>),

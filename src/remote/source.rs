@@ -1,69 +1,91 @@
-//! One store on another host, as a source.
+//! The stores on another host, as sources.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 
 use super::host::Host;
 use super::link::HostLink;
-use super::protocol::{OpenFrame, Question};
+use super::protocol::{OpenFrame, Question, StoreName, ViewerSettings};
 use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
 use crate::model::{Run, Snapshot};
 use crate::source::entry::{Attribution, Entry, Progress};
 use crate::source::{Access, ActivityFeed, Address, Delegate, Hint, HostReads, Opened, Source};
-use crate::support::clock::Clock;
 
-pub struct Remote {
-    host: Host,
-    address: Address,
-    clock: Clock,
-    allow_untested: bool,
-    /// Nothing connects until something is asked.
-    link: OnceLock<Arc<HostLink>>,
+/// One host's connection, which is closed when this and all its sources have been dropped.
+pub struct HostSources {
+    link: Arc<HostLink>,
 }
 
-impl Remote {
-    /// A source for each of the host's stores.
-    pub fn all(
-        host: &Host,
-        clock: Clock,
-        access: Access,
-        allow_untested: bool,
-    ) -> Result<Vec<Opened>> {
-        host.check()?;
-        let open = |address| {
-            let remote = Self {
-                host: host.clone(),
-                address,
-                clock,
-                allow_untested,
-                link: OnceLock::new(),
-            };
-            Opened::remote(Arc::new(remote), access)
-        };
-        Ok(host.addresses().into_iter().map(open).collect())
-    }
-
-    fn link(&self) -> &HostLink {
-        self.link.get_or_init(|| {
+impl HostSources {
+    /// Returns at once. Entries that have the same name share one connection.
+    pub fn connect_all(hosts: &[Host], settings: &ViewerSettings) -> Result<Vec<Arc<Self>>> {
+        hosts.iter().try_for_each(Host::check)?;
+        let mut merged: Vec<(&Host, Vec<StoreName>)> = Vec::new();
+        for host in hosts {
+            match merged
+                .iter_mut()
+                .find(|(known, _)| known.name == host.name && known.binary == host.binary)
+            {
+                Some((_, stores)) => stores.extend(host.store_names()),
+                None => merged.push((host, host.store_names())),
+            }
+        }
+        let links = merged.into_iter().map(|(host, stores)| {
             let open = OpenFrame {
-                kind: self.address.kind,
-                dir: self.address.dir.clone(),
-                at: (self.clock != Clock::System).then(|| self.clock.now()),
-                allow_untested: self.allow_untested,
+                stores,
+                found_earlier: Vec::new(),
+                read_timeout: host.timeout.duration(),
+                settings: settings.clone(),
             };
-            HostLink::start(self.host.clone(), open)
-        })
+            HostLink::start(host.clone(), open)
+        });
+        Ok(links.map(|link| Arc::new(Self { link })).collect())
     }
 
+    /// Waits until the host has listed its stores or has failed.
+    pub fn wait_for_list(&self, deadline: Option<Instant>) {
+        self.link.wait_for_first_attempt(deadline);
+    }
+
+    /// Before the host has listed its stores, these are the ones that were asked for.
+    pub fn sources(self: &Arc<Self>, access: Access) -> Vec<Opened> {
+        let stores = self.link.store_names().into_iter().map(|name| RemoteStore {
+            address: name.address_on(&self.link.host.name),
+            host: Arc::clone(self),
+            name,
+        });
+        stores
+            .map(|store| Opened::remote(Arc::new(store), access))
+            .collect()
+    }
+}
+
+impl Drop for HostSources {
+    fn drop(&mut self) {
+        self.link.close();
+    }
+}
+
+struct RemoteStore {
+    host: Arc<HostSources>,
+    name: StoreName,
+    address: Address,
+}
+
+impl RemoteStore {
     fn ask<Answer: DeserializeOwned>(&self, question: Question) -> Result<Answer> {
-        self.link().ask(question, &mut drop)
+        self.host.link.ask(&self.name, question, &mut drop)
     }
 
     fn ask_for_entries(&self, question: Question) -> Result<Vec<Entry>> {
+        if self.host.link.has_no_store(&self.name) {
+            return Ok(Vec::new());
+        }
         let entries: Vec<Entry> = self.ask(question)?;
         Ok(entries
             .into_iter()
@@ -80,25 +102,17 @@ impl Remote {
     }
 }
 
-impl Drop for Remote {
-    fn drop(&mut self) {
-        if let Some(link) = self.link.get() {
-            link.close();
-        }
-    }
-}
-
-impl Source for Remote {
+impl Source for RemoteStore {
     fn address(&self) -> &Address {
         &self.address
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        self.link().snapshot()
+        self.host.link.snapshot(&self.name)
     }
 
     fn subscribe(&self, hint: Hint) {
-        self.link().subscribe(hint);
+        self.host.link.subscribe(&self.name, hint);
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {
@@ -111,9 +125,9 @@ impl Source for Remote {
     }
 }
 
-impl ActivityFeed for Remote {
+impl ActivityFeed for RemoteStore {
     fn request_usage(&self, scope: UsageScope) {
-        self.link().request_usage(scope);
+        self.host.link.request_usage(&self.name, scope);
     }
 
     fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {
@@ -125,7 +139,7 @@ impl ActivityFeed for Remote {
     }
 }
 
-impl HostReads for Remote {
+impl HostReads for RemoteStore {
     fn plan(&self, request: &Request) -> Result<Plan> {
         self.ask(Question::Plan(request.clone()))
     }
@@ -139,20 +153,22 @@ impl HostReads for Remote {
     }
 }
 
-impl Delegate for Remote {
+impl Delegate for RemoteStore {
     fn carry_out(
         &self,
         entry_id: &str,
         plan: &Plan,
+        effect_timeout: Duration,
         by: &Attribution,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Entry> {
         let question = Question::CarryOut {
             entry_id: entry_id.into(),
             plan: plan.clone(),
+            effect_timeout,
             by: by.clone(),
         };
-        Ok(self.with_our_address(self.link().ask(question, progress)?))
+        Ok(self.with_our_address(self.host.link.ask(&self.name, question, progress)?))
     }
 
     fn close(&self, entry: &Entry) -> Result<()> {

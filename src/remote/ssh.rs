@@ -51,7 +51,7 @@ impl Ssh {
             }
         }
         let (status, error_lines) = self.wait_for_exit();
-        bail!(host.explain(status, &error_lines))
+        Err(host.explain(status, &error_lines))
     }
 
     pub fn next_frame(&self, timeout: Duration) -> Result<Option<Vec<u8>>> {
@@ -106,7 +106,7 @@ fn read_frames(output: ChildStdout) -> Receiver<std::io::Result<Vec<u8>>> {
 
 /// Sends the last few lines, once the stream has ended.
 fn read_last_lines(stderr: ChildStderr) -> Receiver<Vec<String>> {
-    const KEPT: usize = 4;
+    const KEPT: usize = 8;
     let (sender, error_lines) = mpsc::channel();
     std::thread::spawn(move || {
         let mut stderr = BufReader::new(stderr);

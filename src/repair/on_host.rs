@@ -4,6 +4,7 @@
 //! shows as "unknown" until the host's journal has the entry, as carried out or as never begun.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use foldhash::HashSet;
@@ -46,6 +47,7 @@ impl UnansweredRemedies {
         host: &dyn Delegate,
         mut entry: Entry,
         plan: &Plan,
+        effect_timeout: Duration,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Entry> {
         ensure_not_in_progress(&self.close(host)?, plan)?;
@@ -58,7 +60,7 @@ impl UnansweredRemedies {
         entry.results = unknown.chain(refused).collect();
         versioned::write(&self.path_of(&entry.id), VERSION, &entry)?;
         tracing::info!(entry = entry.id, source = ?host.address().to_string(), "remedy sent");
-        match host.carry_out(&entry.id, plan, &entry.by, progress) {
+        match host.carry_out(&entry.id, plan, effect_timeout, &entry.by, progress) {
             Err(error) if error.is::<LinkLost>() => {
                 tracing::warn!(entry = entry.id, "{error}");
                 Ok(entry)

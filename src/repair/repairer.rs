@@ -142,7 +142,8 @@ impl Repairer {
             Control::Local(store) => &**store,
             Control::Remote(host) => {
                 let unanswered = UnansweredRemedies::of(&self.home, host.address());
-                return unanswered.carry_out(&**host, entry, plan, progress);
+                let timeout = self.options.effect_timeout;
+                return unanswered.carry_out(&**host, entry, plan, timeout, progress);
             }
         };
         let writer = self.lock_journal(store)?;

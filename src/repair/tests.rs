@@ -16,7 +16,7 @@ use crate::runtimes::openclaw::release;
 use crate::source::entry::{Entry, Progress, Status};
 use crate::source::rows::{RowChange, Side};
 use crate::source::{
-    Access, ActivityFeed, Address, Editor, Evidence, Hint, Kind, Opened, Operator, Refused, Source,
+    Access, ActivityFeed, Address, Editor, Evidence, Hint, Opened, Operator, Refused, Source,
 };
 use crate::support::clock::{Clock, HOUR, Millis};
 use crate::support::home::Home;
@@ -44,7 +44,7 @@ impl FakeStore {
     fn new<const N: usize>(runs: [Run; N]) -> Arc<Self> {
         let home = tempfile::tempdir().unwrap();
         Arc::new(Self {
-            address: Address::local(Kind::OpenClaw, home.path()),
+            address: Address::local("openclaw", home.path()),
             state: Mutex::new(Snapshot {
                 runs: runs.map(Arc::new).into(),
                 context: up(),

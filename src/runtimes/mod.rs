@@ -1,12 +1,16 @@
-//! The one table of the runtimes that unstrand can watch. `example.rs` shows how to add one.
+//! The one table of the runtimes that unstrand can watch. A runtime is a folder here and a row.
 
 pub mod engine;
-#[cfg(test)]
-mod example;
 pub mod openclaw;
+mod search;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use anyhow::Result;
+
+pub use openclaw::profile_dir;
+pub use search::StoreSearch;
 
 use crate::model::plan::{Details, Plan, Request};
 use crate::model::{self, Context, Report, Runtime, Snapshot, Surfaces, planner};
@@ -15,12 +19,30 @@ use crate::support::clock::Millis;
 use crate::support::home::Home;
 
 struct RuntimeRow {
-    /// Its snapshots carry this name in [`Context::runtime`].
+    /// The word for `--runtime`, for `kind` in JSON, and for the store's [`Address`] and [`Context`].
     name: &'static str,
+    /// Its stores hold people's own sessions, which are shared and acted on only if it is named.
+    is_personal: bool,
     runtime: &'static dyn Runtime,
-    /// Whether a directory holds a store of this runtime.
-    has_store: fn(&Path) -> bool,
+    /// Where its stores may be, by the environment and the home directory. It runs twice a second.
+    discover: fn(&Home) -> Vec<Place>,
+    /// Whether a directory holds a store of this runtime, and not of another.
+    is_store: fn(&Path) -> bool,
+    /// Opening reads nothing, so that a missing store is an error only when it is read.
     open: fn(&Path, &OpenSettings) -> Opened,
+    /// A personal runtime has none, because its key files are never read.
+    secrets: Option<ReadSecrets>,
+}
+
+type ReadSecrets = fn(&Address, &Home) -> Result<Vec<String>>;
+
+/// A directory in which a runtime may keep a store.
+#[derive(Debug, PartialEq)]
+pub enum Place {
+    /// The directory is a source once it holds a store.
+    IfStore(PathBuf),
+    /// The directory is a source even with no store, so that reading it says what is wrong.
+    Always(PathBuf),
 }
 
 pub struct OpenSettings<'a> {
@@ -32,63 +54,65 @@ pub struct OpenSettings<'a> {
 
 const OPENCLAW: RuntimeRow = RuntimeRow {
     name: openclaw::release::RUNTIME_NAME,
+    is_personal: false,
     runtime: &openclaw::OpenClawRuntime,
-    has_store: |dir| openclaw::state_db::path(dir).exists(),
+    discover: |_| openclaw::usual_places(),
+    is_store: openclaw::is_store,
     open: |dir, settings| {
         let store =
             openclaw::Store::new(dir, settings.home).allowing_untested(settings.allow_untested);
         Opened::local(Arc::new(store), settings.access)
     },
+    secrets: Some(|address, home| openclaw::GatewayLink::of(address, home).secret_values()),
 };
 
 const ENGINE: RuntimeRow = RuntimeRow {
     name: engine::RUNTIME_NAME,
+    is_personal: false,
     runtime: &engine::EngineRuntime,
-    has_store: engine::has_store,
+    discover: |home| vec![Place::IfStore(engine::default_dir(home))],
+    is_store: engine::has_store,
     open: |dir, settings| Opened::local(Arc::new(engine::SwarmStore::new(dir)), settings.access),
+    secrets: None,
 };
 
-const RUNTIMES: &[RuntimeRow] = &[
-    OPENCLAW,
-    ENGINE,
-    #[cfg(test)]
-    RuntimeRow {
-        name: example::RUNTIME_NAME,
-        runtime: &example::ExampleRuntime,
-        has_store: example::has_store,
-        open: |dir, _| Opened::view_only(Arc::new(example::ExampleSource::new(dir))),
-    },
-];
+const RUNTIMES: &[RuntimeRow] = &[OPENCLAW, ENGINE];
 
-/// Opens a directory that `--state-dir` names, with the first runtime that finds its store there.
-/// OpenClaw takes any other directory, because its gateway may create the store later.
-pub fn open_state_dir(dir: &Path, settings: &OpenSettings) -> Opened {
-    let expanded = crate::support::home::expand(dir);
-    let row = RUNTIMES.iter().find(|row| (row.has_store)(&expanded));
-    (row.unwrap_or(&OPENCLAW).open)(dir, settings)
+fn row_named(name: &str) -> Option<&'static RuntimeRow> {
+    RUNTIMES.iter().find(|row| row.name == name)
 }
 
-/// Opens the engine's directory, whether or not it has a store yet.
-pub fn open_swarm_dir(dir: &Path, settings: &OpenSettings) -> Opened {
-    (ENGINE.open)(dir, settings)
+pub fn names() -> impl Iterator<Item = &'static str> {
+    RUNTIMES.iter().map(|row| row.name)
+}
+
+/// Whether the runtime's stores hold people's own sessions.
+pub fn is_personal(name: &str) -> bool {
+    row_named(name).is_some_and(|row| row.is_personal)
+}
+
+/// Opens a store that a [`StoreSearch`] has found.
+pub fn open(address: &Address, settings: &OpenSettings) -> Opened {
+    let row = row_named(&address.runtime).unwrap_or(&OPENCLAW);
+    (row.open)(&address.dir, settings)
 }
 
 /// The tokens, passwords and keys in the config of a store on this machine, for masking text.
-pub fn secret_values(address: &Address, home: &Home) -> anyhow::Result<Vec<String>> {
-    if address.host.is_some() || engine::has_store(&address.dir) {
-        return Ok(Vec::new());
+pub fn secret_values(address: &Address, home: &Home) -> Result<Vec<String>> {
+    match row_named(&address.runtime).and_then(|row| row.secrets) {
+        Some(read) if address.host.is_none() => read(address, home),
+        _ => Ok(Vec::new()),
     }
-    openclaw::GatewayLink::of(address, home).secret_values()
 }
 
-/// A runtime that only a newer unstrand on another host knows. Its runs are shown, and not judged.
+/// A runtime that a bundle names and this release lacks. Its runs are shown, and not judged.
 #[derive(Debug)]
 struct UnknownRuntime;
 
 impl Runtime for UnknownRuntime {}
 
 fn runtime_of(context: &Context) -> &'static dyn Runtime {
-    match RUNTIMES.iter().find(|row| row.name == context.runtime) {
+    match row_named(&context.runtime) {
         Some(row) => row.runtime,
         None => &UnknownRuntime,
     }

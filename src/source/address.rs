@@ -10,31 +10,33 @@ use crate::support::home::{self, Home};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Address {
-    pub kind: Kind,
+    /// The name of the store's runtime, or [`Self::BUNDLE`]. Only a host knows the runtime of its
+    /// store, so for a host this says no more than which flag selects the store. The context of a
+    /// snapshot always has the true name.
+    #[serde(rename = "kind")]
+    pub runtime: String,
     /// Absolute if local. On another host it is as the operator gave it, and empty for the default store.
     pub dir: PathBuf,
     pub host: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    OpenClaw,
-    Engine,
-    /// `dir` is then the bundle's file. If it holds several sources, `host` tells them apart.
-    Bundle,
-}
-
 impl Address {
+    /// `--swarm-dir` selects the stores of this runtime, and `--state-dir` those of any other.
+    pub const ENGINE: &str = "engine";
+    /// The name that stored addresses have for any store that `--state-dir` selects on a host.
+    pub const STATE_DIR_ON_HOST: &str = "openclaw";
+    /// `dir` is then the bundle's file. If the bundle holds several sources, `host` tells them apart.
+    pub const BUNDLE: &str = "bundle";
+
     /// One directory has one address however it is spelled, so the journal finds it again.
-    pub fn local(kind: Kind, dir: &Path) -> Self {
+    pub fn local(runtime: &str, dir: &Path) -> Self {
         let dir = home::expand(dir);
         let dir = dir
             .canonicalize()
             .or_else(|_| std::path::absolute(&dir))
             .unwrap_or(dir);
         Self {
-            kind,
+            runtime: runtime.into(),
             dir,
             host: None,
         }
@@ -48,10 +50,10 @@ impl Address {
 
     /// The flags that select this source alone.
     pub fn flags(&self) -> Vec<String> {
-        let flag = match self.kind {
-            Kind::OpenClaw => "--state-dir",
-            Kind::Engine => "--swarm-dir",
-            Kind::Bundle => return vec!["--bundle".into(), self.dir.display().to_string()],
+        let flag = match self.runtime.as_str() {
+            Self::BUNDLE => return vec!["--bundle".into(), self.dir.display().to_string()],
+            Self::ENGINE => "--swarm-dir",
+            _ => "--state-dir",
         };
         let mut flags = Vec::new();
         if let Some(host) = &self.host {

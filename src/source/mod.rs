@@ -1,4 +1,4 @@
-//! What every source of runs offers: OpenClaw's store, our engine, or either on another host.
+//! What every source of runs offers: a store on this machine or on a host, or a bundle.
 
 mod address;
 pub mod entry;
@@ -9,7 +9,7 @@ mod opened;
 pub mod rows;
 mod traits;
 
-pub use address::{Address, Kind};
+pub use address::Address;
 pub use errors::{LinkLost, Refused};
 pub use events::{FileEvents, Hint};
 pub use finding_key::FindingKey;

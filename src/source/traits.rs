@@ -5,6 +5,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -131,6 +132,7 @@ pub trait Delegate: HostReads {
         &self,
         entry_id: &str,
         plan: &Plan,
+        effect_timeout: Duration,
         by: &Attribution,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Entry>;

@@ -34,6 +34,17 @@ impl Home {
     }
 }
 
+/// The path in an environment variable, unless the variable is unset or blank.
+pub fn path_variable(name: &str) -> Option<PathBuf> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    (!value.is_empty()).then(|| value.into())
+}
+
+/// The directory that a variable names, or else `usual`. Either may start with `~`.
+pub fn dir_from_variable(name: &str, usual: &str) -> PathBuf {
+    expand(&path_variable(name).unwrap_or_else(|| usual.into()))
+}
+
 /// The path with a leading `~` replaced by the user's home.
 pub fn expand(path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {

@@ -26,8 +26,8 @@ use crate::model::detail::{Answer, Detail, Origin, TranscriptLine};
 use crate::model::plan::{self, Action, Route};
 use crate::model::{Attempts, Context, DeliveryStatus, Execution, Outcome, Report, Run};
 use crate::monitor::{ReadFailure, Watched};
+use crate::source::Address;
 use crate::source::entry::{Attribution, Entry, EntryKind, RunResult, Status};
-use crate::source::{Address, Kind};
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
 use crate::testing::*;
 
@@ -229,7 +229,7 @@ impl TestScreen {
     /// Makes one unread source for each host. An empty name means the local host.
     pub fn of_hosts(hosts: &[&str], read_only: bool) -> Self {
         let address = |host: &&str| Address {
-            kind: Kind::OpenClaw,
+            runtime: "openclaw".into(),
             dir: "/srv/claw".into(),
             host: Some(host.to_string()).filter(|host| !host.is_empty()),
         };

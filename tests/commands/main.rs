@@ -5,6 +5,7 @@
 mod activity;
 mod bad_stores;
 mod bundles;
+mod discovery;
 mod faults;
 mod golden;
 mod journal;

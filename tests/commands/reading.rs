@@ -47,15 +47,6 @@ fn without_a_terminal_the_bare_command_prints_the_list() {
 }
 
 #[test]
-fn without_openclaw_it_says_where_it_looked() {
-    User::without_openclaw()
-        .run(&[])
-        .exits(2)
-        .says(".openclaw")
-        .says("unstrand demo");
-}
-
-#[test]
 fn a_repeated_flag_counts_on_both_sides_of_the_command() {
     let one = User::new();
     let other = User::new();

@@ -3,6 +3,7 @@
 
 mod faults;
 mod history;
+mod host_stores;
 mod hosts;
 mod protocol;
 mod receiver;

@@ -7,6 +7,7 @@ fn a_host_of_another_release_is_refused_before_anything_is_sent() {
     let user = User::new();
     for (host, release) in [
         ("older", "unstrand 0.1.0 (protocol 1)"),
+        ("no-flag", "runs another release"),
         ("newer", "unstrand 9.9.9 (protocol 2)"),
     ] {
         let Printed(_, err) = user.run(2, &["kill", "api-review", "--yes", "--host", host]);

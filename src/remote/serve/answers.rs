@@ -8,19 +8,20 @@ use anyhow::{Context, Result};
 use parking_lot::RwLock;
 use serde_json::{Value, to_value};
 
-use super::stream::StreamEvent;
+use super::stores::ServedStores;
 use crate::model::Run;
 use crate::remote::frames;
 use crate::remote::protocol::{ClientFrame, HostError, HostFrame, Question};
 use crate::repair::Repairer;
 use crate::source::entry::Progress;
-use crate::source::{Opened, Refused};
+use crate::source::{Refused, Source};
 use crate::support::signals::Interrupt;
 
 pub struct Answerer {
-    pub opened: Opened,
+    pub stores: ServedStores,
     pub repairer: Repairer,
-    pub events: Sender<StreamEvent>,
+    /// The frames to send, which never hold up a remedy. `None` says that no more will come.
+    pub outbox: Sender<Option<HostFrame>>,
     /// Each answer in progress holds a read lock, so the write lock waits for all of them.
     pub in_progress: RwLock<()>,
 }
@@ -42,10 +43,11 @@ impl Answerer {
         });
     }
 
-    fn reply_to(&self, ClientFrame { number, question }: ClientFrame) {
+    fn reply_to(&self, frame: ClientFrame) {
         let _in_progress = self.in_progress.read();
+        let number = frame.number;
         let mut progress = |step| self.send(HostFrame::Progress(number, step));
-        let answer = self.answer(question, &mut progress);
+        let answer = self.answer(frame, &mut progress);
         let answer = answer.map_err(|error| HostError {
             why: format!("{error:#}"),
             refused: error.is::<Refused>(),
@@ -53,29 +55,35 @@ impl Answerer {
         self.send(HostFrame::Answer(number, answer));
     }
 
-    /// It fails only once the link is gone.
+    /// Sending fails only once the link is gone.
     fn send(&self, frame: HostFrame) {
-        let _ = self.events.send(StreamEvent::Send(Box::new(frame)));
+        let _ = self.outbox.send(Some(frame));
     }
 
-    fn answer(&self, question: Question, progress: &mut dyn FnMut(Progress)) -> Result<Value> {
-        let Self {
-            opened, repairer, ..
-        } = self;
-        let source = &opened.source;
-        let answer = match question {
-            Question::Detail { run_id } => to_value(source.detail(&*self.run(&run_id)?)?),
+    fn answer(&self, frame: ClientFrame, progress: &mut dyn FnMut(Progress)) -> Result<Value> {
+        let store = self.stores.get(&frame.store)?;
+        let opened = &store.opened;
+        let repairer = &self.repairer;
+        let source = &*opened.source;
+        let answer = match frame.question {
+            Question::Detail { run_id } => to_value(source.detail(&*find_run(source, &run_id)?)?),
             Question::Log { run_id, from } => {
                 let feed = source.activity_feed().context("this source keeps no log")?;
-                to_value(feed.log(&*self.run(&run_id)?, &from)?)
+                to_value(feed.log(&*find_run(source, &run_id)?, &from)?)
             }
             Question::RequestUsage(scope) => {
-                self.events.send(StreamEvent::UsageRequested(scope)).ok();
+                store.request_usage(scope);
                 Ok(Value::Null)
             }
             Question::MemoryInbox { session } => to_value(opened.memory_inbox(&session)?),
             Question::Plan(request) => to_value(repairer.plan(opened, &request)?),
-            Question::CarryOut { entry_id, plan, by } => {
+            Question::CarryOut {
+                entry_id,
+                plan,
+                effect_timeout,
+                by,
+            } => {
+                let repairer = repairer.clone().with_effect_timeout(effect_timeout);
                 to_value(repairer.carry_out_as(&entry_id, opened, &plan, &by, progress)?)
             }
             Question::Interrupt => {
@@ -90,10 +98,10 @@ impl Answerer {
         };
         Ok(answer?)
     }
+}
 
-    fn run(&self, run_id: &str) -> Result<Arc<Run>> {
-        let snapshot = self.opened.source.snapshot()?;
-        let run = snapshot.runs.iter().find(|run| *run.run_id == *run_id);
-        run.cloned().context("the run is gone")
-    }
+fn find_run(source: &dyn Source, run_id: &str) -> Result<Arc<Run>> {
+    let snapshot = source.snapshot()?;
+    let run = snapshot.runs.iter().find(|run| *run.run_id == *run_id);
+    run.cloned().context("the run is gone")
 }

@@ -1,113 +1,136 @@
-//! Writes everything that the host sends: changes, heartbeats and answers.
+//! Sends the changes of one store.
 
-use std::io::Write;
+use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
-use std::time::Instant;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use crate::model::Snapshot;
 use crate::model::activity::UsageScope;
 use crate::monitor::Pace;
-use crate::remote::protocol::{HEARTBEAT, HostFrame};
-use crate::remote::{DeltaEncoder, frames};
-use crate::source::Source;
-use crate::support::clock;
+use crate::remote::delta::DeltaEncoder;
+use crate::remote::frames;
+use crate::remote::protocol::{HostFrame, StoreName};
+use crate::source::Opened;
 
-pub enum StreamEvent {
-    /// The source may have changed.
+/// Blocks while the link is full, so that no changes pile up.
+pub fn send(frame: &HostFrame) -> io::Result<()> {
+    frames::write(&mut io::stdout().lock(), frame)
+}
+
+pub struct StoreStream {
+    name: StoreName,
+    pub opened: Opened,
+    events: Sender<StreamEvent>,
+    /// When the read in progress began. This is cleared if that read is reported as stuck.
+    reading_since: Mutex<Option<Instant>>,
+}
+
+enum StreamEvent {
+    /// The store may have changed.
     Hint,
     UsageRequested(UsageScope),
-    Send(Box<HostFrame>),
-    /// No answer is in progress, and no more will come.
-    End,
 }
 
-pub struct HostStream<'a, Out> {
-    source: &'a dyn Source,
-    /// They are added to every snapshot.
-    warnings: Vec<String>,
-    out: Out,
+/// What the client has been sent of the store.
+#[derive(Default)]
+struct SentState {
     encoder: DeltaEncoder,
-    last_sent: Option<Result<Arc<Snapshot>, String>>,
-    pace: Pace,
+    latest: Option<Result<Arc<Snapshot>, String>>,
 }
 
-impl<'a, Out: Write> HostStream<'a, Out> {
-    pub fn new(source: &'a dyn Source, warnings: Vec<String>, out: Out) -> Self {
-        Self {
-            source,
-            warnings,
-            out,
-            encoder: DeltaEncoder::default(),
-            last_sent: None,
-            pace: Pace::default(),
-        }
+impl StoreStream {
+    pub fn start(name: StoreName, opened: Opened) -> Arc<Self> {
+        let (events, receiver) = mpsc::channel();
+        let stream = Arc::new(Self {
+            name,
+            opened,
+            events,
+            reading_since: Mutex::default(),
+        });
+        let shared = Arc::clone(&stream);
+        std::thread::spawn(move || shared.run(&receiver));
+        stream
     }
 
-    /// Reads and heartbeats share this thread, so the client notices a read that hangs.
-    pub fn run(mut self, events: Receiver<StreamEvent>) -> Result<()> {
+    pub fn request_usage(&self, scope: UsageScope) {
+        let _ = self.events.send(StreamEvent::UsageRequested(scope));
+    }
+
+    /// Heartbeats go on while a read hangs, so the client could not notice that by itself.
+    pub fn report_if_stuck(&self, timeout: Duration) -> io::Result<()> {
+        // The lock is held during the write, so that the read's outcome cannot be sent before it.
+        let mut since = self.reading_since.lock();
+        if since.take_if(|since| since.elapsed() >= timeout).is_none() {
+            return Ok(());
+        }
+        let cause = format!(
+            "no answer for {}s from {}",
+            timeout.as_secs(),
+            self.opened.address()
+        );
+        send(&HostFrame::ReadError(self.name.clone(), cause))
+    }
+
+    /// Returns only once the link is gone.
+    fn run(&self, events: &Receiver<StreamEvent>) -> Result<()> {
+        let source = &self.opened.source;
+        let hints = self.events.clone();
+        source.subscribe(Arc::new(move || _ = hints.send(StreamEvent::Hint)));
+        let mut sent = SentState::default();
+        let mut pace = Pace::default();
         let mut read_at = Instant::now();
-        let mut heartbeat_at = Instant::now();
         loop {
-            if Instant::now() >= heartbeat_at {
-                frames::write(&mut self.out, &HostFrame::Heartbeat(clock::now()))?;
-                heartbeat_at = Instant::now() + HEARTBEAT;
-            }
             if Instant::now() >= read_at {
-                self.send_changes()?;
-                read_at = self
-                    .pace
+                self.send_changes(&mut sent, &mut pace)?;
+                read_at = pace
                     .earliest_next_read()
-                    .max(Instant::now() + self.pace.next_pause());
+                    .max(Instant::now() + pace.next_pause());
             }
-            let pause = read_at
-                .min(heartbeat_at)
-                .saturating_duration_since(Instant::now());
-            match events.recv_timeout(pause) {
+            match events.recv_timeout(read_at.saturating_duration_since(Instant::now())) {
                 Ok(StreamEvent::Hint) => {
-                    self.pace.note_hint();
-                    read_at = self.pace.earliest_next_read();
+                    pace.note_hint();
+                    read_at = pace.earliest_next_read();
                 }
                 Ok(StreamEvent::UsageRequested(scope)) => {
-                    self.request_usage(scope);
+                    if let Some(feed) = source.activity_feed() {
+                        feed.request_usage(scope);
+                    }
+                    sent.encoder.usage_scope = sent.encoder.usage_scope.max(Some(scope));
+                    // The client waits for a delta that confirms its request, even an empty one.
+                    sent.latest = None;
                     read_at = Instant::now();
                 }
-                Ok(StreamEvent::Send(frame)) => frames::write(&mut self.out, &frame)?,
-                Ok(StreamEvent::End) => return Ok(()),
                 Err(_) => {}
             }
         }
     }
 
-    fn request_usage(&mut self, scope: UsageScope) {
-        if let Some(feed) = self.source.activity_feed() {
-            feed.request_usage(scope);
-        }
-        self.encoder.usage_scope = self.encoder.usage_scope.max(Some(scope));
-        // The client waits for a delta that confirms its request, even if nothing has changed.
-        self.last_sent = None;
-    }
-
-    fn send_changes(&mut self) -> Result<()> {
+    fn send_changes(&self, sent: &mut SentState, pace: &mut Pace) -> Result<()> {
         let began = Instant::now();
-        let latest = self.source.snapshot().map_err(|error| format!("{error:#}"));
-        match (&self.last_sent, &latest) {
+        *self.reading_since.lock() = Some(began);
+        let latest = self.opened.source.snapshot();
+        let latest = latest.map_err(|error| format!("{error:#}"));
+        let was_reported_stuck = self.reading_since.lock().take().is_none();
+        if was_reported_stuck {
+            sent.latest = None;
+        }
+        match (&sent.latest, &latest) {
             (Some(Ok(old)), Ok(new)) if Arc::ptr_eq(old, new) => {}
             (Some(Err(old)), Err(new)) if old == new => {}
-            (_, Err(cause)) => frames::write(&mut self.out, &HostFrame::ReadError(cause.clone()))?,
+            (_, Err(cause)) => send(&HostFrame::ReadError(self.name.clone(), cause.clone()))?,
             (_, Ok(snapshot)) => {
-                let mut snapshot = Snapshot::clone(snapshot);
-                snapshot.context.warnings.extend_from_slice(&self.warnings);
-                let parts = self.encoder.advance(snapshot)?;
-                self.pace.note_work(began);
+                let parts = sent.encoder.advance(Snapshot::clone(snapshot))?;
+                pace.note_work(began);
                 for part in parts {
-                    frames::write(&mut self.out, &HostFrame::Change(part))?;
+                    send(&HostFrame::Change(self.name.clone(), part))?;
                 }
             }
         }
-        self.last_sent = Some(latest);
+        sent.latest = Some(latest);
         Ok(())
     }
 }

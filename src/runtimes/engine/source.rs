@@ -17,9 +17,7 @@ use crate::model::detail::{Answer, Detail, Origin, TranscriptLine};
 use crate::model::plan::Step;
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
-use crate::source::{
-    ActivityFeed, Address, Editor, Evidence, FileEvents, Hint, Kind, Operator, Source,
-};
+use crate::source::{ActivityFeed, Address, Editor, Evidence, FileEvents, Hint, Operator, Source};
 use crate::support::clock::Millis;
 use crate::support::text::clip;
 
@@ -39,7 +37,7 @@ impl SwarmStore {
     pub fn new(dir: &Path) -> Self {
         std::sync::LazyLock::force(&super::PROGRAM);
         Self {
-            address: Address::local(Kind::Engine, dir),
+            address: Address::local(super::RUNTIME_NAME, dir),
             reader: Mutex::default(),
             requested_usage: Mutex::default(),
             events: FileEvents::default(),

@@ -24,7 +24,8 @@ mod timing;
 mod transcript;
 
 pub use gateway::GatewayLink;
-pub use locate::{StateDirSearch, find_state_dir};
+pub use locate::{profile_dir, usual_places};
+pub use read::is_store;
 pub use runtime::OpenClawRuntime;
 pub use store::Store;
 

@@ -17,9 +17,7 @@ use crate::model::detail::Detail;
 use crate::model::plan::{CallError, Effect, Step};
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
-use crate::source::{
-    ActivityFeed, Address, Editor, Evidence, FileEvents, Hint, Kind, Operator, Source,
-};
+use crate::source::{ActivityFeed, Address, Editor, Evidence, FileEvents, Hint, Operator, Source};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 
@@ -35,7 +33,7 @@ pub struct Store {
 
 impl Store {
     pub fn new(state_dir: &Path, home: &Home) -> Self {
-        let address = Address::local(Kind::OpenClaw, state_dir);
+        let address = Address::local(super::release::RUNTIME_NAME, state_dir);
         let own_dir = address.own_dir(home);
         let files = Arc::new(StateFiles::new(&address.dir));
         let events = Arc::default();

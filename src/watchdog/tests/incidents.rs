@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::model::{Context, Readiness, Report, Run, Snapshot, Verdict, Wake};
 use crate::monitor::{AckChange, Acks, ReadFailure, Watched};
+use crate::source::Address;
 use crate::source::entry::Attribution;
-use crate::source::{self, Address};
 use crate::support::clock::{self, Clock, HOUR, MINUTE, Millis, SECOND};
 use crate::support::home::Home;
 use crate::testing::*;
@@ -30,7 +30,7 @@ impl TestWatchdog {
         let home = tempfile::tempdir().unwrap();
         Self {
             state: SavedState::default(),
-            watched: Watched::unread(Address::local(source::Kind::OpenClaw, Path::new("/gw"))),
+            watched: Watched::unread(Address::local("openclaw", Path::new("/gw"))),
             acks: Acks::with_clock(&Home::under(home.path()), Clock::System),
             now: 0,
             alert_on: AlertOn::default(),

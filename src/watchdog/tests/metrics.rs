@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::run_alerts::with_costs;
 use crate::model::{Report, Role};
 use crate::monitor::{Acks, ReadFailure, Watched};
-use crate::source::{Address, Kind};
+use crate::source::Address;
 use crate::support::clock::{Clock, MINUTE};
 use crate::support::home::Home;
 use crate::testing::*;
@@ -15,7 +15,7 @@ use crate::watchdog::metrics::{SourceMetrics, render};
 fn metrics(report: Report, failure: Option<ReadFailure>) -> String {
     let source = SourceMetrics {
         watched: &Watched {
-            address: Address::local(Kind::OpenClaw, Path::new("/a\"b")),
+            address: Address::local("openclaw", Path::new("/a\"b")),
             report: Some(Arc::new(report)),
             failure,
         },

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::model::activity::{Activities, Usage};
 use crate::model::{Context, Execution, Outcome, Readiness, Report, Restart, Run};
-use crate::source::{Address, Kind};
+use crate::source::Address;
 use crate::support::clock::{MINUTE, Millis, SECOND};
 use crate::testing::*;
 use crate::watchdog::AlertOn;
@@ -14,7 +14,7 @@ use crate::watchdog::run_alerts::{RunAlerts, RunObservation};
 fn messages(alerts: &mut RunAlerts, topics: &[&str], report: &Report, now: Millis) -> Vec<String> {
     let topics: Vec<_> = topics.iter().map(|topic| topic.parse().unwrap()).collect();
     let observation = RunObservation {
-        source: &Address::local(Kind::OpenClaw, Path::new("/gw")),
+        source: &Address::local("openclaw", Path::new("/gw")),
         report,
         at: NOW,
         now,

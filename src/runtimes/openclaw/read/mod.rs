@@ -184,6 +184,10 @@ fn is_quiet(state_dir: &Path) -> bool {
     FileStamp::of(&wal).is_none_or(|wal| wal.age() >= QUIET_TIME)
 }
 
+pub fn is_store(state_dir: &Path) -> bool {
+    layout(state_dir).is_ok()
+}
+
 fn layout(state_dir: &Path) -> Result<StoreLayout> {
     let exists = |path: PathBuf| {
         path.try_exists()

@@ -1,0 +1,146 @@
+//! A host that has several stores.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::user::User;
+
+/// The host has the demo's store in OpenClaw's usual place.
+fn user_with_default_store() -> User {
+    let user = User::new();
+    fs::rename(&user.store, user.path(".openclaw")).unwrap();
+    user
+}
+
+/// Starts a run in the engine's default store on the host, and returns its id.
+fn spawn_on_host(user: &User, command: &str) -> String {
+    let mut spawn = user.bare(&["spawn", "--label", "job", "--task", "x"]);
+    spawn.env("XDG_STATE_HOME", user.path("on-host/state"));
+    let output = spawn.args(["--", "sh", "-c", command]).output().unwrap();
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
+fn swarm_on_host(user: &User) -> String {
+    let dir = user.path("on-host/state/unstrand/swarm");
+    dir.canonicalize().unwrap().to_str().unwrap().into()
+}
+
+#[track_caller]
+fn json(user: &User, status: i32, args: &[&str]) -> Value {
+    let output = user.bare(args).arg("--json").output().unwrap();
+    assert_eq!(output.status.code(), Some(status), "{output:?}");
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[track_caller]
+fn failure(user: &User, host: &str) -> String {
+    let output = user.bare(&["list", "--host", host]).output().unwrap();
+    assert_eq!(output.status.code(), Some(2), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn names_and_kinds(list: &Value) -> Vec<String> {
+    let sources = list["sources"].as_array().unwrap().iter();
+    sources
+        .map(|source| format!("{} {}", source["name"], source["kind"]).replace('"', ""))
+        .collect()
+}
+
+fn logins(user: &User) -> usize {
+    let logins = fs::read_to_string(user.path("logins")).unwrap();
+    logins.lines().count()
+}
+
+#[test]
+fn one_connection_carries_every_store_and_each_keeps_its_name() {
+    let user = user_with_default_store();
+    let id = spawn_on_host(&user, "sleep 120");
+    let engine = format!("gw:{} engine", swarm_on_host(&user));
+    let list = json(&user, 0, &["list", "--usage", "--host", "gw"]);
+    assert_eq!(names_and_kinds(&list), ["gw openclaw", &engine]);
+    assert_eq!(logins(&user), 1);
+
+    let narrowed = json(&user, 0, &["list", "--host", "gw", "--runtime", "engine"]);
+    assert_eq!(names_and_kinds(&narrowed), [engine]);
+    let killed = json(&user, 0, &["kill", &id, "--yes", "--host", "gw"]);
+    assert_eq!(killed["entries"][0]["results"][0]["status"], "done");
+    let journal = json(&user, 0, &["journal", "--host", "gw"]);
+    assert_eq!(journal["entries"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn the_host_finds_the_runtime_of_each_named_directory() {
+    let user = user_with_default_store();
+    spawn_on_host(&user, "true");
+    let swarm = format!("gw:{}", swarm_on_host(&user));
+    let list = json(
+        &user,
+        0,
+        &["list", "--host", &swarm, "--host", "gw:~/.openclaw"],
+    );
+    assert_eq!(
+        names_and_kinds(&list),
+        [&format!("{swarm} engine"), "gw:~/.openclaw openclaw"]
+    );
+    assert_eq!(logins(&user), 1);
+}
+
+#[test]
+fn a_store_that_cannot_be_read_hides_no_other_on_its_host() {
+    let user = user_with_default_store();
+    spawn_on_host(&user, "true");
+    fs::write(
+        user.path(".openclaw/state/openclaw.sqlite"),
+        "junk ".repeat(1000),
+    )
+    .unwrap();
+    let list = json(&user, 2, &["list", "--host", "gw"]);
+    assert!(list["sources"][0]["error"].is_string());
+    assert_eq!(list["runs"][0]["label"], "job");
+}
+
+#[test]
+fn a_host_with_no_store_says_where_it_looked() {
+    let user = User::new();
+    let error = failure(&user, "gw");
+    assert!(error.contains("on-host/state/unstrand/swarm"), "{error}");
+}
+
+#[test]
+fn a_forced_command_serves_only_the_runtimes_and_directories_that_it_names() {
+    let user = user_with_default_store();
+    spawn_on_host(&user, "true");
+    let engine = format!("forced:{} engine", swarm_on_host(&user));
+
+    fs::write(user.path("forced"), "unstrand serve --runtime engine").unwrap();
+    let list = json(&user, 0, &["list", "--host", "forced"]);
+    assert_eq!(names_and_kinds(&list), [engine]);
+    assert!(failure(&user, "forced:~/.openclaw").contains("lacks `--runtime openclaw`"));
+
+    fs::write(user.path("forced"), "unstrand --state-dir ~/.openclaw").unwrap();
+    let list = json(&user, 0, &["list", "--host", "forced"]);
+    assert_eq!(names_and_kinds(&list), ["forced openclaw"]);
+    assert!(failure(&user, "forced:~/on-host/state/unstrand/swarm").contains("does not allow"));
+}
+
+#[test]
+fn a_refused_login_is_not_repeated_while_a_lost_link_is() {
+    let user = User::new();
+    let _watching = user.watch(&["--host", "denied", "--host", "refused"]);
+    let attempts = |host| {
+        let logins = fs::read_to_string(user.path("logins")).unwrap_or_default();
+        logins.lines().filter(|line| *line == host).count()
+    };
+    crate::user::wait_until("the fourth attempt", || attempts("refused") >= 4);
+    assert_eq!(attempts("denied"), 1);
+}
+
+#[test]
+fn the_timeout_of_a_remedy_reaches_the_host() {
+    let user = User::new();
+    let admit = ["admit", "api-review", "--yes", "--timeout", "7"];
+    user.json(1, &[&admit[..], &["--host", "cut-before"]].concat());
+    let sent = fs::read_to_string(user.path("sent")).unwrap();
+    assert!(sent.contains(r#""effect_timeout":{"secs":7,"#), "{sent}");
+}
