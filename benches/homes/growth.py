@@ -132,7 +132,7 @@ class Growth:
     def rounds(self, is_child: bool) -> list[Round]:
         """The rounds to add to one transcript. Their tokens are added to the totals."""
         rounds = []
-        for _ in range(int(self.random.expovariate(1 / (20 if is_child else 60)))):
+        for _ in range(1 + int(self.random.expovariate(1 / (20 if is_child else 60)))):
             key = f"{self.random.getrandbits(96):024x}"
             output = f"// {key}\n{CODE[: int(self.random.expovariate(1 / 3000))]}"
             # A reader may take equal counts for a copy of one answer, so the counts vary.
