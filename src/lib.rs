@@ -23,6 +23,7 @@ mod model;
 mod source;
 mod storage;
 mod support;
+mod transcript;
 
 #[cfg(test)]
 mod testing;

@@ -111,7 +111,7 @@ impl<'a> BundleBuilder<'a> {
             .findings
             .iter()
             .map(|it| json::finding(&address, &judged, it));
-        let runs = (0..judged.rows.len()).map(|index| json::run(&address, &judged, index));
+        let runs = (0..judged.runs().len()).map(|index| json::run(&address, &judged, index));
         let timelines = self.timelines(opened.address(), report, &rows, &mut warnings);
 
         let folder = contents::folder_of(position);
@@ -279,12 +279,9 @@ fn local_state_dir(address: &Address) -> Option<&Path> {
 }
 
 fn last_calls(source: &dyn Source, run: &Run) -> Result<Vec<ToolCall>> {
-    let Some(feed) = source.activity_feed() else {
-        return Ok(Vec::new());
-    };
     let mut log = RunLog::default();
     loop {
-        let page = feed.log(run, &log.next)?;
+        let page = source.log(run, &log.next)?;
         let is_last = !page.has_more || page.next == log.next;
         log.update(page);
         if is_last {

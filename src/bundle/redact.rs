@@ -73,13 +73,14 @@ impl Pseudonyms {
                 ..Collector::default()
             })),
             Role::Announce => Role::Announce,
-            Role::Quiet => Role::Quiet,
+            Role::Quiet | Role::Session { .. } => role.clone(),
         }
     }
 
     fn execution(&mut self, execution: &Execution) -> Execution {
         match *execution {
             Execution::Queued => Execution::Queued,
+            Execution::Idle { since } => Execution::Idle { since },
             Execution::Running { started_at } => Execution::Running { started_at },
             Execution::Interrupted { started_at } => Execution::Interrupted { started_at },
             Execution::Yielded(ref ending) => Execution::Yielded(self.ending(ending)),
@@ -283,7 +284,8 @@ impl Pseudonyms {
 
     fn activity(&mut self, activity: &Activity) -> Activity {
         let doing = activity.doing.as_ref().map(|doing| match doing {
-            Doing::Tool { name } => Doing::Tool {
+            Doing::Tool { name, detail } => Doing::Tool {
+                detail: detail.as_deref().map(|text| self.text(text).into()),
                 name: self.tool(name).into(),
             },
             Doing::Model => Doing::Model,
@@ -301,6 +303,10 @@ impl Pseudonyms {
             tool: self.tool(&repetition.tool).into(),
             count: repetition.count,
             since: repetition.since,
+            pattern: repetition.pattern,
+            waits_for_children: repetition.waits_for_children,
+            over_at: repetition.over_at,
+            ..Repetition::default()
         });
         Activity {
             doing,
@@ -308,6 +314,7 @@ impl Pseudonyms {
             last_active_at: activity.last_active_at,
             last_progress_at: activity.last_progress_at,
             repetition,
+            waits_for_children: activity.waits_for_children,
             ..Activity::default()
         }
     }
@@ -362,10 +369,12 @@ impl Pseudonyms {
                     at,
                     ref text,
                     is_error,
+                    exit_code,
                 } => CallResult::Answered {
                     at,
                     text: self.text(text),
                     is_error,
+                    exit_code,
                 },
                 CallResult::Interrupted => CallResult::Interrupted,
             },

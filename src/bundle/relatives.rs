@@ -12,7 +12,7 @@ const SETTLED_SIBLINGS: usize = 100;
 /// The rows of the named runs, their ancestors and their siblings, and of the descendants of each.
 pub fn of(report: &Report, named: &[usize]) -> BTreeSet<usize> {
     let mut by_session: HashMap<&str, Vec<usize>> = HashMap::default();
-    for (index, row) in report.rows.iter().enumerate() {
+    for (index, row) in report.runs().iter().enumerate() {
         by_session.entry(&row.run.session).or_default().push(index);
     }
     let mut chosen = BTreeSet::new();

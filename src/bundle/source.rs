@@ -13,12 +13,12 @@ use super::contents::{
     self, BundleManifest, MANIFEST_FILE, MAX_RUNS, MAX_SOURCES, STATE_FILE, SourceCopy, VERSION,
 };
 use super::migration;
-use crate::model::activity::{LogCursor, LogPage, UsageScope};
+use crate::model::activity::{LogCursor, LogPage};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
 use crate::model::{Run, Snapshot};
 use crate::source::entry::Entry;
-use crate::source::{ActivityFeed, Address, Hint, HostReads, Opened, Refused, Source};
+use crate::source::{Address, Hint, HostReads, Opened, Refused, Source};
 use crate::support::clock::Millis;
 
 /// Sums of times and counts below this cannot overflow.
@@ -134,15 +134,6 @@ impl Source for BundleSource {
         let detail = self.copy.details.get(&run.run_id).cloned();
         detail.context("the bundle has no text of this run")
     }
-
-    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
-        Some(self)
-    }
-}
-
-impl ActivityFeed for BundleSource {
-    /// The snapshot already has all the usage that the bundle holds.
-    fn request_usage(&self, _: UsageScope) {}
 
     fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {
         let log = self.copy.logs.get(&run.run_id);

@@ -1,14 +1,17 @@
 //! `config.toml`. Each module owns its section; this gathers them.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::runtimes;
+use crate::source::ReadSettings;
 use crate::support::files;
 use crate::support::home::{self, Home};
+use crate::transcript::prices::Prices;
 
 const VERSION: u32 = 1;
 
@@ -25,6 +28,7 @@ pub struct Config {
     pub read_only: bool,
     pub allow_untested: bool,
     pub findings: super::thresholds::FindingSettings,
+    pub prices: Arc<Prices>,
     pub hosts: Vec<crate::remote::Host>,
     pub watch: crate::watchdog::WatchSettings,
     pub history: crate::history::HistorySettings,
@@ -51,6 +55,13 @@ struct Header {
 }
 
 impl Config {
+    pub fn read_settings(&self) -> ReadSettings {
+        ReadSettings {
+            thresholds: self.findings.thresholds(),
+            prices: Arc::clone(&self.prices),
+        }
+    }
+
     /// Only a file that was named has to exist.
     pub fn load(named: Option<&Path>, home: &Home) -> Result<Self> {
         let path = named.map_or_else(|| home.config.join("config.toml"), home::expand);

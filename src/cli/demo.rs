@@ -38,10 +38,12 @@ pub fn run(app: &App, args: DemoArgs) -> Result<Exit> {
     let home = Home::under(root.path());
     demo::write(&state_dir)?;
     let _simulation = Simulation::start(&state_dir)?;
-    let store = Arc::new(openclaw::Store::new(&state_dir, &home));
-    let mut opened = Opened::local(store, app.access());
+    let settings = app.config.read_settings();
+    let store = Arc::new(openclaw::OpenClawStore::new(&state_dir, &home));
+    let mut opened = Opened::local(store, app.access(), &settings);
     // The simulation takes the place of a gateway. Remedies still see none, so they are edits.
-    opened.source = Arc::new(openclaw::Store::new(&state_dir, &home).with_simulated_gateway());
+    let simulated = openclaw::OpenClawStore::new(&state_dir, &home).with_simulated_gateway();
+    opened.source = Opened::local(Arc::new(simulated), app.access(), &settings).source;
     let mut sources = vec![opened];
     if !screen::has_terminal() {
         return list::print(app, &Opened::sources(&sources), list::ListArgs::default());
@@ -49,7 +51,7 @@ pub fn run(app: &App, args: DemoArgs) -> Result<Exit> {
     let swarm_dir = root.path().join("swarm");
     let _swarm = LiveSwarm::start(&swarm_dir)?;
     let engine = Arc::new(SwarmStore::new(&swarm_dir));
-    sources.push(Opened::local(engine, app.access()));
+    sources.push(Opened::local(engine, app.access(), &settings));
     // The user's themes apply; the journal and acknowledgements are thrown away with the demo.
     let repairer = Repairer::new(&home, app.clock, app.repairer.is_read_only());
     let app = App {

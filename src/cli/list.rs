@@ -102,10 +102,15 @@ fn print_json(app: &App, watched: &[Watched], listings: &[Listing]) -> Result<()
     #[derive(Serialize)]
     struct ListBody<Runs> {
         runs: Runs,
+        sessions: Vec<serde_json::Value>,
         groups: Vec<serde_json::Value>,
     }
     let body = ListBody {
         runs: Lazy(|| listings.iter().flat_map(Listing::runs_as_json)),
+        sessions: listings
+            .iter()
+            .flat_map(Listing::sessions_as_json)
+            .collect(),
         groups: listings.iter().flat_map(Listing::groups_as_json).collect(),
     };
     output::json(&Envelope::new(app, watched, body))
@@ -116,11 +121,12 @@ impl ListArgs {
         let row = &report.rows[index];
         // A task without a run is listed only once it has a finding.
         let is_bare_task = row.run.flaw.as_deref() == Some(&Flaw::TaskOnly);
-        let is_active = (!row.run.is_finished() && !row.superseded)
+        let is_dormant = row.run.is_session() && !row.run.is_live();
+        let is_active = (!row.run.is_finished() && !row.superseded && !is_dormant)
             || report.is_owed(index)
             || row.verdict != Verdict::Ok;
         let is_recent = |since: Since| {
-            (row.run.is_unended() && !row.superseded)
+            (row.run.is_unended() && !row.superseded && !is_dormant)
                 || row.run.last_moment() >= since.time(report.at)
         };
         (!is_bare_task || row.verdict != Verdict::Ok)
@@ -153,7 +159,7 @@ impl<'a> Listing<'a> {
     }
 
     fn runs_as_json(&self) -> impl Iterator<Item = serde_json::Value> {
-        let shown = (0..self.report.rows.len()).filter(|&index| self.is_shown[index]);
+        let shown = (0..self.report.runs().len()).filter(|&index| self.is_shown[index]);
         shown.map(|index| {
             let mut run = json::run(self.address, self.report, index);
             if self.totals.is_some() {
@@ -163,6 +169,24 @@ impl<'a> Listing<'a> {
             }
             run
         })
+    }
+
+    /// A session is listed if it matches, or if one of the runs directly under it does.
+    fn sessions_as_json(&self) -> impl Iterator<Item = serde_json::Value> {
+        let report = self.report;
+        report
+            .sessions()
+            .filter(|&index| {
+                self.is_shown[index] || report.children(index).any(|run| self.is_shown[run])
+            })
+            .map(|index| {
+                let mut session = json::session(self.address, report, index);
+                if self.totals.is_some() {
+                    session["usage"] =
+                        activity_json::usage(report.usage(index).unwrap_or_default());
+                }
+                session
+            })
     }
 
     /// A group is listed whole if any of its members is.

@@ -12,7 +12,7 @@ use crate::model::activity::{CallResult, LogCursor, ToolCall};
 use crate::model::{Run, Snapshot};
 use crate::monitor;
 use crate::present::{activity, activity_json};
-use crate::source::{ActivityFeed, Source};
+use crate::source::Source;
 use crate::support::clock::{Millis, time_of_day};
 use crate::support::text::{self, clip, indent};
 
@@ -22,7 +22,7 @@ const RESULT_COLUMNS: usize = 80;
 
 #[derive(clap::Args)]
 pub struct LogsArgs {
-    /// The run's id, the start of its id, or its label
+    /// The run's id, the start of its id, or its label; or a session's key
     run: String,
     /// Go on printing calls until the run has ended; an open call is printed again with its result
     #[arg(short, long)]
@@ -46,7 +46,7 @@ pub fn run(app: &App, args: LogsArgs) -> Result<Exit> {
     let source = &*sources[found.source];
     let mut printer = LogPrinter {
         args: &args,
-        feed: (source.activity_feed()).context("this source keeps no log of tool calls")?,
+        source,
         cursor: LogCursor::default(),
         printed: BTreeSet::new(),
         notes: BTreeSet::new(),
@@ -54,7 +54,7 @@ pub fn run(app: &App, args: LogsArgs) -> Result<Exit> {
     let run = Arc::clone(&found.report.rows[found.index].run);
     let mut printed = printer.print_new(&run, found.report.at);
     if printed.is_ok() && args.follow {
-        printed = printer.follow(app, source, run);
+        printed = printer.follow(app, run);
     }
     match printed {
         // The reader has closed the pipe, as `head` does.
@@ -74,7 +74,7 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 
 struct LogPrinter<'a> {
     args: &'a LogsArgs,
-    feed: &'a dyn ActivityFeed,
+    source: &'a dyn Source,
     cursor: LogCursor,
     /// The calls that have been printed and that the cursor will return again: each one's number,
     /// and whether it was open.
@@ -83,11 +83,11 @@ struct LogPrinter<'a> {
 }
 
 impl LogPrinter<'_> {
-    fn follow(&mut self, app: &App, source: &dyn Source, mut run: Arc<Run>) -> Result<()> {
-        while !run.is_finished() {
+    fn follow(&mut self, app: &App, mut run: Arc<Run>) -> Result<()> {
+        while !run.is_finished() && (run.is_live() || !run.is_session()) {
             std::thread::sleep(FOLLOW_INTERVAL);
             // A store can be busy, or replaced, for a moment.
-            let snapshot = match source.snapshot() {
+            let snapshot = match self.source.snapshot() {
                 Ok(snapshot) => snapshot,
                 Err(error) => {
                     self.note(format!("{error:#}"));
@@ -107,8 +107,13 @@ impl LogPrinter<'_> {
 
     fn print_new(&mut self, run: &Run, now: Millis) -> Result<()> {
         loop {
-            let page = self.feed.log(run, &self.cursor)?;
-            if page.next.transcript != self.cursor.transcript {
+            let page = self.source.log(run, &self.cursor)?;
+            // A transcript that was replaced is read again from its first call.
+            if page
+                .calls
+                .first()
+                .is_some_and(|call| call.number < self.cursor.number)
+            {
                 self.printed.clear();
             }
             let mut out = io::stdout().lock();

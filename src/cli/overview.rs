@@ -49,7 +49,7 @@ pub fn headline(address: &Address, report: &Report) -> String {
         facts.push(format!("gateway {}", context.gateway.word()));
     }
     facts.push(count(counts.runs, "run"));
-    let failed = report.rows.iter().filter(|row| row.run.has_failed());
+    let failed = report.runs().iter().filter(|row| row.run.has_failed());
     let numbers = [
         (counts.cut_off, "CUT OFF"),
         (counts.running - counts.cut_off, "running"),

@@ -20,6 +20,7 @@ pub fn run(app: &App) -> Result<Exit> {
         allowed_runtimes.extend(shared.map(String::from));
     }
     remote::serve(HostSetup {
+        prices: app.config.prices.clone(),
         home: app.home.clone(),
         clock: app.clock,
         access: app.access(),

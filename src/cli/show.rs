@@ -33,10 +33,8 @@ pub struct ShowArgs {
 pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     let sources = app.sources()?;
     let mut watched = monitor::read_all_without_search(&sources, app.clock);
-    if let Ok(found) = select::one(&watched, &args.run)
-        && let Some(feed) = sources[found.source].activity_feed()
-    {
-        feed.search_only(&runs_in_finding(found.report, found.index));
+    if let Ok(found) = select::one(&watched, &args.run) {
+        sources[found.source].search_only(&runs_in_finding(found.report, found.index));
         watched = monitor::read_all(&sources, app.clock);
     }
     let exit = output::print_read_failures(&watched);

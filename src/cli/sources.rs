@@ -7,10 +7,9 @@ use anyhow::{Result, bail, ensure};
 use foldhash::HashSet;
 
 use super::App;
-use super::thresholds::FindingSettings;
 use crate::remote::{Host, HostSources, ViewerSettings};
 use crate::runtimes::{self, OpenSettings, StoreSearch};
-use crate::source::{Access, Opened, Source};
+use crate::source::{Access, Opened, ReadSettings, Source};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
 
@@ -91,8 +90,8 @@ impl App {
             known: HashSet::default(),
             home: self.home.clone(),
             access,
+            read: self.config.read_settings(),
             allow_untested: global.allow_untested,
-            findings: self.config.findings.clone(),
         };
         if let Some(bundle) = &global.opened_bundle {
             finder.bundled.clone_from(&bundle.sources);
@@ -148,7 +147,7 @@ pub struct SourceFinder {
     home: Home,
     access: Access,
     allow_untested: bool,
-    findings: FindingSettings,
+    read: ReadSettings,
 }
 
 impl SourceFinder {
@@ -168,6 +167,7 @@ impl SourceFinder {
         let settings = OpenSettings {
             home: &self.home,
             access: self.access,
+            read: self.read.clone(),
             allow_untested: self.allow_untested,
         };
         let mut sources = Vec::new();
@@ -180,9 +180,6 @@ impl SourceFinder {
             if self.known.insert(opened.address().flags()) {
                 sources.push(opened);
             }
-        }
-        for opened in &mut sources {
-            opened.source = self.findings.apply_to(Arc::clone(&opened.source));
         }
         sources
     }

@@ -99,7 +99,7 @@ impl Targets {
             return Ok(Vec::new());
         }
         let every_row = |(source, report): (usize, &'a Report)| {
-            (source, report, Vec::from_iter(0..report.rows.len()))
+            (source, report, Vec::from_iter(0..report.runs().len()))
         };
         Ok(reports(watched).map(every_row).collect())
     }
@@ -129,7 +129,7 @@ impl Targets {
         let mut names = Vec::new();
         for (source, report) in reports(watched) {
             let source_name = watched[source].address.to_string();
-            for (index, row) in report.rows.iter().enumerate() {
+            for (index, row) in report.runs().iter().enumerate() {
                 if row.run.lacks_record()
                     && row.run.completion.recoverable.is_none()
                     && self.selects(Action::Admit, &source_name, report, index)
@@ -183,7 +183,7 @@ impl Family {
         let mut open = Vec::new();
         let mut choices = String::new();
         for (source, report) in reports(watched) {
-            let runs = report.rows.iter().map(|row| &*row.run);
+            let runs = report.runs().iter().map(|row| &*row.run);
             let members = runs.filter(|run| self.includes(run));
             for parent in BTreeSet::from_iter(members.map(|run| &*run.requester)) {
                 exists = true;

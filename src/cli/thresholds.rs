@@ -1,14 +1,8 @@
-//! The `[findings]` section of the config, and how it reaches the rules.
+//! The `[findings]` section of the config.
 
-use std::sync::Arc;
-
-use anyhow::Result;
-use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::model::detail::Detail;
-use crate::model::{Run, Snapshot, Thresholds};
-use crate::source::{ActivityFeed, Address, Hint, Source};
+use crate::model::Thresholds;
 use crate::support::clock::Span;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -44,62 +38,5 @@ impl FindingSettings {
                 .silent_after
                 .map_or(defaults.silent_after, |span| span.0),
         }
-    }
-
-    /// Makes a source's snapshots carry these limits. The source may be on another host.
-    pub fn apply_to(&self, source: Arc<dyn Source>) -> Arc<dyn Source> {
-        let thresholds = self.thresholds();
-        if thresholds == Thresholds::default() {
-            return source;
-        }
-        Arc::new(WithThresholds {
-            source,
-            thresholds,
-            last: Mutex::default(),
-        })
-    }
-}
-
-struct WithThresholds {
-    source: Arc<dyn Source>,
-    thresholds: Thresholds,
-    /// The source's last snapshot and our copy of it, so that an unchanged source keeps its `Arc`.
-    last: Mutex<Option<(Arc<Snapshot>, Arc<Snapshot>)>>,
-}
-
-impl Source for WithThresholds {
-    fn address(&self) -> &Address {
-        self.source.address()
-    }
-
-    fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        let original = self.source.snapshot()?;
-        let mut last = self.last.lock();
-        if let Some((known, copy)) = &*last
-            && Arc::ptr_eq(known, &original)
-        {
-            return Ok(Arc::clone(copy));
-        }
-        let mut copy = Snapshot::clone(&original);
-        copy.context.thresholds = self.thresholds;
-        let copy = Arc::new(copy);
-        *last = Some((original, Arc::clone(&copy)));
-        Ok(copy)
-    }
-
-    fn subscribe(&self, hint: Hint) {
-        self.source.subscribe(hint);
-    }
-
-    fn detail(&self, run: &Run) -> Result<Detail> {
-        self.source.detail(run)
-    }
-
-    fn task(&self, run: &Run) -> Result<String> {
-        self.source.task(run)
-    }
-
-    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
-        self.source.activity_feed()
     }
 }

@@ -10,7 +10,7 @@ use super::*;
 use crate::model::detail::Detail;
 use crate::model::{Code, Report, Run, Snapshot, Wake};
 use crate::repair::Repairer;
-use crate::source::{ActivityFeed, Address, Hint, Opened, Source};
+use crate::source::{Address, Hint, Opened, Source};
 use crate::support::clock::{self, Clock, DAY, HOUR, MINUTE, Millis, SECOND, Span};
 use crate::support::home::Home;
 use crate::testing::*;
@@ -37,10 +37,6 @@ impl Source for TaskSource {
             task: self.task.lock().clone(),
             ..Detail::default()
         })
-    }
-
-    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
-        None
     }
 }
 

@@ -87,7 +87,7 @@ impl SourceWriter {
         is_wanted: impl Fn(&Id) -> bool,
         period: Option<&WatchPeriod>,
     ) -> Result<()> {
-        let changed: Vec<usize> = (0..report.rows.len())
+        let changed: Vec<usize> = (0..report.runs().len())
             .filter(|&index| is_wanted(&report.run(index).id) && self.has_changed(report, index))
             .collect();
         // Most reports of a busy source differ only in what its runs are doing.

@@ -70,7 +70,7 @@ pub fn admit(run: &Run, output: Output) -> Admission {
         Role::Collector(_) => Admission::Collected(collect(&ending.outcome, output)),
         _ if run.is_yielded() => Admission::StaysPaused,
         Role::Announce => Admission::Announced,
-        Role::Quiet => Admission::Closed,
+        Role::Quiet | Role::Session { .. } => Admission::Closed,
     }
 }
 

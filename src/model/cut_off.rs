@@ -1,16 +1,15 @@
-//! The runs that were executing when their gateway stopped.
+//! The runs that were executing when their process stopped.
 
-use super::{Execution, Gateway, Outcome, Report, Restart, Run, Runtime};
+use super::{Execution, Gateway, Liveness, Outcome, Report, Restart, Run, Runtime};
 use crate::support::clock::{DAY, Millis};
 
 /// A restart is reported for this long after it.
 const RESTART_SHOWN: Millis = DAY;
 
-/// Marks the runs that a gateway that is down has left running, or that the last restart cut off.
+/// Marks the runs that a dead process has left running, or that the last restart cut off.
 pub(super) fn mark(report: &mut Report, runtime: &dyn Runtime) {
-    if report.context().gateway == Gateway::Down {
-        mark_left_running(report);
-    } else {
+    mark_left_running(report);
+    if report.context().gateway != Gateway::Down {
         report.restart = last_restart(report, runtime);
     }
 }
@@ -21,7 +20,7 @@ fn mark_left_running(report: &mut Report) {
         let Execution::Running { started_at } = row.run.execution else {
             continue;
         };
-        if row.superseded || row.run.flaw.is_some() {
+        if row.liveness != Liveness::Gone || row.superseded || row.run.flaw.is_some() {
             continue;
         }
         let last_active = report
@@ -29,7 +28,7 @@ fn mark_left_running(report: &mut Report) {
             .and_then(|activity| activity.last_active_at);
         let stopped_at = last_active.unwrap_or(started_at).max(started_at);
         report.rows[index].cut_off_at = Some(stopped_at);
-        report.counts.cut_off += 1;
+        report.counts.cut_off += usize::from(!report.run(index).is_session());
     }
 }
 
@@ -42,7 +41,7 @@ fn last_restart(report: &Report, runtime: &dyn Runtime) -> Option<Restart> {
         let was_resumed = run.created_at >= at && runtime.resumes_cut_off_run(run);
         was_resumed || was_executing_at(run, at)
     };
-    let rows = (0..report.rows.len()).filter(|&index| !report.rows[index].superseded);
+    let rows = (0..report.runs().len()).filter(|&index| !report.rows[index].superseded);
     let rows: Vec<usize> = rows
         .filter(|&index| was_cut_off(report.run(index)))
         .collect();

@@ -30,3 +30,10 @@ pub struct EndedCronRun {
     /// It failed, or what it had to send was not sent.
     pub failed: bool,
 }
+
+impl Receipt {
+    /// Whether the parent's model has answered a request that held the result.
+    pub fn is_read(&self) -> bool {
+        *self >= Self::SilentReply
+    }
+}

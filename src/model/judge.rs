@@ -42,8 +42,8 @@ struct Subtree {
 
 fn judge_rows(report: &mut Report, runtime: &dyn Runtime, cache: &RuleCache) {
     let mut subtrees = vec![Subtree::default(); report.rows.len()];
-    for position in (0..report.downward.len()).rev() {
-        let index = report.downward[position];
+    let upward = report.downward.iter().rev().copied();
+    for index in Vec::from_iter(upward.chain(report.sessions())) {
         let mut below = Subtree::default();
         for child in report.children(index) {
             let branch = with_its_root(report, child, subtrees[child]);
@@ -108,7 +108,12 @@ fn judge_row(
         cache,
     };
     let mut deferred = row.deferred;
-    for rule in runtime.rules() {
+    let rules = if row.run.is_session() {
+        runtime.session_rules()
+    } else {
+        runtime.rules()
+    };
+    for rule in rules {
         match rule(&case) {
             Check::Fault(diagnosis) => return add_finding(report, index, diagnosis),
             Check::Deferred(codes) => codes.iter().for_each(|&code| deferred.insert(code)),
@@ -269,5 +274,15 @@ fn count_rows(report: &mut Report) {
         {
             report.rows[parent].settled = false;
         }
+    }
+    for index in report.sessions() {
+        let row = &report.rows[index];
+        report.counts.suspect += usize::from(row.verdict == Verdict::Suspect);
+        report.counts.stranded += usize::from(row.verdict == Verdict::Stranded);
+        report.rows[index].settled = row.verdict == Verdict::Ok
+            && !row.run.is_live()
+            && report
+                .children(index)
+                .all(|child| report.rows[child].settled);
     }
 }

@@ -2,14 +2,11 @@
 //! that reports activity can use them.
 
 use super::action::Action;
-use super::activity::{Activity, Doing};
+use super::activity::{Activity, Doing, Pattern};
 use super::rule::{Case, Check, Diagnosis};
-use super::{Code, Execution, Gateway, Verdict};
+use super::{Code, Execution, Liveness, Verdict};
 use crate::support::clock::Millis;
 use crate::support::text::{clip, span};
-
-/// The tool in which a parent waits for its collectors.
-const WAIT_TOOL: &str = "agents_wait";
 
 /// The run's activity, or else the answer of a rule that has no activity to look at.
 fn live_activity<'a>(case: &'a Case, code: &'static [Code]) -> Result<&'a Activity, Check> {
@@ -19,24 +16,19 @@ fn live_activity<'a>(case: &'a Case, code: &'static [Code]) -> Result<&'a Activi
     let Some(activity) = case.report.activity(case.index) else {
         return Err(Check::Deferred(code));
     };
-    // A run that has not moved since the gateway started was cut off, and is not doing anything now.
-    let is_from_before_boot = activity
-        .last_active_at
-        .zip(case.context.booted_at)
-        .is_some_and(|(active_at, booted_at)| active_at < booted_at);
-    if case.context.gateway == Gateway::Down || is_from_before_boot {
+    // A run that nothing executes was cut off, whatever its transcript shows.
+    if case.row.liveness == Liveness::Gone || activity.doing.is_none() {
         return Err(Check::Deferred(code));
     }
     Ok(activity)
 }
 
-/// Whether the run is only waiting for its children. Each of them has a verdict of its own.
-fn waits_for_children(case: &Case, tool: Option<&str>) -> bool {
-    let is_awaited = |child| {
-        let run = case.report.run(child);
-        run.is_unended() || run.lacks_record()
-    };
-    tool == Some(WAIT_TOOL) && case.report.children(case.index).any(is_awaited)
+/// Whether the run has children to wait for. Each of them has a verdict of its own.
+fn has_open_children(case: &Case) -> bool {
+    case.report
+        .children(case.index)
+        .map(|child| case.report.run(child))
+        .any(|run| run.is_unended() || run.lacks_record())
 }
 
 fn suspect(code: Code, since: Millis, sentence: String) -> Check {
@@ -68,14 +60,14 @@ pub fn needs_approval(case: &Case) -> Check {
     }
     let since = activity.since.unwrap_or(case.run.last_moment());
     let sentence = format!(
-        "Has waited {} for a person to approve `{}`. Approve or deny it in OpenClaw, or kill the run.",
+        "Has waited {} for a person to approve `{}`. Approve or deny it where it was asked, or kill the run.",
         span(case.report.at - since),
         clip(command, 200)
     );
     suspect(Code::NeedsApproval, since, sentence)
 }
 
-/// The run's last answered calls all have the same name, arguments and result.
+/// The run's last answered calls only repeat earlier ones.
 pub fn looping(case: &Case) -> Check {
     let activity = match live_activity(case, &[Code::Looping]) {
         Ok(activity) => activity,
@@ -84,15 +76,31 @@ pub fn looping(case: &Case) -> Check {
     let Some(repetition) = &activity.repetition else {
         return Check::Healthy;
     };
-    let is_polling = waits_for_children(case, Some(&repetition.tool));
-    if repetition.count < case.context.thresholds.looping_calls || is_polling {
+    if repetition.count < case.context.thresholds.looping_calls
+        || (repetition.waits_for_children && has_open_children(case))
+        || repetition.over_at.is_some_and(|over_at| case.past(over_at))
+    {
         return Check::Healthy;
     }
-    let sentence = format!(
-        "Has called {} {} times in a row with the same arguments, and got the same result each time.",
-        clip(&repetition.tool, 40),
-        repetition.count
-    );
+    let tool = clip(&repetition.tool, 40);
+    let count = repetition.count;
+    let mut sentence = match repetition.pattern {
+        Pattern::SameCall => format!(
+            "Has called {tool} {count} times in a row with the same arguments, and got the same result each time."
+        ),
+        Pattern::Cycle(length) => format!(
+            "Has made {count} calls that go round the same {length}, and got the same results each time."
+        ),
+        Pattern::SameFailure => format!(
+            "Has called {tool} {count} times in different words, and each call failed in the same way."
+        ),
+    };
+    if let Some(detail) = &repetition.detail {
+        sentence += &format!(" The last call was `{tool} {detail}`.");
+    }
+    if let Some(error) = &repetition.error {
+        sentence += &format!(" The error is: {error}");
+    }
     suspect(Code::Looping, repetition.since, sentence)
 }
 
@@ -103,19 +111,16 @@ pub fn silent(case: &Case) -> Check {
         Ok(activity) => activity,
         Err(answer) => return answer,
     };
-    let is_gateway_live = matches!(
-        case.context.gateway,
-        Gateway::Up { .. } | Gateway::NotNeeded
-    );
-    let place = match &activity.doing {
-        None => return Check::Deferred(DEFERRED),
-        Some(_) if !is_gateway_live => return Check::Deferred(DEFERRED),
-        Some(doing) if waits_for_children(case, doing.tool()) => return Check::Healthy,
-        Some(Doing::Model) => "It is waiting for the model".to_owned(),
-        Some(Doing::Tool { name } | Doing::Approval { tool: name, .. }) => {
-            format!("It is in the tool {}", clip(name, 40))
-        }
-    };
+    if case.row.liveness == Liveness::Unknown {
+        return Check::Deferred(DEFERRED);
+    }
+    let is_polling = activity
+        .repetition
+        .iter()
+        .any(|calls| calls.waits_for_children);
+    if (activity.waits_for_children || is_polling) && has_open_children(case) {
+        return Check::Healthy;
+    }
     let since = activity
         .last_progress_at
         .unwrap_or(0)
@@ -124,8 +129,31 @@ pub fn silent(case: &Case) -> Check {
         return Check::Healthy;
     }
     let sentence = format!(
-        "Has made no progress for {}. {place}.",
-        span(case.report.at - since)
+        "Has made no progress for {}. {}",
+        span(case.report.at - since),
+        cause_of_stall(activity, case.report.at)
     );
     suspect(Code::Silent, since, sentence)
+}
+
+fn cause_of_stall(activity: &Activity, now: Millis) -> String {
+    if let Some(doing) = &activity.doing
+        && let Some(tool) = doing.tool()
+    {
+        return match doing.detail() {
+            Some(detail) => format!("It is in the tool {}: `{detail}`.", clip(tool, 40)),
+            None => format!("It is in the tool {}.", clip(tool, 40)),
+        };
+    }
+    let Some(failure) = &activity.model_failure else {
+        return "It is waiting for the model.".into();
+    };
+    let error = clip(failure.error.trim_end_matches('.'), 200);
+    match failure.retry_at.filter(|&retry_at| retry_at > now) {
+        Some(retry_at) => format!(
+            "Its last model call failed: {error}. The next try is due in {}.",
+            span(retry_at - now)
+        ),
+        None => format!("Its last model call failed: {error}."),
+    }
 }

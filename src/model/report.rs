@@ -1,12 +1,14 @@
 //! A snapshot, judged at one moment.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::code::CodeSet;
 use super::{
-    Code, Context, DeliveryStatus, Disposition, Finding, Id, Run, Snapshot, Standing, Verdict,
+    Code, Context, DeliveryStatus, Disposition, Finding, Id, Liveness, Run, Snapshot, Standing,
+    Verdict,
 };
 use crate::support::clock::Millis;
 
@@ -16,8 +18,10 @@ pub struct Report {
     pub snapshot: Arc<Snapshot>,
     /// When it was judged, by the source's clock.
     pub at: Millis,
-    /// The newest generation of every run, in the source's order.
+    /// The newest generation of every run, in the source's order, and then the top-level sessions.
     pub rows: Vec<Row>,
+    /// How many of the rows are runs.
+    pub(super) run_count: usize,
     /// There is one finding for each cause. The most harmful comes first.
     pub findings: Vec<Finding>,
     pub counts: Counts,
@@ -25,7 +29,7 @@ pub struct Report {
     pub restart: Option<Restart>,
     /// When time alone could next change a verdict.
     pub recheck_at: Option<Millis>,
-    /// The indexes of all rows, with each parent before its children.
+    /// The indexes of all runs, with each parent before its children.
     pub downward: Vec<usize>,
     /// Inputs can wait in the runtime's memory, where we cannot see them.
     pub has_memory_inbox: bool,
@@ -40,11 +44,12 @@ pub struct Row {
     /// `None` if a top-level session spawned the run. Parents never form a cycle.
     pub parent: Option<usize>,
     pub depth: u32,
+    pub liveness: Liveness,
     /// A newer run has taken over its session.
     pub superseded: bool,
     /// The row of that newer run.
     pub successor: Option<usize>,
-    /// It says running, but its gateway is down. This is its last sign of life, where its clock stops.
+    /// It says running, but no process executes it. This is its last sign of life, where its clock stops.
     pub cut_off_at: Option<Millis>,
     /// It counts among its ancestors' pending descendants.
     pub pending: bool,
@@ -68,7 +73,7 @@ pub struct Row {
 pub struct Counts {
     pub runs: usize,
     pub running: usize,
-    /// How many of the running runs have a gateway that is down.
+    /// How many of the running runs have no process.
     pub cut_off: usize,
     pub queued: usize,
     pub yielded: usize,
@@ -101,6 +106,7 @@ impl Row {
             run,
             parent: None,
             depth: 0,
+            liveness: Liveness::Unknown,
             superseded: false,
             successor: None,
             cut_off_at: None,
@@ -163,6 +169,26 @@ impl Report {
         self.rows[index].owed
     }
 
+    /// The rows of the runs, without the sessions. A run has the same index here as in `rows`.
+    pub fn runs(&self) -> &[Row] {
+        &self.rows[..self.run_count]
+    }
+
+    /// The indexes of the top-level sessions' rows.
+    pub fn sessions(&self) -> Range<usize> {
+        self.run_count..self.rows.len()
+    }
+
+    /// The row of the top-level session that this row is, or is under.
+    pub fn session_of(&self, index: usize) -> Option<usize> {
+        if self.run(index).is_session() {
+            return Some(index);
+        }
+        let top = self.ancestors(index).last().unwrap_or(index);
+        self.index_of(&self.run(top).requester)
+            .filter(|row| self.sessions().contains(row))
+    }
+
     /// What has become of an earlier finding, given its run's stable id and its code.
     pub fn standing(&self, id: &str, code: Code) -> Standing {
         match self.index_of(id).map(|index| &self.rows[index]) {
@@ -202,7 +228,9 @@ impl Report {
 
     pub fn children(&self, index: usize) -> impl DoubleEndedIterator<Item = usize> {
         let requested = self.requested_by(&self.run(index).session).iter().copied();
-        requested.filter(move |&child| self.rows[child].parent == Some(index))
+        // The runs under a session have no parent run.
+        let parent = (index < self.run_count).then_some(index);
+        requested.filter(move |&child| self.rows[child].parent == parent)
     }
 
     /// The row's parent, then that parent's parent, and so on.
@@ -246,6 +274,10 @@ impl Report {
             let mut rows: Vec<usize> = hits.filter_map(|run| self.index_of(&run.id)).collect();
             rows.sort_unstable();
             rows.dedup();
+            if rows.first().is_some_and(|&first| first < self.run_count) {
+                // A run comes before a session that matches as well.
+                rows.retain(|&row| row < self.run_count);
+            }
             if !rows.is_empty() {
                 return Lookup::Found { rank, rows };
             }

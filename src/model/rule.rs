@@ -160,7 +160,7 @@ impl Case<'_> {
         *self
             .cache
             .suspended_count
-            .get_or_init(|| self.report.rows.iter().filter(is_suspended).count())
+            .get_or_init(|| self.report.runs().iter().filter(is_suspended).count())
     }
 }
 

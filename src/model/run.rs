@@ -20,6 +20,8 @@ pub struct Run {
     pub label: Option<Box<str>>,
     /// The session that the run works in.
     pub session: Id,
+    /// The session in which its turn executes, if a restart moved the run out of its own.
+    pub work_session: Option<Id>,
     /// The parent's session.
     pub requester: Id,
     /// The session that may kill the run, if that is not the parent's session.
@@ -41,6 +43,31 @@ pub struct Run {
     /// Its rows in the runtime's table of tasks. The main row comes first.
     pub tasks: Arc<[Task]>,
     pub flaw: Option<Box<Flaw>>,
+    /// The process that executes it. Rules read [`super::Row::liveness`].
+    pub process: Liveness,
+    pub workspace: Option<Arc<Workspace>>,
+}
+
+/// Whether a process is there to execute a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Liveness {
+    Alive {
+        pid: Option<u32>,
+    },
+    Gone,
+    #[default]
+    Unknown,
+}
+
+/// Where a session works. The runs under the session share this.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Workspace {
+    /// Its working directory.
+    pub project: Option<Box<str>>,
+    pub branch: Option<Box<str>>,
+    /// The shell command with which a person continues the session.
+    pub resume_command: Option<Box<str>>,
 }
 
 /// How a run's result reaches its parent.
@@ -53,6 +80,11 @@ pub enum Role {
     /// Nobody expects a result.
     #[default]
     Quiet,
+    /// It is a top-level session, which has no parent. Its id is its session's key.
+    Session {
+        /// A person types in it.
+        is_interactive: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,7 +104,11 @@ pub enum Execution {
     Interrupted {
         started_at: Millis,
     },
-    /// Its turn ended with `sessions_yield`.
+    /// It is a session between turns, which waits for a person or a message.
+    Idle {
+        since: Millis,
+    },
+    /// Its turn ended so that it can wait for its children.
     Yielded(Ending),
     Ended(Ending),
     /// The record has no status, or one that we do not know.
@@ -234,6 +270,7 @@ impl Execution {
             Self::Queued => "queued",
             Self::Running { .. } => "running",
             Self::Interrupted { .. } => "halted",
+            Self::Idle { .. } => "idle",
             Self::Yielded(_) => "yielded",
             Self::Ended(ending) => match ending.outcome {
                 Outcome::Ok => "ok",
@@ -294,6 +331,47 @@ impl Run {
         }
     }
 
+    /// When its first turn started. A run that yielded and was woken has one duration, from then.
+    pub fn first_started_at(&self) -> Option<Millis> {
+        let started_at = self.started_at()?;
+        let first = self.session_started_at.filter(|_| self.generation > 1);
+        Some(first.map_or(started_at, |first| first.min(started_at)))
+    }
+
+    /// When it was spawned. A runtime can give each generation a time of its own.
+    pub fn first_created_at(&self) -> Millis {
+        let first_start = self.first_started_at().filter(|_| self.generation > 1);
+        first_start.map_or(self.created_at, |first| first.min(self.created_at))
+    }
+
+    /// The session in which its present turn executes.
+    pub fn executing_session(&self) -> &Id {
+        self.work_session.as_ref().unwrap_or(&self.session)
+    }
+
+    pub fn is_session(&self) -> bool {
+        matches!(self.role, Role::Session { .. })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        matches!(self.execution, Execution::Idle { .. })
+    }
+
+    /// Whether it is running, or is an idle session whose process is known to be there.
+    pub fn is_live(&self) -> bool {
+        matches!(self.execution, Execution::Running { .. })
+            || (self.is_idle() && matches!(self.process, Liveness::Alive { .. }))
+    }
+
+    /// Whether it has had a turn, and so should have a transcript.
+    pub fn has_worked(&self) -> bool {
+        self.started_at().is_some() || self.is_session()
+    }
+
+    pub fn project(&self) -> Option<&str> {
+        self.workspace.as_ref()?.project.as_deref()
+    }
+
     pub fn is_yielded(&self) -> bool {
         matches!(self.execution, Execution::Yielded(_))
     }
@@ -303,7 +381,7 @@ impl Run {
         matches!(self.execution, Execution::Ended(_))
     }
 
-    /// Whether it is queued, running or interrupted.
+    /// Whether it is queued, running, interrupted or idle.
     pub fn is_unended(&self) -> bool {
         self.ending().is_none() && self.execution != Execution::Unknown
     }
@@ -367,13 +445,19 @@ impl Run {
     /// How long it ran or, while it has not ended, has been queued or running.
     pub fn duration(&self, now: Millis) -> Option<Millis> {
         match self.ending() {
-            Some(ending) => Some(ending.ended_at - ending.started_at?),
-            None => self.is_unended().then(|| now - self.last_moment()),
+            Some(ending) => Some(ending.ended_at - self.first_started_at()?),
+            None if self.is_unended() => {
+                Some(now - self.first_started_at().unwrap_or(self.last_moment()))
+            }
+            None => None,
         }
     }
 
-    /// When it ended, or else started, or else was created.
+    /// When it ended or fell idle, or else started, or else was created.
     pub fn last_moment(&self) -> Millis {
+        if let Execution::Idle { since } = self.execution {
+            return since;
+        }
         self.ended_at()
             .or(self.started_at())
             .unwrap_or(self.created_at)

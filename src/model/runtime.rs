@@ -2,7 +2,7 @@
 
 use super::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};
 use super::rule::Rule;
-use super::{Report, Run, Surfaces};
+use super::{Context, Liveness, Receipt, Report, Run, Surfaces};
 use crate::support::clock::Millis;
 
 /// The rules and remedies of one program that runs sub-agents. It does no I/O.
@@ -12,6 +12,25 @@ pub trait Runtime: Sync + std::fmt::Debug {
     /// The rules in the order in which they are tried. The first fault names the run's finding.
     fn rules(&self) -> &'static [Rule] {
         &[]
+    }
+
+    /// The rules for top-level sessions.
+    fn session_rules(&self) -> &'static [Rule] {
+        &[]
+    }
+
+    /// Whether a process is there to execute the run.
+    fn liveness(&self, run: &Run, _context: &Context) -> Liveness {
+        run.process
+    }
+
+    /// Whether the parent's model was given the result of a run that has stopped, or the notice of
+    /// its end. `None` if that cannot be known.
+    fn parent_has_result(&self, report: &Report, index: usize) -> Option<bool> {
+        let receipts = &report.context().receipts;
+        receipts
+            .get(&report.run(index).run_id)
+            .map(Receipt::is_read)
     }
 
     /// When the runtime stops counting a run that has not ended as pending.

@@ -41,13 +41,21 @@ impl UsageTotals {
                 None => source += total,
             }
         }
+        for session in report.sessions() {
+            let mut total = report.own_total(session);
+            source += total;
+            for child in report.children(session) {
+                total += with_descendants[child];
+            }
+            with_descendants[session] = total;
+        }
         Self {
             with_descendants,
             source,
         }
     }
 
-    /// The total of a run and its descendants.
+    /// The total of a run or a session, and its descendants.
     pub fn run(&self, index: usize) -> UsageTotal {
         self.with_descendants[index]
     }
@@ -94,11 +102,12 @@ impl Report {
         match self.usage(index) {
             Some(usage) => UsageTotal {
                 usage,
-                is_partial: usage.tokens().is_some() && usage.cost_usd.is_none(),
+                is_partial: usage.has_uncounted_calls
+                    || (usage.tokens().is_some() && usage.cost_usd.is_none()),
             },
             None => UsageTotal {
                 usage: Usage::default(),
-                is_partial: self.run(index).started_at().is_some(),
+                is_partial: self.run(index).has_worked(),
             },
         }
     }

@@ -10,10 +10,14 @@ use crate::support::clock::Millis;
 
 /// A report whose rows are linked and counted, and not yet judged.
 pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) -> Report {
-    let (rows, by_id) = newest_generations(&snapshot.runs);
+    let (mut rows, by_id) = newest_generations(&snapshot.runs);
+    for row in &mut rows {
+        row.liveness = runtime.liveness(&row.run, &snapshot.context);
+    }
     let mut report = Report {
         snapshot,
         at,
+        run_count: rows.partition_point(|row| !row.run.is_session()),
         rows,
         by_id,
         findings: Vec::new(),
@@ -31,11 +35,12 @@ pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) 
     report
 }
 
-/// One row for each stable id, and the position of each id among those rows.
+/// One row for each stable id, sessions last, and the position of each id among those rows.
 fn newest_generations(runs: &[Arc<Run>]) -> (Vec<Row>, HashMap<Id, usize>) {
     let mut by_id = HashMap::with_capacity(runs.len());
     let mut rows = Vec::<Row>::with_capacity(runs.len());
-    for run in runs {
+    let sessions = runs.iter().filter(|run| run.is_session());
+    for run in runs.iter().filter(|run| !run.is_session()).chain(sessions) {
         let index = *by_id.entry(run.id.clone()).or_insert(rows.len());
         match rows.get_mut(index) {
             None => rows.push(Row::new(Arc::clone(run))),
@@ -48,7 +53,7 @@ fn newest_generations(runs: &[Arc<Run>]) -> (Vec<Row>, HashMap<Id, usize>) {
 
 /// Makes the newest run in a session the parent of every run that the session spawned.
 fn link_parents(report: &mut Report) {
-    let rows = &report.rows;
+    let rows = &report.rows[..report.run_count];
     let mut newest_in_session = HashMap::<&str, usize>::with_capacity(rows.len());
     let mut superseded = Vec::new();
     for (index, row) in rows.iter().enumerate() {
@@ -90,7 +95,7 @@ fn link_parents(report: &mut Report) {
 
 /// Lists parents before their children. A cycle of parents is cut at the link that closes it.
 fn order_parents_first(report: &mut Report) {
-    let rows = &mut report.rows;
+    let rows = &mut report.rows[..report.run_count];
     // For each row, the row from which the walk that first reached it started.
     let mut reached_from = vec![None; rows.len()];
     let mut path = Vec::new();
@@ -128,6 +133,12 @@ fn count_pending(report: &mut Report, runtime: &dyn Runtime) {
         if let Some(parent) = row.parent {
             report.rows[parent].pending_descendants += pending_in_subtree;
         }
+    }
+    for session in report.sessions() {
+        let children = report.children(session).map(|child| &report.rows[child]);
+        report.rows[session].pending_descendants = children
+            .map(|child| child.pending_descendants + u32::from(child.pending))
+            .sum();
     }
 }
 

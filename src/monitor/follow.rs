@@ -65,9 +65,7 @@ pub fn follow(
             follower
                 .source
                 .subscribe(Arc::new(move || _ = subscriber.try_send(())));
-            if let Some(feed) = follower.source.activity_feed() {
-                feed.request_usage(UsageScope::All);
-            }
+            follower.source.request_usage(UsageScope::All);
             follower.run(&hinted, &stopped, |update| on_update(position, update));
         });
         hint

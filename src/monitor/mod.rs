@@ -65,9 +65,7 @@ pub fn read(source: &dyn Source, clock: Clock) -> anyhow::Result<Report> {
 
 /// Like [`read`], but waits until the usage of these runs has been summed.
 fn read_with_usage(source: &dyn Source, clock: Clock, scope: UsageScope) -> anyhow::Result<Report> {
-    if let Some(feed) = source.activity_feed() {
-        feed.request_usage(scope);
-    }
+    source.request_usage(scope);
     while source.snapshot()?.context.activities.summing.is_some() {
         std::thread::sleep(USAGE_POLL);
     }
@@ -81,8 +79,8 @@ pub fn read_all(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
 
 /// Like [`read_all`], but no transcript is searched for an answer. It is for a command about one run.
 pub fn read_all_without_search(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
-    for feed in sources.iter().filter_map(|source| source.activity_feed()) {
-        feed.search_only(&[]);
+    for source in sources {
+        source.search_only(&[]);
     }
     read_all(sources, clock)
 }

@@ -18,21 +18,20 @@ pub fn doing(report: &Report, index: usize) -> Option<(String, Tone)> {
     let activity = report.activity(index)?;
     let tool_name = |name| clip(name, MAX_TOOL_COLUMNS);
     let repetition = activity
-        .repetition
-        .as_ref()
+        .repetition_at(report.at)
         .filter(|repetition| repetition.count >= MIN_SHOWN_REPETITIONS);
     Some(match (activity.doing.as_ref()?, repetition) {
         (Doing::Approval { tool, .. }, _) => {
             (format!("approval: {}", tool_name(tool)), Tone::Warning)
         }
-        (Doing::Tool { name }, Some(repetition)) if *name != repetition.tool => {
+        (Doing::Tool { name, .. }, Some(repetition)) if *name != repetition.tool => {
             (tool_name(name).into(), Tone::Active)
         }
         (_, Some(repetition)) => (
             format!("{} ×{}", tool_name(&repetition.tool), repetition.count),
             Tone::Warning,
         ),
-        (Doing::Tool { name }, None) => (tool_name(name).into(), Tone::Active),
+        (Doing::Tool { name, .. }, None) => (tool_name(name).into(), Tone::Active),
         (Doing::Model, None) => ("model".into(), Tone::Active),
     })
 }
@@ -109,9 +108,13 @@ pub fn call_state(call: &ToolCall, now: Millis) -> (String, Tone) {
         } => ("error", at, Tone::Warning),
         CallResult::Interrupted => ("no answer", None, Tone::Warning),
     };
+    let word = match call.exit_code() {
+        Some(code) if code != 0 => format!("exit {code}"),
+        _ => word.into(),
+    };
     match call.at.zip(until) {
         Some((from, until)) => (format!("{word} {}", span(until - from)), tone),
-        None => (word.into(), tone),
+        None => (word, tone),
     }
 }
 

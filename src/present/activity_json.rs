@@ -16,17 +16,21 @@ pub fn activity(report: &Report, index: usize) -> Value {
         Some(Doing::Approval { command, .. }) => Some(command),
         _ => None,
     };
-    let repeats = (activity.repetition.as_ref())
+    let repeats = activity
+        .repetition_at(report.at)
         .map(|calls| json!({"tool": calls.tool, "count": calls.count, "since": calls.since}));
     json!({
         "doing": doing.map(Doing::word),
         "tool": doing.and_then(Doing::tool),
+        "detail": doing.and_then(Doing::detail),
         "since": activity.since,
         "lastActiveAt": activity.last_active_at,
         "toolCalls": report.usage(index).and_then(|usage| usage.tool_calls),
         "lastProgressAt": activity.last_progress_at,
         "repeats": repeats,
         "command": command,
+        "model": activity.model,
+        "contextTokens": activity.context_tokens,
         "error": report.why_activity_is_unknown(index),
     })
 }
@@ -34,9 +38,17 @@ pub fn activity(report: &Report, index: usize) -> Value {
 pub fn usage(usage: Usage) -> Value {
     json!({
         "inputTokens": usage.input_tokens,
+        "cacheReadTokens": usage.cache_read_tokens,
+        "cacheWriteTokens": usage.cache_write_tokens,
         "outputTokens": usage.output_tokens,
-        "costUsd": usage.cost_usd,
+        "costUsd": usage.cost_usd.map(without_rounding_noise),
+        "costSource": usage.cost_source(),
     })
+}
+
+/// A sum of prices has errors in its last digits, such as 0.30000000000000004.
+fn without_rounding_noise(dollars: f64) -> f64 {
+    (dollars * 1e10).round() / 1e10
 }
 
 pub fn group(address: &Address, group: &RunGroup, totals: Option<&UsageTotals>) -> Value {
@@ -64,7 +76,9 @@ pub fn tool_call(call: &ToolCall) -> Value {
     let (state, ended_at, result) = match &call.result {
         CallResult::Open => ("open", None, None),
         CallResult::Interrupted => ("interrupted", None, None),
-        CallResult::Answered { at, text, is_error } => {
+        CallResult::Answered {
+            at, text, is_error, ..
+        } => {
             let state = if *is_error { "error" } else { "ok" };
             (state, *at, Some(text))
         }
@@ -75,6 +89,7 @@ pub fn tool_call(call: &ToolCall) -> Value {
         "tool": call.tool,
         "arguments": call.arguments,
         "state": state,
+        "exitCode": call.exit_code(),
         "endedAt": ended_at,
         "result": result,
     })

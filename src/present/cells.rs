@@ -46,7 +46,7 @@ pub fn execution(run: &Run) -> StateCell {
         Execution::Queued => StateWord::Queued,
         Execution::Running { .. } => StateWord::Running,
         Execution::Interrupted { .. } => StateWord::Halted,
-        Execution::Yielded(_) => StateWord::Yielded,
+        Execution::Yielded(_) | Execution::Idle { .. } => StateWord::Yielded,
         Execution::Ended(ending) => match ending.outcome {
             Outcome::Ok => StateWord::Done,
             Outcome::Error(_) => StateWord::Error,

@@ -239,7 +239,7 @@ mod tests {
         ];
         let report = report(up(), runs);
         let filter = Filter::parse_while_typing(filter).unwrap();
-        let rows = (0..report.rows.len()).filter(|&row| filter.admits_row(&report, row));
+        let rows = (0..report.runs().len()).filter(|&row| filter.admits_row(&report, row));
         rows.map(|row| report.run(row).name().to_owned()).collect()
     }
 

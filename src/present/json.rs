@@ -60,8 +60,8 @@ pub fn run(address: &Address, report: &Report, index: usize) -> Value {
         Role::Collector(_) => "collector",
         Role::Announce => "announce",
         Role::Quiet => "quiet",
+        Role::Session { .. } => "session",
     };
-    let is_running = matches!(run.execution, Execution::Running { .. });
     json!({
         "id": run.id,
         "runId": run.run_id,
@@ -73,10 +73,11 @@ pub fn run(address: &Address, report: &Report, index: usize) -> Value {
         "sessionKey": run.session,
         "requesterSessionKey": run.requester,
         "groupId": run.collector().map(|collector| &collector.group),
-        "createdAt": run.created_at,
+        "project": run.project(),
+        "createdAt": run.first_created_at(),
         "execution": execution(run),
         "cutOffAt": row.cut_off_at,
-        "activity": is_running.then(|| activity_json::activity(report, index)),
+        "activity": run.is_live().then(|| activity_json::activity(report, index)),
         "completion": completion(run),
         "inbox": inbox(report, index),
         "pendingDescendants": row.pending_descendants,
@@ -87,22 +88,47 @@ pub fn run(address: &Address, report: &Report, index: usize) -> Value {
     })
 }
 
+pub fn session(address: &Address, report: &Report, index: usize) -> Value {
+    let row = &report.rows[index];
+    let run = &*row.run;
+    let state = match row.cut_off_at {
+        Some(_) => "interrupted",
+        None => state(run),
+    };
+    json!({
+        "key": run.session,
+        "source": address.to_string(),
+        "label": run.label,
+        "project": run.project(),
+        "state": state,
+        "activity": run.is_live().then(|| activity_json::activity(report, index)),
+        "usage": null,
+        "pendingDescendants": row.pending_descendants,
+        "verdict": row.verdict,
+        "findings": report.codes_of(index).collect::<Vec<_>>(),
+    })
+}
+
 fn surfaces(report: &Report, index: usize) -> Value {
     let surfaces = crate::runtimes::surfaces(report, index);
     let [list, task, wait] = surfaces.texts();
     json!({"list": list, "task": task, "wait": wait})
 }
 
-fn execution(run: &Run) -> Value {
-    let state = match (&run.execution, run.flaw.as_deref()) {
+fn state(run: &Run) -> &'static str {
+    match (&run.execution, run.flaw.as_deref()) {
         (Execution::Queued, _) => "queued",
         (Execution::Running { .. }, _) => "running",
         (Execution::Interrupted { .. }, _) => "interrupted",
+        (Execution::Idle { .. }, _) => "idle",
         (Execution::Yielded(_), _) => "yielded",
         (Execution::Ended(_), _) => "ended",
         (Execution::Unknown, Some(Flaw::Unreadable(_) | Flaw::Oversize(_))) => "unreadable",
         (Execution::Unknown, _) => "unknown",
-    };
+    }
+}
+
+fn execution(run: &Run) -> Value {
     let (outcome, error) = match run.ending().map(|ending| &ending.outcome) {
         Some(Outcome::Ok) => (Some("ok"), None),
         Some(Outcome::Error(error)) => (Some("error"), error.as_deref()),
@@ -110,7 +136,7 @@ fn execution(run: &Run) -> Value {
         Some(Outcome::Killed) => (Some("killed"), None),
         Some(Outcome::Unknown) | None => (None, None),
     };
-    json!({"state": state, "startedAt": run.started_at(), "endedAt": run.ended_at(), "outcome": outcome, "error": error})
+    json!({"state": state(run), "startedAt": run.first_started_at(), "endedAt": run.ended_at(), "outcome": outcome, "error": error})
 }
 
 fn completion(run: &Run) -> Value {
@@ -138,6 +164,7 @@ fn inbox(report: &Report, index: usize) -> Value {
     let own = Inbox::of(report, &run.session);
     json!({
         "delivery": run.delivery.status,
+        "parentHasResult": crate::runtimes::parent_has_result(report, index),
         "owedToParent": report.is_owed(index),
         "attempts": attempts.count,
         "nextAttemptAt": attempts.next_at,

@@ -10,7 +10,7 @@ const NAMED_RUNS: usize = 5;
 
 /// The rows that say running while their gateway is down.
 fn cut_off_rows(report: &Report) -> Vec<usize> {
-    let rows = 0..report.rows.len();
+    let rows = 0..report.runs().len();
     rows.filter(|&index| report.rows[index].cut_off_at.is_some())
         .collect()
 }

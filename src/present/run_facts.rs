@@ -85,7 +85,7 @@ fn doing(report: &Report, index: usize) -> Option<String> {
     };
     let age = |at: Millis| span(report.at - at);
     let mut text = match &activity.doing {
-        Some(Doing::Tool { name }) => format!("in the tool {name}"),
+        Some(Doing::Tool { name, .. }) => format!("in the tool {name}"),
         Some(Doing::Model) => "waiting for the model".into(),
         Some(Doing::Approval { command, .. }) => format!("waiting for approval of `{command}`"),
         None => "nothing that we can see".into(),

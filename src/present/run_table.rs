@@ -60,7 +60,7 @@ pub fn lines(report: &Report, is_shown: &[bool], totals: Option<&UsageTotals>) -
 /// of the output is what stays on the screen.
 fn sessions(report: &Report) -> Vec<Vec<usize>> {
     let mut by_key = HashMap::<&str, Vec<usize>>::default();
-    for (index, row) in report.rows.iter().enumerate() {
+    for (index, row) in report.runs().iter().enumerate() {
         if row.parent.is_none() {
             by_key.entry(&row.run.requester).or_default().push(index);
         }

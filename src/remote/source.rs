@@ -14,7 +14,7 @@ use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
 use crate::model::{Run, Snapshot};
 use crate::source::entry::{Attribution, Entry, Progress};
-use crate::source::{Access, ActivityFeed, Address, Delegate, Hint, HostReads, Opened, Source};
+use crate::source::{Access, Address, Delegate, Hint, HostReads, Opened, Source};
 
 /// One host's connection, which is closed when this and all its sources have been dropped.
 pub struct HostSources {
@@ -120,12 +120,6 @@ impl Source for RemoteStore {
         self.ask(Question::Detail { run_id })
     }
 
-    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
-        Some(self)
-    }
-}
-
-impl ActivityFeed for RemoteStore {
     fn request_usage(&self, scope: UsageScope) {
         self.host.link.request_usage(&self.name, scope);
     }

@@ -52,12 +52,14 @@ fn perform(job: &mut RemedyJob) -> Result<()> {
         many => count(many.len(), "run"),
     };
     let source = job.source;
-    let outcomes = source.perform_all(&steps, &report, &mut |what| {
-        for &index in &indices {
-            job.result_mut(index).status = Status::Started;
-        }
-        job.log_step(&format!("{subject}: {what}"))
-    })?;
+    let outcomes = source
+        .operator()?
+        .perform_all(&steps, &report, &mut |what| {
+            for &index in &indices {
+                job.result_mut(index).status = Status::Started;
+            }
+            job.log_step(&format!("{subject}: {what}"))
+        })?;
     for (index, outcome) in indices.into_iter().zip(outcomes) {
         if let Err(error) = outcome {
             job.conclude(index, Status::Failed, &format!("{error:#}"));

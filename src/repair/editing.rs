@@ -11,9 +11,9 @@ use super::{outcome, planning};
 use crate::model::plan::{Action, Change, Edit, Intent, Plan, Route, Step};
 use crate::model::{Gateway, Id, Report, Snapshot};
 use crate::runtimes;
-use crate::source::Editor;
 use crate::source::entry::{EntryKind, RunResult, Status};
 use crate::source::rows::RowChange;
+use crate::source::{Editor, Source};
 use crate::support::{clock, text};
 
 /// Returns false if an error kept it from trying the edits.
@@ -31,7 +31,7 @@ pub fn edit(job: &mut RemedyJob) -> bool {
 fn edit_locked_out(job: &mut RemedyJob) -> Result<()> {
     job.ensure_not_interrupted()?;
     let source = job.source;
-    let mut editor = source.lock_out()?;
+    let mut editor = source.operator()?.lock_out()?;
     let report = locked_report(job)?;
     let edits = plan_edits(job, &report);
     let changes = editor.prepare(&report, &edits)?;

@@ -9,12 +9,12 @@ use crate::model::Report;
 use crate::model::plan::{self, Action, Effect, NextStep, Plan, Route, Step};
 use crate::monitor;
 use crate::source::entry::{Entry, LoggedStep, Progress, RunResult, Status, TreatedFinding};
-use crate::source::{Operator, Refused};
+use crate::source::{LocalSource, Refused};
 use crate::support::clock;
 
 /// Results are named by their position in the entry.
 pub struct RemedyJob<'a> {
-    pub source: &'a dyn Operator,
+    pub source: &'a LocalSource,
     pub options: &'a RemedyOptions,
     pub writer: JournalWriter,
     pub record: JournalRecord,
@@ -26,7 +26,7 @@ pub struct RemedyJob<'a> {
 impl<'a> RemedyJob<'a> {
     /// Refuses an id that the journal already has, so that nothing is done twice.
     pub fn begin(
-        source: &'a dyn Operator,
+        source: &'a LocalSource,
         options: &'a RemedyOptions,
         writer: JournalWriter,
         mut entry: Entry,

@@ -127,7 +127,7 @@ fn conclude_seen(
     error: Option<anyhow::Error>,
 ) {
     let source = job.source;
-    let ask_gateway = |run: &Run| source.ask_as_requester(run).ok().flatten();
+    let ask_gateway = |run: &Run| source.operator().ok()?.ask_as_requester(run).ok()?;
     let result = job.result_mut(index);
     outcome::record_calls(source, result, report);
     outcome::conclude_call(source, result, &step.effect, seen, report, &ask_gateway);
@@ -167,7 +167,7 @@ fn send(job: &mut RemedyJob, index: usize, step: &Step, report: &Report) -> Resu
     let mut has_sent = false;
     let mut is_outdated = false;
     let source = job.source;
-    let performed = source.perform(step, report, &mut |what| {
+    let performed = source.operator()?.perform(step, report, &mut |what| {
         // The login came first, and may have taken a minute.
         if !has_sent && step.route == Route::Rpc {
             job.ensure_not_interrupted()?;
@@ -203,7 +203,8 @@ fn follow_up(job: &mut RemedyJob, step: &Step) -> Result<(), String> {
     };
     let source = job.source;
     let mut log_step = |what: &str| job.log_step(&format!("{}: {what}", step.label));
-    let performed = source.perform(&follow_up, &report, &mut log_step);
+    let operator = source.operator().map_err(|refused| refused.0)?;
+    let performed = operator.perform(&follow_up, &report, &mut log_step);
     performed.map_err(|error| format!("{error:#}"))?;
     let timeout = job.options.effect_timeout;
     wait_for(job, &follow_up, &follow_up.effect, began_at, timeout).map(drop)

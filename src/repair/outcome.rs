@@ -4,7 +4,7 @@ use crate::model::plan::{Action, Change, Effect};
 use crate::model::{Id, Report, Run};
 use crate::present::command;
 use crate::source::entry::{RunResult, Status};
-use crate::source::{Evidence, Operator};
+use crate::source::{LocalSource, Source};
 use crate::support::clock::{self, HOUR, Millis};
 use crate::support::text::clip;
 
@@ -16,14 +16,17 @@ pub type AskGateway<'a> = &'a dyn Fn(&Run) -> Option<(String, String)>;
 
 /// What was seen, once the effect has happened.
 pub fn look_for(
-    source: &dyn Evidence,
+    source: &LocalSource,
     effect: &Effect,
     report: &Report,
     since: Millis,
 ) -> Option<String> {
     match effect {
         Effect::MessageReceived { session, text, .. } => {
-            let has_message = source.has_message(session, text, since).unwrap_or(false);
+            let has_message = source
+                .store()
+                .has_message(session, text, since)
+                .unwrap_or(false);
             has_message.then(|| "the session has received the message".into())
         }
         _ => effect.confirmation(report),
@@ -57,7 +60,7 @@ fn mark_parent_not_told(result: &mut RunResult, admitted_at: Millis, lead_in: &s
 /// Sets the outcome of a call whose effect was seen. What the parent gets may still differ from
 /// the plan, because a model's turn produced it.
 pub fn conclude_call(
-    source: &dyn Evidence,
+    source: &LocalSource,
     result: &mut RunResult,
     effect: &Effect,
     seen: String,
@@ -111,7 +114,7 @@ pub fn conclude_call(
 
 /// The status and the result, as far as each is known.
 fn given_to_parent(
-    source: &dyn Evidence,
+    source: &LocalSource,
     run: &Run,
     ask_gateway: AskGateway,
 ) -> (Option<String>, Option<String>) {
@@ -136,7 +139,7 @@ fn is_same_answer(planned: &str, given: &str) -> bool {
 }
 
 /// Records which runs a finished call relayed or killed, because their rows do not show it.
-pub fn record_calls(source: &dyn Operator, result: &mut RunResult, report: &Report) {
+pub fn record_calls(source: &LocalSource, result: &mut RunResult, report: &Report) {
     let run_ids = |change| -> Vec<Id> {
         let touches = result.touches.iter().filter(|touch| touch.change == change);
         let runs = touches.filter_map(|touch| report.find(&touch.id));
@@ -147,7 +150,9 @@ pub fn record_calls(source: &dyn Operator, result: &mut RunResult, report: &Repo
     if relayed.is_empty() && killed.is_empty() {
         return;
     }
-    if let Err(error) = source.record_calls(&relayed, &killed) {
+    if let Ok(operator) = source.operator()
+        && let Err(error) = operator.record_calls(&relayed, &killed)
+    {
         let warning = format!("it may still get a finding: {error:#}");
         result.warnings.push(warning);
     }

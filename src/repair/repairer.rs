@@ -12,7 +12,7 @@ use super::{direct, editing, live, planning, settle, staging, undo};
 use crate::model::plan::{Plan, Request};
 use crate::monitor;
 use crate::source::entry::{Attribution, Entry, EntryKind, Progress};
-use crate::source::{Control, Opened, Operator, Reads, Refused};
+use crate::source::{Control, LocalSource, Opened, Reads, Refused, Source};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
 use crate::support::signals::Interrupt;
@@ -226,13 +226,13 @@ impl Repairer {
         Ok(control)
     }
 
-    fn lock_journal(&self, store: &dyn Operator) -> Result<JournalWriter> {
+    fn lock_journal(&self, store: &LocalSource) -> Result<JournalWriter> {
         let mut writer = Journal::of(&self.home, store.address()).lock_to_write()?;
         self.tidy(store, &mut writer)?;
         Ok(writer)
     }
 
-    fn tidy(&self, store: &dyn Operator, writer: &mut JournalWriter) -> Result<()> {
+    fn tidy(&self, store: &LocalSource, writer: &mut JournalWriter) -> Result<()> {
         writer.prune_backups();
         settle::save_settled(store, writer, &self.options)
     }

@@ -10,16 +10,16 @@ use super::outcome;
 use crate::model::plan::{Effect, Route};
 use crate::model::{Id, Report};
 use crate::monitor;
+use crate::source::LocalSource;
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
 use crate::source::rows::Side;
-use crate::source::{Evidence, Operator};
 use crate::support::clock::{self, Millis};
 
 pub const ROWS_RESTORED: &str = "its rows are as they were, byte for byte";
 
 /// Reads entries with `read`, and settles them in memory only.
 pub fn read_settled(
-    source: &dyn Evidence,
+    source: &LocalSource,
     journal: &Journal,
     options: &RemedyOptions,
     read: fn(&Journal) -> Result<Vec<Entry>>,
@@ -53,7 +53,7 @@ pub fn read_settled(
 
 /// Settles every open entry, and saves the outcome.
 pub fn save_settled(
-    source: &dyn Operator,
+    source: &LocalSource,
     writer: &mut JournalWriter,
     options: &RemedyOptions,
 ) -> Result<()> {
@@ -68,7 +68,7 @@ pub fn save_settled(
 }
 
 pub fn save_one(
-    source: &dyn Operator,
+    source: &LocalSource,
     writer: &mut JournalWriter,
     record: &mut JournalRecord,
     options: &RemedyOptions,
@@ -145,7 +145,7 @@ pub fn close_staged(earlier: &mut Entry, ids: &HashSet<&Id>, how: &str, later: &
 
 /// Returns the positions of the calls whose effect it saw.
 fn settle(
-    source: &dyn Evidence,
+    source: &LocalSource,
     record: &mut JournalRecord,
     report: &Report,
     options: &RemedyOptions,
@@ -153,7 +153,7 @@ fn settle(
     let side = if record.changes.is_empty() {
         Side::Before
     } else {
-        source.compare(&record.changes)?
+        source.store().compare(&record.changes)?
     };
     let entry = &mut record.entry;
     let last_step_at = entry.log.last().map_or(entry.at, |step| step.at);

@@ -15,10 +15,8 @@ use crate::model::{Id, Report, Run, Snapshot};
 use crate::runtimes::openclaw::release;
 use crate::source::entry::{Entry, Progress, Status};
 use crate::source::rows::{RowChange, Side};
-use crate::source::{
-    Access, ActivityFeed, Address, Editor, Evidence, Hint, Opened, Operator, Refused, Source,
-};
-use crate::support::clock::{Clock, HOUR, Millis};
+use crate::source::{Access, Address, Editor, Opened, Operator, ReadSettings, Refused, Store};
+use crate::support::clock::{Clock, HOUR};
 use crate::support::home::Home;
 use crate::support::signals::Interrupt;
 use crate::testing::*;
@@ -72,7 +70,7 @@ impl FakeStore {
     }
 
     fn opened(self: &Arc<Self>) -> Opened {
-        Opened::local(self.clone(), Access::ReadWrite)
+        Opened::local(self.clone(), Access::ReadWrite, &ReadSettings::default())
     }
 
     fn plan(self: &Arc<Self>, action: Action, ids: &[&str], stage: bool) -> Plan {
@@ -112,7 +110,7 @@ fn killed(id: &str) -> Run {
     collector(id).killed(0).recorded("killed", None)
 }
 
-impl Source for FakeStore {
+impl Store for FakeStore {
     fn address(&self) -> &Address {
         &self.address
     }
@@ -121,7 +119,13 @@ impl Source for FakeStore {
         Ok(Arc::new(self.state.lock().clone()))
     }
 
-    fn subscribe(&self, _: Hint) {}
+    fn folders_to_watch(&self) -> Vec<std::path::PathBuf> {
+        Vec::new()
+    }
+
+    fn events(&self, _: &Run) -> Result<Option<crate::transcript::Events<'_>>> {
+        Ok(None)
+    }
 
     fn detail(&self, _: &Run) -> Result<Detail> {
         let answer = Answer {
@@ -134,14 +138,8 @@ impl Source for FakeStore {
         })
     }
 
-    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
-        None
-    }
-}
-
-impl Evidence for FakeStore {
-    fn has_message(&self, _: &str, _: &str, _: Millis) -> Result<bool> {
-        Ok(false)
+    fn operator(&self) -> Option<&dyn Operator> {
+        Some(self)
     }
 
     fn compare(&self, _: &[RowChange]) -> Result<Side> {
@@ -289,7 +287,7 @@ fn reading_the_journal_settles_a_call_without_a_login() {
 fn a_source_without_write_access_is_planned_for_and_never_called() {
     let store = two_stranded();
     let plan = store.plan(Action::Admit, &["a"], false);
-    let read_only = Opened::local(store.clone(), Access::ReadOnly);
+    let read_only = Opened::local(store.clone(), Access::ReadOnly, &ReadSettings::default());
     let repairer = store.repairer();
     let by = operator(None);
     for error in [

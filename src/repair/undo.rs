@@ -40,9 +40,9 @@ fn restore(job: &mut RemedyJob, changes: Vec<RowChange>) -> Result<()> {
         return Ok(());
     }
     let source = job.source;
-    let mut editor = source.lock_out()?;
+    let mut editor = source.operator()?.lock_out()?;
     ensure!(
-        source.compare(&changes)? == Side::After,
+        source.store().compare(&changes)? == Side::After,
         "a row has moved on since the edit; the backup named in the journal has it as it was"
     );
     let reversed = changes

@@ -14,7 +14,7 @@ pub use search::StoreSearch;
 
 use crate::model::plan::{Details, Plan, Request};
 use crate::model::{self, Context, Report, Runtime, Snapshot, Surfaces, planner};
-use crate::source::{Access, Address, Opened};
+use crate::source::{Access, Address, Opened, ReadSettings, Store};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 
@@ -29,7 +29,7 @@ struct RuntimeRow {
     /// Whether a directory holds a store of this runtime, and not of another.
     is_store: fn(&Path) -> bool,
     /// Opening reads nothing, so that a missing store is an error only when it is read.
-    open: fn(&Path, &OpenSettings) -> Opened,
+    open: fn(&Path, &OpenSettings) -> Arc<dyn Store>,
     /// A personal runtime has none, because its key files are never read.
     secrets: Option<ReadSecrets>,
 }
@@ -48,6 +48,7 @@ pub enum Place {
 pub struct OpenSettings<'a> {
     pub home: &'a Home,
     pub access: Access,
+    pub read: ReadSettings,
     /// The operator allows edits that no real gateway of the store's release has confirmed.
     pub allow_untested: bool,
 }
@@ -59,9 +60,9 @@ const OPENCLAW: RuntimeRow = RuntimeRow {
     discover: |_| openclaw::usual_places(),
     is_store: openclaw::is_store,
     open: |dir, settings| {
-        let store =
-            openclaw::Store::new(dir, settings.home).allowing_untested(settings.allow_untested);
-        Opened::local(Arc::new(store), settings.access)
+        let store = openclaw::OpenClawStore::new(dir, settings.home)
+            .allowing_untested(settings.allow_untested);
+        Arc::new(store)
     },
     secrets: Some(|address, home| openclaw::GatewayLink::of(address, home).secret_values()),
 };
@@ -72,7 +73,7 @@ const ENGINE: RuntimeRow = RuntimeRow {
     runtime: &engine::EngineRuntime,
     discover: |home| vec![Place::IfStore(engine::default_dir(home))],
     is_store: engine::has_store,
-    open: |dir, settings| Opened::local(Arc::new(engine::SwarmStore::new(dir)), settings.access),
+    open: |dir, _| Arc::new(engine::SwarmStore::new(dir)),
     secrets: None,
 };
 
@@ -94,7 +95,8 @@ pub fn is_personal(name: &str) -> bool {
 /// Opens a store that a [`StoreSearch`] has found.
 pub fn open(address: &Address, settings: &OpenSettings) -> Opened {
     let row = row_named(&address.runtime).unwrap_or(&OPENCLAW);
-    (row.open)(&address.dir, settings)
+    let store = (row.open)(&address.dir, settings);
+    Opened::local(store, settings.access, &settings.read)
 }
 
 /// The tokens, passwords and keys in the config of a store on this machine, for masking text.
@@ -127,6 +129,19 @@ pub fn judge(snapshot: Arc<Snapshot>, at: Millis) -> Report {
 /// Plans a request with the remedies of the report's runtime.
 pub fn plan(report: &Report, request: &Request, details: Details) -> Plan {
     planner::make(runtime_of(report.context()), report, request, details)
+}
+
+/// Whether the parent's model was given the run's result, or the notice of its end. `None` if that
+/// cannot be known, or if the run is still going.
+pub fn parent_has_result(report: &Report, index: usize) -> Option<bool> {
+    let run = report.run(index);
+    let has_stopped = run.is_finished()
+        || run.lacks_record()
+        || matches!(run.execution, model::Execution::Interrupted { .. });
+    if !has_stopped || run.is_session() {
+        return None;
+    }
+    runtime_of(report.context()).parent_has_result(report, index)
 }
 
 /// What the runtime's own status views would answer about a run.

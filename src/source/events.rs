@@ -33,7 +33,7 @@ struct Subscriptions {
 
 impl FileEvents {
     /// Polling covers a folder that is missing, and a system without file events.
-    pub fn subscribe(&self, folders: &[PathBuf], hint: Hint) {
+    pub fn subscribe(&self, hint: Hint) {
         let mut subscriptions = self.0.lock();
         subscriptions.hints.push(Arc::clone(&hint));
         let mut listening_from = Instant::now();
@@ -47,7 +47,7 @@ impl FileEvents {
         let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
         match RecommendedWatcher::new(on_event, config) {
             Ok(mut watcher) => {
-                for folder in folders.iter().chain(&subscriptions.folders) {
+                for folder in &subscriptions.folders {
                     _ = watcher.watch(folder, RecursiveMode::NonRecursive);
                 }
                 subscriptions.watchers.push(watcher);
@@ -56,16 +56,26 @@ impl FileEvents {
         }
     }
 
-    /// Adds folders, for present and later subscribers.
-    pub fn watch(&self, folders: Vec<PathBuf>) {
+    /// Watches these folders, and no others, for present and later subscribers.
+    pub fn watch(&self, folders: impl Iterator<Item = PathBuf>) {
         let mut subscriptions = self.0.lock();
+        let watched = std::mem::take(&mut subscriptions.folders);
         for folder in folders {
-            let is_new = !subscriptions.folders.contains(&folder);
-            if is_new && subscriptions.folders.len() < MAX_FOLDERS && folder.is_dir() {
-                for watcher in &mut subscriptions.watchers {
-                    _ = watcher.watch(&folder, RecursiveMode::NonRecursive);
-                }
+            if subscriptions.folders.len() < MAX_FOLDERS
+                && (watched.contains(&folder) || folder.is_dir())
+            {
                 subscriptions.folders.insert(folder);
+            }
+        }
+        let Subscriptions {
+            folders, watchers, ..
+        } = &mut *subscriptions;
+        for watcher in watchers {
+            for folder in watched.difference(folders) {
+                _ = watcher.unwatch(folder);
+            }
+            for folder in folders.difference(&watched) {
+                _ = watcher.watch(folder, RecursiveMode::NonRecursive);
             }
         }
     }

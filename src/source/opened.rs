@@ -6,13 +6,9 @@ use anyhow::Result;
 
 use super::address::Address;
 use super::errors::Refused;
-use super::traits::{Delegate, Evidence, HostReads, Operator, Source};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Access {
-    ReadOnly,
-    ReadWrite,
-}
+use super::local::{Access, LocalSource, ReadSettings};
+use super::store::Store;
+use super::traits::{Delegate, HostReads, Source};
 
 #[derive(Clone)]
 pub struct Opened {
@@ -26,14 +22,14 @@ pub struct Opened {
 /// What planning and reading the journal need.
 #[derive(Clone)]
 pub enum Reads {
-    Local(Arc<dyn Evidence>),
+    Local(Arc<LocalSource>),
     Remote(Arc<dyn HostReads>),
 }
 
 /// The only way to log in to a source's gateway, or to change the source.
 #[derive(Clone)]
 pub enum Control {
-    Local(Arc<dyn Operator>),
+    Local(Arc<LocalSource>),
     Remote(Arc<dyn Delegate>),
 }
 
@@ -47,11 +43,12 @@ impl Opened {
         }
     }
 
-    pub fn local(store: Arc<dyn Operator>, access: Access) -> Self {
+    pub fn local(store: Arc<dyn Store>, access: Access, settings: &ReadSettings) -> Self {
+        let source = Arc::new(LocalSource::new(store, access, settings));
         Self {
-            reads: Some(Reads::Local(store.clone())),
-            control: (access == Access::ReadWrite).then(|| Control::Local(store.clone())),
-            ..Self::view_only(store)
+            reads: Some(Reads::Local(source.clone())),
+            control: (access == Access::ReadWrite).then(|| Control::Local(source.clone())),
+            ..Self::view_only(source)
         }
     }
 
@@ -84,10 +81,10 @@ impl Opened {
         self.control.as_ref().ok_or_else(Refused::read_only)
     }
 
-    /// See [`Operator::memory_inbox`]. It logs in, so call it only when the operator asks.
+    /// See [`super::Operator::memory_inbox`]. It logs in, so call it only when the operator asks.
     pub fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {
         match &self.control {
-            Some(Control::Local(store)) => store.memory_inbox(session),
+            Some(Control::Local(store)) => store.operator()?.memory_inbox(session),
             Some(Control::Remote(host)) => host.memory_inbox(session),
             None => {
                 let why = "unstrand is read-only here, and asking the gateway would pair a device";

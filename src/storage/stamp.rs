@@ -17,15 +17,26 @@ pub struct FileStamp {
     modified: SystemTime,
 }
 
+impl From<&fs::Metadata> for FileStamp {
+    fn from(file: &fs::Metadata) -> Self {
+        Self {
+            device_and_inode: (file.dev(), file.ino()),
+            bytes: file.len(),
+            modified: file.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+        }
+    }
+}
+
 impl FileStamp {
     /// `None` if there is no such file.
     pub fn of(path: &Path) -> Option<Self> {
-        let file = fs::metadata(path).ok()?;
-        Some(Self {
-            device_and_inode: (file.dev(), file.ino()),
-            bytes: file.len(),
-            modified: file.modified().ok()?,
-        })
+        Some(Self::from(&fs::metadata(path).ok()?))
+    }
+
+    /// When the file was last written, in nanoseconds.
+    pub fn written_at(&self) -> i64 {
+        let since_epoch = self.modified.duration_since(SystemTime::UNIX_EPOCH);
+        since_epoch.map_or(0, |time| time.as_nanos() as i64)
     }
 
     /// Whether the file was written so recently that another write might leave the stamp as it is.

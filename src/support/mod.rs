@@ -4,6 +4,7 @@ pub mod back_off;
 pub mod bus_error;
 pub mod clock;
 pub mod files;
+pub mod hash;
 pub mod home;
 pub mod js;
 pub mod platform;

@@ -95,6 +95,7 @@ pub fn busy_day() -> (Context, Vec<Run>) {
             tool: "read".into(),
             count: 7,
             since: NOW - MINUTE,
+            ..Repetition::default()
         }),
         ..doing(Doing::Model, SECOND)
     };
@@ -104,6 +105,7 @@ pub fn busy_day() -> (Context, Vec<Run>) {
             doing(
                 Doing::Tool {
                     name: "exec".into(),
+                    detail: None,
                 },
                 8 * MINUTE,
             ),
@@ -124,6 +126,7 @@ pub fn busy_day() -> (Context, Vec<Run>) {
         input_tokens: Some(12_000),
         output_tokens: Some(800),
         cost_usd: Some(cost),
+        ..Usage::default()
     };
     let activities = Activities {
         running: Arc::new(
@@ -157,6 +160,7 @@ pub fn tool_call(number: u64, tool: &str, arguments: &str, result: Option<&str>)
         at: Some(at + 100),
         text: text.into(),
         is_error: false,
+        exit_code: None,
     };
     ToolCall {
         number,

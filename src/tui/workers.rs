@@ -51,10 +51,7 @@ impl Workers {
                 })));
             }
             Work::ReadLog(source, run, from) => {
-                let page = match self.sources[source].source.activity_feed() {
-                    Some(feed) => with_error_text(feed.log(&run, &from)),
-                    None => Err("this source keeps no log of tool calls".into()),
-                };
+                let page = with_error_text(self.sources[source].source.log(&run, &from));
                 let id = run.id.clone();
                 self.send(ScreenEvent::LogRead {
                     source,

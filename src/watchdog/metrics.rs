@@ -147,13 +147,13 @@ fn state_of(row: &Row) -> StateLabel {
         Execution::Interrupted { .. } => StateLabel::Interrupted,
         Execution::Yielded(_) => StateLabel::Yielded,
         Execution::Ended(_) => StateLabel::Ended,
-        Execution::Unknown => StateLabel::Unknown,
+        Execution::Idle { .. } | Execution::Unknown => StateLabel::Unknown,
     }
 }
 
 fn runs(gauges: &mut Gauges, report: &Report) {
     let rows_where =
-        |test: &dyn Fn(&Row) -> bool| report.rows.iter().filter(|row| test(row)).count();
+        |test: &dyn Fn(&Row) -> bool| report.runs().iter().filter(|row| test(row)).count();
     let runs = gauges.gauge("runs", "Runs by execution state");
     for &state in <StateLabel as strum::VariantArray>::VARIANTS {
         runs.count(
@@ -211,7 +211,7 @@ fn activity(gauges: &mut Gauges, report: &Report, at: Millis) {
     let mut by_doing =
         BTreeMap::from(["tool", "model", "approval", "unknown"].map(|word| (word, 0)));
     let mut longest_silence = None;
-    for (index, row) in report.rows.iter().enumerate() {
+    for (index, row) in report.runs().iter().enumerate() {
         if state_of(row) != StateLabel::Running {
             continue;
         }
@@ -291,7 +291,7 @@ fn slots(gauges: &mut Gauges, report: &Report) {
     let mut running = 0;
     let mut leaked = 0;
     let mut queued = 0;
-    for (index, row) in report.rows.iter().enumerate() {
+    for (index, row) in report.runs().iter().enumerate() {
         if !row.settled
             && let Some(collector) = row.run.collector()
             && counted_groups.insert((&row.run.requester, &collector.group))

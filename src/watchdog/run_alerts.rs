@@ -105,7 +105,7 @@ impl RunAlerts {
         let is_first = self.failed.is_none();
         let reported = self.failed.get_or_insert_default();
         let mut events = Vec::new();
-        for (index, row) in report.rows.iter().enumerate() {
+        for (index, row) in report.runs().iter().enumerate() {
             let run = &row.run;
             let Some(error) = run.error() else {
                 continue;
@@ -132,11 +132,11 @@ impl RunAlerts {
     fn expensive_runs(&mut self, observation: RunObservation, budget: f64) -> Vec<Event> {
         let report = observation.report;
         let reported = self.over_budget.get_or_insert_with(|| {
-            let finished = report.rows.iter().filter(|row| row.run.is_finished());
+            let finished = report.runs().iter().filter(|row| row.run.is_finished());
             finished.map(|row| row.run.id.clone()).collect()
         });
         let mut events = Vec::new();
-        for (index, row) in report.rows.iter().enumerate() {
+        for (index, row) in report.runs().iter().enumerate() {
             if let Some(cost) = report.usage(index).and_then(|usage| usage.cost_usd)
                 && cost > budget
                 && reported.insert(row.run.id.clone())
@@ -166,7 +166,7 @@ impl RunAlerts {
         if self.exceeded_total_usd.replace(budget) == Some(budget) {
             return None;
         }
-        let newest_run = report.rows.iter().map(|row| row.run.created_at).max();
+        let newest_run = report.runs().iter().map(|row| row.run.created_at).max();
         let id = EventId::from_facts(EventKind::OverBudget, &(source.flags(), budget, newest_run));
         let news = format!("its runs have cost ${cost:.2}, over the budget of ${budget:.2}.");
         Some(Event::of_source(

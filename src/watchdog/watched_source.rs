@@ -11,10 +11,11 @@ use super::console::Console;
 use super::incidents::{Observation, ObserveContext};
 use super::run_alerts::RunObservation;
 use super::state_file::{AlreadyWatched, SavedState, StateFile};
+use crate::model::activity::UsageScope;
 use crate::model::detail::Detail;
 use crate::model::{Report, Run, Snapshot};
 use crate::monitor::{Acks, ReadFailure, Watched};
-use crate::source::{ActivityFeed, Address, FindingKey, Hint, Opened, Source};
+use crate::source::{Address, FindingKey, Hint, Opened, Source};
 use crate::support::clock::{self, Millis};
 
 /// A read that takes longer, as on a dead mount, counts as failed.
@@ -237,7 +238,7 @@ impl Source for TimedSource {
         self.source.task(run)
     }
 
-    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
-        self.source.activity_feed()
+    fn request_usage(&self, scope: UsageScope) {
+        self.source.request_usage(scope);
     }
 }

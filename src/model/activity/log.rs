@@ -24,6 +24,7 @@ pub enum CallResult {
         /// Cut at [`ToolCall::MAX_TEXT_BYTES`].
         text: String,
         is_error: bool,
+        exit_code: Option<i32>,
     },
     /// The run went on, or ended, without an answer.
     Interrupted,
@@ -31,6 +32,13 @@ pub enum CallResult {
 
 impl ToolCall {
     pub const MAX_TEXT_BYTES: usize = 16 << 10;
+
+    pub fn exit_code(&self) -> Option<i32> {
+        match self.result {
+            CallResult::Answered { exit_code, .. } => exit_code,
+            CallResult::Open | CallResult::Interrupted => None,
+        }
+    }
 
     /// Whether this is a piece of a command's output. Its arguments only repeat its first line.
     pub fn is_printed_output(&self) -> bool {
@@ -43,9 +51,18 @@ impl ToolCall {
 pub struct LogCursor {
     /// The number of the next call to read. An open call is read again until it is answered.
     pub number: u64,
-    /// Names the transcript that `position` is in. Only the source knows what the two mean.
-    pub transcript: String,
+    pub place: Option<StreamCursor>,
+}
+
+/// A reader's place in a transcript, with what shows whether the text before it has been replaced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StreamCursor {
     pub position: u64,
+    pub fingerprint: u64,
+    /// The end of the transcript when it was read.
+    pub end: u64,
+    /// When its file had last been written, in nanoseconds.
+    pub written_at: Option<i64>,
 }
 
 /// The calls at and after a cursor.

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-pub use live::{Activity, Doing, Repetition};
-pub use log::{CallResult, LogCursor, LogPage, RunLog, ToolCall};
+pub use live::{Activity, Doing, ModelFailure, Pattern, Quota, RecentCall, Repetition};
+pub use log::{CallResult, LogCursor, LogPage, RunLog, StreamCursor, ToolCall};
 pub use usage::{Usage, UsageScope};
 
 use super::run::Id;
@@ -25,19 +25,22 @@ pub type Cause = Arc<str>;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Activities {
-    /// One entry for each running run.
+    /// One entry for each live run and session.
     pub running: Arc<HashMap<Id, Result<Activity, Cause>>>,
     /// One entry for each run whose transcript has been summed.
     pub usage: Arc<HashMap<Id, Result<Usage, Cause>>>,
     /// The runs that the source is still going to sum for the first time. `None` when it has
     /// finished, or when nobody has requested usage.
     pub summing: Option<UsageScope>,
+    /// The models whose calls have no cost, because they have no price.
+    pub unpriced_models: Vec<String>,
 }
 
 /// A table that has not changed keeps its `Arc`, so most comparisons read no entry.
 impl PartialEq for Activities {
     fn eq(&self, other: &Self) -> bool {
         self.summing == other.summing
+            && self.unpriced_models == other.unpriced_models
             && (Arc::ptr_eq(&self.running, &other.running) || self.running == other.running)
             && (Arc::ptr_eq(&self.usage, &other.usage) || self.usage == other.usage)
     }

@@ -68,8 +68,7 @@ impl Answerer {
         let answer = match frame.question {
             Question::Detail { run_id } => to_value(source.detail(&*find_run(source, &run_id)?)?),
             Question::Log { run_id, from } => {
-                let feed = source.activity_feed().context("this source keeps no log")?;
-                to_value(feed.log(&*find_run(source, &run_id)?, &from)?)
+                to_value(source.log(&*find_run(source, &run_id)?, &from)?)
             }
             Question::RequestUsage(scope) => {
                 store.request_usage(scope);

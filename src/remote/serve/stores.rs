@@ -10,14 +10,16 @@ use parking_lot::Mutex;
 use super::stream::{self, StoreStream};
 use crate::remote::protocol::{HostFrame, OpenFrame, StoreName};
 use crate::runtimes::{self, OpenSettings, StoreSearch};
-use crate::source::{Access, Address};
+use crate::source::{Access, Address, ReadSettings};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
+use crate::transcript::prices::Prices;
 
 /// What the host's own command line and config say.
 pub struct HostSetup {
     pub home: Home,
     pub clock: Clock,
+    pub prices: Arc<Prices>,
     pub access: Access,
     /// If the search is exact, a forced command has confined its SSH key to those stores.
     pub search: StoreSearch,
@@ -129,6 +131,10 @@ impl ServedStores {
         let settings = OpenSettings {
             home: &self.setup.home,
             access: self.setup.access,
+            read: ReadSettings {
+                thresholds: self.open.settings.thresholds,
+                prices: Arc::clone(&self.setup.prices),
+            },
             // The client may be a watchdog, so `allow_untested` in this host's config must not apply.
             allow_untested: self.open.settings.allow_untested,
         };

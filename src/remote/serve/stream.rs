@@ -96,9 +96,7 @@ impl StoreStream {
                     read_at = pace.earliest_next_read();
                 }
                 Ok(StreamEvent::UsageRequested(scope)) => {
-                    if let Some(feed) = source.activity_feed() {
-                        feed.request_usage(scope);
-                    }
+                    source.request_usage(scope);
                     sent.encoder.usage_scope = sent.encoder.usage_scope.max(Some(scope));
                     // The client waits for a delta that confirms its request, even an empty one.
                     sent.latest = None;

@@ -3,7 +3,6 @@
 //! There is no daemon, and all state is in the database. The process that changes the database (a
 //! tool call, a supervisor or a remedy) also starts and kills the processes that the change needs.
 
-mod activity;
 mod backend;
 mod child;
 mod format;
@@ -14,7 +13,7 @@ mod recovery;
 mod remedies;
 mod rows;
 mod rules;
-mod run_log;
+mod run_events;
 pub mod runtime;
 mod settings;
 mod source;

@@ -9,13 +9,11 @@ use anyhow::Result;
 use foldhash::HashSet;
 use rusqlite::Connection;
 
-use super::activity::ActivityReader;
 use super::state::inbox::InboxEvent;
 use super::state::projection;
 use super::state::run::EngineRun;
 use super::{format, runtime, store, turn_file};
-use crate::model::activity::{Activities, UsageScope};
-use crate::model::{Context, Execution, Run, Snapshot};
+use crate::model::{Context, Execution, Id, Run, Snapshot};
 
 pub struct SwarmReader {
     pub db: Connection,
@@ -24,11 +22,11 @@ pub struct SwarmReader {
     revision: i64,
     /// The key is the run's number.
     runs: BTreeMap<i64, Arc<Run>>,
-    /// The runs that can have activity or usage: the running ones, and those of Claude.
-    tracked_runs: BTreeMap<i64, EngineRun>,
+    /// The runs that are in a turn.
+    running_runs: BTreeMap<i64, EngineRun>,
+    running_commands: HashSet<Id>,
     events: Vec<InboxEvent>,
     slots: Option<u32>,
-    activity: ActivityReader,
     /// The last snapshot, and the tokens of the turns that had no supervisor then.
     latest: Option<(Arc<Snapshot>, Vec<String>)>,
 }
@@ -46,10 +44,10 @@ impl SwarmReader {
             data_version: None,
             revision: 0,
             runs: BTreeMap::new(),
-            tracked_runs: BTreeMap::new(),
+            running_runs: BTreeMap::new(),
+            running_commands: HashSet::default(),
             events: Vec::new(),
             slots: None,
-            activity: ActivityReader::default(),
             latest: None,
         })
     }
@@ -58,7 +56,7 @@ impl SwarmReader {
         self.inode != inode_of_store(dir)
     }
 
-    pub fn snapshot(&mut self, dir: &Path, usage: Option<UsageScope>) -> Result<Arc<Snapshot>> {
+    pub fn snapshot(&mut self, dir: &Path) -> Result<Arc<Snapshot>> {
         self.read_changes()?;
         let mut lost = self.running_turns();
         lost.retain(|token| !turn_file::is_supervised(dir, token));
@@ -67,20 +65,23 @@ impl SwarmReader {
             let running = self.running_turns();
             lost.retain(|token| running.contains(token));
         }
-        let activities = (self.activity).read(dir, self.tracked_runs.values(), &lost, usage);
         if let Some((snapshot, lost_before)) = &self.latest
             && *lost_before == lost
-            && snapshot.context.activities == activities
         {
             return Ok(Arc::clone(snapshot));
         }
-        let snapshot = Arc::new(self.assemble(&lost, activities));
+        let snapshot = Arc::new(self.assemble(&lost));
         self.latest = Some((Arc::clone(&snapshot), lost));
         Ok(snapshot)
     }
 
+    /// Whether the run is in a turn, and is a command.
+    pub fn is_running_command(&self, id: &str) -> bool {
+        self.running_commands.contains(id)
+    }
+
     fn running_turns(&self) -> Vec<String> {
-        let runs = self.tracked_runs.values();
+        let runs = self.running_runs.values();
         runs.filter_map(EngineRun::token).collect()
     }
 
@@ -99,32 +100,34 @@ impl SwarmReader {
         let some_were_pruned = self.runs.len() + added.count() != store::count_runs(&db)?;
         if some_were_pruned {
             self.runs.clear();
-            self.tracked_runs.clear();
+            self.running_runs.clear();
             changed = store::summaries_after(&db, 0)?;
         }
         for summary in changed {
             let number = summary.run.number;
             self.slots = Some(summary.run.limits.concurrent);
             self.runs.insert(number, Arc::new(summary.to_model()));
-            if summary.run.can_be_steered || summary.run.turn().is_some() {
-                self.tracked_runs.insert(number, summary.run);
+            if summary.run.turn().is_some() {
+                self.running_runs.insert(number, summary.run);
             } else {
-                self.tracked_runs.remove(&number);
+                self.running_runs.remove(&number);
             }
         }
+        let commands = self.running_runs.values().filter(|run| !run.can_be_steered);
+        self.running_commands = commands.map(|run| run.id.clone()).collect();
         self.revision = store::counters(&db)?.revision;
         self.events = store::all_events(&db)?;
         self.latest = None;
         Ok(true)
     }
 
-    fn assemble(&self, lost: &[String], activities: Activities) -> Snapshot {
+    fn assemble(&self, lost: &[String]) -> Snapshot {
         let held_events = self.events.iter().filter(|event| event.is_held());
         let held_runs: HashSet<_> = held_events
             .filter_map(|event| event.from.as_ref())
             .collect();
         let is_lost = |number: &i64| {
-            let token = self.tracked_runs.get(number).and_then(EngineRun::token);
+            let token = self.running_runs.get(number).and_then(EngineRun::token);
             token.is_some_and(|token| lost.contains(&token))
         };
         let runs = self.runs.iter().map(|(number, run)| match run.execution {
@@ -144,7 +147,6 @@ impl SwarmReader {
             context: Context {
                 slots: self.slots,
                 inputs: inputs.map(projection::to_input).collect(),
-                activities,
                 ..runtime::context()
             },
         }

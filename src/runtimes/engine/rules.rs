@@ -20,7 +20,7 @@ pub fn supervisor_lost(case: &Case) -> Check {
         )
     };
     let report = case.report;
-    let mut executions = report.rows.iter().map(|row| &row.run.execution);
+    let mut executions = report.runs().iter().map(|row| &row.run.execution);
     if executions.any(|execution| matches!(execution, Execution::Running { .. })) {
         let outlook = "Another supervisor should settle it within a second";
         return Check::Fault(diagnose(Verdict::Suspect, outlook));

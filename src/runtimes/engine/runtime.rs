@@ -4,7 +4,8 @@ use super::{plans, rules};
 use crate::model::plan::{CannotPlan, PlanTarget, RouteOptions};
 use crate::model::rule::Rule;
 use crate::model::{
-    Context, Gateway, Report, Runtime, Surface, SurfaceMeaning, Surfaces, progress_rules,
+    Context, DeliveryStatus, Execution, Gateway, Liveness, Report, Role, Run, Runtime, Surface,
+    SurfaceMeaning, Surfaces, progress_rules,
 };
 use crate::support::text::count;
 
@@ -30,6 +31,30 @@ impl Runtime for EngineRuntime {
             progress_rules::looping,
             progress_rules::silent,
         ]
+    }
+
+    /// A run whose supervisor has died is not running, but interrupted.
+    fn liveness(&self, run: &Run, _: &Context) -> Liveness {
+        match run.execution {
+            Execution::Running { .. } => Liveness::Alive { pid: None },
+            _ => Liveness::Gone,
+        }
+    }
+
+    /// A result stays in the parent's inbox until a turn has read it.
+    fn parent_has_result(&self, report: &Report, index: usize) -> Option<bool> {
+        let run = report.run(index);
+        let inputs = &report.context().inputs;
+        let is_in_inbox = inputs
+            .iter()
+            .any(|input| input.from.as_ref() == Some(&run.id));
+        match run.role {
+            Role::Announce => {
+                Some(run.delivery.status == DeliveryStatus::Delivered && !is_in_inbox)
+            }
+            Role::Collector(_) => None,
+            _ => Some(false),
+        }
     }
 
     fn surfaces(&self, report: &Report, index: usize) -> Surfaces {

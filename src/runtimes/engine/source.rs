@@ -1,36 +1,31 @@
 //! The engine as a source for the monitor. Reading changes nothing and starts nothing.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::reader::SwarmReader;
 use super::settings::{Backend, CLAUDE_CLI};
 use super::state::run::{EngineRun, run_id_of_session};
 use super::turn_file::{self, EVENT_TEXT_BYTES, OutputKind, OutputLine, TurnLine};
-use super::{Engine, rows, run_log, store};
-use crate::model::activity::{LogCursor, LogPage, Usage, UsageScope};
-use crate::model::detail::{Answer, Detail, Origin, TranscriptLine};
+use super::{Engine, rows, run_events, store};
+use crate::model::activity::Usage;
+use crate::model::detail::{Answer, Detail, Origin};
 use crate::model::plan::Step;
-use crate::model::{Id, Report, Run, Snapshot};
-use crate::source::rows::{RowChange, Side};
-use crate::source::{ActivityFeed, Address, Editor, Evidence, FileEvents, Hint, Operator, Source};
+use crate::model::{Report, Run, Snapshot};
+use crate::source::{Address, Operator, Store};
 use crate::support::clock::Millis;
-use crate::support::text::clip;
+use crate::transcript::Events;
+use crate::transcript::activity::LifeSigns;
 
 const TRANSCRIPT_TURNS: u32 = 5;
-const TRANSCRIPT_ENTRIES: usize = 200;
-const ENTRY_COLUMNS: usize = 8000;
-const NEVER_EDITED: &str = "the engine's remedies are calls, and never edits";
 
 pub struct SwarmStore {
     address: Address,
     reader: Mutex<Option<SwarmReader>>,
-    requested_usage: Mutex<Option<UsageScope>>,
-    events: FileEvents,
 }
 
 impl SwarmStore {
@@ -39,8 +34,6 @@ impl SwarmStore {
         Self {
             address: Address::local(super::RUNTIME_NAME, dir),
             reader: Mutex::default(),
-            requested_usage: Mutex::default(),
-            events: FileEvents::default(),
         }
     }
 
@@ -75,21 +68,6 @@ fn recent_output(dir: &Path, run: &EngineRun) -> impl Iterator<Item = OutputLine
     })
 }
 
-fn transcript(dir: &Path, run: &EngineRun) -> Vec<TranscriptLine> {
-    let mut entries = VecDeque::new();
-    for output in recent_output(dir, run) {
-        if entries.len() == TRANSCRIPT_ENTRIES {
-            entries.pop_front();
-        }
-        entries.push_back(TranscriptLine {
-            at: output.at,
-            role: <&str>::from(output.kind).into(),
-            text: clip(output.text.trim_end(), ENTRY_COLUMNS).into(),
-        });
-    }
-    entries.into()
-}
-
 /// The texts that an operator could admit as the run's answer, the most likely first.
 fn answers(dir: &Path, run: &EngineRun) -> Vec<Answer> {
     let mut answers = Vec::new();
@@ -115,20 +93,53 @@ fn answers(dir: &Path, run: &EngineRun) -> Vec<Answer> {
     answers
 }
 
-impl Source for SwarmStore {
+impl Store for SwarmStore {
     fn address(&self) -> &Address {
         &self.address
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        let usage = *self.requested_usage.lock();
-        self.with_reader(|reader| reader.snapshot(&self.address.dir, usage))
+        self.with_reader(|reader| reader.snapshot(&self.address.dir))
     }
 
-    fn subscribe(&self, hint: Hint) {
+    fn folders_to_watch(&self) -> Vec<PathBuf> {
         let dir = &self.address.dir;
-        let folders = [dir.clone(), dir.join(turn_file::FOLDER)];
-        self.events.subscribe(&folders, hint);
+        vec![dir.clone(), dir.join(turn_file::FOLDER)]
+    }
+
+    fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {
+        run_events::open(&self.address.dir, self.read_summary(&run.id)?)
+    }
+
+    fn life_signs(&self, run: &Run) -> LifeSigns {
+        let reader = self.reader.lock();
+        LifeSigns {
+            is_command: reader
+                .as_ref()
+                .is_some_and(|reader| reader.is_running_command(&run.id)),
+            ..LifeSigns::default()
+        }
+    }
+
+    /// A command has no usage. The store keeps Claude's sums, also if its turn files are gone.
+    fn complete_usage(&self, run: &Run, usage: &mut Usage) {
+        if usage.tokens().is_some() {
+            return;
+        }
+        match self.read_summary(&run.id) {
+            Ok(run) if !run.can_be_steered => *usage = Usage::default(),
+            Ok(EngineRun {
+                usage: Some(stored),
+                ..
+            }) => {
+                usage.input_tokens = Some(stored.input_tokens);
+                usage.cache_read_tokens = Some(stored.cache_read_tokens);
+                usage.cache_write_tokens = Some(stored.cache_write_tokens);
+                usage.output_tokens = Some(stored.output_tokens);
+                usage.cost_usd = (stored.cost_usd > 0.0).then_some(stored.cost_usd);
+            }
+            _ => {}
+        }
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {
@@ -145,36 +156,15 @@ impl Source for SwarmStore {
             cli_backend: matches!(spec.backend, Backend::ClaudeCli(_)).then(|| CLAUDE_CLI.into()),
             schema: run.schema().cloned(),
             answers: answers(dir, &run),
-            transcript: transcript(dir, &run),
-            usage: run.usage.map_or_else(Usage::default, |usage| Usage {
-                tool_calls: None,
-                input_tokens: Some(usage.input_tokens),
-                output_tokens: Some(usage.output_tokens),
-                cost_usd: (usage.cost_usd > 0.0).then_some(usage.cost_usd),
-            }),
             raw: rows::encode_run(&run)?,
             ..Detail::default()
         })
     }
 
-    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
+    fn operator(&self) -> Option<&dyn Operator> {
         Some(self)
     }
-}
 
-impl ActivityFeed for SwarmStore {
-    fn request_usage(&self, scope: UsageScope) {
-        let mut requested = self.requested_usage.lock();
-        *requested = (*requested).max(Some(scope));
-    }
-
-    fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {
-        let run = self.read_summary(&run.id)?;
-        Ok(run_log::read_page(&self.address.dir, &run, from))
-    }
-}
-
-impl Evidence for SwarmStore {
     /// The message is in the run's inbox until a turn that read it has ended. After that, the
     /// turn's file shows the start of it.
     fn has_message(&self, session: &str, text: &str, since: Millis) -> Result<bool> {
@@ -201,30 +191,9 @@ impl Evidence for SwarmStore {
         };
         Ok(is_in_inbox || recent_output(&self.address.dir, &run).any(was_given))
     }
-
-    fn compare(&self, _: &[RowChange]) -> Result<Side> {
-        bail!(NEVER_EDITED)
-    }
 }
 
 impl Operator for SwarmStore {
-    fn lock_out(&self) -> Result<Box<dyn Editor + '_>> {
-        bail!(NEVER_EDITED)
-    }
-
-    fn ask_as_requester(&self, _: &Run) -> Result<Option<(String, String)>> {
-        Ok(None)
-    }
-
-    fn memory_inbox(&self, _: &str) -> Result<Option<Vec<String>>> {
-        Ok(None)
-    }
-
-    /// The engine's rows show everything that a remedy did.
-    fn record_calls(&self, _: &[Id], _: &[Id]) -> Result<()> {
-        Ok(())
-    }
-
     fn perform(
         &self,
         step: &Step,

@@ -11,14 +11,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::rows::StoredTurnEnd;
 use super::state::lifecycle::{TurnEnd, TurnExit};
 use super::state::run::{MAX_RESULT_BYTES, ResultText, TokenUsage};
 use crate::support::clock::{self, Millis};
 use crate::support::files::open_private;
+use crate::support::hash::hash;
 use crate::support::platform::process_tree::Leader;
+use crate::transcript::{CallEvent, ResultEvent};
 
 pub const FOLDER: &str = "turns";
 /// After a turn has succeeded, its file keeps this much of stdout. The result has all of it.
@@ -39,6 +40,15 @@ pub enum TurnLine {
     Starting,
     Child(Leader),
     Output(OutputLine),
+    /// The model begins a reply to a request of `context` tokens.
+    Reply {
+        model: Option<String>,
+        context: u64,
+    },
+    /// One of the child's own sub-agents is at work.
+    SubagentWorks {
+        at: Millis,
+    },
     /// The tokens of this turn so far, and the cost of the child's session so far.
     Usage(TokenUsage),
     /// It is written before the commit, because the commit can be delayed.
@@ -56,7 +66,7 @@ pub struct OutputLine {
     /// Pairs a result with its call. The first release did not write it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call_id: Option<String>,
-    /// A hash of the whole text of a call or a result, since `text` may be cut.
+    /// A hash of the whole call or result, if `text` leaves some of it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -103,14 +113,9 @@ impl OutputLine {
             is_error: false,
         }
     }
-
-    /// Splits the text of a call into the tool's name and its arguments.
-    pub fn tool_and_arguments(&self) -> (&str, &str) {
-        self.text.split_once(' ').unwrap_or((&self.text, ""))
-    }
 }
 
-fn path(dir: &Path, token: &str) -> PathBuf {
+pub fn path(dir: &Path, token: &str) -> PathBuf {
     dir.join(FOLDER).join(token)
 }
 
@@ -172,23 +177,44 @@ impl TurnFile {
         self.record_output(OutputKind::User, start);
     }
 
-    /// Records a tool call or its result. None is ever left out, so that a long turn's open call
+    /// No tool call or result is ever left out, so that a long turn's open call
     /// and its loops can still be seen.
-    pub fn record_tool(&mut self, kind: OutputKind, call_id: &str, text: &str, is_error: bool) {
-        let recorded = self.bytes_by_kind.entry(kind).or_default();
+    pub fn record_call(&mut self, call: CallEvent) {
+        let line = OutputLine::new(
+            OutputKind::Call,
+            &format!("{} {}", call.tool, call.arguments),
+        );
+        self.record_tool(
+            OutputLine {
+                call_id: call.id,
+                ..line
+            },
+            0,
+        );
+    }
+
+    pub fn record_result(&mut self, result: ResultEvent) {
+        let line = OutputLine {
+            call_id: result.call_id,
+            is_error: result.is_error,
+            ..OutputLine::new(OutputKind::Result, &result.text)
+        };
+        self.record_tool(line, result.left_out);
+    }
+
+    fn record_tool(&mut self, mut line: OutputLine, left_out: u64) {
+        let recorded = self.bytes_by_kind.entry(line.kind).or_default();
         let limit = if *recorded > MAX_RESULT_BYTES {
             SHORT_TOOL_TEXT_BYTES
         } else {
             TOOL_TEXT_BYTES
         };
-        let kept = &text[..text.floor_char_boundary(limit)];
-        *recorded += kept.len();
-        _ = self.append(&TurnLine::Output(OutputLine {
-            call_id: Some(call_id.into()),
-            digest: Some(hex::encode(&Sha256::digest(text)[..8])),
-            is_error,
-            ..OutputLine::new(kind, kept)
-        }));
+        if line.text.len() > limit || left_out != 0 {
+            line.digest = Some(format!("{:x}", hash((&line.text, left_out))));
+            line.text.truncate(line.text.floor_char_boundary(limit));
+        }
+        *recorded += line.text.len();
+        _ = self.append(&TurnLine::Output(line));
     }
 
     /// Records how the turn ended, unless an earlier call has done so.
@@ -256,11 +282,6 @@ impl TurnLines {
             reader: BufReader::new(file),
             position,
         })
-    }
-
-    pub fn modified_at(&self) -> Option<Millis> {
-        let file = self.reader.get_ref().metadata().ok()?;
-        Some(file.mtime() * clock::SECOND + file.mtime_nsec() / 1_000_000)
     }
 }
 

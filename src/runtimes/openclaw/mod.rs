@@ -27,6 +27,6 @@ pub use gateway::GatewayLink;
 pub use locate::{profile_dir, usual_places};
 pub use read::is_store;
 pub use runtime::OpenClawRuntime;
-pub use store::Store;
+pub use store::OpenClawStore;
 
 const CANCEL_REASON: &str = "Cancelled by the operator with unstrand.";

@@ -1,40 +1,39 @@
 //! Joins what the store, the agents' sessions and the gateway's locks say into one snapshot.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::activity::{LiveActivity, UsageWorker};
+use super::activity::AuditTail;
 use super::answer_search::AnswerSearches;
-use super::files::StateFiles;
+use super::files::{SessionOwner, StateFiles};
 use super::gateway::{GatewayLink, GatewayWatcher};
-use super::read::{RecordFinder, RunReader, SessionReader, StoreContents};
+use super::read::{RecordFinder, RunReader, SessionReader, StoreContents, TopLevelSessions};
 use super::receipts::ReceiptReader;
 use super::release::{Feature, UNTESTED_EDIT_REFUSAL};
 use super::{detail, relayed};
-use crate::model::activity::{Activities, UsageScope};
-use crate::model::{Context, Gateway, Id, Snapshot};
+use crate::model::{Context, Gateway, Id, Run, Snapshot};
 use crate::runtimes::openclaw::state_db;
-use crate::source::FileEvents;
 use crate::storage::sqlite;
 use crate::storage::stamp::FileStamp;
+use crate::transcript::activity::LifeSigns;
 
 /// A WAL grows with most commits. A smaller change than this is no reason to judge every run again.
 const WAL_STEP: u64 = 256 << 10;
 
 pub struct Observer {
     files: Arc<StateFiles>,
-    events: Arc<FileEvents>,
     own_dir: PathBuf,
     pub reader: RunReader,
     contents: StoreContents,
     sessions: SessionReader,
+    top_level: TopLevelSessions,
     receipts: ReceiptReader,
     searches: AnswerSearches,
     gateway: GatewayWatcher,
-    activity: LiveActivity,
-    usage: UsageWorker,
+    audit: AuditTail,
     /// The demo has no gateway, but its runs are to be shown as if one ran them.
     pub simulates_gateway: bool,
     pub allows_untested_edits: bool,
@@ -42,29 +41,45 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn new(files: &Arc<StateFiles>, events: &Arc<FileEvents>, own_dir: &Path) -> Self {
-        let subscribers = Arc::clone(events);
-        let on_usage = Arc::new(move || subscribers.send_hint());
+    pub fn new(files: &Arc<StateFiles>, own_dir: &Path) -> Self {
         Self {
             files: Arc::clone(files),
-            events: Arc::clone(events),
             own_dir: own_dir.to_owned(),
             reader: RunReader::default(),
             contents: StoreContents::default(),
             sessions: SessionReader::default(),
+            top_level: TopLevelSessions::default(),
             receipts: ReceiptReader::default(),
             searches: AnswerSearches::default(),
             gateway: GatewayWatcher::default(),
-            activity: LiveActivity::default(),
-            usage: UsageWorker::new(Arc::clone(files), on_usage),
+            audit: AuditTail::default(),
             simulates_gateway: false,
             allows_untested_edits: false,
             last: None,
         }
     }
 
-    pub fn request_usage(&mut self, scope: UsageScope) {
-        self.usage.request(scope);
+    /// The folders of the store, and of the agents that have a running run.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let runs = self.last.iter().flat_map(|last| &last.runs);
+        let owners: BTreeSet<SessionOwner> = runs
+            .filter(|run| run.is_live())
+            .filter_map(|run| SessionOwner::of(&run.session))
+            .collect();
+        let of_agents = owners
+            .iter()
+            .flat_map(|owner| self.files.transcript_folders(owner));
+        // Each release keeps its runs in one of these two folders.
+        let of_store = ["state", "subagents"].map(|folder| self.files.dir.join(folder));
+        of_store.into_iter().chain(of_agents).collect()
+    }
+
+    pub fn life_signs(&self, run: &Run) -> LifeSigns {
+        let signs = self
+            .last
+            .as_ref()
+            .map(|last| self.audit.life_signs(run, &last.context));
+        signs.unwrap_or_default()
     }
 
     pub fn search_only(&mut self, runs: &[Id]) {
@@ -82,13 +97,21 @@ impl Observer {
         if self.search_for_answers() {
             self.last = None;
         }
-        let context = self.context(link);
+        let mut context = self.context(link);
+        if self.top_level.refresh(&self.files, &mut context) {
+            self.last = None;
+        }
+        if self.last.is_none() {
+            self.audit
+                .follow(self.contents.runs.iter().chain(&self.top_level.rows));
+        }
+        self.audit.refresh(&self.files);
         if let Some(last) = self.last.as_ref().filter(|last| last.context == context) {
             return Ok(Arc::clone(last));
         }
-        self.usage.wake();
         let mut runs = self.contents.runs.clone();
         self.searches.apply(&mut runs);
+        runs.extend(self.top_level.rows.iter().cloned());
         let snapshot = Arc::new(Snapshot { runs, context });
         self.last = Some(Arc::clone(&snapshot));
         Ok(snapshot)
@@ -98,11 +121,7 @@ impl Observer {
         self.sessions.follow(&contents.runs);
         self.receipts.follow(&contents.runs, &contents.context);
         self.searches.follow(&contents.runs);
-        self.activity.follow(&contents.runs);
-        self.usage.set_runs(&contents.runs);
-        for owner in self.activity.owners() {
-            self.events.watch(self.files.transcript_folders(owner));
-        }
+        self.top_level.follow(&contents.runs);
         self.contents = contents;
         self.last = None;
     }
@@ -135,12 +154,6 @@ impl Observer {
             context.warnings.push(format!("{error:#}"));
         }
         context.wal_bytes = self.wal_bytes();
-        let (usage, summing) = self.usage.latest();
-        context.activities = Activities {
-            running: self.activity.read(&self.files, &context),
-            usage,
-            summing,
-        };
         context
     }
 

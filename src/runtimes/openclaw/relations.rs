@@ -1,7 +1,7 @@
 //! Questions about a run's parent and siblings on OpenClaw, which both rules and plans ask.
 
 use super::release::Feature;
-use crate::model::{DeliveryStatus, Ledger, Receipt, Report, Run};
+use crate::model::{DeliveryStatus, Ledger, Receipt, Report, Role, Run};
 
 /// Whether the session is that of a scheduled job, which does not outlive its own turn.
 pub fn is_cron_session(session: &str) -> bool {
@@ -28,6 +28,21 @@ pub fn receipt(report: &Report, index: usize) -> Option<Receipt> {
         .receipts
         .get(&report.run(index).run_id)
         .copied()
+}
+
+/// Whether the parent's model was given the run's result, or the notice of its end.
+pub fn parent_has_result(report: &Report, index: usize) -> Option<bool> {
+    let run = report.run(index);
+    if let Some(receipt) = receipt(report, index) {
+        return Some(receipt.is_read());
+    }
+    match run.role {
+        _ if report.context().relayed.contains(&run.run_id) => Some(true),
+        Role::Collector(_) => run.lacks_record().then_some(false),
+        Role::Announce if run.delivery.status == DeliveryStatus::Delivered => Some(true),
+        Role::Announce => report.is_owed(index).then_some(false),
+        Role::Quiet | Role::Session { .. } => Some(false),
+    }
 }
 
 /// Whether the parent has read the result, and nothing more had to happen to it. The reply of a

@@ -3,7 +3,7 @@
 use super::{plans, relations, rules, surfaces, timing};
 use crate::model::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};
 use crate::model::rule::Rule;
-use crate::model::{Report, Run, Runtime, Surfaces};
+use crate::model::{Context, Gateway, Liveness, Report, Run, Runtime, Surfaces};
 use crate::support::clock::Millis;
 
 #[derive(Debug)]
@@ -12,6 +12,19 @@ pub struct OpenClawRuntime;
 impl Runtime for OpenClawRuntime {
     fn rules(&self) -> &'static [Rule] {
         rules::RULES
+    }
+
+    /// The gateway executes every run.
+    fn liveness(&self, _: &Run, context: &Context) -> Liveness {
+        match context.gateway {
+            Gateway::Up { pid, .. } => Liveness::Alive { pid },
+            Gateway::Down => Liveness::Gone,
+            Gateway::Unknown(_) | Gateway::NotNeeded => Liveness::Unknown,
+        }
+    }
+
+    fn parent_has_result(&self, report: &Report, index: usize) -> Option<bool> {
+        relations::parent_has_result(report, index)
     }
 
     fn stale_at(&self, run: &Run) -> Option<Millis> {
@@ -43,6 +56,12 @@ impl Runtime for OpenClawRuntime {
     }
 
     fn route_options(&self, target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+        if target.run.is_session() {
+            return Err(
+                "this is a top-level session, and OpenClaw's remedies are for the runs under it"
+                    .into(),
+            );
+        }
         plans::route_options(target)
     }
 

@@ -6,40 +6,43 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 
+use super::activity::RunEvents;
 use super::files::StateFiles;
 use super::gateway::GatewayLink;
 use super::observer::Observer;
 use super::read::RecordFinder;
 use super::release::LockProtocol;
-use super::{activity, detail, edit, relayed};
-use crate::model::activity::{LogCursor, LogPage, UsageScope};
+use super::{detail, edit, relayed};
+use crate::model::activity::Usage;
 use crate::model::detail::Detail;
 use crate::model::plan::{CallError, Effect, Step};
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
-use crate::source::{ActivityFeed, Address, Editor, Evidence, FileEvents, Hint, Operator, Source};
+use crate::source::{Address, Editor, Operator, Store};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
+use crate::transcript::Events;
+use crate::transcript::activity::LifeSigns;
 
-pub struct Store {
+pub struct OpenClawStore {
     address: Address,
     own_dir: PathBuf,
     link: GatewayLink,
     files: Arc<StateFiles>,
-    events: Arc<FileEvents>,
+    events: RunEvents,
     observer: Mutex<Observer>,
     records: Mutex<RecordFinder>,
 }
 
-impl Store {
+impl OpenClawStore {
     pub fn new(state_dir: &Path, home: &Home) -> Self {
         let address = Address::local(super::release::RUNTIME_NAME, state_dir);
         let own_dir = address.own_dir(home);
         let files = Arc::new(StateFiles::new(&address.dir));
-        let events = Arc::default();
+        let events = RunEvents::new(Arc::clone(&files));
         Self {
             link: GatewayLink::new(Arc::clone(&files), &own_dir, home),
-            observer: Mutex::new(Observer::new(&files, &events, &own_dir)),
+            observer: Mutex::new(Observer::new(&files, &own_dir)),
             records: Mutex::default(),
             files,
             events,
@@ -59,9 +62,7 @@ impl Store {
         self.observer.get_mut().allows_untested_edits = is_allowed;
         self
     }
-}
 
-impl Store {
     /// No transcript shows whether a reply reached its chat, so the call's answer is kept.
     fn record_chat_outcome(&self, step: &Step, report: &Report, outcome: &Result<()>) {
         let was_sent = match outcome {
@@ -78,20 +79,36 @@ impl Store {
     }
 }
 
-impl Source for Store {
+impl Store for OpenClawStore {
     fn address(&self) -> &Address {
         &self.address
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        self.events.forget_versions();
         self.observer.lock().observe(&self.link)
     }
 
-    fn subscribe(&self, hint: Hint) {
-        // Each release keeps its runs in one of these two folders.
-        let folders = ["state", "subagents"].map(|folder| self.address.dir.join(folder));
-        self.observer.lock().reader.allow_partial_reads();
-        self.events.subscribe(&folders, hint);
+    fn folders_to_watch(&self) -> Vec<PathBuf> {
+        let mut observer = self.observer.lock();
+        observer.reader.allow_partial_reads();
+        observer.folders()
+    }
+
+    fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {
+        self.events.open(run)
+    }
+
+    fn events_version(&self, run: &Run) -> Option<u64> {
+        self.events.version(run)
+    }
+
+    fn life_signs(&self, run: &Run) -> LifeSigns {
+        self.observer.lock().life_signs(run)
+    }
+
+    fn complete_usage(&self, run: &Run, usage: &mut Usage) {
+        self.events.complete_usage(run, usage);
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {
@@ -104,26 +121,14 @@ impl Source for Store {
         Ok(detail::read_task(&self.files, run, raw))
     }
 
-    fn activity_feed(&self) -> Option<&dyn ActivityFeed> {
+    fn operator(&self) -> Option<&dyn Operator> {
         Some(self)
-    }
-}
-
-impl ActivityFeed for Store {
-    fn request_usage(&self, scope: UsageScope) {
-        self.observer.lock().request_usage(scope);
-    }
-
-    fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {
-        activity::read_log(&self.files, run, from)
     }
 
     fn search_only(&self, runs: &[Id]) {
         self.observer.lock().search_only(runs);
     }
-}
 
-impl Evidence for Store {
     fn compare(&self, changes: &[RowChange]) -> Result<Side> {
         edit::compare(&self.address.dir, changes)
     }
@@ -133,7 +138,7 @@ impl Evidence for Store {
     }
 }
 
-impl Operator for Store {
+impl Operator for OpenClawStore {
     fn lock_out(&self) -> Result<Box<dyn Editor + '_>> {
         self.observer.lock().reader.suspend_partial_reads();
         let editable = || {

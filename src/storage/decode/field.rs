@@ -57,6 +57,17 @@ impl<'a> Field<'a> {
         Some((self.number()? as Millis).clamp(0, END_OF_TIME))
     }
 
+    /// A time that is written as text, such as `2027-01-01T05:11:50.427Z`.
+    pub fn iso_time(self) -> Option<Millis> {
+        let at: jiff::Timestamp = self.text()?.parse().ok()?;
+        Some(at.as_millisecond().clamp(0, END_OF_TIME))
+    }
+
+    /// A cost. Runtimes write zero for a model that has no price, so zero is absent too.
+    pub fn dollars(self) -> Option<f64> {
+        Some(self.number().filter(|cost| *cost > 0.0)?.min(1e12))
+    }
+
     /// An empty string is absent too.
     pub fn text(self) -> Option<Cow<'a, str>> {
         let inside = self.json().strip_prefix('"')?.strip_suffix('"')?;

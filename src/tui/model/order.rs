@@ -121,7 +121,7 @@ pub struct Summaries {
 
 impl Summaries {
     pub fn of(report: &Report, previous: &[RecentlyOpen]) -> Self {
-        let mut by_row: Vec<_> = (0..report.rows.len())
+        let mut by_row: Vec<_> = (0..report.runs().len())
             .map(|row| own_summary(report, row))
             .collect();
         for earlier in previous {
@@ -142,7 +142,7 @@ impl Summaries {
             }
         }
         let mut recently_open = Vec::new();
-        for (row, summary) in report.rows.iter().zip(&by_row) {
+        for (row, summary) in report.runs().iter().zip(&by_row) {
             if let Some(open_at) = summary.open_at {
                 recently_open.push(RecentlyOpen {
                     id: row.run.id.clone(),

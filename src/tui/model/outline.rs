@@ -114,7 +114,7 @@ impl Outline {
                 .iter()
                 .map(|group| ((&*group.requester, &*group.id), group.progress))
                 .collect(),
-            nodes: Vec::with_capacity(report.rows.len() * 9 / 8),
+            nodes: Vec::with_capacity(report.runs().len() * 9 / 8),
             words: String::new(),
             stack: Vec::new(),
         };
@@ -134,7 +134,7 @@ impl Outline {
             new_strands: previous.map_or(Vec::new(), |previous| {
                 new_strands(&report, &previous.report)
             }),
-            node_of_row: vec![0; report.rows.len()],
+            node_of_row: vec![0; report.runs().len()],
             node_of_heading: HashMap::default(),
             words: builder.words,
             recently_open: builder.summaries.recently_open,
@@ -225,7 +225,7 @@ struct TreeBuilder<'a> {
 impl<'a> TreeBuilder<'a> {
     fn build(&mut self) {
         let mut sessions = HashMap::<&str, Vec<usize>>::default();
-        for (index, row) in self.report.rows.iter().enumerate() {
+        for (index, row) in self.report.runs().iter().enumerate() {
             if row.parent.is_none() {
                 sessions.entry(&row.run.requester).or_default().push(index);
             }
@@ -399,7 +399,7 @@ fn inboxes(report: &Report) -> Vec<(Id, Inbox)> {
         let row = &report.rows[*index];
         !row.settled && (row.parent.is_none() || row.run.wake.is_some() || report.is_owed(*index))
     };
-    let requesters = (0..report.rows.len())
+    let requesters = (0..report.runs().len())
         .filter(waiting)
         .map(|index| &report.run(index).requester);
     let sessions: BTreeSet<_> = requesters

@@ -227,7 +227,7 @@ impl SourceState {
         }
         let visibilities = self.visibility(&outline, filter, pinned);
         self.add_tree_lines(source, &outline, &visibilities);
-        if !filter.is_active() && self.matching_runs < outline.report.rows.len() {
+        if !filter.is_active() && self.matching_runs < outline.report.runs().len() {
             self.tree.push(ListLine::new(source, ListItem::SettledRuns));
         }
         self.add_inbox_lines(source, &outline, filter, &visibilities);

@@ -162,6 +162,7 @@ fn overview(text_page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
         Role::Collector(_) => "collector; its parent fetches the result",
         Role::Announce => "announces its result to its parent",
         Role::Quiet => "announces nothing",
+        Role::Session { .. } => "top-level session",
     };
     let resumed_as = (run.run_id != run.id).then_some(("Run id", &*run.run_id));
     let backend = selected

@@ -108,7 +108,7 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine
     let source_state = &screen.lists.sources[line.source];
     let hidden = source_state
         .report()
-        .map_or(0, |report| report.rows.len() - source_state.matching_runs);
+        .map_or(0, |report| report.runs().len() - source_state.matching_runs);
     let settled = theme.muted_text(format!("▸ {}", count(hidden, "settled run")));
     let hint = theme.hint(screen, KeyAction::ShowSettled, "shows them");
     canvas.put(inset(area, 2), joined([settled.into(), hint], "   "));

@@ -113,9 +113,11 @@ pub struct ResultText {
 
 /// Completions print this type and the store keeps it, so its JSON names must not change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct TokenUsage {
     pub input_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub cache_write_tokens: u64,
     pub output_tokens: u64,
     pub cost_usd: f64,
 }
@@ -283,6 +285,8 @@ impl EngineRun {
         let earlier = self.usage.unwrap_or_default();
         Some(TokenUsage {
             input_tokens: earlier.input_tokens + turn.input_tokens,
+            cache_read_tokens: earlier.cache_read_tokens + turn.cache_read_tokens,
+            cache_write_tokens: earlier.cache_write_tokens + turn.cache_write_tokens,
             output_tokens: earlier.output_tokens + turn.output_tokens,
             // Claude Code reports the cost of its whole session, and a retry starts a new session.
             cost_usd: earlier.cost_usd.max(self.cost_before_retry + turn.cost_usd),

@@ -3,16 +3,21 @@
 //! Audit rows lag, and can be switched off. They are the only sign of a tool call on a CLI backend,
 //! whose transcript gets nothing until the turn ends.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use rusqlite::Connection;
 
-use crate::model::Id;
-use crate::runtimes::openclaw::transcript::tool_name;
+use crate::model::{Context, Gateway, Id, Run};
+use crate::runtimes::openclaw::files::StateFiles;
+use crate::runtimes::openclaw::transcript::{tool_name, with_known_name};
 use crate::storage::decode::column::{optional_text, text, time};
 use crate::storage::decode::{field, json_objects};
 use crate::storage::sqlite;
 use crate::support::clock::Millis;
+use crate::transcript::CallEvent;
+use crate::transcript::activity::{LifeSigns, PendingApproval};
 
 /// An open call is looked for in this many of a session's newest audit rows.
 const ROWS_PER_SESSION: u32 = 64;
@@ -23,31 +28,66 @@ json_objects! {
 }
 
 #[derive(Default)]
-pub struct AuditedCalls {
-    /// The tool and the start time of each call that has no finish, newest first.
-    pub open: Vec<(String, Millis)>,
-    pub last_at: Option<Millis>,
-}
-
-pub struct PendingApproval {
-    pub tool: Box<str>,
-    pub command: Box<str>,
-    pub created_at: Millis,
-    pub expires_at: Option<Millis>,
+struct AuditedCalls {
+    /// Each call that has no finish, with its start time, oldest first.
+    open: Vec<(CallEvent, Millis)>,
+    last_at: Option<Millis>,
 }
 
 #[derive(Default)]
 pub struct AuditTail {
+    /// The sessions of the running runs.
+    sessions: HashSet<Id>,
+    /// The version of the state database when their rows were read.
+    version: Option<u64>,
     /// The newest `sequence` that has been seen.
     cursor: i64,
-    pub calls: HashMap<Id, AuditedCalls>,
+    calls: HashMap<Id, AuditedCalls>,
     /// Each session's pending approvals, oldest first.
-    pub approvals: HashMap<Id, Vec<PendingApproval>>,
+    approvals: HashMap<Id, Vec<PendingApproval>>,
 }
 
 impl AuditTail {
-    /// Reads the rows of the sessions that are new to it, or that have new rows.
-    pub fn refresh(&mut self, connection: &Connection, sessions: &HashSet<&Id>) -> Result<()> {
+    pub fn follow<'a>(&mut self, runs: impl Iterator<Item = &'a Arc<Run>>) {
+        let live = runs.filter(|run| run.is_live());
+        self.sessions = live.map(|run| run.executing_session().clone()).collect();
+        self.version = None;
+    }
+
+    /// Before 2026.6 there is no state database.
+    pub fn refresh(&mut self, files: &StateFiles) {
+        if self.sessions.is_empty() {
+            return;
+        }
+        let version = files.state_version().ok();
+        if version.is_none() || version == self.version {
+            return;
+        }
+        if let Err(error) = files.read_state(|connection| self.read(connection)) {
+            tracing::debug!("the audit rows cannot be read, so only transcripts count: {error:#}");
+            self.calls.clear();
+            self.approvals.clear();
+        }
+        self.version = version;
+    }
+
+    pub fn life_signs(&self, run: &Run, context: &Context) -> LifeSigns {
+        let session = run.executing_session();
+        let calls = self.calls.get(session);
+        LifeSigns {
+            is_stopped: context.gateway == Gateway::Down,
+            process_started_at: context.booted_at,
+            last_at: run.task().map(|task| task.last_event_at),
+            open_calls: calls.map(|calls| calls.open.clone()).unwrap_or_default(),
+            last_call_at: calls.and_then(|calls| calls.last_at),
+            approvals: self.approvals.get(session).cloned().unwrap_or_default(),
+            ..LifeSigns::default()
+        }
+    }
+
+    /// Reads the rows of the sessions that are new, or that have new rows.
+    fn read(&mut self, connection: &Connection) -> Result<()> {
+        let sessions = &self.sessions;
         self.approvals = pending_approvals(connection)?;
         if !has_audit(connection)? {
             self.calls.clear();
@@ -68,7 +108,7 @@ impl AuditTail {
             }
         }
         self.cursor = newest;
-        for &session in sessions {
+        for session in sessions {
             if !self.calls.contains_key(session) {
                 let calls = audited_calls(connection, session)?;
                 self.calls.insert(session.clone(), calls);
@@ -96,7 +136,15 @@ fn audited_calls(connection: &Connection, session: &str) -> Result<AuditedCalls>
         match &*text(row, 0) {
             "tool.action.finished" => finished.push(call_id),
             "tool.action.started" if finished.contains(&call_id) => {}
-            "tool.action.started" => calls.open.push((tool_name(&text(row, 2)), at.unwrap_or(0))),
+            "tool.action.started" => {
+                let call = CallEvent {
+                    tool: field::shorten(&text(row, 2)).into(),
+                    ..CallEvent::default()
+                };
+                calls
+                    .open
+                    .insert(0, (with_known_name(call), at.unwrap_or(0)));
+            }
             _ => continue,
         }
         calls.last_at = calls.last_at.max(at);
@@ -130,9 +178,9 @@ fn pending_approvals(connection: &Connection) -> Result<HashMap<Id, Vec<PendingA
         let json = text(row, 2);
         let shown: StoredPresentation = field::object(&json).unwrap_or_default();
         let approval = PendingApproval {
-            tool: tool_name(&text(row, 1)).into(),
-            command: (shown.command_text.or(shown.title).short_text()).unwrap_or_default(),
-            created_at: time(row, 3).unwrap_or(0),
+            tool: Some(tool_name(&text(row, 1)).into()),
+            command: shown.command_text.or(shown.title).short_text(),
+            since: Some(time(row, 3).unwrap_or(0)),
             expires_at: time(row, 4),
         };
         approvals.entry(session.into()).or_default().push(approval);

@@ -1,18 +1,9 @@
-//! What OpenClaw's runs are doing and what they cost, from their transcripts and audit rows.
-//!
-//! Every reader here keeps a cursor, so its work depends on what is new, and not on the size of the
-//! history.
+//! What OpenClaw records of a run's work: its events, and its audit rows and approvals.
 
 mod audit;
-mod calls;
-mod live;
-mod log;
+mod run_events;
 #[cfg(test)]
 mod tests;
-mod usage;
-mod worker;
 
-pub use live::LiveActivity;
-pub use log::read_log;
-pub use usage::UsageCursor;
-pub use worker::UsageWorker;
+pub use audit::AuditTail;
+pub use run_events::RunEvents;

@@ -1,18 +1,25 @@
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::{Context as _, Result};
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
 use super::*;
 use crate::model::activity::{Activity, CallResult, Cause, Doing, LogCursor, RunLog, Usage};
-use crate::model::{Context, Run};
+use crate::model::detail::Detail;
+use crate::model::{Context, Run, Snapshot};
 use crate::runtimes::openclaw::files::StateFiles;
 use crate::runtimes::openclaw::state_db;
-use crate::runtimes::openclaw::transcript::MAX_EVENT_BYTES;
 use crate::runtimes::openclaw::transcript::testing::{TestAgent, agent_database};
+use crate::source::{Access, Address, LocalSource, ReadSettings, Source, Store};
 use crate::support::clock::{HOUR, Millis};
 use crate::support::files;
 use crate::testing::{NOW, announce, down, session_of, up};
+use crate::transcript::activity::LifeSigns;
+use crate::transcript::usage::UsageReader;
+use crate::transcript::{Events, MAX_EVENT_BYTES};
 
 /// An event at `NOW + at`.
 fn event(at: Millis, mut message: Value) -> String {
@@ -26,7 +33,7 @@ fn prompt(at: Millis) -> String {
 
 fn call(at: Millis, path: &str) -> String {
     let call = json!({"type": "toolCall", "id": format!("call-{at}"), "name": "read", "arguments": {"path": path}});
-    let usage = json!({"input": 100, "output": 10, "cost": {"total": 0.5}});
+    let usage = json!({"input": 100, "output": 10, "cacheRead": 900, "cacheWrite": 50, "cost": {"total": 0.5}});
     event(
         at,
         json!({"role": "assistant", "content": [call], "usage": usage}),
@@ -51,34 +58,112 @@ fn running() -> Run {
     announce("c").running(HOUR)
 }
 
+/// The store of one running run.
+struct OneRun {
+    address: Address,
+    snapshot: Arc<Snapshot>,
+    files: Arc<StateFiles>,
+    events: RunEvents,
+    audit: Mutex<AuditTail>,
+    context: Mutex<Context>,
+}
+
+impl OneRun {
+    fn new(dir: &Path, run: Run) -> Arc<Self> {
+        let files = Arc::new(StateFiles::new(dir));
+        let runs = vec![Arc::new(run)];
+        let mut audit = AuditTail::default();
+        audit.follow(runs.iter());
+        Arc::new(Self {
+            address: Address::local("openclaw", dir),
+            snapshot: Arc::new(Snapshot {
+                runs,
+                context: up(),
+            }),
+            events: RunEvents::new(Arc::clone(&files)),
+            files,
+            audit: Mutex::new(audit),
+            context: Mutex::new(up()),
+        })
+    }
+
+    fn source(self: &Arc<Self>) -> LocalSource {
+        LocalSource::new(self.clone(), Access::ReadOnly, &ReadSettings::default())
+    }
+
+    fn sum(&self, reader: &mut UsageReader) -> Result<Usage> {
+        let run = &self.snapshot.runs[0];
+        let events = self.events(run)?.context("missing")?;
+        let mut usage = reader.update(&*events, None)?.usage;
+        self.events.complete_usage(run, &mut usage);
+        Ok(usage)
+    }
+}
+
+impl Store for OneRun {
+    fn address(&self) -> &Address {
+        &self.address
+    }
+
+    fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        self.events.forget_versions();
+        self.audit.lock().refresh(&self.files);
+        Ok(Arc::clone(&self.snapshot))
+    }
+
+    fn folders_to_watch(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {
+        self.events.open(run)
+    }
+
+    fn events_version(&self, run: &Run) -> Option<u64> {
+        self.events.version(run)
+    }
+
+    fn life_signs(&self, run: &Run) -> LifeSigns {
+        self.audit.lock().life_signs(run, &self.context.lock())
+    }
+
+    fn detail(&self, _: &Run) -> Result<Detail> {
+        Ok(Detail::default())
+    }
+}
+
+fn activity_of(source: &LocalSource) -> Result<Activity, Cause> {
+    source.snapshot().unwrap().context.activities.running["c"].clone()
+}
+
 struct Watch {
     agent: TestAgent,
     state: Connection,
-    files: StateFiles,
-    live: LiveActivity,
+    store: Arc<OneRun>,
+    source: LocalSource,
 }
 
 impl Watch {
     fn of(events: &[String]) -> Self {
-        let agent = TestAgent::with(json!({}), events);
+        let agent = TestAgent::with(json!({"status": "running"}), events);
         let state = agent_database(&state_db::path(&agent.state_dir()));
         let schema = "CREATE TABLE audit_events
                 (sequence INTEGER PRIMARY KEY, session_key, action, tool_call_id, tool_name, occurred_at);
             CREATE TABLE operator_approvals (source_session_key, source_tool_name, kind, status,
                 presentation_json, created_at_ms, expires_at_ms)";
         state.execute_batch(schema).unwrap();
-        let mut live = LiveActivity::default();
-        live.follow(&[Arc::new(running())]);
+        let store = OneRun::new(&agent.state_dir(), running());
         Self {
-            files: agent.files(),
+            source: store.source(),
+            store,
             agent,
             state,
-            live,
         }
     }
 
     fn under(&mut self, context: &Context) -> Result<Activity, Cause> {
-        self.live.read(&self.files, context)["c"].clone()
+        *self.store.context.lock() = context.clone();
+        activity_of(&self.source)
     }
 
     fn activity(&mut self) -> Activity {
@@ -100,7 +185,7 @@ impl Watch {
     }
 
     fn usage(&self) -> anyhow::Result<Usage> {
-        UsageCursor::default().sum(&self.files, &running())
+        self.store.sum(&mut UsageReader::default())
     }
 }
 
@@ -123,7 +208,10 @@ fn a_call_on_a_cli_backend_is_seen_in_the_audit_rows() {
     let mut watch = Watch::of(&[prompt(0)]);
     watch.audit("started", "one", 5);
     let name = "exec".into();
-    assert_eq!(watch.activity().doing, Some(Doing::Tool { name }));
+    assert_eq!(
+        watch.activity().doing,
+        Some(Doing::Tool { name, detail: None })
+    );
     watch.audit("finished", "one", 9);
     assert_eq!(watch.doing(), ("model", 9));
     assert_eq!(watch.usage().unwrap().tool_calls, Some(1));
@@ -214,8 +302,8 @@ fn activity_is_known_again_once_the_damage_is_behind() {
 #[test]
 fn only_new_events_are_read() {
     let mut watch = Watch::of(&repeated(3));
-    let mut cursor = UsageCursor::default();
-    cursor.sum(&watch.files, &running()).unwrap();
+    let mut cursor = UsageReader::default();
+    watch.store.sum(&mut cursor).unwrap();
     watch.activity();
     // A reader that read old events again would fail on this.
     let sql = "UPDATE transcript_events SET event_json = '{'";
@@ -226,9 +314,12 @@ fn only_new_events_are_read() {
         tool_calls: Some(4),
         input_tokens: Some(400),
         output_tokens: Some(40),
+        cache_read_tokens: Some(3600),
+        cache_write_tokens: Some(200),
         cost_usd: Some(2.0),
+        ..Usage::default()
     };
-    assert_eq!(cursor.sum(&watch.files, &running()).unwrap(), usage);
+    assert_eq!(watch.store.sum(&mut cursor).unwrap(), usage);
 }
 
 #[test]
@@ -246,8 +337,12 @@ fn a_claude_turn_is_summed_from_claudes_own_transcript_or_not_at_all() {
     let reply =
         json!({"role": "assistant", "api": "cli", "provider": "claude-cli", "usage": one_call});
     let agent = TestAgent::with(entry, &[prompt(0), event(9, reply)]);
-    let sum = || UsageCursor::default().sum(&agent.files(), &running());
-    assert_eq!(sum().unwrap(), Usage::default());
+    let sum = || OneRun::new(&agent.state_dir(), running()).sum(&mut UsageReader::default());
+    let unknown = Usage {
+        has_uncounted_calls: true,
+        ..Usage::default()
+    };
+    assert_eq!(sum().unwrap(), unknown);
 
     let block = |id: &str, block: Value| {
         let usage = json!({"input_tokens": 900, "output_tokens": 25});
@@ -267,7 +362,9 @@ fn a_claude_turn_is_summed_from_claudes_own_transcript_or_not_at_all() {
         tool_calls: Some(1),
         input_tokens: Some(1800),
         output_tokens: Some(50),
-        cost_usd: None,
+        cache_read_tokens: Some(0),
+        cache_write_tokens: Some(0),
+        ..Usage::default()
     };
     assert_eq!(sum().unwrap(), usage);
 }
@@ -278,13 +375,11 @@ fn a_transcript_in_a_file_is_followed_past_a_line_that_is_half_written() {
     let folder = dir.path().join("agents/main/sessions");
     let index = json!({&*session_of("c"): {"sessionId": "s"}}).to_string();
     files::write_private(&folder.join("sessions.json"), index.as_bytes()).unwrap();
-    let files = StateFiles::new(dir.path());
-    let mut live = LiveActivity::default();
-    live.follow(&[Arc::new(running())]);
+    let source = OneRun::new(dir.path(), running()).source();
     let whole = format!("{}\n{}\n", prompt(0), call(10, "a"));
     for (length, doing) in [(whole.len() - 9, "model"), (whole.len(), "tool")] {
         std::fs::write(folder.join("s.jsonl"), &whole[..length]).unwrap();
-        let activity = live.read(&files, &up())["c"].clone().unwrap();
+        let activity = activity_of(&source).unwrap();
         assert_eq!(activity.doing.unwrap().word(), doing);
     }
 }
@@ -294,7 +389,7 @@ fn a_followed_log_has_each_call_once_however_it_arrives() {
     let watch = Watch::of(&repeated(600));
     let mut log = RunLog::default();
     let mut follow = || loop {
-        let page = read_log(&watch.files, &running(), &log.next).unwrap();
+        let page = watch.source.log(&running(), &log.next).unwrap();
         let has_more = page.has_more;
         log.update(page);
         if !has_more {
@@ -318,6 +413,73 @@ fn a_followed_log_has_each_call_once_however_it_arrives() {
 #[test]
 fn an_ended_run_has_no_open_call() {
     let watch = Watch::of(&[call(10, "a")]);
-    let page = read_log(&watch.files, &running().ended(0), &LogCursor::default()).unwrap();
+    let page = watch
+        .source
+        .log(&running().ended(0), &LogCursor::default())
+        .unwrap();
     assert_eq!(page.calls[0].result, CallResult::Interrupted);
+}
+
+#[test]
+fn a_first_turn_on_claude_is_read_from_the_file_whose_prompt_names_its_session() {
+    let agent = TestAgent::with(json!({}), &[prompt(0)]);
+    let run = Run {
+        created_at: 0,
+        ..running()
+    };
+    let call =
+        json!({"type": "tool_use", "name": "mcp__openclaw__exec", "input": {"command": "make"}});
+    let reply = event(5, json!({"role": "assistant", "content": [call]}));
+    for (file, words, last_line) in [
+        ("parent", "Spawned", ""),
+        ("child", "Your session:", &reply),
+    ] {
+        let snapshot = json!({"attachment": {"text": format!("{words} {}.", run.session)}});
+        let path = agent
+            .home
+            .path()
+            .join(format!(".claude/projects/-work/{file}.jsonl"));
+        files::write_private(&path, format!("{snapshot}\n{last_line}\n").as_bytes()).unwrap();
+    }
+    let source = OneRun::new(&agent.state_dir(), run).source();
+    let doing = activity_of(&source).unwrap().doing.unwrap();
+    assert_eq!((doing.tool(), doing.detail()), (Some("exec"), Some("make")));
+}
+
+#[test]
+fn a_run_that_a_restart_relaunched_goes_on_in_its_second_session() {
+    let watch = Watch::of(&[prompt(0), call(10, "before")]);
+    let sql = "INSERT INTO session_nodes VALUES ('agent:main:second', 'second', '{\"status\": \"running\"}')";
+    watch.agent.database.execute_batch(sql).unwrap();
+    let sql = "INSERT INTO transcript_events VALUES ('second', 0, ?, NULL)";
+    watch
+        .agent
+        .database
+        .execute(sql, [call(50, "after")])
+        .unwrap();
+    let work_session = Some("agent:main:second".into());
+    let store = OneRun::new(
+        &watch.agent.state_dir(),
+        Run {
+            work_session,
+            ..running()
+        },
+    );
+    let usage = store.sum(&mut UsageReader::default()).unwrap();
+    assert_eq!((usage.tool_calls, usage.cost_usd), (Some(2), Some(1.0)));
+    let doing = activity_of(&store.source()).unwrap().doing.unwrap();
+    assert_eq!(doing.detail(), Some("after"));
+}
+
+#[test]
+fn a_command_that_exits_with_an_error_code_has_failed() {
+    let result = json!({"role": "toolResult", "isError": false, "details": {"exitCode": 2}});
+    let watch = Watch::of(&[call(10, "a"), event(11, result)]);
+    let page = watch.source.log(&running(), &LogCursor::default()).unwrap();
+    let (state, _) = crate::present::activity::call_state(&page.calls[0], NOW);
+    assert!(state.starts_with("exit 2"), "{state}");
+    assert!(matches!(
+        page.calls[0].result,
+        CallResult::Answered { is_error: true, .. }
+    ));
 }

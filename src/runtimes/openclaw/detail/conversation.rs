@@ -7,9 +7,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::model::detail::TranscriptLine;
-use crate::runtimes::openclaw::transcript::{EventFault, Speaker, Transcript, TranscriptMessage};
+use crate::runtimes::openclaw::transcript::{Speaker, Transcript, TranscriptMessage};
 use crate::support::clock::Millis;
 use crate::support::text::count;
+use crate::transcript::EventFault;
 
 /// A line is cut here for display. Answers are recovered from the whole of it.
 const MAX_SHOWN_BYTES: usize = 16 << 10;
@@ -102,11 +103,11 @@ fn contents(message: &TranscriptMessage) -> impl Iterator<Item = ItemContent> {
         Speaker::User | Speaker::Tool => Some(ItemContent::UserText(text)),
     };
     let calls = message.calls().into_iter().map(|call| ItemContent::Call {
-        arguments: call.arguments(),
+        arguments: serde_json::from_str(&call.arguments).unwrap_or(call.arguments.into()),
         tool: call.tool,
     });
     let results = message.results().into_iter();
-    let results = results.map(|result| ItemContent::CallResult(result.text()));
+    let results = results.map(|result| ItemContent::CallResult(result.text));
     text.into_iter().chain(calls).chain(results)
 }
 

@@ -10,7 +10,6 @@ mod tests;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::activity::UsageCursor;
 use super::files::{CLAUDE_BACKEND, SessionEntry, StateFiles, TranscriptPlace};
 use super::transcript::Transcript;
 use crate::model::activity::Usage;
@@ -56,9 +55,6 @@ pub fn read(files: &StateFiles, run: &Run, raw: String) -> Detail {
     detail.parent = parent::routing(files, run, &detail.raw);
     if let Some(task) = task::original(files, run, session.transcript.as_ref()) {
         detail.task = task;
-    }
-    if session.transcript.is_some() {
-        detail.usage = UsageCursor::default().sum(files, run).unwrap_or_default();
     }
     detail
 }

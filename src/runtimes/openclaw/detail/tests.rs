@@ -3,10 +3,10 @@ use rusqlite::params;
 use serde_json::json;
 
 use super::*;
-use crate::runtimes::openclaw::transcript::MAX_EVENT_BYTES;
 use crate::runtimes::openclaw::transcript::testing::{TestAgent, message};
 use crate::support::files;
 use crate::testing::{NOW, collector, session_of};
+use crate::transcript::MAX_EVENT_BYTES;
 
 fn call(kind: &str, name: &str, arguments: Value) -> String {
     let key = if kind == "tool_use" {

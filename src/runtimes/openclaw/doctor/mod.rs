@@ -12,6 +12,7 @@ mod tests;
 mod workarounds;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -19,9 +20,9 @@ pub use package::Package;
 
 use super::gateway::{GatewayLink, Scope};
 use super::state_db::AnchorOnly;
-use super::{OpenClawRuntime, Store, read};
+use super::{OpenClawRuntime, OpenClawStore, read};
 use crate::model::{self, Report};
-use crate::source::Source;
+use crate::source::{Access, LocalSource, ReadSettings, Source};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 use checks::{CheckStatus, SetupCheck};
@@ -55,7 +56,9 @@ pub struct CheckupOptions<'a> {
 }
 
 pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Checkup {
-    let store = Store::new(state_dir, options.home).allowing_untested(options.allow_untested);
+    let store =
+        OpenClawStore::new(state_dir, options.home).allowing_untested(options.allow_untested);
+    let store = LocalSource::new(Arc::new(store), Access::ReadOnly, &ReadSettings::default());
     let address = store.address();
     let link = GatewayLink::of(address, options.home);
     let is_up = store

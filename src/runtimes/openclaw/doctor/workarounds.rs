@@ -59,7 +59,7 @@ fn own_deadline(defects: &[Defect], report: Option<&Report>) -> Workaround {
     let is_stranded = |row: &Row| row.run.lacks_record() && row.code.is_some();
     let doubt = match report {
         None => "this store cannot be checked for stranded collectors",
-        Some(report) if report.rows.iter().any(is_stranded) => {
+        Some(report) if report.runs().iter().any(is_stranded) => {
             "collectors in this store are stranded"
         }
         Some(_) => return workaround,

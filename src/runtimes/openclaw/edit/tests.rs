@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::record::RawRecord;
 use super::*;
 use crate::model::admission::{ACCEPTED, Collected, CollectedStatus};
-use crate::runtimes::openclaw::Store;
+use crate::runtimes::openclaw::OpenClawStore;
 use crate::runtimes::openclaw::state_db;
 use crate::source::rows::Stored;
-use crate::source::{Evidence, Operator, Source};
+use crate::source::{Operator, Store};
 use crate::support::home::Home;
 use crate::support::js;
 
@@ -31,7 +31,7 @@ const ODD_FIELD: &str = r#""odd":{"cut \ud83c":[1e400,0.10,"\udf89"]}"#;
 
 struct TestStore {
     root: tempfile::TempDir,
-    store: Store,
+    store: OpenClawStore,
     db: Connection,
 }
 
@@ -44,7 +44,7 @@ impl TestStore {
         db.execute_batch(SCHEMA).unwrap();
         db.execute("UPDATE subagent_runs SET payload_json = ?", [payload])
             .unwrap();
-        let store = Store::new(&state_dir, &Home::under(root.path()));
+        let store = OpenClawStore::new(&state_dir, &Home::under(root.path()));
         Self { root, store, db }
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use foldhash::HashMap;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::entry::{AgentDatabaseId, SessionEntry, TranscriptPlace};
 use crate::runtimes::openclaw::state_db;
@@ -216,17 +216,46 @@ impl AgentStore {
         if has_session_table {
             return Ok(entries);
         }
-        // Before 2026.8 an agent has a database, but its sessions are in files.
+        Ok(Vec::from_iter(
+            self.index()?.and_then(|index| index.get(key).cloned()),
+        ))
+    }
+
+    /// The key and the entry of each session that is not a sub-agent's.
+    pub fn top_level_entries(&mut self) -> Result<Vec<(String, SessionEntry)>> {
+        let subagents = format!("agent:{}:subagent:", self.name);
+        let mut entries = None;
+        for position in 0..self.databases.len() {
+            let database = self.database_id(position);
+            let (connection, tables) = self.databases[position].open()?;
+            if tables.sessions {
+                let found = entries_without_prefix(connection, &database, &subagents)?;
+                entries.get_or_insert_with(Vec::new).extend(found);
+            }
+        }
+        if let Some(entries) = entries {
+            return Ok(entries);
+        }
+        Ok(self
+            .index()?
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| !key.starts_with(&subagents))
+            .map(|(key, entry)| (key.clone(), entry.clone()))
+            .collect())
+    }
+
+    /// Before 2026.8 an agent has a database, but its sessions are in files.
+    fn index(&mut self) -> Result<Option<&HashMap<String, SessionEntry>>> {
         let path = self.index_path();
         let Some(stamp) = FileStamp::of(&path) else {
             ensure!(
                 self.databases.is_empty(),
                 "its database has no session_nodes table"
             );
-            return Ok(entries);
+            return Ok(None);
         };
-        let index = self.index.get(stamp, || read_index(&path))?;
-        Ok(index.get(key).cloned().into_iter().collect())
+        self.index.get(stamp, || read_index(&path)).map(Some)
     }
 
     /// The row of `session_transcript_archives` that holds a deleted or reset session.
@@ -248,14 +277,36 @@ fn entry_in(
     let mut query = connection.prepare_cached(
         "SELECT current_session_id, entry_json FROM session_nodes WHERE session_key = ?",
     )?;
-    let entry = query.query_row([key], |row| {
-        let transcript = TranscriptPlace::Table {
-            database,
-            session_id: text(row, 0).into(),
-        };
-        Ok(SessionEntry::of_row(&text(row, 1), transcript))
-    });
+    let entry = query.query_row([key], |row| Ok(decode_entry(row, &database)));
     Ok(entry.optional()?.flatten())
+}
+
+/// The two ranges let SQLite skip the many keys with the prefix, which ends in a colon.
+fn entries_without_prefix(
+    connection: &Connection,
+    database: &AgentDatabaseId,
+    prefix: &str,
+) -> Result<Vec<(String, SessionEntry)>> {
+    let mut query = connection.prepare_cached(
+        "SELECT current_session_id, entry_json, session_key FROM session_nodes WHERE session_key < ?1
+        UNION ALL
+        SELECT current_session_id, entry_json, session_key FROM session_nodes
+        WHERE session_key >= rtrim(?1, ':') || ';'",
+    )?;
+    let rows = query.query_map([prefix], |row| {
+        Ok(decode_entry(row, database).map(|entry| (text(row, 2).into(), entry)))
+    })?;
+    Ok(rows
+        .filter_map(Result::transpose)
+        .collect::<Result<_, _>>()?)
+}
+
+fn decode_entry(row: &Row, database: &AgentDatabaseId) -> Option<SessionEntry> {
+    let transcript = TranscriptPlace::Table {
+        database: database.clone(),
+        session_id: text(row, 0).into(),
+    };
+    SessionEntry::of_row(&text(row, 1), transcript)
 }
 
 fn read_index(path: &Path) -> Result<HashMap<String, SessionEntry>> {

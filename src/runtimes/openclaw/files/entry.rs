@@ -7,6 +7,7 @@ use crate::model::Session;
 use crate::model::detail::Chat;
 use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
+use crate::support::clock::Millis;
 
 /// The name of the backend that runs turns through Claude Code.
 pub const CLAUDE_BACKEND: &str = "claude-cli";
@@ -15,7 +16,7 @@ json_objects! {
     StoredEntry {
         status updated_at last_activity_at started_at ended_at subagent_recovery
         session_id session_file model_provider claude_cli_session_id cli_session_bindings
-        delivery delivery_context
+        delivery delivery_context created_at session_started_at
     }
     StoredSessionDelivery { context }
     StoredRecovery { wedged_at }
@@ -31,6 +32,10 @@ pub struct SessionEntry {
     /// The id of its session in Claude Code. It is written when its first turn there ends.
     pub claude_session: Option<String>,
     pub uses_claude: bool,
+    pub created_at: Option<Millis>,
+    pub turn_started_at: Option<Millis>,
+    /// A first turn on a CLI backend leaves the status unset.
+    pub has_status: bool,
     /// The chat in which the session last talked.
     pub chat: Option<Chat>,
 }
@@ -76,6 +81,9 @@ impl SessionEntry {
             state: state(entry),
             chat: decode_chat(delivery.context.or(entry.delivery_context)),
             transcript,
+            created_at: entry.created_at.or(entry.session_started_at).time(),
+            turn_started_at: entry.started_at.time(),
+            has_status: entry.status.is_set(),
             uses_claude: claude_session.is_some() || entry.model_provider.is(CLAUDE_BACKEND),
             claude_session: claude_session.map(Into::into),
         }

@@ -106,6 +106,17 @@ impl StateFiles {
         Ok(entries.max_by_key(|entry| entry.state.active_at))
     }
 
+    /// The key and the entry of each of the owner's sessions that is not a sub-agent's.
+    pub fn top_level_sessions(&self, owner: &SessionOwner) -> Result<Vec<(String, SessionEntry)>> {
+        Ok(self
+            .for_each_agent(owner, AgentStore::top_level_entries)?
+            .concat())
+    }
+
+    pub fn agents(&self) -> Vec<SessionOwner> {
+        self.agent_names().map(SessionOwner::Agent).collect()
+    }
+
     /// The database and the row that hold the transcript of a deleted or reset session.
     pub fn archive(&self, key: &str) -> Result<Option<(AgentDatabaseId, i64)>> {
         let Some(owner) = SessionOwner::of(key) else {
@@ -143,6 +154,25 @@ impl StateFiles {
         folders.unwrap_or_default().concat()
     }
 
+    pub fn describe_unreadable(&self, owner: &SessionOwner, error: &anyhow::Error) -> String {
+        let folder = self.folder_of(owner);
+        format!(
+            "the sessions in {} cannot be read: {error:#}",
+            folder.display()
+        )
+    }
+
+    fn agent_names(&self) -> impl Iterator<Item = String> {
+        let folders = fs::read_dir(self.folder_of(&SessionOwner::AnyAgent));
+        let mut names: Vec<String> = folders
+            .into_iter()
+            .flatten()
+            .filter_map(|folder| folder.ok()?.file_name().into_string().ok())
+            .collect();
+        names.sort_unstable();
+        names.into_iter()
+    }
+
     pub fn folder_of(&self, owner: &SessionOwner) -> PathBuf {
         match owner {
             SessionOwner::Agent(name) => self.dir.join("agents").join(name),
@@ -158,9 +188,7 @@ impl StateFiles {
         if let SessionOwner::Agent(name) = owner {
             return Ok(vec![self.with_agent(name, read)?]);
         }
-        let folders = fs::read_dir(self.folder_of(owner)).into_iter().flatten();
-        let names = folders.filter_map(|folder| folder.ok()?.file_name().into_string().ok());
-        names
+        self.agent_names()
             .map(|name| self.with_agent(&name, &mut read))
             .collect()
     }

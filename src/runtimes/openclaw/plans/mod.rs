@@ -54,7 +54,7 @@ fn options_of_action(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
 
 /// How to stop the gateway for a staged edit, and what that costs. We never stop it ourselves.
 pub fn staging_risk(report: &Report) -> String {
-    let healthy = report.rows.iter().filter(|row| {
+    let healthy = report.runs().iter().filter(|row| {
         matches!(row.run.execution, Execution::Running { .. }) && row.finding.is_none()
     });
     let cost = match healthy.count() {

@@ -18,7 +18,7 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     match run.role {
         Role::Announce => {}
         Role::Collector(_) => return Err("OpenClaw keeps a collector's first record, so its parent would never get a new result; ask the parent to spawn it again".into()),
-        Role::Quiet => return Err("it was spawned to report nothing, so its parent would never get a new result".into()),
+        Role::Quiet | Role::Session { .. } => return Err("it was spawned to report nothing, so its parent would never get a new result".into()),
     }
     match ending.outcome {
         Outcome::Error(_) | Outcome::Timeout => {}

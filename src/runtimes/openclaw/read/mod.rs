@@ -12,6 +12,7 @@ mod schema;
 mod sessions;
 #[cfg(test)]
 mod tests;
+mod top_level;
 mod whole;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +23,7 @@ use rusqlite::Connection;
 
 pub use contents::StoreContents;
 pub use sessions::SessionReader;
+pub use top_level::TopLevelSessions;
 
 use super::files::StateFiles;
 use super::release::{self, Release};
@@ -68,7 +70,10 @@ enum StoreLayout {
 impl RunReader {
     /// For a store that is followed, where a quick answer matters more than a complete one.
     pub fn allow_partial_reads(&mut self) {
-        self.partial_from.get_or_insert_with(Instant::now);
+        if self.partial_from.is_some() {
+            return;
+        }
+        self.partial_from = Some(Instant::now());
         if self.cache.len() > partial::MIN_RUNS && self.partial.is_none() {
             // A partial read starts from a whole one that was kept.
             self.outcome = Cached::default();

@@ -1,7 +1,5 @@
 //! Decodes a run's record. One lenient decoder reads every release.
 
-use std::sync::Arc;
-
 use crate::model::{
     Attempts, Collector, Completion, Delivery, DeliveryStatus, Disposition, Ending, Execution,
     Flaw, Id, KillMark, Outcome, Record, Role, Run, Wake,
@@ -38,7 +36,8 @@ json_objects! {
         frozen_result_text frozen_result_captured_at completion_announced_at delivery_suspended_at
         pending_final_delivery announce_retry_count last_announce_delivery_error
     } + nested { execution: StoredExecution completion: StoredCompletion delivery: StoredDelivery }
-    StoredExecution { status started_at ended_at outcome }
+    StoredExecution { status started_at ended_at outcome transcript_target }
+    StoredTarget { session_key }
     StoredOutcome { status error }
     StoredCompletion { required result_text fallback_result_text captured_at }
         + nested { terminal_reply: StoredReply }
@@ -76,6 +75,12 @@ pub fn decode(stored: &RunRow, has_known_load_check: bool) -> Run {
 fn controller(stored: &RunRow) -> Option<Id> {
     let is_another_session = !stored.controller.is_empty() && stored.controller != stored.requester;
     is_another_session.then(|| stored.controller.into())
+}
+
+fn work_session(stored: &RunRow, execution: &StoredExecution) -> Option<Id> {
+    let target: StoredTarget = execution.transcript_target.part()?;
+    let key = target.session_key.text()?;
+    (key != stored.session).then(|| key.into())
 }
 
 fn parse_record(json: &str) -> Result<StoredRun<'_>, String> {
@@ -129,8 +134,8 @@ fn with_record(stored: &RunRow, mut payload: StoredRun, has_known_load_check: bo
         kill: kill_mark(&payload),
         cleaned_at: payload.cleanup_completed_at.time(),
         held_by_turn: payload.requester_turn_run_id.is_set(),
-        tasks: Arc::default(),
-        flaw: None,
+        work_session: work_session(stored, &stored_execution),
+        ..Run::default()
     };
     if has_known_load_check {
         let fault = load_fault(

@@ -68,10 +68,9 @@ impl SessionReader {
                     context.sessions.extend(read.sessions.clone());
                     context.inputs.extend(read.inputs.iter().cloned());
                 }
-                Err(error) => context.warnings.push(format!(
-                    "the sessions in {} cannot be read: {error:#}",
-                    files.folder_of(owner).display()
-                )),
+                Err(error) => context
+                    .warnings
+                    .push(files.describe_unreadable(owner, &error)),
             }
         }
     }

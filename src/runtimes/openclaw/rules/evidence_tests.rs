@@ -23,7 +23,11 @@ fn first_verdict(context: Context, runs: Vec<Run>) -> Option<(Code, Verdict)> {
 
 fn in_tool(name: &str, age: Millis) -> Activity {
     Activity {
-        doing: Some(Doing::Tool { name: name.into() }),
+        doing: Some(Doing::Tool {
+            name: name.into(),
+            detail: None,
+        }),
+        waits_for_children: name == "agents_wait",
         since: Some(NOW - age),
         last_active_at: Some(NOW - age),
         last_progress_at: Some(NOW - age),
@@ -36,6 +40,8 @@ fn repeating(tool: &str, count: u32) -> Activity {
         tool: tool.into(),
         count,
         since: NOW - MINUTE,
+        waits_for_children: tool == "agents_wait",
+        ..Repetition::default()
     };
     Activity {
         repetition: Some(repetition),
@@ -71,11 +77,11 @@ fn ten_identical_calls_are_a_loop_unless_the_run_polls_for_its_children() {
     );
     assert_eq!(verdict(up(), repeating("read", 9), alone()), None);
     assert_eq!(verdict(down(), repeating("read", 10), alone()), None);
-    let restarted = Context {
-        booted_at: Some(NOW),
-        ..up()
+    let cut_off = Activity {
+        doing: None,
+        ..repeating("read", 10)
     };
-    assert_eq!(verdict(restarted, repeating("read", 10), alone()), None);
+    assert_eq!(verdict(up(), cut_off, alone()), None);
     assert_eq!(
         verdict(up(), repeating("agents_wait", 10), with_child()),
         None

@@ -2,7 +2,8 @@
 
 use zstd::zstd_safe::{self, DCtx};
 
-use super::page::{EventFault, EventPayload, MAX_EVENT_BYTES};
+use super::page::EventPayload;
+use crate::transcript::{EventFault, MAX_EVENT_BYTES};
 
 /// Keeps zstd's context and buffer from one event to the next.
 #[derive(Default)]

@@ -2,33 +2,29 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
-
-use crate::storage::decode::field::{self, Field};
+use crate::model::activity::ModelFailure;
+use crate::runtimes::openclaw::files::CLAUDE_BACKEND;
+use crate::storage::decode::field;
 use crate::storage::decode::json_objects;
-use crate::support::clock::{END_OF_TIME, Millis};
-use crate::support::js;
+use crate::support::clock::Millis;
+use crate::transcript::blocks::Content;
+use crate::transcript::{CallEvent, EventKind, ReplyUsage, ResultEvent, Tokens, Wanted};
 
-/// Claude Code sees OpenClaw's tools under this prefix.
+/// The tool in which a parent waits for its collectors.
+const WAIT_TOOL: &str = "agents_wait";
+/// An agent CLI sees OpenClaw's tools under this prefix.
 const MCP_PREFIX: &str = "mcp__openclaw__";
 
 json_objects! {
     StoredEvent { timestamp message is_sidechain is_meta }
     StoredMessage {
-        role id content timestamp api provider usage tool_call_id is_error stop_reason idempotency_key
+        role content timestamp api provider usage tool_call_id is_error stop_reason idempotency_key
+        model details error_message
         #[serde(rename = "__openclaw")] openclaw
     }
     StoredTurn { run_id }
-    StoredBlock {
-        r#type text id name arguments input content
-        #[serde(rename = "tool_use_id")] tool_use_id
-        #[serde(rename = "is_error")] is_error
-    }
-    StoredUsage {
-        input output cost
-        #[serde(rename = "input_tokens")] input_tokens
-        #[serde(rename = "output_tokens")] output_tokens
-    }
+    StoredDetails { exit_code }
+    StoredUsage { input output cache_read cache_write cost }
     StoredCost { total }
 }
 
@@ -50,27 +46,6 @@ pub enum Speaker {
     Tool,
 }
 
-pub struct CallBlock<'a> {
-    pub id: Option<Cow<'a, str>>,
-    pub tool: String,
-    arguments: Field<'a>,
-}
-
-pub struct ResultBlock<'a> {
-    pub call_id: Option<Cow<'a, str>>,
-    pub content: Field<'a>,
-    pub is_error: bool,
-}
-
-/// What one model call used.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CallUsage {
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    /// Zero if the model has no price.
-    pub cost_usd: f64,
-}
-
 /// A tool's name as the agent's author knows it, cut to the length that we keep in memory.
 pub fn tool_name(stored: &str) -> String {
     field::shorten(stored.trim_start_matches(MCP_PREFIX)).into()
@@ -81,10 +56,7 @@ impl<'a> TranscriptEvent<'a> {
     pub fn decode(json: &'a str) -> Option<Self> {
         let event: StoredEvent = field::object(json).ok()?;
         let stored: StoredMessage = event.message.part().unwrap_or_default();
-        let written_at = event.timestamp.text();
-        let written_at = written_at.and_then(|at| at.parse::<jiff::Timestamp>().ok());
-        let written_at = written_at.map(jiff::Timestamp::as_millisecond);
-        let at = written_at.or(stored.timestamp.time());
+        let at = event.timestamp.iso_time().or(stored.timestamp.time());
         // Claude Code marks the messages of its own sub-agents, and its reminders.
         let is_aside = [event.is_sidechain.flag(), event.is_meta.flag()].contains(&Some(true));
         let role = match stored.role.text().as_deref() {
@@ -95,18 +67,13 @@ impl<'a> TranscriptEvent<'a> {
             _ => None,
         };
         Some(Self {
-            at: at.map(|at| at.clamp(0, END_OF_TIME)),
+            at,
             message: role.map(|role| TranscriptMessage { role, stored }),
         })
     }
 }
 
 impl<'a> TranscriptMessage<'a> {
-    /// Claude Code writes each block of a reply as an event of its own, under the reply's id.
-    pub fn reply_id(&self) -> Option<Cow<'a, str>> {
-        self.stored.id.text()
-    }
-
     /// The id of the turn that the message belongs to, if the release records it.
     pub fn turn_id(&self) -> Option<Cow<'a, str>> {
         if self.role == Speaker::User {
@@ -132,92 +99,95 @@ impl<'a> TranscriptMessage<'a> {
     /// What the user or the model said. It is empty for a tool's result.
     pub fn text(&self) -> String {
         match self.role {
-            Speaker::User | Speaker::Assistant => text_of(self.stored.content),
+            Speaker::User | Speaker::Assistant => Content::new(self.stored.content).text(),
             Speaker::Tool => String::new(),
         }
     }
 
-    pub fn calls(&self) -> Vec<CallBlock<'a>> {
+    pub fn calls(&self) -> Vec<CallEvent> {
         if self.role != Speaker::Assistant {
             return Vec::new();
         }
-        let calls = blocks_of_type(
-            self.stored.content,
-            &["toolcall", "tooluse", "functioncall"],
-        );
-        let decode = |block: StoredBlock<'a>| {
-            Some(CallBlock {
-                id: block.id.text(),
-                tool: tool_name(&block.name.text()?),
-                arguments: block.arguments.or(block.input),
-            })
-        };
-        calls.filter_map(decode).collect()
+        let calls = Content::new(self.stored.content).calls(Wanted::Everything);
+        calls.into_iter().map(with_known_name).collect()
     }
 
     /// OpenClaw gives each result a message. Claude Code puts results in a message of the user.
-    pub fn results(&self) -> Vec<ResultBlock<'a>> {
-        let result = |call_id: Field<'a>, content, is_error: Field| ResultBlock {
-            call_id: call_id.text(),
-            content,
-            is_error: is_error.flag() == Some(true),
-        };
+    pub fn results(&self) -> Vec<ResultEvent> {
         let stored = &self.stored;
         match self.role {
-            Speaker::Tool => vec![result(stored.tool_call_id, stored.content, stored.is_error)],
-            Speaker::User => blocks_of_type(stored.content, &["toolresult"])
-                .map(|block| result(block.tool_use_id, block.content, block.is_error))
-                .collect(),
+            Speaker::Tool => {
+                let details: StoredDetails = stored.details.part().unwrap_or_default();
+                vec![ResultEvent {
+                    exit_code: details.exit_code.number().map(|code| code as i32),
+                    ..Content::new(stored.content).to_result(stored.tool_call_id, stored.is_error)
+                }]
+            }
+            Speaker::User => Content::new(stored.content).results(),
             Speaker::Assistant => Vec::new(),
         }
     }
 
-    pub fn usage(&self) -> Option<CallUsage> {
+    pub fn events(&self, wanted: Wanted) -> Vec<EventKind> {
+        match self.role {
+            Speaker::Assistant => self.reply_events(wanted),
+            _ if wanted == Wanted::Usage => Vec::new(),
+            Speaker::User => vec![EventKind::Prompt(self.text())],
+            Speaker::Tool => self
+                .results()
+                .into_iter()
+                .map(EventKind::CallResult)
+                .collect(),
+        }
+    }
+
+    fn reply_events(&self, wanted: Wanted) -> Vec<EventKind> {
+        let content = Content::new(self.stored.content);
+        let mut events = vec![EventKind::Reply { id: None }];
+        if wanted == Wanted::Everything {
+            let text = content.text();
+            events.extend((!text.is_empty()).then_some(EventKind::Text(text)));
+        }
+        let calls = content.calls(wanted).into_iter().map(with_known_name);
+        events.extend(calls.map(EventKind::Call));
+        events.extend(self.usage().map(EventKind::Usage));
+        if let Some(error) = self
+            .stored
+            .error_message
+            .short_text()
+            .filter(|_| self.has_failed())
+        {
+            let retry_at = None;
+            events.push(EventKind::ModelFailed(ModelFailure { error, retry_at }));
+        }
+        events
+    }
+
+    fn usage(&self) -> Option<ReplyUsage> {
+        // A turn of Claude Code is stored with the tokens of only one of its model calls.
+        if self.cli_backend().as_deref() == Some(CLAUDE_BACKEND) {
+            return None;
+        }
         let usage: StoredUsage = self.stored.usage.part()?;
         let cost: StoredCost = usage.cost.part().unwrap_or_default();
-        let cost_usd = cost.total.number().filter(|cost| cost.is_finite());
-        Some(CallUsage {
-            input_tokens: usage.input.or(usage.input_tokens).number()? as u64,
-            output_tokens: usage.output.or(usage.output_tokens).number()? as u64,
-            cost_usd: cost_usd.unwrap_or(0.0).clamp(0.0, 1e12),
+        Some(ReplyUsage {
+            model: self.stored.model.short_text().map(Into::into),
+            tokens: Tokens {
+                input: usage.input.number()? as u64,
+                cache_read: usage.cache_read.count().into(),
+                cache_write: usage.cache_write.count().into(),
+                output: usage.output.number()? as u64,
+                ..Tokens::default()
+            },
+            cost_usd: cost.total.dollars(),
+            ..ReplyUsage::default()
         })
     }
 }
 
-impl CallBlock<'_> {
-    /// Some providers store the arguments as a string that holds JSON. Arguments that are nested
-    /// too deeply to parse are returned as their text.
-    pub fn arguments(&self) -> Value {
-        let parse = |json: &str| serde_json::from_str(&js::replace_lone_surrogates(json)).ok();
-        let from_string = self.arguments.text().and_then(|text| parse(&text));
-        let parsed = from_string.or_else(|| parse(self.arguments.json()));
-        parsed.unwrap_or_else(|| self.arguments.json().into())
-    }
-}
-
-impl ResultBlock<'_> {
-    pub fn text(&self) -> String {
-        text_of(self.content)
-    }
-}
-
-/// Providers spell a block's type in camelCase or in snake_case. `types` are in lower case.
-fn blocks_of_type<'a>(
-    content: Field<'a>,
-    types: &'static [&'static str],
-) -> impl Iterator<Item = StoredBlock<'a>> {
-    let blocks = content.items().into_iter().filter_map(Field::part);
-    blocks.filter(|block: &StoredBlock| {
-        let kind = block.r#type.text().unwrap_or_default();
-        types.contains(&kind.replace('_', "").to_lowercase().as_str())
-    })
-}
-
-/// Content is a string, or a list of blocks.
-fn text_of(content: Field) -> String {
-    if let Some(text) = content.text() {
-        return text.into();
-    }
-    let texts = blocks_of_type(content, &["text"]).filter_map(|block| block.text.text());
-    texts.collect::<Vec<_>>().join("\n")
+/// Gives the call's tool the name under which OpenClaw knows it.
+pub fn with_known_name(mut call: CallEvent) -> CallEvent {
+    call.tool = tool_name(&call.tool);
+    call.waits_for_children |= call.tool == WAIT_TOOL;
+    call
 }

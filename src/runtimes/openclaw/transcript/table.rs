@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::page::{EventFault, EventPayload, MAX_EVENT_BYTES, PAGE_BYTES, PAGE_EVENTS, RawEvent};
+use super::page::{EventPayload, PAGE_BYTES, PAGE_EVENTS, RawEvent};
 use crate::runtimes::openclaw::files::AgentTables;
 use crate::storage::decode::column::{optional_text, time};
+use crate::transcript::{EventFault, MAX_EVENT_BYTES};
 
 pub struct TranscriptTable<'a> {
     pub connection: &'a Connection,

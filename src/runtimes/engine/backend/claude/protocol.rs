@@ -12,7 +12,9 @@ use crate::runtimes::engine::backend::{ChildProtocol, ChildStatus, EventText};
 use crate::runtimes::engine::state::lifecycle::{TurnEnd, TurnExit};
 use crate::runtimes::engine::state::run::{EngineRun, ResultText, TokenUsage};
 use crate::runtimes::engine::turn_file::{OutputKind, TurnFile, TurnLine};
+use crate::support::clock::{self, Millis, SECOND};
 use crate::support::text::clip;
+use crate::transcript::{CallEvent, EventKind, ReplyUsage, Tokens, Wanted, claude};
 
 /// A longer line of output is skipped.
 const MAX_LINE_BYTES: usize = 32 << 20;
@@ -38,7 +40,9 @@ pub struct ClaudeProtocol {
     read_events: Vec<i64>,
 
     /// The id of the model's latest message. Each of its blocks comes in an event of its own.
-    message_id: Value,
+    message_id: Option<String>,
+    /// When the file was last told that a sub-agent works.
+    subagent_noted_at: Millis,
     last_text: String,
     yielded: bool,
     refused_logins: u32,
@@ -62,10 +66,11 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn add_tokens(total: &mut TokenUsage, usage: &Value) {
-    let count = |name: &str| usage[name].as_u64().unwrap_or(0).min(u32::MAX.into());
-    total.input_tokens += count("input_tokens");
-    total.output_tokens += count("output_tokens");
+fn add_tokens(total: &mut TokenUsage, tokens: Tokens) {
+    total.input_tokens += tokens.input;
+    total.cache_read_tokens += tokens.cache_read;
+    total.cache_write_tokens += tokens.cache_write;
+    total.output_tokens += tokens.output;
 }
 
 impl ClaudeProtocol {
@@ -113,9 +118,14 @@ impl ClaudeProtocol {
         self.must_be_killed = true;
     }
 
-    fn read_event(&mut self, event: &Value, file: &mut TurnFile) {
+    fn read_event(&mut self, event: &Value, line: &str, file: &mut TurnFile) {
         // An event with a parent belongs to one of Claude Code's own sub-agents.
         if !event["parent_tool_use_id"].is_null() {
+            let at = clock::now();
+            if self.subagent_noted_at.abs_diff(at) >= SECOND.unsigned_abs() {
+                self.subagent_noted_at = at;
+                _ = file.append(&TurnLine::SubagentWorks { at });
+            }
             return;
         }
         let usage_before = self.usage;
@@ -141,8 +151,7 @@ impl ClaudeProtocol {
                     usage.cost_usd = usage.cost_usd.max(cost);
                 }
             }
-            ("assistant", _) => self.read_model_message(&event["message"], file),
-            ("user", _) => record_tool_results(&event["message"], file),
+            ("assistant" | "user", _) => self.read_message(line, file),
             ("result", _) => self.read_result(event),
             _ => {}
         }
@@ -183,43 +192,71 @@ impl ClaudeProtocol {
         }
     }
 
-    fn read_model_message(&mut self, message: &Value, file: &mut TurnFile) {
-        if message["id"] != self.message_id {
-            // A collector is not offered `sessions_yield`. Claude Code refuses the call and asks the
-            // model again, and that closing remark must not replace the answer.
-            if self.yielded {
-                self.must_be_killed = true;
-                return;
-            }
-            self.message_id = message["id"].clone();
-            self.refused_logins = 0;
-            add_tokens(self.usage.get_or_insert_default(), &message["usage"]);
-        }
-        self.cost_is_stale = true;
-        self.read_events.append(&mut self.in_conversation);
-        for block in items(&message["content"]) {
-            match text(&block["type"]) {
-                "text" => {
-                    self.last_text = text(&block["text"]).into();
-                    file.record_output(OutputKind::Assistant, &self.last_text);
+    fn read_message(&mut self, line: &str, file: &mut TurnFile) {
+        let mut events = Vec::new();
+        _ = claude::decode(line.as_bytes(), Wanted::Everything, &mut events);
+        let mut is_new_reply = false;
+        let usage = events.iter().find_map(|event| match &event.kind {
+            EventKind::Usage(usage) => Some(usage.clone()),
+            _ => None,
+        });
+        for event in events {
+            match event.kind {
+                EventKind::Reply { id } => is_new_reply = self.read_reply(id, usage.as_ref(), file),
+                _ if self.must_be_killed => return,
+                EventKind::Text(text) => {
+                    file.record_output(OutputKind::Assistant, &text);
+                    self.last_text = text;
                 }
-                "tool_use" => self.read_tool_call(block, file),
+                EventKind::Call(call) => self.read_tool_call(call, file),
+                EventKind::CallResult(result) => file.record_result(result),
+                EventKind::Usage(usage) if is_new_reply => {
+                    add_tokens(self.usage.get_or_insert_default(), usage.tokens);
+                }
                 _ => {}
             }
         }
     }
 
-    fn read_tool_call(&mut self, block: &Value, file: &mut TurnFile) {
-        let tool = text(&block["name"]).rsplit("__").next().unwrap_or_default();
-        let call = format!("{tool} {}", block["input"]);
-        file.record_tool(OutputKind::Call, text(&block["id"]), &call, false);
-        if tool == "sessions_yield" {
-            self.keep_yield_message(text(&block["input"]["message"]));
+    /// Returns whether the reply is a new one.
+    fn read_reply(
+        &mut self,
+        id: Option<String>,
+        usage: Option<&ReplyUsage>,
+        file: &mut TurnFile,
+    ) -> bool {
+        let is_new = id != self.message_id;
+        if is_new {
+            // A collector is not offered `sessions_yield`. Claude Code refuses the call and asks the
+            // model again, and that closing remark must not replace the answer.
+            if self.yielded {
+                self.must_be_killed = true;
+                return is_new;
+            }
+            self.message_id = id;
+            self.refused_logins = 0;
+            if let Some(usage) = usage {
+                let model = usage.model.clone();
+                let context = usage.tokens.prompt();
+                _ = file.append(&TurnLine::Reply { model, context });
+            }
+        }
+        self.cost_is_stale = true;
+        self.read_events.append(&mut self.in_conversation);
+        is_new
+    }
+
+    fn read_tool_call(&mut self, mut call: CallEvent, file: &mut TurnFile) {
+        call.tool = call.tool.rsplit("__").next().unwrap_or_default().into();
+        if call.tool == "sessions_yield" {
+            let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+            self.keep_yield_message(text(&arguments["message"]));
             if self.is_collector {
                 self.yielded = true;
                 self.exit = Some(TurnExit::Success);
             }
         }
+        file.record_call(call);
     }
 
     /// The answer may be in the model's text or in the yield's message, so both are kept.
@@ -232,7 +269,9 @@ impl ClaudeProtocol {
     }
 
     fn read_result(&mut self, event: &Value) {
-        add_tokens(&mut self.reported_usage, &event["usage"]);
+        let usage = event["usage"].to_string();
+        let tokens = serde_json::from_str(&usage).ok().and_then(claude::tokens);
+        add_tokens(&mut self.reported_usage, tokens.unwrap_or_default());
         self.reported_usage.cost_usd = event["total_cost_usd"].as_f64().unwrap_or_default();
         self.usage = Some(self.reported_usage);
         if self.yielded {
@@ -248,19 +287,6 @@ impl ClaudeProtocol {
             self.last_text = result.into();
         }
         self.exit = Some(TurnExit::Success);
-    }
-}
-
-fn record_tool_results(message: &Value, file: &mut TurnFile) {
-    for block in items(&message["content"]).filter(|block| block["type"] == "tool_result") {
-        let content = &block["content"];
-        let result = match content.as_str() {
-            Some(result) => result.to_owned(),
-            None => items(content).map(|part| text(&part["text"])).collect(),
-        };
-        let call_id = text(&block["tool_use_id"]);
-        let is_error = block["is_error"] == true;
-        file.record_tool(OutputKind::Result, call_id, &result, is_error);
     }
 }
 
@@ -304,7 +330,7 @@ impl ChildProtocol for ClaudeProtocol {
             if !self.must_be_killed
                 && let Ok(event) = serde_json::from_str(&line)
             {
-                self.read_event(&event, file);
+                self.read_event(&event, &line, file);
             }
         }
     }

@@ -1,0 +1,134 @@
+//! Keeps the activity of a store's live runs up to date.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use foldhash::HashMap;
+
+use super::freshness::{Freshness, MISSING};
+use super::store::Store;
+use crate::model::activity::{Activity, Cause};
+use crate::model::{Id, Run};
+use crate::transcript::activity::{ActivityReader, LifeSigns};
+use crate::transcript::prices;
+
+type ActivityTable = HashMap<Id, Result<Activity, Cause>>;
+
+#[derive(Default)]
+pub struct LiveRuns {
+    runs: HashMap<Id, LiveRun>,
+    table: Arc<ActivityTable>,
+    is_table_outdated: bool,
+    /// Context windows come from the price list, so they are looked up only once prices are wanted.
+    context_windows: Option<HashMap<Box<str>, Option<u64>>>,
+}
+
+struct LiveRun {
+    run: Arc<Run>,
+    freshness: Freshness,
+    signs: LifeSigns,
+    reader: Result<ActivityReader, Cause>,
+}
+
+impl LiveRuns {
+    /// Chooses the runs to follow. Those that were followed before keep their place.
+    pub fn follow(&mut self, runs: &[Arc<Run>]) {
+        let mut earlier = std::mem::take(&mut self.runs);
+        let mut live: Vec<&Arc<Run>> = runs.iter().filter(|run| run.is_live()).collect();
+        // Of two generations that both say running, the newer one comes last, and so it counts.
+        live.sort_by_key(|run| run.recency());
+        for run in live {
+            let followed = match earlier.remove(&run.id) {
+                Some(known) if Arc::ptr_eq(&known.run, run) => known,
+                known => LiveRun {
+                    run: Arc::clone(run),
+                    freshness: Freshness::default(),
+                    signs: LifeSigns::default(),
+                    reader: known.map_or(Ok(ActivityReader::default()), |known| known.reader),
+                },
+            };
+            self.runs.insert(run.id.clone(), followed);
+        }
+        self.is_table_outdated = true;
+    }
+
+    pub fn add_context_windows(&mut self) {
+        self.context_windows.get_or_insert_default();
+        self.is_table_outdated = true;
+    }
+
+    /// The folders of the transcript files.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.runs.values().flat_map(|live| live.freshness.folders())
+    }
+
+    /// Returns the same `Arc` while nothing has changed.
+    pub fn read(&mut self, store: &dyn Store) -> Arc<ActivityTable> {
+        for live in self.runs.values_mut() {
+            self.is_table_outdated |= live.refresh(store);
+        }
+        if std::mem::take(&mut self.is_table_outdated) {
+            let mut table: ActivityTable = self
+                .runs
+                .iter()
+                .map(|(id, live)| (id.clone(), live.activity()))
+                .collect();
+            table
+                .values_mut()
+                .flatten()
+                .for_each(|activity| self.add_context_window(activity));
+            if table != *self.table {
+                self.table = Arc::new(table);
+            }
+        }
+        Arc::clone(&self.table)
+    }
+
+    fn add_context_window(&mut self, activity: &mut Activity) {
+        if let (Some(windows), Some(model)) = (&mut self.context_windows, &activity.model)
+            && activity.context_window.is_none()
+        {
+            let window = *windows
+                .entry(model.clone())
+                .or_insert_with(|| prices::context_window(model));
+            // A model can be run with a larger window than its usual one.
+            activity.context_window = window.filter(|_| window >= activity.context_tokens);
+        }
+    }
+}
+
+impl LiveRun {
+    /// Returns whether anything may have changed.
+    fn refresh(&mut self, store: &dyn Store) -> bool {
+        let signs = store.life_signs(&self.run);
+        let has_new_signs = signs != self.signs;
+        self.signs = signs;
+        if self.freshness.is_current(store, &self.run) {
+            return has_new_signs;
+        }
+        let earlier = std::mem::replace(&mut self.reader, Ok(ActivityReader::default()));
+        let mut reader = earlier.unwrap_or_default();
+        let read = self.freshness.read(store, &self.run, |events| {
+            reader.update(events.context(MISSING)?)
+        });
+        self.reader = match read {
+            Ok(()) => Ok(reader),
+            Err(error) => Err(format!("{error:#}").into()),
+        };
+        true
+    }
+
+    fn activity(&self) -> Result<Activity, Cause> {
+        let reader = self.reader.as_ref().map_err(Cause::clone)?;
+        let mut activity = reader
+            .activity(self.run.started_at(), &self.signs)
+            .map_err(|fault| fault.to_string())?;
+        if self.run.is_idle() {
+            activity.doing = None;
+            activity.since = None;
+            activity.repetition = None;
+        }
+        Ok(activity)
+    }
+}

@@ -1,0 +1,188 @@
+//! A store on this machine as a source. It adds activity, usage and logs, alike for every runtime.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use super::address::Address;
+use super::errors::Refused;
+use super::events::{FileEvents, Hint};
+use super::freshness::MISSING;
+use super::live_runs::LiveRuns;
+use super::store::{Operator, Store};
+use super::traits::Source;
+use super::usage_thread::{RunSum, UsageSums};
+use crate::model::activity::{Activities, LogCursor, LogPage, UsageScope};
+use crate::model::detail::Detail;
+use crate::model::{Id, Run, Snapshot, Thresholds};
+use crate::transcript::prices::Prices;
+use crate::transcript::{log, text};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Access {
+    #[default]
+    ReadOnly,
+    ReadWrite,
+}
+
+/// What the config says about every store.
+#[derive(Clone, Debug, Default)]
+pub struct ReadSettings {
+    pub thresholds: Thresholds,
+    pub prices: Arc<Prices>,
+}
+
+pub struct LocalSource {
+    store: Arc<dyn Store>,
+    access: Access,
+    settings: ReadSettings,
+    file_events: Arc<FileEvents>,
+    state: Mutex<LocalState>,
+}
+
+struct LocalState {
+    live: LiveRuns,
+    sums: UsageSums,
+    /// The store's last snapshot, and ours that was made from it.
+    last: Option<(Arc<Snapshot>, Arc<Snapshot>)>,
+    is_followed: bool,
+}
+
+impl LocalSource {
+    pub fn new(store: Arc<dyn Store>, access: Access, settings: &ReadSettings) -> Self {
+        let file_events = Arc::<FileEvents>::default();
+        let subscribers = Arc::clone(&file_events);
+        let on_usage = Arc::new(move || subscribers.send_hint());
+        let state = LocalState {
+            live: LiveRuns::default(),
+            sums: UsageSums::new(Arc::clone(&store), Arc::clone(&settings.prices), on_usage),
+            last: None,
+            is_followed: false,
+        };
+        Self {
+            store,
+            access,
+            settings: settings.clone(),
+            file_events,
+            state: Mutex::new(state),
+        }
+    }
+
+    pub fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
+    /// The only way to log in to the runtime, or to change it.
+    pub fn operator(&self) -> Result<&dyn Operator, Refused> {
+        if self.access == Access::ReadOnly {
+            return Err(Refused::read_only());
+        }
+        self.store
+            .operator()
+            .ok_or_else(|| Refused(format!("{} can only be watched", self.address())))
+    }
+
+    fn watch_folders(&self, state: &LocalState) {
+        if state.is_followed {
+            let of_transcripts = state.live.folders().map(Into::into);
+            let of_store = self.store.folders_to_watch().into_iter();
+            self.file_events.watch(of_store.chain(of_transcripts));
+        }
+    }
+}
+
+impl Source for LocalSource {
+    fn address(&self) -> &Address {
+        self.store.address()
+    }
+
+    fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        let mut state = self.state.lock();
+        let stored = self.store.snapshot()?;
+        let last = state.last.take();
+        let last = last.filter(|(known, _)| Arc::ptr_eq(known, &stored));
+        if last.is_none() {
+            state.live.follow(&stored.runs);
+            state.sums.follow(&stored);
+        }
+        let activities = Activities {
+            running: state.live.read(&*self.store),
+            ..state.sums.latest()
+        };
+        let snapshot = match last {
+            Some((_, snapshot)) if snapshot.context.activities == activities => snapshot,
+            _ => {
+                state.sums.wake();
+                self.watch_folders(&state);
+                let mut snapshot = Snapshot::clone(&stored);
+                snapshot.context.activities = activities;
+                snapshot.context.thresholds = self.settings.thresholds;
+                Arc::new(snapshot)
+            }
+        };
+        state.last = Some((stored, Arc::clone(&snapshot)));
+        Ok(snapshot)
+    }
+
+    fn subscribe(&self, hint: Hint) {
+        self.file_events.subscribe(hint);
+        let mut state = self.state.lock();
+        state.is_followed = true;
+        self.watch_folders(&state);
+    }
+
+    /// What cannot be read of the transcript becomes a note, because a broken run is the one that
+    /// the operator most needs to see.
+    fn detail(&self, run: &Run) -> Result<Detail> {
+        let mut detail = self.store.detail(run)?;
+        let mut sum = RunSum::new(&Arc::new(run.clone()));
+        if let Ok(sum) = sum.read(&*self.store, Some(&self.settings.prices)) {
+            detail.usage = sum.usage;
+        }
+        if detail.transcript.is_empty() && !detail.unread {
+            let lines = self.store.events(run).and_then(|events| match events {
+                Some(events) => text::last_lines(&*events),
+                None => Ok(Vec::new()),
+            });
+            match lines {
+                Ok(lines) => detail.transcript = lines,
+                Err(error) => detail
+                    .notes
+                    .push(format!("its transcript cannot be read: {error:#}")),
+            }
+        }
+        Ok(detail)
+    }
+
+    fn task(&self, run: &Run) -> Result<String> {
+        self.store.task(run)
+    }
+
+    fn request_usage(&self, scope: UsageScope) {
+        let mut state = self.state.lock();
+        state.sums.request(scope);
+        if scope == UsageScope::All {
+            state.live.add_context_windows();
+        }
+    }
+
+    fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {
+        let events = self.store.events(run)?;
+        if events.is_none() && (!run.has_worked() || run.is_unended()) {
+            let note = run.has_worked().then(|| "it has no transcript yet".into());
+            return Ok(LogPage {
+                notes: Vec::from_iter(note),
+                ..LogPage::default()
+            });
+        }
+        let events = events.context(MISSING)?;
+        let mut page = log::read_page(&*events, from, run.is_live())?;
+        page.notes.extend(events.note());
+        Ok(page)
+    }
+
+    fn search_only(&self, runs: &[Id]) {
+        self.store.search_only(runs);
+    }
+}

@@ -1,0 +1,142 @@
+//! What a runtime implements: a store lists its runs and decodes their events.
+//!
+//! Every method may block. An error's chain of causes is shown to the operator.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::address::Address;
+use super::rows::{RowChange, Side};
+use crate::model::activity::Usage;
+use crate::model::detail::Detail;
+use crate::model::plan::{Edit, Step};
+use crate::model::{Id, Report, Run, Snapshot};
+use crate::support::clock::Millis;
+use crate::transcript::activity::LifeSigns;
+use crate::transcript::{Events, text};
+
+const NEVER_EDITED: &str = "this runtime's remedies are calls, and never edits";
+
+/// One runtime's files on this machine. No method logs in, writes or starts anything.
+pub trait Store: Send + Sync {
+    fn address(&self) -> &Address;
+
+    /// The runs and the sessions, without activity or usage. While nothing has changed, this is
+    /// cheap and returns the same `Arc`. A run that has not changed keeps its own `Arc` too.
+    fn snapshot(&self) -> Result<Arc<Snapshot>>;
+
+    /// The folders in which a change of the last snapshot would show. Only a reader that follows
+    /// the store asks. The folders of live runs' transcript files are watched anyway.
+    fn folders_to_watch(&self) -> Vec<PathBuf>;
+
+    /// The run's own transcript. `None` if there is none.
+    fn events(&self, run: &Run) -> Result<Option<Events<'_>>>;
+
+    /// A number that changes whenever the run's transcript may have. It is asked for often, so it
+    /// must be cheap. A store whose transcripts are plain files needs none.
+    fn events_version(&self, _run: &Run) -> Option<u64> {
+        None
+    }
+
+    /// What the store knows about a live run besides its transcript. This too must be cheap.
+    fn life_signs(&self, _run: &Run) -> LifeSigns {
+        LifeSigns::default()
+    }
+
+    /// Adds what the store records apart from the run's transcript.
+    fn complete_usage(&self, _run: &Run, _usage: &mut Usage) {}
+
+    /// The run's task, result and raw record. The usage and the transcript are added from the events.
+    fn detail(&self, run: &Run) -> Result<Detail>;
+
+    /// The task in [`Self::detail`]. A store overrides this if it can read less.
+    fn task(&self, run: &Run) -> Result<String> {
+        Ok(self.detail(run)?.task)
+    }
+
+    /// See [`super::Source::search_only`].
+    fn search_only(&self, _runs: &[Id]) {}
+
+    /// Whether a session was given a message that contains `wanted`, at or after `since`.
+    fn has_message(&self, session: &str, wanted: &str, since: Millis) -> Result<bool> {
+        let snapshot = self.snapshot()?;
+        let Some(run) = snapshot.runs.iter().find(|run| *run.session == *session) else {
+            return Ok(false);
+        };
+        match self.events(run)? {
+            Some(events) => text::has_prompt(&*events, wanted, since),
+            None => Ok(false),
+        }
+    }
+
+    /// Whether the stored rows now equal each change's `after`, or its `before`.
+    fn compare(&self, _changes: &[RowChange]) -> Result<Side> {
+        bail!(NEVER_EDITED)
+    }
+
+    /// `None` for a runtime that can only be watched.
+    fn operator(&self) -> Option<&dyn Operator> {
+        None
+    }
+}
+
+/// Everything that logs in to a runtime, or changes it.
+pub trait Operator {
+    /// Makes a step's calls. `before` journals each call, which is made only if that succeeds.
+    /// The caller has just checked the step against `report`, and then waits for its effect.
+    fn perform(
+        &self,
+        step: &Step,
+        report: &Report,
+        before: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<()>;
+
+    /// Like `perform`, for all the steps that need no gateway. Returns the outcome of each.
+    /// A runtime overrides this if it can take them in one transaction.
+    fn perform_all(
+        &self,
+        steps: &[Step],
+        report: &Report,
+        before: &mut dyn FnMut(&str) -> Result<()>,
+    ) -> Result<Vec<Result<()>>> {
+        Ok(steps
+            .iter()
+            .map(|step| self.perform(step, report, before))
+            .collect())
+    }
+
+    /// Keeps the runtime from starting until the editor is dropped. Fails unless it is down.
+    fn lock_out(&self) -> Result<Box<dyn Editor + '_>> {
+        bail!(NEVER_EDITED)
+    }
+
+    /// The status and the result that a collector's parent is now given when it waits.
+    /// `None` if the store alone decides them.
+    fn ask_as_requester(&self, _run: &Run) -> Result<Option<(String, String)>> {
+        Ok(None)
+    }
+
+    /// The events that wait for a session in the runtime's memory. `None` if no call shows them.
+    fn memory_inbox(&self, _session: &str) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    /// Records what the rows cannot show: that our calls relayed these results, or killed these runs.
+    fn record_calls(&self, _relayed: &[Id], _killed: &[Id]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A store whose runtime is locked out.
+pub trait Editor {
+    /// Copies the whole store to a new file that only its owner can read.
+    fn back_up(&mut self, to: &Path) -> Result<()>;
+
+    /// The rows that these edits would write, given what is stored now. Writes nothing.
+    fn prepare(&mut self, report: &Report, edits: &[Edit]) -> Result<Vec<RowChange>>;
+
+    /// Writes every change or none, and only if each row still equals its `before`.
+    fn commit(&mut self, changes: &[RowChange]) -> Result<()>;
+}

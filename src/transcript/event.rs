@@ -1,0 +1,125 @@
+//! What happens in a run, in words that fit every runtime.
+
+use crate::model::activity::{ModelFailure, Quota};
+use crate::support::clock::Millis;
+
+/// The largest stored record, before or after it is decompressed.
+pub const MAX_EVENT_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AgentEvent {
+    pub at: Option<Millis>,
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum EventKind {
+    /// The model is given a task or a message, which begins a turn.
+    Prompt(String),
+    /// The model replies. Calls that an earlier reply left open get no result.
+    ///
+    /// This comes before the reply's other events. A runtime that stores a reply in several records
+    /// repeats this event with the same id.
+    Reply {
+        id: Option<String>,
+    },
+    /// The model wrote this text.
+    Text(String),
+    Call(CallEvent),
+    CallResult(ResultEvent),
+    Usage(ReplyUsage),
+    /// The model of the last request, and its size in tokens, where no `Usage` gives them.
+    Context {
+        model: Option<String>,
+        context: u64,
+    },
+    /// The runtime reports what the whole transcript has cost up to here, in dollars.
+    CostSoFar(f64),
+    /// A model call failed.
+    ModelFailed(ModelFailure),
+    Quotas(Vec<Quota>),
+    /// A command that the run consists of printed this. The stream is `stdout` or `stderr`.
+    Output {
+        stream: &'static str,
+        text: String,
+    },
+    /// The runtime says something about the run. That is a sign of life, but no progress.
+    Notice(String),
+    /// Work goes on that the transcript does not show, as in a sub-agent that has no run of its own.
+    Progress,
+    Unreadable(EventFault),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CallEvent {
+    pub id: Option<String>,
+    pub tool: String,
+    /// Compact JSON, or plain text for a tool that takes text.
+    pub arguments: String,
+    /// A hash of what `arguments` leaves out, if the runtime has cut them.
+    pub left_out: u64,
+    /// The tool only waits for the run's children.
+    pub waits_for_children: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ResultEvent {
+    /// Without an id, the result is for the oldest open call.
+    pub call_id: Option<String>,
+    pub text: String,
+    /// A hash of what `text` leaves out, such as images.
+    pub left_out: u64,
+    pub is_error: bool,
+    pub exit_code: Option<i32>,
+}
+
+/// What one model call used.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReplyUsage {
+    /// Of consecutive events with the same id, only the one with the most output counts.
+    pub reply_id: Option<String>,
+    pub model: Option<String>,
+    pub tokens: Tokens,
+    /// The cost that the runtime reports. Without one, the model's price is looked up.
+    pub cost_usd: Option<f64>,
+    pub context_window: Option<u64>,
+    /// The counts are a sum over many model calls, so they are not the size of one request.
+    pub is_sum: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tokens {
+    /// The input that was neither read from a cache nor written to one.
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// The part of `cache_write` that is kept for an hour, which costs more.
+    pub cache_write_1h: u64,
+    pub output: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum EventFault {
+    #[error("an event in its transcript is damaged")]
+    Damaged,
+    #[error("an event in its transcript is over the limit of {} MiB", MAX_EVENT_BYTES >> 20)]
+    TooLarge,
+    #[error("part of its transcript is archived, and unstrand does not read that archive")]
+    Archived,
+}
+
+impl ResultEvent {
+    /// Some runtimes do not mark a command that exits with another code than 0 as an error.
+    pub fn has_failed(&self) -> bool {
+        self.is_error || self.exit_code.is_some_and(|code| code != 0)
+    }
+}
+
+impl Tokens {
+    /// The size of the request: all input, cached or not.
+    pub fn prompt(&self) -> u64 {
+        self.input
+            .saturating_add(self.cache_read)
+            .saturating_add(self.cache_write)
+    }
+}

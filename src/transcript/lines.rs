@@ -1,0 +1,191 @@
+//! Transcripts that have one JSON record on each line.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::ops::ControlFlow;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::IgnoredAny;
+
+use super::event::{AgentEvent, EventFault, EventKind, MAX_EVENT_BYTES};
+use super::stream::{EventStream, Events, Visit, Wanted};
+use crate::storage::stamp::FileStamp;
+use crate::support::hash::hash;
+
+/// The end of a transcript is at most about this large.
+pub const MAX_TAIL_BYTES: u64 = 16 << 20;
+/// A file has no index, so the size of its last records is guessed.
+const GUESSED_LINE_BYTES: u64 = 8 << 10;
+const BUFFER_BYTES: u64 = 256 << 10;
+/// A fingerprint covers this much of the file's start, and this much before the position.
+const FINGERPRINT_BYTES: u64 = 4 << 10;
+
+/// A line that is not blank, or why it cannot be given.
+pub type RawLine<'a> = Result<&'a [u8], EventFault>;
+
+/// A file of lines, as it was when it was opened. It holds no file descriptor.
+pub struct LineFile {
+    path: PathBuf,
+    stamp: FileStamp,
+}
+
+/// Adds the events of one line to a list. A line of an unknown kind has none.
+pub trait LineDecoder: Fn(&[u8], Wanted, &mut Vec<AgentEvent>) -> Result<(), EventFault> {}
+
+impl<F: Fn(&[u8], Wanted, &mut Vec<AgentEvent>) -> Result<(), EventFault>> LineDecoder for F {}
+
+impl LineFile {
+    /// `None` if there is no such file.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let file = match path.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            file => file.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        ensure!(file.is_file(), "{} is not a file", path.display());
+        Ok(Some(Self {
+            path: path.into(),
+            stamp: FileStamp::from(&file),
+        }))
+    }
+
+    pub fn into_events<'a>(self, decode: impl LineDecoder + 'a) -> Events<'a> {
+        Box::new(DecodedLines { file: self, decode })
+    }
+
+    pub fn path_and_stamp(&self) -> (PathBuf, FileStamp) {
+        (self.path.clone(), self.stamp)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.stamp.bytes
+    }
+
+    /// Like [`visit_lines`], from an offset in the file.
+    pub fn read_lines(
+        &self,
+        from: u64,
+        visit: impl FnMut(u64, RawLine) -> ControlFlow<()>,
+    ) -> Result<u64> {
+        let length = self.stamp.bytes.saturating_sub(from);
+        self.with_file(|mut file| {
+            file.seek(SeekFrom::Start(from))?;
+            let capacity = length.min(BUFFER_BYTES) as usize;
+            let lines = BufReader::with_capacity(capacity, file.take(length));
+            visit_lines(lines, from, visit)
+        })
+    }
+
+    /// See [`EventStream::tail_start`].
+    pub fn tail_start(&self, lines: usize) -> Result<u64> {
+        self.with_file(|file| tail_start(BufReader::new(file), self.stamp.bytes, lines))
+    }
+
+    /// See [`EventStream::fingerprint`]. An inode would not do, because a rewrite keeps it.
+    pub fn fingerprint(&self, position: u64) -> Result<u64> {
+        let length = position.min(FINGERPRINT_BYTES);
+        let mut first = vec![0; length as usize];
+        let mut last = first.clone();
+        self.with_file(|file| {
+            file.read_exact_at(&mut first, 0)?;
+            file.read_exact_at(&mut last, position - length)
+        })?;
+        Ok(hash((first, last)))
+    }
+
+    fn with_file<T>(&self, read: impl FnOnce(File) -> io::Result<T>) -> Result<T> {
+        File::open(&self.path)
+            .and_then(read)
+            .with_context(|| format!("cannot read {}", self.path.display()))
+    }
+}
+
+struct DecodedLines<Decoder> {
+    file: LineFile,
+    decode: Decoder,
+}
+
+impl<Decoder: LineDecoder> EventStream for DecodedLines<Decoder> {
+    fn end(&self) -> u64 {
+        self.file.stamp.bytes
+    }
+
+    fn fingerprint(&self, position: u64) -> Result<u64> {
+        self.file.fingerprint(position)
+    }
+
+    fn files(&self) -> Vec<(PathBuf, FileStamp)> {
+        vec![self.file.path_and_stamp()]
+    }
+
+    fn tail_start(&self, records: usize) -> Result<u64> {
+        self.file.tail_start(records)
+    }
+
+    fn read(&self, from: u64, wanted: Wanted, visit: Visit) -> Result<u64> {
+        let mut events = Vec::new();
+        self.file.read_lines(from, |position, line| {
+            if let Err(fault) = line.and_then(|line| (self.decode)(line, wanted, &mut events)) {
+                events.push(AgentEvent {
+                    at: None,
+                    kind: EventKind::Unreadable(fault),
+                });
+            }
+            events
+                .drain(..)
+                .try_for_each(|event| visit(position, event))
+        })
+    }
+}
+
+/// The start of about the last `count` lines of a text whose length is `end`.
+pub fn tail_start(mut lines: impl BufRead + Seek, end: u64, count: usize) -> io::Result<u64> {
+    let bytes = MAX_TAIL_BYTES.min(count as u64 * GUESSED_LINE_BYTES);
+    let Some(before) = end.checked_sub(bytes + 1) else {
+        return Ok(0);
+    };
+    lines.seek(SeekFrom::Start(before))?;
+    Ok(before + lines.skip_until(b'\n')? as u64)
+}
+
+/// Visits each line with its offset, until `visit` breaks. `lines` begins at the offset `position`.
+///
+/// Returns the offset of the line at which `visit` broke, or else the offset to go on from. A last
+/// line that is still being written is left for the next read.
+pub fn visit_lines(
+    mut lines: impl BufRead,
+    mut position: u64,
+    mut visit: impl FnMut(u64, RawLine) -> ControlFlow<()>,
+) -> io::Result<u64> {
+    let mut long_line = Vec::new();
+    loop {
+        // Most lines lie whole in the buffer, and are not copied.
+        let buffer = lines.fill_buf()?;
+        let (line, buffered) = match memchr::memchr(b'\n', buffer) {
+            Some(end) => (&buffer[..=end], end + 1),
+            None => {
+                long_line.clear();
+                let mut limited = lines.by_ref().take(MAX_EVENT_BYTES as u64 + 1);
+                limited.read_until(b'\n', &mut long_line)?;
+                (long_line.as_slice(), 0)
+            }
+        };
+        let length = line.len() as u64;
+        let flow = if line.len() > MAX_EVENT_BYTES {
+            // A longer line counts as several, so that a reader can stop at its own limit.
+            visit(position, Err(EventFault::TooLarge))
+        } else if !line.ends_with(b"\n") && serde_json::from_slice::<IgnoredAny>(line).is_err() {
+            ControlFlow::Break(())
+        } else if line.trim_ascii().is_empty() {
+            ControlFlow::Continue(())
+        } else {
+            visit(position, Ok(line))
+        };
+        if flow.is_break() {
+            return Ok(position);
+        }
+        position += length;
+        lines.consume(buffered);
+    }
+}

@@ -1,0 +1,139 @@
+//! Reads a run's tool calls, with their arguments and results, a page at a time.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+
+use super::event::{AgentEvent, EventKind};
+use super::open_calls::OpenCalls;
+use super::stream::{EventStream, Wanted};
+use crate::model::activity::{CallResult, LogCursor, LogPage, ToolCall};
+use crate::support::clock::Millis;
+
+/// A page ends with the first reply after this many calls or bytes of text.
+const PAGE_CALLS: usize = 500;
+const PAGE_BYTES: usize = 2 << 20;
+/// A longer page is only possible within one reply, whose further calls are left out.
+const MAX_PAGE_CALLS: usize = 1500;
+
+/// The calls that are open when the run is not live get no result.
+pub fn read_page(events: &dyn EventStream, from: &LogCursor, is_live: bool) -> Result<LogPage> {
+    let mut reader = LogReader::default();
+    let mut start = 0;
+    if let Some(place) = &from.place
+        && events.continues(place)?
+    {
+        start = place.position;
+        reader.first_number = from.number;
+    }
+    let end = events.read(start, Wanted::Everything, &mut |position, event| {
+        reader.add(position, event)
+    })?;
+    let mut page = reader.page;
+    // A reply with an open call is read again, until all its calls have their results.
+    let (position, index) = match reader.open.iter().next() {
+        Some(_) => reader.reply.unwrap_or((start, 0)),
+        None => (end, page.calls.len()),
+    };
+    if !is_live {
+        for &index in reader.open.iter() {
+            page.calls[index].result = CallResult::Interrupted;
+        }
+    }
+    page.next = LogCursor {
+        number: reader.first_number + index as u64,
+        place: Some(events.cursor_at(position)?),
+    };
+    Ok(page)
+}
+
+#[derive(Default)]
+struct LogReader {
+    page: LogPage,
+    first_number: u64,
+    /// Indexes into the page's calls.
+    open: OpenCalls<usize>,
+    /// The position of the last record before which no call was open, and the next call's index.
+    reply: Option<(u64, usize)>,
+    last_position: Option<u64>,
+    bytes: usize,
+}
+
+impl LogReader {
+    fn add(&mut self, position: u64, event: AgentEvent) -> ControlFlow<()> {
+        let AgentEvent { at, kind } = event;
+        if let EventKind::Reply { id } = &kind {
+            for index in self.open.begin_reply(id.clone()).unwrap_or_default() {
+                self.page.calls[index].result = CallResult::Interrupted;
+            }
+        }
+        let begins_record = self.last_position.replace(position) != Some(position);
+        if begins_record && self.open.iter().next().is_none() {
+            if self.page.calls.len() >= PAGE_CALLS || self.bytes >= PAGE_BYTES {
+                self.page.has_more = true;
+                return ControlFlow::Break(());
+            }
+            self.reply = Some((position, self.page.calls.len()));
+        }
+        match kind {
+            EventKind::Call(_) if self.page.calls.len() >= MAX_PAGE_CALLS => {
+                self.note("a reply has too many tool calls to show them all".into());
+            }
+            EventKind::Call(call) => {
+                self.open.open(call.id, self.page.calls.len());
+                self.push(at, call.tool, call.arguments, CallResult::Open);
+            }
+            EventKind::CallResult(result) => {
+                if let Some(index) = self.open.close(&result) {
+                    self.page.calls[index].result = CallResult::Answered {
+                        at,
+                        is_error: result.has_failed(),
+                        exit_code: result.exit_code,
+                        text: self.keep(result.text),
+                    };
+                }
+            }
+            EventKind::Output { stream, text } => {
+                let first_line = text.trim().lines().next().unwrap_or_default().into();
+                let result = CallResult::Answered {
+                    at,
+                    text: self.keep(text),
+                    is_error: false,
+                    exit_code: None,
+                };
+                self.push(at, stream.into(), first_line, result);
+            }
+            EventKind::Unreadable(fault) => self.note(fault.to_string()),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn push(&mut self, at: Option<Millis>, tool: String, arguments: String, result: CallResult) {
+        let call = ToolCall {
+            number: self.first_number + self.page.calls.len() as u64,
+            at,
+            tool,
+            arguments: self.keep(arguments),
+            result,
+        };
+        self.page.calls.push(call);
+    }
+
+    fn note(&mut self, note: String) {
+        if !self.page.notes.contains(&note) {
+            self.page.notes.push(note);
+        }
+    }
+
+    /// Cuts a text to the limit, and counts it.
+    fn keep(&mut self, mut text: String) -> String {
+        if text.len() > ToolCall::MAX_TEXT_BYTES {
+            text.truncate(text.floor_char_boundary(ToolCall::MAX_TEXT_BYTES));
+            text.push('…');
+            text.shrink_to_fit();
+        }
+        self.bytes += text.len();
+        text
+    }
+}

@@ -1,0 +1,300 @@
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::activity::{ActivityReader, LifeSigns, PendingApproval};
+use super::lines::LineFile;
+use super::prices::Prices;
+use super::usage::UsageReader;
+use super::*;
+use crate::model::activity::{Activity, CallResult, Doing, LogCursor, Pattern, Usage};
+use crate::support::clock::{Millis, SECOND};
+use crate::testing::NOW;
+
+/// A file in Claude Code's format, whose lines are one second apart.
+struct Script {
+    _dir: tempfile::TempDir,
+    path: PathBuf,
+    lines: Vec<String>,
+}
+
+impl Script {
+    fn new() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let mut script = Self {
+            path: dir.path().join("run.jsonl"),
+            _dir: dir,
+            lines: Vec::new(),
+        };
+        script.prompt();
+        script
+    }
+
+    fn now(&self) -> Millis {
+        NOW + self.lines.len() as Millis * SECOND
+    }
+
+    fn add(&mut self, message: Value) -> &mut Self {
+        let at = jiff::Timestamp::from_millisecond(self.now()).unwrap();
+        let line = json!({"timestamp": at.to_string(), "message": message});
+        self.lines.push(format!("{line}\n"));
+        self
+    }
+
+    fn prompt(&mut self) -> &mut Self {
+        self.add(json!({"role": "user", "content": "Work."}))
+    }
+
+    fn call(&mut self, command: &str) -> &mut Self {
+        let call = json!({"type": "tool_use", "name": "Bash", "input": {"command": command}});
+        self.add(json!({"role": "assistant", "content": [call]}))
+    }
+
+    fn answered(&mut self, command: &str, content: Value, is_error: bool) -> &mut Self {
+        let result = json!({"type": "tool_result", "content": content, "is_error": is_error});
+        self.call(command)
+            .add(json!({"role": "user", "content": [result]}))
+    }
+
+    fn reply(&mut self, id: &str, model: &str, output: u64) -> &mut Self {
+        let usage = json!({"input_tokens": 3, "cache_read_input_tokens": 60_000,
+            "cache_creation_input_tokens": 40_000, "output_tokens": output});
+        self.add(json!({"role": "assistant", "id": id, "model": model, "usage": usage}))
+    }
+
+    /// Writes the file in place, so that it keeps its inode.
+    fn events(&self) -> Events<'static> {
+        std::fs::write(&self.path, self.lines.concat()).unwrap();
+        let file = LineFile::open(&self.path).unwrap().unwrap();
+        file.into_events(claude::decode)
+    }
+
+    fn activity_with(&self, signs: &LifeSigns) -> Activity {
+        let mut reader = ActivityReader::default();
+        reader.update(&*self.events()).unwrap();
+        reader.activity(Some(NOW), signs).unwrap()
+    }
+
+    fn activity(&self) -> Activity {
+        self.activity_with(&LifeSigns::default())
+    }
+
+    fn repetition(&self) -> Option<(Pattern, u32)> {
+        let activity = self.activity();
+        let repetition = activity.repetition_at(self.now())?;
+        Some((repetition.pattern, repetition.count))
+    }
+
+    fn usage(&self, prices: &str) -> Usage {
+        let prices: Prices = toml::from_str(prices).unwrap();
+        let sum = UsageReader::default().update(&*self.events(), Some(&prices));
+        sum.unwrap().usage
+    }
+}
+
+/// Twelve calls. `step` gives each one's command and result, and whether it fails.
+fn twelve(step: impl Fn(u64) -> (String, String, bool)) -> Script {
+    let mut script = Script::new();
+    for (command, result, is_error) in (0..12).map(step) {
+        script.answered(&command, result.into(), is_error);
+    }
+    script
+}
+
+#[test]
+fn a_result_that_differs_only_in_an_id_a_time_or_a_duration_is_not_new() {
+    let noise: [fn(u64) -> String; 9] = [
+        |_| "not ready".into(),
+        |n| format!("{:09}\n", 123_456_789 + n * 7919),
+        |n| format!("1 failed in 0.{}s", 31 + n),
+        |n| format!("2027-01-01T05:11:{:02}.427Z refused", 10 + n),
+        |n| format!("job 7e00ccab-fd7c-43f6-8a7f-ca67251362{:02} lost", 10 + n),
+        |n| format!(r#"{{"requestId":"r-{n}","state":"pending"}}"#),
+        |n| format!("request_id={n} pid {n} refused"),
+        |n| format!("Wall time: {n}.5 seconds"),
+        |n| {
+            format!(
+                "trace {:x} at {}",
+                0xab12_cd34_0000 + n * 977,
+                NOW as u64 + n
+            )
+        },
+    ];
+    for result in noise {
+        let script = twelve(|n| ("poll".into(), result(n), false));
+        assert_eq!(
+            script.repetition(),
+            Some((Pattern::SameCall, 12)),
+            "{}",
+            result(0)
+        );
+    }
+}
+
+#[test]
+fn a_poll_whose_result_moves_on_is_progress() {
+    let moving: [fn(u64) -> String; 5] = [
+        |n| format!("{n} of 40 done in 3s"),
+        |n| format!("{}%", 8 * n),
+        |n| format!("{} bytes copied", 123_456_789 * (n + 1)),
+        |n| format!("{n}"),
+        |n| format!("valid {n}, invalid 0"),
+    ];
+    for result in moving {
+        let script = twelve(|n| ("poll".into(), result(n), false));
+        assert_eq!(script.repetition(), None, "{}", result(0));
+    }
+}
+
+#[test]
+fn a_short_cycle_is_a_loop_and_an_edit_before_each_test_is_not() {
+    for length in 2..=4 {
+        let script = twelve(|n| (format!("cat {}", n % length), "same".into(), false));
+        assert_eq!(
+            script.repetition(),
+            Some((Pattern::Cycle(length as u32), 12))
+        );
+    }
+    let script = twelve(|n| match n % 2 {
+        0 => ("test".into(), format!("case {n} fails"), true),
+        _ => (format!("edit {n}"), "saved".into(), false),
+    });
+    assert_eq!(script.repetition(), None);
+}
+
+#[test]
+fn a_reworded_call_is_a_loop_only_if_it_fails_with_the_same_words() {
+    let reworded =
+        |result: &str, is_error| twelve(|n| (format!("try {n}"), result.into(), is_error));
+    let mut denied = reworded("Exit code 1\nPermission denied", true);
+    assert_eq!(denied.repetition(), Some((Pattern::SameFailure, 12)));
+    let error = denied.activity().repetition.unwrap().error;
+    assert_eq!(error.as_deref(), Some("Exit code 1 Permission denied"));
+    assert_eq!(reworded("", false).repetition(), None);
+    assert_eq!(reworded("Exit code 1", true).repetition(), None);
+
+    let activity = denied.call("make all").activity();
+    assert!(activity.repetition_at(denied.now()).is_some());
+    assert_eq!(activity.repetition_at(denied.now() + 10 * SECOND), None);
+}
+
+#[test]
+fn a_different_call_or_a_new_turn_ends_a_loop_at_once() {
+    let looping = || twelve(|_| ("poll".into(), "not ready".into(), false));
+    assert!(looping().call("poll").repetition().is_some());
+    assert_eq!(looping().prompt().repetition(), None);
+    let mut building = looping();
+    assert_eq!(building.call("make  all\n").repetition(), None);
+    let doing = building.activity().doing.unwrap();
+    assert_eq!(doing.detail(), Some("make all"));
+}
+
+#[test]
+fn different_images_are_different_results() {
+    for (images, expected) in [([1, 2, 3], None), ([1, 1, 1], Some((Pattern::SameCall, 3)))] {
+        let mut script = Script::new();
+        for data in images {
+            script.answered(
+                "look",
+                json!([{"type": "image", "source": {"data": data}}]),
+                false,
+            );
+        }
+        assert_eq!(script.repetition(), expected);
+    }
+}
+
+#[test]
+fn an_approval_that_names_no_command_is_for_the_open_call() {
+    let signs = LifeSigns {
+        approvals: vec![PendingApproval::default()],
+        ..LifeSigns::default()
+    };
+    let mut script = Script::new();
+    assert_eq!(script.activity_with(&signs).doing, Some(Doing::Model));
+    let doing = script.call("rm x").activity_with(&signs).doing.unwrap();
+    assert_eq!((doing.word(), doing.detail()), ("approval", Some("rm x")));
+}
+
+#[test]
+fn each_reply_counts_once_with_all_four_counts() {
+    let mut script = Script::new();
+    script
+        .reply("a", "m", 1)
+        .reply("a", "m", 25)
+        .reply("a", "m", 7)
+        .reply("b", "m", 5);
+    let usage = script.usage("");
+    let counts = [
+        usage.input_tokens,
+        usage.cache_read_tokens,
+        usage.cache_write_tokens,
+        usage.output_tokens,
+    ];
+    assert_eq!(counts, [6, 120_000, 80_000, 30].map(Some));
+    assert_eq!((usage.tokens(), usage.cost_usd), (Some(200_036), None));
+    assert_eq!(script.activity().context_tokens, Some(100_003));
+}
+
+#[test]
+fn a_cost_is_reported_or_else_priced_by_the_config_or_else_by_the_list() {
+    let micro_dollars =
+        |usage: Usage| ((usage.cost_usd.unwrap() * 1e6).round(), usage.cost_source());
+    let mut script = Script::new();
+    script.reply("a", "claude-sonnet-4-5-20250929", 10);
+    assert_eq!(
+        micro_dollars(script.usage("")),
+        (168_159.0, Some("estimated"))
+    );
+    let own = "[claude-sonnet-4-5-20250929]\ninput = 1\noutput = 100\ncache_read = 0.5";
+    assert_eq!(
+        micro_dollars(script.usage(own)),
+        (71_003.0, Some("estimated"))
+    );
+
+    script
+        .lines
+        .push(r#"{"type":"cost-state","totalCostUSD":2}"#.to_owned() + "\n");
+    assert_eq!(micro_dollars(script.usage(own)), (2e6, Some("reported")));
+    script.reply("b", "claude-sonnet-4-5-20250929", 10);
+    assert_eq!(
+        micro_dollars(script.usage(own)),
+        (2_071_003.0, Some("estimated"))
+    );
+    assert_eq!(script.reply("c", "unheard-of", 1).usage(own).cost_usd, None);
+    assert_eq!(prices::context_window("claude-sonnet-4-5"), Some(200_000));
+}
+
+#[test]
+fn a_file_that_is_rewritten_in_place_is_summed_again() {
+    let mut script = Script::new();
+    let mut reader = UsageReader::default();
+    let mut output = |script: &Script| {
+        let sum = reader.update(&*script.events(), None).unwrap();
+        sum.usage.output_tokens.unwrap()
+    };
+    assert_eq!(output(script.reply("a", "m", 11)), 11);
+    assert_eq!(output(script.reply("b", "m", 11)), 22);
+    script.lines[1] = script.lines[1].replace(":11", ":99");
+    assert_eq!(output(&script), 110);
+    script.lines.truncate(1);
+    assert_eq!(output(script.reply("a", "m", 1)), 1);
+}
+
+#[test]
+fn a_log_goes_on_from_one_part_of_a_transcript_to_the_next() {
+    let mut first = Script::new();
+    let mut second = Script::new();
+    first
+        .answered("ls /none", "Exit code 2\nNo such file".into(), true)
+        .call("cut off");
+    let events = join(vec![first.events(), second.call("slow").events()]).unwrap();
+    let page = log::read_page(&*events, &LogCursor::default(), true).unwrap();
+    assert_eq!(page.calls[0].exit_code(), Some(2));
+    assert_eq!(page.calls[1].result, CallResult::Interrupted);
+    assert_eq!(page.calls[2].result, CallResult::Open);
+
+    let events = join(vec![first.events(), second.call("next").events()]).unwrap();
+    let page = log::read_page(&*events, &page.next, true).unwrap();
+    assert!(page.calls.iter().map(|call| call.number).eq(2..4));
+}
