@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::tool_calls::{Behaviour, CallEvent};
+use super::tool_calls::{Behaviour, ScriptedCall};
 use crate::support::clock::Millis;
 
 #[derive(Clone)]
@@ -152,8 +152,8 @@ impl DemoRun {
         let behaviour = Behaviour::deserialize(&self.record["demoBehaviour"]).unwrap_or_default();
         for (at, event) in behaviour.events(start..end, period) {
             match event {
-                CallEvent::Call(block) => self = self.add_reply(block, at),
-                CallEvent::Result(mut message) => {
+                ScriptedCall::Call(block) => self = self.add_reply(block, at),
+                ScriptedCall::Result(mut message) => {
                     message["timestamp"] = at.into();
                     self.new_messages.push(message);
                 }

@@ -24,7 +24,7 @@ pub enum Behaviour {
 }
 
 /// A tool call or its result, as a block of a transcript message.
-pub enum CallEvent {
+pub enum ScriptedCall {
     Call(Value),
     Result(Value),
 }
@@ -35,7 +35,7 @@ impl Behaviour {
         self,
         run_time: Range<Millis>,
         period: Range<Millis>,
-    ) -> Vec<(Millis, CallEvent)> {
+    ) -> Vec<(Millis, ScriptedCall)> {
         let cycle = MODEL_TIME + TOOL_TIME;
         let first = (period.start - run_time.start).max(0) / cycle;
         let calls = match self {
@@ -51,11 +51,11 @@ impl Behaviour {
             let (tool, arguments, result) = self.call(number);
             let id = format!("call-{}-{number}", run_time.start);
             let call = json!({"type": "toolCall", "id": id, "name": tool, "arguments": arguments});
-            events.push((called_at, CallEvent::Call(call)));
+            events.push((called_at, ScriptedCall::Call(call)));
             if let Some(result) = result {
                 let content = json!([{"type": "text", "text": result}]);
                 let message = json!({"role": "toolResult", "toolCallId": id, "toolName": tool, "content": content, "isError": false});
-                events.push((called_at + TOOL_TIME, CallEvent::Result(message)));
+                events.push((called_at + TOOL_TIME, ScriptedCall::Result(message)));
             }
         }
         events.retain(|(at, _)| period.contains(at));

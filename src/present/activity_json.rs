@@ -41,14 +41,9 @@ pub fn usage(usage: Usage) -> Value {
         "cacheReadTokens": usage.cache_read_tokens,
         "cacheWriteTokens": usage.cache_write_tokens,
         "outputTokens": usage.output_tokens,
-        "costUsd": usage.cost_usd.map(without_rounding_noise),
+        "costUsd": usage.cost_usd,
         "costSource": usage.cost_source(),
     })
-}
-
-/// A sum of prices has errors in its last digits, such as 0.30000000000000004.
-fn without_rounding_noise(dollars: f64) -> f64 {
-    (dollars * 1e10).round() / 1e10
 }
 
 pub fn group(address: &Address, group: &RunGroup, totals: Option<&UsageTotals>) -> Value {

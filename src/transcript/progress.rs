@@ -23,11 +23,11 @@ const NOISE: &str = r"(?xi-u)
     | \b(?:[0-9]+[a-f]|[a-f]+[0-9])[0-9a-f]{6}[0-9a-f]*\b # a hexadecimal id or hash
     | \b0x[0-9a-f]{6,}\b                                  # an address
     | \b(?:req|msg|call|toolu)_[0-9a-z]{6,}               # an id of an API
-    | (?:\b|_)p?id\x22?\s?[:=\x20]\s?\x22?[a-z_-]*[0-9][\w-]* # a value that is called an id
+    | (?:(?:\b|_)p?id|(?-i:[a-z]I[dD]))\x22?\s?[:=\x20]\s?\x22?[a-z_-]*[0-9][\w-]* # a value that is called an id
     | /tmp/[\w.-]*[0-9][\w.-]*                            # a temporary file
     | (?:[0-9]{4}-[0-9]{2}-[0-9]{2}[T\x20])?[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)? # a time
     | \b[0-9]{9,}(?:\.[0-9]+)?(?:\s*$|[^\x20\w])          # a clock's reading, which has no unit
-    | \b1[0-9]{9}(?:[0-9]{3}){0,3}(?:\.[0-9]+)?\b         # a Unix time
+    | \b1[6-9][0-9]{8}(?:[0-9]{3}){0,3}(?:\.[0-9]+)?\b         # a Unix time
     | (?:duration|elapsed|took|latency|time)\w*\x22?[:=]?\s*[0-9][0-9.]* # a named duration
     | \b(?:[0-9]+[hm]\x20?)?[0-9]+(?:\.[0-9]+)?\x20?(?:ns|us|ms|s|secs?|seconds?)\b # a duration
 ";

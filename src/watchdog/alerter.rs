@@ -8,7 +8,7 @@ use foldhash::HashSet;
 
 use super::background::Background;
 use super::console::Console;
-use super::event::{Event, EventId, EventKind};
+use super::event::{AlertKind, Event, EventId};
 use super::outbox::{MAX_WAITING, WaitingAlert};
 use super::private_text::{self, KnownSecrets};
 use super::schedule::{AfterFailure, SinkSchedule};
@@ -209,7 +209,7 @@ impl Alerter {
     ) {
         self.has_set_aside = true;
         // A notice about a notice would start an endless chain.
-        if event.kind == EventKind::SetAside {
+        if event.kind == AlertKind::SetAside {
             return;
         }
         self.console.warn(format_args!(
@@ -274,7 +274,7 @@ fn owed_to<'a>(sink: &Sink, sources: &'a [WatchedSource]) -> Vec<&'a WaitingAler
 
 /// The notice holds none of the alert's own text, because that may be what the receiver rejects.
 fn set_aside_notice(alert: &Event, reason: &str) -> Event {
-    let id = EventId::from_facts(EventKind::SetAside, &(&alert.id, reason));
+    let id = EventId::from_facts(AlertKind::SetAside, &(&alert.id, reason));
     let message = format!(
         "An alert ({}) was set aside, because {reason}. `unstrand audit` lists what is open.",
         alert.kind.word()
@@ -282,6 +282,6 @@ fn set_aside_notice(alert: &Event, reason: &str) -> Event {
     Event {
         source: alert.source.clone(),
         set_aside: Some(alert.id.clone()),
-        ..Event::new(EventKind::SetAside, id, clock::now(), &message)
+        ..Event::new(AlertKind::SetAside, id, clock::now(), &message)
     }
 }

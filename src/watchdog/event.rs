@@ -19,7 +19,7 @@ const NEVER_MASKED: [&str; 6] = ["argv", "blocks", "cutOff", "dir", "name", "run
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum EventKind {
+pub enum AlertKind {
     /// What was already there when a source was first watched.
     Summary,
     Opened,
@@ -47,13 +47,13 @@ pub enum EventKind {
     Test,
 }
 
-impl EventKind {
+impl AlertKind {
     pub fn word(self) -> &'static str {
         self.into()
     }
 
     pub fn is_bad_news(self) -> bool {
-        use EventKind::*;
+        use AlertKind::*;
         !matches!(
             self,
             Resolved | Acknowledged | Snoozed | GatewayUp | Readable | Remedied | Test
@@ -71,7 +71,7 @@ impl EventId {
 
     /// The same facts give the same id on one machine. So an event that could not be saved, as on a
     /// full disk, keeps its id in a later report.
-    pub fn from_facts(kind: EventKind, facts: &impl Serialize) -> Self {
+    pub fn from_facts(kind: AlertKind, facts: &impl Serialize) -> Self {
         let machine = rustix::system::uname();
         let facts = json!([machine.nodename().to_string_lossy(), kind, facts]);
         let mut bytes = [0; 16];
@@ -89,7 +89,7 @@ impl EventId {
 pub struct Event {
     pub schema: u32,
     #[serde(rename = "event")]
-    pub kind: EventKind,
+    pub kind: AlertKind,
     /// The id is the same in every attempt to send the event.
     #[serde(rename = "eventId")]
     pub id: EventId,
@@ -151,7 +151,7 @@ pub struct RunText {
 }
 
 impl Event {
-    pub fn new(kind: EventKind, id: EventId, at: Millis, message: &str) -> Self {
+    pub fn new(kind: AlertKind, id: EventId, at: Millis, message: &str) -> Self {
         Self {
             schema: SCHEMA,
             kind,
@@ -172,11 +172,11 @@ impl Event {
 
     pub fn test(at: Millis, who: &str) -> Self {
         let message = format!("A test alert from {who}.");
-        Self::new(EventKind::Test, EventId::random(), at, &message)
+        Self::new(AlertKind::Test, EventId::random(), at, &message)
     }
 
     pub fn of_source(
-        kind: EventKind,
+        kind: AlertKind,
         id: EventId,
         at: Millis,
         source: &Address,
@@ -189,7 +189,7 @@ impl Event {
     }
 
     pub fn of_finding(
-        kind: EventKind,
+        kind: AlertKind,
         id: EventId,
         at: Millis,
         source: &Address,

@@ -186,10 +186,10 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::watchdog::event::{EventId, EventKind};
+    use crate::watchdog::event::{AlertKind, EventId};
 
     fn opened(message: &str) -> Event {
-        Event::new(EventKind::Opened, EventId::random(), 0, message)
+        Event::new(AlertKind::Opened, EventId::random(), 0, message)
     }
 
     fn body(format: WebhookFormat, events: &[Event]) -> Value {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::debounced::Debounced;
-use super::event::{Event, EventFinding, EventId, EventKind};
+use super::event::{AlertKind, Event, EventFinding, EventId};
 use super::settings::AlertOn;
 use crate::model::{Code, Finding, Gateway, Id, Report, Verdict};
 use crate::monitor::{Ack, Acks, TrackedFinding, Watched, match_findings};
@@ -161,9 +161,9 @@ impl Incidents {
             Some(failure) => {
                 let cause = &failure.cause;
                 let news = format!("cannot be read, so no strand there will be seen: {cause}");
-                (EventKind::Unreadable, news, context.grace.unwrap_or(0))
+                (AlertKind::Unreadable, news, context.grace.unwrap_or(0))
             }
-            None => (EventKind::Readable, "can be read again.".into(), 0),
+            None => (AlertKind::Readable, "can be read again.".into(), 0),
         };
         let is_unreadable = watched.failure.is_some();
         if !self.unreadable.update(is_unreadable, context.now, wait) {
@@ -186,14 +186,14 @@ impl Incidents {
                 self.gateway = Debounced::new(self.gateway.state());
                 return None;
             }
-            Gateway::Up { .. } => (EventKind::GatewayUp, "the gateway is up.".into(), 0),
+            Gateway::Up { .. } => (AlertKind::GatewayUp, "the gateway is up.".into(), 0),
             Gateway::Down => {
                 let news = outage::sentence(report).unwrap_or("the gateway is down.".into());
-                (EventKind::GatewayDown, news, grace)
+                (AlertKind::GatewayDown, news, grace)
             }
             Gateway::Unknown(why) => {
                 let news = format!("cannot tell whether the gateway is up: {why}");
-                (EventKind::GatewayUnknown, news, grace)
+                (AlertKind::GatewayUnknown, news, grace)
             }
         };
         if !self.gateway.update(gateway.into(), context.now, wait) {
@@ -204,7 +204,7 @@ impl Incidents {
 
     fn source_event(
         &mut self,
-        kind: EventKind,
+        kind: AlertKind,
         source: &Address,
         news: &str,
         context: ObserveContext,
@@ -239,7 +239,7 @@ impl Incidents {
                 continue;
             }
             let news = format!("resolved after {}.", span(report.at - incident.since));
-            let mut event = incident.event(source, EventKind::Resolved, &news, context);
+            let mut event = incident.event(source, AlertKind::Resolved, &news, context);
             event.alert = incident.alerted;
             self.resolved
                 .insert(incident.finding.id.clone(), event.id.clone());
@@ -260,12 +260,12 @@ impl Incidents {
                 Some(previous) => incident.merge_previous(previous),
                 None => {
                     incident.last_event = self.resolved.remove(&finding.id);
-                    Some(EventKind::Opened)
+                    Some(AlertKind::Opened)
                 }
             };
             if let Some(kind) = change {
                 let news = match (kind, ack) {
-                    (EventKind::Acknowledged | EventKind::Snoozed, Some(ack)) => describe_ack(ack),
+                    (AlertKind::Acknowledged | AlertKind::Snoozed, Some(ack)) => describe_ack(ack),
                     _ => finding.summary.clone(),
                 };
                 let mut event = incident.event(source, kind, &news, context);
@@ -317,24 +317,24 @@ impl OpenIncident {
     }
 
     /// Takes over what has been reported of the incident, and returns what has changed.
-    fn merge_previous(&mut self, previous: Self) -> Option<EventKind> {
+    fn merge_previous(&mut self, previous: Self) -> Option<AlertKind> {
         let has_escalated = self.worst > previous.worst;
         self.since = self.since.min(previous.since);
         self.worst = self.worst.max(previous.worst);
         self.alerted = previous.alerted;
         self.last_event = previous.last_event;
         if has_escalated {
-            return Some(EventKind::Escalated);
+            return Some(AlertKind::Escalated);
         }
         if self.silenced == previous.silenced {
             return None;
         }
         match self.silenced {
-            Some(Silenced::Acknowledged) => Some(EventKind::Acknowledged),
-            Some(Silenced::Snoozed) => Some(EventKind::Snoozed),
+            Some(Silenced::Acknowledged) => Some(AlertKind::Acknowledged),
+            Some(Silenced::Snoozed) => Some(AlertKind::Snoozed),
             None => {
                 let was_snoozed = previous.silenced == Some(Silenced::Snoozed);
-                (was_snoozed || !self.alerted).then_some(EventKind::Reminder)
+                (was_snoozed || !self.alerted).then_some(AlertKind::Reminder)
             }
         }
     }
@@ -353,7 +353,7 @@ impl OpenIncident {
     fn event(
         &mut self,
         source: &Address,
-        kind: EventKind,
+        kind: AlertKind,
         news: &str,
         context: ObserveContext,
     ) -> Event {

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::auto::{self, RemedyAttempt};
 use super::background::Background;
-use super::event::{Event, EventFinding, EventId, EventKind};
+use super::event::{AlertKind, Event, EventFinding, EventId};
 use super::settings::AutoSettings;
 use super::watched_source::WatchedSource;
 use crate::history::History;
@@ -161,7 +161,7 @@ impl AutoRemedies {
                     return None;
                 }
                 let news = format!("left to an operator: {why:#}");
-                let mut event = self.event(EventKind::RemedySkipped, source, &finding, &news);
+                let mut event = self.event(AlertKind::RemedySkipped, source, &finding, &news);
                 event.alert = false;
                 Some(event)
             }
@@ -209,7 +209,7 @@ impl AutoRemedies {
             Ok(entry) => entry,
             Err(error) => {
                 return self.event(
-                    EventKind::RemedyFailed,
+                    AlertKind::RemedyFailed,
                     source,
                     finding,
                     &format!("{error:#}"),
@@ -217,9 +217,9 @@ impl AutoRemedies {
             }
         };
         let kind = if entry.succeeded() {
-            EventKind::Remedied
+            AlertKind::Remedied
         } else {
-            EventKind::RemedyFailed
+            AlertKind::RemedyFailed
         };
         let mut event = self.event(kind, source, finding, &describe(&entry));
         event.entry = Some(entry.id);
@@ -228,7 +228,7 @@ impl AutoRemedies {
 
     fn event(
         &self,
-        kind: EventKind,
+        kind: AlertKind,
         source: &WatchedSource,
         finding: &EventFinding,
         news: &str,

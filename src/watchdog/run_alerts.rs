@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::debounced::Debounced;
-use super::event::{Event, EventId, EventKind, EventRun, shorten};
+use super::event::{AlertKind, Event, EventId, EventRun, shorten};
 use super::settings::AlertOn;
 use crate::model::totals::UsageTotals;
 use crate::model::{Id, Report};
@@ -82,7 +82,7 @@ impl RunAlerts {
         if !self.restart.update(Some(restart.at), now, grace) {
             return None;
         }
-        let id = EventId::from_facts(EventKind::CutOff, &(source.flags(), restart.at));
+        let id = EventId::from_facts(AlertKind::CutOff, &(source.flags(), restart.at));
         let runs = restart
             .rows
             .iter()
@@ -90,7 +90,7 @@ impl RunAlerts {
         Some(Event {
             runs: Some(runs.collect()),
             ..Event::of_source(
-                EventKind::CutOff,
+                AlertKind::CutOff,
                 id,
                 at,
                 source,
@@ -119,7 +119,7 @@ impl RunAlerts {
                     .any(|restart| restart.rows.contains(&index))
             {
                 let news = format!("failed: {}", quote_error(error));
-                events.push(observation.run_event(EventKind::Failed, index, &news));
+                events.push(observation.run_event(AlertKind::Failed, index, &news));
             }
         }
         if reported.len() > REPORTED_KEPT {
@@ -142,7 +142,7 @@ impl RunAlerts {
                 && reported.insert(row.run.id.clone())
             {
                 let news = format!("has cost ${cost:.2}, over the budget of ${budget:.2}.");
-                events.push(observation.run_event(EventKind::OverBudget, index, &news));
+                events.push(observation.run_event(AlertKind::OverBudget, index, &news));
             }
         }
         if reported.len() > REPORTED_KEPT {
@@ -167,10 +167,10 @@ impl RunAlerts {
             return None;
         }
         let newest_run = report.runs().iter().map(|row| row.run.created_at).max();
-        let id = EventId::from_facts(EventKind::OverBudget, &(source.flags(), budget, newest_run));
+        let id = EventId::from_facts(AlertKind::OverBudget, &(source.flags(), budget, newest_run));
         let news = format!("its runs have cost ${cost:.2}, over the budget of ${budget:.2}.");
         Some(Event::of_source(
-            EventKind::OverBudget,
+            AlertKind::OverBudget,
             id,
             at,
             source,
@@ -180,7 +180,7 @@ impl RunAlerts {
 }
 
 impl RunObservation<'_> {
-    fn run_event(self, kind: EventKind, index: usize, news: &str) -> Event {
+    fn run_event(self, kind: AlertKind, index: usize, news: &str) -> Event {
         let run = self.report.run(index);
         let id = EventId::from_facts(kind, &(self.source.flags(), &run.id, run.generation));
         let news = format!("{} {news}", clip(run.name(), 60));

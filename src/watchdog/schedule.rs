@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
-use super::event::{Event, EventKind};
+use super::event::{AlertKind, Event};
 use super::outbox::WaitingAlert;
 use super::send_error::SendErrorKind;
 use crate::support::back_off::BackOff;
@@ -235,7 +235,7 @@ impl SinkSchedule {
 
 /// The source and the run that an event is about, if its order among the others matters.
 fn subject_of(event: &Event) -> Option<(&str, Option<&str>)> {
-    if event.runs.is_some() || event.kind == EventKind::SetAside {
+    if event.runs.is_some() || event.kind == AlertKind::SetAside {
         return None;
     }
     let run = event.finding.as_ref().map(|finding| &*finding.id);

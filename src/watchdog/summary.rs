@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::event::{Event, EventFinding, EventId, EventKind};
+use super::event::{AlertKind, Event, EventFinding, EventId};
 use crate::model::{Gateway, Report};
 use crate::monitor::Watched;
 use crate::present::json;
@@ -50,12 +50,12 @@ pub fn summary(at: Millis, sources: &[&Watched], has_alert: bool) -> Event {
             message += &format!(" Warning for {}: {warning}.", watched.address);
         }
     }
-    let id = EventId::from_facts(EventKind::Summary, &facts);
+    let id = EventId::from_facts(AlertKind::Summary, &facts);
     Event {
         sources: Some(sources.iter().copied().map(json::source).collect()),
         findings: Some(findings),
         alert,
-        ..Event::new(EventKind::Summary, id, at, &message)
+        ..Event::new(AlertKind::Summary, id, at, &message)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::support::clock::{self, Clock, HOUR, MINUTE, Millis, SECOND};
 use crate::support::home::Home;
 use crate::testing::*;
 use crate::watchdog::AlertOn;
-use crate::watchdog::event::{Event, EventKind as Kind};
+use crate::watchdog::event::{AlertKind as Kind, Event};
 use crate::watchdog::incidents::ObserveContext;
 use crate::watchdog::state_file::SavedState;
 use crate::watchdog::summary::summary;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use proptest::prelude::*;
 
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND, Span};
-use crate::watchdog::event::{Event, EventId, EventKind};
+use crate::watchdog::event::{AlertKind, Event, EventId};
 use crate::watchdog::outbox::{Outbox, WaitingAlert};
 use crate::watchdog::schedule::{AfterFailure, SinkSchedule};
 use crate::watchdog::send_error::SendErrorKind::{self, *};
@@ -39,7 +39,7 @@ impl TestSink {
     }
 
     fn queue(&mut self, message: &str) -> &mut Event {
-        let event = Event::new(EventKind::Opened, EventId::random(), 0, message);
+        let event = Event::new(AlertKind::Opened, EventId::random(), 0, message);
         self.outbox.queue(event, 0);
         &mut self.outbox.waiting.last_mut().unwrap().event
     }

@@ -429,7 +429,11 @@ fn a_first_turn_on_claude_is_read_from_the_file_whose_prompt_names_its_session()
     };
     let call =
         json!({"type": "tool_use", "name": "mcp__openclaw__exec", "input": {"command": "make"}});
-    let reply = event(5, json!({"role": "assistant", "content": [call]}));
+    let at = jiff::Timestamp::from_millisecond(NOW + 5)
+        .unwrap()
+        .to_string();
+    let reply =
+        json!({"timestamp": at, "message": {"role": "assistant", "content": [call]}}).to_string();
     for (file, words, last_line) in [
         ("parent", "Spawned", ""),
         ("child", "Your session:", &reply),

@@ -41,7 +41,7 @@ pub struct Owner {
 
 /// Whether an owner still holds the lock of the directory that its file is in.
 #[derive(Debug, PartialEq)]
-pub enum Liveness {
+pub enum OwnerLife {
     Alive,
     /// It is on another host or in a container, and has renewed its file lately.
     AliveElsewhere,
@@ -93,7 +93,7 @@ impl Owner {
     }
 
     /// `file` is the owner file that this was read from.
-    pub fn liveness(&self, file: &Path, site: &Site) -> Liveness {
+    pub fn liveness(&self, file: &Path, site: &Site) -> OwnerLife {
         let other_dir = self.other_state_dir(site);
         let whereabouts = self.process_namespace.as_ref().map(|it| it.whereabouts());
         let is_alive = match whereabouts {
@@ -107,21 +107,21 @@ impl Owner {
             None => false,
         };
         if is_alive {
-            Liveness::Alive
+            OwnerLife::Alive
         } else {
-            Liveness::Gone
+            OwnerLife::Gone
         }
     }
 
-    fn liveness_by_age(&self, file: &Path) -> Liveness {
+    fn liveness_by_age(&self, file: &Path) -> OwnerLife {
         let Some(renewed_at) = files::modified_at(file) else {
-            return Liveness::Gone;
+            return OwnerLife::Gone;
         };
         if clock::now() - renewed_at <= FRESH_FOR {
-            return Liveness::AliveElsewhere;
+            return OwnerLife::AliveElsewhere;
         }
         let host = self.process_namespace.as_ref().map(|it| it.host.as_str());
-        Liveness::Unknown(format!(
+        OwnerLife::Unknown(format!(
             "an owner in a container or on another host ({}) last renewed {} at {}; \
              start the gateway there, or run `openclaw gateway recover-lock`",
             text::line(host.unwrap_or("not named")),

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 
-use super::owner::{LEGACY_EDITOR_ROLE, Liveness, Owner};
+use super::owner::{LEGACY_EDITOR_ROLE, Owner, OwnerLife};
 use super::process::ProcessNamespace;
 use super::site::{SHARED_OWNER_FILE, Site};
 use crate::support::signals;
@@ -201,9 +201,9 @@ fn reclaim_if_stale(path: &Path, site: &Site) -> Result<()> {
     let reclaim = || {
         let owner = Owner::read(path).context("it exists, and names no owner")?;
         match owner.liveness(path, site) {
-            Liveness::Gone => Ok(fs::remove_file(path)?),
-            Liveness::Alive | Liveness::AliveElsewhere => bail!("pid {} holds it", owner.pid),
-            Liveness::Unknown(why) => bail!(why),
+            OwnerLife::Gone => Ok(fs::remove_file(path)?),
+            OwnerLife::Alive | OwnerLife::AliveElsewhere => bail!("pid {} holds it", owner.pid),
+            OwnerLife::Unknown(why) => bail!(why),
         }
     };
     let outcome = reclaim();

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::boots::{self, Boot};
-use super::owner::{self, LEGACY_EDITOR_ROLE, Liveness, Owner};
+use super::owner::{self, LEGACY_EDITOR_ROLE, Owner, OwnerLife};
 use super::process;
 use super::site::{GATEWAY_LIFECYCLE, SHARED_OWNER_FILE, SHARED_SQLITE_LOCK, Site};
 use super::sqlite_lock::{self, LockHolder};
@@ -163,11 +163,11 @@ fn by_owner_file(
         return Ok(None);
     };
     let pid = match owner.liveness(file, site) {
-        Liveness::Gone => return Ok(None),
-        Liveness::Alive if Some(owner.pid) == editor_pid => return Ok(None),
-        Liveness::Unknown(why) => return Err(anyhow!(why)),
-        Liveness::Alive => Some(owner.pid),
-        Liveness::AliveElsewhere => None,
+        OwnerLife::Gone => return Ok(None),
+        OwnerLife::Alive if Some(owner.pid) == editor_pid => return Ok(None),
+        OwnerLife::Unknown(why) => return Err(anyhow!(why)),
+        OwnerLife::Alive => Some(owner.pid),
+        OwnerLife::AliveElsewhere => None,
     };
     ensure_trusted(file, site)?;
     RunningGateway::of(&owner, pid, site).map(Some)
