@@ -15,14 +15,13 @@ use super::contents::{
     SourceCopy, VERSION,
 };
 use super::pseudonyms::Pseudonyms;
-use super::{doctor, redact, relatives};
+use super::{doctor, excerpt, redact, relatives};
 use crate::history::{History, Moment, MomentKind, RunHistory};
-use crate::model::activity::{RunLog, ToolCall};
+use crate::model::activity::{LogPage, RunLog, ToolCall};
 use crate::model::{Id, Report, Run};
 use crate::present::json;
 use crate::repair::Repairer;
 use crate::runtimes;
-use crate::runtimes::openclaw::GatewayLink;
 use crate::source::{Address, Opened, Source};
 use crate::support::home::Home;
 use crate::support::secrets::SecretMask;
@@ -49,7 +48,7 @@ pub struct BundledSource {
 }
 
 impl<'a> BundleBuilder<'a> {
-    /// With `include_text`, the secrets of the gateways among `sources` are masked in the text.
+    /// With `include_text`, the secrets in the configs of `sources` are masked in the text.
     pub fn new(
         home: &'a Home,
         repairer: &'a Repairer,
@@ -60,15 +59,11 @@ impl<'a> BundleBuilder<'a> {
         let mut mask = None;
         if include_text {
             let mut secrets = Vec::new();
-            for address in sources.iter().map(Opened::address) {
-                if local_state_dir(address).is_some() {
-                    let link = GatewayLink::of(address, home);
-                    let values = link.secret_values();
-                    secrets
-                        .extend(values.context(
-                            "cannot include text without knowing which secrets to mask",
-                        )?);
-                }
+            for opened in sources {
+                let values = runtimes::secret_values(opened.address(), home);
+                secrets.extend(
+                    values.context("cannot include text without knowing which secrets to mask")?,
+                );
             }
             mask = Some(SecretMask::new(secrets));
         }
@@ -106,7 +101,7 @@ impl<'a> BundleBuilder<'a> {
 
         // Findings quote labels and errors, so they are worked out again from the copy.
         let judged = runtimes::judge(Arc::clone(&copy.snapshot), report.at);
-        let address = redact::placeholder_address();
+        let address = excerpt::placeholder_address();
         let findings = judged
             .findings
             .iter()
@@ -124,8 +119,8 @@ impl<'a> BundleBuilder<'a> {
         self.add_json(&format!("{folder}/runs.json"), &Vec::from_iter(runs))?;
         self.add_json(&format!("{folder}/timelines.json"), &timelines)?;
         self.add_json(&format!("{folder}/journal.json"), &copy.journal)?;
-        if let Some(dir) = local_state_dir(opened.address()) {
-            let checkup = doctor::report(dir, self.home, report.at, &mut self.names);
+        if opened.address().host.is_none() {
+            let checkup = doctor::report(opened.address(), self.home, report.at, &mut self.names)?;
             self.add_json(&format!("{folder}/doctor.json"), &checkup)?;
         }
 
@@ -139,7 +134,7 @@ impl<'a> BundleBuilder<'a> {
                 warnings.push(format!("the bundle gives {} another finding", run.name()));
             }
             renamed.extend(row.map(|row| (run.name().to_owned(), row.run.name().to_owned())));
-            named_ids.push(id);
+            named_ids.push(id.into());
         }
         self.manifest.at = self.manifest.at.max(report.at);
         self.manifest.sources.push(ManifestSource {
@@ -176,15 +171,15 @@ impl<'a> BundleBuilder<'a> {
     ) -> Result<SourceCopy> {
         let ids: HashSet<&Id> = rows.iter().map(|&index| &report.run(index).id).collect();
         // The snapshot also has each run's earlier generations.
-        let all_runs = report.snapshot.runs.iter().map(|run| &**run);
-        let runs: Vec<&Run> = all_runs.filter(|run| ids.contains(&run.id)).collect();
+        let mut runs = report.snapshot.runs.clone();
+        runs.retain(|run| ids.contains(&run.id));
         ensure!(
             runs.len() <= MAX_RUNS,
             "these runs have {} relatives, which is over a bundle's limit of {MAX_RUNS}",
             runs.len()
         );
         let mut copy = SourceCopy {
-            snapshot: Arc::new(self.names.snapshot(&runs, report.context())),
+            snapshot: Arc::new(excerpt::snapshot(runs, report.context(), &mut self.names)?),
             details: BTreeMap::new(),
             logs: BTreeMap::new(),
             journal: Vec::new(),
@@ -200,9 +195,9 @@ impl<'a> BundleBuilder<'a> {
             let run = report.run(index);
             match opened.source.detail(run) {
                 Ok(detail) => {
-                    _ = copy
-                        .details
-                        .insert(self.names.id(&run.run_id), self.names.detail(&detail))
+                    let detail = excerpt::detail(detail, &mut self.names)?;
+                    copy.details
+                        .insert(self.names.id(&run.run_id).into(), detail);
                 }
                 Err(error) => warnings.push(format!("no text of {}: {error:#}", run.name())),
             }
@@ -211,17 +206,22 @@ impl<'a> BundleBuilder<'a> {
             let run = report.run(index);
             match last_calls(&*opened.source, run) {
                 Ok(calls) => {
-                    _ = copy
-                        .logs
-                        .insert(self.names.id(&run.run_id), self.names.log(&calls))
+                    let log = LogPage {
+                        calls: redact::copy(&calls, &mut self.names)?,
+                        ..LogPage::default()
+                    };
+                    copy.logs.insert(self.names.id(&run.run_id).into(), log);
                 }
                 Err(error) => warnings.push(format!("no log of {}: {error:#}", run.name())),
             }
         }
         match self.repairer.journal(opened) {
-            Ok(entries) => copy
-                .journal
-                .extend(entries.iter().filter_map(|it| self.names.entry(it, &ids))),
+            Ok(entries) => {
+                for entry in entries {
+                    copy.journal
+                        .extend(excerpt::entry(entry, &ids, &mut self.names)?);
+                }
+            }
             Err(error) => warnings.push(format!("no journal entries: {error:#}")),
         }
         Ok(copy)
@@ -271,11 +271,6 @@ impl<'a> BundleBuilder<'a> {
             }
         }
     }
-}
-
-fn local_state_dir(address: &Address) -> Option<&Path> {
-    let is_local = address.runtime == "openclaw" && address.host.is_none();
-    is_local.then_some(&address.dir)
 }
 
 fn last_calls(source: &dyn Source, run: &Run) -> Result<Vec<ToolCall>> {

@@ -1,16 +1,17 @@
 //! The part of `doctor`'s report that a bundle may hold.
 
-use std::path::Path;
-
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::pseudonyms::Pseudonyms;
-use crate::runtimes::openclaw::doctor::{self, CheckupOptions};
+use crate::runtimes;
+use crate::runtimes::checkup::CheckupOptions;
+use crate::source::Address;
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 
-/// It does not log in. The sentences name paths, so they are kept only with `--include-text`.
-pub fn report(state_dir: &Path, home: &Home, at: Millis, names: &mut Pseudonyms) -> Value {
+/// Nothing logs in. The sentences name paths, so they are kept only with `--include-text`.
+pub fn report(address: &Address, home: &Home, at: Millis, names: &mut Pseudonyms) -> Result<Value> {
     let options = CheckupOptions {
         home,
         at,
@@ -18,7 +19,7 @@ pub fn report(state_dir: &Path, home: &Home, at: Millis, names: &mut Pseudonyms)
         allow_untested: false,
         package: None,
     };
-    let checkup = doctor::examine(state_dir, &options);
+    let checkup = runtimes::examine(address, &options)?;
     let release = checkup.release.as_deref().map(|it| names.release(it));
     let mut sentence = |text: &str| names.keeps_text().then(|| names.text(text));
     let mut checks = Vec::new();
@@ -36,5 +37,5 @@ pub fn report(state_dir: &Path, home: &Home, at: Millis, names: &mut Pseudonyms)
             "evidence": sentence(&defect.evidence),
         }));
     }
-    json!({"release": release, "checks": checks, "defects": defects})
+    Ok(json!({"release": release, "checks": checks, "defects": defects}))
 }

@@ -1,36 +1,22 @@
 //! Replaces each private string with a numbered name. The same string always gets the same name.
 //!
-//! A string is kept only if it is on a list here, or is a UUID that names a run. Those lists hold
-//! what the rules look for, so that a bundle gives the same findings as its store.
+//! A string is kept only if it is one of our own words or a runtime's, or is a UUID that names a run.
 
 use foldhash::HashMap;
+use serde::de::DeserializeOwned;
 
-use crate::model::Id;
+use crate::model::Code;
 use crate::model::admission::{ACCEPTED, NOT_CALLED};
+use crate::model::detail::Origin;
+use crate::model::plan::{Action, Change};
+use crate::runtimes::{self, public_words};
 use crate::support::secrets::SecretMask;
 
-/// The states, roles and reasons that the runtimes write.
-const WORDS: &str = "queued running succeeded failed timed_out cancelled lost done timeout killed \
-    pending held interrupted user assistant call result stdout stderr claude-cli";
-const TOOLS: &str = "agents_wait agents_list sessions_spawn sessions_yield sessions_send \
-    sessions_list sessions_history session_status subagents structured_output read write edit \
-    apply_patch exec process message browser web_fetch web_search memory_search cron";
-/// The fixed parts of a session key. The others name an agent, a chat or a job.
-const SESSION_PARTS: &str =
-    "agent main global subagent cron run direct dm group channel thread topic";
-/// An error that is exactly one of these is kept.
-const ERRORS: &[&str] = &[
-    "store replaced",
-    "completion_handoff_pending",
-    "expiry",
-    "retry-limit",
-    "permanent_failure",
-    NOT_CALLED,
-];
-/// Any other error keeps only these parts, in this order.
-const ERROR_PHRASES: &[&str] = &["handoff is still pending", ACCEPTED];
-/// A run id that starts with this belongs to a run that was resumed after a restart.
-const RECOVERY_PREFIX: &str = "subagent-recovery";
+/// The states and roles that the model itself uses.
+const WORDS: &str =
+    "queued running failed done timeout killed pending interrupted user assistant call result";
+/// serde reads these fields of a journal's result before it knows that they are fields.
+const ANSWER_FIELDS: &str = "text origin";
 
 pub struct Pseudonyms {
     /// Present under `--include-text`, which keeps all text except for secrets.
@@ -68,24 +54,50 @@ impl Pseudonyms {
         self.replace("text", text)
     }
 
-    pub fn label(&mut self, label: &str) -> String {
-        self.replace("label", label)
+    /// Replaces the text in a field or variant of the model. Any that is not named here is free text.
+    pub fn in_field(&mut self, field: &str, text: &str) -> String {
+        match field {
+            "id" | "session" | "requester" | "controller" | "batch" | "from" | "relayed"
+            | "killed" | "runId" => self.id(text),
+            _ if field.ends_with("_id") || field.ends_with("_session") => self.id(text),
+            "error" | "Error" | "Err" | "Unreadable" | "Unloadable" | "Unknown" | "notes"
+            | "suspended_reason" | "edits_refused" => self.error(text),
+            _ if field.ends_with("_error") => self.error(text),
+            "status" | "state" | "role" | "cli_backend" => self.word("word", text),
+            "tool" | "name" => self.word("tool", text),
+            "release" => self.release(text),
+            "label" => self.replace("label", text),
+            "group" => self.replace("group", text),
+            "project" => self.replace("project", text),
+            "model" | "unpriced_models" => self.replace("model", text),
+            "who" => self.replace("user", text),
+            "warnings" => self.replace("warning", text),
+            // Our own code names the features of a runtime.
+            "features" => text.into(),
+            "runtime" if runtimes::names().any(|name| name == text) => text.into(),
+            "action" if is_variant_of::<Action>(text) => text.into(),
+            "origin" if is_variant_of::<Origin>(text) => text.into(),
+            "code" if is_variant_of::<Code>(text) => text.into(),
+            "change" => Change::from(text.to_owned()).to_string(),
+            _ => self.text(text),
+        }
     }
 
-    pub fn word(&mut self, word: &str) -> String {
-        self.keep_listed(WORDS, "word", word)
+    fn word(&mut self, kind: &'static str, word: &str) -> String {
+        if is_listed(WORDS, word) || public_words().any(|public| is_listed(public.words, word)) {
+            word.into()
+        } else {
+            self.replace(kind, word)
+        }
     }
 
-    pub fn tool(&mut self, name: &str) -> String {
-        self.keep_listed(TOOLS, "tool", name)
-    }
-
-    pub fn error(&mut self, error: &str) -> String {
-        if ERRORS.contains(&error) {
+    fn error(&mut self, error: &str) -> String {
+        if error == NOT_CALLED || public_words().any(|public| public.errors.contains(&error)) {
             return error.into();
         }
         let mut replaced = self.replace("error", error);
-        for phrase in ERROR_PHRASES {
+        let phrases = public_words().flat_map(|public| public.error_phrases);
+        for phrase in phrases.chain([&ACCEPTED]) {
             if error.contains(phrase) && !replaced.contains(phrase) {
                 replaced = format!("{replaced} {}", phrase.trim_start());
             }
@@ -93,31 +105,30 @@ impl Pseudonyms {
         replaced
     }
 
-    /// The id of a run, a task or an input. Some contain a session key, and so a chat's id.
-    pub fn id(&mut self, id: &str) -> Id {
-        if is_uuid(id) {
-            id.into()
-        } else if id.starts_with(RECOVERY_PREFIX) {
-            self.replace(RECOVERY_PREFIX, id).into()
-        } else {
-            self.replace("id", id).into()
-        }
-    }
-
-    pub fn session(&mut self, key: &str) -> Id {
+    /// The id of a run, a task or an input, or the key of a session, which can hold a chat's id.
+    pub fn id(&mut self, id: &str) -> String {
         if self.keeps_text() {
-            return self.text(key).into();
+            return self.text(id);
         }
+        let mut prefixes = public_words().flat_map(|public| public.id_prefixes);
+        if let Some(prefix) = prefixes.find(|prefix| id.starts_with(**prefix)) {
+            return self.replace(prefix, id);
+        }
+        let kind = if id.contains(':') { "name" } else { "id" };
         let mut parts: Vec<String> = Vec::new();
-        for part in key.split(':') {
-            // Some chats have UUIDs too, so only a sub-agent's is kept.
-            if is_uuid(part) && parts.last().is_some_and(|last| last == "subagent") {
-                parts.push(part.into());
+        for part in id.split(':') {
+            // Some chats have UUIDs too, so only a whole id or a sub-agent's is kept.
+            let names_a_run = part == id || parts.last().is_some_and(|last| last == "subagent");
+            let is_public = (names_a_run && is_uuid(part))
+                || is_listed(ANSWER_FIELDS, part)
+                || public_words().any(|public| is_listed(public.id_parts, part));
+            parts.push(if is_public {
+                part.into()
             } else {
-                parts.push(self.keep_listed(SESSION_PARTS, "name", part));
-            }
+                self.replace(kind, part)
+            });
         }
-        parts.join(":").into()
+        parts.join(":")
     }
 
     /// Keeps a version such as `2026.9.6` or `2026.9.7-beta.1`.
@@ -130,14 +141,14 @@ impl Pseudonyms {
             self.replace("release", release)
         }
     }
+}
 
-    fn keep_listed(&mut self, list: &str, kind: &'static str, text: &str) -> String {
-        if list.split(' ').any(|listed| listed == text) {
-            text.into()
-        } else {
-            self.replace(kind, text)
-        }
-    }
+fn is_listed(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+fn is_variant_of<Enum: DeserializeOwned>(word: &str) -> bool {
+    serde_json::from_value::<Enum>(word.into()).is_ok()
 }
 
 fn is_uuid(text: &str) -> bool {
@@ -153,7 +164,7 @@ mod tests {
     #[test]
     fn a_session_key_keeps_its_shape_and_loses_its_names() {
         let mut names = Pseudonyms::new(None);
-        let mut session = |key: &str| names.session(key).to_string();
+        let mut session = |key: &str| names.id(key);
         assert_eq!(
             session("agent:sales:telegram:group:-1001"),
             "agent:name-1:name-2:group:name-3"

@@ -1,4 +1,4 @@
-//! `doctor`: checks the set-up, and says which of OpenClaw's known defects it has.
+//! `doctor`: checks the set-up, and says which of its runtime's known defects each store has.
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{App, Exit, output};
-use crate::runtimes::openclaw::doctor::{self, Checkup, CheckupOptions, Package};
+use crate::runtimes;
+use crate::runtimes::checkup::{Checkup, CheckupOptions, Workaround};
 use crate::support::text::{count, line};
 
 const TEXT_WIDTH: usize = 100;
@@ -23,29 +24,23 @@ pub struct DoctorArgs {
 }
 
 pub fn run(app: &App, args: DoctorArgs) -> Result<Exit> {
-    let package = args.package.as_deref().map(Package::at).transpose()?;
     let options = CheckupOptions {
         home: &app.home,
         at: app.clock.now(),
         read_only: app.repairer.is_read_only(),
         allow_untested: app.global.allow_untested,
-        package: package.as_ref(),
+        package: args.package.as_deref(),
     };
     ensure!(
         app.global.host.is_empty(),
         "doctor checks this machine; run `ssh HOST unstrand doctor`"
     );
-    let sources = app.sources()?;
-    let addresses = sources.iter().map(|source| source.address());
-    let stores =
-        addresses.filter(|address| address.runtime == "openclaw" && address.host.is_none());
+    let stores = app.store_search().stores(&app.home);
+    ensure!(!stores.is_empty(), app.explain_no_source());
     let checkups: Vec<Checkup> = stores
-        .map(|store| doctor::examine(&store.dir, &options))
-        .collect();
-    ensure!(
-        !checkups.is_empty(),
-        "doctor checks an OpenClaw on this machine; name one with --state-dir"
-    );
+        .iter()
+        .map(|store| runtimes::examine(store, &options))
+        .collect::<Result<_>>()?;
     if args.json {
         let schema = crate::present::json::SCHEMA;
         output::json(&json!({"schema": schema, "at": options.at, "sources": checkups}))?;
@@ -69,9 +64,9 @@ fn row(status: impl Display, name: &str, text: &str) -> String {
 }
 
 fn describe(checkup: &Checkup) -> String {
-    let release = checkup.release.as_deref();
-    let release = line(release.unwrap_or("of an unknown release"));
-    let mut lines = vec![format!("{}: OpenClaw {release}", line(&checkup.source))];
+    let release = checkup.release.as_deref().unwrap_or_default();
+    let title = format!("{}: {} {release}", checkup.source, checkup.kind);
+    let mut lines = vec![line(title.trim_end()).to_string()];
     if let Some(release_row) = &checkup.release_row {
         lines.push(format!("\nRead as {}", release_row.releases));
         let features = format!("Features: {}.", release_row.features.join(", "));
@@ -93,7 +88,9 @@ fn describe(checkup: &Checkup) -> String {
             lines.push(row("", "", &format!("-> {fix}")));
         }
     }
-    lines.push("\nKnown defects".into());
+    if !checkup.defects.is_empty() {
+        lines.push("\nKnown defects".into());
+    }
     for defect in &checkup.defects {
         lines.push(row(defect.status, defect.code, defect.summary));
         lines.push(row("", "", &format!("evidence: {}", defect.evidence)));
@@ -103,9 +100,16 @@ fn describe(checkup: &Checkup) -> String {
             lines.push(row("", "", &advice));
         }
     }
-    lines.push("\nWorkarounds".into());
-    for it in &checkup.workarounds {
-        lines.push(format!("  {:<8} {} ({})", it.advice, it.workaround, it.why));
+    if !checkup.workarounds.is_empty() {
+        lines.push("\nWorkarounds".into());
+    }
+    for Workaround {
+        workaround,
+        advice,
+        why,
+    } in &checkup.workarounds
+    {
+        lines.push(format!("  {advice:<8} {workaround} ({why})"));
     }
     lines.join("\n")
 }

@@ -23,6 +23,7 @@ use crate::model::Snapshot;
 use crate::model::activity::UsageScope;
 use crate::source::entry::Progress;
 use crate::source::{Hint, LinkLost, Refused};
+use crate::support::back_off::BackOff;
 use crate::support::clock;
 use crate::support::signals::Interrupt;
 
@@ -206,7 +207,7 @@ impl HostLink {
     }
 
     fn stay_connected(&self) {
-        let mut backoff = FIRST_RETRY;
+        let mut back_off = BackOff::new(FIRST_RETRY, SLOWEST_RETRY);
         loop {
             let began = Instant::now();
             let Err(error) = self.connect();
@@ -218,12 +219,12 @@ impl HostLink {
             state.is_retry_wanted = false;
             self.changed.notify_all();
             if was_connected && began.elapsed() > SLOWEST_RETRY {
-                backoff = FIRST_RETRY;
+                back_off.reset();
             }
             let pause = if error.is::<LoginRefused>() {
                 RETRY_AFTER_REFUSED_LOGIN
             } else {
-                backoff
+                back_off.next_pause()
             };
             self.changed.wait_while_for(
                 &mut state,
@@ -233,7 +234,6 @@ impl HostLink {
             if state.is_closed {
                 return;
             }
-            backoff = SLOWEST_RETRY.min(backoff * 2);
         }
     }
 

@@ -1,5 +1,6 @@
 //! The one table of the runtimes that unstrand can watch. A runtime is a folder here and a row.
 
+pub mod checkup;
 pub mod engine;
 pub mod openclaw;
 mod search;
@@ -17,6 +18,7 @@ use crate::model::{self, Context, Report, Runtime, Snapshot, Surfaces, planner};
 use crate::source::{Access, Address, Opened, ReadSettings, Store};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
+use checkup::{Checkup, CheckupOptions};
 
 struct RuntimeRow {
     /// The word for `--runtime`, for `kind` in JSON, and for the store's [`Address`] and [`Context`].
@@ -32,9 +34,37 @@ struct RuntimeRow {
     open: fn(&Path, &OpenSettings) -> Arc<dyn Store>,
     /// A personal runtime has none, because its key files are never read.
     secrets: Option<ReadSecrets>,
+    public_words: PublicWords,
+    /// Without this, `doctor` makes only the checks of [`Checkup::new`].
+    examine: Option<Examine>,
 }
 
 type ReadSecrets = fn(&Address, &Home) -> Result<Vec<String>>;
+type Examine = fn(&Path, &CheckupOptions) -> Result<Checkup>;
+
+/// The fixed text of a runtime, which a bundle keeps. It must include all that the runtime's rules
+/// look for, so that a bundle gives the same findings as its store.
+pub struct PublicWords {
+    /// States and the names of built-in tools, with spaces between them.
+    pub words: &'static str,
+    /// The fixed parts of ids that have colons, with spaces between them.
+    pub id_parts: &'static str,
+    pub id_prefixes: &'static [&'static str],
+    /// An error that is exactly one of these is kept.
+    pub errors: &'static [&'static str],
+    /// Any other error keeps only these parts.
+    pub error_phrases: &'static [&'static str],
+}
+
+impl PublicWords {
+    pub const NONE: Self = Self {
+        words: "",
+        id_parts: "",
+        id_prefixes: &[],
+        errors: &[],
+        error_phrases: &[],
+    };
+}
 
 /// A directory in which a runtime may keep a store.
 #[derive(Debug, PartialEq)]
@@ -65,6 +95,8 @@ const OPENCLAW: RuntimeRow = RuntimeRow {
         Arc::new(store)
     },
     secrets: Some(|address, home| openclaw::GatewayLink::of(address, home).secret_values()),
+    public_words: openclaw::PUBLIC_WORDS,
+    examine: Some(openclaw::doctor::examine),
 };
 
 const ENGINE: RuntimeRow = RuntimeRow {
@@ -75,6 +107,11 @@ const ENGINE: RuntimeRow = RuntimeRow {
     is_store: engine::has_store,
     open: |dir, _| Arc::new(engine::SwarmStore::new(dir)),
     secrets: None,
+    public_words: PublicWords {
+        words: "stdout stderr",
+        ..PublicWords::NONE
+    },
+    examine: None,
 };
 
 const RUNTIMES: &[RuntimeRow] = &[OPENCLAW, ENGINE];
@@ -105,6 +142,27 @@ pub fn secret_values(address: &Address, home: &Home) -> Result<Vec<String>> {
         Some(read) if address.host.is_none() => read(address, home),
         _ => Ok(Vec::new()),
     }
+}
+
+/// The words of every runtime. One runtime can run another, so a store may hold any of them.
+pub fn public_words() -> impl Iterator<Item = &'static PublicWords> {
+    RUNTIMES.iter().map(|row| &row.public_words)
+}
+
+/// Checks a store on this machine, and the set-up around it.
+pub fn examine(address: &Address, options: &CheckupOptions) -> Result<Checkup> {
+    if let Some(examine) = row_named(&address.runtime).and_then(|row| row.examine) {
+        return examine(&address.dir, options);
+    }
+    let settings = OpenSettings {
+        home: options.home,
+        access: Access::ReadOnly,
+        read: ReadSettings::default(),
+        allow_untested: options.allow_untested,
+    };
+    let snapshot = open(address, &settings).source.snapshot();
+    let report = snapshot.map(|snapshot| judge(snapshot, options.at));
+    Ok(Checkup::new(address, &report, options.home))
 }
 
 /// A runtime that a bundle names and this release lacks. Its runs are shown, and not judged.

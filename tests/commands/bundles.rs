@@ -301,6 +301,35 @@ fn text_is_kept_on_request_and_secrets_never_are() {
 }
 
 #[test]
+fn a_journal_entry_keeps_its_action_and_its_finding_and_loses_its_answer() {
+    let user = User::new();
+    let admit = ["admit", "api-review", "--yes", "--result", MARKER];
+    user.run(&[&admit[..], &["--reason", MARKER]].concat())
+        .exits(0);
+    write_bundle(&user, &["api-review"]).exits(0);
+    let files = unpack(&user);
+    assert_absent(&files, MARKER);
+    assert_absent(&files, user.home.path().to_str().unwrap());
+
+    let original = &user.journal()[0];
+    let bundled = &on_bundle(&user, &["journal", "--json"]).exits(0).json()["entries"][0];
+    for pointer in [
+        "/id",
+        "/results/0/action",
+        "/results/0/runId",
+        "/results/0/answer/origin",
+        "/results/0/finding",
+        "/results/0/touches/0/change",
+        "/results/0/status",
+    ] {
+        assert_eq!(
+            bundled.pointer(pointer).unwrap(),
+            original.pointer(pointer).unwrap()
+        );
+    }
+}
+
+#[test]
 fn a_bundle_is_read_only_and_leaves_no_file() {
     let author = User::new();
     write_bundle(&author, &["api-review", "--include-text"]).exits(0);

@@ -55,6 +55,24 @@ fn the_flag_and_the_config_narrow_the_search_and_never_hide_a_named_directory() 
 }
 
 #[test]
+fn doctor_checks_the_store_of_any_runtime() {
+    let user = User::without_openclaw();
+    spawn_and_wait(&user);
+    let doctor = user.run(&["doctor", "--json"]).exits(0).json();
+    let engine = &doctor["sources"][0];
+    assert_eq!(engine["kind"], "engine");
+    assert_eq!(engine["checks"][0]["detail"], "1 run, 0 stranded");
+    assert_eq!(engine["workarounds"], serde_json::json!([]));
+
+    let database = user
+        .home
+        .path()
+        .join(".local/state/unstrand/swarm/swarm.sqlite");
+    fs::write(database, "junk ".repeat(1000)).unwrap();
+    user.run(&["doctor"]).exits(2).says("FAULT");
+}
+
+#[test]
 fn an_unknown_runtime_is_refused_with_the_known_ones() {
     let user = User::new();
     user.run(&["list", "--runtime", "opneclaw"])

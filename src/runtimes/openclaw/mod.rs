@@ -10,6 +10,7 @@ mod gateway;
 mod locate;
 mod observer;
 mod plans;
+mod public_words;
 mod read;
 mod receipts;
 mod relations;
@@ -25,6 +26,7 @@ mod transcript;
 
 pub use gateway::GatewayLink;
 pub use locate::{profile_dir, usual_places};
+pub use public_words::PUBLIC_WORDS;
 pub use read::is_store;
 pub use runtime::OpenClawRuntime;
 pub use store::OpenClawStore;

@@ -7,88 +7,20 @@ use std::path::Path;
 
 use anyhow::Result;
 use rustix::fs::{Access, access};
-use serde::Serialize;
 
 use super::package::Package;
 use crate::model::{Context, Gateway, Report};
+use crate::runtimes::checkup::{SetupCheck, fault, ok, warning};
 use crate::runtimes::openclaw::gateway::{GatewayClient, GatewayLink, Scope, file_system};
 use crate::runtimes::openclaw::release::Feature;
 use crate::runtimes::openclaw::state_db;
 use crate::runtimes::openclaw::state_db::AnchorOnly;
 use crate::storage::sqlite;
-use crate::support::home::Home;
 use crate::support::text::count;
 use crate::support::{clock, shell};
 
 /// OpenClaw checkpoints at about 4 MiB, and then reuses the file.
 const LARGE_WAL_BYTES: u64 = 64 << 20;
-
-#[derive(Debug, Serialize)]
-pub struct SetupCheck {
-    pub name: &'static str,
-    pub status: CheckStatus,
-    pub detail: String,
-    /// What to do about a warning or a fault.
-    pub fix: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum CheckStatus {
-    Ok,
-    /// Watching works, but some remedy may not.
-    Warning,
-    #[strum(to_string = "FAULT")]
-    Fault,
-}
-
-fn ok(name: &'static str, detail: impl Into<String>) -> SetupCheck {
-    SetupCheck {
-        name,
-        status: CheckStatus::Ok,
-        detail: detail.into(),
-        fix: None,
-    }
-}
-
-fn warning(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> SetupCheck {
-    SetupCheck {
-        status: CheckStatus::Warning,
-        fix: Some(fix.into()),
-        ..ok(name, detail)
-    }
-}
-
-fn fault(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> SetupCheck {
-    SetupCheck {
-        status: CheckStatus::Fault,
-        ..warning(name, detail, fix)
-    }
-}
-
-/// `is_anchor` says that the state database only points to a database server.
-pub fn store(report: &Result<Report>, is_anchor: bool) -> SetupCheck {
-    let report = match report {
-        Ok(report) => report,
-        Err(error) if is_anchor => {
-            let fix = "unstrand cannot watch this gateway; it reads only a store in SQLite";
-            return fault("store", format!("{error:#}"), fix);
-        }
-        Err(error) => {
-            let fix = "name the state directory with --state-dir, and run as its owner; if the store is corrupt, restore a backup";
-            return fault("store", format!("{error:#}"), fix);
-        }
-    };
-    let runs = count(report.counts.runs, "run");
-    let summary = format!("{runs}, {} stranded", report.counts.stranded);
-    let warnings = &report.context().warnings;
-    if warnings.is_empty() {
-        return ok("store", summary);
-    }
-    let detail = format!("{summary}; {}", warnings.join("; "));
-    warning("store", detail, "some findings may be missed")
-}
 
 /// A warning for each agent whose sessions are on a database server.
 pub fn agent_stores(state_dir: &Path) -> Vec<SetupCheck> {
@@ -180,19 +112,6 @@ pub fn wal(context: &Context) -> SetupCheck {
 }
 
 /// It writes nothing, so it asks whether the nearest folder that exists could be written.
-pub fn journal(home: &Home) -> SetupCheck {
-    let mut folders = home.state.ancestors();
-    let nearest = folders.find(|path| path.exists()).unwrap_or(Path::new("."));
-    if nearest.is_dir() && access(nearest, Access::WRITE_OK | Access::EXEC_OK).is_ok() {
-        return ok("journal", home.state.display().to_string());
-    }
-    fault(
-        "journal",
-        format!("{} cannot be written", home.state.display()),
-        "no remedy runs without its journal; point XDG_STATE_HOME at a folder that you can write",
-    )
-}
-
 pub fn gateway(report: &Report) -> SetupCheck {
     let context = report.context();
     match &context.gateway {

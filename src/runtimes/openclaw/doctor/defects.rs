@@ -1,23 +1,11 @@
 //! OpenClaw's known defects: whether this install has them, and on what evidence.
 
-use serde::Serialize;
-
 use super::package::Package;
-use super::probes::{self, DefectStatus, ProbeResult};
+use super::probes::{self, ProbeResult};
 use crate::model::{Code, Report};
+use crate::runtimes::checkup::{Defect, DefectStatus};
 use crate::runtimes::openclaw::release::Feature;
 use DefectStatus::{Fixed, NotApplicable, Present, Unknown};
-
-#[derive(Debug, Serialize)]
-pub struct Defect {
-    /// The code of the finding that it causes.
-    pub code: &'static str,
-    pub summary: &'static str,
-    pub status: DefectStatus,
-    pub evidence: String,
-    /// How many findings with this code the store has now. An upgrade clears none of them.
-    pub findings: usize,
-}
 
 struct KnownDefect {
     code: Code,

@@ -14,48 +14,20 @@ mod workarounds;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::Serialize;
-
-pub use package::Package;
+use anyhow::Result;
+use serde_json::json;
 
 use super::gateway::{GatewayLink, Scope};
 use super::state_db::AnchorOnly;
 use super::{OpenClawRuntime, OpenClawStore, read};
 use crate::model::{self, Report};
+use crate::runtimes::checkup::{Checkup, CheckupOptions};
 use crate::source::{Access, LocalSource, ReadSettings, Source};
-use crate::support::clock::Millis;
-use crate::support::home::Home;
-use checks::{CheckStatus, SetupCheck};
-use defects::Defect;
-use probes::DefectStatus;
-use release_row::ReleaseRow;
-use workarounds::Workaround;
+use package::Package;
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Checkup {
-    pub source: String,
-    /// The release that the defects are judged for.
-    pub release: Option<String>,
-    pub release_row: Option<ReleaseRow>,
-    pub package: Option<Package>,
-    pub readable: bool,
-    pub checks: Vec<SetupCheck>,
-    pub defects: Vec<Defect>,
-    pub workarounds: Vec<Workaround>,
-}
-
-pub struct CheckupOptions<'a> {
-    pub home: &'a Home,
-    pub at: Millis,
-    /// With this, nothing logs in.
-    pub read_only: bool,
-    pub allow_untested: bool,
-    /// This package is judged in place of the gateway's own.
-    pub package: Option<&'a Package>,
-}
-
-pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Checkup {
+/// Fails only if the options name a directory that is not OpenClaw's package.
+pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Result<Checkup> {
+    let named_package = options.package.map(Package::at).transpose()?;
     let store =
         OpenClawStore::new(state_dir, options.home).allowing_untested(options.allow_untested);
     let store = LocalSource::new(Arc::new(store), Access::ReadOnly, &ReadSettings::default());
@@ -71,8 +43,12 @@ pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Checkup {
         .map(|snapshot| model::judge(snapshot, &OpenClawRuntime, options.at));
 
     let table_row = read::release_of(&address.dir);
-    let is_anchor = matches!(&table_row, Err(error) if error.is::<AnchorOnly>());
-    let mut checks = vec![checks::store(&report, is_anchor)];
+    let mut checkup = Checkup::new(address, &report, options.home);
+    let checks = &mut checkup.checks;
+    if matches!(&table_row, Err(error) if error.is::<AnchorOnly>()) {
+        checks[0].fix =
+            Some("unstrand cannot watch this gateway; it reads only a store in SQLite".into());
+    }
     let report = report.ok();
     let context = report.as_ref().map(Report::context);
     if address.dir.exists() {
@@ -90,11 +66,10 @@ pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Checkup {
             checks.push(checks::login(login.as_ref(), context));
         }
     }
-    checks.push(checks::journal(options.home));
 
     let named_at_login = login.and_then(|client| Some(client.ok()?.release()?.to_owned()));
-    let (package, gateway_release) = match options.package {
-        Some(package) => (Some(package.clone()), None),
+    let (package, gateway_release) = match named_package {
+        Some(package) => (Some(package), None),
         None => (
             Package::find(&address.dir),
             named_at_login.or_else(|| context?.release.clone()),
@@ -109,28 +84,15 @@ pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Checkup {
         .as_ref()
         .filter(|package| Some(&package.release) == release.as_ref());
     let defects = defects::judge(matching_package, release.as_deref(), report.as_ref());
-    Checkup {
-        source: address.to_string(),
-        readable: report.is_some(),
+    Ok(Checkup {
         release_row: table_row
             .ok()
             .zip(context)
-            .map(|(row, context)| ReleaseRow::new(row, context)),
+            .map(|(row, context)| release_row::describe(row, context)),
         workarounds: workarounds::advise(&defects, report.as_ref()),
         release,
-        package,
-        checks,
+        package: package.map(|package| json!(package)),
         defects,
-    }
-}
-
-impl Checkup {
-    /// Whether there is no fault, and every defect is known to be absent.
-    pub fn is_clear(&self) -> bool {
-        let may_be_present = |defect: &Defect| {
-            matches!(defect.status, DefectStatus::Present | DefectStatus::Unknown)
-        };
-        let is_fault = |check: &SetupCheck| check.status == CheckStatus::Fault;
-        !self.defects.iter().any(may_be_present) && !self.checks.iter().any(is_fault)
-    }
+        ..checkup
+    })
 }

@@ -2,26 +2,13 @@
 //!
 //! A probe says "present" or "fixed" only about code that it recognises. Otherwise it gives `None`.
 
-use serde::Serialize;
-
 use super::package::{BundleFile, Package};
+use crate::runtimes::checkup::DefectStatus;
 use DefectStatus::{Fixed, NotApplicable, Present};
 
 const PAUSE_FUNCTION: &str = "markSubagentRunPausedAfterYield";
 /// How many bytes before a call are searched for a check of the run's kind.
 const GUARD_DISTANCE: usize = 300;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "lowercase")]
-pub enum DefectStatus {
-    Present,
-    Fixed,
-    /// The release lacks the feature that has the defect.
-    #[strum(to_string = "n/a")]
-    NotApplicable,
-    Unknown,
-}
 
 pub struct ProbeResult {
     pub status: DefectStatus,

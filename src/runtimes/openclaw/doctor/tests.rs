@@ -2,10 +2,12 @@
 
 use std::fs;
 
-use super::probes::DefectStatus::{Fixed, NotApplicable, Present, Unknown};
-use super::workarounds::WorkaroundAdvice::{Drop, Keep};
 use super::*;
+use crate::runtimes::checkup::DefectStatus::{Fixed, NotApplicable, Present, Unknown};
+use crate::runtimes::checkup::WorkaroundAdvice::{Drop, Keep};
+use crate::runtimes::checkup::{CheckStatus, Defect, DefectStatus};
 use crate::support::files;
+use crate::support::home::Home;
 
 const PAUSE: &str = "function markSubagentRunPausedAfterYield(p) { return mutated; }";
 const CALL: &str = "if (markSubagentRunPausedAfterYield({\n\tentry, endedAt })) save();";
@@ -115,8 +117,12 @@ fn the_gateways_own_package_is_found_and_a_corrupt_store_is_a_fault() {
             allow_untested: false,
             package: None,
         },
+    )
+    .unwrap();
+    assert_eq!(
+        checkup.package.as_ref().unwrap()["dir"],
+        json!(installed.dir)
     );
-    assert_eq!(checkup.package.as_ref().unwrap().dir, installed.dir);
     assert!(!checkup.readable && !checkup.is_clear());
     assert_eq!(
         (checkup.checks[0].name, checkup.checks[0].status),

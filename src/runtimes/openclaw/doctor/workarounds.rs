@@ -1,27 +1,7 @@
 //! Which of the usual workarounds an install still needs.
 
-use serde::Serialize;
-
-use super::defects::Defect;
-use super::probes::DefectStatus;
 use crate::model::{Code, Report, Row};
-
-#[derive(Debug, Serialize)]
-pub struct Workaround {
-    pub workaround: &'static str,
-    pub advice: WorkaroundAdvice,
-    pub why: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "lowercase")]
-pub enum WorkaroundAdvice {
-    Keep,
-    Drop,
-    #[strum(to_string = "n/a")]
-    NotApplicable,
-}
+use crate::runtimes::checkup::{Defect, DefectStatus, Workaround, WorkaroundAdvice};
 
 pub fn advise(defects: &[Defect], report: Option<&Report>) -> Vec<Workaround> {
     let no_schema = "never pass outputSchema";
