@@ -133,6 +133,9 @@ fn run(
         clock,
         config,
     };
+    if !app.repairer.is_read_only() {
+        crate::repair::prune_old_backups(&app.home);
+    }
     let Some(command) = command.or(serve::is_forced_command().then_some(Command::Serve)) else {
         return screen::run(&app);
     };

@@ -1,5 +1,5 @@
-//! The route for a gateway that is down: lock it out, plan again, back up, write once, and check
-//! the effect.
+//! The route for a gateway that is down: lock the gateway out, plan again, journal the rows, write
+//! once, and check the effect.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::source::rows::RowChange;
 use crate::source::{Editor, Source};
 use crate::support::{clock, text};
 
-/// Returns false if an error kept it from trying the edits.
+/// Returns false if an error kept the edits from being tried.
 pub fn edit(job: &mut RemedyJob) -> bool {
     if job.open_on(&[Route::Edit]).is_empty() {
         return true;
@@ -52,19 +52,17 @@ fn edit_locked_out(job: &mut RemedyJob) -> Result<()> {
 /// One transaction writes all or nothing, so after an error nothing has changed.
 pub fn refuse_open_edits(job: &mut RemedyJob, error: &anyhow::Error) {
     job.record.changes.clear();
+    job.record.entry.backup = None;
     let open = job.open_on(&[Route::Edit]);
     let why = format!("nothing was changed: {error:#}");
     job.conclude_all(&open, Status::Refused, &why);
 }
 
-/// Backs up the store, journals the rows and commits them.
+/// Journals the rows as they are and as they will be, and then commits them. The journal's file is
+/// the only backup, because a copy of the whole store would hold the gateway's secrets.
 pub fn write(job: &mut RemedyJob, editor: &mut dyn Editor, changes: Vec<RowChange>) -> Result<()> {
     job.ensure_not_interrupted()?;
-    job.log_step("back up the store")?;
-    let backup = job
-        .writer
-        .back_up(&job.record.entry, |to| editor.back_up(to))?;
-    job.record.entry.backup = Some(backup);
+    job.record.entry.backup = Some(job.writer.journal().path_of(&job.record.entry.id)?);
     for index in job.open_on(&[Route::Edit]) {
         job.result_mut(index).status = Status::Started;
     }
@@ -74,8 +72,7 @@ pub fn write(job: &mut RemedyJob, editor: &mut dyn Editor, changes: Vec<RowChang
     editor.commit(&job.record.changes)
 }
 
-/// Judges the store with its gateway marked as down. The locks are taken, but it is we who hold
-/// them.
+/// Judges the store with its gateway marked as down. The locks are taken, but by this process.
 fn locked_report(job: &RemedyJob) -> Result<Report> {
     let mut snapshot = Snapshot::clone(&*job.source.snapshot()?);
     snapshot.context.gateway = Gateway::Down;
@@ -93,11 +90,15 @@ fn plan_edits(job: &mut RemedyJob, report: &Report) -> Vec<Edit> {
         }
         job.record_findings(report);
     }
-    let mut steps: HashMap<_, _> = plan.steps.iter().map(|it| (key(&it.intent), it)).collect();
+    let mut steps: HashMap<_, _> = plan
+        .steps
+        .iter()
+        .map(|step| (key(&step.intent), step))
+        .collect();
     let refusals: HashMap<_, _> = plan
         .refusals
         .iter()
-        .map(|it| (key(&it.intent), it))
+        .map(|refusal| (key(&refusal.intent), refusal))
         .collect();
 
     let mut adopted: Vec<&Step> = Vec::new();
@@ -157,7 +158,11 @@ fn steps_for_the_rest_of_batches(job: &RemedyJob, plan: &Plan, report: &Report) 
         if !planned.contains(&result.intent.id) {
             continue;
         }
-        for touch in result.touches.iter().filter(|it| !reached.contains(&it.id)) {
+        for touch in result
+            .touches
+            .iter()
+            .filter(|touch| !reached.contains(&touch.id))
+        {
             let action = if touch.change == Change::Killed {
                 Action::Kill
             } else if result.intent.action == Action::Dismiss {

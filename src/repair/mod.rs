@@ -20,6 +20,7 @@ mod tests;
 mod undo;
 
 pub use crate::source::Refused;
+pub use journal::prune_old_backups;
 pub use options::DEFAULT_EFFECT_TIMEOUT;
 pub use repairer::{Repairer, operator};
 pub use undo::why_not_undoable;

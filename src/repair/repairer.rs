@@ -187,7 +187,7 @@ impl Repairer {
         Ok(Some(job.finish()))
     }
 
-    /// Saves the outcome of entries that were cut off, prunes old backups and renews the index.
+    /// Saves the outcome of entries that were cut off, and renews the index.
     /// It does nothing without write access, or while a remedy is in progress.
     pub fn tidy_journal(&self, source: &Opened) -> Result<()> {
         let Ok(Control::Local(store)) = source.control() else {
@@ -233,7 +233,6 @@ impl Repairer {
     }
 
     fn tidy(&self, store: &LocalSource, writer: &mut JournalWriter) -> Result<()> {
-        writer.prune_backups();
         settle::save_settled(store, writer, &self.options)
     }
 }

@@ -1,7 +1,6 @@
 //! What happens between a plan and its call or edit, on a source that changes when told to.
 
 use std::collections::VecDeque;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -190,10 +189,6 @@ impl Operator for FakeStore {
 }
 
 impl Editor for &FakeStore {
-    fn back_up(&mut self, to: &Path) -> Result<()> {
-        Ok(std::fs::write(to, "")?)
-    }
-
     fn prepare(&mut self, _: &Report, edits: &[Edit]) -> Result<Vec<RowChange>> {
         for edit in edits {
             self.replace(killed(edit.id()));

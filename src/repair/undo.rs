@@ -1,4 +1,4 @@
-//! Takes back an entry: restores the rows that it wrote, and withdraws what it staged.
+//! Takes back an entry: restores the rows that the entry wrote, and withdraws what was staged.
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -20,7 +20,12 @@ pub fn undo(job: &mut RemedyJob, entry_id: &str) -> Result<()> {
         bail!(Refused(why));
     }
     job.record.entry.undoes = Some(entry_id.into());
-    for result in target.entry.results.iter().filter(|it| it.is_undoable()) {
+    for result in target
+        .entry
+        .results
+        .iter()
+        .filter(|result| result.is_undoable())
+    {
         job.add(result.planned_again(), None);
     }
     let edited = job.open_on(&[Route::Edit]);
@@ -43,7 +48,7 @@ fn restore(job: &mut RemedyJob, changes: Vec<RowChange>) -> Result<()> {
     let mut editor = source.operator()?.lock_out()?;
     ensure!(
         source.store().compare(&changes)? == Side::After,
-        "a row has moved on since the edit; the backup named in the journal has it as it was"
+        "a row has moved on since the edit; the backup named in the journal has the earlier row"
     );
     let reversed = changes
         .into_iter()
@@ -58,8 +63,10 @@ pub fn why_not_undoable(entry: &Entry) -> Option<String> {
         return None;
     }
     let took = |route| {
-        let mut results = entry.results.iter();
-        results.any(|result| result.route == Some(route) && result.status != Status::Refused)
+        entry
+            .results
+            .iter()
+            .any(|result| result.route == Some(route) && result.status != Status::Refused)
     };
     let why = if let Some(undo) = &entry.undone_by {
         &format!("it was already undone by {undo}")

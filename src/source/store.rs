@@ -131,9 +131,6 @@ pub trait Operator {
 
 /// A store whose runtime is locked out.
 pub trait Editor {
-    /// Copies the whole store to a new file that only its owner can read.
-    fn back_up(&mut self, to: &Path) -> Result<()>;
-
     /// The rows that these edits would write, given what is stored now. Writes nothing.
     fn prepare(&mut self, report: &Report, edits: &[Edit]) -> Result<Vec<RowChange>>;
 

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use rustix::process::{Pid, Signal, kill_process};
@@ -51,6 +51,44 @@ fn after_a_sigkill_at_any_moment_the_rows_and_the_journal_agree() {
 }
 
 #[test]
+fn a_sigkill_just_before_or_just_after_the_commit_leaves_an_entry_that_the_rows_settle() {
+    // Another writer holds back the commit. A reader holds back the checkpoint after the commit.
+    for (blocking_sql, killed, status) in [
+        ("BEGIN IMMEDIATE", 0, "refused"),
+        ("BEGIN; SELECT count(*) FROM subagent_runs", 3, "done"),
+    ] {
+        let user = User::new();
+        let blocker = Connection::open(user.database()).unwrap();
+        blocker.execute_batch(blocking_sql).unwrap();
+        let observer = Connection::open(user.database()).unwrap();
+        let data_version = || -> i64 {
+            let version = observer.query_row("PRAGMA data_version", [], |row| row.get(0));
+            version.unwrap()
+        };
+        let version_before = data_version();
+
+        let mut command = user.command(&KILL_THREE);
+        command.stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut process = command.spawn().unwrap();
+        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains("in one transaction")));
+        while killed > 0 && data_version() == version_before {
+            assert_eq!(process.try_wait().unwrap(), None);
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        process.kill().unwrap();
+        process.wait().unwrap();
+        drop(blocker);
+
+        let entry = user.journal().pop().unwrap();
+        let on_disk = std::fs::read_to_string(entry["backup"].as_str().unwrap()).unwrap();
+        assert!(on_disk.contains(r#""status":"started""#), "{on_disk}");
+        assert_eq!(entry["results"][0]["status"], status);
+        assert_eq!(killed_count(&user), killed);
+    }
+}
+
+#[test]
 fn an_entry_that_was_cut_off_is_settled_from_the_rows() {
     let user = User::new();
     let copy = user.home.path().join("before.sqlite");
@@ -59,20 +97,16 @@ fn an_entry_that_was_cut_off_is_settled_from_the_rows() {
         .run(&["kill", "release-lead", "--yes", "--json"])
         .json()["entries"][0]
         .clone();
-    let record_file = entry["backup"]
-        .as_str()
-        .unwrap()
-        .replace("backups", "journal")
-        .replace(".sqlite", ".json");
-    let cut_off = std::fs::read_to_string(&record_file)
+    let record_file = entry["backup"].as_str().unwrap();
+    let cut_off = std::fs::read_to_string(record_file)
         .unwrap()
         .replace(r#""status":"done""#, r#""status":"started""#);
-    std::fs::write(&record_file, &cut_off).unwrap();
+    std::fs::write(record_file, &cut_off).unwrap();
     user.run(&["journal"])
         .says("done: kill release-lead")
         .says("its rows were written");
     std::fs::rename(&copy, user.database()).unwrap();
-    std::fs::write(&record_file, &cut_off).unwrap();
+    std::fs::write(record_file, &cut_off).unwrap();
     user.run(&["journal"])
         .says("refused: kill release-lead")
         .says("nothing was changed");
@@ -81,12 +115,16 @@ fn an_entry_that_was_cut_off_is_settled_from_the_rows() {
 #[test]
 fn a_full_disk_refuses_the_edit_and_changes_nothing() {
     let user = User::new();
-    user.multiply("auth-review", 500, "'agent:main:main'");
+    let sql = "UPDATE subagent_runs SET payload_json = json_set(payload_json, '$.pad', hex(zeroblob(100000)))";
+    Connection::open(user.database())
+        .unwrap()
+        .execute(sql, [])
+        .unwrap();
     let before = user.rows();
-    // A write past this size fails as it would on a full disk. The backup is larger.
+    // A write past this size fails as it would on a full disk. The rows for the journal are larger.
     Done::of(&mut user.limited("trap '' XFSZ; ulimit -f 200;", &KILL_THREE))
         .exits(1)
-        .says("cannot make the backup");
+        .says("nothing was changed: cannot write");
     assert_eq!(user.rows(), before);
     assert_eq!(user.journal()[0]["results"][0]["status"], "refused");
 }

@@ -209,18 +209,27 @@ fn a_staged_kill_that_another_one_covers_is_done_with_it() {
 }
 
 #[test]
-fn a_backup_is_removed_after_seven_days() {
+fn any_command_removes_a_whole_backup_of_an_earlier_release_after_seven_days() {
     let user = User::new();
-    let backups = [("api-review", 8), ("storage-review", 6)].map(|(run, days)| {
-        let entry = remedy(&user, &["kill", run]);
-        (PathBuf::from(entry["backup"].as_str().unwrap()), days)
-    });
-    for (backup, days) in &backups {
-        let file = fs::File::open(backup).unwrap();
-        file.set_modified(SystemTime::now() - DAY * *days).unwrap();
+    let entry = remedy(&user, &["kill", "api-review"]);
+    let journal = PathBuf::from(entry["backup"].as_str().unwrap());
+    let folder = journal.ancestors().nth(2).unwrap().join("backups");
+    fs::create_dir(&folder).unwrap();
+    let backups = [
+        ("old.sqlite", 8),
+        ("old.partial", 8),
+        ("20200101-000000000-abcdef.sqlite", 0),
+        ("new.sqlite", 6),
+    ];
+    for (name, days) in backups {
+        let file = fs::File::create(folder.join(name)).unwrap();
+        file.set_modified(SystemTime::now() - DAY * days).unwrap();
     }
-    user.run(&["apply", "--yes"]).exits(0);
-    assert_eq!(backups.map(|(backup, _)| backup.exists()), [false, true]);
+    let kept = || backups.map(|(name, _)| folder.join(name).exists());
+    user.run(&["list", "--read-only"]).exits(0);
+    assert_eq!(kept(), [true; 4]);
+    user.run(&["list"]).exits(0);
+    assert_eq!(kept(), [false, false, false, true]);
 }
 
 #[test]

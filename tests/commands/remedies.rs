@@ -247,22 +247,26 @@ fn apply_plans_staged_intents_again_and_skips_those_that_no_longer_fit() {
 }
 
 #[test]
-fn only_the_newest_ten_backups_are_kept() {
+fn an_edit_and_its_undo_copy_nothing_but_the_rows_that_they_change() {
     let user = User::new();
-    for _ in 0..6 {
-        user.run(&["kill", "synthesis", "--yes"]).exits(0);
-        user.run(&["undo", "--yes"]).exits(0);
-    }
-    let backups: Vec<PathBuf> = user
-        .journal()
-        .iter()
-        .map(|entry| entry["backup"].as_str().unwrap().into())
-        .collect();
-    assert_eq!(backups.iter().position(|backup| backup.exists()), Some(2));
-    assert_eq!(
-        fs::read_dir(backups[0].parent().unwrap()).unwrap().count(),
-        10
-    );
+    let sql = "CREATE TABLE device_tokens (token); INSERT INTO device_tokens VALUES ('PLANTED')";
+    let store = rusqlite::Connection::open(user.database()).unwrap();
+    store.execute_batch(sql).unwrap();
+    drop(store);
+    let before = user.rows();
+    user.run(&["kill", "synthesis", "--yes"]).exits(0);
+    user.run(&["undo", "--yes"]).exits(0);
+    assert_eq!(user.rows(), before);
+
+    let backup = PathBuf::from(user.journal()[0]["backup"].as_str().unwrap());
+    let state = backup.ancestors().find(|dir| dir.ends_with("unstrand"));
+    let is_stored = |text| {
+        let mut grep = std::process::Command::new("grep");
+        grep.args(["-rq", text]).arg(state.unwrap());
+        grep.status().unwrap().success()
+    };
+    assert!(is_stored("payload_json"));
+    assert!(!is_stored("PLANTED"));
 }
 
 #[test]

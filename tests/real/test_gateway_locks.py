@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -28,13 +29,17 @@ def start_running(lab: Lab, label: str) -> None:
     until(lambda: lab.heard(label), TIMEOUT, "the child to start")
 
 
+def has_journalled_rows(unstrand) -> bool:
+    return any("in one transaction" in entry.read_text() for entry in unstrand.home.rglob("journal/*.json"))
+
+
 @contextmanager
 def paused_mid_edit(lab: Lab, unstrand, *args):
     """Pauses unstrand while it has the gateway locked out. By then it waits for the test's write lock."""
     with closing(sqlite3.connect(lab.db)) as db:
         db.execute("BEGIN IMMEDIATE")
         editor = subprocess.Popen(unstrand.command(*args), env=unstrand.env, stdout=subprocess.DEVNULL)
-        until(lambda: list(unstrand.home.rglob("backups/**/*.sqlite")), 60, "the backup, which is made under the locks")
+        until(lambda: has_journalled_rows(unstrand), 60, "the rows, which are journalled under the locks")
         editor.send_signal(signal.SIGSTOP)
     try:
         yield
@@ -133,6 +138,29 @@ def test_pairing_and_a_wrong_password_say_what_to_do(start_gateway, unstrand):
     approved = lab.cli(*command[1:])
     assert login_check(unstrand)["status"] == "ok", approved
     assert not [path for path in unstrand.home.rglob("*") if path.is_file() and lab.token.encode() in path.read_bytes()]
+    lab.down()
+
+
+class TlsLab(Lab):
+    """A gateway that makes its own certificate, and speaks only TLS."""
+
+    def config(self):
+        config = super().config()
+        config["gateway"]["tls"] = {"enabled": True}
+        return config
+
+    def up(self):
+        self.launch()
+        self.gateway.await_ready(lambda: listening(self.port))
+
+
+def test_a_gateway_with_tls_is_called_if_it_shows_its_own_certificate(start_gateway, unstrand):
+    lab = start_gateway("2026.9.6", TlsLab)
+    unstrand = unstrand.on(lab)
+    until(lambda: login_check(unstrand)["status"] == "ok", TIMEOUT, "a login")
+    other = Path(__file__).parents[2] / "src/runtimes/openclaw/gateway/tests/certificate.pem"
+    shutil.copy(other, lab.state / "gateway/tls/gateway-cert.pem")
+    assert "another certificate" in login_check(unstrand)["detail"]
     lab.down()
 
 

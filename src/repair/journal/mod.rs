@@ -7,11 +7,12 @@ mod record;
 
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+pub use backups::prune_old_backups;
 pub use names::{files_in, new_id};
 pub use record::JournalRecord;
 
@@ -114,7 +115,7 @@ impl Journal {
         self.dir.join("journal")
     }
 
-    fn path_of(&self, id: &str) -> Result<PathBuf> {
+    pub fn path_of(&self, id: &str) -> Result<PathBuf> {
         names::ensure_valid(id)?;
         Ok(self.entries_folder().join(format!("{id}.json")))
     }
@@ -207,25 +208,6 @@ impl JournalWriter {
         };
         record.entry = entry.clone();
         self.save(&record)
-    }
-
-    pub fn back_up(
-        &self,
-        entry: &Entry,
-        copy: impl FnOnce(&Path) -> Result<()>,
-    ) -> Result<PathBuf> {
-        backups::create(&self.backups_folder(), entry, copy)
-    }
-
-    /// A backup that cannot be removed must not stop a remedy that needs none.
-    pub fn prune_backups(&self) {
-        if let Err(error) = backups::prune(&self.backups_folder(), None) {
-            tracing::warn!("cannot prune the backups: {error:#}");
-        }
-    }
-
-    fn backups_folder(&self) -> PathBuf {
-        self.journal.dir.join("backups")
     }
 }
 

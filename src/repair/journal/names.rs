@@ -1,4 +1,4 @@
-//! The ids of entries, which also name their files and their backups.
+//! The ids of entries, which also name their files.
 
 use std::fs;
 use std::io::ErrorKind;

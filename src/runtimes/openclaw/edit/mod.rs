@@ -10,11 +10,9 @@ mod tasks;
 mod tests;
 mod wide;
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
-use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 pub use columns::ensure_known_columns;
@@ -27,11 +25,11 @@ use crate::runtimes::openclaw::state_db;
 use crate::source::Editor;
 use crate::source::rows::{RowChange, Side};
 use crate::storage::sqlite;
-use crate::support::{clock, files};
+use crate::support::clock;
 use draft::{Draft, RUNS};
 
 struct StoreEditor {
-    // The connection is declared first, so that it closes while the gateway is still kept out.
+    // The connection is declared first, and so closes while the gateway is still kept out.
     connection: Connection,
     lock: LockOut,
     has_frozen_ledger: bool,
@@ -77,21 +75,6 @@ pub fn compare(state_dir: &Path, changes: &[RowChange]) -> Result<Side> {
 }
 
 impl Editor for StoreEditor {
-    fn back_up(&mut self, to: &Path) -> Result<()> {
-        ensure!(!to.exists(), "the backup {} exists already", to.display());
-        // SQLite would create the file so that everyone can read it.
-        drop(files::open_private(to)?);
-        let copy = || {
-            let mut copy = Connection::open(to)?;
-            let step = Backup::new(&self.connection, &mut copy)?.step(-1)?;
-            ensure!(step == StepResult::Done, "the store is busy");
-            Ok(())
-        };
-        copy()
-            .inspect_err(|_| drop(fs::remove_file(to)))
-            .with_context(|| format!("cannot back the store up to {}", to.display()))
-    }
-
     fn prepare(&mut self, report: &Report, edits: &[Edit]) -> Result<Vec<RowChange>> {
         let transaction = self.connection.transaction()?;
         // OpenClaw deletes a result by its age, so this is the real time and not that of `--at`.

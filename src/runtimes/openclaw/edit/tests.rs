@@ -1,7 +1,5 @@
 //! These tests check what is written. `tests/real` checks how a real gateway takes it.
 
-use std::os::unix::fs::PermissionsExt;
-
 use proptest::prelude::*;
 use rusqlite::params;
 use serde_json::{Value, json};
@@ -11,7 +9,6 @@ use super::*;
 use crate::model::admission::{ACCEPTED, Collected, CollectedStatus};
 use crate::runtimes::openclaw::OpenClawStore;
 use crate::runtimes::openclaw::state_db;
-use crate::source::rows::Stored;
 use crate::source::{Operator, Store};
 use crate::support::home::Home;
 use crate::support::js;
@@ -39,7 +36,7 @@ impl TestStore {
     fn with(payload: &str) -> Self {
         let root = tempfile::tempdir().unwrap();
         let state_dir = root.path().join("openclaw");
-        files::create_private_dir(&state_dir.join("state")).unwrap();
+        crate::support::files::create_private_dir(&state_dir.join("state")).unwrap();
         let db = Connection::open(state_db::path(&state_dir)).unwrap();
         db.execute_batch(SCHEMA).unwrap();
         db.execute("UPDATE subagent_runs SET payload_json = ?", [payload])
@@ -264,25 +261,6 @@ fn a_row_that_has_changed_stops_the_whole_edit() {
         undelivered()
     );
     assert_eq!(test.store.compare(&changes).unwrap(), Side::MovedOn);
-}
-
-#[test]
-fn a_backup_is_one_private_file_with_what_the_wal_held() {
-    let test = TestStore::with(&undelivered());
-    let to = test.root.path().join("backups/one.sqlite");
-    test.store.lock_out().unwrap().back_up(&to).unwrap();
-    assert_eq!(to.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(fs::read_dir(to.parent().unwrap()).unwrap().count(), 1);
-    let row = rows::read(
-        &Connection::open(to).unwrap(),
-        "subagent_runs",
-        "run_id",
-        "r",
-    );
-    assert_eq!(
-        row.unwrap().unwrap()["payload_json"],
-        Stored::Text(undelivered())
-    );
 }
 
 #[test]
