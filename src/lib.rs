@@ -30,5 +30,6 @@ mod testing;
 
 /// Runs `unstrand` with the process's arguments.
 pub fn main() -> std::process::ExitCode {
+    storage::sqlite::stop_counting_memory();
     cli::main()
 }

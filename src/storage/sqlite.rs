@@ -9,11 +9,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, OpenFlags, ffi};
 use rustix::fs::Access;
 
 /// Readers are only kept out during recovery, a last close, or a commit in rollback-journal mode.
 const BUSY_WAIT: Duration = Duration::from_secs(2);
+
+/// To count its memory, SQLite takes one lock for every allocation, which slows two threads that
+/// read at once. Call this before any other thread starts.
+#[expect(unsafe_code, reason = "rusqlite has no safe function for this setting")]
+pub fn stop_counting_memory() {
+    // SAFETY: no other thread uses SQLite yet, and this option takes one `int`.
+    unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
+}
 
 /// The `-wal` or `-shm` beside a database. SQLite puts them beside the file that a link leads to.
 pub fn sidecar(path: &Path, suffix: &str) -> PathBuf {

@@ -12,4 +12,5 @@ pub mod secrets;
 pub mod shell;
 pub mod signals;
 pub mod text;
+pub mod tls;
 pub mod versioned;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{ErrorKind, Read};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -20,6 +20,7 @@ use super::send_error::{SendError, SendErrorKind};
 use crate::support::clock::{self, Millis, SECOND};
 use crate::support::secrets::SecretMask;
 use crate::support::text;
+use crate::support::tls::crypto_provider;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 4096;
@@ -62,13 +63,9 @@ impl Endpoint {
         if let Some(login) = basic_login(&url) {
             headers.entry(AUTHORIZATION).or_insert(login.try_into()?);
         }
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but its successor is a far larger C build"
-        )]
         let tls = TlsConfig::builder()
             .root_certs(ROOTS.clone())
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+            .unversioned_rustls_crypto_provider(crypto_provider());
         let config = Agent::config_builder()
             .tls_config(tls.build())
             .proxy(proxy::choose(&url, |name| std::env::var(name).ok())?)

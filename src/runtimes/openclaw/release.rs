@@ -52,6 +52,8 @@ pub enum Feature {
     EndsInterruptedRuns,
     /// The gateway's sweep ends a collector that yielded without a completion record.
     EndsYieldedCollectors,
+    /// By default, 32 collectors of a group may run at once. Without this, 8 may.
+    LargerGroups,
     /// An old transcript row may have no payload, because its text was moved to an archive.
     ArchivedTranscripts,
     /// A result that missed its turn is written into the parent's history, and counts as
@@ -148,6 +150,7 @@ pub const RELEASES: &[Release] = &[
             Feature::OwnerFileLocks,
             Feature::EndsInterruptedRuns,
             Feature::EndsYieldedCollectors,
+            Feature::LargerGroups,
         ],
         loses: &[Feature::TaskCalls, Feature::DeliveryCalls],
     },

@@ -1,6 +1,7 @@
 //! Speaks the gateway's protocol: a signed login, then requests. Replies come in any order, mixed
 //! with events.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,6 +35,8 @@ impl Scope {
 #[derive(Clone)]
 pub struct Login {
     pub port: u16,
+    /// The file with the gateway's certificate, if the gateway uses TLS.
+    pub certificate: Option<PathBuf>,
     pub secret: Secret,
     pub device: Arc<Device>,
     /// How long a login, or one call, may take.
@@ -69,7 +72,7 @@ pub struct GatewayClient {
 impl GatewayClient {
     pub fn connect(login: &Login, scope: Scope) -> Result<Self> {
         retrying(login.timeout, || {
-            let wire = Wire::open(login.port, login.timeout)?;
+            let wire = Wire::open(login.port, login.certificate.as_deref(), login.timeout)?;
             let mut client = Self {
                 wire,
                 login: login.clone(),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
 
 use super::client::{GatewayClient, GatewayRefusal, Login, Scope};
@@ -151,16 +151,13 @@ impl GatewayLink {
             .find(&site, LockProtocol::TempFolder)?
             .context("the gateway is not running")?;
         let config = self.config(&site, Some(&running))?;
-        ensure!(
-            !config.uses_tls(),
-            "gateway.tls is on, and unstrand connects only without TLS, on loopback; use --stage"
-        );
         let secrets = config.secrets(&site, &running)?;
         let device = Arc::new(Device::load_or_create(&self.key_path)?);
         let mut outcome = Err(anyhow!("no gateway secret was found"));
         for secret in secrets {
             let login = Login {
                 port: config.port_of(&running),
+                certificate: config.tls_certificate(&site, &running)?,
                 secret,
                 device: Arc::clone(&device),
                 timeout: self.timeout,

@@ -18,6 +18,7 @@ mod site;
 mod sqlite_lock;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod variables;
 mod watcher;
 mod wire;

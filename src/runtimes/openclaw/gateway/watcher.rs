@@ -70,7 +70,7 @@ impl GatewayWatcher {
         let facts = self.facts.insert(facts);
 
         let config = facts.config.as_ref();
-        context.slots = config.and_then(GatewayConfig::slots);
+        context.slots = config.and_then(|config| config.slots(context));
         context.announce_timeout = config.and_then(GatewayConfig::announce_timeout);
         context.last_stop = facts.last_stop;
         if facts.file_system_refusal.is_some() {

@@ -2,13 +2,16 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use rustls::ClientConnection;
 use serde_json::Value;
 use tungstenite::protocol::WebSocketConfig;
 use tungstenite::{Error, HandshakeError, Message, WebSocket};
 
+use super::tls;
 use crate::support::{js, text};
 
 /// The gateway has the same limit.
@@ -53,15 +56,47 @@ impl Write for DeadlineStream {
     }
 }
 
-pub struct Wire(WebSocket<DeadlineStream>);
+struct Transport {
+    socket: DeadlineStream,
+    tls: Option<ClientConnection>,
+}
+
+impl Read for Transport {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.tls {
+            Some(tls) => rustls::Stream::new(tls, &mut self.socket).read(buffer),
+            None => self.socket.read(buffer),
+        }
+    }
+}
+
+impl Write for Transport {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.tls {
+            Some(tls) => rustls::Stream::new(tls, &mut self.socket).write(bytes),
+            None => self.socket.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match &mut self.tls {
+            Some(tls) => rustls::Stream::new(tls, &mut self.socket).flush(),
+            None => self.socket.flush(),
+        }
+    }
+}
+
+pub struct Wire(WebSocket<Transport>);
 
 impl Wire {
-    pub fn open(port: u16, timeout: Duration) -> Result<Self> {
+    /// With a certificate, the connection uses TLS.
+    pub fn open(port: u16, certificate: Option<&Path>, timeout: Duration) -> Result<Self> {
+        let tls = certificate.map(tls::client).transpose()?;
         let address = (Ipv4Addr::LOCALHOST, port).into();
         let stream = TcpStream::connect_timeout(&address, timeout)
             .with_context(|| format!("cannot reach the gateway at {address}; it may be starting, or not listen on loopback"))?;
         stream.set_nodelay(true)?;
-        let stream = DeadlineStream {
+        let socket = DeadlineStream {
             stream,
             deadline: Instant::now() + timeout,
         };
@@ -70,7 +105,7 @@ impl Wire {
             .max_frame_size(Some(MAX_FRAME_BYTES));
         let socket = match tungstenite::client::client_with_config(
             format!("ws://{address}/"),
-            stream,
+            Transport { socket, tls },
             Some(limits),
         ) {
             Ok((socket, _)) => Ok(socket),
@@ -84,7 +119,7 @@ impl Wire {
 
     /// Whatever is sent and received from now on must be done within this time.
     pub fn set_timeout(&mut self, timeout: Duration) {
-        self.0.get_mut().deadline = Instant::now() + timeout;
+        self.0.get_mut().socket.deadline = Instant::now() + timeout;
     }
 
     pub fn send(&mut self, frame: &Value) -> Result<()> {

@@ -17,11 +17,12 @@ pub use secret::Secret;
 use super::presence::RunningGateway;
 use super::site::Site;
 use super::variables::{self, Variables};
+use crate::model::Context;
+use crate::runtimes::openclaw::release::Feature;
 use crate::support::clock::Millis;
 use crate::support::{files, js};
 
 const DEFAULT_PORT: u16 = 18789;
-const DEFAULT_SLOTS: u32 = 8;
 const PORT_VARIABLE: &str = "OPENCLAW_GATEWAY_PORT";
 /// OpenClaw's Podman scripts read the published port from this variable.
 const PODMAN_PORT_VARIABLE: &str = "OPENCLAW_PODMAN_GATEWAY_HOST_PORT";
@@ -111,13 +112,28 @@ impl GatewayConfig {
             .unwrap_or_else(|| self.port())
     }
 
-    pub fn uses_tls(&self) -> bool {
-        self.tree["gateway"]["tls"]["enabled"] == true
+    /// The file with the gateway's certificate, if TLS is on.
+    pub fn tls_certificate(
+        &self,
+        site: &Site,
+        gateway: &RunningGateway,
+    ) -> Result<Option<PathBuf>> {
+        let tls = &self.tree["gateway"]["tls"];
+        if tls["enabled"] != true {
+            return Ok(None);
+        }
+        let configured = tls["certPath"].as_str().unwrap_or_default().trim();
+        if configured.is_empty() {
+            return Ok(Some(site.state_dir.join("gateway/tls/gateway-cert.pem")));
+        }
+        let path = self.variables().substitute(configured)?;
+        let path = self.variables().expand_home(&path);
+        Ok(Some(gateway.local_path(&path, site)))
     }
 
-    /// How many collectors of a group may run at once. It is unknown without a config file, or if
+    /// How many collectors of a group may run at once. This is unknown without a config file, or if
     /// an agent has its own limit.
-    pub fn slots(&self) -> Option<u32> {
+    pub fn slots(&self, release: &Context) -> Option<u32> {
         let limit =
             |scope: &Value| js::whole_number::<u32>(&scope["tools"]["swarm"]["maxConcurrent"]);
         let agents = self.tree["agents"]["entries"].as_object();
@@ -125,7 +141,12 @@ impl GatewayConfig {
         if self.tree.is_null() || agents.into_iter().flatten().any(has_own_limit) {
             return None;
         }
-        Some(limit(&self.tree).unwrap_or(DEFAULT_SLOTS))
+        let default = if release.has(Feature::LargerGroups) {
+            32
+        } else {
+            8
+        };
+        Some(limit(&self.tree).unwrap_or(default))
     }
 
     /// How long one attempt at a delivery may take, if the config sets that.

@@ -310,11 +310,25 @@ fn a_published_port_beats_the_port_in_the_owner_file() {
 }
 
 #[test]
+fn the_default_number_of_slots_depends_on_the_release() {
+    use crate::runtimes::openclaw::release::RELEASES;
+    let config = Installation::with_files(&[("openclaw.json", "{}")]).config();
+    for (first, expected) in [("2026.9.6", 8), ("2026.9.7", 32)] {
+        let release = RELEASES.iter().find(|release| release.first == first);
+        let context = crate::model::Context {
+            features: release.unwrap().features(),
+            ..Default::default()
+        };
+        assert_eq!(config.slots(&context), Some(expected));
+    }
+}
+
+#[test]
 fn slots_are_known_only_if_one_limit_holds_for_all_agents() {
     let slots = |text| {
         Installation::with_files(&[("openclaw.json", text)])
             .config()
-            .slots()
+            .slots(&Default::default())
     };
     assert_eq!(slots("{tools: {swarm: {maxConcurrent: 2}}}"), Some(2));
     assert_eq!(slots("{tools: {swarm: {maxConcurrent: 3.0}}}"), Some(3));
@@ -323,5 +337,10 @@ fn slots_are_known_only_if_one_limit_holds_for_all_agents() {
         slots("{agents: {entries: {a: {tools: {swarm: {maxConcurrent: 2}}}}}}"),
         None
     );
-    assert_eq!(Installation::with_files(&[]).config().slots(), None);
+    assert_eq!(
+        Installation::with_files(&[])
+            .config()
+            .slots(&Default::default()),
+        None
+    );
 }

@@ -5,6 +5,7 @@ mod fake_gateway;
 mod locks;
 mod owner_files;
 mod rpc;
+mod tls;
 mod watching;
 
 use std::path::{Path, PathBuf};
