@@ -1,4 +1,4 @@
-//! `history`: the incidents of the last days, and the times when nobody watched.
+//! `history`: the incidents, crashes and failures of the last days, and the times when nobody watched.
 
 pub mod timeline;
 
@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{App, Exit, output};
-use crate::history::{History, Incident, Overview};
+use crate::history::{History, Incident, Overview, RunEnd};
 use crate::model::plan::Action;
 use crate::model::{Code, Verdict};
 use crate::present::json;
@@ -16,6 +16,7 @@ use crate::support::clock::{Millis, Span, date_time};
 use crate::support::text::{clip, count, span};
 
 const GAPS_SHOWN: usize = 10;
+const FAILURES_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct HistoryArgs {
@@ -48,6 +49,8 @@ pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
         print_json(&overview)?;
     } else {
         print_incidents(&overview)?;
+        print_crashes(&overview)?;
+        print_failures(&overview)?;
         print_gaps(&overview)?;
     }
     Ok(Exit::Fine)
@@ -75,6 +78,7 @@ struct IncidentJson<'a> {
     opened_at: Millis,
     resolved_at: Option<Millis>,
     resolved_by: Option<Action>,
+    run_end: Option<RunEnd>,
     who: Option<&'a str>,
     reason: Option<&'a str>,
     entry: Option<&'a str>,
@@ -93,6 +97,7 @@ impl<'a> From<&'a Incident> for IncidentJson<'a> {
             opened_at: incident.opened_at,
             resolved_at: incident.resolved_at,
             resolved_by: remedy.map(|remedy| remedy.action),
+            run_end: incident.run_end,
             who: remedy.map(|remedy| remedy.who.as_str()),
             reason: remedy.and_then(|remedy| remedy.reason.as_deref()),
             entry: remedy.map(|remedy| remedy.entry.as_str()),
@@ -110,6 +115,8 @@ fn print_json(overview: &Overview) -> Result<()> {
         codes: Vec<serde_json::Value>,
         days: Vec<serde_json::Value>,
         gaps: Vec<serde_json::Value>,
+        crashes: Vec<serde_json::Value>,
+        failures: Vec<serde_json::Value>,
     }
     let codes = overview.by_code().into_iter().map(|count| {
         json!({
@@ -133,6 +140,18 @@ fn print_json(overview: &Overview) -> Result<()> {
         let source = gap.source.as_ref().map(Address::to_string);
         json!({"source": source, "from": gap.from, "until": gap.until})
     });
+    let crashes = overview.crashes.iter().map(|crash| {
+        json!({"source": crash.source.to_string(), "at": crash.at, "cutOff": crash.cut_off})
+    });
+    let failures = overview.failures.iter().map(|failure| {
+        json!({
+            "source": failure.source.to_string(),
+            "at": failure.at,
+            "id": failure.id,
+            "label": failure.label,
+            "error": failure.error,
+        })
+    });
     output::json(&HistoryJson {
         schema: json::SCHEMA,
         from: overview.from,
@@ -141,6 +160,8 @@ fn print_json(overview: &Overview) -> Result<()> {
         codes: codes.collect(),
         days: days.collect(),
         gaps: gaps.collect(),
+        crashes: crashes.collect(),
+        failures: failures.collect(),
     })
 }
 
@@ -157,7 +178,7 @@ fn print_incidents(overview: &Overview) -> Result<()> {
             clip(incident.name(), 40).into_owned(),
             incident.code.name().into(),
             span(end - incident.opened_at),
-            resolution(incident),
+            incident.resolution(),
             incident.key.source.short(),
         ]
     });
@@ -178,12 +199,43 @@ fn print_incidents(overview: &Overview) -> Result<()> {
     output::table([heading].into_iter().chain(rows))
 }
 
-fn resolution(incident: &Incident) -> String {
-    match (incident.resolved_at, &incident.remedy) {
-        (None, _) => "still open".into(),
-        (Some(_), None) => "by itself".into(),
-        (Some(_), Some(remedy)) => format!("{} by {}", remedy.action.word(), remedy.who),
+fn print_crashes(overview: &Overview) -> Result<()> {
+    if overview.crashes.is_empty() {
+        return Ok(());
     }
+    let times = count(overview.crashes.len(), "time");
+    output::say(&format!("\nA gateway crashed {times}:"))?;
+    let heading = ["LAST ALIVE", "CUT OFF", "SOURCE"].map(String::from);
+    let rows = overview.crashes.iter().map(|crash| {
+        [
+            date_time(crash.at),
+            count(crash.cut_off.len(), "run"),
+            crash.source.short(),
+        ]
+    });
+    output::table([heading].into_iter().chain(rows))
+}
+
+fn print_failures(overview: &Overview) -> Result<()> {
+    if overview.failures.is_empty() {
+        return Ok(());
+    }
+    let mut text = format!("\n{} failed", count(overview.failures.len(), "run"));
+    let left_out = overview.failures.len().saturating_sub(FAILURES_SHOWN);
+    if left_out > 0 {
+        text += &format!(". These are the last {FAILURES_SHOWN}, and --json has all");
+    }
+    output::say(&format!("{text}:"))?;
+    let heading = ["FAILED", "RUN", "ERROR", "SOURCE"].map(String::from);
+    let rows = overview.failures[left_out..].iter().map(|failure| {
+        [
+            date_time(failure.at),
+            clip(failure.label.as_deref().unwrap_or(&failure.id), 40).into_owned(),
+            clip(failure.error.as_deref().unwrap_or("-"), 60).into_owned(),
+            failure.source.short(),
+        ]
+    });
+    output::table([heading].into_iter().chain(rows))
 }
 
 fn print_gaps(overview: &Overview) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::ErrorKind;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,14 +14,17 @@ use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
 
 use crate::source::Address;
+use crate::storage::stamp::FileStamp;
 use crate::support::clock::Millis;
 use crate::support::files;
 
-const VERSION: u32 = 1;
+/// Each script makes the next version.
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("version_2.sql")];
+const VERSION: u32 = MIGRATIONS.len() as u32;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 pub const PAGE_BYTES: i64 = 4096;
 
-/// Closing any descriptor of a file releases all of this process's SQLite locks on it. So no
+/// Closing any descriptor of a file releases all of this process's SQLite locks on that file. So no
 /// thread may open the database while another thread is still creating its file.
 static CREATING: Mutex<()> = Mutex::new(());
 
@@ -32,7 +35,7 @@ pub struct SourceRow {
     pub first_recorded_at: Millis,
 }
 
-/// Runs `read` in one transaction. It returns `None` if nothing has been recorded yet.
+/// Runs `read` in one transaction. Returns `None` if nothing has been recorded yet.
 pub fn read<T>(path: &Path, read: impl FnOnce(&Connection) -> Result<T>) -> Result<Option<T>> {
     if matches!(path.try_exists(), Ok(false)) {
         return Ok(None);
@@ -43,6 +46,8 @@ pub fn read<T>(path: &Path, read: impl FnOnce(&Connection) -> Result<T>) -> Resu
         if version(&transaction)? == 0 {
             return Ok(None);
         }
+        // The transaction is rolled back, so an older file stays as it is.
+        migrate(&transaction)?;
         read(&transaction).map(Some)
     };
     let found: Result<Option<T>> = open_and_read();
@@ -63,10 +68,11 @@ pub fn write<T>(
 ) -> Result<T> {
     let cannot_write = || format!("cannot record the history in {}", path.display());
     create_private(path).with_context(cannot_write)?;
-    let inode = inode_of(path);
+    let identity = || FileStamp::of(path).map(|stamp| stamp.device_and_inode);
+    let identity_before = identity();
     let written = open_and_write(path, max_bytes, write);
     // Another process may already have replaced the damaged file with a good one.
-    if written.as_ref().is_err_and(is_damage) && inode_of(path) == inode {
+    if written.as_ref().is_err_and(is_damage) && identity() == identity_before {
         let damaged = path.with_extension("damaged");
         fs::rename(path, &damaged).with_context(cannot_write)?;
         let moved = format!("the history was damaged, and is now {}", damaged.display());
@@ -89,13 +95,18 @@ fn open_and_write<T>(
     connection.pragma_update(None, "foreign_keys", true)?;
     connection.pragma_update(None, "max_page_count", max_bytes / PAGE_BYTES)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if version(&transaction)? == 0 {
-        transaction.execute_batch(include_str!("schema.sql"))?;
-        transaction.pragma_update(None, "user_version", VERSION)?;
-    }
+    migrate(&transaction)?;
     let written = write(&transaction)?;
     transaction.commit()?;
     Ok(written)
+}
+
+fn migrate(transaction: &Connection) -> Result<()> {
+    for script in &MIGRATIONS[version(transaction)? as usize..] {
+        transaction.execute_batch(script)?;
+        transaction.pragma_update(None, "user_version", VERSION)?;
+    }
+    Ok(())
 }
 
 fn connect(path: &Path) -> Result<Connection> {
@@ -117,7 +128,7 @@ fn create_private(path: &Path) -> Result<()> {
     }
 }
 
-/// It is zero for a file that has no tables yet.
+/// The version is zero for a file that has no tables yet.
 fn version(connection: &Connection) -> Result<u32> {
     let version = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     ensure!(
@@ -125,10 +136,6 @@ fn version(connection: &Connection) -> Result<u32> {
         "it has version {version}, and this unstrand reads up to {VERSION}; upgrade unstrand"
     );
     Ok(version)
-}
-
-fn inode_of(path: &Path) -> Option<u64> {
-    Some(path.metadata().ok()?.ino())
 }
 
 pub fn is_damage(error: &anyhow::Error) -> bool {
@@ -145,8 +152,8 @@ pub fn find_source(connection: &Connection, address: &Address) -> Result<Option<
     let sql = "SELECT id, first_recorded_at FROM sources WHERE address = ?";
     let found = connection.query_row(sql, [serde_json::to_string(address)?], |row| {
         Ok(SourceRow {
-            id: row.get(0)?,
-            first_recorded_at: row.get(1)?,
+            id: row.get("id")?,
+            first_recorded_at: row.get("first_recorded_at")?,
         })
     });
     Ok(found.optional()?)

@@ -29,12 +29,12 @@ pub struct IncidentUpdate<'a> {
     pub source: i64,
     pub address: &'a Address,
     pub report: &'a Report,
-    /// This process has not been following the source, so it saw no change as it happened.
+    /// This process has not been following the source, and so saw no change at the time.
     pub is_first_look: bool,
 }
 
 impl IncidentUpdate<'_> {
-    /// Opens incidents only for the runs that `is_wanted` accepts. It returns whether an incident
+    /// Opens incidents only for the runs that `is_wanted` accepts. Returns whether an incident
     /// stays open without a finding, because that finding is deferred.
     pub fn apply(&self, is_wanted: impl Fn(&Id) -> bool) -> Result<bool> {
         let open = self.open_incidents()?;
@@ -96,7 +96,7 @@ impl IncidentUpdate<'_> {
     fn open(&self, finding: &Finding) -> Result<()> {
         let tracked = TrackedFinding::new(self.address, self.report, finding);
         let mut query = self.connection.prepare_cached(
-            "SELECT id, noticed_at, last_code = :code AND last_since = :since FROM incidents
+            "SELECT id, noticed_at, last_code = :code AND last_since = :since AS is_same FROM incidents
              WHERE source = :source AND session = :session AND resolved_at IS NOT NULL
                AND (run = :run OR (last_code = :code AND last_since = :since AND noticed_at > :recently))
              ORDER BY id DESC LIMIT 1",
@@ -110,11 +110,13 @@ impl IncidentUpdate<'_> {
             ":recently": self.report.at - SEEN_PRECISION,
         };
         let previous: Option<(i64, Millis, bool)> = query
-            .query_row(parameters, |row| row.try_into())
+            .query_row(parameters, |row| {
+                Ok((row.get("id")?, row.get("noticed_at")?, row.get("is_same")?))
+            })
             .optional()?;
         match previous {
             Some((_, noticed_at, _)) if self.is_newer(noticed_at) => Ok(()),
-            // The same fault is back, after an undo or a restored store. It stays one record.
+            // The same fault is back, after an undo or a restored store. The fault keeps its record.
             Some((id, _, true)) => self.mark_seen(id, &tracked, finding),
             _ => self.insert(&tracked, finding),
         }

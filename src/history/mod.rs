@@ -1,9 +1,10 @@
-//! The history: incidents, runs' transitions and remedies, kept after their source forgets them.
+//! The history: incidents, failures, runs' transitions and remedies, kept after their source forgets them.
 //!
-//! It is one SQLite file that several processes share. Recording never fails its caller.
+//! The history is one SQLite file that several processes share. Recording never fails its caller.
 
 mod coverage;
 mod database;
+mod failures;
 mod incidents;
 mod overview;
 mod pruning;
@@ -17,7 +18,7 @@ mod tests;
 mod timeline;
 mod writer;
 
-pub use overview::{CodeCount, DayCount, Gap, Incident, Overview};
+pub use overview::{CodeCount, DayCount, Gap, Incident, Overview, RunEnd};
 pub use recorder::Recorder;
 #[cfg(test)]
 pub use remedies::RecordedRemedy;

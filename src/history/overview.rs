@@ -6,9 +6,11 @@ use anyhow::Result;
 use foldhash::HashMap;
 use jiff::civil::Date;
 use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
 
 use super::coverage;
-use super::database::variant;
+use super::database::{VariantColumn, variant};
+use super::failures::{self, Crash, FailedRun};
 use super::remedies::RecordedRemedy;
 use crate::model::{Code, Id, Verdict};
 use crate::source::{Address, FindingKey};
@@ -21,6 +23,9 @@ pub struct Overview {
     /// Every incident that was open at some time in the period, the oldest first.
     pub incidents: Vec<Incident>,
     pub gaps: Vec<Gap>,
+    /// Both of these lists have the oldest first.
+    pub crashes: Vec<Crash>,
+    pub failures: Vec<FailedRun>,
 }
 
 /// Its label and summary are not yet safe for a terminal.
@@ -29,13 +34,23 @@ pub struct Incident {
     pub key: FindingKey,
     pub label: Option<String>,
     pub code: Code,
-    /// The worst verdict that it had.
+    /// The incident's worst verdict.
     pub verdict: Verdict,
     pub summary: String,
     pub opened_at: Millis,
     pub resolved_at: Option<Millis>,
-    /// `None` while it is open, and if it cleared by itself.
+    /// `None` while the incident is open, and if no remedy resolved it.
     pub remedy: Option<RecordedRemedy>,
+    /// This is set if the incident is over because its run came to a bad end.
+    pub run_end: Option<RunEnd>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunEnd {
+    CutOff,
+    Failed,
+    Killed,
 }
 
 /// A time when nobody watched a source, so incidents may be missing.
@@ -76,24 +91,39 @@ impl Incident {
         self.label.as_deref().unwrap_or(&self.key.run)
     }
 
-    /// `None` while it is open.
+    /// `None` while the incident is open.
     pub fn time_to_resolve(&self) -> Option<Millis> {
         Some(self.resolved_at? - self.opened_at)
     }
 
+    /// How the incident ended, in a few words.
+    pub fn resolution(&self) -> String {
+        let words = match (self.resolved_at, &self.remedy, self.run_end) {
+            (None, ..) => "still open",
+            (_, Some(remedy), _) => return format!("{} by {}", remedy.action.word(), remedy.who),
+            (_, _, Some(RunEnd::CutOff)) => "cut off by a crash",
+            (_, _, Some(RunEnd::Failed)) => "the run failed",
+            (_, _, Some(RunEnd::Killed)) => "the run was killed",
+            (_, _, None) => "by itself",
+        };
+        words.into()
+    }
+
     pub(super) fn from_row(row: &rusqlite::Row, source: &Address) -> rusqlite::Result<Self> {
-        let run: Id = row.get(1)?;
-        let has_remedy = row.get::<_, Option<Millis>>(8)?.is_some();
+        let run: Id = row.get("run")?;
+        let has_remedy = row.get::<_, Option<Millis>>("at")?.is_some();
+        let run_end: Option<VariantColumn<RunEnd>> = row.get("run_end")?;
         let remedy = has_remedy.then(|| RecordedRemedy::from_row(row));
         Ok(Self {
             key: FindingKey::new(source, &run),
-            label: row.get(2)?,
+            label: row.get("label")?,
             code: variant(row, "code")?,
             verdict: variant(row, "verdict")?,
-            summary: row.get(5)?,
-            opened_at: row.get(6)?,
-            resolved_at: row.get(7)?,
+            summary: row.get("summary")?,
+            opened_at: row.get("opened_at")?,
+            resolved_at: row.get("resolved_at")?,
             remedy: remedy.transpose()?,
+            run_end: run_end.map(|VariantColumn(end)| end),
         })
     }
 }
@@ -101,7 +131,15 @@ impl Incident {
 /// The columns that [`Incident::from_row`] reads. A `WHERE` clause follows.
 pub const SELECT_INCIDENTS: &str = "
     SELECT incidents.source, incidents.run, label, code, verdict, summary, opened_at, resolved_at,
-        at, entry, action, who, reason, status, is_undone
+        at, entry, action, who, reason, status, is_undone,
+        CASE WHEN resolved_at IS NULL THEN NULL
+            WHEN EXISTS (SELECT 1 FROM failures AS f WHERE f.source = incidents.source AND f.run = incidents.run
+                AND f.at > opened_at AND f.at <= noticed_at) THEN 'failed'
+            WHEN EXISTS (SELECT 1 FROM transitions AS t WHERE t.source = incidents.source AND t.run = incidents.run
+                AND t.kind = 'killed' AND t.at > opened_at AND t.at <= noticed_at) THEN 'killed'
+            WHEN EXISTS (SELECT 1 FROM crashes AS c, json_each(cut_off_runs) AS cut WHERE c.source = incidents.source
+                AND c.gateway_started_at <= last_seen_at AND c.at <= noticed_at AND cut.value = incidents.run) THEN 'cut-off'
+        END AS run_end
     FROM incidents LEFT JOIN remedies
         ON remedies.source = incidents.source AND remedies.run = incidents.run AND entry = remedy_entry";
 
@@ -120,8 +158,8 @@ impl Overview {
         Self {
             from,
             until,
-            incidents: Vec::new(),
             gaps: sources.into_iter().map(gap).collect(),
+            ..Self::default()
         }
     }
 
@@ -147,8 +185,14 @@ impl Overview {
                     until,
                 });
             }
+            let crashes = failures::crashes_since(connection, *id, address, from)?;
+            overview.crashes.extend(crashes);
+            let failed = failures::failed_runs_since(connection, *id, address, from)?;
+            overview.failures.extend(failed);
         }
         overview.gaps.sort_by_key(|gap| gap.from);
+        overview.crashes.sort_by_key(|crash| crash.at);
+        overview.failures.sort_by_key(|failure| failure.at);
 
         let addresses: HashMap<i64, Address> = sources.into_iter().collect();
         let mut query = connection.prepare(&format!(
@@ -156,7 +200,7 @@ impl Overview {
         ))?;
         let mut rows = query.query([from])?;
         while let Some(row) = rows.next()? {
-            if let Some(address) = addresses.get(&row.get(0)?) {
+            if let Some(address) = addresses.get(&row.get("source")?) {
                 overview.incidents.push(Incident::from_row(row, address)?);
             }
         }
@@ -169,12 +213,15 @@ impl Overview {
     /// Leaves out what happened after the end of the period.
     pub(super) fn forget_later_events(&mut self) {
         let until = self.until;
+        self.crashes.retain(|crash| crash.at <= until);
+        self.failures.retain(|failure| failure.at <= until);
         self.incidents
             .retain(|incident| incident.opened_at <= until);
         for incident in &mut self.incidents {
             if incident.resolved_at.is_some_and(|at| at > until) {
                 incident.resolved_at = None;
                 incident.remedy = None;
+                incident.run_end = None;
             }
         }
     }

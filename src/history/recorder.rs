@@ -12,6 +12,7 @@ use super::writer::SourceWriter;
 use crate::model::Report;
 use crate::monitor::Watched;
 use crate::source::entry::Entry;
+use crate::support::back_off::BackOff;
 use crate::support::clock::Span;
 
 /// Reports that come faster than this are merged.
@@ -19,11 +20,12 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// Recording takes at most `1 / DUTY_CYCLE` of the time.
 const DUTY_CYCLE: u32 = 10;
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
-const SLOWEST_JOURNAL_SEARCH: Duration = Duration::from_secs(300);
+/// A search reads the whole journal, so the pause between two searches grows.
+const JOURNAL_SEARCH_PAUSES: BackOff = BackOff::new(RETRY_PAUSE, Duration::from_secs(300));
 /// How long the last writes are waited for at the end.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Dropping it writes what is left. The default recorder records nothing.
+/// Dropping a recorder writes what is left. The default recorder records nothing.
 #[derive(Default)]
 pub struct Recorder {
     queues: Vec<Arc<RecordQueue>>,
@@ -55,8 +57,8 @@ impl Recorder {
                 queue: Arc::clone(&queue),
                 writer,
                 extended_at: None,
-                searched_at: None,
-                search_pause: Duration::ZERO,
+                next_search_at: None,
+                search_pauses: JOURNAL_SEARCH_PAUSES,
             };
             std::thread::spawn(move || thread.run());
             queue
@@ -80,13 +82,14 @@ impl Recorder {
         self.update(position, |pending| pending.entries.push(entry.clone()));
     }
 
-    /// Why recording fails at present, if it does.
+    /// Why recording fails at present.
     pub fn error(&self) -> Option<String> {
-        let mut queues = self.queues.iter();
-        queues.find_map(|queue| queue.pending.lock().error.clone())
+        self.queues
+            .iter()
+            .find_map(|queue| queue.pending.lock().error.clone())
     }
 
-    /// Writes what is left. It gives up on a source or a disk that does not answer.
+    /// Writes what is left. A source or a disk that does not answer is given up.
     pub fn close(&self) {
         self.close_within(CLOSE_TIMEOUT);
     }
@@ -129,10 +132,9 @@ struct RecorderThread {
     queue: Arc<RecordQueue>,
     writer: SourceWriter,
     extended_at: Option<Instant>,
-    /// When the journal was last searched without a final answer.
-    searched_at: Option<Instant>,
-    /// A search reads the whole journal, so the pause between two doubles.
-    search_pause: Duration,
+    /// This is set while the journal has given no final answer.
+    next_search_at: Option<Instant>,
+    search_pauses: BackOff,
 }
 
 impl RecorderThread {
@@ -207,23 +209,20 @@ impl RecorderThread {
 
     /// A journal that cannot be read is tried again later, and the rest is recorded meanwhile.
     fn search_journal(&mut self, report: &Report, is_closing: bool) {
-        let is_due = self
-            .searched_at
-            .is_none_or(|at| at.elapsed() >= self.search_pause);
+        let is_due = self.next_search_at.is_none_or(|at| Instant::now() >= at);
         if !is_due && !is_closing {
             return;
         }
         if let Err(error) = self.writer.search_journal(report)
-            && self.searched_at.is_none()
+            && self.next_search_at.is_none()
         {
             tracing::warn!("cannot find the remedies for the history: {error:#}");
         }
         if self.writer.needs_journal() {
-            self.searched_at = Some(Instant::now());
-            self.search_pause = (self.search_pause * 2).clamp(RETRY_PAUSE, SLOWEST_JOURNAL_SEARCH);
+            self.next_search_at = Some(Instant::now() + self.search_pauses.next_pause());
         } else {
-            self.searched_at = None;
-            self.search_pause = Duration::ZERO;
+            self.next_search_at = None;
+            self.search_pauses.reset();
         }
     }
 

@@ -9,7 +9,7 @@ use crate::source::entry::{Entry, EntryKind, Status};
 use crate::support::clock::{MINUTE, Millis};
 
 const MAX_REASON_BYTES: usize = 1024;
-/// A remedy that is still unfinished after this long was cut off, so it is not waited for.
+/// A remedy that is still unfinished after this long was cut off, and is no longer waited for.
 const LONGEST_REMEDY: Millis = 10 * MINUTE;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +50,7 @@ pub fn save(connection: &Connection, source: i64, entry: &Entry) -> Result<()> {
          ON CONFLICT DO UPDATE SET action = :action, status = :status, is_undone = :is_undone
          WHERE action != :action OR status != :status OR is_undone != :is_undone",
     )?;
-    // A run's own result is saved last, so it replaces the side effect of another result.
+    // A run's own result is saved last, and so replaces the side effect of another result.
     let tried = || {
         let results = entry.results.iter();
         results.filter(|result| result.status != Status::Refused)
@@ -101,10 +101,11 @@ pub fn link_to_incidents(
         "SELECT id, noticed_at FROM incidents INDEXED BY incidents_for_journal
          WHERE source = ? AND needs_journal AND resolved_at IS NOT NULL",
     )?;
-    let incidents = query.query_map([source], |row| row.try_into())?;
+    let incidents =
+        query.query_map([source], |row| Ok((row.get("id")?, row.get("noticed_at")?)))?;
     let incidents: Vec<(i64, Millis)> = incidents.collect::<Result<_, _>>()?;
-    // The first remedy after the finding was last seen is the one that resolved it. If there is
-    // none, it was the latest earlier remedy, whose effect took some time.
+    // The first remedy after the finding was last seen is the one that resolved the incident. If
+    // there is none, the latest earlier remedy did, and its effect took some time.
     let mut find = connection.prepare(
         "SELECT entry, at, status FROM remedies JOIN incidents USING (source, run)
          WHERE id = ? AND at BETWEEN opened_at AND noticed_at

@@ -5,12 +5,13 @@ use rusqlite::{Connection, OptionalExtension, named_params};
 use serde::Deserialize;
 
 use super::database::{SourceRow, truncate};
+use super::failures;
 use crate::model::{Execution, Outcome, Report, Run};
 use crate::support::clock::{self, Millis};
 
 const MAX_TASK_BYTES: usize = 16 << 10;
 
-/// A change of a run's state. Its name is stored, so it must not change.
+/// A change of a run's state. The names are stored, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -23,7 +24,7 @@ pub enum RunTransition {
     Failed,
     TimedOut,
     Killed,
-    /// It ended, and its record does not say how.
+    /// The run ended, and its record does not say how.
     Ended,
     DeliverySuspended,
     Delivered,
@@ -104,17 +105,18 @@ pub fn save(connection: &Connection, source: i64, report: &Report, index: usize)
     for (at, transition) in transitions(run) {
         insert.execute((source, &run.id, at, <&str>::from(transition)))?;
     }
+    failures::save_failure(connection, source, run)?;
     let sql = "SELECT 1 FROM runs WHERE source = ? AND run = ? AND task IS NULL";
     Ok(connection.prepare_cached(sql)?.exists((source, &run.id))?)
 }
 
-/// The cost of a run whose turn has ended. Until then it changes too often to be recorded.
+/// The cost of a run whose turn has ended. Until then the cost changes too often to be recorded.
 pub fn final_cost(report: &Report, index: usize) -> Option<f64> {
     report.run(index).ending()?;
     report.usage(index)?.cost_usd
 }
 
-/// Only the first task is kept, because a wake or a remedy replaces it in the run's record.
+/// Only the first task is kept, because a wake or a remedy replaces the task in the run's record.
 pub fn save_task(connection: &Connection, source: i64, run: &Run, task: &str) -> Result<()> {
     let mut update = connection.prepare_cached(
         "UPDATE runs SET task = ?, task_run_id = ? WHERE source = ? AND run = ? AND task IS NULL",
@@ -128,6 +130,6 @@ pub fn earlier_task(connection: &Connection, source: i64, run: &Run) -> Result<O
     let mut query = connection.prepare_cached(
         "SELECT task FROM runs WHERE source = ? AND run = ? AND task_run_id != ? AND task != ''",
     )?;
-    let task = query.query_row((source, &run.id, &run.run_id), |row| row.get(0));
+    let task = query.query_row((source, &run.id, &run.run_id), |row| row.get("task"));
     Ok(task.optional()?)
 }

@@ -1,4 +1,4 @@
--- Version 1 of the history. Times are Unix milliseconds.
+-- Version 1 of the history. Later versions are made from this one. Times are Unix milliseconds.
 
 CREATE TABLE sources (
     id INTEGER PRIMARY KEY,
@@ -33,10 +33,10 @@ CREATE TABLE incidents (
     last_since INTEGER NOT NULL,
     last_seen_at INTEGER NOT NULL,
     resolved_at INTEGER,
-    -- When a process saw that it had resolved. After a gap, this is later than resolved_at.
+    -- When a process saw that the incident had resolved. After a gap, this is later than resolved_at.
     noticed_at INTEGER,
     was_unwatched INTEGER NOT NULL DEFAULT 0,
-    -- It is set when the incident ends or opens again, until the journal has been searched.
+    -- This is set when the incident ends or opens again, until the journal has been searched.
     needs_journal INTEGER NOT NULL DEFAULT 0,
     remedy_entry TEXT
 ) STRICT;

@@ -28,7 +28,7 @@ pub struct History {
 }
 
 impl History {
-    /// It touches no file until it is used.
+    /// No file is touched until something is recorded or read.
     pub fn new(home: &Home, settings: HistorySettings, clock: Clock) -> Self {
         Self {
             path: home.state.join("history.sqlite"),
@@ -51,7 +51,7 @@ impl History {
         Recorder::start(writers.collect())
     }
 
-    /// Runs `carry_out`, and records the plan's runs before and after it. A remedy erases the
+    /// Runs `carry_out`, and records the plan's runs before and afterwards. A remedy erases the
     /// finding and may replace the task, and no watcher may be running to see them.
     pub fn around_remedy(
         &self,

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::writer::SourceWriter;
 use super::*;
 use crate::model::detail::Detail;
-use crate::model::{Code, Report, Run, Snapshot, Wake};
+use crate::model::{Code, Execution, GatewayStop, Outcome, Report, Restart, Run, Snapshot, Wake};
 use crate::repair::Repairer;
 use crate::source::{Address, Hint, Opened, Source};
 use crate::support::clock::{self, Clock, DAY, HOUR, MINUTE, Millis, SECOND, Span};
@@ -280,4 +280,72 @@ fn a_damaged_history_is_moved_aside_and_a_newer_one_is_left_alone() {
     let newer = std::fs::read(test.file()).unwrap();
     assert!(format!("{:#}", writer.prune().unwrap_err()).contains("upgrade unstrand"));
     assert_eq!(std::fs::read(test.file()).unwrap(), newer);
+}
+
+#[test]
+fn a_jump_of_the_clock_deletes_nothing_until_it_has_lasted_a_day() {
+    let test = TestHistory::new();
+    let mut writer = test.writer();
+    record(&mut writer, 0, [strand()]);
+    record(&mut writer, SECOND, []);
+    let database = rusqlite::Connection::open(test.file()).unwrap();
+    let kept_at = |time| {
+        pruning::prune(&database, &HistorySettings::default(), NOW + time).unwrap();
+        test.spans().len() == 1
+    };
+    let year = 365 * DAY;
+    let corrected = [MINUTE, year, year + MINUTE, year + 3 * HOUR, 4 * HOUR];
+    assert_eq!(corrected.map(kept_at), [true; 5]);
+    assert_eq!([year, year + DAY].map(kept_at), [true, false]);
+}
+
+#[test]
+fn each_crash_is_one_record_and_a_run_that_failed_did_not_recover_by_itself() {
+    let test = TestHistory::new();
+    let mut writer = test.writer();
+    let stranded = |name| collector(name).yielded(MINUTE);
+    record(
+        &mut writer,
+        0,
+        [stranded("failed"), stranded("cut"), stranded("fine")],
+    );
+    let mut failed = announce("failed").settled(-SECOND);
+    if let Execution::Ended(ending) = &mut failed.execution {
+        ending.outcome = Outcome::Error(Some("no model".into()));
+    }
+    // The first crash is seen twice, the second time with less evidence.
+    for (started_at, last_alive_at, cut_off) in
+        [(-DAY, 9, Some("cut")), (-DAY, 5, None), (10, 20, None)]
+    {
+        let runs = [failed.clone(), announce("cut").settled(-SECOND)];
+        let mut snapshot = Snapshot::clone(&report_after(0, runs).snapshot);
+        snapshot.context.last_stop = Some(GatewayStop {
+            started_at: NOW + started_at,
+            has_crashed: true,
+            last_alive_at: NOW + last_alive_at,
+        });
+        let mut report = crate::runtimes::judge(Arc::new(snapshot), NOW + MINUTE);
+        let rows = Vec::from_iter(cut_off.and_then(|id| report.index_of(id)));
+        report.restart = Some(Restart { at: NOW + 30, rows });
+        writer.record_report(&Arc::new(report), false).unwrap();
+    }
+    let overview = test.overview();
+    let crashes = overview.crashes.iter();
+    let crashes = Vec::from_iter(crashes.map(|crash| (crash.at - NOW, crash.cut_off.join(","))));
+    assert_eq!(crashes, [(9, "cut".into()), (20, String::new())]);
+    let [failure] = &overview.failures[..] else {
+        panic!("{:?}", overview.failures);
+    };
+    assert_eq!(failure.error.as_deref(), Some("no model"));
+    for (name, expected) in [
+        ("failed", "the run failed"),
+        ("cut", "cut off by a crash"),
+        ("fine", "by itself"),
+    ] {
+        let incident = overview
+            .incidents
+            .iter()
+            .find(|incident| incident.name() == name);
+        assert_eq!(incident.unwrap().resolution(), expected);
+    }
 }

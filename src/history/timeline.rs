@@ -140,7 +140,7 @@ impl RunHistory {
             };
             (moment.at, place_within_millisecond)
         });
-        // OpenClaw moves a run's start from when it was accepted to when it really began.
+        // OpenClaw moves a run's start from when the run was accepted to when the run really began.
         self.moments.dedup_by(|later, earlier| {
             let is_start = matches!(
                 later.kind,

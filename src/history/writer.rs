@@ -15,7 +15,7 @@ use super::coverage::WatchPeriod;
 use super::database::{self, SourceRow};
 use super::incidents::IncidentUpdate;
 use super::settings::HistorySettings;
-use super::{pruning, remedies, runs};
+use super::{failures, pruning, remedies, runs};
 use crate::model::{Finding, Id, Report, Run};
 use crate::monitor::source_time;
 use crate::repair::Repairer;
@@ -63,7 +63,7 @@ impl SourceWriter {
         }
     }
 
-    /// Records what has changed. With `extend_period`, it also records that the source is watched.
+    /// Records what has changed. With `extend_period`, this also records that the source is watched.
     pub fn record_report(&mut self, report: &Arc<Report>, extend_period: bool) -> Result<()> {
         let period = match &self.period {
             None => Some(WatchPeriod::begin()),
@@ -99,6 +99,7 @@ impl SourceWriter {
                 if let Some(period) = period {
                     period.save(connection, source.id, true)?;
                 }
+                failures::save_crash(connection, source.id, report)?;
                 let incidents = IncidentUpdate {
                     connection,
                     source: source.id,
@@ -133,7 +134,9 @@ impl SourceWriter {
         };
         let facts = |finding: &Finding| (finding.id.clone(), finding.code, finding.verdict);
         let before = previous.findings.iter().map(facts);
-        self.has_deferred || !before.eq(report.findings.iter().map(facts))
+        self.has_deferred
+            || failures::last_crash(previous) != failures::last_crash(report)
+            || !before.eq(report.findings.iter().map(facts))
     }
 
     fn has_changed(&self, report: &Report, index: usize) -> bool {
@@ -142,8 +145,10 @@ impl SourceWriter {
         };
         let row = &report.rows[index];
         // Most rows keep their position, which saves a lookup by id.
-        let is_in_place =
-            (previous.rows.get(index)).is_some_and(|before| Arc::ptr_eq(&before.run, &row.run));
+        let is_in_place = previous
+            .rows
+            .get(index)
+            .is_some_and(|before| Arc::ptr_eq(&before.run, &row.run));
         let before = if is_in_place {
             Some(index)
         } else {
@@ -192,7 +197,7 @@ impl SourceWriter {
             && let Some(run) = self.runs_without_task.pop_front()
         {
             self.queued_for_task.remove(&run.id);
-            // A run that cannot be read now is tried again when it next changes.
+            // A run that cannot be read now is tried again after its next change.
             if let Ok(task) = self.source.source.task(&run) {
                 tasks.push((run, task));
             }
@@ -243,7 +248,7 @@ impl SourceWriter {
         Ok(())
     }
 
-    /// Records that the source is no longer watched, because it is unreadable or we are leaving.
+    /// Records that the source is no longer watched, after a failed read or at the end.
     pub fn end_period(&mut self) -> Result<()> {
         self.previous = None;
         let Some(period) = self.period.take() else {

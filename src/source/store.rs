@@ -2,7 +2,7 @@
 //!
 //! Every method may block. An error's chain of causes is shown to the operator.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};

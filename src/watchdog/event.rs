@@ -12,6 +12,7 @@ use crate::support::secrets::SecretMask;
 use crate::support::{shell, text};
 
 const SHORT_MESSAGE_CHARS: usize = 200;
+const MAX_ERROR_CHARS: usize = 300;
 const SHORT_LABEL_CHARS: usize = 60;
 /// These fields hold ids and paths, which a script needs as they are.
 const NEVER_MASKED: [&str; 6] = ["argv", "blocks", "cutOff", "dir", "name", "runId"];
@@ -311,6 +312,11 @@ fn mask_value(value: &mut Value, mask: &SecretMask) {
         Value::Object(fields) => mask_fields(fields, mask),
         _ => {}
     }
+}
+
+/// The mask comes first, because a secret that was cut would no longer be recognised.
+pub fn quote_error(error: &str) -> String {
+    shorten(&SecretMask::default().apply(error), MAX_ERROR_CHARS)
 }
 
 /// Characters are counted, because text of zero width has no limit in columns.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::debounced::Debounced;
-use super::event::{AlertKind, Event, EventFinding, EventId};
+use super::event::{AlertKind, Event, EventFinding, EventId, quote_error};
 use super::settings::AlertOn;
 use crate::model::{Code, Finding, Gateway, Id, Report, Verdict};
 use crate::monitor::{Ack, Acks, TrackedFinding, Watched, match_findings};
@@ -238,7 +238,7 @@ impl Incidents {
                 self.open.push(incident);
                 continue;
             }
-            let news = format!("resolved after {}.", span(report.at - incident.since));
+            let news = incident.describe_end(report);
             let mut event = incident.event(source, AlertKind::Resolved, &news, context);
             event.alert = incident.alerted;
             self.resolved
@@ -337,6 +337,27 @@ impl OpenIncident {
                 (was_snoozed || !self.alerted).then_some(AlertKind::Reminder)
             }
         }
+    }
+
+    /// A finding also ends when its run comes to a bad end, and that is no recovery.
+    fn describe_end(&self, report: &Report) -> String {
+        let lasted = span(report.at - self.since);
+        let Some(index) = report.index_of(&self.finding.id) else {
+            return format!("ended after {lasted}, because the run's record is gone.");
+        };
+        let run = report.run(index);
+        let has_just_ended = run.ended_at().is_some_and(|at| at > self.since);
+        let is_cut_off = report
+            .restart
+            .iter()
+            .any(|restart| restart.at > self.since && restart.rows.contains(&index));
+        let cause = match run.error() {
+            Some(error) if has_just_ended => format!("the run failed: {}", quote_error(error)),
+            _ if has_just_ended && run.is_killed() => "the run was killed.".into(),
+            _ if is_cut_off => "a restart cut the run off.".into(),
+            _ => return format!("resolved after {lasted}."),
+        };
+        format!("ended after {lasted}, because {cause}")
     }
 
     /// Call this for an incident whose finding is absent from the report.

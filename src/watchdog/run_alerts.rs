@@ -5,17 +5,15 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::debounced::Debounced;
-use super::event::{AlertKind, Event, EventId, EventRun, shorten};
+use super::event::{AlertKind, Event, EventId, EventRun, quote_error};
 use super::settings::AlertOn;
 use crate::model::totals::UsageTotals;
 use crate::model::{Id, Report};
 use crate::present::outage;
 use crate::source::Address;
 use crate::support::clock::Millis;
-use crate::support::secrets::SecretMask;
 use crate::support::text::clip;
 
-const MAX_ERROR_CHARS: usize = 300;
 /// Past this many runs in a set, those that have been deleted are forgotten.
 const REPORTED_KEPT: usize = 1000;
 
@@ -195,13 +193,8 @@ impl RunObservation<'_> {
         EventRun {
             id: run.id.clone(),
             label: run.label.clone(),
-            error: run.error().map(|error| quote_error(error)),
+            error: run.error().map(quote_error),
             cost_usd: self.report.usage(index).and_then(|usage| usage.cost_usd),
         }
     }
-}
-
-/// The mask comes first, because a secret that was cut would no longer be recognised.
-fn quote_error(error: &str) -> String {
-    shorten(&SecretMask::default().apply(error), MAX_ERROR_CHARS)
 }

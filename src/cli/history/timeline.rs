@@ -16,7 +16,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// It also puts the run's own task back into `detail`, and notes there if the history is unreadable.
+    /// This also puts the run's own task back into `detail`, and notes there if the history is unreadable.
     pub fn read(
         history: &History,
         source: &Address,

@@ -36,6 +36,7 @@ fn with_a_week() -> TestScreen {
         opened_at: NOW - age,
         resolved_at: lasted.map(|lasted| NOW - age + lasted),
         remedy,
+        run_end: None,
     };
     ui.overview = Overview {
         from: NOW - 7 * DAY,
@@ -45,6 +46,8 @@ fn with_a_week() -> TestScreen {
             incident("admitted", DAY, Some(40 * MINUTE), Some(admit())),
             incident("waiting", HOUR, None, None),
         ],
+        crashes: Vec::new(),
+        failures: Vec::new(),
         gaps: vec![Gap {
             source: Some(source.clone()),
             from: NOW - 6 * DAY,

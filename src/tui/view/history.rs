@@ -69,13 +69,11 @@ fn incident_cells(theme: &Theme, incident: &Incident, now: Millis) -> [Span<'sta
     } else {
         Style::new()
     };
-    let resolution = match &incident.remedy {
-        _ if is_open => styled("still open", style),
-        Some(remedy) => styled(
-            format!("{} by {}", remedy.action.word(), remedy.who),
-            theme.ok,
-        ),
-        None => theme.muted_text("by itself"),
+    let resolution = match (&incident.remedy, incident.run_end) {
+        _ if is_open => styled(incident.resolution(), style),
+        (Some(_), _) => styled(incident.resolution(), theme.ok),
+        (None, Some(_)) => styled(incident.resolution(), theme.suspect),
+        (None, None) => theme.muted_text(incident.resolution()),
     };
     [
         theme.muted_text(date_time(incident.opened_at)),

@@ -30,10 +30,10 @@ impl Boot {
         );
         let boot = store.query_row(&sql, [time], |row| {
             Ok(Self {
-                pid: row.get(0)?,
-                started_at: row.get(1)?,
-                completed_at: row.get(2)?,
-                outcome: row.get(3)?,
+                pid: row.get("pid")?,
+                started_at: row.get("started_at_ms")?,
+                completed_at: row.get("completed_at_ms")?,
+                outcome: row.get("outcome")?,
             })
         });
         boot.ok()
@@ -78,6 +78,7 @@ pub fn last_stop(store: &Connection, before: Millis) -> Option<GatewayStop> {
     (0..END_OF_TIME)
         .contains(&last_alive_at)
         .then_some(GatewayStop {
+            started_at: boot.started_at,
             has_crashed: boot.is_open(),
             last_alive_at,
         })

@@ -315,10 +315,7 @@ fn the_default_number_of_slots_depends_on_the_release() {
     let config = Installation::with_files(&[("openclaw.json", "{}")]).config();
     for (first, expected) in [("2026.9.6", 8), ("2026.9.7", 32)] {
         let release = RELEASES.iter().find(|release| release.first == first);
-        let context = crate::model::Context {
-            features: release.unwrap().features(),
-            ..Default::default()
-        };
+        let context = release.unwrap().context();
         assert_eq!(config.slots(&context), Some(expected));
     }
 }

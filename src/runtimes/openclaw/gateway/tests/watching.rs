@@ -93,8 +93,9 @@ fn the_last_stop_is_that_of_the_latest_gateway_that_no_longer_runs() {
         let query = format!("SELECT {columns} FROM (VALUES {rows})");
         site.set_table("gateway_boot_lifecycle", &query);
     };
-    let stop = |has_crashed, last_alive_at| {
+    let stop = |started_at, has_crashed, last_alive_at| {
         Some(GatewayStop {
+            started_at,
             has_crashed,
             last_alive_at,
         })
@@ -102,11 +103,11 @@ fn the_last_stop_is_that_of_the_latest_gateway_that_no_longer_runs() {
     assert_eq!(site.context().last_stop, None);
     site.set_table("audit_events", "SELECT 2500 occurred_at UNION SELECT 8000");
     set_boots("(0, 1000, 3000, 'clean_stop'), (0, 4000, 4001, 'startup_failed')");
-    assert_eq!(site.context().last_stop, stop(false, 3000));
+    assert_eq!(site.context().last_stop, stop(1000, false, 3000));
     set_boots("(0, 1000, NULL, NULL), (0, 7001, NULL, NULL)");
-    assert_eq!(site.context().last_stop, stop(true, 8000));
+    assert_eq!(site.context().last_stop, stop(7001, true, 8000));
     site.write_owner(json!({}));
-    assert_eq!(site.context().last_stop, stop(true, 2500));
+    assert_eq!(site.context().last_stop, stop(1000, true, 2500));
 }
 
 #[test]
