@@ -47,7 +47,7 @@ struct SelectedFindings<'a> {
     findings: Vec<&'a Finding>,
 }
 
-/// It snoozes if it is given a span, and acknowledges otherwise.
+/// With a span, the findings are snoozed. Otherwise they are acknowledged.
 pub fn run(app: &App, args: AckArgs, span: Option<Span>) -> Result<Exit> {
     let watched = monitor::read_all(&app.sources()?, app.clock);
     let exit = output::print_read_failures(&watched);

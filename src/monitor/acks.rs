@@ -1,8 +1,7 @@
 //! Acknowledged and snoozed findings. The monitor, the commands and the watchdog share one file.
 
 use std::fs::{File, TryLockError};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -11,20 +10,25 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Code, Finding, Id, Report, Standing, Verdict};
 use crate::source::entry::Attribution;
 use crate::source::{Address, FindingKey};
+use crate::storage::stamp::FileStamp;
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::home::Home;
 use crate::support::{files, versioned};
 
 const VERSION: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ack {
-    /// It does not cover the finding once that is worse than this.
+    source: Address,
+    /// The run that has the finding.
+    id: Id,
+    /// A finding that has become worse than this is no longer covered.
     verdict: Verdict,
-    /// When it was made, by the source's clock.
+    /// When the acknowledgement was made, by the source's clock.
     pub at: Millis,
     /// When a snooze ends, by the system's clock. An acknowledgement lasts as long as its finding.
     pub until: Option<Millis>,
+    #[serde(flatten)]
     pub by: Attribution,
 }
 
@@ -73,15 +77,12 @@ pub struct Acks {
     by_key: HashMap<FindingKey, Ack>,
     /// These have ended, and are still in the file.
     ended: HashMap<FindingKey, Ack>,
-    /// It shows whether the file has changed since it was read.
-    stamp: Option<AckFileStamp>,
+    /// The file as it was last read.
+    stamp: Option<FileStamp>,
 }
 
-/// The inode, and the time of the last change in seconds and nanoseconds.
-type AckFileStamp = (u64, i64, i64);
-
 impl Acks {
-    /// It holds nothing until the first [`Self::refresh`].
+    /// Nothing is read until the first [`Self::refresh`].
     pub fn with_clock(home: &Home, clock: Clock) -> Self {
         Self {
             path: home.state.join("acks.json"),
@@ -93,9 +94,9 @@ impl Acks {
     }
 
     /// Reads other processes' changes, drops expired snoozes, and says whether there were any.
-    /// While nothing has changed it costs one `stat`. An unreadable file is reported once.
+    /// While nothing has changed, this costs one `stat`. An unreadable file is reported once.
     pub fn refresh(&mut self) -> Result<bool> {
-        let stamp = stamp(&self.path);
+        let stamp = FileStamp::of(&self.path);
         let was_rewritten = std::mem::replace(&mut self.stamp, stamp) != stamp;
         if was_rewritten {
             self.by_key = self.read()?;
@@ -132,6 +133,8 @@ impl Acks {
         for finding in findings {
             let key = FindingKey::new(source, &finding.id);
             let ack = |until| Ack {
+                source: source.clone(),
+                id: finding.id.clone(),
                 verdict: finding.verdict,
                 at: report.at.max(finding.since),
                 until,
@@ -163,7 +166,7 @@ impl Acks {
         self.ended.extend(self.by_key.extract_if(has_ended));
     }
 
-    /// It never waits for another process; a later call then does the write.
+    /// This never waits for another process; a later call then does the write.
     pub fn save_ended(&mut self) -> Result<()> {
         if self.ended.is_empty() || self.clock != Clock::System {
             return Ok(());
@@ -188,80 +191,35 @@ impl Acks {
         if self.path.metadata().is_ok_and(|file| file.len() == 0) {
             return Ok(HashMap::default());
         }
-        let stored: StoredAcks = versioned::read(&self.path, VERSION)?.unwrap_or_default();
+        let file: Option<AckFile<Ack>> = versioned::read(&self.path, VERSION)?;
         let now = clock::now();
-        let acks = stored.acks.into_iter().map(StoredAck::into_entry);
-        let current =
-            acks.filter(|(key, ack)| !ack.has_expired(now) && self.ended.get(key) != Some(ack));
-        Ok(current.collect())
+        Ok(file
+            .into_iter()
+            .flat_map(|file| file.acks)
+            .map(|ack| (FindingKey::new(&ack.source, &ack.id), ack))
+            .filter(|(key, ack)| !ack.has_expired(now) && self.ended.get(key) != Some(ack))
+            .collect())
     }
 
     fn write(&mut self, by_key: HashMap<FindingKey, Ack>) -> Result<()> {
-        let mut acks: Vec<_> = by_key.iter().map(StoredAck::from_entry).collect();
-        acks.sort_by(|left, right| (left.at, &left.id).cmp(&(right.at, &right.id)));
-        versioned::write(&self.path, VERSION, &StoredAcks { acks })?;
+        let mut acks: Vec<&Ack> = by_key.values().collect();
+        acks.sort_by_key(|&ack| (ack.at, &ack.id));
+        versioned::write(&self.path, VERSION, &AckFile { acks })?;
         self.by_key = by_key;
         self.ended.clear();
-        self.stamp = stamp(&self.path);
+        self.stamp = FileStamp::of(&self.path);
         Ok(())
     }
 }
 
-/// A report that is older than the acknowledgement cannot end it.
+/// A report that is older than an acknowledgement cannot end that acknowledgement.
 fn is_over(key: &FindingKey, ack: &Ack, source: &Address, report: &Report) -> bool {
     let is_healthy = |&code: &Code| report.standing(&key.run, code) == Standing::Healthy;
     key.source == *source && report.at > ack.at && Code::ALL.iter().all(is_healthy)
 }
 
-fn stamp(path: &Path) -> Option<AckFileStamp> {
-    let file = path.metadata().ok()?;
-    Some((file.ino(), file.mtime(), file.mtime_nsec()))
-}
-
 /// The format of `acks.json`.
-#[derive(Default, Serialize, Deserialize)]
-struct StoredAcks {
-    acks: Vec<StoredAck>,
-}
-
 #[derive(Serialize, Deserialize)]
-struct StoredAck {
-    source: Address,
-    id: Id,
-    verdict: Verdict,
-    at: Millis,
-    until: Option<Millis>,
-    who: String,
-    reason: Option<String>,
-}
-
-impl StoredAck {
-    fn from_entry((key, ack): (&FindingKey, &Ack)) -> Self {
-        Self {
-            source: key.source.clone(),
-            id: key.run.clone(),
-            verdict: ack.verdict,
-            at: ack.at,
-            until: ack.until,
-            who: ack.by.who.clone(),
-            reason: ack.by.reason.clone(),
-        }
-    }
-
-    fn into_entry(self) -> (FindingKey, Ack) {
-        let key = FindingKey {
-            source: self.source,
-            run: self.id,
-        };
-        let ack = Ack {
-            verdict: self.verdict,
-            at: self.at,
-            until: self.until,
-            by: Attribution {
-                who: self.who,
-                reason: self.reason,
-            },
-        };
-        (key, ack)
-    }
+struct AckFile<T> {
+    acks: Vec<T>,
 }
