@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{App, Exit, output};
-use crate::history::{History, Incident, Overview, RunEnd};
+use crate::history::{BadEnd, History, Incident, Overview};
 use crate::model::plan::Action;
 use crate::model::{Code, Verdict};
 use crate::present::json;
@@ -78,7 +78,7 @@ struct IncidentJson<'a> {
     opened_at: Millis,
     resolved_at: Option<Millis>,
     resolved_by: Option<Action>,
-    run_end: Option<RunEnd>,
+    run_end: Option<BadEnd>,
     who: Option<&'a str>,
     reason: Option<&'a str>,
     entry: Option<&'a str>,

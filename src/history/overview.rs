@@ -42,12 +42,12 @@ pub struct Incident {
     /// `None` while the incident is open, and if no remedy resolved it.
     pub remedy: Option<RecordedRemedy>,
     /// This is set if the incident is over because its run came to a bad end.
-    pub run_end: Option<RunEnd>,
+    pub run_end: Option<BadEnd>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum RunEnd {
+pub enum BadEnd {
     CutOff,
     Failed,
     Killed,
@@ -101,9 +101,9 @@ impl Incident {
         let words = match (self.resolved_at, &self.remedy, self.run_end) {
             (None, ..) => "still open",
             (_, Some(remedy), _) => return format!("{} by {}", remedy.action.word(), remedy.who),
-            (_, _, Some(RunEnd::CutOff)) => "cut off by a crash",
-            (_, _, Some(RunEnd::Failed)) => "the run failed",
-            (_, _, Some(RunEnd::Killed)) => "the run was killed",
+            (_, _, Some(BadEnd::CutOff)) => "cut off by a crash",
+            (_, _, Some(BadEnd::Failed)) => "the run failed",
+            (_, _, Some(BadEnd::Killed)) => "the run was killed",
             (_, _, None) => "by itself",
         };
         words.into()
@@ -112,7 +112,7 @@ impl Incident {
     pub(super) fn from_row(row: &rusqlite::Row, source: &Address) -> rusqlite::Result<Self> {
         let run: Id = row.get("run")?;
         let has_remedy = row.get::<_, Option<Millis>>("at")?.is_some();
-        let run_end: Option<VariantColumn<RunEnd>> = row.get("run_end")?;
+        let run_end: Option<VariantColumn<BadEnd>> = row.get("run_end")?;
         let remedy = has_remedy.then(|| RecordedRemedy::from_row(row));
         Ok(Self {
             key: FindingKey::new(source, &run),

@@ -27,7 +27,7 @@ const SCHEMA: &str = "
 const ODD_FIELD: &str = r#""odd":{"cut \ud83c":[1e400,0.10,"\udf89"]}"#;
 
 struct TestStore {
-    root: tempfile::TempDir,
+    _root: tempfile::TempDir,
     store: OpenClawStore,
     db: Connection,
 }
@@ -42,7 +42,11 @@ impl TestStore {
         db.execute("UPDATE subagent_runs SET payload_json = ?", [payload])
             .unwrap();
         let store = OpenClawStore::new(&state_dir, &Home::under(root.path()));
-        Self { root, store, db }
+        Self {
+            _root: root,
+            store,
+            db,
+        }
     }
 
     fn report(&self) -> Report {
