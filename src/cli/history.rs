@@ -3,16 +3,13 @@
 pub mod timeline;
 
 use anyhow::Result;
-use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{App, Exit, output};
-use crate::history::{BadEnd, History, Incident, Overview};
-use crate::model::plan::Action;
-use crate::model::{Code, Verdict};
+use crate::history::{Gap, History, Incident, Overview};
 use crate::present::json;
 use crate::source::Address;
-use crate::support::clock::{Millis, Span, date_time};
+use crate::support::clock::{Span, date_time};
 use crate::support::text::{clip, count, span};
 
 const GAPS_SHOWN: usize = 10;
@@ -66,103 +63,49 @@ fn named_sources(app: &App) -> Result<Vec<Address>> {
     Ok(addresses.collect())
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct IncidentJson<'a> {
-    code: Code,
-    verdict: Verdict,
-    id: &'a str,
-    label: Option<&'a str>,
-    source: String,
-    summary: &'a str,
-    opened_at: Millis,
-    resolved_at: Option<Millis>,
-    resolved_by: Option<Action>,
-    run_end: Option<BadEnd>,
-    who: Option<&'a str>,
-    reason: Option<&'a str>,
-    entry: Option<&'a str>,
-}
-
-impl<'a> From<&'a Incident> for IncidentJson<'a> {
-    fn from(incident: &'a Incident) -> Self {
-        let remedy = incident.remedy.as_ref();
-        Self {
-            code: incident.code,
-            verdict: incident.verdict,
-            id: &incident.key.run,
-            label: incident.label.as_deref(),
-            source: incident.key.source.to_string(),
-            summary: &incident.summary,
-            opened_at: incident.opened_at,
-            resolved_at: incident.resolved_at,
-            resolved_by: remedy.map(|remedy| remedy.action),
-            run_end: incident.run_end,
-            who: remedy.map(|remedy| remedy.who.as_str()),
-            reason: remedy.and_then(|remedy| remedy.reason.as_deref()),
-            entry: remedy.map(|remedy| remedy.entry.as_str()),
-        }
-    }
-}
-
 fn print_json(overview: &Overview) -> Result<()> {
-    #[derive(Serialize)]
-    struct HistoryJson<'a> {
-        schema: u32,
-        from: Millis,
-        until: Millis,
-        incidents: Vec<IncidentJson<'a>>,
-        codes: Vec<serde_json::Value>,
-        days: Vec<serde_json::Value>,
-        gaps: Vec<serde_json::Value>,
-        crashes: Vec<serde_json::Value>,
-        failures: Vec<serde_json::Value>,
-    }
-    let codes = overview.by_code().into_iter().map(|count| {
-        json!({
-            "code": count.code,
-            "incidents": count.incidents,
-            "open": count.open,
-            "medianMsToResolve": count.median_to_resolve,
-            "longestMsToResolve": count.longest_to_resolve,
-        })
-    });
-    let days = overview.by_day().into_iter().map(|day| {
-        json!({
-            "date": day.date.to_string(),
-            "from": day.from,
-            "until": day.until,
-            "opened": day.opened,
-            "unwatchedMs": day.unwatched,
-        })
-    });
-    let gaps = overview.gaps.iter().map(|gap| {
-        let source = gap.source.as_ref().map(Address::to_string);
-        json!({"source": source, "from": gap.from, "until": gap.until})
-    });
-    let crashes = overview.crashes.iter().map(|crash| {
-        json!({"source": crash.source.to_string(), "at": crash.at, "cutOff": crash.cut_off})
-    });
-    let failures = overview.failures.iter().map(|failure| {
-        json!({
-            "source": failure.source.to_string(),
-            "at": failure.at,
-            "id": failure.id,
-            "label": failure.label,
-            "error": failure.error,
-        })
-    });
-    output::json(&HistoryJson {
-        schema: json::SCHEMA,
-        from: overview.from,
-        until: overview.until,
-        incidents: overview.incidents.iter().map(Into::into).collect(),
-        codes: codes.collect(),
-        days: days.collect(),
-        gaps: gaps.collect(),
-        crashes: crashes.collect(),
-        failures: failures.collect(),
+    output::json(&json!({
+        "schema": json::SCHEMA,
+        "from": overview.from,
+        "until": overview.until,
+        "incidents": Vec::from_iter(overview.incidents.iter().map(incident_json)),
+        "codes": overview.by_code(),
+        "days": overview.by_day(),
+        "gaps": Vec::from_iter(overview.gaps.iter().map(gap_json)),
+        "crashes": overview.crashes,
+        "failures": overview.failures,
+    }))
+}
+
+fn incident_json(incident: &Incident) -> Value {
+    let remedy = incident.remedy.as_ref();
+    json!({
+        "code": incident.code,
+        "verdict": incident.verdict,
+        "id": incident.key.run,
+        "label": incident.label,
+        "source": incident.key.source.to_string(),
+        "summary": incident.summary,
+        "openedAt": incident.opened_at,
+        "resolvedAt": incident.resolved_at,
+        "resolvedBy": remedy.map(|remedy| remedy.action),
+        "runEnd": incident.run_end,
+        "who": remedy.map(|remedy| &remedy.who),
+        "reason": remedy.map(|remedy| &remedy.reason),
+        "entry": remedy.map(|remedy| &remedy.entry),
     })
+}
+
+fn gap_json(gap: &Gap) -> Value {
+    let source = gap.source.as_ref().map(Address::to_string);
+    json!({"source": source, "from": gap.from, "until": gap.until})
+}
+
+fn print_table<const COLUMNS: usize>(
+    heading: [&str; COLUMNS],
+    rows: impl Iterator<Item = [String; COLUMNS]>,
+) -> Result<()> {
+    output::table([heading.map(String::from)].into_iter().chain(rows))
 }
 
 fn print_incidents(overview: &Overview) -> Result<()> {
@@ -170,7 +113,6 @@ fn print_incidents(overview: &Overview) -> Result<()> {
     if overview.incidents.is_empty() {
         return output::say(&format!("No incident was recorded since {since}."));
     }
-    let heading = ["OPENED", "RUN", "CODE", "LASTED", "RESOLVED", "SOURCE"].map(String::from);
     let rows = overview.incidents.iter().map(|incident| {
         let end = incident.resolved_at.unwrap_or(overview.until);
         [
@@ -182,11 +124,13 @@ fn print_incidents(overview: &Overview) -> Result<()> {
             incident.key.source.short(),
         ]
     });
-    output::table([heading].into_iter().chain(rows))?;
+    print_table(
+        ["OPENED", "RUN", "CODE", "LASTED", "RESOLVED", "SOURCE"],
+        rows,
+    )?;
 
     let total = count(overview.incidents.len(), "incident");
     output::say(&format!("\n{total} since {since}:"))?;
-    let heading = ["CODE", "INCIDENTS", "OPEN", "MEDIAN TO RESOLVE", "LONGEST"].map(String::from);
     let rows = overview.by_code().into_iter().map(|count| {
         [
             count.code.name().into(),
@@ -196,7 +140,10 @@ fn print_incidents(overview: &Overview) -> Result<()> {
             count.longest_to_resolve.map_or("-".into(), span),
         ]
     });
-    output::table([heading].into_iter().chain(rows))
+    print_table(
+        ["CODE", "INCIDENTS", "OPEN", "MEDIAN TO RESOLVE", "LONGEST"],
+        rows,
+    )
 }
 
 fn print_crashes(overview: &Overview) -> Result<()> {
@@ -205,7 +152,6 @@ fn print_crashes(overview: &Overview) -> Result<()> {
     }
     let times = count(overview.crashes.len(), "time");
     output::say(&format!("\nA gateway crashed {times}:"))?;
-    let heading = ["LAST ALIVE", "CUT OFF", "SOURCE"].map(String::from);
     let rows = overview.crashes.iter().map(|crash| {
         [
             date_time(crash.at),
@@ -213,7 +159,7 @@ fn print_crashes(overview: &Overview) -> Result<()> {
             crash.source.short(),
         ]
     });
-    output::table([heading].into_iter().chain(rows))
+    print_table(["LAST ALIVE", "CUT OFF", "SOURCE"], rows)
 }
 
 fn print_failures(overview: &Overview) -> Result<()> {
@@ -226,7 +172,6 @@ fn print_failures(overview: &Overview) -> Result<()> {
         text += &format!(". These are the last {FAILURES_SHOWN}, and --json has all");
     }
     output::say(&format!("{text}:"))?;
-    let heading = ["FAILED", "RUN", "ERROR", "SOURCE"].map(String::from);
     let rows = overview.failures[left_out..].iter().map(|failure| {
         [
             date_time(failure.at),
@@ -235,7 +180,7 @@ fn print_failures(overview: &Overview) -> Result<()> {
             failure.source.short(),
         ]
     });
-    output::table([heading].into_iter().chain(rows))
+    print_table(["FAILED", "RUN", "ERROR", "SOURCE"], rows)
 }
 
 fn print_gaps(overview: &Overview) -> Result<()> {
@@ -254,7 +199,6 @@ fn print_gaps(overview: &Overview) -> Result<()> {
         text += &format!(" These are the longest {GAPS_SHOWN}:");
     }
     output::say(&text)?;
-    let heading = ["FROM", "UNTIL", "LENGTH", "SOURCE"].map(String::from);
     let rows = longest.into_iter().map(|gap| {
         [
             date_time(gap.from),
@@ -263,5 +207,5 @@ fn print_gaps(overview: &Overview) -> Result<()> {
             gap.source.as_ref().map_or("all".into(), Address::short),
         ]
     });
-    output::table([heading].into_iter().chain(rows))
+    print_table(["FROM", "UNTIL", "LENGTH", "SOURCE"], rows)
 }

@@ -18,7 +18,7 @@ mod tests;
 mod timeline;
 mod writer;
 
-pub use overview::{BadEnd, CodeCount, DayCount, Gap, Incident, Overview};
+pub use overview::{CodeCount, DayCount, Gap, Incident, Overview};
 pub use recorder::Recorder;
 #[cfg(test)]
 pub use remedies::RecordedRemedy;

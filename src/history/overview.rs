@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::coverage;
 use super::database::{VariantColumn, variant};
-use super::failures::{self, Crash, FailedRun};
+use super::failures::{self, Crash, FailedRun, as_text};
 use super::remedies::RecordedRemedy;
 use crate::model::{Code, Id, Verdict};
 use crate::source::{Address, FindingKey};
@@ -39,7 +39,7 @@ pub struct Incident {
     pub summary: String,
     pub opened_at: Millis,
     pub resolved_at: Option<Millis>,
-    /// `None` while the incident is open, and if no remedy resolved it.
+    /// `None` while the incident is open, and if no remedy ended the incident.
     pub remedy: Option<RecordedRemedy>,
     /// This is set if the incident is over because its run came to a bad end.
     pub run_end: Option<BadEnd>,
@@ -62,19 +62,22 @@ pub struct Gap {
     pub until: Millis,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CodeCount {
     pub code: Code,
     pub incidents: usize,
     pub open: usize,
     /// The times from opening to resolving. `None` if none has resolved.
+    #[serde(rename = "medianMsToResolve")]
     pub median_to_resolve: Option<Millis>,
+    #[serde(rename = "longestMsToResolve")]
     pub longest_to_resolve: Option<Millis>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DayCount {
     /// In the local time zone.
+    #[serde(serialize_with = "as_text")]
     pub date: Date,
     /// The part of the day that is in the period.
     pub from: Millis,
@@ -82,6 +85,7 @@ pub struct DayCount {
     /// The incidents that opened then.
     pub opened: usize,
     /// For how long at least one source was not watched.
+    #[serde(rename = "unwatchedMs")]
     pub unwatched: Millis,
 }
 

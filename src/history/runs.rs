@@ -10,6 +10,7 @@ use crate::model::{Execution, Outcome, Report, Run};
 use crate::support::clock::{self, Millis};
 
 const MAX_TASK_BYTES: usize = 16 << 10;
+pub const CUT_TASK_MARK: &str = "\n[The history keeps only the first 16 KiB of a task.]";
 
 /// A change of a run's state. The names are stored, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::IntoStaticStr)]
@@ -121,7 +122,11 @@ pub fn save_task(connection: &Connection, source: i64, run: &Run, task: &str) ->
     let mut update = connection.prepare_cached(
         "UPDATE runs SET task = ?, task_run_id = ? WHERE source = ? AND run = ? AND task IS NULL",
     )?;
-    update.execute((truncate(task, MAX_TASK_BYTES), &run.run_id, source, &run.id))?;
+    let mut kept = truncate(task, MAX_TASK_BYTES).to_owned();
+    if kept.len() < task.len() {
+        kept += CUT_TASK_MARK;
+    }
+    update.execute((kept, &run.run_id, source, &run.id))?;
     Ok(())
 }
 

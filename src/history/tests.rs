@@ -197,6 +197,26 @@ fn a_timeline_keeps_the_yield_the_strand_and_the_first_task_after_a_resume() {
 }
 
 #[test]
+fn a_task_that_is_too_long_to_keep_whole_says_so() {
+    let test = TestHistory::new();
+    let task = "x".repeat(20_000);
+    *test.source.task.lock() = task.clone();
+    let mut writer = test.writer();
+    record(&mut writer, 0, [strand()]);
+    writer.record_tasks().unwrap();
+    let mut resumed = collector("a");
+    resumed.run_id = "second".into();
+    let report = report_after(0, [resumed]);
+    let run = test.history.run(&test.source.address, &report, 0).unwrap();
+    assert_eq!(run.replaced_task(&task), None);
+    assert!(
+        run.replaced_task("Wake up")
+            .unwrap()
+            .contains("first 16 KiB")
+    );
+}
+
+#[test]
 fn the_times_when_nobody_watched_are_gaps() {
     let test = TestHistory::new();
     test.writer().prune().unwrap();

@@ -16,7 +16,7 @@ use crate::support::text::span;
 /// None of its text is safe for a terminal yet.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RunHistory {
-    /// The task that the run was first seen with, if a later generation has replaced it.
+    /// The task that the run was first seen with, if a later generation has another task.
     pub own_task: Option<String>,
     /// The oldest first.
     pub moments: Vec<Moment>,
@@ -66,6 +66,12 @@ impl RunHistory {
     /// The timeline that the report alone can give.
     pub fn unrecorded(report: &Report, index: usize) -> Self {
         Self::default().with_present(report, index)
+    }
+
+    /// The run's own task, unless `current` still starts with that task.
+    pub fn replaced_task(&self, current: &str) -> Option<&str> {
+        let own_task = self.own_task.as_deref()?;
+        (!current.starts_with(own_task.trim_end_matches(runs::CUT_TASK_MARK))).then_some(own_task)
     }
 
     /// What was recorded of the run.

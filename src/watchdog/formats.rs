@@ -55,7 +55,7 @@ fn json_message(value: &impl Serialize) -> io::Result<AlertMessage> {
     })
 }
 
-/// One event as `watch --json` prints it, or a group of events. Both have `text`, for chat tools.
+/// One event in the form of `watch --json`, or a group of events. Both have `text`, for chat tools.
 fn generic_json(events: &[Event]) -> io::Result<AlertMessage> {
     #[derive(Serialize)]
     struct EventWithText<'a> {
@@ -67,9 +67,11 @@ fn generic_json(events: &[Event]) -> io::Result<AlertMessage> {
     let mut events = events.to_vec();
     for event in &mut events {
         if let Some(findings) = &mut event.findings {
+            event.shortened |= findings.len() > MAX_LISTED;
             findings.truncate(MAX_LISTED);
         }
         if let Some(runs) = &mut event.runs {
+            event.shortened |= runs.len() > MAX_LISTED;
             runs.truncate(MAX_LISTED);
         }
     }

@@ -72,7 +72,7 @@ pub fn notify_systemd(state: NotifyState) -> Result<()> {
     sd_notify::notify(&[state]).context("cannot notify systemd")
 }
 
-/// Healthchecks answers with the status 200 even if it has ignored the request.
+/// Healthchecks answers with the status 200 even for a request that was ignored.
 fn ping(endpoint: &Endpoint) -> Result<()> {
     let answer = endpoint.get()?;
     ensure!(

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::background::collect_within;
 use super::event::{Event, RunText};
@@ -17,7 +17,6 @@ use crate::support::secrets::SecretMask;
 const MAX_TEXT_BYTES: usize = 2000;
 /// An alert does not wait longer than this for a source's secrets or for a run's text.
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
-const SECRETS_MAX_AGE: Duration = Duration::from_secs(60);
 
 /// Every secret that a source's config has held since the start.
 pub struct KnownSecrets {
@@ -42,11 +41,7 @@ impl KnownSecrets {
             .iter_mut()
             .filter(|source| source.report().is_some())
         {
-            if source
-                .secrets_read_at
-                .is_none_or(|at| at.elapsed() > SECRETS_MAX_AGE)
-            {
-                source.secrets_read_at = Some(Instant::now());
+            if std::mem::take(&mut source.may_have_new_secrets) {
                 let address = source.address().clone();
                 let home = self.home.clone();
                 jobs.push(move |sender: Sender<_>| {

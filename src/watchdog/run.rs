@@ -101,7 +101,7 @@ impl Watchdog {
             !(settings.auto.is_on() && repairer.is_read_only()),
             "automatic remedies cannot be on together with --read-only"
         );
-        // A watchdog that only prints has its own state, so it cannot mark another watchdog's
+        // A watchdog that only prints has its own state, and so cannot mark another watchdog's
         // alerts as reported.
         let (folder, mut state_use) = if settings.acts() {
             (home.state.join("watch/alerts"), StateUse::Exclusive)

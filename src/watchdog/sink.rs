@@ -50,7 +50,7 @@ impl Sink {
         let mut endpoint = Endpoint::new(&webhook.url, &webhook.headers, "a webhook's URL")?;
         let url = endpoint.url.to_string();
         let format = webhook.format.unwrap_or(format_of_host(endpoint.host()));
-        // Without this parameter, Discord reports success before it has saved the message.
+        // Without this parameter, Discord reports success before the message is saved.
         if format == WebhookFormat::Discord && !url.contains("wait=") {
             let separator = if url.contains('?') { '&' } else { '?' };
             endpoint.url = format!("{url}{separator}wait=true").parse()?;

@@ -1,4 +1,4 @@
-//! One source, with everything that the watchdog keeps about it.
+//! One source, with everything that the watchdog keeps about that source.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -43,7 +43,7 @@ pub struct WatchedSource {
     /// The state has not taken in `watched` yet.
     pub has_news: bool,
     pub is_unsaved: bool,
-    pub secrets_read_at: Option<Instant>,
+    pub may_have_new_secrets: bool,
     is_hung: bool,
 }
 
@@ -99,7 +99,7 @@ impl WatchedSource {
             watched: None,
             has_news: false,
             is_unsaved: false,
-            secrets_read_at: None,
+            may_have_new_secrets: false,
             is_hung: false,
         }
     }
@@ -111,6 +111,7 @@ impl WatchedSource {
     pub fn update(&mut self, watched: Watched) {
         self.watched = Some(watched);
         self.has_news = true;
+        self.may_have_new_secrets = true;
         self.is_hung = false;
     }
 
@@ -199,7 +200,7 @@ impl WatchedSource {
     }
 }
 
-/// A source that records when it was last read.
+/// A source that records the times of its reads.
 pub struct TimedSource {
     source: Arc<dyn Source>,
     returned_at: Mutex<Instant>,

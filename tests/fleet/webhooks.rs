@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::receiver::Receiver;
-use crate::strands::Strands;
+use crate::strands::{DATABASE, Strands};
 use crate::user::{Printed, User};
 
 #[test]
@@ -78,7 +78,11 @@ fn no_secret_reaches_a_receiver_or_the_output() {
     let strands = Strands::in_empty_store(&user);
     let config = json!({"gateway": {"auth": {"token": "FAKE-gateway-login"}}});
     fs::write(user.store.join("openclaw.json"), config.to_string()).unwrap();
-    let label = |id| format!("{id} FAKE-gateway-login bot123456789:AAFAKE0000 password=FAKE");
+    let store = rusqlite::Connection::open(user.store.join(DATABASE)).unwrap();
+    let sql = "CREATE TABLE secret_store_entries AS SELECT 'FAKE-stored' AS value";
+    store.execute_batch(sql).unwrap();
+    let label =
+        |id| format!("{id} FAKE-stored FAKE-gateway-login bot123456789:AAFAKE0000 password=FAKE");
     let hook = Receiver::new(&[]);
     for (id, event) in [("first", "summary"), ("second", "opened")] {
         strands.add([label(id)]);

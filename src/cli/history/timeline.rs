@@ -28,12 +28,8 @@ impl Timeline {
             detail.notes.push(format!("{error:#}"));
             RunHistory::unrecorded(report, index)
         });
-        let mut latest_input = None;
-        if let Some(own_task) = recorded.own_task
-            && !detail.task.starts_with(&own_task)
-        {
-            latest_input = Some(std::mem::replace(&mut detail.task, own_task));
-        }
+        let own_task = recorded.replaced_task(&detail.task);
+        let latest_input = own_task.map(|task| std::mem::replace(&mut detail.task, task.into()));
         Self {
             moments: recorded.moments,
             latest_input,

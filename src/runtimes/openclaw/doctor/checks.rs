@@ -1,4 +1,4 @@
-//! Checks the set-up: whether we can read the store, edit it and call its gateway.
+//! Checks the set-up: whether we can read and edit the store, and call its gateway.
 //!
 //! A check's `fix` names only what can work on this store.
 
@@ -169,7 +169,7 @@ pub fn config(link: &GatewayLink) -> SetupCheck {
     }
 }
 
-/// `login` is `None` if it was not tried.
+/// `login` is `None` if none was tried.
 pub fn login(login: Option<&Result<GatewayClient>>, context: &Context) -> SetupCheck {
     match login {
         None => ok("login", "not tried, because unstrand is read-only here"),

@@ -1,4 +1,4 @@
-//! Checks a set-up, and says which known defects its OpenClaw has. It starts no model turn.
+//! Checks a set-up, and says which known defects its OpenClaw has. No model turn is started.
 
 mod checks;
 mod defects;
@@ -37,7 +37,7 @@ pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Result<Checkup> {
         .snapshot()
         .is_ok_and(|snapshot| snapshot.context.gateway.is_up());
     let login = (is_up && !options.read_only).then(|| link.connect(Scope::Write));
-    // This snapshot comes after the login, so that it has the features that the login listed.
+    // This snapshot comes after the login, and so has the features that the login listed.
     let report = store
         .snapshot()
         .map(|snapshot| model::judge(snapshot, &OpenClawRuntime, options.at));

@@ -55,7 +55,7 @@ impl Package {
             .find_map(|command| Self::of_command(&command))
     }
 
-    /// A command is a link into the package, or a script that names a file in it.
+    /// A command is a link into the package, or a script that names a file in the package.
     fn of_command(command: &Path) -> Option<Self> {
         let command = command
             .canonicalize()

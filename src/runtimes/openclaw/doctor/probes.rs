@@ -1,6 +1,6 @@
 //! Looks for each known defect in the installed code.
 //!
-//! A probe says "present" or "fixed" only about code that it recognises. Otherwise it gives `None`.
+//! A probe says "present" or "fixed" only about code that the probe recognises. Other code gives `None`.
 
 use super::package::{BundleFile, Package};
 use crate::runtimes::checkup::DefectStatus;

@@ -9,7 +9,7 @@ pub fn advise(defects: &[Defect], report: Option<&Report>) -> Vec<Workaround> {
     vec![
         for_defect(no_schema, Code::SchemaNotOffered, defects),
         for_defect(no_yield, Code::CollectorYielded, defects),
-        own_deadline(defects, report),
+        wait_deadline_advice(defects, report),
     ]
 }
 
@@ -32,12 +32,12 @@ fn for_defect(workaround: &'static str, code: Code, defects: &[Defect]) -> Worka
     }
 }
 
-/// An upgrade frees no collector that is stranded already, so this one may still be needed.
-fn own_deadline(defects: &[Defect], report: Option<&Report>) -> Workaround {
+/// An upgrade does not free stranded collectors, so the deadline is needed until none is left.
+fn wait_deadline_advice(defects: &[Defect], report: Option<&Report>) -> Workaround {
     let name = "give every wait loop its own deadline";
     let mut workaround = for_defect(name, Code::CollectorYielded, defects);
     let is_stranded = |row: &Row| row.run.lacks_record() && row.code.is_some();
-    let doubt = match report {
+    let reason_to_keep = match report {
         None => "this store cannot be checked for stranded collectors",
         Some(report) if report.runs().iter().any(is_stranded) => {
             "collectors in this store are stranded"
@@ -46,7 +46,8 @@ fn own_deadline(defects: &[Defect], report: Option<&Report>) -> Workaround {
     };
     if workaround.advice == WorkaroundAdvice::Drop {
         workaround.advice = WorkaroundAdvice::Keep;
-        workaround.why += &format!(", but {doubt}; drop it once `unstrand audit` shows none");
+        workaround.why +=
+            &format!(", but {reason_to_keep}; drop it once `unstrand audit` shows none");
     }
     workaround
 }

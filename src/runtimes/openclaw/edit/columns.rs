@@ -17,7 +17,7 @@ const KNOWN_COLUMNS: [(&str, &str); 8] = [
     ("payload_json", "TEXT"),
 ];
 
-/// A column that we do not know is fine if it is an ordinary one, because an edit keeps its value.
+/// An unknown column of the ordinary kind is fine, because an edit keeps its value.
 pub fn ensure_known_columns(connection: &Connection) -> Result<()> {
     let sql =
         "SELECT name, upper(type), pk > 0, hidden > 0 FROM pragma_table_xinfo('subagent_runs')";

@@ -105,10 +105,10 @@ fn admit(draft: &mut Draft, run: &Run, text: &str, collected: Option<&Collected>
     }
 }
 
-/// The kill is final at once. The wake stays, because a parent that has yielded waits for it.
+/// The kill is final at once. The wake stays, because a parent that has yielded waits for the wake.
 fn kill(draft: &mut Draft, run: &Run) -> Result<()> {
     if run.is_finished() && !run.is_killed() && !run.lacks_record() {
-        // It finished before the kill took effect, so it keeps its result.
+        // The run finished before the kill took effect, and so keeps its result.
         return draft.change_record(run, |record| record.remove(&KILL_FIELDS));
     }
     let now = draft.now;
@@ -178,7 +178,7 @@ fn close_delivery(record: &mut RawRecord, fields: &Value) {
 
 fn reset_delivery(record: &mut RawRecord, fields: &Value) {
     record.reset("delivery", &DELIVERY_FIELDS, fields);
-    // The mark `consumed` stays, because it is what keeps OpenClaw from sending the result again.
+    // The mark `consumed` stays, because that mark keeps OpenClaw from sending the result again.
     if !is_consumed(record) {
         record.remove(&["delivery.requesterDelivery"]);
     }

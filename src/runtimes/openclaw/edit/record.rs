@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 const WRAPPER: &str = "parentCompletion";
 
-/// A path is keys joined by dots. It starts inside the wrapper object, if the record has one.
+/// A path is keys joined by dots, and starts inside the wrapper object, if the record has one.
 #[derive(Clone)]
 pub struct RawRecord {
     json: String,
@@ -52,7 +52,7 @@ impl RawRecord {
         paths.iter().for_each(|path| self.put(path, None));
     }
 
-    /// Removes the `known` fields of the object at `path`, and then sets `fields` in it. Fields
+    /// Removes the `known` fields of the object at `path`, and then sets `fields` there. Fields
     /// that a newer release has added stay.
     pub fn reset(&mut self, path: &str, known: &[&str], fields: &Value) {
         let mut object = RawObject::of(self.get(path).unwrap_or("{}"));
@@ -66,7 +66,7 @@ impl RawRecord {
         self.put(path, Some(&json));
     }
 
-    /// Sets a field to some JSON, or removes it.
+    /// Sets a field to some JSON, or removes the field.
     pub fn put(&mut self, path: &str, json: Option<&str>) {
         if let Some(changed) = with_field(&self.json, &self.keys(path), json) {
             self.json = changed;
@@ -79,7 +79,7 @@ impl RawRecord {
     }
 }
 
-/// The object with the field at `keys` set or removed. It is `None` if that changes nothing.
+/// The object with the field at `keys` set or removed, or `None` if that changes nothing.
 fn with_field(object: &str, keys: &[&str], value: Option<&str>) -> Option<String> {
     let (key, deeper) = keys.split_first()?;
     let members = RawObject::of(object);

@@ -6,7 +6,7 @@ use rusqlite::{Connection, params_from_iter};
 
 use crate::source::rows::{RowChange, Stored, StoredRow};
 
-/// Sets a column, if this release has it.
+/// Does nothing if this release lacks the column.
 pub fn set(row: &mut StoredRow, column: &str, value: Stored) {
     if let Some(stored) = row.get_mut(column) {
         *stored = value;

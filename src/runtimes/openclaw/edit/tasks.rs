@@ -33,8 +33,8 @@ impl TaskDelivery {
     }
 }
 
-/// Gives the run's own task this outcome, whatever it had. Older releases keep a second task for
-/// a run, and that one is ended too if it is still active.
+/// Gives the run's own task this outcome, in place of any other. Older releases keep a second task for
+/// a run, and that one is ended too if still active.
 pub fn end(draft: &mut Draft, run: &Run, outcome: &Outcome) -> Result<()> {
     for task in run.tasks.iter() {
         if task.is_active() || run.task() == Some(task) {
@@ -44,7 +44,7 @@ pub fn end(draft: &mut Draft, run: &Run, outcome: &Outcome) -> Result<()> {
     Ok(())
 }
 
-/// Ends the run's active tasks with the run's outcome, or as cancelled if it has none.
+/// Ends the run's active tasks with the run's outcome, or as cancelled if the run has none.
 pub fn close(draft: &mut Draft, run: &Run) -> Result<()> {
     let outcome = run
         .ending()

@@ -7,7 +7,7 @@ use crate::model::GatewayStop;
 use crate::support::clock::{self, END_OF_TIME, MINUTE, Millis};
 use crate::support::platform::inspect;
 
-/// How long after it stopped for a restart a process is still expected back.
+/// A process that has stopped for a restart is expected back for this long.
 const RESTART_WINDOW: Millis = 10 * MINUTE;
 
 /// A row of `gateway_boot_lifecycle`.
@@ -44,10 +44,10 @@ impl Boot {
         self.outcome.is_none()
     }
 
-    /// The pid of a gateway that is restarting inside its process. It drops every lock and owner
-    /// file for a moment, and keeps its runs in memory.
+    /// The pid of a gateway that is restarting inside its process. Such a gateway drops every lock
+    /// and owner file for a moment, and keeps its runs in memory.
     pub fn restarting_pid(&self, has_owner_file: bool) -> Option<u32> {
-        // It drops its locks before it records why. A crash or a copy would have kept the file.
+        // A gateway drops its locks before recording why. A crash or a copy would have kept the file.
         let has_just_let_go = self.is_open() && !has_owner_file;
         let is_planned = self.outcome.as_deref() == Some("planned_restart")
             && self.completed_at > Some(clock::now() - RESTART_WINDOW);
@@ -60,7 +60,7 @@ impl Boot {
 
 /// How the last gateway that started before this time ended. That gateway must not be running.
 pub fn last_stop(store: &Connection, before: Millis) -> Option<GatewayStop> {
-    // A start that failed ran no turn, so it cut nothing off.
+    // A start that failed ran no turn, and so cut nothing off.
     let condition = "started_at_ms < ? AND coalesce(outcome, '') NOT LIKE 'startup_fail%'";
     let boot = Boot::latest_where(store, condition, before)?;
     let latest = |sql: &str| store.query_row(sql, [before], |row| row.get(0)).ok();

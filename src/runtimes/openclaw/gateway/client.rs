@@ -43,7 +43,7 @@ pub struct Login {
     pub timeout: Duration,
 }
 
-/// The gateway received a request and refused it, so it had no effect.
+/// The gateway received a request and refused it, so the request had no effect.
 #[derive(Debug, thiserror::Error)]
 #[error("the gateway refused {request}: {message}{advice}")]
 pub struct GatewayRefusal {
@@ -130,7 +130,7 @@ impl GatewayClient {
         self.awaited_turn = Some(run_id.to_owned());
     }
 
-    /// Returns when the expected turn has begun, or when we have waited long enough for it.
+    /// Returns when the expected turn has begun, or when we have waited long enough.
     pub fn await_turn(&mut self) -> Result<()> {
         self.wire.set_timeout(self.login.timeout);
         while self.awaited_turn.is_some() {

@@ -1,4 +1,4 @@
-//! The key by which a gateway knows us. Only the device that started a turn may abort it.
+//! The key by which a gateway knows us. Only the device that started a turn may abort that turn.
 
 use std::io::{Read, Write};
 use std::path::Path;

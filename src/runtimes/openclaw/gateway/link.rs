@@ -61,7 +61,7 @@ impl GatewayLink {
         Self::new(files, &address.own_dir(home), home)
     }
 
-    /// Fails unless the gateway is down, and then keeps it from starting.
+    /// Fails unless the gateway is down, and then keeps the gateway from starting.
     pub fn lock_out(&self, protocol: LockProtocol) -> Result<LockOut> {
         let site = self.site()?;
         let mut lock_out = LockOut::take(site.clone(), protocol, &|| {
@@ -98,12 +98,12 @@ impl GatewayLink {
         calls::wait_answer(&mut self.connect(Scope::Write)?, session, wait_id)
     }
 
-    /// The system events that wait for a session in the gateway's memory, if it shows them.
+    /// The system events that wait for a session in the gateway's memory, if a call shows them.
     pub fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {
         calls::system_events(&mut self.connect(Scope::Read)?, session)
     }
 
-    /// The path of the config that a login would use. It fails if no secret can be found.
+    /// The path of the config that a login would use. Fails if no secret can be found.
     pub fn check_config(&self) -> Result<PathBuf> {
         let site = self.site()?;
         let running = self.find(&site, LockProtocol::TempFolder).ok().flatten();
@@ -113,7 +113,7 @@ impl GatewayLink {
         Ok(config.path)
     }
 
-    /// The values to mask in text that leaves this machine. It does not log in.
+    /// The values to mask in text that leaves this machine. There is no login.
     pub fn secret_values(&self) -> Result<Vec<String>> {
         let site = self.site()?;
         let running = self.find(&site, LockProtocol::TempFolder).ok().flatten();
@@ -178,7 +178,7 @@ impl GatewayLink {
         Site::find(&self.files.dir, &self.variables)
     }
 
-    /// The file that the operator names, or else the one that the gateway says it read.
+    /// The file that the operator names, or else the one that the gateway's owner file names.
     pub(super) fn config_path<'a>(
         &self,
         site: &'a Site,
@@ -209,7 +209,7 @@ impl GatewayLink {
         presence::without_locks(site, protocol, &self.files, &published_port)
     }
 
-    /// The gateway, if it runs. An error says why we cannot tell. It is cheap enough for every poll.
+    /// The running gateway. An error says why we cannot tell. This is cheap enough for every poll.
     pub(super) fn find(
         &self,
         site: &Site,

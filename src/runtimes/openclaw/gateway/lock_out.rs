@@ -1,4 +1,4 @@
-//! Keeps a gateway from starting, by holding the locks that it would take.
+//! Keeps a gateway from starting, by holding the locks that a gateway takes.
 
 use std::fs::{self, File, OpenOptions};
 use std::net::{Ipv4Addr, TcpListener};
@@ -73,8 +73,8 @@ impl LockOut {
         })
     }
 
-    /// Also keeps out a gateway before 2026.8. It obeys an owner file only while something listens
-    /// on its port.
+    /// Also keeps out a gateway before 2026.8, which obeys an owner file only while something
+    /// listens on its port.
     pub(super) fn add_legacy_locks(&mut self, port: Option<u16>) -> Result<()> {
         ensure!(
             IS_LINUX,
@@ -89,7 +89,7 @@ impl LockOut {
         self.owner_locks.take_legacy(&self.site)
     }
 
-    /// Fails if anything has got past the locks. An editor calls this just before it commits.
+    /// Fails if anything has got past the locks. An editor calls this just before the commit.
     pub fn check(&self) -> Result<()> {
         let identity = |metadata: std::io::Result<fs::Metadata>| {
             metadata.ok().map(|file| (file.dev(), file.ino()))
@@ -128,7 +128,7 @@ fn ensure_down(presence: Result<Option<RunningGateway>>) -> Result<()> {
 fn sqlite_lock_paths(site: &Site, protocol: LockProtocol) -> Result<Vec<PathBuf>> {
     let mut paths = vec![site.temp_sqlite_lock(GATEWAY_LIFECYCLE)];
     if protocol != LockProtocol::OwnerFiles {
-        // A container has its own /tmp, so it meets only the locks in the state directory.
+        // A container has its own /tmp, and so meets only the locks in the state directory.
         let mut folders = site.lock_folders()?;
         folders.retain(|folder| folder.is_dir());
         paths.extend(folders.iter().map(|folder| folder.join(SHARED_SQLITE_LOCK)));
@@ -160,7 +160,7 @@ fn lock(path: &Path, site: &Site) -> Result<File> {
     Ok(file)
 }
 
-/// Repeats `attempt` until it gives a value, or fails with `message` once the time is up.
+/// Repeats `attempt` until there is a value, or fails with `message` once the time is up.
 fn retry<T>(message: &'static str, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {

@@ -1,4 +1,4 @@
-//! The gateway that owns a store: whether it runs, how to keep it out, and how to call it.
+//! The gateway that owns a store: presence, locks and calls.
 
 mod boots;
 mod calls;

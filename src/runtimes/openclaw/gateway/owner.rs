@@ -43,9 +43,9 @@ pub struct Owner {
 #[derive(Debug, PartialEq)]
 pub enum OwnerLife {
     Alive,
-    /// It is on another host or in a container, and has renewed its file lately.
+    /// The owner is on another host or in a container, and has renewed its file lately.
     AliveElsewhere,
-    /// It has ended, or its file was copied from another directory.
+    /// The owner has ended, or its file was copied from another directory.
     Gone,
     /// We cannot tell, for this reason.
     Unknown(String),
@@ -79,7 +79,10 @@ impl Owner {
     }
 
     pub fn is_elsewhere(&self) -> bool {
-        let whereabouts = self.process_namespace.as_ref().map(|it| it.whereabouts());
+        let whereabouts = self
+            .process_namespace
+            .as_ref()
+            .map(ProcessNamespace::whereabouts);
         whereabouts == Some(Whereabouts::Elsewhere)
     }
 
@@ -95,7 +98,10 @@ impl Owner {
     /// `file` is the owner file that this was read from.
     pub fn liveness(&self, file: &Path, site: &Site) -> OwnerLife {
         let other_dir = self.other_state_dir(site);
-        let whereabouts = self.process_namespace.as_ref().map(|it| it.whereabouts());
+        let whereabouts = self
+            .process_namespace
+            .as_ref()
+            .map(ProcessNamespace::whereabouts);
         let is_alive = match whereabouts {
             Some(Whereabouts::Elsewhere) => return self.liveness_by_age(file),
             Some(Whereabouts::EarlierBoot) => false,
@@ -120,7 +126,10 @@ impl Owner {
         if clock::now() - renewed_at <= FRESH_FOR {
             return OwnerLife::AliveElsewhere;
         }
-        let host = self.process_namespace.as_ref().map(|it| it.host.as_str());
+        let host = self
+            .process_namespace
+            .as_ref()
+            .map(|namespace| namespace.host.as_str());
         OwnerLife::Unknown(format!(
             "an owner in a container or on another host ({}) last renewed {} at {}; \
              start the gateway there, or run `openclaw gateway recover-lock`",

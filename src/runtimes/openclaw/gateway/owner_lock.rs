@@ -105,7 +105,7 @@ impl OwnerLocks {
         let owner = Owner::this_process(site, LEGACY_EDITOR_ROLE);
         let mut created = self.created.lock();
         for folder in site.legacy_lock_folders() {
-            // Other stores use this folder too, so it is never removed.
+            // Other stores use this folder too, so the folder is never removed.
             ensure_lock_folder(&folder, site)?;
             created.add_file(&site.legacy_owner_file(&folder), owner.clone(), site)?;
         }
@@ -174,7 +174,7 @@ impl CreatedPaths {
             }
         }
         for folder in self.folders.drain(..).rev() {
-            // This fails if a gateway has put something there meanwhile, and then it should stay.
+            // This fails if a gateway has put something there meanwhile, and then the folder should stay.
             let _ = fs::remove_dir(folder);
         }
     }
@@ -191,7 +191,7 @@ fn release_all() {
 
 /// Removes the file if its owner is gone, and fails if the file must stay.
 fn reclaim_if_stale(path: &Path, site: &Site) -> Result<()> {
-    // OpenClaw holds this folder while it reclaims, so that two processes cannot both do it.
+    // OpenClaw holds this folder while reclaiming, so that two processes cannot both reclaim.
     let guard = path.with_added_extension("reclaim");
     ensure!(!guard.exists(), "another program is reclaiming it");
     if path.symlink_metadata().is_err() {
@@ -211,7 +211,7 @@ fn reclaim_if_stale(path: &Path, site: &Site) -> Result<()> {
     outcome
 }
 
-/// Creates the folder if it is missing, and returns its owner. What we create goes to the store's
+/// Creates a missing folder, and returns its owner. What we create goes to the store's
 /// owner, because OpenClaw refuses to start on another user's locks.
 pub fn ensure_lock_folder(folder: &Path, site: &Site) -> Result<u32> {
     match DirBuilder::new().mode(0o700).create(folder) {

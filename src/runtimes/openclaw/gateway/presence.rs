@@ -24,13 +24,13 @@ const PORT_PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct RunningGateway {
     pub pid: Option<u32>,
     pub since: Option<Millis>,
-    /// The port that it listens on. A container may publish it as another.
+    /// The gateway's own port. A container may publish that under another number.
     pub port: Option<u16>,
-    /// The config that it read, by the path that leads there from here.
+    /// The gateway's config, by the path that leads there from here.
     pub config_path: Option<PathBuf>,
     /// For a gateway in a container or on another host, its own path for the state directory.
     pub foreign_state_dir: Option<PathBuf>,
-    /// It holds an SQLite lock, but has written no owner file.
+    /// The gateway holds an SQLite lock, but has written no owner file.
     pub has_bare_lock: bool,
 }
 
@@ -84,7 +84,7 @@ impl RunningGateway {
     }
 }
 
-/// What the locks and the owner files say. It costs a few system calls.
+/// What the locks and the owner files say. This costs a few system calls.
 pub fn by_locks(site: &Site, protocol: LockProtocol) -> Result<Option<RunningGateway>> {
     let look = || {
         let lifecycle_holder = temp_lock_holder(site)?;
@@ -126,7 +126,7 @@ fn by_shared_sqlite_lock(site: &Site) -> Result<Option<RunningGateway>> {
             return Ok(Some(RunningGateway::with_bare_lock(gateway.pid)));
         };
         ensure_trusted(&file, site)?;
-        // The owner file of a gateway in a container has the pid that it has in there.
+        // The owner file of a gateway in a container has the pid from inside the container.
         return RunningGateway::of(&owner, gateway.pid, site).map(Some);
     }
     Ok(None)
@@ -154,7 +154,7 @@ fn by_owner_file(
     editor_pid: Option<u32>,
 ) -> Result<Option<RunningGateway>> {
     let Some(owner) = Owner::read(file) else {
-        // OpenClaw creates the main file before it writes it, and the empty file is already a lock.
+        // OpenClaw creates the main file before writing the content, and the empty file is already a lock.
         ensure!(
             !owner::is_main_file(file) || !file.exists(),
             "the owner file {} cannot be read",
@@ -192,8 +192,8 @@ fn by_legacy_owner_files(site: &Site) -> Result<Option<RunningGateway>> {
         .transpose()
 }
 
-/// Looks for a gateway that holds no lock that we can see. It reads the store or walks the process
-/// list, so it is called rarely. `published_port` gives the port that a container would publish.
+/// Looks for a gateway that holds no lock that we can see. This reads the store or walks the
+/// process list, so call this rarely. `published_port` gives the port that a container would publish.
 pub fn without_locks(
     site: &Site,
     protocol: LockProtocol,
@@ -241,7 +241,7 @@ pub fn without_locks(
 }
 
 /// A gateway in a virtual machine shows us no lock and no process, and 2026.9.2 has no lease. Its
-/// port is the only sign that it has not crashed.
+/// port is the only sign of life.
 fn ensure_not_behind_a_mount(
     owner: &Owner,
     site: &Site,

@@ -25,14 +25,14 @@ pub struct ProcessNamespace {
 #[derive(Debug, PartialEq)]
 pub enum Whereabouts {
     Here,
-    /// It was on this machine, which has rebooted since.
+    /// The process was on this machine, which has rebooted since.
     EarlierBoot,
-    /// It is on another host or in a container, so its pid means nothing here.
+    /// The process is on another host or in a container, so its pid means nothing here.
     Elsewhere,
 }
 
 impl ProcessNamespace {
-    /// This process's namespace, if the system tells us every part of it.
+    /// This process's namespace, if the system tells us every part.
     pub fn ours() -> Option<&'static Self> {
         static OURS: LazyLock<Option<ProcessNamespace>> = LazyLock::new(ProcessNamespace::read);
         OURS.as_ref()
@@ -108,7 +108,7 @@ pub fn store_holder(site: &Site) -> Option<u32> {
     inspect::holders(store, is_openclaw).first().copied()
 }
 
-/// Whether anything listens on the port in the network of this process. It is known only on Linux.
+/// Whether anything listens on the port in the network of this process. That is known only on Linux.
 pub fn is_listening(pid: u32, port: u16) -> Option<bool> {
     const LISTEN: &str = "0A";
     let tables = Path::new("/proc").join(pid.to_string()).join("net");

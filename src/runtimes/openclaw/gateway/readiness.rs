@@ -1,6 +1,6 @@
-//! Finds out whether a running gateway has finished starting, without connecting to it.
+//! Finds out whether a running gateway has finished starting, without a connection.
 //!
-//! A gateway takes its lock early, and resumes runs only once it is ready, which can be minutes
+//! A gateway takes its lock early, and resumes runs only once ready, which can be minutes
 //! later. Nothing in the store marks that moment. Its log does, and its port opens shortly before.
 
 use std::fs::File;
@@ -17,14 +17,14 @@ use crate::model::Readiness;
 use crate::support::clock::{self, MINUTE, Millis};
 use crate::support::platform::inspect;
 
-/// Nothing is read about a gateway that started longer ago than this, and it is not called starting.
+/// Nothing is read about a gateway that started longer ago than this. Such a gateway never counts as starting.
 pub const LONGEST_START: Millis = 15 * MINUTE;
 const LOG_TAIL_BYTES: u64 = 1 << 20;
 
-/// How the messages begin. A gateway logs the second one just before it starts to resume runs.
+/// How the messages begin. A gateway logs the second one just before resuming runs.
 const READY_MESSAGES: [&str; 2] = ["gateway ready", "gateway startup outcomes"];
 const STARTING_MESSAGES: [&str; 2] = ["starting HTTP server", "http server listening"];
-/// A gateway logs this just before it takes its lock.
+/// A gateway logs this just before taking its lock.
 const BEFORE_LOCK_MESSAGE: &str = "starting...";
 
 #[derive(Deserialize)]
@@ -67,8 +67,8 @@ fn has_logged_its_start(log: &str, since: Millis) -> bool {
         || last_logged(log, &STARTING_MESSAGES, since).is_some()
 }
 
-/// 2026.9.6 holds its locks while it migrates the store. Only then does it write its owner file
-/// and change its process title to `openclaw-gateway`.
+/// 2026.9.6 holds its locks while migrating the store. Only afterwards does the gateway write its
+/// owner file and change its process title to `openclaw-gateway`.
 fn is_migrating(running: &RunningGateway) -> bool {
     let has_first_title = |pid| {
         let arguments = inspect::command_line(pid);
@@ -105,7 +105,7 @@ fn log_files(
     let prefix = profile.map_or("openclaw".into(), |name| format!("openclaw-{name}"));
     let mut days: Vec<String> = [since, clock::now()]
         .into_iter()
-        .filter_map(local_date)
+        .filter_map(|at| Some(clock::local_day(at)?.0.to_string()))
         .collect();
     days.dedup();
     let fallback_folder = std::env::temp_dir().join(format!("openclaw-{}", site.uid));
@@ -115,12 +115,6 @@ fn log_files(
         files.extend(names.map(|name| folder.join(name)));
     }
     files
-}
-
-fn local_date(at: Millis) -> Option<String> {
-    let zone = jiff::tz::TimeZone::system();
-    let instant = jiff::Timestamp::from_millisecond(at).ok()?;
-    Some(zone.to_datetime(instant).date().to_string())
 }
 
 fn read_tail(path: &Path) -> std::io::Result<String> {

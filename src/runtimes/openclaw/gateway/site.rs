@@ -1,4 +1,4 @@
-//! A state directory: who owns it, and where its gateway keeps its config and its locks.
+//! A state directory: its owner, and where its gateway keeps its config and its locks.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -26,7 +26,7 @@ pub struct Site {
     /// Symbolic links are resolved, as they are when OpenClaw names its locks.
     pub state_dir: PathBuf,
     pub database: PathBuf,
-    /// The path as the gateway would spell it.
+    /// The path in the gateway's own spelling.
     pub config_path: PathBuf,
     /// The user who owns the store, and so runs its gateway.
     pub uid: u32,
@@ -54,7 +54,7 @@ impl Site {
     }
 
     /// Whether only the store's owner can have written this file, in a folder such as `/tmp` where
-    /// any user could have made it first.
+    /// any user could have made the file first.
     pub fn is_private(&self, file: &Path) -> bool {
         let is_private = |path: &Path| {
             path.symlink_metadata().is_ok_and(|found| {
@@ -66,14 +66,14 @@ impl Site {
         is_private(file) && file.parent().is_some_and(is_private)
     }
 
-    /// Whether the file belongs to the store's owner or to root, and not everyone can write it.
+    /// Whether the file belongs to the store's owner or to root, and is not writable by everyone.
     pub fn is_trusted(&self, file: &Path) -> bool {
         file.metadata().is_ok_and(|found| {
             found.is_file() && [self.uid, 0].contains(&found.uid()) && found.mode() & 0o002 == 0
         })
     }
 
-    /// An empty SQLite file that OpenClaw locks. It is in `/tmp` whatever `TMPDIR` says.
+    /// An empty SQLite file that OpenClaw locks. The file is in `/tmp` whatever `TMPDIR` says.
     pub fn temp_sqlite_lock(&self, name: &str) -> PathBuf {
         let hash = hash_prefix(&self.database, 8);
         let uid = self.uid;

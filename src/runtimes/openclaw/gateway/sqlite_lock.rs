@@ -1,7 +1,7 @@
 //! The empty SQLite files that gateways from 2026.8 to 2026.9.6 keep locked.
 //!
 //! Closing any descriptor of a file drops all of a process's POSIX locks on that file. So this
-//! process must not even open a store's lock files while it has them locked.
+//! process must not even open a store's lock files while holding their locks.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use super::site::{self, Site};
 /// The databases whose locks this process holds.
 static LOCKED_STORES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// Runs `look` unless this process has locked the store. No thread can lock it meanwhile.
+/// Runs `look` unless this process has locked the store. No thread can lock the store meanwhile.
 pub fn unless_locked_by_us<T>(site: &Site, look: impl FnOnce() -> T) -> Option<T> {
     let locked = LOCKED_STORES.lock();
     (!locked.contains(&site.database)).then(look)
@@ -45,11 +45,11 @@ impl Drop for Reservation {
 pub struct LockHolder {
     /// A process in a container may have no pid that we can see.
     pub pid: Option<u32>,
-    /// It is another unstrand that is making an edit.
+    /// The holder is another unstrand that is making an edit.
     pub is_editor: bool,
 }
 
-/// Asks who holds the lock, without taking it.
+/// Asks who holds the lock, without taking the lock.
 pub fn holder(path: &Path) -> Result<Option<LockHolder>> {
     // These are the bytes that SQLite locks for an exclusive transaction.
     let range = Flock {

@@ -1,4 +1,4 @@
-//! Environment variables, read and substituted as OpenClaw does it.
+//! Environment variables, read and substituted by OpenClaw's rules.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 /// The largest file of variables or secrets, and the longest text after substitution.
 pub const MAX_BYTES: u64 = 1 << 20;
 
-/// It has no `Debug`, because values may be secrets.
+/// This type has no `Debug`, because values may be secrets.
 #[derive(Clone, Default)]
 pub struct Variables(HashMap<String, String>);
 
@@ -93,7 +93,7 @@ impl Variables {
             .filter(|name| !name.eq_ignore_ascii_case("default"))
     }
 
-    /// The port in a variable. The value may be a whole address, as Docker Compose writes it.
+    /// The port in a variable. The value may be a whole address, as in Docker Compose.
     pub fn port(&self, name: &str) -> Option<u16> {
         let port = self.get(name)?.rsplit(':').next()?.parse().ok()?;
         (port > 0).then_some(port)

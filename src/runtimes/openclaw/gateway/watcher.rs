@@ -1,4 +1,4 @@
-//! Fills in what a snapshot says about the gateway. It never logs in.
+//! Fills in what a snapshot says about the gateway. Nothing here logs in.
 
 use std::time::{Duration, Instant};
 

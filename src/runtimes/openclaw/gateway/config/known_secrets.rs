@@ -1,8 +1,12 @@
-//! Lists the secrets in a config and its variables, so that text which repeats one can be masked.
+//! Lists the secrets in a config, its variables and its store, so that text which repeats one can be masked.
 
+use std::path::Path;
+
+use anyhow::Result;
 use serde_json::Value;
 
 use crate::runtimes::openclaw::gateway::variables::Variables;
+use crate::storage::sqlite;
 
 const SECRET_NAME_ENDINGS: [&str; 6] = [
     "token",
@@ -12,7 +16,7 @@ const SECRET_NAME_ENDINGS: [&str; 6] = [
     "authorization",
     "webhookurl",
 ];
-/// A shorter value is more likely a setting, and masking it would damage ordinary words.
+/// A shorter value is more likely a setting, and masking such a value would damage ordinary words.
 const MIN_BYTES: usize = 6;
 
 fn is_secret(name: &str, value: &str) -> bool {
@@ -31,7 +35,7 @@ pub fn in_config(tree: &Value) -> Vec<String> {
             Value::String(text) if is_secret(name, text) => secrets.push(text.clone()),
             Value::Array(items) => unvisited.extend(items.iter().map(|item| (name, item))),
             Value::Object(fields) => {
-                unvisited.extend(fields.iter().map(|(name, it)| (&**name, it)))
+                unvisited.extend(fields.iter().map(|(name, field)| (&**name, field)))
             }
             _ => {}
         }
@@ -44,4 +48,13 @@ pub fn in_variables(variables: &Variables) -> Vec<String> {
         .iter()
         .filter(|(name, value)| is_secret(name, value));
     secrets.map(|(_, value)| value.to_owned()).collect()
+}
+
+/// Fails for a release that has no secret store.
+pub fn in_store(database: &Path) -> Result<Vec<String>> {
+    let store = sqlite::open_read_only(database)?;
+    let mut query =
+        store.prepare("SELECT value FROM secret_store_entries WHERE length(value) >= ?")?;
+    let values = query.query_map([MIN_BYTES as i64], |row| row.get("value"))?;
+    Ok(values.flatten().collect())
 }

@@ -1,4 +1,4 @@
-//! What `openclaw.json` and the variables around it say, resolved as OpenClaw resolves them.
+//! What `openclaw.json` and the variables around that file say, resolved as OpenClaw resolves them.
 
 mod json5_file;
 mod known_secrets;
@@ -39,7 +39,7 @@ pub struct GatewayConfig {
 }
 
 impl GatewayConfig {
-    /// A missing file is an empty config, as it is to OpenClaw.
+    /// A missing file is an empty config, as for OpenClaw.
     pub fn read(path: PathBuf, site: &Site, own_variables: &Variables) -> Result<Self> {
         let dotenv = read_dotenv_files(site, own_variables)?;
         let with_dotenv = |service: &Variables| {
@@ -153,7 +153,7 @@ impl GatewayConfig {
     pub fn announce_timeout(&self) -> Option<Millis> {
         let setting = &self.tree["agents"]["defaults"]["subagents"]["announceTimeoutMs"];
         let timeout: Millis = js::whole_number(setting)?;
-        // OpenClaw limits it to what a JavaScript timer can hold.
+        // OpenClaw limits the timeout to what a JavaScript timer can hold.
         Some(timeout.clamp(1, i32::MAX.into()))
     }
 
@@ -163,12 +163,13 @@ impl GatewayConfig {
         Some(self.variables().expand_home(&path))
     }
 
-    /// The gateway's own secrets, and every other token, password and key that it is given.
+    /// The gateway's own secrets, and every other token, password and key in its config and store.
     pub fn all_secret_values(&self, site: &Site, gateway: &RunningGateway) -> Vec<String> {
         let mut values = known_secrets::in_config(&self.tree);
         for variables in self.by_service.iter().chain([&self.by_hand]) {
             values.extend(known_secrets::in_variables(variables));
         }
+        values.extend(known_secrets::in_store(&site.database).unwrap_or_default());
         for secret in self.secrets(site, gateway).unwrap_or_default() {
             if let Secret::Token(value) | Secret::Password(value) = secret {
                 values.push(value);

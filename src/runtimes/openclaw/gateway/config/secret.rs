@@ -16,7 +16,7 @@ use crate::support::{files, text};
 /// ones are from releases before 2026.8.
 const VARIABLE_PREFIXES: [&str; 3] = ["$", "secretref-env:", "__env__:"];
 
-/// It has no `Debug` or `Display`, so that it cannot reach a log by accident.
+/// This type has no `Debug` or `Display`, so that a secret cannot reach a log by accident.
 #[derive(Clone, PartialEq)]
 pub enum Secret {
     Token(String),

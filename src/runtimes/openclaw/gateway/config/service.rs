@@ -91,7 +91,7 @@ fn read(path: &Path, site: &Site) -> Option<String> {
     files::read_text(path, variables::MAX_BYTES).ok()
 }
 
-/// The variables of a unit and its drop-ins, or `None` if it is not OpenClaw's.
+/// The variables of a unit and its drop-ins, or `None` if the unit is not OpenClaw's.
 fn systemd_unit(unit: &Path, home: &Path, site: &Site) -> Option<Variables> {
     let mut text = read(unit, site)?;
     let has_usual_name = unit.file_name()?.to_str()?.starts_with("openclaw-gateway");
@@ -159,7 +159,7 @@ fn systemd_environment_file(text: &str) -> Vec<Assignment> {
         .collect()
 }
 
-/// Removes each backslash that escapes the character after it.
+/// Removes each backslash that escapes the next character.
 fn unescape(text: &str) -> String {
     let pieces = text.split("\\\\").map(|piece| piece.replace('\\', ""));
     pieces.collect::<Vec<_>>().join("\\")
