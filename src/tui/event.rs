@@ -9,14 +9,14 @@ use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSend
 use super::model::detail::LoadedDetail;
 use super::model::dialog::{DialogJob, SourcePlan};
 use super::model::history::LoadedHistory;
-use super::model::order::SortOrder;
-use super::model::outline::Outline;
 use super::model::source_state::GatewayMemory;
 use crate::history::RunHistory;
 use crate::model::activity::{LogCursor, LogPage};
 use crate::model::plan::Request;
 use crate::model::{Id, Report, Run};
 use crate::monitor::{AckChange, Acks, Watched};
+use crate::present::order::SortOrder;
+use crate::present::outline::Outline;
 use crate::source::entry::{Entry, Progress};
 use crate::support::clock::Millis;
 

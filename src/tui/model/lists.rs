@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::list::CursorList;
-use super::outline::{Outline, OutlineNode};
 use super::source_state::{ItemId, ListItem, ListLine, SourceState, ViewFilter};
 use crate::model::totals::UsageTotal;
 use crate::model::{Counts, Report, Verdict};
+use crate::present::outline::{Outline, OutlineNode};
 
 pub struct SourceLists {
     pub sources: Vec<SourceState>,

@@ -8,8 +8,6 @@ pub mod journal;
 pub mod list;
 pub mod lists;
 pub mod log;
-pub mod order;
-pub mod outline;
 pub mod prompt;
 pub mod source_state;
 
@@ -26,6 +24,7 @@ use crate::model::{Finding, Gateway, Id, Report};
 use crate::monitor::{Ack, Acks};
 use crate::present::cells::Tone;
 use crate::present::command;
+use crate::present::order::SortOrder;
 use crate::source::Address;
 use crate::support::clock::{Clock, Millis, SECOND};
 use detail::{DetailView, LoadedDetail};
@@ -35,7 +34,6 @@ use journal::JournalList;
 use list::{CursorList, Scroll};
 use lists::SourceLists;
 use log::LogView;
-use order::SortOrder;
 use prompt::FilterPrompt;
 use source_state::{ListLine, SourceState};
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::outline::{Outline, OutlineNode};
 use crate::history::RunHistory;
 use crate::model::inbox::ItemKind;
 use crate::model::{Id, Report, Verdict};
 use crate::monitor::ReadFailure;
 use crate::present::filter::Filter;
+use crate::present::outline::{Outline, OutlineNode};
 use crate::source::Address;
 
 /// Which runs the operator wants to see.

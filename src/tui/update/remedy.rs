@@ -6,12 +6,12 @@ use super::Update;
 use crate::model::Report;
 use crate::model::plan::{Action as Remedy, Intent, Request, group_runs, session_runs};
 use crate::present::cells::Tone;
+use crate::present::outline::NodeKind;
 use crate::repair::why_not_undoable;
 use crate::source::entry::{Entry, Progress};
 use crate::tui::action::{KeyAction, Tab};
 use crate::tui::event::Work;
 use crate::tui::layout::Areas;
-use crate::tui::model::outline::NodeKind;
 use crate::tui::model::source_state::ListItem;
 
 use crate::tui::model::dialog::{Dialog, DialogJob, DialogPhase, EditedText, SourcePlan};

@@ -6,13 +6,13 @@ use super::Update;
 use crate::model::Id;
 use crate::monitor::Watched;
 use crate::present::cells::Tone;
+use crate::present::outline::Outline;
 use crate::source::entry::Entry;
 use crate::support::clock::{Millis, SECOND};
 use crate::support::text::count;
 use crate::tui::action::Tab;
 use crate::tui::event::{ScreenEffect, Work};
 use crate::tui::model::detail::LoadedDetail;
-use crate::tui::model::outline::Outline;
 use crate::tui::model::source_state::GatewayMemory;
 use crate::tui::model::{ExitReason, Overlay};
 

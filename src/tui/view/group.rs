@@ -6,9 +6,9 @@ use ratatui::text::{Line, Span};
 use super::canvas::{joined, styled};
 use super::text_page::TextPage;
 use super::words;
+use crate::present::outline::{GroupSummary, Outline};
 use crate::present::{activity, cells};
 use crate::support::text::count;
-use crate::tui::model::outline::{GroupSummary, Outline};
 
 /// A group can have thousands of members, and no pane is higher than this.
 const MAX_MEMBERS: usize = 200;

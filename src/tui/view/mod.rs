@@ -32,10 +32,10 @@ use ratatui::text::Line;
 use super::action::{KeyAction, Tab};
 use super::layout::Areas;
 use super::model::list::Scroll;
-use super::model::outline::{NodeKind, OutlineNode};
 use super::model::source_state::ListItem;
 use super::model::{FrameFacts, Overlay, Screen};
 use super::theme::Theme;
+use crate::present::outline::{NodeKind, OutlineNode};
 use canvas::{Canvas, last_row, row};
 use text_page::TextPage;
 

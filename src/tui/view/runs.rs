@@ -7,12 +7,12 @@ use super::canvas::{Canvas, joined, styled};
 use super::table::{Column, ListTable, column};
 use super::{placeholder, tree, words};
 use crate::model::{Execution, Report, Verdict};
+use crate::present::outline::{GroupSummary, NodeKind, Outline, OutlineNode, SessionSummary};
 use crate::present::state_words::{StateWord, Tone};
 use crate::present::{activity, cells};
 use crate::support::clock::{MINUTE, Millis};
 use crate::support::text::span;
 use crate::tui::model::Screen;
-use crate::tui::model::outline::{GroupSummary, NodeKind, Outline, OutlineNode, SessionSummary};
 use crate::tui::model::source_state::ListLine;
 use crate::tui::theme::Theme;
 

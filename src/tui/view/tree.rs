@@ -8,10 +8,10 @@ use super::canvas::{Canvas, inset, joined, styled};
 use super::{sources, words};
 use crate::model::Report;
 use crate::present::cells;
+use crate::present::outline::{NodeKind, Outline, OutlineNode};
 use crate::support::text::count;
 use crate::tui::action::KeyAction;
 use crate::tui::model::Screen;
-use crate::tui::model::outline::{NodeKind, Outline, OutlineNode};
 use crate::tui::model::source_state::{ListItem, ListLine};
 use crate::tui::theme::Theme;
 

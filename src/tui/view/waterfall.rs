@@ -14,11 +14,11 @@ use super::table::{Column, ListTable, column};
 use super::{placeholder, tree, words};
 use crate::history::{MomentKind, RunHistory, RunTransition};
 use crate::model::{Execution, Report, Verdict};
+use crate::present::outline::OutlineNode;
 use crate::present::{activity, cells};
 use crate::support::clock::{Millis, time_of_day};
 use crate::support::text::span;
 use crate::tui::model::Screen;
-use crate::tui::model::outline::OutlineNode;
 use crate::tui::model::source_state::ListLine;
 
 const COLUMNS: [Column; 3] = [
