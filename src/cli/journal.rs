@@ -7,14 +7,13 @@ use serde_json::json;
 
 use super::consent::Consent;
 use super::{App, Exit, output};
-use crate::present::{json, plan_text};
+use crate::present::{journal_facts, json};
 use crate::repair;
 use crate::runtimes::openclaw::release::untested_edit_warning;
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
 use crate::source::{Opened, Refused};
-use crate::support::clock::date_time;
 use crate::support::signals;
-use crate::support::text::{indent, line};
+use crate::support::text::line;
 
 #[derive(clap::Args)]
 pub struct JournalArgs {
@@ -85,36 +84,7 @@ pub fn journal(app: &App, args: JournalArgs) -> Result<Exit> {
 }
 
 fn describe(entry: &Entry) -> String {
-    let mut text = format!(
-        "{}  {}  {} by {} on {}\n",
-        line(&entry.id),
-        date_time(entry.at),
-        entry.kind,
-        line(&entry.by.who),
-        entry.source.short()
-    );
-    let backup = entry.backup.as_ref().map(|path| path.display().to_string());
-    for (name, value) in [
-        ("reason", &entry.by.reason),
-        ("undoes", &entry.undoes),
-        ("undone by", &entry.undone_by),
-        ("backup", &backup),
-    ] {
-        if let Some(value) = value {
-            text += &format!("  {name}: {}\n", line(value));
-        }
-    }
-    for result in &entry.results {
-        text += &format!("  {}\n", plan_text::result(entry.kind, result));
-        if let Some(finding) = &result.finding {
-            let since = date_time(finding.since);
-            text += &format!("  finding: {} since {since}\n", line(&finding.code));
-        }
-        if let Some(answer) = &result.intent.answer {
-            text += &indent(&answer.text);
-        }
-    }
-    text
+    journal_facts::entry(entry, &entry.source.short()).to_text()
 }
 
 pub fn undo(app: &App, args: UndoArgs) -> Result<Exit> {

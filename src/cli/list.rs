@@ -5,14 +5,16 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::overview::{Envelope, headline, reports};
+use super::overview::{Envelope, headline};
 use super::{App, Exit, output, select};
 use crate::model::activity::UsageScope;
-use crate::model::totals::UsageTotals;
+use crate::model::totals::{UsageTotal, UsageTotals};
 use crate::model::{Flaw, Report, Verdict};
 use crate::monitor::{self, Watched};
 use crate::present::filter::Filter;
 use crate::present::json::{self, Lazy};
+use crate::present::order::SortOrder;
+use crate::present::outline::Outline;
 use crate::present::{activity_json, run_table};
 use crate::source::{Address, Source};
 use crate::support::clock::{self, Millis, Span};
@@ -65,7 +67,7 @@ impl Since {
 /// The rows of one source that are listed.
 struct Listing<'a> {
     address: &'a Address,
-    report: &'a Report,
+    report: &'a Arc<Report>,
     is_shown: Vec<bool>,
     /// Present with `--usage`.
     totals: Option<UsageTotals>,
@@ -87,15 +89,36 @@ pub fn print(app: &App, sources: &[Arc<dyn Source>], args: ListArgs) -> Result<E
     };
     let exit = output::print_read_failures(&watched);
     select::check_filter(&watched, &filter)?;
-    let listings: Vec<Listing> = reports(&watched)
-        .map(|(address, report)| Listing::new(address, report, &args, &filter))
+    let listings: Vec<Listing> = watched
+        .iter()
+        .filter_map(|one| {
+            Some(Listing::new(
+                &one.address,
+                one.report.as_ref()?,
+                &args,
+                &filter,
+            ))
+        })
         .collect();
     if !args.json {
-        listings.iter().try_for_each(Listing::print_table)?;
+        print_tables(&listings)?;
     } else if !listings.is_empty() {
         print_json(app, &watched, &listings)?;
     }
     Ok(exit)
+}
+
+fn print_tables(listings: &[Listing]) -> Result<()> {
+    let mut total: Option<UsageTotal> = None;
+    for listing in listings {
+        listing.print_table()?;
+        if let Some(totals) = &listing.totals {
+            *total.get_or_insert_default() += totals.source;
+        }
+    }
+    total.map_or(Ok(()), |total| {
+        output::say(&format!("total  {}", run_table::usage_words(total)))
+    })
 }
 
 fn print_json(app: &App, watched: &[Watched], listings: &[Listing]) -> Result<()> {
@@ -137,7 +160,12 @@ impl ListArgs {
 }
 
 impl<'a> Listing<'a> {
-    fn new(address: &'a Address, report: &'a Report, args: &ListArgs, filter: &Filter) -> Self {
+    fn new(
+        address: &'a Address,
+        report: &'a Arc<Report>,
+        args: &ListArgs,
+        filter: &Filter,
+    ) -> Self {
         let admits_source = filter.admits_source(&address.to_string());
         let is_shown = |index| {
             admits_source
@@ -154,7 +182,8 @@ impl<'a> Listing<'a> {
 
     fn print_table(&self) -> Result<()> {
         output::say(&headline(self.address, self.report))?;
-        let lines = run_table::lines(self.report, &self.is_shown, self.totals.as_ref());
+        let outline = Outline::build(Arc::clone(self.report), SortOrder::OpenLast, None);
+        let lines = run_table::lines(&outline, &self.is_shown, self.totals.is_some());
         output::print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))
     }
 

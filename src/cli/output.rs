@@ -5,7 +5,6 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use tabwriter::TabWriter;
 
 use super::Exit;
 use crate::monitor::Watched;
@@ -38,14 +37,8 @@ pub fn complain(lines: impl Display) {
 }
 
 pub fn table<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>) -> Result<()> {
-    print(|out| {
-        let mut aligned = TabWriter::new(out);
-        for row in rows {
-            let cells: Vec<_> = row.as_ref().iter().map(|cell| text::line(cell)).collect();
-            writeln!(aligned, "{}", cells.join("\t").trim_end())?;
-        }
-        aligned.flush()
-    })
+    let lines = text::align(rows);
+    print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))
 }
 
 /// Prints the value on one line.

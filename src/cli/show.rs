@@ -11,12 +11,15 @@ use super::{App, Exit, audit, output};
 use crate::model::detail::Detail;
 use crate::model::{Id, Report};
 use crate::monitor;
-use crate::present::{activity_json, json, run_facts};
+use crate::present::facts::Facts;
+use crate::present::run_facts::ShownRun;
+use crate::present::{activity_json, json, panels, run_table};
 use crate::source::{Address, Refused};
 use crate::support::js;
 use crate::support::text::{clip, indent, line};
 
 const UTTERANCES_SHOWN: usize = 8;
+const PANEL_LINES: usize = 20;
 
 #[derive(clap::Args)]
 pub struct ShowArgs {
@@ -132,10 +135,33 @@ fn as_json(
     run
 }
 
+fn facts(address: &Address, shown: ShownRun) -> Facts {
+    let mut facts = Facts::default();
+    facts.text("Run", shown.run().name());
+    shown.add_identity(&mut facts, &address.to_string());
+    shown.add_state(&mut facts);
+    let names = ["Execution", "Completion", "Inbox", "Pending"];
+    for (name, panel) in names.into_iter().zip(panels::states(shown, PANEL_LINES)) {
+        facts.nest(name, panel);
+    }
+    if shown.report.has_memory_inbox && !shown.run().is_finished() {
+        facts.text("Unseen", "messages that the gateway has not stored");
+    }
+    shown.add_own_views(&mut facts);
+    shown.add_usage(&mut facts);
+    facts.text("Verdict", run_table::verdict_word(shown.report, shown.row));
+    facts
+}
+
 fn print_text(address: &Address, found: Found, detail: &Detail, timeline: &Timeline) -> Result<()> {
     let Found { report, index, .. } = found;
-    let facts = run_facts::facts(address, report, index, detail);
-    output::table(facts.into_iter().map(|(name, fact)| [name.into(), fact]))?;
+    let shown = ShownRun {
+        report,
+        row: index,
+        now: report.at,
+        detail: Some(detail),
+    };
+    output::say(&facts(address, shown).to_text())?;
     if let Some(finding) = report.finding_of(index) {
         output::say(&format!("\n{}", audit::describe(address, report, finding)))?;
     }

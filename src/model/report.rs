@@ -12,6 +12,9 @@ use super::{
 };
 use crate::support::clock::Millis;
 
+/// A shorter end of an id would match by chance.
+const MIN_ID_END: usize = 6;
+
 /// A row is identified by its index in `rows`. An index is valid only within one report.
 #[derive(Debug)]
 pub struct Report {
@@ -93,7 +96,7 @@ pub struct Restart {
 #[derive(Debug, PartialEq)]
 pub enum Lookup {
     Missing,
-    /// A lower rank is a better match. An id is best, then a label, and then a prefix.
+    /// A lower rank is a better match. An id is best, then a label, then the start of an id, and then its end.
     Found {
         rank: u8,
         rows: Vec<usize>,
@@ -257,17 +260,18 @@ impl Report {
         self.descendants(index, |row| row.pending || row.pending_descendants > 0)
     }
 
-    /// Finds a run by its stable id, any run id it has had, its label, or a prefix of an id.
+    /// Finds a run by its stable id, any run id it has had, its label, or the start or end of an id.
     pub fn lookup(&self, query: &str) -> Lookup {
         fn ids(run: &Run) -> impl Iterator<Item = &Id> {
             [&run.id, &run.run_id]
                 .into_iter()
                 .chain(run.collector().map(|collector| &collector.wait_id))
         }
-        let tests: [&dyn Fn(&Run) -> bool; 3] = [
+        let tests: [&dyn Fn(&Run) -> bool; 4] = [
             &|run| ids(run).any(|id| **id == *query),
             &|run| run.label.as_deref() == Some(query),
             &|run| !query.is_empty() && ids(run).any(|id| id.starts_with(query)),
+            &|run| query.len() >= MIN_ID_END && run.id.ends_with(query),
         ];
         for (rank, matches) in (0..).zip(tests) {
             let hits = self.snapshot.runs.iter().filter(|run| matches(run));

@@ -81,6 +81,14 @@ impl Surfaces {
         [&self.list, &self.task, &self.wait].map(|surface| Some(surface.as_ref()?.text.as_str()))
     }
 
+    /// The name and the answer of each view that has one.
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let answers = ["list", "tasks", "agents_wait"]
+            .into_iter()
+            .zip(self.texts());
+        answers.filter_map(|(view, answer)| Some((view, answer?)))
+    }
+
     /// Whether one view says that the run is over, or went well, and another says otherwise.
     pub fn disagree(&self) -> bool {
         let mut meanings = [&self.list, &self.task, &self.wait]

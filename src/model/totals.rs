@@ -94,7 +94,8 @@ impl Report {
         }
     }
 
-    fn own_total(&self, index: usize) -> UsageTotal {
+    /// A run's share of every sum.
+    pub fn own_total(&self, index: usize) -> UsageTotal {
         // The newer run in the same session has the same transcript, which must count only once.
         if self.rows[index].superseded {
             return UsageTotal::default();

@@ -1,39 +1,54 @@
-//! Activity, cost and groups in a few words. Tool names and arguments are agents' text, so the
+//! Activity and cost in a few words. Tool names and arguments are agents' text, so the
 //! results are not yet safe for a terminal.
 
-use super::state_words::Tone;
+use super::facts::{Phrase, Tone};
+use super::words::excerpt;
 use crate::model::activity::{CallResult, Doing, ToolCall};
-use crate::model::groups::GroupProgress;
 use crate::model::totals::UsageTotal;
 use crate::model::{Execution, Report};
 use crate::support::clock::Millis;
-use crate::support::text::{clip, span};
+use crate::support::text::{count, span};
 
 /// Fewer identical calls in a row than this are ordinary, and are not shown.
 const MIN_SHOWN_REPETITIONS: u32 = 3;
 const MAX_TOOL_COLUMNS: usize = 60;
+const MAX_DETAIL_COLUMNS: usize = 400;
 
-/// What a running run is doing, such as `exec`, `model` or `read ×12`. `None` if that is unknown.
-pub fn doing(report: &Report, index: usize) -> Option<(String, Tone)> {
+/// What a running run is doing, such as `exec sleep 600`, `model` or `read ×12 notes.txt`.
+/// `None` if that is unknown.
+pub fn doing(report: &Report, index: usize) -> Option<Phrase> {
     let activity = report.activity(index)?;
-    let tool_name = |name| clip(name, MAX_TOOL_COLUMNS);
     let repetition = activity
         .repetition_at(report.at)
         .filter(|repetition| repetition.count >= MIN_SHOWN_REPETITIONS);
     Some(match (activity.doing.as_ref()?, repetition) {
-        (Doing::Approval { tool, .. }, _) => {
-            (format!("approval: {}", tool_name(tool)), Tone::Warning)
+        (Doing::Approval { tool, command, .. }, _) => {
+            Tone::Warning.of(format!("approve: {}", call(tool, Some(command))))
         }
-        (Doing::Tool { name, .. }, Some(repetition)) if *name != repetition.tool => {
-            (tool_name(name).into(), Tone::Active)
+        (Doing::Tool { name, detail }, _)
+            if repetition.is_none_or(|repetition| repetition.tool != *name) =>
+        {
+            Tone::Active.of(call(name, detail.as_deref()))
         }
-        (_, Some(repetition)) => (
-            format!("{} ×{}", tool_name(&repetition.tool), repetition.count),
-            Tone::Warning,
-        ),
-        (Doing::Tool { name, .. }, None) => (tool_name(name).into(), Tone::Active),
-        (Doing::Model, None) => ("model".into(), Tone::Active),
+        (_, Some(repetition)) => {
+            let tool = excerpt(&repetition.tool, MAX_TOOL_COLUMNS);
+            let counted = format!("{tool} ×{}", repetition.count);
+            Tone::Warning.of(call(&counted, repetition.detail.as_deref()))
+        }
+        _ => match &activity.model_failure {
+            Some(failure) => Tone::Warning.of(call("model failed:", Some(&failure.error))),
+            None => Tone::Active.of("model"),
+        },
     })
+}
+
+/// A tool with its main argument, on one line.
+pub fn call(tool: &str, detail: Option<&str>) -> String {
+    let tool = excerpt(tool, MAX_TOOL_COLUMNS);
+    match detail {
+        Some(detail) => format!("{tool} {}", excerpt(detail, MAX_DETAIL_COLUMNS)),
+        None => tool,
+    }
 }
 
 /// When the run last moved. `None` for a running run whose activity is unknown.
@@ -59,10 +74,19 @@ pub fn dollars(amount: f64) -> String {
     }
 }
 
-/// The cost, with a `+` if the cost of some of the runs is unknown.
+/// The cost, after a `~` if it is an estimate, and with a `+` if a part of it is unknown.
 pub fn cost(total: UsageTotal) -> Option<String> {
-    let mark = if total.is_partial { "+" } else { "" };
-    Some(dollars(total.usage.cost_usd?) + mark)
+    let estimate = if total.usage.is_estimated { "~" } else { "" };
+    let more = if total.is_partial { "+" } else { "" };
+    Some(format!(
+        "{estimate}{}{more}",
+        dollars(total.usage.cost_usd?)
+    ))
+}
+
+/// The cost for a table, where a dash means unknown.
+pub fn cost_cell(total: UsageTotal) -> Phrase {
+    cost(total).map_or_else(|| Tone::Quiet.of("-"), Phrase::from)
 }
 
 /// A count such as `950`, `12k` or `3.4M`.
@@ -76,22 +100,30 @@ pub fn tokens(count: u64) -> String {
     }
 }
 
-/// The counts of a group that are not zero, such as `2 done` and `1 failed`.
-pub fn group_progress(progress: GroupProgress) -> Vec<(String, Tone)> {
-    let counted = progress.done + progress.failed + progress.running + progress.queued;
-    let counts = [
-        (progress.done, "done", Tone::Good),
-        (progress.failed - progress.killed, "failed", Tone::Warning),
-        (progress.killed, "killed", Tone::Quiet),
-        (progress.running, "running", Tone::Active),
-        (progress.queued, "queued", Tone::Waiting),
-        (progress.total - counted, "stuck", Tone::Bad),
-    ];
-    counts
-        .into_iter()
-        .filter(|(count, ..)| *count > 0)
-        .map(|(count, word, tone)| (format!("{count} {word}"), tone))
-        .collect()
+/// A usage in full, such as `$0.10, 12k tokens in, 950 out, 7 tool calls`. `None` if nothing is known.
+pub fn usage(total: UsageTotal) -> Option<String> {
+    let usage = total.usage;
+    let mut parts = Vec::from_iter(cost(total).map(|cost| match usage.is_estimated {
+        true => format!("{cost} (estimated at API prices)"),
+        false => cost,
+    }));
+    for (number, what) in [
+        (usage.input_tokens, "tokens in"),
+        (
+            usage.cache_read_tokens.filter(|&read| read > 0),
+            "from the cache",
+        ),
+        (
+            usage.cache_write_tokens.filter(|&written| written > 0),
+            "to the cache",
+        ),
+        (usage.output_tokens, "out"),
+    ] {
+        parts.extend(number.map(|number| format!("{} {what}", tokens(number))));
+    }
+    let calls = usage.tool_calls;
+    parts.extend(calls.map(|calls| count(calls as usize, "tool call")));
+    (!parts.is_empty()).then(|| parts.join(", "))
 }
 
 /// The state of a tool call and its duration so far, such as `ok 1.2s` or `open 5m`.

@@ -1,11 +1,15 @@
 //! A run's states in a word or two, for the monitor and for the tables of the command line.
 //!
-//! The words are our own, so they are safe for a terminal. A cell is at most 14 columns wide.
+//! A state is in our own words, so it is safe for a terminal. It is at most 14 columns wide.
 
+use super::activity;
+use super::facts::{Phrase, Tone};
 use super::state_words::StateWord;
-pub use super::state_words::Tone;
+use super::words::excerpt;
 use crate::model::inbox::Inbox;
-use crate::model::{Code, DeliveryStatus, Execution, Flaw, Outcome, Report, Role, Run, Verdict};
+use crate::model::{
+    Code, DeliveryStatus, Execution, Finding, Flaw, Outcome, Report, Role, Run, Verdict,
+};
 use crate::support::clock::Millis;
 use crate::support::text::span;
 
@@ -24,6 +28,12 @@ impl From<StateWord> for StateCell {
             text: word.text().into(),
             tone: word.tone(),
         }
+    }
+}
+
+impl From<StateCell> for Phrase {
+    fn from(cell: StateCell) -> Self {
+        cell.tone.of(cell.text)
     }
 }
 
@@ -147,17 +157,72 @@ pub fn verdict(report: &Report, index: usize, now: Millis) -> StateCell {
     } else {
         StateWord::Suspect
     };
+    let age = finding_age(report, index, finding, now);
     let cell = match row.code {
-        Some(Code::Looping) => with_time(StateWord::Looping, now - finding.since),
-        Some(Code::Silent) => with_time(StateWord::Silent, now - finding.since),
-        Some(Code::NeedsApproval) => with_time(StateWord::NeedsApproval, now - finding.since),
+        Some(Code::Looping) => with_time(StateWord::Looping, age),
+        Some(Code::Silent) => with_time(StateWord::Silent, age),
+        Some(Code::NeedsApproval) => with_time(StateWord::NeedsApproval, age),
         Some(Code::QueueStarved) => StateWord::NeedsSlot.into(),
         Some(Code::NeverWoken) => StateWord::NeverWoken.into(),
         Some(Code::BlockedAncestor | Code::BatchBlocked) => StateWord::Blocked.into(),
-        _ => with_time(verdict, now - finding.since),
+        _ => with_time(verdict, age),
     };
     StateCell {
         tone: verdict.tone(),
         ..cell
+    }
+}
+
+/// A finding can be older than the end of a run that has joined it since.
+pub fn finding_age(report: &Report, index: usize, finding: &Finding, now: Millis) -> Millis {
+    match report.run(index).ended_at() {
+        Some(ended_at) if finding.index != index => now - finding.since.max(ended_at),
+        _ => now - finding.since,
+    }
+}
+
+/// What a running run is doing, or that this is unknown.
+pub fn doing(report: &Report, index: usize) -> Option<Phrase> {
+    activity::doing(report, index).or_else(|| {
+        report.why_activity_is_unknown(index)?;
+        let is_running = matches!(report.run(index).execution, Execution::Running { .. });
+        is_running.then(|| Tone::Quiet.of("unknown"))
+    })
+}
+
+/// The plain cause and the code of the run's finding, and why the run failed.
+pub fn problem(report: &Report, index: usize) -> Vec<Phrase> {
+    let row = &report.rows[index];
+    let mut phrases = Vec::new();
+    if let Some(code) = row.code {
+        if cause(code) != code.name() {
+            phrases.push(cause(code).into());
+        }
+        phrases.push(Tone::Quiet.of(code.name()));
+    }
+    let restart = report.restart.as_ref();
+    if restart.is_some_and(|restart| restart.rows.binary_search(&index).is_ok()) {
+        phrases.push(Tone::Warning.of("cut off by restart"));
+    }
+    let error = row.run.error();
+    phrases.extend(error.map(|error| Tone::Warning.of(excerpt(error, 200))));
+    phrases
+}
+
+/// What a finding means for the operator. Many codes share a cause.
+pub fn cause(code: Code) -> &'static str {
+    use Code::*;
+    match code {
+        CollectorYielded | CollectorUnrecorded | HandoffLost | HandoffPending
+        | DeliverySuspended | DeliveryFailed | ClaimDangling | RetriesStopped | WakeStuck
+        | ParentNotRun => "result lost",
+        YieldUnanswered | Silent | ParentBusy | KillStuck => "hung",
+        QueueStarved | NeverWoken | BlockedAncestor | BatchBlocked => "blocked",
+        Looping | ResultRepeated => "looping",
+        Ghost | SupervisorLost => "cut off",
+        SchemaNotOffered | SchemaRejected => "failed",
+        NeedsApproval => "needs you",
+        KillIgnored | StillWorking => "still running",
+        CleanupStuck | RowUnloadable | TaskOutOfStep => "bad record",
     }
 }

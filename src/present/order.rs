@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 
 use strum::IntoStaticStr;
 
+use super::activity;
+use super::spending::Spent;
 use crate::model::totals::UsageTotal;
-use crate::model::{Code, Id, Report, Verdict};
-use crate::present::activity;
+use crate::model::{Code, Id, Report, Row, Verdict};
 use crate::support::clock::{DAY, MINUTE, Millis, SECOND};
 
-/// How long a run keeps its place after its finding has resolved.
+/// How long a run stays on the screen after its finding has resolved.
 const KEEP_FREED_FOR: Millis = 5 * MINUTE;
 /// How long a healthy run keeps its place after it has settled. In a busy swarm, a longer time
 /// would push the running runs off the screen.
@@ -30,56 +31,121 @@ pub enum SortOrder {
     Cost,
     #[strum(serialize = "by last activity")]
     LastActivity,
+    /// For `list`. The end of the output is what stays on the screen.
+    #[strum(serialize = "open last")]
+    OpenLast,
+    #[strum(serialize = "top by cost")]
+    TopCost,
+    #[strum(serialize = "top by rate")]
+    TopRate,
+    #[strum(serialize = "top by duration")]
+    TopDuration,
 }
 
-type SortRank = (Verdict, Reverse<Option<Code>>);
-pub type SortKey<'a> = (Option<Reverse<SortRank>>, u8, i64, &'a str);
+/// How soon a row needs a person. The most urgent is the greatest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    #[default]
+    Healthy,
+    /// Its finding was resolved a moment ago.
+    Freed,
+    Suspect,
+    Stranded,
+    Approval,
+}
+
+impl Urgency {
+    pub fn of(row: &Row) -> Self {
+        match row.verdict {
+            _ if row.code == Some(Code::NeedsApproval) => Self::Approval,
+            Verdict::Stranded => Self::Stranded,
+            Verdict::Suspect => Self::Suspect,
+            Verdict::Ok if row.cut_off_at.is_some() => Self::Suspect,
+            Verdict::Ok => Self::Healthy,
+        }
+    }
+}
+
+type SortRank = (Urgency, Reverse<Option<Code>>);
+/// A class and a value within it. The smallest comes first.
+pub type Measure = (u8, i64);
+pub type SortKey<'a> = (Option<Reverse<SortRank>>, Measure, &'a str, usize);
+
+/// What siblings are sorted by.
+pub struct SortFacts<'a> {
+    pub summary: SubtreeSummary,
+    pub total: UsageTotal,
+    pub rate: Spent,
+    pub duration: Millis,
+    pub created_at: Millis,
+    pub name: &'a str,
+    /// Ties keep the source's order.
+    pub row: usize,
+}
 
 impl SortOrder {
+    /// The next order of the tree, or the next measure of the top list.
     pub fn next(self) -> Self {
         match self {
             Self::Harm => Self::Newest,
             Self::Newest => Self::Name,
             Self::Name => Self::Cost,
             Self::Cost => Self::LastActivity,
-            Self::LastActivity => Self::Harm,
+            Self::LastActivity | Self::OpenLast => Self::Harm,
+            Self::TopCost => Self::TopRate,
+            Self::TopRate => Self::TopDuration,
+            Self::TopDuration => Self::TopCost,
         }
     }
 
-    /// The smallest key comes first. Open runs that are equally harmful stay in the order of `created_at`.
-    pub fn key(
-        self,
-        summary: SubtreeSummary,
-        total: UsageTotal,
-        created_at: Millis,
-        name: &str,
-    ) -> SortKey<'_> {
-        let rank = Some(Reverse(summary.rank));
+    /// The next top list or, after the last one, the tree.
+    pub fn next_top(self) -> Self {
         match self {
-            Self::Harm if summary.is_open() => (rank, 0, created_at, name),
-            Self::Harm if summary.has_recent_failure => (rank, 1, -summary.newest, name),
-            Self::Harm => (rank, 2, -summary.newest, name),
-            Self::Newest => (None, 0, -summary.newest, name),
-            Self::Name => (None, 0, 0, name),
-            Self::Cost => match total.usage.cost_usd {
-                Some(cost) => (None, 0, -(cost * 1e6) as i64, name),
-                None => (
-                    None,
-                    1,
-                    -(total.usage.tokens().unwrap_or(0) as f64) as i64,
-                    name,
-                ),
-            },
-            Self::LastActivity => (None, 0, -summary.last_active_at.unwrap_or(0), name),
+            Self::TopCost | Self::TopRate => self.next(),
+            Self::TopDuration => Self::Harm,
+            _ => Self::TopCost,
         }
+    }
+
+    /// Whether the runs form one flat list, each with its own usage.
+    pub fn is_flat(self) -> bool {
+        matches!(self, Self::TopCost | Self::TopRate | Self::TopDuration)
+    }
+
+    /// The smallest key comes first. Open runs that are equally harmful stay in the order of `created_at`.
+    pub fn key<'a>(self, facts: &SortFacts<'a>) -> SortKey<'a> {
+        let summary = facts.summary;
+        let measure = match self {
+            Self::Harm if summary.is_open() => (0, facts.created_at),
+            Self::Harm if summary.has_recent_failure => (1, -summary.newest),
+            Self::Harm => (2, -summary.newest),
+            Self::Newest => (0, -summary.newest),
+            Self::Name => (0, 0),
+            Self::Cost | Self::TopCost => dearest_first(Spent::of(facts.total.usage)),
+            Self::TopRate => dearest_first(facts.rate),
+            Self::TopDuration => (0, -facts.duration),
+            Self::LastActivity => (0, -summary.last_active_at.unwrap_or(0)),
+            Self::OpenLast => (u8::from(summary.is_open()), facts.created_at),
+        };
+        let rank = (self == Self::Harm).then_some(Reverse(summary.rank));
+        let name = if self == Self::Name { facts.name } else { "" };
+        (rank, measure, name, facts.row)
+    }
+}
+
+/// Runs without a price follow the others, by their tokens.
+fn dearest_first(spent: Spent) -> Measure {
+    if spent.dollars > 0.0 {
+        (0, -(spent.dollars * 1e6) as i64)
+    } else {
+        (1, -spent.tokens as i64)
     }
 }
 
 /// The facts about a run and everything under it.
 #[derive(Clone, Copy, Debug)]
 pub struct SubtreeSummary {
-    pub worst: Verdict,
-    /// The sort key for harm. It keeps its value after a remedy, so the row stays in place.
+    /// The sort key for harm.
     rank: SortRank,
     /// When a run was last seen unsettled, if that was recently.
     open_at: Option<Millis>,
@@ -89,13 +155,16 @@ pub struct SubtreeSummary {
 }
 
 impl SubtreeSummary {
+    pub fn worst(self) -> Urgency {
+        self.rank.0
+    }
+
     pub fn is_open(self) -> bool {
         self.open_at.is_some()
     }
 
     fn merge(self, other: Self) -> Self {
         Self {
-            worst: self.worst.max(other.worst),
             rank: self.rank.max(other.rank),
             open_at: self.open_at.max(other.open_at),
             has_recent_failure: self.has_recent_failure || other.has_recent_failure,
@@ -129,15 +198,16 @@ impl Summaries {
                 continue;
             };
             let summary = &mut by_row[row];
-            let has_improved = !summary.is_open() || earlier.rank.0 > summary.rank.0;
-            let had_finding = earlier.rank.0 > Verdict::Ok;
+            let has_improved = summary.rank.0 == Urgency::Healthy
+                && (!summary.is_open() || earlier.rank.0 > Urgency::Healthy);
+            let had_finding = earlier.rank.0 > Urgency::Healthy;
             let keep_for = if had_finding {
                 KEEP_FREED_FOR
             } else {
                 KEEP_SETTLED_FOR
             };
             if has_improved && report.at - earlier.open_at < keep_for {
-                summary.rank = earlier.rank;
+                summary.rank.0 = earlier.rank.0.min(Urgency::Freed);
                 summary.open_at = Some(earlier.open_at);
             }
         }
@@ -168,23 +238,17 @@ impl Summaries {
         others.fold(self.by_row[rows[0]], SubtreeSummary::merge)
     }
 
-    /// The verdict by which the whole source is sorted among other sources.
-    pub fn source_rank(&self) -> Verdict {
+    /// The urgency by which the whole source is sorted among other sources.
+    pub fn source_rank(&self) -> Urgency {
         let ranks = self.by_row.iter().map(|summary| summary.rank.0);
-        ranks.max().unwrap_or(Verdict::Ok)
+        ranks.max().unwrap_or_default()
     }
 }
 
 fn own_summary(report: &Report, index: usize) -> SubtreeSummary {
     let row = &report.rows[index];
-    let floor = if row.cut_off_at.is_some() {
-        Verdict::Suspect
-    } else {
-        Verdict::Ok
-    };
     SubtreeSummary {
-        worst: row.verdict,
-        rank: (row.verdict.max(floor), Reverse(row.code)),
+        rank: (Urgency::of(row), Reverse(row.code)),
         open_at: (!row.settled).then_some(report.at),
         has_recent_failure: row.run.has_failed()
             && report.at - row.run.last_moment() < SHOW_FAILED_FOR,

@@ -2,11 +2,14 @@
 //! not yet safe for a terminal.
 
 use crate::model::Report;
-use crate::support::clock;
+use crate::support::clock::{self, MINUTE, Millis};
 use crate::support::text::{clip, count};
 
 /// How many runs a sentence names.
 const NAMED_RUNS: usize = 5;
+
+/// A restart heads the output of commands for this long. Its runs stay marked after that.
+const RESTART_IS_NEWS_FOR: Millis = 15 * MINUTE;
 
 /// The rows that say running while their gateway is down.
 fn cut_off_rows(report: &Report) -> Vec<usize> {
@@ -35,6 +38,14 @@ pub fn sentence(report: &Report) -> Option<String> {
         "{cause}, and cut off {}.",
         list_runs(report, &cut_off_rows(report))
     ))
+}
+
+/// Like [`sentence`], but not for a restart that is old news.
+pub fn current_sentence(report: &Report) -> Option<String> {
+    match &report.restart {
+        Some(restart) if report.at - restart.at > RESTART_IS_NEWS_FOR => None,
+        _ => sentence(report),
+    }
 }
 
 fn list_runs(report: &Report, rows: &[usize]) -> String {

@@ -1,6 +1,6 @@
 //! One report as a sorted tree of sessions, groups and runs, with its inboxes.
 //!
-//! A worker thread builds it. All work that grows with the store happens here, so that a key press
+//! In the monitor, a worker thread builds it. All work that grows with the store happens here, so that a key press
 //! only has to pass over flat arrays. Nothing recurses, because a tree can be thousands deep.
 
 use std::cmp::Reverse;
@@ -10,15 +10,20 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::order::{RecentlyOpen, SortOrder, SubtreeSummary, Summaries};
-use crate::model::groups::GroupProgress;
+use super::cells::{self, StateCell};
+use super::filter::{self, States};
+use super::order::{
+    Measure, RecentlyOpen, SortFacts, SortOrder, SubtreeSummary, Summaries, Urgency,
+};
+use super::short_ids::IdPart;
+use super::source_facts::RunCounts;
+use super::spending::{Spending, Spent};
+use super::{groups, outage, words};
+use crate::model::groups::{GroupProgress, RunGroup};
 use crate::model::inbox::Inbox;
 use crate::model::totals::{UsageTotal, UsageTotals};
 use crate::model::{Id, Report, Verdict};
-use crate::present::cells::{self, StateCell};
-use crate::present::filter::{self, States};
-use crate::present::outage;
-use crate::support::clock::{MINUTE, Millis};
+use crate::support::clock::{DAY, MINUTE, Millis};
 
 /// How many settled runs are shown beside the open runs that they were started with.
 const MAX_SETTLED_SIBLINGS: usize = 3;
@@ -45,6 +50,7 @@ pub struct GroupSummary {
     node_id: Id,
     pub name: Box<str>,
     pub progress: GroupProgress,
+    pub estimated_end: Option<Millis>,
 }
 
 /// A node's subtree is the nodes from itself up to `end`.
@@ -57,20 +63,31 @@ pub struct OutlineNode {
     pub end: usize,
     pub depth: u32,
     pub verdict: Verdict,
-    /// The worst verdict in its subtree.
-    pub worst: Verdict,
+    pub urgency: Urgency,
+    /// The greatest urgency in its subtree.
+    pub worst: Urgency,
+    /// The top lists of several sources are merged by this.
+    pub measure: Measure,
     /// The usage of its subtree.
     pub total: UsageTotal,
+    /// What its subtree spends in a minute.
+    pub rate: Spent,
     /// When a run in its subtree last moved.
     pub last_active_at: Option<Millis>,
     pub runs_below: usize,
-    /// It is settled, and is shown only on request.
+    /// The node is settled, and is shown only on request.
     pub hidden_by_default: bool,
+    /// The node belongs to a swarm that is open or has ended recently. The waterfall keeps such nodes.
+    pub is_recent: bool,
     pub states: States,
     words: Range<usize>,
 }
 
 impl OutlineNode {
+    pub fn is_root(&self) -> bool {
+        self.depth == 0
+    }
+
     pub fn is_session(&self) -> bool {
         matches!(self.kind, NodeKind::Session(_))
     }
@@ -87,14 +104,16 @@ pub struct Outline {
     pub nodes: Vec<OutlineNode>,
     /// The inboxes that hold something, or whose sessions have open runs. The worst comes first.
     pub inboxes: Vec<(Id, Inbox)>,
-    /// The verdict by which the source is sorted among other sources.
-    pub rank: Verdict,
+    /// The urgency by which the source is sorted among other sources.
+    pub rank: Urgency,
     pub total: UsageTotal,
-    pub failed_runs: usize,
+    pub counts: RunCounts,
+    pub spending: Spending,
     /// Says which runs a stop or a restart of the gateway has cut off.
     pub outage: Option<String>,
-    /// The findings that are stranded now and were not in the previous outline.
-    pub new_strands: Vec<usize>,
+    /// The strands and approvals that the previous outline did not have, as indexes of findings.
+    pub new_trouble: Vec<usize>,
+    id_parts: Vec<IdPart>,
     node_of_row: Vec<usize>,
     node_of_heading: HashMap<Id, usize>,
     words: String,
@@ -105,14 +124,19 @@ impl Outline {
     pub fn build(report: Arc<Report>, order: SortOrder, previous: Option<&Self>) -> Self {
         let recently_open = previous.map_or(&[][..], |previous| &previous.recently_open);
         let groups = report.groups();
+        let spending = match previous {
+            Some(previous) => previous.spending.continued(&previous.report, &report),
+            None => Spending::start(&report),
+        };
         let mut builder = TreeBuilder {
+            rates: spending.rates_by_run(report.at),
             report: &report,
             order,
             summaries: Summaries::of(&report, recently_open),
             totals: UsageTotals::of(&report),
-            progress: groups
+            groups: groups
                 .iter()
-                .map(|group| ((&*group.requester, &*group.id), group.progress))
+                .map(|group| ((&*group.requester, &*group.id), group))
                 .collect(),
             nodes: Vec::with_capacity(report.runs().len() * 9 / 8),
             words: String::new(),
@@ -126,19 +150,17 @@ impl Outline {
             rank: builder.summaries.source_rank(),
             total: builder.totals.source,
             outage: outage::sentence(&report),
-            failed_runs: report
-                .rows
-                .iter()
-                .filter(|row| row.run.has_failed())
-                .count(),
-            new_strands: previous.map_or(Vec::new(), |previous| {
-                new_strands(&report, &previous.report)
+            counts: RunCounts::of(&report),
+            id_parts: IdPart::for_rows(&report),
+            new_trouble: previous.map_or(Vec::new(), |previous| {
+                new_trouble(&report, &previous.report)
             }),
             node_of_row: vec![0; report.runs().len()],
             node_of_heading: HashMap::default(),
             words: builder.words,
             recently_open: builder.summaries.recently_open,
             report: Arc::clone(&report),
+            spending,
         };
         for (index, node) in outline.nodes.iter().enumerate() {
             if node.is_run() {
@@ -157,6 +179,10 @@ impl Outline {
         &self.words[node.words.clone()]
     }
 
+    pub fn short_id(&self, row: usize) -> &str {
+        self.id_parts[row].of(&self.report.run(row).id)
+    }
+
     /// The nodes under a node, at any depth.
     pub fn below(&self, node: usize) -> &[OutlineNode] {
         &self.nodes[node + 1..self.nodes[node].end]
@@ -170,6 +196,16 @@ impl Outline {
             NodeKind::Session(_) => &run.requester,
             NodeKind::Group(group) => &group.node_id,
             NodeKind::Run => &run.id,
+        }
+    }
+
+    pub fn name(&self, node: usize) -> String {
+        let node = &self.nodes[node];
+        let run = self.report.run(node.row);
+        match &node.kind {
+            NodeKind::Session(_) => words::session(&run.requester),
+            NodeKind::Group(group) => words::excerpt(&group.name, 120),
+            NodeKind::Run => words::name(run),
         }
     }
 
@@ -216,7 +252,8 @@ struct TreeBuilder<'a> {
     summaries: Summaries,
     totals: UsageTotals,
     /// By the parent's session and the group's name.
-    progress: HashMap<(&'a str, &'a str), GroupProgress>,
+    groups: HashMap<(&'a str, &'a str), &'a RunGroup>,
+    rates: HashMap<&'a Id, Spent>,
     nodes: Vec<OutlineNode>,
     words: String,
     stack: Vec<PendingNode<'a>>,
@@ -224,30 +261,43 @@ struct TreeBuilder<'a> {
 
 impl<'a> TreeBuilder<'a> {
     fn build(&mut self) {
+        self.push_siblings(self.roots(), None);
+        while let Some(pending) = self.stack.pop() {
+            self.add(pending);
+        }
+        for index in (0..self.nodes.len()).rev() {
+            let node = &self.nodes[index];
+            if node.is_root() {
+                continue;
+            }
+            let (end, rate, parent) = (node.end, node.rate, node.parent);
+            let runs = node.runs_below + usize::from(node.is_run());
+            let parent = &mut self.nodes[parent];
+            parent.end = parent.end.max(end);
+            parent.runs_below += runs;
+            parent.rate += rate;
+        }
+    }
+
+    fn roots(&self) -> Vec<Branch<'a>> {
+        if self.order.is_flat() {
+            return (0..self.report.runs().len()).map(Branch::Run).collect();
+        }
         let mut sessions = HashMap::<&str, Vec<usize>>::default();
         for (index, row) in self.report.runs().iter().enumerate() {
             if row.parent.is_none() {
                 sessions.entry(&row.run.requester).or_default().push(index);
             }
         }
-        let sessions = sessions
+        sessions
             .into_iter()
-            .map(|(key, rows)| Branch::Session(key, rows));
-        self.push_siblings(sessions.collect(), None);
-        while let Some(pending) = self.stack.pop() {
-            self.add(pending);
-        }
-        for index in (0..self.nodes.len()).rev() {
-            let node = &self.nodes[index];
-            if node.is_session() {
-                continue;
-            }
-            let end = node.end;
-            let runs = node.runs_below + usize::from(node.is_run());
-            let parent = node.parent;
-            self.nodes[parent].end = self.nodes[parent].end.max(end);
-            self.nodes[parent].runs_below += runs;
-        }
+            .map(|(key, rows)| Branch::Session(key, rows))
+            .collect()
+    }
+
+    fn rate_of(&self, row: usize) -> Spent {
+        let rate = self.rates.get(&self.report.run(row).id);
+        rate.copied().unwrap_or_default()
     }
 
     fn add(&mut self, pending: PendingNode<'a>) {
@@ -263,9 +313,14 @@ impl<'a> TreeBuilder<'a> {
                 .parent
                 .map_or(0, |parent| self.nodes[parent].depth + 1),
             verdict: Verdict::Ok,
-            worst: pending.summary.worst,
+            urgency: Urgency::Healthy,
+            worst: pending.summary.worst(),
+            measure: self.order.key(&self.sort_facts(&pending)).1,
             total: pending.total,
             last_active_at: pending.summary.last_active_at,
+            rate: Spent::default(),
+            is_recent: pending.summary.is_open()
+                || pending.summary.last_active_at >= Some(report.at - DAY),
             runs_below: 0,
             hidden_by_default: pending.hidden_by_default,
             states: States::default(),
@@ -284,14 +339,12 @@ impl<'a> TreeBuilder<'a> {
             }
             Branch::Group(name, rows) => {
                 let parent = &*report.run(row).requester;
+                let group = self.groups.get(&(parent, name));
                 node.kind = NodeKind::Group(Box::new(GroupSummary {
                     node_id: format!("{parent}\0{name}").into(),
                     name: name.into(),
-                    progress: self
-                        .progress
-                        .get(&(parent, name))
-                        .copied()
-                        .unwrap_or_default(),
+                    progress: group.map(|group| group.progress).unwrap_or_default(),
+                    estimated_end: group.and_then(|group| groups::estimated_end(report, group)),
                 }));
                 rows.into_iter().map(Branch::Run).collect()
             }
@@ -301,7 +354,13 @@ impl<'a> TreeBuilder<'a> {
                 node.words = start..self.words.len();
                 node.states = States::of(report, row);
                 node.verdict = report.rows[row].verdict;
-                self.in_groups(report.children(row))
+                node.urgency = Urgency::of(&report.rows[row]);
+                node.rate = self.rate_of(row);
+                if self.order.is_flat() {
+                    Vec::new()
+                } else {
+                    self.in_groups(report.children(row))
+                }
             }
         };
         self.nodes.push(node);
@@ -320,6 +379,13 @@ impl<'a> TreeBuilder<'a> {
                 None => branches.push(Branch::Run(row)),
             }
         }
+        // A heading for one run would only take room.
+        groups.retain(|_, rows| {
+            if let [only] = rows[..] {
+                branches.push(Branch::Run(only));
+            }
+            rows.len() > 1
+        });
         branches.extend(
             groups
                 .into_iter()
@@ -330,26 +396,45 @@ impl<'a> TreeBuilder<'a> {
 
     /// Sorts the branches, and pushes them so that the first one is popped first.
     fn push_siblings(&mut self, branches: Vec<Branch<'a>>, parent: Option<usize>) {
-        let report = self.report;
-        let pending = |branch: Branch<'a>| PendingNode {
-            summary: self.summaries.of_rows(branch.rows()),
-            total: self.totals.siblings(branch.rows()),
-            branch,
-            parent,
-            hidden_by_default: false,
-        };
-        let mut siblings: Vec<_> = branches.into_iter().map(pending).collect();
-        siblings.sort_by_cached_key(|sibling| {
-            let (created_at, name) = match sibling.branch {
-                Branch::Session(key, _) => (0, key),
-                Branch::Group(name, _) => (self.created_at(&sibling.branch), name),
-                Branch::Run(row) => (report.run(row).created_at, report.run(row).name()),
-            };
-            self.order
-                .key(sibling.summary, sibling.total, created_at, name)
-        });
-        self.hide_settled(&mut siblings, parent);
+        let mut siblings: Vec<_> = branches
+            .into_iter()
+            .map(|branch| PendingNode {
+                summary: self.summaries.of_rows(branch.rows()),
+                total: self.total_of(&branch),
+                branch,
+                parent,
+                hidden_by_default: false,
+            })
+            .collect();
+        siblings.sort_by_cached_key(|sibling| self.order.key(&self.sort_facts(sibling)));
+        if !self.order.is_flat() {
+            self.hide_settled(&mut siblings, parent);
+        }
         self.stack.extend(siblings.into_iter().rev());
+    }
+
+    fn total_of(&self, branch: &Branch) -> UsageTotal {
+        match *branch {
+            Branch::Run(row) if self.order.is_flat() => self.report.own_total(row),
+            _ => self.totals.siblings(branch.rows()),
+        }
+    }
+
+    fn sort_facts(&self, sibling: &PendingNode<'a>) -> SortFacts<'a> {
+        let report = self.report;
+        let row = sibling.branch.rows()[0];
+        SortFacts {
+            row,
+            summary: sibling.summary,
+            total: sibling.total,
+            rate: self.rate_of(row),
+            duration: report.rows[row].duration(report.at).unwrap_or(0),
+            created_at: self.created_at(&sibling.branch),
+            name: match sibling.branch {
+                Branch::Session(name, _) | Branch::Group(name, _) => name,
+                Branch::Run(row) => report.run(row).name(),
+            },
+        }
     }
 
     /// Hides the settled siblings, except recent failures and a few that ran beside the open ones.
@@ -423,14 +508,15 @@ fn inboxes(report: &Report) -> Vec<(Id, Inbox)> {
     inboxes
 }
 
-fn new_strands(report: &Report, before: &Report) -> Vec<usize> {
-    let was_stranded = |id| {
-        before
-            .index_of(id)
-            .is_some_and(|row| before.rows[row].verdict == Verdict::Stranded)
-    };
-    let findings = report.findings.iter().enumerate();
-    let new = findings
-        .filter(|(_, finding)| finding.verdict == Verdict::Stranded && !was_stranded(&finding.id));
-    new.map(|(number, _)| number).collect()
+fn new_trouble(report: &Report, before: &Report) -> Vec<usize> {
+    let mut new = Vec::new();
+    for (number, finding) in report.findings.iter().enumerate() {
+        let urgency = Urgency::of(&report.rows[finding.index]);
+        let earlier = before.index_of(&finding.id);
+        let earlier = earlier.map(|row| Urgency::of(&before.rows[row]));
+        if urgency >= Urgency::Stranded && earlier != Some(urgency) {
+            new.push(number);
+        }
+    }
+    new
 }

@@ -5,16 +5,7 @@
 
 use strum::IntoStaticStr;
 
-/// How much attention a text needs. Each tone has a colour on the screen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tone {
-    Quiet,
-    Good,
-    Active,
-    Waiting,
-    Warning,
-    Bad,
-}
+use super::facts::Tone;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "UPPERCASE")]

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use tabwriter::TabWriter;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
@@ -88,6 +89,21 @@ pub fn clip(text: &str, columns: usize) -> Cow<'_, str> {
         }
     }
     Cow::Borrowed(text)
+}
+
+/// Lines the cells up in columns. Returns one line for each row, which is safe for a terminal.
+pub fn align<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>) -> Vec<String> {
+    let mut writer = TabWriter::new(Vec::new());
+    for row in rows {
+        let cells: Vec<_> = row.as_ref().iter().map(|cell| line(cell)).collect();
+        // Writing to memory cannot fail.
+        let _ = writeln!(writer, "{}", cells.join("\t"));
+    }
+    let bytes = writer.into_inner().unwrap_or_default();
+    String::from_utf8_lossy(&bytes)
+        .lines()
+        .map(|line| line.trim_end().to_owned())
+        .collect()
 }
 
 /// `0.8s`, `42s`, `12m`, `5h`, `3d`. A negative span, from a clock that is ahead, is zero.

@@ -86,7 +86,8 @@ impl EventQueue {
 
 pub enum ScreenEffect {
     Copy(String),
-    Ring,
+    /// Rings the bell, and asks the terminal for a desktop notification with this text.
+    Alert(String),
     Repaint,
     Work(Work),
 }

@@ -3,7 +3,7 @@
 
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 
-use super::model::Screen;
+use super::model::{PaneSize, Screen};
 
 /// A terminal can report any size. This limit keeps a wrong one from allocating gigabytes.
 const MAX_SIDE: u16 = 1000;
@@ -31,10 +31,11 @@ impl Areas {
     pub fn of(screen: &Screen) -> Self {
         use Constraint::{Fill, Length};
         let height = screen.area.height;
-        let pane = match height {
-            ..12 => 0,
-            12..19 => 4,
-            _ => (height * 3 / 8).clamp(9, 13),
+        let pane = match (screen.pane_size, height) {
+            (PaneSize::Hidden, _) | (_, ..12) => 0,
+            (PaneSize::Zoomed, _) => height - (height / 4).max(7),
+            (PaneSize::Normal, ..19) => 4,
+            (PaneSize::Normal, _) => (height / 3).clamp(8, 15),
         };
         let tabs = u16::from(height >= 8) + u16::from(height >= 30);
         let [header, tabs, body, footer] =

@@ -57,6 +57,7 @@ const FRAME: Duration = Duration::from_millis(8);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RunsOrigin {
     Stores,
+    /// The first source's gateway is simulated.
     Demo,
     Bundle,
 }
@@ -82,7 +83,9 @@ pub fn run(
     screen.clock = clock;
     screen.read_only = read_only;
     screen.bell = settings.bell;
-    screen.is_demo = origin == RunsOrigin::Demo;
+    if origin == RunsOrigin::Demo {
+        screen.lists.sources[0].is_simulated = true;
+    }
     screen.is_bundle = origin == RunsOrigin::Bundle;
 
     let (events, reports, mut queue) = EventQueue::new();
@@ -172,7 +175,7 @@ async fn show(
                 match effect {
                     ScreenEffect::Work(work) => start(workers, work),
                     ScreenEffect::Copy(text) => _ = Terminal::copy(&text),
-                    ScreenEffect::Ring => _ = Terminal::ring(),
+                    ScreenEffect::Alert(text) => _ = Terminal::alert(&text),
                     ScreenEffect::Repaint => terminal.repaint(),
                 }
             }

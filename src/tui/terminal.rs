@@ -16,6 +16,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::event::ScreenEvent;
 use super::paint::Painter;
+use crate::support::text;
 
 const HANGUP_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -80,8 +81,13 @@ impl Terminal {
         execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))
     }
 
-    pub fn ring() -> io::Result<()> {
-        write(b"\x07")
+    pub fn alert(message: &str) -> io::Result<()> {
+        let mut notification = format!("\x1b]9;unstrand: {}\x07", text::line(message));
+        // tmux passes a sequence on to the terminal only inside this envelope.
+        if std::env::var_os("TMUX").is_some() {
+            notification = format!("\x1bPtmux;\x1b{notification}\x1b\\");
+        }
+        write(format!("\x07{notification}").as_bytes())
     }
 }
 

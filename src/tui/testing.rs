@@ -146,6 +146,22 @@ pub fn busy_day() -> (Context, Vec<Run>) {
     (Context { activities, ..up() }, runs)
 }
 
+/// A gateway on which the run waits for a person to approve a command.
+pub fn asking_for_approval(id: &str) -> Context {
+    let activity = Activity {
+        doing: Some(Doing::Approval {
+            tool: "exec".into(),
+            command: "rm -r build".into(),
+            expires_at: None,
+        }),
+        since: Some(NOW - MINUTE),
+        ..Activity::default()
+    };
+    let mut context = up();
+    context.activities.running = Arc::new([(id.into(), Ok(activity))].into_iter().collect());
+    context
+}
+
 pub fn failed(mut run: Run, error: &str) -> Run {
     if let Execution::Ended(ending) = &mut run.execution {
         ending.outcome = Outcome::Error(Some(error.into()));
@@ -224,7 +240,7 @@ pub struct TestScreen {
     /// The recorded timelines, by the runs' names.
     pub timelines: Vec<(&'static str, RunHistory)>,
     pub copied: Vec<String>,
-    pub bells: usize,
+    pub alerts: Vec<String>,
     /// The log of every run.
     pub calls: Vec<ToolCall>,
 }
@@ -252,7 +268,7 @@ impl TestScreen {
             overview: Overview::default(),
             timelines: Vec::new(),
             copied: Vec::new(),
-            bells: 0,
+            alerts: Vec::new(),
             calls: Vec::new(),
         }
     }
@@ -289,6 +305,13 @@ impl TestScreen {
 
     pub fn set_runs(&mut self, source: usize, context: Context, runs: Vec<Run>) {
         self.send_source_change(source, Some(Arc::new(report(gateway(context), runs))), None);
+    }
+
+    /// Like [`Self::set_runs`], with a report that was judged at `at`.
+    pub fn set_runs_at(&mut self, source: usize, context: Context, runs: Vec<Run>, at: Millis) {
+        let snapshot = Arc::clone(&report(gateway(context), runs).snapshot);
+        let report = crate::runtimes::judge(snapshot, at);
+        self.send_source_change(source, Some(Arc::new(report)), None);
     }
 
     pub fn fail_source(&mut self, source: usize, cause: &str, age: Millis) {
@@ -375,7 +398,7 @@ impl TestScreen {
             for effect in update::update(&mut self.screen, event, self.now) {
                 match effect {
                     ScreenEffect::Copy(text) => self.copied.push(text),
-                    ScreenEffect::Ring => self.bells += 1,
+                    ScreenEffect::Alert(text) => self.alerts.push(text),
                     ScreenEffect::Repaint => {}
                     ScreenEffect::Work(work) => events.extend(self.perform(work)),
                 }

@@ -7,7 +7,7 @@ use crate::model::plan::Action as Remedy;
 use crate::support::clock::{Clock, date_time};
 
 use crate::support::text::{count, span};
-use crate::tui::action::KeyAction;
+use crate::tui::action::{KeyAction, Tab};
 
 /// The most urgent level comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +20,7 @@ pub enum BannerLevel {
 pub struct Banner {
     pub level: BannerLevel,
     pub text: String,
+    pub can_be_cleared: bool,
 }
 
 impl Banner {
@@ -27,6 +28,7 @@ impl Banner {
         Self {
             level: BannerLevel::Warning,
             text,
+            can_be_cleared: false,
         }
     }
 }
@@ -68,12 +70,17 @@ impl Screen {
         if self.lists.is_fleet() {
             text = format!("{}: {text}", source_state.name);
         }
-        let level = if outline.report.counts.cut_off > 0 {
-            BannerLevel::Alarm
-        } else {
-            BannerLevel::Warning
+        let Some(restart) = &outline.report.restart else {
+            return Some(Banner {
+                level: BannerLevel::Alarm,
+                ..Banner::warning(text)
+            });
         };
-        Some(Banner { level, text })
+        let is_shown = self.tab == Tab::Runs && source_state.cleared_restart != Some(restart.at);
+        is_shown.then(|| Banner {
+            can_be_cleared: true,
+            ..Banner::warning(text)
+        })
     }
 
     fn source_problems(&self, source_state: &SourceState) -> Vec<Banner> {
@@ -89,7 +96,7 @@ impl Screen {
             );
             banners.push(Banner {
                 level: BannerLevel::Error,
-                text,
+                ..Banner::warning(text)
             });
         }
         if let Gateway::Unknown(why) = &report.context().gateway {
@@ -112,16 +119,12 @@ impl Screen {
         let first = self
             .journal
             .unreported(self.now)
+            .filter(|admit| !self.lists.sources[admit.source].is_simulated)
             .min_by_key(|admit| admit.deadline)?;
         let who = match self.journal.unreported(self.now).count() {
             1 => first.result.label.clone(),
             all => count(all, "run"),
         };
-        if self.is_demo {
-            return Some(format!(
-                "{who}: admitted, parent not yet told (the demo has no real parent)"
-            ));
-        }
         let next = match self.keymap.key_of(KeyAction::Nudge) {
             _ if !self.accepts_calls(first.source) => "start the gateway".into(),
             Some(key) => format!("{key} tells it"),

@@ -62,6 +62,8 @@ pub struct Dialog {
     pub candidates: Vec<Answer>,
     /// Why the operator does this. It goes into the journal.
     pub reason: Option<String>,
+    /// The plan is shown with its calls, ids and messages.
+    pub shows_calls: bool,
     pub doing: String,
     pub results: Vec<(usize, RunResult)>,
     pub errors: Vec<(usize, String)>,
@@ -86,6 +88,7 @@ impl Dialog {
             scroll: Scroll::default(),
             candidates: Vec::new(),
             reason: None,
+            shows_calls: false,
             doing: String::new(),
             results: Vec::new(),
             errors: Vec::new(),
@@ -101,7 +104,7 @@ impl Dialog {
         }
     }
 
-    fn plans(&self) -> impl Iterator<Item = &Plan> {
+    pub fn plans(&self) -> impl Iterator<Item = &Plan> {
         self.parts().iter().flat_map(|part| &part.plan)
     }
 

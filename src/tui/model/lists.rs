@@ -5,16 +5,21 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::list::CursorList;
-use super::source_state::{ItemId, ListItem, ListLine, SourceState, ViewFilter};
+use super::source_state::{ItemId, ListItem, ListLine, SourceState, ViewFilter, Zoom};
 use crate::model::totals::UsageTotal;
-use crate::model::{Counts, Report, Verdict};
+use crate::model::{Report, Verdict};
+use crate::present::order::Urgency;
 use crate::present::outline::{Outline, OutlineNode};
+use crate::present::source_facts::RunCounts;
+use crate::support::text::count;
 
 pub struct SourceLists {
     pub sources: Vec<SourceState>,
     pub filter: ViewFilter,
     /// The tree and the waterfall share their lines and their cursor.
     pub tree: CursorList<ListLine>,
+    /// The positions in `tree` of the approvals and of the runs that cause strands.
+    pub trouble: Vec<usize>,
     pub inbox: CursorList<ListLine>,
     pub source_list: CursorList<ListLine>,
 }
@@ -28,6 +33,7 @@ impl SourceLists {
             sources,
             filter: ViewFilter::default(),
             tree: CursorList::default(),
+            trouble: Vec::new(),
             inbox: CursorList::default(),
             source_list: CursorList::default(),
         };
@@ -42,22 +48,22 @@ impl SourceLists {
         self.sources.len() > 1
     }
 
-    pub fn counts(&self) -> Counts {
-        let all = self
-            .sources
-            .iter()
-            .filter_map(SourceState::report)
-            .map(|report| report.counts);
-        all.fold(Counts::default(), |sum, one| Counts {
-            runs: sum.runs + one.runs,
-            running: sum.running + one.running,
-            cut_off: sum.cut_off + one.cut_off,
-            queued: sum.queued + one.queued,
-            yielded: sum.yielded + one.yielded,
-            owed: sum.owed + one.owed,
-            suspect: sum.suspect + one.suspect,
-            stranded: sum.stranded + one.stranded,
-        })
+    /// The name of the only source, or else their number.
+    pub fn name(&self) -> String {
+        match &self.sources[..] {
+            [only] => only.name.clone(),
+            all => count(all.len(), "source"),
+        }
+    }
+
+    pub fn only_report(&self) -> Option<&Report> {
+        self.sources.first().filter(|_| !self.is_fleet())?.report()
+    }
+
+    pub fn counts(&self) -> RunCounts {
+        self.outlines()
+            .map(|outline| outline.counts)
+            .fold(RunCounts::default(), RunCounts::plus)
     }
 
     pub fn outlines(&self) -> impl Iterator<Item = &Outline> {
@@ -87,6 +93,25 @@ impl SourceLists {
         match line.item {
             ListItem::Node(node) => Some((outline, &outline.nodes[node])),
             _ => None,
+        }
+    }
+
+    fn urgency(&self, line: &ListLine) -> Urgency {
+        self.node(line)
+            .map_or(Urgency::Healthy, |(_, node)| node.urgency)
+    }
+
+    /// A run that only waits for another does not need a person itself.
+    fn cause_urgency(&self, line: &ListLine) -> Urgency {
+        let is_cause = self.run(line).is_some_and(|(report, row)| {
+            report
+                .finding_of(row)
+                .is_some_and(|finding| finding.index == row)
+        });
+        if is_cause {
+            self.urgency(line)
+        } else {
+            Urgency::Healthy
         }
     }
 
@@ -160,7 +185,14 @@ impl SourceLists {
             };
             self.sources[source].rebuild_lines(source, &self.filter, pinned);
         }
-        let tree = self.gather(|source_state| &source_state.tree);
+        let mut tree = self.gather(|source_state| &source_state.tree);
+        if self.outlines().any(|outline| outline.order.is_flat()) {
+            tree.retain(|line| matches!(line.item, ListItem::Node(_)));
+            tree.sort_by_key(|line| self.node(line).map(|(_, node)| node.measure));
+        }
+        self.trouble = (0..tree.len())
+            .filter(|&at| self.cause_urgency(&tree[at]) >= Urgency::Stranded)
+            .collect();
         let inbox = self.gather(|source_state| &source_state.inbox);
         let is_at = |position, line: &ListLine| position == Some((line.source, line.item));
         self.tree.replace(tree, |line| is_at(in_tree, line));
@@ -203,7 +235,7 @@ impl SourceLists {
                 own = rest;
             }
             if self.is_fleet()
-                && (!self.filter.is_active() || !own.is_empty() || source_state.failure.is_some())
+                && (!self.filter.is_narrowed() || !own.is_empty() || source_state.failure.is_some())
             {
                 lines.push(self.heading(source));
             }
@@ -216,32 +248,20 @@ impl SourceLists {
 
     /// Puts the cursor on the cause of the worst finding, or else on the first run.
     pub fn select_worst(&mut self) {
-        let runs = self
-            .tree
-            .lines
-            .iter()
-            .enumerate()
-            .filter_map(|(at, line)| Some((at, self.run(line)?)));
-        let severity = |(_, (report, row)): &(usize, (&Report, usize))| {
-            Reverse(
-                report
-                    .finding_of(*row)
-                    .filter(|finding| finding.index == *row)
-                    .map(|finding| finding.verdict),
-            )
-        };
-        self.tree.cursor = runs.min_by_key(severity).map_or(0, |(at, _)| at);
+        let lines = self.tree.lines.iter().enumerate();
+        let runs = lines.filter(|(_, line)| self.run(line).is_some());
+        let worst = runs.min_by_key(|(_, line)| Reverse(self.cause_urgency(line)));
+        self.tree.cursor = worst.map_or(0, |(at, _)| at);
     }
 
-    /// Moves to the next stranded run, or to the next suspect run if none is stranded. It unfolds
-    /// whatever hides one. Returns whether there is such a run.
+    /// Moves to the next approval or stranded run or, if there is none, to the next suspect run.
+    /// Whatever hides such a run is unfolded. Returns whether there is one.
     pub fn select_stranded(&mut self, forward: bool) -> bool {
-        let wanted = if self.counts().stranded > 0 {
-            Verdict::Stranded
-        } else {
-            Verdict::Suspect
-        };
-        self.unfold_verdict(wanted);
+        let worst = self.outlines().map(|outline| outline.rank).max();
+        let wanted = worst
+            .unwrap_or_default()
+            .clamp(Urgency::Suspect, Urgency::Stranded);
+        self.unfold_urgent(wanted);
         let at = self.tree.cursor;
         let all = self.tree.lines.len();
         let line_after = |steps: usize| {
@@ -251,16 +271,15 @@ impl SourceLists {
                 (at + all - steps) % all
             }
         };
-        let found = (1..=all).map(line_after).find(|&line| {
-            self.node(&self.tree.lines[line])
-                .is_some_and(|(_, node)| node.verdict == wanted)
-        });
+        let found = (1..=all)
+            .map(line_after)
+            .find(|&line| self.urgency(&self.tree.lines[line]) >= wanted);
         self.tree.cursor = found.unwrap_or(at);
         found.is_some()
     }
 
-    /// Unfolds every source and node that hides a run with this verdict.
-    fn unfold_verdict(&mut self, wanted: Verdict) {
+    /// Unfolds every source and node that hides a run that is at least this urgent.
+    fn unfold_urgent(&mut self, wanted: Urgency) {
         let has_folds =
             |source_state: &SourceState| source_state.collapsed || !source_state.folded.is_empty();
         if !self.sources.iter().any(has_folds) {
@@ -280,6 +299,27 @@ impl SourceLists {
         });
     }
 
+    /// Shows only the node at the cursor with all under it. A run without children stands for its parent.
+    pub fn zoom(&mut self) {
+        let Some(&line) = self.tree.selected() else {
+            return;
+        };
+        let (ListItem::Node(index), Some((outline, node))) = (line.item, self.node(&line)) else {
+            return;
+        };
+        let index = if node.runs_below == 0 {
+            node.parent
+        } else {
+            index
+        };
+        let zoom = Zoom {
+            source: line.source,
+            node: outline.id(index).clone(),
+            name: outline.name(index),
+        };
+        self.change_filter(|filter| filter.zoom = Some(zoom));
+    }
+
     /// Folds or unfolds the node at the cursor. Folding a leaf moves the cursor to its parent.
     pub fn fold(&mut self, close: bool) {
         let Some(line) = self.tree.selected().copied() else {
@@ -295,7 +335,7 @@ impl SourceLists {
                     .get(self.tree.cursor + 1)
                     .and_then(|next| self.node(next));
                 if close && below.is_none_or(|(_, next)| next.depth <= node.depth) {
-                    let parent = if node.is_session() {
+                    let parent = if node.is_root() {
                         ListItem::Source
                     } else {
                         ListItem::Node(node.parent)
@@ -350,11 +390,7 @@ impl SourceLists {
     pub fn mark_all(&mut self) {
         self.unmark();
         let filter = &self.filter;
-        for source_state in self
-            .sources
-            .iter_mut()
-            .filter(|source_state| filter.query.admits_source(&source_state.name))
-        {
+        for (source, source_state) in self.sources.iter_mut().enumerate() {
             let Some(outline) = &source_state.outline else {
                 continue;
             };
@@ -366,8 +402,7 @@ impl SourceLists {
                 }
             };
             source_state.marks.extend(
-                outline
-                    .nodes
+                outline.nodes[filter.scope(source, &source_state.name, outline)]
                     .iter()
                     .filter(wanted)
                     .map(|node| outline.report.run(node.row).id.clone()),

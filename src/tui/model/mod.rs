@@ -17,14 +17,15 @@ use ratatui::layout::Rect;
 
 use super::action::Tab;
 use super::keymap::Keymap;
-use crate::history::RunHistory;
+use crate::history::{Moment, MomentKind, RunHistory};
 use crate::model::detail::Detail;
 use crate::model::plan::{Action, NextStep};
 use crate::model::{Finding, Gateway, Id, Report};
 use crate::monitor::{Ack, Acks};
-use crate::present::cells::Tone;
 use crate::present::command;
+use crate::present::facts::Tone;
 use crate::present::order::SortOrder;
+use crate::present::run_facts::ShownRun;
 use crate::source::Address;
 use crate::support::clock::{Clock, Millis, SECOND};
 use detail::{DetailView, LoadedDetail};
@@ -40,13 +41,13 @@ use source_state::{ListLine, SourceState};
 /// On average, the clocks of this many rows are redrawn each second.
 const ROWS_PER_SECOND: usize = 2;
 
+const UNATTENDED_AFTER: Millis = 30 * SECOND;
+
 pub struct Screen {
     pub keymap: Keymap,
     pub clock: Clock,
     pub read_only: bool,
     pub bell: bool,
-    /// The sources belong to the demo, so there is no gateway that the operator could start.
-    pub is_demo: bool,
     /// The source is a bundle, so its rows are as old as its clock.
     pub is_bundle: bool,
     pub area: Rect,
@@ -62,15 +63,22 @@ pub struct Screen {
     pub acks: Option<Acks>,
     pub order: SortOrder,
     pub tab: Tab,
+    pub pane_size: PaneSize,
     pub overlay: Option<Overlay>,
     pub dialog: Option<Dialog>,
     pub last_request_id: u64,
     pub prompt: FilterPrompt,
     pub loaded_detail: Option<LoadedDetail>,
     pub notice: Option<Notice>,
-    /// After the first key, the cursor no longer jumps to the worst finding.
-    pub key_was_pressed: bool,
+    pub last_key_at: Option<Millis>,
     pub exit_reason: Option<ExitReason>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PaneSize {
+    Hidden,
+    Normal,
+    Zoomed,
 }
 
 /// A page that is shown in place of the lists.
@@ -135,7 +143,6 @@ impl Screen {
             clock: Clock::System,
             read_only: false,
             bell: false,
-            is_demo: false,
             is_bundle: false,
             area,
             now,
@@ -148,13 +155,14 @@ impl Screen {
             acks: None,
             order: SortOrder::default(),
             tab: Tab::Runs,
+            pane_size: PaneSize::Normal,
             overlay: None,
             dialog: None,
             last_request_id: 0,
             prompt: FilterPrompt::default(),
             loaded_detail: None,
             notice: None,
-            key_was_pressed: false,
+            last_key_at: None,
             exit_reason: None,
         }
     }
@@ -290,12 +298,14 @@ impl Screen {
 
     /// Whether a call could reach the source now. The monitor offers no step that cannot be done.
     pub fn accepts_calls(&self, source: usize) -> bool {
-        let report = self.lists.sources[source].report();
-        report.is_some_and(|report| match report.context().gateway {
-            Gateway::Up { .. } => !self.is_demo,
-            Gateway::NotNeeded => true,
-            Gateway::Down | Gateway::Unknown(_) => false,
-        })
+        let source_state = &self.lists.sources[source];
+        source_state
+            .report()
+            .is_some_and(|report| match report.context().gateway {
+                Gateway::Up { .. } => !source_state.is_simulated,
+                Gateway::NotNeeded => true,
+                Gateway::Down | Gateway::Unknown(_) => false,
+            })
     }
 
     /// The next steps of a finished job that can be taken now.
@@ -314,6 +324,15 @@ impl Screen {
         self.journal
             .unreported(self.now)
             .any(|admit| self.accepts_calls(admit.source))
+    }
+
+    /// Whether the cursor may jump to new trouble without taking a run from under the operator's hand.
+    pub fn is_unattended(&self) -> bool {
+        let is_busy = self.dialog.is_some() || self.overlay.is_some() || self.prompt.open;
+        !is_busy
+            && self
+                .last_key_at
+                .is_none_or(|at| self.now - at >= UNATTENDED_AFTER)
     }
 
     pub fn shown_dialog(&self) -> Option<&Dialog> {
@@ -351,6 +370,19 @@ impl<'a> SelectedRun<'a> {
         self.report.run(self.row)
     }
 
+    pub fn shown(self) -> ShownRun<'a> {
+        ShownRun {
+            report: self.report,
+            row: self.row,
+            now: self.now,
+            detail: self.loaded_detail(),
+        }
+    }
+
+    pub fn last_remedy(self) -> Option<&'a Moment> {
+        last_remedy(self.history?)
+    }
+
     /// The task that the run was given. A later message may have replaced it in its record.
     pub fn task(self) -> Option<&'a str> {
         let own = self.history.and_then(|history| history.own_task.as_deref());
@@ -360,4 +392,11 @@ impl<'a> SelectedRun<'a> {
     pub fn loaded_detail(self) -> Option<&'a Detail> {
         self.detail?.as_ref().ok()
     }
+}
+
+pub fn last_remedy(history: &RunHistory) -> Option<&Moment> {
+    history
+        .moments
+        .iter()
+        .rfind(|moment| matches!(moment.kind, MomentKind::Remedy(_)))
 }

@@ -1,6 +1,7 @@
 //! What the monitor holds for one source: its latest outline, the operator's folds and marks, and
 //! its lines.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -9,9 +10,13 @@ use crate::history::RunHistory;
 use crate::model::inbox::ItemKind;
 use crate::model::{Id, Report, Verdict};
 use crate::monitor::ReadFailure;
+use crate::present::facts::{Phrase, Tone};
 use crate::present::filter::Filter;
+use crate::present::order::Urgency;
 use crate::present::outline::{Outline, OutlineNode};
+use crate::present::source_facts;
 use crate::source::Address;
+use crate::support::clock::Millis;
 
 /// Which runs the operator wants to see.
 #[derive(Debug, Default)]
@@ -19,6 +24,17 @@ pub struct ViewFilter {
     pub query: Filter,
     pub stranded_only: bool,
     pub show_settled: bool,
+    /// The waterfall also shows the settled runs of recent swarms, because gaps would mislead.
+    pub whole_swarms: bool,
+    pub zoom: Option<Zoom>,
+}
+
+/// The one node whose subtree is shown.
+#[derive(Debug)]
+pub struct Zoom {
+    pub source: usize,
+    pub node: Id,
+    pub name: String,
 }
 
 impl ViewFilter {
@@ -26,10 +42,29 @@ impl ViewFilter {
         self.stranded_only || !self.query.is_empty()
     }
 
+    pub fn is_narrowed(&self) -> bool {
+        self.is_active() || self.zoom.is_some()
+    }
+
+    /// The nodes of a source that the zoom and the filter's sources leave.
+    pub fn scope(&self, source: usize, name: &str, outline: &Outline) -> Range<usize> {
+        match &self.zoom {
+            _ if !self.query.admits_source(name) => 0..0,
+            None => 0..outline.nodes.len(),
+            Some(zoom) => match outline.node(&zoom.node) {
+                Some(node) if zoom.source == source => node..outline.nodes[node].end,
+                _ => 0..0,
+            },
+        }
+    }
+
     /// Whether the node is shown. An active filter also searches the settled runs.
     pub fn admits(&self, outline: &Outline, node: &OutlineNode) -> bool {
         if !self.is_active() {
-            return self.show_settled || !node.hidden_by_default;
+            return self.show_settled
+                || self.zoom.is_some()
+                || !node.hidden_by_default
+                || (self.whole_swarms && node.is_recent);
         }
         node.is_run()
             && (!self.stranded_only || node.verdict == Verdict::Stranded)
@@ -94,6 +129,10 @@ pub struct Timelines {
 pub struct SourceState {
     pub address: Address,
     pub name: String,
+    /// The gateway is only simulated, so no call can reach it.
+    pub is_simulated: bool,
+    /// The time of the restart whose line the operator has cleared.
+    pub cleared_restart: Option<Millis>,
     pub failure: Option<ReadFailure>,
     pub outline: Option<Arc<Outline>>,
     /// The newest report, if no outline has been built from it yet.
@@ -104,7 +143,7 @@ pub struct SourceState {
     pub collapsed: bool,
     pub folded: HashSet<Id>,
     pub marks: HashSet<Id>,
-    pub memory: HashMap<Id, (crate::support::clock::Millis, GatewayMemory)>,
+    pub memory: HashMap<Id, (Millis, GatewayMemory)>,
     pub timelines: Timelines,
     pub tree: Vec<ListLine>,
     pub inbox: Vec<ListLine>,
@@ -117,6 +156,8 @@ impl SourceState {
         Self {
             name: address.short(),
             address,
+            is_simulated: false,
+            cleared_restart: None,
             failure: None,
             outline: None,
             next_report: None,
@@ -138,15 +179,18 @@ impl SourceState {
     }
 
     /// The sort key among sources. A source that cannot be read counts as suspect.
-    pub fn rank(&self) -> Verdict {
-        let floor = if self.failure.is_some() {
-            Verdict::Suspect
-        } else {
-            Verdict::Ok
-        };
-        self.outline
-            .as_ref()
-            .map_or(floor, |outline| outline.rank.max(floor))
+    pub fn rank(&self) -> Urgency {
+        let rank = self.outline.as_ref().map(|outline| outline.rank);
+        let floor = self.failure.as_ref().map(|_| Urgency::Suspect);
+        rank.max(floor).unwrap_or_default()
+    }
+
+    pub fn gateway(&self) -> Phrase {
+        match self.report() {
+            _ if self.is_simulated => Tone::Good.of("simulated"),
+            Some(report) => source_facts::gateway(report),
+            None => Phrase::default(),
+        }
     }
 
     pub fn item_id(&self, item: ListItem) -> ItemId {
@@ -222,12 +266,13 @@ impl SourceState {
         let Some(outline) = self.outline.clone() else {
             return;
         };
-        if !filter.query.admits_source(&self.name) {
+        let scope = filter.scope(source, &self.name, &outline);
+        if scope.is_empty() && filter.is_narrowed() {
             return;
         }
-        let visibilities = self.visibility(&outline, filter, pinned);
+        let visibilities = self.visibility(&outline, filter, scope, pinned);
         self.add_tree_lines(source, &outline, &visibilities);
-        if !filter.is_active() && self.matching_runs < outline.report.runs().len() {
+        if !filter.is_narrowed() && self.matching_runs < outline.report.runs().len() {
             self.tree.push(ListLine::new(source, ListItem::SettledRuns));
         }
         self.add_inbox_lines(source, &outline, filter, &visibilities);
@@ -272,10 +317,10 @@ impl SourceState {
             let is_shown = |entry: &usize| {
                 let sender = inbox.items[*entry].from.as_ref();
                 let node = sender.and_then(|sender| outline.node(sender));
-                !filter.is_active() || node.is_some_and(|node| visibilities[node].shown)
+                !filter.is_narrowed() || node.is_some_and(|node| visibilities[node].shown)
             };
             let entries: Vec<_> = (0..inbox.items.len()).filter(is_shown).collect();
-            if !filter.is_active() || !entries.is_empty() {
+            if !filter.is_narrowed() || !entries.is_empty() {
                 self.inbox
                     .push(ListLine::new(source, ListItem::Inbox(number)));
             }
@@ -294,16 +339,17 @@ impl SourceState {
         &mut self,
         outline: &Outline,
         filter: &ViewFilter,
+        scope: Range<usize>,
         pinned: Option<ListItem>,
     ) -> Vec<Visibility> {
         let mut visibilities = vec![Visibility::default(); outline.nodes.len()];
         for (index, node) in outline.nodes.iter().enumerate().rev() {
-            let matches = filter.admits(outline, node);
+            let matches = scope.contains(&index) && filter.admits(outline, node);
             self.matching_runs += usize::from(matches && node.is_run());
             if matches || visibilities[index].has_children || pinned == Some(ListItem::Node(index))
             {
                 visibilities[index].shown = true;
-                if !node.is_session() {
+                if !node.is_root() {
                     visibilities[index].last =
                         !std::mem::replace(&mut visibilities[node.parent].has_children, true);
                 }

@@ -49,7 +49,7 @@ fn at_80_columns_the_activity_takes_the_place_of_ok() {
         "RUN",
         &["EXECUTION", "COMPLETION", "INBOX", "PENDING", "VERDICT"],
     );
-    assert_row(&ui, "builder", &["running", "exec 8m"]);
+    assert_row(&ui, "builder", &["running", "exec", "8m", "$0.10"]);
     assert_row(&ui, "unstrand", &["1 failed", "$1.91"]);
 }
 
@@ -87,7 +87,7 @@ fn a_group_folds_and_marks_only_its_members() {
         .press("/")
         .paste("shard-2")
         .press("enter esc h");
-    ui.shows("3 runs: 1 done").press("space").shows("3 marked");
+    ui.shows("3 runs:  1 done").press("space").shows("3 marked");
     ui.press("esc k h").shows("group g +3").hides("├ shard-2");
 }
 
@@ -212,4 +212,9 @@ fn a_restart_is_named_with_the_runs_that_it_cut_off() {
         .shows("gateway starting")
         .shows("cut off 1 run: victim");
     assert_row(&ui, "╰ victim", &["failed", "cut off by restart"]);
+    ui.press("4").hides("cut off 1 run");
+    ui.press("1")
+        .shows("X clears")
+        .press("X")
+        .hides("cut off 1 run");
 }

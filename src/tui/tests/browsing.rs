@@ -99,11 +99,14 @@ fn the_bell_rings_once_for_a_new_strand_and_not_for_those_at_the_start() {
     let mut ui = TestScreen::of_hosts(&[""], false);
     ui.screen.bell = true;
     ui.set_runs(0, up(), swarm());
-    assert_eq!(ui.bells, 0);
+    assert!(ui.alerts.is_empty());
     for _ in 0..2 {
         ui.set_runs(0, up(), with(collector("newcomer").yielded(MINUTE)));
     }
-    assert_eq!(ui.shows("Newly stranded: newcomer").bells, 1);
+    assert_eq!(
+        ui.shows("Newly stranded: newcomer").alerts,
+        ["Newly stranded: newcomer"]
+    );
     ui.now += MINUTE;
     ui.send(ScreenEvent::Tick);
     ui.hides("Newly stranded");

@@ -163,7 +163,7 @@ fn a_very_deep_tree_shows_its_depth_and_the_leaf_that_blocks() {
     ui.resize(160, 48)
         .shows("·5001")
         .press("g j")
-        .shows("leaf yielded");
+        .shows("leaf  yielded");
 }
 
 fn any_key() -> impl Strategy<Value = &'static str> {

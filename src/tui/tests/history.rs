@@ -86,6 +86,14 @@ fn the_history_view_has_counts_times_to_resolve_and_gaps() {
 }
 
 #[test]
+fn enter_on_an_incident_opens_its_run() {
+    let mut ui = with_a_week();
+    ui.set_runs(0, up(), vec![collector("waiting").yielded(HOUR)]);
+    ui.press("6 enter").shows("Transcript");
+    assert_eq!(ui.selected_name(), Some("waiting"));
+}
+
+#[test]
 fn a_history_that_cannot_be_read_or_written_says_why() {
     let mut ui = with_a_week();
     ui.press("6")

@@ -2,4 +2,5 @@ mod activity;
 mod browsing;
 mod frames;
 mod history;
+mod overview;
 mod remedies;

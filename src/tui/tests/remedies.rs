@@ -239,14 +239,7 @@ fn a_plan_that_does_not_fit_on_the_screen_cannot_be_confirmed() {
 #[test]
 fn no_step_that_needs_a_gateway_is_offered_without_one() {
     let mut ui = TestScreen::showing(down(), vec![collector("c").yielded(MINUTE)]);
-    ui.screen.is_demo = true;
-    ui.press("a")
-        .hides("unstrand resume")
-        .press("y")
-        .finish()
-        .shows("no real parent")
-        .hides("p tell");
-    ui.press("enter").hides("start the gateway");
+    ui.press("a y").finish().hides("p tell").press("enter");
     ui.press("4")
         .hides("p tell")
         .press("2")
@@ -360,10 +353,25 @@ fn the_next_step_that_a_plan_names_is_offered_once_it_is_done() {
         "Its result will be lost.".into(),
     );
     parts[0].plan.as_mut().unwrap().steps[0].next.push(next);
-    ui.hides("next step")
+    ui.hides("r next step")
         .press("y")
         .finish()
         .shows("r next step: redeliver etl-leaf")
         .press("r y");
     assert_eq!(asked(&ui), [(Action::Redeliver, "etl-leaf".into())]);
+}
+
+#[test]
+fn a_plan_shows_its_calls_and_ids_only_on_request() {
+    let run = crate::model::Run {
+        label: Some("review".into()),
+        ..collector("7c39be18").yielded(MINUTE)
+    };
+    let mut ui = TestScreen::showing(up(), vec![run]);
+    ui.resize(100, 34).press("a").shows("review  admitted");
+    ui.hides("7c39be18").hides("Operator notice").press("i");
+    ui.shows("review (7c39be18): admitted")
+        .shows("Calls      send");
+    ui.shows("Operator notice").press("y");
+    assert_eq!(ui.jobs.len(), 1);
 }

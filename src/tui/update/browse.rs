@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use super::Update;
 use super::remedy::findings_of;
+use crate::model::Id;
 use crate::monitor::AckChange;
-use crate::present::cells::Tone;
+use crate::present::facts::Tone;
+use crate::present::order::SortOrder;
 use crate::support::clock::HOUR;
 use crate::support::text::{clip, count};
 use crate::tui::action::{KeyAction, Motion, Tab};
@@ -15,7 +17,7 @@ use crate::tui::model::detail::{DetailPage, DetailView};
 use crate::tui::model::history::HistoryLine;
 use crate::tui::model::list::Scroll;
 use crate::tui::model::source_state::ListItem;
-use crate::tui::model::{ExitReason, Overlay};
+use crate::tui::model::{ExitReason, Overlay, PaneSize};
 
 impl Update<'_> {
     pub(super) fn act(&mut self, action: KeyAction) {
@@ -37,7 +39,7 @@ impl Update<'_> {
                     .lists
                     .select_stranded(action == KeyAction::NextStranded)
                 {
-                    self.notify(Tone::Quiet, "No stranded run is on view");
+                    self.notify(Tone::Quiet, "No run on view needs you");
                 }
             }
             KeyAction::Open => self.open(),
@@ -47,6 +49,10 @@ impl Update<'_> {
             KeyAction::Back if lists.filter.stranded_only => {
                 lists.change_filter(|filter| filter.stranded_only = false)
             }
+            KeyAction::Back | KeyAction::Zoom if lists.filter.zoom.is_some() => {
+                lists.change_filter(|filter| filter.zoom = None)
+            }
+            KeyAction::Back if self.screen.order.is_flat() => self.sort(SortOrder::Harm),
             KeyAction::Back => self.show(Tab::Runs),
             KeyAction::Show(tab) => self.show(tab),
             KeyAction::NextTab => self.show(tab.after(1)),
@@ -60,9 +66,25 @@ impl Update<'_> {
             }
             KeyAction::StrandedOnly => lists.change_filter(|filter| filter.stranded_only ^= true),
             KeyAction::ShowSettled => lists.change_filter(|filter| filter.show_settled ^= true),
-            KeyAction::Sort => {
-                self.screen.order = self.screen.order.next();
-                self.outline_all();
+            KeyAction::Sort => self.sort(self.screen.order.next()),
+            KeyAction::Top => {
+                lists.change_filter(|filter| filter.zoom = None);
+                self.show(Tab::Runs);
+                self.sort(self.screen.order.next_top());
+            }
+            KeyAction::Zoom if self.screen.order.is_flat() || !tab.shows_tree() => {
+                self.notify(Tone::Quiet, "Select a swarm in the tree first")
+            }
+            KeyAction::Zoom => lists.zoom(),
+            KeyAction::HidePane => self.toggle_pane(PaneSize::Hidden),
+            KeyAction::GrowPane => self.toggle_pane(PaneSize::Zoomed),
+            KeyAction::ClearNotices => {
+                for source_state in &mut lists.sources {
+                    let restart = source_state
+                        .report()
+                        .and_then(|report| report.restart.as_ref());
+                    source_state.cleared_restart = restart.map(|restart| restart.at);
+                }
             }
             KeyAction::Freeze => {
                 self.screen.frozen_at = self.screen.frozen_at.xor(Some(self.screen.now));
@@ -150,7 +172,26 @@ impl Update<'_> {
         }
     }
 
+    fn sort(&mut self, order: SortOrder) {
+        self.screen.order = order;
+        self.outline_all();
+    }
+
+    fn toggle_pane(&mut self, size: PaneSize) {
+        let is_set = self.screen.pane_size == size;
+        self.screen.pane_size = if is_set { PaneSize::Normal } else { size };
+    }
+
     pub(super) fn show(&mut self, tab: Tab) {
+        let whole_swarms = tab == Tab::Waterfall;
+        if self.screen.lists.filter.whole_swarms != whole_swarms {
+            self.screen
+                .lists
+                .change_filter(|filter| filter.whole_swarms = whole_swarms);
+        }
+        if whole_swarms && self.screen.order.is_flat() {
+            self.sort(SortOrder::Harm);
+        }
         self.screen.tab = tab;
         self.screen.overlay = None;
         self.read_history();
@@ -172,9 +213,9 @@ impl Update<'_> {
     }
 
     fn open(&mut self) {
-        if let Some(selected) = self.screen.selected() {
-            let source = selected.source;
-            let id = selected.run().id.clone();
+        let selected = self.screen.selected();
+        let run = selected.map(|selected| (selected.source, selected.run().id.clone()));
+        if let Some((source, id)) = run.or_else(|| self.run_of_incident()) {
             self.screen.overlay = Some(Overlay::Run(DetailView {
                 source,
                 id,
@@ -188,6 +229,22 @@ impl Update<'_> {
             _ if self.screen.cursor().1 == 0 => {}
             _ => self.screen.overlay = Some(Overlay::Pane(Scroll::default())),
         }
+    }
+
+    /// The run of the incident that is selected in the History view, if its source still has it.
+    fn run_of_incident(&self) -> Option<(usize, Id)> {
+        let screen = &*self.screen;
+        let (Tab::History, HistoryLine::Incident(incident)) =
+            (screen.tab, screen.history.list.selected()?)
+        else {
+            return None;
+        };
+        let sources = &screen.lists.sources;
+        let source = sources
+            .iter()
+            .position(|state| state.address == incident.key.source)?;
+        let run = sources[source].report()?.find(&incident.key.run)?;
+        Some((source, run.id.clone()))
     }
 
     fn copy(&mut self) {

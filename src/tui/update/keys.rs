@@ -7,7 +7,7 @@ use tui_input::backend::crossterm::EventHandler;
 
 use super::Update;
 
-use crate::present::cells::Tone;
+use crate::present::facts::Tone;
 use crate::present::filter::{self, Filter};
 use crate::support::text;
 use crate::tui::action::{KeyAction, KeyScope, Motion};
@@ -32,7 +32,7 @@ impl Update<'_> {
     }
 
     fn on_key(&mut self, event: KeyEvent, read_at: Instant) {
-        self.screen.key_was_pressed = true;
+        self.screen.last_key_at = Some(self.screen.now);
         self.screen.notice = None;
         let key = Key::from(event);
         if key == Key::INTERRUPT {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Update;
 use crate::model::Id;
 use crate::model::activity::{LogCursor, LogPage};
-use crate::present::cells::Tone;
+use crate::present::facts::Tone;
 use crate::tui::action::KeyAction;
 use crate::tui::event::Work;
 use crate::tui::layout::{Areas, LOG_LABEL_WIDTH};

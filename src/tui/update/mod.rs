@@ -2,7 +2,6 @@
 //! effects.
 
 mod browse;
-mod demo;
 mod history;
 mod keys;
 mod log;
@@ -12,16 +11,13 @@ mod sources;
 use super::event::{ScreenEffect, ScreenEvent, Work};
 use super::layout::Areas;
 use super::model::{ExitReason, Notice, Screen};
-use crate::present::cells::Tone;
+use crate::present::facts::Tone;
 use crate::support::clock::{Millis, SECOND};
 
 const NOTICE_TIME: Millis = 6 * SECOND;
 
-pub fn update(screen: &mut Screen, mut event: ScreenEvent, now: Millis) -> Vec<ScreenEffect> {
+pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<ScreenEffect> {
     screen.now = now;
-    if screen.is_demo {
-        demo::reword_results(&mut event);
-    }
     let mut update = Update {
         screen,
         effects: Vec::new(),

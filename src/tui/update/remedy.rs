@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::Update;
 use crate::model::Report;
 use crate::model::plan::{Action as Remedy, Intent, Request, group_runs, session_runs};
-use crate::present::cells::Tone;
+use crate::present::facts::Tone;
 use crate::present::outline::NodeKind;
 use crate::repair::why_not_undoable;
 use crate::source::entry::{Entry, Progress};
@@ -257,6 +257,7 @@ impl Update<'_> {
             (DialogPhase::Review, KeyAction::GiveReason) if dialog.can_confirm() => {
                 dialog.edit(EditedText::Reason)
             }
+            (DialogPhase::Review, KeyAction::ShowCalls) => dialog.shows_calls ^= true,
             (DialogPhase::Review, KeyAction::NextAnswer) => {
                 if let Some(answer) = dialog.next_answer().cloned() {
                     dialog.choose(&answer);

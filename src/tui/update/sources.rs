@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::Update;
-use crate::model::Id;
+use crate::model::{Code, Id};
 use crate::monitor::Watched;
-use crate::present::cells::Tone;
+use crate::present::facts::Tone;
 use crate::present::outline::Outline;
+use crate::present::words::excerpt;
 use crate::source::entry::Entry;
 use crate::support::clock::{Millis, SECOND};
 use crate::support::text::count;
@@ -77,13 +78,18 @@ impl Update<'_> {
     }
 
     pub(super) fn on_outline(&mut self, source: usize, outline: Arc<Outline>) {
-        self.notify_new_strands(source, &outline);
+        let has_new_trouble = self.notify_new_trouble(source, &outline);
+        let is_unattended = self.screen.is_unattended();
+        let is_flat = outline.order.is_flat();
+        let order = outline.order;
         let lists = &mut self.screen.lists;
         let was_empty = lists.tree.lines.is_empty();
         lists.sources[source].building_outline = false;
         lists.sources[source].timelines.is_outdated = true;
         let old = lists.accept(source, outline);
-        if was_empty || (old.is_none() && !self.screen.key_was_pressed) {
+        if is_flat && old.as_ref().is_none_or(|old| old.order != order) {
+            lists.tree.cursor = 0;
+        } else if was_empty || (is_unattended && (old.is_none() || has_new_trouble)) {
             lists.select_worst();
         }
         self.effects
@@ -92,24 +98,34 @@ impl Update<'_> {
         self.read_log();
     }
 
-    fn notify_new_strands(&mut self, source: usize, outline: &Outline) {
+    /// Returns whether there is a new approval or strand that has not been acknowledged.
+    fn notify_new_trouble(&mut self, source: usize, outline: &Outline) -> bool {
         let report = &outline.report;
-        let strands = outline
-            .new_strands
+        let (approvals, strands): (Vec<_>, Vec<_>) = outline
+            .new_trouble
             .iter()
-            .map(|&finding| &report.findings[finding]);
-        let strands: Vec<_> = strands
+            .map(|&finding| &report.findings[finding])
             .filter(|finding| self.screen.ack(source, report, finding).is_none())
-            .collect();
-        let names = match strands[..] {
-            [] => return,
-            [only] => report.run(only.index).name().to_owned(),
-            ref many => count(many.len(), "run"),
-        };
-        self.notify(Tone::Bad, format!("Newly stranded: {names}"));
-        if self.screen.bell {
-            self.effects.push(ScreenEffect::Ring);
+            .partition(|finding| finding.code == Code::NeedsApproval);
+        let mut news = Vec::new();
+        for (what, findings) in [("Needs approval", approvals), ("Newly stranded", strands)] {
+            match findings[..] {
+                [] => {}
+                [only] => news.push(format!(
+                    "{what}: {}",
+                    excerpt(report.run(only.index).name(), 60)
+                )),
+                ref many => news.push(format!("{what}: {}", count(many.len(), "run"))),
+            }
         }
+        if news.is_empty() {
+            return false;
+        }
+        self.notify(Tone::Bad, news.join(". "));
+        if self.screen.bell {
+            self.effects.push(ScreenEffect::Alert(news.join(". ")));
+        }
+        true
     }
 
     pub(super) fn on_tick(&mut self) {

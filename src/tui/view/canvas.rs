@@ -6,9 +6,11 @@ use std::borrow::Cow;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::{Modifier, Style};
+use ratatui::symbols::merge::MergeStrategy;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{
-    Block, BorderType, Scrollbar, ScrollbarOrientation, ScrollbarState, StatefulWidget, Widget,
+    Block, BorderType, Clear, Padding, Scrollbar, ScrollbarOrientation, ScrollbarState,
+    StatefulWidget, Widget,
 };
 use unicode_width::UnicodeWidthStr;
 
@@ -27,7 +29,7 @@ pub fn styled<'a>(text: impl Into<Cow<'a, str>>, style: Style) -> Span<'a> {
     Span::styled(text, style)
 }
 
-/// The row at `offset` from the top of the area. It is empty if that is below the area.
+/// The row at `offset` from the top of the area, or an empty one if that is below the area.
 pub fn row(area: Rect, offset: usize) -> Rect {
     let offset = u16::try_from(offset).unwrap_or(u16::MAX).min(area.height);
     Rect {
@@ -72,6 +74,14 @@ pub fn fitted<'a>(mut parts: Vec<(u8, Line<'a>)>, gap: &'static str, room: usize
         parts.remove(spare);
     }
     joined(parts.into_iter().map(|(_, part)| part), gap)
+}
+
+fn padded(mut line: Line) -> Line {
+    if line.width() > 0 {
+        line.spans.insert(0, Span::raw(" "));
+        line.push_span(" ");
+    }
+    line
 }
 
 impl Canvas<'_> {
@@ -129,6 +139,12 @@ impl Canvas<'_> {
         self.put(inset(area, (spare / 2) as u16), line);
     }
 
+    /// Says in the middle of an empty area why it is empty.
+    pub fn put_in_middle(&mut self, area: Rect, text: &str) {
+        let middle = row(area, usize::from(area.height / 2));
+        self.put_centred(middle, styled(text, self.theme.muted));
+    }
+
     pub fn put_lines<'t>(&mut self, area: Rect, lines: impl IntoIterator<Item = Line<'t>>) {
         for (offset, line) in lines.into_iter().take(area.height.into()).enumerate() {
             self.put(row(area, offset), line);
@@ -181,7 +197,8 @@ impl Canvas<'_> {
     }
 
     pub fn clear(&mut self, area: Rect) {
-        self.fill(area, " ", Style::reset().patch(self.theme.text));
+        Clear.render(area, &mut self.buffer);
+        self.buffer.set_style(area, self.theme.text);
     }
 
     /// Clears the area and draws a border around it. Returns the room for text.
@@ -195,25 +212,24 @@ impl Canvas<'_> {
         area.inner(Margin::new(2, 1))
     }
 
+    /// Draws a border that joins the borders under it. Returns the room for text.
+    pub fn panel(&mut self, area: Rect) -> Rect {
+        let block = Block::bordered()
+            .border_type(BorderType::Rounded)
+            .border_style(self.theme.border)
+            .merge_borders(MergeStrategy::Fuzzy)
+            .padding(Padding::new(1, u16::from(area.width >= 24), 0, 0));
+        let inside = block.inner(area);
+        block.render(area, &mut self.buffer);
+        inside
+    }
+
     /// Writes at the left and right ends of a border. The right text is left out if it does not
     /// fit.
     pub fn caption(&mut self, border: Rect, left: Line, right: Line) {
         let plain = Style::reset().patch(self.theme.text);
-        let padded = |line: Line<'_>| -> Line<'static> {
-            let pad = (line.width() > 0).then_some(Span::raw(" "));
-            let spans = line
-                .spans
-                .into_iter()
-                .map(|span| styled(span.content.into_owned(), span.style));
-            pad.clone()
-                .into_iter()
-                .chain(spans)
-                .chain(pad)
-                .collect::<Line>()
-                .style(plain)
-        };
-        let rest = self.put(inset(border, 1), padded(left));
-        let right = padded(right);
+        let rest = self.put(inset(border, 1), padded(left).style(plain));
+        let right = padded(right).style(plain);
         if right.width() < usize::from(rest.width) {
             self.put_right(rest, right);
         }

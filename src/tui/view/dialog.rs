@@ -5,38 +5,43 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, joined, last_row, row, styled};
+use super::editor;
 use super::text_page::TextPage;
-use super::{editor, journal, plan, words};
 use crate::model::plan::Action as Remedy;
+use crate::present::facts::{Facts, Tone};
+use crate::present::{journal_facts, plan_text, words};
 use crate::runtimes::openclaw::release::untested_edit_warning;
 use crate::source::entry::Status;
 use crate::support::text::count;
-use crate::tui::action::{KeyAction, Motion};
+use crate::tui::action::KeyAction;
 use crate::tui::model::Screen;
 use crate::tui::model::dialog::{Dialog, DialogJob, DialogPhase, EditedText};
 use crate::tui::theme::Theme;
 
 const MAX_WIDTH: u16 = 104;
+/// The text is wrapped again for each frame. `--dry-run` prints a longer plan in full.
+const MAX_STEPS_IN_FULL: usize = 200;
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
     let theme = canvas.theme;
     let width = (area.width - area.width / 40).min(MAX_WIDTH);
-    let mut text_page = TextPage::new(theme, width.saturating_sub(4));
-    let roomy = area.height >= 30;
+    let mut text_page = TextPage::new(theme, width.saturating_sub(4)).with_name_width(11);
     if let (DialogPhase::Review, Some(reason)) = (&dialog.phase, &dialog.reason) {
-        text_page.field("Reason", reason, Style::new());
+        let mut facts = Facts::default();
+        facts.text("Reason", reason);
+        text_page.facts(&facts);
     }
     match (&dialog.phase, &dialog.job) {
         (DialogPhase::Planning | DialogPhase::Review, DialogJob::Remedy(_)) => {
-            plan::describe(&mut text_page, screen, dialog, roomy)
+            write_plans(&mut text_page, screen, dialog)
         }
         (DialogPhase::Planning | DialogPhase::Review, DialogJob::Undo { entry, source }) => {
+            let mut facts = journal_facts::undo(entry);
             let report = screen.lists.sources[*source].report();
+            let report = report.filter(|_| entry.backup.is_some());
             let warning = report.and_then(|report| untested_edit_warning(report.context()));
-            if let (Some(warning), Some(_)) = (warning, &entry.backup) {
-                text_page.field("Risk", warning, Style::new());
-            }
-            journal::describe_undo(&mut text_page, entry)
+            facts.each("Risk", warning.map(|warning| Tone::Warning.of(warning)));
+            text_page.facts(&facts);
         }
         (DialogPhase::Editing(_, input), _) => {
             let (lines, cursor) = editor::lines(input, text_page.width);
@@ -52,7 +57,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
                 .resize(text_page.lines.len().max(room.min(5)), Line::default());
         }
         (DialogPhase::Running | DialogPhase::Finished, _) => {
-            results(&mut text_page, screen, dialog)
+            text_page.facts(&results(screen, dialog))
         }
     }
     let padding = u16::from(text_page.lines.len() + 5 <= area.height.into());
@@ -108,23 +113,17 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, dialog: &Dialog) {
     );
 }
 
-fn verb(dialog: &Dialog) -> &'static str {
+fn verb(dialog: &Dialog) -> String {
     match dialog.intents().next().map(|intent| intent.action) {
-        None => "Undo",
-        Some(first) if !dialog.is_only(first) => "Remedy",
-        Some(Remedy::Admit) => "Admit",
-        Some(Remedy::Kill) => "Kill",
-        Some(Remedy::Redeliver) => "Redeliver",
-        Some(Remedy::Resume) => "Resume",
-        Some(Remedy::Dismiss) => "Dismiss",
-        Some(Remedy::Retry) => "Retry",
-        Some(Remedy::Send) => "Send",
+        None => "Undo".into(),
+        Some(first) if dialog.is_only(first) => format!("{first:?}"),
+        Some(_) => "Remedy".into(),
     }
 }
 
 fn title(screen: &Screen, dialog: &Dialog) -> String {
     let what = match (&dialog.job, dialog.only()) {
-        (DialogJob::Undo { entry, .. }, _) => journal::summary(entry),
+        (DialogJob::Undo { entry, .. }, _) => journal_facts::summary(entry),
         (_, Some((source, intent))) => {
             let run = screen.lists.sources[source]
                 .report()
@@ -150,7 +149,7 @@ fn buttons(theme: &Theme, screen: &Screen, dialog: &Dialog, tone: Style) -> Line
     match (&dialog.phase, screen.keymap.key_of(KeyAction::Confirm)) {
         (DialogPhase::Review, Some(key)) if dialog.can_confirm() => {
             let verb = if dialog.is_staged() {
-                "Stage"
+                "Stage".into()
             } else {
                 verb(dialog)
             };
@@ -172,27 +171,67 @@ fn buttons(theme: &Theme, screen: &Screen, dialog: &Dialog, tone: Style) -> Line
 pub fn progress(theme: &Theme, dialog: &Dialog, cells: usize) -> Line<'static> {
     let done = dialog.results.len();
     let all = dialog.expected().max(1);
-    let filled = (cells * done / all).min(cells);
-    let bar = [
-        styled("━".repeat(filled), theme.accent),
-        styled("─".repeat(cells - filled), theme.border),
-    ];
-    bar.into_iter()
-        .chain([
-            Span::raw(format!(" {done} of {all}  ")),
-            theme.muted_text(dialog.doing.clone()),
-        ])
-        .collect()
+    let meter = words::meter(done as f64 / all as f64, cells);
+    Line::from(vec![
+        styled(meter, theme.accent),
+        Span::raw(format!(" {done} of {all}  ")),
+        theme.muted_text(&dialog.doing),
+    ])
 }
 
-fn results(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog) {
-    let theme = text_page.theme;
+/// Changes and risks come first, because answers and messages can be long.
+fn write_plans(page: &mut TextPage, screen: &Screen, dialog: &Dialog) {
+    let sources = &screen.lists.sources;
+    let mut problems = Facts::default();
+    for part in dialog.parts() {
+        if let Err(why) = &part.plan {
+            let text = format!("{}: {why}", sources[part.source].name);
+            problems.text("No plan", Tone::Bad.of(text));
+        }
+    }
+    let is_single = dialog.only().is_some();
+    if is_single {
+        let refusals = dialog.refusals();
+        problems.each("Refused", refusals.map(|one| Tone::Warning.of(&one.why)));
+    }
+    page.facts(&problems);
+    if dialog.shows_calls {
+        for step in dialog.steps().take(MAX_STEPS_IN_FULL) {
+            page.gap();
+            page.facts(&plan_text::step_in_full(step));
+        }
+    } else if is_single {
+        for step in dialog.steps() {
+            page.facts(&plan_text::step_in_brief(step));
+        }
+    } else {
+        page.facts(&plan_text::totals(&Vec::from_iter(dialog.plans())));
+        for part in dialog.parts() {
+            let Ok(plan) = &part.plan else { continue };
+            page.gap();
+            if dialog.source().is_none() {
+                page.heading(&sources[part.source].name);
+            }
+            page.facts(&plan_text::run_list(plan));
+        }
+    }
+    if !dialog.can_confirm() {
+        // The operator can still change a text that was refused.
+        let mut refused = Facts::default();
+        let answer = dialog.answer().map(|answer| answer.text.as_str());
+        if let Some(text) = answer.or(dialog.message()) {
+            refused.text("Text", "from you");
+            refused.quote(text);
+        }
+        page.facts(&refused);
+    }
+}
+
+fn results(screen: &Screen, dialog: &Dialog) -> Facts {
+    let mut facts = Facts::default();
     for (source, why) in &dialog.errors {
-        text_page.field(
-            "✕ failed",
-            &format!("{}: {why}", screen.lists.sources[*source].name),
-            theme.stranded,
-        );
+        let name = &screen.lists.sources[*source].name;
+        facts.text("failed", Tone::Bad.of(format!("{name}: {why}")));
     }
     let mut results: Vec<_> = dialog.results.iter().map(|(_, result)| result).collect();
     if matches!(dialog.phase, DialogPhase::Finished) {
@@ -201,117 +240,11 @@ fn results(text_page: &mut TextPage, screen: &Screen, dialog: &Dialog) {
             .sort_by_key(|result| (result.status == Status::Refused, result.status.is_success()));
     }
     for result in results {
-        journal::describe_result(text_page, result, dialog.expected() > 3);
+        journal_facts::add_result(&mut facts, result, dialog.expected() > 3);
     }
     if matches!(dialog.phase, DialogPhase::Running) {
         let doing = Some(&*dialog.doing).filter(|doing| !doing.is_empty());
-        text_page.field("◇ working", doing.unwrap_or("starting"), theme.active);
+        facts.text("working", Tone::Active.of(doing.unwrap_or("starting")));
     }
-}
-
-pub fn hints(
-    theme: &Theme,
-    screen: &Screen,
-    dialog: &Dialog,
-    can_scroll: bool,
-) -> Vec<(u8, Line<'static>)> {
-    let hint = |drop_order, offered: bool, action, what| {
-        (
-            drop_order,
-            if offered {
-                theme.hint(screen, action, what)
-            } else {
-                Line::default()
-            },
-        )
-    };
-    let scroll = hint(3, can_scroll, KeyAction::Move(Motion::Down), "scroll");
-    match dialog.phase {
-        DialogPhase::Editing(..) => [
-            ("enter", "review"),
-            ("ctrl-j", "new line"),
-            ("ctrl-u", "clear"),
-            ("esc", "discard"),
-        ]
-        .map(|(key, what)| (1, theme.key(key, what)))
-        .into(),
-        DialogPhase::Planning => vec![
-            (0, styled("Making the plan…", theme.active).into()),
-            hint(1, true, KeyAction::Back, "stops"),
-        ],
-        DialogPhase::Review => vec![
-            hint(0, dialog.can_confirm(), KeyAction::Confirm, "confirm"),
-            hint(0, true, KeyAction::Back, "cancel"),
-            hint(
-                1,
-                dialog.editable().is_some(),
-                KeyAction::EditAnswer,
-                if dialog.message().is_some() {
-                    "edit message"
-                } else if dialog.answer().is_some() {
-                    "edit answer"
-                } else {
-                    "give an answer"
-                },
-            ),
-            hint(
-                1,
-                dialog.next_answer().is_some(),
-                KeyAction::NextAnswer,
-                "other answer",
-            ),
-            hint(2, dialog.can_confirm(), KeyAction::GiveReason, "reason"),
-            hint(
-                2,
-                dialog.can_stage(),
-                KeyAction::Stage,
-                if dialog.is_staged() {
-                    "do it now"
-                } else {
-                    "stage instead"
-                },
-            ),
-            hint(
-                2,
-                !dialog.can_confirm() && !dialog.is_only(Remedy::Kill),
-                KeyAction::Remedy(Remedy::Kill),
-                "kill instead",
-            ),
-            hint(
-                2,
-                !dialog.can_confirm()
-                    && screen
-                        .selected()
-                        .is_some_and(|selected| selected.report.finding_of(selected.row).is_some()),
-                KeyAction::Recommended,
-                "recommended remedy",
-            ),
-            scroll,
-        ],
-        DialogPhase::Running => vec![
-            hint(0, true, KeyAction::Back, "hide; the remedy goes on"),
-            scroll,
-        ],
-        DialogPhase::Finished => {
-            vec![
-                hint(0, true, KeyAction::Open, "close"),
-                (0, next_step_hint(theme, screen, dialog)),
-                hint(1, screen.can_nudge(), KeyAction::Nudge, "tell the parent"),
-                scroll,
-            ]
-        }
-    }
-}
-
-fn next_step_hint(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Line<'static> {
-    let what = match screen.possible_next_steps(dialog)[..] {
-        [] => return Line::default(),
-        [(_, next)] => format!(
-            "next step: {} {}",
-            next.action.word(),
-            words::excerpt(&next.label, 24)
-        ),
-        ref many => format!("the {} next steps", many.len()),
-    };
-    theme.hint(screen, KeyAction::Recommended, what)
+    facts
 }

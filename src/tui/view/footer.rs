@@ -7,7 +7,10 @@ use super::canvas::{Canvas, fitted, inset, styled};
 use super::{dialog, editor};
 use crate::model::plan::Action as Remedy;
 use crate::model::{Execution, Gateway};
-use crate::tui::action::{KeyAction, Motion, Tab};
+use crate::present::order::Urgency;
+use crate::present::words::excerpt;
+use crate::tui::action::{KeyAction, KeyAction as A, Motion, Tab};
+use crate::tui::model::dialog::{Dialog, DialogPhase};
 use crate::tui::model::{Overlay, Screen};
 use crate::tui::theme::Theme;
 
@@ -45,79 +48,90 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     }
 }
 
-/// The hints for the current view, each with its drop order (see [`fitted`]).
+/// A key to show: its drop order (see [`fitted`]), its action, and what that does.
+type Hint = (u8, KeyAction, &'static str);
+
+const ADMIT: KeyAction = A::Remedy(Remedy::Admit);
+const KILL: KeyAction = A::Remedy(Remedy::Kill);
+const RETRY: KeyAction = A::Remedy(Remedy::Retry);
+const SEND: KeyAction = A::Remedy(Remedy::Send);
+const SCROLL: Hint = (3, A::Move(Motion::Down), "scroll");
+const BACK: Hint = (0, A::Back, "back");
+
 fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'static>)> {
-    use KeyAction as A;
-    if let Some(dialog) = screen.shown_dialog() {
-        return dialog::hints(theme, screen, dialog, can_scroll);
+    let (mut parts, mut hints) = match (screen.shown_dialog(), &screen.overlay) {
+        (Some(dialog), _) => (
+            dialog_texts(theme, screen, dialog),
+            dialog_hints(screen, dialog),
+        ),
+        (None, Some(overlay)) => (Vec::new(), overlay_hints(overlay)),
+        (None, None) => (Vec::new(), tab_hints(screen)),
+    };
+    if screen.shown_dialog().is_none() {
+        hints.retain(|&(_, action, _)| is_useful(screen, action));
     }
-    let admit = A::Remedy(Remedy::Admit);
-    let kill = A::Remedy(Remedy::Kill);
-    let retry = A::Remedy(Remedy::Retry);
-    let send = A::Remedy(Remedy::Send);
-    let here: &[(u8, KeyAction, &str)] = match (&screen.overlay, screen.tab) {
-        (Some(Overlay::Run(_)), _) => &[
+    for hint @ (drop_order, action, what) in hints {
+        if can_scroll || hint != SCROLL {
+            parts.push((drop_order, theme.hint(screen, action, what)));
+        }
+    }
+    parts
+}
+
+fn overlay_hints(overlay: &Overlay) -> Vec<Hint> {
+    match overlay {
+        Overlay::Run(_) => vec![
             (1, A::NextTab, "next page"),
             (2, A::OpenLog, "log"),
             (2, A::Copy, "copy"),
             (3, A::Recommended, "remedy"),
-            (3, admit, "admit"),
-            (3, kill, "kill"),
-            (3, retry, "retry"),
-            (3, send, "send"),
-            (0, A::Back, "back"),
+            (3, ADMIT, "admit"),
+            (3, KILL, "kill"),
+            (3, RETRY, "retry"),
+            (3, SEND, "send"),
+            BACK,
         ],
-        (Some(Overlay::Log(log_view)), _) => &[
-            (
-                1,
-                A::Open,
-                if log_view.is_selected_unfolded() {
-                    "fold"
-                } else {
-                    "unfold"
-                },
-            ),
+        Overlay::Log(log_view) => vec![
+            match log_view.is_selected_unfolded() {
+                true => (1, A::Open, "fold"),
+                false => (1, A::Open, "unfold"),
+            },
             (1, A::Filter, "search"),
-            (
-                1,
-                A::Freeze,
-                if log_view.is_following {
-                    "pause"
-                } else {
-                    "follow"
-                },
-            ),
+            match log_view.is_following {
+                true => (1, A::Freeze, "pause"),
+                false => (1, A::Freeze, "follow"),
+            },
             (2, A::Copy, "copy"),
-            (3, kill, "kill"),
-            (3, send, "send"),
-            (0, A::Back, "back"),
+            (3, KILL, "kill"),
+            (3, SEND, "send"),
+            BACK,
         ],
-        (Some(Overlay::Help { legend_first, .. }), _) => &[
-            (1, A::Move(Motion::Down), "scroll"),
-            (
-                0,
-                A::NextTab,
-                if *legend_first {
-                    "keys"
-                } else {
-                    "legend: what the words mean"
-                },
-            ),
-            (0, A::Back, "back"),
+        Overlay::Help { legend_first, .. } => vec![
+            SCROLL,
+            match legend_first {
+                true => (0, A::NextTab, "keys"),
+                false => (0, A::NextTab, "legend: what the words mean"),
+            },
+            BACK,
         ],
-        (Some(_), _) => &[(1, A::Move(Motion::Down), "scroll"), (0, A::Back, "back")],
-        (None, Tab::Journal) => &[
+        Overlay::Pane(_) => vec![SCROLL, BACK],
+    }
+}
+
+fn tab_hints(screen: &Screen) -> Vec<Hint> {
+    let mut hints = match screen.tab {
+        Tab::Journal => vec![
             (1, A::Undo, "undo"),
             (2, A::Open, "detail"),
             (3, A::Nudge, "tell parents"),
             (3, A::Copy, "copy id"),
         ],
-        (None, Tab::History) => &[(1, A::Open, "detail"), (2, A::Copy, "copy id")],
-        (None, Tab::Sources) => &[
+        Tab::History => vec![(1, A::Open, "open the run"), (2, A::Copy, "copy id")],
+        Tab::Sources => vec![
             (1, A::Open, "detail"),
             (2, A::NextStranded, "next stranded"),
         ],
-        (None, Tab::Inbox) => &[
+        Tab::Inbox => vec![
             (1, A::Recommended, "remedy"),
             (2, A::Remedy(Remedy::Redeliver), "redeliver"),
             (3, A::Remedy(Remedy::Dismiss), "dismiss"),
@@ -125,33 +139,118 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
             (4, A::Filter, "filter"),
             (4, A::Open, "detail"),
         ],
-        (None, Tab::Runs | Tab::Waterfall) => &[
-            (3, A::Recommended, "remedy"),
-            (1, admit, "admit"),
-            (1, kill, "kill"),
-            (1, retry, "retry"),
-            (1, send, "send"),
-            (2, A::NextStranded, "next stranded"),
+        Tab::Runs | Tab::Waterfall => vec![
+            (1, A::Recommended, "remedy"),
+            (1, ADMIT, "admit"),
+            (1, KILL, "kill"),
+            (1, RETRY, "retry"),
+            (1, SEND, "send"),
+            (2, A::NextStranded, "next"),
             (2, A::Filter, "filter"),
             (2, A::OpenLog, "log"),
             (4, A::Open, "detail"),
+            (3, A::Zoom, "zoom"),
+            (3, A::Top, "top"),
             (5, A::Mark, "mark"),
             (6, A::Sort, "sort"),
-            (6, A::StrandedOnly, "stranded only"),
+            (6, A::HidePane, "pane"),
+            (7, A::StrandedOnly, "stranded only"),
             (7, A::ShowSettled, "settled"),
             (8, A::Acknowledge, "acknowledge"),
             (9, A::Freeze, "freeze"),
         ],
     };
-    let always: &[_] = if screen.overlay.is_none() {
-        &[(0, A::Help, "help"), (1, A::Quit, "quit")]
-    } else {
-        &[]
+    hints.extend([(0, A::Help, "help"), (1, A::Quit, "quit")]);
+    hints
+}
+
+/// The parts of a dialog's footer that are not in the table of actions.
+fn dialog_texts(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Line<'static>)> {
+    const EDITOR_KEYS: [(&str, &str); 4] = [
+        ("enter", "review"),
+        ("ctrl-j", "new line"),
+        ("ctrl-u", "clear"),
+        ("esc", "discard"),
+    ];
+    let next_step = match (&dialog.phase, &screen.possible_next_steps(dialog)[..]) {
+        (DialogPhase::Editing(..), _) => {
+            return EDITOR_KEYS
+                .map(|(key, what)| (1, theme.key(key, what)))
+                .into();
+        }
+        (DialogPhase::Planning, _) => {
+            return vec![(0, styled("Making the plan…", theme.active).into())];
+        }
+        (DialogPhase::Finished, [(_, next)]) => {
+            let label = excerpt(&next.label, 24);
+            format!("next step: {} {label}", next.action.word())
+        }
+        (DialogPhase::Finished, many @ [_, ..]) => format!("the {} next steps", many.len()),
+        _ => return Vec::new(),
     };
-    here.iter()
-        .chain(always)
-        .filter(|(_, action, _)| is_useful(screen, *action))
-        .map(|&(drop_order, action, what)| (drop_order, theme.hint(screen, action, what)))
+    vec![(0, theme.hint(screen, A::Recommended, next_step))]
+}
+
+fn dialog_hints(screen: &Screen, dialog: &Dialog) -> Vec<Hint> {
+    match dialog.phase {
+        DialogPhase::Editing(..) => Vec::new(),
+        DialogPhase::Planning => vec![(1, A::Back, "stops")],
+        DialogPhase::Review => review_hints(screen, dialog),
+        DialogPhase::Running => vec![(0, A::Back, "hide; the remedy goes on"), SCROLL],
+        DialogPhase::Finished if screen.can_nudge() => {
+            vec![
+                (0, A::Open, "close"),
+                (1, A::Nudge, "tell the parent"),
+                SCROLL,
+            ]
+        }
+        DialogPhase::Finished => vec![(0, A::Open, "close"), SCROLL],
+    }
+}
+
+fn review_hints(screen: &Screen, dialog: &Dialog) -> Vec<Hint> {
+    let can_confirm = dialog.can_confirm();
+    let edit = match (dialog.message(), dialog.answer()) {
+        (Some(_), _) => "edit message",
+        (_, Some(_)) => "edit answer",
+        _ => "give an answer",
+    };
+    let stage = if dialog.is_staged() {
+        "do it now"
+    } else {
+        "stage"
+    };
+    let calls = if dialog.shows_calls {
+        "in brief"
+    } else {
+        "calls, ids"
+    };
+    let selected = screen.selected();
+    let has_finding = selected.is_some_and(|selected| selected.shown().finding().is_some());
+    let offers = [
+        (can_confirm, (0, A::Confirm, "confirm")),
+        (true, (0, A::Back, "cancel")),
+        (dialog.editable().is_some(), (1, A::EditAnswer, edit)),
+        (
+            dialog.next_answer().is_some(),
+            (1, A::NextAnswer, "other answer"),
+        ),
+        (dialog.steps().next().is_some(), (1, A::ShowCalls, calls)),
+        (can_confirm, (2, A::GiveReason, "reason")),
+        (dialog.can_stage(), (2, A::Stage, stage)),
+        (
+            !can_confirm && !dialog.is_only(Remedy::Kill),
+            (2, KILL, "kill instead"),
+        ),
+        (
+            !can_confirm && has_finding,
+            (2, A::Recommended, "recommended remedy"),
+        ),
+        (true, SCROLL),
+    ];
+    offers
+        .into_iter()
+        .filter_map(|(is_offered, hint)| is_offered.then_some(hint))
         .collect()
 }
 
@@ -174,6 +273,10 @@ fn is_useful(screen: &Screen, action: KeyAction) -> bool {
         selected.run().has_failed() && takes_result
     });
     match action {
+        KeyAction::NextStranded => screen
+            .lists
+            .outlines()
+            .any(|outline| outline.rank >= Urgency::Suspect),
         KeyAction::Nudge => screen.can_nudge(),
         KeyAction::FetchMemory => accepts_calls && !screen.read_only,
         KeyAction::OpenLog => selected.is_some(),

@@ -5,272 +5,248 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, fitted, inset, joined, row, styled};
-use super::words;
 use crate::model::Gateway;
-use crate::present::activity;
-use crate::tui::model::banner::BannerLevel;
-
-use crate::support::clock::{Clock, time_of_day};
+use crate::present::facts::{Phrase, Tone};
+use crate::present::order::SortOrder;
+use crate::present::spending::{MAX_BARS, Spent};
+use crate::present::words::{self, counted, excerpt, ticking};
+use crate::present::{activity, source_facts};
+use crate::support::clock::{Clock, SECOND, time_of_day};
 use crate::support::text::count;
 use crate::tui::action::{KeyAction, Tab};
 use crate::tui::model::Screen;
-use crate::tui::model::source_state::SourceState;
+use crate::tui::model::banner::BannerLevel;
 use crate::tui::theme::Theme;
+
+/// A part of a line, with its drop order (see [`fitted`]).
+type Part = (u8, Line<'static>);
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     let theme = canvas.theme;
     canvas.buffer.set_style(area, theme.bar);
     let rest = inset(canvas.put(area, styled(" unstrand ", theme.brand)), 1);
-
-    let (name, state) = source_summary(theme, screen);
-    let reserved = state.width() + name.len().min(12) + 4;
+    // Where the runs come from matters less than what they do, unless a gateway is in trouble.
+    let gateway = gateway(screen);
+    let is_healthy = matches!(gateway.tone, Tone::Good | Tone::Plain);
+    let reserved = if is_healthy {
+        0
+    } else {
+        gateway.text.len() + 2
+    };
     let room = usize::from(rest.width).saturating_sub(reserved);
-    let rest = canvas.put_right(rest, fitted(totals(theme, screen), "  ", room));
+    let rest = canvas.put_right(rest, fitted(totals(theme, screen, area.width), "  ", room));
 
-    let name = words::tail(
-        &name,
-        usize::from(rest.width).saturating_sub(state.width() + 4),
-    );
-    let release = match &screen.lists.sources[..] {
-        [only] => only
-            .report()
-            .and_then(|report| report.context().release.as_deref()),
-        _ => None,
+    let room = usize::from(rest.width.saturating_sub(2));
+    let name_room = room.saturating_sub(gateway.text.len() + 2).max(12);
+    let name = Tone::Strong.of(words::tail(&screen.lists.name(), name_room));
+    let runtime = match screen.lists.only_report() {
+        Some(report) => source_facts::runtime(report.context()),
+        None => String::new(),
     };
     let parts = vec![
-        (0, styled(name, Style::new().bold()).into()),
-        (
-            1,
-            theme
-                .muted_text(words::excerpt(release.unwrap_or_default(), 16))
-                .into(),
-        ),
-        (0, state.into()),
+        (2, theme.line(name)),
+        (3, theme.muted_text(runtime).into()),
+        (u8::from(is_healthy), theme.line(gateway)),
     ];
-    let width = rest.width.saturating_sub(2);
-    canvas.put(Rect { width, ..rest }, fitted(parts, "  ", width.into()));
+    canvas.put(rest, fitted(parts, "  ", room));
 }
 
-/// The counts and sums over all sources, each with its drop order (see [`fitted`]).
-fn totals(theme: &Theme, screen: &Screen) -> Vec<(u8, Line<'static>)> {
+/// The counts and sums over all sources.
+fn totals(theme: &Theme, screen: &Screen, width: u16) -> Vec<Part> {
     let lists = &screen.lists;
+    let age = age(screen);
+    let age = (if age.tone == Tone::Quiet { 6 } else { 0 }, theme.line(age));
     // A store that has not been read is never shown as having zero runs.
     if lists.outlines().next().is_none() {
-        return vec![(0, age(theme, screen).into())];
+        return vec![age];
     }
     let counts = lists.counts();
-    let counted = |number: usize, word: &str, style: Style| match number {
-        0 => Line::default(),
-        _ => vec![
-            styled(number.to_string(), style),
-            theme.muted_text(format!(" {word}")),
-        ]
-        .into(),
-    };
     let is_complete = lists
         .sources
         .iter()
         .all(|source_state| source_state.outline.is_some() && source_state.failure.is_none());
     let verdict = match counts.stranded {
-        0 if !is_complete => Span::raw(""),
-        0 if counts.cut_off > 0 => theme.muted_text("none stranded"),
-        0 => styled("✓ none stranded", theme.ok),
-        stranded => styled(format!(" {stranded} STRANDED "), theme.alarm),
+        0 if !is_complete => (0, Line::default()),
+        0 if counts.cut_off > 0 => (4, theme.muted_text("none stranded").into()),
+        0 => (4, styled("✓ none stranded", theme.ok).into()),
+        stranded => alarm(theme, stranded, "STRANDED"),
     };
-    let cut_off = match counts.cut_off {
-        0 => Span::raw(""),
-        cut_off => styled(format!(" {cut_off} cut off "), theme.alarm),
-    };
-    let failed = lists.outlines().map(|outline| outline.failed_runs).sum();
     let total = lists.total();
-    let tokens = total
-        .usage
-        .tokens()
-        .map(|tokens| format!("{} tokens", activity::tokens(tokens)));
+    let tokens = total.usage.tokens().map(activity::tokens);
+    let tokens = tokens.map(|tokens| format!("{tokens} tokens"));
+    let [runs, running, queued, failed, suspect, ..] =
+        counts.phrases().map(|phrase| theme.line(phrase));
     vec![
-        (6, count(counts.runs, "run").into()),
-        (
-            5,
-            counted(counts.running - counts.cut_off, "running", theme.active),
-        ),
-        (7, counted(counts.queued, "queued", theme.waiting)),
-        (1, counted(failed, "failed", theme.suspect)),
-        (2, counted(counts.suspect, "suspect", theme.suspect)),
+        (9, runs),
+        (2, running),
+        (10, queued),
+        (4, failed),
+        (1, suspect),
         (8, theme.muted_text(tokens.unwrap_or_default()).into()),
         (3, activity::cost(total).unwrap_or_default().into()),
-        (0, cut_off.into()),
-        (0, verdict.into()),
-        (0, age(theme, screen).into()),
+        (5, rate(theme, screen, width)),
+        alarm(theme, counts.approvals, "TO APPROVE"),
+        alarm(theme, counts.cut_off, "cut off"),
+        verdict,
+        age,
     ]
 }
 
-pub fn source_summary(theme: &Theme, screen: &Screen) -> (String, Span<'static>) {
-    match &screen.lists.sources[..] {
-        [only] => (
-            only.name.clone(),
-            only.report()
-                .map_or(Span::raw(""), |report| theme.gateway(screen, report)),
-        ),
-        sources => {
-            let down = sources
-                .iter()
-                .filter_map(SourceState::report)
-                .filter(|report| report.context().gateway == Gateway::Down)
-                .count();
-            let state = if down == 0 {
-                String::new()
-            } else {
-                format!("✕ {} down", count(down, "gateway"))
-            };
-            (count(sources.len(), "source"), styled(state, theme.suspect))
-        }
+fn alarm(theme: &Theme, number: usize, word: &str) -> Part {
+    match number {
+        0 => (0, Line::default()),
+        _ => (0, styled(format!(" {number} {word} "), theme.alarm).into()),
+    }
+}
+
+/// Tokens and dollars a minute, after a sparkline of the tokens. Empty while nothing is spent.
+fn rate(theme: &Theme, screen: &Screen, width: u16) -> Line<'static> {
+    let bar_count = usize::from(width.saturating_sub(60) / 6).clamp(4, MAX_BARS);
+    let mut bars = vec![0.0; bar_count];
+    let mut rate = Spent::default();
+    for outline in screen.lists.outlines() {
+        // The rate moves in steps, so that an idle screen sends few bytes.
+        let now = screen.time_of(&outline.report);
+        let now = (now - now.rem_euclid(5 * SECOND)).max(outline.report.at);
+        rate += outline.spending.rate(now);
+        outline.spending.add_to_bars(&mut bars, now);
+    }
+    if bars.iter().all(|&bar| bar == 0.0) {
+        return Line::default();
+    }
+    let tokens = activity::tokens(rate.tokens as u64);
+    let text = match (rate.dollars > 0.0, width >= 100) {
+        (true, true) => format!(" {tokens} tok/min {}/min", rate.brief()),
+        (true, false) => format!(" {tokens} {}/min", rate.brief()),
+        (false, _) => format!(" {tokens} tok/min"),
+    };
+    vec![
+        styled(words::sparkline(&bars), theme.accent),
+        Span::raw(text),
+    ]
+    .into()
+}
+
+/// The state of the only gateway, or how many of several are down.
+fn gateway(screen: &Screen) -> Phrase {
+    if let [only] = &screen.lists.sources[..] {
+        return only.gateway();
+    }
+    let down = screen
+        .lists
+        .outlines()
+        .filter(|outline| outline.report.context().gateway == Gateway::Down);
+    match down.count() {
+        0 => Phrase::default(),
+        down => Tone::Warning.of(format!("{} down", count(down, "gateway"))),
     }
 }
 
 /// The age of the data. A source that can be read is always up to date.
-fn age(theme: &Theme, screen: &Screen) -> Span<'static> {
+fn age(screen: &Screen) -> Phrase {
     let sources = &screen.lists.sources;
     let stale: Vec<_> = sources
         .iter()
         .filter_map(|source_state| source_state.failure.as_ref())
         .collect();
+    let is_reading = screen.lists.outlines().count() < sources.len();
     match (screen.frozen_at, &stale[..], screen.clock) {
-        (Some(at), ..) => styled(
-            format!("FROZEN {}", words::ticking(screen.now - at)),
-            theme.suspect.bold(),
-        ),
-        (_, [failure], _) if sources.len() == 1 => styled(
-            format!("STALE {}", words::ticking(screen.now - failure.since)),
-            theme.stranded,
-        ),
-        (_, [_, ..], _) => styled(format!("{} STALE", stale.len()), theme.stranded),
-        _ if sources
-            .iter()
-            .any(|source_state| source_state.outline.is_none()) =>
-        {
-            styled("reading", theme.active)
+        (Some(at), ..) => Tone::Warning.of(format!("FROZEN {}", ticking(screen.now - at))),
+        (_, [failure], _) if sources.len() == 1 => {
+            Tone::Bad.of(format!("STALE {}", ticking(screen.now - failure.since)))
         }
-        (.., Clock::Fixed(at)) => styled(format!("at {}", time_of_day(at)), theme.suspect),
-        _ => theme.muted_text("fresh"),
+        (_, [_, ..], _) => counted(stale.len(), "STALE", Tone::Bad),
+        _ if is_reading => Tone::Active.of("reading"),
+        (.., Clock::Fixed(at)) => Tone::Warning.of(format!("at {}", time_of_day(at))),
+        _ => Tone::Quiet.of("fresh"),
     }
 }
 
 pub fn tabs(canvas: &mut Canvas, screen: &Screen, area: Rect, page: usize) {
     let theme = canvas.theme;
-    let lists = &screen.lists;
-    let filter = &lists.filter;
-    let flag = |on: bool, text: String, style| {
-        if on {
-            Line::from(styled(text, style))
-        } else {
-            Line::default()
-        }
-    };
-    let matching_runs = lists
-        .sources
-        .iter()
-        .map(|source_state| source_state.matching_runs)
-        .sum::<usize>();
-    let (cursor, lines) = screen.cursor();
-    let modes = vec![
-        (
-            0,
-            flag(
-                lists.marked() > 0,
-                format!("{} marked", lists.marked()),
-                theme.accent,
-            ),
-        ),
-        (
-            0,
-            flag(
-                !filter.query.is_empty(),
-                format!("/{}", words::excerpt(screen.prompt.input.value(), 24)),
-                theme.accent,
-            ),
-        ),
-        (
-            0,
-            flag(filter.stranded_only, "stranded only".into(), theme.accent),
-        ),
-        (
-            1,
-            flag(
-                filter.is_active(),
-                format!("{matching_runs} of {}", lists.counts().runs),
-                theme.muted,
-            ),
-        ),
-        (
-            2,
-            flag(
-                filter.show_settled,
-                "with settled runs".into(),
-                theme.accent,
-            ),
-        ),
-        (0, flag(screen.read_only, "read-only".into(), theme.suspect)),
-        (
-            3,
-            flag(
-                screen.tab.shows_tree(),
-                <&str>::from(screen.order).into(),
-                theme.muted,
-            ),
-        ),
-        (
-            4,
-            flag(lines > page, format!("{}/{lines}", cursor + 1), theme.muted),
-        ),
-    ];
-    let tab = |tab: Tab| {
+    let tabs = Tab::ALL.map(|tab| {
         let key = screen.keymap.key_of(KeyAction::Show(tab));
-        let title = format!("{tab:?}");
+        let key = theme.muted_text(key.map(|key| key.to_string()).unwrap_or_default());
         let style = if tab == screen.tab {
             theme.accent.underlined()
         } else {
             Style::new()
         };
-        let title = joined(
-            [
-                key.map_or_else(Line::default, |key| {
-                    theme.muted_text(key.to_string()).into()
-                }),
-                styled(title, style).into(),
-            ],
-            " ",
-        );
+        let title = joined([key.into(), styled(format!("{tab:?}"), style).into()], " ");
         (u8::from(tab != screen.tab), title)
-    };
+    });
     let line = inset(row(area, 0), 1);
-    let wanted = joined(Tab::ALL.map(|one| tab(one).1), "  ").width() + 2;
-    let rest = canvas.put_right(
-        line,
-        fitted(modes, "  ", usize::from(line.width).saturating_sub(wanted)),
-    );
-    canvas.put(
-        rest,
-        fitted(
-            Tab::ALL.map(tab).into(),
-            "  ",
-            usize::from(rest.width.saturating_sub(2)),
-        ),
-    );
+    let tabs_width: usize = tabs.iter().map(|(_, title)| title.width() + 2).sum();
+    let room = usize::from(line.width).saturating_sub(tabs_width);
+    let rest = canvas.put_right(line, fitted(modes(theme, screen, page), "  ", room));
+    let room = usize::from(rest.width.saturating_sub(2));
+    canvas.put(rest, fitted(tabs.into(), "  ", room));
     canvas.fill(row(area, 1), "─", theme.border);
+}
+
+/// What narrows or orders the list, and where the cursor is.
+fn modes(theme: &Theme, screen: &Screen, page: usize) -> Vec<Part> {
+    let lists = &screen.lists;
+    let filter = &lists.filter;
+    let mut modes = Vec::new();
+    let mut add = |drop_order, text: String, style| {
+        modes.push((drop_order, styled(text, style).into()));
+    };
+    if lists.marked() > 0 {
+        add(0, format!("{} marked", lists.marked()), theme.accent);
+    }
+    if let Some(zoom) = &filter.zoom {
+        add(0, format!("in {}", excerpt(&zoom.name, 24)), theme.accent);
+    }
+    if !filter.query.is_empty() {
+        let query = excerpt(screen.prompt.input.value(), 24);
+        add(0, format!("/{query}"), theme.accent);
+    }
+    if filter.stranded_only {
+        add(0, "stranded only".into(), theme.accent);
+    }
+    if filter.is_active() {
+        let sources = lists.sources.iter();
+        let matching: usize = sources.map(|state| state.matching_runs).sum();
+        let all = lists.counts().runs;
+        add(1, format!("{matching} of {all}"), theme.muted);
+    }
+    if filter.show_settled {
+        add(2, "with settled runs".into(), theme.accent);
+    }
+    if screen.read_only {
+        add(0, "read-only".into(), theme.suspect);
+    }
+    let order = <&str>::from(screen.order).into();
+    match screen.order {
+        _ if !screen.tab.shows_tree() => {}
+        SortOrder::Harm => add(4, order, theme.muted),
+        _ => add(0, order, theme.accent),
+    }
+    let (cursor, lines) = screen.cursor();
+    if lines > page {
+        add(3, format!("{}/{lines}", cursor + 1), theme.muted);
+    }
+    modes
 }
 
 pub fn banners(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     let theme = canvas.theme;
     for (offset, banner) in screen.banners().into_iter().enumerate() {
-        let place = row(area, offset);
+        let mut place = inset(row(area, offset), 1);
         let style = match banner.level {
             BannerLevel::Alarm => theme.alarm,
             BannerLevel::Error => theme.stranded,
             BannerLevel::Warning => theme.suspect,
         };
         if banner.level == BannerLevel::Alarm {
-            canvas.buffer.set_style(place, style);
+            canvas.buffer.set_style(row(area, offset), style);
         }
-        canvas.put(inset(place, 1), styled(format!("▲ {}", banner.text), style));
+        if banner.can_be_cleared {
+            let hint = theme.hint(screen, KeyAction::ClearNotices, "clears");
+            place = canvas.put_right(place, hint);
+            place.width = place.width.saturating_sub(1);
+        }
+        canvas.put(place, styled(format!("▲ {}", banner.text), style));
     }
 }

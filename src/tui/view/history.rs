@@ -7,9 +7,9 @@ use ratatui::text::{Line, Span};
 use super::canvas::{Canvas, inset, joined, row, styled};
 use super::placeholder;
 use super::table::{Column, ListTable, column};
-use super::text_page::TextPage;
-use super::words::{excerpt, tail, ticking};
 use crate::history::{CodeCount, DayCount, Gap, Incident};
+use crate::present::facts::{Facts, Tone};
+use crate::present::words::{excerpt, tail, ticking};
 use crate::support::clock::{DAY, Millis, date_time};
 use crate::support::text::{count, span};
 use crate::tui::layout::Areas;
@@ -65,7 +65,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, areas: &Areas) {
 fn incident_cells(theme: &Theme, incident: &Incident, now: Millis) -> [Span<'static>; 6] {
     let is_open = incident.resolved_at.is_none();
     let style = if is_open {
-        theme.verdict(incident.verdict)
+        theme.tone(incident.verdict)
     } else {
         Style::new()
     };
@@ -232,54 +232,46 @@ fn draw_codes(canvas: &mut Canvas, area: Rect, codes: &[CodeCount]) {
     }
 }
 
-/// Writes the selected incident or gap, and returns the pane's title.
-pub fn describe(text_page: &mut TextPage, screen: &Screen) -> Line<'static> {
+/// The selected incident or gap.
+pub fn facts(screen: &Screen) -> Facts {
     match screen.history.list.selected() {
-        Some(HistoryLine::Incident(incident)) => describe_incident(text_page, incident),
+        Some(HistoryLine::Incident(incident)) => incident_facts(incident),
         Some(HistoryLine::Gap(gap)) => {
+            let mut facts = Facts::titled([Tone::Strong.of("nobody watched")]);
             let text = format!(
                 "Until {}, for {}, neither the monitor nor `unstrand watch` followed this source. Incidents from that time may be missing.",
                 date_time(gap.until),
                 span(gap.until - gap.from)
             );
-            text_page.text(&text, Style::new());
-            if let Some(source) = &gap.source {
-                text_page.field("Source", &source.short(), Style::new());
-            }
-            styled("nobody watched", Style::new().bold()).into()
+            facts.text("", text);
+            facts.each("Source", gap.source.as_ref().map(|source| source.short()));
+            facts
         }
-        None => Line::default(),
+        None => Facts::default(),
     }
 }
 
-fn describe_incident(text_page: &mut TextPage, incident: &Incident) -> Line<'static> {
-    let theme = text_page.theme;
-    let plain = Style::new();
-    text_page.field("Opened", &date_time(incident.opened_at), plain);
-    text_page.field("Finding", &incident.summary, plain);
+fn incident_facts(incident: &Incident) -> Facts {
+    let tone = Tone::from(incident.verdict);
+    let mut facts = Facts::titled([
+        Tone::Strong.of(excerpt(incident.name(), 40)),
+        tone.of(incident.verdict.word()),
+        Tone::Quiet.of(incident.code.name()),
+    ]);
+    facts.text("Opened", date_time(incident.opened_at));
+    facts.text("Finding", &incident.summary);
     if let Some(at) = incident.resolved_at {
         let text = format!("{}, after {}", date_time(at), span(at - incident.opened_at));
-        text_page.field("Resolved", &text, theme.ok);
+        facts.text("Resolved", Tone::Good.of(text));
     }
     if let Some(remedy) = &incident.remedy {
-        text_page.field(
+        facts.text(
             "Remedy",
-            &format!("{} by {}", remedy.action.word(), remedy.who),
-            plain,
+            format!("{} by {}", remedy.action.word(), remedy.who),
         );
-        if let Some(reason) = &remedy.reason {
-            text_page.field("Reason", reason, plain);
-        }
+        facts.each("Reason", &remedy.reason);
     }
-    text_page.field(
-        "Run",
-        &format!("{} on {}", incident.key.run, incident.key.source.short()),
-        theme.muted,
-    );
-    let title = [
-        styled(excerpt(incident.name(), 40), plain.bold()),
-        styled(incident.verdict.word(), theme.verdict(incident.verdict)),
-        theme.muted_text(incident.code.name()),
-    ];
-    joined(title.map(Line::from), "  ")
+    let run = format!("{} on {}", incident.key.run, incident.key.source.short());
+    facts.text("Run", Tone::Quiet.of(run));
+    facts
 }

@@ -2,22 +2,20 @@
 //! is left.
 
 use ratatui::layout::Rect;
-use ratatui::style::Style;
-use ratatui::text::{Line, Span};
 
-use super::canvas::{Canvas, joined, styled};
+use super::canvas::{Canvas, styled};
 use super::table::{Column, ListTable, column};
-use super::text_page::TextPage;
-use super::words::{self, countdown, excerpt, ticking};
 use super::{placeholder, tree};
 use crate::model::inbox::{self, Inbox};
 use crate::model::{Id, Report, Verdict};
-use crate::present::cells;
+use crate::present::facts::{Facts, Phrase, Tone};
+use crate::present::words::{self, countdown, excerpt, number, ticking};
+use crate::present::{activity, cells};
+use crate::support::clock::Millis;
 use crate::support::text::count;
 use crate::tui::action::KeyAction;
 use crate::tui::model::Screen;
-use crate::tui::model::source_state::{ListItem, ListLine, SourceState};
-use crate::tui::theme::Theme;
+use crate::tui::model::source_state::{ListItem, ListLine};
 
 const COLUMNS: [Column; 8] = [
     column("TO, FROM", 19).growing(),
@@ -29,64 +27,33 @@ const COLUMNS: [Column; 8] = [
     column("DEADLINE", 9),
     column("LAST ERROR", 30).growing().shown_from(110),
 ];
+/// One session can have thousands of runs, and no pane is higher than this.
+const MAX_LISTED: usize = 200;
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     let theme = canvas.theme;
     let table = ListTable::new(area, COLUMNS);
     table.draw(canvas, &screen.lists.inbox, |canvas, area, line| {
-        let source_state = &screen.lists.sources[line.source];
-        match (line.item, source_state.outline.as_deref()) {
+        match (line.item, &screen.lists.sources[line.source].outline) {
             (ListItem::Inbox(number), Some(outline)) => {
                 let (session, inbox) = &outline.inboxes[number];
-                let can_ask = screen.accepts_calls(line.source);
-                let name = styled(owner(&outline.report, session), Style::new().bold());
-                let held = match inbox.items.len() {
-                    0 => theme.muted_text("nothing stored"),
-                    held => theme.muted_text(format!("{held} stored")),
-                };
+                let name = theme.span(Tone::Strong.of(owner(&outline.report, session)));
                 canvas.put(table.cell(area, 0), vec![theme.muted_text("▾ "), name]);
-                canvas.put(
-                    table.onward(area, 1),
-                    joined(
-                        [
-                            held.into(),
-                            if can_ask {
-                                memory(theme, screen, source_state, session, inbox).into()
-                            } else {
-                                Line::default()
-                            },
-                        ],
-                        "  ",
-                    ),
-                );
+                let stored = match inbox.items.len() {
+                    0 => "nothing stored".into(),
+                    stored => format!("{stored} stored"),
+                };
+                let memory = memory(screen, line.source, session, inbox);
+                let state = theme.join([Tone::Quiet.of(stored), memory], "  ");
+                canvas.put(table.onward(area, 1), state);
             }
-            (ListItem::InboxEntry(inbox, entry), Some(outline)) => {
-                let report = &outline.report;
-                let entry = &outline.inboxes[inbox].1.items[entry];
-                let now = screen.row_time_of(report);
-                let (from, verdict) = sender(report, entry);
-                let rail = styled(if line.rails == 0 { "╰ " } else { "├ " }, theme.border);
+            (ListItem::InboxEntry(inbox, item), Some(outline)) => {
+                let item = &outline.inboxes[inbox].1.items[item];
+                let now = screen.row_time_of(&outline.report);
+                let mut cells = item_cells(&outline.report, item, now).map(|cell| theme.line(cell));
+                let rail = if line.rails == 0 { "╰ " } else { "├ " };
+                cells[0].spans.insert(0, styled(rail, theme.border));
                 tree::mark(canvas, screen, area, line);
-                let cells = [
-                    vec![rail, styled(from, theme.verdict(verdict))].into(),
-                    entry.kind.word().into(),
-                    styled(
-                        &entry.state,
-                        if verdict == Verdict::Ok {
-                            theme.waiting
-                        } else {
-                            theme.verdict(verdict)
-                        },
-                    )
-                    .into(),
-                    theme.muted_text(ticking(now - entry.since)).into(),
-                    theme.number(entry.attempts as usize, theme.suspect).into(),
-                    countdown(theme, entry.next_attempt_at, now).into(),
-                    countdown(theme, entry.deadline_at, now).into(),
-                    theme
-                        .muted_text(excerpt(error_of(entry, verdict).unwrap_or_default(), 200))
-                        .into(),
-                ];
                 table.put(canvas, area, cells);
             }
             _ => tree::heading(canvas, screen, area, line),
@@ -98,153 +65,122 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     }
 }
 
+fn item_cells(report: &Report, item: &inbox::Item, now: Millis) -> [Phrase; 8] {
+    let row = item.from.as_ref().and_then(|from| report.index_of(from));
+    let row = row.map(|row| &report.rows[row]);
+    let verdict = row.map_or(Verdict::Ok, |row| row.verdict);
+    let sender = match (row, &item.from) {
+        (Some(row), _) => words::name(&row.run),
+        (None, Some(id)) => excerpt(id, 40),
+        (None, None) => "a message".into(),
+    };
+    let tone = match verdict {
+        Verdict::Ok => Tone::Waiting,
+        _ => verdict.into(),
+    };
+    // The error field also holds notes: of a hand-off, and of a delivery that was never tried.
+    let is_handed_off =
+        item.kind == inbox::ItemKind::Completion && row.is_some_and(|row| row.run.is_handed_off());
+    let has_failed = !is_handed_off && (verdict != Verdict::Ok || item.attempts > 0);
+    let error = item.last_error.as_deref().filter(|_| has_failed);
+    [
+        Tone::from(verdict).of(sender),
+        item.kind.word().into(),
+        tone.of(&item.state),
+        Tone::Quiet.of(ticking(now - item.since)),
+        number(item.attempts as usize, Tone::Warning),
+        countdown(item.next_attempt_at, now),
+        countdown(item.deadline_at, now),
+        Tone::Quiet.of(excerpt(error.unwrap_or_default(), 200)),
+    ]
+}
+
 /// Names a session. The session of a sub-agent is named after its run.
 fn owner(report: &Report, session: &str) -> String {
-    let run = report
-        .requested_by(session)
-        .first()
-        .and_then(|&child| report.rows[child].parent);
-    run.map_or_else(
-        || words::session(session),
-        |run| words::name(report.run(run)),
-    )
-}
-
-fn sender(report: &Report, entry: &inbox::Item) -> (String, Verdict) {
-    match entry
-        .from
-        .as_ref()
-        .map(|from| report.index_of(from).ok_or(from))
-    {
-        Some(Ok(row)) => (words::name(report.run(row)), report.rows[row].verdict),
-        Some(Err(id)) => (excerpt(id, 40), Verdict::Ok),
-        None => ("a message".into(), Verdict::Ok),
+    let child = report.requested_by(session).first();
+    match child.and_then(|&child| report.parent_run(child)) {
+        Some(run) => words::name(run),
+        None => words::session(session),
     }
 }
 
-/// What the gateway holds only in memory is unknown until it is fetched. It is never shown as
-/// empty.
-fn memory(
-    theme: &Theme,
-    screen: &Screen,
-    source_state: &SourceState,
-    session: &Id,
-    inbox: &Inbox,
-) -> Span<'static> {
-    match source_state.memory.get(session) {
-        _ if !inbox.memory_unknown => Span::raw(""),
-        Some((at, Ok(Some(events)))) => styled(
-            format!(
-                "{} in the gateway {} ago",
-                events.len(),
-                ticking(screen.now - at)
-            ),
-            theme.active,
-        ),
-        _ => theme.muted_text("gateway not asked"),
+/// What the gateway holds only in memory is unknown until it is fetched, and never shown as empty.
+fn memory(screen: &Screen, source: usize, session: &Id, inbox: &Inbox) -> Phrase {
+    match screen.lists.sources[source].memory.get(session) {
+        _ if !inbox.memory_unknown || !screen.accepts_calls(source) => Phrase::default(),
+        Some((at, Ok(Some(events)))) => {
+            let age = ticking(screen.now - at);
+            Tone::Active.of(format!("{} in the gateway {age} ago", events.len()))
+        }
+        _ => Tone::Quiet.of("gateway not asked"),
     }
 }
 
-/// Writes what a session waits for, and returns its title.
-pub fn describe(text_page: &mut TextPage, screen: &Screen, line: ListLine) -> Line<'static> {
-    let theme = text_page.theme;
+/// What a session waits for.
+pub fn facts(screen: &Screen, line: ListLine) -> Facts {
     let source_state = &screen.lists.sources[line.source];
-    let Some((outline, session)) = source_state
-        .outline
-        .as_deref()
-        .zip(source_state.session(line.item))
+    let (Some(outline), Some(session)) = (&source_state.outline, source_state.session(line.item))
     else {
-        return Line::default();
+        return Facts::default();
     };
     let report = &*outline.report;
-    let now = screen.time_of(&outline.report);
-    let inbox = outline
-        .inbox(session)
-        .map(|inbox| &outline.inboxes[inbox].1);
-    if let Some(facts) = report.context().sessions.get(session) {
-        let state = match (facts.wedged, facts.running) {
-            (true, _) => styled("OpenClaw has given up restarting it", theme.stranded),
-            (_, true) => styled("a turn is running", theme.active),
-            _ => Span::raw("no turn is running"),
+    let now = screen.time_of(report);
+    let mut facts = Facts::titled([Tone::Strong.of(excerpt(session, 120))]);
+    if let Some(state) = report.context().sessions.get(session) {
+        let turn = match (state.wedged, state.running) {
+            (true, _) => Tone::Bad.of("its runtime has given up restarting it"),
+            (_, true) => Tone::Active.of("a turn is running"),
+            _ => "no turn is running".into(),
         };
-        let active = facts
-            .active_at
-            .map(|at| theme.muted_text(format!(", last active {} ago", ticking(now - at))));
-        text_page.short_field("Session", [state].into_iter().chain(active));
+        let active = state.active_at.map(|at| ticking(now - at));
+        let active = active.map(|age| Tone::Quiet.of(format!("last active {age} ago")));
+        facts.line("Session", [turn].into_iter().chain(active));
     }
-    if let Some((_, node)) = screen.lists.node(&line)
-        && let Some(usage) = words::usage(node.total)
-    {
-        text_page.field("Usage", &usage, Style::new());
+    if let Some((_, node)) = screen.lists.node(&line) {
+        facts.each("Usage", activity::usage(node.total));
     }
-    match source_state.memory.get(session) {
-        _ if inbox.is_none_or(|inbox| !inbox.memory_unknown) => {}
-        Some((at, Ok(Some(events)))) => {
-            text_page.field(
-                "Gateway",
-                &format!(
-                    "{}, {} ago",
-                    count(events.len(), "event"),
-                    ticking(screen.now - at)
-                ),
-                theme.active,
-            );
-            events
-                .iter()
-                .for_each(|event| text_page.quote(event, Style::new()));
-        }
-        Some((_, Ok(None))) => text_page.field(
-            "Gateway",
-            "has no call that lists the messages in its memory",
-            Style::new(),
-        ),
-        Some((_, Err(why))) => text_page.field(
-            "Gateway",
-            &format!("could not be asked: {why}"),
-            theme.suspect,
-        ),
-        None if screen.read_only || !screen.accepts_calls(line.source) => {}
-        None => {
-            let hint = theme.hint(screen, KeyAction::FetchMemory, "asks it");
-            let text = Span::raw("may hold more messages in its memory  ");
-            text_page.short_field("Gateway", [text].into_iter().chain(hint.spans));
-        }
+    let inbox = outline.inbox(session).map(|at| &outline.inboxes[at].1);
+    if inbox.is_some_and(|inbox| inbox.memory_unknown) {
+        add_memory(&mut facts, screen, line.source, session);
     }
-    // One session can have thousands of runs, and no pane is higher than this.
-    let most = 200;
-    let entries = inbox.map_or(&[][..], |inbox| &inbox.items);
-    if entries.is_empty() {
-        text_page.short_field("Inbox", [theme.muted_text("nothing in the store")]);
+    let items = inbox.map_or(&[][..], |inbox| &inbox.items);
+    if items.is_empty() {
+        facts.text("Inbox", Tone::Quiet.of("nothing in the store"));
     }
-    for (number, entry) in entries.iter().take(most).enumerate() {
-        let (from, verdict) = sender(report, entry);
-        let error = error_of(entry, verdict)
-            .map_or_else(String::new, |error| format!(": {}", excerpt(error, 200)));
-        let state = theme.muted_text(format!("  {}, {}{error}", entry.kind.word(), entry.state));
-        text_page.short_field(
-            if number == 0 { "Inbox" } else { "" },
-            [styled(from, theme.verdict(verdict)), state],
+    for item in items.iter().take(MAX_LISTED) {
+        let [sender, kind, state, .., error] = item_cells(report, item, now);
+        facts.line("Inbox", [sender, kind, state, error]);
+    }
+    let children = report.requested_by(session).iter();
+    let open = children.filter(|&&row| !report.rows[row].settled && !report.is_owed(row));
+    for &row in open.take(MAX_LISTED) {
+        let name = Tone::from(report.rows[row].verdict).of(words::name(report.run(row)));
+        facts.line(
+            "Open runs",
+            [name, cells::execution(report.run(row)).into()],
         );
     }
-    let open = report
-        .requested_by(session)
-        .iter()
-        .filter(|&&row| !report.rows[row].settled && !report.is_owed(row));
-    for (number, &row) in open.take(most).enumerate() {
-        let name = styled(
-            words::name(report.run(row)),
-            theme.verdict(report.rows[row].verdict),
-        );
-        let state = theme.muted_text(format!("  {}", cells::execution(report.run(row)).text));
-        text_page.short_field(if number == 0 { "Open runs" } else { "" }, [name, state]);
-    }
-    styled(excerpt(session, 120), Style::new().bold()).into()
+    facts
 }
 
-/// A healthy delivery can hold a note in its error field. It is an error only after a failed attempt.
-fn error_of(entry: &inbox::Item, verdict: Verdict) -> Option<&str> {
-    if verdict == Verdict::Ok && entry.attempts == 0 {
-        return None;
+fn add_memory(facts: &mut Facts, screen: &Screen, source: usize, session: &Id) {
+    match screen.lists.sources[source].memory.get(session) {
+        Some((at, Ok(Some(events)))) => {
+            let age = ticking(screen.now - at);
+            let text = format!("{}, {age} ago", count(events.len(), "event"));
+            facts.text("Gateway", Tone::Active.of(text));
+            events.iter().for_each(|event| facts.quote(event));
+        }
+        Some((_, Ok(None))) => facts.text("Gateway", "has no call that lists its memory"),
+        Some((_, Err(why))) => {
+            let text = format!("could not be asked: {why}");
+            facts.text("Gateway", Tone::Warning.of(text));
+        }
+        None if screen.read_only || !screen.accepts_calls(source) => {}
+        None => {
+            let key = screen.keymap.key_of(KeyAction::FetchMemory);
+            let hint = key.map(|key| format!("may hold more in its memory; {key} asks it"));
+            facts.each("Gateway", hint);
+        }
     }
-    entry.last_error.as_deref()
 }

@@ -1,174 +1,98 @@
-//! The pane for the selected run: its finding, its four states, and what OpenClaw reports about it.
+//! The pane for the selected run: its finding or its task above, and panels below.
 
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::{Constraint, Layout, Rect, Spacing};
 use ratatui::style::Style;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 
-use super::canvas::{Canvas, fitted, inset, joined, last_row, row, styled};
+use super::canvas::{Canvas, fitted, last_row, row, styled};
 use super::text_page::TextPage;
-use super::{panels, words};
-use crate::model::activity::Doing;
-use crate::model::{Gateway, Needs};
-use crate::present::{activity, cells};
-use crate::support::clock::time_of_day;
+use crate::model::Needs;
+use crate::present::facts::{Facts, Tone};
+use crate::present::panels;
+use crate::present::words::{self, excerpt};
 use crate::tui::action::KeyAction;
 use crate::tui::model::{Screen, SelectedRun};
 use crate::tui::theme::Theme;
 
+/// A panel needs its title and two lines.
+const MIN_PANEL_HEIGHT: u16 = 3;
+
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, selected: SelectedRun) {
     let theme = canvas.theme;
     let inner = canvas.frame(area, theme.border);
+    let mut summary = TextPage::new(theme, inner.width).with_name_width(7);
+    summary.facts(&summary_facts(selected, summary.width));
+    if inner.height < MIN_PANEL_HEIGHT + 2 {
+        canvas.put_lines(inner, summary.cut_to(inner.height.into()));
+    } else {
+        let is_roomy = inner.height > 8;
+        if is_roomy && let Some(Ok(command)) = recovery(screen, selected) {
+            summary.line(theme.muted_text(format!("$ {command}")));
+        }
+        // A long explanation takes lines from the panels, so that its end is not cut off.
+        let height = (summary.lines.len() as u16).clamp(2, inner.height - MIN_PANEL_HEIGHT);
+        canvas.put_lines(inner, summary.cut_to(height.into()));
+        let [_, below] =
+            Layout::vertical([Constraint::Length(height + 1), Constraint::Fill(1)]).areas(area);
+        draw_panels(canvas, below, selected);
+    }
     canvas.caption(
         row(area, 0),
         title(theme, screen, selected),
         advice(theme, screen, selected),
     );
-    canvas.caption(
-        last_row(area),
-        surfaces(theme, selected, area.width.saturating_sub(4)),
-        Line::default(),
-    );
-
-    let mut why = TextPage::new(theme, inner.width);
-    explain(&mut why, selected);
-    if inner.height < 7 {
-        return canvas.put_lines(inner, why.cut_to(inner.height.into()));
-    }
-    // A long explanation takes lines from the panels, so that its end is not cut off.
-    let explanation_height =
-        (why.lines.len() as u16).clamp(if inner.height > 8 { 3 } else { 2 }, inner.height - 3);
-    if why.lines.len() < explanation_height.into()
-        && let Some(Ok(command)) = recovery(screen, selected)
-    {
-        canvas.put(
-            row(inner, usize::from(explanation_height) - 1),
-            theme.muted_text(format!("$ {command}")),
-        );
-    }
-    canvas.put_lines(inner, why.cut_to(explanation_height.into()));
-
-    let rule = row(area, usize::from(explanation_height) + 1);
-    canvas.fill(rule, "─", theme.border);
-    canvas.put(rule, styled("├", theme.border));
-    canvas.put_right(rule, styled("┤", theme.border));
-    let below = Rect {
-        y: rule.y,
-        height: inner.height - explanation_height,
-        width: area.width - 1,
-        ..area
-    };
-    draw_panels(canvas, below, selected);
+    let views = disagreement(theme, selected, area.width.saturating_sub(4));
+    canvas.caption(last_row(area), views, Line::default());
 }
 
-/// Draws the four panels side by side. The first row of `area` is the line that holds their titles.
 fn draw_panels(canvas: &mut Canvas, area: Rect, selected: SelectedRun) {
     let theme = canvas.theme;
-    let places: [Rect; 4] = Layout::horizontal([Constraint::Fill(1); 4]).areas(area);
-    for (at, (place, (title, panel))) in places.into_iter().zip(panels::ALL).enumerate() {
-        if at > 0 {
-            canvas.fill(
-                Rect {
-                    width: place.width.min(1),
-                    ..place
-                },
-                "│",
-                theme.border,
-            );
-            canvas.put(place, styled("┬", theme.border));
+    let room = usize::from(area.height.saturating_sub(2));
+    let panels = panels::states(selected.shown(), room);
+    let places = Layout::horizontal(panels.iter().map(|_| Constraint::Fill(1)))
+        .spacing(Spacing::Overlap(1))
+        .split(area);
+    let insides: Vec<_> = places.iter().map(|&place| canvas.panel(place)).collect();
+    for ((panel, &place), inside) in panels.iter().zip(places.iter()).zip(insides) {
+        let mut title = panel.title[0].text.as_str();
+        if title.len() + 4 > place.width.into() {
+            title = title.split(' ').next().unwrap_or(title);
         }
-        let title = if title.len() + 3 > place.width.into() {
-            title.split(' ').next().unwrap_or(title)
-        } else {
-            title
-        };
-        canvas.caption(
-            Rect {
-                width: place.width + 1,
-                ..row(place, 0)
-            },
-            styled(title, theme.accent).into(),
-            Line::default(),
-        );
-        let text = inset(
-            Rect {
-                y: place.y + 1,
-                width: place.width + 1,
-                height: place.height - 1,
-                ..place
-            },
-            2,
-        );
-        let text = Rect {
-            width: text.width + u16::from(area.width < 100),
-            ..text
-        };
-        let mut text_page = TextPage::new(theme, text.width);
-        panel(&mut text_page, selected, text.height.into());
-        canvas.put_lines(text, text_page.cut_to(text.height.into()));
+        let title = styled(title, theme.accent).into();
+        canvas.caption(row(place, 0), title, Line::default());
+        let mut page = TextPage::for_panel(theme, inside.width);
+        page.facts(panel);
+        canvas.put_lines(inside, page.cut_to(room));
     }
 }
 
 pub fn title(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'static> {
-    let SelectedRun {
-        source,
-        report,
-        row,
-        now,
-        ..
-    } = selected;
-    let source_state = &screen.lists.sources[source];
-    let place = source_state
-        .address
-        .host
-        .clone()
-        .unwrap_or_else(|| words::tail(&source_state.name, 16));
-    let place = theme.muted_text(if screen.lists.is_fleet() {
-        format!("{} ", words::excerpt(&place, 20))
-    } else {
-        String::new()
-    });
-    let name = Line::from(vec![
-        place,
-        styled(
-            words::excerpt(selected.run().name(), 40),
-            Style::new().bold(),
-        ),
-    ]);
-    let Some(finding) = report.finding_of(row) else {
-        return joined(
-            [name, theme.cell(cells::verdict(report, row, now)).into()],
-            "  ",
-        );
-    };
-    let verdict = report.rows[row].verdict;
-    let age = words::ticking(now - finding.since);
-    let badge = styled(format!("{} {age}", verdict.word()), theme.verdict(verdict));
-    let code = theme.muted_text(report.rows[row].code.unwrap_or(finding.code).name());
-    let acknowledged = styled(
-        screen
-            .ack(source, report, finding)
-            .map_or("", |ack| ack.word()),
-        theme.waiting,
-    );
-    joined([name, badge.into(), code.into(), acknowledged.into()], "  ")
+    let host = &screen.lists.sources[selected.source].address.host;
+    let mut phrases = Vec::from_iter(host.iter().map(|host| Tone::Quiet.of(excerpt(host, 20))));
+    phrases.extend(selected.shown().title());
+    let finding = selected.shown().finding();
+    let ack = finding.and_then(|finding| screen.ack(selected.source, selected.report, finding));
+    if let Some(ack) = ack {
+        // The code comes last, because it is the first to be cut off.
+        phrases.insert(phrases.len() - 1, Tone::Waiting.of(ack.word()));
+    }
+    theme.join(phrases, "  ")
 }
 
 fn advice(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'static> {
-    let Some(finding) = selected.report.finding_of(selected.row) else {
+    let Some(finding) = selected.shown().finding() else {
         return Line::default();
     };
     let mut what = finding.action.word().to_owned();
     if finding.index != selected.row {
-        what += &format!(
-            " {}",
-            words::excerpt(selected.report.run(finding.index).name(), 24)
-        );
+        let cause = selected.report.run(finding.index);
+        what += &format!(" {}", excerpt(cause.name(), 24));
     }
-    let up = screen.accepts_calls(selected.source);
+    let is_up = screen.accepts_calls(selected.source);
     what += match finding.needs {
-        Ok(Needs::GatewayUp) if !up => " (needs the gateway)",
-        Ok(Needs::GatewayDown) if up => " (staged)",
-        Err(_) => " (not possible here)",
+        Ok(Needs::GatewayUp) if !is_up => " (needs the gateway)",
+        Ok(Needs::GatewayDown) if is_up => " (staged)",
+        Err(_) => return Line::default(),
         _ => "",
     };
     theme.hint(screen, KeyAction::Recommended, what)
@@ -182,121 +106,32 @@ pub fn recovery(screen: &Screen, selected: SelectedRun) -> Option<Result<String,
     Some(recovery.map(|command| command.replace(&address, &source_state.name)))
 }
 
-/// Writes the finding's explanation or, without a finding, the run's error, activity and task.
-pub fn explain(text_page: &mut TextPage, selected: SelectedRun) {
-    let report = selected.report;
-    match report.finding_of(selected.row) {
-        Some(finding) if finding.index == selected.row => {
-            text_page.text(&finding.summary, Style::new())
-        }
-        Some(finding) => {
-            let cause = words::excerpt(report.run(finding.index).name(), 40);
-            let relation = if report.rows[selected.row].code == Some(finding.code) {
-                "As with"
-            } else {
-                "It waits on"
-            };
-            text_page.text(
-                &format!("{relation} {cause}: {}", finding.summary),
-                Style::new(),
-            );
-        }
-        None => explain_without_finding(text_page, selected),
+/// The finding's explanation or, without a finding, the run's error, activity and task.
+fn summary_facts(selected: SelectedRun, width: usize) -> Facts {
+    let mut facts = Facts::default();
+    if let Some(explanation) = selected.shown().explanation() {
+        facts.text("", explanation);
+        return facts;
     }
-}
-
-fn explain_without_finding(text_page: &mut TextPage, selected: SelectedRun) {
-    let theme = text_page.theme;
-    let mut field = |label: &str, text: &str, style| {
-        let text = words::excerpt(text, text_page.width * 3);
-        text_page.hanging(
-            theme.muted_text(format!("{label:7}")),
-            Span::raw(" ".repeat(7)),
-            &text,
-            style,
-        );
-    };
-    if let Some(at) = selected.report.rows[selected.row].cut_off_at {
-        let text = format!(
-            "The gateway is down, so nothing runs this. It last moved at {}.",
-            time_of_day(at)
-        );
-        field("State", &text, theme.stranded);
-    }
-    if let Some(error) = selected.run().error() {
-        field("Error", error, theme.suspect);
-    }
-    if let Some(doing) = describe_activity(selected) {
-        field("Doing", &doing, theme.active);
-    }
-    if let Some(remedy) = selected.history.and_then(words::last_remedy) {
-        field("Remedy", &remedy.describe(), theme.ok);
-    }
-    if let Some(task) = selected.task() {
-        field("Task", task, Style::new());
+    selected.shown().add_state(&mut facts);
+    let remedy = selected.last_remedy();
+    facts.each("Remedy", remedy.map(|last| Tone::Good.of(last.describe())));
+    if let Some(task) = selected.task().filter(|task| !task.is_empty()) {
+        facts.line("Task", [words::excerpt(task, width).into()]);
     }
     if let Some(Err(why)) = selected.detail {
-        field("Unread", why, theme.suspect);
+        facts.text("Unread", Tone::Warning.of(why));
     }
+    facts
 }
 
-/// What a running run is doing and since when, or why that is unknown.
-pub fn describe_activity(selected: SelectedRun) -> Option<String> {
-    let report = selected.report;
-    if !selected.run().is_unended() {
-        return None;
-    }
-    let Some((doing, _)) = activity::doing(report, selected.row) else {
-        let why = report.why_activity_is_unknown(selected.row)?;
-        return Some(format!("unknown: {why}"));
-    };
-    let facts = report.activity(selected.row)?;
-    let since = facts.since.map_or_else(String::new, |since| {
-        format!(", since {}", time_of_day(since))
-    });
-    match &facts.doing {
-        Some(Doing::Approval { command, .. }) => Some(format!("{doing}{since}: {command}")),
-        _ => Some(format!("{doing}{since}")),
-    }
-}
-
-pub fn surfaces(theme: &Theme, selected: SelectedRun, width: u16) -> Line<'static> {
-    if selected.report.context().gateway == Gateway::NotNeeded {
+/// What the runtime's own views say. Views that agree add nothing to the panels, and are left out.
+fn disagreement(theme: &Theme, selected: SelectedRun, width: u16) -> Line<'static> {
+    let (answers, true) = selected.shown().own_views() else {
         return Line::default();
-    }
-    let surfaces = crate::runtimes::surfaces(selected.report, selected.row);
-    let disagree = surfaces.disagree();
-    let style = if disagree {
-        theme.suspect
-    } else {
-        Style::new()
     };
-    let answer = |surface: &str, answer: Option<String>| {
-        let answer = answer.map_or(theme.muted_text("-"), |answer| styled(answer, style));
-        (
-            0,
-            Line::from(vec![theme.muted_text(format!("{surface}: ")), answer]),
-        )
-    };
-    let [list, task, wait] = surfaces.texts().map(|text| text.map(String::from));
-    let answers = [
-        answer("list", list),
-        answer("tasks", task),
-        answer("agents_wait", wait),
-    ];
-    let marked = (
-        0,
-        styled(if disagree { "≠ disagree" } else { "" }, theme.stranded).into(),
-    );
-    let line = |who: &'static str| {
-        [(1, Line::from(who))]
-            .into_iter()
-            .chain(answers.clone())
-            .chain([marked.clone()])
-            .collect::<Vec<_>>()
-    };
-    match fitted(line("OpenClaw says"), "  ", usize::MAX >> 1) {
-        whole if whole.width() <= width.into() => whole,
-        _ => fitted(line("OpenClaw"), "  ", width.into()),
-    }
+    let who = format!("{} says", selected.report.context().runtime);
+    let mut parts = vec![(1, styled(who, Style::new()).into())];
+    parts.extend(answers.into_iter().map(|answer| (0, theme.line(answer))));
+    fitted(parts, "  ", width.into())
 }

@@ -6,7 +6,8 @@ use ratatui::text::{Line, Span};
 use super::canvas::styled;
 use super::text_page::TextPage;
 use crate::model::Code;
-use crate::present::cells::Tone;
+use crate::present::cells;
+use crate::present::facts::Tone;
 use crate::present::state_words::StateWord;
 use crate::tui::theme::Theme;
 
@@ -109,10 +110,9 @@ pub fn codes(text_page: &mut TextPage) {
         let name = text_page
             .theme
             .muted_text(format!("{:width$}", code.name()));
-        text_page.hanging(
+        text_page.indented(
             name,
-            Span::raw(" ".repeat(width)),
-            code.meaning(),
+            &format!("{}: {}", cells::cause(*code), code.meaning()),
             Style::new(),
         );
     }

@@ -6,9 +6,9 @@ use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, joined, last_row, row, styled};
 use super::inspector;
-use super::words::excerpt;
 use crate::model::activity::ToolCall;
 use crate::present::activity;
+use crate::present::words::excerpt;
 use crate::support::clock::{Millis, time_of_day};
 use crate::support::text::count;
 use crate::tui::layout::{Areas, LOG_LABEL_WIDTH};

@@ -5,7 +5,6 @@ mod detail;
 mod dialog;
 mod editor;
 mod footer;
-mod group;
 mod header;
 mod help;
 mod history;
@@ -14,16 +13,14 @@ mod inspector;
 mod journal;
 mod legend;
 mod log;
-mod panels;
 mod placeholder;
-mod plan;
 mod runs;
 mod sources;
+mod styles;
 mod table;
 mod text_page;
 mod tree;
 mod waterfall;
-mod words;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -35,7 +32,9 @@ use super::model::list::Scroll;
 use super::model::source_state::ListItem;
 use super::model::{FrameFacts, Overlay, Screen};
 use super::theme::Theme;
-use crate::present::outline::{NodeKind, OutlineNode};
+use crate::present::facts::Facts;
+use crate::present::group_facts;
+use crate::present::outline::NodeKind;
 use canvas::{Canvas, last_row, row};
 use text_page::TextPage;
 
@@ -78,7 +77,7 @@ pub fn draw(screen: &Screen, theme: &Theme) -> (Buffer, FrameFacts) {
             match screen.selected() {
                 // On a small screen the pane is left out, because its border would cross that of
                 // the dialog.
-                _ if boxed.is_some() && screen.area.height < 36 => {}
+                _ if areas.pane.is_empty() || (boxed.is_some() && screen.area.height < 36) => {}
                 Some(selected) => inspector::draw(canvas, screen, areas.pane, selected),
                 None => pane(canvas, screen, areas.pane, None),
             }
@@ -98,29 +97,9 @@ fn pane(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: Option<&Scroll
     let theme = canvas.theme;
     let inner = canvas.frame(area, theme.border);
     let mut text_page = TextPage::new(theme, inner.width);
-    let title = match screen.line() {
-        None if screen.tab == Tab::Journal => journal::describe(&mut text_page, screen),
-        None if screen.tab == Tab::History => history::describe(&mut text_page, screen),
-        None if screen.lists.is_fleet() => Line::default(),
-        None => sources::describe(&mut text_page, screen, 0),
-        Some(line) if matches!(line.item, ListItem::Source | ListItem::SettledRuns) => {
-            sources::describe(&mut text_page, screen, line.source)
-        }
-        Some(line) => match (line.item, screen.lists.node(&line)) {
-            (
-                ListItem::Node(index),
-                Some((
-                    outline,
-                    OutlineNode {
-                        kind: NodeKind::Group(group),
-                        ..
-                    },
-                )),
-            ) => group::describe(&mut text_page, outline, index, group),
-            _ => inbox::describe(&mut text_page, screen, line),
-        },
-    };
-    canvas.caption(row(area, 0), title, Line::default());
+    let facts = line_facts(screen);
+    text_page.facts(&facts);
+    canvas.caption(row(area, 0), theme.join(facts.title, "  "), Line::default());
     match scroll {
         Some(scroll) => canvas.put_page(inner, text_page.lines, scroll),
         None => {
@@ -133,5 +112,24 @@ fn pane(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: Option<&Scroll
             }
             canvas.put_lines(inner, text_page.lines);
         }
+    }
+}
+
+fn line_facts(screen: &Screen) -> Facts {
+    let line = match screen.line() {
+        Some(line) => line,
+        None if screen.tab == Tab::Journal => return journal::facts(screen),
+        None if screen.tab == Tab::History => return history::facts(screen),
+        None if screen.lists.is_fleet() => return Facts::default(),
+        None => return sources::facts(screen, 0),
+    };
+    if let (ListItem::Node(index), Some((outline, node))) = (line.item, screen.lists.node(&line))
+        && let NodeKind::Group(group) = &node.kind
+    {
+        return group_facts::facts(outline, index, group, screen.time_of(&outline.report));
+    }
+    match line.item {
+        ListItem::Source | ListItem::SettledRuns => sources::facts(screen, line.source),
+        _ => inbox::facts(screen, line),
     }
 }

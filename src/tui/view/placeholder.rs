@@ -4,7 +4,6 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 
 use super::canvas::{Canvas, row, styled};
-use super::header::source_summary;
 use crate::support::text::span;
 use crate::tui::action::KeyAction;
 use crate::tui::model::Screen;
@@ -14,7 +13,7 @@ pub fn loading(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     const SLIDER: usize = 8;
     let theme = canvas.theme;
     let waited = (screen.now - screen.started_at).max(0);
-    let (place, _) = source_summary(theme, screen);
+    let place = screen.lists.name();
     let middle = usize::from(area.height / 2).saturating_sub(1);
     canvas.put_centred(
         row(area, middle),
@@ -40,7 +39,7 @@ pub fn loading(canvas: &mut Canvas, screen: &Screen, area: Rect) {
 pub fn empty_list(canvas: &mut Canvas, screen: &Screen, area: Rect, what: &str) {
     let theme = canvas.theme;
     let middle = usize::from(area.height / 2).max(1);
-    if screen.lists.filter.is_active() && screen.list().is_some() {
+    if screen.lists.filter.is_narrowed() && screen.list().is_some() {
         canvas.put_centred(row(area, middle), "Nothing matches");
         canvas.put_centred(
             row(area, middle + 1),

@@ -1,15 +1,18 @@
 //! The Runs view: the tree of runs, with their four states, their activity and their cost.
 
 use ratatui::layout::Rect;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 
-use super::canvas::{Canvas, joined, styled};
+use super::canvas::{Canvas, styled};
 use super::table::{Column, ListTable, column};
-use super::{placeholder, tree, words};
+use super::{placeholder, tree};
 use crate::model::{Execution, Report, Verdict};
+use crate::present::facts::{Phrase, Tone};
+use crate::present::order::{SortOrder, Urgency};
 use crate::present::outline::{GroupSummary, NodeKind, Outline, OutlineNode, SessionSummary};
-use crate::present::state_words::{StateWord, Tone};
-use crate::present::{activity, cells};
+use crate::present::state_words::StateWord;
+use crate::present::words::{self, ticking};
+use crate::present::{activity, cells, groups};
 use crate::support::clock::{MINUTE, Millis};
 use crate::support::text::span;
 use crate::tui::model::Screen;
@@ -19,53 +22,59 @@ use crate::tui::theme::Theme;
 /// A running run that has shown no activity for this long gets a warning colour.
 const QUIET_WARNING: Millis = 5 * MINUTE;
 const EXECUTION_WIDTH: u16 = 12;
-/// The activity has a column of its own on a screen that is at least this wide.
-const DOING_FROM_WIDTH: u16 = 96;
+/// With the blank start of the column after it.
+const MAX_INBOX_WIDTH: usize = 11;
+const VERDICT_WIDTH: u16 = 14;
+/// On a narrower screen, what a run is doing takes the room of its empty cells.
+const WIDE_SCREEN: u16 = 110;
 
 // These are the positions of the columns in `columns` and in `RowCells`.
 const RUN: usize = 0;
-const EXECUTION: usize = 1;
-const COMPLETION: usize = 2;
-const INBOX: usize = 3;
-const PENDING: usize = 4;
-const VERDICT: usize = 5;
-const DOING: usize = 6;
+const PLACE: usize = 1;
+const EXECUTION: usize = 2;
+const COMPLETION: usize = 3;
+const INBOX: usize = 4;
+const PENDING: usize = 5;
+const VERDICT: usize = 6;
 const LAST: usize = 7;
 const TOKENS: usize = 8;
-const COST: usize = 9;
-const AGE: usize = 10;
-const ID: usize = 11;
-const COLUMN_COUNT: usize = 12;
+const RATE: usize = 9;
+const COST: usize = 10;
+const AGE: usize = 11;
+const ID: usize = 12;
+const COLUMN_COUNT: usize = 13;
 
 type RowCells = [Line<'static>; COLUMN_COUNT];
 
-fn columns(width: u16) -> [Column; COLUMN_COUNT] {
-    // Without room for its own column, the activity replaces the verdict `ok`.
-    let verdict = if width < DOING_FROM_WIDTH {
-        "VERDICT, DOING"
-    } else {
-        "VERDICT"
+fn columns(width: u16, order: SortOrder) -> [Column; COLUMN_COUNT] {
+    let is_wide = width >= WIDE_SCREEN;
+    // A narrow screen has room for only one of the rate and the cost.
+    let (rate_from, cost_from) = match order {
+        SortOrder::TopRate => (0, WIDE_SCREEN),
+        _ => (170, 76),
     };
+    let place_from = if order.is_flat() { WIDE_SCREEN } else { 150 };
     [
-        column("RUN", 21).growing(),
+        column("RUN", if is_wide { 22 } else { 18 }).growing(),
+        column("RUNTIME, PROJECT", 20).shown_from(place_from),
         column("EXECUTION", EXECUTION_WIDTH),
-        column("COMPLETION", 12),
-        column("INBOX", 7),
+        column("COMPLETION", if is_wide { 12 } else { 10 }),
+        column("INBOX", if width < 76 { 7 } else { 5 }),
         column("PENDING", 7).right(),
-        column(verdict, 14),
-        column("DOING, PROBLEM", 15)
-            .growing()
-            .shown_from(DOING_FROM_WIDTH),
-        column("LAST", 4).right().shown_from(102),
-        column("TOKENS", 6).right().shown_from(132),
-        column("COST", 7).right().shown_from(110),
-        column("AGE", 4).right().shown_from(146),
-        column("ID", 8).shown_from(156),
+        column("VERDICT, DOING", if is_wide { 30 } else { VERDICT_WIDTH }).growing(),
+        column("LAST", 4).right().shown_from(WIDE_SCREEN),
+        column("TOKENS", 6).right().shown_from(136),
+        column("A MIN", 6).right().shown_from(rate_from),
+        column("COST", if is_wide { 8 } else { 6 })
+            .right()
+            .shown_from(cost_from),
+        column("AGE", 4).right().shown_from(180),
+        column("ID", 8).shown_from(160),
     ]
 }
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
-    let table = ListTable::new(area, columns(area.width));
+    let table = ListTable::new(area, columns(area.width, screen.order));
     table.draw(canvas, &screen.lists.tree, |canvas, area, line| {
         let Some((outline, node)) = screen.lists.node(line) else {
             return tree::heading(canvas, screen, area, line);
@@ -77,6 +86,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             area,
             line,
             outline,
+            report: &outline.report,
             node,
             now: screen.row_time_of(&outline.report),
         };
@@ -89,13 +99,10 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             canvas.buffer.set_style(area, canvas.theme.muted.not_bold());
         }
     });
+    tree::trouble_out_of_view(canvas, screen, area);
     if screen.lists.tree.lines.is_empty() {
-        placeholder::empty_list(
-            canvas,
-            screen,
-            area,
-            "No runs yet. They appear here as agents spawn them.",
-        );
+        let what = "No runs yet. They appear here as agents spawn them.";
+        placeholder::empty_list(canvas, screen, area, what);
     }
 }
 
@@ -106,6 +113,7 @@ struct TreeRow<'a> {
     area: Rect,
     line: &'a ListLine,
     outline: &'a Outline,
+    report: &'a Report,
     node: &'a OutlineNode,
     now: Millis,
 }
@@ -114,66 +122,80 @@ impl TreeRow<'_> {
     fn draw_session(&self, canvas: &mut Canvas, session: &SessionSummary) {
         let mut cells = self.shared_cells();
         if session.inbox.word != StateWord::NothingOwed {
-            cells[INBOX] = self.theme.cell(session.inbox.clone()).into();
+            cells[INBOX] = self.theme.line(session.inbox.clone());
         }
-        if session.pending > 0 {
-            cells[PENDING] = styled(session.pending.to_string(), self.theme.waiting).into();
-        }
+        cells[PENDING] = self.pending(session.pending, &cells[INBOX]);
+        cells[VERDICT] = self.theme.line(self.hidden_trouble().unwrap_or_default());
         self.table.put(canvas, self.area, cells);
         let place = self.columns(RUN, COMPLETION);
         canvas.put(place, self.name(place));
     }
 
     fn draw_group(&self, canvas: &mut Canvas, group: &GroupSummary) {
+        let theme = self.theme;
         let mut cells = self.shared_cells();
-        let last_free = if cells[VERDICT].width() == 0 {
-            VERDICT
-        } else {
-            PENDING
-        };
         cells[RUN] = self.name(self.columns(RUN, RUN));
+        let trouble = self.hidden_trouble();
+        let last = if trouble.is_some() { PENDING } else { VERDICT };
+        cells[VERDICT] = theme.line(trouble.unwrap_or_default());
         self.table.put(canvas, self.area, cells);
-        let counts = activity::group_progress(group.progress).into_iter();
-        let progress = joined(counts.map(|count| self.theme.toned(count).into()), ", ");
-        canvas.put(self.columns(EXECUTION, last_free), progress);
+
+        let progress = group.progress;
+        let ended = (progress.done + progress.failed) as f64 / progress.total.max(1) as f64;
+        let meter = words::meter(ended, if self.is_wide() { 12 } else { 5 });
+        let mut counts = groups::progress(progress);
+        counts.push(groups::time_left(group.estimated_end, self.now));
+        let rest = canvas.put(
+            self.columns(EXECUTION, last),
+            styled(meter + " ", theme.accent),
+        );
+        canvas.put(rest, theme.join(counts, ", "));
     }
 
     fn draw_run(&self, canvas: &mut Canvas) {
         let theme = self.theme;
-        let report = &*self.outline.report;
         let index = self.node.row;
-        let row = &report.rows[index];
+        let row = &self.report.rows[index];
+        let completion = cells::completion(&row.run);
+        let inbox = cells::inbox(self.report, index, self.now);
+        let has_empty_states = completion.word == StateWord::NotComplete
+            && inbox.word == StateWord::NothingOwed
+            && row.pending_descendants == 0;
         let mut cells = self.shared_cells();
         cells[RUN] = self.name(self.columns(RUN, RUN));
+        cells[PLACE] = theme.muted_text(&self.report.context().runtime).into();
         cells[EXECUTION] = self.execution();
-        cells[COMPLETION] = theme.cell(cells::completion(&row.run)).into();
-        cells[INBOX] = theme.cell(cells::inbox(report, index, self.now)).into();
-        cells[PENDING] = theme
-            .number(row.pending_descendants as usize, theme.waiting)
-            .into();
-        if cells[VERDICT].width() == 0 {
-            cells[VERDICT] = self.verdict();
+        let age = row.cut_off_at.unwrap_or(self.now) - row.run.first_created_at();
+        cells[AGE] = theme.muted_text(ticking(age)).into();
+        cells[ID] = theme.muted_text(self.outline.short_id(index)).into();
+        match cells::doing(self.report, index) {
+            Some(doing) if has_empty_states && !self.is_wide() => {
+                self.draw_doing_over_states(canvas, doing)
+            }
+            doing => {
+                cells[COMPLETION] = theme.line(completion);
+                cells[INBOX] = theme.line(inbox);
+                cells[PENDING] = self.pending(row.pending_descendants, &cells[INBOX]);
+                cells[VERDICT] = self.verdict_and_doing(doing);
+            }
         }
-        cells[DOING] = doing_or_problem(theme, report, index).into();
-        // A resumed run has a new record, and keeps only the time of its first start.
-        let born_at = row
-            .run
-            .session_started_at
-            .unwrap_or(Millis::MAX)
-            .min(row.run.created_at);
-        let age = row.cut_off_at.unwrap_or(self.now) - born_at;
-        cells[AGE] = theme.muted_text(words::ticking(age)).into();
-        cells[ID] = theme
-            .muted_text(row.run.id.chars().take(8).collect::<String>())
-            .into();
         tree::mark(canvas, self.screen, self.area, self.line);
-        let has_only_failed = row.run.has_failed() && self.node.worst == Verdict::Ok;
-        if has_only_failed && self.table.has_column(DOING) {
-            // An error is long and `failed` is short, so they share their two columns.
-            let parts = [VERDICT, DOING].map(|column| std::mem::take(&mut cells[column]));
-            canvas.put(self.columns(VERDICT, DOING), joined(parts, "  "));
-        }
         self.table.put(canvas, self.area, cells);
+    }
+
+    fn draw_doing_over_states(&self, canvas: &mut Canvas, doing: Phrase) {
+        let place = match self.verdict() {
+            Some(verdict) => {
+                canvas.put(self.columns(VERDICT, VERDICT), self.theme.span(verdict));
+                self.columns(COMPLETION, PENDING)
+            }
+            None => {
+                let mut quiet = self.last_activity();
+                quiet.text.insert(0, ' ');
+                canvas.put_right(self.columns(COMPLETION, VERDICT), self.theme.span(quiet))
+            }
+        };
+        canvas.put(place, self.theme.span(doing));
     }
 
     /// The cells that describe a node together with everything under it.
@@ -181,82 +203,99 @@ impl TreeRow<'_> {
         let theme = self.theme;
         let node = self.node;
         let mut cells = RowCells::default();
-        // A folded row shows the worst verdict under it, so that folding never hides a fault.
-        if self.line.folded && node.worst > node.verdict {
-            cells[VERDICT] = styled(
-                format!("▸ {}", node.worst.word()),
-                theme.verdict(node.worst),
-            )
-            .into();
+        cells[LAST] = theme.line(self.last_activity());
+        let tokens = node.total.usage.tokens().map(activity::tokens);
+        cells[TOKENS] = theme.muted_text(tokens.unwrap_or("-".into())).into();
+        if node.rate.tokens > 0.0 && self.now - self.report.at < MINUTE {
+            cells[RATE] = theme.line(Tone::Active.of(node.rate.brief()));
         }
-        cells[LAST] = self.last_activity().into();
-        cells[TOKENS] = theme
-            .muted_text(
-                node.total
-                    .usage
-                    .tokens()
-                    .map_or("-".into(), activity::tokens),
-            )
-            .into();
-        cells[COST] = theme.cost(node.total).into();
+        cells[COST] = theme.line(activity::cost_cell(node.total));
         cells
     }
 
+    fn pending(&self, pending: u32, inbox: &Line) -> Line<'static> {
+        // A zero gives its room to a long word of the inbox.
+        if pending == 0 && inbox.width() > MAX_INBOX_WIDTH {
+            return Line::default();
+        }
+        self.theme
+            .line(words::number(pending as usize, Tone::Waiting))
+    }
+
     fn execution(&self) -> Line<'static> {
-        let row = &self.outline.report.rows[self.node.row];
-        let run = &row.run;
-        let mut state = cells::execution(run);
+        let row = &self.report.rows[self.node.row];
+        let mut state = cells::execution(&row.run);
         if row.cut_off_at.is_some() {
             state.tone = Tone::Quiet;
         }
         let duration = match row.duration(self.now) {
-            Some(duration) if run.is_unended() => words::ticking(duration),
+            Some(duration) if row.run.is_unended() => ticking(duration),
             Some(duration) => span(duration),
             None => String::new(),
         };
         let room = usize::from(EXECUTION_WIDTH).saturating_sub(state.text.len());
-        vec![
-            self.theme.cell(state),
-            self.theme.muted_text(format!("{duration:>room$}")),
-        ]
-        .into()
+        let duration = self.theme.muted_text(format!("{duration:>room$}"));
+        vec![self.theme.span(state), duration].into()
     }
 
-    fn verdict(&self) -> Line<'static> {
-        let report = &*self.outline.report;
-        let index = self.node.row;
-        if !self.table.has_column(DOING)
-            && self.node.verdict == Verdict::Ok
-            && let Some(doing) = activity::doing(report, index)
-        {
-            return joined(
-                [self.theme.toned(doing).into(), self.last_activity().into()],
-                " ",
-            );
+    /// A folded row shows the worst under it, so that folding never hides a fault.
+    fn hidden_trouble(&self) -> Option<Phrase> {
+        let node = self.node;
+        if !self.line.folded || node.worst <= node.urgency {
+            return None;
         }
-        tree::verdict(self.theme, self.screen, self.line.source, report, index).into()
+        Some(match node.worst {
+            Urgency::Approval => Tone::Warning.of("▸ approval"),
+            Urgency::Stranded => Tone::Bad.of("▸ stranded"),
+            Urgency::Suspect => Tone::Warning.of("▸ suspect"),
+            Urgency::Freed | Urgency::Healthy => return None,
+        })
     }
 
-    fn last_activity(&self) -> Span<'static> {
-        let report = &*self.outline.report;
-        let run = report.run(self.node.row);
-        if self.node.is_run() && report.rows[self.node.row].cut_off_at.is_some() {
-            return self.theme.muted_text("-");
+    /// `None` if there is nothing to say but `ok`.
+    fn verdict(&self) -> Option<Phrase> {
+        let row = &self.report.rows[self.node.row];
+        let is_ok = row.verdict == Verdict::Ok && row.cut_off_at.is_none() && !row.run.has_failed();
+        self.hidden_trouble().or_else(|| {
+            (!is_ok)
+                .then(|| tree::verdict(self.screen, self.line.source, self.report, self.node.row))
+        })
+    }
+
+    fn verdict_and_doing(&self, doing: Option<Phrase>) -> Line<'static> {
+        let mut phrases = Vec::from_iter(self.verdict());
+        if let (Some(verdict), true) = (phrases.first_mut(), self.is_wide()) {
+            verdict.text = format!("{:1$}", verdict.text, usize::from(VERDICT_WIDTH) - 2);
         }
-        let is_running = self.node.is_run() && matches!(run.execution, Execution::Running { .. });
+        if self.is_wide() || phrases.is_empty() {
+            match doing {
+                Some(doing) => phrases.push(doing),
+                None => phrases.extend(cells::problem(self.report, self.node.row)),
+            }
+        }
+        // A verdict such as `blocked` is also the cause.
+        phrases.dedup_by(|cause, verdict| verdict.text.starts_with(&cause.text));
+        if phrases.is_empty() {
+            phrases.push(Tone::Quiet.of("ok"));
+        }
+        self.theme.join(phrases, "  ")
+    }
+
+    fn last_activity(&self) -> Phrase {
+        let row = &self.report.rows[self.node.row];
+        let is_running =
+            self.node.is_run() && matches!(row.run.execution, Execution::Running { .. });
         // A running run shows its own time, so that busy children cannot hide that it hangs.
-        let at = if is_running {
-            activity::last_active_at(report, self.node.row)
-        } else {
-            self.node.last_active_at
+        let at = match is_running {
+            true if row.cut_off_at.is_some() => None,
+            true => activity::last_active_at(self.report, self.node.row),
+            false => self.node.last_active_at,
         };
         match at.map(|at| self.now - at) {
-            None => self.theme.muted_text("-"),
-            Some(quiet) if is_running && quiet >= QUIET_WARNING => {
-                styled(words::ticking(quiet), self.theme.suspect)
-            }
-            Some(quiet) if is_running => Span::raw(words::ticking(quiet)),
-            Some(quiet) => self.theme.muted_text(words::ticking(quiet)),
+            None => Tone::Quiet.of("-"),
+            Some(quiet) if is_running && quiet >= QUIET_WARNING => Tone::Warning.of(ticking(quiet)),
+            Some(quiet) if is_running => ticking(quiet).into(),
+            Some(quiet) => Tone::Quiet.of(ticking(quiet)),
         }
     }
 
@@ -264,32 +303,14 @@ impl TreeRow<'_> {
         tree::name(self.theme, self.outline, self.node, self.line, place.width)
     }
 
+    fn is_wide(&self) -> bool {
+        self.area.width >= WIDE_SCREEN
+    }
+
     /// The part of the row from the column `first` to the column `last`.
     fn columns(&self, first: usize, last: usize) -> Rect {
         self.table
             .cell(self.area, first)
             .union(self.table.cell(self.area, last))
-    }
-}
-
-/// What a running run is doing, the code of a run's finding, or why a run failed.
-fn doing_or_problem(theme: &Theme, report: &Report, index: usize) -> Span<'static> {
-    let row = &report.rows[index];
-    if let Some(doing) = activity::doing(report, index) {
-        theme.toned(doing)
-    } else if let Some(code) = row.code {
-        theme.muted_text(code.name())
-    } else if report
-        .restart
-        .as_ref()
-        .is_some_and(|restart| restart.rows.binary_search(&index).is_ok())
-    {
-        styled("cut off by restart", theme.suspect)
-    } else if let Some(error) = row.run.error() {
-        styled(words::excerpt(error, 200), theme.suspect)
-    } else if row.run.is_unended() && report.why_activity_is_unknown(index).is_some() {
-        theme.muted_text("unknown")
-    } else {
-        Span::raw("")
     }
 }

@@ -4,6 +4,7 @@ use ratatui::layout::{Constraint, Flex, Layout, Rect};
 use ratatui::text::Line;
 
 use super::canvas::{Canvas, row, styled};
+use crate::present::facts::Phrase;
 use crate::tui::model::list::CursorList;
 
 /// Room for the cursor and the mark.
@@ -13,12 +14,12 @@ const GUTTER: u16 = 2;
 pub struct Column {
     title: &'static str,
     width: u16,
-    /// It takes a share of the spare width.
+    /// The column takes a share of the spare width.
     grows: bool,
-    /// It is left out of screens that are narrower than this.
+    /// The column is left out of screens that are narrower than this.
     min_screen_width: u16,
     right_aligned: bool,
-    /// It holds a chart, so the cursor's highlight stops before it.
+    /// The cursor's highlight stops before a chart.
     is_chart: bool,
 }
 
@@ -106,10 +107,6 @@ impl<const N: usize> ListTable<N> {
         }
     }
 
-    pub fn has_column(&self, column: usize) -> bool {
-        self.places[column].1 > 0
-    }
-
     pub fn cell(&self, line: Rect, column: usize) -> Rect {
         let (x, width) = self.places[column];
         Rect { x, width, ..line }.intersection(line)
@@ -130,7 +127,8 @@ impl<const N: usize> ListTable<N> {
         for (at, text) in cells.into_iter().enumerate().rev() {
             let cell = self.cell(line, at);
             if self.columns[at].right_aligned && !cell.is_empty() {
-                limit = canvas.put_right(cell, text).right().saturating_sub(1);
+                let gap = u16::from(text.width() > 0);
+                limit = canvas.put_right(cell, text).right().saturating_sub(gap);
             } else if !cell.is_empty() {
                 let borrows = self
                     .columns
@@ -144,6 +142,11 @@ impl<const N: usize> ListTable<N> {
                 canvas.put(Rect { width, ..cell }, text);
             }
         }
+    }
+
+    pub fn put_phrases(&self, canvas: &mut Canvas, line: Rect, cells: [Phrase; N]) {
+        let cells = cells.map(|cell| canvas.theme.line(cell));
+        self.put(canvas, line, cells);
     }
 
     /// Draws the titles, each visible line through `draw_line`, and the cursor.

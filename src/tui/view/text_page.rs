@@ -7,16 +7,17 @@ use ratatui::text::{Line, Span};
 use textwrap::{Options, WordSplitter};
 
 use super::canvas::styled;
+use crate::present::facts::{FactValue, Facts};
 use crate::support::text;
 use crate::tui::theme::Theme;
 
 /// Text is wrapped again for each frame, so only this much of a long text is shown.
 const MAX_TEXT_BYTES: usize = 128 << 10;
-const LABEL_WIDTH: usize = 11;
 
 pub struct TextPage<'a> {
     pub theme: &'a Theme,
     pub width: usize,
+    name_width: usize,
     pub lines: Vec<Line<'static>>,
 }
 
@@ -25,8 +26,18 @@ impl<'a> TextPage<'a> {
         Self {
             theme,
             width: width.into(),
+            name_width: 12,
             lines: Vec::new(),
         }
+    }
+
+    /// In a narrow panel, the values do not line up.
+    pub fn for_panel(theme: &'a Theme, width: u16) -> Self {
+        Self::new(theme, width).with_name_width(if width >= 24 { 9 } else { 0 })
+    }
+
+    pub fn with_name_width(self, name_width: usize) -> Self {
+        Self { name_width, ..self }
     }
 
     /// Adds a line that is cut at the right edge instead of wrapped.
@@ -40,30 +51,61 @@ impl<'a> TextPage<'a> {
         }
     }
 
-    pub fn heading(&mut self, title: &'static str) {
+    pub fn heading(&mut self, title: &str) {
         self.gap();
-        self.line(styled(title, self.theme.accent));
+        self.line(styled(title.to_owned(), self.theme.accent));
     }
 
     pub fn text(&mut self, text: &str, style: Style) {
         self.hanging(Span::raw(""), Span::raw(""), text, style);
     }
 
-    pub fn field(&mut self, label: &str, text: &str, style: Style) {
-        let label = styled(format!("{label:<LABEL_WIDTH$}"), self.theme.muted);
-        self.hanging(label, Span::raw(" ".repeat(LABEL_WIDTH)), text, style);
+    pub fn facts(&mut self, facts: &Facts) {
+        let theme = self.theme;
+        for fact in &facts.list {
+            let width = match fact.name.len() {
+                0 => 0,
+                length => self.name_width.max(length + 1),
+            };
+            let name = if fact.continues { "" } else { &fact.name };
+            let name = theme.muted_text(format!("{name:width$}"));
+            match &fact.value {
+                FactValue::Text(text) => self.indented(name, &text.text, theme.tone(text.tone)),
+                FactValue::Line(phrases) => {
+                    let gap = if self.name_width == 0 { " " } else { "  " };
+                    let mut line = theme.join(phrases.iter().cloned(), gap);
+                    line.spans.insert(0, name);
+                    self.line(line);
+                }
+                FactValue::Quote(quote) => {
+                    let bar = styled(format!("{:width$}│ ", ""), theme.border);
+                    self.hanging(bar.clone(), bar, &quote.text, theme.tone(quote.tone));
+                }
+            }
+        }
     }
 
-    /// Adds a labelled line that is cut at the right edge instead of wrapped.
-    pub fn short_field(&mut self, label: &str, spans: impl IntoIterator<Item = Span<'static>>) {
-        let label = styled(format!("{label:<LABEL_WIDTH$}"), self.theme.muted);
-        self.line([label].into_iter().chain(spans).collect::<Line>());
+    /// Adds titled panels side by side, or two by two on a narrow page.
+    pub fn panels(&mut self, panels: &[Facts]) {
+        let across = if self.width >= 110 { 4 } else { 2 };
+        for row in panels.chunks(across) {
+            let width = self.width / row.len();
+            let mut pages = Vec::new();
+            for panel in row {
+                let mut page = Self::for_panel(self.theme, width.saturating_sub(2) as u16);
+                page.heading(&panel.title[0].text);
+                page.facts(panel);
+                pages.push(page.lines);
+            }
+            self.gap();
+            self.columns(&pages, width);
+        }
     }
 
-    /// Adds an agent's text behind a bar, so that it cannot be mistaken for our own.
-    pub fn quote(&mut self, text: &str, style: Style) {
-        let bar = styled(format!("{:LABEL_WIDTH$}│ ", ""), self.theme.border);
-        self.hanging(bar.clone(), bar, text, style);
+    /// Wraps the text to the right of `lead`.
+    pub fn indented(&mut self, lead: Span<'static>, text: &str, style: Style) {
+        let indent = Span::raw(" ".repeat(lead.width()));
+        self.hanging(lead, indent, text, style);
     }
 
     /// Wraps the text. The first line starts with `first`, and the others with `rest`.

@@ -2,13 +2,15 @@
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 
-use super::canvas::{Canvas, inset, joined, styled};
-use super::{sources, words};
+use super::canvas::{Canvas, inset, joined, row, styled};
+use super::sources;
 use crate::model::Report;
-use crate::present::cells;
+use crate::present::facts::{Phrase, Tone};
+use crate::present::order::Urgency;
 use crate::present::outline::{NodeKind, Outline, OutlineNode};
+use crate::present::{cells, words};
 use crate::support::text::count;
 use crate::tui::action::KeyAction;
 use crate::tui::model::Screen;
@@ -16,18 +18,12 @@ use crate::tui::model::source_state::{ListItem, ListLine};
 use crate::tui::theme::Theme;
 
 /// The verdict of an acknowledged finding keeps its word and loses its colour.
-pub fn verdict(
-    theme: &Theme,
-    screen: &Screen,
-    source: usize,
-    report: &Report,
-    row: usize,
-) -> Span<'static> {
+pub fn verdict(screen: &Screen, source: usize, report: &Report, row: usize) -> Phrase {
     let cell = cells::verdict(report, row, screen.row_time_of(report));
     let finding = report.finding_of(row);
     match finding.and_then(|finding| screen.ack(source, report, finding)) {
-        Some(_) => theme.muted_text(format!("✓ {}", cell.text)),
-        None => theme.cell(cell),
+        Some(_) => Tone::Quiet.of(format!("✓ {}", cell.text)),
+        None => cell.into(),
     }
 }
 
@@ -63,7 +59,7 @@ pub fn name(
             let style = if row.settled && !row.run.has_failed() {
                 theme.muted
             } else {
-                theme.verdict(node.verdict)
+                theme.tone(node.verdict)
             };
             vec![
                 styled(rails(node, line, width), theme.border),
@@ -80,6 +76,9 @@ pub fn name(
 /// The lines of the tree in front of a node. They take at most half of `width`, so a very deep
 /// node shows its depth instead.
 fn rails(node: &OutlineNode, line: &ListLine, width: u16) -> String {
+    if node.is_root() {
+        return String::new();
+    }
     let max_depth = u32::from(width / 4).max(2);
     let continues = |level: u32| {
         line.rails
@@ -112,4 +111,48 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine
     let settled = theme.muted_text(format!("▸ {}", count(hidden, "settled run")));
     let hint = theme.hint(screen, KeyAction::ShowSettled, "shows them");
     canvas.put(inset(area, 2), joined([settled.into(), hint], "   "));
+}
+
+/// Names the approvals and strands above and below the visible rows, on the first and the last
+/// row. The cursor keeps a distance of one row from an edge that has more rows behind it.
+pub fn trouble_out_of_view(canvas: &mut Canvas, screen: &Screen, area: Rect) {
+    let lists = &screen.lists;
+    let window = lists
+        .tree
+        .window(usize::from(area.height.saturating_sub(1)));
+    if window.len() <= 4 {
+        return;
+    }
+    let trouble = &lists.trouble;
+    let above = &trouble[..trouble.partition_point(|&at| at <= window.start)];
+    if above.first().is_some_and(|&at| at < window.start) {
+        trouble_line(canvas, screen, row(area, 1), "↑", above);
+    }
+    let below = &trouble[trouble.partition_point(|&at| at + 1 < window.end)..];
+    if below.last().is_some_and(|&at| at >= window.end) {
+        trouble_line(canvas, screen, row(area, window.len()), "↓", below);
+    }
+}
+
+fn trouble_line(canvas: &mut Canvas, screen: &Screen, area: Rect, arrow: &str, lines: &[usize]) {
+    const NAMED: usize = 8;
+    let theme = canvas.theme;
+    let lists = &screen.lists;
+    let runs = lines.iter().take(NAMED);
+    let mut rows: Vec<_> = runs
+        .filter_map(|&at| lists.run(&lists.tree.lines[at]))
+        .map(|(report, row)| &report.rows[row])
+        .collect();
+    rows.sort_by_key(|row| Urgency::of(row) != Urgency::Approval);
+    let names = rows
+        .iter()
+        .map(|row| Tone::from(row.verdict).of(words::name(&row.run)));
+    let verb = if lines.len() == 1 { "needs" } else { "need" };
+    canvas.clear(area);
+    canvas.buffer.set_style(area, theme.bar);
+    let lead = format!(" {arrow} {} {verb} you: ", lines.len());
+    let rest = canvas.put(inset(area, 1), styled(lead, theme.stranded));
+    let mut rest = canvas.put_right(rest, theme.hint(screen, KeyAction::NextStranded, "next"));
+    rest.width = rest.width.saturating_sub(2);
+    canvas.put(rest, theme.join(names, ", "));
 }

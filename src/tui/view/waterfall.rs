@@ -11,14 +11,15 @@ use ratatui::style::Style;
 
 use super::canvas::{Canvas, styled};
 use super::table::{Column, ListTable, column};
-use super::{placeholder, tree, words};
+use super::{placeholder, tree};
 use crate::history::{MomentKind, RunHistory, RunTransition};
 use crate::model::{Execution, Report, Verdict};
 use crate::present::outline::OutlineNode;
-use crate::present::{activity, cells};
+use crate::present::{activity, cells, words};
 use crate::support::clock::{Millis, time_of_day};
 use crate::support::text::span;
 use crate::tui::model::Screen;
+use crate::tui::model::last_remedy;
 use crate::tui::model::source_state::ListLine;
 
 const COLUMNS: [Column; 3] = [
@@ -87,7 +88,12 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             }
             canvas.put(
                 table.cell(area, 2),
-                tree::verdict(theme, screen, line.source, &outline.report, node.row),
+                theme.span(tree::verdict(
+                    screen,
+                    line.source,
+                    &outline.report,
+                    node.row,
+                )),
             );
         } else if node.is_session() && !line.folded {
             axis(canvas, track, &scale, now);
@@ -140,7 +146,7 @@ fn run_time(screen: &Screen, line: &ListLine) -> Option<Range<Millis>> {
             .moments
             .first()
             .map_or(start, |first| first.at.min(start));
-        end = words::last_remedy(history).map_or(end, |remedy| remedy.at.max(end));
+        end = last_remedy(history).map_or(end, |remedy| remedy.at.max(end));
     }
     Some(start..end)
 }
@@ -187,7 +193,7 @@ fn past_incidents(
                     canvas.fill(
                         cells_of(track, from + 1..scale.cell(moment.at)),
                         "╌",
-                        theme.verdict(verdict),
+                        theme.tone(verdict),
                     );
                 }
             }
@@ -203,7 +209,7 @@ fn past_incidents(
         let cell = scale.cell(moment.at) + 1;
         canvas.fill(cells_of(track, cell..cell + 1), symbol, style);
     }
-    if is_settled && let Some(remedy) = words::last_remedy(history) {
+    if is_settled && let Some(remedy) = last_remedy(history) {
         let tail = cells_of(track, scale.cells + 2..track.width);
         canvas.put(tail, theme.muted_text(remedy.describe()));
     }
@@ -259,7 +265,7 @@ fn bar(
     let waiting = if row.verdict == Verdict::Ok {
         theme.waiting
     } else {
-        theme.verdict(row.verdict)
+        theme.tone(row.verdict)
     };
     let created = scale.cell(run.created_at);
     let Some(started) = run.started_at().map(|at| scale.cell(at)) else {
