@@ -236,7 +236,7 @@ fn complete_findings(report: &mut Report, runtime: &dyn Runtime) {
 fn describe_blocked_runs(report: &Report, blocked: &[usize]) -> String {
     let named = blocked.iter().take(NAMED_RUNS);
     let names: Vec<_> = named
-        .map(|&index| clip(report.run(index).name(), 40))
+        .map(|&index| clip(report.run(index).public_name(), 40))
         .collect();
     let names = names.join(", ");
     match blocked.len() {

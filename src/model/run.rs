@@ -18,6 +18,8 @@ pub struct Run {
     pub run_id: Id,
     pub generation: u32,
     pub label: Option<Box<str>>,
+    /// The label was made from the task or from a prompt, so an alert must not show the label.
+    pub is_label_from_task: bool,
     /// The session that the run works in.
     pub session: Id,
     /// The session in which its turn executes, if a restart moved the run out of its own.
@@ -291,11 +293,23 @@ impl Task {
 }
 
 impl Run {
-    /// Its label, or else the start of its id. It is not yet safe for a terminal.
+    /// Its label, or else the start of its id. The name is not yet safe for a terminal.
     pub fn name(&self) -> &str {
-        self.label
-            .as_deref()
-            .unwrap_or_else(|| self.id.get(..8).unwrap_or(&self.id))
+        self.label.as_deref().unwrap_or_else(|| self.short_id())
+    }
+
+    /// The label, unless that quotes the task.
+    pub fn public_label(&self) -> Option<&str> {
+        self.label.as_deref().filter(|_| !self.is_label_from_task)
+    }
+
+    /// Like [`Self::name`], for text that may go into an alert.
+    pub fn public_name(&self) -> &str {
+        self.public_label().unwrap_or_else(|| self.short_id())
+    }
+
+    fn short_id(&self) -> &str {
+        self.id.get(..8).unwrap_or(&self.id)
     }
 
     /// A key by which a newer run sorts after an older one.

@@ -51,7 +51,7 @@ pub fn current_sentence(report: &Report) -> Option<String> {
 fn list_runs(report: &Report, rows: &[usize]) -> String {
     let named = rows.iter().take(NAMED_RUNS);
     let names: Vec<_> = named
-        .map(|&index| clip(report.run(index).name(), 30))
+        .map(|&index| clip(report.run(index).public_name(), 30))
         .collect();
     let listed = format!("{}: {}", count(rows.len(), "run"), names.join(", "));
     match rows.len() - names.len() {
