@@ -176,19 +176,6 @@ impl Event {
         Self::new(AlertKind::Test, EventId::random(), at, &message)
     }
 
-    pub fn of_source(
-        kind: AlertKind,
-        id: EventId,
-        at: Millis,
-        source: &Address,
-        news: &str,
-    ) -> Self {
-        Self {
-            source: Some(source.to_string()),
-            ..Self::new(kind, id, at, &format!("{}: {news}", source.short()))
-        }
-    }
-
     pub fn of_finding(
         kind: AlertKind,
         id: EventId,
@@ -269,7 +256,7 @@ impl EventFinding {
             verdict: finding.verdict,
             id: finding.id.clone(),
             source: source.to_string(),
-            label: report.run(finding.index).label.clone(),
+            label: report.run(finding.index).public_label().map(Into::into),
             text: None,
             rest,
         }

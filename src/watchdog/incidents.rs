@@ -22,6 +22,7 @@ const RESOLVED_KEPT: usize = 1000;
 /// What an observation needs besides the source's report.
 #[derive(Clone, Copy)]
 pub struct ObserveContext<'a> {
+    pub source: &'a Address,
     /// The monotonic clock, which every wait uses.
     pub now: Millis,
     /// The time that events carry.
@@ -34,16 +35,24 @@ pub struct ObserveContext<'a> {
     pub acks: &'a Acks,
 }
 
+impl ObserveContext<'_> {
+    /// An event about the source. The same facts give the same id.
+    pub fn event(self, kind: AlertKind, facts: impl Serialize, news: &str) -> Event {
+        let id = EventId::from_facts(kind, &(self.source.flags(), facts));
+        let message = format!("{}: {news}", self.source.short());
+        Event {
+            source: Some(self.source.to_string()),
+            ..Event::new(kind, id, self.at, &message)
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Observation {
     pub events: Vec<Event>,
     pub resolved: Vec<FindingKey>,
-    /// This is set for the source's very first report, whose findings go into a summary.
-    pub first_report: Option<FirstReport>,
-}
-
-pub struct FirstReport {
-    pub has_alert: bool,
+    /// The findings of the source's very first report go into a summary.
+    pub is_first_report: bool,
 }
 
 /// Everything that has been reported about one source.
@@ -128,7 +137,6 @@ impl Incidents {
     }
 
     pub fn observe(&mut self, watched: &Watched, context: ObserveContext) -> Observation {
-        let source = &watched.address;
         let mut observation = Observation::default();
         observation
             .events
@@ -142,16 +150,15 @@ impl Incidents {
         if self.has_first_report {
             observation
                 .events
-                .extend(self.gateway_event(source, report, context));
-            self.observe_findings(source, report, context, &mut observation);
+                .extend(self.gateway_event(report, context));
+            self.observe_findings(report, context, &mut observation);
         } else {
             self.has_first_report = true;
             self.gateway = Debounced::new((&report.context().gateway).into());
             // Without this, a watchdog whose state was deleted would use its old ids again.
             self.last_source_event = Some(EventId::random());
-            self.observe_findings(source, report, context, &mut Observation::default());
-            let has_alert = self.open.iter().any(|incident| incident.alerted);
-            observation.first_report = Some(FirstReport { has_alert });
+            self.observe_findings(report, context, &mut Observation::default());
+            observation.is_first_report = true;
         }
         observation
     }
@@ -169,15 +176,10 @@ impl Incidents {
         if !self.unreadable.update(is_unreadable, context.now, wait) {
             return None;
         }
-        Some(self.source_event(kind, &watched.address, &news, context))
+        Some(self.source_event(kind, &news, context))
     }
 
-    fn gateway_event(
-        &mut self,
-        source: &Address,
-        report: &Report,
-        context: ObserveContext,
-    ) -> Option<Event> {
+    fn gateway_event(&mut self, report: &Report, context: ObserveContext) -> Option<Event> {
         let gateway = &report.context().gateway;
         let grace = context.grace.unwrap_or(0);
         let (kind, news, wait) = match gateway {
@@ -199,28 +201,22 @@ impl Incidents {
         if !self.gateway.update(gateway.into(), context.now, wait) {
             return None;
         }
-        Some(self.source_event(kind, source, &news, context))
+        Some(self.source_event(kind, &news, context))
     }
 
-    fn source_event(
-        &mut self,
-        kind: AlertKind,
-        source: &Address,
-        news: &str,
-        context: ObserveContext,
-    ) -> Event {
-        let id = EventId::from_facts(kind, &(source.flags(), &self.last_source_event));
-        self.last_source_event = Some(id.clone());
-        Event::of_source(kind, id, context.at, source, news)
+    fn source_event(&mut self, kind: AlertKind, news: &str, context: ObserveContext) -> Event {
+        let event = context.event(kind, &self.last_source_event, news);
+        self.last_source_event = Some(event.id.clone());
+        event
     }
 
     fn observe_findings(
         &mut self,
-        source: &Address,
         report: &Report,
         context: ObserveContext,
         observation: &mut Observation,
     ) {
+        let source = context.source;
         let tracked: Vec<_> = self
             .open
             .iter()
@@ -234,12 +230,12 @@ impl Incidents {
             .collect();
 
         for mut incident in unmatched.into_iter().flatten() {
-            if !incident.has_resolved(source, report, context) {
+            if !incident.has_resolved(report, context) {
                 self.open.push(incident);
                 continue;
             }
             let news = incident.describe_end(report);
-            let mut event = incident.event(source, AlertKind::Resolved, &news, context);
+            let mut event = incident.event(AlertKind::Resolved, &news, context);
             event.alert = incident.alerted;
             self.resolved
                 .insert(incident.finding.id.clone(), event.id.clone());
@@ -268,7 +264,7 @@ impl Incidents {
                     (AlertKind::Acknowledged | AlertKind::Snoozed, Some(ack)) => describe_ack(ack),
                     _ => finding.summary.clone(),
                 };
-                let mut event = incident.event(source, kind, &news, context);
+                let mut event = incident.event(kind, &news, context);
                 event.alert = ack.is_none() && finding.verdict >= context.alert_on.verdict;
                 incident.alerted |= event.alert;
                 observation.events.push(event);
@@ -361,9 +357,9 @@ impl OpenIncident {
     }
 
     /// Call this for an incident whose finding is absent from the report.
-    fn has_resolved(&mut self, source: &Address, report: &Report, context: ObserveContext) -> bool {
+    fn has_resolved(&mut self, report: &Report, context: ObserveContext) -> bool {
         let has_not_begun = context.is_another_time && report.at <= self.since;
-        if has_not_begun || !self.tracked(source).is_resolved(report) {
+        if has_not_begun || !self.tracked(context.source).is_resolved(report) {
             self.healthy_since = None;
             return false;
         }
@@ -371,13 +367,8 @@ impl OpenIncident {
         context.grace.is_none() || healthy_for >= RESOLVE_DELAY
     }
 
-    fn event(
-        &mut self,
-        source: &Address,
-        kind: AlertKind,
-        news: &str,
-        context: ObserveContext,
-    ) -> Event {
+    fn event(&mut self, kind: AlertKind, news: &str, context: ObserveContext) -> Event {
+        let source = context.source;
         let run = &self.finding.id;
         let id = EventId::from_facts(kind, &(source.flags(), run, self.since, &self.last_event));
         self.last_event = Some(id.clone());

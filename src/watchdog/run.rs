@@ -332,7 +332,9 @@ impl Watchdog {
             {
                 self.recorder.observe(position, watched);
             }
+            let address = source.address().clone();
             let context = ObserveContext {
+                source: &address,
                 now,
                 at,
                 grace: (self.mode == WatchMode::Follow).then_some(self.settings.grace.0),
@@ -342,15 +344,12 @@ impl Watchdog {
             };
             let observation = source.observe(context);
             source.end_acks(&observation.resolved, &mut self.acks);
-            if let Some(first_report) = observation.first_report {
-                first_reports.push((position, first_report.has_alert));
+            if observation.is_first_report {
+                first_reports.push(position);
             }
-            events.extend(
-                observation
-                    .events
-                    .into_iter()
-                    .map(|event| (position, event)),
-            );
+            for event in observation.events {
+                events.push((position, event));
+            }
             self.status.mark_changed();
         }
         self.emit_summary(&first_reports, at);
@@ -359,16 +358,16 @@ impl Watchdog {
         }
     }
 
-    /// Each first report is a source's position, and whether that source has a finding that is an alert.
-    fn emit_summary(&mut self, first_reports: &[(usize, bool)], at: Millis) {
-        let Some(&(first, _)) = first_reports.first() else {
+    /// The sources at these positions have had their very first reports.
+    fn emit_summary(&mut self, positions: &[usize], at: Millis) {
+        let Some(&first) = positions.first() else {
             return;
         };
-        let watched: Vec<&Watched> = first_reports
-            .iter()
-            .filter_map(|&(position, _)| self.sources[position].watched.as_ref())
-            .collect();
-        let has_alert = first_reports.iter().any(|&(_, has_alert)| has_alert);
+        let sources = positions.iter().map(|&position| &self.sources[position]);
+        let watched: Vec<_> = sources.clone().flat_map(|source| &source.watched).collect();
+        let has_alert = sources
+            .flat_map(|source| &source.state.incidents.open)
+            .any(|incident| incident.alerted);
         let event = summary(at, &watched, has_alert);
         self.alerter.emit(&mut self.sources, first, event);
     }

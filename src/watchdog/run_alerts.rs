@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::debounced::Debounced;
-use super::event::{AlertKind, Event, EventId, EventRun, quote_error};
-use super::settings::AlertOn;
+use super::event::{AlertKind, Event, EventRun, quote_error};
+use super::incidents::ObserveContext;
 use crate::model::totals::UsageTotals;
 use crate::model::{Id, Report};
 use crate::present::outage;
-use crate::source::Address;
 use crate::support::clock::Millis;
 use crate::support::text::clip;
 
@@ -31,45 +30,25 @@ pub struct RunAlerts {
     pub exceeded_total_usd: Option<f64>,
 }
 
-/// One report of one source.
-#[derive(Clone, Copy)]
-pub struct RunObservation<'a> {
-    pub source: &'a Address,
-    pub report: &'a Report,
-    /// The time that events carry.
-    pub at: Millis,
-    /// The monotonic clock.
-    pub now: Millis,
-    /// How long a gateway that is ready gets to record the runs that were lost.
-    pub grace: Millis,
-}
-
 impl RunAlerts {
-    pub fn observe(&mut self, observation: RunObservation, alert_on: &AlertOn) -> Vec<Event> {
-        let mut events = Vec::from_iter(self.restart_event(observation));
-        if alert_on.failures {
-            events.extend(self.failures(observation));
+    pub fn observe(&mut self, report: &Report, context: ObserveContext) -> Vec<Event> {
+        let mut events = Vec::from_iter(self.restart_event(report, context));
+        if context.alert_on.failures {
+            events.extend(self.failures(report, context));
         } else {
             self.failed = None;
         }
-        match alert_on.run_cost_usd {
-            Some(budget) => events.extend(self.expensive_runs(observation, budget)),
+        match context.alert_on.run_cost_usd {
+            Some(budget) => events.extend(self.expensive_runs(report, context, budget)),
             None => self.over_budget = None,
         }
-        if let Some(budget) = alert_on.total_cost_usd {
-            events.extend(self.total_cost(observation, budget));
+        if let Some(budget) = context.alert_on.total_cost_usd {
+            events.extend(self.total_cost(report, context, budget));
         }
         events
     }
 
-    fn restart_event(&mut self, observation: RunObservation) -> Option<Event> {
-        let RunObservation {
-            source,
-            report,
-            at,
-            now,
-            grace,
-        } = observation;
+    fn restart_event(&mut self, report: &Report, context: ObserveContext) -> Option<Event> {
         let restart = match &report.restart {
             Some(restart) if !report.context().is_starting() => restart,
             _ => {
@@ -77,29 +56,20 @@ impl RunAlerts {
                 return None;
             }
         };
-        if !self.restart.update(Some(restart.at), now, grace) {
+        // A gateway that has become ready needs a moment to record the runs that were lost.
+        let wait = context.grace.unwrap_or(0);
+        if !self.restart.update(Some(restart.at), context.now, wait) {
             return None;
         }
-        let id = EventId::from_facts(AlertKind::CutOff, &(source.flags(), restart.at));
-        let runs = restart
-            .rows
-            .iter()
-            .map(|&index| observation.event_run(index));
+        let runs = restart.rows.iter().map(|&index| event_run(report, index));
         Some(Event {
             runs: Some(runs.collect()),
-            ..Event::of_source(
-                AlertKind::CutOff,
-                id,
-                at,
-                source,
-                &outage::sentence(report)?,
-            )
+            ..context.event(AlertKind::CutOff, restart.at, &outage::sentence(report)?)
         })
     }
 
     /// The failures that are there when the alert is first turned on are not reported.
-    fn failures(&mut self, observation: RunObservation) -> Vec<Event> {
-        let report = observation.report;
+    fn failures(&mut self, report: &Report, context: ObserveContext) -> Vec<Event> {
         let is_first = self.failed.is_none();
         let reported = self.failed.get_or_insert_default();
         let mut events = Vec::new();
@@ -110,14 +80,10 @@ impl RunAlerts {
             };
             let is_new = reported.insert((run.id.clone(), run.generation)) && !is_first;
             // The alert for the restart already names the runs that were cut off.
-            if is_new
-                && !report
-                    .restart
-                    .iter()
-                    .any(|restart| restart.rows.contains(&index))
-            {
+            let restart = report.restart.as_ref();
+            if is_new && !restart.is_some_and(|restart| restart.rows.contains(&index)) {
                 let news = format!("failed: {}", quote_error(error));
-                events.push(observation.run_event(AlertKind::Failed, index, &news));
+                events.push(run_event(AlertKind::Failed, report, index, &news, context));
             }
         }
         if reported.len() > REPORTED_KEPT {
@@ -127,8 +93,12 @@ impl RunAlerts {
     }
 
     /// The runs that have already ended when the alert is first turned on are not reported.
-    fn expensive_runs(&mut self, observation: RunObservation, budget: f64) -> Vec<Event> {
-        let report = observation.report;
+    fn expensive_runs(
+        &mut self,
+        report: &Report,
+        context: ObserveContext,
+        budget: f64,
+    ) -> Vec<Event> {
         let reported = self.over_budget.get_or_insert_with(|| {
             let finished = report.runs().iter().filter(|row| row.run.is_finished());
             finished.map(|row| row.run.id.clone()).collect()
@@ -140,7 +110,13 @@ impl RunAlerts {
                 && reported.insert(row.run.id.clone())
             {
                 let news = format!("has cost ${cost:.2}, over the budget of ${budget:.2}.");
-                events.push(observation.run_event(AlertKind::OverBudget, index, &news));
+                events.push(run_event(
+                    AlertKind::OverBudget,
+                    report,
+                    index,
+                    &news,
+                    context,
+                ));
             }
         }
         if reported.len() > REPORTED_KEPT {
@@ -149,10 +125,12 @@ impl RunAlerts {
         events
     }
 
-    fn total_cost(&mut self, observation: RunObservation, budget: f64) -> Option<Event> {
-        let RunObservation {
-            source, report, at, ..
-        } = observation;
+    fn total_cost(
+        &mut self,
+        report: &Report,
+        context: ObserveContext,
+        budget: f64,
+    ) -> Option<Event> {
         let cost = UsageTotals::of(report).source.usage.cost_usd?;
         if cost <= budget {
             // The total falls when runs are deleted. A total that is still being summed is only too low.
@@ -165,36 +143,32 @@ impl RunAlerts {
             return None;
         }
         let newest_run = report.runs().iter().map(|row| row.run.created_at).max();
-        let id = EventId::from_facts(AlertKind::OverBudget, &(source.flags(), budget, newest_run));
         let news = format!("its runs have cost ${cost:.2}, over the budget of ${budget:.2}.");
-        Some(Event::of_source(
-            AlertKind::OverBudget,
-            id,
-            at,
-            source,
-            &news,
-        ))
+        Some(context.event(AlertKind::OverBudget, (budget, newest_run), &news))
     }
 }
 
-impl RunObservation<'_> {
-    fn run_event(self, kind: AlertKind, index: usize, news: &str) -> Event {
-        let run = self.report.run(index);
-        let id = EventId::from_facts(kind, &(self.source.flags(), &run.id, run.generation));
-        let news = format!("{} {news}", clip(run.name(), 60));
-        Event {
-            runs: Some(vec![self.event_run(index)]),
-            ..Event::of_source(kind, id, self.at, self.source, &news)
-        }
+fn run_event(
+    kind: AlertKind,
+    report: &Report,
+    index: usize,
+    news: &str,
+    context: ObserveContext,
+) -> Event {
+    let run = report.run(index);
+    let news = format!("{} {news}", clip(run.public_name(), 60));
+    Event {
+        runs: Some(vec![event_run(report, index)]),
+        ..context.event(kind, (&run.id, run.generation), &news)
     }
+}
 
-    fn event_run(self, index: usize) -> EventRun {
-        let run = self.report.run(index);
-        EventRun {
-            id: run.id.clone(),
-            label: run.label.clone(),
-            error: run.error().map(quote_error),
-            cost_usd: self.report.usage(index).and_then(|usage| usage.cost_usd),
-        }
+fn event_run(report: &Report, index: usize) -> EventRun {
+    let run = report.run(index);
+    EventRun {
+        id: run.id.clone(),
+        label: run.public_label().map(Into::into),
+        error: run.error().map(quote_error),
+        cost_usd: report.usage(index).and_then(|usage| usage.cost_usd),
     }
 }

@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 
 use super::console::Console;
 use super::incidents::{Observation, ObserveContext};
-use super::run_alerts::RunObservation;
 use super::state_file::{AlreadyWatched, SavedState, StateFile};
 use crate::model::activity::UsageScope;
 use crate::model::detail::Detail;
@@ -141,20 +140,13 @@ impl WatchedSource {
             return Observation::default();
         };
         let mut observation = self.state.incidents.observe(watched, context);
-        self.is_unsaved |= observation.first_report.is_some();
+        self.is_unsaved |= observation.is_first_report;
         if let Some(report) = self.report().cloned() {
-            let runs = RunObservation {
-                source: &watched.address,
-                report: &report,
-                at: context.at,
-                now: context.now,
-                grace: context.grace.unwrap_or(0),
-            };
             let run_alerts = &mut self.state.run_alerts;
             let before = run_alerts.clone();
             observation
                 .events
-                .extend(run_alerts.observe(runs, &context.alert_on));
+                .extend(run_alerts.observe(&report, context));
             self.is_unsaved |= *run_alerts != before;
         }
         observation

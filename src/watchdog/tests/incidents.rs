@@ -48,6 +48,7 @@ impl TestWatchdog {
     fn events_after(&mut self, wait: Millis) -> Vec<Event> {
         self.now += wait;
         let context = ObserveContext {
+            source: &self.watched.address,
             now: self.now,
             at: NOW,
             grace: Some(3 * SECOND),

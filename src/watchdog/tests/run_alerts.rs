@@ -5,22 +5,27 @@ use std::sync::Arc;
 
 use crate::model::activity::{Activities, Usage};
 use crate::model::{Context, Execution, Outcome, Readiness, Report, Restart, Run};
+use crate::monitor::Acks;
 use crate::source::Address;
-use crate::support::clock::{MINUTE, Millis, SECOND};
+use crate::support::clock::{Clock, MINUTE, Millis, SECOND};
+use crate::support::home::Home;
 use crate::testing::*;
 use crate::watchdog::AlertOn;
-use crate::watchdog::run_alerts::{RunAlerts, RunObservation};
+use crate::watchdog::incidents::ObserveContext;
+use crate::watchdog::run_alerts::RunAlerts;
 
 fn messages(alerts: &mut RunAlerts, topics: &[&str], report: &Report, now: Millis) -> Vec<String> {
     let topics: Vec<_> = topics.iter().map(|topic| topic.parse().unwrap()).collect();
-    let observation = RunObservation {
+    let context = ObserveContext {
         source: &Address::local("openclaw", Path::new("/gw")),
-        report,
         at: NOW,
         now,
-        grace: 3 * SECOND,
+        grace: Some(3 * SECOND),
+        is_another_time: false,
+        alert_on: AlertOn::new(&topics),
+        acks: &Acks::with_clock(&Home::under(Path::new("/nowhere")), Clock::System),
     };
-    let events = alerts.observe(observation, &AlertOn::new(&topics));
+    let events = alerts.observe(report, context);
     events.into_iter().map(|event| event.message).collect()
 }
 
