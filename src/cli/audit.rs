@@ -12,7 +12,7 @@ use crate::monitor;
 use crate::present::command;
 use crate::present::json::{self, Lazy};
 use crate::source::Address;
-use crate::support::text::{clip, line, span};
+use crate::support::text::{clip, count, line, span};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,6 +52,12 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
                 ""
             };
             output::say(&format!("{}\n{findings}{none}", headline(address, report)))?;
+            if !report.abandoned_findings.is_empty() {
+                output::say(&format!(
+                    "{} in sessions that have been dead for over a day; `unstrand list --active` has them.",
+                    count(report.abandoned_findings.len(), "abandoned finding")
+                ))?;
+            }
         }
     } else if reports(&watched).next().is_some() {
         let findings = Lazy(|| {

@@ -25,6 +25,8 @@ pub struct Config {
     /// Only these runtimes are looked for. An empty list means all of them.
     #[serde(deserialize_with = "runtime_names")]
     pub runtimes: Vec<String>,
+    #[serde(deserialize_with = "project_folders")]
+    exclude_projects: Vec<PathBuf>,
     pub read_only: bool,
     pub allow_untested: bool,
     pub findings: super::thresholds::FindingSettings,
@@ -54,11 +56,28 @@ struct Header {
     version: u32,
 }
 
+/// A relative folder would match no session, and so would hide nothing.
+fn project_folders<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    let mut folders = Vec::new();
+    for given in Vec::<PathBuf>::deserialize(from)? {
+        let folder = home::expand(&given);
+        if folder.is_relative() {
+            let why = format!("{} must begin with / or ~/", given.display());
+            return Err(D::Error::custom(why));
+        }
+        // A runtime may record the folder with its links resolved, or not.
+        folders.extend(folder.canonicalize());
+        folders.push(folder);
+    }
+    Ok(folders)
+}
+
 impl Config {
     pub fn read_settings(&self) -> ReadSettings {
         ReadSettings {
             thresholds: self.findings.thresholds(),
             prices: Arc::clone(&self.prices),
+            excluded_projects: self.exclude_projects.clone(),
         }
     }
 

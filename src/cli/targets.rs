@@ -106,6 +106,9 @@ impl Targets {
 
     /// Whether every one of `--all`, `--code` and `--filter` that was given accepts this row.
     fn selects(&self, action: Action, source_name: &str, report: &Report, index: usize) -> bool {
+        if report.rows[index].abandoned {
+            return false;
+        }
         // A record that was too large to read may be healthy, so it is selected only by name.
         if let Some(Flaw::Oversize(_)) = report.run(index).flaw.as_deref() {
             return false;

@@ -4,6 +4,7 @@
 //! A source yields a [`Snapshot`] of [`Run`]s. [`judge()`] builds the tree over it and runs
 //! the rules of its [`Runtime`]. [`planner::make`] turns an operator's request into a [`plan::Plan`].
 
+pub mod abandoned;
 mod action;
 pub mod activity;
 pub mod admission;
@@ -15,6 +16,7 @@ mod finding;
 pub mod groups;
 pub mod inbox;
 mod judge;
+mod plain_cause;
 pub mod plan;
 pub mod planner;
 pub mod progress_rules;

@@ -27,6 +27,8 @@ pub struct Report {
     pub(super) run_count: usize,
     /// There is one finding for each cause. The most harmful comes first.
     pub findings: Vec<Finding>,
+    /// The findings of the rows that are `abandoned`. They are in no count, and raise no alert.
+    pub abandoned_findings: Vec<Finding>,
     pub counts: Counts,
     /// The gateway's last start, if it was recent and cut runs off.
     pub restart: Option<Restart>,
@@ -64,10 +66,12 @@ pub struct Row {
     pub verdict: Verdict,
     /// What is wrong with this run itself, such as `queue-starved` if it only waits on another run.
     pub code: Option<Code>,
-    /// The position in `findings` of its own finding, or of the finding of the run that it waits on.
+    /// Its own finding, or that of the run that it waits on; see [`Report::finding_of`].
     pub finding: Option<usize>,
     /// The faults that it may have, but that cannot be judged now.
     pub(super) deferred: CodeSet,
+    /// It has a fault, in a session that has been dead and untouched for a day.
+    pub abandoned: bool,
     /// The run and all of its descendants are over and healthy.
     pub settled: bool,
 }
@@ -121,6 +125,7 @@ impl Row {
             verdict: Verdict::Ok,
             code: None,
             finding: None,
+            abandoned: false,
             settled: true,
         }
     }
@@ -211,7 +216,8 @@ impl Report {
     }
 
     pub fn finding_of(&self, index: usize) -> Option<&Finding> {
-        self.findings.get(self.rows[index].finding?)
+        let mut all = self.findings.iter().chain(&self.abandoned_findings);
+        all.nth(self.rows[index].finding?)
     }
 
     /// The row's own code, then that of the finding it points to.

@@ -21,6 +21,7 @@ pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) 
         rows,
         by_id,
         findings: Vec::new(),
+        abandoned_findings: Vec::new(),
         counts: Counts::default(),
         restart: None,
         recheck_at: None,

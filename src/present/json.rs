@@ -83,6 +83,7 @@ pub fn run(address: &Address, report: &Report, index: usize) -> Value {
         "pendingDescendants": row.pending_descendants,
         "surfaces": surfaces(report, index),
         "verdict": row.verdict,
+        "abandoned": row.abandoned,
         "findings": report.codes_of(index).collect::<Vec<_>>(),
         "blockedBy": report.finding_of(index).filter(|finding| finding.index != index).map(|finding| &finding.id),
     })
@@ -105,6 +106,7 @@ pub fn session(address: &Address, report: &Report, index: usize) -> Value {
         "usage": null,
         "pendingDescendants": row.pending_descendants,
         "verdict": row.verdict,
+        "abandoned": row.abandoned,
         "findings": report.codes_of(index).collect::<Vec<_>>(),
     })
 }
@@ -190,6 +192,7 @@ pub fn finding(address: &Address, report: &Report, finding: &Finding) -> Value {
     let run = report.run(finding.index);
     json!({
         "code": finding.code,
+        "cause": finding.code.cause().words(),
         "verdict": finding.verdict,
         "id": run.id,
         "runId": run.run_id,

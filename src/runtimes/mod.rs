@@ -181,7 +181,11 @@ fn runtime_of(context: &Context) -> &'static dyn Runtime {
 /// Judges a snapshot by the rules of the runtime that it names.
 pub fn judge(snapshot: Arc<Snapshot>, at: Millis) -> Report {
     let runtime = runtime_of(&snapshot.context);
-    model::judge(snapshot, runtime, at)
+    let mut report = model::judge(snapshot, runtime, at);
+    if is_personal(&report.context().runtime) {
+        report.set_abandoned_aside();
+    }
+    report
 }
 
 /// Plans a request with the remedies of the report's runtime.

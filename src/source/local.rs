@@ -1,5 +1,6 @@
 //! A store on this machine as a source. It adds activity, usage and logs, alike for every runtime.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -31,6 +32,8 @@ pub enum Access {
 pub struct ReadSettings {
     pub thresholds: Thresholds,
     pub prices: Arc<Prices>,
+    /// The sessions that work in or under these folders are left out, with all their runs.
+    pub excluded_projects: Vec<PathBuf>,
 }
 
 pub struct LocalSource {
@@ -44,8 +47,9 @@ pub struct LocalSource {
 struct LocalState {
     live: LiveRuns,
     sums: UsageSums,
-    /// The store's last snapshot, and ours that was made from it.
-    last: Option<(Arc<Snapshot>, Arc<Snapshot>)>,
+    /// The store's last snapshot, and the same without the excluded projects.
+    stored: Option<(Arc<Snapshot>, Arc<Snapshot>)>,
+    last: Option<Arc<Snapshot>>,
     is_followed: bool,
 }
 
@@ -57,6 +61,7 @@ impl LocalSource {
         let state = LocalState {
             live: LiveRuns::default(),
             sums: UsageSums::new(Arc::clone(&store), Arc::clone(&settings.prices), on_usage),
+            stored: None,
             last: None,
             is_followed: false,
         };
@@ -83,6 +88,18 @@ impl LocalSource {
             .ok_or_else(|| Refused(format!("{} can only be watched", self.address())))
     }
 
+    fn without_excluded(&self, snapshot: &Arc<Snapshot>) -> Arc<Snapshot> {
+        let excluded = &self.settings.excluded_projects;
+        let mut snapshot = Arc::clone(snapshot);
+        if !excluded.is_empty() {
+            Arc::make_mut(&mut snapshot).runs.retain(|run| {
+                let project = Path::new(run.project().unwrap_or_default());
+                !excluded.iter().any(|folder| project.starts_with(folder))
+            });
+        }
+        snapshot
+    }
+
     fn watch_folders(&self, state: &LocalState) {
         if state.is_followed {
             let of_transcripts = state.live.folders().map(Into::into);
@@ -100,29 +117,32 @@ impl Source for LocalSource {
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let mut state = self.state.lock();
         let stored = self.store.snapshot()?;
-        let last = state.last.take();
-        let last = last.filter(|(known, _)| Arc::ptr_eq(known, &stored));
-        if last.is_none() {
-            state.live.follow(&stored.runs);
-            state.sums.follow(&stored);
-        }
+        let included = match &state.stored {
+            Some((known, included)) if Arc::ptr_eq(known, &stored) => Arc::clone(included),
+            _ => {
+                let included = self.without_excluded(&stored);
+                state.live.follow(&included.runs);
+                state.sums.follow(&included);
+                state.stored = Some((stored, Arc::clone(&included)));
+                state.last = None;
+                included
+            }
+        };
         let activities = Activities {
             running: state.live.read(&*self.store),
             ..state.sums.latest()
         };
-        let snapshot = match last {
-            Some((_, snapshot)) if snapshot.context.activities == activities => snapshot,
-            _ => {
-                state.sums.wake();
-                self.watch_folders(&state);
-                let mut snapshot = Snapshot::clone(&stored);
-                snapshot.context.activities = activities;
-                snapshot.context.thresholds = self.settings.thresholds;
-                Arc::new(snapshot)
-            }
-        };
-        state.last = Some((stored, Arc::clone(&snapshot)));
-        Ok(snapshot)
+        if let Some(last) = &state.last
+            && last.context.activities == activities
+        {
+            return Ok(Arc::clone(last));
+        }
+        state.sums.wake();
+        self.watch_folders(&state);
+        let mut snapshot = Snapshot::clone(&included);
+        snapshot.context.activities = activities;
+        snapshot.context.thresholds = self.settings.thresholds;
+        Ok(Arc::clone(state.last.insert(Arc::new(snapshot))))
     }
 
     fn subscribe(&self, hint: Hint) {

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
+use super::arguments::main_argument;
 use super::event::{AgentEvent, EventKind};
 use super::open_calls::OpenCalls;
 use super::stream::{EventStream, Wanted};
@@ -114,6 +115,7 @@ impl LogReader {
             number: self.first_number + self.page.calls.len() as u64,
             at,
             tool,
+            detail: main_argument(&arguments),
             arguments: self.keep(arguments),
             result,
         };

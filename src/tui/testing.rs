@@ -183,6 +183,7 @@ pub fn tool_call(number: u64, tool: &str, arguments: &str, result: Option<&str>)
         at: Some(at),
         tool: tool.into(),
         arguments: arguments.into(),
+        detail: None,
         result: result.map_or(CallResult::Open, answered),
     }
 }

@@ -10,6 +10,7 @@ mod manual;
 mod mcp;
 mod operator;
 mod processes;
+mod scripted_claude;
 mod selectors;
 mod shell;
 mod storage;

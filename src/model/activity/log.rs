@@ -12,6 +12,8 @@ pub struct ToolCall {
     pub tool: String,
     /// Compact JSON, cut at [`ToolCall::MAX_TEXT_BYTES`].
     pub arguments: String,
+    /// The main argument, such as a command or a path.
+    pub detail: Option<Box<str>>,
     pub result: CallResult,
 }
 
@@ -120,6 +122,7 @@ mod tests {
             at: None,
             tool: "read".into(),
             arguments: "{}".into(),
+            detail: None,
             result: result.clone(),
         };
         LogPage {

@@ -13,13 +13,12 @@ use crate::runtimes::{self, OpenSettings, StoreSearch};
 use crate::source::{Access, Address, ReadSettings};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
-use crate::transcript::prices::Prices;
 
 /// What the host's own command line and config say.
 pub struct HostSetup {
     pub home: Home,
     pub clock: Clock,
-    pub prices: Arc<Prices>,
+    pub read: ReadSettings,
     pub access: Access,
     /// If the search is exact, a forced command has confined its SSH key to those stores.
     pub search: StoreSearch,
@@ -133,7 +132,7 @@ impl ServedStores {
             access: self.setup.access,
             read: ReadSettings {
                 thresholds: self.open.settings.thresholds,
-                prices: Arc::clone(&self.setup.prices),
+                ..self.setup.read.clone()
             },
             // The client may be a watchdog, so `allow_untested` in this host's config must not apply.
             allow_untested: self.open.settings.allow_untested,

@@ -112,11 +112,17 @@ impl Store for OpenClawStore {
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {
+        if run.is_session() {
+            return Ok(Detail::default());
+        }
         let raw = self.records.lock().raw_record(&self.files, run)?;
         Ok(detail::read(&self.files, run, raw))
     }
 
     fn task(&self, run: &Run) -> Result<String> {
+        if run.is_session() {
+            return Ok(String::new());
+        }
         let raw = self.records.lock().raw_record(&self.files, run)?;
         Ok(detail::read_task(&self.files, run, raw))
     }

@@ -35,7 +35,7 @@ fn count_rows(files: &StateFiles) -> i64 {
 fn commit_from_another_process(path: &Path) {
     let status = std::process::Command::new(std::env::current_exe().unwrap())
         .args(["--exact", "--ignored"])
-        .arg("openclaw::files::tests::helper_commits_and_exits")
+        .arg("runtimes::openclaw::files::tests::helper_commits_and_exits")
         .env("DATABASE", path)
         .stdout(std::process::Stdio::null())
         .status();

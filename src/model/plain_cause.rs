@@ -1,0 +1,64 @@
+//! The few plain causes under which all codes fall. A person reads these, and a script the codes.
+
+use strum::IntoStaticStr;
+
+use super::Code;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+pub enum PlainCause {
+    #[strum(serialize = "result lost")]
+    ResultLost,
+    #[strum(serialize = "hung")]
+    Hung,
+    #[strum(serialize = "looping")]
+    Looping,
+    #[strum(serialize = "cut off")]
+    CutOff,
+    #[strum(serialize = "failing")]
+    Failing,
+    #[strum(serialize = "needs approval")]
+    NeedsApproval,
+    /// The runtime's records disagree with each other, or with what is happening.
+    #[strum(serialize = "wrong record")]
+    WrongRecord,
+}
+
+impl PlainCause {
+    pub fn words(self) -> &'static str {
+        self.into()
+    }
+}
+
+impl Code {
+    pub fn cause(self) -> PlainCause {
+        match self {
+            Self::CollectorYielded
+            | Self::CollectorUnrecorded
+            | Self::HandoffLost
+            | Self::HandoffPending
+            | Self::DeliverySuspended
+            | Self::DeliveryFailed
+            | Self::ClaimDangling
+            | Self::RetriesStopped
+            | Self::NeverWoken
+            | Self::BatchBlocked
+            | Self::WakeStuck
+            | Self::ParentNotRun => PlainCause::ResultLost,
+            Self::YieldUnanswered
+            | Self::QueueStarved
+            | Self::BlockedAncestor
+            | Self::ParentBusy
+            | Self::Silent => PlainCause::Hung,
+            Self::Looping | Self::ResultRepeated => PlainCause::Looping,
+            Self::Ghost | Self::SupervisorLost => PlainCause::CutOff,
+            Self::SchemaNotOffered | Self::SchemaRejected => PlainCause::Failing,
+            Self::NeedsApproval => PlainCause::NeedsApproval,
+            Self::KillStuck
+            | Self::KillIgnored
+            | Self::StillWorking
+            | Self::CleanupStuck
+            | Self::RowUnloadable
+            | Self::TaskOutOfStep => PlainCause::WrongRecord,
+        }
+    }
+}
