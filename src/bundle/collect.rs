@@ -143,7 +143,7 @@ impl<'a> BundleBuilder<'a> {
             runs: named_ids,
         });
         Ok(BundledSource {
-            run_count: rows.len(),
+            run_count: judged.runs().len(),
             renamed,
             warnings,
         })
@@ -186,7 +186,8 @@ impl<'a> BundleBuilder<'a> {
         };
 
         let mut unsettled_first: Vec<usize> = rows.iter().copied().collect();
-        unsettled_first.retain(|index| !named.contains(index));
+        // A session's text is a person's conversation, so it goes in only if the session is named.
+        unsettled_first.retain(|&index| !named.contains(&index) && !report.run(index).is_session());
         unsettled_first.sort_by_key(|&index| report.rows[index].settled);
         for &index in named
             .iter()

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::Report;
+use crate::model::{Report, Run};
 
 /// A top-level session can have years of settled runs. Those nearest in time are enough.
 const SETTLED_SIBLINGS: usize = 100;
 
 /// The rows of the named runs, their ancestors and their siblings, and of the descendants of each.
+/// The sessions above them are included.
 pub fn of(report: &Report, named: &[usize]) -> BTreeSet<usize> {
     let mut by_session: HashMap<&str, Vec<usize>> = HashMap::default();
     for (index, row) in report.runs().iter().enumerate() {
@@ -24,26 +25,29 @@ pub fn of(report: &Report, named: &[usize]) -> BTreeSet<usize> {
         }
         let run = report.run(index);
         for session in [&run.session, &run.requester] {
-            if !seen_sessions.insert(session) {
+            if session.is_empty() || !seen_sessions.insert(session) {
                 continue;
             }
             // A session can be used again, so several runs may have worked in it.
             match by_session.get(&**session) {
                 Some(owners) => unvisited.extend(owners.iter().chain(report.requested_by(session))),
-                None => unvisited.extend(top_level_siblings(report, index)),
+                None => {
+                    unvisited.extend(report.session_of(index));
+                    unvisited.extend(top_level_runs(report, session, run));
+                }
             }
         }
     }
     chosen
 }
 
-fn top_level_siblings(report: &Report, index: usize) -> Vec<usize> {
-    let run = report.run(index);
+/// The runs of a top-level session that can matter to `run`, which is one of them or the session itself.
+fn top_level_runs(report: &Report, session: &str, run: &Run) -> Vec<usize> {
     let is_always_needed = |sibling: usize| {
         let is_in_group = run.group().is_some() && report.run(sibling).group() == run.group();
         !report.rows[sibling].settled || is_in_group
     };
-    let siblings = report.requested_by(&run.requester).iter();
+    let siblings = report.requested_by(session).iter();
     let (mut needed, mut settled): (Vec<usize>, Vec<usize>) =
         siblings.partition(|&&sibling| is_always_needed(sibling));
     // A wake is due from the moment when the last sibling ended.
@@ -52,7 +56,12 @@ fn top_level_siblings(report: &Report, index: usize) -> Vec<usize> {
             .iter()
             .max_by_key(|&&sibling| report.run(sibling).ended_at()),
     );
-    settled.sort_by_key(|&sibling| report.run(sibling).created_at.abs_diff(run.created_at));
+    let moment = if run.is_session() {
+        run.last_moment()
+    } else {
+        run.created_at
+    };
+    settled.sort_by_key(|&sibling| report.run(sibling).created_at.abs_diff(moment));
     needed.extend(settled.into_iter().take(SETTLED_SIBLINGS));
     needed
 }

@@ -7,8 +7,11 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{App, Exit, output};
-use crate::runtimes;
-use crate::runtimes::checkup::{Checkup, CheckupOptions, Workaround};
+use crate::model::activity::UsageScope;
+use crate::monitor;
+use crate::runtimes::checkup::{self, Checkup, CheckupOptions, SetupCheck, Workaround};
+use crate::runtimes::{self, OpenSettings};
+use crate::source::{Access, Address};
 use crate::support::text::{count, line};
 
 const TEXT_WIDTH: usize = 100;
@@ -37,10 +40,12 @@ pub fn run(app: &App, args: DoctorArgs) -> Result<Exit> {
     );
     let stores = app.store_search().stores(&app.home);
     ensure!(!stores.is_empty(), app.explain_no_source());
-    let checkups: Vec<Checkup> = stores
-        .iter()
-        .map(|store| runtimes::examine(store, &options))
-        .collect::<Result<_>>()?;
+    let mut checkups = Vec::new();
+    for store in &stores {
+        let mut checkup = runtimes::examine(store, &options)?;
+        checkup.checks.extend(check_prices(app, store));
+        checkups.push(checkup);
+    }
     if args.json {
         let schema = crate::present::json::SCHEMA;
         output::json(&json!({"schema": schema, "at": options.at, "sources": checkups}))?;
@@ -49,6 +54,27 @@ pub fn run(app: &App, args: DoctorArgs) -> Result<Exit> {
         output::say(&texts.join("\n\n"))?;
     }
     Ok(checkups.iter().map(exit).max().unwrap_or(Exit::Fine))
+}
+
+/// A warning that names the models which have no price, if there are any.
+fn check_prices(app: &App, store: &Address) -> Option<SetupCheck> {
+    let settings = OpenSettings {
+        home: &app.home,
+        access: Access::ReadOnly,
+        read: app.config.read_settings(),
+        allow_untested: false,
+    };
+    let source = runtimes::open(store, &settings).source;
+    let report = monitor::read_with_usage(&*source, app.clock, UsageScope::All).ok()?;
+    let models = &report.context().activities.unpriced_models;
+    let table = format!("[prices.{}]", json!(models.first()?));
+    Some(checkup::warning(
+        "prices",
+        format!("no price, and so no cost, for {}", models.join(", ")),
+        format!(
+            "give each a table in the config, such as {table}, with input, output, cache_read and cache_write in dollars a million tokens"
+        ),
+    ))
 }
 
 fn exit(checkup: &Checkup) -> Exit {

@@ -64,7 +64,11 @@ pub fn read(source: &dyn Source, clock: Clock) -> anyhow::Result<Report> {
 }
 
 /// Like [`read`], but waits until the usage of these runs has been summed.
-fn read_with_usage(source: &dyn Source, clock: Clock, scope: UsageScope) -> anyhow::Result<Report> {
+pub fn read_with_usage(
+    source: &dyn Source,
+    clock: Clock,
+    scope: UsageScope,
+) -> anyhow::Result<Report> {
     source.request_usage(scope);
     while source.snapshot()?.context.activities.summing.is_some() {
         std::thread::sleep(USAGE_POLL);

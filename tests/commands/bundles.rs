@@ -330,6 +330,28 @@ fn a_journal_entry_keeps_its_action_and_its_finding_and_loses_its_answer() {
 }
 
 #[test]
+fn a_run_brings_its_session_with_its_usage_and_without_its_text() {
+    let store = "2026.9.6-busy";
+    let user = User::with_store(store);
+    let at = stores::captured_at(store).to_string();
+    let list = user.run(&["list", "--usage", "--json", "--at", &at]).json();
+    let key = "agent:main:main";
+    let mut sessions = list["sessions"].as_array().unwrap().iter();
+    let session = sessions.find(|session| session["key"] == key).unwrap();
+    assert!(session["usage"]["outputTokens"].as_u64().unwrap() > 0);
+
+    write_bundle(&user, &["build", "--include-text", "--at", &at]).exits(0);
+    let bundled = on_bundle(&user, &["list", "--usage", "--json"]).json();
+    assert_eq!(bundled["sessions"][0]["usage"], session["usage"]);
+    on_bundle(&user, &["show", key]).says("the bundle has no text");
+
+    write_bundle(&user, &[key, "--at", &at]).exits(0);
+    let bundled = on_bundle(&user, &["list", "--json"]).json();
+    assert_eq!(bundled["runs"].as_array().unwrap().len(), 9);
+    assert_absent(&unpack(&user), "mock");
+}
+
+#[test]
 fn a_bundle_is_read_only_and_leaves_no_file() {
     let author = User::new();
     write_bundle(&author, &["api-review", "--include-text"]).exits(0);

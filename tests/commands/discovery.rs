@@ -73,6 +73,25 @@ fn doctor_checks_the_store_of_any_runtime() {
 }
 
 #[test]
+fn doctor_names_a_model_that_has_no_price_until_the_config_gives_one() {
+    let user = User::with_store("2026.9.6-busy");
+    let prices_check = || {
+        let doctor = user.run(&["doctor", "--json"]).json();
+        let mut checks = doctor["sources"][0]["checks"].as_array().unwrap().iter();
+        checks.find(|check| check["name"] == "prices").cloned()
+    };
+    let check = prices_check().unwrap();
+    let fix = check["fix"].as_str().unwrap();
+    let table = &fix[fix.find('[').unwrap()..=fix.find(']').unwrap()];
+    assert!(
+        check["detail"].as_str().unwrap().ends_with("for free"),
+        "{check}"
+    );
+    write_config(&user, &format!("{table}\ninput = 1\noutput = 2"));
+    assert_eq!(prices_check(), None);
+}
+
+#[test]
 fn an_unknown_runtime_is_refused_with_the_known_ones() {
     let user = User::new();
     user.run(&["list", "--runtime", "opneclaw"])
