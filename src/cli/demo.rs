@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::{App, Exit, list, output, screen};
 use crate::demo::{self, LiveSwarm, Simulation};
+use crate::monitor::SourceFeed;
 use crate::repair::Repairer;
 use crate::runtimes::engine::SwarmStore;
 use crate::runtimes::openclaw;
@@ -64,5 +65,5 @@ pub fn run(app: &App, args: DemoArgs) -> Result<Exit> {
         repairer: repairer.clone(),
         ..*app
     };
-    screen::show(&app, sources, repairer, true)
+    screen::show(&app, SourceFeed::fixed(sources), repairer, true)
 }

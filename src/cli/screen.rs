@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::{App, Exit, list};
+use super::{App, Exit, list, output};
+use crate::monitor::SourceFeed;
 use crate::repair::Repairer;
-use crate::source::Opened;
 use crate::tui::{self, RunsOrigin};
 
 pub fn has_terminal() -> bool {
@@ -20,15 +20,40 @@ pub fn run(app: &App) -> Result<Exit> {
     if !has_terminal() {
         return list::run(app, list::ListArgs::default());
     }
-    show(
-        app,
-        app.open_sources_within(app.access(), Some(Duration::from_secs(1)))?,
-        app.repairer.clone(),
-        false,
-    )
+    // With only hosts there is nothing to show yet, and their stores are better listed at once.
+    let host_wait = if app.global.host.is_empty() {
+        Duration::ZERO
+    } else {
+        Duration::from_secs(1)
+    };
+    let mut sources = app.source_feed(host_wait)?;
+    if sources.present.is_empty() {
+        wait_for_a_store(&mut sources)?;
+    }
+    show(app, sources, app.repairer.clone(), false)
 }
 
-pub fn show(app: &App, sources: Vec<Opened>, repairer: Repairer, is_demo: bool) -> Result<Exit> {
+/// The monitor exits if its only store cannot be read, and a store that is being created may not be.
+fn wait_for_a_store(sources: &mut SourceFeed) -> Result<()> {
+    let first = sources.later.recv()?;
+    sources.present.push(first.clone());
+    let mut last_cause = String::new();
+    while sources.present.len() == 1
+        && let Err(error) = first.source.snapshot()
+    {
+        let cause = format!("{error:#}");
+        if cause != last_cause {
+            output::complain(format_args!("still waiting: {cause}"));
+        }
+        last_cause = cause;
+        sources
+            .present
+            .extend(sources.later.recv_timeout(Duration::from_millis(500)));
+    }
+    Ok(())
+}
+
+pub fn show(app: &App, sources: SourceFeed, repairer: Repairer, is_demo: bool) -> Result<Exit> {
     ensure!(
         has_terminal(),
         "the monitor needs a terminal; over SSH, use `ssh -t`"

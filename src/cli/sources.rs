@@ -1,17 +1,22 @@
 //! Which sources a command works on.
 
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use foldhash::HashSet;
 
-use super::App;
+use super::{App, output};
+use crate::monitor::SourceFeed;
 use crate::remote::{Host, HostSources, ViewerSettings};
 use crate::runtimes::{self, OpenSettings, StoreSearch};
 use crate::source::{Access, Opened, ReadSettings, Source};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
+
+/// How often the monitor and the watchdog look for stores that have appeared.
+const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
 
 impl App {
     /// For a command that only reads.
@@ -30,20 +35,27 @@ impl App {
 
     /// The sources that are there now. There is at least one.
     pub fn open_sources(&self, access: Access) -> Result<Vec<Opened>> {
-        self.open_sources_within(access, None)
-    }
-
-    /// A host that has not listed its stores within `limit` is shown as one source.
-    pub fn open_sources_within(
-        &self,
-        access: Access,
-        limit: Option<Duration>,
-    ) -> Result<Vec<Opened>> {
         let mut finder = self.source_finder(access)?;
-        finder.wait_for_hosts(limit);
+        finder.wait_for_hosts(None);
         let sources = finder.new_sources();
         ensure!(!sources.is_empty(), self.explain_no_source());
         Ok(sources)
+    }
+
+    /// The sources that are there now, which may be none, and those that appear later. A host that
+    /// has not listed its stores within `host_wait` begins as one source.
+    pub fn source_feed(&self, host_wait: Duration) -> Result<SourceFeed> {
+        let mut finder = self.source_finder(self.access())?;
+        finder.wait_for_hosts(Some(host_wait));
+        let present = finder.new_sources();
+        if present.is_empty() {
+            output::complain(self.explain_no_source());
+            output::note("Waiting for a store to appear. Ctrl-C quits.");
+        }
+        Ok(SourceFeed {
+            present,
+            later: finder.keep_searching(),
+        })
     }
 
     pub fn explain_no_source(&self) -> String {
@@ -81,7 +93,7 @@ impl App {
     }
 
     /// Begins to connect to the hosts.
-    pub fn source_finder(&self, access: Access) -> Result<SourceFinder> {
+    fn source_finder(&self, access: Access) -> Result<SourceFinder> {
         let global = &self.global;
         let mut finder = SourceFinder {
             bundled: Vec::new(),
@@ -137,7 +149,7 @@ impl App {
 }
 
 /// Opens each source once, also one that appears later.
-pub struct SourceFinder {
+struct SourceFinder {
     bundled: Vec<Opened>,
     /// `None` if this machine's stores are not wanted.
     search: Option<StoreSearch>,
@@ -152,7 +164,7 @@ pub struct SourceFinder {
 
 impl SourceFinder {
     /// Waits until each host has listed its stores or has failed, or until `limit` has passed.
-    pub fn wait_for_hosts(&self, limit: Option<Duration>) {
+    fn wait_for_hosts(&self, limit: Option<Duration>) {
         let deadline = limit.map(|limit| Instant::now() + limit);
         for host in &self.hosts {
             host.wait_for_list(deadline);
@@ -160,7 +172,7 @@ impl SourceFinder {
     }
 
     /// The sources that no earlier call has returned.
-    pub fn new_sources(&mut self) -> Vec<Opened> {
+    fn new_sources(&mut self) -> Vec<Opened> {
         if !self.bundled.is_empty() {
             return std::mem::take(&mut self.bundled);
         }
@@ -182,5 +194,21 @@ impl SourceFinder {
             }
         }
         sources
+    }
+
+    /// Sends each source that appears from now on.
+    fn keep_searching(mut self) -> Receiver<Opened> {
+        let (sender, new_sources) = mpsc::channel();
+        std::thread::spawn(move || {
+            loop {
+                std::thread::sleep(SEARCH_INTERVAL);
+                for opened in self.new_sources() {
+                    if sender.send(opened).is_err() {
+                        return;
+                    }
+                }
+            }
+        });
+        new_sources
     }
 }

@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::{App, Exit, output};
 use crate::model::{Code, Verdict};
+use crate::monitor::SourceFeed;
 use crate::support::bus_error;
 use crate::support::clock::Span;
 use crate::support::signals::{self, Interrupt, OnHangup};
@@ -20,6 +21,9 @@ use crate::watchdog::{
 
 /// After a signal, the reader of the output gets this long to take the last lines.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// The stores of a host that connects within this time are in the first summary.
+const HOST_WAIT: Duration = Duration::from_secs(2);
 
 /// Where alerts go. Naming any of these replaces all that the config names.
 #[derive(clap::Args)]
@@ -178,10 +182,10 @@ pub fn run(app: &App, args: WatchArgs) -> Result<Exit> {
     let watchdog = Watchdog::new(WatchdogSetup {
         settings,
         mode,
-        sources: app.open_sources_within(
-            app.access(),
-            (mode == WatchMode::Follow).then_some(Duration::from_secs(2)),
-        )?,
+        sources: match mode {
+            WatchMode::Follow => app.source_feed(HOST_WAIT)?,
+            WatchMode::Once => SourceFeed::fixed(app.open_sources(app.access())?),
+        },
         home: &app.home,
         clock: app.clock,
         repairer: &app.repairer,

@@ -28,7 +28,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Dropping a recorder writes what is left. The default recorder records nothing.
 #[derive(Default)]
 pub struct Recorder {
-    queues: Vec<Arc<RecordQueue>>,
+    queues: Mutex<Vec<Arc<RecordQueue>>>,
 }
 
 #[derive(Default)]
@@ -50,22 +50,18 @@ struct PendingRecords {
 }
 
 impl Recorder {
-    pub(super) fn start(writers: Vec<SourceWriter>) -> Self {
-        let spawn = |writer| {
-            let queue = Arc::new(RecordQueue::default());
-            let thread = RecorderThread {
-                queue: Arc::clone(&queue),
-                writer,
-                extended_at: None,
-                next_search_at: None,
-                search_pauses: JOURNAL_SEARCH_PAUSES,
-            };
-            std::thread::spawn(move || thread.run());
-            queue
+    /// The writer's source gets the next position.
+    pub(super) fn add(&self, writer: SourceWriter) {
+        let queue = Arc::new(RecordQueue::default());
+        let thread = RecorderThread {
+            queue: Arc::clone(&queue),
+            writer,
+            extended_at: None,
+            next_search_at: None,
+            search_pauses: JOURNAL_SEARCH_PAUSES,
         };
-        Self {
-            queues: writers.into_iter().map(spawn).collect(),
-        }
+        std::thread::spawn(move || thread.run());
+        self.queues.lock().push(queue);
     }
 
     /// Receives the latest state of the source at this position.
@@ -85,6 +81,7 @@ impl Recorder {
     /// Why recording fails at present.
     pub fn error(&self) -> Option<String> {
         self.queues
+            .lock()
             .iter()
             .find_map(|queue| queue.pending.lock().error.clone())
     }
@@ -96,7 +93,8 @@ impl Recorder {
 
     pub fn close_within(&self, timeout: Duration) {
         let mut open = Vec::new();
-        for queue in &self.queues {
+        let queues = self.queues.lock().clone();
+        for queue in &queues {
             if !std::mem::replace(&mut queue.pending.lock().is_closing, true) {
                 queue.changed.notify_all();
                 open.push(queue);
@@ -113,7 +111,7 @@ impl Recorder {
     }
 
     fn update(&self, position: usize, change: impl FnOnce(&mut PendingRecords)) {
-        if let Some(queue) = self.queues.get(position) {
+        if let Some(queue) = self.queues.lock().get(position) {
             let mut pending = queue.pending.lock();
             change(&mut pending);
             pending.has_news = true;

@@ -44,11 +44,18 @@ impl History {
 
     /// The recorder names a source by its position in `sources`.
     pub fn recorder(&self, sources: &[Opened], repairer: &Repairer) -> Recorder {
-        if !self.is_recording() {
-            return Recorder::default();
+        let recorder = Recorder::default();
+        for source in sources {
+            self.record_also(&recorder, source, repairer);
         }
-        let writers = sources.iter().map(|source| self.writer(source, repairer));
-        Recorder::start(writers.collect())
+        recorder
+    }
+
+    /// Adds a source to a recorder, at the next position.
+    pub fn record_also(&self, recorder: &Recorder, source: &Opened, repairer: &Repairer) {
+        if self.is_recording() {
+            recorder.add(self.writer(source, repairer));
+        }
     }
 
     /// Runs `carry_out`, and records the plan's runs before and afterwards. A remedy erases the

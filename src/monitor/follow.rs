@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::{Pace, ReadFailure, Watched, source_time};
 use crate::model::Report;
 use crate::model::activity::UsageScope;
@@ -16,14 +18,44 @@ const REJUDGE_EVERY: Millis = 30 * SECOND;
 
 /// Stops the threads when dropped, without waiting for them.
 pub struct Following {
+    clock: Clock,
+    on_update: Arc<dyn Fn(usize, Watched) + Send + Sync>,
     stopped: Arc<AtomicBool>,
-    hints: Vec<SyncSender<()>>,
+    /// One for each source, at its position.
+    hints: Mutex<Vec<SyncSender<()>>>,
 }
 
 impl Following {
+    /// Follows one more source, which gets the next position.
+    pub fn add(&self, source: Arc<dyn Source>) {
+        let (hint, hinted) = mpsc::sync_channel(1);
+        let mut hints = self.hints.lock();
+        let position = hints.len();
+        hints.push(hint.clone());
+        let stopped = Arc::clone(&self.stopped);
+        let on_update = Arc::clone(&self.on_update);
+        let mut follower = Follower {
+            watched: Watched::unread(source.address().clone()),
+            read_at: clock::now(),
+            source,
+            clock: self.clock,
+        };
+        std::thread::spawn(move || {
+            // The first report does not wait for the file watcher to start, or for any sum.
+            if let Some(update) = follower.read_again() {
+                on_update(position, update);
+            }
+            follower
+                .source
+                .subscribe(Arc::new(move || _ = hint.try_send(())));
+            follower.source.request_usage(UsageScope::All);
+            follower.run(&hinted, &stopped, |update| on_update(position, update));
+        });
+    }
+
     /// Looks at every source again now.
     pub fn refresh(&self) {
-        for hint in &self.hints {
+        for hint in self.hints.lock().iter() {
             // A full channel already holds a hint.
             let _ = hint.try_send(());
         }
@@ -43,35 +75,16 @@ pub fn follow(
     clock: Clock,
     on_update: impl Fn(usize, Watched) + Send + Sync + 'static,
 ) -> Following {
-    let stopped = Arc::new(AtomicBool::new(false));
-    let on_update = Arc::new(on_update);
-    let spawn = |(position, source): (usize, &Arc<dyn Source>)| {
-        let (hint, hinted) = mpsc::sync_channel(1);
-        let source = Arc::clone(source);
-        let stopped = Arc::clone(&stopped);
-        let on_update = Arc::clone(&on_update);
-        let subscriber = hint.clone();
-        std::thread::spawn(move || {
-            let mut follower = Follower {
-                watched: Watched::unread(source.address().clone()),
-                read_at: clock::now(),
-                source,
-                clock,
-            };
-            // The first report does not wait for the file watcher to start, or for any sum.
-            if let Some(update) = follower.read_again() {
-                on_update(position, update);
-            }
-            follower
-                .source
-                .subscribe(Arc::new(move || _ = subscriber.try_send(())));
-            follower.source.request_usage(UsageScope::All);
-            follower.run(&hinted, &stopped, |update| on_update(position, update));
-        });
-        hint
+    let following = Following {
+        clock,
+        on_update: Arc::new(on_update),
+        stopped: Arc::default(),
+        hints: Mutex::default(),
     };
-    let hints = sources.iter().enumerate().map(spawn).collect();
-    Following { stopped, hints }
+    for source in sources {
+        following.add(Arc::clone(source));
+    }
+    following
 }
 
 struct Follower {

@@ -6,6 +6,7 @@ mod pace;
 mod tracking;
 
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 pub use acks::{Ack, AckChange, Acks};
@@ -15,11 +16,28 @@ pub use tracking::{TrackedFinding, match_findings};
 
 use crate::model::activity::UsageScope;
 use crate::model::{Report, Snapshot};
-use crate::source::{Address, Source};
+use crate::source::{Address, Opened, Source};
 use crate::support::clock::{self, Clock, Millis};
 
 /// How often a command that waits for usage checks whether it has been summed.
 const USAGE_POLL: Duration = Duration::from_millis(5);
+
+/// What the monitor or the watchdog is to follow.
+pub struct SourceFeed {
+    pub present: Vec<Opened>,
+    /// Each source that appears later.
+    pub later: Receiver<Opened>,
+}
+
+impl SourceFeed {
+    /// No source will be added to these.
+    pub fn fixed(present: Vec<Opened>) -> Self {
+        Self {
+            present,
+            later: mpsc::channel().1,
+        }
+    }
+}
 
 /// The latest state of one source.
 #[derive(Clone, Debug)]

@@ -98,6 +98,12 @@ impl HostLink {
         self.changed.notify_all();
     }
 
+    /// Ends the pause before the next attempt to connect.
+    pub fn retry_now(&self) {
+        self.state.lock().is_retry_wanted = true;
+        self.changed.notify_all();
+    }
+
     pub fn wait_for_first_attempt(&self, deadline: Option<Instant>) {
         let Some(deadline) = deadline else {
             return drop(self.after_first_attempt());

@@ -115,6 +115,10 @@ impl Source for RemoteStore {
         self.host.link.subscribe(&self.name, hint);
     }
 
+    fn reconnect(&self) {
+        self.host.link.retry_now();
+    }
+
     fn detail(&self, run: &Run) -> Result<Detail> {
         let run_id = run.run_id.clone();
         self.ask(Question::Detail { run_id })

@@ -26,6 +26,9 @@ pub trait Source: Send + Sync {
     /// Asks for hints until the source is dropped. A hint may be missed, so callers also poll.
     fn subscribe(&self, hint: Hint);
 
+    /// The operator asks for a new attempt at a connection that has failed.
+    fn reconnect(&self) {}
+
     fn detail(&self, run: &Run) -> Result<Detail>;
 
     /// The task in [`Self::detail`]. A source overrides this if it can leave the transcript unread.

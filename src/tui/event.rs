@@ -17,6 +17,7 @@ use crate::model::{Id, Report, Run};
 use crate::monitor::{AckChange, Acks, Watched};
 use crate::present::order::SortOrder;
 use crate::present::outline::Outline;
+use crate::source::Address;
 use crate::source::entry::{Entry, Progress};
 use crate::support::clock::Millis;
 
@@ -25,6 +26,8 @@ pub enum ScreenEvent {
     /// A key, a paste or a resize, and when it was read from the terminal.
     Input(crossterm::event::Event, Instant),
     Tick,
+    /// The source gets the next index.
+    SourceAdded(Address),
     SourceChanged(usize, Watched),
     OutlineBuilt(usize, Arc<Outline>),
     DetailRead(Box<LoadedDetail>),
@@ -116,6 +119,8 @@ pub enum Work {
     /// Reads the timelines of these rows of the report.
     ReadTimelines(usize, Arc<Report>, Vec<usize>),
     CheckRecorder,
+    /// Tries the hosts that have failed again at once.
+    Reconnect,
     FetchMemory(usize, Id),
     ReadAcks,
     /// Acknowledges, snoozes or clears the findings at these indexes of the report.

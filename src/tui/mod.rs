@@ -26,13 +26,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 pub use settings::ScreenSettings;
 
 use crate::history::History;
-use crate::monitor;
-use crate::monitor::Acks;
+use crate::monitor::{self, Acks, SourceFeed};
 use crate::repair::Repairer;
 use crate::source::Opened;
 use crate::support::clock::{self, Clock};
@@ -64,7 +63,7 @@ pub enum RunsOrigin {
 
 /// Shows the sources until the operator quits. A remedy that has begun is finished first.
 pub fn run(
-    sources: Vec<Opened>,
+    feed: SourceFeed,
     repairer: Repairer,
     settings: &ScreenSettings,
     home: &Home,
@@ -72,6 +71,7 @@ pub fn run(
     clock: Clock,
     origin: RunsOrigin,
 ) -> Result<()> {
+    let sources = feed.present;
     let theme = settings.theme(&home.config)?;
     let read_only = repairer.is_read_only();
     let keymap = Keymap::new(&settings.keys, read_only).context("in the config's [screen.keys]")?;
@@ -92,19 +92,28 @@ pub fn run(
     screen.history.is_recording = history.is_recording();
     let recorder = Arc::new(history.recorder(&sources, &repairer));
     let observer = Arc::clone(&recorder);
+    let new_source_events = reports.clone();
     let following = monitor::follow(&Opened::sources(&sources), clock, move |source, watched| {
         observer.observe(source, &watched);
         _ = reports.blocking_send(ScreenEvent::SourceChanged(source, watched))
     });
     let acks = Mutex::new(Acks::with_clock(home, clock));
     let workers = Arc::new(Workers {
-        sources,
+        sources: RwLock::new(sources),
         following,
         repairer,
         acks,
         history,
         recorder,
         events: events.clone(),
+    });
+    let weak_workers = Arc::downgrade(&workers);
+    std::thread::spawn(move || {
+        for opened in feed.later {
+            if let Some(workers) = weak_workers.upgrade() {
+                workers.add_source(opened, &new_source_events);
+            }
+        }
     });
 
     let runtime = tokio::runtime::Builder::new_current_thread()

@@ -480,7 +480,11 @@ impl TestScreen {
                 };
                 ScreenEvent::TimelinesRead(source, rows.into_iter().map(timeline).collect())
             }
-            Work::Discard(_) | Work::CheckRecorder | Work::ReadAcks | Work::ChangeAcks { .. } => {
+            Work::Discard(_)
+            | Work::CheckRecorder
+            | Work::Reconnect
+            | Work::ReadAcks
+            | Work::ChangeAcks { .. } => {
                 return None;
             }
         })

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use parking_lot::Mutex;
-use tokio::sync::mpsc::UnboundedSender;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::mpsc::{Sender, UnboundedSender};
 
 use super::event::{ScreenEvent, Work};
 use super::model::detail::LoadedDetail;
@@ -20,7 +20,7 @@ use crate::source::Opened;
 use crate::source::entry::Entry;
 
 pub struct Workers {
-    pub sources: Vec<Opened>,
+    pub sources: RwLock<Vec<Opened>>,
     pub following: Following,
     pub repairer: Repairer,
     pub acks: Mutex<Acks>,
@@ -51,7 +51,7 @@ impl Workers {
                 })));
             }
             Work::ReadLog(source, run, from) => {
-                let page = with_error_text(self.sources[source].source.log(&run, &from));
+                let page = with_error_text(self.opened(source).source.log(&run, &from));
                 let id = run.id.clone();
                 self.send(ScreenEvent::LogRead {
                     source,
@@ -65,7 +65,7 @@ impl Workers {
                 requests,
             } => {
                 let parts = in_parallel(requests, |(source, request)| {
-                    let plan = with_error_text(self.repairer.plan(&self.sources[source], &request));
+                    let plan = with_error_text(self.repairer.plan(&self.opened(source), &request));
                     SourcePlan {
                         source,
                         request,
@@ -79,7 +79,7 @@ impl Workers {
                 self.following.refresh();
             }
             Work::ReadJournal(source) => {
-                let opened = &self.sources[source];
+                let opened = &self.opened(source);
                 let closed = self.repairer.close_lost_remedies(opened);
                 let entries = closed.and_then(|()| self.repairer.journal(opened));
                 self.send(ScreenEvent::JournalRead(source, with_error_text(entries)));
@@ -87,6 +87,7 @@ impl Workers {
             Work::ReadHistory(until) => {
                 let sources: Vec<_> = self
                     .sources
+                    .read()
                     .iter()
                     .map(|opened| opened.address().clone())
                     .collect();
@@ -100,9 +101,14 @@ impl Workers {
                 let by_run = ids.zip(self.timelines(source, &report, &rows)).collect();
                 self.send(ScreenEvent::TimelinesRead(source, by_run));
             }
+            Work::Reconnect => {
+                for opened in self.sources.read().iter() {
+                    opened.source.reconnect();
+                }
+            }
             Work::CheckRecorder => self.send(ScreenEvent::RecorderChecked(self.recorder.error())),
             Work::FetchMemory(source, session) => {
-                let memory = with_error_text(self.sources[source].memory_inbox(&session));
+                let memory = with_error_text(self.opened(source).memory_inbox(&session));
                 self.send(ScreenEvent::MemoryFetched(source, session, memory));
             }
             Work::ReadAcks => self.with_acks(Acks::refresh),
@@ -112,17 +118,30 @@ impl Workers {
                 findings,
                 how,
             } => {
-                let address = self.sources[source].address();
+                let opened = self.opened(source);
                 let findings: Vec<_> = findings
                     .iter()
                     .map(|&finding| &report.findings[finding])
                     .collect();
                 self.with_acks(|acks| {
-                    acks.apply(address, &report, &findings, how, &operator(None))?;
+                    acks.apply(opened.address(), &report, &findings, how, &operator(None))?;
                     Ok(true)
                 });
             }
         }
+    }
+
+    /// The screen must learn of the source before its first report, so both take the same queue.
+    pub fn add_source(&self, opened: Opened, reports: &Sender<ScreenEvent>) {
+        self.sources.write().push(opened.clone());
+        self.history
+            .record_also(&self.recorder, &opened, &self.repairer);
+        let _ = reports.blocking_send(ScreenEvent::SourceAdded(opened.address().clone()));
+        self.following.add(opened.source);
+    }
+
+    fn opened(&self, source: usize) -> Opened {
+        self.sources.read()[source].clone()
     }
 
     fn send(&self, event: ScreenEvent) {
@@ -131,7 +150,7 @@ impl Workers {
     }
 
     fn read(&self, source: usize, run: &Run) -> Result<Detail> {
-        let mut detail = self.sources[source].source.detail(run)?;
+        let mut detail = self.opened(source).source.detail(run)?;
         if let Ok(record) = serde_json::from_str::<serde_json::Value>(&detail.raw) {
             detail.raw = format!("{record:#}");
         }
@@ -142,7 +161,7 @@ impl Workers {
     fn timelines(&self, source: usize, report: &Report, rows: &[usize]) -> Vec<RunHistory> {
         let recorded = self
             .history
-            .runs(self.sources[source].address(), report, rows);
+            .runs(self.opened(source).address(), report, rows);
         recorded.unwrap_or_else(|_| {
             rows.iter()
                 .map(|&row| RunHistory::unrecorded(report, row))
@@ -161,7 +180,7 @@ impl Workers {
         let by = operator(reason);
         match job {
             DialogJob::Undo { source, entry } => {
-                let entry = self.repairer.undo(&self.sources[source], &entry.id, &by);
+                let entry = self.repairer.undo(&self.opened(source), &entry.id, &by);
                 self.finish_job(source, with_error_text(entry));
             }
             DialogJob::Remedy(parts) => {
@@ -170,7 +189,7 @@ impl Workers {
                         |progress| self.send(ScreenEvent::Progress(source, progress));
                     let entry = plan.and_then(|plan| {
                         with_error_text(self.repairer.carry_out(
-                            &self.sources[source],
+                            &self.opened(source),
                             &plan,
                             &by,
                             &mut progress,

@@ -55,6 +55,10 @@ impl AutoRemedies {
         }
     }
 
+    pub fn add_source(&mut self) {
+        self.workers.push(RemedyWorker::default());
+    }
+
     pub fn is_planning(&self) -> bool {
         self.workers.iter().any(|worker| worker.planning.is_busy())
     }

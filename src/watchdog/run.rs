@@ -1,5 +1,6 @@
 //! The watchdog's loop.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -20,7 +21,7 @@ use super::summary::summary;
 use super::watched_source::{StateUse, WatchedSource};
 use crate::history::{History, Recorder};
 use crate::model::activity::UsageScope;
-use crate::monitor::{self, Acks, Watched};
+use crate::monitor::{self, Acks, Following, SourceFeed, Watched};
 use crate::repair::Repairer;
 use crate::source::{Opened, Source};
 use crate::support::clock::{Clock, Millis};
@@ -51,7 +52,7 @@ pub enum WatchMode {
 pub struct WatchdogSetup<'a> {
     pub settings: WatchSettings,
     pub mode: WatchMode,
-    pub sources: Vec<Opened>,
+    pub sources: SourceFeed,
     pub home: &'a Home,
     pub clock: Clock,
     pub repairer: &'a Repairer,
@@ -70,6 +71,11 @@ pub struct Watchdog {
     clock: Clock,
     stop: Interrupt,
     sources: Vec<WatchedSource>,
+    later_sources: Receiver<Opened>,
+    state_folder: PathBuf,
+    state_use: StateUse,
+    history: History,
+    repairer: Repairer,
     acks: Acks,
     alerter: Alerter,
     remedies: AutoRemedies,
@@ -87,7 +93,11 @@ impl Watchdog {
         let WatchdogSetup {
             settings,
             mode,
-            sources,
+            sources:
+                SourceFeed {
+                    present: sources,
+                    later,
+                },
             home,
             clock,
             repairer,
@@ -131,6 +141,11 @@ impl Watchdog {
             clock,
             stop,
             sources: watched,
+            later_sources: later,
+            state_folder: folder,
+            state_use,
+            history: history.clone(),
+            repairer: repairer.clone(),
             acks: Acks::with_clock(home, clock),
             alerter,
             status,
@@ -167,14 +182,39 @@ impl Watchdog {
         }
         let (sender, updates) = mpsc::channel();
         let send = move |position, watched| _ = sender.send((position, watched));
-        let _following = monitor::follow(&self.timed_sources(), self.clock, send);
+        let following = monitor::follow(&self.timed_sources(), self.clock, send);
+        let started_at = self.clock.now();
         while !self.stop.is_set() {
+            while let Ok(opened) = self.later_sources.try_recv() {
+                if let Err(error) = self.add_source(opened, &following, started_at) {
+                    self.console.warn(format_args!("{error:#}"));
+                }
+            }
             self.step(&updates);
             self.write_metrics_if_due();
             self.beat_if_healthy();
         }
         self.notify_systemd(NotifyState::Stopping);
         self.finish(&updates);
+    }
+
+    /// What the new source's runs have done since `started_at` is news, even in its first report.
+    fn add_source(
+        &mut self,
+        opened: Opened,
+        following: &Following,
+        started_at: Millis,
+    ) -> Result<()> {
+        let mut source =
+            WatchedSource::open(opened, &self.state_folder, self.state_use, &self.console)?;
+        source.news_since = Some(started_at);
+        self.history
+            .record_also(&self.recorder, &source.opened, &self.repairer);
+        self.remedies.add_source();
+        following.add(source.timed.clone());
+        self.sources.push(source);
+        self.alerter.remove_done(&mut self.sources);
+        Ok(())
     }
 
     fn once(&mut self) -> bool {

@@ -48,6 +48,21 @@ impl RunAlerts {
         events
     }
 
+    /// Without this, the alerts begin with the first report, and skip every run that has ended by then.
+    pub fn skip_runs_ended_before(&mut self, time: Millis, report: &Report) {
+        let time = time + report.context().clock_offset;
+        let old_runs = report
+            .runs()
+            .iter()
+            .map(|row| &row.run)
+            .filter(|run| run.is_finished() && run.last_moment() < time);
+        let failed = old_runs.clone().filter(|run| run.error().is_some());
+        self.failed
+            .get_or_insert_with(|| failed.map(|run| (run.id.clone(), run.generation)).collect());
+        self.over_budget
+            .get_or_insert_with(|| old_runs.map(|run| run.id.clone()).collect());
+    }
+
     fn restart_event(&mut self, report: &Report, context: ObserveContext) -> Option<Event> {
         let restart = match &report.restart {
             Some(restart) if !report.context().is_starting() => restart,

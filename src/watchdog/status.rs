@@ -79,6 +79,7 @@ impl StatusOutputs {
 
     fn check_health(&self, sources: &[WatchedSource], alerter: &Alerter) -> Result<()> {
         let stopped = "the heartbeat has stopped, because";
+        ensure!(!sources.is_empty(), "{stopped} there is no store to watch");
         for source in sources {
             ensure!(
                 source.report().is_some(),

@@ -43,6 +43,8 @@ pub struct WatchedSource {
     pub has_news: bool,
     pub is_unsaved: bool,
     pub may_have_new_secrets: bool,
+    /// Set until the first report of a source that appeared later. Runs that ended since are news.
+    pub news_since: Option<Millis>,
     is_hung: bool,
 }
 
@@ -99,6 +101,7 @@ impl WatchedSource {
             has_news: false,
             is_unsaved: false,
             may_have_new_secrets: false,
+            news_since: None,
             is_hung: false,
         }
     }
@@ -144,6 +147,9 @@ impl WatchedSource {
         if let Some(report) = self.report().cloned() {
             let run_alerts = &mut self.state.run_alerts;
             let before = run_alerts.clone();
+            if let Some(since) = self.news_since.take() {
+                run_alerts.skip_runs_ended_before(since, &report);
+            }
             observation
                 .events
                 .extend(run_alerts.observe(&report, context));

@@ -165,3 +165,20 @@ fn an_unreadable_source_blocks_no_run_that_is_named_by_its_full_id() {
         .exits(0)
         .says("done: kill nap");
 }
+
+#[test]
+fn the_monitor_waits_for_a_first_store_and_takes_in_a_second() {
+    let user = User::without_openclaw();
+    let mut screen = user.open(&[]);
+    screen.shows("unstrand demo").shows("Waiting for a store");
+    let elsewhere = User::new();
+    fs::rename(elsewhere.state_dir(), user.state_dir()).unwrap();
+    screen.shows("STRANDED");
+
+    let spawn = ["spawn", "--label", "latecomer", "--task", "x", "--"];
+    user.run(&[&spawn[..], &["/bin/sleep", "120"]].concat())
+        .exits(0);
+    screen.press("/latecomer\r").shows("unstrand/swarm");
+    screen.press("G").press("x").shows("[y] Kill");
+    user.run(&["kill", "latecomer", "--yes"]).exits(0);
+}

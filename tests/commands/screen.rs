@@ -286,10 +286,6 @@ fn a_start_up_error_is_printed_on_the_shells_screen() {
         .exits(2)
         .until("the cause", |screen| screen.has_written("not a database"));
     assert!(!screen.parser.screen().alternate_screen() && !screen.has_written("0 runs"));
-    User::without_openclaw()
-        .open(&[])
-        .exits(2)
-        .until("a pointer", |screen| screen.has_written("unstrand demo"));
 }
 
 #[test]

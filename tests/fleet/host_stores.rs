@@ -1,10 +1,12 @@
 //! A host that has several stores.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::user::User;
+use crate::user::{User, Watching, wait_until};
 
 /// The host has the demo's store in OpenClaw's usual place.
 fn user_with_default_store() -> User {
@@ -132,7 +134,7 @@ fn a_refused_login_is_not_repeated_while_a_lost_link_is() {
         let logins = fs::read_to_string(user.path("logins")).unwrap_or_default();
         logins.lines().filter(|line| *line == host).count()
     };
-    crate::user::wait_until("the fourth attempt", || attempts("refused") >= 4);
+    wait_until("the fourth attempt", || attempts("refused") >= 4);
     assert_eq!(attempts("denied"), 1);
 }
 
@@ -143,4 +145,27 @@ fn the_timeout_of_a_remedy_reaches_the_host() {
     user.json(1, &[&admit[..], &["--host", "cut-before"]].concat());
     let sent = fs::read_to_string(user.path("sent")).unwrap();
     assert!(sent.contains(r#""effect_timeout":{"secs":7,"#), "{sent}");
+}
+
+#[test]
+fn the_watchdog_reports_the_first_failure_in_a_store_that_appears_here_or_on_a_host() {
+    for flags in [&[][..], &["--host", "gw"]] {
+        let user = User::new();
+        let mut command = user.bare(&["watch", "--json", "--alert-on", "failed"]);
+        command.env("XDG_STATE_HOME", user.path("on-host/state"));
+        command.args(flags).stderr(Stdio::piped());
+        let mut watching = Watching::start(command);
+        if flags.is_empty() {
+            let notes = BufReader::new(watching.process.stderr.as_mut().unwrap());
+            assert!(notes.lines().any(|line| line.unwrap().contains("Waiting")));
+        } else {
+            watching.expect("unreadable");
+        }
+        spawn_on_host(&user, "exit 3");
+        assert_eq!(watching.expect("failed")["runs"][0]["label"], "job");
+
+        fs::rename(&user.store, user.path(".openclaw")).unwrap();
+        let summary = watching.expect("summary");
+        assert_eq!(summary["sources"][0]["kind"], "openclaw");
+    }
 }

@@ -44,6 +44,13 @@ impl SourceLists {
         lists
     }
 
+    pub fn add(&mut self, source: SourceState) {
+        self.sources.push(source);
+        let heading = self.heading(self.sources.len() - 1);
+        self.source_list.lines.push(heading);
+        self.reorder();
+    }
+
     pub fn is_fleet(&self) -> bool {
         self.sources.len() > 1
     }

@@ -11,7 +11,7 @@ use crate::present::facts::Tone;
 use crate::present::filter::{self, Filter};
 use crate::support::text;
 use crate::tui::action::{KeyAction, KeyScope, Motion};
-use crate::tui::event::ScreenEffect;
+use crate::tui::event::{ScreenEffect, Work};
 use crate::tui::key::Key;
 use crate::tui::layout;
 use crate::tui::model::dialog::{DialogPhase, EditedText};
@@ -48,7 +48,10 @@ impl Update<'_> {
                 KeyScope::Lists
             };
             match self.screen.keymap.action(key, scope) {
-                Some(KeyAction::Redraw) => self.effects.push(ScreenEffect::Repaint),
+                Some(KeyAction::Redraw) => {
+                    self.effects.push(ScreenEffect::Repaint);
+                    self.start(Work::Reconnect);
+                }
                 Some(action) if scope == KeyScope::Dialog => self.act_in_dialog(action, read_at),
                 Some(action) => self.act(action),
                 None if self.screen.keymap.is_removed(key) => {

@@ -10,6 +10,7 @@ mod sources;
 
 use super::event::{ScreenEffect, ScreenEvent, Work};
 use super::layout::Areas;
+use super::model::source_state::SourceState;
 use super::model::{ExitReason, Notice, Screen};
 use crate::present::facts::Tone;
 use crate::support::clock::{Millis, SECOND};
@@ -25,6 +26,7 @@ pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<Scree
     match event {
         ScreenEvent::Input(input, read_at) => update.on_input(input, read_at),
         ScreenEvent::Tick => update.on_tick(),
+        ScreenEvent::SourceAdded(address) => update.screen.lists.add(SourceState::new(address)),
         ScreenEvent::SourceChanged(source, watched) => update.on_source_changed(source, watched),
         ScreenEvent::OutlineBuilt(source, outline) => update.on_outline(source, outline),
         ScreenEvent::DetailRead(loaded) => update.on_detail_read(*loaded),
