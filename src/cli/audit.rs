@@ -51,7 +51,10 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
             } else {
                 ""
             };
-            output::say(&format!("{}\n{findings}{none}", headline(address, report)))?;
+            output::say(&format!(
+                "{}\n{findings}{none}",
+                headline(&address.short(), report)
+            ))?;
             if !report.abandoned_findings.is_empty() {
                 output::say(&format!(
                     "{} in sessions that have been dead for over a day; `unstrand list --active` has them.",

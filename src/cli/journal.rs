@@ -9,7 +9,7 @@ use super::consent::Consent;
 use super::{App, Exit, output};
 use crate::present::{journal_facts, json};
 use crate::repair;
-use crate::runtimes::openclaw::release::untested_edit_warning;
+use crate::runtimes::untested_edit_warning;
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
 use crate::source::{Opened, Refused};
 use crate::support::signals;

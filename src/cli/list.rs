@@ -181,7 +181,7 @@ impl<'a> Listing<'a> {
     }
 
     fn print_table(&self) -> Result<()> {
-        output::say(&headline(self.address, self.report))?;
+        output::say(&headline(&self.address.short(), self.report))?;
         let outline = Outline::build(Arc::clone(self.report), SortOrder::OpenLast, None);
         let lines = run_table::lines(&outline, &self.is_shown, self.totals.is_some());
         output::print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))

@@ -190,7 +190,7 @@ fn plan_and_confirm(app: &App, action: Action, args: RemedyArgs, given: GivenTex
 fn as_text(plans: &[(&Opened, Plan)]) -> String {
     let texts = plans
         .iter()
-        .map(|(source, plan)| plan_text::plan(source.address(), plan));
+        .map(|(source, plan)| plan_text::plan(&source.address().short(), plan));
     Vec::from_iter(texts).join("\n")
 }
 

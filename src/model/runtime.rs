@@ -83,6 +83,11 @@ pub trait Runtime: Sync + std::fmt::Debug {
         None
     }
 
+    /// The warning for an edit that only `--allow-untested` lets through, if edits are such here.
+    fn untested_edit_warning(&self, _context: &Context) -> Option<&'static str> {
+        None
+    }
+
     /// What the operator must do to apply a staged edit, and what that costs.
     fn staging_risk(&self, _report: &Report) -> Option<String> {
         None

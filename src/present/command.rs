@@ -2,7 +2,7 @@
 
 use crate::model::plan::Action;
 use crate::model::{Context, Finding, Needs};
-use crate::runtimes::openclaw::release::untested_edit_warning;
+use crate::runtimes::untested_edit_warning;
 use crate::source::Address;
 use crate::source::entry::Entry;
 use crate::support::shell;

@@ -5,7 +5,6 @@ use foldhash::HashSet;
 use super::facts::{Facts, Phrase, Tone};
 use super::words::excerpt;
 use crate::model::plan::{Plan, Refusal, Step};
-use crate::source::Address;
 use crate::source::entry::{EntryKind, RunResult};
 use crate::support::text::{clip, count, line};
 
@@ -14,7 +13,7 @@ fn name(label: &str, id: &str) -> String {
 }
 
 /// The whole plan, for the command line.
-pub fn plan(address: &Address, plan: &Plan) -> String {
+pub fn plan(source_name: &str, plan: &Plan) -> String {
     let steps = plan.steps.iter().map(|step| {
         let mut facts = step_in_full(step);
         let chosen = step.intent.answer.iter();
@@ -28,7 +27,7 @@ pub fn plan(address: &Address, plan: &Plan) -> String {
         facts.to_text()
     });
     let parts: Vec<String> = steps.chain(plan.refusals.iter().map(refusal)).collect();
-    format!("On {}:\n\n{}", address.short(), parts.join("\n"))
+    format!("On {source_name}:\n\n{}", parts.join("\n"))
 }
 
 /// What will happen, without ids and without the text of our own notices.

@@ -6,7 +6,6 @@ use super::words::{self, counted};
 use super::{activity, outage};
 use crate::model::totals::UsageTotal;
 use crate::model::{Context, Gateway, Report};
-use crate::source::Address;
 use crate::support::clock::date_time;
 use crate::support::text::{count, line};
 
@@ -94,9 +93,9 @@ pub fn gateway(report: &Report) -> Phrase {
 }
 
 /// One line of facts about a source, and a second one while runs are cut off.
-pub fn headline(address: &Address, report: &Report) -> String {
+pub fn headline(source_name: &str, report: &Report) -> String {
     let mut phrases = vec![
-        address.short().into(),
+        source_name.into(),
         runtime(report.context()).into(),
         gateway(report),
     ];

@@ -210,3 +210,8 @@ pub fn parent_has_result(report: &Report, index: usize) -> Option<bool> {
 pub fn surfaces(report: &Report, index: usize) -> Surfaces {
     runtime_of(report.context()).surfaces(report, index)
 }
+
+/// See [`Runtime::untested_edit_warning`].
+pub fn untested_edit_warning(context: &Context) -> Option<&'static str> {
+    runtime_of(context).untested_edit_warning(context)
+}

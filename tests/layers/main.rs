@@ -3,12 +3,14 @@
 #![allow(clippy::unwrap_used)]
 
 mod modules;
+mod purity;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
-use modules::{Crate, ItemPath};
+use modules::{Crate, ItemPath, is_within, to_text};
+use purity::impure_uses;
 
 static SOURCE: LazyLock<Crate> = LazyLock::new(|| Crate::read(Path::new("src/lib.rs")));
 
@@ -26,31 +28,24 @@ const PURE_MODULES: [&str; 11] = [
     "runtimes::engine::plans",
 ];
 
-/// Files, sockets, processes, SQLite and the system's clock. `::` starts a path in another crate.
-const INPUT_AND_OUTPUT: [&str; 14] = [
-    "::std::env",
-    "::std::fs",
-    "::std::io",
-    "::std::net",
-    "::std::process",
-    "::std::thread",
-    "::std::time::Instant",
-    "::std::time::SystemTime",
-    "::jiff::Timestamp::now",
-    "::rusqlite",
-    "support::clock::now",
-    "support::files",
-    "support::platform",
-    "support::versioned",
+/// The modules that may name a runtime, because they are that runtime's own commands or settings.
+const OWN_COMMANDS: [(&str, &[&str]); 2] = [
+    // `sources` has the flag `--profile`.
+    ("openclaw", &["cli::demo", "cli::sources", "demo"]),
+    // `args` and `config` have the engine's variable and its section of the config.
+    (
+        "engine",
+        &[
+            "cli::args",
+            "cli::config",
+            "cli::demo",
+            "cli::engine",
+            "cli::spawn",
+            "cli::wait",
+            "demo",
+        ],
+    ),
 ];
-
-fn to_text(path: &[String]) -> String {
-    path.join("::").replace("::::", "::")
-}
-
-fn is_within(path: &[String], prefix: &str) -> bool {
-    (to_text(path) + "::").starts_with(&format!("{prefix}::"))
-}
 
 /// Each use of a path, with the module that uses it.
 fn all_uses(source: &Crate) -> impl Iterator<Item = (&ItemPath, ItemPath)> {
@@ -111,12 +106,29 @@ fn imports_in_cycles(source: &Crate) -> BTreeSet<String> {
         .collect()
 }
 
-fn impure_uses(source: &Crate) -> Vec<String> {
-    let is_impure = |(module, used): &(&ItemPath, ItemPath)| {
-        PURE_MODULES.iter().any(|pure| is_within(module, pure))
-            && INPUT_AND_OUTPUT.iter().any(|io| is_within(used, io))
-    };
-    all_uses(source).filter(is_impure).map(describe).collect()
+/// The runtime whose folder holds this path.
+fn runtime_of<'a>(source: &Crate, path: &'a [String]) -> Option<&'a str> {
+    let folder = path.get(..2).filter(|folder| folder[0] == "runtimes")?;
+    let is_folder = source.modules.get(folder)?.is_folder;
+    is_folder.then_some(&folder[1])
+}
+
+/// The uses of a runtime from outside its folder, apart from the table's and its own commands'.
+fn uses_of_runtimes(source: &Crate) -> Vec<String> {
+    let mut wrong = Vec::new();
+    for (module, used) in all_uses(source) {
+        let Some(runtime) = runtime_of(source, &used) else {
+            continue;
+        };
+        let is_own_command = OWN_COMMANDS.iter().any(|(name, commands)| {
+            *name == runtime && commands.iter().any(|command| is_within(module, command))
+        });
+        if !is_own_command && *module != ["runtimes"] && runtime_of(source, module) != Some(runtime)
+        {
+            wrong.push(describe((module, used)));
+        }
+    }
+    wrong
 }
 
 fn shared_type_names(source: &Crate) -> BTreeMap<&str, Vec<String>> {
@@ -154,7 +166,13 @@ fn pure_modules_do_no_input_or_output() {
         let exists = SOURCE.modules.keys().any(|path| to_text(path) == pure);
         assert!(exists, "there is no module {pure}");
     }
-    let wrong = impure_uses(&SOURCE);
+    let wrong = impure_uses(&SOURCE, &PURE_MODULES);
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn only_the_table_and_its_own_commands_name_a_runtime() {
+    let wrong = uses_of_runtimes(&SOURCE);
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
@@ -164,21 +182,69 @@ fn no_two_types_share_a_name() {
     assert!(wrong.is_empty(), "{wrong:?}");
 }
 
+fn crate_of(files: &[(&str, &str)]) -> Crate {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, code) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, code).unwrap();
+    }
+    Crate::read(&folder.path().join("lib.rs"))
+}
+
+#[test]
+fn input_and_output_are_found_through_functions_and_methods() {
+    let source = crate_of(&[
+        ("lib.rs", "mod model; mod support;"),
+        (
+            "model.rs",
+            "use crate::support::{Place, add, load};
+            fn f(place: Place) { add(); load(); place.name(); place.short(); }",
+        ),
+        (
+            "support.rs",
+            "pub struct Place;
+            impl Place { fn name(&self) {} fn short(&self) { Self::home() } fn home() { load() } }
+            fn add() {}
+            fn load() { std::env::home_dir(); }",
+        ),
+    ]);
+    assert_eq!(
+        impure_uses(&source, &["model"]),
+        [
+            "model uses support::Place::short",
+            "model uses support::load"
+        ]
+    );
+}
+
+#[test]
+fn a_runtime_that_is_named_by_another_or_from_above_is_found() {
+    let source = crate_of(&[
+        ("lib.rs", "mod runtimes; mod tui;"),
+        ("tui.rs", "use crate::runtimes::A;"),
+        ("runtimes/mod.rs", "mod one; mod two; pub use one::A;"),
+        ("runtimes/one/mod.rs", "pub struct A;"),
+        ("runtimes/two/mod.rs", "use super::one::A;"),
+    ]);
+    assert_eq!(
+        uses_of_runtimes(&source),
+        [
+            "runtimes::two uses runtimes::one::A",
+            "tui uses runtimes::one::A"
+        ]
+    );
+}
+
 #[test]
 fn each_check_finds_its_fault() {
-    let folder = tempfile::tempdir().unwrap();
-    let files = [
+    let source = crate_of(&[
         ("lib.rs", "mod cli; mod model;"),
         ("cli.rs", "pub struct A;"),
         ("model/mod.rs", "mod a; mod b; pub use a::*; pub use b::B;"),
         ("model/a.rs", "use super::B; use std::fs; pub struct A;"),
         ("model/b.rs", "pub struct B(super::A, crate::cli::A);"),
-    ];
-    std::fs::create_dir(folder.path().join("model")).unwrap();
-    for (name, code) in files {
-        std::fs::write(folder.path().join(name), code).unwrap();
-    }
-    let source = Crate::read(&folder.path().join("lib.rs"));
+    ]);
     assert_eq!(
         upward_imports(&source, &["cli", "model"]),
         ["model::b uses cli::A"]
@@ -187,7 +253,10 @@ fn each_check_finds_its_fault() {
         Vec::from_iter(imports_in_cycles(&source)),
         ["model::a uses model::b", "model::b uses model::a"]
     );
-    assert_eq!(impure_uses(&source), ["model::a uses ::std::fs"]);
+    assert_eq!(
+        impure_uses(&source, &["model"]),
+        ["model::a uses ::std::fs"]
+    );
     assert_eq!(
         Vec::from_iter(shared_type_names(&source).into_keys()),
         ["A"]

@@ -3,11 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use syn::punctuated::Punctuated;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Item, UseTree};
 
 /// A path from the crate's root, such as `["model", "run", "Run"]`, or from another crate's name.
 pub type ItemPath = Vec<String>;
+
+pub fn to_text(path: &[String]) -> String {
+    path.join("::").replace("::::", "::")
+}
+
+pub fn is_within(path: &[String], prefix: &str) -> bool {
+    (to_text(path) + "::").starts_with(&format!("{prefix}::"))
+}
 
 /// One source file.
 #[derive(Default)]
@@ -19,6 +28,19 @@ pub struct Module {
     glob_imports: Vec<ItemPath>,
     children: Vec<String>,
     pub type_names: BTreeSet<String>,
+    /// The types of this crate that the module declares or names.
+    pub named_types: BTreeSet<ItemPath>,
+    pub functions: Vec<Function>,
+    pub is_folder: bool,
+}
+
+#[derive(Default)]
+pub struct Function {
+    /// A method has its type's name before its own.
+    pub name: ItemPath,
+    /// Every path in its body, also those of one word.
+    pub paths: Vec<ItemPath>,
+    pub methods: BTreeSet<String>,
 }
 
 pub struct Crate {
@@ -31,7 +53,10 @@ impl Crate {
         let src = root_file.parent().unwrap();
         let mut unread = vec![(ItemPath::new(), root_file.to_owned())];
         while let Some((path, file)) = unread.pop() {
-            let mut module = Module::default();
+            let mut module = Module {
+                is_folder: file.ends_with("mod.rs"),
+                ..Module::default()
+            };
             module.visit_file(&syn::parse_file(&std::fs::read_to_string(file).unwrap()).unwrap());
             for child in &module.children {
                 let child_path = [&path[..], std::slice::from_ref(child)].concat();
@@ -42,7 +67,23 @@ impl Crate {
             }
             modules.insert(path, module);
         }
-        Self { modules }
+        let mut source = Self { modules };
+        for path in Vec::from_iter(source.modules.keys().cloned()) {
+            let own_types = source.modules[&path].type_names.iter();
+            let mut types = source.uses(&path);
+            types.extend(own_types.map(|name| [&path[..], std::slice::from_ref(name)].concat()));
+            types.retain(|used| source.is_type(used));
+            source.modules.get_mut(&path).unwrap().named_types = types;
+        }
+        source
+    }
+
+    fn is_type(&self, path: &[String]) -> bool {
+        path.split_last().is_some_and(|(name, module)| {
+            self.modules
+                .get(module)
+                .is_some_and(|module| module.type_names.contains(name))
+        })
     }
 
     /// Every path that the module uses, followed through imports and re-exports to where it is defined.
@@ -54,7 +95,7 @@ impl Crate {
     }
 
     /// `None` for a name that the module neither imports nor declares as a child, such as a variable.
-    fn resolve(&self, from: &[String], path: &[String]) -> Option<ItemPath> {
+    pub fn resolve(&self, from: &[String], path: &[String]) -> Option<ItemPath> {
         let (first, rest) = path.split_first()?;
         let module = &self.modules[from];
         match first.as_str() {
@@ -75,6 +116,14 @@ impl Crate {
         let Some((first, rest)) = path.split_first() else {
             return here;
         };
+        // A function may share its name with a module that is imported.
+        if module
+            .functions
+            .iter()
+            .any(|function| function.name == path)
+        {
+            return here;
+        }
         if module.children.contains(first) {
             return self.look_inside(&here[..=inside.len()], rest);
         }
@@ -102,6 +151,37 @@ fn is_for_tests(attributes: &[Attribute]) -> bool {
 }
 
 impl Module {
+    fn add_methods(&mut self, block: &syn::ItemImpl) {
+        let syn::Type::Path(owner) = &*block.self_ty else {
+            return;
+        };
+        let owner = owner.path.segments.last().map(|segment| &segment.ident);
+        for item in &block.items {
+            if let syn::ImplItem::Fn(method) = item {
+                self.add_function(owner, &method.attrs, &method.sig, &method.block);
+            }
+        }
+    }
+
+    fn add_function(
+        &mut self,
+        owner: Option<&syn::Ident>,
+        attributes: &[Attribute],
+        signature: &syn::Signature,
+        body: &syn::Block,
+    ) {
+        if is_for_tests(attributes) {
+            return;
+        }
+        let name = owner.into_iter().chain([&signature.ident]);
+        let mut function = Function {
+            name: name.map(ToString::to_string).collect(),
+            ..Function::default()
+        };
+        function.visit_block(body);
+        self.functions.push(function);
+    }
+
     fn add_import(&mut self, prefix: &[String], tree: &UseTree) {
         let extended = |name: &syn::Ident| [prefix, &[name.to_string()]].concat();
         let (name, path) = match tree {
@@ -127,7 +207,45 @@ impl Module {
     }
 }
 
+/// The arguments of a macro such as `format!`. A macro with a grammar of its own has none.
+fn arguments_of(invocation: &syn::Macro) -> Vec<syn::Expr> {
+    let parser = Punctuated::<syn::Expr, syn::Token![,]>::parse_terminated;
+    invocation
+        .parse_body_with(parser)
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+impl Visit<'_> for Function {
+    fn visit_path(&mut self, path: &syn::Path) {
+        let names = path
+            .segments
+            .iter()
+            .map(|segment| segment.ident.to_string());
+        self.paths.push(names.collect());
+        visit::visit_path(self, path);
+    }
+
+    fn visit_expr_method_call(&mut self, call: &syn::ExprMethodCall) {
+        self.methods.insert(call.method.to_string());
+        visit::visit_expr_method_call(self, call);
+    }
+
+    fn visit_macro(&mut self, invocation: &syn::Macro) {
+        for argument in arguments_of(invocation) {
+            self.visit_expr(&argument);
+        }
+    }
+}
+
 impl Visit<'_> for Module {
+    fn visit_macro(&mut self, invocation: &syn::Macro) {
+        for argument in arguments_of(invocation) {
+            self.visit_expr(&argument);
+        }
+    }
+
     fn visit_item(&mut self, item: &Item) {
         let type_name = match item {
             Item::Mod(module) if is_for_tests(&module.attrs) => return,
@@ -135,6 +253,14 @@ impl Visit<'_> for Module {
                 return self.children.push(module.ident.to_string());
             }
             Item::Use(import) => return self.add_import(&[], &import.tree),
+            Item::Fn(function) => {
+                self.add_function(None, &function.attrs, &function.sig, &function.block);
+                None
+            }
+            Item::Impl(block) => {
+                self.add_methods(block);
+                None
+            }
             Item::Struct(item) => Some(&item.ident),
             Item::Enum(item) => Some(&item.ident),
             Item::Trait(item) => Some(&item.ident),

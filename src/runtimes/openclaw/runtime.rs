@@ -1,6 +1,6 @@
 //! Implements the model's `Runtime` trait with OpenClaw's rules and remedies.
 
-use super::{plans, relations, rules, surfaces, timing};
+use super::{plans, relations, release, rules, surfaces, timing};
 use crate::model::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};
 use crate::model::rule::Rule;
 use crate::model::{Context, Gateway, Liveness, Report, Run, Runtime, Surfaces};
@@ -71,6 +71,10 @@ impl Runtime for OpenClawRuntime {
 
     fn outlook(&self, report: &Report, index: usize) -> Option<String> {
         plans::outlook(report, index)
+    }
+
+    fn untested_edit_warning(&self, context: &Context) -> Option<&'static str> {
+        release::untested_edit_warning(context)
     }
 
     fn staging_risk(&self, report: &Report) -> Option<String> {

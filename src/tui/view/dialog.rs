@@ -10,7 +10,7 @@ use super::text_page::TextPage;
 use crate::model::plan::Action as Remedy;
 use crate::present::facts::{Facts, Tone};
 use crate::present::{journal_facts, plan_text, words};
-use crate::runtimes::openclaw::release::untested_edit_warning;
+use crate::runtimes::untested_edit_warning;
 use crate::source::entry::Status;
 use crate::support::text::count;
 use crate::tui::action::KeyAction;
