@@ -184,6 +184,9 @@ impl Watchdog {
         let send = move |position, watched| _ = sender.send((position, watched));
         let following = monitor::follow(&self.timed_sources(), self.clock, send);
         let started_at = self.clock.now();
+        for source in &mut self.sources {
+            source.news_since = Some(started_at);
+        }
         while !self.stop.is_set() {
             while let Ok(opened) = self.later_sources.try_recv() {
                 if let Err(error) = self.add_source(opened, &following, started_at) {

@@ -43,7 +43,7 @@ pub struct WatchedSource {
     pub has_news: bool,
     pub is_unsaved: bool,
     pub may_have_new_secrets: bool,
-    /// Set until the first report of a source that appeared later. Runs that ended since are news.
+    /// The watchdog's start, until the first report. Runs that have ended since then are news.
     pub news_since: Option<Millis>,
     is_hung: bool,
 }
