@@ -138,7 +138,7 @@ pub enum Command {
     /// Wait until runs of the built-in engine have finished, and print their results
     Wait(super::wait::WaitArgs),
     /// Serve the engine's tools over MCP stdio, to run swarms of sub-agents
-    Mcp(engine::ChildCommandArgs),
+    Mcp(engine::McpArgs),
     /// Call one of the engine's tools, and print its reply as JSON
     Call(engine::CallArgs),
     /// Print a shell's completion script

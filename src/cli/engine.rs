@@ -4,10 +4,14 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::RangedU64ValueParser;
 use serde_json::Value;
 
 use super::{App, Exit, logging, output};
-use crate::runtimes::engine::tools::{Caller, MAX_ARGUMENT_BYTES, ToolClient, ToolReply};
+use crate::runtimes::engine::exact_json::WithExactNumbers;
+use crate::runtimes::engine::tools::{
+    Caller, MAX_ARGUMENT_BYTES, MIN_REPLY_BYTES, ToolClient, ToolName, ToolReply, keep_digits,
+};
 use crate::runtimes::engine::{
     self, DIR_VARIABLE, Engine, SUPERVISE_COMMAND, TOKEN_VARIABLE, mcp, supervisor,
 };
@@ -31,23 +35,33 @@ pub struct CallArgs {
     child: ChildCommandArgs,
 }
 
-pub fn mcp(app: &App, args: ChildCommandArgs) -> Result<Exit> {
-    let (dir, client) = swarm_and_client(app, args.command)?;
-    mcp::serve(Engine::open(&dir)?, client)?;
+#[derive(clap::Args)]
+pub struct McpArgs {
+    /// Give a longer reply in parts [default: 500000 for Claude Code, 10000 for Codex, else no limit]
+    #[arg(long, value_name = "BYTES")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(MIN_REPLY_BYTES as u64..))]
+    max_reply_bytes: Option<usize>,
+    #[command(flatten)]
+    child: ChildCommandArgs,
+}
+
+pub fn mcp(app: &App, args: McpArgs) -> Result<Exit> {
+    let (dir, client) = swarm_and_client(app, args.child.command)?;
+    mcp::serve(Engine::open(&dir)?, client, args.max_reply_bytes)?;
     Ok(Exit::Fine)
 }
 
 pub fn call(app: &App, args: CallArgs) -> Result<Exit> {
     let (dir, client) = swarm_and_client(app, args.child.command)?;
     let engine = Engine::open(&dir)?;
-    let reply = match read_arguments(&args.json) {
+    let reply = match read_arguments(&args.tool, &args.json) {
         Ok(arguments) => engine.call(&client, &args.tool, arguments, &|| false),
         Err(error) => ToolReply::error(&error),
     };
     match reply.receipt {
-        // Events may leave the inbox only if the reply has reached a reader.
+        // Results and events count as read only if the reply has reached a reader.
         Some(receipt) => {
-            output::json_or_fail(&reply.body)?;
+            output::json_or_fail(&WithExactNumbers(&reply.body))?;
             engine.acknowledge(receipt)?;
         }
         None => output::json(&reply.body)?,
@@ -58,7 +72,7 @@ pub fn call(app: &App, args: CallArgs) -> Result<Exit> {
     Ok(Exit::fine_if(!reply.is_error))
 }
 
-fn read_arguments(given: &str) -> Result<Value> {
+fn read_arguments(tool: &str, given: &str) -> Result<Value> {
     let mut bytes = Vec::new();
     if given == "-" {
         let mut stdin = std::io::stdin().take(MAX_ARGUMENT_BYTES + 1);
@@ -71,7 +85,11 @@ fn read_arguments(given: &str) -> Result<Value> {
         "the arguments are over the limit of {} MiB",
         MAX_ARGUMENT_BYTES >> 20
     );
-    serde_json::from_slice(&bytes).context("the arguments are not JSON")
+    let mut arguments = serde_json::from_slice(&bytes).context("the arguments are not JSON")?;
+    if matches!(ToolName::find(tool), Some(ToolName::StructuredOutput)) {
+        keep_digits(&mut arguments, &bytes);
+    }
+    Ok(arguments)
 }
 
 /// Finds the swarm's directory, and who this process is in that swarm.

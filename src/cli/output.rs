@@ -1,21 +1,45 @@
 //! Standard output and error. Text is made safe for a terminal here, so no command can forget that.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::Exit;
+use crate::model::detail::Stdout;
 use crate::monitor::Watched;
 use crate::support::text;
 
 /// It is not an error if the reader has closed the pipe, as `head` does.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    try_print(write).map(drop)
+}
+
+/// Like `print`, and returns whether all of it was written.
+pub fn try_print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<bool> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the output"),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context("cannot write the output"),
+    }
+}
+
+/// Prints a result's exact bytes, which are not safe for a terminal. Returns whether all were written.
+pub fn exact_result(text: &str, stdout: Option<&Stdout>) -> Result<bool> {
+    match stdout {
+        None | Some(Stdout::Text) => try_print(|out| write!(out, "{text}")),
+        Some(Stdout::TextAndNewline) => try_print(|out| writeln!(out, "{text}")),
+        Some(Stdout::File { path, bytes }) => {
+            let file =
+                File::open(path).with_context(|| format!("cannot read the result in {path}"))?;
+            ensure!(
+                file.metadata()?.len() >= *bytes,
+                "the result in {path} is incomplete"
+            );
+            try_print(|out| io::copy(&mut file.take(*bytes), out).map(drop))
+        }
     }
 }
 

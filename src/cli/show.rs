@@ -2,13 +2,13 @@
 
 use std::io::IsTerminal;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::history::timeline::Timeline;
 use super::select::{self, Found};
 use super::{App, Exit, audit, output};
-use crate::model::detail::Detail;
+use crate::model::detail::{Detail, Stdout};
 use crate::model::{Id, Report};
 use crate::monitor;
 use crate::present::facts::Facts;
@@ -49,7 +49,7 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     let run = found.report.run(found.index);
     let detail = source.detail(run);
     if args.result {
-        print_result(detail?)?;
+        print_result(source.address(), detail?)?;
         if let Some(error) = run.error() {
             output::complain(format_args!("warning: the run failed: {}", line(error)));
         }
@@ -84,15 +84,22 @@ fn runs_in_finding(report: &Report, index: usize) -> Vec<Id> {
 }
 
 /// A file or a pipe gets the result exactly as it is.
-fn print_result(detail: Detail) -> Result<()> {
+fn print_result(address: &Address, detail: Detail) -> Result<()> {
     let result = detail.result.context(Refused(
         "it has no kept result; `show` lists the answers that could be recovered".into(),
     ))?;
     if std::io::stdout().is_terminal() {
-        output::say(&result)
-    } else {
-        output::print(|out| out.write_all(result.as_bytes()))
+        return output::say(&result);
     }
+    // A path from a host or a bundle must never name a file of this machine.
+    let is_local = address.host.is_none() && address.runtime != Address::BUNDLE;
+    if !is_local && matches!(detail.stdout, Some(Stdout::File { .. })) {
+        bail!(Refused(
+            "its result is a file on the engine's machine; run `unstrand show --result` there"
+                .into()
+        ));
+    }
+    output::exact_result(&result, detail.stdout.as_ref()).map(drop)
 }
 
 fn as_json(

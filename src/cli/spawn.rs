@@ -60,11 +60,17 @@ pub struct SpawnArgs {
 
 pub fn run(app: &App, args: SpawnArgs) -> Result<Exit> {
     let (dir, client) = swarm_and_client(app, args.child.command)?;
-    let tasks = match &args.each {
-        Some(file) => tasks_in_list(&read_input(file)?).context(name_of_input(file))?,
-        None => args.task.into_iter().map(one_task).collect::<Result<_>>()?,
-    };
-    if tasks.is_empty() {
+    let list = args
+        .each
+        .as_deref()
+        .map(read_list)
+        .transpose()?
+        .unwrap_or_default();
+    let given: Vec<String> = args.task.into_iter().map(one_task).collect::<Result<_>>()?;
+    // A list can have millions of lines, so its tasks are not copied before they are counted.
+    let listed = lines(&list).filter(|line| !line.trim().is_empty());
+    let mut tasks = listed.chain(given.iter().map(String::as_str)).peekable();
+    if tasks.peek().is_none() {
         output::complain("the list has no tasks, so nothing was started");
         return Ok(Exit::Fine);
     }
@@ -73,7 +79,6 @@ pub fn run(app: &App, args: SpawnArgs) -> Result<Exit> {
         backend = Some(CLAUDE_CLI.into());
     }
     let batch = CollectorBatch {
-        tasks,
         group: args.group,
         label: args.label,
         backend,
@@ -82,7 +87,7 @@ pub fn run(app: &App, args: SpawnArgs) -> Result<Exit> {
         timeout: args.timeout.map(|span| span.0),
         concurrency: args.concurrency.and_then(NonZeroU32::new),
     };
-    let spawned = Engine::open(&dir)?.spawn_batch(&client, batch);
+    let spawned = Engine::open(&dir)?.spawn_batch(&client, batch, tasks);
     let ids = spawned.context("nothing was started")?;
     output::print(|out| ids.iter().try_for_each(|id| writeln!(out, "{id}")))?;
     Ok(Exit::Fine)
@@ -123,20 +128,26 @@ fn read_input(path: &Path) -> Result<String> {
     Ok(text.into_owned())
 }
 
-fn tasks_in_list(list: &str) -> Result<Vec<String>> {
-    let lines = list.lines().flat_map(|line| line.split('\r'));
-    let mut tasks = Vec::new();
-    for (number, line) in (1_u64..).zip(lines) {
-        ensure!(
-            !line.contains('\0'),
-            "line {number} has a NUL; tasks are separated by line breaks"
-        );
-        if !line.trim().is_empty() {
-            check_size(line).with_context(|| format!("line {number}"))?;
-            tasks.push(line.to_owned());
-        }
-    }
-    Ok(tasks)
+fn lines(list: &str) -> impl Iterator<Item = &str> {
+    list.split(['\n', '\r'])
+}
+
+fn read_list(path: &Path) -> Result<String> {
+    let list = read_input(path)?;
+    let too_long = lines(&list).find(|line| line.len() > MAX_TEXT_BYTES);
+    let (position, cause) = match (list.find('\0'), too_long) {
+        (Some(position), _) => (
+            position,
+            " has a NUL; tasks are separated by line breaks".into(),
+        ),
+        (None, Some(line)) => (
+            list.find(line).unwrap_or(0),
+            format!(": {}", too_long_task()),
+        ),
+        (None, None) => return Ok(list),
+    };
+    let number = lines(&list[..position].replace("\r\n", "\n")).count();
+    bail!("{}: line {number}{cause}", name_of_input(path))
 }
 
 fn one_task(given: String) -> Result<String> {
@@ -146,17 +157,12 @@ fn one_task(given: String) -> Result<String> {
         given
     };
     ensure!(!task.trim().is_empty(), "--task must not be blank");
-    check_size(&task)?;
+    ensure!(task.len() <= MAX_TEXT_BYTES, too_long_task());
     Ok(task)
 }
 
-fn check_size(task: &str) -> Result<()> {
-    ensure!(
-        task.len() <= MAX_TEXT_BYTES,
-        "the task is over the limit of {} MiB",
-        MAX_TEXT_BYTES >> 20
-    );
-    Ok(())
+fn too_long_task() -> String {
+    format!("the task is over the limit of {} MiB", MAX_TEXT_BYTES >> 20)
 }
 
 fn read_schema(given: String) -> Result<Map<String, Value>> {

@@ -1,5 +1,6 @@
 //! `wait` waits until all of some runs of the engine have finished, and prints their results.
 
+use std::cell::RefCell;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
@@ -14,8 +15,10 @@ use super::engine::swarm_and_client;
 use super::{App, Exit, output};
 use crate::model::Id;
 use crate::model::admission::CollectedStatus;
+use crate::model::detail::Stdout;
+use crate::runtimes::engine::exact_json::WithExactNumbers;
 use crate::runtimes::engine::tools::{RunSelection, WaitedRun};
-use crate::runtimes::engine::{self, Engine};
+use crate::runtimes::engine::{self, Engine, ReportedResult, ResultText};
 use crate::support::clock::Span;
 use crate::support::signals::{self, Interrupt, OnHangup};
 use crate::support::text::{self, count};
@@ -68,11 +71,12 @@ pub fn run(app: &App, args: WaitArgs) -> Result<Exit> {
         // A shell stops a script on Ctrl-C only if the command itself died of that signal.
         signal_hook::low_level::emulate_default_handler(SIGINT)?;
     }
-    if args.json {
-        print_json(&engine, &finished, &pending)?;
+    let reported = if args.json {
+        print_json(&engine, &finished, &pending)?
     } else {
-        print_results(&engine, &finished)?;
-    }
+        print_results(&engine, &finished, runs.len() > 1)?
+    };
+    engine.mark_reported(&reported);
     report_failures(&finished);
     if !pending.is_empty() {
         report_unfinished("timed out", &pending);
@@ -84,32 +88,68 @@ fn is_done(run: &WaitedRun) -> bool {
     run.status == Some(CollectedStatus::Done)
 }
 
-/// Into a file or a pipe, each result goes exactly as it is.
-fn print_results(engine: &Engine, finished: &[&WaitedRun]) -> Result<()> {
+/// Into a file or a pipe, each result goes exactly as it is. Returns the results that were written.
+fn print_results(
+    engine: &Engine,
+    finished: &[&WaitedRun],
+    is_one_of_many: bool,
+) -> Result<Vec<ReportedResult>> {
     let is_terminal = std::io::stdout().is_terminal();
+    let mut all_reported = Vec::new();
     for run in finished {
-        let mut result = engine.result(&run.id)?;
-        if is_terminal {
-            result = text::lines(&result).into_owned();
+        let (result, reported) = engine.result(&run.id, is_terminal)?;
+        let was_written = if is_terminal && !result.text.is_empty() {
+            output::try_print(|out| writeln!(out, "{}", text::lines(&result.text)))?
+        } else if needs_newline(&result, is_one_of_many) {
+            output::try_print(|out| writeln!(out, "{}", result.text))?
+        } else {
+            output::exact_result(&result.text, result.stdout.as_ref())?
+        };
+        if !was_written {
+            return Ok(Vec::new());
         }
-        if !result.is_empty() {
-            output::print(|out| writeln!(out, "{result}"))?;
-        }
+        all_reported.push(reported);
     }
-    Ok(())
+    Ok(all_reported)
 }
 
-fn print_json(engine: &Engine, finished: &[&WaitedRun], pending: &[&WaitedRun]) -> Result<()> {
-    output::json(&WaitJson {
-        completed: LazyCompletions { engine, finished },
+/// A model's answer has no newline of its own, and two commands' texts must not share a line.
+fn needs_newline(result: &ResultText, is_one_of_many: bool) -> bool {
+    match result.stdout {
+        _ if result.text.is_empty() => false,
+        None => true,
+        Some(Stdout::Text) => is_one_of_many,
+        Some(Stdout::TextAndNewline | Stdout::File { .. }) => false,
+    }
+}
+
+/// Returns the results that were written.
+fn print_json(
+    engine: &Engine,
+    finished: &[&WaitedRun],
+    pending: &[&WaitedRun],
+) -> Result<Vec<ReportedResult>> {
+    let completed = LazyCompletions {
+        engine,
+        finished,
+        reported: RefCell::default(),
+    };
+    let json = WaitJson {
+        completed: &completed,
         pending: pending.iter().map(|run| &run.id).collect(),
         errors: [],
+    };
+    let was_written = output::try_print(|out| text::write_json_line(out, &json))?;
+    Ok(if was_written {
+        completed.reported.take()
+    } else {
+        Vec::new()
     })
 }
 
 #[derive(Serialize)]
 struct WaitJson<'a> {
-    completed: LazyCompletions<'a>,
+    completed: &'a LazyCompletions<'a>,
     pending: Vec<&'a Id>,
     /// `agents_wait` lists unknown ids here. This command refuses them before it waits.
     errors: [(); 0],
@@ -119,14 +159,17 @@ struct WaitJson<'a> {
 struct LazyCompletions<'a> {
     engine: &'a Engine,
     finished: &'a [&'a WaitedRun],
+    reported: RefCell<Vec<ReportedResult>>,
 }
 
 impl Serialize for LazyCompletions<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut list = serializer.serialize_seq(None)?;
         for run in self.finished {
-            let completion = self.engine.completion(&run.id).map_err(S::Error::custom)?;
-            list.serialize_element(&completion)?;
+            let (completion, reported) =
+                self.engine.completion(&run.id).map_err(S::Error::custom)?;
+            list.serialize_element(&WithExactNumbers(&completion))?;
+            self.reported.borrow_mut().push(reported);
         }
         list.end()
     }

@@ -157,18 +157,71 @@ pub fn validate(schema: &Value, value: &Value) -> Result<(), String> {
 
 /// Reads an answer given as plain text: JSON, bare or in a code fence, that satisfies the schema.
 pub fn parse_answer(schema: &Value, text: &str) -> Result<Value, String> {
-    // A string in the value may contain a code fence, so the JSON parser finds where the value ends.
-    let fenced = || {
-        let block = text.split_once("```")?.1.trim_start_matches("json");
-        let mut values = serde_json::Deserializer::from_str(block).into_iter();
-        let value = values.next()?;
-        let rest = block[values.byte_offset()..].trim_start();
-        (value.is_err() || rest.is_empty() || rest.starts_with("```")).then_some(value)
+    find_answer(schema, text).map(|(value, _)| value)
+}
+
+/// Like `parse_answer`, and also returns the answer's JSON as it was written.
+/// A text can show an example beside its answer, so two different values that fit are refused.
+pub fn find_answer<'a>(schema: &Value, text: &'a str) -> Result<(Value, &'a str), String> {
+    let not_json = match serde_json::from_str(text) {
+        Ok(value) => return validate(schema, &value).map(|()| (value, text)),
+        Err(error) => format!("the answer is not JSON ({error})"),
     };
-    let value = serde_json::from_str(text)
-        .or_else(|error| fenced().unwrap_or(Err(error)))
-        .map_err(|error| format!("the answer is not JSON ({error})"))?;
-    validate(schema, &value).map(|()| value)
+    let validator = compile(schema)?;
+    let (fitting, unfit): (Vec<_>, Vec<_>) = embedded_values(text)
+        .into_iter()
+        .partition(|found| validator.is_valid(&found.value));
+    let Some(answer) = fitting.iter().find(|found| found.is_fenced) else {
+        let fenced = unfit.iter().find(|found| found.is_fenced);
+        let error = fenced.and_then(|found| validate(schema, &found.value).err());
+        return Err(error.unwrap_or(not_json));
+    };
+    if fitting.iter().any(|found| found.value != answer.value) {
+        return Err("the answer holds two different values that fit the schema".into());
+    }
+    Ok((answer.value.clone(), answer.json))
+}
+
+struct EmbeddedValue<'a> {
+    value: Value,
+    json: &'a str,
+    is_fenced: bool,
+}
+
+/// Each value that fills a code fence, and each object or array elsewhere in the text.
+fn embedded_values(text: &str) -> Vec<EmbeddedValue<'_>> {
+    const FENCE: &str = "```";
+    let mut found = Vec::new();
+    let mut is_in_fence = false;
+    let mut rest = text;
+    while let Some(start) = rest.find(['`', '{', '[']) {
+        rest = &rest[start..];
+        let after_fence = rest.strip_prefix(FENCE);
+        is_in_fence ^= after_fence.is_some();
+        let opens_fence = after_fence.is_some() && is_in_fence;
+        let candidate = match after_fence {
+            Some(block) if opens_fence => block.trim_start_matches("json"),
+            _ => rest,
+        };
+        // A string in the value may contain a code fence, so the JSON parser finds where the value ends.
+        let mut values = serde_json::Deserializer::from_str(candidate).into_iter::<Value>();
+        let Some(Ok(value)) = values.next() else {
+            rest = after_fence.unwrap_or(&rest[1..]);
+            continue;
+        };
+        let json;
+        (json, rest) = candidate.split_at(values.byte_offset());
+        let after = rest.trim_start();
+        let is_fenced = opens_fence && (after.is_empty() || after.starts_with(FENCE));
+        if is_fenced || value.is_object() || value.is_array() {
+            found.push(EmbeddedValue {
+                value,
+                json,
+                is_fenced,
+            });
+        }
+    }
+    found
 }
 
 #[cfg(test)]
@@ -246,6 +299,26 @@ mod tests {
             Ok(json!(["use ```sh``` here"]))
         );
         assert!(parse("```\n1 of 3 checks passed\n```").is_err());
+    }
+
+    #[test]
+    fn an_example_beside_the_answer_is_never_recorded() {
+        let parse =
+            |text: &str| parse_answer(&json!({"type": "object", "required": ["safe"]}), text);
+        let example = "For example:\n```json\n{\"safe\":true}\n```\n";
+        for answer in [
+            "```json\n{\"safe\":false}\n```",
+            "Mine is {\"safe\":false}.",
+        ] {
+            assert!(
+                parse(&format!("{example}{answer}"))
+                    .unwrap_err()
+                    .contains("two different")
+            );
+        }
+        let once =
+            format!("```sh\nls [a]\n```\n```\n{{}}\n```\n{example}So {{\"safe\": true}} [1].");
+        assert_eq!(parse(&once), Ok(json!({"safe": true})));
     }
 
     #[test]

@@ -12,6 +12,8 @@ pub struct Detail {
     pub task: String,
     /// The kept result.
     pub result: Option<String>,
+    /// It is present if the result is a command's output.
+    pub stdout: Option<Stdout>,
     pub model: Option<String>,
     /// The run's turns go through an agent CLI, such as `claude-cli`.
     pub cli_backend: Option<String>,
@@ -30,6 +32,20 @@ pub struct Detail {
     pub unread: bool,
     /// How a message reaches its parent.
     pub parent: SessionRouting,
+}
+
+/// How to get a command's exact output from its result. The engine stores this type, so its JSON
+/// names must not change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stdout {
+    Text,
+    TextAndNewline,
+    /// The output is too long for a result's text, or is not UTF-8.
+    File {
+        path: String,
+        bytes: u64,
+    },
 }
 
 /// What a message to a session needs besides the session's key.

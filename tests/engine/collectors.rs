@@ -114,7 +114,7 @@ fn a_failure_gives_its_cause_and_the_output_so_far() {
 }
 
 #[test]
-fn output_past_the_limit_is_cut_and_says_so_and_a_child_need_not_read_its_task() {
+fn output_past_the_limit_is_cut_in_a_reply_which_says_so_and_a_child_need_not_read_its_task() {
     let swarm = Swarm::of("yes é | head -c 3000000");
     let done = swarm.completion(&swarm.collector(&"x".repeat(500_000)));
     let result = done["result"].as_str().unwrap();
@@ -122,8 +122,10 @@ fn output_past_the_limit_is_cut_and_says_so_and_a_child_need_not_read_its_task()
         (&done["status"], &done["truncated"]),
         (&json!("done"), &json!(true))
     );
-    assert!(result.len() < (1 << 20) + 100 && result.ends_with("cut at 1 MiB]"));
+    assert!(result.len() < (1 << 20) + 200 && result.ends_with("cut at 1 MiB]"));
     assert!(!result.contains('\u{fffd}'));
+    let whole = std::fs::read(done["resultFile"].as_str().unwrap()).unwrap();
+    assert!(whole == "é\n".repeat(1_000_000).as_bytes() && done["resultBytes"] == 3_000_000);
 }
 
 #[test]
@@ -173,7 +175,7 @@ fn a_wait_honours_its_timeout_and_checks_ownership_while_the_queue_keeps_its_ord
 
     swarm.write("go", "");
     swarm.completion(&ids[2]);
-    assert_eq!(swarm.read("order"), "123");
+    assert_eq!(swarm.read("order"), "1\n2\n3\n");
 }
 
 #[test]
@@ -230,7 +232,7 @@ fn cancel_and_timeout_end_the_whole_process_tree() {
 }
 
 #[test]
-fn a_named_command_takes_a_model_and_no_environment_is_stored() {
+fn a_named_command_takes_a_model_and_no_secret_outlives_its_success() {
     let swarm = Swarm::of("").with(
         r#"backend = "mine"
            commands.mine = { command = ["sh", "-c", "echo $UNSTRAND_MODEL ${#API_KEY}"], takes_model = true }"#,
@@ -253,18 +255,67 @@ fn a_named_command_takes_a_model_and_no_environment_is_stored() {
     assert!(!grep.unwrap().success());
 }
 
+#[cfg(target_os = "linux")]
 #[test]
-fn an_old_run_is_pruned_with_its_output() {
-    let swarm = Swarm::of("cat");
-    let old = swarm.collector("old");
-    swarm.completion(&old);
-    swarm
-        .database()
-        .execute("UPDATE runs SET ended_at = 1", [])
-        .unwrap();
-    let new = swarm.collector("new");
-    assert_eq!(each(&swarm.runs().into(), "id"), [new]);
-    assert!(!swarm.path(&format!("{SWARM_DIR}/turns/{old}.1")).exists());
+fn a_kill_and_a_timeout_end_a_process_without_group_parent_or_environment() {
+    let swarm = Swarm::of(
+        r#"task=$(cat); (env -i setsid sh -c 'echo $$ 0 >$0.tmp; mv $0.tmp $0; exec sleep 300' $task &); gate never"#,
+    );
+    let killed = swarm.collector("killed");
+    let [escaped, _] = swarm.pids("killed");
+    swarm.printed(&["kill", &killed, "--yes"], "", 0);
+    assert!(is_gone(escaped));
+
+    let late = swarm.spawn(json!({"task": "late", "collect": true, "runTimeoutSeconds": 600}));
+    let [escaped, _] = swarm.pids("late");
+    let pass_the_deadline =
+        "UPDATE runs SET deadline = 1, job = json_set(job, '$.timeout', 1) WHERE live";
+    swarm.database().execute_batch(pass_the_deadline).unwrap();
+    assert_eq!(swarm.completion(&late)["status"], "timeout");
+    assert!(is_gone(escaped));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_kill_ends_the_daemon_of_its_own_earlier_turn_and_not_that_of_another_run() {
+    let swarm = Swarm::of(
+        r#"task=$(cat); [ $UNSTRAND_TURN = 1 ] || { pids again; gate never; }
+           (setsid sh -c 'echo $$ 0 >$0.tmp; mv $0.tmp $0; exec sleep 300' $task >/dev/null 2>&1 &)
+           gate $task; gate $task.go"#,
+    );
+    let ids = swarm.spawn_each(&["-j", "1"], "first\nsecond");
+    swarm.write("first.go", "");
+    let [first, second] = ["first", "second"].map(|task| swarm.pids(task)[0]);
+    swarm.printed(&["send", &ids[1], "more", "--yes"], "", 0);
+    swarm.write("second.go", "");
+    swarm.pids("again");
+    swarm.printed(&["kill", &ids[1], "--yes"], "", 0);
+    assert!(is_gone(second));
+    kill(&[first]);
+}
+
+#[test]
+fn an_example_is_not_taken_for_the_answer_and_a_long_number_keeps_its_digits() {
+    let failed = with_schema(r#"printf '```\n{"word": "%s"}\n```\n' example answer"#);
+    assert_mentions(&failed["schemaError"], "two different values");
+
+    let exact = r#"{"n":123456789012345678901234}"#;
+    let swarm = Swarm::of(&format!(
+        r#"if [ $(cat) = text ]; then echo '{exact}'; else call structured_output '{{"result": {exact}}}'; fi"#
+    ));
+    for id in swarm.spawn_each(&["--output-schema", "{}"], "text\ncall") {
+        assert_eq!(
+            swarm.printed(&["wait", &id], "", 0).stdout,
+            format!("{exact}\n")
+        );
+        let ids = json!({"ids": [id]}).to_string();
+        for command in [["wait", &id, "--json"], ["call", "agents_wait", &ids]] {
+            assert_mentions(
+                swarm.printed(&command, "", 0).stdout,
+                &format!(r#""structured":{exact}"#),
+            );
+        }
+    }
 }
 
 #[test]

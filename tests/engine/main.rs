@@ -5,11 +5,14 @@
 mod bad_input;
 mod collectors;
 mod crashes;
+mod environment;
 mod inbox;
 mod manual;
 mod mcp;
 mod operator;
+mod output;
 mod processes;
+mod retention;
 mod scripted_claude;
 mod selectors;
 mod shell;

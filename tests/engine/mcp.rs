@@ -211,6 +211,86 @@ fn claude_gets_long_results_of_collectors_in_parts_and_another_client_gets_them_
 }
 
 #[test]
+fn codex_and_a_client_with_a_stated_limit_get_a_long_result_whole_in_parts_that_fit() {
+    let swarm = Swarm::of(LONG_RESULTS);
+    let clients = [
+        (McpClient::named("codex-mcp-client", &swarm), 10_000),
+        (
+            McpClient::start(
+                "test",
+                &mut swarm.command(&["mcp", "--max-reply-bytes", "4000"]),
+            ),
+            4000,
+        ),
+    ];
+    for (mut client, limit) in clients {
+        swarm.spawn(json!({"task": "a 60000"}));
+        let id = swarm.collector("b 60000");
+        let mut results = [String::new(), String::new()];
+        for part in 1.. {
+            let inbox = client
+                .call("sessions_yield", json!({"timeoutSeconds": 120}))
+                .unwrap();
+            let waited = client
+                .call("agents_wait", json!({"ids": [id], "part": part}))
+                .unwrap();
+            assert!(inbox.to_string().len() <= limit && waited.to_string().len() <= limit);
+            results[0] += inbox["inbox"][0]["result"].as_str().unwrap();
+            results[1] += waited["completed"][0]["result"].as_str().unwrap();
+            if waited["completed"][0]["parts"] == part {
+                break;
+            }
+        }
+        assert_eq!(results, ["a".repeat(60_000), "b".repeat(60_000)]);
+    }
+}
+
+#[test]
+fn a_long_list_of_pending_runs_does_not_push_a_reply_over_the_limit() {
+    let swarm = Swarm::of("[ $(cat) = quick ] || gate never; echo done");
+    let ids = swarm.spawn_each(&["-j", "1"], &format!("quick\n{}", "slow\n".repeat(400)));
+    let reply = McpClient::named("codex-mcp-client", &swarm)
+        .call("agents_wait", json!({"ids": ids}))
+        .unwrap();
+    assert!(reply.to_string().len() <= 10_000);
+    assert_eq!(each(&reply["completed"], "result"), ["done"]);
+    assert_eq!(
+        reply["pendingNotListed"],
+        400 - reply["pending"].as_array().unwrap().len()
+    );
+    swarm.printed(&["kill", "--filter", "slow", "--yes"], "", 0);
+}
+
+#[test]
+fn an_unknown_tool_is_an_error_of_the_protocol() {
+    let swarm = Swarm::of("cat");
+    let mut client = McpClient::of(&swarm);
+    client.send_request("tools/call", json!({"name": "nothing"}));
+    let line = (&mut client.replies).lines().next().unwrap().unwrap();
+    assert_eq!(line.parse::<Value>().unwrap()["error"]["code"], -32602);
+}
+
+#[test]
+fn all_128_waits_work_under_a_soft_limit_of_256_open_files() {
+    let swarm = Swarm::of("gate go; echo done");
+    let id = swarm.collector("t");
+    let mut server = swarm.program("sh");
+    server.args([
+        "-c",
+        r#"ulimit -Sn 256; exec "$0" mcp"#,
+        env!("CARGO_BIN_EXE_unstrand"),
+    ]);
+    let mut client = McpClient::start("test", &mut server);
+    let wait = json!({"name": "agents_wait", "arguments": {"ids": [id], "timeoutSeconds": 3}});
+    for _ in 0..128 {
+        client.send_request("tools/call", wait.clone());
+    }
+    for line in (&mut client.replies).lines().take(128) {
+        assert_mentions(line.unwrap(), &id);
+    }
+}
+
+#[test]
 fn a_blocked_call_reports_progress_to_a_client_that_asks_for_it() {
     let swarm = Swarm::of("cat");
     let mut client = McpClient::of(&swarm);

@@ -46,7 +46,107 @@ fn a_supervisor_keeps_a_result_that_it_cannot_write_anywhere_until_there_is_room
     });
     limit_file_size(None);
     let printed = swarm.printed(&["wait", "long"], "", 0);
-    assert_eq!(printed.stdout, "x".repeat(200_000) + "\n");
+    assert_eq!(printed.stdout, "x".repeat(200_000));
+}
+
+#[test]
+fn a_long_output_that_the_disk_cannot_hold_fails_its_run() {
+    let swarm = Swarm::of("head -c 50000000 /dev/zero | tr '\\0' x");
+    let spawn = r#"trap '' XFSZ; ulimit -f 10000; exec "$0" spawn --task long -- sh child.sh"#;
+    let mut shell = swarm.program("sh");
+    shell.args(["-c", spawn, env!("CARGO_BIN_EXE_unstrand")]);
+    assert!(shell.output().unwrap().status.success());
+    assert_mentions(
+        swarm.printed(&["wait", "long"], "", 1).stderr,
+        "cannot be stored",
+    );
+}
+
+#[test]
+fn a_first_spawn_on_a_full_disk_leaves_no_store() {
+    let swarm = Swarm::of("cat");
+    let spawn = r#"trap '' XFSZ; ulimit -f 0; exec "$0" spawn --task t -- cat"#;
+    let mut shell = swarm.program("sh");
+    shell.args(["-c", spawn, env!("CARGO_BIN_EXE_unstrand")]);
+    assert_eq!(shell.output().unwrap().status.code(), Some(2));
+    let store = format!("{SWARM_DIR}/swarm.sqlite");
+    assert!(!swarm.path(&store).exists());
+
+    // The first release left this file.
+    swarm.write(&store, "");
+    assert_mentions(
+        swarm.printed(&["wait", "t"], "", 2).stderr,
+        "there is no swarm",
+    );
+    assert_eq!(swarm.completion(&swarm.collector("t"))["result"], "t");
+}
+
+#[test]
+fn a_step_of_the_date_neither_hastens_nor_delays_a_timeout() {
+    let swarm = Swarm::of("gate $(cat)");
+    let [long, short] = [("go", 3600), ("never", 2)].map(|(task, seconds)| {
+        swarm.spawn(json!({"task": task, "collect": true, "runTimeoutSeconds": seconds}))
+    });
+    let step = "UPDATE runs SET job = json_set(job, '$.startedAt', (job ->> 'startedAt') + ?) WHERE id = ?";
+    for (hours, id) in [(-2, &long), (2, &short)] {
+        swarm
+            .database()
+            .execute(step, (hours * 3_600_000, id))
+            .unwrap();
+    }
+    assert_eq!(swarm.completion(&short)["status"], "timeout");
+    swarm.write("go", "");
+    assert_eq!(swarm.completion(&long)["status"], "done");
+}
+
+#[test]
+fn a_store_of_the_first_version_is_read_unchanged_and_then_migrated_whole() {
+    let swarm = Swarm::of("cat");
+    std::fs::create_dir_all(swarm.path(SWARM_DIR)).unwrap();
+    let dump = include_str!("../stored/1/swarm.sql")
+        .replace("/home/ops", swarm.path("").to_str().unwrap())
+        .replace(r#""group":null"#, r#""group":"g""#)
+        .replace(r#"["false"]"#, r#"["env"]"#);
+    swarm.database().execute_batch(&dump).unwrap();
+    let version = || -> u32 {
+        swarm
+            .database()
+            .query_row("PRAGMA user_version", [], |row| row.get(0))
+            .unwrap()
+    };
+    let before = swarm.runs();
+    assert_eq!((before.len(), version()), (3, 1));
+
+    // All three runs are old, and nobody has read them.
+    swarm
+        .database()
+        .execute_batch("UPDATE runs SET ended_at = 1")
+        .unwrap();
+    swarm.spawn_each(&["--session", "s", "--group", "g"], "added");
+    assert_eq!((&swarm.runs()[..3], version()), (&before[..], 2));
+    let inbox = swarm.json(&["call", "sessions_yield", "--session", "s"], 0);
+    assert_eq!(each(&inbox["inbox"], "result"), ["north is clear"]);
+
+    let mut retry = swarm.command(&["retry", "broken", "--yes"]);
+    assert!(
+        retry
+            .env("KEY", "operator")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let results = swarm
+        .printed(&["wait", "--session", "s", "--group", "g"], "", 0)
+        .stdout;
+    assert!(
+        results.starts_with("{\"n\":7}\n") && results.ends_with("\nadded\n"),
+        "{results}"
+    );
+    assert!(
+        results.contains("HOME=") && !results.contains("KEY="),
+        "{results}"
+    );
 }
 
 #[test]

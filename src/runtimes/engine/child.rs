@@ -6,17 +6,20 @@ use std::io::{ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use crate::support::platform::process_tree;
+
 /// No pipe holds more than this, so one read after the exit gets everything that the child wrote.
 const MAX_READ_BYTES: u64 = 1 << 20;
 
 pub struct ChildProcess {
-    pub process: std::process::Child,
+    process: std::process::Child,
+    status: Option<ExitStatus>,
     pub stdout: OutputPipe,
     pub stderr: OutputPipe,
     stdin: Option<File>,
@@ -43,10 +46,14 @@ impl OutputPipe {
         }
     }
 
-    /// Returns the text that has arrived since the last read.
-    pub fn read(&mut self) -> String {
+    pub fn is_open(&self) -> bool {
+        self.pipe.is_some()
+    }
+
+    /// Returns what has arrived since the last read.
+    pub fn read(&mut self) -> Vec<u8> {
         let Some(pipe) = &self.pipe else {
-            return String::new();
+            return Vec::new();
         };
         let mut bytes = Vec::new();
         let is_closed = match pipe.take(MAX_READ_BYTES).read_to_end(&mut bytes) {
@@ -56,9 +63,19 @@ impl OutputPipe {
         if is_closed {
             self.pipe = None;
         }
+        bytes
+    }
+
+    /// Turns what `read` has just returned into text. A character can span two reads.
+    pub fn decode(&mut self, bytes: &[u8]) -> String {
+        if bytes.is_empty() {
+            return String::new();
+        }
         let capacity = self.decoder.max_utf8_buffer_length(bytes.len());
         let mut text = String::with_capacity(capacity.unwrap_or(0));
-        _ = self.decoder.decode_to_string(&bytes, &mut text, is_closed);
+        _ = self
+            .decoder
+            .decode_to_string(bytes, &mut text, self.pipe.is_none());
         text
     }
 }
@@ -77,8 +94,30 @@ impl ChildProcess {
             stdout: OutputPipe::new(process.stdout.take()),
             stderr: OutputPipe::new(process.stderr.take()),
             unwritten: VecDeque::new(),
+            status: None,
             process,
         })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// Returns `None` while the child runs. It also reaps the orphans that this process has adopted.
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        process_tree::reap_children(|pid, status| {
+            if pid == self.process.id() {
+                self.status.get_or_insert(status);
+            }
+        });
+        self.status
+    }
+
+    pub fn wait(&mut self) -> std::io::Result<()> {
+        if self.status.is_none() {
+            self.status = Some(self.process.wait()?);
+        }
+        Ok(())
     }
 
     /// Adds `input` to what stdin is still to be given, and writes as much as the pipe takes.

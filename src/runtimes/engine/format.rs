@@ -1,5 +1,6 @@
 //! The database's tables, and how the database is opened, created and migrated.
 
+use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -46,6 +47,29 @@ const MIGRATIONS: &[&str] = &["
     );
     CREATE TABLE counters (revision INTEGER NOT NULL, run INTEGER NOT NULL, event INTEGER NOT NULL);
     INSERT INTO counters VALUES (0, 0, 0);
+", "
+    CREATE TABLE jobs (
+        number INTEGER PRIMARY KEY,     -- The run's number.
+        group_key TEXT,                 -- The key of its group's queue.
+        first_number INTEGER NOT NULL,  -- The number of the first run of its job.
+        reported_revision INTEGER,      -- The run's revision when a caller was told of its end.
+        read_revision INTEGER           -- The same, when the caller was given the whole result.
+    );
+    CREATE INDEX jobs_group ON jobs (group_key, first_number) WHERE group_key IS NOT NULL;
+    CREATE INDEX jobs_first ON jobs (first_number);
+    -- The first version shows only of an announced result whether it was read.
+    INSERT INTO jobs
+    SELECT number, group_key, iif(group_key IS NULL, number, min(number) OVER (PARTITION BY group_key)),
+        iif(was_read, revision, NULL), iif(was_read, revision, NULL)
+    FROM (
+        SELECT number, revision,
+            (job ->> '$.lineage[#-1]') || char(10) || (job ->> '$.mode.collect.group') AS group_key,
+            job ->> '$.phase.finished.path' IS NOT NULL
+                AND id NOT IN (SELECT coalesce(event ->> 'from', '') FROM events) AS was_read
+        FROM runs WHERE json_valid(job)
+    );
+    -- A deadline was a date, and is now an uptime.
+    UPDATE runs SET deadline = NULL WHERE deadline IS NOT NULL;
 "];
 
 /// The `summaries` table has a copy of each run with a long result, without that result. A copy
@@ -64,9 +88,8 @@ pub const IS_BACKLOG: &str = "(event ->> 'state' = 'held' AND event ->> 'session
 pub fn open(dir: &Path) -> Result<Connection> {
     let path = dir.join(FILE);
     let try_open = || {
-        if !path.exists() {
-            // SQLite would make the file readable by everyone.
-            open_private(&path)?;
+        if !has_store(dir) {
+            create(dir)?;
         }
         let mut db = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         if version(&db)? < MIGRATIONS.len() {
@@ -98,8 +121,35 @@ pub fn open_to_read(dir: &Path) -> Result<Connection> {
     try_open().with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// The store gets its name only when it is whole, so a full disk leaves nothing unreadable behind.
+fn create(dir: &Path) -> Result<()> {
+    let _lock = lock_format(dir)?;
+    if has_store(dir) {
+        return Ok(());
+    }
+    // Only its owner can read this file, unlike one that SQLite creates.
+    let draft = tempfile::NamedTempFile::new_in(dir)?.into_temp_path();
+    let db = connect(&draft, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    db.execute_batch(&format!(
+        "BEGIN; {} PRAGMA user_version = {}; COMMIT",
+        MIGRATIONS.concat(),
+        MIGRATIONS.len()
+    ))?;
+    db.pragma_update(None, "journal_mode", "WAL")?;
+    drop(db);
+    Ok(draft.persist(dir.join(FILE))?)
+}
+
+fn lock_format(dir: &Path) -> Result<File> {
+    let lock = open_private(&dir.join("format.lock"))?;
+    lock.lock()?;
+    Ok(lock)
+}
+
+/// On a full disk, the first release could leave an empty file before any run had started.
 pub fn has_store(dir: &Path) -> bool {
-    dir.join(FILE).exists()
+    let file = dir.join(FILE).metadata();
+    file.is_ok_and(|file| file.len() > 0 || dir.join(turn_file::FOLDER).exists())
 }
 
 pub fn ensure_exists(dir: &Path) -> Result<()> {
@@ -118,8 +168,7 @@ fn connect(path: &Path, access: OpenFlags) -> Result<Connection> {
     Ok(db)
 }
 
-/// These only make reading faster. They do not raise the version, so that the supervisors of an
-/// older release can go on working in the same store.
+/// These only make reading faster, so a store of any version may lack them.
 fn add_caches(db: &Connection) -> Result<()> {
     Ok(db.execute_batch(&format!(
         "CREATE TABLE IF NOT EXISTS {SUMMARIES};
@@ -133,6 +182,7 @@ fn version(db: &Connection) -> Result<usize> {
 }
 
 /// Every transition calls this, because a newer `unstrand` can migrate the store at any time.
+/// An older version passes, because a reader needs no migration and a writer has made it.
 pub fn check_version(db: &Connection) -> Result<()> {
     let found = version(db)?;
     let ours = MIGRATIONS.len();
@@ -141,16 +191,15 @@ pub fn check_version(db: &Connection) -> Result<()> {
         "its format is version {found}, newer than this unstrand's {ours}; upgrade unstrand"
     );
     ensure!(
-        found == ours,
-        "its format is version {found}; any `unstrand call` migrates it"
+        found > 0,
+        "it has no tables; any `unstrand call` creates them"
     );
     Ok(())
 }
 
 /// Waits until no supervisor runs, because a supervisor writes in the format that it knows.
 fn migrate(db: &mut Connection, dir: &Path, migrations: &[&str], timeout: Duration) -> Result<()> {
-    let migration_lock = open_private(&dir.join("format.lock"))?;
-    migration_lock.lock()?;
+    let _lock = lock_format(dir)?;
     db.pragma_update(None, "journal_mode", "WAL")?;
     let deadline = Instant::now() + timeout;
     loop {
@@ -167,7 +216,7 @@ fn migrate(db: &mut Connection, dir: &Path, migrations: &[&str], timeout: Durati
         drop(transaction);
         ensure!(
             Instant::now() < deadline,
-            "its format must be migrated, and older supervisors still run; try again when their runs have ended"
+            "its format must be migrated, and older supervisors still run; try again when their runs have ended, or kill those runs with the older unstrand"
         );
         std::thread::sleep(Duration::from_millis(50));
     }

@@ -20,9 +20,12 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::Engine;
+use super::exact_json::WithExactNumbers;
 use super::tools::{
-    CLAUDE_MAX_REPLY_CHARS, InboxReceipt, PartsRead, ToolClient, ToolName, ToolReply,
+    CLAUDE_MAX_REPLY_CHARS, PartsRead, Receipt, ReplyLimit, ToolClient, ToolName, ToolReply,
+    limit_of_client,
 };
+use crate::support::text::clip;
 
 /// Each blocked call holds a thread and a connection to the store.
 const MAX_BLOCKED_CALLS: usize = 128;
@@ -39,7 +42,9 @@ struct McpState {
     /// The connections that no call is using. The first is never lent, and serves to open others.
     idle_engines: Mutex<Vec<Engine>>,
     /// The receipts of the replies that have not been written yet.
-    unwritten: Mutex<HashMap<RequestId, InboxReceipt>>,
+    unwritten: Mutex<HashMap<RequestId, Receipt>>,
+    /// The operator's limit, which replaces the one that we know for the client.
+    max_reply_bytes: Option<usize>,
     parts_read: PartsRead,
     client_has_left: AtomicBool,
 }
@@ -47,11 +52,12 @@ struct McpState {
 #[derive(Clone)]
 struct McpServer(Arc<McpState>);
 
-pub fn serve(engine: Engine, client: ToolClient) -> Result<()> {
+pub fn serve(engine: Engine, client: ToolClient, max_reply_bytes: Option<usize>) -> Result<()> {
     let server = McpServer(Arc::new(McpState {
         client,
         idle_engines: Mutex::new(vec![engine]),
         unwritten: Mutex::default(),
+        max_reply_bytes,
         parts_read: PartsRead::default(),
         client_has_left: AtomicBool::new(false),
     }));
@@ -113,20 +119,28 @@ impl McpServer {
         let permit = permit.with_context(|| {
             format!("{MAX_BLOCKED_CALLS} calls are waiting already, which is the limit")
         })?;
-        // Other clients take a reply of any size, and rely on getting each result in one piece.
-        let needs_parts =
-            (context.client_info()).is_some_and(|info| info.name.starts_with("claude"));
+        let known_limit = context
+            .client_info()
+            .and_then(|info| limit_of_client(&info.name));
+        let limit = self
+            .0
+            .max_reply_bytes
+            .or(known_limit)
+            .map(|bytes| ReplyLimit {
+                bytes,
+                parts_read: self.0.parts_read.clone(),
+            });
         let cancellation = context.ct.clone();
         self.with_engine(move |engine, state| {
             let _permit = permit;
             let is_cancelled =
                 || cancellation.is_cancelled() || state.client_has_left.load(Ordering::Relaxed);
-            Ok(engine.call_with_parts(
+            Ok(engine.call_with_limit(
                 &state.client,
                 &request.name,
                 request.arguments.map_or(Value::Null, Value::Object),
                 &is_cancelled,
-                needs_parts.then_some(&state.parts_read),
+                limit.as_ref(),
             ))
         })
         .await
@@ -194,6 +208,10 @@ impl ServerHandler for McpServer {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if ToolName::find(&request.name).is_none() {
+            let message = format!("there is no tool {:?}", clip(&request.name, 100));
+            return Err(ErrorData::invalid_params(message, None));
+        }
         let reply = with_progress(&context, self.call_engine(request, &context)).await;
         let reply = reply.unwrap_or_else(|error| ToolReply::error(&error));
         // A client discards the reply to a call that it cancelled, so the events must stay.
@@ -202,7 +220,9 @@ impl ServerHandler for McpServer {
         {
             self.0.unwritten.lock().insert(context.id, receipt);
         }
-        let content = vec![ContentBlock::text(reply.body.to_string())];
+        let text = serde_json::to_string(&WithExactNumbers(&reply.body))
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        let content = vec![ContentBlock::text(text)];
         let mut result = if reply.is_error {
             CallToolResult::error(content)
         } else {
@@ -216,14 +236,14 @@ impl ServerHandler for McpServer {
     }
 }
 
-/// Removes events from an inbox only after the reply that holds them has been written.
+/// Counts results and events as read only after the reply that holds them has been written.
 struct AcknowledgingTransport<T> {
     inner: T,
     server: McpServer,
 }
 
 impl<T> AcknowledgingTransport<T> {
-    fn take_receipt(&self, id: &RequestId) -> Option<InboxReceipt> {
+    fn take_receipt(&self, id: &RequestId) -> Option<Receipt> {
         self.server.0.unwritten.lock().remove(id)
     }
 }

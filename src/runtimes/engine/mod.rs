@@ -5,12 +5,16 @@
 
 mod backend;
 mod child;
+mod environment;
+pub mod exact_json;
 mod format;
 pub mod mcp;
+mod output_file;
 mod plans;
 mod reader;
 mod recovery;
 mod remedies;
+mod retention;
 mod rows;
 mod rules;
 mod run_events;
@@ -34,15 +38,19 @@ use anyhow::{Context, Result};
 use rusqlite::Connection;
 
 pub use format::{ensure_exists, has_store};
+pub use retention::ReportedResult;
 pub use runtime::{EngineRuntime, RUNTIME_NAME};
 pub use settings::{CLAUDE_CLI, EngineSettings};
 pub use source::SwarmStore;
+pub use state::run::ResultText;
 
 use crate::support::home::Home;
+use crate::support::platform;
 
 /// With this variable and `TOKEN_VARIABLE`, a command inside a child acts as that child's run.
 pub const DIR_VARIABLE: &str = "UNSTRAND_SWARM_DIR";
 pub const TOKEN_VARIABLE: &str = "UNSTRAND_TURN_TOKEN";
+const RUN_VARIABLE: &str = "UNSTRAND_RUN_ID";
 pub const CONFIG_VARIABLE: &str = "UNSTRAND_CONFIG";
 
 /// The hidden subcommand `unstrand supervise DIR TOKEN`. Its stdin is the turn's locked file.
@@ -69,6 +77,8 @@ impl Engine {
         let program = PROGRAM
             .clone()
             .context("cannot find unstrand's own program")?;
+        // Each blocked call has a connection, and each run that starts has a file.
+        platform::raise_open_file_limit();
         let db = format::open(dir)?;
         let dir = dir.canonicalize()?;
         Ok(Self { dir, program, db })

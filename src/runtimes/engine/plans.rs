@@ -6,7 +6,8 @@ use crate::model::plan::{
 };
 use crate::model::{Execution, Outcome, Run};
 
-const STARTS_OTHERS: &str = "A parent that waits for it, and queued runs that this plan does not end, may start with your environment.";
+const STARTS_OTHERS: &str =
+    "A parent that waits for it, and queued runs that this plan does not end, may start.";
 
 pub(super) fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     match target.intent.action {
@@ -102,7 +103,7 @@ fn retry(run: &Run) -> Result<RouteOptions, CannotPlan> {
         return Err("it has not failed, and a retry would overwrite its result".into());
     }
     let risks = vec![
-        "Its task starts again with your environment. It may repeat what the failed attempt did."
+        "Its task starts again, with its spawner's environment. It may repeat what the failed attempt did."
             .into(),
         "Its parent may already have read the failure.".into(),
     ];

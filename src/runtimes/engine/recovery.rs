@@ -8,16 +8,13 @@ use super::state::lifecycle::Swarm;
 use super::store::{self, LiveRun};
 use super::swarm_rows::LoadScope;
 use super::{Engine, turn_file};
-use crate::support::clock;
 
 impl Engine {
     /// Writes only if there is something to recover. After an error, the next call tries again.
     pub(super) fn recover_runs(&self, busy_timeout: Duration) {
-        let now = clock::now();
         let needs_recovery = |run: &LiveRun| {
-            let is_overdue = run.deadline.is_some_and(|deadline| deadline <= now);
             let is_lost = |token: &String| !turn_file::is_supervised(&self.dir, token);
-            is_overdue || run.token.as_ref().is_some_and(is_lost)
+            run.is_overdue || run.token.as_ref().is_some_and(is_lost)
         };
         let live = store::live_runs(&self.db).unwrap_or_default().into_iter();
         let mut roots: Vec<String> = live.filter(needs_recovery).map(|run| run.root).collect();
@@ -37,8 +34,10 @@ impl Engine {
 
     fn recover_swarm(&self, swarm: &mut Swarm) {
         let read_turn = |token: &str| turn_file::read_end(&self.dir, token);
-        let running: Vec<(String, bool)> = (swarm.runs.iter())
-            .filter_map(|run| Some((run.token()?, run.is_overdue(swarm.now))))
+        let running: Vec<(String, bool)> = swarm
+            .runs
+            .iter()
+            .filter_map(|run| Some((run.token()?, run.is_overdue(swarm.uptime))))
             .collect();
         for (token, is_overdue) in running {
             self.end_turn_if_lost(swarm, &token);

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::format::BUSY_TIMEOUT;
 use super::state::lifecycle::Swarm;
 use super::swarm_rows::LoadScope;
-use super::{Engine, store, turn_file};
+use super::{Engine, environment, store, turn_file};
 use crate::model::plan::{Action, Intent, KillScope};
 use crate::model::{Id, Outcome};
 
@@ -67,7 +67,10 @@ impl Engine {
                     self.end_turn_if_lost(swarm, &token);
                 }
             }
-            Action::Retry => swarm.retry(id).map_err(anyhow::Error::msg)?,
+            Action::Retry => {
+                environment::ensure_kept(&self.dir, id, &store::spec(&self.db, run)?)?;
+                swarm.retry(id).map_err(anyhow::Error::msg)?;
+            }
             Action::Send => {
                 // Another turn would replace the result.
                 ensure!(!run.is_finished(), "it has ended just now");

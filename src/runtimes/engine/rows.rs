@@ -1,4 +1,4 @@
-//! The JSON that the engine stores, in version 1 of its format.
+//! The JSON that the engine stores.
 //!
 //! Each type here gives the stored names for one type of the state machine or the model. Those
 //! types can then be renamed freely, and a new field does not compile until it is added here.
@@ -14,6 +14,7 @@ use super::state::run::{
     EngineRun, ResultMode, ResultText, RunEnd, RunLimits, RunPhase, TokenUsage, TurnState,
 };
 use crate::model::admission::CollectedStatus;
+use crate::model::detail::Stdout;
 use crate::model::{Id, Outcome};
 use crate::support::clock::Millis;
 
@@ -56,6 +57,8 @@ struct StoredRun {
     limits: RunLimits,
     created_at: Millis,
     started_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    started_uptime: Option<Millis>,
     turns: u32,
     starts: u32,
     crashes: u32,
@@ -65,6 +68,8 @@ struct StoredRun {
     result: ResultText,
     #[serde(serialize_with = "wrap_in_list", deserialize_with = "unwrap_list")]
     structured: Option<Value>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    structured_json: Option<String>,
     usage: Option<TokenUsage>,
     #[serde(default, skip_serializing_if = "is_default")]
     retries: u32,
@@ -160,6 +165,8 @@ struct StoredResult {
     text: String,
     #[serde(rename = "cut")]
     truncated: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    stdout: Option<Stdout>,
 }
 
 #[derive(Serialize, Deserialize)]

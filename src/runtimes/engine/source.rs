@@ -11,7 +11,7 @@ use super::reader::SwarmReader;
 use super::settings::{Backend, CLAUDE_CLI};
 use super::state::run::{EngineRun, run_id_of_session};
 use super::turn_file::{self, EVENT_TEXT_BYTES, OutputKind, OutputLine, TurnLine};
-use super::{Engine, rows, run_events, store};
+use super::{Engine, output_file, rows, run_events, store};
 use crate::model::activity::Usage;
 use crate::model::detail::{Answer, Detail, Origin};
 use crate::model::plan::Step;
@@ -77,16 +77,23 @@ fn answers(dir: &Path, run: &EngineRun) -> Vec<Answer> {
         }
     };
     if let Some(value) = &run.structured {
-        add(value.to_string(), Origin::StructuredOutput);
+        add(
+            run.structured_json
+                .clone()
+                .unwrap_or_else(|| value.to_string()),
+            Origin::StructuredOutput,
+        );
     }
-    if let Some(token) = run.token() {
-        let so_far = turn_file::read_end(dir, &token).result;
-        add(so_far.text, Origin::LastText);
-    } else if run.is_finished() {
-        add(run.result.text.clone(), Origin::Record);
-    } else {
-        add(run.result.text.clone(), Origin::LastText);
+    let (result, origin) = match run.token() {
+        Some(token) => (turn_file::read_end(dir, &token).result, Origin::LastText),
+        None if run.is_finished() => (run.result.clone(), Origin::Record),
+        None => (run.result.clone(), Origin::LastText),
+    };
+    // Neither a part of the output nor a lesser text may be admitted in place of the whole.
+    if result.truncated {
+        return answers;
     }
+    add(result.text, origin);
     if let Some(message) = run.turn().and_then(|turn| turn.yielded.clone()) {
         add(message, Origin::YieldMessage);
     }
@@ -152,6 +159,7 @@ impl Store for SwarmStore {
         Ok(Detail {
             task: spec.task,
             result: run.is_finished().then(|| run.result.text.clone()),
+            stdout: output_file::locate(dir, &run.result),
             model: spec.model,
             cli_backend: matches!(spec.backend, Backend::ClaudeCli(_)).then(|| CLAUDE_CLI.into()),
             schema: run.schema().cloned(),

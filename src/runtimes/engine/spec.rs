@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::Backend;
 
-/// It is stored once and never changes. It holds no environment, which could contain secrets.
+/// It is stored once and never changes. The environment is kept apart, because it can hold secrets.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunSpec {
     pub task: String,
@@ -15,4 +15,12 @@ pub struct RunSpec {
     pub directory: PathBuf,
     /// The config file that the run's parent named. The run uses it for its own spawns.
     pub config: Option<PathBuf>,
+    /// It is false for a run of the store's first version.
+    #[serde(default)]
+    pub has_environment: bool,
+    /// A hash of each variable, for a run that a message can reopen after they were erased.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variable_hashes: Vec<u32>,
+    #[serde(default)]
+    pub umask: Option<u32>,
 }

@@ -7,9 +7,10 @@ use super::rows;
 use super::spec::RunSpec;
 use super::state::inbox::InboxEvent;
 use super::state::projection;
-use super::state::run::EngineRun;
+use super::state::run::{EngineRun, has_timed_out};
 use crate::model::Run;
 use crate::support::clock::Millis;
+use crate::support::platform;
 
 /// SQLite does not read the `job` column of a run that has a summary.
 const SELECT_SUMMARIES: &str = "SELECT coalesce(summary, job), result_bytes
@@ -25,7 +26,7 @@ pub struct RunSummary {
 pub struct LiveRun {
     pub root: String,
     pub token: Option<String>,
-    pub deadline: Option<Millis>,
+    pub is_overdue: bool,
 }
 
 /// The newest revision of the store, and the numbers of its newest run and event.
@@ -37,8 +38,10 @@ pub struct StoreCounters {
 
 impl RunSummary {
     pub fn of(mut run: EngineRun) -> Self {
-        let result_bytes = std::mem::take(&mut run.result.text).len() as u32;
+        let result_bytes = run.result.bytes();
+        run.result.text = String::new();
         run.structured = None;
+        run.structured_json = None;
         Self { run, result_bytes }
     }
 
@@ -61,7 +64,7 @@ pub fn decode_event(row: &Row) -> Result<InboxEvent> {
 
 fn decode_summary(row: &Row) -> Result<RunSummary> {
     let mut summary = RunSummary::of(decode_run(row)?);
-    if let Some(result_bytes) = row.get(1)? {
+    if let Some(result_bytes) = row.get("result_bytes")? {
         summary.result_bytes = result_bytes;
     }
     Ok(summary)
@@ -87,9 +90,9 @@ pub fn counters(db: &Connection) -> Result<StoreCounters> {
     let mut statement = db.prepare_cached("SELECT revision, run, event FROM counters")?;
     Ok(statement.query_row([], |row| {
         Ok(StoreCounters {
-            revision: row.get(0)?,
-            run: row.get(1)?,
-            event: row.get(2)?,
+            revision: row.get("revision")?,
+            run: row.get("run")?,
+            event: row.get("event")?,
         })
     })?)
 }
@@ -105,7 +108,7 @@ pub fn has_ended(db: &Connection, id: &str) -> Result<bool> {
     Ok(ended.unwrap_or(true))
 }
 
-fn summaries(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<RunSummary>> {
+pub fn summaries(db: &Connection, condition: &str, params: impl Params) -> Result<Vec<RunSummary>> {
     let sql = format!("{SELECT_SUMMARIES} WHERE {condition}");
     let mut found = query(db, &sql, params, decode_summary)?;
     found.sort_by_key(|summary| summary.run.number);
@@ -127,10 +130,6 @@ pub fn summaries_after(db: &Connection, revision: i64) -> Result<Vec<RunSummary>
     summaries(db, "revision > ?", [revision])
 }
 
-pub fn summaries_ended_before(db: &Connection, time: Millis) -> Result<Vec<RunSummary>> {
-    summaries(db, "ended_at < ?", [time])
-}
-
 pub fn count_runs(db: &Connection) -> Result<usize> {
     let mut statement = db.prepare_cached("SELECT count(*) FROM runs")?;
     Ok(statement.query_row([], |row| row.get::<_, u32>(0))? as usize)
@@ -148,12 +147,18 @@ pub fn count_unfinished_children(db: &Connection, root: &str, parent: &str) -> R
 
 /// The runs of one outside parent are next to each other in the result.
 pub fn live_runs(db: &Connection) -> Result<Vec<LiveRun>> {
-    let sql = "SELECT root, token, deadline FROM runs WHERE live ORDER BY root";
+    let sql =
+        "SELECT root, token, deadline, iif(deadline IS NULL, NULL, job ->> 'timeout') AS timeout
+        FROM runs WHERE live ORDER BY root";
     query(db, sql, [], |row| {
+        let deadline: Option<Millis> = row.get("deadline")?;
+        let limit = deadline.zip(row.get("timeout")?);
         Ok(LiveRun {
-            root: row.get(0)?,
-            token: row.get(1)?,
-            deadline: row.get(2)?,
+            root: row.get("root")?,
+            token: row.get("token")?,
+            is_overdue: limit.is_some_and(|(deadline, timeout)| {
+                has_timed_out(deadline, timeout, platform::uptime())
+            }),
         })
     })
 }

@@ -19,7 +19,8 @@ use super::state::lifecycle::TurnEnd;
 use super::state::run::{EngineRun, run_id_of_token};
 use super::transition::PendingTurn;
 use super::turn_file::{TurnFile, TurnLine};
-use super::{Engine, ensure_exists, has_store, store};
+use super::{Engine, ensure_exists, has_store, output_file, store};
+use crate::support::platform::process_tree::{self, Leader};
 
 /// How often a supervisor looks for other supervisors that have died.
 const RECOVERY_INTERVAL: Duration = Duration::from_secs(1);
@@ -39,6 +40,8 @@ pub fn supervise(dir: &Path, token: String) -> Result<()> {
     ensure_exists(dir)?;
     let stdin = std::io::stdin().as_fd().try_clone_to_owned()?;
     let file = TurnFile::from_empty(File::from(stdin));
+    // A process that leaves its group and its parent can then still be found by a kill.
+    process_tree::adopt_orphans()?;
     let supervisor = Supervisor::new(dir)?;
     let mut next = Some(PendingTurn { token, file });
     while let Some(turn) = next {
@@ -73,6 +76,7 @@ impl Supervisor {
         self.keep_trying(&format!("start turn {token}"), &mut file, |file| {
             file.append(&TurnLine::Starting)
         })?;
+        _ = file.append(&TurnLine::Supervisor(Leader::of(std::process::id())));
         let end = turn::run_child(self, run, &token, &mut file)
             .unwrap_or_else(|error| TurnEnd::failed(format!("{error:#}")));
 
@@ -84,21 +88,35 @@ impl Supervisor {
             return Ok(None);
         }
         let what = format!("store the result of turn {token}");
-        let turns = self.keep_trying(&what, &mut file, |file| {
+        let mut turns = self.keep_trying(&what, &mut file, |file| {
             let committed = self.engine.end_turn(&token, end.clone(), COMMIT_TIMEOUT);
             committed.inspect_err(|_| _ = file.record_end(&end))
         })?;
-        if let Err(error) = file.remove_copies_of(&end) {
-            tracing::warn!("cannot shorten the file of turn {token}: {error:#}");
+        if let Err(error) = self.remove_copies(&token, &mut file, &end) {
+            tracing::warn!("cannot shorten the files of turn {token}: {error:#}");
         }
 
-        let mut turns = turns.into_iter();
-        let own_turn = turns.next();
+        // A kill ends all of a supervisor's children, so one that has any takes no other turn.
+        let has_children = process_tree::reap_children(|_, _| {});
+        let own_turn = if turns.len() == 1 && !has_children {
+            turns.pop()
+        } else {
+            None
+        };
         self.engine.start_supervisors(turns);
         if own_turn.is_none() || self.recovery_is_due() {
             self.recover_runs(RECOVERY_INTERVAL);
         }
         Ok(own_turn)
+    }
+
+    /// The run may have been killed meanwhile, so only the stored result shows which files it needs.
+    fn remove_copies(&self, token: &str, file: &mut TurnFile, end: &TurnEnd) -> Result<()> {
+        let stored = store::summary(&self.engine.db, run_id_of_token(token))?;
+        if stored.is_none_or(|stored| output_file::token_of(&stored.run.result) != Some(token)) {
+            output_file::remove(&self.engine.dir, token);
+        }
+        file.remove_copies_of(end)
     }
 
     /// Repeats a write until it works, because a full disk or a locked database is usually

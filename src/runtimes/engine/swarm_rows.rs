@@ -5,12 +5,14 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, params};
 
 use super::format::IS_BACKLOG;
+use super::retention::ReportedResult;
 use super::rows;
 use super::spec::RunSpec;
 use super::state::inbox::{CAPACITY, InboxEvent, Inboxes};
 use super::state::lifecycle::Swarm;
 use super::state::run::{EngineRun, RunPhase, run_id_of_session};
 use super::store::{self, RunSummary};
+use crate::model::Outcome;
 use crate::support::clock::Millis;
 
 /// A run gets a row in `summaries` when its own row is longer than this.
@@ -42,7 +44,13 @@ impl<'a> LoadScope<'a> {
     }
 }
 
-pub fn load(db: &Connection, root: &str, scope: LoadScope, now: Millis) -> Result<Swarm> {
+pub fn load(
+    db: &Connection,
+    root: &str,
+    scope: LoadScope,
+    now: Millis,
+    uptime: Millis,
+) -> Result<Swarm> {
     let live = "SELECT job FROM runs WHERE root = ? AND live";
     let mut runs = store::query(db, live, [root], store::decode_run)?;
     runs.extend(load_queues(db, root, scope)?);
@@ -54,13 +62,14 @@ pub fn load(db: &Connection, root: &str, scope: LoadScope, now: Millis) -> Resul
     runs.dedup_by_key(|run| run.number);
     Ok(Swarm {
         now,
+        uptime,
         runs,
         inboxes: Inboxes {
             events: load_events(db, root, scope)?,
             last_number: store::counters(db)?.event,
             new_texts: Vec::new(),
         },
-        turns_to_kill: Vec::new(),
+        ..Swarm::default()
     })
 }
 
@@ -162,10 +171,15 @@ fn save_run(db: &Connection, root: &str, run: &EngineRun, revision: i64) -> Resu
         revision,
         json,
     ])?;
+    let was_killed = run.end().is_some_and(|end| end.outcome == Outcome::Killed);
+    if was_killed && run.result.is_blank() && run.structured.is_none() {
+        // Whoever killed the run knows all that there is to read.
+        ReportedResult::new(run, true).save(db)?;
+    }
     let has_result = !run.result.text.is_empty() || run.structured.is_some();
     if has_result && json.len() > LONG_ROW_BYTES {
         let summary = rows::encode_run(&RunSummary::of(run.clone()).run)?;
-        let result_bytes = run.result.text.len() as u32;
+        let result_bytes = run.result.bytes();
         db.prepare_cached("REPLACE INTO summaries VALUES (?, ?, ?, ?)")?
             .execute(params![run.number, revision, result_bytes, summary])?;
     }
@@ -189,7 +203,13 @@ fn save_events(db: &Connection, root: &str, before: &Inboxes, after: &Inboxes) -
                 .execute(params![json, event.number])?;
         }
     }
-    for number in removed.keys() {
+    for (number, event) in removed {
+        // A result leaves an inbox only when it was read.
+        if let Some(id) = &event.from
+            && let Some(RunSummary { run, .. }) = store::summary(db, id)?
+        {
+            ReportedResult::new(&run, !run.result.truncated).save(db)?;
+        }
         db.prepare_cached("DELETE FROM events WHERE number = ?")?
             .execute([number])?;
     }
@@ -200,18 +220,6 @@ pub fn save_spec(db: &Connection, number: i64, spec: &RunSpec) -> Result<()> {
     let mut statement = db.prepare_cached("INSERT INTO briefs VALUES (?, ?)")?;
     statement.execute(params![number, serde_json::to_string(spec)?])?;
     Ok(())
-}
-
-/// Deletes the runs that ended before a time, and returns them. Unread events stay.
-pub fn prune(db: &Connection, before: Millis) -> Result<Vec<RunSummary>> {
-    let old = store::summaries_ended_before(db, before)?;
-    for summary in &old {
-        for table in ["runs", "briefs", "summaries"] {
-            db.prepare_cached(&format!("DELETE FROM {table} WHERE number = ?"))?
-                .execute([summary.run.number])?;
-        }
-    }
-    Ok(old)
 }
 
 #[cfg(test)]
@@ -226,7 +234,7 @@ mod tests {
 
     /// Makes one stored transition, and returns the state after it.
     fn change(db: &Connection, apply: impl FnOnce(&mut Swarm)) -> Swarm {
-        let before = load(db, ROOT, LoadScope::default(), 0).unwrap();
+        let before = load(db, ROOT, LoadScope::default(), 0, 0).unwrap();
         let mut swarm = before.clone();
         apply(&mut swarm);
         swarm.advance();
@@ -293,7 +301,7 @@ mod tests {
                     whole_queues: chosen.needs_whole_queues(),
                     whole_backlog: false,
                 };
-                let before = load(&db, ROOT, scope, whole.now).unwrap();
+                let before = load(&db, ROOT, scope, whole.now, whole.uptime).unwrap();
                 let mut part = before.clone();
                 chosen.apply(&mut part);
                 chosen.apply(&mut whole);

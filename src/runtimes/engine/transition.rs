@@ -13,10 +13,11 @@ use super::state::lifecycle::{Swarm, TurnEnd, TurnExit};
 use super::state::run::run_id_of_token;
 use super::swarm_rows::{self, LoadScope};
 use super::turn_file::{self, TurnFile};
-use super::{Engine, SUPERVISE_COMMAND, TOKEN_VARIABLE, store};
-use crate::support::clock;
+use super::{Engine, RUN_VARIABLE, SUPERVISE_COMMAND, TOKEN_VARIABLE, environment, store};
+use crate::model::Id;
 use crate::support::platform::inspect::command_line;
 use crate::support::platform::process_tree::{self, ProcessTree};
+use crate::support::{clock, platform};
 
 /// A committed turn that has no supervisor yet. If it is dropped, recovery queues the turn again.
 pub struct PendingTurn {
@@ -67,7 +68,7 @@ impl Engine {
         scope: LoadScope,
         apply: impl FnOnce(&mut Swarm) -> Result<T>,
     ) -> Result<(T, Vec<PendingTurn>)> {
-        let before = swarm_rows::load(&self.db, root, scope, clock::now())?;
+        let before = swarm_rows::load(&self.db, root, scope, clock::now(), platform::uptime())?;
         let mut swarm = before.clone();
         let value = apply(&mut swarm)?;
         let mut turns = Vec::new();
@@ -77,7 +78,12 @@ impl Engine {
         }
         swarm_rows::save(&self.db, root, &before, &swarm)?;
         // The kill comes first, so that no run is stored as ended while its processes are alive.
-        self.kill_processes(&swarm.turns_to_kill);
+        self.kill_processes(&swarm.turns_to_kill, &swarm.runs_to_kill);
+        for (earlier, run) in before.runs.iter().zip(&swarm.runs) {
+            if run.has_succeeded() && !earlier.has_succeeded() {
+                environment::erase(&self.dir, &run.id);
+            }
+        }
         Ok((value, turns))
     }
 
@@ -108,13 +114,17 @@ impl Engine {
         Ok(turns)
     }
 
-    /// Kills the children of these turns, and everything that they started.
-    pub(super) fn kill_processes(&self, tokens: &[String]) {
-        let tree_of = |token: &String| ProcessTree {
-            leader: turn_file::child_process(&self.dir, token),
+    /// Kills everything that these turns started, and what any turn of these runs has left.
+    pub(super) fn kill_processes(&self, tokens: &[String], runs: &[Id]) {
+        let of_turns = tokens.iter().map(|token| ProcessTree {
             variable: format!("{TOKEN_VARIABLE}={token}"),
-        };
-        let trees: Vec<ProcessTree> = tokens.iter().map(tree_of).collect();
+            ..turn_file::processes(&self.dir, token)
+        });
+        let of_runs = runs.iter().map(|id| ProcessTree {
+            variable: format!("{RUN_VARIABLE}={id}"),
+            ..ProcessTree::default()
+        });
+        let trees: Vec<ProcessTree> = of_turns.chain(of_runs).collect();
         // A child that spawns runs also starts their supervisors, and those must stay alive.
         let is_supervisor = |pid| match command_line(pid).as_slice() {
             [_, subcommand, _, _] => subcommand == SUPERVISE_COMMAND,
@@ -155,25 +165,6 @@ impl Engine {
             .stdin(turn.file.share_lock()?)
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        // If the supervisor has this `PATH` already, it need not set one for each child. The
-        // standard library can then start children with `posix_spawn`, which is faster than `fork`.
-        self.add_program_to_path(&mut command);
         process_tree::detach(command)
-    }
-
-    /// Lets the command run `unstrand` by name.
-    pub(super) fn add_program_to_path(&self, command: &mut Command) {
-        let Some(our_folder) = self.program.parent() else {
-            return;
-        };
-        let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-        let mut folders: Vec<_> = std::env::split_paths(&path).collect();
-        if folders.iter().any(|folder| folder == our_folder) {
-            return;
-        }
-        folders.push(our_folder.into());
-        if let Ok(path) = std::env::join_paths(folders) {
-            command.env("PATH", path);
-        }
     }
 }

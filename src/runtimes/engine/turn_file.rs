@@ -5,20 +5,22 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::output_file;
 use super::rows::StoredTurnEnd;
 use super::state::lifecycle::{TurnEnd, TurnExit};
 use super::state::run::{MAX_RESULT_BYTES, ResultText, TokenUsage};
 use crate::support::clock::{self, Millis};
 use crate::support::files::open_private;
 use crate::support::hash::hash;
-use crate::support::platform::process_tree::Leader;
+use crate::support::platform::process_tree::{Leader, ProcessTree};
 use crate::transcript::{CallEvent, ResultEvent};
 
 pub const FOLDER: &str = "turns";
@@ -31,6 +33,9 @@ const TOOL_TEXT_BYTES: usize = 16 << 10;
 /// Once a turn's calls, or its results, have reached their total limit, the file keeps only this
 /// much of each further one.
 const SHORT_TOOL_TEXT_BYTES: usize = 200;
+/// Past its limit, output is still sampled this often, so that a busy run does not look silent.
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(5);
+pub const SAMPLE_BYTES: usize = 200;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,6 +43,7 @@ pub enum TurnLine {
     /// The supervisor is about to start the child.
     #[serde(rename = "began")]
     Starting,
+    Supervisor(Leader),
     Child(Leader),
     Output(OutputLine),
     /// The model begins a reply to a request of `context` tokens.
@@ -100,6 +106,7 @@ pub struct TurnFile {
     long_stdout_from: Option<u64>,
     /// The length that the file had just before its `Ended` line.
     end_from: Option<u64>,
+    sampled_at: HashMap<OutputKind, Instant>,
 }
 
 impl OutputLine {
@@ -133,6 +140,7 @@ impl TurnFile {
             bytes_by_kind: HashMap::default(),
             long_stdout_from: None,
             end_from: None,
+            sampled_at: HashMap::default(),
         }
     }
 
@@ -161,14 +169,38 @@ impl TurnFile {
     /// because the result does not depend on it.
     pub fn record_output(&mut self, kind: OutputKind, text: &str) {
         let recorded = self.bytes_by_kind.entry(kind).or_default();
-        if text.is_empty() || *recorded > MAX_RESULT_BYTES {
+        if text.is_empty() {
             return;
+        }
+        // A model's last text can become the result, so none is left out.
+        if *recorded > MAX_RESULT_BYTES && kind != OutputKind::Assistant {
+            return self.record_sample(kind, text);
         }
         *recorded += text.len();
         if kind == OutputKind::Stdout && *recorded > KEPT_STDOUT_BYTES {
             self.long_stdout_from.get_or_insert(self.length);
         }
         _ = self.append(&TurnLine::Output(OutputLine::new(kind, text)));
+    }
+
+    fn record_sample(&mut self, kind: OutputKind, text: &str) {
+        match self.sampled_at.get(&kind) {
+            Some(at) if at.elapsed() < SAMPLE_INTERVAL => return,
+            Some(_) => {}
+            None => {
+                let name: &str = kind.into();
+                _ = self.append_note(&format!(
+                    "The {name} is over 1 MiB, so this log has only samples of the rest."
+                ));
+            }
+        }
+        self.sampled_at.insert(kind, Instant::now());
+        let start = &text[..text.floor_char_boundary(SAMPLE_BYTES)];
+        _ = self.append(&TurnLine::Output(OutputLine::new(kind, start)));
+    }
+
+    fn append_note(&mut self, note: &str) -> Result<()> {
+        self.append(&TurnLine::Output(OutputLine::new(OutputKind::System, note)))
     }
 
     /// Records the start of an inbox event that the child was given.
@@ -232,14 +264,27 @@ impl TurnFile {
         if let Some(length) = self.long_stdout_from
             && end.exit == TurnExit::Success
         {
-            self.file.set_len(length)?;
-            self.length = length;
-            let note = OutputLine::new(OutputKind::System, "The whole output is in the result.");
-            self.append(&TurnLine::Output(note))?;
+            self.remove_stdout_from(length)?;
         } else if let Some(length) = self.end_from
             && end.result.text.len() > KEPT_STDOUT_BYTES
         {
             self.file.set_len(length)?;
+        }
+        Ok(())
+    }
+
+    fn remove_stdout_from(&mut self, position: u64) -> Result<()> {
+        let mut rest = vec![0; (self.length - position) as usize];
+        self.file.read_exact_at(&mut rest, position)?;
+        self.file.set_len(position)?;
+        self.length = position;
+        self.append_note("The rest of stdout is left out of this log. The result has all of it.")?;
+        for line in serde_json::Deserializer::from_slice(&rest).into_iter() {
+            if let TurnLine::Output(output) = line?
+                && output.kind != OutputKind::Stdout
+            {
+                self.append(&TurnLine::Output(output))?;
+            }
         }
         Ok(())
     }
@@ -312,12 +357,17 @@ pub fn remove(dir: &Path, token: &str) {
     _ = std::fs::remove_file(path(dir, token));
 }
 
-/// The process that the turn's supervisor started.
-pub fn child_process(dir: &Path, token: &str) -> Option<Leader> {
-    read(dir, token).take(2).find_map(|line| match line {
-        TurnLine::Child(leader) => Some(leader),
-        _ => None,
-    })
+/// The turn's supervisor and the child that it started, as far as the file has them yet.
+pub fn processes(dir: &Path, token: &str) -> ProcessTree {
+    let mut tree = ProcessTree::default();
+    for line in read(dir, token).take(3) {
+        match line {
+            TurnLine::Supervisor(supervisor) => tree.adopter = Some(supervisor),
+            TurnLine::Child(child) => tree.leader = Some(child),
+            _ => {}
+        }
+    }
+    tree
 }
 
 pub fn has_ended(dir: &Path, token: &str) -> bool {
@@ -341,7 +391,7 @@ pub fn read_end(dir: &Path, token: &str) -> TurnEnd {
     }
     TurnEnd {
         exit,
-        result: ResultText::from_output(text),
+        result: output_file::read(dir, token).unwrap_or_else(|| ResultText::from_output(text)),
         usage,
         ..TurnEnd::default()
     }

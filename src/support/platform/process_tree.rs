@@ -1,16 +1,19 @@
 //! Starts a detached process, and kills a process together with everything that it started.
 
-use std::process::Command;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use process_wrap::std::{CommandWrap, ProcessSession};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
+use rustix::process::{
+    Pid, Signal, WaitOptions, kill_process, kill_process_group, test_kill_process_group,
+};
 use serde::{Deserialize, Serialize};
 
 use super::inspect;
 
-/// A child that was started in a process group of its own. Turn files store it as JSON.
+/// A process that was started in a group of its own. Turn files store it as JSON.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Leader {
     pub pid: u32,
@@ -19,8 +22,11 @@ pub struct Leader {
 }
 
 /// A leader and its descendants.
+#[derive(Default)]
 pub struct ProcessTree {
     pub leader: Option<Leader>,
+    /// The process that called `adopt_orphans` and started the leader. Its children are members.
+    pub adopter: Option<Leader>,
     /// The members inherit this `NAME=VALUE`. It finds those whose parent has died.
     pub variable: String,
 }
@@ -45,6 +51,10 @@ impl Leader {
         }
     }
 
+    fn is_alive(self) -> bool {
+        inspect::start_mark(self.pid) == self.mark
+    }
+
     pub fn group_is_alive(self) -> bool {
         as_pid(self.pid).is_some_and(|group| test_kill_process_group(group).is_ok())
     }
@@ -57,6 +67,27 @@ pub fn detach(command: Command) -> std::io::Result<()> {
     let reaper = std::thread::Builder::new().stack_size(64 << 10);
     _ = reaper.spawn(move || process.wait());
     Ok(())
+}
+
+/// Makes this process the parent of each descendant whose own parent dies. Only Linux can do that.
+pub fn adopt_orphans() -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    Ok(())
+}
+
+/// Reaps every child that has exited. Returns whether any child is left.
+pub fn reap_children(mut on_exit: impl FnMut(u32, ExitStatus)) -> bool {
+    loop {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, status))) => on_exit(
+                pid.as_raw_pid().unsigned_abs(),
+                ExitStatus::from_raw(status.as_raw()),
+            ),
+            Ok(None) => return true,
+            Err(_) => return false,
+        }
+    }
 }
 
 fn as_pid(pid: u32) -> Option<Pid> {
@@ -83,34 +114,40 @@ pub fn kill_trees(trees: &[ProcessTree], is_spared: impl Fn(u32) -> bool) {
 /// Parents come before their children, so that no parent can react to its child's death.
 fn members(trees: &[ProcessTree], is_spared: impl Fn(u32) -> bool) -> Vec<u32> {
     let variables: HashSet<&[u8]> = trees.iter().map(|tree| tree.variable.as_bytes()).collect();
-    let leaders: Vec<Leader> = trees.iter().filter_map(|tree| tree.leader).collect();
-    let is_leader = |pid| {
-        let is_same =
-            |leader: &Leader| leader.pid == pid && inspect::start_mark(pid) == leader.mark;
-        leaders.iter().any(is_same)
-    };
+    let leaders = trees.iter().filter_map(|tree| tree.leader);
+    let leader_groups: HashSet<u32> = leaders.clone().map(|leader| leader.pid).collect();
+    let live_leaders = live_pids(leaders);
+    let mut parents = live_pids(trees.iter().filter_map(|tree| tree.adopter));
     let mut others = list_processes(&variables);
     others.retain(|process| process.pid != std::process::id());
     let mut members = Vec::new();
-    let mut groups = Vec::new();
+    let mut groups = HashSet::default();
     loop {
-        let is_member = |process: &ListedProcess| {
+        let found_before = members.len();
+        others.retain(|process| {
             let is_related = process.has_variable
-                || members.contains(&process.parent)
+                || parents.contains(&process.parent)
                 || groups.contains(&process.group)
-                || is_leader(process.pid);
-            is_related && !is_spared(process.pid)
-        };
-        let Some(index) = others.iter().position(is_member) else {
+                || live_leaders.contains(&process.pid);
+            if is_related && !is_spared(process.pid) {
+                members.push(process.pid);
+                parents.insert(process.pid);
+                // A group's id can be reused, so a group counts only once one of its processes is ours.
+                groups.extend(leader_groups.get(&process.group).copied());
+            }
+            !is_related
+        });
+        if members.len() == found_before {
             return members;
-        };
-        let process = others.remove(index);
-        members.push(process.pid);
-        // A group's id can be reused, so a group counts only once one of its processes is ours.
-        if leaders.iter().any(|leader| leader.pid == process.group) {
-            groups.push(process.group);
         }
     }
+}
+
+fn live_pids(leaders: impl Iterator<Item = Leader>) -> HashSet<u32> {
+    leaders
+        .filter(|leader| leader.is_alive())
+        .map(|leader| leader.pid)
+        .collect()
 }
 
 /// Lists every process but the zombies.

@@ -12,8 +12,10 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::{ChildProtocol, TurnInput, json_lines};
+use crate::runtimes::engine::environment;
 use crate::runtimes::engine::settings::ClaudeSettings;
 use crate::runtimes::engine::state::run::EngineRun;
+use crate::support::files::create_private_dir;
 use protocol::ClaudeProtocol;
 
 /// The name under which the child knows our MCP server.
@@ -32,10 +34,12 @@ pub fn prepare(
         "--resume"
     };
     // A rule such as `Bash(git diff *)` starts with the name of a built-in tool.
-    let built_in_tools: Vec<&str> = (settings.allow.iter())
+    let built_in_tools: Vec<&str> = settings
+        .allow
+        .iter()
         .filter_map(|rule| rule.split('(').next())
         .collect();
-    let mut command = Command::new(&settings.program);
+    let mut command = turn.environment.command(&settings.program);
     command
         .args(["-p", "--verbose"])
         .args(["--input-format", "stream-json"])
@@ -55,15 +59,15 @@ pub fn prepare(
         "type": "stdio",
         "command": turn.program,
         "args": ["mcp"],
-        "env": login::variables_for_mcp_server(),
+        "env": login::variables_for_mcp_server(turn.environment),
         // Without this, Claude Code's tool search hides our tools from the model.
         "alwaysLoad": true,
     });
-    let mcp_config = private_file(&json!({"mcpServers": {SERVER: server}}))?;
+    let mcp_config = private_file(turn, &json!({"mcpServers": {SERVER: server}}))?;
     command.arg("--mcp-config").arg(mcp_config.path());
     let mut private_files = vec![mcp_config];
-    if let Some(login_settings) = login::read_login_settings()? {
-        let file = private_file(&login_settings)?;
+    if let Some(login_settings) = login::read_login_settings(turn.environment)? {
+        let file = private_file(turn, &login_settings)?;
         command.arg("--settings").arg(file.path());
         private_files.push(file);
     }
@@ -99,11 +103,17 @@ fn prompt(turn: &TurnInput) -> String {
 }
 
 /// Every user can read a command line, so settings that may hold a secret go in a file.
-fn private_file(settings: &Value) -> Result<NamedTempFile> {
-    let write = || -> std::io::Result<NamedTempFile> {
-        let mut file = NamedTempFile::with_suffix(".json")?;
-        file.write_all(settings.to_string().as_bytes())?;
-        Ok(file)
-    };
-    write().context("cannot write claude's settings to a temporary file")
+/// If the supervisor dies, the file is erased with the old environments.
+fn private_file(turn: &TurnInput, settings: &Value) -> Result<NamedTempFile> {
+    let folder = environment::folder(turn.dir);
+    create_private_dir(&folder)?;
+    tempfile::Builder::new()
+        .prefix(&format!("{}.", turn.run.id))
+        .suffix(".json")
+        .tempfile_in(folder)
+        .and_then(|mut file| {
+            file.write_all(settings.to_string().as_bytes())
+                .map(|()| file)
+        })
+        .context("cannot write claude's settings to a temporary file")
 }

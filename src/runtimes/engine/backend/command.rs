@@ -5,18 +5,19 @@ use std::process::Command;
 use super::{ChildProtocol, TurnInput, json_lines};
 use crate::runtimes::engine::settings::CommandSettings;
 use crate::runtimes::engine::state::lifecycle::{TurnEnd, TurnExit};
-use crate::runtimes::engine::state::run::{MAX_RESULT_BYTES, ResultText};
 use crate::runtimes::engine::turn_file::{OutputKind, TurnFile};
 
+/// The supervisor itself keeps the bytes of stdout, and makes the result from them.
 struct CommandProtocol {
     input: String,
-    output: String,
 }
 
 pub fn prepare(settings: &CommandSettings, turn: &TurnInput) -> (Command, Box<dyn ChildProtocol>) {
     let TurnInput { run, spec, .. } = turn;
     let mut words = settings.command.iter();
-    let mut command = Command::new(words.next().map_or("", String::as_str));
+    let mut command = turn
+        .environment
+        .command(words.next().map_or("", String::as_str));
     command.args(words);
     let schema = run.schema().map(ToString::to_string);
     let variables = [
@@ -27,17 +28,20 @@ pub fn prepare(settings: &CommandSettings, turn: &TurnInput) -> (Command, Box<dy
     for (name, value) in variables {
         match value {
             Some(value) => command.env(name, value),
-            // The supervisor may have inherited this variable from the run that started it.
+            // A run that spawns has its own value of this variable.
             None => command.env_remove(name),
         };
     }
-    let input = if run.turns == 0 {
+    let mut input = if run.turns == 0 {
         spec.task.clone()
     } else {
         json_lines(turn.inbox)
     };
-    let output = String::new();
-    (command, Box::new(CommandProtocol { input, output }))
+    // A shell's `read` ignores a last line that has no newline.
+    if !input.is_empty() && !input.ends_with('\n') {
+        input.push('\n');
+    }
+    (command, Box::new(CommandProtocol { input }))
 }
 
 impl ChildProtocol for CommandProtocol {
@@ -47,16 +51,11 @@ impl ChildProtocol for CommandProtocol {
 
     fn read_stdout(&mut self, stdout: &str, file: &mut TurnFile) {
         file.record_output(OutputKind::Stdout, stdout);
-        // The last line break is not part of the result, so one more byte is allowed.
-        if self.output.len() <= MAX_RESULT_BYTES + 1 {
-            self.output += stdout;
-        }
     }
 
     fn finish(self: Box<Self>, exit: TurnExit) -> TurnEnd {
         TurnEnd {
             exit,
-            result: ResultText::from_output(self.output),
             ..TurnEnd::default()
         }
     }

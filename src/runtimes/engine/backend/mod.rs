@@ -8,6 +8,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use super::environment::Environment;
 use super::settings::Backend;
 use super::spec::RunSpec;
 use super::state::lifecycle::{TurnEnd, TurnExit};
@@ -26,6 +27,9 @@ pub struct TurnInput<'a> {
     pub spec: &'a RunSpec,
     /// It is empty in a first turn, which is given the task.
     pub inbox: &'a [EventText],
+    pub environment: &'a Environment,
+    /// The swarm's directory.
+    pub dir: &'a Path,
     /// The path of the `unstrand` program.
     pub program: &'a Path,
 }

@@ -30,11 +30,15 @@ const MAX_UNREAD: usize = 1000;
 #[derive(Clone, Debug, Default)]
 pub struct Swarm {
     pub now: Millis,
+    /// The machine's uptime, by which timeouts are measured.
+    pub uptime: Millis,
     /// The runs are in the order of spawning.
     pub runs: Vec<EngineRun>,
     pub inboxes: Inboxes,
     /// The tokens of the turns whose processes the caller must now kill.
     pub turns_to_kill: Vec<String>,
+    /// The runs that were stopped after a turn had succeeded. That turn may have left processes.
+    pub runs_to_kill: Vec<Id>,
 }
 
 /// How a turn ended, and what it produced.
@@ -133,7 +137,12 @@ impl Swarm {
     }
 
     /// Records a `structured_output` call. A late call corrects a run that failed without one.
-    pub fn submit(&mut self, id: &str, value: Value) -> Result<(), String> {
+    pub fn submit(
+        &mut self,
+        id: &str,
+        value: Value,
+        exact_json: Option<String>,
+    ) -> Result<(), String> {
         let index = self.index_of_run(id)?;
         let run = &mut self.runs[index];
         let schema = run.schema().ok_or("this run has no outputSchema")?;
@@ -144,7 +153,9 @@ impl Swarm {
             format!("result does not fit the outputSchema: {error}. Correct it and call again")
         })?;
         match &run.structured {
-            Some(recorded) if *recorded == value => return Ok(()),
+            Some(recorded) if *recorded == value && run.structured_json == exact_json => {
+                return Ok(());
+            }
             Some(_) => return Err("a result is already recorded for this run".into()),
             None => {}
         }
@@ -154,6 +165,7 @@ impl Swarm {
             return Err(format!("this run has ended ({})", end.status.word()));
         }
         run.structured = Some(value);
+        run.structured_json = exact_json;
         if run.is_finished() {
             self.finish(index, Outcome::Ok);
         }
@@ -193,6 +205,7 @@ impl Swarm {
         }
         run.phase = RunPhase::Queued;
         run.started_at = None;
+        run.started_uptime = None;
         run.crashes = 0;
         // A first turn would be given the task, and not the inbox.
         run.turns = run.turns.max(1);
@@ -213,10 +226,12 @@ impl Swarm {
         }
         run.phase = RunPhase::Queued;
         run.started_at = None;
+        run.started_uptime = None;
         run.turns = 0;
         run.crashes = 0;
         run.result = ResultText::default();
         run.structured = None;
+        run.structured_json = None;
         run.retries += 1;
         run.cost_before_retry = run.usage.unwrap_or_default().cost_usd;
         Ok(())

@@ -92,7 +92,7 @@ fn completion(run: &EngineRun) -> Completion {
         return completion;
     };
     completion.captured_at = Some(end.at);
-    completion.result_bytes = run.result.text.len() as u32;
+    completion.result_bytes = run.result.bytes();
     if run.is_collector() {
         completion.record = Some(Box::new(Record {
             status: end.status.word().into(),

@@ -4,12 +4,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::inbox::DeliveryPath;
-use crate::model::admission::{Collected, CollectedStatus};
+use crate::model::admission::{self, Collected, CollectedStatus};
+use crate::model::detail::Stdout;
 use crate::model::{Id, Outcome};
+use crate::runtimes::engine::exact_json;
 use crate::support::clock::Millis;
 
 /// The deepest nesting of a schema or a structured result. A deeper row could not be read back.
 pub const MAX_DEPTH: usize = 100;
+/// The longest text of a result. A longer output is kept in a file.
 pub const MAX_RESULT_BYTES: usize = 1 << 20;
 const SESSION_PREFIX: &str = "agent:swarm:subagent:";
 
@@ -29,6 +32,8 @@ pub struct EngineRun {
     pub limits: RunLimits,
     pub created_at: Millis,
     pub started_at: Option<Millis>,
+    /// The machine's uptime at the first start. The timeout uses it, because the date can be changed.
+    pub started_uptime: Option<Millis>,
     /// The number of turns that succeeded since the last retry.
     pub turns: u32,
     /// The number of turns that were ever started.
@@ -39,6 +44,8 @@ pub struct EngineRun {
     pub result: ResultText,
     /// The value that `structured_output` accepted, which may be `null`.
     pub structured: Option<Value>,
+    /// The same value as JSON text, if `structured` has a number that lost digits.
+    pub structured_json: Option<String>,
     pub usage: Option<TokenUsage>,
     /// The number of times that an operator ran it again from the start.
     pub retries: u32,
@@ -107,8 +114,9 @@ pub struct RunEnd {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ResultText {
     pub text: String,
-    /// Whether the output was longer than the limit.
+    /// Whether `text` is not the whole result. It then ends with a note that says so.
     pub truncated: bool,
+    pub stdout: Option<Stdout>,
 }
 
 /// Completions print this type and the store keeps it, so its JSON names must not change.
@@ -123,20 +131,22 @@ pub struct TokenUsage {
 }
 
 impl ResultText {
-    /// Removes the output's last line break, and cuts it at the limit with a note that says so.
-    pub fn from_output(mut text: String) -> Self {
-        if text.ends_with('\n') {
-            text.pop();
-        }
-        let truncated = text.len() > MAX_RESULT_BYTES;
-        if truncated {
-            text.truncate(text.floor_char_boundary(MAX_RESULT_BYTES));
-            text += &format!(
-                "\n[truncated: the output was cut at {} MiB]",
-                MAX_RESULT_BYTES >> 20
-            );
-        }
-        Self { text, truncated }
+    /// Removes the last newline of a model's answer.
+    pub fn from_output(text: String) -> Self {
+        text.strip_suffix('\n').unwrap_or(&text).into()
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.text.trim().is_empty()
+    }
+
+    /// The size of the whole result, as far as the type can hold it.
+    pub fn bytes(&self) -> u32 {
+        let bytes = match self.stdout {
+            Some(Stdout::File { bytes, .. }) => bytes,
+            _ => self.text.len() as u64,
+        };
+        bytes.try_into().unwrap_or(u32::MAX)
     }
 }
 
@@ -144,7 +154,7 @@ impl From<&str> for ResultText {
     fn from(text: &str) -> Self {
         Self {
             text: text.into(),
-            truncated: false,
+            ..Self::default()
         }
     }
 }
@@ -170,6 +180,12 @@ pub fn is_within_depth_limit(value: &Value) -> bool {
         }
     }
     fits(value, MAX_DEPTH)
+}
+
+/// If the machine has restarted since the run began, only the time since the restart counts.
+pub fn has_timed_out(deadline: Millis, timeout: Millis, uptime: Millis) -> bool {
+    let has_restarted = uptime < deadline - timeout;
+    uptime >= if has_restarted { timeout } else { deadline }
 }
 
 /// The id of the run that works in a session. An outside parent's session has none.
@@ -262,19 +278,27 @@ impl EngineRun {
         }
     }
 
+    pub fn has_succeeded(&self) -> bool {
+        self.end()
+            .is_some_and(|end| end.status == CollectedStatus::Done)
+    }
+
     pub fn is_finished(&self) -> bool {
         self.end().is_some()
     }
 
+    /// The uptime at which the run times out.
     pub fn deadline(&self) -> Option<Millis> {
         if self.is_finished() {
             return None;
         }
-        Some(self.started_at? + self.timeout?)
+        Some(self.started_uptime? + self.timeout?)
     }
 
-    pub fn is_overdue(&self, now: Millis) -> bool {
-        self.deadline().is_some_and(|deadline| deadline <= now)
+    pub fn is_overdue(&self, uptime: Millis) -> bool {
+        self.deadline()
+            .zip(self.timeout)
+            .is_some_and(|(deadline, timeout)| has_timed_out(deadline, timeout, uptime))
     }
 
     /// The run's usage with that of one more turn added.
@@ -305,6 +329,9 @@ impl EngineRun {
         if let Some(structured) = &self.structured {
             completion["structured"] = structured.clone();
         }
+        if let Some(json) = &self.structured_json {
+            completion["structuredJson"] = json!(json);
+        }
         if let Outcome::Error(Some(error)) = &end.outcome {
             completion["error"] = json!(error);
         }
@@ -320,7 +347,18 @@ impl EngineRun {
         if self.result.truncated {
             completion["truncated"] = true.into();
         }
+        if let Some(Stdout::File { path, bytes }) = &self.result.stdout {
+            completion["resultFile"] = json!(path);
+            completion["resultBytes"] = json!(bytes);
+        }
         Some(completion)
+    }
+
+    pub(super) fn keep_digits_of_text_answer(&mut self) {
+        let answer = self
+            .schema()
+            .and_then(|schema| admission::find_answer(schema, &self.result.text).ok());
+        self.structured_json = answer.and_then(|(_, json)| exact_json::if_rounded(json));
     }
 
     pub(super) fn record_end(&mut self, at: Millis, outcome: Outcome, mut record: Collected) {
@@ -328,6 +366,11 @@ impl EngineRun {
         if too_deep.is_some() && record.status == CollectedStatus::Done {
             record.status = CollectedStatus::Failed;
             record.schema_error = Some(format!("the answer nests deeper than {MAX_DEPTH} levels"));
+        }
+        if record.structured.is_none() {
+            self.structured_json = None;
+        } else if self.structured.is_none() {
+            self.keep_digits_of_text_answer();
         }
         self.structured = record.structured;
         self.phase = RunPhase::Finished(RunEnd {

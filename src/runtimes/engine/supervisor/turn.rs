@@ -1,23 +1,26 @@
-//! Starts a turn's child, and serves its pipes until it exits or must be killed.
+//! Starts a turn's child, and serves its pipes until its output ends or it must be killed.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::Mode;
 
 use super::Supervisor;
 use crate::runtimes::engine::backend::{self, ChildProtocol, ChildStatus, EventText, TurnInput};
 use crate::runtimes::engine::child::ChildProcess;
+use crate::runtimes::engine::environment::Environment;
+use crate::runtimes::engine::output_file::OutputFile;
 use crate::runtimes::engine::spec::RunSpec;
 use crate::runtimes::engine::state::inbox::InboxEventState;
 use crate::runtimes::engine::state::lifecycle::{TurnEnd, TurnExit};
-use crate::runtimes::engine::state::run::EngineRun;
-use crate::runtimes::engine::turn_file::{OutputKind, TurnFile, TurnLine};
+use crate::runtimes::engine::state::run::{EngineRun, MAX_RESULT_BYTES};
+use crate::runtimes::engine::turn_file::{OutputKind, SAMPLE_BYTES, TurnFile, TurnLine};
 use crate::runtimes::engine::{
-    CONFIG_VARIABLE, DIR_VARIABLE, Engine, TOKEN_VARIABLE, has_store, store,
+    CONFIG_VARIABLE, DIR_VARIABLE, Engine, RUN_VARIABLE, TOKEN_VARIABLE, has_store, store,
 };
-use crate::support::clock;
+use crate::support::platform;
 use crate::support::platform::process_tree::Leader;
 
 /// How often the supervisor checks its run for a kill, a yield or an event to steer.
@@ -26,6 +29,11 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long to wait for a `structured_output` call that is still running when the child exits.
 const LATE_CALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// After a command has exited, a filter such as `tee` may still be writing its result. If stdout
+/// stays open and silent for this long, the result may be incomplete, and the turn fails.
+const OPEN_STDOUT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long to wait after the exit for output that is not the result.
+const OTHER_OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
 /// An error quotes this many bytes from the end of stderr.
 const STDERR_TAIL_BYTES: usize = 2000;
 
@@ -38,7 +46,10 @@ struct RunningTurn<'a> {
     protocol: Box<dyn ChildProtocol>,
     /// The numbers of the events that were steered into this turn.
     steered: Vec<i64>,
+    output: OutputFile,
     stderr_tail: String,
+    exited_at: Option<Instant>,
+    last_stdout_at: Instant,
     /// The version of the store when the run was last read.
     data_version: Option<i64>,
 }
@@ -57,7 +68,7 @@ pub(super) fn run_child(
     let (mut command, protocol) = prepare(&supervisor.engine, &run, &inbox, token)?;
     let child = ChildProcess::start(&mut command)
         .with_context(|| format!("cannot start {}", command.get_program().display()))?;
-    let leader = Leader::of(child.process.id());
+    let leader = Leader::of(child.id());
     _ = file.append(&TurnLine::Child(leader));
     for event in inbox {
         file.record_event(&event.text);
@@ -71,18 +82,23 @@ pub(super) fn run_child(
         child,
         protocol,
         steered: Vec::new(),
+        output: OutputFile::new(&supervisor.engine.dir, token),
         stderr_tail: String::new(),
+        exited_at: None,
+        last_stdout_at: Instant::now(),
         data_version: None,
     };
     let exit = turn.serve_child();
-    if turn.child.process.try_wait()?.is_none() {
-        supervisor.engine.kill_processes(&[token.into()]);
+    let was_stopped = matches!(exit, Err(_) | Ok(TurnExit::SupervisorLost))
+        || matches!(supervisor.run_of_turn(token), Ok(None));
+    if was_stopped || turn.child.exit_status().is_none() || turn.waits_for_stdout() {
+        supervisor.engine.kill_processes(&[token.into()], &[]);
     } else {
         turn.wait_for_late_call(leader);
     }
     leader.kill_group();
-    turn.child.process.wait()?;
-    Ok(turn.protocol.finish(exit?))
+    turn.child.wait()?;
+    turn.finish(exit?)
 }
 
 fn prepare(
@@ -97,7 +113,17 @@ fn prepare(
         "its directory {} is gone",
         spec.directory.display()
     );
+    let mut environment = Environment::load(&engine.dir, &run.id, &spec)?;
+    if let Some(folder) = engine.program.parent() {
+        environment.add_to_path(folder);
+    }
+    // The supervisor's own files get their modes explicitly, so only the child feels this.
+    if let Some(umask) = spec.umask {
+        rustix::process::umask(Mode::from_bits_truncate(umask as _));
+    }
     let (mut command, protocol) = backend::prepare(&TurnInput {
+        environment: &environment,
+        dir: &engine.dir,
         run,
         spec: &spec,
         inbox,
@@ -119,14 +145,13 @@ fn set_environment(
     command
         .env(DIR_VARIABLE, &engine.dir)
         .env(TOKEN_VARIABLE, token)
-        .env("UNSTRAND_RUN_ID", &*run.id)
+        .env(RUN_VARIABLE, &*run.id)
         .env("UNSTRAND_TURN", (run.turns + 1).to_string())
         .env("UNSTRAND_BIN", &engine.program);
     match &spec.config {
         Some(file) => command.env(CONFIG_VARIABLE, file),
         None => command.env_remove(CONFIG_VARIABLE),
     };
-    engine.add_program_to_path(command);
 }
 
 /// Reads the run's events that are in this state, except those with a number in `except`.
@@ -150,20 +175,21 @@ fn read_events(
 }
 
 impl RunningTurn<'_> {
-    /// Returns when the child has exited, or when it must be killed.
+    /// Returns when the child has exited and its output has ended, or when it must be killed.
     fn serve_child(&mut self) -> Result<TurnExit> {
         let mut last_check = Instant::now();
         let mut over_since: Option<Instant> = None;
         loop {
             let input = self.protocol.take_input();
             self.child.write(input, self.protocol.accepts_input());
-            (self.child).wait_for_io(&self.supervisor.child_exited, CHECK_INTERVAL)?;
+            self.child
+                .wait_for_io(&self.supervisor.child_exited, CHECK_INTERVAL)?;
 
             // The status is taken before the read, so that the read gets the last output too.
-            let status = self.child.process.try_wait()?;
-            self.read_output();
-            if let Some(status) = status {
-                return Ok(exit_from_status(status, &self.stderr_tail));
+            let status = self.child.exit_status();
+            self.read_output()?;
+            if let Some(exit) = status.and_then(|status| self.exit_once_output_has_ended(status)) {
+                return Ok(exit);
             }
             if self.supervisor.is_told_to_stop() {
                 return Ok(TurnExit::SupervisorLost);
@@ -191,21 +217,68 @@ impl RunningTurn<'_> {
         self.protocol.status() == ChildStatus::Done || (has_yielded && !self.run.can_be_steered)
     }
 
-    fn read_output(&mut self) {
-        let stdout = self.child.stdout.read();
+    /// Claude Code's result is one event, which it has written before it exits.
+    fn waits_for_stdout(&self) -> bool {
+        !self.run.can_be_steered && self.child.stdout.is_open()
+    }
+
+    fn exit_once_output_has_ended(&mut self, status: ExitStatus) -> Option<TurnExit> {
+        let exited_at = *self.exited_at.get_or_insert_with(Instant::now);
+        if self.waits_for_stdout() && status.success() && self.run.structured.is_none() {
+            let silent_for = exited_at.max(self.last_stdout_at).elapsed();
+            return (silent_for >= OPEN_STDOUT_TIMEOUT).then(|| {
+                TurnExit::Failed(format!(
+                    "exited, but a process that it left kept stdout open and silent for {} s; \
+                 wait for that process, or redirect its output",
+                    OPEN_STDOUT_TIMEOUT.as_secs()
+                ))
+            });
+        }
+        let may_write_more =
+            self.waits_for_stdout() || (!self.run.can_be_steered && self.child.stderr.is_open());
+        if may_write_more && exited_at.elapsed() < OTHER_OUTPUT_TIMEOUT {
+            return None;
+        }
+        Some(exit_from_status(status, &self.stderr_tail))
+    }
+
+    fn finish(mut self, exit: TurnExit) -> Result<TurnEnd> {
+        let mut end = self.protocol.finish(exit);
+        if !self.run.can_be_steered || end.result.text.len() > MAX_RESULT_BYTES {
+            self.output.write(end.result.text.as_bytes())?;
+            end.result = self.output.finish()?;
+        }
+        Ok(end)
+    }
+
+    fn read_output(&mut self) -> Result<()> {
+        let bytes = self.child.stdout.read();
+        // The log has only samples of a long output, and decoding all of a binary one is slow.
+        let logged_bytes = if self.output.is_long() {
+            bytes.len().min(SAMPLE_BYTES)
+        } else {
+            bytes.len()
+        };
+        let stdout = self.child.stdout.decode(&bytes[..logged_bytes]);
+        if !self.run.can_be_steered && !bytes.is_empty() {
+            self.last_stdout_at = Instant::now();
+            self.output.write(&bytes)?;
+        }
         self.protocol.read_stdout(&stdout, self.file);
-        let stderr = self.child.stderr.read();
+        let bytes = self.child.stderr.read();
+        let stderr = self.child.stderr.decode(&bytes);
         self.file.record_output(OutputKind::Stderr, &stderr);
         self.stderr_tail += &stderr;
         let excess = self.stderr_tail.len().saturating_sub(STDERR_TAIL_BYTES);
         self.stderr_tail
             .drain(..self.stderr_tail.ceil_char_boundary(excess));
+        Ok(())
     }
 
     /// Returns false if the turn has ended in the store, as it has after a kill or a timeout.
     fn is_still_wanted(&mut self) -> Result<bool> {
         let engine = &self.supervisor.engine;
-        if self.run.is_overdue(clock::now()) || self.supervisor.recovery_is_due() {
+        if self.run.is_overdue(platform::uptime()) || self.supervisor.recovery_is_due() {
             ensure!(has_store(&engine.dir), "the swarm's store was deleted");
             self.supervisor.recover_runs(CHECK_INTERVAL);
             // A connection's own commits do not change the version that it sees.

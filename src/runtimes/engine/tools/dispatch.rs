@@ -7,8 +7,8 @@ use strum::VariantNames;
 use super::arguments::parse;
 use super::catalog::{self, ToolDefinition, ToolName};
 use super::client::ToolClient;
-use super::parts::PartsRead;
-use super::reply::ToolReply;
+use super::parts::ReplyLimit;
+use super::reply::{Receipt, ToolReply};
 use super::request::ToolRequest;
 use super::{inbox, send, spawn, structured_output, subagents, wait};
 use crate::runtimes::engine::state::run::run_id_of_token;
@@ -32,23 +32,36 @@ impl Engine {
         arguments: Value,
         is_cancelled: &dyn Fn() -> bool,
     ) -> ToolReply {
-        self.call_with_parts(client, tool, arguments, is_cancelled, None)
+        self.call_with_limit(client, tool, arguments, is_cancelled, None)
     }
 
-    /// With `parts_read`, the reply stays within the size that Claude Code accepts.
-    pub fn call_with_parts(
+    /// With a limit, a long result is given in parts.
+    pub fn call_with_limit(
         &self,
         client: &ToolClient,
         tool: &str,
         arguments: Value,
         is_cancelled: &dyn Fn() -> bool,
-        parts_read: Option<&PartsRead>,
+        limit: Option<&ReplyLimit>,
     ) -> ToolReply {
         let reply = ToolRequest::begin(self, client, is_cancelled).and_then(|mut request| {
-            request.parts_read = parts_read;
+            request.limit = limit;
             dispatch(&request, tool, arguments)
         });
-        reply.unwrap_or_else(|error| ToolReply::error(&error))
+        let mut reply = reply.unwrap_or_else(|error| ToolReply::error(&error));
+        if let Some(limit) = limit {
+            limit.shorten_pending(&mut reply.body);
+        }
+        reply
+    }
+
+    /// Records that the caller has now been given a reply.
+    pub fn acknowledge(&self, receipt: Receipt) -> Result<()> {
+        match receipt {
+            Receipt::Inbox(receipt) => self.acknowledge_inbox(receipt)?,
+            Receipt::Results(results) => self.mark_reported(&results),
+        }
+        Ok(())
     }
 }
 

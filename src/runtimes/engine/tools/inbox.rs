@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::arguments::{self, wait_timeout};
-use super::parts::{self, REPLY_BYTES};
-use super::reply::{InboxReceipt, ToolReply};
+use super::reply::{InboxReceipt, Receipt, ToolReply};
 use super::request::{POLL_INTERVAL, ToolRequest};
 use crate::model::Id;
 use crate::runtimes::engine::state::run::ResultMode;
@@ -40,12 +39,14 @@ pub struct YieldArguments {
 
 impl Engine {
     /// Removes the events that an outside parent has now been given.
-    pub fn acknowledge(&self, receipt: InboxReceipt) -> Result<()> {
+    pub(super) fn acknowledge_inbox(&self, receipt: InboxReceipt) -> Result<()> {
         if let Some((number, parts_read)) = &receipt.unfinished {
             parts_read.add_one(*number);
         }
         self.change(&receipt.session, LoadScope::default(), |swarm| {
-            (swarm.inboxes).acknowledge(&receipt.session, &receipt.finished);
+            swarm
+                .inboxes
+                .acknowledge(&receipt.session, &receipt.finished);
             Ok(())
         })
     }
@@ -56,10 +57,12 @@ pub fn call(request: &ToolRequest, arguments: YieldArguments) -> Result<ToolRepl
         return wait_for_inbox(request, wait_timeout(arguments.timeout_seconds));
     };
     let message = arguments.message.or(arguments.acknowledgment);
-    (request.engine).change(&request.root, LoadScope::default(), |swarm| {
-        let yielded = swarm.yield_turn(token, message.as_deref().unwrap_or(""));
-        yielded.map_err(anyhow::Error::msg)
-    })?;
+    request
+        .engine
+        .change(&request.root, LoadScope::default(), |swarm| {
+            let yielded = swarm.yield_turn(token, message.as_deref().unwrap_or(""));
+            yielded.map_err(anyhow::Error::msg)
+        })?;
     let message = message.as_deref().unwrap_or("Turn yielded.");
     let body = json!({"status": "yielded", "message": message});
     Ok(ToolReply::ending_turn(body))
@@ -89,7 +92,9 @@ fn wait_for_inbox(request: &ToolRequest, timeout: Duration) -> Result<ToolReply>
         _lock: lock,
     };
     let numbers = ready.iter().map(|event| event.number);
-    let room = REPLY_BYTES.saturating_sub(parts::json_bytes(&reply.body));
+    let room = request
+        .limit
+        .map_or(usize::MAX, |limit| limit.room_in(&reply.body));
     reply.body["inbox"] = Value::Array(read_events(request, numbers, room, &mut receipt)?);
     let unread = ready.len() - receipt.finished.len();
     if unread > 0 {
@@ -97,7 +102,7 @@ fn wait_for_inbox(request: &ToolRequest, timeout: Duration) -> Result<ToolReply>
         reply.body["note"] =
             "Your inbox does not fit in one reply. Call sessions_yield again for the rest.".into();
     }
-    reply.receipt = Some(receipt);
+    reply.receipt = Some(Receipt::Inbox(receipt));
     Ok(reply)
 }
 
@@ -145,16 +150,16 @@ fn read_events(
             continue;
         };
         let event = serde_json::from_str(&text)?;
-        if let Some(parts_read) = request.parts_read
-            && (text.len() >= room || parts_read.of_event(number) > 0)
+        if let Some(limit) = request.limit
+            && (text.len() >= room || limit.parts_read.of_event(number) > 0)
         {
             if !inbox.is_empty() {
                 break;
             }
-            let mut parts = parts::split(event).into_iter();
-            inbox.extend(parts.nth(parts_read.of_event(number)));
+            let mut parts = limit.split(event).into_iter();
+            inbox.extend(parts.nth(limit.parts_read.of_event(number)));
             if parts.next().is_some() {
-                receipt.unfinished = Some((number, parts_read.clone()));
+                receipt.unfinished = Some((number, limit.parts_read.clone()));
             } else {
                 receipt.finished.push(number);
             }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::parts::PartsRead;
 use crate::model::Id;
+use crate::runtimes::engine::retention::ReportedResult;
 
 #[derive(Default)]
 pub struct ToolReply {
@@ -14,7 +15,13 @@ pub struct ToolReply {
     /// Whether this call ends the caller's turn.
     pub ends_turn: bool,
     /// Pass it to `Engine::acknowledge` after the caller has been given the body.
-    pub receipt: Option<InboxReceipt>,
+    pub receipt: Option<Receipt>,
+}
+
+/// What a reply gives to its caller for good.
+pub enum Receipt {
+    Inbox(InboxReceipt),
+    Results(Vec<ReportedResult>),
 }
 
 /// The inbox events in a reply. If it is dropped, they stay in the inbox and are given again.

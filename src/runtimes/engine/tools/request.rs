@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::client::{Caller, ToolClient};
-use super::parts::PartsRead;
+use super::parts::ReplyLimit;
 use crate::model::Id;
 use crate::runtimes::engine::state::run::{EngineRun, run_id_of_token};
 use crate::runtimes::engine::{Engine, store};
@@ -27,7 +27,7 @@ pub struct ToolRequest<'a> {
     /// A blocked call returns soon after this becomes true.
     pub is_cancelled: &'a dyn Fn() -> bool,
     /// It is present if the client cannot take a long reply, and must be given parts.
-    pub parts_read: Option<&'a PartsRead>,
+    pub limit: Option<&'a ReplyLimit>,
 }
 
 impl<'a> ToolRequest<'a> {
@@ -38,6 +38,11 @@ impl<'a> ToolRequest<'a> {
         is_cancelled: &'a dyn Fn() -> bool,
     ) -> Result<Self> {
         engine.recover_runs(RECOVERY_INTERVAL);
+        if client.caller.token().is_none()
+            && let Err(error) = engine.erase_old_environments(&client.settings)
+        {
+            tracing::warn!("cannot erase old environments: {error:#}");
+        }
         let (run, session) = match &client.caller {
             Caller::Outside(session) => (None, session.clone()),
             Caller::Turn(token) => {
@@ -56,7 +61,7 @@ impl<'a> ToolRequest<'a> {
             session,
             root,
             is_cancelled,
-            parts_read: None,
+            limit: None,
         })
     }
 

@@ -6,15 +6,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::arguments::{self, wait_timeout};
-use super::parts;
 use super::reply::{Forbidden, ToolReply};
 use super::request::ToolRequest;
 use crate::model::admission::CollectedStatus;
 use crate::model::{Id, Outcome};
+use crate::runtimes::engine::environment::{self, Environment};
 use crate::runtimes::engine::state::inbox::{DeliveryPath, HANDOFF_PENDING, PostedEvent};
 use crate::runtimes::engine::state::run::{EngineRun, run_id_of_session};
-use crate::runtimes::engine::store;
 use crate::runtimes::engine::swarm_rows::LoadScope;
+use crate::runtimes::engine::{Engine, store};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -48,7 +48,11 @@ pub fn call(request: &ToolRequest, arguments: SendArguments) -> Result<ToolReply
     };
     let posted = request.engine.change(&request.root, scope, |swarm| {
         let sent = swarm.send(&request.session, &to, &arguments.message);
-        sent.map_err(anyhow::Error::msg)
+        let posted = sent.map_err(anyhow::Error::msg)?;
+        if let Some(run) = receiving_run.and_then(|id| swarm.run(id)) {
+            replace_erased_environment(request.engine, run)?;
+        }
+        Ok(posted)
     })?;
     let mut reply = describe_delivery(&to, posted);
 
@@ -74,6 +78,15 @@ pub fn call(request: &ToolRequest, arguments: SendArguments) -> Result<ToolReply
     Ok(reply.into())
 }
 
+fn replace_erased_environment(engine: &Engine, run: &EngineRun) -> Result<()> {
+    let spec = store::spec(&engine.db, run)?;
+    if environment::was_erased(&engine.dir, &run.id, &spec) {
+        Environment::shared_with_spawner(&run.id, &spec)
+            .save(&engine.dir, std::slice::from_ref(&run.id))?;
+    }
+    Ok(())
+}
+
 /// Finds a session under the caller's outside parent, by its key, its run's id or its label.
 fn find_receiver(request: &ToolRequest, arguments: &SendArguments) -> Result<Id> {
     let db = &request.engine.db;
@@ -86,8 +99,9 @@ fn find_receiver(request: &ToolRequest, arguments: &SendArguments) -> Result<Id>
         (None, Some(label)) => {
             let mut labelled = store::summaries_under(db, &request.root, 0)?;
             labelled.retain(|summary| summary.run.label.as_deref() == Some(label));
-            let (mut finished, mut unfinished): (Vec<_>, Vec<_>) =
-                (labelled.into_iter()).partition(|summary| summary.run.is_finished());
+            let (mut finished, mut unfinished): (Vec<_>, Vec<_>) = labelled
+                .into_iter()
+                .partition(|summary| summary.run.is_finished());
             ensure!(
                 unfinished.len() <= 1,
                 "label names {} unfinished runs; give a sessionKey",
@@ -130,8 +144,11 @@ fn describe_delivery(to: &str, posted: PostedEvent) -> Value {
 fn add_answer(request: &ToolRequest, run: &EngineRun, message_number: i64, reply: &mut Value) {
     reply["status"] = "ok".into();
     reply["reply"] = run.result.text.as_str().into();
-    if request.parts_read.is_some()
-        && let [first, _, ..] = parts::pieces(&run.result.text)[..]
+    if run.result.truncated {
+        reply["truncated"] = true.into();
+    }
+    if let Some(limit) = request.limit
+        && let [first, _, ..] = limit.pieces(&run.result.text)[..]
     {
         reply["reply"] = first.into();
         reply["truncated"] = true.into();

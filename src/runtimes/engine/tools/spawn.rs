@@ -2,8 +2,11 @@
 //! An option that the engine or the backend cannot honour is refused, and never ignored.
 
 use std::num::NonZeroU32;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::Mode;
+use rustix::process::umask;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -13,13 +16,14 @@ use super::client::ToolClient;
 use super::reply::{Forbidden, ToolReply};
 use super::request::ToolRequest;
 use crate::model::{Id, admission};
+use crate::runtimes::engine::environment::Environment;
 use crate::runtimes::engine::settings::{Backend, CommandSettings};
 use crate::runtimes::engine::spec::RunSpec;
 use crate::runtimes::engine::state::run::{
     EngineRun, MAX_DEPTH, ResultMode, is_within_depth_limit,
 };
 use crate::runtimes::engine::swarm_rows::{self, LoadScope};
-use crate::runtimes::engine::{Engine, store, turn_file};
+use crate::runtimes::engine::{Engine, retention, store};
 use crate::support::clock::{DAY, Millis, SECOND};
 use crate::support::{home, text};
 
@@ -28,6 +32,13 @@ const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const MAX_TIMEOUT: Millis = 3650 * DAY;
 /// A collector of a batch without a label is named after this much of its task.
 const TASK_LABEL_COLUMNS: usize = 40;
+
+/// The mask can be read only by setting it, so two threads must not do that at once.
+static UMASK: LazyLock<u32> = LazyLock::new(|| {
+    let mask = umask(Mode::RWXG | Mode::RWXO);
+    umask(mask);
+    mask.bits() as _
+});
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -85,7 +96,6 @@ pub struct SpawnArguments {
 
 /// Collectors that differ only in their tasks.
 pub struct CollectorBatch {
-    pub tasks: Vec<String>,
     pub group: Option<String>,
     /// With several tasks, each label gets the task's number as a suffix.
     pub label: Option<String>,
@@ -126,7 +136,12 @@ pub fn call(request: &ToolRequest, arguments: SpawnArguments) -> Result<ToolRepl
 
 impl Engine {
     /// Queues all of the collectors or none of them. Returns their ids in the order of the tasks.
-    pub fn spawn_batch(&self, client: &ToolClient, batch: CollectorBatch) -> Result<Vec<Id>> {
+    pub fn spawn_batch<'a>(
+        &self,
+        client: &ToolClient,
+        batch: CollectorBatch,
+        mut list: impl Iterator<Item = &'a str>,
+    ) -> Result<Vec<Id>> {
         let request = ToolRequest::begin(self, client, &|| false)?;
         let names = [
             ("the group", &batch.group),
@@ -147,10 +162,12 @@ impl Engine {
         };
         let mut template = new_run(&request, arguments)?;
         let most_tasks = template.run.limits.children;
+        let tasks: Vec<&str> = list.by_ref().take(most_tasks as usize).collect();
+        let excess = list.count();
         ensure!(
-            batch.tasks.len() <= most_tasks as usize,
+            excess == 0,
             "there are {} tasks, and the limit is {most_tasks}; raise engine.max_children in the config, or split the list",
-            batch.tasks.len()
+            tasks.len() + excess
         );
         if let Some(concurrency) = batch.concurrency {
             let limits = &mut template.run.limits;
@@ -163,16 +180,16 @@ impl Engine {
             }
         }
 
-        let is_only_task = batch.tasks.len() == 1;
-        let runs = (1..).zip(batch.tasks).map(|(number, task): (usize, _)| {
+        let is_only_task = tasks.len() == 1;
+        let runs = (1..).zip(tasks).map(|(number, task): (usize, _)| {
             let label = match &batch.label {
                 Some(label) if is_only_task => label.clone(),
                 Some(label) => format!("{label}-{number}"),
-                None => label_from_task(&task),
+                None => label_from_task(task),
             };
             let mut new = template.clone();
             new.run.label = Some(label.into());
-            new.spec.task = task;
+            new.spec.task = task.into();
             new
         });
         let queued = queue(&request, runs)?;
@@ -187,30 +204,36 @@ fn label_from_task(task: &str) -> String {
     text::clip(&text::line(start), TASK_LABEL_COLUMNS).into()
 }
 
-/// Queues the runs in one transition, and prunes the runs that are older than `keep_days`.
+/// Queues the runs in one transition, with the environment of this process, and prunes old runs.
 fn queue(request: &ToolRequest, runs: impl IntoIterator<Item = NewRun>) -> Result<Vec<EngineRun>> {
     let engine = request.engine;
     let db = &engine.db;
-    let keep_for = Millis::from(request.client.settings.keep_days.get()) * DAY;
+    let environment = Environment::of_process();
     let mut queued = Vec::new();
     let pruned = engine.change(&request.root, LoadScope::default(), |swarm| {
         let first_number = store::counters(db)?.run + 1;
         let earlier = store::count_unfinished_children(db, &request.root, &request.session)?;
-        for (offset, NewRun { mut run, spec }) in (0..).zip(runs) {
+        for (offset, NewRun { mut run, mut spec }) in (0..).zip(runs) {
             run.id = uuid::Uuid::new_v4().to_string().into();
             run.number = first_number + i64::from(offset);
             run.created_at = swarm.now;
+            if !run.is_collector() {
+                spec.variable_hashes = environment.hashes(&run.id);
+            }
             swarm_rows::save_spec(db, run.number, &spec)?;
             queued.push(run.clone());
             let spawned = swarm.spawn(run, request.client.caller.token(), earlier + offset);
             spawned.map_err(Forbidden)?;
         }
-        swarm_rows::prune(db, swarm.now - keep_for)
+        let ids: Vec<Id> = queued.iter().map(|run| run.id.clone()).collect();
+        environment.save(&engine.dir, &ids)?;
+        // The new runs have no rows yet, so pruning must come before they join a job.
+        let pruned = retention::prune(db, &request.client.settings)?;
+        retention::add_to_job(db, &queued)?;
+        Ok(pruned)
     })?;
-    for run in pruned.iter().map(|summary| &summary.run) {
-        for start in 1..=run.starts {
-            turn_file::remove(&engine.dir, &run.token_of(start));
-        }
+    for run in &pruned {
+        engine.remove_files_of(run);
     }
     Ok(queued)
 }
@@ -247,6 +270,9 @@ fn new_run(request: &ToolRequest, arguments: SpawnArguments) -> Result<NewRun> {
             backend,
             directory: working_directory(request.client, arguments.cwd)?,
             config: request.client.config.clone(),
+            has_environment: true,
+            variable_hashes: Vec::new(),
+            umask: Some(*UMASK),
         },
     })
 }

@@ -7,9 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::arguments::{self, wait_timeout};
-use super::parts::{self, REPLY_BYTES};
-use super::reply::ToolReply;
+use super::parts::{self, ReplyLimit};
+use super::reply::{Receipt, ToolReply};
 use super::request::ToolRequest;
+use crate::runtimes::engine::retention::ReportedResult;
 use crate::runtimes::engine::store;
 
 const MAX_IDS: usize = 1000;
@@ -58,32 +59,46 @@ pub fn call(request: &ToolRequest, arguments: WaitArguments) -> Result<ToolReply
         reply["success"] = false.into();
     }
     let _one_read = db.unchecked_transaction()?;
-    let mut room = REPLY_BYTES.saturating_sub(parts::json_bytes(&reply));
+    let mut room = request
+        .limit
+        .map_or(usize::MAX, |limit| limit.room_in(&reply));
+    let mut reported = Vec::new();
     let mut completed = Vec::new();
     let mut given: HashSet<&str> = HashSet::default();
     for id in in_order_of_finishing(request, &owned)? {
-        let run = store::run(db, id)?;
-        let mut completion = run.and_then(|run| run.completion()).unwrap_or_default();
+        let run = store::run(db, id)?.context("a run was pruned during the wait")?;
+        let mut completion = run.completion().unwrap_or_default();
         if let Some(part) = later_part {
-            completion = one_part(completion, part)?;
-        } else if request.parts_read.is_some() {
+            let limit = request
+                .limit
+                .context("part must be 1, because this client is given each result in one piece")?;
+            completion = one_part(limit, completion, part)?;
+        } else if let Some(limit) = request.limit {
             let size = parts::json_bytes(&completion) + 1;
             if size > room && !completed.is_empty() {
                 reply["note"] = "More results are ready than fit in one reply. Call again with the pending ids.".into();
                 break;
             }
             if size > room {
-                completion = one_part(completion, 1)?;
+                completion = one_part(limit, completion, 1)?;
             }
             room = room.saturating_sub(size);
         }
+        let is_last_part = completion["part"] == completion["parts"];
+        reported.push(ReportedResult::new(
+            &run,
+            is_last_part && !run.result.truncated,
+        ));
         completed.push(completion);
         given.insert(id);
     }
     let pending = owned.into_iter().filter(|id| !given.contains(id));
     reply["pending"] = pending.collect();
     reply["completed"] = Value::Array(completed);
-    Ok(reply.into())
+    Ok(ToolReply {
+        receipt: (!reported.is_empty()).then_some(Receipt::Results(reported)),
+        ..reply.into()
+    })
 }
 
 /// Returns the ids that name the caller's collectors, and an error for each of the others.
@@ -123,8 +138,8 @@ fn in_order_of_finishing<'a>(request: &ToolRequest, ids: &[&'a str]) -> Result<V
     Ok(finished.into_iter().map(|(_, id)| id).collect())
 }
 
-fn one_part(completion: Value, number: usize) -> Result<Value> {
-    let mut parts = parts::split(completion);
+fn one_part(limit: &ReplyLimit, completion: Value, number: usize) -> Result<Value> {
+    let mut parts = limit.split(completion);
     let count = parts.len();
     ensure!(number <= count, "part must be at most {count} for this run");
     let mut part = parts.swap_remove(number - 1);

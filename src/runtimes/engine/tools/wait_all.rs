@@ -10,8 +10,9 @@ use super::client::{OUTSIDE_SESSION_PREFIX, ToolClient};
 use super::request::ToolRequest;
 use crate::model::Id;
 use crate::model::admission::CollectedStatus;
+use crate::runtimes::engine::retention::{self, ReportedResult};
 use crate::runtimes::engine::state::run::{EngineRun, ResultText};
-use crate::runtimes::engine::{Engine, store};
+use crate::runtimes::engine::{Engine, output_file, store};
 use crate::support::shell;
 
 /// Reading every run costs much more than reading one, so it is done at most this often.
@@ -98,16 +99,26 @@ impl Engine {
     }
 
     /// The JSON that `agents_wait` gives for a finished run.
-    pub fn completion(&self, id: &str) -> Result<Value> {
+    pub fn completion(&self, id: &str) -> Result<(Value, ReportedResult)> {
         let run = self.finished_run(id)?;
-        Ok(run.completion().unwrap_or_default())
+        let reported = ReportedResult::new(&run, !run.result.truncated);
+        Ok((run.completion().unwrap_or_default(), reported))
     }
 
-    /// A finished run's structured result as JSON if it has one, and otherwise its text.
-    pub fn result(&self, id: &str) -> Result<String> {
+    /// A finished run's structured result as JSON if it has one, and otherwise its output.
+    /// With `text_only`, the caller will not read the file of a long output.
+    pub fn result(&self, id: &str, text_only: bool) -> Result<(ResultText, ReportedResult)> {
         let run = self.finished_run(id)?;
-        let ResultText { text, .. } = run.result;
-        Ok(run.structured.map_or(text, |value| value.to_string()))
+        let result = match (&run.structured_json, &run.structured) {
+            (Some(json), _) => json.as_str().into(),
+            (None, Some(value)) => value.to_string().as_str().into(),
+            (None, None) => ResultText {
+                stdout: output_file::locate(&self.dir, &run.result),
+                ..run.result.clone()
+            },
+        };
+        let is_whole = !(text_only && result.truncated);
+        Ok((result, ReportedResult::new(&run, is_whole)))
     }
 
     fn finished_run(&self, id: &str) -> Result<EngineRun> {
@@ -117,6 +128,7 @@ impl Engine {
 }
 
 fn select(request: &ToolRequest, selection: RunSelection) -> Result<Vec<WaitedRun>> {
+    let _one_read = request.engine.db.unchecked_transaction()?;
     let summaries = store::summaries_after(&request.engine.db, 0)?;
     let all_runs: Vec<&EngineRun> = summaries.iter().map(|summary| &summary.run).collect();
     let mut selected = Vec::new();
@@ -127,6 +139,8 @@ fn select(request: &ToolRequest, selection: RunSelection) -> Result<Vec<WaitedRu
                 .filter(|run| run.group() == Some(group));
             let is_ours = |run: &EngineRun| run.parent() == &*request.session;
             selected = only_ours(in_group, is_ours, &format!("group {group:?}"))?;
+            let earlier = retention::runs_of_earlier_jobs(&request.engine.db, selected[0])?;
+            selected.retain(|run| !earlier.contains(&run.number));
         }
         RunSelection::Named(names) => {
             let by_id: HashMap<&str, &EngineRun> =

@@ -147,6 +147,7 @@ fn read_text<'a>(
     let items = &session.conversation.items;
     let shown = &items[items.len().saturating_sub(SHOWN)..];
     let detail = Detail {
+        stdout: None,
         task: record.task.text().unwrap_or_default().into(),
         model: record.model.text().map(Into::into),
         cli_backend: session.conversation.cli_backend.clone(),

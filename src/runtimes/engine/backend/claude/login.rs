@@ -1,10 +1,11 @@
 //! Gives a Claude child the user's login, although the child loads none of the user's settings.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
+use crate::runtimes::engine::environment::Environment;
 use crate::support::files::{MAX_SETTINGS_BYTES, read_text};
 
 const OAUTH_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
@@ -22,13 +23,13 @@ const LOGIN_KEYS: [&str; 7] = [
 
 /// This is added to the error of a child that has no login.
 pub const NO_LOGIN_HINT: &str = "A child uses claude's stored login, the apiKeyHelper or env of your \
-    user settings, or the environment of the process that started it. Claude Code hides \
+    user settings, or the environment of the process that spawned it. Claude Code hides \
     CLAUDE_CODE_OAUTH_TOKEN from MCP servers: if that is your login, pass it on with \
     `claude mcp add unstrand -e CLAUDE_CODE_OAUTH_TOKEN=… -- unstrand mcp`.";
 
 /// Reads the login keys of the user's settings. Returns `None` if there are none.
-pub fn read_login_settings() -> Result<Option<Value>> {
-    let Some(path) = user_settings_path().filter(|path| path.exists()) else {
+pub fn read_login_settings(environment: &Environment) -> Result<Option<Value>> {
+    let Some(path) = user_settings_path(environment).filter(|path| path.exists()) else {
         return Ok(None);
     };
     let text = read_text(&path, MAX_SETTINGS_BYTES)?;
@@ -46,10 +47,10 @@ pub fn read_login_settings() -> Result<Option<Value>> {
     Ok((!login.is_empty()).then_some(Value::Object(login)))
 }
 
-fn user_settings_path() -> Option<PathBuf> {
-    let folder = match std::env::var_os("CLAUDE_CONFIG_DIR") {
-        Some(folder) if !folder.is_empty() => PathBuf::from(folder),
-        _ => std::env::home_dir()?.join(".claude"),
+fn user_settings_path(environment: &Environment) -> Option<PathBuf> {
+    let folder = match environment.get("CLAUDE_CONFIG_DIR") {
+        Some(folder) => PathBuf::from(folder),
+        None => Path::new(environment.get("HOME")?).join(".claude"),
     };
     Some(folder.join("settings.json"))
 }
@@ -67,10 +68,10 @@ fn keep_login_keys(mut settings: Map<String, Value>) -> Map<String, Value> {
 
 /// Claude Code removes its token from the environment of the programs that it starts. Our MCP
 /// server needs the token, because the runs that it spawns inherit its environment.
-pub fn variables_for_mcp_server() -> Map<String, Value> {
+pub fn variables_for_mcp_server(environment: &Environment) -> Map<String, Value> {
     let mut variables = Map::new();
-    if let Ok(token) = std::env::var(OAUTH_TOKEN) {
-        variables.insert(OAUTH_TOKEN.into(), token.into());
+    if let Some(token) = environment.get(OAUTH_TOKEN) {
+        variables.insert(OAUTH_TOKEN.into(), token.to_string_lossy().into());
     }
     variables
 }

@@ -21,7 +21,7 @@ impl Swarm {
         let run = &mut self.runs[index];
         let turn = run.turn().cloned().unwrap_or_default();
         let yielded = end.yielded || turn.yielded.is_some();
-        if !end.result.text.trim().is_empty() {
+        if !end.result.is_blank() {
             run.result = end.result;
         } else if let Some(message) = turn.yielded {
             run.result = message.as_str().into();
@@ -100,9 +100,14 @@ impl Swarm {
             let run = &mut self.runs[index];
             if let Some(token) = run.token() {
                 let so_far = read_turn(&token);
-                run.result = so_far.result;
+                if !so_far.result.is_blank() {
+                    run.result = so_far.result;
+                }
                 run.usage = run.usage_with(so_far.usage);
                 self.turns_to_kill.push(token);
+            }
+            if run.turns > 0 {
+                self.runs_to_kill.push(run.id.clone());
             }
             if index == target {
                 self.finish(index, outcome.clone());
@@ -119,7 +124,7 @@ impl Swarm {
 
     /// Stops the runs whose timeout has passed.
     pub fn stop_overdue_runs(&mut self, read_turn: ReadTurn) {
-        while let Some(run) = self.runs.iter().find(|run| run.is_overdue(self.now)) {
+        while let Some(run) = self.runs.iter().find(|run| run.is_overdue(self.uptime)) {
             let id = run.id.clone();
             self.stop(&id, Outcome::Timeout, read_turn);
         }
@@ -129,13 +134,14 @@ impl Swarm {
     pub fn force_admit(&mut self, id: &str, answer: &str) -> Result<(), String> {
         let index = self.index_of_run(id)?;
         let run = &mut self.runs[index];
-        if run.end().map(|end| end.status) == Some(CollectedStatus::Done) {
+        if run.has_succeeded() {
             return Err("it has already succeeded".into());
         }
         if let Some(schema) = run.schema() {
             run.structured = Some(admission::parse_answer(schema, answer)?);
         }
         run.result = answer.into();
+        run.keep_digits_of_text_answer();
         self.turns_to_kill.extend(run.token());
         self.finish(index, Outcome::Ok);
         Ok(())
@@ -169,10 +175,19 @@ impl Swarm {
         };
         let admission = admission::admit(&ended, output);
         let must_announce = admission == Admission::Announced;
-        let record = match admission {
+        let mut record = match admission {
             Admission::Collected(record) => record,
             _ => admission::collect(&outcome, output),
         };
+        // The rest of the output could hold another value that fits.
+        if run.result.truncated && run.schema().is_some() && run.structured.is_none() {
+            record.structured = None;
+            if outcome == Outcome::Ok {
+                record.status = CollectedStatus::Failed;
+                record.schema_error =
+                    Some("the answer is over the limit of 1 MiB, or is not UTF-8".into());
+            }
+        }
         run.record_end(self.now, outcome, record);
         must_announce
     }

@@ -172,7 +172,7 @@ impl ChosenStep<'_> {
             (HistoryStep::Yield(_), Some(_)) => {
                 swarm.yield_turn(&token.unwrap(), "yielded").unwrap()
             }
-            (HistoryStep::Submit(_), Some(run)) => _ = swarm.submit(&run.id, json!(7)),
+            (HistoryStep::Submit(_), Some(run)) => _ = swarm.submit(&run.id, json!(7), None),
             (HistoryStep::End(_, exit), Some(run)) => {
                 let end = TurnEnd {
                     exit: exit.clone(),
@@ -190,6 +190,7 @@ impl ChosenStep<'_> {
             (HistoryStep::Send(_), Some(run)) => _ = swarm.send(&root, &run.session(), "hello"),
             (HistoryStep::TimePasses(millis), _) => {
                 swarm.now += millis;
+                swarm.uptime += millis;
                 swarm.stop_overdue_runs(&read_turn);
             }
             (HistoryStep::ReadOutside, _) => {

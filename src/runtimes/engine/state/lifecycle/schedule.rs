@@ -57,6 +57,7 @@ impl Swarm {
             *running += 1;
             run.starts += 1;
             run.started_at.get_or_insert(self.now);
+            run.started_uptime.get_or_insert(self.uptime);
             run.phase = RunPhase::Running(TurnState::default());
             if run.turns > 0 {
                 self.inboxes.start_reading(&run.session());

@@ -186,11 +186,11 @@ fn a_valid_structured_output_that_comes_after_the_end_corrects_the_record() {
     );
     assert!(
         swarm
-            .submit("run", json!(1))
+            .submit("run", json!(1), None)
             .unwrap_err()
             .contains("does not fit")
     );
-    swarm.submit("run", Value::Null).unwrap();
+    swarm.submit("run", Value::Null, None).unwrap();
 
     let stored = swarm.get("run");
     let completion = stored.completion().unwrap();
