@@ -60,9 +60,9 @@ class Swarm:
         config.parent.mkdir(parents=True)
         config.write_text(f"version = 1\n[engine.claude]\nallow = {json.dumps(rules)}\n")
 
-    def stored_files_contain(self, text: str) -> bool:
+    def folders_with(self, text: str) -> set[str]:
         files = (self.unstrand.home / "state").rglob("*")
-        return any(text.encode() in file.read_bytes() for file in files if file.is_file())
+        return {file.parent.name for file in files if file.is_file() and text.encode() in file.read_bytes()}
 
     def inbox(self) -> list[dict]:
         return self.call("sessions_yield", timeoutSeconds=180)["inbox"]
@@ -176,11 +176,11 @@ def test_a_streaming_parent_is_steered_within_its_turn(swarm):
     assert [file.name for file in turns.glob(f"{lead}.*")] == [f"{lead}.1"]
 
 
-def test_a_refused_key_fails_the_run_with_its_cause_and_the_key_is_not_stored(swarm):
+def test_a_refused_key_fails_the_run_with_its_cause_and_the_key_is_kept_only_for_a_retry(swarm):
     failed = swarm.collect(swarm.play("refused", {"fail": 401}))
     assert failed["status"] == "failed" and "api_error" in failed["error"]
     assert len(swarm.requests("refused")) <= 4
-    assert not swarm.stored_files_contain("dummy-key")
+    assert swarm.folders_with("dummy-key") == {"environments"}
 
 
 def test_a_child_has_only_the_permissions_that_were_configured(swarm, tmp_path):
@@ -227,8 +227,8 @@ def test_a_login_works_for_a_child_and_a_grandchild_and_is_not_stored(swarm, log
     done = swarm.collect(swarm.play("lead", {"calls": [spawn]}, {"calls": [wait]}, {"say": "collected"}))
     assert done["result"] == "collected", done
     assert '"result":"leaf is clear"' in swarm.requests("lead")[-1]["in"]
-    assert not swarm.stored_files_contain("dummy-secret")
-    assert not list(swarm.unstrand.home.glob(".tmp*.json"))
+    assert not swarm.folders_with("dummy-secret")
+    assert not list(swarm.unstrand.home.rglob("environments/*"))
 
 
 def test_a_token_that_an_outside_claude_hides_is_named_in_the_childs_error(swarm):
