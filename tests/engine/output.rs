@@ -74,17 +74,17 @@ fn a_killed_run_keeps_all_of_its_output_and_no_part_of_it_is_admitted() {
 
 #[test]
 fn the_log_keeps_the_stderr_that_follows_a_long_output() {
-    let swarm = Swarm::of("pids p; seq 30000; sleep 0.3; echo WARNING >&2");
+    let swarm = Swarm::of("pids p; seq 30000 >long; cat long; sleep 0.3; echo WARNING >&2");
     let id = swarm.collector("t");
     wait_until_gone(&swarm.pids("p"));
-    assert_mentions(
-        swarm.printed(&["logs", &id, "--full"], "", 0).stdout,
-        "WARNING",
-    );
-    assert_mentions(
-        swarm.printed(&["logs", &id], "", 0).stdout,
-        "left out of this log",
-    );
+    let log = swarm.printed(&["logs", &id, "--full"], "", 0).stdout;
+    assert_mentions(&log, "WARNING");
+    assert_mentions(&log, "left out of this log");
+    let numbers: Vec<u32> = log
+        .lines()
+        .filter_map(|line| line.strip_prefix("  | ")?.parse().ok())
+        .collect();
+    assert_eq!(numbers[..9000], Vec::from_iter(1..=9000));
 }
 
 #[test]

@@ -96,6 +96,11 @@ fn output_event(output: OutputLine, is_command: bool) -> EventKind {
             stream: output.kind.into(),
             text: output.text,
         },
+        // The engine's notes say where a command's log has a gap, so they are part of that log.
+        OutputKind::System if is_command => EventKind::Output {
+            stream: OutputKind::Stderr.into(),
+            text: format!("unstrand: {}", output.text),
+        },
         OutputKind::Stdout | OutputKind::Stderr | OutputKind::System => {
             EventKind::Notice(output.text)
         }

@@ -17,6 +17,7 @@ use super::output_file;
 use super::rows::StoredTurnEnd;
 use super::state::lifecycle::{TurnEnd, TurnExit};
 use super::state::run::{MAX_RESULT_BYTES, ResultText, TokenUsage};
+use crate::model::activity::ToolCall;
 use crate::support::clock::{self, Millis};
 use crate::support::files::open_private;
 use crate::support::hash::hash;
@@ -181,6 +182,17 @@ impl TurnFile {
             self.long_stdout_from.get_or_insert(self.length);
         }
         _ = self.append(&TurnLine::Output(OutputLine::new(kind, text)));
+    }
+
+    /// Records a pipe's text in pieces that a log shows whole. A piece ends at a newline if it can.
+    pub fn record_printed(&mut self, kind: OutputKind, mut text: &str) {
+        while text.len() > ToolCall::MAX_TEXT_BYTES {
+            let limit = text.floor_char_boundary(ToolCall::MAX_TEXT_BYTES);
+            let end = text[..limit].rfind('\n').map_or(limit, |at| at + 1);
+            self.record_output(kind, &text[..end]);
+            text = &text[end..];
+        }
+        self.record_output(kind, text);
     }
 
     fn record_sample(&mut self, kind: OutputKind, text: &str) {

@@ -50,7 +50,7 @@ impl ChildProtocol for CommandProtocol {
     }
 
     fn read_stdout(&mut self, stdout: &str, file: &mut TurnFile) {
-        file.record_output(OutputKind::Stdout, stdout);
+        file.record_printed(OutputKind::Stdout, stdout);
     }
 
     fn finish(self: Box<Self>, exit: TurnExit) -> TurnEnd {

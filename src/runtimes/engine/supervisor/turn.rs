@@ -267,7 +267,7 @@ impl RunningTurn<'_> {
         self.protocol.read_stdout(&stdout, self.file);
         let bytes = self.child.stderr.read();
         let stderr = self.child.stderr.decode(&bytes);
-        self.file.record_output(OutputKind::Stderr, &stderr);
+        self.file.record_printed(OutputKind::Stderr, &stderr);
         self.stderr_tail += &stderr;
         let excess = self.stderr_tail.len().saturating_sub(STDERR_TAIL_BYTES);
         self.stderr_tail
