@@ -265,7 +265,7 @@ fn count_rows(report: &mut Report) {
             Execution::Yielded(_) => counts.yielded += 1,
             _ => {}
         }
-        let is_unfinished = !row.superseded && (!row.run.is_finished() || row.run.wake.is_some());
+        let is_unfinished = !row.superseded && (!row.run.is_over() || row.run.wake.is_some());
         if row.verdict != Verdict::Ok || row.pending || row.owed || is_unfinished {
             row.settled = false;
         }

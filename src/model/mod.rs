@@ -14,6 +14,7 @@ pub mod detail;
 mod evidence;
 mod finding;
 pub mod groups;
+pub mod handover_rules;
 pub mod inbox;
 mod judge;
 mod plain_cause;

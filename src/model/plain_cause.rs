@@ -38,6 +38,7 @@ impl Code {
             | Self::HandoffPending
             | Self::DeliverySuspended
             | Self::DeliveryFailed
+            | Self::ResultLost
             | Self::ClaimDangling
             | Self::RetriesStopped
             | Self::NeverWoken
@@ -48,6 +49,7 @@ impl Code {
             | Self::QueueStarved
             | Self::BlockedAncestor
             | Self::ParentBusy
+            | Self::SlotsHeld
             | Self::Silent => PlainCause::Hung,
             Self::Looping | Self::ResultRepeated => PlainCause::Looping,
             Self::Ghost | Self::SupervisorLost => PlainCause::CutOff,
@@ -55,6 +57,7 @@ impl Code {
             Self::NeedsApproval => PlainCause::NeedsApproval,
             Self::KillStuck
             | Self::KillIgnored
+            | Self::Orphaned
             | Self::StillWorking
             | Self::CleanupStuck
             | Self::RowUnloadable

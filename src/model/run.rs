@@ -34,6 +34,8 @@ pub struct Run {
     pub timeout: Option<Millis>,
     pub role: Role,
     pub execution: Execution,
+    /// The last sign of life of an interrupted run that its runtime will not continue.
+    pub interrupted_at: Option<Millis>,
     pub completion: Completion,
     pub delivery: Delivery,
     pub wake: Option<Box<Wake>>,
@@ -395,9 +397,16 @@ impl Run {
         matches!(self.execution, Execution::Ended(_))
     }
 
-    /// Whether it is queued, running, interrupted or idle.
+    /// Whether it has ended permanently, or was cut off and will not be continued.
+    pub fn is_over(&self) -> bool {
+        self.is_finished() || self.interrupted_at.is_some()
+    }
+
+    /// Whether it is queued, running or idle, or is interrupted and may be continued.
     pub fn is_unended(&self) -> bool {
-        self.ending().is_none() && self.execution != Execution::Unknown
+        self.ending().is_none()
+            && self.interrupted_at.is_none()
+            && self.execution != Execution::Unknown
     }
 
     pub fn is_killed(&self) -> bool {
@@ -458,8 +467,8 @@ impl Run {
 
     /// How long it ran or, while it has not ended, has been queued or running.
     pub fn duration(&self, now: Millis) -> Option<Millis> {
-        match self.ending() {
-            Some(ending) => Some(ending.ended_at - self.first_started_at()?),
+        match self.ended_at().or(self.interrupted_at) {
+            Some(stopped_at) => Some(stopped_at - self.first_started_at()?),
             None if self.is_unended() => {
                 Some(now - self.first_started_at().unwrap_or(self.last_moment()))
             }
@@ -467,12 +476,13 @@ impl Run {
         }
     }
 
-    /// When it ended or fell idle, or else started, or else was created.
+    /// When it ended, was cut off or fell idle, or else started, or else was created.
     pub fn last_moment(&self) -> Millis {
         if let Execution::Idle { since } = self.execution {
             return since;
         }
         self.ended_at()
+            .or(self.interrupted_at)
             .or(self.started_at())
             .unwrap_or(self.created_at)
     }

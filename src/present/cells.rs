@@ -215,14 +215,14 @@ pub fn cause(code: Code) -> &'static str {
     match code {
         CollectorYielded | CollectorUnrecorded | HandoffLost | HandoffPending
         | DeliverySuspended | DeliveryFailed | ClaimDangling | RetriesStopped | WakeStuck
-        | ParentNotRun => "result lost",
+        | ParentNotRun | ResultLost => "result lost",
         YieldUnanswered | Silent | ParentBusy | KillStuck => "hung",
-        QueueStarved | NeverWoken | BlockedAncestor | BatchBlocked => "blocked",
+        QueueStarved | NeverWoken | BlockedAncestor | BatchBlocked | SlotsHeld => "blocked",
         Looping | ResultRepeated => "looping",
         Ghost | SupervisorLost => "cut off",
         SchemaNotOffered | SchemaRejected => "failed",
         NeedsApproval => "needs you",
-        KillIgnored | StillWorking => "still running",
+        KillIgnored | StillWorking | Orphaned => "still running",
         CleanupStuck | RowUnloadable | TaskOutOfStep => "bad record",
     }
 }

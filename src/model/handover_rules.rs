@@ -1,0 +1,171 @@
+//! Rules about a result that has not reached its parent. They fit every runtime whose store lists
+//! each parent as a row with its session's id, and reads from the parent's transcript what it got.
+//!
+//! The store says where a result stands with `delivery.status`:
+//!
+//! | Status | Meaning |
+//! |---|---|
+//! | `Pending` | The parent's next turn would read it, or the runtime may still hand it over |
+//! | `InProgress` | The runtime holds it back on purpose, as until its siblings have ended |
+//! | `Failed` | The runtime will never hand it over |
+//! | `Delivered` | The parent's model has read it, or the notice of the run's end |
+//! | `Discarded` | Nobody wants it |
+//!
+//! A store that knows the cause puts one sentence in `delivery.attempts.last_error`.
+
+use super::action::Action;
+use super::rule::{Case, Check, Diagnosis};
+use super::{Code, DeliveryStatus, Execution, Liveness, Receipt, Role, Row, Run, Verdict};
+use crate::support::clock::{MINUTE, Millis, SECOND};
+use crate::support::text::clip;
+
+/// A person who is still at the terminal gets this long to start the parent's next turn.
+const PERSON_GRACE: Millis = 3 * MINUTE;
+/// A live process gets this long to wake a parent, and to write that down.
+const PROCESS_GRACE: Millis = 5 * SECOND;
+
+/// The run has finished, and its parent will never get the result or the failure.
+pub fn result_lost(case: &Case) -> Check {
+    if !case.row.owed || case.run.delivery.status != DeliveryStatus::Failed {
+        return Check::Healthy;
+    }
+    let since = case.run.last_moment();
+    if !is_parent_gone(case) && !case.past(since + PROCESS_GRACE) {
+        return Check::Deferred(&[Code::ResultLost]);
+    }
+    let sentence = format!(
+        "{}, and {} will never get that.",
+        how_it_ended(case),
+        parent_name(case)
+    );
+    fault(case, Code::ResultLost, since, sentence)
+}
+
+/// The run has finished, and nothing starts the turn in which its parent would read the result.
+pub fn parent_not_run(case: &Case) -> Check {
+    const DEFERRED: Check = Check::Deferred(&[Code::ParentNotRun]);
+    if !case.row.owed || case.run.delivery.status != DeliveryStatus::Pending {
+        return Check::Healthy;
+    }
+    let Some(parent) = parent(case) else {
+        return DEFERRED;
+    };
+    let since = case.run.last_moment();
+    let is_gone = parent.liveness == Liveness::Gone;
+    if !is_gone && !is_past_grace(case, &parent.run, since) {
+        return DEFERRED;
+    }
+    let name = parent_name(case);
+    let is_written = case.context.receipts.get(&case.run.run_id) == Some(&Receipt::Unanswered);
+    let state = match (is_written, is_gone) {
+        (true, _) => format!("That is in the history of {name}, whose model has not answered it"),
+        (false, true) => format!("That waits for {name}, which is not running"),
+        (false, false) => format!("That waits for {name}, which is idle and is not woken"),
+    };
+    let sentence = format!("{}. {state}.", how_it_ended(case));
+    fault(case, Code::ParentNotRun, since, sentence)
+}
+
+/// The run was cut off, and its parent was not told.
+pub fn cut_off(case: &Case) -> Check {
+    let is_untold = !matches!(
+        case.run.delivery.status,
+        DeliveryStatus::Delivered | DeliveryStatus::Discarded | DeliveryStatus::NotRequired
+    );
+    if !matches!(case.run.execution, Execution::Interrupted { .. }) || !is_untold {
+        return Check::Healthy;
+    }
+    let since = case.run.last_moment();
+    if !is_parent_gone(case) && !case.past(since + PROCESS_GRACE) {
+        return Check::Deferred(&[Code::Ghost]);
+    }
+    let sentence = format!(
+        "Was cut off {}, and {} was not told.",
+        case.ago(since),
+        parent_name(case)
+    );
+    fault(case, Code::Ghost, since, sentence)
+}
+
+/// The run works on, though its parent was stopped and is gone. A parent that only ended its turn
+/// meant the run to go on, so that run is flagged once its result is lost.
+pub fn orphaned(case: &Case) -> Check {
+    let is_working = case.run.is_live() && case.row.liveness != Liveness::Gone;
+    let Some(parent) = parent(case).filter(|_| is_working) else {
+        return Check::Healthy;
+    };
+    let was_stopped =
+        parent.run.is_killed() || matches!(parent.run.execution, Execution::Interrupted { .. });
+    if !was_stopped || parent.liveness != Liveness::Gone {
+        return Check::Healthy;
+    }
+    let since = parent.run.last_moment();
+    let sentence = format!(
+        "Works on with nobody to read its result: {} was stopped {}, and is not running.",
+        parent_name(case),
+        case.ago(since)
+    );
+    Check::Fault(Diagnosis::new(
+        Code::Orphaned,
+        Verdict::Suspect,
+        since,
+        Action::Kill,
+        sentence,
+    ))
+}
+
+/// Whether a parent that has a process has left a result from the time `since` unread for too long.
+fn is_past_grace(case: &Case, parent: &Run, since: Millis) -> bool {
+    let grace = match (&parent.execution, &parent.role) {
+        (Execution::Running { .. } | Execution::Unknown, _) => return false,
+        (_, Role::Session { is_interactive }) if *is_interactive => PERSON_GRACE,
+        _ => PROCESS_GRACE,
+    };
+    case.past(since.max(parent.last_moment()) + grace)
+}
+
+fn parent<'a>(case: &Case<'a>) -> Option<&'a Row> {
+    let index = case.report.index_of(&case.run.requester)?;
+    Some(&case.report.rows[index])
+}
+
+fn is_parent_gone(case: &Case) -> bool {
+    parent(case).is_some_and(|parent| parent.liveness == Liveness::Gone)
+}
+
+/// A session's label can be taken from a prompt, which a finding must not hold.
+fn parent_name(case: &Case) -> &'static str {
+    match case.parent() {
+        Some(_) => "its parent",
+        None => "its session",
+    }
+}
+
+fn how_it_ended(case: &Case) -> String {
+    let verb = if case.run.has_failed() {
+        "Failed"
+    } else {
+        "Finished"
+    };
+    format!("{verb} {}", case.ago(case.run.last_moment()))
+}
+
+/// Adds the cause that the store knows, and a parent that waits for nobody else.
+fn fault(case: &Case, code: Code, since: Millis, mut sentence: String) -> Check {
+    if let Some(cause) = &case.run.attempts().last_error {
+        sentence += &format!(" {}.", clip(cause.trim_end_matches('.'), 200));
+    }
+    let diagnosis = Diagnosis::new(code, Verdict::Stranded, since, Action::Redeliver, sentence);
+    Check::Fault(diagnosis.affecting(parent_that_waits_for_nobody(case), Code::BlockedAncestor))
+}
+
+fn parent_that_waits_for_nobody(case: &Case) -> Option<usize> {
+    let report = case.report;
+    let parent = report.index_of(&case.run.requester)?;
+    let is_waiting = report.run(parent).is_live() && report.activity(parent)?.waits_for_children;
+    let mut siblings = report.children(parent).map(|child| report.run(child));
+    (is_waiting && !siblings.any(Run::is_live)).then_some(parent)
+}
+
+#[cfg(test)]
+mod tests;
