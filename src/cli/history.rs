@@ -36,7 +36,9 @@ impl App {
 pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
     let until = app.clock.now();
     let from = (until - args.since.0).max(0);
-    let overview = app.history().overview(&named_sources(app)?, from, until)?;
+    let overview = app
+        .history()
+        .overview(&app.named_addresses()?, from, until)?;
     if !app.config.history.enabled {
         output::complain(
             "warning: the history is turned off in the config, so nothing is recorded",
@@ -51,16 +53,6 @@ pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
         print_gaps(&overview)?;
     }
     Ok(Exit::Fine)
-}
-
-/// Without a flag that names a source, the list is empty, and every recorded source is shown.
-fn named_sources(app: &App) -> Result<Vec<Address>> {
-    if !app.global.names_a_source() {
-        return Ok(Vec::new());
-    }
-    let sources = app.sources()?;
-    let addresses = sources.iter().map(|source| source.address().clone());
-    Ok(addresses.collect())
 }
 
 fn print_json(overview: &Overview) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::consent::Consent;
@@ -90,9 +90,15 @@ fn describe(entry: &Entry) -> String {
 pub fn undo(app: &App, args: UndoArgs) -> Result<Exit> {
     let consent = &args.consent;
     let sources = app.open_sources(consent.access(app))?;
-    let (entries, Exit::Fine) = read_journals(app, &sources) else {
-        return Ok(Exit::CouldNotTell);
-    };
+    let (entries, exit) = read_journals(app, &sources);
+    // A journal that cannot be read may hold a later entry, or one with the same prefix.
+    let is_named_in_full = entries
+        .iter()
+        .any(|entry| Some(&entry.id) == args.entry.as_ref());
+    ensure!(
+        exit == Exit::Fine || is_named_in_full,
+        "nothing was done, because a journal cannot be read. Give the entry's full id, or name its source"
+    );
     let entry = match &args.entry {
         Some(prefix) => entry_named(&entries, prefix)?,
         None => last_change(&entries)?,
@@ -103,7 +109,9 @@ pub fn undo(app: &App, args: UndoArgs) -> Result<Exit> {
         }
         bail!(Refused(why));
     }
-    let source = sources.iter().find(|it| *it.address() == entry.source);
+    let source = sources
+        .iter()
+        .find(|it| it.address().has_name_of(&entry.source));
     let source = source.context("the entry's source is not selected")?;
     let mut question = format!("Take back this entry:\n\n{}", describe(entry));
     if entry.backup.is_some() {
@@ -168,7 +176,11 @@ pub fn apply(app: &App, args: ApplyArgs) -> Result<Exit> {
         app.repairer.tidy_journal(source)?;
         app.repairer.staged(source)
     });
-    sources.retain(|source| staged.iter().any(|entry| entry.source == *source.address()));
+    sources.retain(|source| {
+        staged
+            .iter()
+            .any(|entry| entry.source.has_name_of(source.address()))
+    });
 
     let mut question = "Plan these staged edits again, and make those that still fit:\n".to_owned();
     let mut planned = Vec::new();

@@ -11,7 +11,7 @@ use super::{App, output};
 use crate::monitor::SourceFeed;
 use crate::remote::{Host, HostSources, ViewerSettings};
 use crate::runtimes::{self, OpenSettings, StoreSearch};
-use crate::source::{Access, Opened, ReadSettings, Source};
+use crate::source::{Access, Address, Opened, ReadSettings, Source};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
 
@@ -56,6 +56,17 @@ impl App {
             present,
             later: finder.keep_searching(),
         })
+    }
+
+    /// The sources that the command line names, if any. No host is contacted.
+    pub fn named_addresses(&self) -> Result<Vec<Address>> {
+        if !self.global.host.is_empty() {
+            Ok(self.hosts()?.iter().flat_map(Host::addresses).collect())
+        } else if self.global.names_a_directory() {
+            Ok(self.store_search().stores(&self.home))
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     pub fn explain_no_source(&self) -> String {

@@ -175,7 +175,7 @@ impl Overview {
     ) -> Result<Self> {
         let mut sources = recorded_sources(connection)?;
         if !wanted.is_empty() {
-            sources.retain(|(_, address)| wanted.contains(address));
+            sources.retain(|(_, address)| wanted.iter().any(|named| named.selects(address)));
         }
         let mut overview = Self::unwatched(wanted, from, until);
         for (id, address) in &sources {

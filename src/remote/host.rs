@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::protocol::{Hello, StoreName};
 use crate::runtimes;
+use crate::source::Address;
 use crate::support::clock::{SECOND, Span};
 use crate::support::{shell, text};
 
@@ -112,6 +113,14 @@ impl Host {
             names.push(StoreName::default());
         }
         names
+    }
+
+    pub fn addresses(&self) -> Vec<Address> {
+        let names = self.store_names();
+        names
+            .iter()
+            .map(|name| name.address_on(&self.name))
+            .collect()
     }
 
     pub fn check(&self) -> Result<()> {

@@ -96,7 +96,10 @@ impl RemoteStore {
     /// The host knows its store by its local address.
     fn with_our_address(&self, entry: Entry) -> Entry {
         Entry {
-            source: self.address.clone(),
+            source: Address {
+                runtime: entry.source.runtime,
+                ..self.address.clone()
+            },
             ..entry
         }
     }

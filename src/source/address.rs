@@ -65,6 +65,19 @@ impl Address {
         flags
     }
 
+    /// An entry from a host has the store's true runtime, which the source's own address may lack.
+    pub fn has_name_of(&self, other: &Self) -> bool {
+        match self.host {
+            Some(_) => self.host == other.host && self.dir == other.dir,
+            None => self == other,
+        }
+    }
+
+    /// Whether the flags of this source select the other one. A host alone selects all its stores.
+    pub fn selects(&self, other: &Self) -> bool {
+        self == other || (self.is_default_store() && self.host == other.host)
+    }
+
     fn is_default_store(&self) -> bool {
         self.dir.as_os_str().is_empty()
     }

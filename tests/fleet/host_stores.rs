@@ -69,6 +69,7 @@ fn one_connection_carries_every_store_and_each_keeps_its_name() {
     assert_eq!(killed["entries"][0]["results"][0]["status"], "done");
     let journal = json(&user, 0, &["journal", "--host", "gw"]);
     assert_eq!(journal["entries"].as_array().unwrap().len(), 1);
+    assert_eq!(journal["entries"][0]["source"]["kind"], "engine");
 }
 
 #[test]
@@ -168,4 +169,25 @@ fn the_watchdog_reports_the_first_failure_in_a_store_that_appears_here_or_on_a_h
         let summary = watching.expect("summary");
         assert_eq!(summary["sources"][0]["kind"], "openclaw");
     }
+}
+
+#[test]
+fn the_history_of_a_host_has_all_its_stores_and_needs_no_connection() {
+    let user = user_with_default_store();
+    let mut watch = user.bare(&["watch", "--once", "--host", "gw:~/.openclaw"]);
+    assert!(watch.output().unwrap().status.success());
+    let history = json(&user, 0, &["history", "--host", "gw"]);
+    assert_eq!(history["incidents"][0]["source"], "gw:~/.openclaw");
+    assert_eq!(logins(&user), 1);
+}
+
+#[test]
+fn a_host_that_is_down_blocks_no_undo_of_an_entry_that_is_named_in_full() {
+    let user = User::new();
+    let admitted = user.json(0, &["admit", "api-review", "--yes", "--host", "gw"]);
+    let id = admitted["entries"][0]["id"].as_str().unwrap();
+    let undo = ["undo", "--yes", "--host", "gw", "--host", "refused"];
+    assert!(user.run(2, &undo).1.contains("nothing was done"));
+    user.run(0, &[&undo[..], &[id]].concat());
+    assert!(user.is_flagged("api-review"));
 }
