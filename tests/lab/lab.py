@@ -11,7 +11,8 @@ import sys
 import urllib.error
 import urllib.request
 import uuid
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,11 @@ SWITCHES = [
     "OPENCLAW_DISABLE_BONJOUR",
     "OPENCLAW_SKIP_CHANNELS",
 ]
+
+#: After this error, 2026.9.6 fails every turn of that agent until it is restarted.
+BROKEN_AGENT = "Agent database idle cleanup failed"
+#: What 2026.9.6 logs when it is short of CPU and fails on its own locks.
+LOCK_FAILURES = [BROKEN_AGENT, "Queued subagent registry persistence failed"]
 
 
 @dataclass
@@ -117,7 +123,13 @@ class Lab:
 
     def up(self) -> None:
         self.launch()
-        self.gateway.await_ready(lambda: listening(self.port) and self.http("/readyz").get("ready"))
+        self.gateway.await_ready(self.is_ready)
+
+    def is_ready(self) -> bool:
+        try:
+            return listening(self.port) and bool(self.http("/readyz").get("ready"))
+        except ConnectionResetError:
+            return False  # The gateway resets connections for a moment while it starts.
 
     def crash(self) -> None:
         """SIGKILL the gateway. A graceful stop would wait five minutes for its stranded runs."""
@@ -207,6 +219,21 @@ class Lab:
         (self.plays / f"{name}.json").write_text(json.dumps(steps))
         return f"[[play:{name}]]"
 
+    @contextmanager
+    def disobeying(self, way: str) -> Iterator[None]:
+        """Make the model disobey every message from unstrand, in a way that `plays.DISOBEDIENCE` names."""
+        switch = self.plays / "disobey"
+        switch.write_text(way)
+        try:
+            yield
+        finally:
+            switch.unlink()
+
+    def relayed_results(self, play: str | None, since: float = 0) -> list[str]:
+        """The results that unstrand has sent to a session in its own messages."""
+        lines = self.heard(play, since).split("\n")
+        return [json.loads(line).get("result") for line in lines if line.startswith('{"id":')]
+
     def say(self, session: str, message: str) -> None:
         """Start a turn, without waiting for it."""
         self.rpc("agent", {"sessionKey": session, "message": message, "idempotencyKey": str(uuid.uuid4())})
@@ -231,10 +258,13 @@ class Lab:
         until(has_spawned, 240, f"the children of {play} to be spawned")
         return Parent(session, play, children())
 
+    def lock_failure(self, since: int = 0) -> str | None:
+        """The gateway's report that it failed on its own locks, at or after this position of its log."""
+        log = self.gateway.log.read_bytes()[since:].decode(errors="replace") if self.gateway.log.exists() else ""
+        return next((failure for failure in LOCK_FAILURES if failure in log), None)
+
     def check_not_broken(self) -> None:
-        """After this error, 2026.9.6 fails every turn of that agent until it is restarted."""
-        since_start = self.gateway.log.read_bytes()[self.gateway.log_start :]
-        if b"Agent database idle cleanup failed" in since_start:
+        if self.lock_failure(self.gateway.log_start) == BROKEN_AGENT:
             raise RuntimeError(f"the gateway broke on its own database; see {self.gateway.log}")
 
     def wait_answer(self, parent: Parent) -> Json:

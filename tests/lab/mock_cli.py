@@ -25,7 +25,7 @@ def main() -> None:
     plays = Path(os.environ["LAB_PLAYS"])
     gateway = os.getppid()
     name = play_name(prompt)
-    dictated = override(prompt)
+    dictated = override(plays, prompt)
     steps = [dictated] if dictated else load(plays, name) or [DEFAULT_STEP]
     tools = [tool["name"] for tool in mcp("tools/list")["result"]["tools"]]
     record(plays, {"play": name, "in": prompt, "tools": tools})

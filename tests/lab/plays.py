@@ -7,7 +7,8 @@ Step N answers the request that already holds N assistant messages. A step may h
   usage: [input tokens, output tokens]
 "$RUNS" as an argument value becomes the run ids returned by earlier tool calls.
 [[say:TEXT]] in a message that has not been answered yet overrides the play. So does a message from unstrand that
-dictates the reply, which the model obeys exactly.
+dictates the reply, which the model obeys exactly. While PLAYS_DIR/disobey names one of DISOBEDIENCE, the model does
+that instead, for every message from unstrand.
 Every request is appended to PLAYS_DIR/requests.jsonl, to show what a session really received.
 """
 
@@ -15,13 +16,23 @@ import json
 import re
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
 DEFAULT_STEP: Json = {"say": "Noted."}
+OWN_MESSAGE = re.compile("Operator notice|The operator cancelled|<btw_side_question>")
+#: The step that a model takes in place of replying with a text.
+DISOBEDIENCE: dict[str, Callable[[str], Json]] = {
+    "rewords": lambda text: {"say": "In short: " + text.replace("NOT ", "")},
+    "cuts": lambda text: {"say": text[: len(text) // 2]},
+    "refuses": lambda text: {"say": "I cannot do that."},
+    "stays-silent": lambda text: {"say": "NO_REPLY"},
+    "calls-a-tool": lambda text: {"say": "Let me look.", "calls": [["subagents", {"action": "list"}]]},
+    "yields-again": lambda text: {"calls": [["sessions_yield", {}]]},
+}
 
 
 def play_name(prompt: str) -> str | None:
@@ -34,8 +45,16 @@ def load(plays: Path, name: str | None) -> list[Json]:
     return json.loads(path.read_text()) if name and path.exists() else []
 
 
-def override(fresh: str) -> Json | None:
-    """The step that the unanswered text asks for, whatever the play says."""
+def override(plays: Path, fresh: str) -> Json | None:
+    """The step that answers the unanswered text, whatever the play says."""
+    asked = step_asked_for(fresh)
+    switch = plays / "disobey"
+    if switch.exists() and OWN_MESSAGE.search(fresh):
+        return DISOBEDIENCE[switch.read_text()]((asked or DEFAULT_STEP)["say"])
+    return asked
+
+
+def step_asked_for(fresh: str) -> Json | None:
     if cue := re.search(r"\[\[say:(.*?)]]", fresh) or re.search(r"Reply only: (.*)", fresh):
         return {"say": cue[1]}
     if quoted := re.search(r"with exactly (the string's content|that JSON) and nothing else\.\n\n(.*)", fresh):
@@ -52,7 +71,7 @@ def next_step(plays: Path, prompts: str, fresh: str, answered: int, **logged: An
     """The step for a conversation with `answered` assistant messages, followed by the text `fresh`."""
     name = play_name(prompts)
     steps = load(plays, name)
-    step = override(fresh) or (steps[answered] if answered < len(steps) else DEFAULT_STEP)
+    step = override(plays, fresh) or (steps[answered] if answered < len(steps) else DEFAULT_STEP)
     record(plays, {"play": name, "n": answered, "in": fresh, "step": step} | logged)
     return step
 

@@ -17,6 +17,8 @@ from rig.codex.program import Codex
 from rig.hermes.program import Hermes
 
 ROOT = Path(__file__).resolve().parents[2]
+#: The gateway that each of the fixtures that start gateways started last.
+NEWEST_LAB: dict[str, Lab] = {}
 
 
 def required(variable: str, default: Path | None = None) -> Path:
@@ -27,14 +29,27 @@ def required(variable: str, default: Path | None = None) -> Path:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--only-gateway-tests", action="store_true", help="fail every test that uses no real gateway")
+    about = "if a gateway's own lock failure is behind every failed test, write their number to this file"
+    parser.addoption("--lock-failures", type=Path, help=about)
 
 
-def pytest_runtest_setup(item):
-    """.ci/run gives a failed test a second try only if a gateway may be the cause."""
-    uses_gateway = {"start_gateway", "start_shared_gateway"} & set(item.fixturenames)
-    if item.config.getoption("only_gateway_tests") and not uses_gateway:
-        pytest.fail("this test uses no gateway, so it gets no second try", pytrace=False)
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Notes in a failed test's report whether the gateway that it used has failed on its own locks."""
+    report = yield
+    if report.failed:
+        labs = [NEWEST_LAB[name] for name in item.fixturenames if name in NEWEST_LAB]
+        report.lock_failure = next(filter(None, (lab.lock_failure() for lab in labs)), None)
+    return report
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    failed = terminalreporter.getreports("failed") + terminalreporter.getreports("error")
+    excused = [report for report in failed if getattr(report, "lock_failure", None)]
+    for report in excused:
+        terminalreporter.write_line(f"{report.nodeid}: its gateway logged {report.lock_failure!r}")
+    if failed and excused == failed and (path := config.getoption("lock_failures")):
+        path.write_text(str(len({report.nodeid for report in failed})))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -88,15 +103,17 @@ def hermes(installs, tmp_path_factory):
         yield rig
 
 
-def gateway_starter(installs: Path, tmp_path_factory):
+def gateway_starter(fixture: str, installs: Path, tmp_path_factory):
     started: list[Lab] = []
 
     def start(version: str = "2026.9.2", kind: type[Lab] = Lab) -> Lab:
         started.append(kind(tmp_path_factory.mktemp("lab"), version, installs))
+        NEWEST_LAB[fixture] = started[-1]
         started[-1].up()
         return started[-1]
 
     yield start
+    NEWEST_LAB.pop(fixture, None)
     for lab in started:
         lab.down()
 
@@ -104,12 +121,12 @@ def gateway_starter(installs: Path, tmp_path_factory):
 @pytest.fixture(scope="module")
 def start_gateway(installs, tmp_path_factory):
     """`start_gateway(VERSION)` gives a gateway of the module's own, which it may crash, restart or upgrade."""
-    yield from gateway_starter(installs, tmp_path_factory)
+    yield from gateway_starter("start_gateway", installs, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
 def start_shared_gateway(installs, tmp_path_factory):
-    yield from gateway_starter(installs, tmp_path_factory)
+    yield from gateway_starter("start_shared_gateway", installs, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
