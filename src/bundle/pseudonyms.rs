@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::model::Code;
 use crate::model::admission::{ACCEPTED, NOT_CALLED};
-use crate::model::detail::Origin;
+use crate::model::detail::{Origin, TextDefect};
 use crate::model::plan::{Action, Change};
 use crate::runtimes::{self, public_words};
 use crate::support::secrets::SecretMask;
@@ -77,6 +77,7 @@ impl Pseudonyms {
             "runtime" if runtimes::names().any(|name| name == text) => text.into(),
             "action" if is_variant_of::<Action>(text) => text.into(),
             "origin" if is_variant_of::<Origin>(text) => text.into(),
+            "defect" if is_variant_of::<TextDefect>(text) => text.into(),
             "code" if is_variant_of::<Code>(text) => text.into(),
             "change" => Change::from(text.to_owned()).to_string(),
             _ => self.text(text),

@@ -80,7 +80,8 @@ impl Consent {
         for entry in entries {
             output::say(&describe(entry))?;
         }
-        let mut results = entries.iter().flat_map(|entry| &entry.results);
+        let on_hosts = entries.iter().filter(|entry| entry.source.host.is_some());
+        let mut results = on_hosts.flat_map(|entry| &entry.results);
         if results.any(|result| result.status == Status::Unknown) {
             output::note("`unstrand journal` settles what is unknown once the host is back.");
         }

@@ -40,7 +40,7 @@ pub fn run(app: &App, args: DemoArgs) -> Result<Exit> {
     demo::write(&state_dir)?;
     let _simulation = Simulation::start(&state_dir)?;
     let settings = app.config.read_settings();
-    let store = Arc::new(openclaw::OpenClawStore::new(&state_dir, &home));
+    let store = Arc::new(openclaw::OpenClawStore::new(&state_dir, &home).without_real_parents());
     let mut opened = Opened::local(store, app.access(), &settings);
     // The simulation takes the place of a gateway. Remedies still see none, so they are edits.
     let simulated = openclaw::OpenClawStore::new(&state_dir, &home).with_simulated_gateway();

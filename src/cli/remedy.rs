@@ -107,10 +107,7 @@ pub fn admit(app: &App, args: AdmitArgs) -> Result<Exit> {
         Some(path) => Some(read_answer(path)?),
         None => args.result,
     };
-    let answer = text.map(|text| Answer {
-        text,
-        origin: Origin::Operator,
-    });
+    let answer = text.map(|text| Answer::new(text, Origin::Operator));
     let given = GivenText {
         answer,
         message: None,

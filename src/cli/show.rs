@@ -49,8 +49,13 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     let run = found.report.run(found.index);
     let detail = source.detail(run);
     if args.result {
-        print_result(source.address(), detail?)?;
-        if let Some(error) = run.error() {
+        let detail = detail?;
+        let (defect, is_admitted) = (detail.result_defect, detail.is_admitted());
+        print_result(source.address(), detail)?;
+        if let Some(defect) = defect {
+            bail!(Refused(format!("the result {}", defect.describe())));
+        }
+        if let Some(error) = run.error().filter(|_| !is_admitted) {
             output::complain(format_args!("warning: the run failed: {}", line(error)));
         }
         return Ok(exit);

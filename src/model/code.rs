@@ -27,6 +27,7 @@ macro_rules! codes {
 codes! {
     CollectorYielded "collector-yielded" "A collector yielded, and nothing resumes one.",
     CollectorUnrecorded "collector-unrecorded" "A collector ended and left no record.",
+    ParentNotTold "parent-not-told" "An answer was admitted, and its parent does not have it yet.",
     HandoffLost "handoff-lost" "A result was left to a wake that never came.",
     HandoffPending "handoff-pending" "An accepted handoff was counted as a failure.",
     DeliverySuspended "delivery-suspended" "Delivery attempts ran out; the result is kept.",
@@ -47,7 +48,7 @@ codes! {
     NeedsApproval "needs-approval" "A tool call waits for a person to approve it.",
     Looping "looping" "A run repeats one tool call, and gets the same result each time.",
     Silent "silent" "A run has made no progress for a long time.",
-    ParentNotRun "parent-not-run" "A result is in its parent's history, and the parent has not run since.",
+    ParentNotRun "parent-not-run" "A result is in its parent's history, and the parent has not answered since.",
     KillStuck "kill-stuck" "A kill was never made final.",
     Orphaned "orphaned" "A run works on after its parent was stopped.",
     KillIgnored "kill-ignored" "Its task is cancelled, and it runs on.",

@@ -10,8 +10,11 @@ use crate::support::clock::Millis;
 #[serde(default)]
 pub struct Detail {
     pub task: String,
-    /// The kept result.
+    /// The run's result. It is whole unless `result_defect` is set.
     pub result: Option<String>,
+    pub result_defect: Option<TextDefect>,
+    /// The runtime's own copy of the result, if that copy is cut or is another text.
+    pub stored_result: Option<String>,
     /// It is present if the result is a command's output.
     pub stdout: Option<Stdout>,
     pub model: Option<String>,
@@ -32,6 +35,14 @@ pub struct Detail {
     pub unread: bool,
     /// How a message reaches its parent.
     pub parent: SessionRouting,
+}
+
+impl Detail {
+    /// Whether the result is an answer that an operator admitted.
+    pub fn is_admitted(&self) -> bool {
+        let first = self.answers.first();
+        first.is_some_and(|answer| answer.origin == Origin::Operator)
+    }
 }
 
 /// How to get a command's exact output from its result. The engine stores this type, so its JSON
@@ -57,6 +68,9 @@ pub struct SessionRouting {
     /// The chat in which a person waits for the session's reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chat: Option<Chat>,
+    /// The session cannot take a message during a turn, so the message must wait for the next one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub queued: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +85,47 @@ pub struct Chat {
 pub struct Answer {
     pub text: String,
     pub origin: Origin,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defect: Option<TextDefect>,
+}
+
+impl Answer {
+    /// An answer that has no known defect.
+    pub fn new(text: impl Into<String>, origin: Origin) -> Self {
+        Self {
+            text: text.into(),
+            origin,
+            defect: None,
+        }
+    }
+}
+
+/// Why a text may not be what the run answered. Such a text is never admitted or passed on as whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TextDefect {
+    Cut,
+    Masked,
+    UnreadableEvent,
+    MissingTranscript,
+}
+
+impl TextDefect {
+    /// Completes the sentence "The text …".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Cut => "was cut, and no whole copy was found",
+            Self::Masked => {
+                "looks masked, because OpenClaw replaces what could be a secret with `***` or `…`"
+            }
+            Self::UnreadableEvent => {
+                "may be only a remark, because a part of the run's last turn cannot be read"
+            }
+            Self::MissingTranscript => {
+                "may be only a remark, because the transcript that has the yield was not found"
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,12 +9,14 @@ use crate::support::clock::Millis;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Receipt {
-    /// The parent has not run since the child ended.
+    /// The parent has not replied since the child ended.
     ParentIdle,
     /// The parent has run since, but no turn of it was given the result.
     NotGiven,
     /// A turn was given the result, and has not replied. It failed, or it is still running.
     Unanswered,
+    /// The turn that was given the result failed, but the parent has replied in a later turn.
+    AnsweredLater,
     /// The parent read the result and chose to say nothing.
     SilentReply,
     /// The parent read the result and replied.

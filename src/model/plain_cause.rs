@@ -34,6 +34,7 @@ impl Code {
         match self {
             Self::CollectorYielded
             | Self::CollectorUnrecorded
+            | Self::ParentNotTold
             | Self::HandoffLost
             | Self::HandoffPending
             | Self::DeliverySuspended

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::cmp::Reverse;
 
 use super::detail::{Answer, Detail, Origin};
-use super::plan::kill_order::{self, QueuedKills};
+use super::plan::kill_order;
 use super::plan::overlap::PlannedChanges;
 use super::plan::{
     Action, CannotPlan, Details, Intent, Plan, PlanTarget, Refusal, Request, Route, RouteOption,
@@ -79,7 +79,7 @@ impl Planner<'_> {
         plan.refusals.extend(queued_kills.refusals);
         plan.steps.sort_by_cached_key(|step| {
             let deepest_first = Reverse(self.depth(&step.intent));
-            (QueuedKills::of(self.report, step), deepest_first)
+            (kill_order::rank(self.report, &step.touches), deepest_first)
         });
     }
 
@@ -102,7 +102,8 @@ impl Planner<'_> {
         let report = self.report;
         let index = report.index_of(&intent.id).ok_or("the run is gone")?;
         let run = report.run(index);
-        if run.run_id != intent.run_id {
+        // The kill of a whole group or session is for its runs in whatever state they are.
+        if run.run_id != intent.run_id && intent.scope.is_none() {
             return Err("the run has been resumed or restarted since; look at it again".into());
         }
         let call_route = self.call_route();
@@ -221,12 +222,8 @@ pub(super) fn needs(
 ) -> Result<Needs, String> {
     // Judging reads no text. The routes are the same for every answer, so a placeholder is enough.
     let any_answer = |_: &Run| {
-        let answer = Answer {
-            text: "answer".into(),
-            origin: Origin::Record,
-        };
         Ok(Detail {
-            answers: vec![answer],
+            answers: vec![Answer::new("answer", Origin::Record)],
             ..Detail::default()
         })
     };

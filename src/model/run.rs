@@ -146,6 +146,9 @@ pub struct Completion {
     pub record: Option<Box<Record>>,
     /// Whether there is an answer that could be admitted. `None` if the source has not looked yet.
     pub recoverable: Option<bool>,
+    /// When an operator admitted an answer that the parent has not been told yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untold_since: Option<Millis>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

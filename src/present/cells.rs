@@ -215,7 +215,7 @@ pub fn cause(code: Code) -> &'static str {
     match code {
         CollectorYielded | CollectorUnrecorded | HandoffLost | HandoffPending
         | DeliverySuspended | DeliveryFailed | ClaimDangling | RetriesStopped | WakeStuck
-        | ParentNotRun | ResultLost => "result lost",
+        | ParentNotRun | ParentNotTold | ResultLost => "result lost",
         YieldUnanswered | Silent | ParentBusy | KillStuck => "hung",
         QueueStarved | NeverWoken | BlockedAncestor | BatchBlocked | SlotsHeld => "blocked",
         Looping | ResultRepeated => "looping",

@@ -1,13 +1,12 @@
 //! The route for a runtime without a gateway. All steps are journalled and taken together, so the
 //! runtime starts nothing between two of them, and the cost grows only with their number.
 
-use std::time::Instant;
-
 use anyhow::Result;
 use foldhash::HashMap;
 
+use super::calling::POLL_INTERVAL;
+use super::deadline::Deadline;
 use super::job::RemedyJob;
-use super::live::POLL_INTERVAL;
 use super::outcome;
 use crate::model::plan::{Action, Route, Step};
 use crate::model::{Id, Report};
@@ -104,11 +103,11 @@ fn plan_again(job: &mut RemedyJob, report: &Report) -> Vec<(usize, Step)> {
 }
 
 fn wait_for_effects(job: &mut RemedyJob, since: Millis) -> Result<()> {
-    let began = Instant::now();
+    let deadline = Deadline::after(job.options.effect_timeout, &job.options.interrupt);
     loop {
         // The effect comes in real time, whatever `--at` says.
         let report = monitor::read(job.source, Clock::System)?;
-        let is_late = began.elapsed() > job.options.effect_timeout;
+        let is_late = deadline.has_passed();
         for index in open_results(job) {
             conclude_if_known(job, index, &report, since, is_late);
         }
@@ -132,8 +131,8 @@ fn conclude_if_known(
     };
     if let Some(seen) = outcome::look_for(source, &effect, report, since) {
         let result = job.result_mut(index);
-        outcome::record_calls(source, result, report);
-        outcome::conclude_call(source, result, &effect, seen, report, &|_| None);
+        outcome::record_calls(source, result, report, true);
+        outcome::conclude_call(source, result, &effect, seen, report);
         job.announce(index);
     } else if let Some(why) = effect.failure(report) {
         job.conclude(index, Status::Failed, &why);

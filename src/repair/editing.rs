@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::job::RemedyJob;
 use super::{outcome, planning};
-use crate::model::plan::{Action, Change, Edit, Intent, Plan, Route, Step};
+use crate::model::plan::{Action, Change, Edit, Effect, Intent, Plan, Route, Step};
 use crate::model::{Gateway, Id, Report, Snapshot};
 use crate::runtimes;
 use crate::source::entry::{EntryKind, RunResult, Status};
@@ -33,18 +33,38 @@ fn edit_locked_out(job: &mut RemedyJob) -> Result<()> {
     let source = job.source;
     let mut editor = source.operator()?.lock_out()?;
     let report = locked_report(job)?;
+    job.add_late_kills(&report);
     let edits = plan_edits(job, &report);
     let changes = editor.prepare(&report, &edits)?;
-    drop(report);
     let due = job.open_on(&[Route::Edit]);
     if due.is_empty() {
         return Ok(());
     }
-    write(job, &mut *editor, changes)?;
+    let written = keep_answers(job, &due, report).and_then(|()| write(job, &mut *editor, changes));
+    if written.is_err() {
+        for index in due {
+            outcome::forget_answer(source, job.result_mut(index));
+        }
+        return written;
+    }
     // The gateway is still locked out, so this shows our edit and nothing else.
     let report = locked_report(job);
     for index in due {
         verify(job, index, &report);
+    }
+    Ok(())
+}
+
+/// Saves the answers that the edit will not give to their parents.
+fn keep_answers(job: &RemedyJob, due: &[usize], report: Report) -> Result<()> {
+    for &index in due {
+        if let Some(Effect::Admitted {
+            parent_not_waiting: true,
+            ..
+        }) = job.record.effects[index]
+        {
+            outcome::keep_answer(job.source, job.result(index), &report)?;
+        }
     }
     Ok(())
 }

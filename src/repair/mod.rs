@@ -3,6 +3,8 @@
 //! [`Repairer`] is the entry point. It opens a `job`, which holds one journal entry, and takes
 //! the plan's steps by their routes: `staging`, `editing`, `direct` and `live`.
 
+mod calling;
+mod deadline;
 mod direct;
 mod editing;
 mod job;
@@ -15,6 +17,7 @@ mod planning;
 mod repairer;
 mod settle;
 mod staging;
+mod telling;
 #[cfg(test)]
 mod tests;
 mod undo;

@@ -9,13 +9,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use foldhash::HashSet;
 
-use super::journal::{self, Journal, JournalRecord};
+use super::journal::{Journal, JournalRecord};
 use crate::model::Id;
 use crate::model::plan::Plan;
 use crate::source::entry::{Entry, Progress, RunResult, Status};
 use crate::source::{Address, Delegate, LinkLost, Refused};
 use crate::support::home::Home;
-use crate::support::{clock, versioned};
+use crate::support::{clock, files, versioned};
 
 const VERSION: u32 = 1;
 const UNKNOWN: &str = "the link was lost before the host answered; `unstrand journal` settles it from the host's journal";
@@ -99,7 +99,7 @@ impl UnansweredRemedies {
 
     fn notes(&self) -> Result<Vec<Entry>> {
         let mut notes = Vec::new();
-        for path in journal::files_in(&self.folder, "json")? {
+        for path in files::list(&self.folder, "json")? {
             notes.extend(versioned::read::<Entry>(&path, VERSION)?);
         }
         Ok(notes)

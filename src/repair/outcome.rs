@@ -1,18 +1,19 @@
-//! Reads from the store what a step has achieved.
+//! Reads from the store what a step has achieved, and records what the store cannot show.
 
-use crate::model::plan::{Action, Change, Effect};
+use anyhow::Result;
+
+use crate::model::admission::{self, CollectedStatus};
+use crate::model::plan::{Action, Change, Effect, Route};
 use crate::model::{Id, Report, Run};
 use crate::present::command;
 use crate::source::entry::{RunResult, Status};
 use crate::source::{LocalSource, Source};
-use crate::support::clock::{self, HOUR, Millis};
+use crate::support::clock::{HOUR, Millis};
 use crate::support::text::clip;
 
 /// OpenClaw deletes a group of collectors this long after its last record.
 const COLLECTOR_RETENTION: Millis = HOUR;
-
-/// The status and the result that a gateway gives a collector's parent, if it can be asked.
-pub type AskGateway<'a> = &'a dyn Fn(&Run) -> Option<(String, String)>;
+const QUOTED_COLUMNS: usize = 200;
 
 /// What was seen, once the effect has happened.
 pub fn look_for(
@@ -37,123 +38,165 @@ pub fn look_for(
 pub fn conclude_edit(result: &mut RunResult, seen: String, report: &Report, written_at: Millis) {
     result.status = Status::Done;
     result.seen = seen;
-    let Some(run) = report.find(&result.intent.id) else {
-        return;
-    };
-    // Stopping the gateway ended the parent's wait, so nobody reads the new record.
-    if result.intent.action == Action::Admit && run.collector().is_some() {
-        mark_parent_not_told(result, written_at, "Once the gateway is up,");
+    let run = report.find(&result.intent.id);
+    // Stopping the gateway ended the parent's wait, so nobody reads a collector's new record.
+    let is_untold =
+        run.is_some_and(|run| run.collector().is_some() || run.completion.untold_since.is_some());
+    if result.intent.action == Action::Admit && is_untold {
+        mark_parent_not_told(result, written_at);
     }
 }
 
-fn mark_parent_not_told(result: &mut RunResult, admitted_at: Millis, lead_in: &str) {
-    let deadline = admitted_at + COLLECTOR_RETENTION;
-    result.tell_parent_by = Some(deadline);
+pub fn row_deleted_at(admitted_at: Millis) -> Millis {
+    admitted_at + COLLECTOR_RETENTION
+}
+
+pub fn mark_parent_not_told(result: &mut RunResult, admitted_at: Millis) {
+    result.tell_parent_by = Some(row_deleted_at(admitted_at));
     result.seen = format!(
-        "admitted, parent not yet told: OpenClaw deletes the result at {}. \
-         {lead_in} `{}` nudges the parent",
-        clock::date_time(deadline),
+        "admitted, parent not yet told: `{}` sends it the answer while the gateway is up",
         command::remedy(Action::Resume, &result.intent.id, None)
     );
 }
 
-/// Sets the outcome of a call whose effect was seen. What the parent gets may still differ from
-/// the plan, because a model's turn produced it.
+/// Sets the outcome of a call whose run has reached the state that `effect` waits for, or has ended.
+/// On a gateway, what the parent gets may still differ from the plan.
 pub fn conclude_call(
     source: &LocalSource,
     result: &mut RunResult,
     effect: &Effect,
     seen: String,
     report: &Report,
-    ask_gateway: AskGateway,
 ) {
     result.status = Status::Done;
     result.seen = seen;
     let Some(run) = report.find(&result.intent.id) else {
         return;
     };
-    if let Effect::Admitted {
-        parent_not_waiting: true,
-        ..
-    } = effect
-    {
-        let ended_at = run.ended_at().unwrap_or_else(clock::now);
-        mark_parent_not_told(result, ended_at, "Nothing waits for it any more;");
-    }
-    let intent = &result.intent;
-    let planned_status = match intent.action {
-        Action::Admit => "done",
-        Action::Kill | Action::Dismiss
-            if run.collector().is_some() && run.run_id != intent.run_id =>
-        {
-            "killed"
+    match effect {
+        _ if result.route != Some(Route::Rpc) => {}
+        Effect::Admitted {
+            parent_not_waiting, ..
+        } => {
+            // A killed run has given its parent no text, so a message completes the admit.
+            if run.is_killed() {
+                return mark_parent_not_told(result, run.last_moment());
+            }
+            let difference = effect.failure(report).or(wrong_text(source, result, run));
+            if let Some(difference) = difference {
+                result.status = Status::Failed;
+                result.seen = difference;
+                result.tell_parent_by = Some(row_deleted_at(run.last_moment()));
+            } else if *parent_not_waiting {
+                mark_parent_not_told(result, run.last_moment());
+            } else if let Some(seen) = effect.confirmation(report) {
+                result.seen = seen;
+            }
         }
-        _ => return,
+        Effect::Stopped { .. } => check_killed(result, run),
+        _ => {}
+    }
+}
+
+/// Says how the result that the gateway recorded differs from the admitted answer.
+fn wrong_text(source: &LocalSource, result: &RunResult, run: &Run) -> Option<String> {
+    let answer = &result.intent.answer.as_ref()?.text;
+    let detail = match source.detail(run) {
+        Ok(detail) => detail,
+        Err(error) => return Some(format!("its recorded result cannot be checked: {error:#}")),
     };
-    let (status, text) = given_to_parent(source, run, ask_gateway);
-    let shown = clip(text.as_deref().unwrap_or_default(), 200);
-    if let Some(status) = status.filter(|status| status != planned_status) {
-        let mismatch = format!(
-            "the result differs from the plan: the parent gets it as {status}, not {planned_status}: {shown:?}"
+    let recorded = detail.stored_result.or(detail.result).unwrap_or_default();
+    let is_same_value = detail.schema.as_ref().is_some_and(|schema| {
+        let value = admission::parse_answer(schema, answer);
+        value.is_ok() && value == admission::parse_answer(schema, &recorded)
+    });
+    (answer.trim() != recorded.trim() && !is_same_value).then(|| {
+        let shown = clip(&recorded, QUOTED_COLUMNS);
+        format!("the gateway recorded another text as its result: {shown:?}")
+    })
+}
+
+/// The turn that a kill starts in a collector could finish before it is aborted.
+fn check_killed(result: &mut RunResult, run: &Run) {
+    if let Some(record) = &run.completion.record
+        && run.run_id != result.intent.run_id
+        && *record.status != *CollectedStatus::Killed.word()
+    {
+        result.status = Status::Failed;
+        result.seen = format!(
+            "it has ended, but its parent gets it as {}, not as killed",
+            record.status
         );
-        if intent.action == Action::Admit {
-            result.status = Status::Failed;
-            result.seen = mismatch;
-            result.tell_parent_by = None;
-        } else {
-            result.warnings.push(mismatch);
+    }
+}
+
+/// Saves the answer of an admit before the admit begins, so that no crash can lose it.
+pub fn keep_answer(source: &LocalSource, result: &RunResult, report: &Report) -> Result<()> {
+    let intent = &result.intent;
+    match (
+        source.answer_keeper(),
+        &intent.answer,
+        report.find(&intent.id),
+    ) {
+        (Some(keeper), Some(answer), Some(run)) if intent.action == Action::Admit => {
+            keeper.keep(run, &answer.text)
         }
-    } else if let (Some(answer), Some(text)) = (&intent.answer, &text)
-        && !is_same_answer(&answer.text, text)
-    {
-        result.warnings.push(format!(
-            "the result differs from the planned answer: the parent gets {shown:?}"
-        ));
+        _ => Ok(()),
     }
 }
 
-/// The status and the result, as far as each is known.
-fn given_to_parent(
+/// Deletes the saved answer of an admit that changed nothing, or that was taken back.
+pub fn forget_answer(source: &LocalSource, result: &mut RunResult) {
+    let intent = &result.intent;
+    if let Some(keeper) = source.answer_keeper()
+        && intent.action == Action::Admit
+        && intent.answer.is_some()
+        && let Err(error) = keeper.forget(&intent.id)
+    {
+        result.warnings.push(format!("{error:#}"));
+    }
+}
+
+/// Records which runs a step relayed or killed, because their rows do not show it. `is_delivered`
+/// is false if the parent has the message, but its reply did not reach its chat.
+pub fn record_calls(
     source: &LocalSource,
-    run: &Run,
-    ask_gateway: AskGateway,
-) -> (Option<String>, Option<String>) {
-    if let Some((status, text)) = ask_gateway(run)
-        && status != "pending"
-    {
-        return (Some(status), Some(text));
-    }
-    let record = run.completion.record.as_ref();
-    let status = record.map(|record| record.status.to_string());
-    let detail = source.detail(run).ok();
-    (
-        status,
-        detail.map(|detail| detail.result.unwrap_or_default()),
-    )
-}
-
-fn is_same_answer(planned: &str, given: &str) -> bool {
-    let as_json = |text: &str| serde_json::from_str::<serde_json::Value>(text).ok();
-    planned.trim() == given.trim()
-        || as_json(planned).is_some_and(|json| Some(json) == as_json(given))
-}
-
-/// Records which runs a finished call relayed or killed, because their rows do not show it.
-pub fn record_calls(source: &LocalSource, result: &mut RunResult, report: &Report) {
-    let run_ids = |change| -> Vec<Id> {
-        let touches = result.touches.iter().filter(|touch| touch.change == change);
-        let runs = touches.filter_map(|touch| report.find(&touch.id));
-        runs.map(|run| run.run_id.clone()).collect()
-    };
-    let relayed = run_ids(Change::Relayed);
-    let killed = run_ids(Change::Killed);
-    if relayed.is_empty() && killed.is_empty() {
-        return;
+    result: &mut RunResult,
+    report: &Report,
+    is_delivered: bool,
+) {
+    let mut relayed = Vec::new();
+    let mut killed = Vec::new();
+    let mut recorded = Ok(());
+    for touch in &result.touches {
+        let Some(run) = report.find(&touch.id) else {
+            continue;
+        };
+        match touch.change {
+            Change::Relayed => relayed.push(run),
+            Change::Killed => killed.push(run),
+            Change::Admitted if run.is_killed() => killed.push(run),
+            _ => {}
+        }
+        if let Some(keeper) = source.answer_keeper() {
+            recorded = recorded.and(match touch.change {
+                Change::Relayed if is_delivered => keeper.mark_told(&run.id),
+                Change::Killed => keeper.forget(&run.id),
+                _ => Ok(()),
+            });
+        }
     }
     if let Ok(operator) = source.operator()
-        && let Err(error) = operator.record_calls(&relayed, &killed)
+        && !(relayed.is_empty() && killed.is_empty())
     {
+        recorded = recorded.and(operator.record_calls(&run_ids(&relayed), &run_ids(&killed)));
+    }
+    if let Err(error) = recorded {
         let warning = format!("it may still get a finding: {error:#}");
         result.warnings.push(warning);
     }
+}
+
+fn run_ids(runs: &[&Run]) -> Vec<Id> {
+    runs.iter().map(|run| run.run_id.clone()).collect()
 }

@@ -68,7 +68,8 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
         return Some("the gateway has started or stopped since this was planned".into());
     }
     // A busy parent spawns all the time, and must still be killed with everything under it.
-    if again.route == Route::Direct && again.intent.action == Action::Kill {
+    let is_whole_family = again.route == Route::Direct || again.intent.scope.is_some();
+    if is_whole_family && again.intent.action == Action::Kill {
         return None;
     }
     let mut changes: HashMap<&Id, Vec<_>> = HashMap::default();
@@ -106,15 +107,19 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
     None
 }
 
-/// Whether `call` is the confirmed kind of call to the same session, or a milder one.
+/// Whether `call` is the confirmed kind of call to the same session, or one that does no more.
 fn covers(confirmed: &Call, call: &Call) -> bool {
-    let is_milder = matches!(
-        (confirmed, call),
-        (Call::SendAndAbort { .. }, Call::Stop(_)) | (Call::Steer { .. }, Call::Send { .. })
-    );
-    let is_same_kind = discriminant(confirmed) == discriminant(call);
-    let adds_a_turn = call.message().is_some() && confirmed.message().is_none();
-    (is_same_kind || is_milder) && !adds_a_turn && session_of(confirmed) == session_of(call)
+    let is_covered = match (confirmed, call) {
+        // A run that has yielded is ended by a turn that never reaches its model.
+        (Call::Stop(_), Call::SendAndAbort { .. })
+        | (Call::SendAndAbort { .. }, Call::Stop(_))
+        | (Call::Steer { .. }, Call::Send { .. }) => true,
+        _ => {
+            let adds_a_turn = call.message().is_some() && confirmed.message().is_none();
+            discriminant(confirmed) == discriminant(call) && !adds_a_turn
+        }
+    };
+    is_covered && session_of(confirmed) == session_of(call)
 }
 
 fn session_of(call: &Call) -> Option<&Id> {
@@ -123,8 +128,12 @@ fn session_of(call: &Call) -> Option<&Id> {
         | Call::Steer { session, .. }
         | Call::Interrupt { session, .. }
         | Call::Inject { session, .. }
+        | Call::RecordAnswer { session, .. }
         | Call::SendAndAbort { session, .. } => Some(session),
         Call::Stop(stop) => Some(&stop.session),
-        Call::RetryDelivery { .. } | Call::DismissDelivery { .. } | Call::Direct => None,
+        Call::ForgetAnswer { .. }
+        | Call::RetryDelivery { .. }
+        | Call::DismissDelivery { .. }
+        | Call::Direct => None,
     }
 }

@@ -12,7 +12,7 @@ use super::{direct, editing, live, planning, settle, staging, undo};
 use crate::model::plan::{Plan, Request};
 use crate::monitor;
 use crate::source::entry::{Attribution, Entry, EntryKind, Progress};
-use crate::source::{Control, LocalSource, Opened, Reads, Refused, Source};
+use crate::source::{AnswerKeeper, Control, LocalSource, Opened, Reads, Refused, Source};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
 use crate::support::signals::Interrupt;
@@ -233,6 +233,9 @@ impl Repairer {
     }
 
     fn tidy(&self, store: &LocalSource, writer: &mut JournalWriter) -> Result<()> {
+        if let Some(Err(error)) = store.answer_keeper().map(AnswerKeeper::prune) {
+            tracing::warn!("cannot prune the admitted answers: {error:#}");
+        }
         settle::save_settled(store, writer, &self.options)
     }
 }

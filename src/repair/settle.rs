@@ -77,7 +77,8 @@ pub fn save_one(
         return Ok(());
     };
     for index in settle(source, record, &report, options)? {
-        outcome::record_calls(source, &mut record.entry.results[index], &report);
+        let result = &mut record.entry.results[index];
+        outcome::record_calls(source, result, &report, true);
     }
     save_earlier(writer, &record.entry)?;
     tracing::info!(
@@ -186,7 +187,7 @@ fn settle(
             if is_edit {
                 outcome::conclude_edit(result, seen, report, last_step_at);
             } else {
-                outcome::conclude_call(source, result, effect, seen, report, &|_| None);
+                outcome::conclude_call(source, result, effect, seen, report);
                 finished_calls.push(index);
             }
             // Only the call that was cut off could have seen the chat.
@@ -195,7 +196,7 @@ fn settle(
                 ..
             } = effect
             {
-                result.status = Status::Failed;
+                result.status = Status::Unknown;
                 result.seen += ", but it is not known whether its reply reached the chat";
             }
         } else if effect_may_come && result.route == Some(Route::Rpc) {

@@ -9,13 +9,13 @@ use parking_lot::Mutex;
 
 use super::{Repairer, operator};
 use crate::model::detail::{Answer, Detail, Origin};
-use crate::model::plan::{Action, CallError, Edit, Intent, Plan, Request, Step};
+use crate::model::plan::{Action, CallError, Edit, Intent, KillScope, Plan, Request, Step};
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::runtimes::openclaw::release;
 use crate::source::entry::{Entry, Progress, Status};
 use crate::source::rows::{RowChange, Side};
 use crate::source::{Access, Address, Editor, Opened, Operator, ReadSettings, Refused, Store};
-use crate::support::clock::{Clock, HOUR};
+use crate::support::clock::{Clock, HOUR, MINUTE, Millis};
 use crate::support::home::Home;
 use crate::support::signals::Interrupt;
 use crate::testing::*;
@@ -33,6 +33,8 @@ struct FakeStore {
     outcomes: Mutex<VecDeque<Vec<Run>>>,
     /// The gateway declines the step with this label.
     declines: Mutex<Option<&'static str>>,
+    /// The text that the gateway records as any run's result.
+    recorded: Mutex<&'static str>,
     interrupt: Interrupt,
     home: tempfile::TempDir,
 }
@@ -44,13 +46,14 @@ impl FakeStore {
             address: Address::local("openclaw", home.path()),
             state: Mutex::new(Snapshot {
                 runs: runs.map(Arc::new).into(),
-                context: up(),
+                context: with_session(MAIN, true, 0),
             }),
             during_login: Mutex::default(),
             called: Mutex::default(),
             other_logins: Mutex::default(),
             outcomes: Mutex::default(),
             declines: Mutex::default(),
+            recorded: Mutex::new("42"),
             interrupt: Interrupt::default(),
             home,
         })
@@ -58,8 +61,10 @@ impl FakeStore {
 
     fn replace(&self, new: Run) {
         let runs = &mut self.state.lock().runs;
-        let old = runs.iter_mut().find(|old| old.id == new.id).unwrap();
-        *old = Arc::new(new);
+        match runs.iter_mut().find(|old| old.id == new.id) {
+            Some(old) => *old = Arc::new(new),
+            None => runs.push(Arc::new(new)),
+        }
     }
 
     fn repairer(&self) -> Repairer {
@@ -127,14 +132,16 @@ impl Store for FakeStore {
     }
 
     fn detail(&self, _: &Run) -> Result<Detail> {
-        let answer = Answer {
-            text: "42".into(),
-            origin: Origin::Record,
-        };
+        let answer = Answer::new("42", Origin::Record);
         Ok(Detail {
             answers: vec![answer],
+            result: Some(self.recorded.lock().to_string()),
             ..Detail::default()
         })
+    }
+
+    fn has_message(&self, _: &str, _: &str, _: Millis) -> Result<bool> {
+        Ok(true)
     }
 
     fn operator(&self) -> Option<&dyn Operator> {
@@ -152,6 +159,7 @@ impl Operator for FakeStore {
         step: &Step,
         _: &Report,
         before: &mut dyn FnMut(&str) -> Result<()>,
+        _: &dyn Fn() -> bool,
     ) -> Result<()> {
         for run in self.during_login.lock().iter() {
             self.replace(run.clone());
@@ -170,11 +178,6 @@ impl Operator for FakeStore {
 
     fn lock_out(&self) -> Result<Box<dyn Editor + '_>> {
         Ok(Box::new(self))
-    }
-
-    fn ask_as_requester(&self, _: &Run) -> Result<Option<(String, String)>> {
-        *self.other_logins.lock() += 1;
-        Ok(None)
     }
 
     fn memory_inbox(&self, _: &str) -> Result<Option<Vec<String>>> {
@@ -241,16 +244,55 @@ fn an_interrupt_lets_the_step_finish_and_starts_no_other() {
 }
 
 #[test]
-fn a_kill_that_would_now_start_a_model_turn_is_refused() {
+fn an_admit_that_records_another_text_fails_and_sends_the_parent_the_answer() {
+    let store = two_stranded();
+    *store.recorded.lock() = "43";
+    let entry = store.carry_out(&store.plan(Action::Admit, &["a"], false), &mut drop);
+    assert_eq!(statuses(&entry), [Status::Failed]);
+    assert!(
+        entry.results[0].seen.contains("sent the true answer"),
+        "{entry:?}"
+    );
+    assert_eq!(*store.called.lock(), ["a", "a"]);
+}
+
+#[test]
+fn a_kill_that_would_now_touch_another_run_is_refused() {
     let store = FakeStore::new([collector("a").running(HOUR)]);
     let plan = store.plan(Action::Kill, &["a"], false);
-    assert_eq!(plan.steps[0].messages().count(), 0);
-    store.replace(collector("a").yielded(HOUR));
+    store.replace(collector("new").under("a"));
 
     let entry = store.carry_out(&plan, &mut drop);
     assert_eq!(statuses(&entry), [Status::Refused]);
-    assert!(entry.results[0].seen.contains("model turn"), "{entry:?}");
+    assert!(entry.results[0].seen.contains("also touch"), "{entry:?}");
     assert!(store.called.lock().is_empty());
+}
+
+#[test]
+fn the_kill_of_a_group_follows_the_queue_as_it_is_now() {
+    let store = FakeStore::new([
+        collector("ends").running(HOUR),
+        collector("starts").queued(3 * MINUTE),
+        collector("waits").queued(2 * MINUTE),
+    ]);
+    let mut plan = store.plan(Action::Kill, &["ends", "starts", "waits"], false);
+    for step in &mut plan.steps {
+        step.intent.scope = Some(KillScope::Group);
+    }
+    store.replace(collector("ends").settled(0));
+    store.replace(collector("starts").yielded(0));
+    store.replace(collector("joins").queued(MINUTE));
+    let order = ["joins", "waits", "starts"];
+    store
+        .outcomes
+        .lock()
+        .extend(order.map(|id| vec![killed(id)]));
+
+    assert_eq!(
+        statuses(&store.carry_out(&plan, &mut drop)),
+        [Status::Done; 4]
+    );
+    assert_eq!(*store.called.lock(), order);
 }
 
 #[test]
@@ -270,7 +312,8 @@ fn no_slot_is_freed_after_a_queued_run_has_survived_its_kill() {
 #[test]
 fn reading_the_journal_settles_a_call_without_a_login() {
     let store = two_stranded();
-    store.cut_off_after_the_call(&store.plan(Action::Admit, &["a", "b"], false));
+    store.outcomes.lock().push_back(vec![killed("a")]);
+    store.cut_off_after_the_call(&store.plan(Action::Kill, &["a", "b"], false));
     *store.other_logins.lock() = 0;
 
     let entries = store.repairer().journal(&store.opened()).unwrap();

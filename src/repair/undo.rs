@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::editing;
 use super::job::RemedyJob;
 use super::settle::{self, ROWS_RESTORED};
+use super::{editing, outcome};
 use crate::model::plan::Route;
 use crate::source::Refused;
 use crate::source::entry::{Entry, EntryKind, Status};
@@ -34,6 +34,9 @@ pub fn undo(job: &mut RemedyJob, entry_id: &str) -> Result<()> {
         editing::refuse_open_edits(job, &error);
         job.conclude_all(&staged, Status::Refused, "it is still staged");
         return Ok(());
+    }
+    for &index in &edited {
+        outcome::forget_answer(job.source, job.result_mut(index));
     }
     job.conclude_all(&edited, Status::Done, ROWS_RESTORED);
     job.conclude_all(&staged, Status::Done, "it is no longer staged");

@@ -66,7 +66,7 @@ pub struct RunResult {
     /// What was seen, or why nothing was done.
     pub seen: String,
     pub warnings: Vec<String>,
-    /// The parent has not been told of this admit, and OpenClaw deletes the result at this time.
+    /// The parent has not been told of this admit. After this time, only our copy of the answer is left.
     pub tell_parent_by: Option<Millis>,
 }
 
@@ -97,7 +97,7 @@ pub enum Status {
     Refused,
     /// It was tried, and the planned effect was not seen.
     Failed,
-    /// The link to its host was lost. The host's journal has the outcome.
+    /// The link to its host was lost, or its message still had no answer when the wait ended.
     Unknown,
 }
 
@@ -112,7 +112,7 @@ impl Status {
 
     /// Whether its outcome is still to be recorded.
     pub fn is_open(self) -> bool {
-        matches!(self, Self::Planned | Self::Started | Self::Unknown)
+        matches!(self, Self::Planned | Self::Started)
     }
 }
 

@@ -11,7 +11,7 @@ use super::errors::Refused;
 use super::events::{FileEvents, Hint};
 use super::freshness::MISSING;
 use super::live_runs::LiveRuns;
-use super::store::{Operator, Store};
+use super::store::{AnswerKeeper, Operator, Store};
 use super::traits::Source;
 use super::usage_thread::{RunSum, UsageSums};
 use crate::model::activity::{Activities, LogCursor, LogPage, UsageScope};
@@ -76,6 +76,11 @@ impl LocalSource {
 
     pub fn store(&self) -> &dyn Store {
         &*self.store
+    }
+
+    /// `None` without write access, or if the runtime needs none.
+    pub fn answer_keeper(&self) -> Option<&dyn AnswerKeeper> {
+        self.operator().ok()?.answer_keeper()
     }
 
     /// The only way to log in to the runtime, or to change it.

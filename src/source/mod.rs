@@ -20,5 +20,5 @@ pub use events::Hint;
 pub use finding_key::FindingKey;
 pub use local::{Access, LocalSource, ReadSettings};
 pub use opened::{Control, Opened, Reads};
-pub use store::{Editor, Operator, Store};
+pub use store::{AnswerKeeper, Editor, Operator, Store};
 pub use traits::{Delegate, HostReads, Source};

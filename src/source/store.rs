@@ -86,11 +86,13 @@ pub trait Store: Send + Sync {
 pub trait Operator {
     /// Makes a step's calls. `before` journals each call, which is made only if that succeeds.
     /// The caller has just checked the step against `report`, and then waits for its effect.
+    /// A call that takes as long as a model's turn gives up once `keep_waiting` returns false.
     fn perform(
         &self,
         step: &Step,
         report: &Report,
         before: &mut dyn FnMut(&str) -> Result<()>,
+        keep_waiting: &dyn Fn() -> bool,
     ) -> Result<()>;
 
     /// Like `perform`, for all the steps that need no gateway. Returns the outcome of each.
@@ -103,7 +105,7 @@ pub trait Operator {
     ) -> Result<Vec<Result<()>>> {
         Ok(steps
             .iter()
-            .map(|step| self.perform(step, report, before))
+            .map(|step| self.perform(step, report, before, &|| false))
             .collect())
     }
 
@@ -112,10 +114,9 @@ pub trait Operator {
         bail!(NEVER_EDITED)
     }
 
-    /// The status and the result that a collector's parent is now given when it waits.
-    /// `None` if the store alone decides them.
-    fn ask_as_requester(&self, _run: &Run) -> Result<Option<(String, String)>> {
-        Ok(None)
+    /// `None` if the runtime's own store keeps an admitted answer until its parent has read it.
+    fn answer_keeper(&self) -> Option<&dyn AnswerKeeper> {
+        None
     }
 
     /// The events that wait for a session in the runtime's memory. `None` if no call shows them.
@@ -127,6 +128,23 @@ pub trait Operator {
     fn record_calls(&self, _relayed: &[Id], _killed: &[Id]) -> Result<()> {
         Ok(())
     }
+}
+
+/// Keeps our own copy of each admitted answer. The run has a finding until its parent is told.
+pub trait AnswerKeeper {
+    /// The copy becomes the run's result once the run has ended.
+    fn keep(&self, run: &Run, text: &str) -> Result<()>;
+
+    /// Does nothing if no answer is kept for this run.
+    fn mark_told(&self, id: &str) -> Result<()>;
+
+    fn forget(&self, id: &str) -> Result<()>;
+
+    /// Deletes the copies that are no longer needed.
+    fn prune(&self) -> Result<()>;
+
+    /// Whether the parent has read the collector's record. `None` if nothing could show that.
+    fn has_parent_read(&self, run: &Run) -> Result<Option<bool>>;
 }
 
 /// A store whose runtime is locked out.

@@ -1,9 +1,9 @@
 //! Reading files within a limit, and writing files that only their owner can read.
 
 use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
@@ -84,6 +84,22 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
         File::open(folder)?.sync_all()
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The files with this extension. A folder that does not exist has no files.
+pub fn list(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let listing = match std::fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        listing => listing.with_context(|| format!("cannot list {}", folder.display()))?,
+    };
+    let mut paths = Vec::new();
+    for file in listing {
+        let path = file?.path();
+        if path.extension().is_some_and(|found| found == extension) {
+            paths.push(path);
+        }
+    }
+    Ok(paths)
 }
 
 fn folder_of(path: &Path) -> &Path {

@@ -1,7 +1,7 @@
 //! The one signal policy of the commands, the watchdog, the monitor and `serve`.
 //!
 //! The first SIGINT, SIGTERM or SIGQUIT asks the process to stop: a remedy finishes the step that
-//! it has begun, and starts no other. The second one ends the process at once.
+//! it has begun, waits only briefly for its effect, and starts no other. The second one ends the process at once.
 //!
 //! A hang-up is not a decision of the operator's, and one lost terminal can send several. So it
 //! never interrupts a remedy, and never counts as the second signal.

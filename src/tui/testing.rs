@@ -197,10 +197,7 @@ pub fn gateway(context: Context) -> Context {
 }
 
 fn detail(run: &Run) -> Result<Detail, String> {
-    let answer = |text: &str, origin| Answer {
-        text: text.into(),
-        origin,
-    };
+    let answer = |text: &str, origin| Answer::new(text, origin);
     let said = |role: &str, text: &str| TranscriptLine {
         at: Some(run.created_at),
         role: role.into(),

@@ -124,9 +124,8 @@ mod tests {
                 intents: vec![Intent::new(action, report.run(0))],
                 stage: false,
             };
-            let text = "42".into();
             let detail = Detail {
-                answers: vec![Answer { text, origin }],
+                answers: vec![Answer::new("42", origin)],
                 ..Detail::default()
             };
             let plan = crate::runtimes::plan(&report, &request, &|_| Ok(detail.clone()));

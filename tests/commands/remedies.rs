@@ -18,7 +18,38 @@ fn every_recovery_command_clears_its_finding() {
             .collect();
         user.run(&[&argv[1..], &["--yes"]].concat()).exits(0);
     }
-    user.run(&["audit"]).exits(0).says("No findings");
+    // With the gateway down, no parent can be told an admitted answer yet.
+    let left = user.findings();
+    assert!(
+        left.iter().all(|it| it["code"] == "parent-not-told"),
+        "{left:?}"
+    );
+}
+
+#[test]
+fn an_answer_that_its_parent_was_not_told_outlives_its_row() {
+    let user = User::new();
+    let has_finding = || {
+        let mut findings = user.findings().into_iter();
+        findings.any(|it| it["code"] == "parent-not-told" && it["recovery"]["action"] == "resume")
+    };
+    let admit = [
+        "admit",
+        "storage-review",
+        "--result",
+        "It is safe.",
+        "--yes",
+    ];
+    user.run(&admit).exits(0);
+    assert!(has_finding());
+    user.run(&["undo", "--yes"]).exits(0);
+    assert!(!has_finding());
+
+    user.run(&admit).exits(0);
+    user.sql("DELETE FROM subagent_runs WHERE payload_json ->> 'label' = 'storage-review'");
+    assert!(has_finding());
+    let shown = user.run(&["show", "storage-review", "--result"]);
+    shown.exits(0).says("It is safe.");
 }
 
 #[test]

@@ -52,9 +52,14 @@ fn one_confirmation_frees_every_stranded_run() {
         .press("*r")
         .shows("[y] Remedy")
         .press("y")
-        .shows(" Close ")
-        .shows("none stranded");
-    user.run(&["audit"]).exits(0);
+        .shows(" Close ");
+    // With the gateway down, no parent can be told an admitted answer yet.
+    let mut left = user.findings();
+    left.retain(|it| it["verdict"] == "stranded");
+    assert!(
+        left.iter().all(|it| it["code"] == "parent-not-told"),
+        "{left:?}"
+    );
     assert_eq!(user.journal().len(), 1);
 }
 
@@ -338,19 +343,19 @@ fn the_monitor_records_an_incident_with_its_remedy_and_reason() {
     screen
         .shows("collector-yielded")
         .resize(140, 40)
-        .press("a")
-        .shows("[y] Admit");
+        .press("x")
+        .shows("[y] Kill");
     screen
         .press("wticket 4711\r")
         .shows("Reason     ticket 4711")
         .press("y")
         .shows(" Close ");
-    screen.press("\r6").shows("admit by").press("1q").exits(0);
+    screen.press("\r6").shows("kill by").press("1q").exits(0);
     assert_eq!(user.journal()[0]["reason"], "ticket 4711");
     let history = user.run(&["history", "--json"]).json();
     let incidents = history["incidents"].as_array().unwrap();
-    let admitted = incidents
+    let killed = incidents
         .iter()
         .find(|incident| incident["label"] == "storage-review");
-    assert_eq!(admitted.unwrap()["resolvedBy"], "admit");
+    assert_eq!(killed.unwrap()["resolvedBy"], "kill");
 }

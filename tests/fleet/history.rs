@@ -37,7 +37,7 @@ fn an_incident_outlives_its_remedy_and_its_run() {
     user.run(
         0,
         &[
-            "admit",
+            "kill",
             "api-review",
             "--yes",
             "--no-history",
@@ -47,11 +47,11 @@ fn an_incident_outlives_its_remedy_and_its_run() {
     );
     strands.delete("deleted");
     user.watch_once(&[]);
-    let admitted = incident(&user, "api-review");
-    assert_eq!(admitted["resolvedBy"], "admit");
-    assert_eq!(admitted["reason"], "it blocks us");
+    let killed = incident(&user, "api-review");
+    assert_eq!(killed["resolvedBy"], "kill");
+    assert_eq!(killed["reason"], "it blocks us");
     assert_eq!(
-        admitted["resolvedAt"],
+        killed["resolvedAt"],
         user.json(0, &["journal"])["entries"][0]["at"]
     );
     let deleted = incident(&user, "deleted");
@@ -59,7 +59,7 @@ fn an_incident_outlives_its_remedy_and_its_run() {
 
     let Printed(text, _) = user.run(0, &["history"]);
     for expected in [
-        "admit by ",
+        "kill by ",
         "by itself",
         "still open",
         "Nobody watched for 6d",
@@ -78,10 +78,10 @@ fn a_remedy_by_a_command_is_recorded_without_any_watcher() {
     let user = User::new();
     user.run(
         0,
-        &["admit", "api-review", "--yes", "--reason", "it blocks us"],
+        &["kill", "api-review", "--yes", "--reason", "it blocks us"],
     );
     assert_eq!(user.incidents().len(), 1);
-    assert_eq!(incident(&user, "api-review")["resolvedBy"], "admit");
+    assert_eq!(incident(&user, "api-review")["resolvedBy"], "kill");
     let timeline = &user.json(0, &["show", "api-review"])["timeline"];
     let events = timeline
         .as_array()
@@ -97,7 +97,7 @@ fn a_remedy_by_a_command_is_recorded_without_any_watcher() {
     );
     let Printed(text, _) = user.run(0, &["show", "api-review"]);
     assert!(
-        text.contains("admit by ") && text.contains("it blocks us"),
+        text.contains("kill by ") && text.contains("it blocks us"),
         "{text}"
     );
 
@@ -111,14 +111,14 @@ fn a_remedy_by_a_command_is_recorded_without_any_watcher() {
 fn a_remedy_that_was_made_on_a_host_is_found_in_its_journal() {
     let user = User::new();
     user.watch_once(&["--host", "gw"]);
-    let mut on_host = user.command(&["admit", "api-review", "--yes"]);
+    let mut on_host = user.command(&["kill", "api-review", "--yes"]);
     on_host.env("XDG_STATE_HOME", user.path("on-host/state"));
     assert!(on_host.output().unwrap().status.success());
     user.watch_once(&["--host", "gw"]);
     let history = user.json(0, &["history", "--host", "gw"]);
     let mut incidents = history["incidents"].as_array().unwrap().iter();
-    let admitted = incidents.find(|incident| incident["label"] == "api-review");
-    assert_eq!(admitted.unwrap()["resolvedBy"], "admit");
+    let killed = incidents.find(|incident| incident["label"] == "api-review");
+    assert_eq!(killed.unwrap()["resolvedBy"], "kill");
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn it_can_be_turned_off_and_a_broken_one_stops_no_remedy() {
     assert!(!file.exists());
 
     fs::create_dir(&file).unwrap();
-    user.run(0, &["admit", "api-review", "--yes"]);
+    user.run(0, &["kill", "api-review", "--yes"]);
     let Printed(out, err) = user.run(0, &["watch", "--once"]);
     assert!(
         out.contains("resolved") && err.contains("history"),

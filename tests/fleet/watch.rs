@@ -23,7 +23,7 @@ fn each_change_is_printed_and_sent_once_as_it_happens() {
         findings(expect("summary")),
         findings(user.json(1, &["audit"]))
     );
-    user.run(0, &["admit", "api-review", "--yes"]);
+    user.run(0, &["kill", "api-review", "--yes"]);
     expect("resolved api-review");
     user.run(0, &["undo", "--yes"]);
     assert_eq!(
@@ -60,7 +60,7 @@ fn an_alert_that_was_not_taken_survives_a_crash_and_is_sent_until_it_is() {
 fn what_opened_while_it_was_stopped_is_one_grouped_alert_without_the_runs_text() {
     let user = User::new();
     let alert = |extra: &[&str]| {
-        user.run(0, &["admit", "api-review", "licence-check", "--yes"]);
+        user.run(0, &["dismiss", "api-review", "licence-check", "--yes"]);
         user.watch_once(&["--exec", "true"]);
         user.run(0, &["undo", "--yes"]);
         // A watchdog that only prints must not mark another watchdog's alerts as reported.
@@ -128,7 +128,11 @@ fn an_automatic_remedy_needs_every_opt_in_and_gets_one_attempt_within_the_budget
         ["remedied storage-review"]
     );
     assert_eq!(remedied(&[guesses, "--auto-per-hour", "1"]), NONE);
-    assert!(!user.is_flagged("storage-review") && user.is_flagged("api-review"));
+    let code_of = |label| user.json(0, &["show", label])["finding"]["code"].clone();
+    assert_eq!(
+        [code_of("storage-review"), code_of("api-review")],
+        ["parent-not-told", "collector-yielded"]
+    );
     let journal = user.json(0, &["journal"]);
     assert!(
         journal["entries"][0]["who"]
@@ -189,7 +193,7 @@ fn an_acknowledgement_ends_with_its_finding() {
     let user = User::new();
     user.watch_once(&[]);
     user.run(0, &["ack", "api-review"]);
-    user.run(0, &["admit", "api-review", "--yes"]);
+    user.run(0, &["kill", "api-review", "--yes"]);
     user.watch_once(&[]);
     user.run(0, &["undo", "--yes"]);
     let again = user.watch_once(&[]);

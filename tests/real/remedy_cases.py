@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -15,6 +16,8 @@ from scenarios import END, FAIL, HANG, SCHEMA, YIELD, call, child, collector, sa
 
 TIMEOUT = 200
 MINUTE = 60_000
+#: Checks run side by side, and a source takes one remedy at a time.
+ONE_REMEDY = threading.Lock()
 
 
 def in_minutes(minutes: int) -> int:
@@ -252,14 +255,24 @@ OUT_OF_STEP = planted("task-out-of-step", dict, task={"status": "running", "ende
 UNLOADABLE = planted("row-unloadable", lambda: {"delivery": {"status": "novel"}}, cleared_by_a_start=True)
 
 
+def tell_parent_after_an_edit(instance: StrandInstance) -> None:
+    """The parent's turn has ended, so it reads no record. A live admit has sent it the answer already."""
+    if instance.route != "rpc":
+        with ONE_REMEDY:
+            instance.unstrand.remedy("resume", instance.prefix + "run")
+    until(lambda: instance.answer in instance.lab.heard(None, instance.remedied_at), TIMEOUT, "the parent to be told")
+
+
 def wait_gives_the_answer(instance: StrandInstance) -> None:
     [done] = instance.collected()
     assert (done["status"], done["result"]) == ("done", instance.answer)
+    tell_parent_after_an_edit(instance)
 
 
 def wait_gives_the_value(instance: StrandInstance) -> None:
     [done] = instance.collected()
     assert (done["status"], done["structured"], done.get("schemaError")) == ("done", {"word": instance.answer}, None)
+    tell_parent_after_an_edit(instance)
 
 
 def wait_says_killed(instance: StrandInstance) -> None:

@@ -45,8 +45,8 @@ def test_a_host_lists_what_it_lists_itself(operator, on_host, host):
     assert len(here["runs"]) > 10
 
 
-def test_an_admit_is_made_and_journalled_on_the_host(operator, on_host):
-    [entry] = operator.json("admit", "api-review", "--host", "gw", "--yes", "--reason", "over SSH")["entries"]
+def test_a_kill_is_made_and_journalled_on_the_host(operator, on_host):
+    [entry] = operator.json("kill", "api-review", "--host", "gw", "--yes", "--reason", "over SSH")["entries"]
     assert "api-review" not in flagged(on_host)
     [theirs] = on_host.json("journal")["entries"]
     assert (theirs["id"], theirs["reason"], theirs["results"][0]["status"]) == (entry["id"], "over SSH", "done")
@@ -57,7 +57,7 @@ def test_an_admit_is_made_and_journalled_on_the_host(operator, on_host):
 def test_changes_arrive_live_and_across_a_link_that_is_cut_and_restored(operator, on_host, sshd):
     with Watch(operator, "--host", "gw", "--host", "direct", "--grace", "0") as watch:
         until(lambda: sum(len(summary["sources"]) for summary in watch.all("summary")) == 2, 60, "both hosts")
-        on_host.run("admit", "api-review", "--yes")
+        on_host.run("kill", "api-review", "--yes")
         watch.expect("resolved", "api-review", times=2)
 
         sshd.relay.cut()

@@ -62,8 +62,8 @@ def test_an_automatic_remedy_releases_the_parent_and_a_crash_is_reported(unstran
 
         until(lambda: resolved_by() == ["admit"], 60, "the history to name the remedy")
         shown = unstrand.on(lab).json("show", "auto-arm-c-blocking")
-        assert "Operator notice" in shown["record"]["task"]
-        assert shown["task"] and "Operator notice" not in shown["task"]
+        assert "/btw" in shown["record"]["task"]
+        assert shown["task"] and "/btw" not in shown["task"]
         events = [moment["event"] for moment in shown["timeline"]]
         assert events[:6] == ["created", "started", "yielded", "opened", "remedy", "resumed"], events
 

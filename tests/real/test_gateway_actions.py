@@ -70,10 +70,6 @@ def session_settings(lab: Lab, session: str) -> Json:
     return {name: json.loads(entry).get(name) for name in SESSION_SETTINGS}
 
 
-def relayed_results(heard: str) -> list[str]:
-    return [json.loads(line)["result"] for line in heard.split("\n") if line.startswith('{"id":')]
-
-
 def parent_of(lab: Lab, label: str) -> Parent:
     run = lab.run(label)
     return Parent(run["requesterSessionKey"], "", [run.get("swarmRunId", run["runId"])])
@@ -134,15 +130,13 @@ def check_admit_after_a_crash(lab: TwoModelLab, operator: Unstrand) -> None:
     label = f"cut-off-{lab.version}"
     parent = parent_of(lab, label)
     settings = session_settings(lab, parent.session)
-    result = operator.remedy("admit", label)
-    assert result["route"] == "rpc" and result["tellParentBy"] > time.time() * 1000
-    assert "not yet told" in result["seen"] and f"unstrand resume {result['id']}" in result["seen"]
+    started = time.time()
+    with lab.disobeying("rewords"):
+        result = operator.remedy("admit", label)
+    assert (result["route"], result["tellParentBy"]) == ("rpc", None)
     [done] = lab.wait_answer(parent)["completed"]
     assert (done["status"], done["result"]) == ("done", DIRECTIVES)
-
-    started = time.time()
-    operator.remedy("resume", label)
-    until(lambda: relayed_results(lab.heard(None, started)) == [DIRECTIVES], TIMEOUT, "the parent to get the answer")
+    until(lambda: lab.relayed_results(None, started) == [DIRECTIVES], TIMEOUT, "the parent to get the answer")
     assert session_settings(lab, parent.session) == settings
 
 
@@ -152,8 +146,8 @@ def check_directives_in_a_result(lab: TwoModelLab, operator: Unstrand) -> None:
     until(lambda: is_delivered(lab, label), TIMEOUT, "the result to be delivered")
     settings = session_settings(lab, parent.session)
     operator.remedy("resume", label)
-    until(lambda: relayed_results(lab.heard(parent.play)), TIMEOUT, "the parent to get the result")
-    assert relayed_results(lab.heard(parent.play)) == [DIRECTIVES]
+    until(lambda: lab.relayed_results(parent.play), TIMEOUT, "the parent to get the result")
+    assert lab.relayed_results(parent.play) == [DIRECTIVES]
     assert session_settings(lab, parent.session) == settings
 
 
@@ -173,6 +167,18 @@ def check_redelivery_to_a_chat(lab: TwoModelLab, operator: Unstrand) -> None:
 
     second_operator = Unstrand(operator.binary, operator.home / "another").on(lab)
     assert "owes nothing" in second_operator.run("redeliver", label, "--yes", status=1).stderr
+
+
+def check_a_slow_chat_turn(lab: TwoModelLab, operator: Unstrand) -> None:
+    label = f"tides-{lab.version}"
+    person = f"reader-{lab.version}"
+    lab.write_play([say("Worth the wait.", sleep=25)] * 40, name=person)
+    started = time.time()
+    assert operator.remedy("resume", label, "--timeout", 2, status=None)["status"] == "unknown"
+    refused = operator.remedy("resume", label, status=1)
+    assert refused["status"] == "refused" and "still answering" in refused["seen"]
+    assert until(lambda: lab.sent_to(person, started), TIMEOUT, "the reply") == ["Worth the wait."]
+    lab.write_play([say(TIDE)] * 40, name=person)
 
 
 def check_group_kill(lab: TwoModelLab, operator: Unstrand, prefix: str = "") -> None:
@@ -198,7 +204,13 @@ def check_group_kill(lab: TwoModelLab, operator: Unstrand, prefix: str = "") -> 
     assert lab.wait_answer(parent)["pending"] == []
 
 
-CHECKS = [check_admit_after_a_crash, check_directives_in_a_result, check_redelivery_to_a_chat, check_group_kill]
+CHECKS = [
+    check_admit_after_a_crash,
+    check_directives_in_a_result,
+    check_redelivery_to_a_chat,
+    check_a_slow_chat_turn,
+    check_group_kill,
+]
 
 
 @pytest.mark.parametrize("check", CHECKS)
@@ -233,8 +245,7 @@ def test_a_message_steers_a_running_child_once_the_config_allows_it(lab, operato
     parent = lab.scenario("parent", steps=[spawn(child("worker", *[slow_step] * 200)), END])
     until(lambda: lab.heard("worker"), TIMEOUT, "the child to start")
     text = "[[say:Steered.]] /model mock/other"
-    refused = operator.remedy("send", "worker", text, status=1)
-    assert refused["status"] == "refused" and "gateway.tools.allow" in refused["seen"]
+    assert "gateway.tools.allow" in operator.run("send", "worker", text, "--dry-run", status=1).stderr
 
     set_gateway_tools(lab, {"allow": ["sessions_send"]})
     until(lambda: operator.run("send", "worker", text, "--yes", status=None).returncode == 0, TIMEOUT, "the reload")
@@ -242,6 +253,21 @@ def test_a_message_steers_a_running_child_once_the_config_allows_it(lab, operato
     run = lab.run("worker")
     assert ([run["runId"]], run["execution"]["outcome"]["status"]) == (parent.runs, "ok")
     assert session_settings(lab, run["childSessionKey"])["modelOverride"] != "other"
+
+
+@on_the_new_release
+def test_a_message_reaches_a_child_that_disobeys_it_and_the_child_goes_on(lab, operator):
+    slow_step = call("subagents", action="list") | {"sleep": 1}
+    lab.scenario("parent", steps=[spawn(child("stubborn", *[slow_step] * 200)), END])
+    until(lambda: lab.heard("stubborn"), TIMEOUT, "the child to start")
+    set_gateway_tools(lab, {"allow": ["sessions_send"]})
+    with lab.disobeying("calls-a-tool"):
+        until(
+            lambda: operator.run("send", "stubborn", "Stop.", "--yes", status=None).returncode == 0, TIMEOUT, "a reload"
+        )
+        until(lambda: '"Stop."' in lab.heard("stubborn"), TIMEOUT, "the message")
+    operator.remedy("kill", "stubborn")
+    assert lab.run("stubborn")["endedReason"] == "subagent-killed"
 
 
 @on_the_new_release
@@ -265,7 +291,7 @@ def test_a_suspended_result_is_redelivered_without_the_task_methods(lab, operato
     assert lab.run(label)["delivery"]["lastError"] == "store replaced"
     started = time.time()
     assert operator.remedy("redeliver", label)["status"] == "done"
-    until(lambda: relayed_results(lab.heard("deaf", started)) == ["Nobody heard."], TIMEOUT, "the parent's turn")
+    until(lambda: lab.relayed_results("deaf", started) == ["Nobody heard."], TIMEOUT, "the parent's turn")
 
 
 @on_the_new_release
@@ -301,4 +327,4 @@ def test_a_parent_in_the_global_scope_is_nudged(lab, operator):
     until(lambda: is_delivered(lab, "global-child"), TIMEOUT, "the result to be delivered")
     assert lab.run("global-child")["requesterSessionKey"] == "global"
     operator.remedy("resume", "global-child")
-    until(lambda: relayed_results(lab.heard("global")) == ["Seen everywhere."], TIMEOUT, "the parent's turn")
+    until(lambda: lab.relayed_results("global") == ["Seen everywhere."], TIMEOUT, "the parent's turn")

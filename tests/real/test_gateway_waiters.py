@@ -2,33 +2,16 @@
 
 import json
 import re
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
-from lab import Lab, Parent
 from processes import until
 from remedy_cases import TIMEOUT
-from scenarios import END, HANG, YIELD, call, child, collector, say, spawn, wait
-
-
-def block_parent(lab: Lab, label: str, *steps) -> Parent:
-    """Returns once the collector has yielded and its parent is waiting."""
-    parent = lab.scenario(label, steps=[spawn(collector(label, *steps)), wait(600), END], agent="cli")
-    until(lambda: lab.run(label).get("pauseReason"), TIMEOUT, "the collector to yield")
-    assert lab.wait_answer(parent)["pending"] == parent.runs
-    assert '"completed"' not in lab.heard(parent.play)
-    return parent
-
-
-def wait_result(lab: Lab, parent: Parent) -> dict:
-    """What the parent's own call to agents_wait returned, as its model was told."""
-    until(lambda: '"completed"' in lab.heard(parent.play), TIMEOUT, "the parent's wait to return")
-    heard = lab.heard(parent.play)
-    answer, _ = json.JSONDecoder().raw_decode(heard, heard.rindex("{", 0, heard.index('"completed"')))
-    [done] = answer["completed"]
-    assert done["runId"] == parent.runs[0]
-    return done
+from scenarios import END, HANG, YIELD, call, child, collector, say, spawn
+from waiting_parent import block_parent, wait_result
 
 
 def findings(unstrand, prefix: str, *args) -> list[str]:
@@ -58,24 +41,17 @@ def test_two_keys_release_the_parent(gateway, unstrand, key, status):
 def test_an_answer_that_is_only_in_the_yield_of_the_real_claude_cli(claude_gateway, unstrand):
     answer = 'Only in the "message",\nover two lines: é 🎉'
     parent = block_parent(claude_gateway, "claude-admit", call("sessions_yield", message=answer), say("Waiting now."))
-    result = unstrand.on(claude_gateway).remedy("admit", "claude-admit")
+    with claude_gateway.disobeying("rewords"):
+        result = unstrand.on(claude_gateway).remedy("admit", "claude-admit")
     done = wait_result(claude_gateway, parent)
     assert (done["status"], done["result"], result["warnings"]) == ("done", answer, [])
+    assert "sent the answer" not in result["seen"], "the audit rows show that the parent's wait has returned"
 
 
 def test_a_kill_on_the_real_claude_cli(claude_gateway, unstrand):
     parent = block_parent(claude_gateway, "claude-kill", call("sessions_yield", message="unwanted"))
     unstrand.on(claude_gateway).run("kill", "claude-kill", "--yes")
     assert wait_result(claude_gateway, parent)["status"] == "killed"
-
-
-def test_a_reworded_answer_is_a_success_with_a_warning(gateway, unstrand):
-    parent = block_parent(gateway, "reworded", YIELD)
-    unstrand = unstrand.on(gateway)
-    assert "--result" in unstrand.run("admit", "reworded", "--yes", status=1).stderr
-    result = unstrand.remedy("admit", "reworded", "--result", "[[say:In my own words.]]")
-    assert wait_result(gateway, parent)["result"] == "In my own words."
-    assert result["status"] == "done" and "In my own words." in "".join(result["warnings"])
 
 
 def test_one_command_frees_many_runs_and_the_queue_behind_them(gateway, unstrand):
@@ -99,19 +75,35 @@ def test_a_turn_that_another_device_started_can_be_killed(gateway, unstrand):
     assert wait_result(gateway, parent)["status"] == "killed"
 
 
-def test_an_offline_admit_is_told_to_the_parent_by_a_nudge(start_gateway, unstrand):
+def test_after_a_crash_an_answer_outlives_its_row_and_relaunched_runs_can_be_killed(start_gateway, unstrand):
     lab = start_gateway()
     unstrand = unstrand.on(lab)
-    answer = "The child's own answer."
-    parent = block_parent(lab, "offline", call("sessions_yield", answer))
+    answers = {label: f"The answer of {label}." for label in ("kept", "deleted")}
+    parents = {label: block_parent(lab, label, call("sessions_yield", answer)) for label, answer in answers.items()}
+    relaunched = ["relaunched-child", "relaunched-collector"]
+    lab.scenario("parent", steps=[spawn(child(relaunched[0], HANG), collector(relaunched[1], HANG)), END])
+    until(lambda: all(map(lab.heard, relaunched)), TIMEOUT, "both to start")
     lab.crash()
-    result = unstrand.remedy("admit", "offline")
-    assert result["route"] == "edit" and result["tellParentBy"] > time.time() * 1000
+    for label in answers:
+        result = unstrand.remedy("admit", label)
+        assert result["route"] == "edit" and result["tellParentBy"] > time.time() * 1000
+    # OpenClaw deletes a collector's row an hour after its record.
+    with closing(sqlite3.connect(lab.db)) as db, db:
+        db.execute("DELETE FROM subagent_runs WHERE run_id = ?", [lab.run("deleted")["runId"]])
     lab.up()
-    started = time.time()
-    assert [done["result"] for done in lab.wait_answer(parent)["completed"]] == [answer]
-    unstrand.run("resume", "offline", "--yes")
-    until(lambda: answer in lab.heard(None, started) + lab.heard(parent.play, started), TIMEOUT, "the nudge")
+
+    assert [done["result"] for done in lab.wait_answer(parents["kept"])["completed"]] == [answers["kept"]]
+    for label, answer in answers.items():
+        assert findings(unstrand, label) == ["parent-not-told"]
+        assert unstrand.run("show", label, "--result").stdout == answer
+        unstrand.run("resume", label, "--yes")
+        until(lambda text=answer: text in lab.relayed_results(None), TIMEOUT, "the nudge")
+        assert findings(unstrand, label) == []
+
+    for label in relaunched:
+        until(lambda name=label: lab.run(name)["execution"].get("transcriptTarget"), TIMEOUT, "the relaunch")
+        unstrand.remedy("kill", label)
+        assert lab.run(label)["endedReason"] == "subagent-killed"
     lab.down()
 
 

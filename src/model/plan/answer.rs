@@ -2,14 +2,14 @@
 
 use super::options::CannotPlan;
 use crate::model::admission::{self, Admission, Collected, Output};
-use crate::model::detail::{Answer, Detail};
+use crate::model::detail::{Answer, Detail, TextDefect};
 use crate::model::{Ending, Execution, Outcome, Run};
 
 /// The largest answer that can be admitted.
 pub const MAX_ANSWER_BYTES: usize = 100 << 10;
 
 /// The given answer, or else the most likely recovered one that is valid, with its collector
-/// record.
+/// record. A later text never takes the place of an answer that is damaged or too long.
 pub fn choose_answer(
     run: &Run,
     given: Option<&Answer>,
@@ -26,6 +26,10 @@ pub fn choose_answer(
     let candidates = given.map_or(detail.answers.as_slice(), std::slice::from_ref);
     let mut first_problem = None;
     for answer in candidates {
+        if let Some(problem) = why_not_whole(answer, detail) {
+            first_problem = Some(problem);
+            break;
+        }
         match check_answer(&succeeded, answer, detail) {
             Ok(record) => return Ok((answer.clone(), record)),
             Err(problem) => first_problem.get_or_insert(problem),
@@ -44,9 +48,25 @@ pub fn choose_answer(
     })
 }
 
-/// Whether any recovered answer could be admitted.
+/// Whether the run left an answer. The operator may still have to give a whole copy of a
+/// collector's answer, which is no reason to advise a kill.
 pub fn is_recoverable(run: &Run, detail: &Detail) -> bool {
+    let needs_whole_copy = |answer| why_not_whole(answer, detail).is_some();
     choose_answer(run, None, detail).is_ok()
+        || (run.completion.record.is_none() && detail.answers.iter().any(needs_whole_copy))
+}
+
+fn why_not_whole(answer: &Answer, detail: &Detail) -> Option<String> {
+    if let Some(defect) = answer.defect {
+        let cause = match defect {
+            TextDefect::MissingTranscript => unread_notes(detail),
+            _ => String::new(),
+        };
+        return Some(format!("the answer {}{cause}", defect.describe()));
+    }
+    let limit = MAX_ANSWER_BYTES >> 10;
+    (answer.text.len() > MAX_ANSWER_BYTES)
+        .then(|| format!("the answer is over the limit of {limit} KiB"))
 }
 
 /// The risks of admitting this answer on any runtime.
@@ -63,10 +83,6 @@ pub fn answer_risks(answer: &Answer, detail: &Detail) -> Vec<String> {
 fn check_answer(run: &Run, answer: &Answer, detail: &Detail) -> Result<Option<Collected>, String> {
     if answer.text.trim().is_empty() {
         return Err("the answer is empty".into());
-    }
-    if answer.text.len() > MAX_ANSWER_BYTES {
-        let limit = MAX_ANSWER_BYTES >> 10;
-        return Err(format!("the answer is over the limit of {limit} KiB"));
     }
     let output = Output {
         text: Some(&answer.text),

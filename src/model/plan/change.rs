@@ -30,6 +30,8 @@ pub enum Change {
     /// Its result goes to its parent in a message of ours. Its row does not show that.
     #[strum(serialize = "its result is sent on")]
     Relayed,
+    #[strum(serialize = "its parent is asked to answer")]
+    ParentNudged,
     #[strum(serialize = "delivered")]
     Delivered,
     #[strum(serialize = "delivered again")]

@@ -16,7 +16,7 @@ pub enum Effect {
     /// The run has finished successfully. A collector also has a record that says `done`.
     Admitted {
         id: Id,
-        /// The parent is not waiting for the record, so it must be told afterwards.
+        /// The parent does not read the record by itself, so it must be sent the answer.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         parent_not_waiting: bool,
     },

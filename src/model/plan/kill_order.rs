@@ -1,15 +1,19 @@
 //! What only a whole plan can know about its kills: their order, and what they cost together.
 //!
 //! Ending a run frees its slot, and the runtime then starts a queued run. So every queued run that
-//! a plan kills must end before any other run does.
+//! a plan kills must end before any other run does. A queue also moves by itself, so it is killed
+//! from its end: if the last run of a queue has started meanwhile, no queued run is left.
+
+use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
-use super::change::Change;
+use super::change::{Change, Touch};
 use super::effect::Effect;
 use super::operation::Call;
 use super::step::{Route, Step};
 use crate::model::{Execution, Id, Report, Run};
+use crate::support::clock::Millis;
 use crate::support::text::count;
 
 /// Steps are taken in this order.
@@ -21,17 +25,24 @@ pub enum QueuedKills {
 }
 
 impl QueuedKills {
-    /// How many of the runs that the step changes are queued runs that it kills.
-    pub fn of(report: &Report, step: &Step) -> Self {
-        match killed_runs(report, step)
+    /// How many of the changed runs are queued runs that are killed.
+    pub fn of(report: &Report, touches: &[Touch]) -> Self {
+        match killed_runs(report, touches)
             .filter(|run| is_queued(run))
             .count()
         {
             0 => Self::None,
-            queued if queued == step.touches.len() => Self::All,
+            queued if queued == touches.len() => Self::All,
             _ => Self::Some,
         }
     }
+}
+
+/// The place of a step with these touches among the steps of a plan. The lowest is taken first.
+pub fn rank(report: &Report, touches: &[Touch]) -> (QueuedKills, Reverse<Option<Millis>>) {
+    let queued = killed_runs(report, touches).filter(|run| is_queued(run));
+    let last_queued_at = queued.map(|run| run.created_at).max();
+    (QueuedKills::of(report, touches), Reverse(last_queued_at))
 }
 
 /// The queued runs that need steps of their own, which are removed from `steps`.
@@ -39,7 +50,7 @@ impl QueuedKills {
 /// If two steps each kill both queued runs and others, no order of the two is safe.
 pub fn take_out_queued<'a>(report: &'a Report, steps: &mut [Step]) -> Vec<&'a Run> {
     let is_mixed = |step: &&mut Step| {
-        step.route == Route::Rpc && QueuedKills::of(report, step) == QueuedKills::Some
+        step.route == Route::Rpc && QueuedKills::of(report, &step.touches) == QueuedKills::Some
     };
     let mixed_steps: Vec<&mut Step> = steps.iter_mut().filter(is_mixed).collect();
     let mut taken = Vec::new();
@@ -47,7 +58,7 @@ pub fn take_out_queued<'a>(report: &'a Report, steps: &mut [Step]) -> Vec<&'a Ru
         return taken;
     }
     for step in mixed_steps {
-        let queued: Vec<&Run> = killed_runs(report, step)
+        let queued: Vec<&Run> = killed_runs(report, &step.touches)
             .filter(|run| is_queued(run) && run.id != step.intent.id)
             .collect();
         remove_runs(step, &queued);
@@ -71,7 +82,7 @@ fn remove_runs(step: &mut Step, runs: &[&Run]) {
 pub fn add_risks(report: &Report, steps: &mut [Step]) {
     let killed: Vec<&Run> = steps
         .iter()
-        .flat_map(|step| killed_runs(report, step))
+        .flat_map(|step| killed_runs(report, &step.touches))
         .collect();
     let running = killed.iter().filter(|run| is_running(run)).count();
     let left_queued = queued_runs_left(report, &killed);
@@ -80,12 +91,12 @@ pub fn add_risks(report: &Report, steps: &mut [Step]) {
         !is_queued(run) && group_of(run).is_some_and(|group| waiting_groups.contains(&group))
     };
     for step in steps {
-        if killed_runs(report, step).any(frees_wanted_slot) {
+        if killed_runs(report, &step.touches).any(frees_wanted_slot) {
             let queued = count(left_queued.len(), "queued run");
             let risk = format!("This frees slots, so {queued} that this plan leaves may start.");
             step.risks.push(risk);
         }
-        if killed_runs(report, step).any(is_running) {
+        if killed_runs(report, &step.touches).any(is_running) {
             let risk = format!("The work of {} is lost.", count(running, "running run"));
             step.risks.insert(0, risk);
         }
@@ -113,9 +124,9 @@ fn group_of(run: &Run) -> Option<(&Id, Option<&str>)> {
     Some((&run.requester, run.collector()?.group.as_deref()))
 }
 
-fn killed_runs<'a>(report: &'a Report, step: &Step) -> impl Iterator<Item = &'a Run> {
-    let touches = step.touches.iter();
+fn killed_runs<'a>(report: &'a Report, touches: &[Touch]) -> impl Iterator<Item = &'a Run> {
     touches
+        .iter()
         .filter(|touch| touch.change == Change::Killed)
         .filter_map(|touch| report.find(&touch.id))
 }

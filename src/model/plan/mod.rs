@@ -6,7 +6,7 @@ mod answer;
 mod change;
 mod effect;
 mod intent;
-pub(super) mod kill_order;
+pub mod kill_order;
 mod message;
 mod operation;
 mod options;

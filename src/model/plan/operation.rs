@@ -43,9 +43,20 @@ pub enum Call {
         session: Id,
         message: AgentMessage,
     },
+    /// Makes `text` a collector's result without a model retyping it. If the gateway would change
+    /// the text, `fallback` is made instead.
+    RecordAnswer {
+        session: Id,
+        text: String,
+        fallback: Box<Call>,
+    },
+    /// Deletes our own copy of an admitted answer. No request is sent.
+    ForgetAnswer {
+        id: Id,
+    },
     Stop(StopCall),
-    /// Kills a collector that has ended without a record. Only a turn can write the record, so
-    /// this cancels the task, starts a turn with `message`, and aborts that turn.
+    /// Ends a run that has yielded. Only a turn can write a collector's record, so this cancels the
+    /// task, starts a turn with `message`, and aborts that turn before it asks the model.
     SendAndAbort {
         session: Id,
         task_id: Option<Box<str>>,
@@ -69,6 +80,9 @@ pub enum Call {
 #[serde(rename_all = "camelCase")]
 pub struct StopCall {
     pub session: Id,
+    /// The session in which the turn executes, if that is not `session`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work_session: Option<Id>,
     pub run_id: Id,
     pub task_id: Option<Box<str>>,
     /// If a queued run cannot be stopped, no later call is made, because it would start the run.
@@ -84,7 +98,7 @@ pub struct StopCall {
     pub fallback_message: Option<AgentMessage>,
 }
 
-/// An error of a step's calls whose outcome is known. After any other error, the calls may have worked.
+/// An error that says how far a step's calls got. After any other error, the calls may have worked.
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
     /// The request was turned down, and nothing has changed.
@@ -93,6 +107,9 @@ pub enum CallError {
     /// The request was carried out, and it did not achieve what the step is for.
     #[error("{0}")]
     Failed(String),
+    /// The request was accepted, and we stopped waiting before its work had ended.
+    #[error("{0}")]
+    Unfinished(String),
 }
 
 impl Call {
@@ -113,7 +130,11 @@ impl Call {
             | Self::Interrupt { message, .. }
             | Self::SendAndAbort { message, .. } => Some(message.as_str()),
             Self::Stop(stop) => stop.fallback_message.as_ref().map(AgentMessage::as_str),
-            Self::RetryDelivery { .. } | Self::DismissDelivery { .. } | Self::Direct => None,
+            Self::RecordAnswer { .. }
+            | Self::ForgetAnswer { .. }
+            | Self::RetryDelivery { .. }
+            | Self::DismissDelivery { .. }
+            | Self::Direct => None,
         }
     }
 }

@@ -37,7 +37,11 @@ impl<'a> PlannedChanges<'a> {
         }
         let delivers = matches!(
             planned.change,
-            Change::Relayed | Change::Delivered | Change::DeliveredAgain | Change::DeliveredAtStart
+            Change::Relayed
+                | Change::ParentNudged
+                | Change::Delivered
+                | Change::DeliveredAgain
+                | Change::DeliveredAtStart
         );
         match intent.action {
             Action::Kill => planned.change == Change::Killed,
@@ -46,7 +50,9 @@ impl<'a> PlannedChanges<'a> {
             // An admit of a result that is only undelivered is a redelivery.
             Action::Admit => {
                 let index = report.index_of(&intent.id);
-                let is_owed = index.is_some_and(|index| report.is_owed(index));
+                let is_owed = index.is_some_and(|index| {
+                    report.is_owed(index) || report.run(index).completion.untold_since.is_some()
+                });
                 delivers && is_owed && intent.answer.is_none()
             }
             Action::Retry | Action::Send => false,

@@ -14,7 +14,7 @@ use crate::support::shell;
 /// Every intent of a request is a step, a refusal, or part of a step that has the same outcome.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    /// Kills of queued runs come first. The other steps follow, deepest run first.
+    /// Kills of queued runs come first, the last of a queue first. The other steps follow, deepest run first.
     pub steps: Vec<Step>,
     pub refusals: Vec<Refusal>,
 }
@@ -112,10 +112,14 @@ impl Step {
         self.calls.iter().filter_map(Call::message)
     }
 
-    /// The effect of the step's own calls, without that of its `follow_up_step`.
+    /// The effect of the step's own calls, without that of any message that follows them.
     pub fn first_effect(&self) -> Effect {
         match &self.effect {
             Effect::ParentRevived { id, .. } => Effect::Delivered { id: id.clone() },
+            // The run may end in any way. The parent is then told, unless it has the exact answer.
+            Effect::Admitted { id, .. } => Effect::Stopped {
+                ids: vec![id.clone()],
+            },
             effect => effect.clone(),
         }
     }

@@ -46,7 +46,7 @@ fn prune_all(sources: &Path) -> usize {
 fn prune(folder: &Path) -> Result<usize> {
     let mut left = 0;
     for extension in ["sqlite", "partial"] {
-        for path in names::files_in(folder, extension)? {
+        for path in files::list(folder, extension)? {
             // Copying the folder renews the file times, but not the names.
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let times = [names::time_in(&name), files::modified_at(&path)];

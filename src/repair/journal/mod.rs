@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 pub use backups::prune_old_backups;
-pub use names::{files_in, new_id};
+pub use names::new_id;
 pub use record::JournalRecord;
 
 use crate::source::entry::Entry;
@@ -55,7 +55,7 @@ impl Journal {
     /// Every entry, oldest first.
     pub fn entries(&self) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for path in files_in(&self.entries_folder(), "json")? {
+        for path in files::list(&self.entries_folder(), "json")? {
             entries.extend(JournalRecord::read_entry(&path)?);
         }
         sort(&mut entries);
@@ -139,7 +139,7 @@ impl Journal {
 
     fn build_index(&self) -> Result<JournalIndex> {
         let mut index = JournalIndex::default();
-        for path in files_in(&self.entries_folder(), "json")? {
+        for path in files::list(&self.entries_folder(), "json")? {
             if let Some(entry) = JournalRecord::read_entry(&path)? {
                 index.update(&entry);
             }

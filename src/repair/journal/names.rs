@@ -1,10 +1,6 @@
 //! The ids of entries, which also name their files.
 
-use std::fs;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 
 use crate::support::clock::Millis;
@@ -31,20 +27,4 @@ pub fn ensure_valid(id: &str) -> Result<()> {
         "{id:?} is not a journal entry's id"
     );
     Ok(())
-}
-
-/// A folder that does not exist has no files.
-pub fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
-    let listing = match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        listing => listing.with_context(|| format!("cannot list {}", folder.display()))?,
-    };
-    let mut paths = Vec::new();
-    for file in listing {
-        let path = file?.path();
-        if path.extension().is_some_and(|found| found == extension) {
-            paths.push(path);
-        }
-    }
-    Ok(paths)
 }

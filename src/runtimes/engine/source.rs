@@ -73,7 +73,7 @@ fn answers(dir: &Path, run: &EngineRun) -> Vec<Answer> {
     let mut answers = Vec::new();
     let mut add = |text: String, origin| {
         if !text.trim().is_empty() {
-            answers.push(Answer { text, origin });
+            answers.push(Answer::new(text, origin));
         }
     };
     if let Some(value) = &run.structured {
@@ -207,6 +207,7 @@ impl Operator for SwarmStore {
         step: &Step,
         report: &Report,
         before: &mut dyn FnMut(&str) -> Result<()>,
+        _: &dyn Fn() -> bool,
     ) -> Result<()> {
         let outcomes = self.perform_all(std::slice::from_ref(step), report, before)?;
         outcomes.into_iter().collect()

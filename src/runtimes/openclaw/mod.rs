@@ -1,6 +1,7 @@
 //! OpenClaw as a source: its store, its agents' transcripts and its gateway.
 
 mod activity;
+mod admitted;
 mod answer_search;
 mod detail;
 pub mod doctor;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::activity::AuditTail;
+use super::admitted::UntoldAnswers;
 use super::answer_search::AnswerSearches;
 use super::files::{SessionOwner, StateFiles};
 use super::gateway::{GatewayLink, GatewayWatcher};
@@ -32,6 +33,7 @@ pub struct Observer {
     top_level: TopLevelSessions,
     receipts: ReceiptReader,
     searches: AnswerSearches,
+    untold: UntoldAnswers,
     gateway: GatewayWatcher,
     audit: AuditTail,
     /// The demo has no gateway, but its runs are to be shown as if one ran them.
@@ -51,6 +53,7 @@ impl Observer {
             top_level: TopLevelSessions::default(),
             receipts: ReceiptReader::default(),
             searches: AnswerSearches::default(),
+            untold: UntoldAnswers::new(own_dir),
             gateway: GatewayWatcher::default(),
             audit: AuditTail::default(),
             simulates_gateway: false,
@@ -94,7 +97,7 @@ impl Observer {
         {
             self.follow(contents);
         }
-        if self.search_for_answers() {
+        if self.search_for_answers() | self.untold.refresh() {
             self.last = None;
         }
         let mut context = self.context(link);
@@ -111,6 +114,7 @@ impl Observer {
         }
         let mut runs = self.contents.runs.clone();
         self.searches.apply(&mut runs);
+        self.untold.apply(&mut runs);
         runs.extend(self.top_level.rows.iter().cloned());
         let snapshot = Arc::new(Snapshot { runs, context });
         self.last = Some(Arc::clone(&snapshot));
@@ -153,6 +157,7 @@ impl Observer {
         if let Err(error) = relayed::fill(&self.own_dir, &mut context) {
             context.warnings.push(format!("{error:#}"));
         }
+        context.warnings.extend(self.untold.warning.clone());
         context.wal_bytes = self.wal_bytes();
         context
     }

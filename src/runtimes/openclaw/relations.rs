@@ -119,3 +119,18 @@ pub fn wake_batch(report: &Report, index: usize) -> Vec<usize> {
         .filter(|&sibling| sibling == index || shares_wake(report.run(sibling)))
         .collect()
 }
+
+/// The run and those of its siblings whose admitted answers the parent has not been told.
+pub fn untold_siblings(report: &Report, index: usize) -> Vec<usize> {
+    let mut siblings = report.requested_by(&report.run(index).requester).to_vec();
+    siblings.retain(|&sibling| report.run(sibling).completion.untold_since.is_some());
+    siblings
+}
+
+/// Whether the result is in its parent's transcript, and the parent has not replied since.
+pub fn is_unanswered(report: &Report, index: usize) -> bool {
+    matches!(
+        receipt(report, index),
+        Some(Receipt::ParentIdle | Receipt::Unanswered)
+    )
+}

@@ -61,6 +61,8 @@ pub enum Feature {
     ResultsInHistory,
     /// No real gateway has confirmed an edit of this store. No row lists this; it follows from the row.
     UntestedEdits,
+    /// The gateway's config does not let a client call `sessions_send`. No row lists this.
+    SteerToolForbidden,
 }
 
 /// Consecutive releases that have the same features.

@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 
 use super::activity::RunEvents;
+use super::admitted::AnswerFolder;
 use super::files::StateFiles;
 use super::gateway::GatewayLink;
 use super::observer::Observer;
@@ -15,10 +16,10 @@ use super::release::LockProtocol;
 use super::{detail, edit, relayed};
 use crate::model::activity::Usage;
 use crate::model::detail::Detail;
-use crate::model::plan::{CallError, Effect, Step};
+use crate::model::plan::{Call, CallError, Effect, Step};
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
-use crate::source::{Address, Editor, Operator, Store};
+use crate::source::{Address, AnswerKeeper, Editor, Operator, Store};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 use crate::transcript::Events;
@@ -27,6 +28,8 @@ use crate::transcript::activity::LifeSigns;
 pub struct OpenClawStore {
     address: Address,
     own_dir: PathBuf,
+    answers: AnswerFolder,
+    has_real_parents: bool,
     link: GatewayLink,
     files: Arc<StateFiles>,
     events: RunEvents,
@@ -41,6 +44,8 @@ impl OpenClawStore {
         let files = Arc::new(StateFiles::new(&address.dir));
         let events = RunEvents::new(Arc::clone(&files));
         Self {
+            answers: AnswerFolder::new(&own_dir),
+            has_real_parents: true,
             link: GatewayLink::new(Arc::clone(&files), &own_dir, home),
             observer: Mutex::new(Observer::new(&files, &own_dir)),
             records: Mutex::default(),
@@ -57,17 +62,30 @@ impl OpenClawStore {
         self
     }
 
+    /// For the demo: no parent can be told an admitted answer, so none is kept.
+    pub fn without_real_parents(mut self) -> Self {
+        self.has_real_parents = false;
+        self
+    }
+
     /// Lets this store be edited even if no real gateway of its release has confirmed our edits.
     pub fn allowing_untested(mut self, is_allowed: bool) -> Self {
         self.observer.get_mut().allows_untested_edits = is_allowed;
         self
     }
 
+    /// The run's record. If OpenClaw has deleted it, the copy of an admitted answer may have it.
+    fn raw_record(&self, run: &Run) -> Result<String> {
+        let stored = self.records.lock().raw_record(&self.files, run);
+        stored.or_else(|error| Ok(self.answers.result_of(run)?.ok_or(error)?.record))
+    }
+
     /// No transcript shows whether a reply reached its chat, so the call's answer is kept.
     fn record_chat_outcome(&self, step: &Step, report: &Report, outcome: &Result<()>) {
-        let was_sent = match outcome {
-            Ok(()) => true,
-            Err(error) if matches!(error.downcast_ref(), Some(CallError::Failed(_))) => false,
+        // A reply that is still being written must not be asked for again, so it counts as sent.
+        let was_sent = match outcome.as_ref().map_err(anyhow::Error::downcast_ref) {
+            Ok(()) | Err(Some(CallError::Unfinished(_))) => true,
+            Err(Some(CallError::Failed(_))) => false,
             Err(_) => return,
         };
         let touches = step.touches.iter();
@@ -115,16 +133,18 @@ impl Store for OpenClawStore {
         if run.is_session() {
             return Ok(Detail::default());
         }
-        let raw = self.records.lock().raw_record(&self.files, run)?;
-        Ok(detail::read(&self.files, run, raw))
+        let mut detail = detail::read(&self.files, run, self.raw_record(run)?);
+        if let Some(kept) = self.answers.result_of(run)? {
+            detail::use_admitted_answer(&mut detail, &kept.text);
+        }
+        Ok(detail)
     }
 
     fn task(&self, run: &Run) -> Result<String> {
         if run.is_session() {
             return Ok(String::new());
         }
-        let raw = self.records.lock().raw_record(&self.files, run)?;
-        Ok(detail::read_task(&self.files, run, raw))
+        Ok(detail::read_task(&self.files, run, self.raw_record(run)?))
     }
 
     fn operator(&self) -> Option<&dyn Operator> {
@@ -173,9 +193,14 @@ impl Operator for OpenClawStore {
         step: &Step,
         report: &Report,
         before: &mut dyn FnMut(&str) -> Result<()>,
+        keep_waiting: &dyn Fn() -> bool,
     ) -> Result<()> {
+        if let [Call::ForgetAnswer { id }] = &step.calls[..] {
+            before("delete our copy of the admitted answer")?;
+            return self.answers.forget(id);
+        }
         self.observer.lock().reader.suspend_partial_reads();
-        let outcome = self.link.perform(&step.calls, before);
+        let outcome = self.link.perform(&step.calls, before, keep_waiting);
         if let Effect::MessageReceived {
             reply_to_chat: true,
             ..
@@ -186,16 +211,33 @@ impl Operator for OpenClawStore {
         outcome
     }
 
-    fn ask_as_requester(&self, run: &Run) -> Result<Option<(String, String)>> {
-        match run.collector() {
-            Some(collector) => self
-                .link
-                .ask_as_requester(&run.requester, &collector.wait_id),
-            None => Ok(None),
-        }
+    fn answer_keeper(&self) -> Option<&dyn AnswerKeeper> {
+        self.has_real_parents.then_some(self)
     }
 
     fn record_calls(&self, relayed: &[Id], killed: &[Id]) -> Result<()> {
         relayed::add(&self.own_dir, relayed, killed)
+    }
+}
+
+impl AnswerKeeper for OpenClawStore {
+    fn keep(&self, run: &Run, text: &str) -> Result<()> {
+        self.answers.keep(run, self.raw_record(run)?, text)
+    }
+
+    fn mark_told(&self, id: &str) -> Result<()> {
+        self.answers.mark_told(id)
+    }
+
+    fn forget(&self, id: &str) -> Result<()> {
+        self.answers.forget(id)
+    }
+
+    fn prune(&self) -> Result<()> {
+        self.answers.prune()
+    }
+
+    fn has_parent_read(&self, run: &Run) -> Result<Option<bool>> {
+        detail::has_read_record(&self.files, run)
     }
 }

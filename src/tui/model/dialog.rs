@@ -294,10 +294,7 @@ impl Dialog {
             EditedText::Answer => {
                 // An unchanged answer keeps its origin.
                 let unchanged = self.answer().filter(|answer| answer.text == text).cloned();
-                self.choose(&unchanged.unwrap_or(Answer {
-                    text,
-                    origin: Origin::Operator,
-                }));
+                self.choose(&unchanged.unwrap_or(Answer::new(text, Origin::Operator)));
             }
             EditedText::Message => self.amend_intents(|intent| intent.message = Some(text.clone())),
             EditedText::Reason => {

@@ -71,10 +71,7 @@ fn the_operator_picks_another_answer_or_edits_it() {
         .press("enter y");
     assert_eq!(
         admitted(&ui),
-        Answer {
-            text: "y\ntwo\nthree".into(),
-            origin: Origin::Operator
-        }
+        Answer::new("y\ntwo\nthree", Origin::Operator)
     );
 }
 

@@ -25,8 +25,13 @@ pub struct ConversationItem {
 pub enum ItemContent {
     UserText(String),
     AssistantText(String),
-    Call { tool: String, arguments: Value },
+    Call {
+        tool: String,
+        arguments: Value,
+    },
     CallResult(String),
+    /// An event that is damaged or too large.
+    Unreadable,
 }
 
 #[derive(Default)]
@@ -36,6 +41,8 @@ pub struct Conversation {
     pub cli_backend: Option<String>,
     /// The start of the transcript was not read.
     pub is_partial: bool,
+    /// It comes from an agent CLI's own transcript, in which nothing is masked.
+    pub is_unmasked: bool,
     undecodable: usize,
     archived: usize,
 }
@@ -63,7 +70,13 @@ impl Conversation {
                     }
                 }
                 Err(EventFault::Archived) => conversation.archived += 1,
-                Err(EventFault::Damaged | EventFault::TooLarge) => conversation.undecodable += 1,
+                Err(EventFault::Damaged | EventFault::TooLarge) => {
+                    conversation.undecodable += 1;
+                    items.push_back(ConversationItem {
+                        at: None,
+                        content: ItemContent::Unreadable,
+                    });
+                }
             }
             // A file can hold far more small events in its last bytes than were asked for.
             while items.len() > 2 * events {
@@ -119,21 +132,22 @@ impl ConversationItem {
         }
     }
 
-    pub fn transcript_line(&self) -> TranscriptLine {
+    pub fn transcript_line(&self) -> Option<TranscriptLine> {
         let (role, text) = match &self.content {
             ItemContent::UserText(text) => ("user", text),
             ItemContent::AssistantText(text) => ("assistant", text),
             ItemContent::Call { tool, arguments } => ("call", &format!("{tool} {arguments}")),
             ItemContent::CallResult(text) => ("result", text),
+            ItemContent::Unreadable => return None,
         };
         let (shown, rest) = text.split_at(text.floor_char_boundary(MAX_SHOWN_BYTES));
-        TranscriptLine {
+        Some(TranscriptLine {
             at: self.at,
             role: role.into(),
             text: match rest.len() {
                 0 => shown.into(),
                 more => format!("{shown} [and {}]", count(more, "more byte")),
             },
-        }
+        })
     }
 }

@@ -2,10 +2,12 @@
 
 mod answers;
 mod conversation;
+mod masking;
 mod parent;
 mod task;
 #[cfg(test)]
 mod tests;
+mod whole_result;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -13,13 +15,16 @@ use serde_json::Value;
 use super::files::{CLAUDE_BACKEND, SessionEntry, StateFiles, TranscriptPlace};
 use super::transcript::Transcript;
 use crate::model::activity::Usage;
-use crate::model::detail::{Detail, Origin, SessionRouting};
+use crate::model::detail::{Answer, Detail, Origin, SessionRouting, TextDefect};
 use crate::model::{Run, plan};
 use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
 use crate::support::clock::Millis;
 use crate::support::js;
 use conversation::{Conversation, ConversationItem, ItemContent};
+use whole_result::KeptResult;
+
+pub use parent::has_read_record;
 
 /// Only this many of a transcript's last events are read.
 const MAX_EVENTS: usize = 2000;
@@ -46,6 +51,20 @@ impl<'a> RecordText<'a> {
         let record: Self = field::object(raw)?;
         Ok(record.parent_completion.part().unwrap_or(record))
     }
+
+    /// A run that a restart relaunched executes in a session of its own.
+    fn transcript_target(&self) -> TranscriptTarget<'a> {
+        let execution: ExecutionText = self.execution.part().unwrap_or_default();
+        execution.transcript_target.part().unwrap_or_default()
+    }
+
+    /// The value that `structured_output` accepted, as JSON.
+    fn structured(&self) -> Option<String> {
+        [self.collector_completion, self.structured_output]
+            .into_iter()
+            .find_map(|holder| parse(holder.part::<StructuredText>()?.structured))
+            .map(|value| value.to_string())
+    }
 }
 
 /// A read error becomes a note, because a broken run is the one that the operator most needs to
@@ -53,10 +72,23 @@ impl<'a> RecordText<'a> {
 pub fn read(files: &StateFiles, run: &Run, raw: String) -> Detail {
     let (mut detail, session) = read_text(files, run, raw, MAX_EVENTS);
     detail.parent = parent::routing(files, run, &detail.raw);
+    // A child has the backend of its parent, and an agent CLI takes no message during a turn.
+    detail.parent.queued = detail.cli_backend.is_some();
     if let Some(task) = task::original(files, run, session.transcript.as_ref()) {
         detail.task = task;
     }
     detail
+}
+
+/// Makes an admitted answer the run's result, whatever OpenClaw has recorded.
+pub fn use_admitted_answer(detail: &mut Detail, text: &str) {
+    let record = RecordText::parse(&detail.raw).unwrap_or_default();
+    let kept = kept_result(&record).map(|kept| kept.text);
+    let stored = record.structured().or(kept).unwrap_or_default();
+    detail.stored_result = (stored != text).then_some(stored);
+    detail.result = Some(text.into());
+    detail.result_defect = None;
+    detail.answers = vec![Answer::new(text, Origin::Operator)];
 }
 
 /// The task that [`read`] gives. For most runs it reads no transcript.
@@ -106,6 +138,8 @@ struct SessionText<'a> {
     transcript: Option<Transcript<'a>>,
     conversation: Conversation,
     notes: Vec<String>,
+    /// The run's turns go through Claude, whose own transcript was not found.
+    lacks_tool_calls: bool,
 }
 
 fn read_text<'a>(
@@ -128,15 +162,24 @@ fn read_text<'a>(
     });
     notes.append(&mut session.notes);
 
-    let structured = [record.collector_completion, record.structured_output]
-        .into_iter()
-        .find_map(|holder| parse(holder.part::<StructuredText>()?.structured))
-        .map(|value| value.to_string());
+    let conversation = &session.conversation;
     let kept = kept_result(&record);
-    let recorded = [
-        (&kept, Origin::Record),
-        (&structured, Origin::StructuredOutput),
-    ];
+    let whole = kept
+        .as_ref()
+        .map(|kept| whole_result::complete(kept, conversation));
+    let structured = record
+        .structured()
+        .map(|json| Answer::new(json, Origin::StructuredOutput));
+    let result = whole.clone().or(structured.clone());
+    if let Some(defect) = result.as_ref().and_then(|result| result.defect) {
+        notes.push(format!("its result {}", defect.describe()));
+    }
+    let mut spoken = answers::in_transcript(&conversation.items, !conversation.is_unmasked);
+    if session.lacks_tool_calls && run.is_yielded() {
+        for answer in &mut spoken {
+            answer.defect = Some(TextDefect::MissingTranscript);
+        }
+    }
     let mut schema = parse(record.output_schema);
     if schema.is_none() && record.output_schema.is_set() {
         notes.push("its outputSchema is nested too deeply to check an answer against".into());
@@ -144,7 +187,7 @@ fn read_text<'a>(
         // admitted.
         schema = Some(Value::Bool(false));
     }
-    let items = &session.conversation.items;
+    let items = &conversation.items;
     let shown = &items[items.len().saturating_sub(SHOWN)..];
     let detail = Detail {
         stdout: None,
@@ -152,13 +195,17 @@ fn read_text<'a>(
         model: record.model.text().map(Into::into),
         cli_backend: session.conversation.cli_backend.clone(),
         schema,
-        answers: answers::recover(recorded, items),
+        answers: answers::without_repeats(whole.into_iter().chain(structured).chain(spoken)),
         transcript: shown
             .iter()
-            .map(ConversationItem::transcript_line)
+            .filter_map(ConversationItem::transcript_line)
             .collect(),
         usage: Usage::default(),
-        result: kept.or(structured),
+        stored_result: kept
+            .map(|kept| kept.text)
+            .filter(|kept| result.as_ref().is_some_and(|result| result.text != *kept)),
+        result_defect: result.as_ref().and_then(|result| result.defect),
+        result: result.map(|result| result.text),
         notes,
         unread,
         parent: SessionRouting::default(),
@@ -187,6 +234,7 @@ fn read_session<'a>(
     if let Some(entry) = entry.filter(|entry| entry.uses_claude) {
         if let Err(error) = use_claudes_transcript(files, &entry, events, &mut session) {
             session.notes.push(format!("{error:#}"));
+            session.lacks_tool_calls = true;
         }
         session.conversation.cli_backend = Some(CLAUDE_BACKEND.into());
     }
@@ -195,11 +243,9 @@ fn read_session<'a>(
 
 /// A record can name a transcript other than its session's current one.
 fn place_of(entry: &SessionEntry, record: &RecordText) -> Option<TranscriptPlace> {
-    let execution: ExecutionText = record.execution.part().unwrap_or_default();
-    let target: TranscriptTarget = execution.transcript_target.part().unwrap_or_default();
     let mut place = entry.transcript.clone()?;
     if let TranscriptPlace::Table { session_id, .. } = &mut place
-        && let Some(named) = target.session_id.text()
+        && let Some(named) = record.transcript_target().session_id.text()
     {
         *session_id = named.into();
     }
@@ -215,11 +261,12 @@ fn use_claudes_transcript(
 ) -> Result<()> {
     if let Some(transcript) = Transcript::of_claude(files, Some(entry))? {
         session.conversation = Conversation::read(&transcript, events)?;
+        session.conversation.is_unmasked = true;
     } else if let Some(id) = &entry.claude_session {
+        session.lacks_tool_calls = true;
         session.notes.push(format!(
             "Claude's transcript {id}.jsonl was not found, so an answer given only in a yield is \
-             not seen, and the last text may be a closing remark; set CLAUDE_CONFIG_DIR to the \
-             gateway user's .claude"
+             not seen; set CLAUDE_CONFIG_DIR to the gateway user's .claude"
         ));
     }
     Ok(())
@@ -234,13 +281,16 @@ fn parse(field: Field) -> Option<Value> {
 }
 
 /// If there is a terminal reply, it alone decides, as it does for OpenClaw.
-fn kept_result(record: &RecordText) -> Option<String> {
+fn kept_result(record: &RecordText) -> Option<KeptResult> {
     let completion: CompletionText = record.completion.part().unwrap_or_default();
     if let Some(reply) = completion.terminal_reply.part::<ReplyText>() {
         if !reply.disposition.is("visible") {
             return None;
         }
-        return reply.text.text().map(Into::into);
+        return Some(KeptResult {
+            text: reply.text.text()?.into(),
+            is_from_reply: true,
+        });
     }
     let delivery: DeliveryText = record.delivery.part().unwrap_or_default();
     let undelivered: RecordText = delivery.payload.part().unwrap_or_default();
@@ -251,5 +301,8 @@ fn kept_result(record: &RecordText) -> Option<String> {
         undelivered.frozen_result_text,
     ];
     let mut texts = copies.into_iter().filter_map(Field::text);
-    texts.find(|text| !answers::is_silent(text)).map(Into::into)
+    Some(KeptResult {
+        text: texts.find(|text| !answers::is_silent(text))?.into(),
+        is_from_reply: false,
+    })
 }

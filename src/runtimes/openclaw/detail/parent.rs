@@ -1,4 +1,6 @@
-//! Finds out how a message reaches a run's parent: its agent, and the chat that it answers in.
+//! Finds out how a message reaches a run's parent, and whether the parent needs one.
+
+use anyhow::Result;
 
 use crate::model::Run;
 use crate::model::detail::SessionRouting;
@@ -6,6 +8,7 @@ use crate::runtimes::openclaw::files::{StateFiles, decode_chat};
 use crate::runtimes::openclaw::relations::is_subagent_session;
 use crate::storage::decode::field;
 use crate::storage::decode::json_objects;
+use crate::storage::sqlite;
 
 json_objects! {
     StoredParent { parent_completion requester_agent_id requester_origin }
@@ -30,6 +33,21 @@ pub fn routing(files: &StateFiles, run: &Run, record: &str) -> SessionRouting {
         routing.agent = stored.requester_agent_id.text().map(Into::into);
     }
     routing
+}
+
+/// Whether a call to `agents_wait` has returned to the parent since the collector ended. `None` if
+/// OpenClaw records no tool call of that parent.
+pub fn has_read_record(files: &StateFiles, run: &Run) -> Result<Option<bool>> {
+    files.read_state(|connection| {
+        if sqlite::columns(connection, "audit_events")?.is_empty() {
+            return Ok(None);
+        }
+        let sql = "SELECT max(tool_name GLOB '*agents_wait' AND action = 'tool.action.finished'
+                AND status = 'succeeded' AND occurred_at >= ?) AS has_read
+            FROM audit_events WHERE session_key = ? AND tool_name IS NOT NULL";
+        let values = (run.last_moment(), &*run.requester);
+        Ok(connection.query_row(sql, values, |row| row.get("has_read"))?)
+    })
 }
 
 #[cfg(test)]

@@ -99,7 +99,60 @@ fn a_reply_that_openclaw_cut_is_recovered_whole_from_a_packed_event() {
     let raw = json!({"completion": {"terminalReply": {"disposition": "visible", "text": cut}}});
     let detail = TestAgent::with(json!({}), &[assistant_text(&whole)]).detail(&raw.to_string());
     assert_eq!(answers(&detail), [(Origin::Record, whole.as_str())]);
-    assert_eq!(detail.result, Some(cut));
+    assert_eq!(detail.result, Some(whole));
+    assert_eq!(
+        (detail.stored_result, detail.result_defect),
+        (Some(cut), None)
+    );
+}
+
+#[test]
+fn a_cut_reply_is_whole_only_if_the_transcript_has_the_rest_unmasked() {
+    let report: String = (0..900).map(|line| format!("line {line}\n")).collect();
+    let whole = format!("token = lexer.next()\n{report}end");
+    let cut = format!("{}…", &whole[..4095]);
+    let raw = json!({"completion": {"terminalReply": {"disposition": "visible", "text": cut}}});
+    let with_reply = |reply: &str| {
+        let detail = TestAgent::with(json!({}), &[assistant_text(reply)]).detail(&raw.to_string());
+        (detail.result.unwrap(), detail.result_defect)
+    };
+    let masked_start = whole.replace("lexer.next(", "***");
+    assert_eq!(with_reply(&masked_start), (whole.clone(), None));
+    assert_eq!(
+        with_reply(&format!("{whole} key=***")).1,
+        Some(TextDefect::Masked)
+    );
+    assert_eq!(with_reply("Another text."), (cut, Some(TextDefect::Cut)));
+}
+
+#[test]
+fn a_masked_or_damaged_turn_gives_no_answer_that_could_be_admitted() {
+    let defect_of = |events: &[String]| {
+        let agent = TestAgent::with(json!({}), events);
+        let stranded = collector("c").yielded(0);
+        let detail = read(&agent.files(), &stranded, "{}".into());
+        let defect = detail.answers[0].defect;
+        let chosen = plan::choose_answer(&stranded, None, &detail);
+        assert_eq!(chosen.is_ok(), defect.is_none());
+        assert!(plan::is_recoverable(&stranded, &detail));
+        defect
+    };
+    let remark = || assistant_text("I will start by reading the files.");
+    let yields = |text| call("toolCall", "sessions_yield", json!({"message": text}));
+    let damaged = || "{".to_owned();
+    assert_eq!(
+        defect_of(&[remark(), yields("token = ***)")]),
+        Some(TextDefect::Masked)
+    );
+    for events in [
+        vec![remark(), damaged()],
+        vec![damaged(), assistant_text("Waiting now.")],
+        vec![remark(), user_text("Go on."), damaged()],
+    ] {
+        assert_eq!(defect_of(&events), Some(TextDefect::UnreadableEvent));
+    }
+    assert_eq!(defect_of(&[damaged(), yields("42")]), None);
+    assert_eq!(defect_of(&[damaged(), user_text("Go on."), remark()]), None);
 }
 
 #[test]
@@ -109,6 +162,11 @@ fn claudes_own_transcript_has_the_yield_and_its_absence_is_noted() {
     let without = agent.detail("{}");
     assert_eq!(answers(&without), [(Origin::LastText, "Noted.")]);
     assert!(without.notes[0].contains("CLAUDE_CONFIG_DIR"));
+    let yielded = read(&agent.files(), &collector("c").yielded(0), "{}".into());
+    assert_eq!(
+        yielded.answers[0].defect,
+        Some(TextDefect::MissingTranscript)
+    );
 
     let lines = [
         user_text("task"),

@@ -39,7 +39,8 @@ fn the_page_of_proofs_has_every_row_and_every_feature() {
     assert_block("docs/proven.md", "releases", &rows);
 
     let mut features = "| Feature | Means |\n|---|---|\n".to_owned();
-    for feature in Feature::iter().filter(|feature| *feature != Feature::UntestedEdits) {
+    let in_no_row = [Feature::UntestedEdits, Feature::SteerToolForbidden];
+    for feature in Feature::iter().filter(|feature| !in_no_row.contains(feature)) {
         let meaning = feature.get_documentation().unwrap().trim();
         features += &format!(
             "| {} | {} |\n",

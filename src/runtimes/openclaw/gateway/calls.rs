@@ -3,27 +3,34 @@
 //! Most refusals come inside a reply that says `ok`. A success proves nothing, so the caller waits
 //! for the step's effect.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::client::{GatewayClient, GatewayRefusal, Scope};
 use crate::model::detail::{Chat, SessionRouting};
-use crate::model::plan::{AgentMessage, Call, CallError, StopCall};
+use crate::model::plan::{AgentMessage, Call, CallError, MAX_ANSWER_BYTES, StopCall};
 use crate::runtimes::openclaw::CANCEL_REASON;
 
-/// How long a parent may take to finish its turn and send its reply to the chat.
-const CHAT_REPLY_TIMEOUT: Duration = Duration::from_secs(180);
+/// The id of a turn whose reply goes to a chat starts with this, so that any operator recognises it.
+const CHAT_TURN_PREFIX: &str = "unstrand-chat-";
+/// A side question starts a run that has no tools and adds nothing to the transcript. When the run
+/// ends, OpenClaw takes the transcript's last reply as the result.
+const SIDE_QUESTION: &str = "/btw Reply with the word OK.";
 
 /// Journals a request. The request is sent only if this succeeds.
 pub type Before<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
 
 /// Makes the calls of one step, in order. An error with a known outcome is a [`CallError`].
-pub fn perform(client: &mut GatewayClient, calls: &[Call], before: Before) -> Result<()> {
+pub fn perform(
+    client: &mut GatewayClient,
+    calls: &[Call],
+    before: Before,
+    keep_waiting: &dyn Fn() -> bool,
+) -> Result<()> {
     let mut step = StepCalls {
         client,
         before,
+        keep_waiting,
         has_acted: false,
     };
     for call in calls {
@@ -43,6 +50,7 @@ pub fn perform(client: &mut GatewayClient, calls: &[Call], before: Before) -> Re
 struct StepCalls<'a> {
     client: &'a mut GatewayClient,
     before: Before<'a>,
+    keep_waiting: &'a dyn Fn() -> bool,
     /// The gateway has accepted a request of this step.
     has_acted: bool,
 }
@@ -64,6 +72,7 @@ impl StepCalls<'_> {
                 routing,
             } => match &routing.chat {
                 Some(chat) => self.send_with_reply_to_chat(session, message, routing, chat),
+                None if routing.queued => self.queue_turn(session, message, routing),
                 None => self.start_turn("sessions.send", session, message, routing),
             },
             Call::Steer {
@@ -85,13 +94,18 @@ impl StepCalls<'_> {
                 // If the turn has just ended by itself, the result is still delivered.
                 self.abort(json!({"key": session})).map(drop)
             }
+            Call::RecordAnswer {
+                session,
+                text,
+                fallback,
+            } => self.record_answer(session, text, fallback),
             Call::Stop(stop) => self.stop(stop),
             Call::SendAndAbort {
                 session,
                 task_id,
                 message,
             } => {
-                // This keeps the task cancelled if the model answers first. The kill works without it.
+                // This records our reason in the task. The kill works without it.
                 self.cancel_task(task_id.as_deref())?;
                 self.send_and_abort(session, message)
             }
@@ -103,7 +117,7 @@ impl StepCalls<'_> {
                 Ok(())
             }
             Call::DismissDelivery { task_id } => self.change_delivery("tasks.dismiss", task_id),
-            Call::Direct => bail!("a gateway cannot carry out a step of the engine's"),
+            Call::ForgetAnswer { .. } | Call::Direct => bail!("this call is not for a gateway"),
         }
     }
 
@@ -140,6 +154,61 @@ impl StepCalls<'_> {
         self.client.call(method, without_nulls(params)).map(drop)
     }
 
+    /// `sessions.send` loses a message to an agent CLI that is in a turn. `agent` waits for its end.
+    fn queue_turn(
+        &mut self,
+        session: &str,
+        message: &AgentMessage,
+        routing: &SessionRouting,
+    ) -> Result<()> {
+        let run_id = self.journal_turn("agent", session)?;
+        let params = turn_params(session, message, routing, &run_id);
+        self.client.call("agent", without_nulls(params)).map(drop)
+    }
+
+    fn record_answer(&mut self, session: &str, text: &str, fallback: &Call) -> Result<()> {
+        if !self.add_to_transcript(session, text)? {
+            return self.perform(fallback);
+        }
+        let routing = SessionRouting::default();
+        self.start_turn("sessions.send", session, &SIDE_QUESTION.into(), &routing)
+    }
+
+    /// Adds the text as a reply of the session. Returns whether the gateway stored it unchanged.
+    fn add_to_transcript(&mut self, session: &str, text: &str) -> Result<bool> {
+        // The gateway may grant this scope only after a person has approved it.
+        let Ok(mut admin) = self.client.with_scope(Scope::Admin) else {
+            return Ok(false);
+        };
+        (self.before)(&format!("chat.inject the answer into {session}"))?;
+        match admin.call(
+            "chat.inject",
+            json!({"sessionKey": session, "message": text}),
+        ) {
+            Err(error) if error.is::<GatewayRefusal>() => return Ok(false),
+            injected => injected?,
+        };
+        let params = json!({"sessionKey": session, "limit": 1, "maxChars": MAX_ANSWER_BYTES});
+        let history = admin.call("chat.history", params)?;
+        let stored = history["messages"][0]["content"][0]["text"].as_str();
+        Ok(stored.map(str::trim) == Some(text.trim()))
+    }
+
+    /// A second message would make the parent answer in its chat twice.
+    fn ensure_not_answering(&mut self, session: &str, routing: &SessionRouting) -> Result<()> {
+        let params = json!({"sessionKey": session, "agentId": routing.agent, "limit": 1});
+        let history = match self.client.call("chat.history", without_nulls(params)) {
+            Err(error) if error.is::<GatewayRefusal>() => return Ok(()),
+            history => history?,
+        };
+        let turn = history["inFlightRun"]["runId"].as_str();
+        if turn.is_some_and(|turn| turn.starts_with(CHAT_TURN_PREFIX)) {
+            let why = "the parent is still answering the message of an earlier remedy; wait for its reply in the chat";
+            return Err(self.declined(why.into()));
+        }
+        Ok(())
+    }
+
     /// `sessions.send` keeps the reply inside the gateway. `agent` sends it, and reports whether it could.
     fn send_with_reply_to_chat(
         &mut self,
@@ -148,24 +217,25 @@ impl StepCalls<'_> {
         routing: &SessionRouting,
         chat: &Chat,
     ) -> Result<()> {
-        let run_id = self.journal_turn("agent", session)?;
-        let params = json!({
-            "sessionKey": session,
-            "agentId": routing.agent,
-            "message": message,
-            "idempotencyKey": run_id,
-            "deliver": true,
-            // The parent gets the message even if its chat cannot be reached.
-            "bestEffortDeliver": true,
-            "channel": chat.channel,
-            "to": chat.to,
-            "accountId": chat.account,
-            "threadId": chat.thread,
-        });
+        self.ensure_not_answering(session, routing)?;
+        let run_id = format!("{CHAT_TURN_PREFIX}{}", uuid::Uuid::new_v4());
+        (self.before)(&format!("agent to {session} as run {run_id}"))?;
+        let mut params = turn_params(session, message, routing, &run_id);
+        params["deliver"] = true.into();
+        // The parent gets the message even if its chat cannot be reached.
+        params["bestEffortDeliver"] = true.into();
+        params["channel"] = json!(chat.channel);
+        params["to"] = json!(chat.to);
+        params["accountId"] = json!(chat.account);
+        params["threadId"] = json!(chat.thread);
         self.client.call("agent", without_nulls(params))?;
         self.has_acted = true;
-        let problem = match self.client.second_reply("agent", CHAT_REPLY_TIMEOUT) {
-            Ok(reply) => self.chat_problem(&reply["result"]["deliveryStatus"]),
+        let problem = match self.client.second_reply("agent", self.keep_waiting) {
+            Ok(Some(reply)) => self.chat_problem(&reply["result"]["deliveryStatus"]),
+            Ok(None) => bail!(CallError::Unfinished(format!(
+                "the gateway took the message, and the parent's turn has not ended. Its reply goes to the chat {} on {} when it does, so look there before you run this again",
+                chat.to, chat.channel
+            ))),
             Err(error) => Some(format!("{error:#}")),
         };
         match problem {
@@ -197,14 +267,9 @@ impl StepCalls<'_> {
         routing: &SessionRouting,
     ) -> Result<()> {
         let run_id = self.journal_turn("chat.send", session)?;
-        let params = json!({
-            "sessionKey": session,
-            "agentId": routing.agent,
-            "message": message,
-            "idempotencyKey": run_id,
-            "queueMode": "interrupt",
-            "deliver": true,
-        });
+        let mut params = turn_params(session, message, routing, &run_id);
+        params["queueMode"] = "interrupt".into();
+        params["deliver"] = true.into();
         self.client
             .call("chat.send", without_nulls(params))
             .map(drop)
@@ -262,8 +327,9 @@ impl StepCalls<'_> {
         let StopCall {
             session, run_id, ..
         } = stop;
-        (self.before)(&format!("sessions.abort {session}, run {run_id}"))?;
-        let reply = self.abort(json!({"key": session, "runId": run_id}))?;
+        let work_session = stop.work_session.as_ref().unwrap_or(session);
+        (self.before)(&format!("sessions.abort {work_session}, run {run_id}"))?;
+        let reply = self.abort(json!({"key": work_session, "runId": run_id}))?;
         if !reply["abortedRunId"].is_null() {
             return Ok(());
         }
@@ -331,16 +397,16 @@ impl StepCalls<'_> {
         (self.before)(&format!(
             "sessions.send to {session} as run {run_id}, then sessions.abort"
         ))?;
-        self.client.expect_turn(&run_id);
         let params = json!({"key": session, "message": message, "idempotencyKey": run_id});
         self.client.call("sessions.send", params)?;
         self.has_acted = true;
-        self.client
-            .await_turn()
-            .context("the turn that was to be aborted may still be running")?;
-        // Without the run id, an early abort would complete a collector with an empty result.
+        // The gateway is still preparing the turn, so an abort now keeps it from asking the model.
+        // Without the run id, the abort would complete a collector with an empty result.
         let params = json!({"key": session, "runId": run_id});
-        self.client.call("sessions.abort", params).map(drop)
+        let aborted = self.client.call("sessions.abort", params);
+        aborted
+            .map(drop)
+            .context("the turn that was to be aborted may still be running")
     }
 
     fn abort(&mut self, params: Value) -> Result<Value> {
@@ -376,6 +442,21 @@ impl StepCalls<'_> {
     }
 }
 
+/// The parameters that `agent` and `chat.send` share.
+fn turn_params(
+    session: &str,
+    message: &AgentMessage,
+    routing: &SessionRouting,
+    run_id: &str,
+) -> Value {
+    json!({
+        "sessionKey": session,
+        "agentId": routing.agent,
+        "message": message,
+        "idempotencyKey": run_id,
+    })
+}
+
 /// The kill of an ancestor may have ended the run since the plan was checked.
 fn declined_unless_ended(why: String) -> Cancellation {
     if why.contains("already terminal") || why.contains("was not running") {
@@ -403,27 +484,6 @@ fn without_nulls(mut params: Value) -> Value {
         fields.retain(|_, value| !value.is_null());
     }
     params
-}
-
-/// The status and result that `agents_wait` gives this session for a collector.
-/// It is `None` if the session's tool policy hides the tool.
-pub fn wait_answer(
-    client: &mut GatewayClient,
-    session: &str,
-    wait_id: &str,
-) -> Result<Option<(String, String)>> {
-    let args = json!({"ids": [wait_id], "timeoutSeconds": 0});
-    let reply = invoke_tool(client, "agents_wait", session, None, args)?;
-    let details = &reply["output"]["details"];
-    let completed = &details["completed"][0];
-    let status = if details["pending"][0].is_string() {
-        Some("pending")
-    } else {
-        let error = details["errors"][0]["error"].as_str();
-        completed["status"].as_str().or(error)
-    };
-    let result = completed["result"].as_str().unwrap_or_default();
-    Ok(status.map(|status| (status.to_owned(), result.to_owned())))
 }
 
 /// The system events that wait in the gateway's memory for a session, if that can be known.

@@ -17,12 +17,14 @@ const PROTOCOL: u64 = 4;
 /// The gateway accepts only known client ids and modes, so our own name goes in `displayName`.
 const CLIENT_KIND: &str = "cli";
 const MAX_QUOTED_COLUMNS: usize = 300;
+/// A long wait asks this often whether it should go on.
+const WAIT_SLICE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
     Read,
     Write,
-    /// This is needed only to abort a turn that another device started.
+    /// This is needed only to write an answer into a transcript, and to abort another device's turn.
     Admin,
 }
 
@@ -65,8 +67,6 @@ pub struct GatewayClient {
     login: Login,
     hello: Value,
     request_count: u64,
-    /// The turn whose start we wait for, until its event has come.
-    awaited_turn: Option<String>,
 }
 
 impl GatewayClient {
@@ -78,7 +78,6 @@ impl GatewayClient {
                 login: login.clone(),
                 hello: Value::Null,
                 request_count: 0,
-                awaited_turn: None,
             };
             client.log_in(scope)?;
             tracing::info!(
@@ -119,27 +118,22 @@ impl GatewayClient {
     }
 
     /// Waits for the final reply to the last request, for a method that first replies `accepted`.
-    pub fn second_reply(&mut self, method: &str, timeout: Duration) -> Result<Value> {
-        self.wire.set_timeout(timeout);
-        let reply = self.reply_to(&self.request_count.to_string())?;
-        self.payload_of(method, reply)
-    }
-
-    /// Call this before the request that starts the turn, because its event can come before the reply.
-    pub fn expect_turn(&mut self, run_id: &str) {
-        self.awaited_turn = Some(run_id.to_owned());
-    }
-
-    /// Returns when the expected turn has begun, or when we have waited long enough.
-    pub fn await_turn(&mut self) -> Result<()> {
-        self.wire.set_timeout(self.login.timeout);
-        while self.awaited_turn.is_some() {
-            match self.receive() {
-                Err(error) if error.is::<TimedOut>() => break,
-                frame => drop(frame?),
+    /// It is `None` if `keep_waiting` returned false first.
+    pub fn second_reply(
+        &mut self,
+        method: &str,
+        keep_waiting: &dyn Fn() -> bool,
+    ) -> Result<Option<Value>> {
+        loop {
+            self.wire.set_timeout(WAIT_SLICE);
+            match self.reply_to(&self.request_count.to_string()) {
+                Err(error) if error.is::<TimedOut>() => {}
+                reply => return self.payload_of(method, reply?).map(Some),
+            }
+            if !keep_waiting() {
+                return Ok(None);
             }
         }
-        Ok(())
     }
 
     /// Makes a text from the gateway safe to show: one short line, without the secret.
@@ -153,7 +147,7 @@ impl GatewayClient {
     }
 
     fn log_in(&mut self, scope: Scope) -> Result<()> {
-        let challenge = self.receive().context("no login challenge came")?;
+        let challenge = self.wire.receive().context("no login challenge came")?;
         // The secret is sent only to a program that greets us as a gateway does.
         let is_challenge = challenge["event"] == "connect.challenge";
         let (true, Some(nonce)) = (is_challenge, challenge["payload"]["nonce"].as_str()) else {
@@ -247,22 +241,11 @@ impl GatewayClient {
 
     fn reply_to(&mut self, id: &str) -> Result<Value> {
         loop {
-            let frame = self.receive()?;
+            let frame = self.wire.receive()?;
             if frame["type"] == "res" && frame["id"] == id {
                 return Ok(frame);
             }
         }
-    }
-
-    fn receive(&mut self) -> Result<Value> {
-        let frame = self.wire.receive()?;
-        let event = &frame["payload"];
-        // Any phase counts, because the turn may have ended already.
-        if frame["event"] == "agent" && event["stream"] == "lifecycle" {
-            self.awaited_turn
-                .take_if(|run_id| event["runId"] == *run_id);
-        }
-        Ok(frame)
     }
 
     fn refusal(&self, method: &str, error: &Value) -> GatewayRefusal {

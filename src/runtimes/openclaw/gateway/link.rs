@@ -80,22 +80,18 @@ impl GatewayLink {
     }
 
     /// `before` journals each request, which is sent only if that succeeds.
-    pub fn perform(&self, calls: &[Call], before: calls::Before) -> Result<()> {
+    pub fn perform(
+        &self,
+        calls: &[Call],
+        before: calls::Before,
+        keep_waiting: &dyn Fn() -> bool,
+    ) -> Result<()> {
         let (mut client, gateway) = self.log_in(Scope::Write)?;
-        let outcome = calls::perform(&mut client, calls, before);
+        let outcome = calls::perform(&mut client, calls, before, keep_waiting);
         // This comes last, because the step is planned again before its first request is sent, and
         // must come out the same.
         self.record_methods(&client, &gateway);
         outcome
-    }
-
-    /// What `agents_wait` gives this session for a collector, as status and result.
-    pub fn ask_as_requester(
-        &self,
-        session: &str,
-        wait_id: &str,
-    ) -> Result<Option<(String, String)>> {
-        calls::wait_answer(&mut self.connect(Scope::Write)?, session, wait_id)
     }
 
     /// The system events that wait for a session in the gateway's memory, if a call shows them.

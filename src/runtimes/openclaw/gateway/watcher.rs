@@ -8,7 +8,7 @@ use super::presence::RunningGateway;
 use super::site::Site;
 use super::{boots, file_system, methods, readiness};
 use crate::model::{Context, Gateway, GatewayStop, Readiness};
-use crate::runtimes::openclaw::release::LockProtocol;
+use crate::runtimes::openclaw::release::{Feature, LockProtocol};
 use crate::support::clock::{self, END_OF_TIME, Millis};
 use crate::support::files;
 
@@ -72,6 +72,11 @@ impl GatewayWatcher {
         let config = facts.config.as_ref();
         context.slots = config.and_then(|config| config.slots(context));
         context.announce_timeout = config.and_then(GatewayConfig::announce_timeout);
+        if context.has(Feature::SteerTool) && config.is_some_and(GatewayConfig::forbids_steer_tool)
+        {
+            let forbidden: &str = Feature::SteerToolForbidden.into();
+            context.features.insert(forbidden.into());
+        }
         context.last_stop = facts.last_stop;
         if facts.file_system_refusal.is_some() {
             context.edits_refused = facts.file_system_refusal.clone();

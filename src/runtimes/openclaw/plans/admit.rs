@@ -1,8 +1,10 @@
 //! Admit: records the answer of a run that OpenClaw left without one.
 
-use super::{deliver, messages, relay};
+use super::deliver::{self, NEVER_CUT_LENGTH};
+use super::messages::{self, TURN_RISK};
+use super::{relay, reply_filters};
 use crate::model::admission::Collected;
-use crate::model::detail::{Answer, Detail, Origin};
+use crate::model::detail::{Answer, Detail};
 use crate::model::plan::{
     Call, CannotPlan, Change, Edit, Effect, PlanTarget, RouteOption, RouteOptions, answer_risks,
     choose_answer, touch,
@@ -10,40 +12,46 @@ use crate::model::plan::{
 use crate::model::{Outcome, Run};
 use crate::runtimes::openclaw::release::Feature;
 
-/// OpenClaw cuts a turn's reply at this many characters.
-const REPLY_LIMIT: usize = 4096;
-/// OpenClaw acts on these in a model's reply, and removes them from it. They are in lower case.
-const REPLY_TAGS: [&str; 7] = [
-    "[[reply_to",
-    "[[audio_as_voice",
-    "[[tts",
-    "<think",
-    "<final>",
-    "<<<begin_openclaw",
-    "<|",
-];
-/// At the start or the end of a reply, these tell OpenClaw that there is no reply.
-const SILENCE_WORDS: [&str; 4] = ["NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP", "HEARTBEAT_OK"];
+const RETYPED: &str = "its model is asked to repeat the answer, which costs a turn in an agent that has tools. If the reply differs, the parent is sent the true answer at once, and the remedy fails";
+const ENDED: &str = "it is ended without a model, so OpenClaw lists it as killed, and its parent is sent the answer in a message";
 
 pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let run = target.run;
     let given = target.intent.answer.as_ref();
+    if given.is_none() && run.completion.untold_since.is_some() {
+        return deliver::tell_parent(target);
+    }
     if given.is_none() && target.report.is_owed(target.index) {
         return deliver::redeliver_options(target);
     }
-    check_admissible(target)?;
-    let detail = (target.details)(target.run)?;
-    let (answer, record) = choose_answer(target.run, given, &detail)?;
-
-    let mut risks = answer_risks(&answer, &detail);
-    if answer.origin != Origin::Operator && relay::looks_masked(&answer.text) {
-        risks.push("The answer may be masked: OpenClaw replaces what looks like a secret with `***` before it stores a text. Give the whole answer with --result if you have it.".into());
+    let refusal = check_admissible(target).err();
+    let is_admissible = refusal.is_none();
+    // The operator may give the whole text of a result that is cut or masked.
+    if let Some(refusal) = refusal
+        && (given.is_none() || (target.details)(run)?.result_defect.is_none())
+    {
+        return Err(refusal);
     }
-    Ok(RouteOptions {
-        live: by_turn(target, &detail, &answer, record.as_ref(), risks.clone()),
-        offline: Ok(by_edit(target.run, &answer, record, risks)),
-        answer: Some(answer),
-        candidates: detail.answers,
-    })
+    let detail = (target.details)(run)?;
+    let (answer, record) = choose_answer(run, given, &detail)?;
+    let mut options = if is_admissible {
+        RouteOptions::new(
+            by_calls(target, &detail, &answer, record.as_ref()),
+            Ok(by_edit(run, &answer, record)),
+        )
+    } else {
+        deliver::message_only(target, &[target.index])?
+    };
+    let risks = answer_risks(&answer, &detail);
+    if let Ok(live) = &mut options.live {
+        live.risks.splice(0..0, risks.clone());
+    }
+    if let Ok(offline) = &mut options.offline {
+        offline.risks.splice(0..0, risks);
+    }
+    options.answer = Some(answer);
+    options.candidates = detail.answers;
+    Ok(options)
 }
 
 fn check_admissible(target: &PlanTarget) -> Result<(), CannotPlan> {
@@ -79,50 +87,97 @@ fn check_admissible(target: &PlanTarget) -> Result<(), CannotPlan> {
     Ok(())
 }
 
-/// No call stores a result, so the run's model is asked to repeat the answer.
-fn by_turn(
+fn by_calls(
     target: &PlanTarget,
     detail: &Detail,
     answer: &Answer,
     record: Option<&Collected>,
-    mut risks: Vec<String>,
 ) -> Result<RouteOption<Call>, String> {
     let run = target.run;
-    if run.completion.record.is_some() || (run.is_finished() && run.collector().is_none()) {
-        return Err("No call replaces a finished result with an exact one.".into());
+    if run.completion.record.is_some() {
+        return Err("No call replaces a collector's record.".into());
     }
-    let message = match record.and_then(|record| record.structured.as_ref()) {
-        Some(value) => messages::repeat_structured(value),
-        None => messages::repeat_text(&answer.text),
-    };
-    if let Some(tag) = reply_tag_in(&answer.text) {
-        return Err(format!(
-            "The answer holds `{tag}`, which OpenClaw would act on and remove if a model repeated it. Only an edit admits it unchanged."
-        ));
+    let is_collector = run.collector().is_some();
+    if !is_collector {
+        deliver::check_parent_reachable(target)?;
     }
-    risks.push("It costs a model turn in an agent that has tools, and the model may reword the answer. Staging admits the exact text with no turn.".into());
-    let lacks_structured_output =
-        detail.cli_backend.is_some() && !target.report.context().has(Feature::CliStructuredOutput);
-    if detail.schema.is_some() && lacks_structured_output {
-        risks.push("This backend never offers structured_output, so the parent will get the answer labelled failed. Staging admits it as done.".into());
+    if !is_collector && run.is_finished() {
+        let parent = target.report.rows[target.index].parent;
+        return relay::option(target, &run.requester, parent, &[target.index]);
     }
-    if answer.text.chars().count() > REPLY_LIMIT {
-        risks.push(format!(
-            "OpenClaw may cut the reply at {REPLY_LIMIT} characters."
-        ));
+    let (call, risk) = call_that_ends_run(target, detail, answer, record);
+    let is_ended = matches!(call, Call::SendAndAbort { .. });
+    let parent_not_waiting = is_ended || (is_collector && !parent_may_be_waiting(target));
+    let mut risks = vec![risk];
+    if parent_not_waiting {
+        risks.push(format!("The parent is then sent the answer. {TURN_RISK}"));
+    } else if is_collector {
+        risks.push("If the parent's wait does not return, it is sent the answer.".into());
     }
-    if answer.origin != Origin::Operator && run.is_killed() {
+    risks.extend(detail.parent.chat.as_ref().map(relay::chat_risk));
+    if run.is_killed() {
         risks.push("Its task stays cancelled.".into());
     }
     Ok(RouteOption {
-        operations: vec![Call::send(&run.session, message)],
+        operations: vec![call],
         touches: vec![touch(run, Change::Admitted)],
         risks,
         effect: Effect::Admitted {
             id: run.id.clone(),
-            parent_not_waiting: run.collector().is_some() && !parent_may_be_waiting(target),
+            parent_not_waiting,
         },
     })
+}
+
+/// The best call that ends the run, and a sentence that says what the call does.
+///
+/// No call stores a result. But a collector's result can come from its transcript, and else from a
+/// reply of its model. An answer that neither would keep reaches the parent only in a message.
+fn call_that_ends_run(
+    target: &PlanTarget,
+    detail: &Detail,
+    answer: &Answer,
+    record: Option<&Collected>,
+) -> (Call, String) {
+    let run = target.run;
+    let context = target.report.context();
+    let structured = record.and_then(|record| record.structured.as_ref());
+    let is_kept_unchanged = !reply_filters::would_change(&answer.text);
+    let lacks_structured_output = structured.is_some()
+        && detail.cli_backend.is_some()
+        && !context.has(Feature::CliStructuredOutput);
+    // An announce child's parent gets a message anyway, unless the release would announce the abort.
+    let needs_result = run.collector().is_some() || !context.has(Feature::FinalKills);
+    let can_be_retyped = needs_result
+        && is_kept_unchanged
+        && !lacks_structured_output
+        && answer.text.encode_utf16().count() <= NEVER_CUT_LENGTH;
+    let (call, effect) = if can_be_retyped {
+        let message = match structured {
+            Some(value) => messages::repeat_structured(value),
+            None => messages::repeat_text(&answer.text),
+        };
+        (Call::send(&run.session, message), RETYPED)
+    } else {
+        let end = Call::SendAndAbort {
+            session: run.session.clone(),
+            task_id: None,
+            message: messages::cancelled(),
+        };
+        (end, ENDED)
+    };
+    if run.collector().is_none() || structured.is_some() || !is_kept_unchanged {
+        return (call, format!("No call records this answer, so {effect}."));
+    }
+    let record_answer = Call::RecordAnswer {
+        session: run.session.clone(),
+        text: answer.text.clone(),
+        fallback: Box::new(call),
+    };
+    let risk = format!(
+        "The answer is added to the run's transcript, and a side question ends the run. That costs one model call, without tools, and no model retypes the answer. If the gateway masks the answer, {effect}."
+    );
+    (record_answer, risk)
 }
 
 /// A parent waits for a collector inside one turn. The wait ends with that turn, or with a restart.
@@ -132,27 +187,9 @@ fn parent_may_be_waiting(target: &PlanTarget) -> bool {
     !restarted && target.report.is_parent_busy(target.index)
 }
 
-/// The first part of the text that OpenClaw would read as an instruction in a model's reply.
-fn reply_tag_in(text: &str) -> Option<&'static str> {
-    let text = text.trim();
-    let lower_case = text.to_lowercase();
-    let mut lines = lower_case.lines();
-    if lines.any(|line| line.trim_start().starts_with("media:")) {
-        return Some("MEDIA:");
-    }
-    let compact = lower_case.replace("[[ ", "[[");
-    let tag = REPLY_TAGS.into_iter().find(|tag| compact.contains(tag));
-    let is_at_an_end = |word: &&str| text.starts_with(word) || text.ends_with(word);
-    tag.or(SILENCE_WORDS.into_iter().find(is_at_an_end))
-}
-
-fn by_edit(
-    run: &Run,
-    answer: &Answer,
-    record: Option<Collected>,
-    mut risks: Vec<String>,
-) -> RouteOption<Edit> {
+fn by_edit(run: &Run, answer: &Answer, record: Option<Collected>) -> RouteOption<Edit> {
     let is_collector = record.is_some();
+    let mut risks = Vec::new();
     if !is_collector {
         risks.push("The gateway announces it at its next start, which must come within 30 minutes of the edit.".into());
     }
@@ -166,7 +203,8 @@ fn by_edit(
         risks,
         effect: Effect::Admitted {
             id: run.id.clone(),
-            parent_not_waiting: is_collector,
+            // A stop ends a parent's wait, and OpenClaw's own announcement cuts a long answer.
+            parent_not_waiting: is_collector || answer.text.len() > NEVER_CUT_LENGTH,
         },
     }
 }

@@ -11,6 +11,9 @@ use crate::runtimes::openclaw::release::Feature;
 
 const CONSUMED: &str =
     "its result is already in its parent's transcript (consumed), and is never sent again";
+const NEEDS_GATEWAY: &str = "only a running gateway can nudge a parent; start it first";
+/// OpenClaw never cuts a result of up to this many bytes or UTF-16 units.
+pub(super) const NEVER_CUT_LENGTH: usize = 4000;
 
 pub(super) fn redeliver_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let PlanTarget {
@@ -38,10 +41,48 @@ pub(super) fn redeliver_options(target: &PlanTarget) -> Result<RouteOptions, Can
     }
     check_parent_reachable(target)?;
     let live = match retry_call(target) {
-        Some(option) => Ok(option),
-        None => relay::option(target, &run.requester, report.rows[index].parent, &batch),
+        Some(option) => option,
+        None => relay::option(target, &run.requester, report.rows[index].parent, &batch)?,
     };
-    Ok(RouteOptions::new(live, requeue_delivery(target, &batch)))
+    Ok(RouteOptions::new(
+        Ok(live),
+        requeue_delivery(target, &batch),
+    ))
+}
+
+/// Sends the parent every admitted answer that it has not been told, in one message.
+pub(super) fn tell_parent(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let PlanTarget {
+        report, index, run, ..
+    } = *target;
+    let siblings = report.requested_by(&run.requester);
+    // OpenClaw drops a parent's wake when the last child that it waits for is ended by a call.
+    let has_lost_wake = run.is_killed() && !siblings.iter().any(|&sibling| report.is_open(sibling));
+    let mut batch = relations::untold_siblings(report, index);
+    batch.extend(siblings.iter().filter(|&&sibling| {
+        has_lost_wake && report.run(sibling).is_handed_off() && report.is_owed(sibling)
+    }));
+    batch.sort_unstable();
+    batch.dedup();
+    message_only(target, &batch)
+}
+
+/// The routes of results that only a message can pass on.
+pub(super) fn message_only(
+    target: &PlanTarget,
+    children: &[usize],
+) -> Result<RouteOptions, CannotPlan> {
+    check_parent_reachable(target)?;
+    let parent = target.report.rows[target.index].parent;
+    let message = relay::option(target, &target.run.requester, parent, children)?;
+    Ok(RouteOptions::new(Ok(message), Err(NEEDS_GATEWAY.into())))
+}
+
+/// Whether OpenClaw's own delivery would give the parent less than the run's whole result.
+fn is_delivered_cut(target: &PlanTarget, run: &Run) -> bool {
+    run.completion.result_bytes as usize > NEVER_CUT_LENGTH
+        && (target.details)(run)
+            .is_ok_and(|detail| detail.stored_result.is_some() || detail.result_defect.is_some())
 }
 
 /// OpenClaw never delivers the result of a run whose session a newer run has taken over.
@@ -53,9 +94,9 @@ pub(super) fn superseded_options(target: &PlanTarget) -> Result<RouteOptions, Ca
         return Err("a newer run has taken over its session".into());
     }
     check_parent_reachable(target)?;
-    let live = relay::option(target, &run.requester, report.rows[index].parent, &[index]);
+    let live = relay::option(target, &run.requester, report.rows[index].parent, &[index])?;
     let offline = "a newer run has taken over its session, so only a message can pass its result on; start the gateway";
-    Ok(RouteOptions::new(live, Err(offline.into())))
+    Ok(RouteOptions::new(Ok(live), Err(offline.into())))
 }
 
 /// Asks the gateway to deliver the result itself, if that works for this run.
@@ -66,7 +107,8 @@ fn retry_call(target: &PlanTarget) -> Option<RouteOption<Call>> {
     // The gateway holds a retry behind a wake that is backing off.
     let works = report.context().has(Feature::WorkingRetryCall)
         && run.wake.is_none()
-        && relations::takes_delivery_calls(report, index);
+        && relations::takes_delivery_calls(report, index)
+        && !is_delivered_cut(target, run);
     if !works {
         return None;
     }
@@ -96,7 +138,12 @@ pub(super) fn resume_options(target: &PlanTarget) -> Result<RouteOptions, Cannot
         );
     }
     if run.is_consumed() {
-        return Err(CONSUMED.into());
+        if !relations::is_unanswered(report, index) {
+            return Err(CONSUMED.into());
+        }
+        check_parent_reachable(target)?;
+        let offline = Err(NEEDS_GATEWAY.into());
+        return Ok(RouteOptions::new(Ok(relay::nudge(target)?), offline));
     }
     if row.code == Some(Code::ParentBusy) {
         let offline = requeue_delivery(target, &[index]);
@@ -105,10 +152,7 @@ pub(super) fn resume_options(target: &PlanTarget) -> Result<RouteOptions, Cannot
     if report.is_owed(index) {
         return redeliver_options(target);
     }
-    check_parent_reachable(target)?;
-    let nudge = relay::option(target, &run.requester, row.parent, &[index])?;
-    let offline = Err("only a running gateway can nudge a parent; start it first".into());
-    Ok(RouteOptions::new(Ok(nudge), offline))
+    message_only(target, &[index])
 }
 
 fn wake_yielded(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
@@ -136,11 +180,11 @@ fn wake_yielded(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     } else {
         requeue_delivery(target, &deliverable)
     };
-    let live = relay::option(target, &run.session, Some(index), &finished);
-    Ok(RouteOptions::new(live, offline))
+    let live = relay::option(target, &run.session, Some(index), &finished)?;
+    Ok(RouteOptions::new(Ok(live), offline))
 }
 
-fn check_parent_reachable(target: &PlanTarget) -> Result<(), String> {
+pub(super) fn check_parent_reachable(target: &PlanTarget) -> Result<(), String> {
     match relations::why_parent_is_gone(target.report, target.index) {
         Some(gone) => Err(format!(
             "its parent {gone}; save the result with `show --result`, then dismiss it"
@@ -157,6 +201,12 @@ fn requeue_delivery(target: &PlanTarget, children: &[usize]) -> Result<RouteOpti
         .collect();
     if runs.iter().any(|run| run.attempts().is_inherited()) {
         return Err("this release suspends a delivery that it inherited from an older one again at once; start the gateway and redeliver then, which sends the result in a message".into());
+    }
+    if let Some(run) = runs.iter().find(|run| is_delivered_cut(target, run)) {
+        return Err(format!(
+            "OpenClaw would deliver only the start of the result of {}; redeliver it while the gateway is up and without --stage, which sends the whole text in a message",
+            run.name()
+        ));
     }
     let ids = || runs.iter().map(|run| run.id.clone());
     let touches = runs.iter().map(|run| touch(run, Change::DeliveredAtStart));

@@ -15,8 +15,25 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
             None => Err("it is not dead; to end it, kill it".into()),
         };
     }
+    if target.run.completion.untold_since.is_some() {
+        return Ok(forget_answer(target.run));
+    }
     let offline = by_edit(target)?;
     Ok(RouteOptions::new(by_call(target, &offline), Ok(offline)))
+}
+
+fn forget_answer(run: &Run) -> RouteOptions {
+    let live = RouteOption {
+        operations: vec![Call::ForgetAnswer { id: run.id.clone() }],
+        touches: vec![touch(run, Change::Dismissed)],
+        risks: vec![
+            "Its parent is never told the admitted answer, which stays in the journal.".into(),
+        ],
+        effect: Effect::Dismissed { id: run.id.clone() },
+    };
+    let offline =
+        "an admitted answer is given up only while the gateway is up, and without --stage";
+    RouteOptions::new(Ok(live), Err(offline.into()))
 }
 
 /// The edit that dismisses the run while the gateway is down, or why there is nothing to dismiss.

@@ -1,5 +1,7 @@
 //! Kill: ends a run and every open run under it.
 
+use std::cmp::Reverse;
+
 use super::{controller, messages};
 use crate::model::plan::{
     Call, CannotPlan, Change, Edit, Effect, PlanTarget, RouteOption, RouteOptions, StopCall, touch,
@@ -33,8 +35,8 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     Ok(RouteOptions::new(live, Ok(offline)))
 }
 
-/// The runs to end, in order. Queued runs are first, because the end of another would start them.
-/// The rest go from the top, so that the end of a child cannot wake its parent.
+/// The runs to end, in order. Queued runs are first, the last of a queue first, because the end of
+/// another would start them. The rest go from the top, so that the end of a child cannot wake its parent.
 fn open_runs<'a>(target: &PlanTarget<'a>) -> Vec<&'a Run> {
     let PlanTarget { report, index, .. } = *target;
     if target.routes_only && report.is_open(index) {
@@ -48,7 +50,10 @@ fn open_runs<'a>(target: &PlanTarget<'a>) -> Vec<&'a Run> {
     };
     rows.extend(report.descendants(index, |_| true));
     rows.retain(|&row| report.is_open(row));
-    rows.sort_by_key(|&row| report.run(row).execution != Execution::Queued);
+    rows.sort_by_key(|&row| {
+        let run = report.run(row);
+        Reverse((run.execution == Execution::Queued).then_some(run.created_at))
+    });
     rows.into_iter().map(|row| report.run(row)).collect()
 }
 
@@ -71,7 +76,7 @@ fn by_calls(target: &PlanTarget, runs: &[&Run]) -> RouteOption<Call> {
     let calls: Vec<Call> = runs.iter().map(|run| kill_call(target, run)).collect();
     let mut risks = Vec::new();
     if runs.iter().any(|run| run.lacks_record()) {
-        risks.push("Only a turn can write a collector's record, so one is started in an agent that has tools, and aborted. If the model answers first, the parent gets that reply as the result.".into());
+        risks.push("Only a turn can write a collector's record, so one is started, and aborted before it asks the model.".into());
     }
     let has_fallback =
         |call: &Call| matches!(call, Call::Stop(stop) if stop.fallback_message.is_some());
@@ -103,6 +108,7 @@ fn kill_call(target: &PlanTarget, run: &Run) -> Call {
     }
     let mut stop = StopCall {
         session: run.session.clone(),
+        work_session: run.work_session.clone(),
         run_id: run.run_id.clone(),
         task_id,
         queued: run.execution == Execution::Queued,
@@ -126,6 +132,7 @@ fn abort_leftover_turn(run: &Run) -> RouteOptions {
     let active_task = run.task().filter(|task| task.is_active());
     let stop = StopCall {
         session: run.session.clone(),
+        work_session: run.work_session.clone(),
         run_id: run.run_id.clone(),
         task_id: active_task.map(|task| task.id.clone()),
         ..StopCall::default()

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::model::detail::TextDefect;
 use crate::model::plan::AgentMessage;
 use crate::model::{Outcome, Run};
 
@@ -15,7 +16,7 @@ const RESULTS_OPENING: &str =
 const RETRY_OPENING: &str = "Operator notice: your last attempt at your task failed.";
 pub const INSTRUCTION_OPENING: &str = "Operator notice: the operator has a message for you.";
 
-/// If the model answers before the turn is aborted, its reply is the result. So this asks for no work.
+/// The turn is aborted before it asks the model. Should the abort fail, this asks for no work.
 pub fn cancelled() -> AgentMessage {
     "The operator cancelled this task. Use no tools and do not yield. Reply only: CANCELLED BY OPERATOR, NO RESULT.".into()
 }
@@ -41,8 +42,17 @@ pub fn repeat_structured(value: &Value) -> AgentMessage {
     AgentMessage::new(&notice, std::slice::from_ref(value))
 }
 
+/// One child's result, as a message gives it to the parent.
+pub struct ChildResult<'a> {
+    pub run: &'a Run,
+    pub text: Option<String>,
+    pub defect: Option<TextDefect>,
+    /// An operator admitted the text, so the run counts as a success however it ended.
+    pub is_admitted: bool,
+}
+
 /// Gives results to a parent. Each line has its run's id, by which its arrival is seen.
-pub fn results(children: &[(&Run, Option<String>)], replies_to_chat: bool) -> AgentMessage {
+pub fn results(children: &[ChildResult], replies_to_chat: bool) -> AgentMessage {
     if children.is_empty() {
         return "Operator notice: you yielded, but no sub-agent of yours is running and nothing more will arrive. \
                 Do not call sessions_yield again. Finish your task now, and reply with your result."
@@ -54,23 +64,40 @@ pub fn results(children: &[(&Run, Option<String>)], replies_to_chat: bool) -> Ag
         IS_DATA,
         "Do not wait or yield for these runs. Carry on with your task.",
     ];
+    if children.iter().any(|child| child.is_admitted) {
+        notice.push("A line with \"admitted\" has the run's true result. It replaces any other result, failure or kill that you were told of.");
+    }
     if replies_to_chat {
         notice.push("Your reply goes to the chat. An earlier answer may not have arrived there, so give it in full.");
     }
-    let lines: Vec<Value> = children
-        .iter()
-        .map(|(run, result)| result_line(run, result.as_deref()))
-        .collect();
+    let lines: Vec<Value> = children.iter().map(result_line).collect();
     AgentMessage::new(&notice, &lines)
 }
 
-fn result_line(run: &Run, result: Option<&str>) -> Value {
+fn result_line(child: &ChildResult) -> Value {
+    let run = child.run;
     let outcome = run.execution.word();
-    let mut line = json!({"id": run.id, "label": run.label, "outcome": outcome, "result": result});
-    if let Some(error) = error_of(run) {
+    let mut line =
+        json!({"id": run.id, "label": run.label, "outcome": outcome, "result": child.text});
+    if child.is_admitted {
+        line["outcome"] = "ok".into();
+        line["admitted"] = true.into();
+    } else if let Some(error) = error_of(run) {
         line["error"] = error.into();
     }
+    if let Some(defect) = child.defect {
+        line["warning"] = format!("The result {}.", defect.describe()).into();
+    }
     line
+}
+
+/// Asks a parent to answer a result that it has already been given.
+pub fn answer_result(run: &Run) -> AgentMessage {
+    let notice = [
+        "Operator notice: the result of the sub-agent below is in your history, and your turn ended without a reply to it.",
+        "Read that result there, and carry on with your task.",
+    ];
+    AgentMessage::new(&notice, &[json!({"id": run.id, "label": run.label})])
 }
 
 fn error_of(run: &Run) -> Option<&str> {

@@ -10,6 +10,7 @@ mod messages;
 mod next;
 mod outlook;
 mod relay;
+mod reply_filters;
 mod retry;
 mod send;
 #[cfg(test)]
@@ -39,6 +40,9 @@ fn options_of_action(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     match (target.intent.action, target.run.flaw.as_deref()) {
         (Action::Dismiss, _) | (Action::Kill, Some(Flaw::TaskOnly)) => dismiss::options(target),
         (_, Some(_)) => Err("its record is broken or gone; only dismiss applies".into()),
+        (Action::Redeliver | Action::Resume, _) if target.run.completion.untold_since.is_some() => {
+            deliver::tell_parent(target)
+        }
         (Action::Redeliver | Action::Resume, _) if target.run.is_finished() && is_superseded => {
             deliver::superseded_options(target)
         }

@@ -33,11 +33,11 @@ fn nudge_after_admit(report: &Report, step: &Step) -> Option<NextStep> {
     else {
         return None;
     };
-    let why = if step.route == Route::Rpc {
-        "The parent no longer waits, and must be told within an hour."
-    } else {
-        "The edit tells nobody, and OpenClaw deletes the result after an hour. Nudge the parent once the gateway is up."
-    };
+    // With the gateway up, the step itself tells the parent.
+    if step.route == Route::Rpc {
+        return None;
+    }
+    let why = "The edit does not give the parent the answer, so the run is `parent-not-told` until you nudge the parent, once the gateway is up.";
     Some(NextStep::new(Action::Resume, report.find(id)?, why.into()))
 }
 

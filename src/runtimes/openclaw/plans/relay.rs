@@ -1,9 +1,9 @@
 //! Gives children's results to their parent in a message of our own.
 
-use super::messages::{self, TURN_RISK};
-use crate::model::detail::{Chat, SessionRouting};
-use crate::model::plan::{Call, Change, Effect, PlanTarget, RouteOption, touch};
-use crate::model::{Id, Run};
+use super::messages::{self, ChildResult, TURN_RISK};
+use crate::model::Id;
+use crate::model::detail::{Chat, Detail, SessionRouting};
+use crate::model::plan::{Action, Call, Change, Effect, PlanTarget, RouteOption, touch};
 use crate::runtimes::openclaw::relations;
 
 /// `parent` is the run that works in `session`. A top-level session has none.
@@ -14,27 +14,22 @@ pub(super) fn option(
     children: &[usize],
 ) -> Result<RouteOption<Call>, String> {
     let report = target.report;
-    let mut results: Vec<(&Run, Option<String>)> = Vec::new();
+    let mut results = Vec::new();
     let mut routing = SessionRouting::default();
     for &child in children {
-        let run = report.run(child);
-        let mut result = None;
+        let mut detail = Detail::default();
         if target.prefers_calls {
-            let detail = (target.details)(run)?;
-            result = detail.result;
-            if child == target.index && parent.is_none() {
-                routing = detail.parent;
-            }
+            detail = (target.details)(report.run(child))?;
         }
-        results.push((run, result));
+        // A parent that has ended is in no turn, and its reply goes to its own parent.
+        if child == target.index && parent.is_none_or(|parent| report.run(parent).is_unended()) {
+            routing = detail.parent.clone();
+        }
+        results.push(whole_result(target, child, detail)?);
     }
 
     let mut risks = vec![format!("{TURN_RISK} It may see a result twice.")];
     risks.extend(routing.chat.as_ref().map(chat_risk));
-    let mut texts = results.iter().filter_map(|(_, result)| result.as_deref());
-    if texts.any(looks_masked) {
-        risks.push("A result may be masked: OpenClaw replaces what looks like a secret with `***` before it stores a text.".into());
-    }
     let stays_pending = |&child: &usize| {
         report.rows[child].pending && !relations::takes_delivery_calls(report, child)
     };
@@ -60,7 +55,7 @@ pub(super) fn option(
 
     let mut touches: Vec<_> = results
         .iter()
-        .map(|(run, _)| touch(run, Change::Relayed))
+        .map(|result| touch(result.run, Change::Relayed))
         .collect();
     let effect = match parent.map(|parent| report.run(parent)) {
         Some(parent) if parent.ending().is_some() => {
@@ -77,7 +72,7 @@ pub(super) fn option(
             }
         }
         _ => {
-            let first = results.first().map_or(target.run, |(run, _)| run);
+            let first = results.first().map_or(target.run, |result| result.run);
             Effect::MessageReceived {
                 session: session.clone(),
                 text: first.id.to_string(),
@@ -93,19 +88,65 @@ pub(super) fn option(
     })
 }
 
-fn chat_risk(chat: &Chat) -> String {
-    let Chat { channel, to, .. } = chat;
-    format!("The parent's reply is sent to the chat {to} on {channel}, where a person reads it.")
+/// Refuses a result that is not whole, unless the parent has had it and the message only repeats it.
+fn whole_result<'a>(
+    target: &PlanTarget<'a>,
+    child: usize,
+    detail: Detail,
+) -> Result<ChildResult<'a>, String> {
+    let run = target.report.run(child);
+    let is_target = child == target.index;
+    if is_target
+        && target.intent.action == Action::Admit
+        && let Some(answer) = &target.intent.answer
+    {
+        return Ok(ChildResult {
+            run,
+            text: Some(answer.text.clone()),
+            defect: None,
+            is_admitted: true,
+        });
+    }
+    if let Some(defect) = detail.result_defect
+        && (is_target || target.report.is_owed(child))
+    {
+        return Err(format!(
+            "the result of {} {}; give the whole text with `admit --result`",
+            run.name(),
+            defect.describe()
+        ));
+    }
+    Ok(ChildResult {
+        run,
+        is_admitted: detail.is_admitted(),
+        defect: detail.result_defect,
+        text: detail.result,
+    })
 }
 
-/// OpenClaw masks a short secret as `***`, and keeps both ends of a long one around `…`.
-pub(super) fn looks_masked(text: &str) -> bool {
-    let is_inside_a_word = |(position, ellipsis): (usize, &str)| {
-        let is_word_character = |character: char| character.is_ascii_graphic();
-        text[..position].ends_with(is_word_character)
-            && text[position + ellipsis.len()..].starts_with(char::is_alphanumeric)
-    };
-    text.contains("***")
-        || text.contains("REDACTED")
-        || text.match_indices('…').any(is_inside_a_word)
+/// Asks the parent to answer a result that is in its transcript already.
+pub(super) fn nudge(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
+    let run = target.run;
+    let routing = (target.details)(run)?.parent;
+    let mut risks = vec![TURN_RISK.to_owned()];
+    risks.extend(routing.chat.as_ref().map(chat_risk));
+    Ok(RouteOption {
+        effect: Effect::MessageReceived {
+            session: run.requester.clone(),
+            text: run.id.to_string(),
+            reply_to_chat: routing.chat.is_some(),
+        },
+        operations: vec![Call::Send {
+            session: run.requester.clone(),
+            message: messages::answer_result(run),
+            routing,
+        }],
+        touches: vec![touch(run, Change::ParentNudged)],
+        risks,
+    })
+}
+
+pub(super) fn chat_risk(chat: &Chat) -> String {
+    let Chat { channel, to, .. } = chat;
+    format!("The parent's reply is sent to the chat {to} on {channel}, where a person reads it.")
 }

@@ -9,7 +9,6 @@ use crate::runtimes::openclaw::release::Feature;
 
 pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let run = target.run;
-    let text = target.intent.checked_message()?;
     match run.execution {
         Execution::Running { .. } => {}
         Execution::Queued => {
@@ -26,6 +25,15 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     if !target.report.context().has(Feature::SteerTool) {
         return Err("this release has no call that gives a running child a message without aborting its turn; OpenClaw 2026.9.6 added one".into());
     }
+    if target.report.context().has(Feature::SteerToolForbidden) {
+        return Err("the gateway's config forbids the only safe call: add \"sessions_send\" to gateway.tools.allow".into());
+    }
+    // The monitor asks which routes are open before the operator types a message.
+    let text = if target.routes_only {
+        ""
+    } else {
+        target.intent.checked_message()?
+    };
     let (controller, controller_agent) = controller::of(target, run);
     let live = RouteOption {
         operations: vec![Call::Inject {
@@ -37,7 +45,6 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
         touches: vec![touch(run, Change::Messaged)],
         risks: vec![
             "The child reads the message when its current tool or model call returns. If that takes over 30 seconds, OpenClaw drops the message.".into(),
-            "The gateway's config must list `sessions_send` in `gateway.tools.allow`.".into(),
         ],
         effect: Effect::MessageReceived {
             session: run.session.clone(),

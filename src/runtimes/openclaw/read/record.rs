@@ -233,7 +233,7 @@ fn completion(payload: &StoredRun, stored: &StoredCompletion) -> Completion {
             .time(),
         result_bytes: result.map_or(0, |text| text.len() as u32),
         record: record.map(Box::new),
-        recoverable: None,
+        ..Completion::default()
     }
 }
 

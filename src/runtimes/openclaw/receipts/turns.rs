@@ -22,6 +22,7 @@ pub struct ParentTurns {
     current_turn: Option<String>,
     /// When a remedy last sent each result, by the run's stable id.
     relayed_at: HashMap<String, Millis>,
+    /// A turn that failed does not count.
     last_reply_at: Option<Millis>,
     /// Older releases do not say which turn a reply belongs to.
     last_unnamed_reply_at: Option<Millis>,
@@ -60,7 +61,9 @@ impl ParentTurns {
     }
 
     fn add_reply(&mut self, reply: &TranscriptMessage, at: Millis) {
-        self.last_reply_at = Some(at);
+        if !reply.has_failed() {
+            self.last_reply_at = Some(at);
+        }
         let Some(turn) = reply
             .turn_id()
             .map(String::from)
@@ -93,6 +96,14 @@ impl ParentTurns {
         }
     }
 
+    fn outcome_of(&self, handover: &Handover) -> Receipt {
+        let has_replied_since = self.last_reply_at > Some(handover.last_event_at);
+        match handover.outcome {
+            Receipt::Unanswered if has_replied_since => Receipt::AnsweredLater,
+            outcome => outcome,
+        }
+    }
+
     /// `None` if the part of the transcript that was read cannot tell.
     pub fn receipt(&self, child: &Run) -> Option<Receipt> {
         let ended_at = child.ended_at()?;
@@ -107,7 +118,7 @@ impl ParentTurns {
         let own = handovers.filter(|(turn, handover)| {
             handover.last_event_at >= ended_at && turn.contains(&*child.run_id)
         });
-        if let Some(best) = own.map(|(_, handover)| handover.outcome).max() {
+        if let Some(best) = own.map(|(_, handover)| self.outcome_of(handover)).max() {
             return Some(best);
         }
         let has_read_all_since_end = self.complete_since.is_some_and(|since| since <= ended_at);
@@ -160,6 +171,24 @@ mod tests {
         assert_eq!(answered("NO_REPLY", "stop"), Some(Receipt::SilentReply));
         assert_eq!(answered("", "error"), Some(Receipt::Unanswered));
         assert_eq!(receipt(&[prompt(WAKE)]), Some(Receipt::Unanswered));
+    }
+
+    #[test]
+    fn only_a_later_turn_that_succeeds_answers_a_failed_handover() {
+        let later = |stop| {
+            let mut turns = ParentTurns::default();
+            for (age, mut message) in [
+                (2, reply(WAKE, "", "error")),
+                (1, reply("next", "Hi.", stop)),
+            ] {
+                message["timestamp"] = json!(NOW - age * MINUTE);
+                let event = json!({"message": message}).to_string();
+                turns.add(&TranscriptEvent::decode(&event).unwrap());
+            }
+            turns.receipt(&announce("child").ended(HOUR))
+        };
+        assert_eq!(later("stop"), Some(Receipt::AnsweredLater));
+        assert_eq!(later("error"), Some(Receipt::Unanswered));
     }
 
     #[test]

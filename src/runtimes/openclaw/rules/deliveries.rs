@@ -79,7 +79,7 @@ pub fn given_up(case: &Case) -> Check {
     let parent = case.parent_name();
     let what_happened = match relations::receipt(report, index) {
         Some(Receipt::ParentIdle | Receipt::NotGiven) => format!("{parent} was never told"),
-        Some(Receipt::Unanswered) => {
+        Some(Receipt::Unanswered | Receipt::AnsweredLater) => {
             format!("the turn of {parent} that was given the result ended without a reply")
         }
         Some(Receipt::SilentReply) => format!("{parent} read the result and chose to stay silent"),
@@ -111,15 +111,38 @@ pub fn given_up(case: &Case) -> Check {
     Check::Fault(undelivered(case, code, Verdict::Stranded, since, sentence))
 }
 
-/// The row says delivered, but the gateway only wrote the result into the parent's history.
+/// An operator admitted an answer, and nothing has given it to the parent. Siblings share the finding.
+pub fn parent_not_told(case: &Case) -> Check {
+    let Some(since) = case.run.completion.untold_since else {
+        return Check::Healthy;
+    };
+    let sentence = format!(
+        "Its answer was admitted {}, but {} has not been told.",
+        case.ago(since),
+        case.parent_name()
+    );
+    let code = Code::ParentNotTold;
+    let diagnosis = undelivered(case, code, Verdict::Stranded, since, sentence);
+    if diagnosis.action == Action::Dismiss {
+        return Check::Fault(diagnosis);
+    }
+    let diagnosis = Diagnosis {
+        action: Action::Resume,
+        ..diagnosis
+    };
+    let siblings = relations::untold_siblings(case.report, case.index);
+    Check::Fault(diagnosis.affecting(siblings, code))
+}
+
+/// The row says delivered, but the parent has not answered: it never ran, or its turn failed.
 pub fn parent_not_run(case: &Case) -> Check {
     let Case {
         run, report, index, ..
     } = *case;
     let is_delivered =
         run.role == Role::Announce && run.delivery.status == DeliveryStatus::Delivered;
-    let is_parent_idle = relations::receipt(report, index) == Some(Receipt::ParentIdle);
-    if !is_delivered || !is_parent_idle || !case.context.has(Feature::ResultsInHistory) {
+    let is_unanswered = relations::is_unanswered(report, index);
+    if !is_delivered || !is_unanswered || !case.context.has(Feature::ResultsInHistory) {
         return Check::Healthy;
     }
     if relations::why_parent_is_gone(report, index).is_some()
@@ -131,8 +154,12 @@ pub fn parent_not_run(case: &Case) -> Check {
     if report.is_parent_busy(index) || run.wake.is_some() || !case.past(since + SWEEP_GRACE) {
         return Check::Deferred(&[Code::ParentNotRun]);
     }
+    let what_happened = match relations::receipt(report, index) {
+        Some(Receipt::Unanswered) => "whose turn ended without a reply",
+        _ => "which has not run since",
+    };
     let sentence = format!(
-        "Its result was written into the history of {}, which has not run since. The parent reads it in its next turn.",
+        "Its result was written into the history of {}, {what_happened}. The parent reads it in its next turn.",
         case.parent_name()
     );
     Check::Fault(Diagnosis::new(

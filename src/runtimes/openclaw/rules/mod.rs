@@ -19,6 +19,7 @@ use crate::model::rule::Rule;
 pub const RULES: &[Rule] = &[
     records::unloadable,
     collectors::no_record,
+    deliveries::parent_not_told,
     kills::kill_stuck,
     ghosts::ghost,
     kills::kill_ignored,

@@ -149,6 +149,15 @@ impl GatewayConfig {
         Some(limit(&self.tree).unwrap_or(default))
     }
 
+    /// Whether the config keeps clients from calling `sessions_send`, as it does by default.
+    pub fn forbids_steer_tool(&self) -> bool {
+        let lists_tool = |list: &str| {
+            let names = self.tree["gateway"]["tools"][list].as_array();
+            names.is_some_and(|names| names.iter().any(|name| name == "sessions_send"))
+        };
+        !self.tree.is_null() && (!lists_tool("allow") || lists_tool("deny"))
+    }
+
     /// How long one attempt at a delivery may take, if the config sets that.
     pub fn announce_timeout(&self) -> Option<Millis> {
         let setting = &self.tree["agents"]["defaults"]["subagents"]["announceTimeoutMs"];

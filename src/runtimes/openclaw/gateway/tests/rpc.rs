@@ -16,7 +16,7 @@ use crate::runtimes::openclaw::release::Feature;
 const SHORT_TIMEOUT: Duration = Duration::from_millis(700);
 
 fn perform(link: &GatewayLink, call: Call) -> Result<()> {
-    link.perform(&[call], &mut |_| Ok(()))
+    link.perform(&[call], &mut |_| Ok(()), &|| true)
 }
 
 fn send(link: &mut GatewayLink) -> Result<()> {
@@ -141,7 +141,10 @@ fn a_program_that_is_no_gateway_never_gets_the_secret() {
 #[test]
 fn the_reply_is_found_among_events_other_replies_and_junk() {
     let script = |gateway: &FakeGateway| {
-        let mut connection = gateway.accept_login();
+        let mut connection = gateway.accept();
+        connection.accept_login(
+            json!({"snapshot": {"sessionDefaults": {"mainSessionKey": "agent:a:main"}}}),
+        );
         let request = connection.request();
         connection.refuse(&json!({"id": "99"}), json!({"message": "not yours"}));
         connection.send(json!({"type": "event", "event": "tick", "id": request["id"]}));
@@ -153,18 +156,14 @@ fn the_reply_is_found_among_events_other_replies_and_junk() {
         ] {
             connection.socket.send(junk).unwrap();
         }
-        let details = r#"{"completed": [{"status": "done", "result": "cut \ud83c"}]}"#;
+        let status = r#"{"queuedSystemEvents": ["cut \ud83c"], "heartbeat": {"agents": [{}]}}"#;
         let id = &request["id"];
-        let reply = format!(
-            r#"{{"type": "res", "id": {id}, "ok": true, "payload": {{"output": {{"details": {details}}}}}}}"#
-        );
+        let reply = format!(r#"{{"type": "res", "id": {id}, "ok": true, "payload": {status}}}"#);
         connection.socket.send(Message::text(reply)).unwrap();
         connection.expect_no_more_requests();
     };
-    let answer = with_gateway(script, |link| {
-        link.ask_as_requester("parent", "run").unwrap()
-    });
-    assert_eq!(answer, Some(("done".into(), "cut \u{fffd}".into())));
+    let events = with_gateway(script, |link| link.memory_inbox("agent:a:main").unwrap());
+    assert_eq!(events, Some(vec!["cut \u{fffd}".into()]));
 }
 
 #[test]
@@ -232,7 +231,7 @@ fn nothing_is_sent_that_was_not_journalled() {
     }];
     let outcome = with_gateway(
         |gateway| gateway.accept_login().expect_no_more_requests(),
-        |link| link.perform(&call, &mut |_| bail!("disk full")),
+        |link| link.perform(&call, &mut |_| bail!("disk full"), &|| true),
     );
     assert_eq!(error_text(outcome), "disk full");
 }
@@ -247,7 +246,6 @@ fn a_stranded_collector_is_cancelled_sent_to_and_aborted_by_run_id() {
         );
         let send = connection.request();
         let run_id = &send["params"]["idempotencyKey"];
-        connection.send(json!({"event": "agent", "payload": {"runId": run_id, "stream": "lifecycle", "data": {"phase": "start"}}}));
         connection.reply(&send, json!({}));
         assert_eq!(
             connection.answer("sessions.abort", json!({})),
@@ -432,8 +430,79 @@ fn no_running_run_is_stopped_after_a_queued_one_could_not_be() {
     };
     let calls = [("a", true), ("b", true), ("c", false)];
     let calls = calls.map(|(run_id, queued)| stop_by_run_id(run_id, queued));
-    let outcome = with_gateway(script, |link| link.perform(&calls, &mut |_| Ok(())));
+    let outcome = with_gateway(script, |link| {
+        link.perform(&calls, &mut |_| Ok(()), &|| true)
+    });
     assert!(!outcome.unwrap_err().is::<CallError>());
+}
+
+fn send_to_chat() -> Call {
+    let chat = Chat {
+        channel: "signal".into(),
+        to: "reader".into(),
+        account: None,
+        thread: None,
+    };
+    Call::Send {
+        session: "parent".into(),
+        message: "hello".into(),
+        routing: SessionRouting {
+            chat: Some(chat),
+            ..SessionRouting::default()
+        },
+    }
+}
+
+#[test]
+fn a_chat_turn_that_outlasts_the_wait_is_unfinished_and_is_not_started_twice() {
+    let script = |gateway: &FakeGateway| {
+        let mut first = gateway.accept_login();
+        first.answer(
+            "chat.history",
+            json!({"inFlightRun": {"runId": "a-persons-turn"}}),
+        );
+        let turn = first.answer("agent", json!({"status": "accepted"}));
+        let mut second = gateway.accept_login();
+        second.answer(
+            "chat.history",
+            json!({"inFlightRun": {"runId": turn["idempotencyKey"]}}),
+        );
+        second.expect_no_more_requests();
+    };
+    with_gateway(script, |link| {
+        let attempt = || {
+            let outcome = link.perform(&[send_to_chat()], &mut |_| Ok(()), &|| false);
+            outcome.unwrap_err().downcast::<CallError>().unwrap()
+        };
+        assert!(matches!(attempt(), CallError::Unfinished(_)));
+        assert!(matches!(attempt(), CallError::Declined(why) if why.contains("still answering")));
+    });
+}
+
+#[test]
+fn an_answer_is_recorded_from_the_transcript_only_if_the_gateway_stored_it_unchanged() {
+    for (stored, expected) in [("token = 7", "/btw"), ("token = ***", "repeat")] {
+        let script = |gateway: &FakeGateway| {
+            let mut connection = gateway.accept_login();
+            let mut admin = gateway.accept_login();
+            assert_eq!(
+                admin.answer("chat.inject", json!({}))["message"],
+                "token = 7"
+            );
+            admin.answer(
+                "chat.history",
+                json!({"messages": [{"content": [{"text": stored}]}]}),
+            );
+            let sent = connection.answer("sessions.send", json!({}));
+            assert!(sent["message"].as_str().unwrap().starts_with(expected));
+        };
+        let call = Call::RecordAnswer {
+            session: "child".into(),
+            text: "token = 7".into(),
+            fallback: Box::new(Call::send(&"child".into(), "repeat".into())),
+        };
+        with_gateway(script, |link| perform(link, call)).unwrap();
+    }
 }
 
 #[test]
@@ -441,27 +510,14 @@ fn a_reply_that_does_not_reach_the_chat_is_a_failure() {
     let send_with_delivery = |delivery: Value| {
         let script = |gateway: &FakeGateway| {
             let mut connection = gateway.accept_login();
+            connection.answer("chat.history", json!({}));
             let request = connection.request();
             assert_eq!(request["method"], "agent");
             assert_eq!(request["params"]["to"], "reader");
             connection.reply(&request, json!({"status": "accepted"}));
             connection.reply(&request, json!({"result": {"deliveryStatus": delivery}}));
         };
-        let chat = Chat {
-            channel: "signal".into(),
-            to: "reader".into(),
-            account: None,
-            thread: None,
-        };
-        let call = Call::Send {
-            session: "parent".into(),
-            message: "hello".into(),
-            routing: SessionRouting {
-                agent: None,
-                chat: Some(chat),
-            },
-        };
-        with_gateway(script, |link| perform(link, call))
+        with_gateway(script, |link| perform(link, send_to_chat()))
     };
     send_with_delivery(json!({"status": "sent"})).unwrap();
     for status in [json!("suppressed"), json!("failed"), Value::Null] {

@@ -45,8 +45,8 @@ fn in_a_chat() -> Detail {
     Detail {
         result: Some("Use /model x and $deploy".into()),
         parent: SessionRouting {
-            agent: None,
             chat: Some(chat),
+            ..SessionRouting::default()
         },
         ..Detail::default()
     }
@@ -169,4 +169,56 @@ fn a_refusal_promises_no_expiry_at_a_time_that_has_passed() {
     let runs = [child.delivery(DeliveryStatus::Suspended, attempts)];
     let refusal = first_step(never_edited, Action::Dismiss, runs, &Detail::default()).unwrap_err();
     assert!(refusal.why.contains("over seven days old"), "{refusal:?}");
+}
+
+#[test]
+fn a_result_that_is_not_whole_is_passed_on_only_once_the_operator_gives_it() {
+    let cut = Detail {
+        result: Some("The start…".into()),
+        result_defect: Some(TextDefect::Cut),
+        ..Detail::default()
+    };
+    for mut child in [
+        suspended(announce("child")),
+        announce("child").settled(HOUR),
+    ] {
+        child.completion.result_bytes = 4098;
+        for context in [up(), down()] {
+            assert!(first_step(context, Action::Resume, [child.clone()], &cut).is_err());
+        }
+        let intent = Intent {
+            answer: Some(Answer::new("The whole text.", Origin::Operator)),
+            ..Intent::new(Action::Admit, &child)
+        };
+        let request = Request {
+            intents: vec![intent],
+            stage: false,
+        };
+        let plan = crate::runtimes::plan(&report(up(), [child]), &request, &|_| Ok(cut.clone()));
+        let message = plan.steps[0].messages().next().unwrap();
+        assert!(
+            message.contains(r#""result":"The whole text.""#),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn a_consumed_result_without_a_reply_is_a_finding_whose_nudge_does_not_repeat_it() {
+    let mut child = announce("child").settled(HOUR);
+    child.delivery.disposition = crate::model::Disposition::Consumed;
+    let judged = |receipt| {
+        let mut context = up_on(&Release::for_schema(41));
+        context.receipts.insert(child.run_id.clone(), receipt);
+        report(context, [child.clone()])
+    };
+    assert!(judged(Receipt::AnsweredLater).findings.is_empty());
+    let report = judged(Receipt::Unanswered);
+    assert_eq!(report.findings[0].code.name(), "parent-not-run");
+    let plan = plan_for(&report, Action::Resume, &["child"], &in_a_chat());
+    let message = plan.steps[0].messages().next().unwrap();
+    assert!(
+        message.contains("child") && !message.contains("deploy"),
+        "{message}"
+    );
 }

@@ -151,3 +151,27 @@ fn without_the_ledger_a_run_is_cancelled_by_its_run_id_in_the_name_of_its_parent
     );
     assert!(stop.fallback_message.is_some() && has_risk(&step, "a turn is started"));
 }
+
+#[test]
+fn a_queue_is_killed_from_its_end() {
+    let runs = [
+        collector("running"),
+        collector("first").queued(2 * MINUTE),
+        collector("last").queued(MINUTE),
+    ];
+    let plan = live_kill(runs, &["running", "first", "last"]);
+    assert_eq!(labels(&plan), ["last", "first", "running"]);
+}
+
+#[test]
+fn a_relaunched_run_is_aborted_in_the_session_of_its_turn() {
+    let relaunched = Run {
+        work_session: Some("recovery".into()),
+        ..announce("a")
+    };
+    let step = first_step(up(), Action::Kill, [relaunched], &Detail::default()).unwrap();
+    let [Call::Stop(stop)] = &step.calls[..] else {
+        panic!("{step:?}");
+    };
+    assert_eq!(stop.work_session.as_deref(), Some("recovery"));
+}

@@ -10,18 +10,17 @@ mod retry_and_send;
 use serde_json::json;
 
 use crate::model::admission::NOT_CALLED;
-use crate::model::detail::{Answer, Chat, Detail, Origin, SessionRouting};
+use crate::model::detail::{Answer, Chat, Detail, Origin, SessionRouting, TextDefect};
 use crate::model::plan::*;
-use crate::model::{Attempts, Context, DeliveryStatus, Execution, Gateway, Outcome, Report, Run};
+use crate::model::{
+    Attempts, Context, DeliveryStatus, Execution, Gateway, Outcome, Receipt, Report, Run,
+};
 use crate::runtimes::openclaw::release::{self, Release};
 use crate::support::clock::{HOUR, MINUTE};
 use crate::testing::*;
 
 fn with_answers(texts: &[&str]) -> Detail {
-    let answer = |text: &&str| Answer {
-        text: text.to_string(),
-        origin: Origin::LastText,
-    };
+    let answer = |text: &&str| Answer::new(*text, Origin::LastText);
     Detail {
         answers: texts.iter().map(answer).collect(),
         ..Detail::default()

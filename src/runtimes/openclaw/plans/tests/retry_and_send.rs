@@ -66,3 +66,12 @@ fn a_message_is_sent_only_by_the_call_that_keeps_the_run() {
     let too_long = "x".repeat((100 << 10) + 1);
     assert!(why(&release::V2026_9_6, announce("a"), &too_long).contains("100 KiB"));
 }
+
+#[test]
+fn a_send_that_the_config_forbids_is_refused_before_any_message_is_typed() {
+    let mut context = up_on(&release::V2026_9_6);
+    let forbidden: &str = release::Feature::SteerToolForbidden.into();
+    context.features.insert(forbidden.into());
+    let refusal = first_step(context, Action::Send, [announce("a")], &Detail::default());
+    assert!(refusal.unwrap_err().why.contains("gateway.tools.allow"));
+}

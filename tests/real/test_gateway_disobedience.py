@@ -1,0 +1,213 @@
+"""Remedies on a real 2026.9.2 whose model does not comply, and whose queue moves during a kill."""
+
+import json
+import time
+
+import pytest
+
+from lab import Lab, Parent
+from plays import DISOBEDIENCE
+from processes import until
+from product import Unstrand
+from remedy_cases import TIMEOUT, in_minutes
+from scenarios import END, FAIL, HANG, SCHEMA, YIELD, call, child, collector, say, spawn, wait
+from waiting_parent import block_parent, wait_result
+
+ANSWER = "The migration is NOT safe to run."
+#: OpenClaw masks this in a transcript.
+CODE = "It is NOT safe: token = lexer.next()"
+REPORT = "\n".join(f"Line {number} of the report." for number in range(450))
+
+each_way = pytest.mark.parametrize("way", DISOBEDIENCE)
+
+
+@pytest.fixture(scope="module")
+def lab(start_gateway) -> Lab:
+    return start_gateway("2026.9.2")
+
+
+@pytest.fixture
+def operator(lab, unstrand) -> Unstrand:
+    return unstrand.on(lab)
+
+
+def codes(operator: Unstrand, label: str, *args) -> list[str]:
+    return [finding["code"] for finding in operator.findings(*args) if finding["label"] == label]
+
+
+def await_relayed(lab: Lab, play: str | None, since: float) -> list[str]:
+    return until(lambda: lab.relayed_results(play, since), TIMEOUT, "the parent to be sent a result")
+
+
+@pytest.mark.parametrize("way", [way for way in DISOBEDIENCE if way != "stays-silent"])
+def test_an_admit_gives_the_exact_answer(lab, operator, way):
+    label = f"exact-{way}"
+    parent = block_parent(lab, label, call("sessions_yield", ANSWER))
+    with lab.disobeying(way):
+        result = operator.remedy("admit", label)
+    done = wait_result(lab, parent)
+    assert (done["status"], done["result"], result["warnings"]) == ("done", ANSWER, [])
+    assert codes(operator, label) == []
+
+
+def test_an_admit_whose_side_question_gets_no_reply_fails_and_corrects_a_busy_parent(lab, operator):
+    """OpenClaw adds a notice to the transcript for such a reply, and takes that as the result."""
+    steps = [spawn(collector("silent", call("sessions_yield", ANSWER))), wait(600), say("Busy.", sleep=4)]
+    lab.scenario("parent", steps=steps, agent="cli")
+    until(lambda: lab.run("silent").get("pauseReason"), TIMEOUT, "the collector to yield")
+    started = time.time()
+    with lab.disobeying("stays-silent"):
+        assert "sent the true answer" in operator.remedy("admit", "silent", status=1)["seen"]
+    assert await_relayed(lab, None, started) == [ANSWER]
+
+
+@each_way
+def test_a_retyped_answer_that_differs_fails_and_is_corrected(lab, operator, way):
+    label = f"retyped-{way}"
+    parent = block_parent(lab, label, YIELD)
+    started = time.time()
+    with lab.disobeying(way):
+        result = operator.remedy("admit", label, "--result", CODE, status=1)
+    assert result["status"] == "failed" and "sent the true answer" in result["seen"]
+    assert wait_result(lab, parent)["result"] != CODE
+    assert await_relayed(lab, None, started) == [CODE]
+    assert operator.run("show", label, "--result").stdout == CODE
+    assert codes(operator, label) == []
+
+
+@each_way
+def test_a_kill_or_a_dismissal_never_asks_the_model(lab, operator, way):
+    labels = {remedy: f"{remedy}-{way}" for remedy in ("kill", "dismiss")}
+    stranded = [collector(label, YIELD) for label in labels.values()]
+    parent = lab.scenario("parent", steps=[spawn(*stranded), END], agent="cli")
+    until(lambda: codes(operator, labels["dismiss"]) and codes(operator, labels["kill"]), TIMEOUT, "both findings")
+    started = time.time()
+    with lab.disobeying(way):
+        for remedy, label in labels.items():
+            operator.remedy(remedy, label)
+    assert [(done["status"], done["result"]) for done in lab.wait_answer(parent)["completed"]] == [("killed", "")] * 2
+    assert "cancelled" not in lab.heard(None, started)
+
+
+@each_way
+def test_the_remedies_for_announce_children_give_the_exact_result(lab, operator, way):
+    def label(name: str) -> str:
+        return f"{way}-{name}"
+
+    lead = child("lead", spawn(child("leaf", say(ANSWER, 2))), YIELD)
+    children = [child("admitted", call("sessions_yield", ANSWER)), child("resumed", YIELD), child("failed", FAIL), lead]
+    parent = lab.scenario("parent", f"{way}-", [spawn(*children), END])
+    for name in ("admitted", "resumed", "lead"):
+        until(lambda name=name: lab.run(label(name)).get("pauseReason"), TIMEOUT, f"{name} to yield")
+    for name in ("failed", "leaf"):
+        until(lambda name=name: lab.run(label(name)).get("cleanupCompletedAt"), TIMEOUT, f"{name} to end")
+    started = time.time()
+    with lab.disobeying(way):
+        operator.remedy("admit", label("admitted"))
+        assert await_relayed(lab, parent.play, started) == [ANSWER]
+        operator.remedy("redeliver", label("leaf"))
+        assert await_relayed(lab, label("lead"), started) == [ANSWER]
+        for remedy, name in (("resume", "resumed"), ("retry", "failed")):
+            operator.remedy(remedy, label(name))
+            until(lambda name=name: "Operator notice" in lab.heard(label(name)), TIMEOUT, f"the turn of {name}")
+    if way == "yields-again":
+        until(lambda: lab.run(label("resumed")).get("pauseReason"), TIMEOUT, "the second yield")
+        assert codes(operator, label("resumed"), "--at", in_minutes(3)) == ["yield-unanswered"]
+
+
+def test_a_masked_answer_is_refused_and_its_true_text_is_admitted(lab, operator):
+    parent = block_parent(lab, "masked", call("sessions_yield", CODE))
+    refusal = operator.run("admit", "masked", "--yes", status=1).stderr
+    assert "masked" in refusal and "--result" in refusal
+    operator.remedy("admit", "masked", "--result", CODE)
+    assert wait_result(lab, parent)["result"] == CODE
+
+
+def test_a_long_answer_is_admitted_whole(lab, operator):
+    parent = block_parent(lab, "long", call("sessions_yield", REPORT))
+    operator.remedy("admit", "long")
+    assert wait_result(lab, parent)["result"] == REPORT
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "options"),
+    [
+        ("long-and-masked", f"{REPORT}\n{CODE}", {}),
+        ("markup", "Use <think> tags.\n\nSame.\n\nSame.", {}),
+        ("schema", json.dumps({"word": "noon"}), {"outputSchema": SCHEMA}),
+    ],
+    ids=["long-and-masked", "markup", "schema"],
+)
+def test_an_answer_that_no_record_would_keep_reaches_the_parent_in_a_message(lab, operator, name, answer, options):
+    parent = block_parent(lab, name, YIELD, **options)
+    started = time.time()
+    operator.remedy("admit", name, "--result", answer)
+    done = wait_result(lab, parent)
+    assert (done["status"], done["result"]) == ("killed", "")
+    assert await_relayed(lab, None, started) == [answer]
+
+
+def test_a_result_that_openclaw_cut_is_shown_and_passed_on_whole_or_not_at_all(lab, operator):
+    masked = f"{REPORT}\n{CODE}"
+    parent = lab.scenario("parent", steps=[spawn(child("cut", say(REPORT)), child("cut-masked", say(masked))), END])
+    for label in ("cut", "cut-masked"):
+        until(lambda label=label: lab.run(label).get("cleanupCompletedAt"), TIMEOUT, "the delivery")
+    assert len(lab.run("cut")["completion"]["resultText"]) <= 4096
+    assert operator.run("show", "cut", "--result").stdout == REPORT
+    assert "masked" in operator.run("show", "cut-masked", "--result", status=1).stderr
+    assert "admit --result" in operator.run("resume", "cut-masked", "--yes", status=1).stderr
+    operator.remedy("resume", "cut")
+    operator.remedy("admit", "cut-masked", "--result", masked)
+    until(lambda: lab.relayed_results(parent.play) == [REPORT, masked], TIMEOUT, "both results")
+
+
+def test_a_parent_that_no_longer_waits_gets_all_its_answers_in_one_message(lab, operator):
+    stranded = [collector(name, call("sessions_yield", f"Answer {name}.")) for name in "ab"]
+    parent = lab.scenario("parent", "late-", [spawn(*stranded), wait(1), END], "cli")
+    until(lambda: codes(operator, "late-a") and codes(operator, "late-b"), TIMEOUT, "both findings")
+    until(lambda: '"pending"' in lab.heard(parent.play), TIMEOUT, "the parent's wait to end")
+    started = time.time()
+    operator.run("admit", "late-a", "late-b", "--yes")
+    assert sorted(await_relayed(lab, None, started)) == ["Answer a.", "Answer b."]
+    assert lab.heard(None, started).count("Operator notice") == 1
+    assert codes(operator, "late-a") == []
+
+
+def started_members(lab: Lab, group: str) -> set[str]:
+    return {run["label"] for run in lab.runs() if run.get("groupId") == group and run["execution"].get("startedAt")}
+
+
+def statuses(lab: Lab, parent: Parent) -> list[str]:
+    parent.runs = [run["swarmRunId"] for run in lab.runs() if run["requesterSessionKey"] == parent.session]
+    answer = lab.wait_answer(parent)
+    assert answer["pending"] == []
+    return [done["status"] for done in answer["completed"]]
+
+
+def test_a_queue_that_moves_between_the_plan_and_the_yes_starts_nothing(lab, operator):
+    members = [collector(f"moved-{number}", HANG, groupId="moved") for number in range(6)]
+    late = collector("moved-late", HANG, groupId="moved")
+    parent = lab.scenario("parent", steps=[spawn(*members), END, spawn(late), END])
+    until(lambda: len(started_members(lab, "moved")) == 2, TIMEOUT, "two members to start")
+    with operator.terminal("kill", "--group", "moved", rows=200) as screen:
+        screen.expect("[y/N]")
+        first = lab.run(min(started_members(lab, "moved")))
+        until(lambda: lab.heard(first["label"]), TIMEOUT, "its model call")
+        lab.rpc("sessions.abort", {"key": first["childSessionKey"], "runId": first["runId"]})
+        lab.say(parent.session, "One more.")
+        until(lambda: lab.run("moved-late") and len(started_members(lab, "moved")) == 3, TIMEOUT, "the queue to move")
+        started = started_members(lab, "moved")
+        screen.press("y\r")
+        until(lambda: screen.text() and screen.process.poll() is not None, TIMEOUT, "the kill to end")
+        assert screen.process.returncode == 0, screen.text()
+    assert statuses(lab, parent) == ["killed"] * 7
+    assert started_members(lab, "moved") == started
+
+
+def test_a_queue_that_moves_during_the_kill_starts_a_run_only_when_another_ends_by_itself(lab, operator):
+    members = [collector(f"moving-{number}", say("Done.", 1), groupId="moving") for number in range(24)]
+    parent = lab.scenario("parent", steps=[spawn(*members), END])
+    operator.run("kill", "--group", "moving", "--yes")
+    ended = statuses(lab, parent)
+    assert "killed" in ended
+    assert len(started_members(lab, "moving")) <= ended.count("done") + 2
