@@ -144,7 +144,7 @@ impl Planner<'_> {
     /// The route that a call would take, unless this request makes no calls.
     fn call_route(&self) -> Option<Route> {
         match self.report.context().gateway {
-            Gateway::NotNeeded => Some(Route::Direct),
+            Gateway::NotNeeded => Some(Route::Engine),
             Gateway::Down => None,
             _ if self.stage => None,
             _ => Some(Route::Rpc),

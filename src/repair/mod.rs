@@ -1,12 +1,12 @@
 //! Plans remedies, carries them out and journals them. Nothing else changes a source.
 //!
 //! [`Repairer`] is the entry point. It opens a `job`, which holds one journal entry, and takes
-//! the plan's steps by their routes: `staging`, `editing`, `direct` and `live`.
+//! the plan's steps by their routes: `staging`, `editing`, `engine` and `live`.
 
 mod calling;
 mod deadline;
-mod direct;
 mod editing;
+mod engine;
 mod job;
 mod journal;
 mod live;

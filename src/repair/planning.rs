@@ -68,7 +68,7 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
         return Some("the gateway has started or stopped since this was planned".into());
     }
     // A busy parent spawns all the time, and must still be killed with everything under it.
-    let is_whole_family = again.route == Route::Direct || again.intent.scope.is_some();
+    let is_whole_family = again.route == Route::Engine || again.intent.scope.is_some();
     if is_whole_family && again.intent.action == Action::Kill {
         return None;
     }
@@ -134,6 +134,6 @@ fn session_of(call: &Call) -> Option<&Id> {
         Call::ForgetAnswer { .. }
         | Call::RetryDelivery { .. }
         | Call::DismissDelivery { .. }
-        | Call::Direct => None,
+        | Call::Engine => None,
     }
 }

@@ -8,7 +8,7 @@ use super::job::RemedyJob;
 use super::journal::{self, Journal, JournalWriter};
 use super::on_host::{self, UnansweredRemedies};
 use super::options::{DEFAULT_EFFECT_TIMEOUT, RemedyOptions};
-use super::{direct, editing, live, planning, settle, staging, undo};
+use super::{editing, engine, live, planning, settle, staging, undo};
 use crate::model::plan::{Plan, Request};
 use crate::monitor;
 use crate::source::entry::{Attribution, Entry, EntryKind, Progress};
@@ -151,7 +151,7 @@ impl Repairer {
         job.record_plan(plan)?;
         staging::stage(&mut job)?;
         editing::edit(&mut job);
-        direct::take_steps(&mut job);
+        engine::take_steps(&mut job);
         live::make_calls(&mut job);
         Ok(job.finish())
     }

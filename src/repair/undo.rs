@@ -77,7 +77,7 @@ pub fn why_not_undoable(entry: &Entry) -> Option<String> {
         "it is an undo; run the remedy again instead"
     } else if took(Route::Rpc) {
         "it was done by RPC, and an RPC cannot be undone"
-    } else if took(Route::Direct) {
+    } else if took(Route::Engine) {
         "it was done in the engine, which keeps no way back"
     } else {
         "it made no edit, and has none staged"

@@ -9,6 +9,7 @@ mod freshness;
 mod live_runs;
 mod local;
 mod opened;
+pub mod row_edits;
 pub mod rows;
 mod store;
 mod traits;

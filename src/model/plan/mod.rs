@@ -8,6 +8,7 @@ mod effect;
 mod intent;
 pub mod kill_order;
 mod message;
+pub mod notices;
 mod operation;
 mod options;
 pub(super) mod overlap;

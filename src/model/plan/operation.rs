@@ -70,9 +70,8 @@ pub enum Call {
     DismissDelivery {
         task_id: Box<str>,
     },
-    /// The runtime carries out the step's intent in one transaction.
-    #[serde(rename = "engine")]
-    Direct,
+    /// The engine carries out the step's intent in one transaction.
+    Engine,
 }
 
 /// Ends a queued, running or yielded run.
@@ -134,7 +133,7 @@ impl Call {
             | Self::ForgetAnswer { .. }
             | Self::RetryDelivery { .. }
             | Self::DismissDelivery { .. }
-            | Self::Direct => None,
+            | Self::Engine => None,
         }
     }
 }

@@ -27,7 +27,7 @@ pub struct Step {
     pub route: Route,
     /// Every run that the step changes.
     pub touches: Vec<Touch>,
-    /// Made in order, on the routes `Rpc` and `Direct`.
+    /// Made in order, on the routes `Rpc` and `Engine`.
     pub calls: Vec<Call>,
     /// Made together, on the routes `Edit` and `Staged`.
     pub edits: Vec<Edit>,
@@ -56,9 +56,8 @@ pub enum Route {
     Rpc,
     Edit,
     Staged,
-    /// The runtime has no gateway, and makes the change in one transaction.
-    #[serde(rename = "engine")]
-    Direct,
+    /// The engine makes the change in one transaction.
+    Engine,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,7 +79,7 @@ impl Route {
                 "by an edit, with the gateway locked out and after a backup; can be undone"
             }
             Self::Staged => "staged; `unstrand apply` makes the edit while the gateway is down",
-            Self::Direct => "in the engine, at once; cannot be undone",
+            Self::Engine => "in the engine, at once; cannot be undone",
         }
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotP
 
 fn transition(runs: &[&Run], change: Change, risks: Vec<String>, effect: Effect) -> RouteOptions {
     let option = RouteOption {
-        operations: vec![Call::Direct],
+        operations: vec![Call::Engine],
         touches: runs.iter().map(|run| touch(run, change)).collect(),
         risks,
         effect,

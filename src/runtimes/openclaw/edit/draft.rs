@@ -7,8 +7,9 @@ use anyhow::{Context as _, Result, bail};
 use rusqlite::Connection;
 
 use super::record::RawRecord;
-use super::{rows, wide};
+use super::wide;
 use crate::model::{Context, Run};
+use crate::source::row_edits;
 use crate::source::rows::{RowChange, Stored, StoredRow};
 use crate::support::clock::Millis;
 
@@ -55,7 +56,7 @@ impl<'a> Draft<'a> {
         let change = match self.changes.entry((table, key.into())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
-                let before = rows::read(self.connection, table.name, table.key_column, key)?;
+                let before = row_edits::read(self.connection, table.name, table.key_column, key)?;
                 new.insert(RowChange {
                     table: table.name.into(),
                     key_column: table.key_column.into(),
@@ -87,7 +88,7 @@ impl<'a> Draft<'a> {
         let mut after = before.clone();
         change(&mut after);
         wide::copy_changes(&before, &after, row);
-        rows::set(row, RECORD_COLUMN, rows::text(after.json()));
+        row_edits::set(row, RECORD_COLUMN, row_edits::text(after.json()));
         Ok(())
     }
 

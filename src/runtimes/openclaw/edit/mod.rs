@@ -4,7 +4,6 @@ mod columns;
 mod draft;
 mod recipes;
 mod record;
-mod rows;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -23,6 +22,7 @@ use crate::model::plan::Edit;
 use crate::model::{Context, Report};
 use crate::runtimes::openclaw::state_db;
 use crate::source::Editor;
+use crate::source::row_edits;
 use crate::source::rows::{RowChange, Side};
 use crate::storage::sqlite;
 use crate::support::clock;
@@ -56,22 +56,8 @@ pub fn open(state_dir: &Path, context: &Context, lock: LockOut) -> Result<impl E
 }
 
 pub fn compare(state_dir: &Path, changes: &[RowChange]) -> Result<Side> {
-    let mut connection = sqlite::open_read_only(&state_db::path(state_dir))?;
-    let transaction = connection.transaction()?;
-    let mut is_before = true;
-    let mut is_after = true;
-    for change in changes {
-        let stored = rows::read_changed(&transaction, change)?;
-        is_before &= stored == change.before;
-        is_after &= stored == change.after;
-    }
-    if is_after {
-        Ok(Side::After)
-    } else if is_before {
-        Ok(Side::Before)
-    } else {
-        Ok(Side::MovedOn)
-    }
+    let connection = sqlite::open_read_only(&state_db::path(state_dir))?;
+    row_edits::compare(&connection, changes)
 }
 
 impl Editor for StoreEditor {
@@ -97,7 +83,7 @@ impl Editor for StoreEditor {
             .transaction_with_behavior(TransactionBehavior::Immediate);
         let transaction = transaction.context("cannot begin the edit")?;
         for change in changes {
-            rows::write(&transaction, change).context("nothing was changed")?;
+            row_edits::write(&transaction, change).context("nothing was changed")?;
         }
         self.lock.check().context("nothing was changed")?;
         transaction.commit().context("cannot commit the edit")?;

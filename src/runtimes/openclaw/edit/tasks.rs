@@ -5,10 +5,10 @@
 use anyhow::Result;
 
 use super::draft::{Draft, FLOWS, TASKS};
-use super::rows::{integer, set, text};
 use crate::model::{Context, Ledger, Outcome, Run, Task};
 use crate::runtimes::openclaw::CANCEL_REASON;
 use crate::runtimes::openclaw::release::Feature;
+use crate::source::row_edits::{integer, set, text};
 use crate::source::rows::{Stored, StoredRow};
 use crate::support::clock::{DAY, Millis};
 

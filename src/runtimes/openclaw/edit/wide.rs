@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::record::RawRecord;
-use super::rows::{set, text};
+use crate::source::row_edits::{set, text};
 use crate::source::rows::{Stored, StoredRow};
 use crate::support::js;
 

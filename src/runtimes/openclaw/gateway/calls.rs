@@ -117,7 +117,7 @@ impl StepCalls<'_> {
                 Ok(())
             }
             Call::DismissDelivery { task_id } => self.change_delivery("tasks.dismiss", task_id),
-            Call::ForgetAnswer { .. } | Call::Direct => bail!("this call is not for a gateway"),
+            Call::ForgetAnswer { .. } | Call::Engine => bail!("this call is not for a gateway"),
         }
     }
 

@@ -16,7 +16,7 @@ mod send;
 #[cfg(test)]
 mod tests;
 
-pub use messages::relayed_ids;
+pub use crate::model::plan::notices::relayed_ids;
 pub use next::next_steps;
 pub use outlook::outlook;
 

@@ -1,8 +1,9 @@
 //! Gives children's results to their parent in a message of our own.
 
-use super::messages::{self, ChildResult, TURN_RISK};
+use super::messages::TURN_RISK;
 use crate::model::Id;
 use crate::model::detail::{Chat, Detail, SessionRouting};
+use crate::model::plan::notices::{self, ChildResult};
 use crate::model::plan::{Action, Call, Change, Effect, PlanTarget, RouteOption, touch};
 use crate::runtimes::openclaw::relations;
 
@@ -40,7 +41,7 @@ pub(super) fn option(
     let reply_to_chat = routing.chat.is_some();
     let mut operations = vec![Call::Send {
         session: session.clone(),
-        message: messages::results(&results, reply_to_chat),
+        message: notices::results(&results, reply_to_chat),
         routing,
     }];
     // A suspended delivery would go on counting as pending for every ancestor.
@@ -138,7 +139,7 @@ pub(super) fn nudge(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
         },
         operations: vec![Call::Send {
             session: run.requester.clone(),
-            message: messages::answer_result(run),
+            message: notices::answer_result(run),
             routing,
         }],
         touches: vec![touch(run, Change::ParentNudged)],

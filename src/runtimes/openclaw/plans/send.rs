@@ -1,7 +1,8 @@
 //! Send: gives the operator's message to a running child, which goes on under the same id.
 
-use super::{controller, messages};
+use super::controller;
 use crate::model::Execution;
+use crate::model::plan::notices;
 use crate::model::plan::{
     Call, CannotPlan, Change, Effect, PlanTarget, RouteOption, RouteOptions, touch,
 };
@@ -38,7 +39,7 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let live = RouteOption {
         operations: vec![Call::Inject {
             session: run.session.clone(),
-            message: messages::instruction(text),
+            message: notices::instruction(text),
             controller,
             controller_agent,
         }],
@@ -48,7 +49,7 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
         ],
         effect: Effect::MessageReceived {
             session: run.session.clone(),
-            text: messages::INSTRUCTION_OPENING.into(),
+            text: notices::INSTRUCTION_OPENING.into(),
             reply_to_chat: false,
         },
     };

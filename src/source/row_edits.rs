@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params_from_iter};
 
-use crate::source::rows::{RowChange, Stored, StoredRow};
+use super::rows::{RowChange, Side, Stored, StoredRow};
 
 /// Does nothing if this release lacks the column.
 pub fn set(row: &mut StoredRow, column: &str, value: Stored) {
@@ -54,6 +54,25 @@ pub fn read(
 /// The row that a change is about, as it is stored now.
 pub fn read_changed(connection: &Connection, change: &RowChange) -> Result<Option<StoredRow>> {
     read(connection, &change.table, &change.key_column, &change.key)
+}
+
+/// Whether the stored rows now equal each change's `after`, or its `before`.
+pub fn compare(connection: &Connection, changes: &[RowChange]) -> Result<Side> {
+    let transaction = connection.unchecked_transaction()?;
+    let mut is_before = true;
+    let mut is_after = true;
+    for change in changes {
+        let stored = read_changed(&transaction, change)?;
+        is_before &= stored == change.before;
+        is_after &= stored == change.after;
+    }
+    if is_after {
+        Ok(Side::After)
+    } else if is_before {
+        Ok(Side::Before)
+    } else {
+        Ok(Side::MovedOn)
+    }
 }
 
 /// Fails unless the row equals the change's `before` at first, and its `after` in the end.

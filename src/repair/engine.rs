@@ -1,4 +1,4 @@
-//! The route for a runtime without a gateway. All steps are journalled and taken together, so the
+//! The route for the engine. All steps are journalled and taken together, so the
 //! runtime starts nothing between two of them, and the cost grows only with their number.
 
 use anyhow::Result;
@@ -37,7 +37,7 @@ pub fn take_steps(job: &mut RemedyJob) {
 }
 
 fn open_results(job: &RemedyJob) -> Vec<usize> {
-    job.open_on(&[Route::Direct])
+    job.open_on(&[Route::Engine])
 }
 
 fn perform(job: &mut RemedyJob) -> Result<()> {
