@@ -149,6 +149,7 @@ fn plan_and_confirm(app: &App, action: Action, args: RemedyArgs, given: GivenTex
         answer: given.answer.clone(),
         message: given.message.clone(),
         scope: args.targets.kill_scope(action, run),
+        is_named: action == Action::Kill && !args.targets.has_selector(),
         ..Intent::new(action, run)
     };
     let mut plans = Vec::new();

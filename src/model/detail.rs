@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::activity::Usage;
+use super::process::ControlFacts;
 use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +36,9 @@ pub struct Detail {
     pub unread: bool,
     /// How a message reaches its parent.
     pub parent: SessionRouting,
+    /// Plans are made on the store's machine, so this never leaves that machine.
+    #[serde(skip)]
+    pub control: ControlFacts,
 }
 
 impl Detail {

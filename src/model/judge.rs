@@ -115,6 +115,7 @@ fn judge_row(
     };
     for rule in rules {
         match rule(&case) {
+            Check::Fault(fault) if case.context.is_dismissed(&row.run.id, fault.code) => {}
             Check::Fault(diagnosis) => return add_finding(report, index, diagnosis),
             Check::Deferred(codes) => codes.iter().for_each(|&code| deferred.insert(code)),
             Check::Healthy => {}

@@ -20,6 +20,7 @@ mod judge;
 mod plain_cause;
 pub mod plan;
 pub mod planner;
+pub mod process;
 pub mod progress_rules;
 mod relations;
 mod report;

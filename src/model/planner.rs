@@ -7,8 +7,8 @@ use super::detail::{Answer, Detail, Origin};
 use super::plan::kill_order;
 use super::plan::overlap::PlannedChanges;
 use super::plan::{
-    Action, CannotPlan, Details, Intent, Plan, PlanTarget, Refusal, Request, Route, RouteOption,
-    Step,
+    Action, Call, CannotPlan, Details, Intent, Plan, PlanTarget, Refusal, Request, Route,
+    RouteOption, Step,
 };
 use super::{Context, Gateway, Needs, Report, Run, Runtime};
 
@@ -122,6 +122,10 @@ impl Planner<'_> {
         };
         let mut step = match (options.live, call_route) {
             (Ok(option), Some(route)) => {
+                let route = match option.operations[..] {
+                    [Call::Engine] => Route::Engine,
+                    _ => route,
+                };
                 let (step, calls) = new_step(intent, run, route, option);
                 Step { calls, ..step }
             }
@@ -144,7 +148,7 @@ impl Planner<'_> {
     /// The route that a call would take, unless this request makes no calls.
     fn call_route(&self) -> Option<Route> {
         match self.report.context().gateway {
-            Gateway::NotNeeded => Some(Route::Engine),
+            Gateway::NotNeeded => Some(Route::Direct),
             Gateway::Down => None,
             _ if self.stage => None,
             _ => Some(Route::Rpc),

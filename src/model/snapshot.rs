@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activities;
-use super::{EndedCronRun, Id, Receipt, Run, Thresholds};
+use super::{Code, EndedCronRun, Id, Receipt, Run, Thresholds};
 use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +51,8 @@ pub struct Context {
     pub receipts: BTreeMap<Id, Receipt>,
     /// The scheduled jobs that spawned runs and have ended, by their sessions.
     pub ended_cron_runs: BTreeMap<Id, EndedCronRun>,
+    /// The runs whose findings the operator has dismissed: the one with this code, or else all.
+    pub dismissed: BTreeMap<Id, Option<Code>>,
     /// The limits from the viewer's config.
     pub thresholds: Thresholds,
     pub warnings: Vec<String>,
@@ -67,6 +69,11 @@ impl Context {
             Readiness::ReadyAt(at) => Some(at),
             Readiness::Unknown | Readiness::Starting => None,
         }
+    }
+
+    pub fn is_dismissed(&self, id: &str, code: Code) -> bool {
+        let dismissed = self.dismissed.get(id);
+        dismissed.is_some_and(|only| only.is_none_or(|only| only == code))
     }
 
     pub fn is_starting(&self) -> bool {

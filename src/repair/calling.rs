@@ -1,13 +1,14 @@
-//! Makes the calls of one step on a gateway, and waits until their effect is seen.
+//! Makes the calls of one step, and waits until their effect is seen.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::deadline::Deadline;
+use super::direct_calls;
 use super::job::RemedyJob;
 use super::outcome;
-use crate::model::plan::{Action, Call, CallError, Effect, Step};
+use crate::model::plan::{Action, Call, CallError, Effect, Route, Step};
 use crate::model::{Code, Gateway, Report, Verdict};
 use crate::monitor;
 use crate::source::entry::Status;
@@ -52,7 +53,7 @@ pub fn make(
     let operator = job.source.operator()?;
     let deadline = Deadline::after(job.options.effect_timeout, &job.options.interrupt);
     let mut has_sent = false;
-    let mut journal = |what: &str| {
+    let mut journal = |job: &mut RemedyJob, what: &str| {
         if !has_sent {
             before_first(job)?;
         }
@@ -60,7 +61,12 @@ pub fn make(
         has_sent = true;
         Ok(())
     };
-    let error = match operator.perform(step, report, &mut journal, &|| !deadline.has_passed()) {
+    let keep_waiting = || !deadline.has_passed();
+    let performed = match step.route {
+        Route::Direct => direct_calls::perform(job, step, report, &mut journal, &keep_waiting),
+        _ => operator.perform(step, report, &mut |what| journal(job, what), &keep_waiting),
+    };
+    let error = match performed {
         Ok(()) => return Ok(with_chat_reply(step, wait(job, step, began_at, None))),
         Err(error) if has_sent || error.is::<CallError>() => error,
         Err(error) => return Err(error),
@@ -138,15 +144,17 @@ fn after_waiting(job: &RemedyJob, step: &Step, effect: &Effect, waited: Duration
     let waited = span(waited.as_millis() as Millis);
     let seen =
         format!("the call was accepted, but in {waited} it was not seen that {effect_words}");
-    if let Effect::MessageReceived { .. } = effect
-        && let [Call::Send { .. }, ..] = step.calls[..]
-    {
+    let may_be_queued = match (effect, &step.calls[..]) {
+        (Effect::MessageReceived { .. }, [Call::Send { .. }, ..]) => true,
+        _ => step.route == Route::Direct && step.intent.action != Action::Kill,
+    };
+    if may_be_queued {
         let outlook =
             "the message may wait for the end of a turn, and a second one would repeat it";
         return CallOutcome::unseen(Status::Unknown, format!("{seen}; {outlook}"));
     }
     let advice = match step.intent.action {
-        Action::Kill => "; with --stage, an edit ends it",
+        Action::Kill if step.route == Route::Rpc => "; with --stage, an edit ends it",
         _ => "",
     };
     CallOutcome::unseen(Status::Failed, seen + advice)

@@ -87,9 +87,36 @@ pub fn write(job: &mut RemedyJob, editor: &mut dyn Editor, changes: Vec<RowChang
         job.result_mut(index).status = Status::Started;
     }
     let rows = text::count(changes.len(), "row");
-    job.record.changes = changes;
+    let earlier = job.record.changes.len();
+    job.record.changes.extend(changes);
     job.log_step(&format!("write {rows} in one transaction"))?;
-    editor.commit(&job.record.changes)
+    editor.commit(&job.record.changes[earlier..])
+}
+
+/// Makes the edits of a step of the direct route, whose other calls follow.
+pub fn edit_before_calls(
+    job: &mut RemedyJob,
+    step: &Step,
+    report: &Report,
+    edits: &[Edit],
+) -> Result<()> {
+    let source = job.source;
+    let mut editor = source.operator()?.lock_out()?;
+    let changes = editor.prepare(report, edits)?;
+    let earlier = job.record.changes.len();
+    // The mark is journalled with the rows, so that the edit can be undone after a crash too.
+    mark_edited(job, step, true);
+    write(job, &mut *editor, changes).inspect_err(|_| {
+        job.record.changes.truncate(earlier);
+        mark_edited(job, step, false);
+    })
+}
+
+fn mark_edited(job: &mut RemedyJob, step: &Step, has_edited: bool) {
+    let mut results = job.record.entry.results.iter_mut();
+    if let Some(result) = results.find(|result| result.intent == step.intent) {
+        result.has_edited = has_edited;
+    }
 }
 
 /// Judges the store with its gateway marked as down. The locks are taken, but by this process.

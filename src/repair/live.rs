@@ -1,4 +1,5 @@
-//! The route for a gateway that is up: choose the next step, plan it again, and take it.
+//! The routes for a gateway that is up, and for a program that has none: choose the next step,
+//! plan it again, and take it.
 
 use anyhow::{Result, ensure};
 
@@ -32,7 +33,7 @@ pub fn make_calls(job: &mut RemedyJob) {
 
 /// The results whose steps have not begun.
 fn planned(job: &RemedyJob) -> Vec<usize> {
-    let mut open = job.open_on(&[Route::Rpc]);
+    let mut open = job.open_on(&[Route::Rpc, Route::Direct]);
     open.retain(|&index| job.result(index).status == Status::Planned);
     open
 }

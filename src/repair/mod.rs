@@ -5,6 +5,7 @@
 
 mod calling;
 mod deadline;
+mod direct_calls;
 mod editing;
 mod engine;
 mod job;

@@ -7,7 +7,7 @@ use crate::model::plan::{Action, Change, Effect, Route};
 use crate::model::{Id, Report, Run};
 use crate::present::command;
 use crate::source::entry::{RunResult, Status};
-use crate::source::{LocalSource, Source};
+use crate::source::{LocalSource, Source, processes};
 use crate::support::clock::{HOUR, Millis};
 use crate::support::text::clip;
 
@@ -29,6 +29,11 @@ pub fn look_for(
                 .has_message(session, text, since)
                 .unwrap_or(false);
             has_message.then(|| "the session has received the message".into())
+        }
+        Effect::ProcessesEnded { processes } => {
+            let pids = Vec::from_iter(processes.iter().map(|process| process.pid.to_string()));
+            let is_running = processes.iter().any(|&it| processes::is_running(it));
+            (!is_running).then(|| format!("process {} has ended", pids.join(", ")))
         }
         _ => effect.confirmation(report),
     }
@@ -190,6 +195,9 @@ pub fn record_calls(
         && !(relayed.is_empty() && killed.is_empty())
     {
         recorded = recorded.and(operator.record_calls(&run_ids(&relayed), &run_ids(&killed)));
+    }
+    if let Some(records) = source.store().own_records().filter(|_| !killed.is_empty()) {
+        recorded = recorded.and(records.mark_killed(&killed));
     }
     if let Err(error) = recorded {
         let warning = format!("it may still get a finding: {error:#}");

@@ -68,7 +68,8 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
         return Some("the gateway has started or stopped since this was planned".into());
     }
     // A busy parent spawns all the time, and must still be killed with everything under it.
-    let is_whole_family = again.route == Route::Engine || again.intent.scope.is_some();
+    let is_whole_family = again.route == Route::Engine
+        || (again.intent.scope.is_some() && again.route != Route::Direct);
     if is_whole_family && again.intent.action == Action::Kill {
         return None;
     }
@@ -114,6 +115,8 @@ fn covers(confirmed: &Call, call: &Call) -> bool {
         (Call::Stop(_), Call::SendAndAbort { .. })
         | (Call::SendAndAbort { .. }, Call::Stop(_))
         | (Call::Steer { .. }, Call::Send { .. }) => true,
+        (Call::Signal(confirmed), Call::Signal(signal)) => confirmed == signal,
+        (Call::Command(confirmed), Call::Command(command)) => confirmed.argv == command.argv,
         _ => {
             let adds_a_turn = call.message().is_some() && confirmed.message().is_none();
             discriminant(confirmed) == discriminant(call) && !adds_a_turn
@@ -131,9 +134,7 @@ fn session_of(call: &Call) -> Option<&Id> {
         | Call::RecordAnswer { session, .. }
         | Call::SendAndAbort { session, .. } => Some(session),
         Call::Stop(stop) => Some(&stop.session),
-        Call::ForgetAnswer { .. }
-        | Call::RetryDelivery { .. }
-        | Call::DismissDelivery { .. }
-        | Call::Engine => None,
+        Call::Native(call) => Some(&call.session),
+        _ => None,
     }
 }

@@ -28,6 +28,16 @@ pub fn undo(job: &mut RemedyJob, entry_id: &str) -> Result<()> {
     {
         job.add(result.planned_again(), None);
     }
+    for index in job.open_on(&[Route::Direct]) {
+        if !job.result(index).is_dismissal() {
+            // Only the edit that came before the step's calls is taken back.
+            job.result_mut(index).route = Some(Route::Edit);
+        } else if let Err(error) = undo_dismissal(job, index) {
+            job.conclude(index, Status::Refused, &format!("{error:#}"));
+        } else {
+            job.conclude(index, Status::Done, "it is no longer dismissed");
+        }
+    }
     let edited = job.open_on(&[Route::Edit]);
     let staged = job.open_on(&[Route::Staged]);
     if let Err(error) = restore(job, target.changes) {
@@ -41,6 +51,16 @@ pub fn undo(job: &mut RemedyJob, entry_id: &str) -> Result<()> {
     job.conclude_all(&edited, Status::Done, ROWS_RESTORED);
     job.conclude_all(&staged, Status::Done, "it is no longer staged");
     settle::save_earlier(&mut job.writer, &job.record.entry)
+}
+
+fn undo_dismissal(job: &mut RemedyJob, index: usize) -> Result<()> {
+    job.log_step("remove the dismissal from our records")?;
+    let touches = job.result(index).touches.iter();
+    let ids = Vec::from_iter(touches.map(|touch| touch.id.clone()));
+    let records = job.source.store().own_records();
+    records
+        .context("this runtime keeps no dismissals")?
+        .undo_dismissal(&ids)
 }
 
 fn restore(job: &mut RemedyJob, changes: Vec<RowChange>) -> Result<()> {
@@ -77,6 +97,8 @@ pub fn why_not_undoable(entry: &Entry) -> Option<String> {
         "it is an undo; run the remedy again instead"
     } else if took(Route::Rpc) {
         "it was done by RPC, and an RPC cannot be undone"
+    } else if took(Route::Direct) {
+        "a signal or a message cannot be taken back"
     } else if took(Route::Engine) {
         "it was done in the engine, which keeps no way back"
     } else {

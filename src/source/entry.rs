@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::Address;
 use crate::model::Id;
-use crate::model::plan::{Intent, Refusal, Route, Step, Touch};
+use crate::model::plan::{Action, Intent, Refusal, Route, Step, Touch};
 use crate::support::clock::{self, Millis};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +68,9 @@ pub struct RunResult {
     pub warnings: Vec<String>,
     /// The parent has not been told of this admit. After this time, only our copy of the answer is left.
     pub tell_parent_by: Option<Millis>,
+    /// A step of the direct route has edited rows before its other calls.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_edited: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,16 +170,25 @@ impl RunResult {
             seen: String::new(),
             warnings: Vec::new(),
             tell_parent_by: None,
+            has_edited: false,
         }
     }
 
     /// An edit that failed has still written its rows.
     pub fn has_written_rows(&self) -> bool {
-        self.route == Some(Route::Edit) && matches!(self.status, Status::Done | Status::Failed)
+        let is_tried = matches!(self.status, Status::Done | Status::Failed);
+        self.has_edited || (self.route == Some(Route::Edit) && is_tried)
+    }
+
+    /// Whether it changes only our own records.
+    pub fn is_dismissal(&self) -> bool {
+        self.route == Some(Route::Direct) && self.intent.action == Action::Dismiss
     }
 
     pub fn is_undoable(&self) -> bool {
-        self.status == Status::Staged || self.has_written_rows()
+        self.status == Status::Staged
+            || self.has_written_rows()
+            || (self.is_dismissal() && self.status == Status::Done)
     }
 }
 

@@ -121,7 +121,10 @@ impl Source for LocalSource {
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let mut state = self.state.lock();
-        let stored = self.store.snapshot()?;
+        let mut stored = self.store.snapshot()?;
+        if let Some(records) = self.store.own_records() {
+            stored = records.apply(stored);
+        }
         let included = match &state.stored {
             Some((known, included)) if Arc::ptr_eq(known, &stored) => Arc::clone(included),
             _ => {

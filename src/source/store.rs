@@ -8,10 +8,11 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use super::address::Address;
+use super::own_records::OwnRecords;
 use super::rows::{RowChange, Side};
 use crate::model::activity::Usage;
 use crate::model::detail::Detail;
-use crate::model::plan::{Edit, Step};
+use crate::model::plan::{Edit, NativeCall, Step};
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::support::clock::Millis;
 use crate::transcript::activity::LifeSigns;
@@ -76,6 +77,11 @@ pub trait Store: Send + Sync {
         bail!(NEVER_EDITED)
     }
 
+    /// For a runtime whose files cannot hold what the operator has dismissed or killed.
+    fn own_records(&self) -> Option<&OwnRecords> {
+        None
+    }
+
     /// `None` for a runtime that can only be watched.
     fn operator(&self) -> Option<&dyn Operator> {
         None
@@ -89,13 +95,21 @@ pub trait Operator {
     /// A call that takes as long as a model's turn gives up once `keep_waiting` returns false.
     fn perform(
         &self,
-        step: &Step,
-        report: &Report,
-        before: &mut dyn FnMut(&str) -> Result<()>,
-        keep_waiting: &dyn Fn() -> bool,
-    ) -> Result<()>;
+        _step: &Step,
+        _report: &Report,
+        _before: &mut dyn FnMut(&str) -> Result<()>,
+        _keep_waiting: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        bail!("this runtime has no gateway")
+    }
 
-    /// Like `perform`, for all the steps that need no gateway. Returns the outcome of each.
+    /// Makes a request of the direct route, which has been journalled. `repair` makes that route's
+    /// other calls itself. After `CallError::Declined`, nothing has changed.
+    fn make_native_call(&self, _call: &NativeCall) -> Result<()> {
+        bail!("this runtime takes no requests of its own")
+    }
+
+    /// Like `perform`, for all the steps of the engine's route. Returns the outcome of each.
     /// A runtime overrides this if it can take them in one transaction.
     fn perform_all(
         &self,

@@ -512,6 +512,7 @@ impl TestScreen {
                 .then_some(NOW + HOUR),
             intent: step.intent,
             label: step.label,
+            has_edited: false,
             route: Some(step.route),
             touches: step.touches,
             status: if step.route == Route::Staged {

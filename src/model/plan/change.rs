@@ -25,6 +25,8 @@ pub enum Change {
     Admitted,
     #[strum(serialize = "killed")]
     Killed,
+    #[strum(serialize = "its command is ended")]
+    CommandEnded,
     #[strum(serialize = "its turn is aborted")]
     TurnAborted,
     /// Its result goes to its parent in a message of ours. Its row does not show that.

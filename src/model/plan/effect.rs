@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::admission::CollectedStatus;
+use crate::model::process::Process;
 use crate::model::{DeliveryStatus, Execution, Id, Outcome, Report, Run};
 use crate::support::clock::Millis;
 
@@ -52,6 +53,12 @@ pub enum Effect {
     /// The run owes nothing and has no finding.
     #[serde(rename = "retired")]
     Dismissed { id: Id },
+    /// The parent's model has answered a request that held each result, or the notice of its end.
+    ParentHasResults { ids: Vec<Id> },
+    /// None of the runs is executing.
+    NotRunning { ids: Vec<Id> },
+    /// Only the machine of the store can tell.
+    ProcessesEnded { processes: Vec<Process> },
 }
 
 impl Effect {
@@ -80,7 +87,13 @@ impl Effect {
                 Execution::Interrupted { .. } => None,
                 execution => Some(format!("its execution is now {}", execution.word())),
             },
-            Self::MessageReceived { .. } => None,
+            Self::MessageReceived { .. } | Self::ProcessesEnded { .. } => None,
+            Self::ParentHasResults { ids } => parent_has_results(report, ids),
+            Self::NotRunning { ids } => {
+                let mut runs = ids.iter().filter_map(|id| report.find(id));
+                let is_running = runs.any(|run| matches!(run.execution, Execution::Running { .. }));
+                (!is_running).then(|| "it has stopped".into())
+            }
             Self::Idle { session } => {
                 let session = report.context().sessions.get(session);
                 let is_idle = session.is_none_or(|session| !session.running);
@@ -129,6 +142,9 @@ impl Effect {
             Self::DeliveryRequeued { .. } => "its delivery is pending again",
             Self::Recovered { .. } => "it has ended, or has a new supervisor",
             Self::Dismissed { .. } => "it owes nothing and has no finding",
+            Self::ParentHasResults { .. } => "the parent's model has the result",
+            Self::NotRunning { .. } => "it has stopped",
+            Self::ProcessesEnded { .. } => "each process has ended",
         }
     }
 }
@@ -199,6 +215,19 @@ fn delivered(report: &Report, id: &Id) -> Option<String> {
     };
     let is_delivered = run.delivery.status == DeliveryStatus::Delivered;
     is_delivered.then(|| "the gateway records it as delivered".into())
+}
+
+fn parent_has_results(report: &Report, ids: &[Id]) -> Option<String> {
+    for id in ids {
+        let receipt = report.context().receipts.get(&report.find(id)?.run_id)?;
+        if !receipt.is_read() {
+            return None;
+        }
+    }
+    Some(match ids.len() {
+        1 => "the parent's model has the result".into(),
+        all => format!("the parent's model has all {all} results"),
+    })
 }
 
 fn delivery_requeued(report: &Report, ids: &[Id]) -> Option<String> {

@@ -33,6 +33,9 @@ pub struct Intent {
     /// What the operator named for a kill. Runs that join it after the plan are killed too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scope: Option<KillScope>,
+    /// The operator chose this one run. Only such a kill may end the whole session of its run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_named: bool,
 }
 
 /// The siblings that a kill ends together with its run.
@@ -54,6 +57,7 @@ impl Intent {
             answer: None,
             message: None,
             scope: None,
+            is_named: false,
         }
     }
 

@@ -69,6 +69,8 @@ fn begins_command(character: char, rest: &str) -> bool {
     match character {
         // These begin a command, a skill, and a path from which an image is loaded.
         '/' | '$' | '~' => true,
+        // Claude Code and Hermes put the file that follows this character into the message.
+        '@' => true,
         // These begin the markers around a gateway's own context, and a model's special tokens.
         '<' => rest.starts_with(['<', '|']),
         '⟦' => true,
@@ -126,6 +128,11 @@ mod tests {
             data_line(&json!(text)),
             r#""GET \/status \u0024deploy \u007e\/a.png \u005bmedia attached: a] [\u005breply_to:1]] \u003c\u003c<END [link]""#
         );
+    }
+
+    #[test]
+    fn a_mention_of_a_file_is_escaped() {
+        assert_eq!(data_line(&json!("@file:a")), r#""\u0040file:a""#);
     }
 
     #[test]

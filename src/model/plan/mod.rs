@@ -4,6 +4,7 @@
 
 mod answer;
 mod change;
+mod direct_calls;
 mod effect;
 mod intent;
 pub mod kill_order;
@@ -13,11 +14,13 @@ mod operation;
 mod options;
 pub(super) mod overlap;
 mod selection;
+pub mod sessions;
 mod step;
 
 pub use super::action::Action;
 pub use answer::{MAX_ANSWER_BYTES, answer_risks, choose_answer, is_recoverable};
 pub use change::{Change, Touch, touch};
+pub use direct_calls::{CommandCall, Dismissal, NativeCall, SignalCall};
 pub use effect::Effect;
 pub use intent::{Intent, KillScope, Request};
 pub use message::AgentMessage;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::direct_calls::{CommandCall, Dismissal, NativeCall, SignalCall};
 use super::message::AgentMessage;
 use crate::model::Id;
 use crate::model::admission::Collected;
@@ -72,6 +73,17 @@ pub enum Call {
     },
     /// The engine carries out the step's intent in one transaction.
     Engine,
+    Signal(SignalCall),
+    Command(CommandCall),
+    Native(NativeCall),
+    /// Retires findings in our own records. `undo` takes that back.
+    Dismiss {
+        runs: Vec<Dismissal>,
+    },
+    /// Makes edits with the program locked out, before the step starts it. `undo` takes them back.
+    Edit {
+        edits: Vec<Edit>,
+    },
 }
 
 /// Ends a queued, running or yielded run.
@@ -133,7 +145,14 @@ impl Call {
             | Self::ForgetAnswer { .. }
             | Self::RetryDelivery { .. }
             | Self::DismissDelivery { .. }
-            | Self::Engine => None,
+            | Self::Engine
+            | Self::Signal(_)
+            | Self::Dismiss { .. }
+            | Self::Edit { .. } => None,
+            Self::Command(CommandCall { message, .. })
+            | Self::Native(NativeCall { message, .. }) => {
+                message.as_ref().map(AgentMessage::as_str)
+            }
         }
     }
 }

@@ -44,7 +44,7 @@ impl<'a> PlannedChanges<'a> {
                 | Change::DeliveredAtStart
         );
         match intent.action {
-            Action::Kill => planned.change == Change::Killed,
+            Action::Kill => matches!(planned.change, Change::Killed | Change::CommandEnded),
             Action::Dismiss => matches!(planned.change, Change::Killed | Change::Dismissed),
             Action::Redeliver | Action::Resume => delivers || planned.change == Change::Resumed,
             // An admit of a result that is only undelivered is a redelivery.

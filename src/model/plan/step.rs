@@ -27,7 +27,7 @@ pub struct Step {
     pub route: Route,
     /// Every run that the step changes.
     pub touches: Vec<Touch>,
-    /// Made in order, on the routes `Rpc` and `Engine`.
+    /// Made in order, on the routes `Rpc`, `Engine` and `Direct`.
     pub calls: Vec<Call>,
     /// Made together, on the routes `Edit` and `Staged`.
     pub edits: Vec<Edit>,
@@ -58,6 +58,8 @@ pub enum Route {
     Staged,
     /// The engine makes the change in one transaction.
     Engine,
+    /// The program's own commands and protocol, signals, and our own records.
+    Direct,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,6 +81,7 @@ impl Route {
                 "by an edit, with the gateway locked out and after a backup; can be undone"
             }
             Self::Staged => "staged; `unstrand apply` makes the edit while the gateway is down",
+            Self::Direct => "directly, with no gateway; a signal or a message cannot be undone",
             Self::Engine => "in the engine, at once; cannot be undone",
         }
     }

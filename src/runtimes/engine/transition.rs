@@ -165,6 +165,6 @@ impl Engine {
             .stdin(turn.file.share_lock()?)
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        process_tree::detach(command)
+        process_tree::detach(command).map(drop)
     }
 }

@@ -5,9 +5,11 @@ use std::path::Path;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
+use crate::support::clock::{Millis, SECOND};
+
 #[cfg(target_os = "linux")]
 pub(super) use os::stat;
-pub use os::{command_line, file_system, holders, start_mark};
+pub use os::{command_line, file_system, holders, start_mark, started_at};
 
 /// Whether the process still runs. If its `start_mark` is given, a later process with the same id
 /// does not count.
@@ -54,6 +56,15 @@ mod os {
 
     pub fn start_mark(pid: u32) -> Option<u64> {
         Some(stat(pid)?.started)
+    }
+
+    /// When the process started, by the wall clock.
+    pub fn started_at(pid: u32) -> Option<Millis> {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let uptime = fs::read_to_string("/proc/uptime").ok()?;
+        let uptime: f64 = uptime.split(' ').next()?.parse().ok()?;
+        let age = uptime - stat(pid)?.started as f64 / TICKS_PER_SECOND;
+        Some(crate::support::clock::now() - (age * SECOND as f64) as Millis)
     }
 
     pub fn command_line(pid: u32) -> Vec<String> {
@@ -127,6 +138,11 @@ mod os {
     pub fn start_mark(pid: u32) -> Option<u64> {
         // `sysinfo` gives zero for a process that we may not inspect.
         read_process(pid, sysinfo::Process::start_time).filter(|time| *time != 0)
+    }
+
+    /// When the process started, by the wall clock.
+    pub fn started_at(pid: u32) -> Option<Millis> {
+        Some(Millis::try_from(start_mark(pid)?).ok()? * SECOND)
     }
 
     pub fn command_line(pid: u32) -> Vec<String> {

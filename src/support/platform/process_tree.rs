@@ -2,6 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
@@ -31,11 +32,12 @@ pub struct ProcessTree {
     pub variable: String,
 }
 
-struct ListedProcess {
-    pid: u32,
-    parent: u32,
+#[derive(Clone, Copy, PartialEq)]
+pub struct ListedProcess {
+    pub pid: u32,
+    pub parent: u32,
     group: u32,
-    has_variable: bool,
+    pub has_variable: bool,
 }
 
 impl Leader {
@@ -62,10 +64,60 @@ impl Leader {
 
 /// Starts a program in a session of its own, and reaps it when it exits. A signal to our process
 /// group does not reach it. It has no terminal, so a password prompt fails instead of hanging.
-pub fn detach(command: Command) -> std::io::Result<()> {
+pub fn detach(command: Command) -> std::io::Result<Receiver<ExitStatus>> {
     let mut process = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
     let reaper = std::thread::Builder::new().stack_size(64 << 10);
-    _ = reaper.spawn(move || process.wait());
+    let (sender, exit) = mpsc::channel();
+    _ = reaper.spawn(move || process.wait().map(|status| sender.send(status)));
+    Ok(exit)
+}
+
+/// Every process but ours and the zombies. `has_variable` is about this `NAME=VALUE`.
+pub fn list(variable: Option<&str>) -> Vec<ListedProcess> {
+    let mut listed = list_processes(&variable.iter().map(|text| text.as_bytes()).collect());
+    listed.retain(|process| process.pid != std::process::id());
+    listed
+}
+
+/// Those of the listed processes that are under these ones, with parents before their children.
+pub fn descendants(mut listed: Vec<ListedProcess>, ancestors: &[u32]) -> Vec<ListedProcess> {
+    let mut parents: HashSet<u32> = ancestors.iter().copied().collect();
+    let mut found = Vec::new();
+    while !parents.is_empty() {
+        let known = found.len();
+        found.extend(listed.extract_if(.., |process| parents.contains(&process.parent)));
+        parents = found[known..].iter().map(|process| process.pid).collect();
+    }
+    found
+}
+
+/// Sends SIGTERM. The caller has just checked that the id was not reused.
+pub fn terminate(pid: u32) -> std::io::Result<()> {
+    let pid = as_pid(pid).ok_or(std::io::ErrorKind::InvalidInput)?;
+    Ok(kill_process(pid, Signal::TERM)?)
+}
+
+/// Sends SIGTERM to a process, to its descendants and to the group that it leads. Those that are
+/// still there after two seconds are killed.
+pub fn terminate_tree(pid: u32) -> std::io::Result<()> {
+    let listed = list(None);
+    let in_group = listed.iter().filter(|it| it.group == pid).map(|it| it.pid);
+    let mut pids: Vec<u32> = in_group.chain([pid]).collect();
+    pids.extend(descendants(listed, &pids).iter().map(|it| it.pid));
+    let mut members: Vec<Leader> = pids.into_iter().map(Leader::of).collect();
+    terminate(pid)?;
+    for member in members.iter().filter(|member| member.pid != pid) {
+        _ = terminate(member.pid);
+    }
+    let deadline = Instant::now() + Duration::from_secs(2);
+    while !members.is_empty() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(20));
+        members
+            .retain(|member| member.mark.is_some() && inspect::is_running(member.pid, member.mark));
+    }
+    for pid in members.iter().filter_map(|member| as_pid(member.pid)) {
+        _ = kill_process(pid, Signal::KILL);
+    }
     Ok(())
 }
 
@@ -156,7 +208,10 @@ fn list_processes(variables: &HashSet<&[u8]>) -> Vec<ListedProcess> {
     let read_process = |entry: std::fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let stat = inspect::stat(pid).filter(|stat| !stat.is_zombie)?;
-        let environment = std::fs::read(entry.path().join("environ")).unwrap_or_default();
+        let mut environment = Vec::new();
+        if !variables.is_empty() {
+            environment = std::fs::read(entry.path().join("environ")).unwrap_or_default();
+        }
         let mut environment = environment.split(|&byte| byte == 0);
         Some(ListedProcess {
             pid,

@@ -350,7 +350,7 @@ pub(super) fn findings_of(report: &Report, rows: &[usize]) -> Vec<usize> {
 }
 
 fn intents_for(report: &Report, rows: &[usize], remedy: Option<Remedy>) -> Vec<Intent> {
-    match remedy {
+    let mut intents: Vec<Intent> = match remedy {
         Some(remedy) => rows
             .iter()
             .map(|&row| Intent::new(remedy, report.run(row)))
@@ -363,5 +363,9 @@ fn intents_for(report: &Report, rows: &[usize], remedy: Option<Remedy>) -> Vec<I
                 .map(|finding| Intent::new(finding.action, report.run(finding.index)))
                 .collect()
         }
+    };
+    if let [only] = &mut intents[..] {
+        only.is_named = only.action == Remedy::Kill && rows.len() == 1;
     }
+    intents
 }

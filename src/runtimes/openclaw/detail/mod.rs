@@ -14,8 +14,7 @@ use serde_json::Value;
 
 use super::files::{CLAUDE_BACKEND, SessionEntry, StateFiles, TranscriptPlace};
 use super::transcript::Transcript;
-use crate::model::activity::Usage;
-use crate::model::detail::{Answer, Detail, Origin, SessionRouting, TextDefect};
+use crate::model::detail::{Answer, Detail, Origin, TextDefect};
 use crate::model::{Run, plan};
 use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
@@ -200,7 +199,6 @@ fn read_text<'a>(
             .iter()
             .filter_map(ConversationItem::transcript_line)
             .collect(),
-        usage: Usage::default(),
         stored_result: kept
             .map(|kept| kept.text)
             .filter(|kept| result.as_ref().is_some_and(|result| result.text != *kept)),
@@ -208,8 +206,8 @@ fn read_text<'a>(
         result: result.map(|result| result.text),
         notes,
         unread,
-        parent: SessionRouting::default(),
         raw,
+        ..Detail::default()
     };
     (detail, session)
 }

@@ -117,7 +117,7 @@ impl StepCalls<'_> {
                 Ok(())
             }
             Call::DismissDelivery { task_id } => self.change_delivery("tasks.dismiss", task_id),
-            Call::ForgetAnswer { .. } | Call::Engine => bail!("this call is not for a gateway"),
+            _ => bail!("this call is not for a gateway"),
         }
     }
 

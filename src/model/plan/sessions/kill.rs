@@ -1,0 +1,136 @@
+//! Stops work with signals: one command, a whole session, or what a dead session left running.
+
+use super::control;
+use crate::model::plan::change::{Change, touch};
+use crate::model::plan::direct_calls::SignalCall;
+use crate::model::plan::effect::Effect;
+use crate::model::plan::operation::Call;
+use crate::model::plan::options::{PlanTarget, RouteOption};
+use crate::model::process::{ControlFacts, Process, RunningCommand};
+use crate::model::{Execution, Liveness, Run};
+use crate::support::text::{clip, count};
+
+/// A run that has made this many calls that bring nothing new would only start its command again.
+const REPEATED_CALLS: u32 = 3;
+
+/// For a program that cannot stop one child. A child in a command loses only that command.
+pub fn end_command_or_session(
+    target: &PlanTarget,
+    facts: &ControlFacts,
+) -> Result<RouteOption<Call>, String> {
+    let activity = target.report.activity(target.index);
+    let repetition = activity.and_then(|activity| activity.repetition_at(target.report.at));
+    let is_repeating = repetition.is_some_and(|calls| calls.count >= REPEATED_CALLS);
+    if !target.run.is_session() && !facts.commands.is_empty() && !is_repeating {
+        let mut option = end_commands(target.run, &facts.commands);
+        option.risks.push(
+            "Only the command ends. The run is told that it failed, and goes on. To stop the run too, kill its session.".into(),
+        );
+        return Ok(option);
+    }
+    let owner = facts.owner.ok_or(
+        "nothing shows for certain which process runs it; stop it in its own terminal, with Ctrl-C",
+    )?;
+    end_session(target, owner)
+}
+
+/// Ends these commands of the run, with all that they have started.
+pub fn end_commands(run: &Run, commands: &[RunningCommand]) -> RouteOption<Call> {
+    let processes: Vec<Process> = commands.iter().map(|command| command.process).collect();
+    let risks = commands.iter().map(|command| {
+        format!(
+            "It ends the command `{}` (process {}), and all that this command started.",
+            clip(&command.text, 200),
+            command.process.pid
+        )
+    });
+    RouteOption {
+        operations: processes.iter().map(|&it| signal(it, true)).collect(),
+        touches: vec![touch(run, Change::CommandEnded)],
+        risks: risks.collect(),
+        effect: Effect::ProcessesEnded { processes },
+    }
+}
+
+/// Ends the process that executes the run, and so every live run and session of that process.
+pub fn end_session(target: &PlanTarget, owner: Process) -> Result<RouteOption<Call>, String> {
+    let liveness = Liveness::Alive {
+        pid: Some(owner.pid),
+    };
+    let all_runs = target.report.rows.iter().map(|row| &*row.run);
+    let in_process: Vec<&Run> = all_runs
+        .filter(|run| run.process == liveness || run.id == target.run.id)
+        .collect();
+    let ended: Vec<&Run> = in_process
+        .iter()
+        .copied()
+        .filter(|run| run.is_live())
+        .collect();
+    if !target.intent.is_named {
+        return Err(
+            "it can be stopped only with its whole session, and that is done only for a run that is named by itself".into(),
+        );
+    }
+    let sessions = ended.iter().filter(|run| run.is_session()).count();
+    let mut risks = vec![format!(
+        "It ends the whole program (process {}), with {} and {}.",
+        owner.pid,
+        count(sessions, "session"),
+        count(ended.len() - sessions, "running sub-agent"),
+    )];
+    if !target.run.is_session() {
+        risks.push("The program cannot stop one sub-agent from outside.".into());
+    }
+    let waiting = in_process.iter().filter(|run| run.owes_result()).count();
+    if waiting > 0 {
+        risks.push(format!(
+            "{} will then need `unstrand redeliver`.",
+            count(waiting, "finished result")
+        ));
+    }
+    Ok(RouteOption {
+        operations: vec![signal(owner, false)],
+        touches: ended.iter().map(|run| touch(run, Change::Killed)).collect(),
+        risks,
+        effect: Effect::ProcessesEnded {
+            processes: vec![owner],
+        },
+    })
+}
+
+/// Ends the commands that a stopped run, or a stopped run under it, has left running.
+pub(super) fn end_leftovers(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
+    const NOTHING_LEFT: &str = "it has stopped, and has left no command running";
+    let PlanTarget { report, index, .. } = *target;
+    if target.routes_only {
+        return match target.run.execution {
+            Execution::Interrupted { .. } => Ok(control::placeholder(target)),
+            _ => Err(NOTHING_LEFT.into()),
+        };
+    }
+    let mut commands = Vec::new();
+    let mut touches = Vec::new();
+    for row in std::iter::once(index).chain(report.descendants(index, |row| !row.run.is_live())) {
+        let run = report.run(row);
+        let mut left = (target.details)(run)?.control.commands;
+        left.retain(|command| !commands.contains(command));
+        if !left.is_empty() {
+            touches.push(touch(run, Change::CommandEnded));
+            commands.extend(left);
+        }
+    }
+    if commands.is_empty() {
+        return Err(NOTHING_LEFT.into());
+    }
+    Ok(RouteOption {
+        touches,
+        ..end_commands(target.run, &commands)
+    })
+}
+
+fn signal(process: Process, whole_tree: bool) -> Call {
+    Call::Signal(SignalCall {
+        process,
+        whole_tree,
+    })
+}

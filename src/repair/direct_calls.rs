@@ -1,0 +1,198 @@
+//! Makes the calls of the direct route: signals, a program's own commands, and its own requests.
+
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::job::RemedyJob;
+use super::{editing, outcome};
+use crate::model::Report;
+use crate::model::plan::{Call, CallError, CommandCall, SignalCall, Step};
+use crate::monitor;
+use crate::source::{LocalSource, processes};
+use crate::support::clock::{self, Clock, Millis};
+use crate::support::platform::process_tree;
+use crate::support::text::count;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// An error quotes this much of the end of what a command printed.
+const QUOTED_BYTES: u64 = 400;
+
+/// `before` journals each call, which is made only if that succeeds. A command is waited for until
+/// the step's effect is seen, or until `keep_waiting` returns false.
+pub fn perform(
+    job: &mut RemedyJob,
+    step: &Step,
+    report: &Report,
+    before: &mut dyn FnMut(&mut RemedyJob, &str) -> Result<()>,
+    keep_waiting: &dyn Fn() -> bool,
+) -> Result<()> {
+    let source = job.source;
+    let began_at = clock::now();
+    for call in &step.calls {
+        if let Call::Command(command) = call {
+            ensure_startable(command).map_err(declined)?;
+        }
+    }
+    for call in &step.calls {
+        match call {
+            Call::Signal(signal) => {
+                before(
+                    job,
+                    &format!("send SIGTERM to process {}", signal.process.pid),
+                )?;
+                terminate(signal)?;
+            }
+            Call::Command(command) => {
+                before(job, &format!("run `{}`", command.describe()))?;
+                let started = StartedCommand::start(command)?;
+                started.wait(keep_waiting, &|| has_effect(source, step, began_at))?;
+            }
+            Call::Native(native) => {
+                before(job, &native.what)?;
+                source.operator()?.make_native_call(native)?;
+            }
+            Call::Dismiss { runs } => {
+                let records = source.store().own_records();
+                let records = records.context("this runtime's findings cannot be dismissed")?;
+                before(
+                    job,
+                    &format!("record {} as dismissed", count(runs.len(), "run")),
+                )?;
+                records.dismiss(runs).map_err(declined)?;
+            }
+            Call::Edit { edits } => {
+                before(job, "lock the program out")?;
+                editing::edit_before_calls(job, step, report, edits).map_err(declined)?;
+            }
+            _ => bail!("this call needs a gateway or the engine"),
+        }
+    }
+    Ok(())
+}
+
+fn declined(error: anyhow::Error) -> CallError {
+    CallError::Declined(format!("nothing was done: {error:#}"))
+}
+
+fn has_effect(source: &LocalSource, step: &Step, since: Millis) -> bool {
+    let report = monitor::read(source, Clock::System);
+    report.is_ok_and(|report| outcome::look_for(source, &step.effect, &report, since).is_some())
+}
+
+/// This is checked before a step's first call, so that no step stops halfway for such a cause.
+fn ensure_startable(command: &CommandCall) -> Result<()> {
+    if let Some(folder) = &command.folder {
+        ensure!(
+            Path::new(folder).is_dir(),
+            "the session's folder {folder} is gone"
+        );
+    }
+    let program = command.argv.first().context("the command is empty")?;
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    ensure!(
+        std::env::split_paths(&path).any(|folder| folder.join(program).is_file()),
+        "`{program}` is not in PATH"
+    );
+    Ok(())
+}
+
+/// A process that has ended meanwhile needs no signal.
+fn terminate(signal: &SignalCall) -> Result<(), CallError> {
+    let pid = signal.process.pid;
+    if !processes::is_running(signal.process) {
+        return Ok(());
+    }
+    let sent = if signal.whole_tree {
+        process_tree::terminate_tree(pid)
+    } else {
+        process_tree::terminate(pid)
+    };
+    sent.map_err(|error| CallError::Declined(format!("cannot signal process {pid}: {error}")))
+}
+
+struct StartedCommand<'a> {
+    call: &'a CommandCall,
+    exit: Receiver<ExitStatus>,
+    /// A file with no name, because a pipe would break when unstrand exits before the command.
+    output: File,
+}
+
+impl<'a> StartedCommand<'a> {
+    fn start(call: &'a CommandCall) -> Result<Self> {
+        let (program, arguments) = call.argv.split_first().context("the command is empty")?;
+        let folder = call
+            .folder
+            .as_ref()
+            .map(PathBuf::from)
+            .or(std::env::home_dir());
+        let folder = folder.context("cannot find the home directory")?;
+        let mut command = Command::new(program);
+        command
+            .args(arguments)
+            .env("PWD", &folder)
+            .current_dir(folder);
+        for (name, value) in &call.variables {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let mut input = tempfile::tempfile()?;
+        match &call.message {
+            Some(message) if call.reads_stdin => input.write_all(message.as_str().as_bytes())?,
+            Some(message) => _ = command.arg(message.as_str()),
+            None => {}
+        }
+        input.rewind()?;
+        let output = tempfile::tempfile()?;
+        command.stdin(input);
+        command
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?);
+        let exit =
+            process_tree::detach(command).with_context(|| format!("cannot start `{program}`"))?;
+        Ok(Self { call, exit, output })
+    }
+
+    fn wait(
+        &self,
+        keep_waiting: &dyn Fn() -> bool,
+        is_done: &dyn Fn() -> bool,
+    ) -> Result<(), CallError> {
+        let command = self.call.describe();
+        loop {
+            let exit = self.exit.recv_timeout(POLL_INTERVAL);
+            match exit {
+                Ok(status) if status.success() && !self.call.runs_turn => return Ok(()),
+                _ if is_done() => return Ok(()),
+                Ok(status) => {
+                    let printed = self.last_output();
+                    let why = format!("`{command}` ended without the effect ({status}): {printed}");
+                    return Err(CallError::Failed(why));
+                }
+                Err(RecvTimeoutError::Timeout) if keep_waiting() => {}
+                Err(_) => {
+                    let why = format!("`{command}` is still at work, and goes on without unstrand");
+                    return Err(CallError::Unfinished(why));
+                }
+            }
+        }
+    }
+
+    fn last_output(&self) -> String {
+        let length = self.output.metadata().map_or(0, |file| file.len());
+        let mut bytes = vec![0; length.min(QUOTED_BYTES) as usize];
+        let start = length.saturating_sub(QUOTED_BYTES);
+        match self.output.read_exact_at(&mut bytes, start) {
+            Ok(()) if length > 0 => String::from_utf8_lossy(&bytes).trim().into(),
+            _ => "it printed nothing".into(),
+        }
+    }
+}
