@@ -314,7 +314,12 @@ impl Run {
     }
 
     fn short_id(&self) -> &str {
-        self.id.get(..8).unwrap_or(&self.id)
+        // An id that begins with a date differs from the others at its end.
+        let start = match self.id.split_once('_') {
+            Some((date, _)) if date.parse::<u32>().is_ok() => self.id.len().saturating_sub(8),
+            _ => 0,
+        };
+        self.id.get(start..start + 8).unwrap_or(&self.id)
     }
 
     /// A key by which a newer run sorts after an older one.

@@ -2,6 +2,7 @@
 
 pub mod checkup;
 pub mod engine;
+pub mod hermes;
 pub mod openclaw;
 mod search;
 
@@ -114,7 +115,19 @@ const ENGINE: RuntimeRow = RuntimeRow {
     examine: None,
 };
 
-const RUNTIMES: &[RuntimeRow] = &[OPENCLAW, ENGINE];
+const HERMES: RuntimeRow = RuntimeRow {
+    name: hermes::RUNTIME_NAME,
+    is_personal: true,
+    runtime: &hermes::HermesRuntime,
+    discover: |_| hermes::usual_places(),
+    is_store: hermes::is_store,
+    open: |dir, settings| Arc::new(hermes::HermesStore::new(dir, settings.home)),
+    secrets: None,
+    public_words: hermes::PUBLIC_WORDS,
+    examine: None,
+};
+
+const RUNTIMES: &[RuntimeRow] = &[OPENCLAW, ENGINE, HERMES];
 
 fn row_named(name: &str) -> Option<&'static RuntimeRow> {
     RUNTIMES.iter().find(|row| row.name == name)

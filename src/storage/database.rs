@@ -15,6 +15,7 @@ const RECHECK_INTERVAL: Duration = Duration::from_millis(10);
 /// It connects when it is first used, and again after [`Self::close`].
 pub struct FollowedDatabase {
     pub path: PathBuf,
+    is_untouched: bool,
     open: Option<OpenDatabase>,
     version: u64,
     /// How the files were when it was closed, if any later commit is sure to change that.
@@ -66,18 +67,25 @@ impl DatabaseStamps {
 }
 
 impl OpenDatabase {
-    fn new(path: &Path) -> Result<Self> {
-        let main = FileStamp::of(path);
-        let connection = sqlite::open_read_only(path)?;
-        // This first read opens the `-wal` and the `-shm`, so their stamps are taken after it.
-        let data_version = data_version(&connection, path)?;
+    fn new(path: &Path, is_untouched: bool) -> Result<Self> {
         let paths = paths_of(path);
+        let mut stamps = DatabaseStamps::of(&paths);
+        let connection = if is_untouched {
+            sqlite::open_untouched(path)?
+        } else {
+            sqlite::open_read_only(path)?
+        };
+        let data_version = data_version(&connection, path)?;
+        if !is_untouched {
+            // The first read has made the `-wal` and the `-shm`, if they were missing.
+            stamps = DatabaseStamps {
+                main: stamps.main,
+                ..DatabaseStamps::of(&paths)
+            };
+        }
         Ok(Self {
             connection,
-            stamps: DatabaseStamps {
-                main,
-                ..DatabaseStamps::of(&paths)
-            },
+            stamps,
             paths,
             data_version,
             checked_at: Instant::now(),
@@ -104,9 +112,18 @@ impl FollowedDatabase {
     pub fn new(path: PathBuf) -> Self {
         Self {
             path,
+            is_untouched: false,
             open: None,
             version: 0,
             closed_with: None,
+        }
+    }
+
+    /// See [`sqlite::open_untouched`].
+    pub fn untouched(path: PathBuf) -> Self {
+        Self {
+            is_untouched: true,
+            ..Self::new(path)
         }
     }
 
@@ -179,7 +196,7 @@ impl FollowedDatabase {
         // The old connection must close first. While it is open, SQLite gives its `-shm` to every
         // other connection of this process, even if that file has been removed.
         self.open = None;
-        self.open = Some(OpenDatabase::new(&self.path)?);
+        self.open = Some(OpenDatabase::new(&self.path, self.is_untouched)?);
         self.version += u64::from(!self.is_as_it_was_closed());
         self.closed_with = None;
         Ok(())

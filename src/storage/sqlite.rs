@@ -14,6 +14,7 @@ use rustix::fs::Access;
 
 /// Readers are only kept out during recovery, a last close, or a commit in rollback-journal mode.
 const BUSY_WAIT: Duration = Duration::from_secs(2);
+const IMMUTABLE: &str = "immutable=1";
 
 /// To count its memory, SQLite takes one lock for every allocation, which slows two threads that
 /// read at once. Call this before any other thread starts.
@@ -38,12 +39,31 @@ pub fn columns(connection: &Connection, table: &str) -> Result<Vec<String>> {
 }
 
 pub fn open_read_only(path: &Path) -> Result<Connection> {
+    open(path, || Ok(must_open_immutable(path)?.then_some(IMMUTABLE)))
+}
+
+/// Like [`open_read_only`], but it creates no `-wal` or `-shm`, and does not write to the `-shm`.
+/// Without a `-wal` it sees no later commit, so the caller reconnects when the files change.
+pub fn open_untouched(path: &Path) -> Result<Connection> {
+    open(path, || {
+        if must_open_immutable(path)? || !sidecar(path, "-wal").exists() {
+            return Ok(Some(IMMUTABLE));
+        }
+        // SQLite cannot read a `-wal` without a `-shm`, so it must make one that is missing.
+        Ok(sidecar(path, "-shm").exists().then_some("readonly_shm=1"))
+    })
+}
+
+/// `parameter` gives a parameter for the database's URI, if one is needed.
+fn open(path: &Path, parameter: impl Fn() -> Result<Option<&'static str>>) -> Result<Connection> {
     let open = || {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = if must_open_immutable(path)? {
-            Connection::open_with_flags(immutable_uri(path), flags | OpenFlags::SQLITE_OPEN_URI)?
-        } else {
-            Connection::open_with_flags(path, flags)?
+        let connection = match parameter()? {
+            Some(parameter) => Connection::open_with_flags(
+                uri(path, parameter),
+                flags | OpenFlags::SQLITE_OPEN_URI,
+            )?,
+            None => Connection::open_with_flags(path, flags)?,
         };
         connection.busy_timeout(BUSY_WAIT)?;
         anyhow::Ok(connection)
@@ -75,10 +95,10 @@ fn must_open_immutable(path: &Path) -> Result<bool> {
     Ok(false)
 }
 
-fn immutable_uri(path: &Path) -> String {
+fn uri(path: &Path, parameter: &str) -> String {
     let path = path.to_string_lossy().replace('%', "%25");
     format!(
-        "file:{}?immutable=1",
+        "file:{}?{parameter}",
         path.replace('?', "%3f").replace('#', "%23")
     )
 }

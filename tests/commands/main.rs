@@ -9,6 +9,7 @@ mod cost;
 mod discovery;
 mod faults;
 mod golden;
+mod hermes;
 mod homes;
 mod journal;
 mod reading;

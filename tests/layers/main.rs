@@ -14,7 +14,7 @@ use purity::impure_uses;
 
 static SOURCE: LazyLock<Crate> = LazyLock::new(|| Crate::read(Path::new("src/lib.rs")));
 
-const PURE_MODULES: [&str; 11] = [
+const PURE_MODULES: [&str; 12] = [
     "model",
     "present",
     "runtimes::openclaw::rules",
@@ -26,6 +26,7 @@ const PURE_MODULES: [&str; 11] = [
     "runtimes::engine::state",
     "runtimes::engine::rules",
     "runtimes::engine::plans",
+    "runtimes::hermes::plans",
 ];
 
 /// The modules that may name a runtime, because they are that runtime's own commands or settings.

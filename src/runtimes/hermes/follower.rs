@@ -1,0 +1,170 @@
+//! Keeps the snapshot of one home up to date.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use foldhash::{HashMap, HashSet};
+use rusqlite::Connection;
+
+use super::home;
+use super::owners::HermesProcesses;
+use super::runs::{self, BuiltRuns, Observation, RunLinks};
+use super::runtime::RUNTIME_NAME;
+use super::state::{KnownState, TESTED_SCHEMA};
+use crate::model::process::Process;
+use crate::model::{Context, Gateway, Id, Run, Snapshot};
+use crate::source::processes;
+use crate::storage::database::FollowedDatabase;
+use crate::storage::stamp::FileStamp;
+use crate::support::clock::Millis;
+
+/// A commit is first looked for in the live sessions, and after this long in all of them.
+const FULL_READ_DELAY: Duration = Duration::from_secs(3);
+
+pub struct HomeFollower {
+    dir: PathBuf,
+    pub state: KnownState,
+    pub links: HashMap<Id, RunLinks>,
+    processes: HermesProcesses,
+    model_failures: HashMap<String, Millis>,
+    /// The sessions that a live process runs or has run, and those processes.
+    live_sessions: HashSet<Id>,
+    live_processes: Vec<Process>,
+    /// The versions of the database and of the folder of failed requests.
+    seen: Option<(u64, Option<FileStamp>)>,
+    full_read_at: Option<Instant>,
+    snapshot: Arc<Snapshot>,
+}
+
+impl HomeFollower {
+    pub fn new(dir: &Path) -> Self {
+        Self {
+            dir: dir.into(),
+            state: KnownState::default(),
+            links: HashMap::default(),
+            processes: HermesProcesses::default(),
+            model_failures: HashMap::default(),
+            live_sessions: HashSet::default(),
+            live_processes: Vec::new(),
+            seen: None,
+            full_read_at: None,
+            snapshot: Arc::default(),
+        }
+    }
+
+    pub fn snapshot(&mut self, database: &mut FollowedDatabase) -> Result<Arc<Snapshot>> {
+        let failures = FileStamp::of(&home::failed_requests(&self.dir));
+        let versions = (database.version()?, failures);
+        let has_exit = !self
+            .live_processes
+            .iter()
+            .all(|&it| processes::is_running(it));
+        let is_due = self.full_read_at.is_some_and(|at| at <= Instant::now());
+        if self.seen != Some(versions) || has_exit || is_due {
+            // After an error, the next read is a full one.
+            let earlier = self.seen.take();
+            if earlier.is_none_or(|(_, earlier)| earlier != failures) {
+                self.model_failures = home::model_failures(&self.dir);
+            }
+            let is_full = earlier.is_none() || is_due || has_exit || self.live_sessions.is_empty();
+            self.read(database.connection()?.0, is_full)
+                .with_context(|| format!("cannot read {}", home::database(&self.dir).display()))?;
+            self.seen = Some(versions);
+        }
+        Ok(Arc::clone(&self.snapshot))
+    }
+
+    fn read(&mut self, connection: &Connection, is_full: bool) -> Result<()> {
+        let _transaction = connection.unchecked_transaction()?;
+        let only = (!is_full).then_some(&self.live_sessions);
+        let changed = self.state.refresh(connection, only)?;
+        // The processes are listed after the read, so that the writer of each message is among them.
+        if is_full || !changed.is_subset(&self.live_sessions) {
+            self.processes = HermesProcesses::scan(&self.dir);
+        }
+        let next_full_read = self
+            .full_read_at
+            .unwrap_or(Instant::now() + FULL_READ_DELAY);
+        self.full_read_at = (!is_full).then_some(next_full_read);
+
+        let mut built = self.build();
+        let unread = std::mem::take(&mut built.unread_results);
+        if self.state.search_quotes(connection, unread)? {
+            built = self.build();
+        }
+        self.adopt(built);
+        Ok(())
+    }
+
+    fn build(&self) -> BuiltRuns {
+        runs::build(&Observation {
+            state: &self.state,
+            processes: &self.processes,
+            model_failures: &self.model_failures,
+            typed_command: &home::typed_command(&self.dir),
+        })
+    }
+
+    fn adopt(&mut self, built: BuiltRuns) {
+        self.links = built.links;
+        let live = built.runs.iter().filter(|run| run.is_live());
+        let live_links = live.filter_map(|run| self.links.get(&run.id));
+        self.live_sessions = live_links.flat_map(|links| links.parts.clone()).collect();
+        let owners = self
+            .links
+            .values()
+            .filter_map(|links| links.owner.process());
+        let holders = self.processes.running.iter().map(|holder| holder.process);
+        self.live_processes = owners.chain(holders).collect();
+        self.live_processes.sort_by_key(|process| process.pid);
+        self.live_processes.dedup();
+
+        let earlier = self.snapshot.runs.iter().map(|run| (&run.id, run));
+        let earlier: HashMap<&Id, &Arc<Run>> = earlier.collect();
+        let runs = built
+            .runs
+            .into_iter()
+            .map(|run| match earlier.get(&run.id) {
+                Some(&known) if **known == run => Arc::clone(known),
+                _ => Arc::new(run),
+            });
+        let snapshot = Snapshot {
+            runs: runs.collect(),
+            context: Context {
+                receipts: built.receipts,
+                ..self.context()
+            },
+        };
+        if snapshot != *self.snapshot {
+            self.snapshot = Arc::new(snapshot);
+        }
+    }
+
+    fn context(&self) -> Context {
+        let schema = self.state.schema;
+        let name = schema.map_or("an unknown schema".into(), |it| format!("schema {it}"));
+        let mut warnings = Vec::new();
+        if schema.is_none_or(|schema| schema > TESTED_SCHEMA) {
+            warnings.push(format!(
+                "this Hermes has {name}, and the newest that unstrand was tested on is {TESTED_SCHEMA} (Hermes 0.19.0)"
+            ));
+        }
+        if let Some(word) = self.state.batches.values().find_map(|it| it.unknown_word()) {
+            warnings.push(format!(
+                "a batch has the state {word:?}, which unstrand does not know"
+            ));
+        }
+        Context {
+            runtime: RUNTIME_NAME.into(),
+            gateway: Gateway::NotNeeded,
+            release: schema.map(|_| name.clone()),
+            edits_refused: (schema != Some(TESTED_SCHEMA)).then(|| {
+                format!("only schema {TESTED_SCHEMA} is edited, and this Hermes has {name}")
+            }),
+            warnings,
+            ..Context::default()
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! Which process runs a session. Only a batch's row and the gateway's files name one, so the other
+//! sessions are matched with the processes of Hermes that have the database open.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::batches::{BatchRow, goal_key};
+use super::family::Conversation;
+use super::home;
+use crate::model::Liveness;
+use crate::model::process::Process;
+use crate::source::processes;
+use crate::support::clock::{Millis, SECOND};
+use crate::support::files;
+use crate::support::platform::{IS_LINUX, inspect, process_tree};
+
+/// A process's start and a message's time come from different clocks.
+const CLOCK_SLACK: Millis = SECOND;
+const MAX_STATE_BYTES: u64 = 1 << 20;
+
+/// The processes of one home.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HermesProcesses {
+    pub running: Vec<HermesProcess>,
+    /// The home is another user's, whose open files we cannot see.
+    is_hidden: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HermesProcess {
+    pub process: Process,
+    started_at: Millis,
+    pub kind: ProcessKind,
+    /// The [`goal_key`] of each argument. A session's id or its first prompt can be among them.
+    arguments: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProcessKind {
+    /// It has one session at a time.
+    Terminal,
+    /// It runs the one prompt that is in its arguments.
+    OneShot,
+    Gateway,
+    /// The back end of the full-screen interface, of the desktop app or of an editor.
+    Server,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ownership {
+    /// A file, or the process's arguments, tie it to the session.
+    Certain(Process),
+    /// This process is the most likely one. It is never signalled.
+    Likely(Process),
+    Gone,
+    Unknown,
+}
+
+impl Ownership {
+    pub fn process(self) -> Option<Process> {
+        match self {
+            Self::Certain(process) | Self::Likely(process) => Some(process),
+            Self::Gone | Self::Unknown => None,
+        }
+    }
+
+    pub fn liveness(self) -> Liveness {
+        match self {
+            Self::Certain(Process { pid, .. }) => Liveness::Alive { pid: Some(pid) },
+            Self::Likely(_) => Liveness::Alive { pid: None },
+            Self::Gone => Liveness::Gone,
+            Self::Unknown => Liveness::Unknown,
+        }
+    }
+}
+
+impl HermesProcesses {
+    pub fn scan(dir: &Path) -> Self {
+        let database = home::database(dir);
+        let gateway = gateway(dir);
+        let mut pids = inspect::holders(&database, |pid| is_hermes(&inspect::command_line(pid)));
+        pids.extend(gateway.map(|gateway| gateway.pid));
+        pids.sort_unstable();
+        pids.dedup();
+        let running = pids.into_iter().filter_map(|pid| describe(pid, gateway));
+        let user = rustix::process::geteuid();
+        let is_theirs = |file: std::fs::Metadata| file.uid() != user.as_raw();
+        Self {
+            running: running.collect(),
+            is_hidden: !user.is_root() && database.metadata().is_ok_and(is_theirs),
+        }
+    }
+
+    /// The ids of the processes of Hermes on this machine, whatever their home.
+    pub fn of_all_homes() -> Vec<u32> {
+        let pids = process_tree::list(None).into_iter().map(|it| it.pid);
+        Vec::from_iter(pids.filter(|&pid| is_hermes(&inspect::command_line(pid))))
+    }
+
+    pub fn has_gateway(&self) -> bool {
+        self.running
+            .iter()
+            .any(|it| it.kind == ProcessKind::Gateway)
+    }
+
+    /// Whether Hermes is known not to run on this home.
+    pub fn is_down(&self) -> bool {
+        self.running.is_empty() && !self.is_hidden
+    }
+
+    pub fn kind_of(&self, owner: Ownership) -> Option<ProcessKind> {
+        Some(self.find(owner.process()?)?.kind)
+    }
+
+    /// Whether the owner was already there at that moment. A resumed session has a new one.
+    pub fn was_running_at(&self, owner: Ownership, moment: Millis) -> bool {
+        let found = owner.process().and_then(|process| self.find(process));
+        found.is_none_or(|found| found.started_by(moment))
+    }
+
+    fn find(&self, process: Process) -> Option<&HermesProcess> {
+        self.running.iter().find(|it| it.process == process)
+    }
+
+    pub fn owner_of_batch(&self, batch: &BatchRow) -> Ownership {
+        let Some(pid) = batch.owner_pid else {
+            return Ownership::Unknown;
+        };
+        let Some(started_at) = batch.owner_started_at else {
+            return processes::identify(pid).map_or(Ownership::Gone, Ownership::Likely);
+        };
+        // A process in a container has another id there, and the same start time.
+        let holders = self.running.iter().map(|holder| holder.process);
+        let mut candidates = processes::identify(pid).into_iter().chain(holders);
+        match candidates.find(|process| process.mark == start_mark(started_at, IS_LINUX)) {
+            Some(process) if process.pid == pid => Ownership::Certain(process),
+            Some(process) => Ownership::Likely(process),
+            None => Ownership::Gone,
+        }
+    }
+
+    /// The owner of each top-level session, by its position. A child gets `Gone`.
+    pub fn owners(&self, all: &[Conversation]) -> Vec<Ownership> {
+        let mut owners = vec![Ownership::Gone; all.len()];
+        let is_open = |it: &Conversation| !it.is_child() && it.latest().ended_at.is_none();
+        let open: Vec<usize> = (0..all.len()).filter(|&it| is_open(&all[it])).collect();
+        let mut free: Vec<&HermesProcess> = self.running.iter().collect();
+        free.retain(|process| process.kind == ProcessKind::Terminal);
+        free.sort_by_key(|process| process.started_at);
+        for &position in &open {
+            owners[position] = self.named_owner(&all[position]);
+            free.retain(|process| Some(process.process) != owners[position].process());
+        }
+        for position in open {
+            if owners[position] == Ownership::Gone {
+                owners[position] = self.likely_owner(&all[position], &mut free);
+            }
+        }
+        owners
+    }
+
+    fn named_owner(&self, session: &Conversation) -> Ownership {
+        let mut of_batches = session
+            .batches
+            .iter()
+            .rev()
+            .map(|it| self.owner_of_batch(it));
+        of_batches
+            .find(|owner| owner.process().is_some())
+            .or_else(|| {
+                let process = self.running.iter().find(|it| it.is_tied_to(session))?;
+                Some(Ownership::Certain(process.process))
+            })
+            .unwrap_or(Ownership::Gone)
+    }
+
+    /// A terminal ends a session when it leaves that session. So it runs the oldest open session
+    /// that has been active since its start, unless another process has run that session since.
+    fn likely_owner(&self, session: &Conversation, free: &mut Vec<&HermesProcess>) -> Ownership {
+        let last_dispatch = session.batches.last().map(|batch| batch.dispatched_at);
+        let may_run = |process: &HermesProcess| {
+            process.started_by(session.last_active_at())
+                && last_dispatch.is_none_or(|at| at < session.last_prompt_at())
+        };
+        let source = session.latest().source.as_str();
+        let found = if source == "cli" {
+            let position = free.iter().rposition(|process| may_run(process));
+            position.map(|position| free.remove(position))
+        } else {
+            let is_of_gateway = !matches!(source, "tui" | "desktop" | "acp");
+            self.running.iter().find(|process| match process.kind {
+                ProcessKind::Gateway => is_of_gateway && may_run(process),
+                ProcessKind::Server => !session.latest().is_chat && may_run(process),
+                ProcessKind::Terminal | ProcessKind::OneShot => false,
+            })
+        };
+        match found {
+            Some(found) => Ownership::Likely(found.process),
+            None if self.is_hidden && last_dispatch.is_none() => Ownership::Unknown,
+            None => Ownership::Gone,
+        }
+    }
+}
+
+impl HermesProcess {
+    fn started_by(&self, moment: Millis) -> bool {
+        self.started_at <= moment + CLOCK_SLACK
+    }
+
+    fn is_tied_to(&self, session: &Conversation) -> bool {
+        if self.kind == ProcessKind::Gateway {
+            let matters = self.started_by(session.last_active_at()) || !session.batches.is_empty();
+            return session.latest().is_chat && matters;
+        }
+        let mut ids = session.parts.iter().map(|part| goal_key(&part.row.id));
+        let has_prompt = session
+            .goal()
+            .is_some_and(|it| self.arguments.contains(&it));
+        ids.any(|id| self.arguments.contains(&id))
+            || (has_prompt
+                && self.kind == ProcessKind::OneShot
+                && self.started_by(session.started_at()))
+    }
+}
+
+/// Hermes stores clock ticks on Linux, as we do. On macOS it stores hundredths of a second.
+fn start_mark(stored: i64, is_linux: bool) -> u64 {
+    stored.unsigned_abs() / if is_linux { 1 } else { 100 }
+}
+
+/// Both files can outlive the gateway, so only the process's identity counts.
+fn gateway(dir: &Path) -> Option<Process> {
+    ["gateway.pid", "gateway_state.json"]
+        .iter()
+        .find_map(|name| {
+            let text = files::read_text(&dir.join(name), MAX_STATE_BYTES).ok()?;
+            let record: Value = text.parse().ok()?;
+            let process = Process {
+                pid: record["pid"].as_u64()?.try_into().ok()?,
+                mark: start_mark(record["start_time"].as_i64()?, IS_LINUX),
+            };
+            processes::is_running(process).then_some(process)
+        })
+}
+
+fn describe(pid: u32, gateway: Option<Process>) -> Option<HermesProcess> {
+    let process = processes::identify(pid)?;
+    let words = inspect::command_line(pid);
+    Some(HermesProcess {
+        process,
+        started_at: inspect::started_at(pid)?,
+        kind: if Some(process) == gateway {
+            ProcessKind::Gateway
+        } else {
+            kind(&words)
+        },
+        arguments: words
+            .iter()
+            .map(|word| goal_key(option_value(word)))
+            .collect(),
+    })
+}
+
+/// The value of `--name=value`, or else the whole word.
+fn option_value(word: &str) -> &str {
+    let option = word.strip_prefix("--").and_then(|it| it.split_once('='));
+    option.map_or(word, |(_, value)| value)
+}
+
+fn file_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+/// Other programs, such as a backup or another unstrand, can have the database open too.
+fn is_hermes(words: &[String]) -> bool {
+    const PROGRAMS: [&str; 4] = ["hermes", "tui_gateway", "acp_adapter", "gateway."];
+    let mut names = words.iter().take(4).map(|word| file_name(word));
+    match names.next() {
+        Some(first) if first.to_lowercase().starts_with("python") => {
+            names.any(|name| PROGRAMS.iter().any(|program| name.starts_with(program)))
+        }
+        first => first.is_some_and(|first| first.starts_with("hermes")),
+    }
+}
+
+fn kind(words: &[String]) -> ProcessKind {
+    let kinds = words.iter().map(|word| match word.split('=').next() {
+        Some("-z" | "--oneshot" | "-q" | "--query") => Some(ProcessKind::OneShot),
+        Some("gateway" | "gateway.run") => Some(ProcessKind::Gateway),
+        Some("dashboard" | "serve" | "acp" | "tui_gateway.entry") => Some(ProcessKind::Server),
+        _ => (file_name(word) == "hermes-acp").then_some(ProcessKind::Server),
+    });
+    kinds.flatten().next().unwrap_or(ProcessKind::Terminal)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<String> {
+        line.split(' ').map(Into::into).collect()
+    }
+
+    #[test]
+    fn only_the_processes_of_hermes_count() {
+        for (line, expected) in [
+            (
+                "/v/bin/python3 /v/bin/hermes --resume 1",
+                ProcessKind::Terminal,
+            ),
+            (
+                "/v/Python /v/bin/hermes chat -q gateway",
+                ProcessKind::OneShot,
+            ),
+            (
+                "python -m hermes_cli.main gateway run",
+                ProcessKind::Gateway,
+            ),
+            ("python3.11 -m tui_gateway.entry", ProcessKind::Server),
+            ("hermes", ProcessKind::Terminal),
+        ] {
+            assert!(is_hermes(&words(line)), "{line}");
+            assert_eq!(kind(&words(line)), expected, "{line}");
+        }
+        for line in ["unstrand --runtime hermes", "python3 test_hermes.py"] {
+            assert!(!is_hermes(&words(line)), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_start_time_is_read_in_the_unit_of_its_platform() {
+        assert_eq!(start_mark(80_793, true), 80_793);
+        assert_eq!(start_mark(179_877_960_571, false), 1_798_779_605);
+    }
+}

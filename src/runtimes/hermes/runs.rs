@@ -1,0 +1,282 @@
+//! Turns what is known of the database and of the processes into runs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::children::{self, ChildFacts};
+use super::family::{self, Conversation};
+use super::history::TurnState;
+use super::owners::{HermesProcesses, Ownership, ProcessKind};
+use super::spawns::{self, Membership};
+use super::state::KnownState;
+use crate::model::DeliveryStatus::{Delivered, Discarded, NotRequired};
+use crate::model::{Attempts, Ending, Execution, Flaw, Id, Outcome, Receipt, Role, Run, Workspace};
+use crate::support::clock::Millis;
+use crate::support::shell;
+
+pub struct Observation<'a> {
+    pub state: &'a KnownState,
+    pub processes: &'a HermesProcesses,
+    /// When each session last gave up on its model.
+    pub model_failures: &'a HashMap<String, Millis>,
+    /// How a person starts Hermes on this home.
+    pub typed_command: &'a str,
+}
+
+#[derive(Default)]
+pub struct BuiltRuns {
+    pub runs: Vec<Run>,
+    pub receipts: BTreeMap<Id, Receipt>,
+    pub links: HashMap<Id, RunLinks>,
+    /// The results that a person may have pasted, each with a session to search.
+    pub unread_results: Vec<(i64, Id)>,
+}
+
+/// What ties a run to the database and to a process.
+#[derive(Clone, Debug)]
+pub struct RunLinks {
+    /// The ids of its sessions, oldest first.
+    pub parts: Vec<Id>,
+    pub owner: Ownership,
+    /// The id of its batch's row, and its index in that batch.
+    pub batch: Option<(Id, usize)>,
+}
+
+struct RunBuilder<'a> {
+    seen: &'a Observation<'a>,
+    all: &'a [Conversation<'a>],
+    memberships: Vec<Option<Membership<'a>>>,
+    owners: Vec<Ownership>,
+    /// The position of the top-level session above each conversation.
+    tops: Vec<usize>,
+    built: BuiltRuns,
+}
+
+pub fn build(seen: &Observation) -> BuiltRuns {
+    let all = family::conversations(seen.state);
+    let mut builder = RunBuilder {
+        seen,
+        all: &all,
+        memberships: spawns::memberships(&all),
+        owners: seen.processes.owners(&all),
+        tops: Vec::new(),
+        built: BuiltRuns::default(),
+    };
+    (0..all.len()).for_each(|position| builder.add_run(position));
+    builder.add_deliveries();
+    builder.built
+}
+
+impl RunBuilder<'_> {
+    fn add_run(&mut self, position: usize) {
+        let conversation = &self.all[position];
+        let parent = conversation.parent;
+        self.tops.push(parent.map_or(position, |it| self.tops[it]));
+        let mut run = if conversation.is_child() {
+            self.owners[position] = self.owner_of_child(position);
+            self.child(position)
+        } else {
+            self.session(conversation, self.owners[position])
+        };
+        let prompt = conversation.first.history.first_prompt.as_ref();
+        let title = conversation.latest().title.as_deref().map(Into::into);
+        run.label = title.or(prompt.map(|prompt| prompt.label.clone()));
+        // Hermes has a model make the title from the first prompt.
+        run.is_label_from_task = true;
+        run.id = conversation.id().clone();
+        run.run_id = run.id.clone();
+        run.session = run.id.clone();
+        run.generation = 1;
+        run.created_at = conversation.started_at();
+        run.process = self.owners[position].liveness();
+        if let Some(why) = why_unreadable(conversation, &run) {
+            run.execution = Execution::Unknown;
+            run.flaw = Some(Box::new(Flaw::Unreadable(why)));
+        }
+        if matches!(run.execution, Execution::Interrupted { .. }) {
+            run.interrupted_at = Some(conversation.last_active_at());
+        }
+        let membership = self.memberships[position];
+        let links = RunLinks {
+            parts: Vec::from_iter(conversation.parts.iter().map(|part| part.row.id.clone())),
+            owner: self.owners[position],
+            batch: membership.and_then(|it| Some((it.spawn.row?.id.clone(), it.index))),
+        };
+        self.built.links.insert(run.id.clone(), links);
+        self.built.runs.push(run);
+    }
+
+    /// A synchronous child has no row, and lives as long as the turn of its parent.
+    fn owner_of_child(&self, position: usize) -> Ownership {
+        let processes = self.seen.processes;
+        let child = &self.all[position];
+        let row = self.memberships[position].and_then(|it| it.spawn.row);
+        let of_batch = row.map_or(Ownership::Unknown, |row| processes.owner_of_batch(row));
+        match child.parent.map(|parent| self.owners[parent]) {
+            _ if of_batch != Ownership::Unknown => of_batch,
+            Some(owner) if processes.was_running_at(owner, child.started_at()) => owner,
+            _ => Ownership::Gone,
+        }
+    }
+
+    fn child(&self, position: usize) -> Run {
+        let child = &self.all[position];
+        let parent = child.parent.map(|parent| &self.built.runs[parent]);
+        let requester = parent.map(|it| &it.id).or(child.first.row.delegated_by());
+        Run {
+            role: Role::Announce,
+            requester: requester.cloned().unwrap_or_default(),
+            workspace: parent.and_then(|parent| parent.workspace.clone()),
+            execution: children::execution(
+                child,
+                self.memberships[position],
+                self.owners[position],
+            ),
+            ..Run::default()
+        }
+    }
+
+    fn session(&self, session: &Conversation, owner: Ownership) -> Run {
+        let row = session.latest();
+        let is_headless = matches!(&*row.source, "cron" | "api_server" | "tool" | "webhook")
+            || row.end_reason.as_deref() == Some("agent_close")
+            || self.seen.processes.kind_of(owner) == Some(ProcessKind::OneShot);
+        let resume_command = row.is_in_terminal().then(|| {
+            let id = shell::quote(session.id());
+            format!("{} --resume {id}", self.seen.typed_command).into()
+        });
+        let mut rows = session.parts.iter().rev().map(|part| &part.row);
+        let place = rows.find(|row| row.folder.is_some()).unwrap_or(row);
+        Run {
+            role: Role::Session {
+                is_interactive: !is_headless,
+            },
+            execution: self.execution_of_session(session, owner),
+            workspace: Some(Arc::new(Workspace {
+                project: place.folder.as_deref().map(Into::into),
+                branch: place.branch.as_deref().map(Into::into),
+                resume_command,
+            })),
+            ..Run::default()
+        }
+    }
+
+    fn execution_of_session(&self, session: &Conversation, owner: Ownership) -> Execution {
+        let row = session.latest();
+        let last_at = session.last_active_at();
+        // A turn whose model failed leaves no message.
+        let failed_at = self.seen.model_failures.get(&*row.id).copied();
+        let failed_at = failed_at.filter(|&at| at >= last_at);
+        let is_in_turn = failed_at.is_none()
+            && session
+                .last_message()
+                .is_some_and(|it| it.kind == TurnState::Working);
+        let started_at = session.last_prompt_at();
+        match owner {
+            Ownership::Gone if is_in_turn && row.ended_at.is_none() => {
+                Execution::Interrupted { started_at }
+            }
+            Ownership::Gone => Execution::Ended(Ending {
+                started_at: Some(session.started_at()),
+                ended_at: row.ended_at.unwrap_or(last_at),
+                outcome: Outcome::Ok,
+            }),
+            _ if is_in_turn && self.seen.processes.was_running_at(owner, last_at) => {
+                Execution::Running { started_at }
+            }
+            _ => Execution::Idle {
+                since: failed_at.unwrap_or(last_at),
+            },
+        }
+    }
+
+    fn add_deliveries(&mut self) {
+        // A batch is known here by its list of goals, which its children share.
+        let batch_of = |it: &Membership| it.spawn.goals.as_ptr();
+        let mut ended_children = HashMap::<_, usize>::default();
+        for (membership, run) in self.memberships.iter().zip(&self.built.runs) {
+            if let Some(membership) = membership.as_ref().filter(|_| !run.is_live()) {
+                *ended_children.entry(batch_of(membership)).or_default() += 1;
+            }
+        }
+        for position in 0..self.all.len() {
+            let has_running_sibling = self.memberships[position]
+                .is_some_and(|it| ended_children.get(&batch_of(&it)) < Some(&it.spawn.goals.len()));
+            self.add_delivery(position, has_running_sibling);
+        }
+    }
+
+    fn add_delivery(&mut self, position: usize, has_running_sibling: bool) {
+        let child = &self.all[position];
+        let Some(parent) = child.parent else {
+            let run = &mut self.built.runs[position];
+            run.cleaned_at = run.is_over().then(|| run.last_moment());
+            return;
+        };
+        let (earlier, rest) = self.built.runs.split_at_mut(position);
+        let run = &mut rest[0];
+        let facts = ChildFacts {
+            child,
+            parent: &self.all[parent],
+            parent_execution: &earlier[parent].execution,
+            session: &self.all[self.tops[position]],
+            membership: self.memberships[position],
+            owner: self.owners[position],
+        };
+        let standing = facts.standing(&run.execution, has_running_sibling, self.seen.state);
+        run.delivery.status = standing.status;
+        let row = facts.membership.and_then(|it| it.spawn.row);
+        let is_settled = matches!(standing.status, Delivered | Discarded | NotRequired);
+        run.delivery.attempts = (!is_settled).then(|| {
+            Box::new(Attempts {
+                count: row.map_or(0, |row| row.attempts),
+                last_error: standing.cause.map(Into::into),
+                queue_id: row.map(|row| Box::from(&*row.id)),
+                ..Attempts::default()
+            })
+        });
+        if !run.is_over() {
+            return;
+        }
+        if let Some(receipt) = standing.receipt {
+            self.built.receipts.insert(run.id.clone(), receipt);
+        }
+        let result = facts.result_message();
+        if let Some(last) = child.last_message().filter(|_| result.is_some()) {
+            run.completion.captured_at = Some(last.at);
+            run.completion.result_bytes = last.bytes.try_into().unwrap_or(u32::MAX);
+        }
+        if is_settled {
+            run.cleaned_at = Some(run.last_moment());
+        } else if let Some(result) = result {
+            let parts = facts.session.parts.iter();
+            let searches = parts.map(|part| (result, part.row.id.clone()));
+            self.built.unread_results.extend(searches);
+        }
+    }
+}
+
+fn why_unreadable(conversation: &Conversation, run: &Run) -> Option<String> {
+    if conversation.first.row.started_at.is_none() {
+        return Some("its row has no start time".into());
+    }
+    if let Some(error) = conversation
+        .parts
+        .iter()
+        .find_map(|part| part.error.as_ref())
+    {
+        return Some(error.clone());
+    }
+    match conversation.last_message().map(|last| &last.kind) {
+        Some(TurnState::Unreadable(fault)) if run.execution == Execution::Unknown => {
+            Some(fault.to_string())
+        }
+        // Hermes writes a child's goal at once, so a child with no message has lost its transcript.
+        None if !run.is_session() && conversation.first.row.message_count > 0 => {
+            Some("its transcript is missing".into())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,54 @@
+//! Implements the model's `Runtime` trait with the rules and remedies for Hermes.
+
+use super::plans::HermesControl;
+use crate::model::plan::{CannotPlan, PlanTarget, RouteOptions, sessions};
+use crate::model::rule::{Case, Check, Rule};
+use crate::model::{Code, DeliveryStatus, Runtime, handover_rules, progress_rules};
+use crate::runtimes::PublicWords;
+
+/// The name of this runtime in `Context::runtime`.
+pub const RUNTIME_NAME: &str = "hermes";
+
+pub const PUBLIC_WORDS: PublicWords = PublicWords {
+    words: "delegate_task terminal process execute_code read_file write_file patch search_files \
+            web_search web_extract todo memory clarify session_search",
+    id_prefixes: &["deleg_"],
+    ..PublicWords::NONE
+};
+
+#[derive(Debug)]
+pub struct HermesRuntime;
+
+impl Runtime for HermesRuntime {
+    fn rules(&self) -> &'static [Rule] {
+        &[
+            handover_rules::result_lost,
+            handover_rules::parent_not_run,
+            handover_rules::cut_off,
+            |case| with_held_results(case, progress_rules::looping(case)),
+            |case| with_held_results(case, progress_rules::silent(case)),
+        ]
+    }
+
+    fn session_rules(&self) -> &'static [Rule] {
+        &[progress_rules::looping, progress_rules::silent]
+    }
+
+    fn route_options(&self, target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+        sessions::route_options(&HermesControl, target)
+    }
+}
+
+/// A batch reports once, so a child that is stuck holds back the results of its finished siblings.
+fn with_held_results(case: &Case, check: Check) -> Check {
+    let Check::Fault(diagnosis) = check else {
+        return check;
+    };
+    let siblings = case.report.requested_by(&case.run.requester).iter();
+    let held = siblings.copied().filter(|&sibling| {
+        let run = case.report.run(sibling);
+        run.delivery.status == DeliveryStatus::InProgress
+            && run.attempts().queue_id == case.run.attempts().queue_id
+    });
+    Check::Fault(diagnosis.affecting(held, Code::BatchBlocked))
+}

@@ -1,0 +1,123 @@
+//! The table `sessions`, which has top-level sessions and children alike.
+
+use rusqlite::Row;
+use serde::Deserialize;
+
+use super::columns::{Table, count, text, time, value};
+use crate::model::Id;
+use crate::support::clock::Millis;
+use crate::transcript::Tokens;
+
+pub const SESSIONS: Table = Table {
+    name: "sessions",
+    required: &[
+        "id",
+        "source",
+        "parent_session_id",
+        "started_at",
+        "ended_at",
+    ],
+    optional: &[
+        "end_reason",
+        "session_key",
+        "title",
+        "model",
+        "model_config",
+        "cwd",
+        "git_branch",
+        "message_count",
+        "input_tokens",
+        "output_tokens",
+        "cache_read_tokens",
+        "cache_write_tokens",
+        "estimated_cost_usd",
+        "actual_cost_usd",
+        "cost_status",
+    ],
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SessionRow {
+    pub id: Id,
+    /// `cli`, `tui`, `subagent`, `cron`, or the name of a chat service.
+    pub source: String,
+    pub parent: Option<Id>,
+    origin: SessionOrigin,
+    pub started_at: Option<Millis>,
+    /// It stays empty after a crash, and after `hermes chat -q`.
+    pub ended_at: Option<Millis>,
+    pub end_reason: Option<String>,
+    /// It is a chat of the gateway.
+    pub is_chat: bool,
+    pub title: Option<String>,
+    pub model: Option<String>,
+    pub folder: Option<String>,
+    pub branch: Option<String>,
+    pub message_count: u64,
+    pub tokens: Tokens,
+    pub cost_usd: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+struct SessionOrigin {
+    #[serde(rename = "_delegate_from")]
+    delegated_by: Option<Id>,
+    #[serde(rename = "_branched_from")]
+    branched_from: Option<Id>,
+}
+
+impl SessionRow {
+    pub fn read(row: &Row) -> Option<Self> {
+        let source = text(row, "source").unwrap_or_default();
+        let config = text(row, "model_config").unwrap_or_default();
+        // Without a price, Hermes stores a cost of 0.
+        let has_price = text(row, "cost_status").is_some_and(|status| status != "unknown");
+        let billed = value(row, "actual_cost_usd").filter(|cost| *cost > 0.0);
+        Some(Self {
+            id: text(row, "id")?.into(),
+            is_chat: text(row, "session_key").is_some() && !is_terminal(&source),
+            source,
+            parent: text(row, "parent_session_id").map(Into::into),
+            origin: serde_json::from_str(&config).unwrap_or_default(),
+            started_at: time(row, "started_at"),
+            ended_at: time(row, "ended_at"),
+            end_reason: text(row, "end_reason"),
+            title: text(row, "title"),
+            model: text(row, "model"),
+            folder: text(row, "cwd"),
+            branch: text(row, "git_branch"),
+            message_count: count(row, "message_count"),
+            tokens: Tokens {
+                input: count(row, "input_tokens"),
+                output: count(row, "output_tokens"),
+                cache_read: count(row, "cache_read_tokens"),
+                cache_write: count(row, "cache_write_tokens"),
+                cache_write_1h: 0,
+            },
+            cost_usd: billed.or(value(row, "estimated_cost_usd").filter(|_| has_price)),
+        })
+    }
+
+    /// The session that delegated to this one. Hermes empties `parent` when it deletes that session.
+    pub fn delegated_by(&self) -> Option<&Id> {
+        let parent = self.parent.as_ref().filter(|_| self.source == "subagent");
+        self.origin.delegated_by.as_ref().or(parent)
+    }
+
+    /// Compression can end a session and go on in a new one. That is not a child.
+    pub fn continues(&self, parent: &Self) -> bool {
+        parent.end_reason.as_deref() == Some("compression")
+            && self.started_at >= parent.ended_at
+            && self.origin.delegated_by.as_ref() != Some(&parent.id)
+            && self.origin.branched_from.as_ref() != Some(&parent.id)
+    }
+
+    /// Whether `hermes --resume` continues it with the tools that it had.
+    pub fn is_in_terminal(&self) -> bool {
+        is_terminal(&self.source)
+    }
+}
+
+fn is_terminal(source: &str) -> bool {
+    matches!(source, "cli" | "tui")
+}

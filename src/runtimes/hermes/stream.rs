@@ -1,0 +1,166 @@
+//! A run's messages as events. A position is the id of a message.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::messages::{DELEGATE_TOOL, MessageKind, MessageQueries, StoredMessage, message_ids};
+use super::sessions::SessionRow;
+use crate::storage::database::FollowedDatabase;
+use crate::support::clock::Millis;
+use crate::support::hash::hash;
+use crate::transcript::{
+    AgentEvent, CallEvent, EventKind, EventStream, ReplyUsage, ResultEvent, Visit, Wanted,
+};
+
+pub struct MessageStream<'a> {
+    database: &'a Mutex<FollowedDatabase>,
+    queries: MessageQueries,
+    ids: Vec<i64>,
+    /// Hermes keeps only sums. Each read ends with the sum so far, which replaces the one before.
+    usage: AgentEvent,
+}
+
+impl<'a> MessageStream<'a> {
+    /// `parts` are the run's sessions, oldest first.
+    pub fn open(
+        database: &'a Mutex<FollowedDatabase>,
+        queries: MessageQueries,
+        parts: &[SessionRow],
+        last_at: Option<Millis>,
+    ) -> Result<Self> {
+        let mut ids = Vec::new();
+        for part in parts {
+            ids.extend(message_ids(database.lock().connection()?.0, &part.id)?);
+        }
+        ids.sort_unstable();
+        let usage = AgentEvent {
+            at: last_at,
+            kind: EventKind::Usage(usage(parts)),
+        };
+        Ok(Self {
+            database,
+            queries,
+            ids,
+            usage,
+        })
+    }
+
+    pub fn message(&self, id: i64, wanted: Wanted) -> Result<Option<StoredMessage>> {
+        let mut database = self.database.lock();
+        let (connection, _) = database.connection()?;
+        self.queries
+            .message(connection, id, wanted == Wanted::Everything)
+    }
+
+    fn count_before(&self, position: u64) -> usize {
+        self.ids.partition_point(|id| id.unsigned_abs() < position)
+    }
+}
+
+impl EventStream for MessageStream<'_> {
+    fn end(&self) -> u64 {
+        self.ids.last().map_or(0, |id| id.unsigned_abs() + 1)
+    }
+
+    /// Hermes rewrites a transcript by deleting its messages, and never uses an id twice.
+    fn fingerprint(&self, position: u64) -> Result<u64> {
+        Ok(hash(&self.ids[..self.count_before(position)]))
+    }
+
+    fn tail_start(&self, records: usize) -> Result<u64> {
+        Ok(match self.ids.len().saturating_sub(records) {
+            0 => 0,
+            skipped => self.ids[skipped].unsigned_abs(),
+        })
+    }
+
+    fn read(&self, from: u64, wanted: Wanted, visit: Visit) -> Result<u64> {
+        for &id in &self.ids[self.count_before(from)..] {
+            let Some(message) = self.message(id, wanted)? else {
+                continue;
+            };
+            let (position, at) = (id.unsigned_abs(), message.at);
+            for kind in events(message, wanted) {
+                if visit(position, AgentEvent { at, kind }) == ControlFlow::Break(()) {
+                    return Ok(position);
+                }
+            }
+        }
+        _ = visit(self.end(), self.usage.clone());
+        Ok(self.end())
+    }
+}
+
+fn usage(parts: &[SessionRow]) -> ReplyUsage {
+    let mut usage = ReplyUsage {
+        reply_id: parts.first().map(|part| part.id.to_string()),
+        model: parts.last().and_then(|part| part.model.clone()),
+        cost_usd: parts.iter().map(|part| part.cost_usd).sum(),
+        is_sum: true,
+        ..ReplyUsage::default()
+    };
+    let sum = &mut usage.tokens;
+    for tokens in parts.iter().map(|part| part.tokens) {
+        sum.input = sum.input.saturating_add(tokens.input);
+        sum.output = sum.output.saturating_add(tokens.output);
+        sum.cache_read = sum.cache_read.saturating_add(tokens.cache_read);
+        sum.cache_write = sum.cache_write.saturating_add(tokens.cache_write);
+    }
+    usage
+}
+
+fn events(message: StoredMessage, wanted: Wanted) -> Vec<EventKind> {
+    let text = message.text;
+    match message.kind {
+        MessageKind::Assistant { calls, .. } => {
+            let mut events = vec![EventKind::Reply { id: None }];
+            events.extend((!text.trim().is_empty()).then_some(EventKind::Text(text)));
+            events.extend(calls.into_iter().map(|call| {
+                EventKind::Call(CallEvent {
+                    arguments: call.function.arguments(),
+                    waits_for_children: call.function.name == DELEGATE_TOOL,
+                    id: call.id,
+                    tool: call.function.name,
+                    left_out: 0,
+                })
+            }));
+            events
+        }
+        MessageKind::Unreadable(fault) => vec![EventKind::Unreadable(fault)],
+        _ if wanted == Wanted::Usage => Vec::new(),
+        MessageKind::User => vec![EventKind::Prompt(text)],
+        MessageKind::ToolResult { call_id } => vec![EventKind::CallResult(result(call_id, text))],
+        MessageKind::Interruption => vec![EventKind::Notice(text)],
+        MessageKind::Other => Vec::new(),
+    }
+}
+
+/// A tool answers in JSON. The text after that is Hermes's hint, which counts the repeats.
+fn result(call_id: Option<String>, text: String) -> ResultEvent {
+    let mut values = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
+    let reply = values.next().and_then(Result::ok).filter(Value::is_object);
+    let Some(reply) = reply else {
+        return ResultEvent {
+            call_id,
+            text,
+            ..ResultEvent::default()
+        };
+    };
+    let error = reply["error"].as_str().filter(|error| !error.is_empty());
+    ResultEvent {
+        call_id,
+        text: match (reply["output"].as_str(), error) {
+            (Some(output), None) => output.into(),
+            (Some(output), Some(error)) => format!("{output}\n{error}").trim_start().into(),
+            (None, _) => text[..values.byte_offset()].into(),
+        },
+        left_out: 0,
+        is_error: error.is_some() || reply["success"] == false,
+        exit_code: reply["exit_code"]
+            .as_i64()
+            .and_then(|it| it.try_into().ok()),
+    }
+}
