@@ -113,7 +113,7 @@ impl SwarmReader {
                 self.running_runs.remove(&number);
             }
         }
-        let commands = self.running_runs.values().filter(|run| !run.can_be_steered);
+        let commands = self.running_runs.values().filter(|run| !run.is_claude);
         self.running_commands = commands.map(|run| run.id.clone()).collect();
         self.revision = store::counters(&db)?.revision;
         self.events = store::all_events(&db)?;
@@ -141,7 +141,10 @@ impl SwarmReader {
             _ => Arc::clone(run),
         });
         // A held result is shown as the pending delivery of its run, and not as an input.
-        let inputs = (self.events.iter()).filter(|event| !event.is_held() || event.from.is_none());
+        let inputs = self
+            .events
+            .iter()
+            .filter(|event| !event.is_held() || event.from.is_none());
         Snapshot {
             runs: runs.collect(),
             context: Context {

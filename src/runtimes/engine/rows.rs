@@ -51,7 +51,7 @@ struct StoredRun {
     #[serde(with = "StoredMode")]
     mode: ResultMode,
     #[serde(rename = "streams")]
-    can_be_steered: bool,
+    is_claude: bool,
     timeout: Option<Millis>,
     #[serde(with = "StoredLimits")]
     limits: RunLimits,

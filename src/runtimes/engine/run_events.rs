@@ -43,7 +43,7 @@ struct TurnDecoder {
 impl TurnDecoder {
     /// A line that cannot be decoded is skipped, because a full disk can leave one.
     fn decode(&self, line: &[u8], wanted: Wanted, events: &mut Vec<AgentEvent>) {
-        let is_command = !self.run.can_be_steered;
+        let is_command = !self.run.is_claude;
         if is_command && wanted == Wanted::Usage {
             return;
         }

@@ -134,7 +134,7 @@ impl Store for SwarmStore {
             return;
         }
         match self.read_summary(&run.id) {
-            Ok(run) if !run.can_be_steered => *usage = Usage::default(),
+            Ok(run) if !run.is_claude => *usage = Usage::default(),
             Ok(EngineRun {
                 usage: Some(stored),
                 ..

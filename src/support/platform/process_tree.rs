@@ -247,7 +247,9 @@ fn list_processes(variables: &HashSet<&[u8]>) -> Vec<ListedProcess> {
                 .any(|variable| variables.contains(variable.as_encoded_bytes())),
         })
     };
-    (system.processes().values())
+    system
+        .processes()
+        .values()
         .filter(|process| process.status() != ProcessStatus::Zombie)
         .filter_map(read_process)
         .collect()

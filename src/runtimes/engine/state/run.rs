@@ -25,8 +25,8 @@ pub struct EngineRun {
     pub ancestors: Vec<Id>,
     pub label: Option<Box<str>>,
     pub mode: ResultMode,
-    /// Whether its backend accepts input in the middle of a turn.
-    pub can_be_steered: bool,
+    /// Whether its backend is Claude Code, which accepts input in the middle of a turn.
+    pub is_claude: bool,
     /// The timeout counts from the first start, and includes pauses.
     pub timeout: Option<Millis>,
     pub limits: RunLimits,
@@ -268,7 +268,7 @@ impl EngineRun {
 
     /// Whether an event can be given to the run now, in the middle of its turn.
     pub fn accepts_steering(&self) -> bool {
-        self.can_be_steered && self.turn().is_some_and(|turn| turn.yielded.is_none())
+        self.is_claude && self.turn().is_some_and(|turn| turn.yielded.is_none())
     }
 
     pub fn end(&self) -> Option<&RunEnd> {
@@ -362,7 +362,9 @@ impl EngineRun {
     }
 
     pub(super) fn record_end(&mut self, at: Millis, outcome: Outcome, mut record: Collected) {
-        let too_deep = (record.structured).take_if(|value| !is_within_depth_limit(value));
+        let too_deep = record
+            .structured
+            .take_if(|value| !is_within_depth_limit(value));
         if too_deep.is_some() && record.status == CollectedStatus::Done {
             record.status = CollectedStatus::Failed;
             record.schema_error = Some(format!("the answer nests deeper than {MAX_DEPTH} levels"));

@@ -214,12 +214,12 @@ impl RunningTurn<'_> {
     /// A command's turn is over when it yields. Claude Code itself says when its turn is over.
     fn is_over(&self) -> bool {
         let has_yielded = self.run.turn().is_some_and(|turn| turn.yielded.is_some());
-        self.protocol.status() == ChildStatus::Done || (has_yielded && !self.run.can_be_steered)
+        self.protocol.status() == ChildStatus::Done || (has_yielded && !self.run.is_claude)
     }
 
     /// Claude Code's result is one event, which it has written before it exits.
     fn waits_for_stdout(&self) -> bool {
-        !self.run.can_be_steered && self.child.stdout.is_open()
+        !self.run.is_claude && self.child.stdout.is_open()
     }
 
     fn exit_once_output_has_ended(&mut self, status: ExitStatus) -> Option<TurnExit> {
@@ -235,7 +235,7 @@ impl RunningTurn<'_> {
             });
         }
         let may_write_more =
-            self.waits_for_stdout() || (!self.run.can_be_steered && self.child.stderr.is_open());
+            self.waits_for_stdout() || (!self.run.is_claude && self.child.stderr.is_open());
         if may_write_more && exited_at.elapsed() < OTHER_OUTPUT_TIMEOUT {
             return None;
         }
@@ -244,7 +244,7 @@ impl RunningTurn<'_> {
 
     fn finish(mut self, exit: TurnExit) -> Result<TurnEnd> {
         let mut end = self.protocol.finish(exit);
-        if !self.run.can_be_steered || end.result.text.len() > MAX_RESULT_BYTES {
+        if !self.run.is_claude || end.result.text.len() > MAX_RESULT_BYTES {
             self.output.write(end.result.text.as_bytes())?;
             end.result = self.output.finish()?;
         }
@@ -260,7 +260,7 @@ impl RunningTurn<'_> {
             bytes.len()
         };
         let stdout = self.child.stdout.decode(&bytes[..logged_bytes]);
-        if !self.run.can_be_steered && !bytes.is_empty() {
+        if !self.run.is_claude && !bytes.is_empty() {
             self.last_stdout_at = Instant::now();
             self.output.write(&bytes)?;
         }

@@ -50,7 +50,7 @@ impl ToolName {
 
 impl ToolDefinition {
     fn new<Arguments: JsonSchema>(name: ToolName, description: &'static str) -> Self {
-        let settings = SchemaSettings::default().with(|it| it.inline_subschemas = true);
+        let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
         let schema = settings
             .into_generator()
             .into_root_schema_for::<Arguments>();

@@ -227,7 +227,7 @@ fn queue(request: &ToolRequest, runs: impl IntoIterator<Item = NewRun>) -> Resul
         }
         let ids: Vec<Id> = queued.iter().map(|run| run.id.clone()).collect();
         environment.save(&engine.dir, &ids)?;
-        // The new runs have no rows yet, so pruning must come before they join a job.
+        // Pruning comes first, because the new runs have no rows yet that would keep their job.
         let pruned = retention::prune(db, &request.client.settings)?;
         retention::add_to_job(db, &queued)?;
         Ok(pruned)
@@ -259,7 +259,7 @@ fn new_run(request: &ToolRequest, arguments: SpawnArguments) -> Result<NewRun> {
             ancestors,
             label: arguments.label.or(arguments.task_name).map(Into::into),
             mode,
-            can_be_steered: matches!(backend, Backend::ClaudeCli(_)),
+            is_claude: matches!(backend, Backend::ClaudeCli(_)),
             timeout: (timeout > 0).then_some(timeout),
             limits,
             ..EngineRun::default()
@@ -338,7 +338,9 @@ fn backend(request: &ToolRequest, name: Option<&str>) -> Result<Backend> {
     } else if let Some(parent) = &request.run {
         store::spec(&request.engine.db, parent)?.backend
     } else {
-        (settings.backend_named(&settings.backend)).context("engine.backend")?
+        settings
+            .backend_named(&settings.backend)
+            .context("engine.backend")?
     };
 
     // A relative path must name the same program in every directory that a descendant works in.

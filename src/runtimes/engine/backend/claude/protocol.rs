@@ -99,8 +99,9 @@ impl ClaudeProtocol {
 
     /// Claude Code reports its cost by itself only at the end of a turn, which can take hours.
     fn request_cost_if_due(&mut self) {
-        let asked_recently =
-            (self.cost_requested_at).is_some_and(|at| at.elapsed() < COST_INTERVAL);
+        let asked_recently = self
+            .cost_requested_at
+            .is_some_and(|at| at.elapsed() < COST_INTERVAL);
         if !self.cost_is_stale || asked_recently || !self.accepts_input() {
             return;
         }

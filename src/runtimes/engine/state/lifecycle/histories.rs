@@ -23,7 +23,7 @@ pub enum HistoryStep {
         by: Option<usize>,
         count: usize,
         mode: ResultMode,
-        can_be_steered: bool,
+        is_claude: bool,
         timeout: Option<i64>,
     },
     Yield(usize),
@@ -64,7 +64,7 @@ pub fn histories() -> impl Strategy<Value = Vec<HistoryStep>> {
         prop::option::weighted(0.2, 1..100_i64),
     );
     let step = prop_oneof![
-        6 => spawn.prop_map(|(by, count, mode, can_be_steered, timeout)| HistoryStep::Spawn { by, count, mode, can_be_steered, timeout }),
+        6 => spawn.prop_map(|(by, count, mode, is_claude, timeout)| HistoryStep::Spawn { by, count, mode, is_claude, timeout }),
         4 => pick().prop_map(HistoryStep::Yield),
         1 => pick().prop_map(HistoryStep::Submit),
         8 => pick().prop_map(|run| HistoryStep::End(run, TurnExit::Success)),
@@ -143,7 +143,7 @@ impl ChosenStep<'_> {
                 HistoryStep::Spawn {
                     count,
                     mode,
-                    can_be_steered,
+                    is_claude,
                     timeout,
                     ..
                 },
@@ -161,7 +161,7 @@ impl ChosenStep<'_> {
                             None => vec![root.clone()],
                         },
                         mode: mode.clone(),
-                        can_be_steered: *can_be_steered,
+                        is_claude: *is_claude,
                         timeout: *timeout,
                         limits: LIMITS,
                         ..EngineRun::default()

@@ -76,7 +76,7 @@ fn a_collector_that_yields_is_admitted_with_what_it_said_and_frees_its_slot() {
 #[test]
 fn a_yielded_parent_gets_a_completion_by_the_durable_queue_and_drains_it_at_its_next_turn() {
     let mut swarm = Swarm::default();
-    swarm.add("lead", None, ResultMode::Announce).can_be_steered = true;
+    swarm.add("lead", None, ResultMode::Announce).is_claude = true;
     swarm.add("early", Some("lead"), ResultMode::Announce);
     swarm.add("late", Some("lead"), ResultMode::Announce);
     swarm.yields("lead", "waiting");
@@ -110,7 +110,7 @@ fn a_yielded_parent_gets_a_completion_by_the_durable_queue_and_drains_it_at_its_
 #[test]
 fn a_steered_parent_takes_another_turn_if_it_did_not_read_the_event() {
     let mut swarm = Swarm::default();
-    swarm.add("lead", None, ResultMode::Announce).can_be_steered = true;
+    swarm.add("lead", None, ResultMode::Announce).is_claude = true;
     swarm.add("leaf", Some("lead"), ResultMode::Announce);
     swarm.exit("leaf", TurnExit::Success);
     assert_eq!(
