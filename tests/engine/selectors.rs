@@ -1,5 +1,7 @@
 //! A command refuses a selector that is empty or ambiguous.
 
+use serde_json::json;
+
 use crate::swarm::*;
 
 #[test]
@@ -39,4 +41,14 @@ fn an_empty_or_ambiguous_selector_is_refused_and_kills_nothing() {
     swarm.printed(&["kill", "--filter", "group:test is:run", "--yes"], "", 0);
     swarm.printed(&["kill", "--group", "build", "--yes"], "", 0);
     assert_eq!(states(), ["killed", "running", "killed"]);
+}
+
+#[test]
+fn a_message_is_refused_if_its_label_names_two_finished_runs() {
+    let swarm = Swarm::of("cat");
+    for task in ["a", "b"] {
+        swarm.sees(&swarm.spawn(json!({"task": task, "label": "peer"})), "done");
+    }
+    let refusal = swarm.refusal("sessions_send", json!({"label": "peer", "message": "m"}));
+    assert_mentions(refusal, "names 2 runs");
 }

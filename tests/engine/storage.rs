@@ -127,6 +127,11 @@ fn a_store_of_the_first_version_is_read_unchanged_and_then_migrated_whole() {
     let inbox = swarm.json(&["call", "sessions_yield", "--session", "s"], 0);
     assert_eq!(each(&inbox["inbox"], "result"), ["north is clear"]);
 
+    let cut = "UPDATE runs SET job = json_set(job, '$.said.cut', json('true')) WHERE number = 2";
+    swarm.database().execute_batch(cut).unwrap();
+    let printed = swarm.printed(&["wait", "--session", "s", "announced"], "", 1);
+    assert_mentions(printed.stderr, "only 1 MiB");
+
     let mut retry = swarm.command(&["retry", "broken", "--yes"]);
     assert!(
         retry

@@ -99,16 +99,16 @@ fn find_receiver(request: &ToolRequest, arguments: &SendArguments) -> Result<Id>
         (None, Some(label)) => {
             let mut labelled = store::summaries_under(db, &request.root, 0)?;
             labelled.retain(|summary| summary.run.label.as_deref() == Some(label));
-            let (mut finished, mut unfinished): (Vec<_>, Vec<_>) = labelled
-                .into_iter()
-                .partition(|summary| summary.run.is_finished());
+            // An unfinished run is meant before any that has finished.
+            if labelled.iter().any(|summary| !summary.run.is_finished()) {
+                labelled.retain(|summary| !summary.run.is_finished());
+            }
             ensure!(
-                unfinished.len() <= 1,
-                "label names {} unfinished runs; give a sessionKey",
-                unfinished.len()
+                labelled.len() <= 1,
+                "label names {} runs; give a sessionKey",
+                labelled.len()
             );
-            let newest = unfinished.pop().or(finished.pop());
-            newest.context("label names no run")?
+            labelled.pop().context("label names no run")?
         }
         (None, None) => bail!("sessionKey or label is required"),
     };

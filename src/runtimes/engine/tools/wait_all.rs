@@ -34,12 +34,18 @@ pub struct WaitedRun {
 
 impl From<&EngineRun> for WaitedRun {
     fn from(run: &EngineRun) -> Self {
-        Self {
+        let mut waited = Self {
             id: run.id.clone(),
             label: run.label.clone(),
             status: run.end().map(|end| end.status),
             error: run.end().and_then(|end| end.error()).map(Into::into),
+        };
+        let has_lost_output = run.result.truncated && run.result.stdout.is_none();
+        if has_lost_output && run.has_succeeded() {
+            waited.status = Some(CollectedStatus::Failed);
+            waited.error = Some("the release that ran it kept only 1 MiB of its output".into());
         }
+        waited
     }
 }
 
