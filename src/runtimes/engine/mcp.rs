@@ -22,7 +22,7 @@ use tokio::sync::Semaphore;
 use super::Engine;
 use super::exact_json::WithExactNumbers;
 use super::tools::{
-    CLAUDE_MAX_REPLY_CHARS, PartsRead, Receipt, ReplyLimit, ToolClient, ToolName, ToolReply,
+    CLAUDE_MAX_REPLY_CHARS, PartsRead, ReplyLimit, ReplyReceipt, ToolClient, ToolName, ToolReply,
     limit_of_client,
 };
 use crate::support::text::clip;
@@ -42,7 +42,7 @@ struct McpState {
     /// The connections that no call is using. The first is never lent, and serves to open others.
     idle_engines: Mutex<Vec<Engine>>,
     /// The receipts of the replies that have not been written yet.
-    unwritten: Mutex<HashMap<RequestId, Receipt>>,
+    unwritten: Mutex<HashMap<RequestId, ReplyReceipt>>,
     /// The operator's limit, which replaces the one that we know for the client.
     max_reply_bytes: Option<usize>,
     parts_read: PartsRead,
@@ -243,7 +243,7 @@ struct AcknowledgingTransport<T> {
 }
 
 impl<T> AcknowledgingTransport<T> {
-    fn take_receipt(&self, id: &RequestId) -> Option<Receipt> {
+    fn take_receipt(&self, id: &RequestId) -> Option<ReplyReceipt> {
         self.server.0.unwritten.lock().remove(id)
     }
 }

@@ -8,7 +8,7 @@ use super::arguments::parse;
 use super::catalog::{self, ToolDefinition, ToolName};
 use super::client::ToolClient;
 use super::parts::ReplyLimit;
-use super::reply::{Receipt, ToolReply};
+use super::reply::{ReplyReceipt, ToolReply};
 use super::request::ToolRequest;
 use super::{inbox, send, spawn, structured_output, subagents, wait};
 use crate::runtimes::engine::state::run::run_id_of_token;
@@ -56,10 +56,10 @@ impl Engine {
     }
 
     /// Records that the caller has now been given a reply.
-    pub fn acknowledge(&self, receipt: Receipt) -> Result<()> {
+    pub fn acknowledge(&self, receipt: ReplyReceipt) -> Result<()> {
         match receipt {
-            Receipt::Inbox(receipt) => self.acknowledge_inbox(receipt)?,
-            Receipt::Results(results) => self.mark_reported(&results),
+            ReplyReceipt::Inbox(receipt) => self.acknowledge_inbox(receipt)?,
+            ReplyReceipt::Results(results) => self.mark_reported(&results),
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::arguments::{self, wait_timeout};
-use super::reply::{InboxReceipt, Receipt, ToolReply};
+use super::reply::{InboxReceipt, ReplyReceipt, ToolReply};
 use super::request::{POLL_INTERVAL, ToolRequest};
 use crate::model::Id;
 use crate::runtimes::engine::state::run::ResultMode;
@@ -102,7 +102,7 @@ fn wait_for_inbox(request: &ToolRequest, timeout: Duration) -> Result<ToolReply>
         reply.body["note"] =
             "Your inbox does not fit in one reply. Call sessions_yield again for the rest.".into();
     }
-    reply.receipt = Some(Receipt::Inbox(receipt));
+    reply.receipt = Some(ReplyReceipt::Inbox(receipt));
     Ok(reply)
 }
 

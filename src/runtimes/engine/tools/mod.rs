@@ -20,7 +20,7 @@ pub use arguments::{MAX_ARGUMENT_BYTES, MAX_TEXT_BYTES};
 pub use catalog::ToolName;
 pub use client::{Caller, ToolClient};
 pub use parts::{CLAUDE_MAX_REPLY_CHARS, MIN_REPLY_BYTES, PartsRead, ReplyLimit, limit_of_client};
-pub use reply::{Receipt, ToolReply};
+pub use reply::{ReplyReceipt, ToolReply};
 pub use spawn::CollectorBatch;
 pub use structured_output::keep_digits;
 pub use wait_all::{RunSelection, WaitedRun};

@@ -15,11 +15,11 @@ pub struct ToolReply {
     /// Whether this call ends the caller's turn.
     pub ends_turn: bool,
     /// Pass it to `Engine::acknowledge` after the caller has been given the body.
-    pub receipt: Option<Receipt>,
+    pub receipt: Option<ReplyReceipt>,
 }
 
 /// What a reply gives to its caller for good.
-pub enum Receipt {
+pub enum ReplyReceipt {
     Inbox(InboxReceipt),
     Results(Vec<ReportedResult>),
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{self, wait_timeout};
 use super::parts::{self, ReplyLimit};
-use super::reply::{Receipt, ToolReply};
+use super::reply::{ReplyReceipt, ToolReply};
 use super::request::ToolRequest;
 use crate::runtimes::engine::retention::ReportedResult;
 use crate::runtimes::engine::store;
@@ -96,7 +96,7 @@ pub fn call(request: &ToolRequest, arguments: WaitArguments) -> Result<ToolReply
     reply["pending"] = pending.collect();
     reply["completed"] = Value::Array(completed);
     Ok(ToolReply {
-        receipt: (!reported.is_empty()).then_some(Receipt::Results(reported)),
+        receipt: (!reported.is_empty()).then_some(ReplyReceipt::Results(reported)),
         ..reply.into()
     })
 }
