@@ -53,6 +53,9 @@ pub struct Context {
     pub ended_cron_runs: BTreeMap<Id, EndedCronRun>,
     /// The runs whose findings the operator has dismissed: the one with this code, or else all.
     pub dismissed: BTreeMap<Id, Option<Code>>,
+    /// The parents whose last spawn was refused because finished children hold their slots, and when.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub slots_held: BTreeMap<Id, Millis>,
     /// The limits from the viewer's config.
     pub thresholds: Thresholds,
     pub warnings: Vec<String>,

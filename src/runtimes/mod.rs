@@ -1,6 +1,7 @@
 //! The one table of the runtimes that unstrand can watch. A runtime is a folder here and a row.
 
 pub mod checkup;
+pub mod codex;
 pub mod engine;
 pub mod hermes;
 pub mod openclaw;
@@ -127,7 +128,19 @@ const HERMES: RuntimeRow = RuntimeRow {
     examine: None,
 };
 
-const RUNTIMES: &[RuntimeRow] = &[OPENCLAW, ENGINE, HERMES];
+const CODEX: RuntimeRow = RuntimeRow {
+    name: codex::RUNTIME_NAME,
+    is_personal: true,
+    runtime: &codex::CodexRuntime,
+    discover: |_| vec![Place::IfStore(codex::usual_dir())],
+    is_store: codex::is_store,
+    open: |dir, settings| Arc::new(codex::CodexStore::new(dir, settings.home)),
+    secrets: None,
+    public_words: codex::PUBLIC_WORDS,
+    examine: None,
+};
+
+const RUNTIMES: &[RuntimeRow] = &[OPENCLAW, ENGINE, CODEX, HERMES];
 
 fn row_named(name: &str) -> Option<&'static RuntimeRow> {
     RUNTIMES.iter().find(|row| row.name == name)

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rusqlite::ErrorCode;
@@ -47,6 +47,36 @@ impl FileStamp {
     pub fn age(&self) -> Duration {
         let age = self.modified.elapsed();
         age.unwrap_or_else(|in_future| in_future.duration())
+    }
+}
+
+/// Tells whether a folder has gained or lost an entry. Make it before the folder is listed.
+pub struct FolderWatch {
+    path: PathBuf,
+    stamp: Option<FileStamp>,
+    /// The folder had only just changed, so a second change may have left its stamp as it was.
+    is_unsettled: bool,
+}
+
+impl FolderWatch {
+    /// The kernel's clock for file times moves at least this often.
+    const CLOCK_TICK: Duration = Duration::from_millis(20);
+
+    pub fn new(path: &Path) -> Self {
+        let stamp = FileStamp::of(path);
+        Self {
+            path: path.into(),
+            stamp,
+            is_unsettled: stamp.is_some_and(|stamp| stamp.age() < Self::CLOCK_TICK),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.is_unsettled || FileStamp::of(&self.path) != self.stamp
     }
 }
 

@@ -31,6 +31,27 @@ pub struct LineFile {
     stamp: FileStamp,
 }
 
+/// A text of lines in one file, which may be compressed. Its positions are offsets in the text.
+pub trait LineSource {
+    fn path_and_stamp(&self) -> (PathBuf, FileStamp);
+
+    /// The length of the text.
+    fn bytes(&self) -> u64;
+
+    /// Like [`visit_lines`], from an offset in the text.
+    fn visit_from(
+        &self,
+        from: u64,
+        visit: &mut dyn FnMut(u64, RawLine) -> ControlFlow<()>,
+    ) -> Result<u64>;
+
+    /// See [`EventStream::tail_start`].
+    fn tail_start(&self, lines: usize) -> Result<u64>;
+
+    /// See [`EventStream::fingerprint`].
+    fn fingerprint(&self, position: u64) -> Result<u64>;
+}
+
 /// Adds the events of one line to a list. A line of an unknown kind has none.
 pub trait LineDecoder: Fn(&[u8], Wanted, &mut Vec<AgentEvent>) -> Result<(), EventFault> {}
 
@@ -51,7 +72,7 @@ impl LineFile {
     }
 
     pub fn into_events<'a>(self, decode: impl LineDecoder + 'a) -> Events<'a> {
-        Box::new(DecodedLines { file: self, decode })
+        decoded(Box::new(self), decode)
     }
 
     pub fn path_and_stamp(&self) -> (PathBuf, FileStamp) {
@@ -101,14 +122,44 @@ impl LineFile {
     }
 }
 
+impl LineSource for LineFile {
+    fn path_and_stamp(&self) -> (PathBuf, FileStamp) {
+        Self::path_and_stamp(self)
+    }
+
+    fn bytes(&self) -> u64 {
+        Self::bytes(self)
+    }
+
+    fn visit_from(
+        &self,
+        from: u64,
+        visit: &mut dyn FnMut(u64, RawLine) -> ControlFlow<()>,
+    ) -> Result<u64> {
+        self.read_lines(from, visit)
+    }
+
+    fn tail_start(&self, lines: usize) -> Result<u64> {
+        Self::tail_start(self, lines)
+    }
+
+    fn fingerprint(&self, position: u64) -> Result<u64> {
+        Self::fingerprint(self, position)
+    }
+}
+
+pub fn decoded<'a>(file: Box<dyn LineSource>, decode: impl LineDecoder + 'a) -> Events<'a> {
+    Box::new(DecodedLines { file, decode })
+}
+
 struct DecodedLines<Decoder> {
-    file: LineFile,
+    file: Box<dyn LineSource>,
     decode: Decoder,
 }
 
 impl<Decoder: LineDecoder> EventStream for DecodedLines<Decoder> {
     fn end(&self) -> u64 {
-        self.file.stamp.bytes
+        self.file.bytes()
     }
 
     fn fingerprint(&self, position: u64) -> Result<u64> {
@@ -125,7 +176,7 @@ impl<Decoder: LineDecoder> EventStream for DecodedLines<Decoder> {
 
     fn read(&self, from: u64, wanted: Wanted, visit: Visit) -> Result<u64> {
         let mut events = Vec::new();
-        self.file.read_lines(from, |position, line| {
+        self.file.visit_from(from, &mut |position, line| {
             if let Err(fault) = line.and_then(|line| (self.decode)(line, wanted, &mut events)) {
                 events.push(AgentEvent {
                     at: None,

@@ -5,6 +5,7 @@
 mod activity;
 mod bad_stores;
 mod bundles;
+mod codex;
 mod cost;
 mod discovery;
 mod faults;

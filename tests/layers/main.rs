@@ -14,7 +14,7 @@ use purity::impure_uses;
 
 static SOURCE: LazyLock<Crate> = LazyLock::new(|| Crate::read(Path::new("src/lib.rs")));
 
-const PURE_MODULES: [&str; 12] = [
+const PURE_MODULES: [&str; 14] = [
     "model",
     "present",
     "runtimes::openclaw::rules",
@@ -23,6 +23,8 @@ const PURE_MODULES: [&str; 12] = [
     "runtimes::openclaw::release",
     "runtimes::openclaw::surfaces",
     "runtimes::openclaw::timing",
+    "runtimes::codex::plans",
+    "runtimes::codex::rules",
     "runtimes::engine::state",
     "runtimes::engine::rules",
     "runtimes::engine::plans",

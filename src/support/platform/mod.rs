@@ -1,5 +1,6 @@
 //! Everything that differs between Linux and macOS.
 
+pub mod file_locks;
 pub mod inspect;
 pub mod process_tree;
 

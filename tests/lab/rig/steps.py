@@ -4,7 +4,7 @@ A step has `say`, `calls`, `fail` and `sleep`, as in ../plays.py. It may also ha
   gate:  the answer waits for `model.open(GATE)`
   after: the answer waits until the agents with these labels have given their results
   again: the step repeats until `model.skip(LABEL)`
-  headers: more HTTP headers for a failure
+  headers: more HTTP headers for a failure, or for any answer to Codex
 "$id:LABEL" in the arguments of a call becomes the id of that agent.
 """
 

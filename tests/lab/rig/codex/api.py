@@ -55,5 +55,5 @@ class Responses(Handler):
         if "fail" in step:
             return self.reply(step["fail"], "application/json", FAILURE, step.get("headers"))
         request.usage["cacheReadTokens"] = 5000 + request.usage["outputTokens"]
-        self.reply(200, "text/event-stream", event_stream(events(step, request.usage)))
+        self.reply(200, "text/event-stream", event_stream(events(step, request.usage)), step.get("headers"))
         request.answered = True

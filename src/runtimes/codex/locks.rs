@@ -1,0 +1,135 @@
+//! Which threads are loaded, and by which process.
+//!
+//! A thread is loaded while its lock file is locked. We never try the lock, because Codex would
+//! then refuse to resume that thread.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::facts::Program;
+use crate::model::process::Process;
+use crate::model::{Id, Liveness};
+use crate::storage::stamp::FolderWatch;
+use crate::support::clock::Millis;
+use crate::support::files;
+use crate::support::platform::{IS_LINUX, file_locks, inspect};
+
+pub const FOLDER: &str = "thread-writer-locks";
+/// Taking or dropping a lock changes no file, so the locks are also read this often. On macOS that
+/// starts a program.
+const READ_INTERVAL: Duration = Duration::from_secs(if IS_LINUX { 3 } else { 30 });
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LockHolder {
+    pub pid: u32,
+    mark: Option<u64>,
+    pub program: Program,
+    /// Codex makes the lock file anew each time that it loads the thread.
+    pub loaded_at: Option<Millis>,
+}
+
+#[derive(Default)]
+pub struct ThreadLocks {
+    pub holders: BTreeMap<Id, LockHolder>,
+    /// The system does not say who holds locks.
+    pub is_unknown: bool,
+    last_read: Option<(FolderWatch, Instant)>,
+}
+
+pub fn program_of(pid: u32) -> Program {
+    let words = inspect::command_line(pid);
+    let name = words.first().and_then(|path| path.rsplit('/').next());
+    let name = name.unwrap_or_default();
+    let has = |word: &str| words.iter().any(|it| it == word);
+    if !name.starts_with("codex") {
+        Program::Unknown
+    } else if has("app-server") && (has("--managed-daemon") || has("unix://")) {
+        Program::Daemon
+    } else if name.contains("server") || has("app-server") || has("mcp-server") {
+        Program::Server
+    } else if has("exec") || has("e") {
+        Program::Exec
+    } else {
+        Program::Terminal
+    }
+}
+
+pub fn lock_file(home: &Path, thread: &str) -> PathBuf {
+    home.join(FOLDER).join(format!("{thread}.lock"))
+}
+
+impl ThreadLocks {
+    /// Returns the threads whose holders have changed.
+    pub fn refresh(&mut self, home: &Path) -> Vec<Id> {
+        if self.is_current() {
+            return Vec::new();
+        }
+        let folder = home.join(FOLDER);
+        self.last_read = Some((FolderWatch::new(&folder), Instant::now()));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let ids = Vec::from_iter(entries.filter_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            let id = name.strip_suffix(".lock")?;
+            (!id.starts_with('.')).then(|| Id::from(id))
+        }));
+        let paths = Vec::from_iter(ids.iter().map(|id| lock_file(home, id)));
+        let pids = file_locks::holders(&paths);
+        self.is_unknown = pids.is_none();
+        let earlier = std::mem::take(&mut self.holders);
+        for ((id, path), pid) in ids.into_iter().zip(paths).zip(pids.unwrap_or_default()) {
+            if let Some(pid) = pid {
+                self.holders.insert(id, LockHolder::of(pid, &path));
+            }
+        }
+        let all = earlier.keys().chain(self.holders.keys());
+        let changed = all.filter(|id| earlier.get(*id) != self.holders.get(*id));
+        changed.cloned().collect()
+    }
+
+    fn is_current(&self) -> bool {
+        let Some((folder, read_at)) = &self.last_read else {
+            return false;
+        };
+        let mut processes = Vec::from_iter(self.holders.values().map(|it| (it.pid, it.mark)));
+        processes.sort_unstable();
+        processes.dedup();
+        let all_run = processes
+            .into_iter()
+            .all(|(pid, mark)| inspect::is_running(pid, mark));
+        all_run && read_at.elapsed() < READ_INTERVAL && !folder.has_changed()
+    }
+
+    pub fn liveness(&self, thread: &str) -> Liveness {
+        match self.holders.get(thread) {
+            Some(holder) => Liveness::Alive {
+                pid: Some(holder.pid),
+            },
+            None if self.is_unknown => Liveness::Unknown,
+            None => Liveness::Gone,
+        }
+    }
+}
+
+impl LockHolder {
+    /// The process, if a signal to it ends only its own session.
+    pub fn owner(&self, lock_file: &Path) -> Option<Process> {
+        let process = Process {
+            pid: self.pid,
+            mark: self.mark?,
+        };
+        let is_single = matches!(self.program, Program::Exec | Program::Terminal);
+        (is_single && inspect::holders(lock_file, |_| true).contains(&self.pid)).then_some(process)
+    }
+
+    fn of(pid: u32, lock_file: &Path) -> Self {
+        let program = program_of(pid);
+        Self {
+            pid,
+            mark: inspect::start_mark(pid),
+            program,
+            loaded_at: files::modified_at(lock_file).filter(|_| program != Program::Unknown),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Makes a snapshot from the threads and their locks.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::facts::Program;
+use super::handover::{Handover, ThreadView};
+use super::thread::{CodexThread, MISSING};
+use super::{RUNTIME_NAME, TESTED_RELEASE};
+use crate::model::{
+    Attempts, Completion, Context, Delivery, DeliveryStatus, Ending, Execution, Flaw, Gateway, Id,
+    Liveness, Outcome, Role, Run, Snapshot, Workspace,
+};
+use crate::support::shell;
+use crate::support::text::{clip, count};
+
+/// `earlier` has the runs of the last snapshot, whose `Arc`s are kept if they have not changed.
+pub fn snapshot(view: ThreadView, own_home: Option<&Path>, earlier: &[Arc<Run>]) -> Snapshot {
+    let mut context = Context {
+        runtime: RUNTIME_NAME.into(),
+        gateway: Gateway::NotNeeded,
+        release: newest_release(view).map(Into::into),
+        ..Context::default()
+    };
+    context.warnings = warnings(view, context.release.as_deref());
+    let mut runs = BTreeMap::new();
+    let mut workspaces = HashMap::default();
+    for thread in view.threads.by_id.values() {
+        let mut run = run_of(view, thread);
+        let top = view.ancestors(thread).last().unwrap_or(thread);
+        let workspace = workspaces
+            .entry(&top.id)
+            .or_insert_with(|| Arc::new(workspace(top, own_home)));
+        run.workspace = Some(Arc::clone(workspace));
+        if run.role == Role::Announce {
+            add_handover(&mut run, view.handover(thread), &mut context);
+        }
+        if let Some(refused_at) = view.spawn_refused_at(thread) {
+            context.slots_held.insert(thread.id.clone(), refused_at);
+        }
+        runs.insert(run.id.clone(), run);
+    }
+    add_unreadable_children(view, &mut runs);
+
+    let earlier = HashMap::from_iter(earlier.iter().map(|run| (&run.id, run)));
+    let mut runs = Vec::from_iter(runs.into_values().map(|run| match earlier.get(&run.id) {
+        Some(&known) if **known == run => Arc::clone(known),
+        _ => Arc::new(run),
+    }));
+    runs.sort_by_key(|run| run.created_at);
+    Snapshot { runs, context }
+}
+
+fn bare_run(id: &Id) -> Run {
+    Run {
+        id: id.clone(),
+        run_id: id.clone(),
+        session: id.clone(),
+        generation: 1,
+        ..Run::default()
+    }
+}
+
+fn run_of(view: ThreadView, thread: &CodexThread) -> Run {
+    let head = thread.head.clone().unwrap_or_default();
+    let program = view.holder(thread).map(|holder| holder.program);
+    let role = match &head.parent {
+        Some(_) if head.is_spawned => Role::Announce,
+        Some(_) => Role::Quiet,
+        None => Role::Session {
+            is_interactive: match program {
+                Some(Program::Exec) => false,
+                Some(Program::Terminal) => true,
+                Some(Program::Daemon) => head.is_interactive || head.is_from_exec,
+                _ => head.is_interactive,
+            },
+        },
+    };
+    let mut run = Run {
+        is_label_from_task: head.path.is_none(),
+        label: head.path.or(head.title),
+        requester: head.parent.unwrap_or_default(),
+        created_at: head.created_at,
+        role,
+        process: view.locks.liveness(&thread.id),
+        ..bare_run(&thread.id)
+    };
+    if thread.head.is_none() {
+        run.created_at = thread.stamp.written_at() / 1_000_000;
+    }
+    match view.why_unreadable(thread) {
+        Some(why) => run.flaw = Some(Box::new(Flaw::Unreadable(why))),
+        None => set_execution(&mut run, view, thread),
+    }
+    run
+}
+
+fn set_execution(run: &mut Run, view: ThreadView, thread: &CodexThread) {
+    let last_line_at = thread.turns.last_line_at.unwrap_or(run.created_at);
+    let is_loaded = run.process != Liveness::Gone;
+    let turn = thread.turns.last.as_ref();
+    let started_at = turn.map_or(run.created_at, |turn| turn.started_at);
+    let end = thread.turns.end();
+    let stopped_at = end.map_or(last_line_at, |end| end.at);
+    let ended = |outcome| {
+        Execution::Ended(Ending {
+            started_at: Some(started_at),
+            ended_at: stopped_at,
+            outcome,
+        })
+    };
+    run.execution = match end {
+        _ if view.is_in_turn(thread) => Execution::Running { started_at },
+        _ if run.is_session() && is_loaded => Execution::Idle { since: stopped_at },
+        Some(end) if !end.is_aborted => ended(match &end.error {
+            Some(error) => Outcome::Error(Some(error.clone())),
+            None => Outcome::Ok,
+        }),
+        Some(_) if run.role != Role::Announce => ended(Outcome::Killed),
+        // Early releases wrote no turns.
+        None if turn.is_none() && run.role != Role::Announce => ended(Outcome::Unknown),
+        None if turn.is_none() && is_loaded => Execution::Queued,
+        _ if view.was_stopped(thread) => ended(Outcome::Killed),
+        _ => {
+            run.interrupted_at = Some(stopped_at);
+            Execution::Interrupted { started_at }
+        }
+    };
+    if let Some(end) = end.filter(|end| !end.is_aborted && !run.is_session()) {
+        run.completion = Completion {
+            captured_at: Some(end.at),
+            result_bytes: end.result_bytes,
+            ..Completion::default()
+        };
+    }
+    if run.role != Role::Announce && run.is_over() {
+        run.cleaned_at = Some(stopped_at);
+    }
+}
+
+fn add_handover(run: &mut Run, handover: Handover, context: &mut Context) {
+    if !run.is_over() {
+        run.delivery.status = match run.flaw {
+            None => DeliveryStatus::Pending,
+            Some(_) => DeliveryStatus::Unknown,
+        };
+        return;
+    }
+    let receipt = handover.receipt.map(|it| (run.run_id.clone(), it));
+    context.receipts.extend(receipt);
+    run.delivery = Delivery {
+        status: handover.status,
+        delivered_at: handover.read_at,
+        attempts: handover.cause.map(|cause| {
+            Box::new(Attempts {
+                last_error: Some(cause.into()),
+                ..Attempts::default()
+            })
+        }),
+        ..Delivery::default()
+    };
+    let is_owed = matches!(
+        handover.status,
+        DeliveryStatus::Pending | DeliveryStatus::Failed
+    );
+    if !is_owed {
+        run.cleaned_at = Some(handover.read_at.unwrap_or(run.last_moment()));
+    }
+}
+
+/// A child whose file is gone, or has no head, is known only from its parent's spawn.
+fn add_unreadable_children(view: ThreadView, runs: &mut BTreeMap<Id, Run>) {
+    for parent in view.threads.by_id.values() {
+        for (id, child) in &parent.family.children {
+            let thread = view.threads.by_id.get(id);
+            let has_head = thread.is_some_and(|thread| thread.head.is_some());
+            let Some(created_at) = child.spawned_at.filter(|_| !has_head) else {
+                continue;
+            };
+            let why = thread.and_then(|thread| thread.error.clone());
+            let mut run = Run {
+                label: child.path.clone(),
+                requester: parent.id.clone(),
+                created_at,
+                role: Role::Announce,
+                flaw: Some(Box::new(Flaw::Unreadable(why.unwrap_or(MISSING.into())))),
+                process: view.locks.liveness(id),
+                workspace: runs.get(&parent.id).and_then(|run| run.workspace.clone()),
+                ..bare_run(id)
+            };
+            run.delivery.status = DeliveryStatus::Unknown;
+            runs.insert(id.clone(), run);
+        }
+    }
+}
+
+/// `own_home` is the Codex home, unless that is the one that Codex uses by default.
+fn workspace(session: &CodexThread, own_home: Option<&Path>) -> Workspace {
+    let head = session.head.clone().unwrap_or_default();
+    let mut command = shell::join(["codex", "resume", &session.id]);
+    if let Some(home) = own_home {
+        let home = shell::quote(&home.to_string_lossy());
+        command = format!("CODEX_HOME={home} {command}");
+    }
+    if let Some(project) = &head.project {
+        command = format!("cd {} && {command}", shell::quote(project));
+    }
+    Workspace {
+        project: head.project,
+        branch: head.branch,
+        resume_command: Some(command.into()),
+    }
+}
+
+/// The release that started the newest thread.
+fn newest_release(view: ThreadView<'_>) -> Option<&str> {
+    let heads = view.threads.by_id.values().flat_map(|thread| &thread.head);
+    heads.max_by_key(|head| head.created_at)?.release.as_deref()
+}
+
+fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Some(release) = release.filter(|it| numbers(it) > numbers(TESTED_RELEASE)) {
+        warnings.push(format!(
+            "Codex {} is newer than {TESTED_RELEASE}, the last release that unstrand was tested with",
+            clip(release, 40)
+        ));
+    }
+    let threads = view.threads.by_id.values();
+    let unfit = threads.filter(|thread| view.does_not_fit(thread)).count();
+    if let files @ 1.. = unfit + view.threads.unknown_files {
+        warnings.push(format!(
+            "its sessions have {} in a format that unstrand does not know, so runs may be missing or unknown",
+            count(files, "file")
+        ));
+    }
+    if view.locks.is_unknown {
+        warnings.push("the system does not say who holds locks, so a crash is not seen".into());
+    }
+    warnings
+}
+
+fn numbers(release: &str) -> Vec<u32> {
+    let parts = release.split(['.', '-']);
+    parts.map_while(|part| part.parse().ok()).collect()
+}

@@ -1,0 +1,38 @@
+//! The rules for Codex's threads. All but one are shared with other runtimes.
+
+use crate::model::handover_rules::{cut_off, orphaned, parent_not_run, result_lost};
+use crate::model::plan::Action;
+use crate::model::progress_rules::{looping, needs_approval, silent};
+use crate::model::rule::{Case, Check, Diagnosis, Rule};
+use crate::model::{Code, Verdict};
+
+pub const RULES: &[Rule] = &[
+    result_lost,
+    parent_not_run,
+    cut_off,
+    needs_approval,
+    looping,
+    silent,
+    orphaned,
+    slots_held,
+];
+
+pub const SESSION_RULES: &[Rule] = &[needs_approval, looping, silent, slots_held];
+
+/// A spawn was refused, because children that have finished still hold their slots.
+fn slots_held(case: &Case) -> Check {
+    let Some(&since) = case.context.slots_held.get(&case.run.id) else {
+        return Check::Healthy;
+    };
+    let sentence = format!(
+        "Could not spawn a child {}, because finished children hold its slots until it closes them. Tell it to close them, or dismiss this.",
+        case.ago(since)
+    );
+    Check::Fault(Diagnosis::new(
+        Code::SlotsHeld,
+        Verdict::Suspect,
+        since,
+        Action::Dismiss,
+        sentence,
+    ))
+}

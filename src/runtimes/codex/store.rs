@@ -1,0 +1,218 @@
+//! A Codex home as a store. Only the rollouts and the lock files are read, and no database.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+
+use super::approvals::ApprovalWatch;
+use super::facts::ThreadFacts;
+use super::handover::ThreadView;
+use super::head::ThreadHead;
+use super::line::RolloutLine;
+use super::locks::{self, ThreadLocks};
+use super::thread::MISSING;
+use super::threads::ThreadSet;
+use super::{RUNTIME_NAME, commands, daemon, events, is_store, rollout, rows};
+use crate::model::detail::Detail;
+use crate::model::plan::NativeCall;
+use crate::model::process::ControlFacts;
+use crate::model::{Run, Snapshot};
+use crate::source::{Address, Operator, OwnRecords, Store};
+use crate::support::home::{self, Home};
+use crate::transcript::activity::LifeSigns;
+use crate::transcript::{Events, lines};
+
+pub struct CodexStore {
+    address: Address,
+    /// Codex finds this home with no variable.
+    is_default_home: bool,
+    records: OwnRecords,
+    state: Mutex<CodexState>,
+}
+
+#[derive(Default)]
+struct CodexState {
+    threads: ThreadSet,
+    locks: ThreadLocks,
+    approvals: ApprovalWatch,
+    snapshot: Option<Arc<Snapshot>>,
+}
+
+/// What is needed to read a thread's file while the store goes on.
+struct ThreadFile {
+    path: PathBuf,
+    head: ThreadHead,
+    end_position: Option<u64>,
+}
+
+impl CodexStore {
+    pub fn new(dir: &Path, own_home: &Home) -> Self {
+        let address = Address::local(RUNTIME_NAME, dir);
+        let default = Address::local(RUNTIME_NAME, &home::expand("~/.codex".as_ref()));
+        Self {
+            is_default_home: address == default,
+            records: OwnRecords::new(&address.own_dir(own_home)),
+            address,
+            state: Mutex::default(),
+        }
+    }
+
+    fn file_of(&self, run: &Run) -> Result<Option<ThreadFile>> {
+        if self.state.lock().snapshot.is_none() {
+            self.snapshot()?;
+        }
+        let state = self.state.lock();
+        Ok(state.threads.by_id.get(&run.id).map(|thread| ThreadFile {
+            path: thread.path.clone(),
+            head: thread.head.clone().unwrap_or_default(),
+            end_position: thread.turns.end().map(|end| end.position),
+        }))
+    }
+
+    fn control_facts(&self, run: &Run) -> Result<ControlFacts> {
+        let home = &self.address.dir;
+        let state = self.state.lock();
+        let view = ThreadView {
+            threads: &state.threads,
+            locks: &state.locks,
+        };
+        let holder = state.locks.holders.get(&run.id).copied();
+        let thread = state.threads.by_id.get(&run.id);
+        let in_turn = thread.filter(|thread| view.is_in_turn(thread));
+        let turn = in_turn.and_then(|thread| thread.turns.open_turn()?.id.as_deref());
+        let facts = ThreadFacts {
+            home: home.to_string_lossy().into(),
+            program: holder.map(|holder| holder.program),
+            turn: turn.map(Into::into),
+        };
+        drop(state);
+        Ok(ControlFacts {
+            owner: holder.and_then(|holder| holder.owner(&locks::lock_file(home, &run.id))),
+            commands: commands::of_thread(&run.id),
+            native: serde_json::to_value(facts)?,
+        })
+    }
+}
+
+impl Operator for CodexStore {
+    fn make_native_call(&self, call: &NativeCall) -> Result<()> {
+        daemon::make_call(&self.address.dir, call)
+    }
+}
+
+impl Store for CodexStore {
+    fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// A thread is locked before its file is made, and unlocked after its last line is written. So
+    /// the files are listed before the locks are read, and are read after that.
+    fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        let home = &self.address.dir;
+        let state = &mut *self.state.lock();
+        state.threads.list(home)?;
+        ensure!(
+            !state.threads.by_id.is_empty() || is_store(home),
+            "{} has no sessions of Codex",
+            home.display()
+        );
+        let relocked = state.locks.refresh(home);
+        let loaded = state.locks.holders.keys().chain(&relocked);
+        let has_changed = state.threads.read(loaded) || !relocked.is_empty();
+        let snapshot = match state.snapshot.take() {
+            Some(snapshot) if !has_changed => snapshot,
+            earlier => {
+                let view = ThreadView {
+                    threads: &state.threads,
+                    locks: &state.locks,
+                };
+                let own_home = (!self.is_default_home).then_some(home.as_path());
+                let earlier_runs = earlier.as_ref().map_or(&[][..], |it| &it.runs);
+                let snapshot = rows::snapshot(view, own_home, earlier_runs);
+                let is_nothing_known = state.threads.by_id.values().all(|it| it.head.is_none());
+                ensure!(
+                    !is_nothing_known || snapshot.context.warnings.is_empty(),
+                    "no file under {} has a format that unstrand knows; Codex may be newer than unstrand",
+                    home.join("sessions").display()
+                );
+                let same = earlier.filter(|earlier| **earlier == snapshot);
+                same.unwrap_or_else(|| Arc::new(snapshot))
+            }
+        };
+        Ok(Arc::clone(state.snapshot.insert(snapshot)))
+    }
+
+    fn folders_to_watch(&self) -> Vec<PathBuf> {
+        let state = self.state.lock();
+        let folders = state.threads.watched_folders().map(Into::into);
+        folders
+            .chain([self.address.dir.join(locks::FOLDER)])
+            .collect()
+    }
+
+    fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {
+        let Some(ThreadFile { path, head, .. }) = self.file_of(run)? else {
+            return Ok(None);
+        };
+        Ok(rollout::open(&path)?.map(|file| {
+            lines::decoded(file, move |line: &[u8], wanted, decoded: &mut Vec<_>| {
+                events::decode(line, head.first_ordinal, wanted, decoded)
+            })
+        }))
+    }
+
+    fn life_signs(&self, run: &Run) -> LifeSigns {
+        let state = &mut *self.state.lock();
+        let thread = state.threads.by_id.get(&run.id);
+        LifeSigns {
+            approvals: Vec::from_iter(thread.and_then(|thread| state.approvals.pending(thread))),
+            ..LifeSigns::default()
+        }
+    }
+
+    fn detail(&self, run: &Run) -> Result<Detail> {
+        let file = self.file_of(run)?.context(MISSING)?;
+        let mut detail = Detail {
+            task: self.task(run)?,
+            control: self.control_facts(run)?,
+            ..Detail::default()
+        };
+        let Some(position) = file.end_position else {
+            return Ok(detail);
+        };
+        let lines = rollout::open(&file.path)?.context(MISSING)?;
+        detail.unread = true;
+        lines.visit_from(position, &mut |_, line| {
+            if let Ok(line) = line.and_then(RolloutLine::read)
+                && let Ok(payload) = line.payload()
+            {
+                detail.result = payload.last_agent_message.text().map(Into::into);
+                detail.raw = line.text().into();
+                detail.unread = false;
+            }
+            ControlFlow::Break(())
+        })?;
+        Ok(detail)
+    }
+
+    fn task(&self, run: &Run) -> Result<String> {
+        let file = self.file_of(run)?.context(MISSING)?;
+        let task = file.head.task(&file.path)?.unwrap_or_default();
+        // The second protocol puts a header before the task.
+        Ok(match task.split_once("\nPayload:\n") {
+            Some((_, payload)) if file.head.path.is_some() => payload.into(),
+            _ => task,
+        })
+    }
+
+    fn own_records(&self) -> Option<&OwnRecords> {
+        Some(&self.records)
+    }
+
+    fn operator(&self) -> Option<&dyn Operator> {
+        Some(self)
+    }
+}

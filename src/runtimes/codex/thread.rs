@@ -1,0 +1,166 @@
+//! One thread's file, and what has been read of it. A later read goes on where the last one ended.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::family::{Family, KnownResult, Notice};
+use super::head::ThreadHead;
+use super::line::RolloutLine;
+use super::rollout;
+use super::turns::TurnTracker;
+use crate::model::Id;
+use crate::storage::stamp::FileStamp;
+use crate::transcript::lines::LineSource;
+
+pub const MISSING: &str = "its transcript is missing";
+/// A thread with no children is read from about this many lines before its end. The next number is
+/// tried if those lines do not show its last turn.
+const TAIL_LINES: [usize; 2] = [4, 256];
+
+pub struct CodexThread {
+    pub id: Id,
+    pub path: PathBuf,
+    /// How the file was when it was last looked at.
+    pub stamp: FileStamp,
+    /// The file has changed since it was read.
+    pub is_outdated: bool,
+    pub head: Option<ThreadHead>,
+    pub turns: TurnTracker,
+    /// This is complete only if the file was read from its start.
+    pub family: Family,
+    /// Why the file could not be read.
+    pub error: Option<String>,
+    /// The file ends in the middle of a line.
+    pub is_torn: bool,
+    cursor: Option<ThreadCursor>,
+}
+
+struct ThreadCursor {
+    first_position: u64,
+    position: u64,
+    fingerprint: u64,
+}
+
+impl CodexThread {
+    pub fn new(id: Id, path: PathBuf, stamp: FileStamp) -> Self {
+        Self {
+            id,
+            path,
+            stamp,
+            is_outdated: true,
+            head: None,
+            turns: TurnTracker::default(),
+            family: Family::default(),
+            error: None,
+            is_torn: false,
+            cursor: None,
+        }
+    }
+
+    /// Notes how the file is now. A file that has not simply grown is read again from nothing.
+    pub fn set_stamp(&mut self, stamp: FileStamp) {
+        if stamp == self.stamp {
+            return;
+        }
+        let has_grown =
+            stamp.device_and_inode == self.stamp.device_and_inode && stamp.bytes > self.stamp.bytes;
+        if !has_grown {
+            self.head = None;
+            self.cursor = None;
+        }
+        self.stamp = stamp;
+        self.is_outdated = true;
+    }
+
+    pub fn parent(&self) -> Option<&Id> {
+        self.head.as_ref()?.parent.as_ref()
+    }
+
+    pub fn is_read_from_start(&self) -> bool {
+        let cursor = self.cursor.as_ref();
+        cursor.is_none_or(|cursor| cursor.first_position == 0)
+    }
+
+    pub fn read_head(&mut self) {
+        let head = ThreadHead::read(&self.path);
+        self.error = head.as_ref().err().map(|error| format!("{error:#}"));
+        self.head = head.ok();
+    }
+
+    /// A parent is read whole, and its messages are searched for these results of its children.
+    pub fn read_body(&mut self, is_parent: bool, results: &[KnownResult]) {
+        self.is_outdated = false;
+        if self.head.is_some() {
+            let read = self.try_read_body(is_parent, results);
+            self.error = read.err().map(|error| format!("{error:#}"));
+        }
+    }
+
+    fn try_read_body(&mut self, is_parent: bool, results: &[KnownResult]) -> Result<()> {
+        let cursor = self.cursor.take();
+        let file = rollout::open(&self.path)?.context(MISSING)?;
+        if let Some(head) = &mut self.head {
+            head.find_title(&self.path)?;
+        }
+        if let Some(cursor) = cursor
+            && (cursor.first_position == 0 || !is_parent)
+            && cursor.position <= file.bytes()
+            && file.fingerprint(cursor.position)? == cursor.fingerprint
+        {
+            return self.read_lines(&*file, cursor.first_position, cursor.position, results);
+        }
+        for lines in TAIL_LINES.into_iter().filter(|_| !is_parent) {
+            let start = file.tail_start(lines)?;
+            self.read_anew(&*file, start, results)?;
+            if start == 0 || (self.turns.last.is_some() && self.family.children.is_empty()) {
+                return Ok(());
+            }
+        }
+        self.read_anew(&*file, 0, results)
+    }
+
+    fn read_anew(
+        &mut self,
+        file: &dyn LineSource,
+        start: u64,
+        results: &[KnownResult],
+    ) -> Result<()> {
+        self.turns = TurnTracker::default();
+        self.family = Family::default();
+        self.read_lines(file, start, start, results)
+    }
+
+    fn read_lines(
+        &mut self,
+        file: &dyn LineSource,
+        first_position: u64,
+        from: u64,
+        results: &[KnownResult],
+    ) -> Result<()> {
+        let first_ordinal = self.head.as_ref().map_or(0, |head| head.first_ordinal);
+        let position = file.visit_from(from, &mut |position, line| {
+            let added = line.and_then(RolloutLine::read).and_then(|line| {
+                let Some(at) = line.at().filter(|_| !line.is_inherited(first_ordinal)) else {
+                    return Ok(());
+                };
+                self.turns.add(position, at, &line)?;
+                let notice = Notice::new(position, at);
+                self.family.add(&self.id, notice, &line, results)
+            });
+            if let Err(fault) = added {
+                self.turns.fault = Some(fault);
+                self.family.add_damage();
+            }
+            ControlFlow::Continue(())
+        })?;
+        self.is_torn = position < file.bytes();
+        self.cursor = Some(ThreadCursor {
+            first_position,
+            position,
+            fingerprint: file.fingerprint(position)?,
+        });
+        Ok(())
+    }
+}

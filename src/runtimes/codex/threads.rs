@@ -1,0 +1,199 @@
+//! All the threads of one Codex home, kept up to date with few system calls.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::family::KnownResult;
+use super::rollout;
+use super::thread::CodexThread;
+use crate::model::Id;
+use crate::storage::stamp::{FileStamp, FolderWatch};
+
+pub const FOLDERS: [&str; 2] = ["sessions", "archived_sessions"];
+/// The folders under `sessions` are a year, a month and a day.
+const DEEPEST_FOLDER: usize = 3;
+/// New files are expected in this many of the newest folders.
+const WATCHED_FOLDERS: usize = 4;
+const ID_BYTES: usize = 36;
+/// A file that was written this recently is looked at each time, even if its thread is not loaded.
+const RECENTLY: Duration = Duration::from_secs(60);
+/// The whole home is listed again after this long, or after this many times as long as that took.
+const WALK_INTERVAL: Duration = Duration::from_secs(3);
+const WALK_INTERVAL_IN_WALKS: u32 = 1000;
+
+#[derive(Default)]
+pub struct ThreadSet {
+    pub by_id: BTreeMap<Id, CodexThread>,
+    /// Files among the transcripts whose names we do not know.
+    pub unknown_files: usize,
+    folders: Vec<FolderWatch>,
+    recent: Vec<Id>,
+    next_walk: Option<Instant>,
+    is_outdated: bool,
+}
+
+#[derive(Default)]
+struct FoundFiles {
+    folders: Vec<FolderWatch>,
+    rollouts: BTreeMap<Id, (PathBuf, FileStamp)>,
+    unknown: usize,
+}
+
+impl ThreadSet {
+    pub fn watched_folders(&self) -> impl Iterator<Item = &Path> {
+        self.folders.iter().map(FolderWatch::path)
+    }
+
+    /// Finds new, moved and deleted files, if there may be any.
+    pub fn list(&mut self, home: &Path) -> Result<()> {
+        let is_due = self.next_walk.is_none_or(|due| Instant::now() >= due);
+        if !is_due && !self.folders.iter().any(FolderWatch::has_changed) {
+            return Ok(());
+        }
+        let started = Instant::now();
+        let roots = FOLDERS.map(|name| home.join(name));
+        let mut found = FoundFiles::default();
+        for root in &roots {
+            found.add_folder(root, 0)?;
+        }
+        found.folders.sort_by(|a, b| b.path().cmp(a.path()));
+        let mut position = 0;
+        found.folders.retain(|folder| {
+            position += 1;
+            position <= WATCHED_FOLDERS || roots.iter().any(|root| root == folder.path())
+        });
+        self.adopt(found);
+        let interval = WALK_INTERVAL.max(started.elapsed() * WALK_INTERVAL_IN_WALKS);
+        self.next_walk = Some(Instant::now() + interval);
+        Ok(())
+    }
+
+    fn adopt(&mut self, found: FoundFiles) {
+        let mut known = std::mem::take(&mut self.by_id);
+        self.recent.clear();
+        for (id, (path, stamp)) in found.rollouts {
+            let mut thread = known
+                .remove(&id)
+                .filter(|thread| thread.path == path)
+                .unwrap_or_else(|| CodexThread::new(id.clone(), path, stamp));
+            thread.set_stamp(stamp);
+            self.is_outdated |= thread.is_outdated;
+            if stamp.age() < RECENTLY {
+                self.recent.push(id.clone());
+            }
+            self.by_id.insert(id, thread);
+        }
+        self.is_outdated |= !known.is_empty() || self.unknown_files != found.unknown;
+        self.folders = found.folders;
+        self.unknown_files = found.unknown;
+    }
+
+    /// Reads what is new in the files of recent threads and of these. Returns whether anything was.
+    pub fn read<'a>(&mut self, loaded: impl Iterator<Item = &'a Id>) -> bool {
+        for id in loaded.cloned().chain(self.recent.iter().cloned()) {
+            let Some(thread) = self.by_id.get_mut(&id) else {
+                continue;
+            };
+            match FileStamp::of(&thread.path) {
+                Some(stamp) => thread.set_stamp(stamp),
+                None => self.next_walk = None,
+            }
+            self.is_outdated |= thread.is_outdated;
+        }
+        let is_outdated = std::mem::take(&mut self.is_outdated);
+        if is_outdated {
+            self.read_outdated();
+        }
+        is_outdated
+    }
+
+    /// Children are read before their parents, whose messages may quote their results.
+    fn read_outdated(&mut self) {
+        let threads = self.by_id.values_mut();
+        let new: Vec<_> = threads
+            .filter(|thread| thread.is_outdated && thread.head.is_none())
+            .collect();
+        new.into_par_iter().for_each(CodexThread::read_head);
+
+        let mut children = HashMap::<Id, Vec<Id>>::default();
+        for thread in self.by_id.values() {
+            if let Some(parent) = thread.parent() {
+                let siblings = children.entry(parent.clone()).or_default();
+                siblings.push(thread.id.clone());
+            }
+        }
+        let mut by_depth = BTreeMap::<u64, Vec<Id>>::new();
+        for thread in self.by_id.values() {
+            let is_new_parent = children.contains_key(&thread.id) && !thread.is_read_from_start();
+            if thread.is_outdated || is_new_parent {
+                let depth = thread.head.as_ref().map_or(0, |head| head.depth);
+                by_depth.entry(depth).or_default().push(thread.id.clone());
+            }
+        }
+        for ids in by_depth.into_values().rev() {
+            let results = Vec::from_iter(ids.iter().map(|id| {
+                let children = children.get(id)?.iter();
+                Some(Vec::from_iter(children.filter_map(|id| self.result_of(id))))
+            }));
+            let mut threads = Vec::from_iter(ids.iter().filter_map(|id| self.by_id.remove(id)));
+            let work = threads.par_iter_mut().zip(results).with_max_len(1);
+            work.for_each(|(thread, results)| {
+                thread.read_body(results.is_some(), &results.unwrap_or_default());
+            });
+            self.by_id.extend(ids.into_iter().zip(threads));
+        }
+    }
+
+    fn result_of(&self, child: &Id) -> Option<KnownResult> {
+        let end = self.by_id.get(child)?.turns.end()?;
+        Some(KnownResult {
+            child: child.clone(),
+            ended_at: end.at,
+            quote: end.quote.clone()?,
+        })
+    }
+}
+
+impl FoundFiles {
+    fn add_folder(&mut self, folder: &Path, depth: usize) -> Result<()> {
+        self.folders.push(FolderWatch::new(folder));
+        let entries = match fs::read_dir(folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            entries => entries.with_context(|| format!("cannot list {}", folder.display()))?,
+        };
+        for entry in entries.flatten() {
+            let path = entry.path();
+            let Ok(metadata) = path.metadata() else {
+                continue;
+            };
+            match thread_id(&path).filter(|_| metadata.is_file()) {
+                _ if metadata.is_dir() && depth < DEEPEST_FOLDER => {
+                    self.add_folder(&path, depth + 1)?;
+                }
+                // A plain file is the newer one while Codex compresses or restores it.
+                Some(id) if rollout::is_compressed(&path) && self.rollouts.contains_key(&id) => {}
+                Some(id) => _ = self.rollouts.insert(id, (path, FileStamp::from(&metadata))),
+                None if entry.file_name().as_encoded_bytes().starts_with(b".") => {}
+                None => self.unknown += 1,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A file's name is `rollout-TIME-ID.jsonl`, or that and `.zst`.
+fn thread_id(path: &Path) -> Option<Id> {
+    let name = path.file_name()?.to_str()?.strip_prefix("rollout-")?;
+    let name = name.strip_suffix(".zst").unwrap_or(name);
+    let stem = name.strip_suffix(".jsonl")?;
+    let id = stem.get(stem.len().checked_sub(ID_BYTES)?..)?;
+    // An id becomes an argument of a command, so it must not look like an option.
+    uuid::Uuid::try_parse(id).is_ok().then(|| id.into())
+}

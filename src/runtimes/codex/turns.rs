@@ -1,0 +1,126 @@
+//! How a thread's last turn stands, by the lines that have been read.
+
+use super::events::error_of;
+use super::line::{LineKind, Payload, RolloutLine};
+use crate::storage::decode::field::shorten;
+use crate::support::clock::Millis;
+use crate::transcript::EventFault;
+
+/// A shorter result could be in a message by chance.
+const SHORTEST_QUOTE: usize = 16;
+/// A result is recognised by this many bytes at each of its ends.
+const QUOTED_BYTES: usize = 96;
+
+#[derive(Clone, Debug, Default)]
+pub struct TurnTracker {
+    pub last: Option<LastTurn>,
+    /// The time of the last line.
+    pub last_line_at: Option<Millis>,
+    /// A line could not be read, and the lines after it do not show how the turn stands.
+    pub fault: Option<EventFault>,
+    /// A person is asked before a command leaves the sandbox.
+    pub asks_person: bool,
+    /// The id and the time of an open call that wants to leave the sandbox.
+    pub escalation: Option<(Box<str>, Millis)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LastTurn {
+    pub id: Option<Box<str>>,
+    pub started_at: Millis,
+    pub end: Option<TurnEnd>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TurnEnd {
+    pub at: Millis,
+    /// Where its line is in the file.
+    pub position: u64,
+    pub is_aborted: bool,
+    pub error: Option<Box<str>>,
+    pub result_bytes: u32,
+    pub quote: Option<Quote>,
+}
+
+/// Enough of a result to find it in a message.
+#[derive(Clone, Debug)]
+pub struct Quote {
+    start: Box<str>,
+    end: Box<str>,
+}
+
+impl TurnTracker {
+    pub fn add(&mut self, position: u64, at: Millis, line: &RolloutLine) -> Result<(), EventFault> {
+        self.last_line_at = Some(at);
+        match line.kind {
+            LineKind::TurnStarted => self.set_turn(&line.payload()?, at, None),
+            LineKind::TurnCompleted | LineKind::TurnAborted => {
+                let payload = line.payload()?;
+                let result = payload.last_agent_message.text().unwrap_or_default();
+                let end = TurnEnd {
+                    at,
+                    position,
+                    is_aborted: line.kind == LineKind::TurnAborted,
+                    error: error_of(&payload).map(|error| shorten(&error)),
+                    result_bytes: result.len() as u32,
+                    quote: Quote::of(&result),
+                };
+                self.set_turn(&payload, at, Some(end));
+            }
+            LineKind::UsageRecord if self.open_turn().is_some() => self.fault = None,
+            LineKind::TurnContext => {
+                let payload = line.payload()?;
+                let reviewer = payload.approvals_reviewer;
+                self.asks_person = !payload.approval_policy.is("never")
+                    && (!reviewer.is_set() || reviewer.is("user"));
+            }
+            LineKind::Call if self.asks_person && line.contains("require_escalated") => {
+                self.escalation = line.payload()?.call_id.short_text().map(|id| (id, at));
+            }
+            LineKind::CallOutput => {
+                self.escalation.take_if(|(id, _)| line.contains(id));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn set_turn(&mut self, payload: &Payload, at: Millis, end: Option<TurnEnd>) {
+        // A reader of the file's end has not seen the start, so the start is worked out.
+        let duration = payload.duration_ms.time();
+        let seen_start = self.open_turn().filter(|_| end.is_some());
+        let started_at = duration.map(|took| at - took);
+        self.last = Some(LastTurn {
+            id: payload.turn_id.short_text(),
+            started_at: started_at
+                .or(seen_start.map(|turn| turn.started_at))
+                .unwrap_or(at),
+            end,
+        });
+        self.fault = None;
+        self.escalation = None;
+    }
+
+    pub fn open_turn(&self) -> Option<&LastTurn> {
+        self.last.as_ref().filter(|turn| turn.end.is_none())
+    }
+
+    pub fn end(&self) -> Option<&TurnEnd> {
+        self.last.as_ref()?.end.as_ref()
+    }
+}
+
+impl Quote {
+    fn of(result: &str) -> Option<Self> {
+        let result = result.trim();
+        let end_from = result.floor_char_boundary(result.len().saturating_sub(QUOTED_BYTES));
+        (result.len() >= SHORTEST_QUOTE).then(|| Self {
+            start: result[..result.floor_char_boundary(QUOTED_BYTES)].into(),
+            end: result[end_from..].into(),
+        })
+    }
+
+    pub fn is_in(&self, message: &str) -> bool {
+        message.contains(&*self.start) && message.contains(&*self.end)
+    }
+}

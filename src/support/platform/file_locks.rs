@@ -1,0 +1,51 @@
+//! Finds who holds the locks of files, without trying to take them.
+
+use std::path::PathBuf;
+
+/// The process that holds the `flock` of each file. `None` if the system does not say.
+pub fn holders(paths: &[PathBuf]) -> Option<Vec<Option<u32>>> {
+    if paths.is_empty() {
+        return Some(Vec::new());
+    }
+    ask_system(paths)
+}
+
+/// Only inodes are compared, because btrfs and overlayfs give a file another device in this table.
+#[cfg(target_os = "linux")]
+fn ask_system(paths: &[PathBuf]) -> Option<Vec<Option<u32>>> {
+    use std::os::unix::fs::MetadataExt;
+
+    // A line is like `1: FLOCK ADVISORY WRITE 345 08:01:6789 0 EOF`. A waiter's has `->` in it.
+    fn inode_and_holder(line: &str) -> Option<(u64, u32)> {
+        let [_, "FLOCK", _, _, pid, file, ..] = Vec::from_iter(line.split_whitespace())[..] else {
+            return None;
+        };
+        Some((file.rsplit(':').next()?.parse().ok()?, pid.parse().ok()?))
+    }
+
+    let table = std::fs::read_to_string("/proc/locks").ok()?;
+    let pids = foldhash::HashMap::from_iter(table.lines().filter_map(inode_and_holder));
+    let found = paths
+        .iter()
+        .map(|path| pids.get(&path.metadata().ok()?.ino()).copied());
+    Some(found.collect())
+}
+
+/// macOS has no table of locks, so a process that has a file open is taken to hold its lock.
+#[cfg(target_os = "macos")]
+fn ask_system(paths: &[PathBuf]) -> Option<Vec<Option<u32>>> {
+    let mut lsof = std::process::Command::new("/usr/sbin/lsof");
+    let output = lsof.args(["-Fpn", "--"]).args(paths).output().ok()?;
+    let mut found = vec![None; paths.len()];
+    let mut pid = None;
+    for line in String::from_utf8_lossy(&output.stdout).lines() {
+        if let Some(number) = line.strip_prefix('p') {
+            pid = number.parse().ok();
+        } else if let Some(name) = line.strip_prefix('n')
+            && let Some(index) = paths.iter().position(|path| path.as_os_str() == name)
+        {
+            found[index] = pid;
+        }
+    }
+    Some(found)
+}
