@@ -9,11 +9,12 @@ use super::history::timeline::Timeline;
 use super::select::{self, Found};
 use super::{App, Exit, audit, output};
 use crate::model::detail::{Detail, Stdout};
+use crate::model::totals::UsageTotals;
 use crate::model::{Id, Report};
 use crate::monitor;
 use crate::present::facts::Facts;
 use crate::present::run_facts::ShownRun;
-use crate::present::{activity_json, json, panels, run_table};
+use crate::present::{activity, activity_json, json, live_panels, panels, run_table};
 use crate::source::{Address, Refused};
 use crate::support::js;
 use crate::support::text::{clip, indent, line};
@@ -152,15 +153,22 @@ fn facts(address: &Address, shown: ShownRun) -> Facts {
     facts.text("Run", shown.run().name());
     shown.add_identity(&mut facts, &address.to_string());
     shown.add_state(&mut facts);
-    let names = ["Execution", "Completion", "Inbox", "Pending"];
-    for (name, panel) in names.into_iter().zip(panels::states(shown, PANEL_LINES)) {
-        facts.nest(name, panel);
+    let live = live_panels::panels(shown, PANEL_LINES);
+    for panel in panels::states(shown, PANEL_LINES)
+        .into_iter()
+        .chain(live.into_iter().flatten())
+    {
+        facts.nest(panel);
     }
     if shown.report.has_memory_inbox && !shown.run().is_finished() {
         facts.text("Unseen", "messages that the gateway has not stored");
     }
     shown.add_own_views(&mut facts);
     shown.add_usage(&mut facts);
+    if shown.report.children(shown.row).next().is_some() {
+        let total = UsageTotals::of(shown.report).run(shown.row);
+        facts.each("Total usage", activity::usage(total));
+    }
     facts.text("Verdict", run_table::verdict_word(shown.report, shown.row));
     facts
 }

@@ -218,7 +218,7 @@ fn with_outlook(runtime: &dyn Runtime, report: &Report, index: usize, why: Strin
 }
 
 /// The state of the gateway in which the action would take effect, or why it would in none.
-pub(super) fn needs(
+pub fn needs(
     runtime: &dyn Runtime,
     report: &Report,
     index: usize,
@@ -236,7 +236,10 @@ pub(super) fn needs(
         report,
         index,
         run,
-        intent: &Intent::new(action, run),
+        intent: &Intent {
+            message: (action == Action::Send).then(|| "message".into()),
+            ..Intent::new(action, run)
+        },
         details: &any_answer,
         routes_only: true,
         prefers_calls: false,

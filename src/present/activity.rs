@@ -128,6 +128,9 @@ pub fn usage(total: UsageTotal) -> Option<String> {
 
 /// The state of a tool call and its duration so far, such as `ok 1.2s` or `open 5m`.
 pub fn call_state(call: &ToolCall, now: Millis) -> (String, Tone) {
+    if call.is_printed_output() {
+        return ("printed".into(), Tone::Quiet);
+    }
     let (word, until, tone) = match call.result {
         CallResult::Open => ("open", Some(now), Tone::Active),
         CallResult::Answered {

@@ -8,7 +8,7 @@ use super::state_words::StateWord;
 use super::words::excerpt;
 use crate::model::inbox::Inbox;
 use crate::model::{
-    Code, DeliveryStatus, Execution, Finding, Flaw, Outcome, Report, Role, Run, Verdict,
+    Code, DeliveryStatus, Execution, Finding, Flaw, Liveness, Outcome, Report, Role, Run, Verdict,
 };
 use crate::support::clock::Millis;
 use crate::support::text::span;
@@ -56,7 +56,9 @@ pub fn execution(run: &Run) -> StateCell {
         Execution::Queued => StateWord::Queued,
         Execution::Running { .. } => StateWord::Running,
         Execution::Interrupted { .. } => StateWord::Halted,
-        Execution::Yielded(_) | Execution::Idle { .. } => StateWord::Yielded,
+        Execution::Idle { .. } if run.process == Liveness::Gone => StateWord::Closed,
+        Execution::Idle { .. } => StateWord::Idle,
+        Execution::Yielded(_) => StateWord::Yielded,
         Execution::Ended(ending) => match ending.outcome {
             Outcome::Ok => StateWord::Done,
             Outcome::Error(_) => StateWord::Error,
@@ -141,6 +143,9 @@ pub fn session_inbox(report: &Report, session: &str) -> StateCell {
 
 pub fn verdict(report: &Report, index: usize, now: Millis) -> StateCell {
     let row = &report.rows[index];
+    if row.abandoned {
+        return StateWord::Abandoned.into();
+    }
     if row.cut_off_at.is_some() && row.verdict != Verdict::Stranded {
         return StateWord::CutOff.into();
     }
@@ -195,8 +200,8 @@ pub fn problem(report: &Report, index: usize) -> Vec<Phrase> {
     let row = &report.rows[index];
     let mut phrases = Vec::new();
     if let Some(code) = row.code {
-        if cause(code) != code.name() {
-            phrases.push(cause(code).into());
+        if code.cause().words() != code.name() {
+            phrases.push(code.cause().words().into());
         }
         phrases.push(Tone::Quiet.of(code.name()));
     }
@@ -207,22 +212,4 @@ pub fn problem(report: &Report, index: usize) -> Vec<Phrase> {
     let error = row.run.error();
     phrases.extend(error.map(|error| Tone::Warning.of(excerpt(error, 200))));
     phrases
-}
-
-/// What a finding means for the operator. Many codes share a cause.
-pub fn cause(code: Code) -> &'static str {
-    use Code::*;
-    match code {
-        CollectorYielded | CollectorUnrecorded | HandoffLost | HandoffPending
-        | DeliverySuspended | DeliveryFailed | ClaimDangling | RetriesStopped | WakeStuck
-        | ParentNotRun | ParentNotTold | ResultLost => "result lost",
-        YieldUnanswered | Silent | ParentBusy | KillStuck => "hung",
-        QueueStarved | NeverWoken | BlockedAncestor | BatchBlocked | SlotsHeld => "blocked",
-        Looping | ResultRepeated => "looping",
-        Ghost | SupervisorLost => "cut off",
-        SchemaNotOffered | SchemaRejected => "failed",
-        NeedsApproval => "needs you",
-        KillIgnored | StillWorking | Orphaned => "still running",
-        CleanupStuck | RowUnloadable | TaskOutOfStep => "bad record",
-    }
 }

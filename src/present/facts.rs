@@ -117,8 +117,9 @@ impl Facts {
         self.add(&name.unwrap_or_default(), FactValue::Quote(text.into()));
     }
 
-    /// Adds a whole list as one fact. Its own names become part of the lines.
-    pub fn nest(&mut self, name: &str, inner: Self) {
+    /// Adds a whole list as one fact, under its title. Its own names become part of the lines.
+    pub fn nest(&mut self, inner: Self) {
+        let name = &join(&inner.title, " ");
         for fact in inner.list {
             let inner_name = Tone::Quiet.of(if fact.continues { "" } else { &fact.name });
             match fact.value {

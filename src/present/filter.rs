@@ -10,7 +10,7 @@ pub const MAX_CHARS: usize = 200;
 
 type StateTest = fn(&Report, usize) -> bool;
 
-const STATES: [(&str, StateTest); 17] = [
+const STATES: [(&str, StateTest); 19] = [
     ("stranded", |report, row| {
         report.rows[row].verdict == Verdict::Stranded
     }),
@@ -40,6 +40,8 @@ const STATES: [(&str, StateTest); 17] = [
     ("cut-off", |report, row| {
         report.rows[row].cut_off_at.is_some()
     }),
+    ("abandoned", |report, row| report.rows[row].abandoned),
+    ("session", |report, row| report.run(row).is_session()),
     ("owed", |report, row| report.is_owed(row)),
     ("pending", |report, row| report.rows[row].pending),
     ("settled", |report, row| report.rows[row].settled),
@@ -76,7 +78,7 @@ impl States {
 }
 
 /// Appends the text that a run is found by, in lower case. The first line is its group. The rest
-/// has its ids, its parent's session, its codes, its label and its error.
+/// has its ids, its parent's session, its codes, its label, its error and its project.
 pub fn write_words(report: &Report, row: usize, words: &mut String) {
     let run = report.run(row);
     if let Some(group) = run.group() {
@@ -92,7 +94,11 @@ pub fn write_words(report: &Report, row: usize, words: &mut String) {
         words.extend([code.name(), " "]);
     }
     words[start..].make_ascii_lowercase();
-    for text in [run.label.as_deref(), run.error()].into_iter().flatten() {
+    let project = super::words::project(run);
+    for text in [run.label.as_deref(), run.error(), project.as_deref()]
+        .into_iter()
+        .flatten()
+    {
         words.extend([&text.to_lowercase(), " "]);
     }
 }

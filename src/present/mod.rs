@@ -11,6 +11,7 @@ pub mod group_facts;
 pub mod groups;
 pub mod journal_facts;
 pub mod json;
+pub mod live_panels;
 pub mod order;
 pub mod outage;
 pub mod outline;

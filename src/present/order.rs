@@ -57,10 +57,11 @@ pub enum Urgency {
 impl Urgency {
     pub fn of(row: &Row) -> Self {
         match row.verdict {
+            _ if row.abandoned => Self::Healthy,
             _ if row.code == Some(Code::NeedsApproval) => Self::Approval,
             Verdict::Stranded => Self::Stranded,
             Verdict::Suspect => Self::Suspect,
-            Verdict::Ok if row.cut_off_at.is_some() => Self::Suspect,
+            Verdict::Ok if row.cut_off_at.is_some() && !row.settled => Self::Suspect,
             Verdict::Ok => Self::Healthy,
         }
     }
@@ -78,6 +79,8 @@ pub struct SortFacts<'a> {
     pub rate: Spent,
     pub duration: Millis,
     pub created_at: Millis,
+    /// The row is a session that waits for a person, with no work under it.
+    pub is_idle: bool,
     pub name: &'a str,
     /// Ties keep the source's order.
     pub row: usize,
@@ -116,9 +119,10 @@ impl SortOrder {
     pub fn key<'a>(self, facts: &SortFacts<'a>) -> SortKey<'a> {
         let summary = facts.summary;
         let measure = match self {
-            Self::Harm if summary.is_open() => (0, facts.created_at),
-            Self::Harm if summary.has_recent_failure => (1, -summary.newest),
-            Self::Harm => (2, -summary.newest),
+            Self::Harm if summary.is_open() && !facts.is_idle => (0, facts.created_at),
+            Self::Harm if summary.is_open() => (1, -summary.last_active_at.unwrap_or(0)),
+            Self::Harm if summary.has_recent_failure => (2, -summary.newest),
+            Self::Harm => (3, -summary.newest),
             Self::Newest => (0, -summary.newest),
             Self::Name => (0, 0),
             Self::Cost | Self::TopCost => dearest_first(Spent::of(facts.total.usage)),
@@ -163,6 +167,11 @@ impl SubtreeSummary {
         self.open_at.is_some()
     }
 
+    /// Whether the subtree is open, or has moved within `period` before `now`.
+    pub fn is_recent(self, now: Millis, period: Millis) -> bool {
+        self.is_open() || self.last_active_at >= Some(now - period)
+    }
+
     fn merge(self, other: Self) -> Self {
         Self {
             rank: self.rank.max(other.rank),
@@ -190,7 +199,7 @@ pub struct Summaries {
 
 impl Summaries {
     pub fn of(report: &Report, previous: &[RecentlyOpen]) -> Self {
-        let mut by_row: Vec<_> = (0..report.runs().len())
+        let mut by_row: Vec<_> = (0..report.rows.len())
             .map(|row| own_summary(report, row))
             .collect();
         for earlier in previous {
@@ -212,7 +221,7 @@ impl Summaries {
             }
         }
         let mut recently_open = Vec::new();
-        for (row, summary) in report.runs().iter().zip(&by_row) {
+        for (row, summary) in report.rows.iter().zip(&by_row) {
             if let Some(open_at) = summary.open_at {
                 recently_open.push(RecentlyOpen {
                     id: row.run.id.clone(),
@@ -224,6 +233,11 @@ impl Summaries {
         for &row in report.downward.iter().rev() {
             if let Some(parent) = report.rows[row].parent {
                 by_row[parent] = by_row[parent].merge(by_row[row]);
+            }
+        }
+        for session in report.sessions() {
+            for child in report.children(session) {
+                by_row[session] = by_row[session].merge(by_row[child]);
             }
         }
         Self {
@@ -248,11 +262,18 @@ impl Summaries {
 fn own_summary(report: &Report, index: usize) -> SubtreeSummary {
     let row = &report.rows[index];
     SubtreeSummary {
-        rank: (Urgency::of(row), Reverse(row.code)),
+        rank: (
+            Urgency::of(row),
+            Reverse(row.code.filter(|_| !row.abandoned)),
+        ),
         open_at: (!row.settled).then_some(report.at),
         has_recent_failure: row.run.has_failed()
             && report.at - row.run.last_moment() < SHOW_FAILED_FOR,
-        newest: row.run.created_at,
+        newest: if row.run.is_session() {
+            row.run.last_moment()
+        } else {
+            row.run.created_at
+        },
         last_active_at: activity::last_active_at(report, index),
     }
 }

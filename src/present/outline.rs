@@ -23,25 +23,23 @@ use crate::model::groups::{GroupProgress, RunGroup};
 use crate::model::inbox::Inbox;
 use crate::model::totals::{UsageTotal, UsageTotals};
 use crate::model::{Id, Report, Verdict};
-use crate::support::clock::{DAY, MINUTE, Millis};
+use crate::support::clock::{DAY, HOUR, MINUTE, Millis};
 
 /// How many settled runs are shown beside the open runs that they were started with.
 const MAX_SETTLED_SIBLINGS: usize = 3;
 /// How many of one parent's failed runs are shown without being asked for.
 const MAX_FAILED_SIBLINGS: usize = 10;
+/// How long a session in which nothing runs is shown without being asked for.
+const SHOW_SESSION_FOR: Millis = HOUR;
 
 #[derive(Debug)]
 pub enum NodeKind {
-    /// A session that has started runs and is not a run itself.
-    Session(Box<SessionSummary>),
+    /// A top-level session.
+    Session,
+    /// A parent that its runtime does not list, such as a shell that has started jobs.
+    OutsideParent,
     Group(Box<GroupSummary>),
     Run,
-}
-
-#[derive(Debug)]
-pub struct SessionSummary {
-    pub inbox: StateCell,
-    pub pending: u32,
 }
 
 #[derive(Debug)]
@@ -57,7 +55,7 @@ pub struct GroupSummary {
 #[derive(Debug)]
 pub struct OutlineNode {
     pub kind: NodeKind,
-    /// For a session or a group, the row of one of its runs.
+    /// For an outside parent or a group, the row of one of its runs.
     pub row: usize,
     pub parent: usize,
     pub end: usize,
@@ -75,6 +73,11 @@ pub struct OutlineNode {
     /// When a run in its subtree last moved.
     pub last_active_at: Option<Millis>,
     pub runs_below: usize,
+    /// A kill would change a run under the node.
+    pub has_open_runs: bool,
+    pub pending: u32,
+    /// What waits for a session or an outside parent.
+    pub inbox: Option<Box<StateCell>>,
     /// The node is settled, and is shown only on request.
     pub hidden_by_default: bool,
     /// The node belongs to a swarm that is open or has ended recently. The waterfall keeps such nodes.
@@ -88,8 +91,8 @@ impl OutlineNode {
         self.depth == 0
     }
 
-    pub fn is_session(&self) -> bool {
-        matches!(self.kind, NodeKind::Session(_))
+    pub fn has_own_row(&self) -> bool {
+        matches!(self.kind, NodeKind::Run | NodeKind::Session)
     }
 
     pub fn is_run(&self) -> bool {
@@ -155,7 +158,7 @@ impl Outline {
             new_trouble: previous.map_or(Vec::new(), |previous| {
                 new_trouble(&report, &previous.report)
             }),
-            node_of_row: vec![0; report.runs().len()],
+            node_of_row: vec![0; report.rows.len()],
             node_of_heading: HashMap::default(),
             words: builder.words,
             recently_open: builder.summaries.recently_open,
@@ -163,7 +166,7 @@ impl Outline {
             spending,
         };
         for (index, node) in outline.nodes.iter().enumerate() {
-            if node.is_run() {
+            if node.has_own_row() {
                 outline.node_of_row[node.row] = index;
             } else {
                 outline
@@ -193,9 +196,9 @@ impl Outline {
         let node = &self.nodes[node];
         let run = self.report.run(node.row);
         match &node.kind {
-            NodeKind::Session(_) => &run.requester,
+            NodeKind::OutsideParent => &run.requester,
             NodeKind::Group(group) => &group.node_id,
-            NodeKind::Run => &run.id,
+            NodeKind::Run | NodeKind::Session => &run.id,
         }
     }
 
@@ -203,9 +206,9 @@ impl Outline {
         let node = &self.nodes[node];
         let run = self.report.run(node.row);
         match &node.kind {
-            NodeKind::Session(_) => words::session(&run.requester),
+            NodeKind::OutsideParent => words::session(&run.requester),
             NodeKind::Group(group) => words::excerpt(&group.name, 120),
-            NodeKind::Run => words::name(run),
+            NodeKind::Run | NodeKind::Session => words::name(run),
         }
     }
 
@@ -221,9 +224,9 @@ impl Outline {
     }
 }
 
-/// What becomes one node: a run, or the runs directly under a heading.
+/// What becomes one node: a run or a session, or the runs directly under a heading.
 enum Branch<'a> {
-    Session(&'a str, Vec<usize>),
+    OutsideParent(&'a str, Vec<usize>),
     Group(&'a str, Vec<usize>),
     Run(usize),
 }
@@ -231,7 +234,7 @@ enum Branch<'a> {
 impl Branch<'_> {
     fn rows(&self) -> &[usize] {
         match self {
-            Self::Session(_, rows) | Self::Group(_, rows) => rows,
+            Self::OutsideParent(_, rows) | Self::Group(_, rows) => rows,
             Self::Run(row) => std::slice::from_ref(row),
         }
     }
@@ -272,7 +275,12 @@ impl<'a> TreeBuilder<'a> {
             }
             let (end, rate, parent) = (node.end, node.rate, node.parent);
             let runs = node.runs_below + usize::from(node.is_run());
+            let is_open = node.has_open_runs
+                || (node.is_run()
+                    && self.report.is_open(node.row)
+                    && !self.report.rows[node.row].abandoned);
             let parent = &mut self.nodes[parent];
+            parent.has_open_runs |= is_open;
             parent.end = parent.end.max(end);
             parent.runs_below += runs;
             parent.rate += rate;
@@ -281,17 +289,18 @@ impl<'a> TreeBuilder<'a> {
 
     fn roots(&self) -> Vec<Branch<'a>> {
         if self.order.is_flat() {
-            return (0..self.report.runs().len()).map(Branch::Run).collect();
+            return (0..self.report.rows.len()).map(Branch::Run).collect();
         }
         let mut sessions = HashMap::<&str, Vec<usize>>::default();
         for (index, row) in self.report.runs().iter().enumerate() {
-            if row.parent.is_none() {
+            if row.parent.is_none() && self.report.session_of(index).is_none() {
                 sessions.entry(&row.run.requester).or_default().push(index);
             }
         }
         sessions
             .into_iter()
-            .map(|(key, rows)| Branch::Session(key, rows))
+            .map(|(key, rows)| Branch::OutsideParent(key, rows))
+            .chain(self.report.sessions().map(Branch::Run))
             .collect()
     }
 
@@ -319,22 +328,22 @@ impl<'a> TreeBuilder<'a> {
             total: pending.total,
             last_active_at: pending.summary.last_active_at,
             rate: Spent::default(),
-            is_recent: pending.summary.is_open()
-                || pending.summary.last_active_at >= Some(report.at - DAY),
+            is_recent: pending.summary.is_recent(report.at, DAY),
+            pending: report.rows[row].pending_descendants,
+            inbox: None,
+            has_open_runs: false,
             runs_below: 0,
             hidden_by_default: pending.hidden_by_default,
             states: States::default(),
             words: 0..0,
         };
         let children = match pending.branch {
-            Branch::Session(key, rows) => {
-                let roots = rows.iter().map(|&root| &report.rows[root]);
-                node.kind = NodeKind::Session(Box::new(SessionSummary {
-                    inbox: cells::session_inbox(report, key),
-                    pending: roots
-                        .map(|root| root.pending_descendants + u32::from(root.pending))
-                        .sum(),
-                }));
+            Branch::OutsideParent(_, rows) => {
+                let children = rows.iter().map(|&child| &report.rows[child]);
+                node.kind = NodeKind::OutsideParent;
+                node.pending = children
+                    .map(|child| child.pending_descendants + u32::from(child.pending))
+                    .sum();
                 self.in_groups(rows)
             }
             Branch::Group(name, rows) => {
@@ -349,6 +358,9 @@ impl<'a> TreeBuilder<'a> {
                 rows.into_iter().map(Branch::Run).collect()
             }
             Branch::Run(row) => {
+                if report.run(row).is_session() {
+                    node.kind = NodeKind::Session;
+                }
                 let start = self.words.len();
                 filter::write_words(report, row, &mut self.words);
                 node.words = start..self.words.len();
@@ -363,6 +375,12 @@ impl<'a> TreeBuilder<'a> {
                 }
             }
         };
+        let session = match node.kind {
+            NodeKind::Session => Some(&report.run(row).session),
+            NodeKind::OutsideParent => Some(&report.run(row).requester),
+            NodeKind::Group(_) | NodeKind::Run => None,
+        };
+        node.inbox = session.map(|session| Box::new(cells::session_inbox(report, session)));
         self.nodes.push(node);
         if !children.is_empty() {
             self.push_siblings(children, Some(index));
@@ -407,7 +425,11 @@ impl<'a> TreeBuilder<'a> {
             })
             .collect();
         siblings.sort_by_cached_key(|sibling| self.order.key(&self.sort_facts(sibling)));
-        if !self.order.is_flat() {
+        if self.order.is_flat() {
+            for sibling in &mut siblings {
+                sibling.hidden_by_default = !sibling.summary.is_recent(self.report.at, DAY);
+            }
+        } else {
             self.hide_settled(&mut siblings, parent);
         }
         self.stack.extend(siblings.into_iter().rev());
@@ -428,16 +450,21 @@ impl<'a> TreeBuilder<'a> {
             summary: sibling.summary,
             total: sibling.total,
             rate: self.rate_of(row),
-            duration: report.rows[row].duration(report.at).unwrap_or(0),
+            duration: report.rows[row]
+                .duration(report.at)
+                .filter(|_| !report.run(row).is_idle())
+                .unwrap_or(0),
+            is_idle: report.run(row).is_idle()
+                && report.children(row).all(|child| report.rows[child].settled),
             created_at: self.created_at(&sibling.branch),
             name: match sibling.branch {
-                Branch::Session(name, _) | Branch::Group(name, _) => name,
+                Branch::OutsideParent(name, _) | Branch::Group(name, _) => name,
                 Branch::Run(row) => report.run(row).name(),
             },
         }
     }
 
-    /// Hides the settled siblings, except recent failures and a few that ran beside the open ones.
+    /// Hides the settled siblings, except recent sessions, recent failures, and a few that ran beside the open ones.
     fn hide_settled(&self, siblings: &mut [PendingNode], parent: Option<usize>) {
         let open_since = parent.and_then(|parent| self.open_since(siblings, &self.nodes[parent]));
         let mut failed_room = if parent.is_some() {
@@ -452,6 +479,10 @@ impl<'a> TreeBuilder<'a> {
         {
             let ended_at = sibling.summary.last_active_at;
             let ran_beside = open_since.is_some_and(|since| ended_at >= Some(since - MINUTE));
+            let is_session = self.report.run(sibling.branch.rows()[0]).is_session();
+            if is_session && sibling.summary.is_recent(self.report.at, SHOW_SESSION_FOR) {
+                continue;
+            }
             if sibling.summary.has_recent_failure && failed_room > 0 {
                 failed_room -= 1;
             } else if ran_beside && settled_room > 0 {

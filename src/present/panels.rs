@@ -12,14 +12,14 @@ use crate::support::text::{count, span};
 
 const EXCERPT_COLUMNS: usize = 300;
 
-/// `room` is the number of lines that a panel can show.
-pub fn states(shown: ShownRun, room: usize) -> [Facts; 4] {
-    [
-        execution(shown),
-        completion(shown),
-        inbox(shown, room),
-        pending(shown, room),
-    ]
+/// A session has no completion. `room` is the number of lines that a panel can show.
+pub fn states(shown: ShownRun, room: usize) -> Vec<Facts> {
+    let mut panels = vec![execution(shown)];
+    if !shown.run().is_session() {
+        panels.push(completion(shown));
+    }
+    panels.extend([inbox(shown, room), pending(shown, room)]);
+    panels
 }
 
 fn panel(title: &str) -> Facts {
@@ -28,7 +28,7 @@ fn panel(title: &str) -> Facts {
 
 fn execution(shown: ShownRun) -> Facts {
     let run = shown.run();
-    let mut facts = panel("EXECUTION");
+    let mut facts = panel("Execution");
     let time = (run.last_moment() > 0).then(|| time_of_day(run.last_moment()));
     let state = cells::execution(run).into();
     facts.line("", [state, time.unwrap_or_default().into()]);
@@ -42,8 +42,10 @@ fn execution(shown: ShownRun) -> Facts {
     if let Some(KillMark::Requested(at) | KillMark::Reconciling(at)) = run.kill {
         facts.text("kill at", time_of_day(at));
     }
-    let usage = shown.report.usage(shown.row).unwrap_or_default();
-    facts.each("cost", usage.cost_usd.map(activity::dollars));
+    facts.each(
+        "own cost",
+        activity::cost(shown.report.own_total(shown.row)),
+    );
     add_slots(&mut facts, shown);
     if run.generation > 1 {
         facts.text("resumed", count(run.generation as usize - 1, "time"));
@@ -72,7 +74,7 @@ fn add_slots(facts: &mut Facts, shown: ShownRun) {
 
 fn completion(shown: ShownRun) -> Facts {
     let run = shown.run();
-    let mut facts = panel("COMPLETION");
+    let mut facts = panel("Completion");
     let cell = cells::completion(run);
     let bytes = run.completion.result_bytes;
     match cell.word {
@@ -111,8 +113,16 @@ fn inbox(shown: ShownRun, room: usize) -> Facts {
         report, row, now, ..
     } = shown;
     let run = shown.run();
-    let mut facts = panel("INBOX");
-    facts.text("", delivery(shown));
+    let mut facts = panel("Inbox");
+    if !run.is_session() {
+        facts.text("", delivery(shown));
+    }
+    let reports_back = run.is_finished() && run.role != Role::Quiet;
+    match crate::runtimes::parent_has_result(report, row) {
+        Some(true) if reports_back => facts.text("", Tone::Good.of("its parent has it")),
+        Some(false) if reports_back => facts.text("", "its parent has not had it"),
+        _ => {}
+    }
     let attempts = run.attempts();
     if report.is_owed(row) {
         if attempts.count > 0 {
@@ -144,6 +154,9 @@ fn inbox(shown: ShownRun, room: usize) -> Facts {
         let name = Tone::Waiting.of(excerpt(name.unwrap_or("a message"), 40));
         facts.line("awaits", [name, Tone::Quiet.of(state)]);
     }
+    if facts.list.is_empty() {
+        facts.text("", Tone::Quiet.of("nothing is stored"));
+    }
     facts
 }
 
@@ -163,7 +176,7 @@ fn delivery(shown: ShownRun) -> Phrase {
 /// The pending runs as a tree, and then the runs that this run's finding blocks.
 pub fn pending(shown: ShownRun, room: usize) -> Facts {
     let ShownRun { report, row, .. } = shown;
-    let mut facts = panel("PENDING DESCENDANTS");
+    let mut facts = panel("Pending");
     let total = report.rows[row].pending_descendants;
     let listed = pending_rows(shown, room);
     if total == 0 {
@@ -210,7 +223,8 @@ fn pending_line(shown: ShownRun, below: usize) -> [Phrase; 2] {
     const MAX_INDENT: u32 = 3;
     let report = shown.report;
     let row = &report.rows[below];
-    let levels = row.depth.saturating_sub(report.rows[shown.row].depth + 1);
+    let first_depth = report.rows[shown.row].depth + u32::from(!shown.run().is_session());
+    let levels = row.depth.saturating_sub(first_depth);
     let indent = levels.min(MAX_INDENT) as usize;
     let mut state = cells::execution(&row.run);
     if state.word == StateWord::Done {

@@ -1,7 +1,7 @@
 //! The facts about one run that `show`, the pane and the detail view print.
 
 use super::facts::{Facts, Phrase, Tone, join};
-use super::words::{excerpt, ticking};
+use super::words::{self, excerpt, ticking};
 use super::{activity, cells, groups};
 use crate::model::detail::Detail;
 use crate::model::totals::UsageTotal;
@@ -29,17 +29,24 @@ impl<'a> ShownRun<'a> {
 
     /// The run's name and verdict. A finding leads with its plain cause.
     pub fn title(self) -> Vec<Phrase> {
-        let name = Tone::Strong.of(excerpt(self.run().name(), 40));
+        let name = Tone::Strong.of(excerpt(&words::name(self.run()), 40));
         let Some(finding) = self.finding() else {
             return vec![name, cells::verdict(self.report, self.row, self.now).into()];
         };
         let row = &self.report.rows[self.row];
         let code = row.code.unwrap_or(finding.code);
+        if row.abandoned {
+            return vec![
+                name,
+                code.cause().words().into(),
+                Tone::Quiet.of("abandoned"),
+            ];
+        }
         let tone = Tone::from(row.verdict);
         let age = ticking(cells::finding_age(self.report, self.row, finding, self.now));
         vec![
             name,
-            tone.of(cells::cause(code)),
+            tone.of(code.cause().words()),
             tone.of(format!("{} {age}", row.verdict.word())),
             Tone::Quiet.of(code.name()),
         ]
@@ -74,7 +81,7 @@ impl<'a> ShownRun<'a> {
 
     /// What a running run is doing and since when, or why that is unknown.
     fn doing(self) -> Option<Phrase> {
-        if !self.run().is_unended() {
+        if !self.run().is_unended() || self.run().is_idle() {
             return None;
         }
         let Some(mut doing) = activity::doing(self.report, self.row) else {
@@ -83,7 +90,11 @@ impl<'a> ShownRun<'a> {
         };
         let activity = self.report.activity(self.row)?;
         if let Some(since) = activity.since {
-            doing.text += &format!(", since {}", time_of_day(since));
+            doing.text = format!(
+                "{}, since {}",
+                excerpt(&doing.text, 200),
+                time_of_day(since)
+            );
         }
         Some(doing)
     }
@@ -94,7 +105,7 @@ impl<'a> ShownRun<'a> {
         let usage = self.report.usage(self.row).or(from_detail);
         let total = UsageTotal {
             usage: usage.unwrap_or_default(),
-            is_partial: false,
+            is_partial: usage.is_some_and(|usage| usage.has_uncounted_calls),
         };
         facts.each("Own usage", activity::usage(total));
     }
@@ -111,15 +122,34 @@ impl<'a> ShownRun<'a> {
             );
         }
         facts.text("Source", source);
-        facts.text("Session", &*run.session);
-        facts.text("Parent", self.parent());
+        facts.text("Runtime", &self.report.context().runtime);
+        if let Some(workspace) = &run.workspace {
+            facts.each("Project", workspace.project.as_deref());
+            facts.each("Branch", workspace.branch.as_deref());
+            facts.each("Resume with", workspace.resume_command.as_deref());
+        }
+        if !run.is_session() {
+            facts.text("Session", &*run.session);
+            facts.text("Parent", self.parent());
+        }
         facts.each("Group", self.group());
         facts.text("Role", role(run));
         facts.text("Created", date_time(run.first_created_at()));
         if let Some(detail) = self.detail {
-            facts.each("Model", detail.model.as_deref());
+            let is_in_panel = self.report.activity(self.row).is_some();
+            facts.each("Model", detail.model.as_deref().filter(|_| !is_in_panel));
             facts.each("Backend", detail.cli_backend.as_deref());
         }
+    }
+
+    /// The runtime, the project and the branch.
+    pub fn place(self) -> Vec<Phrase> {
+        let workspace = self.run().workspace.as_deref();
+        let branch = workspace.and_then(|workspace| workspace.branch.as_deref());
+        let mut phrases = vec![Tone::Quiet.of(&self.report.context().runtime)];
+        phrases.extend(words::project(self.run()).map(Phrase::from));
+        phrases.extend(branch.map(|branch| Tone::Quiet.of(format!("on {}", excerpt(branch, 40)))));
+        phrases
     }
 
     fn parent(self) -> String {
@@ -140,6 +170,9 @@ impl<'a> ShownRun<'a> {
 
     /// What each of the runtime's own status views would answer, and whether they disagree.
     pub fn own_views(self) -> (Vec<Phrase>, bool) {
+        if self.run().is_session() {
+            return (Vec::new(), false);
+        }
         let surfaces = crate::runtimes::surfaces(self.report, self.row);
         let disagree = surfaces.disagree();
         let tone = if disagree { Tone::Warning } else { Tone::Plain };

@@ -3,7 +3,7 @@
 use super::facts::join;
 use super::outline::{NodeKind, Outline, OutlineNode};
 use super::state_words::StateWord;
-use super::{activity, cells, groups};
+use super::{activity, cells, groups, words};
 use crate::model::Report;
 use crate::model::totals::UsageTotal;
 use crate::support::text::{align, clip, line, span};
@@ -13,12 +13,23 @@ const NAME_COLUMNS: usize = 40;
 const DOING_COLUMNS: usize = 40;
 const ERROR_COLUMNS: usize = 100;
 
+#[derive(Clone, Copy)]
+struct OptionalColumns {
+    project: bool,
+    usage: bool,
+}
+
 /// The lines are safe for a terminal. `is_shown` has an entry for each row of the report.
 pub fn lines(outline: &Outline, is_shown: &[bool], with_usage: bool) -> Vec<String> {
     let nodes = listed_nodes(outline, is_shown);
-    let runs = nodes.iter().filter(|node| node.is_run());
-    let rows = runs.map(|node| run_cells(outline, node, with_usage));
-    let mut aligned = align([titles(with_usage)].into_iter().chain(rows)).into_iter();
+    let mut all_runs = outline.report.rows.iter().map(|row| &row.run);
+    let columns = OptionalColumns {
+        project: all_runs.any(|run| run.project().is_some()),
+        usage: with_usage,
+    };
+    let runs = nodes.iter().filter(|node| node.has_own_row());
+    let rows = runs.map(|node| run_cells(outline, node, columns));
+    let mut aligned = align([titles(columns)].into_iter().chain(rows)).into_iter();
     let mut lines = Vec::from_iter(aligned.next());
     for node in nodes {
         match heading(outline, node) {
@@ -32,16 +43,13 @@ pub fn lines(outline: &Outline, is_shown: &[bool], with_usage: bool) -> Vec<Stri
     lines
 }
 
-/// The runs that are shown, and the headings above them.
+/// The runs that are shown, and the sessions and groups above them.
 fn listed_nodes<'a>(outline: &'a Outline, is_shown: &[bool]) -> Vec<&'a OutlineNode> {
     let mut has_shown_below = vec![false; outline.nodes.len()];
     let mut listed = Vec::new();
     for (index, node) in outline.nodes.iter().enumerate().rev() {
-        let is_listed = if node.is_run() {
-            is_shown[node.row]
-        } else {
-            has_shown_below[index]
-        };
+        let is_listed = (node.has_own_row() && is_shown[node.row])
+            || (!node.is_run() && has_shown_below[index]);
         has_shown_below[node.parent] |= is_listed || has_shown_below[index];
         listed.extend(is_listed.then_some(node));
     }
@@ -49,9 +57,11 @@ fn listed_nodes<'a>(outline: &'a Outline, is_shown: &[bool]) -> Vec<&'a OutlineN
     listed
 }
 
-fn titles(with_usage: bool) -> Vec<String> {
-    let mut titles = vec!["ID", "RUN", "EXECUTION", "TIME", "DOING", "LAST"];
-    if with_usage {
+fn titles(columns: OptionalColumns) -> Vec<String> {
+    let mut titles = vec!["ID", "RUN"];
+    titles.extend(columns.project.then_some("PROJECT"));
+    titles.extend(["EXECUTION", "TIME", "DOING", "LAST"]);
+    if columns.usage {
         titles.extend(["CALLS", "TOKENS", "COST"]);
     }
     titles.extend(["COMPLETION", "INBOX", "PENDING", "VERDICT", "FINDING"]);
@@ -61,8 +71,8 @@ fn titles(with_usage: bool) -> Vec<String> {
 fn heading(outline: &Outline, node: &OutlineNode) -> Option<String> {
     let report = &outline.report;
     match &node.kind {
-        NodeKind::Run => None,
-        NodeKind::Session(_) => {
+        NodeKind::Run | NodeKind::Session => None,
+        NodeKind::OutsideParent => {
             let key = &report.run(node.row).requester;
             let key = key.strip_prefix("session:").unwrap_or(key);
             Some(format!("session {}", clip(key, 100)))
@@ -77,22 +87,30 @@ fn heading(outline: &Outline, node: &OutlineNode) -> Option<String> {
     }
 }
 
-fn run_cells(outline: &Outline, node: &OutlineNode, with_usage: bool) -> Vec<String> {
+fn run_cells(outline: &Outline, node: &OutlineNode, columns: OptionalColumns) -> Vec<String> {
     let report = &*outline.report;
     let index = node.row;
     let row = &report.rows[index];
     let run = &*row.run;
     let doing = cells::doing(report, index);
     let last_active_at = activity::last_active_at(report, index);
+    let name = clip(run.name(), NAME_COLUMNS);
     let mut cells = vec![
-        Some(outline.short_id(index).into()),
-        Some(indent(row.depth) + &clip(run.name(), NAME_COLUMNS)),
+        // A key that is its own name is not printed twice.
+        (!run.is_session() || *run.id != *name).then(|| outline.short_id(index).into()),
+        Some(match run.is_session() {
+            true => format!("session {name}"),
+            false => indent(row.depth + 1) + &name,
+        }),
+    ];
+    cells.extend(columns.project.then(|| words::project(run)));
+    cells.extend([
         Some(cells::execution(run).text),
         row.duration(report.at).map(span),
         doing.map(|doing| clip(&doing.text, DOING_COLUMNS).into()),
         last_active_at.map(|at| span(report.at - at)),
-    ];
-    if with_usage {
+    ]);
+    if columns.usage {
         let usage = node.total.usage;
         cells.extend([
             usage.tool_calls.map(|calls| calls.to_string()),
@@ -114,10 +132,10 @@ fn run_cells(outline: &Outline, node: &OutlineNode, with_usage: bool) -> Vec<Str
         .collect()
 }
 
-/// The verdict as the JSON has it, except that a run which failed or was cut off is not called ok.
+/// The verdict as the JSON has it, except that a run which failed, was cut off or is abandoned says so.
 pub fn verdict_word(report: &Report, index: usize) -> &'static str {
     match cells::verdict(report, index, report.at).word {
-        word @ (StateWord::Failed | StateWord::CutOff) => word.text(),
+        word @ (StateWord::Failed | StateWord::CutOff | StateWord::Abandoned) => word.text(),
         _ => report.rows[index].verdict.word(),
     }
 }

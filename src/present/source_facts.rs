@@ -5,8 +5,9 @@ use super::order::Urgency;
 use super::words::{self, counted};
 use super::{activity, outage};
 use crate::model::totals::UsageTotal;
-use crate::model::{Context, Gateway, Report};
-use crate::support::clock::date_time;
+use crate::model::{Context, Gateway, Report, Row};
+use crate::runtimes;
+use crate::support::clock::{DAY, date_time};
 use crate::support::text::{count, line};
 
 /// How many runs of one or more sources are in each state.
@@ -27,7 +28,10 @@ pub struct RunCounts {
 impl RunCounts {
     pub fn of(report: &Report) -> Self {
         let counts = report.counts;
-        let failed = report.runs().iter().filter(|row| row.run.has_failed());
+        let failed = report
+            .runs()
+            .iter()
+            .filter(|row| row.run.has_failed() && is_counted(report, row));
         let approvals = report
             .rows
             .iter()
@@ -69,6 +73,11 @@ impl RunCounts {
             counted(self.stranded, "STRANDED", Tone::Bad),
         ]
     }
+}
+
+/// People's own sessions are kept for months, and their old failures would only be noise.
+fn is_counted(report: &Report, row: &Row) -> bool {
+    report.at - row.run.last_moment() < DAY || !runtimes::is_personal(&report.context().runtime)
 }
 
 /// The runtime with its release, such as `codex 0.98.0`.

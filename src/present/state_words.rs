@@ -69,11 +69,14 @@ state_words! {
         Stranded "stranded" Bad "it will not finish without a remedy",
         NeedsSlot "needs a slot" Bad "queued behind runs that never end",
         NeverWoken "never woken" Bad "it waits for a result that was lost",
+        Abandoned "abandoned" Quiet "stranded in a session left for a day",
         Blocked "blocked" Bad "it waits for a stranded run",
     }
     Execution {
         Queued "queued" Waiting "it waits for a free slot",
         Running "running" Active "its turn has started and not ended",
+        Idle "idle" Quiet "a session that waits for a message",
+        Closed "closed" Quiet "a session whose program has exited",
         Halted "halted" Warning "a restart interrupted its turn",
         Yielded "yielded" Waiting "it paused until a message wakes it",
         Done "done" Good "it ended without an error",

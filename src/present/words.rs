@@ -1,5 +1,7 @@
 //! Short forms of texts, times and sizes.
 
+use unicode_width::UnicodeWidthStr;
+
 use super::facts::{Phrase, Tone};
 use crate::model::Run;
 use crate::support::clock::{Millis, SECOND};
@@ -7,7 +9,23 @@ use crate::support::text::{self, span};
 
 /// A run's name, shortened so that measuring its width is cheap.
 pub fn name(run: &Run) -> String {
-    excerpt(run.name(), 120)
+    match run.name() {
+        key if run.is_session() && *key == *run.id => session(key),
+        name => excerpt(name, 120),
+    }
+}
+
+/// The last folder of the run's working directory.
+pub fn project(run: &Run) -> Option<String> {
+    let path = run.project()?.trim_end_matches('/');
+    Some(excerpt(path.rsplit('/').next()?, 40))
+}
+
+/// The start of a text, filled with spaces to exactly this many columns.
+pub fn padded(text: &str, columns: usize) -> String {
+    let start = excerpt(text, columns);
+    let spaces = " ".repeat(columns.saturating_sub(start.width()));
+    start + &spaces
 }
 
 /// The start of a text, on one line.

@@ -15,7 +15,7 @@ use anyhow::Result;
 pub use openclaw::profile_dir;
 pub use search::StoreSearch;
 
-use crate::model::plan::{Details, Plan, Request};
+use crate::model::plan::{Action, Details, Plan, Request};
 use crate::model::{self, Context, Report, Runtime, Snapshot, Surfaces, planner};
 use crate::source::{Access, Address, Opened, ReadSettings, Store};
 use crate::support::clock::Millis;
@@ -212,6 +212,11 @@ pub fn judge(snapshot: Arc<Snapshot>, at: Millis) -> Report {
         report.set_abandoned_aside();
     }
     report
+}
+
+/// What the action needs to take effect on the run, or why it cannot. No text is read.
+pub fn needs(report: &Report, index: usize, action: Action) -> Result<model::Needs, String> {
+    planner::needs(runtime_of(report.context()), report, index, action)
 }
 
 /// Plans a request with the remedies of the report's runtime.

@@ -13,7 +13,7 @@ use super::model::source_state::GatewayMemory;
 use crate::history::RunHistory;
 use crate::model::activity::{LogCursor, LogPage};
 use crate::model::plan::Request;
-use crate::model::{Id, Report, Run};
+use crate::model::{Finding, Id, Report, Run};
 use crate::monitor::{AckChange, Acks, Watched};
 use crate::present::order::SortOrder;
 use crate::present::outline::Outline;
@@ -121,13 +121,15 @@ pub enum Work {
     CheckRecorder,
     /// Tries the hosts that have failed again at once.
     Reconnect,
+    /// Shows the tmux pane of this process.
+    ShowTmuxPane(u32),
     FetchMemory(usize, Id),
     ReadAcks,
-    /// Acknowledges, snoozes or clears the findings at these indexes of the report.
+    /// Acknowledges, snoozes or clears these findings of the report.
     ChangeAcks {
         source: usize,
         report: Arc<Report>,
-        findings: Vec<usize>,
+        findings: Vec<Finding>,
         how: AckChange,
     },
 }

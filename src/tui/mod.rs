@@ -17,6 +17,7 @@ mod testing;
 #[cfg(test)]
 mod tests;
 mod theme;
+mod tmux;
 mod update;
 mod view;
 mod workers;

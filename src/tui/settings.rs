@@ -23,7 +23,7 @@ pub struct ScreenSettings {
     /// Draw with ASCII characters only
     #[arg(long, global = true)]
     pub ascii: bool,
-    /// Ring the terminal's bell when a run becomes stranded
+    /// Ring the bell, and notify the desktop, when a run strands or needs an approval
     #[arg(long, global = true)]
     pub bell: bool,
     #[arg(skip)]

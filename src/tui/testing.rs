@@ -308,7 +308,10 @@ impl TestScreen {
     /// Like [`Self::set_runs`], with a report that was judged at `at`.
     pub fn set_runs_at(&mut self, source: usize, context: Context, runs: Vec<Run>, at: Millis) {
         let snapshot = Arc::clone(&report(gateway(context), runs).snapshot);
-        let report = crate::runtimes::judge(snapshot, at);
+        self.set_report(source, crate::runtimes::judge(snapshot, at));
+    }
+
+    pub fn set_report(&mut self, source: usize, report: Report) {
         self.send_source_change(source, Some(Arc::new(report)), None);
     }
 
@@ -480,6 +483,7 @@ impl TestScreen {
             Work::Discard(_)
             | Work::CheckRecorder
             | Work::Reconnect
+            | Work::ShowTmuxPane(_)
             | Work::ReadAcks
             | Work::ChangeAcks { .. } => {
                 return None;

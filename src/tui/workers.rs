@@ -107,6 +107,11 @@ impl Workers {
                 }
             }
             Work::CheckRecorder => self.send(ScreenEvent::RecorderChecked(self.recorder.error())),
+            Work::ShowTmuxPane(pid) => {
+                if let Err(why) = with_error_text(super::tmux::show_pane_of(pid)) {
+                    self.send(ScreenEvent::Failed(why));
+                }
+            }
             Work::FetchMemory(source, session) => {
                 let memory = with_error_text(self.opened(source).memory_inbox(&session));
                 self.send(ScreenEvent::MemoryFetched(source, session, memory));
@@ -119,10 +124,7 @@ impl Workers {
                 how,
             } => {
                 let opened = self.opened(source);
-                let findings: Vec<_> = findings
-                    .iter()
-                    .map(|&finding| &report.findings[finding])
-                    .collect();
+                let findings = Vec::from_iter(&findings);
                 self.with_acks(|acks| {
                     acks.apply(opened.address(), &report, &findings, how, &operator(None))?;
                     Ok(true)

@@ -359,3 +359,16 @@ fn the_monitor_records_an_incident_with_its_remedy_and_reason() {
         .find(|incident| incident["label"] == "storage-review");
     assert_eq!(killed.unwrap()["resolvedBy"], "kill");
 }
+
+#[test]
+fn the_bell_comes_with_a_desktop_notification() {
+    let user = User::new();
+    user.run(&["kill", "api-review", "--yes"]).exits(0);
+    user.run(&["kill", "storage-review", "--yes"]).exits(0);
+    let mut screen = user.open(&["--bell"]);
+    screen.shows("STRANDED");
+    user.run(&["undo", "--yes"]).exits(0);
+    screen.until("the notification", |screen| {
+        screen.has_written("\x07\x1b]9;unstrand: Newly stranded: storage-review\x07")
+    });
+}

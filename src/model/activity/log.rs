@@ -44,7 +44,12 @@ impl ToolCall {
 
     /// Whether this is a piece of a command's output. Its arguments only repeat its first line.
     pub fn is_printed_output(&self) -> bool {
-        matches!(self.tool.as_str(), "stdout" | "stderr")
+        Self::is_stream(&self.tool)
+    }
+
+    /// Whether this name of a tool stands for one of a command's streams.
+    pub fn is_stream(tool: &str) -> bool {
+        matches!(tool, "stdout" | "stderr")
     }
 }
 

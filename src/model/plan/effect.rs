@@ -73,7 +73,7 @@ impl Effect {
             Self::Resumed { id, run_id } => {
                 let run = report.find(id)?;
                 let is_new = run.run_id != *run_id;
-                is_new.then(|| format!("it resumed as generation {}", run.generation))
+                is_new.then(|| "it was woken with the message, and has begun a turn".into())
             }
             Self::Retried { id, failed_at } => retried(report.find(id)?, *failed_at),
             Self::Delivered { id } => delivered(report, id),
@@ -179,7 +179,10 @@ fn admitted(run: &Run) -> Option<String> {
         return None;
     }
     Some(match &run.completion.record {
-        Some(record) => format!("its collector record says {}", record.status),
+        Some(record) => format!(
+            "its answer is on record as {}, for its parent to fetch",
+            record.status
+        ),
         None => format!(
             "it has ended, and its delivery is {}",
             run.delivery.status.word()

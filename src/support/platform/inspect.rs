@@ -9,7 +9,7 @@ use crate::support::clock::{Millis, SECOND};
 
 #[cfg(target_os = "linux")]
 pub(super) use os::stat;
-pub use os::{command_line, file_system, holders, start_mark, started_at};
+pub use os::{command_line, file_system, holders, parent, start_mark, started_at};
 
 /// Whether the process still runs. If its `start_mark` is given, a later process with the same id
 /// does not count.
@@ -48,6 +48,10 @@ mod os {
             group: fields.get(2)?.parse().ok()?,
             started: fields.get(19)?.parse().ok()?,
         })
+    }
+
+    pub fn parent(pid: u32) -> Option<u32> {
+        Some(stat(pid)?.parent)
     }
 
     pub fn is_zombie(pid: u32) -> bool {
@@ -128,6 +132,10 @@ mod os {
         let mut system = System::new().ok()?;
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
         system.process(pid).map(read)
+    }
+
+    pub fn parent(pid: u32) -> Option<u32> {
+        Some(read_process(pid, sysinfo::Process::parent)??.as_u32())
     }
 
     pub fn is_zombie(pid: u32) -> bool {

@@ -159,8 +159,9 @@ impl SourceLists {
             }
         });
         let matches = |line: &ListLine| {
-            self.node(line)
-                .is_some_and(|(outline, node)| node.is_run() && self.filter.admits(outline, node))
+            self.node(line).is_some_and(|(outline, node)| {
+                node.has_own_row() && self.filter.admits(outline, node)
+            })
         };
         if !kept || (self.filter.is_active() && !self.tree.selected().is_some_and(matches)) {
             let near = if self.filter.is_active() {
@@ -253,11 +254,16 @@ impl SourceLists {
         lines
     }
 
-    /// Puts the cursor on the cause of the worst finding, or else on the first run.
+    /// Puts the cursor on the cause of the worst finding, or else on the first row that is not idle.
     pub fn select_worst(&mut self) {
         let lines = self.tree.lines.iter().enumerate();
         let runs = lines.filter(|(_, line)| self.run(line).is_some());
-        let worst = runs.min_by_key(|(_, line)| Reverse(self.cause_urgency(line)));
+        let worst = runs.min_by_key(|(_, line)| {
+            let is_idle = self
+                .run(line)
+                .is_some_and(|(report, row)| report.run(row).is_idle());
+            (Reverse(self.cause_urgency(line)), is_idle)
+        });
         self.tree.cursor = worst.map_or(0, |(at, _)| at);
     }
 
@@ -375,10 +381,12 @@ impl SourceLists {
             return;
         };
         let rows: Vec<_> = match (source_state.row(line.item), line.item) {
-            (None, ListItem::Node(heading)) => outline
+            (_, ListItem::Node(heading)) if !outline.nodes[heading].is_run() => outline
                 .below(heading)
                 .iter()
-                .filter(|node| node.is_run() && self.filter.admits(outline, node))
+                .filter(|node| {
+                    can_be_marked_in_bulk(outline, node) && self.filter.admits(outline, node)
+                })
                 .map(|node| node.row)
                 .collect(),
             (row, _) => row.into_iter().collect(),
@@ -402,7 +410,9 @@ impl SourceLists {
                 continue;
             };
             let wanted = |node: &&OutlineNode| {
-                if filter.is_active() {
+                if !can_be_marked_in_bulk(outline, node) {
+                    false
+                } else if filter.is_active() {
                     filter.admits(outline, node)
                 } else {
                     node.verdict == Verdict::Stranded
@@ -422,4 +432,9 @@ impl SourceLists {
             .iter_mut()
             .for_each(|source_state| source_state.marks.clear());
     }
+}
+
+/// A session and an abandoned run are acted on only if they are chosen one by one.
+fn can_be_marked_in_bulk(outline: &Outline, node: &OutlineNode) -> bool {
+    node.is_run() && !outline.report.rows[node.row].abandoned
 }

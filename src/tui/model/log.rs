@@ -1,4 +1,4 @@
-//! The state of the log view: one run's tool calls, one line for each.
+//! The state of the log view: the calls of one run, or the feed of several runs' calls.
 
 use foldhash::HashSet;
 use textwrap::{Options, WordSplitter};
@@ -7,29 +7,55 @@ use super::list::CursorList;
 use super::prompt::FilterPrompt;
 use crate::model::Id;
 use crate::model::activity::{CallResult, LogPage, RunLog, ToolCall};
+use crate::support::clock::Millis;
 use crate::support::text;
 use crate::tui::action::Motion;
 
+/// A feed keeps this many calls of each run.
+const FEED_CALLS_OF_A_RUN: usize = 200;
+
 pub struct LogView {
-    pub source: usize,
-    pub id: Id,
-    pub log: RunLog,
-    /// `None` until the first read has finished. It holds the cause if the last read failed.
-    pub last_read: Option<Result<(), String>>,
-    pub is_reading: bool,
+    /// A run keeps its position here while the view is open.
+    pub runs: Vec<FollowedRun>,
+    /// `None` for the log of one run.
+    pub feed: Option<Feed>,
     /// The cursor moves to each new call.
     pub is_following: bool,
     pub search: FilterPrompt,
     pub list: CursorList<CallLine>,
-    /// The numbers of the calls whose arguments and result are shown.
-    unfolded: HashSet<u64>,
+    /// The calls whose arguments and result are shown.
+    unfolded: HashSet<CallKey>,
     /// The width that unfolded text is wrapped to.
     width: usize,
 }
 
+pub struct Feed {
+    pub name: String,
+    /// The source and the node whose runs are merged. Without it, they are all runs in the list.
+    pub group: Option<(usize, Id)>,
+}
+
+pub struct FollowedRun {
+    pub source: usize,
+    pub id: Id,
+    pub name: String,
+    pub log: RunLog,
+    /// `None` until the first read has finished, and the cause if the last read failed.
+    pub last_read: Option<Result<(), String>>,
+    pub is_reading: bool,
+    /// The run's last activity when its log was last read.
+    pub read_up_to: Option<Millis>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CallKey {
+    /// The position in [`LogView::runs`].
+    pub run: usize,
+    number: u64,
+}
+
 pub struct CallLine {
-    /// The number of the call that the line belongs to.
-    pub call: u64,
+    pub call: CallKey,
     pub kind: CallLineKind,
 }
 
@@ -45,13 +71,10 @@ pub enum CallLineKind {
 }
 
 impl LogView {
-    pub fn new(source: usize, id: Id) -> Self {
+    pub fn new(feed: Option<Feed>) -> Self {
         Self {
-            source,
-            id,
-            log: RunLog::default(),
-            last_read: None,
-            is_reading: false,
+            runs: Vec::new(),
+            feed,
             is_following: true,
             search: FilterPrompt::default(),
             list: CursorList::default(),
@@ -60,17 +83,38 @@ impl LogView {
         }
     }
 
-    pub fn call(&self, number: u64) -> Option<&ToolCall> {
-        let index = self
-            .log
-            .calls
-            .binary_search_by_key(&number, |call| call.number)
-            .ok()?;
-        Some(&self.log.calls[index])
+    pub fn position_of(&self, source: usize, id: &Id) -> Option<usize> {
+        self.runs
+            .iter()
+            .position(|run| run.source == source && run.id == *id)
+    }
+
+    pub fn follow(&mut self, source: usize, id: Id, name: String) {
+        if self.position_of(source, &id).is_none() {
+            self.runs.push(FollowedRun {
+                source,
+                id,
+                name,
+                log: RunLog::default(),
+                last_read: None,
+                is_reading: false,
+                read_up_to: None,
+            });
+        }
+    }
+
+    pub fn call(&self, key: CallKey) -> Option<&ToolCall> {
+        let calls = &self.runs[key.run].log.calls;
+        let index = calls.binary_search_by_key(&key.number, |call| call.number);
+        Some(&calls[index.ok()?])
     }
 
     pub fn selected_call(&self) -> Option<&ToolCall> {
         self.call(self.list.selected()?.call)
+    }
+
+    pub fn all_calls(&self) -> usize {
+        self.runs.iter().map(|run| run.log.calls.len()).sum()
     }
 
     /// How many calls match the search.
@@ -82,10 +126,15 @@ impl LogView {
             .count()
     }
 
-    pub fn accept(&mut self, page: LogPage) {
-        let has_changed = !self.log.calls.ends_with(&page.calls);
-        self.log.update(page);
-        self.last_read = Some(Ok(()));
+    pub fn accept(&mut self, position: usize, page: LogPage) {
+        let run = &mut self.runs[position];
+        let has_changed = !run.log.calls.ends_with(&page.calls);
+        run.log.update(page);
+        run.last_read = Some(Ok(()));
+        if self.feed.is_some() {
+            let excess = run.log.calls.len().saturating_sub(FEED_CALLS_OF_A_RUN);
+            run.log.calls.drain(..excess);
+        }
         if has_changed {
             self.rebuild_lines();
         }
@@ -138,26 +187,24 @@ impl LogView {
     }
 
     pub fn rebuild_lines(&mut self) {
-        let wanted = self.search.input.value().to_lowercase();
         let mut lines = Vec::new();
-        for call in self.log.calls.iter().filter(|call| mentions(call, &wanted)) {
-            let is_unfolded = self.unfolded.contains(&call.number);
+        for (key, call) in self.matching_calls() {
+            let is_unfolded = self.unfolded.contains(&key);
             lines.push(CallLine {
-                call: call.number,
+                call: key,
                 kind: CallLineKind::Summary { is_unfolded },
             });
             if is_unfolded {
-                lines.extend(self.wrap(call, "arguments", &call.arguments));
+                self.add_text(&mut lines, key, "arguments", &call.arguments);
                 if let Some(result) = result_of(call) {
-                    lines.extend(self.wrap(call, "result", result));
+                    self.add_text(&mut lines, key, "result", result);
                 }
             }
         }
         let selected = self.list.selected().map(|line| line.call);
-        let first_line_of =
-            |lines: &[CallLine]| lines.iter().position(|line| Some(line.call) == selected);
-        let offset = first_line_of(&self.list.lines).map_or(0, |first| self.list.cursor - first);
-        let cursor = match first_line_of(&lines) {
+        let offset =
+            first_line_of(&self.list.lines, selected).map_or(0, |first| self.list.cursor - first);
+        let cursor = match first_line_of(&lines, selected) {
             Some(first) if !self.is_following => first + offset,
             _ => usize::MAX,
         };
@@ -165,21 +212,41 @@ impl LogView {
         self.list.lines = lines;
     }
 
-    fn wrap(&self, call: &ToolCall, mut label: &'static str, whole: &str) -> Vec<CallLine> {
+    /// Oldest first.
+    fn matching_calls(&self) -> Vec<(CallKey, &ToolCall)> {
+        let wanted = self.search.input.value().to_lowercase();
+        let mut calls = Vec::new();
+        for (position, run) in self.runs.iter().enumerate() {
+            let is_named = self.feed.is_some() && run.name.to_lowercase().contains(&wanted);
+            for call in &run.log.calls {
+                let key = CallKey {
+                    run: position,
+                    number: call.number,
+                };
+                calls.extend((is_named || mentions(call, &wanted)).then_some((key, call)));
+            }
+        }
+        if self.feed.is_some() {
+            calls.sort_by_key(|(_, call)| call.at);
+        }
+        calls
+    }
+
+    fn add_text(&self, lines: &mut Vec<CallLine>, call: CallKey, label: &'static str, whole: &str) {
         let options = Options::new(self.width.max(1)).word_splitter(WordSplitter::NoHyphenation);
         let safe = text::lines(whole.trim_end());
-        let line = |text: std::borrow::Cow<str>| CallLine {
-            call: call.number,
-            kind: CallLineKind::Text {
-                label: std::mem::take(&mut label),
+        for (number, text) in textwrap::wrap(&safe, options).into_iter().enumerate() {
+            let kind = CallLineKind::Text {
+                label: if number == 0 { label } else { "" },
                 text: text.into_owned(),
-            },
-        };
-        textwrap::wrap(&safe, options)
-            .into_iter()
-            .map(line)
-            .collect()
+            };
+            lines.push(CallLine { call, kind });
+        }
     }
+}
+
+fn first_line_of(lines: &[CallLine], call: Option<CallKey>) -> Option<usize> {
+    lines.iter().position(|line| Some(line.call) == call)
 }
 
 pub fn result_of(call: &ToolCall) -> Option<&str> {

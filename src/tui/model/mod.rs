@@ -20,7 +20,7 @@ use super::keymap::Keymap;
 use crate::history::{Moment, MomentKind, RunHistory};
 use crate::model::detail::Detail;
 use crate::model::plan::{Action, NextStep};
-use crate::model::{Finding, Gateway, Id, Report};
+use crate::model::{Finding, Gateway, Id, Liveness, Needs, Report, Role};
 use crate::monitor::{Ack, Acks};
 use crate::present::command;
 use crate::present::facts::Tone;
@@ -28,6 +28,7 @@ use crate::present::order::SortOrder;
 use crate::present::run_facts::ShownRun;
 use crate::source::Address;
 use crate::support::clock::{Clock, Millis, SECOND};
+use crate::support::shell;
 use detail::{DetailView, LoadedDetail};
 use dialog::{Dialog, DialogPhase};
 use history::HistoryView;
@@ -123,8 +124,10 @@ impl Overlay {
     pub fn run(&self) -> Option<(usize, &Id)> {
         match self {
             Self::Run(detail_view) => Some((detail_view.source, &detail_view.id)),
-            Self::Log(log_view) => Some((log_view.source, &log_view.id)),
-            Self::Help { .. } | Self::Pane(_) => None,
+            Self::Log(log_view) if log_view.feed.is_none() => {
+                log_view.runs.first().map(|run| (run.source, &run.id))
+            }
+            Self::Log(_) | Self::Help { .. } | Self::Pane(_) => None,
         }
     }
     pub fn scroll(&mut self) -> Option<&mut Scroll> {
@@ -232,6 +235,17 @@ impl Screen {
         self.list()?.selected().copied()
     }
 
+    /// Whether the cursor is on a session, a group or an outside parent.
+    pub fn is_on_heading(&self) -> bool {
+        let node = self.line().and_then(|line| self.lists.node(&line));
+        node.is_some_and(|(_, node)| !node.is_run())
+    }
+
+    pub fn has_open_runs_below(&self) -> bool {
+        let node = self.line().and_then(|line| self.lists.node(&line));
+        node.is_some_and(|(_, node)| node.has_open_runs)
+    }
+
     /// The run that a key acts on: the open one, or else the one under the cursor.
     pub fn selected(&self) -> Option<SelectedRun<'_>> {
         let (source, report, row) = if let Some((source, id)) = self.open_run() {
@@ -275,6 +289,43 @@ impl Screen {
             selected.report.context(),
             &short,
         ))
+    }
+
+    /// The shell command that continues the session of the run. For another host, it logs in there.
+    pub fn resume_command(&self, selected: SelectedRun) -> Option<String> {
+        let workspace = selected.run().workspace.as_ref()?;
+        let command = workspace.resume_command.as_deref()?;
+        Some(match &self.lists.sources[selected.source].address.host {
+            Some(host) => shell::join(["ssh", "-t", host, command]),
+            None => command.into(),
+        })
+    }
+
+    /// The process on this machine in which a person types to the run's session.
+    pub fn terminal_process(&self, selected: SelectedRun) -> Option<u32> {
+        let session = &selected.report.rows[selected.report.session_of(selected.row)?];
+        let is_local =
+            self.lists.sources[selected.source].address.host.is_none() && !self.is_bundle;
+        match (&session.run.role, session.liveness) {
+            (
+                Role::Session {
+                    is_interactive: true,
+                },
+                Liveness::Alive { pid },
+            ) if is_local => pid,
+            _ => None,
+        }
+    }
+
+    /// Why the remedy cannot be applied to the run now, if it cannot.
+    pub fn obstacle(&self, selected: SelectedRun, action: Action) -> Option<String> {
+        match crate::runtimes::needs(selected.report, selected.row, action) {
+            Ok(Needs::GatewayUp) if !self.accepts_calls(selected.source) => {
+                Some("it needs the gateway".into())
+            }
+            Ok(_) => None,
+            Err(why) => Some(why),
+        }
     }
 
     pub fn ack(&self, source: usize, report: &Report, finding: &Finding) -> Option<&Ack> {

@@ -13,7 +13,7 @@ use crate::monitor::ReadFailure;
 use crate::present::facts::{Phrase, Tone};
 use crate::present::filter::Filter;
 use crate::present::order::Urgency;
-use crate::present::outline::{Outline, OutlineNode};
+use crate::present::outline::{NodeKind, Outline, OutlineNode};
 use crate::present::source_facts;
 use crate::source::Address;
 use crate::support::clock::Millis;
@@ -66,8 +66,10 @@ impl ViewFilter {
                 || !node.hidden_by_default
                 || (self.whole_swarms && node.is_recent);
         }
-        node.is_run()
-            && (!self.stranded_only || node.verdict == Verdict::Stranded)
+        let is_abandoned = node.urgency < Urgency::Stranded;
+        let is_stranded = node.verdict == Verdict::Stranded && (self.show_settled || !is_abandoned);
+        node.has_own_row()
+            && (!self.stranded_only || is_stranded)
             && self.query.admits(outline.words(node), node.states)
     }
 }
@@ -149,6 +151,7 @@ pub struct SourceState {
     pub inbox: Vec<ListLine>,
     /// How many runs the filter matches.
     pub matching_runs: usize,
+    pub matching_sessions: usize,
 }
 
 impl SourceState {
@@ -171,6 +174,7 @@ impl SourceState {
             tree: Vec::new(),
             inbox: Vec::new(),
             matching_runs: 0,
+            matching_sessions: 0,
         }
     }
 
@@ -237,7 +241,7 @@ impl SourceState {
         let outline = self.outline.as_deref()?;
         match item {
             ListItem::Node(node) => Some(&outline.nodes[node])
-                .filter(|node| node.is_run())
+                .filter(|node| node.has_own_row())
                 .map(|node| node.row),
             ListItem::InboxEntry(inbox, entry) => outline
                 .report
@@ -250,7 +254,14 @@ impl SourceState {
     pub fn session(&self, item: ListItem) -> Option<&Id> {
         let outline = self.outline.as_deref()?;
         match item {
-            ListItem::Node(node) => Some(&outline.report.run(outline.nodes[node].row).requester),
+            ListItem::Node(node) => {
+                let run = outline.report.run(outline.nodes[node].row);
+                Some(if run.is_session() {
+                    &run.session
+                } else {
+                    &run.requester
+                })
+            }
             ListItem::Inbox(inbox) | ListItem::InboxEntry(inbox, _) => {
                 Some(&outline.inboxes[inbox].0)
             }
@@ -263,6 +274,7 @@ impl SourceState {
         self.tree.clear();
         self.inbox.clear();
         self.matching_runs = 0;
+        self.matching_sessions = 0;
         let Some(outline) = self.outline.clone() else {
             return;
         };
@@ -272,7 +284,9 @@ impl SourceState {
         }
         let visibilities = self.visibility(&outline, filter, scope, pinned);
         self.add_tree_lines(source, &outline, &visibilities);
-        if !filter.is_narrowed() && self.matching_runs < outline.report.runs().len() {
+        if !filter.is_narrowed()
+            && self.matching_runs + self.matching_sessions < outline.report.rows.len()
+        {
             self.tree.push(ListLine::new(source, ListItem::SettledRuns));
         }
         self.add_inbox_lines(source, &outline, filter, &visibilities);
@@ -346,6 +360,8 @@ impl SourceState {
         for (index, node) in outline.nodes.iter().enumerate().rev() {
             let matches = scope.contains(&index) && filter.admits(outline, node);
             self.matching_runs += usize::from(matches && node.is_run());
+            self.matching_sessions +=
+                usize::from(matches && matches!(node.kind, NodeKind::Session));
             if matches || visibilities[index].has_children || pinned == Some(ListItem::Node(index))
             {
                 visibilities[index].shown = true;

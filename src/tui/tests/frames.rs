@@ -63,6 +63,8 @@ fn each_view_looks_as_recorded() {
     for (name, keys) in VIEWS {
         snapshot(name, TestScreen::showing(up(), swarm()).press(keys));
     }
+    snapshot("session", &mut super::sessions::at_work());
+    snapshot("feed", TestScreen::on_a_busy_day().press("F"));
     snapshot("fleet", &mut fleet());
     snapshot("activity", TestScreen::on_a_busy_day().press("j"));
     snapshot("log", TestScreen::on_a_busy_day().press("j L k enter"));
@@ -73,13 +75,17 @@ fn each_view_looks_as_recorded() {
 #[test]
 fn no_size_is_too_small() {
     let sides = [0, 1, 2, 3, 5, 8, 12, 19, 30];
-    let mut screens = vec![fleet(), TestScreen::of_hosts(&[""], false)];
+    let mut screens = vec![
+        fleet(),
+        super::sessions::at_work(),
+        TestScreen::of_hosts(&[""], false),
+    ];
     screens.push(TestScreen::on_a_busy_day());
     screens.last_mut().unwrap().press("L k enter");
     for keys in VIEWS
         .map(|(_, keys)| keys)
         .into_iter()
-        .chain(["/ x", "a y", "4"])
+        .chain(["/ x", "a y", "4", "F", "T", "V"])
     {
         screens.push(TestScreen::showing(up(), swarm()));
         screens.last_mut().unwrap().press(keys);

@@ -4,3 +4,4 @@ mod frames;
 mod history;
 mod overview;
 mod remedies;
+mod sessions;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::model::Context;
 use crate::model::detail::{Answer, Origin};
-use crate::model::plan::{Action, NextStep, Route};
+use crate::model::plan::{Action, KillScope, NextStep, Route};
 use crate::runtimes::openclaw::release;
 use crate::source::entry::Progress;
 use crate::support::clock::MINUTE;
@@ -278,6 +278,7 @@ fn x_on_a_group_kills_its_queue_first_and_nothing_outside_it() {
             (Action::Kill, "shard-2".into())
         ]
     );
+    assert_eq!(ui.steps()[0].1.intent.scope, Some(KillScope::Group));
 }
 
 #[test]

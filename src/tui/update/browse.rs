@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Update;
 use super::remedy::findings_of;
-use crate::model::Id;
+use crate::model::{Finding, Id};
 use crate::monitor::AckChange;
 use crate::present::facts::Tone;
 use crate::present::order::SortOrder;
@@ -44,6 +44,7 @@ impl Update<'_> {
             }
             KeyAction::Open => self.open(),
             KeyAction::OpenLog => self.open_log(),
+            KeyAction::OpenFeed => self.open_feed_of_list(),
             KeyAction::Back if lists.marked() > 0 => lists.unmark(),
             KeyAction::Back if !lists.filter.query.is_empty() => self.clear_prompt(),
             KeyAction::Back if lists.filter.stranded_only => {
@@ -99,6 +100,20 @@ impl Update<'_> {
             KeyAction::MarkAll => lists.mark_all(),
             KeyAction::Copy => self.copy(),
             KeyAction::CopyCommand => self.copy_command(),
+            KeyAction::CopyResume => {
+                let selected = self.screen.selected();
+                let command = selected.and_then(|selected| self.screen.resume_command(selected));
+                self.send_to_clipboard(command, "No command resumes this session");
+            }
+            KeyAction::JumpToPane => {
+                let selected = self.screen.selected();
+                match selected.and_then(|selected| self.screen.terminal_process(selected)) {
+                    Some(pid) => self.start(Work::ShowTmuxPane(pid)),
+                    None => {
+                        self.notify(Tone::Quiet, "This session has no terminal on this machine")
+                    }
+                }
+            }
             KeyAction::FetchMemory => self.fetch(),
             KeyAction::Acknowledge => self.change_acks(AckChange::Acknowledge),
             KeyAction::Snooze => self.change_acks(AckChange::SnoozeUntil(self.screen.now + HOUR)),
@@ -344,11 +359,10 @@ impl Update<'_> {
                 continue;
             };
             let findings = findings_of(&report, &rows);
-            all_acknowledged &= findings.iter().all(|&finding| {
-                self.screen
-                    .ack(source, &report, &report.findings[finding])
-                    .is_some()
-            });
+            all_acknowledged &= findings
+                .iter()
+                .all(|&finding| self.screen.ack(source, &report, finding).is_some());
+            let findings: Vec<Finding> = findings.into_iter().cloned().collect();
             changes.push((source, report, findings));
         }
         let findings = changes.iter().map(|(_, _, findings)| findings.len()).sum();

@@ -1,25 +1,65 @@
-//! The log view: opening it, its keys, and reading more of the log.
+//! The log view and the feed: opening them, their keys, and reading more of the logs.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::Update;
-use crate::model::Id;
 use crate::model::activity::{LogCursor, LogPage};
+use crate::model::{Id, Report};
 use crate::present::facts::Tone;
+use crate::present::{activity, words};
 use crate::tui::action::KeyAction;
 use crate::tui::event::Work;
 use crate::tui::layout::{Areas, LOG_LABEL_WIDTH};
 use crate::tui::model::Overlay;
-use crate::tui::model::log::{LogView, result_of};
+use crate::tui::model::log::{Feed, LogView, result_of};
+use crate::tui::model::source_state::ListItem;
+
+/// A feed takes up the runs that moved last, and no more than this many at a time.
+const FEED_RUNS: usize = 40;
 
 impl Update<'_> {
+    /// Opens the log of the selected run, or the feed of the selected group.
     pub(super) fn open_log(&mut self) {
-        let Some(selected) = self.screen.selected() else {
-            return self.notify(Tone::Quiet, "Select a run first");
-        };
-        let log_view = LogView::new(selected.source, selected.run().id.clone());
+        if let Some(selected) = self.screen.selected() {
+            let run = selected.run();
+            return self.open_log_of(selected.source, run.id.clone(), words::name(run));
+        }
+        let line = self.screen.line();
+        match line.and_then(|line| Some((line, self.screen.lists.node(&line)?.0))) {
+            Some((line, outline)) => {
+                let ListItem::Node(node) = line.item else {
+                    return;
+                };
+                self.open_feed(Feed {
+                    name: outline.name(node),
+                    group: Some((line.source, outline.id(node).clone())),
+                })
+            }
+            None => self.notify(Tone::Quiet, "Select a run first"),
+        }
+    }
+
+    fn open_log_of(&mut self, source: usize, id: Id, name: String) {
+        let mut log_view = LogView::new(None);
+        log_view.follow(source, id, name);
         self.screen.overlay = Some(Overlay::Log(Box::new(log_view)));
-        self.read_log();
+        self.read_logs();
+    }
+
+    pub(super) fn open_feed_of_list(&mut self) {
+        let filter = &self.screen.lists.filter;
+        let name = match &filter.zoom {
+            Some(zoom) => zoom.name.clone(),
+            None if filter.is_active() => "the runs that match".into(),
+            None => "all runs".into(),
+        };
+        self.open_feed(Feed { name, group: None });
+    }
+
+    fn open_feed(&mut self, feed: Feed) {
+        self.screen.overlay = Some(Overlay::Log(Box::new(LogView::new(Some(feed)))));
+        self.read_logs();
     }
 
     fn log_view(&mut self) -> Option<&mut LogView> {
@@ -35,6 +75,7 @@ impl Update<'_> {
         let Some(log_view) = self.log_view() else {
             return false;
         };
+        let is_feed = log_view.feed.is_some();
         match action {
             KeyAction::Move(motion) => log_view.step(motion, page),
             KeyAction::Open => log_view.unfold_selected(!log_view.is_selected_unfolded(), page),
@@ -43,7 +84,19 @@ impl Update<'_> {
             KeyAction::Freeze => log_view.toggle_following(),
             KeyAction::Filter => log_view.search.open = true,
             KeyAction::Back if !log_view.search.input.value().is_empty() => self.clear_prompt(),
+            KeyAction::OpenLog if is_feed => {
+                if let Some(line) = log_view.list.selected() {
+                    let run = &log_view.runs[line.call.run];
+                    let (source, id, name) = (run.source, run.id.clone(), run.name.clone());
+                    self.open_log_of(source, id, name);
+                }
+            }
             KeyAction::OpenLog => self.screen.overlay = None,
+            KeyAction::OpenFeed if is_feed => self.screen.overlay = None,
+            // The cursor of a feed moves from run to run by itself.
+            KeyAction::Remedy(_) | KeyAction::Recommended if is_feed => {
+                self.notify(Tone::Quiet, "Open the log of one run first")
+            }
             KeyAction::Copy => {
                 let text = log_view.selected_call().map(|call| {
                     let result = result_of(call).unwrap_or_default();
@@ -56,20 +109,74 @@ impl Update<'_> {
         true
     }
 
-    /// Starts to read what is new in the open log, unless a read is in progress.
-    pub(super) fn read_log(&mut self) {
-        let Some(selected) = self.screen.selected() else {
+    /// The source, the id and the name of the runs that the open feed should have now.
+    fn feed_runs(&self) -> Vec<(usize, Id, String)> {
+        let lists = &self.screen.lists;
+        let Some(Overlay::Log(log_view)) = &self.screen.overlay else {
+            return Vec::new();
+        };
+        let mut rows: Vec<(usize, &Report, usize)> = Vec::new();
+        match log_view.feed.as_ref().map(|feed| &feed.group) {
+            None => {}
+            Some(None) => rows.extend(lists.tree.lines.iter().filter_map(|line| {
+                let (report, row) = lists.run(line)?;
+                Some((line.source, report, row))
+            })),
+            Some(Some((source, id))) => {
+                if let Some(outline) = &lists.sources[*source].outline
+                    && let Some(node) = outline.node(id)
+                {
+                    let below = outline.below(node).iter().filter(|node| node.has_own_row());
+                    rows.extend(below.map(|node| (*source, &*outline.report, node.row)));
+                }
+            }
+        }
+        rows.retain(|&(_, report, row)| report.run(row).has_worked());
+        rows.sort_by_cached_key(|&(_, report, row)| Reverse(activity::last_active_at(report, row)));
+        rows.into_iter()
+            .take(FEED_RUNS)
+            .map(|(source, report, row)| {
+                let run = report.run(row);
+                (source, run.id.clone(), words::name(run))
+            })
+            .collect()
+    }
+
+    /// Starts to read what is new in the open logs. A feed reads only the runs that have moved.
+    pub(super) fn read_logs(&mut self) {
+        let feed_runs = self.feed_runs();
+        let Some(log_view) = self.log_view() else {
             return;
         };
-        let source = selected.source;
-        let run = Arc::clone(&selected.report.rows[selected.row].run);
-        if let Some(log_view) = self.log_view()
-            && !log_view.is_reading
-        {
-            log_view.is_reading = true;
-            let from = log_view.log.next.clone();
-            self.start(Work::ReadLog(source, run, from));
+        for (source, id, name) in feed_runs {
+            log_view.follow(source, id, name);
         }
+        let is_feed = log_view.feed.is_some();
+        for position in 0..log_view.runs.len() {
+            self.read_log(position, is_feed);
+        }
+    }
+
+    fn read_log(&mut self, position: usize, only_if_moved: bool) {
+        let Some(Overlay::Log(log_view)) = &mut self.screen.overlay else {
+            return;
+        };
+        let followed = &mut log_view.runs[position];
+        let report = self.screen.lists.sources[followed.source].report();
+        let Some((report, row)) = report.zip(report.and_then(|it| it.index_of(&followed.id)))
+        else {
+            return;
+        };
+        let active_at = activity::last_active_at(report, row);
+        let is_current = followed.last_read.is_some() && followed.read_up_to == active_at;
+        if followed.is_reading || (only_if_moved && is_current) {
+            return;
+        }
+        followed.is_reading = true;
+        followed.read_up_to = active_at;
+        let run = Arc::clone(&report.rows[row].run);
+        let work = Work::ReadLog(followed.source, run, followed.log.next.clone());
+        self.start(work);
     }
 
     pub(super) fn on_log_read(
@@ -83,19 +190,20 @@ impl Update<'_> {
             return;
         };
         // The page may be for a log that has been closed since.
-        if log_view.source != source || log_view.id != *id || log_view.log.next != *from {
+        let position = log_view.position_of(source, id);
+        let Some(position) = position.filter(|&at| log_view.runs[at].log.next == *from) else {
             return;
-        }
-        log_view.is_reading = false;
+        };
+        log_view.runs[position].is_reading = false;
         match page {
             Ok(page) => {
                 let has_more = page.has_more;
-                log_view.accept(page);
+                log_view.accept(position, page);
                 if has_more {
-                    self.read_log();
+                    self.read_log(position, false);
                 }
             }
-            Err(why) => log_view.last_read = Some(Err(why)),
+            Err(why) => log_view.runs[position].last_read = Some(Err(why)),
         }
     }
 

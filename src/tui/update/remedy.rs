@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use super::Update;
-use crate::model::Report;
-use crate::model::plan::{Action as Remedy, Intent, Request, group_runs, session_runs};
+use crate::model::plan::{Action as Remedy, Intent, KillScope, Request, group_runs, session_runs};
+use crate::model::{Finding, Report};
 use crate::present::facts::Tone;
 use crate::present::outline::NodeKind;
 use crate::repair::why_not_undoable;
@@ -60,22 +60,47 @@ impl Update<'_> {
             .iter()
             .filter(|node| node.is_run())
             .map(|node| node.row);
-        let rows = match (remedy, &node.kind) {
+        let mut rows: Vec<usize> = match (remedy, &node.kind) {
             (_, NodeKind::Run) => return None,
             (Some(Remedy::Kill), NodeKind::Group(group)) => group_runs(report, parent, &group.name),
-            (Some(Remedy::Kill), NodeKind::Session(_)) => session_runs(report, parent),
+            (Some(Remedy::Kill), _) => session_runs(report, outline.id(index)),
             (Some(Remedy::Retry), _) => below.filter(|&row| report.run(row).has_failed()).collect(),
-            (None, _) => below.collect(),
+            (None, _) => below
+                .chain(node.has_own_row().then_some(node.row))
+                .collect(),
             (Some(_), _) => return None,
         };
-        Some((line.source, rows))
+        // A session with nothing to act on under it stands for itself.
+        rows.retain(|&row| !report.rows[row].abandoned);
+        (!rows.is_empty() || !node.has_own_row()).then_some((line.source, rows))
+    }
+
+    /// A kill of a heading also ends the runs that join it after the plan was made.
+    fn kill_scope(&self) -> Option<KillScope> {
+        let (_, node) = self.screen.lists.node(&self.screen.line()?)?;
+        Some(match node.kind {
+            NodeKind::Group(_) => KillScope::Group,
+            _ => KillScope::Session,
+        })
     }
 
     /// Opens the dialog for a remedy. With none, each finding gets the remedy that it recommends.
     pub(super) fn propose(&mut self, remedy: Option<Remedy>) {
         let mut targets = self.targets();
-        if targets.is_empty() && self.screen.open_run().is_none() {
-            targets.extend(self.heading_targets(remedy));
+        let mut scope = None;
+        if self.screen.lists.marked() == 0
+            && self.screen.open_run().is_none()
+            && let Some(below) = self.heading_targets(remedy)
+        {
+            targets = vec![below];
+            scope = self.kill_scope().filter(|_| remedy == Some(Remedy::Kill));
+        }
+        // Nobody should type a message that cannot be sent.
+        if let (Some(Remedy::Send), 0, Some(selected)) =
+            (remedy, self.screen.lists.marked(), self.screen.selected())
+            && let Some(why) = self.screen.obstacle(selected, Remedy::Send)
+        {
+            return self.notify(Tone::Warning, format!("Cannot send: {why}"));
         }
         let if_empty = match remedy {
             _ if targets.is_empty() => "Select a run first",
@@ -86,7 +111,12 @@ impl Update<'_> {
         let mut intents = Vec::new();
         for (source, rows) in targets {
             if let Some(report) = self.screen.lists.sources[source].report() {
-                intents.push((source, intents_for(report, &rows, remedy)));
+                let mut asked = intents_for(report, &rows, remedy);
+                for intent in &mut asked {
+                    intent.scope = scope;
+                    intent.is_named &= scope.is_none();
+                }
+                intents.push((source, asked));
             }
         }
         self.open_remedy(intents, if_empty);
@@ -275,6 +305,7 @@ impl Update<'_> {
                     intent.action = remedy;
                     intent.answer = None;
                     intent.message = None;
+                    intent.scope = None;
                 });
                 self.plan();
             }
@@ -338,15 +369,14 @@ impl Update<'_> {
     }
 }
 
-/// The indexes of the findings of these rows, without duplicates, the most harmful first.
-pub(super) fn findings_of(report: &Report, rows: &[usize]) -> Vec<usize> {
-    let mut findings: Vec<_> = rows
-        .iter()
-        .filter_map(|&row| report.rows[row].finding)
-        .collect();
-    findings.sort_unstable();
-    findings.dedup();
-    findings
+/// The findings of these rows, without duplicates, the most harmful first.
+pub(super) fn findings_of<'a>(report: &'a Report, rows: &[usize]) -> Vec<&'a Finding> {
+    let mut rows = rows.to_vec();
+    rows.sort_by_key(|&row| report.rows[row].finding);
+    rows.dedup_by_key(|row| report.rows[*row].finding);
+    rows.into_iter()
+        .filter_map(|row| report.finding_of(row))
+        .collect()
 }
 
 fn intents_for(report: &Report, rows: &[usize], remedy: Option<Remedy>) -> Vec<Intent> {
@@ -355,14 +385,10 @@ fn intents_for(report: &Report, rows: &[usize], remedy: Option<Remedy>) -> Vec<I
             .iter()
             .map(|&row| Intent::new(remedy, report.run(row)))
             .collect(),
-        None => {
-            let findings = findings_of(report, rows)
-                .into_iter()
-                .map(|finding| &report.findings[finding]);
-            findings
-                .map(|finding| Intent::new(finding.action, report.run(finding.index)))
-                .collect()
-        }
+        None => findings_of(report, rows)
+            .into_iter()
+            .map(|finding| Intent::new(finding.action, report.run(finding.index)))
+            .collect(),
     };
     if let [only] = &mut intents[..] {
         only.is_named = only.action == Remedy::Kill && rows.len() == 1;

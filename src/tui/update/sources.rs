@@ -95,7 +95,7 @@ impl Update<'_> {
         self.effects
             .extend(old.map(Work::Discard).map(ScreenEffect::Work));
         self.outline(source);
-        self.read_log();
+        self.read_logs();
     }
 
     /// Returns whether there is a new approval or strand that has not been acknowledged.
@@ -134,7 +134,7 @@ impl Update<'_> {
         if self.screen.frozen_at.is_some() {
             return;
         }
-        self.read_log();
+        self.read_logs();
         // A run's output grows without a change to its record, so read it again on each tick.
         let moving = self
             .screen

@@ -11,8 +11,8 @@ use crate::history::{MomentKind, RunHistory};
 use crate::model::KillMark;
 use crate::model::detail::Detail;
 use crate::present::facts::{Facts, Phrase, Tone};
-use crate::present::panels;
 use crate::present::words::excerpt;
+use crate::present::{live_panels, panels};
 use crate::support::clock::{Millis, date_time, time_of_day};
 use crate::support::text::span;
 use crate::tui::model::detail::{DetailPage, DetailView};
@@ -74,6 +74,9 @@ fn overview(page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
     }
     shown.add_own_views(&mut facts);
     page.facts(&facts);
+    if let Some(live) = live_panels::panels(shown, MAX_PANEL_LINES) {
+        page.panels(&live);
+    }
     page.panels(&panels::states(shown, MAX_PANEL_LINES));
 
     page.heading("TIMELINE");

@@ -5,8 +5,8 @@ use ratatui::text::Line;
 
 use super::canvas::{Canvas, fitted, inset, styled};
 use super::{dialog, editor};
+use crate::model::Execution;
 use crate::model::plan::Action as Remedy;
-use crate::model::{Execution, Gateway};
 use crate::present::order::Urgency;
 use crate::present::words::excerpt;
 use crate::tui::action::{KeyAction, KeyAction as A, Motion, Tab};
@@ -21,7 +21,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     if screen.active_prompt().open {
         let help = match &screen.active_prompt().error {
             Some(error) => styled(error.clone(), theme.suspect),
-            None if screen.open_run().is_some() => {
+            None if screen.overlay.is_some() => {
                 theme.muted_text("searches tools, arguments and results")
             }
             None => theme.muted_text("word  !word  is:failed  is:stranded  on:host"),
@@ -49,14 +49,14 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
 }
 
 /// A key to show: its drop order (see [`fitted`]), its action, and what that does.
-type Hint = (u8, KeyAction, &'static str);
+type KeyHint = (u8, KeyAction, &'static str);
 
 const ADMIT: KeyAction = A::Remedy(Remedy::Admit);
 const KILL: KeyAction = A::Remedy(Remedy::Kill);
 const RETRY: KeyAction = A::Remedy(Remedy::Retry);
 const SEND: KeyAction = A::Remedy(Remedy::Send);
-const SCROLL: Hint = (3, A::Move(Motion::Down), "scroll");
-const BACK: Hint = (0, A::Back, "back");
+const SCROLL: KeyHint = (3, A::Move(Motion::Down), "scroll");
+const BACK: KeyHint = (0, A::Back, "back");
 
 fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'static>)> {
     let (mut parts, mut hints) = match (screen.shown_dialog(), &screen.overlay) {
@@ -78,7 +78,7 @@ fn hints(theme: &Theme, screen: &Screen, can_scroll: bool) -> Vec<(u8, Line<'sta
     parts
 }
 
-fn overlay_hints(overlay: &Overlay) -> Vec<Hint> {
+fn overlay_hints(overlay: &Overlay) -> Vec<KeyHint> {
     match overlay {
         Overlay::Run(_) => vec![
             (1, A::NextTab, "next page"),
@@ -89,6 +89,14 @@ fn overlay_hints(overlay: &Overlay) -> Vec<Hint> {
             (3, KILL, "kill"),
             (3, RETRY, "retry"),
             (3, SEND, "send"),
+            BACK,
+        ],
+        Overlay::Log(log_view) if log_view.feed.is_some() => vec![
+            (1, A::Open, "unfold"),
+            (1, A::Filter, "search"),
+            (1, A::Freeze, "pause or follow"),
+            (1, A::OpenLog, "this run alone"),
+            (2, A::Copy, "copy"),
             BACK,
         ],
         Overlay::Log(log_view) => vec![
@@ -118,7 +126,7 @@ fn overlay_hints(overlay: &Overlay) -> Vec<Hint> {
     }
 }
 
-fn tab_hints(screen: &Screen) -> Vec<Hint> {
+fn tab_hints(screen: &Screen) -> Vec<KeyHint> {
     let mut hints = match screen.tab {
         Tab::Journal => vec![
             (1, A::Undo, "undo"),
@@ -149,6 +157,7 @@ fn tab_hints(screen: &Screen) -> Vec<Hint> {
             (2, A::Filter, "filter"),
             (2, A::OpenLog, "log"),
             (4, A::Open, "detail"),
+            (3, A::OpenFeed, "feed"),
             (3, A::Zoom, "zoom"),
             (3, A::Top, "top"),
             (5, A::Mark, "mark"),
@@ -191,7 +200,7 @@ fn dialog_texts(theme: &Theme, screen: &Screen, dialog: &Dialog) -> Vec<(u8, Lin
     vec![(0, theme.hint(screen, A::Recommended, next_step))]
 }
 
-fn dialog_hints(screen: &Screen, dialog: &Dialog) -> Vec<Hint> {
+fn dialog_hints(screen: &Screen, dialog: &Dialog) -> Vec<KeyHint> {
     match dialog.phase {
         DialogPhase::Editing(..) => Vec::new(),
         DialogPhase::Planning => vec![(1, A::Back, "stops")],
@@ -208,7 +217,7 @@ fn dialog_hints(screen: &Screen, dialog: &Dialog) -> Vec<Hint> {
     }
 }
 
-fn review_hints(screen: &Screen, dialog: &Dialog) -> Vec<Hint> {
+fn review_hints(screen: &Screen, dialog: &Dialog) -> Vec<KeyHint> {
     let can_confirm = dialog.can_confirm();
     let edit = match (dialog.message(), dialog.answer()) {
         (Some(_), _) => "edit message",
@@ -262,16 +271,8 @@ fn is_useful(screen: &Screen, action: KeyAction) -> bool {
         .or(screen.line().map(|line| line.source));
     let accepts_calls = source.is_some_and(|source| screen.accepts_calls(source));
     let has_marks = screen.lists.marked() > 0;
-    let has_finding =
-        selected.is_some_and(|selected| selected.report.finding_of(selected.row).is_some());
-    let is_running = selected
-        .is_some_and(|selected| matches!(selected.run().execution, Execution::Running { .. }));
-    let can_retry = selected.is_some_and(|selected| {
-        // A gateway takes no second result from a collector.
-        let takes_result = selected.run().collector().is_none()
-            || selected.report.context().gateway == Gateway::NotNeeded;
-        selected.run().has_failed() && takes_result
-    });
+    let is_heading = screen.open_run().is_none() && screen.is_on_heading();
+    let has_finding = selected.is_some_and(|selected| selected.shown().finding().is_some());
     match action {
         KeyAction::NextStranded => screen
             .lists
@@ -279,14 +280,24 @@ fn is_useful(screen: &Screen, action: KeyAction) -> bool {
             .any(|outline| outline.rank >= Urgency::Suspect),
         KeyAction::Nudge => screen.can_nudge(),
         KeyAction::FetchMemory => accepts_calls && !screen.read_only,
-        KeyAction::OpenLog => selected.is_some(),
-        KeyAction::Recommended => has_marks || has_finding,
-        KeyAction::Remedy(Remedy::Admit) => has_marks || (has_finding && !is_running),
-        KeyAction::Remedy(Remedy::Kill) => {
-            has_marks || selected.is_none_or(|selected| !selected.report.rows[selected.row].settled)
-        }
-        KeyAction::Remedy(Remedy::Retry) => accepts_calls && can_retry,
-        KeyAction::Remedy(Remedy::Send) => accepts_calls && is_running,
+        KeyAction::OpenLog => is_heading || selected.is_some(),
+        KeyAction::Recommended | ADMIT | KILL if has_marks => true,
+        KeyAction::Recommended => selected
+            .and_then(|selected| selected.shown().finding())
+            .is_some_and(|finding| finding.needs.is_ok()),
+        KILL if is_heading && screen.has_open_runs_below() => true,
+        KeyAction::Remedy(remedy) => selected.is_some_and(|selected| {
+            let run = selected.run();
+            let is_running = matches!(run.execution, Execution::Running { .. });
+            let makes_sense = match remedy {
+                Remedy::Admit => has_finding && !is_running,
+                Remedy::Kill => !selected.report.rows[selected.row].settled && !run.is_idle(),
+                Remedy::Retry => run.has_failed(),
+                Remedy::Send => run.is_live(),
+                _ => true,
+            };
+            makes_sense && screen.obstacle(selected, remedy).is_none()
+        }),
         _ => true,
     }
 }

@@ -4,18 +4,22 @@ use ratatui::layout::{Constraint, Layout, Rect, Spacing};
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::canvas::{Canvas, fitted, last_row, row, styled};
+use super::canvas::{Canvas, fitted, joined, last_row, row, styled};
 use super::text_page::TextPage;
 use crate::model::Needs;
 use crate::present::facts::{Facts, Tone};
-use crate::present::panels;
 use crate::present::words::{self, excerpt};
+use crate::present::{live_panels, panels};
 use crate::tui::action::KeyAction;
 use crate::tui::model::{Screen, SelectedRun};
 use crate::tui::theme::Theme;
 
 /// A panel needs its title and two lines.
 const MIN_PANEL_HEIGHT: u16 = 3;
+/// From this height, a live run has its four states under its live panels.
+const TWO_ROWS_FROM: u16 = 16;
+/// From this width, a live run has a panel for the runs that it waits for.
+const PENDING_PANEL_FROM: u16 = 130;
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, selected: SelectedRun) {
     let theme = canvas.theme;
@@ -42,27 +46,63 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, selected: Selected
         advice(theme, screen, selected),
     );
     let views = disagreement(theme, selected, area.width.saturating_sub(4));
-    canvas.caption(last_row(area), views, Line::default());
+    let place = views.unwrap_or_else(|| theme.join(selected.shown().place(), " "));
+    canvas.caption(
+        last_row(area),
+        place,
+        session_hints(theme, screen, selected),
+    );
 }
 
+/// A live run shows what it does. Any other run shows its four states.
 fn draw_panels(canvas: &mut Canvas, area: Rect, selected: SelectedRun) {
+    let shown = selected.shown();
+    let rows = if area.height >= TWO_ROWS_FROM { 2 } else { 1 };
+    let places = Layout::vertical(vec![Constraint::Fill(1); rows])
+        .spacing(Spacing::Overlap(1))
+        .split(area);
+    let Some(live) = live_panels::panels(shown, room(places[0])) else {
+        return draw_panel_row(canvas, area, &panels::states(shown, room(area)), &[1; 4]);
+    };
+    let mut live = Vec::from(live);
+    let has_pending = selected.report.rows[selected.row].pending_descendants > 0;
+    if let Some(&lower) = places.get(1) {
+        draw_panel_row(canvas, lower, &panels::states(shown, room(lower)), &[1; 4]);
+    } else if has_pending && area.width >= PENDING_PANEL_FROM {
+        live.push(panels::pending(shown, room(area)));
+    }
+    let weights = if area.width < 100 {
+        [15, 10, 14, 0]
+    } else {
+        [7, 6, 5, 5]
+    };
+    draw_panel_row(canvas, places[0], &live, &weights);
+}
+
+/// The number of lines inside a panel.
+fn room(area: Rect) -> usize {
+    usize::from(area.height.saturating_sub(2))
+}
+
+fn draw_panel_row(canvas: &mut Canvas, area: Rect, panels: &[Facts], weights: &[u16]) {
     let theme = canvas.theme;
-    let room = usize::from(area.height.saturating_sub(2));
-    let panels = panels::states(selected.shown(), room);
-    let places = Layout::horizontal(panels.iter().map(|_| Constraint::Fill(1)))
+    let places = Layout::horizontal(Constraint::from_fills(weights[..panels.len()].to_vec()))
         .spacing(Spacing::Overlap(1))
         .split(area);
     let insides: Vec<_> = places.iter().map(|&place| canvas.panel(place)).collect();
     for ((panel, &place), inside) in panels.iter().zip(places.iter()).zip(insides) {
-        let mut title = panel.title[0].text.as_str();
-        if title.len() + 4 > place.width.into() {
-            title = title.split(' ').next().unwrap_or(title);
+        let mut title = panel.title[0].text.to_uppercase();
+        if title == "PENDING" && place.width >= 24 {
+            title += " DESCENDANTS";
         }
-        let title = styled(title, theme.accent).into();
-        canvas.caption(row(place, 0), title, Line::default());
+        canvas.caption(
+            row(place, 0),
+            styled(title, theme.accent).into(),
+            Line::default(),
+        );
         let mut page = TextPage::for_panel(theme, inside.width);
         page.facts(panel);
-        canvas.put_lines(inside, page.cut_to(room));
+        canvas.put_lines(inside, page.cut_to(room(area)));
     }
 }
 
@@ -126,12 +166,23 @@ fn summary_facts(selected: SelectedRun, width: usize) -> Facts {
 }
 
 /// What the runtime's own views say. Views that agree add nothing to the panels, and are left out.
-fn disagreement(theme: &Theme, selected: SelectedRun, width: u16) -> Line<'static> {
+fn disagreement(theme: &Theme, selected: SelectedRun, width: u16) -> Option<Line<'static>> {
     let (answers, true) = selected.shown().own_views() else {
-        return Line::default();
+        return None;
     };
     let who = format!("{} says", selected.report.context().runtime);
     let mut parts = vec![(1, styled(who, Style::new()).into())];
     parts.extend(answers.into_iter().map(|answer| (0, theme.line(answer))));
-    fitted(parts, "  ", width.into())
+    Some(fitted(parts, "  ", width.into()))
+}
+
+fn session_hints(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'static> {
+    let mut hints = Vec::new();
+    if screen.resume_command(selected).is_some() {
+        hints.push(theme.hint(screen, KeyAction::CopyResume, "copy resume"));
+    }
+    if screen.terminal_process(selected).is_some() {
+        hints.push(theme.hint(screen, KeyAction::JumpToPane, "tmux"));
+    }
+    joined(hints, "  ")
 }

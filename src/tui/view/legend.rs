@@ -6,7 +6,6 @@ use ratatui::text::{Line, Span};
 use super::canvas::styled;
 use super::text_page::TextPage;
 use crate::model::Code;
-use crate::present::cells;
 use crate::present::facts::Tone;
 use crate::present::state_words::StateWord;
 use crate::tui::theme::Theme;
@@ -17,7 +16,7 @@ const WORD_WIDTH: usize = 13;
 /// A word with its tone and its meaning.
 type LegendEntry = (&'static str, Tone, &'static str);
 
-const ACTIVITY: [LegendEntry; 8] = [
+const ACTIVITY: [LegendEntry; 11] = [
     ("model", Tone::Active, "it waits for the model's answer"),
     ("exec", Tone::Active, "a call of this tool is open"),
     (
@@ -33,6 +32,9 @@ const ACTIVITY: [LegendEntry; 8] = [
         Tone::Quiet,
         "some of the cost is unknown; - if all",
     ),
+    ("~$0.10", Tone::Quiet, "an estimate at API prices"),
+    ("A MIN", Tone::Quiet, "what it has spent in the last minute"),
+    ("~40s left", Tone::Quiet, "when a group is likely to end"),
     ("1 stuck", Tone::Bad, "a group's run stopped with no record"),
 ];
 
@@ -112,7 +114,7 @@ pub fn codes(text_page: &mut TextPage) {
             .muted_text(format!("{:width$}", code.name()));
         text_page.indented(
             name,
-            &format!("{}: {}", cells::cause(*code), code.meaning()),
+            &format!("{}: {}", code.cause().words(), code.meaning()),
             Style::new(),
         );
     }

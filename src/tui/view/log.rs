@@ -1,78 +1,92 @@
-//! The log view: one line for each of a run's tool calls.
+//! The log view and the feed: one line for each call.
 
 use ratatui::layout::Rect;
-use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, joined, last_row, row, styled};
+use super::canvas::{Canvas, last_row, row, styled};
 use super::inspector;
 use crate::model::activity::ToolCall;
 use crate::present::activity;
-use crate::present::words::excerpt;
+use crate::present::facts::{Phrase, Tone};
+use crate::present::words::{excerpt, padded};
 use crate::support::clock::{Millis, time_of_day};
 use crate::support::text::count;
 use crate::tui::layout::{Areas, LOG_LABEL_WIDTH};
 use crate::tui::model::Screen;
-use crate::tui::model::log::{CallLineKind, LogView, result_of};
-use crate::tui::theme::Theme;
+use crate::tui::model::log::{CallLine, CallLineKind, LogView, result_of};
 
-const STATE_WIDTH: usize = 10;
+const STATE_WIDTH: usize = 11;
 const MAX_TOOL_WIDTH: usize = 24;
+
+/// The widths of the columns that fit the visible calls. The log of one run has no names.
+#[derive(Clone, Copy)]
+struct LogWidths {
+    name: usize,
+    tool: usize,
+    all: usize,
+}
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, areas: &Areas, log_view: &LogView) {
     let theme = canvas.theme;
     let inner = canvas.frame(areas.body, theme.border);
     let area = areas.log();
-    let middle = row(area, usize::from(area.height / 2));
-    let Some(selected) = screen.selected() else {
-        return canvas.put_centred(middle, theme.muted_text("This run is gone from the store."));
+    let title = match (&log_view.feed, screen.selected()) {
+        (Some(feed), _) => {
+            let name = Tone::Strong.of(excerpt(&feed.name, 40));
+            theme.join([Tone::Quiet.of("feed of"), name], " ")
+        }
+        (None, Some(selected)) => inspector::title(theme, screen, selected),
+        (None, None) => return canvas.put_in_middle(area, "This run is gone from the store."),
     };
     canvas.caption(
         row(areas.body, 0),
-        inspector::title(theme, screen, selected),
-        status(theme, log_view),
+        title,
+        theme.join(status(log_view), "  "),
     );
-    canvas.caption(
-        last_row(areas.body),
-        problem(theme, log_view),
-        Line::default(),
-    );
+    let problem = theme.line(problem(log_view));
+    canvas.caption(last_row(areas.body), problem, Line::default());
     let list = &log_view.list;
     if list.lines.is_empty() {
-        return canvas.put_centred(middle, theme.muted_text(why_empty(log_view)));
+        return canvas.put_in_middle(area, why_empty(log_view));
     }
 
     let window = list.window(area.height.into());
-    let calls = list.lines[window.clone()]
-        .iter()
-        .filter_map(|line| log_view.call(line.call));
-    let tool_width = calls
-        .map(|call| call.tool.len())
-        .max()
-        .unwrap_or(0)
-        .clamp(4, MAX_TOOL_WIDTH);
-    let titles = format!(
-        "  {:8}  {:STATE_WIDTH$}  {:tool_width$}  ARGUMENTS → RESULT",
-        "TIME", "STATE", "TOOL"
-    );
-    canvas.put(inner, styled(titles, theme.muted.bold()));
+    let widths = widths(log_view, &list.lines[window.clone()], area.width.into());
+    let titles = [
+        padded("TIME", 8),
+        padded("RUN", widths.name),
+        padded("STATE", STATE_WIDTH),
+        padded("TOOL", widths.tool),
+        "ARGUMENTS → RESULT".into(),
+    ];
+    let mut titles = theme.join(titles.map(Phrase::from), "  ");
+    titles.spans.insert(0, Span::raw("  "));
+    canvas.put(inner, titles.style(theme.muted.bold()));
     canvas.put_scrollbar(area, window.start, list.lines.len());
     for (offset, at) in window.enumerate() {
         let line = &list.lines[at];
+        let run = &log_view.runs[line.call.run];
         let place = row(area, offset);
-        let text = match (&line.kind, log_view.call(line.call)) {
+        match (&line.kind, log_view.call(line.call)) {
             (CallLineKind::Summary { is_unfolded }, Some(call)) => {
+                let report = screen.lists.sources[run.source].report();
+                let now = report.map_or(screen.now, |report| screen.row_time_of(report));
                 let fold = theme.muted_text(if *is_unfolded { "▾ " } else { "▸ " });
-                let summary = summary(theme, call, selected.now, tool_width, area.width.into());
-                [fold].into_iter().chain(summary).collect()
+                let rest = canvas.put(place, fold);
+                let phrases = summary(call, &run.name, now, widths);
+                let rest = canvas.put(rest, theme.join(phrases, "  "));
+                if let Some(result) = result_of(call).filter(|_| !call.is_printed_output()) {
+                    let result = format!(" → {}", excerpt(result, widths.all));
+                    canvas.put(rest, styled(result, theme.muted));
+                }
             }
             (CallLineKind::Text { label, text }, _) => {
                 let label = theme.muted_text(format!("{label:>0$} │ ", LOG_LABEL_WIDTH - 3));
-                Line::from(vec![label, Span::raw(text)])
+                canvas.put(place, vec![label, Span::raw(text)]);
             }
-            (_, None) => Line::default(),
-        };
-        canvas.put(place, text);
+            (_, None) => {}
+        }
         if at == list.cursor && !place.is_empty() {
             canvas.highlight(Rect {
                 x: place.x - 1,
@@ -83,85 +97,80 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, areas: &Areas, log_view: &LogV
     }
 }
 
-fn summary(
-    theme: &Theme,
-    call: &ToolCall,
-    now: Millis,
-    tool_width: usize,
-    width: usize,
-) -> Vec<Span<'static>> {
-    let (state, tone) = activity::call_state(call, now);
-    let time = call.at.map(time_of_day).unwrap_or_default();
-    let mut spans = vec![
-        theme.muted_text(format!("{time:8}  ")),
-        styled(format!("{state:STATE_WIDTH$}  "), theme.tone(tone)),
-        styled(
-            format!("{:tool_width$}  ", excerpt(&call.tool, tool_width)),
-            Style::new().bold(),
-        ),
-        Span::raw(excerpt(&call.arguments, width)),
-    ];
-    if let Some(result) = result_of(call)
-        && !call.is_printed_output()
-    {
-        spans.push(theme.muted_text(format!(" → {}", excerpt(result, width))));
+fn widths(log_view: &LogView, visible: &[CallLine], all: usize) -> LogWidths {
+    let calls = visible.iter().filter_map(|line| log_view.call(line.call));
+    let tool = calls.map(|call| call.tool.len()).max().unwrap_or(0);
+    let names = log_view.runs.iter().map(|run| run.name.width());
+    let name = match log_view.feed {
+        Some(_) => names.max().unwrap_or(0).min(all / 6).max(3),
+        None => 0,
+    };
+    LogWidths {
+        name,
+        tool: tool.clamp(4, MAX_TOOL_WIDTH),
+        all,
     }
-    spans
 }
 
-fn status(theme: &Theme, log_view: &LogView) -> Line<'static> {
-    let calls = &log_view.log.calls;
+fn summary(call: &ToolCall, run: &str, now: Millis, widths: LogWidths) -> [Phrase; 5] {
+    let (state, tone) = activity::call_state(call, now);
+    let arguments = call.detail.as_deref().unwrap_or(&call.arguments);
+    [
+        Tone::Quiet.of(padded(&call.at.map(time_of_day).unwrap_or_default(), 8)),
+        Tone::Waiting.of(padded(run, widths.name)),
+        tone.of(format!("{state:STATE_WIDTH$}")),
+        Tone::Strong.of(padded(&call.tool, widths.tool)),
+        excerpt(arguments, widths.all).into(),
+    ]
+}
+
+fn status(log_view: &LogView) -> [Phrase; 2] {
     let search = log_view.search.input.value();
-    let all = count(calls.len(), "call");
+    let all = count(log_view.all_calls(), "call");
     let shown = if search.is_empty() {
-        theme.muted_text(all)
+        Tone::Quiet.of(all)
     } else {
-        styled(
-            format!(
-                "/{} {} of {all}",
-                excerpt(search, 20),
-                log_view.shown_calls()
-            ),
-            theme.accent,
-        )
+        let matching = log_view.shown_calls();
+        Tone::Strong.of(format!("/{} {matching} of {all}", excerpt(search, 20)))
     };
-    let following = if log_view.is_following {
-        styled("following", theme.active)
+    if log_view.is_following {
+        [shown, Tone::Active.of("following")]
     } else {
-        theme.muted_text("paused")
-    };
-    joined([shown.into(), following.into()], "  ")
+        [shown, Tone::Quiet.of("paused")]
+    }
 }
 
-/// Says what is missing from the log, if anything is.
-fn problem(theme: &Theme, log_view: &LogView) -> Line<'static> {
-    let dropped = log_view
-        .log
-        .calls
-        .first()
-        .map_or(0, |call| call.number as usize);
-    if let Some(Err(why)) = &log_view.last_read {
-        styled(why.clone(), theme.suspect).into()
-    } else if let Some(note) = log_view.log.notes.last() {
-        styled(note.clone(), theme.suspect).into()
-    } else if dropped > 0 {
-        theme
-            .muted_text(format!(
-                "`unstrand logs` prints the {} before these",
-                count(dropped, "call")
-            ))
-            .into()
-    } else {
-        Line::default()
+/// Says what is missing from the logs, if anything is.
+fn problem(log_view: &LogView) -> Phrase {
+    for run in &log_view.runs {
+        let failure = run.last_read.as_ref().and_then(|read| read.as_ref().err());
+        match (failure.or(run.log.notes.last()), &log_view.feed) {
+            (Some(why), Some(_)) => return Tone::Warning.of(format!("{}: {why}", run.name)),
+            (Some(why), None) => return Tone::Warning.of(why),
+            (None, _) => {}
+        }
+    }
+    let firsts = log_view.runs.iter().filter_map(|run| run.log.calls.first());
+    match firsts.map(|call| call.number as usize).sum() {
+        0 => Phrase::default(),
+        dropped => Tone::Quiet.of(format!(
+            "`unstrand logs` prints the {} before these",
+            count(dropped, "call")
+        )),
     }
 }
 
 fn why_empty(log_view: &LogView) -> &'static str {
-    match log_view.last_read {
-        None => "Reading…",
-        Some(Err(_)) => "The log cannot be read.",
-        Some(Ok(())) if !log_view.log.calls.is_empty() => "No call matches.",
-        Some(Ok(())) if !log_view.log.notes.is_empty() => "No tool call could be read.",
-        Some(Ok(())) => "No tool call so far. The detail's Transcript page has the run's text.",
+    let runs = &log_view.runs;
+    if runs.iter().any(|run| run.last_read.is_none()) {
+        "Reading…"
+    } else if log_view.all_calls() > 0 {
+        "No call matches."
+    } else if runs.iter().any(|run| matches!(run.last_read, Some(Err(_)))) {
+        "The log cannot be read."
+    } else if runs.iter().any(|run| !run.log.notes.is_empty()) {
+        "No tool call could be read."
+    } else {
+        "No tool call so far. The detail's Transcript page has a run's text."
     }
 }

@@ -2,6 +2,7 @@
 
 use ratatui::layout::Rect;
 use ratatui::text::Line;
+use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, styled};
 use super::table::{Column, ListTable, column};
@@ -9,7 +10,7 @@ use super::{placeholder, tree};
 use crate::model::{Execution, Report, Verdict};
 use crate::present::facts::{Phrase, Tone};
 use crate::present::order::{SortOrder, Urgency};
-use crate::present::outline::{GroupSummary, NodeKind, Outline, OutlineNode, SessionSummary};
+use crate::present::outline::{GroupSummary, NodeKind, Outline, OutlineNode};
 use crate::present::state_words::StateWord;
 use crate::present::words::{self, ticking};
 use crate::present::{activity, cells, groups};
@@ -56,7 +57,7 @@ fn columns(width: u16, order: SortOrder) -> [Column; COLUMN_COUNT] {
     let place_from = if order.is_flat() { WIDE_SCREEN } else { 150 };
     [
         column("RUN", if is_wide { 22 } else { 18 }).growing(),
-        column("RUNTIME, PROJECT", 20).shown_from(place_from),
+        column("RUNTIME, PROJECT", 22).shown_from(place_from),
         column("EXECUTION", EXECUTION_WIDTH),
         column("COMPLETION", if is_wide { 12 } else { 10 }),
         column("INBOX", if width < 76 { 7 } else { 5 }),
@@ -91,7 +92,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             now: screen.row_time_of(&outline.report),
         };
         match &node.kind {
-            NodeKind::Session(session) => row.draw_session(canvas, session),
+            NodeKind::Session | NodeKind::OutsideParent => row.draw_session(canvas),
             NodeKind::Group(group) => row.draw_group(canvas, group),
             NodeKind::Run => row.draw_run(canvas),
         }
@@ -119,16 +120,74 @@ struct TreeRow<'a> {
 }
 
 impl TreeRow<'_> {
-    fn draw_session(&self, canvas: &mut Canvas, session: &SessionSummary) {
+    fn draw_session(&self, canvas: &mut Canvas) {
+        let theme = self.theme;
+        let node = self.node;
         let mut cells = self.shared_cells();
-        if session.inbox.word != StateWord::NothingOwed {
-            cells[INBOX] = self.theme.line(session.inbox.clone());
+        let inbox = node.inbox.as_deref();
+        let inbox = inbox.filter(|inbox| inbox.word != StateWord::NothingOwed);
+        cells[INBOX] = inbox
+            .map(|inbox| theme.line(inbox.clone()))
+            .unwrap_or_default();
+        if node.pending > 0 {
+            cells[PENDING] = self.pending(node.pending, &cells[INBOX]);
         }
-        cells[PENDING] = self.pending(session.pending, &cells[INBOX]);
-        cells[VERDICT] = self.theme.line(self.hidden_trouble().unwrap_or_default());
+        let has_columns = node.has_own_row() && !self.table.cell(self.area, PLACE).is_empty();
+        if has_columns {
+            cells[RUN] = self.name(self.columns(RUN, RUN));
+            cells[PLACE] = theme.line(self.place());
+            cells[EXECUTION] = self.execution();
+            cells[ID] = theme.muted_text(self.outline.short_id(node.row)).into();
+        } else {
+            self.draw_name_and_place(canvas);
+        }
+        let state = self.session_state(has_columns);
+        if inbox.is_none() && node.pending == 0 && !self.is_wide() {
+            canvas.put(self.columns(INBOX, VERDICT), state);
+        } else {
+            cells[VERDICT] = state;
+        }
         self.table.put(canvas, self.area, cells);
-        let place = self.columns(RUN, COMPLETION);
-        canvas.put(place, self.name(place));
+    }
+
+    /// A long title is cut before its runtime and its project are.
+    fn draw_name_and_place(&self, canvas: &mut Canvas) {
+        let area = self.columns(RUN, COMPLETION);
+        let place = format!("  {}", self.place());
+        let room = area.width - (place.width() as u16).min(area.width * 3 / 5);
+        let name_area = Rect {
+            width: room,
+            ..area
+        };
+        let name = self.name(name_area);
+        let used = (name.width() as u16).min(room);
+        canvas.put(name_area, name);
+        let rest = Rect {
+            x: area.x + used,
+            width: area.width - used,
+            ..area
+        };
+        canvas.put(rest, self.theme.muted_text(place));
+    }
+
+    /// The session's finding or what it is doing. Else its state, unless a column has that.
+    fn session_state(&self, has_execution_column: bool) -> Line<'static> {
+        if !self.node.has_own_row() {
+            return self.theme.line(self.hidden_trouble().unwrap_or_default());
+        }
+        let run = self.report.run(self.node.row);
+        let doing = cells::doing(self.report, self.node.row);
+        if let (Some(verdict), Some(doing), false) = (self.verdict(), &doing, self.is_wide()) {
+            return self.theme.join([verdict, doing.clone()], "  ");
+        }
+        if self.verdict().is_some() || doing.is_some() {
+            return self.verdict_and_doing(doing);
+        }
+        if has_execution_column {
+            return Line::default();
+        }
+        let since = Tone::Quiet.of(ticking(self.now - run.last_moment()));
+        self.theme.join([cells::execution(run).into(), since], " ")
     }
 
     fn draw_group(&self, canvas: &mut Canvas, group: &GroupSummary) {
@@ -163,7 +222,7 @@ impl TreeRow<'_> {
             && row.pending_descendants == 0;
         let mut cells = self.shared_cells();
         cells[RUN] = self.name(self.columns(RUN, RUN));
-        cells[PLACE] = theme.muted_text(&self.report.context().runtime).into();
+        cells[PLACE] = theme.muted_text(self.place()).into();
         cells[EXECUTION] = self.execution();
         let age = row.cut_off_at.unwrap_or(self.now) - row.run.first_created_at();
         cells[AGE] = theme.muted_text(ticking(age)).into();
@@ -284,7 +343,7 @@ impl TreeRow<'_> {
     fn last_activity(&self) -> Phrase {
         let row = &self.report.rows[self.node.row];
         let is_running =
-            self.node.is_run() && matches!(row.run.execution, Execution::Running { .. });
+            self.node.has_own_row() && matches!(row.run.execution, Execution::Running { .. });
         // A running run shows its own time, so that busy children cannot hide that it hangs.
         let at = match is_running {
             true if row.cut_off_at.is_some() => None,
@@ -301,6 +360,15 @@ impl TreeRow<'_> {
 
     fn name(&self, place: Rect) -> Line<'static> {
         tree::name(self.theme, self.outline, self.node, self.line, place.width)
+    }
+
+    /// The runtime and the project.
+    fn place(&self) -> String {
+        let runtime = &self.report.context().runtime;
+        match words::project(self.report.run(self.node.row)) {
+            Some(project) => format!("{runtime} {project}"),
+            None => runtime.clone(),
+        }
     }
 
     fn is_wide(&self) -> bool {

@@ -89,8 +89,17 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine
                 _ => counted(counts.suspect, "suspect", Tone::Warning),
             };
             let runs = Tone::Quiet.of(count(counts.runs, "run"));
+            let sessions = outline.report.sessions().len();
+            let sessions = Tone::Quiet.of(if sessions > 0 && area.width >= 100 {
+                count(sessions, "session")
+            } else {
+                String::new()
+            });
             let cost = activity::cost(outline.total).unwrap_or_default();
-            place = canvas.put_right(place, theme.join([trouble, runs, cost.into()], "  "));
+            place = canvas.put_right(
+                place,
+                theme.join([trouble, sessions, runs, cost.into()], "  "),
+            );
             place.width = place.width.saturating_sub(2);
             title += &outline.report.context().runtime;
             state.push(Tone::Quiet.of(name));

@@ -33,7 +33,7 @@ impl<'a> TextPage<'a> {
 
     /// In a narrow panel, the values do not line up.
     pub fn for_panel(theme: &'a Theme, width: u16) -> Self {
-        Self::new(theme, width).with_name_width(if width >= 24 { 9 } else { 0 })
+        Self::new(theme, width).with_name_width(if width >= 28 { 9 } else { 0 })
     }
 
     pub fn with_name_width(self, name_width: usize) -> Self {
@@ -93,7 +93,7 @@ impl<'a> TextPage<'a> {
             let mut pages = Vec::new();
             for panel in row {
                 let mut page = Self::for_panel(self.theme, width.saturating_sub(2) as u16);
-                page.heading(&panel.title[0].text);
+                page.heading(&panel.title[0].text.to_uppercase());
                 page.facts(panel);
                 pages.push(page.lines);
             }

@@ -6,7 +6,7 @@ use ratatui::text::Line;
 
 use super::canvas::{Canvas, inset, joined, row, styled};
 use super::sources;
-use crate::model::Report;
+use crate::model::{Report, Verdict};
 use crate::present::facts::{Phrase, Tone};
 use crate::present::order::Urgency;
 use crate::present::outline::{NodeKind, Outline, OutlineNode};
@@ -46,10 +46,20 @@ pub fn name(
 ) -> Line<'static> {
     let row = &outline.report.rows[node.row];
     let mut spans = match &node.kind {
-        NodeKind::Session(_) => vec![
-            theme.muted_text(if line.folded { "▸ " } else { "▾ " }),
-            styled(words::session(&row.run.requester), Style::new().bold()),
-        ],
+        NodeKind::Session | NodeKind::OutsideParent => {
+            let name = match node.kind {
+                NodeKind::Session => words::name(&row.run),
+                _ => words::session(&row.run.requester),
+            };
+            let marker = match line.folded {
+                _ if outline.order.is_flat() => "",
+                true => "▸ ",
+                false if node.runs_below == 0 => "• ",
+                false => "▾ ",
+            };
+            let style = theme.tone(shown_verdict(node)).bold();
+            vec![theme.muted_text(marker), styled(name, style)]
+        }
         NodeKind::Group(group) => vec![
             styled(rails(node, line, width), theme.border),
             theme.muted_text("group "),
@@ -59,7 +69,7 @@ pub fn name(
             let style = if row.settled && !row.run.has_failed() {
                 theme.muted
             } else {
-                theme.tone(node.verdict)
+                theme.tone(shown_verdict(node))
             };
             vec![
                 styled(rails(node, line, width), theme.border),
@@ -71,6 +81,15 @@ pub fn name(
         spans.push(theme.muted_text(format!(" +{}", node.runs_below)));
     }
     spans.into()
+}
+
+/// An abandoned run does not ask for attention.
+fn shown_verdict(node: &OutlineNode) -> Verdict {
+    if node.urgency >= Urgency::Suspect {
+        node.verdict
+    } else {
+        Verdict::Ok
+    }
 }
 
 /// The lines of the tree in front of a node. They take at most half of `width`, so a very deep
@@ -105,10 +124,14 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine
     }
     let theme = canvas.theme;
     let source_state = &screen.lists.sources[line.source];
-    let hidden = source_state
-        .report()
-        .map_or(0, |report| report.runs().len() - source_state.matching_runs);
-    let settled = theme.muted_text(format!("▸ {}", count(hidden, "settled run")));
+    let mut hidden = Vec::new();
+    if let Some(report) = source_state.report() {
+        let runs = report.runs().len() - source_state.matching_runs;
+        let sessions = report.sessions().len() - source_state.matching_sessions;
+        hidden.extend((runs > 0).then(|| count(runs, "settled run")));
+        hidden.extend((sessions > 0).then(|| count(sessions, "older session")));
+    }
+    let settled = theme.muted_text(format!("▸ {}", hidden.join(", ")));
     let hint = theme.hint(screen, KeyAction::ShowSettled, "shows them");
     canvas.put(inset(area, 2), joined([settled.into(), hint], "   "));
 }

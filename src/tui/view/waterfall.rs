@@ -95,7 +95,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                     node.row,
                 )),
             );
-        } else if node.is_session() && !line.folded {
+        } else if node.is_root() && !line.folded {
             axis(canvas, track, &scale, now);
         }
     });
@@ -114,7 +114,7 @@ fn session_times(screen: &Screen, lines: &[ListLine]) -> Vec<Range<Millis>> {
         screen
             .lists
             .node(line)
-            .is_some_and(|(_, node)| !node.is_session())
+            .is_some_and(|(_, node)| !node.is_root())
     };
     let sessions = lines.chunk_by(|_, next| is_in_session(next));
     let times = sessions.flat_map(|session| {
@@ -131,7 +131,10 @@ fn history_of<'a>(screen: &'a Screen, line: &ListLine, id: &str) -> Option<&'a R
 
 /// The time from a run's first event to its last, or to the present while it works.
 fn run_time(screen: &Screen, line: &ListLine) -> Option<Range<Millis>> {
-    let (report, index) = screen.lists.run(line)?;
+    let (report, index) = screen
+        .lists
+        .run(line)
+        .filter(|&(report, row)| !report.run(row).is_session())?;
     let row = &report.rows[index];
     let is_working =
         matches!(row.run.execution, Execution::Running { .. }) && row.verdict == Verdict::Ok;
