@@ -11,7 +11,7 @@ use crate::monitor::SourceFeed;
 use crate::repair::Repairer;
 use crate::runtimes::engine::SwarmStore;
 use crate::runtimes::openclaw;
-use crate::source::Opened;
+use crate::source::{Access, Opened};
 use crate::support::home::Home;
 use crate::support::shell;
 
@@ -48,6 +48,11 @@ pub fn run(app: &App, args: DemoArgs) -> Result<Exit> {
     let mut sources = vec![opened];
     if !screen::has_terminal() {
         return list::print(app, &Opened::sources(&sources), list::ListArgs::default());
+    }
+    for store in demo::scripted_stores(root.path()) {
+        sources.push(Opened::view_only(
+            Opened::local(store, Access::ReadOnly, &settings).source,
+        ));
     }
     let swarm_dir = root.path().join("swarm");
     let _swarm = LiveSwarm::start(&swarm_dir)?;

@@ -1,22 +1,29 @@
-//! A temporary store in OpenClaw's format, with simulated work and some stranded runs.
+//! The demo's swarms: a temporary store in OpenClaw's format with some stranded runs, a live swarm
+//! on the engine, and scripted sessions of other runtimes.
 //!
-//! The same code reads and edits it as a real store. It has no gateway, so every remedy is an edit.
+//! The same code reads and edits the store as a real one. It has no gateway, so every remedy is an edit.
 
 mod run;
 mod scenario;
+mod scripted_events;
+mod scripted_store;
+mod scripts;
 mod simulation;
 mod store;
 mod swarm;
 mod tool_calls;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::source::Store;
 use crate::support::clock;
+use scripted_store::ScriptedStore;
 use store::DemoStore;
 pub use swarm::LiveSwarm;
 
@@ -25,6 +32,11 @@ const TICK: Duration = Duration::from_millis(700);
 /// Writes the demo's store with its initial runs.
 pub fn write(state_dir: &Path) -> Result<()> {
     DemoStore::create(state_dir)?.update(|_| scenario::initial_runs(clock::now()))
+}
+
+pub fn scripted_stores(root: &Path) -> [Arc<dyn Store>; 2] {
+    [&scripts::CODEX, &scripts::CLAUDE_CODE]
+        .map(|script| Arc::new(ScriptedStore::new(root, script)) as _)
 }
 
 /// Advances the runs of a written store until it is dropped.

@@ -63,7 +63,7 @@ impl Behaviour {
     }
 
     /// The tool, the arguments and the result of a call.
-    fn call(self, number: i64) -> (&'static str, Value, Option<String>) {
+    pub fn call(self, number: i64) -> (&'static str, Value, Option<String>) {
         const MODULES: [&str; 5] = ["orders", "billing", "export", "session", "search"];
         let module = MODULES[(number / 3) as usize % MODULES.len()];
         match (self, number % 3) {

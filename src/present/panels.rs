@@ -36,7 +36,7 @@ fn execution(shown: ShownRun) -> Facts {
         match run.execution {
             Execution::Queued => facts.text("waited", ticking(took)),
             _ if run.is_unended() => facts.text("for", ticking(took)),
-            _ => facts.text("ran for", span(took)),
+            _ => facts.text("ran for", words::exact(took)),
         }
     }
     if let Some(KillMark::Requested(at) | KillMark::Reconciling(at)) = run.kill {

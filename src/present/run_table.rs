@@ -106,7 +106,7 @@ fn run_cells(outline: &Outline, node: &OutlineNode, columns: OptionalColumns) ->
     cells.extend(columns.project.then(|| words::project(run)));
     cells.extend([
         Some(cells::execution(run).text),
-        row.duration(report.at).map(span),
+        row.duration(report.at).map(words::exact),
         doing.map(|doing| clip(&doing.text, DOING_COLUMNS).into()),
         last_active_at.map(|at| span(report.at - at)),
     ]);

@@ -4,7 +4,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::facts::{Phrase, Tone};
 use crate::model::Run;
-use crate::support::clock::{Millis, SECOND};
+use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
 use crate::support::text::{self, span};
 
 /// A run's name, shortened so that measuring its width is cheap.
@@ -38,6 +38,16 @@ pub fn excerpt(whole: &str, columns: usize) -> String {
 pub fn ticking(millis: Millis) -> String {
     match millis.max(0) / SECOND {
         seconds @ ..10 => format!("{seconds}s"),
+        _ => span(millis),
+    }
+}
+
+/// A duration with two units, such as `1m06s` or `2h15m`, for comparing runs.
+pub fn exact(millis: Millis) -> String {
+    match millis {
+        ..MINUTE => span(millis),
+        MINUTE..HOUR => format!("{}m{:02}s", millis / MINUTE, millis % MINUTE / SECOND),
+        HOUR..DAY => format!("{}h{:02}m", millis / HOUR, millis % HOUR / MINUTE),
         _ => span(millis),
     }
 }

@@ -52,6 +52,10 @@ impl Opened {
         }
     }
 
+    pub fn can_act(&self) -> bool {
+        self.control.is_some()
+    }
+
     pub fn remote(host: Arc<dyn Delegate>, access: Access) -> Self {
         Self {
             reads: Some(Reads::Remote(host.clone())),

@@ -57,7 +57,6 @@ const FRAME: Duration = Duration::from_millis(8);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RunsOrigin {
     Stores,
-    /// The first source's gateway is simulated.
     Demo,
     Bundle,
 }
@@ -84,8 +83,9 @@ pub fn run(
     screen.clock = clock;
     screen.read_only = read_only;
     screen.bell = settings.bell;
-    if origin == RunsOrigin::Demo {
-        screen.lists.sources[0].is_simulated = true;
+    for (source_state, source) in screen.lists.sources.iter_mut().zip(&sources) {
+        source_state.is_watched_only = !source.can_act();
+        source_state.is_simulated = origin == RunsOrigin::Demo;
     }
     screen.is_bundle = origin == RunsOrigin::Bundle;
 

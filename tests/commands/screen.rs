@@ -314,7 +314,7 @@ fn a_y_that_arrives_with_the_key_that_opens_a_dialog_confirms_nothing() {
 fn the_demo_shows_live_work_a_loop_a_failure_groups_and_costs() {
     let user = User::without_openclaw();
     let mut screen = user.open(&["demo"]);
-    screen.shows("STRANDED").resize(120, 60);
+    screen.shows("STRANDED").resize(120, 90);
     for text in [
         "web_fetch ×",
         "looping",
@@ -323,6 +323,10 @@ fn the_demo_shows_live_work_a_loop_a_failure_groups_and_costs() {
         "the model answer",
         "group review",
         "$0.",
+        "codex shop",
+        "claude-code billing",
+        "~$",
+        "tok/min",
     ] {
         screen.shows(text);
     }
@@ -371,4 +375,18 @@ fn the_bell_comes_with_a_desktop_notification() {
     screen.until("the notification", |screen| {
         screen.has_written("\x07\x1b]9;unstrand: Newly stranded: storage-review\x07")
     });
+}
+
+#[test]
+fn the_demos_scripted_sessions_show_their_work_and_take_no_remedy() {
+    let user = User::without_openclaw();
+    let mut screen = user.open(&["demo"]);
+    screen.shows("STRANDED").resize(160, 48).press("/speed\r");
+    for text in ["╭ Speed up search", "gpt-5", "37%", "shop on fast-search"] {
+        screen.shows(text);
+    }
+    assert!(!screen.text().contains("x kill"));
+    screen.press("M").shows("can only be watched");
+    screen.press("Y").shows("Copied codex resume");
+    screen.press("L").shows("pytest -q").press("qq").exits(0);
 }

@@ -319,6 +319,9 @@ impl Screen {
 
     /// Why the remedy cannot be applied to the run now, if it cannot.
     pub fn obstacle(&self, selected: SelectedRun, action: Action) -> Option<String> {
+        if self.lists.sources[selected.source].is_watched_only {
+            return Some("this source can only be watched".into());
+        }
         match crate::runtimes::needs(selected.report, selected.row, action) {
             Ok(Needs::GatewayUp) if !self.accepts_calls(selected.source) => {
                 Some("it needs the gateway".into())

@@ -131,7 +131,9 @@ pub struct Timelines {
 pub struct SourceState {
     pub address: Address,
     pub name: String,
-    /// The gateway is only simulated, so no call can reach it.
+    /// No remedy can be carried out on the source.
+    pub is_watched_only: bool,
+    /// Its gateway, if it has one, is not real, so no call can reach that.
     pub is_simulated: bool,
     /// The time of the restart whose line the operator has cleared.
     pub cleared_restart: Option<Millis>,
@@ -159,6 +161,7 @@ impl SourceState {
         Self {
             name: address.short(),
             address,
+            is_watched_only: false,
             is_simulated: false,
             cleared_restart: None,
             failure: None,

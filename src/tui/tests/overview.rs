@@ -139,6 +139,7 @@ fn the_waterfall_keeps_the_runs_of_a_swarm_that_has_ended() {
     let runs = (0..8).map(|number| collector(&format!("part-{number}")).settled(5 * MINUTE));
     let mut ui = TestScreen::showing(up(), runs.collect());
     ui.hides("part-").press("3").shows("part-0").shows("part-7");
+    assert!(ui.line_with("├ part-3").contains(" 1.0s "));
 }
 
 #[test]

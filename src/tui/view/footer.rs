@@ -282,6 +282,11 @@ fn is_useful(screen: &Screen, action: KeyAction) -> bool {
         KeyAction::FetchMemory => accepts_calls && !screen.read_only,
         KeyAction::OpenLog => is_heading || selected.is_some(),
         KeyAction::Recommended | ADMIT | KILL if has_marks => true,
+        KeyAction::Recommended | KeyAction::Remedy(_)
+            if source.is_some_and(|source| screen.lists.sources[source].is_watched_only) =>
+        {
+            false
+        }
         KeyAction::Recommended => selected
             .and_then(|selected| selected.shown().finding())
             .is_some_and(|finding| finding.needs.is_ok()),

@@ -123,6 +123,9 @@ fn advice(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'static
     let Some(finding) = selected.shown().finding() else {
         return Line::default();
     };
+    if screen.lists.sources[selected.source].is_watched_only {
+        return Line::default();
+    }
     let mut what = finding.action.word().to_owned();
     if finding.index != selected.row {
         let cause = selected.report.run(finding.index);

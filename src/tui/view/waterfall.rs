@@ -17,16 +17,24 @@ use crate::model::{Execution, Report, Verdict};
 use crate::present::outline::OutlineNode;
 use crate::present::{activity, cells, words};
 use crate::support::clock::{Millis, time_of_day};
-use crate::support::text::span;
 use crate::tui::model::Screen;
 use crate::tui::model::last_remedy;
 use crate::tui::model::source_state::ListLine;
 
-const COLUMNS: [Column; 3] = [
-    column("RUN", 26),
+const COLUMNS: [Column; 5] = [
+    column("RUN", 22),
+    column("TOOK", 6).right(),
     column("TIME", 34).growing().chart(),
-    column("VERDICT", 14),
+    column("VERDICT", 12),
+    column("COST", 8).right().shown_from(110),
 ];
+const RUN: usize = 0;
+const TOOK: usize = 1;
+const TIME: usize = 2;
+const VERDICT: usize = 3;
+const COST: usize = 4;
+/// The axis has a mark about this often.
+const CELLS_PER_MARK: u16 = 14;
 const LEGEND: &str = "─ queued  ▇ ran  ◆ yielded  · delivering  ╌ waiting  + remedy";
 
 /// This many lines above and below the screen count towards a scale, so that scrolling does not
@@ -60,18 +68,25 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         let (Some(time), Some((outline, node))) = (times.next(), screen.lists.node(line)) else {
             return tree::heading(canvas, screen, area, line);
         };
-        let track = table.cell(area, 1);
+        let track = table.cell(area, TIME);
         let now = screen.row_time_of(&outline.report);
         let scale = TimeScale {
             cells: track.width - track.width / 4,
             time,
         };
-        canvas.put(
-            table.cell(area, 0),
-            tree::name(theme, outline, node, line, table.cell(area, 0).width),
+        let name = table.cell(area, RUN);
+        canvas.put(name, tree::name(theme, outline, node, line, name.width));
+        canvas.put_right(
+            table.cell(area, COST),
+            theme.span(activity::cost_cell(node.total)),
         );
         if node.is_run() {
             tree::mark(canvas, screen, area, line);
+            let took = outline.report.rows[node.row].duration(now);
+            canvas.put_right(
+                table.cell(area, TOOK),
+                took.map(words::exact).unwrap_or_default(),
+            );
             let history = history_of(screen, line, &outline.report.run(node.row).id);
             if let Some(history) = history {
                 earlier_turns(canvas, track, &scale, history);
@@ -87,7 +102,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                 );
             }
             canvas.put(
-                table.cell(area, 2),
+                table.cell(area, VERDICT),
                 theme.span(tree::verdict(
                     screen,
                     line.source,
@@ -99,10 +114,11 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             axis(canvas, track, &scale, now);
         }
     });
-    let titles = table.cell(super::canvas::row(area, 0), 1);
+    let titles = table.cell(super::canvas::row(area, 0), TIME);
     if usize::from(titles.width) > LEGEND.chars().count() + 6 {
         canvas.put_right(titles, theme.muted_text(LEGEND));
     }
+    tree::trouble_out_of_view(canvas, screen, area);
     if list.lines.is_empty() {
         placeholder::empty_list(canvas, screen, area, "No runs yet.");
     }
@@ -138,7 +154,7 @@ fn run_time(screen: &Screen, line: &ListLine) -> Option<Range<Millis>> {
     let row = &report.rows[index];
     let is_working =
         matches!(row.run.execution, Execution::Running { .. }) && row.verdict == Verdict::Ok;
-    let mut start = row.run.created_at;
+    let mut start = row.run.first_created_at();
     let mut end = match row.cut_off_at {
         Some(at) => at,
         None if is_working => screen.row_time_of(report),
@@ -235,7 +251,15 @@ fn axis(canvas: &mut Canvas, track: Rect, scale: &TimeScale, now: Millis) {
     let label = |text: String| styled(text, Style::reset().patch(theme.text).patch(theme.muted));
     canvas.fill(scaled, "─", theme.border);
     let rest = canvas.put(scaled, label(format!("{} ", time_of_day(start))));
-    canvas.put_right(rest, label(format!(" +{} ┤", span(end - start))));
+    let rest = canvas.put_right(rest, label(format!(" +{} ┤", words::exact(end - start))));
+    for cell in (CELLS_PER_MARK..scale.cells).step_by(CELLS_PER_MARK.into()) {
+        let offset = (end - start) * Millis::from(cell) / Millis::from(scale.cells - 1);
+        let mark = format!("┬ +{} ", words::exact(offset));
+        let place = cells_of(track, cell..cell + mark.chars().count() as u16);
+        if place.right() <= rest.right() {
+            canvas.put(place, label(mark));
+        }
+    }
     canvas.put_right(
         tail,
         label(if now > end {
@@ -283,7 +307,7 @@ fn bar(
     if let Some(delivered) = run.delivery.delivered_at {
         stretch(last..scale.cell(delivered) + 1, "·", theme.muted);
     }
-    if !row.settled && (run.ending().is_some() || row.verdict != Verdict::Ok) {
+    if run.is_yielded() && !row.settled || row.owed || row.verdict != Verdict::Ok {
         stretch(last..present, "╌", waiting);
     }
     stretch(created..started, "─", theme.waiting);
