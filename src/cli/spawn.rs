@@ -60,16 +60,16 @@ pub struct SpawnArgs {
 
 pub fn run(app: &App, args: SpawnArgs) -> Result<Exit> {
     let (dir, client) = swarm_and_client(app, args.child.command)?;
-    let list = args
-        .each
-        .as_deref()
-        .map(read_list)
-        .transpose()?
-        .unwrap_or_default();
+    let list = args.each.as_deref().map(read_input).transpose()?;
     let given: Vec<String> = args.task.into_iter().map(one_task).collect::<Result<_>>()?;
-    // A list can have millions of lines, so its tasks are not copied before they are counted.
-    let listed = lines(&list).filter(|line| !line.trim().is_empty());
-    let mut tasks = listed.chain(given.iter().map(String::as_str)).peekable();
+    let listed = args
+        .each
+        .iter()
+        .zip(&list)
+        .flat_map(|(file, list)| tasks_in_list(file, list));
+    let mut tasks = listed
+        .chain(given.iter().map(|task| Ok(task.as_str())))
+        .peekable();
     if tasks.peek().is_none() {
         output::complain("the list has no tasks, so nothing was started");
         return Ok(Exit::Fine);
@@ -128,26 +128,23 @@ fn read_input(path: &Path) -> Result<String> {
     Ok(text.into_owned())
 }
 
-fn lines(list: &str) -> impl Iterator<Item = &str> {
-    list.split(['\n', '\r'])
+/// A list can have millions of lines, so they are read only as far as the caller wants them.
+fn tasks_in_list<'a>(file: &'a Path, list: &'a str) -> impl Iterator<Item = Result<&'a str>> {
+    (1_u64..)
+        .zip(list.lines().flat_map(|line| line.split('\r')))
+        .filter(|(_, line)| !line.trim().is_empty())
+        .map(move |(number, line)| {
+            check_line(line).with_context(|| format!("{}: line {number}", name_of_input(file)))
+        })
 }
 
-fn read_list(path: &Path) -> Result<String> {
-    let list = read_input(path)?;
-    let too_long = lines(&list).find(|line| line.len() > MAX_TEXT_BYTES);
-    let (position, cause) = match (list.find('\0'), too_long) {
-        (Some(position), _) => (
-            position,
-            " has a NUL; tasks are separated by line breaks".into(),
-        ),
-        (None, Some(line)) => (
-            list.find(line).unwrap_or(0),
-            format!(": {}", too_long_task()),
-        ),
-        (None, None) => return Ok(list),
-    };
-    let number = lines(&list[..position].replace("\r\n", "\n")).count();
-    bail!("{}: line {number}{cause}", name_of_input(path))
+fn check_line(line: &str) -> Result<&str> {
+    ensure!(
+        !line.contains('\0'),
+        "it has a NUL; tasks are separated by line breaks"
+    );
+    check_size(line)?;
+    Ok(line)
 }
 
 fn one_task(given: String) -> Result<String> {
@@ -157,12 +154,17 @@ fn one_task(given: String) -> Result<String> {
         given
     };
     ensure!(!task.trim().is_empty(), "--task must not be blank");
-    ensure!(task.len() <= MAX_TEXT_BYTES, too_long_task());
+    check_size(&task)?;
     Ok(task)
 }
 
-fn too_long_task() -> String {
-    format!("the task is over the limit of {} MiB", MAX_TEXT_BYTES >> 20)
+fn check_size(task: &str) -> Result<()> {
+    ensure!(
+        task.len() <= MAX_TEXT_BYTES,
+        "the task is over the limit of {} MiB",
+        MAX_TEXT_BYTES >> 20
+    );
+    Ok(())
 }
 
 fn read_schema(given: String) -> Result<Map<String, Value>> {

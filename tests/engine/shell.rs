@@ -58,7 +58,9 @@ fn bad_input_is_refused_with_its_cause_and_starts_nothing() {
     swarm.call("subagents", json!({}));
     std::fs::write(swarm.path("latin-1"), b"a\n\xe4\n").unwrap();
     let long_line = format!("a\n{}", "x".repeat((1 << 20) + 1));
-    let cases: [(&[&str], &str, &str); 10] = [
+    let huge_list = "a\n".repeat(1_000_000);
+    let cases: [(&[&str], &str, &str); 11] = [
+        (&["--each", "-"], &huge_list, "at least 100003 tasks"),
         (&[], "", "--task"),
         (&["--task", " "], "", "blank"),
         (&["--task", "a", "--each", "-"], "", "cannot be used with"),

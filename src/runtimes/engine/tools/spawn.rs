@@ -30,6 +30,8 @@ use crate::support::{home, text};
 /// A command gets the schema in an environment variable, and Linux limits one to 128 KiB.
 const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const MAX_TIMEOUT: Millis = 3650 * DAY;
+/// A refusal says how many tasks there are, but must come quickly.
+const MAX_COUNTED_EXCESS: usize = 100_000;
 /// A collector of a batch without a label is named after this much of its task.
 const TASK_LABEL_COLUMNS: usize = 40;
 
@@ -140,7 +142,7 @@ impl Engine {
         &self,
         client: &ToolClient,
         batch: CollectorBatch,
-        mut list: impl Iterator<Item = &'a str>,
+        mut list: impl Iterator<Item = Result<&'a str>>,
     ) -> Result<Vec<Id>> {
         let request = ToolRequest::begin(self, client, &|| false)?;
         let names = [
@@ -162,11 +164,19 @@ impl Engine {
         };
         let mut template = new_run(&request, arguments)?;
         let most_tasks = template.run.limits.children;
-        let tasks: Vec<&str> = list.by_ref().take(most_tasks as usize).collect();
-        let excess = list.count();
+        let tasks: Vec<&str> = list
+            .by_ref()
+            .take(most_tasks as usize)
+            .collect::<Result<_>>()?;
+        let excess = list.take(MAX_COUNTED_EXCESS).count();
+        let at_least = if excess == MAX_COUNTED_EXCESS {
+            "at least "
+        } else {
+            ""
+        };
         ensure!(
             excess == 0,
-            "there are {} tasks, and the limit is {most_tasks}; raise engine.max_children in the config, or split the list",
+            "there are {at_least}{} tasks, and the limit is {most_tasks}; raise engine.max_children in the config, or split the list",
             tasks.len() + excess
         );
         if let Some(concurrency) = batch.concurrency {
