@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::model::native::openclaw::{Task, Wake};
 use crate::model::*;
 use crate::runtimes;
 use crate::runtimes::openclaw::release::{self, Release};
@@ -210,11 +211,9 @@ impl Run {
         self.cleaned()
     }
 
-    pub fn waking(self, wake: Wake) -> Self {
-        Self {
-            wake: Some(Box::new(wake)),
-            ..self
-        }
+    pub fn waking(mut self, wake: Wake) -> Self {
+        self.native.openclaw.wake = Some(Box::new(wake));
+        self
     }
 
     pub fn with_task(mut self, status: &str) -> Self {
@@ -226,7 +225,8 @@ impl Run {
             impossible_times: false,
             last_event_at: self.created_at,
         };
-        self.tasks = [&self.tasks[..], &[task]].concat().into();
+        let tasks = &mut self.native.openclaw.tasks;
+        *tasks = [&tasks[..], &[task]].concat().into();
         self
     }
 }

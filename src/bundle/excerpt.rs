@@ -34,10 +34,9 @@ pub fn snapshot(
     context.clock_offset = 0;
     context.inputs.retain(|input| ids.contains(&input.session));
     context.sessions.retain(|key, _| ids.contains(key));
-    context.ended_cron_runs.retain(|key, _| ids.contains(key));
     context.receipts.retain(|id, _| ids.contains(id));
     context.relayed.retain(|id| ids.contains(id));
-    context.killed.retain(|id| ids.contains(id));
+    context.native.retain(|id| ids.contains(id));
     let activities = &mut context.activities;
     activities.summing = None;
     Arc::make_mut(&mut activities.running).retain(|id, _| ids.contains(id));

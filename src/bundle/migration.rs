@@ -5,6 +5,10 @@ use serde_json::{Map, Value, json};
 
 type Object = Map<String, Value>;
 
+const OPENCLAW_RUN_FIELDS: [&str; 5] = ["controller", "wake", "kill", "held_by_turn", "tasks"];
+const OPENCLAW_CONTEXT_FIELDS: [&str; 4] =
+    ["announce_timeout", "ledger", "killed", "ended_cron_runs"];
+
 /// The file in version 1 of the format.
 #[derive(Deserialize)]
 struct FirstState {
@@ -30,6 +34,10 @@ pub fn from_version_1(state: Value) -> serde_json::Result<Value> {
         "activities".into(),
         json!({"running": old.activity, "usage": old.usage}),
     );
+    move_to_native(&mut old.context, &OPENCLAW_CONTEXT_FIELDS);
+    for run in &mut old.runs {
+        move_to_native(run, &OPENCLAW_RUN_FIELDS);
+    }
     for detail in old.details.values_mut() {
         if let Some(usage) = detail.get_mut("usage") {
             *usage = usage_of_detail(usage);
@@ -41,6 +49,14 @@ pub fn from_version_1(state: Value) -> serde_json::Result<Value> {
         "logs": old.logs,
         "journal": old.journal,
     }))
+}
+
+fn move_to_native(object: &mut Object, fields: &[&str]) {
+    let moved: Object = fields
+        .iter()
+        .filter_map(|&field| object.remove_entry(field))
+        .collect();
+    object.insert("native".into(), json!({"openclaw": moved}));
 }
 
 /// Version 1 has `null` for unknown tokens, and zero for an unknown cost.

@@ -1,9 +1,7 @@
-//! What parents' transcripts and scheduled jobs show about results. A run's own row can be wrong
+//! What parents' transcripts show about results. A run's own row can be wrong
 //! about whether its result arrived.
 
 use serde::{Deserialize, Serialize};
-
-use crate::support::clock::Millis;
 
 /// What a parent's transcript shows of one child's result. A later variant is a better outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,14 +21,6 @@ pub enum Receipt {
     Replied,
     /// A remedy sent the result to the parent in a message.
     Relayed,
-}
-
-/// A run of a scheduled job that has ended. It passes on the results of its children only while it runs.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct EndedCronRun {
-    pub ended_at: Millis,
-    /// It failed, or what it had to send was not sent.
-    pub failed: bool,
 }
 
 impl Receipt {

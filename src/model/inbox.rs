@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{DeliveryStatus, Id, InputKind, Report, Run};
+use super::{DeliveryStatus, Id, InputKind, Report};
 use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,7 +74,7 @@ impl Inbox {
             items.extend(
                 completion(report, index)
                     .into_iter()
-                    .chain(wake(report.run(index))),
+                    .chain(report.rows[index].wake.as_deref().cloned()),
             );
         }
         items.extend(
@@ -136,29 +136,11 @@ fn completion(report: &Report, index: usize) -> Option<Item> {
     })
 }
 
-fn wake(run: &Run) -> Option<Item> {
-    let wake = run.wake.as_ref()?;
-    Some(Item {
-        kind: ItemKind::Wake,
-        from: Some(run.id.clone()),
-        state: if wake.dispatching {
-            "dispatching"
-        } else {
-            "pending"
-        }
-        .into(),
-        since: run.last_moment(),
-        attempts: wake.attempts,
-        next_attempt_at: wake.next_at,
-        deadline_at: None,
-        last_error: wake.last_error.as_deref().map(Into::into),
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Attempts, Wake};
+    use crate::model::Attempts;
+    use crate::model::native::openclaw::Wake;
     use crate::support::clock::MINUTE;
     use crate::testing::*;
 

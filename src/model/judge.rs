@@ -165,7 +165,7 @@ fn join_blocked_batches(report: &mut Report) {
     let mut causes = HashMap::<Id, Option<usize>>::default();
     for index in 0..report.rows.len() {
         let run = report.run(index);
-        if run.wake.is_none() || !run.is_handed_off() || !report.is_owed(index) {
+        if report.rows[index].wake.is_none() || !run.is_handed_off() || !report.is_owed(index) {
             continue;
         }
         let cause = causes
@@ -266,7 +266,7 @@ fn count_rows(report: &mut Report) {
             Execution::Yielded(_) => counts.yielded += 1,
             _ => {}
         }
-        let is_unfinished = !row.superseded && (!row.run.is_over() || row.run.wake.is_some());
+        let is_unfinished = !row.superseded && (!row.run.is_over() || row.wake.is_some());
         if row.verdict != Verdict::Ok || row.pending || row.owed || is_unfinished {
             row.settled = false;
         }

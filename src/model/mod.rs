@@ -17,6 +17,7 @@ pub mod groups;
 pub mod handover_rules;
 pub mod inbox;
 mod judge;
+pub mod native;
 mod plain_cause;
 pub mod plan;
 pub mod planner;
@@ -34,7 +35,7 @@ pub mod totals;
 mod tree;
 
 pub use code::Code;
-pub use evidence::{EndedCronRun, Receipt};
+pub use evidence::Receipt;
 pub use finding::{Finding, Needs, Standing, Verdict};
 pub use judge::judge;
 pub use relations::Slots;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::code::CodeSet;
+use super::inbox::Item;
 use super::{
     Code, Context, DeliveryStatus, Disposition, Finding, Id, Liveness, Run, Snapshot, Standing,
     Verdict,
@@ -59,6 +60,8 @@ pub struct Row {
     /// It counts among its ancestors' pending descendants.
     pub pending: bool,
     pub pending_descendants: u32,
+    /// The runtime is still to resume the parent for this run.
+    pub wake: Option<Box<Item>>,
     /// It has finished, and its parent still expects its result.
     pub owed: bool,
     /// When the runtime stops trying to deliver that result.
@@ -119,6 +122,7 @@ impl Row {
             cut_off_at: None,
             pending: false,
             pending_descendants: 0,
+            wake: None,
             owed: false,
             delivery_deadline: None,
             deferred: CodeSet::default(),

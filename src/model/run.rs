@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::native::NativeRun;
 use crate::support::clock::Millis;
 
 /// A run id or a session key.
@@ -22,12 +23,8 @@ pub struct Run {
     pub is_label_from_task: bool,
     /// The session that the run works in.
     pub session: Id,
-    /// The session in which its turn executes, if a restart moved the run out of its own.
-    pub work_session: Option<Id>,
     /// The parent's session.
     pub requester: Id,
-    /// The session that may kill the run, if that is not the parent's session.
-    pub controller: Option<Id>,
     pub created_at: Millis,
     /// When its first generation started.
     pub session_started_at: Option<Millis>,
@@ -38,18 +35,13 @@ pub struct Run {
     pub interrupted_at: Option<Millis>,
     pub completion: Completion,
     pub delivery: Delivery,
-    pub wake: Option<Box<Wake>>,
-    pub kill: Option<KillMark>,
     /// Once set, an ended run no longer counts as pending for its ancestors.
     pub cleaned_at: Option<Millis>,
-    /// The result is held until the end of the parent's turn that spawned the run.
-    pub held_by_turn: bool,
-    /// Its rows in the runtime's table of tasks. The main row comes first.
-    pub tasks: Arc<[Task]>,
     pub flaw: Option<Box<Flaw>>,
     /// The process that executes it. Rules read [`super::Row::liveness`].
     pub process: Liveness,
     pub workspace: Option<Arc<Workspace>>,
+    pub native: NativeRun,
 }
 
 /// Whether a process is there to execute a run.
@@ -226,37 +218,6 @@ impl Attempts {
     }
 }
 
-/// The runtime's promise to resume a parent once a whole batch of its children has ended.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Wake {
-    pub dispatching: bool,
-    pub attempts: u32,
-    pub next_at: Option<Millis>,
-    /// The `run_id` of each child in the batch.
-    pub batch: Vec<Id>,
-    pub last_error: Option<Box<str>>,
-}
-
-/// A kill that is not final yet.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum KillMark {
-    Requested(Millis),
-    Reconciling(Millis),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Task {
-    pub id: Box<str>,
-    /// The stored status: queued, running, succeeded, failed, timed_out, cancelled or lost.
-    pub status: Id,
-    /// It is false for the second row that some releases keep for the same run.
-    pub primary: bool,
-    /// Its delivery failed, and its parent was meant to be told.
-    pub delivery_failed: bool,
-    pub impossible_times: bool,
-    pub last_event_at: Millis,
-}
-
 /// Why a row is not an ordinary run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Flaw {
@@ -288,12 +249,6 @@ impl Execution {
             },
             Self::Unknown => "unknown",
         }
-    }
-}
-
-impl Task {
-    pub fn is_active(&self) -> bool {
-        matches!(&*self.status, "queued" | "running")
     }
 }
 
@@ -368,11 +323,6 @@ impl Run {
         first_start.map_or(self.created_at, |first| first.min(self.created_at))
     }
 
-    /// The session in which its present turn executes.
-    pub fn executing_session(&self) -> &Id {
-        self.work_session.as_ref().unwrap_or(&self.session)
-    }
-
     pub fn is_session(&self) -> bool {
         matches!(self.role, Role::Session { .. })
     }
@@ -431,11 +381,8 @@ impl Run {
     /// A killed run keeps a pending delivery forever, and owes nothing.
     pub fn owes_result(&self) -> bool {
         use DeliveryStatus::{Failed, InProgress, Pending, Suspended};
-        // On old releases, a kill can show only in the task row, while the run says ok.
-        let cancelled = self.task().is_some_and(|task| &*task.status == "cancelled");
         self.role == Role::Announce
             && self.is_finished()
-            && !(cancelled && self.completion.result_bytes == 0)
             && !(self.is_killed() && self.cleaned_at.is_some())
             && matches!(
                 self.delivery.status,
@@ -451,10 +398,6 @@ impl Run {
     pub fn is_handed_off(&self) -> bool {
         self.delivery.status == DeliveryStatus::Pending
             && self.delivery.disposition == Disposition::IntentionalNonDelivery
-    }
-
-    pub fn task(&self) -> Option<&Task> {
-        self.tasks.first().filter(|task| task.primary)
     }
 
     pub fn attempts(&self) -> &Attempts {

@@ -1,5 +1,6 @@
 //! What differs between the programs that run sub-agents.
 
+use super::inbox::Item;
 use super::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};
 use super::rule::Rule;
 use super::{Context, Liveness, Receipt, Report, Run, Surfaces};
@@ -51,6 +52,16 @@ pub trait Runtime: Sync + std::fmt::Debug {
     /// Whether the runtime started this run to continue one that a restart had cut off.
     fn resumes_cut_off_run(&self, _run: &Run) -> bool {
         false
+    }
+
+    /// The runtime's pending promise to resume the run's parent, as an item in that parent's inbox.
+    fn pending_wake(&self, _run: &Run) -> Option<Item> {
+        None
+    }
+
+    /// The moments in the run's life that only this runtime records, each with a short name.
+    fn own_moments(&self, _run: &Run) -> Vec<(&'static str, Millis)> {
+        Vec::new()
     }
 
     /// Whether inputs can wait in the runtime's memory, where we cannot see them.

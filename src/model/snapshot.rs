@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activities;
-use super::{Code, EndedCronRun, Id, Receipt, Run, Thresholds};
+use super::native::NativeContext;
+use super::{Code, Id, Receipt, Run, Thresholds};
 use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,11 +33,8 @@ pub struct Context {
     pub readiness: Readiness,
     /// How the latest gateway that is no longer running ended, if the store records that.
     pub last_stop: Option<GatewayStop>,
-    /// How long one attempt at a delivery may take, if the config sets that.
-    pub announce_timeout: Option<Millis>,
     /// Why the store is never edited, whatever its gateway does.
     pub edits_refused: Option<String>,
-    pub ledger: Ledger,
     /// How many collectors of one group may run at once.
     pub slots: Option<u32>,
     /// Inputs that wait for a session's next turn.
@@ -45,12 +43,8 @@ pub struct Context {
     pub sessions: BTreeMap<Id, Session>,
     /// The runs whose results a remedy sent to the parent, by `run_id`. Their rows do not show that.
     pub relayed: Vec<Id>,
-    /// The runs that a remedy killed, by `run_id`. An old gateway records them as ended well.
-    pub killed: Vec<Id>,
     /// What their parents' transcripts show of results, by the child's run id. Without an entry, it is unknown.
     pub receipts: BTreeMap<Id, Receipt>,
-    /// The scheduled jobs that spawned runs and have ended, by their sessions.
-    pub ended_cron_runs: BTreeMap<Id, EndedCronRun>,
     /// The runs whose findings the operator has dismissed: the one with this code, or else all.
     pub dismissed: BTreeMap<Id, Option<Code>>,
     /// The parents whose last spawn was refused because finished children hold their slots, and when.
@@ -63,6 +57,7 @@ pub struct Context {
     pub clock_offset: Millis,
     pub wal_bytes: u64,
     pub activities: Activities,
+    pub native: NativeContext,
 }
 
 impl Context {
@@ -137,17 +132,6 @@ pub struct GatewayStop {
     pub has_crashed: bool,
     /// The time of a recorded stop, or else the last sign of life before the crash.
     pub last_alive_at: Millis,
-}
-
-/// Whether the runtime still writes its table of tasks, which mirrors the runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Ledger {
-    #[default]
-    Absent,
-    /// Runs have been created since it was last written.
-    Frozen,
-    /// It was still recording endings at this time, so it should know of every earlier one.
-    Kept { until: Millis },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -63,15 +63,15 @@ impl Surface {
 }
 
 impl Surfaces {
-    /// Adds the two views that only repeat what the run's rows hold.
-    pub fn with_list(run: &Run, list: Option<Surface>) -> Self {
+    /// Adds what a wait says, which only repeats a collector's record.
+    pub fn new(run: &Run, list: Option<Surface>, task_status: Option<&str>) -> Self {
         let wait = run.collector().map(|_| match &run.completion.record {
             Some(record) => Surface::of_stored(&record.status),
             None => Surface::new("pending", SurfaceMeaning::Open),
         });
         Self {
             list,
-            task: run.task().map(|task| Surface::of_stored(&task.status)),
+            task: task_status.map(Surface::of_stored),
             wait,
         }
     }

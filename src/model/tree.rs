@@ -153,7 +153,8 @@ fn is_pending(run: &Run, runtime: &dyn Runtime, now: Millis) -> bool {
 
 fn mark_owed(report: &mut Report, runtime: &dyn Runtime) {
     for index in 0..report.rows.len() {
-        let row = &report.rows[index];
+        let row = &mut report.rows[index];
+        row.wake = runtime.pending_wake(&row.run).map(Box::new);
         if !row.run.owes_result() {
             continue;
         }

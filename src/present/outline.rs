@@ -513,7 +513,7 @@ impl<'a> TreeBuilder<'a> {
 fn inboxes(report: &Report) -> Vec<(Id, Inbox)> {
     let waiting = |index: &usize| {
         let row = &report.rows[*index];
-        !row.settled && (row.parent.is_none() || row.run.wake.is_some() || report.is_owed(*index))
+        !row.settled && (row.parent.is_none() || row.wake.is_some() || report.is_owed(*index))
     };
     let requesters = (0..report.runs().len())
         .filter(waiting)

@@ -6,7 +6,8 @@ use super::state_words::StateWord;
 use super::words::{self, countdown, excerpt, ticking};
 use super::{activity, cells};
 use crate::model::inbox::Inbox;
-use crate::model::{Execution, KillMark, Role, Run, Verdict};
+use crate::model::{Execution, Role, Run, Verdict};
+use crate::runtimes;
 use crate::support::clock::time_of_day;
 use crate::support::text::{count, span};
 
@@ -39,8 +40,8 @@ fn execution(shown: ShownRun) -> Facts {
             _ => facts.text("ran for", words::exact(took)),
         }
     }
-    if let Some(KillMark::Requested(at) | KillMark::Reconciling(at)) = run.kill {
-        facts.text("kill at", time_of_day(at));
+    for (name, at) in runtimes::own_moments(shown.report, shown.row) {
+        facts.text(name, time_of_day(at));
     }
     facts.each(
         "own cost",
@@ -137,13 +138,8 @@ fn inbox(shown: ShownRun, room: usize) -> Facts {
             facts.each("", attempts.last_error.as_deref().map(warning));
         }
     }
-    if let Some(wake) = &run.wake {
-        let state = if wake.dispatching {
-            "being sent"
-        } else {
-            "pending"
-        };
-        facts.text("wake", Tone::Waiting.of(state));
+    if let Some(wake) = &report.rows[row].wake {
+        facts.text("wake", Tone::Waiting.of(&wake.state));
         facts.each("", wake.last_error.as_deref().map(warning));
     }
     for item in Inbox::of(report, &run.session).items.iter().take(room) {

@@ -246,3 +246,8 @@ pub fn surfaces(report: &Report, index: usize) -> Surfaces {
 pub fn untested_edit_warning(context: &Context) -> Option<&'static str> {
     runtime_of(context).untested_edit_warning(context)
 }
+
+/// See [`Runtime::own_moments`].
+pub fn own_moments(report: &Report, index: usize) -> Vec<(&'static str, Millis)> {
+    runtime_of(report.context()).own_moments(report.run(index))
+}

@@ -172,10 +172,7 @@ fn runs(gauges: &mut Gauges, report: &Report) {
     failed.count(&[], rows_where(&|row| row.run.has_failed()));
     let inbox = gauges.gauge("inbox_depth", "Stored items that wait for a session");
     inbox.count(&[("kind", "completion")], report.counts.owed);
-    inbox.count(
-        &[("kind", "wake")],
-        rows_where(&|row| row.run.wake.is_some()),
-    );
+    inbox.count(&[("kind", "wake")], rows_where(&|row| row.wake.is_some()));
     inbox.count(&[("kind", "input")], report.context().inputs.len());
 }
 

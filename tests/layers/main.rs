@@ -134,6 +134,26 @@ fn uses_of_runtimes(source: &Crate) -> Vec<String> {
     wrong
 }
 
+/// The uses of a runtime's types in `model::native`, or of its field there, from outside its folder.
+fn uses_of_native_data(source: &Crate) -> Vec<String> {
+    let mut wrong = Vec::new();
+    for data in source.modules.keys() {
+        if data.len() != 3 || !is_within(data, "model::native") {
+            continue;
+        }
+        let runtime = &data[2];
+        for (path, module) in &source.modules {
+            let is_owner =
+                is_within(path, "model::native") || runtime_of(source, path) == Some(runtime);
+            let names_a_type = source.uses(path).iter().any(|used| used.starts_with(data));
+            if !is_owner && (names_a_type || module.fields_used.contains(runtime)) {
+                wrong.push(describe((path, data.clone())));
+            }
+        }
+    }
+    wrong
+}
+
 fn shared_type_names(source: &Crate) -> BTreeMap<&str, Vec<String>> {
     let mut places = BTreeMap::<&str, Vec<String>>::new();
     for (path, module) in &source.modules {
@@ -176,6 +196,12 @@ fn pure_modules_do_no_input_or_output() {
 #[test]
 fn only_the_table_and_its_own_commands_name_a_runtime() {
     let wrong = uses_of_runtimes(&SOURCE);
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn only_a_runtime_reads_its_own_fields() {
+    let wrong = uses_of_native_data(&SOURCE);
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
@@ -235,6 +261,26 @@ fn a_runtime_that_is_named_by_another_or_from_above_is_found() {
         [
             "runtimes::two uses runtimes::one::A",
             "tui uses runtimes::one::A"
+        ]
+    );
+}
+
+#[test]
+fn shared_code_that_reads_a_runtimes_own_field_is_found() {
+    let source = crate_of(&[
+        ("lib.rs", "mod model; mod runtimes; mod tui;"),
+        ("tui.rs", "fn f() { run.native.one.wake; }"),
+        ("model/mod.rs", "mod native; use native::one::Wake;"),
+        ("model/native/mod.rs", "mod one;"),
+        ("model/native/one.rs", "pub struct Wake;"),
+        ("runtimes/mod.rs", "mod one;"),
+        ("runtimes/one/mod.rs", "fn f() { run.native.one.wake; }"),
+    ]);
+    assert_eq!(
+        uses_of_native_data(&source),
+        [
+            "model uses model::native::one",
+            "tui uses model::native::one"
         ]
     );
 }

@@ -31,6 +31,7 @@ pub struct Module {
     /// The types of this crate that the module declares or names.
     pub named_types: BTreeSet<ItemPath>,
     pub functions: Vec<Function>,
+    pub fields_used: BTreeSet<String>,
     pub is_folder: bool,
 }
 
@@ -240,6 +241,12 @@ impl Visit<'_> for Function {
 }
 
 impl Visit<'_> for Module {
+    fn visit_member(&mut self, member: &syn::Member) {
+        if let syn::Member::Named(name) = member {
+            self.fields_used.insert(name.to_string());
+        }
+    }
+
     fn visit_macro(&mut self, invocation: &syn::Macro) {
         for argument in arguments_of(invocation) {
             self.visit_expr(&argument);

@@ -4,8 +4,8 @@ use super::{plans, rules};
 use crate::model::plan::{CannotPlan, PlanTarget, RouteOptions};
 use crate::model::rule::Rule;
 use crate::model::{
-    Context, DeliveryStatus, Execution, Gateway, Liveness, Report, Role, Run, Runtime, Surface,
-    SurfaceMeaning, Surfaces, progress_rules,
+    Context, DeliveryStatus, Execution, Gateway, Liveness, Outcome, Report, Role, Run, Runtime,
+    Surface, SurfaceMeaning, Surfaces, progress_rules,
 };
 use crate::support::text::count;
 
@@ -58,12 +58,28 @@ impl Runtime for EngineRuntime {
     }
 
     fn surfaces(&self, report: &Report, index: usize) -> Surfaces {
-        Surfaces::with_list(report.run(index), listed(report, index))
+        let run = report.run(index);
+        Surfaces::new(run, listed(report, index), task_status(run))
     }
 
     fn route_options(&self, target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
         plans::route_options(target)
     }
+}
+
+/// The run's status in the words of a task, which `surfaces.task` in the JSON has.
+fn task_status(run: &Run) -> Option<&'static str> {
+    Some(match &run.execution {
+        Execution::Unknown => return None,
+        Execution::Queued => "queued",
+        Execution::Ended(ending) => match ending.outcome {
+            Outcome::Ok => "succeeded",
+            Outcome::Error(_) | Outcome::Unknown => "failed",
+            Outcome::Timeout => "timed_out",
+            Outcome::Killed => "cancelled",
+        },
+        _ => "running",
+    })
 }
 
 /// The run's status in the reply of the `subagents` tool.

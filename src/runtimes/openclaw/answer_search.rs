@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{Id, Run};
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::support::clock::{self, Millis, SECOND};
 
 /// The transcripts of at most this many runs are searched, the newest first. One remedy can
@@ -36,9 +37,9 @@ struct AnswerSearch {
 impl AnswerSearches {
     /// Chooses the runs that could need an answer admitted. Unchanged runs keep their outcome.
     pub fn follow(&mut self, runs: &[Arc<Run>]) {
-        let unsettled = runs
-            .iter()
-            .filter(|run| !run.is_finished() || run.owes_result() || run.wake.is_some());
+        let unsettled = runs.iter().filter(|run| {
+            !run.is_finished() || run.has_undelivered_result() || run.openclaw().wake.is_some()
+        });
         let waiting: HashSet<&Id> = unsettled.map(|run| &run.requester).collect();
         let needs_answer = |run: &Run| match &run.completion.record {
             Some(record) => record.schema_error.is_some(),

@@ -18,6 +18,7 @@ mod relations;
 mod relayed;
 pub mod release;
 mod rules;
+mod run_fields;
 mod runtime;
 pub mod state_db;
 mod store;

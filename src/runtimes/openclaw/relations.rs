@@ -1,7 +1,9 @@
 //! Questions about a run's parent and siblings on OpenClaw, which both rules and plans ask.
 
 use super::release::Feature;
-use crate::model::{DeliveryStatus, Ledger, Receipt, Report, Role, Run};
+use crate::model::native::openclaw::Ledger;
+use crate::model::{DeliveryStatus, Receipt, Report, Role, Run};
+use crate::runtimes::openclaw::run_fields::RunFields;
 
 /// Whether the session is that of a scheduled job, which does not outlive its own turn.
 pub fn is_cron_session(session: &str) -> bool {
@@ -18,7 +20,7 @@ pub fn was_handled_by_remedy(report: &Report, index: usize) -> bool {
     let context = report.context();
     receipt(report, index) == Some(Receipt::Relayed)
         || context.relayed.contains(run_id)
-        || context.killed.contains(run_id)
+        || context.native.openclaw.killed.contains(run_id)
 }
 
 /// What the parent's transcript shows of the run's result, if it could be read.
@@ -58,7 +60,12 @@ pub fn has_arrived(report: &Report, index: usize) -> bool {
 /// Whether the cron run that spawned the run ended without passing its result on.
 pub fn was_dropped_by_cron(report: &Report, index: usize) -> bool {
     let run = report.run(index);
-    let cron_run = report.context().ended_cron_runs.get(&run.requester);
+    let cron_run = report
+        .context()
+        .native
+        .openclaw
+        .ended_cron_runs
+        .get(&run.requester);
     cron_run.is_some_and(|cron_run| cron_run.failed || Some(cron_run.ended_at) < run.ended_at())
 }
 
@@ -68,7 +75,7 @@ pub fn is_awaited(report: &Report, index: usize) -> bool {
     if was_handled_by_remedy(report, index) || has_arrived(report, index) {
         return false;
     }
-    if !run.is_handed_off() || run.wake.is_some() {
+    if !run.is_handed_off() || run.openclaw().wake.is_some() {
         return true;
     }
     // OpenClaw never updates a handed-off row, even after its parent has gone on without it.
@@ -100,7 +107,7 @@ pub fn takes_delivery_calls(report: &Report, index: usize) -> bool {
     let run = report.run(index);
     let context = report.context();
     context.has(Feature::DeliveryCalls)
-        && matches!(context.ledger, Ledger::Kept { .. })
+        && matches!(context.native.openclaw.ledger, Ledger::Kept { .. })
         && run.delivery.status == DeliveryStatus::Suspended
         && run.task().is_some()
 }
@@ -108,11 +115,16 @@ pub fn takes_delivery_calls(report: &Report, index: usize) -> bool {
 /// The finished runs that share this run's wake, itself among them.
 pub fn wake_batch(report: &Report, index: usize) -> Vec<usize> {
     let run = report.run(index);
-    let Some(wake) = run.wake.as_ref().filter(|wake| wake.batch.len() > 1) else {
+    let Some(wake) = run
+        .openclaw()
+        .wake
+        .as_ref()
+        .filter(|wake| wake.batch.len() > 1)
+    else {
         return vec![index];
     };
     let shares_wake = |other: &Run| {
-        other.wake.is_some() && other.is_finished() && wake.batch.contains(&other.run_id)
+        other.openclaw().wake.is_some() && other.is_finished() && wake.batch.contains(&other.run_id)
     };
     let siblings = report.requested_by(&run.requester).iter().copied();
     siblings

@@ -49,7 +49,7 @@ pub fn fill(own_dir: &Path, context: &mut Context) -> Result<()> {
         }
     }
     context.relayed = marks.relayed;
-    context.killed = marks.killed;
+    context.native.openclaw.killed = marks.killed;
     Ok(())
 }
 

@@ -1,6 +1,8 @@
 //! Implements the model's `Runtime` trait with OpenClaw's rules and remedies.
 
+use super::run_fields::{self, RunFields};
 use super::{plans, relations, release, rules, surfaces, timing};
+use crate::model::inbox::Item;
 use crate::model::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};
 use crate::model::rule::Rule;
 use crate::model::{Context, Gateway, Liveness, Report, Run, Runtime, Surfaces};
@@ -32,7 +34,7 @@ impl Runtime for OpenClawRuntime {
     }
 
     fn is_awaited(&self, report: &Report, index: usize) -> bool {
-        relations::is_awaited(report, index)
+        report.run(index).has_undelivered_result() && relations::is_awaited(report, index)
     }
 
     fn delivery_deadline(&self, run: &Run) -> Option<Millis> {
@@ -41,6 +43,14 @@ impl Runtime for OpenClawRuntime {
 
     fn resumes_cut_off_run(&self, run: &Run) -> bool {
         run.run_id.starts_with("subagent-recovery")
+    }
+
+    fn pending_wake(&self, run: &Run) -> Option<Item> {
+        run_fields::wake_item(run)
+    }
+
+    fn own_moments(&self, run: &Run) -> Vec<(&'static str, Millis)> {
+        Vec::from_iter(run_fields::kill_requested_at(run).map(|at| ("kill sent", at)))
     }
 
     fn has_memory_inbox(&self) -> bool {

@@ -2,11 +2,17 @@
 
 use super::release::Feature;
 use crate::model::{Execution, Report, Role, Run, Surface, SurfaceMeaning, Surfaces};
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::support::clock::{DAY, MINUTE};
 use crate::support::text::count;
 
 pub fn of(report: &Report, index: usize) -> Surfaces {
-    Surfaces::with_list(report.run(index), listed(report, index))
+    let run = report.run(index);
+    Surfaces::new(
+        run,
+        listed(report, index),
+        run.task().map(|task| &*task.status),
+    )
 }
 
 fn listed(report: &Report, index: usize) -> Option<Surface> {
@@ -18,7 +24,7 @@ fn listed(report: &Report, index: usize) -> Option<Surface> {
     }
     let own = Surface::of_execution(run);
     let is_paused = report.context().has(Feature::YieldAwaitsMessage) && run.is_yielded();
-    let is_waiting = is_paused && run.kill.is_none() && !run.is_killed();
+    let is_waiting = is_paused && run.openclaw().kill.is_none() && !run.is_killed();
     // A day is the most that `recentMinutes` can ask for.
     let is_recent = run
         .ended_at()
@@ -46,7 +52,9 @@ fn listed(report: &Report, index: usize) -> Option<Surface> {
 fn awaited_children(report: &Report, index: usize) -> usize {
     let awaited = |child: &Run| {
         child.role == Role::Announce
-            && (!child.is_finished() || child.wake.is_some() || child.cleaned_at.is_none())
+            && (!child.is_finished()
+                || child.openclaw().wake.is_some()
+                || child.cleaned_at.is_none())
     };
     let current = report
         .children(index)
@@ -56,7 +64,7 @@ fn awaited_children(report: &Report, index: usize) -> usize {
 
 /// The code that `openclaw tasks audit` gives the run's task, or the worst if it gives several.
 pub fn audit_code(report: &Report, index: usize) -> Option<&'static str> {
-    report.run(index).tasks.iter().find_map(|task| {
+    report.run(index).openclaw().tasks.iter().find_map(|task| {
         let quiet = report.at - task.last_event_at;
         match &*task.status {
             "running" if quiet >= 30 * MINUTE => Some("stale_running"),
@@ -71,7 +79,7 @@ pub fn audit_code(report: &Report, index: usize) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Wake;
+    use crate::model::native::openclaw::Wake;
     use crate::runtimes::openclaw::release;
     use crate::testing::*;
 

@@ -1,6 +1,7 @@
 //! How long OpenClaw waits, retries and counts a run as alive.
 
 use crate::model::{DeliveryStatus, Run};
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::support::clock::{HOUR, MINUTE, Millis};
 
 /// OpenClaw sweeps once a minute. No rule waits longer than this after OpenClaw should have acted.
@@ -28,7 +29,7 @@ pub fn delivery_deadline(run: &Run) -> Option<Millis> {
         run.delivery.status,
         DeliveryStatus::Pending | DeliveryStatus::InProgress
     );
-    if !is_retrying || !run.owes_result() || run.is_handed_off() {
+    if !is_retrying || !run.has_undelivered_result() || run.is_handed_off() {
         return None;
     }
     let attempts = run.attempts();

@@ -8,11 +8,11 @@ use super::canvas::{Canvas, fitted, row, styled};
 use super::inspector;
 use super::text_page::TextPage;
 use crate::history::{MomentKind, RunHistory};
-use crate::model::KillMark;
 use crate::model::detail::Detail;
 use crate::present::facts::{Facts, Phrase, Tone};
 use crate::present::words::excerpt;
 use crate::present::{live_panels, panels};
+use crate::runtimes;
 use crate::support::clock::{Millis, date_time, time_of_day};
 use crate::support::text::span;
 use crate::tui::model::detail::{DetailPage, DetailView};
@@ -130,13 +130,9 @@ fn timeline(selected: SelectedRun) -> Vec<(Millis, Phrase)> {
     }
     let run = selected.run();
     let attempts = run.attempts();
-    let kill_at = run
-        .kill
-        .map(|(KillMark::Requested(at) | KillMark::Reconciling(at))| at);
     let attempt = format!("delivery attempt {}", attempts.count.max(1));
     let next_attempt_at = attempts.next_at.filter(|_| report.is_owed(row));
     let steps = [
-        (kill_at, "kill requested"),
         (report.rows[row].cut_off_at, "last active, then cut off"),
         (run.completion.captured_at, "result captured"),
         (attempts.leased_at, "claimed by a turn"),
@@ -146,6 +142,9 @@ fn timeline(selected: SelectedRun) -> Vec<(Millis, Phrase)> {
     ];
     for (at, what) in steps {
         events.extend(at.map(|at| (at, what.into())));
+    }
+    for (what, at) in runtimes::own_moments(report, row) {
+        events.push((at, what.into()));
     }
     events.sort_by_key(|(at, _)| *at);
     events

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::model::{Context, Readiness, Report, Run, Snapshot, Verdict, Wake};
+use crate::model::native::openclaw::Wake;
+use crate::model::{Context, Readiness, Report, Run, Snapshot, Verdict};
 use crate::monitor::{AckChange, Acks, ReadFailure, Watched};
 use crate::source::Address;
 use crate::source::entry::Attribution;

@@ -2,10 +2,9 @@
 
 use super::inbox::{HANDOFF_PENDING, InboxEvent, InboxEventState};
 use super::run::{EngineRun, ResultMode, RunPhase};
-use crate::model::admission::CollectedStatus;
 use crate::model::{
     Attempts, Collector, Completion, Delivery, DeliveryStatus, Disposition, Ending, Execution,
-    Input, InputKind, Outcome, Record, Role, Run, Task,
+    Input, InputKind, Outcome, Record, Role, Run,
 };
 
 pub fn to_model(run: &EngineRun) -> Run {
@@ -25,15 +24,6 @@ pub fn to_model(run: &EngineRun) -> Run {
         completion: completion(run),
         delivery: delivery(run),
         cleaned_at: ended_at,
-        tasks: [Task {
-            id: (*run.id).into(),
-            status: task_status(run).into(),
-            primary: true,
-            delivery_failed: false,
-            impossible_times: false,
-            last_event_at: ended_at.or(run.started_at).unwrap_or(run.created_at),
-        }]
-        .into(),
         ..Run::default()
     }
 }
@@ -73,19 +63,6 @@ fn execution(run: &EngineRun) -> Execution {
 }
 
 /// The word that OpenClaw's task ledger would have for the run.
-fn task_status(run: &EngineRun) -> &'static str {
-    match &run.phase {
-        RunPhase::Queued => "queued",
-        RunPhase::Running(_) | RunPhase::Paused { .. } => "running",
-        RunPhase::Finished(end) => match end.status {
-            CollectedStatus::Done => "succeeded",
-            CollectedStatus::Failed => "failed",
-            CollectedStatus::Timeout => "timed_out",
-            CollectedStatus::Killed => "cancelled",
-        },
-    }
-}
-
 fn completion(run: &EngineRun) -> Completion {
     let mut completion = Completion::default();
     let Some(end) = run.end() else {

@@ -11,6 +11,7 @@ use rusqlite::Connection;
 
 use crate::model::{Context, Gateway, Id, Run};
 use crate::runtimes::openclaw::files::StateFiles;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::transcript::{tool_name, with_known_name};
 use crate::storage::decode::column::{optional_text, text, time};
 use crate::storage::decode::{field, json_objects};

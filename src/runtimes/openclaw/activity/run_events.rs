@@ -12,6 +12,7 @@ use super::audit;
 use crate::model::activity::Usage;
 use crate::model::{Id, Run};
 use crate::runtimes::openclaw::files::{SessionEntry, SessionOwner, StateFiles};
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::transcript::{Transcript, claude};
 use crate::transcript::lines::LineFile;
 use crate::transcript::{self, Events};
@@ -69,7 +70,10 @@ impl RunEvents {
     /// A run that a restart relaunched goes on in a second session.
     pub fn open(&self, run: &Run) -> Result<Option<Events<'_>>> {
         let mut parts = Vec::new();
-        for session in [&run.session].into_iter().chain(&run.work_session) {
+        for session in [&run.session]
+            .into_iter()
+            .chain(&run.openclaw().work_session)
+        {
             parts.extend(self.of_session(run, session)?);
         }
         Ok(transcript::join(parts))

@@ -1,3 +1,4 @@
+use crate::model::native::openclaw::OpenClawRun;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -465,7 +466,11 @@ fn a_run_that_a_restart_relaunched_goes_on_in_its_second_session() {
     let store = OneRun::new(
         &watch.agent.state_dir(),
         Run {
-            work_session,
+            native: OpenClawRun {
+                work_session,
+                ..OpenClawRun::default()
+            }
+            .into(),
             ..running()
         },
     );

@@ -10,6 +10,7 @@ use crate::model::admission::{ACCEPTED, Collected};
 use crate::model::plan::Edit;
 use crate::model::{DeliveryStatus, Outcome, Report, Role, Run};
 use crate::runtimes::openclaw::release::Feature;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::timing::DELIVERY_WINDOW;
 use crate::support::clock::Millis;
 
@@ -219,7 +220,7 @@ fn requeue_delivery(draft: &mut Draft, run: &Run) -> Result<()> {
 
 fn dismiss(draft: &mut Draft, run: &Run) -> Result<()> {
     let now = draft.now;
-    let is_owed = run.owes_result() || run.delivery.status == DeliveryStatus::Suspended;
+    let is_owed = run.has_undelivered_result() || run.delivery.status == DeliveryStatus::Suspended;
     draft.change_record(run, |record| {
         if is_owed {
             let disposition = "intentional_non_delivery";

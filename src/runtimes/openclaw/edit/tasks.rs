@@ -5,9 +5,11 @@
 use anyhow::Result;
 
 use super::draft::{Draft, FLOWS, TASKS};
-use crate::model::{Context, Ledger, Outcome, Run, Task};
+use crate::model::native::openclaw::{Ledger, Task};
+use crate::model::{Context, Outcome, Run};
 use crate::runtimes::openclaw::CANCEL_REASON;
 use crate::runtimes::openclaw::release::Feature;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::source::row_edits::{integer, set, text};
 use crate::source::rows::{Stored, StoredRow};
 use crate::support::clock::{DAY, Millis};
@@ -36,7 +38,7 @@ impl TaskDelivery {
 /// Gives the run's own task this outcome, in place of any other. Older releases keep a second task for
 /// a run, and that one is ended too if still active.
 pub fn end(draft: &mut Draft, run: &Run, outcome: &Outcome) -> Result<()> {
-    for task in run.tasks.iter() {
+    for task in run.openclaw().tasks.iter() {
         if task.is_active() || run.task() == Some(task) {
             end_task(draft, run, task, outcome, TaskDelivery::NotNeeded)?;
         }
@@ -49,12 +51,12 @@ pub fn close(draft: &mut Draft, run: &Run) -> Result<()> {
     let outcome = run
         .ending()
         .map_or(&Outcome::Killed, |ending| &ending.outcome);
-    let delivery = if run.owes_result() {
+    let delivery = if run.has_undelivered_result() {
         TaskDelivery::Pending
     } else {
         TaskDelivery::NotNeeded
     };
-    let mut active = run.tasks.iter().filter(|task| task.is_active());
+    let mut active = run.openclaw().tasks.iter().filter(|task| task.is_active());
     active.try_for_each(|task| end_task(draft, run, task, outcome, delivery))
 }
 
@@ -114,7 +116,9 @@ fn end_task(
 
 /// Every change of a task or a flow goes through here, and none reaches a frozen ledger.
 fn change_task(draft: &mut Draft, task: &Task, change: impl FnOnce(&mut StoredRow)) -> Result<()> {
-    if draft.context.has(Feature::FrozenLedger) || draft.context.ledger == Ledger::Frozen {
+    if draft.context.has(Feature::FrozenLedger)
+        || draft.context.native.openclaw.ledger == Ledger::Frozen
+    {
         return Ok(());
     }
     let now = Stored::Integer(draft.now);

@@ -8,6 +8,7 @@ use super::record::RawRecord;
 use super::*;
 use crate::model::admission::{ACCEPTED, Collected, CollectedStatus};
 use crate::runtimes::openclaw::OpenClawStore;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::state_db;
 use crate::source::{Operator, Store};
 use crate::support::home::Home;
@@ -193,7 +194,10 @@ fn a_kill_is_final_and_keeps_the_wake() {
     assert!(record.get("queuedLaunch").is_none());
     let run = report.run(0);
     assert!(
-        run.is_killed() && run.kill.is_none() && run.wake.is_some() && run.cleaned_at.is_some()
+        run.is_killed()
+            && run.openclaw().kill.is_none()
+            && run.openclaw().wake.is_some()
+            && run.cleaned_at.is_some()
     );
     assert_eq!(test.task(), "cancelled not_applicable cancelled");
 }

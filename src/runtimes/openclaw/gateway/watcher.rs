@@ -71,7 +71,7 @@ impl GatewayWatcher {
 
         let config = facts.config.as_ref();
         context.slots = config.and_then(|config| config.slots(context));
-        context.announce_timeout = config.and_then(GatewayConfig::announce_timeout);
+        context.native.openclaw.announce_timeout = config.and_then(GatewayConfig::announce_timeout);
         if context.has(Feature::SteerTool) && config.is_some_and(GatewayConfig::forbids_steer_tool)
         {
             let forbidden: &str = Feature::SteerToolForbidden.into();

@@ -11,6 +11,7 @@ use crate::model::plan::{
 };
 use crate::model::{Outcome, Run};
 use crate::runtimes::openclaw::release::Feature;
+use crate::runtimes::openclaw::run_fields::RunFields;
 
 const RETYPED: &str = "its model is asked to repeat the answer, which costs a turn in an agent that has tools. If the reply differs, the parent is sent the true answer at once, and the remedy fails";
 const ENDED: &str = "it is ended without a model, so OpenClaw lists it as killed, and its parent is sent the answer in a message";
@@ -74,9 +75,9 @@ fn check_admissible(target: &PlanTarget) -> Result<(), CannotPlan> {
     if !run.is_yielded() && !report.is_owed(index) {
         return Err("it has finished, and owes nothing".into());
     }
-    let will_be_woken = report
-        .children(index)
-        .any(|child| report.run(child).wake.is_some() && report.rows[child].finding.is_none());
+    let will_be_woken = report.children(index).any(|child| {
+        report.run(child).openclaw().wake.is_some() && report.rows[child].finding.is_none()
+    });
     if report.rows[index].pending_descendants > 0 || will_be_woken || report.has_work_below(index) {
         return Err("it is waiting for its children, so admitting it would report early".into());
     }

@@ -2,10 +2,16 @@
 
 use crate::model::plan::PlanTarget;
 use crate::model::{Id, Run};
+use crate::runtimes::openclaw::run_fields::RunFields;
 
 /// The session that may cancel or steer the run, and its agent if the session's key does not name one.
 pub(super) fn of(target: &PlanTarget, run: &Run) -> (Id, Option<String>) {
-    let session = run.controller.as_ref().unwrap_or(&run.requester).clone();
+    let session = run
+        .openclaw()
+        .controller
+        .as_ref()
+        .unwrap_or(&run.requester)
+        .clone();
     if session.starts_with("agent:") || !target.prefers_calls {
         return (session, None);
     }

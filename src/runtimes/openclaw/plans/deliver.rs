@@ -8,6 +8,7 @@ use crate::model::plan::{
 use crate::model::{Code, Role, Run};
 use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::release::Feature;
+use crate::runtimes::openclaw::run_fields::RunFields;
 
 const CONSUMED: &str =
     "its result is already in its parent's transcript (consumed), and is never sent again";
@@ -106,7 +107,7 @@ fn retry_call(target: &PlanTarget) -> Option<RouteOption<Call>> {
     } = *target;
     // The gateway holds a retry behind a wake that is backing off.
     let works = report.context().has(Feature::WorkingRetryCall)
-        && run.wake.is_none()
+        && run.openclaw().wake.is_none()
         && relations::takes_delivery_calls(report, index)
         && !is_delivered_cut(target, run);
     if !works {

@@ -1,11 +1,13 @@
 //! Dismiss: gives up the delivery, wake, task or row that an ended run has left behind.
 
 use super::kill;
+use crate::model::native::openclaw::Task;
 use crate::model::plan::{
     Call, CannotPlan, Change, Edit, Effect, PlanTarget, RouteOption, RouteOptions, touch,
 };
-use crate::model::{Code, Flaw, Run, Task};
+use crate::model::{Code, Flaw, Run};
 use crate::runtimes::openclaw::relations;
+use crate::runtimes::openclaw::run_fields::RunFields;
 
 pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let PlanTarget { report, index, .. } = *target;
@@ -41,8 +43,10 @@ fn by_edit(target: &PlanTarget) -> Result<RouteOption<Edit>, CannotPlan> {
     let run = target.run;
     let row = &target.report.rows[target.index];
     let id = run.id.clone();
-    let holds_something =
-        run.owes_result() || run.wake.is_some() || run.kill.is_some() || row.pending;
+    let holds_something = run.has_undelivered_result()
+        || run.openclaw().wake.is_some()
+        || run.openclaw().kill.is_some()
+        || row.pending;
     let option = match (run.flaw.as_deref(), row.code) {
         (Some(Flaw::Unreadable(_) | Flaw::Unloadable(_)), _) => {
             one_edit(run, Edit::Delete { id }, Change::RowDeleted)
@@ -63,7 +67,7 @@ fn by_edit(target: &PlanTarget) -> Result<RouteOption<Edit>, CannotPlan> {
             ..one_edit(run, Edit::Kill { id }, Change::Killed)
         },
         _ if holds_something => dismiss_batch(target),
-        _ if run.tasks.iter().any(Task::is_active) => {
+        _ if run.openclaw().tasks.iter().any(Task::is_active) => {
             one_edit(run, Edit::CloseTasks { id }, Change::TaskClosed)
         }
         _ => return Err("it is settled; there is nothing to dismiss".into()),
@@ -113,7 +117,7 @@ fn by_call(target: &PlanTarget, edit: &RouteOption<Edit>) -> Result<RouteOption<
         _ => return Err("No call retires this.".into()),
     };
     let mut risks = edit.risks.clone();
-    if target.run.wake.is_some() {
+    if target.run.openclaw().wake.is_some() {
         risks.push(
             "Its wake goes on, and may yet take the result to the parent. Staging retires both."
                 .into(),

@@ -8,6 +8,7 @@ use crate::model::plan::{
 };
 use crate::model::{Code, Execution, Run};
 use crate::runtimes::openclaw::release::Feature;
+use crate::runtimes::openclaw::run_fields::RunFields;
 
 pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let PlanTarget {
@@ -108,7 +109,7 @@ fn kill_call(target: &PlanTarget, run: &Run) -> Call {
     }
     let mut stop = StopCall {
         session: run.session.clone(),
-        work_session: run.work_session.clone(),
+        work_session: run.openclaw().work_session.clone(),
         run_id: run.run_id.clone(),
         task_id,
         queued: run.execution == Execution::Queued,
@@ -132,7 +133,7 @@ fn abort_leftover_turn(run: &Run) -> RouteOptions {
     let active_task = run.task().filter(|task| task.is_active());
     let stop = StopCall {
         session: run.session.clone(),
-        work_session: run.work_session.clone(),
+        work_session: run.openclaw().work_session.clone(),
         run_id: run.run_id.clone(),
         task_id: active_task.map(|task| task.id.clone()),
         ..StopCall::default()

@@ -6,6 +6,7 @@ use crate::model::detail::{Chat, Detail, SessionRouting};
 use crate::model::plan::notices::{self, ChildResult};
 use crate::model::plan::{Action, Call, Change, Effect, PlanTarget, RouteOption, touch};
 use crate::runtimes::openclaw::relations;
+use crate::runtimes::openclaw::run_fields::RunFields;
 
 /// `parent` is the run that works in `session`. A top-level session has none.
 pub(super) fn option(

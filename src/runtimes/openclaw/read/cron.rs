@@ -7,8 +7,10 @@ use anyhow::Result;
 use foldhash::HashSet;
 use rusqlite::Connection;
 
-use crate::model::{EndedCronRun, Id, Run};
+use crate::model::native::openclaw::EndedCronRun;
+use crate::model::{Id, Run};
 use crate::runtimes::openclaw::relations::is_cron_session;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::storage::decode::column::{text, time};
 use crate::storage::sqlite::columns;
 
@@ -19,7 +21,7 @@ pub fn ended_parents(
 ) -> Result<BTreeMap<Id, EndedCronRun>> {
     let owing = runs
         .iter()
-        .filter(|run| run.owes_result() && is_cron_session(&run.requester));
+        .filter(|run| run.has_undelivered_result() && is_cron_session(&run.requester));
     let wanted: HashSet<&str> = owing.map(|run| &*run.requester).collect();
     let mut ended = BTreeMap::new();
     if wanted.is_empty() {

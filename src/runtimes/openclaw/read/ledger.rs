@@ -10,8 +10,10 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, Params};
 
 use super::contents::MAX_ROWS;
-use crate::model::{Execution, Flaw, Id, Ledger, Run, Task};
+use crate::model::native::openclaw::{Ledger, Task};
+use crate::model::{Execution, Flaw, Id, Run};
 use crate::runtimes::openclaw::relations::is_subagent_session;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::storage::decode::column::{text, time};
 use crate::storage::decode::field;
 use crate::storage::sqlite;
@@ -188,7 +190,7 @@ impl TaskLedger {
         // Nearly always each active task has its run, and then the settled runs need no search.
         let with_active_task = runs
             .iter()
-            .filter(|run| run.tasks.iter().any(Task::is_active));
+            .filter(|run| run.openclaw().tasks.iter().any(Task::is_active));
         let claimed: HashSet<&Id> = with_active_task
             .flat_map(|run| [&run.id, &run.run_id])
             .collect();
@@ -210,10 +212,9 @@ impl TaskLedger {
             |run: &&Run| unclaimed_keys.contains(&run.session) && unclaimed_keys.contains(&run.id);
         let left = self.placeholders.iter().filter(is_unclaimed);
         left.map(|run| {
-            Arc::new(Run {
-                tasks: self.of(run),
-                ..run.clone()
-            })
+            let mut with_tasks = run.clone();
+            with_tasks.native.openclaw.tasks = self.of(run);
+            Arc::new(with_tasks)
         })
         .collect()
     }

@@ -14,6 +14,7 @@ use super::contents::StoreContents;
 use super::database::{self, StoredRunTable};
 use super::record;
 use crate::model::{Id, Run};
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::storage::decode::column::time;
 
 /// A smaller store is always read whole, which takes a few milliseconds.
@@ -59,7 +60,10 @@ impl TableExtent {
 }
 
 fn is_unsettled(run: &Run) -> bool {
-    !run.is_finished() || run.owes_result() || run.wake.is_some() || run.kill.is_some()
+    !run.is_finished()
+        || run.has_undelivered_result()
+        || run.openclaw().wake.is_some()
+        || run.openclaw().kill.is_some()
 }
 
 impl PartialReader {
@@ -106,7 +110,7 @@ impl PartialReader {
         let mut contents = self.contents.clone();
         let mut has_changed = extent != self.extent;
         for (position, mut run) in runs {
-            run.tasks = ledger.of(&run);
+            run.native.openclaw.tasks = ledger.of(&run);
             if position >= self.extent.rows {
                 contents.runs.insert(position, Arc::new(run));
             } else if run != *contents.runs[position] {

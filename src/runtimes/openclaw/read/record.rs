@@ -1,8 +1,9 @@
 //! Decodes a run's record. One lenient decoder reads every release.
 
+use crate::model::native::openclaw::{KillMark, OpenClawRun, Wake};
 use crate::model::{
     Attempts, Collector, Completion, Delivery, DeliveryStatus, Disposition, Ending, Execution,
-    Flaw, Id, KillMark, Outcome, Record, Role, Run, Wake,
+    Flaw, Id, Outcome, Record, Role, Run,
 };
 use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
@@ -65,7 +66,11 @@ pub fn decode(stored: &RunRow, has_known_load_check: bool) -> Run {
         run_id: stored.run_id.into(),
         session: stored.session.into(),
         requester: stored.requester.into(),
-        controller: controller(stored),
+        native: OpenClawRun {
+            controller: controller(stored),
+            ..OpenClawRun::default()
+        }
+        .into(),
         created_at: stored.created_at.clamp(0, END_OF_TIME),
         flaw: Some(Box::new(flaw)),
         ..Run::default()
@@ -112,12 +117,19 @@ fn with_record(stored: &RunRow, mut payload: StoredRun, has_known_load_check: bo
         _ => Role::Quiet,
     };
     let timeout = payload.run_timeout_seconds.count();
+    let native = OpenClawRun {
+        work_session: work_session(stored, &stored_execution),
+        controller: controller(stored),
+        wake: payload.requester_settle_wake.part().map(wake),
+        kill: kill_mark(&payload),
+        held_by_turn: payload.requester_turn_run_id.is_set(),
+        ..OpenClawRun::default()
+    };
     let mut run = Run {
         id: id_or_run_id(payload.task_run_id),
         run_id,
         session: stored.session.into(),
         requester: stored.requester.into(),
-        controller: controller(stored),
         created_at,
         generation: payload.generation.count(),
         label: payload
@@ -130,11 +142,8 @@ fn with_record(stored: &RunRow, mut payload: StoredRun, has_known_load_check: bo
         execution: execution(&payload, &stored_execution, created_at),
         completion: completion(&payload, &stored_completion),
         delivery: delivery(&payload, &stored_delivery),
-        wake: payload.requester_settle_wake.part().map(wake),
-        kill: kill_mark(&payload),
         cleaned_at: payload.cleanup_completed_at.time(),
-        held_by_turn: payload.requester_turn_run_id.is_set(),
-        work_session: work_session(stored, &stored_execution),
+        native: native.into(),
         ..Run::default()
     };
     if has_known_load_check {

@@ -10,6 +10,7 @@ use super::contents::StoreContents;
 use super::ledger::TaskLedger;
 use super::record::{self, RunRow};
 use crate::model::{Context, Run};
+use crate::runtimes::openclaw::run_fields::RunFields;
 
 /// The runs of the last read, by a hash of the rows that they came from.
 #[derive(Default)]
@@ -44,15 +45,15 @@ impl RunCache {
         let mut runs = Vec::with_capacity(read.len());
         for HashedRun(hash, mut run) in read {
             let own_tasks = tasks.of(&run);
-            if run.tasks != own_tasks {
-                Arc::make_mut(&mut run).tasks = own_tasks;
+            if run.openclaw().tasks != own_tasks {
+                Arc::make_mut(&mut run).native.openclaw.tasks = own_tasks;
             }
             self.runs.insert(hash, Arc::clone(&run));
             runs.push(run);
         }
-        context.ledger = tasks.ledger(&runs);
+        context.native.openclaw.ledger = tasks.ledger(&runs);
         context.warnings.extend(tasks.warning.clone());
-        runs.extend(tasks.unclaimed(&runs, context.ledger));
+        runs.extend(tasks.unclaimed(&runs, context.native.openclaw.ledger));
         StoreContents { runs, context }
     }
 }

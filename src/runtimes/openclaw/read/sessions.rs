@@ -9,6 +9,7 @@ use rusqlite::Connection;
 use super::contents::MAX_INPUTS;
 use crate::model::{Context, Id, Input, InputKind, Outcome, Run, Session};
 use crate::runtimes::openclaw::files::{SessionOwner, StateFiles};
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::storage::decode::column::{text, time};
 use crate::storage::stamp::Cached;
 
@@ -38,7 +39,7 @@ impl SessionReader {
             if !run.is_finished() || was_cut_short {
                 keys.insert(&run.session);
             }
-            if !run.is_finished() || run.owes_result() || run.wake.is_some() {
+            if !run.is_finished() || run.has_undelivered_result() || run.openclaw().wake.is_some() {
                 keys.insert(&run.requester);
             }
         }

@@ -12,6 +12,7 @@ use super::partial::MIN_RUNS;
 use super::record::{RunRow, decode};
 use crate::model::{DeliveryStatus, Execution, Flaw, Outcome, Role, Run, Snapshot};
 use crate::runtimes::openclaw::files::StateFiles;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::state_db;
 use crate::runtimes::openclaw::transcript::testing::agent_database;
 
@@ -95,9 +96,9 @@ fn a_hand_off_reads_alike_in_both_spellings() {
     let handed_off = with(json!({"status": "pending", "disposition": "intentional_non_delivery"}));
     assert!(handed_off.is_handed_off());
     assert_eq!(marked("pending", "waiting"), handed_off);
-    assert!(marked("suspended", "waiting").owes_result());
-    assert!(!marked("pending", "consumed").owes_result());
-    assert!(!marked("suspended", "consumed").owes_result());
+    assert!(marked("suspended", "waiting").has_undelivered_result());
+    assert!(!marked("pending", "consumed").has_undelivered_result());
+    assert!(!marked("suspended", "consumed").has_undelivered_result());
     let novel = marked("pending", "teleported");
     assert_eq!(novel.delivery.status, DeliveryStatus::Unknown);
     assert_eq!(novel.flaw, None);

@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::model::{Context, Execution, Id, Role, Run};
 use crate::runtimes::openclaw::files::{SessionEntry, SessionOwner, StateFiles, TranscriptPlace};
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::storage::stamp::Cached;
 
 #[derive(Default)]
@@ -23,7 +24,11 @@ impl TopLevelSessions {
         self.sessions_of_runs = runs
             .iter()
             .filter(|run| run.flaw.is_none())
-            .flat_map(|run| [&run.session].into_iter().chain(&run.work_session))
+            .flat_map(|run| {
+                [&run.session]
+                    .into_iter()
+                    .chain(&run.openclaw().work_session)
+            })
             .filter(|session| !session.contains(":subagent:"))
             .cloned()
             .collect();

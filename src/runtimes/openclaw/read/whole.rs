@@ -173,7 +173,7 @@ fn add_other_tables(connection: &Connection, contents: &mut StoreContents) {
         }
     }
     match cron::ended_parents(connection, &contents.runs) {
-        Ok(ended) => context.ended_cron_runs = ended,
+        Ok(ended) => context.native.openclaw.ended_cron_runs = ended,
         Err(error) => (context.warnings).push(format!(
             "the runs of scheduled jobs cannot be read: {error:#}"
         )),

@@ -14,6 +14,7 @@ use super::files::{SessionOwner, StateFiles};
 use super::release::Feature;
 use super::transcript::Transcript;
 use crate::model::{Context, DeliveryStatus, Id, Receipt, Role, Run};
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::support::clock::{DAY, Millis};
 use turns::ParentTurns;
 
@@ -56,7 +57,8 @@ impl ReceiptReader {
         };
         let mut earlier = std::mem::take(&mut self.owners);
         for run in runs {
-            let is_wanted = run.owes_result() || (checks_delivered && is_recently_delivered(run));
+            let is_wanted =
+                run.has_undelivered_result() || (checks_delivered && is_recently_delivered(run));
             if !is_wanted {
                 continue;
             }

@@ -6,6 +6,7 @@ use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, DeliveryStatus, Receipt, Role, Verdict};
 use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::release::Feature;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{MINUTE, Millis, SECOND};
 use crate::support::text::{clip, count, span};
@@ -72,7 +73,10 @@ pub fn given_up(case: &Case) -> Check {
         run.delivery.status,
         DeliveryStatus::Suspended | DeliveryStatus::Failed
     );
-    if !is_given_up || !run.owes_result() || relations::was_handled_by_remedy(report, index) {
+    if !is_given_up
+        || !run.has_undelivered_result()
+        || relations::was_handled_by_remedy(report, index)
+    {
         return Check::Healthy;
     }
     let (code, cause) = why_given_up(case);
@@ -151,7 +155,10 @@ pub fn parent_not_run(case: &Case) -> Check {
         return Check::Healthy;
     }
     let since = run.delivery.delivered_at.unwrap_or(run.last_moment());
-    if report.is_parent_busy(index) || run.wake.is_some() || !case.past(since + SWEEP_GRACE) {
+    if report.is_parent_busy(index)
+        || run.openclaw().wake.is_some()
+        || !case.past(since + SWEEP_GRACE)
+    {
         return Check::Deferred(&[Code::ParentNotRun]);
     }
     let what_happened = match relations::receipt(report, index) {
@@ -298,7 +305,7 @@ pub fn attempt_overdue(case: &Case) -> Check {
     let run = case.run;
     let is_retried = run.delivery.status == DeliveryStatus::Pending
         && !run.is_handed_off()
-        && run.kill.is_none();
+        && run.openclaw().kill.is_none();
     let Some(deadline) = case.row.delivery_deadline else {
         return Check::Healthy;
     };

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use crate::model::Code::{self, *};
 use crate::model::Verdict::{self, Stranded, Suspect};
 use crate::model::activity::{Activity, Doing, Repetition};
+use crate::model::native::openclaw::{EndedCronRun, OpenClawContext};
 use crate::model::plan::Action;
-use crate::model::{
-    Attempts, Context, DeliveryStatus, EndedCronRun, Flaw, Readiness, Receipt, Run, Standing,
-};
+use crate::model::{Attempts, Context, DeliveryStatus, Flaw, Readiness, Receipt, Run, Standing};
 use crate::runtimes::openclaw::release::Release;
 use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
 use crate::testing::*;
@@ -218,7 +217,7 @@ fn never_told_is_said_only_when_the_transcript_shows_it() {
 fn a_result_that_its_cron_run_did_not_pass_on_is_suspect() {
     let verdict = |age, failed| {
         let mut context = up();
-        context.ended_cron_runs.insert(
+        context.native.openclaw.ended_cron_runs.insert(
             CRON.into(),
             EndedCronRun {
                 ended_at: NOW - age,
@@ -371,7 +370,11 @@ fn an_attempt_is_not_overdue_within_the_configured_announce_timeout() {
     let verdict = |announce_timeout| {
         first_verdict(
             Context {
-                announce_timeout,
+                native: OpenClawContext {
+                    announce_timeout,
+                    ..OpenClawContext::default()
+                }
+                .into(),
                 ..up()
             },
             vec![announce("a").ended(6 * MINUTE)],

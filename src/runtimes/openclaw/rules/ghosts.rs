@@ -5,6 +5,7 @@ use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Flaw, Run, Verdict};
 use crate::runtimes::openclaw::release::Feature;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::timing::{SWEEP_GRACE, stale_at};
 use crate::support::clock::{MINUTE, Millis};
 use crate::support::text::span;
@@ -70,7 +71,8 @@ fn not_executing(case: &Case, started: Millis) -> Check {
         && !is_in_a_call
     {
         let due = delay_until_gateway_ready(case, boot) + SWEEP_GRACE;
-        let is_skipped = run.wake.is_some() && context.has(Feature::RestartSkipsWakingRuns);
+        let is_skipped =
+            run.openclaw().wake.is_some() && context.has(Feature::RestartSkipsWakingRuns);
         awaits_restart = active <= due;
         if is_skipped || (awaits_restart && case.past(due)) {
             return not_resumed(case, boot);
@@ -133,6 +135,7 @@ fn not_resumed(case: &Case, boot: Millis) -> Check {
 fn lost_harness_task(case: &Case) -> Check {
     let last_event = case
         .run
+        .openclaw()
         .tasks
         .first()
         .map_or(case.run.created_at, |task| task.last_event_at);

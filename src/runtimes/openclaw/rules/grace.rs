@@ -23,7 +23,11 @@ pub fn delay_until_gateway_ready(case: &Case, moment: Millis) -> Millis {
 
 /// How long one attempt at a delivery may take.
 pub fn one_attempt(case: &Case) -> Millis {
-    case.context.announce_timeout.unwrap_or(DEFAULT_ATTEMPT)
+    case.context
+        .native
+        .openclaw
+        .announce_timeout
+        .unwrap_or(DEFAULT_ATTEMPT)
 }
 
 /// Whether the gateway should have given an idle session this input by now.

@@ -1,9 +1,11 @@
 //! A run was told to stop, and the stop did not take full effect.
 
 use super::grace::delay_until_gateway_ready;
+use crate::model::native::openclaw::KillMark;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
-use crate::model::{Code, KillMark, Outcome, Verdict};
+use crate::model::{Code, Outcome, Verdict};
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{MINUTE, Millis};
 
@@ -17,8 +19,13 @@ const RECENT: Millis = 5 * MINUTE;
 /// A kill was never carried out, or never made final.
 pub fn kill_stuck(case: &Case) -> Check {
     let is_awaited = case.row.pending && case.parent().is_some_and(|parent| !parent.is_killed());
-    let was_killed_by_us = case.context.killed.contains(&case.run.run_id);
-    let (since, delay, state) = match case.run.kill {
+    let was_killed_by_us = case
+        .context
+        .native
+        .openclaw
+        .killed
+        .contains(&case.run.run_id);
+    let (since, delay, state) = match case.run.openclaw().kill {
         None => return Check::Healthy,
         Some(KillMark::Requested(at)) => (at, 0, "never carried out"),
         // We saw this kill take effect. Only the gateway's bookkeeping is left, and nobody waits for it.

@@ -1,9 +1,11 @@
 //! Rows that are broken, or that disagree with each other.
 
 use super::grace::delay_until_gateway_ready;
+use crate::model::native::openclaw::Ledger;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
-use crate::model::{Code, Flaw, Ledger, Run, Verdict};
+use crate::model::{Code, Flaw, Run, Verdict};
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{MINUTE, Millis};
 
@@ -43,8 +45,18 @@ pub fn cleanup_stuck(case: &Case) -> Check {
     let Some(parent_row) = row.parent.map(|parent| &case.report.rows[parent]) else {
         return Check::Healthy;
     };
-    let was_parent_killed_by_us = case.context.killed.contains(&parent_row.run.run_id);
-    if !is_over(run) || !row.pending || row.owed || run.kill.is_some() || was_parent_killed_by_us {
+    let was_parent_killed_by_us = case
+        .context
+        .native
+        .openclaw
+        .killed
+        .contains(&parent_row.run.run_id);
+    if !is_over(run)
+        || !row.pending
+        || row.owed
+        || run.openclaw().kill.is_some()
+        || was_parent_killed_by_us
+    {
         return Check::Healthy;
     }
     let since = run
@@ -76,7 +88,7 @@ pub fn cleanup_stuck(case: &Case) -> Check {
 /// The run's task row says that it is active, but the run is over or gone.
 pub fn task_out_of_step(case: &Case) -> Check {
     let run = case.run;
-    let Some(task) = run.tasks.iter().find(|task| task.is_active()) else {
+    let Some(task) = run.openclaw().tasks.iter().find(|task| task.is_active()) else {
         return Check::Healthy;
     };
     let (since, delay, state) = match run.flaw.as_deref() {
@@ -87,7 +99,7 @@ pub fn task_out_of_step(case: &Case) -> Check {
         _ => return Check::Healthy,
     };
     // A ledger that is no longer written is behind on every run, so it shows no fault.
-    if !matches!(case.context.ledger, Ledger::Kept { until } if until >= since) {
+    if !matches!(case.context.native.openclaw.ledger, Ledger::Kept { until } if until >= since) {
         return Check::Healthy;
     }
     if !case.past(delay_until_gateway_ready(case, since + delay + SWEEP_GRACE)) {

@@ -3,10 +3,10 @@
 use crate::model::Code::{self, *};
 use crate::model::Verdict::{self, Stranded, Suspect};
 use crate::model::admission::NOT_CALLED;
+use crate::model::native::openclaw::{KillMark, Ledger, OpenClawContext, OpenClawRun, Wake};
 use crate::model::plan::Action;
 use crate::model::{
-    Attempts, Context, DeliveryStatus, Execution, Flaw, Input, InputKind, KillMark, Ledger, Needs,
-    Run, Standing, Wake,
+    Attempts, Context, DeliveryStatus, Execution, Flaw, Input, InputKind, Needs, Run, Standing,
 };
 use crate::runtimes::openclaw::release;
 use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
@@ -425,7 +425,11 @@ fn a_ghost_is_told_from_a_long_run() {
 #[test]
 fn a_kill_has_five_minutes_to_become_final() {
     let killed = |age| Run {
-        kill: Some(KillMark::Reconciling(NOW - age)),
+        native: OpenClawRun {
+            kill: Some(KillMark::Reconciling(NOW - age)),
+            ..OpenClawRun::default()
+        }
+        .into(),
         ..announce("a").killed(age)
     };
     assert_eq!(
@@ -433,13 +437,21 @@ fn a_kill_has_five_minutes_to_become_final() {
         Some((KillStuck, Suspect))
     );
     let asked = Run {
-        kill: Some(KillMark::Requested(NOW - 3 * MINUTE)),
+        native: OpenClawRun {
+            kill: Some(KillMark::Requested(NOW - 3 * MINUTE)),
+            ..OpenClawRun::default()
+        }
+        .into(),
         ..announce("a").running(HOUR)
     };
     assert_eq!(judged(up(), [asked]), Some((KillStuck, Stranded)));
     healthy(up(), [killed(4 * MINUTE)]);
     let by_us = Context {
-        killed: vec!["a".into()],
+        native: OpenClawContext {
+            killed: vec!["a".into()],
+            ..OpenClawContext::default()
+        }
+        .into(),
         ..up()
     };
     healthy(by_us.clone(), [killed(10 * MINUTE)]);
@@ -506,7 +518,11 @@ fn a_finished_run_must_stop_counting_for_its_parent() {
 fn a_task_is_out_of_step_only_while_the_ledger_is_kept() {
     let finished = || announce("a").settled(HOUR).with_task("running");
     let kept = || Context {
-        ledger: Ledger::Kept { until: NOW },
+        native: OpenClawContext {
+            ledger: Ledger::Kept { until: NOW },
+            ..OpenClawContext::default()
+        }
+        .into(),
         ..up()
     };
     let gone = Run {
@@ -518,14 +534,22 @@ fn a_task_is_out_of_step_only_while_the_ledger_is_kept() {
     assert_eq!(judged(kept(), [gone]), Some((TaskOutOfStep, Suspect)));
     healthy(
         Context {
-            ledger: Ledger::Frozen,
+            native: OpenClawContext {
+                ledger: Ledger::Frozen,
+                ..OpenClawContext::default()
+            }
+            .into(),
             ..up()
         },
         [finished()],
     );
     healthy(
         Context {
-            ledger: Ledger::Kept { until: NOW - DAY },
+            native: OpenClawContext {
+                ledger: Ledger::Kept { until: NOW - DAY },
+                ..OpenClawContext::default()
+            }
+            .into(),
             ..up()
         },
         [finished()],
@@ -570,7 +594,11 @@ fn findings_are_ranked_by_verdict_and_then_by_what_they_block() {
 #[test]
 fn a_turn_that_a_crash_cut_off_holds_no_result() {
     let held = || Run {
-        held_by_turn: true,
+        native: OpenClawRun {
+            held_by_turn: true,
+            ..OpenClawRun::default()
+        }
+        .into(),
         ..announce("a").ended(HOUR).handed_off()
     };
     let restarted = |active| Context {

@@ -2,11 +2,13 @@
 
 use super::deliveries::{STILL_OWED, undelivered};
 use super::grace::{delay_until_gateway_ready, is_input_overdue, one_attempt};
+use crate::model::native::openclaw::Wake;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
-use crate::model::{Code, Report, Verdict, Wake};
+use crate::model::{Code, Report, Verdict};
 use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::release::Feature;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{DAY, MINUTE, Millis, SECOND};
 use crate::support::text::count;
@@ -21,7 +23,7 @@ const WAKE_PAUSES: Millis = 8 * MINUTE;
 /// The run has yielded, and nothing is left that would wake it.
 pub fn yield_unanswered(case: &Case) -> Check {
     let run = case.run;
-    if !run.is_yielded() || run.collector().is_some() || run.kill.is_some() {
+    if !run.is_yielded() || run.collector().is_some() || run.openclaw().kill.is_some() {
         return Check::Healthy;
     }
     if has_something_to_wait_for(case) {
@@ -75,7 +77,7 @@ pub fn yield_unanswered(case: &Case) -> Check {
 
 fn has_something_to_wait_for(case: &Case) -> bool {
     let report = case.report;
-    let will_wake_it = |child| report.run(child).wake.is_some() || report.is_owed(child);
+    let will_wake_it = |child| report.run(child).openclaw().wake.is_some() || report.is_owed(child);
     let mut inputs = case.context.inputs.iter();
     case.has_progress_below
         || case.row.pending_descendants > 0
@@ -86,7 +88,7 @@ fn has_something_to_wait_for(case: &Case) -> bool {
 /// Whether the run's result was handed to a wake that no row holds.
 fn has_no_wake(report: &Report, index: usize) -> bool {
     let run = report.run(index);
-    report.is_owed(index) && run.is_handed_off() && run.wake.is_none()
+    report.is_owed(index) && run.is_handed_off() && run.openclaw().wake.is_none()
 }
 
 /// The result was left to a wake or a turn of the parent, and that wake or turn is gone.
@@ -102,7 +104,7 @@ pub fn handoff_lost(case: &Case) -> Check {
     if relations::was_dropped_by_cron(report, case.index) {
         return dropped_by_cron(case);
     }
-    if run.held_by_turn {
+    if run.openclaw().held_by_turn {
         return held_for_ended_turn(case);
     }
     let since = run.last_moment();
@@ -162,7 +164,7 @@ fn held_for_ended_turn(case: &Case) -> Check {
 /// attempts low and its next attempt near.
 pub fn wake_stuck(case: &Case) -> Check {
     let Case { run, report, .. } = *case;
-    let Some(wake) = &run.wake else {
+    let Some(wake) = &run.openclaw().wake else {
         return Check::Healthy;
     };
     if !run.is_finished() {

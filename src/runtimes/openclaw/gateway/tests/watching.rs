@@ -117,7 +117,7 @@ fn a_change_of_the_config_is_followed() {
     let mut announce_timeout = || {
         let mut context = release::V2026_9_6.context();
         watcher.fill(&site.link, &mut context);
-        context.announce_timeout
+        context.native.openclaw.announce_timeout
     };
     assert_eq!(announce_timeout(), None);
     let subagents = json!({"announceTimeoutMs": 600_000});

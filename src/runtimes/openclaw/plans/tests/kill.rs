@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::native::openclaw::OpenClawRun;
 
 #[test]
 fn a_stranded_collector_is_killed_by_a_turn_and_not_by_a_cancel() {
@@ -166,7 +167,11 @@ fn a_queue_is_killed_from_its_end() {
 #[test]
 fn a_relaunched_run_is_aborted_in_the_session_of_its_turn() {
     let relaunched = Run {
-        work_session: Some("recovery".into()),
+        native: OpenClawRun {
+            work_session: Some("recovery".into()),
+            ..OpenClawRun::default()
+        }
+        .into(),
         ..announce("a")
     };
     let step = first_step(up(), Action::Kill, [relaunched], &Detail::default()).unwrap();
