@@ -177,7 +177,7 @@ impl Run {
 
     pub fn cleaned(self) -> Self {
         Self {
-            cleaned_at: self.ended_at(),
+            closed_at: self.ended_at(),
             ..self
         }
     }

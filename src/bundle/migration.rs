@@ -37,6 +37,8 @@ pub fn from_version_1(state: Value) -> serde_json::Result<Value> {
     move_to_native(&mut old.context, &OPENCLAW_CONTEXT_FIELDS);
     for run in &mut old.runs {
         move_to_native(run, &OPENCLAW_RUN_FIELDS);
+        let closed_at = run.remove("cleaned_at").unwrap_or_default();
+        run.insert("closed_at".into(), closed_at);
     }
     for detail in old.details.values_mut() {
         if let Some(usage) = detail.get_mut("usage") {

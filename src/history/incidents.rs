@@ -213,7 +213,7 @@ impl IncidentUpdate<'_> {
         let changes = [
             Some(run.last_moment()),
             run.delivery.delivered_at,
-            run.cleaned_at,
+            run.closed_at,
         ];
         let unwatched = incident.last_seen_at..self.report.at;
         let changes = changes.into_iter().flatten();

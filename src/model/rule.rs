@@ -173,7 +173,7 @@ fn summarize_children(report: &Report, session: &str) -> Siblings {
         }
         let moments = [
             row.run.ended_at(),
-            row.run.cleaned_at,
+            row.run.closed_at,
             row.run.attempts().suspended_at,
         ];
         for moment in moments.into_iter().flatten() {

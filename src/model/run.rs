@@ -35,8 +35,8 @@ pub struct Run {
     pub interrupted_at: Option<Millis>,
     pub completion: Completion,
     pub delivery: Delivery,
-    /// Once set, an ended run no longer counts as pending for its ancestors.
-    pub cleaned_at: Option<Millis>,
+    /// When the runtime was done with the run. The run then no longer counts as pending.
+    pub closed_at: Option<Millis>,
     pub flaw: Option<Box<Flaw>>,
     /// The process that executes it. Rules read [`super::Row::liveness`].
     pub process: Liveness,
@@ -383,7 +383,7 @@ impl Run {
         use DeliveryStatus::{Failed, InProgress, Pending, Suspended};
         self.role == Role::Announce
             && self.is_finished()
-            && !(self.is_killed() && self.cleaned_at.is_some())
+            && !(self.is_killed() && self.closed_at.is_some())
             && matches!(
                 self.delivery.status,
                 Pending | InProgress | Suspended | Failed

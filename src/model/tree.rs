@@ -146,7 +146,7 @@ fn count_pending(report: &mut Report, runtime: &dyn Runtime) {
 /// Whether the run counts among its ancestors' pending descendants.
 fn is_pending(run: &Run, runtime: &dyn Runtime, now: Millis) -> bool {
     if run.is_over() || run.is_yielded() {
-        return run.cleaned_at.is_none();
+        return run.closed_at.is_none();
     }
     run.is_unended() && runtime.stale_at(run).is_none_or(|stale| now <= stale)
 }

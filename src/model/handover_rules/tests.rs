@@ -112,7 +112,7 @@ fn a_run_that_was_cut_off_is_settled_once_its_parent_knows() {
     assert_eq!(code_of(untold, session.clone()), Some(Code::Ghost));
 
     let told = Run {
-        cleaned_at: Some(NOW),
+        closed_at: Some(NOW),
         ..interrupted(DeliveryStatus::Delivered, 9 * MINUTE)
     };
     let report = judged(Context::default(), [told, session]);

@@ -235,7 +235,7 @@ fn parent_has_results(report: &Report, ids: &[Id]) -> Option<String> {
 
 fn delivery_requeued(report: &Report, ids: &[Id]) -> Option<String> {
     let is_pending =
-        |run: &Run| run.delivery.status == DeliveryStatus::Pending && run.cleaned_at.is_none();
+        |run: &Run| run.delivery.status == DeliveryStatus::Pending && run.closed_at.is_none();
     let all_pending = ids.iter().all(|id| report.find(id).is_some_and(is_pending));
     all_pending.then(|| "its delivery is pending again; start the gateway within 30 minutes".into())
 }

@@ -50,7 +50,7 @@ impl KeptAnswer {
             session: self.session.clone(),
             requester: self.parent_session.clone(),
             created_at: self.admitted_at,
-            cleaned_at: Some(self.admitted_at),
+            closed_at: Some(self.admitted_at),
             execution: Execution::Ended(Ending {
                 started_at: None,
                 ended_at: self.admitted_at,

@@ -54,7 +54,7 @@ fn awaited_children(report: &Report, index: usize) -> usize {
         child.role == Role::Announce
             && (!child.is_finished()
                 || child.openclaw().wake.is_some()
-                || child.cleaned_at.is_none())
+                || child.closed_at.is_none())
     };
     let current = report
         .children(index)

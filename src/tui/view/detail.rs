@@ -137,7 +137,7 @@ fn timeline(selected: SelectedRun) -> Vec<(Millis, Phrase)> {
         (run.completion.captured_at, "result captured"),
         (attempts.leased_at, "claimed by a turn"),
         (attempts.last_at, &attempt),
-        (run.cleaned_at, "cleaned up"),
+        (run.closed_at, "cleaned up"),
         (next_attempt_at, "next attempt due"),
     ];
     for (at, what) in steps {

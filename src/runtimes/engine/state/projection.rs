@@ -23,7 +23,7 @@ pub fn to_model(run: &EngineRun) -> Run {
         execution: execution(run),
         completion: completion(run),
         delivery: delivery(run),
-        cleaned_at: ended_at,
+        closed_at: ended_at,
         ..Run::default()
     }
 }
@@ -111,7 +111,7 @@ pub fn with_held_result(run: &Run) -> Run {
             })),
             ..Delivery::default()
         },
-        cleaned_at: None,
+        closed_at: None,
         ..run.clone()
     }
 }

@@ -230,7 +230,7 @@ fn dismiss(draft: &mut Draft, run: &Run) -> Result<()> {
         }
         record.remove(&WAKE_FIELDS);
         record.remove(&["killIntent", "killReconciliation", "wakeOnDescendantSettle"]);
-        mark_cleaned_up(record, run.cleaned_at.unwrap_or(now));
+        mark_cleaned_up(record, run.closed_at.unwrap_or(now));
     })?;
     tasks::close(draft, run)?;
     if is_owed {

@@ -197,7 +197,7 @@ fn a_kill_is_final_and_keeps_the_wake() {
         run.is_killed()
             && run.openclaw().kill.is_none()
             && run.openclaw().wake.is_some()
-            && run.cleaned_at.is_some()
+            && run.closed_at.is_some()
     );
     assert_eq!(test.task(), "cancelled not_applicable cancelled");
 }

@@ -142,7 +142,7 @@ fn with_record(stored: &RunRow, mut payload: StoredRun, has_known_load_check: bo
         execution: execution(&payload, &stored_execution, created_at),
         completion: completion(&payload, &stored_completion),
         delivery: delivery(&payload, &stored_delivery),
-        cleaned_at: payload.cleanup_completed_at.time(),
+        closed_at: payload.cleanup_completed_at.time(),
         native: native.into(),
         ..Run::default()
     };

@@ -456,7 +456,7 @@ fn a_kill_has_five_minutes_to_become_final() {
     };
     healthy(by_us.clone(), [killed(10 * MINUTE)]);
     let uncleaned = || Run {
-        cleaned_at: None,
+        closed_at: None,
         ..killed(10 * MINUTE)
     };
     healthy(by_us.clone(), [uncleaned()]);
@@ -500,7 +500,7 @@ fn an_ended_run_whose_session_works_on_is_suspect() {
 #[test]
 fn a_finished_run_must_stop_counting_for_its_parent() {
     let uncleaned = |age| Run {
-        cleaned_at: None,
+        closed_at: None,
         ..collector("c").under("lead").settled(age)
     };
     assert_eq!(

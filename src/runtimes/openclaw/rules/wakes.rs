@@ -108,7 +108,7 @@ pub fn handoff_lost(case: &Case) -> Check {
         return held_for_ended_turn(case);
     }
     let since = run.last_moment();
-    if !case.past(since.max(run.cleaned_at.unwrap_or(0)) + WRITE_GRACE) {
+    if !case.past(since.max(run.closed_at.unwrap_or(0)) + WRITE_GRACE) {
         return STILL_OWED;
     }
     let sentence = format!(
