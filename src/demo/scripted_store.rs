@@ -109,7 +109,7 @@ fn hand_over(run: &mut Run, row: &RowScript) {
         result_bytes: row.words.last().map_or(0, |result| result.len() as u32),
         ..Completion::default()
     };
-    run.cleaned_at = run.ended_at();
+    run.closed_at = run.ended_at();
     run.delivery = Delivery {
         status: DeliveryStatus::Delivered,
         delivered_at: run.ended_at(),

@@ -2,8 +2,9 @@
 
 use foldhash::{HashMap, HashMapExt};
 
+use super::Id;
 use super::report::Report;
-use super::run::{Execution, Id, Outcome, Run};
+use super::run::{Execution, Outcome, Run};
 
 /// The collectors that one parent has started under one group id.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,53 +1,13 @@
 //! Everything that waits for one session: its children's results, its wakes and its inputs.
 
-use serde::Serialize;
-
-use super::{DeliveryStatus, Id, InputKind, Report};
-use crate::support::clock::Millis;
+pub use super::inbox_item::{Item, ItemKind};
+use super::{DeliveryStatus, InputKind, Report};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inbox {
     pub items: Vec<Item>,
     /// More may wait in the gateway's memory, so an inbox without items may not be empty.
     pub memory_unknown: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Item {
-    pub kind: ItemKind,
-    /// The stable id of the run that it comes from.
-    pub from: Option<Id>,
-    pub state: String,
-    pub since: Millis,
-    pub attempts: u32,
-    pub next_attempt_at: Option<Millis>,
-    pub deadline_at: Option<Millis>,
-    pub last_error: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ItemKind {
-    Completion,
-    Lease,
-    Wake,
-    SessionQueue,
-    PendingInput,
-    Event,
-}
-
-impl ItemKind {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Completion => "completion",
-            Self::Lease => "lease",
-            Self::Wake => "wake",
-            Self::SessionQueue => "queued turn",
-            Self::PendingInput => "input",
-            Self::Event => "event",
-        }
-    }
 }
 
 impl DeliveryStatus {

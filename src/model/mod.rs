@@ -16,6 +16,7 @@ mod finding;
 pub mod groups;
 pub mod handover_rules;
 pub mod inbox;
+mod inbox_item;
 mod judge;
 pub mod native;
 mod plain_cause;
@@ -45,3 +46,6 @@ pub use runtime::Runtime;
 pub use snapshot::*;
 pub use surfaces::{Surface, SurfaceMeaning, Surfaces};
 pub use thresholds::Thresholds;
+
+/// A run id or a session key.
+pub type Id = std::sync::Arc<str>;

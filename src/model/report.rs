@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::code::CodeSet;
-use super::inbox::Item;
+use super::inbox_item::Item;
 use super::{
     Code, Context, DeliveryStatus, Disposition, Finding, Id, Liveness, Run, Snapshot, Standing,
     Verdict,

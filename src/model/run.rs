@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Id;
 use super::native::NativeRun;
 use crate::support::clock::Millis;
-
-/// A run id or a session key.
-pub type Id = Arc<str>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

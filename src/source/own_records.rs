@@ -133,7 +133,7 @@ impl RunMarks {
 }
 
 fn discard(run: &mut Run) {
-    run.cleaned_at = run.cleaned_at.or(Some(run.last_moment()));
+    run.closed_at = run.closed_at.or(Some(run.last_moment()));
     if !run.is_session() && run.delivery.status != DeliveryStatus::Delivered {
         run.delivery.status = DeliveryStatus::Discarded;
     }

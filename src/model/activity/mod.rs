@@ -16,7 +16,7 @@ pub use live::{Activity, Doing, ModelFailure, Pattern, Quota, RecentCall, Repeti
 pub use log::{CallResult, LogCursor, LogPage, RunLog, StreamCursor, ToolCall};
 pub use usage::{Usage, UsageScope};
 
-use super::run::Id;
+use super::Id;
 
 /// Why something could not be read. It is not yet safe for a terminal.
 pub type Cause = Arc<str>;

@@ -137,7 +137,7 @@ fn set_execution(run: &mut Run, view: ThreadView, thread: &CodexThread) {
         };
     }
     if run.role != Role::Announce && run.is_over() {
-        run.cleaned_at = Some(stopped_at);
+        run.closed_at = Some(stopped_at);
     }
 }
 
@@ -167,7 +167,7 @@ fn add_handover(run: &mut Run, handover: Handover, context: &mut Context) {
         DeliveryStatus::Pending | DeliveryStatus::Failed
     );
     if !is_owed {
-        run.cleaned_at = Some(handover.read_at.unwrap_or(run.last_moment()));
+        run.closed_at = Some(handover.read_at.unwrap_or(run.last_moment()));
     }
 }
 

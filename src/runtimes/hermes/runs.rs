@@ -212,7 +212,7 @@ impl RunBuilder<'_> {
         let child = &self.all[position];
         let Some(parent) = child.parent else {
             let run = &mut self.built.runs[position];
-            run.cleaned_at = run.is_over().then(|| run.last_moment());
+            run.closed_at = run.is_over().then(|| run.last_moment());
             return;
         };
         let (earlier, rest) = self.built.runs.split_at_mut(position);
@@ -249,7 +249,7 @@ impl RunBuilder<'_> {
             run.completion.result_bytes = last.bytes.try_into().unwrap_or(u32::MAX);
         }
         if is_settled {
-            run.cleaned_at = Some(run.last_moment());
+            run.closed_at = Some(run.last_moment());
         } else if let Some(result) = result {
             let parts = facts.session.parts.iter();
             let searches = parts.map(|part| (result, part.row.id.clone()));
