@@ -92,8 +92,12 @@ pub enum Command {
     List(list::ListArgs),
     /// Show one run in full
     Show(show::ShowArgs),
-    /// Print a run's tool calls, one on each line
+    /// Print the calls of a run, of a group or of all runs, one on each line
     Logs(super::logs::LogsArgs),
+    /// Show where the time of a run, and of all under it, went
+    Trace(super::trace::TraceArgs),
+    /// Say what happened in a period, and what it cost
+    Report(super::report::ReportArgs),
     /// List what is stranded or suspect, why, and the command that clears it
     Audit(audit::Args),
     /// Force-admit: record a run's answer, so that its parent stops waiting

@@ -8,7 +8,6 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::runtimes;
-use crate::source::ReadSettings;
 use crate::support::files;
 use crate::support::home::{self, Home};
 use crate::transcript::prices::Prices;
@@ -26,7 +25,7 @@ pub struct Config {
     #[serde(deserialize_with = "runtime_names")]
     pub runtimes: Vec<String>,
     #[serde(deserialize_with = "project_folders")]
-    exclude_projects: Vec<PathBuf>,
+    pub exclude_projects: Vec<PathBuf>,
     pub read_only: bool,
     pub allow_untested: bool,
     pub findings: super::thresholds::FindingSettings,
@@ -73,14 +72,6 @@ fn project_folders<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D
 }
 
 impl Config {
-    pub fn read_settings(&self) -> ReadSettings {
-        ReadSettings {
-            thresholds: self.findings.thresholds(),
-            prices: Arc::clone(&self.prices),
-            excluded_projects: self.exclude_projects.clone(),
-        }
-    }
-
     /// Only a file that was named has to exist.
     pub fn load(named: Option<&Path>, home: &Home) -> Result<Self> {
         let path = named.map_or_else(|| home.config.join("config.toml"), home::expand);

@@ -39,7 +39,8 @@ pub fn run(app: &App, args: DemoArgs) -> Result<Exit> {
     let home = Home::under(root.path());
     demo::write(&state_dir)?;
     let _simulation = Simulation::start(&state_dir)?;
-    let settings = app.config.read_settings();
+    let mut settings = app.read_settings();
+    settings.ledger.path = Some(home.state.join("ledger.sqlite"));
     let store = Arc::new(openclaw::OpenClawStore::new(&state_dir, &home).without_real_parents());
     let mut opened = Opened::local(store, app.access(), &settings);
     // The simulation takes the place of a gateway. Remedies still see none, so they are edits.

@@ -61,7 +61,7 @@ fn check_prices(app: &App, store: &Address) -> Option<SetupCheck> {
     let settings = OpenSettings {
         home: &app.home,
         access: Access::ReadOnly,
-        read: app.config.read_settings(),
+        read: app.read_settings(),
         allow_untested: false,
     };
     let source = runtimes::open(store, &settings).source;

@@ -17,7 +17,7 @@ use crate::present::order::SortOrder;
 use crate::present::outline::Outline;
 use crate::present::{activity_json, run_table};
 use crate::source::{Address, Source};
-use crate::support::clock::{self, Millis, Span};
+use crate::support::clock::Since;
 
 #[derive(clap::Args, Default)]
 pub struct ListArgs {
@@ -31,7 +31,7 @@ pub struct ListArgs {
     #[arg(long)]
     active: bool,
     /// Only the runs that have not ended, or that ended within this time, such as 1h, or after this time
-    #[arg(long, value_name = "WHEN", value_parser = Since::parse)]
+    #[arg(long, value_name = "WHEN")]
     since: Option<Since>,
     /// Only the runs that match, as after / in the monitor: 'timeout is:failed group:review'
     #[arg(long, value_name = "WORDS", value_parser = Filter::parse)]
@@ -39,29 +39,6 @@ pub struct ListArgs {
     /// Add each run's tool calls, tokens and cost; this reads every transcript
     #[arg(long)]
     usage: bool,
-}
-
-#[derive(Clone, Copy)]
-enum Since {
-    Ago(Span),
-    At(Millis),
-}
-
-impl Since {
-    fn parse(text: &str) -> Result<Self, String> {
-        let is_number = text.parse::<Millis>().is_ok();
-        match text.parse() {
-            Ok(span) if !is_number => Ok(Self::Ago(span)),
-            _ => clock::parse_instant(text).map(Self::At),
-        }
-    }
-
-    fn time(self, now: Millis) -> Millis {
-        match self {
-            Self::Ago(span) => now - span.0,
-            Self::At(time) => time,
-        }
-    }
 }
 
 /// The rows of one source that are listed.

@@ -17,14 +17,17 @@ mod logs;
 mod output;
 mod overview;
 mod remedy;
+mod report;
 mod screen;
 mod select;
 mod serve;
 mod show;
+mod show_deleted;
 mod sources;
 mod spawn;
 mod targets;
 mod thresholds;
+mod trace;
 mod wait;
 mod watch;
 
@@ -84,12 +87,13 @@ fn ensure_works_on_a_bundle(global: &Global, command: Option<&Command>) -> Resul
             Command::List(_)
                 | Command::Show(_)
                 | Command::Logs(_)
+                | Command::Trace(_)
                 | Command::Audit(_)
                 | Command::Journal(_)
                 | Command::Watch(_)
         )
     );
-    let why = "a bundle is read-only: it works with the monitor, list, show, audit, logs, journal and watch";
+    let why = "a bundle is read-only: it works with the monitor, list, show, audit, logs, trace, journal and watch";
     ensure!(only_reads, Refused(why.into()));
     Ok(())
 }
@@ -144,6 +148,8 @@ fn run(
         Command::List(args) => list::run(&app, args),
         Command::Show(args) => show::run(&app, args),
         Command::Logs(args) => logs::run(&app, args),
+        Command::Trace(args) => trace::run(&app, args),
+        Command::Report(args) => report::run(&app, args),
         Command::Audit(args) => audit::run(&app, args),
         Command::Admit(args) => remedy::admit(&app, args),
         Command::Kill(args) => remedy::run_on_family(&app, Action::Kill, args),

@@ -1,6 +1,6 @@
 //! Finding the runs that the command line names.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Exit, output};
 use crate::model::{Lookup, Report};
@@ -107,4 +107,64 @@ pub fn one<'a>(watched: &'a [Watched], query: &str) -> Result<Found<'a>> {
             )
         }
     }
+}
+
+/// Some rows of one source.
+pub struct FoundRows<'a> {
+    /// Their source's position.
+    pub source: usize,
+    pub report: &'a Report,
+    pub rows: Vec<usize>,
+}
+
+/// The run that `query` means, or else the runs of a parent that has no row of its own.
+pub fn tree<'a>(watched: &'a [Watched], query: &str) -> Result<FoundRows<'a>> {
+    match one(watched, query) {
+        Ok(found) => Ok(FoundRows {
+            source: found.source,
+            report: found.report,
+            rows: vec![found.index],
+        }),
+        Err(error) => {
+            in_one_source(watched, |report| report.requested_by(query).to_vec())?.ok_or(error)
+        }
+    }
+}
+
+/// The members of every group with this id.
+pub fn group<'a>(watched: &'a [Watched], id: &str) -> Result<FoundRows<'a>> {
+    let members = |report: &Report| {
+        let rows = 0..report.runs().len();
+        rows.filter(|&row| report.run(row).group() == Some(id))
+            .collect()
+    };
+    in_one_source(watched, members)?.with_context(|| format!("no run belongs to the group {id:?}"))
+}
+
+fn in_one_source<'a>(
+    watched: &'a [Watched],
+    rows_of: impl Fn(&Report) -> Vec<usize>,
+) -> Result<Option<FoundRows<'a>>> {
+    let mut found: Vec<FoundRows> = watched
+        .iter()
+        .enumerate()
+        .filter_map(|(source, one)| {
+            let report = one.report.as_deref()?;
+            let rows = rows_of(report);
+            (!rows.is_empty()).then_some(FoundRows {
+                source,
+                report,
+                rows,
+            })
+        })
+        .collect();
+    let choices: String = found
+        .iter()
+        .map(|one| format!("\n  {}", shell::join(watched[one.source].address.flags())))
+        .collect();
+    ensure!(
+        found.len() < 2,
+        "several sources have such runs; name one:{choices}"
+    );
+    Ok(found.pop())
 }

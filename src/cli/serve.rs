@@ -20,7 +20,7 @@ pub fn run(app: &App) -> Result<Exit> {
         allowed_runtimes.extend(shared.map(String::from));
     }
     remote::serve(HostSetup {
-        read: app.config.read_settings(),
+        read: app.read_settings(),
         home: app.home.clone(),
         clock: app.clock,
         access: app.access(),

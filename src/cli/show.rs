@@ -45,7 +45,14 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     if watched.iter().all(|source| source.report.is_none()) {
         return Ok(exit);
     }
-    let found = select::one(&watched, &args.run)?;
+    let found = match select::one(&watched, &args.run) {
+        Ok(found) => found,
+        Err(error) if args.result => return Err(error),
+        Err(error) => {
+            return super::show_deleted::print(&sources, &watched, &args.run, args.json)?
+                .ok_or(error);
+        }
+    };
     let source = &sources[found.source];
     let run = found.report.run(found.index);
     let detail = source.detail(run);

@@ -11,7 +11,8 @@ use super::{App, output};
 use crate::monitor::SourceFeed;
 use crate::remote::{Host, HostSources, ViewerSettings};
 use crate::runtimes::{self, OpenSettings, StoreSearch};
-use crate::source::{Access, Address, Opened, ReadSettings, Source};
+use crate::source::ledger::CostLedger;
+use crate::source::{Access, Address, ExcludedProjects, Opened, ReadSettings, Source};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
 
@@ -30,6 +31,20 @@ impl App {
             Access::ReadOnly
         } else {
             Access::ReadWrite
+        }
+    }
+
+    pub fn read_settings(&self) -> ReadSettings {
+        let excluded_projects = ExcludedProjects(self.config.exclude_projects.clone());
+        ReadSettings {
+            thresholds: self.config.findings.thresholds(),
+            prices: Arc::clone(&self.config.prices),
+            ledger: CostLedger {
+                path: Some(self.home.state.join("ledger.sqlite")),
+                is_recording: self.history().is_recording(),
+                excluded_projects: excluded_projects.clone(),
+            },
+            excluded_projects,
         }
     }
 
@@ -113,7 +128,7 @@ impl App {
             known: HashSet::default(),
             home: self.home.clone(),
             access,
-            read: self.config.read_settings(),
+            read: self.read_settings(),
             allow_untested: global.allow_untested,
         };
         if let Some(bundle) = &global.opened_bundle {

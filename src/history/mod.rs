@@ -2,6 +2,7 @@
 //!
 //! The history is one SQLite file that several processes share. Recording never fails its caller.
 
+mod cost_report;
 mod coverage;
 mod database;
 mod failures;
@@ -18,6 +19,7 @@ mod tests;
 mod timeline;
 mod writer;
 
+pub use cost_report::{CostReport, Spender, dearest_first};
 pub use overview::{CodeCount, DayCount, Gap, Incident, Overview};
 pub use recorder::Recorder;
 #[cfg(test)]

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
 
-use super::database::PAGE_BYTES;
 use super::settings::HistorySettings;
+use crate::storage::own_database::PAGE_BYTES;
 use crate::support::clock::{DAY, HOUR, Millis};
 
 /// Pruning leaves this share of the size limit free for the next writes.

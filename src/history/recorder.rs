@@ -7,11 +7,11 @@ use anyhow::Result;
 use parking_lot::{Condvar, Mutex};
 
 use super::coverage::EXTEND_EVERY;
-use super::database;
 use super::writer::SourceWriter;
 use crate::model::Report;
 use crate::monitor::Watched;
 use crate::source::entry::Entry;
+use crate::storage::own_database::is_damage;
 use crate::support::back_off::BackOff;
 use crate::support::clock::Span;
 
@@ -143,7 +143,7 @@ impl RecorderThread {
             let is_closing = self.wait(earliest, latest);
             let began = Instant::now();
             let mut recorded = self.record(is_closing);
-            if recorded.as_ref().is_err_and(database::is_damage) {
+            if recorded.as_ref().is_err_and(is_damage) {
                 // The damaged file has been moved aside, so a second attempt can succeed.
                 self.report_outcome(&recorded);
                 recorded = self.record(is_closing);

@@ -95,7 +95,7 @@ impl History {
 
     /// The incidents and gaps of these sources, or of all recorded ones if none is named.
     pub fn overview(&self, sources: &[Address], from: Millis, until: Millis) -> Result<Overview> {
-        let recorded = database::read(&self.path, |connection| {
+        let recorded = database::FORMAT.read(&self.path, |connection| {
             Overview::read(connection, sources, from, until)
         })?;
         let mut overview = recorded.unwrap_or_else(|| Overview::unwatched(sources, from, until));
@@ -119,7 +119,7 @@ impl History {
         indexes: &[usize],
     ) -> Result<Vec<RunHistory>> {
         let mut histories = vec![RunHistory::default(); indexes.len()];
-        database::read(&self.path, |connection| {
+        database::FORMAT.read(&self.path, |connection| {
             if let Some(row) = database::find_source(connection, source)? {
                 for (history, &index) in histories.iter_mut().zip(indexes) {
                     *history = RunHistory::read(connection, row.id, source, report, index)?;

@@ -267,7 +267,7 @@ impl SourceWriter {
     }
 
     fn write<T>(&self, write: impl FnOnce(&Connection, SourceRow) -> Result<T>) -> Result<T> {
-        database::write(&self.path, self.settings.max_bytes(), |connection| {
+        database::FORMAT.write(&self.path, Some(self.settings.max_bytes()), |connection| {
             let source = database::add_source(connection, self.source.address(), clock::now())?;
             write(connection, source)
         })

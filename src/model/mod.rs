@@ -30,9 +30,11 @@ pub mod rule;
 mod run;
 mod runtime;
 mod snapshot;
+pub mod spending;
 mod surfaces;
 mod thresholds;
 pub mod totals;
+pub mod trace;
 mod tree;
 
 pub use code::Code;

@@ -1,6 +1,9 @@
 //! The activity and usage of a report's rows, and the sums over leads, groups and sessions.
 
+use std::cmp::Ordering;
 use std::ops::AddAssign;
+
+use foldhash::HashMap;
 
 use super::activity::{Activity, Usage};
 use super::report::Report;
@@ -22,6 +25,26 @@ pub struct UsageTotals {
     pub source: UsageTotal,
 }
 
+impl From<Usage> for UsageTotal {
+    fn from(usage: Usage) -> Self {
+        let lacks_price = usage.tokens().is_some() && usage.cost_usd.is_none();
+        Self {
+            usage,
+            is_partial: usage.has_uncounted_calls || lacks_price,
+        }
+    }
+}
+
+impl UsageTotal {
+    /// Orders by cost, and then by tokens.
+    pub fn compare_cost(&self, other: &Self) -> Ordering {
+        let cost = |total: &Self| total.usage.cost_usd.unwrap_or(0.0);
+        cost(self)
+            .total_cmp(&cost(other))
+            .then(self.usage.tokens().cmp(&other.usage.tokens()))
+    }
+}
+
 impl AddAssign for UsageTotal {
     fn add_assign(&mut self, other: Self) {
         self.usage += other.usage;
@@ -33,8 +56,18 @@ impl UsageTotals {
     pub fn of(report: &Report) -> Self {
         let mut with_descendants = vec![UsageTotal::default(); report.rows.len()];
         let mut source = UsageTotal::default();
+        let mut deleted = HashMap::clone(&report.context().activities.deleted);
+        let mut with_deleted_children = |index: usize| {
+            let mut total = report.own_total(index);
+            if !report.rows[index].superseded
+                && let Some(usage) = deleted.remove(&report.run(index).session)
+            {
+                total += usage.into();
+            }
+            total
+        };
         for &index in report.downward.iter().rev() {
-            with_descendants[index] += report.own_total(index);
+            with_descendants[index] += with_deleted_children(index);
             let total = with_descendants[index];
             match report.rows[index].parent {
                 Some(parent) => with_descendants[parent] += total,
@@ -42,12 +75,15 @@ impl UsageTotals {
             }
         }
         for session in report.sessions() {
-            let mut total = report.own_total(session);
+            let mut total = with_deleted_children(session);
             source += total;
             for child in report.children(session) {
                 total += with_descendants[child];
             }
             with_descendants[session] = total;
+        }
+        for usage in deleted.into_values() {
+            source += usage.into();
         }
         Self {
             with_descendants,
@@ -101,11 +137,7 @@ impl Report {
             return UsageTotal::default();
         }
         match self.usage(index) {
-            Some(usage) => UsageTotal {
-                usage,
-                is_partial: usage.has_uncounted_calls
-                    || (usage.tokens().is_some() && usage.cost_usd.is_none()),
-            },
+            Some(usage) => usage.into(),
             None => UsageTotal {
                 usage: Usage::default(),
                 is_partial: self.run(index).has_worked(),

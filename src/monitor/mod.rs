@@ -3,6 +3,7 @@
 mod acks;
 mod follow;
 mod pace;
+mod traces;
 mod tracking;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::time::Duration;
 pub use acks::{Ack, AckChange, Acks};
 pub use follow::{Following, follow};
 pub use pace::Pace;
+pub use traces::read_trace;
 pub use tracking::{TrackedFinding, match_findings};
 
 use crate::model::activity::UsageScope;

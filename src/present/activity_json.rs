@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::model::Report;
 use crate::model::activity::{Activity, CallResult, Doing, ToolCall, Usage};
 use crate::model::groups::RunGroup;
-use crate::model::totals::UsageTotals;
+use crate::model::totals::{UsageTotal, UsageTotals};
 use crate::source::Address;
 
 pub fn activity(report: &Report, index: usize) -> Value {
@@ -46,6 +46,12 @@ pub fn usage(usage: Usage) -> Value {
     })
 }
 
+pub fn total(total: UsageTotal) -> Value {
+    let mut json = usage(total.usage);
+    json["partial"] = total.is_partial.into();
+    json
+}
+
 pub fn group(address: &Address, group: &RunGroup, totals: Option<&UsageTotals>) -> Value {
     let progress = group.progress;
     let mut json = json!({
@@ -60,9 +66,7 @@ pub fn group(address: &Address, group: &RunGroup, totals: Option<&UsageTotals>) 
         "killed": progress.killed,
     });
     if let Some(totals) = totals {
-        let total = totals.siblings(&group.members);
-        json["usage"] = usage(total.usage);
-        json["usage"]["partial"] = total.is_partial.into();
+        json["usage"] = total(totals.siblings(&group.members));
     }
     json
 }
@@ -82,6 +86,7 @@ pub fn tool_call(call: &ToolCall) -> Value {
         "number": call.number,
         "at": call.at,
         "tool": call.tool,
+        "detail": call.detail,
         "arguments": call.arguments,
         "state": state,
         "exitCode": call.exit_code(),

@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::delta::Delta;
 use crate::model::activity::{LogCursor, UsageScope};
 use crate::model::plan::{Plan, Request};
+use crate::model::spending::Period;
 use crate::model::{Id, Thresholds};
 use crate::source::Address;
 use crate::source::entry::{Attribution, Entry, Progress};
@@ -139,6 +140,10 @@ pub enum Question {
     Log {
         run_id: Id,
         from: LogCursor,
+    },
+    Spending(Period),
+    DeletedRuns {
+        name: String,
     },
     /// The remedy in progress is to start no further step.
     Interrupt,

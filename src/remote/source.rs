@@ -12,8 +12,10 @@ use super::protocol::{OpenFrame, Question, StoreName, ViewerSettings};
 use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
+use crate::model::spending::{Period, Spending, SpentRun};
 use crate::model::{Run, Snapshot};
 use crate::source::entry::{Attribution, Entry, Progress};
+use crate::source::ledger::CountedCalls;
 use crate::source::{Access, Address, Delegate, Hint, HostReads, Opened, Source};
 
 /// One host's connection, which is closed when this and all its sources have been dropped.
@@ -129,6 +131,14 @@ impl Source for RemoteStore {
 
     fn request_usage(&self, scope: UsageScope) {
         self.host.link.request_usage(&self.name, scope);
+    }
+
+    fn spending(&self, period: Period, _: &mut CountedCalls) -> Result<Spending> {
+        self.ask(Question::Spending(period))
+    }
+
+    fn deleted_runs(&self, name: &str) -> Result<Vec<SpentRun>> {
+        self.ask(Question::DeletedRuns { name: name.into() })
     }
 
     fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {

@@ -1,6 +1,5 @@
 //! A store on this machine as a source. It adds activity, usage and logs, alike for every runtime.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -9,16 +8,21 @@ use parking_lot::Mutex;
 use super::address::Address;
 use super::errors::Refused;
 use super::events::{FileEvents, Hint};
+use super::excluded::ExcludedProjects;
 use super::freshness::MISSING;
+use super::ledger::{self, CostLedger, CountedCalls};
 use super::live_runs::LiveRuns;
 use super::store::{AnswerKeeper, Operator, Store};
 use super::traits::Source;
 use super::usage_thread::{RunSum, UsageSums};
 use crate::model::activity::{Activities, LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
+use crate::model::spending::{Period, Spending, SpentRun};
 use crate::model::{Id, Run, Snapshot, Thresholds};
+use crate::support::clock::END_OF_TIME;
 use crate::transcript::prices::Prices;
 use crate::transcript::{log, text};
+use foldhash::HashSet;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Access {
@@ -32,8 +36,8 @@ pub enum Access {
 pub struct ReadSettings {
     pub thresholds: Thresholds,
     pub prices: Arc<Prices>,
-    /// The sessions that work in or under these folders are left out, with all their runs.
-    pub excluded_projects: Vec<PathBuf>,
+    pub excluded_projects: ExcludedProjects,
+    pub ledger: CostLedger,
 }
 
 pub struct LocalSource {
@@ -94,13 +98,11 @@ impl LocalSource {
     }
 
     fn without_excluded(&self, snapshot: &Arc<Snapshot>) -> Arc<Snapshot> {
-        let excluded = &self.settings.excluded_projects;
         let mut snapshot = Arc::clone(snapshot);
-        if !excluded.is_empty() {
-            Arc::make_mut(&mut snapshot).runs.retain(|run| {
-                let project = Path::new(run.project().unwrap_or_default());
-                !excluded.iter().any(|folder| project.starts_with(folder))
-            });
+        if !self.settings.excluded_projects.0.is_empty() {
+            Arc::make_mut(&mut snapshot)
+                .runs
+                .retain(|run| !self.settings.excluded_projects.has(run.project()));
         }
         snapshot
     }
@@ -157,6 +159,7 @@ impl Source for LocalSource {
         self.file_events.subscribe(hint);
         let mut state = self.state.lock();
         state.is_followed = true;
+        state.sums.keep_ledger(self.settings.ledger.clone());
         self.watch_folders(&state);
     }
 
@@ -208,6 +211,44 @@ impl Source for LocalSource {
         let mut page = log::read_page(&*events, from, run.is_live())?;
         page.notes.extend(events.note());
         Ok(page)
+    }
+
+    fn spending(&self, period: Period, counted: &mut CountedCalls) -> Result<Spending> {
+        let snapshot = self.without_excluded(&self.store.snapshot()?);
+        let mut warnings = snapshot.context.warnings.clone();
+        // Without the ledger the transcripts still give all but what was deleted.
+        let known = self
+            .settings
+            .ledger
+            .load(&*self.store, |_| true)
+            .unwrap_or_else(|error| {
+                warnings.push(format!("{error:#}"));
+                Vec::new()
+            });
+        let entries = ledger::update(&*self.store, known, snapshot.runs.iter());
+        if let Err(error) = self.settings.ledger.save(&*self.store, &entries) {
+            warnings.push(format!("{error:#}"));
+        }
+        let mut spending = ledger::summarize(entries, period, &self.settings.prices, counted);
+        spending.runtime.clone_from(&snapshot.context.runtime);
+        spending.warnings.extend(warnings);
+        Ok(spending)
+    }
+
+    fn deleted_runs(&self, name: &str) -> Result<Vec<SpentRun>> {
+        let snapshot = self.store.snapshot()?;
+        let listed: HashSet<&str> = snapshot.runs.iter().map(|run| &*run.id).collect();
+        let mut entries = self
+            .settings
+            .ledger
+            .load(&*self.store, |id| !listed.contains(id))?;
+        entries.retain(|entry| entry.facts.id.starts_with(name) || entry.facts.name() == name);
+        let period = Period {
+            from: None,
+            until: END_OF_TIME,
+        };
+        let counted = &mut CountedCalls::default();
+        Ok(ledger::summarize(entries, period, &self.settings.prices, counted).runs)
     }
 
     fn search_only(&self, runs: &[Id]) {

@@ -11,9 +11,11 @@ use anyhow::{Result, bail};
 use super::address::Address;
 use super::entry::{Attribution, Entry, Progress};
 use super::events::Hint;
+use super::ledger::CountedCalls;
 use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
+use crate::model::spending::{Period, Spending, SpentRun};
 use crate::model::{Id, Run, Snapshot};
 
 /// Reads runs. No method logs in, writes or starts anything.
@@ -43,6 +45,17 @@ pub trait Source: Send + Sync {
     /// The run's tool calls at and after the cursor.
     fn log(&self, _run: &Run, _from: &LogCursor) -> Result<LogPage> {
         bail!("this source keeps no log of tool calls")
+    }
+
+    /// What was spent in the period, also by runs that the runtime has deleted. It reads all that is
+    /// new in the transcripts, and leaves out the calls that are already in `counted`.
+    fn spending(&self, _period: Period, _counted: &mut CountedCalls) -> Result<Spending> {
+        bail!("this source keeps no ledger")
+    }
+
+    /// The runs that only the ledger still has, and whose label is `name` or whose id begins so.
+    fn deleted_runs(&self, _name: &str) -> Result<Vec<SpentRun>> {
+        Ok(Vec::new())
     }
 
     /// A snapshot can search the transcripts of stuck runs for answers. A command that is about a

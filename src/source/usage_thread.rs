@@ -13,6 +13,7 @@ use rayon::prelude::*;
 
 use super::events::Hint;
 use super::freshness::{Freshness, MISSING};
+use super::ledger::{CostLedger, LedgerKeeper};
 use super::store::Store;
 use crate::model::activity::{Activities, Cause, Usage, UsageScope};
 use crate::model::{Id, Run, Snapshot};
@@ -43,7 +44,9 @@ struct SharedSums {
     snapshot: Option<Arc<Snapshot>>,
     requested: Option<UsageScope>,
     finished: Option<UsageScope>,
-    /// Only the usage and the unpriced models are set.
+    /// The thread takes this once the store is followed.
+    ledger: Option<CostLedger>,
+    /// The activity of live runs is not set.
     published: Activities,
 }
 
@@ -74,11 +77,16 @@ impl UsageSums {
                 sums: Vec::new(),
                 next_recheck: 0,
                 changed: false,
+                keeper: None,
             };
             std::thread::spawn(move || thread.run(&woken));
             self.wake = Some(wake);
         }
         self.wake();
+    }
+
+    pub fn keep_ledger(&self, ledger: CostLedger) {
+        self.shared.lock().ledger = Some(ledger);
     }
 
     pub fn follow(&self, snapshot: &Arc<Snapshot>) {
@@ -116,6 +124,7 @@ struct UsageThread {
     sums: Vec<RunSum>,
     next_recheck: usize,
     changed: bool,
+    keeper: Option<LedgerKeeper>,
 }
 
 pub struct RunSum {
@@ -137,8 +146,18 @@ impl UsageThread {
             };
             let snapshot = shared.lock().snapshot.clone();
             let scope = shared.lock().requested;
-            drop(shared);
             if let Some((snapshot, scope)) = snapshot.zip(scope) {
+                let ledger = shared.lock().ledger.take();
+                drop(shared);
+                if let Some(ledger) = ledger {
+                    self.keeper = Some(LedgerKeeper::new(
+                        ledger,
+                        &*self.store,
+                        &snapshot,
+                        &self.prices,
+                    ));
+                    self.changed = true;
+                }
                 // The sums of a smaller scope were made without prices.
                 if self.scope.replace(scope) != Some(scope) {
                     self.sums.clear();
@@ -147,6 +166,9 @@ impl UsageThread {
                 self.adopt(snapshot, scope);
                 self.pass(scope);
                 self.publish(Some(scope));
+                if let Some(keeper) = &mut self.keeper {
+                    keeper.record(&*self.store);
+                }
                 std::thread::sleep(PUBLISH_INTERVAL);
             }
         }
@@ -167,6 +189,11 @@ impl UsageThread {
         }
         self.sums.retain_mut(|sum| {
             let Some(run) = newest.remove(&sum.run.id) else {
+                if let (Some(keeper), Some(usage)) = (&mut self.keeper, sum.spent())
+                    && scope == UsageScope::All
+                {
+                    keeper.note_deleted(&sum.run, usage);
+                }
                 self.changed = true;
                 return false;
             };
@@ -195,14 +222,18 @@ impl UsageThread {
         for start in (0..self.sums.len()).step_by(BATCH) {
             let prices = (scope == UsageScope::All).then_some(&*self.prices);
             let batch = self.sums[start..].iter_mut().take(BATCH);
-            let due: Vec<&mut RunSum> = batch.filter(|sum| sum.is_due).collect();
+            let mut due: Vec<&mut RunSum> = batch.filter(|sum| sum.is_due).collect();
             if due.is_empty() {
                 continue;
             }
             self.changed |= due
-                .into_par_iter()
+                .par_iter_mut()
                 .map(|sum| sum.update(&*self.store, prices))
                 .reduce(|| false, |one, other| one | other);
+            if let Some(keeper) = &mut self.keeper {
+                let spenders = due.iter().filter(|sum| sum.spent().is_some());
+                spenders.for_each(|sum| keeper.note_change(&sum.run));
+            }
             if published_at.elapsed() > PUBLISH_INTERVAL {
                 if !self.publish(None) {
                     return;
@@ -245,6 +276,12 @@ impl UsageThread {
             .collect();
         Activities {
             usage: Arc::new(usage.collect()),
+            deleted: Arc::new(
+                self.keeper
+                    .as_ref()
+                    .map(LedgerKeeper::deleted_by_parent)
+                    .unwrap_or_default(),
+            ),
             unpriced_models: unpriced.into_iter().cloned().collect(),
             ..Activities::default()
         }
@@ -282,6 +319,11 @@ impl RunSum {
         Ok(sum)
     }
 
+    fn spent(&self) -> Option<Usage> {
+        let usage = *self.usage.as_ref()?.as_ref().ok()?;
+        usage.tokens().map(|_| usage)
+    }
+
     /// Returns whether its usage has changed.
     fn update(&mut self, store: &dyn Store, prices: Option<&Prices>) -> bool {
         self.is_due = false;
@@ -290,6 +332,8 @@ impl RunSum {
                 self.unpriced_models = sum.unpriced_models;
                 Ok(sum.usage)
             }
+            // A runtime can delete a transcript before its run. What the run spent stays spent.
+            Err(error) if error.to_string() == MISSING && self.spent().is_some() => return false,
             Err(error) => Err(format!("{error:#}").into()),
         };
         self.usage.replace(usage) != self.usage

@@ -1,6 +1,7 @@
-//! Reads the files of other programs without harming them: SQLite databases and lenient JSON.
+//! SQLite and JSON files: those of other programs, which are read without harming them, and our own.
 
 pub mod database;
 pub mod decode;
+pub mod own_database;
 pub mod sqlite;
 pub mod stamp;

@@ -75,6 +75,34 @@ fn local_instant(text: &str, now: Millis, zone: &TimeZone) -> Option<Millis> {
     Some(zone.to_timestamp(time).ok()?.as_millisecond())
 }
 
+/// The argument of `--since`: a length of time before now, or a time.
+#[derive(Clone, Copy)]
+pub enum Since {
+    Ago(Span),
+    At(Millis),
+}
+
+impl std::str::FromStr for Since {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_number = text.parse::<Millis>().is_ok();
+        match text.parse() {
+            Ok(span) if !is_number => Ok(Self::Ago(span)),
+            _ => parse_instant(text).map(Self::At),
+        }
+    }
+}
+
+impl Since {
+    pub fn time(self, now: Millis) -> Millis {
+        match self {
+            Self::Ago(span) => now - span.0,
+            Self::At(time) => time,
+        }
+    }
+}
+
 /// The local date at this time, and the time when the next day begins.
 pub fn local_day(at: Millis) -> Option<(civil::Date, Millis)> {
     let zone = TimeZone::system();

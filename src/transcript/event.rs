@@ -1,6 +1,8 @@
 //! What happens in a run, in words that fit every runtime.
 
-use crate::model::activity::{ModelFailure, Quota};
+use serde::{Deserialize, Serialize};
+
+use crate::model::activity::{ModelFailure, Quota, Usage};
 use crate::support::clock::Millis;
 
 /// The largest stored record, before or after it is decompressed.
@@ -87,7 +89,8 @@ pub struct ReplyUsage {
     pub is_sum: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// The ledger stores this type, so its names must not change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tokens {
     /// The input that was neither read from a cache nor written to one.
     pub input: u64,
@@ -115,7 +118,28 @@ impl ResultEvent {
     }
 }
 
+impl ReplyUsage {
+    /// A model call that failed is stored with zeros.
+    pub fn is_billed(&self) -> bool {
+        self.tokens != Tokens::default() || self.cost_usd.is_some()
+    }
+}
+
 impl Tokens {
+    /// The cost is estimated only if none was reported.
+    pub fn to_usage(self, reported: Option<f64>, estimate: impl FnOnce() -> Option<f64>) -> Usage {
+        let cost_usd = reported.or_else(estimate);
+        Usage {
+            input_tokens: Some(self.input),
+            cache_read_tokens: Some(self.cache_read),
+            cache_write_tokens: Some(self.cache_write),
+            output_tokens: Some(self.output),
+            cost_usd,
+            is_estimated: cost_usd != reported,
+            ..Usage::default()
+        }
+    }
+
     /// The size of the request: all input, cached or not.
     pub fn prompt(&self) -> u64 {
         self.input

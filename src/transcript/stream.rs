@@ -56,6 +56,13 @@ pub trait EventStream {
         })
     }
 
+    /// Whether the files are as they were at the cursor, so that there is nothing to read.
+    fn is_unchanged(&self, cursor: &StreamCursor) -> bool {
+        self.end() == cursor.end
+            && cursor.written_at.is_some()
+            && last_write(&self.files()) == cursor.written_at
+    }
+
     /// Whether the events before the cursor are still those that its reader saw.
     fn continues(&self, cursor: &StreamCursor) -> Result<bool> {
         // A write that adds nothing has changed old text.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
-use super::event::{AgentEvent, EventKind, ReplyUsage, Tokens};
+use super::event::{AgentEvent, EventKind, ReplyUsage};
 use super::prices::Prices;
 use super::stream::{EventStream, Wanted};
 use crate::model::activity::{StreamCursor, Usage};
@@ -103,8 +103,7 @@ impl UsageReader {
 impl UsageSum {
     fn add(&mut self, reply: &ReplyUsage, at: Option<Millis>, prices: Option<&Prices>) {
         let tokens = reply.tokens;
-        // A model call that failed is stored with zeros.
-        if tokens == Tokens::default() && reply.cost_usd.is_none() {
+        if !reply.is_billed() {
             return;
         }
         let model = reply.model.as_deref().unwrap_or_default();
@@ -114,19 +113,10 @@ impl UsageSum {
                 .filter(|_| !is_known_unpriced && !model.is_empty())?
                 .cost(model, &tokens, at)
         };
-        let cost_usd = reply.cost_usd.or_else(estimate);
-        if cost_usd.is_none() && !is_known_unpriced {
+        let usage = tokens.to_usage(reply.cost_usd, estimate);
+        if usage.cost_usd.is_none() && !is_known_unpriced {
             self.unpriced_models.push(model.into());
         }
-        self.usage += Usage {
-            tool_calls: None,
-            input_tokens: Some(tokens.input),
-            cache_read_tokens: Some(tokens.cache_read),
-            cache_write_tokens: Some(tokens.cache_write),
-            output_tokens: Some(tokens.output),
-            cost_usd,
-            is_estimated: cost_usd != reply.cost_usd,
-            has_uncounted_calls: false,
-        };
+        self.usage += usage;
     }
 }

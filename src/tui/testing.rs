@@ -183,8 +183,8 @@ pub fn tool_call(number: u64, tool: &str, arguments: &str, result: Option<&str>)
         at: Some(at),
         tool: tool.into(),
         arguments: arguments.into(),
-        detail: None,
         result: result.map_or(CallResult::Open, answered),
+        ..ToolCall::default()
     }
 }
 

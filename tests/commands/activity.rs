@@ -167,14 +167,18 @@ fn a_run_that_was_woken_keeps_its_own_task() {
 fn logs_prints_each_call_and_follows_the_open_one_until_the_run_ends() {
     let user = busy_user();
     let polled = user.run(&["logs", "poll-status"]).exits(0).out;
-    assert_eq!(polled.lines().count(), 14);
-    assert!(polled.lines().all(|line| line.contains("status.txt")));
+    let lines_with = |word| polled.lines().filter(|line| line.contains(word)).count();
+    assert_eq!(polled.lines().count(), 28);
+    assert_eq!((lines_with("status.txt"), lines_with(" model ")), (14, 14));
 
     let session = session_id(&user, "build");
     let mut command = user.command(&["logs", "build", "-f"]);
     let mut logs = command.stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines();
-    let open = lines.nth(1).unwrap().unwrap();
+    let mut calls = lines
+        .by_ref()
+        .filter(|line| !line.as_ref().unwrap().contains(" model "));
+    let open = calls.nth(1).unwrap().unwrap();
     assert!(open.contains("open") && open.contains(r#"exec  {"command":"sleep 600"}"#));
 
     let content = json!([{"type": "text", "text": "woke \u{1b}]0;x\u{7}\nup"}]);

@@ -16,6 +16,7 @@ mod journal;
 mod reading;
 mod real_stores;
 mod remedies;
+mod reports;
 mod screen;
 mod services;
 mod stored;

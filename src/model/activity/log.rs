@@ -1,10 +1,12 @@
-//! A run's log, which has one entry for each tool call. None of its text is safe for a terminal yet.
+//! A run's log, which has one entry for each call of a tool or the model. None of its text is safe for a terminal yet.
 
 use serde::{Deserialize, Serialize};
 
+use super::usage::Usage;
 use crate::support::clock::Millis;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ToolCall {
     /// Its place in the run's log, from 0.
     pub number: u64,
@@ -14,12 +16,54 @@ pub struct ToolCall {
     pub arguments: String,
     /// The main argument, such as a command or a path.
     pub detail: Option<Box<str>>,
+    pub waits_for_children: bool,
     pub result: CallResult,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The time from a request to the model until its whole reply.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModelCall {
+    pub start: Millis,
+    /// `None` until the model has answered.
+    pub end: Option<Millis>,
+    pub model: Option<Box<str>>,
+    pub usage: Usage,
+    pub error: Option<Box<str>>,
+    /// The number of the tool call that comes next in the log.
+    pub before_call: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LogEntry<'a> {
+    Model(&'a ModelCall),
+    Tool(&'a ToolCall),
+}
+
+impl<'a> LogEntry<'a> {
+    /// Both kinds of call, in the order in which they were made.
+    pub fn merge(models: &'a [ModelCall], tools: &'a [ToolCall]) -> Vec<Self> {
+        let mut entries: Vec<Self> = models.iter().map(Self::Model).collect();
+        entries.extend(tools.iter().map(Self::Tool));
+        entries.sort_by_key(|entry| match entry {
+            Self::Model(call) => call.before_call,
+            Self::Tool(call) => call.number,
+        });
+        entries
+    }
+
+    pub fn at(self) -> Option<Millis> {
+        match self {
+            Self::Model(call) => Some(call.start),
+            Self::Tool(call) => call.at,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum CallResult {
     /// The tool has not answered yet.
+    #[default]
     Open,
     Answered {
         at: Option<Millis>,
@@ -59,6 +103,8 @@ pub struct LogCursor {
     /// The number of the next call to read. An open call is read again until it is answered.
     pub number: u64,
     pub place: Option<StreamCursor>,
+    /// When the model was asked, if it had not yet answered at that place.
+    pub asked_at: Option<Millis>,
 }
 
 /// A reader's place in a transcript, with what shows whether the text before it has been replaced.
@@ -74,9 +120,11 @@ pub struct StreamCursor {
 
 /// The calls at and after a cursor.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct LogPage {
     /// Oldest first. They start again at number 0 if the transcript has been replaced.
     pub calls: Vec<ToolCall>,
+    pub model_calls: Vec<ModelCall>,
     pub next: LogCursor,
     /// The page is full, and the next one can be read at once.
     pub has_more: bool,
@@ -89,6 +137,7 @@ pub struct LogPage {
 pub struct RunLog {
     /// Oldest first, and at most [`RunLog::MAX_CALLS`].
     pub calls: Vec<ToolCall>,
+    pub model_calls: Vec<ModelCall>,
     /// The cursor to read the next page at.
     pub next: LogCursor,
     pub notes: Vec<String>,
@@ -108,6 +157,13 @@ impl RunLog {
         self.calls.extend(page.calls);
         let excess = self.calls.len().saturating_sub(Self::MAX_CALLS);
         self.calls.drain(..excess);
+        if let Some(first) = page.model_calls.first() {
+            self.model_calls.retain(|call| call.start < first.start);
+        }
+        self.model_calls.retain(|call| call.end.is_some());
+        self.model_calls.extend(page.model_calls);
+        let excess = self.model_calls.len().saturating_sub(Self::MAX_CALLS);
+        self.model_calls.drain(..excess);
         self.next = page.next;
         for note in page.notes {
             if !self.notes.contains(&note) {
@@ -127,8 +183,8 @@ mod tests {
             at: None,
             tool: "read".into(),
             arguments: "{}".into(),
-            detail: None,
             result: result.clone(),
+            ..ToolCall::default()
         };
         LogPage {
             calls: numbers.map(call).collect(),

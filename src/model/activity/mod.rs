@@ -13,7 +13,9 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub use live::{Activity, Doing, ModelFailure, Pattern, Quota, RecentCall, Repetition};
-pub use log::{CallResult, LogCursor, LogPage, RunLog, StreamCursor, ToolCall};
+pub use log::{
+    CallResult, LogCursor, LogEntry, LogPage, ModelCall, RunLog, StreamCursor, ToolCall,
+};
 pub use usage::{Usage, UsageScope};
 
 use super::Id;
@@ -32,6 +34,8 @@ pub struct Activities {
     /// The runs that the source is still going to sum for the first time. `None` when it has
     /// finished, or when nobody has requested usage.
     pub summing: Option<UsageScope>,
+    /// What the runs that the runtime has deleted had spent, by the session of their parent.
+    pub deleted: Arc<HashMap<Id, Usage>>,
     /// The models whose calls have no cost, because they have no price.
     pub unpriced_models: Vec<String>,
 }
@@ -40,6 +44,7 @@ pub struct Activities {
 impl PartialEq for Activities {
     fn eq(&self, other: &Self) -> bool {
         self.summing == other.summing
+            && self.deleted == other.deleted
             && self.unpriced_models == other.unpriced_models
             && (Arc::ptr_eq(&self.running, &other.running) || self.running == other.running)
             && (Arc::ptr_eq(&self.usage, &other.usage) || self.usage == other.usage)

@@ -70,6 +70,10 @@ impl Answerer {
             Question::Log { run_id, from } => {
                 to_value(source.log(&*find_run(source, &run_id)?, &from)?)
             }
+            Question::Spending(period) => {
+                to_value(source.spending(period, &mut Default::default())?)
+            }
+            Question::DeletedRuns { name } => to_value(source.deleted_runs(&name)?),
             Question::RequestUsage(scope) => {
                 store.request_usage(scope);
                 Ok(Value::Null)

@@ -1,0 +1,93 @@
+//! `show` for a run that its runtime has deleted, and that only the ledger still has.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::{Exit, output};
+use crate::model::Lookup;
+use crate::model::totals::UsageTotal;
+use crate::monitor::Watched;
+use crate::present::json::SCHEMA;
+use crate::present::{activity, activity_json};
+use crate::source::Source;
+use crate::support::clock::date_time;
+
+/// `None` if the name fits no deleted run, or fits runs that are still there.
+pub fn print(
+    sources: &[Arc<dyn Source>],
+    watched: &[Watched],
+    name: &str,
+    is_json: bool,
+) -> Result<Option<Exit>> {
+    let mut reports = watched.iter().filter_map(|one| one.report.as_deref());
+    if name.trim().is_empty() || reports.any(|report| report.lookup(name) != Lookup::Missing) {
+        return Ok(None);
+    }
+    let mut found = Vec::new();
+    for (source, _) in sources
+        .iter()
+        .zip(watched)
+        .filter(|(_, one)| one.report.is_some())
+    {
+        found.extend(
+            source
+                .deleted_runs(name)?
+                .into_iter()
+                .map(|run| (source.address(), run)),
+        );
+    }
+    let ids: String = found
+        .iter()
+        .map(|(_, run)| format!("\n  {}", run.facts.id))
+        .collect();
+    ensure!(
+        found.len() < 2,
+        "{name:?} is ambiguous; it matches these deleted runs:{ids}"
+    );
+    let Some((source, run)) = found.pop() else {
+        return Ok(None);
+    };
+    let mut total = UsageTotal::default();
+    run.parts.iter().for_each(|part| total += part.usage.into());
+    let facts = run.facts;
+    if is_json {
+        output::json(&json!({
+            "schema": SCHEMA,
+            "id": facts.id,
+            "source": source.to_string(),
+            "deleted": true,
+            "label": facts.label,
+            "project": facts.project,
+            "sessionKey": facts.session,
+            "requesterSessionKey": facts.parent,
+            "createdAt": facts.created_at,
+            "end": facts.end.map(|(at, how)| json!({"at": at, "how": how})),
+            "usage": activity_json::usage(total.usage),
+        }))?;
+        return Ok(Some(Exit::Fine));
+    }
+    output::say(&format!(
+        "{}: its runtime has deleted it, and this is from the ledger.",
+        facts.name()
+    ))?;
+    let end = facts
+        .end
+        .map(|(at, how)| format!("{}, {}", <&str>::from(how), date_time(at)));
+    let lines = [
+        ("Id", Some(facts.id.to_string())),
+        ("Source", Some(source.short())),
+        ("Project", facts.project.map(Into::into)),
+        ("Parent", facts.parent.map(|parent| parent.to_string())),
+        ("Created", Some(date_time(facts.created_at))),
+        ("Ended", end),
+        ("Usage", activity::usage(total)),
+    ];
+    output::table(
+        lines
+            .into_iter()
+            .filter_map(|(name, value)| Some([name.into(), value?])),
+    )?;
+    Ok(Some(Exit::Fine))
+}

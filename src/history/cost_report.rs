@@ -1,0 +1,212 @@
+//! What happened in a period and what it cost, over all sources.
+
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+
+use super::store::History;
+use crate::model::Id;
+use crate::model::spending::{EndKind, Period, Spending, SpentRun};
+use crate::model::totals::UsageTotal;
+use crate::repair::Repairer;
+use crate::source::entry::Status;
+use crate::source::ledger::CountedCalls;
+use crate::source::{Address, Opened};
+use crate::support::clock::{self, Millis};
+
+/// Labels, projects and models are not yet safe for a terminal.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CostReport {
+    pub period: Period,
+    pub total: UsageTotal,
+    pub ends: EndCounts,
+    /// These two are `None` if nobody watched at all, so that the history cannot know.
+    pub crashes: Option<usize>,
+    pub incidents: Option<usize>,
+    pub remedies: usize,
+    /// By the start of each quarter of an hour in which something was spent.
+    pub steps: BTreeMap<Millis, UsageTotal>,
+    /// By the local date.
+    pub days: BTreeMap<Date, UsageTotal>,
+    pub runtimes: BTreeMap<String, UsageTotal>,
+    pub projects: BTreeMap<Option<Box<str>>, UsageTotal>,
+    pub models: BTreeMap<Option<Box<str>>, UsageTotal>,
+    /// Each with all the runs under it, the dearest first.
+    pub sessions: Vec<Spender>,
+    /// Each with its own usage, the dearest first.
+    pub runs: Vec<Spender>,
+    pub warnings: Vec<String>,
+    /// The sources that could not be read, each with the cause.
+    pub failures: Vec<(Address, String)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EndCounts {
+    pub done: usize,
+    pub failed: usize,
+    pub killed: usize,
+    pub cut_off: usize,
+}
+
+/// A session or a run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spender {
+    pub source: Address,
+    pub id: Id,
+    pub label: Option<Box<str>>,
+    pub project: Option<Box<str>>,
+    pub total: UsageTotal,
+}
+
+impl History {
+    /// Reads every source's new transcripts, so it can take a while.
+    pub fn cost_report(
+        &self,
+        sources: &[Opened],
+        repairer: &Repairer,
+        period: Period,
+    ) -> CostReport {
+        let mut report = CostReport::empty(period);
+        let mut counted = CountedCalls::default();
+        for opened in sources {
+            let address = opened.address();
+            match opened.source.spending(period, &mut counted) {
+                Ok(spending) => report.add_source(address, spending),
+                Err(error) => {
+                    report.total.is_partial = true;
+                    report
+                        .failures
+                        .push((address.clone(), format!("{error:#}")));
+                    continue;
+                }
+            }
+            match repairer.journal(opened) {
+                Ok(mut entries) => {
+                    entries.retain(|entry| period.contains(entry.at) && entry.undoes.is_none());
+                    let results = entries.iter().flat_map(|entry| &entry.results);
+                    report.remedies += results
+                        .filter(|result| result.status == Status::Done)
+                        .count();
+                }
+                Err(error) => report.warnings.push(format!("{address}: {error:#}")),
+            }
+        }
+        report
+            .sessions
+            .sort_by(|one, other| other.total.compare_cost(&one.total));
+        report
+            .runs
+            .sort_by(|one, other| other.total.compare_cost(&one.total));
+        let addresses: Vec<Address> = sources
+            .iter()
+            .map(|opened| opened.address().clone())
+            .collect();
+        let from = period.from.unwrap_or(0);
+        let until = period.until.min(clock::now());
+        match self.overview(&addresses, from, until) {
+            Ok(overview) => {
+                let unwatched: Millis = overview.gaps.iter().map(|gap| gap.until - gap.from).sum();
+                let was_watched = unwatched < (until - from) * addresses.len() as Millis
+                    || !overview.incidents.is_empty();
+                report.crashes = was_watched.then_some(overview.crashes.len());
+                report.incidents = was_watched.then_some(overview.incidents.len());
+            }
+            Err(error) => report.warnings.push(format!("{error:#}")),
+        }
+        report
+    }
+}
+
+impl CostReport {
+    fn empty(period: Period) -> Self {
+        Self {
+            period,
+            total: UsageTotal::default(),
+            ends: EndCounts::default(),
+            crashes: None,
+            incidents: None,
+            remedies: 0,
+            steps: BTreeMap::new(),
+            days: BTreeMap::new(),
+            runtimes: BTreeMap::new(),
+            projects: BTreeMap::new(),
+            models: BTreeMap::new(),
+            sessions: Vec::new(),
+            runs: Vec::new(),
+            warnings: Vec::new(),
+            failures: Vec::new(),
+        }
+    }
+
+    fn add_source(&mut self, source: &Address, spending: Spending) {
+        let warnings = spending.warnings.iter();
+        self.warnings
+            .extend(warnings.map(|warning| format!("{source}: {warning}")));
+        let mut sessions = BTreeMap::new();
+        for run in spending.runs {
+            self.count_end(&run);
+            if run.parts.is_empty() && !run.is_partial {
+                continue;
+            }
+            let total = self.add_parts(&run);
+            self.total += total;
+            *self.runtimes.entry(spending.runtime.clone()).or_default() += total;
+            *self.projects.entry(run.facts.project.clone()).or_default() += total;
+            let spender = |id, label| Spender {
+                source: source.clone(),
+                id,
+                label,
+                project: run.facts.project.clone(),
+                total: UsageTotal::default(),
+            };
+            let session = sessions
+                .entry(run.session.clone())
+                .or_insert_with(|| spender(run.session.clone(), run.session_label.clone()));
+            session.total += total;
+            if run.facts.parent.is_some() {
+                self.runs.push(Spender {
+                    total,
+                    ..spender(run.facts.id.clone(), run.facts.label.clone())
+                });
+            }
+        }
+        self.sessions.extend(sessions.into_values());
+    }
+
+    /// Returns the run's total.
+    fn add_parts(&mut self, run: &SpentRun) -> UsageTotal {
+        let mut total = UsageTotal {
+            is_partial: run.is_partial,
+            ..UsageTotal::default()
+        };
+        for part in &run.parts {
+            let spent = UsageTotal::from(part.usage);
+            total += spent;
+            *self.steps.entry(part.at).or_default() += spent;
+            *self.models.entry(part.model.clone()).or_default() += spent;
+            if let Some((date, _)) = clock::local_day(part.at) {
+                *self.days.entry(date).or_default() += spent;
+            }
+        }
+        total
+    }
+
+    fn count_end(&mut self, run: &SpentRun) {
+        let ends = &mut self.ends;
+        match run.facts.end.filter(|&(at, _)| self.period.contains(at)) {
+            Some((_, EndKind::Done)) => ends.done += 1,
+            Some((_, EndKind::Failed)) => ends.failed += 1,
+            Some((_, EndKind::Killed)) => ends.killed += 1,
+            Some((_, EndKind::CutOff)) => ends.cut_off += 1,
+            None => {}
+        }
+    }
+}
+
+/// The entries of a table of totals, the dearest first.
+pub fn dearest_first<Key>(totals: &BTreeMap<Key, UsageTotal>) -> Vec<(&Key, UsageTotal)> {
+    let mut entries: Vec<_> = totals.iter().map(|(key, total)| (key, *total)).collect();
+    entries.sort_by(|(_, one), (_, other)| other.compare_cost(one));
+    entries
+}

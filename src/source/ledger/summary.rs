@@ -1,0 +1,125 @@
+//! Sums the ledger's calls over a period.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::account::BilledCall;
+use super::entries::LedgerEntry;
+use crate::model::Id;
+use crate::model::activity::Usage;
+use crate::model::spending::{LedgerFacts, Period, SPENDING_STEP, Spending, SpentPart, SpentRun};
+use crate::support::text::count;
+use crate::transcript::prices::Prices;
+
+/// The keys of the calls that a report has counted, in this source or in an earlier one.
+pub type CountedCalls = HashSet<u64>;
+
+/// A call that is in several transcripts counts for the oldest run.
+pub fn summarize(
+    mut entries: Vec<LedgerEntry>,
+    period: Period,
+    prices: &Prices,
+    counted: &mut CountedCalls,
+) -> Spending {
+    entries.sort_by_cached_key(|entry| (entry.facts.created_at, entry.facts.id.clone()));
+    for entry in &mut entries {
+        let calls = &mut entry.account.calls;
+        calls.retain(|call| period.contains(call.at) && counted.insert(call.key));
+    }
+    let top_sessions = top_sessions(&entries);
+    let runs: Vec<SpentRun> = entries
+        .par_iter()
+        .filter(|entry| is_in_period(entry, period))
+        .map(|entry| {
+            let (session, session_label) = top_sessions[&entry.facts.session].clone();
+            SpentRun {
+                facts: entry.facts.clone(),
+                session,
+                session_label,
+                is_deleted: entry.is_deleted,
+                is_partial: entry.failure.is_some() || entry.account.has_unreadable_event,
+                parts: parts(&entry.account.calls, prices),
+            }
+        })
+        .collect();
+    let partial = runs.iter().filter(|run| run.is_partial).count();
+    let warning = format!(
+        "the sums lack what could not be read of {}",
+        count(partial, "transcript")
+    );
+    Spending {
+        runtime: String::new(),
+        runs,
+        warnings: Vec::from_iter((partial > 0).then_some(warning)),
+    }
+}
+
+fn is_in_period(entry: &LedgerEntry, period: Period) -> bool {
+    let facts = &entry.facts;
+    let may_have_spent = entry.failure.is_some() && period.contains(facts.created_at);
+    !entry.account.calls.is_empty()
+        || facts.end.is_some_and(|(at, _)| period.contains(at))
+        || may_have_spent
+}
+
+/// For each entry's session, the key and the label of the top-level session above it.
+fn top_sessions(entries: &[LedgerEntry]) -> HashMap<Id, (Id, Option<Box<str>>)> {
+    let by_session: HashMap<&Id, &LedgerFacts> = entries
+        .iter()
+        .map(|entry| (&entry.facts.session, &entry.facts))
+        .collect();
+    let mut tops = HashMap::<Id, (Id, Option<Box<str>>)>::default();
+    for entry in entries {
+        let mut path = HashSet::default();
+        let mut session = &entry.facts.session;
+        // The set of visited sessions also ends a cycle of parents.
+        while !tops.contains_key(session)
+            && path.insert(session)
+            && let Some(parent) = by_session.get(session).and_then(|run| run.parent.as_ref())
+        {
+            session = parent;
+        }
+        let label = by_session.get(session).and_then(|run| run.label.clone());
+        let top = tops
+            .get(session)
+            .cloned()
+            .unwrap_or((session.clone(), label));
+        tops.extend(
+            path.into_iter()
+                .map(|visited| (visited.clone(), top.clone())),
+        );
+    }
+    tops
+}
+
+/// Calls with and without a cost are summed apart, so that an unknown cost is not lost in a sum.
+fn parts(calls: &[BilledCall], prices: &Prices) -> Vec<SpentPart> {
+    let mut sums = BTreeMap::<_, Usage>::new();
+    for call in calls {
+        let usage = call.usage(prices);
+        let step = call.at - call.at % SPENDING_STEP;
+        *sums
+            .entry((step, &call.model, usage.cost_usd.is_some()))
+            .or_default() += usage;
+    }
+    sums.into_iter()
+        .map(|((at, model, _), usage)| SpentPart {
+            at,
+            model: model.clone(),
+            usage,
+        })
+        .collect()
+}
+
+impl LedgerEntry {
+    pub fn usage(&self, prices: &Prices) -> Usage {
+        let mut total = Usage::default();
+        for part in parts(&self.account.calls, prices) {
+            total += part.usage;
+            total.has_uncounted_calls |= part.usage.cost_usd.is_none();
+        }
+        total
+    }
+}
