@@ -72,12 +72,14 @@ pub fn make(
         Err(error) => return Err(error),
     };
     let mut outcome = wait(job, step, began_at, Some(TIMEOUT_AFTER_ERROR));
-    let is_seen = outcome.report.is_some();
+    let is_done = outcome.report.is_some() && !needs_chat_reply(step);
     outcome.status = match error.downcast_ref() {
         Some(CallError::Unfinished(_)) => Status::Unknown,
         Some(CallError::Failed(_)) => Status::Failed,
-        Some(CallError::Declined(_)) if !is_seen => Status::Refused,
-        _ if is_seen && !needs_chat_reply(step) => Status::Done,
+        _ if is_done => Status::Done,
+        Some(CallError::Declined(_)) => {
+            return Ok(CallOutcome::unseen(Status::Refused, format!("{error:#}")));
+        }
         _ => Status::Failed,
     };
     if outcome.status == Status::Done {

@@ -14,7 +14,7 @@ use crate::support::clock;
 
 /// A kill is planned again this often if its run changes under it.
 const KILL_ATTEMPTS: usize = 3;
-/// A parent could answer each kill with a new spawn for ever, so a kill stops after new runs have joined this often.
+/// A parent could answer each kill with a new spawn, so a kill gives up once runs have joined this often.
 const LATE_ROUNDS: usize = 200;
 
 #[derive(Debug, thiserror::Error)]

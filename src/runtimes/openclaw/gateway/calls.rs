@@ -190,7 +190,9 @@ impl StepCalls<'_> {
         };
         let params = json!({"sessionKey": session, "limit": 1, "maxChars": MAX_ANSWER_BYTES});
         let history = admin.call("chat.history", params)?;
-        let stored = history["messages"][0]["content"][0]["text"].as_str();
+        // The history of a session on `claude-cli` ignores the limit.
+        let newest = history["messages"].as_array().and_then(|all| all.last());
+        let stored = newest.and_then(|message| message["content"][0]["text"].as_str());
         Ok(stored.map(str::trim) == Some(text.trim()))
     }
 

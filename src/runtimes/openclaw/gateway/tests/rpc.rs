@@ -491,7 +491,7 @@ fn an_answer_is_recorded_from_the_transcript_only_if_the_gateway_stored_it_uncha
             );
             admin.answer(
                 "chat.history",
-                json!({"messages": [{"content": [{"text": stored}]}]}),
+                json!({"messages": [{}, {"content": [{"text": stored}]}]}),
             );
             let sent = connection.answer("sessions.send", json!({}));
             assert!(sent["message"].as_str().unwrap().starts_with(expected));
