@@ -11,6 +11,10 @@ use serde::Deserialize;
 use super::event::Tokens;
 use crate::support::clock::Millis;
 
+/// Models that the list lacks, each with a listed model that has the same prices. A test compares
+/// each with the cost that the model's own runtime reported.
+const PRICED_LIKE: [(&str, &str); 1] = [("claude-opus-5-6", "claude-opus-5-5")];
+
 /// The `[prices]` section of the config, whose models come before those of the list.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(transparent)]
@@ -47,7 +51,10 @@ impl Prices {
     pub fn cost(&self, model: &str, tokens: &Tokens, at: Option<Millis>) -> Option<f64> {
         match self.0.get(model) {
             Some(price) => Some(price.cost(tokens)),
-            None => listed_cost(model, tokens, at),
+            None => listed_cost(model, tokens, at).or_else(|| {
+                let (_, listed) = PRICED_LIKE.iter().find(|(name, _)| *name == model)?;
+                listed_cost(listed, tokens, at)
+            }),
         }
     }
 }
