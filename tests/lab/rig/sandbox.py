@@ -100,7 +100,9 @@ class Terminal:
         variables = [f"{name}={value}" for name, value in sandbox.env.items()]
         command = "exec " + shlex.join(["env", "-i", *variables, str(sandbox.program), *arguments])
         size = ["-x", "140", "-y", "50"]
-        self.pid = int(sandbox.tmux("new-session", "-dP", "-F", "#{pane_pid}", "-s", self.name, *size, command))
+        arguments = ("new-session", "-dP", "-F", "#{pane_pid}", "-s", self.name, *size, command)
+        # A server whose last terminal has just ended takes no new one while it exits.
+        self.pid = int(until(lambda: sandbox.tmux(*arguments), 30, "a terminal"))
 
     def screen(self) -> str:
         return self.sandbox.tmux("capture-pane", "-p", "-t", self.name)
