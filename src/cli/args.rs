@@ -122,6 +122,11 @@ pub enum Command {
     Apply(journal::ApplyArgs),
     /// Check the set-up, and say which known defects this OpenClaw has
     Doctor(super::doctor::DoctorArgs),
+    /// Install or remove the optional hooks for Claude Code
+    Hooks {
+        #[command(subcommand)]
+        command: super::hooks::HooksCommand,
+    },
     /// Write runs and their relatives to a file for a bug report, with private text replaced
     Bundle(super::bundle::BundleArgs),
     /// Run the watchdog: print each change, and alert once for each incident

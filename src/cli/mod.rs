@@ -10,6 +10,7 @@ mod demo;
 mod doctor;
 mod engine;
 mod history;
+mod hooks;
 mod journal;
 mod list;
 mod logging;
@@ -162,6 +163,7 @@ fn run(
         Command::Undo(args) => journal::undo(&app, args),
         Command::Apply(args) => journal::apply(&app, args),
         Command::Doctor(args) => doctor::run(&app, args),
+        Command::Hooks { command } => hooks::run(&app, command),
         Command::Bundle(args) => bundle::run(&app, args),
         Command::Watch(args) => watch::run(&app, args),
         Command::History(args) => history::run(&app, args),

@@ -1,6 +1,7 @@
 //! The one table of the runtimes that unstrand can watch. A runtime is a folder here and a row.
 
 pub mod checkup;
+pub mod claude;
 pub mod codex;
 pub mod engine;
 pub mod hermes;
@@ -85,6 +86,18 @@ pub struct OpenSettings<'a> {
     pub allow_untested: bool,
 }
 
+const CLAUDE_CODE: RuntimeRow = RuntimeRow {
+    name: claude::RUNTIME_NAME,
+    is_personal: true,
+    runtime: &claude::ClaudeRuntime,
+    discover: |_| vec![Place::IfStore(claude::usual_home())],
+    is_store: claude::is_store,
+    open: |dir, settings| Arc::new(claude::ClaudeStore::new(dir, settings.home)),
+    secrets: None,
+    public_words: claude::PUBLIC_WORDS,
+    examine: None,
+};
+
 const OPENCLAW: RuntimeRow = RuntimeRow {
     name: openclaw::release::RUNTIME_NAME,
     is_personal: false,
@@ -140,7 +153,7 @@ const CODEX: RuntimeRow = RuntimeRow {
     examine: None,
 };
 
-const RUNTIMES: &[RuntimeRow] = &[OPENCLAW, ENGINE, CODEX, HERMES];
+const RUNTIMES: &[RuntimeRow] = &[OPENCLAW, ENGINE, CODEX, CLAUDE_CODE, HERMES];
 
 fn row_named(name: &str) -> Option<&'static RuntimeRow> {
     RUNTIMES.iter().find(|row| row.name == name)

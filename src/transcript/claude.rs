@@ -8,25 +8,44 @@ use super::blocks::Content;
 use super::event::{AgentEvent, EventFault, EventKind, ReplyUsage, ResultEvent, Tokens};
 use super::stream::Wanted;
 use crate::model::activity::ModelFailure;
+use crate::model::plan::notices::{INSTRUCTION_OPENING, RESULTS_OPENING};
 use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
 
 /// The model's name on a reply that Claude Code wrote itself.
-const NO_MODEL: &str = "<synthetic>";
+pub const NO_MODEL: &str = "<synthetic>";
 /// These tools wait for a sub-agent.
 const WAITING_TOOLS: [&str; 4] = ["Agent", "Task", "TaskOutput", "agents_wait"];
-/// Most of a file's bytes are copies of prompts, in lines that begin so.
-const COPY_OF_PROMPT: &[u8] = br#"{"type":"api-request-"#;
+/// Of all attachments, only these are a part of the conversation.
+const SPOKEN_ATTACHMENTS: [&[u8]; 3] = [
+    b"queued_command",
+    b"hook_additional_context",
+    b"hook_stopped_continuation",
+];
+/// The first `type` of a line is within this many bytes.
+const TYPE_WITHIN: usize = 512;
+const TYPE_KEY: &[u8] = br#""type":""#;
 
-static ASSISTANT: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""assistant""#));
-static COST_STATE: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""cost-state""#));
+static TYPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(TYPE_KEY));
+
+/// What a line's first bytes say about its kind.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LineStart {
+    /// Most of a file's bytes are copies of prompts, which no reader needs.
+    Bulk,
+    User,
+    Assistant,
+    /// Only the whole line can tell.
+    Other,
+}
 
 json_objects! {
     ClaudeLine {
-        r#type timestamp message is_meta is_api_error_message has_unknown_model_cost
+        r#type timestamp message attachment origin is_meta is_api_error_message has_unknown_model_cost
         #[serde(rename = "totalCostUSD")] total_cost_usd
     }
     ClaudeMessage { role id model content usage }
+    ClaudeAttachment { r#type prompt content }
     ClaudeUsage {
         #[serde(rename = "input_tokens")] input
         #[serde(rename = "cache_read_input_tokens")] cache_read
@@ -37,11 +56,29 @@ json_objects! {
     ClaudeCacheWrites { #[serde(rename = "ephemeral_1h_input_tokens")] one_hour }
 }
 
+pub fn line_start(line: &[u8]) -> LineStart {
+    let start = &line[..line.len().min(TYPE_WITHIN)];
+    let Some(position) = TYPE.find(start) else {
+        return LineStart::Other;
+    };
+    let (before, rest) = (&start[..position], &start[position + TYPE_KEY.len()..]);
+    match rest.split(|&byte| byte == b'"').next().unwrap_or_default() {
+        kind if before.ends_with(br#""attachment":{"#) && !SPOKEN_ATTACHMENTS.contains(&kind) => {
+            LineStart::Bulk
+        }
+        kind if kind.starts_with(b"api-request") => LineStart::Bulk,
+        b"user" => LineStart::User,
+        b"message" | b"assistant" => LineStart::Assistant,
+        _ => LineStart::Other,
+    }
+}
+
 /// A [`super::lines::LineDecoder`].
 pub fn decode(line: &[u8], wanted: Wanted, events: &mut Vec<AgentEvent>) -> Result<(), EventFault> {
-    let may_have_usage = || ASSISTANT.find(line).or(COST_STATE.find(line)).is_some();
-    if line.starts_with(COPY_OF_PROMPT) || (wanted == Wanted::Usage && !may_have_usage()) {
-        return Ok(());
+    match line_start(line) {
+        LineStart::Bulk => return Ok(()),
+        LineStart::User if wanted == Wanted::Usage => return Ok(()),
+        _ => {}
     }
     let text = String::from_utf8_lossy(line);
     let line: ClaudeLine = field::object(&text).map_err(|_| EventFault::Damaged)?;
@@ -62,7 +99,11 @@ pub fn decode(line: &[u8], wanted: Wanted, events: &mut Vec<AgentEvent>) -> Resu
         }));
     } else if role.is("assistant") && !message.model.is(NO_MODEL) {
         reply_events(&message, wanted).for_each(add);
-    } else if role.is("user") && line.is_meta.flag() != Some(true) {
+    } else if role.is("attachment") {
+        attached_prompt(line.attachment)
+            .into_iter()
+            .for_each(|text| add(EventKind::Prompt(text)));
+    } else if role.is("user") && (line.is_meta.flag() != Some(true) || line.origin.is_set()) {
         let content = Content::new(message.content);
         let results = content.results();
         let text = content.text();
@@ -74,6 +115,19 @@ pub fn decode(line: &[u8], wanted: Wanted, events: &mut Vec<AgentEvent>) -> Resu
         }
     }
     Ok(())
+}
+
+/// A message that reached the model in the middle of a turn.
+pub fn attached_prompt(attachment: Field) -> Option<String> {
+    let attachment: ClaudeAttachment = attachment.part()?;
+    if attachment.r#type.is("queued_command") {
+        return Some(Content::new(attachment.prompt).text());
+    }
+    // Another program's hook can add text after every call, and a prompt would hide a loop.
+    let texts = attachment.content.items();
+    let mut ours = Vec::from_iter(texts.iter().filter_map(|text| text.text()));
+    ours.retain(|text| text.starts_with(INSTRUCTION_OPENING) || text.starts_with(RESULTS_OPENING));
+    (attachment.r#type.is("hook_additional_context") && !ours.is_empty()).then(|| ours.join("\n"))
 }
 
 fn reply_events(message: &ClaudeMessage, wanted: Wanted) -> impl Iterator<Item = EventKind> {

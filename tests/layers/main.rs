@@ -14,9 +14,11 @@ use purity::impure_uses;
 
 static SOURCE: LazyLock<Crate> = LazyLock::new(|| Crate::read(Path::new("src/lib.rs")));
 
-const PURE_MODULES: [&str; 14] = [
+const PURE_MODULES: &[&str] = &[
     "model",
     "present",
+    "runtimes::claude::rules",
+    "runtimes::claude::plans",
     "runtimes::openclaw::rules",
     "runtimes::openclaw::plans",
     "runtimes::openclaw::relations",
@@ -32,7 +34,8 @@ const PURE_MODULES: [&str; 14] = [
 ];
 
 /// The modules that may name a runtime, because they are that runtime's own commands or settings.
-const OWN_COMMANDS: [(&str, &[&str]); 2] = [
+const OWN_COMMANDS: [(&str, &[&str]); 3] = [
+    ("claude", &["cli::hooks"]),
     // `sources` has the flag `--profile`.
     ("openclaw", &["cli::demo", "cli::sources", "demo"]),
     // `args` and `config` have the engine's variable and its section of the config.
@@ -186,10 +189,10 @@ fn no_siblings_import_each_other() {
 #[test]
 fn pure_modules_do_no_input_or_output() {
     for pure in PURE_MODULES {
-        let exists = SOURCE.modules.keys().any(|path| to_text(path) == pure);
+        let exists = SOURCE.modules.keys().any(|path| to_text(path) == *pure);
         assert!(exists, "there is no module {pure}");
     }
-    let wrong = impure_uses(&SOURCE, &PURE_MODULES);
+    let wrong = impure_uses(&SOURCE, PURE_MODULES);
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 

@@ -1,6 +1,7 @@
 //! Everything that differs between Linux and macOS.
 
 pub mod file_locks;
+pub mod foreign_pid;
 pub mod inspect;
 pub mod process_tree;
 

@@ -50,7 +50,7 @@ pub(super) fn checked_route(
     let mut route = control.message_route(target, recipient, message)?;
     let name = target.report.run(recipient).name();
     let tools = if route.has_no_tools {
-        "no tools"
+        "no tool that acts"
     } else {
         "tools"
     };

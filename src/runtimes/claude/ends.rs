@@ -1,0 +1,174 @@
+//! The start and the end of a transcript, which are enough to tell what state its run is in.
+
+use std::ops::ControlFlow;
+
+use super::line::{ReplyBlock, Said, Setting, Stopper, TranscriptEntry};
+use crate::storage::decode::field;
+use crate::support::clock::Millis;
+use crate::transcript::EventFault;
+use crate::transcript::claude::{self, LineStart};
+use crate::transcript::lines::RawLine;
+
+/// The first prompt is looked for in this many lines.
+const HEAD_LINES: usize = 100;
+/// An answer is recognised elsewhere by this much of its longest line.
+const SAMPLE_BYTES: usize = 200;
+
+#[derive(Default)]
+pub struct TranscriptHead {
+    /// When the first message was written.
+    pub at: Option<Millis>,
+    pub setting: Setting,
+    /// The start of the first prompt.
+    pub prompt: Option<Box<str>>,
+    /// `/clear` made this session out of another.
+    pub follows_clear: bool,
+    pub is_complete: bool,
+    lines: usize,
+}
+
+#[derive(Default)]
+pub struct TranscriptTail {
+    pub turn: LastTurn,
+    /// When the last message of any kind was written.
+    pub last_at: Option<Millis>,
+    /// When the model was last prompted or last replied. A notice of an end is later than this.
+    pub active_at: Option<Millis>,
+    pub turn_started_at: Option<Millis>,
+    /// The text of the model's last reply.
+    pub answer_bytes: usize,
+    pub answer_sample: Box<str>,
+    pub setting: Setting,
+    pub title: Option<(Box<str>, bool)>,
+    pub is_closed: bool,
+    pub continued_in: Option<(Box<str>, Millis)>,
+    /// A line after the last reply or prompt could not be read.
+    pub fault: Option<EventFault>,
+    /// A line looks like a part of a conversation, whether or not it was understood.
+    pub has_conversation: bool,
+    /// The lines that were read include the start of the last reply.
+    pub is_complete: bool,
+    reply_id: Option<Box<str>>,
+    has_earlier_message: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum LastTurn {
+    #[default]
+    NotBegun,
+    Working,
+    Answered,
+    Failed(Box<str>),
+    Stopped(Stopper),
+}
+
+impl TranscriptHead {
+    pub fn add(&mut self, line: RawLine) -> ControlFlow<()> {
+        self.lines += 1;
+        if let Ok(line) = line
+            && claude::line_start(line) != LineStart::Bulk
+            && let Some(entry) = TranscriptEntry::parse(&String::from_utf8_lossy(line))
+        {
+            self.add_entry(&entry);
+        }
+        self.is_complete |= self.lines >= HEAD_LINES;
+        if self.is_complete {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn add_entry(&mut self, entry: &TranscriptEntry) {
+        match entry.said() {
+            Said::Prompt { text, starts_turn } if starts_turn => {
+                let first_line = text.trim_start().lines().next();
+                self.prompt = first_line.map(field::shorten);
+                self.is_complete = true;
+            }
+            Said::Prompt { text, .. } => {
+                self.follows_clear |= text.starts_with("<command-name>/clear<");
+            }
+            Said::Reply(_) | Said::Results(_) | Said::ModelFailed(_) => self.is_complete = true,
+            _ => return,
+        }
+        self.at = self.at.or(entry.at());
+        self.setting = entry.setting();
+    }
+}
+
+impl TranscriptTail {
+    pub fn add(&mut self, line: RawLine) {
+        let line = match line {
+            Ok(line) if claude::line_start(line) == LineStart::Bulk => return,
+            Ok(line) => line,
+            Err(fault) => return self.fault = Some(fault),
+        };
+        let text = String::from_utf8_lossy(line);
+        let Some(entry) = TranscriptEntry::parse(&text) else {
+            return self.fault = Some(EventFault::Damaged);
+        };
+        self.has_conversation |= text.contains("\"parentUuid\"") || text.contains("\"role\"");
+        if let Some(title) = entry.title()
+            && self.title.as_ref().is_none_or(|known| title.1 || !known.1)
+        {
+            self.title = Some(title);
+        }
+        self.add_entry(&entry);
+    }
+
+    fn add_entry(&mut self, entry: &TranscriptEntry) {
+        let at = entry.at();
+        match entry.said() {
+            Said::Prompt { starts_turn, .. } if starts_turn => {
+                self.turn_started_at = at;
+                self.is_complete = true;
+                self.become_active(LastTurn::Working, entry);
+            }
+            Said::Reply(block) => self.add_reply(block, entry),
+            Said::ModelFailed(error) => {
+                self.is_complete = true;
+                self.become_active(LastTurn::Failed(field::shorten(&error)), entry);
+            }
+            // A process that exits writes the results of its open calls after it has closed the session.
+            Said::Results(_) => self.has_earlier_message = true,
+            Said::Stopped(stopper) => self.turn = LastTurn::Stopped(stopper),
+            Said::TurnOver if self.turn == LastTurn::Working => {
+                return self.turn = LastTurn::Answered;
+            }
+            Said::Closed => return self.is_closed = true,
+            Said::ContinuedIn(session) => return self.continued_in = at.map(|at| (session, at)),
+            _ => return,
+        }
+        self.last_at = self.last_at.max(at);
+    }
+
+    fn add_reply(&mut self, block: ReplyBlock, entry: &TranscriptEntry) {
+        if block.id.is_none() || block.id != self.reply_id {
+            self.is_complete |= self.reply_id.is_some() || self.has_earlier_message;
+            self.reply_id = block.id;
+            self.answer_bytes = 0;
+            self.answer_sample = Box::default();
+        }
+        self.answer_bytes += block.text.len();
+        let lines = block.text.lines().map(str::trim);
+        if let Some(longest) = lines.max_by_key(|line| line.len())
+            && longest.len() > self.answer_sample.len()
+        {
+            self.answer_sample = longest[..longest.floor_char_boundary(SAMPLE_BYTES)].into();
+        }
+        let turn = if block.ends_turn && block.calls.is_empty() {
+            LastTurn::Answered
+        } else {
+            LastTurn::Working
+        };
+        self.become_active(turn, entry);
+    }
+
+    fn become_active(&mut self, turn: LastTurn, entry: &TranscriptEntry) {
+        self.turn = turn;
+        self.active_at = entry.at().or(self.active_at);
+        self.setting = entry.setting();
+        self.is_closed = false;
+        self.fault = None;
+    }
+}

@@ -1,0 +1,81 @@
+//! A run's own events, without the replies that Claude Code copied from another transcript.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+use memchr::memmem;
+
+use super::rows::RunPlace;
+use crate::model::Id;
+use crate::transcript::claude::{self, LineStart};
+use crate::transcript::lines::LineFile;
+use crate::transcript::{self, EventKind, EventStream, Events, Wanted};
+
+/// A fork of a session, or its move to the background, marks each copied reply with the first session.
+const FIRST_SESSION: &[u8] = br#""requestSessionId":""#;
+/// The last answer is looked for in about this many lines.
+pub const SEARCHED_LINES: usize = 2048;
+
+pub fn open(session: &Id, place: &RunPlace) -> Result<Option<Events<'static>>> {
+    let mut parts = Vec::new();
+    for path in &place.transcripts {
+        let own_session = place.is_session.then(|| session.clone());
+        let forked_at = place.forked_at.clone();
+        let decode = move |line: &[u8], wanted, events: &mut Vec<_>| {
+            let is_copy = claude::line_start(line) == LineStart::Assistant
+                && is_copied_reply(line, own_session.as_deref(), forked_at.as_deref());
+            if !is_copy {
+                claude::decode(line, wanted, events)?;
+                // That sum includes the sub-agents, and all that was spent before a fork.
+                events.retain(|event| !matches!(event.kind, EventKind::CostSoFar(_)));
+            }
+            Ok(())
+        };
+        parts.extend(LineFile::open(path)?.map(|file| file.into_events(decode)));
+    }
+    Ok(transcript::join(parts))
+}
+
+fn is_copied_reply(line: &[u8], own_session: Option<&str>, forked_at: Option<&str>) -> bool {
+    let is_of_other_session = own_session.is_some_and(|own| {
+        memmem::find(line, FIRST_SESSION)
+            .is_some_and(|start| !line[start + FIRST_SESSION.len()..].starts_with(own.as_bytes()))
+    });
+    is_of_other_session || forked_at.is_some_and(|id| memmem::find(line, id.as_bytes()).is_some())
+}
+
+pub fn first_prompt(events: &dyn EventStream) -> Result<String> {
+    let mut task = String::new();
+    events.read(0, Wanted::Everything, &mut |_, event| match event.kind {
+        EventKind::Prompt(text) if !text.starts_with("<command-name>") => {
+            task = text;
+            ControlFlow::Break(())
+        }
+        EventKind::Reply { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    })?;
+    Ok(task)
+}
+
+/// The text of the last reply, and its model. A workflow's agent can answer with a tool instead.
+pub fn last_reply(events: &dyn EventStream) -> Result<(Option<String>, Option<String>)> {
+    let (mut reply_id, mut model) = (None, None);
+    let mut blocks = Vec::new();
+    let start = events.tail_start(SEARCHED_LINES)?;
+    events.read(start, Wanted::Everything, &mut |_, event| {
+        match event.kind {
+            EventKind::Reply { id } if id.is_none() || id != reply_id => {
+                reply_id = id;
+                blocks.clear();
+            }
+            EventKind::Text(text) => blocks.push(text),
+            EventKind::Call(call) if call.tool == "StructuredOutput" => {
+                blocks = vec![call.arguments];
+            }
+            EventKind::Usage(usage) => model = usage.model,
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    })?;
+    Ok(((!blocks.is_empty()).then(|| blocks.join("\n")), model))
+}

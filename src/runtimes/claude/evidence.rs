@@ -1,0 +1,135 @@
+//! What the transcripts of a sub-agent's parent and sessions say about that sub-agent.
+
+use super::family::{HomeFiles, SubAgent};
+use super::file::{SoughtAnswer, TranscriptFile};
+use super::mail::{Mention, News};
+use crate::model::Id;
+use crate::support::clock::Millis;
+
+/// One mention of a sub-agent, and where that is.
+#[derive(Clone, Copy)]
+pub struct EndNotice<'a> {
+    pub mention: Mention,
+    /// The top-level session whose transcript has the mention. `None` for a lead's or a journal.
+    pub session: Option<&'a Id>,
+    /// A model has answered a request that held the mention.
+    pub is_read: bool,
+    /// The mention is about the sub-agent's whole workflow.
+    pub is_of_workflow: bool,
+}
+
+pub struct ParentEvidence<'a> {
+    /// The notices since the sub-agent's last prompt or reply. Earlier ones are about another turn.
+    pub notices: Vec<EndNotice<'a>>,
+    /// The parent or its session has ever named the sub-agent.
+    pub is_known: bool,
+    /// The transcripts that could hold a notice, each with its session if it is a session's.
+    readers: Vec<(Option<&'a Id>, &'a TranscriptFile)>,
+    is_reader_missing: bool,
+}
+
+impl<'a> ParentEvidence<'a> {
+    pub fn gather(home: &'a HomeFiles, agent: &SubAgent<'a>, lead: Option<&SubAgent<'a>>) -> Self {
+        let of_lead = lead.iter().flat_map(|lead| &lead.parts);
+        let of_sessions = agent.sessions.iter().filter_map(|&session| {
+            let file = home.transcript_of(session)?;
+            file.tail.has_conversation.then_some((Some(session), file))
+        });
+        let readers: Vec<_> = of_lead.map(|&it| (None, it)).chain(of_sessions).collect();
+        let is_unknown = |file: &TranscriptFile| file.tail.active_at.is_none();
+        let is_reader_missing = home.transcript_of(agent.sessions[0]).is_none_or(is_unknown)
+            || (agent.meta.lead.is_some()
+                && lead.and_then(SubAgent::last_part).is_none_or(is_unknown));
+        let journal = agent.workflow.and_then(|(_, journal)| journal);
+        let mut notices = Vec::new();
+        for &(session, file) in readers.iter().chain(&journal.map(|it| (None, it))) {
+            let mail = file.mail();
+            let own_keys = [
+                Some(&*agent.id),
+                agent.meta.call_id.as_deref(),
+                agent.teammate,
+            ];
+            let tasks = readers.iter().flat_map(|(_, file)| match agent.workflow {
+                Some((run, _)) => file.mail().tasks_of_workflow(run),
+                None => &[],
+            });
+            let own_keys = own_keys.into_iter().flatten().map(|key| (key, false));
+            for (key, is_of_workflow) in own_keys.chain(tasks.map(|task| (&**task, true))) {
+                notices.extend(mail.mentions(key).iter().map(|&mention| EndNotice {
+                    mention,
+                    session,
+                    is_read: mention.is_given && mail.has_reply_after(mention.position),
+                    is_of_workflow,
+                }));
+            }
+        }
+        let is_known = !notices.is_empty();
+        let active_at = agent.last_part().and_then(|file| file.tail.active_at);
+        notices.retain(|notice| notice.mention.at.is_none() || notice.mention.at >= active_at);
+        Self {
+            notices,
+            is_known,
+            readers,
+            is_reader_missing,
+        }
+    }
+
+    /// When the sub-agent itself was first said to have this news. The time is zero if it is not known.
+    pub fn said(&self, news: News) -> Option<Millis> {
+        let own = self.notices.iter().filter(|it| !it.is_of_workflow);
+        let matching = own.filter(|it| it.mention.news == news);
+        matching.map(|it| it.mention.at.unwrap_or(0)).min()
+    }
+
+    pub fn has(&self, news: News) -> bool {
+        self.notices.iter().any(|it| it.mention.news == news)
+    }
+
+    /// Whether some model was given the notice of the sub-agent's end.
+    pub fn is_reported(&self) -> bool {
+        let mut mentions = self.notices.iter().map(|notice| notice.mention);
+        mentions.any(|mention| mention.is_given && mention.news != News::Parked)
+    }
+
+    /// Whether a notice may be in a part of a transcript that cannot be read.
+    pub fn has_gap(&self, has_ended: bool) -> bool {
+        let hides_notice = |&(session, file): &(Option<&Id>, &TranscriptFile)| {
+            let here = self.notices.iter().filter(|it| it.session == session);
+            let last_notice = here.map(|it| it.mention.position).max();
+            let is_cut_early = has_ended && file.is_torn() && self.notices.is_empty();
+            is_cut_early || file.mail().last_gap > last_notice
+        };
+        self.is_reader_missing || self.readers.iter().any(hides_notice)
+    }
+
+    /// The answer as a person pasted it, or as the parent fetched it with a tool.
+    pub fn find_quote(&self, child: &Id, file: &TranscriptFile) -> Option<EndNotice<'a>> {
+        let answered_at = file.tail.active_at?;
+        if file.tail.answer_sample.is_empty() {
+            return None;
+        }
+        self.readers.iter().find_map(|&(session, reader)| {
+            let here = self.notices.iter().filter(|it| it.session == session);
+            let from = here.map(|it| it.mention.position).min();
+            let quote = SoughtAnswer {
+                child,
+                sample: &file.tail.answer_sample,
+                answered_at,
+                from: from.filter(|_| session.is_some()).unwrap_or(0),
+            };
+            let has_gone_on = reader.tail.active_at >= Some(answered_at);
+            let position = has_gone_on.then(|| reader.find_quote(&quote))??;
+            Some(EndNotice {
+                mention: Mention {
+                    news: News::Relayed,
+                    at: None,
+                    position,
+                    is_given: true,
+                },
+                session,
+                is_read: reader.mail().has_reply_after(position),
+                is_of_workflow: false,
+            })
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! Whether a session or a sub-agent runs, and else how it stopped.
+
+use std::path::Path;
+
+use super::ends::{LastTurn, TranscriptTail};
+use super::evidence::ParentEvidence;
+use super::family::{HomeFiles, SubAgent};
+use super::file::TranscriptFile;
+use super::line::Stopper;
+use super::mail::News;
+use super::registry::{self, ProcessState, SessionProcess};
+use crate::model::{Ending, Execution, Outcome};
+use crate::support::clock::Millis;
+
+/// A sub-agent whose transcript can be read.
+pub struct AgentState<'a> {
+    pub root: &'a Path,
+    pub home: &'a HomeFiles,
+    pub agent: &'a SubAgent<'a>,
+    pub tail: &'a TranscriptTail,
+    pub evidence: &'a ParentEvidence<'a>,
+    /// One of its own children has not been reported to anyone.
+    pub has_open_child: bool,
+}
+
+/// Whether this process wrote the last lines. One that resumed the session later runs nothing of that.
+pub fn is_executed_by(process: Option<&SessionProcess>, tail: &TranscriptTail) -> bool {
+    process.is_some_and(|process| tail.last_at.is_none_or(|at| at >= process.started_at))
+}
+
+impl AgentState<'_> {
+    pub fn execution(&self) -> Execution {
+        let evidence = self.evidence;
+        match &self.tail.turn {
+            LastTurn::Answered => self.after_answer(),
+            LastTurn::Failed(error) => self.ended(Outcome::Error(Some(error.clone()))),
+            LastTurn::Stopped(Stopper::Hook) => self.ended(Outcome::Killed),
+            _ if evidence.has(News::Killed) => self.ended(Outcome::Killed),
+            _ if evidence.has(News::Unfinished) && !self.was_restarted() => self.interrupted(),
+            LastTurn::Stopped(Stopper::Person) => self.ended(Outcome::Killed),
+            _ if evidence.said(News::Failed).is_some() => self.ended(Outcome::Error(None)),
+            LastTurn::Stopped(Stopper::Program) => self.interrupted(),
+            // An agent that has used up its turns ends with no answer. A teammate writes at any time.
+            _ if self.agent.teammate.is_none() && self.is_said_to_be_done() => {
+                self.ended(Outcome::Ok)
+            }
+            _ if self.has_process() => Execution::Running {
+                started_at: self.agent.created_at(),
+            },
+            _ => self.after_process_ended(),
+        }
+    }
+
+    fn after_answer(&self) -> Execution {
+        let evidence = self.evidence;
+        let is_parked = evidence.has(News::Parked) && !self.is_said_to_be_done();
+        let is_waiting_lead =
+            self.has_open_child && !self.is_said_to_be_done() && self.agent.teammate.is_none();
+        if !is_parked && !is_waiting_lead {
+            self.ended(Outcome::Ok)
+        } else if evidence.has(News::Killed) {
+            self.ended(Outcome::Killed)
+        } else if self.has_process() && !evidence.has(News::Unfinished) {
+            Execution::Yielded(self.ending(Outcome::Ok))
+        } else {
+            self.after_process_ended()
+        }
+    }
+
+    fn after_process_ended(&self) -> Execution {
+        let session = self.agent.last_session();
+        let was_closed = |file: &TranscriptFile| file.tail.is_closed;
+        let has_quit = self.home.typed.exits.get(session).copied()
+            >= self.tail.active_at.or(Some(0))
+            && self.home.transcript_of(session).is_some_and(was_closed);
+        let was_meant = !self.evidence.has(News::Unfinished)
+            && (has_quit || registry::was_job_stopped(self.root, session));
+        if was_meant {
+            self.ended(Outcome::Killed)
+        } else {
+            self.interrupted()
+        }
+    }
+
+    fn is_said_to_be_done(&self) -> bool {
+        let evidence = self.evidence;
+        (evidence
+            .said(News::Result)
+            .or(evidence.said(News::NoResult)))
+        .is_some()
+    }
+
+    /// A restart first writes the results of the calls that were cut off.
+    fn was_restarted(&self) -> bool {
+        let said_at = self.evidence.said(News::Unfinished);
+        said_at.is_some() && self.tail.last_at > said_at && self.has_process()
+    }
+
+    fn has_process(&self) -> bool {
+        is_executed_by(self.home.process_of(self.agent), self.tail)
+    }
+
+    fn interrupted(&self) -> Execution {
+        Execution::Interrupted {
+            started_at: self.agent.created_at(),
+        }
+    }
+
+    fn ended(&self, outcome: Outcome) -> Execution {
+        Execution::Ended(self.ending(outcome))
+    }
+
+    fn ending(&self, outcome: Outcome) -> Ending {
+        let started_at = self.agent.created_at();
+        Ending {
+            started_at: Some(started_at),
+            ended_at: self.tail.last_at.unwrap_or(0).max(started_at),
+            outcome,
+        }
+    }
+}
+
+pub fn of_session(
+    tail: &TranscriptTail,
+    process: Option<&SessionProcess>,
+    created_at: Millis,
+) -> Execution {
+    let last_at = tail.last_at.unwrap_or(created_at);
+    let is_in_turn = tail.turn == LastTurn::Working;
+    if let Some(process) = process {
+        let is_at_work = process.state != ProcessState::Idle && is_executed_by(Some(process), tail);
+        return if is_in_turn && is_at_work {
+            let started_at = tail.turn_started_at.unwrap_or(created_at);
+            Execution::Running {
+                started_at: started_at.max(process.started_at),
+            }
+        } else {
+            Execution::Idle {
+                since: last_at.max(process.started_at),
+            }
+        };
+    }
+    let outcome = match &tail.turn {
+        LastTurn::Working if tail.continued_in.is_none() => {
+            return Execution::Interrupted {
+                started_at: created_at,
+            };
+        }
+        LastTurn::Failed(error) => Outcome::Error(Some(error.clone())),
+        _ => Outcome::Ok,
+    };
+    Execution::Ended(Ending {
+        started_at: Some(created_at),
+        ended_at: last_at,
+        outcome,
+    })
+}

@@ -1,0 +1,239 @@
+//! One transcript, of which as little is read as its run needs, and each part only once.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use memchr::memmem;
+use parking_lot::Mutex;
+
+use super::ends::{TranscriptHead, TranscriptTail};
+use super::line::{Said, TranscriptEntry};
+use super::mail::{Mail, NOTIFICATION};
+use crate::model::Id;
+use crate::storage::stamp::FileStamp;
+use crate::support::clock::Millis;
+use crate::transcript::claude::{self, LineStart};
+use crate::transcript::lines::{self, LineFile};
+
+/// The end is read in windows of about this many lines, until one holds the whole last reply.
+const TAIL_LINES: [usize; 4] = [2, 16, 256, 2048];
+/// A shorter answer could be in a prompt by chance, so it counts only beside the child's id.
+const DISTINCT_BYTES: usize = 24;
+
+#[derive(Default)]
+pub struct TranscriptFile {
+    pub path: PathBuf,
+    pub head: TranscriptHead,
+    pub tail: TranscriptTail,
+    stamp: Option<FileStamp>,
+    /// Why the file could not be read.
+    error: Option<String>,
+    /// Where the first line that was not read begins.
+    position: u64,
+    fingerprint: u64,
+    /// Only a parent's transcript is read whole.
+    mail: OnceLock<Mail>,
+    searches: Mutex<HashMap<(Id, Millis), QuoteSearch>>,
+}
+
+/// A child's answer, which a person or a tool may have given to the parent.
+pub struct SoughtAnswer<'a> {
+    pub child: &'a Id,
+    pub sample: &'a str,
+    pub answered_at: Millis,
+    /// No earlier line can hold the answer.
+    pub from: u64,
+}
+
+#[derive(Clone, Copy)]
+enum QuoteSearch {
+    FoundAt(u64),
+    ReadUpTo(u64),
+}
+
+impl TranscriptFile {
+    pub fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            ..Self::default()
+        }
+    }
+
+    pub fn stamp(&self) -> Option<FileStamp> {
+        self.stamp
+    }
+
+    pub fn has_changed(&self) -> bool {
+        FileStamp::of(&self.path) != self.stamp
+    }
+
+    /// Reads what is new. Returns whether there was anything.
+    pub fn refresh(&mut self) -> bool {
+        let stamp = FileStamp::of(&self.path);
+        if stamp == self.stamp && self.error.is_none() {
+            return false;
+        }
+        let earlier = (self.stamp, self.error.take());
+        if let Err(error) = self.read() {
+            *self = Self::new(self.path.clone());
+            self.stamp = stamp;
+            self.error = Some(format!("{error:#}"));
+        }
+        earlier != (self.stamp, self.error.clone())
+    }
+
+    fn read(&mut self) -> Result<()> {
+        let file = LineFile::open(&self.path)?.context("its transcript was deleted")?;
+        let has_grown = self.stamp.is_some_and(|known| known.bytes < file.bytes());
+        if has_grown && self.position > 0 && file.fingerprint(self.position)? == self.fingerprint {
+            self.read_from(&file, self.position)?;
+        } else {
+            *self = Self::new(self.path.clone());
+            self.read_tail(&file)?;
+        }
+        if !self.head.is_complete {
+            self.head = read_head(&self.path)?;
+        }
+        self.fingerprint = file.fingerprint(self.position)?;
+        self.stamp = Some(file.path_and_stamp().1);
+        Ok(())
+    }
+
+    fn read_tail(&mut self, file: &LineFile) -> Result<()> {
+        for lines in TAIL_LINES {
+            let start = file.tail_start(lines)?;
+            self.tail = TranscriptTail::default();
+            self.read_from(file, start)?;
+            if start == 0 || self.tail.is_complete {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_from(&mut self, file: &LineFile, start: u64) -> Result<()> {
+        self.position = file.read_lines(start, |position, line| {
+            self.tail.add(line);
+            if let (Some(mail), Ok(line)) = (self.mail.get_mut(), line) {
+                mail.add(position, line);
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(())
+    }
+
+    /// Whether the last line is cut off. A process that lives may still be writing that line.
+    pub fn is_torn(&self) -> bool {
+        self.stamp.is_some_and(|stamp| self.position < stamp.bytes)
+    }
+
+    /// Why the state of the file's run cannot be known.
+    pub fn fault(&self, is_written_to: bool) -> Option<String> {
+        let tail = &self.tail;
+        if self.error.is_some() {
+            self.error.clone()
+        } else if let Some(fault) = tail.fault {
+            Some(fault.to_string())
+        } else if self.is_torn() && !is_written_to {
+            Some("the last line of its transcript is cut off".into())
+        } else if tail.active_at.is_some() {
+            None
+        } else if self.head.prompt.is_some() {
+            Some("the last 16 MiB of its transcript hold no message".into())
+        } else if tail.has_conversation && self.head.at.is_none() && !is_written_to {
+            Some("its transcript holds no message in a format that unstrand knows".into())
+        } else {
+            None
+        }
+    }
+
+    pub fn mail(&self) -> &Mail {
+        self.mail.get_or_init(|| {
+            let mut mail = Mail::default();
+            let read = self.visit(0, |position, line| {
+                mail.add(position, line);
+                ControlFlow::Continue(())
+            });
+            if read.is_none() {
+                mail.last_gap = Some(u64::MAX);
+            }
+            mail
+        })
+    }
+
+    /// Where the answer is quoted.
+    pub fn find_quote(&self, quote: &SoughtAnswer) -> Option<u64> {
+        let key = (quote.child.clone(), quote.answered_at);
+        let known = self.searches.lock().get(&key).copied();
+        let from = match known {
+            Some(QuoteSearch::FoundAt(position)) => return Some(position),
+            Some(QuoteSearch::ReadUpTo(position)) if position == self.position => return None,
+            Some(QuoteSearch::ReadUpTo(position)) => position,
+            None => quote.from,
+        };
+        let json = serde_json::to_string(quote.sample).ok()?;
+        let sample = memmem::Finder::new(&json[1..json.len() - 1]);
+        let mut found = None;
+        self.visit(from, |position, line| {
+            let may_hold_it =
+                matches!(claude::line_start(line), LineStart::User | LineStart::Other);
+            if may_hold_it && sample.find(line).is_some() && quote.is_given_in(line) {
+                found = Some(position);
+                return ControlFlow::Break(());
+            }
+            ControlFlow::Continue(())
+        })?;
+        let search = found.map_or(QuoteSearch::ReadUpTo(self.position), QuoteSearch::FoundAt);
+        self.searches.lock().insert(key, search);
+        found
+    }
+
+    /// Visits the lines that `refresh` has seen. `None` if the file cannot be read.
+    fn visit(&self, from: u64, mut visit: impl FnMut(u64, &[u8]) -> ControlFlow<()>) -> Option<()> {
+        let file = LineFile::open(&self.path).ok()??;
+        let read = file.read_lines(from, |position, line| match line {
+            _ if position >= self.position => ControlFlow::Break(()),
+            Ok(line) => visit(position, line),
+            // No notice is as long as the limit of a line.
+            Err(_) => ControlFlow::Continue(()),
+        });
+        read.ok().filter(|_| self.error.is_none()).map(drop)
+    }
+}
+
+impl SoughtAnswer<'_> {
+    /// A sibling can give the same answer, so a tool's result counts only if it names the child.
+    fn is_given_in(&self, line: &[u8]) -> bool {
+        let line = String::from_utf8_lossy(line);
+        let entry = TranscriptEntry::parse(&line);
+        let Some(entry) = entry.filter(|entry| entry.at() >= Some(self.answered_at)) else {
+            return false;
+        };
+        let names_child = line.contains(&**self.child);
+        match entry.said() {
+            Said::Prompt { text, .. } => {
+                text.contains(self.sample)
+                    && !text.contains(NOTIFICATION)
+                    && (names_child || self.sample.len() >= DISTINCT_BYTES)
+            }
+            Said::Results(results) => {
+                names_child && results.iter().any(|it| it.text.contains(self.sample))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The buffer is small, because the first prompt is near the start.
+fn read_head(path: &Path) -> Result<TranscriptHead> {
+    let mut head = TranscriptHead::default();
+    File::open(path)
+        .and_then(|file| lines::visit_lines(BufReader::new(file), 0, |_, line| head.add(line)))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(head)
+}

@@ -1,0 +1,91 @@
+//! Keeps what was read from a home up to date, at little cost while nothing changes.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::family::HomeFiles;
+use super::folders;
+use crate::model::Id;
+
+/// Sessions with no process are looked at again after this many times the duration of the last look.
+const WALK_SPACING: u32 = 300;
+const MIN_WALK_INTERVAL: Duration = Duration::from_secs(2);
+const MAX_WALK_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct HomeObserver {
+    pub files: HomeFiles,
+    /// If this is set, only the sessions of this project's folder are read.
+    pub only_project: Option<PathBuf>,
+    /// The sessions whose files a process may write to.
+    pub watched: BTreeSet<Id>,
+    /// The sessions that had a process at the last look.
+    open: BTreeSet<Id>,
+    next_walk: Option<Instant>,
+}
+
+impl HomeObserver {
+    /// Returns whether anything has changed.
+    pub fn refresh(&mut self, root: &Path) -> Result<bool> {
+        // The registry comes first, so that a process that it shows as gone has written its last line.
+        let has_new_state = self.files.registry.refresh(root);
+        let processes = self.files.registry.processes();
+        let open: BTreeSet<Id> = processes.map(|it| it.session.clone()).collect();
+        let is_walk_due = self.next_walk.is_none_or(|due| Instant::now() >= due);
+        if is_walk_due || open != self.open {
+            let has_new_files = self.walk(root)?;
+            self.open = open;
+            return Ok(has_new_files || has_new_state);
+        }
+        let mut has_changed = has_new_state;
+        for id in self.watched.union(&self.open) {
+            if let Some(session) = self.files.sessions.get_mut(id)
+                && session.may_have_changed()
+            {
+                has_changed |= session.refresh(id);
+            }
+        }
+        Ok(has_changed | self.files.typed.refresh(root))
+    }
+
+    fn walk(&mut self, root: &Path) -> Result<bool> {
+        let began = Instant::now();
+        let mut listed = folders::list_sessions(root)?;
+        if let Some(project) = &self.only_project {
+            listed.retain(|_, projects| projects.contains(project));
+        }
+        for process in self.files.registry.processes() {
+            let folder = process.folder.as_deref().unwrap_or_default();
+            (listed.entry(process.session.clone()))
+                .or_insert_with(|| vec![folders::project_folder(root, folder)]);
+        }
+        let sessions = &mut self.files.sessions;
+        let earlier_count = sessions.len();
+        sessions.retain(|id, _| listed.contains_key(id));
+        let has_lost_one = sessions.len() < earlier_count;
+        for (id, projects) in listed {
+            sessions.entry(id).or_default().projects = projects;
+        }
+        let has_new_lines = sessions
+            .par_iter_mut()
+            .map(|(id, session)| session.refresh(id))
+            .reduce(|| false, |one, other| one | other);
+        let pause = began.elapsed() * WALK_SPACING;
+        self.next_walk = Some(Instant::now() + pause.clamp(MIN_WALK_INTERVAL, MAX_WALK_INTERVAL));
+        Ok(has_lost_one | has_new_lines | self.files.typed.refresh(root))
+    }
+
+    pub fn folders_to_watch(&self, root: &Path) -> Vec<PathBuf> {
+        let sessions = self.watched.union(&self.open);
+        let of_sessions = sessions.filter_map(|id| self.files.sessions.get(id));
+        let of_sessions = of_sessions.flat_map(|session| session.folders());
+        [root.join("sessions")]
+            .into_iter()
+            .chain(of_sessions)
+            .collect()
+    }
+}

@@ -1,0 +1,288 @@
+//! Turns what was read from a home into runs.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::ends::{LastTurn, TranscriptTail};
+use super::evidence::ParentEvidence;
+use super::execution::{self, AgentState};
+use super::family::{HomeFiles, SubAgent};
+use super::file::TranscriptFile;
+use super::handover::StoppedAgent;
+use super::registry::SessionProcess;
+use super::{folders, locate};
+use crate::model::{DeliveryStatus, Execution, Flaw, Id, Liveness, Receipt, Role, Run, Workspace};
+use crate::support::shell;
+
+/// A run, with what the store needs to read more about it.
+pub struct PlacedRun {
+    pub run: Run,
+    pub receipt: Option<Receipt>,
+    pub place: RunPlace,
+}
+
+#[derive(Clone, Default)]
+pub struct RunPlace {
+    /// Oldest first.
+    pub transcripts: Vec<PathBuf>,
+    /// The call that started a forked sub-agent, whose transcript begins with a copy of that reply.
+    pub forked_at: Option<Box<str>>,
+    /// The top-level sessions in which it has run.
+    pub sessions: Vec<Id>,
+    /// It is the main agent of its process.
+    pub is_session: bool,
+    pub process: Option<SessionProcess>,
+}
+
+pub fn find_runs(root: &Path, home: &HomeFiles) -> Vec<PlacedRun> {
+    let agents = home.sub_agents(root);
+    let teammates: HashSet<&Id> = agents.iter().filter_map(|it| it.own_session).collect();
+    let parents: HashSet<&Id> = agents.iter().flat_map(|it| it.sessions.clone()).collect();
+    let mut found: Vec<PlacedRun> = (home.sessions.keys())
+        .filter(|id| !teammates.contains(id))
+        .filter_map(|id| session(root, home, id, parents.contains(id)))
+        .collect();
+    let workspaces = found
+        .iter()
+        .filter_map(|it| Some((it.run.id.clone(), it.run.workspace.clone()?)));
+    let workspaces: HashMap<Id, Arc<Workspace>> = workspaces.collect();
+    for mut child in children(root, home, &agents) {
+        let mut sessions = child.place.sessions.iter().rev();
+        child.run.workspace = sessions.find_map(|it| workspaces.get(it)).cloned();
+        found.push(child);
+    }
+    found
+}
+
+/// A session in which nothing was said is listed only while it is open.
+fn session(root: &Path, home: &HomeFiles, id: &Id, has_children: bool) -> Option<PlacedRun> {
+    let process = home.registry.process_of(id);
+    let file = home.transcript_of(id);
+    let fault = match file {
+        Some(file) => file.fault(process.is_some()),
+        None => (has_children && process.is_none()).then(|| "it has no transcript".into()),
+    };
+    let empty = TranscriptFile::default();
+    let TranscriptFile { head, tail, .. } = file.unwrap_or(&empty);
+    if tail.active_at.is_none() && process.is_none() && fault.is_none() && !has_children {
+        return None;
+    }
+    let created_at = (head.at.or(process.map(|it| it.started_at)))
+        .unwrap_or_else(|| file.map_or(0, modified_at));
+    let title = tail.title.clone().map(|(title, _)| title);
+    let mut run = Run {
+        label: (title.or_else(|| process?.name.clone())).or_else(|| head.prompt.clone()),
+        is_label_from_task: !tail.title.as_ref().is_some_and(|(_, is_chosen)| *is_chosen),
+        role: Role::Session {
+            is_interactive: process.map_or(!head.setting.is_scripted, |it| it.is_interactive),
+        },
+        created_at,
+        execution: execution::of_session(tail, process, created_at),
+        workspace: Some(Arc::new(workspace(root, id, file, process))),
+        ..new_run(id, process)
+    };
+    complete(&mut run, tail, fault);
+    run.closed_at = run.is_over().then(|| run.last_moment());
+    let place = RunPlace {
+        transcripts: Vec::from_iter(file.map(|file| file.path.clone())),
+        sessions: vec![id.clone()],
+        is_session: true,
+        process: process.cloned(),
+        ..RunPlace::default()
+    };
+    Some(PlacedRun {
+        run,
+        receipt: None,
+        place,
+    })
+}
+
+fn modified_at(file: &TranscriptFile) -> i64 {
+    file.stamp().map_or(0, |it| it.written_at() / 1_000_000)
+}
+
+fn workspace(
+    root: &Path,
+    id: &str,
+    file: Option<&TranscriptFile>,
+    process: Option<&SessionProcess>,
+) -> Workspace {
+    // A session is found from the folder of its project, and its commands can leave that folder.
+    let of_file = file.and_then(|file| {
+        let (first, last) = (&file.head.setting.folder, &file.tail.setting.folder);
+        let is_project = |it: &&str| file.path.parent() == Some(&folders::project_folder(root, it));
+        last.as_deref().filter(is_project).or(first.as_deref())
+    });
+    let project = of_file.or_else(|| process?.folder.as_deref());
+    let words = match process.and_then(|process| process.job.as_deref()) {
+        Some(job) => ["claude", "attach", job],
+        None => ["claude", "--resume", id],
+    };
+    let mut command = shell::join(words);
+    if !locate::is_default_home(root) {
+        let root = shell::quote(&root.to_string_lossy());
+        command = format!("{}={root} {command}", locate::HOME_VARIABLE);
+    }
+    if let Some(project) = project {
+        command = format!("cd {} && {command}", shell::quote(project));
+    }
+    Workspace {
+        project: project.map(Into::into),
+        branch: file.and_then(|file| file.tail.setting.branch.clone()),
+        resume_command: Some(command.into()),
+    }
+}
+
+fn new_run(id: &Id, process: Option<&SessionProcess>) -> Run {
+    Run {
+        id: id.clone(),
+        run_id: id.clone(),
+        session: id.clone(),
+        generation: 1,
+        process: process.map_or(Liveness::Gone, |process| process.liveness),
+        ..Run::default()
+    }
+}
+
+fn complete(run: &mut Run, tail: &TranscriptTail, fault: Option<String>) {
+    if let Some(fault) = fault {
+        run.execution = Execution::Unknown;
+        run.delivery.status = DeliveryStatus::Unknown;
+        run.flaw = Some(Box::new(Flaw::Unreadable(fault)));
+        return;
+    }
+    if let Execution::Interrupted { started_at } = run.execution {
+        run.interrupted_at = Some(tail.last_at.unwrap_or(0).max(started_at));
+    }
+    let has_succeeded = run.is_finished() && !run.is_killed() && !run.has_failed();
+    if has_succeeded || tail.turn == LastTurn::Answered {
+        run.completion.captured_at = tail.active_at;
+        run.completion.result_bytes = u32::try_from(tail.answer_bytes).unwrap_or(u32::MAX);
+    }
+}
+
+fn children(root: &Path, home: &HomeFiles, agents: &[SubAgent]) -> Vec<PlacedRun> {
+    let index_of: HashMap<&Id, usize> = agents.iter().map(|it| &it.id).zip(0..).collect();
+    let leads: Vec<Option<usize>> = agents
+        .iter()
+        .map(|agent| index_of.get(agent.meta.lead.as_ref()?).copied())
+        .collect();
+    // This reads the parents' transcripts.
+    let evidence: Vec<ParentEvidence> = (agents.par_iter().zip(&leads))
+        .map(|(agent, lead)| ParentEvidence::gather(home, agent, lead.map(|it| &agents[it])))
+        .collect();
+    let open_leads: HashSet<usize> = (leads.iter().zip(&evidence))
+        .filter_map(|(lead, evidence)| lead.filter(|_| !evidence.is_reported()))
+        .collect();
+    let mut found: Vec<PlacedRun> = (0..agents.len())
+        .map(|it| {
+            child(
+                root,
+                home,
+                &agents[it],
+                &evidence[it],
+                open_leads.contains(&it),
+            )
+        })
+        .collect();
+    // A lead starts before its children, whose results depend on how the lead has ended.
+    let mut oldest_first = Vec::from_iter(0..agents.len());
+    oldest_first.sort_by_key(|&index| agents[index].created_at());
+    for index in oldest_first {
+        let lead = leads[index].map(|lead| found[lead].run.clone());
+        let PlacedRun { run, receipt, .. } = &mut found[index];
+        if let Some(lead) = &lead {
+            run.requester = lead.session.clone();
+        }
+        if run.role == Role::Quiet {
+            run.closed_at = run.is_over().then(|| run.last_moment());
+        } else if let Some(file) = agents[index].last_part().filter(|_| run.is_over()) {
+            let handover = StoppedAgent {
+                home,
+                agent: &agents[index],
+                file,
+                evidence: &evidence[index],
+                lead: lead.as_ref(),
+            };
+            *receipt = handover.apply(run);
+        }
+    }
+    found
+}
+
+/// The run of a sub-agent, without its delivery.
+fn child(
+    root: &Path,
+    home: &HomeFiles,
+    agent: &SubAgent,
+    evidence: &ParentEvidence,
+    has_open_child: bool,
+) -> PlacedRun {
+    let process = home.process_of(agent);
+    let empty = TranscriptTail::default();
+    let tail = agent.last_part().map_or(&empty, |file| &file.tail);
+    let is_starting = process.is_some() && !agent.meta.has_ended_turn;
+    let fault = (agent
+        .parts
+        .last()
+        .and_then(|it| it.fault(process.is_some())))
+    .or_else(|| {
+        let is_missing = tail.last_at.is_none() && !is_starting;
+        is_missing.then(|| "its transcript is missing or empty".into())
+    });
+    // Claude Code also runs agents for its own needs, and nobody waits for those.
+    let is_awaited = agent.meta.call_id.is_some()
+        || agent.teammate.is_some()
+        || agent.workflow.is_some()
+        || evidence.is_known;
+    let state = AgentState {
+        root,
+        home,
+        agent,
+        tail,
+        evidence,
+        has_open_child,
+    };
+    let mut run = Run {
+        session: agent.own_session.unwrap_or(&agent.id).clone(),
+        requester: agent.last_session().clone(),
+        created_at: agent.created_at(),
+        execution: state.execution(),
+        ..new_run(&agent.id, process)
+    };
+    if is_awaited {
+        run.role = Role::Announce;
+        run.delivery.status = DeliveryStatus::Pending;
+    }
+    run.label = label(home, agent);
+    if run.label.is_none() {
+        run.label = agent.parts.first().and_then(|it| it.head.prompt.clone());
+        run.is_label_from_task = true;
+    }
+    complete(&mut run, tail, fault);
+    let sessions = agent.sessions.iter().copied().chain(agent.own_session);
+    let place = RunPlace {
+        transcripts: agent.parts.iter().map(|it| it.path.clone()).collect(),
+        forked_at: agent.meta.call_id.clone().filter(|_| agent.meta.is_fork),
+        sessions: sessions.cloned().collect(),
+        is_session: agent.own_session.is_some(),
+        process: process.cloned(),
+    };
+    PlacedRun {
+        run,
+        receipt: None,
+        place,
+    }
+}
+
+fn label(home: &HomeFiles, agent: &SubAgent) -> Option<Box<str>> {
+    agent.meta.description.clone().or_else(|| {
+        let name = agent.teammate?;
+        let lead = home.transcript_of(agent.sessions[0]);
+        let described = lead.and_then(|file| file.mail().teammate_label(name));
+        Some(described.unwrap_or(name).into())
+    })
+}

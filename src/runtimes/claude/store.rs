@@ -1,0 +1,276 @@
+//! A home of Claude Code as a store.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::family::HomeFiles;
+use super::hooks::{HookFiles, InstalledHooks};
+use super::observer::HomeObserver;
+use super::plans::{ClaudeCall, HOOKS_FEATURE};
+use super::registry::ProcessState;
+use super::rows::{self, PlacedRun, RunPlace};
+use super::runtime::RUNTIME_NAME;
+use super::{commands, control, events};
+use crate::model::detail::Detail;
+use crate::model::plan::NativeCall;
+use crate::model::{Context, Execution, Flaw, Gateway, Id, Run, Snapshot};
+use crate::source::{Address, Operator, OwnRecords, Store};
+use crate::support::home::Home;
+use crate::support::text::count;
+use crate::transcript::Events;
+use crate::transcript::activity::{LifeSigns, PendingApproval};
+
+/// The newest release that the lab has run.
+const TESTED_RELEASE: &str = "2.1.358";
+/// While a process asks a person, the list of processes is read at most this often.
+const ASKING_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct ClaudeStore {
+    address: Address,
+    records: OwnRecords,
+    hooks: HookFiles,
+    state: Mutex<ReadState>,
+    /// It has its own lock, because the threads that sum usage need it during a snapshot.
+    places: Mutex<Arc<HashMap<Id, RunPlace>>>,
+    /// The runs that wait for a person's answer.
+    asking: Mutex<HashSet<Id>>,
+}
+
+#[derive(Default)]
+struct ReadState {
+    observer: HomeObserver,
+    snapshot: Option<Arc<Snapshot>>,
+    asking_found_at: Option<Instant>,
+    hooks: InstalledHooks,
+}
+
+impl ClaudeStore {
+    pub fn new(dir: &Path, home: &Home) -> Self {
+        let address = Address::local(RUNTIME_NAME, dir);
+        Self {
+            records: OwnRecords::new(&address.own_dir(home)),
+            hooks: HookFiles::new(&address, home),
+            address,
+            state: Mutex::default(),
+            places: Mutex::default(),
+            asking: Mutex::default(),
+        }
+    }
+
+    /// Leaves the sessions of other projects unread, for a caller that must be quick.
+    pub fn only_project(mut self, folder: &Path) -> Self {
+        self.state.get_mut().observer.only_project = Some(folder.into());
+        self
+    }
+
+    fn place(&self, run: &Run) -> Result<RunPlace> {
+        let places = self.places.lock();
+        places.get(&run.id).cloned().context("the run is gone")
+    }
+
+    fn make_snapshot(&self, state: &mut ReadState) -> Snapshot {
+        let observer = &mut state.observer;
+        let known = state.snapshot.iter().flat_map(|snapshot| &snapshot.runs);
+        let known: HashMap<&Id, &Arc<Run>> = known.map(|run| (&run.id, run)).collect();
+        let mut snapshot = Snapshot {
+            runs: Vec::new(),
+            context: Context {
+                runtime: RUNTIME_NAME.into(),
+                gateway: Gateway::NotNeeded,
+                release: newest_release(&observer.files).map(Into::into),
+                ..Context::default()
+            },
+        };
+        if state.hooks.are_installed {
+            snapshot.context.features.insert(HOOKS_FEATURE.into());
+        }
+        let mut places = HashMap::default();
+        let mut watched = Vec::new();
+        for found in rows::find_runs(&self.address.dir, &observer.files) {
+            let PlacedRun {
+                run,
+                receipt,
+                place,
+            } = found;
+            if place.process.is_some() {
+                watched.extend(place.sessions.iter().cloned());
+            }
+            let receipts = &mut snapshot.context.receipts;
+            receipts.extend(receipt.map(|receipt| (run.run_id.clone(), receipt)));
+            places.insert(run.id.clone(), place);
+            let same = known.get(&run.id).filter(|known| ****known == run);
+            (snapshot.runs).push(same.map_or_else(|| Arc::new(run), |&same| Arc::clone(same)));
+        }
+        observer.watched = watched.into_iter().collect();
+        *self.places.lock() = Arc::new(places);
+        snapshot.context.warnings = warnings(&snapshot);
+        snapshot
+    }
+
+    /// A process says that it asks, and not for which agent. An agent whose command runs does not ask.
+    fn find_asking(&self, snapshot: &Snapshot) -> HashSet<Id> {
+        let places = Arc::clone(&self.places.lock());
+        let is_asking = |run: &&Arc<Run>| {
+            let place = &places[&run.id];
+            let state = place.process.as_ref().map(|process| process.state);
+            state == Some(ProcessState::Asking)
+                && matches!(run.execution, Execution::Running { .. })
+                && commands::still_running(run, place, &[]).is_ok_and(|found| found.is_empty())
+        };
+        let asking = snapshot.runs.iter().filter(is_asking);
+        asking.map(|run| run.id.clone()).collect()
+    }
+}
+
+impl Store for ClaudeStore {
+    fn address(&self) -> &Address {
+        &self.address
+    }
+
+    fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        let mut state = self.state.lock();
+        let has_changed = state.observer.refresh(&self.address.dir);
+        let has_changed = has_changed.inspect_err(|_| state.snapshot = None)?;
+        let has_changed = has_changed | state.hooks.refresh(&self.hooks);
+        let snapshot = match state.snapshot.clone() {
+            Some(known) if !has_changed => known,
+            known => {
+                let fresh = self.make_snapshot(&mut state);
+                let same = known.filter(|known| **known == fresh);
+                same.unwrap_or_else(|| Arc::new(fresh))
+            }
+        };
+        state.snapshot = Some(Arc::clone(&snapshot));
+        let mut processes = state.observer.files.registry.processes();
+        let is_any_asking = processes.any(|process| process.state == ProcessState::Asking);
+        drop(processes);
+        if !is_any_asking {
+            self.asking.lock().clear();
+        } else if has_changed
+            || state
+                .asking_found_at
+                .is_none_or(|at| at.elapsed() > ASKING_INTERVAL)
+        {
+            *self.asking.lock() = self.find_asking(&snapshot);
+            state.asking_found_at = Some(Instant::now());
+        }
+        Ok(snapshot)
+    }
+
+    fn folders_to_watch(&self) -> Vec<PathBuf> {
+        let state = self.state.lock();
+        state.observer.folders_to_watch(&self.address.dir)
+    }
+
+    fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {
+        events::open(&run.session, &self.place(run)?)
+    }
+
+    /// A run gets one more transcript when its session is cleared.
+    fn events_version(&self, run: &Run) -> Option<u64> {
+        Some(self.places.lock().get(&run.id)?.transcripts.len() as u64)
+    }
+
+    fn life_signs(&self, run: &Run) -> LifeSigns {
+        let is_asking = self.asking.lock().contains(&run.id);
+        let places = self.places.lock();
+        let process = places.get(&run.id).and_then(|it| it.process.as_ref());
+        LifeSigns {
+            process_started_at: process.map(|process| process.started_at),
+            approvals: Vec::from_iter(is_asking.then(PendingApproval::default)),
+            ..LifeSigns::default()
+        }
+    }
+
+    fn detail(&self, run: &Run) -> Result<Detail> {
+        let place = self.place(run)?;
+        let record = json!({"transcripts": place.transcripts, "sessions": place.sessions});
+        let mut detail = Detail {
+            raw: record.to_string(),
+            ..Detail::default()
+        };
+        if let Some(Flaw::Unreadable(why)) = run.flaw.as_deref() {
+            detail.notes.push(why.clone());
+        }
+        if let Some(events) = events::open(&run.session, &place)? {
+            detail.task = events::first_prompt(&*events)?;
+            (detail.result, detail.model) = events::last_reply(&*events)?;
+            detail
+                .result
+                .take_if(|_| run.completion.captured_at.is_none());
+        }
+        detail.unread = run.flaw.is_some();
+        let places = Arc::clone(&self.places.lock());
+        let owners = places.values().filter_map(|it| it.process.as_ref()?.pid());
+        detail.control = control::facts(&self.address.dir, run, &place, &Vec::from_iter(owners))?;
+        Ok(detail)
+    }
+
+    fn operator(&self) -> Option<&dyn Operator> {
+        Some(self)
+    }
+
+    fn own_records(&self) -> Option<&OwnRecords> {
+        Some(&self.records)
+    }
+
+    fn task(&self, run: &Run) -> Result<String> {
+        let events = self.events(run)?;
+        events.map_or(Ok(String::new()), |events| events::first_prompt(&*events))
+    }
+}
+
+impl Operator for ClaudeStore {
+    fn make_native_call(&self, call: &NativeCall) -> Result<()> {
+        let text = call.message.as_ref().map(|message| message.as_str());
+        match serde_json::from_value(call.arguments.clone())? {
+            ClaudeCall::Post => {
+                let state = self.state.lock();
+                let process = state.observer.files.registry.process_of(&call.session);
+                let process = process.cloned();
+                drop(state);
+                Ok(control::post(process.as_ref(), text.unwrap_or_default())?)
+            }
+            ClaudeCall::OrderHook => self.hooks.leave_order(&call.session, text),
+        }
+    }
+}
+
+fn numbers_of(release: &str) -> Vec<u32> {
+    release.split('.').map_while(|it| it.parse().ok()).collect()
+}
+
+fn newest_release(home: &HomeFiles) -> Option<&str> {
+    let files = home.sessions.values().flat_map(|it| &it.transcript);
+    let of_files = files.filter_map(|file| file.tail.setting.release.as_deref());
+    let of_processes = home
+        .registry
+        .processes()
+        .filter_map(|it| it.release.as_deref());
+    of_files.chain(of_processes).max_by_key(|it| numbers_of(it))
+}
+
+fn warnings(snapshot: &Snapshot) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Some(release) = &snapshot.context.release
+        && numbers_of(release) > numbers_of(TESTED_RELEASE)
+    {
+        warnings.push(format!(
+            "Claude Code {release} is newer than {TESTED_RELEASE}, the last that was tested, so some of its lines may be skipped"
+        ));
+    }
+    let flawed = Vec::from_iter(snapshot.runs.iter().filter_map(|run| run.flaw.as_deref()));
+    if let Some(Flaw::Unreadable(why)) = flawed.first() {
+        warnings.push(format!(
+            "the files of {} are damaged or no longer fit, so the state is unknown (for one, {why})",
+            count(flawed.len(), "run")
+        ));
+    }
+    warnings
+}
