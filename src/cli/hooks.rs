@@ -98,7 +98,7 @@ fn answer(app: &App, address: &Address, hooks: &HookFiles) -> Result<Exit> {
     let answer = match event.started_in() {
         Some(project) => {
             let store = Arc::new(ClaudeStore::new(&address.dir, &app.home).only_project(&project));
-            let source = LocalSource::new(store, Access::ReadOnly, &app.config.read_settings());
+            let source = LocalSource::new(store, Access::ReadOnly, &app.read_settings());
             event.answer_start(&source, &monitor::read(&source, app.clock)?)?
         }
         None => event.answer_call(hooks),

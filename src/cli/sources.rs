@@ -12,7 +12,7 @@ use crate::monitor::SourceFeed;
 use crate::remote::{Host, HostSources, ViewerSettings};
 use crate::runtimes::{self, OpenSettings, StoreSearch};
 use crate::source::ledger::CostLedger;
-use crate::source::{Access, Address, ExcludedProjects, Opened, ReadSettings, Source};
+use crate::source::{Access, Address, ExcludedProjects, OpenStores, Opened, ReadSettings, Source};
 use crate::support::clock::Clock;
 use crate::support::home::Home;
 
@@ -37,6 +37,7 @@ impl App {
     pub fn read_settings(&self) -> ReadSettings {
         let excluded_projects = ExcludedProjects(self.config.exclude_projects.clone());
         ReadSettings {
+            open_stores: OpenStores::default(),
             thresholds: self.config.findings.thresholds(),
             prices: Arc::clone(&self.config.prices),
             ledger: CostLedger {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::address::Address;
+use super::claims::{ClaimedSessions, OpenStores};
 use super::errors::Refused;
 use super::events::{FileEvents, Hint};
 use super::excluded::ExcludedProjects;
@@ -38,6 +39,7 @@ pub struct ReadSettings {
     pub prices: Arc<Prices>,
     pub excluded_projects: ExcludedProjects,
     pub ledger: CostLedger,
+    pub open_stores: OpenStores,
 }
 
 pub struct LocalSource {
@@ -49,6 +51,7 @@ pub struct LocalSource {
 }
 
 struct LocalState {
+    claimed: ClaimedSessions,
     live: LiveRuns,
     sums: UsageSums,
     /// The store's last snapshot, and the same without the excluded projects.
@@ -63,6 +66,7 @@ impl LocalSource {
         let subscribers = Arc::clone(&file_events);
         let on_usage = Arc::new(move || subscribers.send_hint());
         let state = LocalState {
+            claimed: ClaimedSessions::new(&store, &settings.open_stores),
             live: LiveRuns::default(),
             sums: UsageSums::new(Arc::clone(&store), Arc::clone(&settings.prices), on_usage),
             stored: None,
@@ -123,7 +127,7 @@ impl Source for LocalSource {
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let mut state = self.state.lock();
-        let mut stored = self.store.snapshot()?;
+        let mut stored = state.claimed.leave_out(self.store.snapshot()?);
         if let Some(records) = self.store.own_records() {
             stored = records.apply(stored);
         }

@@ -1,6 +1,7 @@
 //! What every source of runs offers: a store on this machine or on a host, or a bundle.
 
 mod address;
+mod claims;
 pub mod entry;
 mod errors;
 mod events;
@@ -20,6 +21,7 @@ mod traits;
 mod usage_thread;
 
 pub use address::Address;
+pub use claims::OpenStores;
 pub use errors::{LinkLost, Refused};
 pub use events::Hint;
 pub use excluded::ExcludedProjects;

@@ -57,6 +57,12 @@ pub trait Store: Send + Sync {
         Ok(self.detail(run)?.task)
     }
 
+    /// The ids of the sessions in other programs that belong to this store. They are left out of
+    /// those programs' sources. It is asked only if such a source has a session that may be one.
+    fn owned_sessions(&self) -> Result<Vec<Id>> {
+        Ok(Vec::new())
+    }
+
     /// See [`super::Source::search_only`].
     fn search_only(&self, _runs: &[Id]) {}
 

@@ -5,6 +5,7 @@
 mod activity;
 mod bad_stores;
 mod bundles;
+mod claims;
 mod claude_code;
 mod codex;
 mod cost;

@@ -311,3 +311,11 @@ def test_the_python_client_runs_a_swarm_and_finds_it_again(unstrand):
     assert [reply.structured_content["completed"][0]["result"] for reply in (a, b)] == ["A", "B"]
     assert [event["result"] for event in c.structured_content["inbox"]] == ["C"]
     assert empty.structured_content["inbox"] == []
+
+
+def test_a_child_is_not_listed_again_as_a_session_of_claude_code(swarm):
+    swarm.collect(swarm.play("once", {"say": "done"}))
+    assert len(swarm.unstrand.json("list", "--runtime", "claude-code")["sessions"]) == 1
+    listed = swarm.unstrand.json("list")
+    assert "claude-code" in [source["kind"] for source in listed["sources"]]
+    assert (len(listed["runs"]), listed["sessions"]) == (1, [])

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
+use super::backend::claude_session_id;
 use super::reader::SwarmReader;
 use super::settings::{Backend, CLAUDE_CLI};
 use super::state::run::{EngineRun, run_id_of_session};
@@ -15,7 +16,7 @@ use super::{Engine, output_file, rows, run_events, store};
 use crate::model::activity::Usage;
 use crate::model::detail::{Answer, Detail, Origin};
 use crate::model::plan::Step;
-use crate::model::{Report, Run, Snapshot};
+use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::{Address, Operator, Store};
 use crate::support::clock::Millis;
 use crate::transcript::Events;
@@ -107,6 +108,16 @@ impl Store for SwarmStore {
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
         self.with_reader(|reader| reader.snapshot(&self.address.dir))
+    }
+
+    fn owned_sessions(&self) -> Result<Vec<Id>> {
+        let summaries = self.with_reader(|reader| store::summaries_after(&reader.db, 0))?;
+        let mut owned = Vec::new();
+        for run in summaries.iter().map(|summary| &summary.run) {
+            let attempts = 0..=run.retries;
+            owned.extend(attempts.map(|retries| claude_session_id(&run.id, retries).into()));
+        }
+        Ok(owned)
     }
 
     fn folders_to_watch(&self) -> Vec<PathBuf> {

@@ -10,6 +10,7 @@ mod files;
 mod gateway;
 mod locate;
 mod observer;
+mod owned_sessions;
 mod plans;
 mod public_words;
 mod read;

@@ -107,6 +107,11 @@ impl Store for OpenClawStore {
         self.observer.lock().observe(&self.link)
     }
 
+    fn owned_sessions(&self) -> Result<Vec<Id>> {
+        let snapshot = self.snapshot()?;
+        super::owned_sessions::find(&self.files, &self.events, &snapshot)
+    }
+
     fn folders_to_watch(&self) -> Vec<PathBuf> {
         let mut observer = self.observer.lock();
         observer.reader.allow_partial_reads();

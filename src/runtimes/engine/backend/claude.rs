@@ -14,7 +14,6 @@ use tempfile::NamedTempFile;
 use super::{ChildProtocol, TurnInput, json_lines};
 use crate::runtimes::engine::environment;
 use crate::runtimes::engine::settings::ClaudeSettings;
-use crate::runtimes::engine::state::run::EngineRun;
 use crate::support::files::create_private_dir;
 use protocol::ClaudeProtocol;
 
@@ -44,7 +43,7 @@ pub fn prepare(
         .args(["-p", "--verbose"])
         .args(["--input-format", "stream-json"])
         .args(["--output-format", "stream-json"])
-        .args([session_flag, &claude_session_id(run)])
+        .args([session_flag, &session_id(&run.id, run.retries)])
         .args(spec.model.iter().flat_map(|model| ["--model", model]))
         .args(["--setting-sources", ""])
         .args(["--permission-mode", "dontAsk"])
@@ -76,11 +75,11 @@ pub fn prepare(
 }
 
 /// Claude Code refuses a session id that was used before, so each retry has an id of its own.
-fn claude_session_id(run: &EngineRun) -> String {
-    if run.retries == 0 {
-        return run.id.to_string();
+pub fn session_id(run_id: &str, retries: u32) -> String {
+    if retries == 0 {
+        return run_id.into();
     }
-    let hash = Sha256::digest(format!("{} retry {}", run.id, run.retries));
+    let hash = Sha256::digest(format!("{run_id} retry {retries}"));
     let bytes = std::array::from_fn(|index| hash[index]);
     let id = uuid::Builder::from_random_bytes(bytes).into_uuid();
     id.to_string()

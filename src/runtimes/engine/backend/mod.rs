@@ -8,6 +8,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
+pub use claude::session_id as claude_session_id;
+
 use super::environment::Environment;
 use super::settings::Backend;
 use super::spec::RunSpec;

@@ -224,12 +224,30 @@ impl AgentStore {
     /// The key and the entry of each session that is not a sub-agent's.
     pub fn top_level_entries(&mut self) -> Result<Vec<(String, SessionEntry)>> {
         let subagents = format!("agent:{}:subagent:", self.name);
+        self.entries_where(WITHOUT_PREFIX, &subagents, |key, _| {
+            !key.starts_with(&subagents)
+        })
+    }
+
+    /// The key and the entry of each session whose turns go through Claude Code.
+    pub fn claude_entries(&mut self) -> Result<Vec<(String, SessionEntry)>> {
+        self.entries_where(WITH_TEXT, "claude", |_, entry| entry.uses_claude)
+    }
+
+    /// The query, with its argument, spares a database the decoding of entries that are not wanted.
+    fn entries_where(
+        &mut self,
+        query: &str,
+        argument: &str,
+        is_wanted: impl Fn(&str, &SessionEntry) -> bool,
+    ) -> Result<Vec<(String, SessionEntry)>> {
         let mut entries = None;
         for position in 0..self.databases.len() {
             let database = self.database_id(position);
             let (connection, tables) = self.databases[position].open()?;
             if tables.sessions {
-                let found = entries_without_prefix(connection, &database, &subagents)?;
+                let mut found = query_entries(connection, &database, query, argument)?;
+                found.retain(|(key, entry)| is_wanted(key, entry));
                 entries.get_or_insert_with(Vec::new).extend(found);
             }
         }
@@ -240,7 +258,7 @@ impl AgentStore {
             .index()?
             .into_iter()
             .flatten()
-            .filter(|(key, _)| !key.starts_with(&subagents))
+            .filter(|(key, entry)| is_wanted(key, entry))
             .map(|(key, entry)| (key.clone(), entry.clone()))
             .collect())
     }
@@ -282,18 +300,21 @@ fn entry_in(
 }
 
 /// The two ranges let SQLite skip the many keys with the prefix, which ends in a colon.
-fn entries_without_prefix(
+const WITHOUT_PREFIX: &str =
+    "SELECT current_session_id, entry_json, session_key FROM session_nodes WHERE session_key < ?1
+    UNION ALL
+    SELECT current_session_id, entry_json, session_key FROM session_nodes
+    WHERE session_key >= rtrim(?1, ':') || ';'";
+const WITH_TEXT: &str = "SELECT current_session_id, entry_json, session_key FROM session_nodes WHERE instr(entry_json, ?1)";
+
+fn query_entries(
     connection: &Connection,
     database: &AgentDatabaseId,
-    prefix: &str,
+    query: &str,
+    argument: &str,
 ) -> Result<Vec<(String, SessionEntry)>> {
-    let mut query = connection.prepare_cached(
-        "SELECT current_session_id, entry_json, session_key FROM session_nodes WHERE session_key < ?1
-        UNION ALL
-        SELECT current_session_id, entry_json, session_key FROM session_nodes
-        WHERE session_key >= rtrim(?1, ':') || ';'",
-    )?;
-    let rows = query.query_map([prefix], |row| {
+    let mut query = connection.prepare_cached(query)?;
+    let rows = query.query_map([argument], |row| {
         Ok(decode_entry(row, database).map(|entry| (text(row, 2).into(), entry)))
     })?;
     Ok(rows

@@ -113,6 +113,15 @@ impl StateFiles {
             .concat())
     }
 
+    /// The key and the entry of each session whose turns go through Claude Code.
+    pub fn claude_sessions(&self) -> Result<Vec<(String, SessionEntry)>> {
+        let entries = self.for_each_agent(&SessionOwner::AnyAgent, |agent| {
+            // One agent whose store cannot be read must not hide the sessions of the others.
+            Ok(agent.claude_entries().unwrap_or_default())
+        })?;
+        Ok(entries.concat())
+    }
+
     pub fn agents(&self) -> Vec<SessionOwner> {
         self.agent_names().map(SessionOwner::Agent).collect()
     }
