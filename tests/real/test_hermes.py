@@ -103,9 +103,9 @@ def test_a_stored_result_is_delivered_once_even_after_a_resume(hermes, unstrand)
     assert "already has" in refusal(user, "redeliver", hermes.id("oak"))
 
     turn_has_ended(hermes)
-    asked = len(hermes.model.requests("top"))
+    answered = len(hermes.model.answers("top"))
     hermes.reopen().type("Go on.")
-    hermes.model.answered("top", asked + 1)
+    hermes.model.answered("top", answered + 1)
     assert not hermes.model.goes_on("top")
     assert hermes.model.copies("top", result("oak")) == 1
 

@@ -1,19 +1,19 @@
 //! How a child stands, and whether its parent has heard. Hermes's own words for both can be wrong,
 //! so the transcripts decide.
 
-use super::family::Conversation;
-use super::history::TurnState;
+use super::family::SessionChain;
+use super::history::TurnStage;
 use super::owners::Ownership;
 use super::spawns::Membership;
 use super::state::KnownState;
 use crate::model::{DeliveryStatus, Ending, Execution, Outcome, Receipt};
 
 pub struct ChildFacts<'a> {
-    pub child: &'a Conversation<'a>,
-    pub parent: &'a Conversation<'a>,
+    pub child: &'a SessionChain<'a>,
+    pub parent: &'a SessionChain<'a>,
     pub parent_execution: &'a Execution,
     /// The top-level session above it.
-    pub session: &'a Conversation<'a>,
+    pub session: &'a SessionChain<'a>,
     /// `None` if neither a row nor the parent's transcript has the call any more.
     pub membership: Option<Membership<'a>>,
     pub owner: Ownership,
@@ -27,7 +27,7 @@ pub struct ResultStanding {
 }
 
 pub fn execution(
-    child: &Conversation,
+    child: &SessionChain,
     membership: Option<Membership>,
     owner: Ownership,
 ) -> Execution {
@@ -43,17 +43,17 @@ pub fn execution(
     let status = end.map(|end| end.status.as_str());
     let state = child.last_message().map(|last| &last.kind);
     let outcome = match state {
-        Some(TurnState::Unreadable(_)) => return Execution::Unknown,
-        Some(TurnState::Answered(reason)) => outcome_of_answer(reason.as_deref()),
+        Some(TurnStage::Unreadable(_)) => return Execution::Unknown,
+        Some(TurnStage::Answered(reason)) => outcome_of_answer(reason.as_deref()),
         _ if status == Some("timeout") => Outcome::Timeout,
-        _ if state == Some(&TurnState::Interrupted) || status == Some("interrupted") => {
+        _ if state == Some(&TurnStage::Interrupted) || status == Some("interrupted") => {
             // A process that exits stops its children too, and then cannot tell their parent.
             if owner == Ownership::Gone && row.is_some_and(|row| row.is_pending()) {
                 return Execution::Interrupted { started_at };
             }
             Outcome::Killed
         }
-        Some(TurnState::Empty) => Outcome::Error(Some("its model gave no answer".into())),
+        Some(TurnStage::Empty) => Outcome::Error(Some("its model gave no answer".into())),
         _ if ended_at.is_none() && end.is_none() => return Execution::Interrupted { started_at },
         _ => Outcome::Error(end.and_then(|end| end.words.clone())),
     };
@@ -80,7 +80,7 @@ impl ChildFacts<'_> {
     /// The id of the message that holds the child's result.
     pub fn result_message(&self) -> Option<i64> {
         let last = self.child.last_message()?;
-        matches!(last.kind, TurnState::Answered(_)).then_some(last.id)
+        matches!(last.kind, TurnStage::Answered(_)).then_some(last.id)
     }
 
     /// `has_running_sibling` says whether a child of the same batch has yet to end.

@@ -10,7 +10,7 @@ use crate::model::Id;
 use crate::support::clock::Millis;
 
 /// A top-level session or a child, with the sessions that continue it.
-pub struct Conversation<'a> {
+pub struct SessionChain<'a> {
     pub first: &'a KnownSession,
     /// Oldest first. It begins with `first`.
     pub parts: Vec<&'a KnownSession>,
@@ -21,10 +21,10 @@ pub struct Conversation<'a> {
 }
 
 /// Oldest first.
-pub fn conversations(state: &KnownState) -> Vec<Conversation<'_>> {
+pub fn conversations(state: &KnownState) -> Vec<SessionChain<'_>> {
     let mut sessions: Vec<&KnownSession> = state.sessions.values().collect();
     sessions.sort_by_key(|session| session.row.started_at);
-    let mut all: Vec<Conversation> = Vec::new();
+    let mut all: Vec<SessionChain> = Vec::new();
     let mut positions = HashMap::<&Id, usize>::default();
     for session in sessions {
         let row = &session.row;
@@ -41,7 +41,7 @@ pub fn conversations(state: &KnownState) -> Vec<Conversation<'_>> {
         }
         let parent = row.delegated_by().and_then(|id| positions.get(id).copied());
         positions.insert(&row.id, all.len());
-        all.push(Conversation {
+        all.push(SessionChain {
             first: session,
             parts: vec![session],
             parent,
@@ -58,7 +58,7 @@ pub fn conversations(state: &KnownState) -> Vec<Conversation<'_>> {
     all
 }
 
-impl<'a> Conversation<'a> {
+impl<'a> SessionChain<'a> {
     pub fn id(&self) -> &'a Id {
         &self.first.row.id
     }

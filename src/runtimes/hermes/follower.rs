@@ -10,7 +10,7 @@ use rusqlite::Connection;
 
 use super::home;
 use super::owners::HermesProcesses;
-use super::runs::{self, BuiltRuns, Observation, RunLinks};
+use super::runs::{self, BuiltRuns, HomeFacts, RunLinks};
 use super::runtime::RUNTIME_NAME;
 use super::state::{KnownState, TESTED_SCHEMA};
 use crate::model::process::Process;
@@ -99,7 +99,7 @@ impl HomeFollower {
     }
 
     fn build(&self) -> BuiltRuns {
-        runs::build(&Observation {
+        runs::build(&HomeFacts {
             state: &self.state,
             processes: &self.processes,
             model_failures: &self.model_failures,

@@ -32,7 +32,7 @@ pub struct SessionHistory {
     pub last_reply: i64,
     pub calls: Vec<DelegateCall>,
     /// Hermes's messages about batches, by the batch's id.
-    pub notices: HashMap<Id, Handover>,
+    pub notices: HashMap<Id, BatchReport>,
     /// The ids of our own messages with results, by the child's id.
     pub relays: HashMap<Id, i64>,
 }
@@ -49,11 +49,11 @@ pub struct LastMessage {
     pub id: i64,
     pub at: Millis,
     pub bytes: usize,
-    pub kind: TurnState,
+    pub kind: TurnStage,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum TurnState {
+pub enum TurnStage {
     /// The model has been asked, or a tool runs.
     Working,
     /// The model ended its turn, for this reason.
@@ -77,12 +77,12 @@ pub enum CallReply {
     /// The batch with this id runs in the background.
     Dispatched(Id),
     /// The call was synchronous.
-    Returned(Handover, Vec<TaskEnd>),
+    Returned(BatchReport, Vec<TaskEnd>),
 }
 
 /// A message that tells a parent of the end of a batch.
 #[derive(Clone, Copy, Debug)]
-pub struct Handover {
+pub struct BatchReport {
     pub message: i64,
     /// After a crash, the message says only that the outcome is unknown.
     pub has_results: bool,
@@ -144,7 +144,7 @@ impl SessionHistory {
         let kind = match kind {
             MessageKind::User => {
                 self.add_prompt(id, at, &text);
-                TurnState::Working
+                TurnStage::Working
             }
             MessageKind::Assistant {
                 calls,
@@ -159,18 +159,18 @@ impl SessionHistory {
                     reply: None,
                 }));
                 match text.trim() {
-                    _ if !calls.is_empty() => TurnState::Working,
+                    _ if !calls.is_empty() => TurnStage::Working,
                     // Hermes makes up the second text for a model that said nothing.
-                    "" | "(empty)" => TurnState::Empty,
-                    _ => TurnState::Answered(finish_reason),
+                    "" | "(empty)" => TurnStage::Empty,
+                    _ => TurnStage::Answered(finish_reason),
                 }
             }
             MessageKind::ToolResult { call_id } => {
                 self.add_tool_result(id, &call_id, &text);
-                TurnState::Working
+                TurnStage::Working
             }
-            MessageKind::Interruption => TurnState::Interrupted,
-            MessageKind::Unreadable(fault) => TurnState::Unreadable(fault),
+            MessageKind::Interruption => TurnStage::Interrupted,
+            MessageKind::Unreadable(fault) => TurnStage::Unreadable(fault),
             MessageKind::Other => return,
         };
         self.last = Some(LastMessage {
@@ -198,7 +198,7 @@ impl SessionHistory {
         };
         let heading = notice.split(']').next().unwrap_or(notice);
         let batch = heading.rsplit(' ').next().unwrap_or(heading);
-        let handover = Handover {
+        let handover = BatchReport {
             message: id,
             has_results: notice.contains("(status=") || notice.contains("Status: completed"),
         };
@@ -219,7 +219,7 @@ impl SessionHistory {
         call.reply = Some(match reply["delegation_id"].as_str() {
             Some(batch) if reply["results"].is_null() => CallReply::Dispatched(batch.into()),
             _ => {
-                let handover = Handover {
+                let handover = BatchReport {
                     message: id,
                     has_results: text.contains("task_index"),
                 };

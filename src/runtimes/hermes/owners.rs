@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::batches::{BatchRow, goal_key};
-use super::family::Conversation;
+use super::family::SessionChain;
 use super::home;
 use crate::model::Liveness;
 use crate::model::process::Process;
@@ -142,9 +142,9 @@ impl HermesProcesses {
     }
 
     /// The owner of each top-level session, by its position. A child gets `Gone`.
-    pub fn owners(&self, all: &[Conversation]) -> Vec<Ownership> {
+    pub fn owners(&self, all: &[SessionChain]) -> Vec<Ownership> {
         let mut owners = vec![Ownership::Gone; all.len()];
-        let is_open = |it: &Conversation| !it.is_child() && it.latest().ended_at.is_none();
+        let is_open = |it: &SessionChain| !it.is_child() && it.latest().ended_at.is_none();
         let open: Vec<usize> = (0..all.len()).filter(|&it| is_open(&all[it])).collect();
         let mut free: Vec<&HermesProcess> = self.running.iter().collect();
         free.retain(|process| process.kind == ProcessKind::Terminal);
@@ -161,7 +161,7 @@ impl HermesProcesses {
         owners
     }
 
-    fn named_owner(&self, session: &Conversation) -> Ownership {
+    fn named_owner(&self, session: &SessionChain) -> Ownership {
         let mut of_batches = session
             .batches
             .iter()
@@ -178,7 +178,7 @@ impl HermesProcesses {
 
     /// A terminal ends a session when it leaves that session. So it runs the oldest open session
     /// that has been active since its start, unless another process has run that session since.
-    fn likely_owner(&self, session: &Conversation, free: &mut Vec<&HermesProcess>) -> Ownership {
+    fn likely_owner(&self, session: &SessionChain, free: &mut Vec<&HermesProcess>) -> Ownership {
         let last_dispatch = session.batches.last().map(|batch| batch.dispatched_at);
         let may_run = |process: &HermesProcess| {
             process.started_by(session.last_active_at())
@@ -209,7 +209,7 @@ impl HermesProcess {
         self.started_at <= moment + CLOCK_SLACK
     }
 
-    fn is_tied_to(&self, session: &Conversation) -> bool {
+    fn is_tied_to(&self, session: &SessionChain) -> bool {
         if self.kind == ProcessKind::Gateway {
             let matters = self.started_by(session.last_active_at()) || !session.batches.is_empty();
             return session.latest().is_chat && matters;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::children::{self, ChildFacts};
-use super::family::{self, Conversation};
-use super::history::TurnState;
+use super::family::{self, SessionChain};
+use super::history::TurnStage;
 use super::owners::{HermesProcesses, Ownership, ProcessKind};
 use super::spawns::{self, Membership};
 use super::state::KnownState;
@@ -16,7 +16,7 @@ use crate::model::{Attempts, Ending, Execution, Flaw, Id, Outcome, Receipt, Role
 use crate::support::clock::Millis;
 use crate::support::shell;
 
-pub struct Observation<'a> {
+pub struct HomeFacts<'a> {
     pub state: &'a KnownState,
     pub processes: &'a HermesProcesses,
     /// When each session last gave up on its model.
@@ -45,8 +45,8 @@ pub struct RunLinks {
 }
 
 struct RunBuilder<'a> {
-    seen: &'a Observation<'a>,
-    all: &'a [Conversation<'a>],
+    seen: &'a HomeFacts<'a>,
+    all: &'a [SessionChain<'a>],
     memberships: Vec<Option<Membership<'a>>>,
     owners: Vec<Ownership>,
     /// The position of the top-level session above each conversation.
@@ -54,7 +54,7 @@ struct RunBuilder<'a> {
     built: BuiltRuns,
 }
 
-pub fn build(seen: &Observation) -> BuiltRuns {
+pub fn build(seen: &HomeFacts) -> BuiltRuns {
     let all = family::conversations(seen.state);
     let mut builder = RunBuilder {
         seen,
@@ -138,7 +138,7 @@ impl RunBuilder<'_> {
         }
     }
 
-    fn session(&self, session: &Conversation, owner: Ownership) -> Run {
+    fn session(&self, session: &SessionChain, owner: Ownership) -> Run {
         let row = session.latest();
         let is_headless = matches!(&*row.source, "cron" | "api_server" | "tool" | "webhook")
             || row.end_reason.as_deref() == Some("agent_close")
@@ -163,7 +163,7 @@ impl RunBuilder<'_> {
         }
     }
 
-    fn execution_of_session(&self, session: &Conversation, owner: Ownership) -> Execution {
+    fn execution_of_session(&self, session: &SessionChain, owner: Ownership) -> Execution {
         let row = session.latest();
         let last_at = session.last_active_at();
         // A turn whose model failed leaves no message.
@@ -172,7 +172,7 @@ impl RunBuilder<'_> {
         let is_in_turn = failed_at.is_none()
             && session
                 .last_message()
-                .is_some_and(|it| it.kind == TurnState::Working);
+                .is_some_and(|it| it.kind == TurnStage::Working);
         let started_at = session.last_prompt_at();
         match owner {
             Ownership::Gone if is_in_turn && row.ended_at.is_none() => {
@@ -258,7 +258,7 @@ impl RunBuilder<'_> {
     }
 }
 
-fn why_unreadable(conversation: &Conversation, run: &Run) -> Option<String> {
+fn why_unreadable(conversation: &SessionChain, run: &Run) -> Option<String> {
     if conversation.first.row.started_at.is_none() {
         return Some("its row has no start time".into());
     }
@@ -270,7 +270,7 @@ fn why_unreadable(conversation: &Conversation, run: &Run) -> Option<String> {
         return Some(error.clone());
     }
     match conversation.last_message().map(|last| &last.kind) {
-        Some(TurnState::Unreadable(fault)) if run.execution == Execution::Unknown => {
+        Some(TurnStage::Unreadable(fault)) if run.execution == Execution::Unknown => {
             Some(fault.to_string())
         }
         // Hermes writes a child's goal at once, so a child with no message has lost its transcript.

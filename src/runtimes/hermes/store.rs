@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::edits::{BatchEditor, BatchMembers};
 use super::follower::HomeFollower;
-use super::history::TurnState;
+use super::history::TurnStage;
 use super::home;
 use super::owners::{HermesProcesses, Ownership, ProcessKind};
 use super::plans::HermesFacts;
@@ -82,7 +82,7 @@ impl HermesStore {
         let queries = follower.state.queries.clone();
         drop(follower);
         let last_at = last.as_ref().map(|last| last.at);
-        let answer = last.filter(|last| matches!(last.kind, TurnState::Answered(_)));
+        let answer = last.filter(|last| matches!(last.kind, TurnStage::Answered(_)));
         Ok(Some(FoundRun {
             stream: MessageStream::open(&self.database, queries, &rows, last_at)?,
             links,
