@@ -207,3 +207,12 @@ def test_the_monitor_follows_a_live_swarm(codex, unstrand):
         codex.turn_ended("alder")
         codex.crash()
         screen.expect("result lost")
+
+
+def test_a_restart_of_the_daemon_leaves_a_parent_waiting_for_nobody(codex, unstrand):
+    codex.play("daemon-restart", until="waiting for nobody")
+    user = unstrand.at(codex)
+    [finding] = user.findings(*in_minutes(1))
+    assert (finding["code"], finding["blocks"]) == ("ghost", [codex.id("top")])
+    user.remedy("redeliver", codex.id("loop"))
+    assert codex.model.has("top", codex.id("loop"))
