@@ -3,6 +3,7 @@
 mod activity;
 mod admitted;
 mod answer_search;
+mod codex_threads;
 mod detail;
 pub mod doctor;
 mod edit;

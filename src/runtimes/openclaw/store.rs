@@ -109,7 +109,10 @@ impl Store for OpenClawStore {
 
     fn owned_sessions(&self) -> Result<Vec<Id>> {
         let snapshot = self.snapshot()?;
-        super::owned_sessions::find(&self.files, &self.events, &snapshot)
+        let mut owned = super::owned_sessions::find(&self.files, &self.events, &snapshot)?;
+        // Bindings that cannot be read must not hide the other sessions.
+        owned.extend(super::codex_threads::bound(&self.address.dir).unwrap_or_default());
+        Ok(owned)
     }
 
     fn folders_to_watch(&self) -> Vec<PathBuf> {
