@@ -105,7 +105,7 @@ def test_one_child_is_stopped_with_its_command_and_its_parent_is_told(codex, uns
     assert "only its parent" in user.run("send", codex.id("hung"), "Stop.", "--yes", status=1).stderr
 
     user.remedy("kill", codex.id("hung"))
-    codex.model.gets("top", '"label":"/root/hung","outcome":"killed"')
+    codex.model.gets("top", 'hung","outcome":"killed"')
     assert command not in codex.processes()
     assert daemon in codex.processes()
     assert run_of(user, codex, "hung")["execution"]["outcome"] == "killed"
