@@ -216,3 +216,12 @@ def test_a_restart_of_the_daemon_leaves_a_parent_waiting_for_nobody(codex, unstr
     assert (finding["code"], finding["blocks"]) == ("ghost", [codex.id("top")])
     user.remedy("redeliver", codex.id("loop"))
     assert codex.model.has("top", codex.id("loop"))
+
+
+def test_a_session_shows_its_quota(codex, unstrand):
+    quota = {"x-codex-primary-used-percent": "83", "x-codex-primary-window-minutes": "300"}
+    codex.headless(do(shell("echo first"), headers=quota), SILENT)
+    codex.model.asked("top", 2)
+    with unstrand.at(codex).terminal(columns=200, rows=50) as screen:
+        screen.expect("5h quota", 20)
+        screen.expect("83%", 20)
