@@ -225,3 +225,20 @@ def test_a_start_a_login_with_a_hidden_token_and_a_crash(start_gateway, unstrand
     lab.down()
     said = unstrand.run("doctor", status=None).stdout
     assert "it died" in said and "cut off 1 run in flight" in said
+
+
+def test_the_history_has_each_crash_once_with_the_run_that_it_cut_off(start_gateway, unstrand):
+    lab = start_gateway()
+    unstrand = unstrand.on(lab)
+    start_running(lab, "victim")
+    [victim] = unstrand.json("list")["runs"]
+    for crashes in (1, 2):
+        lab.crash()
+        unstrand.run("watch", "--once")
+        lab.up()
+        unstrand.run("watch", "--once")
+        recorded = unstrand.json("history")["crashes"]
+        assert len(recorded) == crashes
+        assert recorded[0]["cutOff"] == [victim["id"]]
+    assert "A gateway crashed 2 times" in unstrand.run("history").stdout
+    lab.down()
