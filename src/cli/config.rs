@@ -22,7 +22,7 @@ pub struct Config {
     /// Each replaces the usual places of its own runtime.
     pub state_dirs: Vec<PathBuf>,
     /// Only these runtimes are looked for. An empty list means all of them.
-    #[serde(deserialize_with = "runtime_names")]
+    #[serde(deserialize_with = "runtimes::deserialize_names")]
     pub runtimes: Vec<String>,
     #[serde(deserialize_with = "project_folders")]
     pub exclude_projects: Vec<PathBuf>,
@@ -35,18 +35,6 @@ pub struct Config {
     pub history: crate::history::HistorySettings,
     pub screen: crate::tui::ScreenSettings,
     pub engine: crate::runtimes::engine::EngineSettings,
-}
-
-fn runtime_names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let names = Vec::<String>::deserialize(deserializer)?;
-    let known: Vec<_> = runtimes::names().collect();
-    match names.iter().find(|name| !known.contains(&name.as_str())) {
-        Some(name) => Err(D::Error::custom(format!(
-            "there is no runtime {name:?}; there are: {}",
-            known.join(", ")
-        ))),
-        None => Ok(names),
-    }
 }
 
 #[derive(Default, Deserialize)]

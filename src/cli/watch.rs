@@ -65,7 +65,7 @@ pub struct WatchArgs {
     /// Print suspect findings, and send only stranded ones
     #[arg(long)]
     stranded_only: bool,
-    /// Put the run's task and result into its alert
+    /// Put the run's task and result into its alert, and the commands of people's own sessions
     #[arg(long)]
     include_text: bool,
     /// How long a gateway may be down, or a store unreadable, before it is reported [default: 3s]
@@ -170,6 +170,7 @@ pub fn run(app: &App, args: WatchArgs) -> Result<Exit> {
     let console = Console::start(args.json);
     let mut settings = app.config.watch.clone();
     args.apply_to(&mut settings);
+    settings.runtimes.extend_from_slice(&app.global.runtime);
 
     let stop = Interrupt::default();
     stop_on_signals(stop.clone())?;

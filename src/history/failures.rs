@@ -7,7 +7,8 @@ use rusqlite::Connection;
 use serde::{Serialize, Serializer};
 
 use super::database::truncate;
-use crate::model::{GatewayStop, Id, Report, Run};
+use crate::model::{GatewayStop, Id, Report};
+use crate::monitor::privacy;
 use crate::source::Address;
 use crate::support::clock::Millis;
 
@@ -21,7 +22,7 @@ pub struct FailedRun {
     pub id: Id,
     pub label: Option<String>,
     pub at: Millis,
-    /// `None` if release 0.1.0 recorded the failure.
+    /// `None` in a person's own session, and if release 0.1.0 recorded the failure.
     pub error: Option<String>,
 }
 
@@ -40,11 +41,18 @@ pub fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::
 }
 
 /// Call this after the run itself has been saved.
-pub fn save_failure(connection: &Connection, source: i64, run: &Run) -> Result<()> {
+pub fn save_failure(
+    connection: &Connection,
+    source: i64,
+    report: &Report,
+    index: usize,
+) -> Result<()> {
+    let run = report.run(index);
     if let Some(error) = run.error() {
         let at = run.ended_at().unwrap_or(run.last_moment());
         let sql = "REPLACE INTO failures (source, run, at, error) VALUES (?, ?, ?, ?)";
-        let row = (source, &run.id, at, truncate(error, MAX_ERROR_BYTES));
+        let kept = (!privacy::is_personal(report)).then(|| truncate(error, MAX_ERROR_BYTES));
+        let row = (source, &run.id, at, kept);
         connection.prepare_cached(sql)?.execute(row)?;
     }
     Ok(())

@@ -7,8 +7,9 @@ use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, named_params};
 
 use super::database::{truncate, variant};
+use super::runs;
 use crate::model::{Finding, Id, Report, Verdict};
-use crate::monitor::{TrackedFinding, match_findings, source_time};
+use crate::monitor::{TrackedFinding, match_findings, privacy, source_time};
 use crate::source::{Address, FindingKey};
 use crate::support::clock::{Clock, Millis, SECOND};
 
@@ -68,6 +69,11 @@ impl IncidentUpdate<'_> {
     fn is_newer(&self, recorded_at: Millis) -> bool {
         let now = source_time(&self.report.snapshot, Clock::System);
         self.report.at < recorded_at && recorded_at <= now
+    }
+
+    fn summary<'a>(&self, finding: &'a Finding) -> &'a str {
+        let may_quote = !privacy::is_personal(self.report);
+        truncate(privacy::summary_of(finding, may_quote), MAX_SUMMARY_BYTES)
     }
 
     fn open_incidents(&self) -> Result<Vec<IncidentRow>> {
@@ -133,10 +139,10 @@ impl IncidentUpdate<'_> {
             ":run": finding.id,
             ":runs": serde_json::to_string(&tracked.runs)?,
             ":session": tracked.session,
-            ":label": self.report.run(finding.index).label,
+            ":label": runs::label(self.report, finding.index),
             ":code": finding.code.name(),
             ":verdict": finding.verdict.word(),
-            ":summary": truncate(&finding.summary, MAX_SUMMARY_BYTES),
+            ":summary": self.summary(finding),
             ":since": finding.since,
             ":at": self.report.at,
         })?;
@@ -152,7 +158,7 @@ impl IncidentUpdate<'_> {
             self.connection.prepare_cached(sql)?.execute((
                 finding.code.name(),
                 finding.verdict.word(),
-                truncate(&finding.summary, MAX_SUMMARY_BYTES),
+                self.summary(finding),
                 incident.id,
             ))?;
         }
@@ -178,7 +184,7 @@ impl IncidentUpdate<'_> {
             ":run": finding.id,
             ":runs": serde_json::to_string(&tracked.runs)?,
             ":session": tracked.session,
-            ":label": self.report.run(finding.index).label,
+            ":label": runs::label(self.report, finding.index),
             ":code": finding.code.name(),
             ":since": finding.since,
             ":at": self.report.at,

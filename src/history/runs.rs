@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::database::{SourceRow, truncate};
 use super::failures;
 use crate::model::{Execution, Outcome, Report, Run};
+use crate::monitor::privacy;
 use crate::support::clock::{self, Millis};
 
 const MAX_TASK_BYTES: usize = 16 << 10;
@@ -95,7 +96,7 @@ pub fn save(connection: &Connection, source: i64, report: &Report, index: usize)
     upsert.execute(named_params! {
         ":source": source,
         ":run": run.id,
-        ":label": run.label,
+        ":label": label(report, index),
         ":group": run.group(),
         ":outcome": outcome,
         ":cost": final_cost(report, index),
@@ -106,9 +107,22 @@ pub fn save(connection: &Connection, source: i64, report: &Report, index: usize)
     for (at, transition) in transitions(run) {
         insert.execute((source, &run.id, at, <&str>::from(transition)))?;
     }
-    failures::save_failure(connection, source, run)?;
+    failures::save_failure(connection, source, report, index)?;
+    if privacy::is_personal(report) {
+        return Ok(false);
+    }
     let sql = "SELECT 1 FROM runs WHERE source = ? AND run = ? AND task IS NULL";
     Ok(connection.prepare_cached(sql)?.exists((source, &run.id))?)
+}
+
+/// A label that was made from a prompt in a person's own session is not kept.
+pub fn label(report: &Report, index: usize) -> Option<&str> {
+    let run = report.run(index);
+    if privacy::is_personal(report) {
+        run.public_label()
+    } else {
+        run.label.as_deref()
+    }
 }
 
 /// The cost of a run whose turn has ended. Until then the cost changes too often to be recorded.

@@ -3,6 +3,7 @@
 mod acks;
 mod follow;
 mod pace;
+pub mod privacy;
 mod traces;
 mod tracking;
 

@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 pub use openclaw::profile_dir;
 pub use search::StoreSearch;
@@ -161,6 +163,21 @@ fn row_named(name: &str) -> Option<&'static RuntimeRow> {
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     RUNTIMES.iter().map(|row| row.name)
+}
+
+/// Reads a list of runtimes in the config, and refuses an unknown name.
+pub fn deserialize_names<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<String>, D::Error> {
+    let names = Vec::<String>::deserialize(deserializer)?;
+    let known: Vec<_> = self::names().collect();
+    match names.iter().find(|name| !known.contains(&name.as_str())) {
+        Some(name) => Err(D::Error::custom(format!(
+            "there is no runtime {name:?}; there are: {}",
+            known.join(", ")
+        ))),
+        None => Ok(names),
+    }
 }
 
 /// Whether the runtime's stores hold people's own sessions.

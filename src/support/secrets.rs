@@ -14,6 +14,8 @@ const SHAPES: &[&str] = &[
     r"(AKIA|ASIA)[A-Z0-9]{16}|AIza[A-Za-z0-9_-]{30,}|[0-9]{6,}:([A-Za-z0-9_-]{35,}|AA[A-Za-z0-9_-]+)",
     r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*",
     r"(?<keep>(?i-u:bearer|authorization: *basic) +)[A-Za-z0-9._~+/=-]{8,}",
+    r#"(?<keep>--(?i-u:[a-z-]*(token|secret|password|key)) +["']?)[^ \n"'-][^ \n"']{3,}"#,
+    r#"(?<keep> (-u|--user) +["']?[^ \n:]*:|(sshpass +-p|mysql[^\n|;&]* -p) *["']?)[^ \n"']+"#,
     r"(?<keep>://)[^/ \n:@]*:[^/ \n]+@",
     r"(?<keep>hooks\.slack\.com/|/api/webhooks/)[A-Za-z0-9/_-]+",
     r#"(?<keep>(?i-u:token|secret|password|passwd|(api|access|private|secret)[_-]?key)\\?["']? *[:=] *\\?["']?)[^ \n"'\\,;&]{4,}"#,
@@ -77,6 +79,12 @@ mod tests {
                 "Authorization: Bearer [secret]",
             ),
             ("/bot123456789:AAFake-cut…", "/bot[secret]…"),
+            (
+                "deploy --api-key hunter22 -v",
+                "deploy --api-key [secret] -v",
+            ),
+            ("curl -u me:hunter22 x", "curl -u me:[secret] x"),
+            ("mysql -h db -phunter22 x", "mysql -h db -p[secret] x"),
             ("postgres://me:hunter2@db/x", "postgres://[secret]db/x"),
             (
                 r#"{"apiKey": "hunter22"} DB_PASSWORD=hunter22"#,

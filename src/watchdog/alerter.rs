@@ -69,8 +69,9 @@ impl Alerter {
     /// Prints an event of the source at this position. An alert is also queued.
     pub fn emit(&mut self, sources: &mut [WatchedSource], position: usize, mut event: Event) {
         event.mask_secrets(&self.secrets.mask(sources));
-        self.console.event(&event);
         let source = &mut sources[position];
+        event.alert &= !source.is_withheld();
+        self.console.event(&event);
         source.is_unsaved = true;
         if !event.alert || !self.has_sinks() {
             return;

@@ -50,6 +50,7 @@ pub fn is_due(
     let is_same_run =
         |attempt: &RemedyAttempt| attempt.id == finding.id || attempt.session == *session;
     settings.codes.contains(&finding.code)
+        && settings.reaches(&report.context().runtime)
         && is_certain
         && at - finding.since >= settings.min_age.0
         && !attempts.iter().any(is_same_run)

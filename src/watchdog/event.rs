@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::model::{Code, Finding, Id, Report, Verdict};
+use crate::monitor::privacy;
 use crate::present::json::{self, SCHEMA};
 use crate::source::Address;
 use crate::support::clock::Millis;
@@ -244,9 +245,26 @@ impl Event {
     }
 }
 
+impl EventRun {
+    pub fn new(report: &Report, index: usize, may_quote: bool) -> Self {
+        let run = report.run(index);
+        Self {
+            id: run.id.clone(),
+            label: run.public_label().map(Into::into),
+            error: run.error().filter(|_| may_quote).map(quote_error),
+            cost_usd: report.usage(index).and_then(|usage| usage.cost_usd),
+        }
+    }
+}
+
 impl EventFinding {
-    pub fn new(source: &Address, report: &Report, finding: &Finding) -> Self {
-        let mut rest = match json::finding(source, report, finding) {
+    pub fn new(source: &Address, report: &Report, finding: &Finding, may_quote: bool) -> Self {
+        let mut json = json::finding(source, report, finding);
+        json["summary"] = privacy::summary_of(finding, may_quote).into();
+        if !may_quote && finding.needs.is_err() {
+            json["recovery"]["why"] = "`unstrand audit` gives the reason".into();
+        }
+        let mut rest = match json {
             Value::Object(fields) => fields,
             _ => Map::new(),
         };
@@ -301,8 +319,22 @@ fn mask_value(value: &mut Value, mask: &SecretMask) {
     }
 }
 
+/// Whether an event may quote the commands and errors of a report's runs.
+pub fn may_quote(report: &Report, include_text: bool) -> bool {
+    include_text || !privacy::is_personal(report)
+}
+
+/// Says that a run failed, with the error if that may be quoted.
+pub fn describe_failure(error: &str, may_quote: bool) -> String {
+    if may_quote {
+        format!("failed: {}", quote_error(error))
+    } else {
+        "failed.".into()
+    }
+}
+
 /// The mask comes first, because a secret that was cut would no longer be recognised.
-pub fn quote_error(error: &str) -> String {
+fn quote_error(error: &str) -> String {
     shorten(&SecretMask::default().apply(error), MAX_ERROR_CHARS)
 }
 

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::debounced::Debounced;
-use super::event::{AlertKind, Event, EventFinding, EventId, quote_error};
+use super::event::{AlertKind, Event, EventFinding, EventId, describe_failure};
 use super::settings::AlertOn;
 use crate::model::{Code, Finding, Gateway, Id, Report, Verdict};
-use crate::monitor::{Ack, Acks, TrackedFinding, Watched, match_findings};
+use crate::monitor::{Ack, Acks, TrackedFinding, Watched, match_findings, privacy};
 use crate::present::outage;
 use crate::source::{Address, FindingKey};
 use crate::support::clock::{Millis, SECOND, date_time};
@@ -32,6 +32,8 @@ pub struct ObserveContext<'a> {
     /// Whether `--at` has set the time.
     pub is_another_time: bool,
     pub alert_on: AlertOn,
+    /// Whether an event may quote a command or an error.
+    pub may_quote: bool,
     pub acks: &'a Acks,
 }
 
@@ -70,6 +72,9 @@ pub struct Incidents {
     pub unreadable: Debounced<bool>,
     /// The last event about the gateway or the store. The next one's id is derived from that.
     pub last_source_event: Option<EventId>,
+    /// The events so far were only printed, because the source's runtime had not been named.
+    #[serde(default)]
+    pub were_withheld: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -230,11 +235,16 @@ impl Incidents {
             .collect();
 
         for mut incident in unmatched.into_iter().flatten() {
+            // An abandoned strand is neither open nor resolved, so nothing is said about that strand.
+            let index = report.index_of(&incident.finding.id);
+            if index.is_some_and(|index| report.rows[index].abandoned) {
+                continue;
+            }
             if !incident.has_resolved(report, context) {
                 self.open.push(incident);
                 continue;
             }
-            let news = incident.describe_end(report);
+            let news = incident.describe_end(report, context.may_quote);
             let mut event = incident.event(AlertKind::Resolved, &news, context);
             event.alert = incident.alerted;
             self.resolved
@@ -251,7 +261,7 @@ impl Incidents {
 
         for (finding, previous) in report.findings.iter().zip(previous) {
             let ack = context.acks.covering(source, report, finding);
-            let mut incident = OpenIncident::new(source, report, finding, ack);
+            let mut incident = OpenIncident::new(report, finding, ack, context);
             let change = match previous {
                 Some(previous) => incident.merge_previous(previous),
                 None => {
@@ -262,7 +272,7 @@ impl Incidents {
             if let Some(kind) = change {
                 let news = match (kind, ack) {
                     (AlertKind::Acknowledged | AlertKind::Snoozed, Some(ack)) => describe_ack(ack),
-                    _ => finding.summary.clone(),
+                    _ => privacy::summary_of(finding, context.may_quote).into(),
                 };
                 let mut event = incident.event(kind, &news, context);
                 event.alert = ack.is_none() && finding.verdict >= context.alert_on.verdict;
@@ -283,12 +293,12 @@ fn describe_ack(ack: &Ack) -> String {
 }
 
 impl OpenIncident {
-    fn new(source: &Address, report: &Report, finding: &Finding, ack: Option<&Ack>) -> Self {
+    fn new(report: &Report, finding: &Finding, ack: Option<&Ack>, context: ObserveContext) -> Self {
         let silenced = ack.map(|ack| match ack.until {
             Some(_) => Silenced::Snoozed,
             None => Silenced::Acknowledged,
         });
-        let tracked = TrackedFinding::new(source, report, finding);
+        let tracked = TrackedFinding::new(context.source, report, finding);
         Self {
             ids: tracked.runs,
             session: tracked.session,
@@ -297,7 +307,7 @@ impl OpenIncident {
             worst: finding.verdict,
             alerted: false,
             silenced,
-            finding: EventFinding::new(source, report, finding),
+            finding: EventFinding::new(context.source, report, finding, context.may_quote),
             last_event: None,
             healthy_since: None,
         }
@@ -336,7 +346,7 @@ impl OpenIncident {
     }
 
     /// A finding also ends when its run comes to a bad end, and that is no recovery.
-    fn describe_end(&self, report: &Report) -> String {
+    fn describe_end(&self, report: &Report, may_quote: bool) -> String {
         let lasted = span(report.at - self.since);
         let Some(index) = report.index_of(&self.finding.id) else {
             return format!("ended after {lasted}, because the run's record is gone.");
@@ -348,7 +358,9 @@ impl OpenIncident {
             .iter()
             .any(|restart| restart.at > self.since && restart.rows.contains(&index));
         let cause = match run.error() {
-            Some(error) if has_just_ended => format!("the run failed: {}", quote_error(error)),
+            Some(error) if has_just_ended => {
+                format!("the run {}", describe_failure(error, may_quote))
+            }
             _ if has_just_ended && run.is_killed() => "the run was killed.".into(),
             _ if is_cut_off => "a restart cut the run off.".into(),
             _ => return format!("resolved after {lasted}."),

@@ -138,7 +138,7 @@ enum StateLabel {
 }
 
 fn state_of(row: &Row) -> StateLabel {
-    if row.superseded {
+    if row.superseded || row.abandoned {
         return StateLabel::Ended;
     }
     match row.run.execution {
@@ -241,19 +241,30 @@ fn usage(gauges: &mut Gauges, report: &Report) {
     let usage = total.usage;
     for (kind, tokens) in [
         ("input", usage.input_tokens),
+        ("cache_read", usage.cache_read_tokens),
+        ("cache_write", usage.cache_write_tokens),
         ("output", usage.output_tokens),
     ] {
         if let Some(tokens) = tokens {
-            let gauge = gauges.gauge("tokens", "Tokens of the runs that the store holds");
+            let gauge = gauges.gauge(
+                "tokens",
+                "Tokens of the sessions and runs that the store holds",
+            );
             gauge.set(&[("kind", kind)], tokens as f64);
         }
     }
     if let Some(calls) = usage.tool_calls {
-        let gauge = gauges.gauge("tool_calls", "Tool calls of the runs that the store holds");
+        let gauge = gauges.gauge(
+            "tool_calls",
+            "Tool calls of the sessions and runs that the store holds",
+        );
         gauge.set(&[], calls as f64);
     }
     if let Some(cost) = usage.cost_usd {
-        let gauge = gauges.gauge("cost_usd", "Known cost of the runs that the store holds");
+        let gauge = gauges.gauge(
+            "cost_usd",
+            "Known cost of the sessions and runs that the store holds",
+        );
         gauge.set(&[], cost);
         let partial = gauges.gauge("cost_is_partial", "Whether the cost of some run is unknown");
         partial.count(&[], total.is_partial.into());

@@ -114,7 +114,7 @@ impl AutoRemedies {
             at: clock::now(),
         };
         worker.target = Some((
-            EventFinding::new(source.address(), report, finding),
+            EventFinding::new(source.address(), report, finding, false),
             attempt,
         ));
         let action = finding.action;

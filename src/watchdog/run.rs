@@ -6,10 +6,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use foldhash::HashSet;
 use sd_notify::NotifyState;
 
 use super::alerter::Alerter;
 use super::console::Console;
+use super::event;
 use super::failures::{Failures, Job};
 use super::heartbeat;
 use super::incidents::ObserveContext;
@@ -86,6 +88,8 @@ pub struct Watchdog {
     began: Instant,
     save_failed_at: Option<Instant>,
     failures: Failures,
+    /// The operator has been told that no alert about these is sent.
+    withheld_runtimes: HashSet<String>,
 }
 
 impl Watchdog {
@@ -154,6 +158,7 @@ impl Watchdog {
             began: Instant::now(),
             save_failed_at: None,
             failures: Failures::new(console),
+            withheld_runtimes: HashSet::default(),
         })
     }
 
@@ -375,6 +380,17 @@ impl Watchdog {
             {
                 self.recorder.observe(position, watched);
             }
+            // Until a store on a host has been read, its runtime is not known.
+            if source.report().is_some() || source.address().host.is_none() {
+                source.withhold(self.settings.withholds(source.runtime()));
+            }
+            let runtime = source.runtime();
+            if source.is_withheld() && self.withheld_runtimes.insert(runtime.into()) {
+                self.console.note(format_args!(
+                    "alerts about {runtime} are only printed, because those are people's own sessions; \
+                     to send them, give `--runtime {runtime}`, or add it to `runtimes` under [watch]"
+                ));
+            }
             let address = source.address().clone();
             let context = ObserveContext {
                 source: &address,
@@ -383,6 +399,9 @@ impl Watchdog {
                 grace: (self.mode == WatchMode::Follow).then_some(self.settings.grace.0),
                 is_another_time: self.clock != Clock::System,
                 alert_on: self.settings.alert_on,
+                may_quote: source
+                    .report()
+                    .is_some_and(|report| event::may_quote(report, self.settings.include_text)),
                 acks: &self.acks,
             };
             let observation = source.observe(context);
@@ -395,7 +414,11 @@ impl Watchdog {
             }
             self.status.mark_changed();
         }
-        self.emit_summary(&first_reports, at);
+        let (withheld, sent): (Vec<_>, Vec<_>) = first_reports
+            .iter()
+            .partition(|&&position| self.sources[position].is_withheld());
+        self.emit_summary(&sent, at);
+        self.emit_summary(&withheld, at);
         for (position, event) in events {
             self.alerter.emit(&mut self.sources, position, event);
         }
@@ -411,7 +434,7 @@ impl Watchdog {
         let has_alert = sources
             .flat_map(|source| &source.state.incidents.open)
             .any(|incident| incident.alerted);
-        let event = summary(at, &watched, has_alert);
+        let event = summary(at, &watched, has_alert, self.settings.include_text);
         self.alerter.emit(&mut self.sources, first, event);
     }
 

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::debounced::Debounced;
-use super::event::{AlertKind, Event, EventRun, quote_error};
+use super::event::{AlertKind, Event, EventRun, describe_failure};
 use super::incidents::ObserveContext;
 use crate::model::totals::UsageTotals;
 use crate::model::{Id, Report};
 use crate::present::outage;
-use crate::support::clock::Millis;
+use crate::support::clock::{DAY, Millis};
 use crate::support::text::clip;
 
 /// Past this many runs in a set, those that have been deleted are forgotten.
@@ -76,7 +76,10 @@ impl RunAlerts {
         if !self.restart.update(Some(restart.at), context.now, wait) {
             return None;
         }
-        let runs = restart.rows.iter().map(|&index| event_run(report, index));
+        let runs = restart
+            .rows
+            .iter()
+            .map(|&index| EventRun::new(report, index, context.may_quote));
         Some(Event {
             runs: Some(runs.collect()),
             ..context.event(AlertKind::CutOff, restart.at, &outage::sentence(report)?)
@@ -96,8 +99,11 @@ impl RunAlerts {
             let is_new = reported.insert((run.id.clone(), run.generation)) && !is_first;
             // The alert for the restart already names the runs that were cut off.
             let restart = report.restart.as_ref();
-            if is_new && !restart.is_some_and(|restart| restart.rows.contains(&index)) {
-                let news = format!("failed: {}", quote_error(error));
+            if is_new
+                && !row.abandoned
+                && !restart.is_some_and(|restart| restart.rows.contains(&index))
+            {
+                let news = describe_failure(error, context.may_quote);
                 events.push(run_event(AlertKind::Failed, report, index, &news, context));
             }
         }
@@ -119,8 +125,12 @@ impl RunAlerts {
             finished.map(|row| row.run.id.clone()).collect()
         });
         let mut events = Vec::new();
-        for (index, row) in report.runs().iter().enumerate() {
+        for (index, row) in report.rows.iter().enumerate() {
+            // A session never ends, so only its age tells that its cost is no news.
+            let is_old = row.run.is_session() && report.at - row.run.last_moment() > DAY;
             if let Some(cost) = report.usage(index).and_then(|usage| usage.cost_usd)
+                && !is_old
+                && !row.abandoned
                 && cost > budget
                 && reported.insert(row.run.id.clone())
             {
@@ -173,17 +183,7 @@ fn run_event(
     let run = report.run(index);
     let news = format!("{} {news}", clip(run.public_name(), 60));
     Event {
-        runs: Some(vec![event_run(report, index)]),
+        runs: Some(vec![EventRun::new(report, index, context.may_quote)]),
         ..context.event(kind, (&run.id, run.generation), &news)
-    }
-}
-
-fn event_run(report: &Report, index: usize) -> EventRun {
-    let run = report.run(index);
-    EventRun {
-        id: run.id.clone(),
-        label: run.public_label().map(Into::into),
-        error: run.error().map(quote_error),
-        cost_usd: report.usage(index).and_then(|usage| usage.cost_usd),
     }
 }

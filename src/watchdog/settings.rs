@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::model::{Code, Verdict};
+use crate::runtimes;
 use crate::support::clock::{MINUTE, SECOND, Span};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -24,6 +25,9 @@ pub struct WatchSettings {
     /// A URL that is requested regularly while the watchdog is healthy.
     pub heartbeat: Option<SecretUrl>,
     pub heartbeat_interval: Span,
+    /// The runtimes with people's own sessions that the webhooks and the command may hear of.
+    #[serde(deserialize_with = "runtimes::deserialize_names")]
+    pub runtimes: Vec<String>,
     /// Adds the run's task and result to its alert.
     pub include_text: bool,
     /// How long a gateway may be down, or a store unreadable, before that is reported.
@@ -40,6 +44,7 @@ impl Default for WatchSettings {
             alert_on: AlertOn::default(),
             heartbeat: None,
             heartbeat_interval: Span(MINUTE),
+            runtimes: Vec::new(),
             include_text: false,
             grace: Span(3 * SECOND),
             auto: AutoSettings::default(),
@@ -50,8 +55,22 @@ impl Default for WatchSettings {
 impl WatchSettings {
     /// Whether the watchdog alerts or applies remedies, and does not only print.
     pub fn acts(&self) -> bool {
-        !self.webhooks.is_empty() || self.exec.is_some() || self.auto.is_on()
+        self.has_sinks() || self.auto.is_on()
     }
+
+    fn has_sinks(&self) -> bool {
+        !self.webhooks.is_empty() || self.exec.is_some()
+    }
+
+    /// Whether the alerts about a runtime are kept from the webhooks and the command.
+    pub fn withholds(&self, runtime: &str) -> bool {
+        self.has_sinks() && !is_allowed(runtime, &self.runtimes)
+    }
+}
+
+/// A runtime with people's own sessions must be named.
+fn is_allowed(runtime: &str, named: &[String]) -> bool {
+    !runtimes::is_personal(runtime) || named.iter().any(|name| name == runtime)
 }
 
 /// What is an alert.
@@ -228,6 +247,9 @@ pub enum WebhookFormat {
 pub struct AutoSettings {
     /// The findings whose remedy is applied without an operator.
     pub codes: Vec<Code>,
+    /// The runtimes with people's own sessions whose findings may be remedied.
+    #[serde(deserialize_with = "runtimes::deserialize_names")]
+    pub runtimes: Vec<String>,
     pub min_age: Span,
     /// The most attempts in any hour, over all sources.
     pub per_hour: usize,
@@ -239,6 +261,7 @@ impl Default for AutoSettings {
     fn default() -> Self {
         Self {
             codes: Vec::new(),
+            runtimes: Vec::new(),
             min_age: Span(MINUTE),
             per_hour: 5,
             admit_guesses: false,
@@ -249,6 +272,10 @@ impl Default for AutoSettings {
 impl AutoSettings {
     pub fn is_on(&self) -> bool {
         !self.codes.is_empty()
+    }
+
+    pub fn reaches(&self, runtime: &str) -> bool {
+        is_allowed(runtime, &self.runtimes)
     }
 }
 

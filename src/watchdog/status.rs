@@ -80,7 +80,7 @@ impl StatusOutputs {
     fn check_health(&self, sources: &[WatchedSource], alerter: &Alerter) -> Result<()> {
         let stopped = "the heartbeat has stopped, because";
         ensure!(!sources.is_empty(), "{stopped} there is no store to watch");
-        for source in sources {
+        for source in sources.iter().filter(|source| !source.is_withheld()) {
             ensure!(
                 source.report().is_some(),
                 "{stopped} {} cannot be read",

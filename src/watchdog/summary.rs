@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::event::{AlertKind, Event, EventFinding, EventId};
+use super::event::{self, AlertKind, Event, EventFinding, EventId};
 use crate::model::{Gateway, Report};
 use crate::monitor::Watched;
 use crate::present::json;
@@ -10,7 +10,7 @@ use crate::support::clock::Millis;
 use crate::support::text::count;
 
 /// `has_alert` says whether any of the findings would have been an alert of its own.
-pub fn summary(at: Millis, sources: &[&Watched], has_alert: bool) -> Event {
+pub fn summary(at: Millis, sources: &[&Watched], has_alert: bool, include_text: bool) -> Event {
     let reports: Vec<(&Watched, &Report)> = sources
         .iter()
         .filter_map(|watched| Some((*watched, watched.report.as_deref()?)))
@@ -18,9 +18,15 @@ pub fn summary(at: Millis, sources: &[&Watched], has_alert: bool) -> Event {
     let mut findings = Vec::new();
     let mut facts = Vec::new();
     for (watched, report) in &reports {
+        let may_quote = event::may_quote(report, include_text);
         let mut open = Vec::new();
         for finding in &report.findings {
-            findings.push(EventFinding::new(&watched.address, report, finding));
+            findings.push(EventFinding::new(
+                &watched.address,
+                report,
+                finding,
+                may_quote,
+            ));
             open.push((&finding.id, finding.since));
         }
         open.sort();

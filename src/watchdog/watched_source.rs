@@ -8,7 +8,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::console::Console;
-use super::incidents::{Observation, ObserveContext};
+use super::incidents::{Incidents, Observation, ObserveContext};
 use super::state_file::{AlreadyWatched, SavedState, StateFile};
 use crate::model::activity::UsageScope;
 use crate::model::detail::Detail;
@@ -124,6 +124,32 @@ impl WatchedSource {
             None => watched.report.as_ref(),
             Some(_) => None,
         }
+    }
+
+    /// Only a report tells which runtime a store on a host has.
+    pub fn runtime(&self) -> &str {
+        match self
+            .watched
+            .as_ref()
+            .and_then(|watched| watched.report.as_ref())
+        {
+            Some(report) => &report.context().runtime,
+            None => &self.address().runtime,
+        }
+    }
+
+    /// Whether no webhook or command may hear of this source.
+    pub fn is_withheld(&self) -> bool {
+        self.state.incidents.were_withheld
+    }
+
+    /// A source whose runtime has been named at last starts anew, so that its summary is sent.
+    pub fn withhold(&mut self, is_withheld: bool) {
+        if self.is_withheld() && !is_withheld {
+            self.state.incidents = Incidents::default();
+        }
+        self.is_unsaved |= self.is_withheld() != is_withheld;
+        self.state.incidents.were_withheld = is_withheld;
     }
 
     /// Whether the source has been read, and the state has taken in that read.

@@ -50,6 +50,7 @@ impl TestWatchdog {
         self.now += wait;
         let context = ObserveContext {
             source: &self.watched.address,
+            may_quote: true,
             now: self.now,
             at: NOW,
             grace: Some(3 * SECOND),
@@ -115,7 +116,7 @@ fn the_first_findings_are_one_summary_and_one_that_opens_while_stopped_is_its_ow
     let mut watchdog = TestWatchdog::new();
     assert_eq!(watchdog.see(down(), [strand("a"), strand("b")]), []);
     assert_eq!(
-        summary(NOW, &[&watchdog.watched], true).message,
+        summary(NOW, &[&watchdog.watched], true, false).message,
         "Now watching 1 source: 2 findings already open (2 collector-yielded); the gateway of /gw is down."
     );
     watchdog.restart();

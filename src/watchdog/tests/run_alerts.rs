@@ -22,6 +22,7 @@ fn messages(alerts: &mut RunAlerts, topics: &[&str], report: &Report, now: Milli
         now,
         grace: Some(3 * SECOND),
         is_another_time: false,
+        may_quote: true,
         alert_on: AlertOn::new(&topics),
         acks: &Acks::with_clock(&Home::under(Path::new("/nowhere")), Clock::System),
     };
