@@ -15,8 +15,8 @@ use crate::support::bus_error;
 use crate::support::clock::Span;
 use crate::support::signals::{self, Interrupt, OnHangup};
 use crate::watchdog::{
-    AlertOn, AlertTopic, Console, Event, SecretUrl, Sink, WatchMode, WatchSettings, Watchdog,
-    WatchdogSetup, Webhook, WebhookFormat,
+    AlertOn, AlertTopic, Console, Event, SecretUrl, Sink, StopLimit, WatchMode, WatchSettings,
+    Watchdog, WatchdogSetup, Webhook, WebhookFormat,
 };
 
 /// After a signal, the reader of the output gets this long to take the last lines.
@@ -110,6 +110,12 @@ struct AutoArgs {
     /// Also admit text that the run never offered as its result
     #[arg(long = "auto-admit-guesses")]
     admit_guesses: bool,
+    /// Kill a running run that passes a limit: cost=USD, calls=N or looping; repeatable
+    #[arg(long, value_name = "LIMIT", value_delimiter = ',')]
+    stop_on: Vec<StopLimit>,
+    /// Report what --auto and --stop-on would do, and change no run
+    #[arg(long)]
+    dry_run: bool,
 }
 
 impl SinkArgs {
@@ -148,6 +154,10 @@ impl WatchArgs {
         if let Some(interval) = self.heartbeat_interval {
             settings.heartbeat_interval = interval;
         }
+        if !self.auto.stop_on.is_empty() {
+            settings.stop_on = self.auto.stop_on;
+        }
+        settings.dry_run = self.auto.dry_run;
         let auto = &mut settings.auto;
         if !self.auto.codes.is_empty() {
             auto.codes = self.auto.codes;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::AutoSettings;
 use crate::model::plan::{Action, Plan};
-use crate::model::{Code, Finding, Id, Report, Verdict};
+use crate::model::{Code, Finding, Id, Report, Run, Verdict};
 use crate::support::clock::{DAY, HOUR, Millis};
 
 /// An attempt is remembered for as long as its run is stored, and at least this long.
@@ -17,9 +17,21 @@ pub struct RemedyAttempt {
     pub id: Id,
     pub session: Id,
     pub at: Millis,
+    /// The attempt was the brake's. A run gets one of those besides its one remedy.
+    #[serde(default, rename = "isStop")]
+    pub is_stop: bool,
 }
 
 impl RemedyAttempt {
+    pub fn new(run: &Run, is_stop: bool, at: Millis) -> Self {
+        Self {
+            id: run.id.clone(),
+            session: run.session.clone(),
+            at,
+            is_stop,
+        }
+    }
+
     pub fn is_worth_keeping(&self, report: &Report, now: Millis) -> bool {
         now < self.at + ATTEMPT_KEPT || report.index_of(&self.id).is_some()
     }
@@ -47,8 +59,9 @@ pub fn is_due(
     let is_certain = finding.verdict == Verdict::Stranded
         || matches!(finding.code, Code::SchemaNotOffered | Code::SchemaRejected);
     let session = &report.run(finding.index).session;
-    let is_same_run =
-        |attempt: &RemedyAttempt| attempt.id == finding.id || attempt.session == *session;
+    let is_same_run = |attempt: &RemedyAttempt| {
+        !attempt.is_stop && (attempt.id == finding.id || attempt.session == *session)
+    };
     settings.codes.contains(&finding.code)
         && settings.reaches(&report.context().runtime)
         && is_certain
@@ -108,6 +121,7 @@ mod tests {
             id: "its former id".into(),
             session: session_of("c"),
             at: NOW,
+            is_stop: false,
         }];
         assert!(due(opted_in(), &[], NOW));
         assert!(!due(AutoSettings::default(), &[], NOW));

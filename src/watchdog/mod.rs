@@ -6,6 +6,7 @@
 mod alerter;
 mod auto;
 mod background;
+mod brake;
 mod command;
 mod console;
 mod debounced;
@@ -34,6 +35,7 @@ mod summary;
 mod tests;
 mod watched_source;
 
+pub use brake::StopLimit;
 pub use console::Console;
 pub use event::Event;
 pub use run::{WatchMode, Watchdog, WatchdogSetup};

@@ -1,135 +1,203 @@
-//! Applies automatic remedies: plans one, records the run's only attempt, and carries the plan out.
+//! Applies automatic remedies and the brake's kills: plans one, records the run's only attempt, and
+//! carries the plan out.
 
 use anyhow::Result;
 use foldhash::HashMap;
 
 use super::auto::{self, RemedyAttempt};
 use super::background::Background;
-use super::event::{AlertKind, Event, EventFinding, EventId};
-use super::settings::AutoSettings;
+use super::brake;
+use super::event::{self, AlertKind, Event, EventFinding, EventId, EventRun};
+use super::settings::WatchSettings;
 use super::watched_source::WatchedSource;
 use crate::history::History;
-use crate::model::Id;
-use crate::model::plan::{Intent, Plan, Request};
-use crate::monitor::{Acks, source_time};
+use crate::model::plan::{Action, Intent, Plan, Request};
+use crate::model::{Id, Report};
+use crate::monitor::{self, Acks, source_time};
 use crate::repair::{self, Repairer};
 use crate::source::entry::{Attribution, Entry};
 use crate::support::clock::{self, Clock, MINUTE, Millis};
+use crate::support::text::clip;
 
 /// The reason for skipping a remedy may be temporary, so its plan is made again this often.
 const REPLAN_INTERVAL: Millis = MINUTE;
 
 pub struct AutoRemedies {
-    settings: AutoSettings,
+    settings: WatchSettings,
     repairer: Repairer,
     history: History,
     clock: Clock,
-    /// One for each source, at the same position.
-    workers: Vec<RemedyWorker>,
+    /// The key is a source's position.
+    workers: HashMap<usize, RemedyWorker>,
 }
 
 /// A source has at most one remedy in progress.
 #[derive(Default)]
 struct RemedyWorker {
-    target: Option<(EventFinding, RemedyAttempt)>,
-    planning: Background<Result<Plan>>,
+    target: Option<RemedyTarget>,
+    /// There is no plan for a run that is no longer past its limit.
+    planning: Background<Result<Option<Plan>>>,
     acting: Background<Result<Entry>>,
     /// When each run was last left to an operator, by the monotonic clock.
     skipped_at: HashMap<Id, Millis>,
 }
 
+struct RemedyTarget {
+    intent: Intent,
+    attempt: RemedyAttempt,
+    cause: RemedyCause,
+}
+
+enum RemedyCause {
+    Finding(EventFinding),
+    /// The run, and the words that say which limit was passed.
+    Limit(EventRun, String),
+}
+
 impl AutoRemedies {
     pub fn new(
-        settings: AutoSettings,
+        settings: WatchSettings,
         repairer: Repairer,
         history: History,
         clock: Clock,
-        sources: usize,
     ) -> Self {
         Self {
             settings,
             repairer,
             history,
             clock,
-            workers: (0..sources).map(|_| RemedyWorker::default()).collect(),
+            workers: HashMap::default(),
         }
     }
 
-    pub fn add_source(&mut self) {
-        self.workers.push(RemedyWorker::default());
-    }
-
     pub fn is_planning(&self) -> bool {
-        self.workers.iter().any(|worker| worker.planning.is_busy())
+        self.workers
+            .values()
+            .any(|worker| worker.planning.is_busy())
     }
 
     pub fn is_acting(&self) -> bool {
-        self.workers.iter().any(|worker| worker.acting.is_busy())
+        self.workers.values().any(|worker| worker.acting.is_busy())
     }
 
     fn has_budget(&self, sources: &[WatchedSource]) -> bool {
         let attempts = sources.iter().flat_map(|source| &source.state.attempts);
-        auto::has_budget(&self.settings, attempts, clock::now())
+        auto::has_budget(&self.settings.auto, attempts, clock::now())
     }
 
-    /// Starts to plan the remedies that are due. `now` is by the monotonic clock.
+    /// Starts to plan the kills and remedies that are due. `now` is by the monotonic clock.
     pub fn start_due(&mut self, sources: &[WatchedSource], acks: &Acks, now: Millis) {
-        if self.settings.is_on() && self.has_budget(sources) {
-            for (position, source) in sources.iter().enumerate() {
-                self.start_planning(position, source, acks, now);
+        let may_remedy = self.settings.auto.is_on() && self.has_budget(sources);
+        for (position, source) in sources.iter().enumerate() {
+            let worker = self.workers.entry(position).or_default();
+            let Some(report) = source.report() else {
+                continue;
+            };
+            if worker.target.is_some() || source.has_news {
+                continue;
+            }
+            worker
+                .skipped_at
+                .retain(|id, _| report.index_of(id).is_some());
+            let worker = &self.workers[&position];
+            let is_free = |index| {
+                let finding = report.finding_of(index).filter(|own| own.index == index);
+                let ack = finding.and_then(|own| acks.covering(source.address(), report, own));
+                let skipped_at = worker.skipped_at.get(&report.run(index).id);
+                ack.is_none() && skipped_at.is_none_or(|at| now >= at + REPLAN_INTERVAL)
+            };
+            let mut target = self.run_to_stop(source, report, is_free);
+            if target.is_none() && may_remedy {
+                target = self.run_to_remedy(source, report, is_free);
+            }
+            if let Some(target) = target {
+                self.start_planning(position, source, target);
             }
         }
     }
 
-    fn start_planning(
-        &mut self,
-        position: usize,
+    fn run_to_stop(
+        &self,
         source: &WatchedSource,
-        acks: &Acks,
-        now: Millis,
-    ) {
-        let worker = &mut self.workers[position];
-        let Some(report) = source.report() else {
-            return;
-        };
-        if worker.target.is_some() || source.has_news {
-            return;
+        report: &Report,
+        is_free: impl Fn(usize) -> bool,
+    ) -> Option<RemedyTarget> {
+        if self.settings.stop_on.is_empty() {
+            return None;
         }
+        let may_quote = event::may_quote(report, self.settings.include_text);
+        (0..report.rows.len()).find_map(|index| {
+            let passed = brake::passed_limit(&self.settings.stop_on, report, index)?;
+            let run = report.run(index);
+            let attempts = &source.state.attempts;
+            let was_tried = attempts
+                .iter()
+                .any(|attempt| attempt.is_stop && attempt.id == run.id);
+            (!was_tried && is_free(index)).then(|| RemedyTarget {
+                intent: Intent::new(Action::Kill, run),
+                attempt: RemedyAttempt::new(run, true, clock::now()),
+                cause: RemedyCause::Limit(EventRun::new(report, index, may_quote), passed),
+            })
+        })
+    }
+
+    fn run_to_remedy(
+        &self,
+        source: &WatchedSource,
+        report: &Report,
+        is_free: impl Fn(usize) -> bool,
+    ) -> Option<RemedyTarget> {
         let at = source_time(&report.snapshot, self.clock);
-        let Some(finding) = report.findings.iter().find(|finding| {
-            let skipped_at = worker.skipped_at.get(&finding.id);
-            auto::is_due(&self.settings, report, finding, &source.state.attempts, at)
-                && acks.covering(source.address(), report, finding).is_none()
-                && skipped_at.is_none_or(|skipped_at| now >= skipped_at + REPLAN_INTERVAL)
-        }) else {
-            return;
-        };
-        worker
-            .skipped_at
-            .retain(|id, _| report.index_of(id).is_some());
+        let finding = report.findings.iter().find(|finding| {
+            auto::is_due(
+                &self.settings.auto,
+                report,
+                finding,
+                &source.state.attempts,
+                at,
+            ) && is_free(finding.index)
+        })?;
         let run = report.run(finding.index);
-        let attempt = RemedyAttempt {
-            id: run.id.clone(),
-            session: run.session.clone(),
-            at: clock::now(),
-        };
-        worker.target = Some((
-            EventFinding::new(source.address(), report, finding, false),
-            attempt,
-        ));
-        let action = finding.action;
+        let may_quote = event::may_quote(report, self.settings.include_text);
+        let event_finding = EventFinding::new(source.address(), report, finding, may_quote);
+        Some(RemedyTarget {
+            intent: Intent::new(finding.action, run),
+            attempt: RemedyAttempt::new(run, false, clock::now()),
+            cause: RemedyCause::Finding(event_finding),
+        })
+    }
+
+    fn start_planning(&mut self, position: usize, source: &WatchedSource, target: RemedyTarget) {
+        let intent = target.intent.clone();
         let request = Request {
-            intents: vec![Intent::new(action, run)],
+            intents: vec![intent.clone()],
             stage: false,
         };
+        let is_stop = target.attempt.is_stop;
         let opened = source.opened.clone();
         let repairer = self.repairer.clone();
         let settings = self.settings.clone();
+        let clock = self.clock;
+        let worker = self.workers.entry(position).or_default();
+        worker.target = Some(target);
         worker.planning.start(move || {
-            auto::check_action(action)?;
+            if !is_stop {
+                auto::check_action(intent.action)?;
+                let plan = repairer.plan(&opened, &request)?;
+                auto::check_plan(&settings.auto, &plan)?;
+                return Ok(Some(plan));
+            }
+            // The kill of another run may just have ended this one.
+            let report = monitor::read(&*opened.source, clock)?;
+            let index = report.index_of(&intent.id);
+            let Some(index) = index
+                .filter(|&index| brake::passed_limit(&settings.stop_on, &report, index).is_some())
+            else {
+                return Ok(None);
+            };
             let plan = repairer.plan(&opened, &request)?;
-            auto::check_plan(&settings, &plan)?;
-            Ok(plan)
+            brake::check_plan(&plan, &report, index)?;
+            Ok(Some(plan))
         });
     }
 
@@ -141,35 +209,57 @@ impl AutoRemedies {
         may_act: bool,
         now: Millis,
     ) -> Option<Event> {
-        if let Some(outcome) = self.workers[position].acting.take_finished() {
-            let (finding, _) = self.workers[position].target.take()?;
-            return Some(self.outcome_event(&sources[position], &finding, outcome.flatten()));
+        let worker = self.workers.get_mut(&position)?;
+        if let Some(outcome) = worker.acting.take_finished() {
+            let target = worker.target.take()?;
+            return Some(target.outcome_event(&sources[position], outcome.flatten(), self.clock));
         }
-        let planned = self.workers[position].planning.take_finished()?;
-        let (finding, attempt) = self.workers[position].target.take()?;
-        if !may_act || !self.has_budget(sources) {
-            return None;
-        }
+        let planned = worker.planning.take_finished()?.flatten();
+        let target = worker.target.take().filter(|_| may_act)?;
+        let has_budget = self.has_budget(sources);
         let source = &mut sources[position];
-        match planned.flatten() {
-            Ok(plan) => {
-                self.start_acting(position, source, plan, finding, attempt);
-                None
+        let action = target.intent.action.word();
+        let why = match planned {
+            Ok(None) => None,
+            Ok(Some(_)) if self.settings.dry_run => {
+                Some(format!("a dry run, so no {action} was made."))
             }
-            Err(why) => {
-                if self.workers[position]
-                    .skipped_at
-                    .insert(attempt.id, now)
-                    .is_some()
-                {
-                    return None;
-                }
-                let news = format!("left to an operator: {why:#}");
-                let mut event = self.event(AlertKind::RemedySkipped, source, &finding, &news);
-                event.alert = false;
-                Some(event)
+            Ok(Some(plan)) if has_budget => {
+                self.start_acting(position, source, plan, target);
+                return None;
             }
+            Ok(Some(_)) => Some(format!(
+                "left to an operator: the {} automatic remedies of this hour are used up.",
+                self.settings.auto.per_hour
+            )),
+            Err(why) => Some(format!("left to an operator: {why:#}")),
+        };
+        self.skip(position, source, &target, why, now)
+    }
+
+    /// A run that is past a limit and still runs is an alert. Each skip is reported once.
+    fn skip(
+        &mut self,
+        position: usize,
+        source: &mut WatchedSource,
+        target: &RemedyTarget,
+        why: Option<String>,
+        now: Millis,
+    ) -> Option<Event> {
+        let id = &target.attempt.id;
+        let worker = self.workers.get_mut(&position)?;
+        let mut is_new = worker.skipped_at.insert(id.clone(), now).is_none();
+        let why = why?;
+        if target.attempt.is_stop {
+            let report = source.report()?.clone();
+            let reported = &mut source.state.not_stopped;
+            reported.retain(|(id, _)| report.index_of(id).is_some());
+            is_new = reported.insert((id.clone(), self.settings.dry_run));
         }
+        is_new.then(|| Event {
+            alert: target.attempt.is_stop,
+            ..target.event(AlertKind::RemedySkipped, source, &why, self.clock)
+        })
     }
 
     fn start_acting(
@@ -177,46 +267,48 @@ impl AutoRemedies {
         position: usize,
         source: &mut WatchedSource,
         plan: Plan,
-        finding: EventFinding,
-        attempt: RemedyAttempt,
+        target: RemedyTarget,
     ) {
         if let Some(report) = source.report().cloned() {
             let attempts = &mut source.state.attempts;
-            attempts.retain(|earlier| earlier.is_worth_keeping(&report, attempt.at));
+            attempts.retain(|earlier| earlier.is_worth_keeping(&report, target.attempt.at));
         }
-        source.state.attempts.push(attempt.clone());
+        source.state.attempts.push(target.attempt.clone());
         // An attempt that cannot be saved could be repeated after a restart, so no attempt is made.
         let saved = source.save();
+        let reason = match &target.cause {
+            RemedyCause::Finding(finding) => {
+                format!("automatic remedy for {}", finding.code.name())
+            }
+            RemedyCause::Limit(_, passed) => format!("--stop-on: the run {passed}"),
+        };
         let by = Attribution {
             who: format!("watchdog ({})", repair::operator(None).who),
-            reason: Some(format!("automatic remedy for {}", finding.code.name())),
+            reason: Some(reason),
         };
         let opened = source.opened.clone();
         let repairer = self.repairer.clone();
         let history = self.history.clone();
-        let worker = &mut self.workers[position];
-        worker.target = Some((finding, attempt));
+        let worker = self.workers.entry(position).or_default();
+        worker.target = Some(target);
         worker.acting.start(move || {
             saved?;
             let carry_out = || repairer.carry_out(&opened, &plan, &by, &mut |_| {});
             history.around_remedy(&opened, &repairer, &plan, carry_out)
         });
     }
+}
 
-    fn outcome_event(
-        &self,
-        source: &WatchedSource,
-        finding: &EventFinding,
-        outcome: Result<Entry>,
-    ) -> Event {
+impl RemedyTarget {
+    fn outcome_event(&self, source: &WatchedSource, outcome: Result<Entry>, clock: Clock) -> Event {
         let entry = match outcome {
             Ok(entry) => entry,
             Err(error) => {
                 return self.event(
                     AlertKind::RemedyFailed,
                     source,
-                    finding,
                     &format!("{error:#}"),
+                    clock,
                 );
             }
         };
@@ -225,20 +317,30 @@ impl AutoRemedies {
         } else {
             AlertKind::RemedyFailed
         };
-        let mut event = self.event(kind, source, finding, &describe(&entry));
-        event.entry = Some(entry.id);
-        event
+        Event {
+            entry: Some(entry.id.clone()),
+            ..self.event(kind, source, &describe(&entry), clock)
+        }
     }
 
-    fn event(
-        &self,
-        kind: AlertKind,
-        source: &WatchedSource,
-        finding: &EventFinding,
-        news: &str,
-    ) -> Event {
-        let id = EventId::from_facts(kind, &(source.address().flags(), &finding.id));
-        Event::of_finding(kind, id, self.clock.now(), source.address(), finding, news)
+    fn event(&self, kind: AlertKind, source: &WatchedSource, news: &str, clock: Clock) -> Event {
+        let address = source.address();
+        match &self.cause {
+            RemedyCause::Finding(finding) => {
+                let id = EventId::from_facts(kind, &(address.flags(), &finding.id));
+                Event::of_finding(kind, id, clock.now(), address, finding, news)
+            }
+            RemedyCause::Limit(run, passed) => {
+                let id = EventId::from_facts(kind, &(address.flags(), &run.id, news));
+                let name = clip(run.label.as_deref().unwrap_or(&run.id), 60);
+                let message = format!("{name} on {} {passed}; {news}", address.short());
+                Event {
+                    source: Some(address.to_string()),
+                    runs: Some(vec![run.clone()]),
+                    ..Event::new(kind, id, clock.now(), &message)
+                }
+            }
+        }
     }
 }
 

@@ -112,8 +112,8 @@ impl Watchdog {
         let sinks = Sink::all(&settings)?;
         let status = StatusOutputs::new(&settings, console, clock)?;
         ensure!(
-            !(settings.auto.is_on() && repairer.is_read_only()),
-            "automatic remedies cannot be on together with --read-only"
+            !(settings.changes_runs() && repairer.is_read_only()),
+            "--auto and --stop-on cannot be on together with --read-only, except with --dry-run"
         );
         // A watchdog that only prints has its own state, and so cannot mark another watchdog's
         // alerts as reported.
@@ -133,13 +133,7 @@ impl Watchdog {
         let alerter = Alerter::new(sinks, settings.include_text, is_once, home, console);
         alerter.remove_done(&mut watched);
         Ok(Self {
-            remedies: AutoRemedies::new(
-                settings.auto.clone(),
-                repairer.clone(),
-                history.clone(),
-                clock,
-                sources.len(),
-            ),
+            remedies: AutoRemedies::new(settings.clone(), repairer.clone(), history.clone(), clock),
             settings,
             mode,
             clock,
@@ -227,7 +221,7 @@ impl Watchdog {
 
     fn once(&mut self) -> bool {
         let mut updates = self.look_once();
-        if self.settings.auto.is_on() && !self.stop.is_set() {
+        if self.settings.changes_runs() && !self.stop.is_set() {
             // The second look reports what the remedies have resolved.
             updates = self.look_once();
         }
@@ -249,7 +243,7 @@ impl Watchdog {
     /// Reads each source once, on its own thread, and tries each alert and remedy that follows.
     fn look_once(&mut self) -> Receiver<SourceUpdate> {
         let (sender, updates) = mpsc::channel();
-        let needs_usage = self.settings.metrics.is_some() || self.settings.alert_on.has_budget();
+        let needs_usage = self.settings.needs_usage();
         for (position, source) in self.timed_sources().into_iter().enumerate() {
             self.sources[position].watched = None;
             let sender = sender.clone();

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::brake::{StopLimit, parse_dollars};
 use crate::model::{Code, Verdict};
 use crate::runtimes;
 use crate::support::clock::{MINUTE, SECOND, Span};
@@ -33,6 +35,12 @@ pub struct WatchSettings {
     /// How long a gateway may be down, or a store unreadable, before that is reported.
     pub grace: Span,
     pub auto: AutoSettings,
+    /// A running run that passes one of these is killed.
+    #[serde(deserialize_with = "word_list")]
+    pub stop_on: Vec<StopLimit>,
+    /// Automatic remedies and kills are planned and reported, and not made.
+    #[serde(skip)]
+    pub dry_run: bool,
 }
 
 impl Default for WatchSettings {
@@ -48,6 +56,8 @@ impl Default for WatchSettings {
             include_text: false,
             grace: Span(3 * SECOND),
             auto: AutoSettings::default(),
+            stop_on: Vec::new(),
+            dry_run: false,
         }
     }
 }
@@ -55,7 +65,15 @@ impl Default for WatchSettings {
 impl WatchSettings {
     /// Whether the watchdog alerts or applies remedies, and does not only print.
     pub fn acts(&self) -> bool {
-        self.has_sinks() || self.auto.is_on()
+        self.has_sinks() || self.changes_runs()
+    }
+
+    pub fn changes_runs(&self) -> bool {
+        (self.auto.is_on() || !self.stop_on.is_empty()) && !self.dry_run
+    }
+
+    pub fn needs_usage(&self) -> bool {
+        self.metrics.is_some() || self.alert_on.has_budget() || !self.stop_on.is_empty()
     }
 
     fn has_sinks(&self) -> bool {
@@ -123,44 +141,48 @@ impl AlertOn {
         alert_on
     }
 
-    pub fn has_budget(&self) -> bool {
+    fn has_budget(&self) -> bool {
         self.run_cost_usd.is_some() || self.total_cost_usd.is_some()
     }
 }
 
-impl std::str::FromStr for AlertTopic {
+impl FromStr for AlertTopic {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let dollars = |amount: &str| match amount.trim_start_matches('$').parse::<f64>() {
-            Ok(dollars) if dollars.is_finite() && dollars >= 0.0 => Ok(dollars),
-            _ => Err("a budget is a number of dollars, as in cost=2.50".to_owned()),
-        };
         match text.split_once('=').unwrap_or((text, "")) {
             ("suspect" | "ok", "") => Ok(Self::Findings(Verdict::Suspect)),
             ("stranded", "") => Ok(Self::Findings(Verdict::Stranded)),
             ("failed", "") => Ok(Self::Failures),
-            ("cost", amount) => dollars(amount).map(Self::RunCost),
-            ("total-cost", amount) => dollars(amount).map(Self::TotalCost),
+            ("cost", amount) => parse_dollars(amount).map(Self::RunCost),
+            ("total-cost", amount) => parse_dollars(amount).map(Self::TotalCost),
             _ => Err("expected suspect, stranded, failed, cost=USD or total-cost=USD".into()),
         }
     }
 }
 
-/// Reads one topic or a list.
-fn alert_topics<'de, D: Deserializer<'de>>(from: D) -> Result<AlertOn, D::Error> {
+/// Reads a list, or one text with commas between its words.
+fn word_list<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
+    from: D,
+) -> Result<Vec<T>, D::Error> {
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "alert_on is a word, or a list of words")]
-    enum WrittenTopics {
+    #[serde(untagged, expecting = "expected a word, or a list of words")]
+    enum WrittenWords {
         One(String),
         List(Vec<String>),
     }
-    let words = match WrittenTopics::deserialize(from)? {
-        WrittenTopics::One(word) => vec![word],
-        WrittenTopics::List(words) => words,
+    let words = match WrittenWords::deserialize(from)? {
+        WrittenWords::One(text) => text.split(',').map(String::from).collect(),
+        WrittenWords::List(words) => words,
     };
-    let topics: Result<Vec<_>, _> = words.iter().map(|word| word.parse()).collect();
-    Ok(AlertOn::new(&topics.map_err(D::Error::custom)?))
+    let parsed = words
+        .iter()
+        .map(|word| word.parse().map_err(D::Error::custom));
+    parsed.collect()
+}
+
+fn alert_topics<'de, D: Deserializer<'de>>(from: D) -> Result<AlertOn, D::Error> {
+    Ok(AlertOn::new(&word_list(from)?))
 }
 
 /// Debug output does not show the URL.

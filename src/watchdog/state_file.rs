@@ -1,5 +1,6 @@
 //! The file that holds one source's state, and the lock that keeps a second watchdog out.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,7 @@ use super::auto::RemedyAttempt;
 use super::incidents::Incidents;
 use super::outbox::Outbox;
 use super::run_alerts::RunAlerts;
+use crate::model::Id;
 use crate::source::Address;
 use crate::support::{files, versioned};
 
@@ -29,6 +31,9 @@ pub struct SavedState {
     pub outbox: Outbox,
     #[serde(rename = "tries")]
     pub attempts: Vec<RemedyAttempt>,
+    /// The runs that were reported as past a limit and not stopped, and whether that was a dry run.
+    #[serde(default, rename = "notStopped")]
+    pub not_stopped: BTreeSet<(Id, bool)>,
 }
 
 #[derive(Debug, thiserror::Error)]
