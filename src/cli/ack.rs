@@ -1,20 +1,20 @@
 //! `ack` and `snooze`, which silence a finding for the monitor and the watchdog alike.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::{App, Exit, output, select};
-use crate::model::{Finding, Report};
+use crate::model::Report;
 use crate::monitor::{self, AckChange, Acks, Watched};
 use crate::present::json;
 use crate::repair;
-use crate::source::{Address, Refused};
+use crate::source::{Opened, Refused};
 use crate::support::clock::{self, Span, date_time};
 use crate::support::text::{clip, line};
 
 #[derive(clap::Args)]
 pub struct AckArgs {
-    /// A run that has a finding, or waits on one that has
+    /// A run that has a finding, waits on one that has, or has failed
     #[arg(value_name = "RUN", required_unless_present = "all")]
     runs: Vec<String>,
     /// Every open finding
@@ -40,18 +40,19 @@ pub struct SnoozeArgs {
     pub common: AckArgs,
 }
 
-/// The findings that the arguments select in one source.
-struct SelectedFindings<'a> {
-    source: &'a Address,
+/// The rows that the arguments select in one source. Each has a finding of its own, or has failed.
+struct SelectedRows<'a> {
+    source: &'a Opened,
     report: &'a Report,
-    findings: Vec<&'a Finding>,
+    rows: Vec<usize>,
 }
 
 /// With a span, the findings are snoozed. Otherwise they are acknowledged.
 pub fn run(app: &App, args: AckArgs, span: Option<Span>) -> Result<Exit> {
-    let watched = monitor::read_all(&app.sources()?, app.clock);
-    let exit = output::print_read_failures(&watched);
-    let selected = select_findings(&watched, &args)?;
+    let sources = app.open_sources(app.access())?;
+    let watched = monitor::read_all(&Opened::sources(&sources), app.clock);
+    let mut exit = output::print_read_failures(&watched);
+    let selected = select_rows(&sources, &watched, &args)?;
     let change = match span {
         _ if args.clear => AckChange::Clear,
         Some(span) => AckChange::SnoozeUntil(clock::now() + span.0),
@@ -59,8 +60,20 @@ pub fn run(app: &App, args: AckArgs, span: Option<Span>) -> Result<Exit> {
     };
     let mut acks = Acks::with_clock(&app.home, app.clock);
     let by = repair::operator(args.reason);
-    for one in &selected {
-        acks.apply(one.source, one.report, &one.findings, change, &by)?;
+    for SelectedRows {
+        source,
+        report,
+        rows,
+    } in &selected
+    {
+        acks.apply(source.address(), report, rows, change, &by)?;
+        if let Err(error) = monitor::acknowledge_on_host(source, report, rows, change, &by) {
+            output::complain(format_args!("warning: {error:#}"));
+            // A key that may only read is the operator's own choice.
+            if !error.is::<Refused>() {
+                exit = Exit::CouldNotTell;
+            }
+        }
     }
     if args.json {
         print_json(&selected, change)?;
@@ -72,54 +85,72 @@ pub fn run(app: &App, args: AckArgs, span: Option<Span>) -> Result<Exit> {
     Ok(exit)
 }
 
-fn select_findings<'a>(
+fn select_rows<'a>(
+    sources: &'a [Opened],
     watched: &'a [Watched],
     args: &AckArgs,
-) -> Result<Vec<SelectedFindings<'a>>> {
+) -> Result<Vec<SelectedRows<'a>>> {
     let mut named = vec![Vec::new(); watched.len()];
     for query in &args.runs {
         let found = select::one(watched, query)?;
-        let finding = found.report.finding_of(found.index);
-        named[found.source]
-            .push(finding.with_context(|| Refused(format!("{query:?} has no finding")))?);
+        named[found.source].push(match found.report.finding_of(found.index) {
+            Some(finding) => finding.index,
+            None if found.report.run(found.index).has_failed() => found.index,
+            None => bail!(Refused(format!(
+                "{query:?} has no finding, and has not failed"
+            ))),
+        });
     }
     let mut selected = Vec::new();
-    for (one, mut findings) in watched.iter().zip(named) {
+    for ((source, one), mut rows) in sources.iter().zip(watched).zip(named) {
         let Some(report) = one.report.as_deref() else {
             continue;
         };
         if args.all {
-            findings.extend(&report.findings);
+            rows.extend(report.findings.iter().map(|finding| finding.index));
         }
-        if !findings.is_empty() {
-            selected.push(SelectedFindings {
-                source: &one.address,
+        if !rows.is_empty() {
+            selected.push(SelectedRows {
+                source,
                 report,
-                findings,
+                rows,
             });
         }
     }
     Ok(selected)
 }
 
-fn print_json(selected: &[SelectedFindings], change: AckChange) -> Result<()> {
+fn print_json(selected: &[SelectedRows], change: AckChange) -> Result<()> {
     let (state, until) = match change {
         AckChange::Acknowledge => ("acknowledged", None),
         AckChange::SnoozeUntil(until) => ("snoozed", Some(until)),
         AckChange::Clear => ("open", None),
     };
     let mut findings = Vec::new();
-    for one in selected {
-        for finding in &one.findings {
-            findings.push(json::finding(one.source, one.report, finding));
+    let mut failed_runs = Vec::new();
+    for SelectedRows {
+        source,
+        report,
+        rows,
+    } in selected
+    {
+        for &index in rows {
+            match report.finding_of(index) {
+                Some(finding) => findings.push(json::finding(source.address(), report, finding)),
+                None => failed_runs.push(json::run(source.address(), report, index)),
+            }
         }
     }
-    output::json(
-        &json!({"schema": json::SCHEMA, "state": state, "until": until, "findings": findings}),
-    )
+    output::json(&json!({
+        "schema": json::SCHEMA,
+        "state": state,
+        "until": until,
+        "findings": findings,
+        "failedRuns": failed_runs,
+    }))
 }
 
-fn print_text(selected: &[SelectedFindings], change: AckChange) -> Result<()> {
+fn print_text(selected: &[SelectedRows], change: AckChange) -> Result<()> {
     let state = match change {
         AckChange::Acknowledge => "acknowledged".into(),
         AckChange::SnoozeUntil(until) => format!("snoozed until {}", date_time(until)),
@@ -127,9 +158,11 @@ fn print_text(selected: &[SelectedFindings], change: AckChange) -> Result<()> {
     };
     let mut text = String::new();
     for one in selected {
-        for finding in &one.findings {
-            let name = clip(one.report.run(finding.index).name(), 60);
-            text += &format!("{} ({}): {state}.\n", line(&name), finding.code.name());
+        for &index in &one.rows {
+            let name = clip(one.report.run(index).name(), 60);
+            let finding = one.report.finding_of(index);
+            let what = finding.map_or("failed", |finding| finding.code.name());
+            text += &format!("{} ({what}): {state}.\n", line(&name));
         }
     }
     output::say(&text)

@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::overview::{Envelope, headline, reports};
 use super::{App, Exit, output};
 use crate::model::{Finding, Needs, Report};
-use crate::monitor;
+use crate::monitor::{self, Ack, Acks};
 use crate::present::command;
 use crate::present::json::{self, Lazy};
 use crate::source::Address;
@@ -31,6 +32,10 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     }
     let watched = monitor::read_all(&app.sources()?, app.clock);
     let exit = output::print_read_failures(&watched);
+    let mut acks = Acks::with_clock(&app.home, app.clock);
+    if let Err(error) = acks.refresh() {
+        output::complain(format_args!("warning: {error:#}"));
+    }
     let of_source = reports(&watched).map(|(address, report)| {
         report
             .findings
@@ -44,7 +49,14 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
             let findings: String = report
                 .findings
                 .iter()
-                .map(|finding| format!("\n{}", describe(address, report, finding)))
+                .map(|finding| {
+                    let ack = acks.covering(address, report, finding).map(describe_ack);
+                    format!(
+                        "\n{}{}",
+                        describe(address, report, finding),
+                        ack.unwrap_or_default()
+                    )
+                })
                 .collect();
             let none = if findings.is_empty() {
                 "No findings."
@@ -64,8 +76,12 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
         }
     } else if reports(&watched).next().is_some() {
         let findings = Lazy(|| {
-            all.iter()
-                .map(|(address, report, finding)| json::finding(address, report, finding))
+            all.iter().map(|(address, report, finding)| {
+                let mut json = json::finding(address, report, finding);
+                json["acknowledgement"] =
+                    acks.covering(address, report, finding).map(ack_json).into();
+                json
+            })
         });
         output::json(&Envelope::new(app, &watched, Body { findings }))?;
     }
@@ -78,6 +94,22 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     drop(all);
     std::mem::forget(watched);
     Ok(exit.max(Exit::fine_if(!has_failed)))
+}
+
+fn describe_ack(ack: &Ack) -> String {
+    let reason = ack.by.reason.as_ref().map(|reason| format!(": {reason}"));
+    let text = ack.describe() + &reason.unwrap_or_default();
+    format!("  ({})\n", line(&text))
+}
+
+fn ack_json(ack: &Ack) -> Value {
+    json!({
+        "state": ack.word(),
+        "at": ack.at,
+        "until": ack.until,
+        "who": ack.by.who,
+        "reason": ack.by.reason,
+    })
 }
 
 pub fn describe(address: &Address, report: &Report, finding: &Finding) -> String {

@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{App, Exit, output};
-use crate::history::{Gap, History, Incident, Overview};
+use crate::history::{Crash, FailedRun, Gap, History, Incident, Overview};
 use crate::present::json;
-use crate::source::Address;
+use crate::source::{Access, Address};
 use crate::support::clock::{Span, date_time};
 use crate::support::text::{clip, count, span};
 
@@ -36,9 +36,16 @@ impl App {
 pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
     let until = app.clock.now();
     let from = (until - args.since.0).max(0);
-    let overview = app
+    let mut overview = app
         .history()
         .overview(&app.named_addresses()?, from, until)?;
+    if !app.global.host.is_empty() {
+        for source in app.open_sources(Access::ReadOnly)? {
+            if let Err(error) = overview.add_records_of_host(&source) {
+                output::complain(format_args!("warning: {error:#}"));
+            }
+        }
+    }
     if !app.config.history.enabled {
         output::complain(
             "warning: the history is turned off in the config, so nothing is recorded",
@@ -64,8 +71,8 @@ fn print_json(overview: &Overview) -> Result<()> {
         "codes": overview.by_code(),
         "days": overview.by_day(),
         "gaps": Vec::from_iter(overview.gaps.iter().map(gap_json)),
-        "crashes": overview.crashes,
-        "failures": overview.failures,
+        "crashes": Vec::from_iter(overview.crashes.iter().map(crash_json)),
+        "failures": Vec::from_iter(overview.failures.iter().map(failure_json)),
     }))
 }
 
@@ -85,6 +92,20 @@ fn incident_json(incident: &Incident) -> Value {
         "who": remedy.map(|remedy| &remedy.who),
         "reason": remedy.map(|remedy| &remedy.reason),
         "entry": remedy.map(|remedy| &remedy.entry),
+    })
+}
+
+fn crash_json(crash: &Crash) -> Value {
+    json!({"source": crash.source.to_string(), "at": crash.at, "cutOff": crash.cut_off})
+}
+
+fn failure_json(failure: &FailedRun) -> Value {
+    json!({
+        "source": failure.source.to_string(),
+        "at": failure.at,
+        "id": failure.id,
+        "label": failure.label,
+        "error": failure.error,
     })
 }
 

@@ -1,10 +1,8 @@
 //! Records the runs that failed and the gateways that crashed, and reads those of a period.
 
-use std::fmt::Display;
-
 use anyhow::Result;
 use rusqlite::Connection;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::database::truncate;
 use crate::model::{GatewayStop, Id, Report};
@@ -15,9 +13,8 @@ use crate::support::clock::Millis;
 const MAX_ERROR_BYTES: usize = 1024;
 
 /// A run that ended with an error or a timeout. Its text is not yet safe for a terminal.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FailedRun {
-    #[serde(serialize_with = "as_text")]
     pub source: Address,
     pub id: Id,
     pub label: Option<String>,
@@ -26,18 +23,12 @@ pub struct FailedRun {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Crash {
-    #[serde(serialize_with = "as_text")]
     pub source: Address,
     /// The gateway's last sign of life.
     pub at: Millis,
     pub cut_off: Vec<Id>,
-}
-
-pub fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(value)
 }
 
 /// Call this after the run itself has been saved.

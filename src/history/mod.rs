@@ -6,6 +6,7 @@ mod cost_report;
 mod coverage;
 mod database;
 mod failures;
+mod hosts;
 mod incidents;
 mod overview;
 mod pruning;
@@ -20,6 +21,7 @@ mod timeline;
 mod writer;
 
 pub use cost_report::{CostReport, Spender, dearest_first};
+pub use failures::{Crash, FailedRun};
 pub use overview::{CodeCount, DayCount, Gap, Incident, Overview};
 pub use recorder::Recorder;
 #[cfg(test)]

@@ -6,17 +6,17 @@ use anyhow::Result;
 use foldhash::HashMap;
 use jiff::civil::Date;
 use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::coverage;
 use super::database::{VariantColumn, variant};
-use super::failures::{self, Crash, FailedRun, as_text};
+use super::failures::{self, Crash, FailedRun};
 use super::remedies::RecordedRemedy;
 use crate::model::{Code, Id, Verdict};
 use crate::source::{Address, FindingKey};
 use crate::support::clock::{self, Millis};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub from: Millis,
     pub until: Millis,
@@ -29,7 +29,7 @@ pub struct Overview {
 }
 
 /// Its label and summary are not yet safe for a terminal.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
     pub key: FindingKey,
     pub label: Option<String>,
@@ -54,7 +54,7 @@ pub enum BadEnd {
 }
 
 /// A time when nobody watched a source, so incidents may be missing.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gap {
     /// `None` if no source has ever been recorded.
     pub source: Option<Address>,
@@ -77,7 +77,7 @@ pub struct CodeCount {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DayCount {
     /// In the local time zone.
-    #[serde(serialize_with = "as_text")]
+    #[serde(serialize_with = "date_as_text")]
     pub date: Date,
     /// The part of the day that is in the period.
     pub from: Millis,
@@ -291,6 +291,10 @@ impl Overview {
         }
         unwatched
     }
+}
+
+fn date_as_text<S: Serializer>(date: &Date, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(date)
 }
 
 fn recorded_sources(connection: &Connection) -> Result<Vec<(i64, Address)>> {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, named_params};
+use serde::{Deserialize, Serialize};
 
 use super::database::{truncate, variant};
 use crate::model::plan::Action;
@@ -12,7 +13,7 @@ const MAX_REASON_BYTES: usize = 1024;
 /// A remedy that is still unfinished after this long was cut off, and is no longer waited for.
 const LONGEST_REMEDY: Millis = 10 * MINUTE;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordedRemedy {
     /// Its id in the journal.
     pub entry: String,

@@ -3,13 +3,13 @@
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Code, Finding, Id, Report, Standing, Verdict};
+use crate::model::{Code, Finding, Id, Report, Run, Standing, Verdict};
 use crate::source::entry::Attribution;
-use crate::source::{Address, FindingKey};
+use crate::source::{AckChange, Address, Control, FindingKey, Opened};
 use crate::storage::stamp::FileStamp;
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::home::Home;
@@ -20,9 +20,9 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ack {
     source: Address,
-    /// The run that has the finding.
+    /// The run that has the finding, or that failed.
     id: Id,
-    /// A finding that has become worse than this is no longer covered.
+    /// A finding that has become worse than this is no longer covered. This is `Ok` for a failure.
     verdict: Verdict,
     /// When the acknowledgement was made, by the source's clock.
     pub at: Millis,
@@ -30,13 +30,6 @@ pub struct Ack {
     pub until: Option<Millis>,
     #[serde(flatten)]
     pub by: Attribution,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum AckChange {
-    Acknowledge,
-    SnoozeUntil(Millis),
-    Clear,
 }
 
 impl Ack {
@@ -47,8 +40,21 @@ impl Ack {
         }
     }
 
+    /// The words are not yet safe for a terminal.
+    pub fn describe(&self) -> String {
+        let who = &self.by.who;
+        match self.until {
+            Some(until) => format!("snoozed until {} by {who}", clock::date_time(until)),
+            None => format!("acknowledged by {who}"),
+        }
+    }
+
     fn has_expired(&self, now: Millis) -> bool {
         self.until.is_some_and(|until| until <= now)
+    }
+
+    fn covers_failure(&self, run: &Run) -> bool {
+        self.verdict == Verdict::Ok && run.has_failed() && run.last_moment() <= self.at
     }
 
     /// A finding that began later is a new one only if the run has moved on in between. A sibling
@@ -115,12 +121,19 @@ impl Acks {
         ack.covers(report, finding).then_some(ack)
     }
 
-    /// Changes any number of a report's findings with one write.
+    /// The acknowledgement of a run's failure. A later failure of the same run is not covered.
+    pub fn covering_failure(&self, source: &Address, run: &Run) -> Option<&Ack> {
+        let ack = self.by_key.get(&FindingKey::new(source, &run.id))?;
+        ack.covers_failure(run).then_some(ack)
+    }
+
+    /// Changes the acknowledgements of any number of rows with one write. Each row has a finding of
+    /// its own, or has failed.
     pub fn apply(
         &mut self,
         source: &Address,
         report: &Report,
-        findings: &[&Finding],
+        rows: &[usize],
         change: AckChange,
         by: &Attribution,
     ) -> Result<()> {
@@ -130,13 +143,17 @@ impl Acks {
         if self.clock == Clock::System {
             by_key.retain(|key, ack| !is_over(key, ack, source, report));
         }
-        for finding in findings {
-            let key = FindingKey::new(source, &finding.id);
+        for &index in rows {
+            let run = report.run(index);
+            let since = report.finding_of(index).map(|finding| finding.since);
+            let key = FindingKey::new(source, &run.id);
             let ack = |until| Ack {
                 source: source.clone(),
-                id: finding.id.clone(),
-                verdict: finding.verdict,
-                at: report.at.max(finding.since),
+                id: run.id.clone(),
+                verdict: report
+                    .finding_of(index)
+                    .map_or(Verdict::Ok, |finding| finding.verdict),
+                at: report.at.max(since.unwrap_or(run.last_moment())),
                 until,
                 by: by.clone(),
             };
@@ -215,7 +232,35 @@ impl Acks {
 /// A report that is older than an acknowledgement cannot end that acknowledgement.
 fn is_over(key: &FindingKey, ack: &Ack, source: &Address, report: &Report) -> bool {
     let is_healthy = |&code: &Code| report.standing(&key.run, code) == Standing::Healthy;
-    key.source == *source && report.at > ack.at && Code::ALL.iter().all(is_healthy)
+    key.source == *source
+        && report.at > ack.at
+        && Code::ALL.iter().all(is_healthy)
+        && !report
+            .find(&key.run)
+            .is_some_and(|run| ack.covers_failure(run))
+}
+
+/// Makes the same change on the source's host, for the watchdog there. This does nothing for a
+/// local source, or under `--read-only`.
+pub fn acknowledge_on_host(
+    source: &Opened,
+    report: &Report,
+    rows: &[usize],
+    change: AckChange,
+    by: &Attribution,
+) -> Result<()> {
+    let Ok(Control::Remote(host)) = source.control() else {
+        return Ok(());
+    };
+    let change = match change {
+        AckChange::SnoozeUntil(until) => {
+            AckChange::SnoozeUntil(until + report.context().clock_offset)
+        }
+        other => other,
+    };
+    let ids = rows.iter().map(|&index| report.run(index).id.clone());
+    host.acknowledge(ids.collect(), change, by)
+        .context("the watchdog on the host was not told")
 }
 
 /// The format of `acks.json`.

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-pub use acks::{Ack, AckChange, Acks};
+pub use crate::source::AckChange;
+pub use acks::{Ack, Acks, acknowledge_on_host};
 pub use follow::{Following, follow};
 pub use pace::Pace;
 pub use traces::read_trace;

@@ -16,8 +16,8 @@ use crate::model::activity::{LogCursor, UsageScope};
 use crate::model::plan::{Plan, Request};
 use crate::model::spending::Period;
 use crate::model::{Id, Thresholds};
-use crate::source::Address;
 use crate::source::entry::{Attribution, Entry, Progress};
+use crate::source::{AckChange, Address};
 use crate::support::clock::Millis;
 
 const PROTOCOL: u32 = 2;
@@ -149,6 +149,15 @@ pub enum Question {
     Interrupt,
     /// The journal's entries that have staged results.
     Staged,
+    History {
+        from: Millis,
+        until: Millis,
+    },
+    Acknowledge {
+        ids: Vec<Id>,
+        change: AckChange,
+        by: Attribution,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

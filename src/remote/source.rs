@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::host::Host;
 use super::link::HostLink;
@@ -13,10 +14,11 @@ use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
 use crate::model::spending::{Period, Spending, SpentRun};
-use crate::model::{Run, Snapshot};
+use crate::model::{Id, Run, Snapshot};
 use crate::source::entry::{Attribution, Entry, Progress};
 use crate::source::ledger::CountedCalls;
-use crate::source::{Access, Address, Delegate, Hint, HostReads, Opened, Source};
+use crate::source::{Access, AckChange, Address, Delegate, Hint, HostReads, Opened, Source};
+use crate::support::clock::Millis;
 
 /// One host's connection, which is closed when this and all its sources have been dropped.
 pub struct HostSources {
@@ -162,6 +164,13 @@ impl HostReads for RemoteStore {
     fn staged(&self) -> Result<Vec<Entry>> {
         self.ask_for_entries(Question::Staged)
     }
+
+    fn history(&self, from: Millis, until: Millis) -> Result<Option<Value>> {
+        if self.host.link.has_no_store(&self.name) {
+            return Ok(None);
+        }
+        self.ask(Question::History { from, until })
+    }
 }
 
 impl Delegate for RemoteStore {
@@ -198,6 +207,11 @@ impl Delegate for RemoteStore {
         let by = by.clone();
         let entry: Option<Entry> = self.ask(Question::Apply { by })?;
         Ok(entry.map(|entry| self.with_our_address(entry)))
+    }
+
+    fn acknowledge(&self, ids: Vec<Id>, change: AckChange, by: &Attribution) -> Result<()> {
+        let by = by.clone();
+        self.ask(Question::Acknowledge { ids, change, by })
     }
 
     fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>> {

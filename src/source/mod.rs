@@ -25,7 +25,7 @@ pub use claims::OpenStores;
 pub use errors::{LinkLost, Refused};
 pub use events::Hint;
 pub use excluded::ExcludedProjects;
-pub use finding_key::FindingKey;
+pub use finding_key::{AckChange, FindingKey};
 pub use local::{Access, LocalSource, ReadSettings};
 pub use opened::{Control, Opened, Reads};
 pub use own_records::OwnRecords;

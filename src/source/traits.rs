@@ -7,16 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use serde_json::Value;
 
 use super::address::Address;
 use super::entry::{Attribution, Entry, Progress};
 use super::events::Hint;
+use super::finding_key::AckChange;
 use super::ledger::CountedCalls;
 use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
 use crate::model::spending::{Period, Spending, SpentRun};
 use crate::model::{Id, Run, Snapshot};
+use crate::support::clock::Millis;
 
 /// Reads runs. No method logs in, writes or starts anything.
 pub trait Source: Send + Sync {
@@ -72,6 +75,12 @@ pub trait HostReads: Source {
 
     /// Like `journal`, but it may leave out the entries that have no staged result.
     fn staged(&self) -> Result<Vec<Entry>>;
+
+    /// What the host's own history has of this source in a period, as the JSON of an overview.
+    /// `None` if there is no such history.
+    fn history(&self, _from: Millis, _until: Millis) -> Result<Option<Value>> {
+        Ok(None)
+    }
 }
 
 /// Everything that asks another host's `unstrand` to log in or to write.
@@ -93,6 +102,9 @@ pub trait Delegate: HostReads {
     fn undo(&self, entry_id: &str, by: &Attribution) -> Result<Entry>;
 
     fn apply(&self, by: &Attribution) -> Result<Option<Entry>>;
+
+    /// Changes the acknowledgements that the host's own watchdog reads.
+    fn acknowledge(&self, ids: Vec<Id>, change: AckChange, by: &Attribution) -> Result<()>;
 
     /// See [`super::Operator::memory_inbox`].
     fn memory_inbox(&self, session: &str) -> Result<Option<Vec<String>>>;

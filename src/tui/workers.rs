@@ -13,6 +13,7 @@ use super::model::history::PERIOD;
 use crate::history::{History, Recorder, RunHistory};
 use crate::model::detail::Detail;
 use crate::model::{Report, Run};
+use crate::monitor::acknowledge_on_host;
 use crate::monitor::{Acks, Following};
 use crate::present::outline::Outline;
 use crate::repair::{Repairer, operator};
@@ -124,11 +125,17 @@ impl Workers {
                 how,
             } => {
                 let opened = self.opened(source);
-                let findings = Vec::from_iter(&findings);
+                let findings = Vec::from_iter(findings.iter().map(|finding| finding.index));
                 self.with_acks(|acks| {
                     acks.apply(opened.address(), &report, &findings, how, &operator(None))?;
                     Ok(true)
                 });
+                let opened = &self.sources[source];
+                if let Err(error) =
+                    acknowledge_on_host(opened, &report, &findings, how, &operator(None))
+                {
+                    self.with_acks(|_| Err(error));
+                }
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::model::{Code, Finding, Gateway, Id, Report, Verdict};
 use crate::monitor::{Ack, Acks, TrackedFinding, Watched, match_findings, privacy};
 use crate::present::outage;
 use crate::source::{Address, FindingKey};
-use crate::support::clock::{Millis, SECOND, date_time};
+use crate::support::clock::{Millis, SECOND};
 use crate::support::text::span;
 
 /// A finding must be gone for this long, because a run's row is briefly absent when it is replaced.
@@ -271,7 +271,9 @@ impl Incidents {
             };
             if let Some(kind) = change {
                 let news = match (kind, ack) {
-                    (AlertKind::Acknowledged | AlertKind::Snoozed, Some(ack)) => describe_ack(ack),
+                    (AlertKind::Acknowledged | AlertKind::Snoozed, Some(ack)) => {
+                        ack.describe() + "."
+                    }
                     _ => privacy::summary_of(finding, context.may_quote).into(),
                 };
                 let mut event = incident.event(kind, &news, context);
@@ -281,14 +283,6 @@ impl Incidents {
             }
             self.open.push(incident);
         }
-    }
-}
-
-fn describe_ack(ack: &Ack) -> String {
-    let who = &ack.by.who;
-    match ack.until {
-        Some(until) => format!("snoozed by {who} until {}.", date_time(until)),
-        None => format!("acknowledged by {who}."),
     }
 }
 

@@ -163,3 +163,71 @@ fn it_can_be_turned_off_and_a_broken_one_stops_no_remedy() {
     user.run(0, &["show", "api-review"]);
     assert!(user.run(2, &["history"]).1.contains("history.sqlite"));
 }
+
+/// Runs a command as the host's own user would.
+fn on_host(user: &User, args: &[&str]) -> String {
+    let mut command = user.command(args);
+    command.env("XDG_STATE_HOME", user.path("on-host/state"));
+    String::from_utf8(command.output().unwrap().stdout).unwrap()
+}
+
+#[test]
+fn the_history_of_a_host_has_what_only_its_own_watchdog_saw_and_nothing_twice() {
+    let user = User::new();
+    let strands = Strands::open(&user);
+    user.watch_once(&["--host", "gw"]);
+    let before = user.json(0, &["history", "--host", "gw"]);
+    let ours = before["incidents"].as_array().unwrap().len();
+    strands.add(["at-night"]);
+    on_host(&user, &["watch", "--once"]);
+    strands.delete("at-night");
+    on_host(&user, &["admit", "api-review", "--yes"]);
+    on_host(&user, &["watch", "--once"]);
+
+    let history = user.json(0, &["history", "--host", "gw"]);
+    let incidents = history["incidents"].as_array().unwrap();
+    assert_eq!(incidents.len(), ours + 1);
+    let named = |label| {
+        incidents
+            .iter()
+            .find(|incident| incident["label"] == label)
+            .unwrap()
+    };
+    assert!(
+        named("at-night")["source"]
+            .as_str()
+            .unwrap()
+            .starts_with("gw:")
+    );
+    assert_eq!(named("api-review")["resolvedBy"], "admit");
+    assert!(
+        user.run(0, &["history", "--host", "refused"])
+            .1
+            .contains("cannot be read")
+    );
+}
+
+#[test]
+fn an_acknowledgement_reaches_the_hosts_watchdog_and_audit_shows_it() {
+    let user = User::new();
+    on_host(&user, &["watch", "--once"]);
+    user.run(
+        0,
+        &["snooze", "api-review", "--host", "gw", "--reason", "on it"],
+    );
+    assert!(on_host(&user, &["watch", "--once"]).contains("snoozed until"));
+
+    let Printed(text, _) = user.run(1, &["audit", "--host", "gw"]);
+    assert!(
+        text.contains("snoozed until") && text.contains("on it"),
+        "{text}"
+    );
+    let audit = user.json(1, &["audit", "--host", "gw"]);
+    for finding in audit["findings"].as_array().unwrap() {
+        let expected = (finding["label"] == "api-review").then_some("snoozed");
+        assert_eq!(finding["acknowledgement"]["state"].as_str(), expected);
+    }
+
+    user.run(0, &["ack", "storage-review", "--host", "gw", "--read-only"]);
+    assert_eq!(on_host(&user, &["watch", "--once"]), "");
+}

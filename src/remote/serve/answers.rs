@@ -5,21 +5,26 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use anyhow::{Context, Result};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde_json::{Value, to_value};
 
 use super::stores::ServedStores;
+use crate::history::History;
 use crate::model::Run;
+use crate::monitor::{self, Acks};
 use crate::remote::frames;
 use crate::remote::protocol::{ClientFrame, HostError, HostFrame, Question};
 use crate::repair::Repairer;
 use crate::source::entry::Progress;
 use crate::source::{Refused, Source};
+use crate::support::clock::Clock;
 use crate::support::signals::Interrupt;
 
 pub struct Answerer {
     pub stores: ServedStores,
     pub repairer: Repairer,
+    pub history: History,
+    pub acks: Mutex<Acks>,
     /// The frames to send, which never hold up a remedy. `None` says that no more will come.
     pub outbox: Sender<Option<HostFrame>>,
     /// Each answer in progress holds a read lock, so the write lock waits for all of them.
@@ -98,6 +103,17 @@ impl Answerer {
             Question::Staged => to_value(repairer.staged(opened)?),
             Question::Undo { entry_id, by } => to_value(repairer.undo(opened, &entry_id, &by)?),
             Question::Apply { by } => to_value(repairer.apply(opened, &by)?),
+            Question::History { from, until } => {
+                let address = std::slice::from_ref(source.address());
+                to_value(self.history.overview(address, from, until)?)
+            }
+            Question::Acknowledge { ids, change, by } => {
+                repairer.ensure_writable()?;
+                let report = monitor::read(source, Clock::System)?;
+                let rows: Vec<_> = ids.iter().filter_map(|id| report.index_of(id)).collect();
+                let mut acks = self.acks.lock();
+                to_value(acks.apply(source.address(), &report, &rows, change, &by)?)
+            }
         };
         Ok(answer?)
     }

@@ -12,12 +12,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 pub use stores::HostSetup;
 
 use super::frames;
 use super::protocol::{HEARTBEAT, Hello, HostFrame, OpenFrame};
+use crate::history::{History, HistorySettings};
+use crate::monitor::Acks;
 use crate::repair::Repairer;
 use crate::source::Access;
 use crate::support::clock::{self, Clock};
@@ -41,6 +43,9 @@ pub fn serve(setup: HostSetup) -> Result<()> {
     let repairer = Repairer::new(&setup.home, clock, setup.access == Access::ReadOnly);
     let (outbox, unsent) = mpsc::channel();
     let answerer = Arc::new(Answerer {
+        // The host only reads its history, so the settings for recording do not matter.
+        history: History::new(&setup.home, HistorySettings::default(), clock),
+        acks: Mutex::new(Acks::with_clock(&setup.home, clock)),
         stores: ServedStores::start(setup, open),
         repairer,
         outbox,

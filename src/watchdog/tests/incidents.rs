@@ -81,7 +81,7 @@ impl TestWatchdog {
     fn change_ack(&mut self, change: AckChange) {
         let report = self.watched.report.clone().unwrap();
         let mut acks = Acks::with_clock(&Home::under(self.home.path()), Clock::System);
-        let findings = [&report.findings[0]];
+        let findings = [report.findings[0].index];
         let by = Attribution::default();
         acks.apply(&self.watched.address, &report, &findings, change, &by)
             .unwrap();
