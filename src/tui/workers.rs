@@ -130,9 +130,8 @@ impl Workers {
                     acks.apply(opened.address(), &report, &findings, how, &operator(None))?;
                     Ok(true)
                 });
-                let opened = &self.sources[source];
                 if let Err(error) =
-                    acknowledge_on_host(opened, &report, &findings, how, &operator(None))
+                    acknowledge_on_host(&opened, &report, &findings, how, &operator(None))
                 {
                     self.with_acks(|_| Err(error));
                 }

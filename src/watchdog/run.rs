@@ -212,7 +212,6 @@ impl Watchdog {
         source.news_since = Some(started_at);
         self.history
             .record_also(&self.recorder, &source.opened, &self.repairer);
-        self.remedies.add_source();
         following.add(source.timed.clone());
         self.sources.push(source);
         self.alerter.remove_done(&mut self.sources);

@@ -101,6 +101,7 @@ impl RunAlerts {
             let restart = report.restart.as_ref();
             if is_new
                 && !row.abandoned
+                && context.acks.covering_failure(context.source, run).is_none()
                 && !restart.is_some_and(|restart| restart.rows.contains(&index))
             {
                 let news = describe_failure(error, context.may_quote);
