@@ -123,7 +123,7 @@ const ENGINE: RuntimeRow = RuntimeRow {
     discover: |home| vec![Place::IfStore(engine::default_dir(home))],
     is_store: engine::has_store,
     open: |dir, _| Arc::new(engine::SwarmStore::new(dir)),
-    secrets: None,
+    secrets: Some(|address, _| Ok(engine::secret_values(&address.dir))),
     public_words: PublicWords {
         words: "stdout stderr",
         ..PublicWords::NONE

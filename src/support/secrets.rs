@@ -21,6 +21,26 @@ const SHAPES: &[&str] = &[
     r#"(?<keep>(?i-u:token|secret|password|passwd|(api|access|private|secret)[_-]?key)\\?["']? *[:=] *\\?["']?)[^ \n"'\\,;&]{4,}"#,
 ];
 
+const SECRET_NAME_ENDINGS: [&str; 6] = [
+    "token",
+    "secret",
+    "password",
+    "key",
+    "authorization",
+    "webhookurl",
+];
+/// A shorter value is more likely a setting, and masking such a value would damage ordinary words.
+pub const MIN_BYTES: usize = 6;
+
+/// Whether a setting or a variable holds a secret, by its name.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    let name = name.to_lowercase().replace(['_', '-'], "");
+    value.len() >= MIN_BYTES
+        && SECRET_NAME_ENDINGS
+            .iter()
+            .any(|ending| name.ends_with(ending))
+}
+
 /// A test checks that every shape is a valid pattern.
 static PATTERNS: LazyLock<Vec<Regex>> =
     LazyLock::new(|| SHAPES.iter().flat_map(|shape| Regex::new(shape)).collect());

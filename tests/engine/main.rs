@@ -19,3 +19,4 @@ mod shell;
 mod storage;
 mod swarm;
 mod waiting;
+mod watchdog;

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,6 +17,7 @@ use sha2::{Digest, Sha256};
 use super::spec::RunSpec;
 use crate::model::Id;
 use crate::support::files::open_private;
+use crate::support::secrets::is_secret;
 
 const FOLDER: &str = "environments";
 /// The file starts with its version. Each variable follows as `NAME=VALUE` and a NUL.
@@ -146,4 +148,26 @@ pub fn ensure_kept(dir: &Path, id: &str, spec: &RunSpec) -> Result<()> {
 
 pub fn erase(dir: &Path, id: &str) {
     _ = std::fs::remove_file(folder(dir).join(id));
+}
+
+/// The keys among the variables that are still kept. A run that fails may have printed one.
+pub fn secret_values(dir: &Path) -> Vec<String> {
+    let mut files = BTreeMap::new();
+    for entry in std::fs::read_dir(folder(dir))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        files.insert(entry.ino(), entry.path());
+    }
+    let mut secrets = Vec::new();
+    for bytes in files.values().flat_map(std::fs::read) {
+        for (name, value) in bytes.split(|&byte| byte == 0).filter_map(split_variable) {
+            let value = value.to_string_lossy();
+            if is_secret(&name.to_string_lossy(), &value) {
+                secrets.push(value.into_owned());
+            }
+        }
+    }
+    secrets
 }

@@ -37,6 +37,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rusqlite::Connection;
 
+pub use environment::secret_values;
 pub use format::{ensure_exists, has_store};
 pub use retention::ReportedResult;
 pub use runtime::{EngineRuntime, RUNTIME_NAME};

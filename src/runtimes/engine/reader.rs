@@ -9,6 +9,7 @@ use anyhow::Result;
 use foldhash::HashSet;
 use rusqlite::Connection;
 
+use super::spec::label_from_task;
 use super::state::inbox::InboxEvent;
 use super::state::projection;
 use super::state::run::EngineRun;
@@ -106,7 +107,12 @@ impl SwarmReader {
         for summary in changed {
             let number = summary.run.number;
             self.slots = Some(summary.run.limits.concurrent);
-            self.runs.insert(number, Arc::new(summary.to_model()));
+            let mut run = summary.to_model();
+            run.is_label_from_task = match self.runs.get(&number) {
+                Some(known) if !known.is_finished() => known.is_label_from_task,
+                _ => may_be_labelled_by_task(&db, &summary.run, &run),
+            };
+            self.runs.insert(number, Arc::new(run));
             if summary.run.turn().is_some() {
                 self.running_runs.insert(number, summary.run);
             } else {
@@ -154,4 +160,17 @@ impl SwarmReader {
             },
         }
     }
+}
+
+/// Only a collector is ever named after its task. Most have ended well, and no alert names those,
+/// so their tasks are not read.
+fn may_be_labelled_by_task(db: &Connection, stored: &EngineRun, run: &Run) -> bool {
+    if run.collector().is_none() {
+        return false;
+    }
+    if run.is_finished() && !run.has_failed() {
+        return true;
+    }
+    let task = store::spec(db, stored).map(|spec| spec.task).ok();
+    task.is_none_or(|task| run.label.as_deref() == Some(&label_from_task(&task)))
 }

@@ -5,6 +5,17 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::settings::Backend;
+use crate::support::text;
+
+/// A collector of a batch without a label is named after this much of its task.
+const TASK_LABEL_COLUMNS: usize = 40;
+
+pub fn label_from_task(task: &str) -> String {
+    let first_line = task.trim().lines().next().unwrap_or_default();
+    // Characters without width would not count towards the columns, so bytes are limited too.
+    let start = &first_line[..first_line.floor_char_boundary(4 * TASK_LABEL_COLUMNS)];
+    text::clip(&text::line(start), TASK_LABEL_COLUMNS).into()
+}
 
 /// It is stored once and never changes. The environment is kept apart, because it can hold secrets.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -18,22 +18,20 @@ use super::request::ToolRequest;
 use crate::model::{Id, admission};
 use crate::runtimes::engine::environment::Environment;
 use crate::runtimes::engine::settings::{Backend, CommandSettings};
-use crate::runtimes::engine::spec::RunSpec;
+use crate::runtimes::engine::spec::{RunSpec, label_from_task};
 use crate::runtimes::engine::state::run::{
     EngineRun, MAX_DEPTH, ResultMode, is_within_depth_limit,
 };
 use crate::runtimes::engine::swarm_rows::{self, LoadScope};
 use crate::runtimes::engine::{Engine, retention, store};
 use crate::support::clock::{DAY, Millis, SECOND};
-use crate::support::{home, text};
+use crate::support::home;
 
 /// A command gets the schema in an environment variable, and Linux limits one to 128 KiB.
 const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const MAX_TIMEOUT: Millis = 3650 * DAY;
 /// A refusal says how many tasks there are, but must come quickly.
 const MAX_COUNTED_EXCESS: usize = 100_000;
-/// A collector of a batch without a label is named after this much of its task.
-const TASK_LABEL_COLUMNS: usize = 40;
 
 /// The mask can be read only by setting it, so two threads must not do that at once.
 static UMASK: LazyLock<u32> = LazyLock::new(|| {
@@ -205,13 +203,6 @@ impl Engine {
         let queued = queue(&request, runs)?;
         Ok(queued.into_iter().map(|run| run.id).collect())
     }
-}
-
-fn label_from_task(task: &str) -> String {
-    let first_line = task.trim().lines().next().unwrap_or_default();
-    // Characters without width would not count towards the columns, so bytes are limited too.
-    let start = &first_line[..first_line.floor_char_boundary(4 * TASK_LABEL_COLUMNS)];
-    text::clip(&text::line(start), TASK_LABEL_COLUMNS).into()
 }
 
 /// Queues the runs in one transition, with the environment of this process, and prunes old runs.

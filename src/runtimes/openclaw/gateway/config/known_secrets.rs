@@ -7,25 +7,7 @@ use serde_json::Value;
 
 use crate::runtimes::openclaw::gateway::variables::Variables;
 use crate::storage::sqlite;
-
-const SECRET_NAME_ENDINGS: [&str; 6] = [
-    "token",
-    "secret",
-    "password",
-    "key",
-    "authorization",
-    "webhookurl",
-];
-/// A shorter value is more likely a setting, and masking such a value would damage ordinary words.
-const MIN_BYTES: usize = 6;
-
-fn is_secret(name: &str, value: &str) -> bool {
-    let name = name.to_lowercase().replace(['_', '-'], "");
-    value.len() >= MIN_BYTES
-        && SECRET_NAME_ENDINGS
-            .iter()
-            .any(|ending| name.ends_with(ending))
-}
+use crate::support::secrets::{MIN_BYTES, is_secret};
 
 pub fn in_config(tree: &Value) -> Vec<String> {
     let mut secrets = Vec::new();

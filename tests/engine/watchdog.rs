@@ -1,0 +1,128 @@
+//! The watchdog on the engine's runs: what an alert may say, and the brake.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::Value;
+
+use crate::swarm::{Swarm, until};
+
+/// Stands in for Claude Code. The task decides how many calls are made, and the run then stays.
+const CLAUDE: &str = r#"#!/bin/sh
+read -r prompt
+case $prompt in *many*) calls=6 ;; *) calls=1 ;; esac
+for n in $(seq $calls); do
+    echo '{"type":"assistant","message":{"id":"m'$n'","content":[{"type":"tool_use","id":"c'$n'","name":"Bash","input":{"command":"step'$n'"}}]}}'
+done
+while [ -d "$HOME" ]; do sleep 0.1; done
+"#;
+
+/// The events of one look that are not the summary.
+fn look(swarm: &Swarm, flags: &[&str]) -> Vec<Value> {
+    let args = [&["watch", "--once", "--json"], flags].concat();
+    let done = swarm.command(&args).output().unwrap();
+    assert!(done.status.success(), "{done:?}");
+    let events = serde_json::Deserializer::from_slice(&done.stdout).into_iter::<Value>();
+    let events = events.map(Result::unwrap);
+    events.filter(|event| event["event"] != "summary").collect()
+}
+
+fn running_labels(swarm: &Swarm) -> Vec<String> {
+    let mut labels = Vec::new();
+    for run in swarm.runs() {
+        if run["execution"]["state"] == "running" {
+            labels.push(run["label"].as_str().unwrap().to_owned());
+        }
+    }
+    labels.sort();
+    labels
+}
+
+#[test]
+fn the_brake_kills_only_the_runs_past_a_limit_within_the_hourly_cap() {
+    let swarm = Swarm::of("");
+    let program = swarm.path("claude");
+    swarm.write("claude", CLAUDE);
+    std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o700)).unwrap();
+    let swarm = swarm.with(&format!("claude.program = {program:?}"));
+    for (label, task) in [("dear-1", "many"), ("dear-2", "many"), ("fine", "one")] {
+        swarm.printed(
+            &["spawn", "--claude", "--label", label, "--task", task],
+            "",
+            0,
+        );
+    }
+    until("all calls are made", || {
+        let list = swarm.json(&["list", "--usage", "--json"], 0);
+        let runs = list["runs"].as_array().unwrap().iter();
+        let calls: u64 = runs
+            .filter_map(|run| run["activity"]["toolCalls"].as_u64())
+            .sum();
+        (calls == 13).then_some(())
+    });
+    let kinds = |flags: &[&str]| {
+        let events = look(&swarm, &[&["--stop-on", "calls=5,looping"], flags].concat());
+        assert!(
+            events.iter().all(|event| event["alert"] == true),
+            "{events:?}"
+        );
+        Vec::from_iter(
+            events
+                .iter()
+                .map(|event| event["event"].as_str().unwrap().to_owned()),
+        )
+    };
+
+    assert_eq!(kinds(&["--dry-run", "--read-only"]), ["remedy-skipped"; 2]);
+    assert_eq!(running_labels(&swarm).len(), 3);
+    assert_eq!(
+        kinds(&["--auto-per-hour", "1"]),
+        ["remedied", "remedy-skipped"]
+    );
+    assert_eq!(running_labels(&swarm), ["dear-2", "fine"]);
+    assert!(kinds(&["--auto-per-hour", "1"]).is_empty());
+    assert_eq!(kinds(&[]), ["remedied"]);
+    assert_eq!(running_labels(&swarm), ["fine"]);
+    let journal = swarm.json(&["journal", "--json"], 0);
+    let reason = "--stop-on: the run has made 6 calls, over the limit of 5";
+    assert_eq!(journal["entries"][0]["reason"], reason);
+}
+
+#[test]
+fn an_alert_has_no_task_and_no_key_and_an_acknowledged_failure_raises_none() {
+    let swarm = Swarm::of("");
+    let spawn = |flags: &[&str], script: &str| {
+        let args = [&["spawn"], flags, &["--", "sh", "-c", script]].concat();
+        let spawned = swarm
+            .command(&args)
+            .env("MY_KEY", "PRIVATE-key")
+            .output()
+            .unwrap();
+        assert!(spawned.status.success(), "{spawned:?}");
+    };
+    spawn(&["--task", "first"], "true");
+    look(&swarm, &["--alert-on", "failed"]);
+    let failing = "echo refused $MY_KEY >&2; exit 1";
+    spawn(&["--task", "Log in as PRIVATE"], failing);
+    spawn(&["--task", "review the API", "--label", "review"], failing);
+    spawn(&["--task", "x", "--label", "known"], failing);
+    until("all have ended", || {
+        let runs = swarm.runs();
+        runs.iter()
+            .all(|run| run["execution"]["state"] == "ended")
+            .then_some(())
+    });
+    swarm.printed(&["ack", "known"], "", 0);
+
+    let events = look(&swarm, &["--alert-on", "failed"]);
+    let labels = Vec::from_iter(
+        events
+            .iter()
+            .map(|event| event["runs"][0]["label"].as_str()),
+    );
+    assert_eq!(labels, [None, Some("review")]);
+    let text = Value::from(events).to_string();
+    assert!(
+        text.contains("refused [secret]") && !text.contains("PRIVATE"),
+        "{text}"
+    );
+}
