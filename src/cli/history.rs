@@ -36,14 +36,20 @@ impl App {
 pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
     let until = app.clock.now();
     let from = (until - args.since.0).max(0);
-    let mut overview = app
-        .history()
-        .overview(&app.named_addresses()?, from, until)?;
+    let mut addresses = app.named_addresses()?;
+    let mut on_hosts = Vec::new();
     if !app.global.host.is_empty() {
-        for source in app.open_sources(Access::ReadOnly)? {
-            if let Err(error) = overview.add_records_of_host(&source) {
-                output::complain(format_args!("warning: {error:#}"));
-            }
+        on_hosts = app.open_sources(Access::ReadOnly)?;
+    }
+    for source in &on_hosts {
+        if !addresses.contains(source.address()) {
+            addresses.push(source.address().clone());
+        }
+    }
+    let mut overview = app.history().overview(&addresses, from, until)?;
+    for source in &on_hosts {
+        if let Err(error) = overview.add_records_of_host(source) {
+            output::complain(format_args!("warning: {error:#}"));
         }
     }
     if !app.config.history.enabled {

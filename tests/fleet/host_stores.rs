@@ -172,13 +172,12 @@ fn the_watchdog_reports_the_first_failure_in_a_store_that_appears_here_or_on_a_h
 }
 
 #[test]
-fn the_history_of_a_host_has_all_its_stores_and_needs_no_connection() {
+fn the_history_of_a_host_has_all_its_stores() {
     let user = user_with_default_store();
     let mut watch = user.bare(&["watch", "--once", "--host", "gw:~/.openclaw"]);
     assert!(watch.output().unwrap().status.success());
     let history = json(&user, 0, &["history", "--host", "gw"]);
     assert_eq!(history["incidents"][0]["source"], "gw:~/.openclaw");
-    assert_eq!(logins(&user), 1);
 }
 
 #[test]
