@@ -370,3 +370,35 @@ fn each_crash_is_one_record_and_a_run_that_failed_did_not_recover_by_itself() {
         assert_eq!(incident.unwrap().resolution(), expected);
     }
 }
+
+#[test]
+fn no_prompt_command_or_error_of_a_persons_own_session_is_kept() {
+    let test = TestHistory::new();
+    *test.source.task.lock() = "PRIVATE task".into();
+    let mut failed = announce("failed").settled(-DAY);
+    if let Execution::Ended(ending) = &mut failed.execution {
+        ending.outcome = Outcome::Error(Some("PRIVATE error".into()));
+    }
+    let mut stranded = strand();
+    stranded.label = Some("PRIVATE prompt".into());
+    stranded.is_label_from_task = true;
+    let mut snapshot = Snapshot::clone(&report_after(0, [stranded, failed]).snapshot);
+    // The rules are OpenClaw's, so that there is a finding.
+    snapshot.context.runtime = "codex".into();
+    let rules = &crate::runtimes::openclaw::OpenClawRuntime;
+    let mut report = crate::model::judge(Arc::new(snapshot), rules, NOW);
+    report.findings[0].summary = "PRIVATE command".into();
+    report.rows[1].settled = false;
+    let mut writer = test.writer();
+    writer.record_report(&Arc::new(report), false).unwrap();
+    writer.record_tasks().unwrap();
+
+    let overview = test.overview();
+    assert_eq!(
+        overview.incidents[0].summary,
+        Code::CollectorYielded.meaning()
+    );
+    assert_eq!(overview.failures[0].label.as_deref(), Some("failed"));
+    let stored = std::fs::read(test.file()).unwrap();
+    assert!(!String::from_utf8_lossy(&stored).contains("PRIVATE"));
+}

@@ -15,6 +15,7 @@ mod golden;
 mod hermes;
 mod homes;
 mod journal;
+mod own_sessions;
 mod reading;
 mod real_stores;
 mod remedies;

@@ -295,3 +295,18 @@ fn a_state_of_version_1_opens_whole() {
         }
     }
 }
+
+#[test]
+fn a_strand_that_becomes_abandoned_is_not_called_resolved() {
+    let mut watchdog = TestWatchdog::started();
+    let strand = || [collector("a").yielded(MINUTE)];
+    assert_eq!(watchdog.see(up(), strand()), [(Kind::Opened, true)]);
+    let mut abandoned = report(up(), strand());
+    abandoned.abandoned_findings = std::mem::take(&mut abandoned.findings);
+    abandoned.rows[0].abandoned = true;
+    watchdog.watched.report = Some(Arc::new(abandoned));
+    assert_eq!(watchdog.after(0), []);
+    assert_eq!(watchdog.after(HOUR), []);
+    assert_eq!(watchdog.see(up(), []), []);
+    assert_eq!(watchdog.after(HOUR), []);
+}
