@@ -181,7 +181,7 @@ fn the_history_of_a_host_has_what_only_its_own_watchdog_saw_and_nothing_twice() 
     strands.add(["at-night"]);
     on_host(&user, &["watch", "--once"]);
     strands.delete("at-night");
-    on_host(&user, &["admit", "api-review", "--yes"]);
+    on_host(&user, &["kill", "api-review", "--yes"]);
     on_host(&user, &["watch", "--once"]);
 
     let history = user.json(0, &["history", "--host", "gw"]);
@@ -199,7 +199,7 @@ fn the_history_of_a_host_has_what_only_its_own_watchdog_saw_and_nothing_twice() 
             .unwrap()
             .starts_with("gw:")
     );
-    assert_eq!(named("api-review")["resolvedBy"], "admit");
+    assert_eq!(named("api-review")["resolvedBy"], "kill");
     assert!(
         user.run(0, &["history", "--host", "refused"])
             .1
