@@ -105,7 +105,12 @@ impl History {
         let from = period.from.unwrap_or(0);
         let until = period.until.min(clock::now());
         match self.overview(&addresses, from, until) {
-            Ok(overview) => {
+            Ok(mut overview) => {
+                for source in sources {
+                    if let Err(error) = overview.add_records_of_host(source) {
+                        report.warnings.push(format!("{error:#}"));
+                    }
+                }
                 let unwatched: Millis = overview.gaps.iter().map(|gap| gap.until - gap.from).sum();
                 let was_watched = unwatched < (until - from) * addresses.len() as Millis
                     || !overview.incidents.is_empty();
