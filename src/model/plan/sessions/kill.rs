@@ -53,7 +53,7 @@ pub fn end_commands(run: &Run, commands: &[RunningCommand]) -> RouteOption<Call>
 }
 
 /// Ends the process that executes the run, and so every live run and session of that process.
-pub fn end_session(target: &PlanTarget, owner: Process) -> Result<RouteOption<Call>, String> {
+fn end_session(target: &PlanTarget, owner: Process) -> Result<RouteOption<Call>, String> {
     let liveness = Liveness::Alive {
         pid: Some(owner.pid),
     };
