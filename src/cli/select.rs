@@ -5,8 +5,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{Exit, output};
 use crate::model::{Lookup, Report};
 use crate::monitor::Watched;
-use crate::present::cells;
 use crate::present::filter::Filter;
+use crate::present::{cells, run_table};
 use crate::support::shell;
 use crate::support::text::{clip, line};
 
@@ -83,7 +83,7 @@ pub fn one<'a>(watched: &'a [Watched], query: &str) -> Result<Found<'a>> {
     matches.retain(|(rank, _)| Some(*rank) == best);
     let describe = |(_, found): &(u8, Found)| {
         let run = found.report.run(found.index);
-        let verdict = found.report.rows[found.index].verdict;
+        let verdict = run_table::verdict_word(found.report, found.index);
         let name = clip(run.name(), 40);
         let state = cells::execution(run).text;
         let source = &watched[found.source].address;
@@ -91,7 +91,7 @@ pub fn one<'a>(watched: &'a [Watched], query: &str) -> Result<Found<'a>> {
             "\n  {}  {}  {state}  {}  {source}",
             line(&run.id),
             line(&name),
-            verdict.word()
+            verdict
         )
     };
     match matches.as_slice() {

@@ -89,6 +89,26 @@ pub fn cost_cell(total: UsageTotal) -> Phrase {
     cost(total).map_or_else(|| Tone::Quiet.of("-"), Phrase::from)
 }
 
+/// Like [`cost_cell`], with fewer decimals if the marks would not fit otherwise.
+pub fn cost_within(total: UsageTotal, columns: usize) -> Phrase {
+    let mut cell = cost_cell(total);
+    let excess = cell.text.len().saturating_sub(columns);
+    if let Some(amount) = total
+        .usage
+        .cost_usd
+        .filter(|&amount| amount < 100.0 && excess > 0)
+    {
+        let decimals = usize::from(excess == 1);
+        let shorter = if amount < 0.05 {
+            "<$0.1".into()
+        } else {
+            format!("${amount:.decimals$}")
+        };
+        cell.text = cell.text.replace(&dollars(amount), &shorter);
+    }
+    cell
+}
+
 /// A count such as `950`, `12k` or `3.4M`.
 pub fn tokens(count: u64) -> String {
     match count {
@@ -156,6 +176,20 @@ pub fn call_state(call: &ToolCall, now: Millis) -> (String, Tone) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_narrow_cost_keeps_its_marks() {
+        let cell = |cost| {
+            let mut total = UsageTotal {
+                is_partial: true,
+                ..UsageTotal::default()
+            };
+            total.usage.cost_usd = Some(cost);
+            total.usage.is_estimated = true;
+            cost_within(total, 6).text
+        };
+        assert_eq!([1.26, 12.7, 250.0].map(cell), ["~$1.3+", "~$13+", "~$250+"]);
+    }
 
     #[test]
     fn amounts_are_short_and_a_small_cost_is_not_free() {

@@ -16,8 +16,7 @@ const METER_CELLS: usize = 5;
 /// panel can show.
 pub fn panels(shown: ShownRun, room: usize) -> Option<[Facts; 3]> {
     let activity = shown.report.activity(shown.row)?;
-    let is_cut_off = shown.report.rows[shown.row].cut_off_at.is_some();
-    (shown.run().is_live() && !is_cut_off).then(|| {
+    shown.is_at_work().then(|| {
         [
             last_calls(activity, room),
             last_words(activity),

@@ -13,11 +13,13 @@ use crate::support::text::{count, span};
 
 const EXCERPT_COLUMNS: usize = 300;
 
-/// A session has no completion. `room` is the number of lines that a panel can show.
+/// A session has no completion, so one that is not live has its last words there. `room` is the number of lines that a panel can show.
 pub fn states(shown: ShownRun, room: usize) -> Vec<Facts> {
     let mut panels = vec![execution(shown)];
     if !shown.run().is_session() {
         panels.push(completion(shown));
+    } else if !shown.is_at_work() {
+        panels.push(last_words(shown));
     }
     panels.extend([inbox(shown, room), pending(shown, room)]);
     panels
@@ -53,6 +55,16 @@ fn execution(shown: ShownRun) -> Facts {
     }
     let timeout = run.timeout.filter(|&timeout| timeout > 0);
     facts.each("timeout", timeout.map(span));
+    // A live run has these in the panel of its model.
+    if !shown.is_at_work() {
+        let model = shown.detail.and_then(|detail| detail.model.as_deref());
+        facts.each("model", model.map(|model| excerpt(model, 60)));
+        let usage = shown.report.usage(shown.row);
+        facts.each(
+            "tokens",
+            usage.and_then(|usage| usage.tokens()).map(activity::tokens),
+        );
+    }
     facts
 }
 
@@ -97,6 +109,16 @@ fn completion(shown: ShownRun) -> Facts {
             facts.text("", Tone::Quiet.of("no answer to recover"))
         }
         (None, None) => {}
+    }
+    facts
+}
+
+fn last_words(shown: ShownRun) -> Facts {
+    let mut facts = panel("Last words");
+    let transcript = shown.detail.map_or(&[][..], |detail| &detail.transcript);
+    match transcript.iter().rfind(|line| line.role == "assistant") {
+        Some(line) => facts.text("", quoted(&line.text)),
+        None => facts.text("", Tone::Quiet.of("none were read")),
     }
     facts
 }

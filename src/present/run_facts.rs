@@ -27,6 +27,12 @@ impl<'a> ShownRun<'a> {
         self.report.finding_of(self.row)
     }
 
+    /// Whether the run is live, and what it does is known.
+    pub fn is_at_work(self) -> bool {
+        let is_cut_off = self.report.rows[self.row].cut_off_at.is_some();
+        self.run().is_live() && !is_cut_off && self.report.activity(self.row).is_some()
+    }
+
     /// The run's name and verdict. A finding leads with its plain cause.
     pub fn title(self) -> Vec<Phrase> {
         let name = Tone::Strong.of(excerpt(&words::name(self.run()), 40));
@@ -135,11 +141,10 @@ impl<'a> ShownRun<'a> {
         facts.each("Group", self.group());
         facts.text("Role", role(run));
         facts.text("Created", date_time(run.first_created_at()));
-        if let Some(detail) = self.detail {
-            let is_in_panel = self.report.activity(self.row).is_some();
-            facts.each("Model", detail.model.as_deref().filter(|_| !is_in_panel));
-            facts.each("Backend", detail.cli_backend.as_deref());
-        }
+        facts.each(
+            "Backend",
+            self.detail.and_then(|detail| detail.cli_backend.as_deref()),
+        );
     }
 
     /// The runtime, the project and the branch.

@@ -14,6 +14,7 @@ use crate::support::text::{count, line};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RunCounts {
     pub runs: usize,
+    pub live_sessions: usize,
     /// Without those that are cut off.
     pub running: usize,
     pub queued: usize,
@@ -38,6 +39,10 @@ impl RunCounts {
             .filter(|row| Urgency::of(row) == Urgency::Approval);
         Self {
             runs: counts.runs,
+            live_sessions: report
+                .sessions()
+                .filter(|&row| report.run(row).is_live())
+                .count(),
             running: counts.running - counts.cut_off,
             queued: counts.queued,
             failed: failed.count(),
@@ -51,6 +56,7 @@ impl RunCounts {
     pub fn plus(self, other: Self) -> Self {
         Self {
             runs: self.runs + other.runs,
+            live_sessions: self.live_sessions + other.live_sessions,
             running: self.running + other.running,
             queued: self.queued + other.queued,
             failed: self.failed + other.failed,

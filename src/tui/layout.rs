@@ -35,7 +35,7 @@ impl Areas {
             (PaneSize::Hidden, _) | (_, ..12) => 0,
             (PaneSize::Zoomed, _) => height - (height / 4).max(7),
             (PaneSize::Normal, ..19) => 4,
-            (PaneSize::Normal, _) => (height / 3).clamp(8, 15),
+            (PaneSize::Normal, _) => (height / 3).clamp(8, 13),
         };
         let tabs = u16::from(height >= 8) + u16::from(height >= 30);
         let [header, tabs, body, footer] =

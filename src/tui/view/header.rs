@@ -6,6 +6,7 @@ use ratatui::text::{Line, Span};
 
 use super::canvas::{Canvas, fitted, inset, joined, row, styled};
 use crate::model::Gateway;
+use crate::model::totals::UsageTotal;
 use crate::present::facts::{Phrase, Tone};
 use crate::present::order::SortOrder;
 use crate::present::spending::{MAX_BARS, Spent};
@@ -74,22 +75,37 @@ fn totals(theme: &Theme, screen: &Screen, width: u16) -> Vec<Part> {
     let total = lists.total();
     let tokens = total.usage.tokens().map(activity::tokens);
     let tokens = tokens.map(|tokens| format!("{tokens} tokens"));
+    let sessions = match counts.live_sessions {
+        0 => Phrase::default(),
+        live => count(live, "live session").into(),
+    };
+    let sessions_order = if counts.running == 0 { 2 } else { 7 };
     let [runs, running, queued, failed, suspect, ..] =
         counts.phrases().map(|phrase| theme.line(phrase));
     vec![
+        (sessions_order, theme.line(sessions)),
         (9, runs),
         (2, running),
         (10, queued),
-        (4, failed),
+        (5, failed),
         (1, suspect),
         (8, theme.muted_text(tokens.unwrap_or_default()).into()),
-        (3, activity::cost(total).unwrap_or_default().into()),
-        (5, rate(theme, screen, width)),
+        (3, cost(theme, total, width)),
+        (4, rate(theme, screen, width)),
         alarm(theme, counts.approvals, "TO APPROVE"),
         alarm(theme, counts.cut_off, "cut off"),
         verdict,
         age,
     ]
+}
+
+/// The sum is over all that the sources hold, and not over a period.
+fn cost(theme: &Theme, total: UsageTotal, width: u16) -> Line<'static> {
+    let Some(cost) = activity::cost(total) else {
+        return Line::default();
+    };
+    let period = if width >= 100 { "in all" } else { "" };
+    theme.join([cost.into(), Tone::Quiet.of(period)], " ")
 }
 
 fn alarm(theme: &Theme, number: usize, word: &str) -> Part {

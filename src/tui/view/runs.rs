@@ -132,12 +132,14 @@ impl TreeRow<'_> {
         if node.pending > 0 {
             cells[PENDING] = self.pending(node.pending, &cells[INBOX]);
         }
-        let has_columns = node.has_own_row() && !self.table.cell(self.area, PLACE).is_empty();
+        let has_columns = !self.table.cell(self.area, PLACE).is_empty();
         if has_columns {
             cells[RUN] = self.name(self.columns(RUN, RUN));
             cells[PLACE] = theme.line(self.place());
-            cells[EXECUTION] = self.execution();
-            cells[ID] = theme.muted_text(self.outline.short_id(node.row)).into();
+            if node.has_own_row() {
+                cells[EXECUTION] = self.execution();
+                cells[ID] = theme.muted_text(self.outline.short_id(node.row)).into();
+            }
         } else {
             self.draw_name_and_place(canvas);
         }
@@ -268,7 +270,10 @@ impl TreeRow<'_> {
         if node.rate.tokens > 0.0 && self.now - self.report.at < MINUTE {
             cells[RATE] = theme.line(Tone::Active.of(node.rate.brief()));
         }
-        cells[COST] = theme.line(activity::cost_cell(node.total));
+        cells[COST] = theme.line(activity::cost_within(
+            node.total,
+            self.columns(COST, COST).width.into(),
+        ));
         cells
     }
 
