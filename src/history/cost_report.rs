@@ -124,7 +124,7 @@ impl History {
 }
 
 impl CostReport {
-    fn empty(period: Period) -> Self {
+    pub fn empty(period: Period) -> Self {
         Self {
             period,
             total: UsageTotal::default(),

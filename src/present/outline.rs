@@ -17,7 +17,7 @@ use super::order::{
 };
 use super::short_ids::IdPart;
 use super::source_facts::RunCounts;
-use super::spending::{Spending, Spent};
+use super::spending::{RecentSpending, Spent};
 use super::{groups, outage, words};
 use crate::model::groups::{GroupProgress, RunGroup};
 use crate::model::inbox::Inbox;
@@ -111,7 +111,7 @@ pub struct Outline {
     pub rank: Urgency,
     pub total: UsageTotal,
     pub counts: RunCounts,
-    pub spending: Spending,
+    pub spending: RecentSpending,
     /// Says which runs a stop or a restart of the gateway has cut off.
     pub outage: Option<String>,
     /// The strands and approvals that the previous outline did not have, as indexes of findings.
@@ -129,7 +129,7 @@ impl Outline {
         let groups = report.groups();
         let spending = match previous {
             Some(previous) => previous.spending.continued(&previous.report, &report),
-            None => Spending::start(&report),
+            None => RecentSpending::start(&report),
         };
         let mut builder = TreeBuilder {
             rates: spending.rates_by_run(report.at),
@@ -189,6 +189,18 @@ impl Outline {
     /// The nodes under a node, at any depth.
     pub fn below(&self, node: usize) -> &[OutlineNode] {
         &self.nodes[node + 1..self.nodes[node].end]
+    }
+
+    /// The node's own row or, if it has none, the highest rows under it.
+    pub fn top_rows(&self, node: usize) -> Vec<usize> {
+        let mut rows = Vec::new();
+        let mut at = node;
+        while at < self.nodes[node].end {
+            let next = &self.nodes[at];
+            rows.extend(next.has_own_row().then_some(next.row));
+            at = if next.has_own_row() { next.end } else { at + 1 };
+        }
+        rows
     }
 
     /// The id that identifies a node across reports.

@@ -57,12 +57,12 @@ struct Purchase {
 
 /// What one source has spent in the last minutes.
 #[derive(Clone, Debug)]
-pub struct Spending {
+pub struct RecentSpending {
     watched_since: Millis,
     purchases: Vec<Purchase>,
 }
 
-impl Spending {
+impl RecentSpending {
     pub fn start(report: &Report) -> Self {
         Self {
             watched_since: report.at,

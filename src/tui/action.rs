@@ -85,16 +85,18 @@ pub enum Tab {
     Journal,
     Sources,
     History,
+    Report,
 }
 
 impl Tab {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Runs,
         Self::Inbox,
         Self::Waterfall,
         Self::Journal,
         Self::Sources,
         Self::History,
+        Self::Report,
     ];
 
     pub fn shows_tree(self) -> bool {
@@ -225,6 +227,7 @@ pub const SECTIONS: [ActionSection; 6] = [
         spec(A::Show(Tab::Journal),         "journal",       "4 J",          Lists,  "what was done"),
         spec(A::Show(Tab::Sources),         "sources",       "5",            Lists,  "gateways and hosts"),
         spec(A::Show(Tab::History),         "incidents",     "6 H",          Lists,  "the week's incidents").added_later(),
+        spec(A::Show(Tab::Report),          "report",        "7",            Lists,  "what the last days cost").added_later(),
         spec(A::OpenFeed,                   "feed",          "F",            Lists,  "the calls of all runs").added_later(),
         spec(A::HidePane,                   "hide-pane",     "v",            Lists,  "hide or show the pane").added_later(),
         spec(A::GrowPane,                   "zoom-pane",     "V",            Lists,  "zoom the pane, or back").added_later(),

@@ -10,9 +10,11 @@ use super::model::detail::LoadedDetail;
 use super::model::dialog::{DialogJob, SourcePlan};
 use super::model::history::LoadedHistory;
 use super::model::source_state::GatewayMemory;
-use crate::history::RunHistory;
+use super::model::trace::{LoadedTrace, Swarm};
+use crate::history::{CostReport, RunHistory};
 use crate::model::activity::{LogCursor, LogPage};
 use crate::model::plan::Request;
+use crate::model::spending::Period;
 use crate::model::{Finding, Id, Report, Run};
 use crate::monitor::{AckChange, Acks, Watched};
 use crate::present::order::SortOrder;
@@ -41,6 +43,8 @@ pub enum ScreenEvent {
         request_id: u64,
         parts: Vec<SourcePlan>,
     },
+    TraceRead(Box<LoadedTrace>),
+    CostReportRead(Box<CostReport>),
     HistoryRead(Result<LoadedHistory, String>),
     TimelinesRead(usize, HashMap<Id, RunHistory>),
     /// Why recording the history fails now, if it does.
@@ -118,6 +122,9 @@ pub enum Work {
     ReadHistory(Millis),
     /// Reads the timelines of these rows of the report.
     ReadTimelines(usize, Arc<Report>, Vec<usize>),
+    /// Reads the spans of these rows of the report, and of all under them.
+    ReadTrace(Swarm, Arc<Report>, Vec<usize>),
+    ReadCostReport(Period),
     CheckRecorder,
     /// Tries the hosts that have failed again at once.
     Reconnect,

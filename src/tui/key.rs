@@ -38,6 +38,10 @@ impl Key {
         ctrl: false,
         alt: false,
     };
+    pub const RIGHT: Self = Self {
+        code: KeyCode::Right,
+        ..Self::DOWN
+    };
     /// Ctrl-C quits from anywhere, and cannot be rebound.
     pub const INTERRUPT: Self = Self {
         code: KeyCode::Char('c'),

@@ -16,7 +16,7 @@ const RESET: &str = "\x1b[m";
 const CLEAR: &str = "\x1b[2J";
 
 /// Each of our own glyphs, and what `--ascii` shows in its place.
-const ASCII: [(&str, char); 16] = [
+const ASCII: [(&str, char); 17] = [
     ("─━—–╌", '-'),
     ("│┃▏", '|'),
     ("╭╮╯├┤┬┴┼◆", '+'),
@@ -31,6 +31,7 @@ const ASCII: [(&str, char); 16] = [
     ("✕×", 'x'),
     ("█▇▆▅▄▃▂▁■", '#'),
     ("·░┄", '.'),
+    ("▒", ':'),
     ("…", '~'),
     ("“”", '"'),
 ];

@@ -1,6 +1,6 @@
 //! Drives the monitor without a terminal, for tests.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -15,19 +15,25 @@ use super::model::Screen;
 use super::model::detail::LoadedDetail;
 use super::model::dialog::{DialogJob, SourcePlan};
 use super::model::source_state::SourceState;
+use super::model::trace::LoadedTrace;
 use super::theme::Theme;
 use super::{update, view};
+use crate::history::{CostReport, Spender};
 use crate::history::{Overview, RunHistory};
 use crate::model::activity::{
-    Activities, Activity, CallResult, Doing, LogPage, Repetition, ToolCall, Usage,
+    Activities, Activity, CallResult, Doing, LogPage, ModelCall, Repetition, ToolCall, Usage,
 };
 use crate::model::detail::{Answer, Detail, Origin, TranscriptLine};
 use crate::model::plan::{self, Action, Route};
+use crate::model::spending::Period;
+use crate::model::totals::UsageTotal;
+use crate::model::trace::Trace;
 use crate::model::{Attempts, Context, DeliveryStatus, Execution, Outcome, Report, Run};
 use crate::monitor::{ReadFailure, Watched};
 use crate::present::outline::Outline;
 use crate::source::Address;
 use crate::source::entry::{Attribution, Entry, EntryKind, RunResult, Status};
+use crate::support::clock;
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND};
 use crate::testing::*;
 
@@ -241,6 +247,9 @@ pub struct TestScreen {
     pub alerts: Vec<String>,
     /// The log of every run.
     pub calls: Vec<ToolCall>,
+    pub model_calls: Vec<ModelCall>,
+    /// If this is set, spans are read, and only the run of this name has a log in them.
+    pub only_log_of: Option<&'static str>,
 }
 
 impl TestScreen {
@@ -268,6 +277,8 @@ impl TestScreen {
             copied: Vec::new(),
             alerts: Vec::new(),
             calls: Vec::new(),
+            model_calls: Vec::new(),
+            only_log_of: None,
         }
     }
 
@@ -407,6 +418,14 @@ impl TestScreen {
         }
     }
 
+    fn log(&self) -> LogPage {
+        LogPage {
+            calls: self.calls.clone(),
+            model_calls: self.model_calls.clone(),
+            ..LogPage::default()
+        }
+    }
+
     fn perform(&mut self, work: Work) -> Option<ScreenEvent> {
         Some(match work {
             Work::BuildOutline {
@@ -424,10 +443,7 @@ impl TestScreen {
                 run,
             })),
             Work::ReadLog(source, run, from) => {
-                let page = LogPage {
-                    calls: self.calls.clone(),
-                    ..LogPage::default()
-                };
+                let page = self.log();
                 ScreenEvent::LogRead {
                     source,
                     id: run.id.clone(),
@@ -467,6 +483,23 @@ impl TestScreen {
                 session,
                 Ok(Some(vec!["A task has finished.".into()])),
             ),
+            Work::ReadTrace(swarm, report, roots) => {
+                let name = self.only_log_of?;
+                let trace = Trace::new(&report, &roots, |row| {
+                    match report.run(row).name() == name {
+                        true => Ok(self.log()),
+                        false => Ok(LogPage::default()),
+                    }
+                });
+                ScreenEvent::TraceRead(Box::new(LoadedTrace {
+                    swarm,
+                    report,
+                    trace,
+                }))
+            }
+            Work::ReadCostReport(period) => {
+                ScreenEvent::CostReportRead(Box::new(cost_report(period)))
+            }
             Work::ReadHistory(_) => ScreenEvent::HistoryRead(Ok(self.overview.clone().into())),
             Work::ReadTimelines(source, report, rows) => {
                 let timeline = |row: usize| {
@@ -585,4 +618,35 @@ impl TestScreen {
         );
         self
     }
+}
+
+pub fn cost_report(period: Period) -> CostReport {
+    let total = |cost| {
+        UsageTotal::from(Usage {
+            input_tokens: Some(50_000),
+            cost_usd: Some(cost),
+            is_estimated: true,
+            ..Usage::default()
+        })
+    };
+    let mut report = CostReport::empty(period);
+    report.total = total(4.5);
+    report.ends.done = 12;
+    report.steps = BTreeMap::from([(NOW - 3 * HOUR, total(3.0)), (NOW - HOUR, total(1.5))]);
+    report.days = BTreeMap::from([(clock::local_day(NOW).unwrap().0, total(4.5))]);
+    report.runtimes.insert("codex".into(), total(4.5));
+    report
+        .projects
+        .insert(Some("/home/ana/shop".into()), total(4.5));
+    report
+        .models
+        .insert(Some("model\x1b[2J".into()), total(4.5));
+    report.sessions.push(Spender {
+        source: Address::local("codex", "/x".as_ref()),
+        id: "s1".into(),
+        label: Some("Fix the cart".into()),
+        project: None,
+        total: total(4.5),
+    });
+    report
 }

@@ -10,11 +10,11 @@ use super::event::{ScreenEvent, Work};
 use super::model::detail::LoadedDetail;
 use super::model::dialog::{DialogJob, SourcePlan};
 use super::model::history::PERIOD;
+use super::model::trace::LoadedTrace;
 use crate::history::{History, Recorder, RunHistory};
 use crate::model::detail::Detail;
 use crate::model::{Report, Run};
-use crate::monitor::acknowledge_on_host;
-use crate::monitor::{Acks, Following};
+use crate::monitor::{Acks, Following, acknowledge_on_host, read_trace};
 use crate::present::outline::Outline;
 use crate::repair::{Repairer, operator};
 use crate::source::Opened;
@@ -106,6 +106,19 @@ impl Workers {
                 for opened in self.sources.read().iter() {
                     opened.source.reconnect();
                 }
+            }
+            Work::ReadTrace(swarm, report, roots) => {
+                let trace = read_trace(&*self.opened(swarm.0).source, &report, &roots);
+                self.send(ScreenEvent::TraceRead(Box::new(LoadedTrace {
+                    swarm,
+                    report,
+                    trace,
+                })));
+            }
+            Work::ReadCostReport(period) => {
+                let sources = self.sources.read().clone();
+                let report = self.history.cost_report(&sources, &self.repairer, period);
+                self.send(ScreenEvent::CostReportRead(Box::new(report)));
             }
             Work::CheckRecorder => self.send(ScreenEvent::RecorderChecked(self.recorder.error())),
             Work::ShowTmuxPane(pid) => {

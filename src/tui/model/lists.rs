@@ -312,6 +312,23 @@ impl SourceLists {
         });
     }
 
+    /// The source, the outline and the node of the zoom, or else of the tree that the cursor is in.
+    pub fn selected_swarm(&self) -> Option<(usize, &Outline, usize)> {
+        let line = self.tree.selected()?;
+        let (ListItem::Node(mut index), Some((outline, _))) = (line.item, self.node(line)) else {
+            return None;
+        };
+        while !outline.nodes[index].is_root() {
+            index = outline.nodes[index].parent;
+        }
+        let zoomed = self
+            .filter
+            .zoom
+            .as_ref()
+            .and_then(|zoom| outline.node(&zoom.node));
+        Some((line.source, outline, zoomed.unwrap_or(index)))
+    }
+
     /// Shows only the node at the cursor with all under it. A run without children stands for its parent.
     pub fn zoom(&mut self) {
         let Some(&line) = self.tree.selected() else {

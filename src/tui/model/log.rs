@@ -6,7 +6,7 @@ use textwrap::{Options, WordSplitter};
 use super::list::CursorList;
 use super::prompt::FilterPrompt;
 use crate::model::Id;
-use crate::model::activity::{CallResult, LogPage, RunLog, ToolCall};
+use crate::model::activity::{CallResult, LogEntry, LogPage, RunLog, ToolCall};
 use crate::support::clock::Millis;
 use crate::support::text;
 use crate::tui::action::Motion;
@@ -51,7 +51,13 @@ pub struct FollowedRun {
 pub struct CallKey {
     /// The position in [`LogView::runs`].
     pub run: usize,
-    number: u64,
+    entry: EntryKey,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum EntryKey {
+    Tool { number: u64 },
+    Model { start: Millis },
 }
 
 pub struct CallLine {
@@ -103,10 +109,24 @@ impl LogView {
         }
     }
 
+    pub fn entry(&self, key: CallKey) -> Option<LogEntry<'_>> {
+        let log = &self.runs[key.run].log;
+        Some(match key.entry {
+            EntryKey::Tool { number } => {
+                let index = log.calls.binary_search_by_key(&number, |call| call.number);
+                LogEntry::Tool(&log.calls[index.ok()?])
+            }
+            EntryKey::Model { start } => {
+                LogEntry::Model(log.model_calls.iter().rfind(|call| call.start == start)?)
+            }
+        })
+    }
+
     pub fn call(&self, key: CallKey) -> Option<&ToolCall> {
-        let calls = &self.runs[key.run].log.calls;
-        let index = calls.binary_search_by_key(&key.number, |call| call.number);
-        Some(&calls[index.ok()?])
+        match self.entry(key)? {
+            LogEntry::Tool(call) => Some(call),
+            LogEntry::Model(_) => None,
+        }
     }
 
     pub fn selected_call(&self) -> Option<&ToolCall> {
@@ -114,7 +134,10 @@ impl LogView {
     }
 
     pub fn all_calls(&self) -> usize {
-        self.runs.iter().map(|run| run.log.calls.len()).sum()
+        self.runs
+            .iter()
+            .map(|run| run.log.calls.len() + run.log.model_calls.len())
+            .sum()
     }
 
     /// How many calls match the search.
@@ -128,12 +151,15 @@ impl LogView {
 
     pub fn accept(&mut self, position: usize, page: LogPage) {
         let run = &mut self.runs[position];
-        let has_changed = !run.log.calls.ends_with(&page.calls);
+        let has_changed = !run.log.calls.ends_with(&page.calls)
+            || !run.log.model_calls.ends_with(&page.model_calls);
         run.log.update(page);
         run.last_read = Some(Ok(()));
         if self.feed.is_some() {
             let excess = run.log.calls.len().saturating_sub(FEED_CALLS_OF_A_RUN);
             run.log.calls.drain(..excess);
+            // They would be every second line, and say little about many runs.
+            run.log.model_calls.clear();
         }
         if has_changed {
             self.rebuild_lines();
@@ -188,13 +214,13 @@ impl LogView {
 
     pub fn rebuild_lines(&mut self) {
         let mut lines = Vec::new();
-        for (key, call) in self.matching_calls() {
+        for (key, entry) in self.matching_calls() {
             let is_unfolded = self.unfolded.contains(&key);
             lines.push(CallLine {
                 call: key,
                 kind: CallLineKind::Summary { is_unfolded },
             });
-            if is_unfolded {
+            if let (true, LogEntry::Tool(call)) = (is_unfolded, entry) {
                 self.add_text(&mut lines, key, "arguments", &call.arguments);
                 if let Some(result) = result_of(call) {
                     self.add_text(&mut lines, key, "result", result);
@@ -213,21 +239,33 @@ impl LogView {
     }
 
     /// Oldest first.
-    fn matching_calls(&self) -> Vec<(CallKey, &ToolCall)> {
+    fn matching_calls(&self) -> Vec<(CallKey, LogEntry<'_>)> {
         let wanted = self.search.input.value().to_lowercase();
         let mut calls = Vec::new();
         for (position, run) in self.runs.iter().enumerate() {
             let is_named = self.feed.is_some() && run.name.to_lowercase().contains(&wanted);
-            for call in &run.log.calls {
+            for entry in LogEntry::merge(&run.log.model_calls, &run.log.calls) {
+                let (key, is_match) = match entry {
+                    LogEntry::Tool(call) => (
+                        EntryKey::Tool {
+                            number: call.number,
+                        },
+                        mentions(call, &wanted),
+                    ),
+                    LogEntry::Model(call) => (
+                        EntryKey::Model { start: call.start },
+                        "model".contains(&wanted),
+                    ),
+                };
                 let key = CallKey {
                     run: position,
-                    number: call.number,
+                    entry: key,
                 };
-                calls.extend((is_named || mentions(call, &wanted)).then_some((key, call)));
+                calls.extend((is_named || is_match).then_some((key, entry)));
             }
         }
         if self.feed.is_some() {
-            calls.sort_by_key(|(_, call)| call.at);
+            calls.sort_by_key(|(_, entry)| entry.at());
         }
         calls
     }

@@ -1,6 +1,7 @@
 //! The state of the monitor, apart from how it is drawn.
 
 pub mod banner;
+pub mod cost_report;
 pub mod detail;
 pub mod dialog;
 pub mod history;
@@ -10,6 +11,7 @@ pub mod lists;
 pub mod log;
 pub mod prompt;
 pub mod source_state;
+pub mod trace;
 
 use std::time::Instant;
 
@@ -29,6 +31,7 @@ use crate::present::run_facts::ShownRun;
 use crate::source::Address;
 use crate::support::clock::{Clock, Millis, SECOND};
 use crate::support::shell;
+use cost_report::CostReportView;
 use detail::{DetailView, LoadedDetail};
 use dialog::{Dialog, DialogPhase};
 use history::HistoryView;
@@ -38,6 +41,7 @@ use lists::SourceLists;
 use log::LogView;
 use prompt::FilterPrompt;
 use source_state::{ListLine, SourceState};
+use trace::TraceView;
 
 /// On average, the clocks of this many rows are redrawn each second.
 const ROWS_PER_SECOND: usize = 2;
@@ -61,6 +65,8 @@ pub struct Screen {
     pub lists: SourceLists,
     pub journal: JournalList,
     pub history: HistoryView,
+    pub trace: TraceView,
+    pub cost_report: CostReportView,
     pub acks: Option<Acks>,
     pub order: SortOrder,
     pub tab: Tab,
@@ -155,6 +161,8 @@ impl Screen {
             lists: SourceLists::new(sources),
             journal: JournalList::default(),
             history: HistoryView::default(),
+            trace: TraceView::default(),
+            cost_report: CostReportView::default(),
             acks: None,
             order: SortOrder::default(),
             tab: Tab::Runs,
@@ -216,7 +224,7 @@ impl Screen {
             Tab::Runs | Tab::Waterfall => Some(&self.lists.tree),
             Tab::Inbox => Some(&self.lists.inbox),
             Tab::Sources => Some(&self.lists.source_list),
-            Tab::Journal | Tab::History => None,
+            Tab::Journal | Tab::History | Tab::Report => None,
         }
     }
 
@@ -227,6 +235,7 @@ impl Screen {
             None if self.tab == Tab::History => {
                 (self.history.list.cursor, self.history.list.lines.len())
             }
+            None if self.tab == Tab::Report => (0, 0),
             None => (self.journal.list.cursor, self.journal.list.lines.len()),
         }
     }

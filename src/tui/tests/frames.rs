@@ -65,6 +65,7 @@ fn each_view_looks_as_recorded() {
     }
     snapshot("session", &mut super::sessions::at_work());
     snapshot("feed", TestScreen::on_a_busy_day().press("F"));
+    snapshot("spans", &mut super::time_and_cost::traced_swarm());
     snapshot("fleet", &mut fleet());
     snapshot("activity", TestScreen::on_a_busy_day().press("j"));
     snapshot("log", TestScreen::on_a_busy_day().press("j L k enter"));

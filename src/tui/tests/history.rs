@@ -144,7 +144,7 @@ fn an_admitted_run_keeps_its_yield_its_strand_its_remedy_and_its_task() {
         .shows("Review the cache.")
         .hides("Do the work");
     let bar = ui.line_with("╰ freed");
-    for text in ["▇◆╌", "+", "admit by ops@gw: ticket"] {
+    for text in ["▇◆╌", "+", "admit by ops@gw"] {
         assert!(bar.contains(text), "{bar}");
     }
     ui.press("enter")

@@ -5,3 +5,4 @@ mod history;
 mod overview;
 mod remedies;
 mod sessions;
+mod time_and_cost;

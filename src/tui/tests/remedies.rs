@@ -367,9 +367,9 @@ fn a_plan_shows_its_calls_and_ids_only_on_request() {
     };
     let mut ui = TestScreen::showing(up(), vec![run]);
     ui.resize(100, 34).press("a").shows("review  admitted");
-    ui.hides("7c39be18").hides("Operator notice").press("i");
+    ui.hides("7c39be18").hides("Done if").press("i");
     ui.shows("review (7c39be18): admitted")
-        .shows("Calls      send");
-    ui.shows("Operator notice").press("y");
+        .shows("Calls      record-answer");
+    ui.shows("Done if").press("y");
     assert_eq!(ui.jobs.len(), 1);
 }

@@ -32,6 +32,10 @@ impl Update<'_> {
             KeyAction::Collapse | KeyAction::Expand if tab.shows_tree() => {
                 lists.fold(action == KeyAction::Collapse)
             }
+            KeyAction::Collapse | KeyAction::Expand if tab == Tab::Report => self
+                .screen
+                .cost_report
+                .choose_next(action == KeyAction::Expand),
             KeyAction::NextStranded | KeyAction::PreviousStranded => {
                 self.show_tree();
                 if !self
@@ -182,6 +186,7 @@ impl Update<'_> {
             Tab::Runs | Tab::Waterfall => lists.tree.step(motion, page),
             Tab::Inbox => lists.inbox.step(motion, page),
             Tab::Sources => lists.source_list.step(motion, page),
+            Tab::Report => {}
             Tab::Journal => self.screen.journal.list.step(motion, page),
             Tab::History => self.screen.history.list.step(motion, areas.history_page()),
         }

@@ -2,6 +2,7 @@
 //! effects.
 
 mod browse;
+mod figures;
 mod history;
 mod keys;
 mod log;
@@ -37,6 +38,8 @@ pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<Scree
             page,
         } => update.on_log_read(source, &id, &from, page),
         ScreenEvent::Planned { request_id, parts } => update.on_plans(request_id, parts),
+        ScreenEvent::TraceRead(loaded) => update.on_trace_read(*loaded),
+        ScreenEvent::CostReportRead(report) => update.on_cost_report_read(*report),
         ScreenEvent::HistoryRead(loaded) => update.screen.history.accept(loaded),
         ScreenEvent::TimelinesRead(source, by_run) => update.on_timelines_read(source, by_run),
         ScreenEvent::RecorderChecked(error) => update.screen.history.recording_error = error,
@@ -58,6 +61,8 @@ pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<Scree
     update.read_selected_detail(false);
     update.reveal_cursors();
     update.read_timelines();
+    update.read_trace();
+    update.read_cost_report();
     update.effects
 }
 

@@ -134,6 +134,7 @@ fn tab_hints(screen: &Screen) -> Vec<KeyHint> {
             (3, A::Nudge, "tell parents"),
             (3, A::Copy, "copy id"),
         ],
+        Tab::Report => vec![(1, A::Expand, "another period")],
         Tab::History => vec![(1, A::Open, "open the run"), (2, A::Copy, "copy id")],
         Tab::Sources => vec![
             (1, A::Open, "detail"),

@@ -16,7 +16,7 @@ const WORD_WIDTH: usize = 13;
 /// A word with its tone and its meaning.
 type LegendEntry = (&'static str, Tone, &'static str);
 
-const ACTIVITY: [LegendEntry; 11] = [
+const ACTIVITY: [LegendEntry; 12] = [
     ("model", Tone::Active, "it waits for the model's answer"),
     ("exec", Tone::Active, "a call of this tool is open"),
     (
@@ -35,6 +35,7 @@ const ACTIVITY: [LegendEntry; 11] = [
     ("~$0.10", Tone::Quiet, "an estimate at API prices"),
     ("A MIN", Tone::Quiet, "what it has spent in the last minute"),
     ("~40s left", Tone::Quiet, "when a group is likely to end"),
+    ("* 46s", Tone::Quiet, "on its swarm's critical path"),
     ("1 stuck", Tone::Bad, "a group's run stopped with no record"),
 ];
 

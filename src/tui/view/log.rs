@@ -6,10 +6,10 @@ use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, last_row, row, styled};
 use super::inspector;
-use crate::model::activity::ToolCall;
-use crate::present::activity;
+use crate::model::activity::LogEntry;
 use crate::present::facts::{Phrase, Tone};
 use crate::present::words::{excerpt, padded};
+use crate::present::{activity, log_text};
 use crate::support::clock::{Millis, time_of_day};
 use crate::support::text::count;
 use crate::tui::layout::{Areas, LOG_LABEL_WIDTH};
@@ -68,15 +68,17 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, areas: &Areas, log_view: &LogV
         let line = &list.lines[at];
         let run = &log_view.runs[line.call.run];
         let place = row(area, offset);
-        match (&line.kind, log_view.call(line.call)) {
-            (CallLineKind::Summary { is_unfolded }, Some(call)) => {
+        match (&line.kind, log_view.entry(line.call)) {
+            (CallLineKind::Summary { is_unfolded }, Some(entry)) => {
                 let report = screen.lists.sources[run.source].report();
                 let now = report.map_or(screen.now, |report| screen.row_time_of(report));
                 let fold = theme.muted_text(if *is_unfolded { "▾ " } else { "▸ " });
                 let rest = canvas.put(place, fold);
-                let phrases = summary(call, &run.name, now, widths);
+                let phrases = summary(entry, &run.name, now, widths);
                 let rest = canvas.put(rest, theme.join(phrases, "  "));
-                if let Some(result) = result_of(call).filter(|_| !call.is_printed_output()) {
+                if let LogEntry::Tool(call) = entry
+                    && let Some(result) = result_of(call).filter(|_| !call.is_printed_output())
+                {
                     let result = format!(" → {}", excerpt(result, widths.all));
                     canvas.put(rest, styled(result, theme.muted));
                 }
@@ -107,20 +109,39 @@ fn widths(log_view: &LogView, visible: &[CallLine], all: usize) -> LogWidths {
     };
     LogWidths {
         name,
-        tool: tool.clamp(4, MAX_TOOL_WIDTH),
+        tool: tool.clamp("model".len(), MAX_TOOL_WIDTH),
         all,
     }
 }
 
-fn summary(call: &ToolCall, run: &str, now: Millis, widths: LogWidths) -> [Phrase; 5] {
-    let (state, tone) = activity::call_state(call, now);
-    let arguments = call.detail.as_deref().unwrap_or(&call.arguments);
+fn summary(entry: LogEntry, run: &str, now: Millis, widths: LogWidths) -> [Phrase; 5] {
+    let (state, tool, arguments) = match entry {
+        LogEntry::Tool(call) => {
+            let (state, tone) = activity::call_state(call, now);
+            let arguments = call.detail.as_deref().unwrap_or(&call.arguments);
+            let tool = Tone::Strong.of(padded(&call.tool, widths.tool));
+            (tone.of(state), tool, excerpt(arguments, widths.all).into())
+        }
+        LogEntry::Model(call) => {
+            let tone = if call.error.is_some() {
+                Tone::Warning
+            } else {
+                Tone::Quiet
+            };
+            let state = tone.of(log_text::model_state(call, now));
+            (
+                state,
+                tone.of(padded("model", widths.tool)),
+                tone.of(log_text::model_words(call)),
+            )
+        }
+    };
     [
-        Tone::Quiet.of(padded(&call.at.map(time_of_day).unwrap_or_default(), 8)),
+        Tone::Quiet.of(padded(&entry.at().map(time_of_day).unwrap_or_default(), 8)),
         Tone::Waiting.of(padded(run, widths.name)),
-        tone.of(format!("{state:STATE_WIDTH$}")),
-        Tone::Strong.of(padded(&call.tool, widths.tool)),
-        excerpt(arguments, widths.all).into(),
+        state.tone.of(format!("{:STATE_WIDTH$}", state.text)),
+        tool,
+        arguments,
     ]
 }
 

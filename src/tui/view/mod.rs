@@ -1,6 +1,7 @@
 //! Draws a frame. Views only read, and build only the rows that are visible.
 
 mod canvas;
+mod cost_report;
 mod detail;
 mod dialog;
 mod editor;
@@ -63,7 +64,10 @@ pub fn draw(screen: &Screen, theme: &Theme) -> (Buffer, FrameFacts) {
         _ if screen.is_loading() => placeholder::loading(canvas, screen, areas.body),
         Some(Overlay::Run(detail_view)) => detail::draw(canvas, screen, areas.body, detail_view),
         Some(Overlay::Log(log_view)) => log::draw(canvas, screen, &areas, log_view),
-        Some(Overlay::Pane(scroll)) => pane(canvas, screen, areas.body, Some(scroll)),
+        Some(Overlay::Pane(scroll)) => {
+            pane(canvas, screen, areas.body, line_facts(screen), Some(scroll))
+        }
+        None if screen.tab == Tab::Report => cost_report::draw(canvas, screen, areas.body),
         None => {
             match screen.tab {
                 Tab::Runs => runs::draw(canvas, screen, areas.list),
@@ -72,14 +76,18 @@ pub fn draw(screen: &Screen, theme: &Theme) -> (Buffer, FrameFacts) {
                 Tab::Journal => journal::draw(canvas, screen, areas.list),
                 Tab::Sources => sources::draw(canvas, screen, areas.list),
                 Tab::History => history::draw(canvas, screen, &areas),
+                Tab::Report => {}
             }
             header::banners(canvas, screen, areas.banner);
             match screen.selected() {
                 // On a small screen the pane is left out, because its border would cross that of
                 // the dialog.
                 _ if areas.pane.is_empty() || (boxed.is_some() && screen.area.height < 36) => {}
+                _ if let Some(facts) = waterfall::span_facts(screen, areas.pane.width) => {
+                    pane(canvas, screen, areas.pane, facts, None)
+                }
                 Some(selected) => inspector::draw(canvas, screen, areas.pane, selected),
-                None => pane(canvas, screen, areas.pane, None),
+                None => pane(canvas, screen, areas.pane, line_facts(screen), None),
             }
         }
     }
@@ -91,13 +99,12 @@ pub fn draw(screen: &Screen, theme: &Theme) -> (Buffer, FrameFacts) {
     (std::mem::take(&mut canvas.buffer), canvas.facts)
 }
 
-/// Draws the lower pane for a selected line that is not a run. With `scroll`, the pane fills the
+/// Draws the lower pane as one list of facts. With `scroll`, the pane fills the
 /// screen.
-fn pane(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: Option<&Scroll>) {
+fn pane(canvas: &mut Canvas, screen: &Screen, area: Rect, facts: Facts, scroll: Option<&Scroll>) {
     let theme = canvas.theme;
     let inner = canvas.frame(area, theme.border);
     let mut text_page = TextPage::new(theme, inner.width);
-    let facts = line_facts(screen);
     text_page.facts(&facts);
     canvas.caption(row(area, 0), theme.join(facts.title, "  "), Line::default());
     match scroll {
@@ -107,7 +114,11 @@ fn pane(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: Option<&Scroll
                 canvas.caption(
                     last_row(area),
                     Line::default(),
-                    theme.hint(screen, KeyAction::Open, "shows all"),
+                    if screen.tab == Tab::Waterfall {
+                        theme.hint(screen, KeyAction::GrowPane, "zooms")
+                    } else {
+                        theme.hint(screen, KeyAction::Open, "shows all")
+                    },
                 );
             }
             canvas.put_lines(inner, text_page.lines);

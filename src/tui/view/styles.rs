@@ -61,6 +61,7 @@ impl Theme {
     ) -> Line<'static> {
         match screen.keymap.key_of(action) {
             Some(Key::DOWN) => self.key("↓", what),
+            Some(Key::RIGHT) => self.key("→", what),
             Some(key) => self.key(key, what),
             None => Line::default(),
         }

@@ -13,17 +13,21 @@ use super::canvas::{Canvas, styled};
 use super::table::{Column, ListTable, column};
 use super::{placeholder, tree};
 use crate::history::{MomentKind, RunHistory, RunTransition};
+use crate::model::trace::TracedRun;
 use crate::model::{Execution, Report, Verdict};
+use crate::present::facts::{Facts, Tone};
 use crate::present::outline::OutlineNode;
-use crate::present::{activity, cells, words};
+use crate::present::{activity, cells, trace_facts, words};
 use crate::support::clock::{Millis, time_of_day};
+use crate::tui::action::Tab;
 use crate::tui::model::Screen;
 use crate::tui::model::last_remedy;
 use crate::tui::model::source_state::ListLine;
+use crate::tui::model::trace::MAX_TRACED_RUNS;
 
 const COLUMNS: [Column; 5] = [
     column("RUN", 22),
-    column("TOOK", 6).right(),
+    column("TOOK", 8).right(),
     column("TIME", 34).growing().chart(),
     column("VERDICT", 12),
     column("COST", 8).right().shown_from(110),
@@ -35,7 +39,7 @@ const VERDICT: usize = 3;
 const COST: usize = 4;
 /// The axis has a mark about this often.
 const CELLS_PER_MARK: u16 = 14;
-const LEGEND: &str = "─ queued  ▇ ran  ◆ yielded  · delivering  ╌ waiting  + remedy";
+const LEGEND: &str = "─ queued  ▒ model  ▇ tool  ╌ waiting  ◆ yielded  · delivering  + remedy";
 
 /// This many lines above and below the screen count towards a scale, so that scrolling does not
 /// change it.
@@ -83,15 +87,24 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         if node.is_run() {
             tree::mark(canvas, screen, area, line);
             let took = outline.report.rows[node.row].duration(now);
-            canvas.put_right(
-                table.cell(area, TOOK),
-                took.map(words::exact).unwrap_or_default(),
-            );
+            let traced = screen
+                .trace
+                .run(line.source, &outline.report.run(node.row).id);
+            let is_critical = traced.is_some_and(|run| run.spans.iter().any(|span| span.critical));
+            let took = took.map(words::exact).unwrap_or_default();
+            let took = match is_critical {
+                true => Tone::Strong.of(format!("* {took}")),
+                false => took.into(),
+            };
+            canvas.put_right(table.cell(area, TOOK), theme.span(took));
             let history = history_of(screen, line, &outline.report.run(node.row).id);
             if let Some(history) = history {
                 earlier_turns(canvas, track, &scale, history);
             }
             bar(canvas, track, &scale, &outline.report, node, now);
+            if let Some(traced) = traced {
+                spans(canvas, track, &scale, traced);
+            }
             if let Some(history) = history {
                 past_incidents(
                     canvas,
@@ -232,6 +245,49 @@ fn past_incidents(
         let tail = cells_of(track, scale.cells + 2..track.width);
         canvas.put(tail, theme.muted_text(remedy.describe()));
     }
+}
+
+/// Draws the spans over the bar. Those off the critical path are dimmed.
+fn spans(canvas: &mut Canvas, track: Rect, scale: &TimeScale, run: &TracedRun) {
+    let by_cell = trace_facts::by_cell(&run.spans, &scale.time, scale.cells.into());
+    for (cell, span) in (0..).zip(by_cell) {
+        let Some(span) = span else { continue };
+        let (symbol, tone) = trace_facts::symbol(span.kind);
+        let tone = match span {
+            _ if span.has_failed => Tone::Warning,
+            _ if span.critical => tone,
+            _ => Tone::Quiet,
+        };
+        canvas.fill(
+            cells_of(track, cell..cell + 1),
+            symbol,
+            canvas.theme.tone(tone),
+        );
+    }
+}
+
+/// The pane of the waterfall: the swarm's critical path, and the spans of the selected row.
+pub fn span_facts(screen: &Screen, width: u16) -> Option<Facts> {
+    let (source, outline, swarm) = screen
+        .lists
+        .selected_swarm()
+        .filter(|_| screen.tab == Tab::Waterfall)?;
+    let mut facts = Facts::titled([Tone::Strong.of(outline.name(swarm))]);
+    if outline.nodes[swarm].runs_below > MAX_TRACED_RUNS {
+        let text =
+            format!("Zoom into a part with at most {MAX_TRACED_RUNS} runs to see its spans.");
+        facts.text("", Tone::Quiet.of(text));
+        return screen.selected().is_none().then_some(facts);
+    }
+    let loaded = screen.trace.loaded.as_ref();
+    let loaded = loaded.filter(|it| it.swarm.0 == source && it.swarm.1 == *outline.id(swarm))?;
+    trace_facts::add_critical_path(&mut facts, &loaded.trace);
+    if let Some(selected) = screen.selected() {
+        facts.title = selected.shown().title();
+        let traced = screen.trace.run(source, &selected.run().id)?;
+        trace_facts::add_spans(&mut facts, traced, usize::from(width.saturating_sub(24)));
+    }
+    Some(facts)
 }
 
 fn cells_of(track: Rect, cells: Range<u16>) -> Rect {

@@ -1,0 +1,98 @@
+//! Where the time of one run went, and the critical path of its swarm.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::facts::{Facts, Phrase, Tone};
+use super::words::{self, exact};
+use super::{activity, trace_text};
+use crate::model::trace::{SpanKind, TimeSpan, Trace, TracedRun};
+use crate::support::clock::Millis;
+
+const KINDS: [SpanKind; 4] = [
+    SpanKind::Model,
+    SpanKind::Tool,
+    SpanKind::Queued,
+    SpanKind::Waiting,
+];
+const LONGEST_SHOWN: usize = 12;
+
+/// Each kind has its own character, so that it can be told without colour.
+pub fn symbol(kind: SpanKind) -> (&'static str, Tone) {
+    match kind {
+        SpanKind::Model => ("▒", Tone::Good),
+        SpanKind::Tool => ("▇", Tone::Active),
+        SpanKind::Queued => ("─", Tone::Waiting),
+        SpanKind::Waiting => ("╌", Tone::Waiting),
+    }
+}
+
+/// Divides the time into cells. Each has the span that covers most of it.
+pub fn by_cell<'a>(
+    spans: impl IntoIterator<Item = &'a TimeSpan>,
+    time: &Range<Millis>,
+    cells: usize,
+) -> Vec<Option<&'a TimeSpan>> {
+    let cell_time = (time.end - time.start).max(1) as f64 / cells as f64;
+    let mut best = vec![(0.0, None); cells];
+    for span in spans {
+        let start = (span.start - time.start) as f64 / cell_time;
+        let end = (span.end - time.start) as f64 / cell_time;
+        let touched = best.iter_mut().enumerate().take(end.ceil() as usize);
+        for (cell, (most, chosen)) in touched.skip(start as usize) {
+            let covered = end.min(cell as f64 + 1.0) - start.max(cell as f64);
+            if covered > *most {
+                (*most, *chosen) = (covered, Some(span));
+            }
+        }
+    }
+    best.into_iter().map(|(_, span)| span).collect()
+}
+
+pub fn add_critical_path(facts: &mut Facts, trace: &Trace) {
+    let path = trace_text::critical_path(trace);
+    if !path.is_empty() {
+        facts.line("* critical", [Tone::Strong.of(path)]);
+    }
+}
+
+/// Adds one lane of `cells` characters for each kind of span, and then the longest spans.
+pub fn add_spans(facts: &mut Facts, run: &TracedRun, cells: usize) {
+    for kind in KINDS {
+        let spans = run.spans.iter().filter(|span| span.kind == kind);
+        let total: Millis = spans.clone().map(|span| span.end - span.start).sum();
+        if total == 0 {
+            continue;
+        }
+        let (symbol, tone) = symbol(kind);
+        let lane: String = by_cell(spans, &(run.start..run.end), cells)
+            .into_iter()
+            .map(|span| if span.is_some() { symbol } else { " " })
+            .collect();
+        let total = format!("{:>6}", exact(total));
+        facts.line(kind.into(), [total.into(), tone.of(lane)]);
+    }
+    let notes = run.notes.iter();
+    facts.each("unread", notes.map(|note| Tone::Warning.of(note)));
+    let mut longest: Vec<_> = run.spans.iter().collect();
+    longest.sort_by_key(|span| Reverse(span.end - span.start));
+    for span in longest.into_iter().take(LONGEST_SHOWN) {
+        facts.line("longest", span_phrases(span));
+    }
+}
+
+fn span_phrases(span: &TimeSpan) -> [Phrase; 3] {
+    let mark = if span.critical { "*" } else { " " };
+    let tone = if span.has_failed {
+        Tone::Warning
+    } else {
+        Tone::Plain
+    };
+    let what = activity::call(&span.name, span.detail.as_deref());
+    let cost = activity::cost(span.usage.into()).unwrap_or_default();
+    [
+        format!("{:>6}", exact(span.end - span.start)).into(),
+        tone.of(format!("{mark} {}", words::excerpt(&what, 200))),
+        Tone::Quiet.of(cost),
+    ]
+}

@@ -1,0 +1,35 @@
+//! The spans of the swarm that is selected in the waterfall.
+
+use std::sync::Arc;
+
+use crate::model::trace::{Trace, TracedRun};
+use crate::model::{Id, Report};
+use crate::support::clock::Millis;
+
+/// Each run's whole log is read, so a larger swarm is traced only in parts.
+pub const MAX_TRACED_RUNS: usize = 300;
+
+/// A source, and the id of the node under which all runs are traced.
+pub type Swarm = (usize, Id);
+
+pub struct LoadedTrace {
+    pub swarm: Swarm,
+    pub report: Arc<Report>,
+    pub trace: Trace,
+}
+
+#[derive(Default)]
+pub struct TraceView {
+    pub loaded: Option<LoadedTrace>,
+    /// When the read that is in progress began.
+    pub reading_since: Option<Millis>,
+    /// The same swarm is not read again before this time.
+    pub rests_until: Millis,
+}
+
+impl TraceView {
+    pub fn run(&self, source: usize, id: &Id) -> Option<&TracedRun> {
+        let loaded = self.loaded.as_ref().filter(|it| it.swarm.0 == source)?;
+        loaded.trace.runs.iter().find(|run| run.id == *id)
+    }
+}
