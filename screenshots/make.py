@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Remakes every picture in this folder by driving the real binary in a pseudo-terminal.
 
-usage: make.py BINARY
+usage: make.py BINARY [stills|history|fleet|film]...
 
 Needs `pip install -r screenshots/requirements.txt` and the JetBrains Mono font. The stores are the demo's,
 and the hosts of the fleet are local processes.
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 from render import picture
@@ -20,24 +21,41 @@ HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "benches"))
 from terminal import Terminal, private_home  # noqa: E402
 
-WIDE = (124, 42)
+WIDE = (132, 44)
 THEMES = ["default", "dark", "light", "colour-blind", "monochrome"]
-# For each picture: the keys to press in the demo, and a text that shows that they have had their effect.
-VIEWS = {
-    "main": ("", "Two leaks"),
-    "diagnosis": ("\r", "TIMELINE"),
-    "confirmation": ("\ra", "[y] Admit"),
-    "waterfall": ("n3", "delivering"),
-    "log": ("1/watch-build\rL", "404"),
-}
+ESCAPE = "\x1b"
+# These sessions of the demo are folded, so that every runtime fits on the screen.
+FOLDED = ["main:main", "main:triage", "main:release"]
 # A written store has no gateway, so its running runs would be shown as cut off.
 END_RUNNING_RUNS = [["kill", "release-lead"], ["kill", "--group", "triage"]]
-# For each frame of the film: keys and a text as above, a caption, and how many milliseconds the frame stays.
+
+
+class Shot(NamedTuple):
+    """The row to select, the keys to press then, and a text that shows that they have had their effect."""
+
+    row: str
+    keys: str
+    text: str
+
+
+STILLS = {
+    "main": Shot("Speed up search", "", "TO APPROVE"),
+    "diagnosis": Shot("storage-review", "\r", "TIMELINE"),
+    "confirmation": Shot("storage-review", "a", "[y] Admit"),
+    "log": Shot("watch-build", "L", "404"),
+    "feed": Shot("Speed up search", "ZF", "following"),
+    "waterfall": Shot("add-index", "Z3", "critical"),
+    "report": Shot("", "7l", "COST BY DAY"),
+}
+# For each frame of the film: its shot, its caption, and how many milliseconds it stays.
 FILM = [
-    ("", "Two leaks", "this run has paused, and nothing will ever wake it", 3500),
-    ("a", "[y] Admit", "a: the plan to make its answer its result", 4000),
-    ("y", " Close ", "y: confirm", 2500),
-    ("\r", "4 STRANDED", "the run is free, and the queued one gets its slot", 4000),
+    (Shot("Speed up search", "", "LAST CALLS"), "every agent on the machine, and what it is doing now", 4500),
+    (Shot("Migrate billing", "", "TO APPROVE"), "what needs you comes first", 3500),
+    (Shot("storage-review", "", "Two leaks"), "this run has finished, but its parent will never get the result", 4500),
+    (Shot("", "r", "[y] Admit"), "r: the plan that frees it", 3500),
+    (Shot("", "y", " Close "), "y: done, once the effect was seen", 2500),
+    (Shot("Speed up search", "Z3", "critical"), "3: where the time went", 4000),
+    (Shot("", "7l", "COST BY DAY"), "7: what the week cost", 4000),
 ]
 
 
@@ -49,14 +67,43 @@ def shoot(terminal: Terminal, keys: str, text: str, title: str) -> Image.Image:
     return picture(terminal.screen, title)
 
 
+def press(terminal: Terminal, key: str) -> None:
+    terminal.send(key)
+    terminal.frame(0.3)
+
+
+def select(terminal: Terminal, name: str) -> None:
+    """Returns to the whole tree, and moves the cursor down from its top to the row with this name."""
+    for key in [ESCAPE, ESCAPE, ESCAPE, "g"]:
+        press(terminal, key)
+    for _ in range(200):
+        if any(line.startswith("▌") and name in line for line in terminal.screen.display):
+            return
+        press(terminal, "j")
+    raise TimeoutError(f"no row is named {name}:\n{terminal.text()}")
+
+
+def take(terminal: Terminal, shot: Shot, title: str) -> Image.Image:
+    if shot.row:
+        select(terminal, shot.row)
+    return shoot(terminal, shot.keys, shot.text, title)
+
+
 def open_demo(binary: Path, home: Path, theme: str, columns: int, rows: int) -> Terminal:
     home.mkdir(exist_ok=True)
     return Terminal([binary, "demo", "--theme", theme], private_home(home) | {"TMPDIR": str(home)}, columns, rows)
 
 
 def wait_for_demo(terminal: Terminal) -> None:
-    """Waits until both sources have been read and their costs have been summed."""
-    terminal.wait_until(lambda text: "fresh" in text and "$" in text.splitlines()[0])
+    """Waits until the sources have been read and their costs have been summed."""
+    terminal.wait_until(lambda text: "STRANDED" in text and "/min" in text.splitlines()[0])
+
+
+def fold_sessions(terminal: Terminal) -> None:
+    wait_for_demo(terminal)
+    for name in FOLDED:
+        select(terminal, name)
+        press(terminal, "h")
 
 
 def save(image: Image.Image, name: str) -> None:
@@ -87,13 +134,13 @@ HOME="$HOME/hosts/$2" exec sh -c "$3"
 
 def stills(binary: Path, home: Path) -> None:
     with open_demo(binary, home, "dark", *WIDE) as terminal:
-        wait_for_demo(terminal)
-        for name, (keys, text) in VIEWS.items():
-            save(shoot(terminal, keys, text, "unstrand demo"), name)
+        fold_sessions(terminal)
+        for name, shot in STILLS.items():
+            save(take(terminal, shot, "unstrand demo"), name)
     for theme in THEMES:
         with open_demo(binary, home, theme, 80, 24) as terminal:
             wait_for_demo(terminal)
-            save(shoot(terminal, "j", "api-review  stranded", f"unstrand demo --theme {theme}"), f"theme-{theme}")
+            save(take(terminal, Shot("api-review", "", "╭ api-review"), f"unstrand demo --theme {theme}"), f"theme-{theme}")
 
 
 def history(binary: Path, home: Path) -> None:
@@ -123,20 +170,21 @@ def fleet(binary: Path, home: Path) -> None:
 
 
 def film(binary: Path, home: Path) -> None:
-    with open_demo(binary, home, "dark", 112, 30) as terminal:
-        wait_for_demo(terminal)
-        frames = [shoot(terminal, keys, text, caption) for keys, text, caption, _ in FILM]
+    with open_demo(binary, home, "dark", *WIDE) as terminal:
+        fold_sessions(terminal)
+        frames = [take(terminal, shot, caption) for shot, caption, _ in FILM]
     durations = [stay for *_, stay in FILM]
-    frames[0].save(HERE / "freeing.gif", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    frames[0].save(HERE / "tour.gif", save_all=True, append_images=frames[1:], duration=durations, loop=0)
 
 
-def main(binary: Path) -> None:
+def main(binary: Path, names: list[str]) -> None:
     with tempfile.TemporaryDirectory() as root:
         for make in (stills, history, fleet, film):
-            make(binary, Path(root) / make.__name__)
+            if not names or make.__name__ in names:
+                make(binary, Path(root) / make.__name__)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2:
         raise SystemExit(__doc__)
-    main(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve(), sys.argv[2:])
