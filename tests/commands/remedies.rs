@@ -206,7 +206,7 @@ fn the_manuals_commands_work() {
         .parent()
         .unwrap();
     for (page, expected_output) in [
-        (include_str!("../../docs/remedies.md"), "apply by"),
+        (include_str!("../../docs/remedies.md"), "apply: kill 2 runs"),
         (include_str!("../../docs/install.md"), ""),
     ] {
         let script = page

@@ -1,8 +1,7 @@
 //! Admit: records the answer of a run that OpenClaw left without one.
 
 use super::deliver::{self, NEVER_CUT_LENGTH};
-use super::messages::{self, TURN_RISK};
-use super::{relay, reply_filters};
+use super::{messages, relay, reply_filters};
 use crate::model::admission::Collected;
 use crate::model::detail::{Answer, Detail};
 use crate::model::plan::{
@@ -13,8 +12,8 @@ use crate::model::{Outcome, Run};
 use crate::runtimes::openclaw::release::Feature;
 use crate::runtimes::openclaw::run_fields::RunFields;
 
-const RETYPED: &str = "its model is asked to repeat the answer, which costs a turn in an agent that has tools. If the reply differs, the parent is sent the true answer at once, and the remedy fails";
-const ENDED: &str = "it is ended without a model, so OpenClaw lists it as killed, and its parent is sent the answer in a message";
+const RETYPED: &str = "its model, which has tools, retypes it";
+const ENDED: &str = "the run is ended as killed, and a message carries it";
 
 pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let run = target.run;
@@ -111,7 +110,7 @@ fn by_calls(
     let parent_not_waiting = is_ended || (is_collector && !parent_may_be_waiting(target));
     let mut risks = vec![risk];
     if parent_not_waiting {
-        risks.push(format!("The parent is then sent the answer. {TURN_RISK}"));
+        risks.push("The parent is sent the answer, which costs it a turn.".into());
     } else if is_collector {
         risks.push("If the parent's wait does not return, it is sent the answer.".into());
     }
@@ -175,9 +174,7 @@ fn call_that_ends_run(
         text: answer.text.clone(),
         fallback: Box::new(call),
     };
-    let risk = format!(
-        "The answer is added to the run's transcript, and a side question ends the run. That costs one model call, without tools, and no model retypes the answer. If the gateway masks the answer, {effect}."
-    );
+    let risk = format!("A side question ends the run. If OpenClaw masks the answer, {effect}.");
     (record_answer, risk)
 }
 
