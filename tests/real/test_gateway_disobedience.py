@@ -9,7 +9,7 @@ from lab import Lab, Parent
 from plays import DISOBEDIENCE
 from processes import until
 from product import Unstrand
-from remedy_cases import TIMEOUT, in_minutes
+from remedy_cases import TIMEOUT
 from scenarios import END, FAIL, HANG, SCHEMA, YIELD, call, child, collector, say, spawn, wait
 from waiting_parent import block_parent, wait_result
 
@@ -31,8 +31,8 @@ def operator(lab, unstrand) -> Unstrand:
     return unstrand.on(lab)
 
 
-def codes(operator: Unstrand, label: str, *args) -> list[str]:
-    return [finding["code"] for finding in operator.findings(*args) if finding["label"] == label]
+def codes(operator: Unstrand, label: str) -> list[str]:
+    return [finding["code"] for finding in operator.findings() if finding["label"] == label]
 
 
 def await_relayed(lab: Lab, play: str | None, since: float) -> list[str]:
@@ -111,8 +111,9 @@ def test_the_remedies_for_announce_children_give_the_exact_result(lab, operator,
             operator.remedy(remedy, label(name))
             until(lambda name=name: "Operator notice" in lab.heard(label(name)), TIMEOUT, f"the turn of {name}")
     if way == "yields-again":
-        until(lambda: lab.run(label("resumed")).get("pauseReason"), TIMEOUT, "the second yield")
-        assert codes(operator, label("resumed"), "--at", in_minutes(3)) == ["yield-unanswered"]
+        # The gateway fails such a run and tells its parent, so nothing is stranded again.
+        until(lambda: lab.run(label("resumed"))["delivery"]["status"] == "delivered", TIMEOUT, "its delivery")
+        assert lab.run(label("resumed"))["execution"]["outcome"]["status"] == "error"
 
 
 def test_a_masked_answer_is_refused_and_its_true_text_is_admitted(lab, operator):
