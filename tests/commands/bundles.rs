@@ -8,6 +8,7 @@ use std::path::Path;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
+use crate::homes::SavedHome;
 use crate::stores;
 use crate::user::{Done, User};
 
@@ -123,6 +124,43 @@ fn every_real_store_gives_the_same_findings_from_its_bundle() {
         findings += original.len();
     }
     assert!(findings > 20, "{findings}");
+}
+
+#[test]
+fn every_home_of_an_agents_cli_gives_the_same_findings_from_its_bundle_and_no_text() {
+    // An id that is not a UUID is replaced, so the findings are compared without their ids.
+    let gist = |audit: &Value| {
+        let findings = audit["findings"].as_array().unwrap().iter();
+        let mut gists: Vec<_> = findings
+            .map(|it| format!("{} {} {}", it["code"], it["verdict"], it["since"]))
+            .collect();
+        gists.sort();
+        gists
+    };
+    let mut findings = 0;
+    for program in ["codex", "hermes"] {
+        for name in stores::home_names(program) {
+            let home = SavedHome::restore(program, &name);
+            let list = home.run(&["list", "--json"]).exits(0).json();
+            let sessions = list["sessions"].as_array().unwrap().iter();
+            let keys: Vec<_> = sessions.map(|it| it["key"].as_str().unwrap()).collect();
+            home.run(&[&["bundle", "-o", &bundle_path(&home.user)], &keys[..]].concat())
+                .exits(0);
+            let files = unpack(&home.user);
+            for private in [
+                "RESULT-",
+                "/home/user",
+                home.user.home.path().to_str().unwrap(),
+            ] {
+                assert_absent(&files, private);
+            }
+            let original = gist(&home.run(&["audit", "--json"]).json());
+            let bundled = on_bundle(&home.user, &["audit", "--json"]).json();
+            assert_eq!(gist(&bundled), original, "{program}/{name}");
+            findings += original.len();
+        }
+    }
+    assert!(findings > 5, "{findings}");
 }
 
 #[test]

@@ -190,3 +190,28 @@ fn a_host_that_is_down_blocks_no_undo_of_an_entry_that_is_named_in_full() {
     user.run(0, &[&undo[..], &[id]].concat());
     assert!(user.is_flagged("api-review"));
 }
+
+#[test]
+fn peoples_own_sessions_are_served_to_a_forced_command_only_if_it_names_their_runtime() {
+    let user = user_with_default_store();
+    crate::stores::restore_home("codex", "never-woken", &user.path(""));
+    let dir = user.path(".codex").canonicalize().unwrap();
+    let codex = |host| format!("{host}:{} codex", dir.display());
+    let list = |host| names_and_kinds(&json(&user, 0, &["list", "--host", host]));
+    assert_eq!(list("gw"), ["gw openclaw", &codex("gw")]);
+
+    // A client that sends no command leaves no sign that the command was forced.
+    for command in [
+        "unstrand serve --read-only",
+        "env -u SSH_ORIGINAL_COMMAND unstrand serve",
+    ] {
+        fs::write(user.path("forced"), command).unwrap();
+        assert_eq!(list("forced"), ["forced openclaw"]);
+        assert!(failure(&user, "forced:~/.codex").contains("lacks `--runtime codex`"));
+    }
+    fs::write(user.path("forced"), "unstrand serve --runtime codex").unwrap();
+    assert_eq!(list("forced"), [codex("forced")]);
+
+    fs::remove_dir_all(user.path(".openclaw")).unwrap();
+    assert_eq!(list("gw"), [codex("gw")]);
+}

@@ -9,6 +9,8 @@ mod protocol;
 mod receiver;
 #[cfg(target_os = "linux")]
 mod soak;
+#[path = "../stores/mod.rs"]
+mod stores;
 mod strands;
 mod user;
 mod watch;
