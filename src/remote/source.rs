@@ -17,7 +17,7 @@ use crate::model::spending::{Period, Spending, SpentRun};
 use crate::model::{Id, Run, Snapshot};
 use crate::source::entry::{Attribution, Entry, Progress};
 use crate::source::ledger::CountedCalls;
-use crate::source::{Access, AckChange, Address, Delegate, Hint, HostReads, Opened, Source};
+use crate::source::{Access, AckChange, Address, Hint, HostReads, Opened, RemoteOperator, Source};
 use crate::support::clock::Millis;
 
 /// One host's connection, which is closed when this and all its sources have been dropped.
@@ -173,7 +173,7 @@ impl HostReads for RemoteStore {
     }
 }
 
-impl Delegate for RemoteStore {
+impl RemoteOperator for RemoteStore {
     fn carry_out(
         &self,
         entry_id: &str,

@@ -13,7 +13,7 @@ use super::journal::{Journal, JournalRecord};
 use crate::model::Id;
 use crate::model::plan::Plan;
 use crate::source::entry::{Entry, Progress, RunResult, Status};
-use crate::source::{Address, Delegate, LinkLost, Refused};
+use crate::source::{Address, LinkLost, Refused, RemoteOperator};
 use crate::support::home::Home;
 use crate::support::{clock, files, versioned};
 
@@ -44,7 +44,7 @@ impl UnansweredRemedies {
     /// `entry` is new, and has no results yet.
     pub fn carry_out(
         &self,
-        host: &dyn Delegate,
+        host: &dyn RemoteOperator,
         mut entry: Entry,
         plan: &Plan,
         effect_timeout: Duration,
@@ -73,7 +73,7 @@ impl UnansweredRemedies {
     }
 
     /// Has the host close each remedy that it never received. Returns those that are still open.
-    pub fn close(&self, host: &dyn Delegate) -> Result<Vec<Entry>> {
+    pub fn close(&self, host: &dyn RemoteOperator) -> Result<Vec<Entry>> {
         let mut notes = Vec::new();
         for note in self.notes()? {
             match host.close(&note) {
@@ -130,7 +130,7 @@ fn ensure_not_in_progress(open: &[Entry], plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-/// The host's side of [`Delegate::close`].
+/// The host's side of [`RemoteOperator::close`].
 pub fn close_here(home: &Home, address: &Address, mut note: Entry) -> Result<()> {
     let journal = Journal::of(home, address);
     // Whoever holds the lock may be about to journal this very entry.

@@ -211,7 +211,7 @@ impl Repairer {
         Ok(())
     }
 
-    /// The host's side of [`crate::source::Delegate::close`].
+    /// The host's side of [`crate::source::RemoteOperator::close`].
     pub fn close(&self, source: &Opened, note: Entry) -> Result<()> {
         source.control()?;
         on_host::close_here(&self.home, source.address(), note)

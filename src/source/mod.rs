@@ -30,4 +30,4 @@ pub use local::{Access, LocalSource, ReadSettings};
 pub use opened::{Control, Opened, Reads};
 pub use own_records::OwnRecords;
 pub use store::{AnswerKeeper, Editor, Operator, Store};
-pub use traits::{Delegate, HostReads, Source};
+pub use traits::{HostReads, RemoteOperator, Source};

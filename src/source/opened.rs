@@ -8,7 +8,7 @@ use super::address::Address;
 use super::errors::Refused;
 use super::local::{Access, LocalSource, ReadSettings};
 use super::store::Store;
-use super::traits::{Delegate, HostReads, Source};
+use super::traits::{HostReads, RemoteOperator, Source};
 
 #[derive(Clone)]
 pub struct Opened {
@@ -30,7 +30,7 @@ pub enum Reads {
 #[derive(Clone)]
 pub enum Control {
     Local(Arc<LocalSource>),
-    Remote(Arc<dyn Delegate>),
+    Remote(Arc<dyn RemoteOperator>),
 }
 
 impl Opened {
@@ -56,7 +56,7 @@ impl Opened {
         self.control.is_some()
     }
 
-    pub fn remote(host: Arc<dyn Delegate>, access: Access) -> Self {
+    pub fn remote(host: Arc<dyn RemoteOperator>, access: Access) -> Self {
         Self {
             reads: Some(Reads::Remote(host.clone())),
             control: (access == Access::ReadWrite).then(|| Control::Remote(host.clone())),

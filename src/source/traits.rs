@@ -84,7 +84,7 @@ pub trait HostReads: Source {
 }
 
 /// Everything that asks another host's `unstrand` to log in or to write.
-pub trait Delegate: HostReads {
+pub trait RemoteOperator: HostReads {
     /// The host journals the plan under `entry_id`, and refuses an id that it already has.
     fn carry_out(
         &self,
