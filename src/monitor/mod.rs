@@ -55,7 +55,7 @@ pub struct Watched {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReadFailure {
-    /// It is not yet safe for a terminal.
+    /// This text is not yet safe for a terminal.
     pub cause: String,
     /// When the source was last read or, if it never was, first tried. This is by the system's clock.
     pub since: Millis,

@@ -86,19 +86,19 @@ pub struct TreatedFinding {
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Status {
-    /// It is journalled, and has not begun.
+    /// The remedy is journalled, and has not begun.
     Planned,
-    /// It has begun, and its effect has not been seen yet.
+    /// The remedy has begun, and its effect has not been seen yet.
     Started,
     /// Its effect was seen.
     Done,
-    /// It waits for `apply`.
+    /// The edit waits for `apply`.
     Staged,
-    /// It was staged, and a later entry applied, replaced or withdrew it.
+    /// A later entry has applied, replaced or withdrawn the staged edit.
     Closed,
     /// Nothing was changed.
     Refused,
-    /// It was tried, and the planned effect was not seen.
+    /// The remedy was tried, and the planned effect was not seen.
     Failed,
     /// The link to its host was lost, or its message still had no answer when the wait ended.
     Unknown,
