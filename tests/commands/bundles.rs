@@ -138,7 +138,7 @@ fn every_home_of_an_agents_cli_gives_the_same_findings_from_its_bundle_and_no_te
         gists
     };
     let mut findings = 0;
-    for program in ["codex", "hermes"] {
+    for program in ["codex", "claude-code", "hermes"] {
         for name in stores::home_names(program) {
             let home = SavedHome::restore(program, &name);
             let list = home.run(&["list", "--json"]).exits(0).json();
