@@ -17,7 +17,7 @@ RUN is a run's stable id, any run id it has had, a unique prefix of one, or a un
 
 Exit status: 0 fine; 1 stranded runs were found, or a remedy was refused or not confirmed by its effect; 2 could not tell.";
 
-/// Finds stranded AI sub-agent runs on OpenClaw, says why, and frees them
+/// Shows what AI agents and their sub-agents do and cost, finds the stranded ones, and frees them
 #[derive(Parser)]
 #[command(name = "unstrand", version, after_help = AFTER_HELP, max_term_width = 110)]
 pub struct Cli {
@@ -100,6 +100,8 @@ pub enum Command {
     Report(super::report::ReportArgs),
     /// List what is stranded or suspect, why, and the command that clears it
     Audit(audit::Args),
+    /// Apply the remedy that each finding recommends
+    Fix(remedy::RemedyArgs),
     /// Force-admit: record a run's answer, so that its parent stops waiting
     Admit(remedy::AdmitArgs),
     /// End runs and everything under them
@@ -163,7 +165,8 @@ pub enum Command {
 impl Cli {
     /// Exits with status 2 on a usage error.
     pub fn from_env() -> Self {
-        let mut cli = Self::parse();
+        let found = super::help::with_groups(Self::command()).get_matches();
+        let mut cli = Self::from_arg_matches(&found).unwrap_or_else(|error| error.exit());
         // If a flag is given both before and after the subcommand, clap keeps only the second.
         let leading =
             Global::augment_args(clap::Command::new("unstrand").allow_external_subcommands(true));

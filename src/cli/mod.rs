@@ -9,6 +9,7 @@ mod consent;
 mod demo;
 mod doctor;
 mod engine;
+mod help;
 mod history;
 mod hooks;
 mod journal;
@@ -152,6 +153,7 @@ fn run(
         Command::Trace(args) => trace::run(&app, args),
         Command::Report(args) => report::run(&app, args),
         Command::Audit(args) => audit::run(&app, args),
+        Command::Fix(args) => remedy::fix(&app, args),
         Command::Admit(args) => remedy::admit(&app, args),
         Command::Kill(args) => remedy::run_on_family(&app, Action::Kill, args),
         Command::Redeliver(args) => remedy::run(&app, Action::Redeliver, args),

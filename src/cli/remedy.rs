@@ -78,7 +78,11 @@ struct GivenText {
 }
 
 pub fn run(app: &App, action: Action, args: RemedyArgs) -> Result<Exit> {
-    plan_and_confirm(app, action, args, GivenText::default())
+    plan_and_confirm(app, Some(action), args, GivenText::default())
+}
+
+pub fn fix(app: &App, args: RemedyArgs) -> Result<Exit> {
+    plan_and_confirm(app, None, args, GivenText::default())
 }
 
 pub fn run_on_family(app: &App, action: Action, mut args: FamilyRemedyArgs) -> Result<Exit> {
@@ -99,7 +103,7 @@ pub fn send(app: &App, args: SendArgs) -> Result<Exit> {
         answer: None,
         message: Some(args.text),
     };
-    plan_and_confirm(app, Action::Send, common, given)
+    plan_and_confirm(app, Some(Action::Send), common, given)
 }
 
 pub fn admit(app: &App, args: AdmitArgs) -> Result<Exit> {
@@ -112,7 +116,7 @@ pub fn admit(app: &App, args: AdmitArgs) -> Result<Exit> {
         answer,
         message: None,
     };
-    plan_and_confirm(app, Action::Admit, args.common, given)
+    plan_and_confirm(app, Some(Action::Admit), args.common, given)
 }
 
 fn read_answer(mut path: &Path) -> Result<String> {
@@ -122,12 +126,18 @@ fn read_answer(mut path: &Path) -> Result<String> {
     files::read_text(path, MAX_ANSWER_BYTES as u64)
 }
 
-fn plan_and_confirm(app: &App, action: Action, args: RemedyArgs, given: GivenText) -> Result<Exit> {
+/// Without an action, each finding's own remedy is planned.
+fn plan_and_confirm(
+    app: &App,
+    action: Option<Action>,
+    args: RemedyArgs,
+    given: GivenText,
+) -> Result<Exit> {
     let consent = &args.confirmation.consent;
     let sources = app.open_sources(consent.access(app))?;
     let watched = monitor::read_all(&Opened::sources(&sources), app.clock);
     select::ensure_unambiguous(&watched, &args.targets.runs, args.targets.has_selector())?;
-    let selected = args.targets.select(&watched, action)?;
+    let selected = args.targets.remedies(&watched, action)?;
     let count: usize = selected.iter().map(Vec::len).sum();
     ensure!(
         given.answer.is_none() || count <= args.targets.runs.len().max(1),
@@ -145,11 +155,12 @@ fn plan_and_confirm(app: &App, action: Action, args: RemedyArgs, given: GivenTex
 
     let timeout = Duration::from_secs(args.confirmation.timeout.into());
     let repairer = app.repairer.clone().with_effect_timeout(timeout);
-    let intent_for = |run| Intent {
+    let names_what_to_kill = action == Some(Action::Kill) && !args.targets.has_selector();
+    let intent_for = |(action, run)| Intent {
         answer: given.answer.clone(),
         message: given.message.clone(),
         scope: args.targets.kill_scope(action, run),
-        is_named: action == Action::Kill && !args.targets.has_selector(),
+        is_named: names_what_to_kill,
         ..Intent::new(action, run)
     };
     let mut plans = Vec::new();

@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser;
+use foldhash::HashSet;
 
 use super::select;
 use crate::model::plan::{self, Action, KillScope};
 use crate::model::{Code, Flaw, Report, Run};
 use crate::monitor::Watched;
 use crate::present::filter::Filter;
+use crate::repair::Refused;
 use crate::support::{shell, text};
 
 #[derive(clap::Args, Default)]
 pub struct Targets {
     #[arg(value_name = "RUN", required_unless_present_any = ["all", "code", "filter"])]
     pub runs: Vec<String>,
-    /// Every run whose finding recommends this remedy; never a healthy run
+    /// Every run whose finding recommends this remedy, or for `fix` any; never a healthy run
     #[arg(long)]
     pub all: bool,
     /// Every run with this finding; repeatable
@@ -50,25 +52,53 @@ impl Targets {
             || self.family.parent.is_some()
     }
 
-    /// For each source, the runs that the flags select, and then those that are named.
-    pub fn select<'a>(&self, watched: &'a [Watched], action: Action) -> Result<Vec<Vec<&'a Run>>> {
+    /// For each source, the remedies that are meant. Without an action, each is that of a finding,
+    /// for the run that causes it.
+    pub fn remedies<'a>(
+        &self,
+        watched: &'a [Watched],
+        action: Option<Action>,
+    ) -> Result<Vec<Vec<(Action, &'a Run)>>> {
+        let mut remedies = vec![Vec::new(); watched.len()];
+        let mut seen = HashSet::default();
+        for (source, report, index) in self.select(watched, action)? {
+            let own = report
+                .finding_of(index)
+                .map(|finding| (finding.action, finding.index));
+            if let Some((action, index)) = action.map(|action| (action, index)).or(own)
+                && seen.insert((source, index))
+            {
+                remedies[source].push((action, report.run(index)));
+            }
+        }
+        Ok(remedies)
+    }
+
+    /// The rows that the flags select, and then those that are named, each with its source's position.
+    fn select<'a>(
+        &self,
+        watched: &'a [Watched],
+        action: Option<Action>,
+    ) -> Result<Vec<(usize, &'a Report, usize)>> {
         if let Some(filter) = &self.filter {
             select::check_filter(watched, filter)?;
         }
-        let mut selected = vec![Vec::new(); watched.len()];
+        let mut selected = Vec::new();
         for (source, report, rows) in self.candidates(watched, action)? {
             let name = watched[source].address.to_string();
             let rows = rows.into_iter();
             let rows = rows.filter(|&index| self.selects(action, &name, report, index));
-            selected[source].extend(rows.map(|index| report.run(index)));
+            selected.extend(rows.map(|index| (source, report, index)));
         }
         for query in &self.runs {
             let found = select::one(watched, query)?;
-            let run = found.report.run(found.index);
-            let runs = &mut selected[found.source];
-            if !runs.iter().any(|known| std::ptr::eq(*known, run)) {
-                runs.push(run);
+            if action.is_none() && found.report.finding_of(found.index).is_none() {
+                let name = text::line(found.report.run(found.index).name());
+                bail!(Refused(format!(
+                    "{name} has no finding, so there is nothing to fix"
+                )));
             }
+            selected.push((found.source, found.report, found.index));
         }
         Ok(selected)
     }
@@ -90,7 +120,7 @@ impl Targets {
     fn candidates<'a>(
         &self,
         watched: &'a [Watched],
-        action: Action,
+        action: Option<Action>,
     ) -> Result<Vec<SourceRows<'a>>> {
         if self.family.group.is_some() || self.family.parent.is_some() {
             return Ok(Vec::from_iter(self.family.find(watched, action)?));
@@ -105,7 +135,13 @@ impl Targets {
     }
 
     /// Whether every one of `--all`, `--code` and `--filter` that was given accepts this row.
-    fn selects(&self, action: Action, source_name: &str, report: &Report, index: usize) -> bool {
+    fn selects(
+        &self,
+        action: Option<Action>,
+        source_name: &str,
+        report: &Report,
+        index: usize,
+    ) -> bool {
         if report.rows[index].abandoned {
             return false;
         }
@@ -118,15 +154,17 @@ impl Targets {
             .is_some_and(|code| self.code.contains(&code));
         let passes =
             |filter: &Filter| filter.admits_source(source_name) && filter.admits_row(report, index);
-        (!self.all || recommended_action(report, index) == Some(action))
+        let is_recommended = recommended_action(report, index)
+            .is_some_and(|own| action.is_none_or(|action| action == own));
+        (!self.all || is_recommended)
             && (has_code || self.code.is_empty())
             && self.filter.as_ref().is_none_or(passes)
     }
 
     /// Names the runs that `kill --all` may have missed. A collector is to be killed only if it has
     /// no answer, and some transcripts may not have been searched.
-    pub fn undecided(&self, watched: &[Watched], action: Action) -> Option<String> {
-        if !self.all || action != Action::Kill {
+    pub fn undecided(&self, watched: &[Watched], action: Option<Action>) -> Option<String> {
+        if !self.all || action != Some(Action::Kill) {
             return None;
         }
         let mut names = Vec::new();
@@ -135,7 +173,7 @@ impl Targets {
             for (index, row) in report.runs().iter().enumerate() {
                 if row.run.lacks_record()
                     && row.run.completion.recoverable.is_none()
-                    && self.selects(Action::Admit, &source_name, report, index)
+                    && self.selects(Some(Action::Admit), &source_name, report, index)
                 {
                     names.push(text::line(row.run.name()));
                 }
@@ -152,7 +190,10 @@ impl Targets {
     }
 
     /// `--all` is easily read as "all runs", so an empty selection says what it means.
-    pub fn explain_no_match(&self, action: Action) -> String {
+    pub fn explain_no_match(&self, action: Option<Action>) -> String {
+        let Some(action) = action else {
+            return "No finding matches.".into();
+        };
         if !self.all {
             return "No run matches.".into();
         }
@@ -181,7 +222,11 @@ fn recommended_action(report: &Report, index: usize) -> Option<Action> {
 
 impl Family {
     /// The runs that the action applies to, in the one family that is meant. `None` if there are none.
-    fn find<'a>(&self, watched: &'a [Watched], action: Action) -> Result<Option<SourceRows<'a>>> {
+    fn find<'a>(
+        &self,
+        watched: &'a [Watched],
+        action: Option<Action>,
+    ) -> Result<Option<SourceRows<'a>>> {
         let mut exists = false;
         let mut open = Vec::new();
         let mut choices = String::new();
@@ -191,7 +236,7 @@ impl Family {
             for parent in BTreeSet::from_iter(members.map(|run| &*run.requester)) {
                 exists = true;
                 let rows = match &self.group {
-                    _ if action == Action::Retry => self.failed_runs(report, parent),
+                    _ if action == Some(Action::Retry) => self.failed_runs(report, parent),
                     Some(group) => plan::group_runs(report, parent, group),
                     None => plan::session_runs(report, parent),
                 };
