@@ -10,7 +10,8 @@ use foldhash::HashMap;
 
 use super::rule::{Case, Check, Diagnosis, RuleCache};
 use super::{
-    Code, Execution, Finding, Id, Needs, Report, Runtime, Snapshot, Verdict, cut_off, planner, tree,
+    Code, Execution, Finding, Id, Needs, Report, Runtime, Snapshot, Verdict, cut_off,
+    outcome_rules, planner, tree,
 };
 use crate::support::clock::Millis;
 use crate::support::text::{clip, count};
@@ -81,13 +82,14 @@ fn judge_row(
     cache: &RuleCache,
 ) {
     let row = &report.rows[index];
-    // A run whose session was reused is not judged, unless it still owes a result, says that it
+    // A run whose session was reused is history, unless it still owes a result, says that it
     // runs, or has a flaw.
     let is_history = row.superseded && !row.owed && !row.run.is_unended() && row.run.flaw.is_none();
-    if row.finding.is_some() || is_history {
+    if row.finding.is_some() {
         return;
     }
     if let Some((_, finding)) = below.blocked_by
+        && !is_history
         && !below.has_progress
         && row.waits_on_descendants()
     {
@@ -108,12 +110,14 @@ fn judge_row(
         cache,
     };
     let mut deferred = row.deferred;
-    let rules = if row.run.is_session() {
-        runtime.session_rules()
+    let rules = if is_history {
+        [runtime.replaced_rules(), &[]]
+    } else if row.run.is_session() {
+        [runtime.session_rules(), outcome_rules::RULES]
     } else {
-        runtime.rules()
+        [runtime.rules(), outcome_rules::RULES]
     };
-    for rule in rules {
+    for rule in rules.into_iter().flatten() {
         match rule(&case) {
             Check::Fault(fault) if case.context.is_dismissed(&row.run.id, fault.code) => {}
             Check::Fault(diagnosis) => return add_finding(report, index, diagnosis),

@@ -19,6 +19,7 @@ pub mod inbox;
 mod inbox_item;
 mod judge;
 pub mod native;
+pub mod outcome_rules;
 mod plain_cause;
 pub mod plan;
 pub mod planner;

@@ -45,6 +45,7 @@ impl Code {
             | Self::NeverWoken
             | Self::BatchBlocked
             | Self::WakeStuck
+            | Self::Unaccounted
             | Self::ParentNotRun => PlainCause::ResultLost,
             Self::YieldUnanswered
             | Self::QueueStarved
@@ -54,7 +55,9 @@ impl Code {
             | Self::Silent => PlainCause::Hung,
             Self::Looping | Self::ResultRepeated => PlainCause::Looping,
             Self::Ghost | Self::SupervisorLost => PlainCause::CutOff,
-            Self::SchemaNotOffered | Self::SchemaRejected => PlainCause::Failing,
+            Self::SchemaNotOffered | Self::SchemaRejected | Self::NoAnswer | Self::FailingAgain => {
+                PlainCause::Failing
+            }
             Self::NeedsApproval => PlainCause::NeedsApproval,
             Self::KillStuck
             | Self::KillIgnored

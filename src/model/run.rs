@@ -225,7 +225,7 @@ pub enum Flaw {
     Oversize(usize),
     /// We could decode it, but the runtime will skip it and then delete it.
     Unloadable(String),
-    /// It is an active task with no run: the run is gone, or another harness runs the task.
+    /// Only a task or its parent's spawn shows it. Its record is gone, or another harness runs it.
     TaskOnly,
 }
 

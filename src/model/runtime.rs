@@ -20,6 +20,11 @@ pub trait Runtime: Sync + std::fmt::Debug {
         &[]
     }
 
+    /// The rules for a settled run whose session a newer run has taken over.
+    fn replaced_rules(&self) -> &'static [Rule] {
+        &[]
+    }
+
     /// Whether a process is there to execute the run.
     fn liveness(&self, run: &Run, _context: &Context) -> Liveness {
         run.process

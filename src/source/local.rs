@@ -11,6 +11,7 @@ use super::errors::Refused;
 use super::events::{FileEvents, Hint};
 use super::excluded::ExcludedProjects;
 use super::freshness::MISSING;
+use super::last_turns::LastTurns;
 use super::ledger::{self, CostLedger, CountedCalls};
 use super::live_runs::LiveRuns;
 use super::store::{AnswerKeeper, Operator, Store};
@@ -53,6 +54,7 @@ pub struct LocalSource {
 struct LocalState {
     claimed: ClaimedSessions,
     live: LiveRuns,
+    last_turns: LastTurns,
     sums: UsageSums,
     /// The store's last snapshot, and the same without the excluded projects.
     stored: Option<(Arc<Snapshot>, Arc<Snapshot>)>,
@@ -68,6 +70,7 @@ impl LocalSource {
         let state = LocalState {
             claimed: ClaimedSessions::new(&store, &settings.open_stores),
             live: LiveRuns::default(),
+            last_turns: LastTurns::default(),
             sums: UsageSums::new(Arc::clone(&store), Arc::clone(&settings.prices), on_usage),
             stored: None,
             last: None,
@@ -136,6 +139,7 @@ impl Source for LocalSource {
             _ => {
                 let included = self.without_excluded(&stored);
                 state.live.follow(&included.runs);
+                state.last_turns.follow(&*self.store, &included.runs);
                 state.sums.follow(&included);
                 state.stored = Some((stored, Arc::clone(&included)));
                 state.last = None;
@@ -144,6 +148,7 @@ impl Source for LocalSource {
         };
         let activities = Activities {
             running: state.live.read(&*self.store),
+            last_turns: state.last_turns.table(),
             ..state.sums.latest()
         };
         if let Some(last) = &state.last

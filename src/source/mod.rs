@@ -8,6 +8,7 @@ mod events;
 mod excluded;
 mod finding_key;
 mod freshness;
+mod last_turns;
 pub mod ledger;
 mod live_runs;
 mod local;

@@ -73,9 +73,18 @@ impl ActivityReader {
     /// Reads what is new.
     pub fn update(&mut self, events: &dyn EventStream) -> Result<()> {
         match self.cursor.take() {
-            Some(cursor) if events.continues(&cursor)? => self.read_from(events, cursor.position),
-            _ => self.read_tail(events),
+            Some(cursor) if events.continues(&cursor)? => {
+                self.read_from(events, cursor.position)?
+            }
+            _ => self.read_tail(events)?,
         }
+        // The failure only explains a stall, so the run is still judged if it cannot be read.
+        if let Ok(Some(failure)) = events.last_model_failure()
+            && failure.at >= self.tracker.last_message_at
+        {
+            self.tracker.add(failure);
+        }
+        Ok(())
     }
 
     fn read_tail(&mut self, events: &dyn EventStream) -> Result<()> {

@@ -44,7 +44,7 @@ json_objects! {
         r#type timestamp message attachment origin is_meta is_api_error_message has_unknown_model_cost
         #[serde(rename = "totalCostUSD")] total_cost_usd
     }
-    ClaudeMessage { role id model content usage }
+    ClaudeMessage { role id model content usage #[serde(rename = "stop_reason")] stop_reason }
     ClaudeAttachment { r#type prompt content }
     ClaudeUsage {
         #[serde(rename = "input_tokens")] input
@@ -142,6 +142,12 @@ fn reply_events(message: &ClaudeMessage, wanted: Wanted) -> impl Iterator<Item =
         call.waits_for_children = is_waiting_tool(&call.tool);
         events.push(EventKind::Call(call));
     }
+    events.extend(
+        message
+            .stop_reason
+            .is("max_tokens")
+            .then_some(EventKind::TokenLimit),
+    );
     if let Some(tokens) = tokens(message.usage) {
         events.push(EventKind::Usage(ReplyUsage {
             reply_id: id,

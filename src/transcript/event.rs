@@ -37,6 +37,8 @@ pub enum EventKind {
     },
     /// The runtime reports what the whole transcript has cost up to here, in dollars.
     CostSoFar(f64),
+    /// The reply was cut off at the model's limit of output tokens.
+    TokenLimit,
     /// A model call failed.
     ModelFailed(ModelFailure),
     Quotas(Vec<Quota>),

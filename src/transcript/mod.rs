@@ -9,6 +9,7 @@ pub mod blocks;
 pub mod claude;
 mod event;
 mod joined;
+pub mod last_turn;
 pub mod lines;
 pub mod log;
 mod open_calls;

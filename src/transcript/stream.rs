@@ -43,6 +43,11 @@ pub trait EventStream {
     /// About where the last `records` records begin. Zero means that they are the whole transcript.
     fn tail_start(&self, records: usize) -> Result<u64>;
 
+    /// The failure of the last model call, for a runtime that keeps it outside the transcript.
+    fn last_model_failure(&self) -> Result<Option<AgentEvent>> {
+        Ok(None)
+    }
+
     /// Visits the events at and after `from`, until `visit` breaks. Returns the position of the
     /// record at which `visit` broke, or else the position to go on from when there are more.
     fn read(&self, from: u64, wanted: Wanted, visit: Visit) -> Result<u64>;

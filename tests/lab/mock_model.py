@@ -56,7 +56,8 @@ class Handler(ModelHandler):
         step = next_step(self.plays, text(messages, "user"), fresh, len(answered))
         time.sleep(step.get("sleep", 0))
         if "fail" in step:
-            return self.reply(step["fail"], "application/json", FAILURE)
+            headers = {"Retry-After": str(step["retry_after"])} if "retry_after" in step else None
+            return self.reply(step["fail"], "application/json", FAILURE, headers)
         self.reply(200, "text/event-stream", stream(step, run_ids(text(messages, "tool"))))
 
 

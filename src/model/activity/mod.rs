@@ -3,6 +3,7 @@
 //! A snapshot always has the [`Activity`] of its running runs, because rules read it. [`Usage`]
 //! takes a whole transcript to sum, so a snapshot has it only after someone has requested it.
 
+mod last_turn;
 mod live;
 mod log;
 mod usage;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+pub use last_turn::{Incomplete, LastTurn, RefusedSpawns};
 pub use live::{Activity, Doing, ModelFailure, Pattern, Quota, RecentCall, Repetition};
 pub use log::{
     CallResult, LogCursor, LogEntry, LogPage, ModelCall, RunLog, StreamCursor, ToolCall,
@@ -23,12 +25,14 @@ use super::Id;
 /// Why something could not be read. It is not yet safe for a terminal.
 pub type Cause = Arc<str>;
 
-/// What a source knows about the work of its runs. Both tables use the stable run id as their key.
+/// What a source knows about the work of its runs. Runs are found by their stable id.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Activities {
     /// One entry for each live run and session.
     pub running: Arc<HashMap<Id, Result<Activity, Cause>>>,
+    /// One entry for each run or session whose last turn was recent, and went wrong.
+    pub last_turns: Arc<HashMap<Id, LastTurn>>,
     /// One entry for each run whose transcript has been summed.
     pub usage: Arc<HashMap<Id, Result<Usage, Cause>>>,
     /// The runs that the source is still going to sum for the first time. `None` when it has
@@ -45,6 +49,7 @@ impl PartialEq for Activities {
     fn eq(&self, other: &Self) -> bool {
         self.summing == other.summing
             && self.deleted == other.deleted
+            && self.last_turns == other.last_turns
             && self.unpriced_models == other.unpriced_models
             && (Arc::ptr_eq(&self.running, &other.running) || self.running == other.running)
             && (Arc::ptr_eq(&self.usage, &other.usage) || self.usage == other.usage)

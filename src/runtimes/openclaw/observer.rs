@@ -32,6 +32,7 @@ pub struct Observer {
     sessions: SessionReader,
     top_level: TopLevelSessions,
     receipts: ReceiptReader,
+    spawns_without_record: Vec<Arc<Run>>,
     searches: AnswerSearches,
     untold: UntoldAnswers,
     gateway: GatewayWatcher,
@@ -52,6 +53,7 @@ impl Observer {
             sessions: SessionReader::default(),
             top_level: TopLevelSessions::default(),
             receipts: ReceiptReader::default(),
+            spawns_without_record: Vec::new(),
             searches: AnswerSearches::default(),
             untold: UntoldAnswers::new(own_dir),
             gateway: GatewayWatcher::default(),
@@ -105,9 +107,11 @@ impl Observer {
             self.last = None;
         }
         if self.last.is_none() {
-            self.audit
-                .follow(self.contents.runs.iter().chain(&self.top_level.rows));
+            let rows = self.contents.runs.iter().chain(&self.top_level.rows);
+            self.audit.follow(rows.clone());
+            self.receipts.follow(rows, &self.contents.context);
         }
+        self.read_parents(&mut context);
         self.audit.refresh(&self.files);
         if let Some(last) = self.last.as_ref().filter(|last| last.context == context) {
             return Ok(Arc::clone(last));
@@ -115,6 +119,7 @@ impl Observer {
         let mut runs = self.contents.runs.clone();
         self.searches.apply(&mut runs);
         self.untold.apply(&mut runs);
+        runs.extend(self.spawns_without_record.iter().cloned());
         runs.extend(self.top_level.rows.iter().cloned());
         let snapshot = Arc::new(Snapshot { runs, context });
         self.last = Some(Arc::clone(&snapshot));
@@ -123,7 +128,6 @@ impl Observer {
 
     fn follow(&mut self, contents: StoreContents) {
         self.sessions.follow(&contents.runs);
-        self.receipts.follow(&contents.runs, &contents.context);
         self.searches.follow(&contents.runs);
         self.top_level.follow(&contents.runs);
         self.contents = contents;
@@ -153,13 +157,22 @@ impl Observer {
             };
         }
         self.sessions.fill(&self.files, &mut context);
-        self.receipts.fill(&self.files, &mut context);
-        if let Err(error) = relayed::fill(&self.own_dir, &mut context) {
-            context.warnings.push(format!("{error:#}"));
-        }
         context.warnings.extend(self.untold.warning.clone());
         context.wal_bytes = self.wal_bytes();
         context
+    }
+
+    /// Adds what the parents' transcripts show of their children.
+    fn read_parents(&mut self, context: &mut Context) {
+        self.receipts.fill(&self.files, context);
+        if let Err(error) = relayed::fill(&self.own_dir, context) {
+            context.warnings.push(format!("{error:#}"));
+        }
+        let spawns = self.receipts.spawns_without_record();
+        if spawns != self.spawns_without_record {
+            self.spawns_without_record = spawns;
+            self.last = None;
+        }
     }
 
     fn wal_bytes(&self) -> u64 {

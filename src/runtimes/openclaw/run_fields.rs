@@ -2,7 +2,7 @@
 
 use crate::model::inbox::{Item, ItemKind};
 use crate::model::native::openclaw::{KillMark, OpenClawRun, Task};
-use crate::model::{Id, Run};
+use crate::model::{Flaw, Id, Run};
 use crate::support::clock::Millis;
 
 pub trait RunFields {
@@ -17,6 +17,9 @@ pub trait RunFields {
     /// Like [`Run::owes_result`], but it also reads the task. On old releases, a kill can show only
     /// there, while the run says ok.
     fn has_undelivered_result(&self) -> bool;
+
+    /// Whether only its parent's transcript shows that it was spawned.
+    fn is_spawn_without_record(&self) -> bool;
 }
 
 impl RunFields for Run {
@@ -38,6 +41,10 @@ impl RunFields for Run {
     fn has_undelivered_result(&self) -> bool {
         let is_cancelled = self.task().is_some_and(|task| &*task.status == "cancelled");
         self.owes_result() && !(is_cancelled && self.completion.result_bytes == 0)
+    }
+
+    fn is_spawn_without_record(&self) -> bool {
+        self.flaw.as_deref() == Some(&Flaw::TaskOnly) && self.openclaw().tasks.is_empty()
     }
 }
 

@@ -16,6 +16,10 @@ impl Runtime for OpenClawRuntime {
         rules::RULES
     }
 
+    fn replaced_rules(&self) -> &'static [Rule] {
+        rules::REPLACED_RULES
+    }
+
     /// The gateway executes every run.
     fn liveness(&self, _: &Run, context: &Context) -> Liveness {
         match context.gateway {

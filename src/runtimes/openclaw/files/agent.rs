@@ -51,6 +51,7 @@ pub struct AgentTables {
     pub event_times: bool,
     pub compressed_events: bool,
     pub event_navigation: bool,
+    pub trajectory: bool,
 }
 
 impl AgentTables {
@@ -70,6 +71,7 @@ impl AgentTables {
             event_times: events_have("created_at"),
             compressed_events: events_have("event_zstd"),
             event_navigation: events_have("navigation_json"),
+            trajectory: has_table("trajectory_runtime_events")?,
         })
     }
 }

@@ -21,8 +21,9 @@ pub use next::next_steps;
 pub use outlook::outlook;
 
 use crate::model::plan::{Action, CannotPlan, PlanTarget, RouteOptions};
-use crate::model::{Execution, Flaw, Report};
+use crate::model::{Code, Execution, Flaw, Report};
 use crate::runtimes::openclaw::release;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::support::text::count;
 
 pub fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
@@ -36,8 +37,15 @@ pub fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
 }
 
 fn options_of_action(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
-    let is_superseded = target.report.rows[target.index].superseded;
+    let row = &target.report.rows[target.index];
+    let is_superseded = row.superseded;
     match (target.intent.action, target.run.flaw.as_deref()) {
+        (Action::Redeliver | Action::Resume, _) if row.code == Some(Code::Unaccounted) => {
+            deliver::message_only(target, &[row.successor.unwrap_or(target.index)])
+        }
+        _ if target.run.is_spawn_without_record() => {
+            Err("its record is gone; `resume` tells its parent so, once it is flagged".into())
+        }
         (Action::Dismiss, _) | (Action::Kill, Some(Flaw::TaskOnly)) => dismiss::options(target),
         (_, Some(_)) => Err("its record is broken or gone; only dismiss applies".into()),
         (Action::Redeliver | Action::Resume, _) if target.run.completion.untold_since.is_some() => {

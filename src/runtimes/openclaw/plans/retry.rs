@@ -4,7 +4,7 @@ use super::messages;
 use crate::model::plan::{
     Call, CannotPlan, Change, Effect, PlanTarget, RouteOption, RouteOptions, touch,
 };
-use crate::model::{Execution, Outcome, Role};
+use crate::model::{Code, Execution, Outcome, Role};
 use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::release::Feature;
 
@@ -22,6 +22,7 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     }
     match ending.outcome {
         Outcome::Error(_) | Outcome::Timeout => {}
+        Outcome::Ok if report.rows[index].code == Some(Code::NoAnswer) => {}
         Outcome::Killed => return Err("it was killed, and OpenClaw keeps its task cancelled; ask the parent to spawn it again".into()),
         Outcome::Ok | Outcome::Unknown => return Err("it has not failed, and a retry would overwrite its result".into()),
     }

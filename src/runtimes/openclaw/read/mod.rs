@@ -28,6 +28,7 @@ pub use top_level::TopLevelSessions;
 use super::files::StateFiles;
 use super::release::{self, Release};
 use crate::model::Run;
+use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::state_db;
 use crate::storage::sqlite;
 use crate::storage::stamp::{Cached, FileStamp};
@@ -163,6 +164,9 @@ impl RunReader {
 impl RecordFinder {
     /// A run's record as it is stored.
     pub fn raw_record(&mut self, files: &StateFiles, run: &Run) -> Result<String> {
+        if run.is_spawn_without_record() {
+            return Ok("{}".into());
+        }
         match layout(&files.dir)? {
             StoreLayout::Database => {
                 files.read_state(|connection| database::raw_record(connection, run))

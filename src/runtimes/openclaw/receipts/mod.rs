@@ -2,31 +2,41 @@
 //!
 //! A row that says `failed` may have reached its parent, and one that says `delivered` may not.
 
+mod spawns;
 mod turns;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use anyhow::Result;
+use foldhash::HashSet;
 
 use super::files::{SessionOwner, StateFiles};
 use super::release::Feature;
 use super::transcript::Transcript;
+use crate::model::outcome_rules::RECENT;
 use crate::model::{Context, DeliveryStatus, Id, Receipt, Role, Run};
 use crate::runtimes::openclaw::run_fields::RunFields;
-use crate::support::clock::{DAY, Millis};
+use crate::support::clock::{self, Millis, SECOND};
 use turns::ParentTurns;
 
 /// The first read of a transcript covers this many of its last events.
 const TAIL_EVENTS: usize = 2000;
-/// A delivered result is checked only if it ended within this time of the newest run.
-const RECENT: Millis = DAY;
+/// This many sessions are read although no record says that they are owed something: the newest.
+const RECENT_PARENTS: usize = 16;
+/// The runs are read before the transcripts, so the record of a very new spawn can be missing.
+const NEW_SPAWN: Millis = 10 * SECOND;
 
 /// Follows the transcripts of the parents that are owed something, grouped by the agent that has them.
 #[derive(Default)]
 pub struct ReceiptReader {
     owners: BTreeMap<SessionOwner, OwnerParents>,
+    /// Spawns before this time are settled history.
+    recent_since: Millis,
+    /// The sessions of the recent runs that have a record.
+    recorded: HashSet<Id>,
 }
 
 #[derive(Default)]
@@ -47,36 +57,75 @@ struct FollowedParent {
 
 impl ReceiptReader {
     /// Chooses the runs whose receipts a rule could ask for. What was read of a transcript is kept.
-    pub fn follow(&mut self, runs: &[Arc<Run>], context: &Context) {
+    pub fn follow<'a>(
+        &mut self,
+        rows: impl Iterator<Item = &'a Arc<Run>> + Clone,
+        context: &Context,
+    ) {
         let checks_delivered = context.has(Feature::ResultsInHistory);
-        let newest = runs.iter().map(|run| run.last_moment()).max().unwrap_or(0);
-        let is_recently_delivered = |run: &Run| {
-            run.role == Role::Announce
-                && run.delivery.status == DeliveryStatus::Delivered
-                && run.last_moment() >= newest - RECENT
-        };
+        let newest = rows.clone().map(|run| run.last_moment()).max().unwrap_or(0);
+        let since = newest - RECENT;
+        let recent = rows.clone().filter(|run| run.last_moment() >= since);
+        self.recent_since = since;
+        self.recorded = recent.clone().map(|run| run.session.clone()).collect();
+        let parents = recent_parents(recent.map(|run| &**run));
+
         let mut earlier = std::mem::take(&mut self.owners);
-        for run in runs {
-            let is_wanted =
-                run.has_undelivered_result() || (checks_delivered && is_recently_delivered(run));
-            if !is_wanted {
-                continue;
+        for run in rows {
+            let is_delivered =
+                run.role == Role::Announce && run.delivery.status == DeliveryStatus::Delivered;
+            let is_checked = (is_delivered && checks_delivered)
+                || ((is_delivered || run.completion.record.is_some())
+                    && parents.contains(&&run.requester));
+            if (run.has_undelivered_result() || (is_checked && run.last_moment() >= since))
+                && let Some(parent) = self.parent(&run.requester, &mut earlier)
+            {
+                parent.children.push(Arc::clone(run));
             }
-            let Some(owner) = SessionOwner::of(&run.requester) else {
-                continue;
-            };
-            let known = earlier
-                .get_mut(&owner)
-                .and_then(|owner| owner.parents.remove(&run.requester));
-            let parents = &mut self.owners.entry(owner).or_default().parents;
-            let parent = parents
-                .entry(run.requester.clone())
+        }
+        for session in parents {
+            self.parent(session, &mut earlier);
+        }
+    }
+
+    /// Follows the session, and goes on from what `earlier` has read of it.
+    fn parent(
+        &mut self,
+        session: &Id,
+        earlier: &mut BTreeMap<SessionOwner, OwnerParents>,
+    ) -> Option<&mut FollowedParent> {
+        let owner = SessionOwner::of(session)?;
+        let known = earlier
+            .get_mut(&owner)
+            .and_then(|owner| owner.parents.remove(session));
+        let parents = &mut self.owners.entry(owner).or_default().parents;
+        Some(
+            parents
+                .entry(session.clone())
                 .or_insert_with(|| FollowedParent {
                     children: Vec::new(),
                     ..known.unwrap_or_default()
-                });
-            parent.children.push(Arc::clone(run));
+                }),
+        )
+    }
+
+    /// A row for each recent spawn that has no record, and of which its parent has heard nothing more.
+    pub fn spawns_without_record(&self) -> Vec<Arc<Run>> {
+        let period = self.recent_since..clock::now() - NEW_SPAWN;
+        let mut rows = Vec::new();
+        for (session, parent) in self.owners.values().flat_map(|owner| &owner.parents) {
+            let spawns = parent.turns.unheard_spawns();
+            let lost = spawns.filter(|run| {
+                period.contains(&run.created_at) && !self.recorded.contains(&run.session)
+            });
+            rows.extend(lost.map(|run| {
+                Arc::new(Run {
+                    requester: session.clone(),
+                    ..run.clone()
+                })
+            }));
         }
+        rows
     }
 
     /// A transcript that cannot be read leaves its receipts unknown.
@@ -88,6 +137,7 @@ impl ReceiptReader {
             for (session, parent) in &mut followed.parents {
                 if has_changed && parent.refresh(files, session).is_err() {
                     parent.cursor = None;
+                    parent.turns = ParentTurns::default();
                     parent.receipts.clear();
                 }
                 context.receipts.extend(parent.receipts.iter().cloned());
@@ -96,13 +146,37 @@ impl ReceiptReader {
     }
 }
 
+/// The sessions that were last active, or that last had a child stop.
+fn recent_parents<'a>(rows: impl Iterator<Item = &'a Run>) -> Vec<&'a Id> {
+    let mut rows: Vec<&Run> = rows.collect();
+    rows.sort_by_key(|run| Reverse(run.last_moment()));
+    let mut parents = Vec::new();
+    for run in rows {
+        let session = if run.is_session() {
+            &run.session
+        } else {
+            &run.requester
+        };
+        if parents.len() < RECENT_PARENTS && !parents.contains(&session) {
+            parents.push(session);
+        }
+    }
+    parents
+}
+
 impl FollowedParent {
     fn refresh(&mut self, files: &StateFiles, session: &str) -> Result<()> {
         let entry = files.session(session)?;
         let Some(transcript) = Transcript::of_session(files, session, entry.as_ref())? else {
             // OpenClaw archives the transcript of a session that it deletes, so this one never ran.
             let never_given = |run: &Arc<Run>| (run.run_id.clone(), Receipt::NotGiven);
-            self.receipts = self.children.iter().map(never_given).collect();
+            let owed = self
+                .children
+                .iter()
+                .filter(|run| run.has_undelivered_result());
+            self.receipts = owed.map(never_given).collect();
+            self.turns = ParentTurns::default();
+            self.cursor = None;
             return Ok(());
         };
         let from = match self.cursor.take() {

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::spawns::ParentSpawns;
 use crate::model::{Receipt, Run};
 use crate::runtimes::openclaw::plans::relayed_ids;
 use crate::runtimes::openclaw::transcript::{Speaker, TranscriptEvent, TranscriptMessage};
@@ -26,6 +27,9 @@ pub struct ParentTurns {
     last_reply_at: Option<Millis>,
     /// Older releases do not say which turn a reply belongs to.
     last_unnamed_reply_at: Option<Millis>,
+    /// An agent CLI ran a turn. Its tool calls are not in this transcript.
+    has_hidden_calls: bool,
+    spawns: ParentSpawns,
 }
 
 struct Handover {
@@ -42,16 +46,29 @@ impl ParentTurns {
         match &event.message {
             Some(message) if message.role == Speaker::User => self.add_prompt(message, at),
             Some(message) if message.role == Speaker::Assistant => self.add_reply(message, at),
-            _ => {}
+            Some(message) => self.spawns.add_tool_result(message, at),
+            None => {}
         }
     }
 
     pub fn note_unreadable_event(&mut self) {
         self.complete_since = None;
+        self.spawns.forget_spawns();
+    }
+
+    /// The spawns of which the parent has heard nothing more. A release that does not name its
+    /// turns cannot show that.
+    pub fn unheard_spawns(&self) -> impl Iterator<Item = &Run> {
+        let can_tell = |run: &&Run| {
+            self.last_unnamed_reply_at < Some(run.created_at) && !self.has_hidden_calls
+        };
+        self.spawns.never_mentioned().filter(can_tell)
     }
 
     fn add_prompt(&mut self, prompt: &TranscriptMessage, at: Millis) {
-        for id in relayed_ids(&prompt.text()) {
+        let text = prompt.text();
+        self.spawns.add_text(&text, at);
+        for id in relayed_ids(&text) {
             self.relayed_at.insert(id, at);
         }
         self.current_turn = prompt.turn_id().map(Into::into);
@@ -61,6 +78,7 @@ impl ParentTurns {
     }
 
     fn add_reply(&mut self, reply: &TranscriptMessage, at: Millis) {
+        self.has_hidden_calls |= reply.cli_backend().is_some();
         if !reply.has_failed() {
             self.last_reply_at = Some(at);
         }
@@ -86,6 +104,7 @@ impl ParentTurns {
     /// The last message of a turn decides its outcome.
     fn record(&mut self, turn: String, last_event_at: Millis, outcome: Receipt) {
         if turn.starts_with(HANDOVER_PREFIX) {
+            self.spawns.add_text(&turn, last_event_at);
             self.handovers.insert(
                 turn,
                 Handover {
@@ -114,6 +133,13 @@ impl ParentTurns {
         {
             return Some(Receipt::Relayed);
         }
+        if let Some(collector) = child.collector() {
+            if self.spawns.was_fetched(&collector.wait_id) {
+                return Some(Receipt::Replied);
+            }
+            let may_know = self.has_hidden_calls || self.spawns.was_mentioned(child, ended_at);
+            return self.without_handover(ended_at).filter(|_| !may_know);
+        }
         let handovers = self.handovers.iter();
         let own = handovers.filter(|(turn, handover)| {
             handover.last_event_at >= ended_at && turn.contains(&*child.run_id)
@@ -121,8 +147,13 @@ impl ParentTurns {
         if let Some(best) = own.map(|(_, handover)| self.outcome_of(handover)).max() {
             return Some(best);
         }
-        let has_read_all_since_end = self.complete_since.is_some_and(|since| since <= ended_at);
-        if !has_read_all_since_end || self.last_unnamed_reply_at >= Some(ended_at) {
+        self.without_handover(ended_at)
+            .filter(|_| self.last_unnamed_reply_at < Some(ended_at))
+    }
+
+    /// The receipt of a result that no turn was given.
+    fn without_handover(&self, ended_at: Millis) -> Option<Receipt> {
+        if self.complete_since.is_none_or(|since| since > ended_at) {
             None
         } else if self.last_reply_at >= Some(ended_at) {
             Some(Receipt::NotGiven)

@@ -104,6 +104,10 @@ pub fn given_up(case: &Case) -> Check {
             sentence,
         ));
     }
+    // The store does not show whether the parent's reply reached its chat.
+    if relations::receipt(report, index) == Some(Receipt::Replied) {
+        return Check::Fault(undelivered(case, code, Verdict::Suspect, since, sentence));
+    }
     if case.context.has(Feature::ResultsInHistory) {
         if !case.past(delay_until_gateway_ready(case, since) + SWEEP_GRACE) {
             return STILL_OWED;

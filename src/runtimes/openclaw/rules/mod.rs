@@ -8,6 +8,7 @@ mod ghosts;
 mod grace;
 mod kills;
 mod records;
+mod spawns;
 #[cfg(test)]
 mod tests;
 mod wakes;
@@ -39,4 +40,7 @@ pub const RULES: &[Rule] = &[
     collectors::wrongly_failed,
     records::cleanup_stuck,
     records::task_out_of_step,
+    spawns::unaccounted,
 ];
+
+pub const REPLACED_RULES: &[Rule] = &[spawns::replaced];

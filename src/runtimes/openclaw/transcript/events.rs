@@ -48,6 +48,10 @@ impl EventStream for TranscriptEvents<'_> {
         self.transcript.tail_start(records)
     }
 
+    fn last_model_failure(&self) -> Result<Option<AgentEvent>> {
+        self.transcript.last_model_failure()
+    }
+
     fn read(&self, from: u64, wanted: Wanted, visit: Visit) -> Result<u64> {
         self.transcript.read(from, &mut |position, stored| {
             let (at, kinds) = match stored {

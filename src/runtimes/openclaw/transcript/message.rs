@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::model::activity::ModelFailure;
 use crate::runtimes::openclaw::files::CLAUDE_BACKEND;
-use crate::storage::decode::field;
+use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
 use crate::support::clock::Millis;
 use crate::transcript::blocks::Content;
@@ -19,11 +19,11 @@ json_objects! {
     StoredEvent { timestamp message is_sidechain is_meta }
     StoredMessage {
         role content timestamp api provider usage tool_call_id is_error stop_reason idempotency_key
-        model details error_message
+        model details error_message tool_name
         #[serde(rename = "__openclaw")] openclaw
     }
     StoredTurn { run_id }
-    StoredDetails { exit_code }
+    StoredDetails { exit_code status }
     StoredUsage { input output cache_read cache_write cost }
     StoredCost { total }
 }
@@ -118,14 +118,25 @@ impl<'a> TranscriptMessage<'a> {
         match self.role {
             Speaker::Tool => {
                 let details: StoredDetails = stored.details.part().unwrap_or_default();
+                let result =
+                    Content::new(stored.content).to_result(stored.tool_call_id, stored.is_error);
                 vec![ResultEvent {
                     exit_code: details.exit_code.number().map(|code| code as i32),
-                    ..Content::new(stored.content).to_result(stored.tool_call_id, stored.is_error)
+                    // A tool that refuses a call says so only in its details.
+                    is_error: result.is_error
+                        || details.status.is("error")
+                        || details.status.is("forbidden"),
+                    ..result
                 }]
             }
             Speaker::User => Content::new(stored.content).results(),
             Speaker::Assistant => Vec::new(),
         }
+    }
+
+    /// The tool's name and its structured reply, if the message is a tool's result.
+    pub fn tool_details(&self) -> Option<(Cow<'a, str>, Field<'a>)> {
+        Some((self.stored.tool_name.text()?, self.stored.details))
     }
 
     pub fn events(&self, wanted: Wanted) -> Vec<EventKind> {
@@ -150,6 +161,12 @@ impl<'a> TranscriptMessage<'a> {
         }
         let calls = content.calls(wanted).into_iter().map(with_known_name);
         events.extend(calls.map(EventKind::Call));
+        events.extend(
+            self.stored
+                .stop_reason
+                .is("length")
+                .then_some(EventKind::TokenLimit),
+        );
         events.extend(self.usage().map(EventKind::Usage));
         if let Some(error) = self
             .stored

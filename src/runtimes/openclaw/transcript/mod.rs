@@ -9,6 +9,7 @@ mod reader;
 mod table;
 #[cfg(test)]
 pub mod testing;
+mod trajectory;
 
 pub use message::{Speaker, TranscriptEvent, TranscriptMessage, tool_name, with_known_name};
 pub use reader::Transcript;

@@ -15,7 +15,7 @@ use crate::runtimes::openclaw::files::{
     AgentDatabaseId, SessionEntry, StateFiles, TranscriptPlace,
 };
 use crate::transcript::lines::{self, LineFile, MAX_TAIL_BYTES};
-use crate::transcript::{EventFault, MAX_EVENT_BYTES};
+use crate::transcript::{AgentEvent, EventFault, MAX_EVENT_BYTES};
 
 /// One read decodes at most this much.
 pub const MAX_READ_BYTES: u64 = 256 << 20;
@@ -194,6 +194,19 @@ impl<'a> Transcript<'a> {
             TranscriptStorage::Archive(text) => {
                 Ok(lines::tail_start(Cursor::new(text), self.end, events)?)
             }
+        }
+    }
+
+    /// The failure of the session's last model call, if that call failed and the release records it.
+    pub fn last_model_failure(&self) -> Result<Option<AgentEvent>> {
+        match &self.storage {
+            TranscriptStorage::Table {
+                database,
+                session_id,
+            } => read_table(self.files, database, session_id, |table| {
+                table.last_model_failure()
+            }),
+            _ => Ok(None),
         }
     }
 
