@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use super::event::AgentEvent;
 use super::stream::{EventStream, Events, Visit, Wanted};
 use crate::storage::stamp::FileStamp;
 use crate::support::hash::hash;
@@ -52,6 +53,12 @@ impl EventStream for Joined<'_> {
 
     fn files(&self) -> Vec<(PathBuf, FileStamp)> {
         self.parts.iter().flat_map(|part| part.files()).collect()
+    }
+
+    fn last_model_failure(&self) -> Result<Option<AgentEvent>> {
+        self.parts
+            .last()
+            .map_or(Ok(None), |part| part.last_model_failure())
     }
 
     fn note(&self) -> Option<String> {

@@ -7,7 +7,7 @@ use super::lines::LineFile;
 use super::prices::Prices;
 use super::usage::UsageReader;
 use super::*;
-use crate::model::activity::{Activity, CallResult, Doing, LogCursor, Pattern, Usage};
+use crate::model::activity::{Activity, CallResult, Doing, Incomplete, LogCursor, Pattern, Usage};
 use crate::support::clock::{Millis, SECOND};
 use crate::testing::NOW;
 
@@ -297,4 +297,52 @@ fn a_log_goes_on_from_one_part_of_a_transcript_to_the_next() {
     let events = join(vec![first.events(), second.call("next").events()]).unwrap();
     let page = log::read_page(&*events, &page.next, true).unwrap();
     assert!(page.calls.iter().map(|call| call.number).eq(2..4));
+}
+
+#[test]
+fn a_last_turn_without_a_whole_answer_is_told_from_one_that_has_it() {
+    let incomplete = |last: Value, has_result| {
+        let mut script = Script::new();
+        script.answered("ls", json!("a"), false).add(last);
+        last_turn::read(&*script.events(), 8, has_result)
+            .unwrap()
+            .incomplete
+    };
+    let reply = |text, stop| json!({"role": "assistant", "content": text, "stop_reason": stop});
+    assert_eq!(incomplete(reply("Nine.", "end_turn"), true), None);
+    assert_eq!(incomplete(reply("NO_REPLY", "end_turn"), false), None);
+    assert_eq!(
+        incomplete(reply(" ", "end_turn"), false),
+        Some(Incomplete::NoAnswer)
+    );
+    assert_eq!(
+        incomplete(reply("", "end_turn"), true),
+        Some(Incomplete::MadeUp)
+    );
+    assert_eq!(
+        incomplete(reply("The first", "max_tokens"), true),
+        Some(Incomplete::TokenLimit)
+    );
+}
+
+#[test]
+fn refused_spawns_are_counted_until_one_succeeds() {
+    let refused = |outcomes: &[bool]| {
+        let mut script = Script::new();
+        for &is_error in outcomes {
+            let call = json!({"type": "tool_use", "name": "Agent", "input": {}});
+            let result =
+                json!({"type": "tool_result", "content": "No such agent", "is_error": is_error});
+            script.add(json!({"role": "assistant", "content": [call]}));
+            script.add(json!({"role": "user", "content": [result]}));
+        }
+        let turn = last_turn::read(&*script.events(), 48, false).unwrap();
+        turn.refused_spawns
+            .map(|refused| (refused.count, refused.error))
+    };
+    assert_eq!(
+        refused(&[true, false, true, true]),
+        Some((2, "No such agent".into()))
+    );
+    assert_eq!(refused(&[true, true, true, false]), None);
 }

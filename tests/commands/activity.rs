@@ -49,15 +49,12 @@ fn run_named<'a>(list: &'a Value, label: &str) -> &'a Value {
     runs.find(|run| run["label"] == label).unwrap()
 }
 
-fn agent_database(user: &User) -> Connection {
-    let path = "agents/main/agent/openclaw-agent.sqlite";
-    Connection::open(user.state_dir().join(path)).unwrap()
-}
-
 fn session_id(user: &User, label: &str) -> String {
     let key = user.show(label)["sessionKey"].as_str().unwrap().to_owned();
     let sql = "SELECT current_session_id FROM session_nodes WHERE session_key = ?";
-    let id = agent_database(user).query_row(sql, [key], |row| row.get(0));
+    let id = user
+        .agent_database()
+        .query_row(sql, [key], |row| row.get(0));
     id.unwrap()
 }
 
@@ -103,7 +100,9 @@ fn a_damaged_transcript_is_unknown_and_gives_no_finding() {
     let sql =
         "UPDATE transcript_events SET event_json = '{', event_zstd = NULL, navigation_json = NULL
         WHERE session_id = ? AND seq = 20";
-    let changed = agent_database(&user).execute(sql, [session_id(&user, "poll-status")]);
+    let changed = user
+        .agent_database()
+        .execute(sql, [session_id(&user, "poll-status")]);
     assert_eq!(changed.unwrap(), 1);
     let list = list(&user, &["--usage"]);
     let run = run_named(&list, "poll-status");
@@ -184,7 +183,9 @@ fn logs_prints_each_call_and_follows_the_open_one_until_the_run_ends() {
     let content = json!([{"type": "text", "text": "woke \u{1b}]0;x\u{7}\nup"}]);
     let result = json!({"type": "message", "message": {"role": "toolResult", "content": content}});
     let sql = "INSERT INTO transcript_events (session_id, seq, event_json, created_at) VALUES (?, 99, ?, 1)";
-    let added = agent_database(&user).execute(sql, [session, result.to_string()]);
+    let added = user
+        .agent_database()
+        .execute(sql, [session, result.to_string()]);
     added.unwrap();
     let answered = lines.next().unwrap().unwrap();
     assert!(answered.contains("→ woke") && answered.ends_with(" up"));
@@ -200,7 +201,7 @@ fn an_anchor_for_postgresql_is_named() {
     let anchor =
         "CREATE TABLE openclaw_engine_anchor AS SELECT 's' AS store_id, 'postgres' AS engine";
     let user = busy_user();
-    agent_database(&user).execute_batch(anchor).unwrap();
+    user.agent_database().execute_batch(anchor).unwrap();
     at_capture(&user, &["audit"]).says("in PostgreSQL");
     user.sql(anchor);
     user.run(&["audit"]).exits(2).says("in PostgreSQL");

@@ -4,6 +4,7 @@
 
 mod activity;
 mod bad_stores;
+mod broken_links;
 mod bundles;
 mod claims;
 mod claude_code;

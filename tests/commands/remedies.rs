@@ -27,6 +27,34 @@ fn every_recovery_command_clears_its_finding() {
 }
 
 #[test]
+fn fix_applies_the_remedy_of_each_finding_and_refuses_a_healthy_run() {
+    let user = User::new();
+    let findings = user.findings();
+    let plans = user.run(&["fix", "--all", "--dry-run", "--json"]).json();
+    let steps = plans["plans"][0]["steps"].as_array().unwrap();
+    assert_eq!(steps.len(), findings.len());
+    for finding in &findings {
+        let step = steps
+            .iter()
+            .find(|step| step["intent"]["id"] == finding["id"]);
+        assert_eq!(
+            step.unwrap()["intent"]["action"],
+            finding["recovery"]["action"]
+        );
+    }
+    assert_eq!(user.findings().len(), findings.len());
+
+    let runs = user.runs();
+    let healthy = runs.iter().find(|run| run["verdict"] == "ok").unwrap();
+    user.run(&["fix", healthy["id"].as_str().unwrap(), "--yes"])
+        .exits(1)
+        .says("has no finding");
+    user.run(&["fix", "--all", "--yes"]).exits(0);
+    let left = user.findings();
+    assert!(left.iter().all(|it| it["code"] == "parent-not-told"));
+}
+
+#[test]
 fn an_answer_that_its_parent_was_not_told_outlives_its_row() {
     let user = User::new();
     let has_finding = || {

@@ -78,6 +78,12 @@ impl User {
         self.state_dir().join("state/openclaw.sqlite")
     }
 
+    /// The database with the sessions and transcripts of the agent `main`.
+    pub fn agent_database(&self) -> Connection {
+        let path = "agents/main/agent/openclaw-agent.sqlite";
+        Connection::open(self.state_dir().join(path)).unwrap()
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         self.limited("", args)
     }

@@ -12,14 +12,14 @@ use crate::support::clock::Millis;
 const UUID_LENGTH: usize = 36;
 
 json_objects! {
-    SpawnReply { status run_id child_session_key expects_completion_message }
+    SpawnReply { status run_id child_session_key session_key expects_completion_message }
     WaitReply { completed }
     FetchedResult { run_id }
 }
 
 #[derive(Default)]
 pub struct ParentSpawns {
-    /// The accepted spawns that were to announce their result, as runs with no record.
+    /// The accepted spawns of which a result is expected, as runs with no record.
     spawns: Vec<Run>,
     /// When a message or a tool's result last had each UUID in it.
     mentioned_at: HashMap<Box<str>, Millis>,
@@ -42,6 +42,7 @@ impl ParentSpawns {
                     .filter_map(Field::part::<FetchedResult>)
                 {
                     let id = fetched.run_id.text().unwrap_or_default();
+                    self.add_text(&id, at);
                     self.fetched.insert(id.into());
                 }
             }
@@ -89,9 +90,10 @@ fn spawned_run(details: Field, at: Millis) -> Option<Run> {
     let reply: SpawnReply = details.part()?;
     let id = Id::from(reply.run_id.text()?);
     let session = reply.child_session_key.text()?;
-    let announces =
-        reply.status.is("accepted") && reply.expects_completion_message.flag() == Some(true);
-    (announces && session.contains(":subagent:")).then(|| Run {
+    // Only the reply for a collector has a `sessionKey`.
+    let has_result =
+        reply.expects_completion_message.flag() == Some(true) || reply.session_key.is_set();
+    (reply.status.is("accepted") && has_result && session.contains(":subagent:")).then(|| Run {
         run_id: id.clone(),
         id,
         session: session.into(),

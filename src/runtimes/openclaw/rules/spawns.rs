@@ -23,8 +23,12 @@ pub fn unaccounted(case: &Case) -> Check {
         return Check::Healthy;
     } else {
         match (&run.role, relations::receipt(report, index)) {
+            // A parent that went on without a failed collector has lost nothing.
+            (Role::Collector(_), Some(Receipt::NotGiven)) if run.has_failed() => {
+                return Check::Healthy;
+            }
             (Role::Collector(_), Some(Receipt::ParentIdle | Receipt::NotGiven)) => format!(
-                "Its result is ready, but {parent} has not fetched it and is idle. Nothing will wake that parent."
+                "Has ended, but {parent} has not fetched its result and is idle. Nothing will wake that parent."
             ),
             (Role::Announce, Some(Receipt::ParentIdle))
                 if run.delivery.status == DeliveryStatus::Delivered =>
