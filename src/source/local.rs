@@ -246,7 +246,12 @@ impl Source for LocalSource {
 
     fn deleted_runs(&self, name: &str) -> Result<Vec<SpentRun>> {
         let snapshot = self.store.snapshot()?;
-        let listed: HashSet<&str> = snapshot.runs.iter().map(|run| &*run.id).collect();
+        let listed: HashSet<&str> = snapshot
+            .runs
+            .iter()
+            .filter(|run| run.flaw.is_none())
+            .map(|run| &*run.id)
+            .collect();
         let mut entries = self
             .settings
             .ledger

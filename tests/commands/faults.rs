@@ -103,12 +103,12 @@ fn an_entry_that_was_cut_off_is_settled_from_the_rows() {
         .replace(r#""status":"done""#, r#""status":"started""#);
     std::fs::write(record_file, &cut_off).unwrap();
     user.run(&["journal"])
-        .says("done: kill release-lead")
+        .says("done  release-lead")
         .says("its rows were written");
     std::fs::rename(&copy, user.database()).unwrap();
     std::fs::write(record_file, &cut_off).unwrap();
     user.run(&["journal"])
-        .says("refused: kill release-lead")
+        .says("refused  release-lead")
         .says("nothing was changed");
 }
 

@@ -29,7 +29,7 @@ pub struct TranscriptHead {
 
 #[derive(Default)]
 pub struct TranscriptTail {
-    pub turn: LastTurn,
+    pub turn: TranscriptEnd,
     /// When the last message of any kind was written.
     pub last_at: Option<Millis>,
     /// When the model was last prompted or last replied. A notice of an end is later than this.
@@ -53,7 +53,7 @@ pub struct TranscriptTail {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum LastTurn {
+pub enum TranscriptEnd {
     #[default]
     NotBegun,
     Working,
@@ -122,18 +122,18 @@ impl TranscriptTail {
             Said::Prompt { starts_turn, .. } if starts_turn => {
                 self.turn_started_at = at;
                 self.is_complete = true;
-                self.become_active(LastTurn::Working, entry);
+                self.become_active(TranscriptEnd::Working, entry);
             }
             Said::Reply(block) => self.add_reply(block, entry),
             Said::ModelFailed(error) => {
                 self.is_complete = true;
-                self.become_active(LastTurn::Failed(field::shorten(&error)), entry);
+                self.become_active(TranscriptEnd::Failed(field::shorten(&error)), entry);
             }
             // A process that exits writes the results of its open calls after it has closed the session.
             Said::Results(_) => self.has_earlier_message = true,
-            Said::Stopped(stopper) => self.turn = LastTurn::Stopped(stopper),
-            Said::TurnOver if self.turn == LastTurn::Working => {
-                return self.turn = LastTurn::Answered;
+            Said::Stopped(stopper) => self.turn = TranscriptEnd::Stopped(stopper),
+            Said::TurnOver if self.turn == TranscriptEnd::Working => {
+                return self.turn = TranscriptEnd::Answered;
             }
             Said::Closed => return self.is_closed = true,
             Said::ContinuedIn(session) => return self.continued_in = at.map(|at| (session, at)),
@@ -157,14 +157,14 @@ impl TranscriptTail {
             self.answer_sample = longest[..longest.floor_char_boundary(SAMPLE_BYTES)].into();
         }
         let turn = if block.ends_turn && block.calls.is_empty() {
-            LastTurn::Answered
+            TranscriptEnd::Answered
         } else {
-            LastTurn::Working
+            TranscriptEnd::Working
         };
         self.become_active(turn, entry);
     }
 
-    fn become_active(&mut self, turn: LastTurn, entry: &TranscriptEntry) {
+    fn become_active(&mut self, turn: TranscriptEnd, entry: &TranscriptEntry) {
         self.turn = turn;
         self.active_at = entry.at().or(self.active_at);
         self.setting = entry.setting();

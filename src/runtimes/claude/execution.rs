@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::ends::{LastTurn, TranscriptTail};
+use super::ends::{TranscriptEnd, TranscriptTail};
 use super::evidence::ParentEvidence;
 use super::family::{HomeFiles, SubAgent};
 use super::file::TranscriptFile;
@@ -32,14 +32,14 @@ impl AgentState<'_> {
     pub fn execution(&self) -> Execution {
         let evidence = self.evidence;
         match &self.tail.turn {
-            LastTurn::Answered => self.after_answer(),
-            LastTurn::Failed(error) => self.ended(Outcome::Error(Some(error.clone()))),
-            LastTurn::Stopped(Stopper::Hook) => self.ended(Outcome::Killed),
+            TranscriptEnd::Answered => self.after_answer(),
+            TranscriptEnd::Failed(error) => self.ended(Outcome::Error(Some(error.clone()))),
+            TranscriptEnd::Stopped(Stopper::Hook) => self.ended(Outcome::Killed),
             _ if evidence.has(News::Killed) => self.ended(Outcome::Killed),
             _ if evidence.has(News::Unfinished) && !self.was_restarted() => self.interrupted(),
-            LastTurn::Stopped(Stopper::Person) => self.ended(Outcome::Killed),
+            TranscriptEnd::Stopped(Stopper::Person) => self.ended(Outcome::Killed),
             _ if evidence.said(News::Failed).is_some() => self.ended(Outcome::Error(None)),
-            LastTurn::Stopped(Stopper::Program) => self.interrupted(),
+            TranscriptEnd::Stopped(Stopper::Program) => self.interrupted(),
             // An agent that has used up its turns ends with no answer. A teammate writes at any time.
             _ if self.agent.teammate.is_none() && self.is_said_to_be_done() => {
                 self.ended(Outcome::Ok)
@@ -126,7 +126,7 @@ pub fn of_session(
     created_at: Millis,
 ) -> Execution {
     let last_at = tail.last_at.unwrap_or(created_at);
-    let is_in_turn = tail.turn == LastTurn::Working;
+    let is_in_turn = tail.turn == TranscriptEnd::Working;
     if let Some(process) = process {
         let is_at_work = process.state != ProcessState::Idle && is_executed_by(Some(process), tail);
         return if is_in_turn && is_at_work {
@@ -141,12 +141,12 @@ pub fn of_session(
         };
     }
     let outcome = match &tail.turn {
-        LastTurn::Working if tail.continued_in.is_none() => {
+        TranscriptEnd::Working if tail.continued_in.is_none() => {
             return Execution::Interrupted {
                 started_at: created_at,
             };
         }
-        LastTurn::Failed(error) => Outcome::Error(Some(error.clone())),
+        TranscriptEnd::Failed(error) => Outcome::Error(Some(error.clone())),
         _ => Outcome::Ok,
     };
     Execution::Ended(Ending {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::ends::LastTurn;
+use super::ends::TranscriptEnd;
 use super::file::TranscriptFile;
 use crate::model::Id;
 use crate::storage::decode::{field, json_objects};
@@ -104,7 +104,7 @@ impl SessionFiles {
     /// A cheap check for a session that has a process.
     pub fn may_have_changed(&self) -> bool {
         let is_settled = |file: &&TranscriptFile| {
-            file.tail.turn != LastTurn::Working
+            file.tail.turn != TranscriptEnd::Working
                 && file.stamp().is_some_and(|it| it.age() > SETTLED_AFTER)
         };
         let agents = self.agents.values();

@@ -1,6 +1,6 @@
 //! Where a stopped sub-agent's result stands, or the notice of its end.
 
-use super::ends::LastTurn;
+use super::ends::TranscriptEnd;
 use super::evidence::{EndNotice, ParentEvidence};
 use super::execution::is_executed_by;
 use super::family::{HomeFiles, SubAgent};
@@ -165,7 +165,9 @@ impl<'a> StoppedAgent<'a> {
         let state = ResultState::new(DeliveryStatus::Pending, Receipt::Unanswered);
         let reader = session.and_then(|session| self.home.transcript_of(session));
         match reader.map(|file| &file.tail.turn) {
-            Some(LastTurn::Failed(error)) => state.because(format!("Its turn failed: {error}")),
+            Some(TranscriptEnd::Failed(error)) => {
+                state.because(format!("Its turn failed: {error}"))
+            }
             _ => state,
         }
     }
@@ -183,10 +185,10 @@ impl<'a> StoppedAgent<'a> {
         }
         if let Execution::Interrupted { .. } = run.execution {
             return match &self.file.tail.turn {
-                LastTurn::Answered if evidence.has(News::Parked) => {
+                TranscriptEnd::Answered if evidence.has(News::Parked) => {
                     lost.because("It was waiting for a command of its own")
                 }
-                LastTurn::Stopped(_) => lost.because("Claude Code stopped waiting for it"),
+                TranscriptEnd::Stopped(_) => lost.because("Claude Code stopped waiting for it"),
                 _ => lost,
             };
         }

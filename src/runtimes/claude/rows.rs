@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::ends::{LastTurn, TranscriptTail};
+use super::ends::{TranscriptEnd, TranscriptTail};
 use super::evidence::ParentEvidence;
 use super::execution::{self, AgentState};
 use super::family::{HomeFiles, SubAgent};
@@ -158,7 +158,7 @@ fn complete(run: &mut Run, tail: &TranscriptTail, fault: Option<String>) {
         run.interrupted_at = Some(tail.last_at.unwrap_or(0).max(started_at));
     }
     let has_succeeded = run.is_finished() && !run.is_killed() && !run.has_failed();
-    if has_succeeded || tail.turn == LastTurn::Answered {
+    if has_succeeded || tail.turn == TranscriptEnd::Answered {
         run.completion.captured_at = tail.active_at;
         run.completion.result_bytes = u32::try_from(tail.answer_bytes).unwrap_or(u32::MAX);
     }

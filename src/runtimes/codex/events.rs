@@ -6,7 +6,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::line::{LineKind, Payload, Record, RolloutLine, text_of};
+use super::line::{LineKind, Payload, RolloutLine, RolloutRecord, text_of};
 use crate::model::activity::{ModelFailure, Quota};
 use crate::storage::decode::field::{Field, shorten};
 use crate::support::clock::{MINUTE, Millis, SECOND};
@@ -123,7 +123,7 @@ pub fn error_of(payload: &Payload) -> Option<String> {
     })
 }
 
-fn in_reply(record: Record, event: impl FnOnce(&Payload) -> EventKind) -> Vec<EventKind> {
+fn in_reply(record: RolloutRecord, event: impl FnOnce(&Payload) -> EventKind) -> Vec<EventKind> {
     let reply = record.metadata.part().map(|sampling: Sampling| {
         let id = Some(sampling.sampled_through_sequence.to_string());
         EventKind::Reply { id }

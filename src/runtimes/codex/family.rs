@@ -26,7 +26,7 @@ pub struct KnownResult {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Family {
+pub struct ThreadFamily {
     pub children: BTreeMap<Id, ChildRecord>,
     /// A path can be given again, so this has the latest child of each.
     ids_by_path: BTreeMap<Box<str>, Id>,
@@ -46,11 +46,11 @@ pub struct ChildRecord {
     /// When the parent last interrupted or closed the child.
     pub stopped_at: Option<Millis>,
     /// Each time that the parent was given the child's result, or the notice of its end.
-    pub notices: Vec<Notice>,
+    pub notices: Vec<ChildNotice>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Notice {
+pub struct ChildNotice {
     pub at: Millis,
     position: u64,
     /// A person or a remedy has sent it, and not Codex.
@@ -71,11 +71,11 @@ struct CompletedItem<'a> {
     agents_states: BTreeMap<Id, Value>,
 }
 
-impl Family {
+impl ThreadFamily {
     pub fn add(
         &mut self,
         own_id: &str,
-        notice: Notice,
+        notice: ChildNotice,
         line: &RolloutLine,
         results: &[KnownResult],
     ) -> Result<(), EventFault> {
@@ -120,15 +120,15 @@ impl Family {
     }
 
     /// Whether the parent's model has answered a request that held this.
-    pub fn has_read(&self, notice: &Notice) -> bool {
+    pub fn has_read(&self, notice: &ChildNotice) -> bool {
         self.last_reply_position > notice.position
     }
 
-    fn give(&mut self, child: Id, notice: Notice) {
+    fn give(&mut self, child: Id, notice: ChildNotice) {
         self.children.entry(child).or_default().notices.push(notice);
     }
 
-    fn add_message(&mut self, text: &str, notice: Notice, results: &[KnownResult]) {
+    fn add_message(&mut self, text: &str, notice: ChildNotice, results: &[KnownResult]) {
         if let Some(notification) = text.strip_prefix(NOTIFICATION_OPENING) {
             let mut values = serde_json::Deserializer::from_str(notification).into_iter::<Value>();
             let body = values.next().and_then(Result::ok).unwrap_or_default();
@@ -148,7 +148,7 @@ impl Family {
         for child in children {
             self.give(
                 child,
-                Notice {
+                ChildNotice {
                     is_relayed,
                     ..notice
                 },
@@ -156,7 +156,7 @@ impl Family {
         }
     }
 
-    fn add_item(&mut self, item: CompletedItem, notice: Notice) {
+    fn add_item(&mut self, item: CompletedItem, notice: ChildNotice) {
         if item.item_type.is("SubAgentActivity") {
             self.add_activity(&item, notice.at);
         } else if item.item_type.is("CollabAgentToolCall") {
@@ -182,7 +182,7 @@ impl Family {
     }
 
     /// The first protocol writes these. A wait or a close also returns the results that are ready.
-    fn add_tool_call(&mut self, item: CompletedItem, notice: Notice) {
+    fn add_tool_call(&mut self, item: CompletedItem, notice: ChildNotice) {
         let (is_spawn, is_close) = (item.tool.is("spawn_agent"), item.tool.is("close_agent"));
         if is_spawn || is_close {
             self.has_failed_spawn = is_spawn && item.status.is("failed");
@@ -205,7 +205,7 @@ impl Family {
     }
 }
 
-impl Notice {
+impl ChildNotice {
     /// What the line at this position would be, if it holds a result.
     pub fn new(position: u64, at: Millis) -> Self {
         Self {

@@ -2,8 +2,8 @@
 //!
 //! Until a parent's turn takes it, a result is only in the memory of the parent's process.
 
-use super::family::{ChildRecord, Notice};
-use super::locks::{LockHolder, ThreadLocks};
+use super::family::{ChildNotice, ChildRecord};
+use super::locks::{ThreadHolder, ThreadLocks};
 use super::thread::CodexThread;
 use super::threads::ThreadSet;
 use crate::model::{DeliveryStatus, Liveness, Receipt};
@@ -53,7 +53,7 @@ impl Handover {
 }
 
 impl<'a> ThreadView<'a> {
-    pub fn holder(self, thread: &CodexThread) -> Option<&'a LockHolder> {
+    pub fn holder(self, thread: &CodexThread) -> Option<&'a ThreadHolder> {
         self.locks.holders.get(&thread.id)
     }
 
@@ -187,7 +187,7 @@ impl<'a> ThreadView<'a> {
 
     /// The notices of the child's end since that time, each with the thread that has it. A remedy
     /// sends its message to a thread further up if the parent takes no input.
-    fn given(self, child: &CodexThread, since: Millis) -> Vec<(&'a CodexThread, &'a Notice)> {
+    fn given(self, child: &CodexThread, since: Millis) -> Vec<(&'a CodexThread, &'a ChildNotice)> {
         let mut given = Vec::new();
         for (distance, above) in self.ancestors(child).enumerate() {
             let records = Self::record_in(above, child).into_iter();

@@ -76,7 +76,7 @@ pub struct Payload<'a> {
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a, Body: Deserialize<'de> + Default"))]
-pub struct Record<'a, Body = Payload<'a>> {
+pub struct RolloutRecord<'a, Body = Payload<'a>> {
     #[serde(default)]
     timestamp: &'a str,
     #[serde(default)]
@@ -107,7 +107,7 @@ impl<'a> RolloutLine<'a> {
         if let Some(line) = Self::from_first_bytes(bytes) {
             return Ok(line);
         }
-        let record: Record<Field> = parse(bytes)?;
+        let record: RolloutRecord<Field> = parse(bytes)?;
         let payload: Payload = record.payload.part().unwrap_or_default();
         let [kind, payload_kind, role] =
             [record.kind, payload.kind, payload.role].map(|word| word.text().unwrap_or_default());
@@ -164,7 +164,9 @@ impl<'a> RolloutLine<'a> {
         memmem::find(self.bytes, text.as_bytes()).is_some()
     }
 
-    pub fn record<Body: Deserialize<'a> + Default>(&self) -> Result<Record<'a, Body>, EventFault> {
+    pub fn record<Body: Deserialize<'a> + Default>(
+        &self,
+    ) -> Result<RolloutRecord<'a, Body>, EventFault> {
         parse(self.bytes)
     }
 

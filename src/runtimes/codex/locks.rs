@@ -22,7 +22,7 @@ pub const FOLDER: &str = "thread-writer-locks";
 const READ_INTERVAL: Duration = Duration::from_secs(if IS_LINUX { 3 } else { 30 });
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct LockHolder {
+pub struct ThreadHolder {
     pub pid: u32,
     mark: Option<u64>,
     pub program: Program,
@@ -32,7 +32,7 @@ pub struct LockHolder {
 
 #[derive(Default)]
 pub struct ThreadLocks {
-    pub holders: BTreeMap<Id, LockHolder>,
+    pub holders: BTreeMap<Id, ThreadHolder>,
     /// The system does not say who holds locks.
     pub is_unknown: bool,
     last_read: Option<(FolderWatch, Instant)>,
@@ -80,7 +80,7 @@ impl ThreadLocks {
         let earlier = std::mem::take(&mut self.holders);
         for ((id, path), pid) in ids.into_iter().zip(paths).zip(pids.unwrap_or_default()) {
             if let Some(pid) = pid {
-                self.holders.insert(id, LockHolder::of(pid, &path));
+                self.holders.insert(id, ThreadHolder::of(pid, &path));
             }
         }
         let all = earlier.keys().chain(self.holders.keys());
@@ -112,7 +112,7 @@ impl ThreadLocks {
     }
 }
 
-impl LockHolder {
+impl ThreadHolder {
     /// The process, if a signal to it ends only its own session.
     pub fn owner(&self, lock_file: &Path) -> Option<Process> {
         let process = Process {

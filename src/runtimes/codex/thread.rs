@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::family::{Family, KnownResult, Notice};
+use super::family::{ChildNotice, KnownResult, ThreadFamily};
 use super::head::ThreadHead;
 use super::line::RolloutLine;
 use super::rollout;
@@ -29,7 +29,7 @@ pub struct CodexThread {
     pub head: Option<ThreadHead>,
     pub turns: TurnTracker,
     /// This is complete only if the file was read from its start.
-    pub family: Family,
+    pub family: ThreadFamily,
     /// Why the file could not be read.
     pub error: Option<String>,
     /// The file ends in the middle of a line.
@@ -52,7 +52,7 @@ impl CodexThread {
             is_outdated: true,
             head: None,
             turns: TurnTracker::default(),
-            family: Family::default(),
+            family: ThreadFamily::default(),
             error: None,
             is_torn: false,
             cursor: None,
@@ -128,7 +128,7 @@ impl CodexThread {
         results: &[KnownResult],
     ) -> Result<()> {
         self.turns = TurnTracker::default();
-        self.family = Family::default();
+        self.family = ThreadFamily::default();
         self.read_lines(file, start, start, results)
     }
 
@@ -146,7 +146,7 @@ impl CodexThread {
                     return Ok(());
                 };
                 self.turns.add(position, at, &line)?;
-                let notice = Notice::new(position, at);
+                let notice = ChildNotice::new(position, at);
                 self.family.add(&self.id, notice, &line, results)
             });
             if let Err(fault) = added {

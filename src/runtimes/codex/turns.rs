@@ -13,7 +13,7 @@ const QUOTED_BYTES: usize = 96;
 
 #[derive(Clone, Debug, Default)]
 pub struct TurnTracker {
-    pub last: Option<LastTurn>,
+    pub last: Option<ThreadTurn>,
     /// The time of the last line.
     pub last_line_at: Option<Millis>,
     /// A line could not be read, and the lines after it do not show how the turn stands.
@@ -25,14 +25,14 @@ pub struct TurnTracker {
 }
 
 #[derive(Clone, Debug)]
-pub struct LastTurn {
+pub struct ThreadTurn {
     pub id: Option<Box<str>>,
     pub started_at: Millis,
-    pub end: Option<TurnEnd>,
+    pub end: Option<ThreadTurnEnd>,
 }
 
 #[derive(Clone, Debug)]
-pub struct TurnEnd {
+pub struct ThreadTurnEnd {
     pub at: Millis,
     /// Where its line is in the file.
     pub position: u64,
@@ -57,7 +57,7 @@ impl TurnTracker {
             LineKind::TurnCompleted | LineKind::TurnAborted => {
                 let payload = line.payload()?;
                 let result = payload.last_agent_message.text().unwrap_or_default();
-                let end = TurnEnd {
+                let end = ThreadTurnEnd {
                     at,
                     position,
                     is_aborted: line.kind == LineKind::TurnAborted,
@@ -85,12 +85,12 @@ impl TurnTracker {
         Ok(())
     }
 
-    fn set_turn(&mut self, payload: &Payload, at: Millis, end: Option<TurnEnd>) {
+    fn set_turn(&mut self, payload: &Payload, at: Millis, end: Option<ThreadTurnEnd>) {
         // A reader of the file's end has not seen the start, so the start is worked out.
         let duration = payload.duration_ms.time();
         let seen_start = self.open_turn().filter(|_| end.is_some());
         let started_at = duration.map(|took| at - took);
-        self.last = Some(LastTurn {
+        self.last = Some(ThreadTurn {
             id: payload.turn_id.short_text(),
             started_at: started_at
                 .or(seen_start.map(|turn| turn.started_at))
@@ -101,11 +101,11 @@ impl TurnTracker {
         self.escalation = None;
     }
 
-    pub fn open_turn(&self) -> Option<&LastTurn> {
+    pub fn open_turn(&self) -> Option<&ThreadTurn> {
         self.last.as_ref().filter(|turn| turn.end.is_none())
     }
 
-    pub fn end(&self) -> Option<&TurnEnd> {
+    pub fn end(&self) -> Option<&ThreadTurnEnd> {
         self.last.as_ref()?.end.as_ref()
     }
 }

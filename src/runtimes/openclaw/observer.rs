@@ -11,7 +11,7 @@ use super::admitted::UntoldAnswers;
 use super::answer_search::AnswerSearches;
 use super::files::{SessionOwner, StateFiles};
 use super::gateway::{GatewayLink, GatewayWatcher};
-use super::read::{RecordFinder, RunReader, SessionReader, StoreContents, TopLevelSessions};
+use super::read::{self, RecordFinder, RunReader, SessionReader, StoreContents, TopLevelSessions};
 use super::receipts::ReceiptReader;
 use super::release::{Feature, UNTESTED_EDIT_REFUSAL};
 use super::{detail, relayed};
@@ -32,7 +32,7 @@ pub struct Observer {
     sessions: SessionReader,
     top_level: TopLevelSessions,
     receipts: ReceiptReader,
-    spawns_without_record: Vec<Arc<Run>>,
+    spawns_without_record: Vec<Run>,
     searches: AnswerSearches,
     untold: UntoldAnswers,
     gateway: GatewayWatcher,
@@ -119,7 +119,8 @@ impl Observer {
         let mut runs = self.contents.runs.clone();
         self.searches.apply(&mut runs);
         self.untold.apply(&mut runs);
-        runs.extend(self.spawns_without_record.iter().cloned());
+        let spawns = self.spawns_without_record.iter();
+        runs.extend(spawns.filter_map(|spawn| read::with_closed_task(&self.files, spawn)));
         runs.extend(self.top_level.rows.iter().cloned());
         let snapshot = Arc::new(Snapshot { runs, context });
         self.last = Some(Arc::clone(&snapshot));

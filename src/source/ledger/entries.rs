@@ -168,8 +168,11 @@ impl LedgerEntry {
     fn updated(mut self, store: &dyn Store, run: &Run) -> Self {
         let stored_before = self.stored_facts();
         let had_calls = !self.account.calls.is_empty();
-        self.facts = LedgerFacts::of(run);
-        self.stored_label = run.public_label().map(Into::into);
+        // A row that has lost its record knows less than the ledger does.
+        if run.flaw.is_none() || !had_calls {
+            self.facts = LedgerFacts::of(run);
+            self.stored_label = run.public_label().map(Into::into);
+        }
         self.is_deleted = false;
         let read = store.events(run).and_then(|events| match events {
             Some(events) => self.account.update(run, &*events),

@@ -12,6 +12,7 @@ use rusqlite::{Connection, Params};
 use super::contents::MAX_ROWS;
 use crate::model::native::openclaw::{Ledger, Task};
 use crate::model::{Execution, Flaw, Id, Run};
+use crate::runtimes::openclaw::files::StateFiles;
 use crate::runtimes::openclaw::relations::is_subagent_session;
 use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::storage::decode::column::{text, time};
@@ -27,6 +28,25 @@ const QUERY: &str = "
         runtime = 'acp'
     FROM task_runs
     WHERE run_id IS NOT NULL AND (+runtime = 'subagent' OR +status IN ('queued', 'running'))";
+
+/// Gives a spawn that has lost its record the label of its task, which can outlive the record.
+/// `None` if that task says that the run was stopped on purpose.
+pub fn with_closed_task(files: &StateFiles, spawn: &Run) -> Option<Arc<Run>> {
+    let sql = "SELECT status = 'cancelled', label FROM task_runs WHERE run_id = ?";
+    let task = files.read_state(|connection| {
+        Ok(connection.query_row(sql, [&spawn.run_id], |row| {
+            <(bool, Option<String>)>::try_from(row)
+        })?)
+    });
+    let (was_stopped, label) = task.unwrap_or_default();
+    let label = label.as_deref().map(field::shorten);
+    (!was_stopped).then(|| {
+        Arc::new(Run {
+            label,
+            ..spawn.clone()
+        })
+    })
+}
 
 /// The ledger's rows.
 #[derive(Default)]

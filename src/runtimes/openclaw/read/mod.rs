@@ -22,6 +22,7 @@ use anyhow::{Context as _, Result, bail};
 use rusqlite::Connection;
 
 pub use contents::StoreContents;
+pub use ledger::with_closed_task;
 pub use sessions::SessionReader;
 pub use top_level::TopLevelSessions;
 

@@ -110,7 +110,7 @@ impl ReceiptReader {
     }
 
     /// A row for each recent spawn that has no record, and of which its parent has heard nothing more.
-    pub fn spawns_without_record(&self) -> Vec<Arc<Run>> {
+    pub fn spawns_without_record(&self) -> Vec<Run> {
         let period = self.recent_since..clock::now() - NEW_SPAWN;
         let mut rows = Vec::new();
         for (session, parent) in self.owners.values().flat_map(|owner| &owner.parents) {
@@ -118,11 +118,9 @@ impl ReceiptReader {
             let lost = spawns.filter(|run| {
                 period.contains(&run.created_at) && !self.recorded.contains(&run.session)
             });
-            rows.extend(lost.map(|run| {
-                Arc::new(Run {
-                    requester: session.clone(),
-                    ..run.clone()
-                })
+            rows.extend(lost.map(|run| Run {
+                requester: session.clone(),
+                ..run.clone()
             }));
         }
         rows

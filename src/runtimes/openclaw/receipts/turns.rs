@@ -18,7 +18,7 @@ pub struct ParentTurns {
     /// Every event from this time on has been read. Of earlier times, nothing is known.
     complete_since: Option<Millis>,
     /// The turns that handed over results, by their ids.
-    handovers: HashMap<String, Handover>,
+    handovers: HashMap<String, HandoverTurn>,
     /// The turn that the newest prompt started, if the prompt names it.
     current_turn: Option<String>,
     /// When a remedy last sent each result, by the run's stable id.
@@ -32,7 +32,7 @@ pub struct ParentTurns {
     spawns: ParentSpawns,
 }
 
-struct Handover {
+struct HandoverTurn {
     last_event_at: Millis,
     outcome: Receipt,
 }
@@ -107,7 +107,7 @@ impl ParentTurns {
             self.spawns.add_text(&turn, last_event_at);
             self.handovers.insert(
                 turn,
-                Handover {
+                HandoverTurn {
                     last_event_at,
                     outcome,
                 },
@@ -115,7 +115,7 @@ impl ParentTurns {
         }
     }
 
-    fn outcome_of(&self, handover: &Handover) -> Receipt {
+    fn outcome_of(&self, handover: &HandoverTurn) -> Receipt {
         let has_replied_since = self.last_reply_at > Some(handover.last_event_at);
         match handover.outcome {
             Receipt::Unanswered if has_replied_since => Receipt::AnsweredLater,

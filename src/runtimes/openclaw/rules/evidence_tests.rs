@@ -192,7 +192,7 @@ fn never_told_is_said_only_when_the_transcript_shows_it() {
         (Some(Receipt::Unanswered), Stranded, "ended without a reply"),
         (
             Some(Receipt::Replied),
-            Stranded,
+            Suspect,
             "replied, and a later step failed",
         ),
         (Some(Receipt::SilentReply), Suspect, "chose to stay silent"),
@@ -333,7 +333,10 @@ fn a_result_that_was_only_written_into_history_says_that_the_parent_has_not_run(
         [(ParentNotRun, Action::Resume)]
     );
     assert_eq!(findings(41, Receipt::NotGiven), []);
-    assert_eq!(findings(40, Receipt::ParentIdle), []);
+    assert_eq!(
+        findings(40, Receipt::ParentIdle),
+        [(Unaccounted, Action::Resume)]
+    );
 }
 
 #[test]
