@@ -97,7 +97,7 @@ impl Repairer {
             }
             Some(Reads::Local(store)) => {
                 let journal = Journal::of(&self.home, store.address());
-                settle::read_settled(&**store, &journal, &self.options, Journal::entries)
+                settle::read_settled(store, &journal, &self.options, Journal::entries)
             }
             None => Ok(Vec::new()),
         }
@@ -109,7 +109,7 @@ impl Repairer {
             Some(Reads::Remote(host)) => host.staged()?,
             Some(Reads::Local(store)) => {
                 let journal = Journal::of(&self.home, store.address());
-                settle::read_settled(&**store, &journal, &self.options, Journal::pending)?
+                settle::read_settled(store, &journal, &self.options, Journal::pending)?
             }
             None => Vec::new(),
         };
@@ -197,7 +197,7 @@ impl Repairer {
         if journal.exists()
             && let Some(mut writer) = journal.try_lock_to_write()?
         {
-            self.tidy(&**store, &mut writer)?;
+            self.tidy(store, &mut writer)?;
         }
         Ok(())
     }

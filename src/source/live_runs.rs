@@ -17,14 +17,14 @@ type ActivityTable = HashMap<Id, Result<Activity, Cause>>;
 
 #[derive(Default)]
 pub struct LiveRuns {
-    runs: HashMap<Id, LiveRun>,
+    runs: HashMap<Id, FollowedActivity>,
     table: Arc<ActivityTable>,
     is_table_outdated: bool,
     /// Context windows come from the price list, so they are looked up only once prices are wanted.
     context_windows: Option<HashMap<Box<str>, Option<u64>>>,
 }
 
-struct LiveRun {
+struct FollowedActivity {
     run: Arc<Run>,
     freshness: Freshness,
     signs: LifeSigns,
@@ -41,7 +41,7 @@ impl LiveRuns {
         for run in live {
             let followed = match earlier.remove(&run.id) {
                 Some(known) if Arc::ptr_eq(&known.run, run) => known,
-                known => LiveRun {
+                known => FollowedActivity {
                     run: Arc::clone(run),
                     freshness: Freshness::default(),
                     signs: LifeSigns::default(),
@@ -98,7 +98,7 @@ impl LiveRuns {
     }
 }
 
-impl LiveRun {
+impl FollowedActivity {
     /// Returns whether anything may have changed.
     fn refresh(&mut self, store: &dyn Store) -> bool {
         let signs = store.life_signs(&self.run);

@@ -74,7 +74,8 @@ impl TurnReader {
             }
             // The engine marks the start of a command's turn as a reply, but gives that no time.
             EventKind::Reply { id } => {
-                if self.open.begin_reply(id).is_some() {
+                let is_new = self.open.begin_reply(id).is_some();
+                if is_new {
                     self.reply = event.at.map(|_| LastReply::default());
                 }
             }
@@ -92,16 +93,14 @@ impl TurnReader {
                 self.open
                     .open(call.id, SPAWN_TOOLS.contains(&call.tool.as_str()));
             }
-            EventKind::CallResult(result) => {
-                if self.open.close(&result) == Some(true) {
-                    let earlier = self.refused_spawns.take().map_or(0, |known| known.count);
-                    self.refused_spawns = result.has_failed().then(|| RefusedSpawns {
-                        count: earlier + 1,
-                        error: one_line(&result.text).unwrap_or_default(),
-                        at: event.at.unwrap_or(0),
-                        has_yielded: false,
-                    });
-                }
+            EventKind::CallResult(result) if self.open.close(&result) == Some(true) => {
+                let earlier = self.refused_spawns.take().map_or(0, |known| known.count);
+                self.refused_spawns = result.has_failed().then(|| RefusedSpawns {
+                    count: earlier + 1,
+                    error: one_line(&result.text).unwrap_or_default(),
+                    at: event.at.unwrap_or(0),
+                    has_yielded: false,
+                });
             }
             _ => {}
         }

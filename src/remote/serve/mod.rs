@@ -75,7 +75,7 @@ pub fn serve(setup: HostSetup) -> Result<()> {
             let _ = ended.recv();
             // The lock is never released, so that no later question is begun.
             std::mem::forget(answerer.in_progress.write());
-            answerer.outbox.send(None)
+            let _ = answerer.outbox.send(None);
         });
         // A write fails only once the link is gone, and then the input ends too.
         let _ = write_answers_and_heartbeats(&unsent, &answerer.stores);
