@@ -44,7 +44,9 @@ pub fn run(app: &App, args: DemoArgs) -> Result<Exit> {
     let store = Arc::new(openclaw::OpenClawStore::new(&state_dir, &home).without_real_parents());
     let mut opened = Opened::local(store, app.access(), &settings);
     // The simulation takes the place of a gateway. Remedies still see none, so they are edits.
-    let simulated = openclaw::OpenClawStore::new(&state_dir, &home).with_simulated_gateway();
+    // The view has a home of its own, and so takes the simulated parents to have been told of admits.
+    let view_home = Home::under(&root.path().join("view"));
+    let simulated = openclaw::OpenClawStore::new(&state_dir, &view_home).with_simulated_gateway();
     opened.source = Opened::local(Arc::new(simulated), app.access(), &settings).source;
     let mut sources = vec![opened];
     if !screen::has_terminal() {

@@ -9,12 +9,11 @@ use super::history::timeline::Timeline;
 use super::select::{self, Found};
 use super::{App, Exit, audit, output};
 use crate::model::detail::{Detail, Stdout};
-use crate::model::totals::UsageTotals;
 use crate::model::{Id, Report};
 use crate::monitor;
 use crate::present::facts::Facts;
 use crate::present::run_facts::ShownRun;
-use crate::present::{activity, activity_json, json, live_panels, panels, run_table};
+use crate::present::{activity_json, json, live_panels, panels, run_table};
 use crate::source::{Address, Refused};
 use crate::support::js;
 use crate::support::text::{clip, indent, line};
@@ -172,10 +171,6 @@ fn facts(address: &Address, shown: ShownRun) -> Facts {
     }
     shown.add_own_views(&mut facts);
     shown.add_usage(&mut facts);
-    if shown.report.children(shown.row).next().is_some() {
-        let total = UsageTotals::of(shown.report).run(shown.row);
-        facts.each("Total usage", activity::usage(total));
-    }
     facts.text("Verdict", run_table::verdict_word(shown.report, shown.row));
     facts
 }

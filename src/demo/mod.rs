@@ -1,7 +1,7 @@
 //! The demo's swarms: a temporary store in OpenClaw's format with some stranded runs, a live swarm
 //! on the engine, and scripted sessions of other runtimes.
 //!
-//! The same code reads and edits the store as a real one. It has no gateway, so every remedy is an edit.
+//! The same code reads and edits the store as a real one. With no gateway, every remedy is an edit.
 
 mod run;
 mod scenario;

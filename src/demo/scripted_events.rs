@@ -1,4 +1,4 @@
-//! The transcript of a scripted run. It depends only on the time, so nothing has to be stored.
+//! The transcript of a scripted run. The events depend only on the time, so nothing has to be stored.
 
 use serde_json::json;
 

@@ -17,7 +17,7 @@ pub enum Behaviour {
     /// Each call differs from the one before.
     #[default]
     Working,
-    /// It repeats one call, and always gets the same result.
+    /// The run repeats one call, and always gets the same result.
     Looping,
     /// Its first call never returns.
     Hanging,

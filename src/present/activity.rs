@@ -11,6 +11,8 @@ use crate::support::text::{count, span};
 
 /// Fewer identical calls in a row than this are ordinary, and are not shown.
 const MIN_SHOWN_REPETITIONS: u32 = 3;
+/// What a call that waits for a person begins with.
+pub const APPROVE: &str = "approve: ";
 const MAX_TOOL_COLUMNS: usize = 60;
 const MAX_DETAIL_COLUMNS: usize = 400;
 
@@ -23,7 +25,7 @@ pub fn doing(report: &Report, index: usize) -> Option<Phrase> {
         .filter(|repetition| repetition.count >= MIN_SHOWN_REPETITIONS);
     Some(match (activity.doing.as_ref()?, repetition) {
         (Doing::Approval { tool, command, .. }, _) => {
-            Tone::Warning.of(format!("approve: {}", call(tool, Some(command))))
+            Tone::Warning.of(format!("{APPROVE}{}", call(tool, Some(command))))
         }
         (Doing::Tool { name, detail }, _)
             if repetition.is_none_or(|repetition| repetition.tool != *name) =>

@@ -1,17 +1,16 @@
 //! A run's states in a word or two, for the monitor and for the tables of the command line.
 //!
-//! A state is in our own words, so it is safe for a terminal. It is at most 14 columns wide.
+//! A state is in our own words, and at most 14 columns wide. Other phrases can hold agents' text.
 
 use super::activity;
 use super::facts::{Phrase, Tone};
 use super::state_words::StateWord;
-use super::words::excerpt;
+use super::words::{excerpt, ticking};
 use crate::model::inbox::Inbox;
 use crate::model::{
     Code, DeliveryStatus, Execution, Finding, Flaw, Liveness, Outcome, Report, Role, Run, Verdict,
 };
 use crate::support::clock::Millis;
-use crate::support::text::span;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StateCell {
@@ -46,7 +45,7 @@ fn with_count(word: StateWord, count: usize) -> StateCell {
 
 fn with_time(word: StateWord, time: Millis) -> StateCell {
     StateCell {
-        text: format!("{} {}", word.text(), span(time)),
+        text: format!("{} {}", word.text(), ticking(time)),
         ..word.into()
     }
 }
@@ -85,6 +84,7 @@ pub fn completion(run: &Run) -> StateCell {
             "killed" => StateWord::RecordedKilled,
             _ => StateWord::UnknownRecord,
         },
+        None if run.is_session() => StateWord::NotComplete,
         None if run.lacks_record() => StateWord::NoRecord,
         None if run.is_finished() && run.completion.result_bytes > 0 => StateWord::Captured,
         None if run.is_finished() && !run.is_killed() => StateWord::NoResult,

@@ -49,7 +49,7 @@ pub fn recovery(finding: &Finding, context: &Context, source: &Address) -> Resul
     }
 }
 
-/// It is empty if the remedy is impossible, and has `--allow-untested` if it relies on that opt-in.
+/// The command is empty if the remedy is impossible, and has `--allow-untested` if it relies on that opt-in.
 pub fn recovery_argv(finding: &Finding, context: &Context, source: &Address) -> Vec<String> {
     let is_edit = match finding.needs {
         Ok(Needs::GatewayDown) => true,

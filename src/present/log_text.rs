@@ -61,7 +61,7 @@ pub fn model_state(call: &ModelCall, now: Millis) -> String {
     format!("{word} {}", span(call.end.unwrap_or(now) - call.start))
 }
 
-/// The error, or else the model's name and the call's tokens. It is not yet safe for a terminal.
+/// The error, or else the model's name and the call's tokens. The text is not yet safe for a terminal.
 pub fn model_words(call: &ModelCall) -> String {
     if let Some(error) = &call.error {
         return first_words(error, ARGUMENT_COLUMNS);

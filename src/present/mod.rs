@@ -1,5 +1,4 @@
-//! Turns the model into words and JSON for the monitor, the commands and the watchdog. It does no
-//! I/O.
+//! Turns the model into words and JSON for the monitor, the commands and the watchdog, with no I/O.
 
 pub mod activity;
 pub mod activity_json;

@@ -191,10 +191,10 @@ impl Outline {
         &self.nodes[node + 1..self.nodes[node].end]
     }
 
-    /// The node's own row or, if it has none, the highest rows under it.
-    pub fn top_rows(&self, node: usize) -> Vec<usize> {
+    /// The highest rows of the node's subtree.
+    pub fn top_rows(&self, node: usize, includes_node: bool) -> Vec<usize> {
         let mut rows = Vec::new();
-        let mut at = node;
+        let mut at = node + usize::from(!includes_node);
         while at < self.nodes[node].end {
             let next = &self.nodes[at];
             rows.extend(next.has_own_row().then_some(next.row));

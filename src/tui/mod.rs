@@ -1,6 +1,6 @@
 //! The monitor: one event enum, one update function, and views that only read.
 //!
-//! The loop here is the only part that waits. It feeds events to [`update::update`], hands the
+//! The loop here is the only part that waits. The loop feeds events to [`update::update`], hands the
 //! effects to the terminal or to [`workers`], and draws once the queue is empty.
 
 mod action;

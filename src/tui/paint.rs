@@ -51,7 +51,7 @@ impl Painter {
         self.shown = None;
     }
 
-    /// Returns the output that changes the last frame into `frame`. It is empty if they are equal.
+    /// Returns the output that changes the last frame into `frame`, or nothing if they are equal.
     pub fn paint(&mut self, frame: Buffer) -> Result<String, fmt::Error> {
         let mut out = String::new();
         let shown = self.shown.take().filter(|shown| shown.area == frame.area);

@@ -108,7 +108,7 @@ impl Workers {
                 }
             }
             Work::ReadTrace(swarm, report, roots) => {
-                let trace = read_trace(&*self.opened(swarm.0).source, &report, &roots);
+                let trace = read_trace(&*self.opened(swarm.source).source, &report, &roots);
                 self.send(ScreenEvent::TraceRead(Box::new(LoadedTrace {
                     swarm,
                     report,

@@ -390,3 +390,15 @@ fn the_demos_scripted_sessions_show_their_work_and_take_no_remedy() {
     screen.press("Y").shows("Copied codex resume");
     screen.press("L").shows("pytest -q").press("qq").exits(0);
 }
+
+#[test]
+fn in_the_demo_an_admit_frees_its_run_and_the_report_has_every_runtime() {
+    let user = User::without_openclaw();
+    let mut screen = user.open(&["demo"]);
+    screen.shows("6 STRANDED").press("/storage\ra");
+    screen.shows("[y] Admit").press("y").shows(" Close ");
+    screen.press("\r").shows("4 STRANDED");
+    screen.press("7").shows("COST BY HOUR");
+    screen.shows("claude-code").shows("codex").shows("openclaw");
+    screen.press("q").exits(0);
+}

@@ -1,4 +1,4 @@
-//! The state of the dialog for a remedy or an undo. It holds run ids, because rows move.
+//! The state of the dialog for a remedy or an undo. The dialog holds run ids, because rows move.
 
 use std::time::Instant;
 
@@ -60,7 +60,7 @@ pub struct Dialog {
     pub scroll: Scroll,
     /// The recovered answers. They are kept even if an answer from the operator is refused.
     pub candidates: Vec<Answer>,
-    /// Why the operator does this. It goes into the journal.
+    /// Why the operator does this, for the journal.
     pub reason: Option<String>,
     /// The plan is shown with its calls, ids and messages.
     pub shows_calls: bool,

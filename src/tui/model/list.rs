@@ -72,7 +72,7 @@ impl<T> CursorList<T> {
 #[derive(Debug, Default)]
 pub struct Scroll {
     top: usize,
-    /// The largest useful `top` in the last frame. It depends on how the text was wrapped.
+    /// The largest useful `top` in the last frame, which depends on how the text was wrapped.
     max_top: usize,
 }
 

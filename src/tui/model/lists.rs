@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::list::CursorList;
 use super::source_state::{ItemId, ListItem, ListLine, SourceState, ViewFilter, Zoom};
+use super::trace::Swarm;
 use crate::model::totals::UsageTotal;
 use crate::model::{Report, Verdict};
 use crate::present::order::Urgency;
@@ -312,8 +313,8 @@ impl SourceLists {
         });
     }
 
-    /// The source, the outline and the node of the zoom, or else of the tree that the cursor is in.
-    pub fn selected_swarm(&self) -> Option<(usize, &Outline, usize)> {
+    /// The swarm of the zoom, or else of the tree that the cursor is in, with its outline and its node.
+    pub fn selected_swarm(&self) -> Option<(Swarm, &Outline, usize)> {
         let line = self.tree.selected()?;
         let (ListItem::Node(mut index), Some((outline, _))) = (line.item, self.node(line)) else {
             return None;
@@ -326,7 +327,13 @@ impl SourceLists {
             .zoom
             .as_ref()
             .and_then(|zoom| outline.node(&zoom.node));
-        Some((line.source, outline, zoomed.unwrap_or(index)))
+        let node = zoomed.unwrap_or(index);
+        let swarm = Swarm {
+            source: line.source,
+            node: outline.id(node).clone(),
+            includes_node: outline.nodes[node].is_run() || line.item == ListItem::Node(node),
+        };
+        Some((swarm, outline, node))
     }
 
     /// Shows only the node at the cursor with all under it. A run without children stands for its parent.

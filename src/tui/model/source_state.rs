@@ -115,7 +115,7 @@ pub enum ItemId {
     InboxEntry(Id, Option<Id>, ItemKind),
 }
 
-/// The events that the gateway holds in memory for a session. It is `None` if the gateway has no
+/// The events that the gateway holds in memory for a session, or `None` if the gateway has no
 /// call that lists them.
 pub type GatewayMemory = Result<Option<Vec<String>>, String>;
 

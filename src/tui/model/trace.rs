@@ -9,8 +9,15 @@ use crate::support::clock::Millis;
 /// Each run's whole log is read, so a larger swarm is traced only in parts.
 pub const MAX_TRACED_RUNS: usize = 300;
 
-/// A source, and the id of the node under which all runs are traced.
-pub type Swarm = (usize, Id);
+/// The node under which all runs are traced.
+#[derive(PartialEq)]
+pub struct Swarm {
+    pub source: usize,
+    pub node: Id,
+    /// A session that works on beside its runs would be the whole critical path. So its own spans
+    /// count only while the cursor is on it.
+    pub includes_node: bool,
+}
 
 pub struct LoadedTrace {
     pub swarm: Swarm,
@@ -29,7 +36,10 @@ pub struct TraceView {
 
 impl TraceView {
     pub fn run(&self, source: usize, id: &Id) -> Option<&TracedRun> {
-        let loaded = self.loaded.as_ref().filter(|it| it.swarm.0 == source)?;
+        let loaded = self
+            .loaded
+            .as_ref()
+            .filter(|it| it.swarm.source == source)?;
         loaded.trace.runs.iter().find(|run| run.id == *id)
     }
 }

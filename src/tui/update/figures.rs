@@ -22,10 +22,9 @@ impl Update<'_> {
         if screen.tab != Tab::Waterfall || screen.trace.reading_since.is_some() {
             return;
         }
-        let Some((source, outline, node)) = screen.lists.selected_swarm() else {
+        let Some((swarm, outline, node)) = screen.lists.selected_swarm() else {
             return;
         };
-        let swarm = (source, outline.id(node).clone());
         let is_loaded = screen.trace.loaded.as_ref().is_some_and(|loaded| {
             let is_current = Arc::ptr_eq(&loaded.report, &outline.report);
             loaded.swarm == swarm && (is_current || screen.now < screen.trace.rests_until)
@@ -33,7 +32,8 @@ impl Update<'_> {
         if is_loaded || outline.nodes[node].runs_below > MAX_TRACED_RUNS {
             return;
         }
-        let work = Work::ReadTrace(swarm, Arc::clone(&outline.report), outline.top_rows(node));
+        let roots = outline.top_rows(node, swarm.includes_node);
+        let work = Work::ReadTrace(swarm, Arc::clone(&outline.report), roots);
         self.screen.trace.reading_since = Some(self.screen.now);
         self.start(work);
     }

@@ -1,5 +1,5 @@
-//! The only place where the monitor's state changes. It does no I/O: it takes an event and returns
-//! effects.
+//! The only place where the monitor's state changes. `update` does no I/O, but takes an event and
+//! returns effects.
 
 mod browse;
 mod figures;

@@ -349,7 +349,7 @@ impl Update<'_> {
         if self.screen.open_run().is_none() {
             self.screen.lists.unmark();
         }
-        // Do not show a hidden dialog again. It would take keys that were meant for the list.
+        // Do not show a hidden dialog again, because it would take keys that were meant for the list.
         if let Some(dialog) = self.screen.dialog.take_if(|dialog| dialog.hidden) {
             let tone = if dialog.succeeded() {
                 Tone::Good

@@ -41,7 +41,7 @@ impl Update<'_> {
         if trouble_changed {
             self.screen.lists.reorder();
         }
-        // Read the journal on the first contact, and after a lost one. It may hold staged edits or
+        // Read the journal on the first contact, and after a lost one, because it may hold staged edits or
         // a remedy that was interrupted.
         if fresh && (trouble_changed || unread) {
             self.read_journal(source);

@@ -167,8 +167,9 @@ fn draw_chart(canvas: &mut Canvas, area: Rect, report: &CostReport) {
         .value_style(theme.brand)
         .render(inside, &mut canvas.buffer);
     let what = if has_cost { "COST" } else { "TOKENS" };
+    let from = clock::date_time(report.period.from.unwrap_or(0));
     let title = styled(format!("{what} BY {unit}"), theme.accent);
-    let most = theme.muted_text(format!("highest {}", highest.brief()));
+    let most = theme.muted_text(format!("from {from}, highest {}", highest.brief()));
     canvas.caption(row(area, 0), title.into(), most.into());
 }
 

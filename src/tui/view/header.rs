@@ -56,7 +56,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
 fn totals(theme: &Theme, screen: &Screen, width: u16) -> Vec<Part> {
     let lists = &screen.lists;
     let age = age(screen);
-    let age = (if age.tone == Tone::Quiet { 6 } else { 0 }, theme.line(age));
+    let age = (if age.tone == Tone::Quiet { 5 } else { 0 }, theme.line(age));
     // A store that has not been read is never shown as having zero runs.
     if lists.outlines().next().is_none() {
         return vec![age];
@@ -87,7 +87,7 @@ fn totals(theme: &Theme, screen: &Screen, width: u16) -> Vec<Part> {
         (9, runs),
         (2, running),
         (10, queued),
-        (5, failed),
+        (6, failed),
         (1, suspect),
         (8, theme.muted_text(tokens.unwrap_or_default()).into()),
         (3, cost(theme, total, width)),

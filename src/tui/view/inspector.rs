@@ -19,7 +19,7 @@ const MIN_PANEL_HEIGHT: u16 = 3;
 /// From this height, a live run has its four states under its live panels.
 const TWO_ROWS_FROM: u16 = 16;
 /// From this width, a live run has a panel for the runs that it waits for.
-const PENDING_PANEL_FROM: u16 = 130;
+const PENDING_PANEL_FROM: u16 = 160;
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, selected: SelectedRun) {
     let theme = canvas.theme;
@@ -74,7 +74,7 @@ fn draw_panels(canvas: &mut Canvas, area: Rect, selected: SelectedRun) {
     let weights = if area.width < 100 {
         [15, 10, 14, 0]
     } else {
-        [7, 6, 5, 5]
+        [9, 6, 6, 5]
     };
     draw_panel_row(canvas, places[0], &live, &weights);
 }

@@ -179,9 +179,6 @@ impl TreeRow<'_> {
         }
         let run = self.report.run(self.node.row);
         let doing = cells::doing(self.report, self.node.row);
-        if let (Some(verdict), Some(doing), false) = (self.verdict(), &doing, self.is_wide()) {
-            return self.theme.join([verdict, doing.clone()], "  ");
-        }
         if self.verdict().is_some() || doing.is_some() {
             return self.verdict_and_doing(doing);
         }
@@ -333,7 +330,15 @@ impl TreeRow<'_> {
         }
         if self.is_wide() || phrases.is_empty() {
             match doing {
-                Some(doing) => phrases.push(doing),
+                Some(mut doing) => {
+                    if let (false, Some(call)) = (
+                        phrases.is_empty(),
+                        doing.text.strip_prefix(activity::APPROVE),
+                    ) {
+                        doing.text = call.into();
+                    }
+                    phrases.push(doing)
+                }
                 None => phrases.extend(cells::problem(self.report, self.node.row)),
             }
         }

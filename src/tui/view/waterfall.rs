@@ -9,7 +9,7 @@ use std::ops::Range;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-use super::canvas::{Canvas, styled};
+use super::canvas::{Canvas, fitted, styled};
 use super::table::{Column, ListTable, column};
 use super::{placeholder, tree};
 use crate::history::{MomentKind, RunHistory, RunTransition};
@@ -39,7 +39,16 @@ const VERDICT: usize = 3;
 const COST: usize = 4;
 /// The axis has a mark about this often.
 const CELLS_PER_MARK: u16 = 14;
-const LEGEND: &str = "─ queued  ▒ model  ▇ tool  ╌ waiting  ◆ yielded  · delivering  + remedy";
+/// A narrow screen leaves out the last entries.
+const LEGEND: [&str; 7] = [
+    "▒ model",
+    "▇ tool",
+    "─ queued",
+    "╌ waiting",
+    "◆ yielded",
+    "+ remedy",
+    "· delivering",
+];
 
 /// This many lines above and below the screen count towards a scale, so that scrolling does not
 /// change it.
@@ -128,9 +137,11 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         }
     });
     let titles = table.cell(super::canvas::row(area, 0), TIME);
-    if usize::from(titles.width) > LEGEND.chars().count() + 6 {
-        canvas.put_right(titles, theme.muted_text(LEGEND));
-    }
+    let legend = (1..)
+        .zip(LEGEND)
+        .map(|(order, entry)| (order, theme.muted_text(entry).into()));
+    let room = usize::from(titles.width.saturating_sub(6));
+    canvas.put_right(titles, fitted(legend.collect(), "  ", room));
     tree::trouble_out_of_view(canvas, screen, area);
     if list.lines.is_empty() {
         placeholder::empty_list(canvas, screen, area, "No runs yet.");
@@ -268,23 +279,23 @@ fn spans(canvas: &mut Canvas, track: Rect, scale: &TimeScale, run: &TracedRun) {
 
 /// The pane of the waterfall: the swarm's critical path, and the spans of the selected row.
 pub fn span_facts(screen: &Screen, width: u16) -> Option<Facts> {
-    let (source, outline, swarm) = screen
+    let (swarm, outline, node) = screen
         .lists
         .selected_swarm()
         .filter(|_| screen.tab == Tab::Waterfall)?;
-    let mut facts = Facts::titled([Tone::Strong.of(outline.name(swarm))]);
-    if outline.nodes[swarm].runs_below > MAX_TRACED_RUNS {
+    let mut facts = Facts::titled([Tone::Strong.of(outline.name(node))]);
+    if outline.nodes[node].runs_below > MAX_TRACED_RUNS {
         let text =
             format!("Zoom into a part with at most {MAX_TRACED_RUNS} runs to see its spans.");
         facts.text("", Tone::Quiet.of(text));
         return screen.selected().is_none().then_some(facts);
     }
     let loaded = screen.trace.loaded.as_ref();
-    let loaded = loaded.filter(|it| it.swarm.0 == source && it.swarm.1 == *outline.id(swarm))?;
+    let loaded = loaded.filter(|it| it.swarm == swarm)?;
     trace_facts::add_critical_path(&mut facts, &loaded.trace);
     if let Some(selected) = screen.selected() {
         facts.title = selected.shown().title();
-        let traced = screen.trace.run(source, &selected.run().id)?;
+        let traced = screen.trace.run(swarm.source, &selected.run().id)?;
         trace_facts::add_spans(&mut facts, traced, usize::from(width.saturating_sub(24)));
     }
     Some(facts)
