@@ -43,18 +43,18 @@ STILLS = {
     "diagnosis": Shot("storage-review", "\r", "TIMELINE"),
     "confirmation": Shot("storage-review", "a", "[y] Admit"),
     "log": Shot("watch-build", "L", "404"),
-    "feed": Shot("Speed up search", "ZF", "following"),
-    "waterfall": Shot("add-index", "Z3", "critical"),
+    "feed": Shot("Speed up search", "F", "following"),
+    "waterfall": Shot("profile-queries", "3", "critical"),
     "report": Shot("", "7l", "COST BY DAY"),
 }
 # For each frame of the film: its shot, its caption, and how many milliseconds it stays.
 FILM = [
     (Shot("Speed up search", "", "LAST CALLS"), "every agent on the machine, and what it is doing now", 4500),
     (Shot("Migrate billing", "", "TO APPROVE"), "what needs you comes first", 3500),
-    (Shot("storage-review", "", "Two leaks"), "this run has finished, but its parent will never get the result", 4500),
-    (Shot("", "r", "[y] Admit"), "r: the plan that frees it", 3500),
+    (Shot("etl-orders", "", "48,211"), "this run has finished, but its parent will never get the result", 4500),
+    (Shot("", "r", "[y] Redeliver"), "r: the plan that frees it", 3500),
     (Shot("", "y", " Close "), "y: done, once the effect was seen", 2500),
-    (Shot("Speed up search", "Z3", "critical"), "3: where the time went", 4000),
+    (Shot("profile-queries", "3", "critical"), "3: where the time went", 4000),
     (Shot("", "7l", "COST BY DAY"), "7: what the week cost", 4000),
 ]
 
@@ -69,17 +69,29 @@ def shoot(terminal: Terminal, keys: str, text: str, title: str) -> Image.Image:
 
 def press(terminal: Terminal, key: str) -> None:
     terminal.send(key)
-    terminal.frame(0.3)
+    terminal.watch(0.3)
+
+
+def cursor_position(terminal: Terminal) -> str:
+    """The row of the tabs ends with it, as in `4/48`."""
+    return terminal.screen.display[1].split()[-1].partition("/")[0]
+
+
+def step_down(terminal: Terminal) -> None:
+    before = cursor_position(terminal)
+    terminal.send("j")
+    terminal.wait_until(lambda _: cursor_position(terminal) != before, 10)
 
 
 def select(terminal: Terminal, name: str) -> None:
     """Returns to the whole tree, and moves the cursor down from its top to the row with this name."""
     for key in [ESCAPE, ESCAPE, ESCAPE, "g"]:
         press(terminal, key)
+    terminal.wait_until(lambda _: cursor_position(terminal) == "1")
     for _ in range(200):
         if any(line.startswith("▌") and name in line for line in terminal.screen.display):
             return
-        press(terminal, "j")
+        step_down(terminal)
     raise TimeoutError(f"no row is named {name}:\n{terminal.text()}")
 
 
@@ -140,7 +152,10 @@ def stills(binary: Path, home: Path) -> None:
     for theme in THEMES:
         with open_demo(binary, home, theme, 80, 24) as terminal:
             wait_for_demo(terminal)
-            save(take(terminal, Shot("api-review", "", "╭ api-review"), f"unstrand demo --theme {theme}"), f"theme-{theme}")
+            save(
+                take(terminal, Shot("api-review", "", "╭ api-review"), f"unstrand demo --theme {theme}"),
+                f"theme-{theme}",
+            )
 
 
 def history(binary: Path, home: Path) -> None:
@@ -148,11 +163,11 @@ def history(binary: Path, home: Path) -> None:
     write_store(binary, home, *END_RUNNING_RUNS)
     env = private_home(home) | {"USER": "ops"}
     with Terminal([binary, "--theme", "dark"], env, 124, 36) as terminal:
-        shoot(terminal, "a", "[y] Admit", "")
-        shoot(terminal, "wthe answer is complete\r", "Reason ", "")
+        shoot(terminal, "x", "[y] Kill", "")
+        shoot(terminal, "wno longer needed\r", "Reason ", "")
         shoot(terminal, "y", " Close ", "")
-        shoot(terminal, "\r6", "admit by", "")
-        while "the answer is complete" not in terminal.text() and "Incidents from" not in terminal.text():
+        shoot(terminal, "\r6", "kill by", "")
+        while "no longer needed" not in terminal.text() and "Incidents from" not in terminal.text():
             shoot(terminal, "j", "", "")
         save(shoot(terminal, "", "", "unstrand"), "history")
 
