@@ -132,7 +132,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
                     node.row,
                 )),
             );
-        } else if node.is_root() && !line.folded {
+        } else if node.is_root() && !line.folded && scale.time.end > 0 {
             axis(canvas, track, &scale, now);
         }
     });
