@@ -1,0 +1,116 @@
+"""Tries `watch --stop-on` and `fix --all` on the real Codex and Claude Code. What a model was sent is the proof."""
+
+import pytest
+
+from processes import start_time, until
+from rig.claude_code.program import shell as claude_shell
+from rig.codex.program import V2, wait
+from rig.codex.program import shell as codex_shell
+from rig.steps import do, done, result
+from watching import Watch
+
+#: Three equal calls are a loop. Codex's model is so dear that its first answer passes a limit of $1.
+CONFIG = f"""
+[findings]
+looping_calls = 3
+
+[prices."{V2}"]
+input = 1000000
+output = 1000000
+"""
+
+
+@pytest.fixture
+def configured(unstrand):
+    folder = unstrand.home / "config/unstrand"
+    folder.mkdir(parents=True)
+    (folder / "config.toml").write_text(CONFIG)
+    return unstrand
+
+
+def children(rig, shell):
+    """One child repeats a call. Its healthy sibling answers once the gate `go` is open."""
+    loop = rig.child("loop", do(shell("echo same"), again=True, sleep=0.2))
+    return loop, rig.child("healthy", done("healthy", gate="go"))
+
+
+def expect(watch, kind, rig):
+    """Waits for an event about the looping child alone, and gives its message."""
+
+    def found():
+        return [event for event in watch.all(kind) if [run["id"] for run in event["runs"]] == [rig.id("loop")]]
+
+    try:
+        return until(found, 30, f"{kind} for the looping child")[0]["message"]
+    except TimeoutError as error:
+        raise AssertionError(f"{error}; saw {[event['message'] for event in watch.events]}") from None
+
+
+def assert_loop_goes_on(rig):
+    rig.model.asked("loop", len(rig.model.requests("loop")) + 2)
+
+
+def assert_only_the_loop_has_stopped(rig, user):
+    rig.model.open("go")
+    rig.model.gets("top", result("healthy"))
+    outcomes = {run["id"]: run["execution"]["outcome"] for run in user.json("list")["runs"]}
+    assert outcomes == {rig.id("loop"): "killed", rig.id("healthy"): "ok"}
+    assert not rig.model.goes_on("loop")
+
+
+def test_a_codex_child_is_named_by_each_limit_and_then_stopped_alone(codex, configured):
+    codex.interactive(do(*children(codex, codex_shell)), do(wait(), again=True))
+    codex.model.asked("loop", 5)
+    user = configured.at(codex)
+    limits = {"looping": "is looping", "calls=3": "over the limit of 3", "cost=1": "over the limit of $1.00"}
+    for limit, words in limits.items():
+        # A watchdog reports a run once, so each dry run has its own state.
+        trial = configured.at(codex)
+        trial.env["XDG_STATE_HOME"] = str(trial.home / limit)
+        with Watch(trial, "--stop-on", limit, "--dry-run") as watch:
+            assert f"{words}; a dry run" in expect(watch, "remedy-skipped", codex)
+    assert_loop_goes_on(codex)
+
+    # The session is over this limit too, and is a person's.
+    with Watch(user, "--stop-on", "cost=1") as watch:
+        expect(watch, "remedied", codex)
+        assert_only_the_loop_has_stopped(codex, user)
+    [skipped] = watch.all("remedy-skipped")
+    assert "interactive session" in skipped["message"]
+
+
+def test_a_claude_child_is_stopped_only_with_hooks(claude_code, configured):
+    claude_code.idle_parent(*children(claude_code, claude_shell))
+    claude_code.model.asked("loop", 5)
+    user = configured.at(claude_code)
+    with Watch(user, "--stop-on", "looping") as watch:
+        assert "left to an operator" in expect(watch, "remedy-skipped", claude_code)
+    assert_loop_goes_on(claude_code)
+    assert start_time(claude_code.terminal.pid)
+
+    user.run("hooks", "install", "--yes")
+    with Watch(user, "--stop-on", "calls=3", "--dry-run") as watch:
+        assert "over the limit of 3; a dry run" in expect(watch, "remedy-skipped", claude_code)
+    assert_loop_goes_on(claude_code)
+
+    with Watch(user, "--stop-on", "looping") as watch:
+        assert "is looping" in expect(watch, "remedied", claude_code)
+        assert_only_the_loop_has_stopped(claude_code, user)
+
+
+@pytest.mark.parametrize(
+    ("program", "scenario", "moment", "label"),
+    [("codex", "mailbox-lost", "stranded", "alder"), ("claude_code", "killed-queued", None, "find the leak")],
+)
+def test_fix_all_gives_a_lost_result_once(request, unstrand, program, scenario, moment, label):
+    rig = request.getfixturevalue(program)
+    rig.play(scenario, until=moment)
+    user = unstrand.at(rig)
+    until(user.findings, 20, "the finding")
+    assert rig.id(label) in user.run("fix", "--all", "--dry-run").stdout
+    assert not rig.model.has("top", result(label))
+
+    for _ in range(2):
+        user.run("fix", "--all", "--yes")
+        assert rig.model.copies("top", result(label)) == 1
+    assert user.findings() == []
