@@ -173,7 +173,7 @@ def history(binary: Path, home: Path) -> None:
 
 
 def fleet(binary: Path, home: Path) -> None:
-    reviews = ["admit", "storage-review", "api-review", "licence-check"]
+    reviews = ["kill", "storage-review", "api-review"]
     write_store(binary, home / "hosts/eu-1", *END_RUNNING_RUNS, ["kill", "etl-lead"], ["dismiss", "weekly-digest"])
     write_store(binary, home / "hosts/us-1", reviews)
     hosts = ["eu-1", "us-1", "us-2"]
