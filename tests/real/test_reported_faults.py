@@ -7,8 +7,9 @@ import json
 import time
 
 from processes import until
+from rig.claude_code import api
 from rig.claude_code.program import READ
-from rig.codex.program import shell, wait
+from rig.codex.program import V1, encrypted, shell, v2, wait
 from rig.steps import SILENT, WAITING, do, done, fail, result, say
 
 
@@ -99,4 +100,44 @@ def test_a_resumed_parent_is_blocked_by_the_child_that_was_not_resumed(codex, un
     finding = only_finding_after(5, unstrand.at(codex))
     assert (finding["code"], finding["verdict"], finding["id"]) == ("ghost", "stranded", codex.id("paused"))
     assert "cut off" in finding["summary"]
+    assert finding["blocks"] == [codex.id("top")]
+
+
+def test_an_answer_that_the_token_limit_splits_is_cut_off(claude_code, unstrand, monkeypatch):
+    """anthropics/claude-code 81838: a long answer takes two messages, and the parent gets only the second."""
+    answer = api.answer
+    monkeypatch.setattr(api, "answer", lambda body, step: answer(body, step) | step.get("message", {}))
+    first_half = say("The first half, ", message={"stop_reason": "max_tokens"})
+    claude_code.idle_parent(claude_code.child("split", do(READ), first_half, say("and the second half.", sleep=1)))
+    claude_code.model.gets("top", "and the second half.")
+    assert not claude_code.model.has("top", "The first half")
+    await_last_reply(claude_code)
+    finding = only_finding_after(5, unstrand.at(claude_code))
+    assert (finding["code"], finding["verdict"], finding["label"]) == ("no-answer", "suspect", "split")
+    assert "token limit" in finding["summary"]
+
+
+def test_spawns_that_are_all_refused_are_counted_with_their_error(codex, unstrand):
+    """openai/codex 37037: each spawn has both a message and an empty list of items, so no child ever starts."""
+    codex.configure(V1)
+    codex.headless(*[do(codex.v1_child("never", done("never"), items=[]))] * 4, say("I cannot start it.")).wait(60)
+    assert not codex.model.requests("never")
+    finding = only_finding_after(5, unstrand.at(codex))
+    assert (finding["code"], finding["verdict"], finding["id"]) == ("failing-again", "suspect", codex.id("top"))
+    assert "4 times" in finding["summary"]
+    assert "either message or items" in finding["summary"]
+
+
+def test_a_root_is_blocked_by_the_grandchild_that_answers_an_idle_lead(codex, unstrand):
+    """openai/codex 32203: the root gives a grandchild more work, and the result goes to the agent between them."""
+    leaf = codex.child("leaf", say("First answer."), done("leaf"))
+    lead = codex.child("lead", do(leaf), do(wait()), done("lead"))
+    follow_up = v2("followup_task", target="/root/lead/leaf", message=encrypted("More."))
+    codex.interactive(do(lead), do(wait()), do(follow_up), do(wait(), again=True))
+    codex.model.finished("leaf")
+    codex.turn_ended("leaf", 2)
+    await_waits(codex, "top", 2)
+    finding = only_finding_after(20, unstrand.at(codex))
+    assert not codex.model.has("top", result("leaf"))
+    assert (finding["code"], finding["verdict"], finding["id"]) == ("parent-not-run", "stranded", codex.id("leaf"))
     assert finding["blocks"] == [codex.id("top")]
