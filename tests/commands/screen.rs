@@ -335,7 +335,7 @@ fn the_demo_shows_live_work_a_loop_a_failure_groups_and_costs() {
         .press("/watch-build\rL")
         .shows("following")
         .shows("→ 404: this build does not exist")
-        .press("k\r")
+        .press("/404\r\r")
         .shows("result │ 404: this build does not exist");
     screen.press("qq").exits(0);
 }
