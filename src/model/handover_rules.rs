@@ -23,6 +23,8 @@ use crate::support::text::clip;
 const PERSON_GRACE: Millis = 3 * MINUTE;
 /// A live process gets this long to wake a parent, and to write that down.
 const PROCESS_GRACE: Millis = 5 * SECOND;
+/// A damaged store could name a cycle of parents.
+const MOST_ANCESTORS: usize = 64;
 
 /// The run has finished, and its parent will never get the result or the failure.
 pub fn result_lost(case: &Case) -> Check {
@@ -150,21 +152,33 @@ fn how_it_ended(case: &Case) -> String {
     format!("{verb} {}", case.ago(case.run.last_moment()))
 }
 
-/// Adds the cause that the store knows, and a parent that waits for nobody else.
+/// Adds the cause that the store knows, and the ancestors that wait for nobody else.
 fn fault(case: &Case, code: Code, since: Millis, mut sentence: String) -> Check {
     if let Some(cause) = &case.run.attempts().last_error {
         sentence += &format!(" {}.", clip(cause.trim_end_matches('.'), 200));
     }
     let diagnosis = Diagnosis::new(code, Verdict::Stranded, since, Action::Redeliver, sentence);
-    Check::Fault(diagnosis.affecting(parent_that_waits_for_nobody(case), Code::BlockedAncestor))
+    Check::Fault(diagnosis.affecting(ancestors_that_wait_for_nobody(case), Code::BlockedAncestor))
 }
 
-fn parent_that_waits_for_nobody(case: &Case) -> Option<usize> {
+fn ancestors_that_wait_for_nobody(case: &Case) -> Vec<usize> {
     let report = case.report;
-    let parent = report.index_of(&case.run.requester)?;
-    let is_waiting = report.run(parent).is_live() && report.activity(parent)?.waits_for_children;
-    let mut siblings = report.children(parent).map(|child| report.run(child));
-    (is_waiting && !siblings.any(Run::is_live)).then_some(parent)
+    let parent_of = |&index: &usize| report.index_of(&report.run(index).requester);
+    let mut waiting = Vec::new();
+    for ancestor in std::iter::successors(parent_of(&case.index), parent_of).take(MOST_ANCESTORS) {
+        if !report.run(ancestor).is_live() {
+            continue;
+        }
+        let is_idle = |child| waiting.contains(&child) || !report.run(child).is_live();
+        let is_waiting = report
+            .activity(ancestor)
+            .is_some_and(|activity| activity.waits_for_children);
+        if !is_waiting || !report.descendants(ancestor, |_| true).all(is_idle) {
+            break;
+        }
+        waiting.push(ancestor);
+    }
+    waiting
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use crate::transcript::last_turn;
 /// At most this many runs, and as many sessions, are looked at: the newest.
 const MOST_READ: usize = 64;
 /// A run's answer is in its last few records. A session's spawns lie further back.
-const RECORDS_OF_RUN: usize = 8;
+const RECORDS_OF_RUN: usize = 24;
 const RECORDS_OF_SESSION: usize = 48;
 
 #[derive(Default)]
@@ -91,7 +91,7 @@ impl StoppedRun {
         };
         let mut freshness = Freshness::default();
         let turn = freshness.read(store, run, |events| match events {
-            Some(events) => last_turn::read(events, records, run.completion.result_bytes > 0),
+            Some(events) => last_turn::read(events, records, run.completion.result_bytes as usize),
             None => Ok(LastTurn::default()),
         });
         let mut turn = turn.unwrap_or_default();

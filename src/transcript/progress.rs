@@ -31,11 +31,15 @@ const NOISE: &str = r"(?xi-u)
     | (?:duration|elapsed|took|latency|time)\w*\x22?[:=]?\s*[0-9][0-9.]* # a named duration
     | \b(?:[0-9]+[hm]\x20?)?[0-9]+(?:\.[0-9]+)?\x20?(?:ns|us|ms|s|secs?|seconds?)\b # a duration
 ";
+/// An id that a result names is noise wherever else it stands in that result, as in a path.
+const NAMED_ID: &str = r"(?-u)(?:\b[iI][dD]|[a-z]I[dD]|_id)\x22?[:=] ?\x22?([\w-]{8,})";
+const MOST_NAMED_IDS: usize = 8;
 /// What a runtime says of any command that fails. A search that finds nothing says no more.
 const BARE_FAILURE: &str =
     r"(?i-u)(?:command|process|script)? ?exit(?:ed with)? code:? -?[0-9]+|no output|\W";
 
 static NOISE_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(NOISE).ok());
+static NAMED_ID_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(NAMED_ID).ok());
 static BARE_FAILURE_PATTERN: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(BARE_FAILURE).ok());
 
@@ -74,7 +78,7 @@ impl AnsweredCall {
     fn outcome(&mut self) -> u64 {
         let result = &self.result;
         *self.outcome.get_or_insert_with(|| {
-            let text = remove(&NOISE_PATTERN, &result.text);
+            let text = remove(&NOISE_PATTERN, &without_named_ids(&result.text));
             hash((text, result.left_out, result.has_failed()))
         })
     }
@@ -93,6 +97,16 @@ impl AnsweredCall {
             && self.outcome() == earlier.outcome()
             && (is_same_request || self.has_telling_failure())
     }
+}
+
+fn without_named_ids(text: &str) -> String {
+    let found = NAMED_ID_PATTERN
+        .iter()
+        .flat_map(|pattern| pattern.captures_iter(text.as_bytes()));
+    let ids = found
+        .take(MOST_NAMED_IDS)
+        .filter_map(|found| text.get(found.get(1)?.range()));
+    ids.fold(text.into(), |text, id| text.replace(id, ""))
 }
 
 fn remove(pattern: &Option<Regex>, text: &str) -> Vec<u8> {

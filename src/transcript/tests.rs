@@ -301,26 +301,26 @@ fn a_log_goes_on_from_one_part_of_a_transcript_to_the_next() {
 
 #[test]
 fn a_last_turn_without_a_whole_answer_is_told_from_one_that_has_it() {
-    let incomplete = |last: Value, has_result| {
+    let incomplete = |last: Value, result_bytes| {
         let mut script = Script::new();
         script.answered("ls", json!("a"), false).add(last);
-        last_turn::read(&*script.events(), 8, has_result)
+        last_turn::read(&*script.events(), 8, result_bytes)
             .unwrap()
             .incomplete
     };
     let reply = |text, stop| json!({"role": "assistant", "content": text, "stop_reason": stop});
-    assert_eq!(incomplete(reply("Nine.", "end_turn"), true), None);
-    assert_eq!(incomplete(reply("NO_REPLY", "end_turn"), false), None);
+    assert_eq!(incomplete(reply("Nine.", "end_turn"), 5), None);
+    assert_eq!(incomplete(reply("NO_REPLY", "end_turn"), 0), None);
     assert_eq!(
-        incomplete(reply(" ", "end_turn"), false),
+        incomplete(reply(" ", "end_turn"), 0),
         Some(Incomplete::NoAnswer)
     );
     assert_eq!(
-        incomplete(reply("", "end_turn"), true),
+        incomplete(reply("", "end_turn"), 5),
         Some(Incomplete::MadeUp)
     );
     assert_eq!(
-        incomplete(reply("The first", "max_tokens"), true),
+        incomplete(reply("The first", "max_tokens"), 5),
         Some(Incomplete::TokenLimit)
     );
 }
@@ -336,7 +336,7 @@ fn refused_spawns_are_counted_until_one_succeeds() {
             script.add(json!({"role": "assistant", "content": [call]}));
             script.add(json!({"role": "user", "content": [result]}));
         }
-        let turn = last_turn::read(&*script.events(), 48, false).unwrap();
+        let turn = last_turn::read(&*script.events(), 48, 0).unwrap();
         turn.refused_spawns
             .map(|refused| (refused.count, refused.error))
     };
@@ -345,4 +345,31 @@ fn refused_spawns_are_counted_until_one_succeeds() {
         Some((2, "No such agent".into()))
     );
     assert_eq!(refused(&[true, true, true, false]), None);
+}
+
+#[test]
+fn an_answer_that_went_on_after_the_token_limit_is_whole_only_if_the_result_has_both_parts() {
+    let mut script = Script::new();
+    script.add(json!({"role": "assistant", "content": "One, ", "stop_reason": "max_tokens"}));
+    script.add(json!({"role": "assistant", "content": "two.", "stop_reason": "end_turn"}));
+    let incomplete = |result: &str| {
+        last_turn::read(&*script.events(), 8, result.len())
+            .unwrap()
+            .incomplete
+    };
+    assert_eq!(incomplete("two."), Some(Incomplete::TokenLimit));
+    assert_eq!(incomplete("One, two."), None);
+}
+
+#[test]
+fn an_id_that_a_result_names_is_no_news_in_the_rest_of_that_result() {
+    let mut script = Script::new();
+    for id in ["bqwertyui", "b89wo8alc", "bsu6dm6yr"] {
+        let result = format!("It runs in the background (ID: {id}). See tasks/{id}.output");
+        script.answered("make", json!(result), false);
+    }
+    let mut reader = ActivityReader::default();
+    reader.update(&*script.events()).unwrap();
+    let activity = reader.activity(None, &LifeSigns::default()).unwrap();
+    assert_eq!(activity.repetition.unwrap().count, 3);
 }

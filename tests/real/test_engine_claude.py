@@ -257,9 +257,9 @@ def test_a_claude_parent_gets_long_results_whole_after_a_long_wait(swarm):
 
 
 def test_the_list_shows_a_childs_open_tool_loop_tokens_and_cost_while_it_runs(swarm):
-    swarm.allow("Bash(echo *)", "Bash(sleep *)")
-    repeat = {"calls": [["Bash", {"command": "echo again"}]]}
-    task = swarm.play("loop", *[repeat] * 10, {"calls": [["Bash", {"command": "sleep 1 && sleep 100"}]]})
+    swarm.allow("Bash(sh poll.sh)")
+    Path("poll.sh").write_text("echo again | tee -a calls; [ $(wc -l < calls) -lt 11 ] || sleep 100")
+    task = swarm.play("loop", *[{"calls": [["Bash", {"command": "sh poll.sh"}]]}] * 11)
     run = swarm.unstrand.run("spawn", "--task", task).stdout.strip()
 
     def listed() -> dict:
@@ -270,7 +270,7 @@ def test_the_list_shows_a_childs_open_tool_loop_tokens_and_cost_while_it_runs(sw
     assert (running["activity"]["doing"], running["activity"]["tool"]) == ("tool", "Bash")
     assert (running["usage"]["inputTokens"], running["usage"]["outputTokens"]) == (11 * 900, 11 * 25)
     assert [finding["code"] for finding in swarm.unstrand.json("audit")["findings"]] == ["looping"]
-    assert "sleep 100" in swarm.unstrand.run("logs", run).stdout
+    assert swarm.unstrand.run("logs", run).stdout.count("sh poll.sh") == 11
 
     swarm.unstrand.run("kill", run, "--yes")
     assert listed()["usage"]["inputTokens"] == 11 * 900 and listed()["usage"]["costUsd"] > 0
