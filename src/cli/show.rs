@@ -35,6 +35,8 @@ pub struct ShowArgs {
 
 pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     let sources = app.sources()?;
+    // The search for answers that could be admitted reads transcripts. So the run is found first,
+    // and only the runs of its finding are searched.
     let mut watched = monitor::read_all_without_search(&sources, app.clock);
     if let Ok(found) = select::one(&watched, &args.run) {
         sources[found.source].search_only(&runs_in_finding(found.report, found.index));

@@ -94,9 +94,12 @@ impl Targets {
             let found = select::one(watched, query)?;
             if action.is_none() && found.report.finding_of(found.index).is_none() {
                 let name = text::line(found.report.run(found.index).name());
-                bail!(Refused(format!(
-                    "{name} has no finding, so there is nothing to fix"
-                )));
+                let advice = if found.report.is_owed(found.index) {
+                    " yet; `redeliver` gives its parent the result now"
+                } else {
+                    ", so there is nothing to fix"
+                };
+                bail!(Refused(format!("{name} has no finding{advice}")));
             }
             selected.push((found.source, found.report, found.index));
         }

@@ -87,7 +87,7 @@ pub fn completion(run: &Run) -> StateCell {
         None if run.is_session() => StateWord::NotComplete,
         None if run.lacks_record() => StateWord::NoRecord,
         None if run.is_finished() && run.completion.result_bytes > 0 => StateWord::Captured,
-        None if run.is_finished() && !run.is_killed() => StateWord::NoResult,
+        None if run.is_finished() && !run.is_killed() && !run.is_session() => StateWord::NoResult,
         None => StateWord::NotComplete,
     };
     word.into()
@@ -200,7 +200,7 @@ pub fn problem(report: &Report, index: usize) -> Vec<Phrase> {
     let row = &report.rows[index];
     let mut phrases = Vec::new();
     if let Some(code) = row.code {
-        if code.cause().words() != code.name() {
+        if code.cause().words().replace(' ', "-") != code.name() {
             phrases.push(code.cause().words().into());
         }
         phrases.push(Tone::Quiet.of(code.name()));

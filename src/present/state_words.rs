@@ -77,7 +77,7 @@ state_words! {
         Running "running" Active "its turn has started and not ended",
         Idle "idle" Quiet "a session that waits for a message",
         Closed "closed" Quiet "a session whose program has exited",
-        Halted "halted" Warning "a restart interrupted its turn",
+        Halted "halted" Warning "its turn was cut off",
         Yielded "yielded" Waiting "it paused until a message wakes it",
         Done "done" Good "it ended without an error",
         Error "error" Warning "it ended with an error",

@@ -5,6 +5,7 @@ use foldhash::HashSet;
 
 use crate::model::plan::{Change, Plan, Route};
 use crate::model::{Code, Execution, Liveness, Report, Role};
+use crate::support::shell;
 
 /// One word of `stop_on`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,7 +72,8 @@ pub fn check_plan(plan: &Plan, report: &Report, index: usize) -> Result<()> {
     // A refusal can quote a command, and this error goes into an alert.
     ensure!(
         plan.refusals.is_empty(),
-        "its kill was refused, and `unstrand kill --dry-run` says why"
+        "it cannot be stopped alone; `unstrand kill {} --dry-run` says what can be done",
+        shell::quote(&run.id)
     );
     let own_rows = report.descendants(index, |_| true).chain([index]);
     let own_ids: HashSet<_> = own_rows.map(|row| &report.run(row).id).collect();

@@ -2,11 +2,11 @@
 //! carries the plan out.
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::auto::{self, RemedyAttempt};
 use super::background::Background;
-use super::brake;
+use super::brake::{self, StopLimit};
 use super::event::{self, AlertKind, Event, EventFinding, EventId, EventRun};
 use super::settings::WatchSettings;
 use super::watched_source::WatchedSource;
@@ -29,6 +29,7 @@ pub struct AutoRemedies {
     clock: Clock,
     /// The key is a source's position.
     workers: HashMap<usize, RemedyWorker>,
+    unpriced_models: HashSet<String>,
 }
 
 /// A source has at most one remedy in progress.
@@ -67,6 +68,7 @@ impl AutoRemedies {
             history,
             clock,
             workers: HashMap::default(),
+            unpriced_models: HashSet::default(),
         }
     }
 
@@ -83,6 +85,23 @@ impl AutoRemedies {
     fn has_budget(&self, sources: &[WatchedSource]) -> bool {
         let attempts = sources.iter().flat_map(|source| &source.state.attempts);
         auto::has_budget(&self.settings.auto, attempts, clock::now())
+    }
+
+    /// Names, once, each model whose runs a limit on cost cannot stop.
+    pub fn new_price_warnings(&mut self, sources: &[WatchedSource]) -> Vec<String> {
+        let limits = &self.settings.stop_on;
+        if !limits
+            .iter()
+            .any(|limit| matches!(limit, StopLimit::CostUsd(_)))
+        {
+            return Vec::new();
+        }
+        let reports = sources.iter().filter_map(WatchedSource::report);
+        let models = reports.flat_map(|report| &report.context().activities.unpriced_models);
+        models
+            .filter(|&model| self.unpriced_models.insert(model.clone()))
+            .map(|model| format!("the limit on cost cannot stop runs of {model}, which has no price; add one under [prices] in the config, or use calls=N"))
+            .collect()
     }
 
     /// Starts to plan the kills and remedies that are due. `now` is by the monotonic clock.
@@ -250,11 +269,12 @@ impl AutoRemedies {
         let worker = self.workers.get_mut(&position)?;
         let mut is_new = worker.skipped_at.insert(id.clone(), now).is_none();
         let why = why?;
-        if target.attempt.is_stop {
+        // A dry run remembers nothing, so that the next one says the same.
+        if target.attempt.is_stop && !self.settings.dry_run {
             let report = source.report()?.clone();
             let reported = &mut source.state.not_stopped;
-            reported.retain(|(id, _)| report.index_of(id).is_some());
-            is_new = reported.insert((id.clone(), self.settings.dry_run));
+            reported.retain(|id| report.index_of(id).is_some());
+            is_new = reported.insert(id.clone());
         }
         is_new.then(|| Event {
             alert: target.attempt.is_stop,

@@ -318,6 +318,9 @@ impl Watchdog {
                 self.remedies.start_due(&self.sources, &self.acks, now);
             }
         }
+        for warning in self.remedies.new_price_warnings(&self.sources) {
+            self.console.warn(warning);
+        }
         self.status.collect(&mut self.failures);
         self.report_history();
     }

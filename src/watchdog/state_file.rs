@@ -31,9 +31,9 @@ pub struct SavedState {
     pub outbox: Outbox,
     #[serde(rename = "tries")]
     pub attempts: Vec<RemedyAttempt>,
-    /// The runs that were reported as past a limit and not stopped, and whether that was a dry run.
+    /// The runs that were reported as past a limit and not stopped.
     #[serde(default, rename = "notStopped")]
-    pub not_stopped: BTreeSet<(Id, bool)>,
+    pub not_stopped: BTreeSet<Id>,
 }
 
 #[derive(Debug, thiserror::Error)]

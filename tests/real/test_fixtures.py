@@ -42,13 +42,19 @@ def test_recovery_commands_clear_every_finding_and_undo_restores_every_row(unstr
         scene.close()
     before = dump(state)
     cleared = []
-    while findings := unstrand.findings("--state-dir", state):
+    unstrand.env["CLAUDE_CONFIG_DIR"] = str(state / "claude")
+
+    def findings_that_an_edit_clears() -> list[dict]:
+        return [found for found in unstrand.findings("--state-dir", state) if found["code"] != "parent-not-told"]
+
+    while findings := findings_that_an_edit_clears():
         assert findings[0]["id"] not in [finding["id"] for finding in cleared if finding["code"] == findings[0]["code"]]
         unstrand.run(*findings[0]["recovery"]["argv"][1:], "--yes")
         cleared.append(findings[0])
     assert cleared
     later = unstrand.json("list", "--state-dir", state)["at"] + 10 * MINUTE
-    still = {finding["id"] for finding in unstrand.findings("--state-dir", state, "--at", later)}
+    left = unstrand.findings("--state-dir", state, "--at", later)
+    still = {finding["id"] for finding in left if finding["code"] != "parent-not-told"}
     assert not still & {finding["id"] for finding in cleared}
     for _ in cleared:
         unstrand.run("undo", "--state-dir", state, "--yes")

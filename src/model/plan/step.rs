@@ -81,7 +81,7 @@ impl Route {
                 "by an edit, with the gateway locked out and after a backup; can be undone"
             }
             Self::Staged => "staged; `unstrand apply` makes the edit while the gateway is down",
-            Self::Direct => "directly, with no gateway; a signal or a message cannot be undone",
+            Self::Direct => "directly; a signal or a message cannot be undone",
             Self::Engine => "in the engine, at once; cannot be undone",
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::line::{ReplyBlock, Said, Setting, Stopper, TranscriptEntry};
+use super::line::{ReplyBlock, Said, SessionTitle, Setting, Stopper, TranscriptEntry};
 use crate::storage::decode::field;
 use crate::support::clock::Millis;
 use crate::transcript::EventFault;
@@ -39,7 +39,7 @@ pub struct TranscriptTail {
     pub answer_bytes: usize,
     pub answer_sample: Box<str>,
     pub setting: Setting,
-    pub title: Option<(Box<str>, bool)>,
+    pub title: Option<SessionTitle>,
     pub is_closed: bool,
     pub continued_in: Option<(Box<str>, Millis)>,
     /// A line after the last reply or prompt could not be read.
@@ -101,15 +101,22 @@ impl TranscriptTail {
         let line = match line {
             Ok(line) if claude::line_start(line) == LineStart::Bulk => return,
             Ok(line) => line,
-            Err(fault) => return self.fault = Some(fault),
+            Err(fault) => {
+                self.fault = Some(fault);
+                return;
+            }
         };
         let text = String::from_utf8_lossy(line);
         let Some(entry) = TranscriptEntry::parse(&text) else {
-            return self.fault = Some(EventFault::Damaged);
+            self.fault = Some(EventFault::Damaged);
+            return;
         };
         self.has_conversation |= text.contains("\"parentUuid\"") || text.contains("\"role\"");
         if let Some(title) = entry.title()
-            && self.title.as_ref().is_none_or(|known| title.1 || !known.1)
+            && self
+                .title
+                .as_ref()
+                .is_none_or(|known| title.is_chosen || !known.is_chosen)
         {
             self.title = Some(title);
         }
@@ -133,10 +140,17 @@ impl TranscriptTail {
             Said::Results(_) => self.has_earlier_message = true,
             Said::Stopped(stopper) => self.turn = TranscriptEnd::Stopped(stopper),
             Said::TurnOver if self.turn == TranscriptEnd::Working => {
-                return self.turn = TranscriptEnd::Answered;
+                self.turn = TranscriptEnd::Answered;
+                return;
             }
-            Said::Closed => return self.is_closed = true,
-            Said::ContinuedIn(session) => return self.continued_in = at.map(|at| (session, at)),
+            Said::Closed => {
+                self.is_closed = true;
+                return;
+            }
+            Said::ContinuedIn(session) => {
+                self.continued_in = at.map(|at| (session, at));
+                return;
+            }
             _ => return,
         }
         self.last_at = self.last_at.max(at);

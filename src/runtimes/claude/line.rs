@@ -20,6 +20,12 @@ json_objects! {
     StoredToolResult { status agent_id task_id run_id }
 }
 
+pub struct SessionTitle {
+    pub text: Box<str>,
+    /// A person chose the title. Otherwise a model made it from the prompt.
+    pub is_chosen: bool,
+}
+
 pub struct TranscriptEntry<'a>(StoredLine<'a>);
 
 pub enum Said {
@@ -102,10 +108,11 @@ impl<'a> TranscriptEntry<'a> {
         self.0.sent_at_ms.time().or_else(|| self.at())
     }
 
-    /// The title, and whether a person chose that title.
-    pub fn title(&self) -> Option<(Box<str>, bool)> {
-        let title = self.0.custom_title.or(self.0.ai_title).short_text()?;
-        Some((title, self.0.custom_title.is_set()))
+    pub fn title(&self) -> Option<SessionTitle> {
+        Some(SessionTitle {
+            text: self.0.custom_title.or(self.0.ai_title).short_text()?,
+            is_chosen: self.0.custom_title.is_set(),
+        })
     }
 
     pub fn permission_mode(&self) -> Option<Box<str>> {

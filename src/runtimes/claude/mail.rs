@@ -82,10 +82,16 @@ impl Mail {
         let has_any = |texts: &[Finder]| texts.iter().any(|text| text.find(line).is_some());
         let is_whole = line.starts_with(b"{") && line.trim_ascii_end().ends_with(b"}");
         match claude::line_start(line) {
-            _ if !is_whole => return self.last_gap = Some(position),
+            _ if !is_whole => {
+                self.last_gap = Some(position);
+                return;
+            }
             LineStart::Bulk => return,
             LineStart::User if self.open_launches.is_empty() && !has_any(&*IN_PROMPTS) => return,
-            LineStart::Assistant if !has_any(&*IN_REPLIES) => return self.last_reply = position,
+            LineStart::Assistant if !has_any(&*IN_REPLIES) => {
+                self.last_reply = position;
+                return;
+            }
             _ => {}
         }
         match TranscriptEntry::parse(&String::from_utf8_lossy(line)) {

@@ -108,7 +108,10 @@ impl SessionProcess {
     fn check(&mut self, root: &Path, known: Option<&Self>) {
         let known = known.filter(|known| known.claim == self.claim);
         let sighting = match known.map(|known| (known.liveness, known.mark)) {
-            Some((Liveness::Gone, _)) => return self.liveness = Liveness::Gone,
+            Some((Liveness::Gone, _)) => {
+                self.liveness = Liveness::Gone;
+                return;
+            }
             Some((Liveness::Alive { pid: Some(pid) }, mark)) if inspect::is_running(pid, mark) => {
                 Sighting::Running { pid, mark }
             }

@@ -72,10 +72,10 @@ fn session(root: &Path, home: &HomeFiles, id: &Id, has_children: bool) -> Option
     }
     let created_at = (head.at.or(process.map(|it| it.started_at)))
         .unwrap_or_else(|| file.map_or(0, modified_at));
-    let title = tail.title.clone().map(|(title, _)| title);
+    let title = tail.title.as_ref().map(|title| title.text.clone());
     let mut run = Run {
         label: (title.or_else(|| process?.name.clone())).or_else(|| head.prompt.clone()),
-        is_label_from_task: !tail.title.as_ref().is_some_and(|(_, is_chosen)| *is_chosen),
+        is_label_from_task: !tail.title.as_ref().is_some_and(|title| title.is_chosen),
         role: Role::Session {
             is_interactive: process.map_or(!head.setting.is_scripted, |it| it.is_interactive),
         },

@@ -216,7 +216,8 @@ fn layout(state_dir: &Path) -> Result<StoreLayout> {
         Ok(StoreLayout::JsonFile)
     } else {
         bail!(
-            "{name} holds no OpenClaw store: found neither state/openclaw.sqlite nor subagents/runs.json"
+            "{name} holds no OpenClaw store: found neither state/openclaw.sqlite nor subagents/runs.json. \
+             For another program, name its own folder, such as ~/.codex, ~/.claude or ~/.hermes"
         )
     }
 }
