@@ -171,7 +171,7 @@ fn print_text(report: &CostReport, now: Millis) -> Result<()> {
     }
     if report.total.is_partial {
         output::say(
-            "+ lacks a model that has no price, or a transcript that cannot be read; `unstrand doctor` names the models.",
+            "- is an unknown cost, and + a sum that lacks one: a model has no price, or a transcript cannot be read. `unstrand doctor` names the models.",
         )?;
     }
     Ok(())

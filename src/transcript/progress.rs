@@ -52,6 +52,8 @@ pub struct MadeCall {
     pub waits_for_children: bool,
     /// A hash of its tool and its arguments.
     request: u64,
+    /// The first few numbers among its arguments.
+    numbers: Vec<Box<str>>,
 }
 
 impl MadeCall {
@@ -62,6 +64,11 @@ impl MadeCall {
             at,
             waits_for_children: call.waits_for_children,
             request: hash((&call.tool, &call.arguments, call.left_out)),
+            numbers: words(&call.arguments)
+                .filter(|word| word.parse::<u64>().is_ok())
+                .take(MOST_NAMED_IDS)
+                .map(Into::into)
+                .collect(),
         }
     }
 }
@@ -93,10 +100,24 @@ impl AnsweredCall {
         let both_failed = self.call.tool == earlier.call.tool
             && self.result.has_failed()
             && earlier.result.has_failed();
-        (is_same_request || both_failed)
-            && self.outcome() == earlier.outcome()
-            && (is_same_request || self.has_telling_failure())
+        if is_same_request {
+            return self.outcome() == earlier.outcome();
+        }
+        both_failed
+            && (self.outcome() == earlier.outcome()
+                || self.words_without_echo().eq(earlier.words_without_echo()))
+            && self.has_telling_failure()
     }
+
+    /// The words of the result, without the numbers that only echo the call.
+    fn words_without_echo(&self) -> impl Iterator<Item = &str> {
+        words(&self.result.text)
+            .filter(|&word| !self.call.numbers.iter().any(|number| **number == *word))
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| letter.is_whitespace() || "\"':,{}[]()".contains(letter))
 }
 
 fn without_named_ids(text: &str) -> String {

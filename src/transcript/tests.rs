@@ -373,3 +373,19 @@ fn an_id_that_a_result_names_is_no_news_in_the_rest_of_that_result() {
     let activity = reader.activity(None, &LifeSigns::default()).unwrap();
     assert_eq!(activity.repetition.unwrap().count, 3);
 }
+
+#[test]
+fn a_failure_that_only_echoes_a_number_of_its_call_is_no_news() {
+    let repeats = |error: fn(usize) -> String| {
+        let mut script = Script::new();
+        for cell in 10..14 {
+            script.answered(&format!("wait {cell}"), json!(error(cell)), true);
+        }
+        let mut reader = ActivityReader::default();
+        reader.update(&*script.events()).unwrap();
+        let activity = reader.activity(None, &LifeSigns::default()).unwrap();
+        activity.repetition.map(|repetition| repetition.count)
+    };
+    assert_eq!(repeats(|cell| format!("cell {cell} not found")), Some(4));
+    assert_eq!(repeats(|cell| format!("{} tests failed", 14 - cell)), None);
+}

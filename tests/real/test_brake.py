@@ -64,10 +64,7 @@ def test_a_codex_child_is_named_by_each_limit_and_then_stopped_alone(codex, conf
     user = configured.at(codex)
     limits = {"looping": "is looping", "calls=3": "over the limit of 3", "cost=1": "over the limit of $1.00"}
     for limit, words in limits.items():
-        # A watchdog reports a run once, so each dry run has its own state.
-        trial = configured.at(codex)
-        trial.env["XDG_STATE_HOME"] = str(trial.home / limit)
-        with Watch(trial, "--stop-on", limit, "--dry-run") as watch:
+        with Watch(user, "--stop-on", limit, "--dry-run") as watch:
             assert f"{words}; a dry run" in expect(watch, "remedy-skipped", codex)
     assert_loop_goes_on(codex)
 
