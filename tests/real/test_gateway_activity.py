@@ -106,7 +106,8 @@ def check_live_gateway(operator: Unstrand, screen: Tmux) -> None:
     activity = listed["hung"]["activity"]
     assert (activity["doing"], activity["tool"], activity["toolCalls"]) == ("tool", "exec", 1)
     assert time.time() - activity["since"] / 1000 >= SILENT_SECONDS - 5
-    assert listed["hung"]["usage"] == {"inputTokens": 30_000, "outputTokens": 1000, "costUsd": pytest.approx(0.105)}
+    usage = listed["hung"]["usage"]
+    assert (usage["inputTokens"], usage["outputTokens"], usage["costUsd"]) == (30_000, 1000, pytest.approx(0.105))
     assert listed["loop"]["activity"]["toolCalls"] >= 10
     assert listed["steady"]["verdict"] == "ok" and listed["steady"]["activity"]["toolCalls"] >= 2
     assert listed["broken"]["execution"]["outcome"] == "error" and listed["broken"]["execution"]["error"]

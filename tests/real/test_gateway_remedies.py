@@ -88,7 +88,9 @@ class RemedySequence:
 
     def codes(self, cell: Cell, minutes: int) -> list[str]:
         runs = self.unstrand.json("list", "--at", in_minutes(minutes))["runs"]
-        return [code for run in runs if run["label"].startswith(cell.instance.prefix) for code in run["findings"]]
+        own = [run for run in runs if (run["label"] or "").startswith(cell.instance.prefix)]
+        # These scripted parents end their turns without fetching their collectors' results.
+        return [code for run in own for code in run["findings"] if code != "unaccounted" or run["role"] != "collector"]
 
     def remedy(self, cell: Cell) -> None:
         """If the finding recommends this remedy, runs the finding's own command."""

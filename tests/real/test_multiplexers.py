@@ -57,7 +57,7 @@ def test_a_multiplexer_changes_nothing(unstrand, multiplexer, theme):
             except TimeoutError:
                 assert rows(inside) == rows(bare)
 
-        both_show("Two leaks")
+        both_show("leaks: the WAL")
         for keys, text in [("a", "[y] Admit"), ("n3", "TIME"), ("1\x1b[B", "╭ api-review")]:
             bare.press(keys)
             inside.press(keys)
