@@ -10,7 +10,7 @@ use super::model::detail::LoadedDetail;
 use super::model::dialog::{DialogJob, SourcePlan};
 use super::model::history::LoadedHistory;
 use super::model::source_state::GatewayMemory;
-use super::model::trace::{LoadedTrace, Swarm};
+use super::model::trace::{LoadedTrace, TracedSwarm};
 use crate::history::{CostReport, RunHistory};
 use crate::model::activity::{LogCursor, LogPage};
 use crate::model::plan::Request;
@@ -123,7 +123,7 @@ pub enum Work {
     /// Reads the timelines of these rows of the report.
     ReadTimelines(usize, Arc<Report>, Vec<usize>),
     /// Reads the spans of these rows of the report, and of all under them.
-    ReadTrace(Swarm, Arc<Report>, Vec<usize>),
+    ReadTrace(TracedSwarm, Arc<Report>, Vec<usize>),
     ReadCostReport(Period),
     CheckRecorder,
     /// Tries the hosts that have failed again at once.

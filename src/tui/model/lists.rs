@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::list::CursorList;
 use super::source_state::{ItemId, ListItem, ListLine, SourceState, ViewFilter, Zoom};
-use super::trace::Swarm;
+use super::trace::TracedSwarm;
 use crate::model::totals::UsageTotal;
 use crate::model::{Report, Verdict};
 use crate::present::order::Urgency;
@@ -314,7 +314,7 @@ impl SourceLists {
     }
 
     /// The swarm of the zoom, or else of the tree that the cursor is in, with its outline and its node.
-    pub fn selected_swarm(&self) -> Option<(Swarm, &Outline, usize)> {
+    pub fn selected_swarm(&self) -> Option<(TracedSwarm, &Outline, usize)> {
         let line = self.tree.selected()?;
         let (ListItem::Node(mut index), Some((outline, _))) = (line.item, self.node(line)) else {
             return None;
@@ -328,7 +328,7 @@ impl SourceLists {
             .as_ref()
             .and_then(|zoom| outline.node(&zoom.node));
         let node = zoomed.unwrap_or(index);
-        let swarm = Swarm {
+        let swarm = TracedSwarm {
             source: line.source,
             node: outline.id(node).clone(),
             includes_node: outline.nodes[node].is_run() || line.item == ListItem::Node(node),

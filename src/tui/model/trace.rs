@@ -11,7 +11,7 @@ pub const MAX_TRACED_RUNS: usize = 300;
 
 /// The node under which all runs are traced.
 #[derive(PartialEq)]
-pub struct Swarm {
+pub struct TracedSwarm {
     pub source: usize,
     pub node: Id,
     /// A session that works on beside its runs would be the whole critical path. So its own spans
@@ -20,7 +20,7 @@ pub struct Swarm {
 }
 
 pub struct LoadedTrace {
-    pub swarm: Swarm,
+    pub swarm: TracedSwarm,
     pub report: Arc<Report>,
     pub trace: Trace,
 }

@@ -19,7 +19,7 @@ use crate::tui::model::Screen;
 use crate::tui::model::cost_report::PERIODS;
 
 /// A name with what was spent on it.
-type Item = (String, UsageTotal);
+type NamedTotal = (String, UsageTotal);
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     use Constraint::{Fill, Length};
@@ -105,7 +105,7 @@ fn caveat(report: &CostReport) -> Phrase {
 }
 
 /// One item for each hour of a short period, or else for each day. Empty ones are included.
-fn chart_items(report: &CostReport) -> (&'static str, Vec<Item>) {
+fn chart_items(report: &CostReport) -> (&'static str, Vec<NamedTotal>) {
     let until = report.period.until;
     let mut at = report.period.from.unwrap_or(until);
     let mut items = Vec::new();
@@ -181,7 +181,7 @@ fn size(spent: Spent, has_cost: bool) -> f64 {
     }
 }
 
-fn named(totals: &BTreeMap<Option<Box<str>>, UsageTotal>, is_path: bool) -> Vec<Item> {
+fn named(totals: &BTreeMap<Option<Box<str>>, UsageTotal>, is_path: bool) -> Vec<NamedTotal> {
     let mut items = Vec::new();
     for (name, total) in dearest_first(totals) {
         let name = name.as_deref().unwrap_or("(not known)");
@@ -191,7 +191,7 @@ fn named(totals: &BTreeMap<Option<Box<str>>, UsageTotal>, is_path: bool) -> Vec<
     items
 }
 
-fn spenders(spenders: &[Spender]) -> Vec<Item> {
+fn spenders(spenders: &[Spender]) -> Vec<NamedTotal> {
     const MOST: usize = 100;
     spenders
         .iter()
@@ -205,7 +205,7 @@ fn spenders(spenders: &[Spender]) -> Vec<Item> {
         .collect()
 }
 
-fn draw_lists(canvas: &mut Canvas, area: Rect, lists: &[(&str, Vec<Item>)]) {
+fn draw_lists(canvas: &mut Canvas, area: Rect, lists: &[(&str, Vec<NamedTotal>)]) {
     let theme = canvas.theme;
     let places = Layout::horizontal(vec![Constraint::Fill(1); lists.len()])
         .spacing(Spacing::Overlap(1))

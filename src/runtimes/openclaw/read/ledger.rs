@@ -246,9 +246,10 @@ impl TaskLedger {
         let Some(times) = self.times else {
             return Ledger::Absent;
         };
+        // A turn that a child's result has started gets no task, even while the ledger is kept.
         let newest = runs
             .iter()
-            .filter(|run| run.flaw.is_none())
+            .filter(|run| run.flaw.is_none() && !run.run_id.starts_with("announce:"))
             .max_by_key(|run| run.created_at);
         match newest {
             Some(run) if run.task().is_none() && run.created_at > times.last_event + MINUTE => {
