@@ -114,6 +114,8 @@ fn judge_row(
         [runtime.replaced_rules(), &[]]
     } else if row.run.is_session() {
         [runtime.session_rules(), outcome_rules::RULES]
+    } else if runtime.was_stopped(report, index) {
+        [runtime.rules(), &[]]
     } else {
         [runtime.rules(), outcome_rules::RULES]
     };

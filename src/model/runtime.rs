@@ -49,6 +49,11 @@ pub trait Runtime: Sync + std::fmt::Debug {
         true
     }
 
+    /// Whether the run was stopped on purpose, although its record may say that it ended well.
+    fn was_stopped(&self, _report: &Report, _index: usize) -> bool {
+        false
+    }
+
     /// When the runtime stops trying to deliver the run's result.
     fn delivery_deadline(&self, _run: &Run) -> Option<Millis> {
         None

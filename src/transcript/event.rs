@@ -30,6 +30,8 @@ pub enum EventKind {
     Call(CallEvent),
     CallResult(ResultEvent),
     Usage(ReplyUsage),
+    /// The usage of a reply that a fork has copied. It counts only if no transcript has the original.
+    CopiedUsage(ReplyUsage),
     /// The model of the last request, and its size in tokens, where no `Usage` gives them.
     Context {
         model: Option<String>,

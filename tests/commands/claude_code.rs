@@ -437,3 +437,32 @@ fn the_hook_gives_a_resumed_session_its_lost_result_and_never_fails() {
         assert_eq!((&*answer.out, &*answer.err), ("", ""));
     }
 }
+
+#[test]
+fn a_report_counts_the_replies_in_a_fork_once_even_if_its_original_was_deleted() {
+    let output = |home: &SavedHome| {
+        let report = home.run(&["report", "--json", "--no-history"]).json();
+        report["usage"]["outputTokens"].as_u64().unwrap()
+    };
+    let home = restore("compacted-and-forked");
+    let total = output(&home);
+    assert_eq!(total, home.truth["totals"]["turns"]["outputTokens"]);
+
+    let list = list(&home);
+    let mut sessions = list["sessions"].as_array().unwrap().iter();
+    let project = home
+        .user
+        .home
+        .path()
+        .join(".claude/projects/-home-user-project");
+    let path_of =
+        |session: &Value| project.join(format!("{}.jsonl", session["key"].as_str().unwrap()));
+    let is_original = |session: &&Value| {
+        !std::fs::read_to_string(path_of(session))
+            .unwrap()
+            .contains("requestSessionId")
+    };
+    let original = sessions.find(is_original).unwrap();
+    std::fs::remove_file(path_of(original)).unwrap();
+    assert!(output(&home) > total - original["usage"]["outputTokens"].as_u64().unwrap());
+}

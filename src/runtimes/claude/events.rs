@@ -24,11 +24,16 @@ pub fn open(session: &Id, place: &RunPlace) -> Result<Option<Events<'static>>> {
         let decode = move |line: &[u8], wanted, events: &mut Vec<_>| {
             let is_copy = claude::line_start(line) == LineStart::Assistant
                 && is_copied_reply(line, own_session.as_deref(), forked_at.as_deref());
-            if !is_copy {
-                claude::decode(line, wanted, events)?;
+            claude::decode(line, wanted, events)?;
+            events.retain_mut(|event| match &mut event.kind {
                 // That sum includes the sub-agents, and all that was spent before a fork.
-                events.retain(|event| !matches!(event.kind, EventKind::CostSoFar(_)));
-            }
+                EventKind::CostSoFar(_) => false,
+                EventKind::Usage(usage) if is_copy => {
+                    event.kind = EventKind::CopiedUsage(std::mem::take(usage));
+                    true
+                }
+                _ => !is_copy,
+            });
             Ok(())
         };
         parts.extend(LineFile::open(path)?.map(|file| file.into_events(decode)));

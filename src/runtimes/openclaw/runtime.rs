@@ -41,6 +41,18 @@ impl Runtime for OpenClawRuntime {
         report.run(index).has_undelivered_result() && relations::is_awaited(report, index)
     }
 
+    fn was_stopped(&self, report: &Report, index: usize) -> bool {
+        let run = report.run(index);
+        let is_cancelled = run.task().is_some_and(|task| &*task.status == "cancelled");
+        is_cancelled
+            || report
+                .context()
+                .native
+                .openclaw
+                .killed
+                .contains(&run.run_id)
+    }
+
     fn delivery_deadline(&self, run: &Run) -> Option<Millis> {
         timing::delivery_deadline(run)
     }

@@ -34,6 +34,9 @@ pub struct BilledCall {
     pub model: Option<Box<str>>,
     tokens: Tokens,
     reported_cost: Option<f64>,
+    /// The transcript says that another one has the original.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_copy: bool,
 }
 
 impl Account {
@@ -72,9 +75,13 @@ impl Account {
         let mut last_at = None;
         events.read(start, Wanted::Usage, &mut |_, event| {
             last_at = event.at.or(last_at);
+            let is_copy = matches!(event.kind, EventKind::CopiedUsage(_));
             match event.kind {
-                EventKind::Usage(reply) if reply.is_billed() => {
-                    let call = BilledCall::new(run, reply, event.at, last_at);
+                EventKind::Usage(reply) | EventKind::CopiedUsage(reply) if reply.is_billed() => {
+                    let call = BilledCall {
+                        is_copy,
+                        ..BilledCall::new(run, reply, event.at, last_at)
+                    };
                     let position = *positions.entry(call.key).or_insert(self.calls.len());
                     match self.calls.get_mut(position) {
                         Some(known) => known.correct(call),
@@ -128,6 +135,7 @@ impl BilledCall {
             model: reply.model.map(Into::into),
             tokens,
             reported_cost: reply.cost_usd,
+            is_copy: false,
         }
     }
 

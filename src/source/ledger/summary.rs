@@ -16,7 +16,7 @@ use crate::transcript::prices::Prices;
 /// The keys of the calls that a report has counted, in this source or in an earlier one.
 pub type CountedCalls = HashSet<u64>;
 
-/// A call that is in several transcripts counts for the oldest run.
+/// A call that is in several transcripts counts for the oldest run that does not mark it as a copy.
 pub fn summarize(
     mut entries: Vec<LedgerEntry>,
     period: Period,
@@ -24,9 +24,12 @@ pub fn summarize(
     counted: &mut CountedCalls,
 ) -> Spending {
     entries.sort_by_cached_key(|entry| (entry.facts.created_at, entry.facts.id.clone()));
-    for entry in &mut entries {
-        let calls = &mut entry.account.calls;
-        calls.retain(|call| period.contains(call.at) && counted.insert(call.key));
+    for copies in [false, true] {
+        for entry in &mut entries {
+            entry.account.calls.retain(|call| {
+                call.is_copy != copies || (period.contains(call.at) && counted.insert(call.key))
+            });
+        }
     }
     let top_sessions = top_sessions(&entries);
     let runs: Vec<SpentRun> = entries
@@ -40,7 +43,7 @@ pub fn summarize(
                 session_label,
                 is_deleted: entry.is_deleted,
                 is_partial: entry.failure.is_some() || entry.account.has_unreadable_event,
-                parts: parts(&entry.account.calls, prices),
+                parts: parts(entry.account.calls.iter(), prices),
             }
         })
         .collect();
@@ -95,7 +98,7 @@ fn top_sessions(entries: &[LedgerEntry]) -> HashMap<Id, (Id, Option<Box<str>>)> 
 }
 
 /// Calls with and without a cost are summed apart, so that an unknown cost is not lost in a sum.
-fn parts(calls: &[BilledCall], prices: &Prices) -> Vec<SpentPart> {
+fn parts<'a>(calls: impl Iterator<Item = &'a BilledCall>, prices: &Prices) -> Vec<SpentPart> {
     let mut sums = BTreeMap::<_, Usage>::new();
     for call in calls {
         let usage = call.usage(prices);
@@ -116,7 +119,8 @@ fn parts(calls: &[BilledCall], prices: &Prices) -> Vec<SpentPart> {
 impl LedgerEntry {
     pub fn usage(&self, prices: &Prices) -> Usage {
         let mut total = Usage::default();
-        for part in parts(&self.account.calls, prices) {
+        let own_calls = self.account.calls.iter().filter(|call| !call.is_copy);
+        for part in parts(own_calls, prices) {
             total += part.usage;
             total.has_uncounted_calls |= part.usage.cost_usd.is_none();
         }
