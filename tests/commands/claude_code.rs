@@ -1,9 +1,8 @@
 //! Claude Code, on homes that the real program wrote.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -58,33 +57,6 @@ fn found(home: &SavedHome) -> String {
 
 fn edit(path: &PathBuf, change: impl FnOnce(String) -> String) {
     fs::write(path, change(fs::read_to_string(path).unwrap())).unwrap();
-}
-
-fn without_lines(text: String, part: &str) -> String {
-    let lines = text.split_inclusive('\n');
-    lines.filter(|line| !line.contains(part)).collect()
-}
-
-/// Gives a session a live process, which is this test's. Nothing may then be killed.
-fn make_live(home: &SavedHome, session: &str, more: Value) {
-    let pid = std::process::id();
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let start = stat.rsplit_once(") ").unwrap().1.split(' ').nth(19);
-    let mut entry = json!({
-        "pid": pid, "procStart": start, "sessionId": session, "startedAt": 1, "kind": "interactive",
-        "entrypoint": "cli", "status": "busy", "cwd": "/home/user/project",
-    });
-    let more = more.as_object().unwrap().clone();
-    entry.as_object_mut().unwrap().extend(more);
-    let folder = root(home).join("sessions");
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join(format!("{pid}.json")), entry.to_string()).unwrap();
-}
-
-fn minutes_later(home: &SavedHome, minutes: i64) -> Vec<Value> {
-    let at = home.truth["capturedAtMs"].as_i64().unwrap() + minutes * 60_000;
-    let audit = home.user.run(&["audit", "--json", "--at", &at.to_string()]);
-    audit.json()["findings"].as_array().unwrap().clone()
 }
 
 #[test]
@@ -237,7 +209,37 @@ fn watching_changes_no_file() {
 /// These tests use `/proc` to give a session a process.
 #[cfg(target_os = "linux")]
 mod live {
+    use std::io::Read;
+    use std::os::unix::net::UnixListener;
+
     use super::*;
+
+    fn without_lines(text: String, part: &str) -> String {
+        let lines = text.split_inclusive('\n');
+        lines.filter(|line| !line.contains(part)).collect()
+    }
+
+    /// Gives a session a live process, which is this test's. Nothing may then be killed.
+    fn make_live(home: &SavedHome, session: &str, more: Value) {
+        let pid = std::process::id();
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+        let start = stat.rsplit_once(") ").unwrap().1.split(' ').nth(19);
+        let mut entry = json!({
+            "pid": pid, "procStart": start, "sessionId": session, "startedAt": 1, "kind": "interactive",
+            "entrypoint": "cli", "status": "busy", "cwd": "/home/user/project",
+        });
+        let more = more.as_object().unwrap().clone();
+        entry.as_object_mut().unwrap().extend(more);
+        let folder = root(home).join("sessions");
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join(format!("{pid}.json")), entry.to_string()).unwrap();
+    }
+
+    fn minutes_later(home: &SavedHome, minutes: i64) -> Vec<Value> {
+        let at = home.truth["capturedAtMs"].as_i64().unwrap() + minutes * 60_000;
+        let audit = home.user.run(&["audit", "--json", "--at", &at.to_string()]);
+        audit.json()["findings"].as_array().unwrap().clone()
+    }
 
     #[test]
     fn a_result_that_waits_behind_a_command_is_healthy_and_is_not_sent_twice() {

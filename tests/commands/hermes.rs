@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use rusqlite::Connection;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::homes::SavedHome;
 use crate::stores;
@@ -277,7 +277,7 @@ fn a_looping_child_holds_its_batch_and_only_its_name_selects_its_session() {
     own_the_batches(&home);
     assert_eq!(findings(&home), ["larch looping"]);
     let codes = &listed(&home, "kapok")["findings"];
-    assert_eq!(*codes, json!(["batch-blocked", "looping"]));
+    assert_eq!(*codes, serde_json::json!(["batch-blocked", "looping"]));
     plan(&home, "kill", "larch")
         .exits(0)
         .says("It ends the whole program");
