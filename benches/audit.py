@@ -2,52 +2,29 @@
 """Measures `audit --json` as stores grow, and compares it with OpenClaw's audit. Needs GNU time and UNSTRAND_LAB."""
 
 import argparse
-import json
 import os
 import shutil
 import sqlite3
-import statistics
 import subprocess
 import tempfile
-import time
-from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import stores
 from terminal import private_home
+from timed import Timed
 
 DATABASE = "state/openclaw.sqlite"
 BESIDE_OPENCLAW = ("1,000 runs", "10,000 runs")
 
 
-@dataclass
-class Audit:
-    argv: Sequence[str | Path]
-    env: dict[str, str]
-    durations: list[float] = field(default_factory=list)
-
-    def peak_mib(self) -> float:
-        """This run also warms the caches."""
-        peak = Path(self.env["HOME"]) / "peak"
-        timed = ["/usr/bin/time", "-qf", "%M", "-o", peak, *self.argv]
-        done = subprocess.run(timed, env=self.env, capture_output=True, text=True)
-        if done.returncode > 1 or "findings" not in json.loads(done.stdout):
-            raise RuntimeError(f"{self.argv} gave no audit: {done.stderr}")
-        return int(peak.read_text()) / 1024
-
-    def time(self, repeats: int) -> None:
-        for _ in range(repeats):
-            began = time.perf_counter()
-            subprocess.run(self.argv, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            self.durations.append(time.perf_counter() - began)
-
-    def median_ms(self) -> float:
-        return statistics.median(self.durations) * 1000
+def peak_mib(audit: Timed) -> float:
+    if "findings" not in audit.answer():
+        raise RuntimeError(f"{audit.argv} gave no audit")
+    return audit.mib
 
 
-def openclaw_audit(state: Path, env: dict[str, str]) -> Audit:
+def openclaw_audit(state: Path, env: dict[str, str]) -> Timed:
     """OpenClaw refuses a scrubbed store, so it creates a state database of its own, which then gets the same rows.
 
     That database has OpenClaw's whole schema, and a copy of it replaces the scrubbed one in `state`.
@@ -63,17 +40,18 @@ def openclaw_audit(state: Path, env: dict[str, str]) -> Audit:
             columns = ", ".join(column[1] for column in database.execute(f"PRAGMA main.table_info({table})"))
             database.execute(f"INSERT INTO main.{table} SELECT {columns} FROM ours.{table}")
     shutil.copy(own_state / DATABASE, state / DATABASE)
-    return Audit([*openclaw, "tasks", "audit", "--json"], env)
+    return Timed([*openclaw, "tasks", "audit", "--json"], env)
 
 
-def table_row(ours: Audit, theirs: Audit | None, rounds: int) -> str:
+def table_row(ours: Timed, theirs: Timed | None, rounds: int) -> str:
     """The two take turns, because the speed of a shared machine drifts."""
-    our_mib = ours.peak_mib()
-    their_mib = theirs.peak_mib() if theirs else 0
+    our_mib = peak_mib(ours)
+    their_mib = peak_mib(theirs) if theirs else 0
     for _ in range(rounds):
-        ours.time(5)
+        for _ in range(5):
+            ours.time()
         if theirs:
-            theirs.time(1)
+            theirs.time()
     row = f"{ours.median_ms():,.1f} ms, {our_mib:.1f} MiB |"
     if not theirs:
         return f"{row} | | |"
@@ -101,7 +79,7 @@ def main() -> None:
             env = private_home(Path(scratch))
             argv = [args.binary, "audit", "--json", "--state-dir", state]
             theirs = openclaw_audit(state, env) if name in BESIDE_OPENCLAW else None
-            print(f"| {name} | {table_row(Audit(argv, env), theirs, 1 if args.quick else 7)}", flush=True)
+            print(f"| {name} | {table_row(Timed(argv, env), theirs, 1 if args.quick else 7)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,54 +2,21 @@
 """Compares `report` and `audit` with ccusage on large homes. Needs GNU time, and `benches/install ccusage`."""
 
 import argparse
-import json
 import os
 import shutil
-import statistics
-import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from grow_home import PROGRAMS
 from terminal import private_home
+from timed import Timed
 
-# Our name of each count, and ccusage's.
-TOKENS = {"inputTokens": "inputTokens", "cacheReadTokens": "cacheReadTokens", "outputTokens": "outputTokens"}
+TOKENS = ("inputTokens", "cacheReadTokens", "outputTokens")
 SUBCOMMANDS = {"claude-code": "claude", "codex": "codex"}
 
 
-@dataclass
-class Timed:
-    argv: Sequence[str | Path]
-    env: dict[str, str]
-    prepare: Callable[[], None] = lambda: None
-    durations: list[float] = field(default_factory=list)
-    mib: float = 0
-
-    def answer(self) -> Any:
-        """This run also warms the caches, and measures the memory."""
-        self.prepare()
-        peak = Path(self.env["HOME"]) / "peak"
-        timed = ["/usr/bin/time", "-qf", "%M", "-o", peak, *self.argv]
-        done = subprocess.run(timed, env=self.env, capture_output=True, text=True)
-        self.mib = int(peak.read_text()) / 1024
-        return json.loads(done.stdout)
-
-    def time(self) -> None:
-        self.prepare()
-        began = time.perf_counter()
-        subprocess.run(self.argv, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        self.durations.append(time.perf_counter() - began)
-
-    def median_ms(self) -> float:
-        return statistics.median(self.durations) * 1000
-
-    def __str__(self) -> str:
-        return f"{self.median_ms():,.0f} ms, {self.mib:.0f} MiB"
+def figures(timed: Timed) -> str:
+    return f"{timed.median_ms():,.0f} ms, {timed.mib:.0f} MiB"
 
 
 def compare(binary: Path, program: str, home: Path, rounds: int) -> None:
@@ -74,7 +41,7 @@ def compare(binary: Path, program: str, home: Path, rounds: int) -> None:
     totals = theirs.answer()["totals"]
     for name, timed in ours.items():
         answer = timed.answer()
-        if "report" in name and any(answer["usage"][own] != totals[other] for own, other in TOKENS.items()):
+        if "report" in name and any(answer["usage"][count] != totals[count] for count in TOKENS):
             raise RuntimeError(f"{name} has {answer['usage']}, and ccusage has {totals}")
     # They take turns, because the speed of a shared machine drifts.
     for _ in range(rounds):
@@ -82,7 +49,7 @@ def compare(binary: Path, program: str, home: Path, rounds: int) -> None:
             timed.time()
     for name, timed in ours.items():
         faster = theirs.median_ms() / timed.median_ms()
-        print(f"| {program} | {name} | {timed} | {theirs} | {faster:.1f}× |", flush=True)
+        print(f"| {program} | {name} | {figures(timed)} | {figures(theirs)} | {faster:.1f}× |", flush=True)
 
 
 def main() -> None:
