@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::native::openclaw::{Task, Wake};
+use crate::model::native::openclaw::{Readiness, Task, Wake};
 use crate::model::*;
 use crate::runtimes;
 use crate::runtimes::openclaw::release::{self, Release};
@@ -71,6 +71,18 @@ pub fn up() -> Context {
 /// A store of OpenClaw 2026.9.2 with no gateway.
 pub fn down() -> Context {
     release::V2026_8_2.context()
+}
+
+impl Context {
+    pub fn booted_at(mut self, at: Millis) -> Self {
+        self.native.openclaw.booted_at = Some(at);
+        self
+    }
+
+    pub fn readiness(mut self, readiness: Readiness) -> Self {
+        self.native.openclaw.readiness = readiness;
+        self
+    }
 }
 
 /// As [`up`], on another release.

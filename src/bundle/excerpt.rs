@@ -35,7 +35,6 @@ pub fn snapshot(
     context.inputs.retain(|input| ids.contains(&input.session));
     context.sessions.retain(|key, _| ids.contains(key));
     context.receipts.retain(|id, _| ids.contains(id));
-    context.relayed.retain(|id| ids.contains(id));
     context.dismissed.retain(|id, _| ids.contains(id));
     context.slots_held.retain(|id, _| ids.contains(id));
     context.native.retain(|id| ids.contains(id));

@@ -6,8 +6,16 @@ use serde_json::{Map, Value, json};
 type Object = Map<String, Value>;
 
 const OPENCLAW_RUN_FIELDS: [&str; 5] = ["controller", "wake", "kill", "held_by_turn", "tasks"];
-const OPENCLAW_CONTEXT_FIELDS: [&str; 4] =
-    ["announce_timeout", "ledger", "killed", "ended_cron_runs"];
+const OPENCLAW_CONTEXT_FIELDS: [&str; 8] = [
+    "announce_timeout",
+    "ledger",
+    "killed",
+    "ended_cron_runs",
+    "booted_at",
+    "readiness",
+    "last_stop",
+    "relayed",
+];
 
 /// The file in version 1 of the format.
 #[derive(Deserialize)]
@@ -53,11 +61,24 @@ pub fn from_version_1(state: Value) -> serde_json::Result<Value> {
     }))
 }
 
+/// Version 2 may have the gateway's starts and stops outside `native`.
+pub fn from_version_2(mut state: Value) -> serde_json::Result<Value> {
+    if let Some(Value::Object(context)) = state.pointer_mut("/snapshot/context") {
+        move_to_native(context, &OPENCLAW_CONTEXT_FIELDS);
+    }
+    Ok(state)
+}
+
 fn move_to_native(object: &mut Object, fields: &[&str]) {
-    let moved: Object = fields
-        .iter()
-        .filter_map(|&field| object.remove_entry(field))
-        .collect();
+    let known = object
+        .get("native")
+        .and_then(|native| native["openclaw"].as_object());
+    let mut moved = known.cloned().unwrap_or_default();
+    moved.extend(
+        fields
+            .iter()
+            .filter_map(|&field| object.remove_entry(field)),
+    );
     object.insert("native".into(), json!({"openclaw": moved}));
 }
 

@@ -60,7 +60,7 @@ impl OpenedBundle {
         );
         let migrate = match version {
             1 => migration::from_version_1,
-            _ => Ok,
+            _ => migration::from_version_2,
         };
         let mut sources = Vec::new();
         for folder in (0..count).map(contents::folder_of) {

@@ -51,7 +51,10 @@ pub fn save_failure(
 
 /// The last stop of the source's gateway if that was a crash, and the runs that were cut off.
 pub fn last_crash(report: &Report) -> Option<(GatewayStop, Vec<&Id>)> {
-    let stop = report.context().last_stop.filter(|stop| stop.has_crashed)?;
+    let stop = report
+        .gateway_life
+        .last_stop
+        .filter(|stop| stop.has_crashed)?;
     let while_down = report.rows.iter().filter(|row| row.cut_off_at.is_some());
     let after_restart = report.restart.iter().flat_map(|restart| &restart.rows);
     let cut_off = while_down

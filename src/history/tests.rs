@@ -340,7 +340,7 @@ fn each_crash_is_one_record_and_a_run_that_failed_did_not_recover_by_itself() {
     {
         let runs = [failed.clone(), announce("cut").settled(-SECOND)];
         let mut snapshot = Snapshot::clone(&report_after(0, runs).snapshot);
-        snapshot.context.last_stop = Some(GatewayStop {
+        snapshot.context.native.openclaw.last_stop = Some(GatewayStop {
             started_at: NOW + started_at,
             has_crashed: true,
             last_alive_at: NOW + last_alive_at,

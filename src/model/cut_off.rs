@@ -33,7 +33,7 @@ fn mark_left_running(report: &mut Report) {
 }
 
 fn last_restart(report: &Report, runtime: &dyn Runtime) -> Option<Restart> {
-    let at = report.context().booted_at?;
+    let at = report.gateway_life.booted_at?;
     if report.at > at + RESTART_SHOWN {
         return None;
     }

@@ -33,7 +33,7 @@ impl Report {
                 Execution::Queued => slots.queued.push(member),
                 _ if peer.is_unended() => slots.running += 1,
                 // Slots live in the gateway's memory, so a restart frees them.
-                _ if peer.lacks_record() && peer.ended_at() >= context.booted_at => {
+                _ if peer.lacks_record() && peer.ended_at() >= self.gateway_life.booted_at => {
                     slots.leaked.push(member)
                 }
                 _ => {}
@@ -57,7 +57,7 @@ impl Report {
             session.running
                 && session
                     .active_at
-                    .is_none_or(|active| Some(active) >= context.booted_at)
+                    .is_none_or(|active| Some(active) >= self.gateway_life.booted_at)
         })
     }
 

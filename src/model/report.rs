@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use super::code::CodeSet;
 use super::inbox_item::Item;
 use super::{
-    Code, Context, DeliveryStatus, Disposition, Finding, Id, Liveness, Run, Snapshot, Standing,
-    Verdict,
+    Code, Context, DeliveryStatus, Disposition, Finding, GatewayLife, Id, Liveness, Run, Snapshot,
+    Standing, Verdict,
 };
 use crate::support::clock::Millis;
 
@@ -31,6 +31,7 @@ pub struct Report {
     /// The findings of the rows that are `abandoned`. They are in no count, and raise no alert.
     pub abandoned_findings: Vec<Finding>,
     pub counts: Counts,
+    pub gateway_life: GatewayLife,
     /// The gateway's last start, if it was recent and cut runs off.
     pub restart: Option<Restart>,
     /// When time alone could next change a verdict.

@@ -3,7 +3,7 @@
 use super::inbox::Item;
 use super::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};
 use super::rule::Rule;
-use super::{Context, Liveness, Receipt, Report, Run, Surfaces};
+use super::{Context, GatewayLife, Liveness, Receipt, Report, Run, Surfaces};
 use crate::support::clock::Millis;
 
 /// The rules and remedies of one program that runs sub-agents. It does no I/O.
@@ -28,6 +28,20 @@ pub trait Runtime: Sync + std::fmt::Debug {
     /// Whether a process is there to execute the run.
     fn liveness(&self, run: &Run, _context: &Context) -> Liveness {
         run.process
+    }
+
+    fn gateway_life(&self, _context: &Context) -> GatewayLife {
+        GatewayLife::default()
+    }
+
+    /// Whether a remedy sent the run's result to its parent, although its record does not show that.
+    fn was_relayed(&self, _run: &Run, _context: &Context) -> bool {
+        false
+    }
+
+    /// How long the runtime keeps a run whose answer was admitted, if it deletes such runs.
+    fn admitted_retention(&self) -> Option<Millis> {
+        None
     }
 
     /// Whether the parent's model was given the result of a run that has stopped, or the notice of

@@ -27,12 +27,6 @@ pub struct Context {
     /// What this release of the runtime can do. Each runtime names its own features.
     pub features: BTreeSet<String>,
     pub gateway: Gateway,
-    /// When a gateway last started on this store, whether or not it still runs.
-    pub booted_at: Option<Millis>,
-    /// Whether the gateway that is up has finished starting.
-    pub readiness: Readiness,
-    /// How the latest gateway that is no longer running ended, if the store records that.
-    pub last_stop: Option<GatewayStop>,
     /// Why the store is never edited, whatever its gateway does.
     pub edits_refused: Option<String>,
     /// How many collectors of one group may run at once.
@@ -41,8 +35,6 @@ pub struct Context {
     pub inputs: Vec<Input>,
     /// The sessions of the runs that are still open, and of their parents.
     pub sessions: BTreeMap<Id, Session>,
-    /// The runs whose results a remedy sent to the parent, by `run_id`. Their rows do not show that.
-    pub relayed: Vec<Id>,
     /// What their parents' transcripts show of results, by the child's run id. Without an entry, it is unknown.
     pub receipts: BTreeMap<Id, Receipt>,
     /// The runs whose findings the operator has dismissed: the one with this code, or else all.
@@ -61,21 +53,9 @@ pub struct Context {
 }
 
 impl Context {
-    /// When the gateway that is up became ready, if that is known.
-    pub fn ready_at(&self) -> Option<Millis> {
-        match self.readiness {
-            Readiness::ReadyAt(at) => Some(at),
-            Readiness::Unknown | Readiness::Starting => None,
-        }
-    }
-
     pub fn is_dismissed(&self, id: &str, code: Code) -> bool {
         let dismissed = self.dismissed.get(id);
         dismissed.is_some_and(|only| only.is_none_or(|only| only == code))
-    }
-
-    pub fn is_starting(&self) -> bool {
-        self.readiness == Readiness::Starting
     }
 
     pub fn has(&self, feature: impl Into<&'static str>) -> bool {
@@ -110,28 +90,6 @@ impl Gateway {
             Self::NotNeeded => "none",
         }
     }
-}
-
-/// A gateway is up from the moment it takes its lock, but resumes runs only once it is ready.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Readiness {
-    /// No gateway is up, or nothing shows how far its start has come.
-    #[default]
-    Unknown,
-    /// There is evidence that it is not ready yet.
-    Starting,
-    ReadyAt(Millis),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GatewayStop {
-    /// When that gateway had started, which tells one stop from another.
-    #[serde(default)]
-    pub started_at: Millis,
-    /// It recorded no stop, so it crashed or was killed.
-    pub has_crashed: bool,
-    /// The time of a recorded stop, or else the last sign of life before the crash.
-    pub last_alive_at: Millis,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

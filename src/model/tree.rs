@@ -15,6 +15,7 @@ pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) 
         row.liveness = runtime.liveness(&row.run, &snapshot.context);
     }
     let mut report = Report {
+        gateway_life: runtime.gateway_life(&snapshot.context),
         snapshot,
         at,
         run_count: rows.partition_point(|row| !row.run.is_session()),

@@ -113,7 +113,7 @@ pub fn inbox(report: &Report, index: usize, now: Millis) -> StateCell {
         DeliveryStatus::Delivered => StateWord::Delivered,
         DeliveryStatus::Discarded => StateWord::Dismissed,
         DeliveryStatus::Unknown => StateWord::UnknownDelivery,
-        _ if report.context().relayed.contains(&run.run_id) => StateWord::Relayed,
+        _ if crate::runtimes::was_relayed(report, run) => StateWord::Relayed,
         _ if !report.is_owed(index) => StateWord::NothingOwed,
         DeliveryStatus::Suspended => StateWord::Suspended,
         DeliveryStatus::Failed => StateWord::DeliveryFailed,

@@ -35,7 +35,7 @@ pub fn source(watched: &Watched) -> Value {
         "release": context.map(|context| &context.release),
         "gateway": context.map(|context| context.gateway.word()),
         "runs": report.as_ref().map(|report| report.counts.runs),
-        "starting": context.map(|context| context.is_starting()),
+        "starting": report.as_ref().map(|report| report.gateway_life.is_starting),
         "cutOff": report.as_ref().map(|report| report.counts.cut_off),
         "restart": report.as_deref().and_then(restart),
         "warnings": context.map_or(&[][..], |context| &context.warnings),

@@ -30,7 +30,7 @@ pub fn sentence(report: &Report) -> Option<String> {
     if report.counts.cut_off == 0 {
         return None;
     }
-    let cause = match report.context().last_stop {
+    let cause = match report.gateway_life.last_stop {
         Some(stop) if stop.has_crashed => "The gateway died",
         _ => "The gateway is down",
     };

@@ -98,7 +98,9 @@ pub fn runtime(context: &Context) -> String {
 pub fn gateway(report: &Report) -> Phrase {
     let context = report.context();
     match context.gateway {
-        Gateway::Up { .. } if context.is_starting() => Tone::Waiting.of("gateway starting"),
+        Gateway::Up { .. } if report.gateway_life.is_starting => {
+            Tone::Waiting.of("gateway starting")
+        }
         Gateway::Up { .. } => Tone::Good.of("gateway up"),
         Gateway::Down if report.counts.cut_off > 0 => Tone::Bad.of("gateway down"),
         Gateway::Down => Tone::Warning.of("gateway down"),
@@ -128,7 +130,7 @@ pub fn headline(source_name: &str, report: &Report) -> String {
 pub fn add_details(facts: &mut Facts, report: &Report, counts: RunCounts, total: UsageTotal) {
     let context = report.context();
     facts.text("Runtime", runtime(context));
-    facts.each("Gateway", gateway_details(context));
+    facts.each("Gateway", gateway_details(report));
     let outage = outage::sentence(report);
     facts.each("Cut off", outage.map(|outage| Tone::Bad.of(outage)));
     let yielded = counted(report.counts.yielded, "yielded", Tone::Waiting);
@@ -145,9 +147,9 @@ pub fn add_details(facts: &mut Facts, report: &Report, counts: RunCounts, total:
     facts.each("Warning", warnings.map(|text| Tone::Warning.of(text)));
 }
 
-fn gateway_details(context: &Context) -> Option<String> {
-    Some(match &context.gateway {
-        Gateway::Up { .. } if context.is_starting() => {
+fn gateway_details(report: &Report) -> Option<String> {
+    Some(match &report.context().gateway {
+        Gateway::Up { .. } if report.gateway_life.is_starting => {
             "starting; it resumes runs once it is ready".into()
         }
         Gateway::Up { pid, since } => {

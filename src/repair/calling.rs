@@ -147,7 +147,7 @@ fn after_waiting(job: &RemedyJob, step: &Step, effect: &Effect, waited: Duration
     let seen =
         format!("the call was accepted, but in {waited} it was not seen that {effect_words}");
     let may_be_queued = match (effect, &step.calls[..]) {
-        (Effect::MessageReceived { .. }, [Call::Send { .. }, ..]) => true,
+        (Effect::MessageReceived { .. }, [Call::Gateway(first), ..]) => first.waits_for_turn(),
         _ => step.route == Route::Direct && step.intent.action != Action::Kill,
     };
     if may_be_queued {
@@ -197,5 +197,5 @@ fn failure(step: &Step, effect: &Effect, report: &Report) -> Option<CallOutcome>
 }
 
 fn is_stop_of(call: &Call, report: &Report, index: usize) -> bool {
-    matches!(call, Call::Stop(stop) if stop.session == report.run(index).session)
+    matches!(call, Call::Gateway(call) if call.cancelled_session() == Some(&report.run(index).session))
 }

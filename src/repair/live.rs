@@ -9,6 +9,7 @@ use super::{outcome, telling};
 use crate::model::Report;
 use crate::model::plan::kill_order::{self, QueuedKills};
 use crate::model::plan::{Action, Change, Effect, Route, Step};
+use crate::runtimes::admitted_run_deleted_at;
 use crate::source::entry::Status;
 use crate::support::clock;
 
@@ -113,7 +114,7 @@ fn take_step(
         match calling::make(job, &step, &report, &mut |job| begin(job, index, &step)) {
             Ok(outcome) if outcome.is_stranded && attempts_left > 0 => {}
             Ok(outcome) => {
-                conclude(job, index, &step, outcome, admits);
+                conclude(job, index, &step, &report, outcome, admits);
                 return Ok(());
             }
             Err(error) if !error.is::<RunChanged>() => {
@@ -176,6 +177,7 @@ fn conclude(
     job: &mut RemedyJob,
     index: usize,
     step: &Step,
+    report: &Report,
     outcome: CallOutcome,
     admits: &mut Vec<usize>,
 ) {
@@ -200,7 +202,7 @@ fn conclude(
         outcome::forget_answer(source, result);
     } else if is_admit && outcome.is_stranded && telling::end_run(job, index) {
         has_ended = true;
-        job.result_mut(index).tell_parent_by = Some(outcome::row_deleted_at(clock::now()));
+        job.result_mut(index).tell_parent_by = admitted_run_deleted_at(report, clock::now());
     }
     if !is_admit || !has_ended {
         job.announce(index);

@@ -6,13 +6,12 @@ use crate::model::admission::{self, CollectedStatus};
 use crate::model::plan::{Action, Change, Effect, Route};
 use crate::model::{Id, Report, Run};
 use crate::present::command;
+use crate::runtimes::admitted_run_deleted_at;
 use crate::source::entry::{RunResult, Status};
 use crate::source::{LocalSource, Source, processes};
-use crate::support::clock::{HOUR, Millis};
+use crate::support::clock::Millis;
 use crate::support::text::clip;
 
-/// OpenClaw deletes a group of collectors this long after its last record.
-const COLLECTOR_RETENTION: Millis = HOUR;
 const QUOTED_COLUMNS: usize = 200;
 
 /// What was seen, once the effect has happened.
@@ -48,16 +47,12 @@ pub fn conclude_edit(result: &mut RunResult, seen: String, report: &Report, writ
     let is_untold =
         run.is_some_and(|run| run.collector().is_some() || run.completion.untold_since.is_some());
     if result.intent.action == Action::Admit && is_untold {
-        mark_parent_not_told(result, written_at);
+        mark_parent_not_told(result, report, written_at);
     }
 }
 
-pub fn row_deleted_at(admitted_at: Millis) -> Millis {
-    admitted_at + COLLECTOR_RETENTION
-}
-
-pub fn mark_parent_not_told(result: &mut RunResult, admitted_at: Millis) {
-    result.tell_parent_by = Some(row_deleted_at(admitted_at));
+pub fn mark_parent_not_told(result: &mut RunResult, report: &Report, admitted_at: Millis) {
+    result.tell_parent_by = admitted_run_deleted_at(report, admitted_at);
     result.seen = format!(
         "admitted, parent not yet told: `{}` sends it the answer while the gateway is up",
         command::remedy(Action::Resume, &result.intent.id, None)
@@ -85,15 +80,15 @@ pub fn conclude_call(
         } => {
             // A killed run has given its parent no text, so a message completes the admit.
             if run.is_killed() {
-                return mark_parent_not_told(result, run.last_moment());
+                return mark_parent_not_told(result, report, run.last_moment());
             }
             let difference = effect.failure(report).or(wrong_text(source, result, run));
             if let Some(difference) = difference {
                 result.status = Status::Failed;
                 result.seen = difference;
-                result.tell_parent_by = Some(row_deleted_at(run.last_moment()));
+                result.tell_parent_by = admitted_run_deleted_at(report, run.last_moment());
             } else if *parent_not_waiting {
-                mark_parent_not_told(result, run.last_moment());
+                mark_parent_not_told(result, report, run.last_moment());
             } else if let Some(seen) = effect.confirmation(report) {
                 result.seen = seen;
             }

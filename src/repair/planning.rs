@@ -1,10 +1,8 @@
 //! Makes plans, and checks that a step which is planned again stays within what was confirmed.
 
-use std::mem::discriminant;
-
 use foldhash::{HashMap, HashSet};
 
-use crate::model::plan::{Action, Call, Intent, Plan, Request, Route, Step};
+use crate::model::plan::{Action, Intent, Plan, Request, Route, Step};
 use crate::model::{Id, Report};
 use crate::runtimes;
 use crate::source::{Refused, Source};
@@ -91,7 +89,11 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
         }
     }
     for call in &again.calls {
-        if !confirmed.calls.iter().any(|known| covers(known, call)) {
+        if !confirmed
+            .calls
+            .iter()
+            .any(|known| call.is_covered_by(known))
+        {
             return Some(match call.message() {
                 Some(_) => "it would now start a model turn that the plan did not show".into(),
                 None => "it would now make a call that the plan did not show".into(),
@@ -99,42 +101,11 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
         }
     }
     let edits = confirmed.edits.iter();
-    let edits: HashSet<_> = edits.map(|edit| (discriminant(edit), edit.id())).collect();
+    let edits: HashSet<_> = edits.map(|edit| (edit.kind(), edit.id())).collect();
     for edit in &again.edits {
-        if !edits.contains(&(discriminant(edit), edit.id())) {
+        if !edits.contains(&(edit.kind(), edit.id())) {
             return Some("it would now make an edit that the plan did not show".into());
         }
     }
     None
-}
-
-/// Whether `call` is the confirmed kind of call to the same session, or one that does no more.
-fn covers(confirmed: &Call, call: &Call) -> bool {
-    let is_covered = match (confirmed, call) {
-        // A run that has yielded is ended by a turn that never reaches its model.
-        (Call::Stop(_), Call::SendAndAbort { .. })
-        | (Call::SendAndAbort { .. }, Call::Stop(_))
-        | (Call::Steer { .. }, Call::Send { .. }) => true,
-        (Call::Signal(confirmed), Call::Signal(signal)) => confirmed == signal,
-        (Call::Command(confirmed), Call::Command(command)) => confirmed.argv == command.argv,
-        _ => {
-            let adds_a_turn = call.message().is_some() && confirmed.message().is_none();
-            discriminant(confirmed) == discriminant(call) && !adds_a_turn
-        }
-    };
-    is_covered && session_of(confirmed) == session_of(call)
-}
-
-fn session_of(call: &Call) -> Option<&Id> {
-    match call {
-        Call::Send { session, .. }
-        | Call::Steer { session, .. }
-        | Call::Interrupt { session, .. }
-        | Call::Inject { session, .. }
-        | Call::RecordAnswer { session, .. }
-        | Call::SendAndAbort { session, .. } => Some(session),
-        Call::Stop(stop) => Some(&stop.session),
-        Call::Native(call) => Some(&call.session),
-        _ => None,
-    }
 }

@@ -94,7 +94,7 @@ fn find_unread_records(job: &mut RemedyJob, admits: &[usize], report: &Report) {
             }
         };
         if !has_read {
-            outcome::mark_parent_not_told(result, run.last_moment());
+            outcome::mark_parent_not_told(result, report, run.last_moment());
         } else if let Err(error) = keeper.mark_told(&run.id) {
             result.warnings.push(format!("{error:#}"));
         }

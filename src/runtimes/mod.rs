@@ -277,6 +277,16 @@ pub fn untested_edit_warning(context: &Context) -> Option<&'static str> {
     runtime_of(context).untested_edit_warning(context)
 }
 
+/// See [`Runtime::was_relayed`].
+pub fn was_relayed(report: &Report, run: &model::Run) -> bool {
+    runtime_of(report.context()).was_relayed(run, report.context())
+}
+
+/// When the runtime deletes a run whose answer was admitted at this time.
+pub fn admitted_run_deleted_at(report: &Report, admitted_at: Millis) -> Option<Millis> {
+    Some(admitted_at + runtime_of(report.context()).admitted_retention()?)
+}
+
 /// See [`Runtime::own_moments`].
 pub fn own_moments(report: &Report, index: usize) -> Vec<(&'static str, Millis)> {
     runtime_of(report.context()).own_moments(report.run(index))

@@ -189,7 +189,7 @@ impl Incidents {
         let grace = context.grace.unwrap_or(0);
         let (kind, news, wait) = match gateway {
             Gateway::NotNeeded => return None,
-            Gateway::Up { .. } if report.context().is_starting() => {
+            Gateway::Up { .. } if report.gateway_life.is_starting => {
                 self.gateway = Debounced::new(self.gateway.state());
                 return None;
             }

@@ -331,6 +331,6 @@ fn store(gauges: &mut Gauges, report: &Report) {
             "gateway_starting",
             "Whether the gateway is up and not ready yet",
         );
-        starting.count(&[], context.is_starting().into());
+        starting.count(&[], report.gateway_life.is_starting.into());
     }
 }

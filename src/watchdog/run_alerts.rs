@@ -65,7 +65,7 @@ impl RunAlerts {
 
     fn restart_event(&mut self, report: &Report, context: ObserveContext) -> Option<Event> {
         let restart = match &report.restart {
-            Some(restart) if !report.context().is_starting() => restart,
+            Some(restart) if !report.gateway_life.is_starting => restart,
             _ => {
                 self.restart = Debounced::new(self.restart.state());
                 return None;

@@ -53,6 +53,12 @@ const OWN_COMMANDS: [(&str, &[&str]); 3] = [
     ),
 ];
 
+/// The folders with a file for each runtime's own types, and the module whose shared types hold those.
+const NATIVE_FOLDERS: [(&str, &str); 2] = [
+    ("model::native", "model::native"),
+    ("model::plan::native", "model::plan::operation"),
+];
+
 /// Each use of a path, with the module that uses it.
 fn all_uses(source: &Crate) -> impl Iterator<Item = (&ItemPath, ItemPath)> {
     let modules = source.modules.keys();
@@ -137,17 +143,24 @@ fn uses_of_runtimes(source: &Crate) -> Vec<String> {
     wrong
 }
 
-/// The uses of a runtime's types in `model::native`, or of its field there, from outside its folder.
+/// The uses of a runtime's own types in the model, or of its field there, from outside its folder.
 fn uses_of_native_data(source: &Crate) -> Vec<String> {
     let mut wrong = Vec::new();
     for data in source.modules.keys() {
-        if data.len() != 3 || !is_within(data, "model::native") {
+        let Some((runtime, folder)) = data.split_last() else {
             continue;
-        }
-        let runtime = &data[2];
+        };
+        let Some((_, holder)) = NATIVE_FOLDERS
+            .iter()
+            .find(|(name, _)| to_text(folder) == *name)
+        else {
+            continue;
+        };
         for (path, module) in &source.modules {
-            let is_owner =
-                is_within(path, "model::native") || runtime_of(source, path) == Some(runtime);
+            let is_owner = path.starts_with(folder)
+                || is_within(path, "model::native")
+                || is_within(path, holder)
+                || runtime_of(source, path) == Some(runtime);
             let names_a_type = source.uses(path).iter().any(|used| used.starts_with(data));
             if !is_owner && (names_a_type || module.fields_used.contains(runtime)) {
                 wrong.push(describe((path, data.clone())));
@@ -285,6 +298,26 @@ fn shared_code_that_reads_a_runtimes_own_field_is_found() {
             "model uses model::native::one",
             "tui uses model::native::one"
         ]
+    );
+}
+
+#[test]
+fn shared_code_that_names_a_runtimes_own_call_is_found() {
+    let uses_call = "use crate::model::plan::native::one::Abort;";
+    let source = crate_of(&[
+        ("lib.rs", "mod model; mod repair; mod runtimes;"),
+        ("repair.rs", uses_call),
+        ("model/mod.rs", "mod plan;"),
+        ("model/plan/mod.rs", "mod native; mod operation;"),
+        ("model/plan/operation.rs", uses_call),
+        ("model/plan/native/mod.rs", "mod one;"),
+        ("model/plan/native/one.rs", "pub struct Abort;"),
+        ("runtimes/mod.rs", "mod one;"),
+        ("runtimes/one/mod.rs", uses_call),
+    ]);
+    assert_eq!(
+        uses_of_native_data(&source),
+        ["repair uses model::plan::native::one"]
     );
 }
 

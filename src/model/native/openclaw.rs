@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Id;
+use crate::model::{GatewayStop, Id};
 use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,14 @@ pub struct OpenClawRun {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OpenClawContext {
+    /// When a gateway last started on this store, whether or not it still runs.
+    pub booted_at: Option<Millis>,
+    /// Whether the gateway that is up has finished starting.
+    pub readiness: Readiness,
+    /// How the latest gateway that is no longer running ended, if the store records that.
+    pub last_stop: Option<GatewayStop>,
+    /// The runs whose results a remedy sent to the parent, by `run_id`. Their rows do not show that.
+    pub relayed: Vec<Id>,
     /// How long one attempt at a delivery may take, if the config sets that.
     pub announce_timeout: Option<Millis>,
     pub ledger: Ledger,
@@ -33,6 +41,17 @@ pub struct OpenClawContext {
     pub killed: Vec<Id>,
     /// The scheduled jobs that spawned runs and have ended, by their sessions.
     pub ended_cron_runs: BTreeMap<Id, EndedCronRun>,
+}
+
+/// A gateway is up from the moment it takes its lock, but resumes runs only once it is ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Readiness {
+    /// No gateway is up, or nothing shows how far its start has come.
+    #[default]
+    Unknown,
+    /// There is evidence that it is not ready yet.
+    Starting,
+    ReadyAt(Millis),
 }
 
 /// The gateway's promise to resume a parent once a whole batch of its children has ended.

@@ -10,7 +10,6 @@ use foldhash::HashSet;
 
 use super::change::{Change, Touch};
 use super::effect::Effect;
-use super::operation::Call;
 use super::step::{Route, Step};
 use crate::model::{Execution, Id, Report, Run};
 use crate::support::clock::Millis;
@@ -71,8 +70,12 @@ fn remove_runs(step: &mut Step, runs: &[&Run]) {
     let ids: HashSet<&Id> = runs.iter().map(|run| &run.id).collect();
     let sessions: HashSet<&Id> = runs.iter().map(|run| &run.session).collect();
     step.touches.retain(|touch| !ids.contains(&touch.id));
-    step.calls
-        .retain(|call| !matches!(call, Call::Stop(stop) if sessions.contains(&stop.session)));
+    step.calls.retain(|call| {
+        let cancelled = call
+            .as_gateway_call()
+            .and_then(|call| call.cancelled_session());
+        cancelled.is_none_or(|session| !sessions.contains(session))
+    });
     if let Effect::Stopped { ids: stopped } = &mut step.effect {
         stopped.retain(|id| !ids.contains(id));
     }

@@ -128,9 +128,7 @@ impl Step {
 
     /// The step that revives a parent whose turn this step aborted, unless the result has revived it.
     pub fn follow_up_step(&self, report: &Report) -> Option<Self> {
-        let [Call::Interrupt { session, message }] = &self.calls[..] else {
-            return None;
-        };
+        let revival = self.calls.first()?.as_gateway_call()?.revival()?;
         let Effect::ParentRevived { parent, run_id, .. } = &self.effect else {
             return None;
         };
@@ -138,7 +136,7 @@ impl Step {
             return None;
         }
         Some(Self {
-            calls: vec![Call::send(session, message.clone())],
+            calls: vec![revival.into()],
             effect: Effect::Resumed {
                 id: parent.clone(),
                 run_id: run_id.clone(),

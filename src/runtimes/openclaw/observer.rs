@@ -154,7 +154,7 @@ impl Observer {
         if self.simulates_gateway {
             context.gateway = Gateway::Up {
                 pid: None,
-                since: context.booted_at,
+                since: context.native.openclaw.booted_at,
             };
         }
         self.sessions.fill(&self.files, &mut context);

@@ -19,7 +19,7 @@ pub fn was_handled_by_remedy(report: &Report, index: usize) -> bool {
     let run_id = &report.run(index).run_id;
     let context = report.context();
     receipt(report, index) == Some(Receipt::Relayed)
-        || context.relayed.contains(run_id)
+        || context.native.openclaw.relayed.contains(run_id)
         || context.native.openclaw.killed.contains(run_id)
 }
 
@@ -39,7 +39,15 @@ pub fn parent_has_result(report: &Report, index: usize) -> Option<bool> {
         return Some(receipt.is_read());
     }
     match run.role {
-        _ if report.context().relayed.contains(&run.run_id) => Some(true),
+        _ if report
+            .context()
+            .native
+            .openclaw
+            .relayed
+            .contains(&run.run_id) =>
+        {
+            Some(true)
+        }
         Role::Collector(_) => run.lacks_record().then_some(false),
         Role::Announce if run.delivery.status == DeliveryStatus::Delivered => Some(true),
         Role::Announce => report.is_owed(index).then_some(false),

@@ -48,7 +48,7 @@ pub fn fill(own_dir: &Path, context: &mut Context) -> Result<()> {
             *receipt = Receipt::Replied;
         }
     }
-    context.relayed = marks.relayed;
+    context.native.openclaw.relayed = marks.relayed;
     context.native.openclaw.killed = marks.killed;
     Ok(())
 }
@@ -86,7 +86,10 @@ mod tests {
                 ..Context::default()
             };
             fill(own_dir.path(), &mut context).unwrap();
-            (context.relayed.is_empty(), context.receipts["run"])
+            (
+                context.native.openclaw.relayed.is_empty(),
+                context.receipts["run"],
+            )
         };
         assert_eq!(after_attempt(false), (true, Receipt::Replied));
         assert_eq!(after_attempt(true), (false, Receipt::Relayed));

@@ -3,9 +3,10 @@
 use super::run_fields::{self, RunFields};
 use super::{plans, relations, release, rules, surfaces, timing};
 use crate::model::inbox::Item;
+use crate::model::native::openclaw::Readiness;
 use crate::model::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};
 use crate::model::rule::Rule;
-use crate::model::{Context, Gateway, Liveness, Report, Run, Runtime, Surfaces};
+use crate::model::{Context, Gateway, GatewayLife, Liveness, Report, Run, Runtime, Surfaces};
 use crate::support::clock::Millis;
 
 #[derive(Debug)]
@@ -27,6 +28,23 @@ impl Runtime for OpenClawRuntime {
             Gateway::Down => Liveness::Gone,
             Gateway::Unknown(_) | Gateway::NotNeeded => Liveness::Unknown,
         }
+    }
+
+    fn gateway_life(&self, context: &Context) -> GatewayLife {
+        let own = &context.native.openclaw;
+        GatewayLife {
+            booted_at: own.booted_at,
+            is_starting: own.readiness == Readiness::Starting,
+            last_stop: own.last_stop,
+        }
+    }
+
+    fn was_relayed(&self, run: &Run, context: &Context) -> bool {
+        context.native.openclaw.relayed.contains(&run.run_id)
+    }
+
+    fn admitted_retention(&self) -> Option<Millis> {
+        Some(timing::COLLECTOR_RETENTION)
     }
 
     fn parent_has_result(&self, report: &Report, index: usize) -> Option<bool> {

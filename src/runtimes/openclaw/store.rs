@@ -16,6 +16,7 @@ use super::release::LockProtocol;
 use super::{detail, edit, relayed};
 use crate::model::activity::Usage;
 use crate::model::detail::Detail;
+use crate::model::plan::native::openclaw::GatewayCall;
 use crate::model::plan::{Call, CallError, Effect, Step};
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::source::rows::{RowChange, Side};
@@ -203,12 +204,14 @@ impl Operator for OpenClawStore {
         before: &mut dyn FnMut(&str) -> Result<()>,
         keep_waiting: &dyn Fn() -> bool,
     ) -> Result<()> {
-        if let [Call::ForgetAnswer { id }] = &step.calls[..] {
+        let calls = step.calls.iter().filter_map(Call::as_gateway_call);
+        let calls: Vec<GatewayCall> = calls.cloned().collect();
+        if let [GatewayCall::ForgetAnswer { id }] = &calls[..] {
             before("delete our copy of the admitted answer")?;
             return self.answers.forget(id);
         }
         self.observer.lock().reader.suspend_partial_reads();
-        let outcome = self.link.perform(&step.calls, before, keep_waiting);
+        let outcome = self.link.perform(&calls, before, keep_waiting);
         if let Effect::MessageReceived {
             reply_to_chat: true,
             ..

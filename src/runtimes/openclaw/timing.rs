@@ -10,6 +10,8 @@ pub const SWEEP_GRACE: Millis = 2 * MINUTE;
 pub const DEFAULT_ATTEMPT: Millis = 2 * MINUTE;
 /// How long OpenClaw goes on trying to deliver a result.
 pub const DELIVERY_WINDOW: Millis = 30 * MINUTE;
+/// OpenClaw deletes a group of collectors this long after its last record.
+pub const COLLECTOR_RETENTION: Millis = HOUR;
 /// OpenClaw treats a start before this time as a mistake, and never calls such a run stale.
 const YEAR_2020: Millis = 1_577_836_800_000;
 

@@ -1,6 +1,6 @@
 //! Activity, cost, groups, failures and the log.
 
-use crate::model::{Context, Readiness};
+use crate::model::native::openclaw::Readiness;
 use crate::present::state_words::StateWord;
 use crate::support::clock::{DAY, MINUTE, SECOND};
 use crate::testing::*;
@@ -201,11 +201,9 @@ fn runs_under_a_dead_gateway_are_cut_off_and_their_clocks_stop() {
 
 #[test]
 fn a_restart_is_named_with_the_runs_that_it_cut_off() {
-    let restarted = Context {
-        booted_at: Some(NOW - MINUTE - 500),
-        readiness: Readiness::Starting,
-        ..up()
-    };
+    let restarted = up()
+        .booted_at(NOW - MINUTE - 500)
+        .readiness(Readiness::Starting);
     let victim = failed(announce("victim").settled(MINUTE), "interrupted");
     let mut ui = TestScreen::showing(restarted, vec![victim]);
     ui.resize(120, 30)

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::model::native::openclaw::Readiness;
 use crate::model::native::openclaw::Wake;
-use crate::model::{Context, Readiness, Report, Run, Snapshot, Verdict};
+use crate::model::{Context, Report, Run, Snapshot, Verdict};
 use crate::monitor::{AckChange, Acks, ReadFailure, Watched};
 use crate::source::Address;
 use crate::source::entry::Attribution;
@@ -204,7 +205,7 @@ fn a_finding_that_a_stopped_gateway_hides_is_not_resolved_whatever_else_changes_
 fn a_gateway_is_reported_up_only_once_it_is_ready() {
     let mut watchdog = TestWatchdog::new();
     watchdog.see(down(), []);
-    let with = |readiness| Context { readiness, ..up() };
+    let with = |readiness| up().readiness(readiness);
     let queued = || [collector("q").queued(HOUR)];
     assert_eq!(watchdog.see(with(Readiness::Starting), queued()), []);
     assert_eq!(watchdog.after(HOUR), []);

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::model::activity::{Activities, Usage};
-use crate::model::{Context, Execution, Outcome, Readiness, Report, Restart, Run};
+use crate::model::native::openclaw::Readiness;
+use crate::model::{Context, Execution, Outcome, Report, Restart, Run};
 use crate::monitor::Acks;
 use crate::source::Address;
 use crate::support::clock::{Clock, MINUTE, Millis, SECOND};
@@ -89,7 +90,7 @@ fn a_restart_is_one_alert_that_names_the_runs_once_the_gateway_is_ready() {
     let mut alerts = RunAlerts::default();
     assert!(messages(&mut alerts, &["failed"], &report(up(), []), 0).is_empty());
     let mut see = |readiness, now| {
-        let mut report = report(Context { readiness, ..up() }, [failed("a"), failed("b")]);
+        let mut report = report(up().readiness(readiness), [failed("a"), failed("b")]);
         report.restart = Some(Restart {
             at: NOW,
             rows: vec![0, 1],

@@ -77,7 +77,7 @@ impl AuditTail {
         let calls = self.calls.get(session);
         LifeSigns {
             is_stopped: context.gateway == Gateway::Down,
-            process_started_at: context.booted_at,
+            process_started_at: context.native.openclaw.booted_at,
             last_at: run.task().map(|task| task.last_event_at),
             open_calls: calls.map(|calls| calls.open.clone()).unwrap_or_default(),
             last_call_at: calls.and_then(|calls| calls.last_at),

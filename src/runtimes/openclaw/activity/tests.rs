@@ -238,10 +238,7 @@ fn a_pending_approval_names_its_command() {
 #[test]
 fn a_run_that_a_crash_cut_off_is_doing_nothing() {
     let mut watch = Watch::of(&[prompt(0), call(10, "a")]);
-    let restarted = Context {
-        booted_at: Some(NOW + 20),
-        ..up()
-    };
+    let restarted = up().booted_at(NOW + 20);
     for context in [down(), restarted] {
         let activity = watch.under(&context).unwrap();
         assert_eq!(activity.doing, None);

@@ -127,7 +127,7 @@ pub fn gateway(report: &Report) -> SetupCheck {
     let context = report.context();
     match &context.gateway {
         Gateway::Up { pid, .. } => {
-            let state = if context.is_starting() {
+            let state = if report.gateway_life.is_starting {
                 "up, and still starting"
             } else {
                 "up"
@@ -150,7 +150,7 @@ pub fn gateway(report: &Report) -> SetupCheck {
 
 fn stopped_gateway(report: &Report) -> SetupCheck {
     let context = report.context();
-    let mut detail = match context.last_stop {
+    let mut detail = match context.native.openclaw.last_stop {
         Some(stop) if stop.has_crashed => {
             let time = clock::date_time(stop.last_alive_at);
             format!("down: it died, and was last seen alive at {time}")

@@ -8,6 +8,7 @@ use super::record::RawRecord;
 use super::tasks::{self, TaskDelivery};
 use crate::model::admission::{ACCEPTED, Collected};
 use crate::model::plan::Edit;
+use crate::model::plan::native::openclaw::RecordEdit;
 use crate::model::{DeliveryStatus, Outcome, Report, Role, Run};
 use crate::runtimes::openclaw::release::Feature;
 use crate::runtimes::openclaw::run_fields::RunFields;
@@ -60,13 +61,15 @@ pub fn apply(draft: &mut Draft, report: &Report, edit: &Edit) -> Result<()> {
         .find(id)
         .with_context(|| format!("the run {id} is gone"))?;
     match edit {
-        Edit::Admit { text, record, .. } => admit(draft, run, text, record.as_ref()),
-        Edit::Kill { .. } => kill(draft, run),
+        Edit::Record(RecordEdit::Admit { text, record, .. }) => {
+            admit(draft, run, text, record.as_ref())
+        }
+        Edit::Record(RecordEdit::Kill { .. }) => kill(draft, run),
         Edit::RequeueDelivery { .. } => requeue_delivery(draft, run),
         Edit::Dismiss { .. } => dismiss(draft, run),
-        Edit::AcceptFailure { .. } => draft.change_record(run, accept_failure),
-        Edit::CloseTasks { .. } => tasks::close(draft, run),
-        Edit::Delete { .. } => {
+        Edit::Record(RecordEdit::AcceptFailure { .. }) => draft.change_record(run, accept_failure),
+        Edit::Record(RecordEdit::CloseTasks { .. }) => tasks::close(draft, run),
+        Edit::Record(RecordEdit::Delete { .. }) => {
             *draft.row(RUNS, &run.run_id)? = None;
             tasks::close(draft, run)
         }

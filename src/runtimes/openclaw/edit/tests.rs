@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::record::RawRecord;
 use super::*;
 use crate::model::admission::{ACCEPTED, Collected, CollectedStatus};
+use crate::model::plan::native::openclaw::RecordEdit;
 use crate::runtimes::openclaw::OpenClawStore;
 use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::state_db;
@@ -119,11 +120,12 @@ fn admit(as_collector: bool) -> Edit {
         structured: None,
         schema_error: None,
     };
-    Edit::Admit {
+    RecordEdit::Admit {
         id: "r".into(),
         text: "zeta".into(),
         record: as_collector.then_some(record),
     }
+    .into()
 }
 
 #[test]
@@ -188,7 +190,7 @@ fn a_kill_is_final_and_keeps_the_wake() {
         "killIntent": {"requestedAt": 1},
         "requesterSettleWake": {"status": "pending"},
     })));
-    test.edit(&[Edit::Kill { id: "r".into() }]);
+    test.edit(&[RecordEdit::Kill { id: "r".into() }.into()]);
     let (record, report) = (test.record(), test.report());
     assert_eq!(record["collectorCompletion"]["status"], "killed");
     assert!(record.get("queuedLaunch").is_none());
@@ -208,7 +210,7 @@ fn several_edits_of_one_row_are_one_change() {
     let test = TestStore::with(&payload(
         json!({"collect": true, "collectorCompletion": record}),
     ));
-    let accept = Edit::AcceptFailure { id: "r".into() };
+    let accept: Edit = RecordEdit::AcceptFailure { id: "r".into() }.into();
     let changes = test.edit(&[accept.clone(), Edit::Dismiss { id: "r".into() }, accept]);
     assert_eq!(changes.iter().filter(|change| change.key == "r").count(), 1);
     assert_eq!(
@@ -221,7 +223,7 @@ fn several_edits_of_one_row_are_one_change() {
 #[test]
 fn a_deleted_row_closes_its_task_and_can_be_restored() {
     let test = TestStore::with("{broken");
-    let changes = test.edit(&[Edit::Delete { id: "r".into() }]);
+    let changes = test.edit(&[RecordEdit::Delete { id: "r".into() }.into()]);
     assert_eq!(test.report().rows.len(), 0);
     let back: Vec<RowChange> = changes.iter().map(RowChange::reversed).collect();
     test.store.lock_out().unwrap().commit(&back).unwrap();
@@ -296,7 +298,7 @@ fn every_edit_keeps_unknown_fields_inside_the_objects_that_it_resets() {
         json!({"expectsCompletionMessage": true, "execution": execution, "delivery": delivery});
     let edits = [
         admit(false),
-        Edit::Kill { id: id() },
+        RecordEdit::Kill { id: id() }.into(),
         Edit::RequeueDelivery { id: id() },
         Edit::Dismiss { id: id() },
     ];

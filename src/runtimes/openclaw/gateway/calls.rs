@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::client::{GatewayClient, GatewayRefusal, Scope};
 use crate::model::detail::{Chat, SessionRouting};
-use crate::model::plan::{AgentMessage, Call, CallError, MAX_ANSWER_BYTES, StopCall};
+use crate::model::plan::native::openclaw::{GatewayCall, StopCall};
+use crate::model::plan::{AgentMessage, CallError, MAX_ANSWER_BYTES};
 use crate::runtimes::openclaw::CANCEL_REASON;
 
 /// The id of a turn whose reply goes to a chat starts with this, so that any operator recognises it.
@@ -23,7 +24,7 @@ pub type Before<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
 /// Makes the calls of one step, in order. An error with a known outcome is a [`CallError`].
 pub fn perform(
     client: &mut GatewayClient,
-    calls: &[Call],
+    calls: &[GatewayCall],
     before: Before,
     keep_waiting: &dyn Fn() -> bool,
 ) -> Result<()> {
@@ -64,9 +65,9 @@ enum Cancellation {
 }
 
 impl StepCalls<'_> {
-    fn perform(&mut self, call: &Call) -> Result<()> {
+    fn perform(&mut self, call: &GatewayCall) -> Result<()> {
         match call {
-            Call::Send {
+            GatewayCall::Send {
                 session,
                 message,
                 routing,
@@ -75,7 +76,7 @@ impl StepCalls<'_> {
                 None if routing.queued => self.queue_turn(session, message, routing),
                 None => self.start_turn("sessions.send", session, message, routing),
             },
-            Call::Steer {
+            GatewayCall::Steer {
                 session,
                 message,
                 routing,
@@ -83,24 +84,24 @@ impl StepCalls<'_> {
                 Some(_) => self.steer_with_reply_to_chat(session, message, routing),
                 None => self.start_turn("sessions.steer", session, message, routing),
             },
-            Call::Inject {
+            GatewayCall::Inject {
                 session,
                 message,
                 controller,
                 controller_agent,
             } => self.inject(session, message, controller, controller_agent.as_deref()),
-            Call::Interrupt { session, .. } => {
+            GatewayCall::Interrupt { session, .. } => {
                 (self.before)(&format!("sessions.abort {session}"))?;
                 // If the turn has just ended by itself, the result is still delivered.
                 self.abort(json!({"key": session})).map(drop)
             }
-            Call::RecordAnswer {
+            GatewayCall::RecordAnswer {
                 session,
                 text,
                 fallback,
             } => self.record_answer(session, text, fallback),
-            Call::Stop(stop) => self.stop(stop),
-            Call::SendAndAbort {
+            GatewayCall::Stop(stop) => self.stop(stop),
+            GatewayCall::SendAndAbort {
                 session,
                 task_id,
                 message,
@@ -109,15 +110,17 @@ impl StepCalls<'_> {
                 self.cancel_task(task_id.as_deref())?;
                 self.send_and_abort(session, message)
             }
-            Call::RetryDelivery { task_id } => self.change_delivery("tasks.retry", task_id),
+            GatewayCall::RetryDelivery { task_id } => self.change_delivery("tasks.retry", task_id),
             // After a message with the result, this call only tidies the child's row.
-            Call::DismissDelivery { .. }
+            GatewayCall::DismissDelivery { .. }
                 if self.has_acted && !self.client.offers("tasks.dismiss") =>
             {
                 Ok(())
             }
-            Call::DismissDelivery { task_id } => self.change_delivery("tasks.dismiss", task_id),
-            _ => bail!("this call is not for a gateway"),
+            GatewayCall::DismissDelivery { task_id } => {
+                self.change_delivery("tasks.dismiss", task_id)
+            }
+            GatewayCall::ForgetAnswer { .. } => bail!("this call is not for a gateway"),
         }
     }
 
@@ -166,7 +169,7 @@ impl StepCalls<'_> {
         self.client.call("agent", without_nulls(params)).map(drop)
     }
 
-    fn record_answer(&mut self, session: &str, text: &str, fallback: &Call) -> Result<()> {
+    fn record_answer(&mut self, session: &str, text: &str, fallback: &GatewayCall) -> Result<()> {
         if !self.add_to_transcript(session, text)? {
             return self.perform(fallback);
         }

@@ -15,7 +15,7 @@ use super::presence::{self, RunningGateway};
 use super::site::Site;
 use super::variables::Variables;
 use super::{calls, methods};
-use crate::model::plan::Call;
+use crate::model::plan::native::openclaw::GatewayCall;
 use crate::runtimes::openclaw::files::StateFiles;
 use crate::runtimes::openclaw::release::LockProtocol;
 use crate::source::Address;
@@ -82,7 +82,7 @@ impl GatewayLink {
     /// `before` journals each request, which is sent only if that succeeds.
     pub fn perform(
         &self,
-        calls: &[Call],
+        calls: &[GatewayCall],
         before: calls::Before,
         keep_waiting: &dyn Fn() -> bool,
     ) -> Result<()> {

@@ -13,7 +13,7 @@ use super::config::GatewayConfig;
 use super::presence::RunningGateway;
 use super::process;
 use super::site::Site;
-use crate::model::Readiness;
+use crate::model::native::openclaw::Readiness;
 use crate::support::clock::{self, MINUTE, Millis};
 use crate::support::platform::inspect;
 

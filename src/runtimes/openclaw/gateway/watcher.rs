@@ -7,7 +7,8 @@ use super::link::GatewayLink;
 use super::presence::RunningGateway;
 use super::site::Site;
 use super::{boots, file_system, methods, readiness};
-use crate::model::{Context, Gateway, GatewayStop, Readiness};
+use crate::model::native::openclaw::Readiness;
+use crate::model::{Context, Gateway, GatewayStop};
 use crate::runtimes::openclaw::release::{Feature, LockProtocol};
 use crate::support::clock::{self, END_OF_TIME, Millis};
 use crate::support::files;
@@ -59,7 +60,7 @@ impl GatewayWatcher {
         let running = found.ok().flatten();
         let circumstances = Circumstances {
             gateway: context.gateway.clone(),
-            last_recorded_boot: context.booted_at,
+            last_recorded_boot: context.native.openclaw.booted_at,
             config_modified_at: files::modified_at(link.config_path(&site, running.as_ref())),
         };
         let facts = match self.facts.take() {
@@ -77,13 +78,13 @@ impl GatewayWatcher {
             let forbidden: &str = Feature::SteerToolForbidden.into();
             context.features.insert(forbidden.into());
         }
-        context.last_stop = facts.last_stop;
+        context.native.openclaw.last_stop = facts.last_stop;
         if facts.file_system_refusal.is_some() {
             context.edits_refused = facts.file_system_refusal.clone();
         }
         if let Some(running) = &running {
-            context.booted_at = running.since.or(context.booted_at);
-            context.readiness = facts.readiness(running, &site);
+            context.native.openclaw.booted_at = running.since.or(context.native.openclaw.booted_at);
+            context.native.openclaw.readiness = facts.readiness(running, &site);
             methods::apply(&link.own_dir, running, context);
         }
     }

@@ -4,6 +4,7 @@ use super::deliver::{self, NEVER_CUT_LENGTH};
 use super::{messages, relay, reply_filters};
 use crate::model::admission::Collected;
 use crate::model::detail::{Answer, Detail};
+use crate::model::plan::native::openclaw::{GatewayCall, RecordEdit};
 use crate::model::plan::{
     Call, CannotPlan, Change, Edit, Effect, PlanTarget, RouteOption, RouteOptions, answer_risks,
     choose_answer, touch,
@@ -106,7 +107,7 @@ fn by_calls(
         return relay::option(target, &run.requester, parent, &[target.index]);
     }
     let (call, risk) = call_that_ends_run(target, detail, answer, record);
-    let is_ended = matches!(call, Call::SendAndAbort { .. });
+    let is_ended = matches!(call, GatewayCall::SendAndAbort { .. });
     let parent_not_waiting = is_ended || (is_collector && !parent_may_be_waiting(target));
     let mut risks = vec![risk];
     if parent_not_waiting {
@@ -119,7 +120,7 @@ fn by_calls(
         risks.push("Its task stays cancelled.".into());
     }
     Ok(RouteOption {
-        operations: vec![call],
+        operations: vec![call.into()],
         touches: vec![touch(run, Change::Admitted)],
         risks,
         effect: Effect::Admitted {
@@ -138,7 +139,7 @@ fn call_that_ends_run(
     detail: &Detail,
     answer: &Answer,
     record: Option<&Collected>,
-) -> (Call, String) {
+) -> (GatewayCall, String) {
     let run = target.run;
     let context = target.report.context();
     let structured = record.and_then(|record| record.structured.as_ref());
@@ -157,9 +158,9 @@ fn call_that_ends_run(
             Some(value) => messages::repeat_structured(value),
             None => messages::repeat_text(&answer.text),
         };
-        (Call::send(&run.session, message), RETYPED)
+        (GatewayCall::send(&run.session, message), RETYPED)
     } else {
-        let end = Call::SendAndAbort {
+        let end = GatewayCall::SendAndAbort {
             session: run.session.clone(),
             task_id: None,
             message: messages::cancelled(),
@@ -169,7 +170,7 @@ fn call_that_ends_run(
     if run.collector().is_none() || structured.is_some() || !is_kept_unchanged {
         return (call, format!("No call records this answer, so {effect}."));
     }
-    let record_answer = Call::RecordAnswer {
+    let record_answer = GatewayCall::RecordAnswer {
         session: run.session.clone(),
         text: answer.text.clone(),
         fallback: Box::new(call),
@@ -180,7 +181,7 @@ fn call_that_ends_run(
 
 /// A parent waits for a collector inside one turn. The wait ends with that turn, or with a restart.
 fn parent_may_be_waiting(target: &PlanTarget) -> bool {
-    let booted_at = target.report.context().booted_at;
+    let booted_at = target.report.gateway_life.booted_at;
     let restarted = booted_at > Some(target.run.created_at);
     !restarted && target.report.is_parent_busy(target.index)
 }
@@ -192,11 +193,14 @@ fn by_edit(run: &Run, answer: &Answer, record: Option<Collected>) -> RouteOption
         risks.push("The gateway announces it at its next start, which must come within 30 minutes of the edit.".into());
     }
     RouteOption {
-        operations: vec![Edit::Admit {
-            id: run.id.clone(),
-            text: answer.text.clone(),
-            record,
-        }],
+        operations: vec![
+            RecordEdit::Admit {
+                id: run.id.clone(),
+                text: answer.text.clone(),
+                record,
+            }
+            .into(),
+        ],
         touches: vec![touch(run, Change::Admitted)],
         risks,
         effect: Effect::Admitted {

@@ -3,6 +3,7 @@
 use super::messages::{self, TURN_RISK};
 use crate::model::Run;
 use crate::model::detail::SessionRouting;
+use crate::model::plan::native::openclaw::GatewayCall;
 use crate::model::plan::{Call, Change, Effect, PlanTarget, RouteOption, touch};
 use crate::runtimes::openclaw::release::Feature;
 
@@ -23,11 +24,12 @@ fn steer_top_level_session(target: &PlanTarget) -> Result<RouteOption<Call>, Str
     if target.prefers_calls {
         routing = (target.details)(run)?.parent;
     }
-    let steer = Call::Steer {
+    let steer = GatewayCall::Steer {
         session: run.requester.clone(),
         message: messages::turn_was_cut_short(),
         routing: routing.clone(),
-    };
+    }
+    .into();
     let mut risks = vec![abort_risk()];
     if let Some(chat) = routing.chat {
         risks.push(format!(
@@ -56,10 +58,11 @@ fn interrupt_sub_agent(target: &PlanTarget, parent: &Run) -> Result<RouteOption<
         risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());
     }
     // A message that is sent with the abort races the result, and the parent can then end in an error.
-    let interrupt = Call::Interrupt {
+    let interrupt = GatewayCall::Interrupt {
         session: run.requester.clone(),
         message: messages::turn_was_cut_short(),
-    };
+    }
+    .into();
     Ok(RouteOption {
         operations: vec![interrupt],
         touches: vec![

@@ -2,6 +2,7 @@
 
 use super::messages::TURN_RISK;
 use super::{busy_parent, relay};
+use crate::model::plan::native::openclaw::GatewayCall;
 use crate::model::plan::{
     Call, CannotPlan, Change, Edit, Effect, PlanTarget, RouteOption, RouteOptions, touch,
 };
@@ -115,7 +116,7 @@ fn retry_call(target: &PlanTarget) -> Option<RouteOption<Call>> {
     }
     let task_id = run.task()?.id.clone();
     Some(RouteOption {
-        operations: vec![Call::RetryDelivery { task_id }],
+        operations: vec![GatewayCall::RetryDelivery { task_id }.into()],
         touches: vec![touch(run, Change::DeliveredAgain)],
         risks: vec![format!("{TURN_RISK} The parent may see the result twice.")],
         effect: Effect::Delivered { id: run.id.clone() },

@@ -2,6 +2,7 @@
 
 use super::kill;
 use crate::model::native::openclaw::Task;
+use crate::model::plan::native::openclaw::{GatewayCall, RecordEdit};
 use crate::model::plan::{
     Call, CannotPlan, Change, Edit, Effect, PlanTarget, RouteOption, RouteOptions, touch,
 };
@@ -26,7 +27,7 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
 
 fn forget_answer(run: &Run) -> RouteOptions {
     let live = RouteOption {
-        operations: vec![Call::ForgetAnswer { id: run.id.clone() }],
+        operations: vec![GatewayCall::ForgetAnswer { id: run.id.clone() }.into()],
         touches: vec![touch(run, Change::Dismissed)],
         risks: vec![
             "Its parent is never told the admitted answer, which stays in the journal.".into(),
@@ -49,27 +50,35 @@ fn by_edit(target: &PlanTarget) -> Result<RouteOption<Edit>, CannotPlan> {
         || row.pending;
     let option = match (run.flaw.as_deref(), row.code) {
         (Some(Flaw::Unreadable(_) | Flaw::Unloadable(_)), _) => {
-            one_edit(run, Edit::Delete { id }, Change::RowDeleted)
+            one_edit(run, RecordEdit::Delete { id }.into(), Change::RowDeleted)
         }
         (Some(Flaw::Oversize(_)), _) => RouteOption {
             risks: vec!["Its record was not read, and may be that of a healthy run.".into()],
-            ..one_edit(run, Edit::Delete { id }, Change::RowDeleted)
+            ..one_edit(run, RecordEdit::Delete { id }.into(), Change::RowDeleted)
         },
-        (_, Some(Code::SchemaNotOffered | Code::SchemaRejected)) => {
-            one_edit(run, Edit::AcceptFailure { id }, Change::FailureAccepted)
-        }
-        (Some(Flaw::TaskOnly), _) => one_edit(run, Edit::CloseTasks { id }, Change::TaskClosed),
+        (_, Some(Code::SchemaNotOffered | Code::SchemaRejected)) => one_edit(
+            run,
+            RecordEdit::AcceptFailure { id }.into(),
+            Change::FailureAccepted,
+        ),
+        (Some(Flaw::TaskOnly), _) => one_edit(
+            run,
+            RecordEdit::CloseTasks { id }.into(),
+            Change::TaskClosed,
+        ),
         // A call would reach the newer run that now works in its session.
         _ if row.superseded && run.is_unended() => RouteOption {
             effect: Effect::Stopped {
                 ids: vec![id.clone()],
             },
-            ..one_edit(run, Edit::Kill { id }, Change::Killed)
+            ..one_edit(run, RecordEdit::Kill { id }.into(), Change::Killed)
         },
         _ if holds_something => dismiss_batch(target),
-        _ if run.openclaw().tasks.iter().any(Task::is_active) => {
-            one_edit(run, Edit::CloseTasks { id }, Change::TaskClosed)
-        }
+        _ if run.openclaw().tasks.iter().any(Task::is_active) => one_edit(
+            run,
+            RecordEdit::CloseTasks { id }.into(),
+            Change::TaskClosed,
+        ),
         _ => return Err("it is settled; there is nothing to dismiss".into()),
     };
     Ok(option)
@@ -124,9 +133,12 @@ fn by_call(target: &PlanTarget, edit: &RouteOption<Edit>) -> Result<RouteOption<
         );
     }
     Ok(RouteOption {
-        operations: vec![Call::DismissDelivery {
-            task_id: task.id.clone(),
-        }],
+        operations: vec![
+            GatewayCall::DismissDelivery {
+                task_id: task.id.clone(),
+            }
+            .into(),
+        ],
         touches: edit.touches.clone(),
         risks,
         effect: edit.effect.clone(),

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use super::{controller, messages};
+use crate::model::plan::native::openclaw::{GatewayCall, RecordEdit, StopCall};
 use crate::model::plan::{
-    Call, CannotPlan, Change, Edit, Effect, PlanTarget, RouteOption, RouteOptions, StopCall, touch,
+    Call, CannotPlan, Change, Effect, PlanTarget, RouteOption, RouteOptions, touch,
 };
 use crate::model::{Code, Execution, Run};
 use crate::runtimes::openclaw::release::Feature;
@@ -31,7 +32,9 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     } else {
         Ok(by_calls(target, &runs))
     };
-    let edits = runs.iter().map(|run| Edit::Kill { id: run.id.clone() });
+    let edits = runs
+        .iter()
+        .map(|run| RecordEdit::Kill { id: run.id.clone() }.into());
     let offline = kill_option(&runs, edits.collect(), Vec::new());
     Ok(RouteOptions::new(live, Ok(offline)))
 }
@@ -74,23 +77,22 @@ fn kill_option<Operation>(
 }
 
 fn by_calls(target: &PlanTarget, runs: &[&Run]) -> RouteOption<Call> {
-    let calls: Vec<Call> = runs.iter().map(|run| kill_call(target, run)).collect();
+    let calls: Vec<GatewayCall> = runs.iter().map(|run| kill_call(target, run)).collect();
     let mut risks = Vec::new();
     if runs.iter().any(|run| run.lacks_record()) {
         risks.push("Only a turn can write a collector's record, so one is started, and aborted before it asks the model.".into());
     }
-    let has_fallback =
-        |call: &Call| matches!(call, Call::Stop(stop) if stop.fallback_message.is_some());
+    let has_fallback = |call: &GatewayCall| matches!(call, GatewayCall::Stop(stop) if stop.fallback_message.is_some());
     if calls.iter().any(has_fallback) {
         risks.push("If the `subagents` tool cannot cancel a yielded run, a turn is started in it with the message, and aborted.".into());
     }
     if !target.report.context().has(Feature::FinalKills) {
         risks.push("This release may record a killed run as ended well and announce it, which starts a turn in its parent, even a killed one. A staged kill is final.".into());
     }
-    kill_option(runs, calls, risks)
+    kill_option(runs, calls.into_iter().map(Call::from).collect(), risks)
 }
 
-fn kill_call(target: &PlanTarget, run: &Run) -> Call {
+fn kill_call(target: &PlanTarget, run: &Run) -> GatewayCall {
     let context = target.report.context();
     let task_id = match run.task() {
         Some(task) if task.is_active() && !context.has(Feature::FrozenLedger) => {
@@ -101,7 +103,7 @@ fn kill_call(target: &PlanTarget, run: &Run) -> Call {
     // For a collector that ended without a record, a cancel answers ok and leaves the parent
     // waiting.
     if run.lacks_record() {
-        return Call::SendAndAbort {
+        return GatewayCall::SendAndAbort {
             session: run.session.clone(),
             task_id,
             message: messages::cancelled(),
@@ -125,7 +127,7 @@ fn kill_call(target: &PlanTarget, run: &Run) -> Call {
     if run.is_yielded() && context.has(Feature::FrozenLedger) {
         stop.fallback_message = Some(messages::cancelled());
     }
-    Call::Stop(stop)
+    GatewayCall::Stop(stop)
 }
 
 /// The run is recorded as ended, but a turn is still executing in its session.
@@ -139,7 +141,7 @@ fn abort_leftover_turn(run: &Run) -> RouteOptions {
         ..StopCall::default()
     };
     let live = RouteOption {
-        operations: vec![Call::Stop(stop)],
+        operations: vec![GatewayCall::Stop(stop).into()],
         touches: vec![touch(run, Change::TurnAborted)],
         risks: Vec::new(),
         effect: Effect::Idle {

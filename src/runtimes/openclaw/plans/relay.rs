@@ -3,6 +3,7 @@
 use super::messages::TURN_RISK;
 use crate::model::Id;
 use crate::model::detail::{Chat, Detail, SessionRouting};
+use crate::model::plan::native::openclaw::GatewayCall;
 use crate::model::plan::notices::{self, ChildResult};
 use crate::model::plan::{Action, Call, Change, Effect, PlanTarget, RouteOption, touch};
 use crate::runtimes::openclaw::relations;
@@ -40,18 +41,21 @@ pub(super) fn option(
     }
 
     let reply_to_chat = routing.chat.is_some();
-    let mut operations = vec![Call::Send {
-        session: session.clone(),
-        message: notices::results(&results, reply_to_chat),
-        routing,
-    }];
+    let mut operations = vec![
+        GatewayCall::Send {
+            session: session.clone(),
+            message: notices::results(&results, reply_to_chat),
+            routing,
+        }
+        .into(),
+    ];
     // A suspended delivery would go on counting as pending for every ancestor.
     for &child in children {
         if relations::takes_delivery_calls(report, child)
             && let Some(task) = report.run(child).task()
         {
             let task_id = task.id.clone();
-            operations.push(Call::DismissDelivery { task_id });
+            operations.push(GatewayCall::DismissDelivery { task_id }.into());
         }
     }
 
@@ -138,11 +142,14 @@ pub(super) fn nudge(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
             text: run.id.to_string(),
             reply_to_chat: routing.chat.is_some(),
         },
-        operations: vec![Call::Send {
-            session: run.requester.clone(),
-            message: notices::answer_result(run),
-            routing,
-        }],
+        operations: vec![
+            GatewayCall::Send {
+                session: run.requester.clone(),
+                message: notices::answer_result(run),
+                routing,
+            }
+            .into(),
+        ],
         touches: vec![touch(run, Change::ParentNudged)],
         risks,
     })

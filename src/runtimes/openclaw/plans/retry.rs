@@ -1,8 +1,9 @@
 //! Retry: runs a failed child again, in its own session and with its history.
 
 use super::messages;
+use crate::model::plan::native::openclaw::GatewayCall;
 use crate::model::plan::{
-    Call, CannotPlan, Change, Effect, PlanTarget, RouteOption, RouteOptions, touch,
+    CannotPlan, Change, Effect, PlanTarget, RouteOption, RouteOptions, touch,
 };
 use crate::model::{Code, Execution, Outcome, Role};
 use crate::runtimes::openclaw::relations;
@@ -34,7 +35,7 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     }
     let task = (target.details)(run)?.task;
     let live = RouteOption {
-        operations: vec![Call::send(&run.session, messages::retry(run, &task))],
+        operations: vec![GatewayCall::send(&run.session, messages::retry(run, &task)).into()],
         touches: vec![touch(run, Change::Retried)],
         risks: vec![
             "The child works again, with its tools and its history. It may repeat what its failed attempt did.".into(),

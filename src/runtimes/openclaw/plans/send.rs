@@ -2,9 +2,10 @@
 
 use super::controller;
 use crate::model::Execution;
+use crate::model::plan::native::openclaw::GatewayCall;
 use crate::model::plan::notices;
 use crate::model::plan::{
-    Call, CannotPlan, Change, Effect, PlanTarget, RouteOption, RouteOptions, touch,
+    CannotPlan, Change, Effect, PlanTarget, RouteOption, RouteOptions, touch,
 };
 use crate::runtimes::openclaw::release::Feature;
 
@@ -37,12 +38,12 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     };
     let (controller, controller_agent) = controller::of(target, run);
     let live = RouteOption {
-        operations: vec![Call::Inject {
+        operations: vec![GatewayCall::Inject {
             session: run.session.clone(),
             message: notices::instruction(text),
             controller,
             controller_agent,
-        }],
+        }.into()],
         touches: vec![touch(run, Change::Messaged)],
         risks: vec![
             "The child reads the message when its current tool or model call returns. If that takes over 30 seconds, OpenClaw drops the message.".into(),

@@ -91,6 +91,8 @@ pub fn probe(connection: &Connection) -> Result<StoreSchema> {
         context.features.insert(untested.into());
     }
     let last_boot = "SELECT max(started_at_ms) FROM gateway_boot_lifecycle WHERE outcome IS NOT 'startup_failed'";
+    context.native.openclaw.booted_at = optional(connection, last_boot)
+        .filter(|at| (0..crate::support::clock::END_OF_TIME).contains(at));
     // After an upgrade, `primary` goes on naming the release that created the store.
     let release = "SELECT substr(app_version, 1, 40) FROM schema_meta
         WHERE meta_key IN ('startup-migrations', 'primary') ORDER BY meta_key DESC";
@@ -102,8 +104,6 @@ pub fn probe(connection: &Connection) -> Result<StoreSchema> {
         context: Context {
             release: optional::<String>(connection, release)
                 .and_then(|text| Some(text.lines().next()?.into())),
-            booted_at: optional(connection, last_boot)
-                .filter(|at| (0..crate::support::clock::END_OF_TIME).contains(at)),
             edits_refused: edit_refusal(connection, is_proven),
             ..context
         },

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use crate::model::Code::{self, *};
 use crate::model::Verdict::{self, Stranded, Suspect};
 use crate::model::activity::{Activity, Doing, Repetition};
+use crate::model::native::openclaw::Readiness;
 use crate::model::native::openclaw::{EndedCronRun, OpenClawContext};
 use crate::model::plan::Action;
-use crate::model::{Attempts, Context, DeliveryStatus, Flaw, Readiness, Receipt, Run, Standing};
+use crate::model::{Attempts, Context, DeliveryStatus, Flaw, Receipt, Run, Standing};
 use crate::runtimes::openclaw::release::Release;
 use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
 use crate::testing::*;
@@ -163,10 +164,7 @@ fn a_run_that_makes_progress_is_never_a_ghost() {
         timeout: Some(HOUR),
         ..announce("a").running(3 * DAY)
     };
-    let restarted = || Context {
-        booted_at: Some(NOW - DAY),
-        ..up()
-    };
+    let restarted = || up().booted_at(NOW - DAY);
     for context in [up(), restarted()] {
         assert_eq!(
             first_verdict(context.clone(), vec![old()]),
@@ -294,10 +292,7 @@ fn a_restart_names_the_runs_that_it_cut_off() {
         announce("new"),
         announce("old").killed(HOUR),
     ];
-    let context = Context {
-        booted_at: Some(NOW - 90 * SECOND),
-        ..up()
-    };
+    let context = up().booted_at(NOW - 90 * SECOND);
     assert_eq!(report(context, runs).restart.unwrap().rows, [0, 1, 2]);
 }
 
@@ -355,11 +350,7 @@ fn nothing_is_blamed_on_a_gateway_before_it_has_been_ready_for_two_sweeps() {
     ];
     for run in late_runs {
         let is_flagged = |readiness| {
-            let context = Context {
-                booted_at: Some(NOW - 10 * MINUTE),
-                readiness,
-                ..up()
-            };
+            let context = up().booted_at(NOW - 10 * MINUTE).readiness(readiness);
             first_verdict(context, vec![run.clone()]).is_some()
         };
         assert!(!is_flagged(Readiness::Starting));

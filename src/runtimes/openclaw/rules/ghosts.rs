@@ -38,7 +38,7 @@ fn is_making_progress(case: &Case) -> bool {
     };
     match (&activity.doing, activity.last_active_at) {
         (Some(_), Some(active)) => {
-            Some(active) > case.context.booted_at && !case.past(active + SWEEP_GRACE)
+            Some(active) > case.report.gateway_life.booted_at && !case.past(active + SWEEP_GRACE)
         }
         _ => false,
     }
@@ -55,8 +55,9 @@ fn not_executing(case: &Case, started: Millis) -> Check {
         .unwrap_or(started)
         .max(started);
     // The gateway is executing a call of the run. If that takes too long, the run is `silent`.
-    let is_in_a_call = activity
-        .is_some_and(|activity| activity.doing.is_some() && activity.since > context.booted_at);
+    let is_in_a_call = activity.is_some_and(|activity| {
+        activity.doing.is_some() && activity.since > case.report.gateway_life.booted_at
+    });
     let late = case.verdict_if_late();
 
     if !case.past(delay_until_gateway_ready(case, 0)) {
@@ -66,7 +67,7 @@ fn not_executing(case: &Case, started: Millis) -> Check {
         return fault(late, active, "OpenClaw has given up restarting it");
     }
     let mut awaits_restart = false;
-    if let Some(boot) = context.booted_at
+    if let Some(boot) = case.report.gateway_life.booted_at
         && boot > started
         && !is_in_a_call
     {

@@ -1,6 +1,7 @@
 //! How long the rules wait before they call the gateway late.
 
 use crate::model::Input;
+use crate::model::native::openclaw::Readiness;
 use crate::model::rule::Case;
 use crate::runtimes::openclaw::timing::{DEFAULT_ATTEMPT, SWEEP_GRACE};
 use crate::support::clock::{Millis, SECOND};
@@ -11,12 +12,14 @@ const WHILE_STARTING: Millis = 5 * SECOND;
 /// `moment`, or the time when the running gateway became ready if that is later. A gateway cannot
 /// be late with something before it is ready.
 pub fn delay_until_gateway_ready(case: &Case, moment: Millis) -> Millis {
-    let context = case.context;
-    if context.is_starting() {
-        return moment.max(case.report.at + WHILE_STARTING);
-    }
-    match context.ready_at().or(context.booted_at) {
-        Some(ready) if context.gateway.is_up() => moment.max(ready),
+    let own = &case.context.native.openclaw;
+    let ready_at = match own.readiness {
+        Readiness::Starting => return moment.max(case.report.at + WHILE_STARTING),
+        Readiness::ReadyAt(at) => Some(at),
+        Readiness::Unknown => own.booted_at,
+    };
+    match ready_at {
+        Some(ready_at) if case.context.gateway.is_up() => moment.max(ready_at),
         _ => moment,
     }
 }

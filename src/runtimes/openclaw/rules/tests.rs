@@ -162,13 +162,9 @@ fn a_delivery_that_was_given_up_is_stranded_and_one_backing_off_is_not() {
 
 #[test]
 fn a_result_that_we_relayed_is_no_longer_owed() {
-    healthy(
-        Context {
-            relayed: vec!["a".into()],
-            ..up()
-        },
-        [given_up("a", DeliveryStatus::Failed).cleaned()],
-    );
+    let mut relayed = up();
+    relayed.native.openclaw.relayed.push("a".into());
+    healthy(relayed, [given_up("a", DeliveryStatus::Failed).cleaned()]);
 }
 
 #[test]
@@ -291,13 +287,7 @@ fn an_overdue_retry_is_only_suspect_while_the_gateway_is_down_or_the_parent_busy
     );
     healthy(up(), [retrying(20 * MINUTE, -MINUTE)]);
     healthy(with_session(MAIN, true, 0), [announce("a").ended(MINUTE)]);
-    healthy(
-        Context {
-            booted_at: Some(NOW - MINUTE),
-            ..up()
-        },
-        [overdue()],
-    );
+    healthy(up().booted_at(NOW - MINUTE), [overdue()]);
 }
 
 #[test]
@@ -391,10 +381,7 @@ fn a_result_behind_a_ghost_sibling_shares_its_finding() {
 #[test]
 fn a_ghost_is_told_from_a_long_run() {
     let old = || announce("a").running(HOUR);
-    let restarted = |context| Context {
-        booted_at: Some(NOW - 10 * MINUTE),
-        ..context
-    };
+    let restarted = |context: Context| context.booted_at(NOW - 10 * MINUTE);
     assert_eq!(judged(restarted(up()), [old()]), Some((Ghost, Stranded)));
     assert_eq!(judged(restarted(down()), [old()]), Some((Ghost, Suspect)));
     assert_eq!(
@@ -601,10 +588,7 @@ fn a_turn_that_a_crash_cut_off_holds_no_result() {
         .into(),
         ..announce("a").ended(HOUR).handed_off()
     };
-    let restarted = |active| Context {
-        booted_at: Some(NOW - 10 * MINUTE),
-        ..with_session(MAIN, true, active)
-    };
+    let restarted = |active| with_session(MAIN, true, active).booted_at(NOW - 10 * MINUTE);
     assert_eq!(
         judged(restarted(HOUR), [held()]),
         Some((WakeStuck, Stranded))
@@ -643,10 +627,7 @@ fn a_working_sibling_defers_a_stuck_wake_and_only_delivery_makes_it_healthy() {
 
 #[test]
 fn a_restart_or_a_stopped_gateway_defers_a_finding() {
-    let restarted = || Context {
-        booted_at: Some(NOW - SECOND),
-        ..up()
-    };
+    let restarted = || up().booted_at(NOW - SECOND);
     let cases = [
         (
             restarted(),

@@ -9,24 +9,24 @@ use tungstenite::Message;
 use super::fake_gateway::{FakeGateway, with_gateway};
 use super::*;
 use crate::model::detail::{Chat, SessionRouting};
-use crate::model::plan::Call;
-use crate::model::plan::{CallError, StopCall};
+use crate::model::plan::CallError;
+use crate::model::plan::native::openclaw::{GatewayCall, StopCall};
 use crate::runtimes::openclaw::release::Feature;
 
 const SHORT_TIMEOUT: Duration = Duration::from_millis(700);
 
-fn perform(link: &GatewayLink, call: Call) -> Result<()> {
+fn perform(link: &GatewayLink, call: GatewayCall) -> Result<()> {
     link.perform(&[call], &mut |_| Ok(()), &|| true)
 }
 
 fn send(link: &mut GatewayLink) -> Result<()> {
-    perform(link, Call::send(&"child".into(), "hello".into()))
+    perform(link, GatewayCall::send(&"child".into(), "hello".into()))
 }
 
 fn stop(link: &mut GatewayLink) -> Result<()> {
     perform(
         link,
-        Call::Stop(StopCall {
+        GatewayCall::Stop(StopCall {
             session: "child".into(),
             run_id: "run".into(),
             task_id: Some("task".into()),
@@ -226,7 +226,7 @@ fn a_busy_gateway_is_asked_again_with_the_same_key() {
 
 #[test]
 fn nothing_is_sent_that_was_not_journalled() {
-    let call = [Call::RetryDelivery {
+    let call = [GatewayCall::RetryDelivery {
         task_id: "task".into(),
     }];
     let outcome = with_gateway(
@@ -252,7 +252,7 @@ fn a_stranded_collector_is_cancelled_sent_to_and_aborted_by_run_id() {
             json!({"key": "child", "runId": run_id})
         );
     };
-    let call = Call::SendAndAbort {
+    let call = GatewayCall::SendAndAbort {
         session: "child".into(),
         task_id: Some("task".into()),
         message: "stop".into(),
@@ -272,7 +272,7 @@ fn without_task_methods_a_stop_aborts_and_a_retry_offers_staging() {
     let retry = |link: &mut GatewayLink| {
         perform(
             link,
-            Call::RetryDelivery {
+            GatewayCall::RetryDelivery {
                 task_id: "task".into(),
             },
         )
@@ -320,7 +320,7 @@ fn a_refusal_inside_a_reply_is_an_error() {
     let dismiss = |link: &mut GatewayLink| {
         perform(
             link,
-            Call::DismissDelivery {
+            GatewayCall::DismissDelivery {
                 task_id: "task".into(),
             },
         )
@@ -391,8 +391,8 @@ fn the_secret_in_dotenv_is_tried_after_the_services_was_refused() {
     });
 }
 
-fn stop_by_run_id(run_id: &str, queued: bool) -> Call {
-    Call::Stop(StopCall {
+fn stop_by_run_id(run_id: &str, queued: bool) -> GatewayCall {
+    GatewayCall::Stop(StopCall {
         session: "child".into(),
         run_id: run_id.into(),
         controller: Some("parent".into()),
@@ -436,14 +436,14 @@ fn no_running_run_is_stopped_after_a_queued_one_could_not_be() {
     assert!(!outcome.unwrap_err().is::<CallError>());
 }
 
-fn send_to_chat() -> Call {
+fn send_to_chat() -> GatewayCall {
     let chat = Chat {
         channel: "signal".into(),
         to: "reader".into(),
         account: None,
         thread: None,
     };
-    Call::Send {
+    GatewayCall::Send {
         session: "parent".into(),
         message: "hello".into(),
         routing: SessionRouting {
@@ -496,10 +496,10 @@ fn an_answer_is_recorded_from_the_transcript_only_if_the_gateway_stored_it_uncha
             let sent = connection.answer("sessions.send", json!({}));
             assert!(sent["message"].as_str().unwrap().starts_with(expected));
         };
-        let call = Call::RecordAnswer {
+        let call = GatewayCall::RecordAnswer {
             session: "child".into(),
             text: "token = 7".into(),
-            fallback: Box::new(Call::send(&"child".into(), "repeat".into())),
+            fallback: Box::new(GatewayCall::send(&"child".into(), "repeat".into())),
         };
         with_gateway(script, |link| perform(link, call)).unwrap();
     }

@@ -1,7 +1,8 @@
 //! What a snapshot says about the gateway's start, its last stop and its config.
 
 use super::*;
-use crate::model::{GatewayStop, Readiness};
+use crate::model::GatewayStop;
+use crate::model::native::openclaw::Readiness;
 use crate::support::clock::{self, MINUTE, Millis, SECOND};
 
 fn iso(at: Millis) -> String {
@@ -25,7 +26,7 @@ fn only_this_starts_log_lines_say_whether_it_is_ready() {
     let mut readiness_after = |at, message| {
         lines.push((at, message));
         write_log(&site, &lines);
-        site.context().readiness
+        site.context().native.openclaw.readiness
     };
     assert_eq!(
         readiness_after(since + 1, "an agent says: gateway ready"),
@@ -48,7 +49,7 @@ fn the_line_before_the_lock_shows_a_start_while_later_lines_are_not_yet_written(
     site.write_owner(json!({"createdAt": iso(since)}));
     let readiness_with_line_at = |at| {
         write_log(&site, &[(at, "starting...")]);
-        site.context().readiness
+        site.context().native.openclaw.readiness
     };
     assert_eq!(readiness_with_line_at(since - 30), Readiness::Starting);
     let earlier_gateway = since - 2 * MINUTE;
@@ -63,7 +64,7 @@ fn a_gateway_is_not_called_starting_forever() {
     let since = clock::now() - 16 * MINUTE;
     site.write_owner(json!({"createdAt": iso(since)}));
     write_log(&site, &[(since + 1, "starting HTTP server...")]);
-    assert_eq!(site.context().readiness, Readiness::Unknown);
+    assert_eq!(site.context().native.openclaw.readiness, Readiness::Unknown);
 }
 
 #[test]
@@ -77,7 +78,7 @@ fn without_a_log_a_closed_port_shows_that_it_is_starting() {
         let pid = gateway.0.id();
         let since = iso(clock::now());
         site.write_owner(json!({"pid": pid, "startTime": null, "port": port, "createdAt": since}));
-        site.context().readiness
+        site.context().native.openclaw.readiness
     };
     assert_eq!(readiness_with_port(1), Readiness::Starting);
     let open_port = listener.local_addr().unwrap().port();
@@ -100,14 +101,23 @@ fn the_last_stop_is_that_of_the_latest_gateway_that_no_longer_runs() {
             last_alive_at,
         })
     };
-    assert_eq!(site.context().last_stop, None);
+    assert_eq!(site.context().native.openclaw.last_stop, None);
     site.set_table("audit_events", "SELECT 2500 occurred_at UNION SELECT 8000");
     set_boots("(0, 1000, 3000, 'clean_stop'), (0, 4000, 4001, 'startup_failed')");
-    assert_eq!(site.context().last_stop, stop(1000, false, 3000));
+    assert_eq!(
+        site.context().native.openclaw.last_stop,
+        stop(1000, false, 3000)
+    );
     set_boots("(0, 1000, NULL, NULL), (0, 7001, NULL, NULL)");
-    assert_eq!(site.context().last_stop, stop(7001, true, 8000));
+    assert_eq!(
+        site.context().native.openclaw.last_stop,
+        stop(7001, true, 8000)
+    );
     site.write_owner(json!({}));
-    assert_eq!(site.context().last_stop, stop(1000, true, 2500));
+    assert_eq!(
+        site.context().native.openclaw.last_stop,
+        stop(1000, true, 2500)
+    );
 }
 
 #[test]

@@ -16,10 +16,10 @@ fn a_busy_sub_agent_is_interrupted_and_only_a_top_level_session_is_steered() {
         Route::Staged
     );
     let call = |release, parent: Option<&str>| {
-        let mut step = step(release, parent);
+        let step = step(release, parent);
         let warned = step.risks.iter().any(|risk| risk.contains("revive"));
         assert_eq!(warned, parent.is_some());
-        step.calls.remove(0)
+        calls(&step).remove(0)
     };
     assert!(matches!(
         [
@@ -28,9 +28,9 @@ fn a_busy_sub_agent_is_interrupted_and_only_a_top_level_session_is_steered() {
             call(&release::V2026_8_2, Some("lead")),
         ],
         [
-            Call::Interrupt { .. },
-            Call::Steer { .. },
-            Call::Interrupt { .. }
+            GatewayCall::Interrupt { .. },
+            GatewayCall::Steer { .. },
+            GatewayCall::Interrupt { .. }
         ]
     ));
 }
@@ -57,7 +57,7 @@ fn only_the_reply_of_a_top_level_parent_goes_to_the_chat() {
     let chat_of = |child: Run| {
         let runs = [suspended(child), announce("lead").yielded(2 * HOUR)];
         let step = first_step(up(), Action::Redeliver, runs, &in_a_chat()).unwrap();
-        let Call::Send { routing, .. } = &step.calls[0] else {
+        let GatewayCall::Send { routing, .. } = &calls(&step)[0] else {
             panic!("{step:?}");
         };
         assert_eq!(

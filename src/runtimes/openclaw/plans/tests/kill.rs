@@ -5,8 +5,8 @@ use crate::model::native::openclaw::OpenClawRun;
 fn a_stranded_collector_is_killed_by_a_turn_and_not_by_a_cancel() {
     let step = first_step(up(), Action::Kill, [stranded()], &with_answers(&[])).unwrap();
     assert!(matches!(
-        step.calls[..],
-        [Call::SendAndAbort {
+        calls(&step)[..],
+        [GatewayCall::SendAndAbort {
             task_id: Some(_),
             ..
         }]
@@ -143,7 +143,7 @@ fn without_the_ledger_a_run_is_cancelled_by_its_run_id_in_the_name_of_its_parent
     let lead = announce("lead").yielded(MINUTE).with_task("running");
     let context = up_on(&Release::for_schema(40));
     let step = first_step(context, Action::Kill, [lead], &Detail::default()).unwrap();
-    let [Call::Stop(stop)] = &step.calls[..] else {
+    let [GatewayCall::Stop(stop)] = &calls(&step)[..] else {
         panic!("{step:?}");
     };
     assert_eq!(
@@ -175,7 +175,7 @@ fn a_relaunched_run_is_aborted_in_the_session_of_its_turn() {
         ..announce("a")
     };
     let step = first_step(up(), Action::Kill, [relaunched], &Detail::default()).unwrap();
-    let [Call::Stop(stop)] = &step.calls[..] else {
+    let [GatewayCall::Stop(stop)] = &calls(&step)[..] else {
         panic!("{step:?}");
     };
     assert_eq!(stop.work_session.as_deref(), Some("recovery"));

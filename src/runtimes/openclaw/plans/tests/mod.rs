@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::model::admission::NOT_CALLED;
 use crate::model::detail::{Answer, Chat, Detail, Origin, SessionRouting, TextDefect};
+use crate::model::plan::native::openclaw::GatewayCall;
 use crate::model::plan::*;
 use crate::model::{
     Attempts, Context, DeliveryStatus, Execution, Gateway, Outcome, Receipt, Report, Run,
@@ -54,6 +55,13 @@ fn first_step<const N: usize>(
     plan.steps
         .pop()
         .ok_or_else(|| plan.refusals.remove(0).into())
+}
+
+fn calls(step: &Step) -> Vec<GatewayCall> {
+    let calls = step.calls.iter();
+    calls
+        .map(|call| call.as_gateway_call().unwrap().clone())
+        .collect()
 }
 
 fn stranded() -> Run {

@@ -55,7 +55,10 @@ fn send(release: &Release, run: Run, text: &str) -> Plan {
 #[test]
 fn a_message_is_sent_only_by_the_call_that_keeps_the_run() {
     let plan = send(&release::V2026_9_6, announce("a"), "Skip /model x");
-    assert!(matches!(plan.steps[0].calls[..], [Call::Inject { .. }]));
+    assert!(matches!(
+        calls(&plan.steps[0])[..],
+        [GatewayCall::Inject { .. }]
+    ));
     let message = plan.steps[0].messages().next().unwrap();
     assert!(message.ends_with(r#""Skip \/model x""#), "{message}");
 
