@@ -1,18 +1,18 @@
-//! What the threads and their locks show together: above all, where a child's result stands.
+//! Where the result of a child stands, once its last turn is over.
 //!
-//! Until a parent's turn takes it, a result is only in the memory of the parent's process.
+//! Codex keeps a result in the memory of the parent's process, and writes it into the parent's
+//! file only when a turn takes it. So a result that is in no file waits while that process has the
+//! parent loaded, and is lost after that.
 
-use super::family::{ChildNotice, ChildRecord};
-use super::locks::{ThreadHolder, ThreadLocks};
+use super::family::ChildNotice;
 use super::thread::CodexThread;
-use super::threads::ThreadSet;
-use crate::model::{DeliveryStatus, Liveness, Receipt};
+use super::turns::ThreadTurn;
+use super::view::ThreadView;
+use crate::model::{DeliveryStatus, Receipt};
 use crate::support::clock::{Millis, SECOND};
 
 /// Two threads write their lines apart, so the notice of an end can seem this much older than the end.
 const WRITE_LAG: Millis = SECOND;
-/// A file could name a cycle of parents.
-const MAX_DEPTH: usize = 64;
 
 const INTERRUPTED: &str = "Its turn was interrupted, and not by its parent";
 const CRASHED: &str = "Its process ended in the middle of its turn";
@@ -20,206 +20,116 @@ const UNLOADED: &str = "Codex kept it only in memory, and has since unloaded the
 const PASSED_OVER: &str = "The parent has had a whole turn since, without it";
 pub const CAUSES: &[&str] = &[INTERRUPTED, CRASHED, UNLOADED, PASSED_OVER];
 
-#[derive(Clone, Copy)]
-pub struct ThreadView<'a> {
-    pub threads: &'a ThreadSet,
-    pub locks: &'a ThreadLocks,
-}
-
-pub struct Handover {
-    pub status: DeliveryStatus,
-    pub receipt: Option<Receipt>,
-    pub read_at: Option<Millis>,
-    /// Why the parent lacks the result, in one sentence.
-    pub cause: Option<&'static str>,
+pub enum Handover {
+    /// A model has answered a request that held the result.
+    Read(ChildNotice),
+    /// The result is in the history of a thread that a message can wake, and has no answer.
+    Unanswered,
+    /// The result is only in the history of a thread that takes no message.
+    OutOfReach,
+    /// The result is in the memory of a parent that is loaded.
+    Waiting,
+    /// The parent will never get the result, for this reason.
+    Lost(&'static str),
+    /// The child was stopped on purpose.
+    Unwanted,
+    /// The parent's file is missing or damaged.
+    Unknown,
 }
 
 impl Handover {
-    fn new(status: DeliveryStatus, receipt: Option<Receipt>) -> Self {
-        Self {
-            status,
-            receipt,
-            read_at: None,
-            cause: None,
+    pub fn of<'a>(view: ThreadView<'a>, child: &'a CodexThread) -> Self {
+        let (Some(parent), Some(turn)) = (view.parent(child), &child.turns.last) else {
+            return Self::Unknown;
+        };
+        let ended_at = turn.end.as_ref().map(|end| end.at);
+        let stopped_at = ended_at.or(child.turns.last_line_at).unwrap_or(0);
+        let notices = notices_since(view, child, turn.started_at.max(stopped_at - WRITE_LAG));
+
+        if let Some(&(_, notice)) = notices.iter().find(|(to, it)| to.family.has_read(it)) {
+            Self::Read(notice)
+        } else if view.was_stopped(child) {
+            Self::Unwanted
+        } else if may_hide_notice(view, parent, stopped_at) {
+            Self::Unknown
+        } else if notices.iter().any(|(to, _)| takes_messages(view, to)) {
+            Self::Unanswered
+        } else if !notices.is_empty() {
+            Self::OutOfReach
+        } else {
+            Self::without_notice(view, parent, turn)
         }
     }
 
-    fn lost(cause: &'static str) -> Self {
-        Self {
-            cause: Some(cause),
-            ..Self::new(DeliveryStatus::Failed, Some(Receipt::NotGiven))
+    fn without_notice(view: ThreadView, parent: &CodexThread, child_turn: &ThreadTurn) -> Self {
+        match &child_turn.end {
+            None => Self::Lost(CRASHED),
+            Some(end) if end.is_aborted => Self::Lost(INTERRUPTED),
+            Some(end) if !view.is_loaded_since(parent, end.at) => Self::Lost(UNLOADED),
+            Some(end) if has_answered_in_later_turn(parent, end.at) => Self::Lost(PASSED_OVER),
+            Some(_) => Self::Waiting,
         }
+    }
+
+    pub fn status(&self) -> DeliveryStatus {
+        match self {
+            Self::Read(_) => DeliveryStatus::Delivered,
+            Self::Unanswered | Self::OutOfReach | Self::Waiting => DeliveryStatus::Pending,
+            Self::Lost(_) => DeliveryStatus::Failed,
+            Self::Unwanted => DeliveryStatus::Discarded,
+            Self::Unknown => DeliveryStatus::Unknown,
+        }
+    }
+
+    pub fn receipt(&self) -> Option<Receipt> {
+        Some(match self {
+            Self::Read(notice) if notice.is_relayed => Receipt::Relayed,
+            Self::Read(_) => Receipt::Replied,
+            Self::Unanswered => Receipt::Unanswered,
+            Self::Waiting => Receipt::ParentIdle,
+            Self::OutOfReach | Self::Lost(_) | Self::Unwanted => Receipt::NotGiven,
+            Self::Unknown => return None,
+        })
     }
 }
 
-impl<'a> ThreadView<'a> {
-    pub fn holder(self, thread: &CodexThread) -> Option<&'a ThreadHolder> {
-        self.locks.holders.get(&thread.id)
-    }
-
-    fn parent(self, thread: &CodexThread) -> Option<&'a CodexThread> {
-        self.threads.by_id.get(thread.parent()?)
-    }
-
-    /// The thread's parent, then that parent's parent, and so on.
-    pub fn ancestors(
-        self,
-        thread: &CodexThread,
-    ) -> impl Iterator<Item = &'a CodexThread> + use<'a> {
-        std::iter::successors(self.parent(thread), move |above| self.parent(above)).take(MAX_DEPTH)
-    }
-
-    fn is_gone(self, thread: &CodexThread) -> bool {
-        self.locks.liveness(&thread.id) == Liveness::Gone
-    }
-
-    /// Whether the thread has been in the same process ever since that moment.
-    fn is_loaded_since(self, thread: &CodexThread, moment: Millis) -> bool {
-        let loaded_at = self.holder(thread).and_then(|holder| holder.loaded_at);
-        !self.is_gone(thread) && loaded_at.is_none_or(|loaded_at| loaded_at <= moment)
-    }
-
-    /// A turn that a crash has left open stays open in the file, even after a resume.
-    pub fn is_in_turn(self, thread: &CodexThread) -> bool {
-        let turn = thread.turns.open_turn();
-        turn.is_some_and(|turn| self.is_loaded_since(thread, turn.started_at))
-    }
-
-    /// Whether the file is whole, and still is not like those of the releases that we know.
-    pub fn does_not_fit(self, thread: &CodexThread) -> bool {
-        let lacks_turns = thread.turns.last.is_none() && thread.turns.fault.is_none();
-        match &thread.head {
-            // Codex may be writing the first line.
-            None => self.is_gone(thread) && thread.stamp.bytes > 0,
-            // Early releases wrote no turns, but only for sessions.
-            Some(head) => head.is_spawned && lacks_turns && self.is_gone(thread) && !thread.is_torn,
+/// The notices of the child's end since that time, each with the thread that has it. Codex tells
+/// only the parent, but a remedy tells a thread further up if the parent takes no message.
+fn notices_since<'a>(
+    view: ThreadView<'a>,
+    child: &CodexThread,
+    since: Millis,
+) -> Vec<(&'a CodexThread, ChildNotice)> {
+    let mut found = Vec::new();
+    for ancestor in view.ancestors(child) {
+        let is_parent = child.parent() == Some(&ancestor.id);
+        let record = ThreadView::record_in(ancestor, child);
+        for &notice in record.iter().flat_map(|record| &record.notices) {
+            if notice.at >= since && (is_parent || notice.is_relayed) {
+                found.push((ancestor, notice));
+            }
         }
     }
+    found
+}
 
-    pub fn why_unreadable(self, thread: &CodexThread) -> Option<String> {
-        if let Some(error) = &thread.error {
-            Some(error.clone())
-        } else if let Some(fault) = thread.turns.fault {
-            Some(fault.to_string())
-        } else if thread.is_torn && self.is_gone(thread) {
-            Some("its transcript ends in the middle of a line".into())
-        } else {
-            self.does_not_fit(thread)
-                .then(|| "its transcript shows no turn".into())
-        }
-    }
+/// A session always does. A child does only in the first protocol, and only while it is loaded.
+fn takes_messages(view: ThreadView, thread: &CodexThread) -> bool {
+    let has_path = thread.head.iter().any(|head| head.path.is_some());
+    thread.parent().is_none() || (!has_path && !view.is_gone(thread))
+}
 
-    fn record_in(parent: &'a CodexThread, child: &CodexThread) -> Option<&'a ChildRecord> {
-        let children = &parent.family.children;
-        let path = child.head.as_ref()?.path.as_deref();
-        children.get(&child.id).or_else(|| children.get(path?))
-    }
+/// Whether the notice could be in a part of the parent's file that cannot be read.
+fn may_hide_notice(view: ThreadView, parent: &CodexThread, stopped_at: Millis) -> bool {
+    parent.error.is_some()
+        || parent.turns.last.is_none()
+        || (parent.is_torn && view.is_gone(parent))
+        || parent.family.damaged_until >= Some(stopped_at - WRITE_LAG)
+}
 
-    /// Whether its parent has stopped its last turn on purpose, or that of a thread above it.
-    pub fn was_stopped(self, thread: &'a CodexThread) -> bool {
-        let mut line = std::iter::once(thread).chain(self.ancestors(thread));
-        line.any(|thread| {
-            let turn = thread.turns.last.as_ref();
-            let has_completed = thread.turns.end().is_some_and(|end| !end.is_aborted);
-            let stopped_at = self.stopped_at(thread);
-            !has_completed && stopped_at.is_some() && stopped_at >= turn.map(|it| it.started_at)
-        })
-    }
-
-    fn stopped_at(self, thread: &CodexThread) -> Option<Millis> {
-        Self::record_in(self.parent(thread)?, thread)?.stopped_at
-    }
-
-    /// When the parent's last spawn was refused, if a finished child that it never closed held a
-    /// slot then. Only the first protocol, whose children have no path, keeps slots for those.
-    pub fn spawn_refused_at(self, parent: &CodexThread) -> Option<Millis> {
-        let refused_at = parent.family.refused_at?;
-        let mut children = parent.family.children.iter();
-        let holds_slot = children.any(|(id, child)| {
-            let thread = self.threads.by_id.get(id);
-            let end = thread.and_then(|thread| thread.turns.end());
-            child.path.is_none()
-                && child.stopped_at.is_none()
-                && end.is_some_and(|end| end.at < refused_at)
-        });
-        holds_slot.then_some(refused_at)
-    }
-
-    /// Only a child whose last turn is over has a handover.
-    pub fn handover(self, child: &'a CodexThread) -> Handover {
-        const UNKNOWN: DeliveryStatus = DeliveryStatus::Unknown;
-        let (Some(parent), Some(turn)) = (self.parent(child), &child.turns.last) else {
-            return Handover::new(UNKNOWN, None);
-        };
-        let stopped_at = turn.end.as_ref().map(|end| end.at);
-        let stopped_at = stopped_at.or(child.turns.last_line_at).unwrap_or(0);
-        let given = self.given(child, turn.started_at.max(stopped_at - WRITE_LAG));
-        if let Some(read) = given.iter().find(|(to, notice)| to.family.has_read(notice)) {
-            let receipt = match read.1.is_relayed {
-                true => Receipt::Relayed,
-                false => Receipt::Replied,
-            };
-            return Handover {
-                read_at: Some(read.1.at),
-                ..Handover::new(DeliveryStatus::Delivered, Some(receipt))
-            };
-        }
-        if self.was_stopped(child) {
-            return Handover::new(DeliveryStatus::Discarded, Some(Receipt::NotGiven));
-        }
-        if self.may_hide_result(parent, stopped_at) {
-            return Handover::new(UNKNOWN, None);
-        }
-        if !given.is_empty() {
-            // A remedy must quote a result that is only in the history of a thread it cannot wake.
-            let receipt = match given.iter().any(|(to, _)| self.takes_input(to)) {
-                true => Receipt::Unanswered,
-                false => Receipt::NotGiven,
-            };
-            return Handover::new(DeliveryStatus::Pending, Some(receipt));
-        }
-        match &turn.end {
-            Some(end) if !end.is_aborted => self.waiting_or_lost(parent, end.at),
-            Some(_) => Handover::lost(INTERRUPTED),
-            None => Handover::lost(CRASHED),
-        }
-    }
-
-    /// The notices of the child's end since that time, each with the thread that has it. A remedy
-    /// sends its message to a thread further up if the parent takes no input.
-    fn given(self, child: &CodexThread, since: Millis) -> Vec<(&'a CodexThread, &'a ChildNotice)> {
-        let mut given = Vec::new();
-        for (distance, above) in self.ancestors(child).enumerate() {
-            let records = Self::record_in(above, child).into_iter();
-            let notices = records.flat_map(|record| &record.notices);
-            let counted = notices.filter(|it| it.at >= since && (distance == 0 || it.is_relayed));
-            given.extend(counted.map(|notice| (above, notice)));
-        }
-        given
-    }
-
-    fn takes_input(self, thread: &CodexThread) -> bool {
-        let has_path = thread.head.iter().any(|head| head.path.is_some());
-        thread.parent().is_none() || (!has_path && !self.is_gone(thread))
-    }
-
-    fn may_hide_result(self, parent: &CodexThread, ended_at: Millis) -> bool {
-        parent.error.is_some()
-            || parent.turns.last.is_none()
-            || (parent.is_torn && self.is_gone(parent))
-            || parent.family.damaged_until >= Some(ended_at - WRITE_LAG)
-    }
-
-    fn waiting_or_lost(self, parent: &CodexThread, ended_at: Millis) -> Handover {
-        if !self.is_loaded_since(parent, ended_at) {
-            return Handover::lost(UNLOADED);
-        }
-        let turn = parent.turns.last.as_ref();
-        let has_had_turn = turn.is_some_and(|turn| turn.started_at > ended_at + WRITE_LAG)
-            && parent.turns.end().is_some_and(|end| end.result_bytes > 0);
-        if has_had_turn {
-            return Handover::lost(PASSED_OVER);
-        }
-        Handover::new(DeliveryStatus::Pending, Some(Receipt::ParentIdle))
-    }
+/// Such a turn would have taken a result that was still in memory.
+fn has_answered_in_later_turn(parent: &CodexThread, ended_at: Millis) -> bool {
+    let turn = parent.turns.last.as_ref();
+    turn.is_some_and(|turn| turn.started_at > ended_at + WRITE_LAG)
+        && parent.turns.end().is_some_and(|end| end.result_bytes > 0)
 }

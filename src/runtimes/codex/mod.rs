@@ -18,6 +18,7 @@ mod store;
 mod thread;
 mod threads;
 mod turns;
+mod view;
 
 use std::path::{Path, PathBuf};
 

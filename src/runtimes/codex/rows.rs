@@ -7,12 +7,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::facts::Program;
-use super::handover::{Handover, ThreadView};
+use super::handover::Handover;
 use super::thread::{CodexThread, MISSING};
+use super::view::ThreadView;
 use super::{RUNTIME_NAME, TESTED_RELEASE};
 use crate::model::{
-    Attempts, Completion, Context, Delivery, DeliveryStatus, Ending, Execution, Flaw, Gateway, Id,
-    Liveness, Outcome, Role, Run, Snapshot, Workspace,
+    Attempts, Completion, Context, DeliveryStatus, Ending, Execution, Flaw, Gateway, Id, Liveness,
+    Outcome, Role, Run, Snapshot, Workspace,
 };
 use crate::support::shell;
 use crate::support::text::{clip, count};
@@ -36,7 +37,7 @@ pub fn snapshot(view: ThreadView, own_home: Option<&Path>, earlier: &[Arc<Run>])
             .or_insert_with(|| Arc::new(workspace(top, own_home)));
         run.workspace = Some(Arc::clone(workspace));
         if run.role == Role::Announce {
-            add_handover(&mut run, view.handover(thread), &mut context);
+            add_handover(&mut run, Handover::of(view, thread), &mut context);
         }
         if let Some(refused_at) = view.spawn_refused_at(thread) {
             context.slots_held.insert(thread.id.clone(), refused_at);
@@ -149,25 +150,22 @@ fn add_handover(run: &mut Run, handover: Handover, context: &mut Context) {
         };
         return;
     }
-    let receipt = handover.receipt.map(|it| (run.run_id.clone(), it));
+    let receipt = handover.receipt().map(|it| (run.run_id.clone(), it));
     context.receipts.extend(receipt);
-    run.delivery = Delivery {
-        status: handover.status,
-        delivered_at: handover.read_at,
-        attempts: handover.cause.map(|cause| {
-            Box::new(Attempts {
+    run.delivery.status = handover.status();
+    match handover {
+        Handover::Read(notice) => {
+            run.delivery.delivered_at = Some(notice.at);
+            run.closed_at = Some(notice.at);
+        }
+        Handover::Lost(cause) => {
+            run.delivery.attempts = Some(Box::new(Attempts {
                 last_error: Some(cause.into()),
                 ..Attempts::default()
-            })
-        }),
-        ..Delivery::default()
-    };
-    let is_owed = matches!(
-        handover.status,
-        DeliveryStatus::Pending | DeliveryStatus::Failed
-    );
-    if !is_owed {
-        run.closed_at = Some(handover.read_at.unwrap_or(run.last_moment()));
+            }));
+        }
+        Handover::Unwanted | Handover::Unknown => run.closed_at = Some(run.last_moment()),
+        Handover::Unanswered | Handover::OutOfReach | Handover::Waiting => {}
     }
 }
 

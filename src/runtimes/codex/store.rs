@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 
 use super::approvals::ApprovalWatch;
 use super::facts::ThreadFacts;
-use super::handover::ThreadView;
 use super::head::ThreadHead;
 use super::line::RolloutLine;
 use super::locks::{self, ThreadLocks};
 use super::thread::MISSING;
 use super::threads::ThreadSet;
+use super::view::ThreadView;
 use super::{RUNTIME_NAME, commands, daemon, events, is_store, rollout, rows};
 use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
