@@ -1,6 +1,6 @@
 //! `demo`: the monitor on a temporary, simulated swarm.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -10,8 +10,8 @@ use crate::demo::{self, LiveSwarm, Simulation};
 use crate::monitor::SourceFeed;
 use crate::repair::Repairer;
 use crate::runtimes::engine::SwarmStore;
-use crate::runtimes::openclaw;
-use crate::source::{Access, Opened};
+use crate::runtimes::openclaw::OpenClawStore;
+use crate::source::{Access, LocalSource, Opened, ReadSettings};
 use crate::support::home::Home;
 use crate::support::shell;
 
@@ -35,43 +35,55 @@ pub fn run(app: &App, args: DemoArgs) -> Result<Exit> {
         .prefix("unstrand-")
         .tempdir()
         .context("cannot make the demo's directory")?;
-    let state_dir = root.path().join("demo");
-    let home = Home::under(root.path());
+    let root = root.path();
+    let app = with_throw_away_records(app, root);
+    let settings = app.read_settings();
+
+    let state_dir = root.join("demo");
     demo::write(&state_dir)?;
     let _simulation = Simulation::start(&state_dir)?;
-    let mut settings = app.read_settings();
-    settings.ledger.path = Some(home.state.join("ledger.sqlite"));
-    let store = Arc::new(openclaw::OpenClawStore::new(&state_dir, &home).without_real_parents());
-    let mut opened = Opened::local(store, app.access(), &settings);
-    // The simulation takes the place of a gateway. Remedies still see none, so they are edits.
-    // The view has a home of its own, and so takes the simulated parents to have been told of admits.
-    let view_home = Home::under(&root.path().join("view"));
-    let simulated = openclaw::OpenClawStore::new(&state_dir, &view_home).with_simulated_gateway();
-    opened.source = Opened::local(Arc::new(simulated), app.access(), &settings).source;
-    let mut sources = vec![opened];
+    let mut sources = vec![open_simulated(&app, &state_dir, &settings)];
     if !screen::has_terminal() {
-        return list::print(app, &Opened::sources(&sources), list::ListArgs::default());
+        return list::print(&app, &Opened::sources(&sources), list::ListArgs::default());
     }
-    for store in demo::scripted_stores(root.path()) {
-        sources.push(Opened::view_only(
-            Opened::local(store, Access::ReadOnly, &settings).source,
-        ));
+
+    // A remedy on these runtimes would start their programs, so their sessions are only watched.
+    for store in demo::scripted_stores(root) {
+        let source = LocalSource::new(store, Access::ReadOnly, &settings);
+        sources.push(Opened::view_only(Arc::new(source)));
     }
-    let swarm_dir = root.path().join("swarm");
+
+    let swarm_dir = root.join("swarm");
     let _swarm = LiveSwarm::start(&swarm_dir)?;
     let engine = Arc::new(SwarmStore::new(&swarm_dir));
     sources.push(Opened::local(engine, app.access(), &settings));
-    // The user's themes apply; the journal and acknowledgements are thrown away with the demo.
-    let repairer = Repairer::new(&home, app.clock, app.repairer.is_read_only());
-    let app = App {
-        home: Home {
-            config: app.home.config.clone(),
-            ..home
-        },
+    screen::show(&app, SourceFeed::fixed(sources), app.repairer.clone(), true)
+}
+
+/// The user's config and themes apply. The journal, the history and the ledger go under `root`.
+fn with_throw_away_records(app: &App, root: &Path) -> App {
+    let home = Home {
+        config: app.home.config.clone(),
+        ..Home::under(root)
+    };
+    App {
+        repairer: Repairer::new(&home, app.clock, app.repairer.is_read_only()),
+        home,
         global: app.global.clone(),
         config: app.config.clone(),
-        repairer: repairer.clone(),
         ..*app
-    };
-    screen::show(&app, SourceFeed::fixed(sources), repairer, true)
+    }
+}
+
+/// The store is opened twice. The monitor is shown a gateway that is up, so that runs look alive.
+/// Remedies see no gateway, so they are edits, which the simulation then takes up.
+fn open_simulated(app: &App, state_dir: &Path, settings: &ReadSettings) -> Opened {
+    let edited = OpenClawStore::new(state_dir, &app.home).without_real_parents();
+    let mut opened = Opened::local(Arc::new(edited), app.access(), settings);
+
+    // In a home of its own, the monitor finds no record of an admit that a parent has yet to be told.
+    let other_home = Home::under(&state_dir.with_file_name("view"));
+    let shown = OpenClawStore::new(state_dir, &other_home).with_simulated_gateway();
+    opened.source = Arc::new(LocalSource::new(Arc::new(shown), app.access(), settings));
+    opened
 }

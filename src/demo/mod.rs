@@ -34,8 +34,8 @@ pub fn write(state_dir: &Path) -> Result<()> {
     DemoStore::create(state_dir)?.update(|_| scenario::initial_runs(clock::now()))
 }
 
-pub fn scripted_stores(root: &Path) -> [Arc<dyn Store>; 2] {
-    [&scripts::CODEX, &scripts::CLAUDE_CODE]
+pub fn scripted_stores(root: &Path) -> [Arc<dyn Store>; 3] {
+    [&scripts::CODEX, &scripts::CLAUDE_CODE, &scripts::HERMES]
         .map(|script| Arc::new(ScriptedStore::new(root, script)) as _)
 }
 

@@ -168,6 +168,16 @@ impl DemoRun {
             .with(json!({"endedReason": "subagent-error"}))
     }
 
+    /// Writes the turn in which this run reads its child's result.
+    pub fn told_of(mut self, child: &Self, at: Millis) -> Self {
+        let key = format!("announce:{}:user", child.text("runId"));
+        let result = &child.record["demo"]["answer"];
+        self.new_messages.push(
+            json!({"role": "user", "content": result, "idempotencyKey": key, "timestamp": at}),
+        );
+        self.add_reply(json!({"type": "text", "text": "I have that result."}), at)
+    }
+
     pub fn delivered(self, at: Millis) -> Self {
         let delivery =
             json!({"status": "delivered", "disposition": "delivered", "deliveredAt": at});

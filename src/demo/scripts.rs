@@ -1,4 +1,4 @@
-//! What the demo's Codex and Claude Code sessions do. Times count from the start of the demo.
+//! What the demo's sessions of Codex, Claude Code and Hermes do. Times count from its start.
 
 use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
 
@@ -115,5 +115,25 @@ pub const CLAUDE_CODE: RuntimeScript = RuntimeScript {
         run("Write the manual", -5 * HOUR, 12 * MINUTE, DONE).in_project("/home/dev/docs", "main"),
         run("Add CSV export", -2 * DAY, 18 * MINUTE, DONE).in_project("/home/dev/shop", "export"),
         run("Review the API", -4 * DAY, 7 * MINUTE, DONE).in_project("/home/dev/api", "main"),
+    ],
+};
+
+#[rustfmt::skip]
+pub const HERMES: RuntimeScript = RuntimeScript {
+    runtime: "hermes",
+    model: "claude-sonnet-4-5",
+    context_window: 200_000,
+    tools: ["terminal", "read_file"],
+    resume_command: "hermes --resume",
+    quota: None,
+    rows: &[
+        run("Plan the backups", -3 * MINUTE, 20 * MINUTE, &[
+            "An agent is measuring the data, and I will read the present schedule.",
+            "A full backup each week and a small one each night will fit.",
+        ]).in_project("/home/dev/ops", "backups"),
+        run("Measure the data", -2 * MINUTE, 7 * MINUTE, &[
+            "The uploads are the largest part.",
+            "There are 340 GB, and they grow by 2 GB a day.",
+        ]),
     ],
 };

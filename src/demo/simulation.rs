@@ -18,6 +18,15 @@ pub fn step(runs: &[DemoRun], period: Range<Millis>) -> Vec<DemoRun> {
         .iter()
         .filter_map(|run| advance(run, runs, period.clone()))
         .collect();
+    // A parent's own change is saved after this, and so is kept.
+    let delivered = changed
+        .iter()
+        .filter(|run| run.status("delivery") == "delivered");
+    let told = Vec::from_iter(delivered.filter_map(|child| {
+        let is_parent = |run: &&DemoRun| run.session() == child.text("requesterSessionKey");
+        Some(runs.iter().find(is_parent)?.clone().told_of(child, now))
+    }));
+    changed.splice(0..0, told);
     let tickets = || {
         runs.iter()
             .filter(|run| run.text("requesterSessionKey") == TRIAGE)
