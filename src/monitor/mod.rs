@@ -129,6 +129,7 @@ fn read_each(
         match read(&**source) {
             Ok(report) => watched.report = Some(Arc::new(report)),
             Err(error) => {
+                watched.address.runtime = source.runtime().into();
                 watched.failure = Some(ReadFailure {
                     cause: format!("{error:#}"),
                     since: clock::now(),

@@ -21,6 +21,7 @@ use super::protocol::{ClientFrame, Hello, HostError, HostFrame, OpenFrame, Quest
 use super::ssh::Ssh;
 use crate::model::Snapshot;
 use crate::model::activity::UsageScope;
+use crate::runtimes;
 use crate::source::entry::Progress;
 use crate::source::{Hint, LinkLost, Refused};
 use crate::support::back_off::BackOff;
@@ -136,6 +137,11 @@ impl HostLink {
             }
             self.changed.wait(&mut state);
         }
+    }
+
+    /// `None` until the host has named it.
+    pub fn runtime(&self, store: &StoreName) -> Option<&'static str> {
+        self.state.lock().mirrors.get(store).runtime
     }
 
     /// The request is repeated whenever the host lists its stores.
@@ -299,6 +305,11 @@ impl HostLink {
                         .get_listed(&store)
                         .context(MISREAD)?
                         .publish(Err(cause));
+                }
+                HostFrame::Runtime(store, runtime) => {
+                    let mirrors = &mut self.state.lock().mirrors;
+                    let known = runtimes::names().find(|name| *name == runtime);
+                    mirrors.get_listed(&store).context(MISREAD)?.runtime = known;
                 }
                 HostFrame::Refused(why) => bail!(why),
                 frame @ HostFrame::Progress(number, _) => {

@@ -18,6 +18,7 @@ const MAX_STORES: usize = 1000;
 pub struct Mirror {
     /// `None` until the first read of the store, or the first attempt to connect, has an outcome.
     pub latest: Option<Result<Arc<Snapshot>, String>>,
+    pub runtime: Option<&'static str>,
     pub wanted_usage: Option<UsageScope>,
     pub hints: Vec<Hint>,
     /// The host has stores, and none has the default name. This source then stands for the link.

@@ -170,6 +170,8 @@ pub enum HostFrame {
     Change(StoreName, Delta),
     /// The store cannot be read. The next change ends that state.
     ReadError(StoreName, String),
+    /// The name of a store's runtime, which the client needs if the store cannot be read.
+    Runtime(StoreName, String),
     /// The host cannot understand the client, and hangs up.
     Refused(String),
     Progress(u64, Progress),

@@ -114,6 +114,11 @@ impl Source for RemoteStore {
         &self.address
     }
 
+    fn runtime(&self) -> &str {
+        let named = self.host.link.runtime(&self.name);
+        named.unwrap_or(&self.address.runtime)
+    }
+
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
         self.host.link.snapshot(&self.name)
     }

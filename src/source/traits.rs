@@ -25,6 +25,11 @@ use crate::support::clock::Millis;
 pub trait Source: Send + Sync {
     fn address(&self) -> &Address;
 
+    /// The name of its runtime, also while it cannot be read. The address of a host's store lacks that.
+    fn runtime(&self) -> &str {
+        &self.address().runtime
+    }
+
     /// The present state. While nothing has changed, it is cheap and returns the same `Arc`.
     fn snapshot(&self) -> Result<Arc<Snapshot>>;
 

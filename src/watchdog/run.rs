@@ -376,9 +376,10 @@ impl Watchdog {
             {
                 self.recorder.observe(position, watched);
             }
-            // Until a store on a host has been read, its runtime is not known.
-            if source.report().is_some() || source.address().host.is_none() {
-                source.withhold(self.settings.withholds(source.runtime()));
+            // Until a host has answered, the runtime of its store is not known.
+            let is_withheld = self.settings.withholds(source.runtime());
+            if is_withheld || source.report().is_some() || source.address().host.is_none() {
+                source.withhold(is_withheld);
             }
             let runtime = source.runtime();
             if source.is_withheld() && self.withheld_runtimes.insert(runtime.into()) {

@@ -126,16 +126,8 @@ impl WatchedSource {
         }
     }
 
-    /// Only a report tells which runtime a store on a host has.
     pub fn runtime(&self) -> &str {
-        match self
-            .watched
-            .as_ref()
-            .and_then(|watched| watched.report.as_ref())
-        {
-            Some(report) => &report.context().runtime,
-            None => &self.address().runtime,
-        }
+        self.opened.source.runtime()
     }
 
     /// Whether no webhook or command may hear of this source.

@@ -212,6 +212,15 @@ fn peoples_own_sessions_are_served_to_a_forced_command_only_if_it_names_their_ru
     fs::write(user.path("forced"), "unstrand serve --runtime codex").unwrap();
     assert_eq!(list("forced"), [codex("forced")]);
 
+    let saved = crate::stores::files(&dir.join("sessions"));
+    let texts = Vec::from_iter(saved.iter().map(|file| fs::read(file).unwrap()));
+    saved
+        .iter()
+        .for_each(|file| fs::write(file, "{}\n").unwrap());
+    let with_error = json(&user, 2, &["list", "--host", "gw"]);
+    assert_eq!(names_and_kinds(&with_error), ["gw openclaw", &codex("gw")]);
+    std::iter::zip(saved, texts).for_each(|(file, text)| fs::write(file, text).unwrap());
+
     fs::remove_dir_all(user.path(".openclaw")).unwrap();
     assert_eq!(list("gw"), [codex("gw")]);
 }

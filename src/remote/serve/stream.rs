@@ -78,6 +78,10 @@ impl StoreStream {
     /// Returns only once the link is gone.
     fn run(&self, events: &Receiver<StreamEvent>) -> Result<()> {
         let source = &self.opened.source;
+        send(&HostFrame::Runtime(
+            self.name.clone(),
+            source.runtime().into(),
+        ))?;
         let hints = self.events.clone();
         source.subscribe(Arc::new(move || _ = hints.send(StreamEvent::Hint)));
         let mut sent = SentState::default();
