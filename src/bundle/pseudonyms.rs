@@ -132,11 +132,11 @@ impl Pseudonyms {
         parts.join(":")
     }
 
-    /// Keeps a version such as `2026.9.6` or `2026.9.7-beta.1`.
+    /// Keeps a version such as `2026.9.6`, `2026.9.7-beta.1` or `schema 22`.
     pub fn release(&mut self, release: &str) -> String {
         let is_number = |part: &str| part.len() <= 4 && part.parse::<u16>().is_ok();
-        let mut parts = release.split(['.', '-']);
-        if parts.all(|part| is_number(part) || part == "beta") {
+        let mut parts = release.split(['.', '-', ' ']);
+        if parts.all(|part| is_number(part) || is_listed("alpha beta schema", part)) {
             release.into()
         } else {
             self.replace("release", release)
