@@ -15,7 +15,8 @@ use crate::transcript::{EventKind, EventStream, Wanted};
 const CLOCK_SLACK: Millis = 2 * SECOND;
 /// A process that has lost its owner is known only by its text and its start, so that must be near its call.
 const LATEST_ORPHAN_START: Millis = 10 * MINUTE;
-const SEARCHED_RECORDS: usize = 200;
+/// A command is looked for in this many of a transcript's last records.
+pub const SEARCHED_RECORDS: usize = 2048;
 
 /// A call of a shell tool.
 pub struct CommandCalled {
@@ -53,9 +54,21 @@ pub fn is_running(process: Process) -> bool {
     identify(process.pid) == Some(process)
 }
 
-/// The calls at the end of a transcript that have no result, and whose arguments have a `command`.
-pub fn open_commands(events: &dyn EventStream) -> Result<Vec<CommandCalled>> {
-    let mut open: Vec<(Option<String>, CommandCalled)> = Vec::new();
+/// The process with this id, if it is the one that was started between these two moments.
+pub fn started_between(pid: u32, from: Millis, until: Millis) -> Option<Process> {
+    let process = identify(pid)?;
+    let started_at = inspect::started_at(pid)?;
+    (from - CLOCK_SLACK..=until + CLOCK_SLACK)
+        .contains(&started_at)
+        .then_some(process)
+}
+
+/// The commands at the end of a transcript that have no result, or one that `may_go_on` accepts.
+pub fn called_commands(
+    events: &dyn EventStream,
+    may_go_on: fn(&str) -> bool,
+) -> Result<Vec<CommandCalled>> {
+    let mut calls: Vec<(Option<String>, CommandCalled)> = Vec::new();
     let start = events.tail_start(SEARCHED_RECORDS)?;
     events.read(start, Wanted::Everything, &mut |_, event| {
         match event.kind {
@@ -63,15 +76,17 @@ pub fn open_commands(events: &dyn EventStream) -> Result<Vec<CommandCalled>> {
                 let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
                 if let (Some(text), Some(at)) = (arguments["command"].as_str(), event.at) {
                     let text = text.into();
-                    open.push((call.id, CommandCalled { text, at }));
+                    calls.push((call.id, CommandCalled { text, at }));
                 }
             }
-            EventKind::CallResult(result) => open.retain(|(id, _)| *id != result.call_id),
+            EventKind::CallResult(result) if !may_go_on(&result.text) => {
+                calls.retain(|(id, _)| *id != result.call_id);
+            }
             _ => {}
         }
         ControlFlow::Continue(())
     })?;
-    Ok(open.into_iter().map(|(_, call)| call).collect())
+    Ok(calls.into_iter().map(|(_, call)| call).collect())
 }
 
 /// The top process of each of these commands that still runs.

@@ -120,7 +120,7 @@ fn a_profile_is_a_source_of_its_own_and_its_commands_name_it() {
     fs::create_dir_all(&profile).unwrap();
     fs::rename(folder(&home).join("state.db"), profile.join("state.db")).unwrap();
     home.assert_true_values();
-    plan(&home, "redeliver", "oak").says("`hermes -p second chat -Q --resume ");
+    plan(&home, "redeliver", "oak").says("`hermes -p second chat -Q -t context_engine --resume ");
 }
 
 #[test]

@@ -1,16 +1,12 @@
 //! The processes of the commands that a run has started.
 
-use std::ops::ControlFlow;
-
 use anyhow::Result;
-use foldhash::HashMap;
 
+use super::events;
 use super::rows::RunPlace;
-use super::{events, line};
 use crate::model::Run;
 use crate::model::process::RunningCommand;
-use crate::source::processes::{self, CommandCalled, CommandPlace, ProgramSign};
-use crate::transcript::{EventKind, EventStream, Wanted};
+use crate::source::processes::{self, CommandPlace, ProgramSign, called_commands};
 
 /// Claude Code gives each command the id of its session in this variable.
 pub const SESSION_VARIABLE: &str = "CLAUDE_CODE_SESSION_ID";
@@ -28,7 +24,7 @@ pub fn still_running(
     let owner = place.process.as_ref().and_then(|process| process.pid());
     if run.is_live() || run.is_yielded() {
         let calls = if run.is_live() {
-            processes::open_commands(&*events)?
+            called_commands(&*events, |_| false)?
         } else {
             called_commands(&*events, |result| result.contains("background"))?
         };
@@ -44,30 +40,4 @@ pub fn still_running(
         found.extend(processes::find_commands(&calls, &place));
     }
     Ok(found)
-}
-
-/// The commands at the end of a transcript that have no result, or one that `may_go_on` accepts.
-fn called_commands(
-    events: &dyn EventStream,
-    may_go_on: fn(&str) -> bool,
-) -> Result<Vec<CommandCalled>> {
-    let mut calls = HashMap::default();
-    let start = events.tail_start(events::SEARCHED_LINES)?;
-    events.read(start, Wanted::Everything, &mut |_, event| {
-        match event.kind {
-            EventKind::Call(call) => {
-                if let Some((text, at)) = line::argument(&call, "command").zip(event.at) {
-                    calls.insert(call.id, CommandCalled { text, at });
-                }
-            }
-            EventKind::CallResult(result) if !may_go_on(&result.text) => {
-                calls.remove(&result.call_id);
-            }
-            _ => {}
-        }
-        ControlFlow::Continue(())
-    })?;
-    let mut calls: Vec<CommandCalled> = calls.into_values().collect();
-    calls.sort_by_key(|call| call.at);
-    Ok(calls)
 }

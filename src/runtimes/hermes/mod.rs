@@ -4,6 +4,7 @@
 mod batches;
 mod children;
 mod columns;
+mod commands;
 mod edits;
 mod family;
 mod follower;

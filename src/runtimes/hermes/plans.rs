@@ -12,6 +12,10 @@ use crate::model::{DeliveryStatus, Id, Liveness, Receipt, Report, Run};
 
 const NO_INPUT: &str = "Hermes takes no input from outside while it runs";
 
+/// Hermes stores no session's `-t`, so only a turn with no tool is sure to have no wider permission
+/// than its session had. This toolset has no tool of its own.
+const EMPTY_TOOLSET: &str = "context_engine";
+
 /// These variables would give the turn more than its session had, or tie it to another session.
 const REMOVED_VARIABLES: [&str; 5] = [
     "HERMES_YOLO_MODE",
@@ -136,10 +140,13 @@ fn resume(
             "Hermes has not stored the session's folder, so open the session there with `{typed}`"
         )
     })?;
-    let mut route = MessageRoute::default();
-    route.risks.push(
-        "The turn has the model and the tools of your Hermes config, because Hermes stores no `-t` or `-m`. A command that needs approval is denied. Sub-agents that it starts end with the turn.".into(),
-    );
+    let mut route = MessageRoute {
+        has_no_tools: true,
+        ..MessageRoute::default()
+    };
+    route.risks.push(format!(
+        "The model of your Hermes config can reply, and cannot act. To go on with the work, use `{typed}`."
+    ));
     let mut pending = Vec::new();
     for run in relayed {
         if facts_of(target, run)?.is_batch_pending {
@@ -166,10 +173,12 @@ fn resume(
             "The session's next resume is still told that the batch's outcome is unknown.".into(),
         ),
     }
+    let id = &session.id;
+    let arguments = ["chat", "-Q", "-t", EMPTY_TOOLSET, "--resume", id, "-q"];
     route.calls.push(Call::Command(CommandCall {
         folder: Some(folder.into()),
         message: Some(message),
-        ..command(facts, &["chat", "-Q", "--resume", &session.id, "-q"])
+        ..command(facts, &arguments)
     }));
     Ok(route)
 }

@@ -10,26 +10,22 @@ use serde_json::json;
 use super::edits::{BatchEditor, BatchMembers};
 use super::follower::HomeFollower;
 use super::history::TurnStage;
-use super::home;
 use super::owners::{HermesProcesses, Ownership, ProcessKind};
 use super::plans::HermesFacts;
 use super::runs::RunLinks;
 use super::runtime::RUNTIME_NAME;
 use super::sessions::SessionRow;
 use super::stream::MessageStream;
+use super::{commands, home};
 use crate::model::detail::{Answer, Detail, Origin};
-use crate::model::process::{ControlFacts, RunningCommand};
+use crate::model::process::ControlFacts;
 use crate::model::{Id, Run, Snapshot};
-use crate::source::processes::{self, CommandPlace, ProgramSign};
 use crate::source::rows::{RowChange, Side};
 use crate::source::{Address, Editor, Operator, OwnRecords, Store, row_edits};
 use crate::storage::database::FollowedDatabase;
 use crate::support::hash::hash;
 use crate::support::home::Home;
 use crate::transcript::{Events, Wanted};
-
-/// The script in which Hermes wraps each command has a variable with this name.
-const COMMAND_WRAPPER: &str = "__hermes_ec";
 
 pub struct HermesStore {
     address: Address,
@@ -117,7 +113,7 @@ impl HermesStore {
                 Ownership::Certain(process) if run.is_live() => Some(process),
                 _ => None,
             },
-            commands: commands(found)?,
+            commands: commands::still_running(run, &found.stream, owner)?,
             native: json!(facts),
         })
     }
@@ -154,23 +150,6 @@ impl FoundRun<'_> {
                 .text,
         ))
     }
-}
-
-fn commands(found: &FoundRun) -> Result<Vec<RunningCommand>> {
-    let calls = processes::open_commands(&found.stream)?;
-    if calls.is_empty() {
-        return Ok(Vec::new());
-    }
-    Ok(match found.links.owner.process() {
-        Some(owner) => processes::find_commands(&calls, &CommandPlace::Under(owner.pid)),
-        None => {
-            let place = CommandPlace::Orphaned {
-                sign: ProgramSign::Wrapper(COMMAND_WRAPPER),
-                live_owners: &HermesProcesses::of_all_homes(),
-            };
-            processes::find_commands(&calls, &place)
-        }
-    })
 }
 
 impl Store for HermesStore {

@@ -35,6 +35,8 @@ class Request:
     #: The program's own ids of the agent and its turn, where it sends them.
     id: str | None = None
     turn: str | None = None
+    #: The names of the tools that the model is offered, where the API's handler notes them.
+    tools: list[str] = field(default_factory=list)
     step: Json = field(default_factory=dict)
     #: `inputTokens` is without the cache.
     usage: dict[str, int] = field(default_factory=dict)

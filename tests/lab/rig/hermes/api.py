@@ -21,6 +21,7 @@ class Chat(Handler):
         messages = [message for message in body["messages"] if message["role"] != "system"]
         first_prompt = next((str(message["content"]) for message in messages if message["role"] == "user"), "")
         request = Request(next(iter(labels_in(first_prompt)), None), messages)
+        request.tools = [tool["function"]["name"] for tool in body.get("tools") or []]
         step = self.model.take(request)
         if "fail" in step:
             return self.reply(step["fail"], "application/json", FAILURE, step.get("headers"))
