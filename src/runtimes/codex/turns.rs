@@ -10,6 +10,14 @@ use crate::transcript::EventFault;
 const SHORTEST_QUOTE: usize = 16;
 /// A result is recognised by this many bytes at each of its ends.
 const QUOTED_BYTES: usize = 96;
+/// Unless Codex asks a person first, each of these tools ends or starts a command at once.
+const ASKABLE_TOOLS: [&str; 5] = [
+    "exec_command",
+    "shell_command",
+    "apply_patch",
+    "request_permissions",
+    "request_user_input",
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct TurnTracker {
@@ -18,10 +26,18 @@ pub struct TurnTracker {
     pub last_line_at: Option<Millis>,
     /// A line could not be read, and the lines after it do not show how the turn stands.
     pub fault: Option<EventFault>,
-    /// A person is asked before a command leaves the sandbox.
+    /// Approvals go to a person in this turn.
     pub asks_person: bool,
-    /// The id and the time of an open call that wants to leave the sandbox.
-    pub escalation: Option<(Box<str>, Millis)>,
+    /// An open call that Codex may have asked a person about.
+    pub askable_call: Option<AskableCall>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AskableCall {
+    id: Box<str>,
+    pub at: Millis,
+    /// It wants to leave the sandbox, so Codex is sure to ask, at some point of its script.
+    is_escalated: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -74,15 +90,23 @@ impl TurnTracker {
                 self.asks_person = !payload.approval_policy.is("never")
                     && (!reviewer.is_set() || reviewer.is("user"));
             }
-            LineKind::Call if self.asks_person && line.contains("require_escalated") => {
-                self.escalation = line.payload()?.call_id.short_text().map(|id| (id, at));
+            LineKind::Call if self.may_ask_about(line) => {
+                self.askable_call = line.payload()?.call_id.short_text().map(|id| AskableCall {
+                    id,
+                    at,
+                    is_escalated: line.contains("require_escalated"),
+                });
             }
-            LineKind::CallOutput => {
-                self.escalation.take_if(|(id, _)| line.contains(id));
-            }
+            // The script has got past a command or a patch, and may now be in any slow tool.
+            LineKind::ItemCompleted => _ = self.askable_call.take_if(|call| !call.is_escalated),
+            LineKind::CallOutput => _ = self.askable_call.take_if(|call| line.contains(&call.id)),
             _ => {}
         }
         Ok(())
+    }
+
+    fn may_ask_about(&self, call: &RolloutLine) -> bool {
+        self.asks_person && ASKABLE_TOOLS.iter().any(|tool| call.contains(tool))
     }
 
     fn set_turn(&mut self, payload: &Payload, at: Millis, end: Option<ThreadTurnEnd>) {
@@ -98,7 +122,7 @@ impl TurnTracker {
             end,
         });
         self.fault = None;
-        self.escalation = None;
+        self.askable_call = None;
     }
 
     pub fn open_turn(&self) -> Option<&ThreadTurn> {
