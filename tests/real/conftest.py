@@ -17,6 +17,7 @@ from rig.codex.program import Codex
 from rig.hermes.program import Hermes
 
 ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = [rig.name for rig in (Codex, ClaudeCode, Hermes)]
 #: The gateway that each of the fixtures that start gateways started last.
 NEWEST_LAB: dict[str, Lab] = {}
 
@@ -31,6 +32,7 @@ def required(variable: str, default: Path | None = None) -> Path:
 def pytest_addoption(parser):
     about = "if a gateway's own lock failure is behind every failed test, write their number to this file"
     parser.addoption("--lock-failures", type=Path, help=about)
+    parser.addoption("--program", choices=PROGRAMS, help="run only the tests that start this program")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -52,9 +54,17 @@ def pytest_terminal_summary(terminalreporter, config):
         path.write_text(str(len({report.nodeid for report in failed})))
 
 
+def starts_program(item, fixture: str) -> bool:
+    """A test that runs on several programs has the name of the fixture in its parameter `program`."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return fixture in item.fixturenames or parameters.get("program") == fixture
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """A file's tests share gateways, so they stay on one worker unless they name a group of their own."""
+    if program := config.getoption("program"):
+        items[:] = [item for item in items if starts_program(item, program.replace("-", "_"))]
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
