@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::facts::{Facts, Phrase, Tone};
 use super::words::excerpt;
-use crate::model::plan::{Plan, Refusal, Step};
+use crate::model::plan::{Call, Plan, Refusal, Route, Step};
 use crate::source::entry::{EntryKind, RunResult};
 use crate::support::text::{clip, count, line};
 
@@ -66,7 +66,10 @@ pub fn step_in_full(step: &Step) -> Facts {
             .iter()
             .map(|next| Tone::Warning.of(next.describe())),
     );
-    facts.each("Calls", operation_names(step));
+    match step.route {
+        Route::Direct => facts.each("Will", step.calls.iter().filter_map(direct_call)),
+        _ => facts.each("Calls", operation_names(step)),
+    }
     add_operators_text(&mut facts, step);
     for message in step.messages() {
         facts.text("Sends", "this message, which starts a model turn");
@@ -74,6 +77,18 @@ pub fn step_in_full(step: &Step) -> Facts {
     }
     facts.text("Done if", step.effect.describe());
     facts
+}
+
+/// What a call of the direct route does, for a plan and the journal. `None` for any other call.
+pub fn direct_call(call: &Call) -> Option<String> {
+    Some(match call {
+        Call::Signal(signal) => format!("send SIGTERM to process {}", signal.process.pid),
+        Call::Command(command) => format!("run `{}`", command.describe()),
+        Call::Native(native) => native.what.clone(),
+        Call::Dismiss { runs } => format!("record {} as dismissed", count(runs.len(), "run")),
+        Call::Edit { .. } => "edit the program's store, with the program locked out".into(),
+        _ => return None,
+    })
 }
 
 /// The calls and edits under the names that they have in the JSON.

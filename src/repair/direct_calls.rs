@@ -8,17 +8,17 @@ use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::job::RemedyJob;
 use super::{editing, outcome};
-use crate::model::Report;
-use crate::model::plan::{Call, CallError, CommandCall, SignalCall, Step};
+use crate::model::plan::{Call, CallError, CommandCall, Effect, SignalCall, Step};
+use crate::model::{Id, Report};
 use crate::monitor;
-use crate::source::{LocalSource, processes};
+use crate::present::plan_text;
+use crate::source::{LocalSource, OwnRecords, processes};
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::platform::process_tree;
-use crate::support::text::count;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// An error quotes this much of the end of what a command printed.
@@ -41,40 +41,63 @@ pub fn perform(
         }
     }
     for call in &step.calls {
+        let what = plan_text::direct_call(call);
+        before(
+            job,
+            &what.context("this call needs a gateway or the engine")?,
+        )?;
+        let sent = sent_results(source, step).filter(|_| call.message().is_some());
         match call {
-            Call::Signal(signal) => {
-                before(
-                    job,
-                    &format!("send SIGTERM to process {}", signal.process.pid),
-                )?;
-                terminate(signal)?;
-            }
+            Call::Signal(signal) => terminate(signal)?,
             Call::Command(command) => {
-                before(job, &format!("run `{}`", command.describe()))?;
                 let started = StartedCommand::start(command)?;
-                started.wait(keep_waiting, &|| has_effect(source, step, began_at))?;
+                if let Some((records, ids)) = sent.filter(|_| command.runs_turn)
+                    && let Some(process) = processes::identify(started.pid)
+                {
+                    records.mark_sent_by(ids, process)?;
+                }
+                let outcome = started.wait(keep_waiting, &|| has_effect(source, step, began_at));
+                if let Some((records, ids)) = sent.filter(|_| !command.runs_turn)
+                    && !matches!(outcome, Err(CallError::Failed(_)))
+                    && let Some(index) = report.index_of(&step.intent.id)
+                    && let Some(session) = report.session_of(index)
+                {
+                    records.mark_sent_to(ids, report.run(session))?;
+                }
+                outcome?;
             }
             Call::Native(native) => {
-                before(job, &native.what)?;
-                source.operator()?.make_native_call(native)?;
+                let outcome = source.operator()?.make_native_call(native);
+                let error = outcome.as_ref().err().and_then(|it| it.downcast_ref());
+                let mut runs = report.rows.iter().map(|row| &*row.run);
+                if let Some((records, ids)) = sent
+                    && !matches!(error, Some(CallError::Declined(_)))
+                    && let Some(session) = runs.find(|run| run.session == native.session)
+                {
+                    records.mark_sent_to(ids, session)?;
+                }
+                outcome?;
             }
             Call::Dismiss { runs } => {
                 let records = source.store().own_records();
                 let records = records.context("this runtime's findings cannot be dismissed")?;
-                before(
-                    job,
-                    &format!("record {} as dismissed", count(runs.len(), "run")),
-                )?;
                 records.dismiss(runs).map_err(declined)?;
             }
             Call::Edit { edits } => {
-                before(job, "lock the program out")?;
                 editing::edit_before_calls(job, step, report, edits).map_err(declined)?;
             }
-            _ => bail!("this call needs a gateway or the engine"),
+            _ => {}
         }
     }
     Ok(())
+}
+
+/// The runs whose results the step sends, and the records that keep those from being sent twice.
+fn sent_results<'a>(source: &'a LocalSource, step: &'a Step) -> Option<(&'a OwnRecords, &'a [Id])> {
+    match &step.effect {
+        Effect::ParentHasResults { ids } => Some((source.store().own_records()?, ids)),
+        _ => None,
+    }
 }
 
 fn declined(error: anyhow::Error) -> CallError {
@@ -119,6 +142,7 @@ fn terminate(signal: &SignalCall) -> Result<(), CallError> {
 
 struct StartedCommand<'a> {
     call: &'a CommandCall,
+    pid: u32,
     exit: Receiver<ExitStatus>,
     /// A file with no name, because a pipe would break when unstrand exits before the command.
     output: File,
@@ -156,9 +180,14 @@ impl<'a> StartedCommand<'a> {
         command
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?);
-        let exit =
+        let (pid, exit) =
             process_tree::detach(command).with_context(|| format!("cannot start `{program}`"))?;
-        Ok(Self { call, exit, output })
+        Ok(Self {
+            call,
+            pid,
+            exit,
+            output,
+        })
     }
 
     fn wait(

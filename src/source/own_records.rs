@@ -1,4 +1,4 @@
-//! What the operator has dismissed or killed. Other programs' files cannot hold that.
+//! What the operator has dismissed, killed or sent. Other programs' files cannot hold that.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,8 +8,12 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::processes;
 use crate::model::plan::Dismissal;
-use crate::model::{DeliveryStatus, Ending, Execution, Id, Outcome, Run, Snapshot};
+use crate::model::process::Process;
+use crate::model::{
+    DeliveryStatus, Disposition, Ending, Execution, Id, Liveness, Outcome, Run, Snapshot,
+};
 use crate::storage::stamp::FileStamp;
 use crate::support::clock::{self, Millis};
 use crate::support::versioned;
@@ -26,6 +30,8 @@ struct MarkedSnapshot {
     stamp: FileStamp,
     stored: Arc<Snapshot>,
     marked: Arc<Snapshot>,
+    /// The marks change when one of these ends.
+    carriers: Vec<Process>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -33,6 +39,25 @@ struct MarkedSnapshot {
 struct RunMarks {
     dismissed: BTreeMap<Id, Dismissal>,
     killed: BTreeMap<Id, KilledTurn>,
+    sent: BTreeMap<Id, SentResult>,
+}
+
+/// A program's files show a message only once a turn takes it, which can be long after it was sent.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SentResult {
+    sent_at: Millis,
+    carrier: MessageCarrier,
+}
+
+/// What holds a message until a turn takes it. The message cannot arrive once that is gone.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum MessageCarrier {
+    /// A program that we have started for the turn.
+    Command(Process),
+    /// A live session, until its process changes or it has ended a turn.
+    Session { id: Id, process: Liveness },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,23 +93,52 @@ impl OwnRecords {
         self.change(|marks| marks.killed.extend(turns))
     }
 
+    /// Keeps these runs' results from being sent again while the process that has them runs.
+    pub fn mark_sent_by(&self, ids: &[Id], process: Process) -> Result<()> {
+        self.mark_sent(ids, &MessageCarrier::Command(process))
+    }
+
+    /// Keeps these runs' results from being sent again while the session may still take them.
+    pub fn mark_sent_to(&self, ids: &[Id], session: &Run) -> Result<()> {
+        let (id, process) = (session.id.clone(), session.process);
+        self.mark_sent(ids, &MessageCarrier::Session { id, process })
+    }
+
+    fn mark_sent(&self, ids: &[Id], carrier: &MessageCarrier) -> Result<()> {
+        let sent_at = clock::now();
+        let sent = ids.iter().map(|id| {
+            let carrier = carrier.clone();
+            (id.clone(), SentResult { sent_at, carrier })
+        });
+        self.change(|marks| marks.sent.extend(sent))
+    }
+
     /// Returns the same `Arc` while neither the snapshot nor the records have changed.
     pub(super) fn apply(&self, stored: Arc<Snapshot>) -> Arc<Snapshot> {
         let Some(stamp) = FileStamp::of(&self.path) else {
             return stored;
         };
         let mut last = self.last.lock();
-        last.take_if(|last| last.stamp != stamp || !Arc::ptr_eq(&last.stored, &stored));
+        last.take_if(|last| {
+            let has_exit = !last.carriers.iter().all(|&it| processes::is_running(it));
+            last.stamp != stamp || !Arc::ptr_eq(&last.stored, &stored) || has_exit
+        });
         let last = last.get_or_insert_with(|| {
             let mut marked = Snapshot::clone(&stored);
+            let mut carriers = Vec::new();
             match self.read() {
-                Ok(marks) => marks.apply(&mut marked),
+                Ok(mut marks) => {
+                    marks.sent.retain(|id, sent| sent.may_arrive(id, &stored));
+                    carriers.extend(marks.sent.values().filter_map(SentResult::command));
+                    marks.apply(&mut marked);
+                }
                 Err(error) => marked.context.warnings.push(format!("{error:#}")),
             }
             MarkedSnapshot {
                 stamp,
                 stored,
                 marked: Arc::new(marked),
+                carriers,
             }
         });
         Arc::clone(&last.marked)
@@ -102,9 +156,37 @@ impl OwnRecords {
     }
 }
 
+impl SentResult {
+    fn command(&self) -> Option<Process> {
+        match self.carrier {
+            MessageCarrier::Command(process) => Some(process),
+            MessageCarrier::Session { .. } => None,
+        }
+    }
+
+    fn may_arrive(&self, run_id: &Id, snapshot: &Snapshot) -> bool {
+        let find = |id: &Id| snapshot.runs.iter().find(|run| run.id == *id);
+        let is_held = match &self.carrier {
+            MessageCarrier::Command(process) => processes::is_running(*process),
+            MessageCarrier::Session { id, process } => find(id).is_some_and(|session| {
+                let is_in_turn = matches!(session.execution, Execution::Running { .. });
+                session.process == *process && (is_in_turn || session.last_moment() <= self.sent_at)
+            }),
+        };
+        is_held
+            && find(run_id).is_some_and(|run| {
+                run.last_moment() <= self.sent_at
+                    && run.delivery.status != DeliveryStatus::Delivered
+            })
+    }
+}
+
 impl RunMarks {
     fn apply(&self, snapshot: &mut Snapshot) {
         for run in &mut snapshot.runs {
+            if self.sent.contains_key(&run.id) {
+                Arc::make_mut(run).delivery.disposition = Disposition::SessionQueued;
+            }
             if let Some(turn) = self.killed.get(&run.id)
                 && let Execution::Interrupted { started_at } = run.execution
                 && started_at <= turn.killed_at

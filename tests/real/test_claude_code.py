@@ -77,6 +77,22 @@ def test_a_result_that_a_resume_dropped_goes_to_the_live_session_by_its_socket(c
     assert codes(user) == {}
 
 
+def test_a_message_that_waits_behind_a_command_is_not_repeated(claude_code, unstrand):
+    claude_code.play("resumed", until="resumed")
+    claude_code.model.plays["top"] += [HANG] * 3
+    claude_code.terminal.type("Go on.")
+    command = claude_code.command("sleep 600")
+    del claude_code.model.plays["top"][:]
+    user, child = unstrand.at(claude_code), claude_code.id("list the owners")
+    assert user.remedy("redeliver", child, "--timeout", "2", status=None)["status"] == "unknown"
+    user.run("redeliver", child, "--yes", "--timeout", "2", status=1)
+
+    claude_code.kill(command)
+    claude_code.model.gets("top", result("list the owners"))
+    assert not claude_code.model.goes_on("top")
+    assert claude_code.model.copies("top", result("list the owners")) == 1
+
+
 def test_a_failed_turn_is_started_again_without_a_second_copy(claude_code, unstrand):
     claude_code.play("failed-turn", until="stranded")
     user = unstrand.at(claude_code)

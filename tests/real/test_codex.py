@@ -3,9 +3,13 @@
 import json
 import time
 
+import pytest
+
 from processes import until
 from rig.codex.program import V1, shell, wait
 from rig.steps import SILENT, WAITING, do, done, result, say
+
+PATCH = "*** Begin Patch\n*** Add File: made.txt\n+text\n*** End Patch"
 
 
 def run_of(user, codex, label):
@@ -179,6 +183,53 @@ def test_a_wait_for_approval_is_told_from_an_approved_command(codex, unstrand):
     codex.terminal.press("y")
     codex.command("sleep 900")
     assert codes(user) == []
+
+
+@pytest.mark.parametrize(
+    ("call", "shown"),
+    [
+        (("exec", f"await tools.apply_patch({json.dumps(PATCH)})"), "made.txt"),
+        (shell("rm -rf made; sleep 900"), "rm -rf made"),
+    ],
+    ids=["patch", "dangerous-command"],
+)
+def test_other_approvals_are_seen(codex, unstrand, call, shown):
+    codex.configure(sandbox="read-only", approval="on-request")
+    codex.interactive(do(call), SILENT).shows("Would you like to")
+    user = unstrand.at(codex)
+    [finding] = until(user.findings, 30, "the finding")
+    assert finding["code"] == "needs-approval"
+    assert shown in finding["summary"]
+    codex.terminal.press("y")
+    until(lambda: codes(user) == [], 30, "the finding to clear")
+
+
+def test_a_command_in_the_sandbox_needs_no_approval(codex, unstrand):
+    codex.configure(sandbox="read-only", approval="on-request")
+    codex.interactive(do(shell("sleep 900", yield_time_ms=30000)), SILENT)
+    codex.model.answered("top")
+    time.sleep(6)
+    user = unstrand.at(codex)
+    [session] = user.json("list")["sessions"]
+    assert (session["activity"]["detail"], session["findings"]) == ("sleep 900", [])
+
+
+def test_a_message_that_waits_behind_a_model_call_is_not_repeated(codex, unstrand):
+    codex.play("mailbox-lost", until="stranded")
+    codex.run("app-server", "daemon", "start")
+    asked = len(codex.model.requests("top"))
+    codex.model.plays["top"] = [do(shell("true"), gate="slow")] * (codex.model.position["top"] + 1)
+    codex.queue("top", "Go on.")
+    codex.model.asked("top", asked + 1)
+    user = unstrand.at(codex)
+    assert user.remedy("redeliver", codex.id("alder"), "--timeout", "2", status=None)["status"] == "unknown"
+    assert "an earlier `redeliver`" in user.run("redeliver", codex.id("alder"), "--yes", status=1).stderr
+    assert codes(user, *in_minutes(1)) == ["result-lost"]
+
+    codex.model.open("slow")
+    codex.model.gets("top", result("alder"))
+    assert not codex.model.goes_on("top")
+    assert codex.model.copies("top", result("alder")) == 1
 
 
 def test_finished_children_that_hold_every_slot_are_flagged(codex, unstrand):

@@ -1,12 +1,13 @@
 """Watches the real Hermes, and proves each remedy by what its model was sent."""
 
 import json
+import re
 import time
 
 from processes import start_time, until
 from rig.hermes.homes import ECHO, HANG
 from rig.hermes.program import delegate, shell
-from rig.steps import WAITING, do, done, result, say
+from rig.steps import SILENT, WAITING, do, done, result, say
 
 
 def run_of(user, hermes, label):
@@ -122,10 +123,9 @@ def test_no_row_is_edited_while_another_hermes_runs(hermes, unstrand):
 
 def test_a_crashed_batch_is_quoted_whole_as_data_in_a_turn_with_no_more_permission(hermes, unstrand):
     (hermes.project / "private.txt").write_text("NOT FOR THE MODEL")
-    (hermes.project / "kept").mkdir()
     answer = f"{result('alder')}\n@file:private.txt $(id) é\n" + "long line\n" * 5000 + "THE END"
     batch = delegate(hermes.script("alder", say(answer)), hermes.script("birch", HANG))
-    hermes.interactive(do(batch), WAITING, do(shell("pwd")), do(shell(f"rm -rf {hermes.project}/kept")))
+    hermes.interactive(do(batch), WAITING, do(shell("touch made")), options=("-t", "delegation,terminal"))
     hermes.command("sleep 170")
     hermes.model.answered("alder")
     hermes.model.answered("top", 2)
@@ -136,14 +136,46 @@ def test_a_crashed_batch_is_quoted_whole_as_data_in_a_turn_with_no_more_permissi
 
     user.remedy("redeliver", hermes.id("alder"))
     assert codes(user) == []
-    hermes.model.answered("top", 5)
-    request = hermes.model.requests("top")[-1]
+    turn_has_ended(hermes)
+    before, request = hermes.model.requests("top")[1:3]
     prompt = [message["content"] for message in request.messages if message["role"] == "user"][-1]
     lines = [json.loads(line) for line in prompt.splitlines() if line.startswith("{")]
     assert {line["id"]: line["result"] for line in lines} == {hermes.id("alder"): answer, hermes.id("birch"): None}
     assert "NOT FOR THE MODEL" not in request.sent
-    assert f'"output": "{hermes.project}"' in request.sent
-    assert (hermes.project / "kept").exists()
+    assert "have stopped" in prompt and "was cut off" in prompt
+    assert ("terminal" in before.tools, request.tools) == (True, [])
+    assert not (hermes.project / "made").exists()
+
+
+def test_a_redeliver_whose_turn_has_not_begun_is_not_repeated(hermes, unstrand):
+    user = unstrand.at(hermes)
+    hermes.play("pending")
+    assert user.remedy("redeliver", hermes.id("oak"), "--timeout", "1", status=None)["status"] == "unknown"
+    assert "an earlier `redeliver`" in refusal(user, "redeliver", hermes.id("oak"))
+    turn_has_ended(hermes)
+    assert hermes.model.copies("top", result("oak")) == 1
+    assert codes(user) == []
+
+
+def test_commands_in_the_background_are_ended(hermes, unstrand):
+    user = unstrand.at(hermes)
+    start = [do(shell(f"cd / && sleep {seconds}", background=True)) for seconds in (171, 172)]
+    hermes.interactive(do(delegate(hermes.script("alder", *start, say(gate="wait"), SILENT))), WAITING)
+    server, awaited = hermes.command("sleep 171"), hermes.command("sleep 172")
+    hermes.model.asked("alder", 3)
+    request = hermes.model.requests("alder")[-1]
+    request.step.clear()
+    request.step.update(do(("process", {"action": "wait", "session_id": re.findall(r"proc_\w+", request.sent)[-1]})))
+    hermes.model.open("wait")
+    until(lambda: run_of(user, hermes, "alder")["activity"]["tool"] == "process", 30, "the wait")
+
+    user.remedy("kill", hermes.id("alder"))
+    assert (bool(start_time(server)), start_time(awaited)) == (True, None)
+    hermes.model.asked("alder", 4)
+    hermes.crash()
+    assert start_time(server)
+    user.remedy("kill", hermes.id("alder"))
+    assert not start_time(server)
 
 
 def test_a_result_whose_turn_failed_is_found_and_then_answered_without_a_copy(hermes, unstrand):

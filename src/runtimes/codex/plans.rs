@@ -221,8 +221,14 @@ fn thread_facts(facts: &ControlFacts) -> ThreadFacts {
 
 fn daemon_call(method: &str, run: &Run, mut params: Value, message: Option<AgentMessage>) -> Call {
     params["threadId"] = json!(run.id);
+    let request = match method {
+        "turn/interrupt" => "interrupt the turn of",
+        "turn/steer" => "add the message to the turn of",
+        "turn/start" => "start a turn in",
+        _ => "end the commands of",
+    };
     Call::Native(NativeCall {
-        what: format!("ask Codex's daemon for {method} on {}", run.id),
+        what: format!("ask Codex's daemon to {request} thread {}", run.id),
         session: run.id.clone(),
         message,
         arguments: json!({"method": method, "params": params}),

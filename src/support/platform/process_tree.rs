@@ -64,12 +64,14 @@ impl Leader {
 
 /// Starts a program in a session of its own, and reaps it when it exits. A signal to our process
 /// group does not reach it. It has no terminal, so a password prompt fails instead of hanging.
-pub fn detach(command: Command) -> std::io::Result<Receiver<ExitStatus>> {
+/// Returns its id, and the channel that gets its exit status.
+pub fn detach(command: Command) -> std::io::Result<(u32, Receiver<ExitStatus>)> {
     let mut process = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
+    let pid = process.id();
     let reaper = std::thread::Builder::new().stack_size(64 << 10);
     let (sender, exit) = mpsc::channel();
     _ = reaper.spawn(move || process.wait().map(|status| sender.send(status)));
-    Ok(exit)
+    Ok((pid, exit))
 }
 
 /// Every process but ours and the zombies. `has_variable` is about this `NAME=VALUE`.

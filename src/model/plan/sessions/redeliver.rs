@@ -7,7 +7,7 @@ use crate::model::plan::effect::Effect;
 use crate::model::plan::notices::{self, ChildResult};
 use crate::model::plan::operation::Call;
 use crate::model::plan::options::{PlanTarget, RouteOption};
-use crate::model::{DeliveryStatus, Execution, Receipt, Report, Run};
+use crate::model::{DeliveryStatus, Disposition, Execution, Receipt, Report, Run};
 use crate::support::shell;
 
 /// Why the run has nothing to hand over now, on any runtime.
@@ -23,6 +23,8 @@ pub(super) fn check(report: &Report, index: usize) -> Result<(), String> {
         "its parent already has the result"
     } else if run.delivery.status == DeliveryStatus::InProgress {
         "its result is on its way to its parent, and a second message would repeat the result"
+    } else if run.delivery.disposition == Disposition::SessionQueued {
+        "an earlier `redeliver` still waits for its parent's model, and a second message would repeat the result"
     } else {
         return Ok(());
     };
