@@ -14,6 +14,7 @@
 //! A store that knows the cause puts one sentence in `delivery.attempts.last_error`.
 
 use super::action::Action;
+use super::outcome_rules::{RECENT, last_turn};
 use super::rule::{Case, Check, Diagnosis};
 use super::{Code, DeliveryStatus, Execution, Liveness, Receipt, Role, Row, Run, Verdict};
 use crate::support::clock::{MINUTE, Millis, SECOND};
@@ -23,32 +24,100 @@ use crate::support::text::clip;
 const PERSON_GRACE: Millis = 3 * MINUTE;
 /// A live process gets this long to wake a parent, and to write that down.
 const PROCESS_GRACE: Millis = 5 * SECOND;
+/// A call can be written this long after its child has begun.
+const CALL_SLACK: Millis = 2 * SECOND;
 /// A damaged store could name a cycle of parents.
 const MOST_ANCESTORS: usize = 64;
 
-/// The run has finished, and its parent will never get the result or the failure.
-pub fn result_lost(case: &Case) -> Check {
-    if !case.row.owed || case.run.delivery.status != DeliveryStatus::Failed {
-        return Check::Healthy;
-    }
+/// The run has stopped, and its parent has not learned how. What the store knows names the cause.
+pub fn unreported(case: &Case) -> Check {
+    use DeliveryStatus::{Delivered, Discarded, Failed, InProgress, NotRequired, Pending};
     let since = case.run.last_moment();
+    let is_cut_off = matches!(case.run.execution, Execution::Interrupted { .. });
+    let parent = parent_name(case);
+    let (codes, sentence): (&[Code; 1], _) = match case.run.delivery.status {
+        Delivered | Discarded | NotRequired => return Check::Healthy,
+        _ if is_cut_off => (
+            &[Code::Ghost],
+            format!(
+                "Was cut off {}, and {parent} was not told.",
+                case.ago(since)
+            ),
+        ),
+        _ if !case.row.owed => return Check::Healthy,
+        Failed => (
+            &[Code::ResultLost],
+            format!("{}, and {parent} will never get that.", how_it_ended(case)),
+        ),
+        Pending => return parent_not_run(case),
+        InProgress => return held_back(case),
+        _ => return Check::Healthy,
+    };
     if !is_parent_gone(case) && !case.past(since + PROCESS_GRACE) {
-        return Check::Deferred(&[Code::ResultLost]);
+        return Check::Deferred(codes);
+    }
+    fault(case, codes[0], since, sentence)
+}
+
+/// The runtime holds the result back, although every sibling has stopped long ago.
+fn held_back(case: &Case) -> Check {
+    const DEFERRED: Check = Check::Deferred(&[Code::Unaccounted]);
+    let siblings = case.children_of(&case.run.requester);
+    let since = siblings.last_settled;
+    if siblings.has_unended || !case.past(since + case.context.thresholds.silent_after) {
+        return DEFERRED;
     }
     let sentence = format!(
-        "{}, and {} will never get that.",
+        "{}. Its program still holds that back from {}, although none of its siblings is at work.",
         how_it_ended(case),
         parent_name(case)
     );
-    fault(case, Code::ResultLost, since, sentence)
+    unaccounted(since, Action::Dismiss, sentence)
+}
+
+/// A session's transcript has a spawn, but the store has no such child.
+pub fn spawn_without_child(case: &Case) -> Check {
+    let report = case.report;
+    // The id of a batch names no run, so any later child whose end is news may belong to it.
+    let has_child = |id: &str, at: Millis| {
+        let children = report.requested_by(&case.run.session).iter();
+        let mut later = children
+            .map(|&row| report.run(row))
+            .filter(|run| run.created_at >= at - CALL_SLACK);
+        report.index_of(id).is_some()
+            || later.any(|run| case.context.receipts.get(&run.run_id) != Some(&Receipt::Replied))
+    };
+    let mut spawns = last_turn(case)
+        .into_iter()
+        .flat_map(|turn| &turn.unheard_spawns);
+    let lost = spawns.find(|(id, at)| !has_child(id, *at) && !case.past(at + RECENT));
+    let Some(&(_, since)) = lost else {
+        return Check::Healthy;
+    };
+    if !case.past(since + PERSON_GRACE) {
+        return Check::Deferred(&[Code::Unaccounted]);
+    }
+    let sentence = format!(
+        "Spawned a child {}, but its program has no record of that child, and nothing says how it ended.",
+        case.ago(since)
+    );
+    unaccounted(since, Action::Send, sentence)
+}
+
+fn unaccounted(since: Millis, action: Action, sentence: String) -> Check {
+    let code = Code::Unaccounted;
+    Check::Fault(Diagnosis::new(
+        code,
+        Verdict::Suspect,
+        since,
+        action,
+        sentence,
+    ))
 }
 
 /// The run has finished, and nothing starts the turn in which its parent would read the result.
-pub fn parent_not_run(case: &Case) -> Check {
+fn parent_not_run(case: &Case) -> Check {
     const DEFERRED: Check = Check::Deferred(&[Code::ParentNotRun]);
-    if !case.row.owed || case.run.delivery.status != DeliveryStatus::Pending {
-        return Check::Healthy;
-    }
     let Some(parent) = parent(case) else {
         return DEFERRED;
     };
@@ -66,27 +135,6 @@ pub fn parent_not_run(case: &Case) -> Check {
     };
     let sentence = format!("{}. {state}.", how_it_ended(case));
     fault(case, Code::ParentNotRun, since, sentence)
-}
-
-/// The run was cut off, and its parent was not told.
-pub fn cut_off(case: &Case) -> Check {
-    let is_untold = !matches!(
-        case.run.delivery.status,
-        DeliveryStatus::Delivered | DeliveryStatus::Discarded | DeliveryStatus::NotRequired
-    );
-    if !matches!(case.run.execution, Execution::Interrupted { .. }) || !is_untold {
-        return Check::Healthy;
-    }
-    let since = case.run.last_moment();
-    if !is_parent_gone(case) && !case.past(since + PROCESS_GRACE) {
-        return Check::Deferred(&[Code::Ghost]);
-    }
-    let sentence = format!(
-        "Was cut off {}, and {} was not told.",
-        case.ago(since),
-        parent_name(case)
-    );
-    fault(case, Code::Ghost, since, sentence)
 }
 
 /// The run works on, though its parent was stopped and is gone. A parent that only ended its turn

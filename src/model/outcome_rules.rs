@@ -4,18 +4,19 @@
 use super::action::Action;
 use super::activity::{Incomplete, LastTurn};
 use super::rule::{Case, Check, Diagnosis, Rule};
-use super::{Code, Run, Verdict};
+use super::{Code, DeliveryStatus, Execution, Outcome, Role, Run, Verdict};
 use crate::support::clock::{DAY, Millis};
+use crate::support::noise;
 use crate::support::text::{clip, count};
 
-pub const RULES: &[Rule] = &[no_answer, failing_again, spawns_refused];
+pub const RULES: &[Rule] = &[failing_again, no_answer, spawns_refused];
 
 /// The harm is done and nobody waits, so these findings end by themselves after this long.
 pub const RECENT: Millis = DAY;
 /// This many failures in a row are a series. One or two are ordinary.
 const SERIES: usize = 3;
 
-fn last_turn<'a>(case: &Case<'a>) -> Option<&'a LastTurn> {
+pub(super) fn last_turn<'a>(case: &Case<'a>) -> Option<&'a LastTurn> {
     case.context.activities.last_turns.get(&case.run.id)
 }
 
@@ -33,7 +34,7 @@ fn siblings<'a>(case: &Case<'a>) -> impl Iterator<Item = (usize, &'a Run)> {
 /// The run is recorded as a success, but its parent got no whole answer.
 fn no_answer(case: &Case) -> Check {
     let (Some(incomplete), Some(ended_at)) = (
-        last_turn(case).and_then(|turn| turn.incomplete),
+        last_turn(case).and_then(|turn| turn.incomplete.as_ref()),
         case.run.ended_at(),
     ) else {
         return Check::Healthy;
@@ -41,75 +42,116 @@ fn no_answer(case: &Case) -> Check {
     let was_done_again = siblings(case)
         .take_while(|(_, later)| later.created_at > ended_at)
         .any(|(_, later)| later.label.is_some() && later.label == case.run.label);
-    if was_done_again || case.run.has_failed() || case.past(ended_at + RECENT) {
+    // A child that outlives the run has a verdict of its own.
+    let mut children = case
+        .report
+        .children(case.index)
+        .map(|row| case.report.run(row));
+    let has_reason_to_wait = *incomplete == Incomplete::Waiting
+        && children.any(|child| child.is_unended() || child.last_moment() > ended_at);
+    let is_being_kept =
+        *incomplete == Incomplete::NotKept && case.run.completion.captured_at.is_none();
+    if was_done_again
+        || is_being_kept
+        || has_reason_to_wait
+        || !case.run.should_have_answer()
+        || case.past(ended_at + RECENT)
+    {
         return Check::Healthy;
     }
+    let sentence = describe(incomplete);
+    Check::Fault(suspect(Code::NoAnswer, ended_at, Action::Retry, sentence))
+}
+
+fn describe(incomplete: &Incomplete) -> String {
     let sentence = match incomplete {
         Incomplete::NoAnswer => "Ended without an answer, and is recorded as a success.",
         Incomplete::MadeUp => {
             "Ended without an answer. Its result is only words that its runtime put in its place."
         }
-        Incomplete::TokenLimit => {
-            "Its answer was cut off at the model's token limit, and is recorded as a success."
+        Incomplete::TokenLimit => "Its answer was cut off at the model's token limit.",
+        Incomplete::InWork => {
+            "Ended without an answer, right after a tool call. A limit on its turns does that, and so does an empty reply of its model."
+        }
+        Incomplete::Replaced => {
+            "Answered, was made to go on, and then said much less. Its result has only those last words; `logs` has the answer."
+        }
+        Incomplete::Announcement => {
+            "Ended without an answer. Its last words only say what it will do next."
+        }
+        Incomplete::Waiting => {
+            "Ended without an answer. Its last words say that it waits, but it has no child at work, and nothing will wake it."
+        }
+        Incomplete::NoTask => {
+            "Ended without an answer. It made no call, and only said that it is ready, so its task may not have reached it."
+        }
+        Incomplete::NotKept => {
+            "Answered, but its runtime has kept an empty result. `logs` has the answer."
+        }
+        Incomplete::CallAsText => {
+            "Ended without an answer. Its model wrote a tool call as text, so that call never ran."
+        }
+        Incomplete::NoCallWorked(error) => {
+            return format!(
+                "Ended as a success, but none of its tool calls worked. The last error is: {error}"
+            );
         }
     };
-    Check::Fault(suspect(
-        Code::NoAnswer,
-        ended_at,
-        Action::Retry,
-        sentence.into(),
-    ))
+    sentence.into()
 }
 
-/// An agent has spawned one child after another, and each has failed in the same way.
+impl Run {
+    /// Whether it is recorded as a success, and somebody expects its result.
+    pub fn should_have_answer(&self) -> bool {
+        matches!(&self.execution, Execution::Ended(ending) if ending.outcome == Outcome::Ok)
+            && !self.has_failed()
+            && matches!(self.role, Role::Announce | Role::Collector(_))
+            && self.delivery.status != DeliveryStatus::Discarded
+    }
+}
+
+/// Several children of an agent have failed in the same way, and none that began later has succeeded.
 fn failing_again(case: &Case) -> Check {
-    let Some(error) = case.run.error() else {
-        return Check::Healthy;
-    };
     // A parent without a row is a person's shell, and that person sees each failure.
     let has_agent_as_parent =
         case.row.parent.is_some() || case.report.session_of(case.index).is_some();
-    let mut ended = siblings(case).filter(|(_, run)| run.is_finished() && !run.is_killed());
-    if !has_agent_as_parent || ended.next().is_none_or(|(newest, _)| newest != case.index) {
+    let Some(error) = case.run.error().filter(|_| has_agent_as_parent) else {
+        return Check::Healthy;
+    };
+    if case.past(case.run.last_moment() + RECENT) {
         return Check::Healthy;
     }
-    let earlier: Vec<(usize, &Run)> = ended
-        .take_while(|(_, run)| run.error().is_some_and(|other| is_same_error(error, other)))
-        .collect();
-    // Children that ran side by side are one try, because the parent could not yet know better.
-    let mut tries = 1;
-    let mut try_began_at = case.run.created_at;
-    for (_, run) in &earlier {
-        if run.last_moment() <= try_began_at {
-            tries += 1;
-            try_began_at = run.created_at;
+    let mut series: Vec<&Run> = Vec::new();
+    // A child that ran beside the failures does not show that their cause is gone.
+    let mut other_end_began_at = None;
+    for (row, run) in siblings(case).filter(|(_, run)| run.is_finished() && !run.is_killed()) {
+        if Some(run.last_moment()) <= other_end_began_at {
+            if row == case.index {
+                return Check::Healthy;
+            }
+        } else if !run.error().is_some_and(|other| is_same_error(error, other)) {
+            other_end_began_at.get_or_insert(run.created_at);
+        } else if series.is_empty() && row != case.index {
+            return Check::Healthy;
+        } else {
+            series.push(run);
         }
     }
-    if tries < SERIES || case.past(case.run.last_moment() + RECENT) {
+    let Some(first) = series.last().filter(|_| series.len() >= SERIES) else {
         return Check::Healthy;
-    }
+    };
     let sentence = format!(
-        "Is the last of {} of {} that failed in a row, each with: {}",
-        count(earlier.len() + 1, "child"),
+        "Is the last of {} of {} that failed, each with: {}",
+        count(series.len(), "child"),
         case.parent_name(),
         clip(error, 200)
     );
-    Check::Fault(suspect(
-        Code::FailingAgain,
-        try_began_at,
-        Action::Retry,
-        sentence,
-    ))
+    let since = first.created_at;
+    Check::Fault(suspect(Code::FailingAgain, since, Action::Retry, sentence))
 }
 
-/// Two errors are the same if they differ only in words with digits, such as ids and times.
 fn is_same_error(one: &str, other: &str) -> bool {
-    fn plain_words(error: &str) -> impl Iterator<Item = &str> {
-        error
-            .split_whitespace()
-            .filter(|word| !word.contains(|letter: char| letter.is_ascii_digit()))
-    }
-    plain_words(one).eq(plain_words(other))
+    one == other || noise::remove(one) == noise::remove(other)
 }
 
 /// A spawn that is refused leaves no run, so only the parent's transcript shows it.
@@ -146,7 +188,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::{Context, Execution, Outcome};
+    use crate::model::Context;
     use crate::support::clock::{HOUR, MINUTE};
     use crate::testing::*;
 
@@ -167,12 +209,12 @@ mod tests {
     }
 
     #[test]
-    fn three_tries_that_fail_alike_are_one_finding_until_a_try_succeeds() {
+    fn three_children_that_fail_alike_are_one_finding_until_a_later_one_succeeds() {
         let failing = || {
             vec![
-                child(9, Some("no quota (r-1)")),
-                child(6, Some("no quota (r-2)")),
-                child(3, Some("no quota (r-3)")),
+                child(9, Some("no quota (id r-1)")),
+                child(6, Some("no quota (id r-2)")),
+                child(3, Some("no quota (id r-3)")),
             ]
         };
         assert_eq!(codes(up(), failing()), [Code::FailingAgain]);
@@ -186,7 +228,12 @@ mod tests {
             created_at: NOW - HOUR,
             ..run
         });
-        assert_eq!(codes(up(), side_by_side.collect()), []);
+        let sibling = Run {
+            created_at: NOW - HOUR + 1,
+            ..child(1, None)
+        };
+        let batch = side_by_side.chain([sibling]).collect();
+        assert_eq!(codes(up(), batch), [Code::FailingAgain]);
     }
 
     #[test]

@@ -94,6 +94,9 @@ pub fn looping(case: &Case) -> Check {
         Pattern::SameFailure => format!(
             "Has called {tool} {count} times in different words, and each call failed in the same way."
         ),
+        Pattern::SameReply => format!(
+            "Has given the same reply {count} times in a row, and is made to go on each time."
+        ),
     };
     if let Some(detail) = &repetition.detail {
         sentence += &format!(" The last call was `{tool} {detail}`.");
@@ -102,6 +105,21 @@ pub fn looping(case: &Case) -> Check {
         sentence += &format!(" The error is: {error}");
     }
     suspect(Code::Looping, repetition.since, sentence)
+}
+
+/// The run has not ended, and nothing shows that it is getting anywhere or has a reason to wait.
+pub fn stalled(case: &Case) -> Check {
+    let mut siblings = case.report.requested_by(&case.run.requester).iter();
+    let cause = match case.run.execution {
+        Execution::Yielded(_) if case.row.pending_descendants == 0 => {
+            "It ended its turn to wait for work of its own in the background, and nothing has woken it."
+        }
+        Execution::Queued if !siblings.any(|&row| case.report.run(row).is_live()) => {
+            "It has not begun its first turn, and none of its siblings is at work."
+        }
+        _ => return silent(case),
+    };
+    silent_since(case, case.run.last_moment(), || cause.into())
 }
 
 /// The run is in a tool or waits for the model, and has made no progress for a long time.
@@ -125,13 +143,17 @@ pub fn silent(case: &Case) -> Check {
         .last_progress_at
         .unwrap_or(0)
         .max(case.run.last_moment());
+    silent_since(case, since, || cause_of_stall(activity, case.report.at))
+}
+
+fn silent_since(case: &Case, since: Millis, cause: impl FnOnce() -> String) -> Check {
     if !case.past(since + case.context.thresholds.silent_after) {
         return Check::Healthy;
     }
     let sentence = format!(
         "Has made no progress for {}. {}",
         span(case.report.at - since),
-        cause_of_stall(activity, case.report.at)
+        cause()
     );
     suspect(Code::Silent, since, sentence)
 }

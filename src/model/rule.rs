@@ -82,6 +82,7 @@ pub struct Siblings {
     pub holding_since: Option<Millis>,
     /// When one of the runs last ended or was cleaned up.
     pub last_settled: Millis,
+    pub has_unended: bool,
 }
 
 /// A parent's session and a group's id.
@@ -168,6 +169,7 @@ fn summarize_children(report: &Report, session: &str) -> Siblings {
     let mut siblings = Siblings::default();
     for &index in report.requested_by(session) {
         let row = &report.rows[index];
+        siblings.has_unended |= row.run.is_unended();
         if row.holds_wake() {
             siblings.holding_since.get_or_insert(row.run.created_at);
         }

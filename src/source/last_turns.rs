@@ -1,26 +1,23 @@
 //! Reads the last turn of the runs and sessions that stopped recently. Older ones are settled
 //! history, and cost nothing.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::freshness::Freshness;
 use super::store::Store;
 use crate::model::activity::LastTurn;
 use crate::model::outcome_rules::RECENT;
-use crate::model::{Execution, Id, Outcome, Role, Run};
+use crate::model::{Id, Run};
+use crate::support::clock::{self, Millis};
 use crate::transcript::last_turn;
-
-/// At most this many runs, and as many sessions, are looked at: the newest.
-const MOST_READ: usize = 64;
-/// A run's answer is in its last few records. A session's spawns lie further back.
-const RECORDS_OF_RUN: usize = 24;
-const RECORDS_OF_SESSION: usize = 48;
 
 #[derive(Default)]
 pub struct LastTurns {
+    /// A command that is about these runs needs no verdict of the others.
+    pub only: Option<Vec<Id>>,
     runs: HashMap<Id, StoppedRun>,
     /// Only the turns that went wrong.
     table: Arc<HashMap<Id, LastTurn>>,
@@ -32,26 +29,34 @@ struct StoppedRun {
     turn: LastTurn,
 }
 
+/// What stopped before this time is settled history. It follows the store's own last moment, so
+/// that a copy of a store can be judged as of that moment.
+pub fn recent_since<'a>(runs: impl Iterator<Item = &'a Arc<Run>>) -> Millis {
+    let newest = runs.map(|run| run.last_moment()).max().unwrap_or(0);
+    newest.min(clock::now()) - RECENT
+}
+
 impl LastTurns {
     pub fn follow(&mut self, store: &dyn Store, runs: &[Arc<Run>]) {
-        let newest = runs.iter().map(|run| run.last_moment()).max().unwrap_or(0);
-        let recent = runs
-            .iter()
-            .filter(|run| run.last_moment() >= newest - RECENT);
-        let (sessions, runs): (Vec<_>, Vec<_>) = recent
-            .filter(|run| is_worth_reading(run))
-            .partition(|run| run.is_session());
+        let since = recent_since(runs.iter());
+        let is_wanted = |run: &&Arc<Run>| {
+            let is_stopped_session = run.is_session() && (run.is_idle() || run.is_finished());
+            run.last_moment() >= since
+                && (is_stopped_session || run.should_have_answer())
+                && self.only.as_ref().is_none_or(|ids| ids.contains(&run.id))
+        };
         let mut earlier = std::mem::take(&mut self.runs);
-        for run in newest_of(sessions).into_iter().chain(newest_of(runs)) {
-            let known = earlier.remove(&run.id).filter(|known| known.run == *run);
-            // A transcript can get its last lines a moment after the run's record says that it ended.
-            let stopped = known
-                .filter(|known| {
-                    known.turn == LastTurn::default() || known.freshness.is_current(store, run)
-                })
-                .unwrap_or_else(|| StoppedRun::read(store, run));
-            self.runs.insert(run.id.clone(), stopped);
+        let mut unread = Vec::new();
+        for run in runs.iter().filter(is_wanted) {
+            match earlier.remove(&run.id) {
+                Some(known) if known.is_current(store, run) => {
+                    self.runs.insert(run.id.clone(), known);
+                }
+                _ => unread.push(run),
+            }
         }
+        let read = |run: &Arc<Run>| (run.id.clone(), StoppedRun::read(store, run));
+        self.runs.par_extend(unread.into_par_iter().map(read));
         let table: HashMap<Id, LastTurn> = self
             .runs
             .iter()
@@ -66,41 +71,24 @@ impl LastTurns {
     }
 }
 
-fn is_worth_reading(run: &Run) -> bool {
-    match &run.execution {
-        Execution::Idle { .. } => true,
-        Execution::Ended(ending) => ending.outcome == Outcome::Ok && run.role != Role::Quiet,
-        _ => false,
-    }
-}
-
-fn newest_of(mut runs: Vec<&Arc<Run>>) -> Vec<&Arc<Run>> {
-    if runs.len() > MOST_READ {
-        runs.select_nth_unstable_by_key(MOST_READ, |run| Reverse(run.last_moment()));
-        runs.truncate(MOST_READ);
-    }
-    runs
-}
-
 impl StoppedRun {
     fn read(store: &dyn Store, run: &Arc<Run>) -> Self {
-        let records = if run.is_session() {
-            RECORDS_OF_SESSION
-        } else {
-            RECORDS_OF_RUN
-        };
         let mut freshness = Freshness::default();
         let turn = freshness.read(store, run, |events| match events {
-            Some(events) => last_turn::read(events, records, run.completion.result_bytes as usize),
+            Some(events) if run.is_session() => last_turn::of_session(events),
+            Some(events) => last_turn::of_run(events, run.completion.result_bytes as usize),
             None => Ok(LastTurn::default()),
         });
-        let mut turn = turn.unwrap_or_default();
-        // Nobody asks a session for an answer.
-        turn.incomplete.take_if(|_| run.is_session());
         Self {
             run: Arc::clone(run),
             freshness,
-            turn,
+            turn: turn.unwrap_or_default(),
         }
+    }
+
+    /// A transcript can get its last lines a moment after the run's record says that it ended.
+    fn is_current(&self, store: &dyn Store, run: &Arc<Run>) -> bool {
+        (Arc::ptr_eq(&self.run, run) || self.run == *run)
+            && (self.turn == LastTurn::default() || self.freshness.is_current(store, run))
     }
 }

@@ -267,5 +267,8 @@ impl Source for LocalSource {
 
     fn search_only(&self, runs: &[Id]) {
         self.store.search_only(runs);
+        let mut state = self.state.lock();
+        state.last_turns.only = Some(runs.into());
+        state.stored = None;
     }
 }

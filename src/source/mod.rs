@@ -27,6 +27,7 @@ pub use errors::{LinkLost, Refused};
 pub use events::Hint;
 pub use excluded::ExcludedProjects;
 pub use finding_key::{AckChange, FindingKey};
+pub use last_turns::recent_since;
 pub use local::{Access, LocalSource, ReadSettings};
 pub use opened::{Control, Opened, Reads};
 pub use own_records::OwnRecords;

@@ -7,6 +7,7 @@ pub mod files;
 pub mod hash;
 pub mod home;
 pub mod js;
+pub mod noise;
 pub mod platform;
 pub mod secrets;
 pub mod shell;

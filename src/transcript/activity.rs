@@ -11,11 +11,16 @@ use super::open_calls::OpenCalls;
 use super::progress::{LoopDetector, MadeCall};
 use super::stream::{EventStream, Wanted};
 use crate::model::activity::{Activity, Doing, ModelFailure, RecentCall, StreamCursor};
-use crate::support::clock::Millis;
+use crate::support::clock::{Millis, SECOND};
+use crate::support::hash::hash;
+use crate::support::noise;
 
 /// The first read covers this many of the newest records, and more only while a loop reaches back.
-const TAIL_RECORDS: [usize; 4] = [24, 192, 1536, 4096];
+const TAIL_RECORDS: [usize; 4] = [48, 192, 1536, 4096];
 const RECENT_CALLS: usize = 8;
+/// The same prompt again within this time goes on with a loop. A later one comes from a schedule.
+const PROMPT_ECHO: Millis = 20 * SECOND;
+const COMPARED_PROMPTS: usize = 4;
 
 /// What a store knows about a live run besides its transcript.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,7 +67,12 @@ struct Tracker {
     /// An event could not be read, and the later events do not yet show enough to ignore it.
     fault: Option<EventFault>,
     answered_calls: usize,
-    has_prompt: bool,
+    /// A prompt has come after a pause, so no loop reaches further back.
+    has_new_prompt: bool,
+    /// Hashes of the last prompts that came without a pause, newest first.
+    quick_prompts: VecDeque<u64>,
+    /// The text of the latest reply, while that reply has no call.
+    bare_reply: Option<String>,
     last_event_at: Option<Millis>,
     last_message_at: Option<Millis>,
     /// The fields of the activity that are simply the last of their kind.
@@ -97,7 +107,7 @@ impl ActivityReader {
             self.tracker = Tracker::default();
             self.read_from(events, start)?;
             let tracker = &self.tracker;
-            let has_enough = tracker.has_prompt || tracker.loops.found_loop_start;
+            let has_enough = tracker.has_new_prompt || tracker.loops.found_loop_start;
             if start == 0 || has_enough || tracker.fault.is_some() {
                 return Ok(());
             }
@@ -162,19 +172,19 @@ impl Tracker {
         self.last_event_at = self.last_event_at.max(event.at);
         let at = self.last_event_at.unwrap_or(0);
         let is_progress = match event.kind {
-            EventKind::Prompt(_) => {
-                self.loops = LoopDetector::default();
-                self.has_prompt = true;
-                self.latest.model_failure = None;
-                true
-            }
+            EventKind::Prompt(text) => self.begin_turn(&text, at),
             EventKind::Reply { id } => {
-                self.open.begin_reply(id);
+                if self.open.begin_reply(id).is_some() {
+                    self.end_bare_reply();
+                }
                 self.latest.model_failure = None;
                 false
             }
             EventKind::Text(text) => {
                 self.latest.last_words = one_line(&text).or(self.latest.last_words.take());
+                if self.open.iter().next().is_none() {
+                    self.bare_reply = Some(text);
+                }
                 !self.loops.is_repeating()
             }
             EventKind::Output { text, .. } => {
@@ -219,8 +229,40 @@ impl Tracker {
         }
     }
 
+    /// Returns whether the prompt is progress.
+    fn begin_turn(&mut self, prompt: &str, at: Millis) -> bool {
+        self.end_bare_reply();
+        self.latest.model_failure = None;
+        let is_soon = self.last_message_at >= Some(at - PROMPT_ECHO);
+        if is_soon {
+            let news = hash(noise::remove(prompt));
+            if self.quick_prompts.contains(&news) {
+                return !self.loops.is_repeating();
+            }
+            self.quick_prompts.push_front(news);
+            self.quick_prompts.truncate(COMPARED_PROMPTS);
+        } else {
+            self.quick_prompts.clear();
+        }
+        self.has_new_prompt |= !is_soon;
+        self.loops = LoopDetector::default();
+        true
+    }
+
+    fn end_bare_reply(&mut self) {
+        if let Some(text) = self.bare_reply.take() {
+            let at = self.last_message_at.unwrap_or(0);
+            let words = ResultEvent {
+                text,
+                ..ResultEvent::default()
+            };
+            self.loops.add(MadeCall::reply(at), words, at);
+        }
+    }
+
     /// Returns whether the call is progress.
     fn open_call(&mut self, event: CallEvent, at: Millis) -> bool {
+        self.bare_reply = None;
         let call = MadeCall::new(&event, at);
         let stays_in_loop = self.loops.repetition([&call].into_iter()).is_some();
         let is_progress = !stays_in_loop && !self.loops.expects(&call);

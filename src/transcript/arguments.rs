@@ -1,5 +1,7 @@
 //! The one argument that says most about a tool call.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use crate::support::text::clip;
@@ -20,6 +22,8 @@ const MAIN_ARGUMENTS: [&str; 13] = [
     "goal",
     "message",
 ];
+/// Beside a shell command, these arguments do not change what a call does.
+const TRIMMINGS: [&str; 3] = ["description", "justification", "timeout"];
 const MAX_COLUMNS: usize = 200;
 
 /// The command, path or query of a call, on one line.
@@ -34,6 +38,17 @@ pub fn main_argument(arguments: &str) -> Option<Box<str>> {
         Err(_) => arguments.into(),
     };
     one_line(&text)
+}
+
+/// What a call asks for. Two calls of a tool are the same if this is.
+pub fn request(arguments: &str) -> Cow<'_, str> {
+    match serde_json::from_str(arguments) {
+        Ok(Value::Object(mut named)) if named.contains_key("command") => {
+            named.retain(|name, _| !TRIMMINGS.contains(&name.as_str()));
+            Value::Object(named).to_string().into()
+        }
+        _ => arguments.into(),
+    }
 }
 
 /// The start of a text, with each run of white space as one space. `None` if the text is blank.

@@ -95,7 +95,7 @@ impl<'a> Content<'a> {
             text: self.text(),
             left_out: other_blocks.fold(0, |sum, (block, _)| hash((sum, block.json()))),
             is_error: is_error.flag() == Some(true),
-            exit_code: None,
+            ..ResultEvent::default()
         }
     }
 }

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use super::blocks::Content;
-use super::event::{AgentEvent, EventFault, EventKind, ReplyUsage, ResultEvent, Tokens};
+use super::event::{
+    AgentEvent, CallEvent, EventFault, EventKind, Purpose, ReplyUsage, ResultEvent, Tokens,
+};
 use super::stream::Wanted;
 use crate::model::activity::ModelFailure;
 use crate::model::plan::notices::{INSTRUCTION_OPENING, RESULTS_OPENING};
@@ -110,7 +112,8 @@ pub fn decode(line: &[u8], wanted: Wanted, events: &mut Vec<AgentEvent>) -> Resu
         if results.is_empty() && !text.is_empty() {
             add(EventKind::Prompt(text));
         }
-        for result in results {
+        for mut result in results {
+            result.launched = launched_agent(&result.text);
             add(EventKind::CallResult(with_exit_code(result)));
         }
     }
@@ -138,10 +141,8 @@ fn reply_events(message: &ClaudeMessage, wanted: Wanted) -> impl Iterator<Item =
         let text = content.text();
         events.extend((!text.is_empty()).then_some(EventKind::Text(text)));
     }
-    for mut call in content.calls(wanted) {
-        call.waits_for_children = is_waiting_tool(&call.tool);
-        events.push(EventKind::Call(call));
-    }
+    let calls = content.calls(wanted).into_iter().map(with_purpose);
+    events.extend(calls.map(EventKind::Call));
     events.extend(
         message
             .stop_reason
@@ -160,8 +161,30 @@ fn reply_events(message: &ClaudeMessage, wanted: Wanted) -> impl Iterator<Item =
 }
 
 /// A tool of an MCP server has the server's name before its own.
-pub fn is_waiting_tool(tool: &str) -> bool {
-    WAITING_TOOLS.contains(&tool.rsplit("__").next().unwrap_or(tool))
+pub fn plain_name(tool: &str) -> &str {
+    tool.rsplit("__").next().unwrap_or(tool)
+}
+
+/// Marks a call of one of Claude Code's tools, or of those that OpenClaw and the engine give it.
+pub fn with_purpose(mut call: CallEvent) -> CallEvent {
+    let tool = plain_name(&call.tool);
+    call.waits_for_children = WAITING_TOOLS.contains(&tool);
+    call.purpose = match tool {
+        "Agent" | "Task" | "sessions_spawn" => Purpose::SPAWN,
+        "StructuredOutput" | "structured_output" | "SendMessage" | "message" => Purpose::Answer,
+        "sessions_yield" => Purpose::Yield,
+        "TodoWrite" | "TaskUpdate" | "update_plan" => Purpose::Note,
+        _ => Purpose::Work,
+    };
+    call
+}
+
+/// The sub-agent's id, if the result only says that it goes on in the background.
+fn launched_agent(result: &str) -> Option<String> {
+    let details = result.trim_start().strip_prefix("Async agent launched")?;
+    let (_, rest) = details.split_once("agentId: ")?;
+    let mut words = rest.split(|letter: char| !letter.is_ascii_alphanumeric());
+    words.next().map(Into::into)
 }
 
 /// Reads the `usage` of a message of Anthropic's API.

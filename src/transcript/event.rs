@@ -66,6 +66,30 @@ pub struct CallEvent {
     pub left_out: u64,
     /// The tool only waits for the run's children.
     pub waits_for_children: bool,
+    pub purpose: Purpose,
+}
+
+/// What a tool is for. Only a runtime's decoder knows the names of its tools.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    #[default]
+    Work,
+    Spawn {
+        /// The tool marks no failure. It answers a spawn that worked in JSON, and any other in words.
+        replies_in_json: bool,
+    },
+    /// The call can hold the run's answer.
+    Answer,
+    /// The call ends the turn, so that the run can wait for its children.
+    Yield,
+    /// The call only keeps the model's own list of tasks.
+    Note,
+}
+
+impl Purpose {
+    pub const SPAWN: Self = Self::Spawn {
+        replies_in_json: false,
+    };
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -77,6 +101,8 @@ pub struct ResultEvent {
     pub left_out: u64,
     pub is_error: bool,
     pub exit_code: Option<i32>,
+    /// The id of a child, or of a batch, that goes on in the background. The news of its end has that id.
+    pub launched: Option<String>,
 }
 
 /// What one model call used.

@@ -4,127 +4,152 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
+use super::answer;
 use super::arguments::one_line;
-use super::event::{AgentEvent, CallEvent, EventKind, ResultEvent};
+use super::event::{AgentEvent, EventKind, Purpose, ResultEvent};
 use super::open_calls::OpenCalls;
 use super::stream::{EventStream, Wanted};
+use crate::model::Id;
 use crate::model::activity::{Incomplete, LastTurn, RefusedSpawns};
 use crate::support::clock::Millis;
 
-/// A run that calls one of these can give its answer in that call.
-const ANSWER_TOOLS: [&str; 6] = [
-    "structured_output",
-    "StructuredOutput",
-    YIELD_TOOL,
-    "message",
-    "send_message",
-    "SendMessage",
-];
-const YIELD_TOOL: &str = "sessions_yield";
+/// The last records are read, and more only if those show neither a prompt nor a call that worked.
+const RECORDS_OF_RUN: [usize; 2] = [24, 192];
+/// A session's spawns lie further back than a run's answer.
+const RECORDS_OF_SESSION: usize = 64;
+/// A run whose calls all fail has done nothing, once it has tried this many.
+const FUTILE_CALLS: usize = 3;
 
-/// Looks at the last `records` records. What cannot be read shows no fault.
-pub fn read(events: &dyn EventStream, records: usize, result_bytes: usize) -> Result<LastTurn> {
-    let mut reader = TurnReader::default();
-    let start = events.tail_start(records)?;
-    events.read(start, Wanted::Everything, &mut |_, event| {
-        reader.add(event);
-        ControlFlow::Continue(())
-    })?;
+/// `result_bytes` is the size of the result that the runtime has kept. What cannot be read shows no fault.
+pub fn of_run(events: &dyn EventStream, result_bytes: usize) -> Result<LastTurn> {
+    let mut turn = Turn::default();
+    for records in RECORDS_OF_RUN {
+        let start = events.tail_start(records)?;
+        turn = TurnReader::read(events, start)?.turn;
+        if start == 0 || turn.has_prompt || turn.has_call_worked {
+            break;
+        }
+    }
     Ok(LastTurn {
-        incomplete: reader.incomplete(result_bytes),
+        incomplete: turn.incomplete(result_bytes),
+        ..LastTurn::default()
+    })
+}
+
+/// Nobody asks a session for an answer, so only its spawns count.
+pub fn of_session(events: &dyn EventStream) -> Result<LastTurn> {
+    let reader = TurnReader::read(events, events.tail_start(RECORDS_OF_SESSION)?)?;
+    Ok(LastTurn {
+        incomplete: None,
         refused_spawns: reader.refused_spawns,
+        unheard_spawns: reader.unheard_spawns,
     })
 }
 
 #[derive(Default)]
 struct TurnReader {
-    open: OpenCalls<CallKind>,
-    /// `None` if the model has not replied since the last prompt.
-    reply: Option<LastReply>,
-    turn_has_text: bool,
-    turn_has_answer_call: bool,
+    open: OpenCalls<(Purpose, Millis)>,
+    turn: Turn,
     refused_spawns: Option<RefusedSpawns>,
+    unheard_spawns: Vec<(Id, Millis)>,
+}
+
+/// What has happened since the last prompt.
+#[derive(Default)]
+struct Turn {
+    has_prompt: bool,
+    has_reply: bool,
+    /// The model's last text. Later replies may have had none.
+    words: Words,
+    /// The next text begins new words.
+    are_words_closed: bool,
+    /// The model has called a tool for its work, and has written no text since.
+    is_in_work: bool,
+    /// The model's last reply has such a call.
+    ends_in_work: bool,
+    is_cut: bool,
+    /// The size of the longest answer that the model gave before its last words.
+    earlier_answer_bytes: usize,
+    /// The model has given its answer in a call, and has done no work since.
+    has_answer_call: bool,
+    has_call_worked: bool,
+    failed_calls: usize,
+    last_error: Option<Box<str>>,
 }
 
 #[derive(Default)]
-struct LastReply {
-    text_bytes: usize,
-    /// The reply goes on with a text that the reply before it could not finish.
+struct Words {
+    text: String,
+    /// They go on with a text that the reply before could not finish.
     is_continuation: bool,
-    has_call: bool,
-    is_cut: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum CallKind {
-    Spawn,
-    /// The tool marks no failure. It answers a spawn that worked in JSON, and any other in words.
-    SpawnWithJsonReply,
-    Other,
-}
-
-impl CallKind {
-    fn of(call: &CallEvent) -> Self {
-        // A tool of an MCP server has the server's name before its own.
-        match call.tool.rsplit("__").next().unwrap_or_default() {
-            "spawn_agent" => Self::SpawnWithJsonReply,
-            "sessions_spawn" | "delegate_task" | "Agent" | "Task" => Self::Spawn,
-            "exec" if call.arguments.contains("__spawn_agent(") => Self::Spawn,
-            _ => Self::Other,
-        }
-    }
 }
 
 impl TurnReader {
+    fn read(events: &dyn EventStream, start: u64) -> Result<Self> {
+        let mut reader = Self::default();
+        events.read(start, Wanted::Everything, &mut |_, event| {
+            reader.add(event);
+            ControlFlow::Continue(())
+        })?;
+        Ok(reader)
+    }
+
     fn add(&mut self, event: AgentEvent) {
+        let at = event.at.unwrap_or(0);
         match event.kind {
             EventKind::Unreadable(_) => *self = Self::default(),
-            EventKind::Prompt(_) => {
-                self.reply = None;
-                self.turn_has_text = false;
-                self.turn_has_answer_call = false;
-                if let Some(refused) = &mut self.refused_spawns {
-                    refused.has_yielded = false;
-                }
+            EventKind::Prompt(text) => {
+                self.hear(&text);
+                self.turn = Turn {
+                    has_prompt: true,
+                    ..Turn::default()
+                };
+                self.note_yield(false);
             }
-            // The engine marks the start of a command's turn as a reply, but gives that no time.
             EventKind::Reply { id } => {
-                let is_new = self.open.begin_reply(id).is_some();
-                if is_new {
-                    let earlier = self.reply.take().unwrap_or_default();
-                    self.reply = event.at.map(|_| LastReply {
-                        is_continuation: earlier.is_cut
-                            && earlier.text_bytes > 0
-                            && !earlier.has_call,
-                        ..LastReply::default()
-                    });
+                if self.open.begin_reply(id).is_some() {
+                    self.turn.are_words_closed = true;
+                    self.turn.ends_in_work = false;
                 }
+                // The engine marks the start of a command's turn as a reply, but gives that no time.
+                self.turn.has_reply |= event.at.is_some();
             }
-            EventKind::Text(text) if !text.trim().is_empty() => {
-                self.reply.get_or_insert_default().text_bytes += text.len();
-                self.turn_has_text = true;
-            }
-            EventKind::TokenLimit => self.reply.get_or_insert_default().is_cut = true,
+            EventKind::Text(text) if !text.trim().is_empty() => self.turn.add_text(&text),
+            EventKind::TokenLimit => self.turn.is_cut = true,
             EventKind::Call(call) => {
-                self.reply.get_or_insert_default().has_call = true;
-                self.turn_has_answer_call |= ANSWER_TOOLS.contains(&call.tool.as_str());
-                if let Some(refused) = &mut self.refused_spawns {
-                    refused.has_yielded = call.tool == YIELD_TOOL;
-                }
-                let kind = CallKind::of(&call);
-                self.open.open(call.id, kind);
+                self.turn.add_call(call.purpose);
+                self.note_yield(call.purpose == Purpose::Yield);
+                self.open.open(call.id, (call.purpose, at));
             }
-            EventKind::CallResult(result) => self.add_result(&result, event.at.unwrap_or(0)),
+            EventKind::CallResult(result) => self.add_result(&result, at),
             _ => {}
         }
     }
 
+    fn hear(&mut self, text: &str) {
+        self.unheard_spawns.retain(|(id, _)| !text.contains(&**id));
+    }
+
+    fn note_yield(&mut self, has_yielded: bool) {
+        if let Some(refused) = &mut self.refused_spawns {
+            refused.has_yielded = has_yielded;
+        }
+    }
+
     fn add_result(&mut self, result: &ResultEvent, at: Millis) {
-        let is_refused = match self.open.close(result) {
-            Some(CallKind::Spawn) => result.has_failed(),
-            Some(CallKind::SpawnWithJsonReply) => !result.text.trim_start().starts_with('{'),
-            Some(CallKind::Other) | None => return,
+        self.hear(&result.text);
+        let Some((purpose, called_at)) = self.open.close(result) else {
+            return;
         };
+        self.turn.add_result(purpose, result);
+        let Purpose::Spawn { replies_in_json } = purpose else {
+            return;
+        };
+        let launched = result.launched.as_deref();
+        self.unheard_spawns
+            .extend(launched.map(|id| (id.into(), called_at)));
+        let is_refused =
+            result.has_failed() || (replies_in_json && !result.text.trim_start().starts_with('{'));
         let earlier = self.refused_spawns.take().map_or(0, |known| known.count);
         self.refused_spawns = is_refused.then(|| RefusedSpawns {
             count: earlier + 1,
@@ -133,19 +158,97 @@ impl TurnReader {
             has_yielded: false,
         });
     }
+}
 
-    fn incomplete(&self, result_bytes: usize) -> Option<Incomplete> {
-        let reply = self.reply.as_ref().filter(|_| !self.turn_has_answer_call)?;
-        let lacks_first_part = reply.is_continuation && result_bytes <= reply.text_bytes;
-        if reply.is_cut || lacks_first_part {
+impl Turn {
+    fn add_text(&mut self, text: &str) {
+        if std::mem::take(&mut self.are_words_closed) {
+            self.keep_answer();
+            self.words = Words {
+                text: String::new(),
+                is_continuation: self.is_cut && !self.is_in_work && !self.words.text.is_empty(),
+            };
+            self.is_cut = false;
+            self.is_in_work = false;
+            self.ends_in_work = false;
+        }
+        self.has_reply = true;
+        self.words.text += text;
+    }
+
+    /// Words with which the model meant to stop are an answer, even if something makes it go on.
+    fn keep_answer(&mut self) {
+        let text = &self.words.text;
+        let is_longer = text.len() > self.earlier_answer_bytes;
+        if is_longer && !self.is_in_work && !self.is_cut && answer::flaw_of(text, true).is_none() {
+            self.earlier_answer_bytes = text.len();
+        }
+    }
+
+    fn add_call(&mut self, purpose: Purpose) {
+        self.has_reply = true;
+        match purpose {
+            Purpose::Answer | Purpose::Yield => self.has_answer_call = true,
+            Purpose::Note => {}
+            Purpose::Work | Purpose::Spawn { .. } => {
+                if self.are_words_closed {
+                    self.keep_answer();
+                    self.is_cut = false;
+                }
+                self.has_answer_call = false;
+                self.ends_in_work = true;
+                self.is_in_work = true;
+            }
+        }
+    }
+
+    fn add_result(&mut self, purpose: Purpose, result: &ResultEvent) {
+        self.are_words_closed = true;
+        if matches!(purpose, Purpose::Work | Purpose::Spawn { .. }) {
+            // A reply can have its text after its calls.
+            self.is_in_work = true;
+            self.ends_in_work = true;
+        }
+        match purpose {
+            Purpose::Answer => self.has_answer_call &= !result.has_failed(),
+            Purpose::Note | Purpose::Yield => {}
+            // A command that exits with an error has run, and has told the model something.
+            _ if result.is_error && result.exit_code.is_none() => {
+                self.failed_calls += 1;
+                self.last_error = one_line(&result.text);
+            }
+            _ => self.has_call_worked = true,
+        }
+    }
+
+    /// An answer is whole if the model ended its work with it, and the result holds all of it.
+    fn incomplete(self, result_bytes: usize) -> Option<Incomplete> {
+        if !self.has_reply || self.has_answer_call {
+            return None;
+        }
+        let words = self.words.text.trim();
+        // A longer result holds more than the last words, as one that an operator has given does.
+        let is_result = result_bytes <= self.words.text.len();
+        if self.is_cut || (self.words.is_continuation && is_result) {
             Some(Incomplete::TokenLimit)
-        } else if reply.text_bytes > 0 {
+        } else if words.is_empty() && result_bytes > 0 {
+            (!self.ends_in_work).then_some(Incomplete::MadeUp)
+        } else if !is_result {
             None
-        } else if result_bytes == 0 {
+        } else if self.ends_in_work {
+            Some(Incomplete::InWork)
+        } else if self.is_in_work || words.is_empty() {
             Some(Incomplete::NoAnswer)
+        } else if 2 * words.len() < self.earlier_answer_bytes {
+            Some(Incomplete::Replaced)
+        } else if self.has_prompt && !self.has_call_worked && self.failed_calls >= FUTILE_CALLS {
+            Some(Incomplete::NoCallWorked(
+                self.last_error.unwrap_or_default(),
+            ))
+        } else if result_bytes == 0 && !answer::is_silence(words) {
+            Some(Incomplete::NotKept)
         } else {
-            // A run that stopped in a call may have been given its result by an operator.
-            (!self.turn_has_text && !reply.has_call).then_some(Incomplete::MadeUp)
+            answer::flaw_of(words, self.has_call_worked || !self.has_prompt)
         }
     }
 }

@@ -4,6 +4,7 @@
 //! its work depends on what is new, and not on the size of the history.
 
 pub mod activity;
+mod answer;
 mod arguments;
 pub mod blocks;
 pub mod claude;
@@ -22,7 +23,8 @@ pub mod text;
 pub mod usage;
 
 pub use event::{
-    AgentEvent, CallEvent, EventFault, EventKind, MAX_EVENT_BYTES, ReplyUsage, ResultEvent, Tokens,
+    AgentEvent, CallEvent, EventFault, EventKind, MAX_EVENT_BYTES, Purpose, ReplyUsage,
+    ResultEvent, Tokens,
 };
 pub use joined::join;
 pub use stream::{EventStream, Events, Visit, Wanted};

@@ -5,41 +5,28 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::arguments::{main_argument, one_line};
+use super::arguments::{main_argument, one_line, request};
 use super::event::{CallEvent, ResultEvent};
 use crate::model::activity::{Pattern, Repetition};
 use crate::support::clock::{Millis, SECOND};
 use crate::support::hash::hash;
+use crate::support::noise;
 
 /// A call is compared with this many calls before it, so this is the longest cycle that is found.
-const LONGEST_CYCLE: usize = 4;
+const LONGEST_CYCLE: usize = 12;
+/// Work often comes back to an earlier call, so a longer cycle counts only from its third round.
+const SHORT_CYCLE: usize = 4;
+/// The tool's name for a reply that has no call.
+const REPLY: &str = "reply";
 /// A reworded call may take this much longer than the calls before it, and still be one of them.
 const REWORDING_SLACK: Millis = 5 * SECOND;
 
-/// What is new in each result and means nothing: an id, a time or a duration. A count or a
-/// percentage is not among these, because a poll whose number moves on is progress.
-const NOISE: &str = r"(?xi-u)
-    \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b       # a UUID
-    | \b(?:[0-9]+[a-f]|[a-f]+[0-9])[0-9a-f]{6}[0-9a-f]*\b # a hexadecimal id or hash
-    | \b0x[0-9a-f]{6,}\b                                  # an address
-    | \b(?:req|msg|call|toolu)_[0-9a-z]{6,}               # an id of an API
-    | (?:(?:\b|_)p?id|(?-i:[a-z]I[dD]))\x22?\s?[:=\x20]\s?\x22?[a-z_-]*[0-9][\w-]* # a value that is called an id
-    | /tmp/[\w.-]*[0-9][\w.-]*                            # a temporary file
-    | (?:[0-9]{4}-[0-9]{2}-[0-9]{2}[T\x20])?[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)? # a time
-    | \b[0-9]{9,}(?:\.[0-9]+)?(?:\s*$|[^\x20\w])          # a clock's reading, which has no unit
-    | \b1[6-9][0-9]{8}(?:[0-9]{3}){0,3}(?:\.[0-9]+)?\b         # a Unix time
-    | (?:duration|elapsed|took|latency|time)\w*\x22?[:=]?\s*[0-9][0-9.]* # a named duration
-    | \b(?:[0-9]+[hm]\x20?)?[0-9]+(?:\.[0-9]+)?\x20?(?:ns|us|ms|s|secs?|seconds?)\b # a duration
-";
-/// An id that a result names is noise wherever else it stands in that result, as in a path.
-const NAMED_ID: &str = r"(?-u)(?:\b[iI][dD]|[a-z]I[dD]|_id)\x22?[:=] ?\x22?([\w-]{8,})";
-const MOST_NAMED_IDS: usize = 8;
+/// This many numbers of a call are looked for in its result.
+const MOST_ECHOED_NUMBERS: usize = 8;
 /// What a runtime says of any command that fails. A search that finds nothing says no more.
 const BARE_FAILURE: &str =
     r"(?i-u)(?:command|process|script)? ?exit(?:ed with)? code:? -?[0-9]+|no output|\W";
 
-static NOISE_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(NOISE).ok());
-static NAMED_ID_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(NAMED_ID).ok());
 static BARE_FAILURE_PATTERN: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(BARE_FAILURE).ok());
 
@@ -63,13 +50,24 @@ impl MadeCall {
             detail: main_argument(&call.arguments),
             at,
             waits_for_children: call.waits_for_children,
-            request: hash((&call.tool, &call.arguments, call.left_out)),
+            request: hash((&call.tool, request(&call.arguments), call.left_out)),
             numbers: words(&call.arguments)
                 .filter(|word| word.parse::<u64>().is_ok())
-                .take(MOST_NAMED_IDS)
+                .take(MOST_ECHOED_NUMBERS)
                 .map(Into::into)
                 .collect(),
         }
+    }
+
+    /// A reply without a call can repeat too. Its text is its result.
+    pub fn reply(at: Millis) -> Self {
+        let call = CallEvent {
+            tool: REPLY.into(),
+            // A parent may say the same to the news of each of its children.
+            waits_for_children: true,
+            ..CallEvent::default()
+        };
+        Self::new(&call, at)
     }
 }
 
@@ -83,36 +81,34 @@ struct AnsweredCall {
 
 impl AnsweredCall {
     fn outcome(&mut self) -> u64 {
-        let result = &self.result;
+        let (result, numbers) = (&self.result, &self.call.numbers);
         *self.outcome.get_or_insert_with(|| {
-            let text = remove(&NOISE_PATTERN, &without_named_ids(&result.text));
-            hash((text, result.left_out, result.has_failed()))
+            let text = noise::remove(&result.text);
+            // A failure can quote a number of its call, which then is no news either.
+            let is_echo =
+                |word: &str| result.has_failed() && numbers.iter().any(|it| **it == *word);
+            let news: Vec<&str> = words(&text).filter(|word| !is_echo(word)).collect();
+            hash((news, result.left_out, result.has_failed()))
         })
     }
 
     fn has_telling_failure(&self) -> bool {
-        self.result.has_failed() && !remove(&BARE_FAILURE_PATTERN, &self.result.text).is_empty()
+        let text = self.result.text.as_bytes();
+        let says_more = |bare: &Regex| !bare.replace_all(text, b"").is_empty();
+        self.result.has_failed() && BARE_FAILURE_PATTERN.iter().all(says_more)
     }
 
     /// Whether this call tells the model nothing that the earlier call did not.
-    fn repeats(&mut self, earlier: &mut Self) -> bool {
-        let is_same_request = self.call.request == earlier.call.request;
-        let both_failed = self.call.tool == earlier.call.tool
-            && self.result.has_failed()
-            && earlier.result.has_failed();
-        if is_same_request {
+    fn repeats(&mut self, earlier: &mut Self, distance: usize) -> bool {
+        if self.call.request == earlier.call.request {
             return self.outcome() == earlier.outcome();
         }
-        both_failed
-            && (self.outcome() == earlier.outcome()
-                || self.words_without_echo().eq(earlier.words_without_echo()))
+        distance <= SHORT_CYCLE
+            && self.call.tool == earlier.call.tool
+            && self.result.has_failed()
+            && earlier.result.has_failed()
+            && self.outcome() == earlier.outcome()
             && self.has_telling_failure()
-    }
-
-    /// The words of the result, without the numbers that only echo the call.
-    fn words_without_echo(&self) -> impl Iterator<Item = &str> {
-        words(&self.result.text)
-            .filter(|&word| !self.call.numbers.iter().any(|number| **number == *word))
     }
 }
 
@@ -120,29 +116,14 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| letter.is_whitespace() || "\"':,{}[]()".contains(letter))
 }
 
-fn without_named_ids(text: &str) -> String {
-    let found = NAMED_ID_PATTERN
-        .iter()
-        .flat_map(|pattern| pattern.captures_iter(text.as_bytes()));
-    let ids = found
-        .take(MOST_NAMED_IDS)
-        .filter_map(|found| text.get(found.get(1)?.range()));
-    ids.fold(text.into(), |text, id| text.replace(id, ""))
-}
-
-fn remove(pattern: &Option<Regex>, text: &str) -> Vec<u8> {
-    match pattern {
-        Some(pattern) => pattern.replace_all(text.as_bytes(), b"").into(),
-        None => text.into(),
-    }
-}
-
-/// Follows the answered calls of one turn.
+/// Follows the answered calls of one turn, or of turns that only repeat each other.
 #[derive(Default)]
 pub struct LoopDetector {
     /// The last answered calls, oldest first.
     recent: VecDeque<AnsweredCall>,
     repetition: Option<Repetition>,
+    /// How many calls in a row have repeated an earlier one.
+    repeats: u32,
     /// A call was new beside a full list of recent calls, so no loop reaches further back.
     pub found_loop_start: bool,
 }
@@ -152,8 +133,8 @@ impl LoopDetector {
     pub fn expects(&self, call: &MadeCall) -> bool {
         let cycle = match self.repetition.as_ref().map(|known| known.pattern) {
             Some(Pattern::Cycle(length)) => length as usize,
-            Some(Pattern::SameFailure) => LONGEST_CYCLE,
-            Some(Pattern::SameCall) | None => 1,
+            Some(Pattern::SameFailure) => SHORT_CYCLE,
+            Some(Pattern::SameCall | Pattern::SameReply) | None => 1,
         };
         self.recent
             .iter()
@@ -174,15 +155,14 @@ impl LoopDetector {
             result,
             outcome: None,
         };
-        let distance = self
-            .recent
-            .iter_mut()
-            .rev()
-            .position(|earlier| answered.repeats(earlier));
+        let distance = (self.recent.iter_mut().rev().zip(1..)).find_map(|(earlier, distance)| {
+            answered.repeats(earlier, distance).then_some(distance)
+        });
         match distance {
-            Some(distance) => self.extend_repetition(&answered, distance + 1),
+            Some(distance) => self.extend_repetition(&answered, distance),
             None => {
                 self.repetition = None;
+                self.repeats = 0;
                 self.found_loop_start |= self.recent.len() == LONGEST_CYCLE;
             }
         }
@@ -190,23 +170,33 @@ impl LoopDetector {
             self.recent.pop_front();
         }
         self.recent.push_back(answered);
-        distance.is_none()
+        self.repetition.is_none()
     }
 
     /// `answered` repeats the call that was made `distance` calls before it.
     fn extend_repetition(&mut self, answered: &AnsweredCall, distance: usize) {
+        self.repeats = self.repeats.saturating_add(1);
+        if distance > SHORT_CYCLE && self.repeats as usize <= distance {
+            self.repetition = None;
+            return;
+        }
         let cycle = || self.recent.iter().rev().take(distance);
         let Some(repeated) = cycle().next_back() else {
             return;
         };
         let (count, since) = match &self.repetition {
             Some(known) => (known.count, known.since),
+            None if distance > SHORT_CYCLE => {
+                (self.repeats - 1 + distance as u32, repeated.call.at)
+            }
             None => (distance as u32, repeated.call.at),
         };
         let pattern = if repeated.call.request != answered.call.request {
             Pattern::SameFailure
         } else if distance > 1 {
             Pattern::Cycle(distance as u32)
+        } else if &*answered.call.tool == REPLY {
+            Pattern::SameReply
         } else {
             Pattern::SameCall
         };

@@ -182,7 +182,8 @@ fn a_reworded_call_is_a_loop_only_if_it_fails_with_the_same_words() {
 fn a_different_call_or_a_new_turn_ends_a_loop_at_once() {
     let looping = || twelve(|_| ("poll".into(), "not ready".into(), false));
     assert!(looping().call("poll").repetition().is_some());
-    assert_eq!(looping().prompt().repetition(), None);
+    let new_task = json!({"role": "user", "content": "Do something else."});
+    assert_eq!(looping().add(new_task).repetition(), None);
     let mut building = looping();
     assert_eq!(building.call("make  all\n").repetition(), None);
     let doing = building.activity().doing.unwrap();
@@ -304,7 +305,7 @@ fn a_last_turn_without_a_whole_answer_is_told_from_one_that_has_it() {
     let incomplete = |last: Value, result_bytes| {
         let mut script = Script::new();
         script.answered("ls", json!("a"), false).add(last);
-        last_turn::read(&*script.events(), 8, result_bytes)
+        last_turn::of_run(&*script.events(), result_bytes)
             .unwrap()
             .incomplete
     };
@@ -325,6 +326,102 @@ fn a_last_turn_without_a_whole_answer_is_told_from_one_that_has_it() {
     );
 }
 
+fn says(text: &str) -> Value {
+    json!({"role": "assistant", "content": text})
+}
+
+fn says_and_calls(text: &str, tool: &str) -> [Value; 2] {
+    let call = json!({"type": "tool_use", "name": tool, "input": {}});
+    [
+        json!({"role": "assistant", "content": [{"type": "text", "text": text}, call]}),
+        json!({"role": "user", "content": [{"type": "tool_result", "content": "ok"}]}),
+    ]
+}
+
+#[test]
+fn a_result_is_an_answer_only_if_the_model_ended_its_work_with_it() {
+    const REPORT: &str = "There are nine callers, all in the parser.";
+    let incomplete = |messages: &[&[Value]], result: &str| {
+        let mut script = Script::new();
+        for message in messages.concat() {
+            script.add(message);
+        }
+        let turn = last_turn::of_run(&*script.events(), result.len());
+        turn.unwrap().incomplete
+    };
+    let (report, filler) = ([says(REPORT)], [says("Done.")]);
+    let (work, note) = (
+        says_and_calls(REPORT, "Write"),
+        says_and_calls(REPORT, "TodoWrite"),
+    );
+    let replaced = Some(Incomplete::Replaced);
+    assert_eq!(incomplete(&[&work], REPORT), Some(Incomplete::InWork));
+    assert_eq!(incomplete(&[&note], REPORT), None);
+    assert_eq!(incomplete(&[&work, &filler], "Done."), None);
+    assert_eq!(incomplete(&[&note, &filler], "Done."), replaced);
+    assert_eq!(incomplete(&[&report, &filler], "Done."), replaced);
+    assert_eq!(
+        incomplete(&[&report, &vec![says("Done."); 40]], "Done."),
+        replaced
+    );
+    assert_eq!(incomplete(&[&report, &work, &report], REPORT), None);
+    assert_eq!(incomplete(&[&report, &filler], REPORT), None);
+    assert_eq!(incomplete(&[&report], ""), Some(Incomplete::NotKept));
+    let question = [json!({"role": "user", "content": "Is that all?"})];
+    assert_eq!(incomplete(&[&report, &question, &filler], "Done."), None);
+}
+
+#[test]
+fn a_run_in_which_no_call_worked_is_told_from_one_whose_commands_failed() {
+    let incomplete = |error: &str| {
+        let mut script = twelve(|n| (format!("try {n}"), error.into(), true));
+        let turn = last_turn::of_run(&*script.add(says("No luck.")).events(), 8);
+        turn.unwrap().incomplete
+    };
+    let denied = Incomplete::NoCallWorked("Not allowed".into());
+    assert_eq!(incomplete("Not allowed"), Some(denied));
+    assert_eq!(incomplete("Exit code 1\n2 tests failed"), None);
+}
+
+#[test]
+fn a_long_cycle_is_a_loop_from_its_third_round() {
+    let rounds = |calls| {
+        let mut script = Script::new();
+        for n in 0..calls {
+            script.answered(&format!("cat {}", n % 9), json!("same"), false);
+        }
+        script.repetition()
+    };
+    assert_eq!(rounds(18), None);
+    assert_eq!(rounds(40), Some((Pattern::Cycle(9), 40)));
+}
+
+#[test]
+fn turns_that_repeat_each_other_are_a_loop_unless_each_prompt_is_news() {
+    let turns = |prompt: fn(usize) -> String| {
+        let mut script = Script::new();
+        for n in 0..40 {
+            script.add(says("Noted."));
+            script.add(json!({"role": "user", "content": prompt(n)}));
+        }
+        script.repetition()
+    };
+    let same = turns(|n| format!("Idle at 10:00:{n:02}"));
+    assert_eq!(same, Some((Pattern::SameReply, 39)));
+    assert_eq!(turns(|n| format!("Part {n} is done")), None);
+}
+
+#[test]
+fn a_notice_after_each_call_hides_no_loop_if_only_its_id_is_new() {
+    let mut script = Script::new();
+    for id in ["bqwertyui", "b89wo8alc", "bsu6dm6yr", "bzxcvbnma"] {
+        let notice = format!("<task-id>{id}</task-id> has ended, see tasks/{id}");
+        script.answered("make", json!("It runs."), false);
+        script.add(json!({"role": "user", "content": notice}));
+    }
+    assert_eq!(script.repetition(), Some((Pattern::SameCall, 3)));
+}
+
 #[test]
 fn refused_spawns_are_counted_until_one_succeeds() {
     let refused = |outcomes: &[bool]| {
@@ -336,7 +433,7 @@ fn refused_spawns_are_counted_until_one_succeeds() {
             script.add(json!({"role": "assistant", "content": [call]}));
             script.add(json!({"role": "user", "content": [result]}));
         }
-        let turn = last_turn::read(&*script.events(), 48, 0).unwrap();
+        let turn = last_turn::of_session(&*script.events()).unwrap();
         turn.refused_spawns
             .map(|refused| (refused.count, refused.error))
     };
@@ -353,7 +450,7 @@ fn an_answer_that_went_on_after_the_token_limit_is_whole_only_if_the_result_has_
     script.add(json!({"role": "assistant", "content": "One, ", "stop_reason": "max_tokens"}));
     script.add(json!({"role": "assistant", "content": "two.", "stop_reason": "end_turn"}));
     let incomplete = |result: &str| {
-        last_turn::read(&*script.events(), 8, result.len())
+        last_turn::of_run(&*script.events(), result.len())
             .unwrap()
             .incomplete
     };

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Id;
 use crate::support::clock::Millis;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -9,15 +10,33 @@ use crate::support::clock::Millis;
 pub struct LastTurn {
     pub incomplete: Option<Incomplete>,
     pub refused_spawns: Option<RefusedSpawns>,
+    /// The id and the time of each spawn in the background that no later message names.
+    pub unheard_spawns: Vec<(Id, Millis)>,
 }
 
-/// Why a run that is recorded as a success has no whole answer.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// Why a run has no whole answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Incomplete {
     NoAnswer,
     /// The model said nothing, and the runtime stored words of its own as the result.
     MadeUp,
     TokenLimit,
+    /// The run ended between a tool call and the model's next reply.
+    InWork,
+    /// The model answered, was made to go on, and then said much less.
+    Replaced,
+    /// The last words only say what the model will do next.
+    Announcement,
+    /// The last words only say that the model waits for other work.
+    Waiting,
+    /// The model made no call, and only said that it is ready for a task.
+    NoTask,
+    /// The model answered, and the runtime has kept an empty result.
+    NotKept,
+    /// The last words are a tool call, which never ran.
+    CallAsText,
+    /// Every call failed, the last one with this error. It is not yet safe for a terminal.
+    NoCallWorked(Box<str>),
 }
 
 /// The last spawns, which all failed.

@@ -80,6 +80,8 @@ pub enum Pattern {
     Cycle(u32),
     /// The calls are worded differently, and all fail in the same way.
     SameFailure,
+    /// The model gives the same reply each time, and makes no call.
+    SameReply,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ struct HandoverOnly;
 
 impl Runtime for HandoverOnly {
     fn rules(&self) -> &'static [Rule] {
-        &[result_lost, parent_not_run, cut_off, orphaned]
+        &[unreported, orphaned]
     }
 }
 
@@ -152,4 +152,18 @@ fn a_working_run_is_orphaned_only_if_its_parent_was_stopped_and_is_gone() {
     );
     assert_eq!(code_of(announce("child"), stopped(ALIVE)), None);
     assert_eq!(code_of(announce("child"), ended), None);
+}
+
+#[test]
+fn a_result_is_held_back_only_while_a_sibling_works() {
+    let held = |age| finished(DeliveryStatus::InProgress, age);
+    let session = idle_session(true, ALIVE, 0);
+    assert_eq!(code_of(held(MINUTE), session.clone()), None);
+    let late = held(20 * MINUTE);
+    assert_eq!(
+        code_of(late.clone(), session.clone()),
+        Some(Code::Unaccounted)
+    );
+    let report = judged(Context::default(), [late, session, announce("sibling")]);
+    assert!(report.findings.is_empty());
 }

@@ -12,6 +12,9 @@ use super::registry::{self, ProcessState, SessionProcess};
 use crate::model::{Ending, Execution, Outcome};
 use crate::support::clock::Millis;
 
+/// Claude Code records no error for a sub-agent that it has stopped itself.
+const STOPPED_IN_WORK: &str = "it was stopped before it had answered, as by a limit on its turns";
+
 /// A sub-agent whose transcript can be read.
 pub struct AgentState<'a> {
     pub root: &'a Path,
@@ -38,7 +41,9 @@ impl AgentState<'_> {
             _ if evidence.has(News::Killed) => self.ended(Outcome::Killed),
             _ if evidence.has(News::Unfinished) && !self.was_restarted() => self.interrupted(),
             TranscriptEnd::Stopped(Stopper::Person) => self.ended(Outcome::Killed),
-            _ if evidence.said(News::Failed).is_some() => self.ended(Outcome::Error(None)),
+            _ if evidence.said(News::Failed).is_some() => {
+                self.ended(Outcome::Error(Some(STOPPED_IN_WORK.into())))
+            }
             TranscriptEnd::Stopped(Stopper::Program) => self.interrupted(),
             // An agent that has used up its turns ends with no answer. A teammate writes at any time.
             _ if self.agent.teammate.is_none() && self.is_said_to_be_done() => {

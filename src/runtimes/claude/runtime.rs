@@ -24,13 +24,10 @@ pub struct ClaudeRuntime;
 impl Runtime for ClaudeRuntime {
     fn rules(&self) -> &'static [Rule] {
         &[
-            handover_rules::result_lost,
-            rules::parent_not_run,
-            rules::cut_off,
+            rules::unreported,
             progress_rules::needs_approval,
             progress_rules::looping,
-            progress_rules::silent,
-            rules::parked,
+            progress_rules::stalled,
         ]
     }
 
@@ -39,6 +36,7 @@ impl Runtime for ClaudeRuntime {
             progress_rules::needs_approval,
             progress_rules::looping,
             progress_rules::silent,
+            handover_rules::spawn_without_child,
         ]
     }
 

@@ -11,7 +11,7 @@ use crate::model::activity::{ModelFailure, Quota};
 use crate::storage::decode::field::{Field, shorten};
 use crate::support::clock::{MINUTE, Millis, SECOND};
 use crate::transcript::{
-    AgentEvent, CallEvent, EventFault, EventKind, ReplyUsage, ResultEvent, Tokens, Wanted,
+    AgentEvent, CallEvent, EventFault, EventKind, Purpose, ReplyUsage, ResultEvent, Tokens, Wanted,
 };
 
 pub const NOTIFICATION_OPENING: &str = "<subagent_notification>";
@@ -177,6 +177,15 @@ fn call(payload: &Payload) -> CallEvent {
     // `wait` goes on waiting for a script, which may be one that waits for children.
     let waits_for_children = matches!(&*tool, "wait_agent" | "list_agents" | "wait")
         || script.iter().any(|code| code.contains("__wait_agent("));
+    let purpose = match &*tool {
+        "spawn_agent" => Purpose::Spawn {
+            replies_in_json: true,
+        },
+        "send_message" => Purpose::Answer,
+        "update_plan" => Purpose::Note,
+        _ if script.iter().any(|code| code.contains("__spawn_agent(")) => Purpose::SPAWN,
+        _ => Purpose::Work,
+    };
     let arguments = match script {
         Some(code) => match command_in(&code).filter(|_| tool == "exec") {
             Some(command) => json!({"cmd": command, "code": code}).to_string(),
@@ -190,6 +199,7 @@ fn call(payload: &Payload) -> CallEvent {
         arguments,
         left_out: 0,
         waits_for_children,
+        purpose,
     }
 }
 
@@ -216,8 +226,8 @@ fn result(payload: &Payload) -> ResultEvent {
         call_id: owned(payload.call_id),
         is_error: text.starts_with("Script failed"),
         text,
-        left_out: 0,
         exit_code,
+        ..ResultEvent::default()
     }
 }
 

@@ -1,18 +1,16 @@
 //! The rules for Codex's threads. All but one are shared with other runtimes.
 
-use crate::model::handover_rules::{cut_off, orphaned, parent_not_run, result_lost};
+use crate::model::handover_rules::{orphaned, unreported};
 use crate::model::plan::Action;
-use crate::model::progress_rules::{looping, needs_approval, silent};
+use crate::model::progress_rules::{looping, needs_approval, silent, stalled};
 use crate::model::rule::{Case, Check, Diagnosis, Rule};
 use crate::model::{Code, Verdict};
 
 pub const RULES: &[Rule] = &[
-    result_lost,
-    parent_not_run,
-    cut_off,
+    unreported,
     needs_approval,
     looping,
-    silent,
+    stalled,
     orphaned,
     slots_held,
 ];

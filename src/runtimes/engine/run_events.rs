@@ -108,20 +108,20 @@ fn output_event(output: OutputLine, is_command: bool) -> EventKind {
         OutputKind::Assistant => EventKind::Text(output.text),
         OutputKind::Call => {
             let (tool, arguments) = output.text.split_once(' ').unwrap_or((&output.text, ""));
-            EventKind::Call(CallEvent {
+            EventKind::Call(claude::with_purpose(CallEvent {
                 id: output.call_id.clone(),
                 tool: tool.into(),
                 arguments: arguments.into(),
                 left_out,
-                waits_for_children: claude::is_waiting_tool(tool),
-            })
+                ..CallEvent::default()
+            }))
         }
         OutputKind::Result => EventKind::CallResult(claude::with_exit_code(ResultEvent {
             call_id: output.call_id,
             text: output.text,
             left_out,
             is_error: output.is_error,
-            exit_code: None,
+            ..ResultEvent::default()
         })),
     }
 }

@@ -22,16 +22,18 @@ pub struct HermesRuntime;
 impl Runtime for HermesRuntime {
     fn rules(&self) -> &'static [Rule] {
         &[
-            handover_rules::result_lost,
-            handover_rules::parent_not_run,
-            handover_rules::cut_off,
+            handover_rules::unreported,
             |case| with_held_results(case, progress_rules::looping(case)),
             |case| with_held_results(case, progress_rules::silent(case)),
         ]
     }
 
     fn session_rules(&self) -> &'static [Rule] {
-        &[progress_rules::looping, progress_rules::silent]
+        &[
+            progress_rules::looping,
+            progress_rules::silent,
+            handover_rules::spawn_without_child,
+        ]
     }
 
     fn route_options(&self, target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {

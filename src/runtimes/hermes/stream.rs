@@ -12,7 +12,7 @@ use crate::storage::database::FollowedDatabase;
 use crate::support::clock::Millis;
 use crate::support::hash::hash;
 use crate::transcript::{
-    AgentEvent, CallEvent, EventKind, EventStream, ReplyUsage, ResultEvent, Visit, Wanted,
+    AgentEvent, CallEvent, EventKind, EventStream, Purpose, ReplyUsage, ResultEvent, Visit, Wanted,
 };
 
 pub struct MessageStream<'a> {
@@ -122,6 +122,7 @@ fn events(message: StoredMessage, wanted: Wanted) -> Vec<EventKind> {
                 EventKind::Call(CallEvent {
                     arguments: call.function.arguments(),
                     waits_for_children: call.function.name == DELEGATE_TOOL,
+                    purpose: purpose(&call.function.name),
                     id: call.id,
                     tool: call.function.name,
                     left_out: 0,
@@ -135,6 +136,15 @@ fn events(message: StoredMessage, wanted: Wanted) -> Vec<EventKind> {
         MessageKind::ToolResult { call_id } => vec![EventKind::CallResult(result(call_id, text))],
         MessageKind::Interruption => vec![EventKind::Notice(text)],
         MessageKind::Other => Vec::new(),
+    }
+}
+
+fn purpose(tool: &str) -> Purpose {
+    match tool {
+        DELEGATE_TOOL => Purpose::SPAWN,
+        "send_message" => Purpose::Answer,
+        "todo" => Purpose::Note,
+        _ => Purpose::Work,
     }
 }
 
@@ -158,6 +168,9 @@ fn result(call_id: Option<String>, text: String) -> ResultEvent {
             (None, _) => text[..values.byte_offset()].into(),
         },
         left_out: 0,
+        launched: (reply["delegation_id"].as_str())
+            .filter(|_| reply["results"].is_null())
+            .map(Into::into),
         is_error: error.is_some() || reply["success"] == false,
         exit_code: reply["exit_code"]
             .as_i64()

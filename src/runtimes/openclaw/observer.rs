@@ -109,7 +109,7 @@ impl Observer {
         if self.last.is_none() {
             let rows = self.contents.runs.iter().chain(&self.top_level.rows);
             self.audit.follow(rows.clone());
-            self.receipts.follow(rows, &self.contents.context);
+            self.receipts.follow(rows);
         }
         self.read_parents(&mut context);
         self.audit.refresh(&self.files);

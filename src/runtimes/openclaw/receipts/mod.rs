@@ -5,7 +5,6 @@
 mod spawns;
 mod turns;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -14,22 +13,19 @@ use anyhow::Result;
 use foldhash::HashSet;
 
 use super::files::{SessionOwner, StateFiles};
-use super::release::Feature;
 use super::transcript::Transcript;
-use crate::model::outcome_rules::RECENT;
 use crate::model::{Context, DeliveryStatus, Id, Receipt, Role, Run};
 use crate::runtimes::openclaw::run_fields::RunFields;
+use crate::source::recent_since;
 use crate::support::clock::{self, Millis, SECOND};
 use turns::ParentTurns;
 
 /// The first read of a transcript covers this many of its last events.
 const TAIL_EVENTS: usize = 2000;
-/// This many sessions are read although no record says that they are owed something: the newest.
-const RECENT_PARENTS: usize = 16;
 /// The runs are read before the transcripts, so the record of a very new spawn can be missing.
 const NEW_SPAWN: Millis = 10 * SECOND;
 
-/// Follows the transcripts of the parents that are owed something, grouped by the agent that has them.
+/// Follows the transcripts of the parents that were recently active or are owed something, grouped by the agent that has them.
 #[derive(Default)]
 pub struct ReceiptReader {
     owners: BTreeMap<SessionOwner, OwnerParents>,
@@ -49,6 +45,9 @@ struct OwnerParents {
 #[derive(Default)]
 struct FollowedParent {
     children: Vec<Arc<Run>>,
+    /// The last moment of the session and its children, now and when the transcript was last read.
+    changed_at: Millis,
+    read_after: Option<Millis>,
     /// The transcript's id, and the position to go on from.
     cursor: Option<(String, u64)>,
     turns: ParentTurns,
@@ -57,34 +56,32 @@ struct FollowedParent {
 
 impl ReceiptReader {
     /// Chooses the runs whose receipts a rule could ask for. What was read of a transcript is kept.
-    pub fn follow<'a>(
-        &mut self,
-        rows: impl Iterator<Item = &'a Arc<Run>> + Clone,
-        context: &Context,
-    ) {
-        let checks_delivered = context.has(Feature::ResultsInHistory);
-        let newest = rows.clone().map(|run| run.last_moment()).max().unwrap_or(0);
-        let since = newest - RECENT;
-        let recent = rows.clone().filter(|run| run.last_moment() >= since);
+    pub fn follow<'a>(&mut self, rows: impl Iterator<Item = &'a Arc<Run>> + Clone) {
+        let since = recent_since(rows.clone());
         self.recent_since = since;
-        self.recorded = recent.clone().map(|run| run.session.clone()).collect();
-        let parents = recent_parents(recent.map(|run| &**run));
-
+        self.recorded.clear();
         let mut earlier = std::mem::take(&mut self.owners);
         for run in rows {
+            let is_recent = run.last_moment() >= since;
+            if is_recent {
+                self.recorded.insert(run.session.clone());
+            } else if !run.has_undelivered_result() {
+                continue;
+            }
+            let session = if run.is_session() {
+                &run.session
+            } else {
+                &run.requester
+            };
+            let Some(parent) = self.parent(session, &mut earlier) else {
+                continue;
+            };
+            parent.changed_at = parent.changed_at.max(run.last_moment());
             let is_delivered =
                 run.role == Role::Announce && run.delivery.status == DeliveryStatus::Delivered;
-            let is_checked = (is_delivered && checks_delivered)
-                || ((is_delivered || run.completion.record.is_some())
-                    && parents.contains(&&run.requester));
-            if (run.has_undelivered_result() || (is_checked && run.last_moment() >= since))
-                && let Some(parent) = self.parent(&run.requester, &mut earlier)
-            {
+            if run.has_undelivered_result() || is_delivered || run.completion.record.is_some() {
                 parent.children.push(Arc::clone(run));
             }
-        }
-        for session in parents {
-            self.parent(session, &mut earlier);
         }
     }
 
@@ -133,7 +130,8 @@ impl ReceiptReader {
             let has_changed = version.is_none() || version != followed.version;
             followed.version = version;
             for (session, parent) in &mut followed.parents {
-                if has_changed && parent.refresh(files, session).is_err() {
+                if has_changed && !parent.is_settled() && parent.refresh(files, session).is_err() {
+                    parent.read_after = None;
                     parent.cursor = None;
                     parent.turns = ParentTurns::default();
                     parent.receipts.clear();
@@ -144,26 +142,18 @@ impl ReceiptReader {
     }
 }
 
-/// The sessions that were last active, or that last had a child stop.
-fn recent_parents<'a>(rows: impl Iterator<Item = &'a Run>) -> Vec<&'a Id> {
-    let mut rows: Vec<&Run> = rows.collect();
-    rows.sort_by_key(|run| Reverse(run.last_moment()));
-    let mut parents = Vec::new();
-    for run in rows {
-        let session = if run.is_session() {
-            &run.session
-        } else {
-            &run.requester
-        };
-        if parents.len() < RECENT_PARENTS && !parents.contains(&session) {
-            parents.push(session);
-        }
-    }
-    parents
-}
-
 impl FollowedParent {
+    /// Whether the session has read every result, and nothing has happened to it since.
+    fn is_settled(&self) -> bool {
+        self.read_after == Some(self.changed_at)
+            && self.receipts.len() == self.children.len()
+            && self.receipts.iter().all(|(_, receipt)| receipt.is_read())
+            && !self.children.iter().any(|run| run.has_undelivered_result())
+            && self.turns.unheard_spawns().next().is_none()
+    }
+
     fn refresh(&mut self, files: &StateFiles, session: &str) -> Result<()> {
+        self.read_after = Some(self.changed_at);
         let entry = files.session(session)?;
         let Some(transcript) = Transcript::of_session(files, session, entry.as_ref())? else {
             // OpenClaw archives the transcript of a session that it deletes, so this one never ran.

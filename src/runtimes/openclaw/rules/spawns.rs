@@ -30,10 +30,10 @@ pub fn unaccounted(case: &Case) -> Check {
             (Role::Collector(_), Some(Receipt::ParentIdle | Receipt::NotGiven)) => format!(
                 "Has ended, but {parent} has not fetched its result and is idle. Nothing will wake that parent."
             ),
-            (Role::Announce, Some(Receipt::ParentIdle))
+            (Role::Announce, Some(Receipt::ParentIdle | Receipt::Unanswered))
                 if run.delivery.status == DeliveryStatus::Delivered =>
             {
-                format!("Is recorded as delivered, but {parent} has not run since it ended.")
+                format!("Is recorded as delivered, but {parent} has not replied since it ended.")
             }
             _ => return Check::Healthy,
         }

@@ -8,10 +8,8 @@ use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
 use crate::support::clock::Millis;
 use crate::transcript::blocks::Content;
-use crate::transcript::{CallEvent, EventKind, ReplyUsage, ResultEvent, Tokens, Wanted};
+use crate::transcript::{CallEvent, EventKind, ReplyUsage, ResultEvent, Tokens, Wanted, claude};
 
-/// The tool in which a parent waits for its collectors.
-const WAIT_TOOL: &str = "agents_wait";
 /// An agent CLI sees OpenClaw's tools under this prefix.
 const MCP_PREFIX: &str = "mcp__openclaw__";
 
@@ -205,6 +203,5 @@ impl<'a> TranscriptMessage<'a> {
 /// Gives the call's tool the name under which OpenClaw knows it.
 pub fn with_known_name(mut call: CallEvent) -> CallEvent {
     call.tool = tool_name(&call.tool);
-    call.waits_for_children |= call.tool == WAIT_TOOL;
-    call
+    claude::with_purpose(call)
 }

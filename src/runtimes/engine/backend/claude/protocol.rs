@@ -248,7 +248,7 @@ impl ClaudeProtocol {
     }
 
     fn read_tool_call(&mut self, mut call: CallEvent, file: &mut TurnFile) {
-        call.tool = call.tool.rsplit("__").next().unwrap_or_default().into();
+        call.tool = claude::plain_name(&call.tool).into();
         if call.tool == "sessions_yield" {
             let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
             self.keep_yield_message(text(&arguments["message"]));

@@ -1,0 +1,41 @@
+//! Drops what is new in each result or error and means nothing: an id, a time or a duration.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+/// A count or a percentage is not among these, because a poll whose number moves on is progress.
+const NOISE: &str = r"(?xi-u)
+    \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b       # a UUID
+    | \b(?:[0-9]+[a-f]|[a-f]+[0-9])[0-9a-f]{6}[0-9a-f]*\b # a hexadecimal id or hash
+    | \b0x[0-9a-f]{6,}\b                                  # an address
+    | \b(?:req|msg|call|toolu)_[0-9a-z]{6,}               # an id of an API
+    | (?:(?:\b|_)p?id|(?-i:[a-z]I[dD]))\x22?\s?[:=\x20]\s?\x22?[a-z_-]*[0-9][\w-]* # a value that is called an id
+    | /tmp/[\w.-]*[0-9][\w.-]*                            # a temporary file
+    | (?:[0-9]{4}-[0-9]{2}-[0-9]{2}[T\x20])?[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)? # a time
+    | \b[0-9]{9,}(?:\.[0-9]+)?(?:\s*$|[^\x20\w])          # a clock's reading, which has no unit
+    | \b1[6-9][0-9]{8}(?:[0-9]{3}){0,3}(?:\.[0-9]+)?\b         # a Unix time
+    | (?:duration|elapsed|took|latency|time)\w*\x22?[:=]?\s*[0-9][0-9.]* # a named duration
+    | \b(?:[0-9]+[hm]\x20?)?[0-9]+(?:\.[0-9]+)?\x20?(?:ns|us|ms|s|secs?|seconds?)\b # a duration
+";
+/// An id that a text names is noise wherever else it stands in that text, as in a path.
+const NAMED_ID: &str = r"(?-u)(?:\b[iI][dD]|[a-z]I[dD]|_id)\x22?[:=>] ?\x22?([\w-]{8,})";
+const MOST_NAMED_IDS: usize = 8;
+
+static NOISE_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(NOISE).ok());
+static NAMED_ID_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(NAMED_ID).ok());
+
+/// Two texts say the same if this leaves the same of both.
+pub fn remove(text: &str) -> String {
+    let found = NAMED_ID_PATTERN
+        .iter()
+        .flat_map(|pattern| pattern.captures_iter(text.as_bytes()));
+    let ids = found
+        .take(MOST_NAMED_IDS)
+        .filter_map(|found| text.get(found.get(1)?.range()));
+    let text = ids.fold(String::from(text), |text, id| text.replace(id, ""));
+    match &*NOISE_PATTERN {
+        Some(noise) => String::from_utf8_lossy(&noise.replace_all(text.as_bytes(), b"")).into(),
+        None => text,
+    }
+}
