@@ -30,6 +30,11 @@ impl<T: Copy + PartialEq> Debounced<T> {
         self.differs_since.is_some()
     }
 
+    /// Forgets another value that has been seen, so that its wait begins again.
+    pub fn cancel_change(&mut self) {
+        self.differs_since = None;
+    }
+
     /// Takes the value that is seen now, and says whether the state has taken that value.
     pub fn update(&mut self, seen: T, now: Millis, wait: Millis) -> bool {
         if seen == self.state {

@@ -165,12 +165,8 @@ impl WatchedSource {
         if let Some(report) = self.report().cloned() {
             let run_alerts = &mut self.state.run_alerts;
             let before = run_alerts.clone();
-            if let Some(since) = self.news_since.take() {
-                run_alerts.skip_runs_ended_before(since, &report);
-            }
-            observation
-                .events
-                .extend(run_alerts.observe(&report, context));
+            let events = run_alerts.observe(&report, context, self.news_since.take());
+            observation.events.extend(events);
             self.is_unsaved |= *run_alerts != before;
         }
         observation

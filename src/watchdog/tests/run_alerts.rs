@@ -27,7 +27,7 @@ fn messages(alerts: &mut RunAlerts, topics: &[&str], report: &Report, now: Milli
         alert_on: AlertOn::new(&topics),
         acks: &Acks::with_clock(&Home::under(Path::new("/nowhere")), Clock::System),
     };
-    let events = alerts.observe(report, context);
+    let events = alerts.observe(report, context, None);
     events.into_iter().map(|event| event.message).collect()
 }
 
