@@ -153,7 +153,10 @@ impl AutoRemedies {
                 .iter()
                 .any(|attempt| attempt.is_stop && attempt.id == run.id);
             (!was_tried && is_free(index)).then(|| RemedyTarget {
-                intent: Intent::new(Action::Kill, run),
+                intent: Intent {
+                    is_from_brake: true,
+                    ..Intent::new(Action::Kill, run)
+                },
                 attempt: RemedyAttempt::new(run, true, clock::now()),
                 cause: RemedyCause::Limit(EventRun::new(report, index, may_quote), passed),
             })

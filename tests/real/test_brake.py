@@ -1,12 +1,16 @@
-"""Tries `watch --stop-on` and `fix --all` on the real Codex and Claude Code. What a model was sent is the proof."""
+"""Tries `watch --stop-on` and `fix --all` on the real programs. What a model was sent is the proof."""
 
 import pytest
 
+import busy
+import scenarios
 from processes import start_time, until
 from rig.claude_code.program import shell as claude_shell
 from rig.codex.program import V2, wait
 from rig.codex.program import shell as codex_shell
-from rig.steps import do, done, result
+from rig.hermes.program import delegate
+from rig.hermes.program import shell as hermes_shell
+from rig.steps import WAITING, do, done, result
 from watching import Watch
 
 #: Three equal calls are a loop. Codex's model is so dear that its first answer passes a limit of $1.
@@ -93,6 +97,62 @@ def test_a_claude_child_is_stopped_only_with_hooks(claude_code, configured):
     with Watch(user, "--stop-on", "looping") as watch:
         assert "is looping" in expect(watch, "remedied", claude_code)
         assert_only_the_loop_has_stopped(claude_code, user)
+
+
+def test_a_hermes_child_only_alerts_because_its_sibling_would_end_too(hermes, configured):
+    # The loop is mostly inside its command. A kill could end that command, which would not stop the child.
+    loop = hermes.script("loop", do(hermes_shell("sleep 1; echo same"), again=True))
+    hermes.headless(do(delegate(loop, hermes.script("healthy", done("healthy", gate="go")))), WAITING)
+    hermes.model.asked("loop", 5)
+    user = configured.at(hermes)
+    with Watch(user, "--stop-on", "looping,calls=3") as watch:
+        assert "cannot be stopped alone" in expect(watch, "remedy-skipped", hermes)
+        assert_loop_goes_on(hermes)
+    assert user.json("journal")["entries"] == []
+    hermes.model.open("go")
+    hermes.model.finished("healthy")
+
+
+@pytest.mark.parametrize(
+    ("program", "shell"), [("codex", codex_shell), ("claude_code", claude_shell), ("hermes", hermes_shell)]
+)
+def test_a_headless_session_is_stopped(request, configured, program, shell):
+    rig = request.getfixturevalue(program)
+    process = rig.headless(do(shell("echo same"), again=True, sleep=0.5), label="loop")
+    rig.model.asked("loop", 5)
+    with Watch(configured.at(rig), "--stop-on", "calls=3") as watch:
+        assert "over the limit of 3" in expect(watch, "remedied", rig)
+    process.wait(30)
+
+
+def test_each_limit_stops_its_own_openclaw_child_and_no_other(start_gateway, configured):
+    lab = start_gateway("2026.9.2", busy.BusyLab)
+    hang = scenarios.HANG
+    runs = [
+        busy.ScriptedRun("dear", busy.with_usage(30_000, 30_000, *busy.read("part-0.md"), hang), model="large"),
+        busy.ScriptedRun("long", busy.with_usage(100, 10, *busy.read(*busy.PARTS[:6]), hang)),
+        busy.ScriptedRun("loop", busy.with_usage(100, 10, *busy.read(*["status.txt"] * 4), hang)),
+        busy.ScriptedRun("healthy", busy.with_usage(100, 10, *busy.read("part-0.md"), hang)),
+    ]
+    busy.play(lab, runs)
+    user = configured.on(lab)
+    limits = ("--stop-on", "cost=1,calls=5,looping")
+
+    def labels_that_run() -> set[str]:
+        return {run.label for run in runs if not lab.run(run.label)["execution"].get("endedAt")}
+
+    with Watch(user, *limits, "--dry-run") as watch:
+        watch.expect("remedy-skipped", times=3)
+    assert len(labels_that_run()) == 4
+
+    with Watch(user, *limits) as watch:
+        watch.expect("remedied", times=3)
+    said = {event["runs"][0]["label"]: event["message"] for event in watch.all("remedied")}
+    assert "over the limit of $1.00" in said["dear"]
+    assert "over the limit of 5" in said["long"]
+    assert "is looping" in said["loop"]
+    assert labels_that_run() == {"healthy"}
+    assert len(user.json("journal")["entries"]) == 3
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The monitor inside tmux and GNU screen shows what it shows in a bare terminal, also after a resize."""
+"""The monitor inside tmux and GNU screen shows what it shows in a bare terminal, also after a resize. `W` jumps to a pane."""
 
 import fcntl
 import shlex
@@ -11,6 +11,7 @@ import pytest
 
 from processes import until
 from product import Terminal
+from rig.steps import say
 
 
 def rows(terminal: Terminal) -> list[str]:
@@ -67,3 +68,72 @@ def test_a_multiplexer_changes_nothing(unstrand, multiplexer, theme):
         both_show("PENDING DESCENDANTS")
         inside.press("q")
         until(lambda: inside.text() and inside.process.poll() is not None, 30, "the multiplexer to end")
+
+
+@pytest.mark.parametrize("program", ["claude_code", "codex"])
+def test_a_key_takes_the_attached_client_to_the_pane_of_a_session(request, unstrand, program):
+    rig = request.getfixturevalue(program)
+    agent = rig.interactive(say("I am in my pane."))
+    agent.shows("I am in my pane.")
+    # The agent is neither in the current window of its tmux session, nor in the current pane of its window.
+    rig.tmux("split-window", "-t", agent.name, "cat", ";", "new-window", "-t", agent.name, "cat")
+    user = unstrand.at(rig)
+    monitor = ["tmux", "-u", "-S", str(rig.folder / "tmux"), "new-session", shlex.join(user.command())]
+    with Terminal(monitor, user.env | {"TERM": "screen-256color"}, 140, 50) as client:
+        client.expect("W tmux", 30)
+        client.press("W")
+
+        def is_on_the_agent() -> bool:
+            client.text()
+            return rig.tmux("list-clients", "-F", "#{pane_pid}").split() == [str(agent.pid)]
+
+        try:
+            until(is_on_the_agent, 20, "the jump")
+        except TimeoutError as error:
+            raise AssertionError(f"{error}; the screen shows:\n{client.text()}") from None
+
+
+@pytest.mark.parametrize("program", ["claude_code", "codex"])
+def test_a_key_takes_the_attached_client_to_the_pane_of_a_session(request, unstrand, program):
+    rig = request.getfixturevalue(program)
+    agent = rig.interactive(say("I am in my pane."))
+    agent.shows("I am in my pane.")
+    # The agent is neither in the current window of its tmux session, nor in the current pane of its window.
+    rig.tmux("split-window", "-t", agent.name, "cat", ";", "new-window", "-t", agent.name, "cat")
+    user = unstrand.at(rig)
+    monitor = ["tmux", "-u", "-S", str(rig.folder / "tmux"), "new-session", shlex.join(user.command())]
+    with Terminal(monitor, user.env | {"TERM": "screen-256color"}, 140, 50) as client:
+        client.expect("W tmux", 30)
+        client.press("W")
+
+        def is_on_the_agent() -> bool:
+            client.text()
+            return rig.tmux("list-clients", "-F", "#{pane_pid}").split() == [str(agent.pid)]
+
+        try:
+            until(is_on_the_agent, 20, "the jump")
+        except TimeoutError as error:
+            raise AssertionError(f"{error}; the screen shows:\n{client.text()}") from None
+
+
+@pytest.mark.parametrize("program", ["claude_code", "codex"])
+def test_a_key_takes_the_attached_client_to_the_pane_of_a_session(request, unstrand, program):
+    rig = request.getfixturevalue(program)
+    agent = rig.interactive(say("I am in my pane."))
+    agent.shows("I am in my pane.")
+    # The agent is neither in the current window of its tmux session, nor in the current pane of its window.
+    rig.tmux("split-window", "-t", agent.name, "cat", ";", "new-window", "-t", agent.name, "cat")
+    user = unstrand.at(rig)
+    monitor = ["tmux", "-u", "-S", str(rig.folder / "tmux"), "new-session", shlex.join(user.command())]
+    with Terminal(monitor, user.env | {"TERM": "screen-256color"}, 140, 50) as client:
+        client.expect("W tmux", 30)
+        client.press("W")
+
+        def is_on_the_agent() -> bool:
+            client.text()
+            return rig.tmux("list-clients", "-F", "#{pane_pid}").split() == [str(agent.pid)]
+
+        try:
+            until(is_on_the_agent, 20, "the jump")
+        except TimeoutError as error:
+            raise AssertionError(f"{error}; the screen shows:\n{client.text()}") from None

@@ -36,6 +36,9 @@ pub struct Intent {
     /// The operator chose this one run. Only such a kill may end the whole session of its run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_named: bool,
+    /// The brake asks for this kill, which may end a session whose program runs only that one task.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_brake: bool,
 }
 
 /// The siblings that a kill ends together with its run.
@@ -58,6 +61,7 @@ impl Intent {
             message: None,
             scope: None,
             is_named: false,
+            is_from_brake: false,
         }
     }
 

@@ -39,6 +39,7 @@ pub fn facts(root: &Path, run: &Run, place: &RunPlace, owners: &[u32]) -> Result
     let transcript = place.transcripts.last().filter(|_| place.is_session);
     let session = SessionFacts {
         has_socket: process.is_some_and(|process| process.socket.is_some()),
+        is_one_shot: process.is_some_and(|process| process.is_one_shot),
         permission_mode: transcript.and_then(|path| permission_mode(path)),
         job: process.and_then(|process| process.job.as_deref().map(Into::into)),
         variables: variables(root),

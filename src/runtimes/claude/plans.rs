@@ -29,6 +29,8 @@ pub struct ClaudeControl;
 #[serde(default)]
 pub struct SessionFacts {
     pub has_socket: bool,
+    /// `claude -p` runs the session.
+    pub is_one_shot: bool,
     pub permission_mode: Option<String>,
     /// The id of a background session.
     pub job: Option<String>,
@@ -104,13 +106,18 @@ impl SessionControl for ClaudeControl {
         if !has_own_process(run) && target.report.context().has(HOOKS_FEATURE) {
             return Ok(stop_by_hook(run, facts));
         }
-        let mut option = sessions::end_command_or_session(target, facts)?;
+        let SessionFacts {
+            job,
+            variables,
+            is_one_shot,
+            ..
+        } = session_facts(facts);
+        let mut option = sessions::end_command_or_session(target, facts, is_one_shot)?;
         if !has_own_process(run) {
             let hint = "After `unstrand hooks install`, one sub-agent can be stopped alone.";
             option.risks.push(hint.into());
         }
         let ends_session = option.touches.iter().any(|it| it.change == Change::Killed);
-        let SessionFacts { job, variables, .. } = session_facts(facts);
         // The supervisor of a background session would start it again after a signal.
         if let Some(job) = job.filter(|_| ends_session) {
             let stop = CommandCall {

@@ -41,6 +41,8 @@ pub struct SessionProcess {
     pub name: Option<Box<str>>,
     pub release: Option<Box<str>>,
     pub is_interactive: bool,
+    /// The process is `claude -p`. Another program that drives a session may have a person behind it.
+    pub is_one_shot: bool,
     /// The id of a background session, which a supervisor runs.
     pub job: Option<Box<str>>,
     pub state: ProcessState,
@@ -181,6 +183,7 @@ fn read_entry(path: &Path) -> Option<SessionProcess> {
         name: (entry.name.short_text()).filter(|_| !entry.name_source.is("derived")),
         release: entry.version.short_text(),
         is_interactive: !is_scripted,
+        is_one_shot: entry.entrypoint.is("sdk-cli"),
         job: entry.job_id.short_text().filter(|_| entry.kind.is("bg")),
         state: match entry.status.text().as_deref() {
             Some("idle") => ProcessState::Idle,

@@ -105,7 +105,7 @@ impl SessionControl for CodexControl {
                 "another program runs it, together with other sessions; stop it there".into(),
             );
         }
-        sessions::end_command_or_session(target, &facts)
+        sessions::end_command_or_session(target, &facts, program == Some(Program::Exec))
     }
 }
 

@@ -36,6 +36,8 @@ pub struct HermesFacts {
     pub is_down: bool,
     pub has_gateway: bool,
     pub is_owned_by_gateway: bool,
+    /// Its Hermes was started for one task.
+    pub is_one_shot: bool,
     /// The run is a chat that the gateway would go on with.
     pub is_open_chat: bool,
     /// The run's batch has a row, which Hermes has yet to deliver.
@@ -113,7 +115,8 @@ impl SessionControl for HermesControl {
     fn kill(&self, target: &PlanTarget, facts: &ControlFacts) -> Result<RouteOption<Call>, String> {
         const STOP: &str =
             "`/stop`, typed in its terminal, stops the sub-agents and keeps the session";
-        let mut option = sessions::end_command_or_session(target, facts)?;
+        let mut option =
+            sessions::end_command_or_session(target, facts, decode(facts).is_one_shot)?;
         let ends_owner = |call: &Call| matches!(call, Call::Signal(signal) if !signal.whole_tree);
         if option.operations.iter().any(ends_owner) {
             option.risks.push(if decode(facts).is_owned_by_gateway {

@@ -101,6 +101,7 @@ impl HermesStore {
             is_down: running.is_down() && owner.process().is_none(),
             has_gateway: running.has_gateway(),
             is_owned_by_gateway: running.kind_of(owner) == Some(ProcessKind::Gateway),
+            is_one_shot: running.kind_of(owner) == Some(ProcessKind::OneShot),
             is_open_chat: found
                 .rows
                 .last()

@@ -14,9 +14,12 @@ use crate::support::text::{clip, count};
 const REPEATED_CALLS: u32 = 3;
 
 /// For a program that cannot stop one child. A child in a command loses only that command.
+///
+/// With `is_one_shot`, the run's program was started for one task, and serves nobody else.
 pub fn end_command_or_session(
     target: &PlanTarget,
     facts: &ControlFacts,
+    is_one_shot: bool,
 ) -> Result<RouteOption<Call>, String> {
     let activity = target.report.activity(target.index);
     let repetition = activity.and_then(|activity| activity.repetition_at(target.report.at));
@@ -31,6 +34,12 @@ pub fn end_command_or_session(
     let owner = facts.owner.ok_or(
         "nothing shows for certain which process runs it; stop it in its own terminal, with Ctrl-C",
     )?;
+    let brake_may_end = target.intent.is_from_brake && is_one_shot && target.run.is_session();
+    if !target.intent.is_named && !brake_may_end {
+        return Err(
+            "it can be stopped only with its whole session, and that is done only for a run that is named by itself".into(),
+        );
+    }
     end_session(target, owner)
 }
 
@@ -66,11 +75,6 @@ fn end_session(target: &PlanTarget, owner: Process) -> Result<RouteOption<Call>,
         .copied()
         .filter(|run| run.is_live())
         .collect();
-    if !target.intent.is_named {
-        return Err(
-            "it can be stopped only with its whole session, and that is done only for a run that is named by itself".into(),
-        );
-    }
     let sessions = ended.iter().filter(|run| run.is_session()).count();
     let mut risks = vec![format!(
         "It ends the whole program (process {}), with {} and {}.",

@@ -45,7 +45,7 @@ impl SessionControl for TerminalProgram {
     }
 
     fn kill(&self, target: &PlanTarget, facts: &ControlFacts) -> Result<RouteOption<Call>, String> {
-        end_command_or_session(target, facts)
+        end_command_or_session(target, facts, false)
     }
 }
 
