@@ -97,7 +97,7 @@ pub fn with_session(key: &str, running: bool, age: Millis) -> Context {
     let session = Session {
         running,
         active_at: Some(NOW - age),
-        wedged: false,
+        ..Session::default()
     };
     Context {
         sessions: [(key.into(), session)].into(),

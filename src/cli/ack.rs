@@ -1,6 +1,6 @@
 //! `ack` and `snooze`, which silence a finding for the monitor and the watchdog alike.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::{App, Exit, output, select};
@@ -93,13 +93,9 @@ fn select_rows<'a>(
     let mut named = vec![Vec::new(); watched.len()];
     for query in &args.runs {
         let found = select::one(watched, query)?;
-        named[found.source].push(match found.report.finding_of(found.index) {
-            Some(finding) => finding.index,
-            None if found.report.run(found.index).has_failed() => found.index,
-            None => bail!(Refused(format!(
-                "{query:?} has no finding, and has not failed"
-            ))),
-        });
+        let row = Acks::row_to_acknowledge(found.report, found.index);
+        let why = format!("{query:?} has no finding, and has not failed");
+        named[found.source].push(row.context(Refused(why))?);
     }
     let mut selected = Vec::new();
     for ((source, one), mut rows) in sources.iter().zip(watched).zip(named) {

@@ -9,23 +9,25 @@ use crate::bundle::{BundleBuilder, BundledSource};
 use crate::model::activity::UsageScope;
 use crate::monitor;
 use crate::source::{Access, Opened};
-use crate::support::shell;
 use crate::support::text::{count, line};
+use crate::support::{clock, shell};
 
 #[derive(clap::Args)]
 pub struct BundleArgs {
+    /// A run's id, the start of its id, or its label
     #[arg(value_name = "RUN", required = true)]
     runs: Vec<String>,
-    /// The tar.gz file to write
+    /// The tar.gz file to write [default: unstrand-DATE-TIME.tar.gz, in this directory]
     #[arg(long, short, value_name = "FILE")]
-    output: PathBuf,
+    output: Option<PathBuf>,
     /// Keep labels, tasks, results, errors and session keys. Secrets are still masked
     #[arg(long)]
     include_text: bool,
 }
 
 pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
-    check_output(&args.output)?;
+    let path = args.output.clone().unwrap_or_else(unused_name);
+    check_output(&path)?;
     let sources = app.open_sources(Access::ReadOnly)?;
     let readers = Opened::sources(&sources);
     let watched = monitor::read_all_with_usage(&readers, app.clock, UsageScope::All);
@@ -54,12 +56,26 @@ pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
             added.push(builder.add(source, report, &rows)?);
         }
     }
-    builder.write(&args.output)?;
+    builder.write(&path)?;
     for warning in added.iter().flat_map(|source| &source.warnings) {
         output::complain(format_args!("warning: {}", line(warning)));
     }
-    output::say(&describe(&args, &added))?;
+    output::say(&describe(&path, args.include_text, &added))?;
     Ok(Exit::Fine)
+}
+
+/// A file that the operator has not named is never replaced.
+fn unused_name() -> PathBuf {
+    let time = clock::date_time(clock::now())
+        .replace(['-', ':'], "")
+        .replace(' ', "-");
+    let mut path = PathBuf::from(format!("unstrand-{time}.tar.gz"));
+    let mut number = 1;
+    while path.symlink_metadata().is_ok() {
+        number += 1;
+        path = format!("unstrand-{time}-{number}.tar.gz").into();
+    }
+    path
 }
 
 /// The bundle replaces what is at its path, so that must not be a device such as `/dev/stdout`.
@@ -80,11 +96,11 @@ fn check_output(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn describe(args: &BundleArgs, added: &[BundledSource]) -> String {
-    let file = args.output.to_string_lossy();
+fn describe(path: &Path, includes_text: bool, added: &[BundledSource]) -> String {
+    let file = path.to_string_lossy();
     let runs = count(added.iter().map(|source| source.run_count).sum(), "run");
     let mut text = format!("Wrote {runs} to {}.\n", line(&file));
-    if args.include_text {
+    if includes_text {
         text += "It holds agents' text, paths and chat ids. Read it before you share it.\n";
     } else {
         text += "Labels, text, paths, host names and chat ids are replaced.\n";

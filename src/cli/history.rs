@@ -6,11 +6,11 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{App, Exit, output};
-use crate::history::{Crash, FailedRun, Gap, History, Incident, Overview};
+use crate::history::{Crash, EVENT_TITLES, FailedRun, Gap, History, Incident, Overview};
 use crate::present::json;
 use crate::source::{Access, Address};
 use crate::support::clock::{Span, date_time};
-use crate::support::text::{clip, count, span};
+use crate::support::text::{align, span};
 
 const GAPS_SHOWN: usize = 10;
 const FAILURES_SHOWN: usize = 50;
@@ -36,21 +36,14 @@ impl App {
 pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
     let until = app.clock.now();
     let from = (until - args.since.0).max(0);
-    let mut addresses = app.named_addresses()?;
     let mut on_hosts = Vec::new();
     if !app.global.host.is_empty() {
         on_hosts = app.open_sources(Access::ReadOnly)?;
     }
-    for source in &on_hosts {
-        if !addresses.contains(source.address()) {
-            addresses.push(source.address().clone());
-        }
-    }
-    let mut overview = app.history().overview(&addresses, from, until)?;
-    for source in &on_hosts {
-        if let Err(error) = overview.add_records_of_host(source) {
-            output::complain(format_args!("warning: {error:#}"));
-        }
+    let named = app.named_addresses()?;
+    let (overview, errors) = (app.history()).overview_with_hosts(&named, &on_hosts, from, until)?;
+    for error in errors {
+        output::complain(format_args!("warning: {error:#}"));
     }
     if !app.config.history.enabled {
         output::complain(
@@ -60,10 +53,7 @@ pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
     if args.json {
         print_json(&overview)?;
     } else {
-        print_incidents(&overview)?;
-        print_crashes(&overview)?;
-        print_failures(&overview)?;
-        print_gaps(&overview)?;
+        print_text(overview)?;
     }
     Ok(Exit::Fine)
 }
@@ -120,111 +110,34 @@ fn gap_json(gap: &Gap) -> Value {
     json!({"source": source, "from": gap.from, "until": gap.until})
 }
 
-fn print_table<const COLUMNS: usize>(
-    heading: [&str; COLUMNS],
-    rows: impl Iterator<Item = [String; COLUMNS]>,
-) -> Result<()> {
-    output::table([heading.map(String::from)].into_iter().chain(rows))
-}
+fn print_text(mut overview: Overview) -> Result<()> {
+    let Overview { from, until, .. } = overview;
+    let mut summary = format!("{} since {}.", overview.counts_in_words(), date_time(from));
+    if !overview.gaps.is_empty() {
+        let unwatched = span(overview.unwatched_between(from, until));
+        summary += &format!(" Nobody watched for {unwatched}, so some may be missing.");
+    }
+    let codes = overview.code_table();
 
-fn print_incidents(overview: &Overview) -> Result<()> {
-    let since = date_time(overview.from);
-    if overview.incidents.is_empty() {
-        return output::say(&format!("No incident was recorded since {since}."));
+    let old_failures = overview.failures.len().saturating_sub(FAILURES_SHOWN);
+    if old_failures > 0 || overview.gaps.len() > GAPS_SHOWN {
+        summary += &format!(
+            "\nThis lists at most the last {FAILURES_SHOWN} failed runs and the {GAPS_SHOWN} longest gaps. --json has all."
+        );
     }
-    let rows = overview.incidents.iter().map(|incident| {
-        let end = incident.resolved_at.unwrap_or(overview.until);
-        [
-            date_time(incident.opened_at),
-            clip(incident.name(), 40).into_owned(),
-            incident.code.name().into(),
-            span(end - incident.opened_at),
-            incident.resolution(),
-            incident.key.source.short(),
-        ]
-    });
-    print_table(
-        ["OPENED", "RUN", "CODE", "LASTED", "RESOLVED", "SOURCE"],
-        rows,
-    )?;
+    overview.failures.drain(..old_failures);
+    overview.gaps.sort_by_key(|gap| gap.from - gap.until);
+    overview.gaps.truncate(GAPS_SHOWN);
+    overview.gaps.sort_by_key(|gap| gap.from);
 
-    let total = count(overview.incidents.len(), "incident");
-    output::say(&format!("\n{total} since {since}:"))?;
-    let rows = overview.by_code().into_iter().map(|count| {
-        [
-            count.code.name().into(),
-            count.incidents.to_string(),
-            count.open.to_string(),
-            count.median_to_resolve.map_or("-".into(), span),
-            count.longest_to_resolve.map_or("-".into(), span),
-        ]
-    });
-    print_table(
-        ["CODE", "INCIDENTS", "OPEN", "MEDIAN TO RESOLVE", "LONGEST"],
-        rows,
-    )
-}
-
-fn print_crashes(overview: &Overview) -> Result<()> {
-    if overview.crashes.is_empty() {
-        return Ok(());
+    let mut rows = vec![EVENT_TITLES.map(String::from)];
+    for event in overview.into_events() {
+        rows.push(event.cells(until).map(|cell| cell.text));
     }
-    let times = count(overview.crashes.len(), "time");
-    output::say(&format!("\nA gateway crashed {times}:"))?;
-    let rows = overview.crashes.iter().map(|crash| {
-        [
-            date_time(crash.at),
-            count(crash.cut_off.len(), "run"),
-            crash.source.short(),
-        ]
-    });
-    print_table(["LAST ALIVE", "CUT OFF", "SOURCE"], rows)
-}
-
-fn print_failures(overview: &Overview) -> Result<()> {
-    if overview.failures.is_empty() {
-        return Ok(());
+    for table in [align(rows), align(codes)] {
+        if table.len() > 1 {
+            output::print(|out| writeln!(out, "{}\n", table.join("\n")))?;
+        }
     }
-    let mut text = format!("\n{} failed", count(overview.failures.len(), "run"));
-    let left_out = overview.failures.len().saturating_sub(FAILURES_SHOWN);
-    if left_out > 0 {
-        text += &format!(". These are the last {FAILURES_SHOWN}, and --json has all");
-    }
-    output::say(&format!("{text}:"))?;
-    let rows = overview.failures[left_out..].iter().map(|failure| {
-        [
-            date_time(failure.at),
-            clip(failure.label.as_deref().unwrap_or(&failure.id), 40).into_owned(),
-            clip(failure.error.as_deref().unwrap_or("-"), 60).into_owned(),
-            failure.source.short(),
-        ]
-    });
-    print_table(["FAILED", "RUN", "ERROR", "SOURCE"], rows)
-}
-
-fn print_gaps(overview: &Overview) -> Result<()> {
-    if overview.gaps.is_empty() {
-        return Ok(());
-    }
-    let unwatched = span(overview.unwatched_between(overview.from, overview.until));
-    let gaps = count(overview.gaps.len(), "gap");
-    let mut longest: Vec<_> = overview.gaps.iter().collect();
-    longest.sort_by_key(|gap| gap.from - gap.until);
-    longest.truncate(GAPS_SHOWN);
-    longest.sort_by_key(|gap| gap.from);
-    let mut text =
-        format!("\nNobody watched for {unwatched}, in {gaps}. Incidents may be missing there.");
-    if longest.len() < overview.gaps.len() {
-        text += &format!(" These are the longest {GAPS_SHOWN}:");
-    }
-    output::say(&text)?;
-    let rows = longest.into_iter().map(|gap| {
-        [
-            date_time(gap.from),
-            date_time(gap.until),
-            span(gap.until - gap.from),
-            gap.source.as_ref().map_or("all".into(), Address::short),
-        ]
-    });
-    print_table(["FROM", "UNTIL", "LENGTH", "SOURCE"], rows)
+    output::say(&summary)
 }

@@ -61,6 +61,7 @@ pub struct FamilyRemedyArgs {
 
 #[derive(clap::Args)]
 pub struct SendArgs {
+    /// The run's id, the start of its id, or its label
     #[arg(value_name = "RUN")]
     run: String,
     /// What the run is to be told

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{App, Exit, output};
-use crate::history::{CostReport, Spender, dearest_first};
+use crate::history::{CostReport, Ranking, Spender, dearest_first};
 use crate::model::spending::Period;
 use crate::model::totals::UsageTotal;
 use crate::present::json::SCHEMA;
@@ -129,42 +129,15 @@ fn print_text(report: &CostReport, now: Millis) -> Result<()> {
         return output::say("No model call was found.");
     }
 
-    let named = |totals: &BTreeMap<Option<Box<str>>, UsageTotal>| -> Vec<(String, UsageTotal)> {
-        dearest_first(totals)
-            .into_iter()
-            .map(|(name, total)| (name.as_deref().unwrap_or("(not known)").into(), total))
-            .collect()
+    let days = report.days.iter();
+    let days = days.map(|(date, total)| (date.to_string(), *total));
+    let days = Ranking {
+        title: "DAY",
+        items: days.chain([("total".into(), report.total)]).collect(),
+        left_out: 0,
     };
-    let spenders = |spenders: &[Spender]| -> Vec<(String, UsageTotal)> {
-        spenders
-            .iter()
-            .map(|one| (one.label.as_deref().unwrap_or(&one.id).into(), one.total))
-            .collect()
-    };
-    let days = report
-        .days
-        .iter()
-        .map(|(date, total)| (date.to_string(), *total));
-    let runtimes = dearest_first(&report.runtimes).into_iter();
-    let mut rows = table(
-        "DAY",
-        days.chain([("total".into(), report.total)]).collect(),
-        usize::MAX,
-    );
-    for (heading, entries) in [
-        (
-            "RUNTIME",
-            runtimes
-                .map(|(name, total)| (name.clone(), total))
-                .collect(),
-        ),
-        ("PROJECT", named(&report.projects)),
-        ("MODEL", named(&report.models)),
-        ("SESSION", spenders(&report.sessions)),
-        ("DEAREST RUN", spenders(&report.runs)),
-    ] {
-        rows.extend(table(heading, entries, TOP_ROWS));
-    }
+    let rankings = [days].into_iter().chain(report.rankings(TOP_ROWS));
+    let rows = rankings.flat_map(table);
     output::table(rows)?;
     if report.total.usage.is_estimated {
         output::say("\n~ is an estimate at API prices.")?;
@@ -178,12 +151,12 @@ fn print_text(report: &CostReport, now: Millis) -> Result<()> {
 }
 
 /// The tables are printed as one, so that their columns line up. An empty row has all columns too.
-fn table(heading: &str, entries: Vec<(String, UsageTotal)>, most: usize) -> Vec<[String; 6]> {
-    if entries.is_empty() {
+fn table(ranking: Ranking) -> Vec<[String; 6]> {
+    if ranking.items.is_empty() {
         return Vec::new();
     }
     let headings = [
-        heading,
+        ranking.title,
         "INPUT",
         "CACHE READ",
         "CACHE WRITE",
@@ -192,7 +165,7 @@ fn table(heading: &str, entries: Vec<(String, UsageTotal)>, most: usize) -> Vec<
     ];
     let mut rows = vec![Default::default(), headings.map(String::from)];
     let tokens = |count: Option<u64>| count.map_or("-".into(), activity::tokens);
-    for (name, total) in entries.iter().take(most) {
+    for (name, total) in &ranking.items {
         let usage = total.usage;
         rows.push([
             clip(name, 34).into(),
@@ -203,9 +176,9 @@ fn table(heading: &str, entries: Vec<(String, UsageTotal)>, most: usize) -> Vec<
             activity::cost(*total).unwrap_or("-".into()),
         ]);
     }
-    if entries.len() > most {
+    if ranking.left_out > 0 {
         let mut last: [String; 6] = Default::default();
-        last[0] = format!("and {}", count(entries.len() - most, "other"));
+        last[0] = format!("and {}", count(ranking.left_out, "other"));
         rows.push(last);
     }
     rows

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::history::timeline::Timeline;
 use super::select::{self, Found};
 use super::{App, Exit, audit, output};
+use crate::model::activity::UsageScope;
 use crate::model::detail::{Detail, Stdout};
+use crate::model::totals::{UsageTotal, UsageTotals};
 use crate::model::{Id, Report};
 use crate::monitor;
 use crate::present::facts::Facts;
@@ -40,6 +42,9 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     let mut watched = monitor::read_all_without_search(&sources, app.clock);
     if let Ok(found) = select::one(&watched, &args.run) {
         sources[found.source].search_only(&runs_in_finding(found.report, found.index));
+        if !args.result && can_have_spent_below(found) {
+            monitor::read_with_usage(&*sources[found.source], app.clock, UsageScope::All)?;
+        }
         watched = monitor::read_all(&sources, app.clock);
     }
     let exit = output::print_read_failures(&watched);
@@ -89,6 +94,20 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     Ok(exit)
 }
 
+/// Only then are the source's transcripts summed. A session's runs may have been deleted.
+fn can_have_spent_below(Found { report, index, .. }: Found) -> bool {
+    report.run(index).is_session() || report.children(index).next().is_some()
+}
+
+/// The usage of the run and of all under it.
+fn total_usage(found: Found, detail: &Detail) -> UsageTotal {
+    if can_have_spent_below(found) {
+        UsageTotals::of(found.report).run(found.index)
+    } else {
+        detail.usage.into()
+    }
+}
+
 /// The runs whose recoverable answers can change the output: this run, and the one that it waits
 /// on.
 fn runs_in_finding(report: &Report, index: usize) -> Vec<Id> {
@@ -116,12 +135,8 @@ fn print_result(address: &Address, detail: Detail) -> Result<()> {
     output::exact_result(&result, detail.stdout.as_ref()).map(drop)
 }
 
-fn as_json(
-    address: &Address,
-    Found { report, index, .. }: Found,
-    detail: &Detail,
-    timeline: &Timeline,
-) -> Value {
+fn as_json(address: &Address, found: Found, detail: &Detail, timeline: &Timeline) -> Value {
+    let Found { report, index, .. } = found;
     let mut run = json::run(address, report, index);
     let finding = report.finding_of(index);
     let pending: Vec<&Id> = (report.pending_below(index))
@@ -146,6 +161,7 @@ fn as_json(
         "outputSchema": detail.schema,
         "answers": detail.answers,
         "usage": has_tokens.then(|| activity_json::usage(detail.usage)),
+        "totalUsage": activity_json::total(total_usage(found, detail)),
         "transcript": detail.transcript,
         "notes": detail.notes,
         "record": record.unwrap_or_else(|_| json!(detail.raw)),
@@ -156,7 +172,7 @@ fn as_json(
     run
 }
 
-fn facts(address: &Address, shown: ShownRun) -> Facts {
+fn facts(address: &Address, shown: ShownRun, total: UsageTotal) -> Facts {
     let mut facts = Facts::default();
     facts.text("Run", shown.run().name());
     shown.add_identity(&mut facts, &address.to_string());
@@ -172,7 +188,7 @@ fn facts(address: &Address, shown: ShownRun) -> Facts {
         facts.text("Unseen", "messages that the gateway has not stored");
     }
     shown.add_own_views(&mut facts);
-    shown.add_usage(&mut facts);
+    shown.add_usage(&mut facts, Some(total));
     facts.text("Verdict", run_table::verdict_word(shown.report, shown.row));
     facts
 }
@@ -185,7 +201,7 @@ fn print_text(address: &Address, found: Found, detail: &Detail, timeline: &Timel
         now: report.at,
         detail: Some(detail),
     };
-    output::say(&facts(address, shown).to_text())?;
+    output::say(&facts(address, shown, total_usage(found, detail)).to_text())?;
     if let Some(finding) = report.finding_of(index) {
         output::say(&format!("\n{}", audit::describe(address, report, finding)))?;
     }
@@ -199,7 +215,7 @@ fn print_text(address: &Address, found: Found, detail: &Detail, timeline: &Timel
         .map(|answer| format!("({}) {}\n", answer.origin.describe(), answer.text))
         .collect();
     let sections = [
-        ("Timeline", timeline.as_text()),
+        ("Timeline", timeline.as_text(report, index)),
         ("Task", detail.task.clone()),
         (
             "Latest input",

@@ -16,6 +16,7 @@ use crate::support::{shell, text};
 
 #[derive(clap::Args, Default)]
 pub struct Targets {
+    /// A run's id, the start of its id, or its label
     #[arg(value_name = "RUN", required_unless_present_any = ["all", "code", "filter"])]
     pub runs: Vec<String>,
     /// Every run whose finding recommends this remedy, or for `fix` any; never a healthy run

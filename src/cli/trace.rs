@@ -5,13 +5,14 @@ use serde_json::{Value, json};
 
 use super::{App, Exit, output, select};
 use crate::model::Report;
-use crate::model::trace::{SpanKind, Trace};
+use crate::model::trace::Trace;
 use crate::monitor;
-use crate::present::{json::SCHEMA, otlp, trace_text};
+use crate::present::words::exact;
+use crate::present::{cells, json::SCHEMA, otlp, trace_facts};
 use crate::support::clock::Millis;
-use crate::support::text::{clip, span};
+use crate::support::text::clip;
 
-const BAR_COLUMNS: i128 = 32;
+const BAR_COLUMNS: usize = 32;
 /// A deeper run is indented no further.
 const MAX_INDENT: usize = 10;
 
@@ -100,51 +101,39 @@ fn as_json(report: &Report, trace: &Trace) -> Value {
 
 fn print_text(report: &Report, trace: &Trace) -> Result<()> {
     let (start, end) = (trace.start(), trace.end());
-    let row = |name: String, from: Millis, until: Millis, mark: char, note: &str| {
-        let column =
-            |at: Millis| i128::from(at - start) * BAR_COLUMNS / i128::from(end - start + 1);
-        let bar = (0..BAR_COLUMNS).map(|at| {
-            if (column(from)..=column(until)).contains(&at) {
-                mark
-            } else {
-                '·'
-            }
-        });
+    let column = |at: Millis| {
+        (i128::from(at - start) * BAR_COLUMNS as i128 / i128::from(end - start + 1)) as usize
+    };
+    let row = |name: String, from: Millis, until: Millis, symbol: &str, note: String| {
+        let bar = "·".repeat(column(from))
+            + &symbol.repeat(column(until).saturating_sub(column(from)) + 1);
+        let offset = format!("+{}", exact(from - start));
         [
             name,
-            format!("+{}", span(from - start)),
-            span(until - from),
-            bar.collect(),
-            note.into(),
+            offset,
+            exact(until - from),
+            format!("{bar:·<BAR_COLUMNS$}"),
+            note,
         ]
     };
     let mut rows = vec![["SPAN", "START", "TIME", "", ""].map(String::from)];
     for run in &trace.runs {
         let indent = "  ".repeat(run.depth.min(MAX_INDENT));
         let name = format!("{indent}{}", clip(report.run(run.index).name(), 40));
-        let state = report.run(run.index).execution.word();
-        rows.push(row(name, run.start, run.end, '━', state));
+        let state = cells::execution(report.run(run.index)).text;
+        rows.push(row(name, run.start, run.end, "━", state));
         for step in &run.spans {
-            let words = match (step.kind, &step.detail) {
-                (SpanKind::Model, _) => "model".into(),
-                (_, Some(detail)) => format!("{} {detail}", step.name),
-                (_, None) => step.name.to_string(),
-            };
-            let (sign, mark) = if step.critical {
-                ('*', '█')
-            } else {
-                (' ', '░')
-            };
-            let name = format!("{indent} {sign} {}", clip(&words, 40));
+            let name = format!("{indent} {}", clip(&trace_facts::span_name(step).text, 42));
+            let symbol = if step.critical { "█" } else { "░" };
             let note = if step.has_failed { "failed" } else { "" };
-            rows.push(row(name, step.start, step.end, mark, note));
+            rows.push(row(name, step.start, step.end, symbol, note.into()));
         }
     }
     output::table(rows)?;
-    let path = trace_text::critical_path(trace);
+    let path = trace_facts::critical_path(trace);
     let path = if path.is_empty() { "unknown" } else { &path };
     output::say(&format!(
         "\n{} in all. The critical path (*): {path}.",
-        span(end - start)
+        exact(end - start)
     ))
 }

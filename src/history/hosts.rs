@@ -1,14 +1,41 @@
 //! Adds what a host has recorded by itself to our own overview of its sources.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use foldhash::HashMap;
 
 use super::overview::{Gap, Incident, Overview};
+use super::store::History;
 use crate::source::{Address, Opened, Reads};
 use crate::support::clock::{Millis, SECOND};
 
 /// Two records of one crash differ, if one was made after the restart had erased a sign of life.
 const SAME_CRASH_WITHIN: Millis = 60 * SECOND;
+
+impl History {
+    /// The overview of the named and the open sources, with what their hosts have recorded. Also
+    /// returns an error for each host that could not be asked.
+    pub fn overview_with_hosts(
+        &self,
+        named: &[Address],
+        open: &[Opened],
+        from: Millis,
+        until: Millis,
+    ) -> Result<(Overview, Vec<Error>)> {
+        let mut addresses = Vec::from_iter(open.iter().map(|source| source.address().clone()));
+        // A host's name selects its stores, and has no gap of its own beside theirs.
+        let (selectors, others): (Vec<_>, Vec<_>) = (named.iter().cloned())
+            .filter(|name| !addresses.contains(name))
+            .partition(|name| addresses.iter().any(|store| name.selects(store)));
+        addresses.extend(selectors.iter().cloned().chain(others));
+        let mut overview = self.overview(&addresses, from, until)?;
+        let is_of_selector = |gap: &Gap| gap.source.iter().any(|it| selectors.contains(it));
+        overview.gaps.retain(|gap| !is_of_selector(gap));
+        let errors = (open.iter())
+            .filter_map(|source| overview.add_records_of_host(source).err())
+            .collect();
+        Ok((overview, errors))
+    }
+}
 
 impl Overview {
     /// Does nothing for a source on this machine.

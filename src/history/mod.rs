@@ -5,11 +5,13 @@
 mod cost_report;
 mod coverage;
 mod database;
+mod events;
 mod failures;
 mod hosts;
 mod incidents;
 mod overview;
 mod pruning;
+mod rankings;
 mod recorder;
 mod remedies;
 mod runs;
@@ -21,8 +23,12 @@ mod timeline;
 mod writer;
 
 pub use cost_report::{CostReport, Spender, dearest_first};
+pub use events::{EVENT_TITLES, HistoryEvent};
 pub use failures::{Crash, FailedRun};
-pub use overview::{CodeCount, DayCount, Gap, Incident, Overview};
+#[cfg(test)]
+pub use overview::CodeCount;
+pub use overview::{DayCount, Gap, Incident, Overview};
+pub use rankings::Ranking;
 pub use recorder::Recorder;
 #[cfg(test)]
 pub use remedies::RecordedRemedy;

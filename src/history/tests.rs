@@ -198,6 +198,44 @@ fn a_timeline_keeps_the_yield_the_strand_and_the_first_task_after_a_resume() {
 }
 
 #[test]
+fn an_ending_that_its_runtime_corrects_is_in_the_timeline_once() {
+    let test = TestHistory::new();
+    let mut writer = test.writer();
+    let turn = |generation, started: Millis, ended: Millis, yields: bool| {
+        let mut run = announce("lead").running(started);
+        let ending = crate::model::Ending {
+            started_at: run.started_at(),
+            ..announce("lead").ended(ended).ending().unwrap().clone()
+        };
+        run.generation = generation;
+        run.created_at = NOW - HOUR;
+        run.execution = match yields {
+            true => crate::model::Execution::Yielded(ending),
+            false => crate::model::Execution::Ended(ending),
+        };
+        run
+    };
+    let last = turn(2, 500, 90, false);
+    for run in [
+        turn(1, 900, 810, false),
+        turn(1, 900, 800, true),
+        turn(1, 900, 790, true),
+        turn(2, 500, 100, false),
+        last.clone(),
+    ] {
+        record(&mut writer, 0, [run]);
+    }
+    let report = report_after(0, [last]);
+    let run = test.history.run(&test.source.address, &report, 0).unwrap();
+    let words = Vec::from_iter(run.moments.iter().map(Moment::describe));
+    assert_eq!(
+        words[..5],
+        ["created", "started", "yielded", "resumed", "succeeded"]
+    );
+    assert!(!words[5..].contains(&"succeeded".into()), "{words:?}");
+}
+
+#[test]
 fn a_task_that_is_too_long_to_keep_whole_says_so() {
     let test = TestHistory::new();
     let task = "x".repeat(20_000);

@@ -8,6 +8,8 @@ use super::overview::{Incident, SELECT_INCIDENTS};
 use super::remedies::RecordedRemedy;
 use super::runs::{self, RunTransition};
 use crate::model::{Code, Report, Verdict};
+use crate::present::facts::{Phrase, Tone};
+use crate::runtimes;
 use crate::source::Address;
 use crate::source::entry::Status;
 use crate::support::clock::Millis;
@@ -66,6 +68,39 @@ impl RunHistory {
     /// The timeline that the report alone can give.
     pub fn unrecorded(report: &Report, index: usize) -> Self {
         Self::default().with_present(report, index)
+    }
+
+    /// The moments in words, with the steps of the run's present delivery. The oldest is first.
+    pub fn in_words(&self, report: &Report, row: usize) -> Vec<(Millis, Phrase)> {
+        let mut events = Vec::new();
+        for moment in &self.moments {
+            let tone = match moment.kind {
+                MomentKind::Opened { verdict, .. } => verdict.into(),
+                MomentKind::Remedy(_) | MomentKind::Resolved { .. } => Tone::Good,
+                MomentKind::Transition(_) => Tone::Plain,
+            };
+            events.push((moment.at, tone.of(moment.describe())));
+        }
+        let run = report.run(row);
+        let attempts = run.attempts();
+        let attempt = format!("delivery attempt {}", attempts.count.max(1));
+        let next_attempt_at = attempts.next_at.filter(|_| report.is_owed(row));
+        let steps = [
+            (report.rows[row].cut_off_at, "last active, then cut off"),
+            (run.completion.captured_at, "result captured"),
+            (attempts.leased_at, "claimed by a turn"),
+            (attempts.last_at, &attempt),
+            (run.closed_at, "cleaned up"),
+            (next_attempt_at, "next attempt due"),
+        ];
+        for (at, what) in steps {
+            events.extend(at.map(|at| (at, what.into())));
+        }
+        for (what, at) in runtimes::own_moments(report, row) {
+            events.push((at, what.into()));
+        }
+        events.sort_by_key(|(at, _)| *at);
+        events
     }
 
     /// The run's own task, unless `current` still starts with that task.
@@ -146,22 +181,44 @@ impl RunHistory {
             };
             (moment.at, place_within_millisecond)
         });
-        // OpenClaw moves a run's start from when the run was accepted to when the run really began.
-        self.moments.dedup_by(|later, earlier| {
-            let is_start = matches!(
-                later.kind,
-                MomentKind::Transition(RunTransition::Started | RunTransition::Resumed)
-            );
-            is_start && later.kind == earlier.kind
-        });
+        self.remove_corrected_transitions();
         self
     }
 
-    /// An edit that ends a yielded run keeps the time of the yield as the run's end. That ending
-    /// would stand before the strand, so only the remedy is shown.
+    /// OpenClaw first records a start when it accepts a run, and an ending before it knows of a
+    /// yield. It writes each again with a better time or word, and the history has recorded both.
+    fn remove_corrected_transitions(&mut self) {
+        use RunTransition::{Created, Delivered, DeliverySuspended, Succeeded, Yielded};
+        let mut kept: Vec<Moment> = Vec::new();
+        // The place in `kept` and the kind of the last start or ending.
+        let mut last = None;
+        for moment in std::mem::take(&mut self.moments) {
+            match (last, &moment.kind) {
+                (Some((_, earlier)), &MomentKind::Transition(later)) if earlier == later => {
+                    continue;
+                }
+                (Some((place, Succeeded)), MomentKind::Transition(Yielded)) => {
+                    drop(kept.remove(place))
+                }
+                _ => {}
+            }
+            if let MomentKind::Transition(transition) = moment.kind
+                && !matches!(transition, Created | Delivered | DeliverySuspended)
+            {
+                last = Some((kept.len(), transition));
+            }
+            kept.push(moment);
+        }
+        self.moments = kept;
+    }
+
+    /// An edit or a wake that ends a yield keeps the time of the yield as the run's end. That ending
+    /// would stand before the strand, so it is left out.
     fn remove_backdated_endings(&mut self) {
-        let is_remedy = |moment: &Moment| matches!(moment.kind, MomentKind::Remedy(_));
-        if !self.moments.iter().any(is_remedy) {
+        let resumed = MomentKind::Transition(RunTransition::Resumed);
+        let has_gone_on =
+            |it: &Moment| matches!(it.kind, MomentKind::Remedy(_)) || it.kind == resumed;
+        if !self.moments.iter().any(has_gone_on) {
             return;
         }
         let yielded = MomentKind::Transition(RunTransition::Yielded);

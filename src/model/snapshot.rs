@@ -124,4 +124,7 @@ pub struct Session {
     pub active_at: Option<Millis>,
     /// The runtime has given up restarting it.
     pub wedged: bool,
+    /// How many tokens its model takes, if the runtime stores that with the session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_window: Option<u32>,
 }

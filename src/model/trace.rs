@@ -11,6 +11,8 @@ use crate::support::clock::Millis;
 
 /// A shorter pause between two spans is the runtime's own work, and not a wait.
 const MIN_WAIT: Millis = 100;
+/// A parent that goes on sooner after its child's end has had an ordinary delivery.
+const MIN_LATE_WAIT: Millis = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
@@ -165,6 +167,7 @@ impl Trace {
                 tree_ends[parent] = tree_ends[parent].max(tree_ends[position]);
             }
         }
+        let mut late_waits = Vec::new();
         let mut unwalked = vec![(None, self.end())];
         while let Some((run, mut now)) = unwalked.pop() {
             let own_spans = run.map_or(&[][..], |run: usize| &self.runs[run].spans);
@@ -196,29 +199,39 @@ impl Trace {
                     }
                     _ => continue,
                 };
-                self.count_wait(run, covered_until, now);
+                late_waits.extend(run.zip(self.count_wait(run, covered_until, now)));
                 is_after_child = matches!(piece, Piece::Child(_));
                 now = start;
             }
+        }
+        for (run, wait) in late_waits {
+            let spans = &mut self.runs[run].spans;
+            spans.insert(spans.partition_point(|span| span.start <= wait.start), wait);
         }
         self.critical_path.sort_by_key(|part| Reverse(part.time));
     }
 
     /// Counts a time that no work explains, such as the delivery of a result, if the run waited then.
-    fn count_wait(&mut self, run: Option<usize>, from: Millis, until: Millis) {
-        let Some(run) = run.filter(|_| until - from >= MIN_WAIT) else {
-            return;
-        };
-        let spans = &mut self.runs[run].spans;
+    /// If only the end of a wait is such a time, that end is cut off and returned as a span of its own.
+    fn count_wait(&mut self, run: Option<usize>, from: Millis, until: Millis) -> Option<TimeSpan> {
+        let spans = &mut self.runs[run.filter(|_| until - from >= MIN_WAIT)?].spans;
         let started = spans.partition_point(|span| span.start < until);
-        if let Some(wait) = spans[..started].last_mut()
-            && wait.kind == SpanKind::Waiting
-            && wait.end > from
-        {
-            wait.critical |= wait.start >= from;
-            let time = wait.end.min(until) - wait.start.max(from);
-            self.count(SpanKind::Waiting, "", time);
+        let wait = spans[..started].last_mut()?;
+        if wait.kind != SpanKind::Waiting || wait.end <= from {
+            return None;
         }
+        let time = wait.end.min(until) - wait.start.max(from);
+        wait.critical |= wait.start >= from;
+        let mut late_part = None;
+        if !wait.critical && wait.end <= until && time >= MIN_LATE_WAIT {
+            late_part = Some(TimeSpan {
+                critical: true,
+                ..TimeSpan::new(SpanKind::Waiting, from, wait.end)
+            });
+            wait.end = from;
+        }
+        self.count(SpanKind::Waiting, "", time);
+        late_part
     }
 
     fn count(&mut self, kind: SpanKind, tool: &str, time: Millis) {

@@ -127,6 +127,22 @@ impl Acks {
         ack.covers_failure(run).then_some(ack)
     }
 
+    /// The acknowledgement of the row's finding or, without a finding, of its failure.
+    pub fn covering_row(&self, source: &Address, report: &Report, row: usize) -> Option<&Ack> {
+        match report.finding_of(row) {
+            Some(finding) => self.covering(source, report, finding),
+            None if report.run(row).has_failed() => self.covering_failure(source, report.run(row)),
+            None => None,
+        }
+    }
+
+    /// The row that an acknowledgement of this row is stored for: the cause of its finding, or the
+    /// row itself if its run has failed.
+    pub fn row_to_acknowledge(report: &Report, row: usize) -> Option<usize> {
+        let cause = report.finding_of(row).map(|finding| finding.index);
+        cause.or(report.run(row).has_failed().then_some(row))
+    }
+
     /// Changes the acknowledgements of any number of rows with one write. Each row has a finding of
     /// its own, or has failed.
     pub fn apply(

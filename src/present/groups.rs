@@ -22,7 +22,8 @@ pub fn progress(progress: GroupProgress) -> Vec<Phrase> {
 }
 
 /// When the last member will end, if each takes as long as the finished ones did on average, and
-/// as many run at once as now. There is no estimate for a group with a member in trouble.
+/// as many run at once as now. There is no estimate for a group with a member in trouble,
+/// or with one that has run for far longer than any finished one.
 pub fn estimated_end(report: &Report, group: &RunGroup) -> Option<Millis> {
     let mut durations = Vec::new();
     let mut starts = Vec::new();
@@ -39,6 +40,10 @@ pub fn estimated_end(report: &Report, group: &RunGroup) -> Option<Millis> {
     }
     let total: Millis = durations.iter().sum();
     let mean = total.checked_div(durations.len() as Millis)?;
+    let longest = durations.iter().max()?;
+    if starts.iter().any(|start| report.at - start > 2 * longest) {
+        return None;
+    }
     // Each running member holds a slot, and the queued members take the slots in turn.
     starts.sort_unstable();
     let queued = group.progress.queued;
@@ -80,6 +85,8 @@ mod tests {
         assert_eq!(end_of(runs.clone()), Some(NOW + 800));
         runs.extend(["c", "d", "e"].map(|name| collector(name).queued(0)));
         assert_eq!(end_of(runs.clone()), Some(NOW + 2400));
+        let overdue = [runs.clone(), vec![collector("slow").running(2001)]];
+        assert_eq!(end_of(overdue.concat()), None);
         runs.push(collector("stuck").yielded(MINUTE));
         assert_eq!(end_of(runs), None);
     }

@@ -62,7 +62,12 @@ fn model(shown: ShownRun, activity: &Activity) -> Facts {
         Some(model) => facts.line("", [excerpt(model, 60).into()]),
         None => facts.text("", Tone::Quiet.of("unknown")),
     }
-    match (activity.context_tokens, activity.context_window) {
+    let session = shown.report.context().sessions.get(&shown.run().session);
+    let stored_window = session.and_then(|session| session.context_window.map(u64::from));
+    match (
+        activity.context_tokens,
+        stored_window.or(activity.context_window),
+    ) {
         (Some(used), Some(window @ 1..)) => {
             let share = used as f64 / window as f64;
             let mut full = percent(share);

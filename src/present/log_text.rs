@@ -1,87 +1,105 @@
-//! One entry of a log as text that is safe for a terminal.
+//! One entry of a log in words, for `logs` and for the monitor's log view.
+
+use serde_json::{Map, Value};
 
 use super::activity;
-use crate::model::activity::{CallResult, LogEntry, ModelCall, ToolCall};
+use super::facts::{Phrase, Tone};
+use super::words::padded;
+use crate::model::activity::{LogEntry, ModelCall, ToolCall};
 use crate::support::clock::{Millis, time_of_day};
 use crate::support::text::{self, clip, indent, span};
 
 const ARGUMENT_COLUMNS: usize = 400;
-const RESULT_COLUMNS: usize = 80;
+const RESULT_COLUMNS: usize = 100;
 const NAME_COLUMNS: usize = 18;
 
-/// A feed of several runs gives each one's name. With `is_full`, the call's texts follow the line.
-pub fn line(entry: LogEntry, run_name: Option<&str>, is_full: bool, now: Millis) -> String {
-    let mut line = format!("{:8}  ", entry.at().map(time_of_day).unwrap_or_default());
-    if let Some(name) = run_name {
-        line += &format!("{:NAME_COLUMNS$}  ", clip(name, NAME_COLUMNS));
-    }
-    let call = match entry {
-        LogEntry::Tool(call) => call,
+/// The words are not yet safe for a terminal.
+pub struct EntryWords {
+    pub time: Phrase,
+    pub state: Phrase,
+    pub tool: Phrase,
+    /// The main argument, a command's output, or what is known of a model call.
+    pub what: Phrase,
+    /// The start of the result after an arrow, or nothing.
+    pub result: Phrase,
+}
+
+pub fn words(entry: LogEntry, now: Millis) -> EntryWords {
+    let time = Tone::Quiet.of(entry.at().map(time_of_day).unwrap_or_default());
+    match entry {
         LogEntry::Model(call) => {
-            line += &format!(
-                "{:10}  model  {}",
-                model_state(call, now),
-                model_words(call)
-            );
-            return text::line(line.trim_end()).into();
+            let (word, tone) = match (call.end, &call.error) {
+                (_, Some(_)) => ("error", Tone::Warning),
+                (Some(_), None) => ("ok", Tone::Quiet),
+                (None, None) => ("open", Tone::Quiet),
+            };
+            let took = span(call.end.unwrap_or(now) - call.start);
+            EntryWords {
+                time,
+                state: tone.of(format!("{word} {took}")),
+                tool: tone.of("model"),
+                what: tone.of(model_words(call)),
+                result: Phrase::default(),
+            }
         }
-    };
-    // A piece of a command's output is no call, so it has no state.
-    if !call.is_printed_output() {
-        line += &format!("{:10}  ", activity::call_state(call, now).0);
+        LogEntry::Tool(call) => {
+            let (state, tone) = activity::call_state(call, now);
+            let (what, result) = match (call.result_text(), &call.detail) {
+                (Some(output), _) if call.is_printed_output() => (output.into(), None),
+                (result, Some(detail)) => (detail.to_string(), result),
+                (result, None) => (named_arguments(call), result),
+            };
+            let result = result.map(|text| format!("→ {}", first_words(text, RESULT_COLUMNS)));
+            EntryWords {
+                time,
+                state: tone.of(state),
+                tool: Tone::Strong.of(clip(&call.tool, 60)),
+                what: first_words(&what, ARGUMENT_COLUMNS).into(),
+                result: Tone::Quiet.of(result.unwrap_or_default()),
+            }
+        }
     }
-    line += &clip(&call.tool, 60);
-    let (first, result) = texts(call);
-    if is_full {
-        let texts: Vec<&str> = [Some(first), result].into_iter().flatten().collect();
+}
+
+/// A line that is safe for a terminal. A feed of several runs gives each one's name. With
+/// `is_full`, the call's arguments and result follow the line.
+pub fn line(entry: LogEntry, run_name: Option<&str>, is_full: bool, now: Millis) -> String {
+    let words = words(entry, now);
+    let mut cells = vec![padded(&words.time.text, 8)];
+    cells.extend(run_name.map(|name| padded(name, NAME_COLUMNS)));
+    // A piece of a command's output is no call, so it has no state and no arguments.
+    let is_output = matches!(entry, LogEntry::Tool(call) if call.is_printed_output());
+    cells.extend((!is_output).then(|| format!("{:11}", words.state.text)));
+    cells.push(words.tool.text);
+    if let (true, LogEntry::Tool(call)) = (is_full, entry) {
+        let mut texts = Vec::from_iter((!is_output).then_some(&*call.arguments));
+        texts.extend(call.result_text().map(str::trim_end));
         let body = indent(&texts.join("\n→ "));
-        return format!("{}\n{}", text::line(&line), text::lines(body.trim_end()));
+        let head = cells.join("  ");
+        return format!("{}\n{}", text::line(&head), text::lines(body.trim_end()));
     }
-    if call.is_printed_output() {
-        line += &format!(
-            "  {}",
-            first_words(first, ARGUMENT_COLUMNS + RESULT_COLUMNS)
-        );
-    } else {
-        line += &format!("  {}", clip(first, ARGUMENT_COLUMNS));
-    }
-    if let Some(result) = result {
-        line += &format!(" → {}", first_words(result, RESULT_COLUMNS));
-    }
-    text::line(&line).into()
+    cells.push(format!("{} {}", words.what.text, words.result.text));
+    text::line(cells.join("  ").trim_end()).into()
 }
 
-/// Such as `ok 4.1s`.
-pub fn model_state(call: &ModelCall, now: Millis) -> String {
-    let word = match (call.end, &call.error) {
-        (_, Some(_)) => "error",
-        (Some(_), None) => "ok",
-        (None, None) => "open",
-    };
-    format!("{word} {}", span(call.end.unwrap_or(now) - call.start))
-}
-
-/// The error, or else the model's name and the call's tokens. The text is not yet safe for a terminal.
-pub fn model_words(call: &ModelCall) -> String {
+/// The error, or else the model's name and the call's tokens.
+fn model_words(call: &ModelCall) -> String {
     if let Some(error) = &call.error {
         return first_words(error, ARGUMENT_COLUMNS);
     }
-    let name = call
-        .model
-        .as_deref()
-        .map(|name| clip(name, 60).into_owned());
+    let name = call.model.as_deref().map(|name| clip(name, 60).into());
     let tokens = call.usage.tokens();
     let tokens = tokens.map(|count| format!("{} tokens", activity::tokens(count)));
     Vec::from_iter(name.into_iter().chain(tokens)).join(", ")
 }
 
-/// The arguments and the result, or else the output alone.
-fn texts(call: &ToolCall) -> (&str, Option<&str>) {
-    match &call.result {
-        CallResult::Answered { text, .. } if call.is_printed_output() => (text.trim_end(), None),
-        CallResult::Answered { text, .. } => (&call.arguments, Some(text.trim_end())),
-        CallResult::Open | CallResult::Interrupted => (&call.arguments, None),
-    }
+/// The arguments of a call that has no main one, such as `timeout_ms=60000`.
+fn named_arguments(call: &ToolCall) -> String {
+    let Ok(named) = serde_json::from_str::<Map<String, Value>>(&call.arguments) else {
+        return call.arguments.clone();
+    };
+    let pairs = named.iter().map(|(name, value)| format!("{name}={value}"));
+    Vec::from_iter(pairs).join(" ")
 }
 
 /// The start of a text, on one line.

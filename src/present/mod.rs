@@ -25,5 +25,4 @@ pub mod source_facts;
 pub mod spending;
 pub mod state_words;
 pub mod trace_facts;
-pub mod trace_text;
 pub mod words;

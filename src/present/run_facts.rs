@@ -105,15 +105,14 @@ impl<'a> ShownRun<'a> {
         Some(doing)
     }
 
-    /// Adds the run's own usage, without that of the runs under it.
-    pub fn add_usage(self, facts: &mut Facts) {
+    /// Adds the run's own usage and, if the runs under it have used anything, its `total` with theirs.
+    pub fn add_usage(self, facts: &mut Facts, total: Option<UsageTotal>) {
         let from_detail = self.detail.map(|detail| detail.usage);
-        let usage = self.report.usage(self.row).or(from_detail);
-        let total = UsageTotal {
-            usage: usage.unwrap_or_default(),
-            is_partial: usage.is_some_and(|usage| usage.has_uncounted_calls),
-        };
-        facts.each("Own usage", activity::usage(total));
+        let own = self.report.usage(self.row).or(from_detail);
+        let own = own.unwrap_or_default();
+        facts.each("Own usage", activity::usage(own.into()));
+        let total = total.filter(|total| total.usage.tokens() > own.tokens());
+        facts.each("Total usage", total.and_then(activity::usage));
     }
 
     /// Adds the run's ids, and its place among other runs.

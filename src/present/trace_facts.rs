@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use super::activity;
 use super::facts::{Facts, Phrase, Tone};
 use super::words::{self, exact};
-use super::{activity, trace_text};
 use crate::model::trace::{SpanKind, TimeSpan, Trace, TracedRun};
 use crate::support::clock::Millis;
+use crate::support::text::clip;
 
 const KINDS: [SpanKind; 4] = [
     SpanKind::Model,
@@ -16,6 +17,7 @@ const KINDS: [SpanKind; 4] = [
     SpanKind::Waiting,
 ];
 const LONGEST_SHOWN: usize = 12;
+const NAMED_PARTS: usize = 5;
 
 /// Each kind has its own character, so that it can be told without colour.
 pub fn symbol(kind: SpanKind) -> (&'static str, Tone) {
@@ -49,8 +51,19 @@ pub fn by_cell<'a>(
     best.into_iter().map(|(_, span)| span).collect()
 }
 
+/// Such as `46s in exec, 20s queued`. Tool names are not yet safe for a terminal.
+pub fn critical_path(trace: &Trace) -> String {
+    let parts = trace.critical_path.iter().filter(|part| part.time > 0);
+    let parts = parts.take(NAMED_PARTS).map(|part| match part.kind {
+        SpanKind::Tool => format!("{} in {}", exact(part.time), clip(&part.name, 30)),
+        SpanKind::Model => format!("{} in the model", exact(part.time)),
+        SpanKind::Queued | SpanKind::Waiting => format!("{} {}", exact(part.time), part.name),
+    });
+    Vec::from_iter(parts).join(", ")
+}
+
 pub fn add_critical_path(facts: &mut Facts, trace: &Trace) {
-    let path = trace_text::critical_path(trace);
+    let path = critical_path(trace);
     if !path.is_empty() {
         facts.line("* critical", [Tone::Strong.of(path)]);
     }
@@ -77,22 +90,23 @@ pub fn add_spans(facts: &mut Facts, run: &TracedRun, cells: usize) {
     let mut longest: Vec<_> = run.spans.iter().collect();
     longest.sort_by_key(|span| Reverse(span.end - span.start));
     for span in longest.into_iter().take(LONGEST_SHOWN) {
-        facts.line("longest", span_phrases(span));
+        let took = format!("{:>6}", exact(span.end - span.start));
+        let cost = Tone::Quiet.of(activity::cost(span.usage.into()).unwrap_or_default());
+        facts.line("longest", [took.into(), span_name(span), cost]);
     }
 }
 
-fn span_phrases(span: &TimeSpan) -> [Phrase; 3] {
+/// What the span is, after a `*` if it is on the critical path.
+pub fn span_name(span: &TimeSpan) -> Phrase {
     let mark = if span.critical { "*" } else { " " };
     let tone = if span.has_failed {
         Tone::Warning
     } else {
         Tone::Plain
     };
-    let what = activity::call(&span.name, span.detail.as_deref());
-    let cost = activity::cost(span.usage.into()).unwrap_or_default();
-    [
-        format!("{:>6}", exact(span.end - span.start)).into(),
-        tone.of(format!("{mark} {}", words::excerpt(&what, 200))),
-        Tone::Quiet.of(cost),
-    ]
+    let what = match span.kind {
+        SpanKind::Model => activity::call("model", span.detail.as_deref()),
+        _ => activity::call(&span.name, span.detail.as_deref()),
+    };
+    tone.of(format!("{mark} {}", words::excerpt(&what, 200)))
 }

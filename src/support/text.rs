@@ -122,6 +122,7 @@ pub fn count(number: usize, noun: &str) -> String {
     match (number, noun) {
         (1, _) => format!("1 {noun}"),
         (_, "child") => format!("{number} children"),
+        (_, "crash") => format!("{number} crashes"),
         _ => format!("{number} {noun}s"),
     }
 }

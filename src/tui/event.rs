@@ -15,7 +15,7 @@ use crate::history::{CostReport, RunHistory};
 use crate::model::activity::{LogCursor, LogPage};
 use crate::model::plan::Request;
 use crate::model::spending::Period;
-use crate::model::{Finding, Id, Report, Run};
+use crate::model::{Id, Report, Run};
 use crate::monitor::{AckChange, Acks, Watched};
 use crate::present::order::SortOrder;
 use crate::present::outline::Outline;
@@ -132,11 +132,11 @@ pub enum Work {
     ShowTmuxPane(u32),
     FetchMemory(usize, Id),
     ReadAcks,
-    /// Acknowledges, snoozes or clears these findings of the report.
+    /// Acknowledges, snoozes or clears the findings or failures of these rows.
     ChangeAcks {
         source: usize,
         report: Arc<Report>,
-        findings: Vec<Finding>,
+        rows: Vec<usize>,
         how: AckChange,
     },
 }

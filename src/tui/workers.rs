@@ -86,16 +86,11 @@ impl Workers {
                 self.send(ScreenEvent::JournalRead(source, with_error_text(entries)));
             }
             Work::ReadHistory(until) => {
-                let sources: Vec<_> = self
-                    .sources
-                    .read()
-                    .iter()
-                    .map(|opened| opened.address().clone())
-                    .collect();
-                let overview = self.history.overview(&sources, until - PERIOD, until);
-                self.send(ScreenEvent::HistoryRead(
-                    with_error_text(overview).map(Into::into),
-                ));
+                let sources = self.sources.read().clone();
+                // The header already says so if a host cannot be reached.
+                let read = (self.history).overview_with_hosts(&[], &sources, until - PERIOD, until);
+                let loaded = read.map(|(overview, _)| overview.into());
+                self.send(ScreenEvent::HistoryRead(with_error_text(loaded)));
             }
             Work::ReadTimelines(source, report, rows) => {
                 let ids = rows.iter().map(|&row| report.run(row).id.clone());
@@ -134,17 +129,16 @@ impl Workers {
             Work::ChangeAcks {
                 source,
                 report,
-                findings,
+                rows,
                 how,
             } => {
                 let opened = self.opened(source);
-                let findings = Vec::from_iter(findings.iter().map(|finding| finding.index));
                 self.with_acks(|acks| {
-                    acks.apply(opened.address(), &report, &findings, how, &operator(None))?;
+                    acks.apply(opened.address(), &report, &rows, how, &operator(None))?;
                     Ok(true)
                 });
                 if let Err(error) =
-                    acknowledge_on_host(&opened, &report, &findings, how, &operator(None))
+                    acknowledge_on_host(&opened, &report, &rows, how, &operator(None))
                 {
                     self.with_acks(|_| Err(error));
                 }

@@ -178,7 +178,7 @@ fn logs_prints_each_call_and_follows_the_open_one_until_the_run_ends() {
         .by_ref()
         .filter(|line| !line.as_ref().unwrap().contains(" model "));
     let open = calls.nth(1).unwrap().unwrap();
-    assert!(open.contains("open") && open.contains(r#"exec  {"command":"sleep 600"}"#));
+    assert!(open.contains("open") && open.contains("exec  sleep 600"));
 
     let content = json!([{"type": "text", "text": "woke \u{1b}]0;x\u{7}\nup"}]);
     let result = json!({"type": "message", "message": {"role": "toolResult", "content": content}});

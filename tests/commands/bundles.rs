@@ -105,6 +105,29 @@ fn gist_of_findings(audit: &Value) -> Vec<Value> {
 }
 
 #[test]
+fn without_a_file_name_each_bundle_gets_a_new_one() {
+    let user = User::with_store("2026.9.6-busy");
+    let folder = tempfile::tempdir().unwrap();
+    for _ in 0..2 {
+        let mut command = user.command(&["bundle", "build"]);
+        assert!(
+            command
+                .current_dir(&folder)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+    }
+    let files = Vec::from_iter(fs::read_dir(&folder).unwrap().flatten());
+    assert_eq!(files.len(), 2);
+    let file = files[0].path();
+    User::without_openclaw()
+        .run(&["list", "--bundle", file.to_str().unwrap()])
+        .exits(0);
+}
+
+#[test]
 fn every_real_store_gives_the_same_findings_from_its_bundle() {
     let mut findings = 0;
     for folder in fs::read_dir("tests/stores").unwrap() {

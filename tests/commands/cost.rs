@@ -55,6 +55,15 @@ fn a_top_level_session_has_a_row_a_log_and_usage_and_is_no_run() {
         user.show(MAIN)["usage"]["costUsd"],
         main["usage"]["costUsd"]
     );
+    let children = runs.iter().filter(|run| run["requesterSessionKey"] == MAIN);
+    let costs = children
+        .chain([main])
+        .filter_map(|it| it["usage"]["costUsd"].as_f64());
+    let total = user.show(MAIN)["totalUsage"]["costUsd"].as_f64().unwrap();
+    assert!((total - costs.sum::<f64>()).abs() < 1e-9);
+    user.run(&["show", MAIN])
+        .exits(0)
+        .says(&format!("Total usage  ${total:.2}"));
     user.run(&["logs", MAIN]).exits(0).says("sessions_spawn");
     user.run(&["kill", MAIN, "--yes"])
         .exits(1)

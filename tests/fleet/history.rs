@@ -200,6 +200,9 @@ fn the_history_of_a_host_has_what_only_its_own_watchdog_saw_and_nothing_twice() 
             .starts_with("gw:")
     );
     assert_eq!(named("api-review")["resolvedBy"], "kill");
+    let gaps = history["gaps"].as_array().unwrap().iter();
+    let first_gaps = gaps.filter(|gap| gap["from"] == history["from"]);
+    assert_eq!(first_gaps.count(), 1, "{}", history["gaps"]);
     assert!(
         user.run(0, &["history", "--host", "refused"])
             .1

@@ -240,5 +240,5 @@ def test_the_history_has_each_crash_once_with_the_run_that_it_cut_off(start_gate
         recorded = unstrand.json("history")["crashes"]
         assert len(recorded) == crashes
         assert recorded[0]["cutOff"] == [victim["id"]]
-    assert "A gateway crashed 2 times" in unstrand.run("history").stdout
+    assert "2 crashes" in unstrand.run("history").stdout
     lab.down()

@@ -10,7 +10,7 @@ use crate::support::clock::date_time;
 use crate::support::text::line;
 
 pub struct Timeline {
-    moments: Vec<Moment>,
+    history: RunHistory,
     /// The message that has replaced the run's own task in its record.
     pub latest_input: Option<String>,
 }
@@ -31,19 +31,19 @@ impl Timeline {
         let own_task = recorded.replaced_task(&detail.task);
         let latest_input = own_task.map(|task| std::mem::replace(&mut detail.task, task.into()));
         Self {
-            moments: recorded.moments,
+            history: recorded,
             latest_input,
         }
     }
 
-    pub fn as_text(&self) -> String {
-        let as_line =
-            |moment: &Moment| format!("{}  {}\n", date_time(moment.at), line(&moment.describe()));
-        self.moments.iter().map(as_line).collect()
+    pub fn as_text(&self, report: &Report, index: usize) -> String {
+        let events = self.history.in_words(report, index).into_iter();
+        let lines = events.map(|(at, what)| format!("{}  {}\n", date_time(at), line(&what.text)));
+        lines.collect()
     }
 
     pub fn as_json(&self) -> Vec<Value> {
-        self.moments.iter().map(moment_json).collect()
+        self.history.moments.iter().map(moment_json).collect()
     }
 }
 

@@ -79,6 +79,13 @@ pub enum CallResult {
 impl ToolCall {
     pub const MAX_TEXT_BYTES: usize = 16 << 10;
 
+    pub fn result_text(&self) -> Option<&str> {
+        match &self.result {
+            CallResult::Answered { text, .. } => Some(text),
+            CallResult::Open | CallResult::Interrupted => None,
+        }
+    }
+
     pub fn exit_code(&self) -> Option<i32> {
         match self.result {
             CallResult::Answered { exit_code, .. } => exit_code,

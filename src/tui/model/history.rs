@@ -1,22 +1,17 @@
-//! The state of the History view: the incidents of the last week, and the times when nobody watched.
-
-use std::cmp::Reverse;
+//! The state of the History view: the incidents, crashes and failures of the last week, and the times when nobody watched.
 
 use super::list::CursorList;
-use crate::history::{CodeCount, DayCount, Gap, Incident, Overview};
+use crate::history::{DayCount, HistoryEvent, Overview};
 use crate::support::clock::{DAY, Millis};
+use crate::support::text::align;
 
 pub const PERIOD: Millis = 7 * DAY;
 
-pub enum HistoryLine {
-    Incident(Box<Incident>),
-    Gap(Gap),
-}
-
 /// The counts above the list.
 pub struct HistoryCounts {
-    pub incidents: usize,
-    pub by_code: Vec<CodeCount>,
+    pub in_words: String,
+    /// The titles, and a line for each code.
+    pub by_code: Vec<String>,
     pub by_day: Vec<DayCount>,
     pub unwatched: Millis,
 }
@@ -24,7 +19,7 @@ pub struct HistoryCounts {
 /// An overview in the form that the view draws. A worker makes it, because it can be large.
 pub struct LoadedHistory {
     counts: HistoryCounts,
-    lines: Vec<HistoryLine>,
+    lines: Vec<HistoryEvent>,
 }
 
 #[derive(Default)]
@@ -32,53 +27,23 @@ pub struct HistoryView {
     /// `None` until the first read has finished.
     pub counts: Option<Result<HistoryCounts, String>>,
     /// The newest line comes first.
-    pub list: CursorList<HistoryLine>,
+    pub list: CursorList<HistoryEvent>,
     pub is_reading: bool,
     pub is_recording: bool,
     /// Why recording fails now, if it does.
     pub recording_error: Option<String>,
 }
 
-impl HistoryLine {
-    pub fn began_at(&self) -> Millis {
-        match self {
-            Self::Incident(incident) => incident.opened_at,
-            Self::Gap(gap) => gap.from,
-        }
-    }
-
-    fn is_same(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Incident(one), Self::Incident(other)) => {
-                one.key == other.key && one.opened_at == other.opened_at
-            }
-            // The period moves with time. That changes the start of the oldest gap and the end of
-            // the newest, so one equal end is enough.
-            (Self::Gap(one), Self::Gap(other)) => {
-                one.source == other.source && (one.from == other.from || one.until == other.until)
-            }
-            _ => false,
-        }
-    }
-}
-
 impl From<Overview> for LoadedHistory {
     fn from(overview: Overview) -> Self {
         let counts = HistoryCounts {
-            incidents: overview.incidents.len(),
-            by_code: overview.by_code(),
+            in_words: overview.counts_in_words(),
+            by_code: align(overview.code_table()),
             by_day: overview.by_day(),
             unwatched: overview.unwatched_between(overview.from, overview.until),
         };
-        let incidents = overview
-            .incidents
-            .into_iter()
-            .map(Box::new)
-            .map(HistoryLine::Incident);
-        let mut lines: Vec<_> = incidents
-            .chain(overview.gaps.into_iter().map(HistoryLine::Gap))
-            .collect();
-        lines.sort_by_key(|line| Reverse(line.began_at()));
+        let mut lines = overview.into_events();
+        lines.reverse();
         Self { counts, lines }
     }
 }

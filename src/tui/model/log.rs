@@ -6,7 +6,7 @@ use textwrap::{Options, WordSplitter};
 use super::list::CursorList;
 use super::prompt::FilterPrompt;
 use crate::model::Id;
-use crate::model::activity::{CallResult, LogEntry, LogPage, RunLog, ToolCall};
+use crate::model::activity::{LogEntry, LogPage, RunLog, ToolCall};
 use crate::support::clock::Millis;
 use crate::support::text;
 use crate::tui::action::Motion;
@@ -222,7 +222,7 @@ impl LogView {
             });
             if let (true, LogEntry::Tool(call)) = (is_unfolded, entry) {
                 self.add_text(&mut lines, key, "arguments", &call.arguments);
-                if let Some(result) = result_of(call) {
+                if let Some(result) = call.result_text() {
                     self.add_text(&mut lines, key, "result", result);
                 }
             }
@@ -287,18 +287,11 @@ fn first_line_of(lines: &[CallLine], call: Option<CallKey>) -> Option<usize> {
     lines.iter().position(|line| Some(line.call) == call)
 }
 
-pub fn result_of(call: &ToolCall) -> Option<&str> {
-    match &call.result {
-        CallResult::Answered { text, .. } => Some(text),
-        CallResult::Open | CallResult::Interrupted => None,
-    }
-}
-
 fn mentions(call: &ToolCall, wanted: &str) -> bool {
     let texts = [
         &call.tool,
         &call.arguments,
-        result_of(call).unwrap_or_default(),
+        call.result_text().unwrap_or_default(),
     ];
     wanted.is_empty()
         || texts

@@ -19,10 +19,10 @@ use ratatui::layout::Rect;
 
 use super::action::Tab;
 use super::keymap::Keymap;
-use crate::history::{Moment, MomentKind, RunHistory};
+use crate::history::{HistoryEvent, Moment, MomentKind, RunHistory};
 use crate::model::detail::Detail;
 use crate::model::plan::{Action, NextStep};
-use crate::model::{Finding, Gateway, Id, Liveness, Needs, Report, Role};
+use crate::model::{Gateway, Id, Liveness, Needs, Report, Role, Run};
 use crate::monitor::{Ack, Acks};
 use crate::present::command;
 use crate::present::facts::Tone;
@@ -285,6 +285,14 @@ impl Screen {
         })
     }
 
+    /// The source and the run of a line of the history, if that source still has the run.
+    pub fn run_of_event(&self, event: &HistoryEvent) -> Option<(usize, &Run)> {
+        let (address, id) = event.run()?;
+        let sources = &self.lists.sources;
+        let source = sources.iter().position(|state| state.address == *address)?;
+        Some((source, sources[source].report()?.find(id)?))
+    }
+
     /// For a run with a finding: the shell command that clears it, or why there is none.
     pub fn recovery(&self, selected: SelectedRun) -> Option<Result<String, String>> {
         let address = &self.lists.sources[selected.source].address;
@@ -340,9 +348,9 @@ impl Screen {
         }
     }
 
-    pub fn ack(&self, source: usize, report: &Report, finding: &Finding) -> Option<&Ack> {
+    pub fn ack(&self, source: usize, report: &Report, row: usize) -> Option<&Ack> {
         let address = &self.lists.sources[source].address;
-        self.acks.as_ref()?.covering(address, report, finding)
+        self.acks.as_ref()?.covering_row(address, report, row)
     }
 
     /// Records that a frame is written to the terminal at `at`.
@@ -429,7 +437,7 @@ pub struct SelectedRun<'a> {
 }
 
 impl<'a> SelectedRun<'a> {
-    pub fn run(self) -> &'a crate::model::Run {
+    pub fn run(self) -> &'a Run {
         self.report.run(self.row)
     }
 

@@ -1,7 +1,8 @@
 //! The History view, and what a run keeps of its past.
 
 use crate::history::{
-    Gap, Incident, Moment, MomentKind, Overview, RecordedRemedy, RunHistory, RunTransition,
+    Crash, FailedRun, Gap, Incident, Moment, MomentKind, Overview, RecordedRemedy, RunHistory,
+    RunTransition,
 };
 use crate::model::plan::Action;
 use crate::model::{Code, Verdict};
@@ -46,8 +47,18 @@ fn with_a_week() -> TestScreen {
             incident("admitted", DAY, Some(40 * MINUTE), Some(admit())),
             incident("waiting", HOUR, None, None),
         ],
-        crashes: Vec::new(),
-        failures: Vec::new(),
+        crashes: vec![Crash {
+            source: source.clone(),
+            at: NOW - 2 * DAY,
+            cut_off: vec!["a".into(), "b".into()],
+        }],
+        failures: vec![FailedRun {
+            source: source.clone(),
+            id: "busy".into(),
+            label: None,
+            at: NOW - 50 * HOUR,
+            error: Some("no model".into()),
+        }],
         gaps: vec![Gap {
             source: Some(source.clone()),
             from: NOW - 6 * DAY,
@@ -61,12 +72,12 @@ fn with_a_week() -> TestScreen {
 fn the_history_view_has_counts_times_to_resolve_and_gaps() {
     let mut ui = with_a_week();
     ui.press("6")
-        .shows("3 incidents in 7 days")
+        .shows("3 incidents, 1 crash, 1 failed run in 7 days")
         .shows("nobody watched for 2d")
         .shows("█")
         .shows("░░");
     let counts = ui.line_with("collector-yielded");
-    assert!(counts.ends_with("3     1     40m      40m"), "{counts}");
+    assert!(counts.ends_with("3      1     40m     40m"), "{counts}");
     assert!(ui.line_with(" waiting ").contains("still open"));
     assert!(ui.line_with("cleared").contains("by itself"));
     ui.press("j")
@@ -91,6 +102,16 @@ fn enter_on_an_incident_opens_its_run() {
     ui.set_runs(0, up(), vec![collector("waiting").yielded(HOUR)]);
     ui.press("6 enter").shows("Transcript");
     assert_eq!(ui.selected_name(), Some("waiting"));
+}
+
+#[test]
+fn crashes_and_failures_are_listed_and_a_failure_opens_its_run() {
+    let mut ui = with_a_week();
+    ui.resize(120, 40).press("6");
+    assert!(ui.line_with("crashed").contains("cut off 2 runs"));
+    assert!(ui.line_with(" busy ").contains("no model"));
+    ui.press("j j j enter").shows("Transcript");
+    assert_eq!(ui.selected_name(), Some("busy"));
 }
 
 #[test]
@@ -144,7 +165,7 @@ fn an_admitted_run_keeps_its_yield_its_strand_its_remedy_and_its_task() {
         .shows("Review the cache.")
         .hides("Do the work");
     let bar = ui.line_with("╰ freed");
-    for text in ["▇◆╌", "+", "admit by ops@gw"] {
+    for text in ["▄◆╌", "+", "admit by ops@gw"] {
         assert!(bar.contains(text), "{bar}");
     }
     ui.press("enter")

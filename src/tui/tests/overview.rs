@@ -76,6 +76,15 @@ fn after_spending(mut context: Context) -> Context {
 }
 
 #[test]
+fn a_failed_run_can_be_acknowledged() {
+    let mut ui = TestScreen::on_a_busy_day();
+    ui.press("/ d e p l o y enter G A")
+        .shows("Acknowledged 1 run");
+    ui.press("esc / b u i l d e r enter G A")
+        .shows("no failed run here");
+}
+
+#[test]
 fn the_header_has_rates_once_something_is_spent() {
     let (context, runs) = busy_day();
     let mut ui = TestScreen::showing(up(), runs.clone());
@@ -88,7 +97,7 @@ fn the_header_has_rates_once_something_is_spent() {
     );
     ui.now += 30 * SECOND;
     ui.set_runs_at(0, after_spending(context), runs, ui.now);
-    ui.shows("▁█ 60k tok/min $1.00/min");
+    ui.shows("▁█ 60k tok/min  $1.00/min");
     ui.resize(80, 24).shows("$1.00/min");
     ui.press("T T").shows("top by rate");
     assert_eq!(ui.selected_name(), Some("builder"));

@@ -1,11 +1,11 @@
 //! What each action does while no dialog is open.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Update;
-use super::remedy::findings_of;
-use crate::model::{Finding, Id};
-use crate::monitor::AckChange;
+use crate::model::Id;
+use crate::monitor::{AckChange, Acks};
 use crate::present::facts::Tone;
 use crate::present::order::SortOrder;
 use crate::support::clock::HOUR;
@@ -14,7 +14,6 @@ use crate::tui::action::{KeyAction, Motion, Tab};
 use crate::tui::event::{ScreenEffect, Work};
 use crate::tui::layout::Areas;
 use crate::tui::model::detail::{DetailPage, DetailView};
-use crate::tui::model::history::HistoryLine;
 use crate::tui::model::list::Scroll;
 use crate::tui::model::source_state::ListItem;
 use crate::tui::model::{ExitReason, Overlay, PaneSize};
@@ -235,7 +234,7 @@ impl Update<'_> {
     fn open(&mut self) {
         let selected = self.screen.selected();
         let run = selected.map(|selected| (selected.source, selected.run().id.clone()));
-        if let Some((source, id)) = run.or_else(|| self.run_of_incident()) {
+        if let Some((source, id)) = run.or_else(|| self.run_of_event()) {
             self.screen.overlay = Some(Overlay::Run(DetailView {
                 source,
                 id,
@@ -251,19 +250,11 @@ impl Update<'_> {
         }
     }
 
-    /// The run of the incident that is selected in the History view, if its source still has it.
-    fn run_of_incident(&self) -> Option<(usize, Id)> {
+    /// The run of the line that is selected in the History view, if its source still has that run.
+    fn run_of_event(&self) -> Option<(usize, Id)> {
         let screen = &*self.screen;
-        let (Tab::History, HistoryLine::Incident(incident)) =
-            (screen.tab, screen.history.list.selected()?)
-        else {
-            return None;
-        };
-        let sources = &screen.lists.sources;
-        let source = sources
-            .iter()
-            .position(|state| state.address == incident.key.source)?;
-        let run = sources[source].report()?.find(&incident.key.run)?;
+        let event = screen.history.list.selected();
+        let (source, run) = screen.run_of_event(event.filter(|_| screen.tab == Tab::History)?)?;
         Some((source, run.id.clone()))
     }
 
@@ -294,12 +285,9 @@ impl Update<'_> {
                 .list
                 .selected()
                 .map(|(_, entry)| entry.id.clone()),
-            (None, None) => match screen.history.list.selected() {
-                Some(HistoryLine::Incident(incident)) if screen.tab == Tab::History => {
-                    Some(incident.key.run.to_string())
-                }
-                _ => None,
-            },
+            (None, None) => (screen.history.list.selected())
+                .filter(|_| screen.tab == Tab::History)
+                .and_then(|event| Some(event.run()?.1.to_string())),
         };
         self.send_to_clipboard(text, "Nothing to copy here");
     }
@@ -350,7 +338,7 @@ impl Update<'_> {
         }
     }
 
-    /// If all the findings are acknowledged already, acknowledging them again clears that.
+    /// If all the findings and failures are acknowledged already, acknowledging them again clears that.
     fn change_acks(&mut self, wanted: AckChange) {
         let mut changes = Vec::new();
         let mut all_acknowledged = true;
@@ -363,28 +351,28 @@ impl Update<'_> {
             else {
                 continue;
             };
-            let findings = findings_of(&report, &rows);
-            all_acknowledged &= findings
-                .iter()
-                .all(|&finding| self.screen.ack(source, &report, finding).is_some());
-            let findings: Vec<Finding> = findings.into_iter().cloned().collect();
-            changes.push((source, report, findings));
+            let rows: BTreeSet<usize> = (rows.into_iter())
+                .filter_map(|row| Acks::row_to_acknowledge(&report, row))
+                .collect();
+            all_acknowledged &=
+                (rows.iter()).all(|&row| self.screen.ack(source, &report, row).is_some());
+            changes.push((source, report, Vec::from_iter(rows)));
         }
-        let findings = changes.iter().map(|(_, _, findings)| findings.len()).sum();
-        if findings == 0 {
-            return self.notify(Tone::Quiet, "No finding here");
+        let runs = changes.iter().map(|(_, _, rows)| rows.len()).sum();
+        if runs == 0 {
+            return self.notify(Tone::Quiet, "No finding and no failed run here");
         }
         let (how, done) = match wanted {
             AckChange::Acknowledge if all_acknowledged => (AckChange::Clear, "Alerting again on"),
             AckChange::SnoozeUntil(_) => (wanted, "Snoozed for an hour:"),
             _ => (wanted, "Acknowledged"),
         };
-        self.notify(Tone::Good, format!("{done} {}", count(findings, "finding")));
-        for (source, report, findings) in changes {
+        self.notify(Tone::Good, format!("{done} {}", count(runs, "run")));
+        for (source, report, rows) in changes {
             self.start(Work::ChangeAcks {
                 source,
                 report,
-                findings,
+                rows,
                 how,
             });
         }

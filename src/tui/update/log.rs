@@ -12,7 +12,7 @@ use crate::tui::action::KeyAction;
 use crate::tui::event::Work;
 use crate::tui::layout::{Areas, LOG_LABEL_WIDTH};
 use crate::tui::model::Overlay;
-use crate::tui::model::log::{Feed, LogView, result_of};
+use crate::tui::model::log::{Feed, LogView};
 use crate::tui::model::source_state::ListItem;
 
 /// A feed takes up the runs that moved last, and no more than this many at a time.
@@ -99,7 +99,7 @@ impl Update<'_> {
             }
             KeyAction::Copy => {
                 let text = log_view.selected_call().map(|call| {
-                    let result = result_of(call).unwrap_or_default();
+                    let result = call.result_text().unwrap_or_default();
                     format!("{} {}\n{result}", call.tool, call.arguments)
                 });
                 self.send_to_clipboard(text, "No tool call is selected");

@@ -370,7 +370,7 @@ impl Update<'_> {
 }
 
 /// The findings of these rows, without duplicates, the most harmful first.
-pub(super) fn findings_of<'a>(report: &'a Report, rows: &[usize]) -> Vec<&'a Finding> {
+fn findings_of<'a>(report: &'a Report, rows: &[usize]) -> Vec<&'a Finding> {
     let mut rows = rows.to_vec();
     rows.sort_by_key(|&row| report.rows[row].finding);
     rows.dedup_by_key(|row| report.rows[*row].finding);

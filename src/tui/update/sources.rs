@@ -105,7 +105,7 @@ impl Update<'_> {
             .new_trouble
             .iter()
             .map(|&finding| &report.findings[finding])
-            .filter(|finding| self.screen.ack(source, report, finding).is_none())
+            .filter(|finding| self.screen.ack(source, report, finding.index).is_none())
             .partition(|finding| finding.code == Code::NeedsApproval);
         let mut news = Vec::new();
         for (what, findings) in [("Needs approval", approvals), ("Newly stranded", strands)] {

@@ -3,23 +3,25 @@
 use std::collections::BTreeMap;
 
 use ratatui::layout::{Constraint, Layout, Rect, Spacing};
-use ratatui::style::Style;
 use ratatui::text::Line;
 use ratatui::widgets::{Bar, BarChart, Widget};
 
 use super::canvas::{Canvas, inset, joined, row, styled};
-use crate::history::{CostReport, Spender, dearest_first};
+use crate::history::{CostReport, Ranking};
 use crate::model::totals::UsageTotal;
 use crate::present::activity;
 use crate::present::facts::{Phrase, Tone};
 use crate::present::spending::Spent;
-use crate::present::words::{self, counted, excerpt};
+use crate::present::words::{self, counted};
 use crate::support::clock::{self, DAY, HOUR, Millis, time_of_day};
 use crate::tui::model::Screen;
 use crate::tui::model::cost_report::PERIODS;
 
 /// A name with what was spent on it.
 type NamedTotal = (String, UsageTotal);
+
+/// No screen is higher than this.
+const MAX_LISTED: usize = 100;
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     use Constraint::{Fill, Length};
@@ -46,19 +48,9 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         .spacing(Spacing::Overlap(1))
         .areas(body);
     draw_chart(canvas, chart, report);
-    let runtimes = dearest_first(&report.runtimes).into_iter();
-    let runtimes = runtimes.map(|(name, total)| (name.clone(), total));
-    let lists = [
-        ("RUNTIME", runtimes.collect()),
-        ("PROJECT", named(&report.projects, true)),
-        ("MODEL", named(&report.models, false)),
-    ];
-    draw_lists(canvas, upper, &lists);
-    let lists = [
-        ("SESSION", spenders(&report.sessions)),
-        ("DEAREST RUNS", spenders(&report.runs)),
-    ];
-    draw_lists(canvas, lower, &lists);
+    let rankings = report.rankings(MAX_LISTED);
+    draw_lists(canvas, upper, &rankings[..3]);
+    draw_lists(canvas, lower, &rankings[3..]);
 }
 
 fn total(total: UsageTotal) -> [Phrase; 2] {
@@ -181,37 +173,15 @@ fn size(spent: Spent, has_cost: bool) -> f64 {
     }
 }
 
-fn named(totals: &BTreeMap<Option<Box<str>>, UsageTotal>, is_path: bool) -> Vec<NamedTotal> {
-    let mut items = Vec::new();
-    for (name, total) in dearest_first(totals) {
-        let name = name.as_deref().unwrap_or("(not known)");
-        let last_folder = name.rsplit('/').next().filter(|_| is_path);
-        items.push((excerpt(last_folder.unwrap_or(name), 80), total));
-    }
-    items
-}
-
-fn spenders(spenders: &[Spender]) -> Vec<NamedTotal> {
-    const MOST: usize = 100;
-    spenders
-        .iter()
-        .take(MOST)
-        .map(|one| {
-            (
-                words::session(one.label.as_deref().unwrap_or(&one.id)),
-                one.total,
-            )
-        })
-        .collect()
-}
-
-fn draw_lists(canvas: &mut Canvas, area: Rect, lists: &[(&str, Vec<NamedTotal>)]) {
+fn draw_lists(canvas: &mut Canvas, area: Rect, lists: &[Ranking]) {
     let theme = canvas.theme;
     let places = Layout::horizontal(vec![Constraint::Fill(1); lists.len()])
         .spacing(Spacing::Overlap(1))
         .split(area);
     let insides: Vec<_> = places.iter().map(|&place| canvas.panel(place)).collect();
-    for (((title, items), &place), inside) in lists.iter().zip(places.iter()).zip(insides) {
+    for ((Ranking { title, items, .. }, &place), inside) in
+        lists.iter().zip(places.iter()).zip(insides)
+    {
         canvas.caption(
             row(place, 0),
             styled(*title, theme.accent).into(),
@@ -233,7 +203,12 @@ fn draw_lists(canvas: &mut Canvas, area: Rect, lists: &[(&str, Vec<NamedTotal>)]
                 figures.insert(0, styled(format!(" {meter}"), theme.accent.not_bold()));
             }
             let rest = canvas.put_right(row(inside, offset), figures);
-            canvas.put(rest, styled(name, Style::new()));
+            // The end of a project's path tells it from the others.
+            if *title == "PROJECT" {
+                canvas.put(rest, words::tail(name, rest.width.into()));
+            } else {
+                canvas.put(rest, words::session(name));
+            }
         }
     }
 }

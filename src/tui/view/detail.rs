@@ -7,13 +7,12 @@ use ratatui::text::{Line, Span};
 use super::canvas::{Canvas, fitted, row, styled};
 use super::inspector;
 use super::text_page::TextPage;
-use crate::history::{MomentKind, RunHistory};
+use crate::history::RunHistory;
 use crate::model::detail::Detail;
-use crate::present::facts::{Facts, Phrase, Tone};
+use crate::present::facts::{Facts, Tone};
 use crate::present::words::excerpt;
 use crate::present::{live_panels, panels};
-use crate::runtimes;
-use crate::support::clock::{Millis, date_time, time_of_day};
+use crate::support::clock::{date_time, time_of_day};
 use crate::support::text::span;
 use crate::tui::model::detail::{DetailPage, DetailView};
 use crate::tui::model::{Screen, SelectedRun};
@@ -60,7 +59,11 @@ fn overview(page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
     let mut facts = Facts::default();
     add_recovery(&mut facts, screen, selected);
     shown.add_state(&mut facts);
-    shown.add_usage(&mut facts);
+    let outline = screen.lists.sources[selected.source].outline.as_ref();
+    let total = outline.and_then(|it| Some(it.nodes[it.node(&shown.run().id)?].total));
+    shown.add_usage(&mut facts, total);
+    let ack = screen.ack(selected.source, selected.report, selected.row);
+    facts.each("Alerts", ack.map(|ack| Tone::Waiting.of(ack.describe())));
     if let Some(detail) = shown.detail {
         let columns = page.width * 2;
         facts.each("Task", selected.task().map(|task| excerpt(task, columns)));
@@ -80,7 +83,8 @@ fn overview(page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
     page.panels(&panels::states(shown, MAX_PANEL_LINES));
 
     page.heading("TIMELINE");
-    let events = timeline(selected);
+    let unrecorded = RunHistory::unrecorded(shown.report, shown.row);
+    let events = (selected.history.unwrap_or(&unrecorded)).in_words(shown.report, shown.row);
     for (at, what) in &events {
         let offset = format!("+{}", span(at - events[0].0));
         let lead = format!("{}{offset:>7}  ● ", date_time(*at));
@@ -106,48 +110,6 @@ fn add_recovery(facts: &mut Facts, screen: &Screen, selected: SelectedRun) {
     if let Some(code) = finding.audit_code {
         facts.text("Audit", format!("the runtime's own audit calls it {code}"));
     }
-    if let Some(ack) = screen.ack(selected.source, selected.report, finding) {
-        let mut text = format!("{} by {}", ack.word(), ack.by.who);
-        if let Some(until) = ack.until {
-            text += &format!(" until {}", time_of_day(until));
-        }
-        facts.text("Alerts", Tone::Waiting.of(text));
-    }
-}
-
-/// What the history has recorded of the run, and the steps of its present delivery, oldest first.
-fn timeline(selected: SelectedRun) -> Vec<(Millis, Phrase)> {
-    let SelectedRun { report, row, .. } = selected;
-    let unrecorded = RunHistory::unrecorded(report, row);
-    let mut events = Vec::new();
-    for moment in &selected.history.unwrap_or(&unrecorded).moments {
-        let tone = match moment.kind {
-            MomentKind::Opened { verdict, .. } => verdict.into(),
-            MomentKind::Remedy(_) | MomentKind::Resolved { .. } => Tone::Good,
-            _ => Tone::Plain,
-        };
-        events.push((moment.at, tone.of(moment.describe())));
-    }
-    let run = selected.run();
-    let attempts = run.attempts();
-    let attempt = format!("delivery attempt {}", attempts.count.max(1));
-    let next_attempt_at = attempts.next_at.filter(|_| report.is_owed(row));
-    let steps = [
-        (report.rows[row].cut_off_at, "last active, then cut off"),
-        (run.completion.captured_at, "result captured"),
-        (attempts.leased_at, "claimed by a turn"),
-        (attempts.last_at, &attempt),
-        (run.closed_at, "cleaned up"),
-        (next_attempt_at, "next attempt due"),
-    ];
-    for (at, what) in steps {
-        events.extend(at.map(|at| (at, what.into())));
-    }
-    for (what, at) in runtimes::own_moments(report, row) {
-        events.push((at, what.into()));
-    }
-    events.sort_by_key(|(at, _)| *at);
-    events
 }
 
 fn task(page: &mut TextPage, selected: SelectedRun, detail: &Detail) {

@@ -166,7 +166,7 @@ fn tab_hints(screen: &Screen) -> Vec<KeyHint> {
             (6, A::HidePane, "pane"),
             (7, A::StrandedOnly, "stranded only"),
             (7, A::ShowSettled, "settled"),
-            (8, A::Acknowledge, "acknowledge"),
+            (5, A::Acknowledge, "acknowledge"),
             (9, A::Freeze, "freeze"),
         ],
     };
@@ -280,6 +280,7 @@ fn is_useful(screen: &Screen, action: KeyAction) -> bool {
             .outlines()
             .any(|outline| outline.rank >= Urgency::Suspect),
         KeyAction::Nudge => screen.can_nudge(),
+        KeyAction::Acknowledge => has_finding || selected.is_some_and(|it| it.run().has_failed()),
         KeyAction::FetchMemory => accepts_calls && !screen.read_only,
         KeyAction::OpenLog => is_heading || selected.is_some(),
         KeyAction::Recommended | ADMIT | KILL if has_marks => true,

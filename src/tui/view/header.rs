@@ -56,7 +56,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
 fn totals(theme: &Theme, screen: &Screen, width: u16) -> Vec<Part> {
     let lists = &screen.lists;
     let age = age(screen);
-    let age = (if age.tone == Tone::Quiet { 5 } else { 0 }, theme.line(age));
+    let age = (if age.tone == Tone::Quiet { 6 } else { 0 }, theme.line(age));
     // A store that has not been read is never shown as having zero runs.
     if lists.outlines().next().is_none() {
         return vec![age];
@@ -79,19 +79,21 @@ fn totals(theme: &Theme, screen: &Screen, width: u16) -> Vec<Part> {
         0 => Phrase::default(),
         live => count(live, "live session").into(),
     };
-    let sessions_order = if counts.running == 0 { 2 } else { 7 };
+    let sessions_order = if counts.running == 0 { 2 } else { 8 };
     let [runs, running, queued, failed, suspect, ..] =
         counts.phrases().map(|phrase| theme.line(phrase));
+    let [token_rate, dollar_rate] = rates(theme, screen, width);
     vec![
         (sessions_order, theme.line(sessions)),
-        (9, runs),
+        (10, runs),
         (2, running),
-        (10, queued),
-        (6, failed),
+        (11, queued),
+        (7, failed),
         (1, suspect),
-        (8, theme.muted_text(tokens.unwrap_or_default()).into()),
+        (9, theme.muted_text(tokens.unwrap_or_default()).into()),
         (3, cost(theme, total, width)),
-        (4, rate(theme, screen, width)),
+        (5, token_rate),
+        (4, dollar_rate),
         alarm(theme, counts.approvals, "TO APPROVE"),
         alarm(theme, counts.cut_off, "cut off"),
         verdict,
@@ -115,8 +117,8 @@ fn alarm(theme: &Theme, number: usize, word: &str) -> Part {
     }
 }
 
-/// Tokens and dollars a minute, after a sparkline of the tokens. Empty while nothing is spent.
-fn rate(theme: &Theme, screen: &Screen, width: u16) -> Line<'static> {
+/// Tokens a minute after their sparkline, and dollars a minute. Both are empty while nothing is spent.
+fn rates(theme: &Theme, screen: &Screen, width: u16) -> [Line<'static>; 2] {
     let bar_count = usize::from(width.saturating_sub(60) / 6).clamp(4, MAX_BARS);
     let mut bars = vec![0.0; bar_count];
     let mut rate = Spent::default();
@@ -128,19 +130,20 @@ fn rate(theme: &Theme, screen: &Screen, width: u16) -> Line<'static> {
         outline.spending.add_to_bars(&mut bars, now);
     }
     if bars.iter().all(|&bar| bar == 0.0) {
-        return Line::default();
+        return Default::default();
     }
-    let tokens = activity::tokens(rate.tokens as u64);
-    let text = match (rate.dollars > 0.0, width >= 100) {
-        (true, true) => format!(" {tokens} tok/min {}/min", rate.brief()),
-        (true, false) => format!(" {tokens} {}/min", rate.brief()),
-        (false, _) => format!(" {tokens} tok/min"),
+    let unit = if width >= 100 || rate.dollars == 0.0 {
+        " tok/min"
+    } else {
+        ""
     };
-    vec![
-        styled(words::sparkline(&bars), theme.accent),
-        Span::raw(text),
+    let tokens = format!(" {}{unit}", activity::tokens(rate.tokens as u64));
+    let sparkline = styled(words::sparkline(&bars), theme.accent);
+    let dollars = (rate.dollars > 0.0).then(|| format!("{}/min", rate.brief()));
+    [
+        vec![sparkline, Span::raw(tokens)].into(),
+        dollars.unwrap_or_default().into(),
     ]
-    .into()
 }
 
 /// The state of the only gateway, or how many of several are down.

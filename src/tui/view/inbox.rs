@@ -95,10 +95,11 @@ fn item_cells(report: &Report, item: &inbox::Item, now: Millis) -> [Phrase; 8] {
     ]
 }
 
-/// Names a session. The session of a sub-agent is named after its run.
+/// Names a session by its title. The session of a sub-agent is named after its run.
 fn owner(report: &Report, session: &str) -> String {
     let child = report.requested_by(session).first();
-    match child.and_then(|&child| report.parent_run(child)) {
+    let parent = child.and_then(|&child| report.parent_run(child));
+    match parent.or_else(|| report.find(session)) {
         Some(run) => words::name(run),
         None => words::session(session),
     }

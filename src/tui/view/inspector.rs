@@ -110,9 +110,7 @@ pub fn title(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'sta
     let host = &screen.lists.sources[selected.source].address.host;
     let mut phrases = Vec::from_iter(host.iter().map(|host| Tone::Quiet.of(excerpt(host, 20))));
     phrases.extend(selected.shown().title());
-    let finding = selected.shown().finding();
-    let ack = finding.and_then(|finding| screen.ack(selected.source, selected.report, finding));
-    if let Some(ack) = ack {
+    if let Some(ack) = screen.ack(selected.source, selected.report, selected.row) {
         // The code comes last, because it is the first to be cut off.
         phrases.insert(phrases.len() - 1, Tone::Waiting.of(ack.word()));
     }

@@ -1,35 +1,25 @@
 //! The log view and the feed: one line for each call.
 
-use ratatui::layout::Rect;
+use ratatui::layout::Margin;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, last_row, row, styled};
+use super::canvas::{Canvas, inset, last_row, row};
 use super::inspector;
-use crate::model::activity::LogEntry;
+use super::table::{Column, ListTable, column};
 use crate::present::facts::{Phrase, Tone};
-use crate::present::words::{excerpt, padded};
-use crate::present::{activity, log_text};
-use crate::support::clock::{Millis, time_of_day};
+use crate::present::log_text;
+use crate::present::words::excerpt;
 use crate::support::text::count;
 use crate::tui::layout::{Areas, LOG_LABEL_WIDTH};
 use crate::tui::model::Screen;
-use crate::tui::model::log::{CallLine, CallLineKind, LogView, result_of};
+use crate::tui::model::log::{CallLine, CallLineKind, LogView};
 
-const STATE_WIDTH: usize = 11;
 const MAX_TOOL_WIDTH: usize = 24;
-
-/// The widths of the columns that fit the visible calls. The log of one run has no names.
-#[derive(Clone, Copy)]
-struct LogWidths {
-    name: usize,
-    tool: usize,
-    all: usize,
-}
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, areas: &Areas, log_view: &LogView) {
     let theme = canvas.theme;
-    let inner = canvas.frame(areas.body, theme.border);
+    canvas.frame(areas.body, theme.border);
     let area = areas.log();
     let title = match (&log_view.feed, screen.selected()) {
         (Some(feed), _) => {
@@ -52,96 +42,53 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, areas: &Areas, log_view: &LogV
     }
 
     let window = list.window(area.height.into());
-    let widths = widths(log_view, &list.lines[window.clone()], area.width.into());
-    let titles = [
-        padded("TIME", 8),
-        padded("RUN", widths.name),
-        padded("STATE", STATE_WIDTH),
-        padded("TOOL", widths.tool),
-        "ARGUMENTS → RESULT".into(),
-    ];
-    let mut titles = theme.join(titles.map(Phrase::from), "  ");
-    titles.spans.insert(0, Span::raw("  "));
-    canvas.put(inner, titles.style(theme.muted.bold()));
     canvas.put_scrollbar(area, window.start, list.lines.len());
-    for (offset, at) in window.enumerate() {
-        let line = &list.lines[at];
+    // The cursor's mark stands in the frame's padding.
+    let mut table_area = areas.body.inner(Margin::new(1, 1));
+    table_area.width = table_area.width.saturating_sub(1);
+    let table = ListTable::new(
+        table_area,
+        columns(log_view, &list.lines[window], area.width),
+    );
+    table.draw(canvas, list, |canvas, place, line| {
         let run = &log_view.runs[line.call.run];
-        let place = row(area, offset);
         match (&line.kind, log_view.entry(line.call)) {
             (CallLineKind::Summary { is_unfolded }, Some(entry)) => {
                 let report = screen.lists.sources[run.source].report();
                 let now = report.map_or(screen.now, |report| screen.row_time_of(report));
-                let fold = theme.muted_text(if *is_unfolded { "▾ " } else { "▸ " });
-                let rest = canvas.put(place, fold);
-                let phrases = summary(entry, &run.name, now, widths);
-                let rest = canvas.put(rest, theme.join(phrases, "  "));
-                if let LogEntry::Tool(call) = entry
-                    && let Some(result) = result_of(call).filter(|_| !call.is_printed_output())
-                {
-                    let result = format!(" → {}", excerpt(result, widths.all));
-                    canvas.put(rest, styled(result, theme.muted));
-                }
+                let words = log_text::words(entry, now);
+                let fold = Tone::Quiet.of(if *is_unfolded { "▾" } else { "▸" });
+                let cells = [
+                    theme.join([fold, words.time], " "),
+                    theme.line(Tone::Waiting.of(&run.name)),
+                    theme.line(words.state),
+                    theme.line(words.tool),
+                    theme.join([words.what, words.result], " "),
+                ];
+                table.put(canvas, place, cells);
             }
             (CallLineKind::Text { label, text }, _) => {
                 let label = theme.muted_text(format!("{label:>0$} │ ", LOG_LABEL_WIDTH - 3));
-                canvas.put(place, vec![label, Span::raw(text)]);
+                canvas.put(inset(place, 1), vec![label, Span::raw(text)]);
             }
             (_, None) => {}
         }
-        if at == list.cursor && !place.is_empty() {
-            canvas.highlight(Rect {
-                x: place.x - 1,
-                width: place.width + 1,
-                ..place
-            });
-        }
-    }
+    });
 }
 
-fn widths(log_view: &LogView, visible: &[CallLine], all: usize) -> LogWidths {
+/// The columns fit the visible calls. The log of one run has no names.
+fn columns(log_view: &LogView, visible: &[CallLine], width: u16) -> [Column; 5] {
     let calls = visible.iter().filter_map(|line| log_view.call(line.call));
     let tool = calls.map(|call| call.tool.len()).max().unwrap_or(0);
-    let names = log_view.runs.iter().map(|run| run.name.width());
-    let name = match log_view.feed {
-        Some(_) => names.max().unwrap_or(0).min(all / 6).max(3),
-        None => 0,
-    };
-    LogWidths {
-        name,
-        tool: tool.clamp("model".len(), MAX_TOOL_WIDTH),
-        all,
-    }
-}
-
-fn summary(entry: LogEntry, run: &str, now: Millis, widths: LogWidths) -> [Phrase; 5] {
-    let (state, tool, arguments) = match entry {
-        LogEntry::Tool(call) => {
-            let (state, tone) = activity::call_state(call, now);
-            let arguments = call.detail.as_deref().unwrap_or(&call.arguments);
-            let tool = Tone::Strong.of(padded(&call.tool, widths.tool));
-            (tone.of(state), tool, excerpt(arguments, widths.all).into())
-        }
-        LogEntry::Model(call) => {
-            let tone = if call.error.is_some() {
-                Tone::Warning
-            } else {
-                Tone::Quiet
-            };
-            let state = tone.of(log_text::model_state(call, now));
-            (
-                state,
-                tone.of(padded("model", widths.tool)),
-                tone.of(log_text::model_words(call)),
-            )
-        }
-    };
+    let name = log_view.runs.iter().map(|run| run.name.width()).max();
+    let name = (name.unwrap_or(0) as u16).min(width / 6).max(3);
+    let is_feed = log_view.feed.is_some();
     [
-        Tone::Quiet.of(padded(&entry.at().map(time_of_day).unwrap_or_default(), 8)),
-        Tone::Waiting.of(padded(run, widths.name)),
-        state.tone.of(format!("{:STATE_WIDTH$}", state.text)),
-        tool,
-        arguments,
+        column("  TIME", 10),
+        column("RUN", name).shown_from(if is_feed { 0 } else { u16::MAX }),
+        column("STATE", 11),
+        column("TOOL", tool.clamp(5, MAX_TOOL_WIDTH) as u16),
+        column("ARGUMENTS → RESULT", width / 4).growing(),
     ]
 }
 

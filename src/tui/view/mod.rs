@@ -33,6 +33,7 @@ use super::model::list::Scroll;
 use super::model::source_state::ListItem;
 use super::model::{FrameFacts, Overlay, Screen};
 use super::theme::Theme;
+use crate::history::HistoryEvent;
 use crate::present::facts::Facts;
 use crate::present::group_facts;
 use crate::present::outline::NodeKind;
@@ -130,7 +131,10 @@ fn line_facts(screen: &Screen) -> Facts {
     let line = match screen.line() {
         Some(line) => line,
         None if screen.tab == Tab::Journal => return journal::facts(screen),
-        None if screen.tab == Tab::History => return history::facts(screen),
+        None if screen.tab == Tab::History => {
+            let event = screen.history.list.selected();
+            return event.map(HistoryEvent::facts).unwrap_or_default();
+        }
         None if screen.lists.is_fleet() => return Facts::default(),
         None => return sources::facts(screen, 0),
     };

@@ -1,6 +1,7 @@
 //! The Runs view: the tree of runs, with their four states, their activity and their cost.
 
-use ratatui::layout::Rect;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
 use ratatui::text::Line;
 use unicode_width::UnicodeWidthStr;
 
@@ -138,38 +139,42 @@ impl TreeRow<'_> {
             cells[PLACE] = theme.line(self.place());
             if node.has_own_row() {
                 cells[EXECUTION] = self.execution();
-                cells[ID] = theme.muted_text(self.outline.short_id(node.row)).into();
+                // A key that is its own name is not shown twice.
+                let run = self.report.run(node.row);
+                if *run.name() != *run.id {
+                    cells[ID] = theme.muted_text(self.outline.short_id(node.row)).into();
+                }
             }
         } else {
             self.draw_name_and_place(canvas);
         }
-        let state = self.session_state(has_columns);
         if inbox.is_none() && node.pending == 0 && !self.is_wide() {
+            // The call that waits for approval says more than the verdict.
+            let doing =
+                cells::doing(self.report, node.row).filter(|_| node.urgency == Urgency::Approval);
+            let state = doing.map_or_else(|| self.session_state(has_columns), |it| theme.line(it));
             canvas.put(self.columns(INBOX, VERDICT), state);
         } else {
-            cells[VERDICT] = state;
+            cells[VERDICT] = self.session_state(has_columns);
         }
         self.table.put(canvas, self.area, cells);
     }
 
-    /// A long title is cut before its runtime and its project are.
+    /// A long title takes the room of the runtime's name, which is also above the list. The project stays.
     fn draw_name_and_place(&self, canvas: &mut Canvas) {
         let area = self.columns(RUN, COMPLETION);
-        let place = format!("  {}", self.place());
-        let room = area.width - (place.width() as u16).min(area.width * 3 / 5);
-        let name_area = Rect {
-            width: room,
-            ..area
-        };
-        let name = self.name(name_area);
-        let used = (name.width() as u16).min(room);
+        let name = self.name(area);
+        let mut place = self.place();
+        if name.width() + 2 + place.width() > area.width.into() {
+            place = words::project(self.report.run(self.node.row)).unwrap_or_default();
+        }
+        let place_width = (place.width() as u16).min(area.width / 2);
+        let name_width = (name.width() as u16).min(area.width.saturating_sub(place_width + 2));
+        let [name_area, place_area] = Layout::horizontal([Length(name_width), Fill(1)])
+            .spacing(2)
+            .areas(area);
         canvas.put(name_area, name);
-        let rest = Rect {
-            x: area.x + used,
-            width: area.width - used,
-            ..area
-        };
-        canvas.put(rest, self.theme.muted_text(place));
+        canvas.put(place_area, self.theme.muted_text(place));
     }
 
     /// The session's finding or what it is doing. Else its state, unless a column has that.

@@ -14,7 +14,7 @@ use crate::tui::model::source_state::{ListLine, SourceState};
 
 const COLUMNS: [Column; 10] = [
     column("SOURCE", 14).growing(),
-    column("RUNTIME", 18),
+    column("RUNTIME", 19),
     column("GATEWAY", 16),
     column("RUNS", 5).right(),
     column("RUNNING", 7).right().shown_from(100),
@@ -28,11 +28,12 @@ const COLUMNS: [Column; 10] = [
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     let table = ListTable::new(area, COLUMNS);
     table.draw(canvas, &screen.lists.source_list, |canvas, area, line| {
-        table.put_phrases(
-            canvas,
-            area,
-            cells(screen, &screen.lists.sources[line.source]),
-        );
+        let mut cells = cells(screen, &screen.lists.sources[line.source]);
+        // The end of a path tells it from the others, but a host's name is at the start.
+        if screen.lists.sources[line.source].address.host.is_none() {
+            cells[0].text = words::tail(&cells[0].text, table.cell(area, 0).width.into());
+        }
+        table.put_phrases(canvas, area, cells);
     });
 }
 
@@ -84,6 +85,9 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine
         Some(outline) => {
             let counts = outline.counts;
             let trouble = match counts {
+                _ if counts.approvals > 0 && counts.stranded == 0 => {
+                    counted(counts.approvals, "to approve", Tone::Warning)
+                }
                 _ if counts.cut_off > 0 => counted(counts.cut_off, "cut off", Tone::Bad),
                 _ if counts.stranded > 0 => counted(counts.stranded, "stranded", Tone::Bad),
                 _ => counted(counts.suspect, "suspect", Tone::Warning),

@@ -17,11 +17,10 @@ use crate::tui::model::Screen;
 use crate::tui::model::source_state::{ListItem, ListLine};
 use crate::tui::theme::Theme;
 
-/// The verdict of an acknowledged finding keeps its word and loses its colour.
+/// The verdict of an acknowledged finding or failure keeps its word and loses its colour.
 pub fn verdict(screen: &Screen, source: usize, report: &Report, row: usize) -> Phrase {
     let cell = cells::verdict(report, row, screen.row_time_of(report));
-    let finding = report.finding_of(row);
-    match finding.and_then(|finding| screen.ack(source, report, finding)) {
+    match screen.ack(source, report, row) {
         Some(_) => Tone::Quiet.of(format!("✓ {}", cell.text)),
         None => cell.into(),
     }

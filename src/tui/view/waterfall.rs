@@ -13,7 +13,7 @@ use super::canvas::{Canvas, fitted, styled};
 use super::table::{Column, ListTable, column};
 use super::{placeholder, tree};
 use crate::history::{MomentKind, RunHistory, RunTransition};
-use crate::model::trace::TracedRun;
+use crate::model::trace::{TimeSpan, TracedRun};
 use crate::model::{Execution, Report, Verdict};
 use crate::present::facts::{Facts, Tone};
 use crate::present::outline::OutlineNode;
@@ -25,13 +25,16 @@ use crate::tui::model::last_remedy;
 use crate::tui::model::source_state::ListLine;
 use crate::tui::model::trace::MAX_TRACED_RUNS;
 
-const COLUMNS: [Column; 5] = [
-    column("RUN", 22),
-    column("TOOK", 8).right(),
-    column("TIME", 34).growing().chart(),
-    column("VERDICT", 12),
-    column("COST", 8).right().shown_from(110),
-];
+fn columns(width: u16) -> [Column; 5] {
+    [
+        column("RUN", (width / 5).clamp(22, 40)),
+        column("TOOK", 8).right(),
+        column("TIME", 34).growing().chart(),
+        column("VERDICT", 12),
+        column("COST", 8).right().shown_from(110),
+    ]
+}
+
 const RUN: usize = 0;
 const TOOK: usize = 1;
 const TIME: usize = 2;
@@ -40,15 +43,18 @@ const COST: usize = 4;
 /// The axis has a mark about this often.
 const CELLS_PER_MARK: u16 = 14;
 /// A narrow screen leaves out the last entries.
-const LEGEND: [&str; 7] = [
-    "▒ model",
-    "▇ tool",
-    "─ queued",
-    "╌ waiting",
-    "◆ yielded",
-    "+ remedy",
-    "· delivering",
+const LEGEND: [(&str, Tone); 8] = [
+    ("▒ model", Tone::Good),
+    ("▇ tool", Tone::Active),
+    ("▄ ran", Tone::Quiet),
+    ("─ queued", Tone::Waiting),
+    ("╌ waiting", Tone::Waiting),
+    ("◆ yielded", Tone::Waiting),
+    ("+ remedy", Tone::Good),
+    ("· delivering", Tone::Quiet),
 ];
+/// The part of a bar that is not to scale has at most this many cells.
+const MAX_TAIL: u16 = 24;
 
 /// This many lines above and below the screen count towards a scale, so that scrolling does not
 /// change it.
@@ -69,7 +75,7 @@ impl TimeScale {
 
 pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     let theme = canvas.theme;
-    let table = ListTable::new(area, COLUMNS);
+    let table = ListTable::new(area, columns(area.width));
     let list = &screen.lists.tree;
     let window = list.window(usize::from(area.height.saturating_sub(1)));
     let around =
@@ -84,7 +90,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         let track = table.cell(area, TIME);
         let now = screen.row_time_of(&outline.report);
         let scale = TimeScale {
-            cells: track.width - track.width / 4,
+            cells: track.width - MAX_TAIL.min(track.width / 4),
             time,
         };
         let name = table.cell(area, RUN);
@@ -93,53 +99,42 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             table.cell(area, COST),
             theme.span(activity::cost_cell(node.total)),
         );
-        if node.is_run() {
-            tree::mark(canvas, screen, area, line);
-            let took = outline.report.rows[node.row].duration(now);
-            let traced = screen
-                .trace
-                .run(line.source, &outline.report.run(node.row).id);
-            let is_critical = traced.is_some_and(|run| run.spans.iter().any(|span| span.critical));
-            let took = took.map(words::exact).unwrap_or_default();
-            let took = match is_critical {
-                true => Tone::Strong.of(format!("* {took}")),
-                false => took.into(),
-            };
-            canvas.put_right(table.cell(area, TOOK), theme.span(took));
-            let history = history_of(screen, line, &outline.report.run(node.row).id);
-            if let Some(history) = history {
-                earlier_turns(canvas, track, &scale, history);
+        if node.is_run() || node.has_own_row() && node.verdict != Verdict::Ok {
+            let verdict = tree::verdict(screen, line.source, &outline.report, node.row);
+            canvas.put(table.cell(area, VERDICT), theme.span(verdict));
+        }
+        if !node.is_run() {
+            if node.is_root() && !line.folded && scale.time.end > 0 {
+                axis(canvas, track, &scale, now);
             }
-            bar(canvas, track, &scale, &outline.report, node, now);
-            if let Some(traced) = traced {
-                spans(canvas, track, &scale, traced);
-            }
-            if let Some(history) = history {
-                past_incidents(
-                    canvas,
-                    track,
-                    &scale,
-                    history,
-                    outline.report.rows[node.row].settled,
-                );
-            }
-            canvas.put(
-                table.cell(area, VERDICT),
-                theme.span(tree::verdict(
-                    screen,
-                    line.source,
-                    &outline.report,
-                    node.row,
-                )),
-            );
-        } else if node.is_root() && !line.folded && scale.time.end > 0 {
-            axis(canvas, track, &scale, now);
+            return;
+        }
+        tree::mark(canvas, screen, area, line);
+        let row = &outline.report.rows[node.row];
+        let traced = screen.trace.run(line.source, &row.run.id);
+        let took = row.duration(now).map(words::exact).unwrap_or_default();
+        let took = match traced.is_some_and(|run| run.spans.iter().any(|span| span.critical)) {
+            true => Tone::Strong.of(format!("* {took}")),
+            false => took.into(),
+        };
+        canvas.put_right(table.cell(area, TOOK), theme.span(took));
+        let history = history_of(screen, line, &row.run.id);
+        if let Some(history) = history {
+            earlier_turns(canvas, track, &scale, history);
+        }
+        bar(canvas, track, &scale, &outline.report, node, now);
+        if let Some(traced) = traced {
+            let is_working = row.run.is_live() && row.cut_off_at.is_none();
+            spans(canvas, track, &scale, traced, is_working);
+        }
+        if let Some(history) = history {
+            past_incidents(canvas, track, &scale, history, row.settled);
         }
     });
     let titles = table.cell(super::canvas::row(area, 0), TIME);
     let legend = (1..)
         .zip(LEGEND)
-        .map(|(order, entry)| (order, theme.muted_text(entry).into()));
+        .map(|(order, (entry, tone))| (order, theme.line(tone.of(entry))));
     let room = usize::from(titles.width.saturating_sub(6));
     canvas.put_right(titles, fitted(legend.collect(), "  ", room));
     tree::trouble_out_of_view(canvas, screen, area);
@@ -205,11 +200,16 @@ fn earlier_turns(canvas: &mut Canvas, track: Rect, scale: &TimeScale, history: &
             _ => None,
         })
         .collect();
-    for (&(from, transition), &(until, _)) in transitions.iter().zip(transitions.iter().skip(1)) {
+    for (&(from, transition), &(until, next)) in transitions.iter().zip(transitions.iter().skip(1))
+    {
         let (cells, symbol, style) = match transition {
             RunTransition::Created => (from..until, "─", theme.waiting),
+            // Nobody recorded the yield between the two, so the length of the turn is unknown.
+            RunTransition::Started if next == RunTransition::Resumed => {
+                (from..until, "╌", theme.waiting)
+            }
             RunTransition::Started | RunTransition::Resumed => {
-                (from..until + 1, "▇", theme.waiting)
+                (from..until + 1, "▄", theme.waiting)
             }
             RunTransition::Yielded => (from + 1..until, "╌", theme.waiting),
             _ => continue,
@@ -259,8 +259,21 @@ fn past_incidents(
 }
 
 /// Draws the spans over the bar. Those off the critical path are dimmed.
-fn spans(canvas: &mut Canvas, track: Rect, scale: &TimeScale, run: &TracedRun) {
-    let by_cell = trace_facts::by_cell(&run.spans, &scale.time, scale.cells.into());
+fn spans(canvas: &mut Canvas, track: Rect, scale: &TimeScale, run: &TracedRun, is_working: bool) {
+    // The trace is read again only when the run moves, so a span that was open is still open.
+    let open = run
+        .spans
+        .iter()
+        .rfind(|span| is_working && span.end == run.end);
+    let open = open.map(|span| TimeSpan {
+        end: span.end.max(scale.time.end),
+        ..span.clone()
+    });
+    let by_cell = trace_facts::by_cell(
+        run.spans.iter().chain(&open),
+        &scale.time,
+        scale.cells.into(),
+    );
     for (cell, span) in (0..).zip(by_cell) {
         let Some(span) = span else { continue };
         let (symbol, tone) = trace_facts::symbol(span.kind);
@@ -378,7 +391,7 @@ fn bar(
         stretch(last..present, "╌", waiting);
     }
     stretch(created..started, "─", theme.waiting);
-    stretch(started..last + 1, "▇", theme.tone(state.tone));
+    stretch(started..last + 1, "▄", theme.tone(state.tone));
     if run.is_yielded() {
         stretch(last + 1..last + 2, "◆", waiting);
     }

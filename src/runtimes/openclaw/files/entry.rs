@@ -16,7 +16,7 @@ json_objects! {
     StoredEntry {
         status updated_at last_activity_at started_at ended_at subagent_recovery
         session_id session_file model_provider claude_cli_session_id cli_session_bindings
-        delivery delivery_context created_at session_started_at
+        delivery delivery_context created_at session_started_at context_tokens
     }
     StoredSessionDelivery { context }
     StoredRecovery { wedged_at }
@@ -103,5 +103,6 @@ fn state(entry: &StoredEntry) -> Session {
         running: !has_final_status && last_turn_ended_at.is_none(),
         active_at: last_turn_ended_at.or(updated_at),
         wedged: recovery.wedged_at.is_set(),
+        context_window: entry.context_tokens.json().parse().ok(),
     }
 }
