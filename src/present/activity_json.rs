@@ -19,10 +19,16 @@ pub fn activity(report: &Report, index: usize) -> Value {
     let repeats = activity
         .repetition_at(report.at)
         .map(|calls| json!({"tool": calls.tool, "count": calls.count, "since": calls.since}));
+    let last_turn = report
+        .context()
+        .activities
+        .last_turns
+        .get(&report.run(index).id);
+    let cut_off = last_turn.and_then(|turn| turn.cut_off_call.as_ref());
     json!({
         "doing": doing.map(Doing::word),
-        "tool": doing.and_then(Doing::tool),
-        "detail": doing.and_then(Doing::detail),
+        "tool": doing.and_then(Doing::tool).or(cut_off.map(|call| &*call.tool)),
+        "detail": doing.and_then(Doing::detail).or(cut_off.and_then(|call| call.detail.as_deref())),
         "since": activity.since,
         "lastActiveAt": activity.last_active_at,
         "toolCalls": report.usage(index).and_then(|usage| usage.tool_calls),

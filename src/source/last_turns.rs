@@ -42,7 +42,7 @@ impl LastTurns {
         let is_wanted = |run: &&Arc<Run>| {
             let is_stopped_session = run.is_session() && (run.is_idle() || run.is_finished());
             run.last_moment() >= since
-                && (is_stopped_session || run.should_have_answer())
+                && (is_stopped_session || run.should_have_answer() || is_cut_off(run))
                 && self.only.as_ref().is_none_or(|ids| ids.contains(&run.id))
         };
         let mut earlier = std::mem::take(&mut self.runs);
@@ -71,11 +71,16 @@ impl LastTurns {
     }
 }
 
+fn is_cut_off(run: &Run) -> bool {
+    run.interrupted_at.is_some() && !run.is_session()
+}
+
 impl StoppedRun {
     fn read(store: &dyn Store, run: &Arc<Run>) -> Self {
         let mut freshness = Freshness::default();
         let turn = freshness.read(store, run, |events| match events {
             Some(events) if run.is_session() => last_turn::of_session(events),
+            Some(events) if is_cut_off(run) => last_turn::of_cut_off_run(events),
             Some(events) => last_turn::of_run(events, run.completion.result_bytes as usize),
             None => Ok(LastTurn::default()),
         });

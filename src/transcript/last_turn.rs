@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 
 use super::answer;
-use super::arguments::one_line;
+use super::arguments::{main_argument, one_line};
 use super::event::{AgentEvent, EventKind, Purpose, ResultEvent};
 use super::open_calls::OpenCalls;
 use super::stream::{EventStream, Wanted};
 use crate::model::Id;
-use crate::model::activity::{Incomplete, LastTurn, RefusedSpawns};
+use crate::model::activity::{CutOffCall, Incomplete, LastTurn, RefusedSpawns};
 use crate::support::clock::Millis;
 
 /// The last records are read, and more only if those show neither a prompt nor a call that worked.
@@ -40,9 +40,32 @@ pub fn of_run(events: &dyn EventStream, result_bytes: usize) -> Result<LastTurn>
 pub fn of_session(events: &dyn EventStream) -> Result<LastTurn> {
     let reader = TurnReader::read(events, events.tail_start(RECORDS_OF_SESSION)?)?;
     Ok(LastTurn {
-        incomplete: None,
         refused_spawns: reader.refused_spawns,
         unheard_spawns: reader.unheard_spawns,
+        ..LastTurn::default()
+    })
+}
+
+/// A run that was cut off has no answer to judge, so only its oldest open call counts.
+pub fn of_cut_off_run(events: &dyn EventStream) -> Result<LastTurn> {
+    let mut open = OpenCalls::default();
+    let start = events.tail_start(RECORDS_OF_RUN[0])?;
+    events.read(start, Wanted::Everything, &mut |_, event| {
+        match event.kind {
+            EventKind::Reply { id } => _ = open.begin_reply(id),
+            EventKind::Call(call) => {
+                let (tool, detail) = (call.tool.into(), main_argument(&call.arguments));
+                open.open(call.id, CutOffCall { tool, detail });
+            }
+            EventKind::CallResult(result) => _ = open.close(&result),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    })?;
+    let cut_off_call = open.iter().next().cloned();
+    Ok(LastTurn {
+        cut_off_call,
+        ..LastTurn::default()
     })
 }
 

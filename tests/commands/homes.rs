@@ -93,6 +93,10 @@ impl SavedHome {
             let field = "parentHasResult";
             comparisons.push((field, run["inbox"][field].clone(), truth[field].clone()));
         }
+        if truth["openTool"].is_string() {
+            let tool = run["activity"]["tool"].clone();
+            comparisons.push(("openTool", tool, truth["openTool"].clone()));
+        }
         let calls = run["activity"]["toolCalls"].clone();
         comparisons.push(("toolCalls", calls, truth["toolCalls"].clone()));
         for field in [

@@ -12,6 +12,15 @@ pub struct LastTurn {
     pub refused_spawns: Option<RefusedSpawns>,
     /// The id and the time of each spawn in the background that no later message names.
     pub unheard_spawns: Vec<(Id, Millis)>,
+    pub cut_off_call: Option<CutOffCall>,
+}
+
+/// The call that a run was in when it was cut off. Its text is not yet safe for a terminal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CutOffCall {
+    pub tool: Box<str>,
+    /// Its main argument.
+    pub detail: Option<Box<str>>,
 }
 
 /// Why a run has no whole answer.
