@@ -141,6 +141,16 @@ fn a_newer_schema_is_read_with_a_warning_and_never_edited() {
 }
 
 #[test]
+fn children_that_are_stored_in_a_new_way_are_not_shown_as_zero_runs() {
+    let home = restore("healthy");
+    sql(
+        &home,
+        "UPDATE sessions SET source = 'helper', model_config = NULL",
+    );
+    home.run(&["list", "--json"]).says("runs may be missing");
+}
+
+#[test]
 fn states_of_later_releases_are_never_taken_for_a_delivery() {
     for (change, code) in [
         ("delivery_state = 'dropped'", "result-lost"),

@@ -156,6 +156,19 @@ impl HomeFollower {
                 "a batch has the state {word:?}, which unstrand does not know"
             ));
         }
+        let mut sessions = self.state.sessions.values();
+        if self
+            .state
+            .batches
+            .values()
+            .any(|batch| batch.state == "completed")
+            && sessions.all(|session| session.row.delegated_by().is_none())
+        {
+            warnings.push(
+                "it has finished batches and no session of a sub-agent, so runs may be missing"
+                    .into(),
+            );
+        }
         Context {
             runtime: RUNTIME_NAME.into(),
             gateway: Gateway::NotNeeded,
