@@ -168,6 +168,8 @@ pub fn orphaned(case: &Case) -> Check {
 fn is_past_grace(case: &Case, parent: &Run, since: Millis) -> bool {
     let grace = match (&parent.execution, &parent.role) {
         (Execution::Running { .. } | Execution::Unknown, _) => return false,
+        // The host tries several times to wake the parent.
+        _ if case.run.is_nested() => PERSON_GRACE,
         (_, Role::Session { is_interactive }) if *is_interactive => PERSON_GRACE,
         _ => PROCESS_GRACE,
     };
@@ -175,7 +177,8 @@ fn is_past_grace(case: &Case, parent: &Run, since: Millis) -> bool {
 }
 
 fn parent<'a>(case: &Case<'a>) -> Option<&'a Row> {
-    let index = case.report.index_of(&case.run.requester)?;
+    let session = || case.report.index_of(&case.run.requester);
+    let index = case.row.parent.or_else(session)?;
     Some(&case.report.rows[index])
 }
 

@@ -8,16 +8,23 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::rule::{Case, Check, Diagnosis, RuleCache};
+use super::rule::{Case, Check, Diagnosis, Rule, RuleCache};
 use super::{
     Code, Execution, Finding, Id, Needs, Report, Runtime, Snapshot, Verdict, cut_off,
-    outcome_rules, planner, tree,
+    handover_rules, outcome_rules, planner, progress_rules, tree,
 };
 use crate::support::clock::Millis;
 use crate::support::text::{clip, count};
 
 /// How many of the blocked runs a finding's summary names.
 const NAMED_RUNS: usize = 3;
+/// The rules of a source's runtime are about its own records, which a nested run lacks.
+const NESTED_RULES: &[Rule] = &[
+    handover_rules::unreported,
+    progress_rules::needs_approval,
+    progress_rules::looping,
+    progress_rules::stalled,
+];
 
 pub fn judge(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) -> Report {
     let mut report = tree::build(snapshot, runtime, at);
@@ -112,6 +119,8 @@ fn judge_row(
     let mut deferred = row.deferred;
     let rules = if is_history {
         [runtime.replaced_rules(), &[]]
+    } else if row.run.is_nested() {
+        [NESTED_RULES, outcome_rules::RULES]
     } else if row.run.is_session() {
         [runtime.session_rules(), outcome_rules::RULES]
     } else if runtime.was_stopped(report, index) {

@@ -39,6 +39,10 @@ pub struct Run {
     /// The process that executes it. Rules read [`super::Row::liveness`].
     pub process: Liveness,
     pub workspace: Option<Arc<Workspace>>,
+    /// Only a nested run has this: the runtime that started it by itself, in a session that a run of
+    /// its source works in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Id>,
     pub native: NativeRun,
 }
 
@@ -323,6 +327,10 @@ impl Run {
 
     pub fn is_session(&self) -> bool {
         matches!(self.role, Role::Session { .. })
+    }
+
+    pub fn is_nested(&self) -> bool {
+        self.runtime.is_some()
     }
 
     pub fn is_idle(&self) -> bool {

@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::{Counts, Id, Report, Row, Run, Runtime, Snapshot};
+use super::{Counts, Id, Liveness, Report, Row, Run, Runtime, Snapshot};
 use crate::support::clock::Millis;
 
 /// A report whose rows are linked and counted, and not yet judged.
 pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) -> Report {
     let (mut rows, by_id) = newest_generations(&snapshot.runs);
     for row in &mut rows {
-        row.liveness = runtime.liveness(&row.run, &snapshot.context);
+        row.liveness = match row.run.process {
+            known @ (Liveness::Alive { .. } | Liveness::Gone) if row.run.is_nested() => known,
+            _ => runtime.liveness(&row.run, &snapshot.context),
+        };
     }
     let mut report = Report {
         gateway_life: runtime.gateway_life(&snapshot.context),
@@ -162,7 +165,8 @@ fn mark_owed(report: &mut Report, runtime: &dyn Runtime) {
         let is_owed = runtime.is_awaited(report, index);
         let row = &mut report.rows[index];
         row.owed = is_owed;
-        row.delivery_deadline = runtime.delivery_deadline(&row.run);
+        let deadline = runtime.delivery_deadline(&row.run);
+        row.delivery_deadline = deadline.filter(|_| !row.run.is_nested());
     }
 }
 

@@ -5,7 +5,10 @@ pub mod claude;
 pub mod codex;
 pub mod engine;
 pub mod hermes;
+mod nested;
+mod nested_rows;
 pub mod openclaw;
+mod own_cost;
 mod search;
 
 use std::path::{Path, PathBuf};
@@ -24,6 +27,7 @@ use crate::source::{Access, Address, Opened, ReadSettings, Store};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 use checkup::{Checkup, CheckupOptions};
+use nested_rows::GuestHome;
 
 struct RuntimeRow {
     /// The word for `--runtime`, for `kind` in JSON, and for the store's [`Address`] and [`Context`].
@@ -108,6 +112,7 @@ const OPENCLAW: RuntimeRow = RuntimeRow {
     is_store: openclaw::is_store,
     open: |dir, settings| {
         let store = openclaw::OpenClawStore::new(dir, settings.home)
+            .with_nested_runs(settings.home)
             .allowing_untested(settings.allow_untested);
         Arc::new(store)
     },
@@ -122,7 +127,7 @@ const ENGINE: RuntimeRow = RuntimeRow {
     runtime: &engine::EngineRuntime,
     discover: |home| vec![Place::IfStore(engine::default_dir(home))],
     is_store: engine::has_store,
-    open: |dir, _| Arc::new(engine::SwarmStore::new(dir)),
+    open: |dir, settings| Arc::new(engine::SwarmStore::new(dir).with_nested_runs(settings.home)),
     secrets: Some(|address, _| Ok(engine::secret_values(&address.dir))),
     public_words: PublicWords {
         words: "stdout stderr",
@@ -190,6 +195,25 @@ pub fn open(address: &Address, settings: &OpenSettings) -> Opened {
     let row = row_named(&address.runtime).unwrap_or(&OPENCLAW);
     let store = (row.open)(&address.dir, settings);
     Opened::local(store, settings.access, &settings.read)
+}
+
+/// Opens the store that reads the nested runs of a host.
+fn open_guest(guest: &GuestHome, own_home: &Home) -> Box<dyn Store> {
+    match guest {
+        GuestHome::PrivateCodex(dir) => Box::new(codex::CodexStore::new(dir, own_home)),
+        GuestHome::SharedCodex(dir) => {
+            let dir = dir.clone().unwrap_or_else(codex::usual_dir);
+            Box::new(codex::CodexStore::new(&dir, own_home))
+        }
+        GuestHome::ClaudeProject { home, project } => {
+            Box::new(claude::ClaudeStore::new(home, own_home).only_project(project))
+        }
+    }
+}
+
+/// The home in which a `claude` that a host starts keeps its sessions.
+fn usual_claude_home() -> PathBuf {
+    claude::usual_home()
 }
 
 /// The tokens, passwords and keys in the config of a store on this machine, for masking text.
@@ -269,6 +293,9 @@ pub fn parent_has_result(report: &Report, index: usize) -> Option<bool> {
 
 /// What the runtime's own status views would answer about a run.
 pub fn surfaces(report: &Report, index: usize) -> Surfaces {
+    if report.run(index).is_nested() {
+        return Surfaces::default();
+    }
     runtime_of(report.context()).surfaces(report, index)
 }
 

@@ -275,32 +275,3 @@ fn a_dismissed_result_has_no_finding() {
     home.0.user.run(&dismiss).exits(0);
     assert_eq!(home.findings(), [""; 0]);
 }
-
-#[test]
-fn a_thread_that_openclaw_runs_is_listed_once() {
-    let home = CodexHome::restore("healthy");
-    let (user, thread) = (&home.0.user, home.id("top"));
-    let state_dir = user.state_dir();
-    user.run(&["demo", "--write", state_dir.to_str().unwrap()])
-        .exits(0);
-    let is_listed = |flags: &[&str]| {
-        let list = user.run(&[&["list", "--json"], flags].concat()).exits(0);
-        list.out.contains(&thread)
-    };
-    assert!(is_listed(&[]));
-
-    user.sql(&format!(
-        r#"CREATE TABLE IF NOT EXISTS plugin_state_entries (plugin_id, namespace, entry_key, value_json, created_at);
-        INSERT INTO plugin_state_entries (plugin_id, namespace, entry_key, value_json, created_at) VALUES
-            ('codex', 'app-server-thread-bindings', 'a', '{{"state":"cleared"}}', 1),
-            ('codex', 'app-server-thread-bindings', 'b', '{{"binding":{{"threadId":"{thread}"}}}}', 1)"#
-    ));
-    assert!(!is_listed(&[]));
-    assert!(is_listed(&["--runtime", "codex"]));
-
-    let private_home = state_dir.join("agents/main/agent/codex-home");
-    fs::create_dir_all(private_home.parent().unwrap()).unwrap();
-    fs::rename(home.dir(), &private_home).unwrap();
-    user.run(&["doctor"]).says("agent/codex-home` shows them");
-    assert!(is_listed(&["--state-dir", private_home.to_str().unwrap()]));
-}

@@ -32,11 +32,21 @@ install_program() {
     touch "$3/installed-$2"
 }
 
+# usage: cache_plugin PACKAGE FOLDER
+# OpenClaw trusts this plugin only if OpenClaw itself has installed it. A test has it do so offline, from this cache.
+cache_plugin() {
+    [ -e "$2/package-lock.json" ] && return
+    npm view --cache "$2/cache" "$1" version
+    npm install --cache "$2/cache" --ignore-scripts --legacy-peer-deps --no-audit --no-fund --prefix "$2" "$1"
+    rm -r "$2/node_modules"
+}
+
 if [ $# = 0 ]; then
     set -- 2026.6.1 2026.9.2 2026.9.6
     install_program codex 0.177.4 "$dir/codex"
     install_program claude-code 2.1.358 "$dir/claude-code"
     install_program hermes 0.19.0 "$dir/hermes"
+    cache_plugin @openclaw/codex@2026.9.5 "$dir/codex-plugin"
 fi
 
 for release in "$@"; do

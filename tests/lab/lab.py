@@ -325,3 +325,33 @@ class RealClaudeLab(Lab):
         config["agents"]["entries"]["cli"] = {}
         config["agents"]["defaults"] |= {"model": {"primary": model}, "models": {model: {}}}
         return config
+
+
+class RealCodexLab(Lab):
+    """Every agent runs on OpenClaw's Codex harness: the real plugin and the Codex that it brings."""
+
+    def use_codex(self, codex_config: str) -> None:
+        """Installs the plugin, and gives the agent `main` this config of Codex. Call it before `up`."""
+        cache = self.installs / "codex-plugin/cache"
+        self.env |= {"npm_config_offline": "true", "npm_config_cache": str(cache)}
+        self.env |= {"LAB_KEY": "dummy", "OPENAI_API_KEY": "dummy"}
+        command = self.command("plugins", "install", "@openclaw/codex@2026.9.5")
+        subprocess.run(command, env=self.env, cwd=self.dir, check=True)
+        home = self.state / "agents/main/agent/codex-home"
+        home.mkdir(parents=True)
+        (home / "config.toml").write_text(codex_config)
+
+    def config(self) -> Json:
+        config = super().config()
+        model = "openai/gpt-6-astra"
+        config["models"] = {"catalogRefresh": {"enabled": False}}
+        config["plugins"] = {
+            "allow": ["codex", "openai"],
+            "entries": {"codex": {"enabled": True}},
+            "slots": {"memory": "none"},
+        }
+        del config["tools"]["allow"]
+        config["agents"]["entries"]["cli"] = {}
+        on_codex = {model: {"agentRuntime": {"id": "codex"}}}
+        config["agents"]["defaults"] |= {"model": {"primary": model}, "models": on_codex}
+        return config

@@ -55,6 +55,25 @@ impl<Why: Into<String>> From<Why> for CannotPlan {
     }
 }
 
+impl PlanTarget<'_> {
+    /// Says what a person can do about a nested run, which its source's runtime cannot act on.
+    pub fn why_not_for_nested(&self) -> String {
+        let mut above = self
+            .report
+            .ancestors(self.index)
+            .map(|row| self.report.run(row));
+        let instead = match above.find(|run| !run.is_nested()) {
+            Some(owner) => format!("act on the run that it works for, {}", owner.id),
+            None => "ask for that in its session".into(),
+        };
+        format!(
+            "{} started it by itself, and takes no order for it from outside; {instead}. \
+             `unstrand show --result` prints its result, and `unstrand ack` quiets its finding",
+            self.run.runtime.as_deref().unwrap_or_default()
+        )
+    }
+}
+
 impl RouteOptions {
     pub fn new(
         live: Result<RouteOption<Call>, String>,

@@ -62,7 +62,7 @@ impl Report {
         let row = &self.rows[index];
         let run = &row.run;
         let is_waiting = run.is_yielded() && run.completion.record.is_none();
-        let is_current = !row.superseded && run.flaw.is_none();
+        let is_current = !row.superseded && run.flaw.is_none() && !run.is_nested();
         is_current && (run.is_unended() || is_waiting || run.lacks_record())
     }
 }

@@ -11,6 +11,7 @@ const STARTS_OTHERS: &str =
 
 pub(super) fn route_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     match target.intent.action {
+        _ if target.run.is_nested() => Err(target.why_not_for_nested().into()),
         Action::Admit => admit(target),
         Action::Kill => kill(target),
         Action::Resume => settle(target.run),
@@ -39,7 +40,8 @@ fn kill(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
         let descendants = report.descendants(index, |_| true);
         runs.extend(descendants.map(|row| report.run(row)));
     }
-    runs.retain(|run| !run.is_finished());
+    // A nested run ends with the process of the run above it.
+    runs.retain(|run| !run.is_finished() && !run.is_nested());
     if runs.is_empty() {
         return Err("it has finished, and so has everything under it".into());
     }

@@ -49,6 +49,7 @@ impl Runtime for EngineRuntime {
             .iter()
             .any(|input| input.from.as_ref() == Some(&run.id));
         match run.role {
+            _ if run.delivery.status == DeliveryStatus::Unknown => None,
             Role::Announce => {
                 Some(run.delivery.status == DeliveryStatus::Delivered && !is_in_inbox)
             }

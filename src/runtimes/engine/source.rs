@@ -17,8 +17,12 @@ use crate::model::activity::Usage;
 use crate::model::detail::{Answer, Detail, Origin};
 use crate::model::plan::Step;
 use crate::model::{Id, Report, Run, Snapshot};
+use crate::runtimes::nested::NestedRuns;
+use crate::runtimes::nested_rows::HostRecords;
+use crate::runtimes::usual_claude_home;
 use crate::source::{Address, Operator, Store};
 use crate::support::clock::Millis;
+use crate::support::home::Home;
 use crate::transcript::Events;
 use crate::transcript::activity::LifeSigns;
 
@@ -27,6 +31,7 @@ const TRANSCRIPT_TURNS: u32 = 5;
 pub struct SwarmStore {
     address: Address,
     reader: Mutex<Option<SwarmReader>>,
+    nested: NestedRuns,
 }
 
 impl SwarmStore {
@@ -35,7 +40,19 @@ impl SwarmStore {
         Self {
             address: Address::local(super::RUNTIME_NAME, dir),
             reader: Mutex::default(),
+            nested: NestedRuns::default(),
         }
+    }
+
+    /// Lists the sub-agents that Claude Code starts in this store's runs too.
+    pub fn with_nested_runs(mut self, home: &Home) -> Self {
+        self.nested = NestedRuns::new(home);
+        self
+    }
+
+    /// The snapshot without nested runs.
+    fn own_snapshot(&self) -> Result<Arc<Snapshot>> {
+        self.with_reader(|reader| reader.snapshot(&self.address.dir))
     }
 
     /// After an error the reader is dropped, so the next call opens the store again.
@@ -57,6 +74,14 @@ impl SwarmStore {
         let summary = self.with_reader(|reader| store::summary(&reader.db, id))?;
         Ok(summary.context("the run is gone")?.run)
     }
+}
+
+/// Each id that a session of Claude Code may have, with the session of its run. A retry has a new one.
+fn claude_sessions(snapshot: &Snapshot) -> impl Iterator<Item = (Id, Id)> {
+    snapshot.runs.iter().flat_map(|run| {
+        let ids = (0..run.generation).map(|retries| claude_session_id(&run.id, retries));
+        ids.map(|id| (id.into(), run.session.clone()))
+    })
 }
 
 /// The output of the run's last few turns, oldest first.
@@ -107,26 +132,28 @@ impl Store for SwarmStore {
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        self.with_reader(|reader| reader.snapshot(&self.address.dir))
+        Ok(self.nested.add_to(self.own_snapshot()?, |own| {
+            let mut records = HostRecords::default();
+            let homes = std::iter::once(usual_claude_home());
+            records.add_claude_sessions(homes, || Ok(claude_sessions(own).collect()))?;
+            Ok(records)
+        }))
     }
 
     fn owned_sessions(&self) -> Result<Vec<Id>> {
-        let summaries = self.with_reader(|reader| store::summaries_after(&reader.db, 0))?;
-        let mut owned = Vec::new();
-        for run in summaries.iter().map(|summary| &summary.run) {
-            let attempts = 0..=run.retries;
-            owned.extend(attempts.map(|retries| claude_session_id(&run.id, retries).into()));
-        }
-        Ok(owned)
+        let own = self.own_snapshot()?;
+        Ok(claude_sessions(&own).map(|(id, _)| id).collect())
     }
 
     fn folders_to_watch(&self) -> Vec<PathBuf> {
         let dir = &self.address.dir;
-        vec![dir.clone(), dir.join(turn_file::FOLDER)]
+        let own = vec![dir.clone(), dir.join(turn_file::FOLDER)];
+        [own, self.nested.folders_to_watch()].concat()
     }
 
     fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {
-        run_events::open(&self.address.dir, self.read_summary(&run.id)?)
+        let own = || run_events::open(&self.address.dir, self.read_summary(&run.id)?);
+        self.nested.events(run, own)
     }
 
     fn life_signs(&self, run: &Run) -> LifeSigns {
@@ -161,6 +188,9 @@ impl Store for SwarmStore {
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {
+        if let Some(guest) = self.nested.guest_run(run) {
+            return guest.store.detail(&guest.run);
+        }
         let (run, spec) = self.with_reader(|reader| {
             let run = store::run(&reader.db, &run.id)?.context("the run is gone")?;
             let spec = store::spec(&reader.db, &run)?;

@@ -3,23 +3,46 @@
 use anyhow::Result;
 
 use super::activity::RunEvents;
+use super::codex_threads::CodexThreads;
 use super::files::StateFiles;
+use super::transcript::claude;
 use crate::model::{Id, Snapshot};
+use crate::runtimes::nested_rows::HostRecords;
 
-pub fn find(files: &StateFiles, events: &RunEvents, snapshot: &Snapshot) -> Result<Vec<Id>> {
+pub fn ids(files: &StateFiles, events: &RunEvents, snapshot: &Snapshot) -> Result<Vec<Id>> {
+    let of_claude = of_claude(files, events, snapshot)?;
+    // Bindings that cannot be read must not hide the other sessions.
+    let of_codex = CodexThreads::read(files, snapshot).unwrap_or_default();
+    let owned = of_claude.into_iter().chain(of_codex.owners);
+    Ok(owned.map(|(session, _)| session).collect())
+}
+
+pub fn records(files: &StateFiles, events: &RunEvents, snapshot: &Snapshot) -> Result<HostRecords> {
+    let mut records = CodexThreads::read(files, snapshot)?.into_records(&files.dir);
+    records.add_claude_sessions(claude::homes(&files.dir), || {
+        of_claude(files, events, snapshot)
+    })?;
+    Ok(records)
+}
+
+/// Each session of Claude Code, with the key of OpenClaw's session that works in it.
+fn of_claude(files: &StateFiles, events: &RunEvents, snapshot: &Snapshot) -> Result<Vec<(Id, Id)>> {
     let entries = files.claude_sessions()?;
-    let bound = entries
-        .iter()
-        .filter_map(|(_, it)| it.claude_session.as_deref());
-    let mut owned: Vec<Id> = bound.map(Into::into).collect();
+    let mut owned = Vec::new();
+    let mut unbound = foldhash::HashSet::default();
+    for (key, entry) in &entries {
+        match entry.claude_session.as_deref() {
+            Some(session) => owned.push((session.into(), key.as_str().into())),
+            None => _ = unbound.insert(key.as_str()),
+        }
+    }
     // An entry has no id until its first turn has ended, and the run's transcript is then searched for.
-    let unbound = entries.iter().filter(|(_, it)| it.claude_session.is_none());
-    let unbound: foldhash::HashSet<&str> = unbound.map(|(key, _)| key.as_str()).collect();
     for run in &snapshot.runs {
         if run.is_live() || unbound.contains(&*run.session) {
             let transcripts = events.open(run).ok().flatten().map(|it| it.files());
             for (path, _) in transcripts.unwrap_or_default() {
-                owned.extend(path.file_stem().and_then(|id| id.to_str()).map(Id::from));
+                let session = path.file_stem().and_then(|id| id.to_str());
+                owned.extend(session.map(|session| (session.into(), run.session.clone())));
             }
         }
     }

@@ -8,17 +8,19 @@ use parking_lot::Mutex;
 
 use super::activity::RunEvents;
 use super::admitted::AnswerFolder;
+use super::codex_threads::CodexThreads;
 use super::files::StateFiles;
 use super::gateway::GatewayLink;
 use super::observer::Observer;
 use super::read::RecordFinder;
 use super::release::LockProtocol;
-use super::{detail, edit, relayed};
+use super::{detail, edit, owned_sessions, relayed};
 use crate::model::activity::Usage;
 use crate::model::detail::Detail;
 use crate::model::plan::native::openclaw::GatewayCall;
 use crate::model::plan::{Call, CallError, Effect, Step};
 use crate::model::{Id, Report, Run, Snapshot};
+use crate::runtimes::nested::NestedRuns;
 use crate::source::rows::{RowChange, Side};
 use crate::source::{Address, AnswerKeeper, Editor, Operator, Store};
 use crate::support::clock::Millis;
@@ -36,6 +38,7 @@ pub struct OpenClawStore {
     events: RunEvents,
     observer: Mutex<Observer>,
     records: Mutex<RecordFinder>,
+    nested: NestedRuns,
 }
 
 impl OpenClawStore {
@@ -50,6 +53,7 @@ impl OpenClawStore {
             link: GatewayLink::new(Arc::clone(&files), &own_dir, home),
             observer: Mutex::new(Observer::new(&files, &own_dir)),
             records: Mutex::default(),
+            nested: NestedRuns::default(),
             files,
             events,
             address,
@@ -73,6 +77,35 @@ impl OpenClawStore {
     pub fn allowing_untested(mut self, is_allowed: bool) -> Self {
         self.observer.get_mut().allows_untested_edits = is_allowed;
         self
+    }
+
+    /// Lists the sub-agents that Codex and Claude Code start in this store's sessions too.
+    pub fn with_nested_runs(mut self, home: &Home) -> Self {
+        self.nested = NestedRuns::new(home);
+        self
+    }
+
+    /// The snapshot without nested runs.
+    fn own_snapshot(&self) -> Result<Arc<Snapshot>> {
+        self.events.forget_versions();
+        self.observer.lock().observe(&self.link)
+    }
+
+    /// Without Codex's files, as with a remote Codex, only OpenClaw's copy of the result is left.
+    fn nested_detail(&self, run: &Run) -> Result<Detail> {
+        let mut detail = Detail::default();
+        if let Some(guest) = self.nested.guest_run(run) {
+            detail = guest.store.detail(&guest.run)?;
+        }
+        if detail.result.is_none() {
+            let mut threads = CodexThreads::read(&self.files, &*self.own_snapshot()?)?;
+            detail.result = threads
+                .children
+                .remove(&run.id)
+                .and_then(|(_, result)| result);
+        }
+        detail.parent = detail::routing(&self.files, run, "");
+        Ok(detail)
     }
 
     /// The run's record. If OpenClaw has deleted it, the copy of an admitted answer may have it.
@@ -104,34 +137,37 @@ impl Store for OpenClawStore {
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        self.events.forget_versions();
-        self.observer.lock().observe(&self.link)
+        let search = |own: &Snapshot| owned_sessions::records(&self.files, &self.events, own);
+        Ok(self.nested.add_to(self.own_snapshot()?, search))
     }
 
     fn owned_sessions(&self) -> Result<Vec<Id>> {
-        let snapshot = self.snapshot()?;
-        let mut owned = super::owned_sessions::find(&self.files, &self.events, &snapshot)?;
-        // Bindings that cannot be read must not hide the other sessions.
-        owned.extend(super::codex_threads::bound(&self.address.dir).unwrap_or_default());
-        Ok(owned)
+        owned_sessions::ids(&self.files, &self.events, &*self.own_snapshot()?)
     }
 
     fn folders_to_watch(&self) -> Vec<PathBuf> {
+        let of_guests = self.nested.folders_to_watch();
         let mut observer = self.observer.lock();
         observer.reader.allow_partial_reads();
-        observer.folders()
+        [observer.folders(), of_guests].concat()
     }
 
     fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {
-        self.events.open(run)
+        self.nested.events(run, || self.events.open(run))
     }
 
     fn events_version(&self, run: &Run) -> Option<u64> {
-        self.events.version(run)
+        match self.nested.guest_run(run) {
+            Some(guest) => guest.store.events_version(&guest.run),
+            None => self.events.version(run),
+        }
     }
 
     fn life_signs(&self, run: &Run) -> LifeSigns {
-        self.observer.lock().life_signs(run)
+        match self.nested.guest_run(run) {
+            Some(guest) => guest.store.life_signs(&guest.run),
+            None => self.observer.lock().life_signs(run),
+        }
     }
 
     fn complete_usage(&self, run: &Run, usage: &mut Usage) {
@@ -142,6 +178,9 @@ impl Store for OpenClawStore {
         if run.is_session() {
             return Ok(Detail::default());
         }
+        if run.is_nested() {
+            return self.nested_detail(run);
+        }
         let mut detail = detail::read(&self.files, run, self.raw_record(run)?);
         if let Some(kept) = self.answers.result_of(run)? {
             detail::use_admitted_answer(&mut detail, &kept.text);
@@ -150,8 +189,8 @@ impl Store for OpenClawStore {
     }
 
     fn task(&self, run: &Run) -> Result<String> {
-        if run.is_session() {
-            return Ok(String::new());
+        if run.is_session() || run.is_nested() {
+            return Ok(self.detail(run)?.task);
         }
         Ok(detail::read_task(&self.files, run, self.raw_record(run)?))
     }

@@ -23,7 +23,7 @@ use crate::support::js;
 use conversation::{Conversation, ConversationItem, ItemContent};
 use whole_result::KeptResult;
 
-pub use parent::has_read_record;
+pub use parent::{has_read_record, routing};
 
 /// Only this many of a transcript's last events are read.
 const MAX_EVENTS: usize = 2000;
@@ -70,7 +70,7 @@ impl<'a> RecordText<'a> {
 /// see.
 pub fn read(files: &StateFiles, run: &Run, raw: String) -> Detail {
     let (mut detail, session) = read_text(files, run, raw, MAX_EVENTS);
-    detail.parent = parent::routing(files, run, &detail.raw);
+    detail.parent = routing(files, run, &detail.raw);
     // A child has the backend of its parent, and an agent CLI takes no message during a turn.
     detail.parent.queued = detail.cli_backend.is_some();
     if let Some(task) = task::original(files, run, session.transcript.as_ref()) {

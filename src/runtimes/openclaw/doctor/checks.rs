@@ -11,7 +11,6 @@ use rustix::fs::{Access, access};
 use super::package::Package;
 use crate::model::{Context, Gateway, Report};
 use crate::runtimes::checkup::{SetupCheck, fault, ok, warning};
-use crate::runtimes::openclaw::codex_threads;
 use crate::runtimes::openclaw::gateway::{GatewayClient, GatewayLink, Scope, file_system};
 use crate::runtimes::openclaw::release::Feature;
 use crate::runtimes::openclaw::state_db;
@@ -42,16 +41,6 @@ pub fn agent_stores(state_dir: &Path) -> Vec<SetupCheck> {
         }
     }
     checks
-}
-
-/// A warning for each agent that runs Codex, whose own sub-agents OpenClaw's store mostly lacks.
-pub fn codex_homes(state_dir: &Path) -> impl Iterator<Item = SetupCheck> {
-    let homes = codex_threads::private_homes(state_dir).into_iter();
-    homes.map(|home| {
-        let command = shell::join(["unstrand", "--state-dir", &home.to_string_lossy()]);
-        let detail = "an agent runs Codex, and this store lacks the sub-agents that Codex starts";
-        warning("codex-home", detail, format!("`{command}` shows them"))
-    })
 }
 
 pub fn schema(context: &Context) -> SetupCheck {

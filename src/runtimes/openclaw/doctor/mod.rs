@@ -53,7 +53,6 @@ pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Result<Checkup> {
     let context = report.as_ref().map(Report::context);
     if address.dir.exists() {
         checks.extend(checks::agent_stores(&address.dir));
-        checks.extend(checks::codex_homes(&address.dir));
         checks.push(checks::permissions(&address.dir));
         checks.push(checks::file_system(&address.dir));
     }

@@ -21,7 +21,7 @@ pub use next::next_steps;
 pub use outlook::outlook;
 
 use crate::model::plan::{Action, CannotPlan, PlanTarget, RouteOptions};
-use crate::model::{Code, Execution, Flaw, Report};
+use crate::model::{Code, Execution, Flaw, Report, Run};
 use crate::runtimes::openclaw::release;
 use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::support::text::count;
@@ -40,6 +40,7 @@ fn options_of_action(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let row = &target.report.rows[target.index];
     let is_superseded = row.superseded;
     match (target.intent.action, target.run.flaw.as_deref()) {
+        _ if target.run.is_nested() => nested_options(target),
         (Action::Redeliver | Action::Resume, _) if row.code == Some(Code::Unaccounted) => {
             deliver::message_only(target, &[row.successor.unwrap_or(target.index)])
         }
@@ -61,6 +62,23 @@ fn options_of_action(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
         (Action::Resume, _) => deliver::resume_options(target),
         (Action::Retry, _) => retry::options(target),
         (Action::Send, _) => send::options(target),
+    }
+}
+
+/// A message of ours reaches the parent, if that is one of OpenClaw's own sessions.
+fn nested_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
+    let PlanTarget {
+        report, index, run, ..
+    } = *target;
+    let is_missing = report.is_owed(index) || report.rows[index].code == Some(Code::Ghost);
+    if target.intent.action != Action::Redeliver
+        || report.parent_run(index).is_some_and(Run::is_nested)
+    {
+        Err(target.why_not_for_nested().into())
+    } else if !is_missing || !run.is_over() {
+        Err("its parent is not waiting for a result of it".into())
+    } else {
+        deliver::message_only(target, &[index])
     }
 }
 

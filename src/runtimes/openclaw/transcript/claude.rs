@@ -14,7 +14,7 @@ use crate::transcript::{AgentEvent, EventFault, EventKind, Wanted, claude};
 const PROMPT_BYTES: u64 = 512 << 10;
 
 /// The state directory is usually in the home of the gateway's user, who may not be us.
-fn homes(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
+pub fn homes(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
     let configured = env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
     let users = [env::home_dir(), state_dir.parent().map(Path::to_owned)];
     let users = users.into_iter().flatten().map(|home| home.join(".claude"));
