@@ -17,7 +17,8 @@ use super::contents::{
 use super::pseudonyms::Pseudonyms;
 use super::{doctor, excerpt, redact, relatives};
 use crate::history::{History, Moment, MomentKind, RunHistory};
-use crate::model::activity::{LogPage, RunLog, ToolCall};
+use crate::model::activity::{LogPage, RunLog, ToolCall, Usage};
+use crate::model::detail::Detail;
 use crate::model::{Id, Report, Run};
 use crate::present::json;
 use crate::repair::Repairer;
@@ -120,7 +121,7 @@ impl<'a> BundleBuilder<'a> {
         self.add_json(&format!("{folder}/timelines.json"), &timelines)?;
         self.add_json(&format!("{folder}/journal.json"), &copy.journal)?;
         if opened.address().host.is_none() {
-            let checkup = doctor::report(opened.address(), self.home, report.at, &mut self.names)?;
+            let checkup = doctor::report(opened.address(), self.home, report, &mut self.names)?;
             self.add_json(&format!("{folder}/doctor.json"), &checkup)?;
         }
 
@@ -178,30 +179,26 @@ impl<'a> BundleBuilder<'a> {
             "these runs have {} relatives, which is over a bundle's limit of {MAX_RUNS}",
             runs.len()
         );
+        let mut details = read_details(&*opened.source, report, named, rows, warnings);
+        let usage = details
+            .iter()
+            .filter(|(_, detail)| detail.usage != Usage::default())
+            .map(|(index, detail)| (report.run(*index).id.clone(), Ok(detail.usage)));
+        let mut context = report.context().clone();
+        context.activities.usage = Arc::new(usage.collect());
         let mut copy = SourceCopy {
-            snapshot: Arc::new(excerpt::snapshot(runs, report.context(), &mut self.names)?),
+            snapshot: Arc::new(excerpt::snapshot(runs, context, &mut self.names)?),
             details: BTreeMap::new(),
             logs: BTreeMap::new(),
             journal: Vec::new(),
         };
 
-        let mut unsettled_first: Vec<usize> = rows.iter().copied().collect();
         // A session's text is a person's conversation, so it goes in only if the session is named.
-        unsettled_first.retain(|&index| !named.contains(&index) && !report.run(index).is_session());
-        unsettled_first.sort_by_key(|&index| report.rows[index].settled);
-        for &index in named
-            .iter()
-            .chain(unsettled_first.iter().take(RELATIVES_WITH_TEXT))
-        {
-            let run = report.run(index);
-            match opened.source.detail(run) {
-                Ok(detail) => {
-                    let detail = excerpt::detail(detail, &mut self.names)?;
-                    copy.details
-                        .insert(self.names.id(&run.run_id).into(), detail);
-                }
-                Err(error) => warnings.push(format!("no text of {}: {error:#}", run.name())),
-            }
+        details.retain(|(index, _)| named.contains(index) || !report.run(*index).is_session());
+        for (index, detail) in details {
+            let run_id = self.names.id(&report.run(index).run_id).into();
+            copy.details
+                .insert(run_id, excerpt::detail(detail, &mut self.names)?);
         }
         for &index in named {
             let run = report.run(index);
@@ -272,6 +269,28 @@ impl<'a> BundleBuilder<'a> {
             }
         }
     }
+}
+
+/// The details of the named rows, and of some of their relatives: sessions and unsettled runs first.
+fn read_details(
+    source: &dyn Source,
+    report: &Report,
+    named: &[usize],
+    rows: &BTreeSet<usize>,
+    warnings: &mut Vec<String>,
+) -> Vec<(usize, Detail)> {
+    let mut relatives = Vec::from_iter(rows.iter().filter(|index| !named.contains(index)));
+    relatives.sort_by_key(|&&index| report.rows[index].settled && !report.run(index).is_session());
+    relatives.truncate(RELATIVES_WITH_TEXT);
+    let mut details = Vec::new();
+    for &index in named.iter().chain(relatives) {
+        let run = report.run(index);
+        match source.detail(run) {
+            Ok(detail) => details.push((index, detail)),
+            Err(error) => warnings.push(format!("no text of {}: {error:#}", run.name())),
+        }
+    }
+    details
 }
 
 fn last_calls(source: &dyn Source, run: &Run) -> Result<Vec<ToolCall>> {

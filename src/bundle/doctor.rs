@@ -4,17 +4,23 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::pseudonyms::Pseudonyms;
+use crate::model::Report;
 use crate::runtimes;
 use crate::runtimes::checkup::CheckupOptions;
 use crate::source::Address;
-use crate::support::clock::Millis;
 use crate::support::home::Home;
 
 /// Nothing logs in. The sentences name paths, so they are kept only with `--include-text`.
-pub fn report(address: &Address, home: &Home, at: Millis, names: &mut Pseudonyms) -> Result<Value> {
+pub fn report(
+    address: &Address,
+    home: &Home,
+    report: &Report,
+    names: &mut Pseudonyms,
+) -> Result<Value> {
     let options = CheckupOptions {
         home,
-        at,
+        snapshot: Some(report.snapshot.clone()),
+        at: report.at,
         read_only: true,
         allow_untested: false,
         package: None,

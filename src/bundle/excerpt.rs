@@ -23,14 +23,13 @@ pub fn placeholder_address() -> Address {
 
 pub fn snapshot(
     runs: Vec<Arc<Run>>,
-    context: &Context,
+    mut context: Context,
     names: &mut Pseudonyms,
 ) -> Result<Snapshot> {
     let ids: HashSet<&Id> = runs
         .iter()
         .flat_map(|run| [&run.id, &run.run_id, &run.session, &run.requester])
         .collect();
-    let mut context = context.clone();
     context.clock_offset = 0;
     context.inputs.retain(|input| ids.contains(&input.session));
     context.sessions.retain(|key, _| ids.contains(key));
@@ -39,9 +38,8 @@ pub fn snapshot(
     context.slots_held.retain(|id, _| ids.contains(id));
     context.native.retain(|id| ids.contains(id));
     let activities = &mut context.activities;
-    activities.summing = None;
     Arc::make_mut(&mut activities.running).retain(|id, _| ids.contains(id));
-    Arc::make_mut(&mut activities.usage).retain(|id, _| ids.contains(id));
+    Arc::make_mut(&mut activities.last_turns).retain(|id, _| ids.contains(id));
     Ok(redact::copy(&Snapshot { runs, context }, names)?)
 }
 

@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 
 use super::{App, Exit, output, select};
 use crate::bundle::{BundleBuilder, BundledSource};
-use crate::model::activity::UsageScope;
 use crate::monitor;
 use crate::source::{Access, Opened};
 use crate::support::text::{count, line};
@@ -30,7 +29,7 @@ pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
     check_output(&path)?;
     let sources = app.open_sources(Access::ReadOnly)?;
     let readers = Opened::sources(&sources);
-    let watched = monitor::read_all_with_usage(&readers, app.clock, UsageScope::All);
+    let watched = monitor::read_all(&readers, app.clock);
     select::ensure_unambiguous(&watched, &args.runs, false)?;
     let mut named = vec![Vec::new(); sources.len()];
     for query in &args.runs {

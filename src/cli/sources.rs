@@ -13,6 +13,7 @@ use crate::remote::{Host, HostSources, ViewerSettings};
 use crate::runtimes::{self, OpenSettings, StoreSearch};
 use crate::source::ledger::CostLedger;
 use crate::source::{Access, Address, ExcludedProjects, OpenStores, Opened, ReadSettings, Source};
+use crate::storage::cache::CacheFile;
 use crate::support::clock::Clock;
 use crate::support::home::Home;
 
@@ -36,12 +37,15 @@ impl App {
 
     pub fn read_settings(&self) -> ReadSettings {
         let excluded_projects = ExcludedProjects(self.config.exclude_projects.clone());
+        let price_cache = CacheFile::new(&self.home, "prices");
+        self.config.prices.list.load_cache(&price_cache);
         ReadSettings {
             open_stores: OpenStores::default(),
             thresholds: self.config.findings.thresholds(),
             prices: Arc::clone(&self.config.prices),
             ledger: CostLedger {
                 path: Some(self.home.state.join("ledger.sqlite")),
+                price_cache: Some(price_cache),
                 is_recording: self.history().is_recording(),
                 excluded_projects: excluded_projects.clone(),
             },

@@ -45,6 +45,9 @@ pub struct Context {
     /// The limits from the viewer's config.
     pub thresholds: Thresholds,
     pub warnings: Vec<String>,
+    /// Only the live runs have been read so far, so no count is known.
+    #[serde(skip)]
+    pub is_preview: bool,
     /// The source's clock minus ours.
     pub clock_offset: Millis,
     pub wal_bytes: u64,

@@ -16,9 +16,17 @@ use crate::support::clock::{self, Clock, Millis, SECOND};
 /// A finding's sentence contains ages, so a report with findings is made again this often.
 const REJUDGE_EVERY: Millis = 30 * SECOND;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum FirstReport {
+    Whole,
+    /// A large store first sends a report of its live runs alone.
+    Preview,
+}
+
 /// Stops the threads when dropped, without waiting for them.
 pub struct Following {
     clock: Clock,
+    first_report: FirstReport,
     on_update: Arc<dyn Fn(usize, Watched) + Send + Sync>,
     stopped: Arc<AtomicBool>,
     /// One for each source, at its position.
@@ -33,6 +41,7 @@ impl Following {
         let position = hints.len();
         hints.push(hint.clone());
         let stopped = Arc::clone(&self.stopped);
+        let previews = self.first_report == FirstReport::Preview;
         let on_update = Arc::clone(&self.on_update);
         let mut follower = Follower {
             watched: Watched::unread(source.address().clone()),
@@ -41,6 +50,9 @@ impl Following {
             clock: self.clock,
         };
         std::thread::spawn(move || {
+            if let Some(preview) = previews.then(|| follower.preview()).flatten() {
+                on_update(position, preview);
+            }
             // The first report does not wait for the file watcher to start, or for any sum.
             if let Some(update) = follower.read_again() {
                 on_update(position, update);
@@ -73,10 +85,12 @@ impl Drop for Following {
 pub fn follow(
     sources: &[Arc<dyn Source>],
     clock: Clock,
+    first_report: FirstReport,
     on_update: impl Fn(usize, Watched) + Send + Sync + 'static,
 ) -> Following {
     let following = Following {
         clock,
+        first_report,
         on_update: Arc::new(on_update),
         stopped: Arc::default(),
         hints: Mutex::default(),
@@ -115,6 +129,15 @@ impl Follower {
                 send(update);
             }
         }
+    }
+
+    fn preview(&self) -> Option<Watched> {
+        let snapshot = Arc::new(self.source.preview()?);
+        let at = source_time(&snapshot, self.clock);
+        Some(Watched {
+            report: Some(Arc::new(crate::runtimes::judge(snapshot, at))),
+            ..self.watched.clone()
+        })
     }
 
     fn until_recheck(&self) -> Duration {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 pub use crate::source::AckChange;
 pub use acks::{Ack, Acks, acknowledge_on_host};
-pub use follow::{Following, follow};
+pub use follow::{FirstReport, Following, follow};
 pub use pace::Pace;
 pub use traces::read_trace;
 pub use tracking::{TrackedFinding, match_findings};

@@ -125,6 +125,8 @@ pub struct Outline {
 
 impl Outline {
     pub fn build(report: Arc<Report>, order: SortOrder, previous: Option<&Self>) -> Self {
+        // What a preview lacked is not new.
+        let previous = previous.filter(|previous| !previous.is_preview());
         let recently_open = previous.map_or(&[][..], |previous| &previous.recently_open);
         let groups = report.groups();
         let spending = match previous {
@@ -175,6 +177,10 @@ impl Outline {
             }
         }
         outline
+    }
+
+    pub fn is_preview(&self) -> bool {
+        self.report.context().is_preview
     }
 
     /// The lower-cased text that a filter searches.

@@ -1,19 +1,22 @@
 //! What `doctor` says about one store, and the checks that fit every runtime.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use rustix::fs::{Access, access};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::Report;
-use crate::source::Address;
+use crate::model::{Report, Snapshot};
+use crate::source::{Address, Source};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
 use crate::support::text::count;
 
 pub struct CheckupOptions<'a> {
+    /// What the caller has just read of the store, which then is not read again.
+    pub snapshot: Option<Arc<Snapshot>>,
     pub home: &'a Home,
     pub at: Millis,
     /// With this, nothing logs in.
@@ -21,6 +24,12 @@ pub struct CheckupOptions<'a> {
     pub allow_untested: bool,
     /// The installation in this directory is judged in place of the one that wrote the store.
     pub package: Option<&'a Path>,
+}
+
+impl CheckupOptions<'_> {
+    pub fn snapshot_of(&self, source: &dyn Source) -> Result<Arc<Snapshot>> {
+        self.snapshot.clone().map_or_else(|| source.snapshot(), Ok)
+    }
 }
 
 #[derive(Debug, Default, Serialize)]

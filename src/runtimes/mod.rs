@@ -240,7 +240,7 @@ pub fn examine(address: &Address, options: &CheckupOptions) -> Result<Checkup> {
         read: ReadSettings::default(),
         allow_untested: options.allow_untested,
     };
-    let snapshot = open(address, &settings).source.snapshot();
+    let snapshot = options.snapshot_of(&*open(address, &settings).source);
     let report = snapshot.map(|snapshot| judge(snapshot, options.at));
     Ok(Checkup::new(address, &report, options.home))
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::storage::cache::CacheFile;
 use crate::support::home::{self, Home};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,8 +45,16 @@ impl Address {
 
     /// Where we keep this source's journal and backups.
     pub fn own_dir(&self, home: &Home) -> PathBuf {
-        let name = Sha256::digest(self.flags().join("\0"));
-        home.state.join("sources").join(hex::encode(&name[..8]))
+        home.state.join("sources").join(self.hashed_name())
+    }
+
+    /// Where a store keeps what it has read of its files.
+    pub fn cache_file(&self, home: &Home) -> CacheFile {
+        CacheFile::new(home, self.hashed_name())
+    }
+
+    fn hashed_name(&self) -> String {
+        hex::encode(&Sha256::digest(self.flags().join("\0"))[..8])
     }
 
     /// The flags that select this source alone.

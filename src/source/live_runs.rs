@@ -11,7 +11,7 @@ use super::store::Store;
 use crate::model::activity::{Activity, Cause};
 use crate::model::{Id, Run};
 use crate::transcript::activity::{ActivityReader, LifeSigns};
-use crate::transcript::prices;
+use crate::transcript::prices::Prices;
 
 type ActivityTable = HashMap<Id, Result<Activity, Cause>>;
 
@@ -21,7 +21,7 @@ pub struct LiveRuns {
     table: Arc<ActivityTable>,
     is_table_outdated: bool,
     /// Context windows come from the price list, so they are looked up only once prices are wanted.
-    context_windows: Option<HashMap<Box<str>, Option<u64>>>,
+    prices: Option<Arc<Prices>>,
 }
 
 struct FollowedActivity {
@@ -53,8 +53,8 @@ impl LiveRuns {
         self.is_table_outdated = true;
     }
 
-    pub fn add_context_windows(&mut self) {
-        self.context_windows.get_or_insert_default();
+    pub fn add_context_windows(&mut self, prices: &Arc<Prices>) {
+        self.prices = Some(Arc::clone(prices));
         self.is_table_outdated = true;
     }
 
@@ -85,13 +85,11 @@ impl LiveRuns {
         Arc::clone(&self.table)
     }
 
-    fn add_context_window(&mut self, activity: &mut Activity) {
-        if let (Some(windows), Some(model)) = (&mut self.context_windows, &activity.model)
+    fn add_context_window(&self, activity: &mut Activity) {
+        if let (Some(prices), Some(model)) = (&self.prices, &activity.model)
             && activity.context_window.is_none()
         {
-            let window = *windows
-                .entry(model.clone())
-                .or_insert_with(|| prices::context_window(model));
+            let window = prices.list.context_window(model);
             // A model can be run with a larger window than its usual one.
             activity.context_window = window.filter(|_| window >= activity.context_tokens);
         }

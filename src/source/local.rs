@@ -10,13 +10,13 @@ use super::claims::{ClaimedSessions, OpenStores};
 use super::errors::Refused;
 use super::events::{FileEvents, Hint};
 use super::excluded::ExcludedProjects;
-use super::freshness::MISSING;
+use super::freshness::{Freshness, MISSING};
 use super::last_turns::LastTurns;
 use super::ledger::{self, CostLedger, CountedCalls};
 use super::live_runs::LiveRuns;
 use super::store::{AnswerKeeper, Operator, Store};
 use super::traits::Source;
-use super::usage_thread::{RunSum, UsageSums};
+use super::usage_thread::UsageSums;
 use crate::model::activity::{Activities, LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::spending::{Period, Spending, SpentRun};
@@ -24,7 +24,6 @@ use crate::model::{Id, Run, Snapshot, Thresholds};
 use crate::support::clock::END_OF_TIME;
 use crate::transcript::prices::Prices;
 use crate::transcript::{log, text};
-use foldhash::HashSet;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Access {
@@ -76,6 +75,11 @@ impl LocalSource {
             last: None,
             is_followed: false,
         };
+        // A command that reads once uses the ledger, and leaves it as it is.
+        state.sums.use_ledger(CostLedger {
+            is_recording: false,
+            ..settings.ledger.clone()
+        });
         Self {
             store,
             access,
@@ -164,11 +168,25 @@ impl Source for LocalSource {
         Ok(Arc::clone(state.last.insert(Arc::new(snapshot))))
     }
 
+    fn preview(&self) -> Option<Snapshot> {
+        let settings = ReadSettings {
+            open_stores: OpenStores::default(),
+            ..self.settings.clone()
+        };
+        let live_part = Self::new(self.store.live_part()?, Access::ReadOnly, &settings);
+        let mut preview = Snapshot::clone(&*live_part.snapshot().ok()?);
+        // A run that has stopped cannot be judged without the files that were left out.
+        preview.runs.retain(|run| run.is_live());
+        preview.context.warnings.clear();
+        preview.context.is_preview = true;
+        Some(preview).filter(|preview| !preview.runs.is_empty())
+    }
+
     fn subscribe(&self, hint: Hint) {
         self.file_events.subscribe(hint);
         let mut state = self.state.lock();
         state.is_followed = true;
-        state.sums.keep_ledger(self.settings.ledger.clone());
+        state.sums.use_ledger(self.settings.ledger.clone());
         self.watch_folders(&state);
     }
 
@@ -176,8 +194,13 @@ impl Source for LocalSource {
     /// the operator most needs to see.
     fn detail(&self, run: &Run) -> Result<Detail> {
         let mut detail = self.store.detail(run)?;
-        let mut sum = RunSum::new(&Arc::new(run.clone()));
-        if let Ok(sum) = sum.read(&*self.store, Some(&self.settings.prices)) {
+        let known = self
+            .settings
+            .ledger
+            .load(&*self.store, [&run.id].into_iter());
+        let mut entry = known.unwrap_or_default().pop().unwrap_or_default();
+        entry.update(&*self.store, run, &mut Freshness::default());
+        if let Ok(sum) = entry.sum(&*self.store, run, Some(&self.settings.prices)) {
             detail.usage = sum.usage;
         }
         if detail.transcript.is_empty() && !detail.unread {
@@ -203,7 +226,7 @@ impl Source for LocalSource {
         let mut state = self.state.lock();
         state.sums.request(scope);
         if scope == UsageScope::All {
-            state.live.add_context_windows();
+            state.live.add_context_windows(&self.settings.prices);
         }
     }
 
@@ -223,22 +246,22 @@ impl Source for LocalSource {
     }
 
     fn spending(&self, period: Period, counted: &mut CountedCalls) -> Result<Spending> {
-        let snapshot = self.without_excluded(&self.store.snapshot()?);
+        let ReadSettings { ledger, prices, .. } = &self.settings;
+        let store = &*self.store;
+        let (snapshot, known) = std::thread::scope(|scope| {
+            let loading = scope.spawn(|| ledger.load_all(store));
+            (store.snapshot(), loading.join())
+        });
+        let known = known.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let snapshot = self.without_excluded(&snapshot?);
         let mut warnings = snapshot.context.warnings.clone();
         // Without the ledger the transcripts still give all but what was deleted.
-        let known = self
-            .settings
-            .ledger
-            .load(&*self.store, |_| true)
-            .unwrap_or_else(|error| {
-                warnings.push(format!("{error:#}"));
-                Vec::new()
-            });
-        let entries = ledger::update(&*self.store, known, snapshot.runs.iter());
-        if let Err(error) = self.settings.ledger.save(&*self.store, &entries) {
-            warnings.push(format!("{error:#}"));
-        }
-        let mut spending = ledger::summarize(entries, period, &self.settings.prices, counted);
+        warnings.extend(known.as_ref().err().map(|error| format!("{error:#}")));
+        let mut entries = ledger::update(store, prices, known.unwrap_or_default(), &snapshot.runs);
+        let saved = ledger.save(store, entries.iter_mut());
+        warnings.extend(saved.err().map(|error| format!("{error:#}")));
+        let mut spending = ledger::summarize(entries, period, prices, counted);
+        ledger.save_caches(store, prices);
         spending.runtime.clone_from(&snapshot.context.runtime);
         spending.warnings.extend(warnings);
         Ok(spending)
@@ -246,16 +269,7 @@ impl Source for LocalSource {
 
     fn deleted_runs(&self, name: &str) -> Result<Vec<SpentRun>> {
         let snapshot = self.store.snapshot()?;
-        let listed: HashSet<&str> = snapshot
-            .runs
-            .iter()
-            .filter(|run| run.flaw.is_none())
-            .map(|run| &*run.id)
-            .collect();
-        let mut entries = self
-            .settings
-            .ledger
-            .load(&*self.store, |id| !listed.contains(id))?;
+        let mut entries = self.settings.ledger.load_deleted(&*self.store, &snapshot)?;
         entries.retain(|entry| entry.facts.id.starts_with(name) || entry.facts.name() == name);
         let period = Period {
             from: None,

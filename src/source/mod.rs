@@ -19,6 +19,7 @@ pub mod row_edits;
 pub mod rows;
 mod store;
 mod traits;
+mod usage_sums;
 mod usage_thread;
 
 pub use address::Address;

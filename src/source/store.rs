@@ -32,6 +32,16 @@ pub trait Store: Send + Sync {
     /// the store asks. The folders of live runs' transcript files are watched anyway.
     fn folders_to_watch(&self) -> Vec<PathBuf>;
 
+    /// A store of only the sessions that have a process, which is quick to read. `None` if the
+    /// whole store is quick enough.
+    fn live_part(&self) -> Option<Arc<dyn Store>> {
+        None
+    }
+
+    /// Saves what it has read, so that a later process reads only what is new. A store needs this
+    /// if a snapshot reads whole transcripts.
+    fn save_cache(&self) {}
+
     /// The run's own transcript. `None` if there is none.
     fn events(&self, run: &Run) -> Result<Option<Events<'_>>>;
 

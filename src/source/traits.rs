@@ -33,6 +33,11 @@ pub trait Source: Send + Sync {
     /// The present state. While nothing has changed, it is cheap and returns the same `Arc`.
     fn snapshot(&self) -> Result<Arc<Snapshot>>;
 
+    /// The live runs alone, if the first snapshot will be slow. It is only to be looked at.
+    fn preview(&self) -> Option<Snapshot> {
+        None
+    }
+
     /// Asks for hints until the source is dropped. A hint may be missed, so callers also poll.
     fn subscribe(&self, hint: Hint);
 

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rusqlite::ErrorCode;
+use serde::{Deserialize, Serialize};
 
 /// A second write can share the first one's modification time for up to this long.
 const TIME_RESOLUTION: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct FileStamp {
     pub device_and_inode: (u64, u64),
     pub bytes: u64,

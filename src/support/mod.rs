@@ -1,5 +1,6 @@
 //! General utilities that know nothing about runs.
 
+pub mod allocator;
 pub mod back_off;
 pub mod bus_error;
 pub mod clock;

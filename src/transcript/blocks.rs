@@ -6,6 +6,7 @@ use super::event::{CallEvent, ResultEvent};
 use super::stream::Wanted;
 use crate::storage::decode::field::Field;
 use crate::storage::decode::json_objects;
+use crate::storage::decode::nested::Nested;
 use crate::support::hash::hash;
 use crate::support::js;
 
@@ -20,14 +21,16 @@ json_objects! {
 /// A message's content, split once into its blocks.
 pub struct Content<'a> {
     whole: Field<'a>,
-    blocks: Vec<(Field<'a>, StoredBlock<'a>)>,
+    blocks: Vec<StoredBlock<'a>>,
 }
 
 impl StoredBlock<'_> {
     /// Providers spell a block's type in camelCase or in snake_case. `types` are in lower case.
     fn has_type(&self, types: &[&str]) -> bool {
         let kind = self.r#type.text().unwrap_or_default();
-        types.contains(&kind.replace('_', "").to_lowercase().as_str())
+        let letters = kind.bytes().filter(|&letter| letter != b'_');
+        let lower_case = letters.map(|letter| letter.to_ascii_lowercase());
+        types.iter().any(|it| lower_case.clone().eq(it.bytes()))
     }
 
     fn is_text(&self) -> bool {
@@ -37,17 +40,15 @@ impl StoredBlock<'_> {
 
 impl<'a> Content<'a> {
     pub fn new(whole: Field<'a>) -> Self {
-        let items = whole.items().into_iter();
+        let items: Vec<Nested<StoredBlock>> = whole.items_as();
         Self {
             whole,
-            blocks: items
-                .filter_map(|item| Some((item, item.part()?)))
-                .collect(),
+            blocks: items.into_iter().filter_map(|item| item.0).collect(),
         }
     }
 
     fn blocks(&self) -> impl Iterator<Item = &StoredBlock<'a>> {
-        self.blocks.iter().map(|(_, block)| block)
+        self.blocks.iter()
     }
 
     pub fn text(&self) -> String {
@@ -89,11 +90,15 @@ impl<'a> Content<'a> {
 
     /// This whole content as the result of a call.
     pub fn to_result(&self, call_id: Field, is_error: Field) -> ResultEvent {
-        let other_blocks = self.blocks.iter().filter(|(_, block)| !block.is_text());
+        let mut other_blocks = Vec::new();
+        if !self.blocks().all(StoredBlock::is_text) {
+            other_blocks = self.whole.items();
+            other_blocks.retain(|item| item.part().is_some_and(|it: StoredBlock| !it.is_text()));
+        }
         ResultEvent {
             call_id: call_id.text().map(Into::into),
             text: self.text(),
-            left_out: other_blocks.fold(0, |sum, (block, _)| hash((sum, block.json()))),
+            left_out: (other_blocks.iter()).fold(0, |sum, block| hash((sum, block.json()))),
             is_error: is_error.flag() == Some(true),
             ..ResultEvent::default()
         }

@@ -12,7 +12,7 @@ use super::stream::Wanted;
 use crate::model::activity::ModelFailure;
 use crate::model::plan::notices::{INSTRUCTION_OPENING, RESULTS_OPENING};
 use crate::storage::decode::field::{self, Field};
-use crate::storage::decode::json_objects;
+use crate::storage::decode::{self, json_objects};
 
 /// The model's name on a reply that Claude Code wrote itself.
 pub const NO_MODEL: &str = "<synthetic>";
@@ -28,6 +28,8 @@ const SPOKEN_ATTACHMENTS: [&[u8]; 3] = [
 const TYPE_WITHIN: usize = 512;
 const TYPE_KEY: &[u8] = br#""type":""#;
 
+static RESULTS: LazyLock<Finder> =
+    LazyLock::new(|| Finder::new(br#""role":"user","content":[{"tool_use_id":""#));
 static TYPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(TYPE_KEY));
 
 /// What a line's first bytes say about its kind.
@@ -36,6 +38,8 @@ pub enum LineStart {
     /// Most of a file's bytes are copies of prompts, which no reader needs.
     Bulk,
     User,
+    /// A user's line that holds the results of calls. Not every such line shows that at its start.
+    Results,
     Assistant,
     /// Only the whole line can tell.
     Other,
@@ -43,18 +47,18 @@ pub enum LineStart {
 
 json_objects! {
     ClaudeLine {
-        r#type timestamp message attachment origin is_meta is_api_error_message has_unknown_model_cost
+        r#type timestamp attachment origin is_meta is_api_error_message has_unknown_model_cost
         #[serde(rename = "totalCostUSD")] total_cost_usd
-    }
-    ClaudeMessage { role id model content usage #[serde(rename = "stop_reason")] stop_reason }
+    } + nested { message: ClaudeMessage }
+    ClaudeMessage { role id model content #[serde(rename = "stop_reason")] stop_reason }
+        + nested { usage: ClaudeUsage }
     ClaudeAttachment { r#type prompt content }
     ClaudeUsage {
         #[serde(rename = "input_tokens")] input
         #[serde(rename = "cache_read_input_tokens")] cache_read
         #[serde(rename = "cache_creation_input_tokens")] cache_write
-        #[serde(rename = "cache_creation")] cache_write_parts
         #[serde(rename = "output_tokens")] output
-    }
+    } + nested { #[serde(rename = "cache_creation")] cache_write_parts: ClaudeCacheWrites }
     ClaudeCacheWrites { #[serde(rename = "ephemeral_1h_input_tokens")] one_hour }
 }
 
@@ -69,6 +73,7 @@ pub fn line_start(line: &[u8]) -> LineStart {
             LineStart::Bulk
         }
         kind if kind.starts_with(b"api-request") => LineStart::Bulk,
+        b"user" if RESULTS.find(start).is_some() => LineStart::Results,
         b"user" => LineStart::User,
         b"message" | b"assistant" => LineStart::Assistant,
         _ => LineStart::Other,
@@ -79,10 +84,10 @@ pub fn line_start(line: &[u8]) -> LineStart {
 pub fn decode(line: &[u8], wanted: Wanted, events: &mut Vec<AgentEvent>) -> Result<(), EventFault> {
     match line_start(line) {
         LineStart::Bulk => return Ok(()),
-        LineStart::User if wanted == Wanted::Usage => return Ok(()),
+        LineStart::User | LineStart::Results if wanted == Wanted::Usage => return Ok(()),
         _ => {}
     }
-    let text = String::from_utf8_lossy(line);
+    let text = decode::text(line);
     let line: ClaudeLine = field::object(&text).map_err(|_| EventFault::Damaged)?;
     let at = line.timestamp.iso_time();
     let mut add = |kind| events.push(AgentEvent { at, kind });
@@ -92,7 +97,7 @@ pub fn decode(line: &[u8], wanted: Wanted, events: &mut Vec<AgentEvent>) -> Resu
             .into_iter()
             .for_each(|cost| add(EventKind::CostSoFar(cost)));
     }
-    let message: ClaudeMessage = line.message.part().unwrap_or_default();
+    let message = line.message.0.unwrap_or_default();
     let role = message.role.or(line.r#type);
     if role.is("assistant") && line.is_api_error_message.flag() == Some(true) {
         add(EventKind::ModelFailed(ModelFailure {
@@ -149,7 +154,7 @@ fn reply_events(message: &ClaudeMessage, wanted: Wanted) -> impl Iterator<Item =
             .is("max_tokens")
             .then_some(EventKind::TokenLimit),
     );
-    if let Some(tokens) = tokens(message.usage) {
+    if let Some(tokens) = message.usage.0.as_ref().map(tokens_of) {
         events.push(EventKind::Usage(ReplyUsage {
             reply_id: id,
             model: message.model.short_text().map(Into::into),
@@ -189,16 +194,19 @@ fn launched_agent(result: &str) -> Option<String> {
 
 /// Reads the `usage` of a message of Anthropic's API.
 pub fn tokens(usage: Field) -> Option<Tokens> {
-    let usage: ClaudeUsage = usage.part()?;
-    let parts: ClaudeCacheWrites = usage.cache_write_parts.part().unwrap_or_default();
-    let cache_write = usage.cache_write.count().into();
-    Some(Tokens {
+    usage.part().as_ref().map(tokens_of)
+}
+
+fn tokens_of(usage: &ClaudeUsage) -> Tokens {
+    let parts = usage.cache_write_parts.0.as_ref();
+    let one_hour = parts.map_or(0, |parts| parts.one_hour.count());
+    Tokens {
         input: usage.input.count().into(),
         cache_read: usage.cache_read.count().into(),
-        cache_write,
-        cache_write_1h: u64::from(parts.one_hour.count()).min(cache_write),
+        cache_write: usage.cache_write.count().into(),
+        cache_write_1h: one_hour.min(usage.cache_write.count()).into(),
         output: usage.output.count().into(),
-    })
+    }
 }
 
 /// The result of a command that failed begins with its exit code.

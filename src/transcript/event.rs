@@ -108,7 +108,7 @@ pub struct ResultEvent {
 /// What one model call used.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReplyUsage {
-    /// Of consecutive events with the same id, only the one with the most output counts.
+    /// Of the events with the same id and the same input, only the one with the most output counts.
     pub reply_id: Option<String>,
     pub model: Option<String>,
     pub tokens: Tokens,
@@ -119,7 +119,7 @@ pub struct ReplyUsage {
     pub is_sum: bool,
 }
 
-/// The ledger stores this type, so its names must not change.
+/// The ledger stores this type, so its fields and their order must not change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tokens {
     /// The input that was neither read from a cache nor written to one.
@@ -131,7 +131,7 @@ pub struct Tokens {
     pub output: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum EventFault {
     #[error("an event in its transcript is damaged")]
     Damaged,

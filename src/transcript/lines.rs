@@ -190,6 +190,20 @@ impl<Decoder: LineDecoder> EventStream for DecodedLines<Decoder> {
     }
 }
 
+/// The line that `text` is at. `None` if it cannot be read.
+pub fn next_line(text: impl BufRead) -> Option<Vec<u8>> {
+    let mut line = Vec::new();
+    let mut limited = text.take(MAX_EVENT_BYTES as u64);
+    limited.read_until(b'\n', &mut line).ok().map(|_| line)
+}
+
+/// The line at this offset of a plain file.
+pub fn line_at(path: &Path, position: u64) -> Option<Vec<u8>> {
+    let mut file = File::open(path).ok()?;
+    file.seek(SeekFrom::Start(position)).ok()?;
+    next_line(BufReader::new(file))
+}
+
 /// The start of about the last `count` lines of a text whose length is `end`.
 pub fn tail_start(mut lines: impl BufRead + Seek, end: u64, count: usize) -> io::Result<u64> {
     let bytes = MAX_TAIL_BYTES.min(count as u64 * GUESSED_LINE_BYTES);

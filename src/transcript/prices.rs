@@ -1,24 +1,23 @@
 //! What a model call costs, if the runtime does not report that.
-//!
-//! The list comes from the `genai-prices` crate, which loads it when the first price is needed.
+
+mod list;
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
 
-use genai_prices::{Calculator, PriceRequest, UsageKey};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::event::Tokens;
 use crate::support::clock::Millis;
-
-/// Models that the list lacks, each with a listed model that has the same prices. A test compares
-/// each with the cost that the model's own runtime reported.
-const PRICED_LIKE: [(&str, &str); 1] = [("claude-opus-5-6", "claude-opus-5-5")];
+use list::PriceList;
 
 /// The `[prices]` section of the config, whose models come before those of the list.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(transparent)]
-pub struct Prices(BTreeMap<String, ModelPrice>);
+pub struct Prices {
+    configured: BTreeMap<String, ModelPrice>,
+    #[serde(skip)]
+    pub list: PriceList,
+}
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,59 +45,59 @@ impl TryFrom<f64> for DollarsPerMillion {
     }
 }
 
+/// In dollars for a million tokens, apart from `request`, which is the price of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Rates {
+    request: f64,
+    input: f64,
+    cache_read: f64,
+    cache_write: f64,
+    cache_write_1h: f64,
+    output: f64,
+}
+
 impl Prices {
-    /// The cost in dollars of a call that was made at `at`. `None` if the model has no price.
-    pub fn cost(&self, model: &str, tokens: &Tokens, at: Option<Millis>) -> Option<f64> {
-        match self.0.get(model) {
-            Some(price) => Some(price.cost(tokens)),
-            None => listed_cost(model, tokens, at).or_else(|| {
-                let (_, listed) = PRICED_LIKE.iter().find(|(name, _)| *name == model)?;
-                listed_cost(listed, tokens, at)
-            }),
+    /// The cost in dollars of calls that were made at about `at`. `None` if the model has no price.
+    pub fn cost(&self, model: &str, at: Millis, calls: &[Tokens]) -> Option<f64> {
+        match self.configured.get(model) {
+            Some(price) => Some(calls.iter().map(|it| price.rates().cost(it)).sum()),
+            None => self.list.cost(model, at, calls),
+        }
+    }
+
+    /// Begins to load the list, if this model needs it, so that other work can go on meanwhile.
+    pub fn prepare(&self, model: &str) {
+        if !self.configured.contains_key(model) {
+            self.list.prepare(model);
         }
     }
 }
 
 impl ModelPrice {
-    fn cost(&self, tokens: &Tokens) -> f64 {
-        let parts = [
-            (tokens.input, self.input),
-            (tokens.cache_read, self.cache_read.unwrap_or(self.input)),
-            (tokens.cache_write, self.cache_write.unwrap_or(self.input)),
-            (tokens.output, self.output),
-        ];
-        let millionths = parts.map(|(count, price)| count as f64 * price.0);
-        millionths.iter().sum::<f64>() / 1e6
+    fn rates(&self) -> Rates {
+        let cache_write = self.cache_write.unwrap_or(self.input).0;
+        Rates {
+            request: 0.0,
+            input: self.input.0,
+            cache_read: self.cache_read.unwrap_or(self.input).0,
+            cache_write,
+            cache_write_1h: cache_write,
+            output: self.output.0,
+        }
     }
 }
 
-fn listed_cost(model: &str, tokens: &Tokens, at: Option<Millis>) -> Option<f64> {
-    let counts = [
-        (UsageKey::INPUT_TOKENS, tokens.prompt()),
-        (UsageKey::CACHE_READ_TOKENS, tokens.cache_read),
-        (UsageKey::CACHE_WRITE_TOKENS, tokens.cache_write),
-        (UsageKey::CACHE_WRITE_1H_TOKENS, tokens.cache_write_1h),
-        (UsageKey::OUTPUT_TOKENS, tokens.output),
-    ];
-    let usage = genai_prices::Usage::from(counts.map(|(key, count)| (key, count as f64)));
-    let mut request = PriceRequest::new(without_provider(model), &usage);
-    request.timestamp =
-        at.map(|at| SystemTime::UNIX_EPOCH + Duration::from_millis(at.unsigned_abs()));
-    Some(genai_prices::calculate(&request).ok()?.total_price)
-}
-
-/// The largest request that the model takes, in tokens.
-pub fn context_window(model: &str) -> Option<u64> {
-    let usage = genai_prices::Usage::new();
-    let found =
-        genai_prices::calculate(&PriceRequest::new(without_provider(model), &usage)).ok()?;
-    let mut providers = Calculator::bundled().providers();
-    let provider = providers.find(|provider| provider.id() == found.provider_id)?;
-    let listed = provider.models().find(|known| known.id() == found.model_id);
-    listed?.context_window()
-}
-
-/// Routers write a model as `anthropic/claude-sonnet-4-5`.
-fn without_provider(model: &str) -> &str {
-    model.rsplit('/').next().unwrap_or(model)
+impl Rates {
+    fn cost(&self, tokens: &Tokens) -> f64 {
+        let short_writes = tokens.cache_write.saturating_sub(tokens.cache_write_1h);
+        let parts = [
+            (tokens.input, self.input),
+            (tokens.cache_read, self.cache_read),
+            (short_writes, self.cache_write),
+            (tokens.cache_write_1h, self.cache_write_1h),
+            (tokens.output, self.output),
+        ];
+        let millionths = parts.map(|(count, rate)| count as f64 * rate);
+        self.request + millionths.iter().sum::<f64>() / 1e6
+    }
 }

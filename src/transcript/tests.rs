@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::activity::{ActivityReader, LifeSigns, PendingApproval};
 use super::lines::LineFile;
 use super::prices::Prices;
-use super::usage::UsageReader;
+use super::usage::Account;
 use super::*;
 use crate::model::activity::{Activity, CallResult, Doing, Incomplete, LogCursor, Pattern, Usage};
 use crate::support::clock::{Millis, SECOND};
-use crate::testing::NOW;
+use crate::testing::{NOW, announce};
 
 /// A file in Claude Code's format, whose lines are one second apart.
 struct Script {
@@ -87,8 +87,9 @@ impl Script {
 
     fn usage(&self, prices: &str) -> Usage {
         let prices: Prices = toml::from_str(prices).unwrap();
-        let sum = UsageReader::default().update(&*self.events(), Some(&prices));
-        sum.unwrap().usage
+        let mut account = Account::default();
+        account.update(&announce("a"), &*self.events()).unwrap();
+        account.sum(Some(&prices)).usage
     }
 }
 
@@ -263,16 +264,17 @@ fn a_cost_is_reported_or_else_priced_by_the_config_or_else_by_the_list() {
         (2_071_003.0, Some("estimated"))
     );
     assert_eq!(script.reply("c", "unheard-of", 1).usage(own).cost_usd, None);
-    assert_eq!(prices::context_window("claude-sonnet-4-5"), Some(200_000));
+    let window = Prices::default().list.context_window("claude-sonnet-4-5");
+    assert_eq!(window, Some(200_000));
 }
 
 #[test]
 fn a_file_that_is_rewritten_in_place_is_summed_again() {
     let mut script = Script::new();
-    let mut reader = UsageReader::default();
+    let mut account = Account::default();
     let mut output = |script: &Script| {
-        let sum = reader.update(&*script.events(), None).unwrap();
-        sum.usage.output_tokens.unwrap()
+        account.update(&announce("a"), &*script.events()).unwrap();
+        account.sum(None).usage.output_tokens.unwrap()
     };
     assert_eq!(output(script.reply("a", "m", 11)), 11);
     assert_eq!(output(script.reply("b", "m", 11)), 22);

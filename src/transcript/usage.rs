@@ -1,122 +1,229 @@
-//! Sums the tool calls, tokens and cost of one transcript, and keeps its place in it.
+//! The billed model calls of one run, and the place in its transcript up to which they were read.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use super::event::{AgentEvent, EventKind, ReplyUsage};
+use super::event::{EventKind, ReplyUsage, Tokens};
 use super::prices::Prices;
 use super::stream::{EventStream, Wanted};
+use crate::model::Run;
 use crate::model::activity::{StreamCursor, Usage};
+use crate::model::spending::{SPENDING_STEP, SpentPart};
+use crate::storage::cache::BUILD;
 use crate::support::clock::Millis;
 
-#[derive(Default)]
-pub struct UsageReader {
+/// The ledger stores this as JSON, so a new field needs a default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Account {
     cursor: Option<StreamCursor>,
-    earlier: UsageSum,
-    /// Some runtimes repeat a reply's usage, so the last reply is added only when the next begins.
-    last_reply: Option<(ReplyUsage, Option<Millis>)>,
+    /// The build that made the cursor. Another one may find more in the same text, so it reads again.
+    build: u64,
+    files: Vec<PathBuf>,
+    /// The ledger stores these in a column of their own.
+    #[serde(skip_serializing)]
+    pub calls: Vec<BilledCall>,
+    tool_calls: u64,
+    /// The last cost that the runtime reported for the whole transcript, and how many calls it covers.
+    reported: (f64, usize),
+    /// Why an event could not be read. A call may then be missing.
+    pub fault: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct BilledCall {
+    /// Every copy of the call has the same key, in whichever transcript the copy is.
+    pub key: u64,
+    pub at: Millis,
+    pub model: Option<Arc<str>>,
+    pub tokens: Tokens,
+    pub reported_cost: Option<f64>,
+    /// The transcript says that another one has the original.
+    #[serde(default)]
+    pub is_copy: bool,
 }
 
 #[derive(Clone, Default)]
 pub struct UsageSum {
     pub usage: Usage,
-    /// The models whose calls have no cost. The name is empty if the transcript does not give it.
-    pub unpriced_models: Vec<String>,
+    /// The models whose calls have no cost.
+    pub unpriced_models: BTreeSet<Box<str>>,
 }
 
-impl UsageReader {
-    /// Reads what is new, and returns the sum over the whole transcript. Without prices, a call
-    /// has a cost only if the runtime reports one.
-    pub fn update(
-        &mut self,
-        events: &dyn EventStream,
-        prices: Option<&Prices>,
-    ) -> Result<UsageSum> {
-        // The cursor is put back only after a whole read, so a failed read is never counted twice.
-        let start = match self.cursor.take() {
-            Some(cursor) if events.continues(&cursor)? => cursor.position,
+impl Account {
+    /// Reads what is new. Returns whether there was anything. After an error, nothing has changed.
+    pub fn update(&mut self, run: &Run, events: &dyn EventStream) -> Result<bool> {
+        let files: Vec<PathBuf> = events.files().into_iter().map(|(path, _)| path).collect();
+        let cursor = self.cursor.filter(|_| self.build == *BUILD);
+        if files == self.files && cursor.is_some_and(|cursor| events.is_unchanged(&cursor)) {
+            return Ok(false);
+        }
+        let (mut next, start) = match cursor {
+            Some(cursor) if events.continues(&cursor)? => (self.clone(), cursor.position),
+            // A file that is still there has the last word on what it held.
+            _ if !files.is_empty() && self.files.iter().all(|file| files.contains(file)) => {
+                (Self::default(), 0)
+            }
+            // The earlier transcript was deleted or archived. What it spent stays spent.
             _ => {
-                *self = Self::default();
-                0
+                let spent = Self {
+                    calls: self.calls.clone(),
+                    reported: self.reported,
+                    ..Self::default()
+                };
+                (spent, 0)
             }
         };
-        let mut fault = None;
-        let position = events.read(start, Wanted::Usage, &mut |_, event| {
-            if let EventKind::Unreadable(cause) = event.kind {
-                fault = Some(cause);
-                return ControlFlow::Break(());
-            }
-            self.add(event, prices);
-            ControlFlow::Continue(())
-        })?;
-        self.cursor = Some(events.cursor_at(position)?);
-        match fault {
-            Some(fault) => Err(fault.into()),
-            None => Ok(self.total(prices)),
-        }
+        let end = next.read(run, events, start)?;
+        next.cursor = Some(events.cursor_at(end)?);
+        next.build = *BUILD;
+        next.files = files;
+        let has_changed = next != *self;
+        *self = next;
+        Ok(has_changed)
     }
 
-    fn add(&mut self, event: AgentEvent, prices: Option<&Prices>) {
-        match event.kind {
-            EventKind::Call(_) => *self.earlier.usage.tool_calls.get_or_insert(0) += 1,
-            EventKind::Usage(reply) => self.add_reply(reply, event.at, prices),
-            EventKind::CostSoFar(cost) => {
-                // The reported cost covers the last reply too, whose tokens may still be corrected.
-                if let Some((reply, _)) = &mut self.last_reply {
-                    reply.cost_usd = Some(0.0);
+    fn read(&mut self, run: &Run, events: &dyn EventStream, start: u64) -> Result<u64> {
+        let keys = self.calls.iter().map(|call| call.key);
+        let mut positions: HashMap<u64, usize> = keys.zip(0..).collect();
+        let mut last_at = None;
+        events.read(start, Wanted::Usage, &mut |_, event| {
+            last_at = event.at.or(last_at);
+            let is_copy = matches!(event.kind, EventKind::CopiedUsage(_));
+            match event.kind {
+                EventKind::Usage(reply) | EventKind::CopiedUsage(reply) if reply.is_billed() => {
+                    let call = BilledCall {
+                        key: key_of(run, &reply, event.at),
+                        at: last_at.unwrap_or(run.last_moment()),
+                        model: reply.model.map(|name| self.shared_name(&name)),
+                        tokens: reply.tokens,
+                        reported_cost: reply.cost_usd,
+                        is_copy,
+                    };
+                    let position = *positions.entry(call.key).or_insert(self.calls.len());
+                    match self.calls.get_mut(position) {
+                        Some(known) => known.correct(call),
+                        None => self.calls.push(call),
+                    }
                 }
-                self.earlier.usage.cost_usd = Some(cost);
-                self.earlier.usage.is_estimated = false;
-                self.earlier.unpriced_models.clear();
+                EventKind::Call(_) => self.tool_calls += 1,
+                EventKind::CostSoFar(cost) => self.share_out(cost),
+                EventKind::Unreadable(fault) => _ = self.fault.get_or_insert(fault.to_string()),
+                _ => {}
             }
-            _ => {}
-        }
+            ControlFlow::Continue(())
+        })
     }
 
-    fn add_reply(&mut self, mut reply: ReplyUsage, at: Option<Millis>, prices: Option<&Prices>) {
-        if let Some((last, last_at)) = self.last_reply.take() {
-            if reply.reply_id.is_none() || reply.reply_id != last.reply_id {
-                self.earlier.add(&last, last_at, prices);
-            } else if reply.tokens.output < last.tokens.output {
-                reply = last;
-            } else {
-                reply.cost_usd = reply.cost_usd.or(last.cost_usd);
-            }
-        }
-        self.last_reply = Some((reply, at));
+    /// Most calls have the model of the call before, and share the memory of its name.
+    fn shared_name(&self, model: &str) -> Arc<str> {
+        let previous = self.calls.last().and_then(|call| call.model.as_ref());
+        let same = previous.filter(|previous| ***previous == *model);
+        same.map_or_else(|| model.into(), Arc::clone)
     }
 
-    pub fn total(&self, prices: Option<&Prices>) -> UsageSum {
-        let mut sum = self.earlier.clone();
-        if let Some((reply, at)) = &self.last_reply {
-            sum.add(reply, *at, prices);
+    /// Gives the rise of a reported total to the calls since the last total, by their tokens.
+    fn share_out(&mut self, total: f64) {
+        let (earlier_total, covered) = self.reported;
+        let first = covered.min(self.calls.len().saturating_sub(1));
+        let calls = &mut self.calls[first..];
+        let size =
+            |call: &BilledCall| call.tokens.prompt() as f64 + call.tokens.output as f64 + 1.0;
+        let rise = (total - earlier_total).max(0.0) / calls.iter().map(size).sum::<f64>();
+        for call in calls {
+            let share = rise * size(call);
+            *call.reported_cost.get_or_insert(0.0) += share;
         }
-        sum.usage.tool_calls.get_or_insert(0);
-        if !sum.unpriced_models.is_empty() {
-            sum.usage.cost_usd = None;
+        self.reported = (total.max(earlier_total), self.calls.len());
+    }
+
+    /// Whether a transcript has been read.
+    pub fn is_read(&self) -> bool {
+        self.cursor.is_some()
+    }
+
+    /// The run's own usage. Without prices, a call has a cost only if the runtime reports one.
+    pub fn sum(&self, prices: Option<&Prices>) -> UsageSum {
+        let (reported_total, covered) = self.reported;
+        let (covered, later) = self.calls.split_at(covered.min(self.calls.len()));
+        let mut sum = UsageSum::default();
+        sum.usage.tool_calls = Some(self.tool_calls);
+        // The total is used as it was reported, because its shares need not add up to it exactly.
+        sum.usage.cost_usd = (reported_total > 0.0).then_some(reported_total);
+        for call in covered.iter().filter(|call| !call.is_copy) {
+            sum.usage += call.tokens.to_usage(None, || None);
         }
+        let mut is_cost_known = true;
+        for part in parts(later.iter().filter(|call| !call.is_copy), prices) {
+            sum.usage += part.usage;
+            if part.usage.cost_usd.is_none() {
+                is_cost_known = false;
+                sum.unpriced_models.extend(part.model);
+            }
+        }
+        sum.usage.cost_usd.take_if(|_| !is_cost_known);
         sum
     }
 }
 
-impl UsageSum {
-    fn add(&mut self, reply: &ReplyUsage, at: Option<Millis>, prices: Option<&Prices>) {
-        let tokens = reply.tokens;
-        if !reply.is_billed() {
-            return;
+impl BilledCall {
+    /// A later record of the same call counts, unless it has less output.
+    fn correct(&mut self, later: Self) {
+        if later.tokens.output >= self.tokens.output {
+            self.tokens = later.tokens;
+            self.reported_cost = later.reported_cost.or(self.reported_cost);
         }
-        let model = reply.model.as_deref().unwrap_or_default();
-        let is_known_unpriced = self.unpriced_models.iter().any(|known| known == model);
-        let estimate = || {
-            prices
-                .filter(|_| !is_known_unpriced && !model.is_empty())?
-                .cost(model, &tokens, at)
-        };
-        let usage = tokens.to_usage(reply.cost_usd, estimate);
-        if usage.cost_usd.is_none() && !is_known_unpriced {
-            self.unpriced_models.push(model.into());
-        }
-        self.usage += usage;
     }
+}
+
+/// The ledger stores keys, so the same call must have the same key in every release.
+fn key_of(run: &Run, reply: &ReplyUsage, at: Option<Millis>) -> u64 {
+    let tokens = reply.tokens;
+    // A test model can give one id to different replies, so the size of the request is included.
+    let identity = match &reply.reply_id {
+        Some(id) if reply.is_sum => format!("{} {id}", run.id),
+        Some(id) => format!("{id} {}", tokens.prompt()),
+        None => format!(
+            "{} {} {} {}",
+            run.session,
+            at.unwrap_or(0),
+            tokens.prompt(),
+            tokens.output
+        ),
+    };
+    let mut key = [0; 8];
+    key.copy_from_slice(&Sha256::digest(identity)[..8]);
+    u64::from_be_bytes(key)
+}
+
+/// Calls with and without a reported cost are summed apart, so that an unknown cost is not lost in a sum.
+pub fn parts<'a>(
+    calls: impl Iterator<Item = &'a BilledCall>,
+    prices: Option<&Prices>,
+) -> Vec<SpentPart> {
+    let mut groups = BTreeMap::<_, (Usage, Vec<Tokens>)>::new();
+    for call in calls {
+        let step = call.at - call.at % SPENDING_STEP;
+        let group = (step, call.model.as_deref(), call.reported_cost.is_some());
+        let (usage, tokens) = groups.entry(group).or_default();
+        *usage += call.tokens.to_usage(call.reported_cost, || None);
+        tokens.push(call.tokens);
+    }
+    let mut parts = Vec::new();
+    for ((at, model, is_reported), (mut usage, tokens)) in groups {
+        if let Some((prices, model)) = prices.zip(model).filter(|_| !is_reported) {
+            usage.cost_usd = prices.cost(model, at, &tokens);
+            usage.is_estimated = usage.cost_usd.is_some();
+        }
+        let model = model.map(Into::into);
+        parts.push(SpentPart { at, model, usage });
+    }
+    parts
 }

@@ -181,7 +181,12 @@ impl Watchdog {
         }
         let (sender, updates) = mpsc::channel();
         let send = move |position, watched| _ = sender.send((position, watched));
-        let following = monitor::follow(&self.timed_sources(), self.clock, send);
+        let following = monitor::follow(
+            &self.timed_sources(),
+            self.clock,
+            monitor::FirstReport::Whole,
+            send,
+        );
         let started_at = self.clock.now();
         for source in &mut self.sources {
             source.news_since = Some(started_at);

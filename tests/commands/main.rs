@@ -6,6 +6,7 @@ mod activity;
 mod bad_stores;
 mod broken_links;
 mod bundles;
+mod caches;
 mod claims;
 mod claude_code;
 mod codex;

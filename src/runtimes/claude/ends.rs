@@ -2,8 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use super::line::{ReplyBlock, Said, SessionTitle, Setting, Stopper, TranscriptEntry};
-use crate::storage::decode::field;
+use serde::{Deserialize, Serialize};
+
+use super::line::{ReplyBlock, Said, Setting, Stopper, TranscriptEntry};
+use crate::storage::cache::Uncached;
+use crate::storage::decode::{self, field};
 use crate::support::clock::Millis;
 use crate::transcript::EventFault;
 use crate::transcript::claude::{self, LineStart};
@@ -14,20 +17,20 @@ const HEAD_LINES: usize = 100;
 /// An answer is recognised elsewhere by this much of its longest line.
 const SAMPLE_BYTES: usize = 200;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct TranscriptHead {
     /// When the first message was written.
     pub at: Option<Millis>,
     pub setting: Setting,
     /// The start of the first prompt.
-    pub prompt: Option<Box<str>>,
+    pub prompt: Option<Uncached<Box<str>>>,
     /// `/clear` made this session out of another.
     pub follows_clear: bool,
     pub is_complete: bool,
     lines: usize,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct TranscriptTail {
     pub turn: TranscriptEnd,
     /// When the last message of any kind was written.
@@ -37,13 +40,15 @@ pub struct TranscriptTail {
     pub turn_started_at: Option<Millis>,
     /// The text of the model's last reply.
     pub answer_bytes: usize,
-    pub answer_sample: Box<str>,
+    pub answer_sample: Option<Uncached<Box<str>>>,
+    sample_bytes: usize,
     pub setting: Setting,
-    pub title: Option<SessionTitle>,
+    pub title: Option<Uncached<Box<str>>>,
+    pub has_chosen_title: bool,
     pub is_closed: bool,
     pub continued_in: Option<(Box<str>, Millis)>,
     /// A line after the last reply or prompt could not be read.
-    pub fault: Option<EventFault>,
+    pub fault: Option<String>,
     /// A line looks like a part of a conversation, whether or not it was understood.
     pub has_conversation: bool,
     /// The lines that were read include the start of the last reply.
@@ -52,7 +57,7 @@ pub struct TranscriptTail {
     has_earlier_message: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum TranscriptEnd {
     #[default]
     NotBegun,
@@ -62,14 +67,24 @@ pub enum TranscriptEnd {
     Stopped(Stopper),
 }
 
+pub fn first_line(prompt: &str) -> Option<Box<str>> {
+    prompt.trim_start().lines().next().map(field::shorten)
+}
+
+pub fn sample_of(answer: &str) -> Option<Box<str>> {
+    let lines = answer.trim().lines().map(str::trim);
+    let longest = lines.max_by_key(|line| line.len())?;
+    Some(longest[..longest.floor_char_boundary(SAMPLE_BYTES)].into())
+}
+
 impl TranscriptHead {
-    pub fn add(&mut self, line: RawLine) -> ControlFlow<()> {
+    pub fn add(&mut self, position: u64, line: RawLine) -> ControlFlow<()> {
         self.lines += 1;
         if let Ok(line) = line
             && claude::line_start(line) != LineStart::Bulk
-            && let Some(entry) = TranscriptEntry::parse(&String::from_utf8_lossy(line))
+            && let Some(entry) = TranscriptEntry::parse(&decode::text(line))
         {
-            self.add_entry(&entry);
+            self.add_entry(position, &entry);
         }
         self.is_complete |= self.lines >= HEAD_LINES;
         if self.is_complete {
@@ -78,11 +93,10 @@ impl TranscriptHead {
         ControlFlow::Continue(())
     }
 
-    fn add_entry(&mut self, entry: &TranscriptEntry) {
+    fn add_entry(&mut self, position: u64, entry: &TranscriptEntry) {
         match entry.said() {
             Said::Prompt { text, starts_turn } if starts_turn => {
-                let first_line = text.trim_start().lines().next();
-                self.prompt = first_line.map(field::shorten);
+                self.prompt = first_line(&text).map(|line| Uncached::new(position, line));
                 self.is_complete = true;
             }
             Said::Prompt { text, .. } => {
@@ -97,33 +111,32 @@ impl TranscriptHead {
 }
 
 impl TranscriptTail {
-    pub fn add(&mut self, line: RawLine) {
+    pub fn add(&mut self, position: u64, line: RawLine) {
         let line = match line {
             Ok(line) if claude::line_start(line) == LineStart::Bulk => return,
             Ok(line) => line,
             Err(fault) => {
-                self.fault = Some(fault);
+                self.fault = Some(fault.to_string());
                 return;
             }
         };
-        let text = String::from_utf8_lossy(line);
+        let text = decode::text(line);
         let Some(entry) = TranscriptEntry::parse(&text) else {
-            self.fault = Some(EventFault::Damaged);
+            self.fault = Some(EventFault::Damaged.to_string());
             return;
         };
-        self.has_conversation |= text.contains("\"parentUuid\"") || text.contains("\"role\"");
+        self.has_conversation =
+            self.has_conversation || text.contains("\"parentUuid\"") || text.contains("\"role\"");
         if let Some(title) = entry.title()
-            && self
-                .title
-                .as_ref()
-                .is_none_or(|known| title.is_chosen || !known.is_chosen)
+            && (entry.has_chosen_title() || !self.has_chosen_title)
         {
-            self.title = Some(title);
+            self.title = Some(Uncached::new(position, title));
+            self.has_chosen_title = entry.has_chosen_title();
         }
-        self.add_entry(&entry);
+        self.add_entry(position, &entry);
     }
 
-    fn add_entry(&mut self, entry: &TranscriptEntry) {
+    fn add_entry(&mut self, position: u64, entry: &TranscriptEntry) {
         let at = entry.at();
         match entry.said() {
             Said::Prompt { starts_turn, .. } if starts_turn => {
@@ -131,7 +144,7 @@ impl TranscriptTail {
                 self.is_complete = true;
                 self.become_active(TranscriptEnd::Working, entry);
             }
-            Said::Reply(block) => self.add_reply(block, entry),
+            Said::Reply(block) => self.add_reply(position, block, entry),
             Said::ModelFailed(error) => {
                 self.is_complete = true;
                 self.become_active(TranscriptEnd::Failed(field::shorten(&error)), entry);
@@ -156,19 +169,20 @@ impl TranscriptTail {
         self.last_at = self.last_at.max(at);
     }
 
-    fn add_reply(&mut self, block: ReplyBlock, entry: &TranscriptEntry) {
+    fn add_reply(&mut self, position: u64, block: ReplyBlock, entry: &TranscriptEntry) {
         if block.id.is_none() || block.id != self.reply_id {
             self.is_complete |= self.reply_id.is_some() || self.has_earlier_message;
             self.reply_id = block.id;
             self.answer_bytes = 0;
-            self.answer_sample = Box::default();
+            self.answer_sample = None;
+            self.sample_bytes = 0;
         }
         self.answer_bytes += block.text.len();
-        let lines = block.text.lines().map(str::trim);
-        if let Some(longest) = lines.max_by_key(|line| line.len())
-            && longest.len() > self.answer_sample.len()
+        if let Some(sample) = sample_of(&block.text)
+            && sample.len() >= self.sample_bytes
         {
-            self.answer_sample = longest[..longest.floor_char_boundary(SAMPLE_BYTES)].into();
+            self.sample_bytes = sample.len();
+            self.answer_sample = Some(Uncached::new(position, sample));
         }
         let turn = if block.ends_turn && block.calls.is_empty() {
             TranscriptEnd::Answered

@@ -105,20 +105,19 @@ impl<'a> ParentEvidence<'a> {
     /// The answer as a person pasted it, or as the parent fetched it with a tool.
     pub fn find_quote(&self, child: &Id, file: &TranscriptFile) -> Option<EndNotice<'a>> {
         let answered_at = file.tail.active_at?;
-        if file.tail.answer_sample.is_empty() {
-            return None;
-        }
         self.readers.iter().find_map(|&(session, reader)| {
             let here = self.notices.iter().filter(|it| it.session == session);
             let from = here.map(|it| it.mention.position).min();
+            if reader.tail.active_at < Some(answered_at) {
+                return None;
+            }
             let quote = SoughtAnswer {
                 child,
-                sample: &file.tail.answer_sample,
+                sample: file.answer_sample()?,
                 answered_at,
                 from: from.filter(|_| session.is_some()).unwrap_or(0),
             };
-            let has_gone_on = reader.tail.active_at >= Some(answered_at);
-            let position = has_gone_on.then(|| reader.find_quote(&quote))??;
+            let position = reader.find_quote(&quote)?;
             Some(EndNotice {
                 mention: Mention {
                     news: News::Relayed,

@@ -10,11 +10,14 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use memchr::memmem;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use super::ends::{TranscriptHead, TranscriptTail};
+use super::ends::{self, TranscriptHead, TranscriptTail};
 use super::line::{Said, TranscriptEntry};
 use super::mail::{Mail, NOTIFICATION};
 use crate::model::Id;
+use crate::storage::cache::{Uncached, once_lock};
+use crate::storage::decode;
 use crate::storage::stamp::FileStamp;
 use crate::support::clock::Millis;
 use crate::transcript::claude::{self, LineStart};
@@ -25,7 +28,7 @@ const TAIL_LINES: [usize; 4] = [2, 16, 256, 2048];
 /// A shorter answer could be in a prompt by chance, so it counts only beside the child's id.
 const DISTINCT_BYTES: usize = 24;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct TranscriptFile {
     pub path: PathBuf,
     pub head: TranscriptHead,
@@ -37,6 +40,7 @@ pub struct TranscriptFile {
     position: u64,
     fingerprint: u64,
     /// Only a parent's transcript is read whole.
+    #[serde(with = "once_lock")]
     mail: OnceLock<Mail>,
     searches: Mutex<HashMap<(Id, Millis), QuoteSearch>>,
 }
@@ -50,7 +54,7 @@ pub struct SoughtAnswer<'a> {
     pub from: u64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum QuoteSearch {
     FoundAt(u64),
     ReadUpTo(u64),
@@ -118,7 +122,7 @@ impl TranscriptFile {
 
     fn read_from(&mut self, file: &LineFile, start: u64) -> Result<()> {
         self.position = file.read_lines(start, |position, line| {
-            self.tail.add(line);
+            self.tail.add(position, line);
             if let (Some(mail), Ok(line)) = (self.mail.get_mut(), line) {
                 mail.add(position, line);
             }
@@ -137,8 +141,8 @@ impl TranscriptFile {
         let tail = &self.tail;
         if self.error.is_some() {
             self.error.clone()
-        } else if let Some(fault) = tail.fault {
-            Some(fault.to_string())
+        } else if tail.fault.is_some() {
+            tail.fault.clone()
         } else if self.is_torn() && !is_written_to {
             Some("the last line of its transcript is cut off".into())
         } else if tail.active_at.is_some() {
@@ -150,6 +154,38 @@ impl TranscriptFile {
         } else {
             None
         }
+    }
+
+    /// The first line of the first prompt.
+    pub fn first_prompt(&self) -> Option<&str> {
+        self.text(&self.head.prompt, |entry| match entry.said() {
+            Said::Prompt { text, .. } => ends::first_line(&text),
+            _ => None,
+        })
+    }
+
+    pub fn title(&self) -> Option<&str> {
+        self.text(&self.tail.title, |entry| entry.title())
+    }
+
+    /// The start of the longest line of the last reply.
+    pub fn answer_sample(&self) -> Option<&str> {
+        self.text(&self.tail.answer_sample, |entry| match entry.said() {
+            Said::Reply(block) => ends::sample_of(&block.text),
+            _ => None,
+        })
+    }
+
+    fn text<'a>(
+        &self,
+        text: &'a Option<Uncached<Box<str>>>,
+        take: impl FnOnce(&TranscriptEntry) -> Option<Box<str>>,
+    ) -> Option<&'a str> {
+        let text = text.as_ref()?.get(|position| {
+            let line = lines::line_at(&self.path, position)?;
+            take(&TranscriptEntry::parse(&decode::text(&line))?)
+        });
+        text.map(|text| &**text)
     }
 
     pub fn mail(&self) -> &Mail {
@@ -180,8 +216,10 @@ impl TranscriptFile {
         let sample = memmem::Finder::new(&json[1..json.len() - 1]);
         let mut found = None;
         self.visit(from, |position, line| {
-            let may_hold_it =
-                matches!(claude::line_start(line), LineStart::User | LineStart::Other);
+            let may_hold_it = !matches!(
+                claude::line_start(line),
+                LineStart::Bulk | LineStart::Assistant
+            );
             if may_hold_it && sample.find(line).is_some() && quote.is_given_in(line) {
                 found = Some(position);
                 return ControlFlow::Break(());
@@ -209,7 +247,7 @@ impl TranscriptFile {
 impl SoughtAnswer<'_> {
     /// A sibling can give the same answer, so a tool's result counts only if it names the child.
     fn is_given_in(&self, line: &[u8]) -> bool {
-        let line = String::from_utf8_lossy(line);
+        let line = decode::text(line);
         let entry = TranscriptEntry::parse(&line);
         let Some(entry) = entry.filter(|entry| entry.at() >= Some(self.answered_at)) else {
             return false;
@@ -233,7 +271,7 @@ impl SoughtAnswer<'_> {
 fn read_head(path: &Path) -> Result<TranscriptHead> {
     let mut head = TranscriptHead::default();
     File::open(path)
-        .and_then(|file| lines::visit_lines(BufReader::new(file), 0, |_, line| head.add(line)))
+        .and_then(|file| lines::visit_lines(BufReader::new(file), 0, |at, line| head.add(at, line)))
         .with_context(|| format!("cannot read {}", path.display()))?;
     Ok(head)
 }

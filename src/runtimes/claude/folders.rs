@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 use super::ends::TranscriptEnd;
 use super::file::TranscriptFile;
@@ -27,19 +28,21 @@ json_objects! {
     StoredMeta { description tool_use_id parent_agent_id is_fork finished name team_name }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SessionFiles {
     /// A session that moves to another working directory has files in several projects.
+    #[serde(skip)]
     pub projects: Vec<PathBuf>,
     pub transcript: Option<TranscriptFile>,
     pub agents: BTreeMap<Id, AgentFiles>,
     /// The journal of each run of a workflow.
     pub journals: BTreeMap<Box<str>, TranscriptFile>,
     /// The paths at which a new file would show, as they were before they were listed.
+    #[serde(skip)]
     listed: Vec<(PathBuf, Option<FileStamp>)>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct AgentFiles {
     pub transcript: Option<TranscriptFile>,
     pub meta: AgentMeta,
@@ -48,7 +51,7 @@ pub struct AgentFiles {
     meta_stamp: Option<FileStamp>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct AgentMeta {
     pub written_at: Option<Millis>,
     pub description: Option<Box<str>>,

@@ -1,5 +1,7 @@
 //! What one line of a transcript says about the state of its run.
 
+use serde::{Deserialize, Serialize};
+
 use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
 use crate::support::clock::Millis;
@@ -9,21 +11,15 @@ use crate::transcript::{CallEvent, ResultEvent, Wanted};
 
 json_objects! {
     StoredLine {
-        r#type subtype timestamp sent_at_ms message attachment operation content origin
+        r#type subtype timestamp sent_at_ms attachment operation content origin
         is_meta is_api_error_message is_compact_summary queue_transcript_only interrupted_by_system
         tool_use_result tool_denial_kind tool_call_ended
         cwd git_branch version entrypoint permission_mode team_name agent_name
         ai_title custom_title continued_in_session_id agent_id
-    }
+    } + nested { message: StoredLineMessage }
     StoredLineMessage { role id model content #[serde(rename = "stop_reason")] stop_reason }
     StoredAttachment { r#type }
     StoredToolResult { status agent_id task_id run_id }
-}
-
-pub struct SessionTitle {
-    pub text: Box<str>,
-    /// A person chose the title. Otherwise a model made it from the prompt.
-    pub is_chosen: bool,
 }
 
 pub struct TranscriptEntry<'a>(StoredLine<'a>);
@@ -54,7 +50,7 @@ pub enum Said {
     Nothing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stopper {
     Person,
     /// The parent's `TaskStop` and the end of `claude -p` look the same.
@@ -71,7 +67,7 @@ pub struct ReplyBlock {
 }
 
 /// What a line of a message says about its whole session.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Setting {
     pub folder: Option<Box<str>>,
     pub branch: Option<Box<str>>,
@@ -108,11 +104,13 @@ impl<'a> TranscriptEntry<'a> {
         self.0.sent_at_ms.time().or_else(|| self.at())
     }
 
-    pub fn title(&self) -> Option<SessionTitle> {
-        Some(SessionTitle {
-            text: self.0.custom_title.or(self.0.ai_title).short_text()?,
-            is_chosen: self.0.custom_title.is_set(),
-        })
+    pub fn title(&self) -> Option<Box<str>> {
+        self.0.custom_title.or(self.0.ai_title).short_text()
+    }
+
+    /// Whether a person chose the title. Otherwise a model made it from the prompt.
+    pub fn has_chosen_title(&self) -> bool {
+        self.0.custom_title.is_set()
     }
 
     pub fn permission_mode(&self) -> Option<Box<str>> {
@@ -153,11 +151,12 @@ impl<'a> TranscriptEntry<'a> {
 
     pub fn said(&self) -> Said {
         let line = &self.0;
-        let message: StoredLineMessage = line.message.part().unwrap_or_default();
+        let no_message = StoredLineMessage::default();
+        let message = line.message.0.as_ref().unwrap_or(&no_message);
         let kind = message.role.or(line.r#type).text().unwrap_or_default();
         match &*kind {
             "user" if message.content.is_set() => self.said_to_model(message.content),
-            "assistant" if message.content.is_set() => self.said_by_model(&message),
+            "assistant" if message.content.is_set() => self.said_by_model(message),
             "attachment" => attached(line.attachment),
             "system" if line.subtype.is("turn_duration") || line.subtype.is("local_command") => {
                 Said::TurnOver

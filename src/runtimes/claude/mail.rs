@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
 use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
 
 use super::line::{self, LaunchResult, ReplyBlock, Said, TranscriptEntry};
 use crate::model::plan::notices;
+use crate::storage::decode;
 use crate::support::clock::Millis;
 use crate::transcript::ResultEvent;
 use crate::transcript::claude::{self, LineStart, NO_MODEL};
@@ -21,7 +23,7 @@ static IN_PROMPTS: LazyLock<[Finder; 3]> =
 static IN_REPLIES: LazyLock<[Finder; 4]> =
     LazyLock::new(|| [r#""Agent""#, r#""Task""#, r#""Workflow""#, NO_MODEL].map(Finder::new));
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Mail {
     /// By the id of a sub-agent, a workflow's task or a call, or by a teammate's name.
     mentions: HashMap<Box<str>, Vec<Mention>>,
@@ -35,7 +37,7 @@ pub struct Mail {
     pub last_gap: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Mention {
     pub news: News,
     /// A workflow's journal has no times.
@@ -45,7 +47,7 @@ pub struct Mention {
     pub is_given: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum News {
     Result,
     /// The child has finished, and its result is left out.
@@ -87,6 +89,7 @@ impl Mail {
                 return;
             }
             LineStart::Bulk => return,
+            LineStart::Results if self.open_launches.is_empty() => return,
             LineStart::User if self.open_launches.is_empty() && !has_any(&*IN_PROMPTS) => return,
             LineStart::Assistant if !has_any(&*IN_REPLIES) => {
                 self.last_reply = position;
@@ -94,7 +97,7 @@ impl Mail {
             }
             _ => {}
         }
-        match TranscriptEntry::parse(&String::from_utf8_lossy(line)) {
+        match TranscriptEntry::parse(&decode::text(line)) {
             Some(entry) => self.add_entry(position, &entry),
             None => self.last_gap = Some(position),
         }

@@ -1,6 +1,6 @@
 //! Keeps what was read from a home up to date, at little cost while nothing changes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -16,11 +16,20 @@ const WALK_SPACING: u32 = 300;
 const MIN_WALK_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_WALK_INTERVAL: Duration = Duration::from_secs(30);
 
+/// Which sessions are read, besides those that have a process.
+#[derive(Default, PartialEq)]
+pub enum SessionScope {
+    #[default]
+    All,
+    /// Those in this project's folder.
+    Project(PathBuf),
+    None,
+}
+
 #[derive(Default)]
 pub struct HomeObserver {
     pub files: HomeFiles,
-    /// If this is set, only the sessions of this project's folder are read.
-    pub only_project: Option<PathBuf>,
+    pub scope: SessionScope,
     /// The sessions whose files a process may write to.
     pub watched: BTreeSet<Id>,
     /// The sessions that had a process at the last look.
@@ -54,8 +63,11 @@ impl HomeObserver {
 
     fn walk(&mut self, root: &Path) -> Result<bool> {
         let began = Instant::now();
-        let mut listed = folders::list_sessions(root)?;
-        if let Some(project) = &self.only_project {
+        let mut listed = match self.scope {
+            SessionScope::None => BTreeMap::new(),
+            _ => folders::list_sessions(root)?,
+        };
+        if let SessionScope::Project(project) = &self.scope {
             listed.retain(|_, projects| projects.contains(project));
         }
         for process in self.files.registry.processes() {

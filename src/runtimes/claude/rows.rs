@@ -41,9 +41,9 @@ pub fn find_runs(root: &Path, home: &HomeFiles) -> Vec<PlacedRun> {
     let agents = home.sub_agents(root);
     let teammates: HashSet<&Id> = agents.iter().filter_map(|it| it.own_session).collect();
     let parents: HashSet<&Id> = agents.iter().flat_map(|it| it.sessions.clone()).collect();
-    let mut found: Vec<PlacedRun> = (home.sessions.keys())
-        .filter(|id| !teammates.contains(id))
-        .filter_map(|id| session(root, home, id, parents.contains(id)))
+    let mut found: Vec<PlacedRun> = (home.sessions.par_iter())
+        .filter(|(id, _)| !teammates.contains(id))
+        .filter_map(|(id, _)| session(root, home, id, parents.contains(id)))
         .collect();
     let workspaces = found
         .iter()
@@ -72,10 +72,11 @@ fn session(root: &Path, home: &HomeFiles, id: &Id, has_children: bool) -> Option
     }
     let created_at = (head.at.or(process.map(|it| it.started_at)))
         .unwrap_or_else(|| file.map_or(0, modified_at));
-    let title = tail.title.as_ref().map(|title| title.text.clone());
+    let title = file.and_then(TranscriptFile::title);
+    let label = title.or_else(|| process?.name.as_deref());
     let mut run = Run {
-        label: (title.or_else(|| process?.name.clone())).or_else(|| head.prompt.clone()),
-        is_label_from_task: !tail.title.as_ref().is_some_and(|title| title.is_chosen),
+        label: label.or_else(|| file?.first_prompt()).map(Into::into),
+        is_label_from_task: !tail.has_chosen_title,
         role: Role::Session {
             is_interactive: process.map_or(!head.setting.is_scripted, |it| it.is_interactive),
         },
@@ -259,7 +260,8 @@ fn child(
     }
     run.label = label(home, agent);
     if run.label.is_none() {
-        run.label = agent.parts.first().and_then(|it| it.head.prompt.clone());
+        let prompt = agent.parts.first().and_then(|it| it.first_prompt());
+        run.label = prompt.map(Into::into);
         run.is_label_from_task = true;
     }
     complete(&mut run, tail, fault);

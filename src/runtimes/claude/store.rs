@@ -11,16 +11,17 @@ use serde_json::json;
 
 use super::family::HomeFiles;
 use super::hooks::{HookFiles, InstalledHooks};
-use super::observer::HomeObserver;
+use super::observer::{HomeObserver, SessionScope};
 use super::plans::{ClaudeCall, HOOKS_FEATURE};
 use super::registry::ProcessState;
 use super::rows::{self, PlacedRun, RunPlace};
 use super::runtime::RUNTIME_NAME;
-use super::{commands, control, events};
+use super::{commands, control, events, folders};
 use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
 use crate::model::{Context, Execution, Flaw, Gateway, Id, Run, Snapshot};
 use crate::source::{Address, Operator, OwnRecords, Store};
+use crate::storage::cache::CacheFile;
 use crate::support::home::Home;
 use crate::support::text::count;
 use crate::transcript::Events;
@@ -28,13 +29,17 @@ use crate::transcript::activity::{LifeSigns, PendingApproval};
 
 /// The newest release that the lab has run.
 const TESTED_RELEASE: &str = "2.1.358";
+/// A home with more sessions than this takes too long for the first frame.
+const QUICKLY_READ_SESSIONS: usize = 100;
 /// While a process asks a person, the list of processes is read at most this often.
 const ASKING_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct ClaudeStore {
     address: Address,
+    home: Home,
     records: OwnRecords,
     hooks: HookFiles,
+    cache: CacheFile,
     state: Mutex<ReadState>,
     /// It has its own lock, because the threads that sum usage need it during a snapshot.
     places: Mutex<Arc<HashMap<Id, RunPlace>>>,
@@ -46,6 +51,8 @@ pub struct ClaudeStore {
 struct ReadState {
     observer: HomeObserver,
     snapshot: Option<Arc<Snapshot>>,
+    has_read: bool,
+    is_cache_outdated: bool,
     asking_found_at: Option<Instant>,
     hooks: InstalledHooks,
 }
@@ -56,7 +63,9 @@ impl ClaudeStore {
         Self {
             records: OwnRecords::new(&address.own_dir(home)),
             hooks: HookFiles::new(&address, home),
+            cache: address.cache_file(home),
             address,
+            home: home.clone(),
             state: Mutex::default(),
             places: Mutex::default(),
             asking: Mutex::default(),
@@ -65,7 +74,7 @@ impl ClaudeStore {
 
     /// Leaves the sessions of other projects unread, for a caller that must be quick.
     pub fn only_project(mut self, folder: &Path) -> Self {
-        self.state.get_mut().observer.only_project = Some(folder.into());
+        self.state.get_mut().observer.scope = SessionScope::Project(folder.into());
         self
     }
 
@@ -135,8 +144,13 @@ impl Store for ClaudeStore {
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let mut state = self.state.lock();
+        let is_first_read = !std::mem::replace(&mut state.has_read, true);
+        if is_first_read && state.observer.scope == SessionScope::All {
+            state.observer.files.sessions = self.cache.load().unwrap_or_default();
+        }
         let has_changed = state.observer.refresh(&self.address.dir);
         let has_changed = has_changed.inspect_err(|_| state.snapshot = None)?;
+        state.is_cache_outdated |= has_changed;
         let has_changed = has_changed | state.hooks.refresh(&self.hooks);
         let snapshot = match state.snapshot.clone() {
             Some(known) if !has_changed => known,
@@ -166,6 +180,24 @@ impl Store for ClaudeStore {
     fn folders_to_watch(&self) -> Vec<PathBuf> {
         let state = self.state.lock();
         state.observer.folders_to_watch(&self.address.dir)
+    }
+
+    fn live_part(&self) -> Option<Arc<dyn Store>> {
+        let root = &self.address.dir;
+        let projects = folders::names_in(&root.join("projects"));
+        let names = projects.flat_map(|it| folders::names_in(&root.join("projects").join(it)));
+        let mut transcripts = names.filter(|name| name.ends_with(".jsonl"));
+        transcripts.nth(QUICKLY_READ_SESSIONS)?;
+        let mut part = Self::new(root, &self.home);
+        part.state.get_mut().observer.scope = SessionScope::None;
+        Some(Arc::new(part))
+    }
+
+    fn save_cache(&self) {
+        let mut state = self.state.lock();
+        if std::mem::take(&mut state.is_cache_outdated) {
+            self.cache.save(&state.observer.files.sessions);
+        }
     }
 
     fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {

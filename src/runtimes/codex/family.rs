@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::events::NOTIFICATION_OPENING;
@@ -25,7 +25,7 @@ pub struct KnownResult {
     pub quote: Quote,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ThreadFamily {
     pub children: BTreeMap<Id, ChildRecord>,
     /// A path can be given again, so this has the latest child of each.
@@ -39,7 +39,7 @@ pub struct ThreadFamily {
     pub refused_at: Option<Millis>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ChildRecord {
     pub spawned_at: Option<Millis>,
     pub path: Option<Box<str>>,
@@ -49,7 +49,7 @@ pub struct ChildRecord {
     pub notices: Vec<ChildNotice>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ChildNotice {
     pub at: Millis,
     position: u64,

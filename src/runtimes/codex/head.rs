@@ -4,19 +4,20 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::line::{LineKind, RolloutLine};
 use super::{events, rollout};
 use crate::model::Id;
+use crate::storage::cache::Uncached;
 use crate::storage::decode::field::Field;
 use crate::support::clock::Millis;
 use crate::support::text::clip;
 
 const LABEL_COLUMNS: usize = 60;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ThreadHead {
     pub parent: Option<Id>,
     /// Its parent has spawned it, and so expects its result. Codex starts other threads by itself,
@@ -37,7 +38,7 @@ pub struct ThreadHead {
     /// A fork begins with a copy of its parent's history. Its own lines begin at this number.
     pub first_ordinal: u64,
     /// The start of its first prompt. A thread that has a path needs none.
-    pub title: Option<Box<str>>,
+    title: Option<Uncached<Box<str>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -96,24 +97,35 @@ impl ThreadHead {
     /// Does nothing if the thread has a name. A new thread may have no prompt yet.
     pub fn find_title(&mut self, path: &Path) -> Result<()> {
         if self.path.is_none() && self.title.is_none() {
-            let task = self.task(path)?.unwrap_or_default();
-            let first_line = task.lines().map(str::trim).find(|line| !line.is_empty());
-            self.title = first_line.map(|line| clip(line, LABEL_COLUMNS).into());
+            let (position, task) = self.task(path)?.unwrap_or_default();
+            self.title = title_of(&task).map(|title| Uncached::new(position, title));
         }
         Ok(())
     }
 
-    /// The thread's own first prompt.
-    pub fn task(&self, path: &Path) -> Result<Option<String>> {
+    /// Its path, or else the start of its first prompt.
+    pub fn label(&self, path: &Path) -> Option<Box<str>> {
+        self.path.clone().or_else(|| {
+            let title = self.title.as_ref()?.get(|position| {
+                let line = rollout::line_at(path, position)?;
+                title_of(&events::prompt(&RolloutLine::read(&line).ok()?).ok()??)
+            });
+            title.cloned()
+        })
+    }
+
+    /// The thread's own first prompt, and the position of its line.
+    pub fn task(&self, path: &Path) -> Result<Option<(u64, String)>> {
         let mut task = None;
-        rollout::read_head(path, |_, line| {
+        rollout::read_head(path, |position, line| {
             let Ok(line) = line.and_then(RolloutLine::read) else {
                 return ControlFlow::Continue(());
             };
             match line.kind {
                 _ if line.is_inherited(self.first_ordinal) => {}
                 LineKind::UserMessage | LineKind::AgentMessage => {
-                    task = events::prompt(&line).ok().flatten();
+                    let prompt = events::prompt(&line).ok().flatten();
+                    task = prompt.map(|prompt| (position, prompt));
                 }
                 LineKind::UsageRecord | LineKind::Call => return ControlFlow::Break(()),
                 _ => {}
@@ -125,4 +137,9 @@ impl ThreadHead {
         })?;
         Ok(task)
     }
+}
+
+fn title_of(task: &str) -> Option<Box<str>> {
+    let first_line = task.lines().map(str::trim).find(|line| !line.is_empty())?;
+    Some(clip(first_line, LABEL_COLUMNS).into())
 }

@@ -40,6 +40,18 @@ pub fn read_head(path: &Path, visit: impl FnMut(u64, RawLine) -> ControlFlow<()>
     with_text(path, |text| lines::visit_lines(text, 0, visit)).map(drop)
 }
 
+/// `None` if the line cannot be read.
+pub fn line_at(path: &Path, position: u64) -> Option<Vec<u8>> {
+    if !is_compressed(path) {
+        return lines::line_at(path, position);
+    }
+    let line = with_text(path, |text| {
+        io::copy(&mut text.take(position), &mut io::sink())?;
+        Ok(lines::next_line(text))
+    });
+    line.ok()?
+}
+
 fn with_text<T>(path: &Path, read: impl FnOnce(&mut dyn BufRead) -> io::Result<T>) -> Result<T> {
     let read_file = |file: File| {
         let text: Box<dyn Read> = if is_compressed(path) {

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::facts::Program;
 use super::handover::Handover;
@@ -29,8 +30,10 @@ pub fn snapshot(view: ThreadView, own_home: Option<&Path>, earlier: &[Arc<Run>])
     context.warnings = warnings(view, context.release.as_deref());
     let mut runs = BTreeMap::new();
     let mut workspaces = HashMap::default();
-    for thread in view.threads.by_id.values() {
-        let mut run = run_of(view, thread);
+    // A label that came from the cache is read from its file, so this uses all cores.
+    let threads = view.threads.by_id.par_iter();
+    let threads = threads.map(|(_, thread)| (thread, run_of(view, thread)));
+    for (thread, mut run) in threads.collect::<Vec<_>>() {
         let top = view.ancestors(thread).last().unwrap_or(thread);
         let workspace = workspaces
             .entry(&top.id)
@@ -82,7 +85,7 @@ fn run_of(view: ThreadView, thread: &CodexThread) -> Run {
     };
     let mut run = Run {
         is_label_from_task: head.path.is_none(),
-        label: head.path.or(head.title),
+        label: head.label(&thread.path),
         requester: head.parent.unwrap_or_default(),
         created_at: head.created_at,
         role,

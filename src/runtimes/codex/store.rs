@@ -21,15 +21,21 @@ use crate::model::plan::NativeCall;
 use crate::model::process::ControlFacts;
 use crate::model::{Run, Snapshot};
 use crate::source::{Address, Operator, OwnRecords, Store};
+use crate::storage::cache::CacheFile;
 use crate::support::home::{self, Home};
 use crate::transcript::activity::LifeSigns;
 use crate::transcript::{Events, lines};
 
+/// A home with more threads than this takes too long for the first frame.
+const QUICKLY_READ_THREADS: usize = 300;
+
 pub struct CodexStore {
     address: Address,
+    own_home: Home,
     /// Codex finds this home with no variable.
     is_default_home: bool,
     records: OwnRecords,
+    cache: CacheFile,
     state: Mutex<CodexState>,
 }
 
@@ -55,7 +61,9 @@ impl CodexStore {
         Self {
             is_default_home: address == default,
             records: OwnRecords::new(&address.own_dir(own_home)),
+            cache: address.cache_file(own_home),
             address,
+            own_home: own_home.clone(),
             state: Mutex::default(),
         }
     }
@@ -113,7 +121,7 @@ impl Store for CodexStore {
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let home = &self.address.dir;
         let state = &mut *self.state.lock();
-        state.threads.list(home)?;
+        state.threads.list(home, &self.cache)?;
         ensure!(
             !state.threads.by_id.is_empty() || is_store(home),
             "{} has no sessions of Codex",
@@ -151,6 +159,22 @@ impl Store for CodexStore {
         folders
             .chain([self.address.dir.join(locks::FOLDER)])
             .collect()
+    }
+
+    fn live_part(&self) -> Option<Arc<dyn Store>> {
+        let mut part = Self::new(&self.address.dir, &self.own_home);
+        let CodexState { threads, locks, .. } = part.state.get_mut();
+        let loaded = locks.refresh(&self.address.dir);
+        if loaded.is_empty() {
+            return None;
+        }
+        threads.only = Some(loaded.into_iter().collect());
+        threads.list(&self.address.dir, &self.cache).ok()?;
+        (threads.left_out > QUICKLY_READ_THREADS).then(|| Arc::new(part) as Arc<dyn Store>)
+    }
+
+    fn save_cache(&self) {
+        self.state.lock().threads.save_cache(&self.cache);
     }
 
     fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {
@@ -200,7 +224,7 @@ impl Store for CodexStore {
 
     fn task(&self, run: &Run) -> Result<String> {
         let file = self.file_of(run)?.context(MISSING)?;
-        let task = file.head.task(&file.path)?.unwrap_or_default();
+        let (_, task) = file.head.task(&file.path)?.unwrap_or_default();
         // The second protocol puts a header before the task.
         Ok(match task.split_once("\nPayload:\n") {
             Some((_, payload)) if file.head.path.is_some() => payload.into(),

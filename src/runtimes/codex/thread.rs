@@ -4,12 +4,13 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 use super::family::{ChildNotice, KnownResult, ThreadFamily};
 use super::head::ThreadHead;
 use super::line::RolloutLine;
 use super::rollout;
-use super::turns::TurnTracker;
+use super::turns::{Quote, TurnTracker};
 use crate::model::Id;
 use crate::storage::stamp::FileStamp;
 use crate::transcript::lines::LineSource;
@@ -19,6 +20,7 @@ pub const MISSING: &str = "its transcript is missing";
 /// tried if those lines do not show its last turn.
 const TAIL_LINES: [usize; 2] = [4, 256];
 
+#[derive(Serialize, Deserialize)]
 pub struct CodexThread {
     pub id: Id,
     pub path: PathBuf,
@@ -37,6 +39,7 @@ pub struct CodexThread {
     cursor: Option<ThreadCursor>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct ThreadCursor {
     first_position: u64,
     position: u64,
@@ -76,6 +79,21 @@ impl CodexThread {
 
     pub fn parent(&self) -> Option<&Id> {
         self.head.as_ref()?.parent.as_ref()
+    }
+
+    /// The result of its last turn.
+    pub fn result(&self) -> Option<KnownResult> {
+        let end = self.turns.end()?;
+        let quote = end.quote.as_ref()?.get(|position| {
+            let line = rollout::line_at(&self.path, position)?;
+            let payload = RolloutLine::read(&line).ok()?.payload().ok()?;
+            Quote::of(&payload.last_agent_message.text()?)
+        });
+        Some(KnownResult {
+            child: self.id.clone(),
+            ended_at: end.at,
+            quote: quote?.clone(),
+        })
     }
 
     pub fn is_read_from_start(&self) -> bool {

@@ -1,6 +1,6 @@
 //! All the threads of one Codex home, kept up to date with few system calls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -10,10 +10,10 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::family::KnownResult;
 use super::rollout;
 use super::thread::CodexThread;
 use crate::model::Id;
+use crate::storage::cache::CacheFile;
 use crate::storage::stamp::{FileStamp, FolderWatch};
 
 pub const FOLDERS: [&str; 2] = ["sessions", "archived_sessions"];
@@ -33,10 +33,14 @@ pub struct ThreadSet {
     pub by_id: BTreeMap<Id, CodexThread>,
     /// Files among the transcripts whose names we do not know.
     pub unknown_files: usize,
+    /// If this is set, the other threads are only counted.
+    pub only: Option<BTreeSet<Id>>,
+    pub left_out: usize,
     folders: Vec<FolderWatch>,
     recent: Vec<Id>,
     next_walk: Option<Instant>,
     is_outdated: bool,
+    is_cache_outdated: bool,
 }
 
 #[derive(Default)]
@@ -44,6 +48,8 @@ struct FoundFiles {
     folders: Vec<FolderWatch>,
     rollouts: BTreeMap<Id, (PathBuf, FileStamp)>,
     unknown: usize,
+    only: Option<BTreeSet<Id>>,
+    left_out: usize,
 }
 
 impl ThreadSet {
@@ -51,15 +57,29 @@ impl ThreadSet {
         self.folders.iter().map(FolderWatch::path)
     }
 
+    pub fn save_cache(&mut self, cache: &CacheFile) {
+        if std::mem::take(&mut self.is_cache_outdated) {
+            cache.save(&self.by_id);
+        }
+    }
+
     /// Finds new, moved and deleted files, if there may be any.
-    pub fn list(&mut self, home: &Path) -> Result<()> {
+    pub fn list(&mut self, home: &Path, cache: &CacheFile) -> Result<()> {
+        if self.folders.is_empty() && self.only.is_none() {
+            self.by_id = cache.load().unwrap_or_default();
+            // The cause of an error may have passed.
+            self.by_id.retain(|_, thread| thread.error.is_none());
+        }
         let is_due = self.next_walk.is_none_or(|due| Instant::now() >= due);
         if !is_due && !self.folders.iter().any(FolderWatch::has_changed) {
             return Ok(());
         }
         let started = Instant::now();
         let roots = FOLDERS.map(|name| home.join(name));
-        let mut found = FoundFiles::default();
+        let mut found = FoundFiles {
+            only: self.only.clone(),
+            ..FoundFiles::default()
+        };
         for root in &roots {
             found.add_folder(root, 0)?;
         }
@@ -93,6 +113,7 @@ impl ThreadSet {
         self.is_outdated |= !known.is_empty() || self.unknown_files != found.unknown;
         self.folders = found.folders;
         self.unknown_files = found.unknown;
+        self.left_out = found.left_out;
     }
 
     /// Reads what is new in the files of recent threads and of these. Returns whether anything was.
@@ -110,6 +131,7 @@ impl ThreadSet {
         let is_outdated = std::mem::take(&mut self.is_outdated);
         if is_outdated {
             self.read_outdated();
+            self.is_cache_outdated = true;
         }
         is_outdated
     }
@@ -140,7 +162,9 @@ impl ThreadSet {
         for ids in by_depth.into_values().rev() {
             let results = Vec::from_iter(ids.iter().map(|id| {
                 let children = children.get(id)?.iter();
-                Some(Vec::from_iter(children.filter_map(|id| self.result_of(id))))
+                Some(Vec::from_iter(
+                    children.filter_map(|id| self.by_id.get(id)?.result()),
+                ))
             }));
             let mut threads = Vec::from_iter(ids.iter().filter_map(|id| self.by_id.remove(id)));
             let work = threads.par_iter_mut().zip(results).with_max_len(1);
@@ -149,15 +173,6 @@ impl ThreadSet {
             });
             self.by_id.extend(ids.into_iter().zip(threads));
         }
-    }
-
-    fn result_of(&self, child: &Id) -> Option<KnownResult> {
-        let end = self.by_id.get(child)?.turns.end()?;
-        Some(KnownResult {
-            child: child.clone(),
-            ended_at: end.at,
-            quote: end.quote.clone()?,
-        })
     }
 }
 
@@ -170,10 +185,21 @@ impl FoundFiles {
         };
         for entry in entries.flatten() {
             let path = entry.path();
-            let Ok(metadata) = path.metadata() else {
+            let id = thread_id(&path);
+            if (self.only.as_ref().zip(id.as_ref())).is_some_and(|(only, id)| !only.contains(id)) {
+                self.left_out += 1;
+                continue;
+            }
+            // The entry's own method is faster, but it does not follow a link.
+            let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+            let Ok(metadata) = (if is_link {
+                path.metadata()
+            } else {
+                entry.metadata()
+            }) else {
                 continue;
             };
-            match thread_id(&path).filter(|_| metadata.is_file()) {
+            match id.filter(|_| metadata.is_file()) {
                 _ if metadata.is_dir() && depth < DEEPEST_FOLDER => {
                     self.add_folder(&path, depth + 1)?;
                 }

@@ -1,7 +1,10 @@
 //! How a thread's last turn stands, by the lines that have been read.
 
+use serde::{Deserialize, Serialize};
+
 use super::events::error_of;
 use super::line::{LineKind, Payload, RolloutLine};
+use crate::storage::cache::Uncached;
 use crate::storage::decode::field::shorten;
 use crate::support::clock::Millis;
 use crate::transcript::EventFault;
@@ -19,7 +22,7 @@ const ASKABLE_TOOLS: [&str; 5] = [
     "request_user_input",
 ];
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TurnTracker {
     pub last: Option<ThreadTurn>,
     /// The time of the last line.
@@ -32,7 +35,7 @@ pub struct TurnTracker {
     pub askable_call: Option<AskableCall>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AskableCall {
     id: Box<str>,
     pub at: Millis,
@@ -40,14 +43,14 @@ pub struct AskableCall {
     is_escalated: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ThreadTurn {
     pub id: Option<Box<str>>,
     pub started_at: Millis,
     pub end: Option<ThreadTurnEnd>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ThreadTurnEnd {
     pub at: Millis,
     /// Where its line is in the file.
@@ -55,7 +58,7 @@ pub struct ThreadTurnEnd {
     pub is_aborted: bool,
     pub error: Option<Box<str>>,
     pub result_bytes: u32,
-    pub quote: Option<Quote>,
+    pub quote: Option<Uncached<Quote>>,
 }
 
 /// Enough of a result to find it in a message.
@@ -79,7 +82,7 @@ impl TurnTracker {
                     is_aborted: line.kind == LineKind::TurnAborted,
                     error: error_of(&payload).map(|error| shorten(&error)),
                     result_bytes: result.len() as u32,
-                    quote: Quote::of(&result),
+                    quote: Quote::of(&result).map(|quote| Uncached::new(position, quote)),
                 };
                 self.set_turn(&payload, at, Some(end));
             }
@@ -135,7 +138,7 @@ impl TurnTracker {
 }
 
 impl Quote {
-    fn of(result: &str) -> Option<Self> {
+    pub fn of(result: &str) -> Option<Self> {
         let result = result.trim();
         let end_from = result.floor_char_boundary(result.len().saturating_sub(QUOTED_BYTES));
         (result.len() >= SHORTEST_QUOTE).then(|| Self {

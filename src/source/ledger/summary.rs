@@ -1,17 +1,14 @@
 //! Sums the ledger's calls over a period.
 
-use std::collections::BTreeMap;
-
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::account::BilledCall;
-use super::entries::LedgerEntry;
+use super::entry::LedgerEntry;
 use crate::model::Id;
-use crate::model::activity::Usage;
-use crate::model::spending::{LedgerFacts, Period, SPENDING_STEP, Spending, SpentPart, SpentRun};
+use crate::model::spending::{LedgerFacts, Period, Spending, SpentRun};
 use crate::support::text::count;
 use crate::transcript::prices::Prices;
+use crate::transcript::usage::parts;
 
 /// The keys of the calls that a report has counted, in this source or in an earlier one.
 pub type CountedCalls = HashSet<u64>;
@@ -24,6 +21,7 @@ pub fn summarize(
     counted: &mut CountedCalls,
 ) -> Spending {
     entries.sort_by_cached_key(|entry| (entry.facts.created_at, entry.facts.id.clone()));
+    counted.reserve(entries.iter().map(|it| it.account.calls.len()).sum());
     for copies in [false, true] {
         for entry in &mut entries {
             entry.account.calls.retain(|call| {
@@ -42,8 +40,8 @@ pub fn summarize(
                 session,
                 session_label,
                 is_deleted: entry.is_deleted,
-                is_partial: entry.failure.is_some() || entry.account.has_unreadable_event,
-                parts: parts(entry.account.calls.iter(), prices),
+                is_partial: entry.failure.is_some() || entry.account.fault.is_some(),
+                parts: parts(entry.account.calls.iter(), Some(prices)),
             }
         })
         .collect();
@@ -62,9 +60,7 @@ pub fn summarize(
 fn is_in_period(entry: &LedgerEntry, period: Period) -> bool {
     let facts = &entry.facts;
     let may_have_spent = entry.failure.is_some() && period.contains(facts.created_at);
-    !entry.account.calls.is_empty()
-        || facts.end.is_some_and(|(at, _)| period.contains(at))
-        || may_have_spent
+    entry.has_calls() || facts.end.is_some_and(|(at, _)| period.contains(at)) || may_have_spent
 }
 
 /// For each entry's session, the key and the label of the top-level session above it.
@@ -95,35 +91,4 @@ fn top_sessions(entries: &[LedgerEntry]) -> HashMap<Id, (Id, Option<Box<str>>)> 
         );
     }
     tops
-}
-
-/// Calls with and without a cost are summed apart, so that an unknown cost is not lost in a sum.
-fn parts<'a>(calls: impl Iterator<Item = &'a BilledCall>, prices: &Prices) -> Vec<SpentPart> {
-    let mut sums = BTreeMap::<_, Usage>::new();
-    for call in calls {
-        let usage = call.usage(prices);
-        let step = call.at - call.at % SPENDING_STEP;
-        *sums
-            .entry((step, &call.model, usage.cost_usd.is_some()))
-            .or_default() += usage;
-    }
-    sums.into_iter()
-        .map(|((at, model, _), usage)| SpentPart {
-            at,
-            model: model.clone(),
-            usage,
-        })
-        .collect()
-}
-
-impl LedgerEntry {
-    pub fn usage(&self, prices: &Prices) -> Usage {
-        let mut total = Usage::default();
-        let own_calls = self.account.calls.iter().filter(|call| !call.is_copy);
-        for part in parts(own_calls, prices) {
-            total += part.usage;
-            total.has_uncounted_calls |= part.usage.cost_usd.is_none();
-        }
-        total
-    }
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::json;
 
-use super::entries::LedgerEntry;
 use super::*;
 use crate::model::detail::Detail;
 use crate::model::spending::{Period, Spending};
@@ -131,16 +130,30 @@ fn a_copied_call_counts_once_in_its_own_period_and_outlives_its_file() {
 }
 
 #[test]
-fn version_1_of_an_account_is_read() {
-    let stored = r#"{"cursor":{"position":9,"fingerprint":1,"end":9,"written_at":5},"files":["/a"],
+fn each_version_of_the_ledger_is_read() {
+    let facts = r#"{"id":"a","label":"x","project":null,"session":"s","parent":"p","created_at":1,"end":[2,"cut-off"]}"#;
+    let version_1 = r#"'{"cursor":{"position":9,"fingerprint":1,"end":9,"written_at":5},"files":["/a"],
         "calls":[{"key":7,"at":1000,"model":"m","reported_cost":0.5,
             "tokens":{"input":1,"cache_read":2,"cache_write":3,"cache_write_1h":0,"output":4}}],
-        "reported":[0.0,0],"has_unreadable_event":false}"#;
-    let facts = r#"{"id":"a","label":"x","project":null,"session":"s","parent":"p","created_at":1,"end":[2,"cut-off"]}"#;
-    let mut entry = LedgerEntry::default();
-    entry.account = serde_json::from_str(stored).unwrap();
-    entry.facts = serde_json::from_str(facts).unwrap();
-    let usage = entry.usage(&Default::default());
-    assert_eq!((usage.tokens(), usage.cost_usd), (Some(10), Some(0.5)));
-    assert_eq!((entry.facts.name(), entry.facts.end.unwrap().0), ("x", 2));
+        "reported":[0.0,0],"has_unreadable_event":false}'"#;
+    let version_2 = "'{}', x'0101016d0107d00f010203000401000000000000e03f00'";
+    for (version, more_columns, values) in [(1, "", version_1), (2, ", calls", version_2)] {
+        let home = tempfile::tempdir().unwrap();
+        std::fs::create_dir(home.path().join("runs")).unwrap();
+        let source = Address::local("test", &home.path().join("runs"));
+        let file = rusqlite::Connection::open(home.path().join("ledger.sqlite")).unwrap();
+        file.execute_batch(&format!(
+            "CREATE TABLE accounts (source, run, facts, account{more_columns});
+             INSERT INTO accounts VALUES ('{source}', 'a', '{facts}', {values});
+             PRAGMA user_version = {version}"
+        ))
+        .unwrap();
+        let run = spending(home.path(), true, None).runs.remove(0);
+        let part = &run.parts[0];
+        assert_eq!(
+            (part.usage.tokens(), part.usage.cost_usd),
+            (Some(10), Some(0.5))
+        );
+        assert_eq!((run.facts.name(), part.model.as_deref()), ("x", Some("m")));
+    }
 }

@@ -9,7 +9,7 @@ use crate::support::clock::{END_OF_TIME, Millis};
 
 pub fn optional_text<'a>(row: &'a Row, index: usize) -> Option<Cow<'a, str>> {
     let bytes = row.get_ref(index).ok()?.as_bytes().ok()?;
-    Some(encoding_rs::UTF_8.decode_without_bom_handling(bytes).0)
+    Some(super::text(bytes))
 }
 
 pub fn text<'a>(row: &'a Row, index: usize) -> Cow<'a, str> {

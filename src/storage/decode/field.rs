@@ -101,6 +101,13 @@ impl<'a> Field<'a> {
 
     /// The items of an array. Any other value has none.
     pub fn items(self) -> Vec<Self> {
-        serde_json::from_str(self.json()).unwrap_or_default()
+        self.items_as()
+    }
+
+    pub fn items_as<T: Deserialize<'a>>(self) -> Vec<T> {
+        // An error is slow to make, because it quotes the value.
+        let array = Some(self.json()).filter(|json| json.starts_with('['));
+        let items = array.and_then(|json| serde_json::from_str(json).ok());
+        items.unwrap_or_default()
     }
 }

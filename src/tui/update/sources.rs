@@ -87,9 +87,10 @@ impl Update<'_> {
         lists.sources[source].building_outline = false;
         lists.sources[source].timelines.is_outdated = true;
         let old = lists.accept(source, outline);
+        let is_first = old.as_ref().is_none_or(|old| old.is_preview());
         if is_flat && old.as_ref().is_none_or(|old| old.order != order) {
             lists.tree.cursor = 0;
-        } else if was_empty || (is_unattended && (old.is_none() || has_new_trouble)) {
+        } else if was_empty || (is_unattended && (is_first || has_new_trouble)) {
             lists.select_worst();
         }
         self.effects

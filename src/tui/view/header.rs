@@ -61,6 +61,9 @@ fn totals(theme: &Theme, screen: &Screen, width: u16) -> Vec<Part> {
     if lists.outlines().next().is_none() {
         return vec![age];
     }
+    if lists.outlines().any(|outline| outline.is_preview()) {
+        return vec![(0, theme.muted_text("reading older sessions").into())];
+    }
     let counts = lists.counts();
     let is_complete = lists
         .sources

@@ -1,8 +1,9 @@
 //! Chooses the transcripts that hold a run's events.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use foldhash::HashMap;
@@ -14,11 +15,14 @@ use crate::model::{Id, Run};
 use crate::runtimes::openclaw::files::{SessionEntry, SessionOwner, StateFiles};
 use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::transcript::{Transcript, claude};
+use crate::support::clock::{self, MINUTE, Millis, SECOND, Span};
 use crate::transcript::lines::LineFile;
 use crate::transcript::{self, Events};
 
-/// Claude Code's files are searched for a run's first turn at most this often.
-const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
+/// Claude Code's files are searched for a run's first turn after a pause that grows with the run's
+/// age, because that file comes within seconds or not at all.
+const SEARCH_PAUSES: RangeInclusive<Millis> = SECOND..=MINUTE;
+const AGE_IN_PAUSES: Millis = 8;
 const CLAUDE_NOTE: &str = "its tool calls are only in Claude Code's own transcript, which was not \
     found; set CLAUDE_CONFIG_DIR to the gateway user's .claude";
 
@@ -32,7 +36,7 @@ pub struct RunEvents {
 
 enum FirstTurnSearch {
     Found(PathBuf),
-    MissedAt(Instant),
+    DueAt(Instant),
 }
 
 impl RunEvents {
@@ -48,23 +52,20 @@ impl RunEvents {
         self.versions.lock().clear();
     }
 
-    /// `None` while Claude Code's file is still looked for, because no commit shows when it appears.
+    /// `None` if Claude Code's file is to be looked for again, because no commit shows when it appears.
     pub fn version(&self, run: &Run) -> Option<u64> {
-        let searches = self.searches.lock();
-        if matches!(
-            searches.get(&run.session),
-            Some(FirstTurnSearch::MissedAt(_))
-        ) && run.is_live()
-        {
-            return None;
-        }
-        drop(searches);
+        let is_found = match self.searches.lock().get(&run.session) {
+            Some(FirstTurnSearch::DueAt(due)) if run.is_live() && *due <= Instant::now() => {
+                return None;
+            }
+            search => matches!(search, Some(FirstTurnSearch::Found(_))),
+        };
         let owner = SessionOwner::of(&run.session)?;
         let mut versions = self.versions.lock();
         let version = versions
             .entry(owner)
             .or_insert_with_key(|owner| self.files.sessions_version(owner).ok());
-        *version
+        version.map(|version| 2 * version + u64::from(is_found))
     }
 
     /// A run that a restart relaunched goes on in a second session.
@@ -100,13 +101,15 @@ impl RunEvents {
         }
         match self.searches.lock().get(session) {
             Some(FirstTurnSearch::Found(path)) => return Some(path.clone()),
-            Some(FirstTurnSearch::MissedAt(at)) if at.elapsed() < SEARCH_INTERVAL => return None,
+            Some(FirstTurnSearch::DueAt(due)) if Instant::now() < *due => return None,
             _ => {}
         }
         let path = claude::find_first_turn(&self.files.dir, session, run.created_at);
+        let pause = ((clock::now() - run.created_at) / AGE_IN_PAUSES)
+            .clamp(*SEARCH_PAUSES.start(), *SEARCH_PAUSES.end());
         let search = match &path {
             Some(path) => FirstTurnSearch::Found(path.clone()),
-            None => FirstTurnSearch::MissedAt(Instant::now()),
+            None => FirstTurnSearch::DueAt(Instant::now() + Span(pause).duration()),
         };
         self.searches.lock().insert(session.clone(), search);
         path

@@ -19,7 +19,7 @@ use crate::support::clock::{HOUR, Millis};
 use crate::support::files;
 use crate::testing::{NOW, announce, down, session_of, up};
 use crate::transcript::activity::LifeSigns;
-use crate::transcript::usage::UsageReader;
+use crate::transcript::usage::Account;
 use crate::transcript::{Events, MAX_EVENT_BYTES};
 
 /// An event at `NOW + at`.
@@ -92,10 +92,14 @@ impl OneRun {
         LocalSource::new(self.clone(), Access::ReadOnly, &ReadSettings::default())
     }
 
-    fn sum(&self, reader: &mut UsageReader) -> Result<Usage> {
+    fn sum(&self, account: &mut Account) -> Result<Usage> {
         let run = &self.snapshot.runs[0];
         let events = self.events(run)?.context("missing")?;
-        let mut usage = reader.update(&*events, None)?.usage;
+        account.update(run, &*events)?;
+        if let Some(fault) = &account.fault {
+            anyhow::bail!("{fault}");
+        }
+        let mut usage = account.sum(None).usage;
         self.events.complete_usage(run, &mut usage);
         Ok(usage)
     }
@@ -186,7 +190,7 @@ impl Watch {
     }
 
     fn usage(&self) -> anyhow::Result<Usage> {
-        self.store.sum(&mut UsageReader::default())
+        self.store.sum(&mut Account::default())
     }
 }
 
@@ -300,7 +304,7 @@ fn activity_is_known_again_once_the_damage_is_behind() {
 #[test]
 fn only_new_events_are_read() {
     let mut watch = Watch::of(&repeated(3));
-    let mut cursor = UsageReader::default();
+    let mut cursor = Account::default();
     watch.store.sum(&mut cursor).unwrap();
     watch.activity();
     // A reader that read old events again would fail on this.
@@ -335,7 +339,7 @@ fn a_claude_turn_is_summed_from_claudes_own_transcript_or_not_at_all() {
     let reply =
         json!({"role": "assistant", "api": "cli", "provider": "claude-cli", "usage": one_call});
     let agent = TestAgent::with(entry, &[prompt(0), event(9, reply)]);
-    let sum = || OneRun::new(&agent.state_dir(), running()).sum(&mut UsageReader::default());
+    let sum = || OneRun::new(&agent.state_dir(), running()).sum(&mut Account::default());
     let unknown = Usage {
         has_uncounted_calls: true,
         ..Usage::default()
@@ -471,7 +475,7 @@ fn a_run_that_a_restart_relaunched_goes_on_in_its_second_session() {
             ..running()
         },
     );
-    let usage = store.sum(&mut UsageReader::default()).unwrap();
+    let usage = store.sum(&mut Account::default()).unwrap();
     assert_eq!((usage.tool_calls, usage.cost_usd), (Some(2), Some(1.0)));
     let doing = activity_of(&store.source()).unwrap().doing.unwrap();
     assert_eq!(doing.detail(), Some("after"));

@@ -33,13 +33,13 @@ pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Result<Checkup> {
     let store = LocalSource::new(Arc::new(store), Access::ReadOnly, &ReadSettings::default());
     let address = store.address();
     let link = GatewayLink::of(address, options.home);
-    let is_up = store
-        .snapshot()
+    let is_up = options
+        .snapshot_of(&store)
         .is_ok_and(|snapshot| snapshot.context.gateway.is_up());
     let login = (is_up && !options.read_only).then(|| link.connect(Scope::Write));
     // This snapshot comes after the login, and so has the features that the login listed.
-    let report = store
-        .snapshot()
+    let report = options
+        .snapshot_of(&store)
         .map(|snapshot| model::judge(snapshot, &OpenClawRuntime, options.at));
 
     let table_row = read::release_of(&address.dir);

@@ -1,0 +1,130 @@
+//! One run in the ledger.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use crate::model::spending::LedgerFacts;
+use crate::model::{Id, Run};
+use crate::source::freshness::{Freshness, MISSING};
+use crate::source::store::Store;
+use crate::transcript::prices::Prices;
+use crate::transcript::usage::{Account, UsageSum};
+
+#[derive(Default)]
+pub struct LedgerEntry {
+    pub facts: LedgerFacts,
+    pub account: Account,
+    /// The store no longer lists the run.
+    pub is_deleted: bool,
+    /// Why its transcript could not be read just now.
+    pub(super) failure: Option<String>,
+    /// The label that may be stored. One that was taken from a prompt may not.
+    stored_label: Option<Box<str>>,
+    pub(super) is_unsaved: bool,
+}
+
+/// Brings the entries of these runs up to date, on all cores. The other known entries stay as they are.
+pub fn update(
+    store: &dyn Store,
+    prices: &Prices,
+    known: Vec<LedgerEntry>,
+    runs: &[Arc<Run>],
+) -> Vec<LedgerEntry> {
+    let mut known: HashMap<Id, LedgerEntry> = known
+        .into_iter()
+        .map(|entry| (entry.facts.id.clone(), entry))
+        .collect();
+    let runs = Vec::from_iter(newest_generations(runs.iter()).into_values());
+    let mut entries = Vec::from_iter(
+        runs.iter()
+            .map(|run| known.remove(&run.id).unwrap_or_default()),
+    );
+    let work = entries.par_iter_mut().zip(runs).with_max_len(8);
+    work.for_each(|(entry, run)| {
+        entry.update(store, run, &mut Freshness::default());
+        let last_call = entry.account.calls.last();
+        let unreported = last_call.filter(|call| call.reported_cost.is_none());
+        if let Some(model) = unreported.and_then(|call| call.model.as_ref()) {
+            prices.prepare(model);
+        }
+    });
+    entries.extend(known.into_values());
+    entries
+}
+
+/// The generations of a run share its id and its transcript.
+pub fn newest_generations<'a>(
+    runs: impl Iterator<Item = &'a Arc<Run>>,
+) -> HashMap<&'a Id, &'a Arc<Run>> {
+    let mut newest = HashMap::<&Id, &Arc<Run>>::default();
+    for run in runs {
+        let kept = newest.entry(&run.id).or_insert(run);
+        if run.recency() > kept.recency() {
+            *kept = run;
+        }
+    }
+    newest
+}
+
+impl LedgerEntry {
+    pub(super) fn stored(facts: LedgerFacts, account: Account) -> Self {
+        Self {
+            stored_label: facts.label.clone(),
+            facts,
+            account,
+            is_deleted: true,
+            ..Self::default()
+        }
+    }
+
+    /// Reads what is new in the run's transcript.
+    pub fn update(&mut self, store: &dyn Store, run: &Run, freshness: &mut Freshness) {
+        let stored_before = self.stored_facts();
+        let had_calls = self.has_calls();
+        // A row that has lost its record knows less than the ledger does.
+        if run.flaw.is_none() || !had_calls {
+            self.facts = LedgerFacts::of(run);
+            self.stored_label = run.public_label().map(Into::into);
+        }
+        self.is_deleted = false;
+        let read = freshness.read(store, run, |events| match events {
+            Some(events) => self.account.update(run, events),
+            // A runtime can delete a transcript before its run. What the run spent stays spent.
+            None if had_calls || !run.has_worked() => Ok(false),
+            None => bail!(MISSING),
+        });
+        self.failure = read.as_ref().err().map(|error| format!("{error:#}"));
+        self.is_unsaved |= (had_calls || self.has_calls())
+            && (read.unwrap_or(false) || self.stored_facts() != stored_before);
+    }
+
+    /// The usage of the run that the entry was last updated with. It is an error if that is unknown.
+    pub fn sum(&self, store: &dyn Store, run: &Run, prices: Option<&Prices>) -> Result<UsageSum> {
+        if let Some(cause) = self.failure.as_ref().or(self.account.fault.as_ref()) {
+            bail!("{cause}");
+        }
+        ensure!(self.account.is_read() || run.flaw.is_none(), MISSING);
+        let mut sum = self.account.sum(prices);
+        store.complete_usage(run, &mut sum.usage);
+        Ok(sum)
+    }
+
+    pub fn has_calls(&self) -> bool {
+        !self.account.calls.is_empty()
+    }
+
+    /// Whether the entry could be dropped, and made again later without reading old text.
+    pub fn is_restorable(&self) -> bool {
+        !self.is_unsaved && (self.has_calls() || !self.account.is_read())
+    }
+
+    pub(super) fn stored_facts(&self) -> LedgerFacts {
+        LedgerFacts {
+            label: self.stored_label.clone(),
+            ..self.facts.clone()
+        }
+    }
+}

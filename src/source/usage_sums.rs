@@ -1,0 +1,239 @@
+//! The usage of each run of a store, kept up to date through the ledger.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::freshness::{Freshness, MISSING};
+use super::ledger::{self, CostLedger, LedgerEntry};
+use super::store::Store;
+use crate::model::activity::{Activities, Cause, Usage, UsageScope};
+use crate::model::{Id, Run, Snapshot};
+use crate::transcript::prices::Prices;
+
+/// A transcript can change after its run has ended. Each pass checks this many such runs again.
+const RECHECKS_PER_PASS: usize = 50;
+/// This many transcripts are summed in parallel, and recorded in one transaction.
+const BATCH: usize = 256;
+/// A live run is recorded at most this often. Any other is recorded at once, before it can be deleted.
+const LIVE_RECORDING_INTERVAL: Duration = Duration::from_secs(15);
+const CACHE_INTERVAL: Duration = Duration::from_secs(300);
+
+pub struct RunSums {
+    store: Arc<dyn Store>,
+    prices: Arc<Prices>,
+    pub ledger: CostLedger,
+    snapshot: Arc<Snapshot>,
+    scope: Option<UsageScope>,
+    /// The live runs come first, and then the newest.
+    runs: Vec<SummedRun>,
+    next_recheck: usize,
+    usage: Arc<HashMap<Id, Result<Usage, Cause>>>,
+    /// The parent's session and the usage of each run that the runtime has deleted.
+    deleted: HashMap<Id, (Id, Usage)>,
+    unpriced_models: BTreeSet<Box<str>>,
+    /// Old runs often have no transcript, and share the memory of this cause.
+    missing: Cause,
+    has_changed: bool,
+    recorded_live_at: Option<Instant>,
+    saved_caches_at: Option<Instant>,
+}
+
+struct SummedRun {
+    run: Arc<Run>,
+    /// The run is new or has changed, so it is summed in the next pass.
+    is_due: bool,
+    freshness: Freshness,
+    /// A run that has stopped keeps its entry in memory only if the ledger does not have it.
+    entry: Option<Box<LedgerEntry>>,
+}
+
+impl RunSums {
+    pub fn new(store: Arc<dyn Store>, prices: Arc<Prices>) -> Self {
+        Self {
+            store,
+            prices,
+            ledger: CostLedger::default(),
+            snapshot: Arc::default(),
+            scope: None,
+            runs: Vec::new(),
+            next_recheck: 0,
+            usage: Arc::default(),
+            deleted: HashMap::default(),
+            unpriced_models: BTreeSet::new(),
+            missing: MISSING.into(),
+            has_changed: false,
+            recorded_live_at: None,
+            saved_caches_at: None,
+        }
+    }
+
+    /// Chooses the runs that are due to be summed.
+    pub fn begin_pass(&mut self, snapshot: Arc<Snapshot>, scope: UsageScope) {
+        if self.scope.replace(scope) != Some(scope) {
+            // The sums of a smaller scope were made without prices.
+            self.runs.iter_mut().for_each(|summed| summed.is_due = true);
+            self.snapshot = Arc::default();
+            if scope == UsageScope::All {
+                self.load_deleted(&snapshot);
+            }
+        }
+        if !Arc::ptr_eq(&snapshot, &self.snapshot) {
+            self.adopt(snapshot, scope);
+        }
+        if self.next_recheck >= self.runs.len() {
+            self.next_recheck = 0;
+        }
+        let rechecked = self.next_recheck..self.next_recheck + RECHECKS_PER_PASS;
+        self.next_recheck = rechecked.end;
+        for (position, summed) in self.runs.iter_mut().enumerate() {
+            if !summed.is_due && (summed.run.is_live() || rechecked.contains(&position)) {
+                summed.is_due = !summed.freshness.is_current(&*self.store, &summed.run);
+            }
+        }
+    }
+
+    fn load_deleted(&mut self, snapshot: &Snapshot) {
+        for entry in logged(self.ledger.load_deleted(&*self.store, snapshot)) {
+            let usage = entry.account.sum(Some(&self.prices)).usage;
+            let parent = entry.facts.parent.unwrap_or_default();
+            self.deleted.insert(entry.facts.id, (parent, usage));
+            self.has_changed = true;
+        }
+    }
+
+    /// Keeps what it knows of the runs that it already has.
+    fn adopt(&mut self, snapshot: Arc<Snapshot>, scope: UsageScope) {
+        let all_runs = snapshot.runs.iter();
+        let wanted = all_runs.filter(|run| scope == UsageScope::All || run.is_live());
+        let mut newest = ledger::newest_generations(wanted);
+        self.runs.retain_mut(|summed| {
+            let Some(run) = newest.remove(&summed.run.id) else {
+                let usage = Arc::make_mut(&mut self.usage).remove(&summed.run.id);
+                if let Some(Ok(usage)) = usage.filter(|_| scope == UsageScope::All)
+                    && usage.tokens().is_some()
+                {
+                    let Run { id, requester, .. } = &*summed.run;
+                    self.deleted.insert(id.clone(), (requester.clone(), usage));
+                }
+                self.has_changed = true;
+                return false;
+            };
+            summed.is_due |= !Arc::ptr_eq(run, &summed.run);
+            summed.run = Arc::clone(run);
+            true
+        });
+        self.runs.extend(newest.into_values().map(|run| SummedRun {
+            run: Arc::clone(run),
+            is_due: true,
+            freshness: Freshness::default(),
+            entry: None,
+        }));
+        self.runs
+            .sort_unstable_by_key(|it| (!it.run.is_live(), Reverse(it.run.created_at)));
+        self.snapshot = snapshot;
+    }
+
+    /// Sums some of the runs that are due. Returns false if there were none.
+    pub fn sum_batch(&mut self) -> bool {
+        let store = &*self.store;
+        let due = self.runs.iter_mut().filter(|summed| summed.is_due);
+        let mut due = Vec::from_iter(due.take(BATCH));
+        restore_entries(&self.ledger, store, &mut due);
+        let prices = (self.scope == Some(UsageScope::All)).then_some(&*self.prices);
+        let sums = due.par_iter_mut().map(|summed| {
+            summed.is_due = false;
+            let entry = summed.entry.get_or_insert_default();
+            entry.update(store, &summed.run, &mut summed.freshness);
+            (summed.run.id.clone(), entry.sum(store, &summed.run, prices))
+        });
+        for (id, sum) in sums.collect::<Vec<_>>() {
+            let usage = match sum {
+                Ok(sum) => {
+                    let unpriced = sum.unpriced_models.into_iter();
+                    self.unpriced_models
+                        .extend(unpriced.filter(|_| prices.is_some()));
+                    self.has_changed |= self.deleted.remove(&id).is_some();
+                    Ok(sum.usage)
+                }
+                Err(error) if error.to_string() == MISSING => Err(Arc::clone(&self.missing)),
+                Err(error) => Err(error.to_string().into()),
+            };
+            if self.usage.get(&id) != Some(&usage) {
+                Arc::make_mut(&mut self.usage).insert(id, usage);
+                self.has_changed = true;
+            }
+        }
+        let stopped = due.iter_mut().filter(|summed| !summed.run.is_live());
+        let entries = stopped.filter_map(|summed| summed.entry.as_deref_mut());
+        logged(self.ledger.save(store, entries));
+        for summed in due.iter_mut().filter(|summed| !summed.run.is_live()) {
+            summed.entry.take_if(|entry| entry.is_restorable());
+        }
+        !due.is_empty()
+    }
+
+    /// Records the live runs, and those whose last recording failed.
+    pub fn end_pass(&mut self) {
+        let is_due =
+            |last: Option<Instant>, interval| last.is_none_or(|at| at.elapsed() >= interval);
+        if is_due(self.recorded_live_at, LIVE_RECORDING_INTERVAL) {
+            self.recorded_live_at = Some(Instant::now());
+            let entries = self
+                .runs
+                .iter_mut()
+                .filter_map(|it| it.entry.as_deref_mut());
+            logged(self.ledger.save(&*self.store, entries));
+        }
+        if is_due(self.saved_caches_at, CACHE_INTERVAL) {
+            self.saved_caches_at = Some(Instant::now());
+            self.ledger.save_caches(&*self.store, &self.prices);
+        }
+    }
+
+    /// The sums, if they have changed since the last call. The activity of live runs is not set.
+    pub fn take_changed(&mut self) -> Option<Activities> {
+        if !std::mem::take(&mut self.has_changed) {
+            return None;
+        }
+        let mut deleted = HashMap::<Id, Usage>::default();
+        for (parent, usage) in self.deleted.values() {
+            let sum = deleted.entry(parent.clone()).or_default();
+            *sum += *usage;
+            sum.has_uncounted_calls |= usage.cost_usd.is_none();
+        }
+        Some(Activities {
+            usage: Arc::clone(&self.usage),
+            deleted: Arc::new(deleted),
+            unpriced_models: self
+                .unpriced_models
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+            ..Activities::default()
+        })
+    }
+}
+
+fn restore_entries(ledger: &CostLedger, store: &dyn Store, runs: &mut [&mut SummedRun]) {
+    let lacking = runs.iter_mut().filter(|summed| summed.entry.is_none());
+    let mut lacking: HashMap<Id, _> = lacking.map(|it| (it.run.id.clone(), it)).collect();
+    if lacking.is_empty() {
+        return;
+    }
+    for entry in logged(ledger.load(store, lacking.keys())) {
+        if let Some(summed) = lacking.get_mut(&entry.facts.id) {
+            summed.entry = Some(Box::new(entry));
+        }
+    }
+}
+
+/// Without the ledger, the transcripts still give all but what was deleted.
+fn logged<T: Default>(result: anyhow::Result<T>) -> T {
+    let result = result.inspect_err(|error| tracing::warn!("{error:#}"));
+    result.unwrap_or_default()
+}

@@ -1,0 +1,87 @@
+//! What an earlier process has read changes no answer, and leaves no agent's text on disk.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::homes::SavedHome;
+use crate::stores;
+
+fn own_state(home: &SavedHome) -> PathBuf {
+    home.user.home.path().join(".local/state/unstrand")
+}
+
+/// `report` comes last, because it writes the caches. With `--at` it would not.
+fn answers(home: &SavedHome) -> [Value; 2] {
+    let list = home.run(&["list", "--json", "--usage"]).json();
+    let mut report = home.user.run(&["report", "--json"]).json();
+    report["until"].take();
+    [list, report]
+}
+
+fn transcripts(home: &SavedHome) -> Vec<(PathBuf, Vec<u8>)> {
+    let mut files = stores::files(home.user.home.path());
+    files.retain(|path| path.extension().is_some_and(|it| it == "jsonl"));
+    let with_text = |path: PathBuf| (path.clone(), fs::read(path).unwrap());
+    files.into_iter().map(with_text).collect()
+}
+
+fn assert_same_without_caches(home: &SavedHome, name: &str) {
+    let with_caches = answers(home);
+    fs::remove_dir_all(own_state(home)).unwrap();
+    assert_eq!(with_caches, answers(home), "{name}");
+}
+
+fn check_homes_of(program: &str) {
+    for name in stores::home_names(program) {
+        let home = SavedHome::restore(program, &name);
+        let first = answers(&home);
+        assert!(own_state(&home).join("cache").is_dir(), "{name}");
+        assert_eq!(first, answers(&home), "{name}");
+        for file in stores::files(&own_state(&home)) {
+            let bytes = fs::read(&file).unwrap();
+            let text = String::from_utf8_lossy(&bytes);
+            assert!(
+                !text.contains("Do the job") && !text.contains("RESULT("),
+                "{file:?}"
+            );
+        }
+
+        // Each transcript loses its last third, and then grows back.
+        let whole = transcripts(&home);
+        for (path, text) in &whole {
+            let lines = Vec::from_iter(text.split_inclusive(|&byte| byte == b'\n'));
+            fs::write(path, lines[..lines.len() - lines.len() / 3].concat()).unwrap();
+        }
+        assert_same_without_caches(&home, &name);
+        for (path, text) in &whole {
+            fs::write(path, text).unwrap();
+        }
+        assert_same_without_caches(&home, &name);
+    }
+}
+
+#[test]
+fn caches_change_no_answer_on_codex() {
+    check_homes_of("codex");
+}
+
+#[test]
+fn caches_change_no_answer_on_claude_code() {
+    check_homes_of("claude-code");
+}
+
+#[test]
+fn nothing_of_a_store_is_cached_if_a_project_is_excluded_or_nothing_is_recorded() {
+    let home = SavedHome::restore("claude-code", "healthy-terminal");
+    home.user.run(&["report", "--no-history"]).exits(0);
+    assert!(!own_state(&home).join("cache").exists());
+    let config = home.user.home.path().join("config.toml");
+    fs::write(&config, "exclude_projects = ['/elsewhere']").unwrap();
+    home.user
+        .run(&["report", "--config", config.to_str().unwrap()])
+        .exits(0);
+    let cached = stores::files(&own_state(&home).join("cache"));
+    assert_eq!(cached, [own_state(&home).join("cache/prices")]);
+}
