@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 #: Each commit, and the flags that its README gives to `cargo run`.
-BUILDS = [("e460c51", ["--release"]), ("HEAD", [])]
+BUILDS = [("445abbe", []), ("HEAD", [])]
 
 
 def build_seconds(commit: str, flags: list[str], folder: Path) -> float:

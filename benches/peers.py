@@ -3,6 +3,8 @@
 
 import argparse
 import os
+import re
+import secrets
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,6 +14,7 @@ from terminal import private_home
 from timed import Timed
 
 TOKENS = ("inputTokens", "cacheReadTokens", "outputTokens")
+HEADING = "| Home | Work | unstrand | ccusage | Faster |\n|---|---|---|---|---|"
 SUBCOMMANDS = {"claude-code": "claude", "codex": "codex"}
 
 
@@ -19,37 +22,54 @@ def figures(timed: Timed) -> str:
     return f"{timed.median_ms():,.0f} ms, {timed.mib:.0f} MiB"
 
 
-def compare(binary: Path, program: str, home: Path, rounds: int) -> None:
+def append_call(transcript: Path, example: str) -> None:
+    """Adds one billed call with its result, under new ids."""
+    with transcript.open("a") as file:
+        file.write(re.sub("[0-9a-f]{24}", secrets.token_hex(12), example))
+
+
+def example_call(transcript: Path) -> str:
+    """The lines of a call that `grow_home.py` has added."""
+    with transcript.open() as file:
+        start = file.readlines(1 << 20)
+    key = next(found[1] for line in start if (found := re.search(r"src/([0-9a-f]{24})\.rs", line)))
+    return "".join(line for line in start if key in line)
+
+
+def compare(binary: Path, program: str, size: str, home: Path, rounds: int) -> None:
     state = home / "own-state"
     env = private_home(home) | {"XDG_STATE_HOME": str(state)}
-    transcript = max(home.glob(".*/*/**/*.jsonl"), key=lambda path: path.stat().st_mtime)
+    transcript = max(home.glob(".*/*/**/*.jsonl"), key=lambda path: path.stat().st_size)
+    example = example_call(transcript)
 
     def forget() -> None:
         shutil.rmtree(state, ignore_errors=True)
 
-    def append() -> None:
-        with transcript.open("a") as file:
-            file.write('{"type":"note"}\n' * 3)
-
     ccusage = Path(os.environ["UNSTRAND_LAB"]) / "peers/bin/ccusage"
     theirs = Timed([ccusage, SUBCOMMANDS[program], "daily", "--offline", "--json"], env)
+    audit = Timed([binary, "audit", "--json"], env, forget)
+    first_report = Timed([binary, "report", "--json"], env, forget)
+    later_report = Timed([binary, "report", "--json"], env, lambda: append_call(transcript, example))
     ours = {
-        "`audit`, first use": Timed([binary, "audit", "--json"], env, forget),
-        "`report`, first use": Timed([binary, "report", "--json"], env, forget),
-        "`report`, after new lines": Timed([binary, "report", "--json"], env, append),
+        "`audit`, first use": audit,
+        "`report`, first use": first_report,
+        "`report`, after new lines": later_report,
     }
     totals = theirs.answer()["totals"]
-    for name, timed in ours.items():
-        answer = timed.answer()
-        if "report" in name and any(answer["usage"][count] != totals[count] for count in TOKENS):
-            raise RuntimeError(f"{name} has {answer['usage']}, and ccusage has {totals}")
+    usage = first_report.answer()["usage"]
+    if any(usage[count] != totals[count] for count in TOKENS):
+        raise RuntimeError(f"the report has {usage}, and ccusage has {totals}")
+    later = later_report.answer()
+    if later["usage"] == usage or later["days"] != first_report.answer()["days"]:
+        raise RuntimeError("the ledger has changed the report, or the new call is not in it")
+    audit.answer()
     # They take turns, because the speed of a shared machine drifts.
     for _ in range(rounds):
         for timed in (theirs, *ours.values()):
             timed.time()
     for name, timed in ours.items():
         faster = theirs.median_ms() / timed.median_ms()
-        print(f"| {program} | {name} | {figures(timed)} | {figures(theirs)} | {faster:.1f}× |", flush=True)
+        print(f"| {program}, {size} | {name} | {figures(timed)} | {figures(theirs)} | {faster:.1f}× |", flush=True)
 
 
 def main() -> None:
@@ -57,12 +77,15 @@ def main() -> None:
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--quick", action="store_true")
     args = parser.parse_args()
-    print("| Home | Work | unstrand | ccusage | Faster |\n|---|---|---|---|---|")
+    print(HEADING)
     for program in SUBCOMMANDS:
-        with tempfile.TemporaryDirectory() as scratch:
-            home = Path(scratch) / "home"
-            PROGRAMS[program](home).grow(50 if args.quick else 500)
-            compare(args.binary, program, home, 1 if args.quick else 7)
+        for megabytes, is_one_transcript in [(50, False)] if args.quick else [(50, False), (500, False), (700, True)]:
+            with tempfile.TemporaryDirectory() as scratch:
+                home = Path(scratch) / "home"
+                growth = PROGRAMS[program](home)
+                growth.grow_one_transcript(megabytes) if is_one_transcript else growth.grow(megabytes)
+                size = f"{megabytes} MB" + " in one transcript" * is_one_transcript
+                compare(args.binary, program, size, home, 1 if args.quick else 7)
 
 
 if __name__ == "__main__":

@@ -115,4 +115,7 @@ class Terminal:
 
     def cpu_seconds(self) -> float:
         # This is the kernel's id for the CPU-time clock of a whole process, as clock_getcpuclockid(3) makes it.
-        return time.clock_gettime(~self._process.pid << 3 | 2)
+        own = time.clock_gettime(~self._process.pid << 3 | 2)
+        # The programs that it has started and waited for count too.
+        fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
+        return own + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")

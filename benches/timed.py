@@ -32,8 +32,10 @@ class Timed:
     def time(self) -> None:
         self.prepare()
         began = time.perf_counter()
-        subprocess.run(self.argv, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        done = subprocess.run(self.argv, env=self.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
         self.durations.append(time.perf_counter() - began)
+        if done.returncode > 1:
+            raise RuntimeError(f"{self.argv} failed: {done.stderr}")
 
     def median_ms(self) -> float:
         return statistics.median(self.durations) * 1000

@@ -12,6 +12,8 @@ from rig.claude_code.layout import is_prompt_line
 class ClaudeCode(Growth):
     program = "claude-code"
     patterns = [".claude/projects/**/*"]
+    whole_home = "healthy-terminal"
+    bytes_of_round = 13_400
     # Files outside projects/ say how their runs ended.
     skipped = ("background-restarted", "exit-running")
     usual_tokens = Growth.usual_tokens | {"cacheWriteTokens": 900}
@@ -19,7 +21,7 @@ class ClaudeCode(Growth):
     @cached_property
     def prompts(self) -> dict[bool, list[Json]]:
         """The lines that copy prompts, for a session (False) and for a child (True)."""
-        files = self.saved["healthy-terminal"].files
+        files = self.saved[self.whole_home].files
         return {
             "subagents" in name: [line for line in parse(text) if is_prompt_line(line) and "<task-" not in str(line)]
             for name, text in files.items()

@@ -40,13 +40,15 @@ def is_answer(line: Json) -> bool:
 class Codex(Growth):
     program = "codex"
     patterns = [".codex/sessions/**/*.jsonl", ".codex/*.sql"]
+    whole_home = "healthy"
+    bytes_of_round = 11_000
     # Compression is off by default. After a crash, ccusage misses the last answer of a thread that was in a tool.
     skipped = ("compressed", "crashed")
 
     @cached_property
     def example(self) -> list[Json]:
         """A whole session, whose first answer runs a command."""
-        return parse(next(text for name, text in self.saved["healthy"].files.items() if name.endswith(".jsonl")))
+        return parse(next(text for name, text in self.saved[self.whole_home].files.items() if name.endswith(".jsonl")))
 
     def add(self, files: dict[str, str], truth: Json) -> None:
         added = Counter[str]()

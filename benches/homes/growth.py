@@ -75,6 +75,9 @@ class Growth:
 
     program: str
     patterns: list[str]
+    #: The saved home of a healthy parent, and the usual size of a round.
+    whole_home: str
+    bytes_of_round: int
     skipped: tuple[str, ...] = ()
     usual_tokens = {"inputTokens": 50, "cacheReadTokens": 40000, "outputTokens": 120}
 
@@ -84,6 +87,7 @@ class Growth:
         self.saved = {home.name: load(home, self.patterns) for home in homes if home.name not in self.skipped}
         self.age = timedelta()
         self.captured = 0.0
+        self.session_rounds = 0
         self.databases: dict[str, sqlite3.Connection] = {}
 
     def grow(self, megabytes: float) -> Json:
@@ -103,6 +107,12 @@ class Growth:
             database.commit()
             database.close()
         return totals | {"capturedAtMs": max(saved.truth["capturedAtMs"] for saved in homes)}
+
+    def grow_one_transcript(self, megabytes: float) -> Json:
+        """Makes one session with its children, and gives the session about this size."""
+        self.session_rounds = int(megabytes * 1_000_000 / self.bytes_of_round)
+        self.saved = {self.whole_home: self.saved[self.whole_home]}
+        return self.grow(1)
 
     def add(self, files: dict[str, str], truth: Json) -> None:
         """Writes one copy, and adds its sessions and tokens to the totals."""
@@ -132,7 +142,8 @@ class Growth:
     def rounds(self, is_child: bool) -> list[Round]:
         """The rounds to add to one transcript. Their tokens are added to the totals."""
         rounds = []
-        for _ in range(1 + int(self.random.expovariate(1 / (20 if is_child else 60)))):
+        count = 1 + int(self.random.expovariate(1 / (20 if is_child else 60)))
+        for _ in range(count if is_child else self.session_rounds or count):
             key = f"{self.random.getrandbits(96):024x}"
             output = f"// {key}\n{CODE[: int(self.random.expovariate(1 / 3000))]}"
             # A reader may take equal counts for a copy of one answer, so the counts vary.
