@@ -182,7 +182,9 @@ fn conclude(
     admits: &mut Vec<usize>,
 ) {
     if let Err(why) = revive_parent(job, step) {
-        let why = format!("its parent was aborted and may not have been revived: {why}");
+        let why = format!(
+            "its parent was aborted and may not have been revived, which a second `resume` does: {why}"
+        );
         return job.conclude(index, Status::Failed, &why);
     }
     let is_admit = matches!(step.effect, Effect::Admitted { .. });

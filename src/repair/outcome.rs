@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::model::admission::{self, CollectedStatus};
+use crate::model::admission::CollectedStatus;
 use crate::model::plan::{Action, Change, Effect, Route};
 use crate::model::{Id, Report, Run};
 use crate::present::command;
@@ -106,11 +106,7 @@ fn wrong_text(source: &LocalSource, result: &RunResult, run: &Run) -> Option<Str
         Err(error) => return Some(format!("its recorded result cannot be checked: {error:#}")),
     };
     let recorded = detail.stored_result.or(detail.result).unwrap_or_default();
-    let is_same_value = detail.schema.as_ref().is_some_and(|schema| {
-        let value = admission::parse_answer(schema, answer);
-        value.is_ok() && value == admission::parse_answer(schema, &recorded)
-    });
-    (answer.trim() != recorded.trim() && !is_same_value).then(|| {
+    (answer.trim() != recorded.trim()).then(|| {
         let shown = clip(&recorded, QUOTED_COLUMNS);
         format!("the gateway recorded another text as its result: {shown:?}")
     })

@@ -59,7 +59,7 @@ pub fn tell_parents(job: &mut RemedyJob, admits: &[usize]) {
     }
 }
 
-/// Ends a run that has yielded again in place of repeating the answer. Returns whether it did.
+/// Ends a run that has yielded again in the turn that was to end it. Returns whether it did.
 pub fn end_run(job: &mut RemedyJob, index: usize) -> bool {
     let id = job.result(index).intent.id.clone();
     let killed = take_extra_step(job, Action::Kill, &id);

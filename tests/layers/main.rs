@@ -21,6 +21,7 @@ const PURE_MODULES: &[&str] = &[
     "runtimes::claude::plans",
     "runtimes::openclaw::rules",
     "runtimes::openclaw::plans",
+    "runtimes::openclaw::killed_tree",
     "runtimes::openclaw::relations",
     "runtimes::openclaw::release",
     "runtimes::openclaw::surfaces",

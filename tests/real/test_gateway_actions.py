@@ -14,6 +14,7 @@ import pytest
 from chat import ChatLab
 from lab import Lab, Parent
 from method_filter import hiding_methods
+from moving_queue import moving_queue
 from plays import Json
 from processes import until
 from product import Unstrand
@@ -266,6 +267,10 @@ def test_a_message_reaches_a_child_that_disobeys_it_and_the_child_goes_on(lab, o
             lambda: operator.run("send", "stubborn", "Stop.", "--yes", status=None).returncode == 0, TIMEOUT, "a reload"
         )
         until(lambda: '"Stop."' in lab.heard("stubborn"), TIMEOUT, "the message")
+        with moving_queue(lab, "beside-stubborn", moves=1) as queue:
+            queue.confirm_after_a_move(operator, "send", "stubborn", "Stop now.")
+        until(lambda: '"Stop now."' in lab.heard("stubborn"), TIMEOUT, "the second message")
+    operator.run("kill", "--group", "beside-stubborn", "--yes")
     operator.remedy("kill", "stubborn")
     assert lab.run("stubborn")["endedReason"] == "subagent-killed"
 

@@ -1,11 +1,14 @@
-"""Remedies on a real 2026.9.2 whose model does not comply, and whose queue moves during a kill."""
+"""Remedies on a real 2026.9.2 whose model does not comply, and whose queue moves during a remedy."""
 
 import json
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
 from lab import Lab, Parent
+from moving_queue import moving_queue
 from plays import DISOBEDIENCE
 from processes import until
 from product import Unstrand
@@ -62,14 +65,14 @@ def test_an_admit_whose_side_question_gets_no_reply_fails_and_corrects_a_busy_pa
 
 
 @each_way
-def test_a_retyped_answer_that_differs_fails_and_is_corrected(lab, operator, way):
-    label = f"retyped-{way}"
+def test_a_waiting_parent_never_reads_a_models_version_of_an_answer_that_openclaw_masks(lab, operator, way):
+    label = f"masked-{way}"
     parent = block_parent(lab, label, YIELD)
     started = time.time()
     with lab.disobeying(way):
-        result = operator.remedy("admit", label, "--result", CODE, status=1)
-    assert result["status"] == "failed" and "sent the true answer" in result["seen"]
-    assert wait_result(lab, parent)["result"] != CODE
+        operator.remedy("admit", label, "--result", CODE)
+    done = wait_result(lab, parent)
+    assert done["status"] == "killed" and done["result"] == ""
     assert await_relayed(lab, None, started) == [CODE]
     assert operator.run("show", label, "--result").stdout == CODE
     assert codes(operator, label) == []
@@ -116,12 +119,33 @@ def test_the_remedies_for_announce_children_give_the_exact_result(lab, operator,
         assert lab.run(label("resumed"))["execution"]["outcome"]["status"] == "error"
 
 
-def test_a_masked_answer_is_refused_and_its_true_text_is_admitted(lab, operator):
+def refusal(operator: Unstrand, label: str) -> str:
+    printed = operator.run("admit", label, "--yes", status=1).stderr
+    assert "--result" in printed
+    return printed
+
+
+def test_a_masked_answer_is_refused(lab, operator):
     parent = block_parent(lab, "masked", call("sessions_yield", CODE))
-    refusal = operator.run("admit", "masked", "--yes", status=1).stderr
-    assert "masked" in refusal and "--result" in refusal
-    operator.remedy("admit", "masked", "--result", CODE)
-    assert wait_result(lab, parent)["result"] == CODE
+    assert "masked" in refusal(operator, "masked")
+    assert lab.wait_answer(parent)["pending"] == parent.runs
+
+
+def test_a_remark_never_takes_the_place_of_an_answer_that_is_too_long(lab, operator):
+    remark = call("subagents", "I will start by reading the files.", action="list")
+    parent = block_parent(lab, "oversize", remark, call("sessions_yield", REPORT * 13))
+    assert "over the limit" in refusal(operator, "oversize")
+    assert lab.wait_answer(parent)["pending"] == parent.runs
+
+
+def test_an_answer_whose_event_is_damaged_is_refused(lab, operator):
+    parent = block_parent(lab, "damaged", call("sessions_yield", "The answer that gets damaged."))
+    with closing(sqlite3.connect(lab.state / "agents/cli/agent/openclaw-agent.sqlite", timeout=30)) as db, db:
+        sql = """UPDATE transcript_events SET event_json = substr(event_json, 1, 40)
+            WHERE event_json ->> '$.message.role' = 'assistant' AND event_json LIKE '%that gets damaged%'"""
+        assert db.execute(sql).rowcount == 1
+    refusal(operator, "damaged")
+    assert lab.wait_answer(parent)["pending"] == parent.runs
 
 
 def test_a_long_answer_is_admitted_whole(lab, operator):
@@ -212,3 +236,43 @@ def test_a_queue_that_moves_during_the_kill_starts_a_run_only_when_another_ends_
     ended = statuses(lab, parent)
     assert "killed" in ended
     assert len(started_members(lab, "moving")) <= ended.count("done") + 2
+
+
+def test_the_other_remedies_do_their_work_while_a_queue_moves_and_disturb_no_run_of_it(lab, operator):
+    """The stranded collectors hold both slots of their group, so the first remedy sets that queue moving too."""
+    lead = child("lead", spawn(child("leaf", say(ANSWER, 2))), YIELD)
+    announcers = [
+        child("admitted", call("sessions_yield", ANSWER)),
+        child("resumed", YIELD),
+        child("failed", FAIL),
+        lead,
+    ]
+    parent = lab.scenario("parent", "flow-", [spawn(*announcers), END])
+    stranded = [collector(name, call("sessions_yield", ANSWER), groupId="flow") for name in ("answered", "dismissed")]
+    members = [collector(f"member-{number}", say("Done.", 1), groupId="flow") for number in range(4)]
+    collecting = lab.scenario("parent", "flow-", [spawn(*stranded, *members), END], "cli")
+    for name in ("admitted", "resumed", "lead", "answered", "dismissed"):
+        until(lambda name=name: lab.run(f"flow-{name}").get("pauseReason"), TIMEOUT, f"{name} to yield")
+    for name in ("failed", "leaf"):
+        until(lambda name=name: lab.run(f"flow-{name}").get("cleanupCompletedAt"), TIMEOUT, f"{name} to end")
+    assert len(started_members(lab, "flow")) == 2
+
+    started = time.time()
+    with moving_queue(lab, "stream") as queue:
+        for remedy, name in [
+            ("admit", "answered"),
+            ("dismiss", "dismissed"),
+            ("admit", "admitted"),
+            ("redeliver", "leaf"),
+            ("resume", "resumed"),
+            ("retry", "failed"),
+        ]:
+            queue.confirm_after_a_move(operator, remedy, f"flow-{name}")
+
+    assert await_relayed(lab, parent.play, started) == [ANSWER]
+    assert await_relayed(lab, "flow-lead", started) == [ANSWER]
+    for name in ("resumed", "failed"):
+        until(lambda name=name: "Operator notice" in lab.heard(f"flow-{name}"), TIMEOUT, f"the turn of {name}")
+    until(lambda: not lab.wait_answer(collecting)["pending"], TIMEOUT, "the group to finish")
+    ended = sorted((done["status"], done["result"]) for done in lab.wait_answer(collecting)["completed"])
+    assert ended == [("done", "Done.")] * 4 + [("done", ANSWER), ("killed", "")]

@@ -26,6 +26,7 @@ impl NativeContext {
     /// Drops what concerns the runs and sessions whose ids `is_kept` rejects.
     pub fn retain(&mut self, is_kept: impl Fn(&Id) -> bool) {
         self.openclaw.relayed.retain(&is_kept);
+        self.openclaw.interrupted.retain(&is_kept);
         self.openclaw.killed.retain(&is_kept);
         self.openclaw.ended_cron_runs.retain(|key, _| is_kept(key));
     }

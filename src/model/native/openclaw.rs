@@ -19,6 +19,10 @@ pub struct OpenClawRun {
     pub kill: Option<KillMark>,
     /// The result is held until the end of the parent's turn that spawned the run.
     pub held_by_turn: bool,
+    /// It is recorded as ended, but the gateway has not seen the end of its turn yet.
+    pub is_winding_down: bool,
+    /// It has ended, and the gateway starts it again once its descendants have settled.
+    pub wakes_after_descendants: bool,
     /// Its rows in the gateway's table of tasks. The main row comes first.
     pub tasks: Arc<[Task]>,
 }
@@ -39,6 +43,8 @@ pub struct OpenClawContext {
     pub ledger: Ledger,
     /// The runs that a remedy killed, by `run_id`. An old gateway records them as ended well.
     pub killed: Vec<Id>,
+    /// The parents whose turn a remedy aborted, by `run_id`. A revived parent has a new id.
+    pub interrupted: Vec<Id>,
     /// The scheduled jobs that spawned runs and have ended, by their sessions.
     pub ended_cron_runs: BTreeMap<Id, EndedCronRun>,
 }

@@ -9,6 +9,7 @@ pub mod doctor;
 mod edit;
 mod files;
 mod gateway;
+mod killed_tree;
 mod locate;
 mod observer;
 mod owned_sessions;

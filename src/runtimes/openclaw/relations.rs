@@ -94,11 +94,22 @@ pub fn is_awaited(report: &Report, index: usize) -> bool {
     }
 }
 
+/// Whether a remedy aborted the run's turn to let a result through, and nothing has revived the run.
+pub fn awaits_revival(report: &Report, run: &Run) -> bool {
+    run.is_killed()
+        && report
+            .context()
+            .native
+            .openclaw
+            .interrupted
+            .contains(&run.run_id)
+}
+
 /// Why no message can reach the run's parent. The words complete "its parent …".
 pub fn why_parent_is_gone(report: &Report, index: usize) -> Option<&'static str> {
     let requester = &report.run(index).requester;
     match report.parent_run(index) {
-        Some(parent) if parent.is_killed() => Some("was killed"),
+        Some(parent) if parent.is_killed() && !awaits_revival(report, parent) => Some("was killed"),
         // Another turn would overwrite the result that the collector left.
         Some(parent) if parent.completion.record.is_some() => {
             Some("is a collector that has finished")

@@ -23,6 +23,9 @@ struct CallMarks {
     /// Their results were relayed, but the parent's reply did not reach its chat.
     #[serde(rename = "chatFailed", default, skip_serializing_if = "Vec::is_empty")]
     chat_failed: Vec<Id>,
+    /// Their turns were aborted to let a result through, and they must be revived.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    interrupted: Vec<Id>,
 }
 
 fn path(own_dir: &Path) -> PathBuf {
@@ -50,6 +53,7 @@ pub fn fill(own_dir: &Path, context: &mut Context) -> Result<()> {
     }
     context.native.openclaw.relayed = marks.relayed;
     context.native.openclaw.killed = marks.killed;
+    context.native.openclaw.interrupted = marks.interrupted;
     Ok(())
 }
 
@@ -57,6 +61,13 @@ pub fn add(own_dir: &Path, relayed: &[Id], killed: &[Id]) -> Result<()> {
     let mut marks = read(own_dir)?;
     append(&mut marks.relayed, relayed);
     append(&mut marks.killed, killed);
+    marks.interrupted.retain(|run_id| !killed.contains(run_id));
+    versioned::write(&path(own_dir), VERSION, &marks)
+}
+
+pub fn add_interrupted(own_dir: &Path, run_id: &Id) -> Result<()> {
+    let mut marks = read(own_dir)?;
+    append(&mut marks.interrupted, std::slice::from_ref(run_id));
     versioned::write(&path(own_dir), VERSION, &marks)
 }
 

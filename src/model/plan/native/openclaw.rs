@@ -42,9 +42,13 @@ pub enum GatewayCall {
     /// Aborts a sub-agent's turn, which ends the run. The step's `follow_up_step` sends `message`.
     Interrupt {
         session: Id,
+        run_id: Id,
+        /// The session in which the turn executes, if that is not `session`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        work_session: Option<Id>,
         message: AgentMessage,
     },
-    /// Makes `text` a collector's result without a model retyping it. If the gateway would change
+    /// Makes `text` a collector's result through its transcript. If the gateway would change
     /// the text, `fallback` is made instead.
     RecordAnswer {
         session: Id,
@@ -62,6 +66,11 @@ pub enum GatewayCall {
         session: Id,
         task_id: Option<Box<str>>,
         message: AgentMessage,
+    },
+    /// Aborts each turn that starts in `session` or under it, until nothing can start another.
+    /// It is the last call of a kill on a release that announces killed runs to their leads.
+    KeepStopped {
+        session: Id,
     },
     /// Asks for another round of attempts at a suspended delivery.
     RetryDelivery {
@@ -126,6 +135,7 @@ impl GatewayCall {
             | Self::Inject { session, .. }
             | Self::RecordAnswer { session, .. }
             | Self::SendAndAbort { session, .. }
+            | Self::KeepStopped { session }
             | Self::Stop(StopCall { session, .. }) => Some(session),
             _ => None,
         }
@@ -144,7 +154,9 @@ impl GatewayCall {
     /// The call that revives the run whose turn this call aborts.
     pub fn revival(&self) -> Option<Self> {
         match self {
-            Self::Interrupt { session, message } => Some(Self::send(session, message.clone())),
+            Self::Interrupt {
+                session, message, ..
+            } => Some(Self::send(session, message.clone())),
             _ => None,
         }
     }

@@ -47,6 +47,20 @@ pub fn perform(
     Ok(())
 }
 
+/// Aborts a turn that the gateway itself has started in the session, as for an announcement.
+pub fn abort_own_turn(client: &mut GatewayClient, session: &str) -> Result<()> {
+    match client.call("sessions.abort", json!({"key": session})) {
+        // The only turn is that of a spawn, which belongs to another device. A cancel ends that turn.
+        Err(error) if is_unauthorized(&error) => Ok(()),
+        reply => reply.map(drop),
+    }
+}
+
+fn is_unauthorized(error: &anyhow::Error) -> bool {
+    let refusal = error.downcast_ref::<GatewayRefusal>();
+    refusal.is_some_and(|refusal| refusal.message == "unauthorized")
+}
+
 /// The calls of one step while they are being made.
 struct StepCalls<'a> {
     client: &'a mut GatewayClient,
@@ -90,7 +104,12 @@ impl StepCalls<'_> {
                 controller,
                 controller_agent,
             } => self.inject(session, message, controller, controller_agent.as_deref()),
-            GatewayCall::Interrupt { session, .. } => {
+            GatewayCall::Interrupt {
+                session,
+                work_session,
+                ..
+            } => {
+                let session = work_session.as_ref().unwrap_or(session);
                 (self.before)(&format!("sessions.abort {session}"))?;
                 // If the turn has just ended by itself, the result is still delivered.
                 self.abort(json!({"key": session})).map(drop)
@@ -120,7 +139,9 @@ impl StepCalls<'_> {
             GatewayCall::DismissDelivery { task_id } => {
                 self.change_delivery("tasks.dismiss", task_id)
             }
-            GatewayCall::ForgetAnswer { .. } => bail!("this call is not for a gateway"),
+            GatewayCall::ForgetAnswer { .. } | GatewayCall::KeepStopped { .. } => {
+                bail!("this call is not one request to a gateway")
+            }
         }
     }
 
@@ -416,11 +437,7 @@ impl StepCalls<'_> {
 
     fn abort(&mut self, params: Value) -> Result<Value> {
         let reply = self.client.call("sessions.abort", params.clone());
-        let refusal = reply
-            .as_ref()
-            .err()
-            .and_then(|error| error.downcast_ref::<GatewayRefusal>());
-        if refusal.is_none_or(|refusal| refusal.message != "unauthorized") {
+        if !reply.as_ref().is_err_and(is_unauthorized) {
             return reply;
         }
         (self.before)(

@@ -10,13 +10,16 @@ use parking_lot::Mutex;
 use super::client::{GatewayClient, GatewayRefusal, Login, Scope};
 use super::config::GatewayConfig;
 use super::device::Device;
+use super::kill_watch::KillWatch;
 use super::lock_out::LockOut;
 use super::presence::{self, RunningGateway};
 use super::site::Site;
 use super::variables::Variables;
 use super::{calls, methods};
+use crate::model::plan::CallError;
 use crate::model::plan::native::openclaw::GatewayCall;
 use crate::runtimes::openclaw::files::StateFiles;
+use crate::runtimes::openclaw::relayed;
 use crate::runtimes::openclaw::release::LockProtocol;
 use crate::source::Address;
 use crate::support::home::Home;
@@ -87,11 +90,39 @@ impl GatewayLink {
         keep_waiting: &dyn Fn() -> bool,
     ) -> Result<()> {
         let (mut client, gateway) = self.log_in(Scope::Write)?;
-        let outcome = calls::perform(&mut client, calls, before, keep_waiting);
+        let outcome = self.make_calls(&mut client, calls, before, keep_waiting);
         // This comes last, because the step is planned again before its first request is sent, and
         // must come out the same.
         self.record_methods(&client, &gateway);
         outcome
+    }
+
+    fn make_calls(
+        &self,
+        client: &mut GatewayClient,
+        calls: &[GatewayCall],
+        before: calls::Before,
+        keep_waiting: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        // The mark comes first, so that the aborted run has a finding if this process dies.
+        if let [GatewayCall::Interrupt { run_id, .. }] = calls {
+            relayed::add_interrupted(&self.own_dir, run_id)?;
+        }
+        let [kills @ .., GatewayCall::KeepStopped { session }] = calls else {
+            return calls::perform(client, calls, before, keep_waiting);
+        };
+        calls::perform(client, kills, before, keep_waiting)?;
+        let watch = KillWatch {
+            files: &self.files,
+            own_dir: &self.own_dir,
+            lead_session: session,
+        };
+        watch
+            .abort_until_at_rest(client, before, keep_waiting)
+            .map_err(|error| {
+                let why = format!("the gateway may still wake the lead ({error:#}); kill it again");
+                CallError::Failed(why).into()
+            })
     }
 
     /// The system events that wait for a session in the gateway's memory, if a call shows them.

@@ -6,6 +6,7 @@ mod client;
 mod config;
 mod device;
 pub mod file_system;
+mod kill_watch;
 mod link;
 mod lock_out;
 mod methods;

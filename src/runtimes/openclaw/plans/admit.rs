@@ -10,11 +10,9 @@ use crate::model::plan::{
     choose_answer, touch,
 };
 use crate::model::{Outcome, Run};
-use crate::runtimes::openclaw::release::Feature;
 use crate::runtimes::openclaw::run_fields::RunFields;
 
-const RETYPED: &str = "its model, which has tools, retypes it";
-const ENDED: &str = "the run is ended as killed, and a message carries it";
+const ENDED: &str = "the run is ended as killed, and a message carries the answer";
 
 pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let run = target.run;
@@ -106,7 +104,7 @@ fn by_calls(
         let parent = target.report.rows[target.index].parent;
         return relay::option(target, &run.requester, parent, &[target.index]);
     }
-    let (call, risk) = call_that_ends_run(target, detail, answer, record);
+    let (call, risk) = call_that_ends_run(run, answer, record);
     let is_ended = matches!(call, GatewayCall::SendAndAbort { .. });
     let parent_not_waiting = is_ended || (is_collector && !parent_may_be_waiting(target));
     let mut risks = vec![risk];
@@ -130,52 +128,31 @@ fn by_calls(
     })
 }
 
-/// The best call that ends the run, and a sentence that says what the call does.
+/// The call that ends the run, and a sentence that says what the call does.
 ///
-/// No call stores a result. But a collector's result can come from its transcript, and else from a
-/// reply of its model. An answer that neither would keep reaches the parent only in a message.
+/// No call stores a result, but a collector's plain result can come from its transcript. Any other
+/// answer goes in a message. A model never retypes an answer, because a waiting parent would read
+/// the model's mistakes as the result.
 fn call_that_ends_run(
-    target: &PlanTarget,
-    detail: &Detail,
+    run: &Run,
     answer: &Answer,
     record: Option<&Collected>,
 ) -> (GatewayCall, String) {
-    let run = target.run;
-    let context = target.report.context();
-    let structured = record.and_then(|record| record.structured.as_ref());
-    let is_kept_unchanged = !reply_filters::would_change(&answer.text);
-    let lacks_structured_output = structured.is_some()
-        && detail.cli_backend.is_some()
-        && !context.has(Feature::CliStructuredOutput);
-    // An announce child's parent gets a message anyway, unless the release would announce the abort.
-    let needs_result = run.collector().is_some() || !context.has(Feature::FinalKills);
-    let can_be_retyped = needs_result
-        && is_kept_unchanged
-        && !lacks_structured_output
-        && answer.text.encode_utf16().count() <= NEVER_CUT_LENGTH;
-    let (call, effect) = if can_be_retyped {
-        let message = match structured {
-            Some(value) => messages::repeat_structured(value),
-            None => messages::repeat_text(&answer.text),
-        };
-        (GatewayCall::send(&run.session, message), RETYPED)
-    } else {
-        let end = GatewayCall::SendAndAbort {
-            session: run.session.clone(),
-            task_id: None,
-            message: messages::cancelled(),
-        };
-        (end, ENDED)
+    let end = GatewayCall::SendAndAbort {
+        session: run.session.clone(),
+        task_id: None,
+        message: messages::cancelled(),
     };
-    if run.collector().is_none() || structured.is_some() || !is_kept_unchanged {
-        return (call, format!("No call records this answer, so {effect}."));
+    let is_plain_record = record.is_some_and(|record| record.structured.is_none());
+    if !is_plain_record || reply_filters::would_change(&answer.text) {
+        return (end, format!("No call records this answer, so {ENDED}."));
     }
     let record_answer = GatewayCall::RecordAnswer {
         session: run.session.clone(),
         text: answer.text.clone(),
-        fallback: Box::new(call),
+        fallback: Box::new(end),
     };
-    let risk = format!("A side question ends the run. If OpenClaw masks the answer, {effect}.");
+    let risk = format!("A side question ends the run. If OpenClaw masks the answer, {ENDED}.");
     (record_answer, risk)
 }
 

@@ -6,6 +6,7 @@ use crate::model::detail::SessionRouting;
 use crate::model::plan::native::openclaw::GatewayCall;
 use crate::model::plan::{Call, Change, Effect, PlanTarget, RouteOption, touch};
 use crate::runtimes::openclaw::release::Feature;
+use crate::runtimes::openclaw::run_fields::RunFields;
 
 pub(super) fn option(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
     match target.report.parent_run(target.index) {
@@ -52,7 +53,7 @@ fn interrupt_sub_agent(target: &PlanTarget, parent: &Run) -> Result<RouteOption<
     }
     let mut risks = vec![
         abort_risk(),
-        "The abort ends the parent. If the result does not revive it, a message does, for a second turn. Should that fail, or this remedy be cut off, it stays killed until its session is sent a message.".into(),
+        "The abort ends the parent. If the result does not revive it, a message does, for a second turn.".into(),
     ];
     if target.report.context().has(Feature::AbortLeavesWake) {
         risks.push("A wake for the aborted turn may stay, as a harmless `wake-stuck`, until the gateway's next start.".into());
@@ -60,6 +61,8 @@ fn interrupt_sub_agent(target: &PlanTarget, parent: &Run) -> Result<RouteOption<
     // A message that is sent with the abort races the result, and the parent can then end in an error.
     let interrupt = GatewayCall::Interrupt {
         session: run.requester.clone(),
+        run_id: parent.run_id.clone(),
+        work_session: parent.openclaw().work_session.clone(),
         message: messages::turn_was_cut_short(),
     }
     .into();

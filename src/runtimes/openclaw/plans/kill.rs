@@ -8,6 +8,7 @@ use crate::model::plan::{
     Call, CannotPlan, Change, Effect, PlanTarget, RouteOption, RouteOptions, touch,
 };
 use crate::model::{Code, Execution, Run};
+use crate::runtimes::openclaw::killed_tree::KilledTree;
 use crate::runtimes::openclaw::release::Feature;
 use crate::runtimes::openclaw::run_fields::RunFields;
 
@@ -22,6 +23,13 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let has_stuck_kill = code == Some(Code::KillStuck) && !report.is_open(index);
     let mut runs = open_runs(target);
     if has_stuck_kill {
+        runs.push(run);
+    }
+    let may_be_woken = || {
+        !report.context().has(Feature::FinalKills)
+            && KilledTree::under(report, index).may_wake_lead()
+    };
+    if runs.is_empty() && may_be_woken() {
         runs.push(run);
     }
     if runs.is_empty() {
@@ -77,7 +85,11 @@ fn kill_option<Operation>(
 }
 
 fn by_calls(target: &PlanTarget, runs: &[&Run]) -> RouteOption<Call> {
-    let calls: Vec<GatewayCall> = runs.iter().map(|run| kill_call(target, run)).collect();
+    let mut calls: Vec<GatewayCall> = runs
+        .iter()
+        .filter(|run| !run.is_finished() || run.lacks_record())
+        .map(|run| kill_call(target, run))
+        .collect();
     let mut risks = Vec::new();
     if runs.iter().any(|run| run.lacks_record()) {
         risks.push("Only a turn can write a collector's record, so one is started, and aborted before it asks the model.".into());
@@ -87,7 +99,12 @@ fn by_calls(target: &PlanTarget, runs: &[&Run]) -> RouteOption<Call> {
         risks.push("If the `subagents` tool cannot cancel a yielded run, a turn is started in it with the message, and aborted.".into());
     }
     if !target.report.context().has(Feature::FinalKills) {
-        risks.push("This release may record a killed run as ended well and announce it, which starts a turn in its parent, even a killed one. A staged kill is final.".into());
+        risks.push("This release may record a killed run as ended well, and announce that to its parent. A staged kill announces nothing.".into());
+        if target.report.children(target.index).next().is_some() {
+            let session = target.run.session.clone();
+            calls.push(GatewayCall::KeepStopped { session });
+            risks.push("Such an announcement wakes a killed lead, so the kill goes on aborting turns until none can come.".into());
+        }
     }
     kill_option(runs, calls.into_iter().map(Call::from).collect(), risks)
 }

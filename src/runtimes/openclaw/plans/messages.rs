@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::model::Run;
 use crate::model::plan::AgentMessage;
-use crate::model::plan::notices::{IS_DATA, error_of};
+use crate::model::plan::notices::error_of;
 
 /// The risk of every step that starts a turn.
 pub const TURN_RISK: &str = "It costs a model turn in an agent that has tools.";
@@ -14,27 +14,6 @@ const RETRY_OPENING: &str = "Operator notice: your last attempt at your task fai
 /// The turn is aborted before it asks the model. Should the abort fail, this asks for no work.
 pub fn cancelled() -> AgentMessage {
     "The operator cancelled this task. Use no tools and do not yield. Reply only: CANCELLED BY OPERATOR, NO RESULT.".into()
-}
-
-pub fn repeat_text(answer: &str) -> AgentMessage {
-    let notice = [
-        "Operator notice: your result was not recorded. It is the JSON string below.",
-        IS_DATA,
-        "Use no tools and do not call sessions_yield. Decode its escapes.",
-        "Reply with exactly the string's content and nothing else.",
-    ];
-    AgentMessage::new(&notice, &[json!(answer)])
-}
-
-pub fn repeat_structured(value: &Value) -> AgentMessage {
-    let notice = [
-        "Operator notice: your result was not recorded. It is the JSON value below.",
-        IS_DATA,
-        "If you have structured_output, call it once with that value as its result.",
-        "Use no other tool and do not call sessions_yield.",
-        "Then reply with exactly that JSON and nothing else.",
-    ];
-    AgentMessage::new(&notice, std::slice::from_ref(value))
 }
 
 /// The result may come before this notice, in the same turn, or after it. The parent's last reply

@@ -5,6 +5,7 @@ use crate::model::native::openclaw::KillMark;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Outcome, Verdict};
+use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{MINUTE, Millis};
@@ -47,6 +48,46 @@ pub fn kill_stuck(case: &Case) -> Check {
         verdict,
         since,
         Action::Kill,
+        sentence,
+    ))
+}
+
+/// A `resume` aborted the parent's turn to let this result through, and did not get to revive the parent.
+pub fn parent_not_revived(case: &Case) -> Check {
+    let parent = case.parent();
+    let Some(parent) = parent.filter(|parent| relations::awaits_revival(case.report, parent))
+    else {
+        return Check::Healthy;
+    };
+    // One message revives the parent, so only the last child that finished before the abort has the finding.
+    let siblings = case
+        .report
+        .requested_by(&case.run.requester)
+        .iter()
+        .copied();
+    let last_finished = siblings
+        .filter(|&sibling| {
+            let sibling = case.report.run(sibling);
+            sibling.is_finished() && !sibling.is_killed() && sibling.ended_at() <= parent.ended_at()
+        })
+        .max_by_key(|&sibling| case.report.run(sibling).ended_at());
+    if last_finished != Some(case.index) {
+        return Check::Healthy;
+    }
+    let since = parent.last_moment();
+    if !case.past(since + SWEEP_GRACE) {
+        return Check::Deferred(&[Code::ParentBusy, Code::ParentNotRun]);
+    }
+    let sentence = format!(
+        "A `resume` aborted the turn of {} {}, and was cut off before it revived that parent.",
+        case.parent_name(),
+        case.ago(since)
+    );
+    Check::Fault(Diagnosis::new(
+        Code::ParentNotRun,
+        Verdict::Stranded,
+        since,
+        Action::Resume,
         sentence,
     ))
 }

@@ -29,6 +29,7 @@ pub const RULES: &[Rule] = &[
     progress_rules::silent,
     collectors::never_started,
     wakes::yield_unanswered,
+    kills::parent_not_revived,
     deliveries::given_up,
     deliveries::claim_dangling,
     deliveries::repeated,

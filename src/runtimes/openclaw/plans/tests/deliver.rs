@@ -35,6 +35,38 @@ fn a_busy_sub_agent_is_interrupted_and_only_a_top_level_session_is_steered() {
     ));
 }
 
+#[test]
+fn a_relaunched_parent_is_aborted_where_it_works_and_revived_in_its_own_session() {
+    let (child, context) =
+        behind_a_busy_parent(announce("child").under("lead"), &release::V2026_8_2);
+    let mut lead = announce("lead");
+    lead.native.openclaw.work_session = Some("work".into());
+    let step = first_step(context, Action::Resume, [child, lead], &with_answers(&[])).unwrap();
+    let interrupt = calls(&step).remove(0);
+    assert_eq!(json!(interrupt)["workSession"], "work");
+    assert_eq!(json!(interrupt.revival())["session"], *session_of("lead"));
+}
+
+#[test]
+fn a_parent_that_a_cut_off_resume_left_killed_is_found_and_revived() {
+    let runs = || {
+        [
+            announce("child").under("lead").settled(HOUR),
+            announce("lead").killed(10 * MINUTE).cleaned(),
+        ]
+    };
+    assert!(report(up(), runs()).findings.is_empty());
+    let mut context = up();
+    context.native.openclaw.interrupted.push("lead".into());
+    let findings = report(context.clone(), runs()).findings;
+    assert_eq!(
+        (findings[0].code.name(), findings[0].action),
+        ("parent-not-run", Action::Resume)
+    );
+    let step = first_step(context, Action::Resume, runs(), &with_answers(&[])).unwrap();
+    assert!(matches!(step.effect, Effect::Resumed { id, .. } if &*id == "lead"));
+}
+
 fn in_a_chat() -> Detail {
     let chat = Chat {
         channel: "signal".into(),

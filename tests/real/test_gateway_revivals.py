@@ -1,0 +1,67 @@
+"""A killed lead stays stopped, and a lead whose turn a remedy aborted does not."""
+
+import signal
+import subprocess
+import time
+
+import pytest
+
+from lab import Lab
+from processes import until
+from remedy_cases import TIMEOUT, in_minutes
+from scenarios import END, HANG, YIELD, call, child, say, spawn
+
+
+def requests(lab: Lab, play: str) -> int:
+    return (lab.plays / "requests.jsonl").read_text().count(f'"play": "{play}"')
+
+
+@pytest.fixture(scope="module")
+def old_gateway(start_gateway) -> Lab:
+    return start_gateway("2026.6.1")
+
+
+@pytest.mark.parametrize(("name", "step"), [("working", HANG), ("yielded", YIELD)], ids=["working", "yielded"])
+def test_a_kill_leaves_nothing_that_could_wake_the_lead(old_gateway, unstrand, name, step):
+    """2026.6.1 announces a killed child to its lead. Any turn that this starts would hang."""
+    lab, operator = old_gateway, unstrand.on(old_gateway)
+    lead, leaf = f"{name}-lead", f"{name}-leaf"
+    # The gateway waits 15 seconds for the text of a child that has written none.
+    look = call("subagents", "Let me look.", action="list")
+    lab.scenario("parent", steps=[spawn(child(lead, spawn(child(leaf, look, HANG)), step, *[HANG] * 9)), END])
+    until(
+        lambda: requests(lab, leaf) == 2 and (step is HANG or lab.run(lead).get("wakeOnDescendantSettle")),
+        TIMEOUT,
+        "both",
+    )
+    operator.remedy("kill", lead)
+
+    killed_at = time.time()
+    assert lab.run(lead)["endedAt"] and not lab.run(lead).get("wakeOnDescendantSettle")
+    for label in (lead, leaf):
+        until(lambda label=label: lab.run(label).get("cleanupCompletedAt"), TIMEOUT, f"the gateway to close {label}")
+    assert lab.heard(lead, killed_at) == ""
+    assert lab.rpc("sessions.abort", {"key": lab.run(lead)["childSessionKey"]})["abortedRunId"] is None
+    assert operator.findings("--at", in_minutes(10)) == []
+
+
+def test_a_lead_that_a_cut_off_resume_left_killed_has_a_finding_whose_remedy_revives_it(start_gateway, unstrand):
+    lab = start_gateway("2026.9.6")
+    operator = unstrand.on(lab)
+    parent = lab.scenario("parent", steps=[spawn(child("lead", spawn(child("leaf", say("The tide.", 3))), HANG)), END])
+    until(lambda: lab.run("leaf").get("execution", {}).get("endedAt"), TIMEOUT, "the leaf to end")
+    lab.write_play([say("The lead is done.")] * 9, name="lead")
+    later = ["--at", in_minutes(6)]
+
+    resume = operator.command("resume", "leaf", "--yes", *later)
+    with subprocess.Popen(resume, env=operator.env, stdout=subprocess.DEVNULL) as process:
+        until(lambda: lab.run("lead").get("endedReason") or process.poll() is not None, TIMEOUT, "the abort")
+        process.send_signal(signal.SIGKILL)
+    until(lambda: lab.run("leaf")["delivery"]["status"] == "delivered", TIMEOUT, "the delivery")
+    assert lab.run("lead")["endedReason"] == "subagent-killed"
+
+    [finding] = [finding for finding in operator.findings(*later) if finding["label"] == "leaf"]
+    assert (finding["code"], finding["verdict"]) == ("parent-not-run", "stranded")
+    operator.remedy(*finding["recovery"]["argv"][1:])
+    until(lambda: "The lead is done." in lab.heard(parent.play), TIMEOUT, "the lead to report")
+    assert "parent-not-run" not in [finding["code"] for finding in operator.findings(*later)]
