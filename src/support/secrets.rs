@@ -16,7 +16,9 @@ const SHAPES: &[&str] = &[
     r"(?<keep>(?i-u:bearer|authorization: *basic) +)[A-Za-z0-9._~+/=-]{8,}",
     r#"(?<keep>--(?i-u:[a-z-]*(token|secret|password|key)) +["']?)[^ \n"'-][^ \n"']{3,}"#,
     r#"(?<keep> (-u|--user) +["']?[^ \n:]*:|(sshpass +-p|mysql[^\n|;&]* -p) *["']?)[^ \n"']+"#,
-    r"(?<keep>://)[^/ \n:@]*:[^/ \n]+@",
+    r"(?<keep>://)([^/ \n:@]*:[^/ \n]+[@…]|[^/ \n:@]{16,}@)",
+    r#"(?<keep>[?&](?i-u:key|sig|signature|x-amz-signature|auth)=|[A-Z]_(KEY|PASS|PWD)=["']?)[^ \n"'\\&]{4,}"#,
+    r#"(?<keep>(?i-u:cookie): *)[^ \n"'=]+=[^\n"']+"#,
     r"(?<keep>hooks\.slack\.com/|/api/webhooks/)[A-Za-z0-9/_-]+",
     r#"(?<keep>(?i-u:token|secret|password|passwd|(api|access|private|secret)[_-]?key)\\?["']? *[:=] *\\?["']?)[^ \n"'\\,;&]{4,}"#,
 ];
@@ -71,6 +73,7 @@ impl SecretMask {
             if masked.contains(value) {
                 masked = masked.replace(value, MASK);
             }
+            masked = mask_cut_value(masked, value);
         }
         let replacement = format!("${{keep}}{MASK}");
         for pattern in &*PATTERNS {
@@ -78,6 +81,26 @@ impl SecretMask {
         }
         masked
     }
+}
+
+/// A finding quotes only the start of a command or an error, and that can end inside a secret.
+fn mask_cut_value(mut text: String, value: &str) -> String {
+    let cuts: Vec<usize> = text
+        .rmatch_indices('…')
+        .map(|(position, _)| position)
+        .collect();
+    for cut in cuts {
+        let Some(before) = text.get(..cut) else {
+            continue;
+        };
+        let mut starts = (MIN_BYTES..value.len())
+            .rev()
+            .filter_map(|length| value.get(..length));
+        if let Some(start) = starts.find(|start| before.ends_with(start)) {
+            text.replace_range(cut - start.len()..cut, MASK);
+        }
+    }
+    text
 }
 
 #[cfg(test)]
@@ -92,6 +115,24 @@ mod tests {
             (
                 r#"say open"sesame or "open\"sesame""#,
                 r#"say [secret] or "[secret]""#,
+            ),
+            ("login open\"ses… or open…", "login [secret]… or open…"),
+            ("psql postgres://me:hunt…", "psql postgres://[secret]"),
+            (
+                "git clone https://0123456789abcdef01@host/x",
+                "git clone https://[secret]host/x",
+            ),
+            (
+                "curl 'https://x/?a=1&sig=hunter22'",
+                "curl 'https://x/?a=1&sig=[secret]'",
+            ),
+            (
+                "DB_PASS=hunter22 STRIPE_KEY=hunter22 x",
+                "DB_PASS=[secret] STRIPE_KEY=[secret] x",
+            ),
+            (
+                "curl -H 'Cookie: id=hunter22; b=2' x",
+                "curl -H 'Cookie: [secret]' x",
             ),
             ("key sk-test-0000FAKE0000.", "key [secret]."),
             (

@@ -305,3 +305,32 @@ fn a_blocked_call_reports_progress_to_a_client_that_asks_for_it() {
     assert_eq!(message["method"], "notifications/progress");
     assert_eq!(message["params"]["progressToken"], "wait");
 }
+
+#[test]
+fn a_long_number_is_never_rounded_on_its_way_in_or_out() {
+    let exact = r#"{"n":123456789012345678901234}"#;
+    let swarm = Swarm::of("(cat requests; gate answered) | unstrand mcp >replies");
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "child", "version": "1"}});
+    let requests = [
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "structured_output", "arguments": {"result": "EXACT"}}}),
+    ];
+    let requests = requests.map(|request| format!("{request}\n")).concat();
+    swarm.write("requests", &requests.replace(r#""EXACT""#, exact));
+    let mut client = McpClient::of(&swarm);
+    let spawn = json!({"task": "t", "collect": true, "outputSchema": {}});
+    let id = client.call("sessions_spawn", spawn).unwrap()["runId"].take();
+    crate::waiting::until("the result is recorded", || {
+        let replies = std::fs::read_to_string(swarm.path("replies")).ok()?;
+        replies.contains("recorded").then_some(())
+    });
+    swarm.write("answered", "");
+    let wait = json!({"name": "agents_wait", "arguments": {"ids": [id], "timeoutSeconds": 120}});
+    let reply = client.request("tools/call", wait).unwrap();
+    let text = reply["content"][0]["text"].as_str().unwrap();
+    assert!(text.contains(&format!(r#""structured":{exact}"#)), "{text}");
+    let completion = &reply["structuredContent"]["completed"][0];
+    assert_eq!(completion["structuredJson"], exact);
+    assert_eq!(completion.get("structured"), None);
+}

@@ -51,6 +51,21 @@ fn compact_token(token: &Captures) -> String {
     String::from_utf8_lossy(&escaped).trim_end().into()
 }
 
+/// The reply without each `structured` whose digits only its `structuredJson` can hold.
+pub fn without_rounded(mut reply: Value) -> Value {
+    let completed = reply.get_mut("completed").and_then(Value::as_array_mut);
+    for fields in completed
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_object_mut)
+    {
+        if fields.contains_key("structuredJson") {
+            fields.shift_remove("structured");
+        }
+    }
+    reply
+}
+
 /// Serializes a reply or a completion, with each `structured` as its `structuredJson` has it.
 pub struct WithExactNumbers<'a>(pub &'a Value);
 

@@ -14,16 +14,19 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, RxJsonRpcMessage, ServerInitializeError, TxJsonRpcMessage};
 use rmcp::transport::Transport;
-use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::async_rw::{AsyncRwTransport, DEFAULT_MAX_LINE_LENGTH};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::Semaphore;
 
 use super::Engine;
-use super::exact_json::WithExactNumbers;
+use super::exact_json::{self, WithExactNumbers};
 use super::tools::{
     CLAUDE_MAX_REPLY_CHARS, PartsRead, ReplyLimit, ReplyReceipt, ToolClient, ToolName, ToolReply,
-    limit_of_client,
+    keep_digits, limit_of_client,
 };
 use crate::support::text::clip;
 
@@ -33,6 +36,7 @@ const MAX_BLOCKED_CALLS: usize = 128;
 const MAX_CALLS: usize = MAX_BLOCKED_CALLS + 16;
 /// A client may abort a call that stays silent, so a blocked call reports progress this often.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+const PIPE_BYTES: usize = 64 << 10;
 
 static BLOCKED_CALLS: Semaphore = Semaphore::const_new(MAX_BLOCKED_CALLS);
 static CALLS: Semaphore = Semaphore::const_new(MAX_CALLS);
@@ -67,8 +71,10 @@ pub fn serve(engine: Engine, client: ToolClient, max_reply_bytes: Option<usize>)
         .max_blocking_threads(MAX_CALLS + 8)
         .build()?;
     let served = runtime.block_on(async {
+        let (requests, request_writer) = tokio::io::duplex(PIPE_BYTES);
+        tokio::spawn(pass_on_requests(request_writer));
         let transport = AcknowledgingTransport {
-            inner: AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout()),
+            inner: AsyncRwTransport::new_server(requests, tokio::io::stdout()),
             server: server.clone(),
         };
         match server.serve(transport).await {
@@ -79,6 +85,46 @@ pub fn serve(engine: Engine, client: ToolClient, max_reply_bytes: Option<usize>)
     });
     runtime.shutdown_timeout(Duration::from_secs(1));
     served
+}
+
+/// Copies stdin to the MCP library, which would round the long numbers of a structured result.
+async fn pass_on_requests(mut library: DuplexStream) -> std::io::Result<()> {
+    let mut stdin = BufReader::with_capacity(PIPE_BYTES, tokio::io::stdin());
+    loop {
+        let mut line = Vec::new();
+        let mut limited = (&mut stdin).take(DEFAULT_MAX_LINE_LENGTH as u64);
+        if limited.read_until(b'\n', &mut line).await? == 0 {
+            return Ok(());
+        }
+        library
+            .write_all(&with_kept_digits(&line).unwrap_or(line))
+            .await?;
+    }
+}
+
+/// The request after [`keep_digits`], if the line is a call of `structured_output`.
+fn with_kept_digits(line: &[u8]) -> Option<Vec<u8>> {
+    #[derive(Deserialize)]
+    struct RawRequest<'a> {
+        #[serde(borrow)]
+        params: RawParams<'a>,
+    }
+    #[derive(Deserialize)]
+    struct RawParams<'a> {
+        name: String,
+        #[serde(borrow)]
+        arguments: &'a RawValue,
+    }
+    let RawRequest { params } = serde_json::from_slice(line).ok()?;
+    if !matches!(ToolName::find(&params.name)?, ToolName::StructuredOutput) {
+        return None;
+    }
+    let mut request: Value = serde_json::from_slice(line).ok()?;
+    keep_digits(
+        request.pointer_mut("/params/arguments")?,
+        params.arguments.get().as_bytes(),
+    );
+    Some(format!("{request}\n").into_bytes())
 }
 
 impl McpState {
@@ -228,7 +274,7 @@ impl ServerHandler for McpServer {
         } else {
             CallToolResult::success(content)
         };
-        result.structured_content = Some(reply.body);
+        result.structured_content = Some(exact_json::without_rounded(reply.body));
         if reply.ends_turn {
             result.meta = meta("claude/endTurn", true.into());
         }
