@@ -277,10 +277,24 @@ fn a_kill_and_a_timeout_end_a_process_without_group_parent_or_environment() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn a_kill_ends_such_a_process_also_after_its_supervisor_was_killed() {
+    let swarm = Swarm::of(
+        r#"(env -i setsid sh -c 'echo $$ $0 >pids.tmp; mv pids.tmp escaped; exec sleep 300' $PPID &); gate never"#,
+    );
+    let id = swarm.collector("task");
+    let [escaped, supervisor] = swarm.pids("escaped");
+    kill(&[supervisor]);
+    assert!(!is_gone(escaped));
+    swarm.printed(&["kill", &id, "--yes"], "", 0);
+    assert!(is_gone(escaped));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn a_kill_ends_the_daemon_of_its_own_earlier_turn_and_not_that_of_another_run() {
     let swarm = Swarm::of(
         r#"task=$(cat); [ $UNSTRAND_TURN = 1 ] || { pids again; gate never; }
-           (setsid sh -c 'echo $$ 0 >$0.tmp; mv $0.tmp $0; exec sleep 300' $task >/dev/null 2>&1 &)
+           (env -i setsid sh -c 'echo $$ 0 >$0.tmp; mv $0.tmp $0; exec sleep 300' $task >/dev/null 2>&1 &)
            gate $task; gate $task.go"#,
     );
     let ids = swarm.spawn_each(&["-j", "1"], "first\nsecond");

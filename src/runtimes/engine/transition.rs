@@ -16,6 +16,7 @@ use super::turn_file::{self, TurnFile};
 use super::{Engine, RUN_VARIABLE, SUPERVISE_COMMAND, TOKEN_VARIABLE, environment, store};
 use crate::model::Id;
 use crate::support::platform::inspect::command_line;
+use crate::support::platform::process_mark::ProcessMark;
 use crate::support::platform::process_tree::{self, ProcessTree};
 use crate::support::{clock, platform};
 
@@ -118,10 +119,12 @@ impl Engine {
     pub(super) fn kill_processes(&self, tokens: &[String], runs: &[Id]) {
         let of_turns = tokens.iter().map(|token| ProcessTree {
             variable: format!("{TOKEN_VARIABLE}={token}"),
+            mark: Some(ProcessMark::new(run_id_of_token(token), Some(token))),
             ..turn_file::processes(&self.dir, token)
         });
         let of_runs = runs.iter().map(|id| ProcessTree {
             variable: format!("{RUN_VARIABLE}={id}"),
+            mark: Some(ProcessMark::new(id, None)),
             ..ProcessTree::default()
         });
         let trees: Vec<ProcessTree> = of_turns.chain(of_runs).collect();

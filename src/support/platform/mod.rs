@@ -3,6 +3,7 @@
 pub mod file_locks;
 pub mod foreign_pid;
 pub mod inspect;
+pub mod process_mark;
 pub mod process_tree;
 
 use rustix::process::{Resource, getrlimit, setrlimit};

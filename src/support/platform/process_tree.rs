@@ -13,6 +13,10 @@ use rustix::process::{
 use serde::{Deserialize, Serialize};
 
 use super::inspect;
+use super::process_mark::ProcessMark;
+
+/// On a busy machine, one round of a kill can take longer than the whole kill should.
+const MIN_KILL_ROUNDS: u32 = 20;
 
 /// A process that was started in a group of its own. Turn files store it as JSON.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -30,6 +34,8 @@ pub struct ProcessTree {
     pub adopter: Option<Leader>,
     /// The members inherit this `NAME=VALUE`. It finds those whose parent has died.
     pub variable: String,
+    /// The members inherit this too. It finds those that have also cleared their environment.
+    pub mark: Option<ProcessMark>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -153,7 +159,9 @@ fn as_pid(pid: u32) -> Option<Pid> {
 pub fn kill_trees(trees: &[ProcessTree], is_spared: impl Fn(u32) -> bool) {
     // A process that is just forking escapes one round. One that is stuck in the kernel never dies.
     let deadline = Instant::now() + Duration::from_secs(1);
-    while !trees.is_empty() && Instant::now() < deadline {
+    let mut rounds = 0;
+    while !trees.is_empty() && (rounds < MIN_KILL_ROUNDS || Instant::now() < deadline) {
+        rounds += 1;
         let members = members(trees, &is_spared);
         if members.is_empty() {
             return;
@@ -174,12 +182,23 @@ fn members(trees: &[ProcessTree], is_spared: impl Fn(u32) -> bool) -> Vec<u32> {
     let mut parents = live_pids(trees.iter().filter_map(|tree| tree.adopter));
     let mut others = list_processes(&variables);
     others.retain(|process| process.pid != std::process::id());
+    let marks = trees.iter().filter_map(|tree| tree.mark);
+    let is_marked = |pid: &u32| {
+        ProcessMark::of_process(*pid)
+            .is_some_and(|found| marks.clone().any(|mark| mark.includes(found)))
+    };
+    let marked: HashSet<u32> = others
+        .iter()
+        .map(|process| process.pid)
+        .filter(is_marked)
+        .collect();
     let mut members = Vec::new();
     let mut groups = HashSet::default();
     loop {
         let found_before = members.len();
         others.retain(|process| {
             let is_related = process.has_variable
+                || marked.contains(&process.pid)
                 || parents.contains(&process.parent)
                 || groups.contains(&process.group)
                 || live_leaders.contains(&process.pid);

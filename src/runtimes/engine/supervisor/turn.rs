@@ -21,6 +21,7 @@ use crate::runtimes::engine::{
     CONFIG_VARIABLE, DIR_VARIABLE, Engine, RUN_VARIABLE, TOKEN_VARIABLE, has_store, store,
 };
 use crate::support::platform;
+use crate::support::platform::process_mark::ProcessMark;
 use crate::support::platform::process_tree::Leader;
 
 /// How often the supervisor checks its run for a kill, a yield or an event to steer.
@@ -66,6 +67,7 @@ pub(super) fn run_child(
         read_events(&supervisor.engine, &run, InboxEventState::Reading, &[])?
     };
     let (mut command, protocol) = prepare(&supervisor.engine, &run, &inbox, token)?;
+    ProcessMark::new(&run.id, Some(token)).apply();
     let child = ChildProcess::start(&mut command)
         .with_context(|| format!("cannot start {}", command.get_program().display()))?;
     let leader = Leader::of(child.id());
