@@ -111,6 +111,10 @@ pub struct EndedCronRun {
 }
 
 impl Task {
+    pub fn is_cancelled(&self) -> bool {
+        &*self.status == "cancelled"
+    }
+
     pub fn is_active(&self) -> bool {
         matches!(&*self.status, "queued" | "running")
     }

@@ -20,7 +20,12 @@ pub fn was_handled_by_remedy(report: &Report, index: usize) -> bool {
     let context = report.context();
     receipt(report, index) == Some(Receipt::Relayed)
         || context.native.openclaw.relayed.contains(run_id)
-        || context.native.openclaw.killed.contains(run_id)
+        || was_killed_by_remedy(report, index)
+}
+
+pub fn was_killed_by_remedy(report: &Report, index: usize) -> bool {
+    let killed = &report.context().native.openclaw.killed;
+    killed.contains(&report.run(index).run_id)
 }
 
 /// What the parent's transcript shows of the run's result, if it could be read.

@@ -39,7 +39,7 @@ impl RunFields for Run {
     }
 
     fn has_undelivered_result(&self) -> bool {
-        let is_cancelled = self.task().is_some_and(|task| &*task.status == "cancelled");
+        let is_cancelled = self.task().is_some_and(Task::is_cancelled);
         self.owes_result() && !(is_cancelled && self.completion.result_bytes == 0)
     }
 

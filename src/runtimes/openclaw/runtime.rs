@@ -3,7 +3,7 @@
 use super::run_fields::{self, RunFields};
 use super::{plans, relations, release, rules, surfaces, timing};
 use crate::model::inbox::Item;
-use crate::model::native::openclaw::Readiness;
+use crate::model::native::openclaw::{Readiness, Task};
 use crate::model::plan::{CannotPlan, NextStep, PlanTarget, RouteOptions, Step};
 use crate::model::rule::Rule;
 use crate::model::{Context, Gateway, GatewayLife, Liveness, Report, Run, Runtime, Surfaces};
@@ -60,15 +60,8 @@ impl Runtime for OpenClawRuntime {
     }
 
     fn was_stopped(&self, report: &Report, index: usize) -> bool {
-        let run = report.run(index);
-        let is_cancelled = run.task().is_some_and(|task| &*task.status == "cancelled");
-        is_cancelled
-            || report
-                .context()
-                .native
-                .openclaw
-                .killed
-                .contains(&run.run_id)
+        report.run(index).task().is_some_and(Task::is_cancelled)
+            || relations::was_killed_by_remedy(report, index)
     }
 
     fn delivery_deadline(&self, run: &Run) -> Option<Millis> {

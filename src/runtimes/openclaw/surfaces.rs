@@ -1,76 +1,96 @@
-//! What OpenClaw's three status views would answer about a run, word for word.
+//! Predicts the words that OpenClaw itself would use for a run's status.
+//!
+//! OpenClaw has three status views: the list of the `subagents` tool, the table of tasks, and the
+//! reply of `agents_wait`. For a stranded run they disagree, and the monitor shows all three.
 
 use super::release::Feature;
-use crate::model::{Execution, Report, Role, Run, Surface, SurfaceMeaning, Surfaces};
-use crate::runtimes::openclaw::run_fields::RunFields;
-use crate::support::clock::{DAY, MINUTE};
+use super::run_fields::RunFields;
+use crate::model::SurfaceMeaning::{AboutChildren, Failed, Open, Succeeded};
+use crate::model::{Execution, Report, Role, Run, Surface, Surfaces};
+use crate::support::clock::{DAY, MINUTE, Millis};
 use crate::support::text::count;
+
+/// The `subagents` list can show ended runs for at most this long.
+const LISTED_AFTER_END: Millis = DAY;
+/// `openclaw tasks audit` calls a task stale after this long without an event.
+const STALE_WHILE_RUNNING: Millis = 30 * MINUTE;
+const STALE_WHILE_QUEUED: Millis = 10 * MINUTE;
 
 pub fn of(report: &Report, index: usize) -> Surfaces {
     let run = report.run(index);
-    Surfaces::new(
-        run,
-        listed(report, index),
-        run.task().map(|task| &*task.status),
-    )
+    let list = is_listed(report, index).then(|| list_status(report, index));
+    Surfaces::new(run, list, run.task().map(|task| &*task.status))
 }
 
-fn listed(report: &Report, index: usize) -> Option<Surface> {
-    use SurfaceMeaning::{AboutChildren, Open, Succeeded};
+/// Whether the `subagents` list has the run at all.
+fn is_listed(report: &Report, index: usize) -> bool {
     let row = &report.rows[index];
-    let run = &*row.run;
-    if row.superseded || run.flaw.is_some() {
-        return None;
+    if row.superseded || row.run.flaw.is_some() {
+        return false;
     }
+    let is_recent = match row.run.ended_at() {
+        Some(ended_at) => report.at - ended_at <= LISTED_AFTER_END,
+        None => row.pending,
+    };
+    is_recent || is_listed_as_waiting(report, &row.run) || row.pending_descendants > 0
+}
+
+/// Newer releases list a yielded run as waiting. Older ones list such a run as done.
+fn is_listed_as_waiting(report: &Report, run: &Run) -> bool {
+    report.context().has(Feature::YieldAwaitsMessage)
+        && run.is_yielded()
+        && run.openclaw().kill.is_none()
+        && !run.is_killed()
+}
+
+/// The run's own status, together with the number of children that it waits for.
+fn list_status(report: &Report, index: usize) -> Surface {
+    let run = report.run(index);
     let own = Surface::of_execution(run);
-    let is_paused = report.context().has(Feature::YieldAwaitsMessage) && run.is_yielded();
-    let is_waiting = is_paused && run.openclaw().kill.is_none() && !run.is_killed();
-    // A day is the most that `recentMinutes` can ask for.
-    let is_recent = run
-        .ended_at()
-        .map_or(row.pending, |end| report.at - end <= DAY);
-    if !(is_recent || is_waiting || row.pending_descendants > 0) {
-        return None;
-    }
-    let awaited = if is_waiting {
+    let children = if is_listed_as_waiting(report, run) {
         awaited_children(report, index)
     } else {
-        row.pending_descendants as usize
+        report.rows[index].pending_descendants as usize
     };
-    let children = format!("waiting on {}", count(awaited, "child"));
-    Some(match (own.meaning, awaited) {
-        (Succeeded, 0) if is_paused => Surface::new("waiting for external continuation", Open),
-        (Succeeded, _) if is_paused => Surface::new(children, Open),
-        (_, 0) => own,
-        (Succeeded | Open, _) if run.execution != Execution::Queued => {
-            Surface::new(format!("active ({children})"), AboutChildren)
-        }
-        (meaning, _) => Surface::new(format!("{} ({children})", own.text), meaning),
-    })
+    let waiting_on = format!("waiting on {}", count(children, "child"));
+    let hides_done = report.context().has(Feature::YieldAwaitsMessage)
+        && run.is_yielded()
+        && own.meaning == Succeeded;
+    if hides_done && children == 0 {
+        Surface::new("waiting for external continuation", Open)
+    } else if hides_done {
+        Surface::new(waiting_on, Open)
+    } else if children == 0 {
+        own
+    } else if own.meaning == Failed || run.execution == Execution::Queued {
+        Surface::new(format!("{} ({waiting_on})", own.text), own.meaning)
+    } else {
+        Surface::new(format!("active ({waiting_on})"), AboutChildren)
+    }
 }
 
+/// How many children have yet to be announced to the run.
 fn awaited_children(report: &Report, index: usize) -> usize {
-    let awaited = |child: &Run| {
-        child.role == Role::Announce
-            && (!child.is_finished()
-                || child.openclaw().wake.is_some()
-                || child.closed_at.is_none())
-    };
-    let current = report
+    report
         .children(index)
-        .filter(|&child| !report.rows[child].superseded);
-    current.filter(|&child| awaited(report.run(child))).count()
+        .filter(|&child| !report.rows[child].superseded)
+        .map(|child| report.run(child))
+        .filter(|child| child.role == Role::Announce)
+        .filter(|child| {
+            !child.is_finished() || child.openclaw().wake.is_some() || child.closed_at.is_none()
+        })
+        .count()
 }
 
 /// The code that `openclaw tasks audit` gives the run's task, or the worst if it gives several.
 pub fn audit_code(report: &Report, index: usize) -> Option<&'static str> {
     report.run(index).openclaw().tasks.iter().find_map(|task| {
-        let quiet = report.at - task.last_event_at;
+        let silent_for = report.at - task.last_event_at;
         match &*task.status {
-            "running" if quiet >= 30 * MINUTE => Some("stale_running"),
+            "running" if silent_for >= STALE_WHILE_RUNNING => Some("stale_running"),
             "lost" => Some("lost"),
             _ if task.delivery_failed => Some("delivery_failed"),
-            "queued" if quiet >= 10 * MINUTE => Some("stale_queued"),
+            "queued" if silent_for >= STALE_WHILE_QUEUED => Some("stale_queued"),
             _ => task.impossible_times.then_some("inconsistent_timestamps"),
         }
     })

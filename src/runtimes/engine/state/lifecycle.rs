@@ -1,8 +1,10 @@
-//! The state machine for the runs under one outside parent.
+//! The engine's state machine. It does no I/O: the caller loads a [`Swarm`] from the database,
+//! calls its methods, ends with [`Swarm::advance`], and stores the result in the same transaction.
 //!
-//! A transition is any number of method calls, followed by [`Swarm::advance`]. It does not need
-//! every run. It needs the runs that it names, every unfinished run that has ever started, and the
-//! first `limits.concurrent` runs of each queue. Only [`Swarm::stop`] needs the whole queues.
+//! A run is queued, then running, and then finished. A *turn* is one start of its child process, and
+//! a *token* names one turn. A run that waits for its children is paused between two turns.
+//!
+//! This file has what callers ask for. `finish` ends turns and runs, and `schedule` starts them.
 
 mod finish;
 #[cfg(test)]
@@ -27,6 +29,10 @@ use crate::support::clock::Millis;
 /// `sessions_send` is refused when this many events wait for one session.
 const MAX_UNREAD: usize = 1000;
 
+/// The runs under one session that is not itself a run.
+///
+/// A caller may load only some: the runs that it names, each unfinished run that has ever started,
+/// and the first `limits.concurrent` runs of each queue. Only [`Swarm::stop`] needs the whole queues.
 #[derive(Clone, Debug, Default)]
 pub struct Swarm {
     pub now: Millis,
@@ -48,7 +54,7 @@ pub struct TurnEnd {
     pub result: ResultText,
     /// Whether the child's output shows a call of `sessions_yield`.
     pub yielded: bool,
-    /// The numbers of the events that were steered into the turn, and that it read.
+    /// The numbers of the inbox events that the child was given in the middle of the turn, and has read.
     pub read: Vec<i64>,
     pub usage: Option<TokenUsage>,
 }
@@ -118,6 +124,7 @@ impl Swarm {
                 limits.children
             ));
         }
+        // The parent's turn then ends in a pause, because the parent expects this run's result.
         if let Some(parent) = parent
             && let RunPhase::Running(turn) = &mut self.runs[parent].phase
         {
@@ -159,6 +166,7 @@ impl Swarm {
             Some(_) => return Err("a result is already recorded for this run".into()),
             None => {}
         }
+        // Only a run that failed for lack of this call may still make the call.
         if let Some(end) = run.end()
             && end.schema_error.is_none()
         {
@@ -203,10 +211,7 @@ impl Swarm {
         if end.outcome == Outcome::Killed {
             return Err("that run was killed".into());
         }
-        run.phase = RunPhase::Queued;
-        run.started_at = None;
-        run.started_uptime = None;
-        run.crashes = 0;
+        queue_again(run);
         // A first turn would be given the task, and not the inbox.
         run.turns = run.turns.max(1);
         Ok(())
@@ -224,11 +229,8 @@ impl Swarm {
             }
             Some(_) => {}
         }
-        run.phase = RunPhase::Queued;
-        run.started_at = None;
-        run.started_uptime = None;
+        queue_again(run);
         run.turns = 0;
-        run.crashes = 0;
         run.result = ResultText::default();
         run.structured = None;
         run.structured_json = None;
@@ -242,6 +244,7 @@ impl Swarm {
         run.filter(|run| !run.is_finished())
     }
 
+    /// Puts the event in its inbox. A child that can take input during its turn is given the event at once.
     fn post(&mut self, event: NewEvent) -> PostedEvent {
         let receiver = self.unfinished_run_in(&event.session);
         let accepts_steering = receiver.is_some_and(EngineRun::accepts_steering);
@@ -264,4 +267,12 @@ impl Swarm {
         let mut collectors = self.runs.iter().filter(|run| run.is_collector());
         collectors.any(|run| !run.is_finished() && run.parent() == session)
     }
+}
+
+/// The run's timeout and its count of crashes start anew.
+fn queue_again(run: &mut EngineRun) {
+    run.phase = RunPhase::Queued;
+    run.started_at = None;
+    run.started_uptime = None;
+    run.crashes = 0;
 }

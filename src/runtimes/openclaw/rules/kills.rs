@@ -20,12 +20,7 @@ const RECENT: Millis = 5 * MINUTE;
 /// A kill was never carried out, or never made final.
 pub fn kill_stuck(case: &Case) -> Check {
     let is_awaited = case.row.pending && case.parent().is_some_and(|parent| !parent.is_killed());
-    let was_killed_by_us = case
-        .context
-        .native
-        .openclaw
-        .killed
-        .contains(&case.run.run_id);
+    let was_killed_by_us = relations::was_killed_by_remedy(case.report, case.index);
     let (since, delay, state) = match case.run.openclaw().kill {
         None => return Check::Healthy,
         Some(KillMark::Requested(at)) => (at, 0, "never carried out"),
@@ -98,7 +93,7 @@ pub fn kill_ignored(case: &Case) -> Check {
     let Some(task) = run.task() else {
         return Check::Healthy;
     };
-    if &*task.status != "cancelled" || !run.is_unended() {
+    if !task.is_cancelled() || !run.is_unended() {
         return Check::Healthy;
     }
     let cancelled_at = task.last_event_at;
