@@ -9,6 +9,7 @@ use super::{Exit, output};
 use crate::model::Lookup;
 use crate::model::totals::UsageTotal;
 use crate::monitor::Watched;
+use crate::present::facts::Facts;
 use crate::present::json::SCHEMA;
 use crate::present::{activity, activity_json};
 use crate::source::Source;
@@ -68,26 +69,20 @@ pub fn print(
         }))?;
         return Ok(Some(Exit::Fine));
     }
-    output::say(&format!(
+    let title = format!(
         "{}: its runtime has deleted it, and this is from the ledger.",
         facts.name()
-    ))?;
-    let end = facts
-        .end
-        .map(|(at, how)| format!("{}, {}", <&str>::from(how), date_time(at)));
-    let lines = [
-        ("Id", Some(facts.id.to_string())),
-        ("Source", Some(source.short())),
-        ("Project", facts.project.map(Into::into)),
-        ("Parent", facts.parent.map(|parent| parent.to_string())),
-        ("Created", Some(date_time(facts.created_at))),
-        ("Ended", end),
-        ("Usage", activity::usage(total)),
-    ];
-    output::table(
-        lines
-            .into_iter()
-            .filter_map(|(name, value)| Some([name.into(), value?])),
-    )?;
+    );
+    let mut shown = Facts::titled([title.into()]);
+    shown.text("Id", &*facts.id);
+    shown.text("Source", source.short());
+    shown.each("Project", facts.project.as_deref());
+    shown.each("Parent", facts.parent.as_deref());
+    shown.text("Created", date_time(facts.created_at));
+    if let Some((at, how)) = facts.end {
+        shown.text("Ended", format!("{}, {}", <&str>::from(how), date_time(at)));
+    }
+    shown.each("Usage", activity::usage(total));
+    output::say(&shown.to_text())?;
     Ok(Some(Exit::Fine))
 }

@@ -117,7 +117,7 @@ impl HistoryEvent {
                 "the gateway".into(),
                 Tone::Bad.of("crashed"),
                 Phrase::default(),
-                format!("cut off {}", count(crash.cut_off.len(), "run")).into(),
+                format!("{} cut off", crash.cut_off.len()).into(),
             ],
             Self::Failure(failure) => [
                 excerpt(failure.label.as_deref().unwrap_or(&failure.id), 40).into(),
@@ -144,9 +144,10 @@ impl HistoryEvent {
         let mut facts = Facts::titled([Tone::Strong.of(name.text)]);
         match self {
             Self::Incident(incident) => add_incident(&mut facts, incident),
-            Self::Crash(_) => {
+            Self::Crash(crash) => {
                 facts.title.extend([what, outcome]);
                 facts.text("Last alive", when.text);
+                facts.each("Cut off", crash.cut_off.iter().map(|id| &**id));
             }
             Self::Failure(failure) => {
                 facts.text("Failed", when.text);

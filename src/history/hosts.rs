@@ -23,8 +23,9 @@ impl History {
     ) -> Result<(Overview, Vec<Error>)> {
         let mut addresses = Vec::from_iter(open.iter().map(|source| source.address().clone()));
         // A host's name selects its stores, and has no gap of its own beside theirs.
-        let (selectors, others): (Vec<_>, Vec<_>) = (named.iter().cloned())
+        let (selectors, others): (Vec<_>, Vec<_>) = (named.iter())
             .filter(|name| !addresses.contains(name))
+            .cloned()
             .partition(|name| addresses.iter().any(|store| name.selects(store)));
         addresses.extend(selectors.iter().cloned().chain(others));
         let mut overview = self.overview(&addresses, from, until)?;

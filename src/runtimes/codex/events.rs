@@ -22,6 +22,10 @@ static COMMAND_IN_SCRIPT: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&format!(r#"(?s)\bcmd["']?\s*:\s*({literal})"#)).ok()
 });
 
+/// A message to a sub-agent, as OpenAI's servers encrypt it.
+static ENCRYPTED: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#""gAAAA[A-Za-z0-9_-]{40,}([A-Za-z0-9_-]{6})=*""#).ok());
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct TokenCounts {
@@ -191,7 +195,7 @@ fn call(payload: &Payload) -> CallEvent {
             Some(command) => json!({"cmd": command, "code": code}).to_string(),
             None => code,
         },
-        None => owned(payload.arguments).unwrap_or_default(),
+        None => without_encrypted_text(owned(payload.arguments).unwrap_or_default()),
     };
     CallEvent {
         id: owned(payload.call_id),
@@ -200,6 +204,14 @@ fn call(payload: &Payload) -> CallEvent {
         left_out: 0,
         waits_for_children,
         purpose,
+    }
+}
+
+/// The end of an encrypted message stays, so that different messages are not taken for a loop.
+fn without_encrypted_text(arguments: String) -> String {
+    match ENCRYPTED.as_ref() {
+        Some(pattern) => (pattern.replace_all(&arguments, r#""[encrypted by OpenAI, $1]""#)).into(),
+        None => arguments,
     }
 }
 

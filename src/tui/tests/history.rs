@@ -108,7 +108,7 @@ fn enter_on_an_incident_opens_its_run() {
 fn crashes_and_failures_are_listed_and_a_failure_opens_its_run() {
     let mut ui = with_a_week();
     ui.resize(120, 40).press("6");
-    assert!(ui.line_with("crashed").contains("cut off 2 runs"));
+    assert!(ui.line_with("crashed").contains("2 cut off"));
     assert!(ui.line_with(" busy ").contains("no model"));
     ui.press("j j j enter").shows("Transcript");
     assert_eq!(ui.selected_name(), Some("busy"));

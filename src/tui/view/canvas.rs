@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Margin, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Rect, Spacing};
 use ratatui::style::{Modifier, Style};
 use ratatui::symbols::merge::MergeStrategy;
 use ratatui::text::{Line, Span};
@@ -169,25 +169,20 @@ impl Canvas<'_> {
                 .not_dim()
                 .patch(style);
         }
-        self.put(area, styled("▌", self.theme.accent));
-        self.buffer.set_style(
-            Rect {
-                x: area.x + 1,
-                width: area.width.saturating_sub(1),
-                ..area
-            },
-            style,
+        let [mark, rest] =
+            Layout::horizontal([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
+        let bg = style.bg.or(self.theme.accent.bg);
+        self.put(
+            mark,
+            styled(
+                "▌",
+                Style {
+                    bg,
+                    ..self.theme.accent
+                },
+            ),
         );
-        self.buffer.set_style(
-            Rect {
-                width: area.width.min(1),
-                ..area
-            },
-            Style {
-                bg: style.bg,
-                ..Style::new()
-            },
-        );
+        self.buffer.set_style(rest, style);
     }
 
     /// Dims everything that was drawn in the area so far.
@@ -212,16 +207,28 @@ impl Canvas<'_> {
         area.inner(Margin::new(2, 1))
     }
 
-    /// Draws a border that joins the borders under it. Returns the room for text.
-    pub fn panel(&mut self, area: Rect) -> Rect {
-        let block = Block::bordered()
-            .border_type(BorderType::Rounded)
-            .border_style(self.theme.border)
-            .merge_borders(MergeStrategy::Fuzzy)
-            .padding(Padding::new(1, u16::from(area.width >= 24), 0, 0));
-        let inside = block.inner(area);
-        block.render(area, &mut self.buffer);
-        inside
+    /// Draws titled panels side by side, each as wide as its weight. Their borders join the borders
+    /// under them. Returns the room for text in each.
+    pub fn panels(&mut self, area: Rect, titles: &[impl AsRef<str>], weights: &[u16]) -> Vec<Rect> {
+        let weights = weights.iter().copied().take(titles.len());
+        let places = Layout::horizontal(Constraint::from_fills(weights))
+            .spacing(Spacing::Overlap(1))
+            .split(area);
+        let mut insides = Vec::new();
+        for &place in places.iter() {
+            let block = Block::bordered()
+                .border_type(BorderType::Rounded)
+                .border_style(self.theme.border)
+                .merge_borders(MergeStrategy::Fuzzy)
+                .padding(Padding::new(1, u16::from(place.width >= 24), 0, 0));
+            insides.push(block.inner(place));
+            block.render(place, &mut self.buffer);
+        }
+        for (title, &place) in titles.iter().zip(places.iter()) {
+            let title = styled(title.as_ref(), self.theme.accent);
+            self.caption(row(place, 0), title.into(), Line::default());
+        }
+        insides
     }
 
     /// Writes at the left and right ends of a border. The right text is left out if it does not

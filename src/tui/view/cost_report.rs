@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use ratatui::layout::{Constraint, Layout, Rect, Spacing};
-use ratatui::text::Line;
 use ratatui::widgets::{Bar, BarChart, Widget};
 
 use super::canvas::{Canvas, inset, joined, row, styled};
@@ -129,7 +128,7 @@ fn draw_chart(canvas: &mut Canvas, area: Rect, report: &CostReport) {
     let theme = canvas.theme;
     let (unit, items) = chart_items(report);
     let has_cost = report.total.usage.cost_usd.is_some();
-    let inside = canvas.panel(area);
+    let inside = canvas.panels(area, &[""], &[1])[0];
     let step = (inside.width + 1) / items.len().max(1) as u16;
     let width = usize::from(step.saturating_sub(1).max(1));
     let mut highest = Spent::default();
@@ -158,10 +157,10 @@ fn draw_chart(canvas: &mut Canvas, area: Rect, report: &CostReport) {
         .bar_style(theme.accent.not_bold())
         .value_style(theme.brand)
         .render(inside, &mut canvas.buffer);
-    let what = if has_cost { "COST" } else { "TOKENS" };
     let from = clock::date_time(report.period.from.unwrap_or(0));
-    let title = styled(format!("{what} BY {unit}"), theme.accent);
     let most = theme.muted_text(format!("from {from}, highest {}", highest.brief()));
+    let what = if has_cost { "COST" } else { "TOKENS" };
+    let title = styled(format!("{what} BY {unit}"), theme.accent);
     canvas.caption(row(area, 0), title.into(), most.into());
 }
 
@@ -175,18 +174,10 @@ fn size(spent: Spent, has_cost: bool) -> f64 {
 
 fn draw_lists(canvas: &mut Canvas, area: Rect, lists: &[Ranking]) {
     let theme = canvas.theme;
-    let places = Layout::horizontal(vec![Constraint::Fill(1); lists.len()])
-        .spacing(Spacing::Overlap(1))
-        .split(area);
-    let insides: Vec<_> = places.iter().map(|&place| canvas.panel(place)).collect();
-    for ((Ranking { title, items, .. }, &place), inside) in
-        lists.iter().zip(places.iter()).zip(insides)
+    let titles = Vec::from_iter(lists.iter().map(|list| list.title));
+    for (Ranking { title, items, .. }, inside) in
+        lists.iter().zip(canvas.panels(area, &titles, &[1; 3]))
     {
-        canvas.caption(
-            row(place, 0),
-            styled(*title, theme.accent).into(),
-            Line::default(),
-        );
         let dearest = items.first().and_then(|(_, total)| total.usage.cost_usd);
         for (offset, (name, total)) in items.iter().take(inside.height.into()).enumerate() {
             let mut figures = vec![theme.span(format!("{:>8}", activity::cost_cell(*total).text))];

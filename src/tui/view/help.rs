@@ -30,12 +30,10 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: &Scroll, l
     );
 
     let mut text_page = TextPage::new(theme, inner.width);
+    let add_keys =
+        |page: &mut TextPage| in_columns(page, key_sections(theme, screen), KEY_COLUMN_WIDTH);
     if !legend_first {
-        in_columns(
-            &mut text_page,
-            key_sections(theme, screen),
-            KEY_COLUMN_WIDTH,
-        );
+        add_keys(&mut text_page);
     }
     in_columns(
         &mut text_page,
@@ -44,11 +42,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, scroll: &Scroll, l
     );
     legend::codes(&mut text_page);
     if legend_first {
-        in_columns(
-            &mut text_page,
-            key_sections(theme, screen),
-            KEY_COLUMN_WIDTH,
-        );
+        add_keys(&mut text_page);
     }
     canvas.put_page(inner, text_page.lines, scroll);
 }

@@ -86,20 +86,12 @@ fn room(area: Rect) -> usize {
 
 fn draw_panel_row(canvas: &mut Canvas, area: Rect, panels: &[Facts], weights: &[u16]) {
     let theme = canvas.theme;
-    let places = Layout::horizontal(Constraint::from_fills(weights[..panels.len()].to_vec()))
-        .spacing(Spacing::Overlap(1))
-        .split(area);
-    let insides: Vec<_> = places.iter().map(|&place| canvas.panel(place)).collect();
-    for ((panel, &place), inside) in panels.iter().zip(places.iter()).zip(insides) {
-        let mut title = panel.title[0].text.to_uppercase();
-        if title == "PENDING" && place.width >= 24 {
-            title += " DESCENDANTS";
-        }
-        canvas.caption(
-            row(place, 0),
-            styled(title, theme.accent).into(),
-            Line::default(),
-        );
+    let title = |panel: &Facts| match &*panel.title[0].text {
+        "Pending" if area.width >= 94 => "PENDING DESCENDANTS".into(),
+        title => title.to_uppercase(),
+    };
+    let titles = Vec::from_iter(panels.iter().map(title));
+    for (panel, inside) in panels.iter().zip(canvas.panels(area, &titles, weights)) {
         let mut page = TextPage::for_panel(theme, inside.width);
         page.facts(panel);
         canvas.put_lines(inside, page.cut_to(room(area)));

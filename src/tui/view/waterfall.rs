@@ -196,6 +196,7 @@ fn earlier_turns(canvas: &mut Canvas, track: Rect, scale: &TimeScale, history: &
         .moments
         .iter()
         .filter_map(|moment| match moment.kind {
+            MomentKind::Transition(RunTransition::Delivered) => None,
             MomentKind::Transition(transition) => Some((scale.cell(moment.at), transition)),
             _ => None,
         })
