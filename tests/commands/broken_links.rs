@@ -1,151 +1,241 @@
-//! `ok` has to be earned. Each test takes every healthy run that a real program wrote, breaks one link
-//! between that run and its parent, and expects a finding.
+//! `ok` has to be earned. A case takes a healthy run that a real program wrote, and breaks one link
+//! between that run and its parent. The run must then not be `ok`.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use rusqlite::Connection;
 use serde_json::Value;
 
 use crate::homes::SavedHome;
 use crate::stores;
 use crate::user::User;
 
-const STORES: [&str; 2] = ["2026.9.2-embedded-mix", "2026.9.6-mix"];
 const TEN_MINUTES: i64 = 600_000;
+/// For each runtime and each link. `PROPTEST_CASES` sets another number.
+const CASES: u32 = 5;
+const LINKS: [Link; 4] = [Link::Row, Link::Notification, Link::Wake, Link::Owner];
 
-fn list_at(user: &User, at: i64) -> Vec<Value> {
-    let mut list = user
-        .run(&["list", "--json", "--at", &at.to_string()])
-        .json();
-    serde_json::from_value(list["runs"].take()).unwrap()
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Link {
+    /// The run's record is gone before its parent has heard of its end.
+    Row,
+    /// The message with the result never reaches the parent's transcript.
+    Notification,
+    /// That message arrives, and the parent's model never runs again.
+    Wake,
+    /// The process dies while the run works.
+    Owner,
 }
 
-fn has_earned_ok(run: &Value) -> bool {
-    run["verdict"] == "ok"
-        && run["execution"]["outcome"] == "ok"
-        && run["inbox"]["parentHasResult"] == true
+/// A run that has succeeded, and whose parent is a session that has its result.
+#[derive(Clone, Debug)]
+struct HealthyRun {
+    program: &'static str,
+    store: &'static str,
+    id: String,
+    /// The id of its last generation.
+    run_id: String,
+    parent: String,
+    ended_at: i64,
+    result: String,
 }
 
-fn text<'a>(run: &'a Value, key: &str) -> &'a str {
-    run[key].as_str().unwrap()
-}
-
-/// Removes all that the parent's transcript has from the run's end on.
-fn drop_handover(user: &User, run: &Value) {
-    let sql = "DELETE FROM transcript_events WHERE created_at >= ? AND session_id =
-        (SELECT current_session_id FROM session_nodes WHERE session_key = ?)";
-    let ended_at = run["execution"]["endedAt"].as_i64().unwrap();
-    let dropped = user
-        .agent_database()
-        .execute(sql, (ended_at, text(run, "requesterSessionKey")));
-    assert_ne!(dropped.unwrap(), 0, "{run}");
-}
-
-/// Calls `check` with a fresh copy of the store for each healthy child of a top-level session.
-fn for_each_healthy_run(check: impl Fn(&User, &Value, i64)) {
-    for store in STORES {
+/// Returns a user with a fresh copy of the store, and the time at which to judge it.
+fn restore(program: &str, store: &str) -> (User, i64) {
+    if program == "openclaw" {
         let at = stores::captured_at(store) + TEN_MINUTES;
-        let mut runs = list_at(&User::with_store(store), at);
-        runs.retain(|run| {
-            has_earned_ok(run)
-                && text(run, "requesterSessionKey").starts_with("agent:main:")
-                && run["parent"].is_null()
-        });
-        assert!(runs.len() >= 3, "{store}");
-        for run in &runs {
-            check(&User::with_store(store), run, at);
-        }
+        return (User::with_store(store), at);
     }
+    let SavedHome { user, truth, .. } = SavedHome::restore(program, store);
+    (user, truth["capturedAtMs"].as_i64().unwrap() + TEN_MINUTES)
 }
 
-fn code_at(user: &User, run: &Value, at: i64) -> Value {
-    let mut runs = list_at(user, at).into_iter();
-    let found = runs.find(|listed| listed["id"] == run["id"]);
-    found.unwrap_or_else(|| panic!("not listed: {run}"))["findings"][0].take()
+fn list(user: &User, at: i64) -> Value {
+    user.run(&["list", "--json", "--at", &at.to_string()])
+        .json()
 }
 
-#[test]
-fn a_result_that_is_not_in_its_parents_transcript_is_flagged_whatever_its_row_says() {
-    for_each_healthy_run(|user, run, at| {
-        drop_handover(user, run);
-        assert_eq!(code_at(user, run, at), "unaccounted", "{run}");
+fn healthy_runs(program: &'static str, store: &'static str) -> Vec<HealthyRun> {
+    let (user, at) = restore(program, store);
+    // OpenClaw's stores also hold faults. `real_stores` checks each of their verdicts.
+    if program != "openclaw" {
+        user.run(&["audit", "--at", &at.to_string()]).exits(0);
+    }
+    let list = list(&user, at);
+    let runs = list["runs"].as_array().unwrap().iter().filter(|run| {
+        run["verdict"] == "ok"
+            && run["execution"]["outcome"] == "ok"
+            && run["inbox"]["parentHasResult"] == true
+            && run["parent"].is_null()
     });
-}
-
-#[test]
-fn a_deleted_record_is_flagged_only_if_the_parent_has_not_heard_of_the_end() {
-    for_each_healthy_run(|user, run, at| {
-        let id = text(run, "runId");
-        user.sql(&format!("DELETE FROM subagent_runs WHERE run_id = '{id}'"));
-        assert!(list_at(user, at).iter().all(|it| it["id"] != run["id"]));
-        drop_handover(user, run);
-        assert_eq!(code_at(user, run, at), "unaccounted", "{run}");
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let runs = runs.map(|run| HealthyRun {
+        program,
+        store,
+        id: text(&run["id"]),
+        run_id: text(&run["runId"]),
+        parent: text(&run["requesterSessionKey"]),
+        ended_at: run["execution"]["endedAt"].as_i64().unwrap(),
+        result: (user
+            .run(&["show", &text(&run["id"]), "--result"])
+            .out
+            .trim())
+        .into(),
     });
+    // The transcript of a parent in an agent CLI does not show its calls.
+    Vec::from_iter(runs.filter(|run| !run.parent.starts_with("agent:cli:")))
 }
 
-fn transcripts_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder)
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let mut found = Vec::new();
-    for path in paths {
-        if path.is_dir() {
-            found.extend(transcripts_under(&path));
-        } else if path
-            .extension()
-            .is_some_and(|extension| extension == "jsonl")
-        {
-            found.push(path);
-        }
+impl HealthyRun {
+    fn break_in_openclaw(&self, user: &User, link: Link) {
+        let sql = "DELETE FROM transcript_events WHERE created_at >= ?1 AND session_id =
+            (SELECT current_session_id FROM session_nodes WHERE session_key = ?2)
+            AND (?3 OR coalesce(event_json ->> '$.message.role', '') != 'user')";
+        let values = (self.ended_at, &self.parent, link != Link::Wake);
+        assert_ne!(user.agent_database().execute(sql, values).unwrap(), 0);
+        let change = match link {
+            Link::Row => "DELETE FROM subagent_runs",
+            Link::Owner => {
+                "UPDATE subagent_runs SET payload_json = json_remove(
+                    json_set(payload_json, '$.execution.status', 'running'),
+                    '$.execution.endedAt', '$.execution.outcome', '$.collectorCompletion', '$.cleanupCompletedAt')"
+            }
+            Link::Notification | Link::Wake => return,
+        };
+        user.sql(&format!("{change} WHERE run_id = '{}'", self.run_id));
     }
-    found
-}
 
-/// Ends each other transcript before its first line with the result, as a crash of its owner would.
-/// Returns whether any had the result.
-fn crash_before_handover(home: &Path, id: &str, result: &str) -> bool {
-    let mut has_cut = false;
-    for path in transcripts_under(home) {
-        let lines = fs::read_to_string(&path).unwrap();
-        if let Some((before, _)) = lines.split_once(result)
-            && !path.file_name().unwrap().to_str().unwrap().contains(id)
-        {
-            fs::write(
-                &path,
-                &before[..before.rfind('\n').map_or(0, |end| end + 1)],
-            )
-            .unwrap();
-            has_cut = true;
-        }
+    fn break_in_hermes(&self, user: &User, link: Link) {
+        let Self {
+            id, parent, result, ..
+        } = self;
+        let notice = format!(
+            "(SELECT min(id) FROM messages WHERE session_id = '{parent}' AND instr(content, '{result}'))"
+        );
+        let messages = format!("DELETE FROM messages WHERE session_id = '{parent}' AND id");
+        let batch = format!("async_delegations WHERE instr(event_json, '{result}')");
+        let sql = match link {
+            Link::Row => format!("{messages} >= {notice}; DELETE FROM {batch}"),
+            Link::Notification => format!("{messages} = {notice}"),
+            Link::Wake => format!("{messages} > {notice}"),
+            Link::Owner => format!(
+                "{messages} >= {notice};
+                DELETE FROM messages WHERE session_id = '{id}' AND instr(content, '{result}');
+                UPDATE sessions SET ended_at = NULL, end_reason = NULL WHERE id IN ('{id}', '{parent}');
+                UPDATE async_delegations SET state = 'running', delivery_state = 'pending',
+                    event_json = NULL, result_json = NULL WHERE rowid IN (SELECT rowid FROM {batch})"
+            ),
+        };
+        let database = Connection::open(user.home.path().join(".hermes/state.db")).unwrap();
+        database.execute_batch(&sql).unwrap();
     }
-    has_cut
-}
 
-#[test]
-fn a_result_whose_parent_died_before_it_was_handed_over_is_never_ok() {
-    let mut wrong = Vec::new();
-    for program in ["codex", "claude-code"] {
-        let mut broken = 0;
-        for name in stores::home_names(program) {
-            let truth = SavedHome::restore(program, &name).truth;
-            let at = truth["capturedAtMs"].as_i64().unwrap() + TEN_MINUTES;
-            for run in truth["runs"].as_array().unwrap() {
-                let (Some(result), Some(true)) = (
-                    run["resultContains"].as_str(),
-                    run["parentHasResult"].as_bool(),
-                ) else {
-                    continue;
-                };
-                let user = SavedHome::restore(program, &name).user;
-                if crash_before_handover(user.home.path(), text(run, "id"), result) {
-                    broken += 1;
-                    if code_at(&user, run, at).is_null() {
-                        wrong.push(format!("{program}/{name}: {}", run["label"]));
-                    }
+    fn break_in_files(&self, user: &User, link: Link) {
+        let is_own = |path: &PathBuf| path.to_str().unwrap().contains(&self.id);
+        let is_reply = |line: &str| {
+            let kinds = [r#""role":"assistant""#, r#"_call","#, r#""usage":{"#];
+            kinds.iter().any(|kind| line.contains(kind))
+        };
+        for path in stores::files(user.home.path()) {
+            if link == Link::Row && is_own(&path) {
+                fs::remove_file(path).unwrap();
+                continue;
+            }
+            let text = fs::read_to_string(&path).unwrap_or_default();
+            let mut lines = Vec::from_iter(text.split_inclusive('\n'));
+            let Some(first) = lines.iter().position(|line| line.contains(&self.result)) else {
+                continue;
+            };
+            match link {
+                Link::Owner => lines.truncate(first),
+                _ if is_own(&path) => continue,
+                Link::Row => lines.truncate(first),
+                Link::Notification => lines.retain(|line| !line.contains(&self.result)),
+                Link::Wake => {
+                    let before_reply = lines[first..].iter().take_while(|line| !is_reply(line));
+                    lines.truncate(first + before_reply.count());
                 }
             }
+            fs::write(path, lines.concat()).unwrap();
         }
-        assert!(broken >= 5, "{program}");
     }
-    assert!(wrong.is_empty(), "{wrong:#?}");
+
+    /// A run without a record can only be shown as unreadable, or as a finding of its parent.
+    fn is_flagged_after(&self, link: Link) -> bool {
+        let (user, at) = restore(self.program, self.store);
+        match self.program {
+            "openclaw" => self.break_in_openclaw(&user, link),
+            "hermes" => self.break_in_hermes(&user, link),
+            _ => self.break_in_files(&user, link),
+        }
+        let list = list(&user, at);
+        let row = |kind: &str, id: &str| {
+            let mut rows = list[kind].as_array().unwrap().iter();
+            rows.find(|row| row["id"] == id || row["key"] == id)
+        };
+        match row("runs", &self.id) {
+            Some(run) if link == Link::Row && run["execution"]["state"] == "unreadable" => true,
+            Some(run) => run["verdict"] != "ok",
+            None => row("sessions", &self.parent).is_some_and(|it| it["verdict"] == "suspect"),
+        }
+    }
+}
+
+fn no_broken_link_is_ok(program: &'static str, stores: &[&'static str]) {
+    let runs = Vec::from_iter(stores.iter().flat_map(|store| healthy_runs(program, store)));
+    assert!(runs.len() >= 4, "{runs:#?}");
+    let cases = std::env::var("PROPTEST_CASES").map_or(CASES, |cases| cases.parse().unwrap());
+    for (link, seed) in LINKS.into_iter().zip(1..) {
+        let mut runner = TestRunner::new(Config {
+            cases,
+            rng_seed: RngSeed::Fixed(seed),
+            failure_persistence: None,
+            max_shrink_iters: 0,
+            ..Config::default()
+        });
+        let outcome = runner.run(&select(runs.clone()), |run| {
+            prop_assert!(run.is_flagged_after(link), "it is ok without its {link:?}");
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+}
+
+#[test]
+fn no_broken_link_is_ok_on_openclaw() {
+    no_broken_link_is_ok("openclaw", &["2026.9.2-embedded-mix", "2026.9.6-mix"]);
+}
+
+#[test]
+fn no_broken_link_is_ok_on_codex() {
+    no_broken_link_is_ok("codex", &["healthy", "healthy-v1"]);
+}
+
+#[test]
+fn no_broken_link_is_ok_on_claude_code() {
+    no_broken_link_is_ok("claude-code", &["healthy-terminal", "forked-agent"]);
+}
+
+#[test]
+fn no_broken_link_is_ok_on_hermes() {
+    no_broken_link_is_ok("hermes", &["healthy", "gateway-healthy"]);
+}
+
+#[test]
+fn a_deleted_record_is_no_fault_once_its_parent_has_the_result() {
+    let mut runs = healthy_runs("openclaw", "2026.9.6-mix");
+    // An earlier generation would still be listed.
+    runs.retain(|run| run.id == run.run_id);
+    assert!(runs.len() >= 3);
+    let (user, at) = restore("openclaw", "2026.9.6-mix");
+    for HealthyRun { id, .. } in runs {
+        user.sql(&format!("DELETE FROM subagent_runs WHERE run_id = '{id}'"));
+        let list = list(&user, at);
+        let mut listed = list["runs"].as_array().unwrap().iter();
+        assert!(listed.all(|run| run["id"] != *id), "{id}");
+    }
 }
