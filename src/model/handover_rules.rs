@@ -24,8 +24,6 @@ use crate::support::text::clip;
 const PERSON_GRACE: Millis = 3 * MINUTE;
 /// A live process gets this long to wake a parent, and to write that down.
 const PROCESS_GRACE: Millis = 5 * SECOND;
-/// A call can be written this long after its child has begun.
-const CALL_SLACK: Millis = 2 * SECOND;
 /// A damaged store could name a cycle of parents.
 const MOST_ANCESTORS: usize = 64;
 
@@ -75,18 +73,9 @@ fn held_back(case: &Case) -> Check {
     unaccounted(since, Action::Dismiss, sentence)
 }
 
-/// A session's transcript has a spawn, but the store has no such child.
-pub fn spawn_without_child(case: &Case) -> Check {
-    let report = case.report;
-    // The id of a batch names no run, so any later child whose end is news may belong to it.
-    let has_child = |id: &str, at: Millis| {
-        let children = report.requested_by(&case.run.session).iter();
-        let mut later = children
-            .map(|&row| report.run(row))
-            .filter(|run| run.created_at >= at - CALL_SLACK);
-        report.index_of(id).is_some()
-            || later.any(|run| case.context.receipts.get(&run.run_id) != Some(&Receipt::Replied))
-    };
+/// A session's transcript has a spawn, but the store has no such child. `has_child` is given the
+/// spawn's id and its time.
+pub fn spawn_without_child(case: &Case, has_child: impl Fn(&str, Millis) -> bool) -> Check {
     let mut spawns = last_turn(case)
         .into_iter()
         .flat_map(|turn| &turn.unheard_spawns);
@@ -137,26 +126,33 @@ fn parent_not_run(case: &Case) -> Check {
     fault(case, Code::ParentNotRun, since, sentence)
 }
 
-/// The run works on, though its parent was stopped and is gone. A parent that only ended its turn
-/// meant the run to go on, so that run is flagged once its result is lost.
+/// The run works on, and nobody will read its result. A parent that only ended its turn meant the
+/// run to go on, so that run is flagged once its result is lost.
 pub fn orphaned(case: &Case) -> Check {
     let is_working = case.run.is_live() && case.row.liveness != Liveness::Gone;
     let Some(parent) = parent(case).filter(|_| is_working) else {
         return Check::Healthy;
     };
+    let since = parent.run.last_moment();
     let was_stopped =
         parent.run.is_killed() || matches!(parent.run.execution, Execution::Interrupted { .. });
-    if !was_stopped || parent.liveness != Liveness::Gone {
+    // A stop can take a moment to reach the children of a sub-agent.
+    let stays_stopped = || !parent.run.is_session() && case.past(since + PROCESS_GRACE);
+    let name = parent_name(case);
+    let (code, sentence) = if case.run.delivery.status == DeliveryStatus::Delivered {
+        let sentence = format!("Works on, although {name} was told that it has ended.");
+        (Code::StillWorking, sentence)
+    } else if was_stopped && (parent.liveness == Liveness::Gone || stays_stopped()) {
+        let sentence = format!(
+            "Works on, although {name} was stopped {}, and is not running.",
+            case.ago(since)
+        );
+        (Code::Orphaned, sentence)
+    } else {
         return Check::Healthy;
-    }
-    let since = parent.run.last_moment();
-    let sentence = format!(
-        "Works on with nobody to read its result: {} was stopped {}, and is not running.",
-        parent_name(case),
-        case.ago(since)
-    );
+    };
     Check::Fault(Diagnosis::new(
-        Code::Orphaned,
+        code,
         Verdict::Suspect,
         since,
         Action::Kill,

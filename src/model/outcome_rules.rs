@@ -77,7 +77,7 @@ fn describe(incomplete: &Incomplete) -> String {
             "Answered, was made to go on, and then said much less. Its result has only those last words; `logs` has the answer."
         }
         Incomplete::Announcement => {
-            "Ended without an answer. Its last words only say what it will do next."
+            "Ended without an answer. Its last words only say that its work goes on, or what it will do next."
         }
         Incomplete::Waiting => {
             "Ended without an answer. Its last words say that it waits, but it has no child at work, and nothing will wake it."

@@ -1,4 +1,4 @@
-//! Tells an answer from words that only stand where an answer should be.
+//! Tells an answer from words that only stand where an answer should be. Only English is known.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,7 @@ use crate::model::activity::Incomplete;
 /// A longer text has said something, however it ends.
 const LONGEST_ANNOUNCEMENT: usize = 400;
 
-/// The last sentence says what the model is about to do. Only English is known.
+/// The last sentence says what the model is about to do.
 const NEXT_STEP: &str = r"(?xi-u)
     (?:^|[.!\n]\s*) (?:(?:ok|okay|good|great|perfect|now|next|first|then),?\x20)*
     (?:let\x20me|let's|i'll|i\x20will|i'm\x20going\x20to|i\x20am\x20going\x20to)\x20
@@ -17,6 +17,14 @@ const NEXT_STEP: &str = r"(?xi-u)
     (?:start|begin|continue|proceed|check|look|read|search|find|examine|explore|inspect|investigate
       |analy[sz]e|review|verify|run|test|try|write|create|add|fix|update|implement|compile|do|get)\b
     (?:[^.!?\n]|\.\w)* [.:]* $";
+/// The last sentence says that the work is not over.
+const GOES_ON: &str = r"(?xi-u)
+    (?: (?:^|[.!\n]\s*) (?:(?:now|still)\x20)?
+        (?: (?:continuing|proceeding|moving\x20on)\b [^.!?\n]* | [a-z]+ing\b [^.!?\n]* \.\.\. )
+      | \b(?:running|continues|working)\x20in\x20the\x20background
+      | \bi(?:'ll|\x20will)\x20(?:report|update|notify|let\x20you\x20know|check\x20back|follow\x20up)
+        [^.!?\n]* \b(?:when|once|as\x20soon\x20as)\b [^.!?\n]*
+    ) [.!]* $";
 /// The last sentence says that the model waits for work that goes on elsewhere.
 const WAIT: &str = r"(?xi-u)
     (?:^|[.!\n(]\s*|\bi(?:'ll|\x20will|'m|\x20am)\x20[^.!?\n]*)
@@ -34,17 +42,17 @@ const READY: &str = r"(?xi-u)
     | \bwhat\x20(?:would\x20you\x20like|do\x20you\x20want)\x20me\x20to | \bwhat\x20should\x20i\x20(?:do|work)
     | \b(?:no|(?:don't|do\x20not)\x20(?:see|have)\x20an?y?)\x20(?:\w+\x20)?task\b";
 
-static PATTERNS: LazyLock<[Option<Regex>; 4]> = LazyLock::new(|| {
-    [NEXT_STEP, WAIT, CALL_AS_TEXT, READY].map(|pattern| Regex::new(pattern).ok())
+static PATTERNS: LazyLock<[Option<Regex>; 5]> = LazyLock::new(|| {
+    [NEXT_STEP, GOES_ON, WAIT, CALL_AS_TEXT, READY].map(|pattern| Regex::new(pattern).ok())
 });
 
 /// Why these last words of a turn are no answer, if they are none.
 pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
-    let [next_step, wait, call_as_text, ready] = &*PATTERNS;
+    let [next_step, goes_on, wait, call_as_text, ready] = &*PATTERNS;
     let words = words.trim();
     let is_short = words.len() <= LONGEST_ANNOUNCEMENT;
     let end = &words[words.floor_char_boundary(words.len().saturating_sub(LONGEST_ANNOUNCEMENT))..];
-    let end = end.replace('’', "'");
+    let end = end.replace('’', "'").replace('…', "...");
     let has = |pattern: &Option<Regex>| pattern.iter().any(|it| it.is_match(end.as_bytes()));
     if has(call_as_text) {
         Some(Incomplete::CallAsText)
@@ -53,7 +61,7 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
     } else if is_short && has(wait) {
         Some(Incomplete::Waiting)
     } else {
-        (is_short && has(next_step)).then_some(Incomplete::Announcement)
+        (is_short && (has(next_step) || has(goes_on))).then_some(Incomplete::Announcement)
     }
 }
 
@@ -79,6 +87,13 @@ mod tests {
                 "<tool_call>{\"name\": \"ls\"}</tool_call>\n",
                 Some(CallAsText),
             ),
+            ("12 of 40 are done. Checking the rest…", Some(Announcement)),
+            (
+                "It has begun. I'll report once it is over.",
+                Some(Announcement),
+            ),
+            ("It is running in the background, on port 80.", None),
+            ("Nothing is wrong.", None),
             ("There are nine. Let me know if you need more.", None),
             ("Let me check. There are nine.", None),
             ("The bug is that the loop is waiting for a child.", None),

@@ -147,14 +147,19 @@ impl HealthyRun {
             }
             let text = fs::read_to_string(&path).unwrap_or_default();
             let mut lines = Vec::from_iter(text.split_inclusive('\n'));
-            let Some(first) = lines.iter().position(|line| line.contains(&self.result)) else {
+            // Claude Code can write the entry of its queue before the spawn.
+            let has_result = |line: &&str| line.contains(&self.result);
+            let is_given = |line: &&str| has_result(line) && !line.contains("queue-operation");
+            let Some(first) = lines.iter().position(is_given) else {
                 continue;
             };
             match link {
-                Link::Owner => lines.truncate(first),
-                _ if is_own(&path) => continue,
-                Link::Row => lines.truncate(first),
-                Link::Notification => lines.retain(|line| !line.contains(&self.result)),
+                Link::Notification | Link::Wake if is_own(&path) => continue,
+                Link::Notification => lines.retain(|line| !has_result(line)),
+                Link::Row | Link::Owner => {
+                    lines.truncate(first);
+                    lines.retain(|line| !has_result(line));
+                }
                 Link::Wake => {
                     let before_reply = lines[first..].iter().take_while(|line| !is_reply(line));
                     lines.truncate(first + before_reply.count());
@@ -237,5 +242,32 @@ fn a_deleted_record_is_no_fault_once_its_parent_has_the_result() {
         let list = list(&user, at);
         let mut listed = list["runs"].as_array().unwrap().iter();
         assert!(listed.all(|run| run["id"] != *id), "{id}");
+    }
+}
+
+#[test]
+fn newer_work_displaces_no_finding() {
+    let runs = healthy_runs("openclaw", "2026.9.6-mix");
+    let named = |result: &str| runs.iter().find(|run| run.result == result).unwrap();
+    let (unheard, emptied) = (named("iota"), named("gamma"));
+    let (user, at) = restore("openclaw", "2026.9.6-mix");
+    unheard.break_in_openclaw(&user, Link::Notification);
+    user.sql(&format!(
+        "UPDATE subagent_runs SET payload_json = json_remove(payload_json,
+            '$.completion.terminalReply', '$.completion.resultText') WHERE run_id = '{}';
+        CREATE TEMP TABLE newer AS WITH RECURSIVE numbers(n) AS (SELECT 1 UNION SELECT n + 1 FROM numbers WHERE n < 100)
+            SELECT subagent_runs.* FROM subagent_runs, numbers WHERE run_id = '{}';
+        UPDATE newer SET run_id = 'newer-' || rowid, child_session_key = 'agent:main:subagent:' || rowid,
+            requester_session_key = 'agent:main:newer-' || rowid,
+            payload_json = json_set(payload_json, '$.execution.endedAt', {at} - 1000, '$.taskRunId', 'newer-' || rowid);
+        INSERT INTO subagent_runs SELECT * FROM newer",
+        emptied.id, unheard.id
+    ));
+    let list = list(&user, at);
+    let listed = list["runs"].as_array().unwrap();
+    assert!(listed.len() > 100);
+    for (run, code) in [(unheard, "unaccounted"), (emptied, "no-answer")] {
+        let found = listed.iter().find(|it| it["id"] == *run.id).unwrap();
+        assert_eq!(found["findings"][0], code);
     }
 }

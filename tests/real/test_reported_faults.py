@@ -8,9 +8,9 @@ import time
 
 from processes import until
 from rig.claude_code import api
-from rig.claude_code.program import READ
+from rig.claude_code.program import READ, load, stop
 from rig.codex.program import V1, encrypted, shell, v2, wait
-from rig.steps import SILENT, WAITING, do, done, fail, result, say
+from rig.steps import SILENT, WAITING, do, done, fail, result, say, task
 
 
 def findings_after(minutes, user):
@@ -141,3 +141,82 @@ def test_a_root_is_blocked_by_the_grandchild_that_answers_an_idle_lead(codex, un
     assert not codex.model.has("top", result("leaf"))
     assert (finding["code"], finding["verdict"], finding["id"]) == ("parent-not-run", "stranded", codex.id("leaf"))
     assert finding["blocks"] == [codex.id("top")]
+
+
+def summaries_after(minutes, user):
+    return {each["label"]: f"{each['code']}: {each['summary']}" for each in findings_after(minutes, user)}
+
+
+def test_filler_after_a_stop_hook_is_told_from_an_answer_that_is_given_again(claude_code, unstrand):
+    """anthropics/claude-code 83463: a child is made to go on after its answer, and only its last words count."""
+    block_once = """grep -q '"stop_hook_active":true' || echo '{"decision":"block","reason":"Check."}'"""
+    claude_code.configure(hooks={"SubagentStop": [{"hooks": [{"type": "command", "command": block_once}]}]})
+    filler = claude_code.child("filler", done("filler"), say("Done."))
+    again = claude_code.child("again", done("again"), do(READ), done("again"))
+    claude_code.headless(do(filler, again), WAITING).wait(120)
+    assert not claude_code.model.has("top", result("filler"))
+    found = summaries_after(5, unstrand.at(claude_code))
+    assert list(found) == ["filler"]
+    assert found["filler"].startswith("no-answer: Answered, was made to go on")
+
+
+def test_a_limit_on_turns_is_named_as_the_cause(claude_code, unstrand):
+    """anthropics/claude-code 80848: a child runs out of turns, and nothing says so."""
+    (claude_code.state / "agents").mkdir()
+    (claude_code.state / "agents/capped.md").write_text("---\nname: capped\ndescription: x\nmaxTurns: 2\n---\nWork.\n")
+    endless = do(READ, say="There is more.", again=True)
+    claude_code.script("flow", endless)
+    options = "{label: 'flow', agentType: 'capped', schema: {type: 'object', properties: {}}}"
+    script = f"export const meta = {{name: 'a', description: 'A'}}\nreturn await agent('{task('flow')}', {options})"
+    children = (
+        claude_code.child("capped", endless, subagent_type="capped"),
+        claude_code.quick_child("in time", subagent_type="capped"),
+    )
+    claude_code.headless(do(*children, ("Workflow", {"script": script})), WAITING).wait(120)
+    user = unstrand.at(claude_code)
+    found = summaries_after(5, user)
+    assert list(found) == ["capped"]
+    assert "limit on its turns" in found["capped"]
+    [flow] = [run for run in user.json("list")["runs"] if run["label"] == "flow"]
+    assert "limit on its turns" in flow["execution"]["error"]
+
+
+def test_a_child_that_waits_for_nobody_is_told_from_one_that_has_a_child(claude_code, unstrand):
+    """anthropics/claude-code 74317: a child ends with the words that it waits, and has spawned nothing."""
+    waits = say("I'll wait for the background agents.")
+    leaf = claude_code.child("leaf", SILENT)
+    claude_code.idle_parent(claude_code.child("alone", do(READ), waits), claude_code.child("lead", do(leaf), waits))
+    claude_code.model.answered("lead", 2)
+    await_last_reply(claude_code)
+    user = unstrand.at(claude_code)
+    finding = only_finding_after(5, user)
+    assert (finding["code"], finding["label"]) == ("no-answer", "alone")
+    user.remedy("dismiss", "alone")
+    assert findings_after(5, user) == []
+
+
+def test_a_child_that_outlives_its_stopped_lead_is_orphaned(claude_code, unstrand):
+    """anthropics/claude-code 95138: stopping a child does not stop the child's own child."""
+    lead = claude_code.child("lead", do(claude_code.child("leaf", SILENT)), SILENT)
+    claude_code.interactive(do(lead), load("TaskStop"), do(stop("lead"), gate="stop"))
+    claude_code.model.asked("leaf")
+    user = unstrand.at(claude_code)
+    assert findings_after(1, user) == []
+    claude_code.model.open("stop")
+    await_last_reply(claude_code)
+    finding = only_finding_after(1, user)
+    assert (finding["code"], finding["label"]) == ("orphaned", "leaf")
+
+
+def test_children_that_fail_side_by_side_are_one_finding(codex, unstrand):
+    """openai/codex 32432: each child of one batch is refused by the model's provider at once."""
+    children = [codex.child(f"try{number}", fail(429, gate="all")) for number in range(3)]
+    codex.interactive(do(*children), do(wait(), again=True))
+    for number in range(3):
+        codex.model.asked(f"try{number}")
+    codex.model.open("all")
+    user = unstrand.at(codex)
+    [finding] = until(lambda: findings_after(1, user), 60, "a finding")
+    assert finding["code"] == "failing-again"
+    assert "3 children" in finding["summary"]
+    assert "429" in finding["summary"]

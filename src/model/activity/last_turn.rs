@@ -34,7 +34,7 @@ pub enum Incomplete {
     InWork,
     /// The model answered, was made to go on, and then said much less.
     Replaced,
-    /// The last words only say what the model will do next.
+    /// The last words only say that the work goes on, or what the model will do next.
     Announcement,
     /// The last words only say that the model waits for other work.
     Waiting,

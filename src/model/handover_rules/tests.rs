@@ -167,3 +167,25 @@ fn a_result_is_held_back_only_while_a_sibling_works() {
     let report = judged(Context::default(), [late, session, announce("sibling")]);
     assert!(report.findings.is_empty());
 }
+
+#[test]
+fn a_working_run_needs_a_parent_that_still_expects_its_result() {
+    let under = |lead: Run| {
+        let runs = [announce("leaf").under("lead"), lead];
+        let runs = runs.map(|run| Run {
+            id: run.session.clone(),
+            process: ALIVE,
+            ..run
+        });
+        judged(Context::default(), runs)
+            .findings
+            .first()
+            .map(|finding| finding.code)
+    };
+    assert_eq!(under(announce("lead").killed(MINUTE)), Some(Code::Orphaned));
+    assert_eq!(under(announce("lead").killed(0)), None);
+    assert_eq!(under(announce("lead").yielded(MINUTE)), None);
+    let reported = announce("child").delivery(DeliveryStatus::Delivered, Attempts::default());
+    let session = idle_session(true, ALIVE, 0);
+    assert_eq!(code_of(reported, session), Some(Code::StillWorking));
+}

@@ -28,6 +28,7 @@ impl Runtime for ClaudeRuntime {
             progress_rules::needs_approval,
             progress_rules::looping,
             progress_rules::stalled,
+            handover_rules::orphaned,
         ]
     }
 
@@ -36,7 +37,11 @@ impl Runtime for ClaudeRuntime {
             progress_rules::needs_approval,
             progress_rules::looping,
             progress_rules::silent,
-            handover_rules::spawn_without_child,
+            |case| {
+                handover_rules::spawn_without_child(case, |id, _| {
+                    case.report.index_of(id).is_some()
+                })
+            },
         ]
     }
 

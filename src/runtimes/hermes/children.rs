@@ -2,7 +2,7 @@
 //! so the transcripts decide.
 
 use super::family::SessionChain;
-use super::history::TurnStage;
+use super::history::{BatchReport, TurnStage};
 use super::owners::Ownership;
 use super::spawns::Membership;
 use super::state::KnownState;
@@ -36,12 +36,16 @@ pub fn execution(
     let ended_at = child.latest().ended_at;
     let is_batch_over = membership
         .is_some_and(|it| it.spawn.handover.is_some() || row.is_some_and(|row| !row.is_open()));
-    if ended_at.is_none() && owner != Ownership::Gone && !is_batch_over {
+    let state = child.last_message().map(|last| &last.kind);
+    // Hermes can report a child as stopped, and not stop it.
+    let works_on = state == Some(&TurnStage::Working)
+        && (membership.and_then(|it| it.spawn.handover))
+            .is_some_and(|it| child.has_replied_after(it.message));
+    if ended_at.is_none() && owner != Ownership::Gone && (!is_batch_over || works_on) {
         return Execution::Running { started_at };
     }
     let end = membership.and_then(|membership| membership.end());
     let status = end.map(|end| end.status.as_str());
-    let state = child.last_message().map(|last| &last.kind);
     let outcome = match state {
         Some(TurnStage::Unreadable(_)) => return Execution::Unknown,
         Some(TurnStage::Answered(reason)) => outcome_of_answer(reason.as_deref()),
@@ -94,8 +98,8 @@ impl ChildFacts<'_> {
         let is_killed = |execution: &Execution| matches!(execution, Execution::Ended(ending) if ending.outcome == Outcome::Killed);
         let is_parent_stopped = self.parent.is_child() && is_killed(self.parent_execution);
         let (status, cause) = match receipt {
-            _ if matches!(execution, Execution::Running { .. }) => (DeliveryStatus::Pending, None),
             Some(receipt) if receipt.is_read() => (DeliveryStatus::Delivered, None),
+            _ if matches!(execution, Execution::Running { .. }) => (DeliveryStatus::Pending, None),
             _ if is_killed(execution) || is_parent_stopped => (DeliveryStatus::Discarded, None),
             Some(Receipt::Unanswered) => (DeliveryStatus::Pending, None),
             Some(_) => self.outlook(has_running_sibling),
@@ -114,7 +118,8 @@ impl ChildFacts<'_> {
         if let Some(membership) = self.membership {
             receipts.push(Receipt::NotGiven);
             let handover = membership.spawn.handover;
-            if let Some(handover) = handover.filter(|it| it.has_results || result.is_none()) {
+            let has_result = |it: &BatchReport| it.has_results && Some(it.message) > result;
+            if let Some(handover) = handover.filter(|it| result.is_none() || has_result(it)) {
                 if self.parent.has_replied_after(handover.message) {
                     receipts.push(Receipt::Replied);
                 } else if !self.is_parent_over() {
@@ -152,6 +157,12 @@ impl ChildFacts<'_> {
         let is_held = is_alive && spawn.row.is_none_or(|row| row.is_open());
         let has_left = self.parent.latest().ended_at.is_some();
         let (status, cause) = match spawn.row {
+            _ if spawn
+                .handover
+                .is_some_and(|it| Some(it.message) < self.result_message()) =>
+            {
+                (Failed, "Hermes reported its batch before it had answered")
+            }
             _ if spawn.handover.is_some_and(|it| it.has_results) => {
                 (Failed, "Its parent ended before it had read the result")
             }

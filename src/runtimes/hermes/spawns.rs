@@ -6,7 +6,7 @@ use super::history::{BatchReport, CallReply, DelegateCall};
 use crate::support::clock::{Millis, SECOND};
 
 /// A call can be written a moment after its first child.
-const SLACK: Millis = SECOND;
+pub const SLACK: Millis = SECOND;
 
 /// One `delegate_task` call, from its row or from the parent's transcript. Rows last only a week.
 #[derive(Clone, Copy)]
