@@ -1,15 +1,17 @@
-"""Public bug reports of Codex and Claude Code, played on the real programs.
+"""Public bug reports of Codex, Claude Code and Hermes, played on the real programs.
 
 The right values are model-labelled.
 """
 
 import json
 import time
+from string import ascii_lowercase
 
 from processes import until
 from rig.claude_code import api
 from rig.claude_code.program import READ, load, stop
 from rig.codex.program import V1, encrypted, shell, v2, wait
+from rig.hermes.program import delegate
 from rig.steps import SILENT, WAITING, do, done, fail, result, say, task
 
 
@@ -220,3 +222,44 @@ def test_children_that_fail_side_by_side_are_one_finding(codex, unstrand):
     assert finding["code"] == "failing-again"
     assert "3 children" in finding["summary"]
     assert "429" in finding["summary"]
+
+
+def test_a_child_whose_turn_is_aborted_is_cut_off_while_its_parent_is_idle(codex, unstrand):
+    """openai/codex 27352: a parent ends its turn after a spawn, and never hears that the child was aborted."""
+    codex.interactive(do(codex.child("aborted", SILENT)), say("It is under way."))
+    codex.model.asked("aborted")
+    codex.turn_ended("top")
+    user = unstrand.at(codex)
+    assert findings_after(1, user) == []
+    codex.ask_daemon("turn/interrupt", threadId=codex.id("aborted"), turnId=codex.model.requests("aborted")[0].turn)
+    finding = only_finding_after(1, user)
+    assert (finding["code"], finding["verdict"], finding["id"]) == ("ghost", "stranded", codex.id("aborted"))
+    assert "not by its parent" in finding["summary"]
+
+
+def test_a_child_that_reads_six_files_in_a_circle_is_told_from_one_that_reads_on(claude_code, unstrand):
+    """anthropics/claude-code 40230: a child makes a hundred calls in a small project, and never reports."""
+    files = [claude_code.project / f"{name}.py" for name in ascii_lowercase[:18]]
+    for file in files:
+        file.write_text(f"import {file.stem}\n")
+    reads = [do(("Read", {"file_path": str(file)})) for file in files]
+    plays = {"circles": reads[:6] * 3, "reads on": reads}
+    claude_code.idle_parent(*[claude_code.child(label, *steps, SILENT) for label, steps in plays.items()])
+    for label in plays:
+        claude_code.model.asked(label, len(reads) + 1)
+    user = unstrand.at(claude_code)
+    until(lambda: "18 calls" in summaries_after(1, user).get("circles", ""), 20, "the whole loop")
+    finding = only_finding_after(1, user)
+    assert (finding["code"], finding["label"]) == ("looping", "circles")
+    assert "the same 6" in finding["summary"]
+
+
+def test_a_parent_that_keeps_steering_a_finished_child_is_looping(hermes, unstrand):
+    """NousResearch/hermes-agent 94858: each call fails, and Hermes adds a count to each error."""
+    steer = do(("delegate_task", {"action": "steer", "subagent_id": "sa-0", "message": "Report."}))
+    hermes.interactive(do(delegate(hermes.script("over", done("over")))), WAITING, *[steer] * 12, SILENT)
+    hermes.model.asked("top", 15)
+    finding = only_finding_after(1, unstrand.at(hermes))
+    assert (finding["code"], finding["id"]) == ("looping", hermes.id("top"))
+    assert "delegate_task 12 times" in finding["summary"]
+    assert "Provide either" in finding["summary"]
