@@ -359,6 +359,7 @@ CASES = [
     Case(SUSPENDED, "redeliver", parent_gets_the_answer, {"2026.9.2": ANY, "2026.9.6": ANY, "upgraded": RPC}),
     Case(SUSPENDED, "dismiss", nothing_is_owed, {"2026.9.2": ANY, "2026.9.6": ANY}),
     Case(HANDOFF_PENDING, "redeliver", parent_gets_the_answer, {"2026.6.1": ANY}),
+    Case(HANDOFF_PENDING, "admit", parent_gets_the_answer, {"2026.6.1": RPC}),
     Case(HANDOFF_PENDING, "dismiss", nothing_is_owed, {"2026.6.1": OFFLINE}),
     Case(WORKING, "kill", the_tree_stays_killed, {"2026.6.1": ANY, "2026.9.2": ANY, "2026.9.6": ANY}),
     Case(QUEUED, "kill", wait_says_killed, {"2026.9.2": ANY, "2026.9.6": ANY}),

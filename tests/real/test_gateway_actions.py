@@ -15,7 +15,7 @@ from chat import ChatLab
 from lab import Lab, Parent
 from method_filter import hiding_methods
 from moving_queue import moving_queue
-from plays import Json
+from plays import DISOBEDIENCE, Json
 from processes import until
 from product import Unstrand
 from scenarios import END, FAIL, HANG, YIELD, call, child, collector, say, spawn, wait
@@ -273,6 +273,23 @@ def test_a_message_reaches_a_child_that_disobeys_it_and_the_child_goes_on(lab, o
     operator.run("kill", "--group", "beside-stubborn", "--yes")
     operator.remedy("kill", "stubborn")
     assert lab.run("stubborn")["endedReason"] == "subagent-killed"
+
+
+@on_the_new_release
+@pytest.mark.parametrize("way", [way for way in DISOBEDIENCE if way != "calls-a-tool"])
+def test_a_message_reaches_a_child_once_however_the_child_disobeys(lab, operator, way):
+    label = f"stops-{way}"
+    slow_step = call("subagents", action="list") | {"sleep": 1}
+    lab.scenario("parent", steps=[spawn(child(label, *[slow_step] * 200)), END])
+    until(lambda: lab.heard(label), TIMEOUT, "the child to start")
+    set_gateway_tools(lab, {"allow": ["sessions_send"]})
+    with lab.disobeying(way):
+        until(lambda: operator.run("send", label, "Go on.", "--yes", status=None).returncode == 0, TIMEOUT, "a reload")
+        until(lambda: '"Go on."' in lab.heard(label), TIMEOUT, "the message")
+    if way == "yields-again":
+        operator.remedy("kill", label)  # The gateway refuses a yield with nothing to wait for, so the child goes on.
+    until(lambda: lab.run(label)["execution"].get("endedAt"), TIMEOUT, "the child to stop")
+    assert lab.heard(label).count('"Go on."') == 1
 
 
 @on_the_new_release

@@ -255,6 +255,7 @@ def test_the_other_remedies_do_their_work_while_a_queue_moves_and_disturb_no_run
         until(lambda name=name: lab.run(f"flow-{name}").get("pauseReason"), TIMEOUT, f"{name} to yield")
     for name in ("failed", "leaf"):
         until(lambda name=name: lab.run(f"flow-{name}").get("cleanupCompletedAt"), TIMEOUT, f"{name} to end")
+    until(lambda: codes(operator, "flow-dismissed"), TIMEOUT, "the finding that allows a dismissal")
     assert len(started_members(lab, "flow")) == 2
 
     started = time.time()

@@ -12,10 +12,6 @@ from remedy_cases import TIMEOUT, in_minutes
 from scenarios import END, HANG, YIELD, call, child, say, spawn
 
 
-def requests(lab: Lab, play: str) -> int:
-    return (lab.plays / "requests.jsonl").read_text().count(f'"play": "{play}"')
-
-
 @pytest.fixture(scope="module")
 def old_gateway(start_gateway) -> Lab:
     return start_gateway("2026.6.1")
@@ -26,14 +22,14 @@ def test_a_kill_leaves_nothing_that_could_wake_the_lead(old_gateway, unstrand, n
     """2026.6.1 announces a killed child to its lead. Any turn that this starts would hang."""
     lab, operator = old_gateway, unstrand.on(old_gateway)
     lead, leaf = f"{name}-lead", f"{name}-leaf"
-    # The gateway waits 15 seconds for the text of a child that has written none.
-    look = call("subagents", "Let me look.", action="list")
-    lab.scenario("parent", steps=[spawn(child(lead, spawn(child(leaf, look, HANG)), step, *[HANG] * 9)), END])
-    until(
-        lambda: requests(lab, leaf) == 2 and (step is HANG or lab.run(lead).get("wakeOnDescendantSettle")),
-        TIMEOUT,
-        "both",
-    )
+    # The gateway waits up to a minute for the text of a run that has written none. A leaf has only this tool, and
+    # the bad argument keeps its turn going.
+    look = call("sessions_yield", "Let me look.", message={"not": "text"})
+    delegate = spawn(child(leaf, look, HANG)) | {"say": "Let me ask."}
+    lab.scenario("parent", steps=[spawn(child(lead, delegate, step, *[HANG] * 9)), END])
+    until(lambda: "Validation failed" in lab.heard(leaf), TIMEOUT, "the leaf's second model call")
+    if step is YIELD:
+        until(lambda: lab.run(lead).get("wakeOnDescendantSettle"), TIMEOUT, "the lead to yield")
     operator.remedy("kill", lead)
 
     killed_at = time.time()
@@ -42,7 +38,7 @@ def test_a_kill_leaves_nothing_that_could_wake_the_lead(old_gateway, unstrand, n
         until(lambda label=label: lab.run(label).get("cleanupCompletedAt"), TIMEOUT, f"the gateway to close {label}")
     assert lab.heard(lead, killed_at) == ""
     assert lab.rpc("sessions.abort", {"key": lab.run(lead)["childSessionKey"]})["abortedRunId"] is None
-    assert operator.findings("--at", in_minutes(10)) == []
+    assert [found for found in operator.findings("--at", in_minutes(10)) if found["label"] in (lead, leaf)] == []
 
 
 def test_a_lead_that_a_cut_off_resume_left_killed_has_a_finding_whose_remedy_revives_it(start_gateway, unstrand):
