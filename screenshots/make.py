@@ -64,6 +64,8 @@ def shoot(terminal: Terminal, keys: str, text: str, title: str) -> Image.Image:
     terminal.send(keys)
     terminal.wait_for(text)
     terminal.watch(1)
+    # The notice of a new approval hides the keys for a few seconds.
+    terminal.wait_until(lambda screen: "Needs approval:" not in screen)
     return picture(terminal.screen, title)
 
 

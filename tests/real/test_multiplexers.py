@@ -1,4 +1,7 @@
-"""The monitor inside tmux and GNU screen shows what it shows in a bare terminal, also after a resize. `W` jumps to a pane."""
+"""The monitor inside tmux and GNU screen shows what it shows in a bare terminal, also after a resize.
+
+`W` jumps to the tmux pane of a session.
+"""
 
 import fcntl
 import shlex
@@ -11,7 +14,8 @@ import pytest
 
 from processes import until
 from product import Terminal
-from rig.steps import say
+from rig.hermes.program import delegate
+from rig.steps import SILENT, do, say
 
 
 def rows(terminal: Terminal) -> list[str]:
@@ -70,56 +74,12 @@ def test_a_multiplexer_changes_nothing(unstrand, multiplexer, theme):
         until(lambda: inside.text() and inside.process.poll() is not None, 30, "the multiplexer to end")
 
 
-@pytest.mark.parametrize("program", ["claude_code", "codex"])
+@pytest.mark.parametrize("program", ["claude_code", "codex", "hermes"])
 def test_a_key_takes_the_attached_client_to_the_pane_of_a_session(request, unstrand, program):
     rig = request.getfixturevalue(program)
-    agent = rig.interactive(say("I am in my pane."))
-    agent.shows("I am in my pane.")
-    # The agent is neither in the current window of its tmux session, nor in the current pane of its window.
-    rig.tmux("split-window", "-t", agent.name, "cat", ";", "new-window", "-t", agent.name, "cat")
-    user = unstrand.at(rig)
-    monitor = ["tmux", "-u", "-S", str(rig.folder / "tmux"), "new-session", shlex.join(user.command())]
-    with Terminal(monitor, user.env | {"TERM": "screen-256color"}, 140, 50) as client:
-        client.expect("W tmux", 30)
-        client.press("W")
-
-        def is_on_the_agent() -> bool:
-            client.text()
-            return rig.tmux("list-clients", "-F", "#{pane_pid}").split() == [str(agent.pid)]
-
-        try:
-            until(is_on_the_agent, 20, "the jump")
-        except TimeoutError as error:
-            raise AssertionError(f"{error}; the screen shows:\n{client.text()}") from None
-
-
-@pytest.mark.parametrize("program", ["claude_code", "codex"])
-def test_a_key_takes_the_attached_client_to_the_pane_of_a_session(request, unstrand, program):
-    rig = request.getfixturevalue(program)
-    agent = rig.interactive(say("I am in my pane."))
-    agent.shows("I am in my pane.")
-    # The agent is neither in the current window of its tmux session, nor in the current pane of its window.
-    rig.tmux("split-window", "-t", agent.name, "cat", ";", "new-window", "-t", agent.name, "cat")
-    user = unstrand.at(rig)
-    monitor = ["tmux", "-u", "-S", str(rig.folder / "tmux"), "new-session", shlex.join(user.command())]
-    with Terminal(monitor, user.env | {"TERM": "screen-256color"}, 140, 50) as client:
-        client.expect("W tmux", 30)
-        client.press("W")
-
-        def is_on_the_agent() -> bool:
-            client.text()
-            return rig.tmux("list-clients", "-F", "#{pane_pid}").split() == [str(agent.pid)]
-
-        try:
-            until(is_on_the_agent, 20, "the jump")
-        except TimeoutError as error:
-            raise AssertionError(f"{error}; the screen shows:\n{client.text()}") from None
-
-
-@pytest.mark.parametrize("program", ["claude_code", "codex"])
-def test_a_key_takes_the_attached_client_to_the_pane_of_a_session(request, unstrand, program):
-    rig = request.getfixturevalue(program)
-    agent = rig.interactive(say("I am in my pane."))
+    # Hermes records its process only when it starts a child.
+    first = [do(delegate(rig.script("child", SILENT)))] if program == "hermes" else []
+    agent = rig.interactive(*first, say("I am in my pane."))
     agent.shows("I am in my pane.")
     # The agent is neither in the current window of its tmux session, nor in the current pane of its window.
     rig.tmux("split-window", "-t", agent.name, "cat", ";", "new-window", "-t", agent.name, "cat")
