@@ -1,6 +1,5 @@
 //! Edits a store while its gateway is locked out.
 
-mod columns;
 mod draft;
 mod recipes;
 mod record;
@@ -13,8 +12,6 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
-
-pub use columns::ensure_known_columns;
 
 use super::gateway::LockOut;
 use super::release::Feature;

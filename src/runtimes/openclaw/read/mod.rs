@@ -1,5 +1,6 @@
 //! Reads the runs of a state directory, in any of OpenClaw's three storage formats.
 
+mod columns;
 mod contents;
 mod cron;
 mod database;

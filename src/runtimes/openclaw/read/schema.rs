@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use rusqlite::types::FromSql;
 
+use super::columns::ensure_known_columns;
 use crate::model::Context;
-use crate::runtimes::openclaw::edit;
 use crate::runtimes::openclaw::release::{self, Feature, Release};
 use crate::runtimes::openclaw::state_db::refuse_anchor;
 use crate::storage::sqlite::columns;
@@ -116,7 +116,7 @@ fn edit_refusal(connection: &Connection, is_proven: bool) -> Option<String> {
     if optional::<i64>(connection, supervision).is_some() {
         return Some("an external supervisor owns this store, so it is never edited".into());
     }
-    if !is_proven && let Err(error) = edit::ensure_known_columns(connection) {
+    if !is_proven && let Err(error) = ensure_known_columns(connection) {
         return Some(format!("{error:#}, so this store is never edited"));
     }
     None
