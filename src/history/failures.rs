@@ -9,6 +9,7 @@ use crate::model::{GatewayStop, Id, Report};
 use crate::monitor::privacy;
 use crate::source::Address;
 use crate::support::clock::Millis;
+use crate::support::secrets::SecretMask;
 
 const MAX_ERROR_BYTES: usize = 1024;
 
@@ -42,7 +43,9 @@ pub fn save_failure(
     if let Some(error) = run.error() {
         let at = run.ended_at().unwrap_or(run.last_moment());
         let sql = "REPLACE INTO failures (source, run, at, error) VALUES (?, ?, ?, ?)";
-        let kept = (!privacy::is_personal(report)).then(|| truncate(error, MAX_ERROR_BYTES));
+        // The history outlives the run's environment, whose keys an error can repeat.
+        let masked = SecretMask::default().apply(error);
+        let kept = (!privacy::is_personal(report)).then(|| truncate(&masked, MAX_ERROR_BYTES));
         let row = (source, &run.id, at, kept);
         connection.prepare_cached(sql)?.execute(row)?;
     }

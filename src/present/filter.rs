@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::model::{Code, Execution, Report, Verdict};
+use crate::model::{Code, Execution, Report, Run, Verdict};
 
 pub const MAX_CHARS: usize = 200;
+/// A shorter word, such as `db`, would be found in random ids by chance.
+const MIN_PART_OF_ID: usize = 6;
 
 type StateTest = fn(&Report, usize) -> bool;
 
@@ -78,7 +80,7 @@ impl States {
 }
 
 /// Appends the text that a run is found by, in lower case. The first line is its group. The rest
-/// has its ids, its parent's session, its codes, its label, its error and its project.
+/// has its codes, its label, its error, its project, and each part of an id that is a name.
 pub fn write_words(report: &Report, row: usize, words: &mut String) {
     let run = report.run(row);
     if let Some(group) = run.group() {
@@ -86,9 +88,8 @@ pub fn write_words(report: &Report, row: usize, words: &mut String) {
     }
     words.push('\n');
     let start = words.len();
-    words.extend([&run.id, " ", &run.requester, " "]);
-    if run.run_id != run.id {
-        words.extend([&run.run_id, " "]);
+    for id in [&run.id, &run.requester] {
+        words.extend([without_random_end(id), " "]);
     }
     for code in report.codes_of(row) {
         words.extend([code.name(), " "]);
@@ -101,6 +102,23 @@ pub fn write_words(report: &Report, row: usize, words: &mut String) {
     {
         words.extend([&text.to_lowercase(), " "]);
     }
+}
+
+fn without_random_end(id: &str) -> &str {
+    let end = id.rsplit(':').next().unwrap_or(id);
+    let is_digit = |byte: u8| byte.is_ascii_hexdigit() || b"-_".contains(&byte);
+    if end.len() > 2 * MIN_PART_OF_ID && end.bytes().all(is_digit) {
+        &id[..id.len() - end.len()]
+    } else {
+        id
+    }
+}
+
+fn is_part_of_id(part: &str, run: &Run) -> bool {
+    part.len() >= MIN_PART_OF_ID
+        && [&run.id, &run.run_id, &run.requester]
+            .iter()
+            .any(|id| id.contains(part))
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -126,6 +144,10 @@ impl Filter {
         for word in text.to_lowercase().split_whitespace() {
             let term = word.strip_prefix('!').unwrap_or(word);
             ensure!(!is_unfinished(term), "{word:?} has no value");
+            ensure!(
+                term.chars().any(|letter| !letter.is_ascii_punctuation()),
+                "{word:?} has no letter or digit"
+            );
             if let Some(start) = term.strip_prefix("is:") {
                 let mut names = STATES.map(|(name, _)| name).to_vec();
                 names.retain(|name| name.starts_with(start));
@@ -201,13 +223,13 @@ impl Filter {
     pub fn admits_row(&self, report: &Report, row: usize) -> bool {
         let mut words = String::new();
         write_words(report, row, &mut words);
-        self.admits(&words, States::of(report, row))
+        self.admits(report.run(row), &words, States::of(report, row))
     }
 
     /// Like [`Self::admits_row`], for a caller that keeps each run's words and states.
-    pub fn admits(&self, words: &str, states: States) -> bool {
+    pub fn admits(&self, run: &Run, words: &str, states: States) -> bool {
         self.terms.iter().all(|(term, wanted)| match term {
-            Term::Text(part) => words.contains(part) == *wanted,
+            Term::Text(part) => (words.contains(part) || is_part_of_id(part, run)) == *wanted,
             Term::AnyOf(any) => (any.0 & states.0 != 0) == *wanted,
             Term::Group(line) => words.starts_with(line) == *wanted,
             Term::Source(_) => true,
@@ -268,6 +290,22 @@ mod tests {
     }
 
     #[test]
+    fn a_short_word_is_not_found_in_a_random_id_and_punctuation_is_refused() {
+        let run = Run {
+            id: "35d4ad9d-0fdb-4b84-a0d0-62e5a783a7d0".into(),
+            requester: "agent:ops:subagent:58214914-06db-4080-a101-d0686612f40b".into(),
+            ..announce("web")
+        };
+        let report = report(up(), [run]);
+        let admits = |text| Filter::parse(text).unwrap().admits_row(&report, 0);
+        assert!(!admits("db"));
+        for text in ["web", "ops", "35d4ad", "a783a7d0", "subagent:58214914"] {
+            assert!(admits(text), "{text}");
+        }
+        assert!(Filter::parse("-").is_err());
+    }
+
+    #[test]
     fn a_source_is_named_by_any_part() {
         let filter = Filter::parse("on:EU !on:eu-2").unwrap();
         assert_eq!(
@@ -299,7 +337,7 @@ mod tests {
         fn negating_a_term_gives_the_other_runs(
             term in "[^!\\s:]{1,4}|is:(s|r|ok|owed|coll)", words in ".{0,30}", states: u32
         ) {
-            let admits = |text: &str| Filter::parse_while_typing(text).unwrap().admits(&words, States(states));
+            let admits = |text: &str| Filter::parse_while_typing(text).unwrap().admits(&Run::default(), &words, States(states));
             prop_assert_ne!(admits(&term), admits(&format!("!{term}")));
         }
 
@@ -309,7 +347,7 @@ mod tests {
         ) {
             if let Ok(both) = Filter::parse_while_typing(&format!("{one} {other}")) {
                 let first = Filter::parse_while_typing(&one).unwrap();
-                prop_assert!(first.admits(&words, States(states)) || !both.admits(&words, States(states)));
+                prop_assert!(first.admits(&Run::default(), &words, States(states)) || !both.admits(&Run::default(), &words, States(states)));
             }
         }
     }

@@ -23,24 +23,31 @@ const SHAPES: &[&str] = &[
     r#"(?<keep>(?i-u:token|secret|password|passwd|(api|access|private|secret)[_-]?key)\\?["']? *[:=] *\\?["']?)[^ \n"'\\,;&]{4,}"#,
 ];
 
-const SECRET_NAME_ENDINGS: [&str; 6] = [
+const SECRET_NAME_ENDINGS: &[&str] = &[
     "token",
     "secret",
     "password",
+    "passwd",
+    "passphrase",
     "key",
+    "credentials",
     "authorization",
+    "cookie",
     "webhookurl",
 ];
+/// These count only as a whole word, because ordinary names such as `BYPASS` and `OLDPWD` end in them.
+const SECRET_LAST_WORDS: &[&str] = &["pass", "pwd", "auth", "pat", "dsn"];
 /// A shorter value is more likely a setting, and masking such a value would damage ordinary words.
 pub const MIN_BYTES: usize = 6;
 
 /// Whether a setting or a variable holds a secret, by its name.
 pub fn is_secret(name: &str, value: &str) -> bool {
-    let name = name.to_lowercase().replace(['_', '-'], "");
+    let name = name.to_lowercase();
+    let joined = name.replace(['_', '-'], "");
+    let last_word = name.rsplit_once(['_', '-']).map_or("", |(_, word)| word);
     value.len() >= MIN_BYTES
-        && SECRET_NAME_ENDINGS
-            .iter()
-            .any(|ending| name.ends_with(ending))
+        && (SECRET_LAST_WORDS.contains(&last_word)
+            || SECRET_NAME_ENDINGS.iter().any(|end| joined.ends_with(end)))
 }
 
 /// A test checks that every shape is a valid pattern.
@@ -106,6 +113,16 @@ fn mask_cut_value(mut text: String, value: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_variable_is_a_secret_by_the_end_of_its_name() {
+        for name in ["DB_PASS", "MYSQL_PWD", "GH_PAT", "apiKey", "PASSPHRASE"] {
+            assert!(is_secret(name, "plumtree77"), "{name}");
+        }
+        for name in ["PWD", "OLDPWD", "BYPASS", "PATH", "COMPAT"] {
+            assert!(!is_secret(name, "/home/user"), "{name}");
+        }
+    }
 
     #[test]
     fn known_values_and_the_usual_shapes_are_masked_and_prose_is_not() {

@@ -113,15 +113,11 @@ impl Alerter {
                 continue;
             };
             sender.sent_ids = events.iter().map(|event| event.id.clone()).collect();
-            let mut text_sources = Vec::new();
-            if self.include_text {
-                text_sources.extend(sources.iter().filter_map(|source| {
-                    Some((
-                        Arc::clone(&source.opened.source),
-                        Arc::clone(source.report()?),
-                    ))
-                }));
-            }
+            let text_sources = Vec::from_iter(sources.iter().filter_map(|source| {
+                let report = Arc::clone(source.report()?);
+                Some((Arc::clone(&source.opened.source), report))
+            }));
+            let include_text = self.include_text;
             let mask = self.secrets.mask(sources);
             let sink = sender.sink.clone();
             let console = self.console.clone();
@@ -131,7 +127,11 @@ impl Alerter {
                 for event in &mut events {
                     event.mask_secrets(&mask);
                 }
-                private_text::add_texts(&mut events, text_sources, &mask);
+                if include_text {
+                    private_text::add_texts(&mut events, text_sources, &mask);
+                } else {
+                    private_text::mask_tasks(&mut events, text_sources);
+                }
                 sink.send(&events, &console, &is_cancelled)
             });
         }

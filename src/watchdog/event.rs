@@ -228,6 +228,13 @@ impl Event {
         }
     }
 
+    /// The ids of the runs whose errors or commands the event can quote.
+    pub fn quoted_runs(&self) -> impl Iterator<Item = &Id> {
+        let findings = self.findings.iter().flatten().chain(&self.finding);
+        let failed = self.runs.iter().flatten().filter(|run| run.error.is_some());
+        (findings.map(|finding| &finding.id)).chain(failed.map(|run| &run.id))
+    }
+
     pub fn mask_secrets(&mut self, mask: &SecretMask) {
         self.message = mask.apply(&self.message);
         let findings = self.findings.iter_mut().flatten();

@@ -15,6 +15,9 @@ use crate::support::home::Home;
 use crate::support::secrets::SecretMask;
 
 const MAX_TEXT_BYTES: usize = 2000;
+/// A shorter line of a task is also in ordinary sentences.
+const MIN_TASK_BYTES: usize = 12;
+const MAX_TASK_LINES: usize = 1000;
 /// An alert does not wait longer than this for a source's secrets or for a run's text.
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -54,6 +57,34 @@ impl KnownSecrets {
             self.mask = Arc::new(SecretMask::new(self.values.iter().cloned().collect()));
         }
         Arc::clone(&self.mask)
+    }
+}
+
+/// An error or a command that an alert quotes can repeat the run's task, so the task is masked there.
+pub fn mask_tasks(events: &mut [Event], sources: Vec<(Arc<dyn Source>, Arc<Report>)>) {
+    let mut jobs = Vec::new();
+    for (source, report) in sources {
+        let mut runs = Vec::new();
+        for (position, event) in events.iter().enumerate() {
+            let rows = event.quoted_runs().filter_map(|id| report.index_of(id));
+            runs.extend(rows.map(|index| (position, index)));
+        }
+        jobs.push(move |sender: Sender<_>| {
+            for (position, index) in runs {
+                let run = report.run(index);
+                let task = source.task(run).unwrap_or_default();
+                let label = run.public_label().unwrap_or_default();
+                let lines = task.lines().map(str::trim);
+                let lines = lines.filter(|it| it.len() >= MIN_TASK_BYTES && !label.contains(it));
+                let mask = SecretMask::new(lines.take(MAX_TASK_LINES).map(Into::into).collect());
+                if sender.send((position, mask)).is_err() {
+                    return;
+                }
+            }
+        });
+    }
+    for (position, mask) in collect_within(READ_TIMEOUT, jobs) {
+        events[position].mask_secrets(&mask);
     }
 }
 

@@ -126,3 +126,17 @@ fn an_alert_has_no_task_and_no_key_and_an_acknowledged_failure_raises_none() {
         "{text}"
     );
 }
+
+#[test]
+fn an_error_that_repeats_the_task_is_sent_without_the_task() {
+    let swarm = Swarm::of(r#"echo "cannot do: $(cat)" >&2; exit 1"#);
+    let exec = format!("cat >> {:?}", swarm.path("sent"));
+    let flags = ["--alert-on", "failed", "--exec", &exec];
+    swarm.completion(&swarm.collector("earlier"));
+    look(&swarm, &flags);
+    swarm.completion(&swarm.collector("Log in with the phrase opensesame"));
+    look(&swarm, &flags);
+    let sent = std::fs::read_to_string(swarm.path("sent")).unwrap();
+    assert!(sent.contains("cannot do: [secret]"), "{sent}");
+    assert!(!sent.contains("opensesame"), "{sent}");
+}

@@ -70,7 +70,11 @@ impl ViewFilter {
         let is_stranded = node.verdict == Verdict::Stranded && (self.show_settled || !is_abandoned);
         node.has_own_row()
             && (!self.stranded_only || is_stranded)
-            && self.query.admits(outline.words(node), node.states)
+            && (self.query).admits(
+                outline.report.run(node.row),
+                outline.words(node),
+                node.states,
+            )
     }
 }
 
