@@ -113,9 +113,16 @@ fn gap_json(gap: &Gap) -> Value {
 fn print_text(mut overview: Overview) -> Result<()> {
     let Overview { from, until, .. } = overview;
     let mut summary = format!("{} since {}.", overview.counts_in_words(), date_time(from));
-    if !overview.gaps.is_empty() {
-        let unwatched = span(overview.unwatched_between(from, until));
-        summary += &format!(" Nobody watched for {unwatched}, so some may be missing.");
+    let first_watched_at = overview.first_watched_at();
+    if let Some(at) = first_watched_at {
+        summary += &format!(" Watching began at {}.", date_time(at));
+    }
+    let unwatched = overview.unwatched_between(first_watched_at.unwrap_or(from), until);
+    if unwatched > 0 {
+        summary += &format!(
+            " Nobody watched for {}, so some may be missing.",
+            span(unwatched)
+        );
     }
     let codes = overview.code_table();
 

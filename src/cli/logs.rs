@@ -80,7 +80,10 @@ pub fn run(app: &App, args: LogsArgs) -> Result<Exit> {
         printed => printed?,
     }
     if !feed.has_printed {
-        output::note("It has made no tool call. `unstrand show` prints its text.");
+        output::note(match args.run {
+            Some(_) => "It has made no tool call. `unstrand show` prints its text.",
+            None => "No run has made a tool call.",
+        });
     }
     Ok(exit)
 }
@@ -106,6 +109,7 @@ struct PrintedLog {
     /// The calls that the cursor will return again: each one's number, and whether it was open.
     calls: BTreeSet<(u64, bool)>,
     last_model_call_at: Option<Millis>,
+    has_reached_end: bool,
     /// The run as it was when its log was read to the end. It is read again only if it changes.
     finished: Option<Arc<Run>>,
 }
@@ -241,7 +245,8 @@ impl LogFeed<'_> {
 }
 
 impl PrintedLog {
-    /// The entries that have not been printed in this state. A model call is printed once it has ended.
+    /// The entries that have not been printed in this state. A model call is printed once it has ended,
+    /// and also if it is open when the log is first read.
     fn take_new<'a>(&mut self, page: &'a LogPage) -> Vec<LogEntry<'a>> {
         // A transcript that was replaced is read again from its first call.
         if page
@@ -257,12 +262,13 @@ impl PrintedLog {
             LogEntry::Tool(call) => self
                 .calls
                 .insert((call.number, call.result == CallResult::Open)),
-            LogEntry::Model(call) if call.end.is_none() => false,
+            LogEntry::Model(call) if call.end.is_none() => !self.has_reached_end,
             LogEntry::Model(call) => {
                 self.last_model_call_at = self.last_model_call_at.max(Some(call.start));
                 Some(call.start) > earlier_model_call_at
             }
         });
+        self.has_reached_end |= !page.has_more;
         self.cursor = page.next.clone();
         self.calls.retain(|&(number, _)| number >= page.next.number);
         entries

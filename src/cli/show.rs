@@ -11,12 +11,13 @@ use super::{App, Exit, audit, output};
 use crate::model::activity::UsageScope;
 use crate::model::detail::{Detail, Stdout};
 use crate::model::totals::{UsageTotal, UsageTotals};
-use crate::model::{Id, Report};
+use crate::model::{Flaw, Id, Report};
 use crate::monitor;
 use crate::present::facts::Facts;
 use crate::present::run_facts::ShownRun;
 use crate::present::{activity_json, json, live_panels, panels, run_table};
 use crate::source::{Address, Refused};
+use crate::support::clock::date_time;
 use crate::support::js;
 use crate::support::text::{clip, indent, line};
 
@@ -78,6 +79,16 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
         notes: vec![format!("{error:#}")],
         ..Detail::default()
     });
+    if run.flaw.as_deref() == Some(&Flaw::TaskOnly) {
+        let recorded = source.deleted_runs(&run.id).unwrap_or_default();
+        for (at, how) in recorded.iter().filter_map(|run| run.facts.end) {
+            detail.notes.push(format!(
+                "its record was deleted; the ledger says that it ended as {} at {}",
+                <&str>::from(how),
+                date_time(at)
+            ));
+        }
+    }
     let history = app.history();
     let timeline = Timeline::read(
         &history,

@@ -19,7 +19,7 @@ pub struct Targets {
     /// A run's id, the start of its id, or its label
     #[arg(value_name = "RUN", required_unless_present_any = ["all", "code", "filter"])]
     pub runs: Vec<String>,
-    /// Every run whose finding recommends this remedy, or for `fix` any; never a healthy run
+    /// Every run whose finding this command clears; never a healthy run
     #[arg(long)]
     pub all: bool,
     /// Every run with this finding; repeatable

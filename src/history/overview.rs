@@ -277,6 +277,13 @@ impl Overview {
         days
     }
 
+    /// When watching began, if that was within the period. The time before is no lapse of anybody.
+    pub fn first_watched_at(&self) -> Option<Millis> {
+        let first_gaps = self.gaps.iter().take_while(|gap| gap.from <= self.from);
+        let ends = first_gaps.map(|gap| gap.until);
+        ends.min().filter(|&end| end < self.until)
+    }
+
     /// For how long at least one source was not watched.
     pub fn unwatched_between(&self, from: Millis, until: Millis) -> Millis {
         let mut unwatched = 0;

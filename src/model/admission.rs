@@ -179,18 +179,28 @@ pub fn find_answer<'a>(schema: &Value, text: &'a str) -> Result<(Value, &'a str)
     if fitting.iter().any(|found| found.value != answer.value) {
         return Err("the answer holds two different values that fit the schema".into());
     }
+    // The last JSON is the real answer, so an example must not stand in for one that is cut or unfit.
+    let mut fenced = fitting.iter().filter(|found| found.is_fenced);
+    let rest = fenced.next_back().map_or("", |last| last.rest);
+    let mut later_fences = rest.split(FENCE).skip(2).step_by(2);
+    if later_fences.any(|code| code.starts_with("json") || code.trim_start().starts_with('{')) {
+        return Err("the last JSON in the answer is cut, or does not fit the schema".into());
+    }
     Ok((answer.value.clone(), answer.json))
 }
+
+const FENCE: &str = "```";
 
 struct EmbeddedValue<'a> {
     value: Value,
     json: &'a str,
+    /// The text after the value.
+    rest: &'a str,
     is_fenced: bool,
 }
 
 /// Each value that fills a code fence, and each object or array elsewhere in the text.
 fn embedded_values(text: &str) -> Vec<EmbeddedValue<'_>> {
-    const FENCE: &str = "```";
     let mut found = Vec::new();
     let mut is_in_fence = false;
     let mut rest = text;
@@ -217,6 +227,7 @@ fn embedded_values(text: &str) -> Vec<EmbeddedValue<'_>> {
             found.push(EmbeddedValue {
                 value,
                 json,
+                rest,
                 is_fenced,
             });
         }
@@ -315,6 +326,10 @@ mod tests {
                     .unwrap_err()
                     .contains("two different")
             );
+        }
+        for broken in ["```json\n{\"safe\":fal", "```\n{\"save\":false}\n```"] {
+            let error = parse(&format!("{example}{broken}")).unwrap_err();
+            assert!(error.contains("the last JSON"), "{error}");
         }
         let once =
             format!("```sh\nls [a]\n```\n```\n{{}}\n```\n{example}So {{\"safe\": true}} [1].");

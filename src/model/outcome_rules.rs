@@ -14,7 +14,7 @@ pub const RULES: &[Rule] = &[failing_again, no_answer, spawns_refused];
 /// The harm is done and nobody waits, so these findings end by themselves after this long.
 pub const RECENT: Millis = DAY;
 /// This many failures in a row are a series. One or two are ordinary.
-const SERIES: usize = 3;
+pub const SERIES: usize = 3;
 
 pub(super) fn last_turn<'a>(case: &Case<'a>) -> Option<&'a LastTurn> {
     case.context.activities.last_turns.get(&case.run.id)
@@ -74,7 +74,7 @@ fn describe(incomplete: &Incomplete) -> String {
             "Ended without an answer, right after a tool call. A limit on its turns does that, and so does an empty reply of its model."
         }
         Incomplete::Replaced => {
-            "Answered, was made to go on, and then said much less. Its result has only those last words; `logs` has the answer."
+            "Answered, was made to go on, and then did not repeat the answer. Its result has only those last words; `logs` has the answer."
         }
         Incomplete::Announcement => {
             "Ended without an answer. Its last words only say that its work goes on, or what it will do next."

@@ -18,6 +18,9 @@ pub enum PlainCause {
     Failing,
     #[strum(serialize = "needs approval")]
     NeedsApproval,
+    /// The run works and spends, although it was stopped or nobody waits for it.
+    #[strum(serialize = "runaway")]
+    Runaway,
     /// The runtime's records disagree with each other, or with what is happening.
     #[strum(serialize = "wrong record")]
     WrongRecord,
@@ -59,13 +62,10 @@ impl Code {
                 PlainCause::Failing
             }
             Self::NeedsApproval => PlainCause::NeedsApproval,
-            Self::KillStuck
-            | Self::KillIgnored
-            | Self::Orphaned
-            | Self::StillWorking
-            | Self::CleanupStuck
-            | Self::RowUnloadable
-            | Self::TaskOutOfStep => PlainCause::WrongRecord,
+            Self::KillIgnored | Self::Orphaned | Self::StillWorking => PlainCause::Runaway,
+            Self::KillStuck | Self::CleanupStuck | Self::RowUnloadable | Self::TaskOutOfStep => {
+                PlainCause::WrongRecord
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::activity::{CallResult, LogPage, Usage};
+use super::activity::{CallResult, Doing, LogPage, Usage};
 use super::{Id, Report};
 use crate::support::clock::Millis;
 
@@ -21,7 +21,7 @@ pub enum SpanKind {
     Model,
     Tool,
     Queued,
-    /// The run waits for its children.
+    /// The run waits for its children, or for a person.
     Waiting,
 }
 
@@ -283,6 +283,12 @@ fn trace_run(report: &Report, index: usize, log: Result<LogPage, String>) -> Tra
         }
         Err(why) => vec![why],
     };
+    let doing = report.activity(index).and_then(|it| it.doing.as_ref());
+    if let Some(Doing::Approval { tool, .. }) = doing
+        && let Some(open) = (spans.iter_mut()).find(|span| span.end == end && span.name == *tool)
+    {
+        (open.kind, open.name) = (SpanKind::Waiting, "approval".into());
+    }
     let queued_until = run.first_started_at().unwrap_or(end);
     if !run.is_session() && queued_until - created_at >= MIN_WAIT {
         spans.push(TimeSpan::new(SpanKind::Queued, created_at, queued_until));

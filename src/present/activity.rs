@@ -20,6 +20,9 @@ const MAX_DETAIL_COLUMNS: usize = 400;
 /// `None` if that is unknown.
 pub fn doing(report: &Report, index: usize) -> Option<Phrase> {
     let activity = report.activity(index)?;
+    if let Some(command) = &activity.command {
+        return Some(Tone::Active.of(excerpt(command, MAX_DETAIL_COLUMNS)));
+    }
     let repetition = activity
         .repetition_at(report.at)
         .filter(|repetition| repetition.count >= MIN_SHOWN_REPETITIONS);

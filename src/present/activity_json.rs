@@ -25,10 +25,12 @@ pub fn activity(report: &Report, index: usize) -> Value {
         .last_turns
         .get(&report.run(index).id);
     let cut_off = last_turn.and_then(|turn| turn.cut_off_call.as_ref());
+    let other_detail = cut_off.and_then(|call| call.detail.as_deref());
+    let other_detail = other_detail.or(activity.command.as_deref());
     json!({
         "doing": doing.map(Doing::word),
         "tool": doing.and_then(Doing::tool).or(cut_off.map(|call| &*call.tool)),
-        "detail": doing.and_then(Doing::detail).or(cut_off.and_then(|call| call.detail.as_deref())),
+        "detail": doing.and_then(Doing::detail).or(other_detail),
         "since": activity.since,
         "lastActiveAt": activity.last_active_at,
         "toolCalls": report.usage(index).and_then(|usage| usage.tool_calls),

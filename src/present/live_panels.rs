@@ -16,12 +16,17 @@ const METER_CELLS: usize = 5;
 /// panel can show.
 pub fn panels(shown: ShownRun, room: usize) -> Option<[Facts; 3]> {
     let activity = shown.report.activity(shown.row)?;
-    shown.is_at_work().then(|| {
-        [
+    shown.is_at_work().then(|| match &activity.command {
+        Some(command) => [
+            text_panel("Command", Some(excerpt(command, 1000))),
+            text_panel("Last output", activity.last_words.as_deref().map(quote)),
+            text_panel("Task", shown.detail.map(|detail| quote(&detail.task))),
+        ],
+        None => [
             last_calls(activity, room),
-            last_words(activity),
+            text_panel("Last words", activity.last_words.as_deref().map(quote)),
             model(shown, activity),
-        ]
+        ],
     })
 }
 
@@ -46,13 +51,14 @@ fn last_calls(activity: &Activity, room: usize) -> Facts {
     facts
 }
 
-fn last_words(activity: &Activity) -> Facts {
-    let mut facts = Facts::titled(["Last words".into()]);
-    match &activity.last_words {
-        Some(text) => facts.text("", format!("“{}”", excerpt(text, 1000))),
-        None => facts.text("", Tone::Quiet.of("none yet")),
-    }
+fn text_panel(title: &'static str, text: Option<String>) -> Facts {
+    let mut facts = Facts::titled([title.into()]);
+    facts.text("", text.map_or(Tone::Quiet.of("none yet"), Phrase::from));
     facts
+}
+
+fn quote(text: &str) -> String {
+    format!("“{}”", excerpt(text, 1000))
 }
 
 fn model(shown: ShownRun, activity: &Activity) -> Facts {
@@ -78,7 +84,10 @@ fn model(shown: ShownRun, activity: &Activity) -> Facts {
         (Some(used), _) => facts.text("context", activity::tokens(used)),
         (None, _) => {}
     }
-    for quota in &activity.quotas {
+    // A small pane has room only for the first.
+    let mut quotas = activity.quotas.clone();
+    quotas.sort_by(|one, other| other.used_percent.total_cmp(&one.used_percent));
+    for quota in &quotas {
         add_quota(&mut facts, quota, shown.now);
     }
     let total = shown.report.own_total(shown.row);

@@ -50,12 +50,11 @@ impl<'a> ShownRun<'a> {
         }
         let tone = Tone::from(row.verdict);
         let age = ticking(cells::finding_age(self.report, self.row, finding, self.now));
-        vec![
-            name,
-            tone.of(code.cause().words()),
-            tone.of(format!("{} {age}", row.verdict.word())),
-            Tone::Quiet.of(code.name()),
-        ]
+        let cause = code.cause().words();
+        let verdict = format!("{} {age}", row.verdict.word());
+        let mut title = vec![name, tone.of(cause), tone.of(verdict)];
+        title.extend((cause != code.name()).then(|| Tone::Quiet.of(code.name())));
+        title
     }
 
     /// Explains the run's finding, or that of the run which it waits on.

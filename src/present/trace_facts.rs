@@ -18,6 +18,8 @@ const KINDS: [SpanKind; 4] = [
 ];
 const LONGEST_SHOWN: usize = 12;
 const NAMED_PARTS: usize = 5;
+/// A shorter time would be printed as zero.
+const MIN_NAMED_TIME: Millis = 100;
 
 /// Each kind has its own character, so that it can be told without colour.
 pub fn symbol(kind: SpanKind) -> (&'static str, Tone) {
@@ -54,6 +56,9 @@ pub fn by_cell<'a>(
 /// Such as `46s in exec, 20s queued`. Tool names are not yet safe for a terminal.
 pub fn critical_path(trace: &Trace) -> String {
     let parts = trace.critical_path.iter().filter(|part| part.time > 0);
+    let parts = parts.enumerate();
+    let parts = parts
+        .filter_map(|(place, part)| (place == 0 || part.time >= MIN_NAMED_TIME).then_some(part));
     let parts = parts.take(NAMED_PARTS).map(|part| match part.kind {
         SpanKind::Tool => format!("{} in {}", exact(part.time), clip(&part.name, 30)),
         SpanKind::Model => format!("{} in the model", exact(part.time)),
@@ -62,10 +67,12 @@ pub fn critical_path(trace: &Trace) -> String {
     Vec::from_iter(parts).join(", ")
 }
 
+/// The path is that of the whole swarm, also beside the spans of one run.
 pub fn add_critical_path(facts: &mut Facts, trace: &Trace) {
     let path = critical_path(trace);
     if !path.is_empty() {
-        facts.line("* critical", [Tone::Strong.of(path)]);
+        let scope = Tone::Quiet.of(if trace.runs.len() > 1 { "swarm:" } else { "" });
+        facts.line("* critical", [scope, Tone::Strong.of(path)]);
     }
 }
 

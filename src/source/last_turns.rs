@@ -40,7 +40,7 @@ impl LastTurns {
     pub fn follow(&mut self, store: &dyn Store, runs: &[Arc<Run>]) {
         let since = recent_since(runs.iter());
         let is_wanted = |run: &&Arc<Run>| {
-            let is_stopped_session = run.is_session() && (run.is_idle() || run.is_finished());
+            let is_stopped_session = run.is_session() && (run.is_idle() || run.is_over());
             run.last_moment() >= since
                 && (is_stopped_session || run.should_have_answer() || is_cut_off(run))
                 && self.only.as_ref().is_none_or(|ids| ids.contains(&run.id))

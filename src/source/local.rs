@@ -169,11 +169,7 @@ impl Source for LocalSource {
     }
 
     fn preview(&self) -> Option<Snapshot> {
-        let settings = ReadSettings {
-            open_stores: OpenStores::default(),
-            ..self.settings.clone()
-        };
-        let live_part = Self::new(self.store.live_part()?, Access::ReadOnly, &settings);
+        let live_part = Self::new(self.store.live_part()?, Access::ReadOnly, &self.settings);
         let mut preview = Snapshot::clone(&*live_part.snapshot().ok()?);
         // A run that has stopped cannot be judged without the files that were left out.
         preview.runs.retain(|run| run.is_live());

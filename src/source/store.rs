@@ -16,7 +16,7 @@ use crate::model::plan::{Edit, NativeCall, Step};
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::support::clock::Millis;
 use crate::transcript::activity::LifeSigns;
-use crate::transcript::{Events, text};
+use crate::transcript::{Events, Tokens, text};
 
 const NEVER_EDITED: &str = "this runtime's remedies are calls, and never edits";
 
@@ -56,8 +56,13 @@ pub trait Store: Send + Sync {
         LifeSigns::default()
     }
 
-    /// Adds what the store records apart from the run's transcript.
-    fn complete_usage(&self, _run: &Run, _usage: &mut Usage) {}
+    /// Adds what the store records apart from the run's transcript. By default a transcript has
+    /// every billed call, so a run that failed before its first one has spent nothing.
+    fn complete_usage(&self, run: &Run, usage: &mut Usage) {
+        if run.has_failed() && usage.tokens().is_none() && usage.tool_calls == Some(0) {
+            *usage += Tokens::default().to_usage(None, || Some(0.0));
+        }
+    }
 
     /// The run's task, result and raw record. The usage and the transcript are added from the events.
     fn detail(&self, run: &Run) -> Result<Detail>;

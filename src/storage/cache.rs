@@ -43,6 +43,16 @@ impl CacheFile {
         }
     }
 
+    /// Deletes every other cache of the same home.
+    pub fn remove_others(&self) {
+        let folder = self.0.parent().map(std::fs::read_dir);
+        for file in folder.into_iter().flatten().flatten().flatten() {
+            if file.path() != self.0 {
+                _ = std::fs::remove_file(file.path());
+            }
+        }
+    }
+
     /// This does not wait for the disk, because the checksum shows what a crash has damaged.
     fn write(&self, value: &impl Serialize) -> Result<()> {
         let folder = self.0.parent().unwrap_or(&self.0);

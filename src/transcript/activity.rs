@@ -31,8 +31,8 @@ pub struct LifeSigns {
     pub process_started_at: Option<Millis>,
     /// A sign of life that does not say whether the run only repeats itself.
     pub last_at: Option<Millis>,
-    /// The run is a command, which has no model and can work for hours without a word.
-    pub is_command: bool,
+    /// The run is this command, which has no model and can work for hours without a word.
+    pub command: Option<Box<str>>,
     /// Calls that the transcript may not have yet, oldest first, and when the last of them moved.
     pub open_calls: Vec<(CallEvent, Millis)>,
     pub last_call_at: Option<Millis>,
@@ -136,8 +136,9 @@ impl ActivityReader {
         tracker.fault.map_or(Ok(()), Err)?;
         let other_signs_at = signs.last_at.max(signs.last_call_at);
         let last_active_at = started_at.max(tracker.last_event_at).max(other_signs_at);
-        if signs.is_command {
+        if signs.command.is_some() {
             return Ok(Activity {
+                command: signs.command.clone(),
                 last_active_at,
                 last_words: tracker.latest.last_words.clone(),
                 ..Activity::default()
@@ -168,7 +169,8 @@ impl Tracker {
         self.open.iter().map(|(_, call)| call)
     }
 
-    fn add(&mut self, event: AgentEvent) {
+    fn add(&mut self, mut event: AgentEvent) {
+        self.open.join_exit_code(&mut event);
         self.last_event_at = self.last_event_at.max(event.at);
         let at = self.last_event_at.unwrap_or(0);
         let is_progress = match event.kind {

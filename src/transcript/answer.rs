@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
+use unicode_segmentation::UnicodeSegmentation;
 
 use crate::model::activity::Incomplete;
 
@@ -45,6 +46,15 @@ const READY: &str = r"(?xi-u)
 static PATTERNS: LazyLock<[Option<Regex>; 5]> = LazyLock::new(|| {
     [NEXT_STEP, GOES_ON, WAIT, CALL_AS_TEXT, READY].map(|pattern| Regex::new(pattern).ok())
 });
+
+/// Whether the text has fewer than a third of the words of an earlier one.
+pub fn lacks_most_of(text: &str, earlier: &str) -> bool {
+    let words_of = |text: &str| -> foldhash::HashSet<String> {
+        text.unicode_words().map(str::to_lowercase).collect()
+    };
+    let (kept, earlier) = (words_of(text), words_of(earlier));
+    3 * earlier.intersection(&kept).count() < earlier.len()
+}
 
 /// Why these last words of a turn are no answer, if they are none.
 pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {

@@ -29,6 +29,11 @@ pub enum EventKind {
     Text(String),
     Call(CallEvent),
     CallResult(ResultEvent),
+    /// A command has exited. The result of a script that ran the command does not have this code.
+    CommandExited {
+        started_at: Option<Millis>,
+        exit_code: i32,
+    },
     Usage(ReplyUsage),
     /// The usage of a reply that a fork has copied. It counts only if no transcript has the original.
     CopiedUsage(ReplyUsage),

@@ -42,6 +42,7 @@ pub fn of_session(events: &dyn EventStream) -> Result<LastTurn> {
     Ok(LastTurn {
         refused_spawns: reader.refused_spawns,
         unheard_spawns: reader.unheard_spawns,
+        model_failure: reader.model_failure,
         ..LastTurn::default()
     })
 }
@@ -75,6 +76,7 @@ struct TurnReader {
     turn: Turn,
     refused_spawns: Option<RefusedSpawns>,
     unheard_spawns: Vec<(Id, Millis)>,
+    model_failure: Option<(Millis, Box<str>)>,
 }
 
 /// What has happened since the last prompt.
@@ -91,8 +93,9 @@ struct Turn {
     /// The model's last reply has such a call.
     ends_in_work: bool,
     is_cut: bool,
-    /// The size of the longest answer that the model gave before its last words.
-    earlier_answer_bytes: usize,
+    /// The longest answer that the model gave before its last words.
+    earlier_answer: String,
+    has_call_since_answer: bool,
     /// The model has given its answer in a call, and has done no work since.
     has_answer_call: bool,
     has_call_worked: bool,
@@ -105,6 +108,7 @@ struct Words {
     text: String,
     /// They go on with a text that the reply before could not finish.
     is_continuation: bool,
+    has_later_call: bool,
 }
 
 impl TurnReader {
@@ -119,7 +123,11 @@ impl TurnReader {
 
     fn add(&mut self, event: AgentEvent) {
         let at = event.at.unwrap_or(0);
+        if let EventKind::Reply { .. } = event.kind {
+            self.model_failure = None;
+        }
         match event.kind {
+            EventKind::ModelFailed(failure) => self.model_failure = Some((at, failure.error)),
             EventKind::Unreadable(_) => *self = Self::default(),
             EventKind::Prompt(text) => {
                 self.hear(&text);
@@ -188,8 +196,8 @@ impl Turn {
         if std::mem::take(&mut self.are_words_closed) {
             self.keep_answer();
             self.words = Words {
-                text: String::new(),
                 is_continuation: self.is_cut && !self.is_in_work && !self.words.text.is_empty(),
+                ..Words::default()
             };
             self.is_cut = false;
             self.is_in_work = false;
@@ -202,9 +210,10 @@ impl Turn {
     /// Words with which the model meant to stop are an answer, even if something makes it go on.
     fn keep_answer(&mut self) {
         let text = &self.words.text;
-        let is_longer = text.len() > self.earlier_answer_bytes;
+        let is_longer = text.len() > self.earlier_answer.len();
         if is_longer && !self.is_in_work && !self.is_cut && answer::flaw_of(text, true).is_none() {
-            self.earlier_answer_bytes = text.len();
+            self.earlier_answer.clone_from(text);
+            self.has_call_since_answer = self.words.has_later_call;
         }
     }
 
@@ -227,6 +236,7 @@ impl Turn {
 
     fn add_result(&mut self, purpose: Purpose, result: &ResultEvent) {
         self.are_words_closed = true;
+        (self.words.has_later_call, self.has_call_since_answer) = (true, true);
         if matches!(purpose, Purpose::Work | Purpose::Spawn { .. }) {
             // A reply can have its text after its calls.
             self.is_in_work = true;
@@ -242,6 +252,13 @@ impl Turn {
             }
             _ => self.has_call_worked = true,
         }
+    }
+
+    /// A tool's result can change an answer. Without one, the last words should say the same again.
+    fn has_lost_earlier_answer(&self) -> bool {
+        let (earlier, last) = (&self.earlier_answer, self.words.text.trim());
+        let is_much_shorter = 2 * last.len() < earlier.len();
+        is_much_shorter || (!self.has_call_since_answer && answer::lacks_most_of(last, earlier))
     }
 
     /// An answer is whole if the model ended its work with it, and the result holds all of it.
@@ -262,7 +279,7 @@ impl Turn {
             Some(Incomplete::InWork)
         } else if self.is_in_work || words.is_empty() {
             Some(Incomplete::NoAnswer)
-        } else if 2 * words.len() < self.earlier_answer_bytes {
+        } else if self.has_lost_earlier_answer() {
             Some(Incomplete::Replaced)
         } else if self.has_prompt && !self.has_call_worked && self.failed_calls >= FUTILE_CALLS {
             Some(Incomplete::NoCallWorked(

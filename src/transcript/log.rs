@@ -73,12 +73,15 @@ struct LogReader {
 }
 
 impl LogReader {
-    fn add(&mut self, position: u64, event: AgentEvent) -> ControlFlow<()> {
+    fn add(&mut self, position: u64, mut event: AgentEvent) -> ControlFlow<()> {
+        self.open.join_exit_code(&mut event);
         let AgentEvent { at, kind } = event;
-        if let EventKind::Reply { id } = &kind {
-            for index in self.open.begin_reply(id.clone()).unwrap_or_default() {
-                self.page.calls[index].result = CallResult::Interrupted;
-            }
+        let left_open = match &kind {
+            EventKind::Reply { id } => self.open.begin_reply(id.clone()),
+            _ => None,
+        };
+        for &index in left_open.iter().flatten() {
+            self.page.calls[index].result = CallResult::Interrupted;
         }
         let begins_record = self.last_position.replace(position) != Some(position);
         if begins_record && self.open.iter().next().is_none() {
@@ -88,7 +91,9 @@ impl LogReader {
             }
             self.reply = Some((position, self.page.calls.len(), self.asked_at));
         }
-        self.follow_model(at, &kind);
+        // A page can begin in the middle of a reply.
+        let is_new_reply = left_open.is_some() && !self.page.model_calls.is_empty();
+        self.follow_model(at, &kind, is_new_reply);
         match kind {
             EventKind::Call(_) if self.page.calls.len() >= MAX_PAGE_CALLS => {
                 self.note("a reply has too many tool calls to show them all".into());
@@ -126,7 +131,8 @@ impl LogReader {
         ControlFlow::Continue(())
     }
 
-    fn follow_model(&mut self, at: Option<Millis>, kind: &EventKind) {
+    /// A runtime may store no prompt before a reply, and that model call then has no duration.
+    fn follow_model(&mut self, at: Option<Millis>, kind: &EventKind, is_new_reply: bool) {
         let is_answer = matches!(
             kind,
             EventKind::Reply { .. }
@@ -138,7 +144,7 @@ impl LogReader {
             self.asked_at = at;
         } else if is_answer
             && at.is_some()
-            && let Some(start) = self.asked_at.take()
+            && let Some(start) = self.asked_at.take().or(at.filter(|_| is_new_reply))
         {
             self.page.model_calls.push(ModelCall {
                 start,

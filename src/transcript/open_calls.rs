@@ -1,6 +1,7 @@
 //! Pairs tool calls with their results.
 
-use super::event::ResultEvent;
+use super::event::{AgentEvent, EventKind, ResultEvent};
+use crate::support::clock::Millis;
 
 /// No model makes more calls in one reply. Further ones are not followed.
 const MAX_OPEN_CALLS: usize = 1000;
@@ -9,6 +10,9 @@ const MAX_OPEN_CALLS: usize = 1000;
 pub struct OpenCalls<Call> {
     reply_id: Option<String>,
     calls: Vec<(Option<String>, Call)>,
+    last_call_at: Option<Millis>,
+    /// The worst exit code of the commands that the only open call has run.
+    exit_code: Option<i32>,
 }
 
 impl<Call> Default for OpenCalls<Call> {
@@ -16,6 +20,8 @@ impl<Call> Default for OpenCalls<Call> {
         Self {
             reply_id: None,
             calls: Vec::new(),
+            last_call_at: None,
+            exit_code: None,
         }
     }
 }
@@ -32,6 +38,24 @@ impl<Call> OpenCalls<Call> {
         }
         self.reply_id = id;
         Some(self.calls.drain(..).map(|(_, call)| call).collect())
+    }
+
+    /// Gives a result the exit code of its call's commands. Call this first, with every event.
+    pub fn join_exit_code(&mut self, event: &mut AgentEvent) {
+        match &mut event.kind {
+            EventKind::Call(_) => (self.last_call_at, self.exit_code) = (event.at, None),
+            // An older command was left in the background by an earlier call.
+            EventKind::CommandExited {
+                started_at,
+                exit_code,
+            } if self.calls.len() == 1 && *started_at >= self.last_call_at => {
+                self.exit_code = (self.exit_code.filter(|&code| code != 0)).or(Some(*exit_code));
+            }
+            EventKind::CallResult(result) => {
+                result.exit_code = result.exit_code.or(self.exit_code.take());
+            }
+            _ => {}
+        }
     }
 
     pub fn open(&mut self, id: Option<String>, call: Call) {

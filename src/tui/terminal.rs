@@ -136,7 +136,8 @@ fn read_batch() -> io::Result<Vec<ScreenEvent>> {
     let first = crossterm::event::read()?;
     let read_at = Instant::now();
     let mut batch = vec![ScreenEvent::Input(first, read_at)];
-    while crossterm::event::poll(Duration::ZERO)? {
+    // With no time at all, crossterm does not look at the keys that it has already read.
+    while crossterm::event::poll(Duration::from_millis(1))? {
         batch.push(ScreenEvent::Input(crossterm::event::read()?, read_at));
     }
     Ok(batch)

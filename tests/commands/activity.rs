@@ -167,8 +167,9 @@ fn logs_prints_each_call_and_follows_the_open_one_until_the_run_ends() {
     let user = busy_user();
     let polled = user.run(&["logs", "poll-status"]).exits(0).out;
     let lines_with = |word| polled.lines().filter(|line| line.contains(word)).count();
-    assert_eq!(polled.lines().count(), 28);
+    assert_eq!(polled.lines().count(), 29);
     assert_eq!((lines_with("status.txt"), lines_with(" model ")), (14, 14));
+    assert!(polled.lines().last().unwrap().contains("open"), "{polled}");
 
     let session = session_id(&user, "build");
     let mut command = user.command(&["logs", "build", "-f"]);

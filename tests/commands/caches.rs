@@ -73,10 +73,34 @@ fn caches_change_no_answer_on_claude_code() {
 }
 
 #[test]
+fn a_childs_file_that_changes_alone_changes_no_answer_either() {
+    for (program, name) in [("codex", "redelivered"), ("claude-code", "exit-running")] {
+        let home = SavedHome::restore(program, name);
+        let id = home.truth["runs"][0]["id"].as_str().unwrap();
+        let mut files = stores::files(home.user.home.path());
+        files.retain(|path| path.to_str().unwrap().contains(id));
+        assert!(!files.is_empty());
+        for path in files {
+            let text = fs::read(&path).unwrap();
+            answers(&home);
+            fs::remove_file(&path).unwrap();
+            let list = || home.run(&["list", "--json"]).json();
+            let with_caches = list();
+            fs::remove_dir_all(own_state(&home)).unwrap();
+            assert_eq!(with_caches, list(), "{path:?}");
+            answers(&home);
+            fs::write(&path, text).unwrap();
+            assert_same_without_caches(&home, name);
+        }
+    }
+}
+
+#[test]
 fn nothing_of_a_store_is_cached_if_a_project_is_excluded_or_nothing_is_recorded() {
     let home = SavedHome::restore("claude-code", "healthy-terminal");
     home.user.run(&["report", "--no-history"]).exits(0);
     assert!(!own_state(&home).join("cache").exists());
+    home.user.run(&["report"]).exits(0);
     let config = home.user.home.path().join("config.toml");
     fs::write(&config, "exclude_projects = ['/elsewhere']").unwrap();
     home.user

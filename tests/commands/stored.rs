@@ -177,7 +177,10 @@ fn version_2_of_the_watchdogs_memory_has_its_waiting_alerts_sent_and_none_repeat
     let watch = ["watch", "--once", "--json", "--exec", exec];
     let flags = ["--alert-on", "suspect,failed", "--at", SECOND_WRITTEN_AT];
     let done = user.run(&[&watch[..], &flags].concat()).exits(0);
-    assert_eq!(done.out, "");
+    // The stored snooze has ended since then, and that is the only news.
+    let event: Value = serde_json::from_str(&done.out).unwrap();
+    assert_eq!(event["event"], "reminder");
+    assert_eq!(event["finding"]["label"], "etl-orders");
     let sent = fs::read_to_string(user.home.path().join("sent")).unwrap();
     let waiting = stored["outbox"].as_array().unwrap();
     assert_eq!(waiting.len(), 3);

@@ -308,6 +308,22 @@ fn a_kill_ends_the_daemon_of_its_own_earlier_turn_and_not_that_of_another_run() 
     kill(&[first]);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_kill_of_a_group_ends_the_daemon_of_a_member_that_has_finished() {
+    let swarm = Swarm::of(
+        r#"task=$(cat); [ $task = first ] || { pids second; gate never; }
+           (setsid sh -c 'echo $$ 0 >$0.tmp; mv $0.tmp $0; exec sleep 300' $task >/dev/null 2>&1 &)
+           gate $task"#,
+    );
+    swarm.spawn_each(&["-j", "1", "--group", "both"], "first\nsecond");
+    let daemon = swarm.pids("first")[0];
+    swarm.pids("second");
+    assert!(!is_gone(daemon));
+    swarm.printed(&["kill", "--group", "both", "--yes"], "", 0);
+    assert!(is_gone(daemon));
+}
+
 #[test]
 fn an_example_is_not_taken_for_the_answer_and_a_long_number_keeps_its_digits() {
     let failed = with_schema(r#"printf '```\n{"word": "%s"}\n```\n' example answer"#);

@@ -88,6 +88,41 @@ fn the_log_keeps_the_stderr_that_follows_a_long_output() {
 }
 
 #[test]
+fn the_log_keeps_the_end_of_a_long_stderr() {
+    let swarm = Swarm::of("seq 400000 >&2; echo WARNING >&2");
+    let id = swarm.collector("t");
+    swarm.completion(&id);
+    let log = swarm.printed(&["logs", &id, "--full"], "", 0).stdout;
+    assert_mentions(&log, "WARNING");
+}
+
+#[test]
+fn the_output_of_a_turn_that_a_message_follows_is_kept() {
+    let swarm = Swarm::of(
+        "[ $UNSTRAND_TURN = 1 ] || { echo noted; exit; }; pids first; gate go; seq 300000",
+    );
+    let id = swarm.collector("t");
+    swarm.pids("first");
+    swarm.printed(&["send", &id, "hurry", "--yes"], "", 0);
+    swarm.write("go", "");
+    assert_eq!(swarm.completion(&id)["result"], "noted");
+    let log = swarm.printed(&["logs", &id, "--full"], "", 0).stdout;
+    let (_, rest) = log.rsplit_once("whole stdout is in ").unwrap();
+    let path = rest.lines().next().unwrap().trim_end_matches('.');
+    let kept = std::fs::read_to_string(path).unwrap();
+    assert_eq!(kept.lines().count(), 300_000);
+}
+
+#[test]
+fn output_that_a_timeout_has_cut_is_not_admitted() {
+    let swarm = Swarm::of("printf 'Delete /data'; gate never; echo /tmp");
+    let id = &swarm.spawn_each(&["--timeout", "1s"], "t")[0];
+    swarm.printed(&["wait", id], "", 1);
+    let refusal = swarm.printed(&["admit", id, "--yes"], "", 1);
+    assert_mentions(refusal.stdout + &refusal.stderr, "was cut");
+}
+
+#[test]
 fn a_task_ends_with_a_newline() {
     let swarm = Swarm::of(r#"while read -r line; do echo "<$line>"; done"#);
     assert_eq!(

@@ -58,12 +58,7 @@ fn an_incident_outlives_its_remedy_and_its_run() {
     assert!(deleted["resolvedAt"].is_i64() && deleted["resolvedBy"].is_null());
 
     let Printed(text, _) = user.run(0, &["history"]);
-    for expected in [
-        "kill by ",
-        "by itself",
-        "still open",
-        "Nobody watched for 6d",
-    ] {
+    for expected in ["kill by ", "by itself", "still open", "Watching began at"] {
         assert!(text.contains(expected), "{text}");
     }
     let later = user.json(0, &["history", "--at", "+2h", "--since", "1h"]);

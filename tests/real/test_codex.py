@@ -276,3 +276,10 @@ def test_a_session_shows_its_quota(codex, unstrand):
     with unstrand.at(codex).terminal(columns=200, rows=50) as screen:
         screen.expect("5h quota", 20)
         screen.expect("83%", 20)
+
+
+def test_a_command_in_a_script_has_its_exit_code_in_the_log(codex, unstrand):
+    codex.headless(do(shell("ls /nonexistent")), do(shell("true")), say("Done.")).wait(90)
+    lines = unstrand.at(codex).run("logs", codex.id("top"), "--json").stdout.splitlines()
+    calls = [json.loads(line) for line in lines]
+    assert [(call["state"], call["exitCode"]) for call in calls] == [("error", 2), ("ok", 0)]

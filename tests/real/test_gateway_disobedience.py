@@ -154,17 +154,35 @@ def test_a_long_answer_is_admitted_whole(lab, operator):
     assert wait_result(lab, parent)["result"] == REPORT
 
 
+def test_a_structured_answer_reaches_the_wait_as_text_and_the_parent_in_a_message(lab, operator):
+    answer = json.dumps({"word": "noon"})
+    parent = block_parent(lab, "schema", YIELD, outputSchema=SCHEMA)
+    started = time.time()
+    operator.remedy("admit", "schema", "--result", answer)
+    done = wait_result(lab, parent)
+    assert (done["status"], done["result"]) == ("failed", answer)
+    assert await_relayed(lab, None, started) == [answer]
+    assert codes(operator, "schema") == []
+
+
+def test_a_waiting_lead_is_never_told_that_an_admitted_run_was_killed(lab, operator):
+    inner = collector("inner", YIELD)
+    lab.scenario("parent", steps=[spawn(collector("outer", spawn(inner), wait(600), say("Done."))), END], agent="cli")
+    until(lambda: lab.run("inner").get("pauseReason"), TIMEOUT, "the collector to yield")
+    assert "--stage" in operator.run("admit", "inner", "--result", CODE, "--yes", status=1).stdout
+    assert not lab.run("inner").get("collectorCompletion")
+    operator.remedy("admit", "inner", "--result", ANSWER)
+    until(lambda: lab.run("outer").get("collectorCompletion"), TIMEOUT, "the lead to finish")
+    assert lab.run("inner")["completion"]["resultText"] == ANSWER
+
+
 @pytest.mark.parametrize(
-    ("name", "answer", "options"),
-    [
-        ("long-and-masked", f"{REPORT}\n{CODE}", {}),
-        ("markup", "Use <think> tags.\n\nSame.\n\nSame.", {}),
-        ("schema", json.dumps({"word": "noon"}), {"outputSchema": SCHEMA}),
-    ],
-    ids=["long-and-masked", "markup", "schema"],
+    ("name", "answer"),
+    [("long-and-masked", f"{REPORT}\n{CODE}"), ("markup", "Use <think> tags.\n\nSame.\n\nSame.")],
+    ids=["long-and-masked", "markup"],
 )
-def test_an_answer_that_no_record_would_keep_reaches_the_parent_in_a_message(lab, operator, name, answer, options):
-    parent = block_parent(lab, name, YIELD, **options)
+def test_an_answer_that_no_record_would_keep_reaches_the_parent_in_a_message(lab, operator, name, answer):
+    parent = block_parent(lab, name, YIELD)
     started = time.time()
     operator.remedy("admit", name, "--result", answer)
     done = wait_result(lab, parent)

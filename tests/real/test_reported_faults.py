@@ -263,3 +263,22 @@ def test_a_parent_that_keeps_steering_a_finished_child_is_looping(hermes, unstra
     assert (finding["code"], finding["id"]) == ("looping", hermes.id("top"))
     assert "delegate_task 12 times" in finding["summary"]
     assert "Provide either" in finding["summary"]
+
+
+def test_a_remark_after_a_check_on_stop_is_told_from_an_answer_that_is_given_again(hermes, unstrand):
+    """NousResearch/hermes-agent 58490: a child is made to go on after its answer, and its remark replaces that."""
+    hermes.configure(agent={"verify_on_stop": True})
+    (hermes.project / "pyproject.toml").write_text("[project]\nname='x'\n[tool.pytest.ini_options]\n")
+
+    def write(name):
+        return do(("write_file", {"path": str(hermes.project / name), "content": "x = 1\n"}))
+
+    remark = say("I cannot run the tests here, so the change is not verified.", again=True)
+    alder = hermes.script("alder", write("a.py"), done("alder"), remark)
+    birch = hermes.script("birch", write("b.py"), done("birch", again=True))
+    hermes.interactive(do(delegate(alder, birch)), WAITING, say("All done."))
+    hermes.model.answered("top", 3)
+    assert not hermes.model.has("top", result("alder"))
+    user = unstrand.at(hermes)
+    until(lambda: [each["code"] for each in findings_after(1, user)] == ["no-answer"], 20, "one finding")
+    assert only_finding_after(1, user)["id"] == hermes.id("alder")

@@ -13,6 +13,8 @@ pub struct LastTurn {
     /// The id and the time of each spawn in the background that no later message names.
     pub unheard_spawns: Vec<(Id, Millis)>,
     pub cut_off_call: Option<CutOffCall>,
+    /// The time and the error of a session's last model call, if that failed.
+    pub model_failure: Option<(Millis, Box<str>)>,
 }
 
 /// The call that a run was in when it was cut off. Its text is not yet safe for a terminal.
@@ -32,7 +34,7 @@ pub enum Incomplete {
     TokenLimit,
     /// The run ended between a tool call and the model's next reply.
     InWork,
-    /// The model answered, was made to go on, and then said much less.
+    /// The model answered, was made to go on, and then did not repeat the answer.
     Replaced,
     /// The last words only say that the work goes on, or what the model will do next.
     Announcement,

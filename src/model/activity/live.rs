@@ -31,6 +31,8 @@ pub struct Activity {
     /// The largest request that the model takes.
     pub context_window: Option<u64>,
     pub quotas: Vec<Quota>,
+    /// The command line of a run that is a command, and has no model.
+    pub command: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -20,6 +20,9 @@ pub enum Effect {
         /// The parent does not read the record by itself, so it must be sent the answer.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         parent_not_waiting: bool,
+        /// The record gets the answer only as text, so it says that the run failed its schema.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        lacks_structured: bool,
     },
     /// Each run has finished, and each collector has a record.
     Stopped { ids: Vec<Id> },
@@ -107,8 +110,14 @@ impl Effect {
     /// Why the effect can no longer come, once the report shows another outcome.
     pub fn failure(&self, report: &Report) -> Option<String> {
         match self {
-            Self::Admitted { id, .. } => {
-                let status = bad_ending(report.find(id)?)?;
+            Self::Admitted {
+                id,
+                lacks_structured,
+                ..
+            } => {
+                let run = report.find(id)?;
+                let has_ended_well = run.ending()?.outcome == Outcome::Ok;
+                let status = bad_ending(run).filter(|_| !(*lacks_structured && has_ended_well))?;
                 Some(format!(
                     "it ended as {status}, not as done, so its parent does not get the answer as a success"
                 ))

@@ -39,7 +39,7 @@ impl AgentState<'_> {
             TranscriptEnd::Failed(error) => self.ended(Outcome::Error(Some(error.clone()))),
             TranscriptEnd::Stopped(Stopper::Hook) => self.ended(Outcome::Killed),
             _ if evidence.has(News::Killed) => self.ended(Outcome::Killed),
-            _ if evidence.has(News::Unfinished) && !self.was_restarted() => self.interrupted(),
+            _ if evidence.has(News::Unfinished) && !self.goes_on() => self.interrupted(),
             TranscriptEnd::Stopped(Stopper::Person) => self.ended(Outcome::Killed),
             _ if evidence.said(News::Failed).is_some() => {
                 self.ended(Outcome::Error(Some(STOPPED_IN_WORK.into())))
@@ -95,10 +95,15 @@ impl AgentState<'_> {
         .is_some()
     }
 
-    /// A restart first writes the results of the calls that were cut off.
-    fn was_restarted(&self) -> bool {
+    /// Whether the agent runs although a resumed session was told that it had not finished. Either
+    /// its first process still lives, or a restart has written the results of its open calls.
+    fn goes_on(&self) -> bool {
         let said_at = self.evidence.said(News::Unfinished);
-        said_at.is_some() && self.tail.last_at > said_at && self.has_process()
+        let process = self.home.process_of(self.agent);
+        let has_first_process =
+            process.is_some_and(|it| Some(it.started_at) <= self.tail.active_at);
+        said_at.is_some()
+            && (has_first_process || (self.tail.last_at > said_at && self.has_process()))
     }
 
     fn has_process(&self) -> bool {
@@ -117,9 +122,12 @@ impl AgentState<'_> {
 
     fn ending(&self, outcome: Outcome) -> Ending {
         let started_at = self.agent.created_at();
+        // The notice of a parked agent's end can be on disk before the agent's own last lines are.
+        let was_parked = self.evidence.has(News::Parked);
+        let said_at = self.evidence.said(News::Result).filter(|_| was_parked);
         Ending {
             started_at: Some(started_at),
-            ended_at: self.tail.last_at.unwrap_or(0).max(started_at),
+            ended_at: self.tail.last_at.max(said_at).unwrap_or(0).max(started_at),
             outcome,
         }
     }

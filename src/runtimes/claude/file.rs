@@ -25,6 +25,9 @@ use crate::transcript::lines::{self, LineFile};
 
 /// The end is read in windows of about this many lines, until one holds the whole last reply.
 const TAIL_LINES: [usize; 4] = [2, 16, 256, 2048];
+/// The title is looked for in about this many of the last lines.
+const TITLE_LINES: usize = 32;
+const TITLE_STARTS: [&[u8]; 2] = [br#"{"type":"custom-title""#, br#"{"type":"ai-title""#];
 /// A shorter answer could be in a prompt by chance, so it counts only beside the child's id.
 const DISTINCT_BYTES: usize = 24;
 
@@ -114,8 +117,32 @@ impl TranscriptFile {
             self.tail = TranscriptTail::default();
             self.read_from(file, start)?;
             if start == 0 || self.tail.is_complete {
-                break;
+                return self.find_earlier_title(file, start);
             }
+        }
+        Ok(())
+    }
+
+    /// Claude Code repeats a session's title now and then, and the last reply can come after it.
+    fn find_earlier_title(&mut self, file: &LineFile, end: u64) -> Result<()> {
+        let name = self.path.file_name().unwrap_or_default();
+        if end == 0 || self.tail.has_chosen_title || name.as_encoded_bytes().starts_with(b"agent-")
+        {
+            return Ok(());
+        }
+        let mut earlier = TranscriptTail::default();
+        file.read_lines(file.tail_start(TITLE_LINES)?, |position, line| {
+            if position >= end {
+                return ControlFlow::Break(());
+            }
+            if line.is_ok_and(|line| TITLE_STARTS.iter().any(|start| line.starts_with(start))) {
+                earlier.add(position, line);
+            }
+            ControlFlow::Continue(())
+        })?;
+        if earlier.has_chosen_title || self.tail.title.is_none() {
+            self.tail.title = earlier.title;
+            self.tail.has_chosen_title = earlier.has_chosen_title;
         }
         Ok(())
     }

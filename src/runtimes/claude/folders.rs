@@ -216,10 +216,13 @@ impl AgentFiles {
     fn refresh(&mut self, folder: &Path, id: &str) -> bool {
         let meta_path = folder.join(format!("agent-{id}.meta.json"));
         let stamp = FileStamp::of(&meta_path);
-        let has_new_meta = std::mem::replace(&mut self.meta_stamp, stamp) != stamp;
-        // A file that is being rewritten cannot be parsed, and the earlier values still hold.
-        if has_new_meta && let Some(meta) = read_meta(&meta_path) {
-            self.meta = meta;
+        let has_new_meta = self.meta_stamp != stamp;
+        if has_new_meta {
+            let meta = read_meta(&meta_path);
+            // A file that is being rewritten cannot be parsed, and the earlier values still hold.
+            if meta.is_some() || !stamp.is_some_and(|stamp| stamp.is_recent()) {
+                (self.meta, self.meta_stamp) = (meta.unwrap_or_default(), stamp);
+            }
         }
         let transcript = folder.join(format!("agent-{id}.jsonl"));
         refresh_file(&mut self.transcript, Some(transcript)) || has_new_meta

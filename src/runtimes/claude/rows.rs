@@ -51,7 +51,11 @@ pub fn find_runs(root: &Path, home: &HomeFiles) -> Vec<PlacedRun> {
     let workspaces: HashMap<Id, Arc<Workspace>> = workspaces.collect();
     for mut child in children(root, home, &agents) {
         let mut sessions = child.place.sessions.iter().rev();
-        child.run.workspace = sessions.find_map(|it| workspaces.get(it)).cloned();
+        let of_session = sessions.find_map(|it| workspaces.get(it));
+        // A session whose transcript was deleted does not know its project.
+        if let Some(known) = of_session.filter(|it| it.project.is_some()) {
+            child.run.workspace = Some(Arc::clone(known));
+        }
         found.push(child);
     }
     found
@@ -252,6 +256,10 @@ fn child(
         requester: agent.last_session().clone(),
         created_at: agent.created_at(),
         execution: state.execution(),
+        workspace: Some(Arc::new(Workspace {
+            project: tail.setting.folder.clone(),
+            ..Workspace::default()
+        })),
         ..new_run(&agent.id, process)
     };
     if is_awaited {

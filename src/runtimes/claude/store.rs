@@ -79,6 +79,10 @@ impl ClaudeStore {
     }
 
     fn place(&self, run: &Run) -> Result<RunPlace> {
+        // The monitor can ask about a run of its preview before the whole home has been read.
+        if self.places.lock().is_empty() {
+            self.snapshot()?;
+        }
         let places = self.places.lock();
         places.get(&run.id).cloned().context("the run is gone")
     }

@@ -62,6 +62,11 @@ struct Sampling {
 }
 
 #[derive(Deserialize)]
+struct EndedCommand {
+    exit_code: i32,
+}
+
+#[derive(Deserialize)]
 struct TurnError {
     message: String,
 }
@@ -96,6 +101,15 @@ fn conversation(line: &RolloutLine) -> Result<Vec<EventKind>, EventFault> {
         }),
         LineKind::Call => in_reply(line.record()?, |payload| EventKind::Call(call(payload))),
         LineKind::CallOutput => vec![EventKind::CallResult(result(&line.payload()?))],
+        LineKind::ItemCompleted if line.contains(r#""exit_code":"#) => {
+            let payload = line.payload()?;
+            Vec::from_iter((payload.item.part()).map(|EndedCommand { exit_code }| {
+                EventKind::CommandExited {
+                    started_at: payload.started_at_ms.time(),
+                    exit_code,
+                }
+            }))
+        }
         LineKind::Reasoning => vec![EventKind::Notice(String::new())],
         LineKind::TokenCount => limits(&line.payload()?),
         LineKind::TurnAborted => vec![EventKind::Notice("The turn was interrupted.".into())],

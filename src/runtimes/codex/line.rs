@@ -60,6 +60,7 @@ pub struct Payload<'a> {
     pub input: Field<'a>,
     pub output: Field<'a>,
     pub item: Field<'a>,
+    pub started_at_ms: Field<'a>,
     pub thread_id: Field<'a>,
     pub turn_id: Field<'a>,
     pub duration_ms: Field<'a>,

@@ -13,6 +13,8 @@ use super::rollout;
 use super::turns::{Quote, TurnTracker};
 use crate::model::Id;
 use crate::storage::stamp::FileStamp;
+use crate::support::clock::Millis;
+use crate::support::hash::hash;
 use crate::transcript::lines::LineSource;
 
 pub const MISSING: &str = "its transcript is missing";
@@ -44,7 +46,12 @@ struct ThreadCursor {
     first_position: u64,
     position: u64,
     fingerprint: u64,
+    /// The children's results that the lines before `position` were searched for.
+    searched_for: u64,
 }
+
+/// A child's id, and when its last turn ended with a result.
+pub type ResultMark = (Id, Millis);
 
 impl CodexThread {
     pub fn new(id: Id, path: PathBuf, stamp: FileStamp) -> Self {
@@ -70,8 +77,7 @@ impl CodexThread {
         let has_grown =
             stamp.device_and_inode == self.stamp.device_and_inode && stamp.bytes > self.stamp.bytes;
         if !has_grown {
-            self.head = None;
-            self.cursor = None;
+            *self = Self::new(self.id.clone(), std::mem::take(&mut self.path), stamp);
         }
         self.stamp = stamp;
         self.is_outdated = true;
@@ -94,6 +100,32 @@ impl CodexThread {
             ended_at: end.at,
             quote: quote?.clone(),
         })
+    }
+
+    pub fn result_mark(&self) -> Option<ResultMark> {
+        let end = self.turns.end().filter(|end| end.quote.is_some())?;
+        Some((self.id.clone(), end.at))
+    }
+
+    /// Whether its lines must be searched again, because its children's results are not those
+    /// that the lines were searched for. That happens if a child's file is copied or restored late.
+    pub fn forget_outdated_search(&mut self, results: &[ResultMark]) -> bool {
+        let wanted = self.hash_of_earlier(results);
+        let outdated = self.cursor.take_if(|it| it.searched_for != wanted);
+        outdated.is_some()
+    }
+
+    pub fn note_search(&mut self, results: &[ResultMark]) {
+        let searched_for = self.hash_of_earlier(results);
+        if let Some(cursor) = &mut self.cursor {
+            cursor.searched_for = searched_for;
+        }
+    }
+
+    /// No line can quote a result that came after the last line.
+    fn hash_of_earlier(&self, results: &[ResultMark]) -> u64 {
+        let earlier = (results.iter()).filter(|(_, at)| Some(*at) < self.turns.last_line_at);
+        earlier.fold(0, |sum, mark| sum ^ hash(mark))
     }
 
     pub fn is_read_from_start(&self) -> bool {
@@ -178,6 +210,7 @@ impl CodexThread {
             first_position,
             position,
             fingerprint: file.fingerprint(position)?,
+            searched_for: 0,
         });
         Ok(())
     }

@@ -153,26 +153,46 @@ impl ThreadSet {
         }
         let mut by_depth = BTreeMap::<u64, Vec<Id>>::new();
         for thread in self.by_id.values() {
-            let is_new_parent = children.contains_key(&thread.id) && !thread.is_read_from_start();
-            if thread.is_outdated || is_new_parent {
+            if thread.is_outdated
+                || thread.is_read_from_start()
+                || children.contains_key(&thread.id)
+            {
                 let depth = thread.head.as_ref().map_or(0, |head| head.depth);
                 by_depth.entry(depth).or_default().push(thread.id.clone());
             }
         }
         for ids in by_depth.into_values().rev() {
-            let results = Vec::from_iter(ids.iter().map(|id| {
-                let children = children.get(id)?.iter();
-                Some(Vec::from_iter(
-                    children.filter_map(|id| self.by_id.get(id)?.result()),
-                ))
-            }));
-            let mut threads = Vec::from_iter(ids.iter().filter_map(|id| self.by_id.remove(id)));
-            let work = threads.par_iter_mut().zip(results).with_max_len(1);
-            work.for_each(|(thread, results)| {
-                thread.read_body(results.is_some(), &results.unwrap_or_default());
-            });
-            self.by_id.extend(ids.into_iter().zip(threads));
+            self.read_siblings(ids, &children);
         }
+    }
+
+    /// Reads those of the threads that need it. They are all at one depth.
+    fn read_siblings(&mut self, ids: Vec<Id>, children: &HashMap<Id, Vec<Id>>) {
+        let mut work = Vec::new();
+        for id in ids {
+            let own = children.get(&id).map_or(&[][..], Vec::as_slice);
+            let marks = Vec::from_iter(
+                own.iter()
+                    .filter_map(|id| self.by_id.get(id)?.result_mark()),
+            );
+            let Some(thread) = self.by_id.get_mut(&id) else {
+                continue;
+            };
+            let is_new_parent = !own.is_empty() && !thread.is_read_from_start();
+            if thread.forget_outdated_search(&marks) || thread.is_outdated || is_new_parent {
+                let results =
+                    Vec::from_iter(own.iter().filter_map(|id| self.by_id.get(id)?.result()));
+                let thread = self.by_id.remove(&id);
+                work.extend(thread.map(|thread| (thread, !own.is_empty(), results, marks)));
+            }
+        }
+        let in_parallel = work.par_iter_mut().with_max_len(1);
+        in_parallel.for_each(|(thread, is_parent, results, marks)| {
+            thread.read_body(*is_parent, results);
+            thread.note_search(marks);
+        });
+        let threads = work.into_iter().map(|(thread, ..)| thread);
+        self.by_id.extend(threads.map(|it| (it.id.clone(), it)));
     }
 }
 

@@ -55,6 +55,7 @@ impl<'a> ThreadView<'a> {
         match &thread.head {
             // Codex may be writing the first line.
             None => self.is_gone(thread) && thread.stamp.bytes > 0,
+            Some(head) if head.is_spawned && head.parent.is_none() => true,
             // Early releases wrote no turns, but only for sessions.
             Some(head) => head.is_spawned && lacks_turns && self.is_gone(thread) && !thread.is_torn,
         }

@@ -24,7 +24,7 @@ pub struct OutputFile {
     write_error: Option<anyhow::Error>,
 }
 
-fn path(dir: &Path, token: &str) -> PathBuf {
+pub fn path(dir: &Path, token: &str) -> PathBuf {
     dir.join(FOLDER).join(token)
 }
 

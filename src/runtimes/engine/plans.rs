@@ -71,6 +71,7 @@ fn admit(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let effect = Effect::Admitted {
         id: run.id.clone(),
         parent_not_waiting: false,
+        lacks_structured: false,
     };
     Ok(RouteOptions {
         answer: Some(answer),
@@ -123,7 +124,7 @@ fn send(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
         return Err("it has ended; if it failed, retry it".into());
     }
     let risks = vec![
-        "A Claude child reads the message in its current turn. A command is run once more, with the message as its input.".into(),
+        "A Claude child reads the message in its current turn. A command is run once more, with the message as its input. That output becomes its result, and `logs` keeps the earlier one.".into(),
     ];
     let effect = Effect::MessageReceived {
         session: run.session.clone(),

@@ -6,15 +6,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use rusqlite::Connection;
 
+use super::settings::Backend;
 use super::spec::label_from_task;
 use super::state::inbox::InboxEvent;
 use super::state::projection;
 use super::state::run::EngineRun;
 use super::{format, runtime, store, turn_file};
 use crate::model::{Context, Execution, Id, Run, Snapshot};
+use crate::storage::decode::field::shorten;
+use crate::support::shell;
 
 pub struct SwarmReader {
     pub db: Connection,
@@ -25,7 +28,7 @@ pub struct SwarmReader {
     runs: BTreeMap<i64, Arc<Run>>,
     /// The runs that are in a turn.
     running_runs: BTreeMap<i64, EngineRun>,
-    running_commands: HashSet<Id>,
+    running_commands: HashMap<Id, Box<str>>,
     events: Vec<InboxEvent>,
     slots: Option<u32>,
     /// The last snapshot, and the tokens of the turns that had no supervisor then.
@@ -46,7 +49,7 @@ impl SwarmReader {
             revision: 0,
             runs: BTreeMap::new(),
             running_runs: BTreeMap::new(),
-            running_commands: HashSet::default(),
+            running_commands: HashMap::default(),
             events: Vec::new(),
             slots: None,
             latest: None,
@@ -76,9 +79,9 @@ impl SwarmReader {
         Ok(snapshot)
     }
 
-    /// Whether the run is in a turn, and is a command.
-    pub fn is_running_command(&self, id: &str) -> bool {
-        self.running_commands.contains(id)
+    /// The run's command line, if the run is a command and is in a turn.
+    pub fn running_command(&self, id: &str) -> Option<Box<str>> {
+        self.running_commands.get(id).cloned()
     }
 
     fn running_turns(&self) -> Vec<String> {
@@ -119,8 +122,12 @@ impl SwarmReader {
                 self.running_runs.remove(&number);
             }
         }
-        let commands = self.running_runs.values().filter(|run| !run.is_claude);
-        self.running_commands = commands.map(|run| run.id.clone()).collect();
+        let mut known = std::mem::take(&mut self.running_commands);
+        for run in self.running_runs.values().filter(|run| !run.is_claude) {
+            let line = known.remove(&run.id);
+            let line = line.unwrap_or_else(|| command_line(&db, run));
+            self.running_commands.insert(run.id.clone(), line);
+        }
         self.revision = store::counters(&db)?.revision;
         self.events = store::all_events(&db)?;
         self.latest = None;
@@ -159,6 +166,13 @@ impl SwarmReader {
                 ..runtime::context()
             },
         }
+    }
+}
+
+fn command_line(db: &Connection, run: &EngineRun) -> Box<str> {
+    match store::spec(db, run).map(|spec| spec.backend) {
+        Ok(Backend::Command(settings)) => shorten(&shell::join(&settings.command)),
+        _ => Box::default(),
     }
 }
 

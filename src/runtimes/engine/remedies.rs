@@ -7,6 +7,7 @@ use foldhash::HashSet;
 
 use super::format::BUSY_TIMEOUT;
 use super::state::lifecycle::Swarm;
+use super::state::run::EngineRun;
 use super::swarm_rows::LoadScope;
 use super::{Engine, environment, store, turn_file};
 use crate::model::plan::{Action, Intent, KillScope};
@@ -39,6 +40,11 @@ impl Engine {
                 }
                 for id in unfinished_runs_in_scope(&own, swarm) {
                     self.kill(&id, swarm);
+                }
+                // A member that has finished can have left a process in the background.
+                for queue in killed_groups(&own, swarm) {
+                    let members = store::ids_in_group(&self.db, &queue)?;
+                    swarm.runs_to_kill.extend(members);
                 }
                 killed.extend_from_slice(&swarm.turns_to_kill);
                 Ok(())
@@ -92,17 +98,26 @@ impl Engine {
     }
 }
 
+/// The keys of the queues whose whole groups are to be killed.
+fn killed_groups(intents: &[&Intent], swarm: &Swarm) -> HashSet<String> {
+    let members = in_scope(intents, swarm, KillScope::Group);
+    members.map(EngineRun::queue_key).collect()
+}
+
+fn in_scope<'a>(
+    intents: &[&Intent],
+    swarm: &'a Swarm,
+    scope: KillScope,
+) -> impl Iterator<Item = &'a EngineRun> {
+    let scoped = intents.iter().filter(move |it| it.scope == Some(scope));
+    scoped.filter_map(|intent| swarm.run(&intent.id))
+}
+
 /// A run can join a group or a session at any time before the transaction.
 fn unfinished_runs_in_scope(intents: &[&Intent], swarm: &Swarm) -> Vec<Id> {
-    let mut parents = HashSet::default();
-    let mut queues = HashSet::default();
-    for intent in intents {
-        match (intent.scope, swarm.run(&intent.id)) {
-            (Some(KillScope::Session), Some(run)) => _ = parents.insert(run.parent()),
-            (Some(KillScope::Group), Some(run)) => _ = queues.insert(run.queue_key()),
-            _ => {}
-        }
-    }
+    let of_sessions = in_scope(intents, swarm, KillScope::Session);
+    let parents: HashSet<_> = of_sessions.map(EngineRun::parent).collect();
+    let queues = killed_groups(intents, swarm);
     swarm
         .runs
         .iter()

@@ -14,9 +14,9 @@ use super::state::run::{EngineRun, run_id_of_session};
 use super::turn_file::{self, EVENT_TEXT_BYTES, OutputKind, OutputLine, TurnLine};
 use super::{Engine, output_file, rows, run_events, store};
 use crate::model::activity::Usage;
-use crate::model::detail::{Answer, Detail, Origin};
+use crate::model::detail::{Answer, Detail, Origin, TextDefect};
 use crate::model::plan::Step;
-use crate::model::{Id, Report, Run, Snapshot};
+use crate::model::{Id, Outcome, Report, Run, Snapshot};
 use crate::runtimes::nested::NestedRuns;
 use crate::runtimes::nested_rows::HostRecords;
 use crate::runtimes::usual_claude_home;
@@ -112,11 +112,20 @@ fn answers(dir: &Path, run: &EngineRun) -> Vec<Answer> {
     }
     let (result, origin) = match run.token() {
         Some(token) => (turn_file::read_end(dir, &token).result, Origin::LastText),
-        None if run.is_finished() => (run.result.clone(), Origin::Record),
+        None if run.end().is_some_and(|end| end.outcome == Outcome::Ok) => {
+            (run.result.clone(), Origin::Record)
+        }
         None => (run.result.clone(), Origin::LastText),
     };
     // Neither a part of the output nor a lesser text may be admitted in place of the whole.
     if result.truncated {
+        return answers;
+    }
+    if was_cut_off(run) && !result.text.trim().is_empty() {
+        answers.push(Answer {
+            defect: Some(TextDefect::Cut),
+            ..Answer::new(result.text, origin)
+        });
         return answers;
     }
     add(result.text, origin);
@@ -124,6 +133,16 @@ fn answers(dir: &Path, run: &EngineRun) -> Vec<Answer> {
         add(message, Origin::YieldMessage);
     }
     answers
+}
+
+/// Whether a command was ended from outside, so that its output can stop in the middle.
+fn was_cut_off(run: &EngineRun) -> bool {
+    !run.is_claude
+        && run.end().is_some_and(|end| match &end.outcome {
+            Outcome::Ok | Outcome::Unknown => false,
+            Outcome::Timeout | Outcome::Killed => true,
+            Outcome::Error(error) => !error.as_ref().is_some_and(|it| it.starts_with("exited")),
+        })
 }
 
 impl Store for SwarmStore {
@@ -159,9 +178,7 @@ impl Store for SwarmStore {
     fn life_signs(&self, run: &Run) -> LifeSigns {
         let reader = self.reader.lock();
         LifeSigns {
-            is_command: reader
-                .as_ref()
-                .is_some_and(|reader| reader.is_running_command(&run.id)),
+            command: reader.as_ref().and_then(|it| it.running_command(&run.id)),
             ..LifeSigns::default()
         }
     }

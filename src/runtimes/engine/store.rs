@@ -8,7 +8,7 @@ use super::spec::RunSpec;
 use super::state::inbox::InboxEvent;
 use super::state::projection;
 use super::state::run::{EngineRun, has_timed_out};
-use crate::model::Run;
+use crate::model::{Id, Run};
 use crate::support::clock::Millis;
 use crate::support::platform;
 
@@ -128,6 +128,12 @@ pub fn summaries_under(db: &Connection, root: &str, since: Millis) -> Result<Vec
 /// The runs that were written after a revision. After revision 0, that is all of them.
 pub fn summaries_after(db: &Connection, revision: i64) -> Result<Vec<RunSummary>> {
     summaries(db, "revision > ?", [revision])
+}
+
+/// The ids of all runs of a group, ended or not.
+pub fn ids_in_group(db: &Connection, queue_key: &str) -> Result<Vec<Id>> {
+    let sql = "SELECT id FROM jobs JOIN runs USING (number) WHERE group_key = ?";
+    query(db, sql, [queue_key], |row| Ok(row.get("id")?))
 }
 
 pub fn count_runs(db: &Connection) -> Result<usize> {

@@ -113,6 +113,18 @@ impl Supervisor {
     /// The run may have been killed meanwhile, so only the stored result shows which files it needs.
     fn remove_copies(&self, token: &str, file: &mut TurnFile, end: &TurnEnd) -> Result<()> {
         let stored = store::summary(&self.engine.db, run_id_of_token(token))?;
+        let goes_on = stored.as_ref().is_some_and(|it| !it.run.is_finished());
+        // The next turn replaces the result, and the log does not have all of a long output.
+        if goes_on && end.result.truncated {
+            let path = output_file::path(&self.engine.dir, token);
+            return file.append_note(&format!(
+                "This turn's whole stdout is in {}.",
+                path.display()
+            ));
+        } else if goes_on {
+            output_file::remove(&self.engine.dir, token);
+            return Ok(());
+        }
         if stored.is_none_or(|stored| output_file::token_of(&stored.run.result) != Some(token)) {
             output_file::remove(&self.engine.dir, token);
         }

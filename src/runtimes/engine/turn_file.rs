@@ -211,7 +211,14 @@ impl TurnFile {
         _ = self.append(&TurnLine::Output(OutputLine::new(kind, start)));
     }
 
-    fn append_note(&mut self, note: &str) -> Result<()> {
+    /// The last lines of stderr usually say what went wrong, so they are kept even after samples.
+    pub fn record_end_of_stderr(&mut self, text: &str) {
+        if self.sampled_at.contains_key(&OutputKind::Stderr) {
+            _ = self.append(&TurnLine::Output(OutputLine::new(OutputKind::Stderr, text)));
+        }
+    }
+
+    pub fn append_note(&mut self, note: &str) -> Result<()> {
         self.append(&TurnLine::Output(OutputLine::new(OutputKind::System, note)))
     }
 

@@ -68,8 +68,9 @@ impl Ownership {
 
     pub fn liveness(self) -> Liveness {
         match self {
-            Self::Certain(Process { pid, .. }) => Liveness::Alive { pid: Some(pid) },
-            Self::Likely(_) => Liveness::Alive { pid: None },
+            Self::Certain(Process { pid, .. }) | Self::Likely(Process { pid, .. }) => {
+                Liveness::Alive { pid: Some(pid) }
+            }
             Self::Gone => Liveness::Gone,
             Self::Unknown => Liveness::Unknown,
         }

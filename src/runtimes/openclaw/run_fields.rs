@@ -17,6 +17,8 @@ pub trait RunFields {
     /// Like [`Run::owes_result`], but it also reads the task. On old releases, a kill can show only
     /// there, while the run says ok.
     fn has_undelivered_result(&self) -> bool;
+    /// Whether it has ended well, and OpenClaw has not yet copied its answer into its record.
+    fn is_result_unrecorded(&self) -> bool;
 
     /// Whether only its parent's transcript shows that it was spawned.
     fn is_spawn_without_record(&self) -> bool;
@@ -36,6 +38,12 @@ impl RunFields for Run {
             .work_session
             .as_ref()
             .unwrap_or(&self.session)
+    }
+
+    fn is_result_unrecorded(&self) -> bool {
+        self.should_have_answer()
+            && self.completion.captured_at.is_none()
+            && self.completion.result_bytes == 0
     }
 
     fn has_undelivered_result(&self) -> bool {

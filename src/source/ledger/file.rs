@@ -135,6 +135,8 @@ impl CostLedger {
             prices.list.save_cache(cache);
             if self.excluded_projects.0.is_empty() {
                 store.save_cache();
+            } else {
+                cache.remove_others();
             }
         }
     }

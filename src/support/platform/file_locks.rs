@@ -13,7 +13,13 @@ pub fn holders(paths: &[PathBuf]) -> Option<Vec<Option<u32>>> {
 /// Only inodes are compared, because btrfs and overlayfs give a file another device in this table.
 #[cfg(target_os = "linux")]
 fn ask_system(paths: &[PathBuf]) -> Option<Vec<Option<u32>>> {
+    use std::io::{BufRead, BufReader};
     use std::os::unix::fs::MetadataExt;
+
+    // The kernel gives one page of the table for each read. If a lock ends between two reads,
+    // another line is skipped. So a lock is absent only if several copies of a long table lack it.
+    const LINES_IN_PAGE: usize = 50;
+    const COPIES: usize = 5;
 
     // A line is like `1: FLOCK ADVISORY WRITE 345 08:01:6789 0 EOF`. A waiter's has `->` in it.
     fn inode_and_holder(line: &str) -> Option<(u64, u32)> {
@@ -23,12 +29,20 @@ fn ask_system(paths: &[PathBuf]) -> Option<Vec<Option<u32>>> {
         Some((file.rsplit(':').next()?.parse().ok()?, pid.parse().ok()?))
     }
 
-    let table = std::fs::read_to_string("/proc/locks").ok()?;
-    let pids = foldhash::HashMap::from_iter(table.lines().filter_map(inode_and_holder));
-    let found = paths
-        .iter()
-        .map(|path| pids.get(&path.metadata().ok()?.ino()).copied());
-    Some(found.collect())
+    let inodes = Vec::from_iter(paths.iter().map(|it| Some(it.metadata().ok()?.ino())));
+    let mut found = vec![None; paths.len()];
+    for _ in 0..COPIES {
+        let table = BufReader::new(std::fs::File::open("/proc/locks").ok()?).lines();
+        let table: Vec<String> = table.collect::<Result<_, _>>().ok()?;
+        let pids = foldhash::HashMap::from_iter(table.iter().flat_map(|it| inode_and_holder(it)));
+        for (holder, inode) in found.iter_mut().zip(&inodes) {
+            *holder = holder.or_else(|| pids.get(inode.as_ref()?).copied());
+        }
+        if table.len() < LINES_IN_PAGE || !found.contains(&None) {
+            break;
+        }
+    }
+    Some(found)
 }
 
 /// macOS has no table of locks, so a process that has a file open is taken to hold its lock.

@@ -14,6 +14,7 @@ pub struct HistoryCounts {
     pub by_code: Vec<String>,
     pub by_day: Vec<DayCount>,
     pub unwatched: Millis,
+    pub first_watched_at: Option<Millis>,
 }
 
 /// An overview in the form that the view draws. A worker makes it, because it can be large.
@@ -36,11 +37,14 @@ pub struct HistoryView {
 
 impl From<Overview> for LoadedHistory {
     fn from(overview: Overview) -> Self {
+        let first_watched_at = overview.first_watched_at();
         let counts = HistoryCounts {
             in_words: overview.counts_in_words(),
             by_code: align(overview.code_table()),
             by_day: overview.by_day(),
-            unwatched: overview.unwatched_between(overview.from, overview.until),
+            first_watched_at,
+            unwatched: overview
+                .unwatched_between(first_watched_at.unwrap_or(overview.from), overview.until),
         };
         let mut lines = overview.into_events();
         lines.reverse();

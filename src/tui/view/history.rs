@@ -9,7 +9,7 @@ use super::table::{Column, ListTable, column};
 use crate::history::{DayCount, EVENT_TITLES};
 use crate::present::facts::Tone;
 use crate::present::words::{self, tail};
-use crate::support::clock::DAY;
+use crate::support::clock::{DAY, date_time};
 use crate::support::text::span;
 use crate::tui::layout::Areas;
 use crate::tui::model::Screen;
@@ -69,9 +69,10 @@ fn draw_counts(canvas: &mut Canvas, screen: &Screen, area: Rect, counts: &Histor
     use Constraint::{Fill, Length};
     let mut phrases = vec![
         Tone::Strong.of(format!("{} in {} days", counts.in_words, PERIOD / DAY)),
-        match counts.unwatched {
-            0 => Tone::Quiet.of("watched all the time"),
-            time => Tone::Warning.of(format!("░ nobody watched for {}", span(time))),
+        match (counts.unwatched, counts.first_watched_at) {
+            (0, None) => Tone::Quiet.of("watched all the time"),
+            (0, Some(at)) => Tone::Quiet.of(format!("watched since {}", date_time(at))),
+            (time, _) => Tone::Warning.of(format!("░ nobody watched for {}", span(time))),
         },
     ];
     if !screen.history.is_recording {

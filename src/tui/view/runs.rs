@@ -294,12 +294,13 @@ impl TreeRow<'_> {
         if row.cut_off_at.is_some() {
             state.tone = Tone::Quiet;
         }
+        let room = usize::from(EXECUTION_WIDTH).saturating_sub(state.text.len());
         let duration = match row.duration(self.now) {
             Some(duration) if row.run.is_unended() => ticking(duration),
+            Some(duration) if words::exact(duration).len() < room => words::exact(duration),
             Some(duration) => span(duration),
             None => String::new(),
         };
-        let room = usize::from(EXECUTION_WIDTH).saturating_sub(state.text.len());
         let duration = self.theme.muted_text(format!("{duration:>room$}"));
         vec![self.theme.span(state), duration].into()
     }

@@ -103,7 +103,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
             let verdict = tree::verdict(screen, line.source, &outline.report, node.row);
             canvas.put(table.cell(area, VERDICT), theme.span(verdict));
         }
-        if !node.is_run() {
+        if !has_bar(node) {
             if node.is_root() && !line.folded && scale.time.end > 0 {
                 axis(canvas, track, &scale, now);
             }
@@ -112,7 +112,11 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         tree::mark(canvas, screen, area, line);
         let row = &outline.report.rows[node.row];
         let traced = screen.trace.run(line.source, &row.run.id);
-        let took = row.duration(now).map(words::exact).unwrap_or_default();
+        let took = match node.is_run() {
+            true => row.duration(now),
+            false => Some(scale.time.end - scale.time.start),
+        };
+        let took = took.map(words::exact).unwrap_or_default();
         let took = match traced.is_some_and(|run| run.spans.iter().any(|span| span.critical)) {
             true => Tone::Strong.of(format!("* {took}")),
             false => took.into(),
@@ -143,6 +147,11 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     }
 }
 
+/// A session with runs under it has their axis in place of a bar.
+fn has_bar(node: &OutlineNode) -> bool {
+    node.is_run() || (node.has_own_row() && node.runs_below == 0)
+}
+
 /// For each line, the time range that the runs of its session cover.
 fn session_times(screen: &Screen, lines: &[ListLine]) -> Vec<Range<Millis>> {
     let is_in_session = |line: &ListLine| {
@@ -166,10 +175,8 @@ fn history_of<'a>(screen: &'a Screen, line: &ListLine, id: &str) -> Option<&'a R
 
 /// The time from a run's first event to its last, or to the present while it works.
 fn run_time(screen: &Screen, line: &ListLine) -> Option<Range<Millis>> {
-    let (report, index) = screen
-        .lists
-        .run(line)
-        .filter(|&(report, row)| !report.run(row).is_session())?;
+    let (outline, node) = screen.lists.node(line).filter(|(_, node)| has_bar(node))?;
+    let (report, index) = (&*outline.report, node.row);
     let row = &report.rows[index];
     let is_working =
         matches!(row.run.execution, Execution::Running { .. }) && row.verdict == Verdict::Ok;
@@ -376,6 +383,10 @@ fn bar(
         theme.tone(row.verdict)
     };
     let created = scale.cell(run.created_at);
+    if run.is_session() {
+        let ran = created..scale.cell(scale.time.end) + 1;
+        return stretch(ran, "▄", theme.tone(state.tone));
+    }
     let Some(started) = run.started_at().map(|at| scale.cell(at)) else {
         let end = run.ended_at().map_or(present, |at| scale.cell(at) + 1);
         return stretch(created..end, "─", waiting);

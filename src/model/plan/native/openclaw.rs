@@ -49,11 +49,11 @@ pub enum GatewayCall {
         message: AgentMessage,
     },
     /// Makes `text` a collector's result through its transcript. If the gateway would change
-    /// the text, `fallback` is made instead.
+    /// the text, `fallback` is made instead, or the call fails.
     RecordAnswer {
         session: Id,
         text: String,
-        fallback: Box<GatewayCall>,
+        fallback: Option<Box<GatewayCall>>,
     },
     /// Deletes our own copy of an admitted answer. No request is sent.
     ForgetAnswer {

@@ -1,6 +1,7 @@
 //! Stops work with signals: one command, a whole session, or what a dead session left running.
 
 use super::control;
+use crate::model::activity::Doing;
 use crate::model::plan::change::{Change, touch};
 use crate::model::plan::direct_calls::SignalCall;
 use crate::model::plan::effect::Effect;
@@ -36,9 +37,16 @@ pub fn end_command_or_session(
     )?;
     let brake_may_end = target.intent.is_from_brake && is_one_shot && target.run.is_session();
     if !target.intent.is_named && !brake_may_end {
-        return Err(
-            "it can be stopped only with its whole session, and that is done only for a run that is named by itself".into(),
-        );
+        let doing = activity.and_then(|activity| activity.doing.as_ref());
+        let first = match doing {
+            Some(Doing::Approval { .. }) => {
+                "it waits for a person, so approve or deny it where it was asked; "
+            }
+            _ => "",
+        };
+        return Err(format!(
+            "{first}it can be stopped only with its whole session, and only `kill` does that, for a run that is named by itself"
+        ));
     }
     end_session(target, owner)
 }

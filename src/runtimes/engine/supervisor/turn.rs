@@ -245,6 +245,7 @@ impl RunningTurn<'_> {
     }
 
     fn finish(mut self, exit: TurnExit) -> Result<TurnEnd> {
+        self.file.record_end_of_stderr(&self.stderr_tail);
         let mut end = self.protocol.finish(exit);
         if !self.run.is_claude || end.result.text.len() > MAX_RESULT_BYTES {
             self.output.write(end.result.text.as_bytes())?;

@@ -118,7 +118,7 @@ impl StepCalls<'_> {
                 session,
                 text,
                 fallback,
-            } => self.record_answer(session, text, fallback),
+            } => self.record_answer(session, text, fallback.as_deref()),
             GatewayCall::Stop(stop) => self.stop(stop),
             GatewayCall::SendAndAbort {
                 session,
@@ -190,9 +190,15 @@ impl StepCalls<'_> {
         self.client.call("agent", without_nulls(params)).map(drop)
     }
 
-    fn record_answer(&mut self, session: &str, text: &str, fallback: &GatewayCall) -> Result<()> {
+    fn record_answer(
+        &mut self,
+        session: &str,
+        text: &str,
+        fallback: Option<&GatewayCall>,
+    ) -> Result<()> {
         if !self.add_to_transcript(session, text)? {
-            return self.perform(fallback);
+            let why = "the gateway does not store this answer unchanged; admit it with --stage";
+            return self.perform(fallback.ok_or_else(|| self.declined(why.into()))?);
         }
         let routing = SessionRouting::default();
         self.start_turn("sessions.send", session, &SIDE_QUESTION.into(), &routing)

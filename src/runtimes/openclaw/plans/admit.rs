@@ -13,6 +13,9 @@ use crate::model::{Outcome, Run};
 use crate::runtimes::openclaw::run_fields::RunFields;
 
 const ENDED: &str = "the run is ended as killed, and a message carries the answer";
+const WOULD_BE_TOLD_KILLED: &str = "No call records this answer, and its parent could finish on the news that it was killed before a message arrives.";
+const NO_STRUCTURED_VALUE: &str =
+    "No call stores a structured value, and no message reaches a parent that is a collector.";
 
 pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let run = target.run;
@@ -20,7 +23,7 @@ pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     if given.is_none() && run.completion.untold_since.is_some() {
         return deliver::tell_parent(target);
     }
-    if given.is_none() && target.report.is_owed(target.index) {
+    if given.is_none() && target.report.is_owed(target.index) && !run.is_result_unrecorded() {
         return deliver::redeliver_options(target);
     }
     let refusal = check_admissible(target).err();
@@ -104,10 +107,18 @@ fn by_calls(
         let parent = target.report.rows[target.index].parent;
         return relay::option(target, &run.requester, parent, &[target.index]);
     }
-    let (call, risk) = call_that_ends_run(run, answer, record);
+    let (call, risk) = call_that_ends_run(target, answer)?;
     let is_ended = matches!(call, GatewayCall::SendAndAbort { .. });
-    let parent_not_waiting = is_ended || (is_collector && !parent_may_be_waiting(target));
+    let lacks_structured = !is_ended && record.is_some_and(|record| record.structured.is_some());
+    let parent_not_waiting =
+        is_ended || lacks_structured || (is_collector && !parent_may_be_waiting(target));
     let mut risks = vec![risk];
+    if lacks_structured {
+        if has_collector_as_parent(target) {
+            return Err(NO_STRUCTURED_VALUE.into());
+        }
+        risks.push("No call stores a structured value, so `agents_wait` gives the exact JSON with the status `failed`. A staged admit records `done`.".into());
+    }
     if parent_not_waiting {
         risks.push("The parent is sent the answer, which costs it a turn.".into());
     } else if is_collector {
@@ -124,36 +135,47 @@ fn by_calls(
         effect: Effect::Admitted {
             id: run.id.clone(),
             parent_not_waiting,
+            lacks_structured,
         },
     })
 }
 
 /// The call that ends the run, and a sentence that says what the call does.
 ///
-/// No call stores a result, but a collector's plain result can come from its transcript. Any other
-/// answer goes in a message. A model never retypes an answer, because a waiting parent would read
-/// the model's mistakes as the result.
+/// No call stores a result, but a collector's result can come from its transcript. Any other answer
+/// goes in a message. A model never retypes an answer, because a waiting parent would read the
+/// model's mistakes as the result.
 fn call_that_ends_run(
-    run: &Run,
+    target: &PlanTarget,
     answer: &Answer,
-    record: Option<&Collected>,
-) -> (GatewayCall, String) {
-    let end = GatewayCall::SendAndAbort {
+) -> Result<(GatewayCall, String), String> {
+    let run = target.run;
+    let is_collector = run.collector().is_some();
+    let has_waiting_lead = is_collector
+        && target.report.parent_run(target.index).is_some()
+        && (parent_may_be_waiting(target) || has_collector_as_parent(target));
+    let end = (!has_waiting_lead).then(|| GatewayCall::SendAndAbort {
         session: run.session.clone(),
         task_id: None,
         message: messages::cancelled(),
-    };
-    let is_plain_record = record.is_some_and(|record| record.structured.is_none());
-    if !is_plain_record || reply_filters::would_change(&answer.text) {
-        return (end, format!("No call records this answer, so {ENDED}."));
+    });
+    if !is_collector || reply_filters::would_change(&answer.text) {
+        let end = end.ok_or(WOULD_BE_TOLD_KILLED)?;
+        return Ok((end, format!("No call records this answer, so {ENDED}.")));
     }
+    let if_masked = end.as_ref().map_or("the admit fails", |_| ENDED);
+    let risk = format!("A side question ends the run. If OpenClaw masks the answer, {if_masked}.");
     let record_answer = GatewayCall::RecordAnswer {
         session: run.session.clone(),
         text: answer.text.clone(),
-        fallback: Box::new(end),
+        fallback: end.map(Box::new),
     };
-    let risk = format!("A side question ends the run. If OpenClaw masks the answer, {ENDED}.");
-    (record_answer, risk)
+    Ok((record_answer, risk))
+}
+
+fn has_collector_as_parent(target: &PlanTarget) -> bool {
+    let parent = target.report.parent_run(target.index);
+    parent.is_some_and(|parent| parent.collector().is_some())
 }
 
 /// A parent waits for a collector inside one turn. The wait ends with that turn, or with a restart.
@@ -184,6 +206,7 @@ fn by_edit(run: &Run, answer: &Answer, record: Option<Collected>) -> RouteOption
             id: run.id.clone(),
             // A stop ends a parent's wait, and OpenClaw's own announcement cuts a long answer.
             parent_not_waiting: is_collector || answer.text.len() > NEVER_CUT_LENGTH,
+            lacks_structured: false,
         },
     }
 }

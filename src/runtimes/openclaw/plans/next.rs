@@ -29,6 +29,7 @@ fn nudge_after_admit(report: &Report, step: &Step) -> Option<NextStep> {
     let Effect::Admitted {
         id,
         parent_not_waiting: true,
+        ..
     } = &step.effect
     else {
         return None;

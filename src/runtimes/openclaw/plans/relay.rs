@@ -113,6 +113,12 @@ fn whole_result<'a>(
             is_admitted: true,
         });
     }
+    if run.is_result_unrecorded() && detail.result.is_none() && !detail.answers.is_empty() {
+        return Err(format!(
+            "OpenClaw has not recorded the result of {} yet; wait, or `admit` the answer in its transcript",
+            run.name()
+        ));
+    }
     if let Some(defect) = detail.result_defect
         && (is_target || target.report.is_owed(child))
     {

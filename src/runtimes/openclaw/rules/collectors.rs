@@ -5,6 +5,7 @@ use crate::model::admission::{ACCEPTED, NOT_CALLED};
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Execution, Outcome, Slots, Verdict};
+use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::release::Feature;
 use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{Millis, SECOND};
@@ -125,6 +126,9 @@ pub fn wrongly_failed(case: &Case) -> Check {
         return Check::Healthy;
     };
     if &*record.status != "failed" || ending.outcome != Outcome::Ok || error.ends_with(ACCEPTED) {
+        return Check::Healthy;
+    }
+    if relations::was_handled_by_remedy(case.report, case.index) {
         return Check::Healthy;
     }
     let has_fitting_answer = completion.recoverable == Some(true);

@@ -1,6 +1,7 @@
 //! A child has finished, but its result does not reach its parent, or is sent again and again.
 
 use super::grace::{delay_until_gateway_ready, is_input_overdue, one_attempt};
+use crate::model::outcome_rules::SERIES;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, DeliveryStatus, Receipt, Role, Verdict};
@@ -15,6 +16,8 @@ use crate::support::text::{clip, count, span};
 const LEASE: Millis = 5 * MINUTE;
 /// The gateway writes a queue entry a moment after it marks the result as queued.
 const QUEUE_GRACE: Millis = 30 * SECOND;
+/// The gateway's own attempts get over a short outage of the parent's model.
+const OUTAGE_GRACE: Millis = 5 * MINUTE;
 /// On some releases, this many suspended deliveries make every `sessions_spawn` fail.
 const SPAWN_LIMIT: usize = 50;
 /// Releases up to 2026.6.1 store no code for this error, only a sentence with these words.
@@ -31,6 +34,7 @@ pub const STILL_OWED: Check = Check::Deferred(&[
     Code::RetriesStopped,
     Code::ParentBusy,
     Code::WakeStuck,
+    Code::Unaccounted,
 ]);
 
 /// A diagnosis of a result that has not arrived. The remedy depends on whether the parent still exists.
@@ -323,7 +327,7 @@ pub fn attempt_overdue(case: &Case) -> Check {
     }
     let due = next_attempt_due(case);
     if case.row.pending_descendants > 0 || !case.past(due + SWEEP_GRACE) {
-        return STILL_OWED;
+        return parent_cannot_answer(case).map_or(STILL_OWED, Check::Fault);
     }
     let parent = case.parent_name();
     let window = match deadline - case.report.at {
@@ -355,6 +359,26 @@ pub fn attempt_overdue(case: &Case) -> Check {
         due,
         sentence,
     ))
+}
+
+/// Another attempt is no progress, if each one ends in a failure of the parent's model.
+fn parent_cannot_answer(case: &Case) -> Option<Diagnosis> {
+    let turn = case
+        .context
+        .activities
+        .last_turns
+        .get(&case.run.requester)?;
+    let (failed_at, error) = turn.model_failure.as_ref()?;
+    let (since, attempts) = (case.run.last_moment(), case.run.attempts().count as usize);
+    (attempts >= SERIES && *failed_at >= since && case.past(since + OUTAGE_GRACE)).then(|| {
+        let sentence = format!(
+            "Finished, but {} to tell {} have failed. Its model answers: {}",
+            count(attempts, "attempt"),
+            case.parent_name(),
+            clip(error, 200)
+        );
+        undelivered(case, Code::Unaccounted, Verdict::Suspect, since, sentence)
+    })
 }
 
 /// When the attempt that is running must have ended, or the next one must begin.

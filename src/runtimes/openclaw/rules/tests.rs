@@ -161,6 +161,24 @@ fn a_delivery_that_was_given_up_is_stranded_and_one_backing_off_is_not() {
 }
 
 #[test]
+fn backing_off_is_no_progress_while_the_parents_model_fails() {
+    let run = || retrying(20 * MINUTE, MINUTE);
+    let failed_at = |at| {
+        let turn = crate::model::activity::LastTurn {
+            model_failure: Some((at, "prompt is too long".into())),
+            ..Default::default()
+        };
+        let mut context = up();
+        context.activities.last_turns =
+            foldhash::HashMap::from_iter([(run().requester, turn)]).into();
+        context
+    };
+    let found = judged(failed_at(NOW - MINUTE), [run()]);
+    assert_eq!(found, Some((Unaccounted, Suspect)));
+    healthy(failed_at(NOW - HOUR), [run()]);
+}
+
+#[test]
 fn a_result_that_we_relayed_is_no_longer_owed() {
     let mut relayed = up();
     relayed.native.openclaw.relayed.push("a".into());

@@ -499,7 +499,7 @@ fn an_answer_is_recorded_from_the_transcript_only_if_the_gateway_stored_it_uncha
         let call = GatewayCall::RecordAnswer {
             session: "child".into(),
             text: "token = 7".into(),
-            fallback: Box::new(GatewayCall::send(&"child".into(), "repeat".into())),
+            fallback: Some(GatewayCall::send(&"child".into(), "repeat".into()).into()),
         };
         with_gateway(script, |link| perform(link, call)).unwrap();
     }

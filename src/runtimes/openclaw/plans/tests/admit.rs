@@ -8,7 +8,10 @@ fn a_live_admit_never_asks_a_model_to_retype_the_answer() {
         panic!("{step:?}");
     };
     assert_eq!(text, answer);
-    assert!(matches!(**fallback, GatewayCall::SendAndAbort { .. }));
+    assert!(matches!(
+        fallback.as_deref(),
+        Some(GatewayCall::SendAndAbort { .. })
+    ));
 
     let structured = Detail {
         schema: Some(json!({"type": "integer"})),
@@ -23,9 +26,22 @@ fn a_live_admit_never_asks_a_model_to_retype_the_answer() {
     .unwrap();
     assert!(matches!(
         calls(&step)[..],
-        [GatewayCall::SendAndAbort { .. }]
+        [GatewayCall::RecordAnswer { .. }]
     ));
     assert!(tells_parent(&step));
+}
+
+#[test]
+fn a_lead_that_waits_is_never_told_that_an_admitted_run_was_killed() {
+    let step = |answer| {
+        let runs = [stranded().under("lead"), collector("lead")];
+        first_step(up(), Action::Admit, runs, &with_answers(&[answer])).unwrap()
+    };
+    assert!(matches!(
+        calls(&step("plain"))[..],
+        [GatewayCall::RecordAnswer { fallback: None, .. }]
+    ));
+    assert!(step("<think>markup</think>").calls.is_empty());
 }
 
 #[test]
