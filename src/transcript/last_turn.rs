@@ -95,7 +95,7 @@ struct Turn {
     is_cut: bool,
     /// The longest answer that the model gave before its last words.
     earlier_answer: String,
-    has_call_since_answer: bool,
+    has_result_since_answer: bool,
     /// The model has given its answer in a call, and has done no work since.
     has_answer_call: bool,
     has_call_worked: bool,
@@ -108,7 +108,7 @@ struct Words {
     text: String,
     /// They go on with a text that the reply before could not finish.
     is_continuation: bool,
-    has_later_call: bool,
+    has_later_result: bool,
 }
 
 impl TurnReader {
@@ -169,6 +169,8 @@ impl TurnReader {
 
     fn add_result(&mut self, result: &ResultEvent, at: Millis) {
         self.hear(&result.text);
+        self.turn.words.has_later_result = true;
+        self.turn.has_result_since_answer = true;
         let Some((purpose, called_at)) = self.open.close(result) else {
             return;
         };
@@ -213,7 +215,7 @@ impl Turn {
         let is_longer = text.len() > self.earlier_answer.len();
         if is_longer && !self.is_in_work && !self.is_cut && answer::flaw_of(text, true).is_none() {
             self.earlier_answer.clone_from(text);
-            self.has_call_since_answer = self.words.has_later_call;
+            self.has_result_since_answer = self.words.has_later_result;
         }
     }
 
@@ -236,7 +238,6 @@ impl Turn {
 
     fn add_result(&mut self, purpose: Purpose, result: &ResultEvent) {
         self.are_words_closed = true;
-        (self.words.has_later_call, self.has_call_since_answer) = (true, true);
         if matches!(purpose, Purpose::Work | Purpose::Spawn { .. }) {
             // A reply can have its text after its calls.
             self.is_in_work = true;
@@ -258,7 +259,7 @@ impl Turn {
     fn has_lost_earlier_answer(&self) -> bool {
         let (earlier, last) = (&self.earlier_answer, self.words.text.trim());
         let is_much_shorter = 2 * last.len() < earlier.len();
-        is_much_shorter || (!self.has_call_since_answer && answer::lacks_most_of(last, earlier))
+        is_much_shorter || (!self.has_result_since_answer && answer::lacks_most_of(last, earlier))
     }
 
     /// An answer is whole if the model ended its work with it, and the result holds all of it.
