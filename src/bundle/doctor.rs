@@ -25,7 +25,7 @@ pub fn report(
         allow_untested: false,
         package: None,
     };
-    let checkup = runtimes::examine(address, &options)?;
+    let checkup = runtimes::checkup(address, &options)?;
     let release = checkup.release.as_deref().map(|it| names.release(it));
     let mut sentence = |text: &str| names.keeps_text().then(|| names.text(text));
     let mut checks = Vec::new();

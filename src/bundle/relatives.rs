@@ -30,7 +30,7 @@ pub fn of(report: &Report, named: &[usize]) -> BTreeSet<usize> {
             }
             // A session can be used again, so several runs may have worked in it.
             match by_session.get(&**session) {
-                Some(owners) => unvisited.extend(owners.iter().chain(report.requested_by(session))),
+                Some(owners) => unvisited.extend(owners.iter().chain(report.spawned_by(session))),
                 None => {
                     unvisited.extend(report.session_of(index));
                     unvisited.extend(top_level_runs(report, session, run));
@@ -47,7 +47,7 @@ fn top_level_runs(report: &Report, session: &str, run: &Run) -> Vec<usize> {
         let is_in_group = run.group().is_some() && report.run(sibling).group() == run.group();
         !report.rows[sibling].settled || is_in_group
     };
-    let siblings = report.requested_by(session).iter();
+    let siblings = report.spawned_by(session).iter();
     let (mut needed, mut settled): (Vec<usize>, Vec<usize>) =
         siblings.partition(|&&sibling| is_always_needed(sibling));
     // A wake is due from the moment when the last sibling ended.

@@ -43,7 +43,7 @@ pub fn run(app: &App, args: DoctorArgs) -> Result<Exit> {
     ensure!(!stores.is_empty(), app.explain_no_source());
     let mut checkups = Vec::new();
     for store in &stores {
-        let mut checkup = runtimes::examine(store, &options)?;
+        let mut checkup = runtimes::checkup(store, &options)?;
         checkup.checks.extend(check_prices(app, store));
         checkups.push(checkup);
     }

@@ -126,7 +126,7 @@ pub fn tree<'a>(watched: &'a [Watched], query: &str) -> Result<FoundRows<'a>> {
             rows: vec![found.index],
         }),
         Err(error) => {
-            in_one_source(watched, |report| report.requested_by(query).to_vec())?.ok_or(error)
+            in_one_source(watched, |report| report.spawned_by(query).to_vec())?.ok_or(error)
         }
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{App, Exit};
-use crate::remote::{self, HostSetup};
+use crate::remote::{self, ServeSetup};
 use crate::runtimes::{self, StoreSearch};
 
 /// Whether the SSH client asked for `unstrand serve`, and sshd ran us as a forced command instead.
@@ -19,7 +19,7 @@ pub fn run(app: &App) -> Result<Exit> {
         let shared = runtimes::names().filter(|name| !runtimes::is_personal(name));
         allowed_runtimes.extend(shared.map(String::from));
     }
-    remote::serve(HostSetup {
+    remote::serve(ServeSetup {
         read: app.read_settings(),
         home: app.home.clone(),
         clock: app.clock,

@@ -9,7 +9,7 @@ use foldhash::HashSet;
 
 use super::{App, output};
 use crate::monitor::SourceFeed;
-use crate::remote::{Host, HostSources, ViewerSettings};
+use crate::remote::{ClientSettings, Host, HostSources};
 use crate::runtimes::{self, OpenSettings, StoreSearch};
 use crate::source::ledger::CostLedger;
 use crate::source::{Access, Address, ExcludedProjects, OpenStores, Opened, ReadSettings, Source};
@@ -141,7 +141,7 @@ impl App {
             return Ok(finder);
         }
         finder.search = global.host.is_empty().then(|| self.store_search());
-        let settings = ViewerSettings {
+        let settings = ClientSettings {
             at: (self.clock != Clock::System).then(|| self.clock.now()),
             allow_untested: global.allow_untested,
             thresholds: self.config.findings.thresholds(),

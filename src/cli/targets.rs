@@ -264,7 +264,7 @@ impl Family {
     }
 
     fn failed_runs(&self, report: &Report, parent: &str) -> Vec<usize> {
-        let mut rows = report.requested_by(parent).to_vec();
+        let mut rows = report.spawned_by(parent).to_vec();
         rows.retain(|&index| {
             let run = report.run(index);
             self.includes(run)

@@ -80,14 +80,15 @@ pub fn spawn_without_child(case: &Case, has_child: impl Fn(&str, Millis) -> bool
         .into_iter()
         .flat_map(|turn| &turn.unheard_spawns);
     let lost = spawns.find(|(id, at)| !has_child(id, *at) && !case.past(at + RECENT));
-    let Some(&(_, since)) = lost else {
+    let Some(&(ref id, since)) = lost else {
         return Check::Healthy;
     };
     if !case.past(since + PERSON_GRACE) {
         return Check::Deferred(&[Code::Unaccounted]);
     }
     let sentence = format!(
-        "Spawned a child {}, but its program has no record of that child, and nothing says how it ended.",
+        "Spawned {} {}, but its program has no record of that child, and nothing says how it ended.",
+        clip(id, 60),
         case.ago(since)
     );
     unaccounted(since, Action::Send, sentence)

@@ -30,7 +30,7 @@ impl Inbox {
     pub fn of(report: &Report, session: &str) -> Self {
         let context = report.context();
         let mut items = Vec::new();
-        for &index in report.requested_by(session) {
+        for &index in report.spawned_by(session) {
             items.extend(
                 completion(report, index)
                     .into_iter()

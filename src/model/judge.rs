@@ -195,7 +195,7 @@ fn join_blocked_batches(report: &mut Report) {
 /// The worst finding among the runs that hold up a session's wake, if every one of them has a finding.
 fn finding_that_holds_wake(report: &Report, session: &str) -> Option<usize> {
     let mut worst = None;
-    for &index in report.requested_by(session) {
+    for &index in report.spawned_by(session) {
         let row = &report.rows[index];
         if row.holds_wake() {
             worst = worst.max(Some((row.verdict, row.finding?)));

@@ -9,7 +9,7 @@ use crate::support::clock::{DAY, Millis};
 use crate::support::noise;
 use crate::support::text::{clip, count};
 
-pub const RULES: &[Rule] = &[failing_again, no_answer, spawns_refused];
+pub const RULES: &[Rule] = &[failing_again, no_answer, spawns_refused, spawns_repeated];
 
 /// The harm is done and nobody waits, so these findings end by themselves after this long.
 pub const RECENT: Millis = DAY;
@@ -27,7 +27,7 @@ fn suspect(code: Code, since: Millis, action: Action, sentence: String) -> Diagn
 /// The runs that the same parent spawned, the newest first.
 fn siblings<'a>(case: &Case<'a>) -> impl Iterator<Item = (usize, &'a Run)> {
     let report = case.report;
-    let rows = report.requested_by(&case.run.requester).iter().rev();
+    let rows = report.spawned_by(&case.run.requester).iter().rev();
     rows.map(move |&row| (row, report.run(row)))
 }
 
@@ -179,6 +179,37 @@ fn spawns_refused(case: &Case) -> Check {
         Code::FailingAgain,
         refused.at,
         Action::Send,
+        sentence,
+    ))
+}
+
+/// The run or session spawns the same work again and again, and gets the same answer.
+fn spawns_repeated(case: &Case) -> Check {
+    if !case.run.is_live() && !case.run.is_yielded() && !case.run.is_idle() {
+        return Check::Healthy;
+    }
+    let (report, thresholds) = (case.report, case.context.thresholds);
+    let mut children = report.children(case.index).rev().map(|row| report.run(row));
+    let Some(last) = children.find(|child| child.is_finished()) else {
+        return Check::Healthy;
+    };
+    let turn = case.context.activities.last_turns.get(&last.id);
+    let repeats = turn.and_then(|turn| turn.repeats);
+    let Some(repeats) = repeats.filter(|it| it.count >= thresholds.looping_calls) else {
+        return Check::Healthy;
+    };
+    if case.past(last.last_moment() + thresholds.silent_after) {
+        return Check::Healthy;
+    }
+    let sentence = format!(
+        "Has spawned the same work {} times in a row, and got the same answer each time. The last child was {}.",
+        repeats.count,
+        clip(last.public_name(), 60)
+    );
+    Check::Fault(suspect(
+        Code::Looping,
+        repeats.since,
+        Action::Kill,
         sentence,
     ))
 }

@@ -1,4 +1,4 @@
-//! The few plain causes under which all codes fall. A person reads these, and a script the codes.
+//! Each code belongs to one plain cause. People read the causes, and scripts read the codes.
 
 use strum::IntoStaticStr;
 
@@ -6,6 +6,7 @@ use super::Code;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 pub enum PlainCause {
+    /// The parent lacks the result, which may still exist. This is wider than [`Code::ResultLost`].
     #[strum(serialize = "result lost")]
     ResultLost,
     #[strum(serialize = "hung")]
@@ -27,13 +28,13 @@ pub enum PlainCause {
 }
 
 impl PlainCause {
-    pub fn words(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         self.into()
     }
 }
 
 impl Code {
-    pub fn cause(self) -> PlainCause {
+    pub fn plain_cause(self) -> PlainCause {
         match self {
             Self::CollectorYielded
             | Self::CollectorUnrecorded

@@ -85,6 +85,9 @@ pub fn looping(case: &Case) -> Check {
     let tool = clip(&repetition.tool, 40);
     let count = repetition.count;
     let mut sentence = match repetition.pattern {
+        _ if repetition.is_mixed => {
+            format!("Has made {count} calls in a row that brought nothing new.")
+        }
         Pattern::SameCall => format!(
             "Has called {tool} {count} times in a row with the same arguments, and got the same result each time."
         ),
@@ -109,7 +112,7 @@ pub fn looping(case: &Case) -> Check {
 
 /// The run has not ended, and nothing shows that it is getting anywhere or has a reason to wait.
 pub fn stalled(case: &Case) -> Check {
-    let mut siblings = case.report.requested_by(&case.run.requester).iter();
+    let mut siblings = case.report.spawned_by(&case.run.requester).iter();
     let cause = match case.run.execution {
         Execution::Yielded(_) if case.row.pending_descendants == 0 => {
             "It ended its turn to wait for work of its own in the background, and nothing has woken it."

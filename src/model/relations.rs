@@ -22,7 +22,7 @@ impl Report {
             limit: context.slots,
             ..Slots::default()
         };
-        for &member in self.requested_by(&run.requester) {
+        for &member in self.spawned_by(&run.requester) {
             let peer = self.run(member);
             if self.rows[member].superseded
                 || peer.collector().is_none_or(|peer| peer.group != *group)

@@ -13,14 +13,14 @@ use super::{
 };
 use crate::support::clock::Millis;
 
-/// A shorter end of an id would match by chance.
-const MIN_ID_END: usize = 6;
+/// A shorter suffix of an id could match by chance.
+const MIN_ID_SUFFIX: usize = 6;
 
 /// A row is identified by its index in `rows`. An index is valid only within one report.
 #[derive(Debug)]
 pub struct Report {
     pub snapshot: Arc<Snapshot>,
-    /// When it was judged, by the source's clock.
+    /// When the snapshot was judged, by the source's clock.
     pub at: Millis,
     /// The newest generation of every run, in the source's order, and then the top-level sessions.
     pub rows: Vec<Row>,
@@ -41,7 +41,7 @@ pub struct Report {
     /// Inputs can wait in the runtime's memory, where we cannot see them.
     pub has_memory_inbox: bool,
     /// Rows by the session that spawned them, oldest first.
-    pub(super) requested: HashMap<Id, Vec<usize>>,
+    pub(super) spawned: HashMap<Id, Vec<usize>>,
     pub(super) by_id: HashMap<Id, usize>,
 }
 
@@ -52,29 +52,30 @@ pub struct Row {
     pub parent: Option<usize>,
     pub depth: u32,
     pub liveness: Liveness,
-    /// A newer run has taken over its session.
+    /// A newer run has taken over this run's session.
     pub superseded: bool,
     /// The row of that newer run.
     pub successor: Option<usize>,
-    /// It says running, but no process executes it. This is its last sign of life, where its clock stops.
+    /// The run's last sign of life, if its record says running but no process executes the run.
     pub cut_off_at: Option<Millis>,
-    /// It counts among its ancestors' pending descendants.
+    /// The run counts among its ancestors' pending descendants.
     pub pending: bool,
     pub pending_descendants: u32,
     /// The runtime is still to resume the parent for this run.
     pub wake: Option<Box<Item>>,
-    /// It has finished, and its parent still expects its result.
+    /// The run has finished, and its parent still expects its result.
     pub owed: bool,
     /// When the runtime stops trying to deliver that result.
     pub delivery_deadline: Option<Millis>,
     pub verdict: Verdict,
     /// What is wrong with this run itself, such as `queue-starved` if it only waits on another run.
     pub code: Option<Code>,
-    /// Its own finding, or that of the run that it waits on; see [`Report::finding_of`].
+    /// The run's own finding, or that of the run which it waits on. This is an index into `findings`
+    /// followed by `abandoned_findings`.
     pub finding: Option<usize>,
-    /// The faults that it may have, but that cannot be judged now.
+    /// The faults that the run may have, but that cannot be judged now.
     pub(super) deferred: CodeSet,
-    /// It has a fault, in a session that has been dead and untouched for a day.
+    /// The run has a fault, in a session that has been dead and untouched for a day.
     pub abandoned: bool,
     /// The run and all of its descendants are over and healthy.
     pub settled: bool,
@@ -140,7 +141,7 @@ impl Row {
         self.run.duration(self.cut_off_at.unwrap_or(now))
     }
 
-    /// Whether it keeps its parent's wake from firing.
+    /// Whether the run keeps its parent's wake from firing.
     pub fn holds_wake(&self) -> bool {
         use Disposition::{Consumed, Delivered, IntentionalNonDelivery, PermanentFailure};
         let delivery = &self.run.delivery;
@@ -153,7 +154,7 @@ impl Row {
         self.pending_descendants > 0 || is_awaited
     }
 
-    /// Whether only its descendants can make it continue.
+    /// Whether the run can continue only through its descendants.
     pub fn waits_on_descendants(&self) -> bool {
         let delivery_waits_for_them = self.pending
             && self.pending_descendants > 0
@@ -172,7 +173,7 @@ impl Report {
         &self.rows[index].run
     }
 
-    /// The run that spawned it, unless a top-level session did.
+    /// The run that spawned this one, unless a top-level session did.
     pub fn parent_run(&self, index: usize) -> Option<&Run> {
         Some(self.run(self.rows[index].parent?))
     }
@@ -202,7 +203,8 @@ impl Report {
             .filter(|row| self.sessions().contains(row))
     }
 
-    /// What has become of an earlier finding, given its run's stable id and its code.
+    /// What has become of an earlier finding, given its run's stable id and its code. Any finding on
+    /// the row counts as `Fault`, whatever its code.
     pub fn standing(&self, id: &str, code: Code) -> Standing {
         match self.index_of(id).map(|index| &self.rows[index]) {
             Some(row) if row.finding.is_some() => Standing::Fault,
@@ -236,15 +238,15 @@ impl Report {
     }
 
     /// The rows that a session spawned, oldest first.
-    pub fn requested_by(&self, session: &str) -> &[usize] {
-        self.requested.get(session).map_or(&[], Vec::as_slice)
+    pub fn spawned_by(&self, session: &str) -> &[usize] {
+        self.spawned.get(session).map_or(&[], Vec::as_slice)
     }
 
     pub fn children(&self, index: usize) -> impl DoubleEndedIterator<Item = usize> {
-        let requested = self.requested_by(&self.run(index).session).iter().copied();
+        let spawned = self.spawned_by(&self.run(index).session).iter().copied();
         // The runs under a session have no parent run.
         let parent = (index < self.run_count).then_some(index);
-        requested.filter(move |&child| self.rows[child].parent == parent)
+        spawned.filter(move |&child| self.rows[child].parent == parent)
     }
 
     /// The row's parent, then that parent's parent, and so on.
@@ -282,7 +284,7 @@ impl Report {
             &|run| ids(run).any(|id| **id == *query),
             &|run| run.label.as_deref() == Some(query),
             &|run| !query.is_empty() && ids(run).any(|id| id.starts_with(query)),
-            &|run| query.len() >= MIN_ID_END && run.id.ends_with(query),
+            &|run| query.len() >= MIN_ID_SUFFIX && run.id.ends_with(query),
         ];
         for (rank, matches) in (0..).zip(tests) {
             let hits = self.snapshot.runs.iter().filter(|run| matches(run));

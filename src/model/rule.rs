@@ -167,7 +167,7 @@ impl Case<'_> {
 
 fn summarize_children(report: &Report, session: &str) -> Siblings {
     let mut siblings = Siblings::default();
-    for &index in report.requested_by(session) {
+    for &index in report.spawned_by(session) {
         let row = &report.rows[index];
         siblings.has_unended |= row.run.is_unended();
         if row.holds_wake() {

@@ -55,6 +55,19 @@ pub struct Context {
     pub native: NativeContext,
 }
 
+/// Puts each run in an `Arc`. A run that has not changed keeps the one that it has in `earlier`.
+pub fn share_unchanged<'a>(
+    runs: impl IntoIterator<Item = Run>,
+    earlier: impl IntoIterator<Item = &'a Arc<Run>>,
+) -> Vec<Arc<Run>> {
+    let earlier = foldhash::HashMap::from_iter(earlier.into_iter().map(|run| (&run.id, run)));
+    let share = |run: Run| match earlier.get(&run.id) {
+        Some(&known) if **known == run => Arc::clone(known),
+        _ => Arc::new(run),
+    };
+    runs.into_iter().map(share).collect()
+}
+
 impl Context {
     pub fn is_dismissed(&self, id: &str, code: Code) -> bool {
         let dismissed = self.dismissed.get(id);

@@ -31,7 +31,7 @@ pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) 
         recheck_at: None,
         downward: Vec::new(),
         has_memory_inbox: runtime.has_memory_inbox(),
-        requested: HashMap::new(),
+        spawned: HashMap::new(),
     };
     link_parents(&mut report);
     order_parents_first(&mut report);
@@ -70,20 +70,20 @@ fn link_parents(report: &mut Report) {
         } else {
             superseded.push(index);
         }
-        match report.requested.get_mut(&row.run.requester) {
+        match report.spawned.get_mut(&row.run.requester) {
             Some(siblings) => siblings.push(index),
             None => {
                 _ = report
-                    .requested
+                    .spawned
                     .insert(row.run.requester.clone(), vec![index])
             }
         }
     }
-    for siblings in report.requested.values_mut() {
+    for siblings in report.spawned.values_mut() {
         siblings.sort_by_key(|&index| rows[index].run.created_at);
     }
     let mut parents = vec![None; rows.len()];
-    for (requester, siblings) in &report.requested {
+    for (requester, siblings) in &report.spawned {
         let parent = newest_in_session.get(&**requester).copied();
         siblings.iter().for_each(|&index| parents[index] = parent);
     }

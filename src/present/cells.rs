@@ -200,8 +200,8 @@ pub fn problem(report: &Report, index: usize) -> Vec<Phrase> {
     let row = &report.rows[index];
     let mut phrases = Vec::new();
     if let Some(code) = row.code {
-        if code.cause().words().replace(' ', "-") != code.name() {
-            phrases.push(code.cause().words().into());
+        if code.plain_cause().label().replace(' ', "-") != code.name() {
+            phrases.push(code.plain_cause().label().into());
         }
         phrases.push(Tone::Quiet.of(code.name()));
     }

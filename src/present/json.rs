@@ -193,7 +193,7 @@ pub fn finding(address: &Address, report: &Report, finding: &Finding) -> Value {
     let run = report.run(finding.index);
     json!({
         "code": finding.code,
-        "cause": finding.code.cause().words(),
+        "cause": finding.code.plain_cause().label(),
         "verdict": finding.verdict,
         "id": run.id,
         "runId": run.run_id,

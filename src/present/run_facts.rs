@@ -44,13 +44,13 @@ impl<'a> ShownRun<'a> {
         if row.abandoned {
             return vec![
                 name,
-                code.cause().words().into(),
+                code.plain_cause().label().into(),
                 Tone::Quiet.of("abandoned"),
             ];
         }
         let tone = Tone::from(row.verdict);
         let age = ticking(cells::finding_age(self.report, self.row, finding, self.now));
-        let cause = code.cause().words();
+        let cause = code.plain_cause().label();
         let verdict = format!("{} {age}", row.verdict.word());
         let mut title = vec![name, tone.of(cause), tone.of(verdict)];
         title.extend((cause != code.name()).then(|| Tone::Quiet.of(code.name())));

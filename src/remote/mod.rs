@@ -1,4 +1,4 @@
-//! Sources on other hosts, reached by running `unstrand serve` there through the system's `ssh`.
+//! Both ends of `--host`. The client runs `unstrand serve` on the host through the system's `ssh`.
 //! One connection carries all the stores of a host.
 
 mod clock_skew;
@@ -13,6 +13,6 @@ mod source;
 mod ssh;
 
 pub use host::Host;
-pub use protocol::ViewerSettings;
-pub use serve::{HostSetup, serve};
+pub use protocol::ClientSettings;
+pub use serve::{ServeSetup, serve};
 pub use source::HostSources;

@@ -56,12 +56,12 @@ pub struct OpenFrame {
     pub found_earlier: Vec<StoreName>,
     /// A store whose read takes this long is reported as unreadable.
     pub read_timeout: Duration,
-    pub settings: ViewerSettings,
+    pub settings: ClientSettings,
 }
 
 /// The client's flags and settings that apply on the host.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct ViewerSettings {
+pub struct ClientSettings {
     pub at: Option<Millis>,
     pub allow_untested: bool,
     pub thresholds: Thresholds,

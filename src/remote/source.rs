@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::host::Host;
 use super::link::HostLink;
-use super::protocol::{OpenFrame, Question, StoreName, ViewerSettings};
+use super::protocol::{ClientSettings, OpenFrame, Question, StoreName};
 use crate::model::activity::{LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::plan::{Plan, Request};
@@ -27,7 +27,7 @@ pub struct HostSources {
 
 impl HostSources {
     /// Returns at once. Entries that have the same name share one connection.
-    pub fn connect_all(hosts: &[Host], settings: &ViewerSettings) -> Result<Vec<Arc<Self>>> {
+    pub fn connect_all(hosts: &[Host], settings: &ClientSettings) -> Result<Vec<Arc<Self>>> {
         hosts.iter().try_for_each(Host::check)?;
         let mut merged: Vec<(&Host, Vec<StoreName>)> = Vec::new();
         for host in hosts {

@@ -32,10 +32,11 @@ use nested_rows::GuestHome;
 struct RuntimeRow {
     /// The word for `--runtime`, for `kind` in JSON, and for the store's [`Address`] and [`Context`].
     name: &'static str,
-    /// Its stores hold people's own sessions, which are shared and acted on only if it is named.
+    /// The stores hold people's own sessions. They are shared or acted on only if the flags or the
+    /// config name the runtime.
     is_personal: bool,
     runtime: &'static dyn Runtime,
-    /// Where its stores may be, by the environment and the home directory. It runs twice a second.
+    /// Where the stores may be, by the environment and the home directory. This is called twice a second.
     discover: fn(&Home) -> Vec<Place>,
     /// Whether a directory holds a store of this runtime, and not of another.
     is_store: fn(&Path) -> bool,
@@ -45,11 +46,11 @@ struct RuntimeRow {
     secrets: Option<ReadSecrets>,
     public_words: PublicWords,
     /// Without this, `doctor` makes only the checks of [`Checkup::new`].
-    examine: Option<Examine>,
+    checkup: Option<MakeCheckup>,
 }
 
 type ReadSecrets = fn(&Address, &Home) -> Result<Vec<String>>;
-type Examine = fn(&Path, &CheckupOptions) -> Result<Checkup>;
+type MakeCheckup = fn(&Path, &CheckupOptions) -> Result<Checkup>;
 
 /// The fixed text of a runtime, which a bundle keeps. It must include all that the runtime's rules
 /// look for, so that a bundle gives the same findings as its store.
@@ -101,7 +102,7 @@ const CLAUDE_CODE: RuntimeRow = RuntimeRow {
     open: |dir, settings| Arc::new(claude::ClaudeStore::new(dir, settings.home)),
     secrets: None,
     public_words: claude::PUBLIC_WORDS,
-    examine: None,
+    checkup: None,
 };
 
 const OPENCLAW: RuntimeRow = RuntimeRow {
@@ -118,7 +119,7 @@ const OPENCLAW: RuntimeRow = RuntimeRow {
     },
     secrets: Some(|address, home| openclaw::GatewayLink::of(address, home).secret_values()),
     public_words: openclaw::PUBLIC_WORDS,
-    examine: Some(openclaw::doctor::examine),
+    checkup: Some(openclaw::doctor::checkup),
 };
 
 const ENGINE: RuntimeRow = RuntimeRow {
@@ -133,7 +134,7 @@ const ENGINE: RuntimeRow = RuntimeRow {
         words: "stdout stderr",
         ..PublicWords::NONE
     },
-    examine: None,
+    checkup: None,
 };
 
 const HERMES: RuntimeRow = RuntimeRow {
@@ -145,7 +146,7 @@ const HERMES: RuntimeRow = RuntimeRow {
     open: |dir, settings| Arc::new(hermes::HermesStore::new(dir, settings.home)),
     secrets: None,
     public_words: hermes::PUBLIC_WORDS,
-    examine: None,
+    checkup: None,
 };
 
 const CODEX: RuntimeRow = RuntimeRow {
@@ -157,7 +158,7 @@ const CODEX: RuntimeRow = RuntimeRow {
     open: |dir, settings| Arc::new(codex::CodexStore::new(dir, settings.home)),
     secrets: None,
     public_words: codex::PUBLIC_WORDS,
-    examine: None,
+    checkup: None,
 };
 
 const RUNTIMES: &[RuntimeRow] = &[OPENCLAW, ENGINE, CODEX, CLAUDE_CODE, HERMES];
@@ -190,14 +191,15 @@ pub fn is_personal(name: &str) -> bool {
     row_named(name).is_some_and(|row| row.is_personal)
 }
 
-/// Opens a store that a [`StoreSearch`] has found.
+/// Opens a store that a [`StoreSearch`] has found. If no runtime knows the folder, OpenClaw's reader
+/// gives the error that says which files were looked for.
 pub fn open(address: &Address, settings: &OpenSettings) -> Opened {
     let row = row_named(&address.runtime).unwrap_or(&OPENCLAW);
     let store = (row.open)(&address.dir, settings);
     Opened::local(store, settings.access, &settings.read)
 }
 
-/// Opens the store that reads the nested runs of a host.
+/// Opens the store that reads the nested runs of OpenClaw or the engine.
 fn open_guest(guest: &GuestHome, own_home: &Home) -> Box<dyn Store> {
     match guest {
         GuestHome::PrivateCodex(dir) => Box::new(codex::CodexStore::new(dir, own_home)),
@@ -211,7 +213,7 @@ fn open_guest(guest: &GuestHome, own_home: &Home) -> Box<dyn Store> {
     }
 }
 
-/// The home in which a `claude` that a host starts keeps its sessions.
+/// The home in which a `claude` that OpenClaw or the engine starts keeps its sessions.
 fn usual_claude_home() -> PathBuf {
     claude::usual_home()
 }
@@ -230,9 +232,9 @@ pub fn public_words() -> impl Iterator<Item = &'static PublicWords> {
 }
 
 /// Checks a store on this machine, and the set-up around it.
-pub fn examine(address: &Address, options: &CheckupOptions) -> Result<Checkup> {
-    if let Some(examine) = row_named(&address.runtime).and_then(|row| row.examine) {
-        return examine(&address.dir, options);
+pub fn checkup(address: &Address, options: &CheckupOptions) -> Result<Checkup> {
+    if let Some(checkup) = row_named(&address.runtime).and_then(|row| row.checkup) {
+        return checkup(&address.dir, options);
     }
     let settings = OpenSettings {
         home: options.home,
@@ -268,7 +270,8 @@ pub fn judge(snapshot: Arc<Snapshot>, at: Millis) -> Report {
     report
 }
 
-/// What the action needs to take effect on the run, or why it cannot. No text is read.
+/// What the action needs to take effect on the run, or why the action is impossible. This reads no
+/// task or result.
 pub fn needs(report: &Report, index: usize, action: Action) -> Result<model::Needs, String> {
     planner::needs(runtime_of(report.context()), report, index, action)
 }

@@ -168,12 +168,9 @@ pub fn add(
     (host.runs).retain(|run| !ids.contains(run.id.split(":turn:").next().unwrap_or_default()));
     let earlier = earlier.iter().flat_map(|snapshot| &snapshot.runs);
     let earlier = earlier.filter(|run| run.is_nested());
-    let earlier = HashMap::from_iter(earlier.map(|run| (&run.id, run)));
     runs.sort_by_key(|run| run.created_at);
-    (host.runs).extend(runs.into_iter().map(|run| match earlier.get(&run.id) {
-        Some(&known) if **known == run => Arc::clone(known),
-        _ => Arc::new(run),
-    }));
+    host.runs
+        .extend(crate::model::share_unchanged(runs, earlier));
 }
 
 /// Decides where the result of a run that is over stands. The guest cannot see what the host has

@@ -7,8 +7,9 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::freshness::Freshness;
+use super::repeated_work;
 use super::store::Store;
-use crate::model::activity::LastTurn;
+use crate::model::activity::{AnswerDigest, LastTurn};
 use crate::model::outcome_rules::RECENT;
 use crate::model::{Id, Run};
 use crate::support::clock::{self, Millis};
@@ -27,6 +28,7 @@ struct StoppedRun {
     run: Arc<Run>,
     freshness: Freshness,
     turn: LastTurn,
+    answer: Option<AnswerDigest>,
 }
 
 /// What stopped before this time is settled history. It follows the store's own last moment, so
@@ -57,12 +59,19 @@ impl LastTurns {
         }
         let read = |run: &Arc<Run>| (run.id.clone(), StoppedRun::read(store, run));
         self.runs.par_extend(unread.into_par_iter().map(read));
-        let table: HashMap<Id, LastTurn> = self
+        let mut table: HashMap<Id, LastTurn> = self
             .runs
             .iter()
             .filter(|(_, stopped)| stopped.turn != LastTurn::default())
             .map(|(id, stopped)| (id.clone(), stopped.turn.clone()))
             .collect();
+        let answered = self
+            .runs
+            .values()
+            .filter_map(|it| Some((&*it.run, it.answer?)));
+        for (last, repeats) in repeated_work::find(answered) {
+            table.entry(last.id.clone()).or_default().repeats = Some(repeats);
+        }
         self.table = Arc::new(table);
     }
 
@@ -84,10 +93,12 @@ impl StoppedRun {
             Some(events) => last_turn::of_run(events, run.completion.result_bytes as usize),
             None => Ok(LastTurn::default()),
         });
+        let mut turn = turn.unwrap_or_default();
         Self {
             run: Arc::clone(run),
             freshness,
-            turn: turn.unwrap_or_default(),
+            answer: turn.answer.take(),
+            turn,
         }
     }
 

@@ -15,6 +15,7 @@ mod local;
 mod opened;
 mod own_records;
 pub mod processes;
+mod repeated_work;
 pub mod row_edits;
 pub mod rows;
 mod store;

@@ -34,6 +34,10 @@ impl FileStamp {
         Some(Self::from(&fs::metadata(path).ok()?))
     }
 
+    pub fn written_at_millis(&self) -> i64 {
+        self.written_at() / 1_000_000
+    }
+
     /// When the file was last written, in nanoseconds.
     pub fn written_at(&self) -> i64 {
         let since_epoch = self.modified.duration_since(SystemTime::UNIX_EPOCH);

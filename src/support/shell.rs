@@ -1,11 +1,24 @@
 //! Writes the commands that we print for the operator, so that any POSIX shell reads them back.
 
+use std::path::Path;
+
 use super::text;
 
 /// The words as one command line. It holds nothing that a terminal would act on.
 pub fn join<Word: AsRef<str>>(words: impl IntoIterator<Item = Word>) -> String {
     let quoted: Vec<String> = words.into_iter().map(|word| quote(word.as_ref())).collect();
     quoted.join(" ")
+}
+
+/// Like [`join`], after a change to this folder, and with a variable that names a path.
+pub fn in_folder<Word: AsRef<str>>(
+    folder: Option<&str>,
+    variable: Option<(&str, &Path)>,
+    words: impl IntoIterator<Item = Word>,
+) -> String {
+    let change = folder.map(|folder| format!("cd {} && ", quote(folder)));
+    let set = variable.map(|(name, path)| format!("{name}={} ", quote(&path.to_string_lossy())));
+    change.into_iter().chain(set).chain([join(words)]).collect()
 }
 
 /// One word. A shell cannot pass on a NUL, and drops line feeds at the end of the word.

@@ -117,6 +117,12 @@ pub fn span(millis: Millis) -> String {
     }
 }
 
+/// The numbers of a release such as `2.1.358-beta`, by which two releases compare.
+pub fn release_numbers(release: &str) -> Vec<u32> {
+    let parts = release.split(['.', '-']);
+    parts.map_while(|part| part.parse().ok()).collect()
+}
+
 /// `1 run`, `2 runs`.
 pub fn count(number: usize, noun: &str) -> String {
     match (number, noun) {

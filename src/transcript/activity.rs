@@ -207,7 +207,7 @@ impl Tracker {
     fn add_bookkeeping(&mut self, event: EventKind) {
         let latest = &mut self.latest;
         match event {
-            EventKind::Usage(usage) => {
+            EventKind::Usage(usage) | EventKind::SumSoFar(usage) => {
                 latest.model = usage.model.map(Into::into).or(latest.model.take());
                 latest.context_window = usage.context_window.or(latest.context_window);
                 if !usage.is_sum && usage.tokens.prompt() > 0 {

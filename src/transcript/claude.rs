@@ -186,10 +186,15 @@ pub fn with_purpose(mut call: CallEvent) -> CallEvent {
 
 /// The sub-agent's id, if the result only says that it goes on in the background.
 fn launched_agent(result: &str) -> Option<String> {
-    let details = result.trim_start().strip_prefix("Async agent launched")?;
-    let (_, rest) = details.split_once("agentId: ")?;
-    let mut words = rest.split(|letter: char| !letter.is_ascii_alphanumeric());
-    words.next().map(Into::into)
+    let result = result.trim_start();
+    let (_, rest) = match result.strip_prefix("Spawned successfully") {
+        Some(of_teammate) => of_teammate.split_once("agent_id: ")?,
+        None => (result.strip_prefix("Async agent launched")?).split_once("agentId: ")?,
+    };
+    let is_in_id = |letter: char| letter.is_alphanumeric() || "@-_".contains(letter);
+    rest.split(|letter| !is_in_id(letter))
+        .next()
+        .map(Into::into)
 }
 
 /// Reads the `usage` of a message of Anthropic's API.

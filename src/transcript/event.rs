@@ -37,6 +37,8 @@ pub enum EventKind {
     Usage(ReplyUsage),
     /// The usage of a reply that a fork has copied. It counts only if no transcript has the original.
     CopiedUsage(ReplyUsage),
+    /// What the whole run has used up to here, for a runtime that keeps only that sum.
+    SumSoFar(ReplyUsage),
     /// The model of the last request, and its size in tokens, where no `Usage` gives them.
     Context {
         model: Option<String>,
@@ -172,6 +174,23 @@ impl Tokens {
             cost_usd,
             is_estimated: cost_usd != reported,
             ..Usage::default()
+        }
+    }
+
+    /// Moves these counts towards `total`, by `part` out of `whole` of the way. Returns what was added.
+    pub fn add_part_of_rise(&mut self, total: Self, part: u64, whole: u64) -> Self {
+        let add = |count: &mut u64, total: u64| {
+            let rise = u128::from(total.saturating_sub(*count));
+            let added = (rise * u128::from(part) / u128::from(whole)) as u64;
+            *count += added;
+            added
+        };
+        Self {
+            input: add(&mut self.input, total.input),
+            cache_read: add(&mut self.cache_read, total.cache_read),
+            cache_write: add(&mut self.cache_write, total.cache_write),
+            cache_write_1h: add(&mut self.cache_write_1h, total.cache_write_1h),
+            output: add(&mut self.output, total.output),
         }
     }
 

@@ -10,8 +10,9 @@ use super::event::{AgentEvent, EventKind, Purpose, ResultEvent};
 use super::open_calls::OpenCalls;
 use super::stream::{EventStream, Wanted};
 use crate::model::Id;
-use crate::model::activity::{CutOffCall, Incomplete, LastTurn, RefusedSpawns};
+use crate::model::activity::{AnswerDigest, CutOffCall, Incomplete, LastTurn, RefusedSpawns};
 use crate::support::clock::Millis;
+use crate::support::hash::hash;
 
 /// The last records are read, and more only if those show neither a prompt nor a call that worked.
 const RECORDS_OF_RUN: [usize; 2] = [24, 192];
@@ -30,7 +31,12 @@ pub fn of_run(events: &dyn EventStream, result_bytes: usize) -> Result<LastTurn>
             break;
         }
     }
+    let words = turn.words.text.trim();
     Ok(LastTurn {
+        answer: (!words.is_empty()).then(|| AnswerDigest {
+            hash: hash(words),
+            bytes: words.len(),
+        }),
         incomplete: turn.incomplete(result_bytes),
         ..LastTurn::default()
     })
@@ -264,7 +270,11 @@ impl Turn {
 
     /// An answer is whole if the model ended its work with it, and the result holds all of it.
     fn incomplete(self, result_bytes: usize) -> Option<Incomplete> {
-        if !self.has_reply || self.has_answer_call {
+        if !self.has_reply {
+            // An empty reply can leave no record. A transcript can also lack the replies of an agent CLI.
+            return (self.has_prompt && result_bytes == 0).then_some(Incomplete::NoAnswer);
+        }
+        if self.has_answer_call {
             return None;
         }
         let words = self.words.text.trim();

@@ -205,6 +205,7 @@ impl LoopDetector {
             tool: answered.call.tool.clone(),
             detail: answered.call.detail.clone(),
             pattern,
+            is_mixed: (self.repetition.iter()).any(|it| it.is_mixed || it.pattern != pattern),
             count: count.saturating_add(1),
             since,
             error: failure.and_then(|result| one_line(&result.text)),

@@ -33,6 +33,9 @@ pub struct Account {
     tool_calls: u64,
     /// The last cost that the runtime reported for the whole transcript, and how many calls it covers.
     reported: (f64, usize),
+    /// The last sum of tokens and cost, for a runtime that keeps only one sum for the whole run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spread_sum: Option<(Tokens, f64)>,
     /// Why an event could not be read. A call may then be missing.
     pub fault: Option<String>,
 }
@@ -76,6 +79,7 @@ impl Account {
                 let spent = Self {
                     calls: self.calls.clone(),
                     reported: self.reported,
+                    spread_sum: self.spread_sum,
                     ..Self::default()
                 };
                 (spent, 0)
@@ -94,10 +98,16 @@ impl Account {
         let keys = self.calls.iter().map(|call| call.key);
         let mut positions: HashMap<u64, usize> = keys.zip(0..).collect();
         let mut last_at = None;
+        let mut reply_times = Vec::new();
         events.read(start, Wanted::Usage, &mut |_, event| {
             last_at = event.at.or(last_at);
             let is_copy = matches!(event.kind, EventKind::CopiedUsage(_));
             match event.kind {
+                EventKind::Reply { .. } => reply_times.extend(event.at),
+                EventKind::SumSoFar(sum) => {
+                    let at = last_at.unwrap_or(run.last_moment());
+                    self.spread(run, &sum, std::mem::take(&mut reply_times), at);
+                }
                 EventKind::Usage(reply) | EventKind::CopiedUsage(reply) if reply.is_billed() => {
                     let call = BilledCall {
                         key: key_of(run, &reply, event.at),
@@ -120,6 +130,36 @@ impl Account {
             }
             ControlFlow::Continue(())
         })
+    }
+
+    /// Gives the rise of a sum, in equal parts, to the replies that were made since the last sum.
+    /// So a session of several days is not counted on one of them.
+    fn spread(&mut self, run: &Run, sum: &ReplyUsage, mut reply_times: Vec<Millis>, at: Millis) {
+        let (mut counted, mut counted_cost) = self.spread_sum.unwrap_or_default();
+        let total_cost = sum.cost_usd.unwrap_or(0.0).max(counted_cost);
+        if reply_times.is_empty() {
+            reply_times.push(at);
+        }
+        let mut replies_left = reply_times.len() as u64;
+        for step in reply_times.chunk_by(|one, next| one / SPENDING_STEP == next / SPENDING_STEP) {
+            let replies = step.len() as u64;
+            let tokens = counted.add_part_of_rise(sum.tokens, replies, replies_left);
+            let cost = (total_cost - counted_cost) * replies as f64 / replies_left as f64;
+            counted_cost += cost;
+            replies_left -= replies;
+            if tokens != Tokens::default() || cost > 0.0 {
+                let identity = format!("{} {counted:?} {counted_cost}", run.id);
+                self.calls.push(BilledCall {
+                    key: key_of_text(&identity),
+                    at: step[step.len() - 1],
+                    model: sum.model.as_deref().map(Arc::from),
+                    tokens,
+                    reported_cost: sum.cost_usd.map(|_| cost),
+                    is_copy: false,
+                });
+            }
+        }
+        self.spread_sum = Some((counted, total_cost));
     }
 
     /// Most calls have the model of the call before, and share the memory of its name.
@@ -198,6 +238,10 @@ fn key_of(run: &Run, reply: &ReplyUsage, at: Option<Millis>) -> u64 {
             tokens.output
         ),
     };
+    key_of_text(&identity)
+}
+
+fn key_of_text(identity: &str) -> u64 {
     let mut key = [0; 8];
     key.copy_from_slice(&Sha256::digest(identity)[..8]);
     u64::from_be_bytes(key)

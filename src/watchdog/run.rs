@@ -433,10 +433,15 @@ impl Watchdog {
         };
         let sources = positions.iter().map(|&position| &self.sources[position]);
         let watched: Vec<_> = sources.clone().flat_map(|source| &source.watched).collect();
-        let has_alert = sources
+        let has_alerting_finding = sources
             .flat_map(|source| &source.state.incidents.open)
             .any(|incident| incident.alerted);
-        let event = summary(at, &watched, has_alert, self.settings.include_text);
+        let event = summary(
+            at,
+            &watched,
+            has_alerting_finding,
+            self.settings.include_text,
+        );
         self.alerter.emit(&mut self.sources, first, event);
     }
 

@@ -1,4 +1,4 @@
-//! The one event that reports what was already there when sources are first read.
+//! The one event that reports the findings that are already open when sources are first read.
 
 use std::collections::BTreeMap;
 
@@ -9,14 +9,20 @@ use crate::present::json;
 use crate::support::clock::Millis;
 use crate::support::text::count;
 
-/// `has_alert` says whether any of the findings would have been an alert of its own.
-pub fn summary(at: Millis, sources: &[&Watched], has_alert: bool, include_text: bool) -> Event {
+/// `has_alerting_finding` says whether any of the findings would have been an alert of its own.
+pub fn summary(
+    at: Millis,
+    sources: &[&Watched],
+    has_alerting_finding: bool,
+    include_text: bool,
+) -> Event {
     let reports: Vec<(&Watched, &Report)> = sources
         .iter()
         .filter_map(|watched| Some((*watched, watched.report.as_deref()?)))
         .collect();
     let mut findings = Vec::new();
-    let mut facts = Vec::new();
+    // The same findings give the same event id.
+    let mut id_facts = Vec::new();
     for (watched, report) in &reports {
         let may_quote = event::may_quote(report, include_text);
         let mut open = Vec::new();
@@ -30,7 +36,7 @@ pub fn summary(at: Millis, sources: &[&Watched], has_alert: bool, include_text: 
             open.push((&finding.id, finding.since));
         }
         open.sort();
-        facts.push((
+        id_facts.push((
             watched.address.flags(),
             report.context().gateway.word(),
             open,
@@ -42,7 +48,7 @@ pub fn summary(at: Millis, sources: &[&Watched], has_alert: bool, include_text: 
         count(reports.len(), "source"),
         describe_findings(&findings)
     );
-    let mut alert = has_alert;
+    let mut alert = has_alerting_finding;
     for (watched, report) in &reports {
         let gateway = &report.context().gateway;
         if matches!(gateway, Gateway::Down | Gateway::Unknown(_)) {
@@ -56,7 +62,7 @@ pub fn summary(at: Millis, sources: &[&Watched], has_alert: bool, include_text: 
             message += &format!(" Warning for {}: {warning}.", watched.address);
         }
     }
-    let id = EventId::from_facts(AlertKind::Summary, &facts);
+    let id = EventId::from_facts(AlertKind::Summary, &id_facts);
     Event {
         sources: Some(sources.iter().copied().map(json::source).collect()),
         findings: Some(findings),

@@ -347,3 +347,19 @@ fn a_resume_that_fails_says_why_and_its_edit_can_be_undone() {
         .exits(0);
     assert_eq!(batch_states(&home), "running pending");
 }
+
+#[test]
+fn a_session_of_several_days_is_counted_on_each_of_them() {
+    let home = restore("healthy");
+    let report = || home.user.run(&["report", "--json", "--no-history"]).json();
+    let whole = report()["usage"]["outputTokens"].clone();
+    let first_reply =
+        format!("SELECT min(id) FROM messages WHERE session_id = {TOP} AND role = 'assistant'");
+    sql(
+        &home,
+        &format!("UPDATE messages SET timestamp = timestamp - 172800 WHERE id <= ({first_reply})"),
+    );
+    let report = report();
+    assert_eq!(report["usage"]["outputTokens"], whole);
+    assert_eq!(report["days"].as_array().unwrap().len(), 2);
+}

@@ -282,3 +282,37 @@ def test_a_remark_after_a_check_on_stop_is_told_from_an_answer_that_is_given_aga
     user = unstrand.at(hermes)
     until(lambda: [each["code"] for each in findings_after(1, user)] == ["no-answer"], 20, "one finding")
     assert only_finding_after(1, user)["id"] == hermes.id("alder")
+
+
+def test_the_same_spawn_again_and_again_is_a_loop(claude_code, unstrand):
+    """openai/codex 32604, on Claude Code: a parent spawns the same work without end, each time in a new turn."""
+    child = claude_code.child("review", say("No issues.", again=True, sleep=0.3))
+    claude_code.interactive(*[do(child), WAITING] * 10)
+    claude_code.model.answered("review", 10)
+    finding = only_finding_after(0, unstrand.at(claude_code))
+    assert (finding["code"], finding["id"]) == ("looping", claude_code.id("top"))
+    assert "10 times" in finding["summary"]
+
+
+def test_a_teammate_that_goes_idle_with_no_report_has_no_answer(claude_code, unstrand):
+    """anthropics/claude-code 79814: a teammate says only that it is idle."""
+    claude_code.env["CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS"] = "1"
+    mute = claude_code.child("mute", do(READ), say("", again=True), name="mute")
+    good = claude_code.child("good", do(READ), done("good"), name="good")
+    claude_code.interactive(do(mute, good), WAITING, options=("--teammate-mode", "in-process"))
+    claude_code.model.gets("top", result("good"))
+    finding = only_finding_after(0, unstrand.at(claude_code))
+    assert (finding["code"], finding["label"]) == ("no-answer", "mute")
+
+
+def test_a_teammate_that_never_starts_is_unaccounted(claude_code, unstrand):
+    """anthropics/claude-code 83366: the spawn succeeds, and no process starts in the teammate's pane."""
+    claude_code.env |= {
+        "CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS": "1",
+        "CLAUDE_CODE_TEAMMATE_COMMAND": "/bin/false",
+        "TMUX_TMPDIR": claude_code.env["TMPDIR"],
+    }
+    claude_code.interactive(do(claude_code.child("qa", name="qa")), WAITING, options=("--teammate-mode", "tmux"))
+    finding = only_finding_after(5, unstrand.at(claude_code))
+    assert finding["code"] == "unaccounted"
+    assert "qa@" in finding["summary"]

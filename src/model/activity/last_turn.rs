@@ -15,6 +15,24 @@ pub struct LastTurn {
     pub cut_off_call: Option<CutOffCall>,
     /// The time and the error of a session's last model call, if that failed.
     pub model_failure: Option<(Millis, Box<str>)>,
+    /// The source takes this out, and sets `repeats` from it.
+    #[serde(skip)]
+    pub answer: Option<AnswerDigest>,
+    /// Only the last run of such a series has this.
+    pub repeats: Option<RepeatedWork>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AnswerDigest {
+    pub hash: u64,
+    pub bytes: usize,
+}
+
+/// One parent has spawned the same work again and again, and got the same answer each time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RepeatedWork {
+    pub count: u32,
+    pub since: Millis,
 }
 
 /// The call that a run was in when it was cut off. Its text is not yet safe for a terminal.

@@ -62,6 +62,8 @@ pub struct Repetition {
     /// The main argument of the last call.
     pub detail: Option<Box<str>>,
     pub pattern: Pattern,
+    /// The earlier calls had another pattern.
+    pub is_mixed: bool,
     pub count: u32,
     /// When the first of the calls was made.
     pub since: Millis,

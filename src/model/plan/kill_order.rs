@@ -114,7 +114,7 @@ fn queued_runs_left<'a>(report: &'a Report, killed: &[&Run]) -> Vec<&'a Run> {
     let parents: HashSet<&Id> = groups.iter().map(|(parent, _)| *parent).collect();
     let siblings = parents
         .into_iter()
-        .flat_map(|parent| report.requested_by(parent))
+        .flat_map(|parent| report.spawned_by(parent))
         .map(|&index| report.run(index));
     siblings
         .filter(|run| is_queued(run) && !killed_ids.contains(&run.id))

@@ -18,7 +18,7 @@ pub fn group_runs(report: &Report, requester: &str, group: &str) -> Vec<usize> {
 
 /// The children of a session that a kill would change, queued ones first.
 pub fn session_runs(report: &Report, session: &str) -> Vec<usize> {
-    let mut rows = report.requested_by(session).to_vec();
+    let mut rows = report.spawned_by(session).to_vec();
     rows.retain(|&index| {
         let mut descendants = report.descendants(index, |_| true);
         report.is_open(index) || descendants.any(|below| report.is_open(below))

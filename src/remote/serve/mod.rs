@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use parking_lot::{Mutex, RwLock};
 
-pub use stores::HostSetup;
+pub use stores::ServeSetup;
 
 use super::frames;
 use super::protocol::{HEARTBEAT, Hello, HostFrame, OpenFrame};
@@ -31,7 +31,7 @@ use stores::ServedStores;
 const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Speaks on standard input and output, until the input ends or a signal comes.
-pub fn serve(setup: HostSetup) -> Result<()> {
+pub fn serve(setup: ServeSetup) -> Result<()> {
     frames::write(&mut io::stdout().lock(), &Hello::ours())?;
     let Some(open) = frames::read(&mut io::stdin().lock())? else {
         return Ok(());

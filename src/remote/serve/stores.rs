@@ -15,7 +15,7 @@ use crate::support::clock::Clock;
 use crate::support::home::Home;
 
 /// What the host's own command line and config say.
-pub struct HostSetup {
+pub struct ServeSetup {
     pub home: Home,
     pub clock: Clock,
     pub read: ReadSettings,
@@ -26,7 +26,7 @@ pub struct HostSetup {
 }
 
 pub struct ServedStores {
-    setup: HostSetup,
+    setup: ServeSetup,
     open: OpenFrame,
     /// Each store that the client has been told of, or the reason why it is not served.
     stores: Mutex<BTreeMap<StoreName, Result<Arc<StoreStream>, String>>>,
@@ -41,7 +41,7 @@ struct FoundStores {
 }
 
 impl ServedStores {
-    pub fn start(setup: HostSetup, open: OpenFrame) -> Self {
+    pub fn start(setup: ServeSetup, open: OpenFrame) -> Self {
         let served = Self {
             setup,
             open,
@@ -160,7 +160,7 @@ impl ServedStores {
     }
 
     fn check_allowed(&self, address: &Address) -> Result<()> {
-        let HostSetup { search, home, .. } = &self.setup;
+        let ServeSetup { search, home, .. } = &self.setup;
         ensure!(
             !search.is_exact || search.stores(home).contains(address),
             "this key's forced command does not allow {address}"

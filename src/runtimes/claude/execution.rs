@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::ends::{TranscriptEnd, TranscriptTail};
 use super::evidence::ParentEvidence;
 use super::family::{HomeFiles, SubAgent};
 use super::file::TranscriptFile;
+use super::head_and_tail::{TranscriptState, TranscriptTail};
 use super::line::Stopper;
 use super::mail::News;
 use super::registry::{self, ProcessState, SessionProcess};
@@ -35,20 +35,21 @@ impl AgentState<'_> {
     pub fn execution(&self) -> Execution {
         let evidence = self.evidence;
         match &self.tail.turn {
-            TranscriptEnd::Answered => self.after_answer(),
-            TranscriptEnd::Failed(error) => self.ended(Outcome::Error(Some(error.clone()))),
-            TranscriptEnd::Stopped(Stopper::Hook) => self.ended(Outcome::Killed),
+            TranscriptState::Answered => self.after_answer(),
+            TranscriptState::Failed(error) => self.ended(Outcome::Error(Some(error.clone()))),
+            TranscriptState::Stopped(Stopper::Hook) => self.ended(Outcome::Killed),
             _ if evidence.has(News::Killed) => self.ended(Outcome::Killed),
             _ if evidence.has(News::Unfinished) && !self.goes_on() => self.interrupted(),
-            TranscriptEnd::Stopped(Stopper::Person) => self.ended(Outcome::Killed),
+            TranscriptState::Stopped(Stopper::Person) => self.ended(Outcome::Killed),
             _ if evidence.said(News::Failed).is_some() => {
                 self.ended(Outcome::Error(Some(STOPPED_IN_WORK.into())))
             }
-            TranscriptEnd::Stopped(Stopper::Program) => self.interrupted(),
+            TranscriptState::Stopped(Stopper::Program) => self.interrupted(),
             // An agent that has used up its turns ends with no answer. A teammate writes at any time.
             _ if self.agent.teammate.is_none() && self.is_said_to_be_done() => {
                 self.ended(Outcome::Ok)
             }
+            _ if evidence.has(News::Idle) => self.ended(Outcome::Ok),
             _ if self.has_process() => Execution::Running {
                 started_at: self.agent.created_at(),
             },
@@ -89,10 +90,8 @@ impl AgentState<'_> {
 
     fn is_said_to_be_done(&self) -> bool {
         let evidence = self.evidence;
-        (evidence
-            .said(News::Result)
-            .or(evidence.said(News::NoResult)))
-        .is_some()
+        let ends = [News::Result, News::NoResult, News::Idle];
+        ends.into_iter().any(|news| evidence.said(news).is_some())
     }
 
     /// Whether the agent runs although a resumed session was told that it had not finished. Either
@@ -139,7 +138,7 @@ pub fn of_session(
     created_at: Millis,
 ) -> Execution {
     let last_at = tail.last_at.unwrap_or(created_at);
-    let is_in_turn = tail.turn == TranscriptEnd::Working;
+    let is_in_turn = tail.turn == TranscriptState::Working;
     if let Some(process) = process {
         let is_at_work = process.state != ProcessState::Idle && is_executed_by(Some(process), tail);
         return if is_in_turn && is_at_work {
@@ -154,12 +153,12 @@ pub fn of_session(
         };
     }
     let outcome = match &tail.turn {
-        TranscriptEnd::Working if tail.continued_in.is_none() => {
+        TranscriptState::Working if tail.continued_in.is_none() => {
             return Execution::Interrupted {
                 started_at: created_at,
             };
         }
-        TranscriptEnd::Failed(error) => Outcome::Error(Some(error.clone())),
+        TranscriptState::Failed(error) => Outcome::Error(Some(error.clone())),
         _ => Outcome::Ok,
     };
     Execution::Ended(Ending {

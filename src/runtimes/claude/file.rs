@@ -12,7 +12,7 @@ use memchr::memmem;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::ends::{self, TranscriptHead, TranscriptTail};
+use super::head_and_tail::{self, TranscriptHead, TranscriptTail};
 use super::line::{Said, TranscriptEntry};
 use super::mail::{Mail, NOTIFICATION};
 use crate::model::Id;
@@ -103,7 +103,7 @@ impl TranscriptFile {
             *self = Self::new(self.path.clone());
             self.read_tail(&file)?;
         }
-        if !self.head.is_complete {
+        if !self.head.has_read_enough {
             self.head = read_head(&self.path)?;
         }
         self.fingerprint = file.fingerprint(self.position)?;
@@ -116,7 +116,7 @@ impl TranscriptFile {
             let start = file.tail_start(lines)?;
             self.tail = TranscriptTail::default();
             self.read_from(file, start)?;
-            if start == 0 || self.tail.is_complete {
+            if start == 0 || self.tail.has_reply_start {
                 return self.find_earlier_title(file, start);
             }
         }
@@ -186,7 +186,7 @@ impl TranscriptFile {
     /// The first line of the first prompt.
     pub fn first_prompt(&self) -> Option<&str> {
         self.text(&self.head.prompt, |entry| match entry.said() {
-            Said::Prompt { text, .. } => ends::first_line(&text),
+            Said::Prompt { text, .. } => head_and_tail::first_line(&text),
             _ => None,
         })
     }
@@ -198,7 +198,7 @@ impl TranscriptFile {
     /// The start of the longest line of the last reply.
     pub fn answer_sample(&self) -> Option<&str> {
         self.text(&self.tail.answer_sample, |entry| match entry.said() {
-            Said::Reply(block) => ends::sample_of(&block.text),
+            Said::Reply(block) => head_and_tail::sample_of(&block.text),
             _ => None,
         })
     }

@@ -12,8 +12,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::ends::TranscriptEnd;
 use super::file::TranscriptFile;
+use super::head_and_tail::TranscriptState;
 use crate::model::Id;
 use crate::storage::decode::{field, json_objects};
 use crate::storage::stamp::FileStamp;
@@ -107,7 +107,7 @@ impl SessionFiles {
     /// A cheap check for a session that has a process.
     pub fn may_have_changed(&self) -> bool {
         let is_settled = |file: &&TranscriptFile| {
-            file.tail.turn != TranscriptEnd::Working
+            file.tail.turn != TranscriptState::Working
                 && file.stamp().is_some_and(|it| it.age() > SETTLED_AFTER)
         };
         let agents = self.agents.values();

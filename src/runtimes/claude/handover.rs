@@ -1,10 +1,10 @@
 //! Where a stopped sub-agent's result stands, or the notice of its end.
 
-use super::ends::TranscriptEnd;
 use super::evidence::{EndNotice, ParentEvidence};
 use super::execution::is_executed_by;
 use super::family::{HomeFiles, SubAgent};
 use super::file::TranscriptFile;
+use super::head_and_tail::TranscriptState;
 use super::mail::News;
 use super::registry::ProcessState;
 use super::rules::HELD_BY_PANEL;
@@ -120,7 +120,7 @@ impl<'a> StoppedAgent<'a> {
     /// The notices that say all there is to say about the run.
     fn given_notices(&self, run: &Run) -> Vec<EndNotice<'a>> {
         let is_enough = |news| match news {
-            News::Result | News::Relayed => true,
+            News::Result | News::Idle | News::Relayed => true,
             News::Parked => false,
             News::NoResult | News::Failed | News::Killed | News::Unfinished => {
                 !self.has_answer(run)
@@ -165,7 +165,7 @@ impl<'a> StoppedAgent<'a> {
         let state = ResultState::new(DeliveryStatus::Pending, Receipt::Unanswered);
         let reader = session.and_then(|session| self.home.transcript_of(session));
         match reader.map(|file| &file.tail.turn) {
-            Some(TranscriptEnd::Failed(error)) => {
+            Some(TranscriptState::Failed(error)) => {
                 state.because(format!("Its turn failed: {error}"))
             }
             _ => state,
@@ -185,10 +185,10 @@ impl<'a> StoppedAgent<'a> {
         }
         if let Execution::Interrupted { .. } = run.execution {
             return match &self.file.tail.turn {
-                TranscriptEnd::Answered if evidence.has(News::Parked) => {
+                TranscriptState::Answered if evidence.has(News::Parked) => {
                     lost.because("It was waiting for a command of its own")
                 }
-                TranscriptEnd::Stopped(_) => lost.because("Claude Code stopped waiting for it"),
+                TranscriptState::Stopped(_) => lost.because("Claude Code stopped waiting for it"),
                 _ => lost,
             };
         }

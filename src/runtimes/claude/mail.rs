@@ -52,6 +52,8 @@ pub enum News {
     Result,
     /// The child has finished, and its result is left out.
     NoResult,
+    /// A teammate has ended its turn. The notice has its last words, if there were any.
+    Idle,
     Failed,
     Killed,
     /// The child ended its turn while a command of its own ran in the background.
@@ -216,6 +218,8 @@ fn team_news(message: &str) -> Option<(Box<str>, News)> {
     let name = message.split('"').nth(1)?;
     let news = if message.contains(r#""type":"shutdown_approved""#) {
         News::Killed
+    } else if message.contains(r#""type":"idle_notification""#) {
+        News::Idle
     } else {
         News::Result
     };

@@ -5,7 +5,6 @@
 
 mod commands;
 mod control;
-mod ends;
 mod events;
 mod evidence;
 mod execution;
@@ -13,6 +12,7 @@ mod family;
 mod file;
 mod folders;
 mod handover;
+mod head_and_tail;
 pub mod hooks;
 mod line;
 mod locate;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::ends::{TranscriptEnd, TranscriptTail};
 use super::evidence::ParentEvidence;
 use super::execution::{self, AgentState};
 use super::family::{HomeFiles, SubAgent};
 use super::file::TranscriptFile;
 use super::handover::StoppedAgent;
+use super::head_and_tail::{TranscriptState, TranscriptTail};
 use super::registry::SessionProcess;
 use super::{folders, locate};
 use crate::model::{DeliveryStatus, Execution, Flaw, Id, Liveness, Receipt, Role, Run, Workspace};
@@ -106,7 +106,7 @@ fn session(root: &Path, home: &HomeFiles, id: &Id, has_children: bool) -> Option
 }
 
 fn modified_at(file: &TranscriptFile) -> i64 {
-    file.stamp().map_or(0, |it| it.written_at() / 1_000_000)
+    file.stamp().map_or(0, |it| it.written_at_millis())
 }
 
 fn workspace(
@@ -126,14 +126,8 @@ fn workspace(
         Some(job) => ["claude", "attach", job],
         None => ["claude", "--resume", id],
     };
-    let mut command = shell::join(words);
-    if !locate::is_default_home(root) {
-        let root = shell::quote(&root.to_string_lossy());
-        command = format!("{}={root} {command}", locate::HOME_VARIABLE);
-    }
-    if let Some(project) = project {
-        command = format!("cd {} && {command}", shell::quote(project));
-    }
+    let home = (!locate::is_default_home(root)).then_some((locate::HOME_VARIABLE, root));
+    let command = shell::in_folder(project, home, words);
     Workspace {
         project: project.map(Into::into),
         branch: file.and_then(|file| file.tail.setting.branch.clone()),
@@ -163,7 +157,7 @@ fn complete(run: &mut Run, tail: &TranscriptTail, fault: Option<String>) {
         run.interrupted_at = Some(tail.last_at.unwrap_or(0).max(started_at));
     }
     let has_succeeded = run.is_finished() && !run.is_killed() && !run.has_failed();
-    if has_succeeded || tail.turn == TranscriptEnd::Answered {
+    if has_succeeded || tail.turn == TranscriptState::Answered {
         run.completion.captured_at = tail.active_at;
         run.completion.result_bytes = u32::try_from(tail.answer_bytes).unwrap_or(u32::MAX);
     }

@@ -19,11 +19,11 @@ use super::runtime::RUNTIME_NAME;
 use super::{commands, control, events, folders};
 use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
-use crate::model::{Context, Execution, Flaw, Gateway, Id, Run, Snapshot};
+use crate::model::{Context, Execution, Flaw, Gateway, Id, Run, Snapshot, share_unchanged};
 use crate::source::{Address, Operator, OwnRecords, Store};
 use crate::storage::cache::CacheFile;
 use crate::support::home::Home;
-use crate::support::text::count;
+use crate::support::text::{count, release_numbers};
 use crate::transcript::Events;
 use crate::transcript::activity::{LifeSigns, PendingApproval};
 
@@ -89,8 +89,6 @@ impl ClaudeStore {
 
     fn make_snapshot(&self, state: &mut ReadState) -> Snapshot {
         let observer = &mut state.observer;
-        let known = state.snapshot.iter().flat_map(|snapshot| &snapshot.runs);
-        let known: HashMap<&Id, &Arc<Run>> = known.map(|run| (&run.id, run)).collect();
         let mut snapshot = Snapshot {
             runs: Vec::new(),
             context: Context {
@@ -105,6 +103,7 @@ impl ClaudeStore {
         }
         let mut places = HashMap::default();
         let mut watched = Vec::new();
+        let mut runs = Vec::new();
         for found in rows::find_runs(&self.address.dir, &observer.files) {
             let PlacedRun {
                 run,
@@ -117,9 +116,10 @@ impl ClaudeStore {
             let receipts = &mut snapshot.context.receipts;
             receipts.extend(receipt.map(|receipt| (run.run_id.clone(), receipt)));
             places.insert(run.id.clone(), place);
-            let same = known.get(&run.id).filter(|known| ****known == run);
-            (snapshot.runs).push(same.map_or_else(|| Arc::new(run), |&same| Arc::clone(same)));
+            runs.push(run);
         }
+        let earlier = state.snapshot.iter().flat_map(|snapshot| &snapshot.runs);
+        snapshot.runs = share_unchanged(runs, earlier);
         observer.watched = watched.into_iter().collect();
         *self.places.lock() = Arc::new(places);
         snapshot.context.warnings = warnings(&snapshot);
@@ -278,10 +278,6 @@ impl Operator for ClaudeStore {
     }
 }
 
-fn numbers_of(release: &str) -> Vec<u32> {
-    release.split('.').map_while(|it| it.parse().ok()).collect()
-}
-
 fn newest_release(home: &HomeFiles) -> Option<&str> {
     let files = home.sessions.values().flat_map(|it| &it.transcript);
     let of_files = files.filter_map(|file| file.tail.setting.release.as_deref());
@@ -289,13 +285,15 @@ fn newest_release(home: &HomeFiles) -> Option<&str> {
         .registry
         .processes()
         .filter_map(|it| it.release.as_deref());
-    of_files.chain(of_processes).max_by_key(|it| numbers_of(it))
+    of_files
+        .chain(of_processes)
+        .max_by_key(|it| release_numbers(it))
 }
 
 fn warnings(snapshot: &Snapshot) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(release) = &snapshot.context.release
-        && numbers_of(release) > numbers_of(TESTED_RELEASE)
+        && release_numbers(release) > release_numbers(TESTED_RELEASE)
     {
         warnings.push(format!(
             "Claude Code {release} is newer than {TESTED_RELEASE}, the last that was tested, so some of its lines may be skipped"

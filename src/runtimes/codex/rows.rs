@@ -14,13 +14,13 @@ use super::view::ThreadView;
 use super::{RUNTIME_NAME, TESTED_RELEASE};
 use crate::model::{
     Attempts, Completion, Context, DeliveryStatus, Ending, Execution, Flaw, Gateway, Id, Liveness,
-    Outcome, Role, Run, Snapshot, Workspace,
+    Outcome, Role, Run, Snapshot, Workspace, share_unchanged,
 };
 use crate::support::shell;
-use crate::support::text::{clip, count};
+use crate::support::text::{clip, count, release_numbers};
 
 /// `earlier` has the runs of the last snapshot, whose `Arc`s are kept if they have not changed.
-pub fn snapshot(view: ThreadView, own_home: Option<&Path>, earlier: &[Arc<Run>]) -> Snapshot {
+pub fn snapshot(view: ThreadView, custom_home: Option<&Path>, earlier: &[Arc<Run>]) -> Snapshot {
     let mut context = Context {
         runtime: RUNTIME_NAME.into(),
         gateway: Gateway::NotNeeded,
@@ -37,7 +37,7 @@ pub fn snapshot(view: ThreadView, own_home: Option<&Path>, earlier: &[Arc<Run>])
         let top = view.ancestors(thread).last().unwrap_or(thread);
         let workspace = workspaces
             .entry(&top.id)
-            .or_insert_with(|| Arc::new(workspace(top, own_home)));
+            .or_insert_with(|| Arc::new(workspace(top, custom_home)));
         run.workspace = Some(Arc::clone(workspace));
         if run.role == Role::Announce {
             add_handover(&mut run, Handover::of(view, thread), &mut context);
@@ -49,11 +49,7 @@ pub fn snapshot(view: ThreadView, own_home: Option<&Path>, earlier: &[Arc<Run>])
     }
     add_unreadable_children(view, &mut runs);
 
-    let earlier = HashMap::from_iter(earlier.iter().map(|run| (&run.id, run)));
-    let mut runs = Vec::from_iter(runs.into_values().map(|run| match earlier.get(&run.id) {
-        Some(&known) if **known == run => Arc::clone(known),
-        _ => Arc::new(run),
-    }));
+    let mut runs = share_unchanged(runs.into_values(), earlier);
     runs.sort_by_key(|run| run.created_at);
     Snapshot { runs, context }
 }
@@ -93,7 +89,7 @@ fn run_of(view: ThreadView, thread: &CodexThread) -> Run {
         ..bare_run(&thread.id)
     };
     if thread.head.is_none() {
-        run.created_at = thread.stamp.written_at() / 1_000_000;
+        run.created_at = thread.stamp.written_at_millis();
     }
     match view.why_unreadable(thread) {
         Some(why) => run.flaw = Some(Box::new(Flaw::Unreadable(why))),
@@ -104,7 +100,7 @@ fn run_of(view: ThreadView, thread: &CodexThread) -> Run {
 
 fn set_execution(run: &mut Run, view: ThreadView, thread: &CodexThread) {
     let last_line_at = thread.turns.last_line_at.unwrap_or(run.created_at);
-    let is_loaded = run.process != Liveness::Gone;
+    let may_be_loaded = run.process != Liveness::Gone;
     let turn = thread.turns.last.as_ref();
     let started_at = turn.map_or(run.created_at, |turn| turn.started_at);
     let end = thread.turns.end();
@@ -118,7 +114,7 @@ fn set_execution(run: &mut Run, view: ThreadView, thread: &CodexThread) {
     };
     run.execution = match end {
         _ if view.is_in_turn(thread) => Execution::Running { started_at },
-        _ if run.is_session() && is_loaded => Execution::Idle { since: stopped_at },
+        _ if run.is_session() && may_be_loaded => Execution::Idle { since: stopped_at },
         Some(end) if !end.is_aborted => ended(match &end.error {
             Some(error) => Outcome::Error(Some(error.clone())),
             None => Outcome::Ok,
@@ -126,7 +122,7 @@ fn set_execution(run: &mut Run, view: ThreadView, thread: &CodexThread) {
         Some(_) if run.role != Role::Announce => ended(Outcome::Killed),
         // Early releases wrote no turns.
         None if turn.is_none() && run.role != Role::Announce => ended(Outcome::Unknown),
-        None if turn.is_none() && is_loaded => Execution::Queued,
+        None if turn.is_none() && may_be_loaded => Execution::Queued,
         _ if view.was_stopped(thread) => ended(Outcome::Killed),
         _ => {
             run.interrupted_at = Some(stopped_at);
@@ -198,17 +194,15 @@ fn add_unreadable_children(view: ThreadView, runs: &mut BTreeMap<Id, Run>) {
     }
 }
 
-/// `own_home` is the Codex home, unless that is the one that Codex uses by default.
-fn workspace(session: &CodexThread, own_home: Option<&Path>) -> Workspace {
+/// `custom_home` is the Codex home, unless that is the one that Codex uses by default.
+fn workspace(session: &CodexThread, custom_home: Option<&Path>) -> Workspace {
     let head = session.head.clone().unwrap_or_default();
-    let mut command = shell::join(["codex", "resume", &session.id]);
-    if let Some(home) = own_home {
-        let home = shell::quote(&home.to_string_lossy());
-        command = format!("CODEX_HOME={home} {command}");
-    }
-    if let Some(project) = &head.project {
-        command = format!("cd {} && {command}", shell::quote(project));
-    }
+    let home = custom_home.map(|home| ("CODEX_HOME", home));
+    let command = shell::in_folder(
+        head.project.as_deref(),
+        home,
+        ["codex", "resume", &session.id],
+    );
     Workspace {
         project: head.project,
         branch: head.branch,
@@ -224,7 +218,9 @@ fn newest_release(view: ThreadView<'_>) -> Option<&str> {
 
 fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
     let mut warnings = Vec::new();
-    if let Some(release) = release.filter(|it| numbers(it) > numbers(TESTED_RELEASE)) {
+    if let Some(release) =
+        release.filter(|it| release_numbers(it) > release_numbers(TESTED_RELEASE))
+    {
         warnings.push(format!(
             "Codex {} is newer than {TESTED_RELEASE}, the last release that unstrand was tested with",
             clip(release, 40)
@@ -234,7 +230,7 @@ fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
     let unfit = threads.filter(|thread| view.does_not_fit(thread)).count();
     if let files @ 1.. = unfit + view.threads.unknown_files {
         warnings.push(format!(
-            "its sessions have {} in a format that unstrand does not know, so runs may be missing or unknown",
+            "the sessions of this Codex home have {} in a format that unstrand does not know, so runs may be missing or unknown",
             count(files, "file")
         ));
     }
@@ -242,9 +238,4 @@ fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
         warnings.push("the system does not say who holds locks, so a crash is not seen".into());
     }
     warnings
-}
-
-fn numbers(release: &str) -> Vec<u32> {
-    let parts = release.split(['.', '-']);
-    parts.map_while(|part| part.parse().ok()).collect()
 }

@@ -137,9 +137,9 @@ impl Store for CodexStore {
                     threads: &state.threads,
                     locks: &state.locks,
                 };
-                let own_home = (!self.is_default_home).then_some(home.as_path());
+                let custom_home = (!self.is_default_home).then_some(home.as_path());
                 let earlier_runs = earlier.as_ref().map_or(&[][..], |it| &it.runs);
-                let snapshot = rows::snapshot(view, own_home, earlier_runs);
+                let snapshot = rows::snapshot(view, custom_home, earlier_runs);
                 let is_nothing_known = state.threads.by_id.values().all(|it| it.head.is_none());
                 ensure!(
                     !is_nothing_known || snapshot.context.warnings.is_empty(),

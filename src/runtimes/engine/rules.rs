@@ -25,7 +25,7 @@ pub fn supervisor_lost(case: &Case) -> Check {
         let outlook = "Another supervisor should settle it within a second";
         return Check::Fault(diagnose(Verdict::Suspect, outlook));
     }
-    let siblings = report.requested_by(&case.run.requester).iter().copied();
+    let siblings = report.spawned_by(&case.run.requester).iter().copied();
     let queued = siblings.filter(|&row| report.run(row).execution == Execution::Queued);
     let diagnosis = diagnose(
         Verdict::Stranded,

@@ -40,7 +40,11 @@ pub fn still_running(
     // Ending a command that a live run does not wait for would free nothing.
     let is_wanted = |handle: &String| !run.is_live() || background.awaited.as_ref() == Some(handle);
     let running = background.running.iter();
-    found.extend(running.filter_map(|(handle, it)| is_wanted(handle).then(|| it.clone())));
+    found.extend(
+        running
+            .filter(|(handle, _)| is_wanted(handle))
+            .map(|(_, it)| it.clone()),
+    );
     Ok(found)
 }
 

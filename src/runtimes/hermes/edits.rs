@@ -53,7 +53,7 @@ impl<'a> BatchEditor<'a> {
     /// Gives the row the end that its owner would have stored, with what the children's sessions hold.
     fn requeue(&self, row: &mut StoredRow, batch: &Id, report: &Report, run: &Run) -> Result<()> {
         let mut results = BTreeMap::new();
-        for &sibling in report.requested_by(&run.requester) {
+        for &sibling in report.spawned_by(&run.requester) {
             let sibling = report.run(sibling);
             if let Some((_, index)) = self.members.place(&sibling.id).filter(|it| it.0 == *batch) {
                 results.insert(index, self.entry(sibling, index)?);

@@ -14,7 +14,7 @@ use super::runs::{self, BuiltRuns, HomeFacts, RunLinks};
 use super::runtime::RUNTIME_NAME;
 use super::state::{KnownState, TESTED_SCHEMA};
 use crate::model::process::Process;
-use crate::model::{Context, Gateway, Id, Run, Snapshot};
+use crate::model::{Context, Gateway, Id, Snapshot, share_unchanged};
 use crate::source::processes;
 use crate::storage::database::FollowedDatabase;
 use crate::storage::stamp::FileStamp;
@@ -121,17 +121,8 @@ impl HomeFollower {
         self.live_processes.sort_by_key(|process| process.pid);
         self.live_processes.dedup();
 
-        let earlier = self.snapshot.runs.iter().map(|run| (&run.id, run));
-        let earlier: HashMap<&Id, &Arc<Run>> = earlier.collect();
-        let runs = built
-            .runs
-            .into_iter()
-            .map(|run| match earlier.get(&run.id) {
-                Some(&known) if **known == run => Arc::clone(known),
-                _ => Arc::new(run),
-            });
         let snapshot = Snapshot {
-            runs: runs.collect(),
+            runs: share_unchanged(built.runs, &self.snapshot.runs),
             context: Context {
                 receipts: built.receipts,
                 ..self.context()

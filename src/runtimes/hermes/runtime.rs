@@ -44,7 +44,7 @@ impl Runtime for HermesRuntime {
 
 /// A spawn names only its batch, so any later child may belong to it, unless that child's own batch has reported.
 fn may_have_child_since(case: &Case, at: Millis) -> bool {
-    let children = case.report.requested_by(&case.run.session).iter();
+    let children = case.report.spawned_by(&case.run.session).iter();
     children.map(|&row| case.report.run(row)).any(|child| {
         child.created_at >= at - SLACK
             && case.context.receipts.get(&child.run_id) != Some(&Receipt::Replied)
@@ -56,7 +56,7 @@ fn with_held_results(case: &Case, check: Check) -> Check {
     let Check::Fault(diagnosis) = check else {
         return check;
     };
-    let siblings = case.report.requested_by(&case.run.requester).iter();
+    let siblings = case.report.spawned_by(&case.run.requester).iter();
     let held = siblings.copied().filter(|&sibling| {
         let run = case.report.run(sibling);
         run.delivery.status == DeliveryStatus::InProgress

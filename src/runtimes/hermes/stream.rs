@@ -19,7 +19,7 @@ pub struct MessageStream<'a> {
     database: &'a Mutex<FollowedDatabase>,
     queries: MessageQueries,
     ids: Vec<i64>,
-    /// Hermes keeps only sums. Each read ends with the sum so far, which replaces the one before.
+    /// Hermes keeps only sums. Each read ends with the sum so far.
     usage: AgentEvent,
 }
 
@@ -38,7 +38,7 @@ impl<'a> MessageStream<'a> {
         ids.sort_unstable();
         let usage = AgentEvent {
             at: last_at,
-            kind: EventKind::Usage(usage(parts)),
+            kind: EventKind::SumSoFar(usage(parts)),
         };
         Ok(Self {
             database,
@@ -96,7 +96,6 @@ impl EventStream for MessageStream<'_> {
 
 fn usage(parts: &[SessionRow]) -> ReplyUsage {
     let mut usage = ReplyUsage {
-        reply_id: parts.first().map(|part| part.id.to_string()),
         model: parts.last().and_then(|part| part.model.clone()),
         cost_usd: parts.iter().map(|part| part.cost_usd).sum(),
         is_sum: true,

@@ -150,7 +150,7 @@ pub fn wake_batch(report: &Report, index: usize) -> Vec<usize> {
     let shares_wake = |other: &Run| {
         other.openclaw().wake.is_some() && other.is_finished() && wake.batch.contains(&other.run_id)
     };
-    let siblings = report.requested_by(&run.requester).iter().copied();
+    let siblings = report.spawned_by(&run.requester).iter().copied();
     siblings
         .filter(|&sibling| sibling == index || shares_wake(report.run(sibling)))
         .collect()
@@ -158,7 +158,7 @@ pub fn wake_batch(report: &Report, index: usize) -> Vec<usize> {
 
 /// The run and those of its siblings whose admitted answers the parent has not been told.
 pub fn untold_siblings(report: &Report, index: usize) -> Vec<usize> {
-    let mut siblings = report.requested_by(&report.run(index).requester).to_vec();
+    let mut siblings = report.spawned_by(&report.run(index).requester).to_vec();
     siblings.retain(|&sibling| report.run(sibling).completion.untold_since.is_some());
     siblings
 }

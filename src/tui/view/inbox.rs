@@ -97,7 +97,7 @@ fn item_cells(report: &Report, item: &inbox::Item, now: Millis) -> [Phrase; 8] {
 
 /// Names a session by its title. The session of a sub-agent is named after its run.
 fn owner(report: &Report, session: &str) -> String {
-    let child = report.requested_by(session).first();
+    let child = report.spawned_by(session).first();
     let parent = child.and_then(|&child| report.parent_run(child));
     match parent.or_else(|| report.find(session)) {
         Some(run) => words::name(run),
@@ -152,7 +152,7 @@ pub fn facts(screen: &Screen, line: ListLine) -> Facts {
         let [sender, kind, state, .., error] = item_cells(report, item, now);
         facts.line("Inbox", [sender, kind, state, error]);
     }
-    let children = report.requested_by(session).iter();
+    let children = report.spawned_by(session).iter();
     let open = children.filter(|&&row| !report.rows[row].settled && !report.is_owed(row));
     for &row in open.take(MAX_LISTED) {
         let name = Tone::from(report.rows[row].verdict).of(words::name(report.run(row)));

@@ -115,7 +115,7 @@ pub fn codes(text_page: &mut TextPage) {
             .muted_text(format!("{:width$}", code.name()));
         text_page.indented(
             name,
-            &format!("{}: {}", code.cause().words(), code.meaning()),
+            &format!("{}: {}", code.plain_cause().label(), code.meaning()),
             Style::new(),
         );
     }

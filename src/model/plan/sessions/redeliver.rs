@@ -44,7 +44,7 @@ pub(super) fn plan(
         return nudge(control, target, recipient);
     }
     let mut runs = vec![target.run];
-    for &sibling in report.requested_by(&target.run.requester) {
+    for &sibling in report.spawned_by(&target.run.requester) {
         if sibling != index && is_missing_too(control, report, sibling) {
             runs.push(report.run(sibling));
         }

@@ -21,11 +21,11 @@ pub struct WaitArguments {
     /// The runIds of the collectors.
     #[schemars(length(min = 1, max = MAX_IDS))]
     ids: Vec<String>,
-    /// The longest to wait; 30 by default.
+    /// The longest wait, in seconds. The default is 30.
     #[serde(default, deserialize_with = "arguments::non_negative")]
     #[schemars(range(min = 0))]
     timeout_seconds: Option<f64>,
-    /// Which part to give of a result that came in parts. It needs exactly one id.
+    /// Which part of a split result to return. Above 1, ids must hold exactly one id.
     #[schemars(range(min = 1))]
     part: Option<usize>,
 }
@@ -44,7 +44,7 @@ pub fn call(request: &ToolRequest, arguments: WaitArguments) -> Result<ToolReply
     let (owned, errors) = check_ids(request, &arguments.ids)?;
     if !owned.is_empty() {
         request.block_until(wait_timeout(arguments.timeout_seconds), || {
-            let _one_read = db.unchecked_transaction()?;
+            let _read_transaction = db.unchecked_transaction()?;
             for id in &owned {
                 if store::has_ended(db, id)? {
                     return Ok(Some(()));
@@ -58,13 +58,13 @@ pub fn call(request: &ToolRequest, arguments: WaitArguments) -> Result<ToolReply
     if owned.is_empty() {
         reply["success"] = false.into();
     }
-    let _one_read = db.unchecked_transaction()?;
-    let mut room = request
+    let _read_transaction = db.unchecked_transaction()?;
+    let mut bytes_left = request
         .limit
         .map_or(usize::MAX, |limit| limit.room_in(&reply));
     let mut reported = Vec::new();
     let mut completed = Vec::new();
-    let mut given: HashSet<&str> = HashSet::default();
+    let mut completed_ids: HashSet<&str> = HashSet::default();
     for id in in_order_of_finishing(request, &owned)? {
         let run = store::run(db, id)?.context("a run was pruned during the wait")?;
         let mut completion = run.completion().unwrap_or_default();
@@ -74,25 +74,27 @@ pub fn call(request: &ToolRequest, arguments: WaitArguments) -> Result<ToolReply
                 .context("part must be 1, because this client is given each result in one piece")?;
             completion = one_part(limit, completion, part)?;
         } else if let Some(limit) = request.limit {
+            // One byte is for the comma.
             let size = parts::json_bytes(&completion) + 1;
-            if size > room && !completed.is_empty() {
+            if size > bytes_left && !completed.is_empty() {
                 reply["note"] = "More results are ready than fit in one reply. Call again with the pending ids.".into();
                 break;
             }
-            if size > room {
+            if size > bytes_left {
                 completion = one_part(limit, completion, 1)?;
             }
-            room = room.saturating_sub(size);
+            bytes_left = bytes_left.saturating_sub(size);
         }
+        // A result that is not split has neither field, so it counts as the last part.
         let is_last_part = completion["part"] == completion["parts"];
         reported.push(ReportedResult::new(
             &run,
             is_last_part && !run.result.truncated,
         ));
         completed.push(completion);
-        given.insert(id);
+        completed_ids.insert(id);
     }
-    let pending = owned.into_iter().filter(|id| !given.contains(id));
+    let pending = owned.into_iter().filter(|id| !completed_ids.contains(id));
     reply["pending"] = pending.collect();
     reply["completed"] = Value::Array(completed);
     Ok(ToolReply {

@@ -65,7 +65,7 @@ impl Engine {
         on_progress(&runs);
         let mut last_progress = Instant::now();
         request.block_until(timeout, || {
-            let _one_read = self.db.unchecked_transaction()?;
+            let _read_transaction = self.db.unchecked_transaction()?;
             if last_progress.elapsed() >= PROGRESS_INTERVAL {
                 self.update_changed(&mut runs)?;
                 on_progress(&runs);
@@ -134,7 +134,7 @@ impl Engine {
 }
 
 fn select(request: &ToolRequest, selection: RunSelection) -> Result<Vec<WaitedRun>> {
-    let _one_read = request.engine.db.unchecked_transaction()?;
+    let _read_transaction = request.engine.db.unchecked_transaction()?;
     let summaries = store::summaries_after(&request.engine.db, 0)?;
     let all_runs: Vec<&EngineRun> = summaries.iter().map(|summary| &summary.run).collect();
     let mut selected = Vec::new();

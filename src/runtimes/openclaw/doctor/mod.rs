@@ -26,7 +26,7 @@ use crate::source::{Access, LocalSource, ReadSettings, Source};
 use package::Package;
 
 /// Fails only if the options name a directory that is not OpenClaw's package.
-pub fn examine(state_dir: &Path, options: &CheckupOptions) -> Result<Checkup> {
+pub fn checkup(state_dir: &Path, options: &CheckupOptions) -> Result<Checkup> {
     let named_package = options.package.map(Package::at).transpose()?;
     let store =
         OpenClawStore::new(state_dir, options.home).allowing_untested(options.allow_untested);

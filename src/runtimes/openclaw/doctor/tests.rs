@@ -108,7 +108,7 @@ fn the_gateways_own_package_is_found_and_a_corrupt_store_is_a_fault() {
     fs::write(state_dir.join("state/openclaw.sqlite"), [7; 4096]).unwrap();
 
     let home = Home::under(root.path());
-    let checkup = examine(
+    let checkup = super::checkup(
         &state_dir,
         &CheckupOptions {
             snapshot: None,

@@ -284,9 +284,9 @@ impl StepCalls<'_> {
             Some("sent") => None,
             Some("suppressed") => Some("the parent's reply was empty or silent".into()),
             Some(_) if delivery["errorMessage"].is_string() => {
-                Some(self.client.quote(&delivery["errorMessage"]))
+                Some(self.client.safe_text(&delivery["errorMessage"]))
             }
-            Some(_) => Some(self.client.quote(&delivery["reason"])),
+            Some(_) => Some(self.client.safe_text(&delivery["reason"])),
             None => Some("the gateway did not report a delivery".into()),
         }
     }
@@ -342,7 +342,7 @@ impl StepCalls<'_> {
             &details["reason"],
         ];
         let words = places.into_iter().find(|words| words.is_string());
-        self.client.quote(words.unwrap_or(&Value::Null))
+        self.client.safe_text(words.unwrap_or(&Value::Null))
     }
 
     /// A cancel misses a run that was resumed under a new id, and an abort misses one that is not executing.
@@ -386,7 +386,7 @@ impl StepCalls<'_> {
         let params = json!({"taskId": task_id, "reason": CANCEL_REASON});
         Ok(match self.client.call("tasks.cancel", params) {
             Ok(reply) if reply["cancelled"] == true => self.accept_cancellation(),
-            Ok(reply) => declined_unless_ended(self.client.quote(&reply["reason"])),
+            Ok(reply) => declined_unless_ended(self.client.safe_text(&reply["reason"])),
             Err(error) => Cancellation::Declined(error.downcast::<GatewayRefusal>()?.message),
         })
     }
@@ -463,7 +463,7 @@ impl StepCalls<'_> {
         let reply = self.client.call(method, json!({"taskIds": [task_id]}))?;
         let result = &reply["results"][0];
         if result["ok"] != true {
-            let why = self.client.quote(&result["reason"]);
+            let why = self.client.safe_text(&result["reason"]);
             return Err(self.declined(format!("the gateway declined {method}: {why}")));
         }
         Ok(())

@@ -17,9 +17,10 @@ const PROTOCOL: u64 = 4;
 /// The gateway accepts only known client ids and modes, so our own name goes in `displayName`.
 const CLIENT_KIND: &str = "cli";
 const MAX_QUOTED_COLUMNS: usize = 300;
-/// A long wait asks this often whether it should go on.
+/// The interval at which `second_reply` calls `keep_waiting`.
 const WAIT_SLICE: Duration = Duration::from_millis(250);
 
+/// Each scope includes those before it, so the order of the variants matters.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
     Read,
@@ -106,7 +107,8 @@ impl GatewayClient {
         self.hello["features"]["methods"].is_array()
     }
 
-    /// Trying a method does not tell this, because an unknown one is refused as if a scope were missing.
+    /// Whether the gateway lists the method, or sends no list. A trial call cannot tell, because an
+    /// unknown method is refused as if a scope were missing.
     pub fn offers(&self, method: &str) -> bool {
         self.hello["features"]["methods"]
             .as_array()
@@ -118,7 +120,7 @@ impl GatewayClient {
     }
 
     /// Waits for the final reply to the last request, for a method that first replies `accepted`.
-    /// It is `None` if `keep_waiting` returned false first.
+    /// Returns `None` if `keep_waiting` returned false first.
     pub fn second_reply(
         &mut self,
         method: &str,
@@ -137,7 +139,7 @@ impl GatewayClient {
     }
 
     /// Makes a text from the gateway safe to show: one short line, without the secret.
-    pub fn quote(&self, words: &Value) -> String {
+    pub fn safe_text(&self, words: &Value) -> String {
         let words = words.as_str().unwrap_or("no reason given");
         let words = match &self.login.secret {
             Secret::Token(secret) | Secret::Password(secret) => words.replace(secret, "…"),
@@ -249,7 +251,7 @@ impl GatewayClient {
     }
 
     fn refusal(&self, method: &str, error: &Value) -> GatewayRefusal {
-        let message = self.quote(&error["message"]);
+        let message = self.safe_text(&error["message"]);
         let code = error["details"]["code"].as_str().or(error["code"].as_str());
         let code = code.unwrap_or_default();
         let advice = self.advice(code, &message, &error["details"]);
@@ -267,12 +269,12 @@ impl GatewayClient {
     fn advice(&self, code: &str, message: &str, details: &Value) -> Option<String> {
         let advice = match code {
             "PAIRING_REQUIRED" | "NOT_PAIRED" => {
-                let request = match &details["requestId"] {
-                    id @ Value::String(_) => self.quote(id),
+                let pairing_id = match &details["requestId"] {
+                    id @ Value::String(_) => self.safe_text(id),
                     _ => "--latest".into(),
                 };
-                let request = shell::quote(&request);
-                format!("Run `openclaw devices approve {request}`, then try again")
+                let pairing_id = shell::quote(&pairing_id);
+                format!("Run `openclaw devices approve {pairing_id}`, then try again")
             }
             "MISSING_SCOPE" | "AUTH_SCOPE_MISMATCH" => self.scope_advice(),
             _ if message.starts_with("missing scope") => self.scope_advice(),
@@ -288,7 +290,7 @@ impl GatewayClient {
                 };
                 let variable = key.to_uppercase();
                 format!(
-                    "Put the {key} that it was started with in gateway.auth.{key}, or else in OPENCLAW_GATEWAY_{variable}"
+                    "Put the {key} that the gateway was started with in gateway.auth.{key}, or else in OPENCLAW_GATEWAY_{variable}"
                 )
             }
             _ => return None,
@@ -299,7 +301,7 @@ impl GatewayClient {
     fn scope_advice(&self) -> String {
         let device = &self.login.device.id()[..12];
         format!(
-            "Approve it for the device {device} with `openclaw devices list` and `openclaw devices approve`"
+            "Approve the scope for the device {device} with `openclaw devices list` and `openclaw devices approve`"
         )
     }
 }

@@ -57,7 +57,7 @@ pub(super) fn tell_parent(target: &PlanTarget) -> Result<RouteOptions, CannotPla
     let PlanTarget {
         report, index, run, ..
     } = *target;
-    let siblings = report.requested_by(&run.requester);
+    let siblings = report.spawned_by(&run.requester);
     // OpenClaw drops a parent's wake when the last child that it waits for is ended by a call.
     let has_lost_wake = run.is_killed() && !siblings.iter().any(|&sibling| report.is_open(sibling));
     let mut batch = relations::untold_siblings(report, index);

@@ -211,7 +211,9 @@ fn a_read_on_two_threads_never_mixes_two_commits() {
         stamps
     });
     assert!(
-        stamps.iter().all(|of_one_read| of_one_read.len() == 1),
+        stamps
+            .iter()
+            .all(|of_read_transaction| of_read_transaction.len() == 1),
         "{stamps:?}"
     );
 }

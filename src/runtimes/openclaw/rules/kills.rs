@@ -55,11 +55,7 @@ pub fn parent_not_revived(case: &Case) -> Check {
         return Check::Healthy;
     };
     // One message revives the parent, so only the last child that finished before the abort has the finding.
-    let siblings = case
-        .report
-        .requested_by(&case.run.requester)
-        .iter()
-        .copied();
+    let siblings = case.report.spawned_by(&case.run.requester).iter().copied();
     let last_finished = siblings
         .filter(|&sibling| {
             let sibling = case.report.run(sibling);

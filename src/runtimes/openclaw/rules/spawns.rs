@@ -72,7 +72,7 @@ fn flag(case: &Case, holder: usize, sentence: String) -> Check {
         return Check::Healthy;
     }
     let will_run_again = report
-        .requested_by(&case.run.requester)
+        .spawned_by(&case.run.requester)
         .iter()
         .any(|&sibling| report.rows[sibling].pending && report.run(sibling).role == Role::Announce);
     if report.is_parent_busy(index) || will_run_again || !case.past(since + GRACE) {

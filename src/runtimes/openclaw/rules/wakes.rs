@@ -115,7 +115,7 @@ pub fn handoff_lost(case: &Case) -> Check {
         "Finished, but its result was left to a wake of {} that was dropped.",
         case.parent_name()
     );
-    let siblings = report.requested_by(&run.requester).iter().copied();
+    let siblings = report.spawned_by(&run.requester).iter().copied();
     let also_lost = siblings.filter(|&sibling| has_no_wake(report, sibling));
     let diagnosis = undelivered(case, Code::HandoffLost, Verdict::Stranded, since, sentence);
     Check::Fault(diagnosis.affecting(also_lost, Code::HandoffLost))

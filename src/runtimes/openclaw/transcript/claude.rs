@@ -50,9 +50,7 @@ pub fn find_first_turn(state_dir: &Path, session_key: &str, since: Millis) -> Op
             file.extension()
                 .is_some_and(|extension| extension == "jsonl")
         })
-        .filter(|file| {
-            FileStamp::of(file).is_some_and(|stamp| stamp.written_at() / 1_000_000 >= since)
-        })
+        .filter(|file| FileStamp::of(file).is_some_and(|stamp| stamp.written_at_millis() >= since))
         .find(|file| starts_with_prompt(file, &own_name))
 }
 

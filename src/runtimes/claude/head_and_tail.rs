@@ -14,7 +14,7 @@ use crate::transcript::lines::RawLine;
 
 /// The first prompt is looked for in this many lines.
 const HEAD_LINES: usize = 100;
-/// An answer is recognised elsewhere by this much of its longest line.
+/// This many bytes of an answer's longest line are kept, to find the answer in other text.
 const SAMPLE_BYTES: usize = 200;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -26,19 +26,19 @@ pub struct TranscriptHead {
     pub prompt: Option<Uncached<Box<str>>>,
     /// `/clear` made this session out of another.
     pub follows_clear: bool,
-    pub is_complete: bool,
+    pub has_read_enough: bool,
     lines: usize,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TranscriptTail {
-    pub turn: TranscriptEnd,
+    pub turn: TranscriptState,
     /// When the last message of any kind was written.
     pub last_at: Option<Millis>,
     /// When the model was last prompted or last replied. A notice of an end is later than this.
     pub active_at: Option<Millis>,
     pub turn_started_at: Option<Millis>,
-    /// The text of the model's last reply.
+    /// The length of the model's last reply.
     pub answer_bytes: usize,
     pub answer_sample: Option<Uncached<Box<str>>>,
     sample_bytes: usize,
@@ -52,13 +52,13 @@ pub struct TranscriptTail {
     /// A line looks like a part of a conversation, whether or not it was understood.
     pub has_conversation: bool,
     /// The lines that were read include the start of the last reply.
-    pub is_complete: bool,
+    pub has_reply_start: bool,
     reply_id: Option<Box<str>>,
     has_earlier_message: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum TranscriptEnd {
+pub enum TranscriptState {
     #[default]
     NotBegun,
     Working,
@@ -86,8 +86,8 @@ impl TranscriptHead {
         {
             self.add_entry(position, &entry);
         }
-        self.is_complete |= self.lines >= HEAD_LINES;
-        if self.is_complete {
+        self.has_read_enough |= self.lines >= HEAD_LINES;
+        if self.has_read_enough {
             return ControlFlow::Break(());
         }
         ControlFlow::Continue(())
@@ -97,12 +97,12 @@ impl TranscriptHead {
         match entry.said() {
             Said::Prompt { text, starts_turn } if starts_turn => {
                 self.prompt = first_line(&text).map(|line| Uncached::new(position, line));
-                self.is_complete = true;
+                self.has_read_enough = true;
             }
             Said::Prompt { text, .. } => {
                 self.follows_clear |= text.starts_with("<command-name>/clear<");
             }
-            Said::Reply(_) | Said::Results(_) | Said::ModelFailed(_) => self.is_complete = true,
+            Said::Reply(_) | Said::Results(_) | Said::ModelFailed(_) => self.has_read_enough = true,
             _ => return,
         }
         self.at = self.at.or(entry.at());
@@ -141,19 +141,20 @@ impl TranscriptTail {
         match entry.said() {
             Said::Prompt { starts_turn, .. } if starts_turn => {
                 self.turn_started_at = at;
-                self.is_complete = true;
-                self.become_active(TranscriptEnd::Working, entry);
+                self.has_reply_start = true;
+                self.become_active(TranscriptState::Working, entry);
             }
             Said::Reply(block) => self.add_reply(position, block, entry),
             Said::ModelFailed(error) => {
-                self.is_complete = true;
-                self.become_active(TranscriptEnd::Failed(field::shorten(&error)), entry);
+                self.has_reply_start = true;
+                self.become_active(TranscriptState::Failed(field::shorten(&error)), entry);
             }
-            // A process that exits writes the results of its open calls after it has closed the session.
+            // A process that exits writes the results of its open calls after it has closed the session,
+            // so results must not clear `is_closed`.
             Said::Results(_) => self.has_earlier_message = true,
-            Said::Stopped(stopper) => self.turn = TranscriptEnd::Stopped(stopper),
-            Said::TurnOver if self.turn == TranscriptEnd::Working => {
-                self.turn = TranscriptEnd::Answered;
+            Said::Stopped(stopper) => self.turn = TranscriptState::Stopped(stopper),
+            Said::TurnOver if self.turn == TranscriptState::Working => {
+                self.turn = TranscriptState::Answered;
                 return;
             }
             Said::Closed => {
@@ -171,7 +172,7 @@ impl TranscriptTail {
 
     fn add_reply(&mut self, position: u64, block: ReplyBlock, entry: &TranscriptEntry) {
         if block.id.is_none() || block.id != self.reply_id {
-            self.is_complete |= self.reply_id.is_some() || self.has_earlier_message;
+            self.has_reply_start |= self.reply_id.is_some() || self.has_earlier_message;
             self.reply_id = block.id;
             self.answer_bytes = 0;
             self.answer_sample = None;
@@ -185,14 +186,14 @@ impl TranscriptTail {
             self.answer_sample = Some(Uncached::new(position, sample));
         }
         let turn = if block.ends_turn && block.calls.is_empty() {
-            TranscriptEnd::Answered
+            TranscriptState::Answered
         } else {
-            TranscriptEnd::Working
+            TranscriptState::Working
         };
         self.become_active(turn, entry);
     }
 
-    fn become_active(&mut self, turn: TranscriptEnd, entry: &TranscriptEntry) {
+    fn become_active(&mut self, turn: TranscriptState, entry: &TranscriptEntry) {
         self.turn = turn;
         self.active_at = entry.at().or(self.active_at);
         self.setting = entry.setting();
