@@ -124,7 +124,12 @@ fn failing_again(case: &Case) -> Check {
     let mut series: Vec<&Run> = Vec::new();
     // A child that ran beside the failures does not show that their cause is gone.
     let mut other_end_began_at = None;
-    for (row, run) in siblings(case).filter(|(_, run)| run.is_finished() && !run.is_killed()) {
+    // A restart fails all its runs alike, and has a notice of its own.
+    let cut_off = case.report.restart.as_ref().map_or(&[][..], |it| &it.rows);
+    let has_ended_by_itself = |(row, run): &(usize, &Run)| {
+        run.is_finished() && !run.is_killed() && cut_off.binary_search(row).is_err()
+    };
+    for (row, run) in siblings(case).filter(has_ended_by_itself) {
         if Some(run.last_moment()) <= other_end_began_at {
             if row == case.index {
                 return Check::Healthy;

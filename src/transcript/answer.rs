@@ -47,13 +47,13 @@ static PATTERNS: LazyLock<[Option<Regex>; 5]> = LazyLock::new(|| {
     [NEXT_STEP, GOES_ON, WAIT, CALL_AS_TEXT, READY].map(|pattern| Regex::new(pattern).ok())
 });
 
-/// Whether the text has fewer than a third of the words of an earlier one.
+/// Whether the text has fewer than half of the words of an earlier one.
 pub fn lacks_most_of(text: &str, earlier: &str) -> bool {
     let words_of = |text: &str| -> foldhash::HashSet<String> {
         text.unicode_words().map(str::to_lowercase).collect()
     };
     let (kept, earlier) = (words_of(text), words_of(earlier));
-    3 * earlier.intersection(&kept).count() < earlier.len()
+    2 * earlier.intersection(&kept).count() < earlier.len()
 }
 
 /// Why these last words of a turn are no answer, if they are none.

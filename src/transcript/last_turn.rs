@@ -99,9 +99,10 @@ struct Turn {
     /// The model's last reply has such a call.
     ends_in_work: bool,
     is_cut: bool,
-    /// The longest answer that the model gave before its last words.
-    earlier_answer: String,
-    has_result_since_answer: bool,
+    /// The size of the longest answer that the model gave before its last words.
+    earlier_answer_bytes: usize,
+    /// The first of those answers since the last result of a tool.
+    first_answer: Option<String>,
     /// The model has given its answer in a call, and has done no work since.
     has_answer_call: bool,
     has_call_worked: bool,
@@ -176,7 +177,7 @@ impl TurnReader {
     fn add_result(&mut self, result: &ResultEvent, at: Millis) {
         self.hear(&result.text);
         self.turn.words.has_later_result = true;
-        self.turn.has_result_since_answer = true;
+        self.turn.first_answer = None;
         let Some((purpose, called_at)) = self.open.close(result) else {
             return;
         };
@@ -218,10 +219,15 @@ impl Turn {
     /// Words with which the model meant to stop are an answer, even if something makes it go on.
     fn keep_answer(&mut self) {
         let text = &self.words.text;
-        let is_longer = text.len() > self.earlier_answer.len();
-        if is_longer && !self.is_in_work && !self.is_cut && answer::flaw_of(text, true).is_none() {
-            self.earlier_answer.clone_from(text);
-            self.has_result_since_answer = self.words.has_later_result;
+        if !self.is_in_work
+            && !self.is_cut
+            && !text.is_empty()
+            && answer::flaw_of(text, true).is_none()
+        {
+            self.earlier_answer_bytes = self.earlier_answer_bytes.max(text.len());
+            if !self.words.has_later_result {
+                self.first_answer.get_or_insert_with(|| text.clone());
+            }
         }
     }
 
@@ -263,9 +269,9 @@ impl Turn {
 
     /// A tool's result can change an answer. Without one, the last words should say the same again.
     fn has_lost_earlier_answer(&self) -> bool {
-        let (earlier, last) = (&self.earlier_answer, self.words.text.trim());
-        let is_much_shorter = 2 * last.len() < earlier.len();
-        is_much_shorter || (!self.has_result_since_answer && answer::lacks_most_of(last, earlier))
+        let last = self.words.text.trim();
+        2 * last.len() < self.earlier_answer_bytes
+            || (self.first_answer.iter()).any(|first| answer::lacks_most_of(last, first))
     }
 
     /// An answer is whole if the model ended its work with it, and the result holds all of it.

@@ -368,7 +368,10 @@ fn a_result_is_an_answer_only_if_the_model_ended_its_work_with_it() {
     );
     assert_eq!(incomplete(&[&report, &work, &report], REPORT), None);
     let remark = "I cannot run any tests here, so this change is not verified.";
-    assert_eq!(incomplete(&[&report, &[says(remark)]], remark), replaced);
+    assert_eq!(
+        incomplete(&[&report, &[says(remark), says(remark)]], remark),
+        replaced
+    );
     assert_eq!(incomplete(&[&report, &work, &[says(remark)]], remark), None);
     assert_eq!(incomplete(&[&report, &filler], REPORT), None);
     assert_eq!(incomplete(&[&report], ""), Some(Incomplete::NotKept));

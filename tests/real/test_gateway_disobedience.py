@@ -107,9 +107,10 @@ def test_the_remedies_for_announce_children_give_the_exact_result(lab, operator,
     started = time.time()
     with lab.disobeying(way):
         operator.remedy("admit", label("admitted"))
-        assert await_relayed(lab, parent.play, started) == [ANSWER]
+        # OpenClaw asks a silent model again with the same message.
+        assert set(await_relayed(lab, parent.play, started)) == {ANSWER}
         operator.remedy("redeliver", label("leaf"))
-        assert await_relayed(lab, label("lead"), started) == [ANSWER]
+        assert set(await_relayed(lab, label("lead"), started)) == {ANSWER}
         for remedy, name in (("resume", "resumed"), ("retry", "failed")):
             operator.remedy(remedy, label(name))
             until(lambda name=name: "Operator notice" in lab.heard(label(name)), TIMEOUT, f"the turn of {name}")

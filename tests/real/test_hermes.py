@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import time
 
 from processes import start_time, until
@@ -147,11 +148,19 @@ def test_a_crashed_batch_is_quoted_whole_as_data_in_a_turn_with_no_more_permissi
     assert not (hermes.project / "made").exists()
 
 
-def test_a_redeliver_whose_turn_has_not_begun_is_not_repeated(hermes, unstrand):
+def test_a_redeliver_whose_turn_has_not_begun_is_not_repeated(hermes, unstrand, tmp_path):
     user = unstrand.at(hermes)
+    # This stands before the real program, and holds its start until the test lets it go.
+    held, go = tmp_path / "hermes", tmp_path / "go"
+    real = shutil.which("hermes", path=user.env["PATH"])
+    held.write_text(f'#!/bin/sh\nuntil [ -e {go} ]; do sleep 0.1; done\nexec {real} "$@"\n')
+    held.chmod(0o700)
+    user.env["PATH"] = f"{tmp_path}:{user.env['PATH']}"
     hermes.play("pending")
     assert user.remedy("redeliver", hermes.id("oak"), "--timeout", "1", status=None)["status"] == "unknown"
     assert "an earlier `redeliver`" in refusal(user, "redeliver", hermes.id("oak"))
+    go.touch()
+    hermes.model.gets("top", result("oak"))
     turn_has_ended(hermes)
     assert hermes.model.copies("top", result("oak")) == 1
     assert codes(user) == []

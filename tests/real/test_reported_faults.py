@@ -313,6 +313,7 @@ def test_a_teammate_that_never_starts_is_unaccounted(claude_code, unstrand):
         "TMUX_TMPDIR": claude_code.env["TMPDIR"],
     }
     claude_code.interactive(do(claude_code.child("qa", name="qa")), WAITING, options=("--teammate-mode", "tmux"))
+    claude_code.model.answered("top", 2)
     finding = only_finding_after(5, unstrand.at(claude_code))
     assert finding["code"] == "unaccounted"
     assert "qa@" in finding["summary"]
