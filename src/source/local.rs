@@ -253,11 +253,14 @@ impl Source for LocalSource {
         let mut warnings = snapshot.context.warnings.clone();
         // Without the ledger the transcripts still give all but what was deleted.
         warnings.extend(known.as_ref().err().map(|error| format!("{error:#}")));
-        let mut entries = ledger::update(store, prices, known.unwrap_or_default(), &snapshot.runs);
-        let saved = ledger.save(store, entries.iter_mut());
+        let entries = ledger::update(store, prices, known.unwrap_or_default(), &snapshot.runs);
+        let sum = || {
+            let spending = ledger::summarize(&entries, period, prices, counted);
+            ledger.save_caches(store, prices);
+            spending
+        };
+        let (mut spending, saved) = rayon::join(sum, || ledger.write(store, entries.iter()));
         warnings.extend(saved.err().map(|error| format!("{error:#}")));
-        let mut spending = ledger::summarize(entries, period, prices, counted);
-        ledger.save_caches(store, prices);
         spending.runtime.clone_from(&snapshot.context.runtime);
         spending.warnings.extend(warnings);
         Ok(spending)
@@ -272,7 +275,7 @@ impl Source for LocalSource {
             until: END_OF_TIME,
         };
         let counted = &mut CountedCalls::default();
-        Ok(ledger::summarize(entries, period, &self.settings.prices, counted).runs)
+        Ok(ledger::summarize(&entries, period, &self.settings.prices, counted).runs)
     }
 
     fn search_only(&self, runs: &[Id]) {

@@ -22,9 +22,10 @@ pub fn open(session: &Id, place: &RunPlace) -> Result<Option<Events<'static>>> {
         let own_session = place.is_session.then(|| session.clone());
         let forked_at = place.forked_at.clone();
         let decode = move |line: &[u8], wanted, events: &mut Vec<_>| {
-            let is_copy = claude::line_start(line) == LineStart::Assistant
-                && is_copied_reply(line, own_session.as_deref(), forked_at.as_deref());
             claude::decode(line, wanted, events)?;
+            let is_copy = !events.is_empty()
+                && claude::line_start(line) == LineStart::Assistant
+                && is_copied_reply(line, own_session.as_deref(), forked_at.as_deref());
             events.retain_mut(|event| match &mut event.kind {
                 // That sum includes the sub-agents, and all that was spent before a fork.
                 EventKind::CostSoFar(_) => false,

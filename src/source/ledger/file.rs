@@ -96,11 +96,27 @@ impl CostLedger {
         Ok(entries)
     }
 
-    /// Each row is whole in itself, so it does no harm if another process writes the same one.
+    /// Like [`Self::write`], and marks the entries as saved.
     pub fn save<'a>(
         &self,
         store: &dyn Store,
         entries: impl Iterator<Item = &'a mut LedgerEntry>,
+    ) -> Result<()> {
+        let entries = Vec::from_iter(entries);
+        self.write(store, entries.iter().map(|entry| &**entry))?;
+        if self.is_recording && self.path.is_some() {
+            for entry in entries {
+                entry.is_unsaved = false;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each row is whole in itself, so it does no harm if another process writes the same one.
+    pub fn write<'a>(
+        &self,
+        store: &dyn Store,
+        entries: impl Iterator<Item = &'a LedgerEntry>,
     ) -> Result<()> {
         let unsaved = Vec::from_iter(entries.filter(|entry| entry.is_unsaved));
         let path = self.path.as_ref();
@@ -122,11 +138,7 @@ impl CostLedger {
                 })?;
             }
             Ok(())
-        })?;
-        for entry in unsaved {
-            entry.is_unsaved = false;
-        }
-        Ok(())
+        })
     }
 
     /// Whoever records also keeps the caches. A store's cache would hold the excluded projects too.

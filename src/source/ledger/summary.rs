@@ -15,25 +15,27 @@ pub type CountedCalls = HashSet<u64>;
 
 /// A call that is in several transcripts counts for the oldest run that does not mark it as a copy.
 pub fn summarize(
-    mut entries: Vec<LedgerEntry>,
+    entries: &[LedgerEntry],
     period: Period,
     prices: &Prices,
     counted: &mut CountedCalls,
 ) -> Spending {
-    entries.sort_by_cached_key(|entry| (entry.facts.created_at, entry.facts.id.clone()));
+    let mut counted_by_entry = Vec::from_iter(entries.iter().map(|entry| (entry, Vec::new())));
+    counted_by_entry.sort_by_key(|(entry, _)| (entry.facts.created_at, &entry.facts.id));
     counted.reserve(entries.iter().map(|it| it.account.calls.len()).sum());
     for copies in [false, true] {
-        for entry in &mut entries {
-            entry.account.calls.retain(|call| {
-                call.is_copy != copies || (period.contains(call.at) && counted.insert(call.key))
-            });
+        for (entry, calls) in &mut counted_by_entry {
+            calls.extend(entry.account.calls.iter().filter(|call| {
+                call.is_copy == copies && period.contains(call.at) && counted.insert(call.key)
+            }));
         }
     }
-    let top_sessions = top_sessions(&entries);
-    let runs: Vec<SpentRun> = entries
+    let facts = Vec::from_iter(counted_by_entry.iter().map(|(entry, _)| &entry.facts));
+    let top_sessions = top_sessions(&facts);
+    let runs: Vec<SpentRun> = counted_by_entry
         .par_iter()
-        .filter(|entry| is_in_period(entry, period))
-        .map(|entry| {
+        .filter(|(entry, calls)| !calls.is_empty() || is_listed_without_calls(entry, period))
+        .map(|(entry, calls)| {
             let (session, session_label) = top_sessions[&entry.facts.session].clone();
             SpentRun {
                 facts: entry.facts.clone(),
@@ -41,7 +43,7 @@ pub fn summarize(
                 session_label,
                 is_deleted: entry.is_deleted,
                 is_partial: entry.failure.is_some() || entry.account.fault.is_some(),
-                parts: parts(entry.account.calls.iter(), Some(prices)),
+                parts: parts(calls.iter().copied(), Some(prices)),
             }
         })
         .collect();
@@ -57,22 +59,20 @@ pub fn summarize(
     }
 }
 
-fn is_in_period(entry: &LedgerEntry, period: Period) -> bool {
+fn is_listed_without_calls(entry: &LedgerEntry, period: Period) -> bool {
     let facts = &entry.facts;
     let may_have_spent = entry.failure.is_some() && period.contains(facts.created_at);
-    entry.has_calls() || facts.end.is_some_and(|(at, _)| period.contains(at)) || may_have_spent
+    facts.end.is_some_and(|(at, _)| period.contains(at)) || may_have_spent
 }
 
 /// For each entry's session, the key and the label of the top-level session above it.
-fn top_sessions(entries: &[LedgerEntry]) -> HashMap<Id, (Id, Option<Box<str>>)> {
-    let by_session: HashMap<&Id, &LedgerFacts> = entries
-        .iter()
-        .map(|entry| (&entry.facts.session, &entry.facts))
-        .collect();
+fn top_sessions(runs: &[&LedgerFacts]) -> HashMap<Id, (Id, Option<Box<str>>)> {
+    let by_session: HashMap<&Id, &LedgerFacts> =
+        runs.iter().map(|&run| (&run.session, run)).collect();
     let mut tops = HashMap::<Id, (Id, Option<Box<str>>)>::default();
-    for entry in entries {
+    for run in runs {
         let mut path = HashSet::default();
-        let mut session = &entry.facts.session;
+        let mut session = &run.session;
         // The set of visited sessions also ends a cycle of parents.
         while !tops.contains_key(session)
             && path.insert(session)
