@@ -9,14 +9,21 @@ use crate::support::clock::{DAY, Millis};
 use crate::support::noise;
 use crate::support::text::{clip, count};
 
-pub const RULES: &[Rule] = &[failing_again, no_answer, spawns_refused, spawns_repeated];
+pub const RULES: &[Rule] = &[
+    failing_again,
+    handed_down,
+    no_answer,
+    failure_hidden,
+    spawns_refused,
+    spawns_repeated,
+];
 
 /// The harm is done and nobody waits, so these findings end by themselves after this long.
 pub const RECENT: Millis = DAY;
 /// This many failures in a row are a series. One or two are ordinary.
 pub const SERIES: usize = 3;
 
-pub(super) fn last_turn<'a>(case: &Case<'a>) -> Option<&'a LastTurn> {
+pub fn last_turn<'a>(case: &Case<'a>) -> Option<&'a LastTurn> {
     case.context.activities.last_turns.get(&case.run.id)
 }
 
@@ -31,6 +38,55 @@ fn siblings<'a>(case: &Case<'a>) -> impl Iterator<Item = (usize, &'a Run)> {
     rows.map(move |&row| (row, report.run(row)))
 }
 
+/// Whether the run ended long ago, or its parent has since spawned the same work again.
+fn is_history(case: &Case) -> bool {
+    case.run.ended_at().is_some_and(|ended_at| {
+        case.past(ended_at + RECENT)
+            || siblings(case)
+                .take_while(|(_, later)| later.created_at > ended_at)
+                .any(|(_, later)| later.label.is_some() && later.label == case.run.label)
+    })
+}
+
+/// A parent can handle a failure only if it was told of one.
+fn failure_hidden(case: &Case) -> Check {
+    let (Some(error), Some(ended_at)) = (case.run.error(), case.run.ended_at()) else {
+        return Check::Healthy;
+    };
+    if !case.run.completion.hides_failure || is_history(case) {
+        return Check::Healthy;
+    }
+    let sentence =
+        format!("Has no whole answer, because {error}. Its parent was told that it completed.");
+    Check::Fault(suspect(Code::NoAnswer, ended_at, Action::Retry, sentence))
+}
+
+/// Each run of a line of descendants met the same error, and gave the work to a child.
+fn handed_down(case: &Case) -> Check {
+    let Some(line) = last_turn(case).and_then(|turn| turn.handed_down.as_ref()) else {
+        return Check::Healthy;
+    };
+    if is_history(case) {
+        return Check::Healthy;
+    }
+    let sentence = format!(
+        "Is the first of {} that handed the work down after the same error: {}",
+        count(line.count as usize, "run"),
+        line.error
+    );
+    let action = if case.run.is_finished() {
+        Action::Retry
+    } else {
+        Action::Kill
+    };
+    Check::Fault(suspect(
+        Code::FailingAgain,
+        case.run.created_at,
+        action,
+        sentence,
+    ))
+}
+
 /// The run is recorded as a success, but its parent got no whole answer.
 fn no_answer(case: &Case) -> Check {
     let (Some(incomplete), Some(ended_at)) = (
@@ -39,9 +95,6 @@ fn no_answer(case: &Case) -> Check {
     ) else {
         return Check::Healthy;
     };
-    let was_done_again = siblings(case)
-        .take_while(|(_, later)| later.created_at > ended_at)
-        .any(|(_, later)| later.label.is_some() && later.label == case.run.label);
     // A child that outlives the run has a verdict of its own.
     let mut children = case
         .report
@@ -51,12 +104,7 @@ fn no_answer(case: &Case) -> Check {
         && children.any(|child| child.is_unended() || child.last_moment() > ended_at);
     let is_being_kept =
         *incomplete == Incomplete::NotKept && case.run.completion.captured_at.is_none();
-    if was_done_again
-        || is_being_kept
-        || has_reason_to_wait
-        || !case.run.should_have_answer()
-        || case.past(ended_at + RECENT)
-    {
+    if is_being_kept || has_reason_to_wait || !case.run.should_have_answer() || is_history(case) {
         return Check::Healthy;
     }
     let sentence = describe(incomplete);

@@ -143,6 +143,9 @@ pub struct Completion {
     /// When an operator admitted an answer that the parent has not been told yet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub untold_since: Option<Millis>,
+    /// The run failed, and its runtime gave its last words to the parent as those of a success.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hides_failure: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,9 +1,9 @@
-//! Reads the last turn of the runs and sessions that stopped recently. Older ones are settled
-//! history, and cost nothing.
+//! Reads the last turn of the runs and sessions that stopped recently, and of the runs that wait for
+//! children. Older ones are settled history, and cost nothing.
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::freshness::Freshness;
@@ -19,16 +19,17 @@ use crate::transcript::last_turn;
 pub struct LastTurns {
     /// A command that is about these runs needs no verdict of the others.
     pub only: Option<Vec<Id>>,
-    runs: HashMap<Id, StoppedRun>,
+    runs: HashMap<Id, JudgedRun>,
     /// Only the turns that went wrong.
     table: Arc<HashMap<Id, LastTurn>>,
 }
 
-struct StoppedRun {
+struct JudgedRun {
     run: Arc<Run>,
     freshness: Freshness,
     turn: LastTurn,
     answer: Option<AnswerDigest>,
+    last_call_error: Option<Box<str>>,
 }
 
 /// What stopped before this time is settled history. It follows the store's own last moment, so
@@ -41,15 +42,17 @@ pub fn recent_since<'a>(runs: impl Iterator<Item = &'a Arc<Run>>) -> Millis {
 impl LastTurns {
     pub fn follow(&mut self, store: &dyn Store, runs: &[Arc<Run>]) {
         let since = recent_since(runs.iter());
+        let recent = runs.iter().filter(|run| run.last_moment() >= since);
+        let parents: HashSet<&Id> = recent.clone().map(|run| &run.requester).collect();
         let is_wanted = |run: &&Arc<Run>| {
             let is_stopped_session = run.is_session() && (run.is_idle() || run.is_over());
-            run.last_moment() >= since
-                && (is_stopped_session || run.should_have_answer() || is_cut_off(run))
+            let is_lead = is_at_work(run) && parents.contains(&run.session);
+            (is_stopped_session || is_lead || run.should_have_answer() || is_cut_off(run))
                 && self.only.as_ref().is_none_or(|ids| ids.contains(&run.id))
         };
         let mut earlier = std::mem::take(&mut self.runs);
         let mut unread = Vec::new();
-        for run in runs.iter().filter(is_wanted) {
+        for run in recent.filter(is_wanted) {
             match earlier.remove(&run.id) {
                 Some(known) if known.is_current(store, run) => {
                     self.runs.insert(run.id.clone(), known);
@@ -57,13 +60,21 @@ impl LastTurns {
                 _ => unread.push(run),
             }
         }
-        let read = |run: &Arc<Run>| (run.id.clone(), StoppedRun::read(store, run));
-        self.runs.par_extend(unread.into_par_iter().map(read));
+        let read = |run: &Arc<Run>| (run.id.clone(), JudgedRun::read(store, run));
+        // Transcripts in a database share one connection, and threads would only queue for that.
+        if unread
+            .first()
+            .is_none_or(|run| store.events_version(run).is_some())
+        {
+            self.runs.extend(unread.into_iter().map(read));
+        } else {
+            self.runs.par_extend(unread.into_par_iter().map(read));
+        }
         let mut table: HashMap<Id, LastTurn> = self
             .runs
             .iter()
-            .filter(|(_, stopped)| stopped.turn != LastTurn::default())
-            .map(|(id, stopped)| (id.clone(), stopped.turn.clone()))
+            .filter(|(_, judged)| judged.turn != LastTurn::default())
+            .map(|(id, judged)| (id.clone(), judged.turn.clone()))
             .collect();
         let answered = self
             .runs
@@ -71,6 +82,11 @@ impl LastTurns {
             .filter_map(|it| Some((&*it.run, it.answer?)));
         for (last, repeats) in repeated_work::find(answered) {
             table.entry(last.id.clone()).or_default().repeats = Some(repeats);
+        }
+        let failed =
+            (self.runs.values()).filter_map(|it| Some((&*it.run, it.last_call_error.as_deref()?)));
+        for (first, line) in repeated_work::find_handed_down(failed) {
+            table.entry(first.id.clone()).or_default().handed_down = Some(line);
         }
         self.table = Arc::new(table);
     }
@@ -80,31 +96,40 @@ impl LastTurns {
     }
 }
 
+fn is_at_work(run: &Run) -> bool {
+    (run.is_live() || run.is_yielded()) && !run.is_session()
+}
+
 fn is_cut_off(run: &Run) -> bool {
     run.interrupted_at.is_some() && !run.is_session()
 }
 
-impl StoppedRun {
+impl JudgedRun {
     fn read(store: &dyn Store, run: &Arc<Run>) -> Self {
         let mut freshness = Freshness::default();
         let turn = freshness.read(store, run, |events| match events {
             Some(events) if run.is_session() => last_turn::of_session(events),
             Some(events) if is_cut_off(run) => last_turn::of_cut_off_run(events),
-            Some(events) => last_turn::of_run(events, run.completion.result_bytes as usize),
-            None => Ok(LastTurn::default()),
+            Some(events) if is_at_work(run) => last_turn::of_lead(events),
+            Some(events) if !store.is_command(run) => {
+                last_turn::of_run(events, run.completion.result_bytes as usize)
+            }
+            _ => Ok(LastTurn::default()),
         });
         let mut turn = turn.unwrap_or_default();
         Self {
             run: Arc::clone(run),
             freshness,
             answer: turn.answer.take(),
+            last_call_error: turn.last_call_error.take(),
             turn,
         }
     }
 
     /// A transcript can get its last lines a moment after the run's record says that it ended.
     fn is_current(&self, store: &dyn Store, run: &Arc<Run>) -> bool {
+        let is_final = self.turn == LastTurn::default() && !is_at_work(run);
         (Arc::ptr_eq(&self.run, run) || self.run == *run)
-            && (self.turn == LastTurn::default() || self.freshness.is_current(store, run))
+            && (is_final || self.freshness.is_current(store, run))
     }
 }

@@ -1,9 +1,13 @@
-//! Finds a parent that spawns the same work again and again. Each spawn looks new in the parent's
-//! transcript, because it has a new id and often a new turn, so the children are compared.
+//! Finds work that is spawned again and again, by one parent or down a line of descendants. Each
+//! spawn looks new in its parent's transcript, so the runs are compared with each other.
 
-use crate::model::Run;
-use crate::model::activity::{AnswerDigest, RepeatedWork};
+use foldhash::HashMap;
+
+use crate::model::activity::{AnswerDigest, HandedDown, RepeatedWork};
+use crate::model::outcome_rules::SERIES;
+use crate::model::{Id, Run};
 use crate::support::clock::{MINUTE, Millis};
+use crate::support::noise;
 
 /// After a longer pause, the same work comes from a schedule.
 const LONGEST_PAUSE: Millis = MINUTE;
@@ -37,6 +41,32 @@ fn is_repeated_by((run, answer): &Answered, (next, next_answer): &Answered) -> b
             || (answer.bytes >= DISTINCT_ANSWER_BYTES && without_digits(run) == without_digits(next)))
 }
 
+/// The first run of each line, given the runs whose last call failed, each with its error.
+pub fn find_handed_down<'a>(
+    runs: impl Iterator<Item = (&'a Run, &'a str)>,
+) -> Vec<(&'a Run, HandedDown)> {
+    let mut runs = Vec::from_iter(runs);
+    // A child is newer than its parent, so the line below a run is known when its turn comes.
+    runs.sort_unstable_by_key(|(run, _)| std::cmp::Reverse(run.created_at));
+    let key = |session: &'a Id, error: &str| (session, noise::remove(error).to_string());
+    let sessions =
+        foldhash::HashSet::from_iter(runs.iter().map(|(run, error)| key(&run.session, error)));
+    let mut below = HashMap::<_, u32>::default();
+    let mut lines = Vec::new();
+    for (run, error) in runs {
+        let count = 1 + below.get(&key(&run.session, error)).unwrap_or(&0);
+        let parent = key(&run.requester, error);
+        if sessions.contains(&parent) {
+            let longest = below.entry(parent).or_default();
+            *longest = count.max(*longest);
+        } else if count as usize >= SERIES {
+            let error = error.into();
+            lines.push((run, HandedDown { count, error }));
+        }
+    }
+    lines
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -53,6 +83,23 @@ mod tests {
         let answers = hashes.map(|hash| AnswerDigest { hash, bytes });
         let found = find(runs.iter().zip(answers));
         found.first().map(|(_, repeats)| repeats.count)
+    }
+
+    #[test]
+    fn only_the_same_error_in_three_generations_is_handed_down() {
+        let line = |parents: [&str; 3], errors: [&str; 3]| {
+            let runs = Vec::from_iter(["a", "b", "c"].iter().zip(parents).zip(0..).map(
+                |((id, parent), created_at)| Run {
+                    created_at,
+                    ..announce(id).under(parent)
+                },
+            ));
+            let found = find_handed_down(runs.iter().zip(errors));
+            Vec::from_iter(found.iter().map(|(run, it)| (run.id.to_string(), it.count)))
+        };
+        assert_eq!(line(["top", "a", "b"], ["denied"; 3]), [("a".into(), 3)]);
+        assert_eq!(line(["top", "a", "a"], ["denied"; 3]), []);
+        assert_eq!(line(["top", "a", "b"], ["denied", "gone", "denied"]), []);
     }
 
     #[test]

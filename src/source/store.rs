@@ -56,6 +56,11 @@ pub trait Store: Send + Sync {
         LifeSigns::default()
     }
 
+    /// Whether the run is a command. It has no model, so its exit status is a whole answer.
+    fn is_command(&self, _run: &Run) -> bool {
+        false
+    }
+
     /// Adds what the store records apart from the run's transcript. By default a transcript has
     /// every billed call, so a run that failed before its first one has spent nothing.
     fn complete_usage(&self, run: &Run, usage: &mut Usage) {

@@ -35,13 +35,15 @@ const WAIT: &str = r"(?xi-u)
 /// The text ends in a tool call that the runtime did not take as one.
 const CALL_AS_TEXT: &str = r"(?-u)(?:</(?:\w+:)?(?:invoke|function_calls|function|tool_call|tool_use)>|<\|tool_call\w*\|>)$";
 
-/// The model only says that it is ready, or asks what its task is.
+/// The model only says that it is ready or has understood, or asks what its task is.
 const READY: &str = r"(?xi-u)
     \bready\x20(?:for\x20(?:\w+\x20){0,2}(?:task|instruction|assignment|request)|to\x20(?:help|assist|start|begin))
     | \b(?:awaiting|waiting\x20for)\x20(?:\w+\x20){0,2}(?:task|instruction|assignment)
     | \bstanding\x20by\b | \bhow\x20(?:can|may)\x20i\x20(?:help|assist)
     | \bwhat\x20(?:would\x20you\x20like|do\x20you\x20want)\x20me\x20to | \bwhat\x20should\x20i\x20(?:do|work)
-    | \b(?:no|(?:don't|do\x20not)\x20(?:see|have)\x20an?y?)\x20(?:\w+\x20)?task\b";
+    | \b(?:no|(?:don't|do\x20not)\x20(?:see|have)\x20an?y?)\x20(?:\w+\x20)?task\b
+    | ^ (?:understood|acknowledged|got\x20it|will\x20do|noted) (?:[.!]* $ | [.!,]\s+ i(?:'ll|\x20will)\x20)
+    | ^ i(?:'ll|\x20will)\x20 (?:[^.!?\n]|\.\w)* \b(?:instructions|guidelines|rules)\b (?:[^.!?\n]|\.\w)* \.? $";
 
 static PATTERNS: LazyLock<[Option<Regex>; 5]> = LazyLock::new(|| {
     [NEXT_STEP, GOES_ON, WAIT, CALL_AS_TEXT, READY].map(|pattern| Regex::new(pattern).ok())
@@ -117,5 +119,14 @@ mod tests {
         let ready = "The context is loaded. Ready for the next task.";
         assert_eq!(flaw_of(ready, false), Some(Incomplete::NoTask));
         assert_eq!(flaw_of(ready, true), None);
+        for (words, has_no_task) in [
+            ("Understood.", true),
+            ("Got it, I'll follow AGENTS.md here.", true),
+            ("I will keep to the instructions in AGENTS.md.", true),
+            ("Understood. The answer is nine.", false),
+            ("OK", false),
+        ] {
+            assert_eq!(flaw_of(words, false).is_some(), has_no_task, "{words}");
+        }
     }
 }

@@ -23,14 +23,15 @@ const FUTILE_CALLS: usize = 3;
 
 /// `result_bytes` is the size of the result that the runtime has kept. What cannot be read shows no fault.
 pub fn of_run(events: &dyn EventStream, result_bytes: usize) -> Result<LastTurn> {
-    let mut turn = Turn::default();
+    let mut reader = TurnReader::default();
     for records in RECORDS_OF_RUN {
         let start = events.tail_start(records)?;
-        turn = TurnReader::read(events, start)?.turn;
-        if start == 0 || turn.has_prompt || turn.has_call_worked {
+        reader = TurnReader::read(events, start)?;
+        if start == 0 || reader.turn.has_prompt || reader.turn.has_call_worked {
             break;
         }
     }
+    let turn = reader.turn;
     let words = turn.words.text.trim();
     Ok(LastTurn {
         answer: (!words.is_empty()).then(|| AnswerDigest {
@@ -38,6 +39,16 @@ pub fn of_run(events: &dyn EventStream, result_bytes: usize) -> Result<LastTurn>
             bytes: words.len(),
         }),
         incomplete: turn.incomplete(result_bytes),
+        last_call_error: reader.last_call_error,
+        ..LastTurn::default()
+    })
+}
+
+/// A run that still waits for its children has no answer to judge, so only its last call counts.
+pub fn of_lead(events: &dyn EventStream) -> Result<LastTurn> {
+    let reader = TurnReader::read(events, events.tail_start(RECORDS_OF_RUN[0])?)?;
+    Ok(LastTurn {
+        last_call_error: reader.last_call_error,
         ..LastTurn::default()
     })
 }
@@ -83,6 +94,7 @@ struct TurnReader {
     refused_spawns: Option<RefusedSpawns>,
     unheard_spawns: Vec<(Id, Millis)>,
     model_failure: Option<(Millis, Box<str>)>,
+    last_call_error: Option<Box<str>>,
 }
 
 /// What has happened since the last prompt.
@@ -149,7 +161,7 @@ impl TurnReader {
                     self.turn.are_words_closed = true;
                     self.turn.ends_in_work = false;
                 }
-                // The engine marks the start of a command's turn as a reply, but gives that no time.
+                // The engine marks the start of a turn as a reply, but gives that no time.
                 self.turn.has_reply |= event.at.is_some();
             }
             EventKind::Text(text) if !text.trim().is_empty() => self.turn.add_text(&text),
@@ -182,6 +194,9 @@ impl TurnReader {
             return;
         };
         self.turn.add_result(purpose, result);
+        if purpose == Purpose::Work {
+            self.last_call_error = one_line(&result.text).filter(|_| result.has_failed());
+        }
         let Purpose::Spawn { replies_in_json } = purpose else {
             return;
         };

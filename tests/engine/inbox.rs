@@ -28,6 +28,18 @@ fn leads_at_every_depth_yield_and_are_woken_with_their_childrens_results() {
 }
 
 #[test]
+fn a_command_that_is_woken_and_prints_nothing_has_no_finding() {
+    let swarm = Swarm::of(
+        r#"case $UNSTRAND_TURN:$(cat) in
+           1:lead) call sessions_spawn '{"task": "leaf"}'; call sessions_yield;;
+           esac"#,
+    );
+    swarm.spawn(json!({"task": "lead"}));
+    assert_eq!(each(&swarm.inbox(), "result"), [""]);
+    assert_eq!(swarm.json(&["audit", "--json"], 0)["findings"], json!([]));
+}
+
+#[test]
 fn a_child_that_yields_with_nothing_to_wait_for_is_not_left_asleep() {
     let swarm = Swarm::of(r#"call sessions_yield '{"message": "all I have"}'"#);
     swarm.spawn(json!({"task": "t"}));

@@ -9,9 +9,11 @@ from string import ascii_lowercase
 
 from processes import until
 from rig.claude_code import api
-from rig.claude_code.program import READ, load, stop
+from rig.claude_code.program import ALLOWED, READ, load, stop
+from rig.claude_code.program import shell as claude_shell
 from rig.codex.program import V1, encrypted, shell, v2, wait
 from rig.hermes.program import delegate
+from rig.hermes.program import shell as hermes_shell
 from rig.steps import SILENT, WAITING, do, done, fail, result, say, task
 
 
@@ -317,3 +319,31 @@ def test_a_teammate_that_never_starts_is_unaccounted(claude_code, unstrand):
     finding = only_finding_after(5, unstrand.at(claude_code))
     assert finding["code"] == "unaccounted"
     assert "qa@" in finding["summary"]
+
+
+def test_a_denied_command_that_is_handed_down_is_one_finding(claude_code, unstrand):
+    """anthropics/claude-code 68430: each child is denied the same command, and asks a child of its own to run it."""
+    claude_code.configure(permissions={"allow": ALLOWED, "deny": ["Bash(git clone *)"], "defaultMode": "default"})
+    clone = do(claude_shell("git clone ./upstream copy"))
+    gives_up = say("I may not run git clone, so the repository was not fetched.", again=True)
+    child = claude_code.child("third", clone, gives_up)
+    for label in ("second", "first"):
+        child = claude_code.child(label, clone, do(child), gives_up)
+    claude_code.interactive(do(child), WAITING)
+    claude_code.model.gets("top", "was not fetched")
+    finding = only_finding_after(0, unstrand.at(claude_code))
+    assert (finding["code"], finding["label"]) == ("failing-again", "first")
+    assert "3 runs" in finding["summary"]
+    assert "has been denied" in finding["summary"]
+
+
+def test_a_spent_budget_that_is_reported_as_completed_is_no_answer(hermes, unstrand):
+    """NousResearch/hermes-agent 70834: the child stops halfway, and its parent gets a tick and a summary."""
+    hermes.configure(delegation={"max_iterations": 4})
+    work = [do(hermes_shell(f"echo item {number}")) for number in range(4)]
+    child = hermes.script("serial", *work, say("I checked 4 of the 30 items.", again=True))
+    hermes.interactive(do(delegate(child)), WAITING)
+    hermes.model.gets("top", "status=completed")
+    finding = only_finding_after(0, unstrand.at(hermes))
+    assert finding["code"] == "no-answer"
+    assert "budget" in finding["summary"]

@@ -20,6 +20,20 @@ pub struct LastTurn {
     pub answer: Option<AnswerDigest>,
     /// Only the last run of such a series has this.
     pub repeats: Option<RepeatedWork>,
+    /// The error of its last call, not counting spawns. The source takes this out, and sets
+    /// `handed_down` from it.
+    #[serde(skip)]
+    pub last_call_error: Option<Box<str>>,
+    /// Only the first run of such a line has this.
+    pub handed_down: Option<HandedDown>,
+}
+
+/// A run, its child, that child's child and so on have each stopped at the same error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HandedDown {
+    pub count: u32,
+    /// It is not yet safe for a terminal.
+    pub error: Box<str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -13,7 +13,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-pub use last_turn::{AnswerDigest, CutOffCall, Incomplete, LastTurn, RefusedSpawns, RepeatedWork};
+pub use last_turn::{
+    AnswerDigest, CutOffCall, HandedDown, Incomplete, LastTurn, RefusedSpawns, RepeatedWork,
+};
 pub use live::{Activity, Doing, ModelFailure, Pattern, Quota, RecentCall, Repetition};
 pub use log::{
     CallResult, LogCursor, LogEntry, LogPage, ModelCall, RunLog, StreamCursor, ToolCall,

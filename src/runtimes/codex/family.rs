@@ -16,7 +16,7 @@ use crate::support::clock::Millis;
 use crate::transcript::EventFault;
 
 const FINAL_ANSWER_OPENING: &str = "Message Type: FINAL_ANSWER";
-const NO_SLOT: &str = "thread limit reached";
+pub const NO_SLOT: &str = "thread limit reached";
 
 /// A result that a person may have pasted into the parent.
 pub struct KnownResult {

@@ -1,10 +1,13 @@
 //! The rules for Codex's threads. All but one are shared with other runtimes.
 
+use super::family::NO_SLOT;
 use crate::model::handover_rules::{orphaned, unreported};
+use crate::model::outcome_rules::last_turn;
 use crate::model::plan::Action;
 use crate::model::progress_rules::{looping, needs_approval, silent, stalled};
 use crate::model::rule::{Case, Check, Diagnosis, Rule};
 use crate::model::{Code, Verdict};
+use crate::support::text::count;
 
 pub const RULES: &[Rule] = &[
     unreported,
@@ -22,9 +25,12 @@ fn slots_held(case: &Case) -> Check {
     let Some(&since) = case.context.slots_held.get(&case.run.id) else {
         return Check::Healthy;
     };
+    let refused = last_turn(case).and_then(|turn| turn.refused_spawns.as_ref());
+    let tries = refused.map(|it| format!(" ({} in a row)", count(it.count as usize, "time")));
     let sentence = format!(
-        "Could not spawn a child {}, because finished children hold its slots until it closes them. Tell it to close them, or dismiss this.",
-        case.ago(since)
+        "Could not spawn a child {}: {NO_SLOT}{}. Finished children hold its slots until it closes them. Tell it to close them, or dismiss this.",
+        case.ago(since),
+        tries.unwrap_or_default()
     );
     Check::Fault(Diagnosis::new(
         Code::SlotsHeld,

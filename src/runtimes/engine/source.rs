@@ -183,6 +183,10 @@ impl Store for SwarmStore {
         }
     }
 
+    fn is_command(&self, run: &Run) -> bool {
+        self.read_summary(&run.id).is_ok_and(|run| !run.is_claude)
+    }
+
     /// A command has no usage. The store keeps Claude's sums, also if its turn files are gone.
     fn complete_usage(&self, run: &Run, usage: &mut Usage) {
         if usage.tokens().is_some() {

@@ -87,6 +87,14 @@ impl ChildFacts<'_> {
         matches!(last.kind, TurnStage::Answered(_)).then_some(last.id)
     }
 
+    /// A child whose model call failed is `completed` too, but then its parent is given the error.
+    pub fn has_words_told_as_success(&self) -> bool {
+        let stage = self.child.last_message().map(|last| &last.kind);
+        let end = self.membership.and_then(|membership| membership.end());
+        matches!(stage, Some(TurnStage::Answered(_) | TurnStage::Empty))
+            && end.is_some_and(|end| end.status == "completed")
+    }
+
     /// `has_running_sibling` says whether a child of the same batch has yet to end.
     pub fn standing(
         &self,

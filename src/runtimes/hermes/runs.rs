@@ -248,6 +248,7 @@ impl RunBuilder<'_> {
             run.completion.captured_at = Some(last.at);
             run.completion.result_bytes = last.bytes.try_into().unwrap_or(u32::MAX);
         }
+        run.completion.hides_failure = run.has_failed() && facts.has_words_told_as_success();
         if is_settled {
             run.closed_at = Some(run.last_moment());
         } else if let Some(result) = result {
