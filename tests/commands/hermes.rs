@@ -215,7 +215,7 @@ fn a_spent_budget_or_a_made_up_answer_is_no_success() {
         sql(&home, &format!("UPDATE messages SET {change} WHERE {rows}"));
         let run = listed(&home, "cedar");
         assert_eq!(run["execution"]["outcome"], "error", "{change}");
-        assert_eq!(run["code"], "no-answer", "{change}");
+        assert_eq!(findings(&home), ["cedar no-answer"], "{change}");
     }
 }
 
