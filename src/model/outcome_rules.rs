@@ -182,7 +182,9 @@ fn failing_again(case: &Case) -> Check {
             if row == case.index {
                 return Check::Healthy;
             }
-        } else if !run.error().is_some_and(|other| is_same_error(error, other)) {
+        } else if !run.error().is_some_and(|other| {
+            error == other || noise::kind_of_error(error) == noise::kind_of_error(other)
+        }) {
             other_end_began_at.get_or_insert(run.created_at);
         } else if series.is_empty() && row != case.index {
             return Check::Healthy;
@@ -194,17 +196,13 @@ fn failing_again(case: &Case) -> Check {
         return Check::Healthy;
     };
     let sentence = format!(
-        "Is the last of {} of {} that failed, each with: {}",
+        "Is the last of {} of {} that failed alike. Its error is: {}",
         count(series.len(), "child"),
         case.parent_name(),
         clip(error, 200)
     );
     let since = first.created_at;
     Check::Fault(suspect(Code::FailingAgain, since, Action::Retry, sentence))
-}
-
-fn is_same_error(one: &str, other: &str) -> bool {
-    one == other || noise::remove(one) == noise::remove(other)
 }
 
 /// A spawn that is refused leaves no run, so only the parent's transcript shows it.
@@ -296,9 +294,9 @@ mod tests {
     fn three_children_that_fail_alike_are_one_finding_until_a_later_one_succeeds() {
         let failing = || {
             vec![
-                child(9, Some("no quota (id r-1)")),
-                child(6, Some("no quota (id r-2)")),
-                child(3, Some("no quota (id r-3)")),
+                child(9, Some("no quota (id r-1), used 2139")),
+                child(6, Some("no quota (id r-2), used 2140")),
+                child(3, Some("no quota (id r-3), used 987")),
             ]
         };
         assert_eq!(codes(up(), failing()), [Code::FailingAgain]);

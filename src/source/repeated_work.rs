@@ -48,7 +48,7 @@ pub fn find_handed_down<'a>(
     let mut runs = Vec::from_iter(runs);
     // A child is newer than its parent, so the line below a run is known when its turn comes.
     runs.sort_unstable_by_key(|(run, _)| std::cmp::Reverse(run.created_at));
-    let key = |session: &'a Id, error: &str| (session, noise::remove(error).to_string());
+    let key = |session: &'a Id, error: &str| (session, noise::kind_of_error(error));
     let sessions =
         foldhash::HashSet::from_iter(runs.iter().map(|(run, error)| key(&run.session, error)));
     let mut below = HashMap::<_, u32>::default();

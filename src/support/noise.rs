@@ -39,3 +39,8 @@ pub fn remove(text: &str) -> String {
         None => text,
     }
 }
+
+/// Two errors are alike if this leaves the same of both. A failure whose numbers move is still no progress.
+pub fn kind_of_error(error: &str) -> String {
+    remove(error).replace(char::is_numeric, "")
+}

@@ -16,8 +16,18 @@ const NEXT_STEP: &str = r"(?xi-u)
     (?:let\x20me|let's|i'll|i\x20will|i'm\x20going\x20to|i\x20am\x20going\x20to)\x20
     (?:(?:now|first|also|just|quickly)\x20)*
     (?:start|begin|continue|proceed|check|look|read|search|find|examine|explore|inspect|investigate
-      |analy[sz]e|review|verify|run|test|try|write|create|add|fix|update|implement|compile|do|get)\b
+      |analy[sz]e|review|verify|run|test|try|write|create|add|fix|update|implement|compile|do|get
+      |use|call|fetch|open|list|edit|apply|build|install|gather|make)\b
     (?:[^.!?\n]|\.\w)* [.:]* $";
+/// The whole text is one sentence about what the model will do. The group is its next word.
+const PROMISE: &str = r"(?xi-u)
+    ^ (?:(?:ok|okay|sure|now|first)[,.!]?\x20)*
+    (?:let\x20me|i'll|i\x20will|i'm\x20going\x20to|i\x20am\x20going\x20to)\x20 (\w+)
+    (?:[^.!?:\n]|\.\w)* [.:]* $";
+/// After these words, such a sentence is a decision or a greeting.
+const NO_PROMISE: [&str; 8] = [
+    "not", "never", "know", "leave", "say", "go", "choose", "pick",
+];
 /// The last sentence says that the work is not over.
 const GOES_ON: &str = r"(?xi-u)
     (?: (?:^|[.!\n]\s*) (?:(?:now|still)\x20)?
@@ -42,11 +52,10 @@ const READY: &str = r"(?xi-u)
     | \bstanding\x20by\b | \bhow\x20(?:can|may)\x20i\x20(?:help|assist)
     | \bwhat\x20(?:would\x20you\x20like|do\x20you\x20want)\x20me\x20to | \bwhat\x20should\x20i\x20(?:do|work)
     | \b(?:no|(?:don't|do\x20not)\x20(?:see|have)\x20an?y?)\x20(?:\w+\x20)?task\b
-    | ^ (?:understood|acknowledged|got\x20it|will\x20do|noted) (?:[.!]* $ | [.!,]\s+ i(?:'ll|\x20will)\x20)
-    | ^ i(?:'ll|\x20will)\x20 (?:[^.!?\n]|\.\w)* \b(?:instructions|guidelines|rules)\b (?:[^.!?\n]|\.\w)* \.? $";
+    | ^ (?:understood|acknowledged|got\x20it|will\x20do|noted) (?:[.!]* $ | [.!,]\s+ i(?:'ll|\x20will)\x20)";
 
-static PATTERNS: LazyLock<[Option<Regex>; 5]> = LazyLock::new(|| {
-    [NEXT_STEP, GOES_ON, WAIT, CALL_AS_TEXT, READY].map(|pattern| Regex::new(pattern).ok())
+static PATTERNS: LazyLock<[Option<Regex>; 6]> = LazyLock::new(|| {
+    [NEXT_STEP, PROMISE, GOES_ON, WAIT, CALL_AS_TEXT, READY].map(|pattern| Regex::new(pattern).ok())
 });
 
 /// Whether the text has fewer than half of the words of an earlier one.
@@ -60,12 +69,16 @@ pub fn lacks_most_of(text: &str, earlier: &str) -> bool {
 
 /// Why these last words of a turn are no answer, if they are none.
 pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
-    let [next_step, goes_on, wait, call_as_text, ready] = &*PATTERNS;
+    let [next_step, promise, goes_on, wait, call_as_text, ready] = &*PATTERNS;
     let words = words.trim();
     let is_short = words.len() <= LONGEST_ANNOUNCEMENT;
     let end = &words[words.floor_char_boundary(words.len().saturating_sub(LONGEST_ANNOUNCEMENT))..];
     let end = end.replace('’', "'").replace('…', "...");
     let has = |pattern: &Option<Regex>| pattern.iter().any(|it| it.is_match(end.as_bytes()));
+    let only_promises = || {
+        let found = promise.as_ref().and_then(|it| it.captures(end.as_bytes()));
+        found.is_some_and(|found| !NO_PROMISE.iter().any(|word| word.as_bytes() == &found[1]))
+    };
     if has(call_as_text) {
         Some(Incomplete::CallAsText)
     } else if is_short && !has_worked && has(ready) {
@@ -73,7 +86,8 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
     } else if is_short && has(wait) {
         Some(Incomplete::Waiting)
     } else {
-        (is_short && (has(next_step) || has(goes_on))).then_some(Incomplete::Announcement)
+        (is_short && (has(next_step) || has(goes_on) || (!has_worked && only_promises())))
+            .then_some(Incomplete::Announcement)
     }
 }
 
@@ -119,14 +133,18 @@ mod tests {
         let ready = "The context is loaded. Ready for the next task.";
         assert_eq!(flaw_of(ready, false), Some(Incomplete::NoTask));
         assert_eq!(flaw_of(ready, true), None);
-        for (words, has_no_task) in [
+        for (words, is_flawed) in [
+            ("I'll query the registry for the latest release.", true),
+            ("I will not delete those files.", false),
+            ("I'll go with the second design.", false),
+            ("I'll be brief: there are nine.", false),
             ("Understood.", true),
             ("Got it, I'll follow AGENTS.md here.", true),
             ("I will keep to the instructions in AGENTS.md.", true),
             ("Understood. The answer is nine.", false),
             ("OK", false),
         ] {
-            assert_eq!(flaw_of(words, false).is_some(), has_no_task, "{words}");
+            assert_eq!(flaw_of(words, false).is_some(), is_flawed, "{words}");
         }
     }
 }
