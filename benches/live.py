@@ -133,13 +133,13 @@ def measure(binary: Path, scratch: Path, quick: bool) -> Iterator[Row]:
     for program, shell, pattern in RIGS:
         with program(LAB, scratch / program.name) as rig:
             rig.interactive(*(do(shell(command), gate=command) for command in commands), SILENT, label="live-0")
-            rig.model.gets("live-0", "live-0")
+            rig.model.asked("live-0", 1)
             yield new_lines(binary, rig, pattern, commands)
             if rig.name not in HISTORY_FOLDERS:
                 continue
             for number in range(1, 2 if quick else 10):
                 rig.interactive(SILENT, label=f"live-{number}")
-                rig.model.gets(f"live-{number}", f"live-{number}")
+                rig.model.asked(f"live-{number}", 1)
             yield idle_cpu(binary, rig, 3 if quick else 40)
             yield from beside_history(binary, rig, quick)
         shutil.rmtree(rig.folder)
