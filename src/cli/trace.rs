@@ -47,7 +47,7 @@ pub fn run(app: &App, args: TraceArgs) -> Result<Exit> {
         None => select::tree(&watched, args.run.as_deref().unwrap_or_default())?,
     };
     let report = found.report;
-    let trace = monitor::read_trace(&*sources[found.source], report, &found.rows);
+    let trace = monitor::read_trace(&*sources[found.source], report, &found.rows, report.at);
     for run in &trace.runs {
         for note in &run.notes {
             let name = clip(report.run(run.index).name(), 40);

@@ -59,6 +59,8 @@ pub struct TracedRun {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
+    /// What is still going ends at this time.
+    pub at: Millis,
     /// Depth first, so each parent comes before its children.
     pub runs: Vec<TracedRun>,
     /// The time on the critical path for each kind and tool, the longest first.
@@ -94,6 +96,7 @@ impl Trace {
     pub fn new(
         report: &Report,
         roots: &[usize],
+        at: Millis,
         mut log_of: impl FnMut(usize) -> Result<LogPage, String>,
     ) -> Self {
         let mut runs = Vec::<TracedRun>::new();
@@ -104,7 +107,7 @@ impl Trace {
             runs.push(TracedRun {
                 parent,
                 depth: parent.map_or(0, |parent: usize| runs[parent].depth + 1),
-                ..trace_run(report, index, log_of(index))
+                ..trace_run(report, index, at, log_of(index))
             });
         }
         let mut children = BTreeMap::<Option<usize>, Vec<usize>>::new();
@@ -112,6 +115,7 @@ impl Trace {
             children.entry(run.parent).or_default().push(position);
         }
         let mut trace = Self {
+            at,
             runs,
             critical_path: Vec::new(),
         };
@@ -177,12 +181,14 @@ impl Trace {
                 .map(|(position, span)| (span.end, Piece::Own(position)))
                 .collect();
             let below = children.get(&run).into_iter().flatten();
-            pieces.extend(below.map(|&child| (tree_ends[child], Piece::Child(child))));
+            pieces.extend(below.map(|&child| (tree_ends[child], Piece::Child(Reverse(child)))));
             pieces.sort_by_key(|&piece| Reverse(piece));
             let mut is_after_child = false;
             for (end, piece) in pieces {
                 let (start, covered_until) = match (piece, run) {
-                    (Piece::Child(child), _) if end <= now && self.runs[child].start < now => {
+                    (Piece::Child(Reverse(child)), _)
+                        if end <= now && self.runs[child].start < now =>
+                    {
                         unwalked.push((Some(child), end));
                         (self.runs[child].start, end)
                     }
@@ -250,20 +256,25 @@ impl Trace {
     }
 }
 
-/// Of two pieces that end together, a run's own later span is looked at first.
+/// Of two pieces that end together, a run's own later span is looked at first, and then the older child.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Piece {
-    Child(usize),
+    Child(Reverse<usize>),
     Own(usize),
 }
 
-fn trace_run(report: &Report, index: usize, log: Result<LogPage, String>) -> TracedRun {
+fn trace_run(
+    report: &Report,
+    index: usize,
+    now: Millis,
+    log: Result<LogPage, String>,
+) -> TracedRun {
     let run = report.run(index);
     let stopped_at = report.rows[index].cut_off_at.or(run.ended_at());
     let is_going = run.is_unended() && (run.started_at().is_none() || run.is_live());
     let end = match stopped_at {
         Some(at) => at,
-        None if is_going && !run.is_idle() => report.at,
+        None if is_going && !run.is_idle() => now,
         None => run.last_moment(),
     };
     let created_at = run.first_created_at();
@@ -424,7 +435,7 @@ mod tests {
                 ("model", 70, 72),
             ]),
         ];
-        let trace = Trace::new(&report(up(), runs), &[0], |row| Ok(logs[row].clone()));
+        let trace = Trace::new(&report(up(), runs), &[0], NOW, |row| Ok(logs[row].clone()));
         let marks = |run: usize| -> String {
             let spans = trace.runs[run].spans.iter();
             let mark = |span: &TimeSpan| if span.critical { "*" } else { "" };
@@ -451,7 +462,7 @@ mod tests {
     #[test]
     fn a_run_whose_log_cannot_be_read_has_no_made_up_span() {
         let report = report(up(), [ran(announce("a"), 0, 0, 9)]);
-        let trace = Trace::new(&report, &[0], |_| Err("damaged".into()));
+        let trace = Trace::new(&report, &[0], NOW, |_| Err("damaged".into()));
         assert_eq!(
             (trace.runs[0].spans.len(), trace.runs[0].notes.len()),
             (0, 1)

@@ -6,10 +6,11 @@ use crate::model::activity::{CallResult, LogPage};
 use crate::model::trace::Trace;
 use crate::model::{Report, Run};
 use crate::source::Source;
+use crate::support::clock::Millis;
 
-/// Traces these rows and all under them.
-pub fn read_trace(source: &dyn Source, report: &Report, roots: &[usize]) -> Trace {
-    Trace::new(report, roots, |index| {
+/// Traces these rows and all under them, up to the time `at`.
+pub fn read_trace(source: &dyn Source, report: &Report, roots: &[usize], at: Millis) -> Trace {
+    Trace::new(report, roots, at, |index| {
         log_without_text(source, report.run(index)).map_err(|error| format!("{error:#}"))
     })
 }

@@ -123,7 +123,7 @@ pub enum Work {
     /// Reads the timelines of these rows of the report.
     ReadTimelines(usize, Arc<Report>, Vec<usize>),
     /// Reads the spans of these rows of the report, and of all under them.
-    ReadTrace(TracedSwarm, Arc<Report>, Vec<usize>),
+    ReadTrace(TracedSwarm, Arc<Report>, Vec<usize>, Millis),
     ReadCostReport(Period),
     CheckRecorder,
     /// Tries the hosts that have failed again at once.

@@ -483,9 +483,9 @@ impl TestScreen {
                 session,
                 Ok(Some(vec!["A task has finished.".into()])),
             ),
-            Work::ReadTrace(swarm, report, roots) => {
+            Work::ReadTrace(swarm, report, roots, at) => {
                 let name = self.only_log_of?;
-                let trace = Trace::new(&report, &roots, |row| {
+                let trace = Trace::new(&report, &roots, at, |row| {
                     match report.run(row).name() == name {
                         true => Ok(self.log()),
                         false => Ok(LogPage::default()),

@@ -102,8 +102,8 @@ impl Workers {
                     opened.source.reconnect();
                 }
             }
-            Work::ReadTrace(swarm, report, roots) => {
-                let trace = read_trace(&*self.opened(swarm.source).source, &report, &roots);
+            Work::ReadTrace(swarm, report, roots, at) => {
+                let trace = read_trace(&*self.opened(swarm.source).source, &report, &roots, at);
                 self.send(ScreenEvent::TraceRead(Box::new(LoadedTrace {
                     swarm,
                     report,

@@ -4,6 +4,7 @@ use crate::model::activity::{CallResult, ModelCall, ToolCall};
 use crate::model::{Ending, Execution, Outcome, Run};
 use crate::support::clock::{MINUTE, Millis, SECOND};
 use crate::testing::*;
+use crate::tui::event::ScreenEvent;
 use crate::tui::paint::Painter;
 use crate::tui::testing::*;
 
@@ -90,4 +91,26 @@ fn the_report_has_a_chart_and_lists_for_the_chosen_period() {
         ui.press("l").resize(side, 30).text();
         ui.resize(80, side).text();
     }
+}
+
+#[test]
+fn the_span_of_a_call_that_hangs_grows_without_a_new_report() {
+    let running = |name, started_at| Run {
+        created_at: started_at,
+        execution: Execution::Running { started_at },
+        ..collector(name)
+    };
+    let runs = vec![running("hung", START), running("later", START + MINUTE)];
+    let mut ui = TestScreen::showing(up(), runs);
+    ui.only_log_of = Some("hung");
+    ui.calls = vec![ToolCall {
+        at: Some(START),
+        tool: "exec".into(),
+        ..ToolCall::default()
+    }];
+    ui.press("3 /").paste("hung").press("enter esc");
+    ui.shows("5m00s in exec");
+    ui.now += MINUTE;
+    ui.send(ScreenEvent::Tick);
+    ui.shows("6m00s in exec");
 }

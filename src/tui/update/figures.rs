@@ -26,14 +26,22 @@ impl Update<'_> {
             return;
         };
         let is_loaded = screen.trace.loaded.as_ref().is_some_and(|loaded| {
-            let is_current = Arc::ptr_eq(&loaded.report, &outline.report);
+            // A call that hangs brings no new report, and its span must still grow.
+            let has_grown = loaded.trace.end() >= loaded.trace.at
+                && screen.row_time_of(&outline.report) > loaded.trace.at;
+            let is_current = Arc::ptr_eq(&loaded.report, &outline.report) && !has_grown;
             loaded.swarm == swarm && (is_current || screen.now < screen.trace.rests_until)
         });
         if is_loaded || outline.nodes[node].runs_below > MAX_TRACED_RUNS {
             return;
         }
         let roots = outline.top_rows(node, swarm.includes_node);
-        let work = Work::ReadTrace(swarm, Arc::clone(&outline.report), roots);
+        let work = Work::ReadTrace(
+            swarm,
+            Arc::clone(&outline.report),
+            roots,
+            screen.time_of(&outline.report),
+        );
         self.screen.trace.reading_since = Some(self.screen.now);
         self.start(work);
     }
