@@ -122,7 +122,7 @@ fn describe(incomplete: &Incomplete) -> String {
             "Ended without an answer, right after a tool call. A limit on its turns does that, and so does an empty reply of its model."
         }
         Incomplete::Replaced => {
-            "Answered, was made to go on, and then did not repeat the answer. Its result has only those last words; `logs` has the answer."
+            "Answered, went on, and then did not repeat the answer. Its result has only those last words; `logs` has the answer."
         }
         Incomplete::Announcement => {
             "Ended without an answer. Its last words only say that its work goes on, or what it will do next."

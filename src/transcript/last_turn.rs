@@ -20,6 +20,10 @@ const RECORDS_OF_RUN: [usize; 2] = [24, 192];
 const RECORDS_OF_SESSION: usize = 64;
 /// A run whose calls all fail has done nothing, once it has tried this many.
 const FUTILE_CALLS: usize = 3;
+/// Words beside a call are a report from this size on. Shorter ones only explain the call.
+const REPORT_BYTES: usize = 600;
+/// Last words that are this many times shorter than such a report do not repeat it.
+const REPORT_TO_REMARK: usize = 10;
 
 /// `result_bytes` is the size of the result that the runtime has kept. What cannot be read shows no fault.
 pub fn of_run(events: &dyn EventStream, result_bytes: usize) -> Result<LastTurn> {
@@ -113,6 +117,8 @@ struct Turn {
     is_cut: bool,
     /// The size of the longest answer that the model gave before its last words.
     earlier_answer_bytes: usize,
+    /// The size of the words in the reply before the last one.
+    previous_words_bytes: usize,
     /// The first of those answers since the last result of a tool.
     first_answer: Option<String>,
     /// The model has given its answer in a call, and has done no work since.
@@ -128,6 +134,7 @@ struct Words {
     /// They go on with a text that the reply before could not finish.
     is_continuation: bool,
     has_later_result: bool,
+    later_replies: usize,
 }
 
 impl TurnReader {
@@ -159,6 +166,7 @@ impl TurnReader {
             EventKind::Reply { id } => {
                 if self.open.begin_reply(id).is_some() {
                     self.turn.are_words_closed = true;
+                    self.turn.words.later_replies += 1;
                     self.turn.ends_in_work = false;
                 }
                 // The engine marks the start of a turn as a reply, but gives that no time.
@@ -219,6 +227,8 @@ impl Turn {
     fn add_text(&mut self, text: &str) {
         if std::mem::take(&mut self.are_words_closed) {
             self.keep_answer();
+            let is_from_last_reply = self.words.later_replies <= 1;
+            self.previous_words_bytes = self.words.text.len() * usize::from(is_from_last_reply);
             self.words = Words {
                 is_continuation: self.is_cut && !self.is_in_work && !self.words.text.is_empty(),
                 ..Words::default()
@@ -286,6 +296,7 @@ impl Turn {
     fn has_lost_earlier_answer(&self) -> bool {
         let last = self.words.text.trim();
         2 * last.len() < self.earlier_answer_bytes
+            || self.previous_words_bytes >= REPORT_BYTES.max(REPORT_TO_REMARK * last.len())
             || (self.first_answer.iter()).any(|first| answer::lacks_most_of(last, first))
     }
 

@@ -161,7 +161,7 @@ def test_filler_after_a_stop_hook_is_told_from_an_answer_that_is_given_again(cla
     assert not claude_code.model.has("top", result("filler"))
     found = summaries_after(5, unstrand.at(claude_code))
     assert list(found) == ["filler"]
-    assert found["filler"].startswith("no-answer: Answered, was made to go on")
+    assert found["filler"].startswith("no-answer: Answered, went on")
 
 
 def test_a_limit_on_turns_is_named_as_the_cause(claude_code, unstrand):
@@ -305,6 +305,23 @@ def test_a_teammate_that_goes_idle_with_no_report_has_no_answer(claude_code, uns
     claude_code.model.gets("top", result("good"))
     finding = only_finding_after(0, unstrand.at(claude_code))
     assert (finding["code"], finding["label"]) == ("no-answer", "mute")
+
+
+def test_a_teammates_report_that_was_cut_is_given_whole(claude_code, unstrand):
+    """anthropics/claude-code 90544: the lead gets only the first 4,000 characters of a teammate's last words."""
+    claude_code.env["CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS"] = "1"
+    report = "".join(f"Module {number} needs a review.\n" for number in range(400)) + result("long")
+    teammate = claude_code.child("long", do(READ), say(report), name="long")
+    claude_code.interactive(do(teammate), WAITING, options=("--teammate-mode", "in-process"))
+    claude_code.model.gets("top", "[result truncated")
+    await_last_reply(claude_code)
+    user = unstrand.at(claude_code)
+    finding = only_finding_after(5, user)
+    assert (finding["code"], finding["label"]) == ("result-lost", "long")
+    assert not claude_code.model.has("top", result("long"))
+    user.json("redeliver", finding["id"], "--yes")
+    assert claude_code.model.has("top", result("long"))
+    assert findings_after(5, user) == []
 
 
 def test_a_teammate_that_never_starts_is_unaccounted(claude_code, unstrand):

@@ -66,7 +66,7 @@ pub enum Incomplete {
     TokenLimit,
     /// The run ended between a tool call and the model's next reply.
     InWork,
-    /// The model answered, was made to go on, and then did not repeat the answer.
+    /// The model answered, went on, and then did not repeat the answer.
     Replaced,
     /// The last words only say that the work goes on, or what the model will do next.
     Announcement,

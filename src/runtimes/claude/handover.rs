@@ -196,7 +196,9 @@ impl<'a> StoppedAgent<'a> {
             return lost.because("On resuming, Claude Code said that it had not finished");
         }
         if evidence.has(News::NoResult) && self.has_answer(run) {
-            return lost.because("Claude Code said that it had finished, and left out the result");
+            return lost.because(
+                "Claude Code said that it had finished, and left out some or all of the result",
+            );
         }
         let Some(process) = process.filter(|_| is_executed_by(process, &self.file.tail)) else {
             return lost.because("The process of its session ended first");

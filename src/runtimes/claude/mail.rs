@@ -15,6 +15,8 @@ use crate::transcript::claude::{self, LineStart, NO_MODEL};
 
 pub const NOTIFICATION: &str = "<task-notification>";
 const TEAMMATE_MESSAGE: &str = "<teammate-message teammate_id=";
+/// Claude Code cuts the last words of a teammate at a few thousand characters.
+const CUT_RESULT: &str = "[result truncated";
 const LAUNCHING_TOOLS: [&str; 3] = ["Agent", "Task", "Workflow"];
 
 /// A line of these kinds is parsed only if it holds one of these texts.
@@ -50,7 +52,7 @@ pub struct Mention {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum News {
     Result,
-    /// The child has finished, and its result is left out.
+    /// The child has finished, and its result is left out or cut.
     NoResult,
     /// A teammate has ended its turn. The notice has its last words, if there were any.
     Idle,
@@ -219,7 +221,11 @@ fn team_news(message: &str) -> Option<(Box<str>, News)> {
     let news = if message.contains(r#""type":"shutdown_approved""#) {
         News::Killed
     } else if message.contains(r#""type":"idle_notification""#) {
-        News::Idle
+        if message.contains(CUT_RESULT) {
+            News::NoResult
+        } else {
+            News::Idle
+        }
     } else {
         News::Result
     };
