@@ -130,6 +130,9 @@ fn describe(incomplete: &Incomplete) -> String {
         Incomplete::Waiting => {
             "Ended without an answer. Its last words say that it waits, but it has no child at work, and nothing will wake it."
         }
+        Incomplete::PointsBack => {
+            "Ended without an answer. Its last words point to an earlier message, and its parent gets only the last one."
+        }
         Incomplete::NoTask => {
             "Ended without an answer. It made no call, and only said that it is ready, so its task may not have reached it."
         }

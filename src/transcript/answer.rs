@@ -32,6 +32,7 @@ const NO_PROMISE: [&str; 8] = [
 const GOES_ON: &str = r"(?xi-u)
     (?: (?:^|[.!\n]\s*) (?:(?:now|still)\x20)?
         (?: (?:continuing|proceeding|moving\x20on)\b [^.!?\n]* | [a-z]+ing\b [^.!?\n]* \.\.\. )
+      | \bi(?:'m|\x20am)\x20(?:now|still|currently)\x20[a-z]+ing\b (?:[^.!?\n]|\.\w)*
       | \b(?:running|continues|working)\x20in\x20the\x20background
       | \bi(?:'ll|\x20will)\x20(?:report|update|notify|let\x20you\x20know|check\x20back|follow\x20up)
         [^.!?\n]* \b(?:when|once|as\x20soon\x20as)\b [^.!?\n]*
@@ -42,6 +43,10 @@ const WAIT: &str = r"(?xi-u)
     (?:(?:now|still)\x20)? (?:wait|waiting|awaiting)\b [^.!?\n]*
     (?:agent|background|notif|child|worker|to\x20(?:finish|complete))
     (?:[^.!?\n]|\.\w)* [.)]* $";
+/// The text sends its reader to an earlier message.
+const POINTS_BACK: &str = r"(?xi-u)
+    \bmy\x20(?:prior|previous|earlier|last|preceding)\x20(?:message|reply|response|turn)
+    | ^ [^\n]* \b(?:see|is|are|was|were|listed|reported|provided|delivered|given)\x20above [.)]* $";
 /// The text ends in a tool call that the runtime did not take as one.
 const CALL_AS_TEXT: &str = r"(?-u)(?:</(?:\w+:)?(?:invoke|function_calls|function|tool_call|tool_use)>|<\|tool_call\w*\|>)$";
 
@@ -54,8 +59,17 @@ const READY: &str = r"(?xi-u)
     | \b(?:no|(?:don't|do\x20not)\x20(?:see|have)\x20an?y?)\x20(?:\w+\x20)?task\b
     | ^ (?:understood|acknowledged|got\x20it|will\x20do|noted) (?:[.!]* $ | [.!,]\s+ i(?:'ll|\x20will)\x20)";
 
-static PATTERNS: LazyLock<[Option<Regex>; 6]> = LazyLock::new(|| {
-    [NEXT_STEP, PROMISE, GOES_ON, WAIT, CALL_AS_TEXT, READY].map(|pattern| Regex::new(pattern).ok())
+static PATTERNS: LazyLock<[Option<Regex>; 7]> = LazyLock::new(|| {
+    [
+        NEXT_STEP,
+        PROMISE,
+        GOES_ON,
+        WAIT,
+        POINTS_BACK,
+        CALL_AS_TEXT,
+        READY,
+    ]
+    .map(|pattern| Regex::new(pattern).ok())
 });
 
 /// Whether the text has fewer than half of the words of an earlier one.
@@ -69,7 +83,15 @@ pub fn lacks_most_of(text: &str, earlier: &str) -> bool {
 
 /// Why these last words of a turn are no answer, if they are none.
 pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
-    let [next_step, promise, goes_on, wait, call_as_text, ready] = &*PATTERNS;
+    let [
+        next_step,
+        promise,
+        goes_on,
+        wait,
+        points_back,
+        call_as_text,
+        ready,
+    ] = &*PATTERNS;
     let words = words.trim();
     let is_short = words.len() <= LONGEST_ANNOUNCEMENT;
     let end = &words[words.floor_char_boundary(words.len().saturating_sub(LONGEST_ANNOUNCEMENT))..];
@@ -83,6 +105,8 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
         Some(Incomplete::CallAsText)
     } else if is_short && !has_worked && has(ready) {
         Some(Incomplete::NoTask)
+    } else if is_short && has(points_back) {
+        Some(Incomplete::PointsBack)
     } else if is_short && has(wait) {
         Some(Incomplete::Waiting)
     } else {
@@ -103,7 +127,7 @@ mod tests {
 
     #[test]
     fn words_that_promise_work_are_told_from_answers_that_look_like_them() {
-        use Incomplete::{Announcement, CallAsText, Waiting};
+        use Incomplete::{Announcement, CallAsText, PointsBack, Waiting};
         for (words, expected) in [
             ("That fits. Now let me check main.rs:", Some(Announcement)),
             ("I’ll start with the tests.", Some(Announcement)),
@@ -119,6 +143,14 @@ mod tests {
                 Some(Announcement),
             ),
             ("It is running in the background, on port 80.", None),
+            (
+                "Both fit. I'm now checking the last case.",
+                Some(Announcement),
+            ),
+            ("The findings are in my previous message.", Some(PointsBack)),
+            ("The review is complete; see above.", Some(PointsBack)),
+            ("a.rs\nb.rs\nThe two files are listed above.", None),
+            ("The load is above 9.", None),
             ("Nothing is wrong.", None),
             ("There are nine. Let me know if you need more.", None),
             ("Let me check. There are nine.", None),

@@ -72,6 +72,8 @@ pub enum Incomplete {
     Announcement,
     /// The last words only say that the model waits for other work.
     Waiting,
+    /// The last words only point to an earlier message.
+    PointsBack,
     /// The model made no call, and only said that it is ready for a task.
     NoTask,
     /// The model answered, and the runtime has kept an empty result.
