@@ -42,10 +42,12 @@ def watching(binary: Path, rig: Rig) -> Terminal:
 
 
 def written_at(path: Path, text: str) -> float:
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        while text.encode() not in os.pread(file.fileno(), 1 << 24, max(0, size - (1 << 16))):
-            time.sleep(0.001)
+    """The whole file is searched, because SQLite goes back to the start of a WAL."""
+    deadline = time.perf_counter() + 60
+    while text.encode() not in path.read_bytes():
+        if time.perf_counter() > deadline:
+            raise TimeoutError(f"{text} is not in {path}")
+        time.sleep(0.001)
     return time.perf_counter()
 
 
@@ -98,8 +100,8 @@ def first_frame(binary: Path, rig: Rig, size: str, starts: int) -> Row:
 def beside_history(binary: Path, rig: Rig, quick: bool) -> Iterator[Row]:
     megabytes = 50 if quick else 5000
     grown = rig.folder / "grown"
-    PROGRAMS[rig.name](grown).grow(megabytes)
-    peers.compare(binary, rig.name, f"{megabytes} MB", grown, 1 if quick else 3)
+    totals = PROGRAMS[rig.name](grown).grow(megabytes)
+    peers.compare(binary, rig.name, f"{megabytes} MB", grown, totals, 1 if quick else 3)
     folder = HISTORY_FOLDERS[rig.name]
     shutil.copytree(grown / folder, rig.home / folder, copy_function=os.rename, dirs_exist_ok=True)
     yield first_frame(binary, rig, f"{megabytes} MB", 3 if quick else 9)

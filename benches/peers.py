@@ -2,6 +2,7 @@
 """Compares `report` and `audit` with ccusage on large homes. Needs GNU time, and `benches/install ccusage`."""
 
 import argparse
+import math
 import os
 import re
 import secrets
@@ -36,7 +37,7 @@ def example_call(transcript: Path) -> str:
     return "".join(line for line in start if key in line)
 
 
-def compare(binary: Path, program: str, size: str, home: Path, rounds: int) -> None:
+def compare(binary: Path, program: str, size: str, home: Path, true_totals: dict[str, int], rounds: int) -> None:
     state = home / "own-state"
     env = private_home(home) | {"XDG_STATE_HOME": str(state)}
     transcript = max(home.glob(".*/*/**/*.jsonl"), key=lambda path: path.stat().st_size)
@@ -57,7 +58,10 @@ def compare(binary: Path, program: str, size: str, home: Path, rounds: int) -> N
     }
     totals = theirs.answer()["totals"]
     usage = first_report.answer()["usage"]
-    if any(usage[count] != totals[count] for count in TOKENS):
+    if any(usage[count] != true_totals[count] for count in TOKENS):
+        raise RuntimeError(f"the report has {usage}, and the home has {true_totals}")
+    # In a Codex home of 5 GB, ccusage misses a few calls.
+    if not all(math.isclose(usage[count], totals[count], rel_tol=0.001) for count in TOKENS):
         raise RuntimeError(f"the report has {usage}, and ccusage has {totals}")
     later = later_report.answer()
     if later["usage"] == usage or later["days"] != first_report.answer()["days"]:
@@ -83,9 +87,9 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 home = Path(scratch) / "home"
                 growth = PROGRAMS[program](home)
-                growth.grow_one_transcript(megabytes) if is_one_transcript else growth.grow(megabytes)
+                totals = growth.grow_one_transcript(megabytes) if is_one_transcript else growth.grow(megabytes)
                 size = f"{megabytes} MB" + " in one transcript" * is_one_transcript
-                compare(args.binary, program, size, home, 1 if args.quick else 7)
+                compare(args.binary, program, size, home, totals, 1 if args.quick else 7)
 
 
 if __name__ == "__main__":
