@@ -133,6 +133,12 @@ fn describe(incomplete: &Incomplete) -> String {
         Incomplete::PointsBack => {
             "Ended without an answer. Its last words point to an earlier message, and its parent gets only the last one."
         }
+        Incomplete::PromptAsAnswer => {
+            "Ended without an answer. It made no call, and wrote what looks like a part of a prompt."
+        }
+        Incomplete::OnlyDone => {
+            "Ended without an answer. It only read and searched, and then said no more than that it is done."
+        }
         Incomplete::NoTask => {
             "Ended without an answer. It made no call, and only said that it is ready, so its task may not have reached it."
         }

@@ -47,6 +47,9 @@ const WAIT: &str = r"(?xi-u)
 const POINTS_BACK: &str = r"(?xi-u)
     \bmy\x20(?:prior|previous|earlier|last|preceding)\x20(?:message|reply|response|turn)
     | ^ [^\n]* \b(?:see|is|are|was|were|listed|reported|provided|delivered|given)\x20above [.)]* $";
+/// The text has the marks of a prompt, which only a runtime writes.
+const PROMPT_MARKS: &str = r"(?x-u)
+    \A (?:<br>|\s)* (?:<system[-_]reminder>|<system>|(?:System|Human):\x20) | \nAssistant:\z";
 /// The text ends in a tool call that the runtime did not take as one.
 const CALL_AS_TEXT: &str = r"(?-u)(?:</(?:\w+:)?(?:invoke|function_calls|function|tool_call|tool_use)>|<\|tool_call\w*\|>)$";
 
@@ -59,13 +62,14 @@ const READY: &str = r"(?xi-u)
     | \b(?:no|(?:don't|do\x20not)\x20(?:see|have)\x20an?y?)\x20(?:\w+\x20)?task\b
     | ^ (?:understood|acknowledged|got\x20it|will\x20do|noted) (?:[.!]* $ | [.!,]\s+ i(?:'ll|\x20will)\x20)";
 
-static PATTERNS: LazyLock<[Option<Regex>; 7]> = LazyLock::new(|| {
+static PATTERNS: LazyLock<[Option<Regex>; 8]> = LazyLock::new(|| {
     [
         NEXT_STEP,
         PROMISE,
         GOES_ON,
         WAIT,
         POINTS_BACK,
+        PROMPT_MARKS,
         CALL_AS_TEXT,
         READY,
     ]
@@ -89,6 +93,7 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
         goes_on,
         wait,
         points_back,
+        prompt_marks,
         call_as_text,
         ready,
     ] = &*PATTERNS;
@@ -103,6 +108,8 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
     };
     if has(call_as_text) {
         Some(Incomplete::CallAsText)
+    } else if !has_worked && prompt_marks.iter().any(|it| it.is_match(words.as_bytes())) {
+        Some(Incomplete::PromptAsAnswer)
     } else if is_short && !has_worked && has(ready) {
         Some(Incomplete::NoTask)
     } else if is_short && has(points_back) {
@@ -113,6 +120,13 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
         (is_short && (has(next_step) || has(goes_on) || (!has_worked && only_promises())))
             .then_some(Incomplete::Announcement)
     }
+}
+
+/// Whether the words say that the work is over, and nothing else.
+pub fn only_says_done(words: &str) -> bool {
+    let words = words.trim().trim_end_matches(['.', '!']).to_lowercase();
+    let last = words.strip_prefix("task ").unwrap_or(&words);
+    matches!(last, "done" | "complete" | "completed" | "finished")
 }
 
 /// Whether the words end in a marker such as `NO_REPLY`, with which a model chooses to say nothing.
@@ -174,6 +188,9 @@ mod tests {
             ("Got it, I'll follow AGENTS.md here.", true),
             ("I will keep to the instructions in AGENTS.md.", true),
             ("Understood. The answer is nine.", false),
+            ("<br>\n\nSystem: these skills are available.", true),
+            ("<system-reminder>Be brief.</system-reminder>", true),
+            ("The log has the line System: ready.", false),
             ("OK", false),
         ] {
             assert_eq!(flaw_of(words, false).is_some(), is_flawed, "{words}");

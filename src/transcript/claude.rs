@@ -179,6 +179,8 @@ pub fn with_purpose(mut call: CallEvent) -> CallEvent {
         "StructuredOutput" | "structured_output" | "SendMessage" | "message" => Purpose::Answer,
         "sessions_yield" => Purpose::Yield,
         "TodoWrite" | "TaskUpdate" | "update_plan" => Purpose::Note,
+        "Read" | "Grep" | "Glob" | "WebFetch" | "WebSearch" | "read" | "web_fetch"
+        | "web_search" => Purpose::Read,
         _ => Purpose::Work,
     };
     call

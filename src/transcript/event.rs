@@ -81,6 +81,8 @@ pub struct CallEvent {
 pub enum Purpose {
     #[default]
     Work,
+    /// The call is work that changes nothing, so only an answer can give it a use.
+    Read,
     Spawn {
         /// The tool marks no failure. It answers a spawn that worked in JSON, and any other in words.
         replies_in_json: bool,

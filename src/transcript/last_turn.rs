@@ -14,11 +14,11 @@ use crate::model::activity::{AnswerDigest, CutOffCall, Incomplete, LastTurn, Ref
 use crate::support::clock::Millis;
 use crate::support::hash::hash;
 
-/// The last records are read, and more only if those show neither a prompt nor a call that worked.
+/// The last records are read, and more only if those show neither a prompt nor work that had a use.
 const RECORDS_OF_RUN: [usize; 2] = [24, 192];
 /// A session's spawns lie further back than a run's answer.
 const RECORDS_OF_SESSION: usize = 64;
-/// A run whose calls all fail has done nothing, once it has tried this many.
+/// A run whose calls all have no use has done nothing, once it has made this many.
 const FUTILE_CALLS: usize = 3;
 /// Words beside a call are a report from this size on. Shorter ones only explain the call.
 const REPORT_BYTES: usize = 600;
@@ -31,7 +31,8 @@ pub fn of_run(events: &dyn EventStream, result_bytes: usize) -> Result<LastTurn>
     for records in RECORDS_OF_RUN {
         let start = events.tail_start(records)?;
         reader = TurnReader::read(events, start)?;
-        if start == 0 || reader.turn.has_prompt || reader.turn.has_call_worked {
+        let turn = &reader.turn;
+        if start == 0 || turn.has_prompt || (turn.has_call_worked && !turn.has_only_read()) {
             break;
         }
     }
@@ -124,6 +125,9 @@ struct Turn {
     /// The model has given its answer in a call, and has done no work since.
     has_answer_call: bool,
     has_call_worked: bool,
+    reads: usize,
+    /// The model has made a call that may have changed something.
+    has_acted: bool,
     failed_calls: usize,
     last_error: Option<Box<str>>,
 }
@@ -202,7 +206,7 @@ impl TurnReader {
             return;
         };
         self.turn.add_result(purpose, result);
-        if purpose == Purpose::Work {
+        if matches!(purpose, Purpose::Work | Purpose::Read) {
             self.last_call_error = one_line(&result.text).filter(|_| result.has_failed());
         }
         let Purpose::Spawn { replies_in_json } = purpose else {
@@ -258,10 +262,12 @@ impl Turn {
 
     fn add_call(&mut self, purpose: Purpose) {
         self.has_reply = true;
+        self.reads += usize::from(purpose == Purpose::Read);
+        self.has_acted |= !matches!(purpose, Purpose::Read | Purpose::Note);
         match purpose {
             Purpose::Answer | Purpose::Yield => self.has_answer_call = true,
             Purpose::Note => {}
-            Purpose::Work | Purpose::Spawn { .. } => {
+            Purpose::Work | Purpose::Read | Purpose::Spawn { .. } => {
                 if self.are_words_closed {
                     self.keep_answer();
                     self.is_cut = false;
@@ -275,7 +281,10 @@ impl Turn {
 
     fn add_result(&mut self, purpose: Purpose, result: &ResultEvent) {
         self.are_words_closed = true;
-        if matches!(purpose, Purpose::Work | Purpose::Spawn { .. }) {
+        if matches!(
+            purpose,
+            Purpose::Work | Purpose::Read | Purpose::Spawn { .. }
+        ) {
             // A reply can have its text after its calls.
             self.is_in_work = true;
             self.ends_in_work = true;
@@ -290,6 +299,11 @@ impl Turn {
             }
             _ => self.has_call_worked = true,
         }
+    }
+
+    /// Whether the model has done research, and has given nothing of what it found.
+    fn has_only_read(&self) -> bool {
+        self.reads >= FUTILE_CALLS && !self.has_acted && answer::only_says_done(&self.words.text)
     }
 
     /// A tool's result can change an answer. Without one, the last words should say the same again.
@@ -328,6 +342,8 @@ impl Turn {
             Some(Incomplete::NoCallWorked(
                 self.last_error.unwrap_or_default(),
             ))
+        } else if self.has_prompt && self.has_only_read() {
+            Some(Incomplete::OnlyDone)
         } else if result_bytes == 0 && !answer::is_silence(words) {
             Some(Incomplete::NotKept)
         } else {

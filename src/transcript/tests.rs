@@ -361,13 +361,21 @@ fn a_result_is_an_answer_only_if_the_model_ended_its_work_with_it() {
     assert_eq!(incomplete(&[&note], REPORT), None);
     assert_eq!(incomplete(&[&work, &filler], "Done."), None);
     assert_eq!(incomplete(&[&note, &filler], "Done."), replaced);
-    let long_work = says_and_calls(&REPORT.repeat(20), "Bash");
-    let wordless_work = says_and_calls("", "Write");
-    assert_eq!(incomplete(&[&long_work, &filler], "Done."), replaced);
+    let prompt = [json!({"role": "user", "content": "Who calls this?"})];
+    let reads = vec![says_and_calls("", "Grep"); 20].concat();
+    let write = says_and_calls("", "Write");
     assert_eq!(
-        incomplete(&[&long_work, &wordless_work, &filler], "Done."),
+        incomplete(&[&prompt, &reads, &filler], "Done."),
+        Some(Incomplete::OnlyDone)
+    );
+    assert_eq!(
+        incomplete(&[&prompt, &write, &reads, &filler], "Done."),
         None
     );
+    assert_eq!(incomplete(&[&prompt, &reads, &report], REPORT), None);
+    let long_work = says_and_calls(&REPORT.repeat(20), "Bash");
+    assert_eq!(incomplete(&[&long_work, &filler], "Done."), replaced);
+    assert_eq!(incomplete(&[&long_work, &write, &filler], "Done."), None);
     assert_eq!(incomplete(&[&report, &filler], "Done."), replaced);
     assert_eq!(
         incomplete(&[&report, &vec![says("Done."); 40]], "Done."),

@@ -74,6 +74,10 @@ pub enum Incomplete {
     Waiting,
     /// The last words only point to an earlier message.
     PointsBack,
+    /// The model made no call, and wrote what looks like a prompt.
+    PromptAsAnswer,
+    /// The model only read, and then said no more than that it is done.
+    OnlyDone,
     /// The model made no call, and only said that it is ready for a task.
     NoTask,
     /// The model answered, and the runtime has kept an empty result.

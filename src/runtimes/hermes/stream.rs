@@ -143,6 +143,7 @@ fn purpose(tool: &str) -> Purpose {
         DELEGATE_TOOL => Purpose::SPAWN,
         "send_message" => Purpose::Answer,
         "todo" => Purpose::Note,
+        "read_file" | "search_files" | "web_search" | "web_extract" => Purpose::Read,
         _ => Purpose::Work,
     }
 }
