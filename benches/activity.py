@@ -127,7 +127,7 @@ def tool_calls(terminal: Terminal, state_dir: Path, session: str, size: Size, co
             agent.commit()
             state.commit()
             times.append(terminal.wait_for(tool) - began)
-    return "A new tool call to the screen (p50, p95)", f"{percentile(times, 50)}, {percentile(times, 95)}", "250 ms"
+    return "A new tool call to the screen (p50, p95)", f"{percentile(times, 50)}, {percentile(times, 95)}", "100 ms"
 
 
 def wait_for_sums(terminal: Terminal) -> None:
