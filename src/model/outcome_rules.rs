@@ -191,9 +191,7 @@ fn failing_again(case: &Case) -> Check {
             if row == case.index {
                 return Check::Healthy;
             }
-        } else if !run.error().is_some_and(|other| {
-            error == other || noise::kind_of_error(error) == noise::kind_of_error(other)
-        }) {
+        } else if !run.error().is_some_and(|other| is_same_error(error, other)) {
             other_end_began_at.get_or_insert(run.created_at);
         } else if series.is_empty() && row != case.index {
             return Check::Healthy;
@@ -212,6 +210,10 @@ fn failing_again(case: &Case) -> Check {
     );
     let since = first.created_at;
     Check::Fault(suspect(Code::FailingAgain, since, Action::Retry, sentence))
+}
+
+fn is_same_error(one: &str, other: &str) -> bool {
+    one == other || noise::kind_of_error(one) == noise::kind_of_error(other)
 }
 
 /// A spawn that is refused leaves no run, so only the parent's transcript shows it.

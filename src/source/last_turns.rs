@@ -13,7 +13,7 @@ use crate::model::activity::{AnswerDigest, LastTurn};
 use crate::model::outcome_rules::RECENT;
 use crate::model::{Id, Run};
 use crate::support::clock::{self, Millis};
-use crate::transcript::last_turn;
+use crate::transcript::{EventStream, last_turn};
 
 #[derive(Default)]
 pub struct LastTurns {
@@ -107,15 +107,18 @@ fn is_cut_off(run: &Run) -> bool {
 impl JudgedRun {
     fn read(store: &dyn Store, run: &Arc<Run>) -> Self {
         let mut freshness = Freshness::default();
-        let turn = freshness.read(store, run, |events| match events {
+        let read = |events: Option<&dyn EventStream>| match events {
             Some(events) if run.is_session() => last_turn::of_session(events),
             Some(events) if is_cut_off(run) => last_turn::of_cut_off_run(events),
             Some(events) if is_at_work(run) => last_turn::of_lead(events),
-            Some(events) if !store.is_command(run) => {
-                last_turn::of_run(events, run.completion.result_bytes as usize)
-            }
-            _ => Ok(LastTurn::default()),
-        });
+            Some(events) => last_turn::of_run(events, run.completion.result_bytes as usize),
+            None => Ok(LastTurn::default()),
+        };
+        let turn = if run.should_have_answer() && store.is_command(run) {
+            Ok(LastTurn::default())
+        } else {
+            freshness.read(store, run, read)
+        };
         let mut turn = turn.unwrap_or_default();
         Self {
             run: Arc::clone(run),

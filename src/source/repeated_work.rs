@@ -1,11 +1,13 @@
 //! Finds work that is spawned again and again, by one parent or down a line of descendants. Each
 //! spawn looks new in its parent's transcript, so the runs are compared with each other.
 
-use foldhash::HashMap;
+use std::cmp::Reverse;
 
+use foldhash::{HashMap, HashSet};
+
+use crate::model::Run;
 use crate::model::activity::{AnswerDigest, HandedDown, RepeatedWork};
 use crate::model::outcome_rules::SERIES;
-use crate::model::{Id, Run};
 use crate::support::clock::{MINUTE, Millis};
 use crate::support::noise;
 
@@ -45,17 +47,16 @@ fn is_repeated_by((run, answer): &Answered, (next, next_answer): &Answered) -> b
 pub fn find_handed_down<'a>(
     runs: impl Iterator<Item = (&'a Run, &'a str)>,
 ) -> Vec<(&'a Run, HandedDown)> {
-    let mut runs = Vec::from_iter(runs);
+    let with_kind = |(run, error)| (run, error, noise::kind_of_error(error));
+    let mut runs: Vec<(&Run, &str, String)> = runs.map(with_kind).collect();
     // A child is newer than its parent, so the line below a run is known when its turn comes.
-    runs.sort_unstable_by_key(|(run, _)| std::cmp::Reverse(run.created_at));
-    let key = |session: &'a Id, error: &str| (session, noise::kind_of_error(error));
-    let sessions =
-        foldhash::HashSet::from_iter(runs.iter().map(|(run, error)| key(&run.session, error)));
+    runs.sort_unstable_by_key(|(run, ..)| Reverse(run.created_at));
+    let sessions = HashSet::from_iter(runs.iter().map(|(run, _, kind)| (&run.session, kind)));
     let mut below = HashMap::<_, u32>::default();
     let mut lines = Vec::new();
-    for (run, error) in runs {
-        let count = 1 + below.get(&key(&run.session, error)).unwrap_or(&0);
-        let parent = key(&run.requester, error);
+    for &(run, error, ref kind) in &runs {
+        let count = 1 + below.get(&(&run.session, kind)).unwrap_or(&0);
+        let parent = (&run.requester, kind);
         if sessions.contains(&parent) {
             let longest = below.entry(parent).or_default();
             *longest = count.max(*longest);

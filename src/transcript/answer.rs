@@ -1,6 +1,6 @@
 //! Tells an answer from words that only stand where an answer should be. Only English is known.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use regex::bytes::Regex;
 use unicode_segmentation::UnicodeSegmentation;
@@ -11,70 +11,94 @@ use crate::model::activity::Incomplete;
 const LONGEST_ANNOUNCEMENT: usize = 400;
 
 /// The last sentence says what the model is about to do.
-const NEXT_STEP: &str = r"(?xi-u)
+static NEXT_STEP: LazyPattern = LazyPattern::new(
+    r"(?xi-u)
     (?:^|[.!\n]\s*) (?:(?:ok|okay|good|great|perfect|now|next|first|then),?\x20)*
     (?:let\x20me|let's|i'll|i\x20will|i'm\x20going\x20to|i\x20am\x20going\x20to)\x20
     (?:(?:now|first|also|just|quickly)\x20)*
     (?:start|begin|continue|proceed|check|look|read|search|find|examine|explore|inspect|investigate
       |analy[sz]e|review|verify|run|test|try|write|create|add|fix|update|implement|compile|do|get
       |use|call|fetch|open|list|edit|apply|build|install|gather|make)\b
-    (?:[^.!?\n]|\.\w)* [.:]* $";
+    (?:[^.!?\n]|\.\w)* [.:]* $",
+);
 /// The whole text is one sentence about what the model will do. The group is its next word.
-const PROMISE: &str = r"(?xi-u)
+static PROMISE: LazyPattern = LazyPattern::new(
+    r"(?xi-u)
     ^ (?:(?:ok|okay|sure|now|first)[,.!]?\x20)*
     (?:let\x20me|i'll|i\x20will|i'm\x20going\x20to|i\x20am\x20going\x20to)\x20 (\w+)
-    (?:[^.!?:\n]|\.\w)* [.:]* $";
+    (?:[^.!?:\n]|\.\w)* [.:]* $",
+);
 /// After these words, such a sentence is a decision or a greeting.
 const NO_PROMISE: [&str; 8] = [
     "not", "never", "know", "leave", "say", "go", "choose", "pick",
 ];
 /// The last sentence says that the work is not over.
-const GOES_ON: &str = r"(?xi-u)
+static GOES_ON: LazyPattern = LazyPattern::new(
+    r"(?xi-u)
     (?: (?:^|[.!\n]\s*) (?:(?:now|still)\x20)?
         (?: (?:continuing|proceeding|moving\x20on)\b [^.!?\n]* | [a-z]+ing\b [^.!?\n]* \.\.\. )
       | \bi(?:'m|\x20am)\x20(?:now|still|currently)\x20[a-z]+ing\b (?:[^.!?\n]|\.\w)*
       | \b(?:running|continues|working)\x20in\x20the\x20background
       | \bi(?:'ll|\x20will)\x20(?:report|update|notify|let\x20you\x20know|check\x20back|follow\x20up)
         [^.!?\n]* \b(?:when|once|as\x20soon\x20as)\b [^.!?\n]*
-    ) [.!]* $";
+    ) [.!]* $",
+);
 /// The last sentence says that the model waits for work that goes on elsewhere.
-const WAIT: &str = r"(?xi-u)
+static WAIT: LazyPattern = LazyPattern::new(
+    r"(?xi-u)
     (?:^|[.!\n(]\s*|\bi(?:'ll|\x20will|'m|\x20am)\x20[^.!?\n]*)
     (?:(?:now|still)\x20)? (?:wait|waiting|awaiting)\b [^.!?\n]*
     (?:agent|background|notif|child|worker|to\x20(?:finish|complete))
-    (?:[^.!?\n]|\.\w)* [.)]* $";
+    (?:[^.!?\n]|\.\w)* [.)]* $",
+);
 /// The text sends its reader to an earlier message.
-const POINTS_BACK: &str = r"(?xi-u)
+static POINTS_BACK: LazyPattern = LazyPattern::new(
+    r"(?xi-u)
     \bmy\x20(?:prior|previous|earlier|last|preceding)\x20(?:message|reply|response|turn)
-    | ^ [^\n]* \b(?:see|is|are|was|were|listed|reported|provided|delivered|given)\x20above [.)]* $";
+    | ^ [^\n]* \b(?:see|is|are|was|were|listed|reported|provided|delivered|given)\x20above [.)]* $",
+);
 /// The text has the marks of a prompt, which only a runtime writes.
-const PROMPT_MARKS: &str = r"(?x-u)
-    \A (?:<br>|\s)* (?:<system[-_]reminder>|<system>|(?:System|Human):\x20) | \nAssistant:\z";
+static PROMPT_MARKS: LazyPattern = LazyPattern::new(
+    r"(?x-u)
+    \A (?:<br>|\s)* (?:<system[-_]reminder>|<system>|(?:System|Human):\x20) | \nAssistant:\z",
+);
 /// The text ends in a tool call that the runtime did not take as one.
-const CALL_AS_TEXT: &str = r"(?-u)(?:</(?:\w+:)?(?:invoke|function_calls|function|tool_call|tool_use)>|<\|tool_call\w*\|>)$";
+static CALL_AS_TEXT: LazyPattern = LazyPattern::new(
+    r"(?-u)(?:</(?:\w+:)?(?:invoke|function_calls|function|tool_call|tool_use)>|<\|tool_call\w*\|>)$",
+);
 
 /// The model only says that it is ready or has understood, or asks what its task is.
-const READY: &str = r"(?xi-u)
+static READY: LazyPattern = LazyPattern::new(
+    r"(?xi-u)
     \bready\x20(?:for\x20(?:\w+\x20){0,2}(?:task|instruction|assignment|request)|to\x20(?:help|assist|start|begin))
     | \b(?:awaiting|waiting\x20for)\x20(?:\w+\x20){0,2}(?:task|instruction|assignment)
     | \bstanding\x20by\b | \bhow\x20(?:can|may)\x20i\x20(?:help|assist)
     | \bwhat\x20(?:would\x20you\x20like|do\x20you\x20want)\x20me\x20to | \bwhat\x20should\x20i\x20(?:do|work)
     | \b(?:no|(?:don't|do\x20not)\x20(?:see|have)\x20an?y?)\x20(?:\w+\x20)?task\b
-    | ^ (?:understood|acknowledged|got\x20it|will\x20do|noted) (?:[.!]* $ | [.!,]\s+ i(?:'ll|\x20will)\x20)";
+    | ^ (?:understood|acknowledged|got\x20it|will\x20do|noted) (?:[.!]* $ | [.!,]\s+ i(?:'ll|\x20will)\x20)",
+);
 
-static PATTERNS: LazyLock<[Option<Regex>; 8]> = LazyLock::new(|| {
-    [
-        NEXT_STEP,
-        PROMISE,
-        GOES_ON,
-        WAIT,
-        POINTS_BACK,
-        PROMPT_MARKS,
-        CALL_AS_TEXT,
-        READY,
-    ]
-    .map(|pattern| Regex::new(pattern).ok())
-});
+/// Each pattern is compiled at its own first use, because a long answer needs only one or two.
+struct LazyPattern {
+    source: &'static str,
+    compiled: OnceLock<Option<Regex>>,
+}
+
+impl LazyPattern {
+    const fn new(source: &'static str) -> Self {
+        let compiled = OnceLock::new();
+        Self { source, compiled }
+    }
+
+    fn regex(&self) -> Option<&Regex> {
+        let compile = || Regex::new(self.source).ok();
+        self.compiled.get_or_init(compile).as_ref()
+    }
+
+    fn is_in(&self, text: &str) -> bool {
+        self.regex().is_some_and(|it| it.is_match(text.as_bytes()))
+    }
+}
 
 /// Whether the text has fewer than half of the words of an earlier one.
 pub fn lacks_most_of(text: &str, earlier: &str) -> bool {
@@ -87,37 +111,27 @@ pub fn lacks_most_of(text: &str, earlier: &str) -> bool {
 
 /// Why these last words of a turn are no answer, if they are none.
 pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
-    let [
-        next_step,
-        promise,
-        goes_on,
-        wait,
-        points_back,
-        prompt_marks,
-        call_as_text,
-        ready,
-    ] = &*PATTERNS;
     let words = words.trim();
     let is_short = words.len() <= LONGEST_ANNOUNCEMENT;
     let end = &words[words.floor_char_boundary(words.len().saturating_sub(LONGEST_ANNOUNCEMENT))..];
     let end = end.replace('’', "'").replace('…', "...");
-    let has = |pattern: &Option<Regex>| pattern.iter().any(|it| it.is_match(end.as_bytes()));
+    let has = |pattern: &LazyPattern| pattern.is_in(&end);
     let only_promises = || {
-        let found = promise.as_ref().and_then(|it| it.captures(end.as_bytes()));
+        let found = PROMISE.regex().and_then(|it| it.captures(end.as_bytes()));
         found.is_some_and(|found| !NO_PROMISE.iter().any(|word| word.as_bytes() == &found[1]))
     };
-    if has(call_as_text) {
+    if has(&CALL_AS_TEXT) {
         Some(Incomplete::CallAsText)
-    } else if !has_worked && prompt_marks.iter().any(|it| it.is_match(words.as_bytes())) {
+    } else if !has_worked && PROMPT_MARKS.is_in(words) {
         Some(Incomplete::PromptAsAnswer)
-    } else if is_short && !has_worked && has(ready) {
+    } else if is_short && !has_worked && has(&READY) {
         Some(Incomplete::NoTask)
-    } else if is_short && has(points_back) {
+    } else if is_short && has(&POINTS_BACK) {
         Some(Incomplete::PointsBack)
-    } else if is_short && has(wait) {
+    } else if is_short && has(&WAIT) {
         Some(Incomplete::Waiting)
     } else {
-        (is_short && (has(next_step) || has(goes_on) || (!has_worked && only_promises())))
+        (is_short && (has(&NEXT_STEP) || has(&GOES_ON) || (!has_worked && only_promises())))
             .then_some(Incomplete::Announcement)
     }
 }

@@ -118,10 +118,10 @@ struct Turn {
     is_cut: bool,
     /// The size of the longest answer that the model gave before its last words.
     earlier_answer_bytes: usize,
-    /// The size of the words in the reply before the last one.
-    previous_words_bytes: usize,
     /// The first of those answers since the last result of a tool.
     first_answer: Option<String>,
+    /// The size of the words in the reply before the last one.
+    previous_words_bytes: usize,
     /// The model has given its answer in a call, and has done no work since.
     has_answer_call: bool,
     has_call_worked: bool,
@@ -232,7 +232,11 @@ impl Turn {
         if std::mem::take(&mut self.are_words_closed) {
             self.keep_answer();
             let is_from_last_reply = self.words.later_replies <= 1;
-            self.previous_words_bytes = self.words.text.len() * usize::from(is_from_last_reply);
+            self.previous_words_bytes = if is_from_last_reply {
+                self.words.text.len()
+            } else {
+                0
+            };
             self.words = Words {
                 is_continuation: self.is_cut && !self.is_in_work && !self.words.text.is_empty(),
                 ..Words::default()
