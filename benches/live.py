@@ -20,6 +20,7 @@ from terminal import Terminal, private_home
 
 # isort: split
 # grow_home.py has put the lab on the path.
+from processes import until
 from rig.base import Rig
 from rig.claude_code import program as claude_code
 from rig.codex import program as codex
@@ -43,11 +44,7 @@ def watching(binary: Path, rig: Rig) -> Terminal:
 
 def written_at(path: Path, text: str) -> float:
     """The whole file is searched, because SQLite goes back to the start of a WAL."""
-    deadline = time.perf_counter() + 60
-    while text.encode() not in path.read_bytes():
-        if time.perf_counter() > deadline:
-            raise TimeoutError(f"{text} is not in {path}")
-        time.sleep(0.001)
+    until(lambda: text.encode() in path.read_bytes(), 60, f"{text} in {path}", pause=0.001)
     return time.perf_counter()
 
 

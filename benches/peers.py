@@ -61,7 +61,8 @@ def compare(binary: Path, program: str, size: str, home: Path, true_totals: dict
     if any(usage[count] != true_totals[count] for count in TOKENS):
         raise RuntimeError(f"the report has {usage}, and the home has {true_totals}")
     # In a Codex home of 5 GB, ccusage misses a few calls.
-    if not all(math.isclose(usage[count], totals[count], rel_tol=0.001) for count in TOKENS):
+    tolerance = 0.001 if program == "codex" and true_totals["bytes"] >= 5e9 else 0
+    if not all(math.isclose(usage[count], totals[count], rel_tol=tolerance) for count in TOKENS):
         raise RuntimeError(f"the report has {usage}, and ccusage has {totals}")
     later = later_report.answer()
     if later["usage"] == usage or later["days"] != first_report.answer()["days"]:
