@@ -277,6 +277,7 @@ def test_the_other_remedies_do_their_work_while_a_queue_moves_and_disturb_no_run
     until(lambda: codes(operator, "flow-dismissed"), TIMEOUT, "the finding that allows a dismissal")
     assert len(started_members(lab, "flow")) == 2
 
+    lab.write_play([say("Second time lucky.")] * 9, name="flow-failed")
     started = time.time()
     with moving_queue(lab, "stream") as queue:
         for remedy, name in [

@@ -19,7 +19,7 @@ pub struct OpenClawRun {
     pub kill: Option<KillMark>,
     /// The result is held until the end of the parent's turn that spawned the run.
     pub held_by_turn: bool,
-    /// It is recorded as ended, but the gateway has not seen the end of its turn yet.
+    /// The run is recorded as killed. Older releases open the record again when the turn has stopped.
     pub is_winding_down: bool,
     /// It has ended, and the gateway starts it again once its descendants have settled.
     pub wakes_after_descendants: bool,

@@ -29,6 +29,7 @@ json_objects! {
         parent_completion task_run_id generation label task_name session_started_at
         run_timeout_seconds ended_reason pause_reason
         kill_intent kill_reconciliation cleanup_completed_at expects_completion_message
+        suppress_announce_reason
         requester_turn_run_id requester_settle_wake wake_on_descendant_settle
         collect group_id swarm_run_id output_schema collector_completion
         // Releases up to 2026.7.35 write these at the top level.
@@ -123,7 +124,7 @@ fn with_record(stored: &RunRow, mut payload: StoredRun, has_known_load_check: bo
         wake: payload.requester_settle_wake.part().map(wake),
         kill: kill_mark(&payload),
         held_by_turn: payload.requester_turn_run_id.is_set(),
-        is_winding_down: payload.ended_at.is_set() && stored_execution.status.is("running"),
+        is_winding_down: payload.suppress_announce_reason.is("killed"),
         wakes_after_descendants: payload.wake_on_descendant_settle.flag() == Some(true),
         ..OpenClawRun::default()
     };

@@ -57,6 +57,17 @@ fn a_wrapped_record_reads_like_a_bare_one() {
 }
 
 #[test]
+fn a_killed_run_is_winding_down_also_after_its_execution_has_ended() {
+    let mut record = sample();
+    assert!(!decoded(&record.to_string()).openclaw().is_winding_down);
+    record["suppressAnnounceReason"] = json!("killed");
+    for status in ["running", "terminal"] {
+        record["execution"]["status"] = json!(status);
+        assert!(decoded(&record.to_string()).openclaw().is_winding_down);
+    }
+}
+
+#[test]
 fn half_a_surrogate_pair_and_any_nesting_are_read() {
     let deep = format!("{}{}", "[".repeat(200_000), "]".repeat(200_000));
     let record = sample().to_string().replace(
