@@ -124,8 +124,10 @@ impl Follower {
                 return;
             }
             let began = Instant::now();
-            if let Some(update) = self.read_again() {
-                pace.note_work(began);
+            let update = self.read_again();
+            // A read that finds no change can take as long as any other.
+            pace.note_work(began);
+            if let Some(update) = update {
                 send(update);
             }
         }
