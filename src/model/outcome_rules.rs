@@ -130,6 +130,9 @@ fn describe(incomplete: &Incomplete) -> String {
         Incomplete::Waiting => {
             "Ended without an answer. Its last words say that it waits, but it has no child at work, and nothing will wake it."
         }
+        Incomplete::LeftCommand => {
+            "Ended without an answer. It left its last command running in the background, and its last words still expect the result."
+        }
         Incomplete::PointsBack => {
             "Ended without an answer. Its last words point to an earlier message, and its parent gets only the last one."
         }

@@ -9,6 +9,8 @@ use crate::model::activity::Incomplete;
 
 /// A longer text has said something, however it ends.
 const LONGEST_ANNOUNCEMENT: usize = 400;
+/// A shorter part of a prompt can be in an answer by chance.
+const SHORTEST_COPY: usize = 40;
 
 /// The last sentence says what the model is about to do.
 static NEXT_STEP: LazyPattern = LazyPattern::new(
@@ -50,6 +52,12 @@ static WAIT: LazyPattern = LazyPattern::new(
     (?:(?:now|still)\x20)? (?:wait|waiting|awaiting)\b [^.!?\n]*
     (?:agent|background|notif|child|worker|to\x20(?:finish|complete))
     (?:[^.!?\n]|\.\w)* [.)]* $",
+);
+/// The text looks ahead. That alone is no flaw, because an answer can do so too.
+static LOOKS_AHEAD: LazyPattern = LazyPattern::new(
+    r"(?xi-u)
+    \b(?:i|we)(?:'ll|\x20will)\b | \ba?wait | \bnotif | \bin\x20progress\b | \bunder\x20?way\b
+    | \b(?:when|once|until|after)\x20(?:it|they|that|this|the)\b",
 );
 /// The text sends its reader to an earlier message.
 static POINTS_BACK: LazyPattern = LazyPattern::new(
@@ -134,6 +142,19 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
         (is_short && (has(&NEXT_STEP) || has(&GOES_ON) || (!has_worked && only_promises())))
             .then_some(Incomplete::Announcement)
     }
+}
+
+/// Tells a model that waits for a command in the background from one that has started a server.
+pub fn expects_more(words: &str) -> bool {
+    words.len() <= LONGEST_ANNOUNCEMENT && LOOKS_AHEAD.is_in(&words.replace('’', "'"))
+}
+
+/// Whether the words repeat the prompt from its start, and add nothing after that.
+pub fn ends_in_copy_of(words: &str, prompt: &str) -> bool {
+    let (words, prompt) = (words.trim(), prompt.trim());
+    let opening = &prompt[..prompt.floor_char_boundary(SHORTEST_COPY)];
+    prompt.len() >= SHORTEST_COPY
+        && (words.rfind(opening)).is_some_and(|start| prompt.starts_with(&words[start..]))
 }
 
 /// Whether the words say that the work is over, and nothing else.

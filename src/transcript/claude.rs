@@ -119,6 +119,7 @@ pub fn decode(line: &[u8], wanted: Wanted, events: &mut Vec<AgentEvent>) -> Resu
         }
         for mut result in results {
             result.launched = launched_agent(&result.text);
+            result.is_unfinished = is_in_background(&result.text);
             add(EventKind::CallResult(with_exit_code(result)));
         }
     }
@@ -184,6 +185,12 @@ pub fn with_purpose(mut call: CallEvent) -> CallEvent {
         _ => Purpose::Work,
     };
     call
+}
+
+/// A command goes to the background on request, or when it has passed its time limit.
+fn is_in_background(result: &str) -> bool {
+    let first_sentence = result.split(['.', '\n']).next().unwrap_or_default();
+    first_sentence.starts_with("Command ") && first_sentence.contains("background")
 }
 
 /// The sub-agent's id, if the result only says that it goes on in the background.

@@ -112,6 +112,8 @@ pub struct ResultEvent {
     pub exit_code: Option<i32>,
     /// The id of a child, or of a batch, that goes on in the background. The news of its end has that id.
     pub launched: Option<String>,
+    /// The call's command goes on in the background.
+    pub is_unfinished: bool,
 }
 
 /// What one model call used.

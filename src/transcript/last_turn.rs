@@ -32,7 +32,7 @@ pub fn of_run(events: &dyn EventStream, result_bytes: usize) -> Result<LastTurn>
         let start = events.tail_start(records)?;
         reader = TurnReader::read(events, start)?;
         let turn = &reader.turn;
-        if start == 0 || turn.has_prompt || (turn.has_call_worked && !turn.has_only_read()) {
+        if start == 0 || turn.prompt.is_some() || (turn.has_call_worked && !turn.has_only_read()) {
             break;
         }
     }
@@ -105,7 +105,7 @@ struct TurnReader {
 /// What has happened since the last prompt.
 #[derive(Default)]
 struct Turn {
-    has_prompt: bool,
+    prompt: Option<String>,
     has_reply: bool,
     /// The model's last text. Later replies may have had none.
     words: Words,
@@ -128,6 +128,8 @@ struct Turn {
     reads: usize,
     /// The model has made a call that may have changed something.
     has_acted: bool,
+    /// The last result only says that its command goes on in the background.
+    has_left_command: bool,
     failed_calls: usize,
     last_error: Option<Box<str>>,
 }
@@ -162,7 +164,7 @@ impl TurnReader {
             EventKind::Prompt(text) => {
                 self.hear(&text);
                 self.turn = Turn {
-                    has_prompt: true,
+                    prompt: Some(text),
                     ..Turn::default()
                 };
                 self.note_yield(false);
@@ -289,6 +291,7 @@ impl Turn {
             purpose,
             Purpose::Work | Purpose::Read | Purpose::Spawn { .. }
         ) {
+            self.has_left_command = result.is_unfinished;
             // A reply can have its text after its calls.
             self.is_in_work = true;
             self.ends_in_work = true;
@@ -310,6 +313,11 @@ impl Turn {
         self.reads >= FUTILE_CALLS && !self.has_acted && answer::only_says_done(&self.words.text)
     }
 
+    fn has_only_copied_prompt(&self) -> bool {
+        let is_copied = |prompt: &String| answer::ends_in_copy_of(&self.words.text, prompt);
+        !self.has_call_worked && self.prompt.iter().any(is_copied)
+    }
+
     /// A tool's result can change an answer. Without one, the last words should say the same again.
     fn has_lost_earlier_answer(&self) -> bool {
         let last = self.words.text.trim();
@@ -320,9 +328,10 @@ impl Turn {
 
     /// An answer is whole if the model ended its work with it, and the result holds all of it.
     fn incomplete(self, result_bytes: usize) -> Option<Incomplete> {
+        let has_prompt = self.prompt.is_some();
         if !self.has_reply {
             // An empty reply can leave no record. A transcript can also lack the replies of an agent CLI.
-            return (self.has_prompt && result_bytes == 0).then_some(Incomplete::NoAnswer);
+            return (has_prompt && result_bytes == 0).then_some(Incomplete::NoAnswer);
         }
         if self.has_answer_call {
             return None;
@@ -342,16 +351,20 @@ impl Turn {
             Some(Incomplete::NoAnswer)
         } else if self.has_lost_earlier_answer() {
             Some(Incomplete::Replaced)
-        } else if self.has_prompt && !self.has_call_worked && self.failed_calls >= FUTILE_CALLS {
+        } else if has_prompt && !self.has_call_worked && self.failed_calls >= FUTILE_CALLS {
             Some(Incomplete::NoCallWorked(
                 self.last_error.unwrap_or_default(),
             ))
-        } else if self.has_prompt && self.has_only_read() {
+        } else if has_prompt && self.has_only_read() {
             Some(Incomplete::OnlyDone)
+        } else if self.has_left_command && answer::expects_more(words) {
+            Some(Incomplete::LeftCommand)
+        } else if self.has_only_copied_prompt() {
+            Some(Incomplete::PromptAsAnswer)
         } else if result_bytes == 0 && !answer::is_silence(words) {
             Some(Incomplete::NotKept)
         } else {
-            answer::flaw_of(words, self.has_call_worked || !self.has_prompt)
+            answer::flaw_of(words, self.has_call_worked || !has_prompt)
         }
     }
 }

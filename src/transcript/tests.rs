@@ -373,6 +373,35 @@ fn a_result_is_an_answer_only_if_the_model_ended_its_work_with_it() {
         None
     );
     assert_eq!(incomplete(&[&prompt, &reads, &report], REPORT), None);
+    let task = "Check the checkout flow against the criteria, and report each defect.";
+    let long_prompt = [json!({"role": "user", "content": task})];
+    for (words, expected) in [
+        (
+            format!("Be careful. {}", &task[..50]),
+            Some(Incomplete::PromptAsAnswer),
+        ),
+        (task.into(), Some(Incomplete::PromptAsAnswer)),
+        (format!("{task} There is none."), None),
+        (task[20..].into(), None),
+    ] {
+        assert_eq!(
+            incomplete(&[&long_prompt, &[says(&words)]], &words),
+            expected,
+            "{words}"
+        );
+    }
+    let mut launch = says_and_calls("", "Bash");
+    launch[1]["content"][0]["content"] = json!("Command running in background with ID: b1.");
+    let (waits, serves) = (
+        "I get the output once it ends.",
+        "The server is on port 80.",
+    );
+    assert_eq!(
+        incomplete(&[&launch, &[says(waits)]], waits),
+        Some(Incomplete::LeftCommand)
+    );
+    assert_eq!(incomplete(&[&launch, &write, &[says(waits)]], waits), None);
+    assert_eq!(incomplete(&[&launch, &[says(serves)]], serves), None);
     let long_work = says_and_calls(&REPORT.repeat(20), "Bash");
     assert_eq!(incomplete(&[&long_work, &filler], "Done."), replaced);
     assert_eq!(incomplete(&[&long_work, &write, &filler], "Done."), None);

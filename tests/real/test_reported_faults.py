@@ -364,3 +364,28 @@ def test_a_spent_budget_that_is_reported_as_completed_is_no_answer(hermes, unstr
     finding = only_finding_after(0, unstrand.at(hermes))
     assert finding["code"] == "no-answer"
     assert "budget" in finding["summary"]
+
+
+def test_a_child_that_waits_for_the_command_that_it_left_has_no_answer(claude_code, unstrand):
+    """anthropics/claude-code 83627: the command of a child in the foreground is killed when the child's turn ends."""
+    claude_code.configure(permissions={"allow": [*ALLOWED, "Bash"], "defaultMode": "default"})
+    launch = do(claude_shell("sleep 10", run_in_background=True))
+    children = [
+        claude_code.child("waits", launch, say("I will be notified when it completes."), run_in_background=False),
+        claude_code.child("serves", launch, say("The server is on port 80."), run_in_background=False),
+    ]
+    claude_code.headless(do(*children), say("Over.")).wait(60)
+    finding = only_finding_after(5, unstrand.at(claude_code))
+    assert (finding["code"], finding["label"]) == ("no-answer", "waits")
+    assert "left its last command" in finding["summary"]
+
+
+def test_a_child_that_only_copies_its_task_has_no_answer(claude_code, unstrand):
+    """anthropics/claude-code 77331: a child makes no call, and its result is a part of its own prompt."""
+    job = "Check the checkout flow in notes.txt against the criteria, and report each defect."
+    tool, arguments = claude_code.child("echo", say(job[:60], again=True))
+    claude_code.idle_parent((tool, arguments | {"prompt": f"{job} {arguments['prompt']}"}))
+    claude_code.model.gets("top", "<status>completed")
+    await_last_reply(claude_code)
+    finding = only_finding_after(5, unstrand.at(claude_code))
+    assert (finding["code"], finding["label"]) == ("no-answer", "echo")

@@ -72,6 +72,8 @@ pub enum Incomplete {
     Announcement,
     /// The last words only say that the model waits for other work.
     Waiting,
+    /// The last words expect the result of a command that still ran in the background.
+    LeftCommand,
     /// The last words only point to an earlier message.
     PointsBack,
     /// The model made no call, and wrote what looks like a prompt.

@@ -251,6 +251,7 @@ fn result(payload: &Payload) -> ResultEvent {
     ResultEvent {
         call_id: owned(payload.call_id),
         is_error: text.starts_with("Script failed"),
+        is_unfinished: text.starts_with("Process running") || text.starts_with("Script running"),
         text,
         exit_code,
         ..ResultEvent::default()

@@ -171,6 +171,7 @@ fn result(call_id: Option<String>, text: String) -> ResultEvent {
         launched: (reply["delegation_id"].as_str())
             .filter(|_| reply["results"].is_null())
             .map(Into::into),
+        is_unfinished: reply["output"] == "Background process started",
         is_error: error.is_some() || reply["success"] == false,
         exit_code: reply["exit_code"]
             .as_i64()

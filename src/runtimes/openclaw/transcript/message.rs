@@ -120,6 +120,7 @@ impl<'a> TranscriptMessage<'a> {
                     Content::new(stored.content).to_result(stored.tool_call_id, stored.is_error);
                 vec![ResultEvent {
                     exit_code: details.exit_code.number().map(|code| code as i32),
+                    is_unfinished: details.status.is("running"),
                     // A tool that refuses a call says so only in its details.
                     is_error: result.is_error
                         || details.status.is("error")
