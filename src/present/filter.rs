@@ -105,25 +105,29 @@ pub fn write_words(report: &Report, row: usize, words: &mut String) {
 }
 
 fn without_random_end(id: &str) -> &str {
-    let end = id.rsplit(':').next().unwrap_or(id);
-    let is_digit = |byte: u8| byte.is_ascii_hexdigit() || b"-_".contains(&byte);
-    if end.len() > 2 * MIN_PART_OF_ID && end.bytes().all(is_digit) {
-        &id[..id.len() - end.len()]
-    } else {
-        id
+    match digits_at_end(id) {
+        Some(end) if end.len() > 2 * MIN_PART_OF_ID => &id[..id.len() - end.len()],
+        _ => id,
     }
 }
 
+/// The text after the last colon, if that has only the characters of a random id.
+fn digits_at_end(text: &str) -> Option<&str> {
+    let end = text.rsplit(':').next()?;
+    let is_digit = |byte: u8| byte.is_ascii_hexdigit() || b"-_".contains(&byte);
+    end.bytes().all(is_digit).then_some(end)
+}
+
 fn is_part_of_id(part: &str, run: &Run) -> bool {
-    part.len() >= MIN_PART_OF_ID
-        && [&run.id, &run.run_id, &run.requester]
-            .iter()
-            .any(|id| id.contains(part))
+    let ids = [&run.id, &run.run_id, &run.requester];
+    ids.iter().any(|id| id.contains(part))
 }
 
 #[derive(Clone, Debug, PartialEq)]
 enum Term {
     Text(String),
+    /// Text that can also be a part of a random id, which the words leave out.
+    TextOrId(String),
     AnyOf(States),
     /// The whole first line of the words, so that a remedy for one group reaches no other.
     Group(String),
@@ -179,6 +183,9 @@ impl Filter {
                 Some(("is", start)) => Term::AnyOf(States::starting_with(start)?),
                 Some(("on", source)) => Term::Source(source.to_owned()),
                 Some(("group", group)) => Term::Group(format!("{group}\n")),
+                _ if word.len() >= MIN_PART_OF_ID && digits_at_end(word).is_some() => {
+                    Term::TextOrId(word.to_owned())
+                }
                 _ => Term::Text(word.to_owned()),
             };
             terms.push((term, wanted));
@@ -229,7 +236,8 @@ impl Filter {
     /// Like [`Self::admits_row`], for a caller that keeps each run's words and states.
     pub fn admits(&self, run: &Run, words: &str, states: States) -> bool {
         self.terms.iter().all(|(term, wanted)| match term {
-            Term::Text(part) => (words.contains(part) || is_part_of_id(part, run)) == *wanted,
+            Term::Text(part) => words.contains(part) == *wanted,
+            Term::TextOrId(part) => (words.contains(part) || is_part_of_id(part, run)) == *wanted,
             Term::AnyOf(any) => (any.0 & states.0 != 0) == *wanted,
             Term::Group(line) => words.starts_with(line) == *wanted,
             Term::Source(_) => true,
