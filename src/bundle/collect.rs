@@ -88,7 +88,7 @@ impl<'a> BundleBuilder<'a> {
     pub fn add(
         &mut self,
         opened: &Opened,
-        report: &Report,
+        report: &Arc<Report>,
         named: &[usize],
     ) -> Result<BundledSource> {
         let position = self.manifest.sources.len();
@@ -183,7 +183,7 @@ impl<'a> BundleBuilder<'a> {
         let usage = details
             .iter()
             .filter(|(_, detail)| detail.usage != Usage::default())
-            .map(|(index, detail)| (report.run(*index).id.clone(), Ok(detail.usage)));
+            .map(|(index, detail)| (report.run(*index).id.clone(), Ok(detail.usage.into())));
         let mut context = report.context().clone();
         context.activities.usage = Arc::new(usage.collect());
         let mut copy = SourceCopy {

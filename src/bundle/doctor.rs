@@ -1,5 +1,7 @@
 //! The part of `doctor`'s report that a bundle may hold.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -14,12 +16,12 @@ use crate::support::home::Home;
 pub fn report(
     address: &Address,
     home: &Home,
-    report: &Report,
+    report: &Arc<Report>,
     names: &mut Pseudonyms,
 ) -> Result<Value> {
     let options = CheckupOptions {
         home,
-        snapshot: Some(report.snapshot.clone()),
+        report: Some(Arc::clone(report)),
         at: report.at,
         read_only: true,
         allow_untested: false,

@@ -12,9 +12,15 @@ const SETTLED_SIBLINGS: usize = 100;
 /// The rows of the named runs, their ancestors and their siblings, and of the descendants of each.
 /// The sessions above them are included.
 pub fn of(report: &Report, named: &[usize]) -> BTreeSet<usize> {
-    let mut by_session: HashMap<&str, Vec<usize>> = HashMap::default();
+    // A session can be used again, so several runs may have worked in it.
+    let mut reused: HashMap<&str, Vec<usize>> = HashMap::default();
     for (index, row) in report.runs().iter().enumerate() {
-        by_session.entry(&row.run.session).or_default().push(index);
+        if let Some(successor) = row.successor {
+            reused
+                .entry(&row.run.session)
+                .or_default()
+                .extend([index, successor]);
+        }
     }
     let mut chosen = BTreeSet::new();
     let mut seen_sessions = HashSet::default();
@@ -24,13 +30,20 @@ pub fn of(report: &Report, named: &[usize]) -> BTreeSet<usize> {
             continue;
         }
         let run = report.run(index);
-        for session in [&run.session, &run.requester] {
+        let own_run = (!run.is_session()).then_some(index);
+        for (session, owner) in [
+            (&run.session, own_run),
+            (&run.requester, report.rows[index].parent),
+        ] {
             if session.is_empty() || !seen_sessions.insert(session) {
                 continue;
             }
-            // A session can be used again, so several runs may have worked in it.
-            match by_session.get(&**session) {
-                Some(owners) => unvisited.extend(owners.iter().chain(report.spawned_by(session))),
+            match owner {
+                Some(owner) => {
+                    unvisited.push(owner);
+                    unvisited.extend(reused.get(&**session).into_iter().flatten());
+                    unvisited.extend(report.spawned_by(session));
+                }
                 None => {
                     unvisited.extend(report.session_of(index));
                     unvisited.extend(top_level_runs(report, session, run));

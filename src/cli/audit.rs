@@ -90,9 +90,8 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
         counts.stranded > 0 || (args.strict && counts.suspect + counts.cut_off > 0)
     };
     let has_failed = reports(&watched).any(|(_, report)| fails(report));
-    // Freeing a large report run by run takes longer than the exit that follows.
     drop(all);
-    std::mem::forget(watched);
+    monitor::leave_to_exit(watched);
     Ok(exit.max(Exit::fine_if(!has_failed)))
 }
 

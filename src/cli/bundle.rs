@@ -60,6 +60,7 @@ pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
         output::complain(format_args!("warning: {}", line(warning)));
     }
     output::say(&describe(&path, args.include_text, &added))?;
+    monitor::leave_to_exit(watched);
     Ok(Exit::Fine)
 }
 

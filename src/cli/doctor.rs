@@ -28,7 +28,7 @@ pub struct DoctorArgs {
 
 pub fn run(app: &App, args: DoctorArgs) -> Result<Exit> {
     let options = CheckupOptions {
-        snapshot: None,
+        report: None,
         home: &app.home,
         at: app.clock.now(),
         read_only: app.repairer.is_read_only(),

@@ -102,6 +102,7 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     } else {
         print_text(source.address(), found, &detail, &timeline)?;
     }
+    monitor::leave_to_exit(watched);
     Ok(exit)
 }
 

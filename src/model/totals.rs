@@ -117,7 +117,7 @@ impl Report {
     /// A run's own usage. `None` until it has been summed, or if its transcript cannot be read.
     pub fn usage(&self, index: usize) -> Option<Usage> {
         let usage = &self.context().activities.usage;
-        usage.get(&self.run(index).id)?.as_ref().ok().copied()
+        usage.get(&self.run(index).id)?.as_deref().ok().copied()
     }
 
     /// Why the run's activity or usage could not be read.
@@ -160,7 +160,7 @@ mod tests {
                 cost_usd,
                 ..Usage::default()
             };
-            (announce(name).id, Ok(usage))
+            (announce(name).id, Ok(usage.into()))
         };
         let activities = Activities {
             usage: std::sync::Arc::new(costs.iter().map(entry).collect()),

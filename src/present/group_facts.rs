@@ -20,7 +20,10 @@ pub fn facts(outline: &Outline, node: usize, group: &GroupSummary, now: Millis) 
     counts.extend(progress(group.progress));
     counts.push(time_left(group.estimated_end, now));
     facts.line("Progress", counts);
-    facts.each("Usage", activity::usage(outline.nodes[node].total));
+    facts.each(
+        "Usage",
+        activity::usage(outline.total_of(&outline.nodes[node])),
+    );
     facts.text("Parent", &*report.run(outline.nodes[node].row).requester);
     let below = outline.below(node).iter();
     for member in below.filter(|below| below.parent == node).take(MAX_MEMBERS) {

@@ -66,8 +66,8 @@ pub struct OutlineNode {
     pub worst: Urgency,
     /// The top lists of several sources are merged by this.
     pub measure: Measure,
-    /// The usage of its subtree.
-    pub total: UsageTotal,
+    /// Most nodes are single runs, whose usage the report has. See [`Outline::total_of`].
+    total: Option<Box<UsageTotal>>,
     /// What its subtree spends in a minute.
     pub rate: Spent,
     /// When a run in its subtree last moved.
@@ -186,6 +186,12 @@ impl Outline {
     /// The lower-cased text that a filter searches.
     pub fn words(&self, node: &OutlineNode) -> &str {
         &self.words[node.words.clone()]
+    }
+
+    /// The usage of the node's subtree.
+    pub fn total_of(&self, node: &OutlineNode) -> UsageTotal {
+        let stored = node.total.as_deref().copied();
+        stored.unwrap_or_else(|| self.report.own_total(node.row))
     }
 
     pub fn short_id(&self, row: usize) -> &str {
@@ -343,7 +349,7 @@ impl<'a> TreeBuilder<'a> {
             urgency: Urgency::Healthy,
             worst: pending.summary.worst(),
             measure: self.order.key(&self.sort_facts(&pending)).1,
-            total: pending.total,
+            total: (pending.total != report.own_total(row)).then(|| pending.total.into()),
             last_active_at: pending.summary.last_active_at,
             rate: Spent::default(),
             is_recent: pending.summary.is_recent(report.at, DAY),

@@ -33,9 +33,11 @@ pub fn lines(outline: &Outline, is_shown: &[bool], with_usage: bool) -> Vec<Stri
     let mut lines = Vec::from_iter(aligned.next());
     for node in nodes {
         match heading(outline, node) {
-            Some(heading) if with_usage => {
-                lines.push(format!("{}  {}", line(&heading), usage_words(node.total)))
-            }
+            Some(heading) if with_usage => lines.push(format!(
+                "{}  {}",
+                line(&heading),
+                usage_words(outline.total_of(node))
+            )),
             Some(heading) => lines.push(line(&heading).into()),
             None => lines.extend(aligned.next()),
         }
@@ -111,11 +113,12 @@ fn run_cells(outline: &Outline, node: &OutlineNode, columns: OptionalColumns) ->
         last_active_at.map(|at| span(report.at - at)),
     ]);
     if columns.usage {
-        let usage = node.total.usage;
+        let total = outline.total_of(node);
+        let usage = total.usage;
         cells.extend([
             usage.tool_calls.map(|calls| calls.to_string()),
             usage.tokens().map(activity::tokens),
-            activity::cost(node.total),
+            activity::cost(total),
         ]);
     }
     let problem = join(&cells::problem(report, index), "; ");

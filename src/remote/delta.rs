@@ -30,7 +30,7 @@ pub struct Delta {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     activity: TableChanges<Result<Activity, Cause>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    usage: TableChanges<Result<Usage, Cause>>,
+    usage: TableChanges<Result<Arc<Usage>, Cause>>,
     /// The usage that the client had requested before this snapshot was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     usage_scope: Option<UsageScope>,

@@ -16,7 +16,7 @@ use crate::support::text::count;
 
 pub struct CheckupOptions<'a> {
     /// What the caller has just read of the store, which then is not read again.
-    pub snapshot: Option<Arc<Snapshot>>,
+    pub report: Option<Arc<Report>>,
     pub home: &'a Home,
     pub at: Millis,
     /// With this, nothing logs in.
@@ -27,8 +27,15 @@ pub struct CheckupOptions<'a> {
 }
 
 impl CheckupOptions<'_> {
-    pub fn snapshot_of(&self, source: &dyn Source) -> Result<Arc<Snapshot>> {
-        self.snapshot.clone().map_or_else(|| source.snapshot(), Ok)
+    pub fn report_of(
+        &self,
+        source: &dyn Source,
+        judge: impl FnOnce(Arc<Snapshot>, Millis) -> Report,
+    ) -> Result<Arc<Report>> {
+        match &self.report {
+            Some(report) => Ok(Arc::clone(report)),
+            None => Ok(Arc::new(judge(source.snapshot()?, self.at))),
+        }
     }
 }
 
@@ -50,8 +57,8 @@ pub struct Checkup {
 
 impl Checkup {
     /// Has the checks of the store and of our journal. `report` is the outcome of reading the store.
-    pub fn new(address: &Address, report: &Result<Report>, home: &Home) -> Self {
-        let context = report.as_ref().ok().map(Report::context);
+    pub fn new(address: &Address, report: &Result<Arc<Report>>, home: &Home) -> Self {
+        let context = report.as_ref().ok().map(|report| report.context());
         Self {
             source: address.to_string(),
             kind: address.runtime.clone(),
@@ -174,7 +181,7 @@ pub fn fault(name: &'static str, detail: impl Into<String>, fix: impl Into<Strin
     }
 }
 
-fn check_store(report: &Result<Report>) -> SetupCheck {
+fn check_store(report: &Result<Arc<Report>>) -> SetupCheck {
     let report = match report {
         Ok(report) => report,
         Err(error) => {

@@ -242,8 +242,7 @@ pub fn checkup(address: &Address, options: &CheckupOptions) -> Result<Checkup> {
         read: ReadSettings::default(),
         allow_untested: options.allow_untested,
     };
-    let snapshot = options.snapshot_of(&*open(address, &settings).source);
-    let report = snapshot.map(|snapshot| judge(snapshot, options.at));
+    let report = options.report_of(&*open(address, &settings).source, judge);
     Ok(Checkup::new(address, &report, options.home))
 }
 

@@ -27,7 +27,8 @@ pub struct LastTurns {
 struct JudgedRun {
     run: Arc<Run>,
     freshness: Freshness,
-    turn: LastTurn,
+    /// `None` if nothing went wrong.
+    turn: Option<Box<LastTurn>>,
     answer: Option<AnswerDigest>,
     last_call_error: Option<Box<str>>,
 }
@@ -73,8 +74,7 @@ impl LastTurns {
         let mut table: HashMap<Id, LastTurn> = self
             .runs
             .iter()
-            .filter(|(_, judged)| judged.turn != LastTurn::default())
-            .map(|(id, judged)| (id.clone(), judged.turn.clone()))
+            .filter_map(|(id, judged)| Some((id.clone(), *judged.turn.clone()?)))
             .collect();
         let answered = self
             .runs
@@ -125,13 +125,13 @@ impl JudgedRun {
             freshness,
             answer: turn.answer.take(),
             last_call_error: turn.last_call_error.take(),
-            turn,
+            turn: (turn != LastTurn::default()).then(|| turn.into()),
         }
     }
 
     /// A transcript can get its last lines a moment after the run's record says that it ended.
     fn is_current(&self, store: &dyn Store, run: &Arc<Run>) -> bool {
-        let is_final = self.turn == LastTurn::default() && !is_at_work(run);
+        let is_final = self.turn.is_none() && !is_at_work(run);
         (Arc::ptr_eq(&self.run, run) || self.run == *run)
             && (is_final || self.freshness.is_current(store, run))
     }

@@ -32,7 +32,7 @@ pub struct RunSums {
     /// The live runs come first, and then the newest.
     runs: Vec<SummedRun>,
     next_recheck: usize,
-    usage: Arc<HashMap<Id, Result<Usage, Cause>>>,
+    usage: Arc<HashMap<Id, Result<Arc<Usage>, Cause>>>,
     /// The parent's session and the usage of each run that the runtime has deleted.
     deleted: HashMap<Id, (Id, Usage)>,
     unpriced_models: BTreeSet<Box<str>>,
@@ -118,7 +118,7 @@ impl RunSums {
                     && usage.tokens().is_some()
                 {
                     let Run { id, requester, .. } = &*summed.run;
-                    self.deleted.insert(id.clone(), (requester.clone(), usage));
+                    self.deleted.insert(id.clone(), (requester.clone(), *usage));
                 }
                 self.has_changed = true;
                 return false;
@@ -158,7 +158,7 @@ impl RunSums {
                     self.unpriced_models
                         .extend(unpriced.filter(|_| prices.is_some()));
                     self.has_changed |= self.deleted.remove(&id).is_some();
-                    Ok(sum.usage)
+                    Ok(Arc::new(sum.usage))
                 }
                 Err(error) if error.to_string() == MISSING => Err(Arc::clone(&self.missing)),
                 Err(error) => Err(error.to_string().into()),

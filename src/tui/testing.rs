@@ -144,7 +144,7 @@ pub fn busy_day() -> (Context, Vec<Run>) {
         usage: Arc::new(
             costs
                 .into_iter()
-                .map(|(id, cost)| (id.into(), Ok(usage(cost))))
+                .map(|(id, cost)| (id.into(), Ok(usage(cost).into())))
                 .collect(),
         ),
         ..Activities::default()

@@ -35,8 +35,9 @@ pub struct Activities {
     pub running: Arc<HashMap<Id, Result<Activity, Cause>>>,
     /// One entry for each run or session whose last turn was recent, and went wrong.
     pub last_turns: Arc<HashMap<Id, LastTurn>>,
-    /// One entry for each run whose transcript has been summed.
-    pub usage: Arc<HashMap<Id, Result<Usage, Cause>>>,
+    /// One entry for each run whose transcript has been summed. The table is copied at each change,
+    /// so its entries are shared.
+    pub usage: Arc<HashMap<Id, Result<Arc<Usage>, Cause>>>,
     /// The runs that the source is still going to sum for the first time. `None` when it has
     /// finished, or when nobody has requested usage.
     pub summing: Option<UsageScope>,

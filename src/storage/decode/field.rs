@@ -46,7 +46,11 @@ impl<'a> Field<'a> {
     }
 
     pub fn number(self) -> Option<f64> {
-        self.0?.get().parse().ok()
+        // Nearly every number is a count or a time, and an integer is parsed much faster.
+        let json = self.0?.get();
+        (json.parse().map(|whole: i64| whole as f64))
+            .or_else(|_| json.parse())
+            .ok()
     }
 
     pub fn count(self) -> u32 {

@@ -69,7 +69,7 @@ fn a_freed_session_goes_below_those_that_are_still_stranded() {
 /// The busy day, after `builder` has spent 30,000 tokens and $0.50 more.
 fn after_spending(mut context: Context) -> Context {
     let usages = Arc::make_mut(&mut context.activities.usage);
-    let usage = usages.get_mut("builder").unwrap().as_mut().unwrap();
+    let usage = Arc::make_mut(usages.get_mut("builder").unwrap().as_mut().unwrap());
     usage.input_tokens = Some(42_000);
     usage.cost_usd = Some(0.6);
     context

@@ -89,7 +89,7 @@ pub fn at_work() -> TestScreen {
     let running = [MAIN, "helper"].map(|id| (id.into(), Ok(testing_activity())));
     context.activities.running = Arc::new(running.into_iter().collect());
     let costs = [(MAIN, usage(0.83, true)), ("helper", usage(1.56, false))];
-    let costs = costs.map(|(id, usage)| (id.into(), Ok(usage)));
+    let costs = costs.map(|(id, usage)| (id.into(), Ok(usage.into())));
     context.activities.usage = Arc::new(costs.into_iter().collect());
     TestScreen::showing(context, vec![working_session(), announce("helper")])
 }

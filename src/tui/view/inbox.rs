@@ -137,8 +137,8 @@ pub fn facts(screen: &Screen, line: ListLine) -> Facts {
         let active = active.map(|age| Tone::Quiet.of(format!("last active {age} ago")));
         facts.line("Session", [turn].into_iter().chain(active));
     }
-    if let Some((_, node)) = screen.lists.node(&line) {
-        facts.each("Usage", activity::usage(node.total));
+    if let Some((outline, node)) = screen.lists.node(&line) {
+        facts.each("Usage", activity::usage(outline.total_of(node)));
     }
     let inbox = outline.inbox(session).map(|at| &outline.inboxes[at].1);
     if inbox.is_some_and(|inbox| inbox.memory_unknown) {

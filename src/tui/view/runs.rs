@@ -267,13 +267,14 @@ impl TreeRow<'_> {
         let node = self.node;
         let mut cells = RowCells::default();
         cells[LAST] = theme.line(self.last_activity());
-        let tokens = node.total.usage.tokens().map(activity::tokens);
+        let total = self.outline.total_of(node);
+        let tokens = total.usage.tokens().map(activity::tokens);
         cells[TOKENS] = theme.muted_text(tokens.unwrap_or("-".into())).into();
         if node.rate.tokens > 0.0 && self.now - self.report.at < MINUTE {
             cells[RATE] = theme.line(Tone::Active.of(node.rate.brief()));
         }
         cells[COST] = theme.line(activity::cost_within(
-            node.total,
+            total,
             self.columns(COST, COST).width.into(),
         ));
         cells

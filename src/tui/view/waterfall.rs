@@ -97,7 +97,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         canvas.put(name, tree::name(theme, outline, node, line, name.width));
         canvas.put_right(
             table.cell(area, COST),
-            theme.span(activity::cost_cell(node.total)),
+            theme.span(activity::cost_cell(outline.total_of(node))),
         );
         if node.is_run() || node.has_own_row() && node.verdict != Verdict::Ok {
             let verdict = tree::verdict(screen, line.source, &outline.report, node.row);

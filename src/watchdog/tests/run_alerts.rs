@@ -45,7 +45,7 @@ pub fn with_costs(costs: &[(&str, f64)]) -> Context {
             cost_usd: Some(cost),
             ..Usage::default()
         };
-        (name.into(), Ok(usage))
+        (name.into(), Ok(usage.into()))
     };
     let activities = Activities {
         usage: Arc::new(costs.iter().map(entry).collect()),

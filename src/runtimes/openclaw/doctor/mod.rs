@@ -33,14 +33,16 @@ pub fn checkup(state_dir: &Path, options: &CheckupOptions) -> Result<Checkup> {
     let store = LocalSource::new(Arc::new(store), Access::ReadOnly, &ReadSettings::default());
     let address = store.address();
     let link = GatewayLink::of(address, options.home);
-    let is_up = options
-        .snapshot_of(&store)
-        .is_ok_and(|snapshot| snapshot.context.gateway.is_up());
-    let login = (is_up && !options.read_only).then(|| link.connect(Scope::Write));
-    // This snapshot comes after the login, and so has the features that the login listed.
-    let report = options
-        .snapshot_of(&store)
-        .map(|snapshot| model::judge(snapshot, &OpenClawRuntime, options.at));
+    let is_up = || {
+        store
+            .snapshot()
+            .is_ok_and(|snapshot| snapshot.context.gateway.is_up())
+    };
+    let login = (!options.read_only && is_up()).then(|| link.connect(Scope::Write));
+    // This report comes after the login, and so has the features that the login listed.
+    let report = options.report_of(&store, |snapshot, at| {
+        model::judge(snapshot, &OpenClawRuntime, at)
+    });
 
     let table_row = read::release_of(&address.dir);
     let mut checkup = Checkup::new(address, &report, options.home);
@@ -50,7 +52,7 @@ pub fn checkup(state_dir: &Path, options: &CheckupOptions) -> Result<Checkup> {
             Some("unstrand cannot watch this gateway; it reads only a store in SQLite".into());
     }
     let report = report.ok();
-    let context = report.as_ref().map(Report::context);
+    let context = report.as_deref().map(Report::context);
     if address.dir.exists() {
         checks.extend(checks::agent_stores(&address.dir));
         checks.push(checks::permissions(&address.dir));
@@ -62,7 +64,7 @@ pub fn checkup(state_dir: &Path, options: &CheckupOptions) -> Result<Checkup> {
         checks.push(checks::wal(context));
         checks.push(checks::gateway(report));
         checks.push(checks::config(&link));
-        if is_up {
+        if context.gateway.is_up() {
             checks.push(checks::login(login.as_ref(), context));
         }
     }
@@ -83,13 +85,13 @@ pub fn checkup(state_dir: &Path, options: &CheckupOptions) -> Result<Checkup> {
     let matching_package = package
         .as_ref()
         .filter(|package| Some(&package.release) == release.as_ref());
-    let defects = defects::judge(matching_package, release.as_deref(), report.as_ref());
+    let defects = defects::judge(matching_package, release.as_deref(), report.as_deref());
     Ok(Checkup {
         release_row: table_row
             .ok()
             .zip(context)
             .map(|(row, context)| release_row::describe(row, context)),
-        workarounds: workarounds::advise(&defects, report.as_ref()),
+        workarounds: workarounds::advise(&defects, report.as_deref()),
         release,
         package: package.map(|package| json!(package)),
         defects,

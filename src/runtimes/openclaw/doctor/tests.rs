@@ -111,7 +111,7 @@ fn the_gateways_own_package_is_found_and_a_corrupt_store_is_a_fault() {
     let checkup = super::checkup(
         &state_dir,
         &CheckupOptions {
-            snapshot: None,
+            report: None,
             home: &home,
             at: 0,
             read_only: false,
