@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 
+use foldhash::{HashMap, HashSet};
 use regex::bytes::Regex;
 
 use super::arguments::{main_argument, one_line, request};
@@ -12,8 +13,10 @@ use crate::support::clock::{Millis, SECOND};
 use crate::support::hash::hash;
 use crate::support::noise;
 
-/// A call is compared with this many calls before it, so this is the longest cycle that is found.
-const LONGEST_CYCLE: usize = 12;
+/// This many calls are kept whole. Of older calls, only hashes are kept.
+const RECENT_CALLS: usize = 12;
+/// The hashes are forgotten after this many calls, so that a long turn takes no more memory.
+const REMEMBERED_CALLS: usize = 4096;
 /// Work often comes back to an earlier call, so a longer cycle counts only from its third round.
 const SHORT_CYCLE: usize = 4;
 /// The tool's name for a reply that has no call.
@@ -116,11 +119,50 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| letter.is_whitespace() || "\"':,{}[]()".contains(letter))
 }
 
+/// The earlier call that a call repeats.
+#[derive(Clone, Copy)]
+struct RepeatedCall {
+    /// How many calls before the present one it was made.
+    distance: usize,
+    at: Millis,
+    is_reworded: bool,
+}
+
+/// Finds a repeat of a call that is no longer among the recent ones.
+#[derive(Default)]
+struct CallHistory {
+    calls: usize,
+    requests: HashSet<u64>,
+    /// The number and the time of the last call with each request and outcome. A request's first
+    /// outcome is left out, because most requests never come again.
+    outcomes: HashMap<(u64, u64), (usize, Millis)>,
+}
+
+impl CallHistory {
+    fn add(&mut self, answered: &mut AnsweredCall) -> Option<RepeatedCall> {
+        if self.calls == REMEMBERED_CALLS {
+            *self = Self::default();
+        }
+        self.calls += 1;
+        if self.requests.insert(answered.call.request) {
+            return None;
+        }
+        let key = (answered.call.request, answered.outcome());
+        let (number, at) = self.outcomes.insert(key, (self.calls, answered.call.at))?;
+        Some(RepeatedCall {
+            distance: self.calls - number,
+            at,
+            is_reworded: false,
+        })
+    }
+}
+
 /// Follows the answered calls of one turn, or of turns that only repeat each other.
 #[derive(Default)]
 pub struct LoopDetector {
     /// The last answered calls, oldest first.
     recent: VecDeque<AnsweredCall>,
+    history: CallHistory,
     repetition: Option<Repetition>,
     /// How many calls in a row have repeated an earlier one.
     repeats: u32,
@@ -132,6 +174,9 @@ impl LoopDetector {
     /// Whether the call looks like one more of those that were just made.
     pub fn expects(&self, call: &MadeCall) -> bool {
         let cycle = match self.repetition.as_ref().map(|known| known.pattern) {
+            Some(Pattern::Cycle(length)) if length as usize > RECENT_CALLS => {
+                return self.history.requests.contains(&call.request);
+            }
             Some(Pattern::Cycle(length)) => length as usize,
             Some(Pattern::SameFailure) => SHORT_CYCLE,
             Some(Pattern::SameCall | Pattern::SameReply) | None => 1,
@@ -155,43 +200,45 @@ impl LoopDetector {
             result,
             outcome: None,
         };
-        let distance = (self.recent.iter_mut().rev().zip(1..)).find_map(|(earlier, distance)| {
-            answered.repeats(earlier, distance).then_some(distance)
+        let recent = (self.recent.iter_mut().rev().zip(1..)).find_map(|(earlier, distance)| {
+            answered.repeats(earlier, distance).then_some(RepeatedCall {
+                distance,
+                at: earlier.call.at,
+                is_reworded: earlier.call.request != answered.call.request,
+            })
         });
-        match distance {
-            Some(distance) => self.extend_repetition(&answered, distance),
+        let older = self.history.add(&mut answered);
+        match recent.or(older) {
+            Some(repeated) => self.extend_repetition(&answered, repeated),
             None => {
+                // A rare result of a repeated call may have come before the part that was read.
+                let may_be_known = self.is_repeating() && self.expects(&answered.call);
+                self.found_loop_start |= self.recent.len() == RECENT_CALLS && !may_be_known;
                 self.repetition = None;
                 self.repeats = 0;
-                self.found_loop_start |= self.recent.len() == LONGEST_CYCLE;
             }
         }
-        if self.recent.len() == LONGEST_CYCLE {
+        if self.recent.len() == RECENT_CALLS {
             self.recent.pop_front();
         }
         self.recent.push_back(answered);
         self.repetition.is_none()
     }
 
-    /// `answered` repeats the call that was made `distance` calls before it.
-    fn extend_repetition(&mut self, answered: &AnsweredCall, distance: usize) {
+    fn extend_repetition(&mut self, answered: &AnsweredCall, repeated: RepeatedCall) {
+        let distance = repeated.distance;
         self.repeats = self.repeats.saturating_add(1);
         if distance > SHORT_CYCLE && self.repeats as usize <= distance {
             self.repetition = None;
             return;
         }
-        let cycle = || self.recent.iter().rev().take(distance);
-        let Some(repeated) = cycle().next_back() else {
-            return;
-        };
+        let mut cycle = self.recent.iter().rev().take(distance);
         let (count, since) = match &self.repetition {
             Some(known) => (known.count, known.since),
-            None if distance > SHORT_CYCLE => {
-                (self.repeats - 1 + distance as u32, repeated.call.at)
-            }
-            None => (distance as u32, repeated.call.at),
+            None if distance > SHORT_CYCLE => (self.repeats - 1 + distance as u32, repeated.at),
+            None => (distance as u32, repeated.at),
         };
-        let pattern = if repeated.call.request != answered.call.request {
+        let pattern = if repeated.is_reworded {
             Pattern::SameFailure
         } else if distance > 1 {
             Pattern::Cycle(distance as u32)
@@ -209,7 +256,7 @@ impl LoopDetector {
             count: count.saturating_add(1),
             since,
             error: failure.and_then(|result| one_line(&result.text)),
-            waits_for_children: cycle().any(|earlier| earlier.call.waits_for_children),
+            waits_for_children: cycle.any(|earlier| earlier.call.waits_for_children),
             over_at: None,
         });
     }

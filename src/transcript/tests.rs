@@ -133,6 +133,40 @@ fn a_result_that_differs_only_in_an_id_a_time_or_a_duration_is_not_new() {
 }
 
 #[test]
+fn a_result_that_came_long_before_is_not_new() {
+    let repeats = |step: &dyn Fn(u32) -> (String, String)| {
+        let mut script = Script::new();
+        for (command, result) in (0..153).map(step) {
+            // With long results, the first read covers only a few calls.
+            script.answered(&command, (result + &" word".repeat(3000)).into(), false);
+        }
+        script.repetition().map_or(0, |(_, count)| count)
+    };
+    let poll = |result: String| ("poll".to_owned(), result);
+    let sometimes_blocked = |n| poll(if n % 21 == 20 { "blocked" } else { "pending" }.into());
+    assert!(repeats(&sometimes_blocked) >= 10);
+    assert!(repeats(&|n| poll(format!("{} of 40 done", n / 7))) < 10);
+}
+
+#[test]
+fn a_long_round_of_the_same_calls_is_a_loop_unless_the_work_changes_something() {
+    let repetition = |has_edits: bool| {
+        let mut script = Script::new();
+        for round in 0..5 {
+            for file in 0..20 {
+                script.answered(&format!("cat f{file}"), "text".into(), false);
+            }
+            if has_edits {
+                script.answered(&format!("edit line{round}"), "".into(), false);
+            }
+        }
+        script.repetition().map(|(pattern, _)| pattern)
+    };
+    assert_eq!(repetition(false), Some(Pattern::Cycle(20)));
+    assert_eq!(repetition(true), None);
+}
+
+#[test]
 fn a_poll_whose_result_moves_on_is_progress() {
     let moving: [fn(u64) -> String; 5] = [
         |n| format!("{n} of 40 done in 3s"),
