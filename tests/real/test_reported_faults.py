@@ -389,3 +389,10 @@ def test_a_child_that_only_copies_its_task_has_no_answer(claude_code, unstrand):
     await_last_reply(claude_code)
     finding = only_finding_after(5, unstrand.at(claude_code))
     assert (finding["code"], finding["label"]) == ("no-answer", "echo")
+
+
+def test_a_codex_home_without_a_stored_thread_is_a_store_with_no_runs(codex, unstrand):
+    codex.start("exec", "--ephemeral", "--skip-git-repo-check", codex.script("top", say("Over."))).wait(40)
+    assert not list(codex.state.glob("sessions/**/*.jsonl"))
+    listed = unstrand.at(codex).json("list")
+    assert ([source["kind"] for source in listed["sources"]], listed["runs"]) == (["codex"], [])

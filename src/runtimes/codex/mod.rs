@@ -70,5 +70,10 @@ pub fn is_store(dir: &Path) -> bool {
             name.len() == 4 && name.as_encoded_bytes().iter().all(u8::is_ascii_digit)
         })
     };
-    dir.join(locks::FOLDER).is_dir() || dir.join("archived_sessions").is_dir() || has_years()
+    // Codex makes this file at its first start, also if it never stores a thread.
+    let has_been_started = || dir.join(".sandbox_migration").is_file();
+    dir.join(locks::FOLDER).is_dir()
+        || has_been_started()
+        || dir.join("archived_sessions").is_dir()
+        || has_years()
 }
