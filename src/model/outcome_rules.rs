@@ -13,7 +13,6 @@ pub const RULES: &[Rule] = &[
     failing_again,
     handed_down,
     no_answer,
-    failure_hidden,
     spawns_refused,
     spawns_repeated,
 ];
@@ -48,19 +47,6 @@ fn is_history(case: &Case) -> bool {
     })
 }
 
-/// A parent can handle a failure only if it was told of one.
-fn failure_hidden(case: &Case) -> Check {
-    let (Some(error), Some(ended_at)) = (case.run.error(), case.run.ended_at()) else {
-        return Check::Healthy;
-    };
-    if !case.run.completion.hides_failure || is_history(case) {
-        return Check::Healthy;
-    }
-    let sentence =
-        format!("Has no whole answer, because {error}. Its parent was told that it completed.");
-    Check::Fault(suspect(Code::NoAnswer, ended_at, Action::Retry, sentence))
-}
-
 /// Each run of a line of descendants met the same error, and gave the work to a child.
 fn handed_down(case: &Case) -> Check {
     let Some(line) = last_turn(case).and_then(|turn| turn.handed_down.as_ref()) else {
@@ -87,28 +73,37 @@ fn handed_down(case: &Case) -> Check {
     ))
 }
 
-/// The run is recorded as a success, but its parent got no whole answer.
+/// The parent was told of a success, but got no whole answer.
 fn no_answer(case: &Case) -> Check {
-    let (Some(incomplete), Some(ended_at)) = (
-        last_turn(case).and_then(|turn| turn.incomplete.as_ref()),
-        case.run.ended_at(),
-    ) else {
-        return Check::Healthy;
-    };
-    // A child that outlives the run has a verdict of its own.
+    match case.run.ended_at().zip(why_no_answer(case)) {
+        Some((ended_at, sentence)) if !is_history(case) => {
+            Check::Fault(suspect(Code::NoAnswer, ended_at, Action::Retry, sentence))
+        }
+        _ => Check::Healthy,
+    }
+}
+
+fn why_no_answer(case: &Case) -> Option<String> {
+    let run = case.run;
+    if let Some(error) = run.error().filter(|_| run.completion.hides_failure) {
+        return Some(format!(
+            "Has no whole answer, because {error}. Its parent was told that it completed."
+        ));
+    }
+    let incomplete = last_turn(case)?.incomplete.as_ref()?;
     let mut children = case
         .report
         .children(case.index)
         .map(|row| case.report.run(row));
-    let has_reason_to_wait = *incomplete == Incomplete::Waiting
-        && children.any(|child| child.is_unended() || child.last_moment() > ended_at);
-    let is_being_kept =
-        *incomplete == Incomplete::NotKept && case.run.completion.captured_at.is_none();
-    if is_being_kept || has_reason_to_wait || !case.run.should_have_answer() || is_history(case) {
-        return Check::Healthy;
-    }
-    let sentence = describe(incomplete);
-    Check::Fault(suspect(Code::NoAnswer, ended_at, Action::Retry, sentence))
+    let may_still_answer = match incomplete {
+        // A child that outlives the run has a verdict of its own.
+        Incomplete::Waiting => {
+            children.any(|child| child.is_unended() || child.last_moment() > run.last_moment())
+        }
+        Incomplete::NotKept => run.completion.captured_at.is_none(),
+        _ => false,
+    };
+    (run.should_have_answer() && !may_still_answer).then(|| describe(incomplete))
 }
 
 fn describe(incomplete: &Incomplete) -> String {
