@@ -13,6 +13,7 @@ use crate::monitor::{self, Ack, Acks};
 use crate::present::command;
 use crate::present::json::{self, Lazy};
 use crate::source::Address;
+use crate::support::allocator;
 use crate::support::text::{clip, count, line, span};
 
 #[derive(clap::Args)]
@@ -91,7 +92,7 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     };
     let has_failed = reports(&watched).any(|(_, report)| fails(report));
     drop(all);
-    monitor::leave_to_exit(watched);
+    allocator::leave_to_exit(watched);
     Ok(exit.max(Exit::fine_if(!has_failed)))
 }
 

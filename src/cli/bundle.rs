@@ -8,6 +8,7 @@ use super::{App, Exit, output, select};
 use crate::bundle::{BundleBuilder, BundledSource};
 use crate::monitor;
 use crate::source::{Access, Opened};
+use crate::support::allocator;
 use crate::support::text::{count, line};
 use crate::support::{clock, shell};
 
@@ -60,7 +61,7 @@ pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
         output::complain(format_args!("warning: {}", line(warning)));
     }
     output::say(&describe(&path, args.include_text, &added))?;
-    monitor::leave_to_exit(watched);
+    allocator::leave_to_exit(watched);
     Ok(Exit::Fine)
 }
 

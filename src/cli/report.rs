@@ -13,6 +13,7 @@ use crate::model::totals::UsageTotal;
 use crate::present::json::SCHEMA;
 use crate::present::{activity, activity_json};
 use crate::source::Access;
+use crate::support::allocator;
 use crate::support::clock::{Millis, Since, date_time};
 use crate::support::text::{clip, count};
 
@@ -30,7 +31,7 @@ pub struct ReportArgs {
 }
 
 pub fn run(app: &App, args: ReportArgs) -> Result<Exit> {
-    let sources = app.open_sources(Access::ReadOnly)?;
+    let mut sources = app.open_sources(Access::ReadOnly)?;
     let now = app.clock.now();
     let period = Period {
         from: args.since.map(|since| since.time(now)),
@@ -52,6 +53,9 @@ pub fn run(app: &App, args: ReportArgs) -> Result<Exit> {
     } else {
         print_text(&report, now)?;
     }
+    // A link to a host must be closed.
+    sources.retain(|opened| opened.address().host.is_none());
+    allocator::leave_to_exit(sources);
     Ok(if report.failures.is_empty() {
         Exit::Fine
     } else {

@@ -17,6 +17,7 @@ use crate::present::facts::Facts;
 use crate::present::run_facts::ShownRun;
 use crate::present::{activity_json, json, live_panels, panels, run_table};
 use crate::source::{Address, Refused};
+use crate::support::allocator;
 use crate::support::clock::date_time;
 use crate::support::js;
 use crate::support::text::{clip, indent, line};
@@ -102,7 +103,7 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     } else {
         print_text(source.address(), found, &detail, &timeline)?;
     }
-    monitor::leave_to_exit(watched);
+    allocator::leave_to_exit(watched);
     Ok(exit)
 }
 

@@ -92,6 +92,11 @@ impl History {
                 Err(error) => report.warnings.push(format!("{address}: {error:#}")),
             }
         }
+        for (&at, &spent) in &report.steps {
+            if let Some((date, _)) = clock::local_day(at) {
+                *report.days.entry(date).or_default() += spent;
+            }
+        }
         report
             .sessions
             .sort_by(|one, other| other.total.compare_cost(&one.total));
@@ -190,9 +195,6 @@ impl CostReport {
             total += spent;
             *self.steps.entry(part.at).or_default() += spent;
             *self.models.entry(part.model.clone()).or_default() += spent;
-            if let Some((date, _)) = clock::local_day(part.at) {
-                *self.days.entry(date).or_default() += spent;
-            }
         }
         total
     }

@@ -156,8 +156,3 @@ fn read_each(
             .collect()
     })
 }
-
-/// Freeing a large report run by run takes longer than the exit that follows a command.
-pub fn leave_to_exit(watched: Vec<Watched>) {
-    std::mem::forget(watched);
-}

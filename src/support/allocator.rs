@@ -1,4 +1,4 @@
-//! The settings of the system's memory allocator.
+//! When memory is given back to the system.
 
 /// By default, glibc keeps large blocks that were freed. For a large store, they take more memory
 /// than the runs do.
@@ -12,5 +12,12 @@ pub fn return_freed_memory() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+        // Without this, a thread's heap takes a system call for every few pages that it grows by.
+        libc::mallopt(libc::M_TOP_PAD, 1 << 20);
     }
+}
+
+/// Freeing a large store run by run takes longer than the exit that follows a command.
+pub fn leave_to_exit<T>(value: T) {
+    std::mem::forget(value);
 }
