@@ -4,6 +4,8 @@
 import argparse
 import sqlite3
 import statistics
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -18,6 +20,11 @@ from terminal import Terminal, private_home
 RATE = 100
 TOUCH = """UPDATE subagent_runs SET payload_json = json_set(payload_json, '$.accumulatedRuntimeMs', ?)
     WHERE rowid = ?"""
+#: The least that any watcher does: it keeps the database open, and asks whether that has changed.
+BARE_READER = """import sqlite3, sys, time
+database = sqlite3.connect(sys.argv[1], uri=True)
+while database.execute("PRAGMA data_version").fetchall():
+    time.sleep(0.05)"""
 
 
 @dataclass
@@ -67,6 +74,16 @@ def monitor(binary: Path, state: Path) -> Iterator[Terminal]:
             reader.join()
 
 
+@contextmanager
+def bare_reader(state: Path) -> Iterator[None]:
+    uri = f"{(state / 'state/openclaw.sqlite').as_uri()}?mode=ro"
+    with subprocess.Popen([sys.executable, "-c", BARE_READER, uri]) as reader:
+        try:
+            yield
+        finally:
+            reader.kill()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
@@ -77,6 +94,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         state = stores.grown(Path(scratch) / "state", args.runs)
         alone = WriteStats()
+        floor = WriteStats()
         watched = WriteStats()
         if args.soak:
             with monitor(args.binary, state) as terminal:
@@ -84,14 +102,21 @@ def main() -> None:
                     write(state, args.runs, 60, watched)
                     print(f"minute {minute}: {terminal.resident_mib():.1f} MiB, {watched.busy} busy", flush=True)
             return
-        # The two take turns, so that a change in the machine's speed affects both.
-        rounds, seconds = (1, 2) if args.quick else (4, 12)
+        # They take turns, so that a change in the machine's speed affects all.
+        rounds, seconds = (1, 2) if args.quick else (6, 6)
+        cpu_seconds = 0.0
         for _ in range(rounds):
             write(state, args.runs, seconds, alone)
-            with monitor(args.binary, state):
+            with bare_reader(state):
+                write(state, args.runs, seconds, floor)
+            with monitor(args.binary, state) as terminal:
+                before = terminal.cpu_seconds()
                 write(state, args.runs, seconds, watched)
+                cpu_seconds += terminal.cpu_seconds() - before
     print("| Writer | Median commit | Mean commit | Busy errors | Largest WAL |\n|---|---|---|---|---|")
-    print(f"| Alone | {alone.row()} |\n| Beside the monitor | {watched.row()} |")
+    for name, stats in (("Alone", alone), ("Beside a bare reader", floor), ("Beside the monitor", watched)):
+        print(f"| {name} | {stats.row()} |")
+    print(f"\nThe monitor took {cpu_seconds / (rounds * seconds):.0%} of a core.")
 
 
 if __name__ == "__main__":
