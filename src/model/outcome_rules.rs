@@ -165,7 +165,8 @@ impl Run {
     }
 }
 
-/// Several children of an agent have failed in the same way, and none that began later has succeeded.
+/// Several children have failed in the same way, and none that began later has succeeded. They are
+/// the children of one agent, or else the last runs of the whole source.
 fn failing_again(case: &Case) -> Check {
     // A parent without a row is a person's shell, and that person sees each failure.
     let has_agent_as_parent =
@@ -176,7 +177,45 @@ fn failing_again(case: &Case) -> Check {
     if case.past(case.run.last_moment() + RECENT) {
         return Check::Healthy;
     }
-    let mut series: Vec<&Run> = Vec::new();
+    let own = (
+        series_of_failures(case, error, siblings(case)),
+        case.parent_name(),
+    );
+    let everywhere = || {
+        let ended = case
+            .newest_first()
+            .iter()
+            .map(|&row| (row, case.report.run(row)));
+        (
+            series_of_failures(case, error, ended),
+            "several parents".into(),
+        )
+    };
+    let is_newest = || case.newest_first().first() == Some(&case.index);
+    let (series, parents) = if own.0.len() < SERIES && is_newest() {
+        everywhere()
+    } else {
+        own
+    };
+    let Some(first) = series.last().filter(|_| series.len() >= SERIES) else {
+        return Check::Healthy;
+    };
+    let sentence = format!(
+        "Is the last of {} of {parents} that failed alike. Its error is: {}",
+        count(series.len(), "child"),
+        clip(error, 200)
+    );
+    let since = first.created_at;
+    Check::Fault(suspect(Code::FailingAgain, since, Action::Retry, sentence))
+}
+
+/// The failures with this error, if the case's run is the last of them. `runs` has the newest first.
+fn series_of_failures<'a>(
+    case: &Case,
+    error: &str,
+    runs: impl Iterator<Item = (usize, &'a Run)>,
+) -> Vec<&'a Run> {
+    let mut series = Vec::new();
     // A child that ran beside the failures does not show that their cause is gone.
     let mut other_end_began_at = None;
     // A restart fails all its runs alike, and has a notice of its own.
@@ -184,30 +223,20 @@ fn failing_again(case: &Case) -> Check {
     let has_ended_by_itself = |(row, run): &(usize, &Run)| {
         run.is_finished() && !run.is_killed() && cut_off.binary_search(row).is_err()
     };
-    for (row, run) in siblings(case).filter(has_ended_by_itself) {
+    for (row, run) in runs.filter(has_ended_by_itself) {
         if Some(run.last_moment()) <= other_end_began_at {
             if row == case.index {
-                return Check::Healthy;
+                return Vec::new();
             }
         } else if !run.error().is_some_and(|other| is_same_error(error, other)) {
             other_end_began_at.get_or_insert(run.created_at);
         } else if series.is_empty() && row != case.index {
-            return Check::Healthy;
-        } else {
+            return Vec::new();
+        } else if !case.past(run.last_moment() + RECENT) || run.requester == case.run.requester {
             series.push(run);
         }
     }
-    let Some(first) = series.last().filter(|_| series.len() >= SERIES) else {
-        return Check::Healthy;
-    };
-    let sentence = format!(
-        "Is the last of {} of {} that failed alike. Its error is: {}",
-        count(series.len(), "child"),
-        case.parent_name(),
-        clip(error, 200)
-    );
-    let since = first.created_at;
-    Check::Fault(suspect(Code::FailingAgain, since, Action::Retry, sentence))
+    series
 }
 
 fn is_same_error(one: &str, other: &str) -> bool {
@@ -219,8 +248,10 @@ fn spawns_refused(case: &Case) -> Check {
     let Some(refused) = last_turn(case).and_then(|turn| turn.refused_spawns.as_ref()) else {
         return Check::Healthy;
     };
-    let waits_for_nobody = refused.has_yielded && case.row.pending_descendants == 0;
-    let is_series = refused.count as usize >= SERIES;
+    let (is_live, has_no_child) = (case.run.is_live(), case.row.pending_descendants == 0);
+    let waits_for_nobody = refused.has_yielded && has_no_child && !is_live;
+    // In the middle of a turn, the parent may only be waiting for a free slot.
+    let is_series = refused.count as usize >= SERIES && (has_no_child || !is_live);
     if !case.run.is_session() || !(is_series || waits_for_nobody) || case.past(refused.at + RECENT)
     {
         return Check::Healthy;
@@ -325,6 +356,25 @@ mod tests {
         };
         let batch = side_by_side.chain([sibling]).collect();
         assert_eq!(codes(up(), batch), [Code::FailingAgain]);
+    }
+
+    #[test]
+    fn the_last_three_runs_of_a_source_are_a_series_whoever_spawned_them() {
+        let codes_with = |middle: Option<&str>| {
+            let children = [
+                (9, Some("no such model")),
+                (6, middle),
+                (3, Some("no such model")),
+            ];
+            let runs = children.into_iter().flat_map(|(minutes, error)| {
+                let lead = format!("lead-{minutes}");
+                [announce(&lead), child(minutes, error).under(&lead)]
+            });
+            Vec::from_iter(report(up(), runs).findings.iter().map(|it| it.code))
+        };
+        assert_eq!(codes_with(Some("no such model")), [Code::FailingAgain]);
+        assert_eq!(codes_with(None), []);
+        assert_eq!(codes_with(Some("other")), []);
     }
 
     #[test]

@@ -115,6 +115,9 @@ pub fn stalled(case: &Case) -> Check {
     let mut siblings = case.report.spawned_by(&case.run.requester).iter();
     let cause = match case.run.execution {
         Execution::Yielded(_) if case.row.pending_descendants == 0 => {
+            if super::outcome_rules::last_turn(case).is_some_and(|turn| turn.has_left_server) {
+                return Check::Healthy;
+            }
             "It ended its turn to wait for work of its own in the background, and nothing has woken it."
         }
         Execution::Queued if !siblings.any(|&row| case.report.run(row).is_live()) => {

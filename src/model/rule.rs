@@ -95,9 +95,22 @@ pub(super) struct RuleCache {
     slots: RefCell<HashMap<SlotGroup, Rc<Slots>>>,
     siblings: RefCell<HashMap<Id, Siblings>>,
     suspended_count: OnceCell<usize>,
+    newest_first: OnceCell<Vec<usize>>,
 }
 
 impl Case<'_> {
+    /// The rows of all finished runs, in the reverse order of their creation.
+    pub fn newest_first(&self) -> &[usize] {
+        self.cache.newest_first.get_or_init(|| {
+            let report = self.report;
+            let mut rows = Vec::from_iter(0..report.runs().len());
+            rows.retain(|&row| report.run(row).is_finished());
+            rows.sort_by_key(|&row| report.run(row).created_at);
+            rows.reverse();
+            rows
+        })
+    }
+
     /// Whether `moment` has passed. If it has not, the monitor judges again at that moment.
     pub fn past(&self, moment: Millis) -> bool {
         let has_passed = self.report.at >= moment;

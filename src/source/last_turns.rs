@@ -43,12 +43,12 @@ pub fn recent_since<'a>(runs: impl Iterator<Item = &'a Arc<Run>>) -> Millis {
 impl LastTurns {
     pub fn follow(&mut self, store: &dyn Store, runs: &[Arc<Run>]) {
         let since = recent_since(runs.iter());
-        let recent = runs.iter().filter(|run| run.last_moment() >= since);
+        let recent = (runs.iter()).filter(|run| run.last_moment() >= since || run.is_yielded());
         let parents: HashSet<&Id> = recent.clone().map(|run| &run.requester).collect();
         let is_wanted = |run: &&Arc<Run>| {
-            let is_stopped_session = run.is_session() && (run.is_idle() || run.is_over());
-            let is_lead = is_at_work(run) && parents.contains(&run.session);
-            (is_stopped_session || is_lead || run.should_have_answer() || is_cut_off(run))
+            let is_session = run.is_session() && (run.is_live() || run.is_idle() || run.is_over());
+            let is_lead = run.is_yielded() || (is_at_work(run) && parents.contains(&run.session));
+            (is_session || is_lead || run.should_have_answer() || is_cut_off(run))
                 && self.only.as_ref().is_none_or(|ids| ids.contains(&run.id))
         };
         let mut earlier = std::mem::take(&mut self.runs);
@@ -108,6 +108,7 @@ impl JudgedRun {
     fn read(store: &dyn Store, run: &Arc<Run>) -> Self {
         let mut freshness = Freshness::default();
         let read = |events: Option<&dyn EventStream>| match events {
+            Some(events) if run.is_session() && run.is_live() => last_turn::of_live_session(events),
             Some(events) if run.is_session() => last_turn::of_session(events),
             Some(events) if is_cut_off(run) => last_turn::of_cut_off_run(events),
             Some(events) if is_at_work(run) => last_turn::of_lead(events),
@@ -131,7 +132,7 @@ impl JudgedRun {
 
     /// A transcript can get its last lines a moment after the run's record says that it ended.
     fn is_current(&self, store: &dyn Store, run: &Arc<Run>) -> bool {
-        let is_final = self.turn.is_none() && !is_at_work(run);
+        let is_final = self.turn.is_none() && !is_at_work(run) && !run.is_live();
         (Arc::ptr_eq(&self.run, run) || self.run == *run)
             && (is_final || self.freshness.is_current(store, run))
     }

@@ -53,11 +53,17 @@ static WAIT: LazyPattern = LazyPattern::new(
     (?:agent|background|notif|child|worker|to\x20(?:finish|complete))
     (?:[^.!?\n]|\.\w)* [.)]* $",
 );
+/// The model says that it will do more.
+static WILL_ACT: LazyPattern = LazyPattern::new(r"(?i-u)\b(?:i|we)(?:'|\xE2\x80\x99| wi)ll\b");
 /// The text looks ahead. That alone is no flaw, because an answer can do so too.
 static LOOKS_AHEAD: LazyPattern = LazyPattern::new(
     r"(?xi-u)
-    \b(?:i|we)(?:'ll|\x20will)\b | \ba?wait | \bnotif | \bin\x20progress\b | \bunder\x20?way\b
+    \ba?wait | \bnotif | \bin\x20progress\b | \bunder\x20?way\b
     | \b(?:when|once|until|after)\x20(?:it|they|that|this|the)\b",
+);
+/// The text names a server, or where one listens.
+static SERVER: LazyPattern = LazyPattern::new(
+    r"(?i-u)\bserv(?:er|ing)\b|\bport:? \d|https?://|localhost|\bwatch(?:er| mode)\b",
 );
 /// The text sends its reader to an earlier message.
 static POINTS_BACK: LazyPattern = LazyPattern::new(
@@ -146,7 +152,14 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
 
 /// Tells a model that waits for a command in the background from one that has started a server.
 pub fn expects_more(words: &str) -> bool {
-    words.len() <= LONGEST_ANNOUNCEMENT && LOOKS_AHEAD.is_in(&words.replace('’', "'"))
+    words.len() <= LONGEST_ANNOUNCEMENT
+        && (WILL_ACT.is_in(words) || LOOKS_AHEAD.is_in(words))
+        && !tells_of_server(words)
+}
+
+/// Whether the words say that a command was left running on purpose.
+pub fn tells_of_server(words: &str) -> bool {
+    SERVER.is_in(words) && !WILL_ACT.is_in(words)
 }
 
 /// Whether the words repeat the prompt from its start, and add nothing after that.

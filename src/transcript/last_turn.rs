@@ -49,11 +49,20 @@ pub fn of_run(events: &dyn EventStream, result_bytes: usize) -> Result<LastTurn>
     })
 }
 
-/// A run that still waits for its children has no answer to judge, so only its last call counts.
+/// A run that still waits for other work has no answer to judge, so only its last call counts.
 pub fn of_lead(events: &dyn EventStream) -> Result<LastTurn> {
     let reader = TurnReader::read(events, events.tail_start(RECORDS_OF_RUN[0])?)?;
     Ok(LastTurn {
         last_call_error: reader.last_call_error,
+        has_left_server: answer::tells_of_server(&reader.turn.words.text),
+        ..LastTurn::default()
+    })
+}
+
+/// A session in the middle of a turn can still hear of its spawns, but not of refused ones.
+pub fn of_live_session(events: &dyn EventStream) -> Result<LastTurn> {
+    Ok(LastTurn {
+        refused_spawns: of_session(events)?.refused_spawns,
         ..LastTurn::default()
     })
 }
@@ -130,6 +139,7 @@ struct Turn {
     has_acted: bool,
     /// The last result only says that its command goes on in the background.
     has_left_command: bool,
+    last_result: String,
     failed_calls: usize,
     last_error: Option<Box<str>>,
 }
@@ -220,9 +230,11 @@ impl TurnReader {
         let is_refused =
             result.has_failed() || (replies_in_json && !result.text.trim_start().starts_with('{'));
         let earlier = self.refused_spawns.take().map_or(0, |known| known.count);
+        // A later paragraph can quote the call, and a finding must not hold the task.
+        let reason = result.text.trim_start().split("\n\n").next();
         self.refused_spawns = is_refused.then(|| RefusedSpawns {
             count: earlier + 1,
-            error: one_line(&result.text).unwrap_or_default(),
+            error: reason.and_then(one_line).unwrap_or_default(),
             at,
             has_yielded: false,
         });
@@ -292,6 +304,7 @@ impl Turn {
             Purpose::Work | Purpose::Read | Purpose::Spawn { .. }
         ) {
             self.has_left_command = result.is_unfinished;
+            self.last_result.clone_from(&result.text);
             // A reply can have its text after its calls.
             self.is_in_work = true;
             self.ends_in_work = true;
@@ -363,6 +376,9 @@ impl Turn {
             Some(Incomplete::PromptAsAnswer)
         } else if result_bytes == 0 && !answer::is_silence(words) {
             Some(Incomplete::NotKept)
+        } else if self.last_result.contains(words) {
+            // The words are a quotation, so they say nothing about the model's own plans.
+            None
         } else {
             answer::flaw_of(words, self.has_call_worked || !has_prompt)
         }

@@ -436,6 +436,13 @@ fn a_result_is_an_answer_only_if_the_model_ended_its_work_with_it() {
     );
     assert_eq!(incomplete(&[&launch, &write, &[says(waits)]], waits), None);
     assert_eq!(incomplete(&[&launch, &[says(serves)]], serves), None);
+    let listens = "It runs on port 80, waiting for requests.";
+    assert_eq!(incomplete(&[&launch, &[says(listens)]], listens), None);
+    let mut read = says_and_calls("", "Read");
+    let line = "Now let me check the numbers.";
+    assert!(incomplete(&[&read, &[says(line)]], line).is_some());
+    read[1]["content"][0]["content"] = json!(format!("Thanks.\n{line}"));
+    assert_eq!(incomplete(&[&read, &[says(line)]], line), None);
     let long_work = says_and_calls(&REPORT.repeat(20), "Bash");
     assert_eq!(incomplete(&[&long_work, &filler], "Done."), replaced);
     assert_eq!(incomplete(&[&long_work, &write, &filler], "Done."), None);
@@ -455,6 +462,23 @@ fn a_result_is_an_answer_only_if_the_model_ended_its_work_with_it() {
     assert_eq!(incomplete(&[&report], ""), Some(Incomplete::NotKept));
     let question = [json!({"role": "user", "content": "Is that all?"})];
     assert_eq!(incomplete(&[&report, &question, &filler], "Done."), None);
+}
+
+#[test]
+fn the_refused_spawns_of_a_live_session_are_counted_without_their_task() {
+    let mut script = Script::new();
+    let mut spawn = says_and_calls("", "Agent");
+    let refusal = "Validation failed:\n- bad mode\n\nReceived arguments: a private task";
+    spawn[1]["content"][0] = json!({"type": "tool_result", "content": refusal, "is_error": true});
+    for message in vec![spawn; 3].concat() {
+        script.add(message);
+    }
+    let turn = last_turn::of_live_session(&*script.events()).unwrap();
+    let refused = turn.refused_spawns.unwrap();
+    assert_eq!(
+        (refused.count, &*refused.error),
+        (3, "Validation failed: - bad mode")
+    );
 }
 
 #[test]

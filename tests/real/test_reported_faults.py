@@ -396,3 +396,14 @@ def test_a_codex_home_without_a_stored_thread_is_a_store_with_no_runs(codex, uns
     assert not list(codex.state.glob("sessions/**/*.jsonl"))
     listed = unstrand.at(codex).json("list")
     assert ([source["kind"] for source in listed["sources"]], listed["runs"]) == (["codex"], [])
+
+
+def test_a_child_that_left_a_server_is_told_from_one_that_waits_for_its_command(claude_code, unstrand):
+    claude_code.configure(permissions={"allow": [*ALLOWED, "Bash"], "defaultMode": "default"})
+    launch = do(claude_shell("sleep 600", run_in_background=True))
+    words = {"serves": "The preview is up at http://127.0.0.1:8120.", "waits": "The build has begun."}
+    claude_code.idle_parent(*(claude_code.child(label, launch, say(text)) for label, text in words.items()))
+    user = unstrand.at(claude_code)
+    until(lambda: [run["execution"]["state"] for run in user.json("list")["runs"]] == ["yielded"] * 2, 60, "both")
+    finding = only_finding_after(20, user)
+    assert (finding["code"], finding["label"]) == ("silent", "waits")

@@ -12,6 +12,9 @@ pub struct LastTurn {
     pub refused_spawns: Option<RefusedSpawns>,
     /// The id and the time of each spawn in the background that no later message names.
     pub unheard_spawns: Vec<(Id, Millis)>,
+    /// The run has ended its turn with words that tell of a server.
+    #[serde(default)]
+    pub has_left_server: bool,
     pub cut_off_call: Option<CutOffCall>,
     /// The time and the error of a session's last model call, if that failed.
     pub model_failure: Option<(Millis, Box<str>)>,
