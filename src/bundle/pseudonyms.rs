@@ -10,6 +10,7 @@ use crate::model::admission::{ACCEPTED, NOT_CALLED};
 use crate::model::detail::{Origin, TextDefect};
 use crate::model::plan::{Action, Change};
 use crate::runtimes::{self, public_words};
+use crate::support::noise;
 use crate::support::secrets::SecretMask;
 
 /// The states and roles that the model itself uses.
@@ -96,7 +97,12 @@ impl Pseudonyms {
         if error == NOT_CALLED || public_words().any(|public| public.errors.contains(&error)) {
             return error.into();
         }
-        let mut replaced = self.replace("error", error);
+        // Errors that are alike get one name, so that they are still a series in the bundle.
+        let mut replaced = if self.keeps_text() {
+            self.replace("error", error)
+        } else {
+            self.replace("error", &noise::kind_of_error(error))
+        };
         let phrases = public_words().flat_map(|public| public.error_phrases);
         for phrase in phrases.chain([&ACCEPTED]) {
             if error.contains(phrase) && !replaced.contains(phrase) {

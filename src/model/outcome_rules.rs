@@ -346,6 +346,9 @@ mod tests {
             []
         );
         assert_eq!(codes(up(), failing()[1..].to_vec()), []);
+        let statuses = [(9, "HTTP 400"), (6, "HTTP 429"), (3, "HTTP 500")];
+        let different = statuses.map(|(minutes, error)| child(minutes, Some(error)));
+        assert_eq!(codes(up(), different.into()), []);
         let side_by_side = failing().into_iter().map(|run| Run {
             created_at: NOW - HOUR,
             ..run

@@ -42,5 +42,10 @@ pub fn remove(text: &str) -> String {
 
 /// Two errors are alike if this leaves the same of both. A failure whose numbers move is still no progress.
 pub fn kind_of_error(error: &str) -> String {
-    remove(error).replace(char::is_numeric, "")
+    let error = remove(error);
+    // In an error as short as `HTTP 400`, the number is all that names the cause.
+    if error.split_whitespace().nth(2).is_none() {
+        return error.to_string();
+    }
+    error.replace(char::is_numeric, "")
 }
