@@ -108,7 +108,6 @@ impl JudgedRun {
     fn read(store: &dyn Store, run: &Arc<Run>) -> Self {
         let mut freshness = Freshness::default();
         let read = |events: Option<&dyn EventStream>| match events {
-            Some(events) if run.is_session() && run.is_live() => last_turn::of_live_session(events),
             Some(events) if run.is_session() => last_turn::of_session(events),
             Some(events) if is_cut_off(run) => last_turn::of_cut_off_run(events),
             Some(events) if is_at_work(run) => last_turn::of_lead(events),

@@ -254,12 +254,10 @@ impl Source for LocalSource {
         // Without the ledger the transcripts still give all but what was deleted.
         warnings.extend(known.as_ref().err().map(|error| format!("{error:#}")));
         let entries = ledger::update(store, prices, known.unwrap_or_default(), &snapshot.runs);
-        let sum = || {
-            let spending = ledger::summarize(&entries, period, prices, counted);
-            ledger.save_caches(store, prices);
-            spending
-        };
+        let sum = || ledger::summarize(&entries, period, prices, counted);
         let (mut spending, saved) = rayon::join(sum, || ledger.write(store, entries.iter()));
+        // This locks the store, which a thread of the pool must not do.
+        ledger.save_caches(store, prices);
         warnings.extend(saved.err().map(|error| format!("{error:#}")));
         spending.runtime.clone_from(&snapshot.context.runtime);
         spending.warnings.extend(warnings);

@@ -59,14 +59,6 @@ pub fn of_lead(events: &dyn EventStream) -> Result<LastTurn> {
     })
 }
 
-/// A session in the middle of a turn can still hear of its spawns, but not of refused ones.
-pub fn of_live_session(events: &dyn EventStream) -> Result<LastTurn> {
-    Ok(LastTurn {
-        refused_spawns: of_session(events)?.refused_spawns,
-        ..LastTurn::default()
-    })
-}
-
 /// Nobody asks a session for an answer, so only its spawns count.
 pub fn of_session(events: &dyn EventStream) -> Result<LastTurn> {
     let reader = TurnReader::read(events, events.tail_start(RECORDS_OF_SESSION)?)?;

@@ -465,7 +465,7 @@ fn a_result_is_an_answer_only_if_the_model_ended_its_work_with_it() {
 }
 
 #[test]
-fn the_refused_spawns_of_a_live_session_are_counted_without_their_task() {
+fn the_refused_spawns_of_a_session_are_counted_without_their_task() {
     let mut script = Script::new();
     let mut spawn = says_and_calls("", "Agent");
     let refusal = "Validation failed:\n- bad mode\n\nReceived arguments: a private task";
@@ -473,7 +473,7 @@ fn the_refused_spawns_of_a_live_session_are_counted_without_their_task() {
     for message in vec![spawn; 3].concat() {
         script.add(message);
     }
-    let turn = last_turn::of_live_session(&*script.events()).unwrap();
+    let turn = last_turn::of_session(&*script.events()).unwrap();
     let refused = turn.refused_spawns.unwrap();
     assert_eq!(
         (refused.count, &*refused.error),

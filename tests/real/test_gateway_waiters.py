@@ -148,6 +148,11 @@ def test_a_healthy_gateway_gives_no_finding_and_is_left_alone(start_gateway, uns
         return lab.heard("slow") and uncleaned <= failed_spawns()
 
     until(settled, TIMEOUT, "the short runs to settle")
-    assert false_findings(unstrand.findings("--at", int(time.time() * 1000) + 600_000)) == []
+
+    def is_healthy_later() -> bool:
+        """A wake that is just being served would look stuck ten minutes later."""
+        return not false_findings(unstrand.findings("--at", int(time.time() * 1000) + 600_000))
+
+    until(is_healthy_later, 60, "an audit of ten minutes later without a finding")
     assert not list(unstrand.home.rglob("device.json")), "watching must not log in"
     lab.down()

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::approvals::ApprovalWatch;
@@ -12,14 +13,14 @@ use super::facts::ThreadFacts;
 use super::head::ThreadHead;
 use super::line::RolloutLine;
 use super::locks::{self, ThreadLocks};
-use super::thread::MISSING;
+use super::thread::{CodexThread, MISSING};
 use super::threads::ThreadSet;
 use super::view::ThreadView;
 use super::{RUNTIME_NAME, commands, daemon, events, is_store, rollout, rows};
 use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
 use crate::model::process::ControlFacts;
-use crate::model::{Run, Snapshot};
+use crate::model::{Id, Run, Snapshot};
 use crate::source::{Address, Operator, OwnRecords, Store};
 use crate::storage::cache::CacheFile;
 use crate::support::home::{self, Home};
@@ -37,6 +38,9 @@ pub struct CodexStore {
     records: OwnRecords,
     cache: CacheFile,
     state: Mutex<CodexState>,
+    /// A snapshot holds `state` while it waits for the thread pool. The pool's threads also read
+    /// transcripts, so they must never need that lock. `None` before the first snapshot.
+    files: Mutex<Option<HashMap<Id, ThreadFile>>>,
 }
 
 #[derive(Default)]
@@ -48,10 +52,21 @@ struct CodexState {
 }
 
 /// What is needed to read a thread's file while the store goes on.
+#[derive(Clone)]
 struct ThreadFile {
     path: PathBuf,
     head: ThreadHead,
     end_position: Option<u64>,
+}
+
+impl ThreadFile {
+    fn of(thread: &CodexThread) -> Self {
+        Self {
+            path: thread.path.clone(),
+            head: thread.head.clone().unwrap_or_default(),
+            end_position: thread.turns.end().map(|end| end.position),
+        }
+    }
 }
 
 impl CodexStore {
@@ -65,19 +80,16 @@ impl CodexStore {
             address,
             own_home: own_home.clone(),
             state: Mutex::default(),
+            files: Mutex::default(),
         }
     }
 
     fn file_of(&self, run: &Run) -> Result<Option<ThreadFile>> {
-        if self.state.lock().snapshot.is_none() {
+        if self.files.lock().is_none() {
             self.snapshot()?;
         }
-        let state = self.state.lock();
-        Ok(state.threads.by_id.get(&run.id).map(|thread| ThreadFile {
-            path: thread.path.clone(),
-            head: thread.head.clone().unwrap_or_default(),
-            end_position: thread.turns.end().map(|end| end.position),
-        }))
+        let files = self.files.lock();
+        Ok(files.as_ref().and_then(|files| files.get(&run.id).cloned()))
     }
 
     fn control_facts(&self, run: &Run) -> Result<ControlFacts> {
@@ -140,6 +152,11 @@ impl Store for CodexStore {
                 let custom_home = (!self.is_default_home).then_some(home.as_path());
                 let earlier_runs = earlier.as_ref().map_or(&[][..], |it| &it.runs);
                 let snapshot = rows::snapshot(view, custom_home, earlier_runs);
+                let threads = state.threads.by_id.iter();
+                let files = threads
+                    .map(|(id, thread)| (id.clone(), ThreadFile::of(thread)))
+                    .collect();
+                *self.files.lock() = Some(files);
                 let is_nothing_known = state.threads.by_id.values().all(|it| it.head.is_none());
                 ensure!(
                     !is_nothing_known || snapshot.context.warnings.is_empty(),
@@ -238,5 +255,29 @@ impl Store for CodexStore {
 
     fn operator(&self) -> Option<&dyn Operator> {
         Some(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_transcript_opens_while_a_snapshot_is_being_made() {
+        let own = tempfile::tempdir().unwrap();
+        let dir = Path::new("tests/homes/codex/nested/home/.codex");
+        let store = CodexStore::new(dir, &Home::under(own.path()));
+        let snapshot = store.snapshot().unwrap();
+        let (sender, opened) = mpsc::channel();
+        std::thread::scope(|scope| {
+            let making_snapshot = store.state.lock();
+            scope.spawn(|| sender.send(store.events(&snapshot.runs[0]).unwrap().is_some()));
+            let has_opened = opened.recv_timeout(Duration::from_secs(60));
+            drop(making_snapshot);
+            assert_eq!(has_opened, Ok(true));
+        });
     }
 }

@@ -493,3 +493,16 @@ fn a_command_that_exits_with_an_error_code_has_failed() {
         CallResult::Answered { is_error: true, .. }
     ));
 }
+
+#[test]
+fn a_refusal_of_arguments_does_not_repeat_them() {
+    let text = "Validation failed.\n\nReceived arguments:\n{\"task\": \"private\"}";
+    let result = json!({"role": "toolResult", "isError": true, "content": text});
+    let watch = Watch::of(&[call(10, "a"), event(11, result)]);
+    let page = watch.source.log(&running(), &LogCursor::default()).unwrap();
+    let shown = format!("{:?}", page.calls[0].result);
+    assert!(
+        shown.contains("Validation failed.") && !shown.contains("private"),
+        "{shown}"
+    );
+}

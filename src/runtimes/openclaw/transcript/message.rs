@@ -116,8 +116,14 @@ impl<'a> TranscriptMessage<'a> {
         match self.role {
             Speaker::Tool => {
                 let details: StoredDetails = stored.details.part().unwrap_or_default();
-                let result =
+                let mut result =
                     Content::new(stored.content).to_result(stored.tool_call_id, stored.is_error);
+                // A refusal of the arguments repeats them. They can hold a task, which no alert may have.
+                if result.is_error
+                    && let Some(end) = result.text.find("\n\nReceived arguments:")
+                {
+                    result.text.truncate(end);
+                }
                 vec![ResultEvent {
                     exit_code: details.exit_code.number().map(|code| code as i32),
                     is_unfinished: details.status.is("running"),
