@@ -186,10 +186,7 @@ fn failing_again(case: &Case) -> Check {
             .newest_first()
             .iter()
             .map(|&row| (row, case.report.run(row)));
-        (
-            series_of_failures(case, error, ended),
-            "several parents".into(),
-        )
+        (series_of_failures(case, error, ended), "several parents")
     };
     let is_newest = || case.newest_first().first() == Some(&case.index);
     let (series, parents) = if own.0.len() < SERIES && is_newest() {
