@@ -177,23 +177,13 @@ fn failing_again(case: &Case) -> Check {
     if case.past(case.run.last_moment() + RECENT) {
         return Check::Healthy;
     }
-    let own = (
-        series_of_failures(case, error, siblings(case)),
-        case.parent_name(),
-    );
-    let everywhere = || {
-        let ended = case
-            .newest_first()
-            .iter()
-            .map(|&row| (row, case.report.run(row)));
-        (series_of_failures(case, error, ended), "several parents")
-    };
-    let is_newest = || case.newest_first().first() == Some(&case.index);
-    let (series, parents) = if own.0.len() < SERIES && is_newest() {
-        everywhere()
-    } else {
-        own
-    };
+    let mut series = series_of_failures(case, error, siblings(case));
+    let mut parents = case.parent_name();
+    if series.len() < SERIES && case.newest_first().first() == Some(&case.index) {
+        let rows = case.newest_first().iter();
+        series = series_of_failures(case, error, rows.map(|&row| (row, case.report.run(row))));
+        parents = "several parents";
+    }
     let Some(first) = series.last().filter(|_| series.len() >= SERIES) else {
         return Check::Healthy;
     };

@@ -45,7 +45,7 @@ pub fn kind_of_error(error: &str) -> String {
     let error = remove(error);
     // In an error as short as `HTTP 400`, the number is all that names the cause.
     if error.split_whitespace().nth(2).is_none() {
-        return error.to_string();
+        return error;
     }
     error.replace(char::is_numeric, "")
 }
