@@ -65,7 +65,9 @@ def test_an_automatic_remedy_releases_the_parent_and_a_crash_is_reported(unstran
         assert "/btw" in shown["record"]["task"]
         assert shown["task"] and "/btw" not in shown["task"]
         events = [moment["event"] for moment in shown["timeline"]]
-        assert events[:6] == ["created", "started", "yielded", "opened", "remedy", "resumed"], events
+        assert events[:5] == ["created", "started", "yielded", "opened", "remedy"], events
+        # The incident ends with the remedy or when the watchdog sees the run go on, whichever is recorded first.
+        assert {"resumed", "resolved"} <= set(events[5:]), events
 
         lab.crash()
         hook.expect("gateway-down")

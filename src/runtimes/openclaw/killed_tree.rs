@@ -78,12 +78,8 @@ impl<'a> KilledTree<'a> {
             let may_start_turn = if index == self.rows[0] {
                 run.openclaw().wakes_after_descendants
             } else {
-                // The gateway drops an announcement to a lead that it has closed.
-                let is_heard = self
-                    .report
-                    .parent_run(index)
-                    .is_some_and(|lead| lead.closed_at.is_none());
-                is_heard && run.closed_at.is_none()
+                let lead = self.report.parent_run(index);
+                lead.is_some_and(takes_announcements) && run.closed_at.is_none()
             };
             !self.report.is_open(index)
                 && !is_stopping
@@ -96,6 +92,12 @@ impl<'a> KilledTree<'a> {
         let mut rows = self.report.descendants(index, |_| true).chain([index]);
         rows.any(|row| self.report.run(row).delivery.status == DeliveryStatus::Suspended)
     }
+}
+
+/// The gateway drops an announcement only to a lead that it closed at or after the lead's end.
+/// A kill closes a lead at once, and the end of the aborted turn can then move the lead's end past that.
+fn takes_announcements(lead: &Run) -> bool {
+    lead.closed_at.is_none() || lead.closed_at < lead.ended_at()
 }
 
 #[cfg(test)]
@@ -117,6 +119,10 @@ mod tests {
         assert!(!is_at_rest(announce("lead"), leaf()));
         assert!(!is_at_rest(lead(), announce("leaf").ended(0)));
         assert!(is_at_rest(lead().cleaned(), announce("leaf").ended(0)));
+
+        let mut ended_after_closing = lead().cleaned();
+        ended_after_closing.closed_at = lead().ended_at().map(|at| at - SECOND);
+        assert!(!is_at_rest(ended_after_closing, announce("leaf").ended(0)));
 
         let mut stopping = leaf();
         stopping.native.openclaw.is_winding_down = true;
