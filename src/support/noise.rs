@@ -1,12 +1,16 @@
 //! Drops what is new in each result or error and means nothing: an id, a time or a duration.
 
-use std::sync::LazyLock;
+use regex::bytes::{Regex, regex};
 
-use regex::bytes::Regex;
+const MOST_NAMED_IDS: usize = 8;
 
-/// A count or a percentage is not among these, because a poll whose number moves on is progress.
-const NOISE: &str = r"(?xi-u)
-    \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b       # a UUID
+/// A count, a percentage or a position is not noise, because a poll whose number moves on is progress.
+fn noise() -> &'static Regex {
+    regex!(
+        r"(?xi-u)
+    (?<position> \b (?: (?:to|at|past|through|after)\x20 | (?:last|latest|max|highest|current|next)[\x20_]?(?:[a-z]+[\x20_])? )
+        id\x22?\s?[:=\x20]\s?\x22?[0-9]+ (?:[^\w-]|$) )  # a number that says how far the work has come
+    | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b       # a UUID
     | \b(?:[0-9]+[a-f]|[a-f]+[0-9])[0-9a-f]{6}[0-9a-f]*\b # a hexadecimal id or hash
     | \b0x[0-9a-f]{6,}\b                                  # an address
     | \b(?:req|msg|call|toolu)_[0-9a-z]{6,}               # an id of an API
@@ -17,27 +21,20 @@ const NOISE: &str = r"(?xi-u)
     | \b1[6-9][0-9]{8}(?:[0-9]{3}){0,3}(?:\.[0-9]+)?\b         # a Unix time
     | (?:duration|elapsed|took|latency|time)\w*\x22?[:=]?\s*[0-9][0-9.]* # a named duration
     | \b(?:[0-9]+[hm]\x20?)?[0-9]+(?:\.[0-9]+)?\x20?(?:ns|us|ms|s|secs?|seconds?)\b # a duration
-";
-/// An id that a text names is noise wherever else it stands in that text, as in a path.
-const NAMED_ID: &str = r"(?-u)(?:\b[iI][dD]|[a-z]I[dD]|_id)\x22?[:=>] ?\x22?([\w-]{8,})";
-const MOST_NAMED_IDS: usize = 8;
-
-static NOISE_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(NOISE).ok());
-static NAMED_ID_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(NAMED_ID).ok());
+    "
+    )
+}
 
 /// Two texts say the same if this leaves the same of both.
 pub fn remove(text: &str) -> String {
-    let found = NAMED_ID_PATTERN
-        .iter()
-        .flat_map(|pattern| pattern.captures_iter(text.as_bytes()));
-    let ids = found
-        .take(MOST_NAMED_IDS)
-        .filter_map(|found| text.get(found.get(1)?.range()));
+    // An id that a text names is noise wherever else it stands in that text, as in a path.
+    let named_id = regex!(r"(?-u)(?:\b[iI][dD]|[a-z]I[dD]|_id)\x22?[:=>] ?\x22?([\w-]{8,})");
+    let found = named_id.captures_iter(text.as_bytes()).take(MOST_NAMED_IDS);
+    let ids = found.filter_map(|found| text.get(found.get(1)?.range()));
+    // A number that stands only once may be a position.
+    let ids = ids.filter(|id| id.parse::<u64>().is_err() || text.matches(id).nth(1).is_some());
     let text = ids.fold(String::from(text), |text, id| text.replace(id, ""));
-    match &*NOISE_PATTERN {
-        Some(noise) => String::from_utf8_lossy(&noise.replace_all(text.as_bytes(), b"")).into(),
-        None => text,
-    }
+    String::from_utf8_lossy(&noise().replace_all(text.as_bytes(), b"$position")).into()
 }
 
 /// Two errors are alike if this leaves the same of both. A failure whose numbers move is still no progress.

@@ -1,8 +1,6 @@
 //! Tells an answer from words that only stand where an answer should be. Only English is known.
 
-use std::sync::OnceLock;
-
-use regex::bytes::Regex;
+use regex::bytes::{Regex, regex};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::model::activity::Incomplete;
@@ -13,105 +11,135 @@ const LONGEST_ANNOUNCEMENT: usize = 400;
 const SHORTEST_COPY: usize = 40;
 
 /// The last sentence says what the model is about to do.
-static NEXT_STEP: LazyPattern = LazyPattern::new(
-    r"(?xi-u)
+fn next_step() -> &'static Regex {
+    regex!(
+        r"(?xi-u)
     (?:^|[.!\n]\s*) (?:(?:ok|okay|good|great|perfect|now|next|first|then),?\x20)*
     (?:let\x20me|let's|i'll|i\x20will|i'm\x20going\x20to|i\x20am\x20going\x20to)\x20
     (?:(?:now|first|also|just|quickly)\x20)*
     (?:start|begin|continue|proceed|check|look|read|search|find|examine|explore|inspect|investigate
       |analy[sz]e|review|verify|run|test|try|write|create|add|fix|update|implement|compile|do|get
       |use|call|fetch|open|list|edit|apply|build|install|gather|make)\b
-    (?:[^.!?\n]|\.\w)* [.:]* $",
-);
+    (?:[^.!?\n]|\.\w)* [.:]* $"
+    )
+}
+
 /// The whole text is one sentence about what the model will do. The group is its next word.
-static PROMISE: LazyPattern = LazyPattern::new(
-    r"(?xi-u)
+fn promise() -> &'static Regex {
+    regex!(
+        r"(?xi-u)
     ^ (?:(?:ok|okay|sure|now|first)[,.!]?\x20)*
     (?:let\x20me|i'll|i\x20will|i'm\x20going\x20to|i\x20am\x20going\x20to)\x20 (\w+)
-    (?:[^.!?:\n]|\.\w)* [.:]* $",
-);
+    (?:[^.!?:\n]|\.\w)* [.:]* $"
+    )
+}
+
 /// After these words, such a sentence is a decision or a greeting.
 const NO_PROMISE: [&str; 8] = [
     "not", "never", "know", "leave", "say", "go", "choose", "pick",
 ];
 /// The last sentence says that the work is not over.
-static GOES_ON: LazyPattern = LazyPattern::new(
-    r"(?xi-u)
+fn goes_on() -> &'static Regex {
+    regex!(
+        r"(?xi-u)
     (?: (?:^|[.!\n]\s*) (?:(?:now|still)\x20)?
         (?: (?:continuing|proceeding|moving\x20on)\b [^.!?\n]* | [a-z]+ing\b [^.!?\n]* \.\.\. )
       | \bi(?:'m|\x20am)\x20(?:now|still|currently)\x20[a-z]+ing\b (?:[^.!?\n]|\.\w)*
       | \b(?:running|continues|working)\x20in\x20the\x20background
       | \bi(?:'ll|\x20will)\x20(?:report|update|notify|let\x20you\x20know|check\x20back|follow\x20up)
         [^.!?\n]* \b(?:when|once|as\x20soon\x20as)\b [^.!?\n]*
-    ) [.!]* $",
-);
+    ) [.!]* $"
+    )
+}
+
 /// The last sentence says that the model waits for work that goes on elsewhere.
-static WAIT: LazyPattern = LazyPattern::new(
-    r"(?xi-u)
+fn wait() -> &'static Regex {
+    regex!(
+        r"(?xi-u)
     (?:^|[.!\n(]\s*|\bi(?:'ll|\x20will|'m|\x20am)\x20[^.!?\n]*)
     (?:(?:now|still)\x20)? (?:wait|waiting|awaiting)\b [^.!?\n]*
     (?:agent|background|notif|child|worker|to\x20(?:finish|complete))
-    (?:[^.!?\n]|\.\w)* [.)]* $",
-);
+    (?:[^.!?\n]|\.\w)* [.)]* $"
+    )
+}
+
 /// The model says that it will do more.
-static WILL_ACT: LazyPattern = LazyPattern::new(r"(?i-u)\b(?:i|we)(?:'|\xE2\x80\x99| wi)ll\b");
+fn will_act() -> &'static Regex {
+    regex!(r"(?i-u)\b(?:i|we)(?:'|\xE2\x80\x99| wi)ll\b")
+}
+
 /// The text looks ahead. That alone is no flaw, because an answer can do so too.
-static LOOKS_AHEAD: LazyPattern = LazyPattern::new(
-    r"(?xi-u)
+fn looks_ahead() -> &'static Regex {
+    regex!(
+        r"(?xi-u)
     \ba?wait | \bnotif | \bin\x20progress\b | \bunder\x20?way\b
-    | \b(?:when|once|until|after)\x20(?:it|they|that|this|the)\b",
-);
+    | \b(?:when|once|until|after)\x20(?:it|they|that|this|the)\b"
+    )
+}
+
 /// The text names a server, or where one listens.
-static SERVER: LazyPattern = LazyPattern::new(
-    r"(?i-u)\bserv(?:er|ing)\b|\bport:? \d|https?://|localhost|\bwatch(?:er| mode)\b",
-);
+fn server() -> &'static Regex {
+    regex!(r"(?i-u)\bserv(?:er|ing)\b|\bport:? \d|https?://|localhost|\bwatch(?:er| mode)\b")
+}
+
 /// The text sends its reader to an earlier message.
-static POINTS_BACK: LazyPattern = LazyPattern::new(
-    r"(?xi-u)
+fn points_back() -> &'static Regex {
+    regex!(
+        r"(?xi-u)
     \bmy\x20(?:prior|previous|earlier|last|preceding)\x20(?:message|reply|response|turn)
-    | ^ [^\n]* \b(?:see|is|are|was|were|listed|reported|provided|delivered|given)\x20above [.)]* $",
-);
+    | ^ [^\n]* \b(?:see|is|are|was|were|listed|reported|provided|delivered|given)\x20above [.)]* $"
+    )
+}
+
 /// The text has the marks of a prompt, which only a runtime writes.
-static PROMPT_MARKS: LazyPattern = LazyPattern::new(
-    r"(?x-u)
-    \A (?:<br>|\s)* (?:<system[-_]reminder>|<system>|(?:System|Human):\x20) | \nAssistant:\z",
-);
+fn prompt_marks() -> &'static Regex {
+    regex!(
+        r"(?x-u)
+    \A (?:<br>|\s)* (?:<system[-_]reminder>|<system>|(?:System|Human):\x20) | \nAssistant:\z"
+    )
+}
+
 /// The text ends in a tool call that the runtime did not take as one.
-static CALL_AS_TEXT: LazyPattern = LazyPattern::new(
-    r"(?-u)(?:</(?:\w+:)?(?:invoke|function_calls|function|tool_call|tool_use)>|<\|tool_call\w*\|>)$",
-);
+fn call_as_text() -> &'static Regex {
+    regex!(
+        r"(?-u)(?:</(?:\w+:)?(?:invoke|function_calls|function|tool_call|tool_use)>|<\|tool_call\w*\|>)$"
+    )
+}
 
 /// The model only says that it is ready or has understood, or asks what its task is.
-static READY: LazyPattern = LazyPattern::new(
-    r"(?xi-u)
+fn ready() -> &'static Regex {
+    regex!(
+        r"(?xi-u)
     \bready\x20(?:for\x20(?:\w+\x20){0,2}(?:task|instruction|assignment|request)|to\x20(?:help|assist|start|begin))
     | \b(?:awaiting|waiting\x20for)\x20(?:\w+\x20){0,2}(?:task|instruction|assignment)
     | \bstanding\x20by\b | \bhow\x20(?:can|may)\x20i\x20(?:help|assist)
     | \bwhat\x20(?:would\x20you\x20like|do\x20you\x20want)\x20me\x20to | \bwhat\x20should\x20i\x20(?:do|work)
     | \b(?:no|(?:don't|do\x20not)\x20(?:see|have)\x20an?y?)\x20(?:\w+\x20)?task\b
-    | ^ (?:understood|acknowledged|got\x20it|will\x20do|noted) (?:[.!]* $ | [.!,]\s+ i(?:'ll|\x20will)\x20)",
-);
-
-/// Each pattern is compiled at its own first use, because a long answer needs only one or two.
-struct LazyPattern {
-    source: &'static str,
-    compiled: OnceLock<Option<Regex>>,
+    | ^ (?:understood|acknowledged|got\x20it|will\x20do|noted) (?:[.!]* $ | [.!,]\s+ i(?:'ll|\x20will)\x20)"
+    )
 }
 
-impl LazyPattern {
-    const fn new(source: &'static str) -> Self {
-        let compiled = OnceLock::new();
-        Self { source, compiled }
-    }
+/// The prompt asks for a text: the other wording of one that it gives, or a short new one.
+fn asks_for_text() -> &'static Regex {
+    regex!(
+        r#"(?xi-u)
+    \b(?:translate|rephrase|reword|rewrite|paraphrase|proofread|shorten|correct|make\x20this)\b
+        [^.\n]* (?::\s*\S|\x20["'`]\w)
+    | \b(?:how\x20do\x20you\x20say|(?:draft|write|compose|suggest)\x20(?:an?|one)\x20(?:[\w-]+\x20){0,3}
+        (?:reply|response|message|sentence|line|greeting|note)\x20(?:to|for|that|saying|telling))\b"#
+    )
+}
 
-    fn regex(&self) -> Option<&Regex> {
-        let compile = || Regex::new(self.source).ok();
-        self.compiled.get_or_init(compile).as_ref()
-    }
+/// The words speak of such a task, or of files, so they are the model's own.
+fn speaks_of_text_task() -> &'static Regex {
+    regex!(
+        r"(?i-u)\b(?:transl|rephras|reword|rewrit|paraphras|proofread|shorten|draft|compos|read|task|text)|\bfiles?\b|\w\.\w"
+    )
+}
 
-    fn is_in(&self, text: &str) -> bool {
-        self.regex().is_some_and(|it| it.is_match(text.as_bytes()))
-    }
+/// Whether the words are a text that the prompt asked for, and so say nothing of the model's own plans.
+pub fn is_requested_text(words: &str, prompt: &str) -> bool {
+    asks_for_text().is_match(prompt.as_bytes()) && !speaks_of_text_task().is_match(words.as_bytes())
 }
 
 /// Whether the text has fewer than half of the words of an earlier one.
@@ -129,23 +157,23 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
     let is_short = words.len() <= LONGEST_ANNOUNCEMENT;
     let end = &words[words.floor_char_boundary(words.len().saturating_sub(LONGEST_ANNOUNCEMENT))..];
     let end = end.replace('’', "'").replace('…', "...");
-    let has = |pattern: &LazyPattern| pattern.is_in(&end);
+    let has = |pattern: &Regex| pattern.is_match(end.as_bytes());
     let only_promises = || {
-        let found = PROMISE.regex().and_then(|it| it.captures(end.as_bytes()));
+        let found = promise().captures(end.as_bytes());
         found.is_some_and(|found| !NO_PROMISE.iter().any(|word| word.as_bytes() == &found[1]))
     };
-    if has(&CALL_AS_TEXT) {
+    if has(call_as_text()) {
         Some(Incomplete::CallAsText)
-    } else if !has_worked && PROMPT_MARKS.is_in(words) {
+    } else if !has_worked && prompt_marks().is_match(words.as_bytes()) {
         Some(Incomplete::PromptAsAnswer)
-    } else if is_short && !has_worked && has(&READY) {
+    } else if is_short && !has_worked && has(ready()) {
         Some(Incomplete::NoTask)
-    } else if is_short && has(&POINTS_BACK) {
+    } else if is_short && has(points_back()) {
         Some(Incomplete::PointsBack)
-    } else if is_short && has(&WAIT) {
+    } else if is_short && has(wait()) {
         Some(Incomplete::Waiting)
     } else {
-        (is_short && (has(&NEXT_STEP) || has(&GOES_ON) || (!has_worked && only_promises())))
+        (is_short && (has(next_step()) || has(goes_on()) || (!has_worked && only_promises())))
             .then_some(Incomplete::Announcement)
     }
 }
@@ -153,13 +181,13 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
 /// Tells a model that waits for a command in the background from one that has started a server.
 pub fn expects_more(words: &str) -> bool {
     words.len() <= LONGEST_ANNOUNCEMENT
-        && (WILL_ACT.is_in(words) || LOOKS_AHEAD.is_in(words))
+        && (will_act().is_match(words.as_bytes()) || looks_ahead().is_match(words.as_bytes()))
         && !tells_of_server(words)
 }
 
 /// Whether the words say that a command was left running on purpose.
 pub fn tells_of_server(words: &str) -> bool {
-    SERVER.is_in(words) && !WILL_ACT.is_in(words)
+    server().is_match(words.as_bytes()) && !will_act().is_match(words.as_bytes())
 }
 
 /// Whether the words repeat the prompt from its start, and add nothing after that.

@@ -323,6 +323,11 @@ impl Turn {
         !self.has_call_worked && self.prompt.iter().any(is_copied)
     }
 
+    fn has_only_written_text(&self) -> bool {
+        let is_asked = |prompt: &String| answer::is_requested_text(&self.words.text, prompt);
+        !self.has_call_worked && self.failed_calls == 0 && self.prompt.iter().any(is_asked)
+    }
+
     /// A tool's result can change an answer. Without one, the last words should say the same again.
     fn has_lost_earlier_answer(&self) -> bool {
         let last = self.words.text.trim();
@@ -372,7 +377,9 @@ impl Turn {
             // The words are a quotation, so they say nothing about the model's own plans.
             None
         } else {
-            answer::flaw_of(words, self.has_call_worked || !has_prompt)
+            let flaw = answer::flaw_of(words, self.has_call_worked || !has_prompt)?;
+            let is_remark = !matches!(flaw, Incomplete::CallAsText | Incomplete::PromptAsAnswer);
+            (!(is_remark && self.has_only_written_text())).then_some(flaw)
         }
     }
 }

@@ -1,10 +1,9 @@
 //! Tells the tool calls that bring something new from those that only repeat earlier ones.
 
 use std::collections::VecDeque;
-use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
-use regex::bytes::Regex;
+use regex::bytes::regex;
 
 use super::arguments::{main_argument, one_line, request};
 use super::event::{CallEvent, ResultEvent};
@@ -26,12 +25,6 @@ const REWORDING_SLACK: Millis = 5 * SECOND;
 
 /// This many numbers of a call are looked for in its result.
 const MOST_ECHOED_NUMBERS: usize = 8;
-/// What a runtime says of any command that fails. A search that finds nothing says no more.
-const BARE_FAILURE: &str =
-    r"(?i-u)(?:command|process|script)? ?exit(?:ed with)? code:? -?[0-9]+|no output|\W";
-
-static BARE_FAILURE_PATTERN: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(BARE_FAILURE).ok());
 
 /// A call, with what is needed to compare it.
 #[derive(Clone)]
@@ -97,8 +90,13 @@ impl AnsweredCall {
 
     fn has_telling_failure(&self) -> bool {
         let text = self.result.text.as_bytes();
-        let says_more = |bare: &Regex| !bare.replace_all(text, b"").is_empty();
-        self.result.has_failed() && BARE_FAILURE_PATTERN.iter().all(says_more)
+        // A runtime says this of any command that fails. A search that finds nothing says no more.
+        let bare = || {
+            regex!(
+                r"(?i-u)(?:command|process|script)? ?exit(?:ed with)? code:? -?[0-9]+|no output|\W"
+            )
+        };
+        self.result.has_failed() && !bare().replace_all(text, b"").is_empty()
     }
 
     /// Whether this call tells the model nothing that the earlier call did not.

@@ -168,7 +168,10 @@ fn a_long_round_of_the_same_calls_is_a_loop_unless_the_work_changes_something() 
 
 #[test]
 fn a_poll_whose_result_moves_on_is_progress() {
-    let moving: [fn(u64) -> String; 5] = [
+    let moving: [fn(u64) -> String; 8] = [
+        |n| format!("10:00:{n:02} migrated up to id {}", 1_048_576 + n),
+        |n| format!(r#"{{"last_id": {}}}"#, 104_857_600 + n),
+        |n| format!("last processed id: {n}."),
         |n| format!("{n} of 40 done in 3s"),
         |n| format!("{}%", 8 * n),
         |n| format!("{} bytes copied", 123_456_789 * (n + 1)),
@@ -479,6 +482,35 @@ fn the_refused_spawns_of_a_session_are_counted_without_their_task() {
         (refused.count, &*refused.error),
         (3, "Validation failed: - bad mode")
     );
+}
+
+#[test]
+fn a_text_that_was_asked_for_is_told_from_a_promise_to_write_it() {
+    const PROMISE: &str = "I'll look into it and get back to you tomorrow.";
+    for (prompt, words, is_flawed) in [
+        (
+            "Translate, and add nothing: Je vais regarder.",
+            PROMISE,
+            false,
+        ),
+        ("How do you say 'Ich sehe morgen nach'?", PROMISE, false),
+        ("Draft a short reply to the customer.", PROMISE, false),
+        ("Make this more polite: ok.", "Understood.", false),
+        ("Find out why the build fails.", PROMISE, true),
+        ("Translate docs/guide.md into French.", PROMISE, true),
+        ("Translate: Je vais regarder.", "I'll translate that.", true),
+        (
+            "Rewrite this module: a.rs",
+            "Let me look at a.rs first.",
+            true,
+        ),
+        ("Translate: Bonjour.", "<tool_call>{}</tool_call>", true),
+    ] {
+        let mut script = Script::new();
+        script.add(json!({"role": "user", "content": prompt}));
+        let turn = last_turn::of_run(&*script.add(says(words)).events(), words.len());
+        assert_eq!(turn.unwrap().incomplete.is_some(), is_flawed, "{prompt}");
+    }
 }
 
 #[test]

@@ -1,8 +1,6 @@
 //! Turns the lines of a rollout into the events that all runtimes share.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -15,16 +13,6 @@ use crate::transcript::{
 };
 
 pub const NOTIFICATION_OPENING: &str = "<subagent_notification>";
-
-/// A model calls most tools from JavaScript, in which a shell command is the member `cmd`.
-static COMMAND_IN_SCRIPT: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let literal = r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`"#;
-    Regex::new(&format!(r#"(?s)\bcmd["']?\s*:\s*({literal})"#)).ok()
-});
-
-/// A message to a sub-agent, as OpenAI's servers encrypt it.
-static ENCRYPTED: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r#""gAAAA[A-Za-z0-9_-]{40,}([A-Za-z0-9_-]{6})=*""#).ok());
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -221,16 +209,19 @@ fn call(payload: &Payload) -> CallEvent {
     }
 }
 
-/// The end of an encrypted message stays, so that different messages are not taken for a loop.
+/// OpenAI's servers encrypt a message to a sub-agent. Its end stays, so that different messages are not taken for a loop.
 fn without_encrypted_text(arguments: String) -> String {
-    match ENCRYPTED.as_ref() {
-        Some(pattern) => (pattern.replace_all(&arguments, r#""[encrypted by OpenAI, $1]""#)).into(),
-        None => arguments,
-    }
+    let encrypted = regex!(r#""gAAAA[A-Za-z0-9_-]{40,}([A-Za-z0-9_-]{6})=*""#);
+    encrypted
+        .replace_all(&arguments, r#""[encrypted by OpenAI, $1]""#)
+        .into()
 }
 
+/// A model calls most tools from JavaScript, in which a shell command is the member `cmd`.
 fn command_in(code: &str) -> Option<String> {
-    let literal = COMMAND_IN_SCRIPT.as_ref()?.captures(code)?.get(1)?.as_str();
+    let command =
+        regex!(r#"(?s)\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`)"#);
+    let literal = command.captures(code)?.get(1)?.as_str();
     let inside = &literal[1..literal.len() - 1];
     Some(serde_json::from_str(literal).unwrap_or_else(|_| inside.into()))
 }

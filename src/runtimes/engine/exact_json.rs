@@ -1,8 +1,6 @@
 //! Keeps the digits of a structured result. A `Value` holds 64 bits of a number, and rounds the rest.
 
-use std::sync::LazyLock;
-
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -10,13 +8,9 @@ use serde_json::{Number, Value};
 
 use crate::support::text;
 
-static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"(?<string>"(?:[^"\\]|\\.)*")|(?<number>-?[0-9][0-9.eE+-]*)|\s+"#).ok()
-});
-
 /// Returns valid JSON on one line, if parsing it would change a number.
 pub fn if_rounded(json: &str) -> Option<String> {
-    let tokens = TOKEN.as_ref()?;
+    let tokens = regex!(r#"(?<string>"(?:[^"\\]|\\.)*")|(?<number>-?[0-9][0-9.eE+-]*)|\s+"#);
     let mut numbers = tokens
         .captures_iter(json)
         .filter_map(|token| token.name("number"));
