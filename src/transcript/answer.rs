@@ -137,9 +137,35 @@ fn speaks_of_text_task() -> &'static Regex {
     )
 }
 
+/// The prompt asks what the model would do.
+fn asks_for_plan() -> &'static Regex {
+    regex!(
+        r"(?xi-u)
+    \b(?:how|what)\x20(?:would|will)\x20you\b
+    | \b(?:give|tell|propose|outline|describe|suggest|what\x20is|what's)\x20(?:me\x20)?(?:an?|your)\x20(?:plan|approach|next\x20step)"
+    )
+}
+
+/// The words say that the model has still to find its answer.
+fn studies_first() -> &'static Regex {
+    regex!(
+        r"(?i-u)\b(?:let me|read|look|check|search|explor|examin|inspect|investigat|review|analy[sz]|plan)|:\s*$"
+    )
+}
+
+/// The last sentence makes the next step depend on the reader, so it is an offer.
+fn offer() -> &'static Regex {
+    regex!(r"(?i-u)\b(?:if|once|when|unless|should) you\b(?:[^.!?\n]|\.\w)*[.!]*$")
+}
+
 /// Whether the words are a text that the prompt asked for, and so say nothing of the model's own plans.
 pub fn is_requested_text(words: &str, prompt: &str) -> bool {
     asks_for_text().is_match(prompt.as_bytes()) && !speaks_of_text_task().is_match(words.as_bytes())
+}
+
+/// Whether the words are a plan that the prompt asked for.
+pub fn is_requested_plan(words: &str, prompt: &str) -> bool {
+    asks_for_plan().is_match(prompt.as_bytes()) && !studies_first().is_match(words.as_bytes())
 }
 
 /// Whether the text has fewer than half of the words of an earlier one.
@@ -173,8 +199,8 @@ pub fn flaw_of(words: &str, has_worked: bool) -> Option<Incomplete> {
     } else if is_short && has(wait()) {
         Some(Incomplete::Waiting)
     } else {
-        (is_short && (has(next_step()) || has(goes_on()) || (!has_worked && only_promises())))
-            .then_some(Incomplete::Announcement)
+        let announces = || has(next_step()) || has(goes_on()) || (!has_worked && only_promises());
+        (is_short && announces() && !has(offer())).then_some(Incomplete::Announcement)
     }
 }
 
@@ -240,6 +266,12 @@ mod tests {
             ("The findings are in my previous message.", Some(PointsBack)),
             ("The review is complete; see above.", Some(PointsBack)),
             ("a.rs\nb.rs\nThe two files are listed above.", None),
+            ("Done. Next I'll update the docs, if you agree.", None),
+            ("If you want, I'll add tests.", None),
+            (
+                "As you asked. Now I'll update the docs.",
+                Some(Announcement),
+            ),
             ("The load is above 9.", None),
             ("Nothing is wrong.", None),
             ("There are nine. Let me know if you need more.", None),

@@ -291,25 +291,25 @@ impl Turn {
 
     fn add_result(&mut self, purpose: Purpose, result: &ResultEvent) {
         self.are_words_closed = true;
-        if matches!(
-            purpose,
-            Purpose::Work | Purpose::Read | Purpose::Spawn { .. }
-        ) {
-            self.has_left_command = result.is_unfinished;
-            self.last_result.clone_from(&result.text);
-            // A reply can have its text after its calls.
-            self.is_in_work = true;
-            self.ends_in_work = true;
-        }
         match purpose {
             Purpose::Answer => self.has_answer_call &= !result.has_failed(),
             Purpose::Note | Purpose::Yield => {}
-            // A command that exits with an error has run, and has told the model something.
-            _ if result.is_error && result.exit_code.is_none() => {
-                self.failed_calls += 1;
-                self.last_error = one_line(&result.text);
-            }
-            _ => self.has_call_worked = true,
+            Purpose::Work | Purpose::Read | Purpose::Spawn { .. } => self.add_work_result(result),
+        }
+    }
+
+    fn add_work_result(&mut self, result: &ResultEvent) {
+        self.has_left_command = result.is_unfinished;
+        self.last_result.clone_from(&result.text);
+        // A reply can have its text after its calls.
+        self.is_in_work = true;
+        self.ends_in_work = true;
+        // A command that exits with an error has run, and has told the model something.
+        if result.is_error && result.exit_code.is_none() {
+            self.failed_calls += 1;
+            self.last_error = one_line(&result.text);
+        } else {
+            self.has_call_worked = true;
         }
     }
 
@@ -323,9 +323,13 @@ impl Turn {
         !self.has_call_worked && self.prompt.iter().any(is_copied)
     }
 
-    fn has_only_written_text(&self) -> bool {
-        let is_asked = |prompt: &String| answer::is_requested_text(&self.words.text, prompt);
-        !self.has_call_worked && self.failed_calls == 0 && self.prompt.iter().any(is_asked)
+    /// A translation or a plan can read like a promise. Only a plan can need a call first.
+    fn was_asked_for_words(&self) -> bool {
+        let has_no_call = !self.has_call_worked && self.failed_calls == 0;
+        self.prompt.iter().any(|prompt| {
+            answer::is_requested_plan(&self.words.text, prompt)
+                || (has_no_call && answer::is_requested_text(&self.words.text, prompt))
+        })
     }
 
     /// A tool's result can change an answer. Without one, the last words should say the same again.
@@ -379,7 +383,7 @@ impl Turn {
         } else {
             let flaw = answer::flaw_of(words, self.has_call_worked || !has_prompt)?;
             let is_remark = !matches!(flaw, Incomplete::CallAsText | Incomplete::PromptAsAnswer);
-            (!(is_remark && self.has_only_written_text())).then_some(flaw)
+            (!(is_remark && self.was_asked_for_words())).then_some(flaw)
         }
     }
 }

@@ -20,6 +20,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 pub mod text;
+mod trend;
 pub mod usage;
 
 pub use event::{

@@ -7,6 +7,7 @@ use regex::bytes::regex;
 
 use super::arguments::{main_argument, one_line, request};
 use super::event::{CallEvent, ResultEvent};
+use super::trend::Trend;
 use crate::model::activity::{Pattern, Repetition};
 use crate::support::clock::{Millis, SECOND};
 use crate::support::hash::hash;
@@ -73,6 +74,7 @@ struct AnsweredCall {
     result: ResultEvent,
     /// A hash of the result without its noise. Most results are never compared, and need none.
     outcome: Option<u64>,
+    trend: Trend,
 }
 
 impl AnsweredCall {
@@ -97,6 +99,15 @@ impl AnsweredCall {
             )
         };
         self.result.has_failed() && !bare().replace_all(text, b"").is_empty()
+    }
+
+    /// A failure that counts down, as a rate limit does, is no progress.
+    fn follow_trend(&mut self, earlier: &Self) {
+        if !self.result.has_failed() {
+            let elapsed = self.call.at + self.took - (earlier.call.at + earlier.took);
+            let (before, after) = (&earlier.result.text, &self.result.text);
+            self.trend = earlier.trend.continued(before, after, elapsed);
+        }
     }
 
     /// Whether this call tells the model nothing that the earlier call did not.
@@ -197,6 +208,7 @@ impl LoopDetector {
             call,
             result,
             outcome: None,
+            trend: Trend::default(),
         };
         let recent = (self.recent.iter_mut().rev().zip(1..)).find_map(|(earlier, distance)| {
             answered.repeats(earlier, distance).then_some(RepeatedCall {
@@ -206,7 +218,10 @@ impl LoopDetector {
             })
         });
         let older = self.history.add(&mut answered);
-        match recent.or(older) {
+        if let Some(repeated) = recent {
+            answered.follow_trend(&self.recent[self.recent.len() - repeated.distance]);
+        }
+        match recent.or(older).filter(|_| !answered.trend.is_progress()) {
             Some(repeated) => self.extend_repetition(&answered, repeated),
             None => {
                 // A rare result of a repeated call may have come before the part that was read.

@@ -104,7 +104,10 @@ fn twelve(step: impl Fn(u64) -> (String, String, bool)) -> Script {
 
 #[test]
 fn a_result_that_differs_only_in_an_id_a_time_or_a_duration_is_not_new() {
-    let noise: [fn(u64) -> String; 9] = [
+    let noise: [fn(u64) -> String; 12] = [
+        |n| format!("web-0 Pending 2m{}s", 2 * n),
+        |n| format!("no change in {}s", 40 + n * 7 % 5),
+        |n| format!("23:59:{:02} waiting", (55 + n) % 60),
         |_| "not ready".into(),
         |n| format!("{:09}\n", 123_456_789 + n * 7919),
         |n| format!("1 failed in 0.{}s", 31 + n),
@@ -168,7 +171,11 @@ fn a_long_round_of_the_same_calls_is_a_loop_unless_the_work_changes_something() 
 
 #[test]
 fn a_poll_whose_result_moves_on_is_progress() {
-    let moving: [fn(u64) -> String; 8] = [
+    let moving: [fn(u64) -> String; 12] = [
+        |n| format!("lag\n 00:{:02}:17.48{n}\n(1 row)", 14 - n),
+        |n| format!("10:00:{n:02} {}s", 840 - 60 * n),
+        |n| format!("{}m 5s left", 40 - n),
+        |n| format!("replayed up to 2027-01-01 {:02}:14:07+00", 8 + n),
         |n| format!("10:00:{n:02} migrated up to id {}", 1_048_576 + n),
         |n| format!(r#"{{"last_id": {}}}"#, 104_857_600 + n),
         |n| format!("last processed id: {n}."),
@@ -496,6 +503,9 @@ fn a_text_that_was_asked_for_is_told_from_a_promise_to_write_it() {
         ("How do you say 'Ich sehe morgen nach'?", PROMISE, false),
         ("Draft a short reply to the customer.", PROMISE, false),
         ("Make this more polite: ok.", "Understood.", false),
+        ("How would you do it?", "I'll start with the parser.", false),
+        ("How would you do it?", "Let me look at the code.", true),
+        ("Give me a plan.", "I'll start by reading the code.", true),
         ("Find out why the build fails.", PROMISE, true),
         ("Translate docs/guide.md into French.", PROMISE, true),
         ("Translate: Je vais regarder.", "I'll translate that.", true),
