@@ -31,6 +31,6 @@ mod testing;
 /// Runs `unstrand` with the process's arguments.
 pub fn main() -> std::process::ExitCode {
     storage::sqlite::stop_counting_memory();
-    support::allocator::return_freed_memory();
+    support::allocator::return_large_blocks();
     cli::main()
 }

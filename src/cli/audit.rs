@@ -7,13 +7,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::overview::{Envelope, headline, reports};
+use super::sources::leave_to_exit;
 use super::{App, Exit, output};
 use crate::model::{Finding, Needs, Report};
 use crate::monitor::{self, Ack, Acks};
 use crate::present::command;
 use crate::present::json::{self, Lazy};
 use crate::source::Address;
-use crate::support::allocator;
 use crate::support::text::{clip, count, line, span};
 
 #[derive(clap::Args)]
@@ -31,7 +31,8 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     struct Body<Findings> {
         findings: Findings,
     }
-    let watched = monitor::read_all(&app.sources()?, app.clock);
+    let sources = app.sources()?;
+    let watched = monitor::read_all(&sources, app.clock);
     let exit = output::print_read_failures(&watched);
     let mut acks = Acks::with_clock(&app.home, app.clock);
     if let Err(error) = acks.refresh() {
@@ -92,7 +93,7 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     };
     let has_failed = reports(&watched).any(|(_, report)| fails(report));
     drop(all);
-    allocator::leave_to_exit(watched);
+    leave_to_exit(sources, watched);
     Ok(exit.max(Exit::fine_if(!has_failed)))
 }
 

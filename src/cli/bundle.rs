@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::sources::leave_to_exit;
 use super::{App, Exit, output, select};
 use crate::bundle::{BundleBuilder, BundledSource};
 use crate::monitor;
 use crate::source::{Access, Opened};
-use crate::support::allocator;
 use crate::support::text::{count, line};
 use crate::support::{clock, shell};
 
@@ -61,7 +61,7 @@ pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
         output::complain(format_args!("warning: {}", line(warning)));
     }
     output::say(&describe(&path, args.include_text, &added))?;
-    allocator::leave_to_exit(watched);
+    leave_to_exit(readers, watched);
     Ok(Exit::Fine)
 }
 

@@ -40,6 +40,7 @@ use anyhow::{Result, ensure};
 use crate::bundle::OpenedBundle;
 use crate::model::plan::Action;
 use crate::repair::{Refused, Repairer};
+use crate::support::allocator;
 use crate::support::clock::{Clock, date_time};
 use crate::support::home::Home;
 use args::{Cli, Command, Global};
@@ -145,6 +146,16 @@ fn run(
     let Some(command) = command.or(serve::is_forced_command().then_some(Command::Serve)) else {
         return screen::run(&app);
     };
+    if matches!(
+        command,
+        Command::Audit(_)
+            | Command::Report(_)
+            | Command::Show(_)
+            | Command::Bundle(_)
+            | Command::Trace(_)
+    ) {
+        allocator::reserve_for_command();
+    }
     match command {
         Command::Demo(args) => demo::run(&app, args),
         Command::List(args) => list::run(&app, args),

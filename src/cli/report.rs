@@ -6,14 +6,14 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::sources::leave_to_exit;
 use super::{App, Exit, output};
 use crate::history::{CostReport, Ranking, Spender, dearest_first};
 use crate::model::spending::Period;
 use crate::model::totals::UsageTotal;
 use crate::present::json::SCHEMA;
 use crate::present::{activity, activity_json};
-use crate::source::Access;
-use crate::support::allocator;
+use crate::source::{Access, Opened};
 use crate::support::clock::{Millis, Since, date_time};
 use crate::support::text::{clip, count};
 
@@ -31,7 +31,7 @@ pub struct ReportArgs {
 }
 
 pub fn run(app: &App, args: ReportArgs) -> Result<Exit> {
-    let mut sources = app.open_sources(Access::ReadOnly)?;
+    let sources = app.open_sources(Access::ReadOnly)?;
     let now = app.clock.now();
     let period = Period {
         from: args.since.map(|since| since.time(now)),
@@ -53,14 +53,13 @@ pub fn run(app: &App, args: ReportArgs) -> Result<Exit> {
     } else {
         print_text(&report, now)?;
     }
-    // A link to a host must be closed.
-    sources.retain(|opened| opened.address().host.is_none());
-    allocator::leave_to_exit(sources);
-    Ok(if report.failures.is_empty() {
+    let exit = if report.failures.is_empty() {
         Exit::Fine
     } else {
         Exit::CouldNotTell
-    })
+    };
+    leave_to_exit(Opened::sources(&sources), report);
+    Ok(exit)
 }
 
 fn as_json(report: &CostReport, now: Millis) -> Value {

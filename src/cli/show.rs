@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 
 use super::history::timeline::Timeline;
 use super::select::{self, Found};
+use super::sources::leave_to_exit;
 use super::{App, Exit, audit, output};
 use crate::model::activity::UsageScope;
 use crate::model::detail::{Detail, Stdout};
 use crate::model::totals::{UsageTotal, UsageTotals};
-use crate::model::{Flaw, Id, Report};
+use crate::model::{Flaw, Id};
 use crate::monitor;
 use crate::present::facts::Facts;
 use crate::present::run_facts::ShownRun;
 use crate::present::{activity_json, json, live_panels, panels, run_table};
 use crate::source::{Address, Refused};
-use crate::support::allocator;
 use crate::support::clock::date_time;
 use crate::support::js;
 use crate::support::text::{clip, indent, line};
@@ -39,15 +39,14 @@ pub struct ShowArgs {
 
 pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     let sources = app.sources()?;
-    // The search for answers that could be admitted reads transcripts. So the run is found first,
-    // and only the runs of its finding are searched.
-    let mut watched = monitor::read_all_without_search(&sources, app.clock);
-    if let Ok(found) = select::one(&watched, &args.run) {
-        sources[found.source].search_only(&runs_in_finding(found.report, found.index));
-        if !args.result && can_have_spent_below(found) {
-            monitor::read_with_usage(&*sources[found.source], app.clock, UsageScope::All)?;
-        }
-        watched = monitor::read_all(&sources, app.clock);
+    let mut watched = monitor::read_all_for(&args.run, &sources, app.clock);
+    if let Ok(found) = select::one(&watched, &args.run)
+        && !args.result
+        && can_have_spent_below(found)
+    {
+        let source = found.source;
+        let summed = monitor::read_with_usage(&*sources[source], app.clock, UsageScope::All)?;
+        watched[source].report = Some(summed.into());
     }
     let exit = output::print_read_failures(&watched);
     if watched.iter().all(|source| source.report.is_none()) {
@@ -103,7 +102,7 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     } else {
         print_text(source.address(), found, &detail, &timeline)?;
     }
-    allocator::leave_to_exit(watched);
+    leave_to_exit(sources, watched);
     Ok(exit)
 }
 
@@ -119,14 +118,6 @@ fn total_usage(found: Found, detail: &Detail) -> UsageTotal {
     } else {
         detail.usage.into()
     }
-}
-
-/// The runs whose recoverable answers can change the output: this run, and the one that it waits
-/// on.
-fn runs_in_finding(report: &Report, index: usize) -> Vec<Id> {
-    let cause = report.finding_of(index).map(|finding| finding.id.clone());
-    let own = report.run(index).id.clone();
-    [own].into_iter().chain(cause).collect()
 }
 
 /// A file or a pipe gets the result exactly as it is.

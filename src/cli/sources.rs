@@ -20,6 +20,13 @@ use crate::support::home::Home;
 /// How often the monitor and the watchdog look for stores that have appeared.
 const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
 
+/// Freeing a large store run by run takes longer than the exit that follows a command.
+pub fn leave_to_exit<T>(mut sources: Vec<Arc<dyn Source>>, what_was_read: T) {
+    // A link to a host must be closed.
+    sources.retain(|source| source.address().host.is_none());
+    std::mem::forget((sources, what_was_read));
+}
+
 impl App {
     /// For a command that only reads.
     pub fn sources(&self) -> Result<Vec<Arc<dyn Source>>> {

@@ -51,6 +51,7 @@ pub use runtime::Runtime;
 pub use snapshot::*;
 pub use surfaces::{Surface, SurfaceMeaning, Surfaces};
 pub use thresholds::Thresholds;
+pub use tree::families_of;
 
 /// A run id or a session key.
 pub type Id = std::sync::Arc<str>;

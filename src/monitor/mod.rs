@@ -11,6 +11,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
+use foldhash::HashSet;
+
 pub use crate::source::AckChange;
 pub use acks::{Ack, Acks, acknowledge_on_host};
 pub use follow::{FirstReport, Following, follow};
@@ -103,10 +105,19 @@ pub fn read_all(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
     read_each(sources, |source| read(source, clock))
 }
 
-/// Like [`read_all`], but no transcript is searched for an answer. It is for a command about one run.
+/// Like [`read_all`], but only the verdicts of the runs that `name` can mean are sure to be right.
+pub fn read_all_for(name: &str, sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
+    read_each(sources, |source| {
+        source.search_only(&HashSet::default());
+        source.search_only(&crate::runtimes::families_of(name, source.snapshot()?));
+        read(source, clock)
+    })
+}
+
+/// Like [`read_all`], but no transcript is searched. It is for a command that prints no verdict.
 pub fn read_all_without_search(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
     for source in sources {
-        source.search_only(&[]);
+        source.search_only(&HashSet::default());
     }
     read_all(sources, clock)
 }

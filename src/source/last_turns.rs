@@ -18,7 +18,7 @@ use crate::transcript::{EventStream, last_turn};
 #[derive(Default)]
 pub struct LastTurns {
     /// A command that is about these runs needs no verdict of the others.
-    pub only: Option<Vec<Id>>,
+    pub only: Option<HashSet<Id>>,
     runs: HashMap<Id, JudgedRun>,
     /// Only the turns that went wrong.
     table: Arc<HashMap<Id, LastTurn>>,
@@ -110,7 +110,7 @@ impl JudgedRun {
         let read = |events: Option<&dyn EventStream>| match events {
             Some(events) if run.is_session() => last_turn::of_session(events),
             Some(events) if is_cut_off(run) => last_turn::of_cut_off_run(events),
-            Some(events) if is_at_work(run) => last_turn::of_lead(events),
+            Some(events) if is_at_work(run) => last_turn::of_lead(events, run.is_yielded()),
             Some(events) => last_turn::of_run(events, run.completion.result_bytes as usize),
             None => Ok(LastTurn::default()),
         };

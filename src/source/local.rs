@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use super::address::Address;
@@ -276,10 +277,10 @@ impl Source for LocalSource {
         Ok(ledger::summarize(&entries, period, &self.settings.prices, counted).runs)
     }
 
-    fn search_only(&self, runs: &[Id]) {
+    fn search_only(&self, runs: &HashSet<Id>) {
         self.store.search_only(runs);
         let mut state = self.state.lock();
-        state.last_turns.only = Some(runs.into());
+        state.last_turns.only = Some(runs.clone());
         state.stored = None;
     }
 }

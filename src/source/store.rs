@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use foldhash::HashSet;
 
 use super::address::Address;
 use super::own_records::OwnRecords;
@@ -84,7 +85,7 @@ pub trait Store: Send + Sync {
     }
 
     /// See [`super::Source::search_only`].
-    fn search_only(&self, _runs: &[Id]) {}
+    fn search_only(&self, _runs: &HashSet<Id>) {}
 
     /// Whether a session was given a message that contains `wanted`, at or after `since`.
     fn has_message(&self, session: &str, wanted: &str, since: Millis) -> Result<bool> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use foldhash::HashSet;
 use serde_json::Value;
 
 use super::address::Address;
@@ -73,7 +74,7 @@ pub trait Source: Send + Sync {
 
     /// A snapshot can search the transcripts of stuck runs for answers. A command that is about a
     /// few runs calls this, so that the other runs are not searched. It is only a hint.
-    fn search_only(&self, _runs: &[Id]) {}
+    fn search_only(&self, _runs: &HashSet<Id>) {}
 }
 
 /// The reads of a source whose plans are made, and whose journal is kept, on another host.

@@ -1,23 +1,37 @@
-//! When memory is given back to the system.
+//! When memory is given back to the system. Only glibc needs to be told.
 
-/// By default, glibc keeps large blocks that were freed. For a large store, they take more memory
-/// than the runs do.
-#[cfg_attr(
+#![cfg_attr(
     target_env = "gnu",
     expect(unsafe_code, reason = "there is no safe function for these settings")
 )]
-pub fn return_freed_memory() {
+
+/// By default, glibc keeps large blocks that were freed. For a large store, they take more memory
+/// than the runs do.
+pub fn return_large_blocks() {
     #[cfg(target_env = "gnu")]
     // SAFETY: `mallopt` takes two integers, and takes the allocator's lock itself.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
-        // Without this, a thread's heap takes a system call for every few pages that it grows by.
         libc::mallopt(libc::M_TOP_PAD, 1 << 20);
     }
 }
 
-/// Freeing a large store run by run takes longer than the exit that follows a command.
-pub fn leave_to_exit<T>(value: T) {
-    std::mem::forget(value);
+/// A thread's heap takes a system call for every few pages that it grows by. A command that soon
+/// exits reserves the address space at once, and so gives little back.
+pub fn reserve_for_command() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: as above.
+    unsafe {
+        libc::mallopt(libc::M_TOP_PAD, 60 << 20);
+    }
+}
+
+/// Gives back the free pages between the blocks that are in use.
+pub fn return_free_pages() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` takes an integer, and takes the allocator's locks itself.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }

@@ -50,11 +50,11 @@ pub fn of_run(events: &dyn EventStream, result_bytes: usize) -> Result<LastTurn>
 }
 
 /// A run that still waits for other work has no answer to judge, so only its last call counts.
-pub fn of_lead(events: &dyn EventStream) -> Result<LastTurn> {
+pub fn of_lead(events: &dyn EventStream, has_yielded: bool) -> Result<LastTurn> {
     let reader = TurnReader::read(events, events.tail_start(RECORDS_OF_RUN[0])?)?;
     Ok(LastTurn {
         last_call_error: reader.last_call_error,
-        has_left_server: answer::tells_of_server(&reader.turn.words.text),
+        has_left_server: has_yielded && answer::tells_of_server(&reader.turn.words.text),
         ..LastTurn::default()
     })
 }

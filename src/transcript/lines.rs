@@ -18,7 +18,7 @@ use crate::support::hash::hash;
 pub const MAX_TAIL_BYTES: u64 = 16 << 20;
 /// A file has no index, so the size of its last records is guessed.
 const GUESSED_LINE_BYTES: u64 = 8 << 10;
-const BUFFER_BYTES: u64 = 256 << 10;
+const BUFFER_BYTES: u64 = 64 << 10;
 /// A fingerprint covers this much of the file's start, and this much before the position.
 const FINGERPRINT_BYTES: u64 = 4 << 10;
 

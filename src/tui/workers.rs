@@ -19,6 +19,10 @@ use crate::present::outline::Outline;
 use crate::repair::{Repairer, operator};
 use crate::source::Opened;
 use crate::source::entry::Entry;
+use crate::support::allocator;
+
+/// An outline with more nodes leaves so much free memory behind that giving it back is worth the time.
+const LARGE_OUTLINE: usize = 20_000;
 
 pub struct Workers {
     pub sources: RwLock<Vec<Opened>>,
@@ -42,7 +46,13 @@ impl Workers {
                 let outline = Outline::build(report, order, previous.as_deref());
                 self.send(ScreenEvent::OutlineBuilt(source, Arc::new(outline)));
             }
-            Work::Discard(outline) => drop(outline),
+            Work::Discard(outline) => {
+                let is_large = outline.nodes.len() > LARGE_OUTLINE;
+                drop(outline);
+                if is_large {
+                    allocator::return_free_pages();
+                }
+            }
             Work::ReadDetail(source, run) => {
                 let detail = with_error_text(self.read(source, &run));
                 self.send(ScreenEvent::DetailRead(Box::new(LoadedDetail {

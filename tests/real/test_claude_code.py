@@ -2,9 +2,9 @@
 
 import json
 import signal
-import time
 
 from processes import start_time, until
+from remedy_cases import in_minutes
 from rig.claude_code.homes import HANG
 from rig.claude_code.program import shell
 from rig.steps import WAITING, do, result, say
@@ -20,10 +20,6 @@ def codes(user, *args):
 
 def expect_codes(user, expected):
     until(lambda: codes(user) == expected, 20, f"the findings {expected}")
-
-
-def in_minutes(minutes):
-    return ("--at", int((time.time() + minutes * 60) * 1000))
 
 
 def test_a_running_child_shows_its_open_tool_and_a_kill_ends_only_its_command(claude_code, unstrand):
@@ -97,7 +93,7 @@ def test_a_failed_turn_is_started_again_without_a_second_copy(claude_code, unstr
     claude_code.play("failed-turn", until="stranded")
     user = unstrand.at(claude_code)
     assert codes(user) == {}
-    assert codes(user, *in_minutes(5)) == {"measure": "parent-not-run"}
+    assert codes(user, "--at", in_minutes(5)) == {"measure": "parent-not-run"}
 
     user.remedy("redeliver", claude_code.id("measure"))
     assert claude_code.model.copies("top", result("measure")) == 1
@@ -117,7 +113,7 @@ def test_a_waiting_lead_is_healthy(claude_code, unstrand):
     claude_code.play("nested", until="working")
     user = unstrand.at(claude_code)
     assert run_of(user, claude_code, "lead the tests")["execution"]["state"] == "yielded"
-    assert codes(user, *in_minutes(5)) == {}
+    assert codes(user, "--at", in_minutes(5)) == {}
     claude_code.go_on()
     assert codes(user) == {}
 
@@ -125,7 +121,7 @@ def test_a_waiting_lead_is_healthy(claude_code, unstrand):
 def test_a_parked_child_goes_on_once_its_command_is_ended(claude_code, unstrand):
     claude_code.play("own-command", until="parked")
     user = unstrand.at(claude_code)
-    assert codes(user, *in_minutes(20)) == {"run the endless job": "silent"}
+    assert codes(user, "--at", in_minutes(20)) == {"run the endless job": "silent"}
     user.remedy("kill", claude_code.id("run the endless job"))
     claude_code.model.asked("run the endless job", 3)
 

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from processes import until
+from remedy_cases import in_minutes
 from rig.codex.program import V1, shell, wait
 from rig.steps import SILENT, WAITING, do, done, result, say
 
@@ -20,19 +21,15 @@ def codes(user, *args):
     return sorted(finding["code"] for finding in user.findings(*args))
 
 
-def in_minutes(minutes):
-    return ("--at", int((time.time() + 60 * minutes) * 1000))
-
-
 def test_an_idle_parent_is_given_its_result_once(codex, unstrand):
     codex.play("idle-parent", until="stranded")
     user = unstrand.at(codex)
-    assert (codes(user), codes(user, *in_minutes(4))) == ([], ["parent-not-run"])
+    assert (codes(user), codes(user, "--at", in_minutes(4))) == ([], ["parent-not-run"])
 
     user.remedy("redeliver", codex.id("alder"))
     assert codex.model.copies("top", result("alder")) == 1
     assert run_of(user, codex, "alder")["inbox"]["parentHasResult"]
-    assert codes(user, *in_minutes(4)) == []
+    assert codes(user, "--at", in_minutes(4)) == []
     assert "already has the result" in user.run("redeliver", codex.id("alder"), "--yes", status=1).stderr
 
     codex.turn_ended("top", 2)
@@ -81,7 +78,7 @@ def test_a_result_stays_lost_when_its_parent_is_loaded_again(codex, unstrand):
     codex.ask_daemon("thread/resume", threadId=codex.id("top"))
     user = unstrand.at(codex)
     assert codex.holder("top")
-    assert codes(user, *in_minutes(1)) == ["result-lost"]
+    assert codes(user, "--at", in_minutes(1)) == ["result-lost"]
     user.remedy("redeliver", codex.id("alder"))
     assert codex.model.copies("top", result("alder")) == 1
 
@@ -117,20 +114,20 @@ def test_one_child_is_stopped_with_its_command_and_its_parent_is_told(codex, uns
     until(lambda: codes(user) == ["looping"], 60, "the loop")
     user.remedy("kill", codex.id("loop"))
     assert not codex.model.goes_on("loop")
-    assert codes(user, *in_minutes(1)) == []
+    assert codes(user, "--at", in_minutes(1)) == []
 
 
 def test_a_parent_that_waits_for_nobody_is_told(codex, unstrand):
     codex.play("hung-and-looping", until="waiting for nobody")
     user = unstrand.at(codex)
-    findings = user.findings(*in_minutes(1))
+    findings = user.findings("--at", in_minutes(1))
     assert [finding["code"] for finding in findings] == ["ghost", "ghost"]
     assert findings[0]["blocks"] == [codex.id("top")]
 
     user.remedy("redeliver", codex.id("loop"))
     assert codex.model.has("top", codex.id("loop"))
     assert codex.model.has("top", codex.id("hung"))
-    assert codes(user, *in_minutes(1)) == []
+    assert codes(user, "--at", in_minutes(1)) == []
 
 
 def test_a_child_that_outlives_its_terminal_is_stopped(codex, unstrand):
@@ -224,7 +221,7 @@ def test_a_message_that_waits_behind_a_model_call_is_not_repeated(codex, unstran
     user = unstrand.at(codex)
     assert user.remedy("redeliver", codex.id("alder"), "--timeout", "2", status=None)["status"] == "unknown"
     assert "an earlier `redeliver`" in user.run("redeliver", codex.id("alder"), "--yes", status=1).stderr
-    assert codes(user, *in_minutes(1)) == ["result-lost"]
+    assert codes(user, "--at", in_minutes(1)) == ["result-lost"]
 
     codex.model.open("slow")
     codex.model.gets("top", result("alder"))
@@ -263,7 +260,7 @@ def test_the_monitor_follows_a_live_swarm(codex, unstrand):
 def test_a_restart_of_the_daemon_leaves_a_parent_waiting_for_nobody(codex, unstrand):
     codex.play("daemon-restart", until="waiting for nobody")
     user = unstrand.at(codex)
-    [finding] = user.findings(*in_minutes(1))
+    [finding] = user.findings("--at", in_minutes(1))
     assert (finding["code"], finding["blocks"]) == ("ghost", [codex.id("top")])
     user.remedy("redeliver", codex.id("loop"))
     assert codex.model.has("top", codex.id("loop"))

@@ -4,10 +4,10 @@ The right values are model-labelled.
 """
 
 import json
-import time
 from string import ascii_lowercase
 
 from processes import until
+from remedy_cases import in_minutes
 from rig.claude_code import api
 from rig.claude_code.program import ALLOWED, READ, load, stop
 from rig.claude_code.program import shell as claude_shell
@@ -18,11 +18,14 @@ from rig.steps import SILENT, WAITING, do, done, fail, result, say, task
 
 
 def findings_after(minutes, user):
-    return user.findings("--at", int((time.time() + 60 * minutes) * 1000))
+    return user.findings("--at", in_minutes(minutes))
 
 
 def only_finding_after(minutes, user):
     [finding] = until(lambda: findings_after(minutes, user), 20, "a finding")
+    # `show` reads fewer transcripts than `audit` does, and must come to the same verdict.
+    shown = user.json("show", finding["id"], "--at", in_minutes(minutes))
+    assert finding["code"] in shown["findings"]
     return finding
 
 

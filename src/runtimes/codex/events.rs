@@ -14,6 +14,15 @@ use crate::transcript::{
 
 pub const NOTIFICATION_OPENING: &str = "<subagent_notification>";
 
+/// A sum reads no other payload, so this one has a small type of its own.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct UsagePayload<'a> {
+    response_id: Field<'a>,
+    model: Field<'a>,
+    usage: Option<TokenCounts>,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct TokenCounts {
@@ -69,7 +78,7 @@ pub fn decode(
     let line = RolloutLine::read(bytes)?;
     let kinds = match (line.kind, wanted) {
         _ if line.is_inherited(first_ordinal) => return Ok(()),
-        (LineKind::UsageRecord, _) => Vec::from_iter(usage(&line.payload()?)),
+        (LineKind::UsageRecord, _) => Vec::from_iter(usage(line.record()?.payload)),
         (LineKind::Call, Wanted::Usage) => vec![EventKind::Call(CallEvent::default())],
         (_, Wanted::Usage) => return Ok(()),
         _ => conversation(&line)?,
@@ -137,8 +146,8 @@ fn in_reply(record: RolloutRecord, event: impl FnOnce(&Payload) -> EventKind) ->
     reply.into_iter().chain([event(&record.payload)]).collect()
 }
 
-fn usage(payload: &Payload) -> Option<EventKind> {
-    let counts: TokenCounts = payload.usage.part()?;
+fn usage(payload: UsagePayload) -> Option<EventKind> {
+    let counts = payload.usage?;
     let (cache_read, cache_write) = (counts.cached_input_tokens, counts.cache_write_input_tokens);
     let cached = cache_read.saturating_add(cache_write);
     Some(EventKind::Usage(ReplyUsage {

@@ -82,7 +82,7 @@ fn run_of(view: ThreadView, thread: &CodexThread) -> Run {
     let mut run = Run {
         is_label_from_task: head.path.is_none(),
         label: head.label(&thread.path),
-        requester: head.parent.unwrap_or_default(),
+        requester: head.parent.clone().unwrap_or_default(),
         created_at: head.created_at,
         role,
         process: view.locks.liveness(&thread.id),
@@ -204,8 +204,8 @@ fn workspace(session: &CodexThread, custom_home: Option<&Path>) -> Workspace {
         ["codex", "resume", &session.id],
     );
     Workspace {
-        project: head.project,
-        branch: head.branch,
+        project: head.project.clone(),
+        branch: head.branch.clone(),
         resume_command: Some(command.into()),
     }
 }

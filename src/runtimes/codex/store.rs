@@ -55,7 +55,7 @@ struct CodexState {
 #[derive(Clone)]
 struct ThreadFile {
     path: PathBuf,
-    head: ThreadHead,
+    head: Arc<ThreadHead>,
     end_position: Option<u64>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -30,7 +31,7 @@ pub struct CodexThread {
     pub stamp: FileStamp,
     /// The file has changed since it was read.
     pub is_outdated: bool,
-    pub head: Option<ThreadHead>,
+    pub head: Option<Arc<ThreadHead>>,
     pub turns: TurnTracker,
     /// This is complete only if the file was read from its start.
     pub family: ThreadFamily,
@@ -136,7 +137,7 @@ impl CodexThread {
     pub fn read_head(&mut self) {
         let head = ThreadHead::read(&self.path);
         self.error = head.as_ref().err().map(|error| format!("{error:#}"));
-        self.head = head.ok();
+        self.head = head.ok().map(Arc::new);
     }
 
     /// A parent is read whole, and its messages are searched for these results of its children.
@@ -152,7 +153,7 @@ impl CodexThread {
         let cursor = self.cursor.take();
         let file = rollout::open(&self.path)?.context(MISSING)?;
         if let Some(head) = &mut self.head {
-            head.find_title(&self.path)?;
+            Arc::make_mut(head).find_title(&self.path)?;
         }
         if let Some(cursor) = cursor
             && (cursor.first_position == 0 || !is_parent)

@@ -22,7 +22,7 @@ const RETRY: Millis = 10 * SECOND;
 pub struct AnswerSearches {
     searches: Vec<AnswerSearch>,
     /// If it is set, only the runs with these ids are searched.
-    pub only: Option<Vec<Id>>,
+    pub only: Option<HashSet<Id>>,
 }
 
 struct AnswerSearch {

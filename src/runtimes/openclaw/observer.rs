@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
+use foldhash::HashSet;
 
 use super::activity::AuditTail;
 use super::admitted::UntoldAnswers;
@@ -87,8 +88,8 @@ impl Observer {
         signs.unwrap_or_default()
     }
 
-    pub fn search_only(&mut self, runs: &[Id]) {
-        self.searches.only = Some(runs.into());
+    pub fn search_only(&mut self, runs: &HashSet<Id>) {
+        self.searches.only = Some(runs.clone());
         self.searches.follow(&self.contents.runs);
     }
 

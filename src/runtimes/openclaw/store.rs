@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use super::activity::RunEvents;
@@ -199,7 +200,7 @@ impl Store for OpenClawStore {
         Some(self)
     }
 
-    fn search_only(&self, runs: &[Id]) {
+    fn search_only(&self, runs: &HashSet<Id>) {
         self.observer.lock().search_only(runs);
     }
 

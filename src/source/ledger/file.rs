@@ -96,6 +96,10 @@ impl CostLedger {
         Ok(entries)
     }
 
+    fn recorded_path(&self) -> Option<&PathBuf> {
+        self.path.as_ref().filter(|_| self.is_recording)
+    }
+
     /// Like [`Self::write`], and marks the entries as saved.
     pub fn save<'a>(
         &self,
@@ -104,7 +108,7 @@ impl CostLedger {
     ) -> Result<()> {
         let entries = Vec::from_iter(entries);
         self.write(store, entries.iter().map(|entry| &**entry))?;
-        if self.is_recording && self.path.is_some() {
+        if self.recorded_path().is_some() {
             for entry in entries {
                 entry.is_unsaved = false;
             }
@@ -119,8 +123,7 @@ impl CostLedger {
         entries: impl Iterator<Item = &'a LedgerEntry>,
     ) -> Result<()> {
         let unsaved = Vec::from_iter(entries.filter(|entry| entry.is_unsaved));
-        let path = self.path.as_ref();
-        let Some(path) = path.filter(|_| self.is_recording && !unsaved.is_empty()) else {
+        let Some(path) = self.recorded_path().filter(|_| !unsaved.is_empty()) else {
             return Ok(());
         };
         let source = store.address().to_string();
