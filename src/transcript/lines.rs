@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
 
 use super::event::{AgentEvent, EventFault, EventKind, MAX_EVENT_BYTES};
+use super::line_buffer::LineBuffer;
 use super::stream::{EventStream, Events, Visit, Wanted};
 use crate::storage::stamp::FileStamp;
 use crate::support::hash::hash;
@@ -18,7 +19,6 @@ use crate::support::hash::hash;
 pub const MAX_TAIL_BYTES: u64 = 16 << 20;
 /// A file has no index, so the size of its last records is guessed.
 const GUESSED_LINE_BYTES: u64 = 8 << 10;
-const BUFFER_BYTES: u64 = 64 << 10;
 /// A fingerprint covers this much of the file's start, and this much before the position.
 const FINGERPRINT_BYTES: u64 = 4 << 10;
 
@@ -92,9 +92,7 @@ impl LineFile {
         let length = self.stamp.bytes.saturating_sub(from);
         self.with_file(|mut file| {
             file.seek(SeekFrom::Start(from))?;
-            let capacity = length.min(BUFFER_BYTES) as usize;
-            let lines = BufReader::with_capacity(capacity, file.take(length));
-            visit_lines(lines, from, visit)
+            visit_lines(file.take(length), from, visit)
         })
     }
 
@@ -214,29 +212,18 @@ pub fn tail_start(mut lines: impl BufRead + Seek, end: u64, count: usize) -> io:
     Ok(before + lines.skip_until(b'\n')? as u64)
 }
 
-/// Visits each line with its offset, until `visit` breaks. `lines` begins at the offset `position`.
+/// Visits each line with its offset, until `visit` breaks. `text` begins at the offset `position`.
 ///
 /// Returns the offset of the line at which `visit` broke, or else the offset to go on from. A last
 /// line that is still being written is left for the next read.
 pub fn visit_lines(
-    mut lines: impl BufRead,
+    text: impl Read,
     mut position: u64,
     mut visit: impl FnMut(u64, RawLine) -> ControlFlow<()>,
 ) -> io::Result<u64> {
-    let mut long_line = Vec::new();
+    let mut lines = LineBuffer::new(text);
     loop {
-        // Most lines lie whole in the buffer, and are not copied.
-        let buffer = lines.fill_buf()?;
-        let (line, buffered) = match memchr::memchr(b'\n', buffer) {
-            Some(end) => (&buffer[..=end], end + 1),
-            None => {
-                long_line.clear();
-                let mut limited = lines.by_ref().take(MAX_EVENT_BYTES as u64 + 1);
-                limited.read_until(b'\n', &mut long_line)?;
-                (long_line.as_slice(), 0)
-            }
-        };
-        let length = line.len() as u64;
+        let line = lines.next_line(MAX_EVENT_BYTES + 1)?;
         let flow = if line.len() > MAX_EVENT_BYTES {
             // A longer line counts as several, so that a reader can stop at its own limit.
             visit(position, Err(EventFault::TooLarge))
@@ -250,7 +237,6 @@ pub fn visit_lines(
         if flow.is_break() {
             return Ok(position);
         }
-        position += length;
-        lines.consume(buffered);
+        position += line.len() as u64;
     }
 }

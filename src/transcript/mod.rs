@@ -11,6 +11,7 @@ pub mod claude;
 mod event;
 mod joined;
 pub mod last_turn;
+mod line_buffer;
 pub mod lines;
 pub mod log;
 mod open_calls;

@@ -1,7 +1,6 @@
 //! One transcript, of which as little is read as its run needs, and each part only once.
 
 use std::fs::File;
-use std::io::BufReader;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -298,7 +297,7 @@ impl SoughtAnswer<'_> {
 fn read_head(path: &Path) -> Result<TranscriptHead> {
     let mut head = TranscriptHead::default();
     File::open(path)
-        .and_then(|file| lines::visit_lines(BufReader::new(file), 0, |at, line| head.add(at, line)))
+        .and_then(|file| lines::visit_lines(file, 0, |at, line| head.add(at, line)))
         .with_context(|| format!("cannot read {}", path.display()))?;
     Ok(head)
 }

@@ -1,7 +1,7 @@
 //! The file of one thread, which is plain or, once Codex has compressed it, in zstd.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -10,9 +10,6 @@ use anyhow::{Context, Result};
 use crate::storage::stamp::FileStamp;
 use crate::support::hash::hash;
 use crate::transcript::lines::{self, LineFile, LineSource, RawLine};
-
-/// The first lines of a file are read in pieces of this size, because few of them are needed.
-const HEAD_BUFFER_BYTES: usize = 32 << 10;
 
 pub fn is_compressed(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "zst")
@@ -47,19 +44,18 @@ pub fn line_at(path: &Path, position: u64) -> Option<Vec<u8>> {
     }
     let line = with_text(path, |text| {
         io::copy(&mut text.take(position), &mut io::sink())?;
-        Ok(lines::next_line(text))
+        Ok(lines::next_line(BufReader::new(text)))
     });
     line.ok()?
 }
 
-fn with_text<T>(path: &Path, read: impl FnOnce(&mut dyn BufRead) -> io::Result<T>) -> Result<T> {
-    let read_file = |file: File| {
-        let text: Box<dyn Read> = if is_compressed(path) {
-            Box::new(zstd::Decoder::new(file)?)
+fn with_text<T>(path: &Path, read: impl FnOnce(&mut dyn Read) -> io::Result<T>) -> Result<T> {
+    let read_file = |mut file: File| {
+        if is_compressed(path) {
+            read(&mut zstd::Decoder::new(file)?)
         } else {
-            Box::new(file)
-        };
-        read(&mut BufReader::with_capacity(HEAD_BUFFER_BYTES, text))
+            read(&mut file)
+        }
     };
     File::open(path)
         .and_then(read_file)
