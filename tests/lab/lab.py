@@ -208,6 +208,15 @@ class Lab:
             entry["in"] for entry in map(json.loads, lines) if entry["play"] == play and entry["at"] >= since
         )
 
+    def open(self, gate: str) -> None:
+        """Lets the model answer the steps that have this `gate`."""
+        (self.plays / f"{gate}.open").touch()
+
+    def asked(self, play: str, step: int) -> bool:
+        """Whether the model was asked for this step of the play. The first step is 0."""
+        log = self.plays / "requests.jsonl"
+        return log.exists() and f'"play": "{play}", "n": {step},' in log.read_text()
+
     def write_play(self, steps: list[Json], prefix: str = "", name: str | None = None) -> str:
         """Save steps for the mock, and return the marker that selects them. A child's play is named by its label."""
         steps = copy.deepcopy(steps)

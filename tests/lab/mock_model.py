@@ -54,6 +54,8 @@ class Handler(ModelHandler):
         answered = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
         fresh = text(messages[answered[-1] + 1 if answered else 0 :], "user", "tool")
         step = next_step(self.plays, text(messages, "user"), fresh, len(answered))
+        while "gate" in step and not (self.plays / f"{step['gate']}.open").exists():
+            time.sleep(0.1)
         time.sleep(step.get("sleep", 0))
         if "fail" in step:
             headers = {"Retry-After": str(step["retry_after"])} if "retry_after" in step else None

@@ -5,6 +5,7 @@ Step N answers the request that already holds N assistant messages. A step may h
   sleep: seconds to wait first      fail:  HTTP status to answer with
   say:   assistant text             calls: [[tool, arguments], ...]
   usage: [input tokens, output tokens]
+  gate:  a name; the HTTP model answers only after `Lab.open(NAME)`
 "$RUNS" as an argument value becomes the run ids returned by earlier tool calls.
 [[say:TEXT]] in a message that has not been answered yet overrides the play. So does a message from unstrand that
 dictates the reply, which the model obeys exactly. While PLAYS_DIR/disobey names one of DISOBEDIENCE, the model does

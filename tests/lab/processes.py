@@ -1,15 +1,24 @@
 """Ports, waits and background programs, for the lab and the tests."""
 
+import itertools
 import os
+import random
 import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
+
+# A gateway binds its port long after it was chosen. So each worker has its own ports, below those that the kernel gives
+# out. They lie apart, because a gateway also takes the next few.
+PORTS_OF_WORKER = 200
+FIRST_PORT = 20_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 6 * 2000
+PORTS = itertools.cycle(random.sample(range(FIRST_PORT, FIRST_PORT + 2000, 10), PORTS_OF_WORKER))
 
 
 def until(condition: Callable[[], T], seconds: float, what: str, pause: float = 0.1) -> T:
@@ -23,8 +32,10 @@ def until(condition: Callable[[], T], seconds: float, what: str, pause: float = 
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    for port in itertools.islice(PORTS, PORTS_OF_WORKER):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("no port is free")
 
 
 def listening(port: int) -> bool:

@@ -39,6 +39,10 @@ class StrandInstance:
     def answer(self) -> str:
         return f"The answer of {self.prefix}x."
 
+    def answer_when_open(self) -> Json:
+        """A child's step that comes a moment after `Strand.start` has opened its gate."""
+        return say(self.answer, 2) | {"gate": self.prefix}
+
     def run(self, name: str = "run") -> Json:
         return self.lab.run(self.prefix + name)
 
@@ -92,10 +96,23 @@ class Strand:
     ends_at_restart: bool = False
     #: Its parent's model fails or hangs until the remedy.
     parent_model_is_broken: bool = False
+    #: The child's answer waits for this, because an earlier one would change what its parent does next.
+    is_parent_ready: Callable[[StrandInstance], object] = lambda instance: True
+
+    def start(self, instance: StrandInstance) -> None:
+        """Plays the steps until the run is stranded."""
+        instance.parent = instance.lab.scenario("parent", instance.prefix, self.steps(instance), self.agent)
+        until(lambda: self.is_parent_ready(instance), TIMEOUT, "the parent's next step")
+        instance.lab.open(instance.prefix)
+        until(lambda: self.reached(instance), TIMEOUT, "the run to strand")
 
 
 def yields(instance: StrandInstance) -> list[Json]:
     return [spawn(collector("run", call("sessions_yield", instance.answer))), END]
+
+
+def has_second_request(instance: StrandInstance) -> bool:
+    return instance.lab.asked(instance.parent.play, 1)
 
 
 def has_yielded(instance: StrandInstance) -> object:
@@ -135,9 +152,10 @@ def planted(code: str, fields: Callable[[], Json], name: str = "", task: Json | 
     """A real child that finished and was delivered, whose record is then rewritten."""
     return Strand(
         name or code,
-        lambda instance: [spawn(child("run", say(instance.answer, 5))), END],
+        lambda instance: [spawn(child("run", instance.answer_when_open())), END],
         lambda instance: instance.run().get("cleanupCompletedAt") and not instance.run().get("requesterSettleWake"),
         code,
+        is_parent_ready=has_second_request,
         plant=lambda instance: instance.patch(fields(), **task or {}),
         **options,
     )
@@ -165,7 +183,7 @@ HANDOFF_LOST = Strand(
         spawn(
             child(
                 "lead",
-                spawn(child("run", say(instance.answer, 5))),
+                spawn(child("run", instance.answer_when_open())),
                 YIELD,
                 say(f"The lead of {instance.prefix}x is done."),
             )
@@ -174,6 +192,7 @@ HANDOFF_LOST = Strand(
     ],
     lambda instance: instance.run().get("cleanupCompletedAt") and not instance.run().get("requesterSettleWake"),
     "handoff-lost",
+    is_parent_ready=lambda instance: instance.run("lead").get("pauseReason"),
 )
 UNANSWERED = Strand(
     "yield-unanswered",
@@ -186,17 +205,19 @@ UNANSWERED = Strand(
 )
 SUSPENDED = Strand(
     "delivery-suspended",
-    lambda instance: [spawn(child("run", say(instance.answer, 5))), END, *[FAIL] * 60],
+    lambda instance: [spawn(child("run", instance.answer_when_open())), END, *[FAIL] * 60],
     lambda instance: instance.delivery().get("nextAttemptAt"),
     "delivery-suspended",
+    is_parent_ready=has_second_request,
     plant=expire,
     parent_model_is_broken=True,
 )
 HANDOFF_PENDING = Strand(
     "handoff-pending",
-    lambda instance: [spawn(child("run", say(instance.answer, 5))), HANG],
+    lambda instance: [spawn(child("run", instance.answer_when_open())), HANG],
     lambda instance: instance.delivery().get("status") == "suspended",
     "handoff-pending",
+    is_parent_ready=has_second_request,
     plant=remove_transcript_locks,
     parent_model_is_broken=True,
 )
@@ -218,9 +239,10 @@ QUEUED = Strand(
 )
 BUSY = Strand(
     "parent-busy",
-    lambda instance: [spawn(child("lead", spawn(child("run", say(instance.answer, 3))), HANG)), END],
+    lambda instance: [spawn(child("lead", spawn(child("run", instance.answer_when_open())), HANG)), END],
     lambda instance: instance.run().get("execution", {}).get("endedAt"),
     "parent-busy",
+    is_parent_ready=lambda instance: instance.lab.asked(instance.prefix + "lead", 1),
     then=make_lead_answer,
     ends_at_restart=True,
     minutes=5,

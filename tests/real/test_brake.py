@@ -57,8 +57,12 @@ def assert_loop_goes_on(rig):
 def assert_only_the_loop_has_stopped(rig, user):
     rig.model.open("go")
     rig.model.gets("top", result("healthy"))
-    outcomes = {run["id"]: run["execution"]["outcome"] for run in user.json("list")["runs"]}
-    assert outcomes == {rig.id("loop"): "killed", rig.id("healthy"): "ok"}
+
+    def outcomes():
+        return {run["id"]: run["execution"]["outcome"] for run in user.json("list")["runs"]}
+
+    until(lambda: all(outcomes().values()), 60, "both ends on disk")
+    assert outcomes() == {rig.id("loop"): "killed", rig.id("healthy"): "ok"}
     assert not rig.model.goes_on("loop")
 
 

@@ -93,7 +93,7 @@ def test_a_failed_turn_is_started_again_without_a_second_copy(claude_code, unstr
     claude_code.play("failed-turn", until="stranded")
     user = unstrand.at(claude_code)
     assert codes(user) == {}
-    assert codes(user, "--at", in_minutes(5)) == {"measure": "parent-not-run"}
+    until(lambda: codes(user, "--at", in_minutes(5)) == {"measure": "parent-not-run"}, 60, "the failed turn")
 
     user.remedy("redeliver", claude_code.id("measure"))
     assert claude_code.model.copies("top", result("measure")) == 1
@@ -112,7 +112,7 @@ def test_only_the_child_that_asks_needs_approval(claude_code, unstrand):
 def test_a_waiting_lead_is_healthy(claude_code, unstrand):
     claude_code.play("nested", until="working")
     user = unstrand.at(claude_code)
-    assert run_of(user, claude_code, "lead the tests")["execution"]["state"] == "yielded"
+    until(lambda: run_of(user, claude_code, "lead the tests")["execution"]["state"] == "yielded", 60, "the yield")
     assert codes(user, "--at", in_minutes(5)) == {}
     claude_code.go_on()
     assert codes(user) == {}
@@ -170,7 +170,7 @@ def test_with_hooks_one_child_is_steered_and_another_is_stopped(claude_code, uns
     assert run_of(user, claude_code, "stop")["execution"]["outcome"] == "killed"
     claude_code.model.gets("top", 'Agent "stop"')
     assert not claude_code.model.goes_on("stop")
-    assert claude_code.model.goes_on("steer")
+    claude_code.model.asked("steer", len(claude_code.model.requests("steer")) + 1)
 
 
 def test_with_hooks_a_child_is_stopped_in_a_command_and_before_a_command(claude_code, unstrand):
@@ -188,6 +188,7 @@ def test_with_hooks_a_child_is_stopped_in_a_command_and_before_a_command(claude_
     claude_code.model.open("go")
     claude_code.model.gets("top", 'Agent "thinks"')
     assert not (claude_code.project / "made").exists()
+    until(lambda: run_of(user, claude_code, "thinks")["execution"]["outcome"] == "killed", 60, "its end on disk")
     assert [run["execution"]["outcome"] for run in user.json("list")["runs"]] == ["killed", "killed"]
     assert codes(user) == {}
 

@@ -56,8 +56,10 @@ def test_a_long_result_reaches_an_idle_parent_whole(codex, unstrand):
 
 
 def test_a_dead_session_gets_its_lost_result_with_no_wider_sandbox(codex, unstrand):
-    steps = do(codex.child("oak", done("oak", sleep=1))), SILENT
+    steps = do(codex.child("oak", done("oak", gate="go"))), SILENT
     codex.start("exec", "--skip-git-repo-check", "--sandbox", "read-only", codex.script("top", *steps))
+    codex.model.asked("top", 2)
+    codex.model.open("go")
     codex.model.finished("oak")
     codex.turn_ended("oak")
     codex.crash()
@@ -170,8 +172,7 @@ def test_a_wait_for_approval_is_told_from_an_approved_command(codex, unstrand):
     risky = shell(
         "sleep 900", sandbox_permissions="require_escalated", justification="It is long.", yield_time_ms=30000
     )
-    codex.interactive(do(risky), SILENT)
-    codex.model.answered("top")
+    codex.interactive(do(risky), SILENT).shows("Would you like to")
     user = unstrand.at(codex)
     [finding] = until(user.findings, 30, "the finding")
     assert finding["code"] == "needs-approval"

@@ -97,8 +97,10 @@ def crashed_lab(start_gateway) -> TwoModelLab:
 def upgrade(lab: TwoModelLab) -> None:
     """Upgrade while a result is undelivered. The new release suspends such a result."""
     lab.up()
-    steps = [spawn(child("inherited", say("Nobody heard.", sleep=2))), END, *[FAIL] * 60]
+    steps = [spawn(child("inherited", say("Nobody heard.", sleep=2) | {"gate": "inherited"})), END, *[FAIL] * 60]
     lab.say("agent:main:deaf", f"Begin. {lab.write_play(steps, name='deaf')}")
+    until(lambda: lab.asked("deaf", 1), TIMEOUT, "the parent's turn to end")
+    lab.open("inherited")
     until(lambda: lab.run("inherited").get("delivery", {}).get("lastError"), TIMEOUT, "a delivery to fail")
     lab.crash()
     lab.write_play([END], name="deaf")

@@ -97,11 +97,12 @@ def test_the_remedies_for_announce_children_give_the_exact_result(lab, operator,
     def label(name: str) -> str:
         return f"{way}-{name}"
 
-    lead = child("lead", spawn(child("leaf", say(ANSWER, 2))), YIELD)
+    lead = child("lead", spawn(child("leaf", say(ANSWER, 2) | {"gate": label("leaf")})), YIELD)
     children = [child("admitted", call("sessions_yield", ANSWER)), child("resumed", YIELD), child("failed", FAIL), lead]
     parent = lab.scenario("parent", f"{way}-", [spawn(*children), END])
     for name in ("admitted", "resumed", "lead"):
         until(lambda name=name: lab.run(label(name)).get("pauseReason"), TIMEOUT, f"{name} to yield")
+    lab.open(label("leaf"))
     for name in ("failed", "leaf"):
         until(lambda name=name: lab.run(label(name)).get("cleanupCompletedAt"), TIMEOUT, f"{name} to end")
     started = time.time()
@@ -249,7 +250,9 @@ def test_a_queue_that_moves_between_the_plan_and_the_yes_starts_nothing(lab, ope
 
 
 def test_a_queue_that_moves_during_the_kill_starts_a_run_only_when_another_ends_by_itself(lab, operator):
-    members = [collector(f"moving-{number}", say("Done.", 1), groupId="moving") for number in range(24)]
+    # The last members hang, so that a slow machine leaves something to kill.
+    steps = [say("Done.", 1)] * 22 + [HANG] * 2
+    members = [collector(f"moving-{number}", step, groupId="moving") for number, step in enumerate(steps)]
     parent = lab.scenario("parent", steps=[spawn(*members), END])
     operator.run("kill", "--group", "moving", "--yes")
     ended = statuses(lab, parent)
@@ -259,7 +262,7 @@ def test_a_queue_that_moves_during_the_kill_starts_a_run_only_when_another_ends_
 
 def test_the_other_remedies_do_their_work_while_a_queue_moves_and_disturb_no_run_of_it(lab, operator):
     """The stranded collectors hold both slots of their group, so the first remedy sets that queue moving too."""
-    lead = child("lead", spawn(child("leaf", say(ANSWER, 2))), YIELD)
+    lead = child("lead", spawn(child("leaf", say(ANSWER, 2) | {"gate": "flow-leaf"})), YIELD)
     announcers = [
         child("admitted", call("sessions_yield", ANSWER)),
         child("resumed", YIELD),
@@ -272,6 +275,7 @@ def test_the_other_remedies_do_their_work_while_a_queue_moves_and_disturb_no_run
     collecting = lab.scenario("parent", "flow-", [spawn(*stranded, *members), END], "cli")
     for name in ("admitted", "resumed", "lead", "answered", "dismissed"):
         until(lambda name=name: lab.run(f"flow-{name}").get("pauseReason"), TIMEOUT, f"{name} to yield")
+    lab.open("flow-leaf")
     for name in ("failed", "leaf"):
         until(lambda name=name: lab.run(f"flow-{name}").get("cleanupCompletedAt"), TIMEOUT, f"{name} to end")
     until(lambda: codes(operator, "flow-dismissed"), TIMEOUT, "the finding that allows a dismissal")

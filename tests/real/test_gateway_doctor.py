@@ -20,8 +20,7 @@ def observed_defects(lab: Lab) -> dict[str, bool]:
     """Provokes three of the defects. The fourth, on 2026.6.1, is provoked by the remedies' tests."""
     # One agent works at a time. 2026.9.6 closes one's database when another goes idle, and that can break under load.
     instance = StrandInstance(lab, "nested-")
-    lab.scenario("parent", instance.prefix, HANDOFF_LOST.steps(instance))
-    until(lambda: HANDOFF_LOST.reached(instance), TIMEOUT, "the leaf's wake to be over")
+    HANDOFF_LOST.start(instance)
     lab.scenario("arm-c")
     lab.scenario("arm-b-cli")
     until(lambda: lab.run("arm-c")["execution"].get("endedAt"), TIMEOUT, "arm C to end")

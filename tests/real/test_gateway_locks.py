@@ -88,8 +88,7 @@ def test_a_restart_in_place_is_never_taken_for_a_stop(start_gateway, unstrand):
     unstrand = unstrand.on(lab)
     owner_file = next(lab.state.glob("tmp/openclaw-*/gateway.state.lock"))
     lab.rpc("gateway.restart.request", {})
-    while owner_file.exists():
-        pass
+    until(lambda: not owner_file.exists(), TIMEOUT, "the gateway to drop its owner file", pause=0)
 
     def look() -> str:
         """Prints nothing if the gateway was paused while opening its WAL, which blocks every reader."""
@@ -201,15 +200,21 @@ def test_a_start_a_login_with_a_hidden_token_and_a_crash(start_gateway, unstrand
     def source() -> dict:
         return unstrand.json("list", status=None)["sources"][0]
 
+    def look_while_paused() -> tuple[bool, bool] | None:
+        """Whether the gateway is called starting, and whether its port is open."""
+        with frozen(lab.gateway.pid()):
+            printed = unstrand.run("list", "--json", status=None).stdout
+            seen = json.loads(printed)["sources"][0] if printed else {}
+            return (seen["starting"], listening(lab.port)) if seen.get("gateway") == "up" else None
+
     # 2026.9.6 takes and drops its locks while it migrates the store. The boot row comes after that.
     until(lambda: has_booted(lab), TIMEOUT, "the gateway's lock")
-    until(lambda: source()["gateway"] == "up", TIMEOUT, "a readable store")
-    assert source()["starting"] and not listening(lab.port)
+    assert until(look_while_paused, TIMEOUT, "a readable store") == (True, False)
     until(lambda: source()["starting"] is False, TIMEOUT, "the gateway to be called ready")
     # The gateway logs these lines a moment before it says that it is ready.
     gateway_log = (lab.dir / "openclaw.jsonl").read_text()
     assert "gateway startup outcomes" in gateway_log or "gateway ready" in gateway_log
-    until(lambda: lab.http("/readyz")["ready"], TIMEOUT, "the gateway to say that it is ready")
+    until(lab.is_ready, TIMEOUT, "the gateway to say that it is ready")
 
     device_key = unstrand.home / "state/unstrand/device.json"
     unstrand.run("doctor", "--read-only", status=None)

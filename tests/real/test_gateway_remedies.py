@@ -68,8 +68,7 @@ class RemedySequence:
     def strand(self, cell: Cell) -> None:
         strand = cell.case.strand
         instance = cell.instance = StrandInstance(self.lab, cell.name.replace(".", "") + "-", cell.route, self.unstrand)
-        instance.parent = self.lab.scenario("parent", instance.prefix, strand.steps(instance), strand.agent)
-        until(lambda: strand.reached(instance), TIMEOUT, "the run to strand")
+        strand.start(instance)
         strand.then(instance)
 
     def plant(self, cell: Cell) -> None:

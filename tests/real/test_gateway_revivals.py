@@ -44,7 +44,10 @@ def test_a_kill_leaves_nothing_that_could_wake_the_lead(old_gateway, unstrand, n
 def test_a_lead_that_a_cut_off_resume_left_killed_has_a_finding_whose_remedy_revives_it(start_gateway, unstrand):
     lab = start_gateway("2026.9.6")
     operator = unstrand.on(lab)
-    parent = lab.scenario("parent", steps=[spawn(child("lead", spawn(child("leaf", say("The tide.", 3))), HANG)), END])
+    leaf = child("leaf", say("The tide.") | {"gate": "leaf"})
+    parent = lab.scenario("parent", steps=[spawn(child("lead", spawn(leaf), HANG)), END])
+    until(lambda: lab.asked("lead", 1), TIMEOUT, "the lead to hang")
+    lab.open("leaf")
     until(lambda: lab.run("leaf").get("execution", {}).get("endedAt"), TIMEOUT, "the leaf to end")
     lab.write_play([say("The lead is done.")] * 9, name="lead")
     later = ["--at", in_minutes(6)]

@@ -128,8 +128,8 @@ def test_a_crashed_batch_is_quoted_whole_as_data_in_a_turn_with_no_more_permissi
     batch = delegate(hermes.script("alder", say(answer)), hermes.script("birch", HANG))
     hermes.interactive(do(batch), WAITING, do(shell("touch made")), options=("-t", "delegation,terminal"))
     hermes.command("sleep 170")
-    hermes.model.answered("alder")
-    hermes.model.answered("top", 2)
+    hermes.wrote(result("alder"))
+    hermes.wrote(WAITING["say"])
     hermes.crash()
     user = unstrand.at(hermes)
     user.env["HERMES_YOLO_MODE"] = "1"

@@ -49,13 +49,16 @@ def test_under_openclaw_a_child_of_codex_is_watched_and_its_result_is_given(code
     lab.use_codex(f'openai_base_url = "{codex.model.url}/v1"\n' + (codex.state / "config.toml").read_text())
     lab.up()
     slow = codex.child("birch", do(shell("sleep 600", yield_time_ms=20_000)), done("birch", gate="go"))
-    lab.say(SESSION, codex.script("top", do(codex.child("alder", done("alder")), slow), do(wait()), WAITING))
+    quick = codex.child("alder", done("alder", gate="waits"))
+    lab.say(SESSION, codex.script("top", do(quick, slow), do(wait()), WAITING))
     user = unstrand.on(lab)
     until(lambda: open_command(user, "/root/birch"), 240, "the child's command")
     [birch] = rows(user, "/root/birch")
     assert (birch["runtime"], birch["requesterSessionKey"]) == ("codex", SESSION)
     assert user.findings() == []
 
+    codex.model.answered("top", 2)
+    codex.model.open("waits")
     # This release fails to hand over a result that comes after its parent's turn.
     until(lambda: user.json("list")["sessions"][0]["state"] == "idle", 120, "the parent's turn to end")
     codex.model.open("go")
@@ -106,7 +109,7 @@ def test_under_openclaw_a_child_of_claude_code_is_listed_and_counted_once(claude
     del config["tools"]["allow"]
     lab.config = lambda: config
     lab.up()
-    child = claude_code.child("leaf", do(claude_shell("sleep 600", timeout=15_000)), done("leaf"))
+    child = claude_code.child("leaf", do(claude_shell("sleep 600", timeout=15_000)), done("leaf", gate="go"))
     # OpenClaw stores the id of a chat's session only after the first turn.
     lab.say(SESSION, claude_code.script("top", say(), do(child), WAITING))
     lab.say(SESSION, "Go on.")
@@ -116,5 +119,6 @@ def test_under_openclaw_a_child_of_claude_code_is_listed_and_counted_once(claude
     leaf = check_child_of_claude(user, claude_code)
     assert (leaf["source"], leaf["requesterSessionKey"]) == (str(lab.state), SESSION)
 
+    claude_code.model.open("go")
     claude_code.model.gets("top", result("leaf"))
     until(lambda: reported_output_tokens(user) == output_tokens(claude_code, "top", "leaf"), 30, "the right sum")

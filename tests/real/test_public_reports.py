@@ -21,8 +21,7 @@ def begin(lab, name, *steps):
 
 def await_step(lab, play, step):
     """Waits until the model is asked for this step of a play, counted from 0."""
-    log = lab.plays / "requests.jsonl"
-    until(lambda: log.exists() and f'"play": "{play}", "n": {step},' in log.read_text(), TIMEOUT, f"{play} {step}")
+    until(lambda: lab.asked(play, step), TIMEOUT, f"{play} {step}")
 
 
 def await_settled(lab, *labels):

@@ -3,7 +3,6 @@
 The right values are model-labelled.
 """
 
-import json
 from string import ascii_lowercase
 
 from processes import until
@@ -22,7 +21,8 @@ def findings_after(minutes, user):
 
 
 def only_finding_after(minutes, user):
-    [finding] = until(lambda: findings_after(minutes, user), 20, "a finding")
+    # A parent that is in a model call looks silent too, until its reply is on disk.
+    [finding] = until(lambda: len(found := findings_after(minutes, user)) == 1 and found, 60, "exactly one finding")
     # `show` reads fewer transcripts than `audit` does, and must come to the same verdict.
     shown = user.json("show", finding["id"], "--at", in_minutes(minutes))
     assert finding["code"] in shown["findings"]
@@ -35,14 +35,11 @@ def await_last_reply(claude_code):
     until(lambda: any(b'"Noted."' in path.read_bytes() for path in claude_code.state.glob(pattern)), 30, "the reply")
 
 
-def await_waits(codex, label, count=1):
-    """Waits until that thread's rollout holds this many calls of `wait_agent`."""
-
-    def waits():
-        whole_lines = codex.rollout(label).read_text().split("\n")[:-1]
-        return sum(json.loads(line)["payload"].get("name") == "wait_agent" for line in whole_lines)
-
-    until(lambda: waits() >= count, 60, f"wait {count} of {label}")
+def answer_in_turns(claude_code, rounds):
+    """Lets each child end only once its parent waits, so that each notice starts a turn of its own."""
+    for number in range(rounds):
+        claude_code.model.answered("top", 2 * number + 2)
+        claude_code.model.open(f"round{number}")
 
 
 def test_a_child_that_completes_without_a_word_has_no_answer(claude_code, unstrand):
@@ -58,8 +55,9 @@ def test_a_child_that_completes_without_a_word_has_no_answer(claude_code, unstra
 def test_children_that_each_hit_the_rate_limit_are_one_finding(claude_code, unstrand):
     """anthropics/claude-code 26782: the session's own requests work, and those of each child are refused."""
     claude_code.env["CLAUDE_CODE_MAX_RETRIES"] = "1"
-    spawns = [do(claude_code.child(f"try{number}", fail(429))) for number in range(3)]
+    spawns = [do(claude_code.child(f"try{number}", fail(429, gate=f"round{number}"))) for number in range(3)]
     claude_code.interactive(*[step for spawn in spawns for step in (spawn, WAITING)])
+    answer_in_turns(claude_code, 3)
     claude_code.model.gets("top", '"try2" failed')
     await_last_reply(claude_code)
     finding = only_finding_after(5, unstrand.at(claude_code))
@@ -85,8 +83,8 @@ def test_a_stuck_grandchild_is_blamed_and_its_waiting_ancestors_are_not(codex, u
     leaf = codex.child("leaf", do(shell("echo read")), SILENT)
     codex.interactive(do(codex.child("lead", do(leaf), do(wait(), again=True))), do(wait(), again=True))
     codex.model.asked("leaf", 2)
-    await_waits(codex, "top")
-    await_waits(codex, "lead")
+    codex.waits("top")
+    codex.waits("lead")
     user = unstrand.at(codex)
     assert findings_after(2, user) == []
     finding = only_finding_after(20, user)
@@ -98,12 +96,12 @@ def test_a_resumed_parent_is_blocked_by_the_child_that_was_not_resumed(codex, un
     """openai/codex 34043: a session is quit and resumed, and waits for a child that no longer runs."""
     codex.interactive(do(codex.child("paused", SILENT)), do(wait(), again=True), options=("--no-daemon",))
     codex.model.asked("paused")
-    await_waits(codex, "top")
+    codex.waits("top")
     codex.terminal.press("Escape")
     until(lambda: '"turn_aborted"' in codex.rollout("top").read_text(), 30, "the turn to stop")
     codex.terminal.leave()
     codex.open_terminal("resume", "--no-daemon", codex.id("top"), "Go on.")
-    await_waits(codex, "top", 2)
+    codex.waits("top", 2)
     finding = only_finding_after(5, unstrand.at(codex))
     assert (finding["code"], finding["verdict"], finding["id"]) == ("ghost", "stranded", codex.id("paused"))
     assert "cut off" in finding["summary"]
@@ -137,13 +135,16 @@ def test_spawns_that_are_all_refused_are_counted_with_their_error(codex, unstran
 
 def test_a_root_is_blocked_by_the_grandchild_that_answers_an_idle_lead(codex, unstrand):
     """openai/codex 32203: the root gives a grandchild more work, and the result goes to the agent between them."""
-    leaf = codex.child("leaf", say("First answer."), done("leaf"))
+    leaf = codex.child("leaf", say("First answer.", gate="waits"), done("leaf"))
     lead = codex.child("lead", do(leaf), do(wait()), done("lead"))
     follow_up = v2("followup_task", target="/root/lead/leaf", message=encrypted("More."))
     codex.interactive(do(lead), do(wait()), do(follow_up), do(wait(), again=True))
+    codex.model.answered("lead", 2)
+    codex.model.answered("top", 2)
+    codex.model.open("waits")
     codex.model.finished("leaf")
     codex.turn_ended("leaf", 2)
-    await_waits(codex, "top", 2)
+    codex.waits("top", 2)
     finding = only_finding_after(20, unstrand.at(codex))
     assert not codex.model.has("top", result("leaf"))
     assert (finding["code"], finding["verdict"], finding["id"]) == ("parent-not-run", "stranded", codex.id("leaf"))
@@ -291,8 +292,9 @@ def test_a_remark_after_a_check_on_stop_is_told_from_an_answer_that_is_given_aga
 
 def test_the_same_spawn_again_and_again_is_a_loop(claude_code, unstrand):
     """openai/codex 32604, on Claude Code: a parent spawns the same work without end, each time in a new turn."""
-    child = claude_code.child("review", say("No issues.", again=True, sleep=0.3))
+    child = claude_code.child("review", *[say("No issues.", gate=f"round{number}") for number in range(10)])
     claude_code.interactive(*[do(child), WAITING] * 10)
+    answer_in_turns(claude_code, 10)
     claude_code.model.answered("review", 10)
     finding = only_finding_after(0, unstrand.at(claude_code))
     assert (finding["code"], finding["id"]) == ("looping", claude_code.id("top"))
@@ -386,8 +388,9 @@ def test_a_child_that_waits_for_the_command_that_it_left_has_no_answer(claude_co
 def test_a_child_that_only_copies_its_task_has_no_answer(claude_code, unstrand):
     """anthropics/claude-code 77331: a child makes no call, and its result is a part of its own prompt."""
     job = "Check the checkout flow in notes.txt against the criteria, and report each defect."
-    tool, arguments = claude_code.child("echo", say(job[:60], again=True))
+    tool, arguments = claude_code.child("echo", say(job[:60], again=True, gate="idle"))
     claude_code.idle_parent((tool, arguments | {"prompt": f"{job} {arguments['prompt']}"}))
+    claude_code.model.open("idle")
     claude_code.model.gets("top", "<status>completed")
     await_last_reply(claude_code)
     finding = only_finding_after(5, unstrand.at(claude_code))

@@ -110,13 +110,14 @@ class ClaudeCode(Rig):
         until(lambda: self.entry(label).get("waitingFor") == what, PATIENCE, what)
 
     def queued(self, text: str) -> None:
-        """Waits until a notice with this text is in a session's queue, on disk."""
+        """Waits until a child's answer with this text is on disk, and its notice is in a session's queue."""
 
-        def is_queued() -> bool:
-            lines = (line for path in self.state.glob("projects/*/*.jsonl") for line in path.read_bytes().splitlines())
-            return any(b'"enqueue"' in line and text.encode() in line for line in lines)
+        def is_written(pattern: str, mark: bytes) -> bool:
+            lines = (line for path in self.state.glob(pattern) for line in path.read_bytes().split(b"\n")[:-1])
+            return any(mark in line and text.encode() in line for line in lines)
 
-        until(is_queued, PATIENCE, f"{text!r} to be queued")
+        until(lambda: is_written("projects/*/*.jsonl", b'"enqueue"'), PATIENCE, f"{text!r} to be queued")
+        until(lambda: is_written("projects/*/*/subagents/**/*.jsonl", b'"assistant"'), PATIENCE, "the child's answer")
 
     def post(self, label: str, text: str) -> None:
         """Writes one message to the inbox socket of a session of this home."""

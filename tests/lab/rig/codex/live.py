@@ -130,6 +130,7 @@ def daemon_restart(rig: Codex) -> Moments:
     rig.model.asked("loop", 3)
     rig.run("app-server", "daemon", "restart")
     rig.model.answered("top", 3)
+    rig.waits("top", 2)
     yield "waiting for nobody"
     assert not rig.model.goes_on("loop")
 

@@ -130,12 +130,22 @@ trust_level = "trusted"
     def holder(self, label: str) -> int | None:
         """The pid that holds the writer lock of that thread."""
         lock = self.state / f"thread-writer-locks/{self.id(label)}.lock"
-        rows = [line.split() for line in Path("/proc/locks").read_text().splitlines()]
+        # A line is skipped if another lock ends between two pages of the table.
+        rows = [line.split() for _ in range(5) for line in Path("/proc/locks").read_text().splitlines()]
         pids = {int(row[-3].split(":")[2]): int(row[-4]) for row in rows}
         return pids.get(lock.stat().st_ino) if lock.exists() else None
 
     def rollout(self, label: str) -> Path:
         return next(self.state.glob(f"*sessions/**/rollout-*{self.id(label)}.jsonl"))
+
+    def waits(self, label: str, count: int = 1) -> None:
+        """Waits until that thread's rollout holds this many calls of `wait_agent`."""
+
+        def calls() -> int:
+            whole_lines = self.rollout(label).read_text().split("\n")[:-1]
+            return sum(json.loads(line)["payload"].get("name") == "wait_agent" for line in whole_lines)
+
+        until(lambda: calls() >= count, PATIENCE, f"wait {count} of {label}")
 
     def turn_ended(self, label: str, count: int = 1) -> None:
         until(lambda: self.rollout(label).read_text().count('"task_complete"') >= count, PATIENCE, f"{label} to end")

@@ -35,6 +35,7 @@ def oneshot_nested(rig: Hermes) -> None:
 def oneshot_killed(rig: Hermes) -> Moments:
     process = rig.headless(do(delegate(rig.script("ginkgo", done("ginkgo")), rig.script("hazel", HANG))))
     rig.model.finished("ginkgo")
+    rig.wrote(result("ginkgo"))
     rig.command("sleep 170")
     yield "working"
     rig.crash(process.pid)

@@ -20,6 +20,7 @@ def _half_done(rig: Hermes, sibling: Json = SILENT) -> tuple[Json, Json]:
 
 def _crash_half_done(rig: Hermes, pid: int) -> None:
     rig.model.finished("alder")
+    rig.wrote(result("alder"))
     rig.model.asked("birch")
     rig.crash(pid)
 
@@ -96,6 +97,8 @@ def hung_command(rig: Hermes) -> Moments:
     """One child hangs in `sleep 170`, which holds up its batch."""
     rig.interactive(*_half_done(rig, HANG))
     rig.model.finished("alder")
+    rig.wrote(result("alder"))
+    rig.wrote(WAITING["say"])
     command = rig.command("sleep 170")
     yield "working"
     rig.kill(command, signal.SIGTERM)

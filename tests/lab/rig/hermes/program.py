@@ -108,6 +108,11 @@ class Hermes(Rig):
             database.row_factory = sqlite3.Row
             return database.execute(statement, values).fetchall()
 
+    def wrote(self, text: str) -> None:
+        """Waits until a reply with this text is stored, which is a moment after the model gave it."""
+        query = "SELECT 1 FROM messages WHERE role = 'assistant' AND instr(content, ?)"
+        until(lambda: self.sql(query, text), PATIENCE, f"{text!r} to be stored")
+
     def batches(self) -> list[tuple[str, str]]:
         """The state and the delivery state of each batch."""
         rows = self.sql("SELECT state, delivery_state FROM async_delegations ORDER BY dispatched_at")
