@@ -2,10 +2,13 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use process_wrap::std::{ChildWrapper, CommandWrap, ProcessSession};
 
 use super::frames;
@@ -19,7 +22,8 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct Ssh {
     process: Box<dyn ChildWrapper>,
     frames: Receiver<std::io::Result<Vec<u8>>>,
-    error_lines: Receiver<Vec<String>>,
+    error_lines: Arc<Mutex<Vec<String>>>,
+    error_reader: JoinHandle<()>,
 }
 
 impl Ssh {
@@ -33,19 +37,23 @@ impl Ssh {
             .wrap(ProcessSession)
             .spawn()
             .context("cannot run `ssh`; install OpenSSH's client")?;
-        let input = process.stdin().take().context("ssh has no input")?;
-        let frames = read_frames(process.stdout().take().context("ssh has no output")?);
-        let error_lines = read_last_lines(process.stderr().take().context("ssh has no stderr")?);
+        let input = process.stdin().take().context("ssh has no stdin")?;
+        let frames = read_frames(process.stdout().take().context("ssh has no stdout")?);
+        let stderr = process.stderr().take().context("ssh has no stderr")?;
+        let error_lines = Arc::<Mutex<Vec<String>>>::default();
+        let kept = Arc::clone(&error_lines);
         let ssh = Self {
             process,
             frames,
             error_lines,
+            error_reader: std::thread::spawn(move || keep_last_lines(stderr, &kept)),
         };
         Ok((ssh, input))
     }
 
     pub fn read_hello(&mut self, host: &Host) -> Result<Hello> {
         while let Some(frame) = self.next_frame(host.timeout.duration())? {
+            // A login script can print something before `serve` starts.
             if let Ok(hello) = serde_json::from_slice(&frame) {
                 return Ok(hello);
             }
@@ -68,16 +76,13 @@ impl Ssh {
     pub fn wait_for_exit(&mut self) -> (Option<std::process::ExitStatus>, Vec<String>) {
         let deadline = Instant::now() + EXIT_TIMEOUT;
         // A shared connection's master can keep stderr open forever.
-        let error_lines = self
-            .error_lines
-            .recv_timeout(EXIT_TIMEOUT)
-            .unwrap_or_default();
-        loop {
-            match self.process.try_wait() {
-                Ok(None) if Instant::now() < deadline => std::thread::sleep(EXIT_TIMEOUT / 100),
-                status => return (status.ok().flatten(), error_lines),
-            }
+        while !(self.error_reader.is_finished() && matches!(self.process.try_wait(), Ok(Some(_))))
+            && Instant::now() < deadline
+        {
+            std::thread::sleep(EXIT_TIMEOUT / 100);
         }
+        let status = self.process.try_wait().ok().flatten();
+        (status, self.error_lines.lock().clone())
     }
 }
 
@@ -104,23 +109,17 @@ fn read_frames(output: ChildStdout) -> Receiver<std::io::Result<Vec<u8>>> {
     receiver
 }
 
-/// Sends the last few lines, once the stream has ended.
-fn read_last_lines(stderr: ChildStderr) -> Receiver<Vec<String>> {
-    const KEPT: usize = 8;
-    let (sender, error_lines) = mpsc::channel();
-    std::thread::spawn(move || {
-        let mut stderr = BufReader::new(stderr);
-        let mut line = Vec::new();
-        let mut lines = Vec::new();
-        while let Ok(1..) = (&mut stderr).take(1024).read_until(b'\n', &mut line) {
-            let text = String::from_utf8_lossy(&line).trim().to_owned();
-            if !text.is_empty() {
-                lines.push(text);
-            }
-            lines.drain(..lines.len().saturating_sub(KEPT));
-            line.clear();
+fn keep_last_lines(stderr: ChildStderr, kept: &Mutex<Vec<String>>) {
+    const KEPT_LINES: usize = 8;
+    let mut stderr = BufReader::new(stderr);
+    let mut line = Vec::new();
+    while let Ok(1..) = (&mut stderr).take(1024).read_until(b'\n', &mut line) {
+        let text = String::from_utf8_lossy(&line).trim().to_owned();
+        let mut lines = kept.lock();
+        lines.extend((!text.is_empty()).then_some(text));
+        if lines.len() > KEPT_LINES {
+            lines.remove(0);
         }
-        sender.send(lines)
-    });
-    error_lines
+        line.clear();
+    }
 }

@@ -88,6 +88,8 @@ fn a_host_that_cannot_be_used_says_what_to_do_and_hides_no_other() {
     let user = User::new();
     for (host, advice) in [
         ("refused", "Connection refused"),
+        // The master of a shared connection keeps stderr open.
+        ("shared", "Session open refused"),
         ("bare", "install unstrand"),
         ("newer", "runs unstrand 9.9.9"),
     ] {
