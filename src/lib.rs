@@ -1,7 +1,7 @@
 //! Finds agent runs that will never finish on their own, says why, and frees them.
 //!
 //! The stable interfaces are the command line and its JSON; the library exports only the entry
-//! point. `docs/architecture.md` maps the modules, whose imports point down this list.
+//! point. `docs/architecture.md` maps the modules, whose imports point down its table.
 
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
 

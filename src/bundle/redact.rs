@@ -1,6 +1,6 @@
 //! Copies a value of the model with every string replaced.
 //!
-//! The copy is made through serde, so no field has to be listed, and a new text field is private.
+//! The copy is made through serde, so no field has to be listed, and a new text field is replaced by default.
 //! The value is written as JSON and read back. The type that reads it shows which strings are the
 //! names of fields and variants, which stay, and which are text.
 

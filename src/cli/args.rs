@@ -1,13 +1,12 @@
 //! The grammar of the command line, and the completions and man pages that are made from it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::{Exit, audit, engine, journal, list, output, remedy, show};
+use super::{audit, engine, journal, list, remedy, show};
 use crate::runtimes;
 use crate::support::clock::{self, Millis};
 
@@ -63,7 +62,7 @@ pub struct Global {
     /// Record nothing in the history
     #[arg(long, global = true)]
     pub no_history: bool,
-    /// Judge today's rows as of another time: 1h (ago), '2026-12-25 14:02:11', RFC 3339 or Unix milliseconds
+    /// Judge the current data as if it were this time: 1h (ago), '2026-12-25 14:02:11', RFC 3339 or Unix milliseconds
     #[arg(long, global = true, value_name = "TIME", value_parser = clock::parse_instant)]
     pub at: Option<Millis>,
     /// The config file [default: $XDG_CONFIG_HOME/unstrand/config.toml]
@@ -99,7 +98,7 @@ pub enum Command {
     /// Say what happened in a period, and what it cost
     Report(super::report::ReportArgs),
     /// List what is stranded or suspect, why, and the command that clears it
-    Audit(audit::Args),
+    Audit(audit::AuditArgs),
     /// Apply the remedy that each finding recommends
     Fix(remedy::RemedyArgs),
     /// Force-admit: record a run's answer, so that its parent stops waiting
@@ -110,7 +109,7 @@ pub enum Command {
     Redeliver(remedy::RemedyArgs),
     /// Wake a yielded run with its children's results, or nudge a run's parent
     Resume(remedy::RemedyArgs),
-    /// Retire a dead run or wake
+    /// Close a dead run, or cancel a pending wake
     Dismiss(remedy::RemedyArgs),
     /// Run failed children again, so that their parents get new results
     Retry(remedy::FamilyRemedyArgs),
@@ -185,21 +184,4 @@ impl Cli {
 fn prepend<T: PartialEq>(values: &mut Vec<T>, leading: Vec<T>) {
     values.retain(|value| !leading.contains(value));
     values.splice(0..0, leading);
-}
-
-pub fn completions(shell: clap_complete::Shell) -> Result<Exit> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "unstrand", &mut script);
-    output::print(|out| out.write_all(&script))?;
-    Ok(Exit::Fine)
-}
-
-pub fn man(out: Option<&Path>) -> Result<Exit> {
-    match out {
-        Some(dir) => std::fs::create_dir_all(dir)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), dir))
-            .with_context(|| format!("cannot write into {}", dir.display()))?,
-        None => output::print(|out| clap_mangen::Man::new(Cli::command()).render(out))?,
-    }
-    Ok(Exit::Fine)
 }

@@ -1,23 +1,21 @@
 //! `audit`: each finding, and the command that clears it.
 
-use std::cmp::Reverse;
-
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::overview::{Envelope, headline, reports};
-use super::sources::leave_to_exit;
+use super::sources::skip_freeing;
 use super::{App, Exit, output};
 use crate::model::{Finding, Needs, Report};
-use crate::monitor::{self, Ack, Acks};
+use crate::monitor::{self, Ack, Acks, Watched};
 use crate::present::command;
 use crate::present::json::{self, Lazy};
 use crate::source::Address;
 use crate::support::text::{clip, count, line, span};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct AuditArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -26,11 +24,7 @@ pub struct Args {
     strict: bool,
 }
 
-pub fn run(app: &App, args: Args) -> Result<Exit> {
-    #[derive(Serialize)]
-    struct Body<Findings> {
-        findings: Findings,
-    }
+pub fn run(app: &App, args: AuditArgs) -> Result<Exit> {
     let sources = app.sources()?;
     let watched = monitor::read_all(&sources, app.clock);
     let exit = output::print_read_failures(&watched);
@@ -38,63 +32,63 @@ pub fn run(app: &App, args: Args) -> Result<Exit> {
     if let Err(error) = acks.refresh() {
         output::complain(format_args!("warning: {error:#}"));
     }
-    let of_source = reports(&watched).map(|(address, report)| {
-        report
-            .findings
-            .iter()
-            .map(move |finding| (address, report, finding))
-    });
-    let mut all: Vec<_> = of_source.flatten().collect();
-    all.sort_by_key(|(_, _, finding)| Reverse((finding.verdict, finding.blocks.len())));
     if !args.json {
-        for (address, report) in reports(&watched) {
-            let findings: String = report
-                .findings
-                .iter()
-                .map(|finding| {
-                    let ack = acks.covering(address, report, finding).map(describe_ack);
-                    format!(
-                        "\n{}{}",
-                        describe(address, report, finding),
-                        ack.unwrap_or_default()
-                    )
-                })
-                .collect();
-            let none = if findings.is_empty() {
-                "No findings."
-            } else {
-                ""
-            };
-            output::say(&format!(
-                "{}\n{findings}{none}",
-                headline(&address.short(), report)
-            ))?;
-            if !report.abandoned_findings.is_empty() {
-                output::say(&format!(
-                    "{} in sessions that have been dead for over a day; `unstrand list --active` has them.",
-                    count(report.abandoned_findings.len(), "abandoned finding")
-                ))?;
-            }
-        }
+        reports(&watched).try_for_each(|(address, report)| print_text(address, report, &acks))?;
     } else if reports(&watched).next().is_some() {
-        let findings = Lazy(|| {
-            all.iter().map(|(address, report, finding)| {
-                let mut json = json::finding(address, report, finding);
-                json["acknowledgement"] =
-                    acks.covering(address, report, finding).map(ack_json).into();
-                json
-            })
-        });
-        output::json(&Envelope::new(app, &watched, Body { findings }))?;
+        print_json(app, &watched, &acks)?;
     }
     let fails = |report: &Report| {
         let counts = report.counts;
         counts.stranded > 0 || (args.strict && counts.suspect + counts.cut_off > 0)
     };
     let has_failed = reports(&watched).any(|(_, report)| fails(report));
-    drop(all);
-    leave_to_exit(sources, watched);
+    skip_freeing(sources, watched);
     Ok(exit.max(Exit::fine_if(!has_failed)))
+}
+
+fn print_text(address: &Address, report: &Report, acks: &Acks) -> Result<()> {
+    let mut text = headline(&address.short(), report) + "\n";
+    for finding in &report.findings {
+        text += "\n";
+        text += &describe(address, report, finding);
+        text.extend(acks.covering(address, report, finding).map(describe_ack));
+    }
+    if report.findings.is_empty() {
+        text += "No findings.";
+    }
+    output::say(&text)?;
+    if !report.abandoned_findings.is_empty() {
+        output::say(&format!(
+            "{} in sessions that have been dead for over a day; `unstrand list --active` has them.",
+            count(report.abandoned_findings.len(), "abandoned finding")
+        ))?;
+    }
+    Ok(())
+}
+
+fn print_json(app: &App, watched: &[Watched], acks: &Acks) -> Result<()> {
+    #[derive(Serialize)]
+    struct Body<Findings> {
+        findings: Findings,
+    }
+    let mut all = Vec::new();
+    for (address, report) in reports(watched) {
+        all.extend(
+            report
+                .findings
+                .iter()
+                .map(|finding| (address, report, finding)),
+        );
+    }
+    all.sort_by_key(|(_, _, finding)| finding.harm_order());
+    let findings = Lazy(|| {
+        all.iter().map(|(address, report, finding)| {
+            let mut json = json::finding(address, report, finding);
+            json["acknowledgement"] = acks.covering(address, report, finding).map(ack_json).into();
+            json
+        })
+    });
+    output::json(&Envelope::new(app, watched, Body { findings }))
 }
 
 fn describe_ack(ack: &Ack) -> String {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::sources::leave_to_exit;
+use super::sources::skip_freeing;
 use super::{App, Exit, output, select};
 use crate::bundle::{BundleBuilder, BundledSource};
 use crate::monitor;
@@ -61,7 +61,7 @@ pub fn run(app: &App, args: BundleArgs) -> Result<Exit> {
         output::complain(format_args!("warning: {}", line(warning)));
     }
     output::say(&describe(&path, args.include_text, &added))?;
-    leave_to_exit(readers, watched);
+    skip_freeing(readers, watched);
     Ok(Exit::Fine)
 }
 

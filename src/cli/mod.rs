@@ -16,6 +16,7 @@ mod journal;
 mod list;
 mod logging;
 mod logs;
+mod manual;
 mod output;
 mod overview;
 mod remedy;
@@ -188,7 +189,7 @@ fn run(
         Command::Wait(args) => wait::run(&app, args),
         Command::Mcp(args) => engine::mcp(&app, args),
         Command::Call(args) => engine::call(&app, args),
-        Command::Completions { shell } => args::completions(shell),
-        Command::Man { out } => args::man(out.as_deref()),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { out } => manual::man(out.as_deref()),
     }
 }

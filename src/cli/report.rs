@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::sources::leave_to_exit;
+use super::sources::skip_freeing;
 use super::{App, Exit, output};
 use crate::history::{CostReport, Ranking, Spender, dearest_first};
 use crate::model::spending::Period;
@@ -58,7 +58,7 @@ pub fn run(app: &App, args: ReportArgs) -> Result<Exit> {
     } else {
         Exit::CouldNotTell
     };
-    leave_to_exit(Opened::sources(&sources), report);
+    skip_freeing(Opened::sources(&sources), report);
     Ok(exit)
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::history::timeline::Timeline;
 use super::select::{self, Found};
-use super::sources::leave_to_exit;
+use super::sources::skip_freeing;
 use super::{App, Exit, audit, output};
 use crate::model::activity::UsageScope;
 use crate::model::detail::{Detail, Stdout};
@@ -102,7 +102,7 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     } else {
         print_text(source.address(), found, &detail, &timeline)?;
     }
-    leave_to_exit(sources, watched);
+    skip_freeing(sources, watched);
     Ok(exit)
 }
 

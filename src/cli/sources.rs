@@ -21,7 +21,7 @@ use crate::support::home::Home;
 const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Freeing a large store run by run takes longer than the exit that follows a command.
-pub fn leave_to_exit<T>(mut sources: Vec<Arc<dyn Source>>, what_was_read: T) {
+pub fn skip_freeing<T>(mut sources: Vec<Arc<dyn Source>>, what_was_read: T) {
     // A link to a host must be closed.
     sources.retain(|source| source.address().host.is_none());
     std::mem::forget((sources, what_was_read));

@@ -218,16 +218,16 @@ fn next_change(report: &Report, runtime: &dyn Runtime, cache: &RuleCache) -> Opt
         .min()
 }
 
-/// Puts the most harmful finding first.
+impl Finding {
+    /// A sort key that puts the most harmful finding first.
+    pub fn harm_order(&self) -> impl Ord + use<> {
+        let blocked = self.blocks.len();
+        (Reverse((self.verdict, blocked)), self.code, self.since)
+    }
+}
+
 fn sort_findings(report: &mut Report) {
-    report.findings.sort_by_key(|finding| {
-        (
-            Reverse(finding.verdict),
-            Reverse(finding.blocks.len()),
-            finding.code,
-            finding.since,
-        )
-    });
+    report.findings.sort_by_key(Finding::harm_order);
     for (position, finding) in report.findings.iter().enumerate() {
         for &index in finding.blocks.iter().chain([&finding.index]) {
             report.rows[index].finding = Some(position);

@@ -38,6 +38,11 @@ pub fn columns(connection: &Connection, table: &str) -> Result<Vec<String>> {
     Ok(names.collect::<Result<_, _>>()?)
 }
 
+/// Unlike rusqlite's `table_exists`, this also finds a view.
+pub fn has_table(connection: &Connection, table: &str) -> Result<bool> {
+    Ok(!columns(connection, table)?.is_empty())
+}
+
 pub fn open_read_only(path: &Path) -> Result<Connection> {
     open(path, || Ok(must_open_immutable(path)?.then_some(IMMUTABLE)))
 }

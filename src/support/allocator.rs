@@ -18,12 +18,12 @@ pub fn return_large_blocks() {
 }
 
 /// A thread's heap takes a system call for every few pages that it grows by. A command that soon
-/// exits reserves the address space at once, and so gives little back.
+/// exits can reserve more at once. Much more would count against `ulimit -d`.
 pub fn reserve_for_command() {
     #[cfg(target_env = "gnu")]
     // SAFETY: as above.
     unsafe {
-        libc::mallopt(libc::M_TOP_PAD, 60 << 20);
+        libc::mallopt(libc::M_TOP_PAD, 8 << 20);
     }
 }
 

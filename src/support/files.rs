@@ -86,6 +86,18 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// The paths in a folder, for a search in which a folder that cannot be read counts as empty.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let listing = std::fs::read_dir(folder).into_iter().flatten();
+    listing.flatten().map(|entry| entry.path())
+}
+
+/// Like [`entries`], with only the names that are UTF-8.
+pub fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let listing = std::fs::read_dir(folder).into_iter().flatten();
+    listing.filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+}
+
 /// The files with this extension. A folder that does not exist has no files.
 pub fn list(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     let listing = match std::fs::read_dir(folder) {

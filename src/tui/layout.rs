@@ -5,6 +5,9 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 
 use super::model::{PaneSize, Screen};
 
+/// A screen with this many columns has room for longer words and more figures.
+pub const WIDE: u16 = 100;
+
 /// A terminal can report any size. This limit keeps a wrong one from allocating gigabytes.
 const MAX_SIDE: u16 = 1000;
 

@@ -18,14 +18,14 @@ pub struct Usage {
     pub cost_usd: Option<f64>,
     /// Some of the cost was worked out from a price list, because the runtime did not report it.
     pub is_estimated: bool,
-    /// The run made model calls that are in no transcript that could be read.
+    /// Some model calls are missing from the sum, because they have no transcript or no price.
     pub has_uncounted_calls: bool,
 }
 
 /// The runs whose usage is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum UsageScope {
-    /// The running runs, and no cost that needs a price list.
+    /// Only the running runs. No cost is estimated.
     Running,
     All,
 }

@@ -34,8 +34,8 @@ pub fn prune_old_backups(home: &Home) {
 /// Returns how many copies are left.
 fn prune_all(sources: &Path) -> usize {
     let mut left = 0;
-    for source in fs::read_dir(sources).into_iter().flatten().flatten() {
-        match prune(&source.path().join("backups")) {
+    for source in files::entries(sources) {
+        match prune(&source.join("backups")) {
             Ok(count) => left += count,
             Err(error) => tracing::warn!("cannot prune the backups: {error:#}"),
         }

@@ -77,7 +77,7 @@ pub fn list_sessions(root: &Path) -> Result<BTreeMap<Id, Vec<PathBuf>>> {
     };
     let mut sessions = BTreeMap::<Id, Vec<PathBuf>>::new();
     for project in listed.flatten().map(|entry| entry.path()) {
-        for name in names_in(&project) {
+        for name in files::names_in(&project) {
             let id = name.strip_suffix(".jsonl").unwrap_or(&name);
             // An id becomes an argument of `claude`, so it must not look like an option.
             if id.contains('.') || id.starts_with('-') || id == "memory" {
@@ -96,11 +96,6 @@ pub fn list_sessions(root: &Path) -> Result<BTreeMap<Id, Vec<PathBuf>>> {
 pub fn project_folder(root: &Path, working_directory: &str) -> PathBuf {
     let name = working_directory.replace(|it: char| !it.is_ascii_alphanumeric(), "-");
     root.join("projects").join(name)
-}
-
-pub fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().into_string().ok())
 }
 
 impl SessionFiles {
@@ -144,7 +139,7 @@ impl SessionFiles {
             let workflows = agents.join("workflows");
             agent_folders.push((agents, None));
             if self.note(&workflows).is_some() {
-                for run in names_in(&workflows) {
+                for run in files::names_in(&workflows) {
                     self.note(&workflows.join(&run));
                     agent_folders.push((workflows.join(&run), Some(run.into())));
                 }
@@ -166,7 +161,7 @@ impl SessionFiles {
         let mut earlier = std::mem::take(&mut self.agents);
         let mut has_changed = false;
         for (folder, workflow) in folders {
-            for name in names_in(folder) {
+            for name in files::names_in(folder) {
                 let Some(id) = agent_id(&name).filter(|id| !self.agents.contains_key(*id)) else {
                     continue;
                 };

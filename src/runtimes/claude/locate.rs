@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use crate::support::files;
 use crate::support::home;
 
 pub const HOME_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
@@ -15,15 +16,11 @@ pub fn usual_home() -> PathBuf {
 
 /// Codex has a folder `sessions` too, in which there are only folders.
 pub fn is_store(dir: &Path) -> bool {
-    let mut entries = std::fs::read_dir(dir.join("sessions"))
-        .into_iter()
-        .flatten();
-    let is_entry = |name: &str| {
+    let is_entry = |name: String| {
         name.strip_suffix(".json")
             .is_some_and(|it| it.parse::<u32>().is_ok())
     };
-    dir.join("projects").is_dir()
-        || entries.any(|it| it.is_ok_and(|it| it.file_name().to_str().is_some_and(is_entry)))
+    dir.join("projects").is_dir() || files::names_in(&dir.join("sessions")).any(is_entry)
 }
 
 /// Whether `claude` uses this home if no variable names one. The path must be canonical.

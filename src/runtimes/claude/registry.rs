@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{folders, line};
+use super::line;
 use crate::model::{Id, Liveness};
 use crate::storage::decode::{field, json_objects};
 use crate::storage::stamp::FileStamp;
@@ -68,7 +68,7 @@ impl Registry {
         let mut earlier = std::mem::take(&mut self.entries);
         let mut has_changed = false;
         // The folder also holds `.key` files, which are secrets.
-        for name in folders::names_in(&folder).filter(|name| name.ends_with(".json")) {
+        for name in files::names_in(&folder).filter(|name| name.ends_with(".json")) {
             let path = folder.join(&name);
             let stamp = FileStamp::of(&path);
             let (known_stamp, known) = earlier.remove(&name).unzip();

@@ -16,12 +16,13 @@ use super::plans::{ClaudeCall, HOOKS_FEATURE};
 use super::registry::ProcessState;
 use super::rows::{self, PlacedRun, RunPlace};
 use super::runtime::RUNTIME_NAME;
-use super::{commands, control, events, folders};
+use super::{commands, control, events};
 use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
 use crate::model::{Context, Execution, Flaw, Gateway, Id, Run, Snapshot, share_unchanged};
 use crate::source::{Address, Operator, OwnRecords, Store};
 use crate::storage::cache::CacheFile;
+use crate::support::files;
 use crate::support::home::Home;
 use crate::support::text::{count, release_numbers};
 use crate::transcript::Events;
@@ -188,8 +189,8 @@ impl Store for ClaudeStore {
 
     fn live_part(&self) -> Option<Arc<dyn Store>> {
         let root = &self.address.dir;
-        let projects = folders::names_in(&root.join("projects"));
-        let names = projects.flat_map(|it| folders::names_in(&root.join("projects").join(it)));
+        let projects = files::names_in(&root.join("projects"));
+        let names = projects.flat_map(|it| files::names_in(&root.join("projects").join(it)));
         let mut transcripts = names.filter(|name| name.ends_with(".jsonl"));
         transcripts.nth(QUICKLY_READ_SESSIONS)?;
         let mut part = Self::new(root, &self.home);

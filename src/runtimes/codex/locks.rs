@@ -4,7 +4,6 @@
 //! then refuse to resume that thread.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -68,9 +67,7 @@ impl ThreadLocks {
         }
         let folder = home.join(FOLDER);
         self.last_read = Some((FolderWatch::new(&folder), Instant::now()));
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        let ids = Vec::from_iter(entries.filter_map(|entry| {
-            let name = entry.file_name().into_string().ok()?;
+        let ids = Vec::from_iter(files::names_in(&folder).filter_map(|name| {
             let id = name.strip_suffix(".lock")?;
             (!id.starts_with('.')).then(|| Id::from(id))
         }));

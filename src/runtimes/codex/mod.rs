@@ -28,6 +28,7 @@ use super::PublicWords;
 use crate::model::Runtime;
 use crate::model::plan::{CannotPlan, PlanTarget, RouteOptions, sessions};
 use crate::model::rule::Rule;
+use crate::support::files;
 use crate::support::home;
 
 pub const RUNTIME_NAME: &str = "codex";
@@ -64,11 +65,8 @@ pub fn usual_dir() -> PathBuf {
 /// Other programs have a folder `sessions` too, but only Codex has years in it.
 pub fn is_store(dir: &Path) -> bool {
     let has_years = || {
-        let entries = dir.join("sessions").read_dir().into_iter().flatten();
-        entries.flatten().take(8).any(|entry| {
-            let name = entry.file_name();
-            name.len() == 4 && name.as_encoded_bytes().iter().all(u8::is_ascii_digit)
-        })
+        let mut names = files::names_in(&dir.join("sessions")).take(8);
+        names.any(|name| name.len() == 4 && name.bytes().all(|byte| byte.is_ascii_digit()))
     };
     // Codex makes this file at its first start, also if it never stores a thread.
     let has_been_started = || dir.join(".sandbox_migration").is_file();

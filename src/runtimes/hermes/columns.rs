@@ -4,9 +4,13 @@ use anyhow::{Result, ensure};
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, Row};
 
+use crate::storage::decode::column;
 use crate::storage::sqlite;
 use crate::support::clock::{END_OF_TIME, Millis};
 use crate::transcript::MAX_EVENT_BYTES;
+
+/// A text that is over the limit of an event reads as this number.
+const TOO_LARGE: i64 = 0;
 
 pub struct Table {
     pub name: &'static str,
@@ -16,7 +20,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// A query with no condition. A value that is over the limit of an event reads as the number 0.
+    /// A query with no condition.
     pub fn select(&self, connection: &Connection) -> Result<String> {
         let present = sqlite::columns(connection, self.name)?;
         let mut columns = Vec::new();
@@ -24,11 +28,13 @@ impl Table {
             let is_present = present.iter().any(|column| column == name);
             ensure!(
                 is_present || !self.required.contains(name),
-                "its files no longer fit this unstrand: the table {} has no column {name}",
+                "unstrand cannot read this schema of Hermes: the table {} has no column {name}",
                 self.name
             );
             columns.push(if is_present {
-                format!("iif(octet_length({name}) > {MAX_EVENT_BYTES}, 0, {name}) AS {name}")
+                format!(
+                    "iif(octet_length({name}) > {MAX_EVENT_BYTES}, {TOO_LARGE}, {name}) AS {name}"
+                )
             } else {
                 format!("NULL AS {name}")
             });
@@ -44,12 +50,11 @@ pub fn value<T: FromSql>(row: &Row, name: &str) -> Option<T> {
 }
 
 pub fn text(row: &Row, name: &str) -> Option<String> {
-    let bytes = row.get_ref(name).ok()?.as_bytes().ok()?;
-    Some(String::from_utf8_lossy(bytes).into())
+    column::optional_text(row, name).map(Into::into)
 }
 
 pub fn is_too_large(row: &Row, name: &str) -> bool {
-    value::<i64>(row, name) == Some(0)
+    value::<i64>(row, name) == Some(TOO_LARGE)
 }
 
 pub fn count(row: &Row, name: &str) -> u64 {

@@ -15,8 +15,7 @@ const PROFILES: &str = "profiles";
 /// The home, and each profile in it.
 pub fn usual_places() -> Vec<Place> {
     let root = home::dir_from_variable(HOME_VARIABLE, USUAL_HOME);
-    let profiles = std::fs::read_dir(root.join(PROFILES)).into_iter().flatten();
-    let mut dirs: Vec<PathBuf> = profiles.flatten().map(|entry| entry.path()).collect();
+    let mut dirs: Vec<PathBuf> = files::entries(&root.join(PROFILES)).collect();
     dirs.sort();
     dirs.insert(0, root);
     dirs.into_iter().map(Place::IfStore).collect()

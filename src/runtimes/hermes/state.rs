@@ -112,7 +112,7 @@ impl KnownState {
 
     fn read_batches(&mut self, connection: &Connection) -> Result<()> {
         // Hermes makes the table when it first needs it.
-        if sqlite::columns(connection, BATCHES.name)?.is_empty() {
+        if !sqlite::has_table(connection, BATCHES.name)? {
             self.batches.clear();
             return Ok(());
         }

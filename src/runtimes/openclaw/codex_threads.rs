@@ -23,6 +23,7 @@ use crate::storage::decode::column::{text, time};
 use crate::storage::decode::field::shorten;
 use crate::storage::sqlite;
 use crate::support::clock::Millis;
+use crate::support::files;
 
 /// Each agent has a home of its own here, unless the harness shares the user's.
 const PRIVATE_HOME: &str = "agent/codex-home";
@@ -74,8 +75,7 @@ impl CodexThreads {
             ..HostRecords::default()
         };
         if !records.owners.is_empty() {
-            let agents = state_dir.join("agents").read_dir().into_iter().flatten();
-            let homes = agents.flatten().map(|it| it.path().join(PRIVATE_HOME));
+            let homes = files::entries(&state_dir.join("agents")).map(|it| it.join(PRIVATE_HOME));
             let used = homes.filter(|home| home.join("sessions").is_dir());
             (records.homes).extend(used.map(GuestHome::PrivateCodex));
             self.shared_homes.retain(|home| match home {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension};
 
-use crate::storage::sqlite::columns;
+use crate::storage::sqlite::has_table;
 
 pub fn path(state_dir: &Path) -> PathBuf {
     state_dir.join("state/openclaw.sqlite")
@@ -17,7 +17,7 @@ pub struct AnchorOnly(String);
 
 /// Fails if the file only marks that OpenClaw keeps this store in a database server.
 pub fn refuse_anchor(connection: &Connection) -> Result<()> {
-    if columns(connection, "openclaw_engine_anchor")?.is_empty() {
+    if !has_table(connection, "openclaw_engine_anchor")? {
         return Ok(());
     }
     let sql = "SELECT substr(engine, 1, 40) FROM openclaw_engine_anchor";

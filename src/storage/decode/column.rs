@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use rusqlite::Row;
 use rusqlite::types::ValueRef;
+use rusqlite::{Row, RowIndex};
 
 use crate::support::clock::{END_OF_TIME, Millis};
 
-pub fn optional_text<'a>(row: &'a Row, index: usize) -> Option<Cow<'a, str>> {
+pub fn optional_text<'a>(row: &'a Row, index: impl RowIndex) -> Option<Cow<'a, str>> {
     let bytes = row.get_ref(index).ok()?.as_bytes().ok()?;
     Some(super::text(bytes))
 }

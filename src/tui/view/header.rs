@@ -1,4 +1,4 @@
-//! What is above and below every list: the header, the tabs and the banners.
+//! What is above every list: the header, the tabs and the banners.
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -15,6 +15,7 @@ use crate::present::{activity, source_facts};
 use crate::support::clock::{Clock, SECOND, time_of_day};
 use crate::support::text::count;
 use crate::tui::action::{KeyAction, Tab};
+use crate::tui::layout::WIDE;
 use crate::tui::model::Screen;
 use crate::tui::model::banner::BannerLevel;
 use crate::tui::theme::Theme;
@@ -89,14 +90,14 @@ fn totals(theme: &Theme, screen: &Screen, width: u16) -> Vec<Part> {
     vec![
         (sessions_order, theme.line(sessions)),
         (10, runs),
-        (if width < 100 { 4 } else { 2 }, running),
+        (if width < WIDE { 4 } else { 2 }, running),
         (11, queued),
         (7, failed),
         (1, suspect),
         (9, theme.muted_text(tokens.unwrap_or_default()).into()),
         (3, cost(theme, total, width)),
-        (if width < 100 { 3 } else { 5 }, token_rate),
-        (if width < 100 { 2 } else { 4 }, dollar_rate),
+        (if width < WIDE { 3 } else { 5 }, token_rate),
+        (if width < WIDE { 2 } else { 4 }, dollar_rate),
         alarm(theme, counts.approvals, "TO APPROVE"),
         alarm(theme, counts.cut_off, "cut off"),
         verdict,
@@ -109,7 +110,7 @@ fn cost(theme: &Theme, total: UsageTotal, width: u16) -> Line<'static> {
     let Some(cost) = activity::cost(total) else {
         return Line::default();
     };
-    let period = if width >= 100 { "in all" } else { "" };
+    let period = if width >= WIDE { "in all" } else { "" };
     theme.join([cost.into(), Tone::Quiet.of(period)], " ")
 }
 
@@ -135,7 +136,7 @@ fn rates(theme: &Theme, screen: &Screen, width: u16) -> [Line<'static>; 2] {
     if bars.iter().all(|&bar| bar == 0.0) {
         return Default::default();
     }
-    let unit = if width >= 100 || rate.dollars == 0.0 {
+    let unit = if width >= WIDE || rate.dollars == 0.0 {
         " tok/min"
     } else {
         ""

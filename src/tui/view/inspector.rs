@@ -11,6 +11,7 @@ use crate::present::facts::{Facts, Tone};
 use crate::present::words::{self, excerpt};
 use crate::present::{live_panels, panels};
 use crate::tui::action::KeyAction;
+use crate::tui::layout::WIDE;
 use crate::tui::model::{Screen, SelectedRun};
 use crate::tui::theme::Theme;
 
@@ -71,7 +72,7 @@ fn draw_panels(canvas: &mut Canvas, area: Rect, selected: SelectedRun) {
     } else if has_pending && area.width >= PENDING_PANEL_FROM {
         live.push(panels::pending(shown, room(area)));
     }
-    let weights = if area.width < 100 {
+    let weights = if area.width < WIDE {
         [15, 10, 14, 0]
     } else {
         [9, 6, 6, 5]

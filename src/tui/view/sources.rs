@@ -9,6 +9,7 @@ use crate::present::facts::{Facts, Phrase, Tone};
 use crate::present::words::{self, counted, excerpt, number, ticking};
 use crate::present::{activity, source_facts};
 use crate::support::text::count;
+use crate::tui::layout::WIDE;
 use crate::tui::model::Screen;
 use crate::tui::model::source_state::{ListLine, SourceState};
 
@@ -17,9 +18,9 @@ const COLUMNS: [Column; 10] = [
     column("RUNTIME", 19),
     column("GATEWAY", 16),
     column("RUNS", 5).right(),
-    column("RUNNING", 7).right().shown_from(100),
+    column("RUNNING", 7).right().shown_from(WIDE),
     column("FAILED", 6).right().shown_from(110),
-    column("SUSPECT", 7).right().shown_from(100),
+    column("SUSPECT", 7).right().shown_from(WIDE),
     column("STRANDED", 8).right(),
     column("COST", 8).right().shown_from(118),
     column("DATA", 10).growing(),
@@ -94,7 +95,7 @@ pub fn heading(canvas: &mut Canvas, screen: &Screen, area: Rect, line: &ListLine
             };
             let runs = Tone::Quiet.of(count(counts.runs, "run"));
             let sessions = outline.report.sessions().len();
-            let sessions = Tone::Quiet.of(if sessions > 0 && area.width >= 100 {
+            let sessions = Tone::Quiet.of(if sessions > 0 && area.width >= WIDE {
                 count(sessions, "session")
             } else {
                 String::new()

@@ -5,6 +5,7 @@ use ratatui::text::Line;
 
 use super::canvas::{Canvas, row, styled};
 use crate::present::facts::Phrase;
+use crate::tui::layout::WIDE;
 use crate::tui::model::list::CursorList;
 
 /// Room for the cursor and the mark.
@@ -80,7 +81,7 @@ impl<const N: usize> ListTable<N> {
             .collect();
         let wanted: u16 = shown.iter().map(|&at| columns[at].width).sum();
         let gaps = (shown.len() as u16).saturating_sub(1).max(1);
-        let right_margin = u16::from(area.width >= 100);
+        let right_margin = u16::from(area.width >= WIDE);
         let room = area.width.saturating_sub(GUTTER + right_margin);
         let gap = (room.saturating_sub(wanted) / (3 * gaps) + 1).min(3);
         let is_narrow = room < wanted + gap * gaps;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::runtimes::claude::folders::names_in;
 use crate::source::Address;
 use crate::storage::stamp::FileStamp;
+use crate::support::files::names_in;
 use crate::support::home::Home;
 use crate::support::{clock, versioned};
 

@@ -120,7 +120,7 @@ impl AuditTail {
 }
 
 fn has_audit(connection: &Connection) -> Result<bool> {
-    Ok(!sqlite::columns(connection, "audit_events")?.is_empty())
+    sqlite::has_table(connection, "audit_events")
 }
 
 fn audited_calls(connection: &Connection, session: &str) -> Result<AuditedCalls> {
@@ -164,7 +164,7 @@ pub fn count_calls(connection: &Connection, session: &str) -> Result<u64> {
 
 fn pending_approvals(connection: &Connection) -> Result<HashMap<Id, Vec<PendingApproval>>> {
     let mut approvals = HashMap::<Id, Vec<PendingApproval>>::default();
-    if sqlite::columns(connection, "operator_approvals")?.is_empty() {
+    if !sqlite::has_table(connection, "operator_approvals")? {
         return Ok(approvals);
     }
     let mut query = connection.prepare_cached(

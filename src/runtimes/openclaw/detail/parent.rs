@@ -39,7 +39,7 @@ pub fn routing(files: &StateFiles, run: &Run, record: &str) -> SessionRouting {
 /// OpenClaw records no tool call of that parent.
 pub fn has_read_record(files: &StateFiles, run: &Run) -> Result<Option<bool>> {
     files.read_state(|connection| {
-        if sqlite::columns(connection, "audit_events")?.is_empty() {
+        if !sqlite::has_table(connection, "audit_events")? {
             return Ok(None);
         }
         let sql = "SELECT max(tool_name GLOB '*agents_wait' AND action = 'tool.action.finished'

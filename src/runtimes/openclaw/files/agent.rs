@@ -57,7 +57,7 @@ pub struct AgentTables {
 impl AgentTables {
     fn probe(connection: &Connection) -> Result<Self> {
         state_db::refuse_anchor(connection)?;
-        let has_table = |table| anyhow::Ok(!sqlite::columns(connection, table)?.is_empty());
+        let has_table = |table| sqlite::has_table(connection, table);
         let events = sqlite::columns(connection, "transcript_events")?;
         let events_have = |column| events.iter().any(|name| name == column);
         let inputs = sqlite::columns(connection, "session_pending_inputs")?;

@@ -103,6 +103,7 @@ fn state(entry: &StoredEntry) -> Session {
         running: !has_final_status && last_turn_ended_at.is_none(),
         active_at: last_turn_ended_at.or(updated_at),
         wedged: recovery.wedged_at.is_set(),
+        // OpenClaw's `contextTokens` is the size of the window, and not the part that is in use.
         context_window: entry.context_tokens.json().parse().ok(),
     }
 }

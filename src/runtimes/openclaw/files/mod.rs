@@ -8,7 +8,6 @@ mod entry;
 mod tests;
 
 use std::collections::VecDeque;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -22,6 +21,7 @@ pub use entry::{AgentDatabaseId, CLAUDE_BACKEND, SessionEntry, TranscriptPlace};
 
 use super::state_db;
 use crate::storage::database::FollowedDatabase;
+use crate::support::files;
 use agent::AgentStore;
 
 /// An open database takes three file descriptors, so only this many agents keep theirs open.
@@ -172,12 +172,7 @@ impl StateFiles {
     }
 
     fn agent_names(&self) -> impl Iterator<Item = String> {
-        let folders = fs::read_dir(self.folder_of(&SessionOwner::AnyAgent));
-        let mut names: Vec<String> = folders
-            .into_iter()
-            .flatten()
-            .filter_map(|folder| folder.ok()?.file_name().into_string().ok())
-            .collect();
+        let mut names = Vec::from_iter(files::names_in(&self.folder_of(&SessionOwner::AnyAgent)));
         names.sort_unstable();
         names.into_iter()
     }

@@ -11,7 +11,7 @@ use crate::model::{Flaw, Id, Input, InputKind, Run};
 use crate::runtimes::openclaw::release::Feature;
 use crate::storage::decode::column::{optional_text, text, time};
 use crate::storage::decode::field::shorten;
-use crate::storage::sqlite::columns;
+use crate::storage::sqlite::has_table;
 
 /// In a table with typed columns, they override the record. These are the ones that decide a verdict.
 const RECORD_WITH_COLUMNS: &str = "CASE WHEN json_valid(payload_json) THEN json_set(payload_json,
@@ -99,7 +99,7 @@ impl StoredRunTable {
 }
 
 pub fn session_queue(connection: &Connection) -> Result<Vec<Input>> {
-    if columns(connection, "delivery_queue_entries")?.is_empty() {
+    if !has_table(connection, "delivery_queue_entries")? {
         return Ok(Vec::new());
     }
     let mut query = connection.prepare_cached(

@@ -131,7 +131,7 @@ impl TaskLedger {
 
     fn scan(connection: &Connection, sql: &str, parameters: impl Params) -> Result<Self> {
         let mut tasks = Self::default();
-        if sqlite::columns(connection, "task_runs")?.is_empty() {
+        if !sqlite::has_table(connection, "task_runs")? {
             return Ok(tasks);
         }
         let mut times = LedgerTimes::default();

@@ -1,13 +1,15 @@
 //! Finds Claude Code's own transcript, the only place that holds a `claude-cli` turn's tool calls.
 
+use std::env;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use super::message::with_known_name;
 use crate::storage::stamp::FileStamp;
 use crate::support::clock::Millis;
+use crate::support::files::entries;
+use crate::support::home;
 use crate::transcript::{AgentEvent, EventFault, EventKind, Wanted, claude};
 
 /// The prompt that names OpenClaw's session is within this much of the file's start.
@@ -15,7 +17,7 @@ const PROMPT_BYTES: u64 = 512 << 10;
 
 /// The state directory is usually in the home of the gateway's user, who may not be us.
 pub fn homes(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
-    let configured = env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+    let configured = home::path_variable("CLAUDE_CONFIG_DIR").map(|dir| home::expand(&dir));
     let users = [env::home_dir(), state_dir.parent().map(Path::to_owned)];
     let users = users.into_iter().flatten().map(|home| home.join(".claude"));
     configured.into_iter().chain(users)
@@ -23,11 +25,6 @@ pub fn homes(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
 
 fn projects(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
     homes(state_dir).flat_map(|home| entries(&home.join("projects")))
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let listing = fs::read_dir(folder).into_iter().flatten();
-    listing.flatten().map(|entry| entry.path())
 }
 
 pub fn find(state_dir: &Path, session_id: &str) -> Option<PathBuf> {

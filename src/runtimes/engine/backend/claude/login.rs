@@ -48,7 +48,10 @@ pub fn read_login_settings(environment: &Environment) -> Result<Option<Value>> {
 }
 
 fn user_settings_path(environment: &Environment) -> Option<PathBuf> {
-    let folder = match environment.get("CLAUDE_CONFIG_DIR") {
+    let folder = match environment
+        .get("CLAUDE_CONFIG_DIR")
+        .filter(|dir| !dir.is_empty())
+    {
         Some(folder) => PathBuf::from(folder),
         None => Path::new(environment.get("HOME")?).join(".claude"),
     };
@@ -58,7 +61,7 @@ fn user_settings_path(environment: &Environment) -> Option<PathBuf> {
 fn keep_login_keys(mut settings: Map<String, Value>) -> Map<String, Value> {
     settings.retain(|key, _| LOGIN_KEYS.contains(&key.as_str()));
     if let Some(Value::Object(variables)) = settings.get_mut("env") {
-        // These would replace the variables that name the run and keep its task plain text.
+        // The user's settings must not replace our variables, or make Claude Code read the files that a task mentions.
         variables.retain(|name, _| {
             !name.starts_with("UNSTRAND_") && name != "CLAUDE_CODE_DISABLE_FILE_MENTIONS"
         });
