@@ -17,7 +17,7 @@ use super::contents::{
 use super::pseudonyms::Pseudonyms;
 use super::{doctor, excerpt, redact, relatives};
 use crate::history::{History, Moment, MomentKind, RunHistory};
-use crate::model::activity::{LogPage, RunLog, ToolCall, Usage};
+use crate::model::activity::{LogPage, RunLog, Usage};
 use crate::model::detail::Detail;
 use crate::model::{Id, Report, Run};
 use crate::present::json;
@@ -203,11 +203,8 @@ impl<'a> BundleBuilder<'a> {
         for &index in named {
             let run = report.run(index);
             match last_calls(&*opened.source, run) {
-                Ok(calls) => {
-                    let log = LogPage {
-                        calls: redact::copy(&calls, &mut self.names)?,
-                        ..LogPage::default()
-                    };
+                Ok(log) => {
+                    let log = redact::copy(&log, &mut self.names)?;
                     copy.logs.insert(self.names.id(&run.run_id).into(), log);
                 }
                 Err(error) => warnings.push(format!("no log of {}: {error:#}", run.name())),
@@ -293,15 +290,20 @@ fn read_details(
     details
 }
 
-fn last_calls(source: &dyn Source, run: &Run) -> Result<Vec<ToolCall>> {
+fn last_calls(source: &dyn Source, run: &Run) -> Result<LogPage> {
     let mut log = RunLog::default();
     loop {
         let page = source.log(run, &log.next)?;
         let is_last = !page.has_more || page.next == log.next;
+        let is_command = page.is_command;
         log.update(page);
         if is_last {
             let older = log.calls.len().saturating_sub(CALLS_PER_LOG);
-            return Ok(log.calls.split_off(older));
+            return Ok(LogPage {
+                calls: log.calls.split_off(older),
+                is_command,
+                ..LogPage::default()
+            });
         }
     }
 }

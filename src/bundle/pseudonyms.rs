@@ -59,10 +59,10 @@ impl Pseudonyms {
     pub fn in_field(&mut self, field: &str, text: &str) -> String {
         match field {
             "id" | "session" | "requester" | "controller" | "batch" | "from" | "relayed"
-            | "killed" | "runId" => self.id(text),
+            | "killed" | "interrupted" | "unheard_spawns" | "runId" => self.id(text),
             _ if field.ends_with("_id") || field.ends_with("_session") => self.id(text),
             "error" | "Error" | "Err" | "Unreadable" | "Unloadable" | "Unknown" | "notes"
-            | "suspended_reason" | "edits_refused" => self.error(text),
+            | "model_failure" | "suspended_reason" | "edits_refused" => self.error(text),
             _ if field.ends_with("_error") => self.error(text),
             "status" | "state" | "role" | "cli_backend" => self.word("word", text),
             "tool" | "name" => self.word("tool", text),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{Report, Run};
+use crate::model::{Code, Report, Run};
 
 /// A top-level session can have years of settled runs. Those nearest in time are enough.
 const SETTLED_SIBLINGS: usize = 100;
@@ -25,6 +25,11 @@ pub fn of(report: &Report, named: &[usize]) -> BTreeSet<usize> {
     let mut chosen = BTreeSet::new();
     let mut seen_sessions = HashSet::default();
     let mut unvisited = named.to_vec();
+    unvisited.extend(
+        named
+            .iter()
+            .flat_map(|&index| earlier_failures(report, index)),
+    );
     while let Some(index) = unvisited.pop() {
         if !chosen.insert(index) {
             continue;
@@ -52,6 +57,19 @@ pub fn of(report: &Report, named: &[usize]) -> BTreeSet<usize> {
         }
     }
     chosen
+}
+
+/// A series of failures can have several parents.
+fn earlier_failures(report: &Report, index: usize) -> Vec<usize> {
+    let Some(series) = report
+        .finding_of(index)
+        .filter(|it| it.code == Code::FailingAgain)
+    else {
+        return Vec::new();
+    };
+    let is_in_series = |run: &Run| run.created_at >= series.since && run.error().is_some();
+    let rows = (0..report.runs().len()).filter(|&row| is_in_series(report.run(row)));
+    rows.rev().take(SETTLED_SIBLINGS).collect()
 }
 
 /// The runs of a top-level session that can matter to `run`, which is one of them or the session itself.

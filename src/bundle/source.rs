@@ -137,13 +137,14 @@ impl Source for BundleSource {
 
     fn log(&self, run: &Run, from: &LogCursor) -> Result<LogPage> {
         let log = self.copy.logs.get(&run.run_id);
-        let log = log.context("a bundle has logs only of the runs that it was made for")?;
+        let log = log.context("the bundle has no log of it; it has those of the runs that it was made for, if they could be read")?;
         let mut calls = log.calls.clone();
         calls.retain(|call| call.number >= from.number);
         calls.sort_by_key(|call| call.number);
         let number = calls.last().map_or(from.number, |call| call.number + 1);
         Ok(LogPage {
             calls,
+            is_command: log.is_command,
             next: LogCursor {
                 number,
                 ..LogCursor::default()

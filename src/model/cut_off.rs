@@ -1,10 +1,19 @@
 //! The runs that were executing when their process stopped.
 
-use super::{Execution, Gateway, Liveness, Outcome, Report, Restart, Run, Runtime};
+use super::{Context, Execution, Gateway, Liveness, Outcome, Report, Restart, Run, Runtime};
 use crate::support::clock::{DAY, Millis};
 
 /// A restart is reported for this long after it.
 const RESTART_SHOWN: Millis = DAY;
+
+impl Context {
+    /// Whether the run's record says that it runs, although its gateway is down.
+    pub fn has_cut_off(&self, run: &Run) -> bool {
+        let is_running = matches!(run.execution, Execution::Running { .. });
+        let has_own_process = run.is_nested() && run.process != Liveness::Unknown;
+        self.gateway == Gateway::Down && is_running && run.flaw.is_none() && !has_own_process
+    }
+}
 
 /// Marks the runs that a dead process has left running, or that the last restart cut off.
 pub(super) fn mark(report: &mut Report, runtime: &dyn Runtime) {

@@ -49,6 +49,10 @@ impl AddAssign for UsageTotal {
     fn add_assign(&mut self, other: Self) {
         self.usage += other.usage;
         self.is_partial |= other.is_partial;
+        // If only runs that spent nothing have a cost, the sum is unknown.
+        self.usage
+            .cost_usd
+            .take_if(|cost| self.is_partial && *cost == 0.0);
     }
 }
 
@@ -188,5 +192,9 @@ mod tests {
         assert_eq!(totals.source.usage.input_tokens, Some(300));
         assert!(totals.source.is_partial);
         assert_eq!(totals.siblings(&[0, 2]), totals.source);
+
+        let context = with_costs(&[("free", Some(0.0)), ("unpriced", None)]);
+        let totals = UsageTotals::of(&report(context, ["free", "unpriced"].map(announce)));
+        assert_eq!(totals.source.usage.cost_usd, None);
     }
 }

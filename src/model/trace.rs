@@ -282,8 +282,7 @@ fn trace_run(
     let notes = match log {
         Ok(log) => {
             spans = spans_of_log(&log, end);
-            let is_command = spans.is_empty() && log.notes.is_empty() && !run.is_session();
-            if let Some(started_at) = run.first_started_at().filter(|_| is_command) {
+            if let Some(started_at) = run.first_started_at().filter(|_| log.is_command) {
                 spans.push(TimeSpan {
                     name: "command".into(),
                     has_failed: run.has_failed(),

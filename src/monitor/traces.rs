@@ -29,6 +29,7 @@ fn log_without_text(source: &dyn Source, run: &Run) -> Result<LogPage> {
         whole.model_calls.append(&mut page.model_calls);
         whole.notes.append(&mut page.notes);
         whole.notes.dedup();
+        whole.is_command = page.is_command;
         whole.next = page.next;
         if !page.has_more {
             return Ok(whole);

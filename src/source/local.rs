@@ -233,11 +233,15 @@ impl Source for LocalSource {
             let note = run.has_worked().then(|| "it has no transcript yet".into());
             return Ok(LogPage {
                 notes: Vec::from_iter(note),
+                is_command: self.store.is_command(run),
                 ..LogPage::default()
             });
         }
         let events = events.context(MISSING)?;
-        let mut page = log::read_page(&*events, from, run.is_live())?;
+        let last = self.state.lock().last.clone();
+        let is_cut_off = last.is_some_and(|last| last.context.has_cut_off(run));
+        let mut page = log::read_page(&*events, from, run.is_live() && !is_cut_off)?;
+        page.is_command = self.store.is_command(run);
         page.notes.extend(events.note());
         Ok(page)
     }
@@ -254,7 +258,7 @@ impl Source for LocalSource {
         let mut warnings = snapshot.context.warnings.clone();
         // Without the ledger the transcripts still give all but what was deleted.
         warnings.extend(known.as_ref().err().map(|error| format!("{error:#}")));
-        let entries = ledger::update(store, prices, known.unwrap_or_default(), &snapshot.runs);
+        let entries = ledger::update(store, prices, known.unwrap_or_default(), &snapshot);
         let sum = || ledger::summarize(&entries, period, prices, counted);
         let (mut spending, saved) = rayon::join(sum, || ledger.write(store, entries.iter()));
         // This locks the store, which a thread of the pool must not do.

@@ -33,14 +33,20 @@ pub struct RunSums {
     runs: Vec<SummedRun>,
     next_recheck: usize,
     usage: Arc<HashMap<Id, Result<Arc<Usage>, Cause>>>,
-    /// The parent's session and the usage of each run that the runtime has deleted.
-    deleted: HashMap<Id, (Id, Usage)>,
+    /// The runs that the runtime has deleted.
+    deleted: HashMap<Id, DeletedRun>,
     unpriced_models: BTreeSet<Box<str>>,
     /// Old runs often have no transcript, and share the memory of this cause.
     missing: Cause,
     has_changed: bool,
     recorded_live_at: Option<Instant>,
     saved_caches_at: Option<Instant>,
+}
+
+struct DeletedRun {
+    session: Id,
+    parent_session: Id,
+    usage: Usage,
 }
 
 struct SummedRun {
@@ -99,9 +105,12 @@ impl RunSums {
 
     fn load_deleted(&mut self, snapshot: &Snapshot) {
         for entry in logged(self.ledger.load_deleted(&*self.store, snapshot)) {
-            let usage = entry.account.sum(Some(&self.prices)).usage;
-            let parent = entry.facts.parent.unwrap_or_default();
-            self.deleted.insert(entry.facts.id, (parent, usage));
+            let deleted = DeletedRun {
+                session: entry.facts.session,
+                parent_session: entry.facts.parent.unwrap_or_default(),
+                usage: entry.account.sum(Some(&self.prices)).usage,
+            };
+            self.deleted.insert(entry.facts.id, deleted);
             self.has_changed = true;
         }
     }
@@ -117,8 +126,12 @@ impl RunSums {
                 if let Some(Ok(usage)) = usage.filter(|_| scope == UsageScope::All)
                     && usage.tokens().is_some()
                 {
-                    let Run { id, requester, .. } = &*summed.run;
-                    self.deleted.insert(id.clone(), (requester.clone(), *usage));
+                    let deleted = DeletedRun {
+                        session: summed.run.session.clone(),
+                        parent_session: summed.run.requester.clone(),
+                        usage: *usage,
+                    };
+                    self.deleted.insert(summed.run.id.clone(), deleted);
                 }
                 self.has_changed = true;
                 return false;
@@ -200,15 +213,9 @@ impl RunSums {
         if !std::mem::take(&mut self.has_changed) {
             return None;
         }
-        let mut deleted = HashMap::<Id, Usage>::default();
-        for (parent, usage) in self.deleted.values() {
-            let sum = deleted.entry(parent.clone()).or_default();
-            *sum += *usage;
-            sum.has_uncounted_calls |= usage.cost_usd.is_none();
-        }
         Some(Activities {
             usage: Arc::clone(&self.usage),
-            deleted: Arc::new(deleted),
+            deleted: Arc::new(sums_by_listed_ancestor(&self.deleted)),
             unpriced_models: self
                 .unpriced_models
                 .iter()
@@ -217,6 +224,28 @@ impl RunSums {
             ..Activities::default()
         })
     }
+}
+
+/// A deleted run counts for the nearest session above it that was not deleted.
+fn sums_by_listed_ancestor(deleted: &HashMap<Id, DeletedRun>) -> HashMap<Id, Usage> {
+    let links = deleted
+        .values()
+        .map(|run| (&run.session, &run.parent_session));
+    let mut parents: HashMap<&Id, &Id> = links.collect();
+    let mut sums = HashMap::<Id, Usage>::default();
+    for run in deleted.values() {
+        let mut ancestor = &run.parent_session;
+        // Taking each link out ends a cycle. The links then lead straight to the ancestor.
+        let mut path = Vec::new();
+        while let Some(parent) = parents.remove(ancestor) {
+            path.push(std::mem::replace(&mut ancestor, parent));
+        }
+        parents.extend(path.into_iter().map(|session| (session, ancestor)));
+        let sum = sums.entry(ancestor.clone()).or_default();
+        *sum += run.usage;
+        sum.has_uncounted_calls |= run.usage.cost_usd.is_none();
+    }
+    sums
 }
 
 fn restore_entries(ledger: &CostLedger, store: &dyn Store, runs: &mut [&mut SummedRun]) {

@@ -11,7 +11,9 @@ const MASK: &str = "[secret]";
 const SHAPES: &[&str] = &[
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)",
     r"(?-u:\b)(sk|pk|rk|gsk|xai|hf|npm|pplx|gh[pousr]|github_pat|glpat|xox[a-z]|xapp)[-_][A-Za-z0-9_-]{8,}",
-    r"(AKIA|ASIA)[A-Z0-9]{16}|AIza[A-Za-z0-9_-]{30,}|[0-9]{6,}:([A-Za-z0-9_-]{35,}|AA[A-Za-z0-9_-]+)",
+    r"(AKIA|ASIA)[A-Z0-9]{16}|AIza[A-Za-z0-9_-]{30,}|[0-9]{6,}:AA[A-Za-z0-9_-]+",
+    // The digits must not be the end of a UUID, because some run ids join two UUIDs with a colon.
+    r"(?<keep>^|[^0-9a-f-])[0-9]{6,}:[A-Za-z0-9_-]{35,}",
     r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*",
     r"(?<keep>(?i-u:bearer|authorization: *basic) +)[A-Za-z0-9._~+/=-]{8,}",
     r#"(?<keep>--(?i-u:[a-z-]*(token|secret|password|key)) +["']?)[^ \n"'-][^ \n"']{3,}"#,
@@ -157,6 +159,14 @@ mod tests {
                 "Authorization: Bearer [secret]",
             ),
             ("/bot123456789:AAFake-cut…", "/bot[secret]…"),
+            (
+                "x 123456789:BBFakeFakeFakeFakeFakeFakeFakeFakeF",
+                "x [secret]",
+            ),
+            (
+                "b7d45ad7-395e-47f5-aa03-d8e123456789:3b1254d8-395e-47f5-aa03-d8e123456789",
+                "b7d45ad7-395e-47f5-aa03-d8e123456789:3b1254d8-395e-47f5-aa03-d8e123456789",
+            ),
             (
                 "deploy --api-key hunter22 -v",
                 "deploy --api-key [secret] -v",

@@ -181,6 +181,16 @@ fn every_home_of_an_agents_cli_gives_the_same_findings_from_its_bundle_and_no_te
             let bundled = on_bundle(&home.user, &["audit", "--json"]).json();
             assert_eq!(gist(&bundled), original, "{program}/{name}");
             findings += original.len();
+
+            // Some rules first wait for a few minutes.
+            let later = (home.truth["capturedAtMs"].as_i64().unwrap() + 600_000).to_string();
+            let audit = ["audit", "--json", "--at", &later];
+            let bundled = on_bundle(&home.user, &audit).json();
+            assert_eq!(
+                gist(&bundled),
+                gist(&home.user.run(&audit).json()),
+                "{program}/{name}, later"
+            );
         }
     }
     assert!(findings > 5, "{findings}");

@@ -238,6 +238,27 @@ fn a_session_that_compression_has_split_is_still_one() {
 }
 
 #[test]
+fn the_calls_that_compression_has_copied_count_once() {
+    let home = restore("healthy");
+    let top = text(&home, TOP);
+    let log = || home.run(&["logs", &top, "--json"]).exits(0).out;
+    let before = log();
+    assert!(before.contains("delegate_task"));
+    let columns = "session_id, role, content, tool_call_id, tool_calls, finish_reason, timestamp";
+    let copy = format!("SELECT {columns} FROM messages WHERE session_id = {TOP} ORDER BY id");
+    sql(&home, &format!("INSERT INTO messages ({columns}) {copy}"));
+    assert_eq!(log(), before);
+}
+
+#[test]
+fn a_run_that_failed_at_its_first_request_has_no_tool_in_its_trace() {
+    let home = restore("failures");
+    let trace = home.run(&["trace", &text(&home, TOP), "--json"]).json();
+    let spans = trace["spans"].as_array().unwrap();
+    assert!(!spans.is_empty() && spans.iter().all(|span| span["name"] != "command"));
+}
+
+#[test]
 fn a_result_that_a_person_has_pasted_counts_once_it_is_answered() {
     let home = restore("told-unknown");
     let result = home.run(&["show", home.id("maple"), "--result"]).out;

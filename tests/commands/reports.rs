@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::homes::SavedHome;
 use crate::stores;
 use crate::user::{Done, User};
 
@@ -63,6 +64,32 @@ fn a_report_does_not_shrink_when_the_runtime_deletes_its_runs() {
     user.run(&["show", "never-there"])
         .exits(2)
         .says("no run has");
+}
+
+#[test]
+fn a_session_keeps_the_usage_of_a_deleted_lead_and_of_its_deleted_child() {
+    let home = SavedHome::restore("claude-code", "nested");
+    home.user.run(&["report"]).exits(0);
+    let session = home.run(&["list", "--json"]).json()["sessions"][0]["key"].take();
+    let session = session.as_str().unwrap();
+    let total = || home.user.show(session)["totalUsage"]["outputTokens"].take();
+    let before = total();
+    let project = home
+        .user
+        .home
+        .path()
+        .join(".claude/projects/-home-user-project");
+    std::fs::remove_dir_all(project.join(session)).unwrap();
+    assert!(before.is_u64());
+    assert_eq!(total(), before);
+}
+
+#[test]
+fn the_runs_of_a_gateway_that_is_down_are_cut_off_in_the_report_and_the_log_too() {
+    let user = User::with_store(BUSY);
+    at_capture(&user, &["list"]).says("7 cut off");
+    at_capture(&user, &["report"]).says("7 cut off");
+    at_capture(&user, &["logs", "build"]).says("no answer");
 }
 
 #[test]

@@ -88,6 +88,17 @@ fn the_log_keeps_the_stderr_that_follows_a_long_output() {
 }
 
 #[test]
+fn a_command_is_one_span_of_its_trace() {
+    for script in ["true", "echo out"] {
+        let swarm = Swarm::of(script);
+        let id = swarm.collector("t");
+        swarm.completion(&id);
+        let trace = swarm.printed(&["trace", &id, "--json"], "", 0).stdout;
+        assert_eq!(trace.matches(r#""command""#).count(), 2, "{trace}");
+    }
+}
+
+#[test]
 fn the_log_keeps_the_end_of_a_long_stderr() {
     let swarm = Swarm::of("seq 400000 >&2; echo WARNING >&2");
     let id = swarm.collector("t");

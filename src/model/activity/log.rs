@@ -137,6 +137,9 @@ pub struct LogPage {
     pub has_more: bool,
     /// What could not be read, and why.
     pub notes: Vec<String>,
+    /// The run is a command, which makes no calls.
+    #[serde(default)]
+    pub is_command: bool,
 }
 
 /// The newest part of a log that is being followed.

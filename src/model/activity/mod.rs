@@ -41,7 +41,7 @@ pub struct Activities {
     /// The runs that the source is still going to sum for the first time. `None` when it has
     /// finished, or when nobody has requested usage.
     pub summing: Option<UsageScope>,
-    /// What the runs that the runtime has deleted had spent, by the session of their parent.
+    /// What the runs that the runtime has deleted had spent, by the nearest session above them that it still has.
     pub deleted: Arc<HashMap<Id, Usage>>,
     /// The models whose calls have no cost, because they have no price.
     pub unpriced_models: Vec<String>,

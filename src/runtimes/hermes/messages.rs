@@ -1,11 +1,13 @@
 //! The table `messages`, which has the transcript of every session.
 
 use anyhow::Result;
+use foldhash::HashSet;
 use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::columns::{Table, is_too_large, text, time};
+use super::columns::{Table, is_too_large, text, time, value};
+use crate::model::Id;
 use crate::support::clock::Millis;
 use crate::transcript::EventFault;
 
@@ -107,6 +109,26 @@ pub fn message_ids(connection: &Connection, session: &str) -> Result<Vec<i64>> {
     let mut ids: Vec<i64> = ids.collect::<Result<_, _>>()?;
     ids.sort_unstable();
     Ok(ids)
+}
+
+/// The ids of the messages of these sessions, oldest first, without the copies that a compression
+/// makes. A copy keeps its time. Messages that were written together can share one too.
+pub fn original_message_ids(connection: &Connection, sessions: &[&Id]) -> Result<Vec<i64>> {
+    let mut query =
+        connection.prepare_cached("SELECT id, timestamp FROM messages WHERE session_id = ?")?;
+    let mut messages: Vec<(i64, Option<u64>)> = Vec::new();
+    for session in sessions {
+        let read = |row: &Row| Ok((row.get("id")?, value(row, "timestamp").map(f64::to_bits)));
+        for message in query.query_map([session], read)? {
+            messages.push(message?);
+        }
+    }
+    messages.sort_unstable();
+    let mut times = HashSet::default();
+    let written_together = messages.chunk_by(|(_, at), (_, next_at)| at == next_at);
+    let originals =
+        written_together.filter(|together| together[0].1.is_none_or(|at| times.insert(at)));
+    Ok(originals.flatten().map(|&(id, _)| id).collect())
 }
 
 fn read(id: i64, row: &Row) -> StoredMessage {

@@ -6,7 +6,9 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::messages::{DELEGATE_TOOL, MessageKind, MessageQueries, StoredMessage, message_ids};
+use super::messages::{
+    DELEGATE_TOOL, MessageKind, MessageQueries, StoredMessage, original_message_ids,
+};
 use super::sessions::SessionRow;
 use crate::storage::database::FollowedDatabase;
 use crate::support::clock::Millis;
@@ -31,11 +33,8 @@ impl<'a> MessageStream<'a> {
         parts: &[SessionRow],
         last_at: Option<Millis>,
     ) -> Result<Self> {
-        let mut ids = Vec::new();
-        for part in parts {
-            ids.extend(message_ids(database.lock().connection()?.0, &part.id)?);
-        }
-        ids.sort_unstable();
+        let sessions = Vec::from_iter(parts.iter().map(|part| &part.id));
+        let ids = original_message_ids(database.lock().connection()?.0, &sessions)?;
         let usage = AgentEvent {
             at: last_at,
             kind: EventKind::SumSoFar(usage(parts)),

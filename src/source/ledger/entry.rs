@@ -6,8 +6,8 @@ use anyhow::{Result, bail, ensure};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::model::spending::LedgerFacts;
-use crate::model::{Id, Run};
+use crate::model::spending::{EndKind, LedgerFacts};
+use crate::model::{Id, Run, Snapshot};
 use crate::source::freshness::{Freshness, MISSING};
 use crate::source::store::Store;
 use crate::transcript::prices::Prices;
@@ -26,18 +26,18 @@ pub struct LedgerEntry {
     pub(super) is_unsaved: bool,
 }
 
-/// Brings the entries of these runs up to date, on all cores. The other known entries stay as they are.
+/// Brings the entries of the snapshot's runs up to date, on all cores. The other known entries stay as they are.
 pub fn update(
     store: &dyn Store,
     prices: &Prices,
     known: Vec<LedgerEntry>,
-    runs: &[Arc<Run>],
+    snapshot: &Snapshot,
 ) -> Vec<LedgerEntry> {
     let mut known: HashMap<Id, LedgerEntry> = known
         .into_iter()
         .map(|entry| (entry.facts.id.clone(), entry))
         .collect();
-    let runs = Vec::from_iter(newest_generations(runs.iter()).into_values());
+    let runs = Vec::from_iter(newest_generations(snapshot.runs.iter()).into_values());
     let mut entries = Vec::from_iter(
         runs.iter()
             .map(|run| known.remove(&run.id).unwrap_or_default()),
@@ -46,6 +46,10 @@ pub fn update(
     work.for_each(|(entry, run)| {
         entry.update(store, run, &mut Freshness::default());
         let last_call = entry.account.calls.last();
+        if snapshot.context.has_cut_off(run) && !run.is_session() {
+            let stopped_at = last_call.map_or(0, |call| call.at).max(run.last_moment());
+            entry.facts.end = Some((stopped_at, EndKind::CutOff));
+        }
         let unreported = last_call.filter(|call| call.reported_cost.is_none());
         if let Some(model) = unreported.and_then(|call| call.model.as_ref()) {
             prices.prepare(model);
