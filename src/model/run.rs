@@ -140,7 +140,8 @@ pub struct Completion {
     pub record: Option<Box<Record>>,
     /// Whether there is an answer that could be admitted. `None` if the source has not looked yet.
     pub recoverable: Option<bool>,
-    /// When an operator admitted an answer that the parent has not been told yet.
+    /// Since when the parent lacks an answer that an operator admitted. While the admit is still
+    /// telling the parent, this is in the future.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub untold_since: Option<Millis>,
     /// The run failed, and its runtime gave its last words to the parent as those of a success.

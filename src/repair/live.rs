@@ -30,6 +30,7 @@ pub fn make_calls(job: &mut RemedyJob) {
         job.conclude_all(&planned(job), Status::Refused, &why);
     }
     telling::tell_parents(job, &admits);
+    telling::end(job);
 }
 
 /// The results whose steps have not begun.

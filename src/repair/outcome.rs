@@ -135,7 +135,7 @@ pub fn keep_answer(source: &LocalSource, result: &RunResult, report: &Report) ->
         report.find(&intent.id),
     ) {
         (Some(keeper), Some(answer), Some(run)) if intent.action == Action::Admit => {
-            keeper.keep(run, &answer.text)
+            keeper.keep(run, &answer.text, result.route == Some(Route::Rpc))
         }
         _ => Ok(()),
     }

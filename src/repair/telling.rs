@@ -59,6 +59,19 @@ pub fn tell_parents(job: &mut RemedyJob, admits: &[usize]) {
     }
 }
 
+/// Lets the runs whose parents could not be told have their finding at once.
+pub fn end(job: &RemedyJob) {
+    let Some(keeper) = job.source.answer_keeper() else {
+        return;
+    };
+    let intents = job.record.entry.results.iter().map(|result| &result.intent);
+    for admit in intents.filter(|intent| intent.action == Action::Admit) {
+        if let Err(error) = keeper.end_telling(&admit.id) {
+            tracing::warn!("{error:#}");
+        }
+    }
+}
+
 /// Ends a run that has yielded again in the turn that was to end it. Returns whether it did.
 pub fn end_run(job: &mut RemedyJob, index: usize) -> bool {
     let id = job.result(index).intent.id.clone();

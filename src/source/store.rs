@@ -173,8 +173,12 @@ pub trait Operator {
 
 /// Keeps our own copy of each admitted answer. The run has a finding until its parent is told.
 pub trait AnswerKeeper {
-    /// The copy becomes the run's result once the run has ended.
-    fn keep(&self, run: &Run, text: &str) -> Result<()>;
+    /// The copy becomes the run's result once the run has ended. With `is_being_told`, the
+    /// finding waits for [`Self::end_telling`], or for a short time.
+    fn keep(&self, run: &Run, text: &str, is_being_told: bool) -> Result<()>;
+
+    /// The admit is over, whether or not the parent was told.
+    fn end_telling(&self, id: &str) -> Result<()>;
 
     /// Does nothing if no answer is kept for this run.
     fn mark_told(&self, id: &str) -> Result<()>;

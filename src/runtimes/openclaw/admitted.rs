@@ -13,12 +13,14 @@ use sha2::{Digest, Sha256};
 
 use crate::model::{Completion, Ending, Execution, Id, Outcome, Run};
 use crate::storage::stamp::FileStamp;
-use crate::support::clock::{self, DAY, Millis};
+use crate::support::clock::{self, DAY, MINUTE, Millis};
 use crate::support::{files, versioned};
 
 const VERSION: u32 = 1;
 /// OpenClaw keeps no row longer than this after its end, so no copy is needed for longer.
 const KEPT_AFTER_TELLING: Millis = 7 * DAY;
+/// An admit that is still going gets this long to tell the parent. It may have crashed.
+const TELLING_TIME: Millis = MINUTE;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,9 +34,16 @@ pub struct KeptAnswer {
     pub text: String,
     admitted_at: Millis,
     told_at: Option<Millis>,
+    /// The admit has not ended, and will tell the parent itself.
+    #[serde(default)]
+    is_being_told: bool,
 }
 
 impl KeptAnswer {
+    fn untold_since(&self) -> Millis {
+        self.admitted_at + if self.is_being_told { TELLING_TIME } else { 0 }
+    }
+
     /// A copy is written before its admit, and the run may be started again after it.
     fn is_result_of(&self, run: &Run) -> bool {
         let was_restarted = self.told_at.is_some_and(|told| run.created_at > told);
@@ -58,7 +67,7 @@ impl KeptAnswer {
             }),
             completion: Completion {
                 result_bytes: self.text.len().try_into().unwrap_or(u32::MAX),
-                untold_since: Some(self.admitted_at),
+                untold_since: Some(self.untold_since()),
                 ..Completion::default()
             },
             ..Run::default()
@@ -94,7 +103,7 @@ impl AnswerFolder {
         Ok(kept.filter(|kept| kept.is_result_of(run)))
     }
 
-    pub fn keep(&self, run: &Run, record: String, text: &str) -> Result<()> {
+    pub fn keep(&self, run: &Run, record: String, text: &str, is_being_told: bool) -> Result<()> {
         let kept = KeptAnswer {
             id: run.id.clone(),
             label: run.label.clone(),
@@ -104,16 +113,25 @@ impl AnswerFolder {
             text: text.into(),
             admitted_at: clock::now(),
             told_at: None,
+            is_being_told,
         };
         versioned::write(&self.path(&run.id), VERSION, &kept)
     }
 
     pub fn mark_told(&self, id: &str) -> Result<()> {
+        self.change_untold(id, |kept| kept.told_at = Some(clock::now()))
+    }
+
+    pub fn end_telling(&self, id: &str) -> Result<()> {
+        self.change_untold(id, |kept| kept.is_being_told = false)
+    }
+
+    fn change_untold(&self, id: &str, change: impl FnOnce(&mut KeptAnswer)) -> Result<()> {
         let path = self.path(id);
         match versioned::read::<KeptAnswer>(&path, VERSION)? {
-            Some(kept) if kept.told_at.is_none() => {
-                let told_at = Some(clock::now());
-                versioned::write(&path, VERSION, &KeptAnswer { told_at, ..kept })
+            Some(mut kept) if kept.told_at.is_none() => {
+                change(&mut kept);
+                versioned::write(&path, VERSION, &kept)
             }
             _ => Ok(()),
         }
@@ -203,7 +221,7 @@ impl UntoldAnswers {
                 None => runs.push(Arc::new(kept.as_run())),
                 Some(index) if kept.is_result_of(&runs[index]) => {
                     let completion = &mut Arc::make_mut(&mut runs[index]).completion;
-                    completion.untold_since = Some(kept.admitted_at);
+                    completion.untold_since = Some(kept.untold_since());
                 }
                 Some(_) => {}
             }

@@ -272,8 +272,13 @@ impl Operator for OpenClawStore {
 }
 
 impl AnswerKeeper for OpenClawStore {
-    fn keep(&self, run: &Run, text: &str) -> Result<()> {
-        self.answers.keep(run, self.raw_record(run)?, text)
+    fn keep(&self, run: &Run, text: &str, is_being_told: bool) -> Result<()> {
+        self.answers
+            .keep(run, self.raw_record(run)?, text, is_being_told)
+    }
+
+    fn end_telling(&self, id: &str) -> Result<()> {
+        self.answers.end_telling(id)
     }
 
     fn mark_told(&self, id: &str) -> Result<()> {

@@ -128,6 +128,9 @@ pub fn parent_not_told(case: &Case) -> Check {
     let Some(since) = case.run.completion.untold_since else {
         return Check::Healthy;
     };
+    if case.context.gateway.is_up() && !case.past(since) {
+        return Check::Deferred(&[Code::ParentNotTold]);
+    }
     let sentence = format!(
         "Its answer was admitted {}, but {} has not been told.",
         case.ago(since),

@@ -172,6 +172,10 @@ fn untold_answers_share_a_finding_and_one_message_that_calls_them_a_success() {
         run.completion.untold_since = Some(NOW);
         run
     };
+    let mut being_told = collector("a").settled(0);
+    being_told.completion.untold_since = Some(NOW + 1);
+    assert_eq!(report(up(), [being_told]).findings, []);
+
     let killed = collector("b").killed(0).recorded("killed", None);
     let report = report(up(), [untold(collector("a").settled(0)), untold(killed)]);
     let [finding] = &report.findings[..] else {
