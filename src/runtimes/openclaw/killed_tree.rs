@@ -4,6 +4,7 @@
 //! child to its lead. That starts a turn in the lead, even if the lead was killed too.
 
 use super::run_fields::RunFields;
+use crate::model::native::openclaw::Task;
 use crate::model::{DeliveryStatus, Id, Report, Run};
 use crate::support::clock::{Millis, SECOND};
 
@@ -57,15 +58,26 @@ impl<'a> KilledTree<'a> {
             .map(|index| &report.run(index).session)
     }
 
+    /// A woken run has no task to cancel, and its turn can belong to another device.
+    pub fn sessions_of_woken_runs(&self) -> impl Iterator<Item = &Id> {
+        let woken = self
+            .open_runs()
+            .filter(|run| !run.task().is_some_and(Task::is_active));
+        woken.map(|run| &run.session)
+    }
+
     /// The tasks of the runs that a woken lead has spawned since the kill.
     pub fn tasks_to_cancel(&self) -> impl Iterator<Item = &str> {
+        let tasks = self.open_runs().filter_map(|run| run.task());
+        tasks.filter(|task| task.is_active()).map(|task| &*task.id)
+    }
+
+    fn open_runs(&self) -> impl Iterator<Item = &Run> {
         let open = self
             .rows
             .iter()
             .filter(|&&index| self.report.is_open(index));
-        open.filter_map(|&index| self.report.run(index).task())
-            .filter(|task| task.is_active())
-            .map(|task| &*task.id)
+        open.map(|&index| self.report.run(index))
     }
 
     /// Whether no run is executing, and no announcement or wake is still to come.
@@ -109,6 +121,17 @@ mod tests {
     fn is_at_rest(lead: Run, leaf: Run) -> bool {
         let report = report(up(), [lead, leaf.under("lead")]);
         KilledTree::of(&report, &session_of("lead")).is_at_rest()
+    }
+
+    #[test]
+    fn a_lead_that_runs_again_without_a_task_is_woken() {
+        let report = report(
+            up(),
+            [announce("lead"), announce("leaf").under("lead").settled(0)],
+        );
+        let tree = KilledTree::of(&report, &session_of("lead"));
+        assert!(tree.sessions_of_woken_runs().eq([&session_of("lead")]));
+        assert_eq!(tree.tasks_to_cancel().count(), 0);
     }
 
     #[test]

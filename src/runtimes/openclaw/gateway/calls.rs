@@ -47,6 +47,18 @@ pub fn perform(
     Ok(())
 }
 
+/// Aborts a turn, whichever device has started it.
+pub fn abort(client: &mut GatewayClient, before: Before, params: Value) -> Result<Value> {
+    let reply = client.call("sessions.abort", params.clone());
+    if !reply.as_ref().is_err_and(is_unauthorized) {
+        return reply;
+    }
+    before("sessions.abort again with operator.admin, because another device started the turn")?;
+    client
+        .with_scope(Scope::Admin)?
+        .call("sessions.abort", params)
+}
+
 /// Aborts a turn that the gateway itself has started in the session, as for an announcement.
 pub fn abort_own_turn(client: &mut GatewayClient, session: &str) -> Result<()> {
     match client.call("sessions.abort", json!({"key": session})) {
@@ -112,7 +124,7 @@ impl StepCalls<'_> {
                 let session = work_session.as_ref().unwrap_or(session);
                 (self.before)(&format!("sessions.abort {session}"))?;
                 // If the turn has just ended by itself, the result is still delivered.
-                self.abort(json!({"key": session})).map(drop)
+                abort(self.client, self.before, json!({"key": session})).map(drop)
             }
             GatewayCall::RecordAnswer {
                 session,
@@ -361,7 +373,11 @@ impl StepCalls<'_> {
         } = stop;
         let work_session = stop.work_session.as_ref().unwrap_or(session);
         (self.before)(&format!("sessions.abort {work_session}, run {run_id}"))?;
-        let reply = self.abort(json!({"key": work_session, "runId": run_id}))?;
+        let reply = abort(
+            self.client,
+            self.before,
+            json!({"key": work_session, "runId": run_id}),
+        )?;
         if !reply["abortedRunId"].is_null() {
             return Ok(());
         }
@@ -439,18 +455,6 @@ impl StepCalls<'_> {
         aborted
             .map(drop)
             .context("the turn that was to be aborted may still be running")
-    }
-
-    fn abort(&mut self, params: Value) -> Result<Value> {
-        let reply = self.client.call("sessions.abort", params.clone());
-        if !reply.as_ref().is_err_and(is_unauthorized) {
-            return reply;
-        }
-        (self.before)(
-            "sessions.abort again with operator.admin, because another device started the turn",
-        )?;
-        let mut admin = self.client.with_scope(Scope::Admin)?;
-        admin.call("sessions.abort", params)
     }
 
     fn change_delivery(&mut self, method: &str, task_id: &str) -> Result<()> {

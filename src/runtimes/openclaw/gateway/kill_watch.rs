@@ -60,6 +60,9 @@ impl KillWatch<'_> {
             for session in tree.sessions_to_abort() {
                 calls::abort_own_turn(client, session)?;
             }
+            for session in tree.sessions_of_woken_runs() {
+                calls::abort(client, before, json!({"key": session}))?;
+            }
             for task_id in tree.tasks_to_cancel() {
                 client.call(
                     "tasks.cancel",
