@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::facts::{Facts, Phrase, Tone};
 use super::words::excerpt;
-use crate::model::plan::{Call, Plan, Refusal, Route, Step};
+use crate::model::plan::{Action, Call, Plan, Refusal, Route, Step};
 use crate::source::entry::{EntryKind, RunResult};
 use crate::support::text::{clip, count, line};
 
@@ -122,7 +122,12 @@ fn add_operators_text(facts: &mut Facts, step: &Step) {
 /// Adds each route and each risk once, however many steps have it.
 fn add_route_and_risks<'a>(facts: &mut Facts, steps: impl Iterator<Item = &'a Step> + Clone) {
     let mut seen = HashSet::default();
-    let routes = steps.clone().map(|step| step.route.describe());
+    let routes = steps
+        .clone()
+        .map(|step| match (step.route, step.intent.action) {
+            (Route::Direct, Action::Dismiss) => "in unstrand's own records; can be undone",
+            (route, _) => route.describe(),
+        });
     facts.each("Route", routes.filter(|route| seen.insert(*route)));
     // A next step is also among the risks, with its command.
     let risks = steps.flat_map(|step| {

@@ -41,7 +41,7 @@ impl RunCounts {
             runs: counts.runs,
             live_sessions: report
                 .sessions()
-                .filter(|&row| report.run(row).is_live())
+                .filter(|&row| report.run(row).is_live() && report.rows[row].cut_off_at.is_none())
                 .count(),
             running: counts.running - counts.cut_off,
             queued: counts.queued,

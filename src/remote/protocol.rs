@@ -141,7 +141,10 @@ pub enum Question {
         run_id: Id,
         from: LogCursor,
     },
-    Spending(Period),
+    Spending {
+        period: Period,
+        report_id: u64,
+    },
     DeletedRuns {
         name: String,
     },

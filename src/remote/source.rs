@@ -140,8 +140,9 @@ impl Source for RemoteStore {
         self.host.link.request_usage(&self.name, scope);
     }
 
-    fn spending(&self, period: Period, _: &mut CountedCalls) -> Result<Spending> {
-        self.ask(Question::Spending(period))
+    fn spending(&self, period: Period, counted: &mut CountedCalls) -> Result<Spending> {
+        let report_id = counted.report_id;
+        self.ask(Question::Spending { period, report_id })
     }
 
     fn deleted_runs(&self, name: &str) -> Result<Vec<SpentRun>> {

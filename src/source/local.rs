@@ -128,6 +128,16 @@ impl LocalSource {
     }
 }
 
+/// The end of a run counts only in the source that lists the run.
+fn leave_out_claimed_ends(spending: &mut Spending, listed: &Snapshot) {
+    let listed: HashSet<&Id> = listed.runs.iter().map(|run| &run.id).collect();
+    for run in &mut spending.runs {
+        if !run.is_deleted && !listed.contains(&run.facts.id) {
+            run.facts.end = None;
+        }
+    }
+}
+
 impl Source for LocalSource {
     fn address(&self) -> &Address {
         self.store.address()
@@ -254,7 +264,9 @@ impl Source for LocalSource {
             (store.snapshot(), loading.join())
         });
         let known = known.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let snapshot = self.without_excluded(&snapshot?);
+        let stored = snapshot?;
+        let listed = self.state.lock().claimed.leave_out(Arc::clone(&stored));
+        let snapshot = self.without_excluded(&stored);
         let mut warnings = snapshot.context.warnings.clone();
         // Without the ledger the transcripts still give all but what was deleted.
         warnings.extend(known.as_ref().err().map(|error| format!("{error:#}")));
@@ -264,6 +276,9 @@ impl Source for LocalSource {
         // This locks the store, which a thread of the pool must not do.
         ledger.save_caches(store, prices);
         warnings.extend(saved.err().map(|error| format!("{error:#}")));
+        if listed.runs.len() < stored.runs.len() {
+            leave_out_claimed_ends(&mut spending, &listed);
+        }
         spending.runtime.clone_from(&snapshot.context.runtime);
         spending.warnings.extend(warnings);
         Ok(spending)

@@ -121,6 +121,12 @@ fn the_sub_agents_of_codex_are_listed_once_beneath_the_run_that_owns_their_sessi
         assert!(!user.run(&["list", "--json"]).out.contains(&harness.thread));
     };
     check();
+    let runs = user.run(&["list", "--json"]).json()["runs"].take();
+    let has_ended = |run: &&Value| run["execution"]["state"] == "ended";
+    let ended = runs.as_array().unwrap().iter().filter(has_ended).count();
+    let counts = user.run(&["report", "--json"]).json()["runs"].take();
+    let counted = ["done", "failed", "killed"].map(|end| counts[end].as_u64().unwrap());
+    assert_eq!(counted.iter().sum::<u64>(), ended as u64);
     let alone = user.run(&["list", "--json", "--runtime", "codex"]);
     assert!(alone.out.contains(&harness.thread));
 

@@ -6,6 +6,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
+use crate::stores;
 use crate::user::{User, Watching, wait_until};
 
 /// The host has the demo's store in OpenClaw's usual place.
@@ -52,6 +53,20 @@ fn names_and_kinds(list: &Value) -> Vec<String> {
 fn logins(user: &User) -> usize {
     let logins = fs::read_to_string(user.path("logins")).unwrap();
     logins.lines().count()
+}
+
+#[test]
+fn a_call_that_two_stores_of_a_host_hold_counts_once_in_a_report() {
+    let user = User::new();
+    let store = user.path(".openclaw");
+    stores::restore("2026.9.2-real-claude-cli", &store);
+    fs::rename(store.join("claude"), user.path(".claude")).unwrap();
+    let local = json(&user, 0, &["report"]);
+    assert!(local["usage"]["outputTokens"].as_u64() > Some(0));
+    assert_eq!(
+        json(&user, 0, &["report", "--host", "gw"])["usage"],
+        local["usage"]
+    );
 }
 
 #[test]

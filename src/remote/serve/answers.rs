@@ -16,6 +16,7 @@ use crate::remote::frames;
 use crate::remote::protocol::{ClientFrame, HostError, HostFrame, Question};
 use crate::repair::Repairer;
 use crate::source::entry::Progress;
+use crate::source::ledger::CountedCalls;
 use crate::source::{Refused, Source};
 use crate::support::clock::Clock;
 use crate::support::signals::Interrupt;
@@ -25,6 +26,8 @@ pub struct Answerer {
     pub repairer: Repairer,
     pub history: History,
     pub acks: Mutex<Acks>,
+    /// A report asks about each store, and two stores can have the same call.
+    pub counted_calls: Mutex<CountedCalls>,
     /// The frames to send, which never hold up a remedy. `None` says that no more will come.
     pub outbox: Sender<Option<HostFrame>>,
     /// Each answer in progress holds a read lock, so the write lock waits for all of them.
@@ -75,8 +78,12 @@ impl Answerer {
             Question::Log { run_id, from } => {
                 to_value(source.log(&*find_run(source, &run_id)?, &from)?)
             }
-            Question::Spending(period) => {
-                to_value(source.spending(period, &mut Default::default())?)
+            Question::Spending { period, report_id } => {
+                let mut counted = self.counted_calls.lock();
+                if counted.report_id != report_id {
+                    *counted = CountedCalls::of_report(report_id);
+                }
+                to_value(source.spending(period, &mut counted)?)
             }
             Question::DeletedRuns { name } => to_value(source.deleted_runs(&name)?),
             Question::RequestUsage(scope) => {

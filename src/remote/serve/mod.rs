@@ -43,6 +43,7 @@ pub fn serve(setup: ServeSetup) -> Result<()> {
     let repairer = Repairer::new(&setup.home, clock, setup.access == Access::ReadOnly);
     let (outbox, unsent) = mpsc::channel();
     let answerer = Arc::new(Answerer {
+        counted_calls: Default::default(),
         // The host only reads its history, so the settings for recording do not matter.
         history: History::new(&setup.home, HistorySettings::default(), clock),
         acks: Mutex::new(Acks::with_clock(&setup.home, clock)),

@@ -10,8 +10,25 @@ use crate::support::text::count;
 use crate::transcript::prices::Prices;
 use crate::transcript::usage::parts;
 
-/// The keys of the calls that a report has counted, in this source or in an earlier one.
-pub type CountedCalls = HashSet<u64>;
+/// The calls that one report has counted, in this source or in an earlier one.
+pub struct CountedCalls {
+    /// A host counts its own calls, and knows by this that a new report has begun.
+    pub report_id: u64,
+    keys: HashSet<u64>,
+}
+
+impl CountedCalls {
+    pub fn of_report(report_id: u64) -> Self {
+        let keys = HashSet::default();
+        Self { report_id, keys }
+    }
+}
+
+impl Default for CountedCalls {
+    fn default() -> Self {
+        Self::of_report(uuid::Uuid::new_v4().as_u64_pair().0)
+    }
+}
 
 /// A call that is in several transcripts counts for the oldest run that does not mark it as a copy.
 pub fn summarize(
@@ -22,6 +39,7 @@ pub fn summarize(
 ) -> Spending {
     let mut counted_by_entry = Vec::from_iter(entries.iter().map(|entry| (entry, Vec::new())));
     counted_by_entry.sort_by_key(|(entry, _)| (entry.facts.created_at, &entry.facts.id));
+    let counted = &mut counted.keys;
     counted.reserve(entries.iter().map(|it| it.account.calls.len()).sum());
     for copies in [false, true] {
         for (entry, calls) in &mut counted_by_entry {

@@ -89,7 +89,7 @@ fn caveat(report: &CostReport) -> Phrase {
     if report.total.usage.is_estimated {
         notes.push("~ is an estimate at API prices.");
     }
-    if report.total.is_partial {
+    if report.total.is_partial && report.total.usage.cost_usd.is_some() {
         notes.push("+ lacks a price or a transcript.");
     }
     Tone::Quiet.of(notes.join(" "))
