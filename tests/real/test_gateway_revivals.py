@@ -41,6 +41,20 @@ def test_a_kill_leaves_nothing_that_could_wake_the_lead(old_gateway, unstrand, n
     assert [found for found in operator.findings("--at", in_minutes(10)) if found["label"] in (lead, leaf)] == []
 
 
+def test_a_lead_that_the_gateway_has_woken_can_be_killed(old_gateway, unstrand):
+    """Its new run has no task to cancel, and a gateway that has just started relaunches it after an abort."""
+    lab = old_gateway
+    leaf = child("woken-leaf", say("The tide.") | {"gate": "woken"})
+    lead = child("woken-lead", spawn(leaf) | {"say": "Let me ask."}, YIELD, *[HANG] * 9)
+    lab.scenario("parent", steps=[spawn(lead), END])
+    until(lambda: lab.run("woken-lead").get("wakeOnDescendantSettle"), TIMEOUT, "the lead to yield")
+    lab.open("woken")
+    until(lambda: "The tide." in lab.heard("woken-lead"), TIMEOUT, "the lead to be woken")
+    unstrand.on(lab).remedy("kill", "woken-lead")
+    assert lab.run("woken-lead")["endedAt"]
+    assert lab.rpc("sessions.abort", {"key": lab.run("woken-lead")["childSessionKey"]})["abortedRunId"] is None
+
+
 def test_a_lead_that_a_cut_off_resume_left_killed_has_a_finding_whose_remedy_revives_it(start_gateway, unstrand):
     lab = start_gateway("2026.9.6")
     operator = unstrand.on(lab)

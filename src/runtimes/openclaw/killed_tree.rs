@@ -58,12 +58,10 @@ impl<'a> KilledTree<'a> {
             .map(|index| &report.run(index).session)
     }
 
-    /// A woken run has no task to cancel, and its turn can belong to another device.
-    pub fn sessions_of_woken_runs(&self) -> impl Iterator<Item = &Id> {
-        let woken = self
-            .open_runs()
-            .filter(|run| !run.task().is_some_and(Task::is_active));
-        woken.map(|run| &run.session)
+    /// The runs that the gateway has woken, or has relaunched after an abort. They have no task to cancel.
+    pub fn restarted_runs(&self) -> impl Iterator<Item = &Run> {
+        self.open_runs()
+            .filter(|run| !run.task().is_some_and(Task::is_active))
     }
 
     /// The tasks of the runs that a woken lead has spawned since the kill.
@@ -124,13 +122,13 @@ mod tests {
     }
 
     #[test]
-    fn a_lead_that_runs_again_without_a_task_is_woken() {
+    fn a_lead_that_runs_again_without_a_task_is_to_be_aborted() {
         let report = report(
             up(),
             [announce("lead"), announce("leaf").under("lead").settled(0)],
         );
         let tree = KilledTree::of(&report, &session_of("lead"));
-        assert!(tree.sessions_of_woken_runs().eq([&session_of("lead")]));
+        assert!(tree.restarted_runs().map(Run::name).eq(["lead"]));
         assert_eq!(tree.tasks_to_cancel().count(), 0);
     }
 

@@ -60,8 +60,13 @@ impl KillWatch<'_> {
             for session in tree.sessions_to_abort() {
                 calls::abort_own_turn(client, session)?;
             }
-            for session in tree.sessions_of_woken_runs() {
-                calls::abort(client, before, json!({"key": session}))?;
+            // Such a turn can belong to another device, and a relaunched one is found only by its id.
+            for run in tree.restarted_runs() {
+                calls::abort(
+                    client,
+                    before,
+                    json!({"key": run.session, "runId": run.run_id}),
+                )?;
             }
             for task_id in tree.tasks_to_cancel() {
                 client.call(
