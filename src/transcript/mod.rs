@@ -15,6 +15,7 @@ mod line_buffer;
 pub mod lines;
 pub mod log;
 mod open_calls;
+mod phrases;
 pub mod prices;
 mod progress;
 mod stream;
