@@ -193,13 +193,22 @@ impl Report {
         self.run_count..self.rows.len()
     }
 
+    /// The key of the top-level session that this row is, or is under. That session may have no row.
+    pub(super) fn top_session_key(&self, index: usize) -> &Id {
+        let top = self.run(self.ancestors(index).last().unwrap_or(index));
+        if top.is_session() {
+            &top.session
+        } else {
+            &top.requester
+        }
+    }
+
     /// The row of the top-level session that this row is, or is under.
     pub fn session_of(&self, index: usize) -> Option<usize> {
         if self.run(index).is_session() {
             return Some(index);
         }
-        let top = self.ancestors(index).last().unwrap_or(index);
-        self.index_of(&self.run(top).requester)
+        self.index_of(self.top_session_key(index))
             .filter(|row| self.sessions().contains(row))
     }
 

@@ -47,16 +47,8 @@ pub fn families_of(name: &str, snapshot: Arc<Snapshot>, runtime: &dyn Runtime) -
     let Lookup::Found { rows, .. } = report.lookup(name) else {
         return HashSet::default();
     };
-    let top_session = |&index: &usize| {
-        let top = report.run(report.ancestors(index).last().unwrap_or(index));
-        if top.is_session() {
-            &top.session
-        } else {
-            &top.requester
-        }
-    };
     let mut ids = HashSet::default();
-    for session in HashSet::from_iter(rows.iter().map(top_session)) {
+    for session in HashSet::from_iter(rows.iter().map(|&row| report.top_session_key(row))) {
         ids.insert(session.clone());
         for &top in report.spawned_by(session) {
             let family = report.descendants(top, |_| true).chain([top]);

@@ -90,7 +90,7 @@ impl AuditTail {
     fn read(&mut self, connection: &Connection) -> Result<()> {
         let sessions = &self.sessions;
         self.approvals = pending_approvals(connection)?;
-        if !has_audit(connection)? {
+        if !sqlite::has_table(connection, "audit_events")? {
             self.calls.clear();
             return Ok(());
         }
@@ -117,10 +117,6 @@ impl AuditTail {
         }
         Ok(())
     }
-}
-
-fn has_audit(connection: &Connection) -> Result<bool> {
-    sqlite::has_table(connection, "audit_events")
 }
 
 fn audited_calls(connection: &Connection, session: &str) -> Result<AuditedCalls> {
