@@ -136,7 +136,8 @@ fn take_step(
 fn begin(job: &mut RemedyJob, index: usize, step: &Step) -> Result<()> {
     job.ensure_not_interrupted()?;
     let report = job.read()?;
-    let is_current = recheck(job, index, &report).is_ok_and(|now| now.calls == step.calls);
+    let is_current =
+        recheck(job, index, &report).is_ok_and(|now| now.lasting_calls().eq(step.lasting_calls()));
     ensure!(is_current, RunChanged);
     outcome::keep_answer(job.source, job.result(index), &report)?;
     job.result_mut(index).status = Status::Started;

@@ -88,7 +88,7 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
             Some(_) => {}
         }
     }
-    for call in &again.calls {
+    for call in again.lasting_calls() {
         if !confirmed
             .calls
             .iter()

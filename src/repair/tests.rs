@@ -7,9 +7,12 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
-use super::{Repairer, operator};
+use super::{Repairer, operator, planning};
 use crate::model::detail::{Answer, Detail, Origin};
-use crate::model::plan::{Action, CallError, Edit, Intent, KillScope, Plan, Request, Step};
+use crate::model::plan::{
+    Action, Call, CallError, Change, Edit, Intent, KillScope, Plan, Request, SignalCall, Step,
+};
+use crate::model::process::Process;
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::runtimes::openclaw::release;
 use crate::source::entry::{Entry, Progress, Status};
@@ -266,6 +269,28 @@ fn a_kill_that_would_now_touch_another_run_is_refused() {
     assert_eq!(statuses(&entry), [Status::Refused]);
     assert!(entry.results[0].seen.contains("also touch"), "{entry:?}");
     assert!(store.called.lock().is_empty());
+}
+
+#[test]
+fn a_kill_ends_a_new_command_only_if_the_whole_run_was_to_end() {
+    let store = FakeStore::new([collector("a").running(HOUR)]);
+    let step = |change: Change, pid, whole_tree| {
+        let mut step = store.plan(Action::Kill, &["a"], false).steps.remove(0);
+        let process = Process { pid, mark: 1 };
+        step.touches[0].change = change;
+        step.calls = vec![Call::Signal(SignalCall {
+            process,
+            whole_tree,
+        })];
+        step
+    };
+    let may_go_on = |change: Change, is_command| {
+        let confirmed = step(change.clone(), 70, is_command);
+        planning::ensure_not_grown(&confirmed, &step(change, 71, is_command)).is_ok()
+    };
+    assert!(may_go_on(Change::Killed, true));
+    assert!(!may_go_on(Change::CommandEnded, true));
+    assert!(!may_go_on(Change::Killed, false));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::change::Touch;
+use super::change::{Change, Touch};
 use super::effect::{Effect, has_finished_as};
 use super::intent::Intent;
 use super::operation::{Call, Edit};
@@ -109,6 +109,15 @@ impl NextStep {
 }
 
 impl Step {
+    /// The calls that must be the same when the step is planned again. A busy run starts commands
+    /// all the time, so a kill of the run ends whichever commands it has by then.
+    pub fn lasting_calls(&self) -> impl Iterator<Item = &Call> {
+        let kills_a_run = self.touches.iter().any(|it| it.change == Change::Killed);
+        let ends_a_command = |call: &Call| matches!(call, Call::Signal(it) if it.whole_tree);
+        let calls = self.calls.iter();
+        calls.filter(move |call| !(kills_a_run && ends_a_command(call)))
+    }
+
     /// The messages that the step sends to agents.
     pub fn messages(&self) -> impl Iterator<Item = &str> {
         self.calls.iter().filter_map(Call::message)
