@@ -219,6 +219,12 @@ impl Entry {
         self.results.iter().all(|result| result.status.is_success())
     }
 
+    /// Whether every step was refused before anything was sent or written.
+    pub fn did_not_begin(&self) -> bool {
+        let is_refused = |result: &RunResult| result.status == Status::Refused;
+        self.log.is_empty() && self.results.iter().all(is_refused)
+    }
+
     /// Whether it is in progress, or was cut off.
     pub fn is_open(&self) -> bool {
         self.results.iter().any(|result| result.status.is_open())

@@ -21,6 +21,8 @@ use crate::support::text::clip;
 
 /// The reason for skipping a remedy may be temporary, so its plan is made again this often.
 const REPLAN_INTERVAL: Millis = MINUTE;
+/// A busy run can outgrow a plan before its first step. That must not use up the run's only attempt.
+const PLANS_PER_ATTEMPT: usize = 3;
 
 pub struct AutoRemedies {
     settings: WatchSettings,
@@ -190,6 +192,18 @@ impl AutoRemedies {
     }
 
     fn start_planning(&mut self, position: usize, source: &WatchedSource, target: RemedyTarget) {
+        let plan = self.planner(source, &target);
+        let worker = self.workers.entry(position).or_default();
+        worker.target = Some(target);
+        worker.planning.start(plan);
+    }
+
+    /// Makes the function that plans the target's remedy, and fails if an operator must decide.
+    fn planner(
+        &self,
+        source: &WatchedSource,
+        target: &RemedyTarget,
+    ) -> impl Fn() -> Result<Option<Plan>> + Send + use<> {
         let intent = target.intent.clone();
         let request = Request {
             intents: vec![intent.clone()],
@@ -200,9 +214,7 @@ impl AutoRemedies {
         let repairer = self.repairer.clone();
         let settings = self.settings.clone();
         let clock = self.clock;
-        let worker = self.workers.entry(position).or_default();
-        worker.target = Some(target);
-        worker.planning.start(move || {
+        move || {
             if !is_stop {
                 auto::check_action(intent.action)?;
                 let plan = repairer.plan(&opened, &request)?;
@@ -220,7 +232,7 @@ impl AutoRemedies {
             let plan = repairer.plan(&opened, &request)?;
             brake::check_plan(&plan, &report, index)?;
             Ok(Some(plan))
-        });
+        }
     }
 
     /// Takes the outcome of a source's planning or acting, and returns the event for that.
@@ -312,12 +324,23 @@ impl AutoRemedies {
         let opened = source.opened.clone();
         let repairer = self.repairer.clone();
         let history = self.history.clone();
+        let plan_again = self.planner(source, &target);
         let worker = self.workers.entry(position).or_default();
         worker.target = Some(target);
         worker.acting.start(move || {
             saved?;
-            let carry_out = || repairer.carry_out(&opened, &plan, &by, &mut |_| {});
-            history.around_remedy(&opened, &repairer, &plan, carry_out)
+            let carry_out = |plan: &Plan| {
+                let remedy = || repairer.carry_out(&opened, plan, &by, &mut |_| {});
+                history.around_remedy(&opened, &repairer, plan, remedy)
+            };
+            let mut entry = carry_out(&plan)?;
+            for _ in 1..PLANS_PER_ATTEMPT {
+                let Some(Ok(Some(plan))) = entry.did_not_begin().then(&plan_again) else {
+                    break;
+                };
+                entry = carry_out(&plan)?;
+            }
+            Ok(entry)
         });
     }
 }
