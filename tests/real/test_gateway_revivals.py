@@ -17,6 +17,17 @@ def old_gateway(start_gateway) -> Lab:
     return start_gateway("2026.6.1")
 
 
+def kill_as_told(operator, lab, label):
+    """Kills a run. Returns whether the gateway first wanted an approval, which is then given as the error says."""
+    result = operator.remedy("kill", label, status=None)
+    if result["status"] == "done":
+        return False
+    assert "`openclaw devices approve " in result["seen"], result
+    lab.cli(*result["seen"].split("`")[1].split()[1:])
+    operator.remedy("kill", label)
+    return True
+
+
 @pytest.mark.parametrize(("name", "step"), [("working", HANG), ("yielded", YIELD)], ids=["working", "yielded"])
 def test_a_kill_leaves_nothing_that_could_wake_the_lead(old_gateway, unstrand, name, step):
     """2026.6.1 announces a killed child to its lead. Any turn that this starts would hang."""
@@ -30,7 +41,8 @@ def test_a_kill_leaves_nothing_that_could_wake_the_lead(old_gateway, unstrand, n
     until(lambda: "Validation failed" in lab.heard(leaf), TIMEOUT, "the leaf's second model call")
     if step is YIELD:
         until(lambda: lab.run(lead).get("wakeOnDescendantSettle"), TIMEOUT, "the lead to yield")
-    operator.remedy("kill", lead)
+    # In a rare order of events the gateway wakes the lead in the name of the device that spawned it.
+    kill_as_told(operator, lab, lead)
 
     killed_at = time.time()
     assert lab.run(lead)["endedAt"] and not lab.run(lead).get("wakeOnDescendantSettle")
@@ -50,9 +62,21 @@ def test_a_lead_that_the_gateway_has_woken_can_be_killed(old_gateway, unstrand):
     until(lambda: lab.run("woken-lead").get("wakeOnDescendantSettle"), TIMEOUT, "the lead to yield")
     lab.open("woken")
     until(lambda: "The tide." in lab.heard("woken-lead"), TIMEOUT, "the lead to be woken")
-    unstrand.on(lab).remedy("kill", "woken-lead")
+    kill_as_told(unstrand.on(lab), lab, "woken-lead")
     assert lab.run("woken-lead")["endedAt"]
     assert lab.rpc("sessions.abort", {"key": lab.run("woken-lead")["childSessionKey"]})["abortedRunId"] is None
+
+
+def test_a_turn_of_another_device_is_killed_once_the_wider_scope_is_approved(old_gateway, unstrand):
+    lab = old_gateway
+    lab.scenario("parent", steps=[spawn(child("messaged", say("The tide."), *[HANG] * 9)), END])
+    until(lambda: lab.run("messaged").get("cleanupCompletedAt"), TIMEOUT, "the child to be closed")
+    session = lab.run("messaged")["childSessionKey"]
+    lab.say(session, "Go on.")
+    until(lambda: "Go on." in lab.heard("messaged"), TIMEOUT, "the second turn")
+    assert kill_as_told(unstrand.on(lab), lab, "messaged")
+    assert lab.run("messaged")["endedAt"]
+    assert lab.rpc("sessions.abort", {"key": session})["abortedRunId"] is None
 
 
 def test_a_lead_that_a_cut_off_resume_left_killed_has_a_finding_whose_remedy_revives_it(start_gateway, unstrand):

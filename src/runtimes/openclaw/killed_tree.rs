@@ -50,11 +50,18 @@ impl<'a> KilledTree<'a> {
         runs.filter(|run| run.closed_at.is_none())
     }
 
-    /// The sessions in which a turn may be executing. The turn for an announcement has no run.
+    /// The sessions in which a turn may be executing. The turn for an announcement has no run at first.
+    ///
+    /// A lead that waits for its children is left alone until that turn has a run. After an earlier
+    /// abort the gateway would still owe it a wake, and only `operator.admin` can abort a wake.
     pub fn sessions_to_abort(&self) -> impl Iterator<Item = &Id> {
         let report = self.report;
+        let may_be_announced_to = |index| {
+            report.children(index).next().is_some()
+                && !report.run(index).openclaw().wakes_after_descendants
+        };
         let rows = self.rows.iter().copied();
-        rows.filter(|&index| report.is_open(index) || report.children(index).next().is_some())
+        rows.filter(move |&index| report.is_open(index) || may_be_announced_to(index))
             .map(|index| &report.run(index).session)
     }
 
@@ -130,6 +137,17 @@ mod tests {
         let tree = KilledTree::of(&report, &session_of("lead"));
         assert!(tree.restarted_runs().map(Run::name).eq(["lead"]));
         assert_eq!(tree.tasks_to_cancel().count(), 0);
+    }
+
+    #[test]
+    fn a_lead_that_waits_for_its_children_is_not_aborted_before_it_runs_again() {
+        for (waits, aborts) in [(false, 1), (true, 0)] {
+            let mut lead = announce("lead").ended(0);
+            lead.native.openclaw.wakes_after_descendants = waits;
+            let report = report(up(), [lead, announce("leaf").under("lead").ended(0)]);
+            let tree = KilledTree::of(&report, &session_of("lead"));
+            assert_eq!(tree.sessions_to_abort().count(), aborts);
+        }
     }
 
     #[test]

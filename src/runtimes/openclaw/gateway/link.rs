@@ -120,7 +120,7 @@ impl GatewayLink {
         watch
             .abort_until_at_rest(client, before, keep_waiting)
             .map_err(|error| {
-                let why = format!("the gateway may still wake the lead ({error:#}); kill it again");
+                let why = format!("the gateway may have woken the lead ({error:#}); kill it again");
                 CallError::Failed(why).into()
             })
     }
