@@ -299,8 +299,10 @@ fn last_calls(source: &dyn Source, run: &Run) -> Result<LogPage> {
         log.update(page);
         if is_last {
             let older = log.calls.len().saturating_sub(CALLS_PER_LOG);
+            let older_model_calls = log.model_calls.len().saturating_sub(CALLS_PER_LOG);
             return Ok(LogPage {
                 calls: log.calls.split_off(older),
+                model_calls: log.model_calls.split_off(older_model_calls),
                 is_command,
                 ..LogPage::default()
             });

@@ -144,12 +144,12 @@ impl Source for BundleSource {
         let number = calls.last().map_or(from.number, |call| call.number + 1);
         Ok(LogPage {
             calls,
-            is_command: log.is_command,
             next: LogCursor {
                 number,
                 ..LogCursor::default()
             },
-            ..LogPage::default()
+            has_more: false,
+            ..log.clone()
         })
     }
 }

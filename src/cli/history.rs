@@ -9,7 +9,7 @@ use super::{App, Exit, output};
 use crate::history::{Crash, EVENT_TITLES, FailedRun, Gap, History, Incident, Overview};
 use crate::present::json;
 use crate::source::{Access, Address};
-use crate::support::clock::{Span, date_time};
+use crate::support::clock::{Since, date_time};
 use crate::support::text::{align, span};
 
 const GAPS_SHOWN: usize = 10;
@@ -17,9 +17,9 @@ const FAILURES_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct HistoryArgs {
-    /// How far to look back, such as 12h or 30d
+    /// How far to look back, such as 12h or 30d, or the time to begin at
     #[arg(long, value_name = "DURATION", default_value = "7d")]
-    since: Span,
+    since: Since,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -35,13 +35,14 @@ impl App {
 
 pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
     let until = app.clock.now();
-    let from = (until - args.since.0).max(0);
-    let mut on_hosts = Vec::new();
-    if !app.global.host.is_empty() {
-        on_hosts = app.open_sources(Access::ReadOnly)?;
+    let from = args.since.time(until).max(0);
+    // Without open or named sources, the history also has those that are gone.
+    let mut open = Vec::new();
+    if !app.hosts()?.is_empty() || !app.global.runtime.is_empty() {
+        open = app.open_sources(Access::ReadOnly)?;
     }
     let named = app.named_addresses()?;
-    let (overview, errors) = (app.history()).overview_with_hosts(&named, &on_hosts, from, until)?;
+    let (overview, errors) = (app.history()).overview_with_hosts(&named, &open, from, until)?;
     for error in errors {
         output::complain(format_args!("warning: {error:#}"));
     }

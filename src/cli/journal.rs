@@ -14,6 +14,7 @@ use crate::source::entry::{Entry, EntryKind, RunResult, Status};
 use crate::source::{Opened, Refused};
 use crate::support::signals;
 use crate::support::text::line;
+use crate::support::threads::in_parallel;
 
 #[derive(clap::Args)]
 pub struct JournalArgs {
@@ -47,19 +48,15 @@ fn read_all(
 ) -> (Vec<Entry>, Exit) {
     let mut all = Vec::new();
     let mut exit = Exit::Fine;
-    std::thread::scope(|scope| {
-        let readers = sources.iter().map(|source| scope.spawn(|| read(source)));
-        for (reader, source) in Vec::from_iter(readers).into_iter().zip(sources) {
-            match reader.join() {
-                Ok(Ok(entries)) => all.extend(entries.into_iter().map(|entry| Entry {
-                    source: source.address().clone(),
-                    ..entry
-                })),
-                Ok(Err(error)) => exit = Exit::after(&error.context(source.address().short())),
-                Err(panic) => std::panic::resume_unwind(panic),
-            }
+    for (source, entries) in sources.iter().zip(in_parallel(sources, read)) {
+        match entries {
+            Ok(entries) => all.extend(entries.into_iter().map(|entry| Entry {
+                source: source.address().clone(),
+                ..entry
+            })),
+            Err(error) => exit = Exit::after(&error.context(source.address().short())),
         }
-    });
+    }
     all.sort_by_key(Entry::order);
     (all, exit)
 }

@@ -78,14 +78,14 @@ pub fn print(app: &App, sources: &[Arc<dyn Source>], args: ListArgs) -> Result<E
         })
         .collect();
     if !args.json {
-        print_tables(&listings)?;
+        print_tables(&listings, !filter.is_empty())?;
     } else if !listings.is_empty() {
         print_json(app, &watched, &listings)?;
     }
     Ok(exit)
 }
 
-fn print_tables(listings: &[Listing]) -> Result<()> {
+fn print_tables(listings: &[Listing], is_filtered: bool) -> Result<()> {
     let mut total: Option<UsageTotal> = None;
     for listing in listings {
         listing.print_table()?;
@@ -94,7 +94,12 @@ fn print_tables(listings: &[Listing]) -> Result<()> {
         }
     }
     total.map_or(Ok(()), |total| {
-        output::say(&format!("total  {}", run_table::usage_words(total)))
+        let scope = if is_filtered {
+            " of all runs, listed or not"
+        } else {
+            ""
+        };
+        output::say(&format!("total{scope}  {}", run_table::usage_words(total)))
     })
 }
 

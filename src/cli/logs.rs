@@ -82,6 +82,7 @@ pub fn run(app: &App, args: LogsArgs) -> Result<Exit> {
     if !feed.has_printed {
         output::note(match args.run {
             Some(_) => "It has made no tool call. `unstrand show` prints its text.",
+            None if args.all => "No run has made a tool call in the last day.",
             None => "No run has made a tool call.",
         });
     }

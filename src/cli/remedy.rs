@@ -144,13 +144,13 @@ fn plan_and_confirm(
         given.answer.is_none() || count <= args.targets.runs.len().max(1),
         "{count} runs match, and would all get this result; name the runs that it is for"
     );
-    let mut exit = Exit::Fine;
-    if let Some(undecided) = args.targets.undecided(&watched, action) {
-        output::note(undecided);
-        exit = Exit::fine_if(false);
-    }
+    let left_out = args.targets.left_out(&watched, action);
+    left_out.iter().for_each(output::note);
+    let mut exit = Exit::fine_if(left_out.is_empty());
     if count == 0 {
-        output::note(args.targets.explain_no_match(action));
+        if left_out.is_empty() {
+            output::note(args.targets.explain_no_match(action));
+        }
         return consent.report(exit, json!([]), &[]);
     }
 

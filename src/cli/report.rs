@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::sources::skip_freeing;
 use super::{App, Exit, output};
-use crate::history::{CostReport, Ranking, Spender, dearest_first};
+use crate::history::{CostReport, Ranking, Spender, costliest_first};
 use crate::model::spending::Period;
 use crate::model::totals::UsageTotal;
 use crate::present::json::SCHEMA;
@@ -70,7 +70,7 @@ fn as_json(report: &CostReport, now: Millis) -> Value {
     let failures = report.failures.iter();
     let failures =
         failures.map(|(source, cause)| json!({"source": source.to_string(), "error": cause}));
-    let dearest = &report.runs[..report.runs.len().min(TOP_ROWS)];
+    let costliest = &report.runs[..report.runs.len().min(TOP_ROWS)];
     json!({
         "schema": SCHEMA,
         "from": report.period.from,
@@ -85,13 +85,13 @@ fn as_json(report: &CostReport, now: Millis) -> Value {
         "projects": totals_as_json("project", &report.projects),
         "models": totals_as_json("model", &report.models),
         "sessions": spenders_as_json("key", &report.sessions),
-        "dearestRuns": spenders_as_json("id", dearest),
+        "dearestRuns": spenders_as_json("id", costliest),
         "unreadable": Value::from_iter(failures),
     })
 }
 
 fn totals_as_json<Key: Serialize>(name: &str, totals: &BTreeMap<Key, UsageTotal>) -> Value {
-    dearest_first(totals)
+    costliest_first(totals)
         .into_iter()
         .map(|(key, total)| json!({name: key, "usage": activity_json::total(total)}))
         .collect()
@@ -129,7 +129,7 @@ fn print_text(report: &CostReport, now: Millis) -> Result<()> {
         ends.done, ends.failed, ends.killed, ends.cut_off, report.remedies
     ))?;
     if report.total.usage.tokens().is_none() {
-        return output::say("No model call was found.");
+        return output::say(report.explain_no_usage());
     }
 
     let days = report.days.iter();

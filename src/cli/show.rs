@@ -42,7 +42,7 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     let mut watched = monitor::read_all_for(&args.run, &sources, app.clock);
     if let Ok(found) = select::one(&watched, &args.run)
         && !args.result
-        && can_have_spent_below(found)
+        && may_have_runs_under_it(found)
     {
         let source = found.source;
         let summed = monitor::read_with_usage(&*sources[source], app.clock, UsageScope::All)?;
@@ -54,11 +54,13 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
     }
     let found = match select::one(&watched, &args.run) {
         Ok(found) => found,
-        Err(error) if args.result => return Err(error),
-        Err(error) => {
-            return super::show_deleted::print(&sources, &watched, &args.run, args.json)?
-                .ok_or(error);
+        Err(_)
+            if !args.result
+                && super::show_deleted::print(&sources, &watched, &args.run, args.json)? =>
+        {
+            return Ok(exit);
         }
+        Err(error) => return Err(error),
     };
     let source = &sources[found.source];
     let run = found.report.run(found.index);
@@ -107,13 +109,13 @@ pub fn run(app: &App, args: ShowArgs) -> Result<Exit> {
 }
 
 /// Only then are the source's transcripts summed. A session's runs may have been deleted.
-fn can_have_spent_below(Found { report, index, .. }: Found) -> bool {
+fn may_have_runs_under_it(Found { report, index, .. }: Found) -> bool {
     report.run(index).is_session() || report.children(index).next().is_some()
 }
 
 /// The usage of the run and of all under it.
 fn total_usage(found: Found, detail: &Detail) -> UsageTotal {
-    if can_have_spent_below(found) {
+    if may_have_runs_under_it(found) {
         UsageTotals::of(found.report).run(found.index)
     } else {
         detail.usage.into()

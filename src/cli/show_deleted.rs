@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{Exit, output};
+use super::output;
 use crate::model::Lookup;
 use crate::model::totals::UsageTotal;
 use crate::monitor::Watched;
@@ -15,16 +15,16 @@ use crate::present::{activity, activity_json};
 use crate::source::Source;
 use crate::support::clock::date_time;
 
-/// `None` if the name fits no deleted run, or fits runs that are still there.
+/// Returns false if the name fits no deleted run, or fits runs that are still there.
 pub fn print(
     sources: &[Arc<dyn Source>],
     watched: &[Watched],
     name: &str,
     is_json: bool,
-) -> Result<Option<Exit>> {
+) -> Result<bool> {
     let mut reports = watched.iter().filter_map(|one| one.report.as_deref());
     if name.trim().is_empty() || reports.any(|report| report.lookup(name) != Lookup::Missing) {
-        return Ok(None);
+        return Ok(false);
     }
     let mut found = Vec::new();
     for (source, _) in sources
@@ -48,7 +48,7 @@ pub fn print(
         "{name:?} is ambiguous; it matches these deleted runs:{ids}"
     );
     let Some((source, run)) = found.pop() else {
-        return Ok(None);
+        return Ok(false);
     };
     let mut total = UsageTotal::default();
     run.parts.iter().for_each(|part| total += part.usage.into());
@@ -67,7 +67,7 @@ pub fn print(
             "end": facts.end.map(|(at, how)| json!({"at": at, "how": how})),
             "usage": activity_json::usage(total.usage),
         }))?;
-        return Ok(Some(Exit::Fine));
+        return Ok(true);
     }
     let title = format!(
         "{}: its runtime has deleted it, and this is from the ledger.",
@@ -84,5 +84,5 @@ pub fn print(
     }
     shown.each("Usage", activity::usage(total));
     output::say(&shown.to_text())?;
-    Ok(Some(Exit::Fine))
+    Ok(true)
 }

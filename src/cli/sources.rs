@@ -159,7 +159,7 @@ impl App {
     }
 
     /// With `--host`, the directories that are named are on those hosts.
-    fn hosts(&self) -> Result<Vec<Host>> {
+    pub fn hosts(&self) -> Result<Vec<Host>> {
         let global = &self.global;
         if !global.names_a_source() {
             return Ok(self.config.hosts.clone());

@@ -165,9 +165,50 @@ impl Targets {
             && self.filter.as_ref().is_none_or(passes)
     }
 
+    /// Says what the flags have left out, although the operator may expect it to be selected.
+    pub fn left_out(&self, watched: &[Watched], action: Option<Action>) -> Vec<String> {
+        let undecided = self.undecided(watched, action);
+        Vec::from_iter(
+            undecided
+                .into_iter()
+                .chain(self.sessions_with_findings(watched, action)),
+        )
+    }
+
+    /// A person may be working in a session, so no flag selects one.
+    fn sessions_with_findings(
+        &self,
+        watched: &[Watched],
+        action: Option<Action>,
+    ) -> Option<String> {
+        let is_about_findings = self.all || !self.code.is_empty() || action.is_none();
+        let is_in_family = self.family.group.is_some() || self.family.parent.is_some();
+        if !is_about_findings || !self.has_selector() || is_in_family {
+            return None;
+        }
+        let mut keys = Vec::new();
+        for (source, report) in reports(watched) {
+            let source_name = watched[source].address.to_string();
+            for index in report.sessions() {
+                if recommended_action(report, index).is_some()
+                    && self.selects(action, &source_name, report, index)
+                {
+                    keys.push(text::line(&report.run(index).id));
+                }
+            }
+        }
+        (!keys.is_empty()).then(|| {
+            format!(
+                "This leaves {} with a finding, because a session must be named: {}",
+                text::count(keys.len(), "session"),
+                text::clip(&keys.join(", "), 500),
+            )
+        })
+    }
+
     /// Names the runs that `kill --all` may have missed. A collector is to be killed only if it has
     /// no answer, and some transcripts may not have been searched.
-    pub fn undecided(&self, watched: &[Watched], action: Option<Action>) -> Option<String> {
+    fn undecided(&self, watched: &[Watched], action: Option<Action>) -> Option<String> {
         if !self.all || action != Some(Action::Kill) {
             return None;
         }

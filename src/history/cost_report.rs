@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 
+use foldhash::HashMap;
+
 use super::store::History;
 use crate::model::Id;
 use crate::model::spending::{EndKind, Period, Spending, SpentRun};
@@ -31,9 +33,9 @@ pub struct CostReport {
     pub runtimes: BTreeMap<String, UsageTotal>,
     pub projects: BTreeMap<Option<Box<str>>, UsageTotal>,
     pub models: BTreeMap<Option<Box<str>>, UsageTotal>,
-    /// Each with all the runs under it, the dearest first.
+    /// Each with all the runs under it, the costliest first.
     pub sessions: Vec<Spender>,
-    /// Each with its own usage, the dearest first.
+    /// Each with its own usage, the costliest first.
     pub runs: Vec<Spender>,
     pub warnings: Vec<String>,
     /// The sources that could not be read, each with the cause.
@@ -69,10 +71,11 @@ impl History {
     ) -> CostReport {
         let mut report = CostReport::empty(period);
         let mut counted = CountedCalls::default();
+        let mut spendings = Vec::new();
         for opened in sources {
             let address = opened.address();
             match opened.source.spending(period, &mut counted) {
-                Ok(spending) => report.add_source(address, spending),
+                Ok(spending) => spendings.push((address, spending)),
                 Err(error) => {
                     report.total.is_partial = true;
                     report
@@ -91,6 +94,10 @@ impl History {
                 }
                 Err(error) => report.warnings.push(format!("{address}: {error:#}")),
             }
+        }
+        leave_out_summed_sessions(&mut spendings);
+        for (address, spending) in spendings {
+            report.add_source(address, spending);
         }
         for (&at, &spent) in &report.steps {
             if let Some((date, _)) = clock::local_day(at) {
@@ -128,6 +135,30 @@ impl History {
     }
 }
 
+/// A sum has no key for each of its calls, so only the session's id shows that two sources have them.
+fn leave_out_summed_sessions(spendings: &mut [(&Address, Spending)]) {
+    let runs = spendings.iter().flat_map(|(_, spending)| &spending.runs);
+    let mut summed_until = HashMap::default();
+    for run in runs.filter(|run| !run.parts.is_empty()) {
+        let until = run.facts.end.map_or(Millis::MAX, |(at, _)| at);
+        summed_until.extend(
+            run.facts
+                .summed_sessions
+                .iter()
+                .map(|id| (id.clone(), until)),
+        );
+    }
+    let runs = spendings
+        .iter_mut()
+        .flat_map(|(_, spending)| &mut spending.runs);
+    for session in runs.filter(|run| run.facts.parent.is_none()) {
+        // A person can go on in the session after its run has ended.
+        if let Some(&until) = summed_until.get(&session.facts.id) {
+            session.parts.retain(|part| part.at > until);
+        }
+    }
+}
+
 impl CostReport {
     pub fn empty(period: Period) -> Self {
         Self {
@@ -146,6 +177,15 @@ impl CostReport {
             runs: Vec::new(),
             warnings: Vec::new(),
             failures: Vec::new(),
+        }
+    }
+
+    /// The sentence for a report without any tokens.
+    pub fn explain_no_usage(&self) -> &'static str {
+        if self.total.is_partial {
+            "The cost is unknown, because transcripts cannot be read."
+        } else {
+            "No model call was found."
         }
     }
 
@@ -211,8 +251,8 @@ impl CostReport {
     }
 }
 
-/// The entries of a table of totals, the dearest first.
-pub fn dearest_first<Key>(totals: &BTreeMap<Key, UsageTotal>) -> Vec<(&Key, UsageTotal)> {
+/// The entries of a table of totals, the costliest first.
+pub fn costliest_first<Key>(totals: &BTreeMap<Key, UsageTotal>) -> Vec<(&Key, UsageTotal)> {
     let mut entries: Vec<_> = totals.iter().map(|(key, total)| (key, *total)).collect();
     entries.sort_by(|(_, one), (_, other)| other.compare_cost(one));
     entries

@@ -12,6 +12,7 @@ use crate::model::{Finding, Id, Report, Verdict};
 use crate::monitor::{TrackedFinding, match_findings, privacy, source_time};
 use crate::source::{Address, FindingKey};
 use crate::support::clock::{Clock, Millis, SECOND};
+use crate::support::secrets::SecretMask;
 
 const MAX_SUMMARY_BYTES: usize = 1024;
 /// An incident that has not changed is rewritten only this often.
@@ -71,9 +72,11 @@ impl IncidentUpdate<'_> {
         self.report.at < recorded_at && recorded_at <= now
     }
 
-    fn summary<'a>(&self, finding: &'a Finding) -> &'a str {
+    /// A sentence can quote an error, and an error can repeat a key.
+    fn summary(&self, finding: &Finding) -> String {
         let may_quote = !privacy::is_personal(self.report);
-        truncate(privacy::summary_of(finding, may_quote), MAX_SUMMARY_BYTES)
+        let masked = SecretMask::default().apply(privacy::summary_of(finding, may_quote));
+        truncate(&masked, MAX_SUMMARY_BYTES).into()
     }
 
     fn open_incidents(&self) -> Result<Vec<IncidentRow>> {

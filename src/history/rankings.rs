@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::cost_report::{CostReport, Spender, dearest_first};
+use super::cost_report::{CostReport, Spender, costliest_first};
 use crate::model::totals::UsageTotal;
 
 pub struct Ranking {
     pub title: &'static str,
-    /// The dearest first. The names are not yet safe for a terminal.
+    /// The costliest first. The names are not yet safe for a terminal.
     pub items: Vec<(String, UsageTotal)>,
     /// How many cheaper items there are.
     pub left_out: usize,
@@ -16,7 +16,7 @@ pub struct Ranking {
 impl CostReport {
     /// Each ranking has at most `most` items.
     pub fn rankings(&self, most: usize) -> [Ranking; 5] {
-        let runtimes = dearest_first(&self.runtimes).into_iter();
+        let runtimes = costliest_first(&self.runtimes).into_iter();
         [
             Ranking::new(
                 "RUNTIME",
@@ -26,7 +26,7 @@ impl CostReport {
             Ranking::new("PROJECT", named(&self.projects), most),
             Ranking::new("MODEL", named(&self.models), most),
             Ranking::new("SESSION", self.sessions.iter().map(labelled), most),
-            Ranking::new("DEAREST RUN", self.runs.iter().map(labelled), most),
+            Ranking::new("COSTLIEST RUN", self.runs.iter().map(labelled), most),
         ]
     }
 }
@@ -51,7 +51,7 @@ impl Ranking {
 fn named(
     totals: &BTreeMap<Option<Box<str>>, UsageTotal>,
 ) -> impl ExactSizeIterator<Item = (&str, UsageTotal)> {
-    let entries = dearest_first(totals).into_iter();
+    let entries = costliest_first(totals).into_iter();
     entries.map(|(name, total)| (name.as_deref().unwrap_or("(not known)"), total))
 }
 

@@ -70,7 +70,7 @@ fn held_back(case: &Case) -> Check {
         how_it_ended(case),
         parent_name(case)
     );
-    unaccounted(since, Action::Dismiss, sentence)
+    Check::suspect(Code::Unaccounted, since, Action::Dismiss, sentence)
 }
 
 /// A session's transcript has a spawn, but the store has no such child. `has_child` is given the
@@ -91,18 +91,7 @@ pub fn spawn_without_child(case: &Case, has_child: impl Fn(&str, Millis) -> bool
         clip(id, 60),
         case.ago(since)
     );
-    unaccounted(since, Action::Send, sentence)
-}
-
-fn unaccounted(since: Millis, action: Action, sentence: String) -> Check {
-    let code = Code::Unaccounted;
-    Check::Fault(Diagnosis::new(
-        code,
-        Verdict::Suspect,
-        since,
-        action,
-        sentence,
-    ))
+    Check::suspect(Code::Unaccounted, since, Action::Send, sentence)
 }
 
 /// The run has finished, and nothing starts the turn in which its parent would read the result.
@@ -152,13 +141,7 @@ pub fn orphaned(case: &Case) -> Check {
     } else {
         return Check::Healthy;
     };
-    Check::Fault(Diagnosis::new(
-        code,
-        Verdict::Suspect,
-        since,
-        Action::Kill,
-        sentence,
-    ))
+    Check::suspect(code, since, Action::Kill, sentence)
 }
 
 /// Whether a parent that has a process has left a result from the time `since` unread for too long.

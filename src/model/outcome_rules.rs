@@ -3,10 +3,9 @@
 
 use super::action::Action;
 use super::activity::{Incomplete, LastTurn};
-use super::rule::{Case, Check, Diagnosis, Rule};
-use super::{Code, DeliveryStatus, Execution, Outcome, Role, Run, Verdict};
+use super::rule::{Case, Check, ErrorKind, Rule};
+use super::{Code, DeliveryStatus, Execution, Outcome, Role, Run};
 use crate::support::clock::{DAY, Millis};
-use crate::support::noise;
 use crate::support::text::{clip, count};
 
 pub const RULES: &[Rule] = &[
@@ -24,10 +23,6 @@ pub const SERIES: usize = 3;
 
 pub fn last_turn<'a>(case: &Case<'a>) -> Option<&'a LastTurn> {
     case.context.activities.last_turns.get(&case.run.id)
-}
-
-fn suspect(code: Code, since: Millis, action: Action, sentence: String) -> Diagnosis {
-    Diagnosis::new(code, Verdict::Suspect, since, action, sentence)
 }
 
 /// The runs that the same parent spawned, the newest first.
@@ -65,19 +60,14 @@ fn handed_down(case: &Case) -> Check {
     } else {
         Action::Kill
     };
-    Check::Fault(suspect(
-        Code::FailingAgain,
-        case.run.created_at,
-        action,
-        sentence,
-    ))
+    Check::suspect(Code::FailingAgain, case.run.created_at, action, sentence)
 }
 
 /// The parent was told of a success, but got no whole answer.
 fn no_answer(case: &Case) -> Check {
     match case.run.ended_at().zip(why_no_answer(case)) {
         Some((ended_at, sentence)) if !is_history(case) => {
-            Check::Fault(suspect(Code::NoAnswer, ended_at, Action::Retry, sentence))
+            Check::suspect(Code::NoAnswer, ended_at, Action::Retry, sentence)
         }
         _ => Check::Healthy,
     }
@@ -174,14 +164,16 @@ fn failing_again(case: &Case) -> Check {
     let Some(error) = case.run.error().filter(|_| has_agent_as_parent) else {
         return Check::Healthy;
     };
-    if case.past(case.run.last_moment() + RECENT) {
+    let is_rare = |kind: ErrorKind| kind.rows < SERIES;
+    if case.past(case.run.last_moment() + RECENT) || case.error_kind(case.index).is_none_or(is_rare)
+    {
         return Check::Healthy;
     }
-    let mut series = series_of_failures(case, error, siblings(case));
+    let mut series = series_of_failures(case, siblings(case));
     let mut parents = case.parent_name();
     if series.len() < SERIES && case.newest_first().first() == Some(&case.index) {
         let rows = case.newest_first().iter();
-        series = series_of_failures(case, error, rows.map(|&row| (row, case.report.run(row))));
+        series = series_of_failures(case, rows.map(|&row| (row, case.report.run(row))));
         parents = "several parents";
     }
     let Some(first) = series.last().filter(|_| series.len() >= SERIES) else {
@@ -193,15 +185,15 @@ fn failing_again(case: &Case) -> Check {
         clip(error, 200)
     );
     let since = first.created_at;
-    Check::Fault(suspect(Code::FailingAgain, since, Action::Retry, sentence))
+    Check::suspect(Code::FailingAgain, since, Action::Retry, sentence)
 }
 
-/// The failures with this error, if the case's run is the last of them. `runs` has the newest first.
+/// The failures with the same error, if the case's run is the last of them. `runs` has the newest first.
 fn series_of_failures<'a>(
     case: &Case,
-    error: &str,
     runs: impl Iterator<Item = (usize, &'a Run)>,
 ) -> Vec<&'a Run> {
+    let kind = case.error_kind(case.index);
     let mut series = Vec::new();
     // A child that ran beside the failures does not show that their cause is gone.
     let mut other_end_began_at = None;
@@ -215,7 +207,7 @@ fn series_of_failures<'a>(
             if row == case.index {
                 return Vec::new();
             }
-        } else if !run.error().is_some_and(|other| is_same_error(error, other)) {
+        } else if case.error_kind(row) != kind {
             other_end_began_at.get_or_insert(run.created_at);
         } else if series.is_empty() && row != case.index {
             return Vec::new();
@@ -224,10 +216,6 @@ fn series_of_failures<'a>(
         }
     }
     series
-}
-
-fn is_same_error(one: &str, other: &str) -> bool {
-    one == other || noise::kind_of_error(one) == noise::kind_of_error(other)
 }
 
 /// A spawn that is refused leaves no run, so only the parent's transcript shows it.
@@ -253,12 +241,7 @@ fn spawns_refused(case: &Case) -> Check {
         },
         refused.error
     );
-    Check::Fault(suspect(
-        Code::FailingAgain,
-        refused.at,
-        Action::Send,
-        sentence,
-    ))
+    Check::suspect(Code::FailingAgain, refused.at, Action::Send, sentence)
 }
 
 /// The run or session spawns the same work again and again, and gets the same answer.
@@ -284,12 +267,7 @@ fn spawns_repeated(case: &Case) -> Check {
         repeats.count,
         clip(last.public_name(), 60)
     );
-    Check::Fault(suspect(
-        Code::Looping,
-        repeats.since,
-        Action::Kill,
-        sentence,
-    ))
+    Check::suspect(Code::Looping, repeats.since, Action::Kill, sentence)
 }
 
 #[cfg(test)]
@@ -346,6 +324,18 @@ mod tests {
         };
         let batch = side_by_side.chain([sibling]).collect();
         assert_eq!(codes(up(), batch), [Code::FailingAgain]);
+    }
+
+    #[test]
+    fn a_finding_does_not_name_a_parent_by_its_task() {
+        let lead = Run {
+            label: Some("Plan the move".into()),
+            is_label_from_task: true,
+            ..announce("lead")
+        };
+        let children = [3, 2, 1].map(|minutes| child(minutes, Some("no disk")));
+        let report = report(up(), children.into_iter().chain([lead]));
+        assert!(report.findings[0].summary.contains("children of lead"));
     }
 
     #[test]

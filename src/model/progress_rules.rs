@@ -3,8 +3,8 @@
 
 use super::action::Action;
 use super::activity::{Activity, Doing, Pattern};
-use super::rule::{Case, Check, Diagnosis};
-use super::{Code, Execution, Liveness, Verdict};
+use super::rule::{Case, Check};
+use super::{Code, Execution, Liveness};
 use crate::support::clock::Millis;
 use crate::support::text::{clip, span};
 
@@ -31,16 +31,6 @@ fn has_open_children(case: &Case) -> bool {
         .any(|run| run.is_unended() || run.lacks_record())
 }
 
-fn suspect(code: Code, since: Millis, sentence: String) -> Check {
-    Check::Fault(Diagnosis::new(
-        code,
-        Verdict::Suspect,
-        since,
-        Action::Kill,
-        sentence,
-    ))
-}
-
 /// A tool call waits for a person to approve it.
 pub fn needs_approval(case: &Case) -> Check {
     let activity = match live_activity(case, &[Code::NeedsApproval]) {
@@ -64,7 +54,7 @@ pub fn needs_approval(case: &Case) -> Check {
         span(case.report.at - since),
         clip(command, 200)
     );
-    suspect(Code::NeedsApproval, since, sentence)
+    Check::suspect(Code::NeedsApproval, since, Action::Kill, sentence)
 }
 
 /// The run's last answered calls only repeat earlier ones.
@@ -107,7 +97,7 @@ pub fn looping(case: &Case) -> Check {
     if let Some(error) = &repetition.error {
         sentence += &format!(" The error is: {error}");
     }
-    suspect(Code::Looping, repetition.since, sentence)
+    Check::suspect(Code::Looping, repetition.since, Action::Kill, sentence)
 }
 
 /// The run has not ended, and nothing shows that it is getting anywhere or has a reason to wait.
@@ -161,7 +151,7 @@ fn silent_since(case: &Case, since: Millis, cause: impl FnOnce() -> String) -> C
         span(case.report.at - since),
         cause()
     );
-    suspect(Code::Silent, since, sentence)
+    Check::suspect(Code::Silent, since, Action::Kill, sentence)
 }
 
 fn cause_of_stall(activity: &Activity, now: Millis) -> String {

@@ -173,6 +173,11 @@ impl Report {
         &self.rows[index].run
     }
 
+    /// The runtime that started the run. For a nested run, that is not the source's runtime.
+    pub fn runtime_of<'a>(&'a self, run: &'a Run) -> &'a str {
+        run.runtime.as_deref().unwrap_or(&self.context().runtime)
+    }
+
     /// The run that spawned this one, unless a top-level session did.
     pub fn parent_run(&self, index: usize) -> Option<&Run> {
         Some(self.run(self.rows[index].parent?))

@@ -10,6 +10,7 @@ use super::{
     Code, Context, DeliveryStatus, Gateway, Id, Report, Row, Run, Session, Slots, Verdict,
 };
 use crate::support::clock::Millis;
+use crate::support::noise;
 use crate::support::text::span;
 
 /// A rule checks one run for one kind of fault.
@@ -23,6 +24,18 @@ pub enum Check {
     Deferred(&'static [Code]),
     /// The run does not have this kind of fault.
     Healthy,
+}
+
+impl Check {
+    pub fn suspect(code: Code, since: Millis, action: Action, sentence: String) -> Self {
+        Self::Fault(Diagnosis::new(
+            code,
+            Verdict::Suspect,
+            since,
+            action,
+            sentence,
+        ))
+    }
 }
 
 pub struct Diagnosis {
@@ -85,6 +98,14 @@ pub struct Siblings {
     pub has_unended: bool,
 }
 
+/// The errors that differ only in their ids, times and numbers.
+#[derive(Clone, Copy, PartialEq)]
+pub struct ErrorKind {
+    first_row: usize,
+    /// How many rows have such an error.
+    pub rows: usize,
+}
+
 /// A parent's session and a group's id.
 type SlotGroup = (Id, Option<Box<str>>);
 
@@ -96,6 +117,7 @@ pub(super) struct RuleCache {
     siblings: RefCell<HashMap<Id, Siblings>>,
     suspended_count: OnceCell<usize>,
     newest_first: OnceCell<Vec<usize>>,
+    error_kinds: OnceCell<HashMap<usize, ErrorKind>>,
 }
 
 impl Case<'_> {
@@ -109,6 +131,15 @@ impl Case<'_> {
             rows.reverse();
             rows
         })
+    }
+
+    /// `None` if the row has no error.
+    pub fn error_kind(&self, row: usize) -> Option<ErrorKind> {
+        let kinds = self
+            .cache
+            .error_kinds
+            .get_or_init(|| error_kinds(self.report));
+        kinds.get(&row).copied()
     }
 
     /// Whether `moment` has passed. If it has not, the monitor judges again at that moment.
@@ -138,9 +169,9 @@ impl Case<'_> {
         self.report.parent_run(self.index)
     }
 
-    /// The parent's label, or the key of the top-level session that spawned the run.
+    /// The parent's name without any task's text, or the key of the top-level session that spawned the run.
     pub fn parent_name(&self) -> &str {
-        self.parent().map_or(&self.run.requester, Run::name)
+        self.parent().map_or(&self.run.requester, Run::public_name)
     }
 
     pub fn session(&self) -> Option<&Session> {
@@ -176,6 +207,31 @@ impl Case<'_> {
             .suspended_count
             .get_or_init(|| self.report.runs().iter().filter(is_suspended).count())
     }
+}
+
+fn error_kinds(report: &Report) -> HashMap<usize, ErrorKind> {
+    let mut by_text = HashMap::<&str, Vec<usize>>::default();
+    for (index, row) in report.rows.iter().enumerate() {
+        if let Some(error) = row.run.error() {
+            by_text.entry(error).or_default().push(index);
+        }
+    }
+    let mut by_kind = HashMap::<_, Vec<usize>>::default();
+    for (error, rows) in by_text {
+        by_kind
+            .entry(noise::kind_of_error(error))
+            .or_default()
+            .extend(rows);
+    }
+    let mut kinds = HashMap::default();
+    for rows in by_kind.values() {
+        let kind = ErrorKind {
+            first_row: rows[0],
+            rows: rows.len(),
+        };
+        kinds.extend(rows.iter().map(|&row| (row, kind)));
+    }
+    kinds
 }
 
 fn summarize_children(report: &Report, session: &str) -> Siblings {

@@ -50,6 +50,9 @@ pub struct LedgerFacts {
     pub parent: Option<Id>,
     pub created_at: Millis,
     pub end: Option<(Millis, EndKind)>,
+    /// The sessions of another program, whose calls this run has only as sums.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub summed_sessions: Vec<Id>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -94,6 +97,7 @@ impl LedgerFacts {
             parent: (!run.is_session()).then(|| run.requester.clone()),
             created_at: run.first_created_at(),
             end: end.map(|end| (run.last_moment(), end)),
+            summed_sessions: Vec::new(),
         }
     }
 

@@ -24,6 +24,7 @@ use crate::model::activity::UsageScope;
 use crate::model::{Report, Snapshot};
 use crate::source::{Address, Opened, Source};
 use crate::support::clock::{self, Clock, Millis};
+use crate::support::threads::in_parallel;
 
 /// How often a command that waits for usage checks whether it has been summed.
 const USAGE_POLL: Duration = Duration::from_millis(5);
@@ -149,21 +150,5 @@ fn read_each(
         }
         watched
     };
-    if let [only] = sources {
-        return vec![once(only)];
-    }
-    std::thread::scope(|scope| {
-        let readers: Vec<_> = sources
-            .iter()
-            .map(|source| scope.spawn(|| once(source)))
-            .collect();
-        readers
-            .into_iter()
-            .map(|reader| {
-                reader
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-            .collect()
-    })
+    in_parallel(sources, once)
 }

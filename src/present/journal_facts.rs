@@ -52,8 +52,9 @@ pub fn entry(entry: &Entry, source: &str) -> Facts {
         }
     }
     if entry.kind != EntryKind::Undo {
-        let route = entry.results.iter().find_map(|result| result.route);
-        facts.each("Route", route.map(|route| route.describe()));
+        let mut results = entry.results.iter();
+        let route = results.find_map(|result| Some(result.route?.describe(result.intent.action)));
+        facts.each("Route", route);
     }
     facts.each("Undoes", &entry.undoes);
     facts.each("Undone by", &entry.undone_by);

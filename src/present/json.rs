@@ -66,7 +66,7 @@ pub fn run(address: &Address, report: &Report, index: usize) -> Value {
         "id": run.id,
         "runId": run.run_id,
         "source": address.to_string(),
-        "runtime": run.runtime.as_deref().unwrap_or(&report.context().runtime),
+        "runtime": report.runtime_of(run),
         "label": run.label,
         "parent": row.parent.map(|parent| &report.run(parent).id),
         "role": role,

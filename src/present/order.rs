@@ -125,8 +125,8 @@ impl SortOrder {
             Self::Harm => (3, -summary.newest),
             Self::Newest => (0, -summary.newest),
             Self::Name => (0, 0),
-            Self::Cost | Self::TopCost => dearest_first(Spent::of(facts.total.usage)),
-            Self::TopRate => dearest_first(facts.rate),
+            Self::Cost | Self::TopCost => costliest_first(Spent::of(facts.total.usage)),
+            Self::TopRate => costliest_first(facts.rate),
             Self::TopDuration => (0, -facts.duration),
             Self::LastActivity => (0, -summary.last_active_at.unwrap_or(0)),
             Self::OpenLast => (u8::from(summary.is_open()), facts.created_at),
@@ -138,7 +138,7 @@ impl SortOrder {
 }
 
 /// Runs without a price follow the others, by their tokens.
-fn dearest_first(spent: Spent) -> Measure {
+fn costliest_first(spent: Spent) -> Measure {
     if spent.dollars > 0.0 {
         (0, -(spent.dollars * 1e6) as i64)
     } else {

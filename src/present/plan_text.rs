@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::facts::{Facts, Phrase, Tone};
 use super::words::excerpt;
-use crate::model::plan::{Action, Call, Plan, Refusal, Route, Step};
+use crate::model::plan::{Call, Plan, Refusal, Route, Step};
 use crate::source::entry::{EntryKind, RunResult};
 use crate::support::text::{clip, count, line};
 
@@ -45,7 +45,7 @@ pub fn step_in_brief(step: &Step) -> Facts {
     }
     add_operators_text(&mut facts, step);
     if step.intent.message.is_none() && step.messages().next().is_some() {
-        facts.text("Notice", "goes to an agent with tools, which may act on it");
+        facts.text("Notice", "goes to an agent, which may act on it");
     }
     facts
 }
@@ -114,7 +114,7 @@ fn add_operators_text(facts: &mut Facts, step: &Step) {
         facts.quote(Tone::Good.of(&answer.text));
     }
     if let Some(message) = &step.intent.message {
-        facts.text("Message", "from you, to an agent with tools");
+        facts.text("Message", "from you, to an agent");
         facts.quote(message);
     }
 }
@@ -124,10 +124,7 @@ fn add_route_and_risks<'a>(facts: &mut Facts, steps: impl Iterator<Item = &'a St
     let mut seen = HashSet::default();
     let routes = steps
         .clone()
-        .map(|step| match (step.route, step.intent.action) {
-            (Route::Direct, Action::Dismiss) => "in unstrand's own records; can be undone",
-            (route, _) => route.describe(),
-        });
+        .map(|step| step.route.describe(step.intent.action));
     facts.each("Route", routes.filter(|route| seen.insert(*route)));
     // A next step is also among the risks, with its command.
     let risks = steps.flat_map(|step| {

@@ -126,7 +126,7 @@ impl<'a> ShownRun<'a> {
             );
         }
         facts.text("Source", source);
-        facts.text("Runtime", &self.report.context().runtime);
+        facts.text("Runtime", self.report.runtime_of(run));
         if let Some(workspace) = &run.workspace {
             facts.each("Project", workspace.project.as_deref());
             facts.each("Branch", workspace.branch.as_deref());
@@ -149,7 +149,7 @@ impl<'a> ShownRun<'a> {
     pub fn place(self) -> Vec<Phrase> {
         let workspace = self.run().workspace.as_deref();
         let branch = workspace.and_then(|workspace| workspace.branch.as_deref());
-        let mut phrases = vec![Tone::Quiet.of(&self.report.context().runtime)];
+        let mut phrases = vec![Tone::Quiet.of(self.report.runtime_of(self.run()))];
         phrases.extend(words::project(self.run()).map(Phrase::from));
         phrases.extend(branch.map(|branch| Tone::Quiet.of(format!("on {}", excerpt(branch, 40)))));
         phrases

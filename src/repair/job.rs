@@ -57,13 +57,7 @@ impl<'a> RemedyJob<'a> {
     /// Journals what is about to be tried.
     pub fn record_plan(&mut self, plan: &'a Plan) -> Result<()> {
         self.confirmed = &plan.steps;
-        for step in &plan.steps {
-            self.add(RunResult::planned(step), Some(step.effect.clone()));
-        }
-        for refusal in &plan.refusals {
-            let index = self.add(RunResult::refused(refusal), None);
-            self.announce(index);
-        }
+        self.add_plan(plan);
         // If the store cannot be read, each step will fail and say so.
         if let Ok(report) = self.read() {
             self.record_findings(&report);
@@ -121,10 +115,14 @@ impl<'a> RemedyJob<'a> {
         let results = &self.record.entry.results;
         let intents: Vec<_> = results.iter().map(|result| &result.intent).collect();
         let late = planning::plan_again(self.source, report, plan::late_kills(report, &intents));
-        for step in &late.steps {
+        self.add_plan(&late);
+    }
+
+    fn add_plan(&mut self, plan: &Plan) {
+        for step in &plan.steps {
             self.add(RunResult::planned(step), Some(step.effect.clone()));
         }
-        for refusal in &late.refusals {
+        for refusal in &plan.refusals {
             let index = self.add(RunResult::refused(refusal), None);
             self.announce(index);
         }

@@ -79,9 +79,12 @@ impl StoreSearch {
     /// the first runtime that is looked for.
     fn runtime_in(&self, dir: &Path, home: &Home) -> &'static RuntimeRow {
         let dir = home::expand(dir);
+        // Any home can have a folder `projects`, which is all that shows a store of Claude Code.
+        let is_weak_match = |row: &RuntimeRow| row.name == super::CLAUDE_CODE.name;
         RUNTIMES
             .iter()
-            .find(|row| (row.is_store)(&dir))
+            .filter(|row| (row.is_store)(&dir))
+            .min_by_key(|row| (!self.includes(row), is_weak_match(row)))
             .or_else(|| RUNTIMES.iter().find(|row| is_usual_place(row, &dir, home)))
             .or_else(|| RUNTIMES.iter().find(|row| self.includes(row)))
             .unwrap_or(&super::OPENCLAW)

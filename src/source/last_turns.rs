@@ -27,6 +27,7 @@ pub struct LastTurns {
 struct JudgedRun {
     run: Arc<Run>,
     freshness: Freshness,
+    was_read: bool,
     /// `None` if nothing went wrong.
     turn: Option<Box<LastTurn>>,
     answer: Option<AnswerDigest>,
@@ -119,10 +120,12 @@ impl JudgedRun {
         } else {
             freshness.read(store, run, read)
         };
+        let was_read = turn.is_ok();
         let mut turn = turn.unwrap_or_default();
         Self {
             run: Arc::clone(run),
             freshness,
+            was_read,
             answer: turn.answer.take(),
             last_call_error: turn.last_call_error.take(),
             turn: (turn != LastTurn::default()).then(|| turn.into()),
@@ -131,7 +134,7 @@ impl JudgedRun {
 
     /// A transcript can get its last lines a moment after the run's record says that it ended.
     fn is_current(&self, store: &dyn Store, run: &Arc<Run>) -> bool {
-        let is_final = self.turn.is_none() && !is_at_work(run) && !run.is_live();
+        let is_final = self.was_read && self.turn.is_none() && !is_at_work(run) && !run.is_live();
         (Arc::ptr_eq(&self.run, run) || self.run == *run)
             && (is_final || self.freshness.is_current(store, run))
     }

@@ -57,6 +57,11 @@ pub trait Store: Send + Sync {
         LifeSigns::default()
     }
 
+    /// The sessions of another program, whose calls the run's transcript has only as sums.
+    fn summed_sessions(&self, _run: &Run) -> Vec<Id> {
+        Vec::new()
+    }
+
     /// Whether the run is a command. It has no model, so its exit status is a whole answer.
     fn is_command(&self, _run: &Run) -> bool {
         false

@@ -86,9 +86,13 @@ impl std::str::FromStr for Since {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_number = text.parse::<Millis>().is_ok();
+        // `13:00:00` would also parse as a length of 13 hours.
+        let is_time = text.parse::<Millis>().is_ok() || text.contains(':');
         match text.parse() {
-            Ok(span) if !is_number => Ok(Self::Ago(span)),
+            Ok(span) if !is_time => Ok(Self::Ago(span)),
+            _ if !is_time && text.parse::<civil::Date>().is_ok() => {
+                parse_instant(&format!("{text} 00:00")).map(Self::At)
+            }
             _ => parse_instant(text).map(Self::At),
         }
     }
@@ -200,6 +204,13 @@ mod tests {
         ] {
             assert_eq!(instant_from(text, now, &zone), Some(expected), "{text}");
         }
+    }
+
+    #[test]
+    fn since_takes_a_time_of_day_as_it_is_printed_and_a_date() {
+        let since = |text: &str| text.parse::<Since>().unwrap().time(now());
+        assert_eq!(time_of_day(since("13:00:00")), "13:00:00");
+        assert_eq!(date_time(since("2026-12-25")), "2026-12-25 00:00:00");
     }
 
     #[test]

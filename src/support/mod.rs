@@ -14,5 +14,6 @@ pub mod secrets;
 pub mod shell;
 pub mod signals;
 pub mod text;
+pub mod threads;
 pub mod tls;
 pub mod versioned;

@@ -12,8 +12,8 @@ const SHAPES: &[&str] = &[
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)",
     r"(?-u:\b)(sk|pk|rk|gsk|xai|hf|npm|pplx|gh[pousr]|github_pat|glpat|xox[a-z]|xapp)[-_][A-Za-z0-9_-]{8,}",
     r"(AKIA|ASIA)[A-Z0-9]{16}|AIza[A-Za-z0-9_-]{30,}|[0-9]{6,}:AA[A-Za-z0-9_-]+",
-    // The digits must not be the end of a UUID, because some run ids join two UUIDs with a colon.
-    r"(?<keep>^|[^0-9a-f-])[0-9]{6,}:[A-Za-z0-9_-]{35,}",
+    // Some run ids join two UUIDs with a colon, so this needs a letter that no UUID has.
+    r"[0-9]{6,}:[0-9a-f-]{0,8}[A-Zg-z_][A-Za-z0-9_-]{26,}",
     r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]*",
     r"(?<keep>(?i-u:bearer|authorization: *basic) +)[A-Za-z0-9._~+/=-]{8,}",
     r#"(?<keep>--(?i-u:[a-z-]*(token|secret|password|key)) +["']?)[^ \n"'-][^ \n"']{3,}"#,
@@ -41,6 +41,8 @@ const SECRET_NAME_ENDINGS: &[&str] = &[
 const SECRET_LAST_WORDS: &[&str] = &["pass", "pwd", "auth", "pat", "dsn"];
 /// A shorter value is more likely a setting, and masking such a value would damage ordinary words.
 pub const MIN_BYTES: usize = 6;
+/// A shorter part from the middle or the end of a value can be in a text by chance.
+const MIN_PART_BYTES: usize = 16;
 
 /// Whether a setting or a variable holds a secret, by its name.
 pub fn is_secret(name: &str, value: &str) -> bool {
@@ -92,24 +94,37 @@ impl SecretMask {
     }
 }
 
-/// A finding quotes only the start of a command or an error, and that can end inside a secret.
+/// A finding quotes only a part of a command or an error, and that can begin or end inside a value.
 fn mask_cut_value(mut text: String, value: &str) -> String {
-    let cuts: Vec<usize> = text
-        .rmatch_indices('…')
-        .map(|(position, _)| position)
-        .collect();
-    for cut in cuts {
-        let Some(before) = text.get(..cut) else {
+    let last_part = &value[value.floor_char_boundary(value.len().saturating_sub(MIN_PART_BYTES))..];
+    let mut ends = Vec::from_iter(text.match_indices('…').map(|(position, _)| position));
+    ends.extend(
+        text.match_indices(last_part)
+            .map(|(position, _)| position + last_part.len()),
+    );
+    ends.sort_unstable();
+    let mut masked_from = text.len();
+    for end in ends.into_iter().rev() {
+        if end > masked_from {
             continue;
-        };
-        let mut starts = (MIN_BYTES..value.len())
-            .rev()
-            .filter_map(|length| value.get(..length));
-        if let Some(start) = starts.find(|start| before.ends_with(start)) {
-            text.replace_range(cut - start.len()..cut, MASK);
+        }
+        if let Some(start) = start_of_part(&text[..end], value) {
+            text.replace_range(start..end, MASK);
+            masked_from = start;
         }
     }
     text
+}
+
+/// Where the longest part of the value begins, if the text ends with one that is no chance match.
+fn start_of_part(text: &str, value: &str) -> Option<usize> {
+    let earliest = text.len().saturating_sub(value.len());
+    let starts = Vec::from_iter((earliest..text.len()).filter(|&at| text.is_char_boundary(at)));
+    let longest = starts.partition_point(|&start| !value.contains(&text[start..]));
+    starts[longest..].iter().copied().find(|&start| {
+        let part = &text[start..];
+        part.len() >= MIN_PART_BYTES || (part.len() >= MIN_BYTES && value.starts_with(part))
+    })
 }
 
 #[cfg(test)]
@@ -123,6 +138,26 @@ mod tests {
         }
         for name in ["PWD", "OLDPWD", "BYPASS", "PATH", "COMPAT"] {
             assert!(!is_secret(name, "/home/user"), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_long_value_is_masked_wherever_it_was_cut() {
+        let value = "Plan the move of the café to Leeds, and tell nobody before Friday.";
+        let mask = SecretMask::new(vec![value.into()]);
+        for (text, masked) in [
+            ("error: Plan the move of the…", "error: [secret]…"),
+            (
+                "error: to Leeds, and tell nobody before Friday. Bye",
+                "error:[secret] Bye",
+            ),
+            ("error:of the café to Leeds, and…", "error:[secret]…"),
+            (
+                "error: on Friday. Tell nobody…",
+                "error: on Friday. Tell nobody…",
+            ),
+        ] {
+            assert_eq!(mask.apply(text), masked);
         }
     }
 
@@ -160,8 +195,8 @@ mod tests {
             ),
             ("/bot123456789:AAFake-cut…", "/bot[secret]…"),
             (
-                "x 123456789:BBFakeFakeFakeFakeFakeFakeFakeFakeF",
-                "x [secret]",
+                "bot-123456789:b2FakeFakeFakeFakeFakeFakeFakeFakeF",
+                "bot-[secret]",
             ),
             (
                 "b7d45ad7-395e-47f5-aa03-d8e123456789:3b1254d8-395e-47f5-aa03-d8e123456789",

@@ -181,11 +181,10 @@ impl Tokens {
         }
     }
 
-    /// Moves these counts towards `total`, by `part` out of `whole` of the way. Returns what was added.
-    pub fn add_part_of_rise(&mut self, total: Self, part: u64, whole: u64) -> Self {
+    /// Moves these counts towards `total`, by one of this many equal parts of the way. Returns what was added.
+    pub fn add_part_of_rise(&mut self, total: Self, parts: u64) -> Self {
         let add = |count: &mut u64, total: u64| {
-            let rise = u128::from(total.saturating_sub(*count));
-            let added = (rise * u128::from(part) / u128::from(whole)) as u64;
+            let added = total.saturating_sub(*count) / parts;
             *count += added;
             added
         };

@@ -75,14 +75,6 @@ impl LineFile {
         decoded(Box::new(self), decode)
     }
 
-    pub fn path_and_stamp(&self) -> (PathBuf, FileStamp) {
-        (self.path.clone(), self.stamp)
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.stamp.bytes
-    }
-
     /// Like [`visit_lines`], from an offset in the file.
     pub fn read_lines(
         &self,
@@ -96,23 +88,6 @@ impl LineFile {
         })
     }
 
-    /// See [`EventStream::tail_start`].
-    pub fn tail_start(&self, lines: usize) -> Result<u64> {
-        self.with_file(|file| tail_start(BufReader::new(file), self.stamp.bytes, lines))
-    }
-
-    /// See [`EventStream::fingerprint`]. An inode would not do, because a rewrite keeps it.
-    pub fn fingerprint(&self, position: u64) -> Result<u64> {
-        let length = position.min(FINGERPRINT_BYTES);
-        let mut first = vec![0; length as usize];
-        let mut last = first.clone();
-        self.with_file(|file| {
-            file.read_exact_at(&mut first, 0)?;
-            file.read_exact_at(&mut last, position - length)
-        })?;
-        Ok(hash((first, last)))
-    }
-
     fn with_file<T>(&self, read: impl FnOnce(File) -> io::Result<T>) -> Result<T> {
         File::open(&self.path)
             .and_then(read)
@@ -122,11 +97,11 @@ impl LineFile {
 
 impl LineSource for LineFile {
     fn path_and_stamp(&self) -> (PathBuf, FileStamp) {
-        Self::path_and_stamp(self)
+        (self.path.clone(), self.stamp)
     }
 
     fn bytes(&self) -> u64 {
-        Self::bytes(self)
+        self.stamp.bytes
     }
 
     fn visit_from(
@@ -138,11 +113,19 @@ impl LineSource for LineFile {
     }
 
     fn tail_start(&self, lines: usize) -> Result<u64> {
-        Self::tail_start(self, lines)
+        self.with_file(|file| tail_start(BufReader::new(file), self.stamp.bytes, lines))
     }
 
+    /// An inode would not do, because a rewrite keeps it.
     fn fingerprint(&self, position: u64) -> Result<u64> {
-        Self::fingerprint(self, position)
+        let length = position.min(FINGERPRINT_BYTES);
+        let mut first = vec![0; length as usize];
+        let mut last = first.clone();
+        self.with_file(|file| {
+            file.read_exact_at(&mut first, 0)?;
+            file.read_exact_at(&mut last, position - length)
+        })?;
+        Ok(hash((first, last)))
     }
 }
 

@@ -329,6 +329,20 @@ fn a_file_that_is_rewritten_in_place_is_summed_again() {
 }
 
 #[test]
+fn the_calls_of_a_transcript_that_was_replaced_outlast_a_new_reading_of_the_next_one() {
+    let (mut first, mut second) = (Script::new(), Script::new());
+    let mut account = Account::default();
+    let mut output = |script: &Script| {
+        account.update(&announce("a"), &*script.events()).unwrap();
+        account.sum(None).usage.output_tokens.unwrap()
+    };
+    assert_eq!(output(first.reply("a", "m", 100)), 100);
+    assert_eq!(output(second.reply("b", "m", 11)), 111);
+    second.lines[0] = second.lines[0].replace("Work", "Rest");
+    assert_eq!(output(&second), 111);
+}
+
+#[test]
 fn a_log_goes_on_from_one_part_of_a_transcript_to_the_next() {
     let mut first = Script::new();
     let mut second = Script::new();

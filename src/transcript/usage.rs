@@ -27,6 +27,9 @@ pub struct Account {
     /// The build that made the cursor. Another one may find more in the same text, so it reads again.
     build: u64,
     files: Vec<PathBuf>,
+    /// Some calls are from a transcript that is gone, so they are in none of `files`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_lost_transcript: bool,
     /// The ledger stores these in a column of their own.
     #[serde(skip_serializing)]
     pub calls: Vec<BilledCall>,
@@ -68,16 +71,18 @@ impl Account {
         if files == self.files && cursor.is_some_and(|cursor| events.is_unchanged(&cursor)) {
             return Ok(false);
         }
+        let has_all_files = !self.has_lost_transcript
+            && !self.files.is_empty()
+            && self.files.iter().all(|file| files.contains(file));
         let (mut next, start) = match cursor {
             Some(cursor) if events.continues(&cursor)? => (self.clone(), cursor.position),
             // A file that is still there has the last word on what it held.
-            _ if !files.is_empty() && self.files.iter().all(|file| files.contains(file)) => {
-                (Self::default(), 0)
-            }
+            _ if has_all_files => (Self::default(), 0),
             // The earlier transcript was deleted or archived. What it spent stays spent.
             _ => {
                 let spent = Self {
                     calls: self.calls.clone(),
+                    has_lost_transcript: !self.calls.is_empty(),
                     reported: self.reported,
                     spread_sum: self.spread_sum,
                     ..Self::default()
@@ -106,7 +111,7 @@ impl Account {
                 EventKind::Reply { .. } => reply_times.extend(event.at),
                 EventKind::SumSoFar(sum) => {
                     let at = last_at.unwrap_or(run.last_moment());
-                    self.spread(run, &sum, std::mem::take(&mut reply_times), at);
+                    self.divide_sum_among_replies(run, &sum, std::mem::take(&mut reply_times), at);
                 }
                 EventKind::Usage(reply) | EventKind::CopiedUsage(reply) if reply.is_billed() => {
                     let call = BilledCall {
@@ -124,7 +129,7 @@ impl Account {
                     }
                 }
                 EventKind::Call(_) => self.tool_calls += 1,
-                EventKind::CostSoFar(cost) => self.share_out(cost),
+                EventKind::CostSoFar(cost) => self.divide_cost_among_calls(cost),
                 EventKind::Unreadable(fault) => _ = self.fault.get_or_insert(fault.to_string()),
                 _ => {}
             }
@@ -133,25 +138,32 @@ impl Account {
     }
 
     /// Gives the rise of a sum, in equal parts, to the replies that were made since the last sum.
-    /// So a session of several days is not counted on one of them.
-    fn spread(&mut self, run: &Run, sum: &ReplyUsage, mut reply_times: Vec<Millis>, at: Millis) {
+    /// So a session of several days is not counted on one of them, or priced as one huge request.
+    fn divide_sum_among_replies(
+        &mut self,
+        run: &Run,
+        sum: &ReplyUsage,
+        mut reply_times: Vec<Millis>,
+        at: Millis,
+    ) {
         let (mut counted, mut counted_cost) = self.spread_sum.unwrap_or_default();
         let total_cost = sum.cost_usd.unwrap_or(0.0).max(counted_cost);
+        // A transcript that is read again has the replies that were already counted too.
+        let counted_until = self.calls.last().map(|call| call.at);
+        reply_times.retain(|&at| Some(at) > counted_until);
         if reply_times.is_empty() {
             reply_times.push(at);
         }
-        let mut replies_left = reply_times.len() as u64;
-        for step in reply_times.chunk_by(|one, next| one / SPENDING_STEP == next / SPENDING_STEP) {
-            let replies = step.len() as u64;
-            let tokens = counted.add_part_of_rise(sum.tokens, replies, replies_left);
-            let cost = (total_cost - counted_cost) * replies as f64 / replies_left as f64;
+        let replies = reply_times.len() as u64;
+        for (at, replies_left) in reply_times.into_iter().zip((1..=replies).rev()) {
+            let tokens = counted.add_part_of_rise(sum.tokens, replies_left);
+            let cost = (total_cost - counted_cost) / replies_left as f64;
             counted_cost += cost;
-            replies_left -= replies;
             if tokens != Tokens::default() || cost > 0.0 {
                 let identity = format!("{} {counted:?} {counted_cost}", run.id);
                 self.calls.push(BilledCall {
                     key: key_of_text(&identity),
-                    at: step[step.len() - 1],
+                    at,
                     model: sum.model.as_deref().map(Arc::from),
                     tokens,
                     reported_cost: sum.cost_usd.map(|_| cost),
@@ -170,7 +182,7 @@ impl Account {
     }
 
     /// Gives the rise of a reported total to the calls since the last total, by their tokens.
-    fn share_out(&mut self, total: f64) {
+    fn divide_cost_among_calls(&mut self, total: f64) {
         let (earlier_total, covered) = self.reported;
         let first = covered.min(self.calls.len().saturating_sub(1));
         let calls = &mut self.calls[first..];

@@ -136,7 +136,7 @@ pub fn run(
         if screen.exit_reason == Some(ExitReason::Interrupted) {
             Interrupt::of_process().set();
         }
-        finish_job(&mut screen, &mut queue).await;
+        wait_for_job(&mut screen, &mut queue).await;
         anyhow::Ok(())
     });
     // A read from a dead host may never return.
@@ -200,7 +200,7 @@ async fn show(
 }
 
 /// After the terminal is restored, waits for a remedy that has begun, and says how it ended.
-async fn finish_job(screen: &mut Screen, queue: &mut EventQueue) {
+async fn wait_for_job(screen: &mut Screen, queue: &mut EventQueue) {
     if !screen.is_job_running() {
         return;
     }

@@ -20,6 +20,7 @@ use crate::repair::{Repairer, operator};
 use crate::source::Opened;
 use crate::source::entry::Entry;
 use crate::support::allocator;
+use crate::support::threads::in_parallel;
 
 /// An outline with more nodes leaves so much free memory behind that giving it back is worth the time.
 const LARGE_OUTLINE: usize = 20_000;
@@ -239,22 +240,4 @@ impl Workers {
 
 fn with_error_text<T>(result: Result<T>) -> Result<T, String> {
     result.map_err(|error| format!("{error:#}"))
-}
-
-/// Uses one thread for each input, so that a slow host does not delay the others.
-fn in_parallel<In: Send, Out: Send>(inputs: Vec<In>, work: impl Fn(In) -> Out + Sync) -> Vec<Out> {
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = inputs
-            .into_iter()
-            .map(|input| scope.spawn(|| work(input)))
-            .collect();
-        threads
-            .into_iter()
-            .map(|thread| {
-                thread
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-            .collect()
-    })
 }

@@ -21,10 +21,6 @@ impl<T: Copy + PartialEq> Debounced<T> {
         }
     }
 
-    pub fn state(&self) -> T {
-        self.state
-    }
-
     /// Whether another value has been seen, and has not lasted long enough yet.
     pub fn is_changing(&self) -> bool {
         self.differs_since.is_some()

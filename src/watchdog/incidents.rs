@@ -75,6 +75,9 @@ pub struct Incidents {
     /// The events so far were only printed, because the source's runtime had not been named.
     #[serde(default)]
     pub were_withheld: bool,
+    /// The events so far were only printed, because there was no webhook or command.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_no_receiver: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -190,7 +193,7 @@ impl Incidents {
         let (kind, news, wait) = match gateway {
             Gateway::NotNeeded => return None,
             Gateway::Up { .. } if report.gateway_life.is_starting => {
-                self.gateway = Debounced::new(self.gateway.state());
+                self.gateway.cancel_change();
                 return None;
             }
             Gateway::Up { .. } => (AlertKind::GatewayUp, "the gateway is up.".into(), 0),

@@ -23,8 +23,10 @@ use super::summary::summary;
 use super::watched_source::{StateUse, WatchedSource};
 use crate::history::{History, Recorder};
 use crate::model::activity::UsageScope;
+use crate::model::spending::Period;
 use crate::monitor::{self, Acks, Following, SourceFeed, Watched};
 use crate::repair::Repairer;
+use crate::source::ledger::CountedCalls;
 use crate::source::{Opened, Source};
 use crate::support::clock::{Clock, Millis};
 use crate::support::home::Home;
@@ -114,6 +116,10 @@ impl Watchdog {
         ensure!(
             !(settings.changes_runs() && repairer.is_read_only()),
             "--auto and --stop-on cannot be on together with --read-only, except with --dry-run"
+        );
+        ensure!(
+            !settings.changes_runs() || clock == Clock::System,
+            "--auto and --stop-on cannot be on together with --at, except with --dry-run"
         );
         // A watchdog that only prints has its own state, and so cannot mark another watchdog's
         // alerts as reported.
@@ -249,10 +255,22 @@ impl Watchdog {
         let (sender, updates) = mpsc::channel();
         let needs_usage = self.settings.needs_usage();
         for (position, source) in self.timed_sources().into_iter().enumerate() {
-            self.sources[position].watched = None;
+            self.sources[position].begin_look();
             let sender = sender.clone();
             let clock = self.clock;
+            let recorded = self
+                .history
+                .is_recording()
+                .then(|| self.sources[position].opened.source.clone());
             std::thread::spawn(move || {
+                // Summing brings the ledger up to date. The read that follows reports any error.
+                if let Some(source) = recorded {
+                    let now = Period {
+                        from: Some(clock.now()),
+                        until: clock.now(),
+                    };
+                    _ = source.spending(now, &mut CountedCalls::default());
+                }
                 let read = if needs_usage {
                     monitor::read_all_with_usage(&[source], clock, UsageScope::All)
                 } else {
@@ -370,7 +388,10 @@ impl Watchdog {
         let mut events = Vec::new();
         for position in 0..self.sources.len() {
             let source = &mut self.sources[position];
-            source.detect_hung_read();
+            // Under `--once`, a source that has been read is not read again.
+            if self.mode == WatchMode::Follow || source.watched.is_none() {
+                source.detect_hung_read();
+            }
             let is_due = source.has_news || have_acks_changed || source.is_waiting();
             let may_report = first_reads_done || source.state.incidents.has_first_report;
             if !is_due || !may_report {
@@ -381,6 +402,7 @@ impl Watchdog {
             {
                 self.recorder.observe(position, watched);
             }
+            source.note_receivers(self.settings.has_sinks());
             // Until a host has answered, the runtime of its store is not known.
             let is_withheld = self.settings.withholds(source.runtime());
             if is_withheld || source.report().is_some() || source.address().host.is_none() {

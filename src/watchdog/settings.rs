@@ -76,7 +76,7 @@ impl WatchSettings {
         self.metrics.is_some() || self.alert_on.has_budget() || !self.stop_on.is_empty()
     }
 
-    fn has_sinks(&self) -> bool {
+    pub fn has_sinks(&self) -> bool {
         !self.webhooks.is_empty() || self.exec.is_some()
     }
 
@@ -177,7 +177,7 @@ fn word_list<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
     };
     let parsed = words
         .iter()
-        .map(|word| word.parse().map_err(D::Error::custom));
+        .map(|word| word.trim().parse().map_err(D::Error::custom));
     parsed.collect()
 }
 

@@ -135,6 +135,16 @@ impl WatchedSource {
         self.state.incidents.were_withheld
     }
 
+    /// A source that gets its first receiver starts anew, so that its summary is sent.
+    pub fn note_receivers(&mut self, has_receiver: bool) {
+        let had_no_receiver = self.state.incidents.had_no_receiver;
+        if had_no_receiver && has_receiver {
+            self.state.incidents = Incidents::default();
+        }
+        self.is_unsaved |= had_no_receiver == has_receiver;
+        self.state.incidents.had_no_receiver = !has_receiver;
+    }
+
     /// A source whose runtime has been named at last starts anew, so that its summary is sent.
     pub fn withhold(&mut self, is_withheld: bool) {
         if self.is_withheld() && !is_withheld {
@@ -190,6 +200,13 @@ impl WatchedSource {
         }
         self.is_unsaved = false;
         Ok(())
+    }
+
+    /// Under `--once`, forgets the last look.
+    pub fn begin_look(&mut self) {
+        self.watched = None;
+        self.is_hung = false;
+        *self.timed.returned_at.lock() = Instant::now();
     }
 
     /// A read that never returns sends no update, so only the clock can reveal that read.

@@ -224,3 +224,11 @@ fn four_hundred_agents_are_read_with_few_open_files() {
     assert_eq!(audit["sources"][0]["runs"], 414);
     assert_eq!(audit["sources"][0]["warnings"], json!([]));
 }
+
+#[test]
+fn dismiss_does_not_kill_a_run_that_may_only_be_slow() {
+    let user = busy_user();
+    let at = stores::captured_at(BUSY).to_string();
+    let plan = user.run(&["dismiss", "poll-status", "--dry-run", "--at", &at]);
+    plan.exits(1).says("ack it");
+}

@@ -502,3 +502,18 @@ fn a_bundle_replaces_no_link_and_creates_no_directory() {
         .says("its directory does not exist");
     assert!(!missing.exists());
 }
+
+#[test]
+fn a_bundle_has_the_model_calls_of_its_run() {
+    let user = User::with_store("2026.9.6-busy");
+    let id = user.show("poll-status")["id"].take();
+    let args = ["trace", id.as_str().unwrap(), "--json"];
+    write_bundle(&user, &["poll-status"]).exits(0);
+    let model_spans = |trace: Value| {
+        let spans = trace["spans"].as_array().unwrap().iter();
+        spans.filter(|span| span["kind"] == "model").count()
+    };
+    let in_store = model_spans(user.run(&args).json());
+    assert!(in_store > 0);
+    assert_eq!(model_spans(on_bundle(&user, &args).json()), in_store);
+}

@@ -242,6 +242,15 @@ mod live {
     }
 
     #[test]
+    fn fix_all_names_a_session_with_a_finding_and_does_not_select_it() {
+        let home = restore("killed-queued");
+        let session = session_id(&home);
+        make_live(&home, &session, json!({"status": "waiting"}));
+        let left_out = home.run(&["fix", "--all", "--yes"]).exits(1);
+        left_out.says(&format!("a session must be named: {session}"));
+    }
+
+    #[test]
     fn a_result_that_waits_behind_a_command_is_healthy_and_is_not_sent_twice() {
         let home = restore("killed-queued");
         make_live(&home, &session_id(&home), json!({}));

@@ -141,6 +141,18 @@ fn a_newer_schema_is_read_with_a_warning_and_never_edited() {
 }
 
 #[test]
+fn tokens_that_a_schema_does_not_count_are_unknown() {
+    let home = restore("healthy");
+    let tokens = |home: &SavedHome| {
+        let list = home.run(&["list", "--json", "--usage"]).json();
+        list["runs"][0]["usage"]["inputTokens"].clone()
+    };
+    assert!(tokens(&home).as_u64() > Some(0));
+    sql(&home, "ALTER TABLE sessions DROP COLUMN input_tokens");
+    assert_eq!(tokens(&home), Value::Null);
+}
+
+#[test]
 fn children_that_are_stored_in_a_new_way_are_not_shown_as_zero_runs() {
     let home = restore("healthy");
     sql(
@@ -384,4 +396,45 @@ fn a_session_of_several_days_is_counted_on_each_of_them() {
     let report = report();
     assert_eq!(report["usage"]["outputTokens"], whole);
     assert_eq!(report["days"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn many_small_requests_are_not_priced_as_one_long_one() {
+    let home = restore("healthy");
+    let unpriced = "model = 'claude-sonnet-4-5', cost_status = 'unknown', actual_cost_usd = NULL";
+    let none = "input_tokens = 0, output_tokens = 0, cache_read_tokens = 0, cache_write_tokens = 0";
+    sql(&home, &format!("UPDATE sessions SET {unpriced}, {none}"));
+    sql(
+        &home,
+        &format!("UPDATE sessions SET input_tokens = 300000 WHERE id = {TOP}"),
+    );
+    let cost = home.user.run(&["report", "--json"]).json()["usage"]["costUsd"].take();
+    assert!((cost.as_f64().unwrap() - 0.9).abs() < 1e-6, "{cost}");
+}
+
+#[test]
+fn a_transcript_that_is_read_again_moves_no_new_tokens_to_old_days() {
+    let home = restore("healthy");
+    sql(&home, "UPDATE messages SET timestamp = timestamp - 172800");
+    let first_day = || home.user.run(&["report", "--json"]).json()["days"][0].take();
+    let before = first_day();
+    add_message(&home, "assistant", "One more thing.");
+    sql(
+        &home,
+        &format!(
+            "UPDATE messages SET timestamp = unixepoch() WHERE id = (SELECT max(id) FROM messages);
+             DELETE FROM messages WHERE id = (SELECT min(id) FROM messages);
+             UPDATE sessions SET input_tokens = input_tokens + 100000 WHERE id = {TOP}"
+        ),
+    );
+    assert_eq!(first_day(), before);
+}
+
+#[test]
+fn a_folder_of_projects_does_not_make_it_a_home_of_claude_code() {
+    let home = restore("pending");
+    fs::create_dir(folder(&home).join("projects")).unwrap();
+    let folder = folder(&home);
+    let list = home.run(&["list", "--json", "--state-dir", folder.to_str().unwrap()]);
+    assert_eq!(list.json()["sources"][0]["kind"], "hermes");
 }

@@ -44,7 +44,7 @@ fn every_table_of_a_report_sums_to_the_usage_of_all_runs_and_sessions() {
     user.run(&["report"])
         .exits(0)
         .says("All that is recorded")
-        .says("DEAREST RUN");
+        .says("COSTLIEST RUN");
 }
 
 #[test]
@@ -162,4 +162,26 @@ fn a_feed_has_the_calls_of_many_runs_in_the_order_of_time() {
     user.run(&["logs", "--group", "none"])
         .exits(2)
         .says("no run belongs");
+}
+
+#[test]
+fn a_report_of_transcripts_that_cannot_be_read_says_that_the_cost_is_unknown() {
+    let user = User::with_store(BUSY);
+    let database = user
+        .state_dir()
+        .join("agents/main/agent/openclaw-agent.sqlite");
+    std::fs::write(database, "not a database").unwrap();
+    assert!(user.run(&["report"]).out.contains("The cost is unknown"));
+}
+
+#[test]
+fn a_single_look_of_the_watchdog_keeps_the_cost_of_what_is_deleted_later() {
+    let user = User::with_store(BUSY);
+    let before = user.run(&["report", "--json", "--no-history"]).json();
+    user.run(&["watch", "--once"]).exits(0);
+    user.sql("DELETE FROM subagent_runs; DELETE FROM task_runs");
+    assert_eq!(
+        user.run(&["report", "--json"]).json()["usage"],
+        before["usage"]
+    );
 }

@@ -111,3 +111,14 @@ fn a_run_that_a_message_reopens_gets_only_the_variables_that_its_spawner_had() {
     );
     assert!(files_with(&swarm, "KEY=alice").is_empty());
 }
+
+#[test]
+fn a_run_inherits_no_open_file_of_its_spawner() {
+    let swarm = Swarm::of("");
+    let child = "[ -e /dev/fd/7 ] && echo open || echo closed";
+    let id = shell(
+        &swarm,
+        &format!("unstrand spawn --task t -- sh -c '{child}' 7>/dev/null"),
+    );
+    assert_eq!(swarm.completion(id.trim())["result"], "closed");
+}

@@ -334,3 +334,15 @@ fn a_long_number_is_never_rounded_on_its_way_in_or_out() {
     assert_eq!(completion["structuredJson"], exact);
     assert_eq!(completion.get("structured"), None);
 }
+
+#[test]
+fn a_long_list_of_children_stays_within_the_limit() {
+    let swarm = Swarm::of("gate never");
+    swarm.spawn_each(&["-j", "1"], &"slow\n".repeat(60));
+    let mut client = McpClient::named("codex-mcp-client", &swarm);
+    let reply = client.call("subagents", json!({})).unwrap();
+    assert!(reply.to_string().len() <= 10_000);
+    assert_eq!(reply["total"], 60);
+    assert!(!reply["active"].as_array().unwrap().is_empty());
+    swarm.printed(&["kill", "--filter", "slow", "--yes"], "", 0);
+}

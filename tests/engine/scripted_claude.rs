@@ -98,3 +98,48 @@ fn the_work_of_claudes_own_subagent_is_progress() {
         (activity["lastProgressAt"].as_i64()? > activity["since"].as_i64()? + 500).then_some(())
     });
 }
+
+#[test]
+fn a_report_counts_a_run_once_although_claude_code_has_its_transcript_too() {
+    let swarm = running("call Bash make", "");
+    let run = in_call(&swarm, "make");
+    let usage =
+        json!({"input_tokens": 3, "cache_creation_input_tokens": 50000, "output_tokens": 10});
+    let reply = json!({"type": "assistant", "entrypoint": "sdk-cli", "timestamp": jiff::Timestamp::now().to_string(),
+        "message": {"role": "assistant", "id": "m1", "model": "opus", "content": [], "usage": usage}});
+    std::fs::create_dir_all(swarm.path(".claude/projects/p")).unwrap();
+    let id = run["id"].as_str().unwrap();
+    swarm.write(
+        &format!(".claude/projects/p/{id}.jsonl"),
+        &format!("{reply}\n"),
+    );
+    let output_tokens = |more: &[&str]| {
+        swarm.json(&[&["report", "--json"], more].concat(), 0)["usage"]["outputTokens"].take()
+    };
+    assert_eq!(output_tokens(&["--runtime", "claude-code"]), 10);
+    assert_eq!(output_tokens(&["--runtime", "engine"]), 10);
+    assert_eq!(output_tokens(&[]), 10);
+}
+
+#[test]
+fn a_run_that_is_admitted_in_its_turn_keeps_its_tokens_and_has_no_known_cost() {
+    let swarm = running("call Bash make", "");
+    let id = in_call(&swarm, "make")["id"].take();
+    swarm.printed(&["admit", "a", "--result", "Enough.", "--yes"], "", 0);
+    let usage = swarm.completion(id.as_str().unwrap())["usage"].take();
+    assert_eq!(
+        (&usage["outputTokens"], &usage["costUsd"]),
+        (&json!(10), &Value::Null)
+    );
+}
+
+#[test]
+fn the_same_message_can_be_sent_twice_in_one_turn() {
+    let script = r#"read -r prompt; call Bash first; while read -r line; do case $line in *go-on*) call Bash "heard$n" ;; esac; done"#;
+    let swarm = running(script, "");
+    in_call(&swarm, "first");
+    for heard in ["heard1", "heard2"] {
+        swarm.printed(&["send", "a", "go-on", "--yes"], "", 0);
+        in_call(&swarm, heard);
+    }
+}

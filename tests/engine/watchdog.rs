@@ -135,6 +135,8 @@ fn an_error_that_repeats_the_task_is_sent_without_the_task() {
     swarm.completion(&swarm.collector("earlier"));
     look(&swarm, &flags);
     swarm.completion(&swarm.collector("Log in with the phrase opensesame"));
+    let long = Vec::from_iter((0..600).map(|number| format!("opensesame{number}")));
+    swarm.completion(&swarm.collector(&long.join(" ")));
     look(&swarm, &flags);
     let sent = std::fs::read_to_string(swarm.path("sent")).unwrap();
     assert!(sent.contains("cannot do: [secret]"), "{sent}");

@@ -239,3 +239,37 @@ fn peoples_own_sessions_are_served_to_a_forced_command_only_if_it_names_their_ru
     fs::remove_dir_all(user.path(".openclaw")).unwrap();
     assert_eq!(list("gw"), [codex("gw")]);
 }
+
+#[test]
+fn a_store_that_is_named_beside_its_host_is_served_once() {
+    let user = user_with_default_store();
+    let both = json(
+        &user,
+        0,
+        &["list", "--host", "gw", "--host", "gw:~/.openclaw"],
+    );
+    assert_eq!(both["sources"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn the_history_has_the_hosts_of_the_config_and_only_the_runtime_that_is_asked_for() {
+    let user = user_with_default_store();
+    assert!(
+        user.bare(&["watch", "--once"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    stores::restore_home("codex", "healthy", &user.path(""));
+    assert!(json(&user, 0, &["history", "--runtime", "codex"])["incidents"][0].is_null());
+
+    let config = user.path("config.toml");
+    fs::write(&config, "[[hosts]]\nname = 'gw'").unwrap();
+    let history = json(&user, 0, &["history", "--config", config.to_str().unwrap()]);
+    let mut incidents = history["incidents"].as_array().unwrap().iter();
+    assert!(
+        incidents.any(|incident| incident["source"] == "gw"),
+        "{history}"
+    );
+}

@@ -220,3 +220,17 @@ fn a_look_at_another_time_stores_nothing() {
     user.watch_once(&["--at", "+1h", "--exec", "true"]);
     assert_eq!(stored(), before);
 }
+
+#[test]
+fn a_watchdog_that_changes_runs_takes_no_other_time() {
+    let args = ["watch", "--once", "--at", "+1h", "--stop-on", "looping"];
+    assert!(User::new().run(2, &args).1.contains("together with --at"));
+}
+
+#[test]
+fn a_watchdog_without_a_receiver_takes_no_alert_away_from_a_later_one() {
+    let user = User::new();
+    user.watch_once(&["--stop-on", "calls=99999"]);
+    let Printed(_, sent) = user.run(0, &["watch", "--once", "--exec", "cat"]);
+    assert!(sent.contains(r#""event":"summary""#), "{sent}");
+}

@@ -9,10 +9,7 @@ use crate::model::{Execution, Id, Report};
 /// The members of a parent's group that a kill would change, queued ones first.
 pub fn group_runs(report: &Report, requester: &str, group: &str) -> Vec<usize> {
     let mut rows = session_runs(report, requester);
-    rows.retain(|&index| {
-        let collector = report.run(index).collector();
-        collector.is_some_and(|collector| collector.group.as_deref() == Some(group))
-    });
+    rows.retain(|&index| report.run(index).group() == Some(group));
     rows
 }
 

@@ -74,13 +74,14 @@ pub struct Refusal {
 }
 
 impl Route {
-    pub fn describe(self) -> &'static str {
+    pub fn describe(self, action: Action) -> &'static str {
         match self {
             Self::Rpc => "by RPC to the running gateway; cannot be undone",
             Self::Edit => {
                 "by an edit, with the gateway locked out and after a backup; can be undone"
             }
             Self::Staged => "staged; `unstrand apply` makes the edit while the gateway is down",
+            Self::Direct if action == Action::Dismiss => "in unstrand's own records; can be undone",
             Self::Direct => "directly; a signal or a message cannot be undone",
             Self::Engine => "in the engine, at once; cannot be undone",
         }

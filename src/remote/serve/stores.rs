@@ -100,6 +100,8 @@ impl ServedStores {
             return Vec::new();
         }
         let wanted = &self.open.settings.runtimes;
+        let named = self.open.stores.iter().filter(|name| !name.is_default());
+        let named = Vec::from_iter(named.map(|name| self.address_of(name)));
         let mut found = self.found.lock();
         let mut new_stores = Vec::new();
         for address in self.setup.search.stores(&self.setup.home) {
@@ -112,7 +114,8 @@ impl ServedStores {
                 found.has_default = true;
                 name = StoreName::default();
             }
-            if self.setup.allowed_runtimes.contains(&address.runtime)
+            if !named.contains(&address)
+                && self.setup.allowed_runtimes.contains(&address.runtime)
                 && (wanted.is_empty() || wanted.contains(&address.runtime))
             {
                 new_stores.push((name, Ok(address)));

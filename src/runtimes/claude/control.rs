@@ -20,7 +20,7 @@ use crate::model::plan::CallError;
 use crate::model::process::{ControlFacts, Process};
 use crate::source::processes;
 use crate::transcript::claude::{self, LineStart};
-use crate::transcript::lines::LineFile;
+use crate::transcript::lines::{LineFile, LineSource};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 /// If unstrand runs in a command of Claude Code, these would tie a new process to that session.

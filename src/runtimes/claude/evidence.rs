@@ -26,6 +26,7 @@ pub struct ParentEvidence<'a> {
     /// The transcripts that could hold a notice, each with its session if it is a session's.
     readers: Vec<(Option<&'a Id>, &'a TranscriptFile)>,
     is_reader_missing: bool,
+    workflow_run: Option<&'a str>,
 }
 
 impl<'a> ParentEvidence<'a> {
@@ -71,6 +72,7 @@ impl<'a> ParentEvidence<'a> {
             is_known,
             readers,
             is_reader_missing,
+            workflow_run: agent.workflow.map(|(run, _)| run),
         }
     }
 
@@ -107,7 +109,8 @@ impl<'a> ParentEvidence<'a> {
         let answered_at = file.tail.active_at?;
         self.readers.iter().find_map(|&(session, reader)| {
             let here = self.notices.iter().filter(|it| it.session == session);
-            let from = here.map(|it| it.mention.position).min();
+            let launch = || reader.mail().launch_of_workflow(self.workflow_run?);
+            let from = here.map(|it| it.mention.position).min().or_else(launch);
             if reader.tail.active_at < Some(answered_at) {
                 return None;
             }

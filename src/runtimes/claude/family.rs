@@ -18,6 +18,8 @@ const CLEAR_SLACK: Millis = 2 * SECOND;
 /// All that was read from a home.
 #[derive(Default)]
 pub struct HomeFiles {
+    /// Says which folders cannot be read.
+    pub warnings: Vec<String>,
     pub sessions: BTreeMap<Id, SessionFiles>,
     pub registry: Registry,
     pub typed: TypedCommands,

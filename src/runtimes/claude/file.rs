@@ -20,7 +20,7 @@ use crate::storage::decode;
 use crate::storage::stamp::FileStamp;
 use crate::support::clock::Millis;
 use crate::transcript::claude::{self, LineStart};
-use crate::transcript::lines::{self, LineFile};
+use crate::transcript::lines::{self, LineFile, LineSource};
 
 /// The end is read in windows of about this many lines, until one holds the whole last reply.
 const TAIL_LINES: [usize; 4] = [2, 16, 256, 2048];

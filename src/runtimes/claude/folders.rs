@@ -66,18 +66,31 @@ pub struct AgentMeta {
     pub teammate: Option<Box<str>>,
 }
 
-/// The project folders that hold files of each session.
-pub fn list_sessions(root: &Path) -> Result<BTreeMap<Id, Vec<PathBuf>>> {
+/// The project folders that hold files of each session. `warnings` gets those that cannot be read.
+pub fn list_sessions(
+    root: &Path,
+    warnings: &mut Vec<String>,
+) -> Result<BTreeMap<Id, Vec<PathBuf>>> {
     let folder = root.join("projects");
-    // Claude Code makes the folder with its first prompt.
-    let listed = if root.join("sessions").is_dir() && !folder.exists() {
-        return Ok(BTreeMap::new());
-    } else {
-        fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?
-    };
     let mut sessions = BTreeMap::<Id, Vec<PathBuf>>::new();
+    // Claude Code makes the folder with its first prompt.
+    if root.join("sessions").is_dir() && !folder.exists() {
+        return Ok(sessions);
+    }
+    let listed =
+        fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
     for project in listed.flatten().map(|entry| entry.path()) {
-        for name in files::names_in(&project) {
+        let names = Vec::from_iter(files::names_in(&project));
+        if names.is_empty()
+            && project.is_dir()
+            && let Err(error) = fs::read_dir(&project)
+        {
+            warnings.push(format!(
+                "the sessions in {} cannot be read: {error}",
+                project.display()
+            ));
+        }
+        for name in names {
             let id = name.strip_suffix(".jsonl").unwrap_or(&name);
             // An id becomes an argument of `claude`, so it must not look like an option.
             if id.contains('.') || id.starts_with('-') || id == "memory" {

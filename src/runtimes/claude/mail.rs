@@ -31,6 +31,8 @@ pub struct Mail {
     mentions: HashMap<Box<str>, Vec<Mention>>,
     /// The task ids of each run of a workflow.
     workflow_tasks: HashMap<Box<str>, Vec<Box<str>>>,
+    /// Where each run of a workflow was first launched.
+    workflow_launches: HashMap<Box<str>, u64>,
     teammate_labels: HashMap<Box<str>, Box<str>>,
     open_launches: HashSet<String>,
     /// Where the model's last reply is.
@@ -75,6 +77,10 @@ impl Mail {
         self.workflow_tasks.get(run).map_or(&[], Vec::as_slice)
     }
 
+    pub fn launch_of_workflow(&self, run: &str) -> Option<u64> {
+        self.workflow_launches.get(run).copied()
+    }
+
     pub fn teammate_label(&self, name: &str) -> Option<&str> {
         self.teammate_labels.get(name).map(|label| &**label)
     }
@@ -111,11 +117,11 @@ impl Mail {
         let (found, is_given) = match entry.said() {
             Said::Prompt { text, .. } => (news_in(&text), true),
             Said::Queued(text) => (news_in(&text), false),
-            Said::Results(results) => (self.close_launches(entry, &results), true),
+            Said::Results(results) => (self.close_launches(position, entry, &results), true),
             Said::WorkflowAgentEnded { id, has_failed } => (vec![(id, ending(has_failed))], false),
             Said::Reply(block) => {
                 self.last_reply = position;
-                return self.open_launches(block);
+                return self.add_launches(block);
             }
             _ => return,
         };
@@ -129,7 +135,7 @@ impl Mail {
         }
     }
 
-    fn open_launches(&mut self, block: ReplyBlock) {
+    fn add_launches(&mut self, block: ReplyBlock) {
         let calls = block.calls.into_iter();
         for call in calls.filter(|call| LAUNCHING_TOOLS.contains(&call.tool.as_str())) {
             if let Some(name) = line::argument(&call, "name")
@@ -143,6 +149,7 @@ impl Mail {
 
     fn close_launches(
         &mut self,
+        position: u64,
         entry: &TranscriptEntry,
         results: &[ResultEvent],
     ) -> Vec<(Box<str>, News)> {
@@ -155,6 +162,9 @@ impl Mail {
             let news = match entry.launch_result(result) {
                 LaunchResult::InBackground(workflow) => {
                     if let Some((run, task)) = workflow {
+                        self.workflow_launches
+                            .entry(run.clone())
+                            .or_insert(position);
                         self.workflow_tasks.entry(run).or_default().push(task);
                     }
                     continue;

@@ -63,9 +63,10 @@ impl HomeObserver {
 
     fn walk(&mut self, root: &Path) -> Result<bool> {
         let began = Instant::now();
+        let earlier_warnings = std::mem::take(&mut self.files.warnings);
         let mut listed = match self.scope {
             SessionScope::None => BTreeMap::new(),
-            _ => folders::list_sessions(root)?,
+            _ => folders::list_sessions(root, &mut self.files.warnings)?,
         };
         if let SessionScope::Project(project) = &self.scope {
             listed.retain(|_, projects| projects.contains(project));
@@ -88,7 +89,8 @@ impl HomeObserver {
             .reduce(|| false, |one, other| one | other);
         let pause = began.elapsed() * WALK_SPACING;
         self.next_walk = Some(Instant::now() + pause.clamp(MIN_WALK_INTERVAL, MAX_WALK_INTERVAL));
-        Ok(has_lost_one | has_new_lines | self.files.typed.refresh(root))
+        let has_new_warnings = self.files.warnings != earlier_warnings;
+        Ok(has_lost_one | has_new_lines | has_new_warnings | self.files.typed.refresh(root))
     }
 
     pub fn folders_to_watch(&self, root: &Path) -> Vec<PathBuf> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -14,12 +15,14 @@ use crate::support::files;
 use crate::support::platform::foreign_pid::{self, PidClaim, Sighting};
 use crate::support::platform::inspect;
 
+const REREADS: usize = 10;
+const REREAD_PAUSE: Duration = Duration::from_millis(5);
 const MAX_ENTRY_BYTES: u64 = 1 << 20;
 
 json_objects! {
     StoredSessionEntry {
         pid proc_start pid_domain session_id started_at cwd name name_source version kind entrypoint
-        job_id status waiting_for status_updated_at messaging_socket_path
+        job_id status waiting_for messaging_socket_path
     }
 }
 
@@ -46,7 +49,6 @@ pub struct SessionProcess {
     /// The id of a background session, which a supervisor runs.
     pub job: Option<Box<str>>,
     pub state: ProcessState,
-    pub state_since: Millis,
     pub socket: Option<Box<str>>,
     claim: PidClaim,
 }
@@ -75,7 +77,8 @@ impl Registry {
             let is_current = known_stamp == Some(stamp) && stamp.is_some_and(|it| !it.is_recent());
             // An entry that is being rewritten cannot be parsed, and the earlier one still holds.
             let fresh = (!is_current).then(|| read_entry(&path)).flatten();
-            if let Some(mut process) = fresh.or_else(|| known.clone()) {
+            let entry = fresh.or_else(|| known.clone());
+            if let Some(mut process) = entry.or_else(|| read_once_written(&path)) {
                 process.check(root, known.as_ref());
                 has_changed |= known.as_ref() != Some(&process);
                 self.entries.insert(name, (stamp, process));
@@ -158,6 +161,18 @@ pub fn read_json(path: &Path) -> Value {
     serde_json::from_slice(&bytes).unwrap_or_default()
 }
 
+/// Without its entry, a live session would look closed, and could be resumed a second time.
+fn read_once_written(path: &Path) -> Option<SessionProcess> {
+    for _ in 0..REREADS {
+        FileStamp::of(path).filter(FileStamp::is_recent)?;
+        std::thread::sleep(REREAD_PAUSE);
+        if let Some(entry) = read_entry(path) {
+            return Some(entry);
+        }
+    }
+    None
+}
+
 fn read_entry(path: &Path) -> Option<SessionProcess> {
     let text = files::read_text(path, MAX_ENTRY_BYTES).ok()?;
     let entry: StoredSessionEntry = field::object(&text).ok()?;
@@ -191,7 +206,6 @@ fn read_entry(path: &Path) -> Option<SessionProcess> {
             Some("waiting") => ProcessState::Asking,
             _ => ProcessState::Busy,
         },
-        state_since: entry.status_updated_at.time().unwrap_or(started_at),
         socket: entry.messaging_socket_path.text().map(Into::into),
         claim: PidClaim {
             pid: entry.pid.count(),

@@ -125,6 +125,10 @@ impl ClaudeStore {
         *self.places.lock() = Arc::new(places);
         snapshot.context.warnings = warnings(&snapshot);
         snapshot
+            .context
+            .warnings
+            .extend_from_slice(&observer.files.warnings);
+        snapshot
     }
 
     /// A process says that it asks, and not for which agent. An agent whose command runs does not ask.

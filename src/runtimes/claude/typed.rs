@@ -9,7 +9,7 @@ use crate::model::Id;
 use crate::storage::decode::{field, json_objects};
 use crate::storage::stamp::FileStamp;
 use crate::support::clock::Millis;
-use crate::transcript::lines::LineFile;
+use crate::transcript::lines::{LineFile, LineSource};
 
 const EXITS: [&str; 4] = ["/exit", "/quit", "exit", "quit"];
 const CLEARS: [&str; 3] = ["/clear", "/new", "/reset"];

@@ -1,12 +1,12 @@
 //! The rules for Codex's threads. All but one are shared with other runtimes.
 
 use super::family::NO_SLOT;
+use crate::model::Code;
 use crate::model::handover_rules::{orphaned, unreported};
 use crate::model::outcome_rules::last_turn;
 use crate::model::plan::Action;
 use crate::model::progress_rules::{looping, needs_approval, silent, stalled};
-use crate::model::rule::{Case, Check, Diagnosis, Rule};
-use crate::model::{Code, Verdict};
+use crate::model::rule::{Case, Check, Rule};
 use crate::support::text::count;
 
 pub const RULES: &[Rule] = &[
@@ -32,11 +32,5 @@ fn slots_held(case: &Case) -> Check {
         case.ago(since),
         tries.unwrap_or_default()
     );
-    Check::Fault(Diagnosis::new(
-        Code::SlotsHeld,
-        Verdict::Suspect,
-        since,
-        Action::Dismiss,
-        sentence,
-    ))
+    Check::suspect(Code::SlotsHeld, since, Action::Dismiss, sentence)
 }

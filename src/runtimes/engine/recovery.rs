@@ -42,7 +42,7 @@ impl Engine {
         for (token, is_overdue) in running {
             self.end_turn_if_lost(swarm, &token);
             // The child finished in time, and only its supervisor's commit is late.
-            if is_overdue && turn_file::has_ended(&self.dir, &token) {
+            if is_overdue && turn_file::has_end_line(&self.dir, &token) {
                 swarm.end_turn(&token, read_turn(&token));
             }
         }

@@ -64,8 +64,9 @@ impl Engine {
             Action::Kill => self.kill(id, swarm),
             Action::Admit => {
                 let answer = intent.answer.as_ref().context("there is no answer")?;
+                let read_turn = |token: &str| turn_file::read_end(&self.dir, token);
                 swarm
-                    .force_admit(id, &answer.text)
+                    .force_admit(id, &answer.text, &read_turn)
                     .map_err(anyhow::Error::msg)?;
             }
             Action::Resume => {

@@ -76,12 +76,16 @@ impl SwarmStore {
     }
 }
 
-/// Each id that a session of Claude Code may have, with the session of its run. A retry has a new one.
+/// Each id that the run's session of Claude Code may have. A retry has a new one, even if the run
+/// was killed before its first start.
+fn claude_session_ids(run: &Run) -> impl Iterator<Item = Id> {
+    (0..=run.generation).map(|retries| claude_session_id(&run.id, retries).into())
+}
+
+/// Each of those ids, with the session of its run.
 fn claude_sessions(snapshot: &Snapshot) -> impl Iterator<Item = (Id, Id)> {
-    snapshot.runs.iter().flat_map(|run| {
-        let ids = (0..run.generation).map(|retries| claude_session_id(&run.id, retries));
-        ids.map(|id| (id.into(), run.session.clone()))
-    })
+    let runs = snapshot.runs.iter();
+    runs.flat_map(|run| claude_session_ids(run).map(|id| (id, run.session.clone())))
 }
 
 /// The output of the run's last few turns, oldest first.
@@ -181,6 +185,12 @@ impl Store for SwarmStore {
             command: reader.as_ref().and_then(|it| it.running_command(&run.id)),
             ..LifeSigns::default()
         }
+    }
+
+    fn summed_sessions(&self, run: &Run) -> Vec<Id> {
+        claude_session_ids(run)
+            .filter(|_| !run.is_nested())
+            .collect()
     }
 
     fn is_command(&self, run: &Run) -> bool {

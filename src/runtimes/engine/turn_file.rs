@@ -4,7 +4,7 @@
 //! file of a running turn is not locked, its supervisor has certainly died.
 
 use std::fs::{File, TryLockError};
-use std::io::{BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -331,45 +331,11 @@ pub fn any_supervised(dir: &Path) -> bool {
     files.flatten().any(|file| is_locked(&file.path()))
 }
 
-/// Reads the complete lines of a turn's file. It skips a line that it cannot decode.
-pub struct TurnLines {
-    reader: BufReader<File>,
-    /// The offset in the file after the last line that was read.
-    pub position: u64,
-}
-
-impl TurnLines {
-    pub fn open(dir: &Path, token: &str, position: u64) -> std::io::Result<Self> {
-        let mut file = File::open(path(dir, token))?;
-        file.seek(SeekFrom::Start(position))?;
-        Ok(Self {
-            reader: BufReader::new(file),
-            position,
-        })
-    }
-}
-
-impl Iterator for TurnLines {
-    type Item = TurnLine;
-
-    fn next(&mut self) -> Option<TurnLine> {
-        loop {
-            let mut bytes = Vec::new();
-            self.reader.read_until(b'\n', &mut bytes).ok()?;
-            if !bytes.ends_with(b"\n") {
-                return None;
-            }
-            self.position += bytes.len() as u64;
-            if let Ok(line) = serde_json::from_slice(&bytes) {
-                return Some(line);
-            }
-        }
-    }
-}
-
-/// A file that cannot be opened has no lines.
+/// A file that cannot be opened has no lines. A line that cannot be decoded is skipped.
 pub fn read(dir: &Path, token: &str) -> impl Iterator<Item = TurnLine> + use<> {
-    TurnLines::open(dir, token, 0).into_iter().flatten()
+    let file = File::open(path(dir, token)).into_iter();
+    file.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok))
+        .filter_map(|line| serde_json::from_slice(&line).ok())
 }
 
 pub fn remove(dir: &Path, token: &str) {
@@ -389,7 +355,7 @@ pub fn processes(dir: &Path, token: &str) -> ProcessTree {
     tree
 }
 
-pub fn has_ended(dir: &Path, token: &str) -> bool {
+pub fn has_end_line(dir: &Path, token: &str) -> bool {
     read(dir, token).any(|line| matches!(line, TurnLine::Ended(_)))
 }
 

@@ -168,12 +168,19 @@ impl HermesProcesses {
             .iter()
             .rev()
             .map(|it| self.owner_of_batch(it));
+        let tied = Vec::from_iter(self.running.iter().filter(|it| it.is_tied_to(session)));
+        let newest = tied.iter().max_by_key(|it| it.started_at);
+        // The terminal that began a batch can have left the session to one that has resumed it.
+        let was_resumed = (newest.zip(session.batches.last()))
+            .is_some_and(|(process, batch)| !process.started_by(batch.dispatched_at));
+        // Two one-shots can have the same prompt.
+        let by_arguments = newest.map(|it| match tied.len() {
+            1 => Ownership::Certain(it.process),
+            _ => Ownership::Likely(it.process),
+        });
         of_batches
-            .find(|owner| owner.process().is_some())
-            .or_else(|| {
-                let process = self.running.iter().find(|it| it.is_tied_to(session))?;
-                Some(Ownership::Certain(process.process))
-            })
+            .find(|owner| owner.process().is_some() && !was_resumed)
+            .or(by_arguments)
             .unwrap_or(Ownership::Gone)
     }
 

@@ -181,7 +181,10 @@ impl RunBuilder<'_> {
             Ownership::Gone => Execution::Ended(Ending {
                 started_at: Some(session.started_at()),
                 ended_at: row.ended_at.unwrap_or(last_at),
-                outcome: Outcome::Ok,
+                outcome: match failed_at {
+                    Some(_) => Outcome::Error(Some("its model call failed".into())),
+                    None => Outcome::Ok,
+                },
             }),
             _ if is_in_turn && self.seen.processes.was_running_at(owner, last_at) => {
                 Execution::Running { started_at }

@@ -54,7 +54,8 @@ pub struct SessionRow {
     pub folder: Option<String>,
     pub branch: Option<String>,
     pub message_count: u64,
-    pub tokens: Tokens,
+    /// `None` if this schema does not count tokens.
+    pub tokens: Option<Tokens>,
     pub cost_usd: Option<f64>,
 }
 
@@ -87,13 +88,13 @@ impl SessionRow {
             folder: text(row, "cwd"),
             branch: text(row, "git_branch"),
             message_count: count(row, "message_count"),
-            tokens: Tokens {
+            tokens: value::<i64>(row, "input_tokens").map(|_| Tokens {
                 input: count(row, "input_tokens"),
                 output: count(row, "output_tokens"),
                 cache_read: count(row, "cache_read_tokens"),
                 cache_write: count(row, "cache_write_tokens"),
                 cache_write_1h: 0,
-            },
+            }),
             cost_usd: billed.or(value(row, "estimated_cost_usd").filter(|_| has_price)),
         })
     }

@@ -178,7 +178,8 @@ impl Store for HermesStore {
         let session = follower.state.sessions.get(latest)?;
         let last_id = session.history.last.as_ref().map(|last| last.id);
         let row = &session.row;
-        Some(hash((last_id, row.message_count, row.tokens.output)))
+        let output = row.tokens.map(|tokens| tokens.output);
+        Some(hash((last_id, row.message_count, output)))
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {

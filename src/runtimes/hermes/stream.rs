@@ -22,7 +22,7 @@ pub struct MessageStream<'a> {
     queries: MessageQueries,
     ids: Vec<i64>,
     /// Hermes keeps only sums. Each read ends with the sum so far.
-    usage: AgentEvent,
+    usage: Option<AgentEvent>,
 }
 
 impl<'a> MessageStream<'a> {
@@ -35,10 +35,10 @@ impl<'a> MessageStream<'a> {
     ) -> Result<Self> {
         let sessions = Vec::from_iter(parts.iter().map(|part| &part.id));
         let ids = original_message_ids(database.lock().connection()?.0, &sessions)?;
-        let usage = AgentEvent {
+        let usage = usage(parts).map(|sum| AgentEvent {
             at: last_at,
-            kind: EventKind::SumSoFar(usage(parts)),
-        };
+            kind: EventKind::SumSoFar(sum),
+        });
         Ok(Self {
             database,
             queries,
@@ -88,12 +88,14 @@ impl EventStream for MessageStream<'_> {
                 }
             }
         }
-        _ = visit(self.end(), self.usage.clone());
+        if let Some(usage) = &self.usage {
+            _ = visit(self.end(), usage.clone());
+        }
         Ok(self.end())
     }
 }
 
-fn usage(parts: &[SessionRow]) -> ReplyUsage {
+fn usage(parts: &[SessionRow]) -> Option<ReplyUsage> {
     let mut usage = ReplyUsage {
         model: parts.last().and_then(|part| part.model.clone()),
         cost_usd: parts.iter().map(|part| part.cost_usd).sum(),
@@ -101,13 +103,14 @@ fn usage(parts: &[SessionRow]) -> ReplyUsage {
         ..ReplyUsage::default()
     };
     let sum = &mut usage.tokens;
-    for tokens in parts.iter().map(|part| part.tokens) {
+    for part in parts {
+        let tokens = part.tokens?;
         sum.input = sum.input.saturating_add(tokens.input);
         sum.output = sum.output.saturating_add(tokens.output);
         sum.cache_read = sum.cache_read.saturating_add(tokens.cache_read);
         sum.cache_write = sum.cache_write.saturating_add(tokens.cache_write);
     }
-    usage
+    Some(usage)
 }
 
 fn events(message: StoredMessage, wanted: Wanted) -> Vec<EventKind> {

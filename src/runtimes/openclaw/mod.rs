@@ -23,6 +23,7 @@ pub mod release;
 mod rules;
 mod run_fields;
 mod runtime;
+mod silence;
 pub mod state_db;
 mod store;
 mod surfaces;

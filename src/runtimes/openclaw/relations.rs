@@ -2,7 +2,7 @@
 
 use super::release::Feature;
 use crate::model::native::openclaw::Ledger;
-use crate::model::{DeliveryStatus, Receipt, Report, Role, Run};
+use crate::model::{Context, DeliveryStatus, Receipt, Report, Role, Run};
 use crate::runtimes::openclaw::run_fields::RunFields;
 
 /// Whether the session is that of a scheduled job, which does not outlive its own turn.
@@ -16,11 +16,13 @@ pub fn is_subagent_session(session: &str) -> bool {
 
 /// Whether a remedy has dealt with the run's result in a way that its row cannot show.
 pub fn was_handled_by_remedy(report: &Report, index: usize) -> bool {
-    let run_id = &report.run(index).run_id;
-    let context = report.context();
     receipt(report, index) == Some(Receipt::Relayed)
-        || context.native.openclaw.relayed.contains(run_id)
+        || was_relayed(report.run(index), report.context())
         || was_killed_by_remedy(report, index)
+}
+
+pub fn was_relayed(run: &Run, context: &Context) -> bool {
+    context.native.openclaw.relayed.contains(&run.run_id)
 }
 
 pub fn was_killed_by_remedy(report: &Report, index: usize) -> bool {
@@ -44,15 +46,7 @@ pub fn parent_has_result(report: &Report, index: usize) -> Option<bool> {
         return Some(receipt.is_read());
     }
     match run.role {
-        _ if report
-            .context()
-            .native
-            .openclaw
-            .relayed
-            .contains(&run.run_id) =>
-        {
-            Some(true)
-        }
+        _ if was_relayed(run, report.context()) => Some(true),
         Role::Collector(_) => run.lacks_record().then_some(false),
         Role::Announce if run.delivery.status == DeliveryStatus::Delivered => Some(true),
         Role::Announce => report.is_owed(index).then_some(false),

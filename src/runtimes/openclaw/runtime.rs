@@ -40,7 +40,7 @@ impl Runtime for OpenClawRuntime {
     }
 
     fn was_relayed(&self, run: &Run, context: &Context) -> bool {
-        context.native.openclaw.relayed.contains(&run.run_id)
+        relations::was_relayed(run, context)
     }
 
     fn admitted_retention(&self) -> Option<Millis> {

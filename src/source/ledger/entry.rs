@@ -91,6 +91,7 @@ impl LedgerEntry {
         // A row that has lost its record knows less than the ledger does.
         if run.flaw.is_none() || !had_calls {
             self.facts = LedgerFacts::of(run);
+            self.facts.summed_sessions = store.summed_sessions(run);
             self.stored_label = run.public_label().map(Into::into);
         }
         self.is_deleted = false;

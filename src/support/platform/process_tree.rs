@@ -1,6 +1,7 @@
 //! Starts a detached process, and kills a process together with everything that it started.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::inspect;
 use super::process_mark::ProcessMark;
+use crate::support::files;
 
 /// On a busy machine, one round of a kill can take longer than the whole kill should.
 const MIN_KILL_ROUNDS: u32 = 20;
@@ -72,12 +74,28 @@ impl Leader {
 /// group does not reach it. It has no terminal, so a password prompt fails instead of hanging.
 /// Returns its id, and the channel that gets its exit status.
 pub fn detach(command: Command) -> std::io::Result<(u32, Receiver<ExitStatus>)> {
+    keep_files_from_children();
     let mut process = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
     let pid = process.id();
     let reaper = std::thread::Builder::new().stack_size(64 << 10);
     let (sender, exit) = mpsc::channel();
     _ = reaper.spawn(move || process.wait().map(|status| sender.send(status)));
     Ok((pid, exit))
+}
+
+/// A program that outlives us must not hold a lock or a pipe that our own caller has left open.
+#[expect(
+    unsafe_code,
+    reason = "an inherited file has no owner that could be borrowed"
+)]
+fn keep_files_from_children() {
+    let names = files::names_in(Path::new("/dev/fd"));
+    for descriptor in names.filter_map(|name| name.parse::<i32>().ok()) {
+        if descriptor > libc::STDERR_FILENO {
+            // SAFETY: this only sets a flag, and fails for a descriptor that has been closed.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
 }
 
 /// Every process but ours and the zombies. `has_variable` is about this `NAME=VALUE`.

@@ -39,7 +39,7 @@ impl SourceLists {
             source_list: CursorList::default(),
         };
         lists.source_list.lines = (0..lists.sources.len())
-            .map(|source| lists.heading(source))
+            .map(|source| ListLine::new(source, ListItem::Source))
             .collect();
         lists.reorder();
         lists
@@ -47,7 +47,7 @@ impl SourceLists {
 
     pub fn add(&mut self, source: SourceState) {
         self.sources.push(source);
-        let heading = self.heading(self.sources.len() - 1);
+        let heading = ListLine::new(self.sources.len() - 1, ListItem::Source);
         self.source_list.lines.push(heading);
         self.reorder();
     }
@@ -194,15 +194,17 @@ impl SourceLists {
             };
             self.sources[source].rebuild_lines(source, &self.filter, pinned);
         }
-        let mut tree = self.gather(|source_state| &source_state.tree);
-        if self.outlines().any(|outline| outline.order.is_flat()) {
+        let is_flat = self.outlines().any(|outline| outline.order.is_flat());
+        // Only the tree has headings that can be unfolded again.
+        let mut tree = self.gather(|source_state| &source_state.tree, !is_flat);
+        if is_flat {
             tree.retain(|line| matches!(line.item, ListItem::Node(_)));
             tree.sort_by_key(|line| self.node(line).map(|(_, node)| node.measure));
         }
         self.trouble = (0..tree.len())
             .filter(|&at| self.cause_urgency(&tree[at]) >= Urgency::Stranded)
             .collect();
-        let inbox = self.gather(|source_state| &source_state.inbox);
+        let inbox = self.gather(|source_state| &source_state.inbox, false);
         let is_at = |position, line: &ListLine| position == Some((line.source, line.item));
         self.tree.replace(tree, |line| is_at(in_tree, line));
         self.inbox.replace(inbox, |line| is_at(in_inbox, line));
@@ -221,20 +223,16 @@ impl SourceLists {
         Some((source, self.sources[source].item(&id)?))
     }
 
-    fn heading(&self, source: usize) -> ListLine {
-        ListLine {
-            source,
-            item: ListItem::Source,
-            rails: 0,
-            folded: self.sources[source].collapsed,
-        }
-    }
-
-    fn gather(&self, lines_of: fn(&SourceState) -> &Vec<ListLine>) -> Vec<ListLine> {
+    fn gather(
+        &self,
+        lines_of: fn(&SourceState) -> &Vec<ListLine>,
+        can_fold: bool,
+    ) -> Vec<ListLine> {
         let mut order: Vec<_> = self.sources.iter().enumerate().collect();
         order.sort_by_key(|(_, source_state)| Reverse(source_state.rank()));
         let mut lines = Vec::new();
         for (source, source_state) in order {
+            let folded = can_fold && source_state.collapsed;
             let mut own = lines_of(source_state).as_slice();
             // With several sources, each heading already says how many runs its source has.
             if self.is_fleet()
@@ -246,9 +244,12 @@ impl SourceLists {
             if self.is_fleet()
                 && (!self.filter.is_narrowed() || !own.is_empty() || source_state.failure.is_some())
             {
-                lines.push(self.heading(source));
+                lines.push(ListLine {
+                    folded,
+                    ..ListLine::new(source, ListItem::Source)
+                });
             }
-            if !source_state.collapsed {
+            if !folded {
                 lines.extend_from_slice(own);
             }
         }
@@ -271,10 +272,10 @@ impl SourceLists {
     /// Moves to the next approval or stranded run or, if there is none, to the next suspect run.
     /// Whatever hides such a run is unfolded. Returns whether there is one.
     pub fn select_stranded(&mut self, forward: bool) -> bool {
-        let worst = self.outlines().map(|outline| outline.rank).max();
-        let wanted = worst
-            .unwrap_or_default()
-            .clamp(Urgency::Suspect, Urgency::Stranded);
+        self.select_next(Urgency::Stranded, forward) || self.select_next(Urgency::Suspect, forward)
+    }
+
+    fn select_next(&mut self, wanted: Urgency, forward: bool) -> bool {
         self.unfold_urgent(wanted);
         let at = self.tree.cursor;
         let all = self.tree.lines.len();
@@ -405,14 +406,17 @@ impl SourceLists {
             return;
         };
         let rows: Vec<_> = match (source_state.row(line.item), line.item) {
-            (_, ListItem::Node(heading)) if !outline.nodes[heading].is_run() => outline
-                .below(heading)
-                .iter()
-                .filter(|node| {
-                    can_be_marked_in_bulk(outline, node) && self.filter.admits(outline, node)
-                })
-                .map(|node| node.row)
-                .collect(),
+            (_, ListItem::Node(heading)) if !outline.nodes[heading].is_run() => {
+                let scope = self.filter.scope(line.source, &source_state.name, outline);
+                (heading + 1..outline.nodes[heading].end)
+                    .filter(|index| scope.contains(index))
+                    .map(|index| &outline.nodes[index])
+                    .filter(|node| {
+                        can_be_marked_in_bulk(outline, node) && self.filter.admits(outline, node)
+                    })
+                    .map(|node| node.row)
+                    .collect()
+            }
             (row, _) => row.into_iter().collect(),
         };
         let ids = rows.iter().map(|&row| &outline.report.run(row).id);

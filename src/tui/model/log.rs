@@ -95,8 +95,9 @@ impl LogView {
             .position(|run| run.source == source && run.id == *id)
     }
 
-    pub fn follow(&mut self, source: usize, id: Id, name: String) {
-        if self.position_of(source, &id).is_none() {
+    /// Returns the run's position.
+    pub fn follow(&mut self, source: usize, id: Id, name: String) -> usize {
+        self.position_of(source, &id).unwrap_or_else(|| {
             self.runs.push(FollowedRun {
                 source,
                 id,
@@ -106,6 +107,22 @@ impl LogView {
                 is_reading: false,
                 read_up_to: None,
             });
+            self.runs.len() - 1
+        })
+    }
+
+    /// A run that comes back into the feed is read again from its start.
+    pub fn forget_calls_except(&mut self, positions: &[usize]) {
+        let mut has_changed = false;
+        for (position, run) in self.runs.iter_mut().enumerate() {
+            if !positions.contains(&position) && !run.is_reading && !run.log.calls.is_empty() {
+                run.log = RunLog::default();
+                run.read_up_to = None;
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            self.rebuild_lines();
         }
     }
 

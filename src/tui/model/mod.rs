@@ -308,6 +308,14 @@ impl Screen {
         ))
     }
 
+    /// The time of `--at`, or else the time now.
+    pub fn shown_time(&self) -> Millis {
+        match self.clock {
+            Clock::Fixed(at) => at,
+            Clock::System => self.now,
+        }
+    }
+
     /// The shell command that continues the session of the run. For another host, it logs in there.
     pub fn resume_command(&self, selected: SelectedRun) -> Option<String> {
         let workspace = selected.run().workspace.as_ref()?;

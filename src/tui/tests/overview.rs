@@ -136,6 +136,32 @@ fn a_zoom_shows_one_swarm_and_marks_reach_no_further() {
 }
 
 #[test]
+fn a_mark_on_a_heading_above_a_zoom_reaches_no_further_either() {
+    let mut ui = TestScreen::on_a_busy_day();
+    ui.press("/").paste("shard-2").press("enter esc Z");
+    ui.shows("in g").press("g space").shows("3 marked");
+}
+
+#[test]
+fn a_folded_source_is_still_in_the_top_list() {
+    let mut ui = TestScreen::of_hosts(&["eu", "us"], false);
+    ui.set_runs(0, up(), swarm());
+    ui.press("g h").hides("storage-review");
+    ui.press("T").shows("storage-review");
+}
+
+#[test]
+fn next_finds_a_suspect_run_if_the_filter_hides_every_stranded_one() {
+    let (mut context, mut runs) = busy_day();
+    context.thresholds.silent_after = MINUTE;
+    runs.extend(with_a_strand());
+    let mut ui = TestScreen::showing(context, runs);
+    ui.press("/").paste("builder").press("enter n");
+    ui.hides("needs you");
+    assert_eq!(ui.selected_name(), Some("builder"));
+}
+
+#[test]
 fn the_pane_hides_and_zooms() {
     let mut ui = TestScreen::showing(up(), many_running());
     ui.hides("run-17").press("v").shows("run-17").hides("╭");

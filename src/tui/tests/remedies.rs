@@ -128,6 +128,22 @@ fn a_hundred_and_ten_runs_take_one_confirmation_and_the_screen_stays_live() {
 }
 
 #[test]
+fn only_a_run_under_the_cursor_counts_as_named() {
+    for (keys, is_named) in [("x y", true), ("a x y", true), ("* x y", false)] {
+        let mut ui = TestScreen::showing(up(), vec![collector("mute").yielded(MINUTE)]);
+        ui.press(keys);
+        assert_eq!(ui.steps()[0].1.intent.is_named, is_named, "{keys}");
+    }
+}
+
+#[test]
+fn marks_that_are_made_during_a_remedy_outlast_it() {
+    let mut ui = TestScreen::showing(up(), swarm());
+    ui.press("a y esc space").shows("1 marked");
+    ui.finish().shows("1 marked");
+}
+
+#[test]
 fn marks_follow_the_filter_and_span_hosts() {
     let mut ui = TestScreen::of_hosts(&["eu", "us", "asia"], false);
     (0..3).for_each(|source| ui.set_runs(source, up(), swarm()));

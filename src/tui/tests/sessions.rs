@@ -199,7 +199,9 @@ fn the_feed_merges_the_calls_of_the_runs_in_the_list_or_in_a_group() {
     ui.resize(120, 30).press("F").shows("feed of all runs");
     let text = ui.shows("12 calls").text();
     assert!(text.rfind("Makefile") < text.find("make all"), "{text}");
-    ui.press("x").shows("Open the log of one run first");
+    for key in ["x", "A", "z"] {
+        ui.press(key).shows("Open the log of one run first");
+    }
     ui.press("/").paste("poller").press("enter");
     ui.shows("2 of 12 calls").press("L").shows("╭ poller");
 

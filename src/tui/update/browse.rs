@@ -42,7 +42,7 @@ impl Update<'_> {
                     .lists
                     .select_stranded(action == KeyAction::NextStranded)
                 {
-                    self.notify(Tone::Quiet, "No run on view needs you");
+                    self.notify(Tone::Quiet, "No run in this list needs you");
                 }
             }
             KeyAction::Open => self.open(),

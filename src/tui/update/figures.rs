@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Update;
 use crate::history::CostReport;
 use crate::model::spending::Period;
-use crate::support::clock::{Clock, Millis, SECOND};
+use crate::support::clock::{Millis, SECOND};
 use crate::tui::action::Tab;
 use crate::tui::event::Work;
 use crate::tui::model::trace::{LoadedTrace, MAX_TRACED_RUNS};
@@ -63,11 +63,9 @@ impl Update<'_> {
             return;
         }
         view.is_reading = true;
-        let until = match screen.clock {
-            Clock::Fixed(at) => at,
-            Clock::System => screen.now,
-        };
-        let from = Some(until - view.length());
+        let length = view.length();
+        let until = screen.shown_time();
+        let from = Some(until - length);
         self.start(Work::ReadCostReport(Period { from, until }));
     }
 

@@ -8,7 +8,6 @@ use foldhash::HashMap;
 use super::Update;
 use crate::history::RunHistory;
 use crate::model::Id;
-use crate::support::clock::Clock;
 use crate::tui::action::Tab;
 use crate::tui::event::Work;
 use crate::tui::layout::Areas;
@@ -30,10 +29,7 @@ impl Update<'_> {
             return;
         }
         self.screen.history.is_reading = true;
-        self.start(Work::ReadHistory(match self.screen.clock {
-            Clock::Fixed(at) => at,
-            Clock::System => self.screen.now,
-        }));
+        self.start(Work::ReadHistory(self.screen.shown_time()));
     }
 
     /// Starts to read the timelines that the screen shows, unless they are loaded and current.

@@ -94,7 +94,15 @@ impl Update<'_> {
             KeyAction::OpenLog => self.screen.overlay = None,
             KeyAction::OpenFeed if is_feed => self.screen.overlay = None,
             // The cursor of a feed moves from run to run by itself.
-            KeyAction::Remedy(_) | KeyAction::Recommended if is_feed => {
+            KeyAction::Remedy(_)
+            | KeyAction::Recommended
+            | KeyAction::Acknowledge
+            | KeyAction::Snooze
+            | KeyAction::CopyCommand
+            | KeyAction::CopyResume
+            | KeyAction::JumpToPane
+                if is_feed =>
+            {
                 self.notify(Tone::Quiet, "Open the log of one run first")
             }
             KeyAction::Copy => {
@@ -148,12 +156,14 @@ impl Update<'_> {
         let Some(log_view) = self.log_view() else {
             return;
         };
-        for (source, id, name) in feed_runs {
-            log_view.follow(source, id, name);
+        if log_view.feed.is_none() {
+            return self.read_log(0, false);
         }
-        let is_feed = log_view.feed.is_some();
-        for position in 0..log_view.runs.len() {
-            self.read_log(position, is_feed);
+        let follow = |(source, id, name)| log_view.follow(source, id, name);
+        let positions: Vec<usize> = feed_runs.into_iter().map(follow).collect();
+        log_view.forget_calls_except(&positions);
+        for position in positions {
+            self.read_log(position, true);
         }
     }
 

@@ -88,11 +88,13 @@ impl Update<'_> {
     pub(super) fn propose(&mut self, remedy: Option<Remedy>) {
         let mut targets = self.targets();
         let mut scope = None;
+        let mut is_named = self.screen.lists.marked() == 0 || self.screen.open_run().is_some();
         if self.screen.lists.marked() == 0
             && self.screen.open_run().is_none()
             && let Some(below) = self.heading_targets(remedy)
         {
             targets = vec![below];
+            is_named = false;
             scope = self.kill_scope().filter(|_| remedy == Some(Remedy::Kill));
         }
         // Nobody should type a message that cannot be sent.
@@ -114,7 +116,7 @@ impl Update<'_> {
                 let mut asked = intents_for(report, &rows, remedy);
                 for intent in &mut asked {
                     intent.scope = scope;
-                    intent.is_named &= scope.is_none();
+                    intent.is_named = is_named;
                 }
                 intents.push((source, asked));
             }
@@ -278,6 +280,9 @@ impl Update<'_> {
                 let job = dialog.begin();
                 let reason = dialog.reason.clone();
                 self.start(Work::CarryOut(job, reason));
+                if self.screen.open_run().is_none() {
+                    self.screen.lists.unmark();
+                }
             }
             (DialogPhase::Review, KeyAction::EditAnswer) => {
                 if let Some(edited) = dialog.editable() {
@@ -346,9 +351,6 @@ impl Update<'_> {
         }
         dialog.phase = DialogPhase::Finished;
         dialog.scroll = Scroll::default();
-        if self.screen.open_run().is_none() {
-            self.screen.lists.unmark();
-        }
         // Do not show a hidden dialog again, because it would take keys that were meant for the list.
         if let Some(dialog) = self.screen.dialog.take_if(|dialog| dialog.hidden) {
             let tone = if dialog.succeeded() {
@@ -380,7 +382,7 @@ fn findings_of<'a>(report: &'a Report, rows: &[usize]) -> Vec<&'a Finding> {
 }
 
 fn intents_for(report: &Report, rows: &[usize], remedy: Option<Remedy>) -> Vec<Intent> {
-    let mut intents: Vec<Intent> = match remedy {
+    match remedy {
         Some(remedy) => rows
             .iter()
             .map(|&row| Intent::new(remedy, report.run(row)))
@@ -389,9 +391,5 @@ fn intents_for(report: &Report, rows: &[usize], remedy: Option<Remedy>) -> Vec<I
             .into_iter()
             .map(|finding| Intent::new(finding.action, report.run(finding.index)))
             .collect(),
-    };
-    if let [only] = &mut intents[..] {
-        only.is_named = only.action == Remedy::Kill && rows.len() == 1;
     }
-    intents
 }

@@ -41,7 +41,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
     canvas.put(row(summary, 1), theme.join(events(report), "  "));
     canvas.put(row(summary, 2), theme.line(caveat(report)));
     if report.total.usage.tokens().is_none() {
-        return canvas.put_in_middle(body, "No model call was made in this period.");
+        return canvas.put_in_middle(body, report.explain_no_usage());
     }
     let [chart, upper, lower] = Layout::vertical([Fill(7), Fill(6), Fill(7)])
         .spacing(Spacing::Overlap(1))
@@ -178,7 +178,7 @@ fn draw_lists(canvas: &mut Canvas, area: Rect, lists: &[Ranking]) {
     for (Ranking { title, items, .. }, inside) in
         lists.iter().zip(canvas.panels(area, &titles, &[1; 3]))
     {
-        let dearest = items.first().and_then(|(_, total)| total.usage.cost_usd);
+        let costliest = items.first().and_then(|(_, total)| total.usage.cost_usd);
         for (offset, (name, total)) in items.iter().take(inside.height.into()).enumerate() {
             let mut figures = vec![theme.span(format!("{:>8}", activity::cost_cell(*total).text))];
             if inside.width >= 36 {
@@ -188,9 +188,10 @@ fn draw_lists(canvas: &mut Canvas, area: Rect, lists: &[Ranking]) {
                     theme.muted_text(format!("{:>6}", tokens.unwrap_or_default())),
                 );
             }
-            if let (Some(cost), Some(dearest), 56..) = (total.usage.cost_usd, dearest, inside.width)
+            if let (Some(cost), Some(costliest), 56..) =
+                (total.usage.cost_usd, costliest, inside.width)
             {
-                let meter = words::meter(cost / dearest, usize::from(inside.width / 4));
+                let meter = words::meter(cost / costliest, usize::from(inside.width / 4));
                 figures.insert(0, styled(format!(" {meter}"), theme.accent.not_bold()));
             }
             let rest = canvas.put_right(row(inside, offset), figures);

@@ -102,7 +102,7 @@ fn add_recovery(facts: &mut Facts, screen: &Screen, selected: SelectedRun) {
     let Some(finding) = selected.shown().finding() else {
         return;
     };
-    match inspector::recovery(screen, selected) {
+    match screen.recovery(selected) {
         Some(Ok(command)) => facts.text("Recovery", Tone::Active.of(command)),
         Some(Err(why)) => facts.text("Recovery", why),
         None => {}

@@ -7,6 +7,7 @@ use ratatui::text::{Line, Span};
 use super::canvas::{Canvas, joined, last_row, row, styled};
 use super::editor;
 use super::text_page::TextPage;
+use crate::model::detail::Origin;
 use crate::model::plan::Action as Remedy;
 use crate::present::facts::{Facts, Tone};
 use crate::present::{journal_facts, plan_text, words};
@@ -220,7 +221,10 @@ fn write_plans(page: &mut TextPage, screen: &Screen, dialog: &Dialog) {
         let mut refused = Facts::default();
         let answer = dialog.answer().map(|answer| answer.text.as_str());
         if let Some(text) = answer.or(dialog.message()) {
-            refused.text("Text", "from you");
+            let origin = dialog
+                .answer()
+                .map_or(Origin::Operator, |answer| answer.origin);
+            refused.text("Text", origin.describe());
             refused.quote(text);
         }
         page.facts(&refused);

@@ -5,7 +5,6 @@ use ratatui::text::Line;
 
 use super::canvas::{Canvas, fitted, inset, styled};
 use super::{dialog, editor};
-use crate::model::Execution;
 use crate::model::plan::Action as Remedy;
 use crate::present::order::Urgency;
 use crate::present::words::excerpt;
@@ -295,7 +294,7 @@ fn is_useful(screen: &Screen, action: KeyAction) -> bool {
         KILL if is_heading && screen.has_open_runs_below() => true,
         KeyAction::Remedy(remedy) => selected.is_some_and(|selected| {
             let run = selected.run();
-            let is_running = matches!(run.execution, Execution::Running { .. });
+            let is_running = run.is_running();
             let makes_sense = match remedy {
                 Remedy::Admit => has_finding && !is_running,
                 Remedy::Kill => !selected.report.rows[selected.row].settled && !run.is_idle(),

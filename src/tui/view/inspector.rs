@@ -31,7 +31,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect, selected: Selected
         canvas.put_lines(inner, summary.cut_to(inner.height.into()));
     } else {
         let is_roomy = inner.height > 8;
-        if is_roomy && let Some(Ok(command)) = recovery(screen, selected) {
+        if is_roomy && let Some(Ok(command)) = screen.recovery(selected) {
             summary.line(theme.muted_text(format!("$ {command}")));
         }
         // A long explanation takes lines from the panels, so that its end is not cut off.
@@ -130,14 +130,6 @@ fn advice(theme: &Theme, screen: &Screen, selected: SelectedRun) -> Line<'static
         _ => "",
     };
     theme.hint(screen, KeyAction::Recommended, what)
-}
-
-/// Like [`Screen::recovery`], with the source under its name on the screen.
-pub fn recovery(screen: &Screen, selected: SelectedRun) -> Option<Result<String, String>> {
-    let source_state = &screen.lists.sources[selected.source];
-    let address = source_state.address.to_string();
-    let recovery = screen.recovery(selected)?;
-    Some(recovery.map(|command| command.replace(&address, &source_state.name)))
 }
 
 /// The finding's explanation or, without a finding, the run's error, activity and task.

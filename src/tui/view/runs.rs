@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use super::canvas::{Canvas, styled};
 use super::table::{Column, ListTable, column};
 use super::{placeholder, tree};
-use crate::model::{Execution, Report, Verdict};
+use crate::model::{Report, Verdict};
 use crate::present::facts::{Phrase, Tone};
 use crate::present::order::{SortOrder, Urgency};
 use crate::present::outline::{GroupSummary, NodeKind, Outline, OutlineNode};
@@ -359,8 +359,7 @@ impl TreeRow<'_> {
 
     fn last_activity(&self) -> Phrase {
         let row = &self.report.rows[self.node.row];
-        let is_running =
-            self.node.has_own_row() && matches!(row.run.execution, Execution::Running { .. });
+        let is_running = self.node.has_own_row() && row.run.is_running();
         // A running run shows its own time, so that busy children cannot hide that it hangs.
         let at = match is_running {
             true if row.cut_off_at.is_some() => None,

@@ -14,7 +14,7 @@ use super::table::{Column, ListTable, column};
 use super::{placeholder, tree};
 use crate::history::{MomentKind, RunHistory, RunTransition};
 use crate::model::trace::{TimeSpan, TracedRun};
-use crate::model::{Execution, Report, Verdict};
+use crate::model::{Report, Verdict};
 use crate::present::facts::{Facts, Tone};
 use crate::present::outline::OutlineNode;
 use crate::present::{activity, cells, trace_facts, words};
@@ -178,8 +178,7 @@ fn run_time(screen: &Screen, line: &ListLine) -> Option<Range<Millis>> {
     let (outline, node) = screen.lists.node(line).filter(|(_, node)| has_bar(node))?;
     let (report, index) = (&*outline.report, node.row);
     let row = &report.rows[index];
-    let is_working =
-        matches!(row.run.execution, Execution::Running { .. }) && row.verdict == Verdict::Ok;
+    let is_working = row.run.is_running() && row.verdict == Verdict::Ok;
     let mut start = row.run.first_created_at();
     let mut end = match row.cut_off_at {
         Some(at) => at,

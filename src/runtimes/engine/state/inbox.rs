@@ -139,12 +139,15 @@ impl Inboxes {
         events.filter(move |event| *event.session == *session)
     }
 
-    /// Adds an event, unless an equal event is still unread.
+    /// Adds an event, unless an equal event is still unread. A turn that accepts steering reads its
+    /// events at once, although they stay queued until its end.
     pub fn post(&mut self, new: NewEvent, accepts_steering: bool, now: Millis) -> PostedEvent {
         let digest = new.digest();
         let is_duplicate =
             |event: &&InboxEvent| event.digest == digest && event.state != InboxEventState::Reading;
-        if let Some(earlier) = self.of(&new.session).find(is_duplicate) {
+        if let Some(earlier) = self.of(&new.session).find(is_duplicate)
+            && (!accepts_steering || earlier.is_held())
+        {
             return earlier.posted(accepts_steering, true);
         }
         let state = if self.of(&new.session).count() < CAPACITY {

@@ -62,7 +62,6 @@ fn execution(run: &EngineRun) -> Execution {
     }
 }
 
-/// The word that OpenClaw's task ledger would have for the run.
 fn completion(run: &EngineRun) -> Completion {
     let mut completion = Completion::default();
     let Some(end) = run.end() else {

@@ -343,6 +343,9 @@ impl EngineRun {
         }
         if let Some(usage) = self.usage {
             completion["usage"] = json!(usage);
+            // Claude Code reports a cost only at the end of a turn.
+            completion["usage"]["costUsd"] =
+                json!((usage.cost_usd > 0.0).then_some(usage.cost_usd));
         }
         if self.result.truncated {
             completion["truncated"] = true.into();

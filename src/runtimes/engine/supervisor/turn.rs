@@ -132,6 +132,12 @@ fn prepare(
         program: &engine.program,
     })?;
     command.current_dir(&spec.directory);
+    // The spawner's `PWD` is wrong if the spawn has named another directory.
+    let inherited = command.get_envs().find(|(name, _)| *name == "PWD");
+    let inherited = inherited.and_then(|(_, value)| std::fs::canonicalize(value?).ok());
+    if inherited.is_some() && inherited != std::fs::canonicalize(&spec.directory).ok() {
+        command.env("PWD", &spec.directory);
+    }
     set_environment(&mut command, engine, run, &spec, token);
     Ok((command, protocol))
 }

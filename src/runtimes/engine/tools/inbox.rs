@@ -71,14 +71,21 @@ pub fn call(request: &ToolRequest, arguments: YieldArguments) -> Result<ToolRepl
 fn wait_for_inbox(request: &ToolRequest, timeout: Duration) -> Result<ToolReply> {
     let db = &request.engine.db;
     let lock = request.block_until(timeout, || lock_inbox_if_not_empty(request))?;
+    // A child that ends just now must be either pending or in the inbox.
+    let transaction = db.unchecked_transaction()?;
     let events = store::events_for(db, &request.root, &request.session)?;
+    let mut pending = pending_announcements(request)?;
+    drop(transaction);
+    if lock.is_none() {
+        pending.extend(events.iter().filter_map(|event| event.from.clone()));
+    }
     let (held, ready): (Vec<_>, Vec<_>) = events.iter().partition(|event| event.is_held());
     let body = json!({
         "status": "yielded",
         "timedOut": lock.is_none(),
         "inbox": [],
         "held": held.len(),
-        "pending": pending_announcements(request)?,
+        "pending": pending,
     });
     let mut reply = ToolReply::from(body);
     let Some(lock) = lock else {

@@ -75,6 +75,25 @@ impl ReplyLimit {
         }
     }
 
+    /// Drops the reply's `text`, and then the oldest items of these lists, until the reply fits.
+    pub(super) fn shorten_lists(&self, reply: &mut Value, lists: &[&str]) {
+        let excess = |reply: &Value| json_bytes(reply).saturating_sub(self.bytes - 100);
+        if excess(reply) == 0 {
+            return;
+        }
+        reply["text"] = "This list is too long for one reply. Some entries may be left out.".into();
+        let mut excess = excess(reply);
+        for name in lists {
+            if let Some(Value::Array(items)) = reply.get_mut(name) {
+                items.retain(|item| {
+                    let is_kept = excess == 0;
+                    excess = excess.saturating_sub(json_bytes(item));
+                    is_kept
+                });
+            }
+        }
+    }
+
     /// Each part has the item's short fields, `part` (from 1), `parts`, and a piece of one long field.
     /// A long `structured` value becomes pieces of JSON text in `structuredJson`.
     pub(super) fn split(&self, item: Value) -> Vec<Value> {

@@ -28,7 +28,7 @@ pub struct SubagentsArguments {
     /// The runId to cancel.
     #[serde(default, deserialize_with = "arguments::name")]
     task_id: Option<String>,
-    /// How far back to list finished runs; 30 by default.
+    /// How far back to list finished runs; 30 by default, and at most 1440.
     #[serde(default, deserialize_with = "arguments::non_negative")]
     recent_minutes: Option<f64>,
 
@@ -54,7 +54,11 @@ pub fn call(request: &ToolRequest, arguments: SubagentsArguments) -> Result<Tool
     let body = match arguments.action.unwrap_or(SubagentsAction::List) {
         SubagentsAction::List => {
             let minutes = arguments.recent_minutes.unwrap_or(DEFAULT_RECENT_MINUTES);
-            list(request, ((minutes * MINUTE as f64) as Millis).min(DAY))?
+            let mut body = list(request, ((minutes * MINUTE as f64) as Millis).min(DAY))?;
+            if let Some(limit) = request.limit {
+                limit.shorten_lists(&mut body, &["tasks", "recent", "active"]);
+            }
+            body
         }
         SubagentsAction::Cancel => {
             let target = arguments.task_id.or(arguments.run_id).or(arguments.target);

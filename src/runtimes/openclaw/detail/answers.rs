@@ -3,19 +3,7 @@
 use super::conversation::{ConversationItem, ItemContent};
 use super::masking::looks_masked;
 use crate::model::detail::{Answer, Origin, TextDefect};
-
-/// What an agent, or OpenClaw on its behalf, writes in place of a reply.
-const SILENT_REPLIES: [&str; 5] = [
-    "",
-    "NO_REPLY",
-    "ANNOUNCE_SKIP",
-    "REPLY_SKIP",
-    "HEARTBEAT_OK",
-];
-
-pub fn is_silent(text: &str) -> bool {
-    SILENT_REPLIES.contains(&text.trim())
-}
+use crate::runtimes::openclaw::silence::is_silent;
 
 /// The texts of the last turn that was not silent, the most likely answer first.
 pub fn in_transcript(items: &[ConversationItem], may_be_masked: bool) -> Vec<Answer> {

@@ -16,6 +16,7 @@ use super::files::{CLAUDE_BACKEND, SessionEntry, StateFiles, TranscriptPlace};
 use super::transcript::Transcript;
 use crate::model::detail::{Answer, Detail, Origin, TextDefect};
 use crate::model::{Run, plan};
+use crate::runtimes::openclaw::silence::is_silent;
 use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
 use crate::support::clock::Millis;
@@ -260,6 +261,7 @@ fn use_claudes_transcript(
     if let Some(transcript) = Transcript::of_claude(files, Some(entry))? {
         session.conversation = Conversation::read(&transcript, events)?;
         session.conversation.is_unmasked = true;
+        session.notes = session.conversation.notes();
     } else if let Some(id) = &entry.claude_session {
         session.lacks_tool_calls = true;
         session.notes.push(format!(
@@ -300,7 +302,7 @@ fn kept_result(record: &RecordText) -> Option<KeptResult> {
     ];
     let mut texts = copies.into_iter().filter_map(Field::text);
     Some(KeptResult {
-        text: texts.find(|text| !answers::is_silent(text))?.into(),
+        text: texts.find(|text| !is_silent(text))?.into(),
         is_from_reply: false,
     })
 }

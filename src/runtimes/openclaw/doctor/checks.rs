@@ -111,7 +111,6 @@ pub fn wal(context: &Context) -> SetupCheck {
     warning("wal", size, fix)
 }
 
-/// It writes nothing, so it asks whether the nearest folder that exists could be written.
 pub fn gateway(report: &Report) -> SetupCheck {
     let context = report.context();
     match &context.gateway {

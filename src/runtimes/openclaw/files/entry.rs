@@ -40,7 +40,7 @@ pub struct SessionEntry {
     pub chat: Option<Chat>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum TranscriptPlace {
     Table {
         database: AgentDatabaseId,
@@ -49,7 +49,7 @@ pub enum TranscriptPlace {
     File(PathBuf),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AgentDatabaseId {
     pub agent: String,
     pub path: PathBuf,

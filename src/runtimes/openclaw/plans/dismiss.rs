@@ -13,9 +13,12 @@ use crate::runtimes::openclaw::run_fields::RunFields;
 pub(super) fn options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
     let PlanTarget { report, index, .. } = *target;
     if report.is_open(index) {
-        return match report.rows[index].finding {
-            Some(_) => kill::options(target),
+        return match report.rows[index].code {
             None => Err("it is not dead; to end it, kill it".into()),
+            Some(Code::Silent | Code::Looping | Code::NeedsApproval) => {
+                Err("it is not dead; to end it, kill it, and to silence its finding, ack it".into())
+            }
+            Some(_) => kill::options(target),
         };
     }
     if target.run.completion.untold_since.is_some() {
@@ -79,6 +82,11 @@ fn by_edit(target: &PlanTarget) -> Result<RouteOption<Edit>, CannotPlan> {
             RecordEdit::CloseTasks { id }.into(),
             Change::TaskClosed,
         ),
+        _ if row.finding.is_some() => {
+            return Err(
+                "OpenClaw's record of it is in order; to silence its finding, ack it".into(),
+            );
+        }
         _ => return Err("it is settled; there is nothing to dismiss".into()),
     };
     Ok(option)

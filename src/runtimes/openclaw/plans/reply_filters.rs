@@ -1,5 +1,7 @@
 //! Foresees whether OpenClaw would change a text that it handles as an agent's reply.
 
+use crate::runtimes::openclaw::silence::SILENCE_WORDS;
+
 /// OpenClaw acts on these in a reply, or removes them. They are in lower case.
 const MARKUP: [&str; 19] = [
     "[[reply_to",
@@ -22,9 +24,8 @@ const MARKUP: [&str; 19] = [
     "(no output)",
     "(untrusted",
 ];
-/// At the start or the end of a reply, these tell OpenClaw that there is no reply.
-const SILENCE_WORDS: [&str; 4] = ["NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP", "HEARTBEAT_OK"];
 
+/// A silence word counts at the start and at the end of a reply too.
 pub(super) fn would_change(text: &str) -> bool {
     let text = text.trim();
     let lower_case = text.to_lowercase().replace("[[ ", "[[").replace("</", "<");

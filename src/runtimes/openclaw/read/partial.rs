@@ -2,7 +2,8 @@
 //!
 //! Most commits touch an unsettled run, add a run or add an audit row. Reading just those keeps the
 //! monitor quick, however long the history is. No column says which rows have changed, so a whole
-//! read follows soon after, and at once if the commit was none of these.
+//! read follows soon after. If the commit was none of these, it follows at once, unless the last whole
+//! read was only a moment ago.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -32,7 +33,7 @@ pub struct PartialReader {
     table: StoredRunTable,
     contents: StoreContents,
     extent: TableExtent,
-    whole_read_due: Instant,
+    pub(super) whole_read_due: Instant,
     /// A partial read has been returned since the last whole one.
     is_behind: bool,
 }
@@ -118,7 +119,7 @@ impl PartialReader {
                 has_changed = true;
             }
         }
-        if !has_changed {
+        if !has_changed && Instant::now() >= self.whole_read_due {
             return Ok(None);
         }
         contents.context.inputs = database::session_queue(connection)?;

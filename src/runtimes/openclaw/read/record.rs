@@ -5,6 +5,7 @@ use crate::model::{
     Attempts, Collector, Completion, Delivery, DeliveryStatus, Disposition, Ending, Execution,
     Flaw, Id, Outcome, Record, Role, Run,
 };
+use crate::runtimes::openclaw::silence::is_silent;
 use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
 use crate::support::clock::{END_OF_TIME, Millis, SECOND};
@@ -226,7 +227,9 @@ fn completion(payload: &StoredRun, stored: &StoredCompletion) -> Completion {
             payload.frozen_result_text,
         ]
         .into_iter()
-        .find_map(Field::text),
+        .filter_map(Field::text)
+        // A later copy can hold the real answer of a run whose last turn was silent.
+        .min_by_key(|text| is_silent(text)),
     };
     let record = payload
         .collector_completion

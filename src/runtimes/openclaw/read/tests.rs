@@ -162,6 +162,10 @@ impl LargeStore {
         store
     }
 
+    fn make_whole_read_due_in(&mut self, wait: Duration) {
+        self.reader.partial.as_mut().unwrap().whole_read_due = Instant::now() + wait;
+    }
+
     /// The labels that a read finds after the SQL has run.
     fn labels_after(&mut self, sql: &str) -> Vec<String> {
         self.database.execute_batch(sql).unwrap();
@@ -180,6 +184,7 @@ fn set_label(run_id: &str) -> String {
 #[test]
 fn a_partial_read_sees_unsettled_and_new_runs_and_a_remedy_sees_all() {
     let mut store = LargeStore::new();
+    store.make_whole_read_due_in(Duration::from_secs(3600));
     let both = set_label("old-1") + &set_label("live");
     assert_eq!(store.labels_after(&both), ["live"]);
     let spawn =
@@ -240,9 +245,17 @@ fn a_table_without_row_ids_is_read() {
 }
 
 #[test]
-fn a_commit_that_a_partial_read_cannot_explain_is_read_whole() {
+fn a_commit_that_a_partial_read_cannot_explain_is_read_whole_unless_that_was_just_done() {
     let mut store = LargeStore::new();
-    assert_eq!(store.labels_after(&set_label("old-1")), ["old-1"]);
+    store.make_whole_read_due_in(Duration::from_secs(3600));
+    assert!(store.labels_after(&set_label("old-1")).is_empty());
+    store.make_whole_read_due_in(Duration::ZERO);
+    assert_eq!(store.labels_after(&set_label("old-2")), ["old-1", "old-2"]);
+}
+
+#[test]
+fn a_deleted_run_is_seen_at_once() {
+    let mut store = LargeStore::new();
     let swap = r#"DELETE FROM subagent_runs WHERE run_id = 'old-1';
         INSERT INTO subagent_runs VALUES ('new', 'child-new', 'parent', 3, '{"label": "new"}')"#;
     assert_eq!(store.labels_after(swap), ["new"]);

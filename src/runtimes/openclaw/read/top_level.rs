@@ -7,9 +7,13 @@ use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{Context, Execution, Id, Role, Run};
-use crate::runtimes::openclaw::files::{SessionEntry, SessionOwner, StateFiles, TranscriptPlace};
+use crate::runtimes::openclaw::files::{SessionEntry, SessionOwner, StateFiles};
 use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::storage::stamp::Cached;
+use crate::support::clock::{HOUR, Millis};
+
+/// An entry without a status is in its first turn on a CLI backend, or has never had a turn.
+const LONGEST_FIRST_TURN: Millis = HOUR;
 
 #[derive(Default)]
 pub struct TopLevelSessions {
@@ -75,21 +79,27 @@ fn read_agent(files: &StateFiles, owner: &SessionOwner) -> Result<Vec<Arc<Run>>>
     // A scheduled job shares its transcript with its present run, whose longer key sorts first.
     let mut transcripts = HashSet::default();
     entries.retain(|(key, entry)| {
-        let is_repeat = match &entry.transcript {
-            Some(TranscriptPlace::Table { session_id, .. }) => {
-                !transcripts.insert(session_id.clone())
-            }
-            _ => false,
-        };
+        let place = entry.transcript.clone();
+        let is_repeat = place.is_some_and(|place| !transcripts.insert(place));
         !is_repeat && !key.contains(":internal-session-effects:")
     });
-    Ok(entries.iter().rev().map(to_row).map(Arc::new).collect())
+    let newest = entries
+        .iter()
+        .filter_map(|(_, it)| it.state.active_at)
+        .max();
+    let rows = entries
+        .iter()
+        .rev()
+        .map(|(key, entry)| to_row(key, entry, newest.unwrap_or(0)));
+    Ok(rows.map(Arc::new).collect())
 }
 
-fn to_row((key, entry): &(String, SessionEntry)) -> Run {
-    let key = Id::from(key.as_str());
+/// `newest` is the last activity of any session of the agent.
+fn to_row(key: &str, entry: &SessionEntry, newest: Millis) -> Run {
+    let key = Id::from(key);
     let active_at = entry.state.active_at.unwrap_or(0);
     let started_at = entry.turn_started_at.unwrap_or(active_at);
+    let may_be_in_turn = entry.has_status || active_at >= newest - LONGEST_FIRST_TURN;
     Run {
         id: key.clone(),
         run_id: key.clone(),
@@ -99,7 +109,7 @@ fn to_row((key, entry): &(String, SessionEntry)) -> Run {
         role: Role::Session {
             is_interactive: false,
         },
-        execution: if entry.state.running {
+        execution: if entry.state.running && may_be_in_turn {
             Execution::Running { started_at }
         } else {
             Execution::Idle { since: active_at }

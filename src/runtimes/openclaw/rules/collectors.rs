@@ -155,11 +155,5 @@ pub fn wrongly_failed(case: &Case) -> Check {
         ),
     };
     let sentence = format!("Answered, but was labelled failed because {cause}. {fit}");
-    Check::Fault(Diagnosis::new(
-        code,
-        Verdict::Suspect,
-        ending.ended_at,
-        action,
-        sentence,
-    ))
+    Check::suspect(code, ending.ended_at, action, sentence)
 }

@@ -100,13 +100,7 @@ pub fn given_up(case: &Case) -> Check {
     let since = run.last_moment();
     if relations::has_arrived(report, index) {
         let sentence = format!("{sentence} Nobody waits for it.");
-        return Check::Fault(Diagnosis::new(
-            code,
-            Verdict::Suspect,
-            since,
-            Action::Dismiss,
-            sentence,
-        ));
+        return Check::suspect(code, since, Action::Dismiss, sentence);
     }
     // The store does not show whether the parent's reply reached its chat.
     if relations::receipt(report, index) == Some(Receipt::Replied) {
@@ -180,13 +174,7 @@ pub fn parent_not_run(case: &Case) -> Check {
         "Its result was written into the history of {}, {what_happened}. The parent reads it in its next turn.",
         case.parent_name()
     );
-    Check::Fault(Diagnosis::new(
-        Code::ParentNotRun,
-        Verdict::Suspect,
-        since,
-        Action::Resume,
-        sentence,
-    ))
+    Check::suspect(Code::ParentNotRun, since, Action::Resume, sentence)
 }
 
 fn why_given_up(case: &Case) -> (Code, String) {
@@ -302,13 +290,7 @@ pub fn repeated(case: &Case) -> Check {
         case.parent_name(),
         count(run.attempts().count as usize, "attempt")
     );
-    Check::Fault(Diagnosis::new(
-        Code::ResultRepeated,
-        Verdict::Suspect,
-        since,
-        Action::Dismiss,
-        sentence,
-    ))
+    Check::suspect(Code::ResultRepeated, since, Action::Dismiss, sentence)
 }
 
 /// The next attempt to deliver the result should have been made by now.
@@ -342,13 +324,7 @@ pub fn attempt_overdue(case: &Case) -> Check {
             "Finished {}, but a turn of {parent} has not taken the result; {window}.",
             case.ago(run.last_moment())
         );
-        return Check::Fault(Diagnosis::new(
-            Code::ParentBusy,
-            Verdict::Suspect,
-            due,
-            Action::Resume,
-            sentence,
-        ));
+        return Check::suspect(Code::ParentBusy, due, Action::Resume, sentence);
     }
     let sentence = format!(
         "Finished, but the attempt to tell {parent} was due {}{}; {window}.",

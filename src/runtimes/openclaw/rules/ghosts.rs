@@ -147,13 +147,7 @@ fn lost_harness_task(case: &Case) -> Check {
         "Is recorded as running in another harness, but its last event was {}.",
         case.ago(last_event)
     );
-    Check::Fault(Diagnosis::new(
-        Code::Ghost,
-        Verdict::Suspect,
-        last_event,
-        Action::Dismiss,
-        sentence,
-    ))
+    Check::suspect(Code::Ghost, last_event, Action::Dismiss, sentence)
 }
 
 /// A session executes one run at a time. The newer run may wait behind this one, but not forever.
@@ -171,13 +165,7 @@ fn replaced_in_its_session(case: &Case, successor: &Run) -> Check {
         "Is recorded as running, but a newer run took over its session {}.",
         case.ago(successor.created_at)
     );
-    Check::Fault(Diagnosis::new(
-        Code::Ghost,
-        Verdict::Suspect,
-        successor.created_at,
-        Action::Dismiss,
-        sentence,
-    ))
+    Check::suspect(Code::Ghost, successor.created_at, Action::Dismiss, sentence)
 }
 
 fn fault(verdict: Verdict, since: Millis, cause: &str) -> Check {

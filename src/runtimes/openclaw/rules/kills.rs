@@ -104,13 +104,7 @@ pub fn kill_ignored(case: &Case) -> Check {
         "Its task was cancelled {}, but the run was never stopped.",
         case.ago(cancelled_at)
     );
-    Check::Fault(Diagnosis::new(
-        Code::KillIgnored,
-        Verdict::Suspect,
-        cancelled_at,
-        Action::Kill,
-        sentence,
-    ))
+    Check::suspect(Code::KillIgnored, cancelled_at, Action::Kill, sentence)
 }
 
 /// The run is recorded as killed or timed out, but its session is still working.
@@ -139,11 +133,5 @@ pub fn still_working(case: &Case) -> Check {
         case.ago(ending.ended_at),
         case.ago(active)
     );
-    Check::Fault(Diagnosis::new(
-        Code::StillWorking,
-        Verdict::Suspect,
-        ending.ended_at,
-        Action::Kill,
-        sentence,
-    ))
+    Check::suspect(Code::StillWorking, ending.ended_at, Action::Kill, sentence)
 }

@@ -5,6 +5,7 @@ use crate::model::native::openclaw::Ledger;
 use crate::model::plan::Action;
 use crate::model::rule::{Case, Check, Diagnosis};
 use crate::model::{Code, Flaw, Run, Verdict};
+use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::runtimes::openclaw::timing::SWEEP_GRACE;
 use crate::support::clock::{MINUTE, Millis};
@@ -13,7 +14,7 @@ use crate::support::clock::{MINUTE, Millis};
 const MAINTENANCE_DELAY: Millis = 5 * MINUTE;
 
 /// Whether the run's outcome is final. A collector with a record may still say yielded.
-fn is_over(run: &Run) -> bool {
+fn has_final_outcome(run: &Run) -> bool {
     run.is_finished() || run.completion.record.is_some()
 }
 
@@ -30,13 +31,7 @@ pub fn unloadable(case: &Case) -> Check {
         ),
     };
     let since = case.run.created_at;
-    Check::Fault(Diagnosis::new(
-        Code::RowUnloadable,
-        Verdict::Suspect,
-        since,
-        Action::Dismiss,
-        sentence,
-    ))
+    Check::suspect(Code::RowUnloadable, since, Action::Dismiss, sentence)
 }
 
 /// The run is over and owes nothing, but still counts as a pending child.
@@ -45,13 +40,9 @@ pub fn cleanup_stuck(case: &Case) -> Check {
     let Some(parent_row) = row.parent.map(|parent| &case.report.rows[parent]) else {
         return Check::Healthy;
     };
-    let was_parent_killed_by_us = case
-        .context
-        .native
-        .openclaw
-        .killed
-        .contains(&parent_row.run.run_id);
-    if !is_over(run)
+    let was_parent_killed_by_us =
+        (row.parent).is_some_and(|parent| relations::was_killed_by_remedy(case.report, parent));
+    if !has_final_outcome(run)
         || !row.pending
         || row.owed
         || run.openclaw().kill.is_some()
@@ -95,7 +86,7 @@ pub fn task_out_of_step(case: &Case) -> Check {
         // The task of another harness never has a run.
         Some(Flaw::TaskOnly) if run.is_unended() => return Check::Healthy,
         Some(Flaw::TaskOnly) => (task.last_event_at, MAINTENANCE_DELAY, "is gone"),
-        _ if is_over(run) => (run.last_moment(), 0, "has finished"),
+        _ if has_final_outcome(run) => (run.last_moment(), 0, "has finished"),
         _ => return Check::Healthy,
     };
     // A ledger that is no longer written is behind on every run, so it shows no fault.
@@ -109,11 +100,5 @@ pub fn task_out_of_step(case: &Case) -> Check {
         "Its task says {}, but its run {state}. It counts as active work, which slows a gateway's stop.",
         task.status
     );
-    Check::Fault(Diagnosis::new(
-        Code::TaskOutOfStep,
-        Verdict::Suspect,
-        since,
-        Action::Dismiss,
-        sentence,
-    ))
+    Check::suspect(Code::TaskOutOfStep, since, Action::Dismiss, sentence)
 }

@@ -2,8 +2,8 @@
 
 use crate::model::outcome_rules::RECENT;
 use crate::model::plan::Action;
-use crate::model::rule::{Case, Check, Diagnosis};
-use crate::model::{Code, DeliveryStatus, Receipt, Role, Verdict};
+use crate::model::rule::{Case, Check};
+use crate::model::{Code, DeliveryStatus, Receipt, Role};
 use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::support::clock::{MINUTE, Millis};
@@ -79,11 +79,5 @@ fn flag(case: &Case, holder: usize, sentence: String) -> Check {
         return Check::Deferred(&[Code::Unaccounted]);
     }
     let code = Code::Unaccounted;
-    Check::Fault(Diagnosis::new(
-        code,
-        Verdict::Suspect,
-        since,
-        Action::Resume,
-        sentence,
-    ))
+    Check::suspect(code, since, Action::Resume, sentence)
 }

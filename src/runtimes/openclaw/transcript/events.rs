@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::reader::Transcript;
 use crate::storage::stamp::FileStamp;
 use crate::support::hash::hash;
+use crate::transcript::lines::LineSource;
 use crate::transcript::{AgentEvent, EventKind, EventStream, Events, Visit, Wanted};
 
 struct TranscriptEvents<'a> {

@@ -14,7 +14,7 @@ use super::table::TranscriptTable;
 use crate::runtimes::openclaw::files::{
     AgentDatabaseId, SessionEntry, StateFiles, TranscriptPlace,
 };
-use crate::transcript::lines::{self, LineFile, MAX_TAIL_BYTES};
+use crate::transcript::lines::{self, LineFile, LineSource, MAX_TAIL_BYTES};
 use crate::transcript::{AgentEvent, EventFault, MAX_EVENT_BYTES};
 
 /// One read decodes at most this much.

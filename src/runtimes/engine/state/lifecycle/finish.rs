@@ -115,7 +115,7 @@ impl Swarm {
                 self.finish(index, Outcome::Killed);
             } else {
                 // The announcement of the target covers everything under it.
-                self.admit(index, Outcome::Killed);
+                self.record_outcome(index, Outcome::Killed);
                 self.close_inbox(index);
             }
         }
@@ -131,7 +131,12 @@ impl Swarm {
     }
 
     /// Makes a run succeed with the operator's answer, whether it is unfinished or has failed.
-    pub fn force_admit(&mut self, id: &str, answer: &str) -> Result<(), String> {
+    pub fn force_admit(
+        &mut self,
+        id: &str,
+        answer: &str,
+        read_turn: ReadTurn,
+    ) -> Result<(), String> {
         let index = self.index_of_run(id)?;
         let run = &mut self.runs[index];
         if run.has_succeeded() {
@@ -142,14 +147,17 @@ impl Swarm {
         }
         run.result = answer.into();
         run.keep_digits_of_text_answer();
-        self.turns_to_kill.extend(run.token());
+        if let Some(token) = run.token() {
+            run.usage = run.usage_with(read_turn(&token).usage);
+            self.turns_to_kill.push(token);
+        }
         self.finish(index, Outcome::Ok);
         Ok(())
     }
 
     /// Ends a run, and announces its result if a parent expects it.
     pub(super) fn finish(&mut self, index: usize, outcome: Outcome) {
-        let must_announce = self.admit(index, outcome);
+        let must_announce = self.record_outcome(index, outcome);
         self.close_inbox(index);
         if must_announce {
             self.announce(index);
@@ -158,7 +166,7 @@ impl Swarm {
 
     /// This is the only way into `RunPhase::Finished`, so no run can end without its result being
     /// admitted. Returns whether the parent expects an announcement.
-    fn admit(&mut self, index: usize, outcome: Outcome) -> bool {
+    fn record_outcome(&mut self, index: usize, outcome: Outcome) -> bool {
         let run = &mut self.runs[index];
         let ended = Run {
             execution: Execution::Ended(Ending {

@@ -186,7 +186,7 @@ impl ChosenStep<'_> {
                 _ = swarm.stop(&run.id, Outcome::Killed, &read_turn)
             }
             (HistoryStep::Retry(_), Some(run)) => _ = swarm.retry(&run.id),
-            (HistoryStep::Admit(_), Some(run)) => _ = swarm.force_admit(&run.id, "8"),
+            (HistoryStep::Admit(_), Some(run)) => _ = swarm.force_admit(&run.id, "8", &read_turn),
             (HistoryStep::Send(_), Some(run)) => _ = swarm.send(&root, &run.session(), "hello"),
             (HistoryStep::TimePasses(millis), _) => {
                 swarm.now += millis;

@@ -5,18 +5,25 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
+use super::secret::SecretSearch;
 use crate::runtimes::openclaw::gateway::variables::Variables;
 use crate::storage::sqlite;
 use crate::support::secrets::{MIN_BYTES, is_secret};
 
-pub fn in_config(tree: &Value) -> Vec<String> {
+/// A secret is written in the config itself, or the config refers to a variable or a file.
+pub fn in_config(search: &SecretSearch) -> Vec<String> {
     let mut secrets = Vec::new();
-    let mut unvisited = vec![("", tree)];
+    let mut unvisited = vec![("", search.tree)];
     while let Some((name, value)) = unvisited.pop() {
         match value {
-            Value::String(text) if is_secret(name, text) => secrets.push(text.clone()),
+            Value::String(text) => {
+                let values = search.resolve(value).into_iter().chain([text.clone()]);
+                secrets.extend(values.filter(|value| is_secret(name, value)));
+            }
             Value::Array(items) => unvisited.extend(items.iter().map(|item| (name, item))),
             Value::Object(fields) => {
+                let referred = search.resolve(value).map(|it| it.trim().to_owned());
+                secrets.extend(referred.into_iter().filter(|it| it.len() >= MIN_BYTES));
                 unvisited.extend(fields.iter().map(|(name, field)| (&**name, field)))
             }
             _ => {}

@@ -174,9 +174,10 @@ impl GatewayConfig {
 
     /// The gateway's own secrets, and every other token, password and key in its config and store.
     pub fn all_secret_values(&self, site: &Site, gateway: &RunningGateway) -> Vec<String> {
-        let mut values = known_secrets::in_config(&self.tree);
-        for variables in self.by_service.iter().chain([&self.by_hand]) {
-            values.extend(known_secrets::in_variables(variables));
+        let mut values = Vec::new();
+        for search in self.searches(site, gateway) {
+            values.extend(known_secrets::in_config(&search));
+            values.extend(known_secrets::in_variables(search.variables));
         }
         values.extend(known_secrets::in_store(&site.database).unwrap_or_default());
         for secret in self.secrets(site, gateway).unwrap_or_default() {
@@ -187,19 +188,28 @@ impl GatewayConfig {
         values
     }
 
+    /// One search for each way to start the gateway.
+    fn searches<'a>(
+        &'a self,
+        site: &'a Site,
+        gateway: &'a RunningGateway,
+    ) -> impl Iterator<Item = secret::SecretSearch<'a>> {
+        let ways = self.by_service.iter().chain([&self.by_hand]);
+        ways.map(move |variables| secret::SecretSearch {
+            config_path: &self.path,
+            tree: &self.tree,
+            variables,
+            site,
+            gateway,
+        })
+    }
+
     /// The secrets that the gateway may have been started with, the most likely first. There is at
     /// least one. There are more if its service and `.env` disagree.
     pub fn secrets(&self, site: &Site, gateway: &RunningGateway) -> Result<Vec<Secret>> {
         let mut secrets = Vec::new();
         let mut first_error = None;
-        for variables in self.by_service.iter().chain([&self.by_hand]) {
-            let search = secret::SecretSearch {
-                config_path: &self.path,
-                tree: &self.tree,
-                variables,
-                site,
-                gateway,
-            };
+        for search in self.searches(site, gateway) {
             match search.find() {
                 Ok(secret) if secrets.contains(&secret) => {}
                 Ok(secret) => secrets.push(secret),

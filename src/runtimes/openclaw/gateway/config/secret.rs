@@ -91,7 +91,7 @@ impl SecretSearch<'_> {
         Ok((!value.is_empty()).then(|| value.to_owned()))
     }
 
-    fn resolve(&self, setting: &Value) -> Result<String> {
+    pub fn resolve(&self, setting: &Value) -> Result<String> {
         if let Some(text) = setting.as_str() {
             let mut names = VARIABLE_PREFIXES
                 .iter()

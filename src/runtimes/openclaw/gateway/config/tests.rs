@@ -341,3 +341,22 @@ fn slots_are_known_only_if_one_limit_holds_for_all_agents() {
         None
     );
 }
+
+#[test]
+fn a_secret_that_the_config_only_refers_to_is_known_too() {
+    let config = r#"{
+        channels: {telegram: {botToken: "${B}"}, slack: {bot: {source: "file", id: "/k"}}},
+        secrets: {providers: {default: {path: "@STATE/kept.json"}}},
+    }"#;
+    let files = [
+        ("openclaw.json", config),
+        (".env", "B=from-a-variable"),
+        ("kept.json", r#"{"k": "from-a-file"}"#),
+    ];
+    let installation = Installation::with_files(&files);
+    let values =
+        (installation.config()).all_secret_values(&installation.site(), &installation.gateway);
+    for secret in ["from-a-variable", "from-a-file"] {
+        assert!(values.iter().any(|value| value == secret), "{secret}");
+    }
+}
