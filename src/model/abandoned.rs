@@ -3,7 +3,7 @@
 //! People close sessions all the time, and do not come back for what was left in them. Such a run
 //! keeps its verdict and its remedy, but is in no count and raises no alert.
 
-use super::{Execution, Liveness, Report, Verdict};
+use super::{Liveness, Report, Verdict};
 use crate::support::clock::{DAY, Millis};
 
 pub const ABANDONED_AFTER: Millis = DAY;
@@ -53,7 +53,7 @@ impl Report {
         counts.suspect -= usize::from(row.verdict == Verdict::Suspect);
         counts.stranded -= usize::from(row.verdict == Verdict::Stranded);
         counts.owed -= usize::from(row.owed);
-        let says_running = matches!(row.run.execution, Execution::Running { .. });
+        let says_running = row.run.is_running();
         if says_running && !row.superseded && !row.run.is_session() {
             counts.running -= 1;
             counts.cut_off -= usize::from(row.cut_off_at.is_some());
@@ -64,7 +64,7 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Context, Role, Run};
+    use crate::model::{Context, Execution, Role, Run};
     use crate::support::clock::{HOUR, MINUTE};
     use crate::testing::*;
 

@@ -9,7 +9,7 @@ const RESTART_SHOWN: Millis = DAY;
 impl Context {
     /// Whether the run's record says that it runs, although its gateway is down.
     pub fn has_cut_off(&self, run: &Run) -> bool {
-        let is_running = matches!(run.execution, Execution::Running { .. });
+        let is_running = run.is_running();
         let has_own_process = run.is_nested() && run.process != Liveness::Unknown;
         self.gateway == Gateway::Down && is_running && run.flaw.is_none() && !has_own_process
     }

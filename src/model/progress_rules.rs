@@ -10,7 +10,7 @@ use crate::support::text::{clip, span};
 
 /// The run's activity, or else the answer of a rule that has no activity to look at.
 fn live_activity<'a>(case: &'a Case, code: &'static [Code]) -> Result<&'a Activity, Check> {
-    if !matches!(case.run.execution, Execution::Running { .. }) || case.row.superseded {
+    if !case.run.is_running() || case.row.superseded {
         return Err(Check::Healthy);
     }
     let Some(activity) = case.report.activity(case.index) else {

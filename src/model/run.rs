@@ -337,6 +337,10 @@ impl Run {
         self.runtime.is_some()
     }
 
+    pub fn is_running(&self) -> bool {
+        matches!(self.execution, Execution::Running { .. })
+    }
+
     pub fn is_idle(&self) -> bool {
         matches!(self.execution, Execution::Idle { .. })
     }

@@ -8,7 +8,7 @@ use super::job::RemedyJob;
 use super::{outcome, telling};
 use crate::model::Report;
 use crate::model::plan::kill_order::{self, QueuedKills};
-use crate::model::plan::{Action, Change, Effect, Route, Step};
+use crate::model::plan::{Action, Change, Effect, Route, Step, Touch};
 use crate::runtimes::admitted_run_deleted_at;
 use crate::source::entry::Status;
 use crate::support::clock;
@@ -114,7 +114,10 @@ fn take_step(
         };
         match calling::make(job, &step, &report, &mut |job| begin(job, index, &step)) {
             Ok(outcome) if outcome.is_stranded && attempts_left > 0 => {}
-            Ok(outcome) => {
+            Ok(mut outcome) => {
+                if step.stops_runs_directly() {
+                    outcome = stop_the_rest(job, index, &step, outcome);
+                }
                 conclude(job, index, &step, &report, outcome, admits);
                 return Ok(());
             }
@@ -132,12 +135,56 @@ fn take_step(
     }
 }
 
+/// Stops the children and the commands that began while the kill was under way, or that it has left.
+/// Returns the outcome of the whole kill.
+fn stop_the_rest(
+    job: &mut RemedyJob,
+    index: usize,
+    first: &Step,
+    mut outcome: CallOutcome,
+) -> CallOutcome {
+    job.result_mut(index).touches.clone_from(&first.touches);
+    for round in 0..=KILL_ATTEMPTS {
+        let (Status::Done, Some(report)) = (outcome.status, &outcome.report) else {
+            break;
+        };
+        let rest = job.plan_again(&[index], report).steps.pop();
+        // A supervisor may have started the program again, and nobody has asked to end that one.
+        let Some(rest) = rest.filter(|rest| rest.program_calls().next().is_none()) else {
+            break;
+        };
+        if round == KILL_ATTEMPTS {
+            outcome.status = Status::Failed;
+            outcome.seen =
+                "it goes on starting work; kill it again, or stop it in its terminal".into();
+            break;
+        }
+        let touches = &mut job.result_mut(index).touches;
+        let is_new = |touch: &&Touch| touches.iter().all(|known| known.id != touch.id);
+        let new_touches = Vec::from_iter(rest.touches.iter().filter(is_new).cloned());
+        touches.extend(new_touches);
+        match calling::make(job, &rest, report, &mut |_| Ok(())) {
+            Ok(later) if later.status == Status::Done => outcome.report = later.report,
+            // A turn that has just ended cannot be interrupted.
+            Ok(later) if later.status == Status::Refused => {
+                outcome.report = job.read().ok().or(outcome.report)
+            }
+            later => {
+                outcome.status = Status::Failed;
+                outcome.seen = later.map_or_else(|error| format!("{error:#}"), |it| it.seen);
+            }
+        }
+    }
+    outcome
+}
+
 /// The login came first, and may have taken a minute. So the step is checked once more.
 fn begin(job: &mut RemedyJob, index: usize, step: &Step) -> Result<()> {
     job.ensure_not_interrupted()?;
     let report = job.read()?;
-    let is_current =
-        recheck(job, index, &report).is_ok_and(|now| now.lasting_calls().eq(step.lasting_calls()));
+    // What such a kill misses is stopped afterwards.
+    let is_same = |now: Step| step.stops_runs_directly() || now.calls == step.calls;
+    let is_current = recheck(job, index, &report).is_ok_and(is_same);
     ensure!(is_current, RunChanged);
     outcome::keep_answer(job.source, job.result(index), &report)?;
     job.result_mut(index).status = Status::Started;
@@ -160,7 +207,7 @@ fn recheck(job: &mut RemedyJob, index: usize, report: &Report) -> Result<Step, S
 fn conclude_unneeded(job: &mut RemedyJob, index: usize, report: &Report, why: &str) {
     let follows_others = !job.record.entry.log.is_empty();
     let seen = match &job.record.effects[index] {
-        Some(effect @ Effect::Stopped { .. }) => effect
+        Some(effect @ (Effect::Stopped { .. } | Effect::NotRunning { .. })) => effect
             .confirmation(report)
             .map(|_| "it had ended before the kill".into()),
         Some(Effect::Admitted { .. }) | None => None,

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::plan::{Action, Intent, Plan, Request, Route, Step};
+use crate::model::plan::{Action, Call, Intent, Plan, Request, Route, Step};
 use crate::model::{Id, Report};
 use crate::runtimes;
 use crate::source::{Refused, Source};
@@ -71,6 +71,11 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
     if is_whole_family && again.intent.action == Action::Kill {
         return None;
     }
+    if confirmed.stops_runs_directly() {
+        let is_new = |call: &Call| !confirmed.program_calls().any(|it| call.is_covered_by(it));
+        return (again.program_calls().any(is_new))
+            .then(|| "it would now end a program that the plan did not show".into());
+    }
     let mut changes: HashMap<&Id, Vec<_>> = HashMap::default();
     for touch in &confirmed.touches {
         changes.entry(&touch.id).or_default().push(&touch.change);
@@ -88,16 +93,23 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
             Some(_) => {}
         }
     }
-    for call in again.lasting_calls() {
+    for call in &again.calls {
         if !confirmed
             .calls
             .iter()
             .any(|known| call.is_covered_by(known))
         {
-            return Some(match call.message() {
-                Some(_) => "it would now start a model turn that the plan did not show".into(),
-                None => "it would now make a call that the plan did not show".into(),
-            });
+            let why = match call {
+                Call::Signal(_) => "the run is now in another command than the plan showed",
+                _ if call.message().is_none() => {
+                    "it would now make a call that the plan did not show"
+                }
+                _ if confirmed.messages().next().is_some() => {
+                    "the message would now take another way than the plan showed"
+                }
+                _ => "it would now start a model turn that the plan did not show",
+            };
+            return Some(why.into());
         }
     }
     let edits = confirmed.edits.iter();

@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use super::{Repairer, operator, planning};
 use crate::model::detail::{Answer, Detail, Origin};
 use crate::model::plan::{
-    Action, Call, CallError, Change, Edit, Intent, KillScope, Plan, Request, SignalCall, Step,
+    Action, Call, CallError, Change, Edit, Intent, KillScope, Plan, Request, Route, SignalCall,
+    Step,
 };
 use crate::model::process::Process;
 use crate::model::{Id, Report, Run, Snapshot};
@@ -277,6 +278,7 @@ fn a_kill_ends_a_new_command_only_if_the_whole_run_was_to_end() {
     let step = |change: Change, pid, whole_tree| {
         let mut step = store.plan(Action::Kill, &["a"], false).steps.remove(0);
         let process = Process { pid, mark: 1 };
+        step.route = Route::Direct;
         step.touches[0].change = change;
         step.calls = vec![Call::Signal(SignalCall {
             process,
@@ -285,7 +287,7 @@ fn a_kill_ends_a_new_command_only_if_the_whole_run_was_to_end() {
         step
     };
     let may_go_on = |change: Change, is_command| {
-        let confirmed = step(change.clone(), 70, is_command);
+        let confirmed = step(change, 70, is_command);
         planning::ensure_not_grown(&confirmed, &step(change, 71, is_command)).is_ok()
     };
     assert!(may_go_on(Change::Killed, true));

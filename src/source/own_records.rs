@@ -169,7 +169,7 @@ impl SentResult {
         let is_held = match &self.carrier {
             MessageCarrier::Command(process) => processes::is_running(*process),
             MessageCarrier::Session { id, process } => find(id).is_some_and(|session| {
-                let is_in_turn = matches!(session.execution, Execution::Running { .. });
+                let is_in_turn = session.is_running();
                 session.process == *process && (is_in_turn || session.last_moment() <= self.sent_at)
             }),
         };

@@ -22,6 +22,8 @@ pub const SEARCHED_RECORDS: usize = 2048;
 pub struct CommandCalled {
     pub text: String,
     pub at: Millis,
+    /// When the call got its result. Its process had started by then.
+    pub answered_at: Option<Millis>,
 }
 
 /// Where the processes of a run's commands can be.
@@ -76,11 +78,23 @@ pub fn called_commands(
                 let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
                 if let (Some(text), Some(at)) = (arguments["command"].as_str(), event.at) {
                     let text = text.into();
-                    calls.push((call.id, CommandCalled { text, at }));
+                    calls.push((
+                        call.id,
+                        CommandCalled {
+                            text,
+                            at,
+                            answered_at: None,
+                        },
+                    ));
                 }
             }
             EventKind::CallResult(result) if !may_go_on(&result.text) => {
                 calls.retain(|(id, _)| *id != result.call_id);
+            }
+            EventKind::CallResult(result) => {
+                if let Some((_, call)) = calls.iter_mut().rfind(|(id, _)| *id == result.call_id) {
+                    call.answered_at = event.at;
+                }
             }
             _ => {}
         }
@@ -161,7 +175,7 @@ fn processes_of(
 ) -> Vec<Process> {
     let wanted = without_quoting(&call.text);
     let latest_start = match place {
-        CommandPlace::Under(_) => Millis::MAX,
+        CommandPlace::Under(_) => call.answered_at.map_or(Millis::MAX, |at| at + CLOCK_SLACK),
         CommandPlace::Orphaned { .. } => call.at + LATEST_ORPHAN_START,
     };
     let matching: Vec<&Candidate> = candidates
@@ -227,7 +241,14 @@ mod tests {
 
     fn found(text: &str, at: Millis, place: &CommandPlace) -> Vec<u32> {
         let text = text.into();
-        let commands = find_commands(&[CommandCalled { text, at }], place);
+        let commands = find_commands(
+            &[CommandCalled {
+                text,
+                at,
+                answered_at: None,
+            }],
+            place,
+        );
         commands.iter().map(|found| found.process.pid).collect()
     }
 

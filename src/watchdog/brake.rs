@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use foldhash::HashSet;
 
 use crate::model::plan::{Change, Plan, Route};
-use crate::model::{Code, Execution, Liveness, Report, Role};
+use crate::model::{Code, Liveness, Report, Role};
 use crate::support::shell;
 
 /// One word of `stop_on`.
@@ -41,7 +41,7 @@ pub fn parse_dollars(amount: &str) -> Result<f64, String> {
 /// Says which limit a row has passed, in words that follow the row's name. Only a running row counts.
 pub fn passed_limit(limits: &[StopLimit], report: &Report, index: usize) -> Option<String> {
     let row = &report.rows[index];
-    let is_running = matches!(row.run.execution, Execution::Running { .. });
+    let is_running = row.run.is_running();
     if !is_running || row.superseded || row.abandoned || row.liveness == Liveness::Gone {
         return None;
     }

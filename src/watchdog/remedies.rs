@@ -221,15 +221,16 @@ impl AutoRemedies {
                 auto::check_plan(&settings.auto, &plan)?;
                 return Ok(Some(plan));
             }
-            // The kill of another run may just have ended this one.
+            // This read comes second, so that it has every run that the plan touches.
+            let plan = repairer.plan(&opened, &request)?;
             let report = monitor::read(&*opened.source, clock)?;
+            // The kill of another run may just have ended this one.
             let index = report.index_of(&intent.id);
             let Some(index) = index
                 .filter(|&index| brake::passed_limit(&settings.stop_on, &report, index).is_some())
             else {
                 return Ok(None);
             };
-            let plan = repairer.plan(&opened, &request)?;
             brake::check_plan(&plan, &report, index)?;
             Ok(Some(plan))
         }

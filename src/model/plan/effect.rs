@@ -58,7 +58,7 @@ pub enum Effect {
     Dismissed { id: Id },
     /// The parent's model has answered a request that held each result, or the notice of its end.
     ParentHasResults { ids: Vec<Id> },
-    /// None of the runs is executing.
+    /// None of the runs is executing, or waits to be woken.
     NotRunning { ids: Vec<Id> },
     /// Only the machine of the store can tell.
     ProcessesEnded { processes: Vec<Process> },
@@ -94,7 +94,7 @@ impl Effect {
             Self::ParentHasResults { ids } => parent_has_results(report, ids),
             Self::NotRunning { ids } => {
                 let mut runs = ids.iter().filter_map(|id| report.find(id));
-                let is_running = runs.any(|run| matches!(run.execution, Execution::Running { .. }));
+                let is_running = runs.any(|run| run.is_running() || run.is_yielded());
                 (!is_running).then(|| "it has stopped".into())
             }
             Self::Idle { session } => {

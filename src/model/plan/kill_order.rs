@@ -87,7 +87,7 @@ pub fn add_risks(report: &Report, steps: &mut [Step]) {
         .iter()
         .flat_map(|step| killed_runs(report, &step.touches))
         .collect();
-    let running = killed.iter().filter(|run| is_running(run)).count();
+    let running = killed.iter().filter(|run| run.is_running()).count();
     let left_queued = queued_runs_left(report, &killed);
     let waiting_groups: HashSet<_> = left_queued.iter().filter_map(|run| group_of(run)).collect();
     let frees_wanted_slot = |run: &Run| {
@@ -99,7 +99,7 @@ pub fn add_risks(report: &Report, steps: &mut [Step]) {
             let risk = format!("This frees slots, so {queued} that this plan leaves may start.");
             step.risks.push(risk);
         }
-        if killed_runs(report, &step.touches).any(is_running) {
+        if killed_runs(report, &step.touches).any(Run::is_running) {
             let risk = format!("The work of {} is lost.", count(running, "running run"));
             step.risks.insert(0, risk);
         }
@@ -136,8 +136,4 @@ fn killed_runs<'a>(report: &'a Report, touches: &[Touch]) -> impl Iterator<Item 
 
 fn is_queued(run: &Run) -> bool {
     run.execution == Execution::Queued
-}
-
-fn is_running(run: &Run) -> bool {
-    matches!(run.execution, Execution::Running { .. })
 }

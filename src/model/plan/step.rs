@@ -110,13 +110,18 @@ impl NextStep {
 }
 
 impl Step {
-    /// The calls that must be the same when the step is planned again. A busy run starts commands
-    /// all the time, so a kill of the run ends whichever commands it has by then.
-    pub fn lasting_calls(&self) -> impl Iterator<Item = &Call> {
-        let kills_a_run = self.touches.iter().any(|it| it.change == Change::Killed);
-        let ends_a_command = |call: &Call| matches!(call, Call::Signal(it) if it.whole_tree);
-        let calls = self.calls.iter();
-        calls.filter(move |call| !(kills_a_run && ends_a_command(call)))
+    /// Whether the step stops runs of a program that has no gateway. Busy runs start commands and
+    /// children all the time, so such a step stops whatever is there by then.
+    pub fn stops_runs_directly(&self) -> bool {
+        self.route == Route::Direct && self.touches.iter().any(|it| it.change == Change::Killed)
+    }
+
+    /// The calls that end a whole program.
+    pub fn program_calls(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter().filter(|call| match call {
+            Call::Signal(signal) => !signal.whole_tree,
+            other => matches!(other, Call::Command(_)),
+        })
     }
 
     /// The messages that the step sends to agents.

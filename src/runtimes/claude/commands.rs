@@ -22,18 +22,22 @@ pub fn still_running(
         return Ok(Vec::new());
     };
     let owner = place.process.as_ref().and_then(|process| process.pid());
-    if run.is_live() || run.is_yielded() {
-        let calls = if run.is_live() {
+    let mut found = Vec::new();
+    if let Some(owner) = owner {
+        let mut calls = if run.is_live() {
             called_commands(&*events, |_| false)?
         } else {
             called_commands(&*events, |result| result.contains("background"))?
         };
-        let under = |pid| processes::find_commands(&calls, &CommandPlace::Under(pid));
-        return Ok(owner.map(under).unwrap_or_default());
+        // A call that a stopped run has left open says nothing of what its process runs now.
+        calls.retain(|call| run.is_live() || call.answered_at.is_some());
+        found = processes::find_commands(&calls, &CommandPlace::Under(owner));
+    }
+    if run.is_live() || run.is_yielded() {
+        return Ok(found);
     }
     // A resumed session writes a result for a call whose command still runs.
     let calls = called_commands(&*events, |_| true)?;
-    let mut found = Vec::new();
     for session in &place.sessions {
         let sign = ProgramSign::Variable(&format!("{SESSION_VARIABLE}={session}"));
         let place = CommandPlace::Orphaned { sign, live_owners };

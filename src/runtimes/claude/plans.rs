@@ -104,7 +104,7 @@ impl SessionControl for ClaudeControl {
     fn kill(&self, target: &PlanTarget, facts: &ControlFacts) -> Result<RouteOption<Call>, String> {
         let run = target.run;
         if !has_own_process(run) && target.report.context().has(HOOKS_FEATURE) {
-            return Ok(stop_by_hook(run, facts));
+            return stop_by_hook(target);
         }
         let SessionFacts {
             job,
@@ -254,16 +254,26 @@ fn resume(run: &Run, facts: SessionFacts, message: AgentMessage) -> Result<Messa
     })
 }
 
-/// The hook runs only at a tool call, so a command that is open is ended too.
-fn stop_by_hook(run: &Run, facts: &ControlFacts) -> RouteOption<Call> {
-    let mut option = sessions::end_commands(run, &facts.commands);
-    option.operations.insert(0, order_hook(run, None));
-    option.touches = vec![touch(run, Change::Killed)];
-    option.risks.push(
-        "Our hook stops only this sub-agent, at its next tool call. Its parent is told that it finished, with no result, which costs a model turn.".into(),
+/// Stops the sub-agent and those under it. The hook runs only at a tool call, so open commands are ended too.
+fn stop_by_hook(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
+    let is_open = |run: &&Run| run.is_live() || run.is_yielded();
+    let stopped = Vec::from_iter(sessions::family(target).filter(is_open));
+    let mut operations = Vec::from_iter(stopped.iter().map(|run| order_hook(run, None)));
+    let mut risks = Vec::new();
+    for run in &stopped {
+        let commands = sessions::end_commands(run, &(target.details)(run)?.control.commands);
+        operations.extend(commands.operations);
+        risks.extend(commands.risks);
+    }
+    risks.push(
+        "Our hook stops only this sub-agent and those under it, each at its next tool call. A parent is told that its child finished, with no result, which costs a model turn.".into(),
     );
-    option.effect = Effect::NotRunning {
-        ids: vec![run.id.clone()],
-    };
-    option
+    Ok(RouteOption {
+        operations,
+        touches: Vec::from_iter(stopped.iter().map(|run| touch(run, Change::Killed))),
+        risks,
+        effect: Effect::NotRunning {
+            ids: stopped.iter().map(|run| run.id.clone()).collect(),
+        },
+    })
 }

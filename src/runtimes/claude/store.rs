@@ -19,7 +19,7 @@ use super::runtime::RUNTIME_NAME;
 use super::{commands, control, events};
 use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
-use crate::model::{Context, Execution, Flaw, Gateway, Id, Run, Snapshot, share_unchanged};
+use crate::model::{Context, Flaw, Gateway, Id, Run, Snapshot, share_unchanged};
 use crate::source::{Address, Operator, OwnRecords, Store};
 use crate::storage::cache::CacheFile;
 use crate::support::files;
@@ -138,7 +138,7 @@ impl ClaudeStore {
             let place = &places[&run.id];
             let state = place.process.as_ref().map(|process| process.state);
             state == Some(ProcessState::Asking)
-                && matches!(run.execution, Execution::Running { .. })
+                && run.is_running()
                 && commands::still_running(run, place, &[]).is_ok_and(|found| found.is_empty())
         };
         let asking = snapshot.runs.iter().filter(is_asking);

@@ -31,7 +31,7 @@ impl SessionControl for CodexControl {
             }
             Action::Redeliver
                 if run.delivery.status == DeliveryStatus::Pending
-                    && parent.is_some_and(is_running) =>
+                    && parent.is_some_and(Run::is_running) =>
             {
                 "its parent is in a turn, and takes the result with its next request"
             }
@@ -89,11 +89,21 @@ impl SessionControl for CodexControl {
     }
 
     fn kill(&self, target: &PlanTarget, facts: &ControlFacts) -> Result<RouteOption<Call>, String> {
-        let program = thread_facts(facts).program;
+        // A thread that has ended can be unloaded while the threads under it go on.
+        let mut facts = facts.clone();
+        if !target.run.is_live()
+            && let Some(live) = sessions::family(target).find(|run| run.is_live())
+        {
+            let of_live = (target.details)(live)?.control;
+            facts = ControlFacts {
+                commands: Vec::new(),
+                ..of_live
+            };
+        }
+        let program = thread_facts(&facts).program;
         if program == Some(Program::Daemon) {
             return interrupt(target);
         }
-        let mut facts = facts.clone();
         let activity = target.report.activity(target.index);
         let tool = activity.and_then(|activity| activity.doing.as_ref()?.tool());
         // Ending a command that runs in the background would free nothing.
@@ -111,26 +121,23 @@ impl SessionControl for CodexControl {
 
 /// Stops a thread of the daemon, the threads under it, and the commands of them all.
 fn interrupt(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
-    let PlanTarget { report, index, .. } = *target;
     let mut operations = Vec::new();
     let mut signals = Vec::new();
     let mut risks = Vec::new();
     let mut stopped = Vec::new();
     // A parent is stopped before its children, so that it cannot start them again.
-    for row in std::iter::once(index).chain(report.descendants(index, |_| true)) {
-        let run = report.run(row);
-        if !run.is_live() {
-            continue;
-        }
+    for run in sessions::family(target) {
         let facts = (target.details)(run)?.control;
-        if let Some(turn) = thread_facts(&facts).turn {
+        if let Some(turn) = thread_facts(&facts).turn.filter(|_| run.is_live()) {
             let params = json!({"turnId": turn});
             operations.push(daemon_call("turn/interrupt", run, params, None));
             stopped.push(run);
         }
         // An interrupt leaves commands running. The turn may also start one more before then.
-        let method = "thread/backgroundTerminals/clean";
-        operations.push(daemon_call(method, run, json!({}), None));
+        if run.is_live() {
+            let method = "thread/backgroundTerminals/clean";
+            operations.push(daemon_call(method, run, json!({}), None));
+        }
         let commands = sessions::end_commands(run, &facts.commands);
         signals.extend(commands.operations);
         risks.extend(commands.risks);
@@ -143,7 +150,7 @@ fn interrupt(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
         "It interrupts {}. Codex's daemon and its other threads go on.",
         count(stopped.len(), "thread")
     ));
-    if !target.run.is_session() {
+    if !target.run.is_session() && target.run.is_running() {
         let (call, risk) = tell_parent(target)?;
         operations.extend(call);
         risks.push(risk.into());
@@ -209,10 +216,6 @@ fn has_path(run: &Run) -> bool {
 
 fn takes_input(run: &Run) -> bool {
     run.is_session() || (!has_path(run) && run.process != Liveness::Gone)
-}
-
-fn is_running(run: &Run) -> bool {
-    matches!(run.execution, Execution::Running { .. })
 }
 
 fn thread_facts(facts: &ControlFacts) -> ThreadFacts {

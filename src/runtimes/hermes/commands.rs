@@ -74,7 +74,14 @@ impl BackgroundCommands {
                         && arguments["background"] == true
                     {
                         let text = text.into();
-                        starting.push((call.id, CommandCalled { text, at }));
+                        starting.push((
+                            call.id,
+                            CommandCalled {
+                                text,
+                                at,
+                                answered_at: None,
+                            },
+                        ));
                     }
                 }
                 (EventKind::CallResult(result), Some(at)) => {

@@ -27,7 +27,8 @@ pub trait SessionControl {
         message: AgentMessage,
     ) -> Result<MessageRoute, String>;
 
-    /// Stops a live run. A program that cannot stop one child calls `end_command_or_session`.
+    /// Stops a run and all under it, of which at least one is live. A program that cannot stop one
+    /// child calls `end_command_or_session`.
     fn kill(&self, target: &PlanTarget, facts: &ControlFacts) -> Result<RouteOption<Call>, String>;
 }
 

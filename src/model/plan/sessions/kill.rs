@@ -14,6 +14,13 @@ use crate::support::text::{clip, count};
 /// A run that has made this many calls that bring nothing new would only start its command again.
 const REPEATED_CALLS: u32 = 3;
 
+/// The run and all under it, with each parent before its children.
+pub fn family<'a>(target: &PlanTarget<'a>) -> impl Iterator<Item = &'a Run> + use<'a> {
+    let PlanTarget { report, index, .. } = *target;
+    let rows = std::iter::once(index).chain(report.descendants(index, |_| true));
+    rows.map(|row| report.run(row))
+}
+
 /// For a program that cannot stop one child. A child in a command loses only that command.
 ///
 /// With `is_one_shot`, the run's program was started for one task, and serves nobody else.
@@ -85,7 +92,7 @@ fn end_session(target: &PlanTarget, owner: Process) -> Result<RouteOption<Call>,
         .collect();
     let sessions = ended.iter().filter(|run| run.is_session()).count();
     let mut risks = vec![format!(
-        "It ends the whole program (process {}), with {} and {}.",
+        "It ends the whole program (process {}), with {} and {}, and their commands.",
         owner.pid,
         count(sessions, "session"),
         count(ended.len() - sessions, "running sub-agent"),
@@ -100,8 +107,14 @@ fn end_session(target: &PlanTarget, owner: Process) -> Result<RouteOption<Call>,
             count(waiting, "finished result")
         ));
     }
+    let mut operations = vec![signal(owner, false)];
+    // A command can outlive its program.
+    for run in &ended {
+        let commands = (target.details)(run).map(|detail| detail.control.commands);
+        operations.extend(end_commands(run, &commands.unwrap_or_default()).operations);
+    }
     Ok(RouteOption {
-        operations: vec![signal(owner, false)],
+        operations,
         touches: ended.iter().map(|run| touch(run, Change::Killed)).collect(),
         risks,
         effect: Effect::ProcessesEnded {
@@ -113,7 +126,6 @@ fn end_session(target: &PlanTarget, owner: Process) -> Result<RouteOption<Call>,
 /// Ends the commands that a stopped run, or a stopped run under it, has left running.
 pub(super) fn end_leftovers(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
     const NOTHING_LEFT: &str = "it has stopped, and has left no command running";
-    let PlanTarget { report, index, .. } = *target;
     if target.routes_only {
         return match target.run.execution {
             Execution::Interrupted { .. } => Ok(control::placeholder(target)),
@@ -122,8 +134,7 @@ pub(super) fn end_leftovers(target: &PlanTarget) -> Result<RouteOption<Call>, St
     }
     let mut commands = Vec::new();
     let mut touches = Vec::new();
-    for row in std::iter::once(index).chain(report.descendants(index, |row| !row.run.is_live())) {
-        let run = report.run(row);
+    for run in family(target) {
         let mut left = (target.details)(run)?.control.commands;
         left.retain(|command| !commands.contains(command));
         if !left.is_empty() {

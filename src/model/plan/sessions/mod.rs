@@ -11,13 +11,14 @@ mod redeliver;
 mod tests;
 
 pub use control::{MessageRoute, SessionControl};
-pub use kill::{end_command_or_session, end_commands};
+pub use kill::{end_command_or_session, end_commands, family};
 
 use super::change::{Change, touch};
 use super::effect::Effect;
 use super::notices;
 use super::operation::Call;
 use super::options::{CannotPlan, PlanTarget, RouteOption, RouteOptions};
+use crate::model::Run;
 use crate::model::action::Action;
 
 pub fn route_options(
@@ -39,7 +40,7 @@ fn choose(control: &dyn SessionControl, target: &PlanTarget) -> Result<RouteOpti
         Action::Kill | Action::Send => {}
         Action::Admit | Action::Resume | Action::Retry => return Err(not_offered(target)),
     }
-    if action == Action::Kill && !target.run.is_live() {
+    if action == Action::Kill && !kill::family(target).any(Run::is_live) {
         return kill::end_leftovers(target);
     }
     if let Some(why) = control.refusal(target.report, target.index, action) {

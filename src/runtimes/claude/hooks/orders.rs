@@ -1,4 +1,4 @@
-//! The orders that wait for a sub-agent's next tool call. Each is a file, which one hook takes.
+//! The orders that wait for a sub-agent's next tool call. Each is a file.
 
 use std::fs;
 use std::path::PathBuf;
@@ -62,7 +62,8 @@ impl HookFiles {
             .or_else(|_| versioned::write(&path, VERSION, &order))
     }
 
-    /// Oldest first. Of hooks that run at once, the one that removes an order's file has the order.
+    /// Oldest first. Of hooks that run at once, the one that removes a message's file has the message.
+    /// An order to stop stays, because the end of a child or of a command starts its sub-agent again.
     pub(super) fn take_orders(&self, agent: Option<&str>, can_stop: bool) -> Vec<HookOrder> {
         let folder = self.orders();
         let mut names = Vec::from_iter(names_in(&folder));
@@ -74,8 +75,10 @@ impl HookFiles {
             } else if path.extension().is_some_and(|it| it == "json")
                 && let Ok(Some(order)) = versioned::read::<HookOrder>(&path, VERSION)
                 && Some(order.agent.as_str()) == agent
-                && (can_stop || order.message.is_some())
-                && fs::remove_file(&path).is_ok()
+                && match order.message {
+                    Some(_) => fs::remove_file(&path).is_ok(),
+                    None => can_stop,
+                }
             {
                 taken.push(order);
             }

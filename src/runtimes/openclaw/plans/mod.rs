@@ -21,7 +21,7 @@ pub use next::next_steps;
 pub use outlook::outlook;
 
 use crate::model::plan::{Action, CannotPlan, PlanTarget, RouteOptions};
-use crate::model::{Code, Execution, Flaw, Report, Run};
+use crate::model::{Code, Flaw, Report, Run};
 use crate::runtimes::openclaw::release;
 use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::support::text::count;
@@ -84,9 +84,10 @@ fn nested_options(target: &PlanTarget) -> Result<RouteOptions, CannotPlan> {
 
 /// How to stop the gateway for a staged edit, and what that costs. We never stop it ourselves.
 pub fn staging_risk(report: &Report) -> String {
-    let healthy = report.runs().iter().filter(|row| {
-        matches!(row.run.execution, Execution::Running { .. }) && row.finding.is_none()
-    });
+    let healthy = report
+        .runs()
+        .iter()
+        .filter(|row| row.run.is_running() && row.finding.is_none());
     let cost = match healthy.count() {
         0 => "No healthy run is executing now".into(),
         running => format!(
