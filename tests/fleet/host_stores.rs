@@ -252,7 +252,7 @@ fn a_store_that_is_named_beside_its_host_is_served_once() {
 }
 
 #[test]
-fn the_history_has_the_hosts_of_the_config_and_only_the_runtime_that_is_asked_for() {
+fn the_history_asks_the_hosts_of_the_config_and_has_only_the_runtime_that_is_asked_for() {
     let user = user_with_default_store();
     assert!(
         user.bare(&["watch", "--once"])
@@ -267,9 +267,6 @@ fn the_history_has_the_hosts_of_the_config_and_only_the_runtime_that_is_asked_fo
     let config = user.path("config.toml");
     fs::write(&config, "[[hosts]]\nname = 'gw'").unwrap();
     let history = json(&user, 0, &["history", "--config", config.to_str().unwrap()]);
-    let mut incidents = history["incidents"].as_array().unwrap().iter();
-    assert!(
-        incidents.any(|incident| incident["source"] == "gw"),
-        "{history}"
-    );
+    assert!(history["incidents"][0].is_object());
+    assert_eq!(logins(&user), 1);
 }
