@@ -8,6 +8,7 @@ use super::blocks::Content;
 use super::event::{
     AgentEvent, CallEvent, EventFault, EventKind, Purpose, ReplyUsage, ResultEvent, Tokens,
 };
+use super::prices::FAST_SUFFIX;
 use super::stream::Wanted;
 use crate::model::activity::ModelFailure;
 use crate::model::plan::notices::{INSTRUCTION_OPENING, RESULTS_OPENING};
@@ -54,6 +55,7 @@ json_objects! {
         + nested { usage: ClaudeUsage }
     ClaudeAttachment { r#type prompt content }
     ClaudeUsage {
+        r#type model speed iterations
         #[serde(rename = "input_tokens")] input
         #[serde(rename = "cache_read_input_tokens")] cache_read
         #[serde(rename = "cache_creation_input_tokens")] cache_write
@@ -155,15 +157,42 @@ fn reply_events(message: &ClaudeMessage, wanted: Wanted) -> impl Iterator<Item =
             .is("max_tokens")
             .then_some(EventKind::TokenLimit),
     );
-    if let Some(tokens) = message.usage.0.as_ref().map(tokens_of) {
+    if let Some(usage) = &message.usage.0 {
+        // An advisor is not the run's model, so only a sum takes its calls.
+        if wanted == Wanted::Usage {
+            events.extend(advisor_calls(usage, id.as_deref()).map(EventKind::Usage));
+        }
+        // Fast mode has prices of its own.
+        let suffix = if usage.speed.is("fast") {
+            FAST_SUFFIX
+        } else {
+            ""
+        };
         events.push(EventKind::Usage(ReplyUsage {
             reply_id: id,
-            model: message.model.short_text().map(Into::into),
-            tokens,
+            model: (message.model.short_text()).map(|name| name.into_string() + suffix),
+            tokens: tokens_of(usage),
             ..ReplyUsage::default()
         }));
     }
     events.into_iter()
+}
+
+/// The calls to another model that the API made for one reply. The reply's own counts lack them.
+fn advisor_calls(usage: &ClaudeUsage, reply_id: Option<&str>) -> impl Iterator<Item = ReplyUsage> {
+    const KIND: &str = "advisor_message";
+    let has_any = usage.iterations.json().contains(KIND);
+    let steps = has_any
+        .then(|| usage.iterations.items())
+        .unwrap_or_default();
+    let steps = steps.into_iter().filter_map(Field::part::<ClaudeUsage>);
+    let calls = steps.filter(|step| step.r#type.is(KIND)).enumerate();
+    calls.map(move |(number, call)| ReplyUsage {
+        reply_id: reply_id.map(|id| format!("{id} advisor {number}")),
+        model: call.model.short_text().map(Into::into),
+        tokens: tokens_of(&call),
+        ..ReplyUsage::default()
+    })
 }
 
 /// A tool of an MCP server has the server's name before its own.

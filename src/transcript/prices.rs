@@ -10,6 +10,9 @@ use super::event::Tokens;
 use crate::support::clock::Millis;
 use list::PriceList;
 
+/// A call of Claude in fast mode has this after the name of its model.
+pub const FAST_SUFFIX: &str = "-fast";
+
 /// The `[prices]` section of the config, whose models come before those of the list.
 #[derive(Debug, Default, Deserialize)]
 #[serde(transparent)]

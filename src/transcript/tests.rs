@@ -343,6 +343,22 @@ fn the_calls_of_a_transcript_that_was_replaced_outlast_a_new_reading_of_the_next
 }
 
 #[test]
+fn a_reply_in_fast_mode_and_the_call_of_its_advisor_have_their_own_prices() {
+    let advice = json!({"type": "advisor_message", "model": "wise", "output_tokens": 1_000_000});
+    let own = json!({"type": "message", "output_tokens": 1_000_000});
+    let usage = json!({"output_tokens": 1_000_000, "speed": "fast", "iterations": [own, advice]});
+    let reply = json!({"role": "assistant", "id": "a", "model": "m", "usage": usage});
+    let prices = "m = {input = 0, output = 1}
+        m-fast = {input = 0, output = 6}
+        wise = {input = 0, output = 20}";
+    let usage = Script::new().add(reply.clone()).add(reply).usage(prices);
+    assert_eq!(
+        (usage.output_tokens, usage.cost_usd),
+        (Some(2_000_000), Some(26.0))
+    );
+}
+
+#[test]
 fn a_log_goes_on_from_one_part_of_a_transcript_to_the_next() {
     let mut first = Script::new();
     let mut second = Script::new();

@@ -394,6 +394,18 @@ fn run_hook(home: &SavedHome, event: &str, input: &str) -> Done {
 }
 
 #[test]
+fn a_newer_file_with_only_a_title_does_not_hide_the_transcript_of_its_session() {
+    let home = restore("killed-queued");
+    let before = home.findings();
+    assert!(!before.is_empty());
+    let worktree = root(&home).join("projects/-home-user-project--claude-worktrees-x");
+    fs::create_dir(&worktree).unwrap();
+    let stub = worktree.join(format!("{}.jsonl", session_id(&home)));
+    fs::write(stub, "{\"type\":\"ai-title\",\"aiTitle\":\"Moved\"}\n").unwrap();
+    assert_eq!(home.findings(), before);
+}
+
+#[test]
 fn hooks_are_shown_installed_once_and_removed_without_a_trace() {
     let home = restore("killed-queued");
     let own = json!({"matcher": "Bash", "hooks": [{"type": "command", "command": "true"}]});

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use memchr::memmem;
 
+use super::line::as_typed;
 use super::rows::RunPlace;
 use crate::model::Id;
 use crate::transcript::claude::{self, LineStart};
@@ -53,9 +54,9 @@ fn is_copied_reply(line: &[u8], own_session: Option<&str>, forked_at: Option<&st
 pub fn first_prompt(events: &dyn EventStream) -> Result<String> {
     let mut task = String::new();
     events.read(0, Wanted::Everything, &mut |_, event| match event.kind {
-        EventKind::Prompt(text) if !text.starts_with("<command-name>") => {
-            task = text;
-            ControlFlow::Break(())
+        EventKind::Prompt(text) if task.is_empty() => {
+            task = as_typed(&text);
+            ControlFlow::Continue(())
         }
         EventKind::Reply { .. } => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),

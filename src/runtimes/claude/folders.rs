@@ -22,6 +22,8 @@ use crate::support::files;
 
 /// A sub-agent that has been over for this long is checked only when its session's files change.
 const SETTLED_AFTER: Duration = Duration::from_secs(60);
+/// A session that enters a worktree can leave a file with only its title in that project.
+const LARGEST_STUB_BYTES: u64 = 1024;
 const MAX_META_BYTES: u64 = 1 << 20;
 
 json_objects! {
@@ -144,7 +146,8 @@ impl SessionFiles {
         let mut agent_folders = Vec::new();
         for project in self.projects.clone() {
             let path = project.join(format!("{id}.jsonl"));
-            transcripts.extend(self.note(&path).map(|stamp| (stamp.written_at(), path)));
+            let rank = |stamp: FileStamp| (stamp.bytes > LARGEST_STUB_BYTES, stamp.written_at());
+            transcripts.extend(self.note(&path).map(|stamp| (rank(stamp), path)));
             let agents = project.join(id).join("subagents");
             if self.note(&agents).is_none() {
                 continue;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 
-use super::line::{ReplyBlock, Said, Setting, Stopper, TranscriptEntry};
+use super::line::{ReplyBlock, Said, Setting, Stopper, TranscriptEntry, as_typed};
 use crate::storage::cache::Uncached;
 use crate::storage::decode::{self, field};
 use crate::support::clock::Millis;
@@ -68,7 +68,11 @@ pub enum TranscriptState {
 }
 
 pub fn first_line(prompt: &str) -> Option<Box<str>> {
-    prompt.trim_start().lines().next().map(field::shorten)
+    as_typed(prompt)
+        .trim_start()
+        .lines()
+        .next()
+        .map(field::shorten)
 }
 
 pub fn sample_of(answer: &str) -> Option<Box<str>> {
@@ -97,7 +101,7 @@ impl TranscriptHead {
         match entry.said() {
             Said::Prompt { text, starts_turn } if starts_turn => {
                 self.prompt = first_line(&text).map(|line| Uncached::new(position, line));
-                self.has_read_enough = true;
+                self.has_read_enough = self.prompt.is_some();
             }
             Said::Prompt { text, .. } => {
                 self.follows_clear |= text.starts_with("<command-name>/clear<");

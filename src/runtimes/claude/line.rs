@@ -233,6 +233,35 @@ fn attached(attachment: Field) -> Said {
     })
 }
 
+/// A prompt without Claude Code's markup. It is empty if a person typed nothing for the model.
+pub fn as_typed(prompt: &str) -> String {
+    let inside = |tag: &str| {
+        let (_, rest) = prompt.split_once(&format!("<{tag}>"))?;
+        Some(rest.split_once(&format!("</{tag}>"))?.0)
+    };
+    if prompt.starts_with("<command-message>") {
+        let words = ["command-name", "command-args"]
+            .into_iter()
+            .filter_map(inside);
+        return Vec::from_iter(words).join(" ").trim().into();
+    }
+    if ["<command-name>", "<local-command-", "<bash-"]
+        .iter()
+        .any(|tag| prompt.starts_with(tag))
+    {
+        return String::new();
+    }
+    let mut rest = prompt;
+    while rest.starts_with("<ide_")
+        && let Some((_, closing)) = rest.split_once("</ide_")
+    {
+        rest = closing
+            .split_once('>')
+            .map_or("", |(_, after)| after.trim_start());
+    }
+    rest.into()
+}
+
 /// Whether a session that was started in this way is driven by a program.
 pub fn is_scripted(entrypoint: &str) -> bool {
     entrypoint.starts_with("sdk")
@@ -242,4 +271,28 @@ pub fn is_scripted(entrypoint: &str) -> bool {
 pub fn argument(call: &CallEvent, name: &str) -> Option<String> {
     let arguments: serde_json::Value = serde_json::from_str(&call.arguments).ok()?;
     Some(arguments.get(name)?.as_str()?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prompt_is_shown_as_it_was_typed() {
+        for (stored, typed) in [
+            ("Fix <b>this</b>.", "Fix <b>this</b>."),
+            (
+                "<ide_opened_file>a.rs</ide_opened_file>\nFix it.",
+                "Fix it.",
+            ),
+            ("<local-command-stdout>Set model</local-command-stdout>", ""),
+            ("<bash-input>ls</bash-input>", ""),
+            (
+                "<command-message>review</command-message>\n<command-name>/review</command-name>\n<command-args>12</command-args>",
+                "/review 12",
+            ),
+        ] {
+            assert_eq!(as_typed(stored), typed);
+        }
+    }
 }

@@ -11,9 +11,10 @@ use std::time::{Duration, SystemTime};
 use foldhash::HashMap;
 use genai_prices::{Calculator, PriceCalculation, PriceRequest, UsageKey};
 use parking_lot::Mutex;
+use regex::regex;
 use serde::{Deserialize, Serialize};
 
-use super::Rates;
+use super::{FAST_SUFFIX, Rates};
 use crate::model::spending::SPENDING_STEP;
 use crate::storage::cache::CacheFile;
 use crate::support::clock::{self, DAY, Millis};
@@ -42,6 +43,8 @@ struct KnownModels {
 struct ListedModel {
     /// A name by which the list finds the model.
     name: Box<str>,
+    /// Without one, the list tells the provider by the name.
+    provider: Option<Box<str>>,
     context_window: Option<u64>,
     known_rates: Vec<KnownRates>,
 }
@@ -96,9 +99,7 @@ impl PriceList {
 impl KnownModels {
     fn find(&mut self, model: &str) -> Option<&mut ListedModel> {
         if !self.by_name.contains_key(model) {
-            let priced_like = PRICED_LIKE.iter().find(|(name, _)| *name == model);
-            let listed = ListedModel::new(without_provider(model))
-                .or_else(|| ListedModel::new(priced_like?.1));
+            let listed = ListedModel::named(model);
             self.by_name.insert(model.into(), listed);
             self.is_unsaved = true;
         }
@@ -107,13 +108,29 @@ impl KnownModels {
 }
 
 impl ListedModel {
-    fn new(name: &str) -> Option<Self> {
-        let found = calculate(name, clock::now(), Tokens::default())?;
+    fn named(model: &str) -> Option<Self> {
+        // A mark such as `[1m]` only asks for a larger window.
+        let name = without_provider(model).split('[').next()?;
+        if name.contains("anthropic.") {
+            return Self::new(name, Some("aws"));
+        }
+        if name.starts_with("claude-") && name.ends_with(FAST_SUFFIX) {
+            // Only this provider lists fast mode, with a dot in each version.
+            let dotted = regex!(r"([0-9])-([0-9])").replace(name, "$1.$2");
+            return Self::new(&format!("anthropic/{dotted}"), Some("openrouter"));
+        }
+        let priced_like = PRICED_LIKE.iter().find(|(unlisted, _)| *unlisted == name);
+        Self::new(name, None).or_else(|| Self::new(priced_like?.1, None))
+    }
+
+    fn new(name: &str, provider: Option<&str>) -> Option<Self> {
+        let found = calculate(name, provider, clock::now(), Tokens::default())?;
         let mut providers = Calculator::bundled().providers();
-        let provider = providers.find(|provider| provider.id() == found.provider_id)?;
-        let listed = provider.models().find(|model| model.id() == found.model_id);
+        let mut models = providers.find(|it| it.id() == found.provider_id)?.models();
+        let listed = models.find(|model| model.id() == found.model_id);
         Some(Self {
             name: name.into(),
+            provider: provider.map(Into::into),
             context_window: listed.and_then(|model| model.context_window()),
             known_rates: Vec::new(),
         })
@@ -139,7 +156,7 @@ impl ListedModel {
     }
 
     fn cost(&self, at: Millis, tokens: Tokens) -> Option<f64> {
-        Some(calculate(&self.name, at, tokens)?.total_price)
+        Some(calculate(&self.name, self.provider.as_deref(), at, tokens)?.total_price)
     }
 
     fn rates_from_samples(&self, at: Millis, size: u64) -> Option<Rates> {
@@ -208,7 +225,12 @@ fn furthest_size(mut inside: u64, mut limit: u64, is_inside: impl Fn(u64) -> boo
     inside
 }
 
-fn calculate(model: &str, at: Millis, tokens: Tokens) -> Option<PriceCalculation> {
+fn calculate(
+    model: &str,
+    provider: Option<&str>,
+    at: Millis,
+    tokens: Tokens,
+) -> Option<PriceCalculation> {
     let counts = [
         (UsageKey::INPUT_TOKENS, tokens.prompt()),
         (UsageKey::CACHE_READ_TOKENS, tokens.cache_read),
@@ -218,7 +240,11 @@ fn calculate(model: &str, at: Millis, tokens: Tokens) -> Option<PriceCalculation
     ];
     let usage = genai_prices::Usage::from(counts.map(|(key, count)| (key, count as f64)));
     let at = SystemTime::UNIX_EPOCH + Duration::from_millis(at.unsigned_abs());
-    genai_prices::calculate(&PriceRequest::new(model, &usage).with_timestamp(at)).ok()
+    let mut request = PriceRequest::new(model, &usage).with_timestamp(at);
+    if let Some(provider) = provider {
+        request = request.with_provider_id(provider);
+    }
+    genai_prices::calculate(&request).ok()
 }
 
 /// Routers write a model as `anthropic/claude-sonnet-4-5`.
@@ -241,6 +267,24 @@ mod tests {
     ];
 
     #[test]
+    fn a_model_is_found_under_the_names_that_routers_bedrock_and_fast_mode_give_it() {
+        let call = Tokens {
+            input: 1000,
+            ..Tokens::default()
+        };
+        for (model, dollars_for_a_million) in [
+            ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", Some(3.3)),
+            ("anthropic/claude-opus-5-6[1m]", Some(4.0)),
+            ("claude-opus-4-6-fast", Some(30.0)),
+            ("claude-sonnet-4-5-fast", None),
+        ] {
+            let cost = PriceList::default().cost(model, clock::now(), &[call]);
+            let rate = cost.map(|cost| (cost * 1e6).round() / 1e3);
+            assert_eq!(rate, dollars_for_a_million, "{model}");
+        }
+    }
+
+    #[test]
     fn the_cached_rates_give_the_cost_that_the_list_gives() {
         let list = PriceList::default();
         let june_2025 = 1_749_254_400_000;
@@ -255,7 +299,7 @@ mod tests {
                         cache_write_1h: size / 7,
                         output: 1234,
                     };
-                    let expected = calculate(model, at, call).unwrap().total_price;
+                    let expected = calculate(model, None, at, call).unwrap().total_price;
                     let cost = list.cost(model, at, &[call]).unwrap();
                     assert!((cost - expected).abs() < 1e-7, "{model} {hours} {size}");
                 }
