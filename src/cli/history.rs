@@ -2,14 +2,14 @@
 
 pub mod timeline;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{App, Exit, output};
 use crate::history::{Crash, EVENT_TITLES, FailedRun, Gap, History, Incident, Overview};
 use crate::present::json;
 use crate::source::{Access, Address};
-use crate::support::clock::{Since, date_time};
+use crate::support::clock::{Span, date_time};
 use crate::support::text::{align, span};
 
 const GAPS_SHOWN: usize = 10;
@@ -17,9 +17,9 @@ const FAILURES_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct HistoryArgs {
-    /// How far to look back, such as 12h or 30d, or the time to begin at
+    /// How far to look back, such as 12h or 30d
     #[arg(long, value_name = "DURATION", default_value = "7d")]
-    since: Since,
+    since: Span,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -35,14 +35,27 @@ impl App {
 
 pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
     let until = app.clock.now();
-    let from = args.since.time(until).max(0);
-    // Without open or named sources, the history also has those that are gone.
-    let mut open = Vec::new();
-    if !app.hosts()?.is_empty() || !app.global.runtime.is_empty() {
-        open = app.open_sources(Access::ReadOnly)?;
+    let from = (until - args.since.0).max(0);
+    let mut on_hosts = Vec::new();
+    if !app.hosts()?.is_empty() {
+        on_hosts = app.open_sources(Access::ReadOnly)?;
+        on_hosts.retain(|source| source.address().host.is_some());
     }
-    let named = app.named_addresses()?;
-    let (overview, errors) = (app.history()).overview_with_hosts(&named, &open, from, until)?;
+    let mut named = app.named_addresses()?;
+    let runtimes = &app.global.runtime;
+    if named.is_empty() && !(on_hosts.is_empty() && runtimes.is_empty()) {
+        named = app.history().recorded_sources()?;
+        // The address of a host's store does not say which runtime it has.
+        named.retain(|it| {
+            runtimes.is_empty() || (it.host.is_none() && runtimes.contains(&it.runtime))
+        });
+        ensure!(
+            !named.is_empty() || !on_hosts.is_empty(),
+            "the history has no source of {}",
+            runtimes.join(" or ")
+        );
+    }
+    let (overview, errors) = (app.history()).overview_with_hosts(&named, &on_hosts, from, until)?;
     for error in errors {
         output::complain(format_args!("warning: {error:#}"));
     }

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 
 use super::select;
 use crate::model::plan::{self, Action, KillScope};
-use crate::model::{Code, Flaw, Report, Run};
+use crate::model::{Code, Flaw, Lookup, Report, Run};
 use crate::monitor::Watched;
 use crate::present::filter::Filter;
 use crate::repair::Refused;
@@ -190,7 +190,9 @@ impl Targets {
         for (source, report) in reports(watched) {
             let source_name = watched[source].address.to_string();
             for index in report.sessions() {
+                let is_named = |name: &String| matches!(report.lookup(name), Lookup::Found { rows, .. } if rows.contains(&index));
                 if recommended_action(report, index).is_some()
+                    && !self.runs.iter().any(is_named)
                     && self.selects(action, &source_name, report, index)
                 {
                     keys.push(text::line(&report.run(index).id));

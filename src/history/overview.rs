@@ -304,7 +304,7 @@ fn date_as_text<S: Serializer>(date: &Date, serializer: S) -> Result<S::Ok, S::E
     serializer.collect_str(date)
 }
 
-fn recorded_sources(connection: &Connection) -> Result<Vec<(i64, Address)>> {
+pub(super) fn recorded_sources(connection: &Connection) -> Result<Vec<(i64, Address)>> {
     let mut query = connection.prepare("SELECT id, address FROM sources")?;
     let sources = query.query_and_then([], |row| {
         let address: String = row.get("address")?;

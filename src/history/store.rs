@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldhash::HashSet;
 
 use super::database;
-use super::overview::Overview;
+use super::overview::{self, Overview};
 use super::recorder::Recorder;
 use super::settings::HistorySettings;
 use super::timeline::RunHistory;
@@ -103,6 +103,13 @@ impl History {
             overview.forget_later_events();
         }
         Ok(overview)
+    }
+
+    pub fn recorded_sources(&self) -> Result<Vec<Address>> {
+        let sources = database::FORMAT.read(&self.path, overview::recorded_sources)?;
+        Ok(Vec::from_iter(
+            sources.into_iter().flatten().map(|(_, address)| address),
+        ))
     }
 
     /// The timeline of a row. If the history cannot be read, use [`RunHistory::unrecorded`].

@@ -10,7 +10,7 @@ use crate::model::Report;
 use crate::model::plan::kill_order::{self, QueuedKills};
 use crate::model::plan::{Action, Change, Effect, Route, Step, Touch};
 use crate::runtimes::admitted_run_deleted_at;
-use crate::source::entry::Status;
+use crate::source::entry::{LOOK_AGAIN, Status};
 use crate::support::clock;
 
 /// A kill is planned again this often if its run changes under it.
@@ -19,7 +19,7 @@ const KILL_ATTEMPTS: usize = 3;
 const LATE_ROUNDS: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
-#[error("nothing was sent: the run has changed just now; look at it again")]
+#[error("nothing was sent: the run has changed just now; {LOOK_AGAIN}")]
 struct RunChanged;
 
 pub fn make_calls(job: &mut RemedyJob) {

@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use crate::model::plan::{Action, Call, Intent, Plan, Request, Route, Step};
 use crate::model::{Id, Report};
 use crate::runtimes;
+use crate::source::entry::LOOK_AGAIN;
 use crate::source::{Refused, Source};
 
 /// The most runs that one remedy may change.
@@ -56,7 +57,7 @@ pub fn ensure_few_touched(plan: &Plan, report: &Report) -> Result<(), Refused> {
 /// Says how `again` would do more than the step that the operator confirmed.
 pub fn ensure_not_grown(confirmed: &Step, again: &Step) -> Result<(), String> {
     match growth(confirmed, again) {
-        Some(growth) => Err(format!("{growth}; look at it again")),
+        Some(growth) => Err(format!("{growth}; {LOOK_AGAIN}")),
         None => Ok(()),
     }
 }
@@ -71,7 +72,9 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
     if is_whole_family && again.intent.action == Action::Kill {
         return None;
     }
-    if confirmed.stops_runs_directly() {
+    // To end only a command would leave the program running that was to end.
+    let spares_program = confirmed.program_calls().next().is_some() && !again.stops_runs_directly();
+    if confirmed.stops_runs_directly() && !spares_program {
         let is_new = |call: &Call| !confirmed.program_calls().any(|it| call.is_covered_by(it));
         return (again.program_calls().any(is_new))
             .then(|| "it would now end a program that the plan did not show".into());

@@ -293,6 +293,11 @@ fn a_kill_ends_a_new_command_only_if_the_whole_run_was_to_end() {
     assert!(may_go_on(Change::Killed, true));
     assert!(!may_go_on(Change::CommandEnded, true));
     assert!(!may_go_on(Change::Killed, false));
+    let (program, command) = (
+        step(Change::Killed, 70, false),
+        step(Change::CommandEnded, 71, true),
+    );
+    assert!(planning::ensure_not_grown(&program, &command).is_err());
 }
 
 #[test]

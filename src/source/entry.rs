@@ -11,6 +11,9 @@ use crate::model::Id;
 use crate::model::plan::{Action, Intent, Refusal, Route, Step, Touch};
 use crate::support::clock::{self, Millis};
 
+/// A refusal ends with this if its run has changed since the plan.
+pub const LOOK_AGAIN: &str = "look at it again";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
@@ -219,10 +222,10 @@ impl Entry {
         self.results.iter().all(|result| result.status.is_success())
     }
 
-    /// Whether every step was refused before anything was sent or written.
-    pub fn did_not_begin(&self) -> bool {
-        let is_refused = |result: &RunResult| result.status == Status::Refused;
-        self.log.is_empty() && self.results.iter().all(is_refused)
+    /// Whether nothing was done, because the runs had changed since the plan.
+    pub fn was_outgrown(&self) -> bool {
+        let is_outgrown = |result: &RunResult| result.seen.ends_with(LOOK_AGAIN);
+        self.log.is_empty() && self.results.iter().all(is_outgrown)
     }
 
     /// Whether it is in progress, or was cut off.

@@ -22,8 +22,8 @@ pub const SEARCHED_RECORDS: usize = 2048;
 pub struct CommandCalled {
     pub text: String,
     pub at: Millis,
-    /// When the call got its result. Its process had started by then.
-    pub answered_at: Option<Millis>,
+    /// The call's result, if its command may have gone on after that.
+    pub result: Option<String>,
 }
 
 /// Where the processes of a run's commands can be.
@@ -83,7 +83,7 @@ pub fn called_commands(
                         CommandCalled {
                             text,
                             at,
-                            answered_at: None,
+                            result: None,
                         },
                     ));
                 }
@@ -93,7 +93,7 @@ pub fn called_commands(
             }
             EventKind::CallResult(result) => {
                 if let Some((_, call)) = calls.iter_mut().rfind(|(id, _)| *id == result.call_id) {
-                    call.answered_at = event.at;
+                    call.result = Some(result.text);
                 }
             }
             _ => {}
@@ -175,7 +175,7 @@ fn processes_of(
 ) -> Vec<Process> {
     let wanted = without_quoting(&call.text);
     let latest_start = match place {
-        CommandPlace::Under(_) => call.answered_at.map_or(Millis::MAX, |at| at + CLOCK_SLACK),
+        CommandPlace::Under(_) => Millis::MAX,
         CommandPlace::Orphaned { .. } => call.at + LATEST_ORPHAN_START,
     };
     let matching: Vec<&Candidate> = candidates
@@ -245,7 +245,7 @@ mod tests {
             &[CommandCalled {
                 text,
                 at,
-                answered_at: None,
+                result: None,
             }],
             place,
         );

@@ -86,11 +86,10 @@ impl std::str::FromStr for Since {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // `13:00:00` would also parse as a length of 13 hours.
-        let is_time = text.parse::<Millis>().is_ok() || text.contains(':');
+        let is_number = text.parse::<Millis>().is_ok();
         match text.parse() {
-            Ok(span) if !is_time => Ok(Self::Ago(span)),
-            _ if !is_time && text.parse::<civil::Date>().is_ok() => {
+            Ok(span) if !is_number => Ok(Self::Ago(span)),
+            _ if !is_number && text.parse::<civil::Date>().is_ok() => {
                 parse_instant(&format!("{text} 00:00")).map(Self::At)
             }
             _ => parse_instant(text).map(Self::At),
@@ -138,7 +137,8 @@ impl std::str::FromStr for Span {
         };
         let seconds = text.trim().parse::<u32>().ok();
         (seconds.map(|seconds| Millis::from(seconds) * SECOND))
-            .or_else(written)
+            // `13:00:00` is a time of day, although it would parse as 13 hours.
+            .or_else(|| written().filter(|_| !text.contains(':')))
             .filter(|span| (0..=3650 * DAY).contains(span))
             .map(Self)
             .ok_or_else(|| "expected a length of time, like 90s, 15m, 2h or 1d".into())

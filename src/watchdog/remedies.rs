@@ -21,7 +21,7 @@ use crate::support::text::clip;
 
 /// The reason for skipping a remedy may be temporary, so its plan is made again this often.
 const REPLAN_INTERVAL: Millis = MINUTE;
-/// A busy run can outgrow a plan before its first step. That must not use up the run's only attempt.
+/// A busy run can outgrow the brake's plan before its first step. That must not use up the run's only attempt.
 const PLANS_PER_ATTEMPT: usize = 3;
 
 pub struct AutoRemedies {
@@ -325,6 +325,7 @@ impl AutoRemedies {
         let opened = source.opened.clone();
         let repairer = self.repairer.clone();
         let history = self.history.clone();
+        let is_stop = target.attempt.is_stop;
         let plan_again = self.planner(source, &target);
         let worker = self.workers.entry(position).or_default();
         worker.target = Some(target);
@@ -336,7 +337,8 @@ impl AutoRemedies {
             };
             let mut entry = carry_out(&plan)?;
             for _ in 1..PLANS_PER_ATTEMPT {
-                let Some(Ok(Some(plan))) = entry.did_not_begin().then(&plan_again) else {
+                let Some(Ok(Some(plan))) = (is_stop && entry.was_outgrown()).then(&plan_again)
+                else {
                     break;
                 };
                 entry = carry_out(&plan)?;

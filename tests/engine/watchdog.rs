@@ -140,5 +140,6 @@ fn an_error_that_repeats_the_task_is_sent_without_the_task() {
     look(&swarm, &flags);
     let sent = std::fs::read_to_string(swarm.path("sent")).unwrap();
     assert!(sent.contains("cannot do: [secret]"), "{sent}");
+    assert!(sent.contains("status 1: [secret]"), "{sent}");
     assert!(!sent.contains("opensesame"), "{sent}");
 }

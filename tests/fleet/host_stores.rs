@@ -261,8 +261,10 @@ fn the_history_asks_the_hosts_of_the_config_and_has_only_the_runtime_that_is_ask
             .status
             .success()
     );
-    stores::restore_home("codex", "healthy", &user.path(""));
-    assert!(json(&user, 0, &["history", "--runtime", "codex"])["incidents"][0].is_null());
+    fs::rename(user.path(".openclaw"), user.path("moved")).unwrap();
+    assert!(json(&user, 0, &["history", "--runtime", "openclaw"])["incidents"][0].is_object());
+    let mut of_codex = user.bare(&["history", "--runtime", "codex"]);
+    assert_eq!(of_codex.output().unwrap().status.code(), Some(2));
 
     let config = user.path("config.toml");
     fs::write(&config, "[[hosts]]\nname = 'gw'").unwrap();

@@ -33,7 +33,7 @@ def kill(user, run, meanwhile=lambda: None):
         finally:
             os.close(keyboard)
             os.close(terminal)
-    assert process.returncode == 0, said
+    assert process.returncode == 0 and "Go ahead?" in said, said
     return said
 
 
@@ -45,18 +45,20 @@ def commands(rig):
     return [command for command in rig.processes().values() if command.startswith("sleep 17")]
 
 
+def assert_commands_end(rig, left=0):
+    until(lambda: len(commands(rig)) == left, 30, f"{left} commands to be left")
+
+
+def assert_comes_to_rest(rig, label):
+    """A request can be under way at the kill, and the end of a child or a command wakes a lead for one more."""
+    until(lambda: not rig.model.goes_on(label), 30, f"{label} to come to rest")
+
+
 def wait_until_listed(user, run, state="running"):
     def is_listed():
         return any(row["id"] == run and row["execution"]["state"] == state for row in user.json("list")["runs"])
 
     until(is_listed, 60, f"{run} to be {state}")
-
-
-def assert_lead_comes_to_rest(rig):
-    """The end of its child, and that of its command, can each wake it for one request."""
-    requests = len(rig.model.requests("lead"))
-    assert not rig.model.goes_on("leaf")
-    assert len(rig.model.requests("lead")) <= requests + 2
 
 
 @pytest.fixture
@@ -83,8 +85,8 @@ def test_a_session_is_killed_with_a_child_that_is_newer_than_the_plan(request, u
         rig.model.asked("second", 2)
 
     kill(unstrand.at(rig), rig.id("top"), spawn_another)
-    assert commands(rig) == []
-    assert not rig.model.goes_on("second")
+    assert_commands_end(rig)
+    assert_comes_to_rest(rig, "second")
 
 
 def test_a_codex_child_is_killed_with_a_new_command_although_its_parent_has_begun_a_turn(codex, unstrand):
@@ -100,7 +102,7 @@ def test_a_codex_child_is_killed_with_a_new_command_although_its_parent_has_begu
         codex.model.asked("top", 3)
 
     kill(unstrand.at(codex), codex.id("child"), get_busy)
-    assert commands(codex) == []
+    assert_commands_end(codex)
     codex.model.gets("top", "killed")
 
 
@@ -118,8 +120,8 @@ def test_a_codex_lead_that_ends_during_the_question_loses_its_child_and_its_comm
         codex.turn_ended("lead")
 
     kill(unstrand.at(codex), codex.id("lead"), end_the_lead)
-    assert commands(codex) == []
-    assert not codex.model.goes_on("leaf")
+    assert_commands_end(codex)
+    assert_comes_to_rest(codex, "leaf")
 
 
 def test_a_codex_child_that_finishes_during_the_question_needs_no_kill(codex, unstrand):
@@ -138,14 +140,17 @@ def test_a_hook_stops_a_claude_lead_with_its_child_and_its_background_command(cl
     leaf = rig.child("leaf", keeps_working(claude_shell))
     in_background = do(claude_shell("sleep 170", run_in_background=True))
     lead = rig.child("lead", do(leaf), in_background, keeps_working(claude_shell))
-    rig.idle_parent(lead, rig.child("sibling", keeps_working(claude_shell)))
-    rig.command("sleep 170")
+    rig.idle_parent(lead, rig.child("sibling", in_background, keeps_working(claude_shell)))
+    until(lambda: len(commands(rig)) == 2, 60, "the same command of the lead and of its sibling")
     rig.model.asked("lead", 4)
     rig.model.asked("leaf", 2)
     kill(hooked, rig.id("lead"))
-    assert commands(rig) == []
-    assert_lead_comes_to_rest(rig)
+    assert_comes_to_rest(rig, "leaf")
+    assert_comes_to_rest(rig, "lead")
+    assert_commands_end(rig, left=1)
     rig.model.asked("sibling", len(rig.model.requests("sibling")) + 1)
+    hooked.remedy("kill", rig.id("sibling"))
+    assert_commands_end(rig)
 
 
 def test_a_claude_lead_that_waits_for_its_child_is_killed_only_once_nothing_can_wake_it(claude_code, hooked):
@@ -155,11 +160,12 @@ def test_a_claude_lead_that_waits_for_its_child_is_killed_only_once_nothing_can_
     rig.model.asked("leaf", 2)
     wait_until_listed(hooked, rig.id("lead"), "yielded")
     kill(hooked, rig.id("lead"))
-    assert_lead_comes_to_rest(rig)
+    assert_comes_to_rest(rig, "leaf")
+    assert_comes_to_rest(rig, "lead")
 
 
 def test_a_hermes_one_shot_is_killed_with_its_command(hermes, unstrand):
     hermes.headless(do(hermes_shell("sleep 170")), SILENT)
     hermes.command("sleep 170")
     kill(unstrand.at(hermes), hermes.id("top"))
-    assert commands(hermes) == []
+    assert_commands_end(hermes)

@@ -90,20 +90,16 @@ impl SessionControl for CodexControl {
 
     fn kill(&self, target: &PlanTarget, facts: &ControlFacts) -> Result<RouteOption<Call>, String> {
         // A thread that has ended can be unloaded while the threads under it go on.
-        let mut facts = facts.clone();
-        if !target.run.is_live()
-            && let Some(live) = sessions::family(target).find(|run| run.is_live())
-        {
-            let of_live = (target.details)(live)?.control;
-            facts = ControlFacts {
-                commands: Vec::new(),
-                ..of_live
-            };
-        }
-        let program = thread_facts(&facts).program;
+        let program = match sessions::family(target).find(|run| run.is_live()) {
+            Some(live) if !target.run.is_live() => {
+                thread_facts(&(target.details)(live)?.control).program
+            }
+            _ => thread_facts(facts).program,
+        };
         if program == Some(Program::Daemon) {
             return interrupt(target);
         }
+        let mut facts = facts.clone();
         let activity = target.report.activity(target.index);
         let tool = activity.and_then(|activity| activity.doing.as_ref()?.tool());
         // Ending a command that runs in the background would free nothing.

@@ -79,7 +79,7 @@ impl BackgroundCommands {
                             CommandCalled {
                                 text,
                                 at,
-                                answered_at: None,
+                                result: None,
                             },
                         ));
                     }

@@ -29,6 +29,11 @@ pub fn end_command_or_session(
     facts: &ControlFacts,
     is_one_shot: bool,
 ) -> Result<RouteOption<Call>, String> {
+    if !target.run.is_live() {
+        return end_leftovers(target).map_err(|why| {
+            format!("{why}; a run under it goes on, and can be killed by its own name")
+        });
+    }
     let activity = target.report.activity(target.index);
     let repetition = activity.and_then(|activity| activity.repetition_at(target.report.at));
     let is_repeating = repetition.is_some_and(|calls| calls.count >= REPEATED_CALLS);
@@ -92,7 +97,7 @@ fn end_session(target: &PlanTarget, owner: Process) -> Result<RouteOption<Call>,
         .collect();
     let sessions = ended.iter().filter(|run| run.is_session()).count();
     let mut risks = vec![format!(
-        "It ends the whole program (process {}), with {} and {}, and their commands.",
+        "It ends the whole program (process {}), with {} and {}, and the commands that they wait for.",
         owner.pid,
         count(sessions, "session"),
         count(ended.len() - sessions, "running sub-agent"),
@@ -134,7 +139,9 @@ pub(super) fn end_leftovers(target: &PlanTarget) -> Result<RouteOption<Call>, St
     }
     let mut commands = Vec::new();
     let mut touches = Vec::new();
-    for run in family(target) {
+    let PlanTarget { report, index, .. } = *target;
+    for row in std::iter::once(index).chain(report.descendants(index, |row| !row.run.is_live())) {
+        let run = report.run(row);
         let mut left = (target.details)(run)?.control.commands;
         left.retain(|command| !commands.contains(command));
         if !left.is_empty() {

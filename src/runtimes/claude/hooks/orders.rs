@@ -4,9 +4,10 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use crate::model::plan::CallError;
 use crate::source::Address;
 use crate::storage::stamp::FileStamp;
 use crate::support::files::names_in;
@@ -51,6 +52,14 @@ impl HookFiles {
     }
 
     pub fn leave_order(&self, agent: &str, message: Option<&str>) -> Result<()> {
+        if message.is_some()
+            && self
+                .orders_for(Some(agent))
+                .any(|(_, it)| it.message.is_none())
+        {
+            let why = "it was killed less than an hour ago, so its next tool call stops it again";
+            bail!(CallError::Declined(why.into()));
+        }
         let order = HookOrder {
             agent: agent.into(),
             message: message.map(Into::into),
@@ -65,25 +74,31 @@ impl HookFiles {
     /// Oldest first. Of hooks that run at once, the one that removes a message's file has the message.
     /// An order to stop stays, because the end of a child or of a command starts its sub-agent again.
     pub(super) fn take_orders(&self, agent: Option<&str>, can_stop: bool) -> Vec<HookOrder> {
+        let mut taken = Vec::new();
+        for (path, order) in self.orders_for(agent) {
+            let is_taken = match order.message {
+                Some(_) => fs::remove_file(path).is_ok(),
+                None => can_stop,
+            };
+            taken.extend(is_taken.then_some(order));
+        }
+        _ = fs::remove_dir(self.orders());
+        taken
+    }
+
+    /// Also deletes the orders of any sub-agent that have lapsed.
+    fn orders_for(&self, agent: Option<&str>) -> impl Iterator<Item = (PathBuf, HookOrder)> {
         let folder = self.orders();
         let mut names = Vec::from_iter(names_in(&folder));
         names.sort();
-        let mut taken = Vec::new();
-        for path in names.iter().map(|name| folder.join(name)) {
-            if FileStamp::of(&path).is_some_and(|file| file.age() > ORDER_LIFETIME) {
+        names.into_iter().filter_map(move |name| {
+            let path = folder.join(&name);
+            if FileStamp::of(&path)?.age() > ORDER_LIFETIME {
                 _ = fs::remove_file(&path);
-            } else if path.extension().is_some_and(|it| it == "json")
-                && let Ok(Some(order)) = versioned::read::<HookOrder>(&path, VERSION)
-                && Some(order.agent.as_str()) == agent
-                && match order.message {
-                    Some(_) => fs::remove_file(&path).is_ok(),
-                    None => can_stop,
-                }
-            {
-                taken.push(order);
             }
-        }
-        _ = fs::remove_dir(folder);
-        taken
+            let order: HookOrder = versioned::read(&path, VERSION).ok()??;
+            (name.ends_with(".json") && Some(order.agent.as_str()) == agent)
+                .then_some((path, order))
+        })
     }
 }
