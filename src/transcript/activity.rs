@@ -214,6 +214,7 @@ impl Tracker {
                     latest.context_tokens = Some(usage.tokens.prompt());
                 }
             }
+            EventKind::ModelChosen(model) => latest.model = Some(model.into()),
             EventKind::Context { model, context } => {
                 latest.model = model.map(Into::into);
                 latest.context_tokens = Some(context);

@@ -182,9 +182,11 @@ fn reply_events(message: &ClaudeMessage, wanted: Wanted) -> impl Iterator<Item =
 fn advisor_calls(usage: &ClaudeUsage, reply_id: Option<&str>) -> impl Iterator<Item = ReplyUsage> {
     const KIND: &str = "advisor_message";
     let has_any = usage.iterations.json().contains(KIND);
-    let steps = has_any
-        .then(|| usage.iterations.items())
-        .unwrap_or_default();
+    let steps = if has_any {
+        usage.iterations.items()
+    } else {
+        Vec::new()
+    };
     let steps = steps.into_iter().filter_map(Field::part::<ClaudeUsage>);
     let calls = steps.filter(|step| step.r#type.is(KIND)).enumerate();
     calls.map(move |(number, call)| ReplyUsage {

@@ -37,6 +37,8 @@ pub enum EventKind {
     Usage(ReplyUsage),
     /// The usage of a reply that a fork has copied. It counts only if no transcript has the original.
     CopiedUsage(ReplyUsage),
+    /// The model of the calls that follow, for a `Usage` that names none.
+    ModelChosen(String),
     /// What the whole run has used up to here, for a runtime that keeps only that sum.
     SumSoFar(ReplyUsage),
     /// The model of the last request, and its size in tokens, where no `Usage` gives them.
@@ -150,6 +152,9 @@ pub enum EventFault {
     TooLarge,
     #[error("part of its transcript is archived, and unstrand does not read that archive")]
     Archived,
+    /// A model call has ended. That is a fault only if no call before it had its usage recorded.
+    #[error("the release that began its transcript recorded no usage")]
+    NoUsage,
 }
 
 impl ResultEvent {

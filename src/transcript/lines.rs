@@ -29,7 +29,11 @@ pub type RawLine<'a> = Result<&'a [u8], EventFault>;
 pub struct LineFile {
     path: PathBuf,
     stamp: FileStamp,
+    pub is_unused: IsUnused,
 }
+
+/// Whether no reader needs a line that begins with these bytes. Such a line may be of any size.
+pub type IsUnused = fn(&[u8]) -> bool;
 
 /// A text of lines in one file, which may be compressed. Its positions are offsets in the text.
 pub trait LineSource {
@@ -68,6 +72,7 @@ impl LineFile {
         Ok(Some(Self {
             path: path.into(),
             stamp: FileStamp::from(&file),
+            is_unused: |_| false,
         }))
     }
 
@@ -84,7 +89,7 @@ impl LineFile {
         let length = self.stamp.bytes.saturating_sub(from);
         self.with_file(|mut file| {
             file.seek(SeekFrom::Start(from))?;
-            visit_lines(file.take(length), from, visit)
+            visit_used_lines(file.take(length), from, self.is_unused, visit)
         })
     }
 
@@ -201,12 +206,34 @@ pub fn tail_start(mut lines: impl BufRead + Seek, end: u64, count: usize) -> io:
 /// line that is still being written is left for the next read.
 pub fn visit_lines(
     text: impl Read,
+    position: u64,
+    visit: impl FnMut(u64, RawLine) -> ControlFlow<()>,
+) -> io::Result<u64> {
+    visit_used_lines(text, position, |_| false, visit)
+}
+
+/// Like [`visit_lines`], but a line that is too large is skipped if it is unused.
+pub fn visit_used_lines(
+    text: impl Read,
     mut position: u64,
+    is_unused: IsUnused,
     mut visit: impl FnMut(u64, RawLine) -> ControlFlow<()>,
 ) -> io::Result<u64> {
     let mut lines = LineBuffer::new(text);
     loop {
-        let line = lines.next_line(MAX_EVENT_BYTES + 1)?;
+        let mut line = lines.next_line(MAX_EVENT_BYTES + 1)?;
+        if line.len() > MAX_EVENT_BYTES && is_unused(line) {
+            let mut length = line.len() as u64;
+            while !line.ends_with(b"\n") {
+                line = lines.next_line(MAX_EVENT_BYTES)?;
+                if line.is_empty() {
+                    return Ok(position);
+                }
+                length += line.len() as u64;
+            }
+            position += length;
+            continue;
+        }
         let flow = if line.len() > MAX_EVENT_BYTES {
             // A longer line counts as several, so that a reader can stop at its own limit.
             visit(position, Err(EventFault::TooLarge))

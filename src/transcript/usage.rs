@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::event::{EventKind, ReplyUsage, Tokens};
+use super::event::{EventFault, EventKind, ReplyUsage, Tokens};
 use super::prices::Prices;
 use super::stream::{EventStream, Wanted};
 use crate::model::Run;
@@ -34,6 +34,8 @@ pub struct Account {
     #[serde(skip_serializing)]
     pub calls: Vec<BilledCall>,
     tool_calls: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chosen_model: Option<Arc<str>>,
     /// The last cost that the runtime reported for the whole transcript, and how many calls it covers.
     reported: (f64, usize),
     /// The last sum of tokens and cost, for a runtime that keeps only one sum for the whole run.
@@ -117,7 +119,8 @@ impl Account {
                     let call = BilledCall {
                         key: key_of(run, &reply, event.at),
                         at: last_at.unwrap_or(run.last_moment()),
-                        model: reply.model.map(|name| self.shared_name(&name)),
+                        model: (reply.model.map(|name| self.shared_name(&name)))
+                            .or_else(|| self.chosen_model.clone()),
                         tokens: reply.tokens,
                         reported_cost: reply.cost_usd,
                         is_copy,
@@ -130,6 +133,8 @@ impl Account {
                 }
                 EventKind::Call(_) => self.tool_calls += 1,
                 EventKind::CostSoFar(cost) => self.divide_cost_among_calls(cost),
+                EventKind::ModelChosen(model) => self.chosen_model = Some(self.shared_name(&model)),
+                EventKind::Unreadable(EventFault::NoUsage) if !self.calls.is_empty() => {}
                 EventKind::Unreadable(fault) => _ = self.fault.get_or_insert(fault.to_string()),
                 _ => {}
             }

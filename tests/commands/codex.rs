@@ -272,6 +272,100 @@ fn a_process_that_is_not_codex_is_never_signalled() {
 fn a_dismissed_result_has_no_finding() {
     let home = CodexHome::restore("never-woken");
     let dismiss = ["dismiss", "/root/ginkgo", "--yes"];
+    let staged = home.0.user.run(&[&dismiss[..], &["--stage"]].concat());
+    staged.exits(1).says("stages nothing");
     home.0.user.run(&dismiss).exits(0);
     assert_eq!(home.findings(), [""; 0]);
+}
+
+#[test]
+fn a_rewound_session_is_one_row_with_all_its_calls_and_results() {
+    let home = CodexHome::restore("healthy");
+    let before = home.list()["sessions"].clone();
+    // As in Codex 0.177.4, the second file has the same head, and the name has a second id.
+    let first = home.rollout("top");
+    let text = fs::read_to_string(&first).unwrap();
+    let lines = Vec::from_iter(text.split_inclusive('\n'));
+    let second = first.to_str().unwrap();
+    let second = second.replace(".jsonl", "_01a2d6b1-f84b-7bc2-a8a9-6a71e4c99583.jsonl");
+    for cut in [lines.len(), lines.len() / 2, lines.len() - 3] {
+        fs::write(&first, lines[..cut].concat()).unwrap();
+        fs::write(&second, lines[0].to_owned() + &lines[cut..].concat()).unwrap();
+        home.0.assert_true_values();
+        assert_eq!(home.findings(), [""; 0], "{cut}");
+        let sessions = home.list()["sessions"].clone();
+        assert_eq!(sessions.as_array().unwrap().len(), 1, "{cut}");
+        for field in ["key", "label", "state", "usage"] {
+            assert_eq!(sessions[0][field], before[0][field], "{cut}");
+        }
+    }
+}
+
+#[test]
+fn a_huge_compaction_line_hides_nothing() {
+    let home = CodexHome::restore("never-woken");
+    home.rewrite("top", |text| {
+        let start = r#"{"timestamp":"2026-12-25T10:00:00.000Z","type":"compacted","payload":{"#;
+        format!(
+            "{text}{start}\"message\":\"{}\"}}}}\n",
+            "x".repeat(17 << 20)
+        )
+    });
+    home.0.assert_true_values();
+    assert_eq!(home.findings(), ["ginkgo result-lost"]);
+}
+
+#[test]
+fn the_reply_of_a_compaction_is_no_answer_to_a_result() {
+    for (sampled, expected) in [(1, &["parent-not-run"][..]), (1000, &[])] {
+        let home = CodexHome::restore("recorded-unread");
+        let line = json!({
+            "timestamp": jiff::Timestamp::from_millisecond(home.saved_at()).unwrap().to_string(),
+            "type": "response_item",
+            "payload": {"type": "message", "role": "assistant", "content": []},
+            "metadata": {"sampled_through_sequence": sampled},
+        });
+        home.rewrite("top", |text| format!("{text}{line}\n"));
+        home.append("top", "token_usage_record", json!({}));
+        assert_eq!(home.codes_after(10 * MINUTE), expected, "{sampled}");
+    }
+}
+
+#[test]
+fn a_child_that_its_parent_stopped_in_an_early_release_is_no_ghost() {
+    let home = CodexHome::restore("exec-exits");
+    let id = home.id("kapok");
+    let stop = json!({"type": "sub_agent_activity", "agent_thread_id": id, "kind": "interrupted"});
+    home.append("top", "event_msg", stop);
+    assert_eq!(home.findings(), [""; 0]);
+}
+
+#[test]
+fn an_early_releases_calls_have_the_turns_model_or_are_marked_as_missing() {
+    let home = CodexHome::restore("healthy");
+    let change_usage = |label: &str, change: fn(Value) -> Option<Value>| {
+        home.rewrite(label, |text| {
+            let text = text.replace("0.177.4", "0.147.0");
+            let lines = text.lines().map(|it| it.parse::<Value>().unwrap());
+            let lines = lines.filter_map(|line| match line["type"] == "token_usage_record" {
+                true => change(line),
+                false => Some(line),
+            });
+            lines.map(|line| format!("{line}\n")).collect()
+        });
+    };
+    let report = || home.0.run(&["report", "--since", "0", "--json"]).json();
+    let before = report()["models"].clone();
+    assert!(before.is_array());
+    for label in ["top", "alder"] {
+        change_usage(label, |mut line| {
+            line["payload"]["model"] = Value::Null;
+            Some(line)
+        });
+    }
+    assert_eq!(report()["models"], before);
+    let marks = || home.0.run(&["list", "--usage"]).out.contains("+ tokens");
+    assert!(!marks());
+    change_usage("alder", |_| None);
+    assert!(marks());
 }

@@ -281,3 +281,37 @@ def test_a_command_in_a_script_has_its_exit_code_in_the_log(codex, unstrand):
     lines = unstrand.at(codex).run("logs", codex.id("top"), "--json").stdout.splitlines()
     calls = [json.loads(line) for line in lines]
     assert [(call["state"], call["exitCode"]) for call in calls] == [("error", 2), ("ok", 0)]
+
+
+def test_a_rewound_session_stays_one_row_and_takes_a_message(codex, unstrand):
+    later = do(codex.child("fir", done("fir", sleep=1))), do(wait()), say("Got it.")
+    terminal = codex.interactive(say("First."), say("Second."), *later, options=("--no-daemon",))
+    codex.turn_ended("top")
+    terminal.type("Second prompt")
+    codex.turn_ended("top", 2)
+
+    def rewound():
+        return "".join(file.read_text() for file in codex.state.glob("sessions/**/*_*.jsonl"))
+
+    def rewind():
+        # Keys that come while Codex still draws the end of the turn are lost.
+        terminal.press("Escape", "Escape", "Enter")
+        time.sleep(3)
+        return rewound()
+
+    until(rewind, 90, "the rewind")
+    until(lambda: terminal.press("Enter") or '"task_started"' in rewound(), 60, "the prompt to be sent again")
+    until(lambda: '"task_complete"' in rewound(), 60, "the turn to end")
+    user = unstrand.at(codex)
+    assert [(it["key"], it["state"]) for it in user.json("list")["sessions"]] == [(codex.id("top"), "idle")]
+    assert run_of(user, codex, "fir")["inbox"]["parentHasResult"]
+    user.remedy("send", codex.id("top"), "Write the summary.")
+    codex.model.gets("top", "Write the summary.")
+
+
+def test_a_compaction_does_not_count_as_reading_a_result(codex, unstrand):
+    codex.play("never-woken-v1", until="stranded")
+    until(lambda: result("juniper") in codex.rollout("top").read_text(), 30, "the notification")
+    codex.terminal.type("/compact")
+    codex.turn_ended("top", 2)
+    assert codes(unstrand.at(codex), "--at", in_minutes(4)) == ["parent-not-run"]

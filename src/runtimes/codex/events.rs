@@ -53,12 +53,6 @@ struct RateLimit {
 }
 
 #[derive(Deserialize)]
-struct Sampling {
-    /// How much of the history the model was sent. All lines of one reply have the same number.
-    sampled_through_sequence: u64,
-}
-
-#[derive(Deserialize)]
 struct EndedCommand {
     exit_code: i32,
 }
@@ -72,6 +66,7 @@ struct TurnError {
 pub fn decode(
     bytes: &[u8],
     first_ordinal: u64,
+    may_lack_usage: bool,
     wanted: Wanted,
     events: &mut Vec<AgentEvent>,
 ) -> Result<(), EventFault> {
@@ -79,6 +74,13 @@ pub fn decode(
     let kinds = match (line.kind, wanted) {
         _ if line.is_inherited(first_ordinal) => return Ok(()),
         (LineKind::UsageRecord, _) => Vec::from_iter(usage(line.record()?.payload)),
+        (LineKind::TurnContext, _) => {
+            let context: UsagePayload = line.record()?.payload;
+            Vec::from_iter(owned(context.model).map(EventKind::ModelChosen))
+        }
+        (LineKind::TokenCount, Wanted::Usage) if may_lack_usage && line.contains(r#""info":{"#) => {
+            vec![EventKind::Unreadable(EventFault::NoUsage)]
+        }
         (LineKind::Call, Wanted::Usage) => vec![EventKind::Call(CallEvent::default())],
         (_, Wanted::Usage) => return Ok(()),
         _ => conversation(&line)?,
@@ -139,9 +141,9 @@ pub fn error_of(payload: &Payload) -> Option<String> {
 }
 
 fn in_reply(record: RolloutRecord, event: impl FnOnce(&Payload) -> EventKind) -> Vec<EventKind> {
-    let reply = record.metadata.part().map(|sampling: Sampling| {
-        let id = Some(sampling.sampled_through_sequence.to_string());
-        EventKind::Reply { id }
+    let sampled = record.sequences().sampled_through_sequence;
+    let reply = sampled.map(|sequence| EventKind::Reply {
+        id: Some(sequence.to_string()),
     });
     reply.into_iter().chain([event(&record.payload)]).collect()
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::events::NOTIFICATION_OPENING;
-use super::line::{LineKind, RolloutLine, text_of};
+use super::line::{LineKind, RolloutLine, RolloutRecord, text_of};
 use super::turns::Quote;
 use crate::model::Id;
 use crate::model::plan::notices;
@@ -30,8 +30,14 @@ pub struct ThreadFamily {
     pub children: BTreeMap<Id, ChildRecord>,
     /// A path can be given again, so this has the latest child of each.
     ids_by_path: BTreeMap<Box<str>, Id>,
-    /// Where the model's latest output is in the file.
-    last_reply_position: u64,
+    /// How many lines have been read.
+    line_count: u64,
+    /// The number of the line that has the model's latest output.
+    last_reply_line: u64,
+    /// How much of the history the model was sent, as far as that matters for a notice.
+    sampled_through: u64,
+    /// The latest notice that came in a message.
+    latest_notice: Option<ChildNotice>,
     /// A line up to this time could not be read, and may have held a result.
     pub damaged_until: Option<Millis>,
     has_failed_spawn: bool,
@@ -52,7 +58,9 @@ pub struct ChildRecord {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ChildNotice {
     pub at: Millis,
-    position: u64,
+    line: u64,
+    /// Its place in the history. The output of a wait needs none, because the next request holds it.
+    sequence: Option<u64>,
     /// A person or a remedy has sent it, and not Codex.
     pub is_relayed: bool,
 }
@@ -75,30 +83,42 @@ impl ThreadFamily {
     pub fn add(
         &mut self,
         own_id: &str,
-        notice: ChildNotice,
+        at: Millis,
         line: &RolloutLine,
         results: &[KnownResult],
     ) -> Result<(), EventFault> {
         if self.damaged_until == Some(Millis::MAX) {
-            self.damaged_until = Some(notice.at);
+            self.damaged_until = Some(at);
         }
+        self.line_count += 1;
+        let mut notice = ChildNotice {
+            at,
+            line: self.line_count,
+            sequence: None,
+            is_relayed: false,
+        };
         match line.kind {
+            LineKind::SessionMeta => self.forget_sequences(),
             LineKind::AssistantMessage
             | LineKind::Reasoning
             | LineKind::Call
-            | LineKind::UsageRecord => self.last_reply_position = notice.position,
+            | LineKind::UsageRecord => self.add_reply(line)?,
             LineKind::AgentMessage => {
-                let payload = line.payload()?;
-                if text_of(payload.content).starts_with(FINAL_ANSWER_OPENING)
-                    && let Some(path) = payload.author.text()
+                let record: RolloutRecord = line.record()?;
+                notice.sequence = record.sequences().history_sequence;
+                if text_of(record.payload.content).starts_with(FINAL_ANSWER_OPENING)
+                    && let Some(path) = record.payload.author.text()
                 {
                     let known_id = self.ids_by_path.get(&*path).cloned();
                     self.give(known_id.unwrap_or_else(|| path.into()), notice);
                 }
             }
             LineKind::UserMessage => {
-                self.add_message(&text_of(line.payload()?.content), notice, results);
+                let record: RolloutRecord = line.record()?;
+                notice.sequence = record.sequences().history_sequence;
+                self.add_message(&text_of(record.payload.content), notice, results);
             }
+            LineKind::ChildActivity => self.add_activity(&line.record()?.payload, at),
             LineKind::ItemCompleted if line.contains("_thread_id\"") => {
                 let payload = line.payload()?;
                 if payload.thread_id.is(own_id) {
@@ -121,10 +141,33 @@ impl ThreadFamily {
 
     /// Whether the parent's model has answered a request that held this.
     pub fn has_read(&self, notice: &ChildNotice) -> bool {
-        self.last_reply_position > notice.position
+        self.last_reply_line > notice.line && notice.sequence <= Some(self.sampled_through)
+    }
+
+    /// A compaction or a review also writes a reply, but from no request of the thread's own model.
+    fn add_reply(&mut self, line: &RolloutLine) -> Result<(), EventFault> {
+        // Only a reply that has no other line is judged by its usage record.
+        if let Some(notice) = self.latest_notice.filter(|notice| !self.has_read(notice))
+            && (line.kind != LineKind::UsageRecord || self.last_reply_line < notice.line)
+        {
+            let record: RolloutRecord<Field> = line.record()?;
+            let sampled = record.sequences().sampled_through_sequence;
+            self.sampled_through = sampled.or(notice.sequence).unwrap_or(0);
+        }
+        self.last_reply_line = self.line_count;
+        Ok(())
+    }
+
+    /// After a rewind, the history uses its numbers again.
+    fn forget_sequences(&mut self) {
+        let notices = self.children.values_mut().flat_map(|it| &mut it.notices);
+        notices.for_each(|notice| notice.sequence = None);
+        self.latest_notice = None;
+        self.sampled_through = 0;
     }
 
     fn give(&mut self, child: Id, notice: ChildNotice) {
+        self.latest_notice = Some(notice);
         self.children.entry(child).or_default().notices.push(notice);
     }
 
@@ -201,17 +244,6 @@ impl ThreadFamily {
             if has_ended && (is_close || item.tool.is("wait")) {
                 child.notices.push(notice);
             }
-        }
-    }
-}
-
-impl ChildNotice {
-    /// What the line at this position would be, if it holds a result.
-    pub fn new(position: u64, at: Millis) -> Self {
-        Self {
-            at,
-            position,
-            is_relayed: false,
         }
     }
 }

@@ -13,9 +13,11 @@ use crate::model::Id;
 use crate::storage::cache::Uncached;
 use crate::storage::decode::field::Field;
 use crate::support::clock::Millis;
-use crate::support::text::clip;
+use crate::support::text::{clip, release_numbers};
 
 const LABEL_COLUMNS: usize = 60;
+/// This release writes usage records, and 0.147 does not.
+const RELEASE_WITH_USAGE: &str = "0.160.1";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ThreadHead {
@@ -33,6 +35,8 @@ pub struct ThreadHead {
     pub is_from_exec: bool,
     pub created_at: Millis,
     pub release: Option<Box<str>>,
+    /// That release may have written no usage records.
+    pub may_lack_usage: bool,
     pub project: Option<Box<str>>,
     pub branch: Option<Box<str>>,
     /// A fork begins with a copy of its parent's history. Its own lines begin at this number.
@@ -77,6 +81,7 @@ impl ThreadHead {
         let originator = meta.originator.text().unwrap_or_default();
         let is_own_client = originator.to_lowercase().starts_with("codex");
         let first_ordinal = meta.subagent_history_start_ordinal.count();
+        let release = meta.cli_version.short_text();
         Some(Self {
             is_spawned: spawn.is_object(),
             depth: spawn["depth"].as_u64().unwrap_or(parent.is_some().into()),
@@ -86,7 +91,9 @@ impl ThreadHead {
             is_interactive: meta.source == "cli" || (meta.source == "vscode" && is_own_client),
             is_from_exec: meta.source == "exec",
             created_at: line.at()?,
-            release: meta.cli_version.short_text(),
+            may_lack_usage: (release.as_deref())
+                .is_some_and(|it| release_numbers(it) < release_numbers(RELEASE_WITH_USAGE)),
+            release,
             project: meta.cwd.text().map(Into::into),
             branch: meta.git["branch"].as_str().map(Into::into),
             first_ordinal: first_ordinal.into(),

@@ -31,6 +31,8 @@ pub enum LineKind {
     Call,
     CallOutput,
     ItemCompleted,
+    /// A thread that an early release has started has this in place of a completed item.
+    ChildActivity,
     UsageRecord,
     TokenCount,
     Other,
@@ -84,7 +86,15 @@ pub struct RolloutRecord<'a, Body = Payload<'a>> {
     #[serde(default)]
     pub payload: Body,
     #[serde(default)]
-    pub metadata: Field<'a>,
+    metadata: Field<'a>,
+}
+
+/// Where an item stands in the history. Early releases do not say.
+#[derive(Default, Deserialize)]
+pub struct Sequences {
+    pub history_sequence: Option<u64>,
+    /// How much of the history the model was last sent. All lines of one reply have the same number.
+    pub sampled_through_sequence: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -102,7 +112,9 @@ struct AboutMessage {
 
 impl<'a> RolloutLine<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self, EventFault> {
-        if let Some(line) = Self::from_first_bytes(bytes) {
+        if let Some(line) = Self::from_first_bytes(bytes)
+            && bytes.trim_ascii_end().ends_with(b"}")
+        {
             return Ok(line);
         }
         let record: RolloutRecord<Field> = parse(bytes)?;
@@ -115,6 +127,11 @@ impl<'a> RolloutLine<'a> {
             timestamp: record.timestamp,
             ordinal: record.ordinal.json().parse().ok(),
         })
+    }
+
+    /// A compaction's line repeats every image of the history, so it can be of any size.
+    pub fn is_unused(start: &[u8]) -> bool {
+        RolloutLine::from_first_bytes(start).is_some_and(|line| line.kind == LineKind::Other)
     }
 
     /// `None` unless the line begins as Codex writes its lines.
@@ -140,7 +157,7 @@ impl<'a> RolloutLine<'a> {
             let start = memmem::find(&rest[..rest.len().min(ROLE_WITHIN)], KEY)?;
             role = until(&rest[start + KEY.len()..], b'"')?.0;
         }
-        bytes.trim_ascii_end().ends_with(b"}").then_some(Self {
+        Some(Self {
             bytes,
             kind: kind_of(kind, payload_kind, role),
             timestamp: str::from_utf8(timestamp).ok()?,
@@ -177,6 +194,12 @@ impl<'a> RolloutLine<'a> {
     }
 }
 
+impl<Body> RolloutRecord<'_, Body> {
+    pub fn sequences(&self) -> Sequences {
+        self.metadata.part().unwrap_or_default()
+    }
+}
+
 impl Payload<'_> {
     /// Whether a person or a parent wrote this user message. Codex adds others, such as its notes
     /// on the environment.
@@ -197,7 +220,11 @@ pub fn text_of(content: Field) -> String {
     let mut text = String::new();
     for part in content.items() {
         let part: ContentPart = part.part().unwrap_or_default();
-        text += &part.text.text().unwrap_or_default();
+        let words = part.text.text().unwrap_or_default();
+        // Codex puts these two parts around an image.
+        if words != "</image>" && !(words.starts_with("<image ") && words.ends_with('>')) {
+            text += &words;
+        }
         // Only OpenAI's servers encrypt this member. Other providers leave it as plain text.
         match part.encrypted_content.text() {
             Some(secret) if secret.starts_with("gAAAA") => text += "[encrypted by OpenAI]",
@@ -226,6 +253,7 @@ fn kind_of(kind: &[u8], payload_kind: &[u8], role: &[u8]) -> LineKind {
         (b"event_msg", b"task_complete") => LineKind::TurnCompleted,
         (b"event_msg", b"turn_aborted") => LineKind::TurnAborted,
         (b"event_msg", b"item_completed") => LineKind::ItemCompleted,
+        (b"event_msg", b"sub_agent_activity") => LineKind::ChildActivity,
         (b"event_msg", b"token_count") => LineKind::TokenCount,
         (b"response_item", b"message") if role == b"user" => LineKind::UserMessage,
         (b"response_item", b"message") if role == b"assistant" => LineKind::AssistantMessage,

@@ -13,9 +13,12 @@ use crate::model::{Id, Liveness};
 use crate::storage::stamp::FolderWatch;
 use crate::support::clock::Millis;
 use crate::support::files;
-use crate::support::platform::{IS_LINUX, file_locks, inspect};
+use crate::support::platform::{IS_LINUX, file_locks, inspect, process_tree};
+use crate::support::text::release_numbers;
 
 pub const FOLDER: &str = "thread-writer-locks";
+/// This release locks its threads, and 0.144 does not.
+pub const FIRST_RELEASE_WITH_LOCKS: &str = "0.147";
 /// Taking or dropping a lock changes no file, so the locks are also read this often. On macOS that
 /// starts a program.
 const READ_INTERVAL: Duration = Duration::from_secs(if IS_LINUX { 3 } else { 30 });
@@ -34,6 +37,9 @@ pub struct ThreadLocks {
     pub holders: BTreeMap<Id, ThreadHolder>,
     /// The system does not say who holds locks.
     pub is_unknown: bool,
+    /// The home is from a release that takes no locks, and some Codex is running.
+    pub is_unlocked_codex_running: bool,
+    searched_at: Option<Instant>,
     last_read: Option<(FolderWatch, Instant)>,
 }
 
@@ -85,6 +91,21 @@ impl ThreadLocks {
         changed.cloned().collect()
     }
 
+    /// Takes the release that started the newest thread. Returns whether the answer has changed.
+    pub fn look_for_unlocked_codex(&mut self, home: &Path, release: Option<&str>) -> bool {
+        let was_running = self.is_unlocked_codex_running;
+        let is_early = |it: &str| release_numbers(it) < release_numbers(FIRST_RELEASE_WITH_LOCKS);
+        if !release.is_some_and(is_early) || home.join(FOLDER).exists() {
+            self.is_unlocked_codex_running = false;
+        } else if (self.searched_at).is_none_or(|at| at.elapsed() >= READ_INTERVAL) {
+            self.searched_at = Some(Instant::now());
+            let mut processes = process_tree::list(None).into_iter();
+            self.is_unlocked_codex_running =
+                processes.any(|process| program_of(process.pid) != Program::Unknown);
+        }
+        was_running != self.is_unlocked_codex_running
+    }
+
     fn is_current(&self) -> bool {
         let Some((folder, read_at)) = &self.last_read else {
             return false;
@@ -103,7 +124,7 @@ impl ThreadLocks {
             Some(holder) => Liveness::Alive {
                 pid: Some(holder.pid),
             },
-            None if self.is_unknown => Liveness::Unknown,
+            None if self.is_unknown || self.is_unlocked_codex_running => Liveness::Unknown,
             None => Liveness::Gone,
         }
     }

@@ -1,4 +1,4 @@
-//! The file of one thread, which is plain or, once Codex has compressed it, in zstd.
+//! A file of one thread, which is plain or, once Codex has compressed it, in zstd.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::line::RolloutLine;
 use crate::storage::stamp::FileStamp;
 use crate::support::hash::hash;
 use crate::transcript::lines::{self, LineFile, LineSource, RawLine};
@@ -17,10 +18,11 @@ pub fn is_compressed(path: &Path) -> bool {
 
 /// `None` if there is no such file.
 pub fn open(path: &Path) -> Result<Option<Box<dyn LineSource>>> {
-    let Some(file) = LineFile::open(path)? else {
+    let Some(mut file) = LineFile::open(path)? else {
         return Ok(None);
     };
     if !is_compressed(path) {
+        file.is_unused = RolloutLine::is_unused;
         return Ok(Some(Box::new(file)));
     }
     let (path, stamp) = file.path_and_stamp();
@@ -85,7 +87,7 @@ impl LineSource for CompressedRollout {
     ) -> Result<u64> {
         with_text(&self.path, |text| {
             io::copy(&mut text.take(from), &mut io::sink())?;
-            lines::visit_lines(text, from, visit)
+            lines::visit_used_lines(text, from, RolloutLine::is_unused, visit)
         })
     }
 

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::facts::Program;
 use super::handover::Handover;
+use super::locks::FIRST_RELEASE_WITH_LOCKS;
 use super::thread::{CodexThread, MISSING};
 use super::view::ThreadView;
 use super::{RUNTIME_NAME, TESTED_RELEASE};
@@ -20,14 +21,19 @@ use crate::support::shell;
 use crate::support::text::{clip, count, release_numbers};
 
 /// `earlier` has the runs of the last snapshot, whose `Arc`s are kept if they have not changed.
-pub fn snapshot(view: ThreadView, custom_home: Option<&Path>, earlier: &[Arc<Run>]) -> Snapshot {
+pub fn snapshot(
+    view: ThreadView,
+    release: Option<&str>,
+    custom_home: Option<&Path>,
+    earlier: &[Arc<Run>],
+) -> Snapshot {
     let mut context = Context {
         runtime: RUNTIME_NAME.into(),
         gateway: Gateway::NotNeeded,
-        release: newest_release(view).map(Into::into),
+        release: release.map(Into::into),
         ..Context::default()
     };
-    context.warnings = warnings(view, context.release.as_deref());
+    context.warnings = warnings(view, release);
     let mut runs = BTreeMap::new();
     let mut workspaces = HashMap::default();
     // A label that came from the cache is read from its file, so this uses all cores.
@@ -81,7 +87,7 @@ fn run_of(view: ThreadView, thread: &CodexThread) -> Run {
     };
     let mut run = Run {
         is_label_from_task: head.path.is_none(),
-        label: head.label(&thread.path),
+        label: head.label(thread.first_path()),
         requester: head.parent.clone().unwrap_or_default(),
         created_at: head.created_at,
         role,
@@ -210,12 +216,6 @@ fn workspace(session: &CodexThread, custom_home: Option<&Path>) -> Workspace {
     }
 }
 
-/// The release that started the newest thread.
-fn newest_release(view: ThreadView<'_>) -> Option<&str> {
-    let heads = view.threads.by_id.values().flat_map(|thread| &thread.head);
-    heads.max_by_key(|head| head.created_at)?.release.as_deref()
-}
-
 fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(release) =
@@ -232,6 +232,11 @@ fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
         warnings.push(format!(
             "the sessions of this Codex home have {} in a format that unstrand does not know, so runs may be missing or unknown",
             count(files, "file")
+        ));
+    }
+    if view.locks.is_unlocked_codex_running {
+        warnings.push(format!(
+            "a Codex before {FIRST_RELEASE_WITH_LOCKS} may be running, and it does not show which threads it has loaded"
         ));
     }
     if view.locks.is_unknown {

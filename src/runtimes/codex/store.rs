@@ -25,7 +25,7 @@ use crate::source::{Address, Operator, OwnRecords, Store};
 use crate::storage::cache::CacheFile;
 use crate::support::home::{self, Home};
 use crate::transcript::activity::LifeSigns;
-use crate::transcript::{Events, lines};
+use crate::transcript::{self, Events, lines};
 
 /// A home with more threads than this takes too long for the first frame.
 const QUICKLY_READ_THREADS: usize = 300;
@@ -48,13 +48,16 @@ struct CodexState {
     threads: ThreadSet,
     locks: ThreadLocks,
     approvals: ApprovalWatch,
+    /// The release that started the newest thread.
+    release: Option<String>,
     snapshot: Option<Arc<Snapshot>>,
 }
 
-/// What is needed to read a thread's file while the store goes on.
+/// What is needed to read a thread's files while the store goes on.
 #[derive(Clone)]
 struct ThreadFile {
     path: PathBuf,
+    earlier_paths: Vec<PathBuf>,
     head: Arc<ThreadHead>,
     end_position: Option<u64>,
 }
@@ -63,8 +66,9 @@ impl ThreadFile {
     fn of(thread: &CodexThread) -> Self {
         Self {
             path: thread.path.clone(),
+            earlier_paths: thread.earlier_paths.clone(),
             head: thread.head.clone().unwrap_or_default(),
-            end_position: thread.turns.end().map(|end| end.position),
+            end_position: thread.turns.end().and_then(|end| end.position),
         }
     }
 }
@@ -141,7 +145,12 @@ impl Store for CodexStore {
         );
         let relocked = state.locks.refresh(home);
         let loaded = state.locks.holders.keys().chain(&relocked);
-        let has_changed = state.threads.read(loaded) || !relocked.is_empty();
+        let mut has_changed = state.threads.read(loaded) || !relocked.is_empty();
+        if has_changed || state.snapshot.is_none() {
+            state.release = state.threads.newest_release().map(Into::into);
+        }
+        let release = state.release.as_deref();
+        has_changed |= state.locks.look_for_unlocked_codex(home, release);
         let snapshot = match state.snapshot.take() {
             Some(snapshot) if !has_changed => snapshot,
             earlier => {
@@ -151,7 +160,7 @@ impl Store for CodexStore {
                 };
                 let custom_home = (!self.is_default_home).then_some(home.as_path());
                 let earlier_runs = earlier.as_ref().map_or(&[][..], |it| &it.runs);
-                let snapshot = rows::snapshot(view, custom_home, earlier_runs);
+                let snapshot = rows::snapshot(view, release, custom_home, earlier_runs);
                 let threads = state.threads.by_id.iter();
                 let files = threads
                     .map(|(id, thread)| (id.clone(), ThreadFile::of(thread)))
@@ -195,14 +204,25 @@ impl Store for CodexStore {
     }
 
     fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {
-        let Some(ThreadFile { path, head, .. }) = self.file_of(run)? else {
+        let Some(file) = self.file_of(run)? else {
             return Ok(None);
         };
-        Ok(rollout::open(&path)?.map(|file| {
-            lines::decoded(file, move |line: &[u8], wanted, decoded: &mut Vec<_>| {
-                events::decode(line, head.first_ordinal, wanted, decoded)
-            })
-        }))
+        let mut parts = Vec::new();
+        for path in file.earlier_paths.iter().chain([&file.path]) {
+            let head = Arc::clone(&file.head);
+            parts.extend(rollout::open(path)?.map(|lines| {
+                lines::decoded(lines, move |line: &[u8], wanted, decoded: &mut Vec<_>| {
+                    events::decode(
+                        line,
+                        head.first_ordinal,
+                        head.may_lack_usage,
+                        wanted,
+                        decoded,
+                    )
+                })
+            }));
+        }
+        Ok(transcript::join(parts))
     }
 
     fn life_signs(&self, run: &Run) -> LifeSigns {
@@ -241,7 +261,8 @@ impl Store for CodexStore {
 
     fn task(&self, run: &Run) -> Result<String> {
         let file = self.file_of(run)?.context(MISSING)?;
-        let (_, task) = file.head.task(&file.path)?.unwrap_or_default();
+        let first_path = file.earlier_paths.first().unwrap_or(&file.path);
+        let (_, task) = file.head.task(first_path)?.unwrap_or_default();
         // The second protocol puts a header before the task.
         Ok(match task.split_once("\nPayload:\n") {
             Some((_, payload)) if file.head.path.is_some() => payload.into(),

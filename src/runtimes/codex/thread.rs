@@ -1,13 +1,13 @@
-//! One thread's file, and what has been read of it. A later read goes on where the last one ended.
+//! One thread's files, and what has been read of them. A later read goes on where the last one ended.
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::family::{ChildNotice, KnownResult, ThreadFamily};
+use super::family::{KnownResult, ThreadFamily};
 use super::head::ThreadHead;
 use super::line::RolloutLine;
 use super::rollout;
@@ -26,7 +26,10 @@ const TAIL_LINES: [usize; 2] = [4, 256];
 #[derive(Serialize, Deserialize)]
 pub struct CodexThread {
     pub id: Id,
+    /// The file that Codex writes to.
     pub path: PathBuf,
+    /// Codex begins a new file each time that a person rewinds the thread. The oldest is first.
+    pub earlier_paths: Vec<PathBuf>,
     /// How the file was when it was last looked at.
     pub stamp: FileStamp,
     /// The file has changed since it was read.
@@ -55,10 +58,11 @@ struct ThreadCursor {
 pub type ResultMark = (Id, Millis);
 
 impl CodexThread {
-    pub fn new(id: Id, path: PathBuf, stamp: FileStamp) -> Self {
+    pub fn new(id: Id, path: PathBuf, earlier_paths: Vec<PathBuf>, stamp: FileStamp) -> Self {
         Self {
             id,
             path,
+            earlier_paths,
             stamp,
             is_outdated: true,
             head: None,
@@ -78,10 +82,16 @@ impl CodexThread {
         let has_grown =
             stamp.device_and_inode == self.stamp.device_and_inode && stamp.bytes > self.stamp.bytes;
         if !has_grown {
-            *self = Self::new(self.id.clone(), std::mem::take(&mut self.path), stamp);
+            let (path, earlier) = (self.path.clone(), self.earlier_paths.clone());
+            *self = Self::new(self.id.clone(), path, earlier, stamp);
         }
         self.stamp = stamp;
         self.is_outdated = true;
+    }
+
+    /// The file that has the thread's head and its task.
+    pub fn first_path(&self) -> &Path {
+        self.earlier_paths.first().unwrap_or(&self.path)
     }
 
     pub fn parent(&self) -> Option<&Id> {
@@ -135,7 +145,7 @@ impl CodexThread {
     }
 
     pub fn read_head(&mut self) {
-        let head = ThreadHead::read(&self.path);
+        let head = ThreadHead::read(self.first_path());
         self.error = head.as_ref().err().map(|error| format!("{error:#}"));
         self.head = head.ok().map(Arc::new);
     }
@@ -153,7 +163,7 @@ impl CodexThread {
         let cursor = self.cursor.take();
         let file = rollout::open(&self.path)?.context(MISSING)?;
         if let Some(head) = &mut self.head {
-            Arc::make_mut(head).find_title(&self.path)?;
+            Arc::make_mut(head).find_title(self.earlier_paths.first().unwrap_or(&self.path))?;
         }
         if let Some(cursor) = cursor
             && (cursor.first_position == 0 || !is_parent)
@@ -180,6 +190,10 @@ impl CodexThread {
     ) -> Result<()> {
         self.turns = TurnTracker::default();
         self.family = ThreadFamily::default();
+        for path in self.earlier_paths.clone().iter().filter(|_| start == 0) {
+            self.read_lines(&*rollout::open(path)?.context(MISSING)?, 0, 0, results)?;
+            self.turns.forget_positions();
+        }
         self.read_lines(file, start, start, results)
     }
 
@@ -197,8 +211,7 @@ impl CodexThread {
                     return Ok(());
                 };
                 self.turns.add(position, at, &line)?;
-                let notice = ChildNotice::new(position, at);
-                self.family.add(&self.id, notice, &line, results)
+                self.family.add(&self.id, at, &line, results)
             });
             if let Err(fault) = added {
                 self.turns.fault = Some(fault);

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use foldhash::HashMap;
 use rayon::prelude::*;
+use uuid::Uuid;
 
 use super::rollout;
 use super::thread::CodexThread;
@@ -46,7 +47,8 @@ pub struct ThreadSet {
 #[derive(Default)]
 struct FoundFiles {
     folders: Vec<FolderWatch>,
-    rollouts: BTreeMap<Id, (PathBuf, FileStamp)>,
+    /// By the thread's id, and then by the id that a rewind has given the file. That id grows with time.
+    rollouts: BTreeMap<(Id, Option<Uuid>), (PathBuf, FileStamp)>,
     unknown: usize,
     only: Option<BTreeSet<Id>>,
     left_out: usize,
@@ -55,6 +57,12 @@ struct FoundFiles {
 impl ThreadSet {
     pub fn watched_folders(&self) -> impl Iterator<Item = &Path> {
         self.folders.iter().map(FolderWatch::path)
+    }
+
+    /// The release that started the newest thread.
+    pub fn newest_release(&self) -> Option<&str> {
+        let heads = self.by_id.values().flat_map(|thread| &thread.head);
+        heads.max_by_key(|head| head.created_at)?.release.as_deref()
     }
 
     pub fn save_cache(&mut self, cache: &CacheFile) {
@@ -98,11 +106,18 @@ impl ThreadSet {
     fn adopt(&mut self, found: FoundFiles) {
         let mut known = std::mem::take(&mut self.by_id);
         self.recent.clear();
-        for (id, (path, stamp)) in found.rollouts {
+        let mut rollouts = found.rollouts.into_iter().peekable();
+        let mut earlier_paths = Vec::new();
+        while let Some(((id, _), (path, stamp))) = rollouts.next() {
+            if rollouts.peek().is_some_and(|((next, _), _)| *next == id) {
+                earlier_paths.push(path);
+                continue;
+            }
+            let earlier = std::mem::take(&mut earlier_paths);
             let mut thread = known
                 .remove(&id)
-                .filter(|thread| thread.path == path)
-                .unwrap_or_else(|| CodexThread::new(id.clone(), path, stamp));
+                .filter(|thread| thread.path == path && thread.earlier_paths == earlier)
+                .unwrap_or_else(|| CodexThread::new(id.clone(), path, earlier, stamp));
             thread.set_stamp(stamp);
             self.is_outdated |= thread.is_outdated;
             if stamp.age() < RECENTLY {
@@ -205,8 +220,10 @@ impl FoundFiles {
         };
         for entry in entries.flatten() {
             let path = entry.path();
-            let id = thread_id(&path);
-            if (self.only.as_ref().zip(id.as_ref())).is_some_and(|(only, id)| !only.contains(id)) {
+            let id = ids_in_name(&path);
+            if (self.only.as_ref().zip(id.as_ref()))
+                .is_some_and(|(only, (id, _))| !only.contains(id))
+            {
                 self.left_out += 1;
                 continue;
             }
@@ -234,12 +251,16 @@ impl FoundFiles {
     }
 }
 
-/// A file's name is `rollout-TIME-ID.jsonl`, or that and `.zst`.
-fn thread_id(path: &Path) -> Option<Id> {
+/// A file's name is `rollout-TIME-ID.jsonl`. A rewind adds `_` and a second id, and compression adds `.zst`.
+fn ids_in_name(path: &Path) -> Option<(Id, Option<Uuid>)> {
     let name = path.file_name()?.to_str()?.strip_prefix("rollout-")?;
     let name = name.strip_suffix(".zst").unwrap_or(name);
     let stem = name.strip_suffix(".jsonl")?;
+    let (stem, rewind) = match stem.split_once('_') {
+        Some((stem, rewind)) => (stem, Some(Uuid::try_parse(rewind).ok()?)),
+        None => (stem, None),
+    };
     let id = stem.get(stem.len().checked_sub(ID_BYTES)?..)?;
     // An id becomes an argument of a command, so it must not look like an option.
-    uuid::Uuid::try_parse(id).is_ok().then(|| id.into())
+    Uuid::try_parse(id).is_ok().then(|| (id.into(), rewind))
 }

@@ -53,8 +53,8 @@ pub struct ThreadTurn {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ThreadTurnEnd {
     pub at: Millis,
-    /// Where its line is in the file.
-    pub position: u64,
+    /// Where its line is, if that is in the thread's latest file.
+    pub position: Option<u64>,
     pub is_aborted: bool,
     pub error: Option<Box<str>>,
     pub result_bytes: u32,
@@ -78,7 +78,7 @@ impl TurnTracker {
                 let result = payload.last_agent_message.text().unwrap_or_default();
                 let end = ThreadTurnEnd {
                     at,
-                    position,
+                    position: Some(position),
                     is_aborted: line.kind == LineKind::TurnAborted,
                     error: error_of(&payload).map(|error| shorten(&error)),
                     result_bytes: result.len() as u32,
@@ -106,6 +106,13 @@ impl TurnTracker {
             _ => {}
         }
         Ok(())
+    }
+
+    /// The lines that follow are in another file.
+    pub fn forget_positions(&mut self) {
+        if let Some(end) = self.last.as_mut().and_then(|turn| turn.end.as_mut()) {
+            (end.position, end.quote) = (None, None);
+        }
     }
 
     fn may_ask_about(&self, call: &RolloutLine) -> bool {

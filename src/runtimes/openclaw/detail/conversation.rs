@@ -70,7 +70,7 @@ impl Conversation {
                     }
                 }
                 Err(EventFault::Archived) => conversation.archived += 1,
-                Err(EventFault::Damaged | EventFault::TooLarge) => {
+                Err(EventFault::Damaged | EventFault::TooLarge | EventFault::NoUsage) => {
                     conversation.undecodable += 1;
                     items.push_back(ConversationItem {
                         at: None,
