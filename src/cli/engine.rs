@@ -102,6 +102,15 @@ pub fn swarm_and_client(app: &App, command: Vec<String>) -> Result<(PathBuf, Too
         app.global.host.is_empty(),
         "the engine's commands take no --host; run them on that host, through ssh"
     );
+    let search = app.store_search();
+    let may_be_swarm = |dir: &PathBuf| {
+        !home::expand(dir).exists()
+            || search.address_of(dir, &app.home).runtime == engine::RUNTIME_NAME
+    };
+    ensure!(
+        app.global.swarm_dir.is_some() || !app.global.state_dir.iter().any(may_be_swarm),
+        "the engine's commands take their directory from --swarm-dir, and not from --state-dir"
+    );
     let inherited_dir = std::env::var_os(DIR_VARIABLE)
         .filter(|dir| !dir.is_empty())
         .map(PathBuf::from);

@@ -9,6 +9,7 @@ use super::{App, Exit, output};
 use crate::history::{Crash, EVENT_TITLES, FailedRun, Gap, History, Incident, Overview};
 use crate::present::json;
 use crate::source::{Access, Address};
+use crate::support::clock::SECOND;
 use crate::support::clock::{Span, date_time};
 use crate::support::text::{align, span};
 
@@ -132,7 +133,8 @@ fn print_text(mut overview: Overview) -> Result<()> {
         summary += &format!(" Watching began at {}.", date_time(at));
     }
     let unwatched = overview.unwatched_between(first_watched_at.unwrap_or(from), until);
-    if unwatched > 0 {
+    // The first records of two sources are a moment apart.
+    if unwatched >= SECOND {
         summary += &format!(
             " Nobody watched for {}, so some may be missing.",
             span(unwatched)

@@ -16,9 +16,10 @@ use crate::source::{Access, Address, LocalSource, Refused};
 #[derive(clap::Subcommand)]
 pub enum HooksCommand {
     /// Show the change to Claude Code's settings, and make it
+    #[command(mut_arg("reason", |arg| arg.hide(true)))]
     Install(Consent),
     /// Take our hooks out of Claude Code's settings, and leave the rest
-    #[command(alias = "remove")]
+    #[command(alias = "remove", mut_arg("reason", |arg| arg.hide(true)))]
     Uninstall(Consent),
     /// The installed hooks run this
     #[command(hide = true)]

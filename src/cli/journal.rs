@@ -208,9 +208,15 @@ pub fn apply(app: &App, args: ApplyArgs) -> Result<Exit> {
         if !consent.yes {
             give_up_after(args.timeout);
         }
+        let results = staged.iter().flat_map(Entry::staged);
+        let ids = results.map(|result| result.intent.id.clone()).collect();
         for source in &sources {
-            match app.repairer.apply(source, &consent.operator()) {
-                Ok(entry) => applied.extend(entry),
+            let apply = || {
+                let entry = app.repairer.apply(source, &consent.operator())?;
+                entry.context("the edits are no longer staged; `unstrand journal` says why")
+            };
+            match (app.history()).around_remedy(source, &app.repairer, &ids, apply) {
+                Ok(entry) => applied.push(entry),
                 Err(error) => exit = exit.max(Exit::after(&error)),
             }
         }

@@ -232,7 +232,9 @@ fn carry_out(
     let mut outcomes = Vec::new();
     for (source, plan) in plans.iter().filter(|(_, plan)| !plan.steps.is_empty()) {
         let remedy = || repairer.carry_out(source, plan, &consent.operator(), &mut show_progress);
-        let entry = app.history().around_remedy(source, repairer, plan, remedy);
+        let entry = app
+            .history()
+            .around_remedy(source, repairer, &plan.touched_ids(), remedy);
         outcomes.push(entry.with_context(|| source.address().short()));
     }
     outcomes

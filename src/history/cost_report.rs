@@ -124,10 +124,10 @@ impl History {
                     }
                 }
                 let unwatched: Millis = overview.gaps.iter().map(|gap| gap.until - gap.from).sum();
-                let was_watched = unwatched < (until - from) * addresses.len() as Millis
-                    || !overview.incidents.is_empty();
-                report.crashes = was_watched.then_some(overview.crashes.len());
-                report.incidents = was_watched.then_some(overview.incidents.len());
+                let was_watched = unwatched < (until - from) * addresses.len() as Millis;
+                let known = |count: usize| (was_watched || count > 0).then_some(count);
+                report.crashes = known(overview.crashes.len());
+                report.incidents = known(overview.incidents.len());
             }
             Err(error) => report.warnings.push(format!("{error:#}")),
         }

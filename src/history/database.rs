@@ -12,7 +12,11 @@ use crate::support::clock::Millis;
 
 pub const FORMAT: OwnFormat = OwnFormat {
     name: "history",
-    migrations: &[include_str!("schema.sql"), include_str!("version_2.sql")],
+    migrations: &[
+        include_str!("schema.sql"),
+        include_str!("version_2.sql"),
+        include_str!("version_3.sql"),
+    ],
 };
 
 /// A source's row in the table `sources`.

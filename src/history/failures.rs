@@ -38,13 +38,14 @@ pub fn save_failure(
     source: i64,
     report: &Report,
     index: usize,
+    mask: &SecretMask,
 ) -> Result<()> {
     let run = report.run(index);
     if let Some(error) = run.error() {
         let at = run.ended_at().unwrap_or(run.last_moment());
         let sql = "REPLACE INTO failures (source, run, at, error) VALUES (?, ?, ?, ?)";
         // The history outlives the run's environment, whose keys an error can repeat.
-        let masked = SecretMask::default().apply(error);
+        let masked = mask.apply(error);
         let kept = (!privacy::is_personal(report)).then(|| truncate(&masked, MAX_ERROR_BYTES));
         let row = (source, &run.id, at, kept);
         connection.prepare_cached(sql)?.execute(row)?;

@@ -31,6 +31,7 @@ pub struct IncidentUpdate<'a> {
     pub source: i64,
     pub address: &'a Address,
     pub report: &'a Report,
+    pub mask: &'a SecretMask,
     /// This process has not been following the source, and so saw no change at the time.
     pub is_first_look: bool,
 }
@@ -56,8 +57,11 @@ impl IncidentUpdate<'_> {
             if is_continued {
                 continue;
             }
-            if incident.tracked.is_resolved(self.report) {
-                self.resolve(incident)?;
+            let index = self.report.index_of(&incident.tracked.key.run);
+            if index.is_some_and(|index| self.report.rows[index].abandoned) {
+                self.resolve(incident, Some("abandoned"))?;
+            } else if incident.tracked.is_resolved(self.report) {
+                self.resolve(incident, index.is_none().then_some("gone"))?;
             } else {
                 has_deferred = true;
             }
@@ -75,7 +79,7 @@ impl IncidentUpdate<'_> {
     /// A sentence can quote an error, and an error can repeat a key.
     fn summary(&self, finding: &Finding) -> String {
         let may_quote = !privacy::is_personal(self.report);
-        let masked = SecretMask::default().apply(privacy::summary_of(finding, may_quote));
+        let masked = self.mask.apply(privacy::summary_of(finding, may_quote));
         truncate(&masked, MAX_SUMMARY_BYTES).into()
     }
 
@@ -195,19 +199,20 @@ impl IncidentUpdate<'_> {
         Ok(())
     }
 
-    fn resolve(&self, incident: &IncidentRow) -> Result<()> {
+    fn resolve(&self, incident: &IncidentRow, closed_as: Option<&str>) -> Result<()> {
         if self.is_newer(incident.last_seen_at) {
             return Ok(());
         }
         let mut update = self.connection.prepare_cached(
             "UPDATE incidents SET resolved_at = max(opened_at, :resolved_at), noticed_at = :at,
-                 was_unwatched = :was_unwatched, needs_journal = 1
+                 was_unwatched = :was_unwatched, closed_as = :closed_as, needs_journal = 1
              WHERE id = :id",
         )?;
         update.execute(named_params! {
             ":id": incident.id,
             ":resolved_at": self.unwatched_change(incident).unwrap_or(self.report.at),
             ":at": self.report.at,
+            ":closed_as": closed_as,
             ":was_unwatched": self.is_first_look,
         })?;
         Ok(())

@@ -51,6 +51,10 @@ pub enum BadEnd {
     CutOff,
     Failed,
     Killed,
+    /// Nobody came back to the stranded run.
+    Abandoned,
+    /// The source has deleted the run's record.
+    Gone,
 }
 
 /// A time when nobody watched a source, so incidents may be missing.
@@ -108,6 +112,8 @@ impl Incident {
             (_, _, Some(BadEnd::CutOff)) => "cut off by a crash",
             (_, _, Some(BadEnd::Failed)) => "the run failed",
             (_, _, Some(BadEnd::Killed)) => "the run was killed",
+            (_, _, Some(BadEnd::Abandoned)) => "abandoned",
+            (_, _, Some(BadEnd::Gone)) => "its record is gone",
             (_, _, None) => "by itself",
         };
         words.into()
@@ -143,6 +149,7 @@ pub const SELECT_INCIDENTS: &str = "
                 AND t.kind = 'killed' AND t.at > opened_at AND t.at <= noticed_at) THEN 'killed'
             WHEN EXISTS (SELECT 1 FROM crashes AS c, json_each(cut_off_runs) AS cut WHERE c.source = incidents.source
                 AND c.gateway_started_at <= last_seen_at AND c.at <= noticed_at AND cut.value = incidents.run) THEN 'cut-off'
+            ELSE closed_as
         END AS run_end
     FROM incidents LEFT JOIN remedies
         ON remedies.source = incidents.source AND remedies.run = incidents.run AND entry = remedy_entry";
@@ -232,19 +239,25 @@ impl Overview {
 
     /// The most frequent code first.
     pub fn by_code(&self) -> Vec<CodeCount> {
-        let mut by_code = BTreeMap::<Code, Vec<Option<Millis>>>::new();
+        let mut by_code = BTreeMap::<Code, Vec<&Incident>>::new();
         for incident in &self.incidents {
-            let times = by_code.entry(incident.code).or_default();
-            times.push(incident.time_to_resolve());
+            by_code.entry(incident.code).or_default().push(incident);
         }
         let mut counts = Vec::new();
-        for (code, times) in by_code {
-            let mut resolved: Vec<Millis> = times.iter().flatten().copied().collect();
+        for (code, incidents) in by_code {
+            // The time of these shows only when the run was given up.
+            let timed = incidents.iter().filter(|it| {
+                it.remedy.is_some() || !matches!(it.run_end, Some(BadEnd::Abandoned | BadEnd::Gone))
+            });
+            let mut resolved = Vec::from_iter(timed.filter_map(|it| it.time_to_resolve()));
             resolved.sort_unstable();
             counts.push(CodeCount {
                 code,
-                incidents: times.len(),
-                open: times.len() - resolved.len(),
+                incidents: incidents.len(),
+                open: incidents
+                    .iter()
+                    .filter(|it| it.resolved_at.is_none())
+                    .count(),
                 median_to_resolve: resolved.get(resolved.len() / 2).copied(),
                 longest_to_resolve: resolved.last().copied(),
             });

@@ -9,6 +9,7 @@ use super::failures;
 use crate::model::{Execution, Outcome, Report, Run};
 use crate::monitor::privacy;
 use crate::support::clock::{self, Millis};
+use crate::support::secrets::SecretMask;
 
 const MAX_TASK_BYTES: usize = 16 << 10;
 pub const CUT_TASK_MARK: &str = "\n[The history keeps only the first 16 KiB of a task.]";
@@ -84,7 +85,13 @@ pub fn is_of_interest(
 }
 
 /// Returns whether the run's task is still to be recorded.
-pub fn save(connection: &Connection, source: i64, report: &Report, index: usize) -> Result<bool> {
+pub fn save(
+    connection: &Connection,
+    source: i64,
+    report: &Report,
+    index: usize,
+    mask: &SecretMask,
+) -> Result<bool> {
     let run = report.run(index);
     let outcome: Option<&str> = ending(run).map(Into::into);
     let mut upsert = connection.prepare_cached(
@@ -107,7 +114,7 @@ pub fn save(connection: &Connection, source: i64, report: &Report, index: usize)
     for (at, transition) in transitions(run) {
         insert.execute((source, &run.id, at, <&str>::from(transition)))?;
     }
-    failures::save_failure(connection, source, report, index)?;
+    failures::save_failure(connection, source, report, index, mask)?;
     if privacy::is_personal(report) {
         return Ok(false);
     }

@@ -1,7 +1,5 @@
 //! The handle through which the rest of the program records and reads the history.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use foldhash::HashSet;
 
@@ -10,20 +8,18 @@ use super::overview::{self, Overview};
 use super::recorder::Recorder;
 use super::settings::HistorySettings;
 use super::timeline::RunHistory;
-use super::writer::SourceWriter;
-use crate::model::plan::Plan;
+use super::writer::{SourceWriter, WriterSetup};
 use crate::model::{Id, Report};
 use crate::monitor;
 use crate::repair::Repairer;
 use crate::source::entry::Entry;
 use crate::source::{Address, Opened};
-use crate::support::clock::{Clock, Millis};
+use crate::support::clock::{self, Clock, Millis};
 use crate::support::home::Home;
 
 #[derive(Clone, Debug)]
 pub struct History {
-    path: PathBuf,
-    settings: HistorySettings,
+    setup: WriterSetup,
     clock: Clock,
 }
 
@@ -31,15 +27,19 @@ impl History {
     /// No file is touched until something is recorded or read.
     pub fn new(home: &Home, settings: HistorySettings, clock: Clock) -> Self {
         Self {
-            path: home.state.join("history.sqlite"),
-            settings,
+            setup: WriterSetup {
+                path: home.state.join("history.sqlite"),
+                settings,
+                home: home.clone(),
+                began_at: clock::now(),
+            },
             clock,
         }
     }
 
     /// Nothing is recorded under `--at`, whatever the settings say.
     pub fn is_recording(&self) -> bool {
-        self.settings.enabled && self.clock == Clock::System
+        self.setup.settings.enabled && self.clock == Clock::System
     }
 
     /// The recorder names a source by its position in `sources`.
@@ -58,23 +58,21 @@ impl History {
         }
     }
 
-    /// Runs `carry_out`, and records the plan's runs before and afterwards. A remedy erases the
+    /// Runs `carry_out`, and records these runs before and afterwards. A remedy erases the
     /// finding and may replace the task, and no watcher may be running to see them.
     pub fn around_remedy(
         &self,
         source: &Opened,
         repairer: &Repairer,
-        plan: &Plan,
+        ids: &HashSet<Id>,
         carry_out: impl FnOnce() -> Result<Entry>,
     ) -> Result<Entry> {
         if !self.is_recording() {
             return carry_out();
         }
-        let touched = plan.steps.iter().flat_map(|step| &step.touches);
-        let ids: HashSet<Id> = touched.map(|touch| touch.id.clone()).collect();
         let mut writer = self.writer(source, repairer);
         let mut record_before = || {
-            writer.record_runs(&monitor::read(&*source.source, self.clock)?, &ids)?;
+            writer.record_runs(&monitor::read(&*source.source, self.clock)?, ids)?;
             writer.record_tasks()
         };
         if let Err(error) = record_before() {
@@ -84,7 +82,7 @@ impl History {
         let entry = carry_out()?;
         let mut record_after = || {
             writer.prune()?;
-            writer.record_runs(&monitor::read(&*source.source, self.clock)?, &ids)?;
+            writer.record_runs(&monitor::read(&*source.source, self.clock)?, ids)?;
             writer.record_remedies(std::slice::from_ref(&entry), None)
         };
         if let Err(error) = record_after() {
@@ -95,7 +93,7 @@ impl History {
 
     /// The incidents and gaps of these sources, or of all recorded ones if none is named.
     pub fn overview(&self, sources: &[Address], from: Millis, until: Millis) -> Result<Overview> {
-        let recorded = database::FORMAT.read(&self.path, |connection| {
+        let recorded = database::FORMAT.read(&self.setup.path, |connection| {
             Overview::read(connection, sources, from, until)
         })?;
         let mut overview = recorded.unwrap_or_else(|| Overview::unwatched(sources, from, until));
@@ -106,7 +104,7 @@ impl History {
     }
 
     pub fn recorded_sources(&self) -> Result<Vec<Address>> {
-        let sources = database::FORMAT.read(&self.path, overview::recorded_sources)?;
+        let sources = database::FORMAT.read(&self.setup.path, overview::recorded_sources)?;
         Ok(Vec::from_iter(
             sources.into_iter().flatten().map(|(_, address)| address),
         ))
@@ -126,7 +124,7 @@ impl History {
         indexes: &[usize],
     ) -> Result<Vec<RunHistory>> {
         let mut histories = vec![RunHistory::default(); indexes.len()];
-        database::FORMAT.read(&self.path, |connection| {
+        database::FORMAT.read(&self.setup.path, |connection| {
             if let Some(row) = database::find_source(connection, source)? {
                 for (history, &index) in histories.iter_mut().zip(indexes) {
                     *history = RunHistory::read(connection, row.id, source, report, index)?;
@@ -140,7 +138,6 @@ impl History {
     }
 
     pub(super) fn writer(&self, source: &Opened, repairer: &Repairer) -> SourceWriter {
-        let path = self.path.clone();
-        SourceWriter::new(path, self.settings, source.clone(), repairer.clone())
+        SourceWriter::new(self.setup.clone(), source.clone(), repairer.clone())
     }
 }

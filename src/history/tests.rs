@@ -366,7 +366,7 @@ fn each_crash_is_one_record_and_a_run_that_failed_did_not_recover_by_itself() {
     record(
         &mut writer,
         0,
-        [stranded("failed"), stranded("cut"), stranded("fine")],
+        ["failed", "cut", "fine", "deleted"].map(stranded),
     );
     let mut failed = announce("failed").settled(-SECOND);
     if let Execution::Ended(ending) = &mut failed.execution {
@@ -376,7 +376,8 @@ fn each_crash_is_one_record_and_a_run_that_failed_did_not_recover_by_itself() {
     for (started_at, last_alive_at, cut_off) in
         [(-DAY, 9, Some("cut")), (-DAY, 5, None), (10, 20, None)]
     {
-        let runs = [failed.clone(), announce("cut").settled(-SECOND)];
+        let [cut, fine] = ["cut", "fine"].map(|name| announce(name).settled(-SECOND));
+        let runs = [failed.clone(), cut, fine];
         let mut snapshot = Snapshot::clone(&report_after(0, runs).snapshot);
         snapshot.context.native.openclaw.last_stop = Some(GatewayStop {
             started_at: NOW + started_at,
@@ -400,6 +401,7 @@ fn each_crash_is_one_record_and_a_run_that_failed_did_not_recover_by_itself() {
         ("failed", "the run failed"),
         ("cut", "cut off by a crash"),
         ("fine", "by itself"),
+        ("deleted", "its record is gone"),
     ] {
         let incident = overview
             .incidents
@@ -439,4 +441,20 @@ fn no_prompt_command_or_error_of_a_persons_own_session_is_kept() {
     assert_eq!(overview.failures[0].label.as_deref(), Some("failed"));
     let stored = std::fs::read(test.file()).unwrap();
     assert!(!String::from_utf8_lossy(&stored).contains("PRIVATE"));
+}
+
+#[test]
+fn an_abandoned_strand_is_closed_and_has_no_time_to_resolve() {
+    let test = TestHistory::new();
+    let mut writer = test.writer();
+    record(&mut writer, 0, [collector("old").yielded(MINUTE)]);
+    let snapshot = Arc::clone(&report_after(0, [collector("old").yielded(MINUTE)]).snapshot);
+    let mut report = crate::runtimes::judge(snapshot, NOW + MINUTE);
+    report.abandoned_findings = std::mem::take(&mut report.findings);
+    report.rows[0].abandoned = true;
+    writer.record_report(&Arc::new(report), false).unwrap();
+    let overview = test.overview();
+    assert_eq!(overview.incidents[0].resolution(), "abandoned");
+    let count = &overview.by_code()[0];
+    assert_eq!((count.open, count.median_to_resolve), (0, None));
 }

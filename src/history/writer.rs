@@ -19,16 +19,28 @@ use super::{failures, pruning, remedies, runs};
 use crate::model::{Finding, Id, Report, Run};
 use crate::monitor::source_time;
 use crate::repair::Repairer;
+use crate::runtimes;
 use crate::source::Opened;
 use crate::source::entry::Entry;
 use crate::support::clock::{self, Clock, Millis};
+use crate::support::home::Home;
+use crate::support::secrets::SecretMask;
 
 /// Tasks are read for this long at a time, so that they do not delay the next report.
 const TASK_READING_TIME: Duration = Duration::from_millis(250);
 
+/// What all writers of one process have in common.
+#[derive(Clone, Debug)]
+pub struct WriterSetup {
+    pub path: PathBuf,
+    pub settings: HistorySettings,
+    pub home: Home,
+    /// A source that appears later is recorded from this time, because its first run may end at once.
+    pub began_at: Millis,
+}
+
 pub struct SourceWriter {
-    path: PathBuf,
-    settings: HistorySettings,
+    setup: WriterSetup,
     source: Opened,
     repairer: Repairer,
     /// The last report that was recorded, while the source has been readable ever since.
@@ -43,15 +55,9 @@ pub struct SourceWriter {
 }
 
 impl SourceWriter {
-    pub fn new(
-        path: PathBuf,
-        settings: HistorySettings,
-        source: Opened,
-        repairer: Repairer,
-    ) -> Self {
+    pub fn new(setup: WriterSetup, source: Opened, repairer: Repairer) -> Self {
         Self {
-            path,
-            settings,
+            setup,
             source,
             repairer,
             previous: None,
@@ -91,9 +97,20 @@ impl SourceWriter {
             .filter(|&index| is_wanted(&report.run(index).id) && self.has_changed(report, index))
             .collect();
         // Most reports of a busy source differ only in what its runs are doing.
-        if changed.is_empty() && period.is_none() && !self.may_change_incidents(report) {
+        let may_change_incidents = self.may_change_incidents(report);
+        if changed.is_empty() && period.is_none() && !may_change_incidents {
             return Ok(());
         }
+        let mut secrets = Vec::new();
+        if (may_change_incidents && !report.findings.is_empty())
+            || changed
+                .iter()
+                .any(|&index| report.run(index).error().is_some())
+        {
+            let values = runtimes::secret_values(self.source.address(), &self.setup.home);
+            secrets = values.unwrap_or_default();
+        }
+        let mask = &SecretMask::new(secrets);
         let (has_deferred, without_task, journal_needed_from) =
             self.write(|connection, source| {
                 if let Some(period) = period {
@@ -105,6 +122,7 @@ impl SourceWriter {
                     source: source.id,
                     address: self.source.address(),
                     report,
+                    mask,
                     is_first_look: self.previous.is_none(),
                 };
                 let has_deferred = incidents.apply(&is_wanted)?;
@@ -112,7 +130,7 @@ impl SourceWriter {
                 for &index in &changed {
                     if !self.is_too_old(report, index)
                         && runs::is_of_interest(connection, source, report, index)?
-                        && runs::save(connection, source.id, report, index)?
+                        && runs::save(connection, source.id, report, index, mask)?
                     {
                         without_task.push(index);
                     }
@@ -169,7 +187,7 @@ impl SourceWriter {
 
     fn is_too_old(&self, report: &Report, index: usize) -> bool {
         let age = report.at - report.run(index).last_moment();
-        report.rows[index].settled && age > self.settings.max_age.0
+        report.rows[index].settled && age > self.setup.settings.max_age.0
     }
 
     fn queue_for_task(&mut self, report: &Report, index: usize) {
@@ -258,7 +276,7 @@ impl SourceWriter {
     }
 
     pub fn prune(&self) -> Result<()> {
-        self.write(|connection, _| pruning::prune(connection, &self.settings, clock::now()))
+        self.write(|connection, _| pruning::prune(connection, &self.setup.settings, clock::now()))
     }
 
     /// The next report is recorded in full, because the file may have been replaced.
@@ -267,9 +285,14 @@ impl SourceWriter {
     }
 
     fn write<T>(&self, write: impl FnOnce(&Connection, SourceRow) -> Result<T>) -> Result<T> {
-        database::FORMAT.write(&self.path, Some(self.settings.max_bytes()), |connection| {
-            let source = database::add_source(connection, self.source.address(), clock::now())?;
-            write(connection, source)
-        })
+        database::FORMAT.write(
+            &self.setup.path,
+            Some(self.setup.settings.max_bytes()),
+            |connection| {
+                let source =
+                    database::add_source(connection, self.source.address(), self.setup.began_at)?;
+                write(connection, source)
+            },
+        )
     }
 }

@@ -150,8 +150,9 @@ pub fn validate(schema: &Value, value: &Value) -> Result<(), String> {
     compile(schema)?
         .validate(value)
         .map_err(|error| match error.instance_path().as_str() {
-            "" => error.to_string(),
-            path => format!("at {path}: {error}"),
+            // The error reaches alerts, which must not hold the result.
+            "" => error.masked().to_string(),
+            path => format!("at {path}: {}", error.masked()),
         })
 }
 

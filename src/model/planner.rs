@@ -107,6 +107,9 @@ impl Planner<'_> {
             return Err("the run has been resumed or restarted since; look at it again".into());
         }
         let call_route = self.call_route();
+        if self.stage && call_route == Some(Route::Direct) {
+            return Err("this source stages nothing; without --stage, this is done at once".into());
+        }
         let options = self.runtime.route_options(&PlanTarget {
             report,
             index,

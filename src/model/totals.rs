@@ -142,10 +142,10 @@ impl Report {
         }
         match self.usage(index) {
             Some(usage) => usage.into(),
-            None => UsageTotal {
-                usage: Usage::default(),
-                is_partial: self.run(index).has_worked(),
-            },
+            None => UsageTotal::from(Usage {
+                has_uncounted_calls: self.run(index).has_worked(),
+                ..Usage::default()
+            }),
         }
     }
 }

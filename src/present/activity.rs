@@ -3,6 +3,7 @@
 
 use super::facts::{Phrase, Tone};
 use super::words::excerpt;
+use crate::model::activity::Usage;
 use crate::model::activity::{CallResult, Doing, ToolCall};
 use crate::model::totals::UsageTotal;
 use crate::model::{Execution, Report};
@@ -125,6 +126,15 @@ pub fn tokens(count: u64) -> String {
     }
 }
 
+/// All tokens of a usage, with a `+` if some calls are not counted.
+pub fn token_sum(usage: Usage) -> Option<String> {
+    Some(tokens(usage.tokens()?) + more_mark(usage))
+}
+
+pub fn more_mark(usage: Usage) -> &'static str {
+    if usage.has_uncounted_calls { "+" } else { "" }
+}
+
 /// A usage in full, such as `$0.10, 12k tokens in, 950 out, 7 tool calls`. `None` if nothing is known.
 pub fn usage(total: UsageTotal) -> Option<String> {
     let usage = total.usage;
@@ -144,7 +154,7 @@ pub fn usage(total: UsageTotal) -> Option<String> {
         ),
         (usage.output_tokens, "out"),
     ] {
-        parts.extend(number.map(|number| format!("{} {what}", tokens(number))));
+        parts.extend(number.map(|number| format!("{}{} {what}", tokens(number), more_mark(usage))));
     }
     let calls = usage.tool_calls;
     parts.extend(calls.map(|calls| count(calls as usize, "tool call")));

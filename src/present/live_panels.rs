@@ -92,7 +92,7 @@ fn model(shown: ShownRun, activity: &Activity) -> Facts {
     }
     let total = shown.report.own_total(shown.row);
     facts.each("own cost", activity::cost(total));
-    facts.each("tokens", total.usage.tokens().map(activity::tokens));
+    facts.each("tokens", activity::token_sum(total.usage));
     facts.each(
         "calls",
         total.usage.tool_calls.map(|calls| calls.to_string()),

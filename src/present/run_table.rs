@@ -116,8 +116,10 @@ fn run_cells(outline: &Outline, node: &OutlineNode, columns: OptionalColumns) ->
         let total = outline.total_of(node);
         let usage = total.usage;
         cells.extend([
-            usage.tool_calls.map(|calls| calls.to_string()),
-            usage.tokens().map(activity::tokens),
+            usage
+                .tool_calls
+                .map(|calls| format!("{calls}{}", activity::more_mark(usage))),
+            activity::token_sum(usage),
             activity::cost(total),
         ]);
     }
@@ -148,9 +150,9 @@ fn indent(depth: u32) -> String {
 }
 
 pub fn usage_words(total: UsageTotal) -> String {
-    let Some(tokens) = total.usage.tokens() else {
+    let Some(tokens) = activity::token_sum(total.usage) else {
         return "(usage unknown)".into();
     };
     let cost = activity::cost(total).unwrap_or_else(|| "cost unknown".into());
-    format!("({} tokens, {cost})", activity::tokens(tokens))
+    format!("({tokens} tokens, {cost})")
 }

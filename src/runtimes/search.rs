@@ -37,7 +37,11 @@ impl StoreSearch {
 
     /// Says that there is no store, and names every place that was tried.
     pub fn explain_none(&self, home: &Home) -> String {
-        let mut text = String::from("found no store of any runtime. It looked in:");
+        let wanted = match self.runtimes.join(" or ") {
+            names if names.is_empty() => "any runtime".into(),
+            names => format!("{names}, to which --runtime or the setting `runtimes` limits it"),
+        };
+        let mut text = format!("found no store of {wanted}. It looked in:");
         for (row, Place::IfStore(dir) | Place::Always(dir)) in self.places(home) {
             text += &format!("\n  {} ({})", dir.display(), row.name);
         }

@@ -86,7 +86,12 @@ impl std::str::FromStr for Since {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_number = text.parse::<Millis>().is_ok();
+        // Unix milliseconds have had 13 digits since 2001.
+        let number = text.parse::<Millis>().ok();
+        if text.starts_with('+') || number.is_some_and(|it| (1..1_000_000_000_000).contains(&it)) {
+            return Err("expected a time ago like 5m or 7d, or a date like 2026-12-25".into());
+        }
+        let is_number = number.is_some();
         match text.parse() {
             Ok(span) if !is_number => Ok(Self::Ago(span)),
             _ if !is_number && text.parse::<civil::Date>().is_ok() => {
@@ -211,6 +216,9 @@ mod tests {
         let since = |text: &str| text.parse::<Since>().unwrap().time(now());
         assert_eq!(time_of_day(since("13:00:00")), "13:00:00");
         assert_eq!(date_time(since("2026-12-25")), "2026-12-25 00:00:00");
+        for unclear in ["+1h", "2026", "5"] {
+            assert!(unclear.parse::<Since>().is_err(), "{unclear}");
+        }
     }
 
     #[test]

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
+use foldhash::HashSet;
+
 use super::background::collect_within;
 use super::event::{Event, RunText};
 use super::watched_source::WatchedSource;
@@ -13,6 +15,7 @@ use crate::runtimes;
 use crate::source::Source;
 use crate::support::home::Home;
 use crate::support::secrets::SecretMask;
+use crate::support::text;
 
 const MAX_TEXT_BYTES: usize = 2000;
 /// A shorter line of a task is also in ordinary sentences.
@@ -72,20 +75,41 @@ pub fn mask_tasks(events: &mut [Event], sources: Vec<(Arc<dyn Source>, Arc<Repor
         jobs.push(move |sender: Sender<_>| {
             for (position, index) in runs {
                 let run = report.run(index);
-                let task = source.task(run).unwrap_or_default();
-                let label = run.public_label().unwrap_or_default();
-                let lines = task.lines().map(str::trim);
-                let lines = lines.filter(|it| it.len() >= MIN_TASK_BYTES && !label.contains(it));
-                let mask = SecretMask::new(lines.take(MAX_TASK_LINES).map(Into::into).collect());
-                if sender.send((position, mask)).is_err() {
+                let Ok(task) = source.task(run) else {
+                    continue;
+                };
+                let mask = task_mask(&task, run.public_label().unwrap_or_default());
+                if sender.send((position, run.id.clone(), mask)).is_err() {
                     return;
                 }
             }
         });
     }
-    for (position, mask) in collect_within(READ_TIMEOUT, jobs) {
+    let mut masked = HashSet::default();
+    for (position, id, mask) in collect_within(READ_TIMEOUT, jobs) {
         events[position].mask_secrets(&mask);
+        masked.insert((position, id));
     }
+    // Without its task, all of an error may be private.
+    for (position, event) in events.iter_mut().enumerate() {
+        let runs = event.runs.iter().flatten();
+        let unmasked = runs.filter(|run| !masked.contains(&(position, run.id.clone())));
+        let errors = unmasked.filter_map(|run| run.error.as_deref());
+        let mask = task_mask(&Vec::from_iter(errors).join("\n"), "");
+        event.mask_secrets(&mask);
+    }
+}
+
+/// The event's text has already been masked and put on one line, so each line counts in those forms too.
+fn task_mask(task: &str, label: &str) -> SecretMask {
+    let lines = task.lines().map(str::trim);
+    let lines = lines.filter(|line| line.len() >= MIN_TASK_BYTES && !label.contains(line));
+    let mut forms = BTreeSet::new();
+    for line in lines.take(MAX_TASK_LINES) {
+        let masked = SecretMask::default().apply(line);
+        forms.extend([line.into(), text::line(&masked).into_owned(), masked]);
+    }
+    SecretMask::new(forms.into_iter().collect())
 }
 
 /// Adds each run's task and result to its alert.

@@ -333,7 +333,7 @@ impl AutoRemedies {
             saved?;
             let carry_out = |plan: &Plan| {
                 let remedy = || repairer.carry_out(&opened, plan, &by, &mut |_| {});
-                history.around_remedy(&opened, &repairer, plan, remedy)
+                history.around_remedy(&opened, &repairer, &plan.touched_ids(), remedy)
             };
             let mut entry = carry_out(&plan)?;
             for _ in 1..PLANS_PER_ATTEMPT {

@@ -115,11 +115,11 @@ impl Watchdog {
         let status = StatusOutputs::new(&settings, console, clock)?;
         ensure!(
             !(settings.changes_runs() && repairer.is_read_only()),
-            "--auto and --stop-on cannot be on together with --read-only, except with --dry-run"
+            "--auto and --stop-on, or their settings, need --dry-run with --read-only, `read_only` or --bundle"
         );
         ensure!(
             !settings.changes_runs() || clock == Clock::System,
-            "--auto and --stop-on cannot be on together with --at, except with --dry-run"
+            "--auto and --stop-on, or their settings, need --dry-run with --at or --bundle"
         );
         // A watchdog that only prints has its own state, and so cannot mark another watchdog's
         // alerts as reported.
@@ -412,7 +412,7 @@ impl Watchdog {
             if source.is_withheld() && self.withheld_runtimes.insert(runtime.into()) {
                 self.console.note(format_args!(
                     "alerts about {runtime} are only printed, because those are people's own sessions; \
-                     to send them, give `--runtime {runtime}`, or add it to `runtimes` under [watch]"
+                     to send them, add it to `runtimes` under [watch], or give `--runtime {runtime}`, which hides the other runtimes"
                 ));
             }
             let address = source.address().clone();

@@ -114,12 +114,12 @@ impl SinkSchedule {
         // A later event about the same run or source must not pass an isolated one.
         let mut held_subjects = HashSet::default();
         for &alert in owed {
-            let subject = subject_of(&alert.event);
-            if subject.is_some() && held_subjects.contains(&subject) {
+            let subjects = subjects_of(&alert.event);
+            if subjects.iter().any(|it| held_subjects.contains(it)) {
                 continue;
             }
             if alert.failures(&self.sink).is_isolated {
-                held_subjects.insert(subject);
+                held_subjects.extend(subjects);
                 isolated.push(alert);
             } else {
                 ordinary.push(alert);
@@ -233,11 +233,13 @@ impl SinkSchedule {
     }
 }
 
-/// The source and the run that an event is about, if its order among the others matters.
-fn subject_of(event: &Event) -> Option<(&str, Option<&str>)> {
+/// Each source and run that an event is about, if its order among the others matters.
+fn subjects_of(event: &Event) -> Vec<(&str, Option<&str>)> {
     if event.runs.is_some() || event.kind == AlertKind::SetAside {
-        return None;
+        return Vec::new();
     }
     let run = event.finding.as_ref().map(|finding| &*finding.id);
-    Some((event.source.as_deref()?, run))
+    let own = event.source.as_deref().map(|source| (source, run));
+    let listed = event.findings.iter().flatten();
+    Vec::from_iter(listed.map(|it| (&*it.source, Some(&*it.id))).chain(own))
 }

@@ -143,11 +143,15 @@ impl ParentView {
 fn two_hundred_sigkills_in_a_busy_swarm_lose_nothing_and_strand_nothing() {
     let swarm = Swarm::of(
         r#"[ $# = 1 ] || exec sh child.sh "$HOME"
-           input=$(cat)
-           case $UNSTRAND_TURN:$input in
-           1:lead) for n in 1 2; do call sessions_spawn '{"task": "leaf"}'; done; call sessions_yield;;
-           1:*) sleep 0.1; echo "$input";;
-           *) echo "$input" | sed -n 's/^{"runId":"\([^"]*\)".*/\1/p' >>read; sleep 0.05;;
+           # A kill can also hit a process that this shell has forked, and the turn must then fail.
+           if [ "$UNSTRAND_TURN" != 1 ]; then
+               sed -n 's/^{"runId":"\([^"]*\)".*/\1/p' >>read || exit
+               sleep 0.05; exit 0
+           fi
+           input=$(cat) || exit
+           case $input in
+           lead) for n in 1 2; do call sessions_spawn '{"task": "leaf"}'; done; call sessions_yield;;
+           *) sleep 0.1; echo "$input";;
            esac"#,
     )
     .with("max_concurrent = 3");

@@ -2,9 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::swarm::{Swarm, until};
+use crate::swarm::{SWARM_DIR, Swarm, until};
 
 /// Stands in for Claude Code. The task decides how many calls are made, and the run then stays.
 const CLAUDE: &str = r#"#!/bin/sh
@@ -125,6 +125,11 @@ fn an_alert_has_no_task_and_no_key_and_an_acknowledged_failure_raises_none() {
         text.contains("refused [secret]") && !text.contains("PRIVATE"),
         "{text}"
     );
+    let history = swarm.json(&["history", "--json"], 0).to_string();
+    assert!(
+        history.contains("refused [secret]") && !history.contains("PRIVATE-key"),
+        "{history}"
+    );
 }
 
 #[test]
@@ -135,6 +140,7 @@ fn an_error_that_repeats_the_task_is_sent_without_the_task() {
     swarm.completion(&swarm.collector("earlier"));
     look(&swarm, &flags);
     swarm.completion(&swarm.collector("Log in with the phrase opensesame"));
+    swarm.completion(&swarm.collector("Say opensesame\tthere"));
     let long = Vec::from_iter((0..600).map(|number| format!("opensesame{number}")));
     swarm.completion(&swarm.collector(&long.join(" ")));
     look(&swarm, &flags);
@@ -142,4 +148,40 @@ fn an_error_that_repeats_the_task_is_sent_without_the_task() {
     assert!(sent.contains("cannot do: [secret]"), "{sent}");
     assert!(sent.contains("status 1: [secret]"), "{sent}");
     assert!(!sent.contains("opensesame"), "{sent}");
+}
+
+#[test]
+fn an_error_is_left_out_if_its_task_cannot_be_read_any_more() {
+    let swarm = Swarm::of(r#"echo "cannot do: $(cat)" >&2; exit 1"#);
+    let dir = swarm.path(SWARM_DIR);
+    let exec = format!("cd {:?} && [ -e ready ] && cat >> sent", swarm.path(""));
+    let look = || {
+        let mut command = swarm.command(&["watch", "--once", "--alert-on", "failed"]);
+        command.args(["--exec", &exec, "--swarm-dir"]).arg(&dir);
+        command.output().unwrap();
+    };
+    swarm.completion(&swarm.collector("earlier"));
+    look();
+    swarm.completion(&swarm.collector("Log in with the phrase opensesame"));
+    look();
+    std::fs::rename(&dir, swarm.path("moved")).unwrap();
+    swarm.write("ready", "");
+    look();
+    let sent = swarm.read("sent");
+    assert!(sent.contains(r#""error":"[secret]""#), "{sent}");
+    assert!(!sent.contains("opensesame"), "{sent}");
+}
+
+#[test]
+fn a_result_that_does_not_fit_its_schema_is_not_quoted_in_an_alert() {
+    let swarm = Swarm::of(r#"echo '["PRIVATE"]'"#);
+    swarm.completion(&swarm.collector("earlier"));
+    look(&swarm, &["--alert-on", "failed"]);
+    let spawn = json!({"task": "t", "collect": true, "outputSchema": {"type": "object"}});
+    swarm.completion(&swarm.spawn(spawn));
+    let events = Value::from(look(&swarm, &["--alert-on", "failed"])).to_string();
+    assert!(
+        events.contains("is not of type") && !events.contains("PRIVATE"),
+        "{events}"
+    );
 }

@@ -58,7 +58,12 @@ fn an_incident_outlives_its_remedy_and_its_run() {
     assert!(deleted["resolvedAt"].is_i64() && deleted["resolvedBy"].is_null());
 
     let Printed(text, _) = user.run(0, &["history"]);
-    for expected in ["kill by ", "by itself", "still open", "Watching began at"] {
+    for expected in [
+        "kill by ",
+        "its record is gone",
+        "still open",
+        "Watching began at",
+    ] {
         assert!(text.contains(expected), "{text}");
     }
     let later = user.json(0, &["history", "--at", "+2h", "--since", "1h"]);
@@ -228,4 +233,15 @@ fn an_acknowledgement_reaches_the_hosts_watchdog_and_audit_shows_it() {
 
     user.run(0, &["ack", "storage-review", "--host", "gw", "--read-only"]);
     assert_eq!(on_host(&user, &["watch", "--once"]), "");
+}
+
+#[test]
+fn a_staged_edit_is_recorded_when_it_is_applied_with_no_watcher() {
+    let user = User::new();
+    user.run(0, &["kill", "api-review", "--yes", "--stage"]);
+    user.run(0, &["apply", "--yes"]);
+    assert_eq!(incident(&user, "api-review")["resolvedBy"], "kill");
+    let report = user.json(0, &["report"]);
+    assert_eq!(report["incidents"], 1);
+    assert_eq!(report.get("crashes"), Some(&Value::Null));
 }

@@ -224,7 +224,12 @@ fn a_look_at_another_time_stores_nothing() {
 #[test]
 fn a_watchdog_that_changes_runs_takes_no_other_time() {
     let args = ["watch", "--once", "--at", "+1h", "--stop-on", "looping"];
-    assert!(User::new().run(2, &args).1.contains("together with --at"));
+    assert!(
+        User::new()
+            .run(2, &args)
+            .1
+            .contains("need --dry-run with --at")
+    );
 }
 
 #[test]

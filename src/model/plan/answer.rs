@@ -37,13 +37,13 @@ pub fn choose_answer(
     }
     let problem = first_problem
         .unwrap_or_else(|| format!("no answer could be recovered{}", unread_notes(detail)));
-    let other_remedy = if run.completion.record.is_some() {
-        "dismiss"
-    } else {
-        "kill"
+    // A run that has its record is over, and not every runtime can dismiss one.
+    let other_remedy = match run.completion.record {
+        Some(_) => "",
+        None => ", or kill the run",
     };
     Err(CannotPlan {
-        why: format!("{problem}; give one with --result, or {other_remedy} the run"),
+        why: format!("{problem}; give one with --result{other_remedy}"),
         needs_answer: true,
     })
 }

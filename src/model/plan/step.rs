@@ -160,3 +160,10 @@ impl Step {
         })
     }
 }
+
+impl Plan {
+    pub fn touched_ids(&self) -> foldhash::HashSet<Id> {
+        let touches = self.steps.iter().flat_map(|step| &step.touches);
+        touches.map(|touch| touch.id.clone()).collect()
+    }
+}

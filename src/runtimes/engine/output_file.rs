@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::state::run::{MAX_RESULT_BYTES, ResultText};
+use super::state::run::{EngineRun, MAX_RESULT_BYTES, ResultText};
 use crate::model::detail::Stdout;
 use crate::support::files::open_private;
 
@@ -136,6 +136,18 @@ pub fn token_of(result: &ResultText) -> Option<&str> {
     match &result.stdout {
         Some(Stdout::File { path, .. }) => path.rsplit('/').next(),
         _ => None,
+    }
+}
+
+/// A finished run's structured result as JSON if it has one, and otherwise its output.
+pub fn result_of(dir: &Path, run: &EngineRun) -> ResultText {
+    match (&run.structured_json, &run.structured) {
+        (Some(json), _) => json.as_str().into(),
+        (None, Some(value)) => value.to_string().as_str().into(),
+        (None, None) => ResultText {
+            stdout: locate(dir, &run.result),
+            ..run.result.clone()
+        },
     }
 }
 

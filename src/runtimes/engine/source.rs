@@ -228,10 +228,11 @@ impl Store for SwarmStore {
             Ok((run, spec))
         })?;
         let dir = &self.address.dir;
+        let result = output_file::result_of(dir, &run);
         Ok(Detail {
             task: spec.task,
-            result: run.is_finished().then(|| run.result.text.clone()),
-            stdout: output_file::locate(dir, &run.result),
+            result: run.is_finished().then_some(result.text),
+            stdout: result.stdout,
             model: spec.model,
             cli_backend: matches!(spec.backend, Backend::ClaudeCli(_)).then(|| CLAUDE_CLI.into()),
             schema: run.schema().cloned(),

@@ -77,7 +77,7 @@ fn totals(theme: &Theme, screen: &Screen, width: u16) -> Vec<Part> {
         stranded => alarm(theme, stranded, "STRANDED"),
     };
     let total = lists.total();
-    let tokens = total.usage.tokens().map(activity::tokens);
+    let tokens = activity::token_sum(total.usage);
     let tokens = tokens.map(|tokens| format!("{tokens} tokens"));
     let sessions = match counts.live_sessions {
         0 => Phrase::default(),

@@ -268,7 +268,7 @@ impl TreeRow<'_> {
         let mut cells = RowCells::default();
         cells[LAST] = theme.line(self.last_activity());
         let total = self.outline.total_of(node);
-        let tokens = total.usage.tokens().map(activity::tokens);
+        let tokens = activity::token_sum(total.usage);
         cells[TOKENS] = theme.muted_text(tokens.unwrap_or("-".into())).into();
         if node.rate.tokens > 0.0 && self.now - self.report.at < MINUTE {
             cells[RATE] = theme.line(Tone::Active.of(node.rate.brief()));

@@ -5,7 +5,7 @@ use std::time::Instant;
 use proptest::prelude::*;
 
 use crate::support::clock::{HOUR, MINUTE, Millis, SECOND, Span};
-use crate::watchdog::event::{AlertKind, Event, EventId};
+use crate::watchdog::event::{AlertKind, Event, EventFinding, EventId};
 use crate::watchdog::outbox::{Outbox, WaitingAlert};
 use crate::watchdog::schedule::{AfterFailure, SinkSchedule};
 use crate::watchdog::send_error::SendErrorKind::{self, *};
@@ -171,6 +171,20 @@ fn a_later_event_about_one_source_does_not_pass_an_isolated_one() {
     sink.queue("up").source = Some("gw".into());
     sink.run_for(2 * MINUTE, accept);
     assert_eq!(sink.delivered, ["down", "up"]);
+}
+
+#[test]
+fn the_end_of_a_finding_does_not_pass_the_summary_that_lists_it() {
+    let finding =
+        serde_json::json!({"code": "ghost", "verdict": "stranded", "id": "a", "source": "gw"});
+    let finding: EventFinding = serde_json::from_value(finding).unwrap();
+    let mut sink = TestSink::new(false);
+    sink.queue("summary").findings = Some(vec![finding.clone()]);
+    sink.run_for(MINUTE, |_| Some(CommandFailed));
+    let resolved = sink.queue("resolved");
+    (resolved.source, resolved.finding) = (Some("gw".into()), Some(finding));
+    sink.run_for(2 * MINUTE, accept);
+    assert_eq!(sink.delivered, ["summary", "resolved"]);
 }
 
 #[test]

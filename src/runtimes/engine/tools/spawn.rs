@@ -330,7 +330,9 @@ fn backend(request: &ToolRequest, name: Option<&str>) -> Result<Backend> {
     let client = request.client;
     let settings = &client.settings;
     let mut backend = if let Some(name) = name {
-        settings.backend_named(name).context("agentId")?
+        settings
+            .backend_named(name)
+            .context("agentId or --backend")?
     } else if !client.command.is_empty() {
         Backend::Command(CommandSettings {
             command: client.command.clone(),

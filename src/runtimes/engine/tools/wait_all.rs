@@ -111,18 +111,10 @@ impl Engine {
         Ok((run.completion().unwrap_or_default(), reported))
     }
 
-    /// A finished run's structured result as JSON if it has one, and otherwise its output.
     /// With `text_only`, the caller will not read the file of a long output.
     pub fn result(&self, id: &str, text_only: bool) -> Result<(ResultText, ReportedResult)> {
         let run = self.finished_run(id)?;
-        let result = match (&run.structured_json, &run.structured) {
-            (Some(json), _) => json.as_str().into(),
-            (None, Some(value)) => value.to_string().as_str().into(),
-            (None, None) => ResultText {
-                stdout: output_file::locate(&self.dir, &run.result),
-                ..run.result.clone()
-            },
-        };
+        let result = output_file::result_of(&self.dir, &run);
         let is_whole = !(text_only && result.truncated);
         Ok((result, ReportedResult::new(&run, is_whole)))
     }
