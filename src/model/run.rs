@@ -353,7 +353,9 @@ impl Run {
 
     /// Whether it has had a turn, and so should have a transcript.
     pub fn has_worked(&self) -> bool {
-        self.started_at().is_some() || self.is_session()
+        let is_just_opened = matches!(self.process, Liveness::Alive { .. })
+            && matches!(self.execution, Execution::Idle { since } if since == self.created_at);
+        self.started_at().is_some() || (self.is_session() && !is_just_opened)
     }
 
     pub fn project(&self) -> Option<&str> {

@@ -51,8 +51,12 @@ fn is_copied_reply(line: &[u8], own_session: Option<&str>, forked_at: Option<&st
     is_of_other_session || forked_at.is_some_and(|id| memmem::find(line, id.as_bytes()).is_some())
 }
 
-pub fn first_prompt(events: &dyn EventStream) -> Result<String> {
+pub fn first_prompt(session: &Id, mut place: RunPlace) -> Result<String> {
     let mut task = String::new();
+    place.transcripts = Vec::from_iter(place.first_transcript.take());
+    let Some(events) = open(session, &place)? else {
+        return Ok(task);
+    };
     events.read(0, Wanted::Everything, &mut |_, event| match event.kind {
         EventKind::Prompt(text) if task.is_empty() => {
             task = as_typed(&text);

@@ -40,6 +40,12 @@ impl AgentState<'_> {
             TranscriptState::Stopped(Stopper::Hook) => self.ended(Outcome::Killed),
             _ if evidence.has(News::Killed) => self.ended(Outcome::Killed),
             _ if evidence.has(News::Unfinished) && !self.goes_on() => self.interrupted(),
+            TranscriptState::Stopped(Stopper::Person) if self.was_moved() => {
+                match self.home.process_of(self.agent) {
+                    Some(_) => self.running(),
+                    None => self.after_process_ended(),
+                }
+            }
             TranscriptState::Stopped(Stopper::Person) => self.ended(Outcome::Killed),
             _ if evidence.said(News::Failed).is_some() => {
                 self.ended(Outcome::Error(Some(STOPPED_IN_WORK.into())))
@@ -50,9 +56,7 @@ impl AgentState<'_> {
                 self.ended(Outcome::Ok)
             }
             _ if evidence.has(News::Idle) => self.ended(Outcome::Ok),
-            _ if self.has_process() => Execution::Running {
-                started_at: self.agent.created_at(),
-            },
+            _ if self.has_process() => self.running(),
             _ => self.after_process_ended(),
         }
     }
@@ -76,8 +80,9 @@ impl AgentState<'_> {
     fn after_process_ended(&self) -> Execution {
         let session = self.agent.last_session();
         let was_closed = |file: &TranscriptFile| file.tail.is_closed;
-        let has_quit = self.home.typed.exits.get(session).copied()
-            >= self.tail.active_at.or(Some(0))
+        let typed = &self.home.typed;
+        let left_at = typed.exits.get(session).max(typed.resumes.get(session));
+        let has_quit = left_at.copied() >= self.tail.active_at.or(Some(0))
             && self.home.transcript_of(session).is_some_and(was_closed);
         let was_meant = !self.evidence.has(News::Unfinished)
             && (has_quit || registry::was_job_stopped(self.root, session));
@@ -100,13 +105,24 @@ impl AgentState<'_> {
         let said_at = self.evidence.said(News::Unfinished);
         let process = self.home.process_of(self.agent);
         let has_first_process =
-            process.is_some_and(|it| Some(it.started_at) <= self.tail.active_at);
+            process.is_some_and(|it| Some(it.session_since) <= self.tail.active_at);
         said_at.is_some()
             && (has_first_process || (self.tail.last_at > said_at && self.has_process()))
     }
 
     fn has_process(&self) -> bool {
         is_executed_by(self.home.process_of(self.agent), self.tail)
+    }
+
+    fn was_moved(&self) -> bool {
+        let stopped_at = self.tail.last_at;
+        stopped_at.is_some_and(|at| self.home.was_moved_at(self.agent, at))
+    }
+
+    fn running(&self) -> Execution {
+        Execution::Running {
+            started_at: self.agent.created_at(),
+        }
     }
 
     fn interrupted(&self) -> Execution {
@@ -137,7 +153,8 @@ pub fn of_session(
     process: Option<&SessionProcess>,
     created_at: Millis,
 ) -> Execution {
-    let last_at = tail.last_at.unwrap_or(created_at);
+    let prompted_at = process.and_then(|process| process.prompted_at);
+    let last_at = tail.last_at.or(prompted_at).unwrap_or(created_at);
     let is_in_turn = tail.turn == TranscriptState::Working;
     if let Some(process) = process {
         let is_at_work = process.state != ProcessState::Idle && is_executed_by(Some(process), tail);

@@ -12,8 +12,8 @@ use super::typed::TypedCommands;
 use crate::model::Id;
 use crate::support::clock::{Millis, SECOND};
 
-/// A session that `/clear` makes begins within this time of the command.
-const CLEAR_SLACK: Millis = 2 * SECOND;
+/// A session takes the place of another within this time, as after `/clear`.
+const SWITCH_SLACK: Millis = 2 * SECOND;
 
 /// All that was read from a home.
 #[derive(Default)]
@@ -29,7 +29,7 @@ pub struct HomeFiles {
 pub struct SubAgent<'a> {
     pub id: Id,
     pub meta: &'a AgentMeta,
-    /// Its transcripts, oldest first. It gets a new one when its session is cleared.
+    /// Its transcripts, with the one that it last wrote to at the end. It has one in each session that it has run in.
     pub parts: Vec<&'a TranscriptFile>,
     /// The session that started it, and those that took that session's place. It is never empty.
     pub sessions: Vec<&'a Id>,
@@ -53,8 +53,14 @@ static NO_META: AgentMeta = AgentMeta {
 
 impl SubAgent<'_> {
     pub fn created_at(&self) -> Millis {
-        let first = self.parts.first().and_then(|file| file.head.at);
+        let first = self.first_part().and_then(|file| file.head.at);
         first.or(self.meta.written_at).unwrap_or(0)
+    }
+
+    /// The transcript that has its task.
+    pub fn first_part(&self) -> Option<&TranscriptFile> {
+        let parts = self.parts.iter().copied();
+        parts.min_by_key(|file| file.head.at.unwrap_or(Millis::MAX))
     }
 
     /// Its newest transcript that holds a message.
@@ -79,6 +85,16 @@ impl HomeFiles {
             Some(session) => self.registry.process_of(session),
             None => (agent.sessions.iter().rev()).find_map(|it| self.registry.process_of(it)),
         }
+    }
+
+    /// Whether the sub-agent's session moved to the background at this moment. That stops its model call, which is made again.
+    pub fn was_moved_at(&self, agent: &SubAgent, moment: Millis) -> bool {
+        let files = agent
+            .sessions
+            .iter()
+            .filter_map(|it| self.transcript_of(it));
+        let mut moves = files.filter_map(|file| file.tail.continued_in.as_ref());
+        moves.any(|(_, at)| (at - moment).abs() <= SWITCH_SLACK)
     }
 
     pub fn sub_agents(&self, root: &Path) -> Vec<SubAgent<'_>> {
@@ -120,11 +136,13 @@ impl HomeFiles {
             }
         }
         found.sort_by_key(|(_, files, _, agent)| {
-            let start = agent.transcript.as_ref().and_then(|file| file.head.at);
-            // A session that continues another links to its sub-agents' files.
-            let was_left = |file: &TranscriptFile| file.tail.continued_in.is_some();
-            let is_original = files.transcript.as_ref().is_some_and(was_left);
-            (start.unwrap_or(Millis::MAX), !is_original)
+            let file = agent.transcript.as_ref();
+            let start = file.and_then(|file| file.head.at).unwrap_or(Millis::MAX);
+            // A session that continues another links to its sub-agents' files, and a branch copies them.
+            let session = files.transcript.as_ref();
+            let was_left = session.is_some_and(|it| it.tail.continued_in.is_some());
+            let is_branch = session.is_some_and(|it| it.head.is_branch);
+            (start, file.map(|it| it.tail.last_at), !was_left, is_branch)
         });
         let mut agents = BTreeMap::<Id, SubAgent>::new();
         for (session, files, id, stored) in found {
@@ -142,6 +160,15 @@ impl HomeFiles {
             if let Some(file) = &stored.transcript {
                 agent.parts.pop_if(|known| known.head.at == file.head.at);
                 agent.parts.push(file);
+                // A person can come back to an earlier session, and the sub-agent then writes there again.
+                if let [.., earlier, later] = &mut agent.parts[..]
+                    && later.tail.last_at.is_some()
+                    && earlier.tail.last_at > later.tail.last_at
+                {
+                    std::mem::swap(earlier, later);
+                    let current = agent.sessions[agent.sessions.len() - 2];
+                    agent.sessions.push(current);
+                }
             }
         }
         agents
@@ -195,16 +222,35 @@ impl HomeFiles {
                 successors.entry(cleared).or_default().push((at, id));
             }
         }
+        for process in self.registry.processes() {
+            if let Some(left) = self.left_at(process.session_since) {
+                let next = (process.session_since, &process.session);
+                successors.entry(left).or_default().push(next);
+            }
+        }
         successors.values_mut().for_each(|later| later.sort());
         successors
     }
 
+    /// The session that `/resume` closed at this moment. The command itself can be much earlier, if it showed a list.
+    fn left_at(&self, moment: Millis) -> Option<&Id> {
+        let mut resumes = self.typed.resumes.iter();
+        let left = resumes.find(|&(session, &typed_at)| {
+            let closed = self.transcript_of(session).filter(|it| it.tail.is_closed);
+            let closed_at = closed
+                .and_then(TranscriptFile::stamp)
+                .map(|it| it.written_at_millis());
+            typed_at <= moment && closed_at.is_some_and(|at| (at - moment).abs() <= SWITCH_SLACK)
+        });
+        left.map(|(session, _)| session)
+    }
+
     fn cleared_near(&self, moment: Millis) -> Option<&Id> {
         let clears = &self.typed.clears;
-        let first = clears.partition_point(|(at, _)| *at < moment - CLEAR_SLACK);
+        let first = clears.partition_point(|(at, _)| *at < moment - SWITCH_SLACK);
         clears[first..]
             .iter()
-            .take_while(|(at, _)| *at <= moment + CLEAR_SLACK)
+            .take_while(|(at, _)| *at <= moment + SWITCH_SLACK)
             .min_by_key(|(at, _)| at.abs_diff(moment))
             .map(|(_, session)| session)
     }

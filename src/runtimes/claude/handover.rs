@@ -78,7 +78,12 @@ impl<'a> StoppedAgent<'a> {
 
     fn state(&self, run: &Run) -> ResultState<'a> {
         let mut given = self.given_notices(run);
-        if !given.iter().any(|it| it.is_read) && self.has_answer(run) {
+        if let Some(rewound_at) = self.evidence.said(News::Rewound) {
+            given.retain(|notice| notice.mention.at > Some(rewound_at));
+            if given.is_empty() {
+                return ResultState::new(DeliveryStatus::Discarded, Receipt::NotGiven);
+            }
+        } else if !given.iter().any(|it| it.is_read) && self.has_answer(run) {
             given.extend(self.evidence.find_quote(&run.id, self.file));
         }
         // Our remedy gives the session what a lead can no longer take.
@@ -121,7 +126,7 @@ impl<'a> StoppedAgent<'a> {
     fn given_notices(&self, run: &Run) -> Vec<EndNotice<'a>> {
         let is_enough = |news| match news {
             News::Result | News::Idle | News::Relayed => true,
-            News::Parked => false,
+            News::Parked | News::Rewound => false,
             News::NoResult | News::Failed | News::Killed | News::Unfinished => {
                 !self.has_answer(run)
             }

@@ -26,6 +26,8 @@ pub struct TranscriptHead {
     pub prompt: Option<Uncached<Box<str>>>,
     /// `/clear` made this session out of another.
     pub follows_clear: bool,
+    /// `/branch` made this session as a copy of another.
+    pub is_branch: bool,
     pub has_read_enough: bool,
     lines: usize,
 }
@@ -110,6 +112,7 @@ impl TranscriptHead {
             _ => return,
         }
         self.at = self.at.or(entry.at());
+        self.is_branch |= entry.is_copied_by_branch();
         self.setting = entry.setting();
     }
 }

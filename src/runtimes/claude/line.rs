@@ -15,7 +15,7 @@ json_objects! {
         is_meta is_api_error_message is_compact_summary queue_transcript_only interrupted_by_system
         tool_use_result tool_denial_kind tool_call_ended
         cwd git_branch version entrypoint permission_mode team_name agent_name
-        ai_title custom_title continued_in_session_id agent_id
+        ai_title custom_title continued_in_session_id agent_id forked_from
     } + nested { message: StoredLineMessage }
     StoredLineMessage { role id model content #[serde(rename = "stop_reason")] stop_reason }
     StoredAttachment { r#type }
@@ -109,6 +109,10 @@ impl<'a> TranscriptEntry<'a> {
     }
 
     /// Whether a person chose the title. Otherwise a model made it from the prompt.
+    pub fn is_copied_by_branch(&self) -> bool {
+        self.0.forked_from.is_set()
+    }
+
     pub fn has_chosen_title(&self) -> bool {
         self.0.custom_title.is_set()
     }

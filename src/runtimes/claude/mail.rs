@@ -62,6 +62,8 @@ pub enum News {
     Killed,
     /// The child ended its turn while a command of its own ran in the background.
     Parked,
+    /// A person has rewound the session to before its result.
+    Rewound,
     /// The child was cut off. Claude Code says this of a finished child too.
     Unfinished,
     /// One of our remedies quotes the child's result, or says how the child ended.
@@ -218,6 +220,7 @@ fn notified_news(header: &str, has_result: bool) -> Option<News> {
         "stopped" => News::Unfinished,
         _ if after_label.contains("didn't finish") => News::Unfinished,
         "completed" if after_label.contains("waiting on its own background work") => News::Parked,
+        "completed" if header.contains("<note>A rewind removed") => News::Rewound,
         "completed" if has_result => News::Result,
         "completed" => News::NoResult,
         "killed" => News::Killed,

@@ -22,7 +22,7 @@ const MAX_ENTRY_BYTES: u64 = 1 << 20;
 json_objects! {
     StoredSessionEntry {
         pid proc_start pid_domain session_id started_at cwd name name_source version kind entrypoint
-        job_id status waiting_for messaging_socket_path
+        job_id status waiting_for messaging_socket_path session_since prompted_at spare
     }
 }
 
@@ -39,6 +39,11 @@ pub struct SessionProcess {
     /// The start of the live process, which tells it from a later one with the same id.
     pub mark: Option<u64>,
     pub started_at: Millis,
+    /// When the process took up this session. `/clear` and `/resume` change its session.
+    pub session_since: Millis,
+    pub prompted_at: Option<Millis>,
+    /// The supervisor has started it in advance, and has not yet given it a session.
+    is_spare: bool,
     pub folder: Option<Box<str>>,
     /// A name that a person or the model gave the session.
     pub name: Option<Box<str>>,
@@ -90,7 +95,7 @@ impl Registry {
     /// The processes that are not known to be gone.
     pub fn processes(&self) -> impl Iterator<Item = &SessionProcess> {
         let all = self.entries.values().map(|(_, process)| process);
-        all.filter(|process| process.liveness != Liveness::Gone)
+        all.filter(|process| process.liveness != Liveness::Gone && !process.is_spare)
     }
 
     /// Claude Code lets a second process resume a live session. The first one keeps the children.
@@ -194,6 +199,9 @@ fn read_entry(path: &Path) -> Option<SessionProcess> {
         liveness: Liveness::Unknown,
         mark: None,
         started_at,
+        session_since: entry.session_since.time().unwrap_or(started_at),
+        prompted_at: entry.prompted_at.time(),
+        is_spare: entry.spare.json() == "true",
         folder: entry.cwd.text().map(Into::into),
         name: (entry.name.short_text()).filter(|_| !entry.name_source.is("derived")),
         release: entry.version.short_text(),

@@ -26,8 +26,10 @@ pub struct PlacedRun {
 
 #[derive(Clone, Default)]
 pub struct RunPlace {
-    /// Oldest first.
+    /// The one that was last written to is at the end.
     pub transcripts: Vec<PathBuf>,
+    /// The transcript that has the task.
+    pub first_transcript: Option<PathBuf>,
     /// The call that started a forked sub-agent, whose transcript begins with a copy of that reply.
     pub forked_at: Option<Box<str>>,
     /// The top-level sessions in which it has run.
@@ -93,6 +95,7 @@ fn session(root: &Path, home: &HomeFiles, id: &Id, has_children: bool) -> Option
     run.closed_at = run.is_over().then(|| run.last_moment());
     let place = RunPlace {
         transcripts: Vec::from_iter(file.map(|file| file.path.clone())),
+        first_transcript: file.map(|file| file.path.clone()),
         sessions: vec![id.clone()],
         is_session: true,
         process: process.cloned(),
@@ -262,7 +265,7 @@ fn child(
     }
     run.label = label(home, agent);
     if run.label.is_none() {
-        let prompt = agent.parts.first().and_then(|it| it.first_prompt());
+        let prompt = agent.first_part().and_then(|it| it.first_prompt());
         run.label = prompt.map(Into::into);
         run.is_label_from_task = true;
     }
@@ -270,6 +273,7 @@ fn child(
     let sessions = agent.sessions.iter().copied().chain(agent.own_session);
     let place = RunPlace {
         transcripts: agent.parts.iter().map(|it| it.path.clone()).collect(),
+        first_transcript: agent.first_part().map(|it| it.path.clone()),
         forked_at: agent.meta.call_id.clone().filter(|_| agent.meta.is_fork),
         sessions: sessions.cloned().collect(),
         is_session: agent.own_session.is_some(),

@@ -240,7 +240,7 @@ impl Store for ClaudeStore {
             detail.notes.push(why.clone());
         }
         if let Some(events) = events::open(&run.session, &place)? {
-            detail.task = events::first_prompt(&*events)?;
+            detail.task = self.task(run)?;
             (detail.result, detail.model) = events::last_reply(&*events)?;
             detail
                 .result
@@ -262,8 +262,7 @@ impl Store for ClaudeStore {
     }
 
     fn task(&self, run: &Run) -> Result<String> {
-        let events = self.events(run)?;
-        events.map_or(Ok(String::new()), |events| events::first_prompt(&*events))
+        events::first_prompt(&run.session, self.place(run)?)
     }
 }
 

@@ -13,6 +13,7 @@ use crate::transcript::lines::{LineFile, LineSource};
 
 const EXITS: [&str; 4] = ["/exit", "/quit", "exit", "quit"];
 const CLEARS: [&str; 3] = ["/clear", "/new", "/reset"];
+const RESUMES: [&str; 2] = ["/resume", "/continue"];
 /// A line with a longer text is a prompt, and is not parsed.
 const COMMAND_BYTES: usize = 80;
 
@@ -23,6 +24,7 @@ json_objects! {
 #[derive(Default)]
 pub struct TypedCommands {
     pub exits: foldhash::HashMap<Id, Millis>,
+    pub resumes: foldhash::HashMap<Id, Millis>,
     /// Oldest first.
     pub clears: Vec<(Millis, Id)>,
     stamp: Option<FileStamp>,
@@ -59,9 +61,12 @@ impl TypedCommands {
         let input: StoredCommand = field::object(str::from_utf8(line).ok()?).ok()?;
         let (text, at) = (input.display.text()?, input.timestamp.time()?);
         let session = input.session_id.short_text()?.into();
+        let command = text.split_whitespace().next()?;
         if EXITS.contains(&text.trim()) {
             self.exits.insert(session, at);
-        } else if CLEARS.contains(&text.split_whitespace().next()?) {
+        } else if RESUMES.contains(&command) {
+            self.resumes.insert(session, at);
+        } else if CLEARS.contains(&command) {
             self.clears.push((at, session));
         }
         Some(())
