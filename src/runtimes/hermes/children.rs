@@ -83,8 +83,7 @@ fn outcome_of_answer(finish_reason: Option<&str>) -> Outcome {
 impl ChildFacts<'_> {
     /// The id of the message that holds the child's result.
     pub fn result_message(&self) -> Option<i64> {
-        let last = self.child.last_message()?;
-        matches!(last.kind, TurnStage::Answered(_)).then_some(last.id)
+        Some(self.child.answer()?.id)
     }
 
     /// A child whose model call failed is `completed` too, but then its parent is given the error.
@@ -123,7 +122,7 @@ impl ChildFacts<'_> {
     fn receipt(&self, state: &KnownState) -> Option<Receipt> {
         let result = self.result_message();
         let mut receipts = Vec::new();
-        if let Some(membership) = self.membership {
+        if let Some(membership) = self.membership.filter(|it| !self.is_notice_erased(it)) {
             receipts.push(Receipt::NotGiven);
             let handover = membership.spawn.handover;
             let has_result = |it: &BatchReport| it.has_results && Some(it.message) > result;
@@ -147,6 +146,18 @@ impl ChildFacts<'_> {
             }));
         }
         receipts.into_iter().max()
+    }
+
+    /// A chat's `/retry` writes the transcript anew, without the messages that were compressed or undone.
+    fn is_notice_erased(&self, membership: &Membership) -> bool {
+        let first_prompt = self.parent.first.history.first_prompt.as_ref();
+        let spawn = membership.spawn;
+        spawn.handover.is_none()
+            && spawn
+                .row
+                .is_none_or(|row| row.delivery_state == "delivered")
+            && (first_prompt.zip(self.child.last_message()))
+                .is_some_and(|(prompt, last)| prompt.id > last.id)
     }
 
     /// A child has no later turn, in which it could read its history.

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::batches::BatchRow;
-use super::history::{LastMessage, SessionHistory};
+use super::history::{LastMessage, SessionHistory, TurnStage};
 use super::sessions::SessionRow;
 use super::state::{KnownSession, KnownState};
 use crate::model::Id;
@@ -82,6 +82,11 @@ impl<'a> SessionChain<'a> {
 
     pub fn last_message(&self) -> Option<&'a LastMessage> {
         self.histories().rev().find_map(|it| it.last.as_ref())
+    }
+
+    /// Its last message, if the model ended a turn with that.
+    pub fn answer(&self) -> Option<&'a LastMessage> {
+        (self.last_message()).filter(|last| matches!(last.kind, TurnStage::Answered(_)))
     }
 
     pub fn last_active_at(&self) -> Millis {

@@ -148,11 +148,10 @@ impl HomeFollower {
             ));
         }
         let mut sessions = self.state.sessions.values();
-        if self
-            .state
-            .batches
-            .values()
-            .any(|batch| batch.state == "completed")
+        // Deleting a session deletes its children too, and leaves its batches.
+        let is_present = |parent: &Id| self.state.sessions.contains_key(parent);
+        let mut batches = self.state.batches.values();
+        if batches.any(|it| it.state == "completed" && it.parent.as_ref().is_none_or(is_present))
             && sessions.all(|session| session.row.delegated_by().is_none())
         {
             warnings.push(

@@ -6,7 +6,9 @@ use rusqlite::Connection;
 use serde_json::Value;
 
 use super::batches::{TaskEnd, goal_key, goal_keys, task_ends};
-use super::messages::{DELEGATE_TOOL, MessageKind, MessageQueries, StoredMessage, message_ids};
+use super::messages::{DELEGATE_TOOL, MessageKind, MessageQueries, StoredMessage};
+use super::originals::message_ids;
+use super::sessions::SessionRow;
 use crate::model::Id;
 use crate::model::plan::notices;
 use crate::support::clock::Millis;
@@ -94,10 +96,10 @@ impl SessionHistory {
         &mut self,
         connection: &Connection,
         queries: &MessageQueries,
-        session: &str,
+        session: &SessionRow,
         has_children: bool,
     ) -> Result<()> {
-        let ids = message_ids(connection, session)?;
+        let ids = message_ids(connection, &[session])?;
         let (passed, last_id) = self.cursor;
         let continues = passed > 0 && ids.get(passed - 1) == Some(&last_id);
         let mut start = passed;

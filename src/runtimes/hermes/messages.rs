@@ -1,13 +1,11 @@
 //! The table `messages`, which has the transcript of every session.
 
 use anyhow::Result;
-use foldhash::HashSet;
 use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::columns::{Table, is_too_large, text, time, value};
-use crate::model::Id;
+use super::columns::{Table, is_too_large, text, time};
 use crate::support::clock::Millis;
 use crate::transcript::EventFault;
 
@@ -16,6 +14,8 @@ pub const DELEGATE_TOOL: &str = "delegate_task";
 const PARTS_PREFIX: &str = "\0json:";
 /// Hermes, and not the model, writes the reply that begins with these words.
 const INTERRUPTED: &str = "Operation interrupted";
+/// The summary that a compression writes begins with these words.
+const SUMMARY: &str = "[CONTEXT COMPACTION";
 
 const MESSAGES: Table = Table {
     name: "messages",
@@ -47,7 +47,7 @@ pub enum MessageKind {
     ToolResult {
         call_id: Option<String>,
     },
-    /// Bookkeeping, which no model is sent.
+    /// Bookkeeping, which is no part of a turn.
     Other,
     Unreadable(EventFault),
 }
@@ -102,35 +102,6 @@ impl MessageQueries {
     }
 }
 
-/// The ids of a session's messages, oldest first. An index has them, so no message is read.
-pub fn message_ids(connection: &Connection, session: &str) -> Result<Vec<i64>> {
-    let mut query = connection.prepare_cached("SELECT id FROM messages WHERE session_id = ?")?;
-    let ids = query.query_map([session], |row| row.get("id"))?;
-    let mut ids: Vec<i64> = ids.collect::<Result<_, _>>()?;
-    ids.sort_unstable();
-    Ok(ids)
-}
-
-/// The ids of the messages of these sessions, oldest first, without the copies that a compression
-/// makes. A copy keeps its time. Messages that were written together can share one too.
-pub fn original_message_ids(connection: &Connection, sessions: &[&Id]) -> Result<Vec<i64>> {
-    let mut query =
-        connection.prepare_cached("SELECT id, timestamp FROM messages WHERE session_id = ?")?;
-    let mut messages: Vec<(i64, Option<u64>)> = Vec::new();
-    for session in sessions {
-        let read = |row: &Row| Ok((row.get("id")?, value(row, "timestamp").map(f64::to_bits)));
-        for message in query.query_map([session], read)? {
-            messages.push(message?);
-        }
-    }
-    messages.sort_unstable();
-    let mut times = HashSet::default();
-    let written_together = messages.chunk_by(|(_, at), (_, next_at)| at == next_at);
-    let originals =
-        written_together.filter(|together| together[0].1.is_none_or(|at| times.insert(at)));
-    Ok(originals.flatten().map(|&(id, _)| id).collect())
-}
-
 fn read(id: i64, row: &Row) -> StoredMessage {
     let text = plain_text(text(row, "content").unwrap_or_default());
     StoredMessage {
@@ -147,6 +118,9 @@ fn kind(row: &Row, content: &str) -> MessageKind {
     }
     let finish_reason = text(row, "finish_reason");
     match text(row, "role").as_deref() {
+        Some("user" | "assistant") if finish_reason.is_none() && content.starts_with(SUMMARY) => {
+            MessageKind::Other
+        }
         Some("user") => MessageKind::User,
         Some("tool") => MessageKind::ToolResult {
             call_id: text(row, "tool_call_id"),

@@ -11,6 +11,7 @@ mod follower;
 mod history;
 mod home;
 mod messages;
+mod originals;
 mod owners;
 mod plans;
 mod runs;

@@ -18,6 +18,8 @@ use crate::support::platform::{IS_LINUX, inspect, process_tree};
 
 /// A process's start and a message's time come from different clocks.
 const CLOCK_SLACK: Millis = SECOND;
+/// A terminal has started within this time.
+const START_TIME: Millis = 30 * SECOND;
 const MAX_STATE_BYTES: u64 = 1 << 20;
 
 /// The processes of one home.
@@ -154,6 +156,14 @@ impl HermesProcesses {
             owners[position] = self.named_owner(&all[position]);
             free.retain(|process| Some(process.process) != owners[position].process());
         }
+        // A terminal makes the id of its first session as it starts. The newest terminal chooses first.
+        for index in (0..free.len()).rev() {
+            let unowned = open.iter().filter(|&&it| owners[it] == Ownership::Gone);
+            let delays = unowned.filter_map(|&it| Some((free[index].delay_of(&all[it])?, it)));
+            if let Some((_, position)) = delays.min() {
+                owners[position] = Ownership::Likely(free.remove(index).process);
+            }
+        }
         for position in open {
             if owners[position] == Ownership::Gone {
                 owners[position] = self.likely_owner(&all[position], &mut free);
@@ -215,6 +225,15 @@ impl HermesProcesses {
 impl HermesProcess {
     fn started_by(&self, moment: Millis) -> bool {
         self.started_at <= moment + CLOCK_SLACK
+    }
+
+    /// How long after its start the session was opened, if it can be the first session of this terminal.
+    fn delay_of(&self, session: &SessionChain) -> Option<Millis> {
+        let row = &session.first.row;
+        // A batch names its process, and that was not this one.
+        let may_own = row.source == "cli" && session.batches.is_empty();
+        let delay = may_own.then(|| row.opened_at())?? - self.started_at;
+        (-SECOND..START_TIME).contains(&delay).then_some(delay)
     }
 
     fn is_tied_to(&self, session: &SessionChain) -> bool {

@@ -16,6 +16,9 @@ use crate::model::{Attempts, Ending, Execution, Flaw, Id, Outcome, Receipt, Role
 use crate::support::clock::Millis;
 use crate::support::shell;
 
+/// A terminal's previous session is looked for among this many earlier ones.
+const SEARCHED_SESSIONS: usize = 1000;
+
 pub struct HomeFacts<'a> {
     pub state: &'a KnownState,
     pub processes: &'a HermesProcesses,
@@ -78,7 +81,7 @@ impl RunBuilder<'_> {
             self.owners[position] = self.owner_of_child(position);
             self.child(position)
         } else {
-            self.session(conversation, self.owners[position])
+            self.session(position)
         };
         let prompt = conversation.first.history.first_prompt.as_ref();
         let title = conversation.latest().title.as_deref().map(Into::into);
@@ -138,7 +141,8 @@ impl RunBuilder<'_> {
         }
     }
 
-    fn session(&self, session: &SessionChain, owner: Ownership) -> Run {
+    fn session(&self, position: usize) -> Run {
+        let (session, owner) = (&self.all[position], self.owners[position]);
         let row = session.latest();
         let is_headless = matches!(&*row.source, "cron" | "api_server" | "tool" | "webhook")
             || row.end_reason.as_deref() == Some("agent_close")
@@ -155,12 +159,27 @@ impl RunBuilder<'_> {
             },
             execution: self.execution_of_session(session, owner),
             workspace: Some(Arc::new(Workspace {
-                project: place.folder.as_deref().map(Into::into),
+                project: (place.folder.as_deref())
+                    .or_else(|| self.inherited_folder(position))
+                    .map(Into::into),
                 branch: place.branch.as_deref().map(Into::into),
                 resume_command,
             })),
             ..Run::default()
         }
+    }
+
+    /// Hermes stores no folder for a session that `/new` or `/branch` has made.
+    fn inherited_folder(&self, position: usize) -> Option<&str> {
+        let row = &self.all[position].first.row;
+        let searched = if row.is_in_terminal() {
+            SEARCHED_SESSIONS
+        } else {
+            0
+        };
+        let mut earlier = (0..position).rev().take(searched);
+        let previous = earlier.find(|&it| row.follows(self.all[it].latest()))?;
+        self.built.runs[previous].project()
     }
 
     fn execution_of_session(&self, session: &SessionChain, owner: Ownership) -> Execution {
@@ -213,8 +232,12 @@ impl RunBuilder<'_> {
 
     fn add_delivery(&mut self, position: usize, has_running_sibling: bool) {
         let child = &self.all[position];
+        let run = &mut self.built.runs[position];
+        if let Some(answer) = child.answer().filter(|_| child.is_child() && run.is_over()) {
+            run.completion.captured_at = Some(answer.at);
+            run.completion.result_bytes = answer.bytes.try_into().unwrap_or(u32::MAX);
+        }
         let Some(parent) = child.parent else {
-            let run = &mut self.built.runs[position];
             run.closed_at = run.is_over().then(|| run.last_moment());
             return;
         };
@@ -247,10 +270,6 @@ impl RunBuilder<'_> {
             self.built.receipts.insert(run.id.clone(), receipt);
         }
         let result = facts.result_message();
-        if let Some(last) = child.last_message().filter(|_| result.is_some()) {
-            run.completion.captured_at = Some(last.at);
-            run.completion.result_bytes = last.bytes.try_into().unwrap_or(u32::MAX);
-        }
         run.completion.hides_failure = run.has_failed() && facts.has_words_told_as_success();
         if is_settled {
             run.closed_at = Some(run.last_moment());

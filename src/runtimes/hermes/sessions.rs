@@ -1,11 +1,13 @@
 //! The table `sessions`, which has top-level sessions and children alike.
 
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use rusqlite::Row;
 use serde::Deserialize;
 
 use super::columns::{Table, count, text, time, value};
 use crate::model::Id;
-use crate::support::clock::Millis;
+use crate::support::clock::{Millis, SECOND};
 use crate::transcript::Tokens;
 
 pub const SESSIONS: Table = Table {
@@ -103,6 +105,29 @@ impl SessionRow {
     pub fn delegated_by(&self) -> Option<&Id> {
         let parent = self.parent.as_ref().filter(|_| self.source == "subagent");
         self.origin.delegated_by.as_ref().or(parent)
+    }
+
+    pub fn is_branch(&self) -> bool {
+        self.origin.branched_from.is_some() && self.delegated_by().is_none()
+    }
+
+    /// Whether the terminal of `earlier` went on in this session, after `/branch` or `/new`.
+    pub fn follows(&self, earlier: &Self) -> bool {
+        let pause = self
+            .started_at
+            .zip(earlier.ended_at)
+            .map(|(start, end)| start - end);
+        self.origin.branched_from.as_ref() == Some(&earlier.id)
+            || (earlier.end_reason.as_deref() == Some("new_session")
+                && earlier.source == self.source
+                && pause.is_some_and(|pause| (0..SECOND).contains(&pause)))
+    }
+
+    /// When its terminal made its id, to the second. A row is stored only with the first prompt.
+    pub fn opened_at(&self) -> Option<Millis> {
+        let (time, _) = self.id.rsplit_once('_')?;
+        let time = DateTime::strptime("%Y%m%d_%H%M%S", time).ok()?;
+        Some(TimeZone::system().to_timestamp(time).ok()?.as_millisecond())
     }
 
     /// Compression can end a session and go on in a new one. That is not a child.

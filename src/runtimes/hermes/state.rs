@@ -134,9 +134,10 @@ impl KnownState {
                 && session.row.parent.as_ref() != session.row.delegated_by();
             let has_children = parents.contains(id) || is_continuation;
             if changed.contains(id) || (has_children && !session.history.is_whole) {
-                let read = session
-                    .history
-                    .update(connection, &self.queries, id, has_children);
+                let read =
+                    session
+                        .history
+                        .update(connection, &self.queries, &session.row, has_children);
                 session.error = read.err().map(|error| format!("{error:#}"));
             }
         }

@@ -6,9 +6,8 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::messages::{
-    DELEGATE_TOOL, MessageKind, MessageQueries, StoredMessage, original_message_ids,
-};
+use super::messages::{DELEGATE_TOOL, MessageKind, MessageQueries, StoredMessage};
+use super::originals::message_ids;
 use super::sessions::SessionRow;
 use crate::storage::database::FollowedDatabase;
 use crate::support::clock::Millis;
@@ -33,8 +32,7 @@ impl<'a> MessageStream<'a> {
         parts: &[SessionRow],
         last_at: Option<Millis>,
     ) -> Result<Self> {
-        let sessions = Vec::from_iter(parts.iter().map(|part| &part.id));
-        let ids = original_message_ids(database.lock().connection()?.0, &sessions)?;
+        let ids = message_ids(database.lock().connection()?.0, &Vec::from_iter(parts))?;
         let usage = usage(parts).map(|sum| AgentEvent {
             at: last_at,
             kind: EventKind::SumSoFar(sum),

@@ -1,0 +1,64 @@
+"""What a person types into the real Hermes in a long session."""
+
+import pytest
+
+from processes import until
+from remedy_cases import in_minutes
+from rig.hermes.program import delegate, shell
+from rig.steps import SILENT, WAITING, do, done, fail, say
+
+
+def codes(user):
+    return sorted(finding["code"] for finding in user.findings("--at", in_minutes(20)))
+
+
+def session_of(user, key):
+    return next(session for session in user.json("list", "--usage")["sessions"] if session["key"] == key)
+
+
+def test_the_copies_of_a_compression_are_no_answer_and_no_calls(hermes, unstrand):
+    work = [do(shell(f"echo {number}; seq 800")) for number in range(12)]
+    child = hermes.script("alder", done("alder", gate="go"))
+    terminal = hermes.interactive(*work, say("Worked."), do(delegate(child)), WAITING, fail(400))
+    hermes.wrote("Worked.")
+    terminal.type("Go on.")
+    hermes.wrote(WAITING["say"])
+    hermes.model.open("go")
+    user = unstrand.at(hermes)
+    until(lambda: codes(user) == ["parent-not-run"] and hermes.model.requests("top")[15:], 90, "the failed turn")
+
+    def compress():
+        terminal.type("/compress")
+        return hermes.sql("SELECT 1 FROM messages WHERE instr(content, '[CONTEXT COMPACTION')")
+
+    until(compress, 90, "the compression")
+    assert codes(user) == ["parent-not-run"]
+    assert user.run("logs", hermes.id("top")).stdout.count("echo 11;") == 1
+
+
+@pytest.mark.parametrize("command", ["/branch", "/new"])
+def test_the_next_session_of_a_terminal_has_its_folder_and_none_of_the_old_calls(hermes, unstrand, command):
+    hermes.configure(approvals={"destructive_slash_confirm": False})
+    terminal = hermes.interactive(do(delegate(hermes.script("alder", done("alder", sleep=2)))), WAITING, say("Got it."))
+    hermes.wrote("Got it.")
+    terminal.type(command)
+    query = "SELECT id FROM sessions WHERE source = 'cli' AND id != ?"
+    top = hermes.sql("SELECT id FROM sessions ORDER BY started_at")[0]["id"]
+    [[key]] = until(lambda: hermes.sql(query, top), 60, "the next session")
+    user = unstrand.at(hermes)
+    assert session_of(user, key)["project"] == str(hermes.project)
+    assert codes(user) == []
+
+
+def test_a_terminal_keeps_its_session_when_another_terminal_dies(hermes, unstrand):
+    first = hermes.interactive(say("First."), say("Again."))
+    hermes.wrote("First.")
+    second = hermes.open_terminal()
+    first.type("Once more.")
+    hermes.wrote("Again.")
+    second.type(hermes.script("two", SILENT))
+    hermes.model.asked("two")
+    key = until(lambda: hermes.id("two"), 30, "the prompt to be stored")
+    hermes.crash(first.pid)
+    user = unstrand.at(hermes)
+    assert [session_of(user, it)["state"] for it in (hermes.id("top"), key)] == ["ended", "running"]
