@@ -43,8 +43,9 @@ pub fn save_failure(
     let run = report.run(index);
     if let Some(error) = run.error() {
         let at = run.ended_at().unwrap_or(run.last_moment());
-        let sql = "REPLACE INTO failures (source, run, at, error) VALUES (?, ?, ?, ?)";
-        // The history outlives the run's environment, whose keys an error can repeat.
+        // The history outlives the run's environment, whose keys an error can repeat. So the first text stays.
+        let sql = "INSERT INTO failures (source, run, at, error) VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET error = coalesce(error, ?4)";
         let masked = mask.apply(error);
         let kept = (!privacy::is_personal(report)).then(|| truncate(&masked, MAX_ERROR_BYTES));
         let row = (source, &run.id, at, kept);

@@ -288,7 +288,7 @@ fn a_rewound_session_is_one_row_with_all_its_calls_and_results() {
     let lines = Vec::from_iter(text.split_inclusive('\n'));
     let second = first.to_str().unwrap();
     let second = second.replace(".jsonl", "_01a2d6b1-f84b-7bc2-a8a9-6a71e4c99583.jsonl");
-    for cut in [lines.len(), lines.len() / 2, lines.len() - 3] {
+    for cut in [lines.len(), lines.len() / 4, lines.len() - 2] {
         fs::write(&first, lines[..cut].concat()).unwrap();
         fs::write(&second, lines[0].to_owned() + &lines[cut..].concat()).unwrap();
         home.0.assert_true_values();
@@ -299,6 +299,17 @@ fn a_rewound_session_is_one_row_with_all_its_calls_and_results() {
             assert_eq!(sessions[0][field], before[0][field], "{cut}");
         }
     }
+}
+
+#[test]
+fn a_result_that_a_rewind_removed_before_any_answer_is_lost() {
+    let home = CodexHome::restore("recorded-unread");
+    let first = home.rollout("top");
+    let text = fs::read_to_string(&first).unwrap();
+    let second = first.to_str().unwrap();
+    let second = second.replace(".jsonl", "_01a2d6b1-f84b-7bc2-a8a9-6a71e4c99583.jsonl");
+    fs::write(second, text.split_inclusive('\n').next().unwrap()).unwrap();
+    assert_eq!(home.findings(), ["hazel result-lost"]);
 }
 
 #[test]

@@ -125,6 +125,8 @@ fn an_alert_has_no_task_and_no_key_and_an_acknowledged_failure_raises_none() {
         text.contains("refused [secret]") && !text.contains("PRIVATE"),
         "{text}"
     );
+    std::fs::remove_dir_all(swarm.path(SWARM_DIR).join("environments")).unwrap();
+    look(&swarm, &[]);
     let history = swarm.json(&["history", "--json"], 0).to_string();
     assert!(
         history.contains("refused [secret]") && !history.contains("PRIVATE-key"),

@@ -59,6 +59,11 @@ def test_a_child_in_a_command_still_runs_after_another_session_is_resumed(claude
     until(lambda: run_of(user, claude_code, "oak")["execution"]["state"] == "running", 20, "the child to run on")
     assert user.findings("--at", in_minutes(4)) == []
 
+    switch(claude_code, "/clear")
+    assert run_of(user, claude_code, "oak")["execution"]["state"] == "running"
+    claude_code.terminal.kill()
+    assert [finding["code"] for finding in user.findings("--at", in_minutes(4))] == ["ghost"]
+
 
 def test_a_child_still_runs_after_its_session_has_moved_to_the_background(claude_code, unstrand):
     claude_code.idle_parent(claude_code.child("oak", do(READ), SILENT, SILENT))

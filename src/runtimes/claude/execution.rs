@@ -81,7 +81,12 @@ impl AgentState<'_> {
         let session = self.agent.last_session();
         let was_closed = |file: &TranscriptFile| file.tail.is_closed;
         let typed = &self.home.typed;
-        let left_at = typed.exits.get(session).max(typed.resumes.get(session));
+        // Sub-agents outlive `/resume`, and nothing says later which session took them over.
+        let resumed_at = typed
+            .resumes
+            .get(session)
+            .filter(|&&at| at <= typed.last_exit_at);
+        let left_at = typed.exits.get(session).max(resumed_at);
         let has_quit = left_at.copied() >= self.tail.active_at.or(Some(0))
             && self.home.transcript_of(session).is_some_and(was_closed);
         let was_meant = !self.evidence.has(News::Unfinished)

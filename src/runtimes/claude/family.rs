@@ -222,27 +222,30 @@ impl HomeFiles {
                 successors.entry(cleared).or_default().push((at, id));
             }
         }
-        for process in self.registry.processes() {
-            if let Some(left) = self.left_at(process.session_since) {
+        for session in self.typed.resumes.keys() {
+            if let Some(process) = self.process_that_left(session) {
                 let next = (process.session_since, &process.session);
-                successors.entry(left).or_default().push(next);
+                successors.entry(session).or_default().push(next);
             }
         }
         successors.values_mut().for_each(|later| later.sort());
         successors
     }
 
-    /// The session that `/resume` closed at this moment. The command itself can be much earlier, if it showed a list.
-    fn left_at(&self, moment: Millis) -> Option<&Id> {
-        let mut resumes = self.typed.resumes.iter();
-        let left = resumes.find(|&(session, &typed_at)| {
-            let closed = self.transcript_of(session).filter(|it| it.tail.is_closed);
-            let closed_at = closed
-                .and_then(TranscriptFile::stamp)
-                .map(|it| it.written_at_millis());
-            typed_at <= moment && closed_at.is_some_and(|at| (at - moment).abs() <= SWITCH_SLACK)
-        });
-        left.map(|(session, _)| session)
+    /// The process that closed this session for `/resume`. That command can be much earlier, if it showed a list.
+    fn process_that_left(&self, session: &str) -> Option<&SessionProcess> {
+        let file = self.transcript_of(session).filter(|it| it.tail.is_closed)?;
+        let closed_at = file.stamp()?.written_at_millis();
+        let typed_at = *self.typed.resumes.get(session)?;
+        // A process that has switched again is believed only if no terminal has been left since.
+        let latest = match self.typed.last_exit_at >= typed_at {
+            true => closed_at + SWITCH_SLACK,
+            false => Millis::MAX,
+        };
+        let switches = typed_at.max(closed_at - SWITCH_SLACK)..=latest;
+        (self.registry.entries())
+            .filter(|it| it.started_at <= typed_at && switches.contains(&it.session_since))
+            .min_by_key(|it| it.session_since)
     }
 
     fn cleared_near(&self, moment: Millis) -> Option<&Id> {

@@ -109,12 +109,12 @@ impl<'a> TranscriptEntry<'a> {
     }
 
     /// Whether a person chose the title. Otherwise a model made it from the prompt.
-    pub fn is_copied_by_branch(&self) -> bool {
-        self.0.forked_from.is_set()
-    }
-
     pub fn has_chosen_title(&self) -> bool {
         self.0.custom_title.is_set()
+    }
+
+    pub fn is_copied_by_branch(&self) -> bool {
+        self.0.forked_from.is_set()
     }
 
     pub fn permission_mode(&self) -> Option<Box<str>> {

@@ -92,10 +92,16 @@ impl Registry {
         has_changed || !earlier.is_empty()
     }
 
+    /// The processes of sessions, also those that have crashed.
+    pub fn entries(&self) -> impl Iterator<Item = &SessionProcess> {
+        let all = self.entries.values().map(|(_, process)| process);
+        all.filter(|process| !process.is_spare)
+    }
+
     /// The processes that are not known to be gone.
     pub fn processes(&self) -> impl Iterator<Item = &SessionProcess> {
-        let all = self.entries.values().map(|(_, process)| process);
-        all.filter(|process| process.liveness != Liveness::Gone && !process.is_spare)
+        self.entries()
+            .filter(|process| process.liveness != Liveness::Gone)
     }
 
     /// Claude Code lets a second process resume a live session. The first one keeps the children.

@@ -24,6 +24,8 @@ json_objects! {
 #[derive(Default)]
 pub struct TypedCommands {
     pub exits: foldhash::HashMap<Id, Millis>,
+    /// The latest of those times.
+    pub last_exit_at: Millis,
     pub resumes: foldhash::HashMap<Id, Millis>,
     /// Oldest first.
     pub clears: Vec<(Millis, Id)>,
@@ -64,6 +66,7 @@ impl TypedCommands {
         let command = text.split_whitespace().next()?;
         if EXITS.contains(&text.trim()) {
             self.exits.insert(session, at);
+            self.last_exit_at = self.last_exit_at.max(at);
         } else if RESUMES.contains(&command) {
             self.resumes.insert(session, at);
         } else if CLEARS.contains(&command) {

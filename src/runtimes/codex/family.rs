@@ -98,7 +98,7 @@ impl ThreadFamily {
             is_relayed: false,
         };
         match line.kind {
-            LineKind::SessionMeta => self.forget_sequences(),
+            LineKind::SessionMeta => self.rewind(),
             LineKind::AssistantMessage
             | LineKind::Reasoning
             | LineKind::Call
@@ -158,10 +158,14 @@ impl ThreadFamily {
         Ok(())
     }
 
-    /// After a rewind, the history uses its numbers again.
-    fn forget_sequences(&mut self) {
-        let notices = self.children.values_mut().flat_map(|it| &mut it.notices);
-        notices.for_each(|notice| notice.sequence = None);
+    /// A rewind removes the notices that have no answer yet, and the history then uses its numbers again.
+    fn rewind(&mut self) {
+        let mut children = std::mem::take(&mut self.children);
+        for notices in children.values_mut().map(|child| &mut child.notices) {
+            notices.retain(|notice| self.has_read(notice));
+            notices.iter_mut().for_each(|notice| notice.sequence = None);
+        }
+        self.children = children;
         self.latest_notice = None;
         self.sampled_through = 0;
     }

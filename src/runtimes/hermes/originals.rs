@@ -45,9 +45,12 @@ fn without_new_copies(
     session: &SessionRow,
     messages: &[TimedMessage],
 ) -> Result<Vec<TimedMessage>> {
-    let is_prompt = |(id, _): &TimedMessage| {
-        let sql = "SELECT 1 FROM messages WHERE id = ? AND role = 'user'";
-        connection.prepare_cached(sql)?.exists([id])
+    let is_new_prompt = |id: i64, previous: Option<&TimedMessage>| {
+        let sql = "SELECT 1 FROM messages WHERE id = ? AND role = 'user'
+                   AND content IS NOT (SELECT content FROM messages WHERE id = ?)";
+        connection
+            .prepare_cached(sql)?
+            .exists((id, previous.map(|&(id, _)| id)))
     };
     let mut originals = Vec::new();
     for together in messages.chunk_by(is_within(COPY_SPACING_SECONDS)) {
@@ -55,7 +58,7 @@ fn without_new_copies(
         let has_no_source = originals.is_empty() && session.parent.is_none();
         if first.1 == last.1 || has_no_source {
             originals.extend(together);
-        } else if is_prompt(&last)? && !originals.last().map_or(Ok(false), is_prompt)? {
+        } else if is_new_prompt(last.0, originals.last())? {
             // If a turn begins with a compression, its prompt is stored only among the copies.
             originals.push(last);
         }
