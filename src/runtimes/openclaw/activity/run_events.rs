@@ -90,7 +90,11 @@ impl RunEvents {
         }
         let uses_claude = entry.as_ref().is_some_and(|entry| entry.uses_claude);
         let transcript = Transcript::of_session(&self.files, session, entry.as_ref())?;
-        Ok(transcript.map(|found| found.into_events(uses_claude.then_some(CLAUDE_NOTE))))
+        let forked_at = entry.as_ref().and_then(|entry| entry.forked_at);
+        Ok(
+            transcript
+                .map(|found| found.into_events(uses_claude.then_some(CLAUDE_NOTE), forked_at)),
+        )
     }
 
     fn claudes_file(&self, run: &Run, session: &Id, entry: &SessionEntry) -> Option<PathBuf> {

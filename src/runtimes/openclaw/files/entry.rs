@@ -17,6 +17,7 @@ json_objects! {
         status updated_at last_activity_at started_at ended_at subagent_recovery
         session_id session_file model_provider claude_cli_session_id cli_session_bindings
         delivery delivery_context created_at session_started_at context_tokens
+        fork_source forked_from_parent system_sent last_interaction_at
     }
     StoredSessionDelivery { context }
     StoredRecovery { wedged_at }
@@ -36,6 +37,10 @@ pub struct SessionEntry {
     pub turn_started_at: Option<Millis>,
     /// A first turn on a CLI backend leaves the status unset.
     pub has_status: bool,
+    /// A blank chat has no status either, and nor has one that was just reset, rewound or forked.
+    pub was_prompted: bool,
+    /// A fork's messages before this time are copies from another session.
+    pub forked_at: Option<Millis>,
     /// The chat in which the session last talked.
     pub chat: Option<Chat>,
 }
@@ -77,11 +82,16 @@ impl SessionEntry {
         let binding: StoredBinding = bindings.claude.part().unwrap_or_default();
         let claude_session = binding.session_id.or(entry.claude_cli_session_id).text();
         let delivery: StoredSessionDelivery = entry.delivery.part().unwrap_or_default();
+        let created_at = entry.created_at.or(entry.session_started_at).time();
+        let is_fork = entry.fork_source.is_set() || entry.forked_from_parent.flag() == Some(true);
         Self {
             state: state(entry),
             chat: decode_chat(delivery.context.or(entry.delivery_context)),
             transcript,
-            created_at: entry.created_at.or(entry.session_started_at).time(),
+            created_at,
+            forked_at: created_at.filter(|_| is_fork),
+            was_prompted: entry.last_interaction_at.is_set()
+                && entry.system_sent.flag() != Some(false),
             turn_started_at: entry.started_at.time(),
             has_status: entry.status.is_set(),
             uses_claude: claude_session.is_some() || entry.model_provider.is(CLAUDE_BACKEND),

@@ -99,7 +99,8 @@ fn to_row(key: &str, entry: &SessionEntry, newest: Millis) -> Run {
     let key = Id::from(key);
     let active_at = entry.state.active_at.unwrap_or(0);
     let started_at = entry.turn_started_at.unwrap_or(active_at);
-    let may_be_in_turn = entry.has_status || active_at >= newest - LONGEST_FIRST_TURN;
+    let may_be_in_turn =
+        entry.has_status || (entry.was_prompted && active_at >= newest - LONGEST_FIRST_TURN);
     Run {
         id: key.clone(),
         run_id: key.clone(),

@@ -39,15 +39,16 @@ struct HandoverTurn {
 
 impl ParentTurns {
     pub fn add(&mut self, event: &TranscriptEvent) {
-        let Some(at) = event.at else {
+        // The header of a transcript keeps its time when old messages are cut away.
+        let (Some(at), Some(message)) = (event.at, &event.message) else {
             return;
         };
         self.complete_since.get_or_insert(at);
-        match &event.message {
-            Some(message) if message.role == Speaker::User => self.add_prompt(message, at),
-            Some(message) if message.role == Speaker::Assistant => self.add_reply(message, at),
-            Some(message) => self.spawns.add_tool_result(message, at),
-            None => {}
+        match message.role {
+            Speaker::User => self.add_prompt(message, at),
+            Speaker::Assistant if message.is_from_gateway() && message.turn_id().is_none() => {}
+            Speaker::Assistant => self.add_reply(message, at),
+            Speaker::Tool => self.spawns.add_tool_result(message, at),
         }
     }
 
@@ -246,8 +247,17 @@ mod tests {
     }
 
     #[test]
+    fn the_gateways_answer_to_a_command_is_no_reply() {
+        let notice =
+            json!({"role": "assistant", "content": "Compacted.", "model": "gateway-injected"});
+        assert_eq!(receipt(&[prompt(WAKE), notice]), Some(Receipt::Unanswered));
+    }
+
+    #[test]
     fn a_transcript_that_begins_after_the_child_ended_cannot_tell() {
         let mut turns = ParentTurns::default();
+        let header = r#"{"type": "session", "timestamp": "2026-01-01T00:00:00Z"}"#;
+        turns.add(&TranscriptEvent::decode(header).unwrap());
         let event =
             json!({"message": {"role": "user", "content": "Hello.", "timestamp": NOW}}).to_string();
         turns.add(&TranscriptEvent::decode(&event).unwrap());

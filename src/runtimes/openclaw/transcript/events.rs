@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::reader::Transcript;
 use crate::storage::stamp::FileStamp;
+use crate::support::clock::Millis;
 use crate::support::hash::hash;
 use crate::transcript::lines::LineSource;
 use crate::transcript::{AgentEvent, EventKind, EventStream, Events, Visit, Wanted};
@@ -13,14 +14,16 @@ use crate::transcript::{AgentEvent, EventKind, EventStream, Events, Visit, Wante
 struct TranscriptEvents<'a> {
     transcript: Transcript<'a>,
     note: Option<&'static str>,
+    forked_at: Option<Millis>,
 }
 
 impl<'a> Transcript<'a> {
-    /// `note` says what the transcript lacks.
-    pub fn into_events(self, note: Option<&'static str>) -> Events<'a> {
+    /// `note` says what the transcript lacks. The events before `forked_at` are left out.
+    pub fn into_events(self, note: Option<&'static str>, forked_at: Option<Millis>) -> Events<'a> {
         Box::new(TranscriptEvents {
             transcript: self,
             note,
+            forked_at,
         })
     }
 }
@@ -56,6 +59,9 @@ impl EventStream for TranscriptEvents<'_> {
     fn read(&self, from: u64, wanted: Wanted, visit: Visit) -> Result<u64> {
         self.transcript.read(from, &mut |position, stored| {
             let (at, kinds) = match stored {
+                Ok(stored) if stored.at.is_some() && stored.at < self.forked_at => {
+                    (None, Vec::new())
+                }
                 Ok(stored) => match stored.message {
                     Some(message) => (stored.at, message.events(wanted)),
                     None => (stored.at, vec![EventKind::Notice(String::new())]),

@@ -86,6 +86,11 @@ impl<'a> TranscriptMessage<'a> {
         self.stored.stop_reason.is("error") || self.stored.stop_reason.is("aborted")
     }
 
+    /// Whether the gateway has written the reply with no model, as for a slash command.
+    pub fn is_from_gateway(&self) -> bool {
+        self.stored.model.is("gateway-injected")
+    }
+
     /// The backend's name, if an agent CLI wrote the reply.
     pub fn cli_backend(&self) -> Option<Cow<'a, str>> {
         if !self.stored.api.is("cli") {
@@ -187,7 +192,7 @@ impl<'a> TranscriptMessage<'a> {
 
     fn usage(&self) -> Option<ReplyUsage> {
         // A turn of Claude Code is stored with the tokens of only one of its model calls.
-        if self.cli_backend().as_deref() == Some(CLAUDE_BACKEND) {
+        if self.cli_backend().as_deref() == Some(CLAUDE_BACKEND) || self.is_from_gateway() {
             return None;
         }
         let usage: StoredUsage = self.stored.usage.part()?;
