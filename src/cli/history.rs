@@ -9,8 +9,7 @@ use super::{App, Exit, output};
 use crate::history::{Crash, EVENT_TITLES, FailedRun, Gap, History, Incident, Overview};
 use crate::present::json;
 use crate::source::{Access, Address};
-use crate::support::clock::SECOND;
-use crate::support::clock::{Span, date_time};
+use crate::support::clock::{SECOND, Span, date_time};
 use crate::support::text::{align, span};
 
 const GAPS_SHOWN: usize = 10;

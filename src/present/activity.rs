@@ -3,8 +3,7 @@
 
 use super::facts::{Phrase, Tone};
 use super::words::excerpt;
-use crate::model::activity::Usage;
-use crate::model::activity::{CallResult, Doing, ToolCall};
+use crate::model::activity::{CallResult, Doing, ToolCall, Usage};
 use crate::model::totals::UsageTotal;
 use crate::model::{Execution, Report};
 use crate::support::clock::Millis;

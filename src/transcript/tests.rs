@@ -312,14 +312,19 @@ fn a_cost_is_reported_or_else_priced_by_the_config_or_else_by_the_list() {
     assert_eq!(window, Some(200_000));
 }
 
+/// Each call updates the same account from a script, and returns the account's output tokens.
+fn output_counter() -> impl FnMut(&Script) -> u64 {
+    let mut account = Account::default();
+    move |script| {
+        account.update(&announce("a"), &*script.events()).unwrap();
+        account.sum(None).usage.output_tokens.unwrap()
+    }
+}
+
 #[test]
 fn a_file_that_is_rewritten_in_place_is_summed_again() {
     let mut script = Script::new();
-    let mut account = Account::default();
-    let mut output = |script: &Script| {
-        account.update(&announce("a"), &*script.events()).unwrap();
-        account.sum(None).usage.output_tokens.unwrap()
-    };
+    let mut output = output_counter();
     assert_eq!(output(script.reply("a", "m", 11)), 11);
     assert_eq!(output(script.reply("b", "m", 11)), 22);
     script.lines[1] = script.lines[1].replace(":11", ":99");
@@ -331,11 +336,7 @@ fn a_file_that_is_rewritten_in_place_is_summed_again() {
 #[test]
 fn the_calls_of_a_transcript_that_was_replaced_outlast_a_new_reading_of_the_next_one() {
     let (mut first, mut second) = (Script::new(), Script::new());
-    let mut account = Account::default();
-    let mut output = |script: &Script| {
-        account.update(&announce("a"), &*script.events()).unwrap();
-        account.sum(None).usage.output_tokens.unwrap()
-    };
+    let mut output = output_counter();
     assert_eq!(output(first.reply("a", "m", 100)), 100);
     assert_eq!(output(second.reply("b", "m", 11)), 111);
     second.lines[0] = second.lines[0].replace("Work", "Rest");

@@ -9,7 +9,7 @@ use super::rules::{self, HELD_BY_PANEL};
 use crate::model::plan::Action;
 use crate::model::plan::sessions::{self, MessageRoute, SessionControl};
 use crate::model::plan::{
-    AgentMessage, Call, Change, CommandCall, Effect, NativeCall, PlanTarget, RouteOption, touch,
+    AgentMessage, Call, Change, CommandCall, NativeCall, PlanTarget, RouteOption,
 };
 use crate::model::process::ControlFacts;
 use crate::model::{DeliveryStatus, Liveness, Receipt, Report, Run};
@@ -268,12 +268,5 @@ fn stop_by_hook(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
     risks.push(
         "Our hook stops only this sub-agent and those under it, each at its next tool call. A parent is told that its child finished, with no result, which costs a model turn.".into(),
     );
-    Ok(RouteOption {
-        operations,
-        touches: Vec::from_iter(stopped.iter().map(|run| touch(run, Change::Killed))),
-        risks,
-        effect: Effect::NotRunning {
-            ids: stopped.iter().map(|run| run.id.clone()).collect(),
-        },
-    })
+    Ok(sessions::stop_runs(&stopped, operations, risks))
 }

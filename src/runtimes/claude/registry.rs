@@ -207,7 +207,7 @@ fn read_entry(path: &Path) -> Option<SessionProcess> {
         started_at,
         session_since: entry.session_since.time().unwrap_or(started_at),
         prompted_at: entry.prompted_at.time(),
-        is_spare: entry.spare.json() == "true",
+        is_spare: entry.spare.flag() == Some(true),
         folder: entry.cwd.text().map(Into::into),
         name: (entry.name.short_text()).filter(|_| !entry.name_source.is("derived")),
         release: entry.version.short_text(),

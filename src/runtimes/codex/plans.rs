@@ -6,8 +6,7 @@ use super::facts::{Program, ThreadFacts};
 use crate::model::plan::notices::{self, ChildResult};
 use crate::model::plan::sessions::{self, MessageRoute, SessionControl};
 use crate::model::plan::{
-    Action, AgentMessage, Call, Change, CommandCall, Effect, NativeCall, PlanTarget, RouteOption,
-    touch,
+    Action, AgentMessage, Call, CommandCall, NativeCall, PlanTarget, RouteOption,
 };
 use crate::model::process::ControlFacts;
 use crate::model::{DeliveryStatus, Ending, Execution, Liveness, Outcome, Receipt, Report, Run};
@@ -151,14 +150,7 @@ fn interrupt(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
         operations.extend(call);
         risks.push(risk.into());
     }
-    Ok(RouteOption {
-        operations,
-        touches: Vec::from_iter(stopped.iter().map(|run| touch(run, Change::Killed))),
-        risks,
-        effect: Effect::NotRunning {
-            ids: stopped.iter().map(|run| run.id.clone()).collect(),
-        },
-    })
+    Ok(sessions::stop_runs(&stopped, operations, risks))
 }
 
 /// Codex does not tell a parent that its child was interrupted, so that parent would wait on.

@@ -172,12 +172,10 @@ impl RunBuilder<'_> {
     /// Hermes stores no folder for a session that `/new` or `/branch` has made.
     fn inherited_folder(&self, position: usize) -> Option<&str> {
         let row = &self.all[position].first.row;
-        let searched = if row.is_in_terminal() {
-            SEARCHED_SESSIONS
-        } else {
-            0
-        };
-        let mut earlier = (0..position).rev().take(searched);
+        if !row.is_in_terminal() {
+            return None;
+        }
+        let mut earlier = (0..position).rev().take(SEARCHED_SESSIONS);
         let previous = earlier.find(|&it| row.follows(self.all[it].latest()))?;
         self.built.runs[previous].project()
     }

@@ -21,6 +21,18 @@ pub fn family<'a>(target: &PlanTarget<'a>) -> impl Iterator<Item = &'a Run> + us
     rows.map(|row| report.run(row))
 }
 
+/// For a program that stops these runs and itself goes on.
+pub fn stop_runs(runs: &[&Run], operations: Vec<Call>, risks: Vec<String>) -> RouteOption<Call> {
+    RouteOption {
+        operations,
+        touches: Vec::from_iter(runs.iter().map(|run| touch(run, Change::Killed))),
+        risks,
+        effect: Effect::NotRunning {
+            ids: runs.iter().map(|run| run.id.clone()).collect(),
+        },
+    }
+}
+
 /// For a program that cannot stop one child. A child in a command loses only that command.
 ///
 /// With `is_one_shot`, the run's program was started for one task, and serves nobody else.

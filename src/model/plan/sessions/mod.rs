@@ -11,7 +11,7 @@ mod redeliver;
 mod tests;
 
 pub use control::{MessageRoute, SessionControl};
-pub use kill::{end_command_or_session, end_commands, family};
+pub use kill::{end_command_or_session, end_commands, family, stop_runs};
 
 use super::change::{Change, touch};
 use super::effect::Effect;
