@@ -10,8 +10,8 @@ use crate::present::command;
 use crate::present::json;
 use crate::present::plan_text;
 use crate::repair;
+use crate::source::Refused;
 use crate::source::entry::{Attribution, Entry, Status};
-use crate::source::{Access, Refused};
 use crate::support::signals::{self, OnHangup};
 
 #[derive(clap::Args)]
@@ -31,22 +31,14 @@ pub struct Consent {
 }
 
 impl Consent {
-    /// A dry run gets no way to log in or to write.
-    pub fn access(&self, app: &App) -> Access {
-        if self.dry_run {
-            Access::ReadOnly
-        } else {
-            app.access()
-        }
-    }
-
     /// Who asks, and why, for the journal.
-    pub fn operator(&self) -> Attribution {
+    pub fn attribution(&self) -> Attribution {
         repair::operator(self.reason.clone())
     }
 
     /// Shows the plan and, unless this is a dry run, asks. Returns whether to go ahead.
-    pub fn obtain(&self, app: &App, plan: &str) -> Result<bool> {
+    /// From then on, a signal stops the remedy between two steps, and not at once.
+    pub fn confirm(&self, app: &App, plan: &str) -> Result<bool> {
         if !self.json {
             output::say(plan)?;
         }

@@ -74,7 +74,7 @@ fn change(app: &App, consent: &Consent, change: &SettingsChange) -> Result<Exit>
     if !change.added.is_empty() {
         plan += "With these, a resumed session gets its lost results, and one sub-agent can be stopped or sent a message.\n`unstrand hooks uninstall` takes them out again.\n";
     }
-    let goes_ahead = consent.obtain(app, &plan)?;
+    let goes_ahead = consent.confirm(app, &plan)?;
     if goes_ahead {
         change.apply()?;
     }

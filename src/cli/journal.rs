@@ -86,7 +86,7 @@ fn describe(entry: &Entry) -> String {
 
 pub fn undo(app: &App, args: UndoArgs) -> Result<Exit> {
     let consent = &args.consent;
-    let sources = app.open_sources(consent.access(app))?;
+    let sources = app.open_sources(app.access_for(consent.dry_run))?;
     let (entries, exit) = read_journals(app, &sources);
     // A journal that cannot be read may hold a later entry, or one with the same prefix.
     let is_named_in_full = entries
@@ -108,15 +108,18 @@ pub fn undo(app: &App, args: UndoArgs) -> Result<Exit> {
     }
     let source = sources
         .iter()
-        .find(|it| it.address().has_name_of(&entry.source));
+        .find(|source| source.address().has_name_of(&entry.source));
     let source = source.context("the entry's source is not selected")?;
     let mut question = format!("Take back this entry:\n\n{}", describe(entry));
     if entry.backup.is_some() {
         question += &untested_warning(app, source);
     }
     let mut undone = Vec::new();
-    if consent.obtain(app, &question)? {
-        undone.push(app.repairer.undo(source, &entry.id, &consent.operator())?);
+    if consent.confirm(app, &question)? {
+        undone.push(
+            app.repairer
+                .undo(source, &entry.id, &consent.attribution())?,
+        );
     }
     let planned = json!([{"source": entry.source.to_string(), "undoes": entry}]);
     consent.report(Exit::Fine, planned, &undone)
@@ -156,7 +159,10 @@ fn entry_named<'a>(entries: &'a [Entry], prefix: &str) -> Result<&'a Entry> {
         [only] => Ok(only),
         [] => bail!("the journal of these sources has no entry {prefix:?}"),
         _ => {
-            let ids: String = matches.iter().map(|it| format!("\n  {}", it.id)).collect();
+            let ids: String = matches
+                .iter()
+                .map(|entry| format!("\n  {}", entry.id))
+                .collect();
             bail!("{prefix:?} is ambiguous:{ids}")
         }
     }
@@ -168,7 +174,7 @@ pub fn apply(app: &App, args: ApplyArgs) -> Result<Exit> {
     if consent.yes {
         give_up_after(args.timeout);
     }
-    let mut sources = app.open_sources(consent.access(app))?;
+    let mut sources = app.open_sources(app.access_for(consent.dry_run))?;
     let (staged, mut exit) = read_all(&sources, |source| {
         app.repairer.tidy_journal(source)?;
         app.repairer.staged(source)
@@ -204,7 +210,7 @@ pub fn apply(app: &App, args: ApplyArgs) -> Result<Exit> {
         if !consent.json {
             output::say("Nothing is staged.")?;
         }
-    } else if consent.obtain(app, &question)? {
+    } else if consent.confirm(app, &question)? {
         if !consent.yes {
             give_up_after(args.timeout);
         }
@@ -212,10 +218,13 @@ pub fn apply(app: &App, args: ApplyArgs) -> Result<Exit> {
         let ids = results.map(|result| result.intent.id.clone()).collect();
         for source in &sources {
             let apply = || {
-                let entry = app.repairer.apply(source, &consent.operator())?;
+                let entry = app.repairer.apply(source, &consent.attribution())?;
                 entry.context("the edits are no longer staged; `unstrand journal` says why")
             };
-            match (app.history()).around_remedy(source, &app.repairer, &ids, apply) {
+            match app
+                .history()
+                .around_remedy(source, &app.repairer, &ids, apply)
+            {
                 Ok(entry) => applied.push(entry),
                 Err(error) => exit = exit.max(Exit::after(&error)),
             }

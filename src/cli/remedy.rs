@@ -135,7 +135,7 @@ fn plan_and_confirm(
     given: GivenText,
 ) -> Result<Exit> {
     let consent = &args.confirmation.consent;
-    let sources = app.open_sources(consent.access(app))?;
+    let sources = app.open_sources(app.access_for(consent.dry_run))?;
     let watched = monitor::read_all(&Opened::sources(&sources), app.clock);
     select::ensure_unambiguous(&watched, &args.targets.runs, args.targets.has_selector())?;
     let selected = args.targets.remedies(&watched, action)?;
@@ -181,7 +181,7 @@ fn plan_and_confirm(
     let mut entries = Vec::new();
     if plans.iter().all(|(_, plan)| plan.steps.is_empty()) {
         output::note(as_text(&plans));
-    } else if consent.obtain(app, &as_text(&plans))? {
+    } else if consent.confirm(app, &as_text(&plans))? {
         for outcome in carry_out(app, &repairer, &plans, consent) {
             match outcome {
                 Ok(entry) => entries.push(entry),
@@ -231,7 +231,8 @@ fn carry_out(
     };
     let mut outcomes = Vec::new();
     for (source, plan) in plans.iter().filter(|(_, plan)| !plan.steps.is_empty()) {
-        let remedy = || repairer.carry_out(source, plan, &consent.operator(), &mut show_progress);
+        let remedy =
+            || repairer.carry_out(source, plan, &consent.attribution(), &mut show_progress);
         let entry = app
             .history()
             .around_remedy(source, repairer, &plan.touched_ids(), remedy);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::sources::skip_freeing;
 use super::{App, Exit, output};
-use crate::history::{CostReport, Ranking, Spender, costliest_first};
+use crate::history::{CostReport, CostRow, Ranking, costliest_first};
 use crate::model::spending::Period;
 use crate::model::totals::UsageTotal;
 use crate::present::json::SCHEMA;
@@ -63,8 +63,7 @@ pub fn run(app: &App, args: ReportArgs) -> Result<Exit> {
 }
 
 fn as_json(report: &CostReport, now: Millis) -> Value {
-    let days = report.days.iter();
-    let days = days.map(
+    let days = report.days.iter().map(
         |(date, total)| json!({"date": date.to_string(), "usage": activity_json::total(*total)}),
     );
     let failures = report.failures.iter();
@@ -97,7 +96,7 @@ fn totals_as_json<Key: Serialize>(name: &str, totals: &BTreeMap<Key, UsageTotal>
         .collect()
 }
 
-fn spenders_as_json(id_name: &str, spenders: &[Spender]) -> Value {
+fn spenders_as_json(id_name: &str, spenders: &[CostRow]) -> Value {
     spenders
         .iter()
         .map(|spender| {
@@ -132,8 +131,10 @@ fn print_text(report: &CostReport, now: Millis) -> Result<()> {
         return output::say(report.explain_no_usage());
     }
 
-    let days = report.days.iter();
-    let days = days.map(|(date, total)| (date.to_string(), *total));
+    let days = report
+        .days
+        .iter()
+        .map(|(date, total)| (date.to_string(), *total));
     let days = Ranking {
         title: "DAY",
         items: days.chain([("total".into(), report.total)]).collect(),
@@ -167,9 +168,13 @@ fn table(ranking: Ranking) -> Vec<[String; 6]> {
         "COST",
     ];
     let mut rows = vec![Default::default(), headings.map(String::from)];
-    let tokens = |count: Option<u64>| count.map_or("-".into(), activity::tokens);
     for (name, total) in &ranking.items {
         let usage = total.usage;
+        let tokens = |count: Option<u64>| {
+            count.map_or("-".into(), |count| {
+                activity::tokens(count) + activity::more_mark(usage)
+            })
+        };
         rows.push([
             clip(name, 34).into(),
             tokens(usage.input_tokens),

@@ -26,7 +26,7 @@ pub fn run(app: &App) -> Result<Exit> {
     } else {
         Duration::from_secs(1)
     };
-    let mut sources = app.source_feed(host_wait)?;
+    let mut sources = app.source_feed(app.access(), host_wait)?;
     if sources.present.is_empty() {
         wait_for_a_store(&mut sources)?;
     }
@@ -58,7 +58,7 @@ pub fn show(app: &App, sources: SourceFeed, repairer: Repairer, is_demo: bool) -
         has_terminal(),
         "the monitor needs a terminal; over SSH, use `ssh -t`"
     );
-    let settings = app.global.screen.over(&app.config.screen);
+    let settings = app.global.screen.merged_with(&app.config.screen);
     let origin = if is_demo {
         RunsOrigin::Demo
     } else if app.global.bundle.is_some() {

@@ -60,6 +60,15 @@ impl App {
         }
     }
 
+    /// A dry run gets no way to log in or to write.
+    pub fn access_for(&self, is_dry_run: bool) -> Access {
+        if is_dry_run {
+            Access::ReadOnly
+        } else {
+            self.access()
+        }
+    }
+
     /// The sources that are there now. There is at least one.
     pub fn open_sources(&self, access: Access) -> Result<Vec<Opened>> {
         let mut finder = self.source_finder(access)?;
@@ -71,8 +80,8 @@ impl App {
 
     /// The sources that are there now, which may be none, and those that appear later. A host that
     /// has not listed its stores within `host_wait` begins as one source.
-    pub fn source_feed(&self, host_wait: Duration) -> Result<SourceFeed> {
-        let mut finder = self.source_finder(self.access())?;
+    pub fn source_feed(&self, access: Access, host_wait: Duration) -> Result<SourceFeed> {
+        let mut finder = self.source_finder(access)?;
         finder.wait_for_hosts(Some(host_wait));
         let present = finder.new_sources();
         if present.is_empty() {
@@ -221,7 +230,11 @@ impl SourceFinder {
             allow_untested: self.allow_untested,
         };
         let mut sources = Vec::new();
-        for address in self.search.iter().flat_map(|it| it.stores(&self.home)) {
+        for address in self
+            .search
+            .iter()
+            .flat_map(|search| search.stores(&self.home))
+        {
             if self.known.insert(address.flags()) {
                 sources.push(runtimes::open(&address, &settings));
             }

@@ -190,12 +190,13 @@ pub fn run(app: &App, args: WatchArgs) -> Result<Exit> {
             stop_when_reader_leaves(stop.clone());
         }
     }
+    let access = app.access_for(settings.dry_run);
     let watchdog = Watchdog::new(WatchdogSetup {
         settings,
         mode,
         sources: match mode {
-            WatchMode::Follow => app.source_feed(HOST_WAIT)?,
-            WatchMode::Once => SourceFeed::fixed(app.open_sources(app.access())?),
+            WatchMode::Follow => app.source_feed(access, HOST_WAIT)?,
+            WatchMode::Once => SourceFeed::fixed(app.open_sources(access)?),
         },
         home: &app.home,
         clock: app.clock,

@@ -33,7 +33,7 @@ pub fn until_now(script: &RuntimeScript, row: &RowScript, timing: Timing) -> Vec
         };
         (timing.start, EventKind::Quotas(vec![quota]))
     }));
-    let (result, remarks) = row.words.split_last().unwrap_or((&"", &[]));
+    let (result, remarks) = row.messages.split_last().unwrap_or((&"", &[]));
     let asks_at = timing.demo_start + APPROVAL_TIME.start;
     let mut at = timing.start;
     // Each run begins at another step, so that the runs do not move together.

@@ -76,7 +76,7 @@ impl ScriptedStore {
             run.process = Liveness::Gone;
             run.execution = Execution::Idle { since: ended_at };
         }
-        if let Some((project, branch)) = row.place {
+        if let Some((project, branch)) = row.project_and_branch {
             run.role = Role::Session {
                 is_interactive: true,
             };
@@ -106,7 +106,7 @@ impl ScriptedStore {
 fn hand_over(run: &mut Run, row: &RowScript) {
     run.completion = Completion {
         captured_at: run.ended_at(),
-        result_bytes: row.words.last().map_or(0, |result| result.len() as u32),
+        result_bytes: row.messages.last().map_or(0, |result| result.len() as u32),
         ..Completion::default()
     };
     run.closed_at = run.ended_at();
@@ -168,7 +168,10 @@ impl Store for ScriptedStore {
 
     fn detail(&self, run: &Run) -> Result<Detail> {
         let row = self.script_of(run)?;
-        let result = row.words.last().filter(|_| run.completion.result_bytes > 0);
+        let result = row
+            .messages
+            .last()
+            .filter(|_| run.completion.result_bytes > 0);
         Ok(Detail {
             task: scripted_events::task(row),
             result: result.map(ToString::to_string),

@@ -1,4 +1,4 @@
-//! What the demo's sessions of Codex, Claude Code and Hermes do. Times count from its start.
+//! What the demo's sessions of Codex, Claude Code and Hermes do. Times count from the demo's start.
 
 use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
 
@@ -6,7 +6,7 @@ pub struct RuntimeScript {
     pub runtime: &'static str,
     pub model: &'static str,
     pub context_window: u64,
-    /// Its names for the tools that run a command and read a file.
+    /// The runtime's names for the tools that run a command and read a file.
     pub tools: [&'static str; 2],
     pub resume_command: &'static str,
     /// How much of a subscription is used, in percent.
@@ -18,29 +18,29 @@ pub struct RuntimeScript {
 pub struct RowScript {
     pub label: &'static str,
     /// Only a session has a project and a branch.
-    pub place: Option<(&'static str, &'static str)>,
+    pub project_and_branch: Option<(&'static str, &'static str)>,
     pub start: Millis,
     pub duration: Millis,
     /// What the model says between its calls. The last text is the result.
-    pub words: &'static [&'static str],
+    pub messages: &'static [&'static str],
     /// This command waits for an approval during [`APPROVAL_TIME`].
     pub asks_to_run: Option<&'static str>,
 }
 
 pub const APPROVAL_TIME: std::ops::Range<Millis> = 25 * SECOND..70 * SECOND;
 
-const fn run(
+const fn row(
     label: &'static str,
     start: Millis,
     duration: Millis,
-    words: &'static [&'static str],
+    messages: &'static [&'static str],
 ) -> RowScript {
     RowScript {
         label,
-        place: None,
+        project_and_branch: None,
         start,
         duration,
-        words,
+        messages,
         asks_to_run: None,
     }
 }
@@ -48,7 +48,7 @@ const fn run(
 impl RowScript {
     const fn in_project(self, project: &'static str, branch: &'static str) -> Self {
         Self {
-            place: Some((project, branch)),
+            project_and_branch: Some((project, branch)),
             ..self
         }
     }
@@ -72,23 +72,23 @@ pub const CODEX: RuntimeScript = RuntimeScript {
     resume_command: "codex resume",
     quota: Some(37.0),
     rows: &[
-        run("Speed up search", -4 * MINUTE, 20 * MINUTE, &[
+        row("Speed up search", -4 * MINUTE, 20 * MINUTE, &[
             "I have started two agents, and will look at the query myself.",
             "The page makes one query for each row. I will batch them.",
             "Search now answers in 80 ms.",
         ]).in_project("/home/dev/shop", "fast-search"),
-        run("profile-queries", -3 * MINUTE, 9 * MINUTE, &[
+        row("profile-queries", -3 * MINUTE, 9 * MINUTE, &[
             "Most of the time goes into loading the prices.",
             "Three queries take 90% of the time.",
         ]),
-        run("add-index", -2 * MINUTE, 50 * SECOND, &["The index on orders(user_id) is in place."]),
-        run("Audit dependencies", -26 * MINUTE, 4 * MINUTE, &["I have asked an agent to check them."])
+        row("add-index", -2 * MINUTE, 50 * SECOND, &["The index on orders(user_id) is in place."]),
+        row("Audit dependencies", -26 * MINUTE, 4 * MINUTE, &["I have asked an agent to check them."])
             .in_project("/home/dev/api", "main"),
-        run("check-advisories", -25 * MINUTE - 40 * SECOND, 3 * MINUTE, &[
+        row("check-advisories", -25 * MINUTE - 40 * SECOND, 3 * MINUTE, &[
             "Two packages have advisories. Both are fixed in their next minor releases.",
         ]),
-        run("Fix the flaky test", -DAY, 14 * MINUTE, DONE).in_project("/home/dev/shop", "main"),
-        run("Port the importer", -3 * DAY, 25 * MINUTE, DONE).in_project("/home/dev/api", "import"),
+        row("Fix the flaky test", -DAY, 14 * MINUTE, DONE).in_project("/home/dev/shop", "main"),
+        row("Port the importer", -3 * DAY, 25 * MINUTE, DONE).in_project("/home/dev/api", "import"),
     ],
 };
 
@@ -101,20 +101,20 @@ pub const CLAUDE_CODE: RuntimeScript = RuntimeScript {
     resume_command: "claude --resume",
     quota: None,
     rows: &[
-        run("Migrate billing", -6 * MINUTE, 20 * MINUTE, &[
+        row("Migrate billing", -6 * MINUTE, 20 * MINUTE, &[
             "The invoices are converted. The old table can go once the counts match.",
             "The counts match, so I will drop the old table.",
             "Billing is on the new schema.",
         ]).in_project("/home/dev/billing", "schema-v2")
             .asking_to_run("psql -c 'DROP TABLE invoices_v1'"),
-        run("Find the callers", -5 * MINUTE, 70 * SECOND, &["Eleven callers, in four modules."]),
-        run("Update the tests", -2 * MINUTE, 8 * MINUTE, &[
+        row("Find the callers", -5 * MINUTE, 70 * SECOND, &["Eleven callers, in four modules."]),
+        row("Update the tests", -2 * MINUTE, 8 * MINUTE, &[
             "Two fixtures still use the old column names.",
             "All 214 tests pass.",
         ]),
-        run("Write the manual", -5 * HOUR, 12 * MINUTE, DONE).in_project("/home/dev/docs", "main"),
-        run("Add CSV export", -2 * DAY, 18 * MINUTE, DONE).in_project("/home/dev/shop", "export"),
-        run("Review the API", -4 * DAY, 7 * MINUTE, DONE).in_project("/home/dev/api", "main"),
+        row("Write the manual", -5 * HOUR, 12 * MINUTE, DONE).in_project("/home/dev/docs", "main"),
+        row("Add CSV export", -2 * DAY, 18 * MINUTE, DONE).in_project("/home/dev/shop", "export"),
+        row("Review the API", -4 * DAY, 7 * MINUTE, DONE).in_project("/home/dev/api", "main"),
     ],
 };
 
@@ -127,11 +127,11 @@ pub const HERMES: RuntimeScript = RuntimeScript {
     resume_command: "hermes --resume",
     quota: None,
     rows: &[
-        run("Plan the backups", -3 * MINUTE, 20 * MINUTE, &[
+        row("Plan the backups", -3 * MINUTE, 20 * MINUTE, &[
             "An agent is measuring the data, and I will read the present schedule.",
             "A full backup each week and a small one each night will fit.",
         ]).in_project("/home/dev/ops", "backups"),
-        run("Measure the data", -2 * MINUTE, 7 * MINUTE, &[
+        row("Measure the data", -2 * MINUTE, 7 * MINUTE, &[
             "The uploads are the largest part.",
             "There are 340 GB, and they grow by 2 GB a day.",
         ]),

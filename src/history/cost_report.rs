@@ -22,21 +22,21 @@ pub struct CostReport {
     pub period: Period,
     pub total: UsageTotal,
     pub ends: EndCounts,
-    /// These two are `None` if nobody watched at all, so that the history cannot know.
+    /// `crashes` and `incidents` are `None` if nobody watched at all, so that the history cannot know.
     pub crashes: Option<usize>,
     pub incidents: Option<usize>,
     pub remedies: usize,
-    /// By the start of each quarter of an hour in which something was spent.
-    pub steps: BTreeMap<Millis, UsageTotal>,
-    /// By the local date.
+    /// The totals by the start of each quarter of an hour in which something was spent.
+    pub quarter_hours: BTreeMap<Millis, UsageTotal>,
+    /// The totals by local date.
     pub days: BTreeMap<Date, UsageTotal>,
     pub runtimes: BTreeMap<String, UsageTotal>,
     pub projects: BTreeMap<Option<Box<str>>, UsageTotal>,
     pub models: BTreeMap<Option<Box<str>>, UsageTotal>,
-    /// Each with all the runs under it, the costliest first.
-    pub sessions: Vec<Spender>,
-    /// Each with its own usage, the costliest first.
-    pub runs: Vec<Spender>,
+    /// A session includes all the runs under it. The costliest is first.
+    pub sessions: Vec<CostRow>,
+    /// A run has only its own usage. The costliest is first.
+    pub runs: Vec<CostRow>,
     pub warnings: Vec<String>,
     /// The sources that could not be read, each with the cause.
     pub failures: Vec<(Address, String)>,
@@ -53,7 +53,7 @@ pub struct EndCounts {
 
 /// A session or a run.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Spender {
+pub struct CostRow {
     pub source: Address,
     pub id: Id,
     pub label: Option<Box<str>>,
@@ -95,11 +95,11 @@ impl History {
                 Err(error) => report.warnings.push(format!("{address}: {error:#}")),
             }
         }
-        leave_out_summed_sessions(&mut spendings);
+        remove_double_counted_sessions(&mut spendings);
         for (address, spending) in spendings {
             report.add_source(address, spending);
         }
-        for (&at, &spent) in &report.steps {
+        for (&at, &spent) in &report.quarter_hours {
             if let Some((date, _)) = clock::local_day(at) {
                 *report.days.entry(date).or_default() += spent;
             }
@@ -135,8 +135,8 @@ impl History {
     }
 }
 
-/// A sum has no key for each of its calls, so only the session's id shows that two sources have them.
-fn leave_out_summed_sessions(spendings: &mut [(&Address, Spending)]) {
+/// Some runs store only the total of another program's session. That session is left out, so that it is not counted twice.
+fn remove_double_counted_sessions(spendings: &mut [(&Address, Spending)]) {
     let runs = spendings.iter().flat_map(|(_, spending)| &spending.runs);
     let mut summed_until = HashMap::default();
     for run in runs.filter(|run| !run.parts.is_empty()) {
@@ -168,7 +168,7 @@ impl CostReport {
             crashes: None,
             incidents: None,
             remedies: 0,
-            steps: BTreeMap::new(),
+            quarter_hours: BTreeMap::new(),
             days: BTreeMap::new(),
             runtimes: BTreeMap::new(),
             projects: BTreeMap::new(),
@@ -203,7 +203,7 @@ impl CostReport {
             self.total += total;
             *self.runtimes.entry(spending.runtime.clone()).or_default() += total;
             *self.projects.entry(run.facts.project.clone()).or_default() += total;
-            let spender = |id, label| Spender {
+            let cost_row = |id, label| CostRow {
                 source: source.clone(),
                 id,
                 label,
@@ -212,12 +212,12 @@ impl CostReport {
             };
             let session = sessions
                 .entry(run.session.clone())
-                .or_insert_with(|| spender(run.session.clone(), run.session_label.clone()));
+                .or_insert_with(|| cost_row(run.session.clone(), run.session_label.clone()));
             session.total += total;
             if run.facts.parent.is_some() {
-                self.runs.push(Spender {
+                self.runs.push(CostRow {
                     total,
-                    ..spender(run.facts.id.clone(), run.facts.label.clone())
+                    ..cost_row(run.facts.id.clone(), run.facts.label.clone())
                 });
             }
         }
@@ -233,7 +233,7 @@ impl CostReport {
         for part in &run.parts {
             let spent = UsageTotal::from(part.usage);
             total += spent;
-            *self.steps.entry(part.at).or_default() += spent;
+            *self.quarter_hours.entry(part.at).or_default() += spent;
             *self.models.entry(part.model.clone()).or_default() += spent;
         }
         total

@@ -22,7 +22,7 @@ mod tests;
 mod timeline;
 mod writer;
 
-pub use cost_report::{CostReport, Spender, costliest_first};
+pub use cost_report::{CostReport, CostRow, costliest_first};
 pub use events::{EVENT_TITLES, HistoryEvent};
 pub use failures::{Crash, FailedRun};
 #[cfg(test)]

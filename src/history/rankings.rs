@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::cost_report::{CostReport, Spender, costliest_first};
+use super::cost_report::{CostReport, CostRow, costliest_first};
 use crate::model::totals::UsageTotal;
 
 pub struct Ranking {
@@ -51,11 +51,12 @@ impl Ranking {
 fn named(
     totals: &BTreeMap<Option<Box<str>>, UsageTotal>,
 ) -> impl ExactSizeIterator<Item = (&str, UsageTotal)> {
-    let entries = costliest_first(totals).into_iter();
-    entries.map(|(name, total)| (name.as_deref().unwrap_or("(not known)"), total))
+    costliest_first(totals)
+        .into_iter()
+        .map(|(name, total)| (name.as_deref().unwrap_or("(not known)"), total))
 }
 
-fn labelled(spender: &Spender) -> (&str, UsageTotal) {
+fn labelled(spender: &CostRow) -> (&str, UsageTotal) {
     (
         spender.label.as_deref().unwrap_or(&spender.id),
         spender.total,

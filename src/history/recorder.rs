@@ -42,7 +42,7 @@ struct PendingRecords {
     /// The newest report, or `None` while the source cannot be read.
     report: Option<Arc<Report>>,
     entries: Vec<Entry>,
-    has_news: bool,
+    has_changed: bool,
     is_closing: bool,
     is_closed: bool,
     /// Why the last write failed.
@@ -114,7 +114,7 @@ impl Recorder {
         if let Some(queue) = self.queues.lock().get(position) {
             let mut pending = queue.pending.lock();
             change(&mut pending);
-            pending.has_news = true;
+            pending.has_changed = true;
             queue.changed.notify_all();
         }
     }
@@ -171,9 +171,9 @@ impl RecorderThread {
         let changed = &self.queue.changed;
         let mut pending = self.queue.pending.lock();
         changed.wait_while_until(&mut pending, |pending| !pending.is_closing, earliest);
-        let is_idle = |pending: &mut PendingRecords| !pending.is_closing && !pending.has_news;
+        let is_idle = |pending: &mut PendingRecords| !pending.is_closing && !pending.has_changed;
         changed.wait_while_until(&mut pending, is_idle, latest);
-        pending.has_news = false;
+        pending.has_changed = false;
         pending.is_closing
     }
 

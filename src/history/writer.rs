@@ -52,6 +52,7 @@ pub struct SourceWriter {
     queued_for_task: HashSet<Id>,
     /// The journal is to be searched for remedies since this time.
     journal_needed_from: Option<Millis>,
+    secrets: Arc<SecretMask>,
 }
 
 impl SourceWriter {
@@ -65,6 +66,7 @@ impl SourceWriter {
             period: None,
             runs_without_task: VecDeque::new(),
             queued_for_task: HashSet::default(),
+            secrets: Arc::default(),
             journal_needed_from: None,
         }
     }
@@ -101,16 +103,15 @@ impl SourceWriter {
         if changed.is_empty() && period.is_none() && !may_change_incidents {
             return Ok(());
         }
-        let mut secrets = Vec::new();
         if (may_change_incidents && !report.findings.is_empty())
             || changed
                 .iter()
                 .any(|&index| report.run(index).error().is_some())
         {
             let values = runtimes::secret_values(self.source.address(), &self.setup.home);
-            secrets = values.unwrap_or_default();
+            Arc::make_mut(&mut self.secrets).add(values.unwrap_or_default());
         }
-        let mask = &SecretMask::new(secrets);
+        let mask = &Arc::clone(&self.secrets);
         let (has_deferred, without_task, journal_needed_from) =
             self.write(|connection, source| {
                 if let Some(period) = period {

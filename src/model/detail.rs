@@ -16,7 +16,7 @@ pub struct Detail {
     pub result_defect: Option<TextDefect>,
     /// The runtime's own copy of the result, if that copy is cut or is another text.
     pub stored_result: Option<String>,
-    /// It is present if the result is a command's output.
+    /// This is present if the result is a command's output.
     pub stdout: Option<Stdout>,
     pub model: Option<String>,
     /// The run's turns go through an agent CLI, such as `claude-cli`.
@@ -32,7 +32,7 @@ pub struct Detail {
     pub raw: String,
     /// What could not be read, and why.
     pub notes: Vec<String>,
-    /// Its transcript could not be read this time, and may hold more answers.
+    /// The run's transcript could not be read this time, and may hold more answers.
     pub unread: bool,
     /// How a message reaches its parent.
     pub parent: SessionRouting,
@@ -120,7 +120,7 @@ impl TextDefect {
         match self {
             Self::Cut => "was cut, and no whole copy was found",
             Self::Masked => {
-                "looks masked, because OpenClaw replaces what could be a secret with `***` or `…`"
+                "looks masked, because the runtime replaces what could be a secret with `***` or `…`"
             }
             Self::UnreadableEvent => {
                 "may be only a remark, because a part of the run's last turn cannot be read"

@@ -59,7 +59,7 @@ pub enum Needs {
 
 /// What a report says of a finding that an earlier report had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum FindingState {
     /// The run has a finding, or waits on a run that has one.
     Fault,
     /// The cause may still be there, but it cannot be judged now.

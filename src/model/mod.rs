@@ -41,7 +41,7 @@ mod tree;
 
 pub use code::Code;
 pub use evidence::Receipt;
-pub use finding::{Finding, Needs, Standing, Verdict};
+pub use finding::{Finding, FindingState, Needs, Verdict};
 pub use gateway_life::{GatewayLife, GatewayStop};
 pub use judge::judge;
 pub use relations::Slots;

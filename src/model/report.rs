@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use super::code::CodeSet;
 use super::inbox_item::Item;
 use super::{
-    Code, Context, DeliveryStatus, Disposition, Finding, GatewayLife, Id, Liveness, Run, Snapshot,
-    Standing, Verdict,
+    Code, Context, DeliveryStatus, Disposition, Finding, FindingState, GatewayLife, Id, Liveness,
+    Run, Snapshot, Verdict,
 };
 use crate::support::clock::Millis;
 
@@ -136,7 +136,7 @@ impl Row {
         }
     }
 
-    /// How long its run ran, or has been queued or running. The clock of a run that was cut off stands still.
+    /// How long the row's run ran, or has been queued or running. The clock of a run that was cut off stands still.
     pub fn duration(&self, now: Millis) -> Option<Millis> {
         self.run.duration(self.cut_off_at.unwrap_or(now))
     }
@@ -219,11 +219,11 @@ impl Report {
 
     /// What has become of an earlier finding, given its run's stable id and its code. Any finding on
     /// the row counts as `Fault`, whatever its code.
-    pub fn standing(&self, id: &str, code: Code) -> Standing {
+    pub fn finding_state(&self, id: &str, code: Code) -> FindingState {
         match self.index_of(id).map(|index| &self.rows[index]) {
-            Some(row) if row.finding.is_some() => Standing::Fault,
-            Some(row) if row.deferred.contains(code) => Standing::Deferred,
-            _ => Standing::Healthy,
+            Some(row) if row.finding.is_some() => FindingState::Fault,
+            Some(row) if row.deferred.contains(code) => FindingState::Deferred,
+            _ => FindingState::Healthy,
         }
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Code, Finding, Id, Report, Run, Standing, Verdict};
+use crate::model::{Code, Finding, FindingState, Id, Report, Run, Verdict};
 use crate::source::entry::Attribution;
 use crate::source::{AckChange, Address, Control, FindingKey, Opened};
 use crate::storage::stamp::FileStamp;
@@ -247,7 +247,7 @@ impl Acks {
 
 /// A report that is older than an acknowledgement cannot end that acknowledgement.
 fn is_over(key: &FindingKey, ack: &Ack, source: &Address, report: &Report) -> bool {
-    let is_healthy = |&code: &Code| report.standing(&key.run, code) == Standing::Healthy;
+    let is_healthy = |&code: &Code| report.finding_state(&key.run, code) == FindingState::Healthy;
     key.source == *source
         && report.at > ack.at
         && Code::ALL.iter().all(is_healthy)

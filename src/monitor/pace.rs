@@ -16,6 +16,8 @@ const SETTLING: [Duration; 5] = [
 ];
 /// While a source changes without pause, reading takes at most `1 / DUTY_CYCLE` of the time.
 const DUTY_CYCLE: u32 = 5;
+/// Over time, checks are at least this far apart, however quick they are. Each one slows the writer a little.
+const MIN_INTERVAL: Duration = Duration::from_millis(35);
 /// Up to this much of a quiet time counts toward the pauses, so that one read does not delay the
 /// next commit.
 const SAVED_QUIET_TIME: Duration = Duration::from_millis(250);
@@ -50,7 +52,8 @@ impl Pace {
 
     fn add_work(&mut self, began: Instant, took: Duration) {
         let quiet_from = began.checked_sub(SAVED_QUIET_TIME).unwrap_or(began);
-        self.earliest_next_read = self.earliest_next_read.max(quiet_from) + took * DUTY_CYCLE;
+        let interval = MIN_INTERVAL.max(took * DUTY_CYCLE);
+        self.earliest_next_read = self.earliest_next_read.max(quiet_from) + interval;
     }
 
     /// The earliest time for the next check, even if a hint arrives.

@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 
-use crate::model::{Code, Finding, Id, Report, Standing};
+use crate::model::{Code, Finding, FindingState, Id, Report};
 use crate::source::{Address, FindingKey};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,12 +29,12 @@ impl TrackedFinding {
 
     /// A finding that is absent from a report may only be deferred. This says whether it is over.
     pub fn is_resolved(&self, report: &Report) -> bool {
-        let standing = |run: &Id| report.standing(run, self.code);
-        standing(&self.key.run) == Standing::Healthy
+        let state_of = |run: &Id| report.finding_state(run, self.code);
+        state_of(&self.key.run) == FindingState::Healthy
             && self
                 .runs
                 .iter()
-                .all(|run| standing(run) != Standing::Deferred)
+                .all(|run| state_of(run) != FindingState::Deferred)
     }
 
     fn was_replaced(&self, report: &Report) -> bool {

@@ -60,10 +60,7 @@ fn execution(shown: ShownRun) -> Facts {
         let model = shown.detail.and_then(|detail| detail.model.as_deref());
         facts.each("model", model.map(|model| excerpt(model, 60)));
         let usage = shown.report.usage(shown.row);
-        facts.each(
-            "tokens",
-            usage.and_then(|usage| usage.tokens()).map(activity::tokens),
-        );
+        facts.each("tokens", usage.and_then(activity::token_sum));
     }
     facts
 }
@@ -165,8 +162,10 @@ fn inbox(shown: ShownRun, room: usize) -> Facts {
         facts.each("", wake.last_error.as_deref().map(warning));
     }
     for item in Inbox::of(report, &run.session).items.iter().take(room) {
-        let sender = item.from.as_deref();
-        let name = sender.map(|id| report.find(id).map_or(id, Run::name));
+        let name = item
+            .from
+            .as_deref()
+            .map(|id| report.find(id).map_or(id, Run::name));
         let waited = ticking(now - item.since);
         let state = format!("{}, {}, for {waited}", item.kind.word(), item.state);
         let name = Tone::Waiting.of(excerpt(name.unwrap_or("a message"), 40));

@@ -9,9 +9,10 @@ use crate::model::totals::UsageTotal;
 use crate::support::text::{align, clip, line, span};
 
 const MAX_INDENT: usize = 8;
-const NAME_COLUMNS: usize = 40;
-const DOING_COLUMNS: usize = 40;
-const ERROR_COLUMNS: usize = 100;
+const NAME_WIDTH: usize = 40;
+const KEY_WIDTH: usize = 100;
+const DOING_WIDTH: usize = 40;
+const FINDING_WIDTH: usize = 100;
 
 #[derive(Clone, Copy)]
 struct OptionalColumns {
@@ -30,7 +31,8 @@ pub fn lines(outline: &Outline, is_shown: &[bool], with_usage: bool) -> Vec<Stri
     let runs = nodes.iter().filter(|node| node.has_own_row());
     let rows = runs.map(|node| run_cells(outline, node, columns));
     let mut aligned = align([titles(columns)].into_iter().chain(rows)).into_iter();
-    let mut lines = Vec::from_iter(aligned.next());
+    let title_line = aligned.next().unwrap_or_default();
+    let mut lines = vec![title_line];
     for node in nodes {
         match heading(outline, node) {
             Some(heading) if with_usage => lines.push(format!(
@@ -77,12 +79,12 @@ fn heading(outline: &Outline, node: &OutlineNode) -> Option<String> {
         NodeKind::OutsideParent => {
             let key = &report.run(node.row).requester;
             let key = key.strip_prefix("session:").unwrap_or(key);
-            Some(format!("session {}", clip(key, 100)))
+            Some(format!("session {}", clip(key, KEY_WIDTH)))
         }
         NodeKind::Group(group) => {
             let mut progress = groups::progress(group.progress);
             progress.push(groups::time_left(group.estimated_end, report.at));
-            let name = clip(&group.name, NAME_COLUMNS);
+            let name = clip(&group.name, NAME_WIDTH);
             let indent = indent(node.depth);
             Some(format!("{indent}group {name}: {}", join(&progress, ", ")))
         }
@@ -96,20 +98,21 @@ fn run_cells(outline: &Outline, node: &OutlineNode, columns: OptionalColumns) ->
     let run = &*row.run;
     let doing = cells::doing(report, index);
     let last_active_at = activity::last_active_at(report, index);
-    let name = clip(run.name(), NAME_COLUMNS);
+    let name = clip(run.name(), NAME_WIDTH);
     let mut cells = vec![
-        // A key that is its own name is not printed twice.
+        // If a session's name is its id, that is printed once.
         (!run.is_session() || *run.id != *name).then(|| outline.short_id(index).into()),
-        Some(match run.is_session() {
-            true => format!("session {name}"),
-            false => indent(row.depth + 1) + &name,
+        Some(if run.is_session() {
+            format!("session {name}")
+        } else {
+            indent(row.depth + 1) + &name
         }),
     ];
     cells.extend(columns.project.then(|| words::project(run)));
     cells.extend([
         Some(cells::execution(run).text),
         row.duration(report.at).map(words::exact),
-        doing.map(|doing| clip(&doing.text, DOING_COLUMNS).into()),
+        doing.map(|doing| clip(&doing.text, DOING_WIDTH).into()),
         last_active_at.map(|at| span(report.at - at)),
     ]);
     if columns.usage {
@@ -123,13 +126,13 @@ fn run_cells(outline: &Outline, node: &OutlineNode, columns: OptionalColumns) ->
             activity::cost(total),
         ]);
     }
-    let problem = join(&cells::problem(report, index), "; ");
+    let finding = join(&cells::problem(report, index), "; ");
     cells.extend([
         Some(cells::completion(run).text),
         Some(cells::inbox(report, index, report.at).text),
         Some(row.pending_descendants.to_string()),
         Some(verdict_word(report, index).into()),
-        Some(clip(&problem, ERROR_COLUMNS).into()),
+        Some(clip(&finding, FINDING_WIDTH).into()),
     ]);
     cells
         .into_iter()

@@ -131,8 +131,11 @@ impl<'a> RemedyJob<'a> {
     /// Takes a step as it was planned again, unless it would do more than was confirmed.
     /// `apply` has no confirmed steps: what was staged is the intent.
     pub fn adopt(&mut self, index: usize, step: &Step) -> Result<(), String> {
-        if let Some(confirmed) = self.confirmed.get(index) {
-            planning::ensure_not_grown(confirmed, step)?;
+        if let Some(confirmed) = self.confirmed.get(index)
+            && let Err(why) = planning::ensure_not_grown(confirmed, step)
+        {
+            self.result_mut(index).is_plan_outdated = true;
+            return Err(why);
         }
         self.result_mut(index).touches = step.touches.clone();
         self.record.effects[index] = Some(step.effect.clone());

@@ -10,7 +10,7 @@ use crate::model::Report;
 use crate::model::plan::kill_order::{self, QueuedKills};
 use crate::model::plan::{Action, Change, Effect, Route, Step, Touch};
 use crate::runtimes::admitted_run_deleted_at;
-use crate::source::entry::{LOOK_AGAIN, Status};
+use crate::source::entry::Status;
 use crate::support::clock;
 
 /// A kill is planned again this often if its run changes under it.
@@ -19,7 +19,7 @@ const KILL_ATTEMPTS: usize = 3;
 const LATE_ROUNDS: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
-#[error("nothing was sent: the run has changed just now; {LOOK_AGAIN}")]
+#[error("nothing was sent: the run has changed just now; look at it again")]
 struct RunChanged;
 
 pub fn make_calls(job: &mut RemedyJob) {
@@ -86,8 +86,10 @@ fn queued_survivor(job: &RemedyJob, index: usize, report: &Report) -> Option<Str
     if !kills || QueuedKills::of(report, touches) == QueuedKills::All {
         return None;
     }
-    let results = job.record.entry.results.iter();
-    results
+    job.record
+        .entry
+        .results
+        .iter()
         .filter(|result| matches!(result.status, Status::Refused | Status::Failed))
         .flat_map(|result| &result.touches)
         .find(|&touch| QueuedKills::of(report, std::slice::from_ref(touch)) == QueuedKills::All)
@@ -108,6 +110,7 @@ fn take_step(
         let step = match recheck(job, index, &report) {
             Ok(step) => step,
             Err(why) => {
+                job.result_mut(index).is_plan_outdated = true;
                 conclude_unneeded(job, index, &report, &why);
                 return Ok(());
             }
@@ -126,6 +129,7 @@ fn take_step(
                 return Err(error);
             }
             Err(error) if attempts_left == 0 => {
+                job.result_mut(index).is_plan_outdated = true;
                 job.conclude(index, Status::Refused, &error.to_string());
                 return Ok(());
             }
@@ -171,7 +175,8 @@ fn stop_the_rest(
             }
             later => {
                 outcome.status = Status::Failed;
-                outcome.seen = later.map_or_else(|error| format!("{error:#}"), |it| it.seen);
+                outcome.seen =
+                    later.map_or_else(|error| format!("{error:#}"), |result| result.seen);
             }
         }
     }

@@ -1,19 +1,31 @@
 //! Makes plans, and checks that a step which is planned again stays within what was confirmed.
 
+use std::cell::RefCell;
+
 use foldhash::{HashMap, HashSet};
 
 use crate::model::plan::{Action, Call, Intent, Plan, Request, Route, Step};
 use crate::model::{Id, Report};
 use crate::runtimes;
-use crate::source::entry::LOOK_AGAIN;
 use crate::source::{Refused, Source};
 
 /// The most runs that one remedy may change.
 const MAX_RUNS: usize = 2000;
 
 pub fn plan(source: &dyn Source, report: &Report, request: &Request) -> Plan {
+    // Many steps can ask about the same parent or sibling.
+    let known = RefCell::new(HashMap::default());
     runtimes::plan(report, request, &|run| {
-        source.detail(run).map_err(|error| format!("{error:#}"))
+        let read = || {
+            source
+                .detail_for_plan(run)
+                .map_err(|error| format!("{error:#}"))
+        };
+        known
+            .borrow_mut()
+            .entry(run.run_id.clone())
+            .or_insert_with(read)
+            .clone()
     })
 }
 
@@ -57,7 +69,7 @@ pub fn ensure_few_touched(plan: &Plan, report: &Report) -> Result<(), Refused> {
 /// Says how `again` would do more than the step that the operator confirmed.
 pub fn ensure_not_grown(confirmed: &Step, again: &Step) -> Result<(), String> {
     match growth(confirmed, again) {
-        Some(growth) => Err(format!("{growth}; {LOOK_AGAIN}")),
+        Some(growth) => Err(format!("{growth}; look at it again")),
         None => Ok(()),
     }
 }
@@ -75,7 +87,11 @@ fn growth(confirmed: &Step, again: &Step) -> Option<String> {
     // To end only a command would leave the program running that was to end.
     let spares_program = confirmed.program_calls().next().is_some() && !again.stops_runs_directly();
     if confirmed.stops_runs_directly() && !spares_program {
-        let is_new = |call: &Call| !confirmed.program_calls().any(|it| call.is_covered_by(it));
+        let is_new = |call: &Call| {
+            !confirmed
+                .program_calls()
+                .any(|earlier| call.is_covered_by(earlier))
+        };
         return (again.program_calls().any(is_new))
             .then(|| "it would now end a program that the plan did not show".into());
     }

@@ -12,7 +12,7 @@ use crate::model::{Id, Report};
 use crate::monitor;
 use crate::source::LocalSource;
 use crate::source::entry::{Entry, EntryKind, RunResult, Status};
-use crate::source::rows::Side;
+use crate::source::rows::RowState;
 use crate::support::clock::{self, Millis};
 
 pub const ROWS_RESTORED: &str = "its rows are as they were, byte for byte";
@@ -111,7 +111,11 @@ fn update_earlier(later: &Entry, earlier: &mut Entry) -> bool {
     match later.kind {
         EntryKind::Undo => {
             let is_target = later.undoes.as_ref() == Some(&earlier.id);
-            let is_undone = is_target && later.results.iter().any(|it| it.status == Status::Done);
+            let is_undone = is_target
+                && later
+                    .results
+                    .iter()
+                    .any(|result| result.status == Status::Done);
             if is_undone {
                 earlier.undone_by = Some(later.id.clone());
                 close_staged(earlier, &ids_of(|_| true), "withdrawn by", later);
@@ -152,7 +156,7 @@ fn settle(
     options: &RemedyOptions,
 ) -> Result<Vec<usize>> {
     let side = if record.changes.is_empty() {
-        Side::Before
+        RowState::Before
     } else {
         source.store().compare(&record.changes)?
     };
@@ -170,15 +174,15 @@ fn settle(
         if result.status == Status::Planned {
             result.status = Status::Refused;
             result.seen = "it had not begun, so nothing was changed".into();
-        } else if is_edit && side == Side::Before {
+        } else if is_edit && side == RowState::Before {
             result.status = Status::Refused;
             result.seen = "its rows were not written, so nothing was changed".into();
-        } else if is_edit && side == Side::After && entry.kind == EntryKind::Undo {
+        } else if is_edit && side == RowState::After && entry.kind == EntryKind::Undo {
             result.status = Status::Done;
             result.seen = ROWS_RESTORED.into();
-        } else if is_edit && side == Side::After {
+        } else if is_edit && side == RowState::After {
             outcome::conclude_edit(result, "its rows were written".into(), report, last_step_at);
-        } else if let Some(why) = effect.as_ref().and_then(|it| it.failure(report)) {
+        } else if let Some(why) = effect.as_ref().and_then(|effect| effect.failure(report)) {
             result.status = Status::Failed;
             result.seen = why;
         } else if let Some(effect) = effect

@@ -17,7 +17,7 @@ use crate::model::process::Process;
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::runtimes::openclaw::release;
 use crate::source::entry::{Entry, Progress, Status};
-use crate::source::rows::{RowChange, Side};
+use crate::source::rows::{RowChange, RowState};
 use crate::source::{Access, Address, Editor, Opened, Operator, ReadSettings, Refused, Store};
 use crate::support::clock::{Clock, HOUR, MINUTE, Millis};
 use crate::support::home::Home;
@@ -152,8 +152,8 @@ impl Store for FakeStore {
         Some(self)
     }
 
-    fn compare(&self, _: &[RowChange]) -> Result<Side> {
-        Ok(Side::MovedOn)
+    fn compare(&self, _: &[RowChange]) -> Result<RowState> {
+        Ok(RowState::Changed)
     }
 }
 

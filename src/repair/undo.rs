@@ -8,7 +8,7 @@ use super::{editing, outcome};
 use crate::model::plan::Route;
 use crate::source::Refused;
 use crate::source::entry::{Entry, EntryKind, Status};
-use crate::source::rows::{RowChange, Side};
+use crate::source::rows::{RowChange, RowState};
 
 pub fn undo(job: &mut RemedyJob, entry_id: &str) -> Result<()> {
     let target = job.writer.journal().record(entry_id)?;
@@ -70,7 +70,7 @@ fn restore(job: &mut RemedyJob, changes: Vec<RowChange>) -> Result<()> {
     let source = job.source;
     let mut editor = source.operator()?.lock_out()?;
     ensure!(
-        source.store().compare(&changes)? == Side::After,
+        source.store().compare(&changes)? == RowState::After,
         "a row has moved on since the edit; the backup named in the journal has the earlier row"
     );
     let reversed = changes

@@ -11,7 +11,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::nested_rows::{self, GuestHome, HostRecords};
+use super::nested_rows::{self, GuestHome, OwnerRecords};
 use super::own_cost;
 use crate::model::{Id, Run, Snapshot};
 use crate::source::Store;
@@ -33,7 +33,7 @@ pub struct NestedRuns {
 
 #[derive(Default)]
 struct NestedState {
-    records: HostRecords,
+    records: OwnerRecords,
     /// The host's snapshot at the last search, and the earliest time of the next.
     searched: Option<(Arc<Snapshot>, Instant)>,
     /// The records can change although the host's snapshot does not.
@@ -70,7 +70,7 @@ impl NestedRuns {
     pub fn add_to(
         &self,
         host: Arc<Snapshot>,
-        search: impl FnOnce(&Snapshot) -> Result<HostRecords>,
+        search: impl FnOnce(&Snapshot) -> Result<OwnerRecords>,
     ) -> Arc<Snapshot> {
         let Some(own_home) = &self.own_home else {
             return host;
@@ -147,8 +147,11 @@ impl NestedRuns {
 
     pub fn folders_to_watch(&self) -> Vec<PathBuf> {
         let state = self.state.lock();
-        let guests = state.guests.values();
-        guests.flat_map(|guest| guest.folders_to_watch()).collect()
+        state
+            .guests
+            .values()
+            .flat_map(|guest| guest.folders_to_watch())
+            .collect()
     }
 }
 
@@ -162,11 +165,11 @@ impl NestedState {
     fn search(
         &mut self,
         host: &Arc<Snapshot>,
-        search: impl FnOnce(&Snapshot) -> Result<HostRecords>,
+        search: impl FnOnce(&Snapshot) -> Result<OwnerRecords>,
         own_home: &Home,
     ) {
         let began = Instant::now();
-        let records = search(host).unwrap_or_else(|error| HostRecords {
+        let records = search(host).unwrap_or_else(|error| OwnerRecords {
             warning: Some(format!("nested runs may be missing: {error:#}")),
             ..self.records.clone()
         });

@@ -24,7 +24,7 @@ pub enum GuestHome {
 
 /// What the host knows of its guests.
 #[derive(Clone, Default, PartialEq)]
-pub struct HostRecords {
+pub struct OwnerRecords {
     pub homes: BTreeSet<GuestHome>,
     /// The host's session that works in each session of a guest.
     pub owners: BTreeMap<Id, Id>,
@@ -39,7 +39,7 @@ pub struct NestedRow {
     receipt: Option<Receipt>,
 }
 
-impl HostRecords {
+impl OwnerRecords {
     /// Adds the sessions of Claude Code that have sub-agents and an owner. `owners` gives pairs of
     /// such a session and its owner, and is called only if some session has sub-agents.
     pub fn add_claude_sessions(
@@ -51,7 +51,9 @@ impl HostRecords {
         let mut with_subagents = HashMap::default();
         for home in &homes {
             for project in folders_in(&home.join("projects")) {
-                for session in folders_in(&project).filter(|it| it.join("subagents").is_dir()) {
+                for session in
+                    folders_in(&project).filter(|session| session.join("subagents").is_dir())
+                {
                     let id = session.file_name().unwrap_or_default().to_string_lossy();
                     let (home, project) = (home.clone(), project.clone());
                     with_subagents.insert(Id::from(id), GuestHome::ClaudeProject { home, project });
@@ -72,14 +74,17 @@ impl HostRecords {
 }
 
 fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries
+    folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
         .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()))
         .map(|entry| entry.path())
 }
 
 /// The guest's runs that are under a session of the host, with the ids that they have in the host.
-pub fn of_guest(home: &GuestHome, guest: &Snapshot, records: &HostRecords) -> Vec<NestedRow> {
+pub fn of_guest(home: &GuestHome, guest: &Snapshot, records: &OwnerRecords) -> Vec<NestedRow> {
     let prefix = match home {
         GuestHome::PrivateCodex(_) | GuestHome::SharedCodex(_) => THREAD_PREFIX,
         GuestHome::ClaudeProject { .. } => "",
@@ -129,7 +134,7 @@ pub fn of_guest(home: &GuestHome, guest: &Snapshot, records: &HostRecords) -> Ve
 pub fn add(
     host: &mut Snapshot,
     mut rows: Vec<NestedRow>,
-    records: &HostRecords,
+    records: &OwnerRecords,
     earlier: Option<&Snapshot>,
 ) {
     let mut recorded = HashMap::from_iter(records.runs.iter().map(|run| (&run.id, run)));
@@ -165,7 +170,8 @@ pub fn add(
 
     // The host lists a task that is at work by itself, with the id of a later turn after the run's.
     let ids = HashSet::from_iter(runs.iter().map(|run| &*run.id));
-    (host.runs).retain(|run| !ids.contains(run.id.split(":turn:").next().unwrap_or_default()));
+    host.runs
+        .retain(|run| !ids.contains(run.id.split(":turn:").next().unwrap_or_default()));
     let earlier = earlier.iter().flat_map(|snapshot| &snapshot.runs);
     let earlier = earlier.filter(|run| run.is_nested());
     runs.sort_by_key(|run| run.created_at);

@@ -11,9 +11,6 @@ use crate::model::Id;
 use crate::model::plan::{Action, Intent, Refusal, Route, Step, Touch};
 use crate::support::clock::{self, Millis};
 
-/// A refusal ends with this if its run has changed since the plan.
-pub const LOOK_AGAIN: &str = "look at it again";
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
@@ -74,6 +71,9 @@ pub struct RunResult {
     /// A step of the direct route has edited rows before its other calls.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_edited: bool,
+    /// The run changed between the plan and the step, so a new plan may work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_plan_outdated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ pub enum Status {
     Planned,
     /// The remedy has begun, and its effect has not been seen yet.
     Started,
-    /// Its effect was seen.
+    /// The remedy's effect was seen.
     Done,
     /// The edit waits for `apply`.
     Staged,
@@ -116,7 +116,7 @@ impl Status {
         matches!(self, Self::Done | Self::Staged | Self::Closed)
     }
 
-    /// Whether its outcome is still to be recorded.
+    /// Whether the remedy's outcome is still to be recorded.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Planned | Self::Started)
     }
@@ -174,6 +174,7 @@ impl RunResult {
             warnings: Vec::new(),
             tell_parent_by: None,
             has_edited: false,
+            is_plan_outdated: false,
         }
     }
 
@@ -183,7 +184,7 @@ impl RunResult {
         self.has_edited || (self.route == Some(Route::Edit) && is_tried)
     }
 
-    /// Whether it changes only our own records.
+    /// Whether the remedy changes only our own records.
     pub fn is_dismissal(&self) -> bool {
         self.route == Some(Route::Direct) && self.intent.action == Action::Dismiss
     }
@@ -223,20 +224,24 @@ impl Entry {
     }
 
     /// Whether nothing was done, because the runs had changed since the plan.
-    pub fn was_outgrown(&self) -> bool {
-        let is_outgrown = |result: &RunResult| result.seen.ends_with(LOOK_AGAIN);
-        self.log.is_empty() && self.results.iter().all(is_outgrown)
+    pub fn needs_new_plan(&self) -> bool {
+        self.log.is_empty()
+            && self
+                .results
+                .iter()
+                .all(|result| result.status == Status::Refused && result.is_plan_outdated)
     }
 
-    /// Whether it is in progress, or was cut off.
+    /// Whether the entry is in progress, or was cut off.
     pub fn is_open(&self) -> bool {
         self.results.iter().any(|result| result.status.is_open())
     }
 
     /// The results that wait for `apply`.
     pub fn staged(&self) -> impl Iterator<Item = &RunResult> {
-        let results = self.results.iter();
-        results.filter(|result| result.status == Status::Staged)
+        self.results
+            .iter()
+            .filter(|result| result.status == Status::Staged)
     }
 
     /// Whether `undo` has something to take back: an edit that was made, or one that is staged.

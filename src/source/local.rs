@@ -225,6 +225,10 @@ impl Source for LocalSource {
         Ok(detail)
     }
 
+    fn detail_for_plan(&self, run: &Run) -> Result<Detail> {
+        self.store.detail(run)
+    }
+
     fn task(&self, run: &Run) -> Result<String> {
         self.store.task(run)
     }

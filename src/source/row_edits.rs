@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params_from_iter};
 
-use super::rows::{RowChange, Side, Stored, StoredRow};
+use super::rows::{RowChange, RowState, Stored, StoredRow};
 
 /// Does nothing if this release lacks the column.
 pub fn set(row: &mut StoredRow, column: &str, value: Stored) {
@@ -57,7 +57,7 @@ pub fn read_changed(connection: &Connection, change: &RowChange) -> Result<Optio
 }
 
 /// Whether the stored rows now equal each change's `after`, or its `before`.
-pub fn compare(connection: &Connection, changes: &[RowChange]) -> Result<Side> {
+pub fn compare(connection: &Connection, changes: &[RowChange]) -> Result<RowState> {
     let transaction = connection.unchecked_transaction()?;
     let mut is_before = true;
     let mut is_after = true;
@@ -67,11 +67,11 @@ pub fn compare(connection: &Connection, changes: &[RowChange]) -> Result<Side> {
         is_after &= stored == change.after;
     }
     if is_after {
-        Ok(Side::After)
+        Ok(RowState::After)
     } else if is_before {
-        Ok(Side::Before)
+        Ok(RowState::Before)
     } else {
-        Ok(Side::MovedOn)
+        Ok(RowState::Changed)
     }
 }
 

@@ -34,10 +34,10 @@ pub enum Stored {
 
 /// Whether the stored rows are as they were before some changes, after them, or neither.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Side {
+pub enum RowState {
     Before,
     After,
-    MovedOn,
+    Changed,
 }
 
 impl RowChange {

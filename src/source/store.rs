@@ -10,7 +10,7 @@ use foldhash::HashSet;
 
 use super::address::Address;
 use super::own_records::OwnRecords;
-use super::rows::{RowChange, Side};
+use super::rows::{RowChange, RowState};
 use crate::model::activity::Usage;
 use crate::model::detail::Detail;
 use crate::model::plan::{Edit, NativeCall, Step};
@@ -105,7 +105,7 @@ pub trait Store: Send + Sync {
     }
 
     /// Whether the stored rows now equal each change's `after`, or its `before`.
-    fn compare(&self, _changes: &[RowChange]) -> Result<Side> {
+    fn compare(&self, _changes: &[RowChange]) -> Result<RowState> {
         bail!(NEVER_EDITED)
     }
 

@@ -47,6 +47,11 @@ pub trait Source: Send + Sync {
 
     fn detail(&self, run: &Run) -> Result<Detail>;
 
+    /// Like [`Self::detail`], but the usage and the transcript's last lines may be left out.
+    fn detail_for_plan(&self, run: &Run) -> Result<Detail> {
+        self.detail(run)
+    }
+
     /// The task in [`Self::detail`]. A source overrides this if it can leave the transcript unread.
     fn task(&self, run: &Run) -> Result<String> {
         Ok(self.detail(run)?.task)
@@ -65,6 +70,16 @@ pub trait Source: Send + Sync {
     /// new in the transcripts, and leaves out the calls that are already in `counted`.
     fn spending(&self, _period: Period, _counted: &mut CountedCalls) -> Result<Spending> {
         bail!("this source keeps no ledger")
+    }
+
+    /// Records what is new in the transcripts, for a caller that does not follow the source.
+    fn update_ledger(&self) -> Result<()> {
+        let no_time = Period {
+            from: Some(0),
+            until: 0,
+        };
+        self.spending(no_time, &mut CountedCalls::default())
+            .map(drop)
     }
 
     /// The runs that only the ledger still has, and whose label is `name` or whose id begins so.

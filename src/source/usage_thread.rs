@@ -145,13 +145,13 @@ impl UsageThread {
         };
         let changed = self.sums.take_changed();
         let mut shared = shared.lock();
-        let has_news = changed.is_some() || finished > shared.finished;
+        let has_changed = changed.is_some() || finished > shared.finished;
         shared.finished = shared.finished.max(finished);
         if let Some(changed) = changed {
             shared.published = changed;
         }
         drop(shared);
-        if has_news {
+        if has_changed {
             (self.on_change)();
         }
         true

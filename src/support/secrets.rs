@@ -1,6 +1,5 @@
 //! Masks secrets in text that leaves this machine. Agents and errors do repeat keys.
 
-use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -59,7 +58,7 @@ static PATTERNS: LazyLock<Vec<Regex>> =
     LazyLock::new(|| SHAPES.iter().flat_map(|shape| Regex::new(shape)).collect());
 
 /// The default mask knows only the usual shapes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SecretMask {
     /// The longest first, so that a secret which contains another is masked whole.
     known: Vec<String>,
@@ -67,15 +66,22 @@ pub struct SecretMask {
 
 impl SecretMask {
     pub fn new(values: Vec<String>) -> Self {
-        let mut known = Vec::new();
+        let mut mask = Self::default();
+        mask.add(values);
+        mask
+    }
+
+    /// The earlier values stay, because an old error can repeat a secret that was replaced since.
+    pub fn add(&mut self, values: Vec<String>) {
+        let known = &mut self.known;
         for value in values.into_iter().filter(|value| !value.is_empty()) {
             // Tool calls and structured results quote the value as JSON.
             let quoted = serde_json::Value::from(&*value).to_string();
             known.push(quoted[1..quoted.len() - 1].to_owned());
             known.push(value);
         }
-        known.sort_by_key(|value| Reverse(value.len()));
-        Self { known }
+        known.sort_by(|one, other| (other.len(), other).cmp(&(one.len(), one)));
+        known.dedup();
     }
 
     pub fn apply(&self, text: &str) -> String {

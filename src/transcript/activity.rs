@@ -107,8 +107,8 @@ impl ActivityReader {
             self.tracker = Tracker::default();
             self.read_from(events, start)?;
             let tracker = &self.tracker;
-            let has_enough = tracker.has_new_prompt || tracker.loops.found_loop_start;
-            if start == 0 || has_enough || tracker.fault.is_some() {
+            let found_loop_start = tracker.has_new_prompt || tracker.loops.found_loop_start;
+            if start == 0 || found_loop_start || tracker.fault.is_some() {
                 return Ok(());
             }
         }
@@ -207,7 +207,7 @@ impl Tracker {
     fn add_bookkeeping(&mut self, event: EventKind) {
         let latest = &mut self.latest;
         match event {
-            EventKind::Usage(usage) | EventKind::SumSoFar(usage) => {
+            EventKind::Usage(usage) | EventKind::SumSoFar { sum: usage, .. } => {
                 latest.model = usage.model.map(Into::into).or(latest.model.take());
                 latest.context_window = usage.context_window.or(latest.context_window);
                 if !usage.is_sum && usage.tokens.prompt() > 0 {

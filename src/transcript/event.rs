@@ -39,8 +39,14 @@ pub enum EventKind {
     CopiedUsage(ReplyUsage),
     /// The model of the calls that follow, for a `Usage` that names none.
     ModelChosen(String),
-    /// What the whole run has used up to here, for a runtime that keeps only that sum.
-    SumSoFar(ReplyUsage),
+    /// A model call has ended, in a transcript that an old release may have begun without any `Usage`.
+    ModelCallEnded,
+    /// What the run has used of one model up to here, for a runtime that keeps only such sums. The
+    /// event's time is that of the model's last call.
+    SumSoFar {
+        sum: ReplyUsage,
+        first_call_at: Option<Millis>,
+    },
     /// The model of the last request, and its size in tokens, where no `Usage` gives them.
     Context {
         model: Option<String>,
@@ -152,9 +158,6 @@ pub enum EventFault {
     TooLarge,
     #[error("part of its transcript is archived, and unstrand does not read that archive")]
     Archived,
-    /// A model call has ended. That is a fault only if no call before it had its usage recorded.
-    #[error("the release that began its transcript recorded no usage")]
-    NoUsage,
 }
 
 impl ResultEvent {
@@ -168,6 +171,16 @@ impl ReplyUsage {
     /// A model call that failed is stored with zeros.
     pub fn is_billed(&self) -> bool {
         self.tokens != Tokens::default() || self.cost_usd.is_some()
+    }
+}
+
+impl std::ops::AddAssign for Tokens {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.cache_read = self.cache_read.saturating_add(other.cache_read);
+        self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.cache_write_1h = self.cache_write_1h.saturating_add(other.cache_write_1h);
+        self.output = self.output.saturating_add(other.output);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::storage::stamp::FileStamp;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wanted {
     Everything,
-    /// `Usage`, `ModelChosen`, `SumSoFar` with its `Reply`s, `CostSoFar`, `Unreadable`, and each `Call`, whose arguments may be left empty.
+    /// The events that bear on tokens or cost, `Unreadable`, and each `Call`, whose arguments may be left empty.
     Usage,
 }
 

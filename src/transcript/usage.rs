@@ -10,14 +10,20 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::event::{EventFault, EventKind, ReplyUsage, Tokens};
+use super::event::{EventKind, ReplyUsage, Tokens};
 use super::prices::Prices;
 use super::stream::{EventStream, Wanted};
 use crate::model::Run;
 use crate::model::activity::{StreamCursor, Usage};
 use crate::model::spending::{SPENDING_STEP, SpentPart};
 use crate::storage::cache::BUILD;
-use crate::support::clock::Millis;
+use crate::support::clock::{MINUTE, Millis};
+
+const NO_USAGE: &str = "the release that began its transcript recorded no usage";
+/// A runtime that keeps only sums stores a reply at most this long after it has counted the call.
+const REPLY_LAG: Millis = MINUTE;
+/// The parts of a cost can add up to this many dollars less than the whole.
+const ROUNDING_ERROR: f64 = 1e-9;
 
 /// The ledger stores this as JSON, so a new field needs a default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,9 +44,6 @@ pub struct Account {
     chosen_model: Option<Arc<str>>,
     /// The last cost that the runtime reported for the whole transcript, and how many calls it covers.
     reported: (f64, usize),
-    /// The last sum of tokens and cost, for a runtime that keeps only one sum for the whole run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    spread_sum: Option<(Tokens, f64)>,
     /// Why an event could not be read. A call may then be missing.
     pub fault: Option<String>,
 }
@@ -86,7 +89,6 @@ impl Account {
                     calls: self.calls.clone(),
                     has_lost_transcript: !self.calls.is_empty(),
                     reported: self.reported,
-                    spread_sum: self.spread_sum,
                     ..Self::default()
                 };
                 (spent, 0)
@@ -111,9 +113,11 @@ impl Account {
             let is_copy = matches!(event.kind, EventKind::CopiedUsage(_));
             match event.kind {
                 EventKind::Reply { .. } => reply_times.extend(event.at),
-                EventKind::SumSoFar(sum) => {
+                EventKind::SumSoFar { sum, first_call_at } => {
                     let at = last_at.unwrap_or(run.last_moment());
-                    self.divide_sum_among_replies(run, &sum, std::mem::take(&mut reply_times), at);
+                    let in_use = first_call_at.unwrap_or(0)..=at + REPLY_LAG;
+                    let replies = reply_times.iter().filter(|at| in_use.contains(at));
+                    self.divide_sum_among_replies(run, &sum, replies.copied().collect(), at);
                 }
                 EventKind::Usage(reply) | EventKind::CopiedUsage(reply) if reply.is_billed() => {
                     let call = BilledCall {
@@ -134,7 +138,9 @@ impl Account {
                 EventKind::Call(_) => self.tool_calls += 1,
                 EventKind::CostSoFar(cost) => self.divide_cost_among_calls(cost),
                 EventKind::ModelChosen(model) => self.chosen_model = Some(self.shared_name(&model)),
-                EventKind::Unreadable(EventFault::NoUsage) if !self.calls.is_empty() => {}
+                EventKind::ModelCallEnded if self.calls.is_empty() => {
+                    self.fault = Some(NO_USAGE.into());
+                }
                 EventKind::Unreadable(fault) => _ = self.fault.get_or_insert(fault.to_string()),
                 _ => {}
             }
@@ -142,7 +148,7 @@ impl Account {
         })
     }
 
-    /// Gives the rise of a sum, in equal parts, to the replies that were made since the last sum.
+    /// Gives the rise of one model's sum, in equal parts, to the replies that were made since the last sum.
     /// So a session of several days is not counted on one of them, or priced as one huge request.
     fn divide_sum_among_replies(
         &mut self,
@@ -151,10 +157,18 @@ impl Account {
         mut reply_times: Vec<Millis>,
         at: Millis,
     ) {
-        let (mut counted, mut counted_cost) = self.spread_sum.unwrap_or_default();
+        let mut counted = Tokens::default();
+        let mut counted_cost = 0.0;
+        let mut counted_until = None;
+        for call in &self.calls {
+            if call.model.as_deref() == sum.model.as_deref() {
+                counted += call.tokens;
+                counted_cost += call.reported_cost.unwrap_or(0.0);
+                counted_until = counted_until.max(Some(call.at));
+            }
+        }
         let total_cost = sum.cost_usd.unwrap_or(0.0).max(counted_cost);
         // A transcript that is read again has the replies that were already counted too.
-        let counted_until = self.calls.last().map(|call| call.at);
         reply_times.retain(|&at| Some(at) > counted_until);
         if reply_times.is_empty() {
             reply_times.push(at);
@@ -164,8 +178,8 @@ impl Account {
             let tokens = counted.add_part_of_rise(sum.tokens, replies_left);
             let cost = (total_cost - counted_cost) / replies_left as f64;
             counted_cost += cost;
-            if tokens != Tokens::default() || cost > 0.0 {
-                let identity = format!("{} {counted:?} {counted_cost}", run.id);
+            if tokens != Tokens::default() || cost > ROUNDING_ERROR {
+                let identity = format!("{} {:?} {counted:?} {counted_cost}", run.id, sum.model);
                 self.calls.push(BilledCall {
                     key: key_of_text(&identity),
                     at,
@@ -176,7 +190,6 @@ impl Account {
                 });
             }
         }
-        self.spread_sum = Some((counted, total_cost));
     }
 
     /// Most calls have the model of the call before, and share the memory of its name.

@@ -32,8 +32,8 @@ pub struct ScreenSettings {
 
 impl ScreenSettings {
     /// Merges the settings. A flag wins over `NO_COLOR`, which wins over the config.
-    pub fn over(&self, config: &Self) -> Self {
-        let colourless = (!variable("NO_COLOR").is_empty()).then(|| "monochrome".to_owned());
+    pub fn merged_with(&self, config: &Self) -> Self {
+        let colourless = (!env_or_empty("NO_COLOR").is_empty()).then(|| "monochrome".to_owned());
         Self {
             theme: self
                 .theme
@@ -48,9 +48,9 @@ impl ScreenSettings {
     }
 
     pub(super) fn theme(&self, config_dir: &Path) -> Result<Theme> {
-        let depth = self
-            .colours
-            .unwrap_or_else(|| ColourDepth::advertised(&variable("COLORTERM"), &variable("TERM")));
+        let depth = self.colours.unwrap_or_else(|| {
+            ColourDepth::advertised(&env_or_empty("COLORTERM"), &env_or_empty("TERM"))
+        });
         Theme::load(
             self.theme.as_deref().unwrap_or("default"),
             &config_dir.join("themes"),
@@ -59,6 +59,6 @@ impl ScreenSettings {
     }
 }
 
-fn variable(name: &str) -> String {
+fn env_or_empty(name: &str) -> String {
     std::env::var(name).unwrap_or_default()
 }

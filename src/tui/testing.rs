@@ -18,7 +18,7 @@ use super::model::source_state::SourceState;
 use super::model::trace::LoadedTrace;
 use super::theme::Theme;
 use super::{update, view};
-use crate::history::{CostReport, Spender};
+use crate::history::{CostReport, CostRow};
 use crate::history::{Overview, RunHistory};
 use crate::model::activity::{
     Activities, Activity, CallResult, Doing, LogPage, ModelCall, Repetition, ToolCall, Usage,
@@ -550,6 +550,7 @@ impl TestScreen {
             intent: step.intent,
             label: step.label,
             has_edited: false,
+            is_plan_outdated: false,
             route: Some(step.route),
             touches: step.touches,
             status: if step.route == Route::Staged {
@@ -632,7 +633,7 @@ pub fn cost_report(period: Period) -> CostReport {
     let mut report = CostReport::empty(period);
     report.total = total(4.5);
     report.ends.done = 12;
-    report.steps = BTreeMap::from([(NOW - 3 * HOUR, total(3.0)), (NOW - HOUR, total(1.5))]);
+    report.quarter_hours = BTreeMap::from([(NOW - 3 * HOUR, total(3.0)), (NOW - HOUR, total(1.5))]);
     report.days = BTreeMap::from([(clock::local_day(NOW).unwrap().0, total(4.5))]);
     report.runtimes.insert("codex".into(), total(4.5));
     report
@@ -641,7 +642,7 @@ pub fn cost_report(period: Period) -> CostReport {
     report
         .models
         .insert(Some("model\x1b[2J".into()), total(4.5));
-    report.sessions.push(Spender {
+    report.sessions.push(CostRow {
         source: Address::local("codex", "/x".as_ref()),
         id: "s1".into(),
         label: Some("Fix the cart".into()),

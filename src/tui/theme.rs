@@ -25,16 +25,24 @@ const BUILT_IN: [(&str, &str); 5] = [
 
 /// How many colours the terminal shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(try_from = "toml::Value")]
 pub enum ColourDepth {
-    #[serde(rename = "16")]
     #[value(name = "16")]
     Ansi,
-    #[serde(rename = "256")]
     #[value(name = "256")]
     Indexed,
-    #[serde(rename = "truecolor")]
     #[value(name = "truecolor")]
     Rgb,
+}
+
+/// People write a number with or without quotes.
+impl TryFrom<toml::Value> for ColourDepth {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let word = value.as_str().map_or_else(|| value.to_string(), Into::into);
+        clap::ValueEnum::from_str(&word, true).map_err(|_| r#"expected 16, 256 or "truecolor""#)
+    }
 }
 
 impl ColourDepth {

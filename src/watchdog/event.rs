@@ -235,6 +235,21 @@ impl Event {
         (findings.map(|finding| &finding.id)).chain(failed.map(|run| &run.id))
     }
 
+    /// Gives the findings of these runs the fixed sentence of their code, which quotes nothing.
+    pub fn replace_summaries(&mut self, is_private: impl Fn(&Id) -> bool) {
+        for finding in self.findings.iter_mut().flatten().chain(&mut self.finding) {
+            if is_private(&finding.id)
+                && let Some(Value::String(summary)) = finding.rest.get_mut("summary")
+                && !summary.is_empty()
+            {
+                self.message = self
+                    .message
+                    .replace(&*text::line(summary), finding.code.meaning());
+                *summary = finding.code.meaning().into();
+            }
+        }
+    }
+
     pub fn mask_secrets(&mut self, mask: &SecretMask) {
         self.message = mask.apply(&self.message);
         let findings = self.findings.iter_mut().flatten();

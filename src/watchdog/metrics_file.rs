@@ -30,7 +30,7 @@ impl MetricsFile {
     /// start.
     pub fn new(path: &Path) -> Result<Self> {
         let path = home::expand(path);
-        // Each write replaces what is at the path, so that must not be a device such as `/dev/null`.
+        // Each write replaces what is at the path, so the path must not be a device such as `/dev/null`.
         if let Ok(existing) = path.metadata() {
             ensure!(
                 existing.is_file(),
@@ -72,7 +72,7 @@ impl MetricsFile {
     }
 }
 
-/// Replaces the file in one step. The exporter runs as another user, so everyone may read the file.
+/// Replaces the file in one step. Prometheus's node exporter runs as another user, so everyone may read the file.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     let mut temporary = temporary_beside(path)?;
     temporary.write_all(text.as_bytes())?;

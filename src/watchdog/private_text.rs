@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use super::background::collect_within;
 use super::event::{Event, RunText};
 use super::watched_source::WatchedSource;
-use crate::model::{Report, Run};
+use crate::model::{Id, Report, Run};
 use crate::runtimes;
 use crate::source::Source;
 use crate::support::home::Home;
@@ -27,7 +27,6 @@ const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// Every secret that a source's config has held since the start.
 pub struct KnownSecrets {
     home: Home,
-    values: BTreeSet<String>,
     mask: Arc<SecretMask>,
 }
 
@@ -35,7 +34,6 @@ impl KnownSecrets {
     pub fn new(home: &Home) -> Self {
         Self {
             home: home.clone(),
-            values: BTreeSet::new(),
             mask: Arc::default(),
         }
     }
@@ -56,8 +54,7 @@ impl KnownSecrets {
             }
         }
         for values in collect_within(READ_TIMEOUT, jobs).into_iter().flatten() {
-            self.values.extend(values);
-            self.mask = Arc::new(SecretMask::new(self.values.iter().cloned().collect()));
+            Arc::make_mut(&mut self.mask).add(values);
         }
         Arc::clone(&self.mask)
     }
@@ -90,13 +87,19 @@ pub fn mask_tasks(events: &mut [Event], sources: Vec<(Arc<dyn Source>, Arc<Repor
         events[position].mask_secrets(&mask);
         masked.insert((position, id));
     }
-    // Without its task, all of an error may be private.
     for (position, event) in events.iter_mut().enumerate() {
-        let runs = event.runs.iter().flatten();
-        let unmasked = runs.filter(|run| !masked.contains(&(position, run.id.clone())));
-        let errors = unmasked.filter_map(|run| run.error.as_deref());
-        let mask = task_mask(&Vec::from_iter(errors).join("\n"), "");
+        let is_unmasked = |id: &Id| !masked.contains(&(position, id.clone()));
+        // Without its task, all that a run's error or finding quotes may be private.
+        let errors: Vec<&str> = event
+            .runs
+            .iter()
+            .flatten()
+            .filter(|run| is_unmasked(&run.id))
+            .filter_map(|run| run.error.as_deref())
+            .collect();
+        let mask = task_mask(&errors.join("\n"), "");
         event.mask_secrets(&mask);
+        event.replace_summaries(is_unmasked);
     }
 }
 

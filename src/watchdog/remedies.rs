@@ -114,7 +114,7 @@ impl AutoRemedies {
             let Some(report) = source.report() else {
                 continue;
             };
-            if worker.target.is_some() || source.has_news {
+            if worker.target.is_some() || source.has_changed {
                 continue;
             }
             worker
@@ -337,7 +337,7 @@ impl AutoRemedies {
             };
             let mut entry = carry_out(&plan)?;
             for _ in 1..PLANS_PER_ATTEMPT {
-                let Some(Ok(Some(plan))) = (is_stop && entry.was_outgrown()).then(&plan_again)
+                let Some(Ok(Some(plan))) = (is_stop && entry.needs_new_plan()).then(&plan_again)
                 else {
                     break;
                 };

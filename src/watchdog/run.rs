@@ -23,10 +23,8 @@ use super::summary::summary;
 use super::watched_source::{StateUse, WatchedSource};
 use crate::history::{History, Recorder};
 use crate::model::activity::UsageScope;
-use crate::model::spending::Period;
 use crate::monitor::{self, Acks, Following, SourceFeed, Watched};
 use crate::repair::Repairer;
-use crate::source::ledger::CountedCalls;
 use crate::source::{Opened, Source};
 use crate::support::clock::{Clock, Millis};
 use crate::support::home::Home;
@@ -263,13 +261,9 @@ impl Watchdog {
                 .is_recording()
                 .then(|| self.sources[position].opened.source.clone());
             std::thread::spawn(move || {
-                // Summing brings the ledger up to date. The read that follows reports any error.
                 if let Some(source) = recorded {
-                    let now = Period {
-                        from: Some(clock.now()),
-                        until: clock.now(),
-                    };
-                    _ = source.spending(now, &mut CountedCalls::default());
+                    // The read that follows reports any error.
+                    _ = source.update_ledger();
                 }
                 let read = if needs_usage {
                     monitor::read_all_with_usage(&[source], clock, UsageScope::All)
@@ -392,13 +386,13 @@ impl Watchdog {
             if self.mode == WatchMode::Follow || source.watched.is_none() {
                 source.detect_hung_read();
             }
-            let is_due = source.has_news || have_acks_changed || source.is_waiting();
+            let is_due = source.has_changed || have_acks_changed || source.is_waiting();
             let may_report = first_reads_done || source.state.incidents.has_first_report;
             if !is_due || !may_report {
                 continue;
             }
             if let Some(watched) = &source.watched
-                && source.has_news
+                && source.has_changed
             {
                 self.recorder.observe(position, watched);
             }

@@ -40,7 +40,7 @@ pub struct WatchedSource {
     /// `None` until the first read has an outcome.
     pub watched: Option<Watched>,
     /// The state has not taken in `watched` yet.
-    pub has_news: bool,
+    pub has_changed: bool,
     pub is_unsaved: bool,
     pub may_have_new_secrets: bool,
     /// The watchdog's start, until the first report. Runs that have ended since then are news.
@@ -98,7 +98,7 @@ impl WatchedSource {
             state,
             file,
             watched: None,
-            has_news: false,
+            has_changed: false,
             is_unsaved: false,
             may_have_new_secrets: false,
             news_since: None,
@@ -112,7 +112,7 @@ impl WatchedSource {
 
     pub fn update(&mut self, watched: Watched) {
         self.watched = Some(watched);
-        self.has_news = true;
+        self.has_changed = true;
         self.may_have_new_secrets = true;
         self.is_hung = false;
     }
@@ -156,7 +156,7 @@ impl WatchedSource {
 
     /// Whether the source has been read, and the state has taken in that read.
     pub fn is_observed(&self) -> bool {
-        self.watched.is_some() && !self.has_news
+        self.watched.is_some() && !self.has_changed
     }
 
     /// Whether time alone may bring an event.
@@ -166,7 +166,7 @@ impl WatchedSource {
 
     /// Updates the state from the latest read of the source, and returns what has changed.
     pub fn observe(&mut self, context: ObserveContext) -> Observation {
-        self.has_news = false;
+        self.has_changed = false;
         let Some(watched) = &self.watched else {
             return Observation::default();
         };

@@ -32,6 +32,11 @@ const PURE_MODULES: &[&str] = &[
     "runtimes::engine::rules",
     "runtimes::engine::plans",
     "runtimes::hermes::plans",
+    "runtimes::claude::runtime",
+    "runtimes::engine::runtime",
+    "runtimes::hermes::runtime",
+    "runtimes::openclaw::runtime",
+    "watchdog::outbox",
 ];
 
 /// The modules that may name a runtime, because they are that runtime's own commands or settings.

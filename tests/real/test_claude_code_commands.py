@@ -36,7 +36,7 @@ def assert_delivered_and_counted(user, rig, label):
     assert run_of(user, rig, label)["usage"]["outputTokens"] == output_tokens
 
 
-@pytest.mark.parametrize("commands", [["/branch"], ["/clear", "/resume TOP"]])
+@pytest.mark.parametrize("commands", [["/branch"], ["/branch", "/resume TOP"], ["/clear", "/resume TOP"]])
 def test_a_child_that_outlives_its_session_keeps_its_result(claude_code, unstrand, commands):
     steps = [do(READ, gate=str(number)) for number in range(len(commands))]
     claude_code.idle_parent(claude_code.child("oak", do(READ), *steps, done("oak")))
@@ -73,6 +73,7 @@ def test_a_child_still_runs_after_its_session_has_moved_to_the_background(claude
     user = unstrand.at(claude_code)
     until(lambda: run_of(user, claude_code, "oak")["execution"]["state"] == "running", 20, "the child to run on")
     assert user.json("kill", claude_code.id("oak"), "--dry-run")["plans"][0]["steps"]
+    assert [finding["code"] for finding in user.findings("--at", in_minutes(40))] == ["silent"]
 
 
 def test_a_session_with_no_prompt_has_no_unknown_cost(claude_code, unstrand):

@@ -62,3 +62,15 @@ def test_a_terminal_keeps_its_session_when_another_terminal_dies(hermes, unstran
     hermes.crash(first.pid)
     user = unstrand.at(hermes)
     assert [session_of(user, it)["state"] for it in (hermes.id("top"), key)] == ["ended", "running"]
+
+
+def test_each_model_of_a_session_has_its_own_tokens(hermes, unstrand):
+    terminal = hermes.interactive(say("First."), say("Second."))
+    hermes.wrote("First.")
+    terminal.type("/model other-model")
+    until(lambda: "other-model" in terminal.screen().rpartition("/model other-model")[2], 60, "the switch")
+    terminal.type("Go on.")
+    hermes.wrote("Second.")
+    first, second = (answer.usage["outputTokens"] for answer in hermes.model.answers("top"))
+    models = unstrand.at(hermes).json("report")["models"]
+    assert {it["model"]: it["usage"]["outputTokens"] for it in models} == {"scripted": first, "other-model": second}

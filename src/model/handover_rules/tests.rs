@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::*;
 use crate::model::activity::{Activity, Doing};
 use crate::model::rule::Rule;
-use crate::model::{Attempts, Context, Gateway, Report, Runtime, Snapshot, Standing, judge};
+use crate::model::{Attempts, Context, FindingState, Gateway, Report, Runtime, Snapshot, judge};
 use crate::testing::{MAIN, NOW, announce};
 
 const ALIVE: Liveness = Liveness::Alive { pid: Some(7) };
@@ -100,8 +100,8 @@ fn a_person_at_the_terminal_gets_minutes_to_wake_the_parent() {
     let report = judged(Context::default(), runs);
     assert_eq!(report.recheck_at, Some(NOW + 2 * MINUTE));
     assert_eq!(
-        report.standing("child", Code::ParentNotRun),
-        Standing::Deferred
+        report.finding_state("child", Code::ParentNotRun),
+        FindingState::Deferred
     );
 }
 

@@ -29,6 +29,7 @@ impl NativeContext {
         self.openclaw.interrupted.retain(&is_kept);
         self.openclaw.killed.retain(&is_kept);
         self.openclaw.ended_cron_runs.retain(|key, _| is_kept(key));
+        self.openclaw.closed_sessions.retain(|key, _| is_kept(key));
     }
 }
 

@@ -21,9 +21,9 @@ pub struct OpenClawRun {
     pub held_by_turn: bool,
     /// The run is recorded as killed. Older releases open the record again when the turn has stopped.
     pub is_winding_down: bool,
-    /// It has ended, and the gateway starts it again once its descendants have settled.
+    /// The run has ended, and the gateway starts it again once its descendants have settled.
     pub wakes_after_descendants: bool,
-    /// Its rows in the gateway's table of tasks. The main row comes first.
+    /// The run's rows in the gateway's table of tasks. The main row comes first.
     pub tasks: Arc<[Task]>,
 }
 
@@ -47,6 +47,14 @@ pub struct OpenClawContext {
     pub interrupted: Vec<Id>,
     /// The scheduled jobs that spawned runs and have ended, by their sessions.
     pub ended_cron_runs: BTreeMap<Id, EndedCronRun>,
+    /// The parents' sessions that take no more messages.
+    pub closed_sessions: BTreeMap<Id, ClosedSession>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ClosedSession {
+    Archived,
+    Deleted,
 }
 
 /// A gateway is up from the moment it takes its lock, but resumes runs only once it is ready.
@@ -85,7 +93,7 @@ pub struct Task {
     pub status: Id,
     /// This is false for the second row that some releases keep for the same run.
     pub primary: bool,
-    /// Its delivery failed, and its parent was meant to be told.
+    /// The task's delivery failed, and its parent was meant to be told.
     pub delivery_failed: bool,
     pub impossible_times: bool,
     pub last_event_at: Millis,

@@ -100,6 +100,9 @@ fn check_answer(run: &Run, answer: &Answer, detail: &Detail) -> Result<Option<Co
 
 /// What could not be read of the run, to add to a sentence.
 fn unread_notes(detail: &Detail) -> String {
-    let notes = detail.notes.iter();
-    notes.map(|note| format!(" ({note})")).collect()
+    detail
+        .notes
+        .iter()
+        .map(|note| format!(" ({note})"))
+        .collect()
 }

@@ -29,7 +29,7 @@ pub enum Change {
     CommandEnded,
     #[strum(serialize = "its turn is aborted")]
     TurnAborted,
-    /// Its result goes to its parent in a message of ours. Its row does not show that.
+    /// The run's result goes to its parent in a message of ours. Its row does not show that.
     #[strum(serialize = "its result is sent on")]
     Relayed,
     #[strum(serialize = "its parent is asked to answer")]

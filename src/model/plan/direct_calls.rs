@@ -12,7 +12,7 @@ use crate::support::clock::Millis;
 use crate::support::shell;
 
 /// Linux refuses a longer argument.
-const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
+pub const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
 /// Sends SIGTERM, unless another process has the id by then.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 pub struct SignalCall {
     #[serde(flatten)]
     pub process: Process,
-    /// Its descendants get the signal too, and those that ignore the signal are killed.
+    /// The process's descendants get the signal too, and those that ignore the signal are killed.
     pub whole_tree: bool,
 }
 

@@ -21,7 +21,7 @@ mod step;
 pub use super::action::Action;
 pub use answer::{MAX_ANSWER_BYTES, answer_risks, choose_answer, is_recoverable};
 pub use change::{Change, Touch, touch};
-pub use direct_calls::{CommandCall, Dismissal, NativeCall, SignalCall};
+pub use direct_calls::{CommandCall, Dismissal, MAX_ARGUMENT_BYTES, NativeCall, SignalCall};
 pub use effect::Effect;
 pub use intent::{Intent, KillScope, Request};
 pub use message::AgentMessage;

@@ -29,13 +29,13 @@ pub fn results(children: &[ChildResult], replies_to_chat: bool) -> AgentMessage 
     }
     let is_cut_off = |child: &ChildResult| child.run.interrupted_at.is_some() && !child.is_admitted;
     let is_killed = |child: &ChildResult| child.run.is_killed() && !child.is_admitted;
-    let opening = match children.iter().any(|it| is_cut_off(it) || is_killed(it)) {
-        true => {
-            "Operator notice: these sub-agents of yours have stopped, and you may not have been told."
-        }
-        false => {
-            "Operator notice: these sub-agents of yours have finished, and you may not have been told."
-        }
+    let opening = if children
+        .iter()
+        .any(|child| is_cut_off(child) || is_killed(child))
+    {
+        "Operator notice: these sub-agents of yours have stopped, and you may not have been told."
+    } else {
+        "Operator notice: these sub-agents of yours have finished, and you may not have been told."
     };
     let mut notice = vec![
         opening,

@@ -21,7 +21,7 @@ pub struct Plan {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
-    /// It holds the answer that will be admitted, if there is one.
+    /// The intent holds the answer that will be admitted, if there is one.
     pub intent: Intent,
     pub label: String,
     pub route: Route,
@@ -113,7 +113,11 @@ impl Step {
     /// Whether the step stops runs of a program that has no gateway. Busy runs start commands and
     /// children all the time, so such a step stops whatever is there by then.
     pub fn stops_runs_directly(&self) -> bool {
-        self.route == Route::Direct && self.touches.iter().any(|it| it.change == Change::Killed)
+        self.route == Route::Direct
+            && self
+                .touches
+                .iter()
+                .any(|touch| touch.change == Change::Killed)
     }
 
     /// The calls that end a whole program.
@@ -143,7 +147,7 @@ impl Step {
 
     /// The step that revives a parent whose turn this step aborted, unless the result has revived it.
     pub fn follow_up_step(&self, report: &Report) -> Option<Self> {
-        let revival = self.calls.first()?.as_gateway_call()?.revival()?;
+        let resume_call = self.calls.first()?.as_gateway_call()?.resume_call()?;
         let Effect::ParentRevived { parent, run_id, .. } = &self.effect else {
             return None;
         };
@@ -151,7 +155,7 @@ impl Step {
             return None;
         }
         Some(Self {
-            calls: vec![revival.into()],
+            calls: vec![resume_call.into()],
             effect: Effect::Resumed {
                 id: parent.clone(),
                 run_id: run_id.clone(),

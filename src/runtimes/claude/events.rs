@@ -1,6 +1,7 @@
 //! A run's own events, without the replies that Claude Code copied from another transcript.
 
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use anyhow::Result;
 use memchr::memmem;
@@ -19,6 +20,9 @@ pub const SEARCHED_LINES: usize = 2048;
 
 pub fn open(session: &Id, place: &RunPlace) -> Result<Option<Events<'static>>> {
     let mut parts = Vec::new();
+    for (branch, path) in &place.left_branches {
+        parts.extend(spent_in_branch(branch, path)?);
+    }
     for path in &place.transcripts {
         let own_session = place.is_session.then(|| session.clone());
         let forked_at = place.forked_at.clone();
@@ -41,6 +45,19 @@ pub fn open(session: &Id, place: &RunPlace) -> Result<Option<Events<'static>>> {
         parts.extend(LineFile::open(path)?.map(|file| file.into_events(decode)));
     }
     Ok(transcript::join(parts))
+}
+
+/// What a sub-agent did in a branch that was left is no part of its conversation, but was paid for.
+fn spent_in_branch(branch: &str, path: &Path) -> Result<Option<Events<'static>>> {
+    // The lines that the branch has copied keep the id of their first session.
+    let own_mark = format!(r#""sessionId":"{branch}""#);
+    let decode = move |line: &[u8], wanted, events: &mut Vec<_>| {
+        if wanted == Wanted::Usage && memmem::find(line, own_mark.as_bytes()).is_some() {
+            claude::decode(line, wanted, events)?;
+        }
+        Ok(())
+    };
+    Ok(LineFile::open(path)?.map(|file| file.into_events(decode)))
 }
 
 fn is_copied_reply(line: &[u8], own_session: Option<&str>, forked_at: Option<&str>) -> bool {

@@ -1,8 +1,15 @@
 //! What the transcripts of a sub-agent's parent and sessions say about that sub-agent.
 
+use std::path::Path;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
 use super::family::{HomeFiles, SubAgent};
-use super::file::{SoughtAnswer, TranscriptFile};
+use super::file::TranscriptFile;
+use super::head_and_tail::TranscriptState;
 use super::mail::{Mention, News};
+use super::quotes::SoughtAnswer;
 use crate::model::Id;
 use crate::support::clock::Millis;
 
@@ -36,14 +43,17 @@ impl<'a> ParentEvidence<'a> {
             let file = home.transcript_of(session)?;
             file.tail.has_conversation.then_some((Some(session), file))
         });
-        let readers: Vec<_> = of_lead.map(|&it| (None, it)).chain(of_sessions).collect();
+        let readers: Vec<_> = of_lead
+            .map(|&file| (None, file))
+            .chain(of_sessions)
+            .collect();
         let is_unknown = |file: &TranscriptFile| file.tail.active_at.is_none();
         let is_reader_missing = home.transcript_of(agent.sessions[0]).is_none_or(is_unknown)
             || (agent.meta.lead.is_some()
                 && lead.and_then(SubAgent::last_part).is_none_or(is_unknown));
         let journal = agent.workflow.and_then(|(_, journal)| journal);
         let mut notices = Vec::new();
-        for &(session, file) in readers.iter().chain(&journal.map(|it| (None, it))) {
+        for &(session, file) in readers.iter().chain(&journal.map(|file| (None, file))) {
             let mail = file.mail();
             let own_keys = [
                 Some(&*agent.id),
@@ -78,13 +88,15 @@ impl<'a> ParentEvidence<'a> {
 
     /// When the sub-agent itself was first said to have this news. The time is zero if it is not known.
     pub fn said(&self, news: News) -> Option<Millis> {
-        let own = self.notices.iter().filter(|it| !it.is_of_workflow);
-        let matching = own.filter(|it| it.mention.news == news);
-        matching.map(|it| it.mention.at.unwrap_or(0)).min()
+        let own = self.notices.iter().filter(|notice| !notice.is_of_workflow);
+        let matching = own.filter(|notice| notice.mention.news == news);
+        matching.map(|notice| notice.mention.at.unwrap_or(0)).min()
     }
 
     pub fn has(&self, news: News) -> bool {
-        self.notices.iter().any(|it| it.mention.news == news)
+        self.notices
+            .iter()
+            .any(|notice| notice.mention.news == news)
     }
 
     /// Whether some model was given the notice of the sub-agent's end.
@@ -96,8 +108,11 @@ impl<'a> ParentEvidence<'a> {
     /// Whether a notice may be in a part of a transcript that cannot be read.
     pub fn has_gap(&self, has_ended: bool) -> bool {
         let hides_notice = |&(session, file): &(Option<&Id>, &TranscriptFile)| {
-            let here = self.notices.iter().filter(|it| it.session == session);
-            let last_notice = here.map(|it| it.mention.position).max();
+            let here = self
+                .notices
+                .iter()
+                .filter(|notice| notice.session == session);
+            let last_notice = here.map(|notice| notice.mention.position).max();
             let is_cut_early = has_ended && file.is_torn() && self.notices.is_empty();
             is_cut_early || file.mail().last_gap > last_notice
         };
@@ -106,20 +121,8 @@ impl<'a> ParentEvidence<'a> {
 
     /// The answer as a person pasted it, or as the parent fetched it with a tool.
     pub fn find_quote(&self, child: &Id, file: &TranscriptFile) -> Option<EndNotice<'a>> {
-        let answered_at = file.tail.active_at?;
         self.readers.iter().find_map(|&(session, reader)| {
-            let here = self.notices.iter().filter(|it| it.session == session);
-            let launch = || reader.mail().launch_of_workflow(self.workflow_run?);
-            let from = here.map(|it| it.mention.position).min().or_else(launch);
-            if reader.tail.active_at < Some(answered_at) {
-                return None;
-            }
-            let quote = SoughtAnswer {
-                child,
-                sample: file.answer_sample()?,
-                answered_at,
-                from: from.filter(|_| session.is_some()).unwrap_or(0),
-            };
+            let quote = self.sought_answer(child, file, session, reader)?;
             let position = reader.find_quote(&quote)?;
             Some(EndNotice {
                 mention: Mention {
@@ -134,4 +137,53 @@ impl<'a> ParentEvidence<'a> {
             })
         })
     }
+
+    fn sought_answer<'s>(
+        &self,
+        child: &'s Id,
+        file: &'s TranscriptFile,
+        session: Option<&Id>,
+        reader: &TranscriptFile,
+    ) -> Option<SoughtAnswer<'s>> {
+        let answered_at = file
+            .tail
+            .active_at
+            .filter(|&at| reader.tail.active_at >= Some(at))?;
+        let from = self
+            .notices
+            .iter()
+            .filter(|notice| notice.session == session)
+            .map(|notice| notice.mention.position)
+            .min()
+            .or_else(|| reader.mail().launch_of_workflow(self.workflow_run?));
+        Some(SoughtAnswer {
+            child,
+            sample: file.answer_sample()?,
+            answered_at,
+            from: from.filter(|_| session.is_some()).unwrap_or(0),
+        })
+    }
+}
+
+/// Searches each parent once for all the answers that it lacks, and not once for each answer.
+pub fn search_unread_answers(agents: &[SubAgent], evidence: &[ParentEvidence]) {
+    let mut by_reader = HashMap::<&Path, (&TranscriptFile, Vec<SoughtAnswer>)>::default();
+    for (agent, evidence) in agents.iter().zip(evidence) {
+        let is_unread = !evidence.notices.iter().any(|notice| notice.is_read);
+        let Some(file) = agent
+            .last_part()
+            .filter(|file| is_unread && file.tail.turn == TranscriptState::Answered)
+        else {
+            continue;
+        };
+        for &(session, reader) in &evidence.readers {
+            let (_, answers) = by_reader
+                .entry(&reader.path)
+                .or_insert((reader, Vec::new()));
+            answers.extend(evidence.sought_answer(&agent.id, file, session, reader));
+        }
+    }
+    by_reader
+        .par_iter()
+        .for_each(|(_, (reader, answers))| reader.search_quotes(answers));
 }

@@ -110,7 +110,7 @@ impl AgentState<'_> {
         let said_at = self.evidence.said(News::Unfinished);
         let process = self.home.process_of(self.agent);
         let has_first_process =
-            process.is_some_and(|it| Some(it.session_since) <= self.tail.active_at);
+            process.is_some_and(|process| Some(process.session_since) <= self.tail.active_at);
         said_at.is_some()
             && (has_first_process || (self.tail.last_at > said_at && self.has_process()))
     }

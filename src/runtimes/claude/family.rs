@@ -29,8 +29,10 @@ pub struct HomeFiles {
 pub struct SubAgent<'a> {
     pub id: Id,
     pub meta: &'a AgentMeta,
-    /// Its transcripts, with the one that it last wrote to at the end. It has one in each session that it has run in.
+    /// The sub-agent's transcripts, with the one that it last wrote to at the end. It has one in each session that it has run in.
     pub parts: Vec<&'a TranscriptFile>,
+    /// The sub-agent's transcripts in the branches that a person has come back from, each with that branch.
+    pub left_branches: Vec<(&'a Id, &'a TranscriptFile)>,
     /// The session that started it, and those that took that session's place. It is never empty.
     pub sessions: Vec<&'a Id>,
     /// The id of its workflow's run, and that run's journal.
@@ -59,14 +61,20 @@ impl SubAgent<'_> {
 
     /// The transcript that has its task.
     pub fn first_part(&self) -> Option<&TranscriptFile> {
-        let parts = self.parts.iter().copied();
-        parts.min_by_key(|file| file.head.at.unwrap_or(Millis::MAX))
+        self.parts
+            .iter()
+            .copied()
+            .min_by_key(|file| file.head.at.unwrap_or(Millis::MAX))
     }
 
-    /// Its newest transcript that holds a message.
+    /// The sub-agent's newest transcript that holds a message.
     pub fn last_part(&self) -> Option<&TranscriptFile> {
-        let mut newest_first = self.parts.iter().rev().copied();
-        let has_message = newest_first.find(|file| file.tail.last_at.is_some());
+        let has_message = self
+            .parts
+            .iter()
+            .rev()
+            .copied()
+            .find(|file| file.tail.last_at.is_some());
         has_message.or(self.parts.last().copied())
     }
 
@@ -80,10 +88,19 @@ impl HomeFiles {
         self.sessions.get(session)?.transcript.as_ref()
     }
 
+    fn is_branch(&self, session: &str) -> bool {
+        self.transcript_of(session)
+            .is_some_and(|file| file.head.is_branch)
+    }
+
     pub fn process_of(&self, agent: &SubAgent) -> Option<&SessionProcess> {
         match agent.own_session {
             Some(session) => self.registry.process_of(session),
-            None => (agent.sessions.iter().rev()).find_map(|it| self.registry.process_of(it)),
+            None => agent
+                .sessions
+                .iter()
+                .rev()
+                .find_map(|session| self.registry.process_of(session)),
         }
     }
 
@@ -92,7 +109,7 @@ impl HomeFiles {
         let files = agent
             .sessions
             .iter()
-            .filter_map(|it| self.transcript_of(it));
+            .filter_map(|session| self.transcript_of(session));
         let mut moves = files.filter_map(|file| file.tail.continued_in.as_ref());
         moves.any(|(_, at)| (at - moment).abs() <= SWITCH_SLACK)
     }
@@ -101,7 +118,7 @@ impl HomeFiles {
         let mut agents = self.agents_in_sessions();
         for (session, files) in &self.sessions {
             let teammate = files.transcript.as_ref();
-            if let Some(mut agent) = teammate.and_then(|it| self.teammate(root, session, it)) {
+            if let Some(mut agent) = teammate.and_then(|file| self.teammate(root, session, file)) {
                 // A team can give a name to a second teammate, once the first has left.
                 if agents.contains_key(&agent.id) {
                     agent.id = session.clone();
@@ -135,14 +152,21 @@ impl HomeFiles {
                 }
             }
         }
-        found.sort_by_key(|(_, files, _, agent)| {
+        found.sort_by_key(|(session, files, _, agent)| {
             let file = agent.transcript.as_ref();
             let start = file.and_then(|file| file.head.at).unwrap_or(Millis::MAX);
             // A session that continues another links to its sub-agents' files, and a branch copies them.
-            let session = files.transcript.as_ref();
-            let was_left = session.is_some_and(|it| it.tail.continued_in.is_some());
-            let is_branch = session.is_some_and(|it| it.head.is_branch);
-            (start, file.map(|it| it.tail.last_at), !was_left, is_branch)
+            let was_left = files
+                .transcript
+                .as_ref()
+                .is_some_and(|file| file.tail.continued_in.is_some());
+            let is_branch = self.is_branch(session);
+            (
+                start,
+                file.map(|file| file.tail.last_at),
+                !was_left,
+                is_branch,
+            )
         });
         let mut agents = BTreeMap::<Id, SubAgent>::new();
         for (session, files, id, stored) in found {
@@ -151,14 +175,20 @@ impl HomeFiles {
                 id: id.clone(),
                 meta: &stored.meta,
                 parts: Vec::new(),
+                left_branches: Vec::new(),
                 sessions: Vec::new(),
                 workflow: workflow.map(|run| (run, files.journals.get(run))),
                 teammate: stored.meta.teammate.as_deref(),
                 own_session: None,
             });
+            let earlier_session = agent.sessions.last().copied();
             agent.sessions.push(session);
             if let Some(file) = &stored.transcript {
-                agent.parts.pop_if(|known| known.head.at == file.head.at);
+                let copy = agent.parts.pop_if(|known| known.head.at == file.head.at);
+                if !self.is_branch(session) {
+                    let branch = earlier_session.filter(|earlier| self.is_branch(earlier));
+                    agent.left_branches.extend(branch.zip(copy));
+                }
                 agent.parts.push(file);
                 // A person can come back to an earlier session, and the sub-agent then writes there again.
                 if let [.., earlier, later] = &mut agent.parts[..]
@@ -197,6 +227,7 @@ impl HomeFiles {
             id: format!("{name}@{team}").into(),
             meta: &NO_META,
             parts: vec![file],
+            left_branches: Vec::new(),
             sessions: vec![lead],
             workflow: None,
             teammate: Some(name),
@@ -234,18 +265,24 @@ impl HomeFiles {
 
     /// The process that closed this session for `/resume`. That command can be much earlier, if it showed a list.
     fn process_that_left(&self, session: &str) -> Option<&SessionProcess> {
-        let file = self.transcript_of(session).filter(|it| it.tail.is_closed)?;
+        let file = self
+            .transcript_of(session)
+            .filter(|file| file.tail.is_closed)?;
         let closed_at = file.stamp()?.written_at_millis();
         let typed_at = *self.typed.resumes.get(session)?;
         // A process that has switched again is believed only if no terminal has been left since.
-        let latest = match self.typed.last_exit_at >= typed_at {
-            true => closed_at + SWITCH_SLACK,
-            false => Millis::MAX,
+        let latest = if self.typed.last_exit_at >= typed_at {
+            closed_at + SWITCH_SLACK
+        } else {
+            Millis::MAX
         };
         let switches = typed_at.max(closed_at - SWITCH_SLACK)..=latest;
-        (self.registry.entries())
-            .filter(|it| it.started_at <= typed_at && switches.contains(&it.session_since))
-            .min_by_key(|it| it.session_since)
+        self.registry
+            .entries()
+            .filter(|process| {
+                process.started_at <= typed_at && switches.contains(&process.session_since)
+            })
+            .min_by_key(|process| process.session_since)
     }
 
     fn cleared_near(&self, moment: Millis) -> Option<&Id> {

@@ -7,19 +7,18 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
-use memchr::memmem;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::head_and_tail::{self, TranscriptHead, TranscriptTail};
 use super::line::{Said, TranscriptEntry};
-use super::mail::{Mail, NOTIFICATION};
+use super::mail::Mail;
+use super::quotes::{QuoteFinder, SoughtAnswer};
 use crate::model::Id;
 use crate::storage::cache::{Uncached, once_lock};
 use crate::storage::decode;
 use crate::storage::stamp::FileStamp;
 use crate::support::clock::Millis;
-use crate::transcript::claude::{self, LineStart};
 use crate::transcript::lines::{self, LineFile, LineSource};
 
 /// The end is read in windows of about this many lines, until one holds the whole last reply.
@@ -27,8 +26,6 @@ const TAIL_LINES: [usize; 4] = [2, 16, 256, 2048];
 /// The title is looked for in about this many of the last lines.
 const TITLE_LINES: usize = 32;
 const TITLE_STARTS: [&[u8]; 2] = [br#"{"type":"custom-title""#, br#"{"type":"ai-title""#];
-/// A shorter answer could be in a prompt by chance, so it counts only beside the child's id.
-const DISTINCT_BYTES: usize = 24;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct TranscriptFile {
@@ -45,15 +42,6 @@ pub struct TranscriptFile {
     #[serde(with = "once_lock")]
     mail: OnceLock<Mail>,
     searches: Mutex<HashMap<(Id, Millis), QuoteSearch>>,
-}
-
-/// A child's answer, which a person or a tool may have given to the parent.
-pub struct SoughtAnswer<'a> {
-    pub child: &'a Id,
-    pub sample: &'a str,
-    pub answered_at: Millis,
-    /// No earlier line can hold the answer.
-    pub from: u64,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -229,32 +217,38 @@ impl TranscriptFile {
     }
 
     /// Where the answer is quoted.
-    pub fn find_quote(&self, quote: &SoughtAnswer) -> Option<u64> {
-        let key = (quote.child.clone(), quote.answered_at);
-        let known = self.searches.lock().get(&key).copied();
-        let from = match known {
-            Some(QuoteSearch::FoundAt(position)) => return Some(position),
-            Some(QuoteSearch::ReadUpTo(position)) if position == self.position => return None,
-            Some(QuoteSearch::ReadUpTo(position)) => position,
-            None => quote.from,
-        };
-        let json = serde_json::to_string(quote.sample).ok()?;
-        let sample = memmem::Finder::new(&json[1..json.len() - 1]);
-        let mut found = None;
-        self.visit(from, |position, line| {
-            let may_hold_it = !matches!(
-                claude::line_start(line),
-                LineStart::Bulk | LineStart::Assistant
-            );
-            if may_hold_it && sample.find(line).is_some() && quote.is_given_in(line) {
-                found = Some(position);
-                return ControlFlow::Break(());
+    pub fn find_quote(&self, answer: &SoughtAnswer) -> Option<u64> {
+        self.search_quotes(std::slice::from_ref(answer));
+        match self.searches.lock().get(&answer.key())? {
+            QuoteSearch::FoundAt(position) => Some(*position),
+            QuoteSearch::ReadUpTo(_) => None,
+        }
+    }
+
+    /// Searches for all the answers in one pass, and keeps the outcomes for [`Self::find_quote`].
+    pub fn search_quotes(&self, answers: &[SoughtAnswer]) {
+        let mut searches = self.searches.lock();
+        let mut open = Vec::new();
+        for answer in answers {
+            match searches.get(&answer.key()) {
+                None => open.push(*answer),
+                Some(&QuoteSearch::ReadUpTo(from)) if from < self.position => {
+                    open.push(SoughtAnswer { from, ..*answer })
+                }
+                Some(_) => {}
             }
-            ControlFlow::Continue(())
-        })?;
-        let search = found.map_or(QuoteSearch::ReadUpTo(self.position), QuoteSearch::FoundAt);
-        self.searches.lock().insert(key, search);
-        found
+        }
+        let Some(mut finder) = QuoteFinder::new(&open) else {
+            return;
+        };
+        let read = self.visit(finder.start(), |position, line| finder.add(position, line));
+        if read.is_some() {
+            for (answer, found) in open.iter().zip(finder.found) {
+                let outcome =
+                    found.map_or(QuoteSearch::ReadUpTo(self.position), QuoteSearch::FoundAt);
+                searches.insert(answer.key(), outcome);
+            }
+        }
     }
 
     /// Visits the lines that `refresh` has seen. `None` if the file cannot be read.
@@ -267,29 +261,6 @@ impl TranscriptFile {
             Err(_) => ControlFlow::Continue(()),
         });
         read.ok().filter(|_| self.error.is_none()).map(drop)
-    }
-}
-
-impl SoughtAnswer<'_> {
-    /// A sibling can give the same answer, so a tool's result counts only if it names the child.
-    fn is_given_in(&self, line: &[u8]) -> bool {
-        let line = decode::text(line);
-        let entry = TranscriptEntry::parse(&line);
-        let Some(entry) = entry.filter(|entry| entry.at() >= Some(self.answered_at)) else {
-            return false;
-        };
-        let names_child = line.contains(&**self.child);
-        match entry.said() {
-            Said::Prompt { text, .. } => {
-                text.contains(self.sample)
-                    && !text.contains(NOTIFICATION)
-                    && (names_child || self.sample.len() >= DISTINCT_BYTES)
-            }
-            Said::Results(results) => {
-                names_child && results.iter().any(|it| it.text.contains(self.sample))
-            }
-            _ => false,
-        }
     }
 }
 

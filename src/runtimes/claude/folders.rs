@@ -61,7 +61,7 @@ pub struct AgentMeta {
     pub call_id: Option<Box<str>>,
     /// `None` if the session itself is the parent.
     pub lead: Option<Id>,
-    /// Its transcript begins with a copy of its parent's reply.
+    /// The sub-agent's transcript begins with a copy of its parent's reply.
     pub is_fork: bool,
     /// Claude Code sets this for a failed agent and for a lead that only waits too.
     pub has_ended_turn: bool,
@@ -109,7 +109,7 @@ pub fn list_sessions(
 
 /// The folder of the sessions that start in this working directory, unless its name is very long.
 pub fn project_folder(root: &Path, working_directory: &str) -> PathBuf {
-    let name = working_directory.replace(|it: char| !it.is_ascii_alphanumeric(), "-");
+    let name = working_directory.replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
     root.join("projects").join(name)
 }
 
@@ -118,16 +118,19 @@ impl SessionFiles {
     pub fn may_have_changed(&self) -> bool {
         let is_settled = |file: &&TranscriptFile| {
             file.tail.turn != TranscriptState::Working
-                && file.stamp().is_some_and(|it| it.age() > SETTLED_AFTER)
+                && file
+                    .stamp()
+                    .is_some_and(|stamp| stamp.age() > SETTLED_AFTER)
         };
-        let agents = self.agents.values();
-        let mut open = agents
+        let mut open = self
+            .agents
+            .values()
             .filter_map(|agent| agent.transcript.as_ref())
             .filter(|file| !is_settled(file))
             .chain(self.journals.values());
         self.listed.is_empty()
             || self.listed.iter().any(|(path, stamp)| {
-                FileStamp::of(path) != *stamp || stamp.is_some_and(|it| it.is_recent())
+                FileStamp::of(path) != *stamp || stamp.is_some_and(|stamp| stamp.is_recent())
             })
             || open.any(TranscriptFile::has_changed)
     }
@@ -197,7 +200,8 @@ impl SessionFiles {
             if let Some(run) = workflow {
                 let mut journal = earlier.remove(run);
                 has_changed |= refresh_file(&mut journal, Some(folder.join("journal.jsonl")));
-                self.journals.extend(journal.map(|it| (run.clone(), it)));
+                self.journals
+                    .extend(journal.map(|journal| (run.clone(), journal)));
             }
         }
         has_changed

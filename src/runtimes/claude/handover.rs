@@ -83,15 +83,17 @@ impl<'a> StoppedAgent<'a> {
             if given.is_empty() {
                 return ResultState::new(DeliveryStatus::Discarded, Receipt::NotGiven);
             }
-        } else if !given.iter().any(|it| it.is_read) && self.has_answer(run) {
+        } else if !given.iter().any(|notice| notice.is_read) && self.has_answer(run) {
             given.extend(self.evidence.find_quote(&run.id, self.file));
         }
         // Our remedy gives the session what a lead can no longer take.
         let (to_parent, to_session): (Vec<EndNotice>, Vec<EndNotice>) =
-            given.into_iter().partition(|it| {
-                self.lead.is_none() || it.session.is_none() || it.mention.news == News::Relayed
+            given.into_iter().partition(|notice| {
+                self.lead.is_none()
+                    || notice.session.is_none()
+                    || notice.mention.news == News::Relayed
             });
-        if let Some(&notice) = to_parent.iter().find(|it| it.is_read) {
+        if let Some(&notice) = to_parent.iter().find(|notice| notice.is_read) {
             let receipt = match notice.mention.news {
                 News::Relayed => Receipt::Relayed,
                 _ => Receipt::Replied,
@@ -112,14 +114,17 @@ impl<'a> StoppedAgent<'a> {
         }
         let is_lead_over = self.lead.is_some_and(Run::is_over);
         let mut unanswered = to_parent.iter().chain(&to_session);
-        match unanswered.find(|it| it.session.is_some() || !is_lead_over) {
+        match unanswered.find(|notice| notice.session.is_some() || !is_lead_over) {
             Some(notice) => self.unanswered(notice.session),
             None => self.not_given(run),
         }
     }
 
     fn has_answer(&self, run: &Run) -> bool {
-        run.completion.result_bytes > 0 && run.ending().is_some_and(|it| it.outcome == Outcome::Ok)
+        run.completion.result_bytes > 0
+            && run
+                .ending()
+                .is_some_and(|ending| ending.outcome == Outcome::Ok)
     }
 
     /// The notices that say all there is to say about the run.
@@ -134,10 +139,11 @@ impl<'a> StoppedAgent<'a> {
         let notices = self.evidence.notices.iter().copied();
         // A workflow that fails has still had the results of its agents.
         let is_workflow_over =
-            |it: &EndNotice| it.is_of_workflow && it.mention.news == News::Failed;
+            |notice: &EndNotice| notice.is_of_workflow && notice.mention.news == News::Failed;
         notices
-            .filter(|it| {
-                it.mention.is_given && (is_enough(it.mention.news) || is_workflow_over(it))
+            .filter(|notice| {
+                notice.mention.is_given
+                    && (is_enough(notice.mention.news) || is_workflow_over(notice))
             })
             .collect()
     }
@@ -150,8 +156,10 @@ impl<'a> StoppedAgent<'a> {
     ) -> Option<ResultState<'a>> {
         let lead = self.lead.filter(|lead| lead.is_over())?;
         let unwanted = ResultState::new(DeliveryStatus::Discarded, Receipt::NotGiven);
-        let has_lead_finished = lead.ending().is_some_and(|it| it.outcome == Outcome::Ok);
-        match to_session.iter().find(|it| it.is_read) {
+        let has_lead_finished = lead
+            .ending()
+            .is_some_and(|ending| ending.outcome == Outcome::Ok);
+        match to_session.iter().find(|notice| notice.is_read) {
             Some(&notice) if has_lead_finished && self.has_answer(run) => {
                 let cause = "That parent was taken as finished, so only its session got the result";
                 let state = ResultState::new(DeliveryStatus::Pending, Receipt::ParentIdle);
@@ -181,9 +189,9 @@ impl<'a> StoppedAgent<'a> {
         let evidence = self.evidence;
         let lost = ResultState::new(DeliveryStatus::Failed, Receipt::NotGiven);
         let process = self.home.registry.process_of(self.agent.last_session());
-        let is_ours_queued = evidence.notices.iter().any(|it| {
-            it.mention.news == News::Relayed
-                && process.is_some_and(|process| it.mention.at >= Some(process.started_at))
+        let is_ours_queued = evidence.notices.iter().any(|notice| {
+            notice.mention.news == News::Relayed
+                && process.is_some_and(|process| notice.mention.at >= Some(process.started_at))
         });
         if is_ours_queued {
             return ResultState::new(DeliveryStatus::InProgress, Receipt::NotGiven);
@@ -208,7 +216,7 @@ impl<'a> StoppedAgent<'a> {
         let Some(process) = process.filter(|_| is_executed_by(process, &self.file.tail)) else {
             return lost.because("The process of its session ended first");
         };
-        let is_workflow_over = evidence.notices.iter().any(|it| it.is_of_workflow);
+        let is_workflow_over = evidence.notices.iter().any(|notice| notice.is_of_workflow);
         if self.agent.workflow.is_some() && !is_workflow_over {
             return ResultState::new(DeliveryStatus::InProgress, Receipt::NotGiven);
         }

@@ -128,9 +128,15 @@ impl<'a> TranscriptEntry<'a> {
         Setting {
             folder: line.cwd.text().map(Into::into),
             // Claude Code writes `HEAD` outside a repository too.
-            branch: line.git_branch.short_text().filter(|it| &**it != "HEAD"),
+            branch: line
+                .git_branch
+                .short_text()
+                .filter(|branch| &**branch != "HEAD"),
             release: line.version.short_text(),
-            is_scripted: line.entrypoint.text().is_some_and(|it| is_scripted(&it)),
+            is_scripted: line
+                .entrypoint
+                .text()
+                .is_some_and(|entrypoint| is_scripted(&entrypoint)),
             teammate: line.team_name.short_text().zip(name),
         }
     }

@@ -18,7 +18,7 @@ pub fn usual_home() -> PathBuf {
 pub fn is_store(dir: &Path) -> bool {
     let is_entry = |name: String| {
         name.strip_suffix(".json")
-            .is_some_and(|it| it.parse::<u32>().is_ok())
+            .is_some_and(|stem| stem.parse::<u32>().is_ok())
     };
     dir.join("projects").is_dir() || files::names_in(&dir.join("sessions")).any(is_entry)
 }

@@ -19,6 +19,7 @@ mod locate;
 mod mail;
 mod observer;
 mod plans;
+mod quotes;
 mod registry;
 mod rows;
 mod rules;

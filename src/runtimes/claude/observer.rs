@@ -43,7 +43,7 @@ impl HomeObserver {
         // The registry comes first, so that a process that it shows as gone has written its last line.
         let has_new_state = self.files.registry.refresh(root);
         let processes = self.files.registry.processes();
-        let open: BTreeSet<Id> = processes.map(|it| it.session.clone()).collect();
+        let open: BTreeSet<Id> = processes.map(|process| process.session.clone()).collect();
         let is_walk_due = self.next_walk.is_none_or(|due| Instant::now() >= due);
         if is_walk_due || open != self.open {
             let has_new_files = self.walk(root)?;

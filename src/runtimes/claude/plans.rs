@@ -117,7 +117,10 @@ impl SessionControl for ClaudeControl {
             let hint = "After `unstrand hooks install`, one sub-agent can be stopped alone.";
             option.risks.push(hint.into());
         }
-        let ends_session = option.touches.iter().any(|it| it.change == Change::Killed);
+        let ends_session = option
+            .touches
+            .iter()
+            .any(|touch| touch.change == Change::Killed);
         // The supervisor of a background session would start it again after a signal.
         if let Some(job) = job.filter(|_| ends_session) {
             let stop = CommandCall {
@@ -218,8 +221,10 @@ fn post(run: &Run, facts: &SessionFacts, message: AgentMessage) -> Result<Messag
 /// no hooks and no tool that acts is sure to have no wider permission than the session had.
 fn resume(run: &Run, facts: SessionFacts, message: AgentMessage) -> Result<MessageRoute, String> {
     let folder = run.project().ok_or("the session's folder is not known")?;
-    let mode = facts.permission_mode.as_deref();
-    let mode = mode.filter(|&mode| mode != SKIPS_PERMISSIONS);
+    let mode = facts
+        .permission_mode
+        .as_deref()
+        .filter(|&mode| mode != SKIPS_PERMISSIONS);
     let words = [
         "claude",
         "--print",
@@ -242,7 +247,7 @@ fn resume(run: &Run, facts: SessionFacts, message: AgentMessage) -> Result<Messa
         ..CommandCall::new(&words)
     };
     let workspace = run.workspace.as_ref();
-    let by_hand = workspace.and_then(|it| it.resume_command.as_deref());
+    let by_hand = workspace.and_then(|workspace| workspace.resume_command.as_deref());
     Ok(MessageRoute {
         calls: vec![Call::Command(command)],
         risks: Vec::from_iter(by_hand.map(|command| {

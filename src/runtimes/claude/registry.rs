@@ -28,7 +28,7 @@ json_objects! {
 
 #[derive(Default)]
 pub struct Registry {
-    /// By the name of the entry's file.
+    /// A key is the name of the entry's file.
     entries: BTreeMap<String, (Option<FileStamp>, SessionProcess)>,
 }
 
@@ -79,7 +79,8 @@ impl Registry {
             let path = folder.join(&name);
             let stamp = FileStamp::of(&path);
             let (known_stamp, known) = earlier.remove(&name).unzip();
-            let is_current = known_stamp == Some(stamp) && stamp.is_some_and(|it| !it.is_recent());
+            let is_current =
+                known_stamp == Some(stamp) && stamp.is_some_and(|stamp| !stamp.is_recent());
             // An entry that is being rewritten cannot be parsed, and the earlier one still holds.
             let fresh = (!is_current).then(|| read_entry(&path)).flatten();
             let entry = fresh.or_else(|| known.clone());
@@ -195,11 +196,11 @@ fn read_entry(path: &Path) -> Option<SessionProcess> {
     let domain = entry.pid_domain.text().unwrap_or_default();
     let place = domain
         .strip_prefix("linux:")
-        .and_then(|it| it.split_once(':'));
+        .and_then(|rest| rest.split_once(':'));
     let is_scripted = entry
         .entrypoint
         .text()
-        .is_some_and(|it| line::is_scripted(&it));
+        .is_some_and(|entrypoint| line::is_scripted(&entrypoint));
     Some(SessionProcess {
         session: entry.session_id.short_text()?.into(),
         liveness: Liveness::Unknown,
@@ -209,7 +210,10 @@ fn read_entry(path: &Path) -> Option<SessionProcess> {
         prompted_at: entry.prompted_at.time(),
         is_spare: entry.spare.flag() == Some(true),
         folder: entry.cwd.text().map(Into::into),
-        name: (entry.name.short_text()).filter(|_| !entry.name_source.is("derived")),
+        name: entry
+            .name
+            .short_text()
+            .filter(|_| !entry.name_source.is("derived")),
         release: entry.version.short_text(),
         is_interactive: !is_scripted,
         is_one_shot: entry.entrypoint.is("sdk-cli"),
@@ -223,7 +227,7 @@ fn read_entry(path: &Path) -> Option<SessionProcess> {
         socket: entry.messaging_socket_path.text().map(Into::into),
         claim: PidClaim {
             pid: entry.pid.count(),
-            start_ticks: entry.proc_start.text().and_then(|it| it.parse().ok()),
+            start_ticks: entry.proc_start.text().and_then(|ticks| ticks.parse().ok()),
             running_at: started_at,
             machine: place.map(|(machine, _)| machine.into()),
             namespace: place.map(|(_, namespace)| namespace.into()),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::evidence::ParentEvidence;
+use super::evidence::{ParentEvidence, search_unread_answers};
 use super::execution::{self, AgentState};
 use super::family::{HomeFiles, SubAgent};
 use super::file::TranscriptFile;
@@ -28,34 +28,50 @@ pub struct PlacedRun {
 pub struct RunPlace {
     /// The one that was last written to is at the end.
     pub transcripts: Vec<PathBuf>,
+    /// See [`SubAgent::left_branches`].
+    pub left_branches: Vec<(Id, PathBuf)>,
     /// The transcript that has the task.
     pub first_transcript: Option<PathBuf>,
     /// The call that started a forked sub-agent, whose transcript begins with a copy of that reply.
     pub forked_at: Option<Box<str>>,
     /// The top-level sessions in which it has run.
     pub sessions: Vec<Id>,
-    /// It is the main agent of its process.
+    /// The run is the main agent of its process.
     pub is_session: bool,
     pub process: Option<SessionProcess>,
+    /// The run's process has taken it over in the middle of a model call, and has written no line yet.
+    pub is_taken_over: bool,
 }
 
 pub fn find_runs(root: &Path, home: &HomeFiles) -> Vec<PlacedRun> {
     let agents = home.sub_agents(root);
-    let teammates: HashSet<&Id> = agents.iter().filter_map(|it| it.own_session).collect();
-    let parents: HashSet<&Id> = agents.iter().flat_map(|it| it.sessions.clone()).collect();
-    let mut found: Vec<PlacedRun> = (home.sessions.par_iter())
+    let teammates: HashSet<&Id> = agents
+        .iter()
+        .filter_map(|agent| agent.own_session)
+        .collect();
+    let parents: HashSet<&Id> = agents
+        .iter()
+        .flat_map(|agent| agent.sessions.clone())
+        .collect();
+    let mut found: Vec<PlacedRun> = home
+        .sessions
+        .par_iter()
         .filter(|(id, _)| !teammates.contains(id))
         .filter_map(|(id, _)| session(root, home, id, parents.contains(id)))
         .collect();
     let workspaces = found
         .iter()
-        .filter_map(|it| Some((it.run.id.clone(), it.run.workspace.clone()?)));
+        .filter_map(|placed| Some((placed.run.id.clone(), placed.run.workspace.clone()?)));
     let workspaces: HashMap<Id, Arc<Workspace>> = workspaces.collect();
     for mut child in children(root, home, &agents) {
-        let mut sessions = child.place.sessions.iter().rev();
-        let of_session = sessions.find_map(|it| workspaces.get(it));
+        let of_session = child
+            .place
+            .sessions
+            .iter()
+            .rev()
+            .find_map(|session| workspaces.get(session));
         // A session whose transcript was deleted does not know its project.
-        if let Some(known) = of_session.filter(|it| it.project.is_some()) {
+        if let Some(known) = of_session.filter(|workspace| workspace.project.is_some()) {
             child.run.workspace = Some(Arc::clone(known));
         }
         found.push(child);
@@ -76,7 +92,7 @@ fn session(root: &Path, home: &HomeFiles, id: &Id, has_children: bool) -> Option
     if tail.active_at.is_none() && process.is_none() && fault.is_none() && !has_children {
         return None;
     }
-    let created_at = (head.at.or(process.map(|it| it.started_at)))
+    let created_at = (head.at.or(process.map(|process| process.started_at)))
         .unwrap_or_else(|| file.map_or(0, modified_at));
     let title = file.and_then(TranscriptFile::title);
     let label = title.or_else(|| process?.name.as_deref());
@@ -84,7 +100,8 @@ fn session(root: &Path, home: &HomeFiles, id: &Id, has_children: bool) -> Option
         label: label.or_else(|| file?.first_prompt()).map(Into::into),
         is_label_from_task: !tail.has_chosen_title,
         role: Role::Session {
-            is_interactive: process.map_or(!head.setting.is_scripted, |it| it.is_interactive),
+            is_interactive: process
+                .map_or(!head.setting.is_scripted, |process| process.is_interactive),
         },
         created_at,
         execution: execution::of_session(tail, process, created_at),
@@ -109,7 +126,7 @@ fn session(root: &Path, home: &HomeFiles, id: &Id, has_children: bool) -> Option
 }
 
 fn modified_at(file: &TranscriptFile) -> i64 {
-    file.stamp().map_or(0, |it| it.written_at_millis())
+    file.stamp().map_or(0, |stamp| stamp.written_at_millis())
 }
 
 fn workspace(
@@ -121,7 +138,8 @@ fn workspace(
     // A session is found from the folder of its project, and its commands can leave that folder.
     let of_file = file.and_then(|file| {
         let (first, last) = (&file.head.setting.folder, &file.tail.setting.folder);
-        let is_project = |it: &&str| file.path.parent() == Some(&folders::project_folder(root, it));
+        let is_project =
+            |folder: &&str| file.path.parent() == Some(&folders::project_folder(root, folder));
         last.as_deref().filter(is_project).or(first.as_deref())
     });
     let project = of_file.or_else(|| process?.folder.as_deref());
@@ -167,26 +185,29 @@ fn complete(run: &mut Run, tail: &TranscriptTail, fault: Option<String>) {
 }
 
 fn children(root: &Path, home: &HomeFiles, agents: &[SubAgent]) -> Vec<PlacedRun> {
-    let index_of: HashMap<&Id, usize> = agents.iter().map(|it| &it.id).zip(0..).collect();
+    let index_of: HashMap<&Id, usize> = agents.iter().map(|agent| &agent.id).zip(0..).collect();
     let leads: Vec<Option<usize>> = agents
         .iter()
         .map(|agent| index_of.get(agent.meta.lead.as_ref()?).copied())
         .collect();
     // This reads the parents' transcripts.
     let evidence: Vec<ParentEvidence> = (agents.par_iter().zip(&leads))
-        .map(|(agent, lead)| ParentEvidence::gather(home, agent, lead.map(|it| &agents[it])))
+        .map(|(agent, lead)| {
+            ParentEvidence::gather(home, agent, lead.map(|position| &agents[position]))
+        })
         .collect();
+    search_unread_answers(agents, &evidence);
     let open_leads: HashSet<usize> = (leads.iter().zip(&evidence))
         .filter_map(|(lead, evidence)| lead.filter(|_| !evidence.is_reported()))
         .collect();
     let mut found: Vec<PlacedRun> = (0..agents.len())
-        .map(|it| {
+        .map(|position| {
             child(
                 root,
                 home,
-                &agents[it],
-                &evidence[it],
-                open_leads.contains(&it),
+                &agents[position],
+                &evidence[position],
+                open_leads.contains(&position),
             )
         })
         .collect();
@@ -230,7 +251,7 @@ fn child(
     let fault = (agent
         .parts
         .last()
-        .and_then(|it| it.fault(process.is_some())))
+        .and_then(|file| file.fault(process.is_some())))
     .or_else(|| {
         let is_missing = tail.last_at.is_none() && !is_starting;
         is_missing.then(|| "its transcript is missing or empty".into())
@@ -265,19 +286,25 @@ fn child(
     }
     run.label = label(home, agent);
     if run.label.is_none() {
-        let prompt = agent.first_part().and_then(|it| it.first_prompt());
+        let prompt = agent.first_part().and_then(|file| file.first_prompt());
         run.label = prompt.map(Into::into);
         run.is_label_from_task = true;
     }
     complete(&mut run, tail, fault);
     let sessions = agent.sessions.iter().copied().chain(agent.own_session);
     let place = RunPlace {
-        transcripts: agent.parts.iter().map(|it| it.path.clone()).collect(),
-        first_transcript: agent.first_part().map(|it| it.path.clone()),
+        transcripts: agent.parts.iter().map(|file| file.path.clone()).collect(),
+        left_branches: agent
+            .left_branches
+            .iter()
+            .map(|&(branch, file)| (branch.clone(), file.path.clone()))
+            .collect(),
+        first_transcript: agent.first_part().map(|file| file.path.clone()),
         forked_at: agent.meta.call_id.clone().filter(|_| agent.meta.is_fork),
         sessions: sessions.cloned().collect(),
         is_session: agent.own_session.is_some(),
         process: process.cloned(),
+        is_taken_over: run.is_running() && !execution::is_executed_by(process, tail),
     };
     PlacedRun {
         run,

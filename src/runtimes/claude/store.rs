@@ -42,7 +42,7 @@ pub struct ClaudeStore {
     hooks: HookFiles,
     cache: CacheFile,
     state: Mutex<ReadState>,
-    /// It has its own lock, because the threads that sum usage need it during a snapshot.
+    /// This has its own lock, because the threads that sum usage need it during a snapshot.
     places: Mutex<Arc<HashMap<Id, RunPlace>>>,
     /// The runs that wait for a person's answer.
     asking: Mutex<HashSet<Id>>,
@@ -194,7 +194,8 @@ impl Store for ClaudeStore {
     fn live_part(&self) -> Option<Arc<dyn Store>> {
         let root = &self.address.dir;
         let projects = files::names_in(&root.join("projects"));
-        let names = projects.flat_map(|it| files::names_in(&root.join("projects").join(it)));
+        let names =
+            projects.flat_map(|project| files::names_in(&root.join("projects").join(project)));
         let mut transcripts = names.filter(|name| name.ends_with(".jsonl"));
         transcripts.nth(QUICKLY_READ_SESSIONS)?;
         let mut part = Self::new(root, &self.home);
@@ -213,15 +214,18 @@ impl Store for ClaudeStore {
         events::open(&run.session, &self.place(run)?)
     }
 
-    /// A run gets one more transcript when its session is cleared.
+    /// A run gets one more transcript when its session is cleared, or is resumed from a branch.
     fn events_version(&self, run: &Run) -> Option<u64> {
-        Some(self.places.lock().get(&run.id)?.transcripts.len() as u64)
+        let places = self.places.lock();
+        let place = places.get(&run.id)?;
+        Some((place.transcripts.len() + place.left_branches.len()) as u64)
     }
 
     fn life_signs(&self, run: &Run) -> LifeSigns {
         let is_asking = self.asking.lock().contains(&run.id);
         let places = self.places.lock();
-        let process = places.get(&run.id).and_then(|it| it.process.as_ref());
+        let place = places.get(&run.id).filter(|place| !place.is_taken_over);
+        let process = place.and_then(|place| place.process.as_ref());
         LifeSigns {
             process_started_at: process.map(|process| process.started_at),
             approvals: Vec::from_iter(is_asking.then(PendingApproval::default)),
@@ -248,7 +252,9 @@ impl Store for ClaudeStore {
         }
         detail.unread = run.flaw.is_some();
         let places = Arc::clone(&self.places.lock());
-        let owners = places.values().filter_map(|it| it.process.as_ref()?.pid());
+        let owners = places
+            .values()
+            .filter_map(|place| place.process.as_ref()?.pid());
         detail.control = control::facts(&self.address.dir, run, &place, &Vec::from_iter(owners))?;
         Ok(detail)
     }
@@ -283,15 +289,18 @@ impl Operator for ClaudeStore {
 }
 
 fn newest_release(home: &HomeFiles) -> Option<&str> {
-    let files = home.sessions.values().flat_map(|it| &it.transcript);
+    let files = home
+        .sessions
+        .values()
+        .flat_map(|session| &session.transcript);
     let of_files = files.filter_map(|file| file.tail.setting.release.as_deref());
     let of_processes = home
         .registry
         .processes()
-        .filter_map(|it| it.release.as_deref());
+        .filter_map(|process| process.release.as_deref());
     of_files
         .chain(of_processes)
-        .max_by_key(|it| release_numbers(it))
+        .max_by_key(|release| release_numbers(release))
 }
 
 fn warnings(snapshot: &Snapshot) -> Vec<String> {

@@ -79,7 +79,7 @@ pub fn decode(
             Vec::from_iter(owned(context.model).map(EventKind::ModelChosen))
         }
         (LineKind::TokenCount, Wanted::Usage) if may_lack_usage && line.contains(r#""info":{"#) => {
-            vec![EventKind::Unreadable(EventFault::NoUsage)]
+            vec![EventKind::ModelCallEnded]
         }
         (LineKind::Call, Wanted::Usage) => vec![EventKind::Call(CallEvent::default())],
         (_, Wanted::Usage) => return Ok(()),
@@ -102,7 +102,7 @@ fn conversation(line: &RolloutLine) -> Result<Vec<EventKind>, EventFault> {
         LineKind::CallOutput => vec![EventKind::CallResult(result(&line.payload()?))],
         LineKind::ItemCompleted if line.contains(r#""exit_code":"#) => {
             let payload = line.payload()?;
-            Vec::from_iter((payload.item.part()).map(|EndedCommand { exit_code }| {
+            Vec::from_iter(payload.item.part().map(|EndedCommand { exit_code }| {
                 EventKind::CommandExited {
                     started_at: payload.started_at_ms.time(),
                     exit_code,

@@ -87,7 +87,7 @@ fn run_of(view: ThreadView, thread: &CodexThread) -> Run {
     };
     let mut run = Run {
         is_label_from_task: head.path.is_none(),
-        label: head.label(thread.first_path()),
+        label: head.label(thread.paths.first()),
         requester: head.parent.clone().unwrap_or_default(),
         created_at: head.created_at,
         role,
@@ -155,7 +155,9 @@ fn add_handover(run: &mut Run, handover: Handover, context: &mut Context) {
         };
         return;
     }
-    let receipt = handover.receipt().map(|it| (run.run_id.clone(), it));
+    let receipt = handover
+        .receipt()
+        .map(|receipt| (run.run_id.clone(), receipt));
     context.receipts.extend(receipt);
     run.delivery.status = handover.status();
     match handover {
@@ -219,7 +221,7 @@ fn workspace(session: &CodexThread, custom_home: Option<&Path>) -> Workspace {
 fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(release) =
-        release.filter(|it| release_numbers(it) > release_numbers(TESTED_RELEASE))
+        release.filter(|release| release_numbers(release) > release_numbers(TESTED_RELEASE))
     {
         warnings.push(format!(
             "Codex {} is newer than {TESTED_RELEASE}, the last release that unstrand was tested with",

@@ -13,6 +13,7 @@ use super::facts::ThreadFacts;
 use super::head::ThreadHead;
 use super::line::RolloutLine;
 use super::locks::{self, ThreadLocks};
+use super::thread::ThreadPaths;
 use super::thread::{CodexThread, MISSING};
 use super::threads::ThreadSet;
 use super::view::ThreadView;
@@ -56,8 +57,7 @@ struct CodexState {
 /// What is needed to read a thread's files while the store goes on.
 #[derive(Clone)]
 struct ThreadFile {
-    path: PathBuf,
-    earlier_paths: Vec<PathBuf>,
+    paths: ThreadPaths,
     head: Arc<ThreadHead>,
     end_position: Option<u64>,
 }
@@ -65,8 +65,7 @@ struct ThreadFile {
 impl ThreadFile {
     fn of(thread: &CodexThread) -> Self {
         Self {
-            path: thread.path.clone(),
-            earlier_paths: thread.earlier_paths.clone(),
+            paths: thread.paths.clone(),
             head: thread.head.clone().unwrap_or_default(),
             end_position: thread.turns.end().and_then(|end| end.position),
         }
@@ -159,14 +158,20 @@ impl Store for CodexStore {
                     locks: &state.locks,
                 };
                 let custom_home = (!self.is_default_home).then_some(home.as_path());
-                let earlier_runs = earlier.as_ref().map_or(&[][..], |it| &it.runs);
+                let earlier_runs = earlier.as_ref().map_or(&[][..], |snapshot| &snapshot.runs);
                 let snapshot = rows::snapshot(view, release, custom_home, earlier_runs);
-                let threads = state.threads.by_id.iter();
-                let files = threads
+                let files = state
+                    .threads
+                    .by_id
+                    .iter()
                     .map(|(id, thread)| (id.clone(), ThreadFile::of(thread)))
                     .collect();
                 *self.files.lock() = Some(files);
-                let is_nothing_known = state.threads.by_id.values().all(|it| it.head.is_none());
+                let is_nothing_known = state
+                    .threads
+                    .by_id
+                    .values()
+                    .all(|thread| thread.head.is_none());
                 ensure!(
                     !is_nothing_known || snapshot.context.warnings.is_empty(),
                     "no file under {} has a format that unstrand knows; Codex may be newer than unstrand",
@@ -208,7 +213,7 @@ impl Store for CodexStore {
             return Ok(None);
         };
         let mut parts = Vec::new();
-        for path in file.earlier_paths.iter().chain([&file.path]) {
+        for path in file.paths.earlier.iter().chain([&file.paths.current]) {
             let head = Arc::clone(&file.head);
             parts.extend(rollout::open(path)?.map(|lines| {
                 lines::decoded(lines, move |line: &[u8], wanted, decoded: &mut Vec<_>| {
@@ -244,7 +249,7 @@ impl Store for CodexStore {
         let Some(position) = file.end_position else {
             return Ok(detail);
         };
-        let lines = rollout::open(&file.path)?.context(MISSING)?;
+        let lines = rollout::open(&file.paths.current)?.context(MISSING)?;
         detail.unread = true;
         lines.visit_from(position, &mut |_, line| {
             if let Ok(line) = line.and_then(RolloutLine::read)
@@ -261,8 +266,7 @@ impl Store for CodexStore {
 
     fn task(&self, run: &Run) -> Result<String> {
         let file = self.file_of(run)?.context(MISSING)?;
-        let first_path = file.earlier_paths.first().unwrap_or(&file.path);
-        let (_, task) = file.head.task(first_path)?.unwrap_or_default();
+        let (_, task) = file.head.task(file.paths.first())?.unwrap_or_default();
         // The second protocol puts a header before the task.
         Ok(match task.split_once("\nPayload:\n") {
             Some((_, payload)) if file.head.path.is_some() => payload.into(),

@@ -23,13 +23,25 @@ pub const MISSING: &str = "its transcript is missing";
 /// tried if those lines do not show its last turn.
 const TAIL_LINES: [usize; 2] = [4, 256];
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ThreadPaths {
+    /// The file that Codex writes to.
+    pub current: PathBuf,
+    /// Codex begins a new file each time that a person rewinds the thread. The oldest is first.
+    pub earlier: Vec<PathBuf>,
+}
+
+impl ThreadPaths {
+    /// The file that has the thread's head and its task.
+    pub fn first(&self) -> &Path {
+        self.earlier.first().unwrap_or(&self.current)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct CodexThread {
     pub id: Id,
-    /// The file that Codex writes to.
-    pub path: PathBuf,
-    /// Codex begins a new file each time that a person rewinds the thread. The oldest is first.
-    pub earlier_paths: Vec<PathBuf>,
+    pub paths: ThreadPaths,
     /// How the file was when it was last looked at.
     pub stamp: FileStamp,
     /// The file has changed since it was read.
@@ -58,11 +70,10 @@ struct ThreadCursor {
 pub type ResultMark = (Id, Millis);
 
 impl CodexThread {
-    pub fn new(id: Id, path: PathBuf, earlier_paths: Vec<PathBuf>, stamp: FileStamp) -> Self {
+    pub fn new(id: Id, paths: ThreadPaths, stamp: FileStamp) -> Self {
         Self {
             id,
-            path,
-            earlier_paths,
+            paths,
             stamp,
             is_outdated: true,
             head: None,
@@ -82,16 +93,10 @@ impl CodexThread {
         let has_grown =
             stamp.device_and_inode == self.stamp.device_and_inode && stamp.bytes > self.stamp.bytes;
         if !has_grown {
-            let (path, earlier) = (self.path.clone(), self.earlier_paths.clone());
-            *self = Self::new(self.id.clone(), path, earlier, stamp);
+            *self = Self::new(self.id.clone(), self.paths.clone(), stamp);
         }
         self.stamp = stamp;
         self.is_outdated = true;
-    }
-
-    /// The file that has the thread's head and its task.
-    pub fn first_path(&self) -> &Path {
-        self.earlier_paths.first().unwrap_or(&self.path)
     }
 
     pub fn parent(&self) -> Option<&Id> {
@@ -102,7 +107,7 @@ impl CodexThread {
     pub fn result(&self) -> Option<KnownResult> {
         let end = self.turns.end()?;
         let quote = end.quote.as_ref()?.get(|position| {
-            let line = rollout::line_at(&self.path, position)?;
+            let line = rollout::line_at(&self.paths.current, position)?;
             let payload = RolloutLine::read(&line).ok()?.payload().ok()?;
             Quote::of(&payload.last_agent_message.text()?)
         });
@@ -118,11 +123,11 @@ impl CodexThread {
         Some((self.id.clone(), end.at))
     }
 
-    /// Whether its lines must be searched again, because its children's results are not those
+    /// Whether the thread's lines must be searched again, because its children's results are not those
     /// that the lines were searched for. That happens if a child's file is copied or restored late.
     pub fn forget_outdated_search(&mut self, results: &[ResultMark]) -> bool {
         let wanted = self.hash_of_earlier(results);
-        let outdated = self.cursor.take_if(|it| it.searched_for != wanted);
+        let outdated = self.cursor.take_if(|cursor| cursor.searched_for != wanted);
         outdated.is_some()
     }
 
@@ -135,7 +140,9 @@ impl CodexThread {
 
     /// No line can quote a result that came after the last line.
     fn hash_of_earlier(&self, results: &[ResultMark]) -> u64 {
-        let earlier = (results.iter()).filter(|(_, at)| Some(*at) < self.turns.last_line_at);
+        let earlier = results
+            .iter()
+            .filter(|(_, at)| Some(*at) < self.turns.last_line_at);
         earlier.fold(0, |sum, mark| sum ^ hash(mark))
     }
 
@@ -145,7 +152,7 @@ impl CodexThread {
     }
 
     pub fn read_head(&mut self) {
-        let head = ThreadHead::read(self.first_path());
+        let head = ThreadHead::read(self.paths.first());
         self.error = head.as_ref().err().map(|error| format!("{error:#}"));
         self.head = head.ok().map(Arc::new);
     }
@@ -161,9 +168,9 @@ impl CodexThread {
 
     fn try_read_body(&mut self, is_parent: bool, results: &[KnownResult]) -> Result<()> {
         let cursor = self.cursor.take();
-        let file = rollout::open(&self.path)?.context(MISSING)?;
+        let file = rollout::open(&self.paths.current)?.context(MISSING)?;
         if let Some(head) = &mut self.head {
-            Arc::make_mut(head).find_title(self.earlier_paths.first().unwrap_or(&self.path))?;
+            Arc::make_mut(head).find_title(self.paths.first())?;
         }
         if let Some(cursor) = cursor
             && (cursor.first_position == 0 || !is_parent)
@@ -190,7 +197,7 @@ impl CodexThread {
     ) -> Result<()> {
         self.turns = TurnTracker::default();
         self.family = ThreadFamily::default();
-        for path in self.earlier_paths.clone().iter().filter(|_| start == 0) {
+        for path in self.paths.earlier.clone().iter().filter(|_| start == 0) {
             self.read_lines(&*rollout::open(path)?.context(MISSING)?, 0, 0, results)?;
             self.turns.forget_positions();
         }

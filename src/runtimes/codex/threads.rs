@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use super::rollout;
 use super::thread::CodexThread;
+use super::thread::ThreadPaths;
 use crate::model::Id;
 use crate::storage::cache::CacheFile;
 use crate::storage::stamp::{FileStamp, FolderWatch};
@@ -47,7 +48,7 @@ pub struct ThreadSet {
 #[derive(Default)]
 struct FoundFiles {
     folders: Vec<FolderWatch>,
-    /// By the thread's id, and then by the id that a rewind has given the file. That id grows with time.
+    /// A key is the thread's id, and then the id that a rewind has given the file. That id grows with time.
     rollouts: BTreeMap<(Id, Option<Uuid>), (PathBuf, FileStamp)>,
     unknown: usize,
     only: Option<BTreeSet<Id>>,
@@ -113,11 +114,14 @@ impl ThreadSet {
                 earlier_paths.push(path);
                 continue;
             }
-            let earlier = std::mem::take(&mut earlier_paths);
+            let paths = ThreadPaths {
+                current: path,
+                earlier: std::mem::take(&mut earlier_paths),
+            };
             let mut thread = known
                 .remove(&id)
-                .filter(|thread| thread.path == path && thread.earlier_paths == earlier)
-                .unwrap_or_else(|| CodexThread::new(id.clone(), path, earlier, stamp));
+                .filter(|thread| thread.paths == paths)
+                .unwrap_or_else(|| CodexThread::new(id.clone(), paths, stamp));
             thread.set_stamp(stamp);
             self.is_outdated |= thread.is_outdated;
             if stamp.age() < RECENTLY {
@@ -137,7 +141,7 @@ impl ThreadSet {
             let Some(thread) = self.by_id.get_mut(&id) else {
                 continue;
             };
-            match FileStamp::of(&thread.path) {
+            match FileStamp::of(&thread.paths.current) {
                 Some(stamp) => thread.set_stamp(stamp),
                 None => self.next_walk = None,
             }
@@ -153,8 +157,9 @@ impl ThreadSet {
 
     /// Children are read before their parents, whose messages may quote their results.
     fn read_outdated(&mut self) {
-        let threads = self.by_id.values_mut();
-        let new: Vec<_> = threads
+        let new: Vec<_> = self
+            .by_id
+            .values_mut()
             .filter(|thread| thread.is_outdated && thread.head.is_none())
             .collect();
         new.into_par_iter().for_each(CodexThread::read_head);
@@ -207,7 +212,8 @@ impl ThreadSet {
             thread.note_search(marks);
         });
         let threads = work.into_iter().map(|(thread, ..)| thread);
-        self.by_id.extend(threads.map(|it| (it.id.clone(), it)));
+        self.by_id
+            .extend(threads.map(|thread| (thread.id.clone(), thread)));
     }
 }
 

@@ -18,7 +18,7 @@ use crate::model::detail::{Answer, Detail, Origin, TextDefect};
 use crate::model::plan::Step;
 use crate::model::{Id, Outcome, Report, Run, Snapshot};
 use crate::runtimes::nested::NestedRuns;
-use crate::runtimes::nested_rows::HostRecords;
+use crate::runtimes::nested_rows::OwnerRecords;
 use crate::runtimes::usual_claude_home;
 use crate::source::{Address, Operator, Store};
 use crate::support::clock::Millis;
@@ -84,8 +84,10 @@ fn claude_session_ids(run: &Run) -> impl Iterator<Item = Id> {
 
 /// Each of those ids, with the session of its run.
 fn claude_sessions(snapshot: &Snapshot) -> impl Iterator<Item = (Id, Id)> {
-    let runs = snapshot.runs.iter();
-    runs.flat_map(|run| claude_session_ids(run).map(|id| (id, run.session.clone())))
+    snapshot
+        .runs
+        .iter()
+        .flat_map(|run| claude_session_ids(run).map(|id| (id, run.session.clone())))
 }
 
 /// The output of the run's last few turns, oldest first.
@@ -145,7 +147,9 @@ fn was_cut_off(run: &EngineRun) -> bool {
         && run.end().is_some_and(|end| match &end.outcome {
             Outcome::Ok | Outcome::Unknown => false,
             Outcome::Timeout | Outcome::Killed => true,
-            Outcome::Error(error) => !error.as_ref().is_some_and(|it| it.starts_with("exited")),
+            Outcome::Error(error) => !error
+                .as_ref()
+                .is_some_and(|error| error.starts_with("exited")),
         })
 }
 
@@ -156,7 +160,7 @@ impl Store for SwarmStore {
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
         Ok(self.nested.add_to(self.own_snapshot()?, |own| {
-            let mut records = HostRecords::default();
+            let mut records = OwnerRecords::default();
             let homes = std::iter::once(usual_claude_home());
             records.add_claude_sessions(homes, || Ok(claude_sessions(own).collect()))?;
             Ok(records)
@@ -182,7 +186,9 @@ impl Store for SwarmStore {
     fn life_signs(&self, run: &Run) -> LifeSigns {
         let reader = self.reader.lock();
         LifeSigns {
-            command: reader.as_ref().and_then(|it| it.running_command(&run.id)),
+            command: reader
+                .as_ref()
+                .and_then(|reader| reader.running_command(&run.id)),
             ..LifeSigns::default()
         }
     }

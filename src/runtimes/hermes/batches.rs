@@ -92,7 +92,7 @@ impl BatchRow {
         })
     }
 
-    /// Its owner has not recorded its end. Later releases have more words for that than `running`.
+    /// The batch's owner has not recorded its end. Later releases have more words for that than `running`.
     pub fn is_open(&self) -> bool {
         self.state == "running" || (self.completed_at.is_none() && self.tasks.ends.is_empty())
     }
@@ -126,7 +126,9 @@ pub fn goal_keys(task: &Value) -> Vec<u64> {
         .into_iter()
         .find_map(|list| list.as_array().filter(|items| !items.is_empty()));
     let items = list.map_or(std::slice::from_ref(task), Vec::as_slice);
-    let goals = items.iter().map(|it| it.as_str().or(it["goal"].as_str()));
+    let goals = items
+        .iter()
+        .map(|item| item.as_str().or(item["goal"].as_str()));
     goals.map(|goal| goal_key(goal.unwrap_or(""))).collect()
 }
 

@@ -1,7 +1,7 @@
 //! How a child stands, and whether its parent has heard. Hermes's own words for both can be wrong,
 //! so the transcripts decide.
 
-use super::family::SessionChain;
+use super::family::Conversation;
 use super::history::{BatchReport, TurnStage};
 use super::owners::Ownership;
 use super::spawns::Membership;
@@ -9,38 +9,39 @@ use super::state::KnownState;
 use crate::model::{DeliveryStatus, Ending, Execution, Outcome, Receipt};
 
 pub struct ChildFacts<'a> {
-    pub child: &'a SessionChain<'a>,
-    pub parent: &'a SessionChain<'a>,
+    pub child: &'a Conversation<'a>,
+    pub parent: &'a Conversation<'a>,
     pub parent_execution: &'a Execution,
     /// The top-level session above it.
-    pub session: &'a SessionChain<'a>,
+    pub session: &'a Conversation<'a>,
     /// `None` if neither a row nor the parent's transcript has the call any more.
     pub membership: Option<Membership<'a>>,
     pub owner: Ownership,
 }
 
 /// Where a child's result stands.
-pub struct ResultStanding {
+pub struct DeliveryState {
     pub status: DeliveryStatus,
     pub receipt: Option<Receipt>,
     pub cause: Option<&'static str>,
 }
 
 pub fn execution(
-    child: &SessionChain,
+    child: &Conversation,
     membership: Option<Membership>,
     owner: Ownership,
 ) -> Execution {
     let started_at = child.started_at();
     let row = membership.and_then(|membership| membership.spawn.row);
     let ended_at = child.latest().ended_at;
-    let is_batch_over = membership
-        .is_some_and(|it| it.spawn.handover.is_some() || row.is_some_and(|row| !row.is_open()));
+    let is_batch_over = membership.is_some_and(|member| {
+        member.spawn.handover.is_some() || row.is_some_and(|row| !row.is_open())
+    });
     let state = child.last_message().map(|last| &last.kind);
     // Hermes can report a child as stopped, and not stop it.
     let works_on = state == Some(&TurnStage::Working)
-        && (membership.and_then(|it| it.spawn.handover))
-            .is_some_and(|it| child.has_replied_after(it.message));
+        && (membership.and_then(|member| member.spawn.handover))
+            .is_some_and(|report| child.has_replied_after(report.message));
     if ended_at.is_none() && owner != Ownership::Gone && (!is_batch_over || works_on) {
         return Execution::Running { started_at };
     }
@@ -87,7 +88,7 @@ impl ChildFacts<'_> {
     }
 
     /// A child whose model call failed is `completed` too, but then its parent is given the error.
-    pub fn has_words_told_as_success(&self) -> bool {
+    pub fn is_reported_as_success(&self) -> bool {
         let stage = self.child.last_message().map(|last| &last.kind);
         let end = self.membership.and_then(|membership| membership.end());
         matches!(stage, Some(TurnStage::Answered(_) | TurnStage::Empty))
@@ -95,12 +96,12 @@ impl ChildFacts<'_> {
     }
 
     /// `has_running_sibling` says whether a child of the same batch has yet to end.
-    pub fn standing(
+    pub fn delivery_state(
         &self,
         execution: &Execution,
         has_running_sibling: bool,
         state: &KnownState,
-    ) -> ResultStanding {
+    ) -> DeliveryState {
         let receipt = self.receipt(state);
         let is_killed = |execution: &Execution| matches!(execution, Execution::Ended(ending) if ending.outcome == Outcome::Killed);
         let is_parent_stopped = self.parent.is_child() && is_killed(self.parent_execution);
@@ -112,7 +113,7 @@ impl ChildFacts<'_> {
             Some(_) => self.outlook(has_running_sibling),
             None => (DeliveryStatus::NotRequired, None),
         };
-        ResultStanding {
+        DeliveryState {
             status,
             receipt,
             cause,
@@ -122,11 +123,16 @@ impl ChildFacts<'_> {
     fn receipt(&self, state: &KnownState) -> Option<Receipt> {
         let result = self.result_message();
         let mut receipts = Vec::new();
-        if let Some(membership) = self.membership.filter(|it| !self.is_notice_erased(it)) {
+        if let Some(membership) = self
+            .membership
+            .filter(|member| !self.is_notice_erased(member))
+        {
             receipts.push(Receipt::NotGiven);
             let handover = membership.spawn.handover;
-            let has_result = |it: &BatchReport| it.has_results && Some(it.message) > result;
-            if let Some(handover) = handover.filter(|it| result.is_none() || has_result(it)) {
+            let has_result =
+                |report: &BatchReport| report.has_results && Some(report.message) > result;
+            if let Some(handover) = handover.filter(|report| result.is_none() || has_result(report))
+            {
                 if self.parent.has_replied_after(handover.message) {
                     receipts.push(Receipt::Replied);
                 } else if !self.is_parent_over() {
@@ -178,11 +184,11 @@ impl ChildFacts<'_> {
         let (status, cause) = match spawn.row {
             _ if spawn
                 .handover
-                .is_some_and(|it| Some(it.message) < self.result_message()) =>
+                .is_some_and(|report| Some(report.message) < self.result_message()) =>
             {
                 (Failed, "Hermes reported its batch before it had answered")
             }
-            _ if spawn.handover.is_some_and(|it| it.has_results) => {
+            _ if spawn.handover.is_some_and(|report| report.has_results) => {
                 (Failed, "Its parent ended before it had read the result")
             }
             _ if spawn.handover.is_some() => (

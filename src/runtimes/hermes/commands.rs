@@ -43,14 +43,14 @@ pub fn still_running(
     found.extend(
         running
             .filter(|(handle, _)| is_wanted(handle))
-            .map(|(_, it)| it.clone()),
+            .map(|(_, command)| command.clone()),
     );
     Ok(found)
 }
 
 #[derive(Default)]
 struct BackgroundCommands {
-    /// Each with the handle by which the model names it.
+    /// Each command has the handle by which the model names it.
     running: Vec<(String, RunningCommand)>,
     /// The handle that the run's last reply has asked about.
     awaited: Option<String>,
@@ -95,7 +95,9 @@ impl BackgroundCommands {
         for (call, position, replied_at) in replies {
             // The event has only the command's output.
             let reply = stream.message(position.try_into()?, Wanted::Everything)?;
-            let reply = reply.map(|it| first_value(&it.text)).unwrap_or_default();
+            let reply = reply
+                .map(|message| first_value(&message.text))
+                .unwrap_or_default();
             found.running.extend(started(call, &reply, replied_at));
         }
         Ok(found)

@@ -26,7 +26,7 @@ pub trait BatchMembers {
     fn result(&self, run: &Run) -> Result<Option<String>>;
 }
 
-/// It holds the database's write lock until it commits or is dropped.
+/// The editor holds the database's write lock until it commits or is dropped.
 pub struct BatchEditor<'a> {
     dir: PathBuf,
     connection: Connection,
@@ -55,7 +55,11 @@ impl<'a> BatchEditor<'a> {
         let mut results = BTreeMap::new();
         for &sibling in report.spawned_by(&run.requester) {
             let sibling = report.run(sibling);
-            if let Some((_, index)) = self.members.place(&sibling.id).filter(|it| it.0 == *batch) {
+            if let Some((_, index)) = self
+                .members
+                .place(&sibling.id)
+                .filter(|place| place.0 == *batch)
+            {
                 results.insert(index, self.entry(sibling, index)?);
             }
         }

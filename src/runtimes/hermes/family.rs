@@ -10,7 +10,7 @@ use crate::model::Id;
 use crate::support::clock::Millis;
 
 /// A top-level session or a child, with the sessions that continue it.
-pub struct SessionChain<'a> {
+pub struct Conversation<'a> {
     pub first: &'a KnownSession,
     /// Oldest first. It begins with `first`.
     pub parts: Vec<&'a KnownSession>,
@@ -21,10 +21,10 @@ pub struct SessionChain<'a> {
 }
 
 /// Oldest first.
-pub fn conversations(state: &KnownState) -> Vec<SessionChain<'_>> {
+pub fn conversations(state: &KnownState) -> Vec<Conversation<'_>> {
     let mut sessions: Vec<&KnownSession> = state.sessions.values().collect();
     sessions.sort_by_key(|session| session.row.started_at);
-    let mut all: Vec<SessionChain> = Vec::new();
+    let mut all: Vec<Conversation> = Vec::new();
     let mut positions = HashMap::<&Id, usize>::default();
     for session in sessions {
         let row = &session.row;
@@ -41,7 +41,7 @@ pub fn conversations(state: &KnownState) -> Vec<SessionChain<'_>> {
         }
         let parent = row.delegated_by().and_then(|id| positions.get(id).copied());
         positions.insert(&row.id, all.len());
-        all.push(SessionChain {
+        all.push(Conversation {
             first: session,
             parts: vec![session],
             parent,
@@ -58,7 +58,7 @@ pub fn conversations(state: &KnownState) -> Vec<SessionChain<'_>> {
     all
 }
 
-impl<'a> SessionChain<'a> {
+impl<'a> Conversation<'a> {
     pub fn id(&self) -> &'a Id {
         &self.first.row.id
     }
@@ -81,12 +81,15 @@ impl<'a> SessionChain<'a> {
     }
 
     pub fn last_message(&self) -> Option<&'a LastMessage> {
-        self.histories().rev().find_map(|it| it.last.as_ref())
+        self.histories()
+            .rev()
+            .find_map(|history| history.last.as_ref())
     }
 
-    /// Its last message, if the model ended a turn with that.
+    /// The conversation's last message, if the model ended a turn with that.
     pub fn answer(&self) -> Option<&'a LastMessage> {
-        (self.last_message()).filter(|last| matches!(last.kind, TurnStage::Answered(_)))
+        self.last_message()
+            .filter(|last| matches!(last.kind, TurnStage::Answered(_)))
     }
 
     pub fn last_active_at(&self) -> Millis {
@@ -95,11 +98,14 @@ impl<'a> SessionChain<'a> {
     }
 
     pub fn last_prompt_at(&self) -> Millis {
-        let last_prompt = self.histories().rev().find_map(|it| it.last_prompt);
+        let last_prompt = self
+            .histories()
+            .rev()
+            .find_map(|history| history.last_prompt);
         last_prompt.map_or(self.started_at(), |(_, at)| at)
     }
 
-    /// Whether its model has written anything after the message with this id.
+    /// Whether the conversation's model has written anything after the message with this id.
     pub fn has_replied_after(&self, message: i64) -> bool {
         self.histories().any(|history| history.last_reply > message)
     }

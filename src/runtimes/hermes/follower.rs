@@ -60,7 +60,7 @@ impl HomeFollower {
         let has_exit = !self
             .live_processes
             .iter()
-            .all(|&it| processes::is_running(it));
+            .all(|&process| processes::is_running(process));
         let is_due = self.full_read_at.is_some_and(|at| at <= Instant::now());
         if self.seen != Some(versions) || has_exit || is_due {
             // After an error, the next read is a full one.
@@ -103,7 +103,7 @@ impl HomeFollower {
             state: &self.state,
             processes: &self.processes,
             model_failures: &self.model_failures,
-            typed_command: &home::typed_command(&self.dir),
+            start_command: &home::start_command(&self.dir),
         })
     }
 
@@ -135,14 +135,21 @@ impl HomeFollower {
 
     fn context(&self) -> Context {
         let schema = self.state.schema;
-        let name = schema.map_or("an unknown schema".into(), |it| format!("schema {it}"));
+        let name = schema.map_or("an unknown schema".into(), |number| {
+            format!("schema {number}")
+        });
         let mut warnings = Vec::new();
         if schema.is_none_or(|schema| schema > TESTED_SCHEMA) {
             warnings.push(format!(
                 "this Hermes has {name}, and the newest that unstrand was tested on is {TESTED_SCHEMA} (Hermes 0.19.0)"
             ));
         }
-        if let Some(word) = self.state.batches.values().find_map(|it| it.unknown_word()) {
+        if let Some(word) = self
+            .state
+            .batches
+            .values()
+            .find_map(|batch| batch.unknown_word())
+        {
             warnings.push(format!(
                 "a batch has the state {word:?}, which unstrand does not know"
             ));
@@ -151,7 +158,8 @@ impl HomeFollower {
         // Deleting a session deletes its children too, and leaves its batches.
         let is_present = |parent: &Id| self.state.sessions.contains_key(parent);
         let mut batches = self.state.batches.values();
-        if batches.any(|it| it.state == "completed" && it.parent.as_ref().is_none_or(is_present))
+        if batches
+            .any(|batch| batch.state == "completed" && batch.parent.as_ref().is_none_or(is_present))
             && sessions.all(|session| session.row.delegated_by().is_none())
         {
             warnings.push(

@@ -153,7 +153,9 @@ impl SessionHistory {
                 finish_reason,
             } => {
                 self.last_reply = id;
-                let delegations = calls.iter().filter(|it| it.function.name == DELEGATE_TOOL);
+                let delegations = calls
+                    .iter()
+                    .filter(|call| call.function.name == DELEGATE_TOOL);
                 self.calls.extend(delegations.map(|call| DelegateCall {
                     id: call.id.clone(),
                     at,

@@ -67,7 +67,7 @@ pub fn command(dir: &Path) -> Vec<String> {
 }
 
 /// The same for a person's shell.
-pub fn typed_command(dir: &Path) -> String {
+pub fn start_command(dir: &Path) -> String {
     let words = shell::join(command(dir));
     let root = profile_name(dir).and(dir.ancestors().nth(2)).unwrap_or(dir);
     let usual = home::expand(Path::new(USUAL_HOME));

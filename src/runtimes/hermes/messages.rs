@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::columns::{Table, is_too_large, text, time};
+use super::usage::MODEL_USAGE;
 use crate::support::clock::Millis;
 use crate::transcript::EventFault;
 
@@ -28,6 +29,8 @@ const MESSAGES: Table = Table {
 pub struct MessageQueries {
     by_id: String,
     unless_tool_result: String,
+    /// `None` in a schema that does not divide usage by model.
+    pub model_usage: Option<String>,
 }
 
 pub struct StoredMessage {
@@ -82,6 +85,7 @@ impl MessageQueries {
         Ok(Self {
             unless_tool_result: format!("{by_id} AND stored.role != 'tool'"),
             by_id,
+            model_usage: MODEL_USAGE.select(connection).ok(),
         })
     }
 

@@ -21,6 +21,7 @@ mod spawns;
 mod state;
 mod store;
 mod stream;
+mod usage;
 
 pub use home::{is_store, usual_places};
 pub use runtime::{HermesRuntime, PUBLIC_WORDS, RUNTIME_NAME};

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::batches::{BatchRow, goal_key};
-use super::family::SessionChain;
+use super::family::Conversation;
 use super::home;
 use crate::model::Liveness;
 use crate::model::process::Process;
@@ -41,9 +41,9 @@ pub struct HermesProcess {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProcessKind {
-    /// It has one session at a time.
+    /// The process has one session at a time.
     Terminal,
-    /// It runs the one prompt that is in its arguments.
+    /// The process runs the one prompt that is in its arguments.
     OneShot,
     Gateway,
     /// The back end of the full-screen interface, of the desktop app or of an editor.
@@ -98,14 +98,16 @@ impl HermesProcesses {
 
     /// The ids of the processes of Hermes on this machine, whatever their home.
     pub fn of_all_homes() -> Vec<u32> {
-        let pids = process_tree::list(None).into_iter().map(|it| it.pid);
+        let pids = process_tree::list(None)
+            .into_iter()
+            .map(|process| process.pid);
         Vec::from_iter(pids.filter(|&pid| is_hermes(&inspect::command_line(pid))))
     }
 
     pub fn has_gateway(&self) -> bool {
         self.running
             .iter()
-            .any(|it| it.kind == ProcessKind::Gateway)
+            .any(|hermes| hermes.kind == ProcessKind::Gateway)
     }
 
     /// Whether Hermes is known not to run on this home.
@@ -124,7 +126,7 @@ impl HermesProcesses {
     }
 
     fn find(&self, process: Process) -> Option<&HermesProcess> {
-        self.running.iter().find(|it| it.process == process)
+        self.running.iter().find(|hermes| hermes.process == process)
     }
 
     pub fn owner_of_batch(&self, batch: &BatchRow) -> Ownership {
@@ -145,10 +147,14 @@ impl HermesProcesses {
     }
 
     /// The owner of each top-level session, by its position. A child gets `Gone`.
-    pub fn owners(&self, all: &[SessionChain]) -> Vec<Ownership> {
+    pub fn owners(&self, all: &[Conversation]) -> Vec<Ownership> {
         let mut owners = vec![Ownership::Gone; all.len()];
-        let is_open = |it: &SessionChain| !it.is_child() && it.latest().ended_at.is_none();
-        let open: Vec<usize> = (0..all.len()).filter(|&it| is_open(&all[it])).collect();
+        let is_open = |conversation: &Conversation| {
+            !conversation.is_child() && conversation.latest().ended_at.is_none()
+        };
+        let open: Vec<usize> = (0..all.len())
+            .filter(|&position| is_open(&all[position]))
+            .collect();
         let mut free: Vec<&HermesProcess> = self.running.iter().collect();
         free.retain(|process| process.kind == ProcessKind::Terminal);
         free.sort_by_key(|process| process.started_at);
@@ -158,8 +164,11 @@ impl HermesProcesses {
         }
         // A terminal makes the id of its first session as it starts. The newest terminal chooses first.
         for index in (0..free.len()).rev() {
-            let unowned = open.iter().filter(|&&it| owners[it] == Ownership::Gone);
-            let delays = unowned.filter_map(|&it| Some((free[index].delay_of(&all[it])?, it)));
+            let unowned = open
+                .iter()
+                .filter(|&&position| owners[position] == Ownership::Gone);
+            let delays = unowned
+                .filter_map(|&position| Some((free[index].delay_of(&all[position])?, position)));
             if let Some((_, position)) = delays.min() {
                 owners[position] = Ownership::Likely(free.remove(index).process);
             }
@@ -172,21 +181,25 @@ impl HermesProcesses {
         owners
     }
 
-    fn named_owner(&self, session: &SessionChain) -> Ownership {
+    fn named_owner(&self, session: &Conversation) -> Ownership {
         let mut of_batches = session
             .batches
             .iter()
             .rev()
-            .map(|it| self.owner_of_batch(it));
-        let tied = Vec::from_iter(self.running.iter().filter(|it| it.is_tied_to(session)));
-        let newest = tied.iter().max_by_key(|it| it.started_at);
+            .map(|batch| self.owner_of_batch(batch));
+        let tied = Vec::from_iter(
+            self.running
+                .iter()
+                .filter(|hermes| hermes.is_tied_to(session)),
+        );
+        let newest = tied.iter().max_by_key(|hermes| hermes.started_at);
         // The terminal that began a batch can have left the session to one that has resumed it.
         let was_resumed = (newest.zip(session.batches.last()))
             .is_some_and(|(process, batch)| !process.started_by(batch.dispatched_at));
         // Two one-shots can have the same prompt.
-        let by_arguments = newest.map(|it| match tied.len() {
-            1 => Ownership::Certain(it.process),
-            _ => Ownership::Likely(it.process),
+        let by_arguments = newest.map(|hermes| match tied.len() {
+            1 => Ownership::Certain(hermes.process),
+            _ => Ownership::Likely(hermes.process),
         });
         of_batches
             .find(|owner| owner.process().is_some() && !was_resumed)
@@ -196,7 +209,7 @@ impl HermesProcesses {
 
     /// A terminal ends a session when it leaves that session. So it runs the oldest open session
     /// that has been active since its start, unless another process has run that session since.
-    fn likely_owner(&self, session: &SessionChain, free: &mut Vec<&HermesProcess>) -> Ownership {
+    fn likely_owner(&self, session: &Conversation, free: &mut Vec<&HermesProcess>) -> Ownership {
         let last_dispatch = session.batches.last().map(|batch| batch.dispatched_at);
         let may_run = |process: &HermesProcess| {
             process.started_by(session.last_active_at())
@@ -228,7 +241,7 @@ impl HermesProcess {
     }
 
     /// How long after its start the session was opened, if it can be the first session of this terminal.
-    fn delay_of(&self, session: &SessionChain) -> Option<Millis> {
+    fn delay_of(&self, session: &Conversation) -> Option<Millis> {
         let row = &session.first.row;
         // A batch names its process, and that was not this one.
         let may_own = row.source == "cli" && session.batches.is_empty();
@@ -236,7 +249,7 @@ impl HermesProcess {
         (-SECOND..START_TIME).contains(&delay).then_some(delay)
     }
 
-    fn is_tied_to(&self, session: &SessionChain) -> bool {
+    fn is_tied_to(&self, session: &Conversation) -> bool {
         if self.kind == ProcessKind::Gateway {
             let matters = self.started_by(session.last_active_at()) || !session.batches.is_empty();
             return session.latest().is_chat && matters;
@@ -244,7 +257,7 @@ impl HermesProcess {
         let mut ids = session.parts.iter().map(|part| goal_key(&part.row.id));
         let has_prompt = session
             .goal()
-            .is_some_and(|it| self.arguments.contains(&it));
+            .is_some_and(|goal| self.arguments.contains(&goal));
         ids.any(|id| self.arguments.contains(&id))
             || (has_prompt
                 && self.kind == ProcessKind::OneShot
@@ -292,7 +305,9 @@ fn describe(pid: u32, gateway: Option<Process>) -> Option<HermesProcess> {
 
 /// The value of `--name=value`, or else the whole word.
 fn option_value(word: &str) -> &str {
-    let option = word.strip_prefix("--").and_then(|it| it.split_once('='));
+    let option = word
+        .strip_prefix("--")
+        .and_then(|option| option.split_once('='));
     option.map_or(word, |(_, value)| value)
 }
 

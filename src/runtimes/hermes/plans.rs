@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::plan::MAX_ARGUMENT_BYTES;
 use crate::model::plan::sessions::{self, MessageRoute, SessionControl};
 use crate::model::plan::{
     Action, AgentMessage, Call, CommandCall, Edit, PlanTarget, RouteOption, notices,
@@ -36,7 +37,7 @@ pub struct HermesFacts {
     pub is_down: bool,
     pub has_gateway: bool,
     pub is_owned_by_gateway: bool,
-    /// Its Hermes was started for one task.
+    /// The run's Hermes was started for one task.
     pub is_one_shot: bool,
     /// The run is a chat that the gateway would go on with.
     pub is_open_chat: bool,
@@ -94,6 +95,10 @@ impl SessionControl for HermesControl {
     /// A sub-agent cannot be resumed, so the results of its own children go to the session.
     fn recipient(&self, report: &Report, index: usize) -> Option<usize> {
         report.session_of(index)
+    }
+
+    fn max_message_bytes(&self) -> usize {
+        MAX_ARGUMENT_BYTES
     }
 
     fn message_route(

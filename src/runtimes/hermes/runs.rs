@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::children::{self, ChildFacts};
-use super::family::{self, SessionChain};
+use super::family::{self, Conversation};
 use super::history::TurnStage;
 use super::owners::{HermesProcesses, Ownership, ProcessKind};
 use super::spawns::{self, Membership};
@@ -25,7 +25,7 @@ pub struct HomeFacts<'a> {
     /// When each session last gave up on its model.
     pub model_failures: &'a HashMap<String, Millis>,
     /// How a person starts Hermes on this home.
-    pub typed_command: &'a str,
+    pub start_command: &'a str,
 }
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct BuiltRuns {
     pub runs: Vec<Run>,
     pub receipts: BTreeMap<Id, Receipt>,
     pub links: HashMap<Id, RunLinks>,
-    /// The results that a person may have pasted, each with a session to search.
+    /// The results that a person may have pasted: the id of each one's message, and a session to search.
     pub unread_results: Vec<(i64, Id)>,
 }
 
@@ -48,35 +48,38 @@ pub struct RunLinks {
 }
 
 struct RunBuilder<'a> {
-    seen: &'a HomeFacts<'a>,
-    all: &'a [SessionChain<'a>],
+    home: &'a HomeFacts<'a>,
+    conversations: &'a [Conversation<'a>],
     memberships: Vec<Option<Membership<'a>>>,
     owners: Vec<Ownership>,
     /// The position of the top-level session above each conversation.
-    tops: Vec<usize>,
+    root_positions: Vec<usize>,
     built: BuiltRuns,
 }
 
-pub fn build(seen: &HomeFacts) -> BuiltRuns {
-    let all = family::conversations(seen.state);
+pub fn build(home: &HomeFacts) -> BuiltRuns {
+    let conversations = family::conversations(home.state);
     let mut builder = RunBuilder {
-        seen,
-        all: &all,
-        memberships: spawns::memberships(&all),
-        owners: seen.processes.owners(&all),
-        tops: Vec::new(),
+        home,
+        conversations: &conversations,
+        memberships: spawns::memberships(&conversations),
+        owners: home.processes.owners(&conversations),
+        root_positions: Vec::new(),
         built: BuiltRuns::default(),
     };
-    (0..all.len()).for_each(|position| builder.add_run(position));
+    for position in 0..conversations.len() {
+        builder.add_run(position);
+    }
     builder.add_deliveries();
     builder.built
 }
 
 impl RunBuilder<'_> {
     fn add_run(&mut self, position: usize) {
-        let conversation = &self.all[position];
+        let conversation = &self.conversations[position];
         let parent = conversation.parent;
-        self.tops.push(parent.map_or(position, |it| self.tops[it]));
+        self.root_positions
+            .push(parent.map_or(position, |parent| self.root_positions[parent]));
         let mut run = if conversation.is_child() {
             self.owners[position] = self.owner_of_child(position);
             self.child(position)
@@ -89,7 +92,12 @@ impl RunBuilder<'_> {
         // Hermes has a model make the title from the first prompt.
         run.is_label_from_task = true;
         run.id = conversation.id().clone();
-        run.run_id = run.id.clone();
+        // After a compression, Hermes tells a person the id of the session's newest part.
+        run.run_id = if run.is_session() {
+            conversation.latest().id.clone()
+        } else {
+            run.id.clone()
+        };
         run.session = run.id.clone();
         run.generation = 1;
         run.created_at = conversation.started_at();
@@ -105,17 +113,17 @@ impl RunBuilder<'_> {
         let links = RunLinks {
             parts: Vec::from_iter(conversation.parts.iter().map(|part| part.row.id.clone())),
             owner: self.owners[position],
-            batch: membership.and_then(|it| Some((it.spawn.row?.id.clone(), it.index))),
+            batch: membership.and_then(|member| Some((member.spawn.row?.id.clone(), member.index))),
         };
         self.built.links.insert(run.id.clone(), links);
         self.built.runs.push(run);
     }
 
-    /// A synchronous child has no row, and lives as long as the turn of its parent.
+    /// A synchronous child has no batch row, and lives as long as the turn of its parent.
     fn owner_of_child(&self, position: usize) -> Ownership {
-        let processes = self.seen.processes;
-        let child = &self.all[position];
-        let row = self.memberships[position].and_then(|it| it.spawn.row);
+        let processes = self.home.processes;
+        let child = &self.conversations[position];
+        let row = self.memberships[position].and_then(|member| member.spawn.row);
         let of_batch = row.map_or(Ownership::Unknown, |row| processes.owner_of_batch(row));
         match child.parent.map(|parent| self.owners[parent]) {
             _ if of_batch != Ownership::Unknown => of_batch,
@@ -125,9 +133,11 @@ impl RunBuilder<'_> {
     }
 
     fn child(&self, position: usize) -> Run {
-        let child = &self.all[position];
+        let child = &self.conversations[position];
         let parent = child.parent.map(|parent| &self.built.runs[parent]);
-        let requester = parent.map(|it| &it.id).or(child.first.row.delegated_by());
+        let requester = parent
+            .map(|parent| &parent.id)
+            .or(child.first.row.delegated_by());
         Run {
             role: Role::Announce,
             requester: requester.cloned().unwrap_or_default(),
@@ -142,27 +152,29 @@ impl RunBuilder<'_> {
     }
 
     fn session(&self, position: usize) -> Run {
-        let (session, owner) = (&self.all[position], self.owners[position]);
+        let (session, owner) = (&self.conversations[position], self.owners[position]);
         let row = session.latest();
         let is_headless = matches!(&*row.source, "cron" | "api_server" | "tool" | "webhook")
             || row.end_reason.as_deref() == Some("agent_close")
-            || self.seen.processes.kind_of(owner) == Some(ProcessKind::OneShot);
+            || self.home.processes.kind_of(owner) == Some(ProcessKind::OneShot);
         let resume_command = row.is_in_terminal().then(|| {
             let id = shell::quote(session.id());
-            format!("{} --resume {id}", self.seen.typed_command).into()
+            format!("{} --resume {id}", self.home.start_command).into()
         });
         let mut rows = session.parts.iter().rev().map(|part| &part.row);
-        let place = rows.find(|row| row.folder.is_some()).unwrap_or(row);
+        let row_with_folder = rows.find(|row| row.folder.is_some()).unwrap_or(row);
         Run {
             role: Role::Session {
                 is_interactive: !is_headless,
             },
             execution: self.execution_of_session(session, owner),
             workspace: Some(Arc::new(Workspace {
-                project: (place.folder.as_deref())
+                project: row_with_folder
+                    .folder
+                    .as_deref()
                     .or_else(|| self.inherited_folder(position))
                     .map(Into::into),
-                branch: place.branch.as_deref().map(Into::into),
+                branch: row_with_folder.branch.as_deref().map(Into::into),
                 resume_command,
             })),
             ..Run::default()
@@ -171,25 +183,26 @@ impl RunBuilder<'_> {
 
     /// Hermes stores no folder for a session that `/new` or `/branch` has made.
     fn inherited_folder(&self, position: usize) -> Option<&str> {
-        let row = &self.all[position].first.row;
+        let row = &self.conversations[position].first.row;
         if !row.is_in_terminal() {
             return None;
         }
         let mut earlier = (0..position).rev().take(SEARCHED_SESSIONS);
-        let previous = earlier.find(|&it| row.follows(self.all[it].latest()))?;
+        let previous =
+            earlier.find(|&candidate| row.follows(self.conversations[candidate].latest()))?;
         self.built.runs[previous].project()
     }
 
-    fn execution_of_session(&self, session: &SessionChain, owner: Ownership) -> Execution {
+    fn execution_of_session(&self, session: &Conversation, owner: Ownership) -> Execution {
         let row = session.latest();
         let last_at = session.last_active_at();
         // A turn whose model failed leaves no message.
-        let failed_at = self.seen.model_failures.get(&*row.id).copied();
+        let failed_at = self.home.model_failures.get(&*row.id).copied();
         let failed_at = failed_at.filter(|&at| at >= last_at);
         let is_in_turn = failed_at.is_none()
             && session
                 .last_message()
-                .is_some_and(|it| it.kind == TurnStage::Working);
+                .is_some_and(|last| last.kind == TurnStage::Working);
         let started_at = session.last_prompt_at();
         match owner {
             Ownership::Gone if is_in_turn && row.ended_at.is_none() => {
@@ -203,7 +216,7 @@ impl RunBuilder<'_> {
                     None => Outcome::Ok,
                 },
             }),
-            _ if is_in_turn && self.seen.processes.was_running_at(owner, last_at) => {
+            _ if is_in_turn && self.home.processes.was_running_at(owner, last_at) => {
                 Execution::Running { started_at }
             }
             _ => Execution::Idle {
@@ -213,23 +226,23 @@ impl RunBuilder<'_> {
     }
 
     fn add_deliveries(&mut self) {
-        // A batch is known here by its list of goals, which its children share.
-        let batch_of = |it: &Membership| it.spawn.goals.as_ptr();
         let mut ended_children = HashMap::<_, usize>::default();
         for (membership, run) in self.memberships.iter().zip(&self.built.runs) {
             if let Some(membership) = membership.as_ref().filter(|_| !run.is_live()) {
-                *ended_children.entry(batch_of(membership)).or_default() += 1;
+                *ended_children.entry(batch_key(membership)).or_default() += 1;
             }
         }
-        for position in 0..self.all.len() {
-            let has_running_sibling = self.memberships[position]
-                .is_some_and(|it| ended_children.get(&batch_of(&it)) < Some(&it.spawn.goals.len()));
+        for position in 0..self.conversations.len() {
+            let has_running_sibling = self.memberships[position].is_some_and(|membership| {
+                let ended = ended_children.get(&batch_key(&membership));
+                ended.copied().unwrap_or(0) < membership.spawn.goals.len()
+            });
             self.add_delivery(position, has_running_sibling);
         }
     }
 
     fn add_delivery(&mut self, position: usize, has_running_sibling: bool) {
-        let child = &self.all[position];
+        let child = &self.conversations[position];
         let run = &mut self.built.runs[position];
         if let Some(answer) = child.answer().filter(|_| child.is_child() && run.is_over()) {
             run.completion.captured_at = Some(answer.at);
@@ -243,20 +256,20 @@ impl RunBuilder<'_> {
         let run = &mut rest[0];
         let facts = ChildFacts {
             child,
-            parent: &self.all[parent],
+            parent: &self.conversations[parent],
             parent_execution: &earlier[parent].execution,
-            session: &self.all[self.tops[position]],
+            session: &self.conversations[self.root_positions[position]],
             membership: self.memberships[position],
             owner: self.owners[position],
         };
-        let standing = facts.standing(&run.execution, has_running_sibling, self.seen.state);
-        run.delivery.status = standing.status;
-        let row = facts.membership.and_then(|it| it.spawn.row);
-        let is_settled = matches!(standing.status, Delivered | Discarded | NotRequired);
-        run.delivery.attempts = (!is_settled).then(|| {
+        let delivery = facts.delivery_state(&run.execution, has_running_sibling, self.home.state);
+        run.delivery.status = delivery.status;
+        let row = facts.membership.and_then(|member| member.spawn.row);
+        let is_delivery_over = matches!(delivery.status, Delivered | Discarded | NotRequired);
+        run.delivery.attempts = (!is_delivery_over).then(|| {
             Box::new(Attempts {
                 count: row.map_or(0, |row| row.attempts),
-                last_error: standing.cause.map(Into::into),
+                last_error: delivery.cause.map(Into::into),
                 queue_id: row.map(|row| Box::from(&*row.id)),
                 ..Attempts::default()
             })
@@ -264,22 +277,30 @@ impl RunBuilder<'_> {
         if !run.is_over() {
             return;
         }
-        if let Some(receipt) = standing.receipt {
+        if let Some(receipt) = delivery.receipt {
             self.built.receipts.insert(run.id.clone(), receipt);
         }
         let result = facts.result_message();
-        run.completion.hides_failure = run.has_failed() && facts.has_words_told_as_success();
-        if is_settled {
+        run.completion.hides_failure = run.has_failed() && facts.is_reported_as_success();
+        if is_delivery_over {
             run.closed_at = Some(run.last_moment());
         } else if let Some(result) = result {
-            let parts = facts.session.parts.iter();
-            let searches = parts.map(|part| (result, part.row.id.clone()));
+            let searches = facts
+                .session
+                .parts
+                .iter()
+                .map(|part| (result, part.row.id.clone()));
             self.built.unread_results.extend(searches);
         }
     }
 }
 
-fn why_unreadable(conversation: &SessionChain, run: &Run) -> Option<String> {
+/// A synchronous batch has no id, but all its children point to one list of goals.
+fn batch_key(membership: &Membership) -> usize {
+    membership.spawn.goals.as_ptr().addr()
+}
+
+fn why_unreadable(conversation: &Conversation, run: &Run) -> Option<String> {
     if conversation.first.row.started_at.is_none() {
         return Some("its row has no start time".into());
     }

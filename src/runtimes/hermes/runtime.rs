@@ -44,11 +44,14 @@ impl Runtime for HermesRuntime {
 
 /// A spawn names only its batch, so any later child may belong to it, unless that child's own batch has reported.
 fn may_have_child_since(case: &Case, at: Millis) -> bool {
-    let children = case.report.spawned_by(&case.run.session).iter();
-    children.map(|&row| case.report.run(row)).any(|child| {
-        child.created_at >= at - SLACK
-            && case.context.receipts.get(&child.run_id) != Some(&Receipt::Replied)
-    })
+    case.report
+        .spawned_by(&case.run.session)
+        .iter()
+        .map(|&row| case.report.run(row))
+        .any(|child| {
+            child.created_at >= at - SLACK
+                && case.context.receipts.get(&child.run_id) != Some(&Receipt::Replied)
+        })
 }
 
 /// A batch reports once, so a child that is stuck holds back the results of its finished siblings.
@@ -56,11 +59,15 @@ fn with_held_results(case: &Case, check: Check) -> Check {
     let Check::Fault(diagnosis) = check else {
         return check;
     };
-    let siblings = case.report.spawned_by(&case.run.requester).iter();
-    let held = siblings.copied().filter(|&sibling| {
-        let run = case.report.run(sibling);
-        run.delivery.status == DeliveryStatus::InProgress
-            && run.attempts().queue_id == case.run.attempts().queue_id
-    });
+    let held = case
+        .report
+        .spawned_by(&case.run.requester)
+        .iter()
+        .copied()
+        .filter(|&sibling| {
+            let run = case.report.run(sibling);
+            run.delivery.status == DeliveryStatus::InProgress
+                && run.attempts().queue_id == case.run.attempts().queue_id
+        });
     Check::Fault(diagnosis.affecting(held, Code::BatchBlocked))
 }

@@ -5,10 +5,10 @@ use jiff::tz::TimeZone;
 use rusqlite::Row;
 use serde::Deserialize;
 
-use super::columns::{Table, count, text, time, value};
+use super::columns::{Table, count, text, time};
+use super::usage::ModelSum;
 use crate::model::Id;
 use crate::support::clock::{Millis, SECOND};
-use crate::transcript::Tokens;
 
 pub const SESSIONS: Table = Table {
     name: "sessions",
@@ -46,10 +46,10 @@ pub struct SessionRow {
     pub parent: Option<Id>,
     origin: SessionOrigin,
     pub started_at: Option<Millis>,
-    /// It stays empty after a crash, and after `hermes chat -q`.
+    /// This stays empty after a crash, and after `hermes chat -q`.
     pub ended_at: Option<Millis>,
     pub end_reason: Option<String>,
-    /// It is a chat of the gateway.
+    /// The session is a chat of the gateway.
     pub is_chat: bool,
     pub title: Option<String>,
     pub model: Option<String>,
@@ -57,8 +57,7 @@ pub struct SessionRow {
     pub branch: Option<String>,
     pub message_count: u64,
     /// `None` if this schema does not count tokens.
-    pub tokens: Option<Tokens>,
-    pub cost_usd: Option<f64>,
+    pub usage: Option<ModelSum>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -73,9 +72,6 @@ impl SessionRow {
     pub fn read(row: &Row) -> Option<Self> {
         let source = text(row, "source").unwrap_or_default();
         let config = text(row, "model_config").unwrap_or_default();
-        // Without a price, Hermes stores a cost of 0.
-        let has_price = text(row, "cost_status").is_some_and(|status| status != "unknown");
-        let billed = value(row, "actual_cost_usd").filter(|cost| *cost > 0.0);
         Some(Self {
             id: text(row, "id")?.into(),
             is_chat: text(row, "session_key").is_some() && !is_terminal(&source),
@@ -90,14 +86,7 @@ impl SessionRow {
             folder: text(row, "cwd"),
             branch: text(row, "git_branch"),
             message_count: count(row, "message_count"),
-            tokens: value::<i64>(row, "input_tokens").map(|_| Tokens {
-                input: count(row, "input_tokens"),
-                output: count(row, "output_tokens"),
-                cache_read: count(row, "cache_read_tokens"),
-                cache_write: count(row, "cache_write_tokens"),
-                cache_write_1h: 0,
-            }),
-            cost_usd: billed.or(value(row, "estimated_cost_usd").filter(|_| has_price)),
+            usage: ModelSum::read(row),
         })
     }
 
@@ -123,7 +112,7 @@ impl SessionRow {
                 && pause.is_some_and(|pause| (0..SECOND).contains(&pause)))
     }
 
-    /// When its terminal made its id, to the second. A row is stored only with the first prompt.
+    /// When the session's terminal made its id, to the second. A row is stored only with the first prompt.
     pub fn opened_at(&self) -> Option<Millis> {
         let (time, _) = self.id.rsplit_once('_')?;
         let time = DateTime::strptime("%Y%m%d_%H%M%S", time).ok()?;

@@ -1,7 +1,7 @@
 //! Finds the batch of each child. No row names a child's session, so the goal and the time decide.
 
 use super::batches::{BatchRow, TaskEnd};
-use super::family::SessionChain;
+use super::family::Conversation;
 use super::history::{BatchReport, CallReply, DelegateCall};
 use crate::support::clock::{Millis, SECOND};
 
@@ -34,7 +34,7 @@ impl<'a> Membership<'a> {
 }
 
 /// The batch of each conversation, by its position.
-pub fn memberships<'a>(all: &[SessionChain<'a>]) -> Vec<Option<Membership<'a>>> {
+pub fn memberships<'a>(all: &[Conversation<'a>]) -> Vec<Option<Membership<'a>>> {
     let mut open_places: Vec<Option<Vec<Membership>>> = vec![None; all.len()];
     let memberships = all.iter().map(|child| {
         let parent = child.parent?;
@@ -45,7 +45,7 @@ pub fn memberships<'a>(all: &[SessionChain<'a>]) -> Vec<Option<Membership<'a>>> 
 }
 
 /// A place for each goal that the parent has delegated, oldest first.
-fn places<'a>(parent: &SessionChain<'a>) -> Vec<Membership<'a>> {
+fn places<'a>(parent: &Conversation<'a>) -> Vec<Membership<'a>> {
     let rows = parent.batches.iter().map(|row| of_row(parent, row));
     let calls = parent.histories().flat_map(|history| &history.calls);
     let mut spawns: Vec<Spawn> = rows
@@ -63,7 +63,7 @@ fn places<'a>(parent: &SessionChain<'a>) -> Vec<Membership<'a>> {
 /// The latest free place with the child's goal, or else the latest free place.
 fn take_place<'a>(
     places: &mut Vec<Membership<'a>>,
-    child: &SessionChain,
+    child: &Conversation,
 ) -> Option<Membership<'a>> {
     let before = |moment| places.partition_point(|place| place.spawn.at <= moment);
     let has_goal = |place: &Membership| Some(place.spawn.goals[place.index]) == child.goal();
@@ -77,7 +77,7 @@ fn take_place<'a>(
     Some(places.remove(position))
 }
 
-fn of_row<'a>(parent: &SessionChain, row: &'a BatchRow) -> Spawn<'a> {
+fn of_row<'a>(parent: &Conversation, row: &'a BatchRow) -> Spawn<'a> {
     Spawn {
         at: row.dispatched_at,
         goals: &row.tasks.goals,
@@ -89,7 +89,7 @@ fn of_row<'a>(parent: &SessionChain, row: &'a BatchRow) -> Spawn<'a> {
 }
 
 /// `None` if the call has a row.
-fn of_call<'a>(parent: &SessionChain, call: &'a DelegateCall) -> Option<Spawn<'a>> {
+fn of_call<'a>(parent: &Conversation, call: &'a DelegateCall) -> Option<Spawn<'a>> {
     let mut rows = parent.batches.iter();
     let (has_row, handover, ends) = match &call.reply {
         Some(CallReply::Dispatched(id)) => {
@@ -112,7 +112,9 @@ fn of_call<'a>(parent: &SessionChain, call: &'a DelegateCall) -> Option<Spawn<'a
     })
 }
 
-fn notice(parent: &SessionChain, batch: &str) -> Option<BatchReport> {
-    let notices = parent.histories().filter_map(|it| it.notices.get(batch));
+fn notice(parent: &Conversation, batch: &str) -> Option<BatchReport> {
+    let notices = parent
+        .histories()
+        .filter_map(|history| history.notices.get(batch));
     notices.min_by_key(|notice| !notice.has_results).copied()
 }

@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::batches::{BATCHES, BatchRow};
+use super::columns::text;
 use super::history::{NOTICE_OPENING, SessionHistory};
 use super::messages::MessageQueries;
 use super::sessions::{SESSIONS, SessionRow};
@@ -26,7 +27,7 @@ pub struct KnownState {
     pub sessions: BTreeMap<Id, KnownSession>,
     pub batches: BTreeMap<Id, BatchRow>,
     last_message: i64,
-    /// By the id of a result's message and a session: its prompts up to the first id were
+    /// A key is the id of a result's message and a session: its prompts up to the first id were
     /// searched, and the second is the one that quotes the result.
     quotes: HashMap<(i64, Id), (i64, Option<i64>)>,
 }
@@ -34,7 +35,7 @@ pub struct KnownState {
 pub struct KnownSession {
     pub row: SessionRow,
     pub history: SessionHistory,
-    /// Why its messages could not be read.
+    /// Why the session's messages could not be read.
     pub error: Option<String>,
 }
 
@@ -72,7 +73,9 @@ impl KnownState {
             if known.as_ref().is_none_or(|known| known.row != row) {
                 changed.insert(id.clone());
             }
-            let (history, error) = known.map(|it| (it.history, it.error)).unwrap_or_default();
+            let (history, error) = known
+                .map(|session| (session.history, session.error))
+                .unwrap_or_default();
             let session = KnownSession {
                 row,
                 history,
@@ -150,36 +153,56 @@ impl KnownState {
         connection: &Connection,
         wanted: Vec<(i64, Id)>,
     ) -> Result<bool> {
-        const QUERY: &str =
-            "SELECT min(prompt.id) AS id FROM messages AS result, messages AS prompt
-            WHERE result.id = ?1 AND length(result.content) >= ?2
-            AND prompt.session_id = ?3 AND prompt.id > ?4 AND prompt.role = 'user'
-            AND instr(prompt.content, trim(result.content, ' ' || char(10)))
-            AND NOT instr(prompt.content, ?5) AND NOT instr(prompt.content, ?6)";
-        let mut has_found = false;
+        let mut by_session = BTreeMap::<Id, Vec<i64>>::new();
         for (result, session) in wanted {
-            let last_prompt = self
-                .sessions
-                .get(&session)
-                .and_then(|it| it.history.last_prompt);
-            let last_prompt = last_prompt.map_or(0, |(id, _)| id);
-            let key = (result, session.clone());
-            let (searched, quote) = self.quotes.entry(key).or_insert((result, None));
-            if quote.is_none() && last_prompt > *searched {
-                let mut query = connection.prepare_cached(QUERY)?;
-                let (theirs, ours) = (NOTICE_OPENING, notices::RESULTS_OPENING);
-                let values = (
-                    result,
-                    MIN_QUOTED_CHARACTERS,
-                    &session,
-                    *searched,
-                    theirs,
-                    ours,
-                );
-                *quote = query.query_row(values, |row| row.get("id"))?;
-                *searched = last_prompt;
-                has_found |= quote.is_some();
+            by_session.entry(session).or_default().push(result);
+        }
+        let mut has_found = false;
+        for (session, results) in by_session {
+            has_found |= self.search_session(connection, &session, results)?;
+        }
+        Ok(has_found)
+    }
+
+    /// The session's new prompts are read once for all the results.
+    fn search_session(
+        &mut self,
+        connection: &Connection,
+        session: &Id,
+        mut results: Vec<i64>,
+    ) -> Result<bool> {
+        let last_prompt = self
+            .sessions
+            .get(session)
+            .and_then(|known| known.history.last_prompt);
+        let last_prompt = last_prompt.map_or(0, |(id, _)| id);
+        let mut from = last_prompt;
+        results.retain(|&result| {
+            let (searched, quote) = *self
+                .quotes
+                .entry((result, session.clone()))
+                .or_insert((result, None));
+            if quote.is_none() {
+                from = from.min(searched);
             }
+            quote.is_none() && searched < last_prompt
+        });
+        if results.is_empty() {
+            return Ok(false);
+        }
+        let prompts = typed_prompts(connection, session, from)?;
+        let mut has_found = false;
+        for result in results {
+            let text = quotable_result(connection, result)?;
+            let quote = text.and_then(|text| {
+                prompts
+                    .iter()
+                    .find(|(id, prompt)| *id > result && prompt.contains(&text))
+                    .map(|&(id, _)| id)
+            });
+            self.quotes
+                .insert((result, session.clone()), (last_prompt, quote));
+            has_found |= quote.is_some();
         }
         Ok(has_found)
     }
@@ -187,6 +210,28 @@ impl KnownState {
     pub fn quote(&self, result: i64, session: &Id) -> Option<i64> {
         self.quotes.get(&(result, session.clone()))?.1
     }
+}
+
+/// The prompts after the message `from` that neither Hermes nor a remedy wrote, with their ids.
+fn typed_prompts(connection: &Connection, session: &str, from: i64) -> Result<Vec<(i64, String)>> {
+    let mut query = connection.prepare_cached(
+        "SELECT id, content FROM messages WHERE session_id = ? AND id > ? AND role = 'user'
+        AND NOT instr(content, ?) AND NOT instr(content, ?) ORDER BY id",
+    )?;
+    let values = (session, from, NOTICE_OPENING, notices::RESULTS_OPENING);
+    let prompts = query.query_map(values, |row| {
+        Ok((row.get("id")?, text(row, "content").unwrap_or_default()))
+    })?;
+    Ok(prompts.collect::<Result<_, _>>()?)
+}
+
+/// `None` if the result is so short that a prompt could hold it by chance.
+fn quotable_result(connection: &Connection, id: i64) -> Result<Option<String>> {
+    let mut query = connection.prepare_cached(
+        "SELECT trim(content, ' ' || char(10)) AS result FROM messages WHERE id = ? AND length(content) >= ?",
+    )?;
+    let result = query.query_row((id, MIN_QUOTED_CHARACTERS), |row| Ok(text(row, "result")));
+    Ok(result.optional()?.flatten())
 }
 
 fn read_sessions<'a>(

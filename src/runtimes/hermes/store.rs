@@ -15,12 +15,12 @@ use super::plans::HermesFacts;
 use super::runs::RunLinks;
 use super::runtime::RUNTIME_NAME;
 use super::sessions::SessionRow;
-use super::stream::MessageStream;
+use super::stream::{LastMessageIds, MessageStream};
 use super::{commands, home};
 use crate::model::detail::{Answer, Detail, Origin};
 use crate::model::process::ControlFacts;
 use crate::model::{Id, Run, Snapshot};
-use crate::source::rows::{RowChange, Side};
+use crate::source::rows::{RowChange, RowState};
 use crate::source::{Address, Editor, Operator, OwnRecords, Store, row_edits};
 use crate::storage::database::FollowedDatabase;
 use crate::support::hash::hash;
@@ -33,6 +33,7 @@ pub struct HermesStore {
     /// Lock `follower` first.
     follower: Mutex<HomeFollower>,
     database: Mutex<FollowedDatabase>,
+    last_ids: LastMessageIds,
 }
 
 /// One run as the last snapshot saw it.
@@ -51,6 +52,7 @@ impl HermesStore {
             records: OwnRecords::new(&address.own_dir(own_home)),
             follower: Mutex::new(HomeFollower::new(&address.dir)),
             database: Mutex::new(FollowedDatabase::untouched(home::database(&address.dir))),
+            last_ids: Mutex::default(),
             address,
         }
     }
@@ -80,7 +82,7 @@ impl HermesStore {
         let last_at = last.as_ref().map(|last| last.at);
         let answer = last.filter(|last| matches!(last.kind, TurnStage::Answered(_)));
         Ok(Some(FoundRun {
-            stream: MessageStream::open(&self.database, queries, &rows, last_at)?,
+            stream: MessageStream::open(&self.database, &self.last_ids, queries, &rows, last_at)?,
             links,
             rows,
             task_message,
@@ -93,8 +95,11 @@ impl HermesStore {
         let running = HermesProcesses::scan(dir);
         let owner = found.links.owner;
         let follower = self.follower.lock();
-        let batch = found.links.batch.as_ref();
-        let batch = batch.and_then(|(id, _)| follower.state.batches.get(id));
+        let batch = found
+            .links
+            .batch
+            .as_ref()
+            .and_then(|(id, _)| follower.state.batches.get(id));
         let facts = HermesFacts {
             command: home::command(dir),
             home_variable: (home::HOME_VARIABLE.into(), dir.to_string_lossy().into()),
@@ -178,7 +183,7 @@ impl Store for HermesStore {
         let session = follower.state.sessions.get(latest)?;
         let last_id = session.history.last.as_ref().map(|last| last.id);
         let row = &session.row;
-        let output = row.tokens.map(|tokens| tokens.output);
+        let output = row.usage.as_ref().map(|sum| sum.tokens.output);
         Some(hash((last_id, row.message_count, output)))
     }
 
@@ -202,7 +207,7 @@ impl Store for HermesStore {
         Ok(found.text(found.task_message)?.unwrap_or_default())
     }
 
-    fn compare(&self, changes: &[RowChange]) -> Result<Side> {
+    fn compare(&self, changes: &[RowChange]) -> Result<RowState> {
         row_edits::compare(self.database.lock().connection()?.0, changes)
     }
 

@@ -1,6 +1,7 @@
 //! A run's messages as events. A position is the id of a message.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -9,34 +10,52 @@ use serde_json::Value;
 use super::messages::{DELEGATE_TOOL, MessageKind, MessageQueries, StoredMessage};
 use super::originals::message_ids;
 use super::sessions::SessionRow;
+use super::usage;
+use crate::model::Id;
 use crate::storage::database::FollowedDatabase;
+use crate::storage::stamp::Cached;
 use crate::support::clock::Millis;
 use crate::support::hash::hash;
 use crate::transcript::{
-    AgentEvent, CallEvent, EventKind, EventStream, Purpose, ReplyUsage, ResultEvent, Visit, Wanted,
+    AgentEvent, CallEvent, EventKind, EventStream, Purpose, ResultEvent, Visit, Wanted,
 };
+
+/// The message ids of the run that was opened last, with the database's version and the run's sessions.
+/// A log opens its run again for each page.
+pub type LastMessageIds = Mutex<Cached<(u64, Vec<Id>), Arc<[i64]>>>;
 
 pub struct MessageStream<'a> {
     database: &'a Mutex<FollowedDatabase>,
     queries: MessageQueries,
-    ids: Vec<i64>,
-    /// Hermes keeps only sums. Each read ends with the sum so far.
-    usage: Option<AgentEvent>,
+    ids: Arc<[i64]>,
+    /// Each read ends with the sums so far.
+    usage: Vec<AgentEvent>,
 }
 
 impl<'a> MessageStream<'a> {
     /// `parts` are the run's sessions, oldest first.
     pub fn open(
         database: &'a Mutex<FollowedDatabase>,
+        last_ids: &LastMessageIds,
         queries: MessageQueries,
         parts: &[SessionRow],
         last_at: Option<Millis>,
     ) -> Result<Self> {
-        let ids = message_ids(database.lock().connection()?.0, &Vec::from_iter(parts))?;
-        let usage = usage(parts).map(|sum| AgentEvent {
-            at: last_at,
-            kind: EventKind::SumSoFar(sum),
-        });
+        let mut followed = database.lock();
+        let (connection, version) = followed.connection()?;
+        let sessions = parts.iter().map(|part| part.id.clone()).collect();
+        let list = || Ok(message_ids(connection, &Vec::from_iter(parts))?.into());
+        let ids = Arc::clone(last_ids.lock().get((version, sessions), list)?);
+        let mut sums = Vec::new();
+        for part in parts {
+            match (&part.usage, &queries.model_usage) {
+                (Some(sum), Some(select)) => {
+                    sums.extend(sum.by_model(connection, select, &part.id)?)
+                }
+                (sum, _) => sums.extend(sum.clone()),
+            }
+        }
+        let usage = usage::events(sums, last_at);
         Ok(Self {
             database,
             queries,
@@ -86,29 +105,11 @@ impl EventStream for MessageStream<'_> {
                 }
             }
         }
-        if let Some(usage) = &self.usage {
+        for usage in &self.usage {
             _ = visit(self.end(), usage.clone());
         }
         Ok(self.end())
     }
-}
-
-fn usage(parts: &[SessionRow]) -> Option<ReplyUsage> {
-    let mut usage = ReplyUsage {
-        model: parts.last().and_then(|part| part.model.clone()),
-        cost_usd: parts.iter().map(|part| part.cost_usd).sum(),
-        is_sum: true,
-        ..ReplyUsage::default()
-    };
-    let sum = &mut usage.tokens;
-    for part in parts {
-        let tokens = part.tokens?;
-        sum.input = sum.input.saturating_add(tokens.input);
-        sum.output = sum.output.saturating_add(tokens.output);
-        sum.cache_read = sum.cache_read.saturating_add(tokens.cache_read);
-        sum.cache_write = sum.cache_write.saturating_add(tokens.cache_write);
-    }
-    Some(usage)
 }
 
 fn events(message: StoredMessage, wanted: Wanted) -> Vec<EventKind> {
@@ -175,6 +176,6 @@ fn result(call_id: Option<String>, text: String) -> ResultEvent {
         is_error: error.is_some() || reply["success"] == false,
         exit_code: reply["exit_code"]
             .as_i64()
-            .and_then(|it| it.try_into().ok()),
+            .and_then(|code| code.try_into().ok()),
     }
 }

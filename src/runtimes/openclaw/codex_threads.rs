@@ -18,7 +18,7 @@ use crate::model::{
     Attempts, Completion, Delivery, DeliveryStatus, Ending, Execution, Id, Outcome, Role, Run,
     Snapshot,
 };
-use crate::runtimes::nested_rows::{GuestHome, HostRecords, THREAD_PREFIX};
+use crate::runtimes::nested_rows::{GuestHome, OwnerRecords, THREAD_PREFIX};
 use crate::storage::decode::column::{text, time};
 use crate::storage::decode::field::shorten;
 use crate::storage::sqlite;
@@ -50,7 +50,8 @@ impl CodexThreads {
             return Ok(threads);
         }
         files.read_state(|connection| {
-            let has_table = |name| sqlite::columns(connection, name).map(|it| !it.is_empty());
+            let has_table =
+                |name| sqlite::columns(connection, name).map(|columns| !columns.is_empty());
             if snapshot.context.native.openclaw.ledger != Ledger::Frozen && has_table("task_runs")?
             {
                 let mut query = connection.prepare_cached(TASKS)?;
@@ -67,17 +68,18 @@ impl CodexThreads {
         Ok(threads)
     }
 
-    pub fn into_records(mut self, state_dir: &Path) -> HostRecords {
+    pub fn into_records(mut self, state_dir: &Path) -> OwnerRecords {
         self.owners.retain(|_, owner| !owner.is_empty());
-        let mut records = HostRecords {
+        let mut records = OwnerRecords {
             runs: self.children.into_values().map(|(run, _)| run).collect(),
             owners: self.owners,
-            ..HostRecords::default()
+            ..OwnerRecords::default()
         };
         if !records.owners.is_empty() {
-            let homes = files::entries(&state_dir.join("agents")).map(|it| it.join(PRIVATE_HOME));
+            let homes =
+                files::entries(&state_dir.join("agents")).map(|agent| agent.join(PRIVATE_HOME));
             let used = homes.filter(|home| home.join("sessions").is_dir());
-            (records.homes).extend(used.map(GuestHome::PrivateCodex));
+            records.homes.extend(used.map(GuestHome::PrivateCodex));
             self.shared_homes.retain(|home| match home {
                 GuestHome::SharedCodex(Some(home)) => home.is_dir(),
                 _ => records.homes.is_empty(),
@@ -90,7 +92,7 @@ impl CodexThreads {
     /// A task that is at work is left out, because the task ledger gives it a row.
     fn add_task(&mut self, row: &Row) {
         let text = |name: &str| row.get::<_, String>(name).unwrap_or_default();
-        let optional_text = |name: &str| Some(text(name)).filter(|it| !it.is_empty());
+        let optional_text = |name: &str| Some(text(name)).filter(|found| !found.is_empty());
         let time = |name: &str| time(row, row.as_ref().column_index(name).ok()?);
         let session = Id::from(text("requester_session_key"));
         let detail: Value = serde_json::from_str(&text("detail_json")).unwrap_or_default();
@@ -136,11 +138,14 @@ impl CodexThreads {
             let binding = &stored["binding"];
             self.add_owner(&binding["threadId"], &session);
             let home = binding["rolloutPath"].as_str().and_then(home_of);
-            if !home.as_ref().is_some_and(|it| it.ends_with(PRIVATE_HOME)) {
+            if !home
+                .as_ref()
+                .is_some_and(|home| home.ends_with(PRIVATE_HOME))
+            {
                 self.shared_homes.push(GuestHome::SharedCodex(home));
             }
-            let lists =
-                [&stored, binding].map(|it| &it["nativeSubagentAssignments"]["assignments"]);
+            let lists = [&stored, binding]
+                .map(|record| &record["nativeSubagentAssignments"]["assignments"]);
             for assignment in lists.into_iter().filter_map(Value::as_array).flatten() {
                 self.add_assignment(assignment, &session, time(row, 2).unwrap_or(0));
             }
@@ -181,7 +186,9 @@ impl CodexThreads {
 fn sessions_by_hash(snapshot: &Snapshot) -> HashMap<String, Id> {
     let hash = |session: &Id| BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(session.as_bytes()));
     let sessions = snapshot.runs.iter().map(|run| &run.session);
-    sessions.map(|it| (hash(it), it.clone())).collect()
+    sessions
+        .map(|session| (hash(session), session.clone()))
+        .collect()
 }
 
 /// A thread's file is in `HOME/sessions/YEAR/MONTH/DAY`.

@@ -1,7 +1,7 @@
 //! Questions about a run's parent and siblings on OpenClaw, which both rules and plans ask.
 
 use super::release::Feature;
-use crate::model::native::openclaw::Ledger;
+use crate::model::native::openclaw::{ClosedSession, Ledger};
 use crate::model::{Context, DeliveryStatus, Receipt, Report, Role, Run};
 use crate::runtimes::openclaw::run_fields::RunFields;
 
@@ -116,7 +116,16 @@ pub fn why_parent_is_gone(report: &Report, index: usize) -> Option<&'static str>
         Some(_) => None,
         None if is_cron_session(requester) => Some("was a cron run that has ended"),
         None if is_subagent_session(requester) => Some("is a sub-agent that is gone"),
-        None => None,
+        None => match report
+            .context()
+            .native
+            .openclaw
+            .closed_sessions
+            .get(requester)?
+        {
+            ClosedSession::Archived => Some("is a session that was archived"),
+            ClosedSession::Deleted => Some("is a session that was deleted"),
+        },
     }
 }
 
@@ -144,8 +153,10 @@ pub fn wake_batch(report: &Report, index: usize) -> Vec<usize> {
     let shares_wake = |other: &Run| {
         other.openclaw().wake.is_some() && other.is_finished() && wake.batch.contains(&other.run_id)
     };
-    let siblings = report.spawned_by(&run.requester).iter().copied();
-    siblings
+    report
+        .spawned_by(&run.requester)
+        .iter()
+        .copied()
         .filter(|&sibling| sibling == index || shares_wake(report.run(sibling)))
         .collect()
 }

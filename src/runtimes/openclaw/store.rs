@@ -22,7 +22,7 @@ use crate::model::plan::native::openclaw::GatewayCall;
 use crate::model::plan::{Call, CallError, Effect, Step};
 use crate::model::{Id, Report, Run, Snapshot};
 use crate::runtimes::nested::NestedRuns;
-use crate::source::rows::{RowChange, Side};
+use crate::source::rows::{RowChange, RowState};
 use crate::source::{Address, AnswerKeeper, Editor, Operator, Store};
 use crate::support::clock::Millis;
 use crate::support::home::Home;
@@ -123,8 +123,10 @@ impl OpenClawStore {
             Err(Some(CallError::Failed(_))) => false,
             Err(_) => return,
         };
-        let touches = step.touches.iter();
-        let runs = touches.filter_map(|touch| report.find(&touch.id));
+        let runs = step
+            .touches
+            .iter()
+            .filter_map(|touch| report.find(&touch.id));
         let run_ids: Vec<Id> = runs.map(|run| run.run_id.clone()).collect();
         if let Err(error) = relayed::set_chat_outcome(&self.own_dir, &run_ids, was_sent) {
             tracing::warn!("cannot record whether the reply reached the chat: {error:#}");
@@ -204,7 +206,7 @@ impl Store for OpenClawStore {
         self.observer.lock().search_only(runs);
     }
 
-    fn compare(&self, changes: &[RowChange]) -> Result<Side> {
+    fn compare(&self, changes: &[RowChange]) -> Result<RowState> {
         edit::compare(&self.address.dir, changes)
     }
 

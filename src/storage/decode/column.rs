@@ -12,15 +12,23 @@ pub fn optional_text<'a>(row: &'a Row, index: impl RowIndex) -> Option<Cow<'a, s
     Some(super::text(bytes))
 }
 
-pub fn text<'a>(row: &'a Row, index: usize) -> Cow<'a, str> {
+pub fn text<'a>(row: &'a Row, index: impl RowIndex) -> Cow<'a, str> {
     optional_text(row, index).unwrap_or_default()
 }
 
-/// A time, or any other number that is not negative.
-pub fn time(row: &Row, index: usize) -> Option<Millis> {
+/// A negative number reads as zero.
+pub fn integer(row: &Row, index: impl RowIndex) -> Option<i64> {
     match row.get_ref(index).ok()? {
-        ValueRef::Integer(at) => Some(at.clamp(0, END_OF_TIME)),
-        ValueRef::Real(at) => Some((at as Millis).clamp(0, END_OF_TIME)),
+        ValueRef::Integer(number) => Some(number.max(0)),
+        ValueRef::Real(number) => Some((number as i64).max(0)),
         _ => None,
     }
+}
+
+pub fn time(row: &Row, index: impl RowIndex) -> Option<Millis> {
+    Some(integer(row, index)?.min(END_OF_TIME))
+}
+
+pub fn flag(row: &Row, index: impl RowIndex) -> bool {
+    integer(row, index) == Some(1)
 }

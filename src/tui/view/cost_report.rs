@@ -54,7 +54,7 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
 
 fn total(total: UsageTotal) -> [Phrase; 2] {
     let cost = activity::cost(total).unwrap_or("cost unknown".into());
-    let tokens = total.usage.tokens().map(activity::tokens);
+    let tokens = activity::token_sum(total.usage);
     match tokens {
         Some(tokens) => [Tone::Strong.of(cost), format!("{tokens} tokens").into()],
         None => Default::default(),
@@ -103,7 +103,7 @@ fn chart_items(report: &CostReport) -> (&'static str, Vec<NamedTotal>) {
     if until - at <= DAY {
         for hour in (at - at.rem_euclid(HOUR)..=until).step_by(HOUR as usize) {
             let label = time_of_day(hour).chars().take(5).collect();
-            items.push((label, sum(&report.steps, hour..hour + HOUR)));
+            items.push((label, sum(&report.quarter_hours, hour..hour + HOUR)));
         }
         return ("HOUR", items);
     }
@@ -116,9 +116,9 @@ fn chart_items(report: &CostReport) -> (&'static str, Vec<NamedTotal>) {
     ("DAY", items)
 }
 
-fn sum(steps: &BTreeMap<Millis, UsageTotal>, time: std::ops::Range<Millis>) -> UsageTotal {
+fn sum(quarter_hours: &BTreeMap<Millis, UsageTotal>, time: std::ops::Range<Millis>) -> UsageTotal {
     let mut sum = UsageTotal::default();
-    for (_, &total) in steps.range(time) {
+    for (_, &total) in quarter_hours.range(time) {
         sum += total;
     }
     sum
@@ -182,7 +182,7 @@ fn draw_lists(canvas: &mut Canvas, area: Rect, lists: &[Ranking]) {
         for (offset, (name, total)) in items.iter().take(inside.height.into()).enumerate() {
             let mut figures = vec![theme.span(format!("{:>8}", activity::cost_cell(*total).text))];
             if inside.width >= 36 {
-                let tokens = total.usage.tokens().map(activity::tokens);
+                let tokens = activity::token_sum(total.usage);
                 figures.insert(
                     0,
                     theme.muted_text(format!("{:>6}", tokens.unwrap_or_default())),

@@ -1,4 +1,7 @@
 //! The calls to OpenClaw's gateway, and the edits of its records.
+//!
+//! These are the gateway's own words: it *aborts* a turn, and *cancels* a task. A [`StopCall`] does
+//! whichever ends its run, and a kill is the remedy that is made of such calls.
 
 use std::mem::discriminant;
 
@@ -16,7 +19,7 @@ use crate::model::plan::message::AgentMessage;
     rename_all_fields = "camelCase"
 )]
 pub enum GatewayCall {
-    /// Starts a turn in a session. If the session's run has ended, it gets a new generation.
+    /// Starts a turn in a session. If the session's run has ended, the run gets a new generation.
     Send {
         session: Id,
         message: AgentMessage,
@@ -49,7 +52,7 @@ pub enum GatewayCall {
         message: AgentMessage,
     },
     /// Makes `text` a collector's result through its transcript. If the gateway would change
-    /// the text, `fallback` is made instead, or the call fails.
+    /// the text, the `fallback` call is sent instead, or the call fails.
     RecordAnswer {
         session: Id,
         text: String,
@@ -92,7 +95,7 @@ pub struct StopCall {
     pub work_session: Option<Id>,
     pub run_id: Id,
     pub task_id: Option<Box<str>>,
-    /// If a queued run cannot be stopped, no later call is made, because it would start the run.
+    /// If a queued run cannot be stopped, no later call is sent, because such a call would start the run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub queued: bool,
     /// The session that may cancel the run with a tool. It is absent if no tool can.
@@ -146,13 +149,13 @@ impl GatewayCall {
         self.session().filter(|_| matches!(self, Self::Stop(_)))
     }
 
-    /// Whether its message waits for the end of a turn that is executing.
+    /// Whether the call's message waits for the end of a turn that is executing.
     pub fn waits_for_turn(&self) -> bool {
         matches!(self, Self::Send { .. })
     }
 
-    /// The call that revives the run whose turn this call aborts.
-    pub fn revival(&self) -> Option<Self> {
+    /// The call that resumes the run whose turn this call aborts.
+    pub fn resume_call(&self) -> Option<Self> {
         match self {
             Self::Interrupt {
                 session, message, ..
@@ -161,7 +164,7 @@ impl GatewayCall {
         }
     }
 
-    /// Whether this is the confirmed kind of call to the same session, or one that does no more.
+    /// Whether the operator's confirmation of `confirmed` also allows this call.
     pub fn is_covered_by(&self, confirmed: &Self) -> bool {
         let does_no_more = match (confirmed, self) {
             // A run that has yielded is ended by a turn that never reaches its model.
@@ -180,7 +183,7 @@ impl GatewayCall {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "edit", rename_all = "kebab-case")]
 pub enum RecordEdit {
-    /// Ends the run successfully with this result. A collector gets `record`; any other run owes a delivery.
+    /// Ends the run successfully with this result. A collector gets `record`. Any other result must still be delivered.
     Admit {
         id: Id,
         text: String,

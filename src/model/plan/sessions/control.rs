@@ -19,6 +19,11 @@ pub trait SessionControl {
         report.index_of(&report.run(index).requester)
     }
 
+    /// The results for one parent are divided into messages of at most this size.
+    fn max_message_bytes(&self) -> usize {
+        usize::MAX
+    }
+
     /// How a message reaches the model of the row `recipient`. Its facts come from `target.details`.
     fn message_route(
         &self,

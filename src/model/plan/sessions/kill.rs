@@ -86,7 +86,10 @@ pub fn end_commands(run: &Run, commands: &[RunningCommand]) -> RouteOption<Call>
         )
     });
     RouteOption {
-        operations: processes.iter().map(|&it| signal(it, true)).collect(),
+        operations: processes
+            .iter()
+            .map(|&process| signal(process, true))
+            .collect(),
         touches: vec![touch(run, Change::CommandEnded)],
         risks: risks.collect(),
         effect: Effect::ProcessesEnded { processes },

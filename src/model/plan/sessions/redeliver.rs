@@ -31,7 +31,7 @@ pub(super) fn check(report: &Report, index: usize) -> Result<(), String> {
     Err(why.into())
 }
 
-/// One turn serves all the siblings whose results are missing too, unless they do not fit in one message.
+/// One turn serves all the siblings whose results are missing too, as far as they fit in one message.
 pub(super) fn plan(
     control: &dyn SessionControl,
     target: &PlanTarget,
@@ -43,17 +43,46 @@ pub(super) fn plan(
     if is_in_history(report, target.run) {
         return nudge(control, target, recipient);
     }
-    let mut runs = vec![target.run];
+    let alone = child_result(target, target.run)
+        .and_then(|child| relay(control, target, recipient, &[child]))
+        .map_err(|why| by_hand(target.run, &why))?;
+    let mut children = in_same_message(control, target);
+    children.sort_by_key(|child| child.run.id != target.run.id);
+    Ok(relay(control, target, recipient, &children).unwrap_or(alone))
+}
+
+/// The target's result, and those of the siblings that share its message. Messages are filled in the
+/// order of the siblings, so a plan that is made again after the first message has the same later ones.
+fn in_same_message<'a>(
+    control: &dyn SessionControl,
+    target: &PlanTarget<'a>,
+) -> Vec<ChildResult<'a>> {
+    let PlanTarget { report, index, .. } = *target;
+    let mut children = Vec::new();
+    let mut bytes = 0;
+    let mut has_target = false;
     for &sibling in report.spawned_by(&target.run.requester) {
-        if sibling != index && is_missing_too(control, report, sibling) {
-            runs.push(report.run(sibling));
+        if sibling != index && !is_missing_too(control, report, sibling) {
+            continue;
         }
+        let Ok(child) = child_result(target, report.run(sibling)) else {
+            continue;
+        };
+        let own_bytes = notices::results(std::slice::from_ref(&child), false)
+            .as_str()
+            .len();
+        if bytes + own_bytes > control.max_message_bytes() {
+            if has_target {
+                break;
+            }
+            children.clear();
+            bytes = 0;
+        }
+        children.push(child);
+        bytes += own_bytes;
+        has_target |= sibling == index;
     }
-    match relay(control, target, recipient, &runs) {
-        Err(_) if runs.len() > 1 => relay(control, target, recipient, &runs[..1]),
-        option => option,
-    }
-    .map_err(|why| by_hand(target.run, &why))
+    children
 }
 
 fn has_stopped(run: &Run) -> bool {
@@ -81,33 +110,36 @@ fn is_missing_too(control: &dyn SessionControl, report: &Report, index: usize) -
         && control.refusal(report, index, Action::Redeliver).is_none()
 }
 
+fn child_result<'a>(target: &PlanTarget, run: &'a Run) -> Result<ChildResult<'a>, String> {
+    let detail = (target.details)(run)?;
+    if detail.unread {
+        return Err(format!("the transcript of {} cannot be read", run.name()));
+    }
+    Ok(ChildResult {
+        run,
+        text: detail.result,
+        defect: detail.result_defect,
+        is_admitted: false,
+    })
+}
+
 fn relay(
     control: &dyn SessionControl,
     target: &PlanTarget,
     recipient: usize,
-    runs: &[&Run],
+    children: &[ChildResult],
 ) -> Result<RouteOption<Call>, String> {
-    let mut children = Vec::new();
-    for &run in runs {
-        let detail = (target.details)(run)?;
-        if detail.unread {
-            return Err(format!("the transcript of {} cannot be read", run.name()));
-        }
-        children.push(ChildResult {
-            run,
-            text: detail.result,
-            defect: detail.result_defect,
-            is_admitted: false,
-        });
-    }
-    let message = notices::results(&children, false);
+    let message = notices::results(children, false);
     let route = control::checked_route(control, target, recipient, message)?;
     Ok(RouteOption {
         operations: route.calls,
-        touches: runs.iter().map(|run| touch(run, Change::Relayed)).collect(),
+        touches: children
+            .iter()
+            .map(|child| touch(child.run, Change::Relayed))
+            .collect(),
         risks: route.risks,
         effect: Effect::ParentHasResults {
-            ids: runs.iter().map(|run| run.id.clone()).collect(),
+            ids: children.iter().map(|child| child.run.id.clone()).collect(),
         },
     })
 }

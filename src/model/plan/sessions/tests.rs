@@ -100,7 +100,10 @@ fn plan(children: &[Run], receipts: &[(&str, Receipt)], intents: Vec<Intent>) ->
             .collect(),
         context: Context {
             gateway: Gateway::NotNeeded,
-            receipts: receipts.iter().map(|&(id, it)| (id.into(), it)).collect(),
+            receipts: receipts
+                .iter()
+                .map(|&(id, receipt)| (id.into(), receipt))
+                .collect(),
             ..Context::default()
         },
     };

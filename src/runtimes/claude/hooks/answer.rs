@@ -41,7 +41,7 @@ impl HookEvent {
         // Claude Code does not let a hook stop an agent after a call that failed.
         let can_stop = self.hook_event_name != "PostToolUseFailure";
         let orders = hooks.take_orders(self.agent_id.as_deref(), can_stop);
-        let messages: Option<Vec<String>> = orders.into_iter().map(|it| it.message).collect();
+        let messages: Option<Vec<String>> = orders.into_iter().map(|order| order.message).collect();
         if let Some(messages) = messages {
             return (!messages.is_empty()).then(|| self.with_context(&messages.join("\n\n")));
         }

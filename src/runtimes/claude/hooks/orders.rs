@@ -55,7 +55,7 @@ impl HookFiles {
         if message.is_some()
             && self
                 .orders_for(Some(agent))
-                .any(|(_, it)| it.message.is_none())
+                .any(|(_, order)| order.message.is_none())
         {
             let why = "it was killed less than an hour ago, so its next tool call stops it again";
             bail!(CallError::Declined(why.into()));

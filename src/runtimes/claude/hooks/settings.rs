@@ -142,7 +142,7 @@ fn remove_ours(settings: &mut SettingsObject) -> Vec<(String, Value)> {
         return removed;
     };
     events.retain(|event, entries| {
-        let Some(entries) = entries.as_array_mut().filter(|it| !it.is_empty()) else {
+        let Some(entries) = entries.as_array_mut().filter(|entries| !entries.is_empty()) else {
             return true;
         };
         entries.retain_mut(|entry| {

@@ -1,4 +1,4 @@
-//! The backend for any command. It reads its task or its inbox on stdin, and prints its result.
+//! The backend for any command. The command reads its task or its inbox on stdin, and prints its result.
 
 use std::process::Command;
 
@@ -28,7 +28,7 @@ pub fn prepare(settings: &CommandSettings, turn: &TurnInput) -> (Command, Box<dy
     for (name, value) in variables {
         match value {
             Some(value) => command.env(name, value),
-            // A run that spawns has its own value of this variable.
+            // Otherwise the child would inherit its parent's value.
             None => command.env_remove(name),
         };
     }

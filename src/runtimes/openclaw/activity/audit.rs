@@ -128,14 +128,14 @@ fn audited_calls(connection: &Connection, session: &str) -> Result<AuditedCalls>
     let mut calls = AuditedCalls::default();
     let mut finished = Vec::new();
     while let Some(row) = rows.next()? {
-        let call_id = text(row, 1).into_owned();
-        let at = time(row, 3);
-        match &*text(row, 0) {
+        let call_id = text(row, "tool_call_id").into_owned();
+        let at = time(row, "occurred_at");
+        match &*text(row, "action") {
             "tool.action.finished" => finished.push(call_id),
             "tool.action.started" if finished.contains(&call_id) => {}
             "tool.action.started" => {
                 let call = CallEvent {
-                    tool: field::shorten(&text(row, 2)).into(),
+                    tool: field::shorten(&text(row, "tool_name")).into(),
                     ..CallEvent::default()
                 };
                 calls
@@ -164,21 +164,21 @@ fn pending_approvals(connection: &Connection) -> Result<HashMap<Id, Vec<PendingA
         return Ok(approvals);
     }
     let mut query = connection.prepare_cached(
-        "SELECT source_session_key, coalesce(source_tool_name, kind), presentation_json, created_at_ms, expires_at_ms
+        "SELECT source_session_key, coalesce(source_tool_name, kind) AS tool, presentation_json, created_at_ms, expires_at_ms
         FROM operator_approvals WHERE status = 'pending' ORDER BY created_at_ms LIMIT ?",
     )?;
     let mut rows = query.query([MAX_APPROVALS])?;
     while let Some(row) = rows.next()? {
-        let Some(session) = optional_text(row, 0) else {
+        let Some(session) = optional_text(row, "source_session_key") else {
             continue;
         };
-        let json = text(row, 2);
+        let json = text(row, "presentation_json");
         let shown: StoredPresentation = field::object(&json).unwrap_or_default();
         let approval = PendingApproval {
-            tool: Some(tool_name(&text(row, 1)).into()),
+            tool: Some(tool_name(&text(row, "tool")).into()),
             command: shown.command_text.or(shown.title).short_text(),
-            since: Some(time(row, 3).unwrap_or(0)),
-            expires_at: time(row, 4),
+            since: Some(time(row, "created_at_ms").unwrap_or(0)),
+            expires_at: time(row, "expires_at_ms"),
         };
         approvals.entry(session.into()).or_default().push(approval);
     }

@@ -48,11 +48,13 @@ fn is_yield(item: &ConversationItem) -> bool {
 type PlacedText = (usize, String);
 
 fn last_text(turn: &[ConversationItem]) -> Option<PlacedText> {
-    let mut items = turn.iter().enumerate().rev();
-    items.find_map(|(position, item)| match &item.content {
-        ItemContent::AssistantText(text) if !is_silent(text) => Some((position, text.clone())),
-        _ => None,
-    })
+    turn.iter()
+        .enumerate()
+        .rev()
+        .find_map(|(position, item)| match &item.content {
+            ItemContent::AssistantText(text) if !is_silent(text) => Some((position, text.clone())),
+            _ => None,
+        })
 }
 
 fn last_argument<'a>(
@@ -60,8 +62,10 @@ fn last_argument<'a>(
     tool: &str,
     name: &str,
 ) -> Option<(usize, &'a serde_json::Value)> {
-    let mut items = turn.iter().enumerate().rev();
-    items.find_map(|(position, item)| Some((position, item.arguments_of(tool)?.get(name)?)))
+    turn.iter()
+        .enumerate()
+        .rev()
+        .find_map(|(position, item)| Some((position, item.arguments_of(tool)?.get(name)?)))
 }
 
 fn answers_in_turn(turn: &[ConversationItem]) -> Vec<Answer> {

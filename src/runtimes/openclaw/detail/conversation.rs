@@ -35,19 +35,19 @@ pub enum ItemContent {
 }
 
 #[derive(Default)]
-pub struct Conversation {
+pub struct ConversationEnd {
     /// Oldest first.
     pub items: Vec<ConversationItem>,
     pub cli_backend: Option<String>,
     /// The start of the transcript was not read.
     pub is_partial: bool,
-    /// It comes from an agent CLI's own transcript, in which nothing is masked.
+    /// The conversation comes from an agent CLI's own transcript, in which nothing is masked.
     pub is_unmasked: bool,
     undecodable: usize,
     archived: usize,
 }
 
-impl Conversation {
+impl ConversationEnd {
     /// Reads about the last `events` events.
     pub fn read(transcript: &Transcript, events: usize) -> Result<Self> {
         let start = transcript.tail_start(events)?;
@@ -70,7 +70,7 @@ impl Conversation {
                     }
                 }
                 Err(EventFault::Archived) => conversation.archived += 1,
-                Err(EventFault::Damaged | EventFault::TooLarge | EventFault::NoUsage) => {
+                Err(EventFault::Damaged | EventFault::TooLarge) => {
                     conversation.undecodable += 1;
                     items.push_back(ConversationItem {
                         at: None,
@@ -119,8 +119,10 @@ fn contents(message: &TranscriptMessage) -> impl Iterator<Item = ItemContent> {
         arguments: serde_json::from_str(&call.arguments).unwrap_or(call.arguments.into()),
         tool: call.tool,
     });
-    let results = message.results().into_iter();
-    let results = results.map(|result| ItemContent::CallResult(result.text));
+    let results = message
+        .results()
+        .into_iter()
+        .map(|result| ItemContent::CallResult(result.text));
     text.into_iter().chain(calls).chain(results)
 }
 

@@ -21,7 +21,7 @@ use crate::storage::decode::field::{self, Field};
 use crate::storage::decode::json_objects;
 use crate::support::clock::Millis;
 use crate::support::js;
-use conversation::{Conversation, ConversationItem, ItemContent};
+use conversation::{ConversationEnd, ConversationItem, ItemContent};
 use whole_result::KeptResult;
 
 pub use parent::{has_read_record, routing};
@@ -127,7 +127,8 @@ pub fn has_message(files: &StateFiles, session: &str, text: &str, since: Millis)
         ItemContent::UserText(given) => item.at >= Some(since) && given.contains(text),
         _ => false,
     };
-    let conversation = Conversation::read(&transcript.without_abandoned_branches()?, MAX_EVENTS)?;
+    let conversation =
+        ConversationEnd::read(&transcript.without_abandoned_branches()?, MAX_EVENTS)?;
     Ok(conversation.items.iter().any(is_match))
 }
 
@@ -136,7 +137,7 @@ pub fn has_message(files: &StateFiles, session: &str, text: &str, since: Millis)
 struct SessionText<'a> {
     /// OpenClaw's own transcript.
     transcript: Option<Transcript<'a>>,
-    conversation: Conversation,
+    conversation: ConversationEnd,
     notes: Vec<String>,
     /// The run's turns go through Claude, whose own transcript was not found.
     lacks_tool_calls: bool,
@@ -224,7 +225,7 @@ fn read_session<'a>(
     let mut session = SessionText::default();
     if let Some(transcript) = Transcript::open(files, &run.session, place.as_ref())? {
         let transcript = transcript.without_abandoned_branches()?;
-        session.conversation = Conversation::read(&transcript, events)?;
+        session.conversation = ConversationEnd::read(&transcript, events)?;
         session.notes = session.conversation.notes();
         session.transcript = Some(transcript);
     } else if entry.is_none() {
@@ -259,7 +260,7 @@ fn use_claudes_transcript(
     session: &mut SessionText,
 ) -> Result<()> {
     if let Some(transcript) = Transcript::of_claude(files, Some(entry))? {
-        session.conversation = Conversation::read(&transcript, events)?;
+        session.conversation = ConversationEnd::read(&transcript, events)?;
         session.conversation.is_unmasked = true;
         session.notes = session.conversation.notes();
     } else if let Some(id) = &entry.claude_session {

@@ -1,6 +1,6 @@
 //! Completes a result that OpenClaw has cut, from the transcript.
 
-use super::conversation::{Conversation, ItemContent};
+use super::conversation::{ConversationEnd, ItemContent};
 use super::masking::looks_masked;
 use crate::model::detail::{Answer, Origin, TextDefect};
 
@@ -18,7 +18,7 @@ pub struct KeptResult {
     pub is_from_reply: bool,
 }
 
-pub fn complete(kept: &KeptResult, conversation: &Conversation) -> Answer {
+pub fn complete(kept: &KeptResult, conversation: &ConversationEnd) -> Answer {
     let mut answer = Answer::new(&kept.text, Origin::Record);
     let mut replies = conversation
         .items

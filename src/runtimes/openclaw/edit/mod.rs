@@ -20,7 +20,7 @@ use crate::model::{Context, Report};
 use crate::runtimes::openclaw::state_db;
 use crate::source::Editor;
 use crate::source::row_edits;
-use crate::source::rows::{RowChange, Side};
+use crate::source::rows::{RowChange, RowState};
 use crate::storage::sqlite;
 use crate::support::clock;
 use draft::{Draft, RUNS};
@@ -52,7 +52,7 @@ pub fn open(state_dir: &Path, context: &Context, lock: LockOut) -> Result<impl E
     })
 }
 
-pub fn compare(state_dir: &Path, changes: &[RowChange]) -> Result<Side> {
+pub fn compare(state_dir: &Path, changes: &[RowChange]) -> Result<RowState> {
     let connection = sqlite::open_read_only(&state_db::path(state_dir))?;
     row_edits::compare(&connection, changes)
 }

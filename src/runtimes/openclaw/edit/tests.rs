@@ -62,9 +62,9 @@ impl TestStore {
     fn edit(&self, edits: &[Edit]) -> Vec<RowChange> {
         let mut editor = self.store.lock_out().unwrap();
         let changes = editor.prepare(&self.report(), edits).unwrap();
-        assert_eq!(self.store.compare(&changes).unwrap(), Side::Before);
+        assert_eq!(self.store.compare(&changes).unwrap(), RowState::Before);
         editor.commit(&changes).unwrap();
-        assert_eq!(self.store.compare(&changes).unwrap(), Side::After);
+        assert_eq!(self.store.compare(&changes).unwrap(), RowState::After);
         changes
     }
 
@@ -270,7 +270,7 @@ fn a_row_that_has_changed_stops_the_whole_edit() {
         test.text("SELECT payload_json FROM subagent_runs"),
         undelivered()
     );
-    assert_eq!(test.store.compare(&changes).unwrap(), Side::MovedOn);
+    assert_eq!(test.store.compare(&changes).unwrap(), RowState::Changed);
 }
 
 #[test]
@@ -343,7 +343,7 @@ fn a_trigger_that_changes_the_row_stops_the_whole_edit() {
     let changes = changes.unwrap();
     let error = editor.commit(&changes).unwrap_err();
     assert!(format!("{error:#}").contains("as it was written"));
-    assert_eq!(test.store.compare(&changes).unwrap(), Side::Before);
+    assert_eq!(test.store.compare(&changes).unwrap(), RowState::Before);
 }
 
 proptest! {

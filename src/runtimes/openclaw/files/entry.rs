@@ -17,7 +17,7 @@ json_objects! {
         status updated_at last_activity_at started_at ended_at subagent_recovery
         session_id session_file model_provider claude_cli_session_id cli_session_bindings
         delivery delivery_context created_at session_started_at context_tokens
-        fork_source forked_from_parent system_sent last_interaction_at
+        fork_source forked_from_parent system_sent last_interaction_at archived_at
     }
     StoredSessionDelivery { context }
     StoredRecovery { wedged_at }
@@ -41,6 +41,7 @@ pub struct SessionEntry {
     pub was_prompted: bool,
     /// A fork's messages before this time are copies from another session.
     pub forked_at: Option<Millis>,
+    pub is_archived: bool,
     /// The chat in which the session last talked.
     pub chat: Option<Chat>,
 }
@@ -93,6 +94,7 @@ impl SessionEntry {
             was_prompted: entry.last_interaction_at.is_set()
                 && entry.system_sent.flag() != Some(false),
             turn_started_at: entry.started_at.time(),
+            is_archived: entry.archived_at.time().is_some(),
             has_status: entry.status.is_set(),
             uses_claude: claude_session.is_some() || entry.model_provider.is(CLAUDE_BACKEND),
             claude_session: claude_session.map(Into::into),

@@ -11,7 +11,7 @@ use crate::model::native::openclaw::EndedCronRun;
 use crate::model::{Id, Run};
 use crate::runtimes::openclaw::relations::is_cron_session;
 use crate::runtimes::openclaw::run_fields::RunFields;
-use crate::storage::decode::column::{text, time};
+use crate::storage::decode::column::{flag, text, time};
 use crate::storage::sqlite::columns;
 
 /// How the cron runs ended whose children still owe a result.
@@ -37,19 +37,19 @@ pub fn ended_parents(
         "0"
     };
     let mut query = connection.prepare_cached(&format!(
-        "SELECT child_session_key, ended_at, status <> 'succeeded' OR {was_not_sent}
+        "SELECT child_session_key, ended_at, status <> 'succeeded' OR {was_not_sent} AS failed
         FROM task_runs WHERE runtime = 'cron' ORDER BY created_at"
     ))?;
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
-        let session = text(row, 0);
+        let session = text(row, "child_session_key");
         if !wanted.contains(&*session) {
             continue;
         }
         // A job can use one session for all its runs. Then its newest run counts.
-        match time(row, 1) {
+        match time(row, "ended_at") {
             Some(ended_at) => {
-                let failed = time(row, 2) == Some(1);
+                let failed = flag(row, "failed");
                 ended.insert(session.into(), EndedCronRun { ended_at, failed })
             }
             None => ended.remove(&*session),

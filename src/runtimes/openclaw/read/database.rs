@@ -4,16 +4,16 @@ use anyhow::{Context as _, Result};
 use rusqlite::{Connection, OptionalExtension, Params};
 
 use super::contents::MAX_INPUTS;
-use super::ledger::TaskLedger;
+use super::ledger::TaskTable;
 use super::record::{MAX_RECORD_BYTES, RunRow};
 use super::schema::StoreSchema;
 use crate::model::{Flaw, Id, Input, InputKind, Run};
 use crate::runtimes::openclaw::release::Feature;
-use crate::storage::decode::column::{optional_text, text, time};
+use crate::storage::decode::column::{integer, optional_text, text, time};
 use crate::storage::decode::field::shorten;
 use crate::storage::sqlite::has_table;
 
-/// In a table with typed columns, they override the record. These are the ones that decide a verdict.
+/// Older releases also keep these fields in columns. The column wins.
 const RECORD_WITH_COLUMNS: &str = "CASE WHEN json_valid(payload_json) THEN json_set(payload_json,
     '$.startedAt', coalesce(started_at, payload_json ->> 'startedAt'),
     '$.endedAt', coalesce(ended_at, payload_json ->> 'endedAt'),
@@ -34,7 +34,7 @@ fn within_limit(record: &str) -> String {
 pub struct StoredRunTable {
     /// The query for every row. A condition can follow it.
     select: String,
-    pub has_known_load_check: bool,
+    pub can_predict_skipped_rows: bool,
     has_frozen_ledger: bool,
 }
 
@@ -54,7 +54,7 @@ impl StoredRunTable {
             select: format!(
                 "SELECT run_id, child_session_key, requester_session_key, {controller}, created_at, {record} FROM subagent_runs"
             ),
-            has_known_load_check: schema.has_known_load_check,
+            can_predict_skipped_rows: schema.can_predict_skipped_rows,
             has_frozen_ledger: schema.context.has(Feature::FrozenLedger),
         }
     }
@@ -70,6 +70,7 @@ impl StoredRunTable {
         let mut query = connection.prepare_cached(&format!("{} WHERE {condition}", self.select))?;
         let mut rows = query.query(parameters)?;
         while let Some(row) = rows.next()? {
+            // Finding a column by its name for every row would be slow, so these follow `select`.
             visit(&RunRow {
                 run_id: &text(row, 0),
                 session: &text(row, 1),
@@ -82,19 +83,19 @@ impl StoredRunTable {
         Ok(())
     }
 
-    pub fn all_tasks(&self, connection: &Connection) -> TaskLedger {
+    pub fn all_tasks(&self, connection: &Connection) -> TaskTable {
         if self.has_frozen_ledger {
-            return TaskLedger::frozen();
+            return TaskTable::frozen();
         }
-        TaskLedger::read(connection)
+        TaskTable::read(connection)
     }
 
     /// The tasks of the runs with these ids.
-    pub fn tasks_of(&self, connection: &Connection, ids: &[&Id]) -> Result<TaskLedger> {
+    pub fn tasks_of(&self, connection: &Connection, ids: &[&Id]) -> Result<TaskTable> {
         if self.has_frozen_ledger {
-            return Ok(TaskLedger::frozen());
+            return Ok(TaskTable::frozen());
         }
-        TaskLedger::of_runs(connection, ids)
+        TaskTable::of_runs(connection, ids)
     }
 }
 
@@ -103,22 +104,22 @@ pub fn session_queue(connection: &Connection) -> Result<Vec<Input>> {
         return Ok(Vec::new());
     }
     let mut query = connection.prepare_cached(
-        "SELECT id, coalesce(session_key, entry ->> 'sessionKey'), entry ->> '$.owner.runId', enqueued_at,
-            retry_count, entry ->> 'availableAt', last_error
+        "SELECT id, coalesce(session_key, entry ->> 'sessionKey') AS session, entry ->> '$.owner.runId' AS run_id,
+            enqueued_at, retry_count, entry ->> 'availableAt' AS available_at, last_error
         FROM (SELECT *, CASE WHEN json_valid(entry_json) THEN entry_json END AS entry FROM delivery_queue_entries)
         WHERE queue_name = 'session' AND status = 'pending' ORDER BY enqueued_at LIMIT ?",
     )?;
     let inputs = query.query_map([MAX_INPUTS], |row| {
         Ok(Input {
-            id: text(row, 0).into(),
-            session: text(row, 1).into(),
+            id: text(row, "id").into(),
+            session: text(row, "session").into(),
             kind: InputKind::SessionQueue,
-            from: optional_text(row, 2).map(Into::into),
+            from: optional_text(row, "run_id").map(Into::into),
             state: "pending".into(),
-            since: time(row, 3).unwrap_or(0),
-            attempts: time(row, 4).unwrap_or(0) as u32,
-            next_at: time(row, 5),
-            last_error: optional_text(row, 6).map(|error| shorten(&error).into()),
+            since: time(row, "enqueued_at").unwrap_or(0),
+            attempts: integer(row, "retry_count").unwrap_or(0) as u32,
+            next_at: time(row, "available_at"),
+            last_error: optional_text(row, "last_error").map(|error| shorten(&error).into()),
         })
     })?;
     Ok(inputs.collect::<Result<_, _>>()?)

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, anyhow, ensure};
 
 use super::contents::{MAX_INPUTS, MAX_ROWS, StoreContents};
-use super::ledger::TaskLedger;
+use super::ledger::TaskTable;
 use super::record::{MAX_RECORD_BYTES, RunRow};
 use super::runs::RunCache;
 use crate::model::{Context, Input, InputKind, Run};
@@ -70,9 +70,9 @@ pub fn read(state_dir: &Path, cache: &mut RunCache) -> Result<StoreContents> {
     let ledger = state_dir.join(LEDGER);
     let tasks = if ledger.exists() {
         sqlite::open_read_only(&ledger)
-            .map_or_else(TaskLedger::unreadable, |ledger| TaskLedger::read(&ledger))
+            .map_or_else(TaskTable::unreadable, |ledger| TaskTable::read(&ledger))
     } else {
-        TaskLedger::default()
+        TaskTable::default()
     };
     let runs = with_records(state_dir, |records| {
         ensure!(

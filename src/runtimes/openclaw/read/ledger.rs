@@ -15,7 +15,7 @@ use crate::model::{Execution, Flaw, Id, Run};
 use crate::runtimes::openclaw::files::StateFiles;
 use crate::runtimes::openclaw::relations::is_subagent_session;
 use crate::runtimes::openclaw::run_fields::RunFields;
-use crate::storage::decode::column::{text, time};
+use crate::storage::decode::column::{flag, text, time};
 use crate::storage::decode::field;
 use crate::storage::sqlite;
 use crate::support::clock::{MINUTE, Millis};
@@ -28,6 +28,21 @@ const QUERY: &str = "
         runtime = 'acp'
     FROM task_runs
     WHERE run_id IS NOT NULL AND (+runtime = 'subagent' OR +status IN ('queued', 'running'))";
+
+// These are the columns of `QUERY`. Finding each by its name for every row would be slow.
+const RUN_ID: usize = 0;
+const TASK_ID: usize = 1;
+const STATUS: usize = 2;
+const IS_PRIMARY: usize = 3;
+const HAS_DELIVERY_FAILED: usize = 4;
+const CREATED_AT: usize = 5;
+const STARTED_AT: usize = 6;
+const ENDED_AT: usize = 7;
+const LAST_EVENT_AT: usize = 8;
+const CHILD_SESSION: usize = 9;
+const REQUESTER_SESSION: usize = 10;
+const LABEL: usize = 11;
+const IS_ACP: usize = 12;
 
 /// Gives a spawn that has lost its record the label of its task, which can outlive the record.
 /// `None` if that task says that the run was stopped on purpose.
@@ -50,7 +65,7 @@ pub fn with_closed_task(files: &StateFiles, spawn: &Run) -> Option<Arc<Run>> {
 
 /// The ledger's rows.
 #[derive(Default)]
-pub struct TaskLedger {
+pub struct TaskTable {
     /// The key is a hash of the run's id, which saves a copy of every id.
     by_run_id: HashMap<u64, Arc<[Task]>>,
     hasher: RandomState,
@@ -70,9 +85,9 @@ struct LedgerTimes {
 
 /// What to show for an active task that has no run.
 fn placeholder(row: &rusqlite::Row, task: &Task) -> Run {
-    let run_id = Id::from(text(row, 0));
-    let child_session = text(row, 9);
-    let created_at = time(row, 5).unwrap_or(0);
+    let run_id = Id::from(text(row, RUN_ID));
+    let child_session = text(row, CHILD_SESSION);
+    let created_at = time(row, CREATED_AT).unwrap_or(0);
     let execution = if is_subagent_session(&child_session) {
         // OpenClaw ran this sub-agent itself, and has deleted its run.
         Execution::Unknown
@@ -80,7 +95,7 @@ fn placeholder(row: &rusqlite::Row, task: &Task) -> Run {
         Execution::Queued
     } else {
         Execution::Running {
-            started_at: time(row, 6).unwrap_or(created_at),
+            started_at: time(row, STARTED_AT).unwrap_or(created_at),
         }
     };
     // The sub-agent of another harness has no session in OpenClaw.
@@ -92,9 +107,9 @@ fn placeholder(row: &rusqlite::Row, task: &Task) -> Run {
     Run {
         id: run_id.clone(),
         run_id,
-        label: Some(field::shorten(&text(row, 11))).filter(|label| !label.is_empty()),
+        label: Some(field::shorten(&text(row, LABEL))).filter(|label| !label.is_empty()),
         session,
-        requester: text(row, 10).into(),
+        requester: text(row, REQUESTER_SESSION).into(),
         created_at,
         execution,
         flaw: Some(Box::new(Flaw::TaskOnly)),
@@ -102,7 +117,7 @@ fn placeholder(row: &rusqlite::Row, task: &Task) -> Run {
     }
 }
 
-impl TaskLedger {
+impl TaskTable {
     /// A ledger that cannot be read is only a warning, because it only mirrors the runs.
     pub fn read(connection: &Connection) -> Self {
         Self::scan(connection, QUERY, []).unwrap_or_else(Self::unreadable)
@@ -145,23 +160,23 @@ impl TaskLedger {
                 tasks.by_run_id.len() < MAX_ROWS,
                 "it has over {MAX_ROWS} rows"
             );
-            let key = tasks.hasher.hash_one(&*text(row, 0));
-            let status = text(row, 2);
-            let created = time(row, 5).unwrap_or(0);
-            let started = time(row, 6);
-            let ended = time(row, 7);
+            let key = tasks.hasher.hash_one(&*text(row, RUN_ID));
+            let status = text(row, STATUS);
+            let created = time(row, CREATED_AT).unwrap_or(0);
+            let started = time(row, STARTED_AT);
+            let ended = time(row, ENDED_AT);
             let known = statuses
                 .iter()
                 .take(16)
                 .find(|word| ***word == *status)
                 .cloned();
             let mut task = Task {
-                id: text(row, 1).into(),
+                id: text(row, TASK_ID).into(),
                 status: known.unwrap_or_else(|| statuses.push_mut(status.into()).clone()),
-                primary: time(row, 3) == Some(1),
-                delivery_failed: time(row, 4) == Some(1),
+                primary: flag(row, IS_PRIMARY),
+                delivery_failed: flag(row, HAS_DELIVERY_FAILED),
                 impossible_times: false,
-                last_event_at: time(row, 8).or(started).unwrap_or(created),
+                last_event_at: time(row, LAST_EVENT_AT).or(started).unwrap_or(created),
             };
             task.impossible_times = started.is_some_and(|started| started < created)
                 || ended.is_some_and(|ended| task.is_active() || Some(ended) < started);
@@ -171,7 +186,7 @@ impl TaskLedger {
                     times.last_ending = times.last_ending.max(ended.unwrap_or(0));
                 }
             }
-            let is_acp = time(row, 12) == Some(1);
+            let is_acp = flag(row, IS_ACP);
             if task.is_active() && (task.primary || is_acp) {
                 tasks.placeholders.push(placeholder(row, &task));
             }
@@ -196,14 +211,14 @@ impl TaskLedger {
     }
 
     /// A run's tasks, which its generations share.
-    pub fn of(&self, run: &Run) -> Arc<[Task]> {
+    pub fn tasks_of(&self, run: &Run) -> Arc<[Task]> {
         let find = |id: &str| self.by_run_id.get(&self.hasher.hash_one(id));
         let found = find(&run.id).or_else(|| find(&run.run_id));
         found.cloned().unwrap_or_default()
     }
 
     /// A row for each active task whose run is gone. A frozen ledger has none.
-    pub fn unclaimed(&self, runs: &[Arc<Run>], ledger: Ledger) -> Vec<Arc<Run>> {
+    pub fn orphan_runs(&self, runs: &[Arc<Run>], ledger: Ledger) -> Vec<Arc<Run>> {
         if ledger == Ledger::Frozen {
             return Vec::new();
         }
@@ -222,24 +237,24 @@ impl TaskLedger {
             return Vec::new();
         }
         let keys_of = |run: &Run| [run.session.clone(), run.id.clone(), run.run_id.clone()];
-        let mut unclaimed_keys: HashSet<Id> = self.placeholders.iter().flat_map(keys_of).collect();
+        let mut orphan_keys: HashSet<Id> = self.placeholders.iter().flat_map(keys_of).collect();
         for run in runs {
             for key in [&run.session, &run.id, &run.run_id] {
-                unclaimed_keys.remove(key);
+                orphan_keys.remove(key);
             }
         }
-        let is_unclaimed =
-            |run: &&Run| unclaimed_keys.contains(&run.session) && unclaimed_keys.contains(&run.id);
-        let left = self.placeholders.iter().filter(is_unclaimed);
+        let is_orphan =
+            |run: &&Run| orphan_keys.contains(&run.session) && orphan_keys.contains(&run.id);
+        let left = self.placeholders.iter().filter(is_orphan);
         left.map(|run| {
             let mut with_tasks = run.clone();
-            with_tasks.native.openclaw.tasks = self.of(run);
+            with_tasks.native.openclaw.tasks = self.tasks_of(run);
             Arc::new(with_tasks)
         })
         .collect()
     }
 
-    pub fn ledger(&self, runs: &[Arc<Run>]) -> Ledger {
+    pub fn status(&self, runs: &[Arc<Run>]) -> Ledger {
         if self.is_frozen {
             return Ledger::Frozen;
         }

@@ -16,7 +16,7 @@ use super::database::{self, StoredRunTable};
 use super::record;
 use crate::model::{Id, Run};
 use crate::runtimes::openclaw::run_fields::RunFields;
-use crate::storage::decode::column::time;
+use crate::storage::decode::column::integer;
 
 /// A smaller store is always read whole, which takes a few milliseconds.
 pub const MIN_RUNS: usize = 2000;
@@ -50,7 +50,7 @@ impl TableExtent {
     pub fn read(connection: &Connection) -> Result<Self> {
         let number = |sql| {
             let mut query = connection.prepare_cached(sql)?;
-            query.query_row([], |row| Ok(time(row, 0).unwrap_or(0)))
+            query.query_row([], |row| Ok(integer(row, 0).unwrap_or(0)))
         };
         Ok(Self {
             rows: number("SELECT count(*) FROM subagent_runs")? as usize,
@@ -111,7 +111,7 @@ impl PartialReader {
         let mut contents = self.contents.clone();
         let mut has_changed = extent != self.extent;
         for (position, mut run) in runs {
-            run.native.openclaw.tasks = ledger.of(&run);
+            run.native.openclaw.tasks = ledger.tasks_of(&run);
             if position >= self.extent.rows {
                 contents.runs.insert(position, Arc::new(run));
             } else if run != *contents.runs[position] {
@@ -146,7 +146,7 @@ impl PartialReader {
         let mut runs = Vec::new();
         let mut read = |condition, value: &dyn rusqlite::ToSql| {
             self.table.read(connection, condition, [value], |row| {
-                runs.push(record::decode(row, self.table.has_known_load_check));
+                runs.push(record::decode(row, self.table.can_predict_skipped_rows));
             })
         };
         for &position in &unsettled {

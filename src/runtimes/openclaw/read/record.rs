@@ -57,9 +57,9 @@ json_objects! {
 }
 
 /// If we know which rows this release skips when it loads them, such a row gets a flaw.
-pub fn decode(stored: &RunRow, has_known_load_check: bool) -> Run {
+pub fn decode(stored: &RunRow, can_predict_skipped_rows: bool) -> Run {
     let flaw = match stored.record.map(parse_record) {
-        Some(Ok(payload)) => return with_record(stored, payload, has_known_load_check),
+        Some(Ok(payload)) => return with_record(stored, payload, can_predict_skipped_rows),
         Some(Err(why)) => Flaw::Unreadable(why),
         None => Flaw::Oversize(MAX_RECORD_BYTES),
     };
@@ -95,7 +95,7 @@ fn parse_record(json: &str) -> Result<StoredRun<'_>, String> {
     Ok(payload.parent_completion.part().unwrap_or(payload))
 }
 
-fn with_record(stored: &RunRow, mut payload: StoredRun, has_known_load_check: bool) -> Run {
+fn with_record(stored: &RunRow, mut payload: StoredRun, can_predict_skipped_rows: bool) -> Run {
     let run_id = Id::from(stored.run_id);
     let created_at = stored.created_at.clamp(0, END_OF_TIME);
     let stored_execution = payload.execution.0.take().unwrap_or_default();
@@ -150,7 +150,7 @@ fn with_record(stored: &RunRow, mut payload: StoredRun, has_known_load_check: bo
         native: native.into(),
         ..Run::default()
     };
-    if has_known_load_check {
+    if can_predict_skipped_rows {
         let fault = load_fault(
             &run,
             &stored_execution,

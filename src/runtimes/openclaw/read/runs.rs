@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use foldhash::quality::RandomState;
 
 use super::contents::StoreContents;
-use super::ledger::TaskLedger;
+use super::ledger::TaskTable;
 use super::record::{self, RunRow};
 use crate::model::{Context, Run};
 use crate::runtimes::openclaw::run_fields::RunFields;
@@ -27,9 +27,9 @@ impl RunCache {
         self.runs.len()
     }
 
-    pub fn run_of(&self, stored: &RunRow, has_known_load_check: bool) -> HashedRun {
-        let hash = self.hasher.hash_one((stored, has_known_load_check));
-        let decode = || Arc::new(record::decode(stored, has_known_load_check));
+    pub fn run_of(&self, stored: &RunRow, can_predict_skipped_rows: bool) -> HashedRun {
+        let hash = self.hasher.hash_one((stored, can_predict_skipped_rows));
+        let decode = || Arc::new(record::decode(stored, can_predict_skipped_rows));
         HashedRun(hash, self.runs.get(&hash).cloned().unwrap_or_else(decode))
     }
 
@@ -37,23 +37,23 @@ impl RunCache {
     pub fn finish_read(
         &mut self,
         read: Vec<HashedRun>,
-        tasks: TaskLedger,
+        tasks: TaskTable,
         mut context: Context,
     ) -> StoreContents {
         self.runs.clear();
         self.runs.reserve(read.len());
         let mut runs = Vec::with_capacity(read.len());
         for HashedRun(hash, mut run) in read {
-            let own_tasks = tasks.of(&run);
+            let own_tasks = tasks.tasks_of(&run);
             if run.openclaw().tasks != own_tasks {
                 Arc::make_mut(&mut run).native.openclaw.tasks = own_tasks;
             }
             self.runs.insert(hash, Arc::clone(&run));
             runs.push(run);
         }
-        context.native.openclaw.ledger = tasks.ledger(&runs);
+        context.native.openclaw.ledger = tasks.status(&runs);
         context.warnings.extend(tasks.warning.clone());
-        runs.extend(tasks.unclaimed(&runs, context.native.openclaw.ledger));
+        runs.extend(tasks.orphan_runs(&runs, context.native.openclaw.ledger));
         StoreContents { runs, context }
     }
 }

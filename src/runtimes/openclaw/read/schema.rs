@@ -23,7 +23,7 @@ pub struct StoreSchema {
     pub has_typed_columns: bool,
     pub has_controller: bool,
     /// Whether we know which rows this release skips when it loads them.
-    pub has_known_load_check: bool,
+    pub can_predict_skipped_rows: bool,
     pub release: Release,
     pub context: Context,
 }
@@ -99,7 +99,7 @@ pub fn probe(connection: &Connection) -> Result<StoreSchema> {
     Ok(StoreSchema {
         has_typed_columns,
         has_controller: has("controller_session_key"),
-        has_known_load_check: !has_typed_columns && is_proven,
+        can_predict_skipped_rows: !has_typed_columns && is_proven,
         release: table_row,
         context: Context {
             release: optional::<String>(connection, release)

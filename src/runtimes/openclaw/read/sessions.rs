@@ -62,7 +62,9 @@ impl SessionReader {
     pub fn fill(&mut self, files: &StateFiles, context: &mut Context) {
         for (owner, agent) in &mut self.0 {
             let read = files.sessions_version(owner).and_then(|version| {
-                (agent.read).get(version, || read_agent(files, owner, &agent.keys))
+                agent
+                    .read
+                    .get(version, || read_agent(files, owner, &agent.keys))
             });
             match read {
                 Ok(read) => {
@@ -96,7 +98,8 @@ fn read_agent(
     })?;
     // The global session is looked for in every agent's store, but its owner must not list the
     // inputs of that agent's other sessions a second time.
-    (read.inputs).retain(|input| SessionOwner::of(&input.session).as_ref() == Some(owner));
+    read.inputs
+        .retain(|input| SessionOwner::of(&input.session).as_ref() == Some(owner));
     Ok(read)
 }
 
@@ -107,12 +110,12 @@ fn pending_inputs(connection: &Connection) -> Result<Vec<Input>> {
     )?;
     let inputs = query.query_map([MAX_INPUTS], |row| {
         Ok(Input {
-            id: text(row, 0).into(),
-            session: text(row, 1).into(),
+            id: text(row, "input_id").into(),
+            session: text(row, "session_key").into(),
             kind: InputKind::PendingInput,
             from: None,
-            state: text(row, 2).into(),
-            since: time(row, 3).unwrap_or(0),
+            state: text(row, "state").into(),
+            since: time(row, "accepted_at").unwrap_or(0),
             attempts: 0,
             next_at: None,
             last_error: None,

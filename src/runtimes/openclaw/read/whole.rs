@@ -13,7 +13,7 @@ use rusqlite::Connection;
 use super::contents::{MAX_ROWS, StoreContents};
 use super::cron;
 use super::database::{self, StoredRunTable};
-use super::ledger::TaskLedger;
+use super::ledger::TaskTable;
 use super::record::RunRow;
 use super::runs::{HashedRun, RunCache};
 use super::schema::{self, StoreSchema};
@@ -27,7 +27,7 @@ struct SharedRead<'a> {
     cache: &'a RunCache,
     /// Part 0 is the ledger, because it takes longest. The ranges follow.
     next_part: AtomicUsize,
-    ledger: OnceLock<TaskLedger>,
+    ledger: OnceLock<TaskTable>,
     ranges: [OnceLock<Vec<HashedRun>>; RANGES],
 }
 
@@ -112,7 +112,7 @@ impl SharedRead<'_> {
         position: usize,
     ) -> Result<Vec<HashedRun>> {
         let mut runs = Vec::new();
-        let add = |row: &RunRow| runs.push(self.cache.run_of(row, table.has_known_load_check));
+        let add = |row: &RunRow| runs.push(self.cache.run_of(row, table.can_predict_skipped_rows));
         match row_ids {
             Some(row_ids) => {
                 if let Some(range) = range_at(row_ids, position) {
@@ -168,13 +168,13 @@ fn add_other_tables(connection: &Connection, contents: &mut StoreContents) {
     let context = &mut contents.context;
     match database::session_queue(connection) {
         Ok(inputs) => context.inputs = inputs,
-        Err(error) => {
-            (context.warnings).push(format!("the session queue cannot be read: {error:#}"))
-        }
+        Err(error) => context
+            .warnings
+            .push(format!("the session queue cannot be read: {error:#}")),
     }
     match cron::ended_parents(connection, &contents.runs) {
         Ok(ended) => context.native.openclaw.ended_cron_runs = ended,
-        Err(error) => (context.warnings).push(format!(
+        Err(error) => context.warnings.push(format!(
             "the runs of scheduled jobs cannot be read: {error:#}"
         )),
     }

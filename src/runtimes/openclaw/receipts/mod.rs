@@ -14,6 +14,7 @@ use foldhash::HashSet;
 
 use super::files::{SessionOwner, StateFiles};
 use super::transcript::Transcript;
+use crate::model::native::openclaw::ClosedSession;
 use crate::model::{Context, DeliveryStatus, Id, Receipt, Role, Run};
 use crate::runtimes::openclaw::run_fields::RunFields;
 use crate::source::recent_since;
@@ -52,6 +53,7 @@ struct FollowedParent {
     cursor: Option<(String, u64)>,
     turns: ParentTurns,
     receipts: Vec<(Id, Receipt)>,
+    closed: Option<ClosedSession>,
 }
 
 impl ReceiptReader {
@@ -137,6 +139,8 @@ impl ReceiptReader {
                     parent.receipts.clear();
                 }
                 context.receipts.extend(parent.receipts.iter().cloned());
+                let closed = parent.closed.map(|closed| (session.clone(), closed));
+                context.native.openclaw.closed_sessions.extend(closed);
             }
         }
     }
@@ -146,6 +150,7 @@ impl FollowedParent {
     /// Whether the session has read every result, and nothing has happened to it since.
     fn is_settled(&self) -> bool {
         self.read_after == Some(self.changed_at)
+            && self.closed != Some(ClosedSession::Archived)
             && self.receipts.len() == self.children.len()
             && self.receipts.iter().all(|(_, receipt)| receipt.is_read())
             && !self.children.iter().any(|run| run.has_undelivered_result())
@@ -155,7 +160,12 @@ impl FollowedParent {
     fn refresh(&mut self, files: &StateFiles, session: &str) -> Result<()> {
         self.read_after = Some(self.changed_at);
         let entry = files.session(session)?;
-        let Some(transcript) = Transcript::of_session(files, session, entry.as_ref())? else {
+        let transcript = Transcript::of_session(files, session, entry.as_ref())?;
+        self.closed = match entry {
+            Some(entry) => entry.is_archived.then_some(ClosedSession::Archived),
+            None => transcript.is_some().then_some(ClosedSession::Deleted),
+        };
+        let Some(transcript) = transcript else {
             // OpenClaw archives the transcript of a session that it deletes, so this one never ran.
             let never_given = |run: &Arc<Run>| (run.run_id.clone(), Receipt::NotGiven);
             let owed = self

@@ -46,7 +46,7 @@ impl ParentTurns {
         self.complete_since.get_or_insert(at);
         match message.role {
             Speaker::User => self.add_prompt(message, at),
-            Speaker::Assistant if message.is_from_gateway() && message.turn_id().is_none() => {}
+            Speaker::Assistant if message.is_command_answer() => {}
             Speaker::Assistant => self.add_reply(message, at),
             Speaker::Tool => self.spawns.add_tool_result(message, at),
         }
@@ -141,8 +141,7 @@ impl ParentTurns {
             let may_know = self.has_hidden_calls || self.spawns.was_mentioned(child, ended_at);
             return self.without_handover(ended_at).filter(|_| !may_know);
         }
-        let handovers = self.handovers.iter();
-        let own = handovers.filter(|(turn, handover)| {
+        let own = self.handovers.iter().filter(|(turn, handover)| {
             handover.last_event_at >= ended_at && turn.contains(&*child.run_id)
         });
         if let Some(best) = own.map(|(_, handover)| self.outcome_of(handover)).max() {

@@ -8,7 +8,7 @@ use crate::model::activity::{Activity, Doing, Repetition};
 use crate::model::native::openclaw::Readiness;
 use crate::model::native::openclaw::{EndedCronRun, OpenClawContext};
 use crate::model::plan::Action;
-use crate::model::{Attempts, Context, DeliveryStatus, Flaw, Receipt, Run, Standing};
+use crate::model::{Attempts, Context, DeliveryStatus, FindingState, Flaw, Receipt, Run};
 use crate::runtimes::openclaw::release::Release;
 use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
 use crate::testing::*;
@@ -130,8 +130,8 @@ fn an_unreadable_transcript_gives_no_finding_and_resolves_none() {
         Arc::new([("a".into(), Err("damaged".into()))].into_iter().collect());
     let report = report(context, [announce("a").running(2 * DAY)]);
     assert_eq!(report.findings, []);
-    assert_eq!(report.standing("a", Silent), Standing::Deferred);
-    assert_eq!(report.standing("a", Ghost), Standing::Deferred);
+    assert_eq!(report.finding_state("a", Silent), FindingState::Deferred);
+    assert_eq!(report.finding_state("a", Ghost), FindingState::Deferred);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::model::admission::NOT_CALLED;
 use crate::model::native::openclaw::{KillMark, Ledger, OpenClawContext, OpenClawRun, Wake};
 use crate::model::plan::Action;
 use crate::model::{
-    Attempts, Context, DeliveryStatus, Execution, Flaw, Input, InputKind, Needs, Run, Standing,
+    Attempts, Context, DeliveryStatus, Execution, FindingState, Flaw, Input, InputKind, Needs, Run,
 };
 use crate::runtimes::openclaw::release;
 use crate::support::clock::{DAY, HOUR, MINUTE, Millis, SECOND};
@@ -629,18 +629,18 @@ fn kill_is_recommended_only_once_a_search_has_found_no_answer() {
 
 #[test]
 fn a_working_sibling_defers_a_stuck_wake_and_only_delivery_makes_it_healthy() {
-    let standing = |runs: Vec<Run>| report(up(), runs).standing("a", WakeStuck);
+    let state_of = |runs: Vec<Run>| report(up(), runs).finding_state("a", WakeStuck);
     let waiting = || awaiting_wake("a", 3 * HOUR);
-    assert_eq!(standing(vec![waiting()]), Standing::Fault);
+    assert_eq!(state_of(vec![waiting()]), FindingState::Fault);
     assert_eq!(
-        standing(vec![waiting(), announce("sibling")]),
-        Standing::Deferred
+        state_of(vec![waiting(), announce("sibling")]),
+        FindingState::Deferred
     );
     assert_eq!(
-        standing(vec![announce("a").settled(HOUR)]),
-        Standing::Healthy
+        state_of(vec![announce("a").settled(HOUR)]),
+        FindingState::Healthy
     );
-    assert_eq!(standing(Vec::new()), Standing::Healthy);
+    assert_eq!(state_of(Vec::new()), FindingState::Healthy);
 }
 
 #[test]
@@ -669,8 +669,8 @@ fn a_restart_or_a_stopped_gateway_defers_a_finding() {
     ];
     for (context, run, code) in cases {
         assert_eq!(
-            report(context, [run]).standing("a", code),
-            Standing::Deferred,
+            report(context, [run]).finding_state("a", code),
+            FindingState::Deferred,
             "{code:?}"
         );
     }

@@ -111,14 +111,45 @@ pub fn handoff_lost(case: &Case) -> Check {
     if !case.past(since.max(run.closed_at.unwrap_or(0)) + WRITE_GRACE) {
         return STILL_OWED;
     }
-    let sentence = format!(
-        "Finished, but its result was left to a wake of {} that was dropped.",
-        case.parent_name()
-    );
-    let siblings = report.spawned_by(&run.requester).iter().copied();
-    let also_lost = siblings.filter(|&sibling| has_no_wake(report, sibling));
-    let diagnosis = undelivered(case, Code::HandoffLost, Verdict::Stranded, since, sentence);
-    Check::Fault(diagnosis.affecting(also_lost, Code::HandoffLost))
+    let code = Code::HandoffLost;
+    let parent = case.parent_name();
+    let was_stopped = was_parent_stopped(report, case.index);
+    let diagnosis = if was_stopped {
+        let sentence = format!(
+            "Finished, but {parent} was stopped or reset before it took the result. Save the result with `show --result`, then dismiss it."
+        );
+        Diagnosis::new(code, Verdict::Suspect, since, Action::Dismiss, sentence)
+    } else {
+        let sentence =
+            format!("Finished, but its result was left to a wake of {parent} that was dropped.");
+        undelivered(case, code, Verdict::Stranded, since, sentence)
+    };
+    let also_lost = report
+        .spawned_by(&run.requester)
+        .iter()
+        .copied()
+        .filter(|&sibling| {
+            has_no_wake(report, sibling) && was_parent_stopped(report, sibling) == was_stopped
+        });
+    Check::Fault(diagnosis.affecting(also_lost, code))
+}
+
+/// `/stop`, `/new` and a reset kill a chat's running children, and drop the wake of the finished ones.
+/// Sending such a result would restart work that a person has ended.
+fn was_parent_stopped(report: &Report, index: usize) -> bool {
+    let run = report.run(index);
+    let finished_at = run.last_moment();
+    let was_killed_later = |&sibling: &usize| {
+        let other = report.run(sibling);
+        other.is_killed()
+            && (other.created_at..=other.last_moment()).contains(&finished_at)
+            && !relations::was_killed_by_remedy(report, sibling)
+    };
+    report.parent_run(index).is_none()
+        && report
+            .spawned_by(&run.requester)
+            .iter()
+            .any(was_killed_later)
 }
 
 /// The harm is done, and nobody waits any more, so the run is only suspect.

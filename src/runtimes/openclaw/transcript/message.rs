@@ -86,9 +86,14 @@ impl<'a> TranscriptMessage<'a> {
         self.stored.stop_reason.is("error") || self.stored.stop_reason.is("aborted")
     }
 
-    /// Whether the gateway has written the reply with no model, as for a slash command.
-    pub fn is_from_gateway(&self) -> bool {
+    /// Whether the gateway has written the reply with no model.
+    fn is_from_gateway(&self) -> bool {
         self.stored.model.is("gateway-injected")
+    }
+
+    /// Whether the reply is the gateway's answer to a slash command, which is part of no turn.
+    pub fn is_command_answer(&self) -> bool {
+        self.is_from_gateway() && self.turn_id().is_none()
     }
 
     /// The backend's name, if an agent CLI wrote the reply.
@@ -151,6 +156,7 @@ impl<'a> TranscriptMessage<'a> {
 
     pub fn events(&self, wanted: Wanted) -> Vec<EventKind> {
         match self.role {
+            Speaker::Assistant if self.is_command_answer() => vec![EventKind::Notice(self.text())],
             Speaker::Assistant => self.reply_events(wanted),
             _ if wanted == Wanted::Usage => Vec::new(),
             Speaker::User => vec![EventKind::Prompt(self.text())],

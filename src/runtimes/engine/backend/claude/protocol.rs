@@ -53,7 +53,7 @@ pub struct ClaudeProtocol {
     cost_is_stale: bool,
     cost_requested_at: Option<Instant>,
 
-    /// It is set as soon as the turn is known to be over.
+    /// The exit is set as soon as the turn is known to be over.
     exit: Option<TurnExit>,
     must_be_killed: bool,
 }

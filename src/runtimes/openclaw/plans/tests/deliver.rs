@@ -44,7 +44,10 @@ fn a_relaunched_parent_is_aborted_where_it_works_and_revived_in_its_own_session(
     let step = first_step(context, Action::Resume, [child, lead], &with_answers(&[])).unwrap();
     let interrupt = calls(&step).remove(0);
     assert_eq!(json!(interrupt)["workSession"], "work");
-    assert_eq!(json!(interrupt.revival())["session"], *session_of("lead"));
+    assert_eq!(
+        json!(interrupt.resume_call())["session"],
+        *session_of("lead")
+    );
 }
 
 #[test]
