@@ -106,7 +106,7 @@ impl<'a> BundleBuilder<'a> {
         let findings = judged
             .findings
             .iter()
-            .map(|it| json::finding(&address, &judged, it));
+            .map(|finding| json::finding(&address, &judged, finding));
         let runs = (0..judged.runs().len()).map(|index| json::run(&address, &judged, index));
         let timelines = self.timelines(opened.address(), report, &rows, &mut warnings);
 
@@ -244,7 +244,7 @@ impl<'a> BundleBuilder<'a> {
             let moments: Vec<_> = history
                 .moments
                 .into_iter()
-                .map(|it| self.moment(it))
+                .map(|moment| self.moment(moment))
                 .collect();
             timelines
                 .push(json!({"id": self.names.id(&report.run(index).id), "timeline": moments}));

@@ -28,7 +28,10 @@ pub fn report(
         package: None,
     };
     let checkup = runtimes::checkup(address, &options)?;
-    let release = checkup.release.as_deref().map(|it| names.release(it));
+    let release = checkup
+        .release
+        .as_deref()
+        .map(|release| names.release(release));
     let mut sentence = |text: &str| names.keeps_text().then(|| names.text(text));
     let mut checks = Vec::new();
     for check in &checkup.checks {

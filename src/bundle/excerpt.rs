@@ -65,7 +65,8 @@ pub fn entry(
     names: &mut Pseudonyms,
 ) -> Result<Option<Entry>> {
     entry.results.retain(|result| {
-        ids.contains(&result.intent.id) || result.touches.iter().any(|it| ids.contains(&it.id))
+        ids.contains(&result.intent.id)
+            || result.touches.iter().any(|touch| ids.contains(&touch.id))
     });
     if entry.results.is_empty() {
         return Ok(None);

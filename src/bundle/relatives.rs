@@ -63,7 +63,7 @@ pub fn of(report: &Report, named: &[usize]) -> BTreeSet<usize> {
 fn earlier_failures(report: &Report, index: usize) -> Vec<usize> {
     let Some(series) = report
         .finding_of(index)
-        .filter(|it| it.code == Code::FailingAgain)
+        .filter(|finding| finding.code == Code::FailingAgain)
     else {
         return Vec::new();
     };

@@ -38,8 +38,11 @@ fn group_of(command: &str) -> (usize, usize) {
     let place = |(group, (_, names)): (usize, &(&str, &[&str]))| {
         Some((group, names.iter().position(|name| *name == command)?))
     };
-    let mut groups = GROUPS.iter().enumerate();
-    groups.find_map(place).unwrap_or((GROUPS.len() - 1, 0))
+    GROUPS
+        .iter()
+        .enumerate()
+        .find_map(place)
+        .unwrap_or((GROUPS.len() - 1, 0))
 }
 
 pub fn with_groups(root: clap::Command) -> clap::Command {

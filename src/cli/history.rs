@@ -46,8 +46,8 @@ pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
     if named.is_empty() && !(on_hosts.is_empty() && runtimes.is_empty()) {
         named = app.history().recorded_sources()?;
         // The address of a host's store does not say which runtime it has.
-        named.retain(|it| {
-            runtimes.is_empty() || (it.host.is_none() && runtimes.contains(&it.runtime))
+        named.retain(|address| {
+            runtimes.is_empty() || (address.host.is_none() && runtimes.contains(&address.runtime))
         });
         ensure!(
             !named.is_empty() || !on_hosts.is_empty(),
@@ -55,7 +55,9 @@ pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
             runtimes.join(" or ")
         );
     }
-    let (overview, errors) = (app.history()).overview_with_hosts(&named, &on_hosts, from, until)?;
+    let (overview, errors) = app
+        .history()
+        .overview_with_hosts(&named, &on_hosts, from, until)?;
     for error in errors {
         output::complain(format_args!("warning: {error:#}"));
     }

@@ -204,7 +204,8 @@ impl<'a> Listing<'a> {
     fn groups_as_json(&self) -> impl Iterator<Item = serde_json::Value> {
         let mut groups = self.report.groups();
         groups.retain(|group| group.members.iter().any(|&member| self.is_shown[member]));
-        let groups = groups.into_iter();
-        groups.map(|group| activity_json::group(self.address, &group, self.totals.as_ref()))
+        groups
+            .into_iter()
+            .map(|group| activity_json::group(self.address, &group, self.totals.as_ref()))
     }
 }

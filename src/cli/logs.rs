@@ -98,7 +98,7 @@ struct LogFeed<'a> {
     args: &'a LogsArgs,
     sources: &'a [Arc<dyn Source>],
     followed: Followed,
-    /// By the source's position and the run's id.
+    /// The keys are the source's position and the run's id.
     logs: HashMap<(usize, Id), PrintedLog>,
     notes: BTreeSet<String>,
     has_printed: bool,

@@ -14,7 +14,7 @@ const CANDIDATES_SHOWN: usize = 20;
 
 #[derive(Clone, Copy)]
 pub struct Found<'a> {
-    /// Its source's position.
+    /// The run's source's position.
     pub source: usize,
     pub report: &'a Report,
     pub index: usize,
@@ -111,7 +111,7 @@ pub fn one<'a>(watched: &'a [Watched], query: &str) -> Result<Found<'a>> {
 
 /// Some rows of one source.
 pub struct FoundRows<'a> {
-    /// Their source's position.
+    /// The rows' source's position.
     pub source: usize,
     pub report: &'a Report,
     pub rows: Vec<usize>,

@@ -216,7 +216,9 @@ fn print_text(address: &Address, found: Found, detail: &Detail, timeline: &Timel
         .iter()
         .map(|said| format!("{}: {}\n", said.role, line(&clip(&said.text, 300))))
         .collect();
-    let other_answers: String = (detail.answers.iter())
+    let other_answers: String = detail
+        .answers
+        .iter()
         .filter(|answer| Some(&answer.text) != detail.result.as_ref())
         .map(|answer| format!("({}) {}\n", answer.origin.describe(), answer.text))
         .collect();

@@ -87,8 +87,9 @@ impl Targets {
         let mut selected = Vec::new();
         for (source, report, rows) in self.candidates(watched, action)? {
             let name = watched[source].address.to_string();
-            let rows = rows.into_iter();
-            let rows = rows.filter(|&index| self.selects(action, &name, report, index));
+            let rows = rows
+                .into_iter()
+                .filter(|&index| self.selects(action, &name, report, index));
             selected.extend(rows.map(|index| (source, report, index)));
         }
         for query in &self.runs {
@@ -258,8 +259,10 @@ impl Targets {
 type SourceRows<'a> = (usize, &'a Report, Vec<usize>);
 
 fn reports(watched: &[Watched]) -> impl Iterator<Item = (usize, &Report)> {
-    let sources = watched.iter().enumerate();
-    sources.filter_map(|(source, one)| Some((source, one.report.as_deref()?)))
+    watched
+        .iter()
+        .enumerate()
+        .filter_map(|(source, one)| Some((source, one.report.as_deref()?)))
 }
 
 fn recommended_action(report: &Report, index: usize) -> Option<Action> {

@@ -19,7 +19,7 @@ pub enum Behaviour {
     Working,
     /// The run repeats one call, and always gets the same result.
     Looping,
-    /// Its first call never returns.
+    /// The run's first call never returns.
     Hanging,
 }
 

@@ -164,7 +164,10 @@ impl HistoryEvent {
         }
         facts.each("Run", self.run().map(|(_, id)| Tone::Quiet.of(&**id)));
         let sources = self.sources().into_iter();
-        facts.each("Source", sources.map(|it| Tone::Quiet.of(it.short())));
+        facts.each(
+            "Source",
+            sources.map(|source| Tone::Quiet.of(source.short())),
+        );
         facts
     }
 

@@ -23,15 +23,18 @@ impl History {
     ) -> Result<(Overview, Vec<Error>)> {
         let mut addresses = Vec::from_iter(open.iter().map(|source| source.address().clone()));
         // A host's name selects its stores, and has no gap of its own beside theirs.
-        let (selectors, others): (Vec<_>, Vec<_>) = (named.iter())
+        let (selectors, others): (Vec<_>, Vec<_>) = named
+            .iter()
             .filter(|name| !addresses.contains(name))
             .cloned()
             .partition(|name| addresses.iter().any(|store| name.selects(store)));
         addresses.extend(selectors.iter().cloned().chain(others));
         let mut overview = self.overview(&addresses, from, until)?;
-        let is_of_selector = |gap: &Gap| gap.source.iter().any(|it| selectors.contains(it));
+        let is_of_selector =
+            |gap: &Gap| gap.source.iter().any(|address| selectors.contains(address));
         overview.gaps.retain(|gap| !is_of_selector(gap));
-        let errors = (open.iter())
+        let errors = open
+            .iter()
             .filter_map(|source| overview.add_records_of_host(source).err())
             .collect();
         Ok((overview, errors))

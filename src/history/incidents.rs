@@ -230,7 +230,10 @@ impl IncidentUpdate<'_> {
             run.closed_at,
         ];
         let unwatched = incident.last_seen_at..self.report.at;
-        let changes = changes.into_iter().flatten();
-        changes.filter(|at| unwatched.contains(at)).max()
+        changes
+            .into_iter()
+            .flatten()
+            .filter(|at| unwatched.contains(at))
+            .max()
     }
 }

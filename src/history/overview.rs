@@ -28,7 +28,7 @@ pub struct Overview {
     pub failures: Vec<FailedRun>,
 }
 
-/// Its label and summary are not yet safe for a terminal.
+/// The incident's label and summary are not yet safe for a terminal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
     pub key: FindingKey,
@@ -94,7 +94,7 @@ pub struct DayCount {
 }
 
 impl Incident {
-    /// Its label, or else its run's id.
+    /// The incident's label, or else its run's id.
     pub fn name(&self) -> &str {
         self.label.as_deref().unwrap_or(&self.key.run)
     }
@@ -246,17 +246,19 @@ impl Overview {
         let mut counts = Vec::new();
         for (code, incidents) in by_code {
             // The time of these shows only when the run was given up.
-            let timed = incidents.iter().filter(|it| {
-                it.remedy.is_some() || !matches!(it.run_end, Some(BadEnd::Abandoned | BadEnd::Gone))
+            let timed = incidents.iter().filter(|incident| {
+                incident.remedy.is_some()
+                    || !matches!(incident.run_end, Some(BadEnd::Abandoned | BadEnd::Gone))
             });
-            let mut resolved = Vec::from_iter(timed.filter_map(|it| it.time_to_resolve()));
+            let mut resolved =
+                Vec::from_iter(timed.filter_map(|incident| incident.time_to_resolve()));
             resolved.sort_unstable();
             counts.push(CodeCount {
                 code,
                 incidents: incidents.len(),
                 open: incidents
                     .iter()
-                    .filter(|it| it.resolved_at.is_none())
+                    .filter(|incident| incident.resolved_at.is_none())
                     .count(),
                 median_to_resolve: resolved.get(resolved.len() / 2).copied(),
                 longest_to_resolve: resolved.last().copied(),

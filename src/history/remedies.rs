@@ -15,7 +15,7 @@ const LONGEST_REMEDY: Millis = 10 * MINUTE;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordedRemedy {
-    /// Its id in the journal.
+    /// The remedy's id in the journal.
     pub entry: String,
     pub action: Action,
     pub who: String,
@@ -53,13 +53,13 @@ pub fn save(connection: &Connection, source: i64, entry: &Entry) -> Result<()> {
     )?;
     // A run's own result is saved last, and so replaces the side effect of another result.
     let tried = || {
-        let results = entry.results.iter();
-        results.filter(|result| result.status != Status::Refused)
+        entry
+            .results
+            .iter()
+            .filter(|result| result.status != Status::Refused)
     };
-    let touched = tried().flat_map(|result| {
-        let touches = result.touches.iter();
-        touches.map(move |touch| (&touch.id, result))
-    });
+    let touched =
+        tried().flat_map(|result| result.touches.iter().map(move |touch| (&touch.id, result)));
     let targets = tried().map(|result| (&result.intent.id, result));
     let reason = entry.by.reason.as_deref();
     for (run, result) in touched.chain(targets) {

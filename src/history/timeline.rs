@@ -216,8 +216,9 @@ impl RunHistory {
     /// would stand before the strand, so it is left out.
     fn remove_backdated_endings(&mut self) {
         let resumed = MomentKind::Transition(RunTransition::Resumed);
-        let has_gone_on =
-            |it: &Moment| matches!(it.kind, MomentKind::Remedy(_)) || it.kind == resumed;
+        let has_gone_on = |moment: &Moment| {
+            matches!(moment.kind, MomentKind::Remedy(_)) || moment.kind == resumed
+        };
         if !self.moments.iter().any(has_gone_on) {
             return;
         }

@@ -27,7 +27,7 @@ pub enum Admission {
     /// An announce child that yielded will be resumed. To admit it would report too early.
     StaysPaused,
     Collected(Collected),
-    /// Its outcome is now owed to its parent.
+    /// The run's outcome is now owed to its parent.
     Announced,
     /// Nobody expects its result.
     Closed,

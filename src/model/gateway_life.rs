@@ -20,7 +20,7 @@ pub struct GatewayStop {
     /// When that gateway had started, which tells one stop from another.
     #[serde(default)]
     pub started_at: Millis,
-    /// It recorded no stop, so it crashed or was killed.
+    /// The gateway recorded no stop, so it crashed or was killed.
     pub has_crashed: bool,
     /// The time of a recorded stop, or else the last sign of life before the crash.
     pub last_alive_at: Millis,

@@ -11,7 +11,7 @@ use super::run::{Execution, Outcome, Run};
 pub struct RunGroup {
     pub id: Box<str>,
     pub requester: Id,
-    /// Their rows, oldest first.
+    /// The members' rows, oldest first.
     pub members: Vec<usize>,
     pub progress: GroupProgress,
 }
@@ -53,7 +53,7 @@ impl Run {
         self.collector()?.group.as_deref()
     }
 
-    /// Whether it ended with an error or a timeout, or its parent is told that it did.
+    /// Whether the run ended with an error or a timeout, or its parent is told that it did.
     pub fn has_failed(&self) -> bool {
         if let Some(record) = &self.completion.record {
             return matches!(&*record.status, "failed" | "timeout") && !self.is_killed();
@@ -66,7 +66,7 @@ impl Run {
         }
     }
 
-    /// Why it failed, if it did. The text is not yet safe for a terminal.
+    /// Why the run failed, if it did. The text is not yet safe for a terminal.
     pub fn error(&self) -> Option<&str> {
         if !self.has_failed() {
             return None;

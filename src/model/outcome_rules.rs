@@ -28,8 +28,11 @@ pub fn last_turn<'a>(case: &Case<'a>) -> Option<&'a LastTurn> {
 /// The runs that the same parent spawned, the newest first.
 fn siblings<'a>(case: &Case<'a>) -> impl Iterator<Item = (usize, &'a Run)> {
     let report = case.report;
-    let rows = report.spawned_by(&case.run.requester).iter().rev();
-    rows.map(move |&row| (row, report.run(row)))
+    report
+        .spawned_by(&case.run.requester)
+        .iter()
+        .rev()
+        .map(move |&row| (row, report.run(row)))
 }
 
 /// Whether the run ended long ago, or its parent has since spawned the same work again.
@@ -146,7 +149,7 @@ fn describe(incomplete: &Incomplete) -> String {
 }
 
 impl Run {
-    /// Whether it is recorded as a success, and somebody expects its result.
+    /// Whether the run is recorded as a success, and somebody expects its result.
     pub fn should_have_answer(&self) -> bool {
         matches!(&self.execution, Execution::Ended(ending) if ending.outcome == Outcome::Ok)
             && !self.has_failed()
@@ -198,7 +201,11 @@ fn series_of_failures<'a>(
     // A child that ran beside the failures does not show that their cause is gone.
     let mut other_end_began_at = None;
     // A restart fails all its runs alike, and has a notice of its own.
-    let cut_off = case.report.restart.as_ref().map_or(&[][..], |it| &it.rows);
+    let cut_off = case
+        .report
+        .restart
+        .as_ref()
+        .map_or(&[][..], |restart| &restart.rows);
     let has_ended_by_itself = |(row, run): &(usize, &Run)| {
         run.is_finished() && !run.is_killed() && cut_off.binary_search(row).is_err()
     };
@@ -256,7 +263,7 @@ fn spawns_repeated(case: &Case) -> Check {
     };
     let turn = case.context.activities.last_turns.get(&last.id);
     let repeats = turn.and_then(|turn| turn.repeats);
-    let Some(repeats) = repeats.filter(|it| it.count >= thresholds.looping_calls) else {
+    let Some(repeats) = repeats.filter(|repeats| repeats.count >= thresholds.looping_calls) else {
         return Check::Healthy;
     };
     if case.past(last.last_moment() + thresholds.silent_after) {
@@ -350,7 +357,12 @@ mod tests {
                 let lead = format!("lead-{minutes}");
                 [announce(&lead), child(minutes, error).under(&lead)]
             });
-            Vec::from_iter(report(up(), runs).findings.iter().map(|it| it.code))
+            Vec::from_iter(
+                report(up(), runs)
+                    .findings
+                    .iter()
+                    .map(|finding| finding.code),
+            )
         };
         assert_eq!(codes_with(Some("no such model")), [Code::FailingAgain]);
         assert_eq!(codes_with(None), []);

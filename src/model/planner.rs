@@ -36,7 +36,7 @@ struct Planner<'a> {
     report: &'a Report,
     details: Details<'a>,
     stage: bool,
-    /// It is the same for every step, and it looks at every run.
+    /// The risk is the same for every step, and it looks at every run.
     staging_risk: OnceCell<Option<String>>,
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
-    /// Its start time, which distinguishes it from a later process with the same id.
+    /// The process's start time, which distinguishes it from a later process with the same id.
     pub mark: u64,
 }
 

@@ -24,7 +24,7 @@ pub struct Run {
     /// The parent's session.
     pub requester: Id,
     pub created_at: Millis,
-    /// When its first generation started.
+    /// When the run's first generation started.
     pub session_started_at: Option<Millis>,
     pub timeout: Option<Millis>,
     pub role: Role,
@@ -61,7 +61,7 @@ pub enum Liveness {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Workspace {
-    /// Its working directory.
+    /// The session's working directory.
     pub project: Option<Box<str>>,
     pub branch: Option<Box<str>>,
     /// The shell command with which a person continues the session.
@@ -78,7 +78,7 @@ pub enum Role {
     /// Nobody expects a result.
     #[default]
     Quiet,
-    /// It is a top-level session, which has no parent. Its id is its session's key.
+    /// The run is a top-level session, which has no parent. Its id is its session's key.
     Session {
         /// A person types in it.
         is_interactive: bool,
@@ -102,11 +102,11 @@ pub enum Execution {
     Interrupted {
         started_at: Millis,
     },
-    /// It is a session between turns, which waits for a person or a message.
+    /// The run is a session between turns, which waits for a person or a message.
     Idle {
         since: Millis,
     },
-    /// Its turn ended so that it can wait for its children.
+    /// The run's turn ended so that it can wait for its children.
     Yielded(Ending),
     Ended(Ending),
     /// The record has no status, or one that we do not know.
@@ -163,7 +163,7 @@ pub struct Delivery {
     /// This number rises with each redelivery.
     pub generation: u32,
     pub delivered_at: Option<Millis>,
-    /// It is `None` until an attempt has failed or been deferred.
+    /// This is `None` until an attempt has failed or been deferred.
     pub attempts: Option<Box<Attempts>>,
 }
 
@@ -186,7 +186,7 @@ pub enum DeliveryStatus {
 #[serde(rename_all = "snake_case")]
 pub enum Disposition {
     Delivered,
-    /// It is in the parent's transcript, and must never be sent again.
+    /// The result is in the parent's transcript, and must never be sent again.
     Consumed,
     Retryable,
     SessionQueued,
@@ -208,7 +208,7 @@ pub struct Attempts {
     pub last_error: Option<Box<str>>,
     pub suspended_at: Option<Millis>,
     pub suspended_reason: Option<Box<str>>,
-    /// Its entry in the session queue.
+    /// The result's entry in the session queue.
     pub queue_id: Option<Box<str>>,
     /// When a turn of the parent claimed the result.
     pub leased_at: Option<Millis>,
@@ -229,7 +229,7 @@ impl Attempts {
 pub enum Flaw {
     /// We could not decode its record, so only the row's columns are known.
     Unreadable(String),
-    /// Its record is over this many bytes, so we did not read it. The runtime still does.
+    /// The run's record is over this many bytes, so we did not read it. The runtime still does.
     Oversize(usize),
     /// We could decode it, but the runtime will skip it and then delete it.
     Unloadable(String),
@@ -238,7 +238,7 @@ pub enum Flaw {
 }
 
 impl Execution {
-    /// Its state in one word, as the monitor and our messages to agents give it.
+    /// The state in one word, as the monitor and our messages to agents give it.
     pub fn word(&self) -> &'static str {
         match self {
             Self::Queued => "queued",
@@ -259,7 +259,7 @@ impl Execution {
 }
 
 impl Run {
-    /// Its label, or else the start of its id. The name is not yet safe for a terminal.
+    /// The run's label, or else the start of its id. The name is not yet safe for a terminal.
     pub fn name(&self) -> &str {
         self.label.as_deref().unwrap_or_else(|| self.short_id())
     }
@@ -295,7 +295,7 @@ impl Run {
         }
     }
 
-    /// How its last turn ended, by a yield or otherwise.
+    /// How the run's last turn ended, by a yield or otherwise.
     pub fn ending(&self) -> Option<&Ending> {
         match &self.execution {
             Execution::Yielded(ending) | Execution::Ended(ending) => Some(ending),
@@ -316,14 +316,14 @@ impl Run {
         }
     }
 
-    /// When its first turn started. A run that yielded and was woken has one duration, from then.
+    /// When the run's first turn started. A run that yielded and was woken has one duration, from then.
     pub fn first_started_at(&self) -> Option<Millis> {
         let started_at = self.started_at()?;
         let first = self.session_started_at.filter(|_| self.generation > 1);
         Some(first.map_or(started_at, |first| first.min(started_at)))
     }
 
-    /// When it was spawned. A runtime can give each generation a time of its own.
+    /// When the run was spawned. A runtime can give each generation a time of its own.
     pub fn first_created_at(&self) -> Millis {
         let first_start = self.first_started_at().filter(|_| self.generation > 1);
         first_start.map_or(self.created_at, |first| first.min(self.created_at))
@@ -345,13 +345,13 @@ impl Run {
         matches!(self.execution, Execution::Idle { .. })
     }
 
-    /// Whether it is running, or is an idle session whose process is known to be there.
+    /// Whether the run is running, or is an idle session whose process is known to be there.
     pub fn is_live(&self) -> bool {
         matches!(self.execution, Execution::Running { .. })
             || (self.is_idle() && matches!(self.process, Liveness::Alive { .. }))
     }
 
-    /// Whether it has had a turn, and so should have a transcript.
+    /// Whether the run has had a turn, and so should have a transcript.
     pub fn has_worked(&self) -> bool {
         let is_just_opened = matches!(self.process, Liveness::Alive { .. })
             && matches!(self.execution, Execution::Idle { since } if since == self.created_at);
@@ -366,17 +366,17 @@ impl Run {
         matches!(self.execution, Execution::Yielded(_))
     }
 
-    /// Whether it has ended permanently. A run that has only yielded is not finished.
+    /// Whether the run has ended permanently. A run that has only yielded is not finished.
     pub fn is_finished(&self) -> bool {
         matches!(self.execution, Execution::Ended(_))
     }
 
-    /// Whether it has ended permanently, or was cut off and will not be continued.
+    /// Whether the run has ended permanently, or was cut off and will not be continued.
     pub fn is_over(&self) -> bool {
         self.is_finished() || self.interrupted_at.is_some()
     }
 
-    /// Whether it is queued, running or idle, or is interrupted and may be continued.
+    /// Whether the run is queued, running or idle, or is interrupted and may be continued.
     pub fn is_unended(&self) -> bool {
         self.ending().is_none()
             && self.interrupted_at.is_none()
@@ -388,12 +388,12 @@ impl Run {
             .is_some_and(|ending| ending.outcome == Outcome::Killed)
     }
 
-    /// Whether it is a collector that has ended and left no record for its parent.
+    /// Whether the run is a collector that has ended and left no record for its parent.
     pub fn lacks_record(&self) -> bool {
         self.collector().is_some() && self.ending().is_some() && self.completion.record.is_none()
     }
 
-    /// Whether its record says that it has finished and its parent has not had the result.
+    /// Whether the run's record says that it has finished and its parent has not had the result.
     /// A killed run keeps a pending delivery forever, and owes nothing.
     pub fn owes_result(&self) -> bool {
         use DeliveryStatus::{Failed, InProgress, Pending, Suspended};
@@ -410,7 +410,7 @@ impl Run {
         self.delivery.disposition == Disposition::Consumed
     }
 
-    /// Whether its result was left to the wake of its parent.
+    /// Whether the run's result was left to the wake of its parent.
     pub fn is_handed_off(&self) -> bool {
         self.delivery.status == DeliveryStatus::Pending
             && self.delivery.disposition == Disposition::IntentionalNonDelivery
@@ -432,7 +432,7 @@ impl Run {
         self.delivery.attempts.as_deref().unwrap_or(NONE)
     }
 
-    /// How long it ran or, while it has not ended, has been queued or running.
+    /// How long the run ran or, while it has not ended, has been queued or running.
     pub fn duration(&self, now: Millis) -> Option<Millis> {
         match self.ended_at().or(self.interrupted_at) {
             Some(stopped_at) => Some(stopped_at - self.first_started_at()?),
@@ -443,7 +443,7 @@ impl Run {
         }
     }
 
-    /// When it ended, was cut off or fell idle, or else started, or else was created.
+    /// When the run ended, was cut off or fell idle, or else started, or else was created.
     pub fn last_moment(&self) -> Millis {
         if let Execution::Idle { since } = self.execution {
             return since;

@@ -116,7 +116,7 @@ pub struct Input {
     pub kind: InputKind,
     /// The run id whose completion it carries.
     pub from: Option<Id>,
-    /// Its state in the source's own words, such as `pending` or `queued`.
+    /// The input's state in the source's own words, such as `pending` or `queued`.
     pub state: String,
     pub since: Millis,
     pub attempts: u32,
@@ -129,7 +129,7 @@ pub enum InputKind {
     SessionQueue,
     /// The session has accepted it, and no turn has read it yet.
     PendingInput,
-    /// It is an event in an inbox that is kept on disk.
+    /// The input is an event in an inbox that is kept on disk.
     Event,
 }
 

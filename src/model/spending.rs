@@ -45,7 +45,7 @@ pub struct LedgerFacts {
     pub id: Id,
     pub label: Option<Box<str>>,
     pub project: Option<Box<str>>,
-    /// Its own session, and its parent's. A top-level session has no parent.
+    /// The run's own session, and its parent's. A top-level session has no parent.
     pub session: Id,
     pub parent: Option<Id>,
     pub created_at: Millis,
@@ -101,7 +101,7 @@ impl LedgerFacts {
         }
     }
 
-    /// Its label, or else its id. It is not yet safe for a terminal.
+    /// The run's label, or else its id. It is not yet safe for a terminal.
     pub fn name(&self) -> &str {
         self.label.as_deref().unwrap_or(&self.id)
     }

@@ -25,7 +25,7 @@ pub enum SpanKind {
     Waiting,
 }
 
-/// Its name and its detail are agents' text, and not yet safe for a terminal.
+/// The span's name and its detail are agents' text, and not yet safe for a terminal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TimeSpan {
     pub kind: SpanKind,
@@ -44,16 +44,16 @@ pub struct TimeSpan {
 #[derive(Clone, Debug, PartialEq)]
 pub struct TracedRun {
     pub id: Id,
-    /// Its row in the report that the trace was made from.
+    /// The run's row in the report that the trace was made from.
     pub index: usize,
     /// The position of its parent in the trace.
     pub parent: Option<usize>,
     pub depth: usize,
     pub start: Millis,
     pub end: Millis,
-    /// By their start.
+    /// The spans are sorted by their start.
     pub spans: Vec<TimeSpan>,
-    /// Why its spans are incomplete.
+    /// Why the run's spans are incomplete.
     pub notes: Vec<String>,
 }
 
@@ -175,8 +175,9 @@ impl Trace {
         let mut unwalked = vec![(None, self.end())];
         while let Some((run, mut now)) = unwalked.pop() {
             let own_spans = run.map_or(&[][..], |run: usize| &self.runs[run].spans);
-            let own = own_spans.iter().enumerate();
-            let mut pieces: Vec<(Millis, Piece)> = own
+            let mut pieces: Vec<(Millis, Piece)> = own_spans
+                .iter()
+                .enumerate()
                 .filter(|(_, span)| span.kind != SpanKind::Waiting)
                 .map(|(position, span)| (span.end, Piece::Own(position)))
                 .collect();
@@ -293,9 +294,13 @@ fn trace_run(
         }
         Err(why) => vec![why],
     };
-    let doing = report.activity(index).and_then(|it| it.doing.as_ref());
+    let doing = report
+        .activity(index)
+        .and_then(|activity| activity.doing.as_ref());
     if let Some(Doing::Approval { tool, .. }) = doing
-        && let Some(open) = (spans.iter_mut()).find(|span| span.end == end && span.name == *tool)
+        && let Some(open) = spans
+            .iter_mut()
+            .find(|span| span.end == end && span.name == *tool)
     {
         (open.kind, open.name) = (SpanKind::Waiting, "approval".into());
     }

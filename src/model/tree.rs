@@ -82,7 +82,7 @@ fn link_parents(report: &mut Report) {
     for (index, row) in rows.iter().enumerate() {
         let newest = newest_in_session.entry(&row.run.session).or_insert(index);
         if *newest == index {
-            // It is the first run seen in this session.
+            // This is the first run seen in this session.
         } else if row.run.recency() > rows[*newest].run.recency() {
             superseded.push(std::mem::replace(newest, index));
         } else {

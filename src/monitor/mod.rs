@@ -52,7 +52,7 @@ pub struct Watched {
     pub address: Address,
     /// The last report that could be made. It is `None` before the first successful read.
     pub report: Option<Arc<Report>>,
-    /// Why it cannot be read now. While there is none, the report is current.
+    /// Why the source cannot be read now. While there is none, the report is current.
     pub failure: Option<ReadFailure>,
 }
 

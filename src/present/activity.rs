@@ -137,9 +137,12 @@ pub fn more_mark(usage: Usage) -> &'static str {
 /// A usage in full, such as `$0.10, 12k tokens in, 950 out, 7 tool calls`. `None` if nothing is known.
 pub fn usage(total: UsageTotal) -> Option<String> {
     let usage = total.usage;
-    let mut parts = Vec::from_iter(cost(total).map(|cost| match usage.is_estimated {
-        true => format!("{cost} (estimated at API prices)"),
-        false => cost,
+    let mut parts = Vec::from_iter(cost(total).map(|cost| {
+        if usage.is_estimated {
+            format!("{cost} (estimated at API prices)")
+        } else {
+            cost
+        }
     }));
     for (number, what) in [
         (usage.input_tokens, "tokens in"),

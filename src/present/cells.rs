@@ -130,8 +130,12 @@ pub fn inbox(report: &Report, index: usize, now: Millis) -> StateCell {
 /// The results and messages that wait for a session.
 pub fn session_inbox(report: &Report, session: &str) -> StateCell {
     let owed = Inbox::of(report, session).owed();
-    let inputs = report.context().inputs.iter();
-    let unread = inputs.filter(|input| *input.session == *session).count();
+    let unread = report
+        .context()
+        .inputs
+        .iter()
+        .filter(|input| *input.session == *session)
+        .count();
     if owed > 0 {
         with_count(StateWord::Owed, owed)
     } else if unread > 0 {

@@ -52,8 +52,10 @@ pub fn entry(entry: &Entry, source: &str) -> Facts {
         }
     }
     if entry.kind != EntryKind::Undo {
-        let mut results = entry.results.iter();
-        let route = results.find_map(|result| Some(result.route?.describe(result.intent.action)));
+        let route = entry
+            .results
+            .iter()
+            .find_map(|result| Some(result.route?.describe(result.intent.action)));
         facts.each("Route", route);
     }
     facts.each("Undoes", &entry.undoes);
@@ -97,8 +99,10 @@ pub fn undo(entry: &Entry) -> Facts {
          If a row has changed since the edit, nothing is restored."
     };
     facts.text("Route", route);
-    let results = entry.results.iter();
-    let successes = results.filter(|result| result.status.is_success());
+    let successes = entry
+        .results
+        .iter()
+        .filter(|result| result.status.is_success());
     for touch in successes.flat_map(|result| &result.touches) {
         let label = Tone::Strong.of(excerpt(&touch.label, 40));
         let change = format!("no longer {}", touch.change);

@@ -47,7 +47,7 @@ pub enum SortOrder {
 pub enum Urgency {
     #[default]
     Healthy,
-    /// Its finding was resolved a moment ago.
+    /// The run's finding was resolved a moment ago.
     Freed,
     Suspect,
     Stranded,

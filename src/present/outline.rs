@@ -68,7 +68,7 @@ pub struct OutlineNode {
     pub measure: Measure,
     /// Most nodes are single runs, whose usage the report has. See [`Outline::total_of`].
     total: Option<Box<UsageTotal>>,
-    /// What its subtree spends in a minute.
+    /// What the node's subtree spends in a minute.
     pub rate: Spent,
     /// When a run in its subtree last moved.
     pub last_active_at: Option<Millis>,
@@ -190,8 +190,10 @@ impl Outline {
 
     /// The usage of the node's subtree.
     pub fn total_of(&self, node: &OutlineNode) -> UsageTotal {
-        let stored = node.total.as_deref().copied();
-        stored.unwrap_or_else(|| self.report.own_total(node.row))
+        node.total
+            .as_deref()
+            .copied()
+            .unwrap_or_else(|| self.report.own_total(node.row))
     }
 
     pub fn short_id(&self, row: usize) -> &str {
@@ -278,7 +280,7 @@ struct TreeBuilder<'a> {
     order: SortOrder,
     summaries: Summaries,
     totals: UsageTotals,
-    /// By the parent's session and the group's name.
+    /// The keys are the parent's session and the group's name.
     groups: HashMap<(&'a str, &'a str), &'a RunGroup>,
     rates: HashMap<&'a Id, Spent>,
     nodes: Vec<OutlineNode>,

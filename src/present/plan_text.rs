@@ -128,8 +128,9 @@ fn add_route_and_risks<'a>(facts: &mut Facts, steps: impl Iterator<Item = &'a St
     facts.each("Route", routes.filter(|route| seen.insert(*route)));
     // A next step is also among the risks, with its command.
     let risks = steps.flat_map(|step| {
-        let risks = step.risks.iter();
-        risks.filter(|&risk| step.next.iter().all(|next| next.describe() != *risk))
+        step.risks
+            .iter()
+            .filter(|&risk| step.next.iter().all(|next| next.describe() != *risk))
     });
     let risks = risks.filter(|risk| seen.insert(risk.as_str()));
     facts.each("Risk", risks.map(|risk| Tone::Warning.of(risk)));

@@ -108,8 +108,11 @@ impl RecentSpending {
     fn shares(&self, now: Millis) -> impl Iterator<Item = (&Id, Spent)> {
         let watched = (now - self.watched_since).clamp(MIN_RATE_TIME, MINUTE);
         let scale = MINUTE as f64 / watched as f64;
-        let purchases = self.purchases.iter().rev();
-        let recent = purchases.take_while(move |purchase| purchase.at > now - MINUTE);
+        let recent = self
+            .purchases
+            .iter()
+            .rev()
+            .take_while(move |purchase| purchase.at > now - MINUTE);
         recent.map(move |Purchase { run, spent, .. }| {
             let share = Spent {
                 tokens: spent.tokens * scale,

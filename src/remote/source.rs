@@ -93,7 +93,7 @@ impl RemoteStore {
         let entries: Vec<Entry> = self.ask(question)?;
         Ok(entries
             .into_iter()
-            .map(|it| self.with_our_address(it))
+            .map(|entry| self.with_our_address(entry))
             .collect())
     }
 

@@ -68,7 +68,10 @@ pub fn perform(
             }
             Call::Native(native) => {
                 let outcome = source.operator()?.make_native_call(native);
-                let error = outcome.as_ref().err().and_then(|it| it.downcast_ref());
+                let error = outcome
+                    .as_ref()
+                    .err()
+                    .and_then(|error| error.downcast_ref());
                 let mut runs = report.rows.iter().map(|row| &*row.run);
                 if let Some((records, ids)) = sent
                     && !matches!(error, Some(CallError::Declined(_)))

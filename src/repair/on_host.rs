@@ -90,7 +90,11 @@ impl UnansweredRemedies {
             return Ok(notes);
         }
         let entries = host.journal()?;
-        let is_ended = |id: &str| entries.iter().any(|it| it.id == id && !it.is_open());
+        let is_ended = |id: &str| {
+            entries
+                .iter()
+                .any(|entry| entry.id == id && !entry.is_open())
+        };
         for note in notes.extract_if(.., |note| is_ended(&note.id)) {
             self.forget(&note.id);
         }

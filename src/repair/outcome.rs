@@ -31,7 +31,9 @@ pub fn look_for(
         }
         Effect::ProcessesEnded { processes } => {
             let pids = Vec::from_iter(processes.iter().map(|process| process.pid.to_string()));
-            let is_running = processes.iter().any(|&it| processes::is_running(it));
+            let is_running = processes
+                .iter()
+                .any(|&process| processes::is_running(process));
             (!is_running).then(|| format!("process {} has ended", pids.join(", ")))
         }
         _ => effect.confirmation(report),

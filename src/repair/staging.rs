@@ -39,7 +39,11 @@ pub fn apply(job: &mut RemedyJob, mut pending: Vec<Entry>) -> Result<()> {
         return Ok(());
     }
     let applied = &job.record.entry;
-    let ids = applied.results.iter().map(|it| &it.intent.id).collect();
+    let ids = applied
+        .results
+        .iter()
+        .map(|result| &result.intent.id)
+        .collect();
     for entry in &mut pending {
         if settle::close_staged(entry, &ids, "taken up by", applied) {
             job.writer.update(entry)?;

@@ -42,7 +42,7 @@ pub fn tell_parents(job: &mut RemedyJob, admits: &[usize]) {
             let relayed = step
                 .touches
                 .iter()
-                .filter(|it| it.change == Change::Relayed);
+                .filter(|touch| touch.change == Change::Relayed);
             covered.extend(relayed.map(|touch| touch.id.clone()));
             record_message(job, index, step, outcome);
         }

@@ -44,7 +44,9 @@ pub fn recent_since<'a>(runs: impl Iterator<Item = &'a Arc<Run>>) -> Millis {
 impl LastTurns {
     pub fn follow(&mut self, store: &dyn Store, runs: &[Arc<Run>]) {
         let since = recent_since(runs.iter());
-        let recent = (runs.iter()).filter(|run| run.last_moment() >= since || run.is_yielded());
+        let recent = runs
+            .iter()
+            .filter(|run| run.last_moment() >= since || run.is_yielded());
         let parents: HashSet<&Id> = recent.clone().map(|run| &run.requester).collect();
         let is_wanted = |run: &&Arc<Run>| {
             let is_session = run.is_session() && (run.is_live() || run.is_idle() || run.is_over());
@@ -80,12 +82,14 @@ impl LastTurns {
         let answered = self
             .runs
             .values()
-            .filter_map(|it| Some((&*it.run, it.answer?)));
+            .filter_map(|judged| Some((&*judged.run, judged.answer?)));
         for (last, repeats) in repeated_work::find(answered) {
             table.entry(last.id.clone()).or_default().repeats = Some(repeats);
         }
-        let failed =
-            (self.runs.values()).filter_map(|it| Some((&*it.run, it.last_call_error.as_deref()?)));
+        let failed = self
+            .runs
+            .values()
+            .filter_map(|judged| Some((&*judged.run, judged.last_call_error.as_deref()?)));
         for (first, line) in repeated_work::find_handed_down(failed) {
             table.entry(first.id.clone()).or_default().handed_down = Some(line);
         }

@@ -120,7 +120,10 @@ impl OwnRecords {
         };
         let mut last = self.last.lock();
         last.take_if(|last| {
-            let has_exit = !last.carriers.iter().all(|&it| processes::is_running(it));
+            let has_exit = !last
+                .carriers
+                .iter()
+                .all(|&process| processes::is_running(process));
             last.stamp != stamp || !Arc::ptr_eq(&last.stored, &stored) || has_exit
         });
         let last = last.get_or_insert_with(|| {

@@ -28,7 +28,7 @@ pub struct CommandCalled {
 
 /// Where the processes of a run's commands can be.
 pub enum CommandPlace<'a> {
-    /// They are descendants of the live process that executes the run.
+    /// The commands are descendants of the live process that executes the run.
     Under(u32),
     /// The run's process has died.
     Orphaned {
@@ -125,7 +125,7 @@ struct Candidate {
     process: Process,
     parent: u32,
     started_at: Millis,
-    /// Its command line, as [`without_quoting`] gives it.
+    /// The process's command line, as [`without_quoting`] gives it.
     words: String,
 }
 
@@ -187,7 +187,11 @@ fn processes_of(
     matching
         .iter()
         .filter(|candidate| Some(candidate.started_at - CLOCK_SLACK) <= first_start)
-        .filter(|candidate| matching.iter().all(|it| it.process.pid != candidate.parent))
+        .filter(|candidate| {
+            matching
+                .iter()
+                .all(|other| other.process.pid != candidate.parent)
+        })
         .map(|candidate| candidate.process)
         .collect()
 }

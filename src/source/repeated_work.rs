@@ -22,7 +22,9 @@ type Answered<'a> = (&'a Run, AnswerDigest);
 pub fn find<'a>(runs: impl Iterator<Item = Answered<'a>>) -> Vec<(&'a Run, RepeatedWork)> {
     let mut runs = Vec::from_iter(runs);
     runs.sort_unstable_by_key(|(run, _)| (&run.requester, run.created_at));
-    let series = runs.chunk_by(is_repeated_by).filter(|it| it.len() > 1);
+    let series = runs
+        .chunk_by(is_repeated_by)
+        .filter(|series| series.len() > 1);
     let last_with_series = |series: &[Answered<'a>]| {
         let repeats = RepeatedWork {
             count: series.len() as u32,
@@ -96,7 +98,11 @@ mod tests {
                 },
             ));
             let found = find_handed_down(runs.iter().zip(errors));
-            Vec::from_iter(found.iter().map(|(run, it)| (run.id.to_string(), it.count)))
+            Vec::from_iter(
+                found
+                    .iter()
+                    .map(|(run, repeats)| (run.id.to_string(), repeats.count)),
+            )
         };
         assert_eq!(line(["top", "a", "b"], ["denied"; 3]), [("a".into(), 3)]);
         assert_eq!(line(["top", "a", "a"], ["denied"; 3]), []);

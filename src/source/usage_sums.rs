@@ -117,8 +117,10 @@ impl RunSums {
 
     /// Keeps what it knows of the runs that it already has.
     fn adopt(&mut self, snapshot: Arc<Snapshot>, scope: UsageScope) {
-        let all_runs = snapshot.runs.iter();
-        let wanted = all_runs.filter(|run| scope == UsageScope::All || run.is_live());
+        let wanted = snapshot
+            .runs
+            .iter()
+            .filter(|run| scope == UsageScope::All || run.is_live());
         let mut newest = ledger::newest_generations(wanted);
         self.runs.retain_mut(|summed| {
             let Some(run) = newest.remove(&summed.run.id) else {
@@ -147,7 +149,7 @@ impl RunSums {
             entry: None,
         }));
         self.runs
-            .sort_unstable_by_key(|it| (!it.run.is_live(), Reverse(it.run.created_at)));
+            .sort_unstable_by_key(|summed| (!summed.run.is_live(), Reverse(summed.run.created_at)));
         self.snapshot = snapshot;
     }
 
@@ -199,7 +201,7 @@ impl RunSums {
             let entries = self
                 .runs
                 .iter_mut()
-                .filter_map(|it| it.entry.as_deref_mut());
+                .filter_map(|summed| summed.entry.as_deref_mut());
             logged(self.ledger.save(&*self.store, entries));
         }
         if is_due(self.saved_caches_at, CACHE_INTERVAL) {
@@ -250,7 +252,9 @@ fn sums_by_listed_ancestor(deleted: &HashMap<Id, DeletedRun>) -> HashMap<Id, Usa
 
 fn restore_entries(ledger: &CostLedger, store: &dyn Store, runs: &mut [&mut SummedRun]) {
     let lacking = runs.iter_mut().filter(|summed| summed.entry.is_none());
-    let mut lacking: HashMap<Id, _> = lacking.map(|it| (it.run.id.clone(), it)).collect();
+    let mut lacking: HashMap<Id, _> = lacking
+        .map(|summed| (summed.run.id.clone(), summed))
+        .collect();
     if lacking.is_empty() {
         return;
     }

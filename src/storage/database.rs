@@ -12,7 +12,7 @@ use crate::storage::sqlite;
 /// A burst of queries checks the files only this often.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(10);
 
-/// It connects when it is first used, and again after [`Self::close`].
+/// The database connects when it is first used, and again after [`Self::close`].
 pub struct FollowedDatabase {
     pub path: PathBuf,
     is_untouched: bool,

@@ -88,7 +88,9 @@ impl std::str::FromStr for Since {
     fn from_str(text: &str) -> Result<Self, String> {
         // Unix milliseconds have had 13 digits since 2001.
         let number = text.parse::<Millis>().ok();
-        if text.starts_with('+') || number.is_some_and(|it| (1..1_000_000_000_000).contains(&it)) {
+        if text.starts_with('+')
+            || number.is_some_and(|millis| (1..1_000_000_000_000).contains(&millis))
+        {
             return Err("expected a time ago like 5m or 7d, or a date like 2026-12-25".into());
         }
         let is_number = number.is_some();

@@ -30,7 +30,7 @@ impl StoredBlock<'_> {
         let kind = self.r#type.text().unwrap_or_default();
         let letters = kind.bytes().filter(|&letter| letter != b'_');
         let lower_case = letters.map(|letter| letter.to_ascii_lowercase());
-        types.iter().any(|it| lower_case.clone().eq(it.bytes()))
+        types.iter().any(|name| lower_case.clone().eq(name.bytes()))
     }
 
     fn is_text(&self) -> bool {
@@ -93,12 +93,17 @@ impl<'a> Content<'a> {
         let mut other_blocks = Vec::new();
         if !self.blocks().all(StoredBlock::is_text) {
             other_blocks = self.whole.items();
-            other_blocks.retain(|item| item.part().is_some_and(|it: StoredBlock| !it.is_text()));
+            other_blocks.retain(|item| {
+                item.part()
+                    .is_some_and(|block: StoredBlock| !block.is_text())
+            });
         }
         ResultEvent {
             call_id: call_id.text().map(Into::into),
             text: self.text(),
-            left_out: (other_blocks.iter()).fold(0, |sum, block| hash((sum, block.json()))),
+            left_out: other_blocks
+                .iter()
+                .fold(0, |sum, block| hash((sum, block.json()))),
             is_error: is_error.flag() == Some(true),
             ..ResultEvent::default()
         }

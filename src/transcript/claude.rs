@@ -170,7 +170,10 @@ fn reply_events(message: &ClaudeMessage, wanted: Wanted) -> impl Iterator<Item =
         };
         events.push(EventKind::Usage(ReplyUsage {
             reply_id: id,
-            model: (message.model.short_text()).map(|name| name.into_string() + suffix),
+            model: message
+                .model
+                .short_text()
+                .map(|name| name.into_string() + suffix),
             tokens: tokens_of(usage),
             ..ReplyUsage::default()
         }));

@@ -139,7 +139,7 @@ struct Turn {
 #[derive(Default)]
 struct Words {
     text: String,
-    /// They go on with a text that the reply before could not finish.
+    /// The words go on with a text that the reply before could not finish.
     is_continuation: bool,
     has_later_result: bool,
     later_replies: usize,
@@ -337,7 +337,10 @@ impl Turn {
         let last = self.words.text.trim();
         2 * last.len() < self.earlier_answer_bytes
             || self.previous_words_bytes >= REPORT_BYTES.max(REPORT_TO_REMARK * last.len())
-            || (self.first_answer.iter()).any(|first| answer::lacks_most_of(last, first))
+            || self
+                .first_answer
+                .iter()
+                .any(|first| answer::lacks_most_of(last, first))
     }
 
     /// An answer is whole if the model ended its work with it, and the result holds all of it.

@@ -63,7 +63,7 @@ impl Prices {
     /// The cost in dollars of calls that were made at about `at`. `None` if the model has no price.
     pub fn cost(&self, model: &str, at: Millis, calls: &[Tokens]) -> Option<f64> {
         match self.configured.get(model) {
-            Some(price) => Some(calls.iter().map(|it| price.rates().cost(it)).sum()),
+            Some(price) => Some(calls.iter().map(|call| price.rates().cost(call)).sum()),
             None => self.list.cost(model, at, calls),
         }
     }

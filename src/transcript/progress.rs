@@ -84,7 +84,7 @@ impl AnsweredCall {
             let text = noise::remove(&result.text);
             // A failure can quote a number of its call, which then is no news either.
             let is_echo =
-                |word: &str| result.has_failed() && numbers.iter().any(|it| **it == *word);
+                |word: &str| result.has_failed() && numbers.iter().any(|number| **number == *word);
             let news: Vec<&str> = words(&text).filter(|word| !is_echo(word)).collect();
             hash((news, result.left_out, result.has_failed()))
         })
@@ -265,7 +265,10 @@ impl LoopDetector {
             tool: answered.call.tool.clone(),
             detail: answered.call.detail.clone(),
             pattern,
-            is_mixed: (self.repetition.iter()).any(|it| it.is_mixed || it.pattern != pattern),
+            is_mixed: self
+                .repetition
+                .iter()
+                .any(|repetition| repetition.is_mixed || repetition.pattern != pattern),
             count: count.saturating_add(1),
             since,
             error: failure.and_then(|result| one_line(&result.text)),

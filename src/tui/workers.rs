@@ -99,7 +99,9 @@ impl Workers {
             Work::ReadHistory(until) => {
                 let sources = self.sources.read().clone();
                 // The header already says so if a host cannot be reached.
-                let read = (self.history).overview_with_hosts(&[], &sources, until - PERIOD, until);
+                let read = self
+                    .history
+                    .overview_with_hosts(&[], &sources, until - PERIOD, until);
                 let loaded = read.map(|(overview, _)| overview.into());
                 self.send(ScreenEvent::HistoryRead(with_error_text(loaded)));
             }

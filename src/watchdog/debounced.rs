@@ -8,7 +8,7 @@ use crate::support::clock::Millis;
 #[serde(transparent)]
 pub struct Debounced<T> {
     state: T,
-    /// By the monotonic clock.
+    /// This time is by the monotonic clock.
     #[serde(skip)]
     differs_since: Option<Millis>,
 }

@@ -95,7 +95,7 @@ pub struct OpenIncident {
     /// The finding as it was last seen.
     pub finding: EventFinding,
     pub last_event: Option<EventId>,
-    /// By the monotonic clock.
+    /// This time is by the monotonic clock.
     #[serde(skip)]
     pub healthy_since: Option<Millis>,
 }

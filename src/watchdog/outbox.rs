@@ -29,7 +29,7 @@ pub struct WaitingAlert {
     pub queued_at: Millis,
     /// The keys of the sinks that are done with the alert. So a corrected URL gets what the wrong one did not.
     sent_to: Vec<String>,
-    /// By the sink's key.
+    /// The failures with each sink, by its key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     failures: BTreeMap<String, SendFailures>,
 }

@@ -88,8 +88,10 @@ impl RunAlerts {
         if !is_due {
             return None;
         }
-        let rows = restart.rows.iter();
-        let runs = rows.map(|&index| EventRun::new(report, index, context.may_quote));
+        let runs = restart
+            .rows
+            .iter()
+            .map(|&index| EventRun::new(report, index, context.may_quote));
         Some(Event {
             runs: Some(runs.collect()),
             ..context.event(AlertKind::CutOff, restart.at, &outage::sentence(report)?)
@@ -143,7 +145,10 @@ fn failure_events(
             continue;
         }
         let is_acknowledged = context.acks.covering_failure(context.source, run).is_some();
-        let is_in_restart_alert = report.restart.iter().any(|it| it.rows.contains(&index));
+        let is_in_restart_alert = report
+            .restart
+            .iter()
+            .any(|restart| restart.rows.contains(&index));
         if !row.abandoned && !is_acknowledged && !is_in_restart_alert {
             let news = describe_failure(error, context.may_quote);
             events.push(run_event(AlertKind::Failed, report, index, &news, context));

@@ -115,7 +115,10 @@ impl SinkSchedule {
         let mut held_subjects = HashSet::default();
         for &alert in owed {
             let subjects = subjects_of(&alert.event);
-            if subjects.iter().any(|it| held_subjects.contains(it)) {
+            if subjects
+                .iter()
+                .any(|subject| held_subjects.contains(subject))
+            {
                 continue;
             }
             if alert.failures(&self.sink).is_isolated {
@@ -241,5 +244,9 @@ fn subjects_of(event: &Event) -> Vec<(&str, Option<&str>)> {
     let run = event.finding.as_ref().map(|finding| &*finding.id);
     let own = event.source.as_deref().map(|source| (source, run));
     let listed = event.findings.iter().flatten();
-    Vec::from_iter(listed.map(|it| (&*it.source, Some(&*it.id))).chain(own))
+    Vec::from_iter(
+        listed
+            .map(|finding| (&*finding.source, Some(&*finding.id)))
+            .chain(own),
+    )
 }

@@ -37,8 +37,11 @@ impl Timeline {
     }
 
     pub fn as_text(&self, report: &Report, index: usize) -> String {
-        let events = self.history.in_words(report, index).into_iter();
-        let lines = events.map(|(at, what)| format!("{}  {}\n", date_time(at), line(&what.text)));
+        let lines = self
+            .history
+            .in_words(report, index)
+            .into_iter()
+            .map(|(at, what)| format!("{}  {}\n", date_time(at), line(&what.text)));
         lines.collect()
     }
 

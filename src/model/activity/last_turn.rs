@@ -35,7 +35,7 @@ pub struct LastTurn {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HandedDown {
     pub count: u32,
-    /// It is not yet safe for a terminal.
+    /// The error is not yet safe for a terminal.
     pub error: Box<str>,
 }
 
@@ -56,7 +56,7 @@ pub struct RepeatedWork {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CutOffCall {
     pub tool: Box<str>,
-    /// Its main argument.
+    /// The call's main argument.
     pub detail: Option<Box<str>>,
 }
 

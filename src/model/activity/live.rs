@@ -11,7 +11,7 @@ pub struct Activity {
     pub doing: Option<Doing>,
     /// When the run began what it is doing.
     pub since: Option<Millis>,
-    /// Its latest sign of life: a message, a tool call, a tool's result or streamed text.
+    /// The run's latest sign of life: a message, a tool call, a tool's result or streamed text.
     pub last_active_at: Option<Millis>,
     /// Like `last_active_at`, but a call that brings nothing new does not count.
     pub last_progress_at: Option<Millis>,
@@ -21,7 +21,7 @@ pub struct Activity {
     pub waits_for_children: bool,
     /// Present if its last model call failed.
     pub model_failure: Option<ModelFailure>,
-    /// Its last few tool calls, oldest first.
+    /// The run's last few tool calls, oldest first.
     pub recent_calls: Vec<RecentCall>,
     /// The start of the last text that its model wrote.
     pub last_words: Option<Box<str>>,

@@ -8,7 +8,7 @@ use crate::support::clock::Millis;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ToolCall {
-    /// Its place in the run's log, from 0.
+    /// The call's position in the run's log, from 0.
     pub number: u64,
     pub at: Option<Millis>,
     pub tool: String,
@@ -121,7 +121,7 @@ pub struct StreamCursor {
     pub fingerprint: u64,
     /// The end of the transcript when it was read.
     pub end: u64,
-    /// When its file had last been written, in nanoseconds.
+    /// When the transcript's file had last been written, in nanoseconds.
     pub written_at: Option<i64>,
 }
 
@@ -207,7 +207,9 @@ mod tests {
         let mut log = RunLog::default();
         log.update(page(0..2, &CallResult::Open));
         log.update(page(1..3, &CallResult::Interrupted));
-        let open: Vec<bool> = (log.calls.iter())
+        let open: Vec<bool> = log
+            .calls
+            .iter()
             .map(|call| call.result == CallResult::Open)
             .collect();
         assert_eq!(open, [true, false, false]);

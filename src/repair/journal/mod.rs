@@ -67,7 +67,7 @@ impl Journal {
         self.pending_in(&self.index()?)
     }
 
-    /// It creates no file.
+    /// This creates no file.
     pub fn lock_to_read(&self) -> Result<ReadLock> {
         let file = match File::open(self.dir.join("lock")) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(ReadLock::Held(None)),
@@ -183,8 +183,12 @@ impl JournalWriter {
     /// Makes a new entry sort after all others. `undo` compares the entries of every source.
     pub fn place_last(&self, entry: &mut Entry) {
         let all_sources = self.journal.dir.parent().map(std::fs::read_dir);
-        let dirs = all_sources.into_iter().flatten().flatten().flatten();
-        let indexes = dirs.filter_map(|dir| JournalIndex::read(&dir.path()));
+        let indexes = all_sources
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flatten()
+            .filter_map(|dir| JournalIndex::read(&dir.path()));
         let orders = indexes.map(|index| index.last_order);
         let last_order = orders.fold(self.index.last_order, Ord::max);
         entry.sorts_at = (entry.at <= last_order).then(|| last_order.saturating_add(1));

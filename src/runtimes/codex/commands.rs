@@ -36,6 +36,6 @@ pub fn has_command_since(thread: &str, called_at: Millis) -> bool {
     let commands = of_thread(thread);
     let mut starts = commands
         .iter()
-        .map(|it| inspect::started_at(it.process.pid));
+        .map(|command| inspect::started_at(command.process.pid));
     starts.any(|started_at| started_at >= Some(called_at - CLOCK_SLACK))
 }

@@ -59,7 +59,7 @@ pub struct ChildRecord {
 pub struct ChildNotice {
     pub at: Millis,
     line: u64,
-    /// Its place in the history. The output of a wait needs none, because the next request holds it.
+    /// The notice's position in the history. The output of a wait needs none, because the next request holds it.
     sequence: Option<u64>,
     /// A person or a remedy has sent it, and not Codex.
     pub is_relayed: bool,

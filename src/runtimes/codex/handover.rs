@@ -46,7 +46,10 @@ impl Handover {
         let stopped_at = ended_at.or(child.turns.last_line_at).unwrap_or(0);
         let notices = notices_since(view, child, turn.started_at.max(stopped_at - WRITE_LAG));
 
-        if let Some(&(_, notice)) = notices.iter().find(|(to, it)| to.family.has_read(it)) {
+        if let Some(&(_, notice)) = notices
+            .iter()
+            .find(|(to, notice)| to.family.has_read(notice))
+        {
             Self::Read(notice)
         } else if view.was_stopped(child) {
             Self::Unwanted

@@ -22,7 +22,7 @@ const RELEASE_WITH_USAGE: &str = "0.160.1";
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ThreadHead {
     pub parent: Option<Id>,
-    /// Its parent has spawned it, and so expects its result. Codex starts other threads by itself,
+    /// The thread's parent has spawned it, and so expects its result. Codex starts other threads by itself,
     /// such as reviews.
     pub is_spawned: bool,
     /// A top-level thread has the depth 0.
@@ -91,8 +91,9 @@ impl ThreadHead {
             is_interactive: meta.source == "cli" || (meta.source == "vscode" && is_own_client),
             is_from_exec: meta.source == "exec",
             created_at: line.at()?,
-            may_lack_usage: (release.as_deref())
-                .is_some_and(|it| release_numbers(it) < release_numbers(RELEASE_WITH_USAGE)),
+            may_lack_usage: release.as_deref().is_some_and(|release| {
+                release_numbers(release) < release_numbers(RELEASE_WITH_USAGE)
+            }),
             release,
             project: meta.cwd.text().map(Into::into),
             branch: meta.git["branch"].as_str().map(Into::into),
@@ -110,7 +111,7 @@ impl ThreadHead {
         Ok(())
     }
 
-    /// Its path, or else the start of its first prompt.
+    /// The thread's path, or else the start of its first prompt.
     pub fn label(&self, path: &Path) -> Option<Box<str>> {
         self.path.clone().or_else(|| {
             let title = self.title.as_ref()?.get(|position| {

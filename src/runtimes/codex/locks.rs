@@ -47,7 +47,7 @@ pub fn program_of(pid: u32) -> Program {
     let words = inspect::command_line(pid);
     let name = words.first().and_then(|path| path.rsplit('/').next());
     let name = name.unwrap_or_default();
-    let has = |word: &str| words.iter().any(|it| it == word);
+    let has = |word: &str| words.iter().any(|argument| argument == word);
     if !name.starts_with("codex") {
         Program::Unknown
     } else if has("app-server") && (has("--managed-daemon") || has("unix://")) {
@@ -94,10 +94,14 @@ impl ThreadLocks {
     /// Takes the release that started the newest thread. Returns whether the answer has changed.
     pub fn look_for_unlocked_codex(&mut self, home: &Path, release: Option<&str>) -> bool {
         let was_running = self.is_unlocked_codex_running;
-        let is_early = |it: &str| release_numbers(it) < release_numbers(FIRST_RELEASE_WITH_LOCKS);
+        let is_early =
+            |release: &str| release_numbers(release) < release_numbers(FIRST_RELEASE_WITH_LOCKS);
         if !release.is_some_and(is_early) || home.join(FOLDER).exists() {
             self.is_unlocked_codex_running = false;
-        } else if (self.searched_at).is_none_or(|at| at.elapsed() >= READ_INTERVAL) {
+        } else if self
+            .searched_at
+            .is_none_or(|at| at.elapsed() >= READ_INTERVAL)
+        {
             self.searched_at = Some(Instant::now());
             let mut processes = process_tree::list(None).into_iter();
             self.is_unlocked_codex_running =
@@ -110,7 +114,11 @@ impl ThreadLocks {
         let Some((folder, read_at)) = &self.last_read else {
             return false;
         };
-        let mut processes = Vec::from_iter(self.holders.values().map(|it| (it.pid, it.mark)));
+        let mut processes = Vec::from_iter(
+            self.holders
+                .values()
+                .map(|holder| (holder.pid, holder.mark)),
+        );
         processes.sort_unstable();
         processes.dedup();
         let all_run = processes

@@ -64,7 +64,7 @@ fn with_text<T>(path: &Path, read: impl FnOnce(&mut dyn Read) -> io::Result<T>) 
         .with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Its positions are those of the text, which each read decompresses from the start.
+/// The file's positions are those of the text, which each read decompresses from the start.
 struct CompressedRollout {
     path: PathBuf,
     stamp: FileStamp,

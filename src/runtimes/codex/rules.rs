@@ -26,7 +26,8 @@ fn slots_held(case: &Case) -> Check {
         return Check::Healthy;
     };
     let refused = last_turn(case).and_then(|turn| turn.refused_spawns.as_ref());
-    let tries = refused.map(|it| format!(" ({} in a row)", count(it.count as usize, "time")));
+    let tries =
+        refused.map(|spawns| format!(" ({} in a row)", count(spawns.count as usize, "time")));
     let sentence = format!(
         "Could not spawn a child {}: {NO_SLOT}{}. Finished children hold its slots until it closes them. Tell it to close them, or dismiss this.",
         case.ago(since),

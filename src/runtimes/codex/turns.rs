@@ -39,7 +39,7 @@ pub struct TurnTracker {
 pub struct AskableCall {
     id: Box<str>,
     pub at: Millis,
-    /// It wants to leave the sandbox, so Codex is sure to ask, at some point of its script.
+    /// The call wants to leave the sandbox, so Codex is sure to ask, at some point of its script.
     is_escalated: bool,
 }
 
@@ -53,7 +53,7 @@ pub struct ThreadTurn {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ThreadTurnEnd {
     pub at: Millis,
-    /// Where its line is, if that is in the thread's latest file.
+    /// Where the turn's line is, if that is in the thread's latest file.
     pub position: Option<u64>,
     pub is_aborted: bool,
     pub error: Option<Box<str>>,

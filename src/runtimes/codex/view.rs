@@ -80,14 +80,14 @@ impl<'a> ThreadView<'a> {
         children.get(&child.id).or_else(|| children.get(path?))
     }
 
-    /// Whether its parent has stopped its last turn on purpose, or that of a thread above it.
+    /// Whether the thread's parent has stopped its last turn on purpose, or that of a thread above it.
     pub fn was_stopped(self, thread: &'a CodexThread) -> bool {
         let mut line = std::iter::once(thread).chain(self.ancestors(thread));
         line.any(|thread| {
             let turn = thread.turns.last.as_ref();
             let has_completed = thread.turns.end().is_some_and(|end| !end.is_aborted);
             let stopped_at = self.stopped_at(thread);
-            !has_completed && stopped_at.is_some() && stopped_at >= turn.map(|it| it.started_at)
+            !has_completed && stopped_at.is_some() && stopped_at >= turn.map(|turn| turn.started_at)
         })
     }
 
@@ -99,8 +99,7 @@ impl<'a> ThreadView<'a> {
     /// slot then. Only the first protocol, whose children have no path, keeps slots for those.
     pub fn spawn_refused_at(self, parent: &CodexThread) -> Option<Millis> {
         let refused_at = parent.family.refused_at?;
-        let mut children = parent.family.children.iter();
-        let holds_slot = children.any(|(id, child)| {
+        let holds_slot = parent.family.children.iter().any(|(id, child)| {
             let thread = self.threads.by_id.get(id);
             let end = thread.and_then(|thread| thread.turns.end());
             child.path.is_none()

@@ -27,7 +27,7 @@ pub struct ChildProcess {
 }
 
 pub struct OutputPipe {
-    /// It is `None` once the child has closed its end.
+    /// The pipe is `None` once the child has closed its end.
     pipe: Option<File>,
     decoder: encoding_rs::Decoder,
 }

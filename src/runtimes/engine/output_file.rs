@@ -16,7 +16,7 @@ const MAX_TEXT_OUTPUT_BYTES: usize = MAX_RESULT_BYTES + 1;
 
 pub struct OutputFile {
     path: PathBuf,
-    /// It is created for the first byte.
+    /// The file is created for the first byte.
     file: Option<File>,
     /// The start of the output, so that a short result survives a full disk.
     start: Vec<u8>,

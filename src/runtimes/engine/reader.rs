@@ -85,8 +85,10 @@ impl SwarmReader {
     }
 
     fn running_turns(&self) -> Vec<String> {
-        let runs = self.running_runs.values();
-        runs.filter_map(EngineRun::token).collect()
+        self.running_runs
+            .values()
+            .filter_map(EngineRun::token)
+            .collect()
     }
 
     /// Returns whether anything was committed since the last call.

@@ -110,7 +110,9 @@ fn in_scope<'a>(
     swarm: &'a Swarm,
     scope: KillScope,
 ) -> impl Iterator<Item = &'a EngineRun> {
-    let scoped = intents.iter().filter(move |it| it.scope == Some(scope));
+    let scoped = intents
+        .iter()
+        .filter(move |intent| intent.scope == Some(scope));
     scoped.filter_map(|intent| swarm.run(&intent.id))
 }
 

@@ -38,7 +38,7 @@ impl ReportedResult {
         }
     }
 
-    /// It marks the run's revision, so a later result of the same run is unread again.
+    /// This marks the run's revision, so a later result of the same run is unread again.
     pub(super) fn save(&self, db: &Connection) -> Result<()> {
         let sql = "UPDATE jobs SET reported_revision = revision, read_revision = iif(?3, revision, read_revision)
             FROM runs WHERE jobs.number = ?1 AND runs.number = ?1 AND ended_at = ?2";

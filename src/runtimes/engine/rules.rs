@@ -25,8 +25,11 @@ pub fn supervisor_lost(case: &Case) -> Check {
         let outlook = "Another supervisor should settle it within a second";
         return Check::Fault(diagnose(Verdict::Suspect, outlook));
     }
-    let siblings = report.spawned_by(&case.run.requester).iter().copied();
-    let queued = siblings.filter(|&row| report.run(row).execution == Execution::Queued);
+    let queued = report
+        .spawned_by(&case.run.requester)
+        .iter()
+        .copied()
+        .filter(|&row| report.run(row).execution == Execution::Queued);
     let diagnosis = diagnose(
         Verdict::Stranded,
         "Nothing settles it until the next tool call",

@@ -13,7 +13,7 @@ pub const CLAUDE_CLI: &str = "claude-cli";
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct EngineSettings {
-    /// It is `claude-cli`, or a name in `commands`.
+    /// The backend is `claude-cli`, or a name in `commands`.
     pub backend: String,
     pub max_depth: NonZeroU32,
     pub max_children: NonZeroU32,

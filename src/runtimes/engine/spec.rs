@@ -17,7 +17,7 @@ pub fn label_from_task(task: &str) -> String {
     text::clip(&text::line(start), TASK_LABEL_COLUMNS).into()
 }
 
-/// It is stored once and never changes. The environment is kept apart, because it can hold secrets.
+/// The spec is stored once and never changes. The environment is kept apart, because it can hold secrets.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunSpec {
     pub task: String,
@@ -26,7 +26,7 @@ pub struct RunSpec {
     pub directory: PathBuf,
     /// The config file that the run's parent named. The run uses it for its own spawns.
     pub config: Option<PathBuf>,
-    /// It is false for a run of the store's first version.
+    /// This is false for a run of the store's first version.
     #[serde(default)]
     pub has_environment: bool,
     /// A hash of each variable, for a run that a message can reopen after they were erased.

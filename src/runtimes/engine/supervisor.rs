@@ -30,7 +30,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 struct Supervisor {
     engine: Engine,
-    /// It becomes readable when a child exits.
+    /// The socket becomes readable when a child exits.
     child_exited: UnixStream,
     told_to_stop: Arc<AtomicBool>,
     last_recovery: Cell<Instant>,
@@ -113,7 +113,9 @@ impl Supervisor {
     /// The run may have been killed meanwhile, so only the stored result shows which files it needs.
     fn remove_copies(&self, token: &str, file: &mut TurnFile, end: &TurnEnd) -> Result<()> {
         let stored = store::summary(&self.engine.db, run_id_of_token(token))?;
-        let goes_on = stored.as_ref().is_some_and(|it| !it.run.is_finished());
+        let goes_on = stored
+            .as_ref()
+            .is_some_and(|stored| !stored.run.is_finished());
         // The next turn replaces the result, and the log does not have all of a long output.
         if goes_on && end.result.truncated {
             let path = output_file::path(&self.engine.dir, token);

@@ -58,7 +58,7 @@ pub enum TurnLine {
     },
     /// The tokens of this turn so far, and the cost of the child's session so far.
     Usage(TokenUsage),
-    /// It is written before the commit, because the commit can be delayed.
+    /// The line is written before the commit, because the commit can be delayed.
     Ended(#[serde(with = "StoredTurnEnd")] TurnEnd),
 }
 

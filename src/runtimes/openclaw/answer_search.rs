@@ -47,10 +47,16 @@ impl AnswerSearches {
         };
         let mut chosen: Vec<usize> = (0..runs.len())
             .filter(|&index| needs_answer(&runs[index]))
-            .filter(|&index| (self.only.as_ref()).is_none_or(|ids| ids.contains(&runs[index].id)))
+            .filter(|&index| {
+                self.only
+                    .as_ref()
+                    .is_none_or(|ids| ids.contains(&runs[index].id))
+            })
             .collect();
         chosen.sort_by_key(|&index| Reverse(runs[index].last_moment()));
-        let earlier_searches: HashMap<*const Run, &AnswerSearch> = (self.searches.iter())
+        let earlier_searches: HashMap<*const Run, &AnswerSearch> = self
+            .searches
+            .iter()
             .map(|search| (Arc::as_ptr(&search.run), search))
             .collect();
         let search = |index: usize| {

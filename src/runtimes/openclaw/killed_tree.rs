@@ -60,8 +60,10 @@ impl<'a> KilledTree<'a> {
             report.children(index).next().is_some()
                 && !report.run(index).openclaw().wakes_after_descendants
         };
-        let rows = self.rows.iter().copied();
-        rows.filter(move |&index| report.is_open(index) || may_be_announced_to(index))
+        self.rows
+            .iter()
+            .copied()
+            .filter(move |&index| report.is_open(index) || may_be_announced_to(index))
             .map(|index| &report.run(index).session)
     }
 

@@ -15,15 +15,15 @@ const MAX_MARKS: usize = 10_000;
 /// Each list holds run ids, oldest first.
 #[derive(Default, Serialize, Deserialize)]
 struct CallMarks {
-    /// Their results went to their parents in a message. The parents' transcripts show this too.
+    /// These runs' results went to their parents in a message. The parents' transcripts show this too.
     #[serde(rename = "runIds")]
     relayed: Vec<Id>,
     #[serde(default)]
     killed: Vec<Id>,
-    /// Their results were relayed, but the parent's reply did not reach its chat.
+    /// These runs' results were relayed, but the parent's reply did not reach its chat.
     #[serde(rename = "chatFailed", default, skip_serializing_if = "Vec::is_empty")]
     chat_failed: Vec<Id>,
-    /// Their turns were aborted to let a result through, and they must be revived.
+    /// These runs' turns were aborted to let a result through, and they must be revived.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     interrupted: Vec<Id>,
 }

@@ -14,7 +14,7 @@ pub const RUNTIME_NAME: &str = "openclaw";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, EnumMessage, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Feature {
-    /// It has collectors, and wakes a parent that has yielded.
+    /// The release has collectors, and wakes a parent that has yielded.
     Collectors,
     /// A run's state is in its JSON record alone, and not also in typed columns.
     RecordOnlyRows,

@@ -17,7 +17,7 @@ pub trait RunFields {
     /// Like [`Run::owes_result`], but it also reads the task. On old releases, a kill can show only
     /// there, while the run says ok.
     fn has_undelivered_result(&self) -> bool;
-    /// Whether it has ended well, and OpenClaw has not yet copied its answer into its record.
+    /// Whether the run has ended well, and OpenClaw has not yet copied its answer into its record.
     fn is_result_unrecorded(&self) -> bool;
 
     /// Whether only its parent's transcript shows that it was spawned.

@@ -19,7 +19,7 @@ pub struct LedgerEntry {
     pub account: Account,
     /// The store no longer lists the run.
     pub is_deleted: bool,
-    /// Why its transcript could not be read just now.
+    /// Why the run's transcript could not be read just now.
     pub(super) failure: Option<String>,
     /// The label that may be stored. One that was taken from a prompt may not.
     stored_label: Option<Box<str>>,

@@ -184,7 +184,15 @@ fn read_entry(row: &Row) -> Result<LedgerEntry> {
 fn encode_calls(calls: &[BilledCall]) -> postcard::Result<Vec<u8>> {
     let mut stored = PackedCalls::new();
     for of_model in calls.chunk_by(|one, next| one.model == next.model) {
-        let fields = |it: &BilledCall| (it.key, it.at, it.tokens, it.reported_cost, it.is_copy);
+        let fields = |call: &BilledCall| {
+            (
+                call.key,
+                call.at,
+                call.tokens,
+                call.reported_cost,
+                call.is_copy,
+            )
+        };
         let model = of_model[0].model.as_deref();
         stored.push((model, of_model.iter().map(fields).collect()));
     }

@@ -40,7 +40,7 @@ pub fn summarize(
     let mut counted_by_entry = Vec::from_iter(entries.iter().map(|entry| (entry, Vec::new())));
     counted_by_entry.sort_by_key(|(entry, _)| (entry.facts.created_at, &entry.facts.id));
     let counted = &mut counted.keys;
-    counted.reserve(entries.iter().map(|it| it.account.calls.len()).sum());
+    counted.reserve(entries.iter().map(|entry| entry.account.calls.len()).sum());
     for copies in [false, true] {
         for (entry, calls) in &mut counted_by_entry {
             calls.extend(entry.account.calls.iter().filter(|call| {

@@ -29,12 +29,13 @@ fn ask_system(paths: &[PathBuf]) -> Option<Vec<Option<u32>>> {
         Some((file.rsplit(':').next()?.parse().ok()?, pid.parse().ok()?))
     }
 
-    let inodes = Vec::from_iter(paths.iter().map(|it| Some(it.metadata().ok()?.ino())));
+    let inodes = Vec::from_iter(paths.iter().map(|path| Some(path.metadata().ok()?.ino())));
     let mut found = vec![None; paths.len()];
     for _ in 0..COPIES {
         let table = BufReader::new(std::fs::File::open("/proc/locks").ok()?).lines();
         let table: Vec<String> = table.collect::<Result<_, _>>().ok()?;
-        let pids = foldhash::HashMap::from_iter(table.iter().flat_map(|it| inode_and_holder(it)));
+        let pids =
+            foldhash::HashMap::from_iter(table.iter().flat_map(|line| inode_and_holder(line)));
         for (holder, inode) in found.iter_mut().zip(&inodes) {
             *holder = holder.or_else(|| pids.get(inode.as_ref()?).copied());
         }

@@ -10,13 +10,13 @@ const CLOCK_SLACK: Millis = 5 * SECOND;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PidClaim {
     pub pid: u32,
-    /// Its start on Linux, in clock ticks since boot.
+    /// The process's start on Linux, in clock ticks since boot.
     pub start_ticks: Option<u64>,
     /// A time at which it ran. A process that started later only has the same id.
     pub running_at: Millis,
     /// The content of `/etc/machine-id`.
     pub machine: Option<Box<str>>,
-    /// Its PID namespace on Linux, such as `pid:[4026531836]`.
+    /// The process's PID namespace on Linux, such as `pid:[4026531836]`.
     pub namespace: Option<Box<str>>,
 }
 
@@ -28,7 +28,7 @@ pub enum Sighting {
         mark: Option<u64>,
     },
     Ended,
-    /// It ran where we cannot look.
+    /// The process ran where we cannot look.
     OutOfSight,
 }
 

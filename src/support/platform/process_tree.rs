@@ -24,7 +24,7 @@ const MIN_KILL_ROUNDS: u32 = 20;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Leader {
     pub pid: u32,
-    /// Its start time, which distinguishes it from a later process with the same id.
+    /// The process's start time, which distinguishes it from a later process with the same id.
     pub mark: Option<u64>,
 }
 
@@ -127,9 +127,12 @@ pub fn terminate(pid: u32) -> std::io::Result<()> {
 /// still there after two seconds are killed.
 pub fn terminate_tree(pid: u32) -> std::io::Result<()> {
     let listed = list(None);
-    let in_group = listed.iter().filter(|it| it.group == pid).map(|it| it.pid);
+    let in_group = listed
+        .iter()
+        .filter(|process| process.group == pid)
+        .map(|process| process.pid);
     let mut pids: Vec<u32> = in_group.chain([pid]).collect();
-    pids.extend(descendants(listed, &pids).iter().map(|it| it.pid));
+    pids.extend(descendants(listed, &pids).iter().map(|process| process.pid));
     let mut members: Vec<Leader> = pids.into_iter().map(Leader::of).collect();
     terminate(pid)?;
     for member in members.iter().filter(|member| member.pid != pid) {

@@ -126,7 +126,9 @@ impl ListedModel {
     fn new(name: &str, provider: Option<&str>) -> Option<Self> {
         let found = calculate(name, provider, clock::now(), Tokens::default())?;
         let mut providers = Calculator::bundled().providers();
-        let mut models = providers.find(|it| it.id() == found.provider_id)?.models();
+        let mut models = providers
+            .find(|provider| provider.id() == found.provider_id)?
+            .models();
         let listed = models.find(|model| model.id() == found.model_id);
         Some(Self {
             name: name.into(),
@@ -257,7 +259,7 @@ mod tests {
     use super::*;
     use crate::support::clock::HOUR;
 
-    /// Their prices depend on the size of a request, on the time of day, on the date, or on nothing.
+    /// These models' prices depend on the size of a request, on the time of day, on the date, or on nothing.
     const MODELS: [&str; 5] = [
         "claude-sonnet-4-5",
         "gemini-2.5-pro",

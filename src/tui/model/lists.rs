@@ -258,8 +258,12 @@ impl SourceLists {
 
     /// Puts the cursor on the cause of the worst finding, or else on the first row that is not idle.
     pub fn select_worst(&mut self) {
-        let lines = self.tree.lines.iter().enumerate();
-        let runs = lines.filter(|(_, line)| self.run(line).is_some());
+        let runs = self
+            .tree
+            .lines
+            .iter()
+            .enumerate()
+            .filter(|(_, line)| self.run(line).is_some());
         let worst = runs.min_by_key(|(_, line)| {
             let is_idle = self
                 .run(line)

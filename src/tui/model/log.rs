@@ -175,7 +175,7 @@ impl LogView {
         if self.feed.is_some() {
             let excess = run.log.calls.len().saturating_sub(FEED_CALLS_OF_A_RUN);
             run.log.calls.drain(..excess);
-            // They would be every second line, and say little about many runs.
+            // Model calls would be every second line, and say little about many runs.
             run.log.model_calls.clear();
         }
         if has_changed {

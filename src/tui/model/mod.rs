@@ -118,7 +118,7 @@ pub struct Notice {
 #[derive(Debug, PartialEq)]
 pub enum ExitReason {
     Asked,
-    /// By Ctrl-C, which also stops a remedy after its current step.
+    /// The operator has pressed Ctrl-C, which also stops a remedy after its current step.
     Interrupted,
     /// The terminal may be gone, so nothing more is drawn.
     Stopped,
@@ -440,7 +440,7 @@ pub struct SelectedRun<'a> {
     pub now: Millis,
     /// The run's task, result and transcript, once they have been read.
     pub detail: Option<&'a Result<Detail, String>>,
-    /// Its timeline, once that has been read.
+    /// The run's timeline, once that has been read.
     pub history: Option<&'a RunHistory>,
 }
 

@@ -70,7 +70,7 @@ impl ViewFilter {
         let is_stranded = node.verdict == Verdict::Stranded && (self.show_settled || !is_abandoned);
         node.has_own_row()
             && (!self.stranded_only || is_stranded)
-            && (self.query).admits(
+            && self.query.admits(
                 outline.report.run(node.row),
                 outline.words(node),
                 node.states,
@@ -137,7 +137,7 @@ pub struct SourceState {
     pub name: String,
     /// No remedy can be carried out on the source.
     pub is_watched_only: bool,
-    /// Its gateway, if it has one, is not real, so no call can reach that.
+    /// The source's gateway, if it has one, is not real, so no call can reach that.
     pub is_simulated: bool,
     /// The time of the restart whose line the operator has cleared.
     pub cleared_restart: Option<Millis>,

@@ -39,7 +39,7 @@ impl TraceView {
         let loaded = self
             .loaded
             .as_ref()
-            .filter(|it| it.swarm.source == source)?;
+            .filter(|loaded| loaded.swarm.source == source)?;
         loaded.trace.runs.iter().find(|run| run.id == *id)
     }
 }

@@ -285,7 +285,10 @@ impl Update<'_> {
                 .list
                 .selected()
                 .map(|(_, entry)| entry.id.clone()),
-            (None, None) => (screen.history.list.selected())
+            (None, None) => screen
+                .history
+                .list
+                .selected()
                 .filter(|_| screen.tab == Tab::History)
                 .and_then(|event| Some(event.run()?.1.to_string())),
         };
@@ -351,11 +354,13 @@ impl Update<'_> {
             else {
                 continue;
             };
-            let rows: BTreeSet<usize> = (rows.into_iter())
+            let rows: BTreeSet<usize> = rows
+                .into_iter()
                 .filter_map(|row| Acks::row_to_acknowledge(&report, row))
                 .collect();
-            all_acknowledged &=
-                (rows.iter()).all(|&row| self.screen.ack(source, &report, row).is_some());
+            all_acknowledged &= rows
+                .iter()
+                .all(|&row| self.screen.ack(source, &report, row).is_some());
             changes.push((source, report, Vec::from_iter(rows)));
         }
         let runs = changes.iter().map(|(_, _, rows)| rows.len()).sum();

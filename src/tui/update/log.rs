@@ -173,7 +173,8 @@ impl Update<'_> {
         };
         let followed = &mut log_view.runs[position];
         let report = self.screen.lists.sources[followed.source].report();
-        let Some((report, row)) = report.zip(report.and_then(|it| it.index_of(&followed.id)))
+        let Some((report, row)) =
+            report.zip(report.and_then(|report| report.index_of(&followed.id)))
         else {
             return;
         };

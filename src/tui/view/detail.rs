@@ -60,7 +60,8 @@ fn overview(page: &mut TextPage, screen: &Screen, selected: SelectedRun) {
     add_recovery(&mut facts, screen, selected);
     shown.add_state(&mut facts);
     let outline = screen.lists.sources[selected.source].outline.as_ref();
-    let total = outline.and_then(|it| Some(it.total_of(&it.nodes[it.node(&shown.run().id)?])));
+    let total = outline
+        .and_then(|outline| Some(outline.total_of(&outline.nodes[outline.node(&shown.run().id)?])));
     shown.add_usage(&mut facts, total);
     let ack = screen.ack(selected.source, selected.report, selected.row);
     facts.each("Alerts", ack.map(|ack| Tone::Waiting.of(ack.describe())));

@@ -99,14 +99,16 @@ fn overlay_hints(overlay: &Overlay) -> Vec<KeyHint> {
             BACK,
         ],
         Overlay::Log(log_view) => vec![
-            match log_view.is_selected_unfolded() {
-                true => (1, A::Open, "fold"),
-                false => (1, A::Open, "unfold"),
+            if log_view.is_selected_unfolded() {
+                (1, A::Open, "fold")
+            } else {
+                (1, A::Open, "unfold")
             },
             (1, A::Filter, "search"),
-            match log_view.is_following {
-                true => (1, A::Freeze, "pause"),
-                false => (1, A::Freeze, "follow"),
+            if log_view.is_following {
+                (1, A::Freeze, "pause")
+            } else {
+                (1, A::Freeze, "follow")
             },
             (2, A::Copy, "copy"),
             (3, KILL, "kill"),
@@ -279,7 +281,9 @@ fn is_useful(screen: &Screen, action: KeyAction) -> bool {
             .outlines()
             .any(|outline| outline.rank >= Urgency::Suspect),
         KeyAction::Nudge => screen.can_nudge(),
-        KeyAction::Acknowledge => has_finding || selected.is_some_and(|it| it.run().has_failed()),
+        KeyAction::Acknowledge => {
+            has_finding || selected.is_some_and(|selected| selected.run().has_failed())
+        }
         KeyAction::FetchMemory => accepts_calls && !screen.read_only,
         KeyAction::OpenLog => is_heading || selected.is_some(),
         KeyAction::Recommended | ADMIT | KILL if has_marks => true,

@@ -229,8 +229,7 @@ fn modes(theme: &Theme, screen: &Screen, page: usize) -> Vec<Part> {
         add(0, "stranded only".into(), theme.accent);
     }
     if filter.is_active() {
-        let sources = lists.sources.iter();
-        let matching: usize = sources.map(|state| state.matching_runs).sum();
+        let matching: usize = lists.sources.iter().map(|state| state.matching_runs).sum();
         let all = lists.counts().runs;
         add(1, format!("{matching} of {all}"), theme.muted);
     }

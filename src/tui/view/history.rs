@@ -51,7 +51,11 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, areas: &Areas) {
             name.text = words::name(run);
         }
         // The start of the period moves, and an idle screen should not.
-        if (counts.by_day.first()).is_some_and(|day| event.began_at() == day.from) {
+        if counts
+            .by_day
+            .first()
+            .is_some_and(|day| event.began_at() == day.from)
+        {
             when.text = "earlier".into();
         } else if !is_wide {
             // A narrow screen leaves out the year and the seconds.

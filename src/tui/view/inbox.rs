@@ -152,8 +152,10 @@ pub fn facts(screen: &Screen, line: ListLine) -> Facts {
         let [sender, kind, state, .., error] = item_cells(report, item, now);
         facts.line("Inbox", [sender, kind, state, error]);
     }
-    let children = report.spawned_by(session).iter();
-    let open = children.filter(|&&row| !report.rows[row].settled && !report.is_owed(row));
+    let open = report
+        .spawned_by(session)
+        .iter()
+        .filter(|&&row| !report.rows[row].settled && !report.is_owed(row));
     for &row in open.take(MAX_LISTED) {
         let name = Tone::from(report.rows[row].verdict).of(words::name(report.run(row)));
         facts.line(

@@ -125,8 +125,10 @@ impl TreeRow<'_> {
         let theme = self.theme;
         let node = self.node;
         let mut cells = self.shared_cells();
-        let inbox = node.inbox.as_deref();
-        let inbox = inbox.filter(|inbox| inbox.word != StateWord::NothingOwed);
+        let inbox = node
+            .inbox
+            .as_deref()
+            .filter(|inbox| inbox.word != StateWord::NothingOwed);
         cells[INBOX] = inbox
             .map(|inbox| theme.line(inbox.clone()))
             .unwrap_or_default();
@@ -152,7 +154,10 @@ impl TreeRow<'_> {
             // The call that waits for approval says more than the verdict.
             let doing =
                 cells::doing(self.report, node.row).filter(|_| node.urgency == Urgency::Approval);
-            let state = doing.map_or_else(|| self.session_state(has_columns), |it| theme.line(it));
+            let state = doing.map_or_else(
+                || self.session_state(has_columns),
+                |phrase| theme.line(phrase),
+            );
             canvas.put(self.columns(INBOX, VERDICT), state);
         } else {
             cells[VERDICT] = self.session_state(has_columns);

@@ -112,14 +112,16 @@ pub fn draw(canvas: &mut Canvas, screen: &Screen, area: Rect) {
         tree::mark(canvas, screen, area, line);
         let row = &outline.report.rows[node.row];
         let traced = screen.trace.run(line.source, &row.run.id);
-        let took = match node.is_run() {
-            true => row.duration(now),
-            false => Some(scale.time.end - scale.time.start),
+        let took = if node.is_run() {
+            row.duration(now)
+        } else {
+            Some(scale.time.end - scale.time.start)
         };
         let took = took.map(words::exact).unwrap_or_default();
-        let took = match traced.is_some_and(|run| run.spans.iter().any(|span| span.critical)) {
-            true => Tone::Strong.of(format!("* {took}")),
-            false => took.into(),
+        let took = if traced.is_some_and(|run| run.spans.iter().any(|span| span.critical)) {
+            Tone::Strong.of(format!("* {took}"))
+        } else {
+            took.into()
         };
         canvas.put_right(table.cell(area, TOOK), theme.span(took));
         let history = history_of(screen, line, &row.run.id);
@@ -310,8 +312,11 @@ pub fn span_facts(screen: &Screen, width: u16) -> Option<Facts> {
         facts.text("", Tone::Quiet.of(text));
         return screen.selected().is_none().then_some(facts);
     }
-    let loaded = screen.trace.loaded.as_ref();
-    let loaded = loaded.filter(|it| it.swarm == swarm)?;
+    let loaded = screen
+        .trace
+        .loaded
+        .as_ref()
+        .filter(|loaded| loaded.swarm == swarm)?;
     trace_facts::add_critical_path(&mut facts, &loaded.trace);
     if let Some(selected) = screen.selected() {
         facts.title = selected.shown().title();

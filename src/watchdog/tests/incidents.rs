@@ -40,7 +40,7 @@ impl TestWatchdog {
         }
     }
 
-    /// It has had its first report, from a healthy gateway.
+    /// The watchdog has had its first report, from a healthy gateway.
     fn started() -> Self {
         let mut watchdog = Self::new();
         assert_eq!(watchdog.see(up(), []), []);
@@ -64,8 +64,10 @@ impl TestWatchdog {
 
     /// Each event's kind, and whether it is an alert.
     fn after(&mut self, wait: Millis) -> Vec<(Kind, bool)> {
-        let events = self.events_after(wait).into_iter();
-        events.map(|event| (event.kind, event.alert)).collect()
+        self.events_after(wait)
+            .into_iter()
+            .map(|event| (event.kind, event.alert))
+            .collect()
     }
 
     fn see(&mut self, context: Context, runs: impl IntoIterator<Item = Run>) -> Vec<(Kind, bool)> {

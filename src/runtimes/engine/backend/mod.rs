@@ -27,7 +27,7 @@ pub struct EventText {
 pub struct TurnInput<'a> {
     pub run: &'a EngineRun,
     pub spec: &'a RunSpec,
-    /// It is empty in a first turn, which is given the task.
+    /// The inbox is empty in a first turn, which is given the task.
     pub inbox: &'a [EventText],
     pub environment: &'a Environment,
     /// The swarm's directory.

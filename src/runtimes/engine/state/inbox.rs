@@ -130,13 +130,15 @@ impl DeliveryPath {
 impl Inboxes {
     /// The events for one session, including those that are held.
     pub fn of<'a>(&'a self, session: &'a str) -> impl Iterator<Item = &'a InboxEvent> {
-        let events = self.events.iter();
-        events.filter(move |event| *event.session == *session)
+        self.events
+            .iter()
+            .filter(move |event| *event.session == *session)
     }
 
     fn of_mut<'a>(&'a mut self, session: &'a str) -> impl Iterator<Item = &'a mut InboxEvent> {
-        let events = self.events.iter_mut();
-        events.filter(move |event| *event.session == *session)
+        self.events
+            .iter_mut()
+            .filter(move |event| *event.session == *session)
     }
 
     /// Adds an event, unless an equal event is still unread. A turn that accepts steering reads its

@@ -19,13 +19,13 @@ const SESSION_PREFIX: &str = "agent:swarm:subagent:";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct EngineRun {
     pub id: Id,
-    /// Its position in the order of spawning.
+    /// The run's position in the order of spawning.
     pub number: i64,
     /// The sessions above the run. The outside parent is first, and its own parent is last.
     pub ancestors: Vec<Id>,
     pub label: Option<Box<str>>,
     pub mode: ResultMode,
-    /// Whether its backend is Claude Code, which accepts input in the middle of a turn.
+    /// Whether the run's backend is Claude Code, which accepts input in the middle of a turn.
     pub is_claude: bool,
     /// The timeout counts from the first start, and includes pauses.
     pub timeout: Option<Millis>,

@@ -34,7 +34,7 @@ pub struct ToolDefinition {
 }
 
 impl ToolName {
-    /// It also accepts the longer name under which Claude Code shows a tool to its model.
+    /// This also accepts the longer name under which Claude Code shows a tool to its model.
     pub fn find(name: &str) -> Option<Self> {
         let name = name.strip_prefix("mcp__unstrand__").unwrap_or(name);
         name.parse().ok()

@@ -26,7 +26,7 @@ pub struct ToolRequest<'a> {
     pub root: Id,
     /// A blocked call returns soon after this becomes true.
     pub is_cancelled: &'a dyn Fn() -> bool,
-    /// It is present if the client cannot take a long reply, and must be given parts.
+    /// The limit is present if the client cannot take a long reply, and must be given parts.
     pub limit: Option<&'a ReplyLimit>,
 }
 

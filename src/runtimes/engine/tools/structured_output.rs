@@ -36,8 +36,10 @@ pub fn keep_digits(arguments: &mut Value, json: &[u8]) {
 }
 
 pub fn call(request: &ToolRequest, arguments: Value) -> Result<ToolReply> {
-    let run = request.run.as_ref();
-    let run = run.context("structured_output is for a run that has an outputSchema")?;
+    let run = request
+        .run
+        .as_ref()
+        .context("structured_output is for a run that has an outputSchema")?;
     let mut fields = arguments::into_fields(arguments)?;
     // A schema can ask for `null`, so that value does not mean "absent" here.
     ensure!(fields.contains_key("result"), "result is required");

@@ -27,7 +27,7 @@ pub enum RunSelection<'a> {
 pub struct WaitedRun {
     pub id: Id,
     pub label: Option<Box<str>>,
-    /// It is `None` while the run is unfinished.
+    /// The status is `None` while the run is unfinished.
     pub status: Option<CollectedStatus>,
     pub error: Option<String>,
 }

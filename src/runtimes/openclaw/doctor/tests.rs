@@ -69,7 +69,10 @@ fn with_no_package_only_a_tested_release_is_judged() {
             Some(&model::judge(Default::default(), &OpenClawRuntime, 0)),
         );
         assert_eq!(
-            workarounds.iter().map(|it| it.advice).collect::<Vec<_>>(),
+            workarounds
+                .iter()
+                .map(|workaround| workaround.advice)
+                .collect::<Vec<_>>(),
             [advice; 3]
         );
     }
@@ -89,7 +92,10 @@ fn the_deadline_stays_while_an_inherited_collector_is_stranded() {
     assert_eq!(workarounds::advise(&defects, None)[2].advice, Keep);
     let workarounds = workarounds::advise(&defects, Some(&report));
     assert_eq!(
-        workarounds.iter().map(|it| it.advice).collect::<Vec<_>>(),
+        workarounds
+            .iter()
+            .map(|workaround| workaround.advice)
+            .collect::<Vec<_>>(),
         [Drop, Drop, Keep]
     );
 }

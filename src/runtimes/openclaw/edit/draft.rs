@@ -93,8 +93,8 @@ impl<'a> Draft<'a> {
     }
 
     pub fn into_changes(self) -> Vec<RowChange> {
-        let changes = self.changes.into_values();
-        changes
+        self.changes
+            .into_values()
             .filter(|change| change.before != change.after)
             .collect()
     }

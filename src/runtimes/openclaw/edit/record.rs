@@ -38,8 +38,10 @@ impl RawRecord {
 
     /// The JSON of a field that is present and not null.
     pub fn get(&self, path: &str) -> Option<&str> {
-        let mut keys = self.keys(path).into_iter();
-        let found = keys.try_fold(self.json(), |json, key| RawObject::of(json).get(key));
+        let found = self
+            .keys(path)
+            .into_iter()
+            .try_fold(self.json(), |json, key| RawObject::of(json).get(key));
         found.filter(|&json| json != "null")
     }
 

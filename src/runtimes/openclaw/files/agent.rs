@@ -124,7 +124,10 @@ impl AgentStore {
 
     /// Finds its databases: the default one, and those that `registered` returns.
     pub fn list_databases(&mut self, registered: impl FnOnce() -> Vec<PathBuf>) {
-        if (self.listed_at).is_some_and(|listed| listed.elapsed() < RELIST_INTERVAL) {
+        if self
+            .listed_at
+            .is_some_and(|listed| listed.elapsed() < RELIST_INTERVAL)
+        {
             return;
         }
         self.listed_at = Some(Instant::now());
@@ -165,8 +168,10 @@ impl AgentStore {
 
     /// A number that rises whenever a database or the index may have changed.
     pub fn version(&mut self) -> Result<u64> {
-        let databases = self.databases.iter_mut();
-        let versions = databases.map(|database| database.followed.version());
+        let versions = self
+            .databases
+            .iter_mut()
+            .map(|database| database.followed.version());
         let seen = (
             versions.collect::<Result<_>>()?,
             FileStamp::of(&self.index_path()),
@@ -188,8 +193,10 @@ impl AgentStore {
     }
 
     pub fn database(&mut self, path: &Path) -> Result<(&Connection, AgentTables)> {
-        let mut databases = self.databases.iter_mut();
-        let found = databases.find(|database| database.followed.path == path);
+        let found = self
+            .databases
+            .iter_mut()
+            .find(|database| database.followed.path == path);
         (found.ok_or_else(|| anyhow!("{} is gone", path.display()))?).open()
     }
 

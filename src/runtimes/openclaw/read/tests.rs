@@ -278,8 +278,10 @@ fn a_whole_read_follows_a_partial_one_without_another_commit() {
 }
 
 fn pointers(value: &Value, prefix: &str) -> Vec<String> {
-    let fields = value.as_object().into_iter().flatten();
-    fields
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
         .flat_map(|(key, inner)| {
             [
                 vec![format!("{prefix}/{key}")],

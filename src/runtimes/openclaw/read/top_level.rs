@@ -85,7 +85,7 @@ fn read_agent(files: &StateFiles, owner: &SessionOwner) -> Result<Vec<Arc<Run>>>
     });
     let newest = entries
         .iter()
-        .filter_map(|(_, it)| it.state.active_at)
+        .filter_map(|(_, entry)| entry.state.active_at)
         .max();
     let rows = entries
         .iter()

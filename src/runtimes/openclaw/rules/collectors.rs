@@ -141,7 +141,7 @@ pub fn wrongly_failed(case: &Case) -> Check {
         } else if has_fitting_answer {
             (Code::SchemaRejected, "an earlier value broke its schema")
         } else if completion.recoverable.is_none() {
-            // Its transcript has not been searched for an answer yet.
+            // The run's transcript has not been searched for an answer yet.
             return Check::Deferred(&[Code::SchemaNotOffered, Code::SchemaRejected]);
         } else {
             return Check::Healthy;

@@ -248,8 +248,11 @@ fn claimed_by_turn(case: &Case, leased_at: Millis) -> Check {
 
 fn claimed_by_queue(case: &Case) -> Check {
     let attempts = case.run.attempts();
-    let mut inputs = case.context.inputs.iter();
-    let entry = inputs.find(|input| Some(&*input.id) == attempts.queue_id.as_deref());
+    let entry = case
+        .context
+        .inputs
+        .iter()
+        .find(|input| Some(&*input.id) == attempts.queue_id.as_deref());
     let since = case.run.last_moment().max(attempts.last_at.unwrap_or(0));
     let fault = match entry {
         Some(entry) if is_input_overdue(case, entry) => "the gateway has stopped serving its entry",

@@ -55,8 +55,11 @@ pub fn parent_not_revived(case: &Case) -> Check {
         return Check::Healthy;
     };
     // One message revives the parent, so only the last child that finished before the abort has the finding.
-    let siblings = case.report.spawned_by(&case.run.requester).iter().copied();
-    let last_finished = siblings
+    let last_finished = case
+        .report
+        .spawned_by(&case.run.requester)
+        .iter()
+        .copied()
         .filter(|&sibling| {
             let sibling = case.report.run(sibling);
             sibling.is_finished() && !sibling.is_killed() && sibling.ended_at() <= parent.ended_at()

@@ -40,8 +40,9 @@ pub fn cleanup_stuck(case: &Case) -> Check {
     let Some(parent_row) = row.parent.map(|parent| &case.report.rows[parent]) else {
         return Check::Healthy;
     };
-    let was_parent_killed_by_us =
-        (row.parent).is_some_and(|parent| relations::was_killed_by_remedy(case.report, parent));
+    let was_parent_killed_by_us = row
+        .parent
+        .is_some_and(|parent| relations::was_killed_by_remedy(case.report, parent));
     if !has_final_outcome(run)
         || !row.pending
         || row.owed

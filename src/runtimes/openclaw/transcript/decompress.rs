@@ -32,7 +32,8 @@ impl Decompressor {
             return Err(EventFault::TooLarge);
         }
         self.buffer.clear();
-        (self.buffer).reserve(declared.map_or(MAX_EVENT_BYTES, |bytes| bytes as usize));
+        self.buffer
+            .reserve(declared.map_or(MAX_EVENT_BYTES, |bytes| bytes as usize));
         let context = self.context.get_or_insert_with(DCtx::create);
         match context.decompress(&mut self.buffer, frame) {
             Ok(_) => Ok(&self.buffer),

@@ -15,7 +15,7 @@ pub struct RawEvent {
     pub position: u64,
     pub next_position: u64,
     pub stored_at: Option<Millis>,
-    /// It is on a branch of the conversation that was abandoned.
+    /// The event is on a branch of the conversation that was abandoned.
     pub is_abandoned: bool,
     pub payload: EventPayload,
 }

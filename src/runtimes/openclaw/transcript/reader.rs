@@ -23,7 +23,7 @@ pub const MAX_READ_BYTES: u64 = 256 << 20;
 pub struct Transcript<'a> {
     files: &'a StateFiles,
     storage: TranscriptStorage,
-    /// It changes when the transcript is replaced or rewritten, which makes every position invalid.
+    /// The id changes when the transcript is replaced or rewritten, which makes every position invalid.
     pub id: String,
     /// The position after its last event.
     pub end: u64,

@@ -55,7 +55,7 @@ impl TranscriptTable<'_> {
         Ok(self.tables.branch_index && self.first(sql, |_| Some(()))?.is_some())
     }
 
-    /// Where its newest events begin: at most `events` of them, in about `max_bytes`. It is zero if
+    /// Where the transcript's newest events begin: at most `events` of them, in about `max_bytes`. It is zero if
     /// they are the whole transcript.
     pub fn tail_start(&self, events: usize, max_bytes: u64) -> Result<u64> {
         // `octet_length` does not load the value. Text shrinks to about a quarter under zstd.

@@ -234,8 +234,11 @@ impl Swarm {
 
     /// The session that gets a run's result: its parent, or the nearest unfinished session above.
     fn recipient(&self, run: &EngineRun) -> Id {
-        let mut ancestors = run.ancestors.iter().rev();
-        let unfinished = ancestors.find(|session| self.unfinished_run_in(session).is_some());
+        let unfinished = run
+            .ancestors
+            .iter()
+            .rev()
+            .find(|session| self.unfinished_run_in(session).is_some());
         unfinished.cloned().unwrap_or_else(|| run.root())
     }
 }

@@ -247,8 +247,10 @@ fn the_properties_catch_a_completion_given_up_because_its_parent_is_not_streamin
                 .any(|run| *run.session() == *session && run.accepts_steering())
         };
         let mut events = after.inboxes.events.clone();
-        events.retain(|it| {
-            it.number <= before.inboxes.last_number || it.from.is_none() || streaming(&it.session)
+        events.retain(|event| {
+            event.number <= before.inboxes.last_number
+                || event.from.is_none()
+                || streaming(&event.session)
         });
         after.inboxes.events = events;
     });

@@ -22,8 +22,12 @@ pub fn in_config(search: &SecretSearch) -> Vec<String> {
             }
             Value::Array(items) => unvisited.extend(items.iter().map(|item| (name, item))),
             Value::Object(fields) => {
-                let referred = search.resolve(value).map(|it| it.trim().to_owned());
-                secrets.extend(referred.into_iter().filter(|it| it.len() >= MIN_BYTES));
+                let referred = search.resolve(value).map(|secret| secret.trim().to_owned());
+                secrets.extend(
+                    referred
+                        .into_iter()
+                        .filter(|secret| secret.len() >= MIN_BYTES),
+                );
                 unvisited.extend(fields.iter().map(|(name, field)| (&**name, field)))
             }
             _ => {}

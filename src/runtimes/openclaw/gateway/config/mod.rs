@@ -58,8 +58,11 @@ impl GatewayConfig {
             tree = json5_file::read(&path, &include_roots(likeliest))?;
         }
         for table in [&tree["env"], &tree["env"]["vars"]] {
-            let fields = table.as_object().into_iter().flatten();
-            let texts = fields.filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
+            let texts = table
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
             let from_config: Variables = texts.collect();
             for variables in by_service.iter_mut().chain([&mut by_hand]) {
                 variables.add_missing(&from_config);

@@ -354,8 +354,9 @@ fn a_secret_that_the_config_only_refers_to_is_known_too() {
         ("kept.json", r#"{"k": "from-a-file"}"#),
     ];
     let installation = Installation::with_files(&files);
-    let values =
-        (installation.config()).all_secret_values(&installation.site(), &installation.gateway);
+    let values = installation
+        .config()
+        .all_secret_values(&installation.site(), &installation.gateway);
     for secret in ["from-a-variable", "from-a-file"] {
         assert!(values.iter().any(|value| value == secret), "{secret}");
     }

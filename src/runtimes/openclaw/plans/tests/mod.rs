@@ -58,8 +58,8 @@ fn first_step<const N: usize>(
 }
 
 fn calls(step: &Step) -> Vec<GatewayCall> {
-    let calls = step.calls.iter();
-    calls
+    step.calls
+        .iter()
         .map(|call| call.as_gateway_call().unwrap().clone())
         .collect()
 }
