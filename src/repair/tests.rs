@@ -269,6 +269,7 @@ fn a_kill_that_would_now_touch_another_run_is_refused() {
     let entry = store.carry_out(&plan, &mut drop);
     assert_eq!(statuses(&entry), [Status::Refused]);
     assert!(entry.results[0].seen.contains("also touch"), "{entry:?}");
+    assert!(entry.needs_new_plan());
     assert!(store.called.lock().is_empty());
 }
 

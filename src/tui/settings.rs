@@ -62,3 +62,21 @@ impl ScreenSettings {
 fn env_or_empty(name: &str) -> String {
     std::env::var(name).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_of_colours_needs_no_quotes() {
+        let depth = |text| toml::from_str::<ScreenSettings>(text).map(|screen| screen.colours);
+        assert_eq!(depth("colours = 256"), Ok(Some(ColourDepth::Indexed)));
+        assert_eq!(depth("colors = '16'"), Ok(Some(ColourDepth::Ansi)));
+        assert!(
+            depth("colours = 8")
+                .unwrap_err()
+                .message()
+                .contains("16, 256")
+        );
+    }
+}

@@ -247,6 +247,28 @@ fn a_session_that_compression_has_split_is_still_one() {
         ),
     );
     home.assert_true_values();
+    home.run(&["logs", "later"]).exits(0);
+}
+
+#[test]
+fn the_calls_that_hermes_makes_for_itself_count_under_their_own_model() {
+    let home = restore("healthy");
+    let report = || home.user.run(&["report", "--json"]).json();
+    let before = report()["usage"]["outputTokens"].as_u64().unwrap();
+    sql(
+        &home,
+        &format!(
+            "INSERT INTO session_model_usage (session_id, model, task, input_tokens, output_tokens)
+             VALUES ({TOP}, 'small', 'compression', 40000, 700)"
+        ),
+    );
+    // The second report has the sums of the first in its ledger.
+    for report in [report(), report()] {
+        assert_eq!(report["usage"]["outputTokens"], before + 700);
+        let models = report["models"].as_array().unwrap();
+        let small = models.iter().find(|model| model["model"] == "small");
+        assert_eq!(small.unwrap()["usage"]["inputTokens"], 40_000);
+    }
 }
 
 #[test]

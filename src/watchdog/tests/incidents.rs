@@ -15,6 +15,7 @@ use crate::testing::*;
 use crate::watchdog::AlertOn;
 use crate::watchdog::event::{AlertKind as Kind, Event};
 use crate::watchdog::incidents::ObserveContext;
+use crate::watchdog::private_text::mask_tasks;
 use crate::watchdog::state_file::SavedState;
 use crate::watchdog::summary::summary;
 
@@ -127,6 +128,21 @@ fn the_first_findings_are_one_summary_and_one_that_opens_while_stopped_is_its_ow
     watchdog.restart();
     let runs = [strand("a"), strand("b"), strand("c")];
     assert_eq!(watchdog.see(down(), runs), [(Kind::Opened, true)]);
+}
+
+#[test]
+fn a_finding_quotes_nothing_if_the_task_of_its_run_cannot_be_read() {
+    let mut watchdog = TestWatchdog::started();
+    let report = Arc::new(report(up(), [strand("a")]));
+    let finding = &report.findings[0];
+    watchdog.watched.report = Some(Arc::clone(&report));
+    let mut events = watchdog.events_after(0);
+    assert!(events[0].message.contains(&finding.summary));
+
+    mask_tasks(&mut events, Vec::new());
+    let sent = serde_json::to_string(&events).unwrap();
+    assert!(!sent.contains(&finding.summary), "{sent}");
+    assert!(events[0].message.contains(finding.code.meaning()));
 }
 
 #[test]

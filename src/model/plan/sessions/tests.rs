@@ -2,7 +2,9 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::detail::Detail;
-use crate::model::plan::{AgentMessage, CommandCall, Intent, Plan, Request, Route};
+use crate::model::plan::{
+    AgentMessage, CommandCall, Intent, MAX_ARGUMENT_BYTES, Plan, Request, Route,
+};
 use crate::model::process::{ControlFacts, Process, RunningCommand};
 use crate::model::{
     Context, DeliveryStatus, Gateway, Liveness, Receipt, Report, Role, Run, Runtime, Snapshot,
@@ -26,6 +28,10 @@ impl Runtime for TerminalProgram {
 impl SessionControl for TerminalProgram {
     fn refusal(&self, _: &Report, _: usize, _: Action) -> Option<String> {
         None
+    }
+
+    fn max_message_bytes(&self) -> usize {
+        MAX_ARGUMENT_BYTES
     }
 
     fn message_route(
@@ -147,6 +153,26 @@ fn a_result_that_no_argument_can_hold_is_refused_and_holds_up_no_other() {
     let plan = plan(&runs, &[], redeliver(&runs));
     assert_eq!(notices::relayed_ids(only_message(&plan)), ["small"]);
     assert!(plan.refusals[0].why.contains("unstrand show --result huge"));
+}
+
+#[test]
+fn results_that_do_not_fit_in_one_message_fill_several() {
+    let runs: Vec<Run> = (0..1000)
+        .map(|number| lost(&format!("run-{number}")))
+        .collect();
+    let sent_by = |plan: &Plan| -> Vec<Vec<String>> {
+        plan.steps
+            .iter()
+            .flat_map(|step| step.messages())
+            .map(notices::relayed_ids)
+            .collect()
+    };
+    let messages = sent_by(&plan(&runs, &[], redeliver(&runs)));
+    assert!((2..10).contains(&messages.len()), "{}", messages.len());
+    assert!(messages.concat().iter().eq(runs.iter().map(|run| &*run.id)));
+
+    let rest = &runs[messages[0].len()..];
+    assert_eq!(sent_by(&plan(rest, &[], redeliver(rest))), messages[1..]);
 }
 
 #[test]

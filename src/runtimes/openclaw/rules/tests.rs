@@ -3,6 +3,7 @@
 use crate::model::Code::{self, *};
 use crate::model::Verdict::{self, Stranded, Suspect};
 use crate::model::admission::NOT_CALLED;
+use crate::model::native::openclaw::ClosedSession;
 use crate::model::native::openclaw::{KillMark, Ledger, OpenClawContext, OpenClawRun, Wake};
 use crate::model::plan::Action;
 use crate::model::{
@@ -243,6 +244,32 @@ fn a_lost_handoff_is_one_finding_with_its_siblings_and_its_lead() {
             announce("b").under("lead"),
         ],
     );
+}
+
+#[test]
+fn a_result_is_not_sent_to_a_chat_that_was_stopped_or_closed() {
+    let finished = announce("a").ended(HOUR).handed_off();
+    let advice = |context, runs: Vec<Run>| {
+        let report = report(context, runs);
+        let finding = report.finding_of(0).unwrap();
+        (finding.code, finding.verdict, finding.action)
+    };
+    let sibling = |age| Run {
+        created_at: NOW - 3 * HOUR,
+        ..announce("b").killed(age).cleaned()
+    };
+    assert_eq!(
+        advice(up(), vec![finished.clone(), sibling(2 * HOUR)]),
+        (HandoffLost, Stranded, Action::Redeliver)
+    );
+    assert_eq!(
+        advice(up(), vec![finished.clone(), sibling(MINUTE)]),
+        (HandoffLost, Suspect, Action::Dismiss)
+    );
+    let mut context = up();
+    let closed = &mut context.native.openclaw.closed_sessions;
+    closed.insert(finished.requester.clone(), ClosedSession::Deleted);
+    assert_eq!(advice(context, vec![finished]).2, Action::Dismiss);
 }
 
 #[test]
