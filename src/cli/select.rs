@@ -95,6 +95,16 @@ pub fn one<'a>(watched: &'a [Watched], query: &str) -> Result<Found<'a>> {
         )
     };
     match matches.as_slice() {
+        [] if watched
+            .iter()
+            .flat_map(|source| &source.report)
+            .any(|report| !report.spawned_by(query).is_empty()) =>
+        {
+            bail!(
+                "the store has no record of the parent {query:?}; `unstrand trace {}` shows its runs",
+                shell::quote(query)
+            )
+        }
         [] => {
             bail!("no run has the id, id prefix or label {query:?}; `unstrand list` shows them all")
         }

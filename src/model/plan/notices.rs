@@ -22,11 +22,6 @@ pub struct ChildResult<'a> {
 
 /// Gives results to a parent. Each line has its run's id, by which its arrival is seen.
 pub fn results(children: &[ChildResult], replies_to_chat: bool) -> AgentMessage {
-    if children.is_empty() {
-        return "Operator notice: you yielded, but no sub-agent of yours is running and nothing more will arrive. \
-                Do not call sessions_yield again. Finish your task now, and reply with your result."
-            .into();
-    }
     let is_cut_off = |child: &ChildResult| child.run.interrupted_at.is_some() && !child.is_admitted;
     let is_killed = |child: &ChildResult| child.run.is_killed() && !child.is_admitted;
     let opening = if children

@@ -9,6 +9,9 @@ use crate::model::plan::{Action, Call, Change, Effect, PlanTarget, RouteOption, 
 use crate::runtimes::openclaw::relations;
 use crate::runtimes::openclaw::run_fields::RunFields;
 
+const NOTHING_TO_WAIT_FOR: &str = "Operator notice: you yielded, but no sub-agent of yours is running and nothing more will arrive. \
+    Do not call sessions_yield again. Finish your task now, and reply with your result.";
+
 /// `parent` is the run that works in `session`. A top-level session has none.
 pub(super) fn option(
     target: &PlanTarget,
@@ -41,10 +44,15 @@ pub(super) fn option(
     }
 
     let reply_to_chat = routing.chat.is_some();
+    let message = if results.is_empty() {
+        NOTHING_TO_WAIT_FOR.into()
+    } else {
+        notices::results(&results, reply_to_chat)
+    };
     let mut operations = vec![
         GatewayCall::Send {
             session: session.clone(),
-            message: notices::results(&results, reply_to_chat),
+            message,
             routing,
         }
         .into(),
