@@ -315,7 +315,9 @@ impl Family {
             let run = report.run(index);
             self.includes(run)
                 && !report.rows[index].superseded
-                && (run.has_failed() || run.is_killed())
+                && (run.has_failed()
+                    || run.is_killed()
+                    || report.rows[index].code == Some(Code::SupervisorLost))
         });
         rows
     }

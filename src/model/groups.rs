@@ -42,7 +42,7 @@ impl GroupProgress {
             self.failed += 1;
         } else if run.execution == Execution::Queued {
             self.queued += 1;
-        } else if run.is_unended() {
+        } else if run.is_running() {
             self.running += 1;
         }
     }

@@ -176,11 +176,7 @@ impl ReplyUsage {
 
 impl std::ops::AddAssign for Tokens {
     fn add_assign(&mut self, other: Self) {
-        self.input = self.input.saturating_add(other.input);
-        self.cache_read = self.cache_read.saturating_add(other.cache_read);
-        self.cache_write = self.cache_write.saturating_add(other.cache_write);
-        self.cache_write_1h = self.cache_write_1h.saturating_add(other.cache_write_1h);
-        self.output = self.output.saturating_add(other.output);
+        *self = self.combine(other, u64::saturating_add);
     }
 }
 
@@ -199,19 +195,14 @@ impl Tokens {
         }
     }
 
-    /// Moves these counts towards `total`, by one of this many equal parts of the way. Returns what was added.
-    pub fn add_part_of_rise(&mut self, total: Self, parts: u64) -> Self {
-        let add = |count: &mut u64, total: u64| {
-            let added = total.saturating_sub(*count) / parts;
-            *count += added;
-            added
-        };
+    /// Applies the operation to each kind of token.
+    pub fn combine(self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
         Self {
-            input: add(&mut self.input, total.input),
-            cache_read: add(&mut self.cache_read, total.cache_read),
-            cache_write: add(&mut self.cache_write, total.cache_write),
-            cache_write_1h: add(&mut self.cache_write_1h, total.cache_write_1h),
-            output: add(&mut self.output, total.output),
+            input: operation(self.input, other.input),
+            cache_read: operation(self.cache_read, other.cache_read),
+            cache_write: operation(self.cache_write, other.cache_write),
+            cache_write_1h: operation(self.cache_write_1h, other.cache_write_1h),
+            output: operation(self.output, other.output),
         }
     }
 

@@ -1,5 +1,8 @@
 //! The billed model calls of one run, and the place in its transcript up to which they were read.
 
+mod billed_call;
+mod sums;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -8,22 +11,19 @@ use std::sync::Arc;
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::event::{EventKind, ReplyUsage, Tokens};
+use super::event::{EventKind, Tokens};
 use super::prices::Prices;
 use super::stream::{EventStream, Wanted};
 use crate::model::Run;
 use crate::model::activity::{StreamCursor, Usage};
 use crate::model::spending::{SPENDING_STEP, SpentPart};
 use crate::storage::cache::BUILD;
-use crate::support::clock::{MINUTE, Millis};
+pub use billed_call::BilledCall;
+use billed_call::key_of;
+use sums::ModelTotal;
 
 const NO_USAGE: &str = "the release that began its transcript recorded no usage";
-/// A runtime that keeps only sums stores a reply at most this long after it has counted the call.
-const REPLY_LAG: Millis = MINUTE;
-/// The parts of a cost can add up to this many dollars less than the whole.
-const ROUNDING_ERROR: f64 = 1e-9;
 
 /// The ledger stores this as JSON, so a new field needs a default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,19 +46,6 @@ pub struct Account {
     reported: (f64, usize),
     /// Why an event could not be read. A call may then be missing.
     pub fault: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub struct BilledCall {
-    /// Every copy of the call has the same key, in whichever transcript the copy is.
-    pub key: u64,
-    pub at: Millis,
-    pub model: Option<Arc<str>>,
-    pub tokens: Tokens,
-    pub reported_cost: Option<f64>,
-    /// The transcript says that another one has the original.
-    #[serde(default)]
-    pub is_copy: bool,
 }
 
 #[derive(Clone, Default)]
@@ -108,17 +95,17 @@ impl Account {
         let mut positions: HashMap<u64, usize> = keys.zip(0..).collect();
         let mut last_at = None;
         let mut reply_times = Vec::new();
-        events.read(start, Wanted::Usage, &mut |_, event| {
+        let mut sums = Vec::new();
+        let end = events.read(start, Wanted::Usage, &mut |_, event| {
             last_at = event.at.or(last_at);
             let is_copy = matches!(event.kind, EventKind::CopiedUsage(_));
             match event.kind {
                 EventKind::Reply { .. } => reply_times.extend(event.at),
-                EventKind::SumSoFar { sum, first_call_at } => {
-                    let at = last_at.unwrap_or(run.last_moment());
-                    let in_use = first_call_at.unwrap_or(0)..=at + REPLY_LAG;
-                    let replies = reply_times.iter().filter(|at| in_use.contains(at));
-                    self.divide_sum_among_replies(run, &sum, replies.copied().collect(), at);
-                }
+                EventKind::SumSoFar { sum, first_call_at } => sums.push(ModelTotal {
+                    sum,
+                    first_call_at: first_call_at.unwrap_or(0),
+                    last_call_at: last_at.unwrap_or(run.last_moment()),
+                }),
                 EventKind::Usage(reply) | EventKind::CopiedUsage(reply) if reply.is_billed() => {
                     let call = BilledCall {
                         key: key_of(run, &reply, event.at),
@@ -145,51 +132,9 @@ impl Account {
                 _ => {}
             }
             ControlFlow::Continue(())
-        })
-    }
-
-    /// Gives the rise of one model's sum, in equal parts, to the replies that were made since the last sum.
-    /// So a session of several days is not counted on one of them, or priced as one huge request.
-    fn divide_sum_among_replies(
-        &mut self,
-        run: &Run,
-        sum: &ReplyUsage,
-        mut reply_times: Vec<Millis>,
-        at: Millis,
-    ) {
-        let mut counted = Tokens::default();
-        let mut counted_cost = 0.0;
-        let mut counted_until = None;
-        for call in &self.calls {
-            if call.model.as_deref() == sum.model.as_deref() {
-                counted += call.tokens;
-                counted_cost += call.reported_cost.unwrap_or(0.0);
-                counted_until = counted_until.max(Some(call.at));
-            }
-        }
-        let total_cost = sum.cost_usd.unwrap_or(0.0).max(counted_cost);
-        // A transcript that is read again has the replies that were already counted too.
-        reply_times.retain(|&at| Some(at) > counted_until);
-        if reply_times.is_empty() {
-            reply_times.push(at);
-        }
-        let replies = reply_times.len() as u64;
-        for (at, replies_left) in reply_times.into_iter().zip((1..=replies).rev()) {
-            let tokens = counted.add_part_of_rise(sum.tokens, replies_left);
-            let cost = (total_cost - counted_cost) / replies_left as f64;
-            counted_cost += cost;
-            if tokens != Tokens::default() || cost > ROUNDING_ERROR {
-                let identity = format!("{} {:?} {counted:?} {counted_cost}", run.id, sum.model);
-                self.calls.push(BilledCall {
-                    key: key_of_text(&identity),
-                    at,
-                    model: sum.model.as_deref().map(Arc::from),
-                    tokens,
-                    reported_cost: sum.cost_usd.map(|_| cost),
-                    is_copy: false,
-                });
-            }
-        }
+        })?;
+        sums::add_rise(&mut self.calls, &run.id, &sums, &reply_times);
+        Ok(end)
     }
 
     /// Most calls have the model of the call before, and share the memory of its name.
@@ -241,40 +186,6 @@ impl Account {
         sum.usage.cost_usd.take_if(|_| !is_cost_known);
         sum
     }
-}
-
-impl BilledCall {
-    /// A later record of the same call counts, unless it has less output.
-    fn correct(&mut self, later: Self) {
-        if later.tokens.output >= self.tokens.output {
-            self.tokens = later.tokens;
-            self.reported_cost = later.reported_cost.or(self.reported_cost);
-        }
-    }
-}
-
-/// The ledger stores keys, so the same call must have the same key in every release.
-fn key_of(run: &Run, reply: &ReplyUsage, at: Option<Millis>) -> u64 {
-    let tokens = reply.tokens;
-    // A test model can give one id to different replies, so the size of the request is included.
-    let identity = match &reply.reply_id {
-        Some(id) if reply.is_sum => format!("{} {id}", run.id),
-        Some(id) => format!("{id} {}", tokens.prompt()),
-        None => format!(
-            "{} {} {} {}",
-            run.session,
-            at.unwrap_or(0),
-            tokens.prompt(),
-            tokens.output
-        ),
-    };
-    key_of_text(&identity)
-}
-
-fn key_of_text(identity: &str) -> u64 {
-    let mut key = [0; 8];
-    key.copy_from_slice(&Sha256::digest(identity)[..8]);
-    u64::from_be_bytes(key)
 }
 
 /// Calls with and without a reported cost are summed apart, so that an unknown cost is not lost in a sum.

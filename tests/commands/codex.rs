@@ -254,7 +254,10 @@ fn a_forks_log_has_only_its_own_calls() {
 fn a_dead_session_is_resumed_in_its_own_folder_with_the_result() {
     let home = CodexHome::restore("never-woken");
     let plan = home.0.user.run(&["redeliver", "/root/ginkgo", "--dry-run"]);
-    let command = format!("codex exec --skip-git-repo-check resume {}", home.id("top"));
+    let command = format!(
+        "'--config=model_provider=\"lab\"' resume {}",
+        home.id("top")
+    );
     plan.says(&command).says("/home/user/project").says("paid");
     let refused = home.0.user.run(&["redeliver", "/root/fir", "--dry-run"]);
     refused.says("already has the result");

@@ -272,6 +272,27 @@ fn the_calls_that_hermes_makes_for_itself_count_under_their_own_model() {
 }
 
 #[test]
+fn a_switch_of_the_model_counts_nothing_twice_and_an_auxiliary_call_hides_no_cost() {
+    let home = restore("healthy");
+    let usage = || home.user.run(&["report", "--json"]).json()["usage"].take();
+    sql(&home, "UPDATE sessions SET actual_cost_usd = 2");
+    let before = usage();
+    sql(&home, "UPDATE sessions SET model = 'other'");
+    assert_eq!(usage(), before);
+
+    sql(
+        &home,
+        &format!(
+            "INSERT INTO session_model_usage (session_id, model, task, input_tokens)
+             VALUES ({TOP}, 'other', 'compression', 40000)"
+        ),
+    );
+    fs::remove_dir_all(home.user.home.path().join(".local")).unwrap();
+    let cost = |usage: Value| usage["costUsd"].as_f64().unwrap();
+    assert!((cost(usage()) - cost(before)).abs() < 1e-6);
+}
+
+#[test]
 fn the_calls_that_compression_has_copied_count_once() {
     let home = restore("healthy");
     let top = text(&home, TOP);

@@ -36,6 +36,23 @@ fn the_monitor_reports_a_dead_supervisor_starts_nothing_and_its_remedy_clears_it
 }
 
 #[test]
+fn the_retry_of_a_group_does_not_pass_over_a_run_whose_supervisor_has_died() {
+    let swarm = Swarm::of("pids p; gate never").with("max_concurrent = 1");
+    swarm.spawn_each(&["--group", "g"], "t\nu");
+    let [_, supervisor] = swarm.pids("p");
+    kill(&[supervisor]);
+
+    let retried = swarm.json(&["retry", "--group", "g", "--yes", "--json"], 1);
+    assert!(retried.to_string().contains("its supervisor has died"));
+    assert!(
+        swarm
+            .printed(&["list"], "", 0)
+            .stdout
+            .contains("1 queued, 1 stuck")
+    );
+}
+
+#[test]
 fn live_output_is_shown_and_can_be_admitted_at_once() {
     let swarm = Swarm::of("echo so far; pids p; gate never");
     let id = swarm.collector("t");

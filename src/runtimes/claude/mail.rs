@@ -27,7 +27,7 @@ static IN_REPLIES: LazyLock<[Finder; 4]> =
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Mail {
-    /// A key is the id of a sub-agent, a workflow's task or a call, or by a teammate's name.
+    /// A key is the id of a sub-agent, a workflow's task or a call, or a teammate's name.
     mentions: HashMap<Box<str>, Vec<Mention>>,
     /// The task ids of each run of a workflow.
     workflow_tasks: HashMap<Box<str>, Vec<Box<str>>>,

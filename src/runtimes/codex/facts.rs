@@ -24,6 +24,21 @@ pub struct ThreadFacts {
     pub program: Option<Program>,
     /// The id of the turn that is running.
     pub turn: Option<String>,
+    /// The turn is a review, which a thread of its own carries out.
+    pub is_in_review: bool,
+    pub is_archived: bool,
+    /// This is read only for a session that is not loaded.
+    pub settings: TurnSettings,
+}
+
+/// What a session's last turn ran with. `codex exec resume` would take these from the config.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TurnSettings {
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub model_provider: Option<String>,
+    pub cwd: Option<String>,
 }
 
 impl Program {

@@ -31,7 +31,7 @@ pub enum Handover {
     Waiting,
     /// The parent will never get the result, for this reason.
     Lost(&'static str),
-    /// The child was stopped on purpose.
+    /// The child was stopped on purpose, or its session was archived.
     Unwanted,
     /// The parent's file is missing or damaged.
     Unknown,
@@ -46,12 +46,21 @@ impl Handover {
         let stopped_at = ended_at.or(child.turns.last_line_at).unwrap_or(0);
         let notices = notices_since(view, child, turn.started_at.max(stopped_at - WRITE_LAG));
 
+        // A person can talk to a child that has reported. The parent is owed none of those answers.
+        let is_typed = turn.has_cause == Some(false);
+        let earlier = if is_typed {
+            notices_since(view, child, 0)
+        } else {
+            Vec::new()
+        };
+
         if let Some(&(_, notice)) = notices
             .iter()
+            .chain(&earlier)
             .find(|(to, notice)| to.family.has_read(notice))
         {
             Self::Read(notice)
-        } else if view.was_stopped(child) {
+        } else if view.was_stopped(child) || view.is_archived(child) {
             Self::Unwanted
         } else if may_hide_notice(view, parent, stopped_at) {
             Self::Unknown

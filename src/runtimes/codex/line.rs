@@ -65,6 +65,7 @@ pub struct Payload<'a> {
     pub started_at_ms: Field<'a>,
     pub thread_id: Field<'a>,
     pub turn_id: Field<'a>,
+    pub root_turn_id: Field<'a>,
     pub duration_ms: Field<'a>,
     pub last_agent_message: Field<'a>,
     pub error: Field<'a>,

@@ -14,6 +14,7 @@ mod plans;
 mod rollout;
 mod rows;
 mod rules;
+mod settings;
 mod store;
 mod thread;
 mod threads;

@@ -9,7 +9,9 @@ use crate::model::plan::{
     Action, AgentMessage, Call, CommandCall, NativeCall, PlanTarget, RouteOption,
 };
 use crate::model::process::ControlFacts;
-use crate::model::{DeliveryStatus, Ending, Execution, Liveness, Outcome, Receipt, Report, Run};
+use crate::model::{
+    DeliveryStatus, Ending, Execution, Liveness, Outcome, Receipt, Report, Role, Run,
+};
 use crate::support::text::count;
 
 /// A longer message goes through the daemon's socket, because a command's argument has a limit.
@@ -58,8 +60,17 @@ impl SessionControl for CodexControl {
             _ if run.process == Liveness::Unknown => {
                 return Err("nothing shows whether Codex has the session loaded".into());
             }
+            _ if facts.is_archived => {
+                return Err(format!(
+                    "its session is archived; run `codex unarchive {}` first",
+                    run.id
+                ));
+            }
+            _ if facts.is_in_review => {
+                return Err("the session is in a review, which takes no message; try again once that has ended".into());
+            }
             (None, _) => {
-                route.risks.push("The turn keeps the session's own sandbox. Nobody can approve a command in it, and the sub-agents that it starts end with it.".into());
+                route.risks.push("The turn keeps the session's own model and sandbox. Nobody can approve a command in it, and the sub-agents that it starts end with it.".into());
                 exec_resume(run, &facts, message)
             }
             (Some(Program::Daemon), Some(turn)) => {
@@ -88,6 +99,13 @@ impl SessionControl for CodexControl {
     }
 
     fn kill(&self, target: &PlanTarget, facts: &ControlFacts) -> Result<RouteOption<Call>, String> {
+        // The daemon knows a thread that Codex has started for itself, such as a review, only as its parent's turn.
+        if target.run.role == Role::Quiet
+            && let Some(parent) = target.report.find(&target.run.requester)
+            && thread_facts(&(target.details)(parent)?.control).program == Some(Program::Daemon)
+        {
+            return interrupt(target, [parent, target.run]);
+        }
         // A thread that has ended can be unloaded while the threads under it go on.
         let program = match sessions::family(target).find(|run| run.is_live()) {
             Some(live) if !target.run.is_live() => {
@@ -96,7 +114,7 @@ impl SessionControl for CodexControl {
             _ => thread_facts(facts).program,
         };
         if program == Some(Program::Daemon) {
-            return interrupt(target);
+            return interrupt(target, sessions::family(target));
         }
         let mut facts = facts.clone();
         let activity = target.report.activity(target.index);
@@ -114,22 +132,28 @@ impl SessionControl for CodexControl {
     }
 }
 
-/// Stops a thread of the daemon, the threads under it, and the commands of them all.
-fn interrupt(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
+/// Stops these threads of the daemon, and their commands.
+fn interrupt<'a>(
+    target: &PlanTarget,
+    runs: impl IntoIterator<Item = &'a Run>,
+) -> Result<RouteOption<Call>, String> {
     let mut operations = Vec::new();
     let mut signals = Vec::new();
     let mut risks = Vec::new();
     let mut stopped = Vec::new();
     // A parent is stopped before its children, so that it cannot start them again.
-    for run in sessions::family(target) {
+    for run in runs {
         let facts = (target.details)(run)?.control;
+        let takes_calls = run.is_live() && run.role != Role::Quiet;
         if let Some(turn) = thread_facts(&facts).turn.filter(|_| run.is_live()) {
-            let params = json!({"turnId": turn});
-            operations.push(daemon_call("turn/interrupt", run, params, None));
+            if takes_calls {
+                let params = json!({"turnId": turn});
+                operations.push(daemon_call("turn/interrupt", run, params, None));
+            }
             stopped.push(run);
         }
         // An interrupt leaves commands running. The turn may also start one more before then.
-        if run.is_live() {
+        if takes_calls {
             let method = "thread/backgroundTerminals/clean";
             operations.push(daemon_call(method, run, json!({}), None));
         }
@@ -145,7 +169,7 @@ fn interrupt(target: &PlanTarget) -> Result<RouteOption<Call>, String> {
         "It interrupts {}. Codex's daemon and its other threads go on.",
         count(stopped.len(), "thread")
     ));
-    if !target.run.is_session() && target.run.is_running() {
+    if target.run.role == Role::Announce && target.run.is_running() {
         let (call, risk) = tell_parent(target)?;
         operations.extend(call);
         risks.push(risk.into());
@@ -238,38 +262,39 @@ fn queue(run: &Run, facts: &ThreadFacts, message: AgentMessage) -> Call {
         argv.push("--resume");
     }
     argv.push("--message");
-    Call::Command(codex_command(&argv, run, facts, message))
+    Call::Command(codex_command(&argv, facts, message))
 }
 
 fn exec_resume(run: &Run, facts: &ThreadFacts, message: AgentMessage) -> Call {
-    let argv = [
-        "codex",
-        "exec",
-        "--skip-git-repo-check",
-        "resume",
-        &run.id,
-        "-",
+    let settings = &facts.settings;
+    let kept = [
+        ("model", &settings.model),
+        ("model_reasoning_effort", &settings.effort),
+        ("model_provider", &settings.model_provider),
     ];
+    // A JSON string is also a TOML string.
+    let options: Vec<String> = kept
+        .into_iter()
+        .filter_map(|(key, value)| Some(format!("--config={key}={}", json!(value.as_ref()?))))
+        .collect();
+    let mut argv = vec!["codex", "exec", "--skip-git-repo-check"];
+    argv.extend(options.iter().map(String::as_str));
+    argv.extend(["resume", &run.id, "-"]);
     Call::Command(CommandCall {
+        folder: settings.cwd.as_deref().or(run.project()).map(Into::into),
         reads_stdin: true,
         runs_turn: true,
-        ..codex_command(&argv, run, facts, message)
+        ..codex_command(&argv, facts, message)
     })
 }
 
-fn codex_command(
-    argv: &[&str],
-    run: &Run,
-    facts: &ThreadFacts,
-    message: AgentMessage,
-) -> CommandCall {
+fn codex_command(argv: &[&str], facts: &ThreadFacts, message: AgentMessage) -> CommandCall {
     // If an agent runs unstrand, the new process must not pass for a command of that agent.
     let variables = [
         ("CODEX_HOME".into(), Some(facts.home.clone())),
         ("CODEX_THREAD_ID".into(), None),
     ];
     CommandCall {
-        folder: run.project().map(Into::into),
         variables: variables.into(),
         message: Some(message),
         ..CommandCall::new(argv)

@@ -129,7 +129,7 @@ fn set_execution(run: &mut Run, view: ThreadView, thread: &CodexThread) {
         // Early releases wrote no turns.
         None if turn.is_none() && run.role != Role::Announce => ended(Outcome::Unknown),
         None if turn.is_none() && may_be_loaded => Execution::Queued,
-        _ if view.was_stopped(thread) => ended(Outcome::Killed),
+        _ if view.was_stopped(thread) || view.is_archived(thread) => ended(Outcome::Killed),
         _ => {
             run.interrupted_at = Some(stopped_at);
             Execution::Interrupted { started_at }

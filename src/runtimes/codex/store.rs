@@ -18,6 +18,7 @@ use super::thread::{CodexThread, MISSING};
 use super::threads::ThreadSet;
 use super::view::ThreadView;
 use super::{RUNTIME_NAME, commands, daemon, events, is_store, rollout, rows};
+use super::{facts::TurnSettings, settings};
 use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
 use crate::model::process::ControlFacts;
@@ -105,13 +106,21 @@ impl CodexStore {
         let holder = state.locks.holders.get(&run.id).copied();
         let thread = state.threads.by_id.get(&run.id);
         let in_turn = thread.filter(|thread| view.is_in_turn(thread));
-        let turn = in_turn.and_then(|thread| thread.turns.open_turn()?.id.as_deref());
-        let facts = ThreadFacts {
+        let turn = in_turn.and_then(|thread| thread.turns.open_turn());
+        let mut facts = ThreadFacts {
             home: home.to_string_lossy().into(),
             program: holder.map(|holder| holder.program),
-            turn: turn.map(Into::into),
+            turn: turn.and_then(|turn| turn.id.as_deref()).map(Into::into),
+            is_in_review: run.is_session() && turn.is_some_and(|turn| turn.has_cause == Some(true)),
+            is_archived: thread.is_some_and(|thread| view.is_archived(thread)),
+            settings: TurnSettings::default(),
         };
+        let closed = thread.filter(|_| run.is_session() && holder.is_none());
+        let paths = closed.map(|thread| thread.paths.clone());
         drop(state);
+        if let Some(paths) = paths {
+            facts.settings = settings::read(&paths)?;
+        }
         Ok(ControlFacts {
             owner: holder.and_then(|holder| holder.owner(&locks::lock_file(home, &run.id))),
             commands: commands::of_thread(&run.id),

@@ -12,13 +12,13 @@ use rayon::prelude::*;
 use uuid::Uuid;
 
 use super::rollout;
-use super::thread::CodexThread;
-use super::thread::ThreadPaths;
+use super::thread::{CodexThread, ThreadPaths};
 use crate::model::Id;
 use crate::storage::cache::CacheFile;
 use crate::storage::stamp::{FileStamp, FolderWatch};
 
-pub const FOLDERS: [&str; 2] = ["sessions", "archived_sessions"];
+pub const ARCHIVE_FOLDER: &str = "archived_sessions";
+pub const FOLDERS: [&str; 2] = ["sessions", ARCHIVE_FOLDER];
 /// The folders under `sessions` are a year, a month and a day.
 const DEEPEST_FOLDER: usize = 3;
 /// New files are expected in this many of the newest folders.

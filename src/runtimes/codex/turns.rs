@@ -46,6 +46,8 @@ pub struct AskableCall {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ThreadTurn {
     pub id: Option<Box<str>>,
+    /// Whether another turn has led to this one. Early releases do not say.
+    pub has_cause: Option<bool>,
     pub started_at: Millis,
     pub end: Option<ThreadTurnEnd>,
 }
@@ -126,6 +128,10 @@ impl TurnTracker {
         let started_at = duration.map(|took| at - took);
         self.last = Some(ThreadTurn {
             id: payload.turn_id.short_text(),
+            has_cause: payload
+                .root_turn_id
+                .text()
+                .map(|root| !payload.turn_id.is(&root)),
             started_at: started_at
                 .or(seen_start.map(|turn| turn.started_at))
                 .unwrap_or(at),

@@ -3,7 +3,7 @@
 use super::family::ChildRecord;
 use super::locks::{ThreadHolder, ThreadLocks};
 use super::thread::CodexThread;
-use super::threads::ThreadSet;
+use super::threads::{ARCHIVE_FOLDER, ThreadSet};
 use crate::model::Liveness;
 use crate::support::clock::Millis;
 
@@ -89,6 +89,13 @@ impl<'a> ThreadView<'a> {
             let stopped_at = self.stopped_at(thread);
             !has_completed && stopped_at.is_some() && stopped_at >= turn.map(|turn| turn.started_at)
         })
+    }
+
+    /// Whether a person has archived the thread's session, which then takes no message.
+    pub fn is_archived(self, thread: &'a CodexThread) -> bool {
+        let session = self.ancestors(thread).last().unwrap_or(thread);
+        let folder = session.paths.current.parent();
+        session.parent().is_none() && folder.is_some_and(|folder| folder.ends_with(ARCHIVE_FOLDER))
     }
 
     fn stopped_at(self, thread: &CodexThread) -> Option<Millis> {

@@ -97,6 +97,9 @@ fn settle(run: &Run) -> Result<RouteOptions, CannotPlan> {
 }
 
 fn retry(run: &Run) -> Result<RouteOptions, CannotPlan> {
+    if matches!(run.execution, Execution::Interrupted { .. }) {
+        return Err("its supervisor has died; `unstrand fix --all` keeps its result or fails it, and a failed run can then be retried".into());
+    }
     let Execution::Ended(ending) = &run.execution else {
         return Err("it has not ended, and only a failed run can be retried".into());
     };

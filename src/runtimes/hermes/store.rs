@@ -184,7 +184,8 @@ impl Store for HermesStore {
         let last_id = session.history.last.as_ref().map(|last| last.id);
         let row = &session.row;
         let output = row.usage.as_ref().map(|sum| sum.tokens.output);
-        Some(hash((last_id, row.message_count, output)))
+        // A title costs a model call, which comes after the last message.
+        Some(hash((last_id, row.message_count, output, &row.title)))
     }
 
     fn detail(&self, run: &Run) -> Result<Detail> {

@@ -98,7 +98,7 @@ impl ModelSum {
             divided_cost += sum.cost_usd.unwrap_or(0.0);
         }
         // The table lacks what a session used before the upgrade that added it.
-        let rest = divided.add_part_of_rise(self.tokens, 1);
+        let rest = self.tokens.combine(divided, u64::saturating_sub);
         if rest != Tokens::default() {
             sums.push(Self {
                 tokens: rest,
@@ -118,7 +118,11 @@ pub fn events(mut sums: Vec<ModelSum>, last_message_at: Option<Millis>) -> Vec<A
         sum.last_call_at = sum.last_call_at.or(last_message_at);
         for earlier in merged.extract_if(.., |earlier| earlier.model == sum.model) {
             sum.tokens += earlier.tokens;
-            sum.cost_usd = [sum.cost_usd, earlier.cost_usd].into_iter().sum();
+            // Hermes does not say whether an auxiliary call without a cost was free, or had no price.
+            sum.cost_usd = match earlier.cost_usd {
+                None if earlier.is_auxiliary => sum.cost_usd,
+                cost => [sum.cost_usd, cost].into_iter().sum(),
+            };
             sum.first_call_at = sum.first_call_at.min(earlier.first_call_at);
             sum.last_call_at = sum.last_call_at.max(earlier.last_call_at);
         }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-/// The value is `None` if the value is absent or not an object. Use it for what every record has, because
+/// This is `None` if the value is absent or not an object. Use it for what every record has, because
 /// [`super::field::Field::part`] scans the text a second time.
 #[derive(Default)]
 pub struct Nested<T>(pub Option<T>);

@@ -120,7 +120,10 @@ pub fn descendants(mut listed: Vec<ListedProcess>, ancestors: &[u32]) -> Vec<Lis
 /// Sends SIGTERM. The caller has just checked that the id was not reused.
 pub fn terminate(pid: u32) -> std::io::Result<()> {
     let pid = as_pid(pid).ok_or(std::io::ErrorKind::InvalidInput)?;
-    Ok(kill_process(pid, Signal::TERM)?)
+    kill_process(pid, Signal::TERM)?;
+    // A process that Ctrl-Z has suspended handles no signal until it is continued.
+    _ = kill_process(pid, Signal::CONT);
+    Ok(())
 }
 
 /// Sends SIGTERM to a process, to its descendants and to the group that it leads. Those that are

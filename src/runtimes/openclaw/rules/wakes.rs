@@ -116,7 +116,7 @@ pub fn handoff_lost(case: &Case) -> Check {
     let was_stopped = was_parent_stopped(report, case.index);
     let diagnosis = if was_stopped {
         let sentence = format!(
-            "Finished, but {parent} was stopped or reset before it took the result. Save the result with `show --result`, then dismiss it."
+            "Finished, but {parent} seems to have been stopped or reset before it took the result. Dismiss it or, if the parent should go on, redeliver it."
         );
         Diagnosis::new(code, Verdict::Suspect, since, Action::Dismiss, sentence)
     } else {
