@@ -109,7 +109,8 @@ impl IncidentUpdate<'_> {
     fn open(&self, finding: &Finding) -> Result<()> {
         let tracked = TrackedFinding::new(self.address, self.report, finding);
         let mut query = self.connection.prepare_cached(
-            "SELECT id, noticed_at, last_code = :code AND last_since = :since AS is_same FROM incidents
+            "SELECT id, noticed_at, 
+                 last_since = :since AND (last_code = :code OR noticed_at > :recently) AS is_same FROM incidents
              WHERE source = :source AND session = :session AND resolved_at IS NOT NULL
                AND (run = :run OR (last_code = :code AND last_since = :since AND noticed_at > :recently))
              ORDER BY id DESC LIMIT 1",
@@ -129,7 +130,7 @@ impl IncidentUpdate<'_> {
             .optional()?;
         match previous {
             Some((_, noticed_at, _)) if self.is_newer(noticed_at) => Ok(()),
-            // The same fault is back, after an undo or a restored store. The fault keeps its record.
+            // The same fault is back, after an undo, a restored store or a remedy that failed. The fault keeps its record.
             Some((id, _, true)) => self.mark_seen(id, &tracked, finding),
             _ => self.insert(&tracked, finding),
         }

@@ -4,8 +4,8 @@
 use super::action::Action;
 use super::activity::{Incomplete, LastTurn};
 use super::rule::{Case, Check, ErrorKind, Rule};
-use super::{Code, DeliveryStatus, Execution, Outcome, Role, Run};
-use crate::support::clock::{DAY, Millis};
+use super::{Code, DeliveryStatus, Execution, Liveness, Outcome, Role, Run};
+use crate::support::clock::{DAY, Millis, SECOND};
 use crate::support::text::{clip, count};
 
 pub const RULES: &[Rule] = &[
@@ -20,6 +20,8 @@ pub const RULES: &[Rule] = &[
 pub const RECENT: Millis = DAY;
 /// This many failures in a row are a series. One or two are ordinary.
 pub const SERIES: usize = 3;
+/// A run's answer can reach its transcript this long after the notice of its end.
+const WRITE_LAG: Millis = 2 * SECOND;
 
 pub fn last_turn<'a>(case: &Case<'a>) -> Option<&'a LastTurn> {
     case.context.activities.last_turns.get(&case.run.id)
@@ -68,7 +70,13 @@ fn handed_down(case: &Case) -> Check {
 
 /// The parent was told of a success, but got no whole answer.
 fn no_answer(case: &Case) -> Check {
+    let is_in_work =
+        last_turn(case).is_some_and(|turn| turn.incomplete == Some(Incomplete::InWork));
+    let may_be_written = is_in_work && matches!(case.run.process, Liveness::Alive { .. });
     match case.run.ended_at().zip(why_no_answer(case)) {
+        Some((ended_at, _)) if may_be_written && !case.past(ended_at + WRITE_LAG) => {
+            Check::Deferred(&[Code::NoAnswer])
+        }
         Some((ended_at, sentence)) if !is_history(case) => {
             Check::suspect(Code::NoAnswer, ended_at, Action::Retry, sentence)
         }

@@ -143,7 +143,14 @@ pub fn silent(case: &Case) -> Check {
 }
 
 fn silent_since(case: &Case, since: Millis, cause: impl FnOnce() -> String) -> Check {
-    if !case.past(since + case.context.thresholds.silent_after) {
+    let mut due = since + case.context.thresholds.silent_after;
+    // No run makes progress while its machine sleeps.
+    if let Some(sleep) = &case.context.last_sleep
+        && (since..due).contains(&sleep.start)
+    {
+        due += sleep.end - sleep.start;
+    }
+    if !case.past(due) {
         return Check::Healthy;
     }
     let sentence = format!(
@@ -155,6 +162,9 @@ fn silent_since(case: &Case, since: Millis, cause: impl FnOnce() -> String) -> C
 }
 
 fn cause_of_stall(activity: &Activity, now: Millis) -> String {
+    if activity.is_suspended {
+        return "Its program is suspended, as by Ctrl-Z. `fg` in its terminal continues it.".into();
+    }
     if let Some(doing) = &activity.doing
         && let Some(tool) = doing.tool()
     {

@@ -1,6 +1,7 @@
 //! Everything that one source holds at one moment.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,9 @@ pub struct Context {
     pub is_preview: bool,
     /// The source's clock minus ours.
     pub clock_offset: Millis,
+    /// The last time for which the machine slept while we followed the source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_sleep: Option<Range<Millis>>,
     pub wal_bytes: u64,
     pub activities: Activities,
     pub native: NativeContext,

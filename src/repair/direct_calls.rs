@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::job::RemedyJob;
 use super::{editing, outcome};
+use crate::model::Run;
 use crate::model::plan::{Call, CallError, CommandCall, Effect, SignalCall, Step};
 use crate::model::{Id, Report};
 use crate::monitor;
@@ -39,6 +40,14 @@ pub fn perform(
         if let Call::Command(command) = call {
             ensure_startable(command).map_err(declined)?;
         }
+    }
+    // The mark comes first, so that no watcher takes the kill for a crash.
+    if let Some(records) = source
+        .store()
+        .own_records()
+        .filter(|_| step.stops_runs_directly())
+    {
+        records.mark_killed(step.killed_ids()).map_err(declined)?;
     }
     for call in &step.calls {
         let what = plan_text::direct_call(call);
@@ -95,6 +104,19 @@ pub fn perform(
     Ok(())
 }
 
+/// Takes back the mark of each run that the step was to kill, and that still runs.
+pub fn unmark_survivors(source: &LocalSource, step: &Step) -> Result<()> {
+    let Some(records) = source.store().own_records() else {
+        return Ok(());
+    };
+    let report = monitor::read(source, Clock::System)?;
+    let survivors: Vec<&Id> = step
+        .killed_ids()
+        .filter(|id| report.find(id).is_some_and(Run::is_live))
+        .collect();
+    records.unmark_killed(&survivors)
+}
+
 /// The runs whose results the step sends, and the records that keep those from being sent twice.
 fn sent_results<'a>(source: &'a LocalSource, step: &'a Step) -> Option<(&'a OwnRecords, &'a [Id])> {
     match &step.effect {
@@ -117,7 +139,7 @@ fn ensure_startable(command: &CommandCall) -> Result<()> {
     if let Some(folder) = &command.folder {
         ensure!(
             Path::new(folder).is_dir(),
-            "the session's folder {folder} is gone"
+            "the session's folder {folder} is gone; resume the session yourself from its new folder, and paste what `unstrand show --result` prints"
         );
     }
     let program = command.argv.first().context("the command is empty")?;

@@ -4,6 +4,7 @@
 use anyhow::{Result, ensure};
 
 use super::calling::{self, CallOutcome};
+use super::direct_calls;
 use super::job::RemedyJob;
 use super::{outcome, telling};
 use crate::model::Report;
@@ -115,7 +116,17 @@ fn take_step(
                 return Ok(());
             }
         };
-        match calling::make(job, &step, &report, &mut |job| begin(job, index, &step)) {
+        let made = calling::make(job, &step, &report, &mut |job| begin(job, index, &step));
+        if step.stops_runs_directly()
+            && !made
+                .as_ref()
+                .is_ok_and(|outcome| outcome.status == Status::Done)
+            && let Err(error) = direct_calls::unmark_survivors(job.source, &step)
+        {
+            let warning = format!("a later crash may show as this kill: {error:#}");
+            job.result_mut(index).warnings.push(warning);
+        }
+        match made {
             Ok(outcome) if outcome.is_stranded && attempts_left > 0 => {}
             Ok(mut outcome) => {
                 if step.stops_runs_directly() {

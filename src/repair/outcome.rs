@@ -190,7 +190,7 @@ pub fn record_calls(
         recorded = recorded.and(operator.record_calls(&run_ids(&relayed), &run_ids(&killed)));
     }
     if let Some(records) = source.store().own_records().filter(|_| !killed.is_empty()) {
-        recorded = recorded.and(records.mark_killed(&killed));
+        recorded = recorded.and(records.mark_killed(killed.iter().map(|run| &run.id)));
     }
     if let Err(error) = recorded {
         let warning = format!("it may still get a finding: {error:#}");

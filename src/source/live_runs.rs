@@ -9,7 +9,8 @@ use foldhash::HashMap;
 use super::freshness::{Freshness, MISSING};
 use super::store::Store;
 use crate::model::activity::{Activity, Cause};
-use crate::model::{Id, Run};
+use crate::model::{Id, Liveness, Run};
+use crate::support::platform::inspect;
 use crate::transcript::activity::{ActivityReader, LifeSigns};
 use crate::transcript::prices::Prices;
 
@@ -28,6 +29,7 @@ struct FollowedActivity {
     run: Arc<Run>,
     freshness: Freshness,
     signs: LifeSigns,
+    is_suspended: bool,
     reader: Result<ActivityReader, Cause>,
 }
 
@@ -45,6 +47,7 @@ impl LiveRuns {
                     run: Arc::clone(run),
                     freshness: Freshness::default(),
                     signs: LifeSigns::default(),
+                    is_suspended: false,
                     reader: known.map_or(Ok(ActivityReader::default()), |known| known.reader),
                 },
             };
@@ -100,8 +103,11 @@ impl FollowedActivity {
     /// Returns whether anything may have changed.
     fn refresh(&mut self, store: &dyn Store) -> bool {
         let signs = store.life_signs(&self.run);
-        let has_new_signs = signs != self.signs;
+        let is_suspended = self.run.is_running()
+            && matches!(self.run.process, Liveness::Alive { pid: Some(pid) } if inspect::is_suspended(pid));
+        let has_new_signs = signs != self.signs || is_suspended != self.is_suspended;
         self.signs = signs;
+        self.is_suspended = is_suspended;
         if self.freshness.is_current(store, &self.run) {
             return has_new_signs;
         }
@@ -122,6 +128,7 @@ impl FollowedActivity {
         let mut activity = reader
             .activity(self.run.started_at(), &self.signs)
             .map_err(|fault| fault.to_string())?;
+        activity.is_suspended = self.is_suspended;
         if self.run.is_idle() {
             activity.doing = None;
             activity.since = None;

@@ -1,6 +1,7 @@
 //! A store on this machine as a source. It adds activity, usage and logs, alike for every runtime.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use foldhash::HashSet;
@@ -15,6 +16,7 @@ use super::freshness::{Freshness, MISSING};
 use super::last_turns::LastTurns;
 use super::ledger::{self, CostLedger, CountedCalls};
 use super::live_runs::LiveRuns;
+use super::sleep::SleepWatch;
 use super::store::{AnswerKeeper, Operator, Store};
 use super::traits::Source;
 use super::usage_thread::UsageSums;
@@ -22,7 +24,7 @@ use crate::model::activity::{Activities, LogCursor, LogPage, UsageScope};
 use crate::model::detail::Detail;
 use crate::model::spending::{Period, Spending, SpentRun};
 use crate::model::{Id, Run, Snapshot, Thresholds};
-use crate::support::clock::END_OF_TIME;
+use crate::support::clock::{self, END_OF_TIME};
 use crate::transcript::prices::Prices;
 use crate::transcript::{log, text};
 
@@ -60,6 +62,7 @@ struct LocalState {
     stored: Option<(Arc<Snapshot>, Arc<Snapshot>)>,
     last: Option<Arc<Snapshot>>,
     is_followed: bool,
+    sleep: SleepWatch,
 }
 
 impl LocalSource {
@@ -75,6 +78,7 @@ impl LocalSource {
             stored: None,
             last: None,
             is_followed: false,
+            sleep: SleepWatch::default(),
         };
         // A command that reads once uses the ledger, and leaves it as it is.
         state.sums.use_ledger(CostLedger {
@@ -161,6 +165,9 @@ impl Source for LocalSource {
                 included
             }
         };
+        if state.sleep.look(Instant::now(), clock::now()) {
+            state.last = None;
+        }
         let activities = Activities {
             running: state.live.read(&*self.store),
             last_turns: state.last_turns.table(),
@@ -175,6 +182,7 @@ impl Source for LocalSource {
         self.watch_folders(&state);
         let mut snapshot = Snapshot::clone(&included);
         snapshot.context.activities = activities;
+        snapshot.context.last_sleep = state.sleep.last_sleep.clone();
         snapshot.context.thresholds = self.settings.thresholds;
         Ok(Arc::clone(state.last.insert(Arc::new(snapshot))))
     }

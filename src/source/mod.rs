@@ -18,6 +18,7 @@ pub mod processes;
 mod repeated_work;
 pub mod row_edits;
 pub mod rows;
+mod sleep;
 mod store;
 mod traits;
 mod usage_sums;

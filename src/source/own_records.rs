@@ -85,12 +85,15 @@ impl OwnRecords {
     }
 
     /// A run whose process was ended looks like one that a crash has cut off.
-    pub fn mark_killed(&self, runs: &[&Run]) -> Result<()> {
+    pub fn mark_killed<'a>(&self, ids: impl Iterator<Item = &'a Id>) -> Result<()> {
         let killed_at = clock::now();
-        let turns = runs
-            .iter()
-            .map(|run| (run.id.clone(), KilledTurn { killed_at }));
+        let turns = ids.map(|id| (id.clone(), KilledTurn { killed_at }));
         self.change(|marks| marks.killed.extend(turns))
+    }
+
+    /// These runs have survived their kill, so a later crash must show as one.
+    pub fn unmark_killed(&self, ids: &[&Id]) -> Result<()> {
+        self.change(|marks| marks.killed.retain(|id, _| !ids.contains(&id)))
     }
 
     /// Keeps these runs' results from being sent again while the process that has them runs.

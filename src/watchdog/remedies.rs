@@ -15,12 +15,14 @@ use crate::model::plan::{Action, Intent, Plan, Request};
 use crate::model::{Id, Report};
 use crate::monitor::{self, Acks, source_time};
 use crate::repair::{self, Repairer};
+use crate::source::Refused;
 use crate::source::entry::{Attribution, Entry};
-use crate::support::clock::{self, Clock, MINUTE, Millis};
+use crate::support::clock::{self, Clock, MINUTE, Millis, SECOND};
 use crate::support::text::clip;
 
 /// The reason for skipping a remedy may be temporary, so its plan is made again this often.
 const REPLAN_INTERVAL: Millis = MINUTE;
+const BUSY_PAUSE: Millis = SECOND;
 /// A busy run can outgrow the brake's plan before its first step. That must not use up the run's only attempt.
 const PLANS_PER_ATTEMPT: usize = 3;
 
@@ -247,7 +249,20 @@ impl AutoRemedies {
         let worker = self.workers.get_mut(&position)?;
         if let Some(outcome) = worker.acting.take_finished() {
             let target = worker.target.take()?;
-            return Some(target.outcome_event(&sources[position], outcome.flatten(), self.clock));
+            let (outcome, source) = (outcome.flatten(), &mut sources[position]);
+            let refusal = outcome
+                .as_ref()
+                .err()
+                .and_then(|error| error.downcast_ref());
+            if refusal != Some(&Refused::busy()) {
+                return Some(target.outcome_event(source, outcome, self.clock));
+            }
+            // Nothing was tried, so the run keeps its attempt.
+            source.state.attempts.pop();
+            source.is_unsaved = true;
+            let why = "waits for another remedy on this source.".into();
+            let due_again_soon = now - REPLAN_INTERVAL + BUSY_PAUSE;
+            return self.skip(position, source, &target, Some(why), due_again_soon);
         }
         let planned = worker.planning.take_finished()?.flatten();
         let target = worker.target.take().filter(|_| may_act)?;

@@ -1,5 +1,7 @@
 """Tries `watch --stop-on` and `fix --all` on the real programs. What a model was sent is the proof."""
 
+import fcntl
+
 import pytest
 
 import busy
@@ -82,6 +84,31 @@ def test_a_codex_child_is_named_by_each_limit_and_then_stopped_alone(codex, conf
         assert_only_the_loop_has_stopped(codex, user)
     [skipped] = watch.all("remedy-skipped")
     assert "interactive session" in skipped["message"]
+
+
+def test_the_brake_waits_for_another_remedy_and_keeps_its_attempt(codex, configured):
+    codex.interactive(do(*children(codex, codex_shell)), do(wait(), again=True))
+    codex.model.asked("loop", 5)
+    user = configured.at(codex)
+    user.remedy("send", codex.id("top"), "Go on.")
+    [path] = (path for path in user.home.rglob("lock") if (path.parent / "journal").is_dir())
+    with path.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with Watch(user, "--stop-on", "looping") as watch:
+            assert "waits for another remedy" in expect(watch, "remedy-skipped", codex)
+            fcntl.flock(lock, fcntl.LOCK_UN)
+            expect(watch, "remedied", codex)
+    assert not codex.model.goes_on("loop")
+
+
+def test_our_own_kill_of_a_session_opens_no_incident(claude_code, unstrand):
+    claude_code.idle_parent(claude_code.child("oak", do(claude_shell("sleep 600"))))
+    claude_code.command("sleep 600")
+    user = unstrand.at(claude_code)
+    with Watch(user) as watch:
+        until(lambda: user.json("report")["incidents"] is not None, 60, "the watchdog to record")
+        user.remedy("kill", claude_code.id("top"))
+    assert (watch.all("opened"), user.json("history")["incidents"]) == ([], [])
 
 
 def test_a_claude_child_is_stopped_only_with_hooks(claude_code, configured):

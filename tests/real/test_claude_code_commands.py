@@ -1,13 +1,14 @@
 """What a person types into the real Claude Code while its sub-agents work."""
 
 import json
+import signal
 
 import pytest
 
 from processes import until
 from remedy_cases import in_minutes
 from rig.claude_code.program import READ, shell
-from rig.steps import SILENT, do, done, result, say
+from rig.steps import SILENT, WAITING, do, done, result, say
 
 
 def run_of(user, rig, label):
@@ -81,3 +82,27 @@ def test_a_session_with_no_prompt_has_no_unknown_cost(claude_code, unstrand):
     user = unstrand.at(claude_code)
     until(lambda: entries(claude_code) and user.json("list")["sessions"], 60, "the session")
     assert "cannot be read" not in user.run("report").stdout
+
+
+def test_a_lead_that_ctrl_c_has_stopped_stays_killed(claude_code, unstrand):
+    worker = claude_code.child("worker", do(shell("sleep 600")))
+    claude_code.idle_parent(claude_code.child("lead", do(worker), WAITING))
+    claude_code.command("sleep 600")
+    user = unstrand.at(claude_code)
+    until(lambda: run_of(user, claude_code, "lead")["execution"]["state"] == "yielded", 60, "the lead to wait")
+    claude_code.terminal.press("C-c")
+    claude_code.terminal.shows("agents stopped")
+    claude_code.terminal.type("Go on.")
+    claude_code.model.gets("top", "Go on.")
+    until(lambda: run_of(user, claude_code, "worker")["inbox"]["parentHasResult"] is not None, 60, "the notice")
+    assert run_of(user, claude_code, "lead")["execution"]["outcome"] == "killed"
+    assert user.findings("--at", in_minutes(5)) == []
+
+
+def test_a_suspended_program_is_named_as_the_cause_of_silence(claude_code, unstrand):
+    process = claude_code.headless(do(claude_code.child("oak", SILENT)), WAITING)
+    claude_code.model.asked("oak")
+    user = unstrand.at(claude_code)
+    until(lambda: user.findings("--at", in_minutes(40)), 60, "the silent child")
+    process.send_signal(signal.SIGSTOP)
+    until(lambda: any("`fg`" in it["summary"] for it in user.findings("--at", in_minutes(40))), 20, "the cause")

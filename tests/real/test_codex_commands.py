@@ -1,7 +1,6 @@
 """What a person types into the real Codex, and what our remedies keep of that."""
 
 import json
-import os
 import signal
 
 from processes import until
@@ -35,7 +34,8 @@ def test_a_review_is_killed_through_its_session(codex, unstrand):
     [review] = until(
         lambda: [run for run in user.json("list")["runs"] if run["execution"]["state"] == "running"], 60, "the review"
     )
-    assert "in a review" in user.run("send", codex.id("top"), "Hello.", "--yes", status=1).stderr
+    send = ("send", codex.id("top"), "Hello.", "--dry-run")
+    until(lambda: "in a review" in user.run(*send, status=None).stderr, 20, "the session's file to show the review")
 
     user.remedy("kill", review["id"])
     terminal.shows("interrupted")
@@ -68,7 +68,7 @@ def test_a_suspended_session_can_be_killed(codex, unstrand):
     process = codex.headless(do(codex.child("elm", SILENT)), do(wait()))
     codex.model.asked("elm")
     codex.waits("top")
-    os.kill(process.pid, signal.SIGSTOP)
+    process.send_signal(signal.SIGSTOP)
     unstrand.at(codex).remedy("kill", codex.id("top"))
     process.wait(30)
 

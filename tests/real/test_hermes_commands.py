@@ -74,3 +74,13 @@ def test_each_model_of_a_session_has_its_own_tokens(hermes, unstrand):
     first, second = (answer.usage["outputTokens"] for answer in hermes.model.answers("top"))
     models = unstrand.at(hermes).json("report")["models"]
     assert {it["model"]: it["usage"]["outputTokens"] for it in models} == {"scripted": first, "other-model": second}
+
+
+def test_a_result_whose_turn_ctrl_c_has_ended_is_not_read(hermes, unstrand):
+    terminal = hermes.interactive(do(delegate(hermes.script("alder", done("alder", sleep=2)))), WAITING, SILENT)
+    hermes.model.asked("top", 3)
+    user = unstrand.at(hermes)
+    until(lambda: session_of(user, hermes.id("top"))["state"] == "running", 30, "the turn")
+    terminal.press("C-c")
+    until(lambda: session_of(user, hermes.id("top"))["state"] == "idle", 30, "the session to be idle")
+    assert codes(user) == ["parent-not-run"]

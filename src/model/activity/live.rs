@@ -9,6 +9,9 @@ use crate::support::clock::Millis;
 pub struct Activity {
     /// `None` if nothing executes the run, as after a crash, or if the source cannot tell.
     pub doing: Option<Doing>,
+    /// The run's process is stopped, as by Ctrl-Z.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_suspended: bool,
     /// When the run began what it is doing.
     pub since: Option<Millis>,
     /// The run's latest sign of life: a message, a tool call, a tool's result or streamed text.

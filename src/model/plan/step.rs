@@ -120,6 +120,13 @@ impl Step {
                 .any(|touch| touch.change == Change::Killed)
     }
 
+    pub fn killed_ids(&self) -> impl Iterator<Item = &Id> {
+        self.touches
+            .iter()
+            .filter(|touch| touch.change == Change::Killed)
+            .map(|touch| &touch.id)
+    }
+
     /// The calls that end a whole program.
     pub fn program_calls(&self) -> impl Iterator<Item = &Call> {
         self.calls.iter().filter(|call| match call {

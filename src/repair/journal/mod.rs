@@ -105,8 +105,7 @@ impl Journal {
             if let Some(writer) = self.try_lock_to_write()? {
                 return Ok(writer);
             }
-            let busy = "another remedy is at work on this source; `unstrand journal` shows it";
-            ensure!(began.elapsed() < LOCK_TIMEOUT, Refused(busy.into()));
+            ensure!(began.elapsed() < LOCK_TIMEOUT, Refused::busy());
             std::thread::sleep(Duration::from_millis(20));
         }
     }

@@ -66,10 +66,10 @@ impl AgentState<'_> {
         let is_parked = evidence.has(News::Parked) && !self.is_said_to_be_done();
         let is_waiting_lead =
             self.has_open_child && !self.is_said_to_be_done() && self.agent.teammate.is_none();
-        if !is_parked && !is_waiting_lead {
-            self.ended(Outcome::Ok)
-        } else if evidence.has(News::Killed) {
+        if evidence.has(News::Killed) && !self.is_said_to_be_done() {
             self.ended(Outcome::Killed)
+        } else if !is_parked && !is_waiting_lead {
+            self.ended(Outcome::Ok)
         } else if self.has_process() && !evidence.has(News::Unfinished) {
             Execution::Yielded(self.ending(Outcome::Ok))
         } else {
@@ -142,9 +142,10 @@ impl AgentState<'_> {
 
     fn ending(&self, outcome: Outcome) -> Ending {
         let started_at = self.agent.created_at();
-        // The notice of a parked agent's end can be on disk before the agent's own last lines are.
-        let was_parked = self.evidence.has(News::Parked);
-        let said_at = self.evidence.said(News::Result).filter(|_| was_parked);
+        // The notice of an agent's end can be on disk before the agent's own last lines are.
+        let may_lack_lines =
+            self.evidence.has(News::Parked) || self.tail.turn == TranscriptState::Working;
+        let said_at = self.evidence.said(News::Result).filter(|_| may_lack_lines);
         Ending {
             started_at: Some(started_at),
             ended_at: self.tail.last_at.max(said_at).unwrap_or(0).max(started_at),

@@ -47,8 +47,7 @@ impl Handover {
         let notices = notices_since(view, child, turn.started_at.max(stopped_at - WRITE_LAG));
 
         // A person can talk to a child that has reported. The parent is owed none of those answers.
-        let is_typed = turn.has_cause == Some(false);
-        let earlier = if is_typed {
+        let earlier = if turn.is_typed {
             notices_since(view, child, 0)
         } else {
             Vec::new()

@@ -111,7 +111,7 @@ impl CodexStore {
             home: home.to_string_lossy().into(),
             program: holder.map(|holder| holder.program),
             turn: turn.and_then(|turn| turn.id.as_deref()).map(Into::into),
-            is_in_review: run.is_session() && turn.is_some_and(|turn| turn.has_cause == Some(true)),
+            is_in_review: in_turn.is_some_and(|thread| view.is_in_review(thread)),
             is_archived: thread.is_some_and(|thread| view.is_archived(thread)),
             settings: TurnSettings::default(),
         };

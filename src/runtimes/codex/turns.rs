@@ -46,8 +46,8 @@ pub struct AskableCall {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ThreadTurn {
     pub id: Option<Box<str>>,
-    /// Whether another turn has led to this one. Early releases do not say.
-    pub has_cause: Option<bool>,
+    /// A person began the turn, and not another turn. Early releases do not say.
+    pub is_typed: bool,
     pub started_at: Millis,
     pub end: Option<ThreadTurnEnd>,
 }
@@ -128,10 +128,10 @@ impl TurnTracker {
         let started_at = duration.map(|took| at - took);
         self.last = Some(ThreadTurn {
             id: payload.turn_id.short_text(),
-            has_cause: payload
+            is_typed: payload
                 .root_turn_id
                 .text()
-                .map(|root| !payload.turn_id.is(&root)),
+                .is_some_and(|root| payload.turn_id.is(&root)),
             started_at: started_at
                 .or(seen_start.map(|turn| turn.started_at))
                 .unwrap_or(at),

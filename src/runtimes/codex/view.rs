@@ -91,6 +91,17 @@ impl<'a> ThreadView<'a> {
         })
     }
 
+    /// During a review, the session's file has the turn of the reviewer's thread as its own.
+    pub fn is_in_review(self, session: &CodexThread) -> bool {
+        let turn_id = |thread: &CodexThread| thread.turns.open_turn()?.id.clone();
+        let Some(turn) = turn_id(session).filter(|_| session.parent().is_none()) else {
+            return false;
+        };
+        self.threads.by_id.values().any(|thread| {
+            thread.parent() == Some(&session.id) && turn_id(thread).as_ref() == Some(&turn)
+        })
+    }
+
     /// Whether a person has archived the thread's session, which then takes no message.
     pub fn is_archived(self, thread: &'a CodexThread) -> bool {
         let session = self.ancestors(thread).last().unwrap_or(thread);

@@ -21,6 +21,7 @@ mod spawns;
 mod state;
 mod store;
 mod stream;
+mod turn_log;
 mod usage;
 
 pub use home::{is_store, usual_places};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::children::{self, ChildFacts};
 use super::family::{self, Conversation};
@@ -24,6 +24,8 @@ pub struct HomeFacts<'a> {
     pub processes: &'a HermesProcesses,
     /// When each session last gave up on its model.
     pub model_failures: &'a HashMap<String, Millis>,
+    /// The sessions whose last turn a person has interrupted.
+    pub interrupted: &'a HashSet<Id>,
     /// How a person starts Hermes on this home.
     pub start_command: &'a str,
 }
@@ -200,6 +202,7 @@ impl RunBuilder<'_> {
         let failed_at = self.home.model_failures.get(&*row.id).copied();
         let failed_at = failed_at.filter(|&at| at >= last_at);
         let is_in_turn = failed_at.is_none()
+            && !self.home.interrupted.contains(&row.id)
             && session
                 .last_message()
                 .is_some_and(|last| last.kind == TurnStage::Working);

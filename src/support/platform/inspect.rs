@@ -9,7 +9,7 @@ use crate::support::clock::{Millis, SECOND};
 
 #[cfg(target_os = "linux")]
 pub(super) use os::stat;
-pub use os::{command_line, file_system, holders, parent, start_mark, started_at};
+pub use os::{command_line, file_system, holders, is_suspended, parent, start_mark, started_at};
 
 /// Whether the process still runs. If its `start_mark` is given, a later process with the same id
 /// does not count.
@@ -31,6 +31,7 @@ mod os {
     /// The fields of `/proc/PID/stat` that we use. A parent or a group outside our PID namespace reads as 0.
     pub struct ProcessStat {
         pub is_zombie: bool,
+        is_suspended: bool,
         pub parent: u32,
         pub group: u32,
         /// The start time, in clock ticks since boot.
@@ -44,6 +45,7 @@ mod os {
         let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
         Some(ProcessStat {
             is_zombie: *fields.first()? == "Z",
+            is_suspended: *fields.first()? == "T",
             parent: fields.get(1)?.parse().ok()?,
             group: fields.get(2)?.parse().ok()?,
             started: fields.get(19)?.parse().ok()?,
@@ -56,6 +58,10 @@ mod os {
 
     pub fn is_zombie(pid: u32) -> bool {
         stat(pid).is_some_and(|stat| stat.is_zombie)
+    }
+
+    pub fn is_suspended(pid: u32) -> bool {
+        stat(pid).is_some_and(|stat| stat.is_suspended)
     }
 
     pub fn start_mark(pid: u32) -> Option<u64> {
@@ -140,6 +146,10 @@ mod os {
 
     pub fn is_zombie(pid: u32) -> bool {
         read_process(pid, sysinfo::Process::status) == Some(ProcessStatus::Zombie)
+    }
+
+    pub fn is_suspended(pid: u32) -> bool {
+        read_process(pid, sysinfo::Process::status) == Some(ProcessStatus::Stop)
     }
 
     /// The time at which the process started, in Unix seconds.

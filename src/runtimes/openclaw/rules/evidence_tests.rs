@@ -106,6 +106,13 @@ fn a_run_is_silent_after_fifteen_minutes_under_a_live_gateway() {
     );
     assert_eq!(verdict(up(), in_tool("exec", 14 * MINUTE)), None);
     assert_eq!(verdict(down(), in_tool("exec", 16 * MINUTE)), None);
+    let after_sleep = |silent_for| {
+        let mut context = up();
+        context.last_sleep = Some(NOW - 30 * MINUTE..NOW);
+        verdict(context, in_tool("exec", silent_for))
+    };
+    assert_eq!(after_sleep(40 * MINUTE), None);
+    assert_eq!(after_sleep(50 * MINUTE), Some((Silent, Suspect)));
     let mut impatient = up();
     impatient.thresholds.silent_after = MINUTE;
     assert_eq!(
