@@ -19,6 +19,7 @@ use crate::support::files;
 
 /// On a busy machine, one round of a kill can take longer than the whole kill should.
 const MIN_KILL_ROUNDS: u32 = 20;
+const CLEAN_UP_TIME: Duration = Duration::from_secs(1);
 
 /// A process that was started in a group of its own. Turn files store it as JSON.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -121,8 +122,16 @@ pub fn descendants(mut listed: Vec<ListedProcess>, ancestors: &[u32]) -> Vec<Lis
 pub fn terminate(pid: u32) -> std::io::Result<()> {
     let pid = as_pid(pid).ok_or(std::io::ErrorKind::InvalidInput)?;
     kill_process(pid, Signal::TERM)?;
+    let is_suspended = || inspect::is_suspended(pid.as_raw_pid().unsigned_abs());
     // A process that Ctrl-Z has suspended handles no signal until it is continued.
-    _ = kill_process(pid, Signal::CONT);
+    if is_suspended() {
+        _ = kill_process(pid, Signal::CONT);
+        std::thread::sleep(CLEAN_UP_TIME);
+        // Its clean-up has touched its terminal, which suspends a process in the background again.
+        if is_suspended() {
+            _ = kill_process(pid, Signal::KILL);
+        }
+    }
     Ok(())
 }
 
