@@ -162,7 +162,13 @@ fn terminate(signal: &SignalCall) -> Result<(), CallError> {
     } else {
         process_tree::terminate(pid)
     };
-    sent.map_err(|error| CallError::Declined(format!("cannot signal process {pid}: {error}")))
+    match sent {
+        // An earlier call of the same step can end the process at any moment.
+        Err(error) if processes::is_running(signal.process) => Err(CallError::Declined(format!(
+            "cannot signal process {pid}: {error}"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 struct StartedCommand<'a> {

@@ -99,9 +99,10 @@ def test_a_codex_child_is_killed_with_a_new_command_although_its_parent_has_begu
         codex.model.open("start")
         codex.command("sleep 170")
         codex.terminal.type("Go on.")
-        codex.model.asked("top", 3)
+        codex.waits("top")
 
-    kill(unstrand.at(codex), codex.id("child"), get_busy)
+    said = kill(unstrand.at(codex), codex.id("child"), get_busy)
+    assert "add the message to the turn" in said, said
     assert_commands_end(codex)
     codex.model.gets("top", "killed")
 
