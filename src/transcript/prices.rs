@@ -1,6 +1,8 @@
 //! What a model call costs, if the runtime does not report that.
 
+mod common;
 mod list;
+mod listed_model;
 
 use std::collections::BTreeMap;
 
@@ -50,7 +52,7 @@ impl TryFrom<f64> for DollarsPerMillion {
 
 /// In dollars for a million tokens, apart from `request`, which is the price of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Rates {
+pub struct Rates {
     request: f64,
     input: f64,
     cache_read: f64,
