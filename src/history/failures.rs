@@ -48,7 +48,7 @@ pub fn save_failure(
                    ON CONFLICT DO UPDATE SET error = coalesce(error, ?4)";
         let masked = mask.apply(error);
         let kept = (!privacy::is_personal(report)).then(|| truncate(&masked, MAX_ERROR_BYTES));
-        let row = (source, &run.id, at, kept);
+        let row = (source, run.id.as_str(), at, kept);
         connection.prepare_cached(sql)?.execute(row)?;
     }
     Ok(())
@@ -95,7 +95,7 @@ pub fn failed_runs_since(
     let failures = query.query_and_then((source, from), |row| {
         Ok(FailedRun {
             source: address.clone(),
-            id: row.get("run")?,
+            id: row.get::<_, String>("run")?.into(),
             label: row.get("label")?,
             at: row.get("at")?,
             error: row.get("error")?,

@@ -88,14 +88,14 @@ impl IncidentUpdate<'_> {
             "SELECT * FROM incidents INDEXED BY open_incidents WHERE source = ? AND resolved_at IS NULL",
         )?;
         let incidents = query.query_and_then([self.source], |row| {
-            let run: Id = row.get("run")?;
+            let run = Id::from(row.get::<_, String>("run")?);
             let same_fault_runs: String = row.get("same_fault_runs")?;
             Ok(IncidentRow {
                 id: row.get("id")?,
                 tracked: TrackedFinding {
                     key: FindingKey::new(self.address, &run),
                     runs: serde_json::from_str(&same_fault_runs)?,
-                    session: row.get("session")?,
+                    session: row.get::<_, String>("session")?.into(),
                     code: variant(row, "last_code")?,
                 },
                 verdict: variant(row, "verdict")?,
@@ -117,8 +117,8 @@ impl IncidentUpdate<'_> {
         )?;
         let parameters = named_params! {
             ":source": self.source,
-            ":session": tracked.session,
-            ":run": finding.id,
+            ":session": tracked.session.as_str(),
+            ":run": finding.id.as_str(),
             ":code": finding.code.name(),
             ":since": finding.since,
             ":recently": self.report.at - SEEN_PRECISION,
@@ -144,9 +144,9 @@ impl IncidentUpdate<'_> {
         )?;
         insert.execute(named_params! {
             ":source": self.source,
-            ":run": finding.id,
+            ":run": finding.id.as_str(),
             ":runs": serde_json::to_string(&tracked.runs)?,
-            ":session": tracked.session,
+            ":session": tracked.session.as_str(),
             ":label": runs::label(self.report, finding.index),
             ":code": finding.code.name(),
             ":verdict": finding.verdict.word(),
@@ -189,9 +189,9 @@ impl IncidentUpdate<'_> {
         )?;
         update.execute(named_params! {
             ":id": id,
-            ":run": finding.id,
+            ":run": finding.id.as_str(),
             ":runs": serde_json::to_string(&tracked.runs)?,
-            ":session": tracked.session,
+            ":session": tracked.session.as_str(),
             ":label": runs::label(self.report, finding.index),
             ":code": finding.code.name(),
             ":since": finding.since,

@@ -120,7 +120,7 @@ impl Incident {
     }
 
     pub(super) fn from_row(row: &rusqlite::Row, source: &Address) -> rusqlite::Result<Self> {
-        let run: Id = row.get("run")?;
+        let run = Id::from(row.get::<_, String>("run")?);
         let has_remedy = row.get::<_, Option<Millis>>("at")?.is_some();
         let run_end: Option<VariantColumn<BadEnd>> = row.get("run_end")?;
         let remedy = has_remedy.then(|| RecordedRemedy::from_row(row));

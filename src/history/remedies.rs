@@ -65,7 +65,7 @@ pub fn save(connection: &Connection, source: i64, entry: &Entry) -> Result<()> {
     for (run, result) in touched.chain(targets) {
         upsert.execute(named_params! {
             ":source": source,
-            ":run": run,
+            ":run": run.as_str(),
             ":entry": entry.id,
             ":at": entry.at,
             ":action": result.intent.action.word(),

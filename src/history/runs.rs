@@ -81,7 +81,7 @@ pub fn is_of_interest(
     }
     let sql = "SELECT 1 FROM runs WHERE source = ? AND run = ?";
     let mut is_known = connection.prepare_cached(sql)?;
-    Ok(is_known.exists((source.id, &run.id))?)
+    Ok(is_known.exists((source.id, run.id.as_str()))?)
 }
 
 /// Returns whether the run's task is still to be recorded.
@@ -102,7 +102,7 @@ pub fn save(
     )?;
     upsert.execute(named_params! {
         ":source": source,
-        ":run": run.id,
+        ":run": run.id.as_str(),
         ":label": label(report, index),
         ":group": run.group(),
         ":outcome": outcome,
@@ -112,14 +112,16 @@ pub fn save(
     let sql = "INSERT OR IGNORE INTO transitions (source, run, at, kind) VALUES (?, ?, ?, ?)";
     let mut insert = connection.prepare_cached(sql)?;
     for (at, transition) in transitions(run) {
-        insert.execute((source, &run.id, at, <&str>::from(transition)))?;
+        insert.execute((source, run.id.as_str(), at, <&str>::from(transition)))?;
     }
     failures::save_failure(connection, source, report, index, mask)?;
     if privacy::is_personal(report) {
         return Ok(false);
     }
     let sql = "SELECT 1 FROM runs WHERE source = ? AND run = ? AND task IS NULL";
-    Ok(connection.prepare_cached(sql)?.exists((source, &run.id))?)
+    Ok(connection
+        .prepare_cached(sql)?
+        .exists((source, run.id.as_str()))?)
 }
 
 /// A label that was made from a prompt in a person's own session is not kept.
@@ -147,7 +149,7 @@ pub fn save_task(connection: &Connection, source: i64, run: &Run, task: &str) ->
     if kept.len() < task.len() {
         kept += CUT_TASK_MARK;
     }
-    update.execute((kept, &run.run_id, source, &run.id))?;
+    update.execute((kept, run.run_id.as_str(), source, run.id.as_str()))?;
     Ok(())
 }
 
@@ -156,6 +158,8 @@ pub fn earlier_task(connection: &Connection, source: i64, run: &Run) -> Result<O
     let mut query = connection.prepare_cached(
         "SELECT task FROM runs WHERE source = ? AND run = ? AND task_run_id != ? AND task != ''",
     )?;
-    let task = query.query_row((source, &run.id, &run.run_id), |row| row.get("task"));
+    let task = query.query_row((source, run.id.as_str(), run.run_id.as_str()), |row| {
+        row.get("task")
+    });
     Ok(task.optional()?)
 }

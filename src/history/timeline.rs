@@ -125,7 +125,7 @@ impl RunHistory {
 
         let sql = "SELECT at, kind FROM transitions WHERE source = ? AND run = ?";
         let mut query = connection.prepare_cached(sql)?;
-        let mut rows = query.query((source, &run.id))?;
+        let mut rows = query.query((source, run.id.as_str()))?;
         while let Some(row) = rows.next()? {
             let transition = MomentKind::Transition(variant(row, "kind")?);
             history.add(row.get("at")?, transition);
@@ -133,7 +133,7 @@ impl RunHistory {
 
         let sql = "SELECT * FROM remedies WHERE source = ? AND run = ?";
         let mut query = connection.prepare_cached(sql)?;
-        let mut rows = query.query((source, &run.id))?;
+        let mut rows = query.query((source, run.id.as_str()))?;
         while let Some(row) = rows.next()? {
             let remedy = MomentKind::Remedy(RecordedRemedy::from_row(row)?);
             history.add(row.get("at")?, remedy);
@@ -142,7 +142,7 @@ impl RunHistory {
         let mut query = connection.prepare_cached(&format!(
             "{SELECT_INCIDENTS} WHERE incidents.source = ? AND session = ? AND incidents.run = ? ORDER BY id"
         ))?;
-        let mut rows = query.query((source, &run.session, &run.id))?;
+        let mut rows = query.query((source, run.session.as_str(), run.id.as_str()))?;
         while let Some(row) = rows.next()? {
             history.add_incident(&Incident::from_row(row, address)?);
         }

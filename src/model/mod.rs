@@ -53,5 +53,5 @@ pub use surfaces::{Surface, SurfaceMeaning, Surfaces};
 pub use thresholds::Thresholds;
 pub use tree::families_of;
 
-/// A run id or a session key.
-pub type Id = std::sync::Arc<str>;
+/// A run id or a session key. A run has many, and this takes half the room of an `Arc<str>`.
+pub type Id = arcstr::ArcStr;

@@ -70,7 +70,7 @@ impl LastTurns {
             .first()
             .is_none_or(|run| store.events_version(run).is_some())
         {
-            self.runs.extend(unread.into_iter().map(read));
+            store.read_in_burst(&mut || self.runs.extend(unread.drain(..).map(read)));
         } else {
             self.runs.par_extend(unread.into_par_iter().map(read));
         }

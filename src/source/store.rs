@@ -46,6 +46,11 @@ pub trait Store: Send + Sync {
     /// The run's own transcript. `None` if there is none.
     fn events(&self, run: &Run) -> Result<Option<Events<'_>>>;
 
+    /// Calls `read`, which reads many transcripts. A store can make those reads cheaper together.
+    fn read_in_burst(&self, read: &mut dyn FnMut()) {
+        read();
+    }
+
     /// A number that changes whenever the run's transcript may have. It is asked for often, so it
     /// must be cheap. A store whose transcripts are plain files needs none.
     fn events_version(&self, _run: &Run) -> Option<u64> {

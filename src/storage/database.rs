@@ -146,6 +146,23 @@ impl FollowedDatabase {
         Ok((&open.connection, self.version))
     }
 
+    /// Like [`Self::connection`], in a transaction that lasts until [`Self::end_burst`]. That spares
+    /// each query its locking. Each check of the files begins a new one, so no checkpoint waits long.
+    pub fn connection_for_burst(&mut self) -> Result<(&Connection, u64)> {
+        let (connection, version) = self.connection()?;
+        if connection.is_autocommit() {
+            connection.execute_batch("BEGIN")?;
+        }
+        Ok((connection, version))
+    }
+
+    pub fn end_burst(&mut self) {
+        // Closing the connection ends its transaction too.
+        self.open.take_if(|open| {
+            !open.connection.is_autocommit() && open.connection.execute_batch("ROLLBACK").is_err()
+        });
+    }
+
     /// Calls `read` in a transaction. It also gets a second connection that sees the same commit,
     /// unless that cannot be had now.
     pub fn read_in_parallel<T>(
@@ -182,6 +199,7 @@ impl FollowedDatabase {
     }
 
     fn check(&mut self) -> Result<()> {
+        self.end_burst();
         if let Some(open) = &mut self.open {
             let stamps = DatabaseStamps::of(&open.paths);
             if stamps.continues(&open.stamps) {

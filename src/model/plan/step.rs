@@ -113,11 +113,7 @@ impl Step {
     /// Whether the step stops runs of a program that has no gateway. Busy runs start commands and
     /// children all the time, so such a step stops whatever is there by then.
     pub fn stops_runs_directly(&self) -> bool {
-        self.route == Route::Direct
-            && self
-                .touches
-                .iter()
-                .any(|touch| touch.change == Change::Killed)
+        self.route == Route::Direct && self.killed_ids().next().is_some()
     }
 
     pub fn killed_ids(&self) -> impl Iterator<Item = &Id> {

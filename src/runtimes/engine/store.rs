@@ -133,7 +133,9 @@ pub fn summaries_after(db: &Connection, revision: i64) -> Result<Vec<RunSummary>
 /// The ids of all runs of a group, ended or not.
 pub fn ids_in_group(db: &Connection, queue_key: &str) -> Result<Vec<Id>> {
     let sql = "SELECT id FROM jobs JOIN runs USING (number) WHERE group_key = ?";
-    query(db, sql, [queue_key], |row| Ok(row.get("id")?))
+    query(db, sql, [queue_key], |row| {
+        Ok(row.get::<_, String>("id")?.into())
+    })
 }
 
 pub fn count_runs(db: &Connection) -> Result<usize> {

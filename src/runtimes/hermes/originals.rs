@@ -22,7 +22,7 @@ pub fn message_ids(connection: &Connection, sessions: &[&SessionRow]) -> Result<
     let mut messages = Vec::new();
     for session in sessions {
         let read = |row: &Row| Ok((row.get("id")?, value(row, "timestamp")));
-        let rows = query.query_map([&session.id], read)?;
+        let rows = query.query_map([session.id.as_str()], read)?;
         let mut own: Vec<TimedMessage> = rows.collect::<Result<_, _>>()?;
         own.sort_unstable_by_key(|&(id, _)| id);
         if session.is_branch() {

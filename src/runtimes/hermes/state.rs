@@ -94,7 +94,9 @@ impl KnownState {
         }
         let mut query =
             connection.prepare_cached("SELECT session_id FROM messages WHERE id > ?")?;
-        let ids = query.query_map([self.last_message], |row| row.get("session_id"))?;
+        let ids = query.query_map([self.last_message], |row| {
+            row.get::<_, String>("session_id").map(Id::from)
+        })?;
         Ok(ids.collect::<Result<_, _>>()?)
     }
 
@@ -242,7 +244,7 @@ fn read_sessions<'a>(
     let mut query = connection.prepare_cached(&format!("{select} WHERE stored.id = ?"))?;
     let mut rows = Vec::new();
     for id in ids {
-        let row = query.query_row([id], |row| Ok(SessionRow::read(row)));
+        let row = query.query_row([id.as_str()], |row| Ok(SessionRow::read(row)));
         rows.extend(row.optional()?.flatten());
     }
     Ok(rows)

@@ -166,7 +166,8 @@ impl Observer {
 
     /// Adds what the parents' transcripts show of their children.
     fn read_parents(&mut self, context: &mut Context) {
-        self.receipts.fill(&self.files, context);
+        let files = &*self.files;
+        files.read_in_burst(|| self.receipts.fill(files, context));
         if let Err(error) = relayed::fill(&self.own_dir, context) {
             context.warnings.push(format!("{error:#}"));
         }

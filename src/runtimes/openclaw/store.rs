@@ -159,6 +159,10 @@ impl Store for OpenClawStore {
         self.nested.events(run, || self.events.open(run))
     }
 
+    fn read_in_burst(&self, read: &mut dyn FnMut()) {
+        self.files.read_in_burst(read);
+    }
+
     fn events_version(&self, run: &Run) -> Option<u64> {
         match self.nested.guest_run(run) {
             Some(guest) => guest.store.events_version(&guest.run),

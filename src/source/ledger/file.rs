@@ -72,7 +72,7 @@ impl CostLedger {
     pub fn load_deleted(&self, store: &dyn Store, snapshot: &Snapshot) -> Result<Vec<LedgerEntry>> {
         self.read(store, |connection, source| {
             let mut query = connection.prepare("SELECT run FROM accounts WHERE source = ?")?;
-            let ids = query.query_map([source], |row| row.get::<_, Id>("run"))?;
+            let ids = query.query_map([source], |row| row.get::<_, String>("run").map(Id::from))?;
             let mut ids = ids.collect::<Result<HashSet<Id>, _>>()?;
             for run in snapshot.runs.iter().filter(|run| run.flaw.is_none()) {
                 ids.remove(&run.id);
@@ -134,7 +134,7 @@ impl CostLedger {
             for entry in &unsaved {
                 insert.execute(named_params! {
                     ":source": source,
-                    ":run": entry.facts.id,
+                    ":run": entry.facts.id.as_str(),
                     ":facts": serde_json::to_string(&entry.stored_facts())?,
                     ":account": serde_json::to_string(&entry.account)?,
                     ":calls": encode_calls(&entry.account.calls)?,
@@ -165,7 +165,7 @@ fn read_entries<'a>(
     let mut query = connection.prepare("SELECT * FROM accounts WHERE source = ? AND run = ?")?;
     let mut entries = Vec::new();
     for id in ids {
-        if let Some(row) = query.query((source, id))?.next()? {
+        if let Some(row) = query.query((source, id.as_str()))?.next()? {
             entries.push(read_entry(row)?);
         }
     }

@@ -46,7 +46,9 @@ mod tests {
     ];
 
     fn names() -> BTreeSet<&'static str> {
-        let is_offered = regex::regex!(r"^claude-[a-z]+-[4-9]|^gpt-[5-9][.0-9]*(-(codex|codex-mini|mini|luna|sol|terra|astra))?$");
+        let is_offered = regex::regex!(
+            r"^claude-[a-z]+-[4-9]|^gpt-[5-9][.0-9]*(-(codex|codex-mini|mini|luna|sol|terra|astra))?$"
+        );
         let makers = genai_prices::Calculator::bundled()
             .providers()
             .filter(|provider| matches!(provider.id(), "anthropic" | "openai"));
@@ -101,7 +103,11 @@ mod tests {
         for (name, common) in COMMON_MODELS.iter() {
             let listed = ListedModel::named(name);
             let window = |model: &ListedModel| model.context_window(name);
-            assert_eq!(common.as_ref().map(window), listed.as_ref().map(window), "{name}");
+            assert_eq!(
+                common.as_ref().map(window),
+                listed.as_ref().map(window),
+                "{name}"
+            );
             for known in common.iter().flat_map(|common| &common.known_rates) {
                 let (first, last) = known.times.clone().into_inner();
                 for at in [first, first.midpoint(last), last] {

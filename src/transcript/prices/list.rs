@@ -45,7 +45,8 @@ impl PriceList {
 
     pub(super) fn prepare(&self, model: &str) {
         static LOADING: Once = Once::new();
-        let is_known = || COMMON_MODELS.contains_key(model) || self.0.lock().by_name.contains_key(model);
+        let is_known =
+            || COMMON_MODELS.contains_key(model) || self.0.lock().by_name.contains_key(model);
         if !LOADING.is_completed() && !is_known() {
             LOADING.call_once(|| _ = std::thread::spawn(Calculator::bundled));
         }

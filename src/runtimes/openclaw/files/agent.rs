@@ -27,6 +27,8 @@ pub struct AgentStore {
     databases: Vec<AgentDatabase>,
     listed_at: Option<Instant>,
     index: Cached<FileStamp, HashMap<String, SessionEntry>>,
+    /// The queries share a transaction, until [`Self::end_burst`].
+    pub is_in_burst: bool,
     version: u64,
     /// What `version` stands for: the version of each database, and the stamp of the index.
     seen: (Vec<u64>, Option<FileStamp>),
@@ -85,8 +87,12 @@ impl AgentDatabase {
         }
     }
 
-    fn open(&mut self) -> Result<(&Connection, AgentTables)> {
-        let (connection, version) = self.followed.connection()?;
+    fn open(&mut self, is_in_burst: bool) -> Result<(&Connection, AgentTables)> {
+        let (connection, version) = if is_in_burst {
+            self.followed.connection_for_burst()?
+        } else {
+            self.followed.connection()?
+        };
         let tables = self
             .tables
             .get(version, || AgentTables::probe(connection))?;
@@ -94,7 +100,7 @@ impl AgentDatabase {
     }
 
     fn archive_row(&mut self, key: &str) -> Result<Option<i64>> {
-        if !self.open()?.1.archives {
+        if !self.open(false)?.1.archives {
             return Ok(None);
         }
         let (connection, version) = self.followed.connection()?;
@@ -117,6 +123,7 @@ impl AgentStore {
             databases: Vec::new(),
             listed_at: None,
             index: Cached::default(),
+            is_in_burst: false,
             version: 0,
             seen: Default::default(),
         }
@@ -160,6 +167,12 @@ impl AgentStore {
         of_databases.map(Into::into).chain([of_files]).collect()
     }
 
+    pub fn end_burst(&mut self) {
+        for database in &mut self.databases {
+            database.followed.end_burst();
+        }
+    }
+
     pub fn close(&mut self) {
         for database in &mut self.databases {
             database.followed.close();
@@ -197,7 +210,7 @@ impl AgentStore {
             .databases
             .iter_mut()
             .find(|database| database.followed.path == path);
-        (found.ok_or_else(|| anyhow!("{} is gone", path.display()))?).open()
+        (found.ok_or_else(|| anyhow!("{} is gone", path.display()))?).open(self.is_in_burst)
     }
 
     pub fn for_each_database(
@@ -205,7 +218,7 @@ impl AgentStore {
         mut read: impl FnMut(&Connection, AgentTables) -> Result<()>,
     ) -> Result<()> {
         self.databases.iter_mut().try_for_each(|database| {
-            let (connection, tables) = database.open()?;
+            let (connection, tables) = database.open(self.is_in_burst)?;
             read(connection, tables)
         })
     }
@@ -216,7 +229,7 @@ impl AgentStore {
         let mut has_session_table = false;
         for position in 0..self.databases.len() {
             let database = self.database_id(position);
-            let (connection, tables) = self.databases[position].open()?;
+            let (connection, tables) = self.databases[position].open(self.is_in_burst)?;
             if tables.sessions {
                 has_session_table = true;
                 entries.extend(entry_in(connection, database, key)?);
@@ -253,7 +266,7 @@ impl AgentStore {
         let mut entries = None;
         for position in 0..self.databases.len() {
             let database = self.database_id(position);
-            let (connection, tables) = self.databases[position].open()?;
+            let (connection, tables) = self.databases[position].open(self.is_in_burst)?;
             if tables.sessions {
                 let mut found = query_entries(connection, &database, query, argument)?;
                 found.retain(|(key, entry)| is_wanted(key, entry));

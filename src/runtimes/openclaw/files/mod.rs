@@ -39,6 +39,8 @@ struct AgentStores {
     by_name: HashMap<String, AgentStore>,
     /// The agents that may have open databases. The one that was used last is at the back.
     recent: VecDeque<String>,
+    /// How many calls of [`StateFiles::read_in_burst`] are running.
+    bursts: usize,
 }
 
 /// Whose store holds a session.
@@ -87,6 +89,16 @@ impl StateFiles {
         read: impl FnOnce(&Connection, Option<Connection>) -> Result<T>,
     ) -> Result<T> {
         self.state.lock().read_in_parallel(read)
+    }
+
+    /// Lets the many small queries that `read` makes of the agents' databases share transactions.
+    pub fn read_in_burst<T>(&self, read: impl FnOnce() -> T) -> T {
+        self.agents.lock().bursts += 1;
+        let value = read();
+        let mut agents = self.agents.lock();
+        agents.bursts -= 1;
+        agents.by_name.values_mut().for_each(AgentStore::end_burst);
+        value
     }
 
     /// A number that rises whenever the owner's sessions, or the transcripts in its databases, may
@@ -200,9 +212,11 @@ impl StateFiles {
     fn with_agent<T>(&self, name: &str, read: impl FnOnce(&mut AgentStore) -> T) -> T {
         let mut agents = self.agents.lock();
         agents.mark_used(name);
+        let is_in_burst = agents.bursts > 0;
         let agent =
             (agents.by_name.entry(name.into())).or_insert_with(|| AgentStore::new(&self.dir, name));
         agent.list_databases(|| self.registered_databases(name).unwrap_or_default());
+        agent.is_in_burst = is_in_burst;
         let value = read(agent);
         // A long sum takes this lock again at once, and must not keep the monitor waiting.
         MutexGuard::unlock_fair(agents);

@@ -6,7 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use ed25519_dalek::{Signer, SigningKey};
+use ring::rand::{SecureRandom, SystemRandom};
+use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -22,7 +23,7 @@ struct KeyFile {
     seed: String,
 }
 
-pub struct Device(SigningKey);
+pub struct Device(Ed25519KeyPair);
 
 impl Device {
     pub fn load_or_create(path: &Path) -> Result<Self> {
@@ -34,7 +35,9 @@ impl Device {
             (&file).take(MAX_FILE_BYTES).read_to_end(&mut text)?;
             if text.is_empty() {
                 let mut seed = [0; 32];
-                getrandom::fill(&mut seed)?;
+                SystemRandom::new()
+                    .fill(&mut seed)
+                    .map_err(|_| anyhow!("the system gives no random numbers"))?;
                 text = serde_json::to_vec(&KeyFile {
                     version: VERSION,
                     seed: hex::encode(seed),
@@ -54,21 +57,21 @@ impl Device {
             stored.version <= VERSION,
             "a newer unstrand wrote it; upgrade this one"
         );
-        let mut seed = [0; 32];
-        hex::decode_to_slice(stored.seed, &mut seed).map_err(|_| damaged())?;
-        Ok(Self(SigningKey::from_bytes(&seed)))
+        let seed = hex::decode(stored.seed).map_err(|_| damaged())?;
+        let key = Ed25519KeyPair::from_seed_unchecked(&seed).map_err(|_| damaged())?;
+        Ok(Self(key))
     }
 
     pub fn id(&self) -> String {
-        hex::encode(Sha256::digest(self.0.verifying_key().as_bytes()))
+        hex::encode(Sha256::digest(self.0.public_key()))
     }
 
     pub fn public_key(&self) -> String {
-        URL_SAFE_NO_PAD.encode(self.0.verifying_key())
+        URL_SAFE_NO_PAD.encode(self.0.public_key())
     }
 
     pub fn sign(&self, text: &str) -> String {
-        URL_SAFE_NO_PAD.encode(self.0.sign(text.as_bytes()).to_bytes())
+        URL_SAFE_NO_PAD.encode(self.0.sign(text.as_bytes()))
     }
 }
 

@@ -69,12 +69,18 @@ impl StoredRunTable {
     ) -> Result<()> {
         let mut query = connection.prepare_cached(&format!("{} WHERE {condition}", self.select))?;
         let mut rows = query.query(parameters)?;
+        let mut requester = Id::default();
         while let Some(row) = rows.next()? {
+            // Siblings are stored one after another, and share the memory of their parent's key.
+            let key = text(row, 2);
+            if *requester != *key {
+                requester = key.into();
+            }
             // Finding a column by its name for every row would be slow, so these follow `select`.
             visit(&RunRow {
                 run_id: &text(row, 0),
                 session: &text(row, 1),
-                requester: &text(row, 2),
+                requester: &requester,
                 controller: &text(row, 3),
                 created_at: time(row, 4).unwrap_or(0),
                 record: optional_text(row, 5).as_deref(),

@@ -84,7 +84,7 @@ pub fn read(state_dir: &Path, cache: &mut RunCache) -> Result<StoreContents> {
             let row = RunRow {
                 run_id: &keys.run_id.text().unwrap_or(run_id.into()),
                 session: &keys.child_session_key.text().unwrap_or(run_id.into()),
-                requester: &keys.requester_session_key.text().unwrap_or_default(),
+                requester: &keys.requester_session_key.text().unwrap_or_default().into(),
                 controller: &keys.controller_session_key.text().unwrap_or_default(),
                 created_at: keys.created_at.time().unwrap_or(0),
                 record: Some(record.json()).filter(|json| json.len() <= MAX_RECORD_BYTES),

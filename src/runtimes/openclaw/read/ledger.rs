@@ -49,7 +49,7 @@ const IS_ACP: usize = 12;
 pub fn with_closed_task(files: &StateFiles, spawn: &Run) -> Option<Arc<Run>> {
     let sql = "SELECT status = 'cancelled', label FROM task_runs WHERE run_id = ?";
     let task = files.read_state(|connection| {
-        Ok(connection.query_row(sql, [&spawn.run_id], |row| {
+        Ok(connection.query_row(sql, [spawn.run_id.as_str()], |row| {
             <(bool, Option<String>)>::try_from(row)
         })?)
     });

@@ -18,7 +18,7 @@ pub const MAX_RECORD_BYTES: usize = 16 << 20;
 pub struct RunRow<'a> {
     pub run_id: &'a str,
     pub session: &'a str,
-    pub requester: &'a str,
+    pub requester: &'a Id,
     pub controller: &'a str,
     pub created_at: Millis,
     /// `None` if it is over the size limit.
@@ -67,7 +67,7 @@ pub fn decode(stored: &RunRow, can_predict_skipped_rows: bool) -> Run {
         id: stored.run_id.into(),
         run_id: stored.run_id.into(),
         session: stored.session.into(),
-        requester: stored.requester.into(),
+        requester: stored.requester.clone(),
         native: OpenClawRun {
             controller: controller(stored),
             ..OpenClawRun::default()
@@ -80,7 +80,8 @@ pub fn decode(stored: &RunRow, can_predict_skipped_rows: bool) -> Run {
 }
 
 fn controller(stored: &RunRow) -> Option<Id> {
-    let is_another_session = !stored.controller.is_empty() && stored.controller != stored.requester;
+    let is_another_session =
+        !stored.controller.is_empty() && stored.controller != &**stored.requester;
     is_another_session.then(|| stored.controller.into())
 }
 
@@ -133,7 +134,7 @@ fn with_record(stored: &RunRow, mut payload: StoredRun, can_predict_skipped_rows
         id: id_or_run_id(payload.task_run_id),
         run_id,
         session: stored.session.into(),
-        requester: stored.requester.into(),
+        requester: stored.requester.clone(),
         created_at,
         generation: payload.generation.count(),
         label: payload

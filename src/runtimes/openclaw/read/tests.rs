@@ -20,7 +20,7 @@ fn decoded(record: &str) -> Run {
     let stored = RunRow {
         run_id: "run",
         session: "child",
-        requester: "parent",
+        requester: &"parent".into(),
         controller: "",
         created_at: 5,
         record: Some(record),

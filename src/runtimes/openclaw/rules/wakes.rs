@@ -1,5 +1,7 @@
 //! A parent has yielded, and is never woken, or is woken again and again.
 
+use std::ops::RangeInclusive;
+
 use super::deliveries::{STILL_OWED, undelivered};
 use super::grace::{delay_until_gateway_ready, is_input_overdue, one_attempt};
 use crate::model::native::openclaw::Wake;
@@ -113,7 +115,9 @@ pub fn handoff_lost(case: &Case) -> Check {
     }
     let code = Code::HandoffLost;
     let parent = case.parent_name();
-    let was_stopped = was_parent_stopped(report, case.index);
+    let stops = stopped_periods(report, case.index);
+    let was_stopped_at = |time| stops.iter().any(|period| period.contains(&time));
+    let was_stopped = was_stopped_at(since);
     let diagnosis = if was_stopped {
         let sentence = format!(
             "Finished, but {parent} seems to have been stopped or reset before it took the result. Dismiss it or, if the parent should go on, redeliver it."
@@ -129,27 +133,26 @@ pub fn handoff_lost(case: &Case) -> Check {
         .iter()
         .copied()
         .filter(|&sibling| {
-            has_no_wake(report, sibling) && was_parent_stopped(report, sibling) == was_stopped
+            has_no_wake(report, sibling)
+                && was_stopped_at(report.run(sibling).last_moment()) == was_stopped
         });
     Check::Fault(diagnosis.affecting(also_lost, code))
 }
 
-/// `/stop`, `/new` and a reset kill a chat's running children, and drop the wake of the finished ones.
-/// Sending such a result would restart work that a person has ended.
-fn was_parent_stopped(report: &Report, index: usize) -> bool {
-    let run = report.run(index);
-    let finished_at = run.last_moment();
-    let was_killed_later = |&sibling: &usize| {
-        let other = report.run(sibling);
-        other.is_killed()
-            && (other.created_at..=other.last_moment()).contains(&finished_at)
-            && !relations::was_killed_by_remedy(report, sibling)
-    };
-    report.parent_run(index).is_none()
-        && report
-            .spawned_by(&run.requester)
-            .iter()
-            .any(was_killed_later)
+/// The lives of the run's siblings that a person has killed. `/stop`, `/new` and a reset kill a chat's
+/// running children, and drop the wake of those that finished meanwhile. Sending such a result would
+/// restart work that the person has ended.
+fn stopped_periods(report: &Report, index: usize) -> Vec<RangeInclusive<Millis>> {
+    if report.parent_run(index).is_some() {
+        return Vec::new();
+    }
+    let siblings = report.spawned_by(&report.run(index).requester).iter();
+    siblings
+        .filter(|&&sibling| {
+            report.run(sibling).is_killed() && !relations::was_killed_by_remedy(report, sibling)
+        })
+        .map(|&sibling| report.run(sibling).created_at..=report.run(sibling).last_moment())
+        .collect()
 }
 
 /// The harm is done, and nobody waits any more, so the run is only suspect.

@@ -3,7 +3,7 @@ use std::io::Write;
 use anyhow::bail;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use ed25519_dalek::{Signature, VerifyingKey};
+use ring::signature::{ED25519, UnparsedPublicKey};
 use tungstenite::Message;
 
 use super::fake_gateway::{FakeGateway, with_gateway};
@@ -54,12 +54,8 @@ fn the_login_is_signed_and_asks_for_the_least_scope() {
             std::env::consts::OS,
         );
         let claim = format!("v3|{id}|cli|cli|operator|operator.read|7|{TOKEN}|n0nce|{platform}|");
-        let key = VerifyingKey::try_from(&bytes("publicKey")[..]).unwrap();
-        key.verify_strict(
-            claim.as_bytes(),
-            &Signature::from_slice(&bytes("signature")).unwrap(),
-        )
-        .unwrap();
+        let key = UnparsedPublicKey::new(&ED25519, bytes("publicKey"));
+        key.verify(claim.as_bytes(), &bytes("signature")).unwrap();
     };
     assert_eq!(
         with_gateway(script, |link| link.memory_inbox("agent:a:other").unwrap()),
