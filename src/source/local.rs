@@ -282,6 +282,10 @@ impl Source for LocalSource {
         let mut warnings = snapshot.context.warnings.clone();
         // Without the ledger the transcripts still give all but what was deleted.
         warnings.extend(known.as_ref().err().map(|error| format!("{error:#}")));
+        let ledger = CostLedger {
+            is_recording: ledger.is_recording && ledger::may_write_after(&known),
+            ..ledger.clone()
+        };
         let entries = ledger::update(store, prices, known.unwrap_or_default(), &snapshot);
         let sum = || ledger::summarize(&entries, period, prices, counted);
         let (mut spending, saved) = rayon::join(sum, || ledger.write(store, entries.iter()));

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
@@ -33,7 +34,7 @@ pub struct RunSums {
     runs: Vec<SummedRun>,
     next_recheck: usize,
     usage: Arc<HashMap<Id, Result<Arc<Usage>, Cause>>>,
-    /// The runs that the runtime has deleted.
+    /// The runs that the runtime has deleted, by their sessions. Runs with one session have one transcript.
     deleted: HashMap<Id, DeletedRun>,
     unpriced_models: BTreeSet<Box<str>>,
     /// Old runs often have no transcript, and share the memory of this cause.
@@ -44,7 +45,6 @@ pub struct RunSums {
 }
 
 struct DeletedRun {
-    session: Id,
     parent_session: Id,
     usage: Usage,
 }
@@ -85,7 +85,8 @@ impl RunSums {
             self.runs.iter_mut().for_each(|summed| summed.is_due = true);
             self.snapshot = Arc::default();
             if scope == UsageScope::All {
-                self.load_deleted(&snapshot);
+                let deleted = logged(self.ledger.load_deleted(&*self.store, &snapshot));
+                self.add_deleted(deleted, &snapshot);
             }
         }
         if !Arc::ptr_eq(&snapshot, &self.snapshot) {
@@ -103,15 +104,20 @@ impl RunSums {
         }
     }
 
-    fn load_deleted(&mut self, snapshot: &Snapshot) {
-        for entry in logged(self.ledger.load_deleted(&*self.store, snapshot)) {
-            let deleted = DeletedRun {
-                session: entry.facts.session,
-                parent_session: entry.facts.parent.unwrap_or_default(),
-                usage: entry.account.sum(Some(&self.prices)).usage,
-            };
-            self.deleted.insert(entry.facts.id, deleted);
-            self.has_changed = true;
+    fn add_deleted(&mut self, mut entries: Vec<LedgerEntry>, snapshot: &Snapshot) {
+        ledger::drop_moved_calls(&mut entries, snapshot);
+        for entry in entries.into_iter().filter(LedgerEntry::has_calls) {
+            let usage = entry.account.sum(Some(&self.prices)).usage;
+            let known = self.deleted.get(&entry.facts.session);
+            if known.is_none_or(|known| known.usage.tokens() < usage.tokens()) {
+                let parent_session = entry.facts.parent.unwrap_or_default();
+                let deleted = DeletedRun {
+                    parent_session,
+                    usage,
+                };
+                self.deleted.insert(entry.facts.session, deleted);
+                self.has_changed = true;
+            }
         }
     }
 
@@ -122,26 +128,24 @@ impl RunSums {
             .iter()
             .filter(|run| scope == UsageScope::All || run.is_live());
         let mut newest = ledger::newest_generations(wanted);
-        self.runs.retain_mut(|summed| {
+        let is_gone = |summed: &mut SummedRun| {
             let Some(run) = newest.remove(&summed.run.id) else {
-                let usage = Arc::make_mut(&mut self.usage).remove(&summed.run.id);
-                if let Some(Ok(usage)) = usage.filter(|_| scope == UsageScope::All)
-                    && usage.tokens().is_some()
-                {
-                    let deleted = DeletedRun {
-                        session: summed.run.session.clone(),
-                        parent_session: summed.run.requester.clone(),
-                        usage: *usage,
-                    };
-                    self.deleted.insert(summed.run.id.clone(), deleted);
-                }
-                self.has_changed = true;
-                return false;
+                return true;
             };
             summed.is_due |= !Arc::ptr_eq(run, &summed.run);
             summed.run = Arc::clone(run);
-            true
-        });
+            false
+        };
+        let mut gone = Vec::from_iter(self.runs.extract_if(.., is_gone));
+        for summed in &gone {
+            Arc::make_mut(&mut self.usage).remove(&summed.run.id);
+            self.has_changed = true;
+        }
+        if scope == UsageScope::All && !gone.is_empty() {
+            logged(restore_entries(&self.ledger, &*self.store, &mut gone));
+            let entries = gone.into_iter().filter_map(|summed| Some(*summed.entry?));
+            self.add_deleted(entries.collect(), &snapshot);
+        }
         self.runs.extend(newest.into_values().map(|run| SummedRun {
             run: Arc::clone(run),
             is_due: true,
@@ -158,29 +162,45 @@ impl RunSums {
         let store = &*self.store;
         let due = self.runs.iter_mut().filter(|summed| summed.is_due);
         let mut due = Vec::from_iter(due.take(BATCH));
-        restore_entries(&self.ledger, store, &mut due);
+        let restored = restore_entries(
+            &self.ledger,
+            store,
+            due.iter_mut().map(|summed| &mut **summed),
+        );
+        let may_record = ledger::may_write_after(&restored);
+        logged(restored);
         let prices = (self.scope == Some(UsageScope::All)).then_some(&*self.prices);
         let sums = due.par_iter_mut().map(|summed| {
             summed.is_due = false;
             let entry = summed.entry.get_or_insert_default();
             entry.update(store, &summed.run, &mut summed.freshness);
-            (summed.run.id.clone(), entry.sum(store, &summed.run, prices))
+            (
+                Arc::clone(&summed.run),
+                entry.sum(store, &summed.run, prices),
+            )
         });
-        for (id, sum) in sums.collect::<Vec<_>>() {
+        for (run, sum) in sums.collect::<Vec<_>>() {
             let usage = match sum {
                 Ok(sum) => {
                     let unpriced = sum.unpriced_models.into_iter();
                     self.unpriced_models
                         .extend(unpriced.filter(|_| prices.is_some()));
-                    self.has_changed |= self.deleted.remove(&id).is_some();
+                    self.has_changed |= self.deleted.remove(&run.session).is_some();
                     Ok(Arc::new(sum.usage))
                 }
                 Err(error) if error.to_string() == MISSING => Err(Arc::clone(&self.missing)),
                 Err(error) => Err(error.to_string().into()),
             };
-            if self.usage.get(&id) != Some(&usage) {
-                Arc::make_mut(&mut self.usage).insert(id, usage);
+            if self.usage.get(&run.id) != Some(&usage) {
+                Arc::make_mut(&mut self.usage).insert(run.id.clone(), usage);
                 self.has_changed = true;
+            }
+        }
+        if !may_record {
+            // These entries lack what only the ledger has, so a later pass loads them again.
+            for summed in &mut due {
+                summed.entry = None;
+                summed.freshness = Freshness::default();
             }
         }
         let stopped = due.iter_mut().filter(|summed| !summed.run.is_live());
@@ -231,8 +251,8 @@ impl RunSums {
 /// A deleted run counts for the nearest session above it that was not deleted.
 fn sums_by_listed_ancestor(deleted: &HashMap<Id, DeletedRun>) -> HashMap<Id, Usage> {
     let links = deleted
-        .values()
-        .map(|run| (&run.session, &run.parent_session));
+        .iter()
+        .map(|(session, run)| (session, &run.parent_session));
     let mut parents: HashMap<&Id, &Id> = links.collect();
     let mut sums = HashMap::<Id, Usage>::default();
     for run in deleted.values() {
@@ -250,23 +270,28 @@ fn sums_by_listed_ancestor(deleted: &HashMap<Id, DeletedRun>) -> HashMap<Id, Usa
     sums
 }
 
-fn restore_entries(ledger: &CostLedger, store: &dyn Store, runs: &mut [&mut SummedRun]) {
-    let lacking = runs.iter_mut().filter(|summed| summed.entry.is_none());
+fn restore_entries<'a>(
+    ledger: &CostLedger,
+    store: &dyn Store,
+    runs: impl IntoIterator<Item = &'a mut SummedRun>,
+) -> Result<()> {
+    let lacking = runs.into_iter().filter(|summed| summed.entry.is_none());
     let mut lacking: HashMap<Id, _> = lacking
         .map(|summed| (summed.run.id.clone(), summed))
         .collect();
     if lacking.is_empty() {
-        return;
+        return Ok(());
     }
-    for entry in logged(ledger.load(store, lacking.keys())) {
+    for entry in ledger.load(store, lacking.keys())? {
         if let Some(summed) = lacking.get_mut(&entry.facts.id) {
             summed.entry = Some(Box::new(entry));
         }
     }
+    Ok(())
 }
 
 /// Without the ledger, the transcripts still give all but what was deleted.
-fn logged<T: Default>(result: anyhow::Result<T>) -> T {
+fn logged<T: Default>(result: Result<T>) -> T {
     let result = result.inspect_err(|error| tracing::warn!("{error:#}"));
     result.unwrap_or_default()
 }

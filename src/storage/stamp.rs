@@ -16,6 +16,9 @@ pub struct FileStamp {
     pub device_and_inode: (u64, u64),
     pub bytes: u64,
     modified: SystemTime,
+    /// When the file or its attributes last changed, in nanoseconds. A copy or a restore can set the
+    /// time of modification back, but not this one.
+    pub changed_at: i64,
 }
 
 impl From<&fs::Metadata> for FileStamp {
@@ -24,6 +27,8 @@ impl From<&fs::Metadata> for FileStamp {
             device_and_inode: (file.dev(), file.ino()),
             bytes: file.len(),
             modified: file.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+            changed_at: (file.ctime().saturating_mul(1_000_000_000))
+                .saturating_add(file.ctime_nsec()),
         }
     }
 }

@@ -96,7 +96,8 @@ impl std::str::FromStr for Since {
         let is_number = number.is_some();
         match text.parse() {
             Ok(span) if !is_number => Ok(Self::Ago(span)),
-            _ if !is_number && text.parse::<civil::Date>().is_ok() => {
+            // A date with a time would parse as a date too.
+            _ if !is_number && !text.contains(':') && text.parse::<civil::Date>().is_ok() => {
                 parse_instant(&format!("{text} 00:00")).map(Self::At)
             }
             _ => parse_instant(text).map(Self::At),
@@ -217,7 +218,14 @@ mod tests {
     fn since_takes_a_time_of_day_as_it_is_printed_and_a_date() {
         let since = |text: &str| text.parse::<Since>().unwrap().time(now());
         assert_eq!(time_of_day(since("13:00:00")), "13:00:00");
-        assert_eq!(date_time(since("2026-12-25")), "2026-12-25 00:00:00");
+        for (text, time) in [
+            ("2026-12-25", "2026-12-25 00:00:00"),
+            ("2026-12-25 08:00", "2026-12-25 08:00:00"),
+            ("2026-12-25T08:00:09", "2026-12-25 08:00:09"),
+        ] {
+            assert_eq!(date_time(since(text)), time);
+        }
+        assert_eq!(since("1970-01-01T02:00:01+02:00"), 1000);
         for unclear in ["+1h", "2026", "5"] {
             assert!(unclear.parse::<Since>().is_err(), "{unclear}");
         }

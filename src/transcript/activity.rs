@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use anyhow::{Context, Result};
 
 use super::arguments::one_line;
-use super::event::{AgentEvent, CallEvent, EventFault, EventKind, ResultEvent};
+use super::event::{AgentEvent, CallEvent, EventFault, EventKind, ModelTotal, ResultEvent};
 use super::open_calls::OpenCalls;
 use super::progress::{LoopDetector, MadeCall};
 use super::stream::{EventStream, Wanted};
@@ -207,7 +207,7 @@ impl Tracker {
     fn add_bookkeeping(&mut self, event: EventKind) {
         let latest = &mut self.latest;
         match event {
-            EventKind::Usage(usage) | EventKind::SumSoFar { sum: usage, .. } => {
+            EventKind::Usage(usage) | EventKind::SumSoFar(ModelTotal { sum: usage, .. }) => {
                 latest.model = usage.model.map(Into::into).or(latest.model.take());
                 latest.context_window = usage.context_window.or(latest.context_window);
                 if !usage.is_sum && usage.tokens.prompt() > 0 {

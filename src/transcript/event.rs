@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Id;
 use crate::model::activity::{ModelFailure, Quota, Usage};
 use crate::support::clock::Millis;
 
@@ -41,12 +42,8 @@ pub enum EventKind {
     ModelChosen(String),
     /// A model call has ended, in a transcript that an old release may have begun without any `Usage`.
     ModelCallEnded,
-    /// What the run has used of one model up to here, for a runtime that keeps only such sums. The
-    /// event's time is that of the model's last call.
-    SumSoFar {
-        sum: ReplyUsage,
-        first_call_at: Option<Millis>,
-    },
+    /// For a runtime that keeps only sums, and no single call.
+    SumSoFar(ModelTotal),
     /// The model of the last request, and its size in tokens, where no `Usage` gives them.
     Context {
         model: Option<String>,
@@ -136,6 +133,15 @@ pub struct ReplyUsage {
     pub context_window: Option<u64>,
     /// The counts are a sum over many model calls, so they are not the size of one request.
     pub is_sum: bool,
+}
+
+/// What one of a run's sessions has used of one model so far.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelTotal {
+    pub session: Id,
+    pub sum: ReplyUsage,
+    pub first_call_at: Millis,
+    pub last_call_at: Millis,
 }
 
 /// The ledger stores this type, so its fields and their order must not change.

@@ -26,7 +26,7 @@ mod trend;
 pub mod usage;
 
 pub use event::{
-    AgentEvent, CallEvent, EventFault, EventKind, MAX_EVENT_BYTES, Purpose, ReplyUsage,
+    AgentEvent, CallEvent, EventFault, EventKind, MAX_EVENT_BYTES, ModelTotal, Purpose, ReplyUsage,
     ResultEvent, Tokens,
 };
 pub use joined::join;

@@ -80,5 +80,5 @@ pub trait EventStream {
 }
 
 fn last_write(files: &[(PathBuf, FileStamp)]) -> Option<i64> {
-    files.iter().map(|(_, stamp)| stamp.written_at()).max()
+    files.iter().map(|(_, stamp)| stamp.changed_at).max()
 }

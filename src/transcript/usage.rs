@@ -9,19 +9,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::event::{EventKind, Tokens};
+use super::event::{EventKind, ModelTotal, Tokens};
 use super::prices::Prices;
 use super::stream::{EventStream, Wanted};
-use crate::model::Run;
 use crate::model::activity::{StreamCursor, Usage};
 use crate::model::spending::{SPENDING_STEP, SpentPart};
+use crate::model::{Id, Run};
 use crate::storage::cache::BUILD;
+use crate::support::clock::Millis;
 pub use billed_call::BilledCall;
 use billed_call::key_of;
-use sums::ModelTotal;
 
 const NO_USAGE: &str = "the release that began its transcript recorded no usage";
 
@@ -39,6 +39,9 @@ pub struct Account {
     /// The ledger stores these in a column of their own.
     #[serde(skip_serializing)]
     pub calls: Vec<BilledCall>,
+    /// The sessions whose sums were divided into calls, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    divided_sessions: Vec<Id>,
     tool_calls: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     chosen_model: Option<Arc<str>>,
@@ -74,7 +77,7 @@ impl Account {
             _ => {
                 let spent = Self {
                     calls: self.calls.clone(),
-                    has_lost_transcript: !self.calls.is_empty(),
+                    divided_sessions: self.divided_sessions.clone(),
                     reported: self.reported,
                     ..Self::default()
                 };
@@ -93,6 +96,7 @@ impl Account {
     fn read(&mut self, run: &Run, events: &dyn EventStream, start: u64) -> Result<u64> {
         let keys = self.calls.iter().map(|call| call.key);
         let mut positions: HashMap<u64, usize> = keys.zip(0..).collect();
+        let mut lost = HashSet::from_iter(positions.keys().copied().filter(|_| start == 0));
         let mut last_at = None;
         let mut reply_times = Vec::new();
         let mut sums = Vec::new();
@@ -101,11 +105,7 @@ impl Account {
             let is_copy = matches!(event.kind, EventKind::CopiedUsage(_));
             match event.kind {
                 EventKind::Reply { .. } => reply_times.extend(event.at),
-                EventKind::SumSoFar { sum, first_call_at } => sums.push(ModelTotal {
-                    sum,
-                    first_call_at: first_call_at.unwrap_or(0),
-                    last_call_at: last_at.unwrap_or(run.last_moment()),
-                }),
+                EventKind::SumSoFar(total) => sums.push(total),
                 EventKind::Usage(reply) | EventKind::CopiedUsage(reply) if reply.is_billed() => {
                     let call = BilledCall {
                         key: key_of(run, &reply, event.at),
@@ -116,6 +116,7 @@ impl Account {
                         reported_cost: reply.cost_usd,
                         is_copy,
                     };
+                    lost.remove(&call.key);
                     let position = *positions.entry(call.key).or_insert(self.calls.len());
                     match self.calls.get_mut(position) {
                         Some(known) => known.correct(call),
@@ -133,8 +134,39 @@ impl Account {
             }
             ControlFlow::Continue(())
         })?;
-        sums::add_rise(&mut self.calls, &run.id, &sums, &reply_times);
+        self.has_lost_transcript |= !lost.is_empty();
+        self.divide_sums(&sums, &reply_times);
         Ok(end)
+    }
+
+    /// The calls of a session that has been deleted stay as they are.
+    fn divide_sums(&mut self, sums: &[ModelTotal], reply_times: &[Millis]) {
+        for of_session in sums.chunk_by(|one, next| one.session == next.session) {
+            let session = &of_session[0].session;
+            if self.divided_sessions.is_empty() {
+                // A stored call that belongs to no session would be counted a second time.
+                self.calls.clear();
+            }
+            if !self.divided_sessions.contains(session) {
+                self.divided_sessions.push(session.clone());
+            }
+            let mut calls = sums::take_calls_of(session, &mut self.calls);
+            sums::match_sums(&mut calls, of_session, reply_times);
+            self.calls.extend(calls);
+        }
+    }
+
+    /// The sessions that continue the first one, if the runtime keeps only sums.
+    pub fn later_sessions(&self) -> &[Id] {
+        self.divided_sessions.get(1..).unwrap_or_default()
+    }
+
+    /// Drops the calls of this session, and of those that continue it.
+    pub fn drop_sessions_from(&mut self, first: &Id) {
+        let later = self.divided_sessions.iter();
+        for session in later.skip_while(|session| *session != first) {
+            sums::take_calls_of(session, &mut self.calls);
+        }
     }
 
     /// Most calls have the model of the call before, and share the memory of its name.

@@ -121,7 +121,7 @@ pub struct StreamCursor {
     pub fingerprint: u64,
     /// The end of the transcript when it was read.
     pub end: u64,
-    /// When the transcript's file had last been written, in nanoseconds.
+    /// When the transcript's file had last changed, in nanoseconds.
     pub written_at: Option<i64>,
 }
 

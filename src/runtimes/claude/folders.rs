@@ -146,11 +146,15 @@ impl SessionFiles {
     pub fn refresh(&mut self, id: &str) -> bool {
         self.listed.clear();
         let mut transcripts = Vec::new();
-        let mut agent_folders = Vec::new();
         for project in self.projects.clone() {
             let path = project.join(format!("{id}.jsonl"));
             let rank = |stamp: FileStamp| (stamp.bytes > LARGEST_STUB_BYTES, stamp.written_at());
-            transcripts.extend(self.note(&path).map(|stamp| (rank(stamp), path)));
+            transcripts.push((self.note(&path).map(rank), path, project));
+        }
+        // If a project was copied, the sub-agents beside the newest transcript come first, and count.
+        transcripts.sort_by(|one, other| other.cmp(one));
+        let mut agent_folders = Vec::new();
+        for (_, _, project) in &transcripts {
             let agents = project.join(id).join("subagents");
             if self.note(&agents).is_none() {
                 continue;
@@ -164,7 +168,9 @@ impl SessionFiles {
                 }
             }
         }
-        let newest = transcripts.into_iter().max().map(|(_, path)| path);
+        let newest = transcripts
+            .into_iter()
+            .find_map(|(rank, path, _)| rank.and(Some(path)));
         refresh_file(&mut self.transcript, newest)
             | self.refresh_agents(&agent_folders)
             | self.refresh_journals(&agent_folders)
@@ -197,7 +203,9 @@ impl SessionFiles {
         let mut earlier = std::mem::take(&mut self.journals);
         let mut has_changed = false;
         for (folder, workflow) in folders {
-            if let Some(run) = workflow {
+            if let Some(run) = workflow
+                && !self.journals.contains_key(run)
+            {
                 let mut journal = earlier.remove(run);
                 has_changed |= refresh_file(&mut journal, Some(folder.join("journal.jsonl")));
                 self.journals

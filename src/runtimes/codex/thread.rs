@@ -167,16 +167,19 @@ impl CodexThread {
     }
 
     fn try_read_body(&mut self, is_parent: bool, results: &[KnownResult]) -> Result<()> {
-        let cursor = self.cursor.take();
+        let mut cursor = self.cursor.take();
         let file = rollout::open(&self.paths.current)?.context(MISSING)?;
+        if let Some(known) = &cursor
+            && (known.position > file.bytes()
+                || file.fingerprint(known.position)? != known.fingerprint)
+        {
+            cursor = None;
+            self.head = Some(Arc::new(ThreadHead::read(self.paths.first())?));
+        }
         if let Some(head) = &mut self.head {
             Arc::make_mut(head).find_title(self.paths.first())?;
         }
-        if let Some(cursor) = cursor
-            && (cursor.first_position == 0 || !is_parent)
-            && cursor.position <= file.bytes()
-            && file.fingerprint(cursor.position)? == cursor.fingerprint
-        {
+        if let Some(cursor) = cursor.filter(|cursor| cursor.first_position == 0 || !is_parent) {
             return self.read_lines(&*file, cursor.first_position, cursor.position, results);
         }
         for lines in TAIL_LINES.into_iter().filter(|_| !is_parent) {

@@ -46,16 +46,18 @@ impl<'a> MessageStream<'a> {
         let sessions = parts.iter().map(|part| part.id.clone()).collect();
         let list = || Ok(message_ids(connection, &Vec::from_iter(parts))?.into());
         let ids = Arc::clone(last_ids.lock().get((version, sessions), list)?);
-        let mut sums = Vec::new();
-        for part in parts {
-            match (&part.usage, &queries.model_usage) {
-                (Some(sum), Some(select)) => {
-                    sums.extend(sum.by_model(connection, select, &part.id)?)
-                }
-                (sum, _) => sums.extend(sum.clone()),
-            }
+        let mut usage = Vec::new();
+        for (position, part) in parts.iter().enumerate() {
+            let sums = match (&part.usage, &queries.model_usage) {
+                (Some(sum), Some(select)) => sum.by_model(connection, select, &part.id)?,
+                (sum, _) => Vec::from_iter(sum.clone()),
+            };
+            // The first session has every reply before the second, even if its own time is wrong.
+            let from = part.started_at.filter(|_| position > 0).unwrap_or(0);
+            let continued_at = parts.get(position + 1).and_then(|next| next.started_at);
+            let until = continued_at.or(last_at).or(part.started_at).unwrap_or(0);
+            usage.extend(usage::events(&part.id, sums, from..=until));
         }
-        let usage = usage::events(sums, last_at);
         Ok(Self {
             database,
             queries,

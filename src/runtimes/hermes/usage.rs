@@ -3,12 +3,15 @@
 //! A row of `sessions` has one sum for the conversation. The table `session_model_usage` divides that
 //! sum by model, and adds the calls that Hermes makes for itself, as for a compression.
 
+use std::ops::RangeInclusive;
+
 use anyhow::Result;
 use rusqlite::{Connection, Row};
 
 use super::columns::{Table, count, text, time, value};
+use crate::model::Id;
 use crate::support::clock::Millis;
-use crate::transcript::{AgentEvent, EventKind, ReplyUsage, Tokens};
+use crate::transcript::{AgentEvent, EventKind, ModelTotal, ReplyUsage, Tokens};
 
 pub const MODEL_USAGE: Table = Table {
     name: "session_model_usage",
@@ -110,12 +113,20 @@ impl ModelSum {
     }
 }
 
-/// One event for each model. The model that last worked on the conversation comes last.
-pub fn events(mut sums: Vec<ModelSum>, last_message_at: Option<Millis>) -> Vec<AgentEvent> {
-    sums.sort_by_key(|sum| (!sum.is_auxiliary, sum.last_call_at.or(last_message_at)));
+/// One event for each model of a session. The model that last worked on the conversation comes last.
+/// `period` is the time in which the session was in use.
+pub fn events(
+    session: &Id,
+    mut sums: Vec<ModelSum>,
+    period: RangeInclusive<Millis>,
+) -> impl Iterator<Item = AgentEvent> {
+    let (started_at, last_message_at) = period.into_inner();
+    for sum in &mut sums {
+        sum.last_call_at.get_or_insert(last_message_at);
+    }
+    sums.sort_by_key(|sum| (!sum.is_auxiliary, sum.last_call_at));
     let mut merged = Vec::<ModelSum>::new();
     for mut sum in sums {
-        sum.last_call_at = sum.last_call_at.or(last_message_at);
         for earlier in merged.extract_if(.., |earlier| earlier.model == sum.model) {
             sum.tokens += earlier.tokens;
             // Hermes does not say whether an auxiliary call without a cost was free, or had no price.
@@ -128,14 +139,12 @@ pub fn events(mut sums: Vec<ModelSum>, last_message_at: Option<Millis>) -> Vec<A
         }
         merged.push(sum);
     }
-    merged.into_iter().map(event).collect()
-}
-
-fn event(sum: ModelSum) -> AgentEvent {
-    AgentEvent {
+    merged.into_iter().map(move |sum| AgentEvent {
         at: sum.last_call_at,
-        kind: EventKind::SumSoFar {
-            first_call_at: sum.first_call_at,
+        kind: EventKind::SumSoFar(ModelTotal {
+            session: session.clone(),
+            first_call_at: sum.first_call_at.unwrap_or(started_at),
+            last_call_at: sum.last_call_at.unwrap_or(last_message_at),
             sum: ReplyUsage {
                 model: sum.model,
                 tokens: sum.tokens,
@@ -143,6 +152,6 @@ fn event(sum: ModelSum) -> AgentEvent {
                 is_sum: true,
                 ..ReplyUsage::default()
             },
-        },
-    }
+        }),
+    })
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use crate::model::spending::{EndKind, LedgerFacts};
-use crate::model::{Id, Run, Snapshot};
+use crate::model::{Flaw, Id, Run, Snapshot};
 use crate::source::freshness::{Freshness, MISSING};
 use crate::source::store::Store;
 use crate::transcript::prices::Prices;
@@ -55,8 +55,26 @@ pub fn update(
             prices.prepare(model);
         }
     });
-    entries.extend(known.into_values());
+    let mut deleted = Vec::from_iter(known.into_values());
+    drop_moved_calls(&mut deleted, snapshot);
+    entries.extend(deleted);
     entries
+}
+
+/// If the first session of a run is deleted, the session that continues it becomes a run, and is
+/// counted there.
+pub fn drop_moved_calls(deleted: &mut [LedgerEntry], snapshot: &Snapshot) {
+    let accounts = deleted.iter().map(|entry| &entry.account);
+    let later: HashSet<&Id> = accounts.flat_map(Account::later_sessions).collect();
+    let listed = snapshot.runs.iter().map(|run| &run.id);
+    let ids = listed.chain(deleted.iter().map(|entry| &entry.facts.id));
+    let moved: HashSet<Id> = ids.filter(|id| later.contains(id)).cloned().collect();
+    for entry in deleted {
+        let mut later = entry.account.later_sessions().iter();
+        if let Some(first) = later.find_map(|session| moved.get(session)) {
+            entry.account.drop_sessions_from(first);
+        }
+    }
 }
 
 /// The generations of a run share its id and its transcript.
@@ -88,19 +106,28 @@ impl LedgerEntry {
     pub fn update(&mut self, store: &dyn Store, run: &Run, freshness: &mut Freshness) {
         let stored_before = self.stored_facts();
         let had_calls = self.has_calls();
-        // A row that has lost its record knows less than the ledger does.
-        if run.flaw.is_none() || !had_calls {
-            self.facts = LedgerFacts::of(run);
-            self.facts.summed_sessions = store.summed_sessions(run);
-            self.stored_label = run.public_label().map(Into::into);
-        }
         self.is_deleted = false;
+        let mut has_transcript = false;
         let read = freshness.read(store, run, |events| match events {
-            Some(events) => self.account.update(run, events),
+            Some(events) => {
+                has_transcript = true;
+                self.account.update(run, events)
+            }
             // A runtime can delete a transcript before its run. What the run spent stays spent.
             None if had_calls || !run.has_worked() => Ok(false),
             None => bail!(MISSING),
         });
+        // A row that has lost its record or its transcript knows less than the ledger does.
+        let knows_less = match run.flaw.as_deref() {
+            None => false,
+            Some(Flaw::TaskOnly) => true,
+            Some(_) => !has_transcript,
+        };
+        if !knows_less || !had_calls {
+            self.facts = LedgerFacts::of(run);
+            self.facts.summed_sessions = store.summed_sessions(run);
+            self.stored_label = run.public_label().map(Into::into);
+        }
         self.failure = read.as_ref().err().map(|error| format!("{error:#}"));
         self.is_unsaved |= (had_calls || self.has_calls())
             && (read.unwrap_or(false) || self.stored_facts() != stored_before);

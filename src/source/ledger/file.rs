@@ -14,6 +14,7 @@ use crate::source::excluded::ExcludedProjects;
 use crate::source::store::Store;
 use crate::storage::cache::CacheFile;
 use crate::storage::own_database::OwnFormat;
+use crate::storage::stamp::is_content_error;
 use crate::support::clock::Millis;
 use crate::transcript::Tokens;
 use crate::transcript::prices::Prices;
@@ -155,6 +156,12 @@ impl CostLedger {
             }
         }
     }
+}
+
+/// If a load has failed for a passing cause, such as a lock, a write would replace rows that know more.
+/// After damage, the write moves the file aside.
+pub fn may_write_after<T>(load: &Result<T>) -> bool {
+    load.as_ref().err().is_none_or(is_content_error)
 }
 
 fn read_entries<'a>(
