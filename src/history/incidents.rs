@@ -109,7 +109,7 @@ impl IncidentUpdate<'_> {
     fn open(&self, finding: &Finding) -> Result<()> {
         let tracked = TrackedFinding::new(self.address, self.report, finding);
         let mut query = self.connection.prepare_cached(
-            "SELECT id, noticed_at, 
+            "SELECT id, noticed_at,
                  last_since = :since AND (last_code = :code OR noticed_at > :recently) AS is_same FROM incidents
              WHERE source = :source AND session = :session AND resolved_at IS NOT NULL
                AND (run = :run OR (last_code = :code AND last_since = :since AND noticed_at > :recently))

@@ -12,9 +12,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::job::RemedyJob;
 use super::{editing, outcome};
-use crate::model::Run;
 use crate::model::plan::{Call, CallError, CommandCall, Effect, SignalCall, Step};
-use crate::model::{Id, Report};
+use crate::model::{Id, Report, Run};
 use crate::monitor;
 use crate::present::plan_text;
 use crate::source::{LocalSource, OwnRecords, processes};

@@ -4,9 +4,8 @@
 use anyhow::{Result, ensure};
 
 use super::calling::{self, CallOutcome};
-use super::direct_calls;
 use super::job::RemedyJob;
-use super::{outcome, telling};
+use super::{direct_calls, outcome, telling};
 use crate::model::Report;
 use crate::model::plan::kill_order::{self, QueuedKills};
 use crate::model::plan::{Action, Change, Effect, Route, Step, Touch};

@@ -39,6 +39,11 @@ impl FileStamp {
         Some(Self::from(&fs::metadata(path).ok()?))
     }
 
+    /// Whether this is the same file as `earlier`, and is larger.
+    pub fn has_grown_from(&self, earlier: &Self) -> bool {
+        self.device_and_inode == earlier.device_and_inode && self.bytes > earlier.bytes
+    }
+
     pub fn written_at_millis(&self) -> i64 {
         self.written_at() / 1_000_000
     }

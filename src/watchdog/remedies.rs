@@ -43,8 +43,8 @@ struct RemedyWorker {
     /// There is no plan for a run that is no longer past its limit.
     planning: Background<Result<Option<Plan>>>,
     acting: Background<Result<Entry>>,
-    /// When each run was last left to an operator, by the monotonic clock.
-    skipped_at: HashMap<Id, Millis>,
+    /// When each run that was skipped is planned again, by the monotonic clock.
+    replan_at: HashMap<Id, Millis>,
 }
 
 struct RemedyTarget {
@@ -120,14 +120,14 @@ impl AutoRemedies {
                 continue;
             }
             worker
-                .skipped_at
+                .replan_at
                 .retain(|id, _| report.index_of(id).is_some());
             let worker = &self.workers[&position];
             let is_free = |index| {
                 let finding = report.finding_of(index).filter(|own| own.index == index);
                 let ack = finding.and_then(|own| acks.covering(source.address(), report, own));
-                let skipped_at = worker.skipped_at.get(&report.run(index).id);
-                ack.is_none() && skipped_at.is_none_or(|at| now >= at + REPLAN_INTERVAL)
+                let replan_at = worker.replan_at.get(&report.run(index).id);
+                ack.is_none() && replan_at.is_none_or(|&at| now >= at)
             };
             let mut target = self.run_to_stop(source, report, is_free);
             if target.is_none() && may_remedy {
@@ -261,8 +261,7 @@ impl AutoRemedies {
             source.state.attempts.pop();
             source.is_unsaved = true;
             let why = "waits for another remedy on this source.".into();
-            let due_again_soon = now - REPLAN_INTERVAL + BUSY_PAUSE;
-            return self.skip(position, source, &target, Some(why), due_again_soon);
+            return self.skip(position, source, &target, Some(why), now + BUSY_PAUSE);
         }
         let planned = worker.planning.take_finished()?.flatten();
         let target = worker.target.take().filter(|_| may_act)?;
@@ -284,7 +283,7 @@ impl AutoRemedies {
             )),
             Err(why) => Some(format!("left to an operator: {why:#}")),
         };
-        self.skip(position, source, &target, why, now)
+        self.skip(position, source, &target, why, now + REPLAN_INTERVAL)
     }
 
     /// A run that is past a limit and still runs is an alert. Each skip is reported once.
@@ -294,11 +293,11 @@ impl AutoRemedies {
         source: &mut WatchedSource,
         target: &RemedyTarget,
         why: Option<String>,
-        now: Millis,
+        replan_at: Millis,
     ) -> Option<Event> {
         let id = &target.attempt.id;
         let worker = self.workers.get_mut(&position)?;
-        let mut is_new = worker.skipped_at.insert(id.clone(), now).is_none();
+        let mut is_new = worker.replan_at.insert(id.clone(), replan_at).is_none();
         let why = why?;
         // A dry run remembers nothing, so that the next one says the same.
         if target.attempt.is_stop && !self.settings.dry_run {

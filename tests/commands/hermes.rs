@@ -473,6 +473,91 @@ fn a_transcript_that_is_read_again_moves_no_new_tokens_to_old_days() {
     assert_eq!(first_day(), before);
 }
 
+fn reported_input(home: &SavedHome) -> u64 {
+    let report = home.user.run(&["report", "--json"]).json();
+    report["usage"]["inputTokens"].as_u64().unwrap()
+}
+
+/// Ends the top-level session by a compression. The session `next` continues it, and has used 1,000 tokens.
+fn continue_in_next(home: &SavedHome) -> String {
+    let first = text(home, TOP);
+    sql(
+        home,
+        &format!(
+            "UPDATE sessions SET end_reason = 'compression', ended_at = (SELECT max(timestamp) FROM messages) WHERE id = '{first}';
+             INSERT INTO sessions (id, source, model, parent_session_id, started_at, input_tokens)
+             SELECT 'next', source, model, id, ended_at + 1, 1000 FROM sessions WHERE id = '{first}'"
+        ),
+    );
+    first
+}
+
+fn delete_session(home: &SavedHome, id: &str) {
+    sql(
+        home,
+        &format!(
+            "UPDATE sessions SET parent_session_id = NULL WHERE parent_session_id = '{id}';
+             DELETE FROM messages WHERE session_id = '{id}';
+             DELETE FROM session_model_usage WHERE session_id = '{id}';
+             DELETE FROM sessions WHERE id = '{id}'"
+        ),
+    );
+}
+
+#[test]
+fn the_total_stays_when_the_sessions_of_one_conversation_are_deleted_oldest_first() {
+    let home = restore("healthy");
+    let total = reported_input(&home) + 1000;
+    let first = continue_in_next(&home);
+    assert_eq!(reported_input(&home), total);
+    for id in [&first, "next"] {
+        delete_session(&home, id);
+        assert_eq!(reported_input(&home), total, "{id}");
+        assert_eq!(home.watched_input_tokens(), total, "{id}");
+    }
+}
+
+#[test]
+fn new_tokens_count_after_a_continuation_was_deleted() {
+    let home = restore("healthy");
+    continue_in_next(&home);
+    let before = reported_input(&home);
+    delete_session(&home, "next");
+    let spend = format!("UPDATE sessions SET input_tokens = input_tokens + 500 WHERE id = {TOP}");
+    sql(&home, &spend);
+    assert_eq!(reported_input(&home), before + 500);
+}
+
+#[test]
+fn a_sum_that_falls_or_gets_its_cost_late_is_followed() {
+    let home = restore("healthy");
+    let usage = || {
+        let usage = home.user.run(&["report", "--json"]).json()["usage"].take();
+        let cents = usage["costUsd"].as_f64().map(|cost| (cost * 100.0).round());
+        (usage["inputTokens"].as_u64().unwrap(), cents)
+    };
+    let count: u64 = text(&home, "count(*) || '' FROM sessions").parse().unwrap();
+    for (change, input, dollars) in [
+        (
+            "input_tokens = 100000, output_tokens = 0, cache_read_tokens = 0, model = 'claude-sonnet-4-5'",
+            100_000,
+            0.3,
+        ),
+        (
+            "estimated_cost_usd = 5, cost_status = 'estimated'",
+            100_000,
+            5.0,
+        ),
+        ("actual_cost_usd = 2", 100_000, 2.0),
+        ("input_tokens = 10", 10, 2.0),
+        ("input_tokens = 50", 50, 2.0),
+    ] {
+        sql(&home, &format!("UPDATE sessions SET {change}"));
+        let cents = (dollars * 100.0 * count as f64).round();
+        assert_eq!(usage(), (input * count, Some(cents)), "{change}");
+    }
+}
+
 #[test]
 fn a_folder_of_projects_does_not_make_it_a_home_of_claude_code() {
     let home = restore("pending");

@@ -26,6 +26,18 @@ impl SavedHome {
         self.user.run(&[args, &["--at", &at]].concat())
     }
 
+    /// The total that the watchdog's metrics give, which is the monitor's too.
+    pub fn watched_input_tokens(&self) -> u64 {
+        let path = self.user.home.path().join("metrics.prom");
+        self.user
+            .run(&["watch", "--once", "--metrics", path.to_str().unwrap()]);
+        let metrics = std::fs::read_to_string(path).unwrap();
+        let is_input =
+            |line: &&str| line.starts_with("unstrand_tokens") && line.contains(r#""input""#);
+        let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64;
+        metrics.lines().filter(is_input).map(value).sum()
+    }
+
     /// The program's id of the run that the scenario calls `label`.
     pub fn id(&self, label: &str) -> &str {
         let runs = self.truth["runs"].as_array().unwrap();

@@ -23,7 +23,7 @@ pub fn read(paths: &ThreadPaths) -> Result<TurnSettings> {
                 .or(last_turn.take());
             ControlFlow::Continue(())
         })?;
-        if last_turn.is_some() {
+        if last_turn.is_some() || start == 0 {
             break;
         }
     }

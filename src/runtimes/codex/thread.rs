@@ -90,9 +90,7 @@ impl CodexThread {
         if stamp == self.stamp {
             return;
         }
-        let has_grown =
-            stamp.device_and_inode == self.stamp.device_and_inode && stamp.bytes > self.stamp.bytes;
-        if !has_grown {
+        if !stamp.has_grown_from(&self.stamp) {
             *self = Self::new(self.id.clone(), self.paths.clone(), stamp);
         }
         self.stamp = stamp;

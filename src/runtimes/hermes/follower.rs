@@ -13,7 +13,7 @@ use super::owners::HermesProcesses;
 use super::runs::{self, BuiltRuns, HomeFacts, RunLinks};
 use super::runtime::RUNTIME_NAME;
 use super::state::{KnownState, TESTED_SCHEMA};
-use super::turn_log;
+use super::turn_log::TurnLog;
 use crate::model::process::Process;
 use crate::model::{Context, Gateway, Id, Snapshot, share_unchanged};
 use crate::source::processes;
@@ -30,9 +30,7 @@ pub struct HomeFollower {
     pub links: HashMap<Id, RunLinks>,
     processes: HermesProcesses,
     model_failures: HashMap<String, Millis>,
-    interrupted: HashSet<Id>,
-    /// How the log was when `interrupted` was read from it.
-    log_stamp: Option<FileStamp>,
+    turn_log: TurnLog,
     /// The sessions that a live process runs or has run, and those processes.
     live_sessions: HashSet<Id>,
     live_processes: Vec<Process>,
@@ -50,8 +48,7 @@ impl HomeFollower {
             links: HashMap::default(),
             processes: HermesProcesses::default(),
             model_failures: HashMap::default(),
-            interrupted: HashSet::default(),
-            log_stamp: None,
+            turn_log: TurnLog::default(),
             live_sessions: HashSet::default(),
             live_processes: Vec::new(),
             seen: None,
@@ -68,7 +65,7 @@ impl HomeFollower {
             .iter()
             .all(|&process| processes::is_running(process));
         let is_due = self.full_read_at.is_some_and(|at| at <= Instant::now());
-        let has_new_interrupts = self.refresh_interrupted();
+        let has_new_interrupts = self.turn_log.refresh(&self.dir);
         if self.seen != Some(versions) || has_exit || is_due || has_new_interrupts {
             // After an error, the next read is a full one.
             let earlier = self.seen.take();
@@ -81,16 +78,6 @@ impl HomeFollower {
             self.seen = Some(versions);
         }
         Ok(Arc::clone(&self.snapshot))
-    }
-
-    /// Returns whether `interrupted` has changed. Without the log, no turn is known to be interrupted.
-    fn refresh_interrupted(&mut self) -> bool {
-        let stamp = FileStamp::of(&turn_log::path(&self.dir));
-        if std::mem::replace(&mut self.log_stamp, stamp) == stamp {
-            return false;
-        }
-        let interrupted = turn_log::interrupted_sessions(&self.dir).unwrap_or_default();
-        std::mem::replace(&mut self.interrupted, interrupted) != self.interrupted
     }
 
     fn read(&mut self, connection: &Connection, is_full: bool) -> Result<()> {
@@ -120,7 +107,7 @@ impl HomeFollower {
             state: &self.state,
             processes: &self.processes,
             model_failures: &self.model_failures,
-            interrupted: &self.interrupted,
+            interrupted: &self.turn_log.interrupted,
             start_command: &home::start_command(&self.dir),
         })
     }

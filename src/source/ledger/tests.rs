@@ -1,8 +1,9 @@
 use std::path::{Path, PathBuf};
-
 use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
+use rusqlite::Connection;
 use serde_json::json;
 
 use super::*;
@@ -15,8 +16,8 @@ use crate::testing::*;
 use crate::transcript::lines::LineFile;
 use crate::transcript::{Events, claude};
 
-/// Each file in the folder is the transcript of a run.
-struct Folder(Address);
+/// Each file in the folder is the transcript of a run. The connection is closed when the first is opened.
+struct Folder(Address, Mutex<Option<Connection>>);
 
 impl Store for Folder {
     fn address(&self) -> &Address {
@@ -42,7 +43,8 @@ impl Store for Folder {
     }
 
     fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {
-        let file = LineFile::open(&self.0.dir.join(&*run.id))?;
+        self.1.lock().take();
+        let file = LineFile::open(&self.0.dir.join(&*run.id).canonicalize()?)?;
         Ok(file.map(|file| file.into_events(claude::decode)))
     }
 
@@ -66,6 +68,15 @@ fn write(home: &Path, run: &str, replies: &[(&str, Millis, u64)]) {
 }
 
 fn spending(home: &Path, has_ledger: bool, from: Option<Millis>) -> Spending {
+    spending_beside(None, home, has_ledger, from)
+}
+
+fn spending_beside(
+    lock: Option<Connection>,
+    home: &Path,
+    has_ledger: bool,
+    from: Option<Millis>,
+) -> Spending {
     let settings = ReadSettings {
         ledger: CostLedger {
             path: has_ledger.then(|| home.join("ledger.sqlite")),
@@ -74,7 +85,10 @@ fn spending(home: &Path, has_ledger: bool, from: Option<Millis>) -> Spending {
         },
         ..ReadSettings::default()
     };
-    let store = Arc::new(Folder(Address::local("test", &home.join("runs"))));
+    let store = Arc::new(Folder(
+        Address::local("test", &home.join("runs")),
+        lock.into(),
+    ));
     let period = Period { from, until: NOW };
     LocalSource::new(store, Access::ReadOnly, &settings)
         .spending(period, &mut CountedCalls::default())
@@ -130,6 +144,24 @@ fn a_copied_call_counts_once_in_its_own_period_and_outlives_its_file() {
 }
 
 #[test]
+fn a_ledger_that_is_locked_while_it_is_loaded_loses_nothing() {
+    let home = tempfile::tempdir().unwrap();
+    let (run, other_file) = (home.path().join("runs/run"), home.path().join("other"));
+    write(home.path(), "run", &[("a", HOUR, 1)]);
+    spending(home.path(), true, None);
+    // The run goes on in another file, so only the ledger still has its first call.
+    write(home.path(), "run", &[("b", HOUR, 10)]);
+    std::fs::rename(&run, &other_file).unwrap();
+    std::os::unix::fs::symlink(other_file, run).unwrap();
+
+    let lock = Connection::open(home.path().join("ledger.sqlite")).unwrap();
+    lock.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    let locked_out = spending_beside(Some(lock), home.path(), true, None);
+    assert!(locked_out.warnings[0].contains("locked"));
+    assert_eq!(output(&spending(home.path(), true, None)), 11);
+}
+
+#[test]
 fn each_version_of_the_ledger_is_read() {
     let facts = r#"{"id":"a","label":"x","project":null,"session":"s","parent":"p","created_at":1,"end":[2,"cut-off"]}"#;
     let version_1 = r#"'{"cursor":{"position":9,"fingerprint":1,"end":9,"written_at":5},"files":["/a"],
@@ -141,7 +173,7 @@ fn each_version_of_the_ledger_is_read() {
         let home = tempfile::tempdir().unwrap();
         std::fs::create_dir(home.path().join("runs")).unwrap();
         let source = Address::local("test", &home.path().join("runs"));
-        let file = rusqlite::Connection::open(home.path().join("ledger.sqlite")).unwrap();
+        let file = Connection::open(home.path().join("ledger.sqlite")).unwrap();
         file.execute_batch(&format!(
             "CREATE TABLE accounts (source, run, facts, account{more_columns});
              INSERT INTO accounts VALUES ('{source}', 'a', '{facts}', {values});
