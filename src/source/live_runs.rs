@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::freshness::{Freshness, MISSING};
 use super::store::Store;
@@ -14,6 +15,9 @@ use crate::support::platform::inspect;
 use crate::transcript::activity::{ActivityReader, LifeSigns};
 use crate::transcript::prices::Prices;
 
+/// For fewer runs, starting the threads takes longer than it saves.
+const MANY_RUNS: usize = 8;
+
 type ActivityTable = HashMap<Id, Result<Activity, Cause>>;
 
 #[derive(Default)]
@@ -21,6 +25,7 @@ pub struct LiveRuns {
     runs: HashMap<Id, FollowedActivity>,
     table: Arc<ActivityTable>,
     is_table_outdated: bool,
+    has_read: bool,
     /// Context windows come from the price list, so they are looked up only once prices are wanted.
     prices: Option<Arc<Prices>>,
 }
@@ -68,8 +73,20 @@ impl LiveRuns {
 
     /// Returns the same `Arc` while nothing has changed.
     pub fn read(&mut self, store: &dyn Store) -> Arc<ActivityTable> {
+        let mut outdated = Vec::new();
         for live in self.runs.values_mut() {
-            self.is_table_outdated |= live.refresh(store);
+            self.is_table_outdated |= live.refresh_signs(store);
+            if !live.freshness.is_current(store, &live.run) {
+                outdated.push(live);
+            }
+        }
+        self.is_table_outdated |= !outdated.is_empty();
+        let read = |live: &mut &mut FollowedActivity| live.read_transcript(store);
+        // Later reads are short, and must not wait for a pool that is busy with sums.
+        if !std::mem::replace(&mut self.has_read, true) && outdated.len() >= MANY_RUNS {
+            store.read_in_burst(&mut || outdated.par_iter_mut().for_each(read));
+        } else if !outdated.is_empty() {
+            store.read_in_burst(&mut || outdated.iter_mut().for_each(read));
         }
         if std::mem::take(&mut self.is_table_outdated) {
             let mut table: ActivityTable = self
@@ -100,17 +117,18 @@ impl LiveRuns {
 }
 
 impl FollowedActivity {
-    /// Returns whether anything may have changed.
-    fn refresh(&mut self, store: &dyn Store) -> bool {
+    /// Returns whether they have changed.
+    fn refresh_signs(&mut self, store: &dyn Store) -> bool {
         let signs = store.life_signs(&self.run);
         let is_suspended = self.run.is_running()
             && matches!(self.run.process, Liveness::Alive { pid: Some(pid) } if inspect::is_suspended(pid));
         let has_new_signs = signs != self.signs || is_suspended != self.is_suspended;
         self.signs = signs;
         self.is_suspended = is_suspended;
-        if self.freshness.is_current(store, &self.run) {
-            return has_new_signs;
-        }
+        has_new_signs
+    }
+
+    fn read_transcript(&mut self, store: &dyn Store) {
         let earlier = std::mem::replace(&mut self.reader, Ok(ActivityReader::default()));
         let mut reader = earlier.unwrap_or_default();
         let read = self.freshness.read(store, &self.run, |events| {
@@ -120,7 +138,6 @@ impl FollowedActivity {
             Ok(()) => Ok(reader),
             Err(error) => Err(format!("{error:#}").into()),
         };
-        true
     }
 
     fn activity(&self) -> Result<Activity, Cause> {

@@ -5,6 +5,9 @@ use std::borrow::Cow;
 /// Replaces each escaped half of a surrogate pair with U+FFFD. JavaScript leaves such a half when it
 /// cuts text inside an emoji, and `serde_json` refuses it.
 pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
+    if !json.contains("\\u") {
+        return json.into();
+    }
     let unit_at =
         |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     let mut replaced = Cow::Borrowed(json);

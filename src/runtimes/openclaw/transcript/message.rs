@@ -14,7 +14,7 @@ use crate::transcript::{CallEvent, EventKind, ReplyUsage, ResultEvent, Tokens, W
 const MCP_PREFIX: &str = "mcp__openclaw__";
 
 json_objects! {
-    StoredEvent { timestamp message is_sidechain is_meta }
+    StoredEvent { timestamp is_sidechain is_meta } + nested { message: StoredMessage }
     StoredMessage {
         role content timestamp api provider usage tool_call_id is_error stop_reason idempotency_key
         model details error_message tool_name
@@ -53,7 +53,7 @@ impl<'a> TranscriptEvent<'a> {
     /// `None` if it is not a JSON object.
     pub fn decode(json: &'a str) -> Option<Self> {
         let event: StoredEvent = field::object(json).ok()?;
-        let stored: StoredMessage = event.message.part().unwrap_or_default();
+        let stored = event.message.0.unwrap_or_default();
         let at = event.timestamp.iso_time().or(stored.timestamp.time());
         // Claude Code marks the messages of its own sub-agents, and its reminders.
         let is_aside = [event.is_sidechain.flag(), event.is_meta.flag()].contains(&Some(true));

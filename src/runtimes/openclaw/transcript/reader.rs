@@ -14,6 +14,7 @@ use super::table::TranscriptTable;
 use crate::runtimes::openclaw::files::{
     AgentDatabaseId, SessionEntry, StateFiles, TranscriptPlace,
 };
+use crate::storage::decode;
 use crate::transcript::lines::{self, LineFile, LineSource, MAX_TAIL_BYTES};
 use crate::transcript::{AgentEvent, EventFault, MAX_EVENT_BYTES};
 
@@ -271,7 +272,7 @@ fn visit_raw(
     json: Result<Option<&[u8]>, EventFault>,
     visit: VisitStored,
 ) -> ControlFlow<()> {
-    let text = json.map(|json| String::from_utf8_lossy(json.unwrap_or(b"{}")));
+    let text = json.map(|json| decode::text(json.unwrap_or(b"{}")));
     let event = text.as_deref().map_err(|fault| *fault).and_then(|text| {
         let event = TranscriptEvent::decode(text).ok_or(EventFault::Damaged)?;
         Ok(TranscriptEvent {
