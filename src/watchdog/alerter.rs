@@ -67,15 +67,25 @@ impl Alerter {
     }
 
     /// Prints an event of the source at this position. An alert is also queued.
-    pub fn emit(&mut self, sources: &mut [WatchedSource], position: usize, mut event: Event) {
+    pub fn emit(&mut self, sources: &mut [WatchedSource], position: usize, event: Event) {
+        self.print(sources, position, event.clone());
+        self.queue(sources, position, event);
+    }
+
+    pub fn print(&mut self, sources: &mut [WatchedSource], position: usize, mut event: Event) {
         event.mask_secrets(&self.secrets.mask(sources));
-        let source = &mut sources[position];
-        event.alert &= !source.is_withheld();
+        event.alert &= !sources[position].is_withheld();
         self.console.event(&event);
-        source.is_unsaved = true;
-        if !event.alert || !self.has_sinks() {
+        sources[position].is_unsaved = true;
+    }
+
+    /// Queues the event for the sinks, if it is an alert.
+    pub fn queue(&mut self, sources: &mut [WatchedSource], position: usize, mut event: Event) {
+        if !event.alert || sources[position].is_withheld() || !self.has_sinks() {
             return;
         }
+        event.mask_secrets(&self.secrets.mask(sources));
+        let source = &mut sources[position];
         let outbox = &mut source.state.outbox;
         if let Some(oldest) = outbox.queue(event, clock::now()) {
             let reason = format!("over {MAX_WAITING} alerts wait to be sent");

@@ -1,7 +1,7 @@
 //! Applies automatic remedies and the brake's kills: plans one, records the run's only attempt, and
 //! carries the plan out.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
 
 use super::auto::{self, RemedyAttempt};
@@ -91,6 +91,11 @@ impl AutoRemedies {
         auto::has_budget(&self.settings.auto, attempts, clock::now())
     }
 
+    fn budget_is_used_up(&self) -> String {
+        let per_hour = self.settings.auto.per_hour;
+        format!("the {per_hour} automatic remedies of this hour are used up.")
+    }
+
     /// Names, once, each model whose runs a limit on cost cannot stop.
     pub fn new_price_warnings(&mut self, sources: &[WatchedSource]) -> Vec<String> {
         let limits = &self.settings.stop_on;
@@ -110,7 +115,6 @@ impl AutoRemedies {
 
     /// Starts to plan the kills and remedies that are due. `now` is by the monotonic clock.
     pub fn start_due(&mut self, sources: &[WatchedSource], acks: &Acks, now: Millis) {
-        let may_remedy = self.settings.auto.is_on() && self.has_budget(sources);
         for (position, source) in sources.iter().enumerate() {
             let worker = self.workers.entry(position).or_default();
             let Some(report) = source.report() else {
@@ -130,12 +134,22 @@ impl AutoRemedies {
                 ack.is_none() && replan_at.is_none_or(|&at| now >= at)
             };
             let mut target = self.run_to_stop(source, report, is_free);
-            if target.is_none() && may_remedy {
+            if target.is_none() && self.settings.auto.is_on() {
                 target = self.run_to_remedy(source, report, is_free);
             }
-            if let Some(target) = target {
-                self.start_planning(position, source, target);
-            }
+            let Some(target) = target else {
+                continue;
+            };
+            // The brake plans first, because it must not alert for a run that has ended.
+            let may_plan = target.attempt.is_stop || self.has_budget(sources);
+            let plan = self.planner(source, &target);
+            let used_up = self.budget_is_used_up();
+            let worker = self.workers.entry(position).or_default();
+            worker.target = Some(target);
+            worker.planning.start(move || {
+                ensure!(may_plan, used_up);
+                plan()
+            });
         }
     }
 
@@ -191,13 +205,6 @@ impl AutoRemedies {
             attempt: RemedyAttempt::new(run, false, clock::now()),
             cause: RemedyCause::Finding(event_finding),
         })
-    }
-
-    fn start_planning(&mut self, position: usize, source: &WatchedSource, target: RemedyTarget) {
-        let plan = self.planner(source, &target);
-        let worker = self.workers.entry(position).or_default();
-        worker.target = Some(target);
-        worker.planning.start(plan);
     }
 
     /// Makes the function that plans the target's remedy, and fails if an operator must decide.
@@ -277,10 +284,7 @@ impl AutoRemedies {
                 self.start_acting(position, source, plan, target);
                 return None;
             }
-            Ok(Some(_)) => Some(format!(
-                "left to an operator: the {} automatic remedies of this hour are used up.",
-                self.settings.auto.per_hour
-            )),
+            Ok(Some(_)) => Some(format!("left to an operator: {}", self.budget_is_used_up())),
             Err(why) => Some(format!("left to an operator: {why:#}")),
         };
         self.skip(position, source, &target, why, now + REPLAN_INTERVAL)

@@ -22,6 +22,7 @@ use super::status::StatusOutputs;
 use super::summary::summary;
 use super::watched_source::{StateUse, WatchedSource};
 use crate::history::{History, Recorder};
+use crate::model::Verdict;
 use crate::model::activity::UsageScope;
 use crate::monitor::{self, Acks, Following, SourceFeed, Watched};
 use crate::repair::Repairer;
@@ -452,13 +453,12 @@ impl Watchdog {
         let has_alerting_finding = sources
             .flat_map(|source| &source.state.incidents.open)
             .any(|incident| incident.alerted);
-        let event = summary(
-            at,
-            &watched,
-            has_alerting_finding,
-            self.settings.include_text,
-        );
-        self.alerter.emit(&mut self.sources, first, event);
+        let include_text = self.settings.include_text;
+        let of = |least| summary(at, &watched, least, has_alerting_finding, include_text);
+        // A receiver would never hear that a finding which is no alert was resolved.
+        let (printed, sent) = (of(Verdict::Suspect), of(self.settings.alert_on.verdict));
+        self.alerter.print(&mut self.sources, first, printed);
+        self.alerter.queue(&mut self.sources, first, sent);
     }
 
     fn save(&mut self) {

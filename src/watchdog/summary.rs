@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::event::{self, AlertKind, Event, EventFinding, EventId};
-use crate::model::{Gateway, Report};
+use crate::model::{Gateway, Report, Verdict};
 use crate::monitor::Watched;
 use crate::present::json;
 use crate::support::clock::Millis;
 use crate::support::text::count;
 
-/// `has_alerting_finding` says whether any of the findings would have been an alert of its own.
+/// It lists the findings that are at least as bad as `least`. `has_alerting_finding` says whether any of
+/// them would have been an alert of its own.
 pub fn summary(
     at: Millis,
     sources: &[&Watched],
+    least: Verdict,
     has_alerting_finding: bool,
     include_text: bool,
 ) -> Event {
@@ -27,12 +29,14 @@ pub fn summary(
         let may_quote = event::may_quote(report, include_text);
         let mut open = Vec::new();
         for finding in &report.findings {
-            findings.push(EventFinding::new(
-                &watched.address,
-                report,
-                finding,
-                may_quote,
-            ));
+            if finding.verdict >= least {
+                findings.push(EventFinding::new(
+                    &watched.address,
+                    report,
+                    finding,
+                    may_quote,
+                ));
+            }
             open.push((&finding.id, finding.since));
         }
         open.sort();

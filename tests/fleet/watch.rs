@@ -85,6 +85,22 @@ fn what_opened_while_it_was_stopped_is_one_grouped_alert_without_the_runs_text()
 }
 
 #[test]
+fn a_summary_prints_its_suspect_findings_and_with_stranded_only_does_not_send_them() {
+    let user = User::new();
+    let printed = user.watch_once(&["--stranded-only", "--exec", "cat >alert"]);
+    let sent = serde_json::from_slice(&fs::read(user.path("alert")).unwrap()).unwrap();
+    let count = |summary: &serde_json::Value, verdict: &str| {
+        let findings = summary["findings"].as_array().unwrap().iter();
+        findings
+            .filter(|finding| finding["verdict"] == verdict)
+            .count()
+    };
+    assert!(count(&printed[0], "suspect") > 0 && count(&sent, "stranded") > 0);
+    assert_eq!(count(&sent, "suspect"), 0);
+    assert_eq!(count(&sent, "stranded"), count(&printed[0], "stranded"));
+}
+
+#[test]
 fn a_snooze_from_the_command_line_reaches_the_watchdog_and_ends_in_a_reminder() {
     let user = User::new();
     user.watch_once(&[]);
@@ -127,7 +143,18 @@ fn an_automatic_remedy_needs_every_opt_in_and_gets_one_attempt_within_the_budget
         remedied(&[guesses, "--auto-per-hour", "1"]),
         ["remedied storage-review"]
     );
-    assert_eq!(remedied(&[guesses, "--auto-per-hour", "1"]), NONE);
+    let events = user.watch_once(&[
+        "--auto",
+        "collector-yielded",
+        guesses,
+        "--auto-per-hour",
+        "1",
+    ]);
+    let skipped = events
+        .iter()
+        .find(|event| event["finding"]["label"] == "api-review");
+    let message = skipped.unwrap()["message"].as_str().unwrap();
+    assert!(message.contains("of this hour are used up"), "{message}");
     let code_of = |label| user.json(0, &["show", label])["finding"]["code"].clone();
     assert_eq!(
         [code_of("storage-review"), code_of("api-review")],

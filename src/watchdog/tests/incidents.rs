@@ -120,7 +120,14 @@ fn the_first_findings_are_one_summary_and_one_that_opens_while_stopped_is_its_ow
     let mut watchdog = TestWatchdog::new();
     assert_eq!(watchdog.see(down(), [strand("a"), strand("b")]), []);
     assert_eq!(
-        summary(NOW, &[&watchdog.watched], true, false).message,
+        summary(
+            NOW,
+            &[&watchdog.watched],
+            crate::model::Verdict::Suspect,
+            true,
+            false
+        )
+        .message,
         "Now watching 1 source: 2 findings already open (2 collector-yielded); the gateway of /gw is down."
     );
     watchdog.restart();
