@@ -34,7 +34,7 @@ pub struct AckArgs {
 #[derive(clap::Args)]
 pub struct SnoozeArgs {
     /// How long, such as 30m, 8h or 2d
-    #[arg(long = "for", value_name = "SPAN", default_value = "1h")]
+    #[arg(long = "for", value_name = "SPAN", default_value = "1h", value_parser = Span::parse_long)]
     pub span: Span,
     #[command(flatten)]
     pub common: AckArgs,

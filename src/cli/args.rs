@@ -9,6 +9,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use super::{audit, engine, journal, list, remedy, show};
 use crate::runtimes;
 use crate::support::clock::{self, Millis};
+use crate::support::home;
 
 const AFTER_HELP: &str = "\
 With no command, it opens the monitor, or prints the list where there is no terminal.
@@ -44,11 +45,11 @@ pub struct Global {
     /// For spawn, wait, mcp and call, the outside parent that owns the runs [default: the working directory]
     #[arg(long, global = true, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub session: Option<String>,
-    /// Reach the sources on this host over SSH, or one of them with HOST:DIR; repeatable
+    /// Reach the sources on this host over SSH, or one of them with HOST:/DIR or HOST:~/DIR; repeatable
     #[arg(long, global = true, value_name = "HOST", value_parser = NonEmptyStringValueParser::new())]
     pub host: Vec<String>,
     /// Look at this bundle instead of any store, read-only and as of its own time
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", value_parser = home::path_parser())]
     pub bundle: Option<PathBuf>,
     /// What was read from `bundle`.
     #[arg(skip)]
@@ -65,8 +66,8 @@ pub struct Global {
     /// Judge the current data as if it were this time: 1h (ago), '2026-12-25 14:02:11', RFC 3339 or Unix milliseconds
     #[arg(long, global = true, value_name = "TIME", value_parser = clock::parse_instant)]
     pub at: Option<Millis>,
-    /// The config file [default: $XDG_CONFIG_HOME/unstrand/config.toml]
-    #[arg(long, global = true, value_name = "FILE", env = crate::runtimes::engine::CONFIG_VARIABLE)]
+    /// The config file [default: $UNSTRAND_CONFIG, or $XDG_CONFIG_HOME/unstrand/config.toml]
+    #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
     #[command(flatten)]
     pub screen: crate::tui::ScreenSettings,
@@ -156,7 +157,7 @@ pub enum Command {
     /// Print the man page
     Man {
         /// Write a page for each command into this directory instead
-        #[arg(long, value_name = "DIR")]
+        #[arg(long, value_name = "DIR", value_parser = home::path_parser())]
         out: Option<PathBuf>,
     },
 }
@@ -177,6 +178,10 @@ impl Cli {
             prepend(&mut cli.global.runtime, leading.runtime);
             prepend(&mut cli.global.host, leading.host);
         }
+        // clap would refuse a variable that is set but empty.
+        let config = cli.global.config.take();
+        cli.global.config =
+            config.or_else(|| home::path_variable(runtimes::engine::CONFIG_VARIABLE));
         cli
     }
 }

@@ -9,6 +9,7 @@ use super::{App, Exit, output, select};
 use crate::bundle::{BundleBuilder, BundledSource};
 use crate::monitor;
 use crate::source::{Access, Opened};
+use crate::support::home;
 use crate::support::text::{count, line};
 use crate::support::{clock, shell};
 
@@ -18,7 +19,7 @@ pub struct BundleArgs {
     #[arg(value_name = "RUN", required = true)]
     runs: Vec<String>,
     /// The tar.gz file to write [default: unstrand-DATE-TIME.tar.gz, in this directory]
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", value_parser = home::path_parser())]
     output: Option<PathBuf>,
     /// Keep labels, tasks, results, errors and session keys. Secrets are still masked
     #[arg(long)]

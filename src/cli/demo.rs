@@ -12,13 +12,13 @@ use crate::repair::Repairer;
 use crate::runtimes::engine::SwarmStore;
 use crate::runtimes::openclaw::OpenClawStore;
 use crate::source::{Access, LocalSource, Opened, ReadSettings};
-use crate::support::home::Home;
+use crate::support::home::{self, Home};
 use crate::support::shell;
 
 #[derive(clap::Args)]
 pub struct DemoArgs {
     /// Only write the demo's store into this new directory, so that you can try the other commands on it
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = home::path_parser())]
     write: Option<PathBuf>,
 }
 

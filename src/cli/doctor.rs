@@ -12,6 +12,7 @@ use crate::monitor;
 use crate::runtimes::checkup::{self, Checkup, CheckupOptions, SetupCheck, Workaround};
 use crate::runtimes::{self, OpenSettings};
 use crate::source::{Access, Address};
+use crate::support::home;
 use crate::support::text::{count, line};
 
 const TEXT_WIDTH: usize = 100;
@@ -19,7 +20,7 @@ const TEXT_WIDTH: usize = 100;
 #[derive(clap::Args)]
 pub struct DoctorArgs {
     /// Judge the OpenClaw package in this directory [default: the gateway's own, or the one on PATH]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = home::path_parser())]
     package: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]

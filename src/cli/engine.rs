@@ -1,13 +1,12 @@
 //! `mcp` and `call` offer the engine's tools, over MCP and to a shell.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use serde_json::Value;
 
-use super::{App, Exit, logging, output};
+use super::{App, Exit, input, logging, output};
 use crate::runtimes::engine::exact_json::WithExactNumbers;
 use crate::runtimes::engine::tools::{
     Caller, MAX_ARGUMENT_BYTES, MIN_REPLY_BYTES, ToolClient, ToolName, ToolReply, keep_digits,
@@ -73,21 +72,13 @@ pub fn call(app: &App, args: CallArgs) -> Result<Exit> {
 }
 
 fn read_arguments(tool: &str, given: &str) -> Result<Value> {
-    let mut bytes = Vec::new();
-    if given == "-" {
-        let mut stdin = std::io::stdin().take(MAX_ARGUMENT_BYTES + 1);
-        stdin.read_to_end(&mut bytes)?;
-    } else {
-        bytes.extend(given.as_bytes());
-    }
-    ensure!(
-        bytes.len() as u64 <= MAX_ARGUMENT_BYTES,
-        "the arguments are over the limit of {} MiB",
-        MAX_ARGUMENT_BYTES >> 20
-    );
-    let mut arguments = serde_json::from_slice(&bytes).context("the arguments are not JSON")?;
+    let json = match given {
+        "-" => &input::read(Path::new(given), MAX_ARGUMENT_BYTES)?,
+        json => json,
+    };
+    let mut arguments = serde_json::from_str(json).context("the arguments are not JSON")?;
     if matches!(ToolName::find(tool), Some(ToolName::StructuredOutput)) {
-        keep_digits(&mut arguments, &bytes);
+        keep_digits(&mut arguments, json.as_bytes());
     }
     Ok(arguments)
 }

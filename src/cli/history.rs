@@ -9,7 +9,7 @@ use super::{App, Exit, output};
 use crate::history::{Crash, EVENT_TITLES, FailedRun, Gap, History, Incident, Overview};
 use crate::present::json;
 use crate::source::{Access, Address};
-use crate::support::clock::{SECOND, Span, date_time};
+use crate::support::clock::{SECOND, Since, date_time};
 use crate::support::text::{align, span};
 
 const GAPS_SHOWN: usize = 10;
@@ -17,9 +17,9 @@ const FAILURES_SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct HistoryArgs {
-    /// How far to look back, such as 12h or 30d
-    #[arg(long, value_name = "DURATION", default_value = "7d")]
-    since: Span,
+    /// How far to look back, such as 12h or 30d, or from which time
+    #[arg(long, value_name = "TIME", default_value = "7d")]
+    since: Since,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -35,7 +35,7 @@ impl App {
 
 pub fn run(app: &App, args: HistoryArgs) -> Result<Exit> {
     let until = app.clock.now();
-    let from = (until - args.since.0).max(0);
+    let from = args.since.time(until).clamp(0, until);
     let mut on_hosts = Vec::new();
     if !app.hosts()?.is_empty() {
         on_hosts = app.open_sources(Access::ReadOnly)?;

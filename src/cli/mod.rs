@@ -12,6 +12,7 @@ mod engine;
 mod help;
 mod history;
 mod hooks;
+mod input;
 mod journal;
 mod list;
 mod logging;
@@ -98,6 +99,12 @@ fn ensure_works_on_a_bundle(global: &Global, command: Option<&Command>) -> Resul
         )
     );
     let why = "a bundle is read-only: it works with the monitor, list, show, audit, logs, trace, journal and watch";
+    // For these, the status of a refusal would say that something was found.
+    let is_check = matches!(
+        command,
+        Some(Command::Report(_) | Command::History(_) | Command::Doctor(_))
+    );
+    ensure!(!is_check, why);
     ensure!(only_reads, Refused(why.into()));
     Ok(())
 }

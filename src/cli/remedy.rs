@@ -16,6 +16,7 @@ use crate::present::plan_text;
 use crate::repair::{self, Repairer};
 use crate::source::Opened;
 use crate::source::entry::{Entry, Progress};
+use crate::support::home;
 use crate::support::{files, text};
 
 #[derive(clap::Args)]
@@ -44,7 +45,7 @@ pub struct AdmitArgs {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     result: Option<String>,
     /// The same, from a file; `-` is standard input
-    #[arg(long, value_name = "FILE", conflicts_with = "result")]
+    #[arg(long, value_name = "FILE", conflicts_with = "result", value_parser = home::path_parser())]
     result_file: Option<PathBuf>,
     #[command(flatten)]
     common: RemedyArgs,

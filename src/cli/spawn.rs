@@ -1,17 +1,15 @@
 //! `spawn` starts one collector of the engine for each task.
 
-use std::fs::File;
-use std::io::Read;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::{Map, Value};
 
 use super::engine::{ChildCommandArgs, swarm_and_client};
-use super::{App, Exit, output};
+use super::{App, Exit, input, output};
 use crate::runtimes::engine::tools::{CollectorBatch, MAX_TEXT_BYTES};
 use crate::runtimes::engine::{CLAUDE_CLI, Engine};
 use crate::support::clock::Span;
@@ -93,39 +91,8 @@ pub fn run(app: &App, args: SpawnArgs) -> Result<Exit> {
     Ok(Exit::Fine)
 }
 
-fn name_of_input(path: &Path) -> String {
-    if path == "-" {
-        return "stdin".into();
-    }
-    path.display().to_string()
-}
-
-/// Reads a file, or stdin for `-`. The text is UTF-8, unless a byte order mark says UTF-16.
 fn read_input(path: &Path) -> Result<String> {
-    let name = name_of_input(path);
-    let read = || -> std::io::Result<Vec<u8>> {
-        let input: Box<dyn Read> = if path == "-" {
-            Box::new(std::io::stdin())
-        } else {
-            Box::new(File::open(path)?)
-        };
-        let mut bytes = Vec::new();
-        input.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes)?;
-        Ok(bytes)
-    };
-    let bytes = read().with_context(|| format!("cannot read {name}"))?;
-    ensure!(
-        bytes.len() as u64 <= MAX_INPUT_BYTES,
-        "{name} is over the limit of {} MiB",
-        MAX_INPUT_BYTES >> 20
-    );
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed {
-        let lines_before = text.lines().take_while(|line| !line.contains('\u{fffd}'));
-        let number = lines_before.count() + 1;
-        bail!("{name}: line {number} is not UTF-8; convert it first, for example with iconv");
-    }
-    Ok(text.into_owned())
+    input::read(path, MAX_INPUT_BYTES)
 }
 
 /// A list can have millions of lines, so they are read only as far as the caller wants them.
@@ -134,7 +101,7 @@ fn tasks_in_list<'a>(file: &'a Path, list: &'a str) -> impl Iterator<Item = Resu
         .zip(list.lines().flat_map(|line| line.split('\r')))
         .filter(|(_, line)| !line.trim().is_empty())
         .map(move |(number, line)| {
-            check_line(line).with_context(|| format!("{}: line {number}", name_of_input(file)))
+            check_line(line).with_context(|| format!("{}: line {number}", input::name(file)))
         })
 }
 

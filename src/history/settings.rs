@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 
-use crate::support::clock::{DAY, Span};
+use crate::support::clock::{self, DAY, Span};
 
 const DEFAULT_MAX_SIZE_MIB: NonZeroU32 = NonZeroU32::new(256).unwrap();
 
@@ -13,6 +13,7 @@ const DEFAULT_MAX_SIZE_MIB: NonZeroU32 = NonZeroU32::new(256).unwrap();
 pub struct HistorySettings {
     /// Whether anything is recorded. What was recorded earlier can always be read.
     pub enabled: bool,
+    #[serde(deserialize_with = "clock::long_span")]
     pub max_age: Span,
     pub max_size_mib: NonZeroU32,
 }

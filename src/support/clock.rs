@@ -11,6 +11,7 @@ pub const HOUR: Millis = 60 * MINUTE;
 pub const DAY: Millis = 24 * HOUR;
 /// The end of the year 9998. Decoders clamp to it, so sums of times cannot overflow.
 pub const END_OF_TIME: Millis = 253_370_764_799_000;
+const MAX_SPAN_DAYS: i64 = 3650;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Clock {
@@ -43,13 +44,17 @@ pub fn parse_instant(text: &str) -> Result<Millis, String> {
 
 fn instant_from(text: &str, now: Millis, zone: &TimeZone) -> Option<Millis> {
     if let Ok(millis) = text.parse() {
-        return Some(millis);
+        // Ten digits are Unix seconds, which would mean January 1970 here.
+        return (text.len() != 10).then_some(millis);
     }
     if let Ok(time) = text.parse::<Timestamp>() {
         return Some(time.as_millisecond());
     }
     if text.contains(':') {
         return local_instant(text, now, zone);
+    }
+    if let Ok(date) = text.parse::<civil::Date>() {
+        return Some(zone.to_timestamp(date.into()).ok()?.as_millisecond());
     }
     if let Some(ahead) = text.strip_prefix('+') {
         return Some(now + ahead.parse::<Span>().ok()?.0);
@@ -60,17 +65,20 @@ fn instant_from(text: &str, now: Millis, zone: &TimeZone) -> Option<Millis> {
 
 /// A time of day without a date means the last time that the clock showed it.
 fn local_instant(text: &str, now: Millis, zone: &TimeZone) -> Option<Millis> {
-    let time = match text.parse::<civil::DateTime>() {
-        Ok(time) => time,
-        Err(_) => {
+    let (date, time) = text.rsplit_once([' ', 'T']).unwrap_or(("", text));
+    let time = civil::Time::strptime("%H:%M", time)
+        .or_else(|_| civil::Time::strptime("%H:%M:%S%.f", time))
+        .ok()?;
+    let time = match date.trim() {
+        "" => {
             let now = zone.to_datetime(Timestamp::from_millisecond(now).ok()?);
-            let time: civil::Time = text.parse().ok()?;
             if time <= now.time() {
                 now.date().to_datetime(time)
             } else {
                 now.date().yesterday().ok()?.to_datetime(time)
             }
         }
+        date => date.parse::<civil::Date>().ok()?.to_datetime(time),
     };
     Some(zone.to_timestamp(time).ok()?.as_millisecond())
 }
@@ -86,6 +94,7 @@ impl std::str::FromStr for Since {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
         // Unix milliseconds have had 13 digits since 2001.
         let number = text.parse::<Millis>().ok();
         if text.starts_with('+')
@@ -93,13 +102,8 @@ impl std::str::FromStr for Since {
         {
             return Err("expected a time ago like 5m or 7d, or a date like 2026-12-25".into());
         }
-        let is_number = number.is_some();
         match text.parse() {
-            Ok(span) if !is_number => Ok(Self::Ago(span)),
-            // A date with a time would parse as a date too.
-            _ if !is_number && !text.contains(':') && text.parse::<civil::Date>().is_ok() => {
-                parse_instant(&format!("{text} 00:00")).map(Self::At)
-            }
+            Ok(span) if number.is_none() => Ok(Self::Ago(span)),
             _ => parse_instant(text).map(Self::At),
         }
     }
@@ -129,6 +133,16 @@ pub fn local_day(at: Millis) -> Option<(civil::Date, Millis)> {
 pub struct Span(pub Millis);
 
 impl Span {
+    /// Reads a span that people think of in hours or days. There `90` seldom means 90 seconds.
+    pub fn parse_long(text: &str) -> Result<Self, String> {
+        match text.trim().parse::<f64>() {
+            Ok(number) if number > 0.0 && number <= MAX_SPAN_DAYS as f64 => Err(format!(
+                "{number} has no unit; write {number}d, {number}h or {number}s"
+            )),
+            _ => text.parse(),
+        }
+    }
+
     pub fn duration(self) -> std::time::Duration {
         std::time::Duration::from_millis(self.0.unsigned_abs())
     }
@@ -147,7 +161,7 @@ impl std::str::FromStr for Span {
         (seconds.map(|seconds| Millis::from(seconds) * SECOND))
             // `13:00:00` is a time of day, although it would parse as 13 hours.
             .or_else(|| written().filter(|_| !text.contains(':')))
-            .filter(|span| (0..=3650 * DAY).contains(span))
+            .filter(|span| (0..=MAX_SPAN_DAYS * DAY).contains(span))
             .map(Self)
             .ok_or_else(|| "expected a length of time, like 90s, 15m, 2h or 1d".into())
     }
@@ -161,6 +175,15 @@ impl<'de> serde::Deserialize<'de> for Span {
         };
         text.parse().map_err(serde::de::Error::custom)
     }
+}
+
+/// For a setting that is read by [`Span::parse_long`].
+pub fn long_span<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Span, D::Error> {
+    let text = match serde::Deserialize::deserialize(from)? {
+        serde_json::Value::String(text) => text,
+        number => number.to_string(),
+    };
+    Span::parse_long(&text).map_err(serde::de::Error::custom)
 }
 
 /// `14:02:11`, in the local zone.
@@ -199,6 +222,15 @@ mod tests {
     }
 
     #[test]
+    fn a_long_span_needs_a_unit_where_the_number_could_be_days() {
+        for unclear in ["1", "90", " 365", "1.5"] {
+            assert!(Span::parse_long(unclear).unwrap_err().contains("no unit"));
+        }
+        assert_eq!(Span::parse_long("90s"), Ok(Span(90 * SECOND)));
+        assert_eq!(Span::parse_long("7776000"), Ok(Span(90 * DAY)));
+    }
+
+    #[test]
     fn an_instant_is_also_a_time_ago_or_a_local_time_as_we_print_it() {
         let zone = TimeZone::fixed(jiff::tz::offset(2));
         let now = DAY + 10 * HOUR;
@@ -209,6 +241,10 @@ mod tests {
             ("1970-01-01 05:00:01", 3 * HOUR + SECOND),
             ("11:00:00", now - HOUR),
             ("13:00", now + HOUR - DAY),
+            ("8:00", now - 4 * HOUR),
+            ("1970-01-01 5:00", 3 * HOUR),
+            ("1970-01-01T05:00:00.250", 3 * HOUR + 250),
+            ("1970-01-02", DAY - 2 * HOUR),
         ] {
             assert_eq!(instant_from(text, now, &zone), Some(expected), "{text}");
         }
@@ -226,7 +262,7 @@ mod tests {
             assert_eq!(date_time(since(text)), time);
         }
         assert_eq!(since("1970-01-01T02:00:01+02:00"), 1000);
-        for unclear in ["+1h", "2026", "5"] {
+        for unclear in ["+1h", " +1h", "2026", "5"] {
             assert!(unclear.parse::<Since>().is_err(), "{unclear}");
         }
     }
@@ -235,7 +271,7 @@ mod tests {
     fn an_instant_is_milliseconds_or_rfc_3339() {
         assert_eq!(parse_instant("1798214832325"), Ok(1_798_214_832_325));
         assert_eq!(parse_instant("1970-01-01T01:00:01+01:00"), Ok(1000));
-        for bad in ["yesterday", "-5", "9223372036854775807", "2026-12-25"] {
+        for bad in ["yesterday", "-5", "9223372036854775807", "1798214832"] {
             assert!(parse_instant(bad).is_err(), "{bad}");
         }
     }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use etcetera::BaseStrategy;
 
 #[derive(Clone, Debug)]
@@ -43,6 +44,11 @@ pub fn path_variable(name: &str) -> Option<PathBuf> {
 /// The directory that a variable names, or else `usual`. Either may start with `~`.
 pub fn dir_from_variable(name: &str, usual: &str) -> PathBuf {
     expand(&path_variable(name).unwrap_or_else(|| usual.into()))
+}
+
+/// Reads a flag's path. A shell leaves the `~` of `--flag=~/file` as it is.
+pub fn path_parser() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| expand(&path))
 }
 
 /// The path with a leading `~` replaced by the user's home.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Error, bail};
+use anyhow::{Error, bail, ensure};
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 const NAMED: [(&str, KeyCode); 16] = [
@@ -107,6 +107,16 @@ impl FromStr for Key {
                 NAMED.map(|(name, _)| name).join(", ")
             ),
         };
+        let same_byte = match code {
+            KeyCode::Char('i') => "tab",
+            KeyCode::Char('m') => "enter",
+            KeyCode::Char('[') => "esc",
+            _ => "",
+        };
+        ensure!(
+            !ctrl || same_byte.is_empty(),
+            "{spelling:?} is not a key of its own: a terminal sends it as {same_byte}"
+        );
         Ok(Self { code, ctrl, alt })
     }
 }
@@ -141,7 +151,7 @@ mod tests {
             let sent = Key::from(KeyEvent::new(code, modifiers));
             assert_eq!(spelling.parse::<Key>().unwrap(), sent);
         }
-        for wrong in ["", "ctrl-", "f13", "meta-x", "\u{1b}"] {
+        for wrong in ["", "ctrl-", "f13", "meta-x", "ctrl-m", "Ctrl+I", "\u{1b}"] {
             assert!(wrong.parse::<Key>().is_err(), "{wrong:?}");
         }
     }

@@ -159,9 +159,32 @@ fn a_config_is_checked_and_a_newer_one_refused() {
         .exits(2)
         .says("line 2")
         .says("read_onyl");
+    kill_with_config("[history]\nmax_age = 90")
+        .exits(2)
+        .says("line 2")
+        .says("write 90d");
     kill_with_config("version = 2\nnovel = 1")
         .exits(2)
         .says("upgrade");
+}
+
+#[test]
+fn a_tilde_that_the_shell_left_and_an_empty_variable_mean_what_they_do_elsewhere() {
+    let user = User::new();
+    user.run(&["bundle", "synthesis", "--output=~/case.tar.gz"])
+        .exits(0);
+    assert!(user.home.path().join("case.tar.gz").exists());
+    user.run(&["list", "--bundle=~/case.tar.gz"])
+        .says("STRANDED");
+    user.run(&["report", "--bundle=~/case.tar.gz"]).exits(2);
+    user.run(&["man", "--out=~/man"]).exits(0);
+    assert!(user.home.path().join("man/unstrand.1").exists());
+    Done::of(user.command(&["audit"]).env("UNSTRAND_CONFIG", "")).exits(1);
+    Done::of(
+        user.command(&["audit"])
+            .env("UNSTRAND_CONFIG", "~/none.toml"),
+    )
+    .exits(2);
 }
 
 #[test]
