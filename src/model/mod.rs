@@ -19,6 +19,7 @@ pub mod handover_rules;
 pub mod inbox;
 mod inbox_item;
 mod judge;
+mod names;
 pub mod native;
 pub mod outcome_rules;
 mod plain_cause;
@@ -44,6 +45,7 @@ pub use evidence::Receipt;
 pub use finding::{Finding, FindingState, Needs, Verdict};
 pub use gateway_life::{GatewayLife, GatewayStop};
 pub use judge::judge;
+pub use names::families_of;
 pub use relations::Slots;
 pub use report::*;
 pub use run::*;
@@ -51,7 +53,6 @@ pub use runtime::Runtime;
 pub use snapshot::*;
 pub use surfaces::{Surface, SurfaceMeaning, Surfaces};
 pub use thresholds::Thresholds;
-pub use tree::families_of;
 
 /// A run id or a session key. A run has many, and this takes half the room of an `Arc<str>`.
 pub type Id = arcstr::ArcStr;

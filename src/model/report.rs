@@ -9,12 +9,9 @@ use super::code::CodeSet;
 use super::inbox_item::Item;
 use super::{
     Code, Context, DeliveryStatus, Disposition, Finding, FindingState, GatewayLife, Id, Liveness,
-    Run, Snapshot, Verdict,
+    Run, Snapshot, Verdict, names,
 };
 use crate::support::clock::Millis;
-
-/// A shorter suffix of an id could match by chance.
-const MIN_ID_SUFFIX: usize = 6;
 
 /// A row is identified by its index in `rows`. An index is valid only within one report.
 #[derive(Debug)]
@@ -199,7 +196,7 @@ impl Report {
     }
 
     /// The key of the top-level session that this row is, or is under. That session may have no row.
-    pub(super) fn top_session_key(&self, index: usize) -> &Id {
+    fn top_session_key(&self, index: usize) -> &Id {
         let top = self.run(self.ancestors(index).last().unwrap_or(index));
         if top.is_session() {
             &top.session
@@ -289,30 +286,16 @@ impl Report {
 
     /// Finds a run by its stable id, any run id it has had, its label, or the start or end of an id.
     pub fn lookup(&self, query: &str) -> Lookup {
-        fn ids(run: &Run) -> impl Iterator<Item = &Id> {
-            [&run.id, &run.run_id]
-                .into_iter()
-                .chain(run.collector().map(|collector| &collector.wait_id))
+        let Some((rank, runs)) = names::best_matches(&self.snapshot.runs, query) else {
+            return Lookup::Missing;
+        };
+        let mut rows = Vec::from_iter(runs.iter().filter_map(|run| self.index_of(&run.id)));
+        rows.sort_unstable();
+        rows.dedup();
+        if rows.first().is_some_and(|&first| first < self.run_count) {
+            // A run comes before a session that matches as well.
+            rows.retain(|&row| row < self.run_count);
         }
-        let tests: [&dyn Fn(&Run) -> bool; 4] = [
-            &|run| ids(run).any(|id| **id == *query),
-            &|run| run.label.as_deref() == Some(query),
-            &|run| !query.is_empty() && ids(run).any(|id| id.starts_with(query)),
-            &|run| query.len() >= MIN_ID_SUFFIX && run.id.ends_with(query),
-        ];
-        for (rank, matches) in (0..).zip(tests) {
-            let hits = self.snapshot.runs.iter().filter(|run| matches(run));
-            let mut rows: Vec<usize> = hits.filter_map(|run| self.index_of(&run.id)).collect();
-            rows.sort_unstable();
-            rows.dedup();
-            if rows.first().is_some_and(|&first| first < self.run_count) {
-                // A run comes before a session that matches as well.
-                rows.retain(|&row| row < self.run_count);
-            }
-            if !rows.is_empty() {
-                return Lookup::Found { rank, rows };
-            }
-        }
-        Lookup::Missing
+        Lookup::Found { rank, rows }
     }
 }

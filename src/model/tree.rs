@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt, HashSet};
+use foldhash::{HashMap, HashMapExt};
 
-use super::{Counts, Id, Liveness, Lookup, Report, Row, Run, Runtime, Snapshot};
+use super::{Counts, Id, Liveness, Report, Row, Run, Runtime, Snapshot};
 use crate::support::clock::Millis;
 
 /// A report whose rows are linked and counted, and not yet judged.
@@ -38,24 +38,6 @@ pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) 
     count_pending(&mut report, runtime);
     mark_owed(&mut report, runtime);
     report
-}
-
-/// The ids of the runs that `name` can mean, and of all runs under the same top-level sessions.
-/// A verdict can depend on the transcript of any of those.
-pub fn families_of(name: &str, snapshot: Arc<Snapshot>, runtime: &dyn Runtime) -> HashSet<Id> {
-    let report = build(snapshot, runtime, 0);
-    let Lookup::Found { rows, .. } = report.lookup(name) else {
-        return HashSet::default();
-    };
-    let mut ids = HashSet::default();
-    for session in HashSet::from_iter(rows.iter().map(|&row| report.top_session_key(row))) {
-        ids.insert(session.clone());
-        for &top in report.spawned_by(session) {
-            let family = report.descendants(top, |_| true).chain([top]);
-            ids.extend(family.map(|index| report.run(index).id.clone()));
-        }
-    }
-    ids
 }
 
 /// One row for each stable id, sessions last, and the position of each id among those rows.

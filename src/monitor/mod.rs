@@ -110,7 +110,7 @@ pub fn read_all(sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
 pub fn read_all_for(name: &str, sources: &[Arc<dyn Source>], clock: Clock) -> Vec<Watched> {
     read_each(sources, |source| {
         source.search_only(&HashSet::default());
-        source.search_only(&crate::runtimes::families_of(name, source.snapshot()?));
+        source.search_only(&crate::model::families_of(&source.snapshot()?.runs, name));
         read(source, clock)
     })
 }

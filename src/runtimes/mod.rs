@@ -259,12 +259,6 @@ fn runtime_of(context: &Context) -> &'static dyn Runtime {
     }
 }
 
-/// See [`model::families_of`].
-pub fn families_of(name: &str, snapshot: Arc<Snapshot>) -> foldhash::HashSet<model::Id> {
-    let runtime = runtime_of(&snapshot.context);
-    model::families_of(name, snapshot, runtime)
-}
-
 /// Judges a snapshot by the rules of the runtime that it names.
 pub fn judge(snapshot: Arc<Snapshot>, at: Millis) -> Report {
     let runtime = runtime_of(&snapshot.context);
