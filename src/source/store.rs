@@ -67,6 +67,11 @@ pub trait Store: Send + Sync {
         Vec::new()
     }
 
+    /// The id of the run that now has this session, in a runtime whose runs can have several sessions.
+    fn run_of_session(&self, _session: &Id) -> Option<Id> {
+        None
+    }
+
     /// Whether the run is a command. It has no model, so its exit status is a whole answer.
     fn is_command(&self, _run: &Run) -> bool {
         false

@@ -86,7 +86,7 @@ impl RunSums {
             self.snapshot = Arc::default();
             if scope == UsageScope::All {
                 let deleted = logged(self.ledger.load_deleted(&*self.store, &snapshot));
-                self.add_deleted(deleted, &snapshot);
+                self.add_deleted(deleted);
             }
         }
         if !Arc::ptr_eq(&snapshot, &self.snapshot) {
@@ -104,8 +104,11 @@ impl RunSums {
         }
     }
 
-    fn add_deleted(&mut self, mut entries: Vec<LedgerEntry>, snapshot: &Snapshot) {
-        ledger::drop_moved_calls(&mut entries, snapshot);
+    fn add_deleted(&mut self, mut entries: Vec<LedgerEntry>) {
+        for entry in &mut entries {
+            entry.drop_moved_calls(&*self.store);
+        }
+        logged(self.ledger.save(&*self.store, entries.iter_mut()));
         for entry in entries.into_iter().filter(LedgerEntry::has_calls) {
             let usage = entry.account.sum(Some(&self.prices)).usage;
             let known = self.deleted.get(&entry.facts.session);
@@ -144,7 +147,7 @@ impl RunSums {
         if scope == UsageScope::All && !gone.is_empty() {
             logged(restore_entries(&self.ledger, &*self.store, &mut gone));
             let entries = gone.into_iter().filter_map(|summed| Some(*summed.entry?));
-            self.add_deleted(entries.collect(), &snapshot);
+            self.add_deleted(entries.collect());
         }
         self.runs.extend(newest.into_values().map(|run| SummedRun {
             run: Arc::clone(run),

@@ -53,7 +53,7 @@ fn instant_from(text: &str, now: Millis, zone: &TimeZone) -> Option<Millis> {
     if text.contains(':') {
         return local_instant(text, now, zone);
     }
-    if let Ok(date) = text.parse::<civil::Date>() {
+    if let Some(date) = date_from(text) {
         return Some(zone.to_timestamp(date.into()).ok()?.as_millisecond());
     }
     if let Some(ahead) = text.strip_prefix('+') {
@@ -61,6 +61,11 @@ fn instant_from(text: &str, now: Millis, zone: &TimeZone) -> Option<Millis> {
     }
     let ago: Span = text.trim_end_matches(" ago").parse().ok()?;
     Some(now - ago.0)
+}
+
+/// `str::parse` would also accept an hour after the date, and ignore it.
+fn date_from(text: &str) -> Option<civil::Date> {
+    civil::Date::strptime("%Y-%m-%d", text).ok()
 }
 
 /// A time of day without a date means the last time that the clock showed it.
@@ -78,7 +83,7 @@ fn local_instant(text: &str, now: Millis, zone: &TimeZone) -> Option<Millis> {
                 now.date().yesterday().ok()?.to_datetime(time)
             }
         }
-        date => date.parse::<civil::Date>().ok()?.to_datetime(time),
+        date => date_from(date)?.to_datetime(time),
     };
     Some(zone.to_timestamp(time).ok()?.as_millisecond())
 }
@@ -262,7 +267,7 @@ mod tests {
             assert_eq!(date_time(since(text)), time);
         }
         assert_eq!(since("1970-01-01T02:00:01+02:00"), 1000);
-        for unclear in ["+1h", " +1h", "2026", "5"] {
+        for unclear in ["+1h", " +1h", "2026", "5", "2026-12-25 14", "2026-12-25T14"] {
             assert!(unclear.parse::<Since>().is_err(), "{unclear}");
         }
     }

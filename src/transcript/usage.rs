@@ -156,17 +156,15 @@ impl Account {
         }
     }
 
-    /// The sessions that continue the first one, if the runtime keeps only sums.
-    pub fn later_sessions(&self) -> &[Id] {
-        self.divided_sessions.get(1..).unwrap_or_default()
-    }
-
-    /// Drops the calls of this session, and of those that continue it.
-    pub fn drop_sessions_from(&mut self, first: &Id) {
-        let later = self.divided_sessions.iter();
-        for session in later.skip_while(|session| *session != first) {
+    /// Drops the calls that were made from the sums of these sessions. Returns whether it had such a session.
+    pub fn drop_sessions(&mut self, is_dropped: impl Fn(&Id) -> bool) -> bool {
+        let dropped = Vec::from_iter(self.divided_sessions.extract_if(.., |id| is_dropped(id)));
+        for session in &dropped {
             sums::take_calls_of(session, &mut self.calls);
+            // If the session comes back unchanged, it must be read again.
+            self.cursor = None;
         }
+        !dropped.is_empty()
     }
 
     /// Most calls have the model of the call before, and share the memory of its name.

@@ -478,18 +478,17 @@ fn reported_input(home: &SavedHome) -> u64 {
     report["usage"]["inputTokens"].as_u64().unwrap()
 }
 
-/// Ends the top-level session by a compression. The session `next` continues it, and has used 1,000 tokens.
-fn continue_in_next(home: &SavedHome) -> String {
-    let first = text(home, TOP);
+/// Ends a session by a compression. The session `next` continues it, and has used these tokens.
+fn continue_session(home: &SavedHome, id: &str, next: &str, tokens: u64) {
     sql(
         home,
         &format!(
-            "UPDATE sessions SET end_reason = 'compression', ended_at = (SELECT max(timestamp) FROM messages) WHERE id = '{first}';
+            "UPDATE sessions SET end_reason = 'compression',
+                 ended_at = max(started_at, (SELECT max(timestamp) FROM messages)) WHERE id = '{id}';
              INSERT INTO sessions (id, source, model, parent_session_id, started_at, input_tokens)
-             SELECT 'next', source, model, id, ended_at + 1, 1000 FROM sessions WHERE id = '{first}'"
+             SELECT '{next}', source, model, id, ended_at + 1, {tokens} FROM sessions WHERE id = '{id}'"
         ),
     );
-    first
 }
 
 fn delete_session(home: &SavedHome, id: &str) {
@@ -504,23 +503,59 @@ fn delete_session(home: &SavedHome, id: &str) {
     );
 }
 
-#[test]
-fn the_total_stays_when_the_sessions_of_one_conversation_are_deleted_oldest_first() {
+/// A home whose top-level session goes on in `second` and then in `third`, and the id of that session.
+fn home_with_three_sessions() -> (SavedHome, String) {
     let home = restore("healthy");
-    let total = reported_input(&home) + 1000;
-    let first = continue_in_next(&home);
-    assert_eq!(reported_input(&home), total);
-    for id in [&first, "next"] {
-        delete_session(&home, id);
-        assert_eq!(reported_input(&home), total, "{id}");
-        assert_eq!(home.watched_input_tokens(), total, "{id}");
+    let first = text(&home, TOP);
+    continue_session(&home, &first, "second", 1000);
+    continue_session(&home, "second", "third", 20_000);
+    (home, first)
+}
+
+#[test]
+fn the_total_stays_when_the_sessions_of_one_conversation_are_deleted_in_any_order() {
+    let total = reported_input(&restore("healthy")) + 21_000;
+    let orders = [
+        [0, 1, 2],
+        [0, 2, 1],
+        [1, 0, 2],
+        [1, 2, 0],
+        [2, 0, 1],
+        [2, 1, 0],
+    ];
+    for order in orders {
+        // Each of the two records in the ledger, so neither may depend on the other.
+        for observed in [reported_input, SavedHome::watched_input_tokens] {
+            let (home, first) = home_with_three_sessions();
+            assert_eq!(observed(&home), total);
+            for position in order {
+                delete_session(&home, [&first, "second", "third"][position]);
+                assert_eq!(observed(&home), total, "{position} of {order:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_total_stays_when_a_deleted_first_session_is_restored_and_deleted_again() {
+    let (home, first) = home_with_three_sessions();
+    let total = reported_input(&home);
+    let backup = home.user.home.path().join("backup.db");
+    sql(&home, &format!("VACUUM INTO '{}'", backup.display()));
+    for _ in 0..2 {
+        delete_session(&home, &first);
+        assert_eq!(home.watched_input_tokens(), total);
+        assert_eq!(reported_input(&home), total);
+        fs::copy(&backup, folder(&home).join("state.db")).unwrap();
+        assert_eq!(home.watched_input_tokens(), total);
+        assert_eq!(reported_input(&home), total);
     }
 }
 
 #[test]
 fn new_tokens_count_after_a_continuation_was_deleted() {
     let home = restore("healthy");
-    continue_in_next(&home);
+    continue_session(&home, &text(&home, TOP), "next", 1000);
     let before = reported_input(&home);
     delete_session(&home, "next");
     let spend = format!("UPDATE sessions SET input_tokens = input_tokens + 500 WHERE id = {TOP}");

@@ -28,6 +28,8 @@ pub struct HomeFollower {
     dir: PathBuf,
     pub state: KnownState,
     pub links: HashMap<Id, RunLinks>,
+    /// For each session that continues another, the id of its run.
+    pub continued_runs: HashMap<Id, Id>,
     processes: HermesProcesses,
     model_failures: HashMap<String, Millis>,
     turn_log: TurnLog,
@@ -46,6 +48,7 @@ impl HomeFollower {
             dir: dir.into(),
             state: KnownState::default(),
             links: HashMap::default(),
+            continued_runs: HashMap::default(),
             processes: HermesProcesses::default(),
             model_failures: HashMap::default(),
             turn_log: TurnLog::default(),
@@ -114,6 +117,12 @@ impl HomeFollower {
 
     fn adopt(&mut self, built: BuiltRuns) {
         self.links = built.links;
+        self.continued_runs.clear();
+        for (run, links) in &self.links {
+            let later = links.parts.iter().skip(1);
+            self.continued_runs
+                .extend(later.map(|session| (session.clone(), run.clone())));
+        }
         let live = built.runs.iter().filter(|run| run.is_live());
         let live_links = live.filter_map(|run| self.links.get(&run.id));
         self.live_sessions = live_links.flat_map(|links| links.parts.clone()).collect();

@@ -188,6 +188,12 @@ impl Store for HermesStore {
         Some(hash((last_id, row.message_count, output, &row.title)))
     }
 
+    fn run_of_session(&self, session: &Id) -> Option<Id> {
+        let follower = self.follower.lock();
+        let own_run = follower.links.contains_key(session).then_some(session);
+        own_run.or(follower.continued_runs.get(session)).cloned()
+    }
+
     fn detail(&self, run: &Run) -> Result<Detail> {
         let found = self.find(run)?.context("its session has been deleted")?;
         let result = found.text(found.result_message.filter(|_| !run.is_session()))?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::model::spending::{EndKind, LedgerFacts};
@@ -55,26 +55,11 @@ pub fn update(
             prices.prepare(model);
         }
     });
-    let mut deleted = Vec::from_iter(known.into_values());
-    drop_moved_calls(&mut deleted, snapshot);
-    entries.extend(deleted);
-    entries
-}
-
-/// If the first session of a run is deleted, the session that continues it becomes a run, and is
-/// counted there.
-pub fn drop_moved_calls(deleted: &mut [LedgerEntry], snapshot: &Snapshot) {
-    let accounts = deleted.iter().map(|entry| &entry.account);
-    let later: HashSet<&Id> = accounts.flat_map(Account::later_sessions).collect();
-    let listed = snapshot.runs.iter().map(|run| &run.id);
-    let ids = listed.chain(deleted.iter().map(|entry| &entry.facts.id));
-    let moved: HashSet<Id> = ids.filter(|id| later.contains(id)).cloned().collect();
-    for entry in deleted {
-        let mut later = entry.account.later_sessions().iter();
-        if let Some(first) = later.find_map(|session| moved.get(session)) {
-            entry.account.drop_sessions_from(first);
-        }
+    for mut deleted in known.into_values() {
+        deleted.drop_moved_calls(store);
+        entries.push(deleted);
     }
+    entries
 }
 
 /// The generations of a run share its id and its transcript.
@@ -102,8 +87,16 @@ impl LedgerEntry {
         }
     }
 
+    /// If a session of a run is deleted, the sessions that continue it become another run, and count there.
+    pub fn drop_moved_calls(&mut self, store: &dyn Store) {
+        let is_moved =
+            |session: &Id| (store.run_of_session(session)).is_some_and(|run| run != self.facts.id);
+        self.is_unsaved |= self.account.drop_sessions(is_moved);
+    }
+
     /// Reads what is new in the run's transcript.
     pub fn update(&mut self, store: &dyn Store, run: &Run, freshness: &mut Freshness) {
+        self.drop_moved_calls(store);
         let stored_before = self.stored_facts();
         let had_calls = self.has_calls();
         self.is_deleted = false;

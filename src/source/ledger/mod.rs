@@ -7,6 +7,6 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use entry::{LedgerEntry, drop_moved_calls, newest_generations, update};
+pub use entry::{LedgerEntry, newest_generations, update};
 pub use file::{CostLedger, may_write_after};
 pub use summary::{CountedCalls, summarize};
