@@ -5,11 +5,13 @@ import argparse
 import json
 import os
 import shutil
+import sqlite3
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
@@ -25,7 +27,7 @@ from rig.base import Rig
 from rig.claude_code import program as claude_code
 from rig.codex import program as codex
 from rig.hermes import program as hermes
-from rig.steps import SILENT, do
+from rig.steps import SILENT, Call, do, say
 
 LAB = Path(os.environ["UNSTRAND_LAB"])
 #: Each rig, its call that runs a command, and the files that get its transcripts.
@@ -48,18 +50,31 @@ def written_at(path: Path, text: str) -> float:
     return time.perf_counter()
 
 
-def new_lines(binary: Path, rig: Rig, pattern: str, commands: list[str]) -> Row:
+def start_commands(rig: Rig, shell: Callable[[str], Call], commands: list[str]) -> None:
+    """Starts a session that runs each command when the gate of that name opens."""
+    rig.interactive(*(do(shell(command), gate=command) for command in commands), SILENT, label="live-0")
+    rig.model.asked("live-0", 1)
+
+
+def wait_until_all_is_read(terminal: Terminal) -> None:
+    used = -1.0
+    while terminal.cpu_seconds() - used > 0.1:
+        used = terminal.cpu_seconds()
+        terminal.watch(2)
+
+
+def new_lines(binary: Path, rig: Rig, transcript: Path, commands: list[str], history: str) -> Row:
     """Each time runs from the moment at which the call is in the program's file."""
     times = []
-    transcript = next(rig.state.glob(pattern))
     with watching(binary, rig) as terminal:
+        wait_until_all_is_read(terminal)
         for command in commands:
             terminal.watch(0.8)
             rig.model.open(command)
             written = written_at(transcript, command)
             times.append(terminal.wait_for(command) - written)
     return (
-        f"{rig.name}: a new line to the screen (p50, p95)",
+        f"{rig.name}: a new line to the screen (p50, p95), {history}",
         f"{percentile(times, 50)}, {percentile(times, 95)}",
         "100 ms",
     )
@@ -94,14 +109,44 @@ def first_frame(binary: Path, rig: Rig, size: str, starts: int) -> Row:
     return f"{rig.name}: first frame with live sessions, {size}, first use", percentile(times, 50), "100 ms"
 
 
-def beside_history(binary: Path, rig: Rig, quick: bool) -> Iterator[Row]:
-    megabytes = 50 if quick else 5000
+def history_megabytes(quick: bool) -> int:
+    return 50 if quick else 5000
+
+
+def add_hermes_history(rig: hermes.Hermes, megabytes: int) -> None:
+    """Hermes makes its own database first. Its search index is not filled, because that would take hours."""
+    rig.headless(say("Ready."), label="first").wait()
+    path = rig.state / "state.db"
+    with closing(sqlite3.connect(path)) as database:
+        triggers = database.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'").fetchall()
+        database.executescript(
+            "PRAGMA journal_mode = DELETE;" + "".join(f"DROP TRIGGER {name};" for name, _ in triggers)
+        )
+    growth = PROGRAMS[rig.name](rig.folder / "grown")
+    growth.databases[".hermes/state.db.sql"] = sqlite3.connect(path)
+    growth.grow(megabytes)
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(";".join(sql for _, sql in triggers) + "; PRAGMA journal_mode = WAL")
+
+
+def hermes_beside_history(binary: Path, scratch: Path, commands: list[str], quick: bool) -> Iterator[Row]:
+    size = f"{history_megabytes(quick)} MB"
+    with hermes.Hermes(LAB, scratch) as rig:
+        add_hermes_history(rig, history_megabytes(quick))
+        start_commands(rig, hermes.shell, commands)
+        yield first_frame(binary, rig, size, 3 if quick else 9)
+        yield new_lines(binary, rig, rig.state / "state.db-wal", commands, size)
+
+
+def beside_history(binary: Path, rig: Rig, transcript: Path, commands: list[str], quick: bool) -> Iterator[Row]:
+    megabytes = history_megabytes(quick)
     grown = rig.folder / "grown"
     totals = PROGRAMS[rig.name](grown).grow(megabytes)
     peers.compare(binary, rig.name, f"{megabytes} MB", grown, totals, 1 if quick else 3)
     folder = HISTORY_FOLDERS[rig.name]
     shutil.copytree(grown / folder, rig.home / folder, copy_function=os.rename, dirs_exist_ok=True)
     yield first_frame(binary, rig, f"{megabytes} MB", 3 if quick else 9)
+    yield new_lines(binary, rig, transcript, commands, f"{megabytes} MB")
 
 
 def hook(binary: Path, rig: claude_code.ClaudeCode, calls: int) -> Row:
@@ -128,20 +173,21 @@ def hook(binary: Path, rig: claude_code.ClaudeCode, calls: int) -> Row:
 def measure(binary: Path, scratch: Path, quick: bool) -> Iterator[Row]:
     with claude_code.ClaudeCode(LAB, scratch / "hook") as rig:
         yield hook(binary, rig, 5 if quick else 30)
-    commands = [f"sleep 0.5{number:02}1" for number in range(4 if quick else 30)]
+    commands, later = ([f"sleep 0.{tenths}{number:02}1" for number in range(4 if quick else 30)] for tenths in (5, 4))
     for program, shell, pattern in RIGS:
         with program(LAB, scratch / program.name) as rig:
-            rig.interactive(*(do(shell(command), gate=command) for command in commands), SILENT, label="live-0")
-            rig.model.asked("live-0", 1)
-            yield new_lines(binary, rig, pattern, commands)
+            start_commands(rig, shell, commands + later)
+            transcript = next(rig.state.glob(pattern))
+            yield new_lines(binary, rig, transcript, commands, "no history")
             if rig.name not in HISTORY_FOLDERS:
                 continue
             for number in range(1, 2 if quick else 10):
                 rig.interactive(SILENT, label=f"live-{number}")
                 rig.model.asked(f"live-{number}", 1)
             yield idle_cpu(binary, rig, 3 if quick else 40)
-            yield from beside_history(binary, rig, quick)
+            yield from beside_history(binary, rig, transcript, later, quick)
         shutil.rmtree(rig.folder)
+    yield from hermes_beside_history(binary, scratch / "large", commands, quick)
 
 
 def main() -> None:

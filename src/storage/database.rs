@@ -70,11 +70,7 @@ impl OpenDatabase {
     fn new(path: &Path, is_untouched: bool) -> Result<Self> {
         let paths = paths_of(path);
         let mut stamps = DatabaseStamps::of(&paths);
-        let connection = if is_untouched {
-            sqlite::open_untouched(path)?
-        } else {
-            sqlite::open_read_only(path)?
-        };
+        let connection = connect(path, is_untouched)?;
         let data_version = data_version(&connection, path)?;
         if !is_untouched {
             // The first read has made the `-wal` and the `-shm`, if they were missing.
@@ -92,13 +88,21 @@ impl OpenDatabase {
         })
     }
 
-    fn begin_second_connection(&self) -> Result<Connection> {
+    fn begin_second_connection(&self, is_untouched: bool) -> Result<Connection> {
         let [path, ..] = &self.paths;
-        let second = sqlite::open_read_only(path)?;
+        let second = connect(path, is_untouched)?;
         second.execute_batch("BEGIN")?;
         // A transaction chooses its commit at its first read.
         data_version(&second, path)?;
         Ok(second)
+    }
+}
+
+fn connect(path: &Path, is_untouched: bool) -> Result<Connection> {
+    if is_untouched {
+        sqlite::open_untouched(path)
+    } else {
+        sqlite::open_read_only(path)
     }
 }
 
@@ -171,7 +175,7 @@ impl FollowedDatabase {
     ) -> Result<T> {
         self.connection()?;
         let open = self.open.as_ref().context("the database is not open")?;
-        let second = open.begin_second_connection().ok();
+        let second = open.begin_second_connection(self.is_untouched).ok();
         let _transaction = open.connection.unchecked_transaction()?;
         // The second transaction began between two looks at the version. If they agree, no commit
         // came between it and this one.

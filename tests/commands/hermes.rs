@@ -200,6 +200,26 @@ fn transcripts_decide_once_hermes_has_deleted_the_rows_of_batches() {
 }
 
 #[test]
+fn a_parent_that_answers_a_result_with_many_tool_calls_at_once_has_read_it() {
+    let home = restore("delivered-unanswered");
+    assert_eq!(findings(&home), ["quince parent-not-run"]);
+    add_message(&home, "assistant", "");
+    sql(
+        &home,
+        r#"UPDATE messages SET finish_reason = 'tool_calls', tool_calls = '[{"function": {"name": "terminal"}}]'
+           WHERE id = (SELECT max(id) FROM messages)"#,
+    );
+    for _ in 0..5 {
+        add_message(&home, "tool", "{}");
+    }
+    let findings = findings(&home);
+    assert!(
+        !findings.iter().any(|it| it.contains("quince")),
+        "{findings:?}"
+    );
+}
+
+#[test]
 fn a_damaged_or_huge_message_makes_only_its_run_unknown() {
     for change in ["tool_calls = '[{'", "content = zeroblob(17 << 20)"] {
         let home = restore("healthy");

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use rusqlite::Row;
 use serde_json::Value;
 
@@ -95,6 +96,11 @@ impl BatchRow {
     /// The batch's owner has not recorded its end. Later releases have more words for that than `running`.
     pub fn is_open(&self) -> bool {
         self.state == "running" || (self.completed_at.is_none() && self.tasks.ends.is_empty())
+    }
+
+    /// Whether one of these sessions has started it. `None` stands for all sessions.
+    pub fn is_of(&self, sessions: Option<&HashSet<Id>>) -> bool {
+        sessions.is_none_or(|ids| self.parent.as_ref().is_some_and(|id| ids.contains(id)))
     }
 
     pub fn is_pending(&self) -> bool {

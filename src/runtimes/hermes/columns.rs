@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use rusqlite::types::FromSql;
-use rusqlite::{Connection, Row};
+use rusqlite::{Connection, Row, RowIndex};
 
 use crate::storage::decode::column;
 use crate::storage::sqlite;
@@ -20,7 +20,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// A query with no condition.
+    /// A query with no condition. The required columns come first.
     pub fn select(&self, connection: &Connection) -> Result<String> {
         let present = sqlite::columns(connection, self.name)?;
         let mut columns = Vec::new();
@@ -32,8 +32,9 @@ impl Table {
                 self.name
             );
             columns.push(if is_present {
+                // To measure a number, SQLite would first write it as text, which is slow.
                 format!(
-                    "iif(octet_length({name}) > {MAX_EVENT_BYTES}, {TOO_LARGE}, {name}) AS {name}"
+                    "iif(typeof({name}) IN ('text', 'blob') AND octet_length({name}) > {MAX_EVENT_BYTES}, {TOO_LARGE}, {name}) AS {name}"
                 )
             } else {
                 format!("NULL AS {name}")
@@ -45,25 +46,25 @@ impl Table {
 }
 
 /// A value of another type reads as absent.
-pub fn value<T: FromSql>(row: &Row, name: &str) -> Option<T> {
-    row.get(name).ok()
+pub fn value<T: FromSql>(row: &Row, index: impl RowIndex) -> Option<T> {
+    row.get(index).ok()
 }
 
-pub fn text(row: &Row, name: &str) -> Option<String> {
-    column::optional_text(row, name).map(Into::into)
+pub fn text(row: &Row, index: impl RowIndex) -> Option<String> {
+    column::optional_text(row, index).map(Into::into)
 }
 
-pub fn is_too_large(row: &Row, name: &str) -> bool {
-    value::<i64>(row, name) == Some(TOO_LARGE)
+pub fn is_too_large(row: &Row, index: impl RowIndex) -> bool {
+    value::<i64>(row, index) == Some(TOO_LARGE)
 }
 
-pub fn count(row: &Row, name: &str) -> u64 {
-    let number = value::<i64>(row, name).unwrap_or(0);
+pub fn count(row: &Row, index: impl RowIndex) -> u64 {
+    let number = value::<i64>(row, index).unwrap_or(0);
     number.try_into().unwrap_or(0)
 }
 
 /// Hermes stores seconds, with a fraction.
-pub fn time(row: &Row, name: &str) -> Option<Millis> {
-    let seconds: f64 = value(row, name)?;
+pub fn time(row: &Row, index: impl RowIndex) -> Option<Millis> {
+    let seconds: f64 = value(row, index)?;
     Some(((seconds * 1000.0) as Millis).clamp(0, END_OF_TIME))
 }

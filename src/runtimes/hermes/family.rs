@@ -1,6 +1,6 @@
 //! Joins the sessions that compression has split, and orders parents before their children.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::batches::BatchRow;
 use super::history::{LastMessage, SessionHistory, TurnStage};
@@ -20,10 +20,19 @@ pub struct Conversation<'a> {
     pub batches: Vec<&'a BatchRow>,
 }
 
-/// Oldest first.
-pub fn conversations(state: &KnownState) -> Vec<Conversation<'_>> {
-    let mut sessions: Vec<&KnownSession> = state.sessions.values().collect();
-    sessions.sort_by_key(|session| session.row.started_at);
+/// Oldest first. They are made of the sessions in `only`, or else of all.
+pub fn conversations<'a>(
+    state: &'a KnownState,
+    only: Option<&HashSet<Id>>,
+) -> Vec<Conversation<'a>> {
+    let mut sessions: Vec<&KnownSession> = match only {
+        Some(only) => only
+            .iter()
+            .filter_map(|id| state.sessions.get(id))
+            .collect(),
+        None => state.sessions.values().collect(),
+    };
+    sessions.sort_unstable_by_key(|session| (session.row.started_at, &session.row.id));
     let mut all: Vec<Conversation> = Vec::new();
     let mut positions = HashMap::<&Id, usize>::default();
     for session in sessions {
@@ -48,7 +57,7 @@ pub fn conversations(state: &KnownState) -> Vec<Conversation<'_>> {
             batches: Vec::new(),
         });
     }
-    let mut batches: Vec<&BatchRow> = state.batches.values().collect();
+    let mut batches: Vec<&BatchRow> = state.batches_of(only).collect();
     batches.sort_by_key(|batch| batch.dispatched_at);
     for batch in batches {
         if let Some(&position) = batch.parent.as_ref().and_then(|id| positions.get(id)) {

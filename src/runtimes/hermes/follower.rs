@@ -21,8 +21,10 @@ use crate::storage::database::FollowedDatabase;
 use crate::storage::stamp::FileStamp;
 use crate::support::clock::Millis;
 
-/// A commit is first looked for in the live sessions, and after this long in all of them.
-const FULL_READ_DELAY: Duration = Duration::from_secs(3);
+/// A commit is first looked for in the live families, and later in all sessions. That read is
+/// delayed by a millisecond for each session, within these limits.
+const MIN_FULL_READ_DELAY: Duration = Duration::from_secs(3);
+const MAX_FULL_READ_DELAY: Duration = Duration::from_secs(30);
 
 pub struct HomeFollower {
     dir: PathBuf,
@@ -36,6 +38,8 @@ pub struct HomeFollower {
     /// The sessions that a live process runs or has run, and those processes.
     live_sessions: HashSet<Id>,
     live_processes: Vec<Process>,
+    /// The runs of the live families alone, as they were at the last snapshot.
+    live_runs: BuiltRuns,
     /// The versions of the database and of the folder of failed requests.
     seen: Option<(u64, Option<FileStamp>)>,
     full_read_at: Option<Instant>,
@@ -54,6 +58,7 @@ impl HomeFollower {
             turn_log: TurnLog::default(),
             live_sessions: HashSet::default(),
             live_processes: Vec::new(),
+            live_runs: BuiltRuns::default(),
             seen: None,
             full_read_at: None,
             snapshot: Arc::default(),
@@ -76,43 +81,71 @@ impl HomeFollower {
                 self.model_failures = home::model_failures(&self.dir);
             }
             let is_full = earlier.is_none() || is_due || has_exit || self.live_sessions.is_empty();
-            self.read(database.connection()?.0, is_full)
+            self.read_in_transaction(database, is_full)
                 .with_context(|| format!("cannot read {}", home::database(&self.dir).display()))?;
             self.seen = Some(versions);
         }
         Ok(Arc::clone(&self.snapshot))
     }
 
-    fn read(&mut self, connection: &Connection, is_full: bool) -> Result<()> {
-        let _transaction = connection.unchecked_transaction()?;
-        let only = (!is_full).then_some(&self.live_sessions);
-        let changed = self.state.refresh(connection, only)?;
-        // The processes are listed after the read, so that the writer of each message is among them.
-        if is_full || !changed.is_subset(&self.live_sessions) {
-            self.processes = HermesProcesses::scan(&self.dir);
+    /// Only the first read has enough work for a second connection.
+    fn read_in_transaction(
+        &mut self,
+        database: &mut FollowedDatabase,
+        is_full: bool,
+    ) -> Result<()> {
+        if self.state.sessions.is_empty() {
+            return database
+                .read_in_parallel(|connection, second| self.read(connection, second, is_full));
         }
-        let next_full_read = self
-            .full_read_at
-            .unwrap_or(Instant::now() + FULL_READ_DELAY);
-        self.full_read_at = (!is_full).then_some(next_full_read);
+        let (connection, _) = database.connection()?;
+        let _transaction = connection.unchecked_transaction()?;
+        self.read(connection, None, is_full)
+    }
 
-        let mut built = self.build();
+    fn read(
+        &mut self,
+        connection: &Connection,
+        second: Option<Connection>,
+        is_full: bool,
+    ) -> Result<()> {
+        let families = self.live_runs.live_families.clone();
+        let changed = self
+            .state
+            .refresh(connection, second, (!is_full).then_some(&families))?;
+        let delay = Duration::from_millis(self.state.sessions.len() as u64)
+            .clamp(MIN_FULL_READ_DELAY, MAX_FULL_READ_DELAY);
+        let next_full_read = self.full_read_at.unwrap_or(Instant::now() + delay);
+        self.full_read_at = (!is_full).then_some(next_full_read);
+        if is_full || !changed.is_subset(&self.live_sessions) {
+            // The processes are listed after the read, so that the writer of each message is among them.
+            self.processes = HermesProcesses::scan(&self.dir);
+        } else if self.build(Some(&families)) == self.live_runs {
+            // Most commits add a tool call, which changes no run.
+            return Ok(());
+        }
+
+        let mut built = self.build(None);
         let unread = std::mem::take(&mut built.unread_results);
         if self.state.search_quotes(connection, unread)? {
-            built = self.build();
+            built = self.build(None);
         }
+        let families = std::mem::take(&mut built.live_families);
+        self.live_runs = self.build(Some(&families));
         self.adopt(built);
         Ok(())
     }
 
-    fn build(&self) -> BuiltRuns {
-        runs::build(&HomeFacts {
+    fn build(&mut self, only: Option<&HashSet<Id>>) -> BuiltRuns {
+        self.processes.identify_owners(self.state.batches_of(only));
+        let facts = HomeFacts {
             state: &self.state,
             processes: &self.processes,
             model_failures: &self.model_failures,
             interrupted: &self.turn_log.interrupted,
             start_command: &home::start_command(&self.dir),
-        })
+        };
+        runs::build(&facts, only)
     }
 
     fn adopt(&mut self, built: BuiltRuns) {

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use serde_json::Value;
 
 use super::batches::{TaskEnd, goal_key, goal_keys, task_ends};
-use super::messages::{DELEGATE_TOOL, MessageKind, MessageQueries, StoredMessage};
+use super::messages::{DELEGATE_TOOL, MessageKind, MessageQueries, StoredMessage, ToolStep};
 use super::originals::message_ids;
 use super::sessions::SessionRow;
 use crate::model::Id;
@@ -111,9 +111,20 @@ impl SessionHistory {
                 start = self.read_ends(connection, queries, &ids)?;
             }
         }
-        for (position, &id) in ids.iter().enumerate().skip(start) {
-            let wants_tool_result = position + LAST_MESSAGES >= ids.len() || self.has_open_call();
-            self.add(queries.message(connection, id, wants_tool_result)?);
+        let (middle, last) =
+            ids[start..].split_at((ids.len() - start).saturating_sub(LAST_MESSAGES));
+        if let Some(&from) = middle.first() {
+            let steps = queries.tool_steps(connection, &session.id, from)?;
+            for &id in middle {
+                match steps.get(&id) {
+                    Some(ToolStep::Call) => self.last_reply = id,
+                    Some(ToolStep::Result) if !self.has_open_call() => {}
+                    _ => self.add(queries.message(connection, id, true)?),
+                }
+            }
+        }
+        for &id in last {
+            self.add(queries.message(connection, id, true)?);
         }
         self.cursor = (ids.len(), ids.last().copied().unwrap_or(0));
         Ok(())

@@ -1,6 +1,7 @@
 //! The table `messages`, which has the transcript of every session.
 
 use anyhow::Result;
+use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Deserialize;
 use serde_json::Value;
@@ -24,11 +25,20 @@ const MESSAGES: Table = Table {
     optional: &["tool_calls", "tool_call_id", "finish_reason"],
 };
 
+// These are columns of `MESSAGES`. Finding each by its name for every row would be slow.
+const ROLE: usize = 2;
+const CONTENT: usize = 3;
+const TIMESTAMP: usize = 4;
+const TOOL_CALLS: usize = 5;
+const TOOL_CALL_ID: usize = 6;
+const FINISH_REASON: usize = 7;
+
 /// The queries for the schema that the database has.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MessageQueries {
     by_id: String,
     unless_tool_result: String,
+    tool_steps: String,
     /// `None` in a schema that does not divide usage by model.
     pub model_usage: Option<String>,
 }
@@ -53,6 +63,13 @@ pub enum MessageKind {
     /// Bookkeeping, which is no part of a turn.
     Other,
     Unreadable(EventFault),
+}
+
+#[derive(Clone, Copy)]
+pub enum ToolStep {
+    /// A reply that calls tools, and starts no child.
+    Call,
+    Result,
 }
 
 #[derive(Deserialize)]
@@ -81,12 +98,42 @@ impl CalledFunction {
 
 impl MessageQueries {
     pub fn new(connection: &Connection) -> Result<Self> {
-        let by_id = MESSAGES.select(connection)? + " WHERE stored.id = ?";
+        let select = MESSAGES.select(connection)?;
+        let by_id = format!("{select} WHERE stored.id = ?");
         Ok(Self {
+            tool_steps: format!(
+                "SELECT id, role = 'tool' FROM ({select} WHERE stored.session_id = ? AND stored.id >= ?)
+                WHERE role = 'tool'
+                OR role = 'assistant' AND finish_reason IS NOT NULL
+                    AND tool_calls GLOB '[[]{{*' AND NOT instr(tool_calls, '{DELEGATE_TOOL}')"
+            ),
             unless_tool_result: format!("{by_id} AND stored.role != 'tool'"),
             by_id,
             model_usage: MODEL_USAGE.select(connection).ok(),
         })
+    }
+
+    /// The session's tool steps by their ids, from the message `from` on. Nearly all messages are
+    /// such steps, and this is much faster than reading each.
+    pub fn tool_steps(
+        &self,
+        connection: &Connection,
+        session: &str,
+        from: i64,
+    ) -> Result<HashMap<i64, ToolStep>> {
+        let mut query = connection.prepare_cached(&self.tool_steps)?;
+        let steps = query.query_map((session, from), |row| {
+            let (id, is_result) = row.try_into()?;
+            Ok((
+                id,
+                if is_result {
+                    ToolStep::Result
+                } else {
+                    ToolStep::Call
+                },
+            ))
+        })?;
+        Ok(steps.collect::<Result<_, _>>()?)
     }
 
     /// `None` if the message has been deleted, or is a tool's result that is not wanted. Most of
@@ -107,33 +154,33 @@ impl MessageQueries {
 }
 
 fn read(id: i64, row: &Row) -> StoredMessage {
-    let text = plain_text(text(row, "content").unwrap_or_default());
+    let text = plain_text(text(row, CONTENT).unwrap_or_default());
     StoredMessage {
         id,
-        at: time(row, "timestamp"),
+        at: time(row, TIMESTAMP),
         kind: kind(row, &text),
         text,
     }
 }
 
 fn kind(row: &Row, content: &str) -> MessageKind {
-    if is_too_large(row, "content") || is_too_large(row, "tool_calls") {
+    if is_too_large(row, CONTENT) || is_too_large(row, TOOL_CALLS) {
         return MessageKind::Unreadable(EventFault::TooLarge);
     }
-    let finish_reason = text(row, "finish_reason");
-    match text(row, "role").as_deref() {
+    let finish_reason = text(row, FINISH_REASON);
+    match text(row, ROLE).as_deref() {
         Some("user" | "assistant") if finish_reason.is_none() && content.starts_with(SUMMARY) => {
             MessageKind::Other
         }
         Some("user") => MessageKind::User,
         Some("tool") => MessageKind::ToolResult {
-            call_id: text(row, "tool_call_id"),
+            call_id: text(row, TOOL_CALL_ID),
         },
         Some("assistant") if finish_reason.is_none() && content.starts_with(INTERRUPTED) => {
             MessageKind::Interruption
         }
         Some("assistant") => {
-            let calls = text(row, "tool_calls").filter(|json| !json.is_empty());
+            let calls = text(row, TOOL_CALLS).filter(|json| !json.is_empty());
             match calls.map_or(Ok(Vec::new()), |json| serde_json::from_str(&json)) {
                 Ok(calls) => MessageKind::Assistant {
                     calls,

@@ -14,6 +14,7 @@ mod messages;
 mod originals;
 mod owners;
 mod plans;
+mod preview;
 mod runs;
 mod runtime;
 mod sessions;

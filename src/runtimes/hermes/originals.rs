@@ -21,7 +21,7 @@ pub fn message_ids(connection: &Connection, sessions: &[&SessionRow]) -> Result<
         connection.prepare_cached("SELECT id, timestamp FROM messages WHERE session_id = ?")?;
     let mut messages = Vec::new();
     for session in sessions {
-        let read = |row: &Row| Ok((row.get("id")?, value(row, "timestamp")));
+        let read = |row: &Row| Ok((row.get(0)?, value(row, 1)));
         let rows = query.query_map([session.id.as_str()], read)?;
         let mut own: Vec<TimedMessage> = rows.collect::<Result<_, _>>()?;
         own.sort_unstable_by_key(|&(id, _)| id);

@@ -4,6 +4,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::batches::{BatchRow, goal_key};
@@ -28,6 +29,8 @@ pub struct HermesProcesses {
     pub running: Vec<HermesProcess>,
     /// The home is another user's, whose open files we cannot see.
     is_hidden: bool,
+    /// For each process id that a batch names, the process that has this id now.
+    batch_owners: HashMap<u32, Option<Process>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -93,7 +96,15 @@ impl HermesProcesses {
         Self {
             running: running.collect(),
             is_hidden: !user.is_root() && database.metadata().is_ok_and(is_theirs),
+            batch_owners: HashMap::default(),
         }
+    }
+
+    /// Call this before asking for any owner. Many batches name the same process.
+    pub fn identify_owners<'a>(&mut self, batches: impl Iterator<Item = &'a BatchRow>) {
+        let pids = HashSet::from_iter(batches.filter_map(|batch| batch.owner_pid));
+        let owners = pids.into_iter().map(|pid| (pid, processes::identify(pid)));
+        self.batch_owners = owners.collect();
     }
 
     /// The ids of the processes of Hermes on this machine, whatever their home.
@@ -133,12 +144,13 @@ impl HermesProcesses {
         let Some(pid) = batch.owner_pid else {
             return Ownership::Unknown;
         };
+        let with_same_id = self.batch_owners.get(&pid).copied().flatten();
         let Some(started_at) = batch.owner_started_at else {
-            return processes::identify(pid).map_or(Ownership::Gone, Ownership::Likely);
+            return with_same_id.map_or(Ownership::Gone, Ownership::Likely);
         };
         // A process in a container has another id there, and the same start time.
         let holders = self.running.iter().map(|holder| holder.process);
-        let mut candidates = processes::identify(pid).into_iter().chain(holders);
+        let mut candidates = with_same_id.into_iter().chain(holders);
         match candidates.find(|process| process.mark == start_mark(started_at, IS_LINUX)) {
             Some(process) if process.pid == pid => Ownership::Certain(process),
             Some(process) => Ownership::Likely(process),
@@ -236,8 +248,13 @@ impl HermesProcesses {
 }
 
 impl HermesProcess {
+    /// The earliest time that a message of this process can have.
+    pub fn earliest_start(&self) -> Millis {
+        self.started_at - CLOCK_SLACK
+    }
+
     fn started_by(&self, moment: Millis) -> bool {
-        self.started_at <= moment + CLOCK_SLACK
+        self.earliest_start() <= moment
     }
 
     /// How long after its start the session was opened, if it can be the first session of this terminal.

@@ -30,17 +30,19 @@ pub struct HomeFacts<'a> {
     pub start_command: &'a str,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct BuiltRuns {
     pub runs: Vec<Run>,
     pub receipts: BTreeMap<Id, Receipt>,
     pub links: HashMap<Id, RunLinks>,
     /// The results that a person may have pasted: the id of each one's message, and a session to search.
     pub unread_results: Vec<(i64, Id)>,
+    /// The sessions of each family that has a live run.
+    pub live_families: HashSet<Id>,
 }
 
 /// What ties a run to the database and to a process.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RunLinks {
     /// The ids of its sessions, oldest first.
     pub parts: Vec<Id>,
@@ -59,8 +61,9 @@ struct RunBuilder<'a> {
     built: BuiltRuns,
 }
 
-pub fn build(home: &HomeFacts) -> BuiltRuns {
-    let conversations = family::conversations(home.state);
+/// The runs of the sessions in `only`, or else of all.
+pub fn build(home: &HomeFacts, only: Option<&HashSet<Id>>) -> BuiltRuns {
+    let conversations = family::conversations(home.state, only);
     let mut builder = RunBuilder {
         home,
         conversations: &conversations,
@@ -73,6 +76,7 @@ pub fn build(home: &HomeFacts) -> BuiltRuns {
         builder.add_run(position);
     }
     builder.add_deliveries();
+    builder.built.live_families = builder.live_families();
     builder.built
 }
 
@@ -226,6 +230,16 @@ impl RunBuilder<'_> {
                 since: failed_at.unwrap_or(last_at),
             },
         }
+    }
+
+    fn live_families(&self) -> HashSet<Id> {
+        let runs = self.built.runs.iter().zip(&self.root_positions);
+        let live_roots =
+            HashSet::from_iter(runs.filter(|(run, _)| run.is_live()).map(|(_, root)| root));
+        let members = (self.conversations.iter().zip(&self.root_positions))
+            .filter(|(_, root)| live_roots.contains(root));
+        let sessions = members.flat_map(|(conversation, _)| &conversation.parts);
+        sessions.map(|session| session.row.id.clone()).collect()
     }
 
     fn add_deliveries(&mut self) {

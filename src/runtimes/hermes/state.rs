@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use rusqlite::{Connection, OptionalExtension};
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, params_from_iter};
 
 use super::batches::{BATCHES, BatchRow};
 use super::columns::text;
@@ -22,6 +23,8 @@ const MIN_QUOTED_CHARACTERS: i64 = 16;
 
 #[derive(Default)]
 pub struct KnownState {
+    /// If it is set, only these sessions are ever read.
+    pub scope: Option<HashSet<Id>>,
     pub schema: Option<i64>,
     pub queries: MessageQueries,
     pub sessions: BTreeMap<Id, KnownSession>,
@@ -41,10 +44,12 @@ pub struct KnownSession {
 
 impl KnownState {
     /// Reads the sessions that have new messages and those in `only`, or else all of them.
-    /// Returns the ids of the sessions that have changed. Call this inside a transaction.
+    /// Returns the ids of the sessions that have changed. Each connection must be in a transaction,
+    /// and both must see the same commit.
     pub fn refresh(
         &mut self,
         connection: &Connection,
+        second: Option<Connection>,
         only: Option<&HashSet<Id>>,
     ) -> Result<HashSet<Id>> {
         let select = SESSIONS.select(connection)?;
@@ -53,7 +58,6 @@ impl KnownState {
         self.schema = connection
             .query_row(schema, [], |row| row.get("version"))
             .ok();
-        self.read_batches(connection)?;
 
         let last_message = "SELECT coalesce(max(id), 0) AS id FROM messages";
         let last_message = connection.query_row(last_message, [], |row| row.get("id"))?;
@@ -63,9 +67,14 @@ impl KnownState {
             self.quotes.clear();
         }
         let mut changed = self.with_new_messages(connection)?;
-        let rows = match only.filter(|_| !self.sessions.is_empty()) {
-            Some(only) => read_sessions(connection, &select, only.union(&changed))?,
-            None => self.read_all_sessions(connection, &select)?,
+        let only = only.filter(|_| !self.sessions.is_empty());
+        let scope = self.scope.clone();
+        let parents = only.filter(|only| changed.is_subset(only));
+        self.read_batches(connection, scope.as_ref().or(parents))?;
+        let rows = match (scope, only) {
+            (Some(scope), _) => read_sessions(connection, &select, scope.iter())?,
+            (None, Some(only)) => read_sessions(connection, &select, only.union(&changed))?,
+            (None, None) => self.read_all_sessions(connection, &select)?,
         };
         for row in rows {
             let id = row.id.clone();
@@ -83,7 +92,7 @@ impl KnownState {
             };
             self.sessions.insert(id, session);
         }
-        self.read_histories(connection, &changed);
+        self.read_histories(connection, second, &changed);
         self.last_message = last_message;
         Ok(changed)
     }
@@ -115,37 +124,70 @@ impl KnownState {
         Ok(rows)
     }
 
-    fn read_batches(&mut self, connection: &Connection) -> Result<()> {
+    /// Reads the batches of these parents, or else all.
+    fn read_batches(
+        &mut self,
+        connection: &Connection,
+        parents: Option<&HashSet<Id>>,
+    ) -> Result<()> {
         // Hermes makes the table when it first needs it.
         if !sqlite::has_table(connection, BATCHES.name)? {
             self.batches.clear();
             return Ok(());
         }
-        let mut query = connection.prepare_cached(&BATCHES.select(connection)?)?;
-        let rows = query.query_map([], |row| Ok(BatchRow::read(row, |id| self.batches.get(id))))?;
+        let mut sql = BATCHES.select(connection)?;
+        if parents.is_some() {
+            sql += " WHERE parent_session_id IN (SELECT value FROM json_each(?))";
+        }
+        let mut query = connection.prepare_cached(&sql)?;
+        let list = parents.map(serde_json::to_string).transpose()?;
+        let rows = query.query_map(params_from_iter(list), |row| {
+            Ok(BatchRow::read(row, |id| self.batches.get(id)))
+        })?;
         let rows: Vec<BatchRow> = rows
             .filter_map(Result::transpose)
             .collect::<Result<_, _>>()?;
-        self.batches = rows.into_iter().map(|row| (row.id.clone(), row)).collect();
+        self.batches.retain(|_, batch| !batch.is_of(parents));
+        self.batches
+            .extend(rows.into_iter().map(|row| (row.id.clone(), row)));
         Ok(())
     }
 
-    fn read_histories(&mut self, connection: &Connection, changed: &HashSet<Id>) {
+    pub fn batches_of(&self, parents: Option<&HashSet<Id>>) -> impl Iterator<Item = &BatchRow> {
+        self.batches
+            .values()
+            .filter(move |batch| batch.is_of(parents))
+    }
+
+    fn read_histories(
+        &mut self,
+        connection: &Connection,
+        second: Option<Connection>,
+        changed: &HashSet<Id>,
+    ) {
         let rows = self.sessions.values().map(|session| &session.row);
         let parents: HashSet<Id> = rows.filter_map(|row| row.parent.clone()).collect();
-        for (id, session) in &mut self.sessions {
-            // A session that continues another can be told of that one's children.
-            let is_continuation = session.row.parent.is_some()
-                && session.row.parent.as_ref() != session.row.delegated_by();
-            let has_children = parents.contains(id) || is_continuation;
-            if changed.contains(id) || (has_children && !session.history.is_whole) {
-                let read =
-                    session
-                        .history
-                        .update(connection, &self.queries, &session.row, has_children);
-                session.error = read.err().map(|error| format!("{error:#}"));
+        let unread = Mutex::new(self.sessions.iter_mut());
+        let read_on = |connection: &Connection| {
+            for (id, session) in std::iter::from_fn(|| unread.lock().next()) {
+                // A session that continues another can be told of that one's children.
+                let is_continuation = session.row.parent.is_some()
+                    && session.row.parent.as_ref() != session.row.delegated_by();
+                let has_children = parents.contains(id) || is_continuation;
+                let history = &mut session.history;
+                if changed.contains(id) || (has_children && !history.is_whole) {
+                    let read =
+                        history.update(connection, &self.queries, &session.row, has_children);
+                    session.error = read.err().map(|error| format!("{error:#}"));
+                }
             }
-        }
+        };
+        std::thread::scope(|scope| {
+            if let Some(second) = second {
+                scope.spawn(move || read_on(&second));
+            }
+            read_on(connection);
+        });
     }
 
     /// Looks for prompts in which a person has pasted these results. Each is given as the id of

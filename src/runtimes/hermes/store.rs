@@ -16,7 +16,7 @@ use super::runs::RunLinks;
 use super::runtime::RUNTIME_NAME;
 use super::sessions::SessionRow;
 use super::stream::{LastMessageIds, MessageStream};
-use super::{commands, home};
+use super::{commands, home, preview};
 use crate::model::detail::{Answer, Detail, Origin};
 use crate::model::process::ControlFacts;
 use crate::model::{Id, Run, Snapshot};
@@ -29,6 +29,7 @@ use crate::transcript::{Events, Wanted};
 
 pub struct HermesStore {
     address: Address,
+    own_home: Home,
     records: OwnRecords,
     /// Lock `follower` first.
     follower: Mutex<HomeFollower>,
@@ -53,6 +54,7 @@ impl HermesStore {
             follower: Mutex::new(HomeFollower::new(&address.dir)),
             database: Mutex::new(FollowedDatabase::untouched(home::database(&address.dir))),
             last_ids: Mutex::default(),
+            own_home: own_home.clone(),
             address,
         }
     }
@@ -169,6 +171,14 @@ impl Store for HermesStore {
 
     fn folders_to_watch(&self) -> Vec<PathBuf> {
         vec![self.address.dir.clone()]
+    }
+
+    fn live_part(&self) -> Option<Arc<dyn Store>> {
+        let mut part = Self::new(&self.address.dir, &self.own_home);
+        let (connection, _) = part.database.get_mut().connection().ok()?;
+        let sessions = preview::sessions(connection, &self.address.dir).ok()??;
+        part.follower.get_mut().state.scope = Some(sessions);
+        Some(Arc::new(part))
     }
 
     fn events(&self, run: &Run) -> Result<Option<Events<'_>>> {

@@ -20,6 +20,9 @@ use crate::transcript::{
     AgentEvent, CallEvent, EventKind, EventStream, Purpose, ResultEvent, Visit, Wanted,
 };
 
+/// Each transaction costs some system calls, and a long one would hold up Hermes's checkpoint.
+const MESSAGES_PER_TRANSACTION: usize = 256;
+
 /// The message ids of the run that was opened last, with the database's version and the run's sessions.
 /// A log opens its run again for each page.
 pub type LastMessageIds = Mutex<Cached<(u64, Vec<Id>), Arc<[i64]>>>;
@@ -96,14 +99,20 @@ impl EventStream for MessageStream<'_> {
     }
 
     fn read(&self, from: u64, wanted: Wanted, visit: Visit) -> Result<u64> {
-        for &id in &self.ids[self.count_before(from)..] {
-            let Some(message) = self.message(id, wanted)? else {
-                continue;
-            };
-            let (position, at) = (id.unsigned_abs(), message.at);
-            for kind in events(message, wanted) {
-                if visit(position, AgentEvent { at, kind }) == ControlFlow::Break(()) {
-                    return Ok(position);
+        for ids in self.ids[self.count_before(from)..].chunks(MESSAGES_PER_TRANSACTION) {
+            let mut database = self.database.lock();
+            let (connection, _) = database.connection()?;
+            let _transaction = connection.unchecked_transaction()?;
+            for &id in ids {
+                let wants_tool_result = wanted == Wanted::Everything;
+                let Some(message) = self.queries.message(connection, id, wants_tool_result)? else {
+                    continue;
+                };
+                let (position, at) = (id.unsigned_abs(), message.at);
+                for kind in events(message, wanted) {
+                    if visit(position, AgentEvent { at, kind }) == ControlFlow::Break(()) {
+                        return Ok(position);
+                    }
                 }
             }
         }
