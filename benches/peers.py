@@ -7,7 +7,10 @@ import os
 import re
 import secrets
 import shutil
+import sqlite3
 import tempfile
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from grow_home import PROGRAMS
@@ -16,7 +19,7 @@ from timed import Timed
 
 TOKENS = ("inputTokens", "cacheReadTokens", "outputTokens")
 HEADING = "| Home | Work | unstrand | ccusage | Faster |\n|---|---|---|---|---|"
-SUBCOMMANDS = {"claude-code": "claude", "codex": "codex"}
+SUBCOMMANDS = {"claude-code": "claude", "codex": "codex", "hermes": "hermes"}
 
 
 def figures(timed: Timed) -> str:
@@ -37,11 +40,23 @@ def example_call(transcript: Path) -> str:
     return "".join(line for line in start if key in line)
 
 
+def call_appender(program: str, home: Path) -> Callable[[], None]:
+    """A function that adds one billed call to the home."""
+    if program == "hermes":
+        return lambda: add_hermes_tokens(home)
+    transcript = max(home.glob(".*/*/**/*.jsonl"), key=lambda path: path.stat().st_size)
+    example = example_call(transcript)
+    return lambda: append_call(transcript, example)
+
+
+def add_hermes_tokens(home: Path) -> None:
+    with closing(sqlite3.connect(home / ".hermes/state.db")) as database, database:
+        database.execute("UPDATE sessions SET output_tokens = output_tokens + 100 WHERE rowid = 1")
+
+
 def compare(binary: Path, program: str, size: str, home: Path, true_totals: dict[str, int], rounds: int) -> None:
     state = home / "own-state"
     env = private_home(home) | {"XDG_STATE_HOME": str(state)}
-    transcript = max(home.glob(".*/*/**/*.jsonl"), key=lambda path: path.stat().st_size)
-    example = example_call(transcript)
 
     def forget() -> None:
         shutil.rmtree(state, ignore_errors=True)
@@ -50,7 +65,7 @@ def compare(binary: Path, program: str, size: str, home: Path, true_totals: dict
     theirs = Timed([ccusage, SUBCOMMANDS[program], "daily", "--offline", "--json"], env)
     audit = Timed([binary, "audit", "--json"], env, forget)
     first_report = Timed([binary, "report", "--json"], env, forget)
-    later_report = Timed([binary, "report", "--json"], env, lambda: append_call(transcript, example))
+    later_report = Timed([binary, "report", "--json"], env, call_appender(program, home))
     ours = {
         "`audit`, first use": audit,
         "`report`, first use": first_report,
@@ -84,7 +99,8 @@ def main() -> None:
     args = parser.parse_args()
     print(HEADING)
     for program in SUBCOMMANDS:
-        for megabytes, is_one_transcript in [(50, False)] if args.quick else [(50, False), (500, False), (700, True)]:
+        shapes = [(50, False), (500, False), (700, True)]
+        for megabytes, is_one_transcript in shapes[: 1 if args.quick else 2 if program == "hermes" else 3]:
             with tempfile.TemporaryDirectory() as scratch:
                 home = Path(scratch) / "home"
                 growth = PROGRAMS[program](home)
