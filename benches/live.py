@@ -114,7 +114,7 @@ def history_megabytes(quick: bool) -> int:
 
 
 def add_hermes_history(rig: hermes.Hermes, megabytes: int) -> None:
-    """Hermes makes its own database first. Its search index is not filled, because that would take hours."""
+    """Hermes makes its own database first. Its search index, which unstrand does not read, is not filled."""
     rig.headless(say("Ready."), label="first").wait()
     path = rig.state / "state.db"
     with closing(sqlite3.connect(path)) as database:

@@ -99,8 +99,11 @@ def main() -> None:
     args = parser.parse_args()
     print(HEADING)
     for program in SUBCOMMANDS:
-        shapes = [(50, False), (500, False), (700, True)]
-        for megabytes, is_one_transcript in shapes[: 1 if args.quick else 2 if program == "hermes" else 3]:
+        shapes = [(50, False), (500, False)]
+        # Hermes keeps all transcripts in one database.
+        if program != "hermes":
+            shapes.append((700, True))
+        for megabytes, is_one_transcript in shapes[:1] if args.quick else shapes:
             with tempfile.TemporaryDirectory() as scratch:
                 home = Path(scratch) / "home"
                 growth = PROGRAMS[program](home)

@@ -94,7 +94,7 @@ impl BackgroundCommands {
         })?;
         for (call, position, replied_at) in replies {
             // The event has only the command's output.
-            let reply = stream.message(position.try_into()?, Wanted::Everything)?;
+            let reply = stream.message(position.try_into()?)?;
             let reply = reply
                 .map(|message| first_value(&message.text))
                 .unwrap_or_default();

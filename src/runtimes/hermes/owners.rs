@@ -29,8 +29,8 @@ pub struct HermesProcesses {
     pub running: Vec<HermesProcess>,
     /// The home is another user's, whose open files we cannot see.
     is_hidden: bool,
-    /// For each process id that a batch names, the process that has this id now.
-    batch_owners: HashMap<u32, Option<Process>>,
+    /// The running processes whose ids a batch names.
+    batch_owners: HashMap<u32, Process>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,8 +103,8 @@ impl HermesProcesses {
     /// Call this before asking for any owner. Many batches name the same process.
     pub fn identify_owners<'a>(&mut self, batches: impl Iterator<Item = &'a BatchRow>) {
         let pids = HashSet::from_iter(batches.filter_map(|batch| batch.owner_pid));
-        let owners = pids.into_iter().map(|pid| (pid, processes::identify(pid)));
-        self.batch_owners = owners.collect();
+        let owners = pids.into_iter().filter_map(processes::identify);
+        self.batch_owners = owners.map(|process| (process.pid, process)).collect();
     }
 
     /// The ids of the processes of Hermes on this machine, whatever their home.
@@ -144,7 +144,7 @@ impl HermesProcesses {
         let Some(pid) = batch.owner_pid else {
             return Ownership::Unknown;
         };
-        let with_same_id = self.batch_owners.get(&pid).copied().flatten();
+        let with_same_id = self.batch_owners.get(&pid).copied();
         let Some(started_at) = batch.owner_started_at else {
             return with_same_id.map_or(Ownership::Gone, Ownership::Likely);
         };

@@ -25,7 +25,7 @@ use crate::source::{Address, Editor, Operator, OwnRecords, Store, row_edits};
 use crate::storage::database::FollowedDatabase;
 use crate::support::hash::hash;
 use crate::support::home::Home;
-use crate::transcript::{Events, Wanted};
+use crate::transcript::Events;
 
 pub struct HermesStore {
     address: Address,
@@ -153,7 +153,7 @@ impl FoundRun<'_> {
         };
         Ok(Some(
             self.stream
-                .message(id, Wanted::Everything)?
+                .message(id)?
                 .context("its transcript has just changed")?
                 .text,
         ))

@@ -69,11 +69,10 @@ impl<'a> MessageStream<'a> {
         })
     }
 
-    pub fn message(&self, id: i64, wanted: Wanted) -> Result<Option<StoredMessage>> {
+    pub fn message(&self, id: i64) -> Result<Option<StoredMessage>> {
         let mut database = self.database.lock();
         let (connection, _) = database.connection()?;
-        self.queries
-            .message(connection, id, wanted == Wanted::Everything)
+        self.queries.message(connection, id, true)
     }
 
     fn count_before(&self, position: u64) -> usize {
@@ -99,12 +98,12 @@ impl EventStream for MessageStream<'_> {
     }
 
     fn read(&self, from: u64, wanted: Wanted, visit: Visit) -> Result<u64> {
+        let wants_tool_result = wanted == Wanted::Everything;
         for ids in self.ids[self.count_before(from)..].chunks(MESSAGES_PER_TRANSACTION) {
             let mut database = self.database.lock();
             let (connection, _) = database.connection()?;
             let _transaction = connection.unchecked_transaction()?;
             for &id in ids {
-                let wants_tool_result = wanted == Wanted::Everything;
                 let Some(message) = self.queries.message(connection, id, wants_tool_result)? else {
                     continue;
                 };
