@@ -47,7 +47,7 @@ struct Listing<'a> {
     report: &'a Arc<Report>,
     is_shown: Vec<bool>,
     /// Present with `--usage`.
-    totals: Option<UsageTotals>,
+    totals: Option<UsageTotals<'a>>,
 }
 
 pub fn run(app: &App, args: ListArgs) -> Result<Exit> {

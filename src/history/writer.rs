@@ -163,17 +163,7 @@ impl SourceWriter {
             return true;
         };
         let row = &report.rows[index];
-        // Most rows keep their position, which saves a lookup by id.
-        let is_in_place = previous
-            .rows
-            .get(index)
-            .is_some_and(|before| Arc::ptr_eq(&before.run, &row.run));
-        let before = if is_in_place {
-            Some(index)
-        } else {
-            previous.index_of(&row.run.id)
-        };
-        let Some(before) = before else {
+        let Some(before) = report.index_in(previous, index) else {
             return true;
         };
         let has_same_usage = Arc::ptr_eq(

@@ -45,7 +45,7 @@ pub use evidence::Receipt;
 pub use finding::{Finding, FindingState, Needs, Verdict};
 pub use gateway_life::{GatewayLife, GatewayStop};
 pub use judge::judge;
-pub use names::families_of;
+pub use names::{families, families_of};
 pub use relations::Slots;
 pub use report::*;
 pub use run::*;

@@ -31,11 +31,26 @@ pub(super) fn best_matches<'a>(runs: &'a [Arc<Run>], name: &str) -> Option<(u8, 
 /// The ids of the runs that `name` can mean, of their top-level sessions, and of all runs under
 /// those. A verdict can depend on the transcript of any of them.
 pub fn families_of(runs: &[Arc<Run>], name: &str) -> HashSet<Id> {
-    let (_, mut unvisited) = best_matches(runs, name).unwrap_or_default();
+    let (_, named) = best_matches(runs, name).unwrap_or_default();
+    families(runs, named, |_| &[])
+}
+
+/// The ids of the runs in the families of `members`. A run is also in the families of its `other_sessions`.
+pub fn families<'a>(
+    runs: &'a [Arc<Run>],
+    members: Vec<&'a Run>,
+    other_sessions: impl Fn(&Run) -> &'a [Id],
+) -> HashSet<Id> {
+    let mut unvisited = members;
+    if unvisited.is_empty() {
+        return HashSet::default();
+    }
     // For each session that has spawned runs, those runs and the ones that worked in the session.
     let mut linked = HashMap::<&Id, Vec<&Run>>::default();
     for run in runs.iter().filter(|run| !run.is_session()) {
-        linked.entry(&run.requester).or_default().push(run);
+        for session in other_sessions(run).iter().chain([&run.requester]) {
+            linked.entry(session).or_default().push(run);
+        }
     }
     for run in runs {
         if let Some(linked) = linked.get_mut(&run.session) {
@@ -45,7 +60,10 @@ pub fn families_of(runs: &[Arc<Run>], name: &str) -> HashSet<Id> {
     let mut ids = HashSet::default();
     while let Some(run) = unvisited.pop() {
         ids.insert(run.id.clone());
-        for session in [&run.session, &run.requester] {
+        for session in other_sessions(run)
+            .iter()
+            .chain([&run.session, &run.requester])
+        {
             unvisited.extend(linked.remove(session).into_iter().flatten());
         }
     }

@@ -1,10 +1,11 @@
 //! A snapshot, judged at one moment.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::activity::Usage;
 use super::code::CodeSet;
 use super::inbox_item::Item;
 use super::{
@@ -37,9 +38,13 @@ pub struct Report {
     pub downward: Vec<usize>,
     /// Inputs can wait in the runtime's memory, where we cannot see them.
     pub has_memory_inbox: bool,
-    /// Rows by the session that spawned them, oldest first.
-    pub(super) spawned: HashMap<Id, Vec<usize>>,
+    /// Each list has the rows that one session spawned, oldest first.
+    pub(super) siblings: Vec<Vec<usize>>,
+    /// The position of each session's list in `siblings`.
+    pub(super) spawned: HashMap<Id, u32>,
     pub(super) by_id: HashMap<Id, usize>,
+    /// The usage of each row. It is looked up once, because an outline asks for it many times.
+    pub(super) usage: OnceLock<Vec<Option<Arc<Usage>>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +52,8 @@ pub struct Row {
     pub run: Arc<Run>,
     /// `None` if a top-level session spawned the run. Parents never form a cycle.
     pub parent: Option<usize>,
+    /// The position of its children's list in the report's `siblings`.
+    pub(super) children: Option<u32>,
     pub depth: u32,
     pub liveness: Liveness,
     /// A newer run has taken over this run's session.
@@ -114,6 +121,7 @@ impl Row {
         Self {
             run,
             parent: None,
+            children: None,
             depth: 0,
             liveness: Liveness::Unknown,
             superseded: false,
@@ -229,6 +237,16 @@ impl Report {
         self.by_id.get(id).copied()
     }
 
+    /// The row that this row's run has in another report.
+    pub fn index_in(&self, other: &Self, index: usize) -> Option<usize> {
+        let run = &self.rows[index].run;
+        // Most rows keep their position, which saves a lookup by id.
+        match other.rows.get(index) {
+            Some(row) if Arc::ptr_eq(&row.run, run) => Some(index),
+            _ => other.index_of(&run.id),
+        }
+    }
+
     pub fn find(&self, id: &str) -> Option<&Run> {
         self.index_of(id).map(|index| self.run(index))
     }
@@ -250,11 +268,15 @@ impl Report {
 
     /// The rows that a session spawned, oldest first.
     pub fn spawned_by(&self, session: &str) -> &[usize] {
-        self.spawned.get(session).map_or(&[], Vec::as_slice)
+        self.siblings_at(self.spawned.get(session).copied())
+    }
+
+    fn siblings_at(&self, position: Option<u32>) -> &[usize] {
+        position.map_or(&[], |position| &self.siblings[position as usize])
     }
 
     pub fn children(&self, index: usize) -> impl DoubleEndedIterator<Item = usize> {
-        let spawned = self.spawned_by(&self.run(index).session).iter().copied();
+        let spawned = self.siblings_at(self.rows[index].children).iter().copied();
         // The runs under a session have no parent run.
         let parent = (index < self.run_count).then_some(index);
         spawned.filter(move |&child| self.rows[child].parent == parent)

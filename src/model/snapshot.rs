@@ -72,6 +72,16 @@ pub fn share_unchanged<'a>(
     runs.into_iter().map(share).collect()
 }
 
+impl Snapshot {
+    /// It compares only pointers, so a run that was read again can count as another.
+    pub fn has_same_runs(&self, other: &Self) -> bool {
+        self.runs
+            .iter()
+            .map(Arc::as_ptr)
+            .eq(other.runs.iter().map(Arc::as_ptr))
+    }
+}
+
 impl Context {
     pub fn is_dismissed(&self, id: &str, code: Code) -> bool {
         let dismissed = self.dismissed.get(id);

@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 use foldhash::HashMap;
 
 use super::activity::{Activity, Usage};
-use super::report::Report;
+use super::report::{Report, Row};
 
 /// The usage of several runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -18,9 +18,11 @@ pub struct UsageTotal {
 }
 
 /// The total of every row together with its descendants. Build it once for each report.
-#[derive(Clone, Debug, Default)]
-pub struct UsageTotals {
-    with_descendants: Vec<UsageTotal>,
+#[derive(Debug)]
+pub struct UsageTotals<'a> {
+    report: &'a Report,
+    /// Only the totals that differ from their row's own.
+    with_descendants: HashMap<usize, UsageTotal>,
     /// The total of the whole source.
     pub source: UsageTotal,
 }
@@ -56,48 +58,43 @@ impl AddAssign for UsageTotal {
     }
 }
 
-impl UsageTotals {
-    pub fn of(report: &Report) -> Self {
-        let mut with_descendants = vec![UsageTotal::default(); report.rows.len()];
-        let mut source = UsageTotal::default();
+impl<'a> UsageTotals<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        let mut totals = Self {
+            report,
+            with_descendants: HashMap::default(),
+            source: UsageTotal::default(),
+        };
         let mut deleted = HashMap::clone(&report.context().activities.deleted);
-        let mut with_deleted_children = |index: usize| {
-            let mut total = report.own_total(index);
-            if !report.rows[index].superseded
-                && let Some(usage) = deleted.remove(&report.run(index).session)
+        let upward = report.downward.iter().rev().copied();
+        for index in upward.chain(report.sessions()) {
+            let row = &report.rows[index];
+            let own = report.own_total(index);
+            let mut total = own;
+            if !row.superseded
+                && !deleted.is_empty()
+                && let Some(usage) = deleted.remove(&row.run.session)
             {
                 total += usage.into();
             }
-            total
-        };
-        for &index in report.downward.iter().rev() {
-            with_descendants[index] += with_deleted_children(index);
-            let total = with_descendants[index];
-            match report.rows[index].parent {
-                Some(parent) => with_descendants[parent] += total,
-                None => source += total,
+            totals.source += total;
+            for child in report.children(index) {
+                total += totals.run(child);
             }
-        }
-        for session in report.sessions() {
-            let mut total = with_deleted_children(session);
-            source += total;
-            for child in report.children(session) {
-                total += with_descendants[child];
+            if total != own {
+                totals.with_descendants.insert(index, total);
             }
-            with_descendants[session] = total;
         }
         for usage in deleted.into_values() {
-            source += usage.into();
+            totals.source += usage.into();
         }
-        Self {
-            with_descendants,
-            source,
-        }
+        totals
     }
 
     /// The total of a run or a session, and its descendants.
     pub fn run(&self, index: usize) -> UsageTotal {
-        self.with_descendants[index]
+        let total = self.with_descendants.get(&index).copied();
+        total.unwrap_or_else(|| self.report.own_total(index))
     }
 
     /// The total of sibling runs and their descendants: the members of a group, or the runs that
@@ -120,8 +117,12 @@ impl Report {
 
     /// A run's own usage. `None` until it has been summed, or if its transcript cannot be read.
     pub fn usage(&self, index: usize) -> Option<Usage> {
-        let usage = &self.context().activities.usage;
-        usage.get(&self.run(index).id)?.as_deref().ok().copied()
+        let table = &self.context().activities.usage;
+        let of_row = |row: &Row| table.get(&row.run.id)?.as_ref().ok().cloned();
+        let by_row = self
+            .usage
+            .get_or_init(|| self.rows.iter().map(of_row).collect());
+        by_row[index].as_deref().copied()
     }
 
     /// Why the run's activity or usage could not be read.
@@ -185,7 +186,8 @@ mod tests {
             announce("child").under("lead"),
             announce("unpriced"),
         ];
-        let totals = UsageTotals::of(&report(with_costs(&costs), runs));
+        let judged = report(with_costs(&costs), runs);
+        let totals = UsageTotals::of(&judged);
         assert_eq!(totals.run(0).usage.cost_usd, Some(1.5));
         assert!(!totals.run(0).is_partial);
         assert_eq!(totals.run(2).usage.cost_usd, None);
@@ -194,7 +196,7 @@ mod tests {
         assert_eq!(totals.siblings(&[0, 2]), totals.source);
 
         let context = with_costs(&[("free", Some(0.0)), ("unpriced", None)]);
-        let totals = UsageTotals::of(&report(context, ["free", "unpriced"].map(announce)));
-        assert_eq!(totals.source.usage.cost_usd, None);
+        let judged = report(context, ["free", "unpriced"].map(announce));
+        assert_eq!(UsageTotals::of(&judged).source.usage.cost_usd, None);
     }
 }

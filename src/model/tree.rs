@@ -1,7 +1,7 @@
 //! Arranges the runs as a forest, and counts each run's pending descendants. Nothing here recurses,
 //! so a tree of any depth is safe.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashMapExt};
 
@@ -31,8 +31,11 @@ pub(super) fn build(snapshot: Arc<Snapshot>, runtime: &dyn Runtime, at: Millis) 
         recheck_at: None,
         downward: Vec::new(),
         has_memory_inbox: runtime.has_memory_inbox(),
+        siblings: Vec::new(),
         spawned: HashMap::new(),
+        usage: OnceLock::new(),
     };
+    list_siblings(&mut report);
     link_parents(&mut report);
     order_parents_first(&mut report);
     count_pending(&mut report, runtime);
@@ -56,6 +59,23 @@ fn newest_generations(runs: &[Arc<Run>]) -> (Vec<Row>, HashMap<Id, usize>) {
     (rows, by_id)
 }
 
+fn list_siblings(report: &mut Report) {
+    let rows = &report.rows[..report.run_count];
+    for (index, row) in rows.iter().enumerate() {
+        match report.spawned.get(&row.run.requester) {
+            Some(&list) => report.siblings[list as usize].push(index),
+            None => {
+                let list = report.siblings.len() as u32;
+                report.spawned.insert(row.run.requester.clone(), list);
+                report.siblings.push(vec![index]);
+            }
+        }
+    }
+    for siblings in &mut report.siblings {
+        siblings.sort_by_key(|&index| rows[index].run.created_at);
+    }
+}
+
 /// Makes the newest run in a session the parent of every run that the session spawned.
 fn link_parents(report: &mut Report) {
     let rows = &report.rows[..report.run_count];
@@ -70,27 +90,22 @@ fn link_parents(report: &mut Report) {
         } else {
             superseded.push(index);
         }
-        match report.spawned.get_mut(&row.run.requester) {
-            Some(siblings) => siblings.push(index),
-            None => {
-                _ = report
-                    .spawned
-                    .insert(row.run.requester.clone(), vec![index])
-            }
-        }
     }
-    for siblings in report.spawned.values_mut() {
-        siblings.sort_by_key(|&index| rows[index].run.created_at);
-    }
-    let mut parents = vec![None; rows.len()];
-    for (requester, siblings) in &report.spawned {
-        let parent = newest_in_session.get(&**requester).copied();
-        siblings.iter().for_each(|&index| parents[index] = parent);
-    }
+    let parent_of = |requester: &Id| {
+        let session = || report.index_of(requester).filter(|&row| row >= rows.len());
+        [newest_in_session.get(&**requester).copied(), session()]
+    };
+    let spawned = report.spawned.iter();
+    let parents = Vec::from_iter(spawned.map(|(requester, &list)| (parent_of(requester), list)));
     let successor_of = |&index: &usize| (index, newest_in_session[&*rows[index].run.session]);
     let successors: Vec<_> = superseded.iter().map(successor_of).collect();
-    for (row, parent) in report.rows.iter_mut().zip(parents) {
-        row.parent = parent;
+    for ([run, session], list) in parents {
+        for index in run.into_iter().chain(session) {
+            report.rows[index].children = Some(list);
+        }
+        for &child in &report.siblings[list as usize] {
+            report.rows[child].parent = run;
+        }
     }
     for (index, successor) in successors {
         report.rows[index].superseded = true;

@@ -15,7 +15,7 @@ use foldhash::HashSet;
 
 pub use crate::source::AckChange;
 pub use acks::{Ack, Acks, acknowledge_on_host};
-pub use follow::{FirstReport, Following, follow};
+pub use follow::{Audience, Following, follow};
 pub use pace::Pace;
 pub use traces::read_trace;
 pub use tracking::{TrackedFinding, match_findings};

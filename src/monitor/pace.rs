@@ -18,20 +18,23 @@ const SETTLING: [Duration; 5] = [
 const DUTY_CYCLE: u32 = 5;
 /// Over time, checks are at least this far apart, however quick they are. Each one slows the writer a little.
 const MIN_INTERVAL: Duration = Duration::from_millis(35);
-/// Up to this much of a quiet time counts toward the pauses, so that one read does not delay the
-/// next commit.
-const SAVED_QUIET_TIME: Duration = Duration::from_millis(250);
+/// Up to this much of a quiet time counts toward the intervals, so that one check does not delay the next.
+const SAVED_FOR_INTERVALS: Duration = Duration::from_millis(250);
+/// The same for the duty cycle. It covers the rare whole read of a large store.
+const SAVED_FOR_WORK: Duration = Duration::from_secs(3);
 
 pub struct Pace {
     settling: std::slice::Iter<'static, Duration>,
-    earliest_next_read: Instant,
+    after_interval: Instant,
+    after_work: Instant,
 }
 
 impl Default for Pace {
     fn default() -> Self {
         Self {
             settling: SETTLING.iter(),
-            earliest_next_read: Instant::now(),
+            after_interval: Instant::now(),
+            after_work: Instant::now(),
         }
     }
 }
@@ -51,14 +54,15 @@ impl Pace {
     }
 
     fn add_work(&mut self, began: Instant, took: Duration) {
-        let quiet_from = began.checked_sub(SAVED_QUIET_TIME).unwrap_or(began);
-        let interval = MIN_INTERVAL.max(took * DUTY_CYCLE);
-        self.earliest_next_read = self.earliest_next_read.max(quiet_from) + interval;
+        let quiet_from = |saved| began.checked_sub(saved).unwrap_or(began);
+        self.after_interval =
+            self.after_interval.max(quiet_from(SAVED_FOR_INTERVALS)) + MIN_INTERVAL;
+        self.after_work = self.after_work.max(quiet_from(SAVED_FOR_WORK)) + took * DUTY_CYCLE;
     }
 
     /// The earliest time for the next check, even if a hint arrives.
     pub fn earliest_next_read(&self) -> Instant {
-        self.earliest_next_read
+        self.after_interval.max(self.after_work)
     }
 }
 
@@ -69,7 +73,7 @@ mod tests {
     #[test]
     fn a_read_after_a_quiet_time_delays_nothing_but_constant_reads_are_slowed() {
         let mut pace = Pace::default();
-        let took = Duration::from_millis(20);
+        let took = Duration::from_millis(500);
         let start = Instant::now() + Duration::from_secs(10);
         pace.add_work(start, took);
         assert!(pace.earliest_next_read() <= start + took);
@@ -80,6 +84,6 @@ mod tests {
             pace.add_work(now, took);
             now += took;
         }
-        assert!(now - start >= took * 100 * DUTY_CYCLE - SAVED_QUIET_TIME);
+        assert!(now - start >= took * 100 * DUTY_CYCLE - SAVED_FOR_WORK);
     }
 }

@@ -3,7 +3,7 @@
 
 use super::facts::{Phrase, Tone};
 use super::words::excerpt;
-use crate::model::activity::{CallResult, Doing, ToolCall, Usage};
+use crate::model::activity::{Activity, CallResult, Doing, ToolCall, Usage};
 use crate::model::totals::UsageTotal;
 use crate::model::{Execution, Report};
 use crate::support::clock::Millis;
@@ -19,12 +19,15 @@ const MAX_DETAIL_COLUMNS: usize = 400;
 /// What a running run is doing, such as `exec sleep 600`, `model` or `read ×12 notes.txt`.
 /// `None` if that is unknown.
 pub fn doing(report: &Report, index: usize) -> Option<Phrase> {
-    let activity = report.activity(index)?;
+    doing_at(report.activity(index)?, report.at)
+}
+
+pub fn doing_at(activity: &Activity, now: Millis) -> Option<Phrase> {
     if let Some(command) = &activity.command {
         return Some(Tone::Active.of(excerpt(command, MAX_DETAIL_COLUMNS)));
     }
     let repetition = activity
-        .repetition_at(report.at)
+        .repetition_at(now)
         .filter(|repetition| repetition.count >= MIN_SHOWN_REPETITIONS);
     Some(match (activity.doing.as_ref()?, repetition) {
         (Doing::Approval { tool, command, .. }, _) => {

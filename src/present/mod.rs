@@ -18,6 +18,7 @@ pub mod outage;
 pub mod outline;
 pub mod panels;
 pub mod plan_text;
+mod row_words;
 pub mod run_facts;
 pub mod run_table;
 pub mod short_ids;

@@ -6,7 +6,6 @@ use strum::IntoStaticStr;
 
 use super::activity;
 use super::spending::Spent;
-use crate::model::totals::UsageTotal;
 use crate::model::{Code, Id, Report, Row, Verdict};
 use crate::support::clock::{DAY, MINUTE, Millis, SECOND};
 
@@ -75,7 +74,7 @@ pub type SortKey<'a> = (Option<Reverse<SortRank>>, Measure, &'a str, usize);
 /// What siblings are sorted by.
 pub struct SortFacts<'a> {
     pub summary: SubtreeSummary,
-    pub total: UsageTotal,
+    pub spent: Spent,
     pub rate: Spent,
     pub duration: Millis,
     pub created_at: Millis,
@@ -125,7 +124,7 @@ impl SortOrder {
             Self::Harm => (3, -summary.newest),
             Self::Newest => (0, -summary.newest),
             Self::Name => (0, 0),
-            Self::Cost | Self::TopCost => costliest_first(Spent::of(facts.total.usage)),
+            Self::Cost | Self::TopCost => costliest_first(facts.spent),
             Self::TopRate => costliest_first(facts.rate),
             Self::TopDuration => (0, -facts.duration),
             Self::LastActivity => (0, -summary.last_active_at.unwrap_or(0)),

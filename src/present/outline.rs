@@ -5,16 +5,16 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::cells::{self, StateCell};
-use super::filter::{self, States};
+use super::filter::States;
 use super::order::{
     Measure, RecentlyOpen, SortFacts, SortOrder, SubtreeSummary, Summaries, Urgency,
 };
+use super::row_words::RowWords;
 use super::short_ids::IdPart;
 use super::source_facts::RunCounts;
 use super::spending::{RecentSpending, Spent};
@@ -64,26 +64,23 @@ pub struct OutlineNode {
     pub urgency: Urgency,
     /// The greatest urgency in its subtree.
     pub worst: Urgency,
-    /// The top lists of several sources are merged by this.
-    pub measure: Measure,
     /// Most nodes are single runs, whose usage the report has. See [`Outline::total_of`].
     total: Option<Box<UsageTotal>>,
-    /// What the node's subtree spends in a minute.
-    pub rate: Spent,
+    /// What the node's subtree spends in a minute, if it spends anything.
+    pub rate: Option<Box<Spent>>,
     /// When a run in its subtree last moved.
     pub last_active_at: Option<Millis>,
     pub runs_below: usize,
     /// A kill would change a run under the node.
     pub has_open_runs: bool,
     pub pending: u32,
-    /// What waits for a session or an outside parent.
+    /// What waits for a session or an outside parent, if anything does.
     pub inbox: Option<Box<StateCell>>,
     /// The node is settled, and is shown only on request.
     pub hidden_by_default: bool,
     /// The node belongs to a swarm that is open or has ended recently. The waterfall keeps such nodes.
     pub is_recent: bool,
     pub states: States,
-    words: Range<usize>,
 }
 
 impl OutlineNode {
@@ -105,6 +102,8 @@ pub struct Outline {
     pub report: Arc<Report>,
     pub order: SortOrder,
     pub nodes: Vec<OutlineNode>,
+    /// One for each node of a top list. The lists of several sources are merged by these.
+    pub measures: Vec<Measure>,
     /// The inboxes that hold something, or whose sessions have open runs. The worst comes first.
     pub inboxes: Vec<(Id, Inbox)>,
     /// The urgency by which the source is sorted among other sources.
@@ -119,7 +118,7 @@ pub struct Outline {
     id_parts: Vec<IdPart>,
     node_of_row: Vec<usize>,
     node_of_heading: HashMap<Id, usize>,
-    words: String,
+    words: RowWords,
     recently_open: Vec<RecentlyOpen>,
 }
 
@@ -134,7 +133,7 @@ impl Outline {
             None => RecentSpending::start(&report),
         };
         let mut builder = TreeBuilder {
-            rates: spending.rates_by_run(report.at),
+            rates: spending.rates_by_row(&report),
             report: &report,
             order,
             summaries: Summaries::of(&report, recently_open),
@@ -144,25 +143,32 @@ impl Outline {
                 .map(|group| ((&*group.requester, &*group.id), group))
                 .collect(),
             nodes: Vec::with_capacity(report.runs().len() * 9 / 8),
-            words: String::new(),
+            measures: Vec::new(),
             stack: Vec::new(),
         };
         builder.build();
         let mut outline = Self {
             order,
             nodes: builder.nodes,
+            measures: builder.measures,
             inboxes: inboxes(&report),
             rank: builder.summaries.source_rank(),
             total: builder.totals.source,
             outage: outage::sentence(&report),
             counts: RunCounts::of(&report),
-            id_parts: IdPart::for_rows(&report),
+            id_parts: match previous.filter(|previous| has_same_ids(&report, &previous.report)) {
+                Some(previous) => previous.id_parts.clone(),
+                None => IdPart::for_rows(&report),
+            },
             new_trouble: previous.map_or(Vec::new(), |previous| {
                 new_trouble(&report, &previous.report)
             }),
             node_of_row: vec![0; report.rows.len()],
             node_of_heading: HashMap::default(),
-            words: builder.words,
+            words: RowWords::new(
+                &report,
+                previous.map(|previous| (&*previous.report, &previous.words)),
+            ),
             recently_open: builder.summaries.recently_open,
             report: Arc::clone(&report),
             spending,
@@ -185,7 +191,7 @@ impl Outline {
 
     /// The lower-cased text that a filter searches.
     pub fn words(&self, node: &OutlineNode) -> &str {
-        &self.words[node.words.clone()]
+        self.words.of(node.row)
     }
 
     /// The usage of the node's subtree.
@@ -270,7 +276,6 @@ impl Branch<'_> {
 struct PendingNode<'a> {
     branch: Branch<'a>,
     summary: SubtreeSummary,
-    total: UsageTotal,
     parent: Option<usize>,
     hidden_by_default: bool,
 }
@@ -279,12 +284,12 @@ struct TreeBuilder<'a> {
     report: &'a Report,
     order: SortOrder,
     summaries: Summaries,
-    totals: UsageTotals,
+    totals: UsageTotals<'a>,
     /// The keys are the parent's session and the group's name.
     groups: HashMap<(&'a str, &'a str), &'a RunGroup>,
-    rates: HashMap<&'a Id, Spent>,
+    rates: HashMap<usize, Spent>,
     nodes: Vec<OutlineNode>,
-    words: String,
+    measures: Vec<Measure>,
     stack: Vec<PendingNode<'a>>,
 }
 
@@ -299,7 +304,7 @@ impl<'a> TreeBuilder<'a> {
             if node.is_root() {
                 continue;
             }
-            let (end, rate, parent) = (node.end, node.rate, node.parent);
+            let (end, rate, parent) = (node.end, node.rate.as_deref().copied(), node.parent);
             let runs = node.runs_below + usize::from(node.is_run());
             let is_open = node.has_open_runs
                 || (node.is_run()
@@ -309,7 +314,9 @@ impl<'a> TreeBuilder<'a> {
             parent.has_open_runs |= is_open;
             parent.end = parent.end.max(end);
             parent.runs_below += runs;
-            parent.rate += rate;
+            if let Some(rate) = rate {
+                **parent.rate.get_or_insert_default() += rate;
+            }
         }
     }
 
@@ -330,15 +337,15 @@ impl<'a> TreeBuilder<'a> {
             .collect()
     }
 
-    fn rate_of(&self, row: usize) -> Spent {
-        let rate = self.rates.get(&self.report.run(row).id);
-        rate.copied().unwrap_or_default()
-    }
-
     fn add(&mut self, pending: PendingNode<'a>) {
         let report = self.report;
         let index = self.nodes.len();
         let row = pending.branch.rows()[0];
+        let total = self.total_of(&pending.branch);
+        if self.order.is_flat() {
+            self.measures
+                .push(self.order.key(&self.sort_facts(&pending)).1);
+        }
         let mut node = OutlineNode {
             kind: NodeKind::Run,
             row,
@@ -350,10 +357,9 @@ impl<'a> TreeBuilder<'a> {
             verdict: Verdict::Ok,
             urgency: Urgency::Healthy,
             worst: pending.summary.worst(),
-            measure: self.order.key(&self.sort_facts(&pending)).1,
-            total: (pending.total != report.own_total(row)).then(|| pending.total.into()),
+            total: (total != report.own_total(row)).then(|| total.into()),
             last_active_at: pending.summary.last_active_at,
-            rate: Spent::default(),
+            rate: None,
             is_recent: pending.summary.is_recent(report.at, DAY),
             pending: report.rows[row].pending_descendants,
             inbox: None,
@@ -361,7 +367,6 @@ impl<'a> TreeBuilder<'a> {
             runs_below: 0,
             hidden_by_default: pending.hidden_by_default,
             states: States::default(),
-            words: 0..0,
         };
         let children = match pending.branch {
             Branch::OutsideParent(_, rows) => {
@@ -387,13 +392,10 @@ impl<'a> TreeBuilder<'a> {
                 if report.run(row).is_session() {
                     node.kind = NodeKind::Session;
                 }
-                let start = self.words.len();
-                filter::write_words(report, row, &mut self.words);
-                node.words = start..self.words.len();
                 node.states = States::of(report, row);
                 node.verdict = report.rows[row].verdict;
                 node.urgency = Urgency::of(&report.rows[row]);
-                node.rate = self.rate_of(row);
+                node.rate = self.rates.get(&row).copied().map(Box::new);
                 if self.order.is_flat() {
                     Vec::new()
                 } else {
@@ -406,6 +408,11 @@ impl<'a> TreeBuilder<'a> {
             NodeKind::OutsideParent => Some(&report.run(row).requester),
             NodeKind::Group(_) | NodeKind::Run => None,
         };
+        let is_owed = |branch: &Branch| branch.rows().iter().any(|&row| report.is_owed(row));
+        let may_wait = self.order.is_flat()
+            || !report.context().inputs.is_empty()
+            || children.iter().any(is_owed);
+        let session = session.filter(|_| may_wait);
         node.inbox = session.map(|session| Box::new(cells::session_inbox(report, session)));
         self.nodes.push(node);
         if !children.is_empty() {
@@ -444,7 +451,6 @@ impl<'a> TreeBuilder<'a> {
             .into_iter()
             .map(|branch| PendingNode {
                 summary: self.summaries.of_rows(branch.rows()),
-                total: self.total_of(&branch),
                 branch,
                 parent,
                 hidden_by_default: false,
@@ -474,8 +480,8 @@ impl<'a> TreeBuilder<'a> {
         SortFacts {
             row,
             summary: sibling.summary,
-            total: sibling.total,
-            rate: self.rate_of(row),
+            spent: Spent::of(self.total_of(&sibling.branch).usage),
+            rate: self.rates.get(&row).copied().unwrap_or_default(),
             duration: report.rows[row]
                 .duration(report.at)
                 .filter(|_| !report.run(row).is_idle())
@@ -534,6 +540,11 @@ impl<'a> TreeBuilder<'a> {
             .map(|&row| self.report.run(row).created_at);
         times.min().unwrap_or(0)
     }
+}
+
+fn has_same_ids(report: &Report, before: &Report) -> bool {
+    let mut rows = 0..report.rows.len();
+    rows.len() == before.rows.len() && rows.all(|row| report.index_in(before, row) == Some(row))
 }
 
 fn inboxes(report: &Report) -> Vec<(Id, Inbox)> {

@@ -2,6 +2,7 @@
 //! reports, so they begin when the monitor opens.
 
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -75,11 +76,15 @@ impl RecentSpending {
         let mut next = self.clone();
         let oldest = report.at - BAR_TIME * MAX_BARS as Millis;
         next.purchases.retain(|purchase| purchase.at > oldest);
+        let usage_of = |report: &Report| Arc::as_ptr(&report.context().activities.usage);
+        if usage_of(before) == usage_of(report) {
+            return next;
+        }
         for (index, row) in report.rows.iter().enumerate() {
             let Some(now) = report.usage(index).map(Spent::of) else {
                 continue;
             };
-            let earlier = before.index_of(&row.run.id);
+            let earlier = report.index_in(before, index);
             let earlier = match earlier.and_then(|earlier| before.usage(earlier)) {
                 Some(usage) => Spent::of(usage),
                 None if row.run.first_created_at()
@@ -130,10 +135,13 @@ impl RecentSpending {
         rate
     }
 
-    pub fn rates_by_run(&self, now: Millis) -> HashMap<&Id, Spent> {
+    /// The rates of the rows that have spent something.
+    pub fn rates_by_row(&self, report: &Report) -> HashMap<usize, Spent> {
         let mut rates = HashMap::<_, Spent>::default();
-        for (run, share) in self.shares(now) {
-            *rates.entry(run).or_default() += share;
+        for (run, share) in self.shares(report.at) {
+            if let Some(row) = report.index_of(run) {
+                *rates.entry(row).or_default() += share;
+            }
         }
         rates
     }

@@ -9,6 +9,8 @@ mod nested;
 mod nested_rows;
 pub mod openclaw;
 mod own_cost;
+#[cfg(test)]
+mod replay_tests;
 mod search;
 
 use std::path::{Path, PathBuf};

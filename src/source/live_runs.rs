@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::freshness::{Freshness, MISSING};
 use super::store::Store;
-use crate::model::activity::{Activity, Cause};
+use crate::model::activity::{Activity, ActivityTable, Cause};
 use crate::model::{Id, Liveness, Run};
 use crate::support::platform::inspect;
 use crate::transcript::activity::{ActivityReader, LifeSigns};
@@ -17,8 +17,6 @@ use crate::transcript::prices::Prices;
 
 /// For fewer runs, starting the threads takes longer than it saves.
 const MANY_RUNS: usize = 8;
-
-type ActivityTable = HashMap<Id, Result<Activity, Cause>>;
 
 #[derive(Default)]
 pub struct LiveRuns {

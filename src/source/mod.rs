@@ -10,6 +10,7 @@ mod finding_key;
 mod freshness;
 mod last_turns;
 pub mod ledger;
+pub mod live_families;
 mod live_runs;
 mod local;
 mod opened;

@@ -12,6 +12,7 @@ use super::model::history::LoadedHistory;
 use super::model::source_state::GatewayMemory;
 use super::model::trace::{LoadedTrace, TracedSwarm};
 use crate::history::{CostReport, RunHistory};
+use crate::model::activity::ActivityTable;
 use crate::model::activity::{LogCursor, LogPage};
 use crate::model::plan::Request;
 use crate::model::spending::Period;
@@ -31,6 +32,7 @@ pub enum ScreenEvent {
     /// The source gets the next index.
     SourceAdded(Address),
     SourceChanged(usize, Watched),
+    ActivityChanged(usize, Arc<ActivityTable>),
     OutlineBuilt(usize, Arc<Outline>),
     DetailRead(Box<LoadedDetail>),
     LogRead {

@@ -32,7 +32,7 @@ use parking_lot::{Mutex, RwLock};
 pub use settings::ScreenSettings;
 
 use crate::history::History;
-use crate::monitor::{self, Acks, FirstReport, SourceFeed, Watched};
+use crate::monitor::{self, Acks, Audience, SourceFeed, Watched};
 use crate::repair::Repairer;
 use crate::source::Opened;
 use crate::support::clock::{self, Clock};
@@ -94,6 +94,10 @@ pub fn run(
     let recorder = Arc::new(history.recorder(&sources, &repairer));
     let observer = Arc::clone(&recorder);
     let new_source_events = reports.clone();
+    let activity_events = reports.clone();
+    let audience = Audience::Screen(Arc::new(move |source, activity| {
+        _ = activity_events.blocking_send(ScreenEvent::ActivityChanged(source, activity))
+    }));
     let on_update = move |source, watched: Watched| {
         if !(watched.report.iter()).any(|report| report.context().is_preview) {
             observer.observe(source, &watched);
@@ -101,7 +105,7 @@ pub fn run(
         _ = reports.blocking_send(ScreenEvent::SourceChanged(source, watched))
     };
     let followed = Opened::sources(&sources);
-    let following = monitor::follow(&followed, clock, FirstReport::Preview, on_update);
+    let following = monitor::follow(&followed, clock, audience, on_update);
     let acks = Mutex::new(Acks::with_clock(home, clock));
     let workers = Arc::new(Workers {
         sources: RwLock::new(sources),

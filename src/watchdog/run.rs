@@ -189,7 +189,7 @@ impl Watchdog {
         let following = monitor::follow(
             &self.timed_sources(),
             self.clock,
-            monitor::FirstReport::Whole,
+            monitor::Audience::Watchdog,
             send,
         );
         let started_at = self.clock.now();

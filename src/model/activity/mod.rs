@@ -26,13 +26,14 @@ use super::Id;
 
 /// Why something could not be read. It is not yet safe for a terminal.
 pub type Cause = Arc<str>;
+pub type ActivityTable = HashMap<Id, Result<Activity, Cause>>;
 
 /// What a source knows about the work of its runs. Runs are found by their stable id.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Activities {
     /// One entry for each live run and session.
-    pub running: Arc<HashMap<Id, Result<Activity, Cause>>>,
+    pub running: Arc<ActivityTable>,
     /// One entry for each run or session whose last turn was recent, and went wrong.
     pub last_turns: Arc<HashMap<Id, LastTurn>>,
     /// One entry for each run whose transcript has been summed. The table is copied at each change,

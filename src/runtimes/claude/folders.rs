@@ -19,6 +19,7 @@ use crate::storage::decode::{field, json_objects};
 use crate::storage::stamp::FileStamp;
 use crate::support::clock::Millis;
 use crate::support::files;
+use crate::support::hash::hash;
 
 /// A sub-agent that has been over for this long is checked only when its session's files change.
 const SETTLED_AFTER: Duration = Duration::from_secs(60);
@@ -133,6 +134,18 @@ impl SessionFiles {
                 FileStamp::of(path) != *stamp || stamp.is_some_and(|stamp| stamp.is_recent())
             })
             || open.any(TranscriptFile::has_changed)
+    }
+
+    /// A hash of what ties the session to others.
+    pub fn links(&self) -> u64 {
+        hash(
+            self.transcript
+                .as_ref()
+                .map(|TranscriptFile { head, tail, .. }| {
+                    let origin = (head.at, head.follows_clear, head.is_branch);
+                    (origin, &head.setting.teammate, &tail.continued_in)
+                }),
+        )
     }
 
     /// The folders in which a change of the session would show.

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::family::HomeFiles;
 use super::folders;
 use crate::model::Id;
+use crate::source::live_families::take_entries;
 
 /// Sessions with no process are looked at again after this many times the duration of the last look.
 const WALK_SPACING: u32 = 300;
@@ -26,6 +27,20 @@ pub enum SessionScope {
     None,
 }
 
+/// Which runs can differ after a look at the home.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Changed {
+    Nothing,
+    LiveFamilies,
+    Any,
+}
+
+impl Changed {
+    pub fn when(self, holds: bool) -> Self {
+        if holds { self } else { Self::Nothing }
+    }
+}
+
 #[derive(Default)]
 pub struct HomeObserver {
     pub files: HomeFiles,
@@ -35,32 +50,56 @@ pub struct HomeObserver {
     /// The sessions that had a process at the last look.
     open: BTreeSet<Id>,
     next_walk: Option<Instant>,
+    /// Stopped runs also depend on files that are not followed, so a walk then has all runs built again.
+    has_changed_since_walk: bool,
 }
 
 impl HomeObserver {
-    /// Returns whether anything has changed.
-    pub fn refresh(&mut self, root: &Path) -> Result<bool> {
+    pub fn refresh(&mut self, root: &Path) -> Result<Changed> {
         // The registry comes first, so that a process that it shows as gone has written its last line.
-        let has_new_state = self.files.registry.refresh(root);
+        let earlier_count = self.files.registry.entries().count();
+        let mut changed = Changed::LiveFamilies.when(self.files.registry.refresh(root));
+        let has_other_entries = self.files.registry.entries().count() != earlier_count;
         let processes = self.files.registry.processes();
         let open: BTreeSet<Id> = processes.map(|process| process.session.clone()).collect();
-        let is_walk_due = self.next_walk.is_none_or(|due| Instant::now() >= due);
-        if is_walk_due || open != self.open {
-            let has_new_files = self.walk(root)?;
-            self.open = open;
-            return Ok(has_new_files || has_new_state);
-        }
-        let mut has_changed = has_new_state;
         for id in self.watched.union(&self.open) {
             if let Some(session) = self.files.sessions.get_mut(id)
                 && session.may_have_changed()
             {
-                has_changed |= session.refresh(id);
+                let links = session.links();
+                changed = changed.max(Changed::LiveFamilies.when(session.refresh(id)));
+                changed = changed.max(Changed::Any.when(session.links() != links));
             }
         }
-        Ok(has_changed | self.files.typed.refresh(root))
+        self.has_changed_since_walk |= changed != Changed::Nothing;
+        let has_other_processes = open != self.open;
+        self.open = open;
+        if has_other_processes || self.next_walk.is_none_or(|due| Instant::now() >= due) {
+            // After an error, the next look walks again.
+            self.next_walk = None;
+            let has_changed = self.walk(root)? | std::mem::take(&mut self.has_changed_since_walk);
+            changed = changed.max(Changed::Any.when(has_changed));
+        }
+        let has_new_commands = self.files.typed.refresh(root);
+        Ok(changed
+            .max(Changed::Any.when(has_other_entries || has_other_processes || has_new_commands)))
     }
 
+    /// Gives `build` these sessions as if the home had no others.
+    pub fn with_only<'a, T>(
+        &mut self,
+        sessions: impl Iterator<Item = &'a Id>,
+        build: impl FnOnce(&HomeFiles) -> T,
+    ) -> T {
+        let part = take_entries(&mut self.files.sessions, sessions);
+        let others = std::mem::replace(&mut self.files.sessions, part);
+        let built = build(&self.files);
+        let part = std::mem::replace(&mut self.files.sessions, others);
+        self.files.sessions.extend(part);
+        built
+    }
+
+    /// Returns whether anything has changed.
     fn walk(&mut self, root: &Path) -> Result<bool> {
         let began = Instant::now();
         let earlier_warnings = std::mem::take(&mut self.files.warnings);
@@ -90,7 +129,7 @@ impl HomeObserver {
         let pause = began.elapsed() * WALK_SPACING;
         self.next_walk = Some(Instant::now() + pause.clamp(MIN_WALK_INTERVAL, MAX_WALK_INTERVAL));
         let has_new_warnings = self.files.warnings != earlier_warnings;
-        Ok(has_lost_one | has_new_lines | has_new_warnings | self.files.typed.refresh(root))
+        Ok(has_lost_one | has_new_lines | has_new_warnings)
     }
 
     pub fn folders_to_watch(&self, root: &Path) -> Vec<PathBuf> {

@@ -13,15 +13,19 @@ use super::file::TranscriptFile;
 use super::handover::StoppedAgent;
 use super::head_and_tail::{TranscriptState, TranscriptTail};
 use super::registry::SessionProcess;
+use super::runtime::RUNTIME_NAME;
 use super::{folders, locate};
-use crate::model::{DeliveryStatus, Execution, Flaw, Id, Liveness, Receipt, Role, Run, Workspace};
+use crate::model::{
+    Context, DeliveryStatus, Execution, Flaw, Gateway, Id, Liveness, Receipt, Role, Run, Snapshot,
+    Workspace, share_unchanged,
+};
 use crate::support::shell;
 
 /// A run, with what the store needs to read more about it.
-pub struct PlacedRun {
-    pub run: Run,
-    pub receipt: Option<Receipt>,
-    pub place: RunPlace,
+struct PlacedRun {
+    run: Run,
+    receipt: Option<Receipt>,
+    place: RunPlace,
 }
 
 #[derive(Clone, Default)]
@@ -43,7 +47,29 @@ pub struct RunPlace {
     pub is_taken_over: bool,
 }
 
-pub fn find_runs(root: &Path, home: &HomeFiles) -> Vec<PlacedRun> {
+/// The runs and their receipts. A run that has not changed keeps the `Arc` that it has in `earlier`.
+pub fn snapshot<'a>(
+    root: &Path,
+    home: &HomeFiles,
+    earlier: impl Iterator<Item = &'a Arc<Run>>,
+) -> (Snapshot, HashMap<Id, RunPlace>) {
+    let mut context = Context {
+        runtime: RUNTIME_NAME.into(),
+        gateway: Gateway::NotNeeded,
+        ..Context::default()
+    };
+    let mut places = HashMap::default();
+    let runs = find_runs(root, home).into_iter().map(|found| {
+        let receipt = found.receipt.map(|receipt| (found.run.id.clone(), receipt));
+        context.receipts.extend(receipt);
+        places.insert(found.run.id.clone(), found.place);
+        found.run
+    });
+    let runs = share_unchanged(runs, earlier);
+    (Snapshot { runs, context }, places)
+}
+
+fn find_runs(root: &Path, home: &HomeFiles) -> Vec<PlacedRun> {
     let agents = home.sub_agents(root);
     let teammates: HashSet<&Id> = agents
         .iter()

@@ -4,22 +4,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde_json::json;
 
 use super::family::HomeFiles;
 use super::hooks::{HookFiles, InstalledHooks};
-use super::observer::{HomeObserver, SessionScope};
+use super::observer::{Changed, HomeObserver, SessionScope};
 use super::plans::{ClaudeCall, HOOKS_FEATURE};
 use super::registry::ProcessState;
-use super::rows::{self, PlacedRun, RunPlace};
+use super::rows::{self, RunPlace};
 use super::runtime::RUNTIME_NAME;
 use super::{commands, control, events};
 use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
-use crate::model::{Context, Flaw, Gateway, Id, Run, Snapshot, share_unchanged};
+use crate::model::{Flaw, Id, Liveness, Run, Snapshot};
+use crate::source::live_families::LiveFamilies;
 use crate::source::{Address, Operator, OwnRecords, Store};
 use crate::storage::cache::CacheFile;
 use crate::support::files;
@@ -51,6 +52,7 @@ pub struct ClaudeStore {
 #[derive(Default)]
 struct ReadState {
     observer: HomeObserver,
+    live: LiveFamilies,
     snapshot: Option<Arc<Snapshot>>,
     has_read: bool,
     is_cache_outdated: bool,
@@ -88,47 +90,41 @@ impl ClaudeStore {
         places.get(&run.id).cloned().context("the run is gone")
     }
 
-    fn make_snapshot(&self, state: &mut ReadState) -> Snapshot {
-        let observer = &mut state.observer;
-        let mut snapshot = Snapshot {
-            runs: Vec::new(),
-            context: Context {
-                runtime: RUNTIME_NAME.into(),
-                gateway: Gateway::NotNeeded,
-                release: newest_release(&observer.files).map(Into::into),
-                ..Context::default()
-            },
-        };
+    fn build_whole(&self, state: &mut ReadState) -> Arc<Snapshot> {
+        let files = &state.observer.files;
+        let earlier = state.snapshot.iter().flat_map(|snapshot| &snapshot.runs);
+        let (mut snapshot, places) = rows::snapshot(&self.address.dir, files, earlier);
+        snapshot.context.release = newest_release(files).map(Into::into);
         if state.hooks.are_installed {
             snapshot.context.features.insert(HOOKS_FEATURE.into());
         }
-        let mut places = HashMap::default();
-        let mut watched = Vec::new();
-        let mut runs = Vec::new();
-        for found in rows::find_runs(&self.address.dir, &observer.files) {
-            let PlacedRun {
-                run,
-                receipt,
-                place,
-            } = found;
-            if place.process.is_some() {
-                watched.extend(place.sessions.iter().cloned());
-            }
-            let receipts = &mut snapshot.context.receipts;
-            receipts.extend(receipt.map(|receipt| (run.run_id.clone(), receipt)));
-            places.insert(run.id.clone(), place);
-            runs.push(run);
-        }
-        let earlier = state.snapshot.iter().flat_map(|snapshot| &snapshot.runs);
-        snapshot.runs = share_unchanged(runs, earlier);
-        observer.watched = watched.into_iter().collect();
+        snapshot.context.warnings = [warnings(&snapshot), files.warnings.clone()].concat();
+        let with_process = places.values().filter(|place| place.process.is_some());
+        state.observer.watched = with_process
+            .flat_map(|place| place.sessions.clone())
+            .collect();
+        let has_process = |run: &Run| run.process != Liveness::Gone;
+        state.live = LiveFamilies::new(&snapshot, has_process, |run| &places[&run.id].sessions);
         *self.places.lock() = Arc::new(places);
-        snapshot.context.warnings = warnings(&snapshot);
-        snapshot
-            .context
-            .warnings
-            .extend_from_slice(&observer.files.warnings);
-        snapshot
+        let same = state.snapshot.take().filter(|known| **known == snapshot);
+        same.unwrap_or_else(|| Arc::new(snapshot))
+    }
+
+    fn build_live_families(&self, state: &mut ReadState) -> Option<Arc<Snapshot>> {
+        let whole = state.snapshot.as_ref()?;
+        let known = Arc::clone(&self.places.lock());
+        let sessions = state.live.ids().flat_map(|id| &known[id].sessions);
+        let (part, places) = state.observer.with_only(sessions, |files| {
+            rows::snapshot(&self.address.dir, files, state.live.runs(whole))
+        });
+        let snapshot = state.live.replace(whole, &part)?;
+        let has_moved = |(id, place): (&Id, &RunPlace)| known[id].sessions != place.sessions;
+        if places.iter().any(has_moved) {
+            return None;
+        }
+        drop(known);
+        Arc::make_mut(&mut self.places.lock()).extend(places);
+        Some(snapshot)
     }
 
     /// A process says that it asks, and not for which agent. An agent whose command runs does not ask.
@@ -157,25 +153,23 @@ impl Store for ClaudeStore {
         if is_first_read && state.observer.scope == SessionScope::All {
             state.observer.files.sessions = self.cache.load().unwrap_or_default();
         }
-        let has_changed = state.observer.refresh(&self.address.dir);
-        let has_changed = has_changed.inspect_err(|_| state.snapshot = None)?;
-        state.is_cache_outdated |= has_changed;
-        let has_changed = has_changed | state.hooks.refresh(&self.hooks);
-        let snapshot = match state.snapshot.clone() {
-            Some(known) if !has_changed => known,
-            known => {
-                let fresh = self.make_snapshot(&mut state);
-                let same = known.filter(|known| **known == fresh);
-                same.unwrap_or_else(|| Arc::new(fresh))
-            }
+        let changed = state.observer.refresh(&self.address.dir);
+        let changed = changed.inspect_err(|_| state.snapshot = None)?;
+        state.is_cache_outdated |= changed != Changed::Nothing;
+        let changed = changed.max(Changed::Any.when(state.hooks.refresh(&self.hooks)));
+        let kept = match changed {
+            Changed::Nothing => state.snapshot.clone(),
+            Changed::LiveFamilies => self.build_live_families(&mut state),
+            Changed::Any => None,
         };
+        let snapshot = kept.unwrap_or_else(|| self.build_whole(&mut state));
         state.snapshot = Some(Arc::clone(&snapshot));
         let mut processes = state.observer.files.registry.processes();
         let is_any_asking = processes.any(|process| process.state == ProcessState::Asking);
         drop(processes);
         if !is_any_asking {
             self.asking.lock().clear();
-        } else if has_changed
+        } else if changed != Changed::Nothing
             || state
                 .asking_found_at
                 .is_none_or(|at| at.elapsed() > ASKING_INTERVAL)

@@ -35,7 +35,7 @@ pub struct TypedCommands {
 }
 
 impl TypedCommands {
-    /// Reads what is new. Returns whether there was anything.
+    /// Reads what is new. Returns whether the commands have changed.
     pub fn refresh(&mut self, root: &Path) -> bool {
         let Ok(Some(file)) = LineFile::open(&root.join("history.jsonl")) else {
             return false;
@@ -44,20 +44,22 @@ impl TypedCommands {
         if stamp == self.stamp {
             return false;
         }
-        if file.fingerprint(self.position).ok() != Some(self.fingerprint) {
+        let mut has_changed = file.fingerprint(self.position).ok() != Some(self.fingerprint);
+        if has_changed {
             *self = Self::default();
         }
         let read = file.read_lines(self.position, |_, line| {
-            self.add(line.unwrap_or_default());
+            has_changed |= self.add(line.unwrap_or_default()).is_some();
             ControlFlow::Continue(())
         });
         self.position = read.unwrap_or(0);
         self.fingerprint = file.fingerprint(self.position).unwrap_or(0);
         self.stamp = stamp;
         self.clears.sort();
-        true
+        has_changed
     }
 
+    /// `None` if the line is none of the commands.
     fn add(&mut self, line: &[u8]) -> Option<()> {
         memmem::find(&line[..line.len().min(COMMAND_BYTES)], b"\",")?;
         let input: StoredCommand = field::object(str::from_utf8(line).ok()?).ok()?;
@@ -71,6 +73,8 @@ impl TypedCommands {
             self.resumes.insert(session, at);
         } else if CLEARS.contains(&command) {
             self.clears.push((at, session));
+        } else {
+            return None;
         }
         Some(())
     }

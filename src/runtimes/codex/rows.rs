@@ -21,11 +21,11 @@ use crate::support::shell;
 use crate::support::text::{clip, count, release_numbers};
 
 /// `earlier` has the runs of the last snapshot, whose `Arc`s are kept if they have not changed.
-pub fn snapshot(
+pub fn snapshot<'a>(
     view: ThreadView,
     release: Option<&str>,
     custom_home: Option<&Path>,
-    earlier: &[Arc<Run>],
+    earlier: impl Iterator<Item = &'a Arc<Run>>,
 ) -> Snapshot {
     let mut context = Context {
         runtime: RUNTIME_NAME.into(),

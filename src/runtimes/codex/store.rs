@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use super::approvals::ApprovalWatch;
@@ -13,7 +13,7 @@ use super::facts::{ThreadFacts, TurnSettings};
 use super::head::ThreadHead;
 use super::line::RolloutLine;
 use super::locks::{self, ThreadLocks};
-use super::thread::{CodexThread, MISSING, ThreadPaths};
+use super::thread::{MISSING, ThreadPaths};
 use super::threads::ThreadSet;
 use super::view::ThreadView;
 use super::{RUNTIME_NAME, commands, daemon, events, is_store, rollout, rows, settings};
@@ -21,6 +21,7 @@ use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
 use crate::model::process::ControlFacts;
 use crate::model::{Id, Run, Snapshot};
+use crate::source::live_families::LiveFamilies;
 use crate::source::{Address, Operator, OwnRecords, Store};
 use crate::storage::cache::CacheFile;
 use crate::support::home::{self, Home};
@@ -48,6 +49,7 @@ struct CodexState {
     threads: ThreadSet,
     locks: ThreadLocks,
     approvals: ApprovalWatch,
+    live: LiveFamilies,
     /// The release that started the newest thread.
     release: Option<String>,
     snapshot: Option<Arc<Snapshot>>,
@@ -62,12 +64,15 @@ struct ThreadFile {
 }
 
 impl ThreadFile {
-    fn of(thread: &CodexThread) -> Self {
-        Self {
-            paths: thread.paths.clone(),
-            head: thread.head.clone().unwrap_or_default(),
-            end_position: thread.turns.end().and_then(|end| end.position),
-        }
+    fn of_each(threads: &ThreadSet) -> impl Iterator<Item = (Id, Self)> {
+        threads.by_id.iter().map(|(id, thread)| {
+            let file = Self {
+                paths: thread.paths.clone(),
+                head: thread.head.clone().unwrap_or_default(),
+                end_position: thread.turns.end().and_then(|end| end.position),
+            };
+            (id.clone(), file)
+        })
     }
 }
 
@@ -92,6 +97,60 @@ impl CodexStore {
         }
         let files = self.files.lock();
         Ok(files.as_ref().and_then(|files| files.get(&run.id).cloned()))
+    }
+
+    /// The home, unless Codex finds it with no variable.
+    fn custom_home(&self) -> Option<&Path> {
+        (!self.is_default_home).then_some(&self.address.dir)
+    }
+
+    fn build_live_families(
+        &self,
+        state: &mut CodexState,
+        whole: &Arc<Snapshot>,
+    ) -> Option<Arc<Snapshot>> {
+        let part = state.threads.read_families(&state.live, |threads| {
+            let locks = &state.locks;
+            if let Some(files) = &mut *self.files.lock() {
+                files.extend(ThreadFile::of_each(threads));
+            }
+            let earlier = state.live.runs(whole);
+            rows::snapshot(
+                ThreadView { threads, locks },
+                None,
+                self.custom_home(),
+                earlier,
+            )
+        });
+        state.live.replace(whole, &part)
+    }
+
+    fn build_whole(
+        &self,
+        state: &mut CodexState,
+        earlier: Option<Arc<Snapshot>>,
+    ) -> Result<Arc<Snapshot>> {
+        let home = &self.address.dir;
+        let CodexState { threads, locks, .. } = state;
+        threads.read_outdated();
+        state.release = threads.newest_release().map(Into::into);
+        let release = state.release.as_deref();
+        locks.look_for_unlocked_codex(home, release);
+        let earlier_runs = earlier.iter().flat_map(|snapshot| &snapshot.runs);
+        let view = ThreadView { threads, locks };
+        let snapshot = rows::snapshot(view, release, self.custom_home(), earlier_runs);
+        *self.files.lock() = Some(ThreadFile::of_each(threads).collect());
+        let is_nothing_known = threads.by_id.values().all(|thread| thread.head.is_none());
+        ensure!(
+            !is_nothing_known || snapshot.context.warnings.is_empty(),
+            "no file under {} has a format that unstrand knows; Codex may be newer than unstrand",
+            home.join("sessions").display()
+        );
+        let written: HashSet<&Id> = locks.holders.keys().chain(&threads.recent).collect();
+        let is_written = |run: &Run| written.contains(&run.id);
+        state.live = LiveFamilies::new(&snapshot, is_written, |_| &[]);
+        let same = earlier.filter(|earlier| **earlier == snapshot);
+        Ok(same.unwrap_or_else(|| Arc::new(snapshot)))
     }
 
     fn control_facts(&self, run: &Run) -> Result<ControlFacts> {
@@ -151,43 +210,19 @@ impl Store for CodexStore {
         );
         let relocked = state.locks.refresh(home);
         let loaded = state.locks.holders.keys().chain(&relocked);
-        let mut has_changed = state.threads.read(loaded) || !relocked.is_empty();
-        if has_changed || state.snapshot.is_none() {
-            state.release = state.threads.newest_release().map(Into::into);
-        }
+        let outdated = state.threads.find_outdated(loaded);
         let release = state.release.as_deref();
-        has_changed |= state.locks.look_for_unlocked_codex(home, release);
-        let snapshot = match state.snapshot.take() {
-            Some(snapshot) if !has_changed => snapshot,
-            earlier => {
-                let view = ThreadView {
-                    threads: &state.threads,
-                    locks: &state.locks,
-                };
-                let custom_home = (!self.is_default_home).then_some(home.as_path());
-                let earlier_runs = earlier.as_ref().map_or(&[][..], |snapshot| &snapshot.runs);
-                let snapshot = rows::snapshot(view, release, custom_home, earlier_runs);
-                let files = state
-                    .threads
-                    .by_id
-                    .iter()
-                    .map(|(id, thread)| (id.clone(), ThreadFile::of(thread)))
-                    .collect();
-                *self.files.lock() = Some(files);
-                let is_nothing_known = state
-                    .threads
-                    .by_id
-                    .values()
-                    .all(|thread| thread.head.is_none());
-                ensure!(
-                    !is_nothing_known || snapshot.context.warnings.is_empty(),
-                    "no file under {} has a format that unstrand knows; Codex may be newer than unstrand",
-                    home.join("sessions").display()
-                );
-                let same = earlier.filter(|earlier| **earlier == snapshot);
-                same.unwrap_or_else(|| Arc::new(snapshot))
-            }
+        let needs_whole_build = state.threads.has_changed_list()
+            | state.locks.look_for_unlocked_codex(home, release)
+            || !relocked.is_empty()
+            || !outdated.iter().all(|id| state.live.has(id));
+        let earlier = state.snapshot.take();
+        let kept = match &earlier {
+            Some(earlier) if !needs_whole_build && outdated.is_empty() => Some(Arc::clone(earlier)),
+            Some(earlier) if !needs_whole_build => self.build_live_families(state, earlier),
+            _ => None,
         };
+        let snapshot = kept.map_or_else(|| self.build_whole(state, earlier), Ok)?;
         Ok(Arc::clone(state.snapshot.insert(snapshot)))
     }
 

@@ -14,6 +14,7 @@ use uuid::Uuid;
 use super::rollout;
 use super::thread::{CodexThread, ThreadPaths};
 use crate::model::Id;
+use crate::source::live_families::{LiveFamilies, take_entries};
 use crate::storage::cache::CacheFile;
 use crate::storage::stamp::{FileStamp, FolderWatch};
 
@@ -39,7 +40,7 @@ pub struct ThreadSet {
     pub only: Option<BTreeSet<Id>>,
     pub left_out: usize,
     folders: Vec<FolderWatch>,
-    recent: Vec<Id>,
+    pub recent: Vec<Id>,
     next_walk: Option<Instant>,
     is_outdated: bool,
     is_cache_outdated: bool,
@@ -135,8 +136,14 @@ impl ThreadSet {
         self.left_out = found.left_out;
     }
 
-    /// Reads what is new in the files of recent threads and of these. Returns whether anything was.
-    pub fn read<'a>(&mut self, loaded: impl Iterator<Item = &'a Id>) -> bool {
+    /// Whether the last listing found a change that has not been read.
+    pub fn has_changed_list(&mut self) -> bool {
+        std::mem::take(&mut self.is_outdated)
+    }
+
+    /// Looks at the files of the recent threads and of these. Returns those that have changed.
+    pub fn find_outdated<'a>(&mut self, loaded: impl Iterator<Item = &'a Id>) -> Vec<Id> {
+        let mut outdated = Vec::new();
         for id in loaded.cloned().chain(self.recent.iter().cloned()) {
             let Some(thread) = self.by_id.get_mut(&id) else {
                 continue;
@@ -145,18 +152,31 @@ impl ThreadSet {
                 Some(stamp) => thread.set_stamp(stamp),
                 None => self.next_walk = None,
             }
-            self.is_outdated |= thread.is_outdated;
+            outdated.extend(thread.is_outdated.then_some(id));
         }
-        let is_outdated = std::mem::take(&mut self.is_outdated);
-        if is_outdated {
-            self.read_outdated();
-            self.is_cache_outdated = true;
-        }
-        is_outdated
+        outdated
+    }
+
+    /// Reads only these families, and gives them to `build` as if the home had no others.
+    pub fn read_families<T>(
+        &mut self,
+        families: &LiveFamilies,
+        build: impl FnOnce(&Self) -> T,
+    ) -> T {
+        let mut part = Self {
+            by_id: take_entries(&mut self.by_id, families.ids()),
+            ..Self::default()
+        };
+        part.read_outdated();
+        let built = build(&part);
+        self.by_id.extend(part.by_id);
+        self.is_cache_outdated = true;
+        built
     }
 
     /// Children are read before their parents, whose messages may quote their results.
-    fn read_outdated(&mut self) {
+    pub fn read_outdated(&mut self) {
+        self.is_cache_outdated = true;
         let new: Vec<_> = self
             .by_id
             .values_mut()

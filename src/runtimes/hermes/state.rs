@@ -1,6 +1,7 @@
 //! What is kept of `state.db` between two snapshots, so that a commit costs only what it changed.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
@@ -20,6 +21,10 @@ use crate::storage::sqlite;
 pub const TESTED_SCHEMA: i64 = 22;
 /// A shorter result could be in a message by chance.
 const MIN_QUOTED_CHARACTERS: i64 = 16;
+/// No index has a batch's parent, so without this condition each commit would scan the whole table.
+const KNOWN_OR_NEWEST_BATCHES: &str = " AND rowid IN (
+    SELECT rowid FROM async_delegations WHERE delegation_id IN (SELECT value FROM json_each(?))
+    UNION SELECT * FROM (SELECT rowid FROM async_delegations ORDER BY rowid DESC LIMIT 100))";
 
 #[derive(Default)]
 pub struct KnownState {
@@ -40,6 +45,17 @@ pub struct KnownSession {
     pub history: SessionHistory,
     /// Why the session's messages could not be read.
     pub error: Option<String>,
+    /// Another session has named it as its parent.
+    is_parent: bool,
+    is_outdated: bool,
+}
+
+impl KnownSession {
+    /// A session that continues another can be told of that one's children.
+    fn may_have_children(&self) -> bool {
+        let parent = self.row.parent.as_ref();
+        self.is_parent || (parent.is_some() && parent != self.row.delegated_by())
+    }
 }
 
 impl KnownState {
@@ -76,25 +92,40 @@ impl KnownState {
             (None, Some(only)) => read_sessions(connection, &select, only.union(&changed))?,
             (None, None) => self.read_all_sessions(connection, &select)?,
         };
+        let parents: HashSet<Id> = rows.iter().filter_map(|row| row.parent.clone()).collect();
         for row in rows {
-            let id = row.id.clone();
-            let known = self.sessions.remove(&id);
-            if known.as_ref().is_none_or(|known| known.row != row) {
-                changed.insert(id.clone());
-            }
-            let (history, error) = known
-                .map(|session| (session.history, session.error))
-                .unwrap_or_default();
-            let session = KnownSession {
-                row,
-                history,
-                error,
-            };
-            self.sessions.insert(id, session);
+            self.adopt(row, &mut changed);
         }
-        self.read_histories(connection, second, &changed);
+        for parent in &parents {
+            if let Some(session) = self.sessions.get_mut(parent) {
+                session.is_parent = true;
+            }
+        }
+        self.read_histories(connection, second);
         self.last_message = last_message;
         Ok(changed)
+    }
+
+    /// Adds the session to `changed` if its row is new or differs.
+    fn adopt(&mut self, row: SessionRow, changed: &mut HashSet<Id>) {
+        let id = row.id.clone();
+        match self.sessions.entry(id.clone()) {
+            Entry::Vacant(new) => {
+                new.insert(KnownSession {
+                    row,
+                    history: SessionHistory::default(),
+                    error: None,
+                    is_parent: false,
+                    is_outdated: true,
+                });
+            }
+            Entry::Occupied(known) if known.get().row == row && !changed.contains(&id) => return,
+            Entry::Occupied(mut known) => {
+                let known = known.get_mut();
+                (known.row, known.is_outdated) = (row, true);
+            }
+        }
+        changed.insert(id);
     }
 
     fn with_new_messages(&self, connection: &Connection) -> Result<HashSet<Id>> {
@@ -136,12 +167,18 @@ impl KnownState {
             return Ok(());
         }
         let mut sql = BATCHES.select(connection)?;
-        if parents.is_some() {
+        let mut lists = Vec::new();
+        if let Some(parents) = parents {
             sql += " WHERE parent_session_id IN (SELECT value FROM json_each(?))";
+            lists.push(serde_json::to_string(parents)?);
+        }
+        if parents.is_some() && !self.batches.is_empty() {
+            sql += KNOWN_OR_NEWEST_BATCHES;
+            let known = Vec::from_iter(self.batches_of(parents).map(|batch| &batch.id));
+            lists.push(serde_json::to_string(&known)?);
         }
         let mut query = connection.prepare_cached(&sql)?;
-        let list = parents.map(serde_json::to_string).transpose()?;
-        let rows = query.query_map(params_from_iter(list), |row| {
+        let rows = query.query_map(params_from_iter(lists), |row| {
             Ok(BatchRow::read(row, |id| self.batches.get(id)))
         })?;
         let rows: Vec<BatchRow> = rows
@@ -159,27 +196,18 @@ impl KnownState {
             .filter(move |batch| batch.is_of(parents))
     }
 
-    fn read_histories(
-        &mut self,
-        connection: &Connection,
-        second: Option<Connection>,
-        changed: &HashSet<Id>,
-    ) {
-        let rows = self.sessions.values().map(|session| &session.row);
-        let parents: HashSet<Id> = rows.filter_map(|row| row.parent.clone()).collect();
-        let unread = Mutex::new(self.sessions.iter_mut());
+    fn read_histories(&mut self, connection: &Connection, second: Option<Connection>) {
+        let is_unread = |session: &&mut KnownSession| {
+            session.is_outdated || (!session.history.is_whole && session.may_have_children())
+        };
+        let unread = Mutex::new(self.sessions.values_mut().filter(is_unread));
         let read_on = |connection: &Connection| {
-            for (id, session) in std::iter::from_fn(|| unread.lock().next()) {
-                // A session that continues another can be told of that one's children.
-                let is_continuation = session.row.parent.is_some()
-                    && session.row.parent.as_ref() != session.row.delegated_by();
-                let has_children = parents.contains(id) || is_continuation;
+            for session in std::iter::from_fn(|| unread.lock().next()) {
+                let has_children = session.may_have_children();
                 let history = &mut session.history;
-                if changed.contains(id) || (has_children && !history.is_whole) {
-                    let read =
-                        history.update(connection, &self.queries, &session.row, has_children);
-                    session.error = read.err().map(|error| format!("{error:#}"));
-                }
+                let read = history.update(connection, &self.queries, &session.row, has_children);
+                session.error = read.err().map(|error| format!("{error:#}"));
+                session.is_outdated = false;
             }
         };
         std::thread::scope(|scope| {

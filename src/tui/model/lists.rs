@@ -9,7 +9,7 @@ use super::source_state::{ItemId, ListItem, ListLine, SourceState, ViewFilter, Z
 use super::trace::TracedSwarm;
 use crate::model::totals::UsageTotal;
 use crate::model::{Report, Verdict};
-use crate::present::order::Urgency;
+use crate::present::order::{Measure, Urgency};
 use crate::present::outline::{Outline, OutlineNode};
 use crate::present::source_facts::RunCounts;
 use crate::support::text::count;
@@ -100,6 +100,14 @@ impl SourceLists {
         let outline = self.sources[line.source].outline.as_deref()?;
         match line.item {
             ListItem::Node(node) => Some((outline, &outline.nodes[node])),
+            _ => None,
+        }
+    }
+
+    fn measure(&self, line: &ListLine) -> Option<Measure> {
+        let outline = self.sources[line.source].outline.as_deref()?;
+        match line.item {
+            ListItem::Node(node) => outline.measures.get(node).copied(),
             _ => None,
         }
     }
@@ -199,7 +207,7 @@ impl SourceLists {
         let mut tree = self.gather(|source_state| &source_state.tree, !is_flat);
         if is_flat {
             tree.retain(|line| matches!(line.item, ListItem::Node(_)));
-            tree.sort_by_key(|line| self.node(line).map(|(_, node)| node.measure));
+            tree.sort_by_key(|line| self.measure(line));
         }
         self.trouble = (0..tree.len())
             .filter(|&at| self.cause_urgency(&tree[at]) >= Urgency::Stranded)

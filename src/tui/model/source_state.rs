@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::history::RunHistory;
+use crate::model::activity::{Activity, ActivityTable};
 use crate::model::inbox::ItemKind;
 use crate::model::{Id, Report, Verdict};
 use crate::monitor::ReadFailure;
@@ -146,6 +147,10 @@ pub struct SourceState {
     /// The newest report, if no outline has been built from it yet.
     pub next_report: Option<Arc<Report>>,
     pub building_outline: bool,
+    /// In a large store, this can be newer than the outline's report.
+    pub activity: Arc<ActivityTable>,
+    /// The newest activity, while the screen is frozen.
+    pub next_activity: Option<Arc<ActivityTable>>,
     /// A worker is reading a run's text from this source.
     pub reading_detail: bool,
     pub collapsed: bool,
@@ -172,6 +177,8 @@ impl SourceState {
             outline: None,
             next_report: None,
             building_outline: false,
+            activity: Arc::default(),
+            next_activity: None,
             reading_detail: false,
             collapsed: false,
             folded: HashSet::default(),
@@ -187,6 +194,16 @@ impl SourceState {
 
     pub fn report(&self) -> Option<&Report> {
         self.outline.as_ref().map(|outline| &*outline.report)
+    }
+
+    /// The newest that is known of a row's activity.
+    pub fn activity_of(&self, row: usize) -> Option<&Activity> {
+        let report = self.report()?;
+        let reported = report.activity(row)?;
+        match self.activity.get(&report.run(row).id) {
+            Some(Ok(newest)) => Some(newest),
+            _ => Some(reported),
+        }
     }
 
     /// The sort key among sources. A source that cannot be read counts as suspect.

@@ -1,5 +1,6 @@
 //! Activity, cost, groups, failures and the log.
 
+use crate::model::activity::{Activity, Doing};
 use crate::model::native::openclaw::Readiness;
 use crate::present::state_words::StateWord;
 use crate::support::clock::{DAY, MINUTE, SECOND};
@@ -215,4 +216,30 @@ fn a_restart_is_named_with_the_runs_that_it_cut_off() {
         .shows("X clears")
         .press("X")
         .hides("cut off 1 run");
+}
+
+#[test]
+fn a_new_call_shows_ahead_of_its_report_unless_the_screen_is_frozen() {
+    let mut ui = TestScreen::on_a_busy_day();
+    let calls = |tool: &str| {
+        let doing = Doing::Tool {
+            name: tool.into(),
+            detail: None,
+        };
+        let activity = Activity {
+            doing: Some(doing),
+            ..Activity::default()
+        };
+        let table = [(announce("builder").id, Ok(activity))]
+            .into_iter()
+            .collect();
+        ScreenEvent::ActivityChanged(0, std::sync::Arc::new(table))
+    };
+    ui.resize(120, 36).send(calls("grep"));
+    assert_row(&ui, "builder", &["grep"]);
+    assert_row(&ui, "poller", &["read ×7"]);
+    ui.press("f").send(calls("make"));
+    assert_row(&ui, "builder", &["grep"]);
+    ui.press("f");
+    assert_row(&ui, "builder", &["make"]);
 }

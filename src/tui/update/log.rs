@@ -172,13 +172,17 @@ impl Update<'_> {
             return;
         };
         let followed = &mut log_view.runs[position];
-        let report = self.screen.lists.sources[followed.source].report();
+        let source_state = &self.screen.lists.sources[followed.source];
+        let report = source_state.report();
         let Some((report, row)) =
             report.zip(report.and_then(|report| report.index_of(&followed.id)))
         else {
             return;
         };
-        let active_at = activity::last_active_at(report, row);
+        let newest = source_state
+            .activity_of(row)
+            .and_then(|now| now.last_active_at);
+        let active_at = newest.max(activity::last_active_at(report, row));
         let is_current = followed.last_read.is_some() && followed.read_up_to == active_at;
         if followed.is_reading || (only_if_moved && is_current) {
             return;

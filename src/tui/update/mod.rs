@@ -29,6 +29,7 @@ pub fn update(screen: &mut Screen, event: ScreenEvent, now: Millis) -> Vec<Scree
         ScreenEvent::Tick => update.on_tick(),
         ScreenEvent::SourceAdded(address) => update.screen.lists.add(SourceState::new(address)),
         ScreenEvent::SourceChanged(source, watched) => update.on_source_changed(source, watched),
+        ScreenEvent::ActivityChanged(source, activity) => update.on_activity(source, activity),
         ScreenEvent::OutlineBuilt(source, outline) => update.on_outline(source, outline),
         ScreenEvent::DetailRead(loaded) => update.on_detail_read(*loaded),
         ScreenEvent::LogRead {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Update;
+use crate::model::activity::ActivityTable;
 use crate::model::{Code, Id};
 use crate::monitor::Watched;
 use crate::present::facts::Tone;
@@ -35,6 +36,11 @@ impl Update<'_> {
         let fresh = source_state.failure.is_none();
         let unread = source_state.outline.is_none() && !source_state.building_outline;
         if fresh {
+            let activities = watched
+                .report
+                .as_ref()
+                .map(|report| &report.context().activities);
+            source_state.next_activity = activities.map(|all| Arc::clone(&all.running));
             source_state.next_report = watched.report;
         }
         self.outline(source);
@@ -48,11 +54,20 @@ impl Update<'_> {
         }
     }
 
+    pub(super) fn on_activity(&mut self, source: usize, activity: Arc<ActivityTable>) {
+        self.screen.lists.sources[source].next_activity = Some(activity);
+        self.outline(source);
+        self.read_logs();
+    }
+
     /// Starts to build an outline from the newest report, unless one is being built already.
     pub(super) fn outline(&mut self, source: usize) {
         let order = self.screen.order;
         let frozen = self.screen.frozen_at.is_some();
         let source_state = &mut self.screen.lists.sources[source];
+        if let Some(activity) = source_state.next_activity.take_if(|_| !frozen) {
+            source_state.activity = activity;
+        }
         if source_state.building_outline {
             return;
         }

@@ -8,6 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use super::canvas::{Canvas, styled};
 use super::table::{Column, ListTable, column};
 use super::{placeholder, tree};
+use crate::model::activity::Activity;
 use crate::model::{Report, Verdict};
 use crate::present::facts::{Phrase, Tone};
 use crate::present::order::{SortOrder, Urgency};
@@ -188,7 +189,7 @@ impl TreeRow<'_> {
             return self.theme.line(self.hidden_trouble().unwrap_or_default());
         }
         let run = self.report.run(self.node.row);
-        let doing = cells::doing(self.report, self.node.row);
+        let doing = self.doing();
         if self.verdict().is_some() || doing.is_some() {
             return self.verdict_and_doing(doing);
         }
@@ -236,7 +237,7 @@ impl TreeRow<'_> {
         let age = row.cut_off_at.unwrap_or(self.now) - row.run.first_created_at();
         cells[AGE] = theme.muted_text(ticking(age)).into();
         cells[ID] = theme.muted_text(self.outline.short_id(index)).into();
-        match cells::doing(self.report, index) {
+        match self.doing() {
             Some(doing) if has_empty_states && !self.is_wide() => {
                 self.draw_doing_over_states(canvas, doing)
             }
@@ -275,8 +276,10 @@ impl TreeRow<'_> {
         let total = self.outline.total_of(node);
         let tokens = activity::token_sum(total.usage);
         cells[TOKENS] = theme.muted_text(tokens.unwrap_or("-".into())).into();
-        if node.rate.tokens > 0.0 && self.now - self.report.at < MINUTE {
-            cells[RATE] = theme.line(Tone::Active.of(node.rate.brief()));
+        if let Some(rate) = node.rate.as_deref()
+            && self.now - self.report.at < MINUTE
+        {
+            cells[RATE] = theme.line(Tone::Active.of(rate.brief()));
         }
         cells[COST] = theme.line(activity::cost_within(
             total,
@@ -362,13 +365,24 @@ impl TreeRow<'_> {
         self.theme.join(phrases, "  ")
     }
 
+    fn activity(&self) -> Option<&Activity> {
+        self.screen.lists.sources[self.line.source].activity_of(self.node.row)
+    }
+
+    fn doing(&self) -> Option<Phrase> {
+        match self.activity() {
+            Some(newest) => activity::doing_at(newest, self.report.at),
+            None => cells::doing(self.report, self.node.row),
+        }
+    }
+
     fn last_activity(&self) -> Phrase {
         let row = &self.report.rows[self.node.row];
         let is_running = self.node.has_own_row() && row.run.is_running();
         // A running run shows its own time, so that busy children cannot hide that it hangs.
         let at = match is_running {
             true if row.cut_off_at.is_some() => None,
-            true => activity::last_active_at(self.report, self.node.row),
+            true => self.activity().and_then(|activity| activity.last_active_at),
             false => self.node.last_active_at,
         };
         match at.map(|at| self.now - at) {
