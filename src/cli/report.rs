@@ -13,7 +13,7 @@ use crate::model::spending::Period;
 use crate::model::totals::UsageTotal;
 use crate::present::json::SCHEMA;
 use crate::present::{activity, activity_json};
-use crate::source::{Access, Opened};
+use crate::source::Opened;
 use crate::support::clock::{Millis, Since, date_time};
 use crate::support::text::{clip, count};
 
@@ -31,7 +31,7 @@ pub struct ReportArgs {
 }
 
 pub fn run(app: &App, args: ReportArgs) -> Result<Exit> {
-    let sources = app.open_sources(Access::ReadOnly)?;
+    let sources = app.sources_with_costs()?;
     let now = app.clock.now();
     let period = Period {
         from: args.since.map(|since| since.time(now)),

@@ -12,7 +12,9 @@ use crate::monitor::SourceFeed;
 use crate::remote::{ClientSettings, Host, HostSources};
 use crate::runtimes::{self, OpenSettings, StoreSearch};
 use crate::source::ledger::CostLedger;
-use crate::source::{Access, Address, ExcludedProjects, OpenStores, Opened, ReadSettings, Source};
+use crate::source::{
+    Access, Address, DeletedStore, ExcludedProjects, OpenStores, Opened, ReadSettings, Source,
+};
 use crate::storage::cache::CacheFile;
 use crate::support::clock::Clock;
 use crate::support::home::Home;
@@ -78,6 +80,15 @@ impl App {
         Ok(sources)
     }
 
+    /// The sources that are there now, and then the deleted stores whose costs the ledger has.
+    pub fn sources_with_costs(&self) -> Result<Vec<Opened>> {
+        let mut finder = self.source_finder(Access::ReadOnly)?;
+        finder.wait_for_hosts(None);
+        let sources = [finder.new_sources(), finder.deleted_stores()].concat();
+        ensure!(!sources.is_empty(), self.explain_no_source());
+        Ok(sources)
+    }
+
     /// The sources that are there now, which may be none, and those that appear later. A host that
     /// has not listed its stores within `host_wait` begins as one source.
     pub fn source_feed(&self, access: Access, host_wait: Duration) -> Result<SourceFeed> {
@@ -90,6 +101,7 @@ impl App {
         }
         Ok(SourceFeed {
             present,
+            deleted: finder.deleted_stores(),
             later: finder.keep_searching(),
         })
     }
@@ -245,6 +257,19 @@ impl SourceFinder {
             }
         }
         sources
+    }
+
+    fn deleted_stores(&self) -> Vec<Opened> {
+        let places = self
+            .search
+            .iter()
+            .flat_map(|search| search.empty_places(&self.home));
+        let open = |address| {
+            let settings = self.read.clone();
+            Opened::view_only(Arc::new(DeletedStore { address, settings }))
+        };
+        let known = self.read.ledger.known_stores(places.collect());
+        known.into_iter().map(open).collect()
     }
 
     /// Sends each source that appears from now on.

@@ -32,6 +32,8 @@ const USAGE_POLL: Duration = Duration::from_millis(5);
 /// What the monitor or the watchdog is to follow.
 pub struct SourceFeed {
     pub present: Vec<Opened>,
+    /// These are not followed. They count only in a report of costs.
+    pub deleted: Vec<Opened>,
     /// Each source that appears later.
     pub later: Receiver<Opened>,
 }
@@ -41,6 +43,7 @@ impl SourceFeed {
     pub fn fixed(present: Vec<Opened>) -> Self {
         Self {
             present,
+            deleted: Vec::new(),
             later: mpsc::channel().1,
         }
     }

@@ -51,7 +51,7 @@ pub fn make(
 ) -> Result<CallOutcome> {
     let began_at = clock::now();
     let operator = job.source.operator()?;
-    let deadline = Deadline::after(job.options.effect_timeout, &job.options.interrupt);
+    let deadline = deadline_of(job, step, job.options.effect_timeout);
     let mut has_sent = false;
     let mut journal = |job: &mut RemedyJob, what: &str| {
         if !has_sent {
@@ -90,6 +90,21 @@ pub fn make(
     Ok(outcome)
 }
 
+/// Whether the step's message can wait for the end of a turn.
+fn may_be_queued(step: &Step) -> bool {
+    match (step.first_effect(), &step.calls[..]) {
+        (Effect::MessageReceived { .. }, [Call::Gateway(first), ..]) => first.waits_for_turn(),
+        _ => step.route == Route::Direct && step.intent.action != Action::Kill,
+    }
+}
+
+/// The turn that holds a message up can be the very one that someone wants to kill.
+fn deadline_of(job: &RemedyJob, step: &Step, timeout: Duration) -> Deadline {
+    let mut deadline = Deadline::after(timeout, &job.options.interrupt);
+    deadline.gives_way_in = may_be_queued(step).then(|| job.writer.journal().clone());
+    deadline
+}
+
 /// The store cannot show whether a reply reached a chat. Only a call without an error proves it.
 fn needs_chat_reply(step: &Step) -> bool {
     matches!(
@@ -112,7 +127,8 @@ fn with_chat_reply(step: &Step, mut outcome: CallOutcome) -> CallOutcome {
 fn wait(job: &RemedyJob, step: &Step, since: Millis, timeout: Option<Duration>) -> CallOutcome {
     let effect = step.first_effect();
     let timeout = timeout.unwrap_or(job.options.effect_timeout);
-    let deadline = Deadline::after(timeout, &job.options.interrupt);
+    let deadline = deadline_of(job, step, timeout);
+    let began = Instant::now();
     loop {
         let read_began = Instant::now();
         // Retry if the store cannot be read. The effect comes in real time, whatever `--at` says.
@@ -128,7 +144,7 @@ fn wait(job: &RemedyJob, step: &Step, since: Millis, timeout: Option<Duration>) 
             }
         }
         if deadline.has_passed() {
-            return after_waiting(job, step, &effect, timeout);
+            return after_waiting(job, step, &effect, timeout.min(began.elapsed()));
         }
         // Reading takes at most a fifth of the time.
         std::thread::sleep(POLL_INTERVAL.max(read_began.elapsed() * 4));
@@ -146,11 +162,7 @@ fn after_waiting(job: &RemedyJob, step: &Step, effect: &Effect, waited: Duration
     let waited = span(waited.as_millis() as Millis);
     let seen =
         format!("the call was accepted, but in {waited} it was not seen that {effect_words}");
-    let may_be_queued = match (effect, &step.calls[..]) {
-        (Effect::MessageReceived { .. }, [Call::Gateway(first), ..]) => first.waits_for_turn(),
-        _ => step.route == Route::Direct && step.intent.action != Action::Kill,
-    };
-    if may_be_queued {
+    if may_be_queued(step) {
         let outlook =
             "the message may wait for the end of a turn, and a second one would repeat it";
         return CallOutcome::unseen(Status::Unknown, format!("{seen}; {outlook}"));

@@ -3,14 +3,19 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+use super::journal::Journal;
 use crate::support::signals::Interrupt;
 
 /// A service manager kills a process soon after it has asked it to stop; launchd does after 60 s.
 const WAIT_AFTER_SIGNAL: Duration = Duration::from_secs(10);
+/// Most messages are read within this time.
+const WAIT_BEFORE_KILL: Duration = Duration::from_secs(2);
 
 pub struct Deadline {
     at: Cell<Instant>,
     interrupt: Interrupt,
+    /// A kill that waits for this journal moves the deadline closer.
+    pub gives_way_in: Option<Journal>,
 }
 
 impl Deadline {
@@ -18,6 +23,7 @@ impl Deadline {
         Self {
             at: Cell::new(Instant::now() + timeout),
             interrupt: interrupt.clone(),
+            gives_way_in: None,
         }
     }
 
@@ -26,6 +32,13 @@ impl Deadline {
         let now = Instant::now();
         if self.interrupt.is_set() {
             self.at.set(self.at.get().min(now + WAIT_AFTER_SIGNAL));
+        }
+        if self
+            .gives_way_in
+            .as_ref()
+            .is_some_and(Journal::is_kill_waiting)
+        {
+            self.at.set(self.at.get().min(now + WAIT_BEFORE_KILL));
         }
         now > self.at.get()
     }

@@ -1,5 +1,6 @@
 //! The entry point for remedies, on this machine and on hosts.
 
+use std::fs::File;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -9,7 +10,7 @@ use super::journal::{self, Journal, JournalWriter};
 use super::on_host::{self, UnansweredRemedies};
 use super::options::{DEFAULT_EFFECT_TIMEOUT, RemedyOptions};
 use super::{editing, engine, live, planning, settle, staging, undo};
-use crate::model::plan::{Plan, Request};
+use crate::model::plan::{Action, Plan, Request};
 use crate::monitor;
 use crate::source::entry::{Attribution, Entry, EntryKind, Progress};
 use crate::source::{AnswerKeeper, Control, LocalSource, Opened, Reads, Refused, Source};
@@ -146,7 +147,11 @@ impl Repairer {
                 return unanswered.carry_out(&**host, entry, plan, timeout, progress);
             }
         };
-        let writer = self.lock_journal(store)?;
+        let has_kill = plan
+            .steps
+            .iter()
+            .any(|step| step.intent.action == Action::Kill);
+        let writer = self.lock_journal(store, has_kill)?;
         let mut job = RemedyJob::begin(store, &self.options, writer, entry, progress)?;
         job.record_plan(plan)?;
         staging::stage(&mut job)?;
@@ -156,12 +161,19 @@ impl Repairer {
         Ok(job.finish())
     }
 
+    /// While the file is open, a remedy of this machine does not wait long for a message to be read.
+    pub fn announce_kill(&self, source: &Opened) -> Option<File> {
+        Journal::of(&self.home, source.address())
+            .announce_kill()
+            .ok()
+    }
+
     pub fn undo(&self, source: &Opened, entry_id: &str, by: &Attribution) -> Result<Entry> {
         let store = match self.control_of(source)? {
             Control::Local(store) => &**store,
             Control::Remote(host) => return host.undo(entry_id, by),
         };
-        let writer = self.lock_journal(store)?;
+        let writer = self.lock_journal(store, false)?;
         let entry = Entry::new(&journal::new_id(), EntryKind::Undo, store.address(), by);
         let mut no_progress = drop;
         let mut job = RemedyJob::begin(store, &self.options, writer, entry, &mut no_progress)?;
@@ -175,7 +187,7 @@ impl Repairer {
             Control::Local(store) => &**store,
             Control::Remote(host) => return host.apply(by),
         };
-        let writer = self.lock_journal(store)?;
+        let writer = self.lock_journal(store, false)?;
         let pending = writer.pending()?;
         if pending.iter().flat_map(Entry::staged).next().is_none() {
             return Ok(None);
@@ -226,8 +238,8 @@ impl Repairer {
         Ok(control)
     }
 
-    fn lock_journal(&self, store: &LocalSource) -> Result<JournalWriter> {
-        let mut writer = Journal::of(&self.home, store.address()).lock_to_write()?;
+    fn lock_journal(&self, store: &LocalSource, is_for_kill: bool) -> Result<JournalWriter> {
+        let mut writer = Journal::of(&self.home, store.address()).lock_to_write(is_for_kill)?;
         self.tidy(store, &mut writer)?;
         Ok(writer)
     }

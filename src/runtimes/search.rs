@@ -35,6 +35,16 @@ impl StoreSearch {
         stores
     }
 
+    /// The usual places that hold no store now.
+    pub fn empty_places(&self, home: &Home) -> Vec<Address> {
+        let places = self.places(home).into_iter();
+        let empty = places.filter_map(|(row, place)| match place {
+            Place::IfStore(dir) if !(row.is_store)(&dir) => Some(Address::local(row.name, &dir)),
+            _ => None,
+        });
+        empty.collect()
+    }
+
     /// Says that there is no store, and names every place that was tried.
     pub fn explain_none(&self, home: &Home) -> String {
         let wanted = match self.runtimes.join(" or ") {

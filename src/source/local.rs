@@ -272,7 +272,7 @@ impl Source for LocalSource {
         let ReadSettings { ledger, prices, .. } = &self.settings;
         let store = &*self.store;
         let (snapshot, known) = std::thread::scope(|scope| {
-            let loading = scope.spawn(|| ledger.load_all(store));
+            let loading = scope.spawn(|| ledger.load_all(store.address()));
             (store.snapshot(), loading.join())
         });
         let known = known.unwrap_or_else(|panic| std::panic::resume_unwind(panic));

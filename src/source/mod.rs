@@ -2,6 +2,7 @@
 
 mod address;
 mod claims;
+mod deleted_store;
 pub mod entry;
 mod errors;
 mod events;
@@ -27,6 +28,7 @@ mod usage_thread;
 
 pub use address::Address;
 pub use claims::OpenStores;
+pub use deleted_store::DeletedStore;
 pub use errors::{LinkLost, Refused};
 pub use events::Hint;
 pub use excluded::ExcludedProjects;

@@ -109,6 +109,7 @@ pub fn run(
     let acks = Mutex::new(Acks::with_clock(home, clock));
     let workers = Arc::new(Workers {
         sources: RwLock::new(sources),
+        deleted: feed.deleted,
         following,
         repairer,
         acks,

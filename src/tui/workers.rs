@@ -27,6 +27,8 @@ const LARGE_OUTLINE: usize = 20_000;
 
 pub struct Workers {
     pub sources: RwLock<Vec<Opened>>,
+    /// See [`crate::monitor::SourceFeed::deleted`].
+    pub deleted: Vec<Opened>,
     pub following: Following,
     pub repairer: Repairer,
     pub acks: Mutex<Acks>,
@@ -124,7 +126,7 @@ impl Workers {
                 })));
             }
             Work::ReadCostReport(period) => {
-                let sources = self.sources.read().clone();
+                let sources = [&self.sources.read()[..], &self.deleted].concat();
                 let report = self.history.cost_report(&sources, &self.repairer, period);
                 self.send(ScreenEvent::CostReportRead(Box::new(report)));
             }

@@ -1,6 +1,8 @@
 //! Applies automatic remedies and the brake's kills: plans one, records the run's only attempt, and
 //! carries the plan out.
 
+use std::fs::File;
+
 use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
 
@@ -43,6 +45,8 @@ struct RemedyWorker {
     /// There is no plan for a run that is no longer past its limit.
     planning: Background<Result<Option<Plan>>>,
     acting: Background<Result<Entry>>,
+    /// It is held while the brake waits for the remedy in progress.
+    announced_kill: Option<File>,
     /// When each run that was skipped is planned again, by the monotonic clock.
     replan_at: HashMap<Id, Millis>,
 }
@@ -120,7 +124,8 @@ impl AutoRemedies {
             let Some(report) = source.report() else {
                 continue;
             };
-            if worker.target.is_some() || source.has_changed {
+            let is_stopping = worker.target.as_ref().map(|target| target.attempt.is_stop);
+            if is_stopping == Some(true) || source.has_changed {
                 continue;
             }
             worker
@@ -134,6 +139,16 @@ impl AutoRemedies {
                 ack.is_none() && replan_at.is_none_or(|&at| now >= at)
             };
             let mut target = self.run_to_stop(source, report, is_free);
+            if is_stopping.is_some() {
+                // A run that was skipped before is likely to be skipped again.
+                let is_new =
+                    target.is_some_and(|new| !worker.replan_at.contains_key(&new.attempt.id));
+                if is_new && worker.announced_kill.is_none() && worker.acting.is_busy() {
+                    let announced = self.repairer.announce_kill(&source.opened);
+                    self.workers.entry(position).or_default().announced_kill = announced;
+                }
+                continue;
+            }
             if target.is_none() && self.settings.auto.is_on() {
                 target = self.run_to_remedy(source, report, is_free);
             }
@@ -255,6 +270,7 @@ impl AutoRemedies {
     ) -> Option<Event> {
         let worker = self.workers.get_mut(&position)?;
         if let Some(outcome) = worker.acting.take_finished() {
+            worker.announced_kill = None;
             let target = worker.target.take()?;
             let (outcome, source) = (outcome.flatten(), &mut sources[position]);
             let refusal = outcome

@@ -102,6 +102,7 @@ impl Watchdog {
                 SourceFeed {
                     present: sources,
                     later,
+                    ..
                 },
             home,
             clock,

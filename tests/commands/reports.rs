@@ -185,3 +185,27 @@ fn a_single_look_of_the_watchdog_keeps_the_cost_of_what_is_deleted_later() {
         before["usage"]
     );
 }
+
+#[test]
+fn a_store_that_is_moved_or_deleted_whole_keeps_its_cost_and_counts_once() {
+    for (program, name, folder, variable) in [
+        ("codex", "nested", ".codex", "CODEX_HOME"),
+        ("claude-code", "nested", ".claude", "CLAUDE_CONFIG_DIR"),
+        ("hermes", "healthy", ".hermes", "HERMES_HOME"),
+    ] {
+        let user = SavedHome::restore(program, name).user;
+        let totals = |done: Done| {
+            let report = done.exits(0).json();
+            ["usage", "runs", "runtimes"].map(|key| report[key].clone())
+        };
+        let before = totals(user.run(&["report", "--json"]));
+        assert!(before[0]["outputTokens"].as_u64() > Some(0), "{program}");
+
+        let moved = user.home.path().join("moved");
+        std::fs::rename(user.home.path().join(folder), &moved).unwrap();
+        assert_eq!(totals(user.run(&["report", "--json"])), before, "{program}");
+        let mut at_new_place = user.command(&["report", "--json"]);
+        at_new_place.env(variable, moved);
+        assert_eq!(totals(Done::of(&mut at_new_place)), before, "{program}");
+    }
+}

@@ -1,6 +1,7 @@
 """Tries `watch --stop-on` and `fix --all` on the real programs. What a model was sent is the proof."""
 
 import fcntl
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,7 +13,7 @@ from rig.codex.program import V2, wait
 from rig.codex.program import shell as codex_shell
 from rig.hermes.program import delegate
 from rig.hermes.program import shell as hermes_shell
-from rig.steps import WAITING, do, done, result
+from rig.steps import SILENT, WAITING, do, done, result
 from watching import Watch
 
 #: Three equal calls are a loop. Codex's model is so dear that its first answer passes a limit of $1.
@@ -98,6 +99,20 @@ def test_the_brake_waits_for_another_remedy_and_keeps_its_attempt(codex, configu
             assert "waits for another remedy" in expect(watch, "remedy-skipped", codex)
             fcntl.flock(lock, fcntl.LOCK_UN)
             expect(watch, "remedied", codex)
+    assert not codex.model.goes_on("loop")
+
+
+def test_a_send_that_waits_for_a_hung_turn_gives_way_to_a_kill(codex, configured):
+    loop, _ = children(codex, codex_shell)
+    codex.interactive(do(loop), SILENT)
+    codex.model.asked("loop", 5)
+    codex.model.asked("top", 2)
+    user = configured.at(codex)
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(user.run, "send", codex.id("top"), "Go on.", "--yes", status=None)
+        until(lambda: any(user.home.rglob("journal/*.json")), 60, "the send to begin")
+        user.remedy("kill", codex.id("loop"))
+        assert "a second one would repeat it" in sending.result().stdout
     assert not codex.model.goes_on("loop")
 
 

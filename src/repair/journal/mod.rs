@@ -24,6 +24,7 @@ use index::JournalIndex;
 
 /// Long enough for another `unstrand` to finish an edit.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+const KILL_LOCK: &str = "kill-lock";
 
 /// Reads a journal. Only a [`JournalWriter`] changes it.
 #[derive(Clone)]
@@ -99,15 +100,31 @@ impl Journal {
         }))
     }
 
-    pub fn lock_to_write(&self) -> Result<JournalWriter> {
+    pub fn lock_to_write(&self, is_for_kill: bool) -> Result<JournalWriter> {
         let began = Instant::now();
+        let mut announcement = None;
         loop {
             if let Some(writer) = self.try_lock_to_write()? {
                 return Ok(writer);
             }
             ensure!(began.elapsed() < LOCK_TIMEOUT, Refused::busy());
+            if is_for_kill && announcement.is_none() {
+                announcement = Some(self.announce_kill()?);
+            }
             std::thread::sleep(Duration::from_millis(20));
         }
+    }
+
+    /// Tells the remedy in progress that a kill waits for it, for as long as the file is open.
+    pub fn announce_kill(&self) -> Result<File> {
+        let file = files::open_private(&self.dir.join(KILL_LOCK))?;
+        file.lock_shared().context("cannot lock the journal")?;
+        Ok(file)
+    }
+
+    pub fn is_kill_waiting(&self) -> bool {
+        let file = File::open(self.dir.join(KILL_LOCK));
+        file.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
     }
 
     fn entries_folder(&self) -> PathBuf {

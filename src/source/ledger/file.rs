@@ -10,6 +10,7 @@ use rusqlite::{Connection, Row, named_params};
 use super::entry::LedgerEntry;
 use crate::model::spending::LedgerFacts;
 use crate::model::{Id, Snapshot};
+use crate::source::address::Address;
 use crate::source::excluded::ExcludedProjects;
 use crate::source::store::Store;
 use crate::storage::cache::CacheFile;
@@ -52,8 +53,8 @@ pub struct CostLedger {
 
 impl CostLedger {
     /// All of the store's entries. Each counts as deleted until it is updated.
-    pub fn load_all(&self, store: &dyn Store) -> Result<Vec<LedgerEntry>> {
-        self.read(store, |connection, source| {
+    pub fn load_all(&self, address: &Address) -> Result<Vec<LedgerEntry>> {
+        self.read(address, |connection, source| {
             let mut query = connection.prepare("SELECT * FROM accounts WHERE source = ?")?;
             query.query_and_then([source], read_entry)?.collect()
         })
@@ -64,14 +65,14 @@ impl CostLedger {
         store: &dyn Store,
         ids: impl Iterator<Item = &'a Id>,
     ) -> Result<Vec<LedgerEntry>> {
-        self.read(store, |connection, source| {
+        self.read(store.address(), |connection, source| {
             read_entries(connection, source, ids)
         })
     }
 
     /// The entries of the runs whose records the store no longer has.
     pub fn load_deleted(&self, store: &dyn Store, snapshot: &Snapshot) -> Result<Vec<LedgerEntry>> {
-        self.read(store, |connection, source| {
+        self.read(store.address(), |connection, source| {
             let mut query = connection.prepare("SELECT run FROM accounts WHERE source = ?")?;
             let ids = query.query_map([source], |row| row.get::<_, String>("run").map(Id::from))?;
             let mut ids = ids.collect::<Result<HashSet<Id>, _>>()?;
@@ -82,15 +83,28 @@ impl CostLedger {
         })
     }
 
+    /// Those of the stores that have an entry. A ledger that cannot be read has none.
+    pub fn known_stores(&self, mut stores: Vec<Address>) -> Vec<Address> {
+        let known = self.path.as_ref().and_then(|path| {
+            let read = FORMAT.read(path, |connection| {
+                let mut query = connection.prepare("SELECT 1 FROM accounts WHERE source = ?")?;
+                stores.retain(|store| query.exists([store.to_string()]).unwrap_or(false));
+                Ok(())
+            });
+            read.ok()?
+        });
+        known.map_or(Vec::new(), |()| stores)
+    }
+
     fn read(
         &self,
-        store: &dyn Store,
+        address: &Address,
         read: impl FnOnce(&Connection, &str) -> Result<Vec<LedgerEntry>>,
     ) -> Result<Vec<LedgerEntry>> {
         let Some(path) = &self.path else {
             return Ok(Vec::new());
         };
-        let source = store.address().to_string();
+        let source = address.to_string();
         let entries = FORMAT.read(path, |connection| read(connection, &source))?;
         let mut entries = entries.unwrap_or_default();
         entries.retain(|entry| !self.excluded_projects.has(entry.facts.project.as_deref()));
