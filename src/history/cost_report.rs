@@ -99,8 +99,12 @@ impl History {
         for (address, spending) in spendings {
             report.add_source(address, spending);
         }
+        let mut day = None;
         for (&at, &spent) in &report.quarter_hours {
-            if let Some((date, _)) = clock::local_day(at) {
+            day = day
+                .filter(|&(_, end)| at < end)
+                .or_else(|| clock::local_day(at));
+            if let Some((date, _)) = day {
                 *report.days.entry(date).or_default() += spent;
             }
         }

@@ -22,6 +22,7 @@ use crate::repair::Repairer;
 use crate::runtimes;
 use crate::source::Opened;
 use crate::source::entry::Entry;
+use crate::support::allocator;
 use crate::support::clock::{self, Clock, Millis};
 use crate::support::home::Home;
 use crate::support::secrets::SecretMask;
@@ -80,7 +81,13 @@ impl SourceWriter {
         };
         self.record(report, |_| true, period.as_ref())?;
         self.period = period.or(self.period.take());
-        self.previous = Some(Arc::clone(report));
+        if let Some(previous) = self
+            .previous
+            .replace(Arc::clone(report))
+            .and_then(Arc::into_inner)
+        {
+            allocator::drop_and_return_pages(previous, report.rows.len());
+        }
         Ok(())
     }
 

@@ -289,6 +289,7 @@ impl Source for LocalSource {
         let entries = ledger::update(store, prices, known.unwrap_or_default(), &snapshot);
         let sum = || ledger::summarize(&entries, period, prices, counted);
         let (mut spending, saved) = rayon::join(sum, || ledger.write(store, entries.iter()));
+        rayon::spawn(move || drop(entries));
         // This locks the store, which a thread of the pool must not do.
         ledger.save_caches(store, prices);
         warnings.extend(saved.err().map(|error| format!("{error:#}")));

@@ -27,8 +27,17 @@ pub fn reserve_for_command() {
     }
 }
 
-/// Gives back the free pages between the blocks that are in use.
-pub fn return_free_pages() {
+/// Drops a report, or what holds one, and gives back the free pages between the blocks that are in use.
+pub fn drop_and_return_pages<T>(value: T, rows: usize) {
+    /// Fewer rows leave too little free memory behind to be worth the time.
+    const MANY_ROWS: usize = 20_000;
+    drop(value);
+    if rows > MANY_ROWS {
+        return_free_pages();
+    }
+}
+
+fn return_free_pages() {
     #[cfg(target_env = "gnu")]
     // SAFETY: `malloc_trim` takes an integer, and takes the allocator's locks itself.
     unsafe {

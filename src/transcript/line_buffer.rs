@@ -19,7 +19,7 @@ impl<Text: Read> LineBuffer<Text> {
     pub fn new(text: Text) -> Self {
         Self {
             text,
-            bytes: Vec::new(),
+            bytes: Vec::with_capacity(2 * LARGEST_READ_BYTES),
             unread: 0..0,
             read_size: FIRST_READ_BYTES,
         }

@@ -493,7 +493,7 @@ impl TestScreen {
                 });
                 ScreenEvent::TraceRead(Box::new(LoadedTrace {
                     swarm,
-                    report,
+                    report: Arc::downgrade(&report),
                     trace,
                 }))
             }

@@ -22,9 +22,6 @@ use crate::source::entry::Entry;
 use crate::support::allocator;
 use crate::support::threads::in_parallel;
 
-/// An outline with more nodes leaves so much free memory behind that giving it back is worth the time.
-const LARGE_OUTLINE: usize = 20_000;
-
 pub struct Workers {
     pub sources: RwLock<Vec<Opened>>,
     /// See [`crate::monitor::SourceFeed::deleted`].
@@ -50,11 +47,8 @@ impl Workers {
                 self.send(ScreenEvent::OutlineBuilt(source, Arc::new(outline)));
             }
             Work::Discard(outline) => {
-                let is_large = outline.nodes.len() > LARGE_OUTLINE;
-                drop(outline);
-                if is_large {
-                    allocator::return_free_pages();
-                }
+                let rows = outline.report.rows.len();
+                allocator::drop_and_return_pages(outline, rows);
             }
             Work::ReadDetail(source, run) => {
                 let detail = with_error_text(self.read(source, &run));
@@ -121,7 +115,7 @@ impl Workers {
                 let trace = read_trace(&*self.opened(swarm.source).source, &report, &roots, at);
                 self.send(ScreenEvent::TraceRead(Box::new(LoadedTrace {
                     swarm,
-                    report,
+                    report: Arc::downgrade(&report),
                     trace,
                 })));
             }

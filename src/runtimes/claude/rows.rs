@@ -227,6 +227,7 @@ fn children(root: &Path, home: &HomeFiles, agents: &[SubAgent]) -> Vec<PlacedRun
         .filter_map(|(lead, evidence)| lead.filter(|_| !evidence.is_reported()))
         .collect();
     let mut found: Vec<PlacedRun> = (0..agents.len())
+        .into_par_iter()
         .map(|position| {
             child(
                 root,

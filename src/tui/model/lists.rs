@@ -119,15 +119,15 @@ impl SourceLists {
 
     /// A run that only waits for another does not need a person itself.
     fn cause_urgency(&self, line: &ListLine) -> Urgency {
-        let is_cause = self.run(line).is_some_and(|(report, row)| {
-            report
-                .finding_of(row)
-                .is_some_and(|finding| finding.index == row)
-        });
-        if is_cause {
-            self.urgency(line)
-        } else {
-            Urgency::Healthy
+        let is_cause = |(report, row): (&Report, usize)| {
+            let finding = report.finding_of(row);
+            finding.is_some_and(|finding| finding.index == row)
+        };
+        match self.urgency(line) {
+            urgency if urgency > Urgency::Healthy && self.run(line).is_some_and(is_cause) => {
+                urgency
+            }
+            _ => Urgency::Healthy,
         }
     }
 

@@ -314,6 +314,7 @@ impl SourceState {
             self.tree.push(ListLine::new(source, ListItem::SettledRuns));
         }
         self.add_inbox_lines(source, &outline, filter, &visibilities);
+        self.tree.shrink_to_fit();
     }
 
     fn add_tree_lines(&mut self, source: usize, outline: &Outline, visibilities: &[Visibility]) {

@@ -1,6 +1,6 @@
 //! The spans of the swarm that is selected in the waterfall.
 
-use std::sync::Arc;
+use std::sync::Weak;
 
 use crate::model::trace::{Trace, TracedRun};
 use crate::model::{Id, Report};
@@ -21,7 +21,8 @@ pub struct TracedSwarm {
 
 pub struct LoadedTrace {
     pub swarm: TracedSwarm,
-    pub report: Arc<Report>,
+    /// It is weak, so that a trace which is no longer shown keeps no old report in memory.
+    pub report: Weak<Report>,
     pub trace: Trace,
 }
 

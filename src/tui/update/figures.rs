@@ -29,7 +29,7 @@ impl Update<'_> {
             // A call that hangs brings no new report, and its span must still grow.
             let has_grown = loaded.trace.end() >= loaded.trace.at
                 && screen.row_time_of(&outline.report) > loaded.trace.at;
-            let is_current = Arc::ptr_eq(&loaded.report, &outline.report) && !has_grown;
+            let is_current = loaded.report.as_ptr() == Arc::as_ptr(&outline.report) && !has_grown;
             loaded.swarm == swarm && (is_current || screen.now < screen.trace.rests_until)
         });
         if is_loaded || outline.nodes[node].runs_below > MAX_TRACED_RUNS {
