@@ -15,9 +15,9 @@ use crate::support::clock::{self, Clock, Millis, SECOND};
 
 /// A finding's sentence contains ages, so a report with findings is made again this often.
 const REJUDGE_EVERY: Millis = 30 * SECOND;
-/// A change that leaves every run as it is waits for its report, by this many times the duration of
-/// the last judging. A shorter wait than the least is left out.
+/// If no run has changed, the screen's next report waits this many times as long as the last one took.
 const DELAY_FACTOR: u32 = 30;
+/// A store whose delay would be shorter is cheap enough to judge at once.
 const MIN_DELAY: Duration = Duration::from_millis(100);
 const MAX_DELAY: Duration = Duration::from_secs(2);
 
@@ -26,8 +26,8 @@ const MAX_DELAY: Duration = Duration::from_secs(2);
 pub enum Audience {
     /// It acts on them, so each change is judged at once.
     Watchdog,
-    /// A person must not wait for a large store. That first sends a report of its live runs alone,
-    /// and later gives their activity to this function, ahead of the next report.
+    /// A person must not wait for a large store. So the first report has only the live runs, and
+    /// this function gets their new activity ahead of each later report.
     Screen(Arc<dyn Fn(usize, Arc<ActivityTable>) + Send + Sync>),
 }
 
