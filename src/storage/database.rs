@@ -51,10 +51,15 @@ impl DatabaseStamps {
 
     /// Whether a connection to the `earlier` files still sees every commit, and is safe to use.
     fn continues(&self, earlier: &Self) -> bool {
+        // SQLite does not notice a copy over the main file.
+        self.main == earlier.main && self.has_same_files(earlier)
+    }
+
+    /// SQLite crashes on a `-shm` that was cut, so that counts as another file.
+    fn has_same_files(&self, earlier: &Self) -> bool {
         let inode = |stamp: Option<FileStamp>| stamp.map(|stamp| stamp.device_and_inode);
         let bytes = |stamp: Option<FileStamp>| stamp.map(|stamp| stamp.bytes);
-        // SQLite does not notice a copy over the main file, and crashes on a `-shm` that was cut.
-        self.main == earlier.main
+        inode(self.main) == inode(earlier.main)
             && inode(self.wal) == inode(earlier.wal)
             && inode(self.shm) == inode(earlier.shm)
             && bytes(self.shm) >= bytes(earlier.shm)
@@ -86,6 +91,18 @@ impl OpenDatabase {
             data_version,
             checked_at: Instant::now(),
         })
+    }
+
+    /// Whether the index in the `-shm` still fits the `-wal`. A commit or a checkpoint updates both,
+    /// and a copy over the `-wal` does not.
+    fn has_fitting_index(&self, now: &DatabaseStamps) -> bool {
+        let content = |wal: Option<FileStamp>| wal.map(|wal| (wal.bytes, wal.written_at()));
+        let is_index_updated = || {
+            let version = data_version(&self.connection, &self.paths[0]);
+            version.is_ok_and(|version| version != self.data_version)
+        };
+        now.has_same_files(&self.stamps)
+            && (content(now.wal) == content(self.stamps.wal) || is_index_updated())
     }
 
     fn begin_second_connection(&self, is_untouched: bool) -> Result<Connection> {
@@ -204,23 +221,64 @@ impl FollowedDatabase {
 
     fn check(&mut self) -> Result<()> {
         self.end_burst();
+        let mut keeps_index = false;
         if let Some(open) = &mut self.open {
             let stamps = DatabaseStamps::of(&open.paths);
             if stamps.continues(&open.stamps) {
                 let data_version = data_version(&open.connection, &self.path)?;
-                self.version += u64::from(data_version != open.data_version);
-                open.data_version = data_version;
                 open.stamps = stamps;
+                if std::mem::replace(&mut open.data_version, data_version) != data_version {
+                    self.version += 1;
+                    // The commit may have come after the look at the `-wal`.
+                    let later = DatabaseStamps::of(&open.paths);
+                    if later.has_same_files(&stamps) {
+                        open.stamps.wal = later.wal;
+                    }
+                }
                 open.checked_at = Instant::now();
                 return Ok(());
             }
+            keeps_index = open.has_fitting_index(&stamps);
         }
-        // The old connection must close first. While it is open, SQLite gives its `-shm` to every
-        // other connection of this process, even if that file has been removed.
-        self.open = None;
+        // While the old connection is open, SQLite gives its `-shm` to the new one, even if that file
+        // has been removed. Without it, SQLite may rebuild the index under a lock, and a gateway that
+        // starts at that moment gives up.
+        let _old = self.open.take().filter(|_| keeps_index);
         self.open = Some(OpenDatabase::new(&self.path, self.is_untouched)?);
         self.version += u64::from(!self.is_as_it_was_closed());
         self.closed_with = None;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_change_of_permissions_after_a_crash_does_not_rebuild_the_index() {
+        let folder = tempfile::tempdir().unwrap();
+        let [live, crashed] = ["live", "crashed"].map(|name| folder.path().join(name));
+        let writer = Connection::open(&live).unwrap();
+        let sql = "PRAGMA journal_mode = WAL; CREATE TABLE runs (id)";
+        writer.execute_batch(sql).unwrap();
+        let [main, wal, shm] = paths_of(&crashed);
+        fs::copy(&live, &main).unwrap();
+        fs::copy(sqlite::sidecar(&live, "-wal"), wal).unwrap();
+        let mut database = FollowedDatabase::new(crashed);
+        let version = database.version().unwrap();
+        let index = FileStamp::of(&shm).unwrap();
+
+        // File times move in steps of some milliseconds.
+        std::thread::sleep(Duration::from_millis(30));
+        fs::set_permissions(&main, main.metadata().unwrap().permissions()).unwrap();
+        assert!(database.version().unwrap() > version);
+        assert_eq!(
+            FileStamp::of(&shm).unwrap().written_at(),
+            index.written_at()
+        );
+        assert!(sqlite::has_table(database.connection().unwrap().0, "runs").unwrap());
     }
 }
