@@ -11,6 +11,8 @@ use crate::storage::sqlite;
 
 /// A burst of queries checks the files only this often.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(10);
+/// A commit updates the index within this time after its write to the `-wal`.
+const LONGEST_COMMIT: Duration = Duration::from_millis(500);
 
 /// The database connects when it is first used, and again after [`Self::close`].
 pub struct FollowedDatabase {
@@ -93,16 +95,44 @@ impl OpenDatabase {
         })
     }
 
+    /// Returns whether something was committed since the last call.
+    fn note_commits(&mut self, stamps: DatabaseStamps) -> Result<bool> {
+        let data_version = data_version(&self.connection, &self.paths[0])?;
+        let has_commit = std::mem::replace(&mut self.data_version, data_version) != data_version;
+        self.stamps = stamps;
+        self.checked_at = Instant::now();
+        // The commit may have come after the look at the `-wal`, and its write must not pass for a copy.
+        let later = has_commit.then(|| DatabaseStamps::of(&self.paths));
+        if let Some(later) = later.filter(|later| later.has_same_files(&stamps)) {
+            self.stamps.wal = later.wal;
+        }
+        Ok(has_commit)
+    }
+
     /// Whether the index in the `-shm` still fits the `-wal`. A commit or a checkpoint updates both,
     /// and a copy over the `-wal` does not.
     fn has_fitting_index(&self, now: &DatabaseStamps) -> bool {
         let content = |wal: Option<FileStamp>| wal.map(|wal| (wal.bytes, wal.written_at()));
-        let is_index_updated = || {
-            let version = data_version(&self.connection, &self.paths[0]);
-            version.is_ok_and(|version| version != self.data_version)
-        };
         now.has_same_files(&self.stamps)
-            && (content(now.wal) == content(self.stamps.wal) || is_index_updated())
+            && (content(now.wal) == content(self.stamps.wal) || self.wait_for_commit(now))
+    }
+
+    /// Returns whether a commit explains the last write to the `-wal`. A commit that is under way
+    /// looks like a copy, until it has updated the index.
+    fn wait_for_commit(&self, now: &DatabaseStamps) -> bool {
+        loop {
+            let Ok(version) = data_version(&self.connection, &self.paths[0]) else {
+                return false;
+            };
+            if version != self.data_version || now.wal.is_none_or(|wal| wal.age() > LONGEST_COMMIT)
+            {
+                return version != self.data_version;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+            if !DatabaseStamps::of(&self.paths).has_same_files(now) {
+                return false;
+            }
+        }
     }
 
     fn begin_second_connection(&self, is_untouched: bool) -> Result<Connection> {
@@ -221,25 +251,19 @@ impl FollowedDatabase {
 
     fn check(&mut self) -> Result<()> {
         self.end_burst();
-        let mut keeps_index = false;
-        if let Some(open) = &mut self.open {
-            let stamps = DatabaseStamps::of(&open.paths);
-            if stamps.continues(&open.stamps) {
-                let data_version = data_version(&open.connection, &self.path)?;
-                open.stamps = stamps;
-                if std::mem::replace(&mut open.data_version, data_version) != data_version {
-                    self.version += 1;
-                    // The commit may have come after the look at the `-wal`.
-                    let later = DatabaseStamps::of(&open.paths);
-                    if later.has_same_files(&stamps) {
-                        open.stamps.wal = later.wal;
-                    }
-                }
-                open.checked_at = Instant::now();
-                return Ok(());
-            }
-            keeps_index = open.has_fitting_index(&stamps);
+        let Some(open) = &mut self.open else {
+            return self.reconnect(false);
+        };
+        let stamps = DatabaseStamps::of(&open.paths);
+        if stamps.continues(&open.stamps) {
+            self.version += u64::from(open.note_commits(stamps)?);
+            return Ok(());
         }
+        let keeps_index = open.has_fitting_index(&stamps);
+        self.reconnect(keeps_index)
+    }
+
+    fn reconnect(&mut self, keeps_index: bool) -> Result<()> {
         // While the old connection is open, SQLite gives its `-shm` to the new one, even if that file
         // has been removed. Without it, SQLite may rebuild the index under a lock, and a gateway that
         // starts at that moment gives up.
@@ -280,5 +304,33 @@ mod tests {
             index.written_at()
         );
         assert!(sqlite::has_table(database.connection().unwrap().0, "runs").unwrap());
+    }
+
+    #[test]
+    fn the_index_fits_after_a_commit_that_was_under_way_and_not_after_a_copy() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("live");
+        let writer = Connection::open(&path).unwrap();
+        let sql = "PRAGMA journal_mode = WAL; PRAGMA cache_size = 1; CREATE TABLE runs (id)";
+        writer.execute_batch(sql).unwrap();
+        let wal = sqlite::sidecar(&path, "-wal");
+        let backup = fs::read(&wal).unwrap();
+        let mut open = OpenDatabase::new(&path, false).unwrap();
+
+        let sql = "BEGIN; INSERT INTO runs VALUES (zeroblob(500000))";
+        writer.execute_batch(sql).unwrap();
+        let under_way = DatabaseStamps::of(&open.paths);
+        assert!(under_way.wal.unwrap().bytes > backup.len() as u64);
+        let committer = std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(10));
+            writer.execute_batch("COMMIT").unwrap();
+            writer
+        });
+        assert!(open.has_fitting_index(&under_way));
+        let _writer = committer.join().unwrap();
+        assert!(open.note_commits(under_way).unwrap());
+
+        fs::write(&wal, backup).unwrap();
+        assert!(!open.has_fitting_index(&DatabaseStamps::of(&open.paths)));
     }
 }
