@@ -73,18 +73,24 @@ impl App {
 
     /// The sources that are there now. There is at least one.
     pub fn open_sources(&self, access: Access) -> Result<Vec<Opened>> {
-        let mut finder = self.source_finder(access)?;
-        finder.wait_for_hosts(None);
-        let sources = finder.new_sources();
-        ensure!(!sources.is_empty(), self.explain_no_source());
-        Ok(sources)
+        self.find_sources(access, SourceFinder::new_sources)
     }
 
     /// The sources that are there now, and then the deleted stores whose costs the ledger has.
     pub fn sources_with_costs(&self) -> Result<Vec<Opened>> {
-        let mut finder = self.source_finder(Access::ReadOnly)?;
+        self.find_sources(Access::ReadOnly, |finder| {
+            [finder.new_sources(), finder.deleted_stores()].concat()
+        })
+    }
+
+    fn find_sources(
+        &self,
+        access: Access,
+        find: fn(&mut SourceFinder) -> Vec<Opened>,
+    ) -> Result<Vec<Opened>> {
+        let mut finder = self.source_finder(access)?;
         finder.wait_for_hosts(None);
-        let sources = [finder.new_sources(), finder.deleted_stores()].concat();
+        let sources = find(&mut finder);
         ensure!(!sources.is_empty(), self.explain_no_source());
         Ok(sources)
     }

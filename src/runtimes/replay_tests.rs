@@ -75,6 +75,14 @@ fn codex_is_followed_line_by_line() {
     });
 }
 
+fn register_as_live(dir: &Path, session: &str) {
+    let pid = std::process::id();
+    let start = inspect::start_mark(pid).unwrap().to_string();
+    let entry = json!({"pid": pid, "procStart": start, "sessionId": session, "startedAt": 1});
+    fs::create_dir_all(dir.join("sessions")).unwrap();
+    fs::write(dir.join("sessions/1.json"), entry.to_string()).unwrap();
+}
+
 /// Each session in turn has the only process, and the others are history.
 #[test]
 #[cfg_attr(
@@ -86,14 +94,32 @@ fn claude_code_is_followed_line_by_line() {
         let is_session = |path: &&PathBuf| path.ancestors().nth(2) == Some(&dir.join("projects"));
         for session in transcripts.iter().filter(is_session) {
             let id = session.file_stem().unwrap().to_str().unwrap();
-            let pid = std::process::id();
-            let start = inspect::start_mark(pid).unwrap().to_string();
-            let entry = json!({"pid": pid, "procStart": start, "sessionId": id, "startedAt": 1});
-            fs::create_dir_all(dir.join("sessions")).unwrap();
-            fs::write(dir.join("sessions/1.json"), entry.to_string()).unwrap();
+            register_as_live(dir, id);
             let is_own = |path: &&PathBuf| path.to_str().unwrap().contains(id);
             let own = Vec::from_iter(transcripts.iter().filter(is_own));
             replay(&own, || ClaudeStore::new(dir, home));
         }
+    });
+}
+
+/// Only the new session's own lines show that a child of the cleared session is now its child.
+#[test]
+#[cfg_attr(
+    not(target_os = "linux"),
+    ignore = "the entry has the start time of Linux"
+)]
+fn a_session_is_followed_after_clear_while_its_child_has_written_nothing() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = root.path().join(".claude");
+    let transcripts = copy(
+        "tests/homes/claude-code/cleared/home/.claude".as_ref(),
+        &dir,
+    );
+    let has_clear = |path: &&PathBuf| fs::read_to_string(path).unwrap().contains(">/clear<");
+    let session = transcripts.iter().find(has_clear).unwrap();
+    fs::remove_dir_all(session.with_extension("")).unwrap();
+    register_as_live(&dir, session.file_stem().unwrap().to_str().unwrap());
+    replay(&[session], || {
+        ClaudeStore::new(&dir, &Home::under(root.path()))
     });
 }

@@ -83,10 +83,19 @@ fn copy_entry<T: Clone>(from: &BTreeMap<Id, T>, to: &mut BTreeMap<Id, T>, id: &I
     };
 }
 
-/// Takes the entries with these keys out of a store's table, so that they can be read and built alone.
-pub fn take_entries<'a, T>(
-    table: &mut BTreeMap<Id, T>,
+/// Calls `work` while one table of a store has only the entries with these keys.
+pub fn with_only<'a, S, Entry, T>(
+    store: &mut S,
+    table: fn(&mut S) -> &mut BTreeMap<Id, Entry>,
     keys: impl Iterator<Item = &'a Id>,
-) -> BTreeMap<Id, T> {
-    keys.filter_map(|key| table.remove_entry(key)).collect()
+    work: impl FnOnce(&mut S) -> T,
+) -> T {
+    let part = keys
+        .filter_map(|key| table(store).remove_entry(key))
+        .collect();
+    let others = std::mem::replace(table(store), part);
+    let result = work(store);
+    let part = std::mem::replace(table(store), others);
+    table(store).extend(part);
+    result
 }

@@ -63,6 +63,19 @@ enum RemedyCause {
     Limit(EventRun, String),
 }
 
+impl RemedyWorker {
+    fn is_stopping(&self) -> bool {
+        (self.target.as_ref()).is_some_and(|target| target.attempt.is_stop)
+    }
+
+    /// Whether the remedy in progress keeps this kill waiting, and has not been told so.
+    fn holds_up(&self, kill: &RemedyTarget) -> bool {
+        // A run that was skipped before is likely to be skipped again.
+        let was_skipped = self.replan_at.contains_key(&kill.attempt.id);
+        self.acting.is_busy() && self.announced_kill.is_none() && !was_skipped
+    }
+}
+
 impl AutoRemedies {
     pub fn new(
         settings: WatchSettings,
@@ -124,8 +137,7 @@ impl AutoRemedies {
             let Some(report) = source.report() else {
                 continue;
             };
-            let is_stopping = worker.target.as_ref().map(|target| target.attempt.is_stop);
-            if is_stopping == Some(true) || source.has_changed {
+            if worker.is_stopping() || source.has_changed {
                 continue;
             }
             worker
@@ -139,11 +151,8 @@ impl AutoRemedies {
                 ack.is_none() && replan_at.is_none_or(|&at| now >= at)
             };
             let mut target = self.run_to_stop(source, report, is_free);
-            if is_stopping.is_some() {
-                // A run that was skipped before is likely to be skipped again.
-                let is_new =
-                    target.is_some_and(|new| !worker.replan_at.contains_key(&new.attempt.id));
-                if is_new && worker.announced_kill.is_none() && worker.acting.is_busy() {
+            if worker.target.is_some() {
+                if target.is_some_and(|kill| worker.holds_up(&kill)) {
                     let announced = self.repairer.announce_kill(&source.opened);
                     self.workers.entry(position).or_default().announced_kill = announced;
                 }

@@ -149,10 +149,13 @@ def test_a_healthy_gateway_gives_no_finding_and_is_left_alone(start_gateway, uns
 
     until(settled, TIMEOUT, "the short runs to settle")
 
-    def is_healthy_later() -> bool:
-        """A wake that is just being served would look stuck ten minutes later."""
-        return not false_findings(unstrand.findings("--at", int(time.time() * 1000) + 600_000))
+    def later_findings() -> list:
+        return false_findings(unstrand.findings("--at", int(time.time() * 1000) + 600_000))
 
-    until(is_healthy_later, 60, "an audit of ten minutes later without a finding")
+    # A wake that is just being served would look stuck ten minutes later.
+    try:
+        until(lambda: not later_findings(), 60, "an audit of ten minutes later without a finding")
+    except TimeoutError as error:
+        pytest.fail(f"{error}: {later_findings()}")
     assert not list(unstrand.home.rglob("device.json")), "watching must not log in"
     lab.down()

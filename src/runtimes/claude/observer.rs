@@ -10,7 +10,6 @@ use rayon::prelude::*;
 use super::family::HomeFiles;
 use super::folders;
 use crate::model::Id;
-use crate::source::live_families::take_entries;
 
 /// Sessions with no process are looked at again after this many times the duration of the last look.
 const WALK_SPACING: u32 = 300;
@@ -83,20 +82,6 @@ impl HomeObserver {
         let has_new_commands = self.files.typed.refresh(root);
         Ok(changed
             .max(Changed::Any.when(has_other_entries || has_other_processes || has_new_commands)))
-    }
-
-    /// Gives `build` these sessions as if the home had no others.
-    pub fn with_only<'a, T>(
-        &mut self,
-        sessions: impl Iterator<Item = &'a Id>,
-        build: impl FnOnce(&HomeFiles) -> T,
-    ) -> T {
-        let part = take_entries(&mut self.files.sessions, sessions);
-        let others = std::mem::replace(&mut self.files.sessions, part);
-        let built = build(&self.files);
-        let part = std::mem::replace(&mut self.files.sessions, others);
-        self.files.sessions.extend(part);
-        built
     }
 
     /// Returns whether anything has changed.

@@ -20,7 +20,7 @@ use super::{commands, control, events};
 use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
 use crate::model::{Flaw, Id, Liveness, Run, Snapshot};
-use crate::source::live_families::LiveFamilies;
+use crate::source::live_families::{LiveFamilies, with_only};
 use crate::source::{Address, Operator, OwnRecords, Store};
 use crate::storage::cache::CacheFile;
 use crate::support::files;
@@ -114,9 +114,10 @@ impl ClaudeStore {
         let whole = state.snapshot.as_ref()?;
         let known = Arc::clone(&self.places.lock());
         let sessions = state.live.ids().flat_map(|id| &known[id].sessions);
-        let (part, places) = state.observer.with_only(sessions, |files| {
-            rows::snapshot(&self.address.dir, files, state.live.runs(whole))
-        });
+        let build =
+            |files: &mut _| rows::snapshot(&self.address.dir, files, state.live.runs(whole));
+        let files = &mut state.observer.files;
+        let (part, places) = with_only(files, |files| &mut files.sessions, sessions, build);
         let snapshot = state.live.replace(whole, &part)?;
         let has_moved = |(id, place): (&Id, &RunPlace)| known[id].sessions != place.sessions;
         if places.iter().any(has_moved) {

@@ -21,7 +21,7 @@ use crate::model::detail::Detail;
 use crate::model::plan::NativeCall;
 use crate::model::process::ControlFacts;
 use crate::model::{Id, Run, Snapshot};
-use crate::source::live_families::LiveFamilies;
+use crate::source::live_families::{LiveFamilies, with_only};
 use crate::source::{Address, Operator, OwnRecords, Store};
 use crate::storage::cache::CacheFile;
 use crate::support::home::{self, Home};
@@ -109,7 +109,8 @@ impl CodexStore {
         state: &mut CodexState,
         whole: &Arc<Snapshot>,
     ) -> Option<Arc<Snapshot>> {
-        let part = state.threads.read_families(&state.live, |threads| {
+        let build = |threads: &mut ThreadSet| {
+            threads.read_outdated();
             let locks = &state.locks;
             if let Some(files) = &mut *self.files.lock() {
                 files.extend(ThreadFile::of_each(threads));
@@ -121,7 +122,9 @@ impl CodexStore {
                 self.custom_home(),
                 earlier,
             )
-        });
+        };
+        let threads = &mut state.threads;
+        let part = with_only(threads, |all| &mut all.by_id, state.live.ids(), build);
         state.live.replace(whole, &part)
     }
 
@@ -202,7 +205,9 @@ impl Store for CodexStore {
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let home = &self.address.dir;
         let state = &mut *self.state.lock();
-        state.threads.list(home, &self.cache)?;
+        // After an error, the next snapshot is built whole.
+        let earlier = state.snapshot.take();
+        let has_other_files = state.threads.list(home, &self.cache)?;
         ensure!(
             !state.threads.by_id.is_empty() || is_store(home),
             "{} has no sessions of Codex",
@@ -212,11 +217,10 @@ impl Store for CodexStore {
         let loaded = state.locks.holders.keys().chain(&relocked);
         let outdated = state.threads.find_outdated(loaded);
         let release = state.release.as_deref();
-        let needs_whole_build = state.threads.has_changed_list()
+        let needs_whole_build = has_other_files
             | state.locks.look_for_unlocked_codex(home, release)
             || !relocked.is_empty()
             || !outdated.iter().all(|id| state.live.has(id));
-        let earlier = state.snapshot.take();
         let kept = match &earlier {
             Some(earlier) if !needs_whole_build && outdated.is_empty() => Some(Arc::clone(earlier)),
             Some(earlier) if !needs_whole_build => self.build_live_families(state, earlier),

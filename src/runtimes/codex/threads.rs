@@ -14,7 +14,6 @@ use uuid::Uuid;
 use super::rollout;
 use super::thread::{CodexThread, ThreadPaths};
 use crate::model::Id;
-use crate::source::live_families::{LiveFamilies, take_entries};
 use crate::storage::cache::CacheFile;
 use crate::storage::stamp::{FileStamp, FolderWatch};
 
@@ -42,7 +41,6 @@ pub struct ThreadSet {
     folders: Vec<FolderWatch>,
     pub recent: Vec<Id>,
     next_walk: Option<Instant>,
-    is_outdated: bool,
     is_cache_outdated: bool,
 }
 
@@ -73,8 +71,8 @@ impl ThreadSet {
         }
     }
 
-    /// Finds new, moved and deleted files, if there may be any.
-    pub fn list(&mut self, home: &Path, cache: &CacheFile) -> Result<()> {
+    /// Looks for new, changed, moved and deleted files, if there may be any. Returns whether it found one.
+    pub fn list(&mut self, home: &Path, cache: &CacheFile) -> Result<bool> {
         if self.folders.is_empty() && self.only.is_none() {
             self.by_id = cache.load().unwrap_or_default();
             // The cause of an error may have passed.
@@ -82,7 +80,7 @@ impl ThreadSet {
         }
         let is_due = self.next_walk.is_none_or(|due| Instant::now() >= due);
         if !is_due && !self.folders.iter().any(FolderWatch::has_changed) {
-            return Ok(());
+            return Ok(false);
         }
         let started = Instant::now();
         let roots = FOLDERS.map(|name| home.join(name));
@@ -99,13 +97,16 @@ impl ThreadSet {
             position += 1;
             position <= WATCHED_FOLDERS || roots.iter().any(|root| root == folder.path())
         });
-        self.adopt(found);
+        let has_changed = self.adopt(found);
+        self.is_cache_outdated |= has_changed;
         let interval = WALK_INTERVAL.max(started.elapsed() * WALK_INTERVAL_IN_WALKS);
         self.next_walk = Some(Instant::now() + interval);
-        Ok(())
+        Ok(has_changed)
     }
 
-    fn adopt(&mut self, found: FoundFiles) {
+    /// Returns whether the files differ from those that were known.
+    fn adopt(&mut self, found: FoundFiles) -> bool {
+        let mut has_changed = self.unknown_files != found.unknown;
         let mut known = std::mem::take(&mut self.by_id);
         self.recent.clear();
         let mut rollouts = found.rollouts.into_iter().peekable();
@@ -124,21 +125,16 @@ impl ThreadSet {
                 .filter(|thread| thread.paths == paths)
                 .unwrap_or_else(|| CodexThread::new(id.clone(), paths, stamp));
             thread.set_stamp(stamp);
-            self.is_outdated |= thread.is_outdated;
+            has_changed |= thread.is_outdated;
             if stamp.age() < RECENTLY {
                 self.recent.push(id.clone());
             }
             self.by_id.insert(id, thread);
         }
-        self.is_outdated |= !known.is_empty() || self.unknown_files != found.unknown;
         self.folders = found.folders;
         self.unknown_files = found.unknown;
         self.left_out = found.left_out;
-    }
-
-    /// Whether the last listing found a change that has not been read.
-    pub fn has_changed_list(&mut self) -> bool {
-        std::mem::take(&mut self.is_outdated)
+        has_changed || !known.is_empty()
     }
 
     /// Looks at the files of the recent threads and of these. Returns those that have changed.
@@ -157,26 +153,8 @@ impl ThreadSet {
         outdated
     }
 
-    /// Reads only these families, and gives them to `build` as if the home had no others.
-    pub fn read_families<T>(
-        &mut self,
-        families: &LiveFamilies,
-        build: impl FnOnce(&Self) -> T,
-    ) -> T {
-        let mut part = Self {
-            by_id: take_entries(&mut self.by_id, families.ids()),
-            ..Self::default()
-        };
-        part.read_outdated();
-        let built = build(&part);
-        self.by_id.extend(part.by_id);
-        self.is_cache_outdated = true;
-        built
-    }
-
     /// Children are read before their parents, whose messages may quote their results.
     pub fn read_outdated(&mut self) {
-        self.is_cache_outdated = true;
         let new: Vec<_> = self
             .by_id
             .values_mut()
@@ -226,6 +204,7 @@ impl ThreadSet {
                 work.extend(thread.map(|thread| (thread, !own.is_empty(), results, marks)));
             }
         }
+        self.is_cache_outdated |= !work.is_empty();
         let in_parallel = work.par_iter_mut().with_max_len(1);
         in_parallel.for_each(|(thread, is_parent, results, marks)| {
             thread.read_body(*is_parent, results);

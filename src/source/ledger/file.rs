@@ -84,16 +84,15 @@ impl CostLedger {
     }
 
     /// Those of the stores that have an entry. A ledger that cannot be read has none.
-    pub fn known_stores(&self, mut stores: Vec<Address>) -> Vec<Address> {
-        let known = self.path.as_ref().and_then(|path| {
-            let read = FORMAT.read(path, |connection| {
-                let mut query = connection.prepare("SELECT 1 FROM accounts WHERE source = ?")?;
-                stores.retain(|store| query.exists([store.to_string()]).unwrap_or(false));
-                Ok(())
-            });
-            read.ok()?
-        });
-        known.map_or(Vec::new(), |()| stores)
+    pub fn known_stores(&self, stores: Vec<Address>) -> Vec<Address> {
+        let read = |connection: &Connection| {
+            let mut query = connection.prepare("SELECT 1 FROM accounts WHERE source = ?")?;
+            let is_known = |store: &Address| query.exists([store.to_string()]).unwrap_or(false);
+            Ok(stores.into_iter().filter(is_known).collect())
+        };
+        let path = self.path.as_ref();
+        let known = path.and_then(|path| FORMAT.read(path, read).ok()?);
+        known.unwrap_or_default()
     }
 
     fn read(
