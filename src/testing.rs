@@ -45,6 +45,7 @@ pub fn collector(name: &str) -> Run {
         wait_id: name.into(),
         group: Some("g".into()),
         has_schema: false,
+        job: None,
     };
     Run {
         role: Role::Collector(Box::new(collector)),

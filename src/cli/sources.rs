@@ -165,6 +165,7 @@ impl App {
             search: None,
             hosts: Vec::new(),
             known: HashSet::default(),
+            local: Vec::new(),
             home: self.home.clone(),
             access,
             read: self.read_settings(),
@@ -221,6 +222,8 @@ struct SourceFinder {
     hosts: Vec<Arc<HostSources>>,
     /// The flags of each source that has been opened. They name its journal.
     known: HashSet<Vec<String>>,
+    /// The stores on this machine that have been opened.
+    local: Vec<Address>,
     home: Home,
     access: Access,
     allow_untested: bool,
@@ -253,8 +256,11 @@ impl SourceFinder {
             .iter()
             .flat_map(|search| search.stores(&self.home))
         {
-            if self.known.insert(address.flags()) {
+            // The path of an open store can have become a link to the store's new place.
+            let leads_here = |open: &Address| Address::local(&open.runtime, &open.dir) == address;
+            if self.known.insert(address.flags()) && !self.local.iter().any(leads_here) {
                 sources.push(runtimes::open(&address, &settings));
+                self.local.push(address);
             }
         }
         for opened in self.hosts.iter().flat_map(|host| host.sources(self.access)) {

@@ -311,9 +311,12 @@ impl Family {
 
     fn failed_runs(&self, report: &Report, parent: &str) -> Vec<usize> {
         let mut rows = report.spawned_by(parent).to_vec();
+        rows.retain(|&index| self.includes(report.run(index)));
+        let job_of = |index: usize| report.run(index).collector()?.job;
+        let latest_job = rows.iter().filter_map(|&index| job_of(index)).max();
         rows.retain(|&index| {
             let run = report.run(index);
-            self.includes(run)
+            (self.group.is_none() || job_of(index) == latest_job)
                 && !report.rows[index].superseded
                 && (run.has_failed()
                     || run.is_killed()

@@ -99,6 +99,11 @@ impl History {
         for (address, spending) in spendings {
             report.add_source(address, spending);
         }
+        if report.quarter_hours.keys().next_back() > Some(&clock::now()) {
+            let warning =
+                "some calls have a time in the future, so a clock is wrong; they are counted";
+            report.warnings.push(warning.into());
+        }
         let mut day = None;
         for (&at, &spent) in &report.quarter_hours {
             day = day
@@ -197,6 +202,7 @@ impl CostReport {
         let warnings = spending.warnings.iter();
         self.warnings
             .extend(warnings.map(|warning| format!("{source}: {warning}")));
+        self.total.is_partial |= spending.may_lack_runs;
         let mut sessions = BTreeMap::new();
         for run in spending.runs {
             self.count_end(&run);

@@ -91,6 +91,9 @@ pub struct Collector {
     pub wait_id: Id,
     pub group: Option<Box<str>>,
     pub has_schema: bool,
+    /// A later job can use the same group name, and then has a higher number here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -351,11 +354,15 @@ impl Run {
             || (self.is_idle() && matches!(self.process, Liveness::Alive { .. }))
     }
 
-    /// Whether the run has had a turn, and so should have a transcript.
+    /// Whether the run has had a turn, and so should have a transcript. An unreadable run may have had one.
     pub fn has_worked(&self) -> bool {
         let is_just_opened = matches!(self.process, Liveness::Alive { .. })
             && matches!(self.execution, Execution::Idle { since } if since == self.created_at);
-        self.started_at().is_some() || (self.is_session() && !is_just_opened)
+        let is_unread = matches!(
+            self.flaw.as_deref(),
+            Some(Flaw::Unreadable(_) | Flaw::Oversize(_))
+        );
+        is_unread || self.started_at().is_some() || (self.is_session() && !is_just_opened)
     }
 
     pub fn project(&self) -> Option<&str> {

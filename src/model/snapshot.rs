@@ -46,6 +46,9 @@ pub struct Context {
     /// The limits from the viewer's config.
     pub thresholds: Thresholds,
     pub warnings: Vec<String>,
+    /// Some files cannot be read, so every sum may be too low. A warning gives the cause.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_lack_runs: bool,
     /// Only the live runs have been read so far, so no count is known.
     #[serde(skip)]
     pub is_preview: bool,

@@ -23,6 +23,9 @@ pub struct Spending {
     /// The runs and sessions that spent something, or that ended, in the period.
     pub runs: Vec<SpentRun>,
     pub warnings: Vec<String>,
+    /// See [`super::Context::may_lack_runs`].
+    #[serde(default)]
+    pub may_lack_runs: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

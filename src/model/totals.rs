@@ -88,6 +88,7 @@ impl<'a> UsageTotals<'a> {
         for usage in deleted.into_values() {
             totals.source += usage.into();
         }
+        totals.source.is_partial |= report.context().may_lack_runs;
         totals
     }
 

@@ -35,14 +35,18 @@ impl StoreSearch {
         stores
     }
 
-    /// The usual places that hold no store now.
+    /// The usual places that hold no store now, and those that are only a link to one.
     pub fn empty_places(&self, home: &Home) -> Vec<Address> {
-        let places = self.places(home).into_iter();
-        let empty = places.filter_map(|(row, place)| match place {
-            Place::IfStore(dir) if !(row.is_store)(&dir) => Some(Address::local(row.name, &dir)),
-            _ => None,
-        });
-        empty.collect()
+        let mut empty = Vec::new();
+        for (row, Place::IfStore(dir) | Place::Always(dir)) in self.places(home) {
+            let real = Address::local(row.name, &dir);
+            let link = Address::of_link(row.name, &dir);
+            empty.extend(link.filter(|link| *link != real));
+            empty.extend((!(row.is_store)(&dir)).then_some(real));
+        }
+        let present = self.stores(home);
+        empty.retain(|place| !present.contains(place));
+        empty
     }
 
     /// Says that there is no store, and names every place that was tried.

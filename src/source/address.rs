@@ -43,6 +43,13 @@ impl Address {
         }
     }
 
+    /// The address that the path had while its last part was a real directory.
+    pub fn of_link(runtime: &str, path: &Path) -> Option<Self> {
+        let mut address = Self::local(runtime, path.parent()?);
+        address.dir.push(path.file_name()?);
+        Some(address)
+    }
+
     /// Where we keep this source's journal and backups.
     pub fn own_dir(&self, home: &Home) -> PathBuf {
         home.state.join("sources").join(self.hashed_name())

@@ -298,6 +298,7 @@ impl Source for LocalSource {
         }
         spending.runtime.clone_from(&snapshot.context.runtime);
         spending.warnings.extend(warnings);
+        spending.may_lack_runs = snapshot.context.may_lack_runs;
         Ok(spending)
     }
 

@@ -489,3 +489,47 @@ fn a_report_counts_the_replies_in_a_fork_once_even_if_its_original_was_deleted()
     std::fs::remove_file(path_of(original)).unwrap();
     assert!(output(&home) > total - original["usage"]["outputTokens"].as_u64().unwrap());
 }
+
+fn are_sums_partial(home: &SavedHome) -> [bool; 2] {
+    let report = home.run(&["report", "--json"]).json();
+    let path = home.user.home.path().join("metrics.prom");
+    home.run(&["watch", "--once", "--metrics", path.to_str().unwrap()]);
+    let metrics = fs::read_to_string(path).unwrap();
+    let is_set = |line: &str| line.starts_with("unstrand_cost_is_partial") && line.ends_with(" 1");
+    [report["usage"]["partial"] == true, metrics.lines().any(is_set)]
+}
+
+#[test]
+fn a_child_whose_transcript_is_missing_makes_the_sums_partial() {
+    let home = restore("killed-queued");
+    assert_eq!(are_sums_partial(&home), [false; 2]);
+    let home = restore("killed-queued");
+    fs::remove_file(transcript_of(&home, "find the leak")).unwrap();
+    assert_eq!(are_sums_partial(&home), [true; 2]);
+}
+
+/// Permissions do not stop root, so the folder becomes a link to itself.
+#[test]
+fn a_folder_of_sub_agents_that_cannot_be_read_does_not_pass_for_empty() {
+    let home = restore("killed-queued");
+    let transcript = transcript_of(&home, "find the leak");
+    let folder = transcript.parent().unwrap();
+    fs::remove_dir_all(folder).unwrap();
+    std::os::unix::fs::symlink(folder, folder).unwrap();
+    home.run(&["audit"]).says("cannot read").says("subagents");
+    assert_eq!(are_sums_partial(&home), [true; 2]);
+    assert!(!found(&home).contains("unaccounted"));
+}
+
+#[test]
+fn an_old_copy_of_a_session_does_not_count_although_its_file_is_newer() {
+    let home = restore("healthy-terminal");
+    let transcript = session_transcript(&home);
+    let text = fs::read_to_string(&transcript).unwrap();
+    let old_text: String = text.split_inclusive('\n').take(50).collect();
+    let project = root(&home).join("projects/-home-user-old");
+    let before = list(&home);
+    fs::create_dir(&project).unwrap();
+    fs::write(project.join(transcript.file_name().unwrap()), old_text).unwrap();
+    assert_eq!(list(&home), before);
+}

@@ -200,7 +200,7 @@ fn a_newer_release_and_an_unknown_format_are_named() {
     home.0.run(&["list"]).says("Codex 0.201.0 is newer than");
 
     home.rewrite("kapok", |text| text.replace("event_msg", "event"));
-    home.0.run(&["list"]).says("1 file in a format that");
+    home.0.run(&["list"]).says("1 file that cannot be read, or whose format");
     assert_eq!(home.findings(), [""; 0]);
 
     for file in stores::files(&home.dir().join("sessions")) {

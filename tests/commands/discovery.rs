@@ -182,3 +182,26 @@ fn the_monitor_waits_for_a_first_store_and_takes_in_a_second() {
     screen.press("G").press("x").shows("[y] Kill");
     user.run(&["kill", "latecomer", "--yes"]).exits(0);
 }
+
+#[test]
+fn a_store_that_moves_and_leaves_a_link_stays_one_source() {
+    let user = User::new();
+    let mut screen = user.open(&[]);
+    screen.shows("STRANDED");
+    let moved = user.home.path().join("moved");
+    fs::rename(user.state_dir(), &moved).unwrap();
+    std::os::unix::fs::symlink(moved, user.state_dir()).unwrap();
+    // The search that finds this store has also seen the link.
+    user.run(&[
+        "spawn",
+        "--label",
+        "later",
+        "--task",
+        "x",
+        "--",
+        "/bin/true",
+    ])
+    .exits(0);
+    screen.press("/later\r").shows("unstrand/swarm");
+    screen.resize(200, 40).shows("2 sources");
+}

@@ -209,3 +209,24 @@ fn a_store_that_is_moved_or_deleted_whole_keeps_its_cost_and_counts_once() {
         assert_eq!(totals(Done::of(&mut at_new_place)), before, "{program}");
     }
 }
+
+#[test]
+fn deleted_runs_keep_their_costs_and_their_ends_also_after_their_home_became_a_link() {
+    let user = SavedHome::restore("codex", "failures").user;
+    let totals = || {
+        let report = user.run(&["report", "--json"]).exits(0).json();
+        ["usage", "runs"].map(|key| report[key].clone())
+    };
+    let before = totals();
+    assert_eq!(before[1]["failed"], 2);
+    let [usual, moved] = [".codex", "moved"].map(|name| user.home.path().join(name));
+    let files = crate::stores::files(&usual.join("sessions"));
+    files
+        .iter()
+        .for_each(|file| std::fs::remove_file(file).unwrap());
+    assert_eq!(totals(), before);
+
+    std::fs::rename(&usual, &moved).unwrap();
+    std::os::unix::fs::symlink(moved, usual).unwrap();
+    assert_eq!(totals()[0], before[0]);
+}

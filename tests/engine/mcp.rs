@@ -346,3 +346,26 @@ fn a_long_list_of_children_stays_within_the_limit() {
     assert!(!reply["active"].as_array().unwrap().is_empty());
     swarm.printed(&["kill", "--filter", "slow", "--yes"], "", 0);
 }
+
+#[test]
+fn a_request_with_a_value_that_cannot_be_read_is_answered_with_the_cause() {
+    let swarm = Swarm::of("cat");
+    let mut client = McpClient::of(&swarm);
+    let deep = "[".repeat(200) + &"]".repeat(200);
+    for (task, cause) in [
+        (r#""cut \ud83d""#, "escape"),
+        ("1e400", "out of range"),
+        (&deep, "recursion"),
+    ] {
+        let params = format!(r#"{{"name":"sessions_spawn","arguments":{{"task":{task}}}}}"#);
+        let request =
+            format!(r#"{{"jsonrpc":"2.0","method":"tools/call","params":{params},"id":"x"}}"#);
+        writeln!(client.server.stdin.as_mut().unwrap(), "{request}").unwrap();
+        let mut reply = String::new();
+        client.replies.read_line(&mut reply).unwrap();
+        assert!(
+            reply.contains(r#""id":"x""#) && reply.contains(cause),
+            "{reply}"
+        );
+    }
+}

@@ -78,3 +78,18 @@ fn a_spawn_adds_to_a_group_until_its_results_were_collected_and_then_starts_a_ne
     swarm.spawn_each(&["--group", "g"], "a\nc");
     assert_eq!([collect(), collect()], ["a\nc\n"; 2]);
 }
+
+#[test]
+fn the_retry_of_a_group_leaves_an_earlier_job_with_the_same_name_alone() {
+    let swarm = Swarm::of("exit 1");
+    let ids = ["old", "new"].map(|task| {
+        let id = swarm.spawn_each(&["--group", "g"], task).remove(0);
+        swarm.printed(&["wait", "--group", "g"], "", 1);
+        id
+    });
+    let retried = swarm.json(&["retry", "--group", "g", "--yes", "--json"], 0);
+    assert_eq!(
+        ids.map(|id| retried.to_string().contains(&id)),
+        [false, true]
+    );
+}

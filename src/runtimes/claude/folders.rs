@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -40,6 +41,9 @@ pub struct SessionFiles {
     pub agents: BTreeMap<Id, AgentFiles>,
     /// The journal of each run of a workflow.
     pub journals: BTreeMap<Box<str>, TranscriptFile>,
+    /// Why one of its files or folders cannot be looked at.
+    #[serde(skip)]
+    pub error: Option<String>,
     /// The paths at which a new file would show, as they were before they were listed.
     #[serde(skip)]
     listed: Vec<(PathBuf, Option<FileStamp>)>,
@@ -158,11 +162,20 @@ impl SessionFiles {
     /// Lists the session's files, and reads what is new in them. Returns whether there was anything.
     pub fn refresh(&mut self, id: &str) -> bool {
         self.listed.clear();
+        let earlier_error = self.error.take();
         let mut transcripts = Vec::new();
         for project in self.projects.clone() {
             let path = project.join(format!("{id}.jsonl"));
-            let rank = |stamp: FileStamp| (stamp.bytes > LARGEST_STUB_BYTES, stamp.written_at());
-            transcripts.push((self.note(&path).map(rank), path, project));
+            let rank = self.note(&path).map(|stamp| {
+                // An old copy can have a newer file time.
+                let last_line_at = (self.projects.len() > 1).then(|| last_line_at(&path));
+                (
+                    stamp.bytes > LARGEST_STUB_BYTES,
+                    last_line_at,
+                    stamp.written_at(),
+                )
+            });
+            transcripts.push((rank, path, project));
         }
         // If a project was copied, the sub-agents beside the newest transcript come first, and count.
         transcripts.sort_by(|one, other| other.cmp(one));
@@ -175,7 +188,7 @@ impl SessionFiles {
             let workflows = agents.join("workflows");
             agent_folders.push((agents, None));
             if self.note(&workflows).is_some() {
-                for run in files::names_in(&workflows) {
+                for run in self.names_in(&workflows) {
                     self.note(&workflows.join(&run));
                     agent_folders.push((workflows.join(&run), Some(run.into())));
                 }
@@ -187,19 +200,37 @@ impl SessionFiles {
         refresh_file(&mut self.transcript, newest)
             | self.refresh_agents(&agent_folders)
             | self.refresh_journals(&agent_folders)
+            | (self.error != earlier_error)
     }
 
     fn note(&mut self, path: &Path) -> Option<FileStamp> {
-        let stamp = FileStamp::of(path);
+        let file = self.keep_error(path, fs::metadata(path));
+        let stamp = file.as_ref().map(FileStamp::from);
         self.listed.push((path.into(), stamp));
         stamp
+    }
+
+    fn names_in(&mut self, folder: &Path) -> impl Iterator<Item = String> + use<> {
+        let listing = self.keep_error(folder, fs::read_dir(folder));
+        let entries = listing.into_iter().flatten();
+        entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+    }
+
+    /// What cannot be read must not pass for absent.
+    fn keep_error<T>(&mut self, path: &Path, read: io::Result<T>) -> Option<T> {
+        if let Err(error) = &read
+            && !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        {
+            self.error = Some(format!("cannot read {}: {error}", path.display()));
+        }
+        read.ok()
     }
 
     fn refresh_agents(&mut self, folders: &[(PathBuf, Option<Box<str>>)]) -> bool {
         let mut earlier = std::mem::take(&mut self.agents);
         let mut has_changed = false;
         for (folder, workflow) in folders {
-            for name in files::names_in(folder) {
+            for name in self.names_in(folder) {
                 let Some(id) = agent_id(&name).filter(|id| !self.agents.contains_key(*id)) else {
                     continue;
                 };
@@ -227,6 +258,12 @@ impl SessionFiles {
         }
         has_changed
     }
+}
+
+fn last_line_at(transcript: &Path) -> Option<Millis> {
+    let mut file = TranscriptFile::new(transcript.into());
+    file.refresh();
+    file.tail.last_at
 }
 
 fn agent_id(file_name: &str) -> Option<&str> {

@@ -65,9 +65,10 @@ impl HomeObserver {
             if let Some(session) = self.files.sessions.get_mut(id)
                 && session.may_have_changed()
             {
-                let links = session.links();
+                let earlier = (session.links(), session.error.is_some());
                 changed = changed.max(Changed::LiveFamilies.when(session.refresh(id)));
-                changed = changed.max(Changed::Any.when(session.links() != links));
+                let concerns_others = (session.links(), session.error.is_some()) != earlier;
+                changed = changed.max(Changed::Any.when(concerns_others));
             }
         }
         self.has_changed_since_walk |= changed != Changed::Nothing;

@@ -113,6 +113,7 @@ fn session(root: &Path, home: &HomeFiles, id: &Id, has_children: bool) -> Option
         Some(file) => file.fault(process.is_some()),
         None => (has_children && process.is_none()).then(|| "it has no transcript".into()),
     };
+    let fault = home.sessions[id].error.clone().or(fault);
     let empty = TranscriptFile::default();
     let TranscriptFile { head, tail, .. } = file.unwrap_or(&empty);
     if tail.active_at.is_none() && process.is_none() && fault.is_none() && !has_children {

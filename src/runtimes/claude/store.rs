@@ -99,6 +99,11 @@ impl ClaudeStore {
             snapshot.context.features.insert(HOOKS_FEATURE.into());
         }
         snapshot.context.warnings = [warnings(&snapshot), files.warnings.clone()].concat();
+        snapshot.context.may_lack_runs = !files.warnings.is_empty()
+            || files
+                .sessions
+                .values()
+                .any(|session| session.error.is_some());
         let with_process = places.values().filter(|place| place.process.is_some());
         state.observer.watched = with_process
             .flat_map(|place| place.sessions.clone())

@@ -34,6 +34,7 @@ pub fn snapshot<'a>(
         ..Context::default()
     };
     context.warnings = warnings(view, release);
+    context.may_lack_runs = describe_unread_files(view).is_some();
     let mut runs = BTreeMap::new();
     let mut workspaces = HashMap::default();
     // A label that came from the cache is read from its file, so this uses all cores.
@@ -218,6 +219,20 @@ fn workspace(session: &CodexThread, custom_home: Option<&Path>) -> Workspace {
     }
 }
 
+fn describe_unread_files(view: ThreadView) -> Option<String> {
+    let threads = view.threads.by_id.values();
+    let unfit = Vec::from_iter(threads.filter(|thread| view.does_not_fit(thread)));
+    let files = unfit.len() + view.threads.unknown_files;
+    let error = unfit.iter().find_map(|thread| thread.error.as_ref());
+    let example = error.map_or(String::new(), |error| format!(" (for one, {error})"));
+    (files > 0).then(|| {
+        format!(
+            "this Codex home has {} that cannot be read, or whose format unstrand does not know, so runs may be missing or unknown{example}",
+            count(files, "file")
+        )
+    })
+}
+
 fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(release) =
@@ -228,14 +243,7 @@ fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
             clip(release, 40)
         ));
     }
-    let threads = view.threads.by_id.values();
-    let unfit = threads.filter(|thread| view.does_not_fit(thread)).count();
-    if let files @ 1.. = unfit + view.threads.unknown_files {
-        warnings.push(format!(
-            "the sessions of this Codex home have {} in a format that unstrand does not know, so runs may be missing or unknown",
-            count(files, "file")
-        ));
-    }
+    warnings.extend(describe_unread_files(view));
     if view.locks.is_unlocked_codex_running {
         warnings.push(format!(
             "a Codex before {FIRST_RELEASE_WITH_LOCKS} may be running, and it does not show which threads it has loaded"

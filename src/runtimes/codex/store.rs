@@ -146,8 +146,9 @@ impl CodexStore {
         let is_nothing_known = threads.by_id.values().all(|thread| thread.head.is_none());
         ensure!(
             !is_nothing_known || snapshot.context.warnings.is_empty(),
-            "no file under {} has a format that unstrand knows; Codex may be newer than unstrand",
-            home.join("sessions").display()
+            "no file under {} can be read in a format that unstrand knows: {}",
+            home.join("sessions").display(),
+            snapshot.context.warnings.join("; ")
         );
         let written: HashSet<&Id> = locks.holders.keys().chain(&threads.recent).collect();
         let is_written = |run: &Run| written.contains(&run.id);

@@ -33,7 +33,7 @@ const WALK_INTERVAL_IN_WALKS: u32 = 1000;
 #[derive(Default)]
 pub struct ThreadSet {
     pub by_id: BTreeMap<Id, CodexThread>,
-    /// Files among the transcripts whose names we do not know.
+    /// Files among the transcripts that cannot be looked at, or whose names we do not know.
     pub unknown_files: usize,
     /// If this is set, the other threads are only counted.
     pub only: Option<BTreeSet<Id>>,
@@ -234,12 +234,17 @@ impl FoundFiles {
             }
             // The entry's own method is faster, but it does not follow a link.
             let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-            let Ok(metadata) = (if is_link {
+            let metadata = if is_link {
                 path.metadata()
             } else {
                 entry.metadata()
-            }) else {
-                continue;
+            };
+            let metadata = match metadata {
+                Ok(metadata) => metadata,
+                Err(error) => {
+                    self.unknown += usize::from(error.kind() != ErrorKind::NotFound);
+                    continue;
+                }
             };
             match id.filter(|_| metadata.is_file()) {
                 _ if metadata.is_dir() && depth < DEEPEST_FOLDER => {

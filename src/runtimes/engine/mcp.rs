@@ -9,16 +9,17 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ClientNotification, ContentBlock,
-    Implementation, JsonRpcMessage, ListToolsResult, MetaObject, PaginatedRequestParams,
-    ProgressNotificationParam, RequestId, ServerCapabilities, ServerConfig, Tool,
+    CustomRequest, CustomResult, ErrorCode, Implementation, JsonRpcMessage, ListToolsResult,
+    MetaObject, PaginatedRequestParams, ProgressNotificationParam, RequestId, ServerCapabilities,
+    ServerConfig, Tool,
 };
 use rmcp::service::{RequestContext, RxJsonRpcMessage, ServerInitializeError, TxJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::{AsyncRwTransport, DEFAULT_MAX_LINE_LENGTH};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::Semaphore;
 
@@ -37,6 +38,8 @@ const MAX_CALLS: usize = MAX_BLOCKED_CALLS + 16;
 /// A client may abort a call that stays silent, so a blocked call reports progress this often.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 const PIPE_BYTES: usize = 64 << 10;
+/// The method of the request that stands for one that cannot be read.
+const UNREADABLE: &str = "unstrand/unreadable";
 
 static BLOCKED_CALLS: Semaphore = Semaphore::const_new(MAX_BLOCKED_CALLS);
 static CALLS: Semaphore = Semaphore::const_new(MAX_CALLS);
@@ -96,10 +99,23 @@ async fn pass_on_requests(mut library: DuplexStream) -> std::io::Result<()> {
         if limited.read_until(b'\n', &mut line).await? == 0 {
             return Ok(());
         }
-        library
-            .write_all(&with_kept_digits(&line).unwrap_or(line))
-            .await?;
+        let replaced = in_place_of_unreadable(&line).or_else(|| with_kept_digits(&line));
+        library.write_all(&replaced.unwrap_or(line)).await?;
     }
+}
+
+/// The library never answers a request with a value that it cannot hold, such as half of a surrogate
+/// pair. So it gets a request with the same id, which is answered with the cause.
+fn in_place_of_unreadable(line: &[u8]) -> Option<Vec<u8>> {
+    #[derive(Deserialize)]
+    struct WithId {
+        id: RequestId,
+    }
+    let cause = serde_json::from_slice::<Value>(line).err()?.to_string();
+    let WithId { id } = serde_json::from_slice(line).ok()?;
+    let params = json!({"cause": cause});
+    let request = json!({"jsonrpc": "2.0", "id": id, "method": UNREADABLE, "params": params});
+    Some(format!("{request}\n").into_bytes())
 }
 
 /// The request after [`keep_digits`], if the line is a call of `structured_output`.
@@ -224,6 +240,22 @@ impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("unstrand", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CustomResult, ErrorData> {
+        let params = request.params.filter(|_| request.method == UNREADABLE);
+        Err(
+            match params.as_ref().and_then(|params| params["cause"].as_str()) {
+                Some(cause) => {
+                    ErrorData::parse_error(format!("the request cannot be read: {cause}"), None)
+                }
+                None => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None),
+            },
+        )
     }
 
     async fn list_tools(

@@ -14,8 +14,8 @@ use super::spec::label_from_task;
 use super::state::inbox::InboxEvent;
 use super::state::projection;
 use super::state::run::EngineRun;
-use super::{format, runtime, store, turn_file};
-use crate::model::{Context, Execution, Id, Run, Snapshot};
+use super::{format, retention, runtime, store, turn_file};
+use crate::model::{Context, Execution, Id, Role, Run, Snapshot};
 use crate::storage::decode::field::shorten;
 use crate::support::shell;
 
@@ -117,6 +117,9 @@ impl SwarmReader {
                 Some(known) if !known.is_finished() => known.is_label_from_task,
                 _ => may_be_labelled_by_task(&db, &summary.run, &run),
             };
+            if let Role::Collector(collector) = &mut run.role {
+                collector.job = retention::job_of(&db, number);
+            }
             self.runs.insert(number, Arc::new(run));
             if summary.run.turn().is_some() {
                 self.running_runs.insert(number, summary.run);

@@ -76,6 +76,13 @@ pub fn add_to_job(db: &Connection, runs: &[EngineRun]) -> Result<()> {
     Ok(())
 }
 
+/// The number of the first run of this run's job. `None` in a store that has no jobs yet.
+pub fn job_of(db: &Connection, number: i64) -> Option<i64> {
+    let query = db.prepare_cached("SELECT first_number FROM jobs WHERE number = ?");
+    let job = query.and_then(|mut query| query.query_row([number], |row| row.get(0)));
+    job.ok()
+}
+
 /// The numbers of the reported runs that belong to the earlier jobs of this run's group.
 pub fn runs_of_earlier_jobs(db: &Connection, member: &EngineRun) -> Result<HashSet<i64>> {
     let sql = "SELECT number FROM jobs JOIN runs USING (number)

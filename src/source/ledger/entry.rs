@@ -98,7 +98,7 @@ impl LedgerEntry {
     pub fn update(&mut self, store: &dyn Store, run: &Run, freshness: &mut Freshness) {
         self.drop_moved_calls(store);
         let stored_before = self.stored_facts();
-        let had_calls = self.has_calls();
+        let was_kept = self.is_worth_keeping();
         self.is_deleted = false;
         let mut has_transcript = false;
         let read = freshness.read(store, run, |events| match events {
@@ -107,7 +107,7 @@ impl LedgerEntry {
                 self.account.update(run, events)
             }
             // A runtime can delete a transcript before its run. What the run spent stays spent.
-            None if had_calls || !run.has_worked() => Ok(false),
+            None if was_kept || !run.has_worked() => Ok(false),
             None => bail!(MISSING),
         });
         // A row that has lost its record or its transcript knows less than the ledger does.
@@ -116,13 +116,13 @@ impl LedgerEntry {
             Some(Flaw::TaskOnly) => true,
             Some(_) => !has_transcript,
         };
-        if !knows_less || !had_calls {
+        if !knows_less || !was_kept {
             self.facts = LedgerFacts::of(run);
             self.facts.summed_sessions = store.summed_sessions(run);
             self.stored_label = run.public_label().map(Into::into);
         }
         self.failure = read.as_ref().err().map(|error| format!("{error:#}"));
-        self.is_unsaved |= (had_calls || self.has_calls())
+        self.is_unsaved |= (was_kept || self.is_worth_keeping())
             && (read.unwrap_or(false) || self.stored_facts() != stored_before);
     }
 
@@ -141,9 +141,14 @@ impl LedgerEntry {
         !self.account.calls.is_empty()
     }
 
+    /// A run that failed at its first call has spent nothing, and still counts as failed.
+    fn is_worth_keeping(&self) -> bool {
+        self.has_calls() || (self.account.is_read() && self.facts.end.is_some())
+    }
+
     /// Whether the entry could be dropped, and made again later without reading old text.
     pub fn is_restorable(&self) -> bool {
-        !self.is_unsaved && (self.has_calls() || !self.account.is_read())
+        !self.is_unsaved && (self.is_worth_keeping() || !self.account.is_read())
     }
 
     pub(super) fn stored_facts(&self) -> LedgerFacts {

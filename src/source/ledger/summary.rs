@@ -71,9 +71,9 @@ pub fn summarize(
         count(partial, "transcript")
     );
     Spending {
-        runtime: String::new(),
         runs,
         warnings: Vec::from_iter((partial > 0).then_some(warning)),
+        ..Spending::default()
     }
 }
 

@@ -34,6 +34,7 @@ fn role(run: &EngineRun) -> Role {
             wait_id: run.id.clone(),
             group: group.clone(),
             has_schema: schema.is_some(),
+            job: None,
         })),
         ResultMode::Announce => Role::Announce,
         ResultMode::Quiet => Role::Quiet,

@@ -115,6 +115,7 @@ fn with_record(stored: &RunRow, mut payload: StoredRun, can_predict_skipped_rows
             wait_id: id_or_run_id(payload.swarm_run_id),
             group: payload.group_id.short_text(),
             has_schema: payload.output_schema.is_set(),
+            job: None,
         })),
         (_, Some(true)) => Role::Announce,
         _ => Role::Quiet,
