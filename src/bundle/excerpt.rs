@@ -36,6 +36,7 @@ pub fn snapshot(
     context.receipts.retain(|id, _| ids.contains(id));
     context.dismissed.retain(|id, _| ids.contains(id));
     context.slots_held.retain(|id, _| ids.contains(id));
+    context.just_lost_process.retain(|id| ids.contains(id));
     context.native.retain(|id| ids.contains(id));
     let activities = &mut context.activities;
     Arc::make_mut(&mut activities.running).retain(|id, _| ids.contains(id));

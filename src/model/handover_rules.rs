@@ -29,6 +29,20 @@ const MOST_ANCESTORS: usize = 64;
 
 /// The run has stopped, and its parent has not learned how. What the store knows names the cause.
 pub fn unreported(case: &Case) -> Check {
+    match find_unreported(case) {
+        Check::Fault(_) if has_just_lost_process(case) => {
+            Check::Deferred(&[Code::Ghost, Code::ResultLost, Code::ParentNotRun])
+        }
+        check => check,
+    }
+}
+
+fn has_just_lost_process(case: &Case) -> bool {
+    let lost = &case.context.just_lost_process;
+    lost.contains(&case.run.id) || parent(case).is_some_and(|row| lost.contains(&row.run.id))
+}
+
+fn find_unreported(case: &Case) -> Check {
     use DeliveryStatus::{Delivered, Discarded, Failed, InProgress, NotRequired, Pending};
     let since = case.run.last_moment();
     let is_cut_off = matches!(case.run.execution, Execution::Interrupted { .. });
@@ -132,6 +146,8 @@ pub fn orphaned(case: &Case) -> Check {
     let (code, sentence) = if case.run.delivery.status == DeliveryStatus::Delivered {
         let sentence = format!("Works on, although {name} was told that it has ended.");
         (Code::StillWorking, sentence)
+    } else if was_stopped && has_just_lost_process(case) {
+        return Check::Deferred(&[Code::Orphaned]);
     } else if was_stopped && (parent.liveness == Liveness::Gone || stays_stopped()) {
         let sentence = format!(
             "Works on, although {name} was stopped {}, and is not running.",

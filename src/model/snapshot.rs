@@ -43,6 +43,9 @@ pub struct Context {
     /// The parents whose last spawn was refused because finished children hold their slots, and when.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub slots_held: BTreeMap<Id, Millis>,
+    /// The runs whose processes were seen a moment ago. Their program may still be writing what became of them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub just_lost_process: BTreeSet<Id>,
     /// The limits from the viewer's config.
     pub thresholds: Thresholds,
     pub warnings: Vec<String>,

@@ -109,38 +109,31 @@ impl RecentSpending {
         next
     }
 
-    /// The purchases of the last minute, each as its share of the rate for a minute.
-    fn shares(&self, now: Millis) -> impl Iterator<Item = (&Id, Spent)> {
+    fn of_last_minute(&self, now: Millis) -> impl Iterator<Item = &Purchase> {
+        let newest_first = self.purchases.iter().rev();
+        newest_first.take_while(move |purchase| purchase.at > now - MINUTE)
+    }
+
+    /// What is spent in a minute. In the first minute of watching, it is worked out from a shorter time.
+    pub fn rate(&self, now: Millis) -> Spent {
+        let mut spent = Spent::default();
+        for purchase in self.of_last_minute(now) {
+            spent += purchase.spent;
+        }
         let watched = (now - self.watched_since).clamp(MIN_RATE_TIME, MINUTE);
         let scale = MINUTE as f64 / watched as f64;
-        let recent = self
-            .purchases
-            .iter()
-            .rev()
-            .take_while(move |purchase| purchase.at > now - MINUTE);
-        recent.map(move |Purchase { run, spent, .. }| {
-            let share = Spent {
-                tokens: spent.tokens * scale,
-                dollars: spent.dollars * scale,
-            };
-            (run, share)
-        })
-    }
-
-    pub fn rate(&self, now: Millis) -> Spent {
-        let mut rate = Spent::default();
-        for (_, share) in self.shares(now) {
-            rate += share;
+        Spent {
+            tokens: spent.tokens * scale,
+            dollars: spent.dollars * scale,
         }
-        rate
     }
 
-    /// The rates of the rows that have spent something.
+    /// What each row has spent in the last minute, if it has spent something.
     pub fn rates_by_row(&self, report: &Report) -> HashMap<usize, Spent> {
         let mut rates = HashMap::<_, Spent>::default();
-        for (run, share) in self.shares(report.at) {
-            if let Some(row) = report.index_of(run) {
-                *rates.entry(row).or_default() += share;
+        for purchase in self.of_last_minute(report.at) {
+            if let Some(row) = report.index_of(&purchase.run) {
+                *rates.entry(row).or_default() += purchase.spent;
             }
         }
         rates

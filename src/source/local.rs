@@ -16,6 +16,7 @@ use super::freshness::{Freshness, MISSING};
 use super::last_turns::LastTurns;
 use super::ledger::{self, CostLedger, CountedCalls};
 use super::live_runs::LiveRuns;
+use super::lost_processes::LostProcesses;
 use super::sleep::SleepWatch;
 use super::store::{AnswerKeeper, Operator, Store};
 use super::traits::Source;
@@ -63,6 +64,7 @@ struct LocalState {
     last: Option<Arc<Snapshot>>,
     is_followed: bool,
     sleep: SleepWatch,
+    lost: LostProcesses,
 }
 
 impl LocalSource {
@@ -79,6 +81,7 @@ impl LocalSource {
             last: None,
             is_followed: false,
             sleep: SleepWatch::default(),
+            lost: LostProcesses::default(),
         };
         // A command that reads once uses the ledger, and leaves it as it is.
         state.sums.use_ledger(CostLedger {
@@ -158,6 +161,7 @@ impl Source for LocalSource {
             _ => {
                 let included = self.without_excluded(&stored);
                 state.live.follow(&included.runs);
+                state.lost.follow(&included.runs, Instant::now());
                 state.last_turns.follow(&*self.store, &included.runs);
                 state.sums.follow(&included);
                 state.stored = Some((stored, Arc::clone(&included)));
@@ -173,8 +177,10 @@ impl Source for LocalSource {
             last_turns: state.last_turns.table(),
             ..state.sums.latest()
         };
+        let just_lost_process = state.lost.recent(Instant::now());
         if let Some(last) = &state.last
             && last.context.activities == activities
+            && last.context.just_lost_process == just_lost_process
         {
             return Ok(Arc::clone(last));
         }
@@ -182,6 +188,7 @@ impl Source for LocalSource {
         self.watch_folders(&state);
         let mut snapshot = Snapshot::clone(&included);
         snapshot.context.activities = activities;
+        snapshot.context.just_lost_process = just_lost_process;
         snapshot.context.last_sleep = state.sleep.last_sleep.clone();
         snapshot.context.thresholds = self.settings.thresholds;
         Ok(Arc::clone(state.last.insert(Arc::new(snapshot))))

@@ -14,6 +14,7 @@ pub mod ledger;
 pub mod live_families;
 mod live_runs;
 mod local;
+mod lost_processes;
 mod opened;
 mod own_records;
 pub mod processes;

@@ -496,7 +496,10 @@ fn are_sums_partial(home: &SavedHome) -> [bool; 2] {
     home.run(&["watch", "--once", "--metrics", path.to_str().unwrap()]);
     let metrics = fs::read_to_string(path).unwrap();
     let is_set = |line: &str| line.starts_with("unstrand_cost_is_partial") && line.ends_with(" 1");
-    [report["usage"]["partial"] == true, metrics.lines().any(is_set)]
+    [
+        report["usage"]["partial"] == true,
+        metrics.lines().any(is_set),
+    ]
 }
 
 #[test]

@@ -200,7 +200,9 @@ fn a_newer_release_and_an_unknown_format_are_named() {
     home.0.run(&["list"]).says("Codex 0.201.0 is newer than");
 
     home.rewrite("kapok", |text| text.replace("event_msg", "event"));
-    home.0.run(&["list"]).says("1 file that cannot be read, or whose format");
+    home.0
+        .run(&["list"])
+        .says("1 file that cannot be read, or whose format");
     assert_eq!(home.findings(), [""; 0]);
 
     for file in stores::files(&home.dir().join("sessions")) {
@@ -382,4 +384,14 @@ fn an_early_releases_calls_have_the_turns_model_or_are_marked_as_missing() {
     assert!(!marks());
     change_usage("alder", |_| None);
     assert!(marks());
+}
+
+#[test]
+fn a_session_has_the_last_name_that_it_was_given() {
+    let home = CodexHome::restore("healthy");
+    let id = home.id("top");
+    let lines = ["First name", "Login bug"].map(|name| json!({"id": id, "thread_name": name}));
+    let index = format!("{}\nnot JSON\n{}\n", lines[0], lines[1]);
+    fs::write(home.dir().join("session_index.jsonl"), index).unwrap();
+    assert_eq!(home.list()["sessions"][0]["label"], "Login bug");
 }

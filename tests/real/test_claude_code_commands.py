@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 
@@ -9,6 +10,7 @@ from processes import until
 from remedy_cases import in_minutes
 from rig.claude_code.program import READ, shell
 from rig.steps import SILENT, WAITING, do, done, result, say
+from watching import Watch
 
 
 def run_of(user, rig, label):
@@ -64,6 +66,45 @@ def test_a_child_in_a_command_still_runs_after_another_session_is_resumed(claude
     assert run_of(user, claude_code, "oak")["execution"]["state"] == "running"
     claude_code.terminal.kill()
     assert [finding["code"] for finding in user.findings("--at", in_minutes(4))] == ["ghost"]
+
+
+def test_clear_raises_no_alert_and_the_child_follows_the_terminal_back(claude_code, unstrand):
+    claude_code.idle_parent(claude_code.child("oak", do(shell("sleep 600"))))
+    claude_code.command("sleep 600")
+    user = unstrand.at(claude_code)
+
+    def parent() -> str:
+        return run_of(user, claude_code, "oak")["requesterSessionKey"]
+
+    with Watch(user) as watch:
+        watch.expect("summary")
+        switch(claude_code, "/clear")
+        until(lambda: parent() != claude_code.id("top"), 20, "the child to move")
+        switch(claude_code, f"/resume {claude_code.id('top')}")
+        until(lambda: parent() == claude_code.id("top"), 20, "the child to move back")
+        killed_at = time.time()
+        claude_code.terminal.kill()
+        assert watch.expect("opened", "oak")["arrived"] > killed_at
+
+
+def test_a_child_still_runs_after_its_cleared_session_is_resumed_in_a_second_terminal(claude_code, unstrand):
+    claude_code.idle_parent(claude_code.child("oak", do(shell("sleep 600"))))
+    claude_code.command("sleep 600")
+    switch(claude_code, "/clear")
+    claude_code.resume("top", claude_code.script("again", say("Hello.")))
+    assert run_of(unstrand.at(claude_code), claude_code, "oak")["execution"]["state"] == "running"
+
+
+def test_an_exit_in_another_terminal_does_not_hide_a_child_that_was_cut_off(claude_code, unstrand):
+    claude_code.headless(say("Hello."), label="old").wait(60)
+    claude_code.idle_parent(claude_code.child("oak", do(shell("sleep 600"))))
+    claude_code.command("sleep 600")
+    switch(claude_code, f"/resume {claude_code.id('old')}")
+    claude_code.terminal.kill(signal.SIGHUP)
+    other = claude_code.interactive(say("Hello."), label="other")
+    claude_code.model.answered("other")
+    other.leave("/exit")
+    assert [finding["code"] for finding in unstrand.at(claude_code).findings("--at", in_minutes(4))] == ["ghost"]
 
 
 def test_a_child_still_runs_after_its_session_has_moved_to_the_background(claude_code, unstrand):

@@ -2,11 +2,13 @@
 
 import json
 import signal
+import time
 
 from processes import until
 from remedy_cases import in_minutes
 from rig.codex.program import V1, shell, wait
 from rig.steps import SILENT, WAITING, do, done, say
+from watching import Watch
 
 
 def turn_settings(codex, label):
@@ -62,6 +64,23 @@ def test_an_archived_session_has_no_finding_and_is_sent_nothing(codex, unstrand)
     codex.run("archive", codex.id("top"))
     assert user.findings("--at", in_minutes(40)) == []
     assert "codex unarchive" in user.run("send", codex.id("top"), "Hello.", "--yes", status=1).stderr
+
+
+def test_a_renamed_session_has_its_name_and_archiving_it_raises_no_alert(codex, unstrand):
+    terminal = codex.interactive(do(codex.child("alder", SILENT)), WAITING)
+    codex.model.answered("top", 2)
+    codex.model.asked("alder")
+    user = unstrand.at(codex)
+    terminal.type("/rename Login bug")
+    until(lambda: user.json("list")["sessions"][0]["label"] == "Login bug", 30, "the new name")
+    with Watch(user) as watch:
+        watch.expect("summary")
+        terminal.kill()
+        codex.run("archive", codex.id("top"))
+        until(lambda: user.json("list")["runs"][0]["execution"]["state"] == "ended", 30, "the child to end")
+        unarchived_at = time.time()
+        codex.run("unarchive", codex.id("top"))
+        assert watch.expect("opened")["arrived"] > unarchived_at
 
 
 def test_a_suspended_session_can_be_killed(codex, unstrand):

@@ -122,6 +122,22 @@ fn a_run_that_was_cut_off_is_settled_once_its_parent_knows() {
 }
 
 #[test]
+fn a_run_is_not_judged_in_the_moment_after_it_or_its_parent_lost_its_process() {
+    for id in ["child", MAIN] {
+        let context = Context {
+            just_lost_process: [id.into()].into(),
+            ..Context::default()
+        };
+        let child = interrupted(DeliveryStatus::Failed, MINUTE);
+        let report = judged(context, [child, idle_session(true, Liveness::Gone, 0)]);
+        assert_eq!(
+            report.finding_state("child", Code::Ghost),
+            FindingState::Deferred
+        );
+    }
+}
+
+#[test]
 fn a_parent_that_waits_for_nobody_shares_the_finding() {
     let waiting = Activity {
         doing: Some(Doing::Model),

@@ -82,11 +82,11 @@ impl AgentState<'_> {
         let was_closed = |file: &TranscriptFile| file.tail.is_closed;
         let typed = &self.home.typed;
         // Sub-agents outlive `/resume`, and nothing says later which session took them over.
-        let resumed_at = typed
-            .resumes
+        let resume = typed.resumes.get(session).filter(|resume| resume.is_left);
+        let left_at = typed
+            .exits
             .get(session)
-            .filter(|&&at| at <= typed.last_exit_at);
-        let left_at = typed.exits.get(session).max(resumed_at);
+            .max(resume.map(|resume| &resume.at));
         let has_quit = left_at.copied() >= self.tail.active_at.or(Some(0))
             && self.home.transcript_of(session).is_some_and(was_closed);
         let was_meant = !self.evidence.has(News::Unfinished)
@@ -109,8 +109,9 @@ impl AgentState<'_> {
     fn goes_on(&self) -> bool {
         let said_at = self.evidence.said(News::Unfinished);
         let process = self.home.process_of(self.agent);
+        let held_at = self.tail.active_at.max(self.agent.handed_over_by);
         let has_first_process =
-            process.is_some_and(|process| Some(process.session_since) <= self.tail.active_at);
+            process.is_some_and(|process| Some(process.session_since) <= held_at);
         said_at.is_some()
             && (has_first_process || (self.tail.last_at > said_at && self.has_process()))
     }

@@ -35,6 +35,8 @@ pub struct SubAgent<'a> {
     pub left_branches: Vec<(&'a Id, &'a TranscriptFile)>,
     /// The session that started it, and those that took that session's place. It is never empty.
     pub sessions: Vec<&'a Id>,
+    /// By this time, the last of those sessions had taken the place of an earlier one.
+    pub handed_over_by: Option<Millis>,
     /// The id of its workflow's run, and that run's journal.
     pub workflow: Option<(&'a str, Option<&'a TranscriptFile>)>,
     /// The name by which its team knows it.
@@ -129,12 +131,19 @@ impl HomeFiles {
         let successors = self.successors();
         for agent in agents.values_mut() {
             let mut since = agent.created_at();
+            let last_line_at = agent.last_part().and_then(|file| file.tail.last_at);
+            // The agent's own files already show each return to a session before its last line.
             while let Some(later) = successors.get(agent.last_session())
                 && let Some(&(at, next)) = later.iter().find(|(at, _)| *at >= since)
-                && !agent.sessions.contains(&next)
+                && (!agent.sessions.contains(&next) || Some(at) >= last_line_at)
             {
                 agent.sessions.push(next);
-                since = at;
+                since = at + 1;
+            }
+            if let [.., earlier, last] = agent.sessions[..] {
+                let switches = successors.get(earlier).into_iter().flatten();
+                let to_last = switches.filter(|(_, next)| *next == last);
+                agent.handed_over_by = to_last.map(|(at, _)| at + SWITCH_SLACK).max();
             }
         }
         agents.into_values().collect()
@@ -177,6 +186,7 @@ impl HomeFiles {
                 parts: Vec::new(),
                 left_branches: Vec::new(),
                 sessions: Vec::new(),
+                handed_over_by: None,
                 workflow: workflow.map(|run| (run, files.journals.get(run))),
                 teammate: stored.meta.teammate.as_deref(),
                 own_session: None,
@@ -224,6 +234,7 @@ impl HomeFiles {
         };
         let (lead, _) = self.sessions.range(start.clone()..).next()?;
         (lead.starts_with(&*start) && lead != session).then(|| SubAgent {
+            handed_over_by: None,
             id: format!("{name}@{team}").into(),
             meta: &NO_META,
             parts: vec![file],
@@ -269,9 +280,10 @@ impl HomeFiles {
             .transcript_of(session)
             .filter(|file| file.tail.is_closed)?;
         let closed_at = file.stamp()?.written_at_millis();
-        let typed_at = *self.typed.resumes.get(session)?;
-        // A process that has switched again is believed only if no terminal has been left since.
-        let latest = if self.typed.last_exit_at >= typed_at {
+        let resume = self.typed.resumes.get(session)?;
+        let typed_at = resume.at;
+        // A process that has switched again is believed only if its terminal has not been left.
+        let latest = if resume.is_left {
             closed_at + SWITCH_SLACK
         } else {
             Millis::MAX

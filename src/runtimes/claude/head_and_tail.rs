@@ -108,7 +108,10 @@ impl TranscriptHead {
             Said::Prompt { text, .. } => {
                 self.follows_clear |= text.starts_with("<command-name>/clear<");
             }
-            Said::Reply(_) | Said::Results(_) | Said::ModelFailed(_) => self.has_read_enough = true,
+            // After `/clear`, the model can answer a sub-agent's result before the first prompt.
+            Said::Reply(_) | Said::Results(_) | Said::ModelFailed(_) => {
+                self.has_read_enough = !self.follows_clear;
+            }
             _ => return,
         }
         self.at = self.at.or(entry.at());

@@ -255,9 +255,14 @@ pub fn as_typed(prompt: &str) -> String {
             .filter_map(inside);
         return Vec::from_iter(words).join(" ").trim().into();
     }
-    if ["<command-name>", "<local-command-", "<bash-"]
-        .iter()
-        .any(|tag| prompt.starts_with(tag))
+    if [
+        "<command-name>",
+        "<local-command-",
+        "<bash-",
+        "<task-notification>",
+    ]
+    .iter()
+    .any(|tag| prompt.starts_with(tag))
     {
         return String::new();
     }
@@ -297,6 +302,7 @@ mod tests {
             ),
             ("<local-command-stdout>Set model</local-command-stdout>", ""),
             ("<bash-input>ls</bash-input>", ""),
+            ("<task-notification>\n<task-id>a1</task-id>", ""),
             (
                 "<command-message>review</command-message>\n<command-name>/review</command-name>\n<command-args>12</command-args>",
                 "/review 12",

@@ -24,6 +24,7 @@ use crate::source::live_families::{LiveFamilies, with_only};
 use crate::source::{Address, Operator, OwnRecords, Store};
 use crate::storage::cache::CacheFile;
 use crate::support::files;
+use crate::support::hash::hash;
 use crate::support::home::Home;
 use crate::support::text::{count, release_numbers};
 use crate::transcript::Events;
@@ -215,10 +216,11 @@ impl Store for ClaudeStore {
     }
 
     /// A run gets one more transcript when its session is cleared, or is resumed from a branch.
+    /// Its transcripts get other paths when their project's folder is moved.
     fn events_version(&self, run: &Run) -> Option<u64> {
         let places = self.places.lock();
         let place = places.get(&run.id)?;
-        Some((place.transcripts.len() + place.left_branches.len()) as u64)
+        Some(hash((&place.transcripts, &place.left_branches)))
     }
 
     fn life_signs(&self, run: &Run) -> LifeSigns {

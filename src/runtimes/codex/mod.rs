@@ -10,6 +10,7 @@ mod handover;
 mod head;
 mod line;
 mod locks;
+mod names;
 mod plans;
 mod rollout;
 mod rows;

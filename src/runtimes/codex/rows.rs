@@ -86,9 +86,11 @@ fn run_of(view: ThreadView, thread: &CodexThread) -> Run {
             },
         },
     };
+    let name = view.threads.names.by_id.get(&*thread.id);
+    let name = name.filter(|_| head.parent.is_none());
     let mut run = Run {
         is_label_from_task: head.path.is_none(),
-        label: head.label(thread.paths.first()),
+        label: name.cloned().or_else(|| head.label(thread.paths.first())),
         requester: head.parent.clone().unwrap_or_default(),
         created_at: head.created_at,
         role,

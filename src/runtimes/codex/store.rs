@@ -219,6 +219,7 @@ impl Store for CodexStore {
         let outdated = state.threads.find_outdated(loaded);
         let release = state.release.as_deref();
         let needs_whole_build = has_other_files
+            | state.threads.names.refresh(home)
             | state.locks.look_for_unlocked_codex(home, release)
             || !relocked.is_empty()
             || !outdated.iter().all(|id| state.live.has(id));

@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use uuid::Uuid;
 
+use super::names::SessionNames;
 use super::rollout;
 use super::thread::{CodexThread, ThreadPaths};
 use crate::model::Id;
@@ -38,6 +39,7 @@ pub struct ThreadSet {
     /// If this is set, the other threads are only counted.
     pub only: Option<BTreeSet<Id>>,
     pub left_out: usize,
+    pub names: SessionNames,
     folders: Vec<FolderWatch>,
     pub recent: Vec<Id>,
     next_walk: Option<Instant>,

@@ -106,6 +106,7 @@ trust_level = "trusted"
         if not self.model.requests(label):
             time.sleep(1)
             terminal.press("2")
+            self.model.asked(label)
         return terminal
 
     def resume(self, label: str, text: str) -> int:
