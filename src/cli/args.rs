@@ -42,7 +42,7 @@ pub struct Global {
     /// The embedded engine's directory
     #[arg(long, global = true, value_name = "DIR")]
     pub swarm_dir: Option<PathBuf>,
-    /// For spawn, wait, mcp and call, the outside parent that owns the runs [default: the working directory]
+    /// For spawn, wait, mcp, call and --group, the outside parent that owns the runs [default: the working directory]
     #[arg(long, global = true, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub session: Option<String>,
     /// Reach the sources on this host over SSH, or one of them with HOST:/DIR or HOST:~/DIR; repeatable

@@ -53,7 +53,9 @@ fn print_text(address: &Address, report: &Report, acks: &Acks) -> Result<()> {
         text += &describe(address, report, finding);
         text.extend(acks.covering(address, report, finding).map(describe_ack));
     }
-    if report.findings.is_empty() {
+    if report.findings.is_empty() && report.context().may_lack_runs {
+        text += "No findings in what could be read.";
+    } else if report.findings.is_empty() {
         text += "No findings.";
     }
     output::say(&text)?;

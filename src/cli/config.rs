@@ -63,7 +63,9 @@ impl Config {
     /// Only a file that was named has to exist.
     pub fn load(named: Option<&Path>, home: &Home) -> Result<Self> {
         let path = named.map_or_else(|| home.config.join("config.toml"), home::expand);
-        if named.is_none() && !path.exists() {
+        // A config behind a broken link may have set `read_only`, or named the alerts' receivers.
+        let is_folder_broken = !home.config.exists() && !files::is_absent(&home.config);
+        if named.is_none() && files::is_absent(&path) && !is_folder_broken {
             return Ok(Self::default());
         }
         // Looked at first, because a later version has settings that this one would call unknown.

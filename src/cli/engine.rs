@@ -7,6 +7,7 @@ use clap::builder::RangedU64ValueParser;
 use serde_json::Value;
 
 use super::{App, Exit, input, logging, output};
+use crate::model::Id;
 use crate::runtimes::engine::exact_json::WithExactNumbers;
 use crate::runtimes::engine::tools::{
     Caller, MAX_ARGUMENT_BYTES, MIN_REPLY_BYTES, ToolClient, ToolName, ToolReply, keep_digits,
@@ -83,6 +84,25 @@ fn read_arguments(tool: &str, given: &str) -> Result<Value> {
     Ok(arguments)
 }
 
+pub fn own_session(app: &App) -> Option<Id> {
+    match outside_caller(app).ok()? {
+        Caller::Outside(session) => Some(session),
+        Caller::Turn(_) => None,
+    }
+}
+
+/// The session that `--session` names, or else that of the working directory.
+fn outside_caller(app: &App) -> Result<Caller> {
+    match &app.global.session {
+        Some(session) => Caller::outside(session),
+        None => Caller::outside(&working_dir()?.display().to_string()),
+    }
+}
+
+fn working_dir() -> Result<PathBuf> {
+    std::env::current_dir().context("cannot find the working directory")
+}
+
 /// Finds the swarm's directory, and who this process is in that swarm.
 pub fn swarm_and_client(app: &App, command: Vec<String>) -> Result<(PathBuf, ToolClient)> {
     ensure!(
@@ -109,16 +129,15 @@ pub fn swarm_and_client(app: &App, command: Vec<String>) -> Result<(PathBuf, Too
     let dir = named_dir
         .or(inherited_dir.clone())
         .unwrap_or_else(|| engine::default_dir(&app.home));
-    let working_dir = std::env::current_dir().context("cannot find the working directory")?;
 
     let is_own_swarm =
         inherited_dir.is_some_and(|own| own.canonicalize().ok() == dir.canonicalize().ok());
-    let caller = match (std::env::var(TOKEN_VARIABLE), &app.global.session) {
+    let caller = match std::env::var(TOKEN_VARIABLE) {
         // Inside a run, `--session` is ignored. Otherwise the run could escape its limits.
-        (Ok(token), _) if is_own_swarm => Caller::Turn(token),
-        (_, Some(session)) => Caller::outside(session)?,
-        (_, None) => Caller::outside(&working_dir.display().to_string())?,
+        Ok(token) if is_own_swarm => Caller::Turn(token),
+        _ => outside_caller(app)?,
     };
+    let working_dir = working_dir()?;
     let config_file = app.global.config.as_deref();
     let client = ToolClient {
         caller,

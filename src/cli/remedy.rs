@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::consent::Consent;
 use super::targets::{Family, Targets};
-use super::{App, Exit, output, select};
+use super::{App, Exit, engine, output, select};
 use crate::model::detail::{Answer, Origin};
 use crate::model::plan::{Action, Intent, MAX_ANSWER_BYTES, Plan, Request};
 use crate::monitor;
@@ -88,6 +88,7 @@ pub fn fix(app: &App, args: RemedyArgs) -> Result<Exit> {
 }
 
 pub fn run_on_family(app: &App, action: Action, mut args: FamilyRemedyArgs) -> Result<Exit> {
+    args.family.own_session = engine::own_session(app);
     args.common.targets.family = args.family;
     run(app, action, args.common)
 }

@@ -65,13 +65,7 @@ pub fn run(app: &App, args: SpawnArgs) -> Result<Exit> {
         .iter()
         .zip(&list)
         .flat_map(|(file, list)| tasks_in_list(file, list));
-    let mut tasks = listed
-        .chain(given.iter().map(|task| Ok(task.as_str())))
-        .peekable();
-    if tasks.peek().is_none() {
-        output::complain("the list has no tasks, so nothing was started");
-        return Ok(Exit::Fine);
-    }
+    let tasks = listed.chain(given.iter().map(|task| Ok(task.as_str())));
     let mut backend = args.backend;
     if args.claude {
         backend = Some(CLAUDE_CLI.into());
@@ -87,6 +81,9 @@ pub fn run(app: &App, args: SpawnArgs) -> Result<Exit> {
     };
     let spawned = Engine::open(&dir)?.spawn_batch(&client, batch, tasks);
     let ids = spawned.context("nothing was started")?;
+    if ids.is_empty() {
+        output::complain("the list has no tasks, so nothing was started");
+    }
     output::print(|out| ids.iter().try_for_each(|id| writeln!(out, "{id}")))?;
     Ok(Exit::Fine)
 }

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 
 use super::select;
 use crate::model::plan::{self, Action, KillScope};
-use crate::model::{Code, Flaw, Lookup, Report, Run};
+use crate::model::{Code, Flaw, Id, Lookup, Report, Run};
 use crate::monitor::Watched;
 use crate::present::filter::Filter;
 use crate::repair::Refused;
@@ -41,6 +41,9 @@ pub struct Family {
     /// The same for the runs of this session; with --group, the group's parent
     #[arg(long, value_name = "SESSION", value_parser = NonEmptyStringValueParser::new())]
     parent: Option<String>,
+    /// The caller's session in the engine.
+    #[arg(skip)]
+    pub own_session: Option<Id>,
 }
 
 impl Targets {
@@ -280,9 +283,18 @@ impl Family {
         let mut exists = false;
         let mut open = Vec::new();
         let mut choices = String::new();
+        // Scripts in several directories can use one group name, and each means its own group.
+        let own_session = self.own_session.as_ref().filter(|own| {
+            let has_member = |(_, report): (_, &Report)| {
+                (report.spawned_by(own).iter()).any(|&index| self.includes(report.run(index)))
+            };
+            reports(watched).any(has_member)
+        });
         for (source, report) in reports(watched) {
             let runs = report.runs().iter().map(|row| &*row.run);
-            let members = runs.filter(|run| self.includes(run));
+            let members = runs.filter(|run| {
+                self.includes(run) && own_session.is_none_or(|own| *own == run.requester)
+            });
             for parent in BTreeSet::from_iter(members.map(|run| &*run.requester)) {
                 exists = true;
                 let rows = match &self.group {
@@ -312,12 +324,12 @@ impl Family {
     fn failed_runs(&self, report: &Report, parent: &str) -> Vec<usize> {
         let mut rows = report.spawned_by(parent).to_vec();
         rows.retain(|&index| self.includes(report.run(index)));
-        let job_of = |index: usize| report.run(index).collector()?.job;
-        let latest_job = rows.iter().filter_map(|&index| job_of(index)).max();
+        if self.group.is_some() {
+            plan::keep_latest_job(report, &mut rows);
+        }
         rows.retain(|&index| {
             let run = report.run(index);
-            (self.group.is_none() || job_of(index) == latest_job)
-                && !report.rows[index].superseded
+            !report.rows[index].superseded
                 && (run.has_failed()
                     || run.is_killed()
                     || report.rows[index].code == Some(Code::SupervisorLost))

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Place, RUNTIMES, RuntimeRow};
 use crate::source::Address;
+use crate::support::files;
 use crate::support::home::{self, Home};
 
 /// Which stores to look for. A search opens no file, so it can be repeated often.
@@ -24,7 +25,8 @@ impl StoreSearch {
         let mut stores = Vec::new();
         for (row, place) in self.places(home) {
             let dir = match place {
-                Place::IfStore(dir) if !(row.is_store)(&dir) => continue,
+                // A folder that we may not look into can hold a store, so reading it must fail.
+                Place::IfStore(dir) if !(row.is_store)(&dir) && !files::is_closed(&dir) => continue,
                 Place::IfStore(dir) | Place::Always(dir) => dir,
             };
             let address = Address::local(row.name, &dir);

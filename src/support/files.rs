@@ -6,6 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 use serde::de::DeserializeOwned;
 
 use super::clock::Millis;
@@ -49,6 +51,18 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
         let line = before.map_or(1, |before| before.matches('\n').count() + 1);
         anyhow::anyhow!("{}, line {line}: {}", path.display(), error.message())
     })
+}
+
+/// Whether nothing is at the path. Unlike `!exists()`, it is false for a broken link, and for a path
+/// that we may not look at.
+pub fn is_absent(path: &Path) -> bool {
+    let kind = path.symlink_metadata().err().map(|error| error.kind());
+    matches!(kind, Some(ErrorKind::NotFound | ErrorKind::NotADirectory))
+}
+
+/// Whether the folder is there, and we may not look into it.
+pub fn is_closed(folder: &Path) -> bool {
+    access(folder, Access::READ_OK | Access::EXEC_OK) == Err(Errno::ACCESS) && folder.is_dir()
 }
 
 /// When the file was last modified, or `None` if it cannot be looked at.

@@ -253,7 +253,10 @@ fn usage(gauges: &mut Gauges, report: &Report) {
             gauge.set(&[("kind", kind)], tokens as f64);
         }
     }
-    if let Some(calls) = usage.tool_calls {
+    if let Some(calls) = usage
+        .tool_calls
+        .filter(|&calls| calls > 0 || !total.is_partial)
+    {
         let gauge = gauges.gauge(
             "tool_calls",
             "Tool calls of the sessions and runs that the store holds",

@@ -106,13 +106,19 @@ pub fn mask_tasks(events: &mut [Event], sources: Vec<(Arc<dyn Source>, Arc<Repor
 /// The event's text has already been masked and put on one line, so each line counts in those forms too.
 fn task_mask(task: &str, label: &str) -> SecretMask {
     let lines = task.lines().map(str::trim);
-    let lines = lines.filter(|line| line.len() >= MIN_TASK_BYTES && !label.contains(line));
+    let lines = lines.filter(|line| is_distinct(line) && !label.contains(line));
     let mut forms = BTreeSet::new();
     for line in lines.take(MAX_TASK_LINES) {
         let masked = SecretMask::default().apply(line);
         forms.extend([line.into(), text::line(&masked).into_owned(), masked]);
     }
     SecretMask::new(forms.into_iter().collect())
+}
+
+/// A short name of a file or an address is in no ordinary sentence either.
+fn is_distinct(line: &str) -> bool {
+    let inside = line.trim_matches(|letter: char| !letter.is_alphanumeric());
+    line.len() >= MIN_TASK_BYTES || inside.contains(['.', '/', '@', '_'])
 }
 
 /// Adds each run's task and result to its alert.
@@ -166,4 +172,19 @@ fn masked_start(text: &str, mask: &SecretMask) -> String {
     let mut masked = mask.apply(text);
     masked.truncate(masked.floor_char_boundary(MAX_TEXT_BYTES));
     masked
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_task_is_masked_if_it_is_a_name_and_not_if_it_is_ordinary_words() {
+        let masked = |task, text| task_mask(task, "").apply(text);
+        assert_eq!(
+            masked("will.pdf", "wc: will.pdf: gone"),
+            "wc: [secret]: gone"
+        );
+        assert_eq!(masked("run.", "It failed to run."), "It failed to run.");
+    }
 }

@@ -71,7 +71,7 @@ impl StateFile {
     }
 
     pub fn read(&self) -> Result<SavedState> {
-        if !self.path.exists() {
+        if files::is_absent(&self.path) {
             return Ok(SavedState::default());
         }
         Ok(versioned::read(&self.path, VERSION)?.unwrap_or_default())

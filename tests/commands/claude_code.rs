@@ -495,7 +495,8 @@ fn are_sums_partial(home: &SavedHome) -> [bool; 2] {
     let path = home.user.home.path().join("metrics.prom");
     home.run(&["watch", "--once", "--metrics", path.to_str().unwrap()]);
     let metrics = fs::read_to_string(path).unwrap();
-    let is_set = |line: &str| line.starts_with("unstrand_cost_is_partial") && line.ends_with(" 1");
+    let is_set =
+        |line: &str| line.starts_with("unstrand_cost_is_partial") && line.ends_with(" 1.0");
     [
         report["usage"]["partial"] == true,
         metrics.lines().any(is_set),
@@ -519,7 +520,9 @@ fn a_folder_of_sub_agents_that_cannot_be_read_does_not_pass_for_empty() {
     let folder = transcript.parent().unwrap();
     fs::remove_dir_all(folder).unwrap();
     std::os::unix::fs::symlink(folder, folder).unwrap();
-    home.run(&["audit"]).says("cannot read").says("subagents");
+    home.run(&["audit"])
+        .says("subagents")
+        .says("in what could be read");
     assert_eq!(are_sums_partial(&home), [true; 2]);
     assert!(!found(&home).contains("unaccounted"));
 }

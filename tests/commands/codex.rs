@@ -208,7 +208,10 @@ fn a_newer_release_and_an_unknown_format_are_named() {
     for file in stores::files(&home.dir().join("sessions")) {
         fs::write(file, "{\"version\":2}\n").unwrap();
     }
-    home.0.run(&["audit"]).exits(2).says("has a format that");
+    home.0
+        .run(&["audit"])
+        .exits(2)
+        .says("in a format that unstrand knows");
 }
 
 #[test]

@@ -205,3 +205,14 @@ fn a_store_that_moves_and_leaves_a_link_stays_one_source() {
     screen.press("/later\r").shows("unstrand/swarm");
     screen.resize(200, 40).shows("2 sources");
 }
+
+#[test]
+fn a_config_behind_a_broken_link_is_an_error() {
+    for link in [".config/unstrand/config.toml", ".config/unstrand"] {
+        let user = User::new();
+        let link = user.home.path().join(link);
+        fs::create_dir_all(link.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink("moved", link).unwrap();
+        user.run(&["list"]).exits(2).says("config.toml");
+    }
+}

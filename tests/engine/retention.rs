@@ -93,3 +93,20 @@ fn the_retry_of_a_group_leaves_an_earlier_job_with_the_same_name_alone() {
         [false, true]
     );
 }
+
+#[test]
+fn an_empty_list_is_refused_if_a_wait_would_then_give_the_earlier_job() {
+    let swarm = Swarm::of("cat");
+    let spawn_nothing = |status| {
+        swarm.printed(
+            &["spawn", "--group", "g", "--each", "-", "--", "cat"],
+            "",
+            status,
+        )
+    };
+    spawn_nothing(0);
+    swarm.spawn_each(&["--group", "g"], "a");
+    spawn_nothing(0);
+    swarm.printed(&["wait", "--group", "g"], "", 0);
+    assert_mentions(spawn_nothing(2).stderr, "earlier job");
+}

@@ -52,3 +52,26 @@ fn a_message_is_refused_if_its_label_names_two_finished_runs() {
     let refusal = swarm.refusal("sessions_send", json!({"label": "peer", "message": "m"}));
     assert_mentions(refusal, "names 2 runs");
 }
+
+#[test]
+fn a_group_of_the_callers_own_session_is_meant_even_if_it_has_ended() {
+    let swarm = Swarm::of("gate never");
+    let [own, other] = ["own", "other"].map(|session| {
+        swarm
+            .spawn_each(&["--group", "g", "--session", session], "t")
+            .remove(0)
+    });
+    let kill = ["kill", "--group", "g", "--session", "own", "--yes"];
+    assert_mentions(swarm.printed(&kill, "", 0).stdout, &own);
+    swarm.printed(&kill, "", 0);
+    assert_mentions(
+        swarm
+            .printed(
+                &["kill", "--group", "g", "--session", "other", "--yes"],
+                "",
+                0,
+            )
+            .stdout,
+        &other,
+    );
+}

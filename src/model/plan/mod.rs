@@ -27,5 +27,5 @@ pub use intent::{Intent, KillScope, Request};
 pub use message::AgentMessage;
 pub use operation::{Call, CallError, Edit};
 pub use options::{CannotPlan, Details, PlanTarget, RouteOption, RouteOptions};
-pub use selection::{group_runs, late_kills, session_runs};
+pub use selection::{group_runs, keep_latest_job, late_kills, session_runs};
 pub use step::{NextStep, Plan, Refusal, Route, Step};

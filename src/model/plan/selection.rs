@@ -1,4 +1,4 @@
-//! Finds the runs to kill when the operator names a group or a session.
+//! Finds the runs to act on when the operator names a group or a session.
 
 use foldhash::HashSet;
 
@@ -22,6 +22,13 @@ pub fn session_runs(report: &Report, session: &str) -> Vec<usize> {
     });
     rows.sort_by_key(|&index| report.run(index).execution != Execution::Queued);
     rows
+}
+
+/// Drops those members of one group that belong to an earlier job with the same name.
+pub fn keep_latest_job(report: &Report, members: &mut Vec<usize>) {
+    let job_of = |index: usize| report.run(index).collector()?.job;
+    let latest = members.iter().filter_map(|&index| job_of(index)).max();
+    members.retain(|&index| job_of(index) == latest);
 }
 
 /// Kills for the runs that have joined the scope of these intents since they were planned.

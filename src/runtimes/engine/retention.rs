@@ -52,19 +52,28 @@ fn oldest_kept(settings: &EngineSettings) -> Millis {
     clock::now() - Millis::from(settings.keep_days.get()) * DAY
 }
 
+/// The group's latest job, unless all of its results were reported.
+fn open_job(db: &Connection, group_key: Option<&str>) -> Result<Option<i64>> {
+    let sql = "SELECT first_number FROM jobs JOIN runs USING (number)
+        WHERE first_number = (SELECT max(first_number) FROM jobs WHERE group_key = ?)
+        AND reported_revision IS NOT revision ORDER BY number DESC LIMIT 1";
+    let mut query = db.prepare_cached(sql)?;
+    Ok(query.query_row([group_key], |row| row.get(0)).optional()?)
+}
+
+/// Whether the group has had a job, and all results of its latest job were reported.
+pub fn is_collected(db: &Connection, group_key: &str) -> Result<bool> {
+    let mut query = db.prepare_cached("SELECT 1 FROM jobs WHERE group_key = ?")?;
+    Ok(query.exists([group_key])? && open_job(db, Some(group_key))?.is_none())
+}
+
 /// Adds the runs of one spawn to their job. They all have the same group, or none.
 pub fn add_to_job(db: &Connection, runs: &[EngineRun]) -> Result<()> {
     let Some(first) = runs.first() else {
         return Ok(());
     };
     let group_key = first.group().map(|_| first.queue_key());
-    let open_job = "SELECT first_number FROM jobs JOIN runs USING (number)
-        WHERE first_number = (SELECT max(first_number) FROM jobs WHERE group_key = ?)
-        AND reported_revision IS NOT revision ORDER BY number DESC LIMIT 1";
-    let open_job: Option<i64> = db
-        .prepare_cached(open_job)?
-        .query_row([&group_key], |row| row.get("first_number"))
-        .optional()?;
+    let open_job = open_job(db, group_key.as_deref())?;
     for run in runs {
         let job = match group_key {
             Some(_) => open_job.unwrap_or(first.number),

@@ -15,7 +15,9 @@ const PROFILES: &str = "profiles";
 /// The home, and each profile in it.
 pub fn usual_places() -> Vec<Place> {
     let root = home::dir_from_variable(HOME_VARIABLE, USUAL_HOME);
-    let mut dirs: Vec<PathBuf> = files::entries(&root.join(PROFILES)).collect();
+    let profiles = root.join(PROFILES);
+    let mut dirs: Vec<PathBuf> = files::entries(&profiles).collect();
+    dirs.extend(files::is_closed(&profiles).then_some(profiles));
     dirs.sort();
     dirs.insert(0, root);
     dirs.into_iter().map(Place::IfStore).collect()

@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use super::Update;
-use crate::model::plan::{Action as Remedy, Intent, KillScope, Request, group_runs, session_runs};
+use crate::model::plan::{
+    Action as Remedy, Intent, KillScope, Request, group_runs, keep_latest_job, session_runs,
+};
 use crate::model::{Finding, Report};
 use crate::present::facts::Tone;
 use crate::present::outline::NodeKind;
@@ -64,6 +66,12 @@ impl Update<'_> {
             (_, NodeKind::Run) => return None,
             (Some(Remedy::Kill), NodeKind::Group(group)) => group_runs(report, parent, &group.name),
             (Some(Remedy::Kill), _) => session_runs(report, outline.id(index)),
+            (Some(Remedy::Retry), NodeKind::Group(_)) => {
+                let mut members = outline.top_rows(index, false);
+                keep_latest_job(report, &mut members);
+                members.retain(|&row| report.run(row).has_failed());
+                members
+            }
             (Some(Remedy::Retry), _) => below.filter(|&row| report.run(row).has_failed()).collect(),
             (None, _) => below
                 .chain(node.has_own_row().then_some(node.row))

@@ -114,7 +114,7 @@ fn our_entries(hooks: &HookFiles, program: &Path) -> Vec<(String, Value)> {
 }
 
 fn read(path: &Path) -> Result<SettingsObject> {
-    if !path.exists() {
+    if files::is_absent(path) {
         return Ok(Map::new());
     }
     let text = files::read_text(path, files::MAX_SETTINGS_BYTES)?;

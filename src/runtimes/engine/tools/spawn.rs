@@ -177,6 +177,13 @@ impl Engine {
             "there are {at_least}{} tasks, and the limit is {most_tasks}; raise engine.max_children in the config, or split the list",
             tasks.len() + excess
         );
+        ensure!(
+            !tasks.is_empty() || !retention::is_collected(&self.db, &template.run.queue_key())?,
+            "the list has no tasks, so `wait` would give the group's earlier job again"
+        );
+        if tasks.is_empty() {
+            return Ok(Vec::new());
+        }
         if let Some(concurrency) = batch.concurrency {
             let limits = &mut template.run.limits;
             // A run may lower the limits that it inherited, but it may not raise them.

@@ -139,12 +139,13 @@ impl AgentStore {
         }
         self.listed_at = Some(Instant::now());
         let default = self.folder.join("agent/openclaw-agent.sqlite");
-        let mut files = Vec::new();
+        let mut listed = Vec::new();
         let mut paths = Vec::new();
         for path in [default].into_iter().chain(registered()) {
             let file = FileStamp::of(&path).map(|stamp| stamp.device_and_inode);
-            if file.is_some() && !files.contains(&file) {
-                files.push(file);
+            let may_exist = file.is_some() || !files::is_absent(&path);
+            if may_exist && !listed.contains(&file) {
+                listed.push(file);
                 paths.push(path);
             }
         }
