@@ -48,7 +48,7 @@ codes! {
     NeedsApproval "needs-approval" "A tool call waits for a person to approve it.",
     Looping "looping" "A run makes call after call, and gets nothing new.",
     Silent "silent" "A run has made no progress for a long time.",
-    ParentNotRun "parent-not-run" "A result is in its parent's history, and the parent has not answered since.",
+    ParentNotRun "parent-not-run" "A result waits for its parent, which has not answered since.",
     Unaccounted "unaccounted" "Nothing shows that a parent has learned how its child ended, or that it will.",
     NoAnswer "no-answer" "Recorded as a success, without a whole answer.",
     FailingAgain "failing-again" "One child or spawn after another fails in the same way.",

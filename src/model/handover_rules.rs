@@ -30,9 +30,8 @@ const MOST_ANCESTORS: usize = 64;
 /// The run has stopped, and its parent has not learned how. What the store knows names the cause.
 pub fn unreported(case: &Case) -> Check {
     match find_unreported(case) {
-        Check::Fault(_) if has_just_lost_process(case) => {
-            Check::Deferred(&[Code::Ghost, Code::ResultLost, Code::ParentNotRun])
-        }
+        // An open incident of any kind must wait too, or it would count as resolved.
+        Check::Fault(_) if has_just_lost_process(case) => Check::Deferred(Code::ALL),
         check => check,
     }
 }

@@ -23,6 +23,8 @@ use crate::support::platform::process_tree;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// An error quotes this much of the end of what a command printed.
 const QUOTED_BYTES: u64 = 400;
+/// A process whose turn has had its effect gets this long to exit.
+const EXIT_WAIT: Duration = Duration::from_secs(5);
 
 /// `before` journals each call, which is made only if that succeeds. A command is waited for until
 /// the step's effect is seen, or until `keep_waiting` returns false.
@@ -230,7 +232,13 @@ impl<'a> StartedCommand<'a> {
             let exit = self.exit.recv_timeout(POLL_INTERVAL);
             match exit {
                 Ok(status) if status.success() && !self.call.runs_turn => return Ok(()),
-                _ if is_done() => return Ok(()),
+                _ if is_done() => {
+                    // While the turn's process ends, it would block the next remedy on its home.
+                    if exit.is_err() && self.call.runs_turn {
+                        _ = self.exit.recv_timeout(EXIT_WAIT);
+                    }
+                    return Ok(());
+                }
                 Ok(status) => {
                     let printed = self.last_output();
                     let why = format!("`{command}` ended without the effect ({status}): {printed}");

@@ -116,6 +116,13 @@ impl LocalSource {
             .ok_or_else(|| Refused(format!("{} can only be watched", self.address())))
     }
 
+    fn with_own_records(&self, snapshot: Arc<Snapshot>) -> Arc<Snapshot> {
+        match self.store.own_records() {
+            Some(records) => records.apply(snapshot),
+            None => snapshot,
+        }
+    }
+
     fn without_excluded(&self, snapshot: &Arc<Snapshot>) -> Arc<Snapshot> {
         let mut snapshot = Arc::clone(snapshot);
         if !self.settings.excluded_projects.0.is_empty() {
@@ -152,10 +159,7 @@ impl Source for LocalSource {
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let mut state = self.state.lock();
-        let mut stored = state.claimed.leave_out(self.store.snapshot()?);
-        if let Some(records) = self.store.own_records() {
-            stored = records.apply(stored);
-        }
+        let stored = self.with_own_records(state.claimed.leave_out(self.store.snapshot()?));
         let included = match &state.stored {
             Some((known, included)) if Arc::ptr_eq(known, &stored) => Arc::clone(included),
             _ => {
@@ -285,7 +289,7 @@ impl Source for LocalSource {
         let known = known.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         let stored = snapshot?;
         let listed = self.state.lock().claimed.leave_out(Arc::clone(&stored));
-        let snapshot = self.without_excluded(&stored);
+        let snapshot = self.without_excluded(&self.with_own_records(Arc::clone(&stored)));
         let mut warnings = snapshot.context.warnings.clone();
         // Without the ledger the transcripts still give all but what was deleted.
         warnings.extend(known.as_ref().err().map(|error| format!("{error:#}")));

@@ -84,3 +84,47 @@ def test_a_result_whose_turn_ctrl_c_has_ended_is_not_read(hermes, unstrand):
     terminal.press("C-c")
     until(lambda: session_of(user, hermes.id("top"))["state"] == "idle", 30, "the session to be idle")
     assert codes(user) == ["parent-not-run"]
+
+
+def test_a_kill_never_ends_a_terminal_that_has_left_the_session(hermes, unstrand):
+    for label in ("first", "second"):
+        hermes.query(say("Hello."), SILENT, label=label).wait(60)
+    for terminal, label in ((lambda: hermes.reopen("first"), "second"), (hermes.open_terminal, "first")):
+        opened = terminal()
+        opened.type(f"/resume {hermes.id(label)}")
+        opened.shows("Resumed")
+        opened.type("Go on.")
+        hermes.model.asked(label, 2)
+    user = unstrand.at(hermes)
+    assert [session["state"] for session in user.json("list")["sessions"]] == ["running"] * 2
+    user.run("kill", hermes.id("first"), "--yes", status=1)
+    assert all(terminal.pid in hermes.processes() for terminal in hermes.terminals)
+
+
+def test_a_session_that_was_continued_without_its_id_is_live_and_is_sent_nothing(hermes, unstrand):
+    hermes.query(say("Hello."), do(shell("sleep 300"))).wait(60)
+    hermes.start("chat", "-c", "-q", "Go on.")
+    hermes.command("sleep 300")
+    user = unstrand.at(hermes)
+    assert session_of(user, hermes.id("top"))["state"] == "running"
+    user.run("send", hermes.id("top"), "Hello.", "--yes", status=1)
+
+
+def test_a_background_session_leaves_its_terminal_to_the_main_one(hermes, unstrand):
+    terminal = hermes.interactive(say("Hello."), SILENT)
+    hermes.wrote("Hello.")
+    child = hermes.script("alder", SILENT)
+    terminal.type("/background " + hermes.script("aside", do(delegate(child)), WAITING))
+    hermes.model.asked("alder")
+    terminal.type("Go on.")
+    hermes.model.asked("top", 2)
+    assert session_of(unstrand.at(hermes), hermes.id("top"))["state"] == "running"
+
+
+def test_the_report_counts_a_run_that_we_killed_as_killed(hermes, unstrand):
+    hermes.interactive(do(delegate(hermes.script("alder", SILENT))), WAITING)
+    hermes.model.asked("alder")
+    hermes.wrote(WAITING["say"])
+    user = unstrand.at(hermes)
+    user.remedy("kill", hermes.id("alder"))
+    assert user.json("report")["runs"] == {"done": 0, "failed": 0, "killed": 1, "cutOff": 0}

@@ -130,10 +130,9 @@ fn a_run_is_not_judged_in_the_moment_after_it_or_its_parent_lost_its_process() {
         };
         let child = interrupted(DeliveryStatus::Failed, MINUTE);
         let report = judged(context, [child, idle_session(true, Liveness::Gone, 0)]);
-        assert_eq!(
-            report.finding_state("child", Code::Ghost),
-            FindingState::Deferred
-        );
+        for code in [Code::Ghost, Code::Looping] {
+            assert_eq!(report.finding_state("child", code), FindingState::Deferred);
+        }
     }
 }
 

@@ -40,6 +40,8 @@ pub struct HermesProcess {
     pub kind: ProcessKind,
     /// The [`goal_key`] of each argument. A session's id or its first prompt can be among them.
     arguments: Vec<u64>,
+    /// It was started to go on with an earlier session.
+    resumes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -167,30 +169,91 @@ impl HermesProcesses {
         let open: Vec<usize> = (0..all.len())
             .filter(|&position| is_open(&all[position]))
             .collect();
-        let mut free: Vec<&HermesProcess> = self.running.iter().collect();
-        free.retain(|process| process.kind == ProcessKind::Terminal);
-        free.sort_by_key(|process| process.started_at);
         for &position in &open {
             owners[position] = self.named_owner(&all[position]);
-            free.retain(|process| Some(process.process) != owners[position].process());
         }
         // A terminal makes the id of its first session as it starts. The newest terminal chooses first.
-        for index in (0..free.len()).rev() {
+        for terminal in self.free_terminals(all, &owners).into_iter().rev() {
             let unowned = open
                 .iter()
                 .filter(|&&position| owners[position] == Ownership::Gone);
             let delays = unowned
-                .filter_map(|&position| Some((free[index].delay_of(&all[position])?, position)));
+                .filter_map(|&position| Some((terminal.delay_of(&all[position])?, position)));
             if let Some((_, position)) = delays.min() {
-                owners[position] = Ownership::Likely(free.remove(index).process);
+                owners[position] = Ownership::Likely(terminal.process);
             }
         }
+        self.add_continued_sessions(all, &mut owners);
+        let rivals = self.free_terminals(all, &owners);
+        for &position in &open {
+            if self.may_have_left(&all[position], owners[position], &rivals) {
+                owners[position] = Ownership::Gone;
+            }
+        }
+        let mut free = self.free_terminals(all, &owners);
         for position in open {
             if owners[position] == Ownership::Gone {
                 owners[position] = self.likely_owner(&all[position], &mut free);
             }
         }
         owners
+    }
+
+    /// The terminals that have no session yet, oldest first.
+    fn free_terminals(&self, all: &[Conversation], owners: &[Ownership]) -> Vec<&HermesProcess> {
+        let mut free = Vec::from_iter(self.without_session(all, owners));
+        free.retain(|process| process.kind == ProcessKind::Terminal);
+        free.sort_by_key(|process| process.started_at);
+        free
+    }
+
+    fn without_session(
+        &self,
+        all: &[Conversation],
+        owners: &[Ownership],
+    ) -> impl Iterator<Item = &HermesProcess> + use<'_> {
+        let owned = all.iter().zip(owners);
+        let owned = owned
+            .filter_map(|(session, owner)| owner.process().filter(|_| !is_background(session)));
+        let taken = Vec::from_iter(owned);
+        (self.running.iter()).filter(move |hermes| !taken.contains(&hermes.process))
+    }
+
+    /// `--continue` names no session, and goes on with the one that was active last.
+    fn add_continued_sessions(&self, all: &[Conversation], owners: &mut [Ownership]) {
+        for hermes in self
+            .without_session(all, owners)
+            .filter(|hermes| hermes.resumes)
+        {
+            let earlier = (0..all.len()).filter(|&position| {
+                let session = &all[position];
+                owners[position] == Ownership::Gone
+                    && !session.is_child()
+                    && session.latest().source == "cli"
+                    && session.started_at() < hermes.started_at
+            });
+            let latest = earlier.max_by_key(|&position| all[position].last_active_at());
+            if let Some(position) =
+                latest.filter(|&position| all[position].latest().ended_at.is_none())
+            {
+                owners[position] = Ownership::Likely(hermes.process);
+            }
+        }
+    }
+
+    /// Whether a terminal that once had the session can have left it, so that its last prompt came from one of the `rivals`.
+    fn may_have_left(
+        &self,
+        session: &Conversation,
+        owner: Ownership,
+        rivals: &[&HermesProcess],
+    ) -> bool {
+        let prompted_at = session.last_prompt_at();
+        matches!(owner, Ownership::Certain(_))
+            && self.kind_of(owner) == Some(ProcessKind::Terminal)
+            && self.was_running_at(owner, prompted_at)
+            && (session.batches.last()).is_none_or(|batch| batch.dispatched_at < prompted_at)
+            && rivals.iter().any(|rival| rival.started_by(prompted_at))
     }
 
     fn named_owner(&self, session: &Conversation) -> Ownership {
@@ -228,7 +291,13 @@ impl HermesProcesses {
                 && last_dispatch.is_none_or(|at| at < session.last_prompt_at())
         };
         let source = session.latest().source.as_str();
-        let found = if source == "cli" {
+        let found = if source == "cli" && is_background(session) {
+            let is_terminal = |process: &&HermesProcess| process.kind == ProcessKind::Terminal;
+            self.running
+                .iter()
+                .filter(is_terminal)
+                .find(|process| may_run(process))
+        } else if source == "cli" {
             let position = free.iter().rposition(|process| may_run(process));
             position.map(|position| free.remove(position))
         } else {
@@ -271,15 +340,21 @@ impl HermesProcess {
             let matters = self.started_by(session.last_active_at()) || !session.batches.is_empty();
             return session.latest().is_chat && matters;
         }
-        let mut ids = session.parts.iter().map(|part| goal_key(&part.row.id));
+        let title = session.latest().title.as_deref().filter(|_| self.resumes);
+        let ids = session.parts.iter().map(|part| &*part.row.id);
         let has_prompt = session
             .goal()
             .is_some_and(|goal| self.arguments.contains(&goal));
-        ids.any(|id| self.arguments.contains(&id))
+        (ids.chain(title)).any(|name| self.arguments.contains(&goal_key(name)))
             || (has_prompt
                 && self.kind == ProcessKind::OneShot
                 && self.started_by(session.started_at()))
     }
+}
+
+/// `/background` makes such a session, which runs beside the terminal's own.
+fn is_background(session: &Conversation) -> bool {
+    session.id().starts_with("bg_")
 }
 
 /// Hermes stores clock ticks on Linux, as we do. On macOS it stores hundredths of a second.
@@ -313,6 +388,10 @@ fn describe(pid: u32, gateway: Option<Process>) -> Option<HermesProcess> {
         } else {
             kind(&words)
         },
+        resumes: words.iter().any(|word| {
+            let option = word.split('=').next();
+            matches!(option, Some("-c" | "--continue" | "-r" | "--resume"))
+        }),
         arguments: words
             .iter()
             .map(|word| goal_key(option_value(word)))
