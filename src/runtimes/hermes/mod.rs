@@ -15,6 +15,7 @@ mod originals;
 mod owners;
 mod plans;
 mod preview;
+mod process;
 mod runs;
 mod runtime;
 mod sessions;
