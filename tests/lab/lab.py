@@ -36,7 +36,7 @@ SWITCHES = [
 #: After this error, 2026.9.6 fails every turn of that agent until it is restarted.
 BROKEN_AGENT = "Agent database idle cleanup failed"
 #: What 2026.9.6 logs when it is short of CPU and fails on its own locks.
-LOCK_FAILURES = [BROKEN_AGENT, "Queued subagent registry persistence failed"]
+LOCK_FAILURES = [BROKEN_AGENT, "Agent database cleanup failed", "Queued subagent registry persistence failed"]
 
 
 @dataclass
