@@ -124,9 +124,11 @@ impl OpenDatabase {
             let Ok(version) = data_version(&self.connection, &self.paths[0]) else {
                 return false;
             };
-            if version != self.data_version || now.wal.is_none_or(|wal| wal.age() > LONGEST_COMMIT)
-            {
-                return version != self.data_version;
+            if version != self.data_version {
+                return true;
+            }
+            if now.wal.is_none_or(|wal| wal.age() > LONGEST_COMMIT) {
+                return false;
             }
             std::thread::sleep(Duration::from_millis(1));
             if !DatabaseStamps::of(&self.paths).has_same_files(now) {

@@ -56,8 +56,13 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
 /// Whether nothing is at the path. Unlike `!exists()`, it is false for a broken link, and for a path
 /// that we may not look at.
 pub fn is_absent(path: &Path) -> bool {
-    let kind = path.symlink_metadata().err().map(|error| error.kind());
-    matches!(kind, Some(ErrorKind::NotFound | ErrorKind::NotADirectory))
+    path.symlink_metadata()
+        .is_err_and(|error| says_absent(&error))
+}
+
+/// Whether the error says that nothing is at its path.
+pub fn says_absent(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
 /// Whether the folder is there, and we may not look into it.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -219,7 +219,7 @@ impl SessionFiles {
     /// What cannot be read must not pass for absent.
     fn keep_error<T>(&mut self, path: &Path, read: io::Result<T>) -> Option<T> {
         if let Err(error) = &read
-            && !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+            && !files::says_absent(error)
         {
             self.error = Some(format!("cannot read {}: {error}", path.display()));
         }

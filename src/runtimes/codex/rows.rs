@@ -33,8 +33,9 @@ pub fn snapshot<'a>(
         release: release.map(Into::into),
         ..Context::default()
     };
-    context.warnings = warnings(view, release);
-    context.may_lack_runs = describe_unread_files(view).is_some();
+    let unread_files = describe_unread_files(view);
+    context.may_lack_runs = unread_files.is_some();
+    context.warnings = warnings(view, release, unread_files);
     let mut runs = BTreeMap::new();
     let mut workspaces = HashMap::default();
     // A label that came from the cache is read from its file, so this uses all cores.
@@ -235,7 +236,7 @@ fn describe_unread_files(view: ThreadView) -> Option<String> {
     })
 }
 
-fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
+fn warnings(view: ThreadView, release: Option<&str>, unread_files: Option<String>) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(release) =
         release.filter(|release| release_numbers(release) > release_numbers(TESTED_RELEASE))
@@ -245,7 +246,7 @@ fn warnings(view: ThreadView, release: Option<&str>) -> Vec<String> {
             clip(release, 40)
         ));
     }
-    warnings.extend(describe_unread_files(view));
+    warnings.extend(unread_files);
     if view.locks.is_unlocked_codex_running {
         warnings.push(format!(
             "a Codex before {FIRST_RELEASE_WITH_LOCKS} may be running, and it does not show which threads it has loaded"

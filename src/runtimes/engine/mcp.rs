@@ -248,14 +248,15 @@ impl ServerHandler for McpServer {
         _: RequestContext<RoleServer>,
     ) -> Result<CustomResult, ErrorData> {
         let params = request.params.filter(|_| request.method == UNREADABLE);
-        Err(
-            match params.as_ref().and_then(|params| params["cause"].as_str()) {
-                Some(cause) => {
-                    ErrorData::parse_error(format!("the request cannot be read: {cause}"), None)
-                }
-                None => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None),
-            },
-        )
+        let Some(cause) = params.as_ref().and_then(|params| params["cause"].as_str()) else {
+            return Err(ErrorData::new(
+                ErrorCode::METHOD_NOT_FOUND,
+                request.method,
+                None,
+            ));
+        };
+        let message = format!("the request cannot be read: {cause}");
+        Err(ErrorData::parse_error(message, None))
     }
 
     async fn list_tools(
